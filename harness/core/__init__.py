@@ -1,0 +1,1 @@
+"""Frozen values, events and pure decisions. No I/O and no clock."""

@@ -1,0 +1,52 @@
+"""What an attempt is told, as data. The prompt is this, rendered; a command agent gets both."""
+
+from harness.core.ids import Digest, Sha, TaskId
+from harness.core.model import Command, Model
+from harness.core.plan import Contract
+from harness.core.records import Finding, Role
+
+
+class Assignment(Model):
+    id: TaskId
+    title: str
+    brief: str
+    criteria: tuple[str, ...]
+    paths: tuple[str, ...]
+    owner_notes: tuple[str, ...]
+
+
+class Document(Model):
+    path: str
+    text: str
+
+
+class CheckSummary(Model):
+    name: str
+    command: Command
+
+
+class Change(Model):
+    """The diff under review."""
+
+    paths: tuple[str, ...]
+    diff: str
+    left_out: tuple[str, ...]
+    """Files whose diff is too large to include. The reviewer is told to open them."""
+    full_diff: Digest
+
+
+class Brief(Model):
+    role: Role
+    round: int
+    base: Sha
+    tasks: tuple[Assignment, ...]
+    contracts: tuple[Contract, ...]
+    context: tuple[Document, ...]
+    checks: tuple[CheckSummary, ...]
+    """For a builder, those that its work will face. For a reviewer, those that it passed."""
+    protected: tuple[str, ...] = ()
+    continues: bool = False
+    """The worktree already holds earlier work on this task."""
+    conflicts: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    change: Change | None = None

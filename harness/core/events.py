@@ -1,0 +1,261 @@
+"""Everything that the ledger can record. A stored event never changes, so a field here never does either.
+
+A new optional field needs nothing more. Any other change takes a new `version`, and the old one stays readable.
+"""
+
+from functools import cache
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from harness.core.ids import ClaimId, ContractId, Digest, OperationId, TaskId
+from harness.core.model import Model
+from harness.core.plan import Contract, Obligation, TaskSpec
+from harness.core.records import (
+    Candidate,
+    Checked,
+    CheckRun,
+    Claim,
+    Finding,
+    Landing,
+    Launch,
+    Operation,
+    Output,
+    Review,
+    Work,
+)
+from harness.core.reports import Usage
+from harness.core.task import Charge, Hold, Question, Standing
+
+
+class _Event(Model):
+    version: Literal[1] = 1
+    tasks: tuple[TaskId, ...] = ()
+
+
+class TargetSet(_Event):
+    type: Literal["target.set"] = "target.set"
+    target: str
+
+
+class ObligationRecorded(_Event):
+    type: Literal["obligation.recorded"] = "obligation.recorded"
+    obligation: Obligation
+
+
+class ObligationDeferred(_Event):
+    type: Literal["obligation.deferred"] = "obligation.deferred"
+    obligation: str
+    why: str
+
+
+class ContractRecorded(_Event):
+    type: Literal["contract.recorded"] = "contract.recorded"
+    contract: Contract
+
+
+class ContractRetired(_Event):
+    type: Literal["contract.retired"] = "contract.retired"
+    contract: ContractId
+    why: str | None = None
+
+
+class TaskAdded(_Event):
+    type: Literal["task.added"] = "task.added"
+    spec: TaskSpec
+
+
+class TaskEdited(_Event):
+    type: Literal["task.edited"] = "task.edited"
+    spec: TaskSpec
+    restart: bool
+
+
+class TaskMoved(_Event):
+    type: Literal["task.moved"] = "task.moved"
+    standing: Standing
+
+
+class TaskAsked(_Event):
+    type: Literal["task.asked"] = "task.asked"
+    question: Question
+
+
+class TaskHeld(_Event):
+    type: Literal["task.held"] = "task.held"
+    hold: Hold | None
+
+
+class TaskRetried(_Event):
+    type: Literal["task.retried"] = "task.retried"
+    why: str | None = None
+
+
+class TaskCancelled(_Event):
+    type: Literal["task.cancelled"] = "task.cancelled"
+    why: str | None = None
+
+
+class ClaimGranted(_Event):
+    type: Literal["claim.granted"] = "claim.granted"
+    claim: Claim
+
+
+class ClaimReleased(_Event):
+    type: Literal["claim.released"] = "claim.released"
+    why: str | None = None
+    keeps_resources: bool = False
+
+
+class WriteRefused(_Event):
+    type: Literal["write.refused"] = "write.refused"
+    claim: ClaimId | None
+    why: str
+
+
+class WorkSaved(_Event):
+    type: Literal["work.saved"] = "work.saved"
+    work: Work
+    continues: bool
+    """Whether the next build starts from it. Work that was overtaken is only kept."""
+
+
+class CandidateSubmitted(_Event):
+    type: Literal["candidate.submitted"] = "candidate.submitted"
+    candidate: Candidate
+
+
+class FindingsRaised(_Event):
+    type: Literal["findings.raised"] = "findings.raised"
+    findings: tuple[Finding, ...]
+    charge: Charge | None
+
+
+class FailureCounted(_Event):
+    type: Literal["failure.counted"] = "failure.counted"
+    detail: str
+    retry_at: float
+
+
+class OperationStarted(_Event):
+    type: Literal["operation.started"] = "operation.started"
+    operation: Operation
+
+
+class AttemptLaunched(_Event):
+    type: Literal["attempt.launched"] = "attempt.launched"
+    operation: OperationId
+    launch: Launch
+
+
+class OutputStored(_Event):
+    type: Literal["output.stored"] = "output.stored"
+    operation: OperationId
+    output: Output
+
+
+class OperationEnded(_Event):
+    type: Literal["operation.ended"] = "operation.ended"
+    operation: OperationId
+    result: str
+    usage: Usage | None = None
+    """Present when an agent ran, even if it reported nothing."""
+    parser: str | None = None
+    summary: str | None = None
+
+
+class CheckRan(_Event):
+    type: Literal["check.ran"] = "check.ran"
+    run: CheckRun
+    on: str
+    """What the tree was, in words."""
+
+
+class ChangesetChecked(_Event):
+    type: Literal["changeset.checked"] = "changeset.checked"
+    checked: Checked
+
+
+class ChecksVoided(_Event):
+    type: Literal["checks.voided"] = "checks.voided"
+    why: str
+
+
+class ReviewRecorded(_Event):
+    type: Literal["review.recorded"] = "review.recorded"
+    review: Review
+
+
+class ChangesetApproved(_Event):
+    type: Literal["changeset.approved"] = "changeset.approved"
+    subject: Digest
+
+
+class LandingIntended(_Event):
+    type: Literal["landing.intended"] = "landing.intended"
+    landing: Landing
+
+
+class LandingAbandoned(_Event):
+    type: Literal["landing.abandoned"] = "landing.abandoned"
+    landing: Landing
+    why: str
+
+
+class LandingObserved(_Event):
+    type: Literal["landing.observed"] = "landing.observed"
+    landing: Landing
+
+
+Event = Annotated[
+    TargetSet
+    | ObligationRecorded
+    | ObligationDeferred
+    | ContractRecorded
+    | ContractRetired
+    | TaskAdded
+    | TaskEdited
+    | TaskMoved
+    | TaskAsked
+    | TaskHeld
+    | TaskRetried
+    | TaskCancelled
+    | ClaimGranted
+    | ClaimReleased
+    | WriteRefused
+    | WorkSaved
+    | CandidateSubmitted
+    | FindingsRaised
+    | FailureCounted
+    | OperationStarted
+    | AttemptLaunched
+    | OutputStored
+    | OperationEnded
+    | CheckRan
+    | ChangesetChecked
+    | ChecksVoided
+    | ReviewRecorded
+    | ChangesetApproved
+    | LandingIntended
+    | LandingAbandoned
+    | LandingObserved,
+    Field(discriminator="type"),
+]
+
+
+class Entry(Model):
+    """An event at its place in the chain."""
+
+    seq: int
+    at: float
+    hash: Digest
+    event: Event
+
+
+@cache
+def _adapter() -> TypeAdapter[Event]:
+    return TypeAdapter(Event)
+
+
+def read_event(body: str) -> Event:
+    return _adapter().validate_json(body)

@@ -1,0 +1,94 @@
+"""What each event does to a task that it names. Nothing here validates: by now the event has happened."""
+
+from harness.core import events as ev
+from harness.core.records import Work
+from harness.core.states import FINISHED, IN_GATE, State
+from harness.core.task import Task
+
+Changes = dict[str, object]
+
+_FRESH_BOUNDS: Changes = {"repairs": 0, "conflict_repairs": 0, "failures": 0, "retry_at": 0}
+_UNSTUCK: Changes = {"question": None, "hold": None}
+_UNCHECKED: Changes = {"checked": None, "approved": False}
+_UNCLAIMED: Changes = {"claim": None, "holds_resources": False}
+
+
+def evolve(task: Task, event: ev.Event, at: float) -> Task:
+    changes = _of_board(task, event, at) or _of_build(task, event) or _of_gate(task, event)
+    return task.but(**changes, version=task.version + 1) if changes else task
+
+
+def _of_board(task: Task, event: ev.Event, at: float) -> Changes:
+    match event:
+        case ev.TaskMoved(standing=new) if new.state is task.state:
+            return {"standing": new}
+        case ev.TaskMoved(standing=new):
+            moved: Changes = {"standing": new, "since": at, "hold": None}
+            lets_go = new.state in FINISHED or new.state is State.PARKED
+            return moved | (_UNCLAIMED if lets_go else {}) | ({} if new.state in IN_GATE else _UNCHECKED)
+        case ev.TaskEdited(restart=True):
+            restart = _FRESH_BOUNDS | _UNSTUCK | _UNCHECKED | _UNCLAIMED
+            return restart | {"spec": event.spec, "owes_build": True}
+        case ev.TaskEdited():
+            return {"spec": event.spec}
+        case ev.TaskAsked():
+            return {"question": event.question} | _UNCLAIMED
+        case ev.TaskHeld():
+            return {"hold": event.hold}
+        case ev.TaskRetried():
+            notes = (*task.notes, event.why) if event.why else task.notes
+            return _FRESH_BOUNDS | _UNSTUCK | _UNCHECKED | {"cancelled": False, "notes": notes}
+        case ev.TaskCancelled():
+            return {"cancelled": True} | _UNCLAIMED
+    return {}
+
+
+def _of_build(task: Task, event: ev.Event) -> Changes:
+    match event:
+        case ev.ClaimGranted():
+            return {"claim": event.claim, "last_claim": event.claim.id, "holds_resources": True}
+        case ev.ClaimReleased():
+            return {"claim": None, "holds_resources": event.keeps_resources}
+        case ev.WorkSaved(continues=True):
+            return _continuing(task, event.work)
+        case ev.CandidateSubmitted(candidate=new):
+            work = Work(commit=new.commit, base=new.base, ref=new.ref, author=new.author)
+            built: Changes = {"candidate": new, "owes_build": False, "findings": (), "failures": 0}
+            claim: Changes = {"claim": None, "last_claim": None, "holds_resources": True}
+            return _continuing(task, work) | built | claim | _UNSTUCK | _UNCHECKED
+        case ev.FindingsRaised():
+            charged: Changes = {event.charge: getattr(task, event.charge) + 1} if event.charge else {}
+            sent_back: Changes = {"owes_build": True, "claim": None, "round": task.round + 1, **charged}
+            return sent_back | {"findings": (*event.findings, *task.findings)} | _UNSTUCK | _UNCHECKED
+        case ev.FailureCounted():
+            return {"claim": None, "failures": task.failures + 1, "retry_at": event.retry_at}
+        case ev.OperationEnded(usage=usage) if usage and usage.cost_usd is not None:
+            return {"cost_usd": round((task.cost_usd or 0) + usage.cost_usd / len(event.tasks), 6)}
+        case ev.OperationEnded(usage=usage) if usage:
+            return {"unpriced_attempts": task.unpriced_attempts + 1}
+    return {}
+
+
+def _of_gate(task: Task, event: ev.Event) -> Changes:
+    match event:
+        case ev.ChangesetChecked():
+            return {"checked": event.checked, "approved": False}
+        case ev.ChecksVoided():
+            return _UNCHECKED
+        case ev.ReviewRecorded(review=review) if review.reviewer.kind != "owner":
+            return {"failures": 0}
+        case ev.ReviewRecorded(review=review) if review.verdict == "approve":
+            return {"owes_build": False, "findings": ()} | _UNSTUCK | _UNCHECKED
+        case ev.ChangesetApproved():
+            return {"approved": True}
+        case ev.LandingIntended():
+            return {"landing": True}
+        case ev.LandingAbandoned():
+            return {"landing": False}
+        case ev.LandingObserved():
+            return {"landing": False, "landed": event.landing.commit}
+    return {}
+
+
+def _continuing(task: Task, work: Work) -> Changes:
+    return {"work": work, "builders": tuple(dict.fromkeys((*task.builders, work.author)))}

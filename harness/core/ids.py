@@ -1,0 +1,33 @@
+"""Names for things, and the hash that makes most of them."""
+
+import hashlib
+import json
+from typing import NewType
+
+TaskId = NewType("TaskId", str)
+ContractId = NewType("ContractId", str)
+ClaimId = NewType("ClaimId", str)
+OperationId = NewType("OperationId", str)
+Sha = NewType("Sha", str)
+"""A git object name."""
+Digest = NewType("Digest", str)
+"""A SHA-256, in hex."""
+
+POLICY_FILE = "harness.toml"
+
+
+def canonical(value: object) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def digest_bytes(data: bytes) -> Digest:
+    return Digest(hashlib.sha256(data).hexdigest())
+
+
+def digest(value: object) -> Digest:
+    return digest_bytes(canonical(value).encode())
+
+
+def claim_id(token: str) -> ClaimId:
+    """The ledger holds only this, so reading the ledger does not let anyone write as the holder."""
+    return ClaimId(digest(token)[:16])

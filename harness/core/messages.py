@@ -1,0 +1,58 @@
+"""The commit messages of a landing."""
+
+import textwrap
+from collections.abc import Sequence
+
+from harness.core.ids import Digest
+from harness.core.task import Changeset, Task
+from harness.core.text import count, one_line
+
+RECEIPT_TRAILER = "Harness-Receipt"
+TASK_TRAILER = "Harness-Task"
+_WIDTH = 72
+
+
+def changeset_message(changeset: Changeset, receipt: Digest | None = None) -> str:
+    """It names no agent, because reviewers see this commit too."""
+    tasks = sorted(changeset.tasks, key=lambda task: task.position)
+    title = one_line("; ".join(task.spec.title for task in tasks), 10_000)
+    subject = one_line(title, _WIDTH)
+    body = [] if subject == title or len(tasks) > 1 else [_wrap(title)]
+    for task in tasks:
+        body += [_wrap(f"{task.id}: {task.spec.title}")] if len(tasks) > 1 else []
+        body += _explanation(task)
+    body += [
+        _wrap(f"Contract {c.id} {c.version}: {c.producer} produces for {', '.join(c.consumers)}.")
+        for c in changeset.contracts
+    ]
+    return _message(subject, body, [f"{TASK_TRAILER}: {task.id}" for task in tasks], receipt)
+
+
+def train_message(changesets: Sequence[Changeset], receipt: Digest) -> str:
+    tasks = [task for changeset in changesets for task in changeset.tasks]
+    subject = one_line(f"Land {count(len(tasks), 'task')}: {', '.join(task.id for task in tasks)}", _WIDTH)
+    body = "\n".join(_wrap(f"{task.id}: {task.spec.title}", "- ") for task in tasks)
+    return _message(subject, [body], [], receipt)
+
+
+def _explanation(task: Task) -> list[str]:
+    opening = task.spec.brief.strip().split("\n\n")[0]
+    criteria = "\n".join(_wrap(criterion, "- ") for criterion in task.spec.criteria)
+    return [part for part in (_wrap(opening), criteria) if part]
+
+
+def _wrap(text: str, bullet: str = "") -> str:
+    return textwrap.fill(
+        one_line(text, 1000),
+        _WIDTH,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _message(subject: str, body: list[str], trailers: list[str], receipt: Digest | None) -> str:
+    """Git reads trailers from the last paragraph alone, so nothing in a title or brief can pose as one."""
+    trailers = [*trailers, f"{RECEIPT_TRAILER}: {receipt}"] if receipt else trailers
+    return "\n\n".join([subject, *body, "\n".join(trailers)]) + "\n"

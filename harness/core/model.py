@@ -1,0 +1,100 @@
+"""The base of every document, and the field types that people write."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Self
+
+import pathspec
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from harness.core.errors import did_you_mean
+from harness.core.ids import Digest, digest
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, serialize_by_alias=True
+    )
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+    def digest_without(self, *fields: str) -> Digest:
+        """Defaults are left out, so a field added in a later version changes no stored digest."""
+        return digest(self.model_dump(mode="json", exclude_defaults=True, exclude=set(fields)))
+
+
+class Written(Model):
+    """A document that a person writes, and so may misspell."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data if isinstance(data, dict) else ():
+            if key not in known:
+                hint = did_you_mean(str(key), known, f"the keys here are {', '.join(known)}")
+                raise PydanticCustomError("unknown-key", 'unknown key "{key}"', {"key": key, "hint": hint})
+        return data
+
+
+_UNITS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+_AMOUNT = r"(\d+(?:\.\d+)?)\s*(ms|sec|min|s|m|h)\s*"
+
+
+def _seconds(value: object) -> object:
+    if isinstance(value, bool) or (isinstance(value, str) and not re.fullmatch(f"({_AMOUNT})+", value)):
+        raise ValueError(f'{value!r} is not a duration such as "90s", "10m" or "1h30m"')
+    if isinstance(value, str):
+        return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_AMOUNT, value))
+    return value
+
+
+def _many(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _patterns(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    for pattern in patterns:
+        if not pattern.strip() or pattern.startswith(("./", "../")):
+            raise ValueError(f'"{pattern}" matches nothing: write paths from the top, such as "src/**"')
+    pathspec.GitIgnoreSpec.from_lines(patterns)
+    return patterns
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][\w.-]{0,63}", name, re.ASCII) or re.search(r"\.\.|\.$|\.lock$", name):
+        raise ValueError(f'"{name}" cannot be an id: use up to 64 letters, digits, "_", "-" and single inner dots')
+    return name
+
+
+def _text(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError("must be text that is not blank and has no NUL character")
+    return text
+
+
+def _command(value: object) -> object:
+    words = value if isinstance(value, list | tuple) else [value]
+    if not words or not all(isinstance(word, str) and "\0" not in word for word in words):
+        raise ValueError("must be a shell command, or a list of strings")
+    _text(str(words[0]))
+    return value
+
+
+Many = BeforeValidator(_many, json_schema_input_type=str | list[str])
+IsName = AfterValidator(_name)
+Name = Annotated[str, IsName]
+Text = Annotated[str, AfterValidator(_text)]
+Strings = Annotated[tuple[str, ...], Many]
+Patterns = Annotated[Strings, AfterValidator(_patterns)]
+Seconds = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=str | float)]
+Count = Annotated[int, Field(ge=0, strict=True)]
+Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]
+
+
+def matching(patterns: Iterable[str], paths: Iterable[str]) -> tuple[str, ...]:
+    """The paths that these gitignore-style patterns select."""
+    spec = pathspec.GitIgnoreSpec.from_lines(patterns)
+    return tuple(path for path in paths if spec.match_file(path))

@@ -1,0 +1,73 @@
+"""A plan: the tasks, contracts and obligations that the owner puts on the board."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from harness.core.ids import ContractId, Digest, TaskId
+from harness.core.model import Command, IsName, Many, Name, Patterns, Strings, Text, Written
+
+
+class Obligation(Written):
+    id: Name
+    text: Text
+
+
+class TaskSpec(Written):
+    id: Annotated[TaskId, IsName]
+    title: Text
+    brief: str = ""
+    criteria: Strings = ()
+    after: Annotated[tuple[TaskId, ...], Many] = Field((), description="Starts once these have landed.")
+    paths: Patterns = Field((), description="May change only these. None given means any.")
+    exclusive: Strings = Field((), description="Held from the claim until the task lands or parks.")
+    covers: Strings = ()
+    agent: str | None = None
+    priority: Annotated[int, Field(strict=True, ge=-(10**6), le=10**6)] = 0
+
+    @property
+    def digest(self) -> Digest:
+        """Names the assignment. Priority and `covers` can change without touching the work."""
+        return self.digest_without("priority", "covers")
+
+
+class Contract(Written):
+    id: Annotated[ContractId, IsName]
+    version: Text = "1.0.0"
+    producer: TaskId
+    consumers: Annotated[tuple[TaskId, ...], Many] = Field(min_length=1)
+    meaning: str = ""
+    transport: str = ""
+    failures: str = ""
+    data_schema: dict[str, JsonValue] | str | None = Field(
+        None, alias="schema", description="A JSON Schema, or the path of one from the plan's folder."
+    )
+    examples: tuple[JsonValue, ...] = ()
+    counterexamples: tuple[JsonValue, ...] = ()
+    produce: Command | None = Field(None, description="Prints the real producer's output as JSON.")
+    consume: Command | None = Field(None, description="Reads one such document; exit 0 accepts it.")
+    check: Command | None = Field(None, description="Exercises both sides in any other way.")
+    agreed: bool = Field(False, description="The owner accepts this version for both sides.")
+
+    @model_validator(mode="after")
+    def _can_be_tried(self) -> Self:
+        if self.producer in self.consumers:
+            raise ValueError(f'"{self.producer}" is on both sides')
+        if not self.check and not (self.produce and self.consume):
+            raise ValueError("needs both `produce` and `consume`, or a `check`, to try the real sides")
+        return self
+
+    @property
+    def parties(self) -> tuple[TaskId, ...]:
+        return (self.producer, *self.consumers)
+
+    @property
+    def digest(self) -> Digest:
+        """Names this version, whether or not anyone has accepted it."""
+        return self.digest_without("agreed")
+
+
+class Plan(Written):
+    obligation: tuple[Obligation, ...] = ()
+    task: tuple[TaskSpec, ...] = ()
+    contract: tuple[Contract, ...] = ()

@@ -1,0 +1,149 @@
+"""`harness.toml`: what the owner requires of work, and who may do it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from harness.core import documents
+from harness.core.errors import BadInput, did_you_mean
+from harness.core.ids import POLICY_FILE, Digest, Sha
+from harness.core.model import Command, Count, Many, Model, Name, Patterns, Seconds, Strings, Text, Written
+from harness.core.signers import public_bytes
+
+AgentKind = Literal["codex", "claude", "command"]
+Workers = Annotated[int, Field(ge=1, le=256, strict=True)]
+
+
+def _signer(text: str) -> str:
+    public_bytes(text)
+    return text
+
+
+class Workspace(Written):
+    setup: Command | None = Field(None, description="Run before each attempt and check.")
+    inputs: Patterns = Field((), description="A reused worktree is set up again only when these change.")
+    network: bool = Field(False, description="Whether a sandboxed builder may use the network.")
+    provide: Patterns = Field((), alias="copy", description="Untracked files to copy from the checkout.")
+    keep: Patterns = Field((), description="Ignored caches that survive a worktree's reuse.")
+    env: dict[str, str] = Field({}, description="Set for set-up, checks and agents.")
+    pass_env: Strings = Field((), description="Inherited by set-up, checks and agents.")
+
+
+class Check(Written):
+    name: Text
+    run: Command
+    timeout: Seconds = 600
+    when: Literal["always", "candidate", "lane"] = "always"
+    paths: Patterns = Field((), description="Owed only when one of these changed.")
+    exclusive: Strings = Field((), description="Resources that the check must hold alone.")
+    retries: Count = 0
+
+
+class Roles(Written):
+    build: Strings = ("codex", "claude")
+    review: Strings = ("claude", "codex")
+
+
+class ReviewRules(Written):
+    approvals: Count = 1
+    same_family: bool = False
+
+
+class Limits(Written):
+    repairs: Count = Field(2, description="Build attempts after the first.")
+    conflict_repairs: Count = Field(3, description="Repairs that another landing caused.")
+    retries: Count = Field(2, description="Tries after a failure that was not the work's fault.")
+    retry_delay: Seconds = Field(30, description="The wait after a provider's error. It doubles each time.")
+    attempt_time: Seconds = 45 * 60
+    setup_time: Seconds = 15 * 60
+    contract_time: Seconds = Field(600, description="For each command of a contract.")
+    train: Annotated[int, Field(ge=1, strict=True)] = Field(32, description="Changesets tested together.")
+    run_usd: Annotated[float, Field(ge=0)] | None = Field(None, description="Reported cost of one run.")
+
+
+class Agent(Written):
+    """A name that has a built-in profile, and an agent of that kind, inherit from the profile."""
+
+    kind: AgentKind = "command"
+    family: str = Field("", description="Agents of one family are not independent. Default: its name.")
+    command: Command = ()
+    args: Strings = ()
+    model: str | None = None
+    sandbox: bool = Field(True, description="Whether a codex or claude builder uses its vendor's sandbox.")
+    env: dict[str, str] = {}
+    pass_env: Strings = ()
+    start_time: Seconds | None = Field(None, description="Until its first output.")
+    silence: Seconds | None = Field(None, description="Between outputs.")
+    after_result: Seconds = Field(30, description="From its result to its exit.")
+
+
+class Settings(Written):
+    """What a person may override for their own machine: who works, never what is required."""
+
+    workers: Workers = 4
+    roles: Roles = Roles()
+    agents: dict[Name, Agent] = {}
+
+
+class Policy(Settings):
+    target: Text | None = Field(None, description="The branch that work lands on.")
+    land: Literal["direct"] = "direct"
+    history: Literal["merge"] = "merge"
+    signers: Annotated[tuple[Annotated[str, AfterValidator(_signer)], ...], Many] = ()
+    protected: Patterns = ()
+    context: Strings = ()
+    workspace: Workspace = Workspace()
+    check: tuple[Check, ...] = Field(description="Required: write `check = []` to have none.")
+    review: ReviewRules = ReviewRules()
+    limits: Limits = Limits()
+
+    @model_validator(mode="after")
+    def _distinct_checks(self) -> Self:
+        names = [check.name for check in self.check]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f'two checks are named "{name}"')
+        return self
+
+
+class Base(Model):
+    """The target at one moment, with the policy that it holds."""
+
+    target: str
+    commit: Sha
+    policy: Policy
+    policy_digest: Digest
+
+
+def read_policy(data: bytes, source: str = POLICY_FILE) -> Policy:
+    written = documents.parse(data, source, "policy")
+    if "check" not in written:
+        documents.validate(Policy, {**written, "check": []}, source, "policy")
+        hint = "add a [[check]] with a name and a command to run, or say `check = []`"
+        raise BadInput("policy.no-check", f"{source}: no check is defined.", hint)
+    return documents.validate(Policy, written, source, "policy")
+
+
+def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) -> Policy:
+    """The policy with this person's settings laid over it, and every agent filled in."""
+    agents = {}
+    for name in {**profiles, **policy.agents, **personal.agents}:
+        fields = _written(policy.agents.get(name)) | _written(personal.agents.get(name))
+        profile = profiles.get(fields.get("kind", name), Agent())
+        agent = profile.but(**fields)
+        if not agent.command:
+            message = f'{POLICY_FILE}: agent "{name}" has no command.'
+            raise BadInput("policy.missing-key", message, 'give it a `command`, or kind = "codex" or "claude"')
+        passed = (*profile.pass_env, *fields.get("pass_env", ()))
+        agents[name] = agent.but(family=agent.family or name, env=profile.env | agent.env, pass_env=passed)
+    roles = policy.roles.but(**_written(personal.roles))
+    for name in (*roles.build, *roles.review):
+        if name not in agents:
+            hint = did_you_mean(name, agents, f"define it under [agents.{name}]")
+            raise BadInput("policy.unknown-agent", f'{POLICY_FILE}: roles: no agent is named "{name}".', hint)
+    return policy.but(agents=agents, roles=roles, workers=_written(personal).get("workers", policy.workers))
+
+
+def _written(model: Model | None) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in model.model_fields_set} if model else {}

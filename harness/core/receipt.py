@@ -1,0 +1,147 @@
+"""The receipt format: an in-toto Statement in a DSSE envelope.
+
+These models are separate from the ledger's records, because receipts are read on other machines by other
+versions. Readers ignore fields that they do not know.
+"""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from harness.core.ids import Digest, Sha
+from harness.core.model import Command, Model
+
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+
+
+class _Open(Model):
+    model_config = ConfigDict(extra="ignore", validate_by_name=True)
+
+
+class Party(_Open):
+    name: str
+    family: str
+    kind: str
+
+
+class TaskEvidence(_Open):
+    id: str
+    title: str
+    criteria: tuple[str, ...]
+    assignment: Digest
+    candidate: Sha
+    built_on: Sha
+    builders: tuple[Party, ...]
+    package: Digest | None
+    rounds: int
+    cost_usd: float | None
+    unpriced_attempts: int
+
+
+class Acceptance(_Open):
+    task: str
+    by: str
+
+
+class ContractEvidence(_Open):
+    id: str
+    version: str
+    digest: Digest
+    producer: str
+    consumers: tuple[str, ...]
+    acceptances: tuple[Acceptance, ...]
+
+
+class CheckEvidence(_Open):
+    name: str
+    command: Command
+    tree: Sha
+    outcome: Literal["pass"]
+    seconds: float
+    log: Digest
+    modified: tuple[str, ...]
+
+
+class Remark(_Open):
+    severity: str
+    text: str
+    path: str | None
+    line: int | None
+
+
+class ReviewEvidence(_Open):
+    reviewer: Party
+    subject: Digest
+    verdict: str
+    summary: str | None
+    findings: tuple[Remark, ...]
+    package: Digest | None
+    model: str | None
+    protected: tuple[str, ...]
+    overrules: bool
+
+
+class ChangesetEvidence(_Open):
+    subject: Digest
+    tasks: tuple[TaskEvidence, ...]
+    contracts: tuple[ContractEvidence, ...]
+    checks: tuple[CheckEvidence, ...] = Field(description="Run on this changeset before its review.")
+    reviews: tuple[ReviewEvidence, ...]
+
+
+class LedgerHead(_Open):
+    seq: int
+    hash: Digest
+
+
+class Evidence(_Open):
+    harness: str
+    issued_at: str
+    target: str
+    base: Sha
+    policy: Digest
+    ledger: LedgerHead
+    approvals_required: int
+    changesets: tuple[ChangesetEvidence, ...]
+    checks: tuple[CheckEvidence, ...] = Field(description="Run on the landed tree.")
+    caveats: tuple[str, ...] = Field(description="What was not checked.")
+
+
+class TreeDigest(_Open):
+    git_tree: Sha = Field(alias="gitTree")
+
+
+class Subject(_Open):
+    name: str
+    digest: TreeDigest
+
+
+class Statement(_Open):
+    type: Literal["https://in-toto.io/Statement/v1"] = Field(alias="_type")
+    subject: tuple[Subject]
+    predicate_type: Literal["urn:git-harness:receipt:v1"] = Field(alias="predicateType")
+    predicate: Evidence
+
+    @property
+    def tree(self) -> Sha:
+        return self.subject[0].digest.git_tree
+
+
+def statement_of(tree: Sha, evidence: Evidence) -> Statement:
+    return Statement(
+        type="https://in-toto.io/Statement/v1",
+        subject=(Subject(name=evidence.target, digest=TreeDigest(git_tree=tree)),),
+        predicate_type="urn:git-harness:receipt:v1",
+        predicate=evidence,
+    )
+
+
+class Signature(_Open):
+    keyid: str
+    sig: str
+
+
+class Envelope(_Open):
+    payload_type: str = Field(alias="payloadType")
+    payload: str
+    signatures: tuple[Signature, ...]

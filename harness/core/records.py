@@ -1,0 +1,152 @@
+"""The facts that the ledger keeps about work: who did it, what it is, and what was found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.core.ids import ClaimId, Digest, OperationId, Sha, TaskId
+from harness.core.model import Command, Model
+from harness.core.policy import AgentKind
+from harness.core.reports import Severity, Usage, Verdict
+
+Role = Literal["build", "review"]
+OperationKind = Literal["build", "check", "review", "train"]
+Outcome = Literal["pass", "fail", "error"]
+
+
+class Actor(Model):
+    name: str
+    family: str
+    kind: AgentKind | Literal["external", "owner"]
+
+
+class Claim(Model):
+    id: ClaimId
+    holder: Actor
+
+
+class Work(Model):
+    """A commit that holds what someone wrote, on the base that they started from."""
+
+    commit: Sha
+    base: Sha
+    ref: str
+    author: Actor
+
+
+class Candidate(Work):
+    paths: tuple[str, ...]
+    attempt: OperationId | None = None
+    package: Digest | None = None
+
+
+class Finding(Model):
+    source: Literal["attempt", "scope", "conflict", "check", "contract", "review", "owner"]
+    severity: Severity = "major"
+    text: str
+    path: str | None = None
+    line: int | None = None
+    output: str | None = None
+    task: TaskId | None = None
+    """The side that must change, where the finder could tell."""
+    fails_with: tuple[TaskId, ...] = ()
+    """The other tasks, where this one is sound alone."""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """What one run found, before it is stored."""
+
+    outcome: Outcome
+    detail: str
+    log: bytes
+    at_fault: tuple[TaskId, ...] = ()
+
+
+class CheckRun(Model):
+    name: str
+    command: Command
+    key: Digest
+    """The tree, the check and the set-up: a pass is reused only when all three match."""
+    tree: Sha
+    outcome: Outcome
+    detail: str
+    seconds: float
+    log: Digest
+    at_fault: tuple[TaskId, ...] = ()
+    modified: tuple[str, ...] = ()
+    """Tracked files that the check itself changed. The changes were discarded."""
+
+
+class Checked(Model):
+    """A changeset, merged onto a base, that passed scope and checks under one policy."""
+
+    subject: Digest
+    policy: Digest
+    base: Sha
+    commit: Sha
+    protected: tuple[str, ...]
+    runs: tuple[CheckRun, ...]
+
+
+class Review(Model):
+    subject: Digest
+    reviewer: Actor
+    verdict: Verdict
+    summary: str | None = None
+    findings: tuple[Finding, ...] = ()
+    attempt: OperationId | None = None
+    package: Digest | None = None
+    model: str | None = None
+    protected: tuple[str, ...] = ()
+    """The protected paths that the owner was shown."""
+    overrules: bool = False
+    """The owner's verdict stands in place of the models'."""
+
+
+class Launch(Model):
+    """What an agent was given."""
+
+    package: Digest
+    prompt: Digest
+    worktree: str
+    base: Sha
+    commit: Sha
+
+
+class Output(Model):
+    """What an agent printed and wrote, stored before anything was made of it."""
+
+    stdout: Digest
+    stderr: Digest
+    report: Digest | None
+
+
+class Operation(Model):
+    """Something that the controller set out to do. One that has an agent is an attempt."""
+
+    id: OperationId
+    kind: OperationKind
+    reason: str
+    versions: dict[TaskId, int]
+    started_at: float
+    base: Sha
+    subject: Digest | None = None
+    claim: ClaimId | None = None
+    agent: Actor | None = None
+    launch: Launch | None = None
+    output: Output | None = None
+    ended_at: float | None = None
+    result: str | None = None
+    usage: Usage = Usage()
+
+    @property
+    def tasks(self) -> tuple[TaskId, ...]:
+        return tuple(self.versions)
+
+
+class Landing(Model):
+    target: str
+    base: Sha
+    commit: Sha
+    receipt: Digest
+    tasks: tuple[TaskId, ...]

@@ -1,0 +1,36 @@
+"""Whether a change stays where it was allowed to go, and which checks it owes."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from harness.core.ids import POLICY_FILE
+from harness.core.model import matching
+from harness.core.plan import TaskSpec
+from harness.core.policy import Check, Policy
+from harness.core.records import Finding
+from harness.core.text import listing
+
+Stage = Literal["candidate", "lane"]
+
+
+def scope_findings(spec: TaskSpec, changed: Sequence[str], with_markers: Sequence[str]) -> list[Finding]:
+    findings = [Finding(source="scope", path=path, text=f"{path} still has conflict markers") for path in with_markers]
+    allowed = set(matching(spec.paths, changed) if spec.paths else changed)
+    if outside := [path for path in changed if path not in allowed]:
+        text = f"it changes {listing(outside, 50)}, but may change only {listing(spec.paths, 50)}"
+        findings.append(Finding(source="scope", path=outside[0], text=text))
+    return findings
+
+
+def protected_paths(changed: Sequence[str], policy: Policy) -> tuple[str, ...]:
+    """No pattern can exempt the policy, in any letter case: some file systems ignore case."""
+    listed = set(matching(policy.protected, changed))
+    return tuple(path for path in changed if path in listed or path.lower() == POLICY_FILE)
+
+
+def owed_checks(policy: Policy, stage: Stage, changed: Sequence[str]) -> list[Check]:
+    return [
+        check
+        for check in policy.check
+        if check.when in ("always", stage) and (not check.paths or matching(check.paths, changed))
+    ]

@@ -1,0 +1,116 @@
+"""Derives where a task stands from what is known about it. No other code chooses a state."""
+
+from collections.abc import Iterable, Sequence
+
+from harness.core.states import IN_GATE, State
+from harness.core.task import Changeset, Question, Standing, Task
+from harness.core.text import listing, one_line
+
+RUN = "harness run"
+
+
+def standing(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing:
+    """`prerequisites` are those of the whole changeset, whose tasks start together."""
+    found = _finished(task) or _building(task) or _parked(task, changeset, prerequisites)
+    found = found or _waiting(task, changeset, prerequisites) or _under_way(task, changeset)
+    if task.hold and found.state is task.state:
+        return found.but(reason=task.hold.reason, next=task.hold.next, needs_owner=True)
+    return found
+
+
+def open_question(task: Task, changeset: Changeset) -> Question | None:
+    question = task.question
+    if question and question.subject and not (changeset.is_built and question.subject == changeset.subject):
+        return None
+    return question
+
+
+def _finished(task: Task) -> Standing | None:
+    if task.landed:
+        return Standing(state=State.LANDED, reason=f"landed as {task.landed[:10]}")
+    if task.cancelled:
+        return Standing(state=State.CANCELLED, reason="cancelled by the owner")
+    return None
+
+
+def _building(task: Task) -> Standing | None:
+    if not task.claim:
+        return None
+    holder = task.claim.holder
+    if holder.kind == "external":
+        submit = f"harness submit {task.id} --claim TOKEN, or harness release {task.id}"
+        return Standing(state=State.BUILDING, reason=f"claimed by {holder.name}", next=submit)
+    return Standing(state=State.BUILDING, reason=f"{holder.name} is building round {task.round}", next=RUN)
+
+
+def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing | None:
+    def parked(reason: str, next: str) -> Standing:
+        return Standing(state=State.PARKED, reason=reason, next=next, needs_owner=True)
+
+    for relation, others in (("comes after", prerequisites), ("lands as one with", changeset.tasks)):
+        for other in others:
+            if other.cancelled:
+                next = f"harness retry {other.id}, or harness cancel {task.id}"
+                return parked(f"it {relation} {other.id}, which is cancelled", next)
+    if question := open_question(task, changeset):
+        return parked(question.reason, question.next)
+    for contract in changeset.contracts:
+        if not contract.agreed:
+            return parked(f"contract {contract.id} is not agreed", "set agreed = true, then harness plan FILE")
+    return None
+
+
+def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing | None:
+    if earlier := [other for other in prerequisites if not other.landed]:
+        return _waits_for(earlier, "comes after")
+    if task.owes_build:
+        return None
+    if sides := [other for other in changeset.tasks if other.owes_build or open_question(other, changeset)]:
+        return _waits_for(sides, "is built, and lands as one with")
+    return None
+
+
+def _waits_for(others: Sequence[Task], relation: str) -> Standing:
+    reason = f"{relation} {listing(other.id for other in others)}"
+    for other in others:
+        if blocker := other.id if other.state is State.PARKED else other.standing.blocker:
+            reason = f"{reason}; {blocker} is parked"
+            return Standing(state=State.WAITING, reason=reason, next=other.standing.next, blocker=blocker)
+    return Standing(state=State.WAITING, reason=reason, next=RUN)
+
+
+def _under_way(task: Task, changeset: Changeset) -> Standing:
+    if task.owes_build:
+        reason = f"needs repair: {one_line(task.findings[0].text)}" if task.findings else "can start"
+        return Standing(state=State.READY, reason=reason, next=RUN)
+    if not changeset.checked:
+        return Standing(state=State.CHECKING, reason="its candidate is owed checks", next=RUN)
+    if not task.approved:
+        return Standing(state=State.REVIEWING, reason="checks passed; a review is owed", next=RUN)
+    return Standing(state=State.QUEUED, reason="approved, and waiting for the lane", next=RUN)
+
+
+def resource_conflict(task: Task, own: Changeset, others: Iterable[Changeset]) -> str | None:
+    """Why an exclusive resource keeps this task from being claimed now, if one does.
+
+    A changeset takes all its tasks' resources at once: taken one by one, two pairs could deadlock.
+    """
+    wanted = _resources(own)
+    if not wanted:
+        return None
+    for other in others:
+        for side in other.tasks:
+            if side.claim and (shared := set(task.spec.exclusive) & set(side.spec.exclusive)):
+                return f"{side.id} holds {listing(sorted(shared))}"
+        if (shared := wanted & _resources(other)) and _is_holding(other) and not _is_holding(own):
+            return f"{other.name} holds {listing(sorted(shared))}"
+    return None
+
+
+def _resources(changeset: Changeset) -> set[str]:
+    return {resource for task in changeset.tasks for resource in task.spec.exclusive}
+
+
+def _is_holding(changeset: Changeset) -> bool:
+    started = any(task.holds_resources or task.state in IN_GATE for task in changeset.tasks)
+    return started and not any(task.state is State.PARKED for task in changeset.tasks)

@@ -1,0 +1,40 @@
+"""A task's states, and every legal move between them."""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    WAITING = "waiting"
+    READY = "ready"
+    BUILDING = "building"
+    CHECKING = "checking"
+    REVIEWING = "reviewing"
+    QUEUED = "queued"
+    LANDED = "landed"
+    PARKED = "parked"
+    CANCELLED = "cancelled"
+
+
+WAITING, READY, BUILDING, CHECKING, REVIEWING, QUEUED, LANDED, PARKED, CANCELLED = State
+
+# Work goes forward one stage at a time, and can be set back from any stage.
+_SET_BACK = frozenset({WAITING, READY, CHECKING, PARKED, CANCELLED})
+
+TRANSITIONS: dict[State, frozenset[State]] = {
+    WAITING: _SET_BACK,
+    READY: _SET_BACK | {BUILDING},
+    BUILDING: _SET_BACK,
+    CHECKING: _SET_BACK | {REVIEWING},
+    REVIEWING: _SET_BACK | {QUEUED},
+    QUEUED: _SET_BACK | {LANDED},
+    PARKED: _SET_BACK,
+    CANCELLED: _SET_BACK,
+    LANDED: frozenset(),
+}
+
+IN_GATE = frozenset({CHECKING, REVIEWING, QUEUED})
+FINISHED = frozenset({LANDED, CANCELLED})
+
+
+def is_legal(old: State, new: State) -> bool:
+    return old is new or new in TRANSITIONS[old]

@@ -1,0 +1,96 @@
+"""What `decide` is given, and what it can return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from harness.core.ids import Digest, OperationId, TaskId
+from harness.core.policy import Base
+from harness.core.records import Actor, Operation, Review
+from harness.core.task import Changeset, Hold, Question, Task
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    now: float
+    base: Base
+    workers: int
+    installed: frozenset[str]
+    changesets: tuple[Changeset, ...]
+    reviews: Mapping[Digest, tuple[Review, ...]]
+    running: tuple[Operation, ...]
+    spent_usd: float
+
+
+@dataclass(frozen=True)
+class _Step:
+    tasks: tuple[Task, ...]
+    """As they were when the step was decided. If one has moved since, the step is refused."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Build(_Step):
+    changeset: Changeset
+    agent: Actor
+
+
+@dataclass(frozen=True)
+class RunChecks(_Step):
+    changeset: Changeset
+
+
+@dataclass(frozen=True)
+class RunReview(_Step):
+    changeset: Changeset
+    agent: Actor
+
+
+@dataclass(frozen=True)
+class RunTrain(_Step):
+    changesets: tuple[Changeset, ...]
+
+
+@dataclass(frozen=True)
+class Enqueue(_Step):
+    changeset: Changeset
+
+
+@dataclass(frozen=True)
+class SendBack(_Step):
+    changeset: Changeset
+    review: Review
+
+
+@dataclass(frozen=True)
+class VoidChecks(_Step):
+    pass
+
+
+@dataclass(frozen=True)
+class AskOwner(_Step):
+    question: Question
+
+
+@dataclass(frozen=True)
+class PutOnHold(_Step):
+    hold: Hold
+
+
+Start = Build | RunChecks | RunReview | RunTrain
+"""Steps that become operations."""
+Conclusion = Enqueue | SendBack | VoidChecks | AskOwner | PutOnHold
+"""Steps that are one ledger write."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str
+    until: float | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    steps: tuple[Start | Conclusion, ...]
+    stop: tuple[OperationId, ...]
+    waits: Mapping[TaskId, Wait]
+    wake_at: float | None

@@ -1,0 +1,107 @@
+"""One line of prose for each event."""
+
+from harness.core import events as ev
+from harness.core.text import listing, one_line
+
+
+def tell(event: ev.Event) -> str:
+    return one_line(_of_plan(event) or _of_task(event) or _of_operation(event) or _of_gate(event), 400)
+
+
+def is_milestone(event: ev.Event) -> bool:
+    """Whether someone who follows a run wants to hear of it."""
+    match event:
+        case ev.TaskMoved():
+            return event.standing.needs_owner
+        case ev.OperationStarted():
+            return event.operation.agent is not None
+    kinds = (ev.CandidateSubmitted, ev.FindingsRaised, ev.FailureCounted, ev.WriteRefused, ev.CheckRan)
+    return isinstance(event, (*kinds, ev.ReviewRecorded, ev.LandingAbandoned, ev.LandingObserved))
+
+
+def _because(why: str | None) -> str:
+    return f": {why}" if why else ""
+
+
+def _of_plan(event: ev.Event) -> str:
+    match event:
+        case ev.TargetSet():
+            return f"the target is {event.target}"
+        case ev.ObligationRecorded():
+            return f"obligation {event.obligation.id}: {event.obligation.text}"
+        case ev.ObligationDeferred():
+            return f"obligation {event.obligation} deferred: {event.why}"
+        case ev.ContractRecorded(contract=c):
+            return f"contract {c.id} {c.version} ({c.digest[:10]}), {'agreed' if c.agreed else 'not agreed'}"
+        case ev.ContractRetired():
+            return f"contract {event.contract} retired{_because(event.why)}"
+        case ev.TaskAdded():
+            return f"added: {event.spec.title}"
+        case ev.TaskEdited():
+            return "edited, so it is built again" if event.restart else "edited, without affecting its work"
+    return ""
+
+
+def _of_task(event: ev.Event) -> str:
+    match event:
+        case ev.TaskMoved():
+            return f"{event.standing.state}: {event.standing.reason}"
+        case ev.TaskAsked():
+            return f"asks the owner: {event.question.reason}"
+        case ev.TaskHeld():
+            return f"on hold: {event.hold.reason}" if event.hold else "no longer on hold"
+        case ev.TaskRetried():
+            return f"retried by the owner{_because(event.why)}"
+        case ev.TaskCancelled():
+            return f"cancelled by the owner{_because(event.why)}"
+        case ev.ClaimGranted():
+            return f"claimed by {event.claim.holder.name}"
+        case ev.ClaimReleased():
+            return f"claim released{_because(event.why)}"
+        case ev.WriteRefused():
+            return f"write refused: {event.why}"
+        case ev.WorkSaved():
+            return f"work saved as {event.work.ref}"
+        case ev.CandidateSubmitted(candidate=candidate):
+            return f"candidate {candidate.commit[:10]} changes {listing(candidate.paths, 4)}"
+        case ev.FindingsRaised():
+            return f"sent back: {'; '.join(finding.text for finding in event.findings)}"
+        case ev.FailureCounted():
+            return f"could not go on: {event.detail}"
+    return ""
+
+
+def _of_operation(event: ev.Event) -> str:
+    match event:
+        case ev.OperationStarted(operation=operation) if operation.agent:
+            return f"{operation.agent.name} starts {operation.id}: {operation.reason}"
+        case ev.OperationStarted(operation=operation):
+            return f"{operation.id} starts: {operation.reason}"
+        case ev.AttemptLaunched():
+            return f"{event.operation} is given prompt {event.launch.prompt[:12]}"
+        case ev.OutputStored(output=output):
+            return f"{event.operation} left stdout {output.stdout[:12]} and stderr {output.stderr[:12]}"
+        case ev.OperationEnded():
+            return f"{event.operation} ended: {event.result}"
+    return ""
+
+
+def _of_gate(event: ev.Event) -> str:
+    match event:
+        case ev.CheckRan(run=run):
+            return f"{run.name}: {run.outcome} on {event.on} ({run.seconds:.1f}s)"
+        case ev.ChangesetChecked():
+            return f"passed scope and checks on base {event.checked.base[:10]}"
+        case ev.ChecksVoided():
+            return f"must be checked again: {event.why}"
+        case ev.ReviewRecorded(review=review):
+            return f"{review.reviewer.name} {review.verdict}s{_because(review.summary)}"
+        case ev.ChangesetApproved():
+            return f"changeset {event.subject[:10]} has every approval"
+        case ev.LandingIntended(landing=landing):
+            return f"about to move {landing.target} from {landing.base[:10]} to {landing.commit[:10]}"
+        case ev.LandingAbandoned():
+            return f"did not land: {event.why}"
+        case ev.LandingObserved(landing=landing):
+            return f"landed on {landing.target} as {landing.commit[:10]}, receipt {landing.receipt[:10]}"
+    return ""

@@ -1,0 +1,165 @@
+"""A task as the board knows it, and the changeset that it belongs to."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from harness.core import graph
+from harness.core.ids import ClaimId, Digest, Sha, TaskId, digest
+from harness.core.model import Model
+from harness.core.plan import Contract, TaskSpec
+from harness.core.records import Actor, Candidate, Checked, Claim, Finding, Work
+from harness.core.states import State
+
+Charge = Literal["repairs", "conflict_repairs"]
+
+
+class Question(Model):
+    """Why a task is parked. Only the owner's answer moves it."""
+
+    kind: Literal["approval", "repairs", "failures"]
+    reason: str
+    next: str
+    subject: Digest | None = None
+    """If set, the question lapses when the changeset is no longer this one."""
+    protected: tuple[str, ...] = ()
+
+
+class Hold(Model):
+    """An obstacle outside the task. It lifts without an answer, once `until` is no longer as `seen`."""
+
+    until: Literal["base", "policy", "checkout"]
+    seen: str
+    reason: str
+    next: str
+    paths: tuple[str, ...] = ()
+
+
+class Setback(Model):
+    """Findings that send some tasks back to their builders, and the bound that this counts against."""
+
+    findings: dict[TaskId, list[Finding]]
+    charge: Charge = "repairs"
+
+
+class Standing(Model):
+    state: State
+    reason: str
+    next: str | None = None
+    needs_owner: bool = False
+    blocker: TaskId | None = None
+    """The parked task that this one is waiting for, however indirectly."""
+
+
+class Task(Model):
+    spec: TaskSpec
+    position: int
+    version: int = 0
+    standing: Standing = Standing(state=State.WAITING, reason="just added")
+    since: float = 0
+
+    cancelled: bool = False
+    question: Question | None = None
+    hold: Hold | None = None
+
+    claim: Claim | None = None
+    last_claim: ClaimId | None = None
+    holds_resources: bool = False
+    owes_build: bool = True
+    work: Work | None = None
+    """Where the next build starts."""
+    candidate: Candidate | None = None
+    builders: tuple[Actor, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the owner said when sending it back. Unlike findings, these outlast a candidate."""
+
+    checked: Checked | None = None
+    approved: bool = False
+    landing: bool = False
+    landed: Sha | None = None
+
+    round: int = 1
+    repairs: int = 0
+    conflict_repairs: int = 0
+    failures: int = 0
+    retry_at: float = 0
+    cost_usd: float | None = None
+    unpriced_attempts: int = 0
+
+    @property
+    def id(self) -> TaskId:
+        return self.spec.id
+
+    @property
+    def state(self) -> State:
+        return self.standing.state
+
+
+@dataclass(frozen=True)
+class Changeset:
+    """The unlanded tasks that contracts join, producers first: the order in which they are merged."""
+
+    tasks: tuple[Task, ...]
+    contracts: tuple[Contract, ...]
+
+    @property
+    def ids(self) -> tuple[TaskId, ...]:
+        return tuple(task.id for task in self.tasks)
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.ids)
+
+    @property
+    def candidates(self) -> dict[TaskId, Candidate]:
+        return {task.id: task.candidate for task in self.tasks if task.candidate}
+
+    @property
+    def builders(self) -> set[Actor]:
+        working = {task.claim.holder for task in self.tasks if task.claim}
+        return working | {builder for task in self.tasks for builder in task.builders}
+
+    @cached_property
+    def subject(self) -> Digest:
+        """What a review binds to: the candidates, the assignments and the contracts, but not the base."""
+        candidates = {task: [work.base, work.commit] for task, work in self.candidates.items()}
+        assignments = [task.spec.digest for task in self.tasks]
+        return digest([candidates, assignments, sorted(contract.digest for contract in self.contracts)])
+
+    @property
+    def is_built(self) -> bool:
+        return not any(task.owes_build for task in self.tasks)
+
+    @property
+    def checked(self) -> Checked | None:
+        """The record of passed checks, if it is about exactly this changeset."""
+        checked = self.tasks[0].checked
+        if checked and checked.subject == self.subject and all(t.checked == checked for t in self.tasks):
+            return checked
+        return None
+
+    def task(self, task_id: TaskId) -> Task:
+        return self.tasks[self.ids.index(task_id)]
+
+    def is_in(self, state: State) -> bool:
+        return all(task.state is state for task in self.tasks)
+
+
+def changesets(tasks: Iterable[Task], contracts: Iterable[Contract]) -> list[Changeset]:
+    by_id = {task.id: task for task in tasks}
+    ordered = sorted(contracts, key=lambda contract: contract.id)
+    node = graph.nodes(by_id, ordered)
+    binding = defaultdict(list)
+    for contract in ordered:
+        for members in {node[party] for party in contract.parties if party in node}:
+            binding[members].append(contract)
+
+    def changeset(members: graph.Node) -> Changeset:
+        producers = {contract.producer for contract in binding[members]}
+        in_order = sorted(members, key=lambda task: task not in producers)
+        return Changeset(tuple(by_id[task] for task in in_order), tuple(binding[members]))
+
+    return [changeset(members) for members in dict.fromkeys(node.values())]
