@@ -1,0 +1,37 @@
+"""The adapter for each kind of agent, the built-in profiles, and whether an agent is installed."""
+
+import shutil
+import tomllib
+from functools import cache
+from pathlib import Path
+
+from harness.agents.claude import Claude
+from harness.agents.codex import Codex
+from harness.agents.command import AnyCommand
+from harness.agents.protocol import Adapter
+from harness.bundled import bundled
+from harness.core.policy import Agent
+
+ADAPTERS: dict[str, Adapter] = {"codex": Codex(), "claude": Claude(), "command": AnyCommand()}
+
+
+@cache
+def profiles() -> dict[str, Agent]:
+    written = tomllib.loads(bundled("agents/profiles.toml").read_text(encoding="utf-8"))
+    return {name: Agent.model_validate(fields) for name, fields in written.items()}
+
+
+def program_of(agent: Agent) -> list[str] | None:
+    """The words that start an agent, or None if it is not installed.
+
+    A bare name is looked up on the owner's own PATH. A relative path is a file of the repository, which the agent
+    finds from its worktree.
+    """
+    if isinstance(agent.command, str) and agent.kind == "command":
+        return ["/bin/sh", "-c", f'{agent.command} "$@"' if agent.args else agent.command, "sh"]
+    name, *rest = [agent.command] if isinstance(agent.command, str) else agent.command
+    path = Path(name).expanduser()
+    if "/" in name and not path.is_absolute():
+        return [name, *rest]
+    found = shutil.which(path)
+    return [str(Path(found).absolute()), *rest] if found else None

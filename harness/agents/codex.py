@@ -1,0 +1,88 @@
+"""Codex CLI, through `codex exec --json`."""
+
+import json
+import re
+from typing import Any
+
+from harness.agents.protocol import VERDICT_SCHEMA, Call, Failure, Invocation, Reading, Transcript, events
+from harness.core.policy import Agent
+from harness.core.reports import Usage
+
+_LONGEST_PROMPT = 2**20
+_SETTINGS = (
+    'approval_policy="never"',
+    "allow_login_shell=false",  # A login shell rebuilds PATH.
+    "features.unbounded_connection_retries=false",  # Or a refused connection is retried for ever.
+    "agents.enabled=false",  # Sub-agents would spend outside any bound.
+    "shell_environment_policy.ignore_default_excludes=false",  # Hides the API key from its shell.
+    "check_for_update_on_startup=false",
+)
+_NEEDS_OWNER = re.compile(r"status 40[13]|quota exceeded|sign in again|log in again", re.IGNORECASE)
+
+
+class Codex:
+    parser = "codex/1"
+
+    def invoke(self, call: Call) -> Invocation:
+        agent, files = call.agent, {}
+        settings = [*_SETTINGS, f"sandbox_workspace_write.network_access={json.dumps(call.network)}"]
+        # Without `-s`, the sandbox would depend on whether the user's config trusts the repository.
+        if call.role == "review":
+            schema = call.materials / "verdict.schema.json"
+            files[schema] = json.dumps(VERDICT_SCHEMA)
+            options = ["-s", "read-only", "--output-schema", str(schema)]
+        else:
+            options = ["-s", "workspace-write" if agent.sandbox else "danger-full-access"]
+        options += ["-m", agent.model] if agent.model else []
+        options += [word for setting in settings for word in ("-c", setting)]
+        prompt = call.prompt
+        if len(prompt) > _LONGEST_PROMPT:
+            path = call.materials / "prompt.md"
+            prompt = f"Your instructions are too long to send. Read all of {path}, then follow them."
+        argv = [*call.program, "exec", "--json", "-C", str(call.worktree), *options, *agent.args, "-"]
+        return Invocation(argv, prompt, files, ("turn.completed", "turn.failed"))
+
+    def read(self, transcript: Transcript) -> Reading:
+        """`error` events also report retries that succeeded, so only the turn's own end counts."""
+        said, end, began = None, None, False
+        for event in events(transcript.stdout):
+            began = True
+            match event:
+                case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                    said = text
+                case {"type": "turn.completed" | "turn.failed"}:
+                    end = event
+        match end:
+            case {"type": "turn.completed", **rest}:
+                return Reading(summary=said, verdict=said, usage=_usage(rest.get("usage") or {}))
+            case {"error": {"message": str(message)}} if "context window" in message:
+                return Reading(Failure("work", message))
+            case {"error": {"message": str(message)}}:
+                return Reading(Failure("setup" if _NEEDS_OWNER.search(message) else "provider", message))
+        return Reading(transcript.unexplained(began=began))
+
+    def activity(self, recent_output: bytes) -> str | None:
+        for event in reversed(list(events(recent_output))):
+            match event.get("item"):
+                case {"type": "command_execution", "command": str(command)}:
+                    return "$ " + re.sub(r"^\S*sh -l?c (['\"]?)(.*)\1$", r"\2", command, flags=re.DOTALL)
+                case {"type": "file_change", "changes": [{"path": str(path)}, *_]}:
+                    return f"editing {path.rpartition('/')[2]}"
+                case {"type": "agent_message" | "reasoning", "text": str(text)}:
+                    return text
+        return None
+
+    def missing_for_building(self, agent: Agent) -> list[str]:
+        return []
+
+    def login_probe(self, program: list[str]) -> list[str] | None:
+        return [*program, "login", "status"]
+
+
+def _usage(usage: Any) -> Usage:
+    """Codex reports neither a cost nor a model."""
+    return Usage(
+        input_tokens=usage.get("input_tokens"),
+        cached_tokens=usage.get("cached_input_tokens"),
+        output_tokens=usage.get("output_tokens"),
+    )

@@ -1,0 +1,39 @@
+"""Any program: the prompt on stdin, the rest in `HARNESS_*` variables, and a JSON report in a file."""
+
+from contextlib import suppress
+
+from harness.agents.protocol import Call, Failure, Invocation, Reading, Transcript
+from harness.core.documents import strict_json
+from harness.core.policy import Agent
+from harness.core.reports import BuildReport
+
+_SHELL_COULD_NOT_START_IT = (126, 127)
+
+
+class AnyCommand:
+    parser = "command/1"
+
+    def invoke(self, call: Call) -> Invocation:
+        return Invocation([*call.program, *call.agent.args], call.prompt)
+
+    def read(self, transcript: Transcript) -> Reading:
+        exit, report, text = transcript.exit, None, None
+        if transcript.report is not None:
+            text = transcript.report.decode("utf-8-sig", errors="replace")
+            with suppress(ValueError):  # A builder's report is optional, and a reviewer's is validated later.
+                report = BuildReport.model_validate(strict_json(text))
+        usage = (report or BuildReport()).usage
+        if exit.is_clean or (exit.cause == "after-result" and report):
+            return Reading(None, report.summary if report else None, text, usage)
+        if exit.cause == "exit" and exit.code in _SHELL_COULD_NOT_START_IT:
+            return Reading(Failure("setup", transcript.complaint), usage=usage)
+        return Reading(transcript.unexplained(began=exit.cause != "unstartable"), usage=usage)
+
+    def activity(self, recent_output: bytes) -> str | None:
+        return next(reversed(recent_output.decode(errors="replace").strip().splitlines()), None)
+
+    def missing_for_building(self, agent: Agent) -> list[str]:
+        return []
+
+    def login_probe(self, program: list[str]) -> list[str] | None:
+        return None

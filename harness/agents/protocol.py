@@ -1,0 +1,116 @@
+"""What every kind of agent must answer. An adapter starts nothing: it says what to run, and reads what came back."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from harness.core.policy import Agent
+from harness.core.records import Role
+from harness.core.reports import Usage
+from harness.process.job import Exit
+
+
+@dataclass(frozen=True)
+class Call:
+    agent: Agent
+    program: list[str]
+    role: Role
+    prompt: str
+    worktree: Path
+    materials: Path
+    """A folder outside the worktree with the prompt and the brief, which the agent may read."""
+    network: bool
+
+
+@dataclass(frozen=True)
+class Invocation:
+    argv: list[str]
+    stdin: str
+    files: dict[Path, str] = field(default_factory=dict)
+    result_types: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Literal["work", "provider", "setup"]
+    """`work`: it ran and did not finish. `provider`: worth trying again later. `setup`: only the owner can help."""
+    detail: str
+
+
+@dataclass(frozen=True)
+class Transcript:
+    exit: Exit
+    stdout: bytes
+    stderr: bytes
+    report: bytes | None
+
+    @property
+    def complaint(self) -> str:
+        """For a failure that the output does not explain: many are printed only to stderr."""
+        lines = self.stderr.decode(errors="replace").strip().splitlines()
+        return f"it {self.exit}: {' '.join(lines[-3:])}" if lines else f"it {self.exit}"
+
+    def unexplained(self, *, began: bool) -> Failure:
+        """The failure of an agent that gave no result. `began` is whether it got as far as its task."""
+        if self.exit.cause in ("lost", "start", "silence"):
+            return Failure("provider", self.complaint)
+        return Failure("work" if began else "setup", self.complaint)
+
+
+@dataclass(frozen=True)
+class Reading:
+    failure: Failure | None = None
+    summary: str | None = None
+    verdict: str | None = None
+    """As JSON text, not yet validated."""
+    usage: Usage = field(default_factory=Usage)
+
+
+class Adapter(Protocol):
+    parser: str
+    """Names the version of `read`, and is recorded with what it concluded."""
+
+    def invoke(self, call: Call) -> Invocation: ...
+
+    def read(self, transcript: Transcript) -> Reading: ...
+
+    def activity(self, recent_output: bytes) -> str | None:
+        """What the agent seems to be doing, for a person watching."""
+
+    def missing_for_building(self, agent: Agent) -> list[str]:
+        """The other programs that it needs and this machine lacks."""
+
+    def login_probe(self, program: list[str]) -> list[str] | None:
+        """A command that exits 0 if it has credentials, and calls no model."""
+
+
+def events(stream: bytes) -> Iterator[dict[str, Any]]:
+    """The JSON objects among the lines. Anything else is noise, or was cut by the log's limit."""
+    for line in stream.splitlines():
+        with suppress(ValueError, RecursionError):
+            if isinstance(event := json.loads(line), dict):
+                yield event
+
+
+def _object(**properties: object) -> dict[str, object]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+# OpenAI's strict mode wants every property required and no others. Claude Code refuses a `$schema` line.
+VERDICT_SCHEMA = _object(
+    summary={"type": "string"},
+    findings={
+        "type": "array",
+        "items": _object(
+            severity={"type": "string", "enum": ["critical", "major", "minor"]},
+            text={"type": "string"},
+            path={"type": ["string", "null"]},
+            line={"type": ["integer", "null"]},
+            task={"type": ["string", "null"]},
+        ),
+    },
+    verdict={"type": "string", "enum": ["approve", "reject"]},
+)

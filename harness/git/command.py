@@ -1,0 +1,81 @@
+"""Runs git so that nothing inherited can redirect it, and nothing of the repository's runs with it."""
+
+import os
+import subprocess
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.core.errors import Broken
+from harness.core.ids import Sha
+from harness.core.text import one_line
+
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "core.quotePath=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+    "log.showSignature=false",
+)
+_KEPT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_EXEC_PATH")
+_SET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+
+
+def environment() -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)} | _SET
+
+
+def execute(argv: list[str], cwd: Path, env: dict[str, str], stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    """In a session of its own, so that Ctrl-C reaches only the harness and no git is left half done."""
+    try:
+        return subprocess.run(argv, cwd=cwd, env=env, input=stdin, capture_output=True, start_new_session=True)
+    except FileNotFoundError as error:
+        if error.filename != "git":
+            raise
+        raise Broken("git.missing", "git is not on PATH.", "install git 2.39 or later") from None
+
+
+def decoded(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
+
+
+def split(data: bytes) -> list[str]:
+    """The names in git's `-z` output."""
+    return [decoded(name) for name in data.split(b"\0") if name]
+
+
+def failure(args: Sequence[str], result: subprocess.CompletedProcess[bytes]) -> Broken:
+    verb = next(arg for arg in args if not arg.startswith("-") and "=" not in arg)
+    said = one_line(decoded(result.stderr), 500).rstrip(".")
+    return Broken("git.failed", f"git {verb} failed: {said}.", "harness doctor")
+
+
+@dataclass(frozen=True)
+class Git:
+    git_dir: Path
+    work_tree: Path | None = None
+    index: Path | None = None
+
+    def argv(self, *args: str) -> list[str]:
+        places = [f"--git-dir={self.git_dir}", *([f"--work-tree={self.work_tree}"] if self.work_tree else [])]
+        return ["git", *places, *(word for setting in _SETTINGS for word in ("-c", setting)), *args]
+
+    def attempt(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        env = environment() | ({"GIT_INDEX_FILE": str(self.index)} if self.index else {})
+        return execute(self.argv(*args), self.work_tree or self.git_dir, env, stdin)
+
+    def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:
+        result = self.attempt(*args, stdin=stdin)
+        if result.returncode not in ok:
+            raise failure(args, result)
+        return result.stdout
+
+    def text(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> str:
+        return decoded(self.run(*args, stdin=stdin, ok=ok)).strip()
+
+    def sha(self, *args: str, stdin: bytes = b"") -> Sha:
+        return Sha(self.text(*args, stdin=stdin))

@@ -1,0 +1,33 @@
+"""Reads commits with their trailers."""
+
+from dataclasses import dataclass
+
+from harness.core.ids import Sha
+from harness.core.messages import RECEIPT_TRAILER, TASK_TRAILER
+from harness.git.command import decoded
+from harness.git.repository import Repository
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: Sha
+    tree: Sha
+    parent: Sha | None
+    subject: str
+    receipts: tuple[str, ...]
+    tasks: tuple[str, ...]
+
+
+def log(repository: Repository, *selection: str) -> list[Commit]:
+    """What `git rev-list` selects, oldest first."""
+    trailers = [f"%(trailers:key={key},valueonly)" for key in (RECEIPT_TRAILER, TASK_TRAILER)]
+    fields = ["%H", "%T", "%P", "%s", *trailers]
+    form = "--format=" + "".join(f"{field}%x00" for field in fields)
+    output = repository.git.run("rev-list", "--reverse", "--topo-order", "--no-commit-header", form, *selection)
+    values = [decoded(value).strip() for value in output.split(b"\0")[:-1]]
+    commits = []
+    for start in range(0, len(values), len(fields)):
+        sha, tree, parents, subject, receipts, tasks = values[start : start + len(fields)]
+        parent = Sha(parents.split()[0]) if parents else None
+        commits.append(Commit(Sha(sha), Sha(tree), parent, subject, tuple(receipts.split()), tuple(tasks.split())))
+    return commits

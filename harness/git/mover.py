@@ -1,0 +1,47 @@
+"""Fast-forwards a checked-out branch. It runs detached, so that a killed controller cannot leave it half done.
+
+A plain `merge --ff-only` may autostash, overwrite ignored files, undo a reset that the owner made a moment ago,
+or move whichever branch they have just switched to. So the ref is locked at its expected value first, the files
+are updated by a merge that moves no ref, and only then is the locked update committed.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def main(orders: dict[str, Any]) -> None:
+    git, ref = orders["git"], orders["ref"]
+    place = {"cwd": orders["work_tree"], "env": orders["env"]}
+    command = [*git, "update-ref", "-m", orders["message"], "--stdin"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **place) as update:
+
+        def say(request: str) -> None:
+            assert update.stdin and update.stdout
+            print(request, file=update.stdin, flush=True)
+            if not update.stdout.readline().endswith(": ok\n"):
+                sys.exit(1)  # Git has said why. Closing its input abandons the update.
+
+        say("start")
+        say(f"update {ref} {orders['new']} {orders['old']}\nprepare")
+        head = subprocess.run([*git, "symbolic-ref", "--quiet", "HEAD"], stdout=subprocess.PIPE, text=True, **place)
+        if head.stdout.strip() != ref:
+            sys.exit("the checkout has switched to another branch")
+        _update_files(orders, place)
+        say("commit")
+
+
+def _update_files(orders: dict[str, Any], place: dict[str, Any]) -> None:
+    draft = Path(orders["git_dir"], "SQUASH_MSG")
+    owners_draft = draft.read_bytes() if draft.exists() else None
+    no_options = ["-c", f"branch.{orders['ref'].removeprefix('refs/heads/')}.mergeOptions="]
+    merge = ["merge", "--quiet", "--squash", "--ff-only", "--no-autostash", "--no-overwrite-ignore"]
+    command = [*orders["git"], *no_options, *merge, "--no-verify-signatures", orders["new"]]
+    merged = subprocess.run(command, stdout=subprocess.DEVNULL, **place)
+    if owners_draft is None:
+        draft.unlink(missing_ok=True)
+    else:
+        draft.write_bytes(owners_draft)
+    if merged.returncode:
+        sys.exit(1)

@@ -1,0 +1,42 @@
+"""Object reads that happen on every turn: in process where libgit2 can, through git where it cannot."""
+
+import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from harness.core.ids import Sha
+from harness.git.command import Git
+
+if TYPE_CHECKING:
+    import pygit2
+
+
+class Objects:
+    def __init__(self, git: Git) -> None:
+        self._git = git
+        self._library: pygit2.Repository | None = None
+        self._lock = threading.Lock()
+
+    def warm(self) -> None:
+        """For a long-lived process: loading libgit2 costs as much as dozens of git calls."""
+        import pygit2
+
+        with suppress(pygit2.GitError):  # Such as a reftable or SHA-256 repository.
+            self._library = pygit2.Repository(self._git.git_dir)
+
+    def find(self, name: str) -> Sha | None:
+        """The object that a revision names, such as `refs/heads/main` or `COMMIT:PATH`."""
+        if self._library:
+            with self._lock, suppress(Exception):  # Whatever libgit2 cannot do, git is asked to.
+                return Sha(str(self._library.revparse_single(name).id))
+        found = self._git.text("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1, 128))
+        return Sha(found) if found else None
+
+    def tree(self, commit: Sha) -> Sha:
+        return self.find(f"{commit}^{{tree}}") or self._git.sha("rev-parse", "--verify", f"{commit}^{{tree}}")
+
+    def file(self, commit: str, path: str) -> bytes | None:
+        """A file's content in a commit, through any links that stay inside it."""
+        reply = self._git.run("cat-file", "--batch", "--follow-symlinks", stdin=f"{commit}:{path}\n".encode())
+        header, _, content = reply.partition(b"\n")
+        return content[:-1] if header.split()[-2:-1] == [b"blob"] else None

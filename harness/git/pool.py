@@ -1,0 +1,30 @@
+"""Worktrees are reused, because resetting one is many times cheaper than making one."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from harness.git.repository import Repository
+from harness.git.worktree import Worktree
+from harness.process.lock import Lock
+
+Use = Literal["build", "review", "check", "merge"]
+
+
+@contextmanager
+def lease(repository: Repository, folder: Path, use: Use) -> Iterator[tuple[Worktree, Lock]]:
+    """The first worktree for this use that no one holds, and that holds no unsaved work."""
+    for number in itertools.count(1):
+        worktree = Worktree(repository, folder / f"{use}-{number}")
+        if lock := Lock.if_free(worktree.notes / "lock"):
+            with lock:
+                if not unsaved_mark(worktree).exists():
+                    yield worktree, lock
+                    return
+
+
+def unsaved_mark(worktree: Worktree) -> Path:
+    """Exists from before a builder starts until its files are under a ref. Unlike a lock, it outlasts a crash."""
+    return worktree.notes / "unsaved"

@@ -1,0 +1,130 @@
+"""One repository: where it is, and the commands that need no worktree."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from harness.core.errors import BadInput
+from harness.core.ids import Sha
+from harness.core.text import one_line
+from harness.git.command import Git, decoded, environment, execute, split
+from harness.git.objects import Objects
+
+
+@dataclass(frozen=True)
+class Checkout:
+    path: Path
+    branch: str | None
+
+
+def git_dir_of(work_tree: Path) -> Path:
+    link = work_tree / ".git"
+    if link.is_dir():
+        return link
+    return (work_tree / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()).resolve()
+
+
+def version() -> tuple[int, ...]:
+    said = decoded(execute(["git", "version"], Path("/"), environment()).stdout)
+    return tuple(int(part) for part in re.findall(r"\d+", said)[:3])
+
+
+class Repository:
+    def __init__(self, common_dir: Path, here: Git) -> None:
+        self.common_dir = common_dir
+        self.state = common_dir / "harness"
+        self.git = Git(common_dir)
+        self.here = here
+        """The worktree that the command was typed in, which decides what HEAD means."""
+        self.objects = Objects(self.git)
+
+    @classmethod
+    def at(cls, folder: Path) -> Self:
+        ask = ["git", "rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir", "--show-toplevel"]
+        result = execute(ask, folder, environment())
+        places = [Path(os.fsdecode(line)) for line in result.stdout.splitlines()]
+        if len(places) < 2:
+            said = one_line(decoded(result.stderr))
+            hint = "run it in a repository, or name one with -C DIR" if "not a git repo" in said else said
+            raise BadInput("git.no-repository", f"{folder} is not in a usable git repository.", hint)
+        if not places[0].is_absolute():
+            raise BadInput("git.too-old", "this git is too old.", "install git 2.39 or later")
+        return cls(places[0], Git(places[1], places[2] if len(places) > 2 else None))
+
+    @cached_property
+    def main_checkout(self) -> Path | None:
+        """The owner's own checkout. A bare repository has none."""
+        if self.here.git_dir == self.common_dir and self.here.work_tree:
+            return self.here.work_tree
+        return self.common_dir.parent if self.common_dir.name == ".git" else self.here.work_tree
+
+    def checkouts(self) -> list[Checkout]:
+        found: list[Checkout] = []
+        for record in self.git.run("worktree", "list", "--porcelain", "-z").split(b"\0\0")[:-1]:
+            fields = dict(os.fsdecode(line).partition(" ")[::2] for line in record.split(b"\0"))
+            path = Path(fields["worktree"])
+            if "bare" not in fields and not found and not (path / ".git").exists():
+                path = self.main_checkout or path  # Git misreports it when the git folder is kept elsewhere.
+            if "bare" not in fields and (path / ".git").exists():
+                found.append(Checkout(path, fields.get("branch", "").removeprefix("refs/heads/") or None))
+        return found
+
+    def config(self, key: str, kind: str | None = None) -> str:
+        return self.git.text("config", *([f"--type={kind}"] if kind else []), "--get", key, ok=(0, 1))
+
+    def has_identity(self) -> bool:
+        return all(self.git.attempt("var", f"GIT_{who}_IDENT").returncode == 0 for who in ("AUTHOR", "COMMITTER"))
+
+    def current_branch(self) -> str | None:
+        return self.symbolic("HEAD").removeprefix("refs/heads/") or None
+
+    def symbolic(self, name: str) -> str:
+        return self.here.text("symbolic-ref", "--quiet", name, ok=(0, 1, 128))
+
+    def remotes(self) -> list[str]:
+        return sorted(self.git.text("remote").split(), key=lambda name: name != "origin")
+
+    def branch(self, name: str) -> Sha | None:
+        return self.objects.find(f"refs/heads/{name}")
+
+    def resolve(self, revision: str) -> Sha:
+        """The commit that a person means."""
+        args = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        if found := self.here.text(*args, ok=(0, 1, 128)):
+            return Sha(found)
+        raise BadInput("git.unknown-revision", f'"{revision}" names no commit.', "git log --oneline --all")
+
+    def merge_base(self, one: Sha, other: Sha) -> Sha | None:
+        return Sha(self.git.text("merge-base", one, other, ok=(0, 1))) or None
+
+    def contains(self, tip: Sha, commit: Sha) -> bool:
+        return self.git.attempt("merge-base", "--is-ancestor", commit, tip).returncode == 0
+
+    def commit(self, tree: Sha, parents: Sequence[Sha], message: str, *, public: bool = False) -> Sha:
+        """A public commit is signed if the repository asks for that, which `commit-tree` would ignore."""
+        sign = ["-S"] if public and self.config("commit.gpgSign", "bool") == "true" else []
+        identity = () if public else ("-c", "user.name=harness", "-c", "user.email=harness@localhost")
+        args = ["commit-tree", *sign, *(word for parent in parents for word in ("-p", parent)), tree]
+        return self.git.sha(*identity, "-c", "i18n.commitEncoding=UTF-8", *args, stdin=message.encode())
+
+    def keep(self, commit: Sha, name: str) -> str:
+        """Put a commit beyond the reach of `git gc`, and return the ref that does so."""
+        ref = f"refs/harness/{name}/{commit[:12]}"
+        self.git.run("update-ref", ref, commit)
+        return ref
+
+    def changed(self, old: Sha, new: Sha, *filters: str) -> list[str]:
+        """Both ends of a rename are listed, since both are changed."""
+        options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", *filters)
+        return split(self.git.run("diff-tree", *options, old, new))
+
+    def diff(self, old: Sha, new: Sha, *options: str) -> bytes:
+        return self.git.run("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv", *options, old, new)
+
+    def files(self, commit: Sha) -> list[bytes]:
+        """Each file as `MODE TYPE OBJECT<tab>PATH`."""
+        return self.git.run("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]

@@ -1,0 +1,97 @@
+"""Moves a branch from one exact commit to another, without disturbing anyone who has it checked out."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from harness.core.ids import Sha
+from harness.core.text import listing, one_line
+from harness.git.command import Git, decoded, environment, split
+from harness.git.repository import Repository, git_dir_of
+from harness.process.detach import detach
+from harness.process.lock import Lock
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    reason: str
+    remedy: str
+
+
+class Surroundings:
+    """What is going on, at this moment, in the worktrees that have a branch checked out."""
+
+    def __init__(self, repository: Repository, branch: str) -> None:
+        checkouts = repository.checkouts()
+        self._branch = branch
+        self._on_branch = [Git(git_dir_of(c.path), c.path) for c in checkouts if c.branch == branch]
+        self._rebasing = [c.path for c in checkouts if not c.branch and _rebases(c.path, branch)]
+        self.checkout = self._on_branch[0] if self._on_branch else None
+        self._edited = _edited(self.checkout) if self.checkout else set()
+
+    def obstacle(self, changed: Collection[str]) -> Obstacle | None:
+        """What would be damaged by a move that changes these paths."""
+        if self._rebasing:
+            return Obstacle(f"{self._branch} is being rebased in {self._rebasing[0]}", "finish the rebase")
+        if len(self._on_branch) > 1:
+            places = listing(str(git.work_tree) for git in self._on_branch)
+            return Obstacle(f"{self._branch} is checked out twice: {places}", "switch one to another branch")
+        if not self.checkout:
+            return None
+        if any((self.checkout.git_dir / name).exists() for name in ("MERGE_HEAD", "CHERRY_PICK_HEAD")):
+            return Obstacle(f"a merge is under way in {self.checkout.work_tree}", "finish the merge")
+        if files := _overlap(self._edited | _untracked(self.checkout, changed), changed):
+            return Obstacle(f"your uncommitted changes are in the way: {listing(files)}", "commit or stash them")
+        return None
+
+
+def move(repository: Repository, branch: str, old: Sha, new: Sha, checkout: Git | None) -> str | None:
+    """Returns what git objected to, if anything. Only reading the branch afterwards shows whether it moved."""
+    ref, message = f"refs/heads/{branch}", "harness: land"
+    if not checkout:
+        result = repository.git.attempt("update-ref", "-m", message, ref, new, old)
+        return one_line(decoded(result.stderr), 500) if result.returncode else None
+    orders = {"git": checkout.argv(), "env": environment(), "ref": ref, "old": old, "new": new}
+    places = {"work_tree": str(checkout.work_tree), "git_dir": str(checkout.git_dir), "message": message}
+    log = repository.state / "mover.log"
+    with at_rest(repository) as lock, log.open("wb") as file:
+        failed = detach("harness.git.mover", orders | places, [lock], file).wait()
+    return one_line(decoded(log.read_bytes()), 500) if failed else None
+
+
+def at_rest(repository: Repository) -> Lock:
+    """Waits out a move that an earlier process began."""
+    return Lock.wait_for(repository.state / "mover.lock")
+
+
+def _rebases(work_tree: Path, branch: str) -> bool:
+    names = (git_dir_of(work_tree) / folder / "head-name" for folder in ("rebase-merge", "rebase-apply"))
+    return any(name.exists() and decoded(name.read_bytes()).strip() == f"refs/heads/{branch}" for name in names)
+
+
+def _edited(checkout: Git) -> set[str]:
+    status = checkout.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
+    return {entry[3:] for entry in split(status)}
+
+
+def _untracked(checkout: Git, changed: Iterable[str]) -> set[str]:
+    """The untracked files, ignored ones too, at or under these paths or where their folders must go."""
+    top = checkout.work_tree or Path()
+    present = [path for path in changed if os.path.lexists(top / path)]
+    present += [path for path in _folders(changed) if (top / path).is_symlink() or (top / path).is_file()]
+    found: set[str] = set()
+    for start in range(0, len(present), 500):
+        paths = (f":(literal){path}" for path in present[start : start + 500])
+        found.update(split(checkout.run("ls-files", "-z", "--others", "--", *paths)))
+    return found
+
+
+def _folders(paths: Iterable[str]) -> set[str]:
+    return {str(parent) for path in paths for parent in PurePosixPath(path).parents[:-1]}
+
+
+def _overlap(theirs: set[str], changed: Collection[str]) -> list[str]:
+    files = set(changed)
+    needed = files | _folders(changed)
+    return sorted(path for path in theirs if path in needed or files & _folders([path]))

@@ -1,0 +1,156 @@
+"""One detached worktree of ours: making it clean, and reading back what someone left in it.
+
+Whoever works in it may stage, commit, switch branches or damage its git link. None of that is trusted: the
+worktree's git folder is remembered beside it, with a private copy of the index as it was handed over.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from harness.core.ids import Sha
+from harness.git.command import Git, split
+from harness.git.repository import Repository, git_dir_of
+from harness.process.files import remove, write_atomically
+from harness.process.lock import Lock
+
+_LEFTOVERS = (
+    *("index", "index.lock", "HEAD.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG"),
+    *("rebase-merge", "rebase-apply", "sequencer"),
+)
+
+
+class Worktree:
+    def __init__(self, repository: Repository, path: Path) -> None:
+        self.repository, self.path = repository, path
+        self.notes = path.with_name(f"{path.name}.state")
+        self._link = self.notes / "git-dir"
+        self._index = self.notes / "index"
+        self._provided = self.notes / "provided.json"
+        self._kept = self.notes / "kept"
+        self._handed_over = Git(repository.common_dir, path, self._index)
+
+    @property
+    def git(self) -> Git:
+        return Git(Path(os.fsdecode(self._link.read_bytes())), self.path)
+
+    @property
+    def exists(self) -> bool:
+        return self._link.exists() and self.path.is_dir() and not self.path.is_symlink()
+
+    def reset(self, commit: Sha, keep: Sequence[str] = ()) -> None:
+        """Make it hold `commit` and nothing else, but for untracked files that match `keep`."""
+        if not self._is_registered():
+            self._add(commit)
+        git = self.git
+        remove(self.path / ".git")
+        (self.path / ".git").write_bytes(b"gitdir: " + os.fsencode(git.git_dir) + b"\n")
+        for leftover in _LEFTOVERS:
+            remove(git.git_dir / leftover)
+        if self._index.exists():
+            shutil.copy2(self._index, git.git_dir / "index")
+        git.run("update-ref", "--no-deref", "HEAD", commit)  # Or the reset would move a branch that it was on.
+        git.run("reset", "--hard", "--quiet")
+        git.run("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
+        remove(self._index.with_suffix(".lock"))
+        shutil.copy2(git.git_dir / "index", self._index)
+        remove(self._provided)
+        self._kept.write_text("\n".join(keep), encoding="utf-8")
+
+    def mark_provided(self, always: Iterable[bytes]) -> None:
+        """Keep `always` out of snapshots, and whatever else set-up wrote for as long as no one touches it."""
+        stamps = {os.fsdecode(name): self._stamp(name) for name in self._differing()}
+        stamps |= {os.fsdecode(name): "always" for name in always}
+        write_atomically(self._provided, json.dumps(stamps).encode())
+
+    def snapshot(self) -> Sha:
+        """The tree of the files as they are now, committed or not, less the ignored and the provided."""
+        stamps = self._stamps()
+        names = [n for n in self._differing() if stamps.get(os.fsdecode(n)) not in ("always", self._stamp(n))]
+        scratch = self.notes / f"index-{os.getpid()}"
+        shutil.copy2(self._index, scratch)
+        git = Git(self.repository.common_dir, self.path, scratch)
+        try:
+            gone = {name for name in names if self._is_gone(name)}
+            git.run("update-index", "--force-remove", "-z", "--stdin", stdin=_joined(gone))
+            update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            git.run(*update, stdin=_joined(name for name in names if name not in gone))
+            return git.sha("write-tree")
+        finally:
+            remove(scratch)
+
+    def modified(self) -> list[str]:
+        """The tracked files that have changed since it was handed over."""
+        stamps = self._stamps()
+        names = self._handed_over.run("ls-files", "-z", "--modified").split(b"\0")[:-1]
+        return split(_joined(name for name in names if stamps.get(os.fsdecode(name)) != self._stamp(name)))
+
+    def untracked(self) -> list[str]:
+        """Ignored or not, with each wholly untracked folder as one name."""
+        return split(self._handed_over.run("ls-files", "-z", "--others", "--directory"))
+
+    def remove(self) -> None:
+        with self._registry():
+            if self._is_registered():
+                remove(self.git.git_dir)
+            remove(self.path)
+            remove(self.notes)
+
+    def _registry(self) -> Lock:
+        """Concurrent `git worktree add` calls trip over each other's half-made folders."""
+        return Lock.wait_for(self.repository.state / "worktrees.lock")
+
+    def _is_registered(self) -> bool:
+        if not self.exists or not (back := self.git.git_dir / "gitdir").is_file():
+            return False
+        linked = back.parent / os.fsdecode(back.read_bytes()).strip()
+        return linked.parent.resolve() == self.path.resolve()
+
+    def _add(self, commit: Sha) -> None:
+        remove(self.path)
+        remove(self._index)
+        with self._registry():
+            add = ("worktree", "add", "--quiet", "--force", "--force", "--detach", "--no-checkout", "--lock")
+            self.repository.git.run(*add, "--reason", "used by harness", str(self.path), commit)
+        write_atomically(self._link, os.fsencode(git_dir_of(self.path)))
+
+    def _differing(self) -> Iterator[bytes]:
+        ignoring = ("--exclude-standard", f"--exclude-from={self._kept}")
+        listed = self._handed_over.run("ls-files", "-z", "--modified", "--others", *ignoring)
+        for name in listed.split(b"\0")[:-1]:
+            yield from self._inside_repository(name) if name.endswith(b"/") else [name]
+
+    def _inside_repository(self, folder: bytes) -> list[bytes]:
+        """Git will not look into a repository that someone made here, but its files are work too."""
+        names = []
+        for parent, folders, files in os.walk(self.path / os.fsdecode(folder)):
+            links = [name for name in folders if Path(parent, name).is_symlink()]
+            folders[:] = [name for name in folders if name != ".git"]
+            inside = Path(parent).relative_to(self.path)
+            names += [os.fsencode(inside / name) for name in (*files, *links) if name != ".git"]
+        ask = ("check-ignore", "--no-index", "-z", "--stdin")
+        ignored = set(self._handed_over.run(*ask, stdin=_joined(names), ok=(0, 1)).split(b"\0"))
+        return [name for name in names if name not in ignored]
+
+    def _is_gone(self, name: bytes) -> bool:
+        """Deleted, or now a plain folder, or behind a link that took its folder's place."""
+        path = self.path / os.fsdecode(name)
+        if path.parent.resolve() != self.path.resolve() / path.parent.relative_to(self.path):
+            return True
+        return not (path.is_symlink() or path.is_file() or (path / ".git").exists())
+
+    def _stamps(self) -> dict[str, str]:
+        return dict(json.loads(self._provided.read_bytes())) if self._provided.exists() else {}
+
+    def _stamp(self, name: bytes) -> str:
+        try:
+            status = (self.path / os.fsdecode(name)).lstat()
+        except OSError:
+            return "absent"
+        return f"{status.st_mtime_ns}/{status.st_size}/{status.st_mode}"
+
+
+def _joined(names: Iterable[bytes]) -> bytes:
+    return b"".join(name + b"\0" for name in names)

@@ -1,0 +1,1 @@
+"""The append-only event log, the tables derived from it, and artifacts."""

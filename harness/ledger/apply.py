@@ -1,0 +1,116 @@
+"""Brings the tables up to date with one event, in a live write and in a rebuild alike. It never validates."""
+
+from collections.abc import Iterable
+
+from harness.core import events as ev
+from harness.core.evolve import evolve
+from harness.core.model import Model
+from harness.core.records import Operation
+from harness.core.task import Task
+from harness.ledger.database import Sql
+from harness.ledger.reader import Reader
+
+DERIVED = (
+    *("mentions", "settings", "tasks", "links", "contracts", "obligations"),
+    *("operations", "passes", "reviews", "landings"),
+)
+
+
+def apply(sql: Sql, entry: ev.Entry) -> None:
+    event = entry.event
+    _to_plan(sql, entry)
+    _to_operations(sql, entry)
+    _to_evidence(sql, entry)
+    for task_id in event.tasks:
+        sql.insert("mentions", task=task_id, seq=entry.seq)
+        task = Reader(sql).task(task_id)
+        if (after := evolve(task, event, entry.at)) is not task:
+            _put_task(sql, after)
+    sql.put("settings", id="head", value=entry.hash)  # So that losing the newest events does not go unseen.
+
+
+def _to_plan(sql: Sql, entry: ev.Entry) -> None:
+    event = entry.event
+    if isinstance(event, ev.TaskAdded):
+        _put_task(sql, Task(spec=event.spec, position=entry.seq, since=entry.at))
+    match event:
+        case ev.TargetSet():
+            sql.put("settings", id="target", value=event.target)
+        case ev.TaskAdded(spec=spec) | ev.TaskEdited(spec=spec):
+            sql.rows("DELETE FROM links WHERE kind IN ('after', 'covers') AND task = :id", id=spec.id)
+            _link(sql, "after", ((spec.id, other) for other in spec.after))
+            _link(sql, "covers", ((spec.id, other) for other in spec.covers))
+        case ev.ContractRecorded(contract=contract):
+            sql.put("contracts", id=contract.id, doc=_doc(contract))
+            sql.rows("DELETE FROM links WHERE kind = 'party' AND other = :id", id=contract.id)
+            _link(sql, "party", ((party, contract.id) for party in contract.parties))
+        case ev.ContractRetired():
+            sql.rows("DELETE FROM contracts WHERE id = :id", id=event.contract)
+            sql.rows("DELETE FROM links WHERE kind = 'party' AND other = :id", id=event.contract)
+        case ev.ObligationRecorded(obligation=obligation):
+            sql.put("obligations", id=obligation.id, text=obligation.text, deferred=None)
+        case ev.ObligationDeferred():
+            sql.rows("UPDATE obligations SET deferred = :why WHERE id = :id", id=event.obligation, why=event.why)
+
+
+def _to_operations(sql: Sql, entry: ev.Entry) -> None:
+    match event := entry.event:
+        case ev.OperationStarted(operation=operation):
+            sql.insert("operations", id=operation.id, seq=entry.seq, running=1, doc=_doc(operation))
+        case ev.AttemptLaunched():
+            _update_operation(sql, Reader(sql).operation(event.operation).but(launch=event.launch))
+        case ev.OutputStored():
+            _update_operation(sql, Reader(sql).operation(event.operation).but(output=event.output))
+        case ev.OperationEnded():
+            ended = Reader(sql).operation(event.operation).but(ended_at=entry.at, result=event.result)
+            _update_operation(sql, ended.but(usage=event.usage or ended.usage))
+
+
+def _to_evidence(sql: Sql, entry: ev.Entry) -> None:
+    match event := entry.event:
+        case ev.CheckRan(run=run) if run.outcome == "pass":
+            sql.put("passes", id=run.key, doc=_doc(run))
+        case ev.ReviewRecorded(review=review):
+            sql.insert("reviews", subject=review.subject, seq=entry.seq, doc=_doc(review))
+        case ev.LandingIntended() | ev.LandingAbandoned() | ev.LandingObserved():
+            state = event.type.removeprefix("landing.")
+            sql.put("landings", id=event.landing.commit, state=state, doc=_doc(event.landing))
+
+
+def _put_task(sql: Sql, task: Task) -> None:
+    author = task.claim.holder if task.claim else task.work.author if task.work else None
+    sql.put(
+        "tasks",
+        id=task.id,
+        position=task.position,
+        title=task.spec.title,
+        state=task.state.value,
+        reason=task.standing.reason,
+        next=task.standing.next,
+        needs_owner=int(task.standing.needs_owner),
+        agent=author.name if author else None,
+        candidate=task.candidate.commit if task.candidate else None,
+        landed=task.landed,
+        cost_usd=task.cost_usd,
+        unpriced_attempts=task.unpriced_attempts,
+        doc=_doc(task),
+    )
+
+
+def _update_operation(sql: Sql, operation: Operation) -> None:
+    sql.rows(
+        "UPDATE operations SET running = :running, cost_usd = :cost, doc = :doc WHERE id = :id",
+        id=operation.id,
+        running=int(operation.ended_at is None),
+        cost=operation.usage.cost_usd,
+        doc=_doc(operation),
+    )
+
+
+def _link(sql: Sql, kind: str, pairs: Iterable[tuple[str, str]]) -> None:
+    for task, other in sorted(set(pairs)):
+        sql.insert("links", kind=kind, task=task, other=other)
+
+
+def _doc(model: Model) -> str:
+    return model.model_dump_json(exclude_defaults=True)

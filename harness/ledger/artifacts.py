@@ -1,0 +1,41 @@
+"""Prompts, raw output, logs and diffs, stored under the hash of their content."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.core.errors import BadInput, Broken
+from harness.core.ids import Digest, digest_bytes
+from harness.process.files import write_atomically
+
+
+class Artifacts:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def path(self, digest: Digest) -> Path:
+        return self._folder / digest[:2] / digest[2:]
+
+    def put(self, data: bytes) -> Digest:
+        digest = digest_bytes(data)
+        if not self.is_intact(digest):
+            write_atomically(self.path(digest), data, durable=True)
+        return digest
+
+    def get(self, digest: Digest) -> bytes:
+        if not self.is_intact(digest):
+            raise Broken("ledger.artifact", f"artifact {digest} is missing or changed.", "harness ledger check")
+        return self.path(digest).read_bytes()
+
+    def is_intact(self, digest: Digest) -> bool:
+        path = self.path(digest)
+        return path.is_file() and digest_bytes(path.read_bytes()) == digest
+
+    def __iter__(self) -> Iterator[Digest]:
+        return (Digest(path.parent.name + path.name) for path in self._folder.glob("??/[!.]*"))
+
+    def complete(self, prefix: str) -> Digest:
+        found = [digest for digest in self if digest.startswith(prefix)]
+        if len(found) != 1:
+            message = f'{"several artifacts start" if found else "no artifact starts"} with "{prefix}".'
+            raise BadInput("ledger.unknown-artifact", message, "`harness show TASK` names a task's artifacts")
+        return found[0]

@@ -1,0 +1,90 @@
+"""Checks that the ledger is what was written, and rebuilds its tables from its events."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness.core import events as ev
+from harness.core.errors import Broken
+from harness.core.ids import Digest, digest
+from harness.ledger.apply import DERIVED, apply
+from harness.ledger.database import Sql
+from harness.ledger.ledger import Ledger, link
+from harness.ledger.reader import GENESIS, Reader, entry_of
+
+
+@dataclass(frozen=True)
+class Audit:
+    ok: bool
+    events: int
+    head: str
+    problems: list[str]
+    next: str | None
+
+
+_RESTORE = "restore the ledger's folder from a copy: what was recorded cannot be recomputed"
+
+
+def check(ledger: Ledger) -> Audit:
+    with ledger.database.transaction(writes=True) as sql:
+        events, head = Reader(sql).head()
+        if problem := _broken_link(sql):
+            return Audit(False, events, head, [problem], _RESTORE)
+        live = _fingerprints(sql)
+        sql.rows("SAVEPOINT trial")
+        named = _replay(sql)
+        rebuilt = _fingerprints(sql)
+        sql.rows("ROLLBACK TO trial")
+    stale = [f"the table of {table} is not what the events give" for table in DERIVED if live[table] != rebuilt[table]]
+    artifacts = ledger.artifacts
+    lost = [f"artifact {a} is missing or changed" for a in sorted({*named, *artifacts}) if not artifacts.is_intact(a)]
+    next = "harness ledger rebuild" if stale else _RESTORE if lost else None
+    return Audit(not next, events, head, stale + lost, next)
+
+
+def rebuild(ledger: Ledger) -> Audit:
+    with ledger.database.transaction(writes=True) as sql:
+        if problem := _broken_link(sql):
+            raise Broken("ledger.damaged", f"the tables were left as they are, because {problem}.", _RESTORE)
+        _replay(sql)
+        return Audit(True, *Reader(sql).head(), [], None)
+
+
+def _broken_link(sql: Sql) -> str | None:
+    previous, applied = GENESIS, Reader(sql).setting("head")
+    found_applied = applied is None
+    for expected, row in enumerate(sql.each("SELECT * FROM events ORDER BY seq"), start=1):
+        if row["seq"] != expected:
+            return f"event {expected} is missing"
+        previous = link(previous, row["seq"], row["at_ms"], row["body"])
+        if previous != row["hash"]:
+            return f"event {expected} was changed after it was written"
+        found_applied = found_applied or previous == applied
+    return None if found_applied else "the newest events are missing or were rewritten"
+
+
+def _replay(sql: Sql) -> set[Digest]:
+    """Returns the artifacts that the events name."""
+    for table in DERIVED:
+        sql.rows(f"DELETE FROM {table}")
+    named: set[Digest] = set()
+    for row in sql.each("SELECT * FROM events ORDER BY seq"):
+        entry = entry_of(row)
+        apply(sql, entry)
+        named.update(_artifacts_of(entry.event))
+    return named
+
+
+def _artifacts_of(event: ev.Event) -> Iterator[Digest]:
+    match event:
+        case ev.AttemptLaunched(launch=launch):
+            yield from (launch.package, launch.prompt)
+        case ev.OutputStored(output=output):
+            yield from filter(None, (output.stdout, output.stderr, output.report))
+        case ev.CheckRan():
+            yield event.run.log
+        case ev.LandingIntended():
+            yield event.landing.receipt
+
+
+def _fingerprints(sql: Sql) -> dict[str, Digest]:
+    return {table: digest(sorted(repr(tuple(row)) for row in sql.each(f"SELECT * FROM {table}"))) for table in DERIVED}

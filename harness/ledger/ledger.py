@@ -1,0 +1,65 @@
+"""Appending to the chain. A write is one short transaction, and never spans a subprocess."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness.core.errors import Broken
+from harness.core.events import Entry, Event, read_event
+from harness.core.ids import Digest, TaskId, digest_bytes
+from harness.ledger.apply import apply
+from harness.ledger.artifacts import Artifacts
+from harness.ledger.database import Database, Sql
+from harness.ledger.reader import GENESIS, Reader
+
+
+def link(previous: Digest, seq: int, at_ms: int, body: str) -> Digest:
+    """The hash covers the stored text, so checking the chain never depends on how a version serialises."""
+    return digest_bytes(f"{previous}\n{seq}\n{at_ms}\n{body}".encode())
+
+
+class Writer(Reader):
+    """Only `Ledger.write` hands one out, so whoever holds one holds the writer lock."""
+
+    def __init__(self, sql: Sql) -> None:
+        super().__init__(sql)
+        self._at_ms = time.time_ns() // 1_000_000
+        self.now = self._at_ms / 1000
+        self.touched: dict[TaskId, None] = {}
+        self._seq, self._hash = self.head()
+        if self._hash != (self.setting("head") or GENESIS):
+            message = "the ledger's tables and its newest event disagree, so nothing more is written."
+            raise Broken("ledger.damaged", message, "harness ledger check")
+
+    def append(self, event: Event) -> None:
+        body = event.model_dump_json()
+        self._seq += 1
+        self._hash = link(self._hash, self._seq, self._at_ms, body)
+        self.sql.insert("events", seq=self._seq, at_ms=self._at_ms, body=body, hash=self._hash)
+        # Applied as read back, so that the tables are what a rebuild would make of the stored text.
+        apply(self.sql, Entry(seq=self._seq, at=self.now, hash=self._hash, event=read_event(body)))
+        self.touched.update(dict.fromkeys(event.tasks))
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.artifacts = Artifacts(database.folder / "artifacts")
+
+    @contextmanager
+    def read(self) -> Iterator[Reader]:
+        with self.database.transaction(writes=False) as sql:
+            yield Reader(sql)
+
+    @contextmanager
+    def write(self) -> Iterator[Writer]:
+        with self.database.transaction(writes=True) as sql:
+            yield Writer(sql)
+
+    @contextmanager
+    def rehearse(self) -> Iterator[Writer]:
+        """A write that is undone at its end."""
+        with self.write() as writer:
+            writer.sql.rows("SAVEPOINT rehearsal")
+            yield writer
+            writer.sql.rows("ROLLBACK TO rehearsal")

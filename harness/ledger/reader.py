@@ -1,0 +1,134 @@
+"""Typed reads. Each is an indexed lookup: none grows with the length of the history."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from harness.core.errors import BadInput, Broken, did_you_mean
+from harness.core.events import Entry, read_event
+from harness.core.ids import ContractId, Digest, OperationId, TaskId
+from harness.core.plan import Contract, Obligation
+from harness.core.records import CheckRun, Landing, Operation, Review
+from harness.core.states import FINISHED, State
+from harness.core.task import Changeset, Task, changesets
+from harness.ledger.database import Sql
+
+M = TypeVar("M", bound=BaseModel)
+GENESIS = Digest("0" * 64)
+_OPEN = ", ".join(f"'{state}'" for state in State if state not in FINISHED)
+
+
+def entry_of(row: Any) -> Entry:
+    try:
+        return Entry(seq=row["seq"], at=row["at_ms"] / 1000, hash=row["hash"], event=read_event(row["body"]))
+    except ValidationError:
+        message = f"event {row['seq']} is damaged, or from a newer version."
+        raise Broken("ledger.unreadable-event", message, "harness ledger check") from None
+
+
+class Reader:
+    def __init__(self, sql: Sql) -> None:
+        self.sql = sql
+
+    def head(self) -> tuple[int, Digest]:
+        rows = self.sql.rows("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1")
+        return (rows[0]["seq"], rows[0]["hash"]) if rows else (0, GENESIS)
+
+    def setting(self, name: str) -> str | None:
+        value: str | None = self.sql.value("SELECT value FROM settings WHERE id = :id", id=name)
+        return value
+
+    def entries(self, task: TaskId | None = None, after: int = 0) -> list[Entry]:
+        about = "AND seq IN (SELECT seq FROM mentions WHERE task = :task)" if task else ""
+        query = f"SELECT * FROM events WHERE seq > :after {about} ORDER BY seq"
+        return [entry_of(row) for row in self.sql.each(query, task=task, after=after)]
+
+    def find_task(self, task: str) -> Task | None:
+        return next(iter(self._docs(Task, "tasks WHERE id = :id", id=task)), None)
+
+    def task(self, task: str) -> Task:
+        if found := self.find_task(task):
+            return found
+        hint = did_you_mean(task, self.task_ids(), "`harness status` lists the tasks")
+        raise BadInput("task.unknown", f'there is no task "{task}".', hint)
+
+    def task_ids(self) -> list[TaskId]:
+        return self.sql.column("SELECT id FROM tasks ORDER BY position")
+
+    def open_tasks(self) -> list[Task]:
+        return self._docs(Task, f"tasks WHERE state IN ({_OPEN}) ORDER BY position")
+
+    def unlanded_tasks(self) -> list[Task]:
+        """The open ones, and the cancelled ones, which the owner may yet retry."""
+        return self._docs(Task, f"tasks WHERE state IN ({_OPEN}, 'cancelled') ORDER BY position")
+
+    def dependants(self, task: TaskId) -> list[TaskId]:
+        return self.sql.column("SELECT task FROM links WHERE kind = 'after' AND other = :id ORDER BY task", id=task)
+
+    def prerequisites(self, changeset: Changeset) -> list[Task]:
+        return [self.task(other) for other in dict.fromkeys(o for t in changeset.tasks for o in t.spec.after)]
+
+    def changeset(self, task: str) -> Changeset:
+        """A landed task is a changeset by itself."""
+        first = self.task(task)
+        tasks, contracts = {first.id: first}, {}
+        pending = [] if first.landed else [first.id]
+        while pending:
+            for contract in self.contracts_of(pending.pop()):
+                contracts[contract.id] = contract
+                for party in (self.task(party) for party in contract.parties if party not in tasks):
+                    if not party.landed:
+                        tasks[party.id] = party
+                        pending.append(party.id)
+        return changesets(tasks.values(), contracts.values())[0]
+
+    def open_changesets(self) -> list[Changeset]:
+        return changesets(self.open_tasks(), self.contracts())
+
+    def contracts(self) -> list[Contract]:
+        return self._docs(Contract, "contracts ORDER BY id")
+
+    def find_contract(self, contract: ContractId) -> Contract | None:
+        return next(iter(self._docs(Contract, "contracts WHERE id = :id", id=contract)), None)
+
+    def contracts_of(self, task: TaskId) -> list[Contract]:
+        where = "id IN (SELECT other FROM links WHERE kind = 'party' AND task = :id)"
+        return self._docs(Contract, f"contracts WHERE {where} ORDER BY id", id=task)
+
+    def landed_contracts(self) -> list[Contract]:
+        unlanded = """SELECT 1 FROM links JOIN tasks ON tasks.id = links.task
+                      WHERE kind = 'party' AND other = contracts.id AND landed IS NULL"""
+        return self._docs(Contract, f"contracts WHERE NOT EXISTS ({unlanded}) ORDER BY id")
+
+    def obligations(self) -> dict[str, Obligation]:
+        rows = self.sql.each("SELECT id, text FROM obligations")
+        return {row["id"]: Obligation(id=row["id"], text=row["text"]) for row in rows}
+
+    def operation(self, operation: OperationId) -> Operation:
+        return self._docs(Operation, "operations WHERE id = :id", id=operation)[0]
+
+    def running(self) -> list[Operation]:
+        return self._docs(Operation, "operations WHERE running = 1 ORDER BY seq")
+
+    def spent_since(self, seq: int) -> float:
+        return float(self.sql.value("SELECT SUM(cost_usd) FROM operations WHERE seq > :seq", seq=seq) or 0)
+
+    def passed(self, key: Digest) -> CheckRun | None:
+        return next(iter(self._docs(CheckRun, "passes WHERE id = :id", id=key)), None)
+
+    def reviews(self, subject: Digest) -> list[Review]:
+        return self._docs(Review, "reviews WHERE subject = :subject ORDER BY seq", subject=subject)
+
+    def intended_landings(self) -> list[Landing]:
+        return self._docs(Landing, "landings WHERE state = 'intended'")
+
+    def unmoved(self, tasks: Iterable[Task]) -> bool:
+        return all(self.task(task.id).version == task.version for task in tasks)
+
+    def _docs(self, model: type[M], source: str, **values: object) -> list[M]:
+        try:
+            return [model.model_validate_json(doc) for doc in self.sql.column(f"SELECT doc FROM {source}", **values)]
+        except ValidationError:
+            message = f"a row in the ledger's table of {source.split()[0]} cannot be read."
+            raise Broken("ledger.unreadable-row", message, "harness ledger rebuild") from None

@@ -1,0 +1,98 @@
+"""The schema. A test holds the migrations to it; everyday code uses plain SQL and never imports it.
+
+Every table but `events` is derived. A `doc` is a whole record as JSON, and the columns beside it are there to be
+searched on or printed.
+"""
+
+from sqlalchemy import BigInteger, Text
+from sqlmodel import Field, SQLModel
+
+
+class EventRow(SQLModel, table=True):
+    __tablename__ = "events"
+    seq: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    at_ms: int = Field(sa_type=BigInteger)
+    body: str = Field(sa_type=Text)
+    hash: str
+
+
+class MentionRow(SQLModel, table=True):
+    __tablename__ = "mentions"
+    task: str = Field(primary_key=True)
+    seq: int = Field(primary_key=True)
+
+
+class SettingRow(SQLModel, table=True):
+    __tablename__ = "settings"
+    id: str = Field(primary_key=True)
+    value: str
+
+
+class TaskRow(SQLModel, table=True):
+    __tablename__ = "tasks"
+    id: str = Field(primary_key=True)
+    position: int
+    title: str
+    state: str = Field(index=True)
+    reason: str
+    next: str | None
+    needs_owner: int
+    agent: str | None
+    candidate: str | None
+    landed: str | None
+    cost_usd: float | None
+    unpriced_attempts: int
+    doc: str = Field(sa_type=Text)
+
+
+class LinkRow(SQLModel, table=True):
+    """A task comes `after` a task, `covers` an obligation, or is `party` to a contract."""
+
+    __tablename__ = "links"
+    kind: str = Field(primary_key=True)
+    task: str = Field(primary_key=True)
+    other: str = Field(primary_key=True, index=True)
+
+
+class ContractRow(SQLModel, table=True):
+    __tablename__ = "contracts"
+    id: str = Field(primary_key=True)
+    doc: str = Field(sa_type=Text)
+
+
+class ObligationRow(SQLModel, table=True):
+    __tablename__ = "obligations"
+    id: str = Field(primary_key=True)
+    text: str
+    deferred: str | None
+
+
+class OperationRow(SQLModel, table=True):
+    __tablename__ = "operations"
+    id: str = Field(primary_key=True)
+    seq: int = Field(index=True)
+    running: int = Field(index=True)
+    cost_usd: float | None
+    doc: str = Field(sa_type=Text)
+
+
+class PassRow(SQLModel, table=True):
+    """The latest pass of each check key."""
+
+    __tablename__ = "passes"
+    id: str = Field(primary_key=True)
+    doc: str = Field(sa_type=Text)
+
+
+class ReviewRow(SQLModel, table=True):
+    __tablename__ = "reviews"
+    subject: str = Field(primary_key=True)
+    seq: int = Field(primary_key=True)
+    doc: str = Field(sa_type=Text)
+
+
+class LandingRow(SQLModel, table=True):
+    __tablename__ = "landings"
+    id: str = Field(primary_key=True)
+    state: str = Field(index=True)
+    doc: str = Field(sa_type=Text)

@@ -1,0 +1,34 @@
+"""Starts one of our own small programs in its own session, where the launcher's death cannot reach it."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from harness.process.lock import Lock
+
+_IMPORT_ROOT = str(Path(__file__).parents[2])
+
+
+def detach(module: str, orders: object, locks: Iterable[Lock], log: IO[bytes]) -> subprocess.Popen[bytes]:
+    """Call `module.main(orders)`. The program holds `locks` from its first instant to its last.
+
+    The orders travel by pipe, so an environment with secrets in it is never written to disk.
+    """
+    start = f"import json, sys; sys.path.append({_IMPORT_ROOT!r}); import {module} as m; m.main(json.load(sys.stdin))"
+    program = subprocess.Popen(
+        [sys.executable, "-I", "-S", "-X", "utf8", "-c", start],
+        stdin=subprocess.PIPE,
+        stdout=log,
+        stderr=log,
+        cwd="/",
+        pass_fds=[lock.descriptor for lock in locks],
+        start_new_session=True,
+    )
+    assert program.stdin
+    with suppress(BrokenPipeError), program.stdin as pipe:  # If it died at once, its log says why.
+        pipe.write(json.dumps(orders).encode())
+    return program

@@ -1,0 +1,29 @@
+"""What a child inherits: an allow-list, with no way back into the owner's checkout."""
+
+import os
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+_ALWAYS = (
+    *("HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "LANG", "LANGUAGE", "LC_*", "XDG_*_HOME"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("JAVA_HOME", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT", "NVM_DIR", "ASDF_DIR", "SDKROOT"),
+)
+
+
+def inherited(also: Iterable[str], checkouts: Iterable[Path]) -> dict[str, str]:
+    """`also` may hold wildcards. PATH loses the folders inside `checkouts`.
+
+    A virtual environment in the owner's checkout would import the owner's files, not the tree being tested.
+    """
+    allowed = (*_ALWAYS, *also)
+    env = {key: value for key, value in os.environ.items() if any(fnmatchcase(key, p) for p in allowed)}
+    inside = [checkout.resolve() for checkout in checkouts]
+    path = [
+        folder
+        for folder in os.environ.get("PATH", os.defpath).split(os.pathsep)
+        if Path(folder).is_absolute() and not any(Path(folder).resolve().is_relative_to(c) for c in inside)
+    ]
+    return env | {"PATH": os.pathsep.join(path), "GIT_TERMINAL_PROMPT": "0"}

@@ -1,0 +1,63 @@
+"""What a runner is told to do, what it reports, and where in its folder each thing is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Cause = Literal["exit", "unstartable", "start", "silence", "total", "after-result", "stopped", "lost"]
+
+
+@dataclass(frozen=True)
+class Job:
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    total: float
+    start: float | None = None
+    silence: float | None = None
+    after_result: float | None = None
+    result_types: tuple[str, ...] = ()
+    """A JSON line on stdout with one of these as its `type` is a result. So is a report file."""
+    one_stream: bool = False
+    """Send stderr to stdout, so that the log keeps the order in which things were printed."""
+    grace: float = 5
+    log_limit: int = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Exit:
+    cause: Cause
+    code: int | None = None
+    seconds: float = 0
+    detail: str = ""
+
+    @property
+    def is_clean(self) -> bool:
+        return self.cause == "exit" and self.code == 0
+
+    def __str__(self) -> str:
+        if self.cause == "exit":
+            return f"was killed by signal {-self.code}" if self.code and self.code < 0 else f"exited {self.code}"
+        return {
+            "unstartable": f"could not start: {self.detail}",
+            "start": f"printed nothing in its first {self.seconds:.0f}s",
+            "silence": f"fell silent, and was ended after {self.seconds:.0f}s",
+            "total": f"timed out after {self.seconds:.0f}s",
+            "after-result": "gave its result but did not exit, and was ended",
+            "stopped": "was stopped",
+            "lost": f"was lost with its runner {self.detail}".strip(),
+        }[self.cause]
+
+
+class JobFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.stdin = path / "stdin"
+        self.stdout = path / "stdout"
+        self.stderr = path / "stderr"
+        self.report = path / "report.json"
+        self.stop = path / "stop"
+        self.lock = path / "lock"
+        self.processes = path / "processes.json"
+        self.exit = path / "exit.json"
+        self.runner_log = path / "runner.log"

@@ -1,0 +1,72 @@
+"""The launcher's side of a job: start it, wait for it, or find out how it ended.
+
+The job's lock is taken before the runner exists and is inherited by it. So a free lock always means that no
+runner is alive or about to be, whenever the launcher may have died.
+"""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from harness.process import tree
+from harness.process.detach import detach
+from harness.process.job import Exit, Job, JobFolder
+from harness.process.lock import Lock
+
+
+@dataclass
+class Control:
+    """Passes between a piece of work and whoever oversees it, on another thread."""
+
+    stop: threading.Event = field(default_factory=threading.Event)
+    doing: Callable[[], str] = lambda: "starting"
+
+    def say(self, text: str) -> None:
+        self.doing = lambda: text
+
+
+class Stopped(Exception):
+    """The overseer asked this work to stop."""
+
+
+def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> None:
+    """The runner also keeps `holding`, so what the job uses stays taken for as long as it runs."""
+    folder.path.mkdir(parents=True, exist_ok=True)
+    folder.stdin.write_bytes(stdin)
+    with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
+        orders = {"folder": str(folder.path), "job": asdict(job)}
+        runner = detach("harness.process.runner", orders, [alive, *holding], log)
+    threading.Thread(target=runner.wait, daemon=True).start()
+
+
+def wait(folder: JobFolder, stop: threading.Event) -> Exit:
+    """Works on any job, whoever started it."""
+    pause = 0.005
+    while not (free := Lock.if_free(folder.lock)):
+        if stop.is_set():
+            folder.stop.touch()
+        time.sleep(pause)
+        pause = min(pause * 1.2, 0.1)
+    with free:
+        if folder.exit.exists():
+            return Exit(**json.loads(folder.exit.read_bytes()))
+        if folder.processes.exists():
+            tree.end({int(pid): at for pid, at in json.loads(folder.processes.read_bytes()).items()}, grace=2)
+        return Exit("lost", detail=read_end(folder.runner_log, 300).decode(errors="replace"))
+
+
+def read(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def read_end(path: Path, size: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - size, 0))
+            return file.read()
+    except FileNotFoundError:
+        return b""

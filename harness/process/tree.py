@@ -1,0 +1,73 @@
+"""Finds and ends a tree of processes. A process is known by its pid and start time together."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+Known = dict[int, str]
+"""Each pid with its start time. A pid that has been reused has another, and is left alone."""
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """On Linux, a descendant whose parent exits becomes our child, so none can slip away by forking twice."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def living(known: Known, under: int | None = None) -> Known:
+    """The known processes that still run, and everything that descends from them or from `under`."""
+    started, children = {}, defaultdict(list)
+    for pid, parent, start in _from_proc() if sys.platform == "linux" else _from_ps():
+        started[pid] = start
+        children[parent].append(pid)
+    pending = [pid for pid, start in known.items() if started.get(pid) == start]
+    pending += children[under] if under else []
+    found: Known = {}
+    while pending:
+        if (pid := pending.pop()) not in found:
+            found[pid] = started[pid]
+            pending += children[pid]
+    return found
+
+
+def end(known: Known, grace: float, under: int | None = None) -> None:
+    """Ask each to stop, and after `grace` seconds kill whatever is left or has appeared since."""
+    asked: set[int] = set()
+    deadline = time.monotonic() + grace
+    while (known := living(known, under)) and (late := time.monotonic() - deadline) < 10:
+        for pid in known:
+            if late > 0 or pid not in asked:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(pid, signal.SIGKILL if late > 0 else signal.SIGTERM)
+        asked.update(known)
+        time.sleep(0.02)
+
+
+def _from_proc() -> Iterator[tuple[int, int, str]]:
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    for entry in Path("/proc").iterdir():
+        if entry.name.isdigit():
+            with suppress(OSError, IndexError):  # It ended while we looked.
+                fields = (entry / "stat").read_bytes().rpartition(b")")[2].split()
+                if fields[0] != b"Z":
+                    yield int(entry.name), int(fields[1]), f"{boot}/{int(fields[19])}"
+
+
+def _from_ps() -> Iterator[tuple[int, int, str]]:
+    command = ["ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "stat=", "-o", "lstart="]
+    env = {"PATH": "/bin:/usr/bin", "LC_ALL": "C", "TZ": "UTC"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as ps:
+        for line in ps.communicate()[0].splitlines():
+            pid, parent, state, start = line.split(None, 3)
+            if not state.startswith("Z") and int(pid) != ps.pid:
+                yield int(pid), int(parent), start.strip()
