@@ -1,0 +1,134 @@
+"""Runs one agent under the detached runner, and collects what it said. The same for every role."""
+
+from pathlib import Path
+
+from harness.agents.adapters import ADAPTERS, program_of
+from harness.agents.protocol import Call, Failure, Reading, Transcript
+from harness.attempts.package import render
+from harness.board.setbacks import count_failure, park
+from harness.core import events as ev
+from harness.core.brief import Brief
+from harness.core.errors import Broken
+from harness.core.policy import Limits
+from harness.core.records import Actor, Launch, Operation, Output
+from harness.core.text import one_line, tail
+from harness.ledger.ledger import Writer
+from harness.process import launch
+from harness.process.job import Job, JobFolder
+from harness.workspace.context import Context
+from harness.workspace.workspace import Workspace, environment
+
+_LONGEST_REPORT = 4 * 2**20
+
+
+def write_materials(context: Context, brief: Brief, folder: Path) -> str:
+    """Put the brief and the prompt where the agent can read them. Returns the prompt."""
+    prompt = render(brief, full_diff=str(folder / "change.diff"))
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "brief.json").write_text(brief.model_dump_json(indent=2), encoding="utf-8")
+    (folder / "prompt.md").write_text(prompt, encoding="utf-8")
+    if brief.change:
+        (folder / "change.diff").write_bytes(context.project.ledger.artifacts.get(brief.change.full_diff))
+    return prompt
+
+
+def announce(workspace: Workspace, operation: Operation, brief: Brief) -> tuple[Operation, Job, bytes]:
+    """Record what the agent is about to be given, and return the job that would give it."""
+    context, name = workspace.context, agent_of(operation).name
+    if context.control.stop.is_set():
+        raise launch.Stopped
+    agent, ledger, materials = (context.policy.agents[name], context.project.ledger, context.folder / "materials")
+    if not (program := program_of(agent)):
+        raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
+    prompt = write_materials(context, brief, materials)
+    call = Call(
+        agent, program, brief.role, prompt, workspace.worktree.path, materials, context.policy.workspace.network
+    )
+    invocation = ADAPTERS[agent.kind].invoke(call)
+    for path, content in invocation.files.items():
+        path.write_text(content, encoding="utf-8")
+    protocol = {
+        "HARNESS_TASK": operation.tasks[0],
+        "HARNESS_TASKS": " ".join(operation.tasks),
+        "HARNESS_ATTEMPT": operation.id,
+        "HARNESS_ROLE": brief.role,
+        "HARNESS_ROUND": str(brief.round),
+        "HARNESS_BRIEF": str(materials / "brief.json"),
+        "HARNESS_REPORT": str(_folder(context).report),
+    }
+    job = Job(
+        invocation.argv,
+        str(workspace.worktree.path),
+        environment(context, agent.pass_env) | agent.env | workspace.variables | protocol,
+        total=context.policy.limits.attempt_time,
+        start=agent.start_time,
+        silence=agent.silence,
+        after_result=agent.after_result,
+        result_types=invocation.result_types,
+    )
+    given = Launch(
+        package=ledger.artifacts.put((materials / "brief.json").read_bytes()),
+        prompt=ledger.artifacts.put(prompt.encode()),
+        worktree=job.cwd,
+        base=brief.base,
+        commit=workspace.worktree.git.sha("rev-parse", "HEAD"),
+    )
+    with ledger.write() as tx:
+        tx.append(ev.AttemptLaunched(tasks=operation.tasks, operation=operation.id, launch=given))
+    return operation.but(launch=given), job, invocation.stdin.encode()
+
+
+def start(workspace: Workspace, job: Job, stdin: bytes) -> None:
+    launch.start(job, _folder(workspace.context), stdin, workspace.locks)
+
+
+def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading]:
+    """Wait for the agent, whichever process started it. Its output is stored before it is read."""
+    folder, ledger = _folder(context), context.project.ledger
+    adapter = ADAPTERS[agent_of(operation).kind]
+    idle = "building" if operation.kind == "build" else "reviewing"
+    context.control.doing = lambda: adapter.activity(launch.read_end(folder.stdout, 2**16)) or idle
+    exit = launch.wait(folder, context.control.stop)
+    report = launch.read_end(folder.report, _LONGEST_REPORT) if folder.report.is_file() else None
+    transcript = Transcript(exit, launch.read(folder.stdout), launch.read(folder.stderr), report)
+    output = Output(
+        stdout=ledger.artifacts.put(transcript.stdout),
+        stderr=ledger.artifacts.put(transcript.stderr),
+        report=None if report is None else ledger.artifacts.put(report),
+    )
+    with ledger.write() as tx:
+        tx.append(ev.OutputStored(tasks=operation.tasks, operation=operation.id, output=output))
+    try:
+        return transcript, adapter.read(transcript)
+    except (ValueError, TypeError, AttributeError) as error:
+        return transcript, Reading(Failure("work", f"its output is not what {adapter.parser} reads: {error}"))
+
+
+def end(tx: Writer, operation: Operation, reading: Reading, result: str) -> None:
+    ended = ev.OperationEnded(
+        tasks=operation.tasks,
+        operation=operation.id,
+        result=one_line(result, 1000),
+        usage=reading.usage,
+        parser=ADAPTERS[agent_of(operation).kind].parser,
+        summary=tail(reading.summary) if reading.summary else None,
+    )
+    tx.append(ended)
+
+
+def record_failure(tx: Writer, operation: Operation, failure: Failure, limits: Limits) -> None:
+    """For an attempt whose failure is no reason to think worse of the work."""
+    detail = f"{agent_of(operation).name}: {failure.detail}"
+    if failure.kind == "setup":
+        park(tx, operation.tasks, detail)
+    else:
+        count_failure(tx, operation.tasks, detail, limits, wait=failure.kind == "provider")
+
+
+def agent_of(operation: Operation) -> Actor:
+    assert operation.agent
+    return operation.agent
+
+
+def _folder(context: Context) -> JobFolder:
+    return JobFolder(context.folder / "agent")

@@ -1,0 +1,76 @@
+"""Where a build starts from, and how what it leaves becomes a commit that cannot be lost."""
+
+from dataclasses import dataclass
+
+from harness.attempts.package import build_brief
+from harness.core.brief import Brief
+from harness.core.ids import Sha
+from harness.core.records import Actor, Candidate, Finding, Work
+from harness.core.task import Changeset, Task
+from harness.core.text import one_line
+from harness.git.merge import Merger, merger
+from harness.git.repository import Repository
+from harness.git.worktree import Worktree
+from harness.workspace.context import Context
+from harness.workspace.workspace import SetupFailed, Workspace
+
+
+@dataclass(frozen=True)
+class _Start:
+    base: Sha
+    commit: Sha
+    conflicts: tuple[str, ...] = ()
+
+
+def lay_out(workspace: Workspace, task: Task, changeset: Changeset) -> Brief:
+    """Fill the workspace for a build of this task, and return the brief that goes with it."""
+    context = workspace.context
+    start = _starting_point(context, task, changeset)
+    try:
+        workspace.prepare(start.commit)
+    except SetupFailed as failed:
+        if start.commit == context.base.commit:
+            raise
+        # If the base can be set up, then the earlier work is what broke it, and only a builder can mend that.
+        workspace.prepare(context.base.commit)
+        workspace.check_out(start.commit)
+        finding = Finding(source="check", text=f"with the earlier work, {failed}", output=failed.output)
+        task = task.but(findings=(*task.findings, finding))
+    return build_brief(context, task, changeset, start.base, start.conflicts)
+
+
+def _starting_point(context: Context, task: Task, changeset: Changeset) -> _Start:
+    """Earlier work is merged with the current base, and its conflicts are left for the builder."""
+    base, repository = context.base.commit, context.repository
+    if not task.work:
+        return _Start(base, base)
+    with merger(repository, context.project.worktrees, base) as merge:
+        base = _with_earlier_sides(repository, merge, base, task, changeset)
+        merged = merge.apply(repository.objects.tree(base), task.work.commit, task.work.base)
+    return _Start(base, repository.commit(merged.tree, [base], f"Earlier work on {task.id}"), merged.conflicts)
+
+
+def _with_earlier_sides(repository: Repository, merge: Merger, base: Sha, task: Task, changeset: Changeset) -> Sha:
+    """A side is repaired on top of the sides that are merged before it, so that it can see what it must fit."""
+    for side in changeset.tasks[: changeset.ids.index(task.id)]:
+        if side.candidate:
+            merged = merge.apply(repository.objects.tree(base), side.candidate.commit, side.candidate.base)
+            if not merged.conflicts:
+                base = repository.commit(merged.tree, [base], f"The other side: {side.id}")
+    return base
+
+
+def save(worktree: Worktree, task: Task, base: Sha, author: Actor) -> Work | None:
+    """The worktree's files as one commit on `base`, under a ref. None if they are the base's own."""
+    repository, tree = worktree.repository, worktree.snapshot()
+    if tree == repository.objects.tree(base):
+        return None
+    return kept(repository, task, repository.commit(tree, [base], one_line(task.spec.title)), base, author)
+
+
+def kept(repository: Repository, task: Task, commit: Sha, base: Sha, author: Actor) -> Work:
+    return Work(commit=commit, base=base, ref=repository.keep(commit, f"tasks/{task.id}"), author=author)
+
+
+def candidate_of(repository: Repository, work: Work) -> Candidate:
+    return Candidate(**dict(work), paths=tuple(repository.changed(work.base, work.commit)))

@@ -1,0 +1,1 @@
+"""The rules for changing a task. Each holds inside one ledger transaction."""

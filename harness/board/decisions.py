@@ -1,0 +1,106 @@
+"""The owner's decisions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness.board.writes import write
+from harness.core import events as ev
+from harness.core.errors import BadInput, Refused, did_you_mean
+from harness.core.ids import ContractId
+from harness.core.records import Actor, Finding, Review
+from harness.core.standing import open_question
+from harness.core.states import FINISHED, State
+from harness.core.task import Changeset, Task
+from harness.ledger.ledger import Writer
+from harness.project.home import require_owner
+from harness.project.project import Project
+
+
+@contextmanager
+def _deciding(project: Project, verb: str, task_id: str) -> Iterator[tuple[Writer, Task, Changeset]]:
+    require_owner(f"{verb} a task")
+    with write(project) as tx:
+        task = tx.task(task_id)
+        if task.landed:
+            raise _refused(verb, task, "it has landed")
+        yield tx, task, tx.changeset(task_id)
+
+
+def _refused(verb: str, task: Task, why: str, hint: str | None = None) -> Refused:
+    return Refused(f"task.cannot-{verb}", f"cannot {verb} {task.id}: {why}.", hint or f"harness show {task.id}")
+
+
+def _owner(project: Project) -> Actor:
+    return Actor(name=project.repository.config("user.name") or "the owner", family="owner", kind="owner")
+
+
+def cancel(project: Project, task_id: str, why: str | None) -> None:
+    with _deciding(project, "cancel", task_id) as (tx, task, _):
+        if not task.cancelled:
+            tx.append(ev.TaskCancelled(tasks=(task.id,), why=why))
+
+
+def retry(project: Project, task_id: str, why: str | None) -> None:
+    """Give a stopped task fresh bounds. The other side of a pair that stopped for the same reason gets them too."""
+    with _deciding(project, "retry", task_id) as (tx, task, changeset):
+        question = open_question(task, changeset)
+        if not (task.cancelled or task.hold or (question and question.kind != "approval")):
+            raise _refused("retry", task, f"it is {task.state} ({task.standing.reason})", task.standing.next)
+        tx.append(ev.TaskRetried(tasks=(task.id,), why=why))
+        for side in changeset.tasks:
+            alike = (side.question, side.hold) == (task.question, task.hold) and (side.question or side.hold)
+            if side.id != task.id and alike and not side.cancelled:
+                tx.append(ev.TaskRetried(tasks=(side.id,)))
+
+
+def approve(project: Project, task_id: str, why: str | None, *, candidate: str | None, overrule: bool) -> None:
+    """The approval is of this exact changeset. It can overrule a reviewer, but never a check."""
+    owner = _owner(project)
+    with _deciding(project, "approve", task_id) as (tx, task, changeset):
+        if candidate and not (task.candidate and task.candidate.commit.startswith(candidate)):
+            raise _refused("approve", task, f"its candidate is not {candidate}", f"harness diff {task.id}")
+        question = open_question(task, changeset)
+        rejected = any(review.verdict == "reject" for review in tx.reviews(changeset.subject))
+        if task.cancelled or any(side.claim for side in changeset.tasks):
+            raise _refused("approve", task, f"it is {task.state} ({task.standing.reason})")
+        if rejected and not overrule:
+            raise _refused("approve", task, "a review rejected it", f"harness approve {task.id} --overrule")
+        if not (rejected or (question and question.kind == "approval") or (overrule and changeset.is_built)):
+            raise _refused("approve", task, f"it is not waiting for approval ({task.standing.reason})")
+        protected = question.protected if question else ()
+        review = Review(subject=changeset.subject, reviewer=owner, verdict="approve", summary=why)
+        tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review.but(protected=protected, overrules=overrule)))
+
+
+def reject(project: Project, task_id: str, why: str | None) -> None:
+    """Send the candidate back to its builder. This spends no repair."""
+    owner = _owner(project)
+    with _deciding(project, "reject", task_id) as (tx, task, changeset):
+        if task.state in FINISHED or task.owes_build:
+            hint = task.standing.next if task.state is State.PARKED else None
+            raise _refused("reject", task, "it has no candidate on offer", hint)
+        finding = Finding(source="owner", text=why or "the owner rejected this change", task=task.id)
+        review = Review(subject=changeset.subject, reviewer=owner, verdict="reject", summary=why, findings=(finding,))
+        tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review))
+        tx.append(ev.FindingsRaised(tasks=(task.id,), findings=(finding,), charge=None))
+
+
+def defer(project: Project, obligation: str, why: str) -> None:
+    require_owner("defer an obligation")
+    with write(project) as tx:
+        if obligation not in (known := tx.obligations()):
+            hint = did_you_mean(obligation, known, "`harness status` lists them")
+            raise BadInput("obligation.unknown", f'there is no obligation "{obligation}".', hint)
+        if not why.strip():
+            raise BadInput("obligation.no-reason", "an obligation is deferred for a reason.", "give one with --why")
+        tx.append(ev.ObligationDeferred(obligation=obligation, why=why))
+
+
+def retire(project: Project, contract_id: str, why: str | None) -> None:
+    require_owner("retire a contract")
+    with write(project) as tx:
+        if not (contract := tx.find_contract(ContractId(contract_id))):
+            known = [contract.id for contract in tx.contracts()]
+            hint = did_you_mean(contract_id, known, f"the contracts are: {', '.join(known) or 'none'}")
+            raise BadInput("contract.unknown", f'there is no contract "{contract_id}".', hint)
+        tx.append(ev.ContractRetired(tasks=contract.parties, contract=contract.id, why=why))

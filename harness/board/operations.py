@@ -1,0 +1,114 @@
+"""Recording the controller's steps: each is refused if what it was decided on has moved."""
+
+import secrets
+from typing import assert_never
+
+from harness.board import claims
+from harness.board.setbacks import park, send_back
+from harness.board.writes import write
+from harness.core import events as ev
+from harness.core import steps, verdicts
+from harness.core.decide import is_wanted
+from harness.core.ids import OperationId, claim_id
+from harness.core.records import Operation, OperationKind
+from harness.core.states import State
+from harness.core.task import Changeset, Hold, Setback
+from harness.ledger.ledger import Writer
+from harness.ledger.reader import Reader
+from harness.project.project import Project
+
+_KINDS: dict[type, OperationKind] = {
+    steps.Build: "build",
+    steps.RunChecks: "check",
+    steps.RunReview: "review",
+    steps.RunTrain: "train",
+}
+
+
+def kind_of(step: steps.Start) -> OperationKind:
+    return _KINDS[type(step)]
+
+
+def begin(project: Project, step: steps.Start, snapshot: steps.Snapshot) -> Operation | None:
+    """Record the intent, before anything is done about it."""
+    kind = kind_of(step)
+    agent = step.agent if isinstance(step, steps.Build | steps.RunReview) else None
+    with write(project) as tx:
+        if not tx.unmoved(step.tasks):
+            return None
+        if agent and sum(other.agent is not None for other in tx.running()) >= snapshot.workers:
+            return None
+        claim = None
+        if isinstance(step, steps.Build):
+            if claims.why_not_claimable(tx, step.tasks[0]):
+                return None
+            claim = claim_id(claims.grant(tx, step.tasks[0], step.agent))
+        operation = Operation(
+            id=OperationId(f"{kind}-{secrets.token_hex(4)}"),
+            kind=kind,
+            reason=step.reason,
+            versions={task.id: task.version for task in step.tasks},
+            started_at=tx.now,
+            base=snapshot.base.commit,
+            subject=step.changeset.subject if isinstance(step, steps.RunChecks | steps.RunReview) else None,
+            claim=claim,
+            agent=agent,
+        )
+        tx.append(ev.OperationStarted(tasks=operation.tasks, operation=operation))
+    return operation
+
+
+def conclude(project: Project, step: steps.Conclusion, snapshot: steps.Snapshot) -> None:
+    tasks = tuple(task.id for task in step.tasks)
+    with write(project) as tx:
+        if not tx.unmoved(step.tasks):
+            return
+        match step:
+            case steps.Enqueue():
+                tx.append(ev.ChangesetApproved(tasks=tasks, subject=step.changeset.subject))
+            case steps.SendBack():
+                setback = Setback(findings=verdicts.assign(step.review, step.changeset))
+                send_back(tx, setback, snapshot.base.policy.limits)
+            case steps.VoidChecks():
+                tx.append(ev.ChecksVoided(tasks=tasks, why=step.reason))
+            case steps.AskOwner():
+                tx.append(ev.TaskAsked(tasks=tasks, question=step.question))
+            case steps.PutOnHold():
+                tx.append(ev.TaskHeld(tasks=tasks, hold=step.hold))
+            case _:
+                assert_never(step)
+
+
+def still_wanted(reader: Reader, operation: Operation) -> bool:
+    return is_wanted(operation, reader.changeset(operation.tasks[0]))
+
+
+def still_queued(reader: Reader, changeset: Changeset) -> bool:
+    now = reader.changeset(changeset.ids[0])
+    return now.subject == changeset.subject and now.is_in(State.QUEUED)
+
+
+def end(tx: Writer, operation: Operation, result: str) -> None:
+    tx.append(ev.OperationEnded(tasks=operation.tasks, operation=operation.id, result=result))
+
+
+def interrupt(project: Project, operation: Operation) -> None:
+    """It was stopped with nothing to collect. What it was for is still owed, and no bound is charged."""
+    with write(project) as tx:
+        if operation.kind == "build" and still_wanted(tx, operation):
+            tx.append(ev.ClaimReleased(tasks=operation.tasks, why="stopped", keeps_resources=True))
+        end(tx, operation, "stopped")
+
+
+def fail(project: Project, operation: Operation, reason: str) -> None:
+    """The harness itself could not carry the operation out. Its tasks stop, and the rest go on."""
+    with write(project) as tx:
+        if tx.operation(operation.id).ended_at:
+            return
+        if operation.kind == "train":
+            queued = tuple(task for task in operation.tasks if tx.task(task).state is State.QUEUED)
+            hold = Hold(until="base", seen=operation.base, reason=reason, next="put that right, then harness run")
+            tx.append(ev.TaskHeld(tasks=queued, hold=hold))
+        elif still_wanted(tx, operation):
+            park(tx, operation.tasks, reason)
+        end(tx, operation, reason)

@@ -1,0 +1,44 @@
+"""What happens when work does not go forward. Every path here counts against a bound in the ledger."""
+
+from collections.abc import Sequence
+
+from harness.core.events import FailureCounted, FindingsRaised, TaskAsked, TaskHeld
+from harness.core.ids import TaskId
+from harness.core.policy import Limits
+from harness.core.task import Hold, Question, Setback
+from harness.core.text import count, one_line
+from harness.ledger.ledger import Writer
+
+
+def set_back(tx: Writer, tasks: Sequence[TaskId], cause: Setback | Hold, limits: Limits) -> None:
+    if isinstance(cause, Hold):
+        tx.append(TaskHeld(tasks=tuple(tasks), hold=cause))
+    else:
+        send_back(tx, cause, limits)
+
+
+def send_back(tx: Writer, setback: Setback, limits: Limits) -> None:
+    """Each task gets another round with its findings, or is parked if it has had them all."""
+    for task_id, findings in setback.findings.items():
+        task = tx.task(task_id)
+        spent = getattr(task, setback.charge) >= getattr(limits, setback.charge)
+        tx.append(FindingsRaised(tasks=(task_id,), findings=tuple(findings), charge=None if spent else setback.charge))
+        if spent:
+            reason = f"out of repairs after {count(task.round, 'round')}: {one_line(findings[0].text)}"
+            question = Question(kind="repairs", reason=reason, next=f"harness retry {task_id} --why ADVICE")
+            tx.append(TaskAsked(tasks=(task_id,), question=question))
+
+
+def count_failure(tx: Writer, tasks: Sequence[TaskId], detail: str, limits: Limits, *, wait: bool) -> None:
+    """For a failure that says nothing about the work, and so spends no repair."""
+    failures = max(tx.task(task).failures for task in tasks)
+    if failures >= limits.retries:
+        park(tx, tasks, f"gave up after {count(failures + 1, 'attempt')}: {detail}")
+    else:
+        retry_at = tx.now + limits.retry_delay * 2**failures if wait else 0
+        tx.append(FailureCounted(tasks=tuple(tasks), detail=one_line(detail, 1000), retry_at=retry_at))
+
+
+def park(tx: Writer, tasks: Sequence[TaskId], reason: str) -> None:
+    question = Question(kind="failures", reason=one_line(reason, 500), next=f"harness retry {tasks[0]}")
+    tx.append(TaskAsked(tasks=tuple(tasks), question=question))

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from harness.cli.commands.plan import show_loaded
+from harness.cli.options import Json
+from harness.plans.loading import add_task
+from harness.project.project import Project
+
+Prose = Parameter(allow_leading_hyphen=True)
+
+
+def add(
+    title: str,
+    /,
+    *,
+    id: str | None = None,
+    brief: Annotated[str | None, Prose] = None,
+    criteria: Annotated[list[str] | None, Prose, Parameter(alias="--criterion")] = None,
+    after: list[str] | None = None,
+    paths: Annotated[list[str] | None, Parameter(alias="--path")] = None,
+    exclusive: list[str] | None = None,
+    covers: list[str] | None = None,
+    agent: str | None = None,
+    priority: int | None = None,
+    json: Json = False,
+) -> None:
+    """
+    Parameters
+    ----------
+    title
+        What to do, in a line. It becomes the commit's subject.
+    id
+        By default, made from the title.
+    brief
+        What the builder needs to know.
+    criteria
+        Something that must be true when it is done. Repeat for more.
+    after
+        A task that must land first. Repeat for more.
+    paths
+        What it may change, in gitignore syntax. Repeat for more.
+    exclusive
+        A resource that it must hold alone. Repeat for more.
+    covers
+        An obligation that it meets. Repeat for more.
+    agent
+        The agent that must build it.
+    priority
+        Higher starts sooner.
+    """
+    given: dict[str, object] = {"id": id, "brief": brief, "criteria": criteria, "after": after, "paths": paths}
+    given |= {"exclusive": exclusive, "covers": covers, "agent": agent, "priority": priority}
+    fields = {name: value for name, value in given.items() if value is not None}
+    show_loaded(add_task(Project.at(Path.cwd()), title, fields), json=json)

@@ -1,0 +1,22 @@
+from pathlib import Path
+
+from harness.board import decisions
+from harness.cli.board import show_where
+from harness.cli.options import Json, TaskArgument, Why
+from harness.project.project import Project
+
+
+def approve(
+    task: TaskArgument, /, *, why: Why = None, candidate: str | None = None, overrule: bool = False, json: Json = False
+) -> None:
+    """
+    Parameters
+    ----------
+    candidate
+        Refuse unless the task's candidate is still this commit.
+    overrule
+        Stand in place of the model reviews. Checks must still pass, and the receipt says what you did.
+    """
+    project = Project.at(Path.cwd())
+    decisions.approve(project, task, why, candidate=candidate, overrule=overrule)
+    show_where(project.ledger.database, task, json=json)

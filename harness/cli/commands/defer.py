@@ -1,0 +1,22 @@
+from pathlib import Path
+
+from harness.board import decisions
+from harness.cli import output
+from harness.cli.options import Json
+from harness.project.project import Project
+
+
+def defer(obligation: str, /, *, why: str, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    obligation
+        The obligation's id.
+    why
+        Your reason, which is recorded.
+    """
+    decisions.defer(Project.at(Path.cwd()), obligation, why)
+    if json:
+        output.document({"obligation": obligation, "state": "deferred"})
+    else:
+        output.say(f"{obligation} is deferred.")

@@ -1,0 +1,42 @@
+from pathlib import Path
+
+from harness.cli import output, progress
+from harness.cli.evidence import show_receipt, show_verification
+from harness.cli.options import Json
+from harness.cli.output import columns, heading, tell
+from harness.trials import demo as trial
+
+
+def demo(*, folder: Path | None = None, json: Json = False) -> int:
+    """
+    Parameters
+    ----------
+    folder
+        An empty folder to work in. By default, a new temporary one.
+    """
+    project = trial.set_up(folder)
+    tell(("The agents in this demo are scripted: no model is called, and no key is needed.", "bold"))
+    tell("Everything else is what a real run does: worktrees, checks, reviews, the lane and its receipts.")
+    tell()
+    with progress.following(project) as watch:
+        outcome = trial.play(project, watch)
+    if json:
+        output.document(outcome)
+        return 0 if outcome.ok else 1
+    progress.show_summary(outcome.run)
+    if outcome.ok:
+        output.say()
+        show_receipt(*trial.receipt_of_the_pair(project))
+    heading("harness verify --strict")
+    show_verification(outcome.verification)
+    heading("The repository is yours to explore")
+    columns(
+        [
+            [(f"cd {outcome.repository}", "cyan"), ""],
+            [("harness show orders", "cyan"), "passed its own tests, but broke the contract"],
+            [("harness show discount", "cyan"), "was sent back by its reviewer"],
+            [("git log --graph", "cyan"), "what landed"],
+        ],
+        indent=2,
+    )
+    return 0 if outcome.ok else 1

@@ -1,0 +1,23 @@
+from pathlib import Path
+
+from harness.board.views import latest_work
+from harness.cli import output
+from harness.cli.options import Json, TaskArgument
+from harness.git.command import decoded
+from harness.project.project import Project
+
+
+def diff(task: TaskArgument, /, *, stat: bool = False, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    stat
+        List the files, without their content.
+    """
+    project = Project.at(Path.cwd())
+    work = latest_work(project, task)
+    patch = project.repository.diff(work.base, work.commit, "--stat" if stat else "--patch")
+    if json:
+        output.document({"task": task, "base": work.base, "commit": work.commit, "diff": decoded(patch)})
+    else:
+        output.raw(patch)

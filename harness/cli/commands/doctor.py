@@ -1,0 +1,24 @@
+from pathlib import Path
+
+from harness.cli import output
+from harness.cli.options import Json
+from harness.cli.output import say
+from harness.onboarding.doctor import Diagnosis, examine
+from harness.project.project import Project
+
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
+
+
+def doctor(*, json: Json = False) -> int:
+    health = examine(Project.at(Path.cwd()), (lambda _: None) if json else _show)
+    if json:
+        output.document(health)
+    else:
+        output.next_command('harness add "A task" && harness run' if health.ok else "mend that, then harness doctor")
+    return 0 if health.ok else 1
+
+
+def _show(diagnosis: Diagnosis) -> None:
+    say((f"{diagnosis.result:8}", _STYLES[diagnosis.result]), (f"{diagnosis.name:12} ", "bold"), diagnosis.detail)
+    output.block(diagnosis.output or "", indent=21, style="dim")
+    output.block(diagnosis.hint or "", indent=21, style="cyan")

@@ -1,0 +1,45 @@
+import sys
+from pathlib import Path
+
+from harness.cli import output
+from harness.cli.options import Json
+from harness.cli.output import columns, say
+from harness.onboarding.init import initialise, propose
+from harness.project.project import Project
+
+
+def init(*, yes: bool = False, target: str | None = None, check: str | None = None, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    yes
+        Accept what was detected, and ask nothing.
+    target
+        The branch that work lands on.
+    check
+        The command that runs the tests.
+    """
+    project = Project.at(Path.cwd())
+    proposal = propose(project, target)
+    if sys.stdin.isatty() and not (yes or json or check or proposal.exists):
+        check = _ask("Command that runs the tests", proposal.recipe.check)
+    done = initialise(project, proposal.checking(check))
+    if json:
+        output.document(done)
+        return
+    if done.created:
+        say(f"Wrote {done.path}")
+        agents = ", ".join(done.agents) or "none"
+        columns([["target", done.target], ["check", done.check or "none"], ["agents", agents]], indent=2)
+    else:
+        say(f"{done.path} {'now' if done.changed else 'already'} lists this machine's key, and lands on {done.target}.")
+    for note in done.notes:
+        say(("note: ", "yellow"), note)
+    output.next_command(done.next)
+
+
+def _ask(question: str, default: str | None) -> str | None:
+    try:
+        return input(f"{question} [{default}]: " if default else f"{question}: ").strip() or default
+    except EOFError:
+        return default

@@ -1,0 +1,12 @@
+from pathlib import Path
+
+from harness.board import decisions
+from harness.cli.board import show_where
+from harness.cli.options import Json, TaskArgument, Why
+from harness.project.project import Project
+
+
+def reject(task: TaskArgument, /, *, why: Why = None, json: Json = False) -> None:
+    project = Project.at(Path.cwd())
+    decisions.reject(project, task, why)
+    show_where(project.ledger.database, task, json=json)

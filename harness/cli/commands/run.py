@@ -1,0 +1,52 @@
+from pathlib import Path
+
+from harness.cli import board, output, progress
+from harness.cli.commands.plan import describe
+from harness.cli.options import Json, Workers
+from harness.cli.output import columns, heading, tell
+from harness.controller import run as controller
+from harness.plans.loading import load_plan
+from harness.plans.reading import read_plan
+from harness.project.project import Project
+
+
+def run(file: Path | None = None, /, *, workers: Workers = None, dry_run: bool = False, json: Json = False) -> int:
+    """
+    Parameters
+    ----------
+    file
+        A plan to load first.
+    dry_run
+        Show what would start, with which agent, and why the rest waits. Stores nothing.
+    """
+    project = Project.at(Path.cwd())
+    if dry_run:
+        _show_rehearsal(controller.rehearse(project, file, workers), json=json)
+        return 0
+    plan = read_plan(file) if file else None
+    if warning := controller.require_fit_to_run(project):
+        tell(("warning: ", "yellow"), f"{warning}.")
+    for line in describe(load_plan(project, plan, str(file))) if plan else ():
+        tell(line)
+    with progress.following(project) as watch:
+        summary = controller.run(project, workers, watch)
+    if json:
+        output.document(summary)
+    else:
+        progress.show_summary(summary)
+        output.next_command(board.next_for(summary) or "harness verify")
+    return 0 if summary.done else 1
+
+
+def _show_rehearsal(rehearsal: controller.Rehearsal, *, json: bool) -> None:
+    if json:
+        output.document(rehearsal)
+        return
+    output.say(("Would start" if rehearsal.start else "Nothing would start", "bold"))
+    columns(([(s.task, "bold"), s.operation, s.agent or "", (s.reason, "dim")] for s in rehearsal.start), indent=2)
+    if rehearsal.wait:
+        heading("Would wait")
+        columns(([(each.task, "bold"), each.reason] for each in rehearsal.wait), indent=2)
+    if rehearsal.problems:
+        heading("A real run would refuse to begin")
+        output.block("\n".join(rehearsal.problems), indent=2, style="yellow")

@@ -1,0 +1,72 @@
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from harness.attempts.external import Claimed
+from harness.board.views import TaskStory
+from harness.cli import output
+from harness.controller.run import Rehearsal, RunSummary
+from harness.core.brief import Brief
+from harness.core.errors import BadInput, did_you_mean
+from harness.core.events import Entry
+from harness.core.plan import Plan
+from harness.core.policy import Policy, Settings
+from harness.core.receipt import Envelope, Statement
+from harness.core.reports import BuildReport, ReviewReport
+from harness.ledger.audit import Audit
+from harness.ledger.status import Status
+from harness.onboarding.doctor import Health
+from harness.onboarding.init import Initialised
+from harness.plans.loading import Loaded
+from harness.receipts.verifying import Verification
+
+DOCUMENTS: dict[str, Any] = {
+    "policy": Policy,
+    "settings": Settings,
+    "plan": Plan,
+    "brief": Brief,
+    "build-report": BuildReport,
+    "review-report": ReviewReport,
+    "event": Entry,
+    "receipt": Statement,
+    "envelope": Envelope,
+    "init-output": Initialised,
+    "doctor-output": Health,
+    "plan-output": Loaded,
+    "run-output": RunSummary,
+    "dry-run-output": Rehearsal,
+    "status-output": Status,
+    "show-output": TaskStory,
+    "claim-output": Claimed,
+    "verify-output": Verification,
+    "ledger-output": Audit,
+}
+
+
+def schema(name: str | None = None, /, *, out: Path | None = None) -> None:
+    """
+    Parameters
+    ----------
+    name
+        Which one. By default, their names are listed.
+    out
+        Write every schema into this folder.
+    """
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        for each in DOCUMENTS:
+            (out / f"{each}.schema.json").write_text(_text(each), encoding="utf-8")
+    elif name is None:
+        output.block("\n".join(DOCUMENTS), indent=0)
+    elif name in DOCUMENTS:
+        output.raw(_text(name).encode())
+    else:
+        hint = did_you_mean(name, DOCUMENTS, "`harness schema` lists them")
+        raise BadInput("schema.unknown", f'there is no schema "{name}".', hint)
+
+
+def _text(name: str) -> str:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(dialect | TypeAdapter(DOCUMENTS[name]).json_schema(), indent=2) + "\n"

@@ -1,0 +1,88 @@
+from pathlib import Path
+
+from harness.board.views import Attempt, RaisedFinding, TaskStory, story
+from harness.cli import board, output
+from harness.cli.options import Json, TaskArgument
+from harness.cli.output import block, columns, heading, say
+from harness.core.text import listing, one_line, tail
+from harness.project.project import Project
+
+_OUTCOMES = {"pass": "green", "fail": "red", "error": "yellow"}
+
+
+def show(task: TaskArgument, /, *, json: Json = False) -> None:
+    told = story(Project.at(Path.cwd()), task)
+    if json:
+        output.document(told)
+        return
+    _assignment(told)
+    if told.attempts:
+        heading("Attempts")
+    for attempt in told.attempts:
+        _attempt(attempt)
+    if told.checks:
+        heading("Checks")
+        columns(
+            (
+                [
+                    c.name,
+                    (c.outcome, _OUTCOMES[c.outcome]),
+                    f"on {c.on}",
+                    f"{c.seconds:.1f}s",
+                    (f"log {c.log[:12]}", "dim"),
+                ]
+                for c in told.checks
+            ),
+            indent=2,
+        )
+    if told.reviews:
+        heading("Reviews")
+    for review in told.reviews:
+        say(f"  {review.reviewer.name} {review.verdict}s changeset {review.subject[:10]}")
+        block("\n".join(f"{finding.severity}: {one_line(finding.text)}" for finding in review.findings))
+    if told.findings:
+        heading("Sent back for")
+    for finding in told.findings:
+        _finding(finding)
+    if told.work:
+        heading("Work")
+        columns(([work.ref, f"by {work.author.name}"] for work in told.work), indent=2)
+    output.next_command(f"harness receipt {told.id}" if told.landed else told.next)
+
+
+def _assignment(told: TaskStory) -> None:
+    spec = told.spec
+    say((f"{told.id}: {one_line(spec.title, 1000)}", "bold"))
+    say(board.state(told.state), f": {told.reason}")
+    if spec.brief or spec.criteria:
+        say()
+        block("\n".join([spec.brief.strip(), *(f"- {each}" for each in spec.criteria)]).strip(), indent=2)
+    facts = {
+        "after": listing(spec.after),
+        "paths": listing(spec.paths),
+        "exclusive": listing(spec.exclusive),
+        "contracts": listing(f"{c.id} {c.version} ({c.digest[:10]})" for c in told.contracts),
+        "cost": output.money(told.cost_usd, told.unpriced_attempts),
+    }
+    if rows := [[(name, "dim"), (value, "")] for name, value in facts.items() if value]:
+        say()
+        columns(rows, indent=2)
+
+
+def _attempt(attempt: Attempt) -> None:
+    took = f" in {output.duration(attempt.ended_at - attempt.started_at)}" if attempt.ended_at else ""
+    cost = f" for {output.money(attempt.usage.cost_usd)}" if attempt.usage.cost_usd is not None else ""
+    say(f"  {attempt.id} by {attempt.agent and attempt.agent.name}{took}{cost}: {attempt.result or 'running'}")
+    block("\n".join(f"> {line}" for line in (attempt.summary or "").splitlines()))
+    stored = [f"prompt {attempt.launch.prompt[:12]}"] if attempt.launch else []
+    stored += [f"stdout {attempt.output.stdout[:12]}", f"stderr {attempt.output.stderr[:12]}"] if attempt.output else []
+    block(", ".join(stored), style="dim")
+
+
+def _finding(finding: RaisedFinding) -> None:
+    place = f" at {finding.path}{f':{finding.line}' if finding.line else ''}" if finding.path else ""
+    say(
+        (f"  round {finding.round}, {finding.source}{place}: ", "yellow" if finding.open else "dim"),
+        one_line(finding.text, 2000),
+    )
+    block(tail(finding.output or "", 1500 if finding.open else 400), style="dim")

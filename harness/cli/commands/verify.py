@@ -1,0 +1,36 @@
+from pathlib import Path
+
+from harness.cli import output
+from harness.cli.evidence import show_verification
+from harness.cli.options import Json
+from harness.project.project import Project
+from harness.receipts import verifying
+
+
+def verify(
+    range: str | None = None,
+    /,
+    *,
+    strict: bool = False,
+    signer: list[str] | None = None,
+    no_fetch: bool = False,
+    json: Json = False,
+) -> int:
+    """
+    Parameters
+    ----------
+    range
+        START..END, trusting the signers at START. By default, the target since it gained a policy.
+    strict
+        Also fail a commit that has no receipt.
+    signer
+        Trust only this key. Repeat for more.
+    no_fetch
+        Do not ask the remotes for missing receipts.
+    """
+    verification = verifying.verify(Project.at(Path.cwd()), range, signer or (), strict=strict, fetch=not no_fetch)
+    if json:
+        output.document(verification)
+    else:
+        show_verification(verification)
+    return 0 if verification.ok else 1

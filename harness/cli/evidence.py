@@ -1,0 +1,65 @@
+"""Renders receipts and their verification."""
+
+from harness.cli.output import Part, block, columns, heading, next_command, say
+from harness.core import receipt as form
+from harness.core.text import count, listing, one_line, shell
+from harness.receipts.verifying import Verdict, Verification
+
+_RESULTS: dict[str, Part] = {
+    "verified": ("verified", "green"),
+    "no-receipt": ("no receipt", "yellow"),
+    "failed": ("FAILED", "bold red"),
+}
+
+
+def show_verification(verification: Verification) -> None:
+    columns(
+        [v.commit[:10], _RESULTS[v.result], f"{one_line(v.subject, 50)}: {v.reason}" if v.reason else v.subject]
+        for v in verification.commits
+    )
+    say(("OK: ", "bold green") if verification.ok else ("Not OK: ", "bold red"), f"{verification.summary}.")
+    next_command(verification.next)
+
+
+def show_receipt(verdict: Verdict, statement: form.Statement) -> None:
+    evidence = statement.predicate
+    say(
+        (f"Receipt for {verdict.commit[:10]}: ", "bold"),
+        _RESULTS[verdict.result],
+        f", {verdict.reason}" if verdict.reason else "",
+    )
+    columns(
+        [
+            [("tree", "dim"), statement.tree],
+            [("base", "dim"), f"{evidence.base} on {evidence.target}"],
+            [("signer", "dim"), verdict.signer or "none that is trusted"],
+            [("issued", "dim"), f"{evidence.issued_at}, at ledger event {evidence.ledger.seq}"],
+        ],
+        indent=2,
+    )
+    for changeset in evidence.changesets:
+        _show_changeset(changeset)
+    if evidence.checks:
+        heading("Passed on the landed tree")
+        columns(([(c.name, "green"), f"{c.seconds:.1f}s", shell(c.command)] for c in evidence.checks), indent=2)
+    if evidence.caveats:
+        heading("Caveats")
+        block("\n".join(evidence.caveats), indent=2, style="yellow")
+
+
+def _show_changeset(changeset: form.ChangesetEvidence) -> None:
+    say()
+    for task in changeset.tasks:
+        say((f"{task.id}: {one_line(task.title)}", "bold"))
+        builders = listing(builder.name for builder in task.builders)
+        say(f"  candidate {task.candidate[:10]}, built by {builders} in {count(task.rounds, 'round')}")
+        for criterion in task.criteria:
+            say(("  - ", "dim"), one_line(criterion))
+    for contract in changeset.contracts:
+        sides = f"{contract.producer} to {listing(contract.consumers)}"
+        say(f"  contract {contract.id} {contract.version} ({contract.digest[:10]}), from {sides}")
+    for review in changeset.reviews:
+        summary = f": {one_line(review.summary)}" if review.summary else ""
+        say(f"  {review.reviewer.name} ({review.reviewer.family}) {review.verdict}s{summary}")
+        for finding in review.findings:
+            say((f"    {finding.severity}: ", "dim"), one_line(finding.text))

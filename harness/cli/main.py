@@ -1,0 +1,129 @@
+"""The `harness` command: finds the subcommand, and turns any error into a message and an exit code."""
+
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from harness import __version__
+from harness.cli import output
+from harness.core.errors import BadInput, Broken, HarnessError
+
+_BUG = 70
+_COMMANDS = {
+    "Start": {
+        "demo": "Watch the whole job on a throw-away repository, with scripted agents.",
+        "init": "Write harness.toml for this repository, and create this machine's key.",
+        "doctor": "Try everything that a run needs, before anything is spent.",
+        "key": "Print this machine's public key, as `signers` takes it.",
+    },
+    "Dispatch": {
+        "add": "Put one task on the board.",
+        "plan": "Put a plan file on the board.",
+        "run": "Build, check, review and land, until only you can move the board.",
+    },
+    "Look": {
+        "status": "Show the board, and what needs you.",
+        "show": "Tell one task's whole story.",
+        "log": "List the ledger's events.",
+        "diff": "Show a task's candidate.",
+        "artifact": "Print a stored prompt, log or agent output.",
+    },
+    "Decide": {
+        "retry": "Give a parked or cancelled task another go.",
+        "approve": "Approve a changeset that is waiting for you.",
+        "reject": "Send a candidate back to its builder.",
+        "cancel": "Stop a task. Its work is kept, and never lands.",
+        "defer": "Set an obligation aside, with a reason.",
+        "contract": "Retire a contract.",
+    },
+    "Work by hand": {
+        "claim": "Take a task, and get a worktree for it.",
+        "submit": "Offer a claim's worktree, or a commit, as the candidate.",
+        "release": "Give a claim up, keeping its work.",
+    },
+    "Audit": {
+        "receipt": "Show the receipt of a landing.",
+        "verify": "Verify the receipt of every landing.",
+        "ledger": "Check the ledger, or rebuild its tables.",
+        "schema": "Print the JSON Schema of a document that harness reads or writes.",
+    },
+}
+
+
+def application() -> App:
+    app = App(
+        name="harness",
+        usage="harness [-C DIR] COMMAND",
+        help="Run coding agents on one git repository, and land only proven work.",
+        version=__version__,
+        default_parameter=Parameter(negative=(), show_default=False),
+        result_action="return_int_as_exit_code_else_zero",
+        suppress_keyboard_interrupt=False,
+    )
+    for title, commands in _COMMANDS.items():
+        group = Group.create_ordered(title)
+        for place, (name, summary) in enumerate(commands.items()):
+            app.command(f"harness.cli.commands.{name}:{name}", name=name, help=summary, group=group, sort_key=place)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        code = _dispatch(words)
+        sys.stdout.flush()
+    except HarnessError as error:
+        code = _report(error, words)
+    except KeyboardInterrupt:
+        code = _report(HarnessError("interrupted", "stopped by Ctrl-C."), words)
+    except BrokenPipeError:  # Such as `harness log | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 1
+    except OSError as error:
+        code = _report(Broken("system", f"{error}.", "put that right, and try again"), words)
+    except Exception as error:
+        if os.environ.get("HARNESS_DEBUG"):
+            traceback.print_exc()
+        _report(HarnessError("bug", f"a bug in harness: {error!r}.", "HARNESS_DEBUG=1 shows where"), words)
+        code = _BUG
+    sys.exit(code)
+
+
+def _dispatch(words: list[str]) -> int:
+    words = _follow_directories(words)
+    for word in words:
+        if any("\ud800" <= character <= "\udfff" for character in word):
+            raise BadInput("usage", f"the argument {word!a} is not UTF-8.", "check your terminal's encoding")
+    try:
+        return int(application()(words, exit_on_error=False, print_error=False, verbose=False))
+    except CycloptsError as error:
+        known = words and any(words[0] in commands for commands in _COMMANDS.values())
+        raise BadInput("usage", str(error), f"harness {words[0]} --help" if known else "harness --help") from None
+
+
+def _follow_directories(words: list[str]) -> list[str]:
+    """Obeys each `-C DIR` as git does, and returns the other words."""
+    words = list(words)
+    while "-C" in words[: words.index("--") if "--" in words else None]:
+        place = words.index("-C")
+        try:
+            os.chdir(words[place + 1])
+        except IndexError:
+            raise BadInput("usage", "-C needs a folder.", "harness -C DIR COMMAND") from None
+        except OSError as error:
+            raise BadInput("usage", f"-C {words[place + 1]}: {error.strerror}.", "check the path") from None
+        del words[place : place + 2]
+    return words
+
+
+def _report(error: HarnessError, words: list[str]) -> int:
+    output.tell((f"error[{error.code}]:", "bold red"), f" {error.message}")
+    if error.hint:
+        output.tell(("hint:", "cyan"), f" {error.hint}")
+    if "--json" in words:
+        output.document({"error": {"code": error.code, "message": error.message, "hint": error.hint}})
+    return error.exit_code

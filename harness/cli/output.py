@@ -1,0 +1,111 @@
+"""Printing. All text passes through `inert` and none is read as markup, so a title cannot steer the terminal."""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from harness.core.text import inert, one_line
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
+Part = str | tuple[str, str]
+"""Text, or text with a style."""
+
+
+@cache
+def console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+
+
+def styled(*parts: Part) -> "Text":
+    from rich.text import Text
+
+    return Text.assemble(*((inert(_text(part)), _style(part)) for part in parts))
+
+
+def say(*parts: Part) -> None:
+    """A line of the result, on stdout."""
+    _print(parts, stderr=False)
+
+
+def tell(*parts: Part) -> None:
+    """A line of progress or a warning, on stderr."""
+    _print(parts, stderr=True)
+
+
+def heading(text: str) -> None:
+    say()
+    say((text, "bold"))
+
+
+def block(text: str, indent: int = 4, style: str = "") -> None:
+    for line in inert(text).splitlines():
+        say((" " * indent + line, style))
+
+
+def next_command(command: str | None) -> None:
+    if command:
+        say()
+        say(("Next: ", "bold"), (command, "cyan"))
+
+
+def columns(rows: Iterable[Sequence[Part]], indent: int = 0) -> None:
+    """Aligned, with the last column left to run on."""
+    from rich.cells import cell_len
+
+    table = [[(one_line(_text(cell), 2000), _style(cell)) for cell in row] for row in rows]
+    widths = [max(cell_len(text) for text, _ in column) for column in zip(*table, strict=True)]
+    for *cells, last in table:
+        padded = [
+            (text + " " * (width + 2 - cell_len(text)), style)
+            for (text, style), width in zip(cells, widths, strict=False)
+            if width
+        ]
+        say(" " * indent, *padded, last)
+
+
+def document(value: object) -> None:
+    print(json.dumps(value, default=_plain, indent=2))
+
+
+def raw(data: bytes) -> None:
+    """The exact bytes for a pipe, and harmless ones for a terminal."""
+    sys.stdout.buffer.write(inert(data.decode(errors="replace")).encode() if sys.stdout.isatty() else data)
+
+
+def money(cost: float | None, unpriced: int = 0) -> str:
+    """A plus marks a sum that leaves out attempts whose cost is unknown."""
+    return "" if cost is None else f"${cost:.2f}{'+' if unpriced else ''}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def _print(parts: Sequence[Part], *, stderr: bool) -> None:
+    stream = sys.stderr if stderr else sys.stdout
+    if stream.isatty():
+        console(stderr=stderr).print(styled(*parts), soft_wrap=True)
+    else:
+        line = inert("".join(map(_text, parts))).rstrip()
+        print(line.encode(stream.encoding, "replace").decode(stream.encoding), file=stream, flush=True)
+
+
+def _text(part: Part) -> str:
+    return part if isinstance(part, str) else part[0]
+
+
+def _style(part: Part) -> str:
+    return "" if isinstance(part, str) else part[1]
+
+
+def _plain(value: Any) -> object:
+    return vars(value) if dataclasses.is_dataclass(value) else value.model_dump(mode="json")

@@ -1,0 +1,1 @@
+"""Validating a contract, and trying its two real sides against each other."""

@@ -1,0 +1,48 @@
+"""Holds documents to a contract's JSON Schema."""
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from harness.core.errors import BadInput
+from harness.core.ids import canonical
+from harness.core.plan import Contract
+from harness.core.text import one_line
+
+
+def violation(contract: Contract, document: object) -> str | None:
+    """How the document breaks the schema, if it does."""
+    if not isinstance(schema := contract.data_schema, dict):
+        return None
+    kind = validator_for(schema, default=Draft202012Validator)
+    # An empty registry means that no `$ref` is ever fetched.
+    validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+    error = best_match(validator.iter_errors(document))  # type: ignore[arg-type]
+    return one_line(f"at {error.json_path}, {error.message}", 400) if error else None
+
+
+def refuse_if_unsound(contract: Contract, source: str) -> None:
+    """A contract must agree with its own examples before anyone builds against it."""
+
+    def unsound(code: str, problem: str, hint: str) -> BadInput:
+        return BadInput(f"contract.{code}", f'{source}: contract "{contract.id}": {problem}.', hint)
+
+    try:
+        if isinstance(schema := contract.data_schema, dict):
+            Draft202012Validator.check_schema({"$schema": schema.get("$schema", "")})
+            validator_for(schema, default=Draft202012Validator).check_schema(schema)
+        for number, example in enumerate(contract.examples, start=1):
+            if problem := violation(contract, example):
+                raise unsound("bad-example", f"example {number} breaks the schema: {problem}", "correct either")
+        for number, example in enumerate(contract.counterexamples, start=1):
+            if not violation(contract, example):
+                problem = f"the schema allows counterexample {number}, {one_line(canonical(example), 80)}"
+                raise unsound("bad-counterexample", problem, "tighten the schema, or say it in `meaning` instead")
+    except SchemaError as error:
+        problem = f"its schema is invalid at {error.json_path}: {one_line(error.message)}"
+        raise unsound("bad-schema", problem, "correct the schema") from None
+    except (Unresolvable, RecursionError) as error:
+        problem = f"its schema has a `$ref` that leads nowhere: {one_line(str(error))}"
+        raise unsound("bad-schema", problem, "put what it refers to under `$defs`; nothing is fetched") from None

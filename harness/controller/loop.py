@@ -1,0 +1,137 @@
+"""The controller: take a snapshot, decide, start what was decided, sleep until something changes."""
+
+import math
+import signal
+import time
+from collections.abc import Callable
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+
+from harness.board import operations
+from harness.board.writes import write
+from harness.controller import snapshot as snapshots
+from harness.controller.perform import Work, perform, resumption, work_of
+from harness.core import steps
+from harness.core.decide import decide
+from harness.core.errors import BadInput
+from harness.core.events import TaskHeld
+from harness.core.ids import OperationId
+from harness.core.policy import Base
+from harness.core.records import Operation
+from harness.lane.holds import lapsed
+from harness.process.launch import Control
+from harness.project.project import Project
+from harness.workspace.context import Context
+
+Running = list[tuple[Operation, Control]]
+_POLL = 0.2
+_CHECKOUT_POLL = 3.0
+
+
+class Controller:
+    def __init__(self, project: Project, workers: int | None, watch: Callable[[Running], None]) -> None:
+        self._project, self._workers, self._watch = project, workers, watch
+        self._running: dict[OperationId, tuple[Operation, Control]] = {}
+        self._seen: object = None
+        self._look_again = math.inf
+        self.interrupted = False
+        self.error: Exception | None = None
+        with project.ledger.read() as reader:
+            self.first_seq, self._unfinished = reader.head()[0], reader.running()
+
+    async def run(self) -> None:
+        """Returns when only the owner can move the board, or after a signal once every agent has stopped."""
+        self._woken, self._threads = anyio.Event(), anyio.CapacityLimiter(math.inf)
+        base = self._project.base()
+        async with anyio.create_task_group() as group:
+            await group.start(self._stop_on_signal)
+            for operation in self._unfinished:
+                self._start(group, base, operation, resumption(operation))
+            while True:
+                self._woken = anyio.Event()
+                decision = self._turn(group)
+                if decision.steps:
+                    await anyio.lowlevel.checkpoint()
+                elif self._running or decision.wake_at:
+                    await self._sleep(min(decision.wake_at or math.inf, self._look_again))
+                else:
+                    break
+            group.cancel_scope.cancel()
+        self._watch([])
+
+    def _turn(self, group: TaskGroup) -> steps.Decision:
+        if not self.interrupted and not self.error:
+            try:
+                return self._decide_and_start(group)
+            except BadInput as error:  # The owner broke the policy, or the target. What is running may finish.
+                self.error = error
+            except Exception as error:
+                self._stop(error)
+        self._look_again = math.inf
+        return steps.Decision((), (), {}, None)
+
+    def _decide_and_start(self, group: TaskGroup) -> steps.Decision:
+        snapshot = self._snapshot()
+        decision = decide(snapshot)
+        for operation in decision.stop:
+            self._running[operation][1].stop.set()
+        for step in decision.steps:
+            if isinstance(step, steps.Conclusion):
+                operations.conclude(self._project, step, snapshot)
+            elif started := operations.begin(self._project, step, snapshot):
+                self._start(group, snapshot.base, started, work_of(step))
+        return decision
+
+    def _snapshot(self) -> steps.Snapshot:
+        base = self._project.base()
+        with self._project.ledger.read() as reader:
+            self._seen = reader.head(), base.commit
+            snapshot = snapshots.take(reader, base, self._workers, self.first_seq)
+        held = [task for changeset in snapshot.changesets for task in changeset.tasks if task.hold]
+        self._look_again = time.time() + _CHECKOUT_POLL if held else math.inf
+        if lifted := lapsed(self._project.repository, base, held):
+            with write(self._project) as tx:
+                tx.append(TaskHeld(tasks=lifted, hold=None))
+            return self._snapshot()
+        return snapshot
+
+    def _start(self, group: TaskGroup, base: Base, operation: Operation, work: Work) -> None:
+        context = Context(self._project, base, operation.id)
+        self._running[operation.id] = operation, context.control
+
+        async def in_thread() -> None:
+            try:
+                await anyio.to_thread.run_sync(partial(perform, context, operation, work), limiter=self._threads)
+            except Exception as error:  # Not even its failure could be recorded.
+                self._stop(error)
+            del self._running[operation.id]
+            self._woken.set()
+
+        group.start_soon(in_thread)
+
+    async def _sleep(self, until: float) -> None:
+        """Our own operations wake us. Other writers, and the owner's commits, are polled for."""
+        while not self._woken.is_set() and time.time() < until:
+            self._watch(list(self._running.values()))
+            with anyio.move_on_after(_POLL):
+                await self._woken.wait()
+            if not (self.interrupted or self.error):
+                with self._project.ledger.read() as reader:
+                    head = reader.head()
+                if (head, self._project.repository.branch(self._project.target)) != self._seen:
+                    return
+
+    async def _stop_on_signal(self, *, task_status: anyio.abc.TaskStatus[None]) -> None:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            task_status.started()
+            async for _ in signals:
+                self.interrupted = True
+                self._stop(None)
+
+    def _stop(self, error: Exception | None) -> None:
+        self.error = self.error or error
+        for _, control in self._running.values():
+            control.stop.set()
+        self._woken.set()

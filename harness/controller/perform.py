@@ -1,0 +1,64 @@
+"""Carries one operation out, on its own thread. Whatever happens, the ledger learns how it ended."""
+
+import traceback
+from collections.abc import Callable
+from functools import partial
+from typing import assert_never
+
+from harness.attempts.build import build, collect_build
+from harness.board import operations
+from harness.core import steps
+from harness.core.errors import HarnessError
+from harness.core.records import Operation
+from harness.core.text import one_line
+from harness.gate.checking import check_changeset
+from harness.gate.review import collect_review, review
+from harness.lane.train import run_train
+from harness.process import launch
+from harness.process.files import remove
+from harness.workspace.context import Context
+from harness.workspace.workspace import SetupFailed
+
+Work = Callable[[Context, Operation], None]
+
+
+def work_of(step: steps.Start) -> Work:
+    match step:
+        case steps.Build():
+            return partial(build, changeset=step.changeset)
+        case steps.RunChecks():
+            return partial(check_changeset, changeset=step.changeset)
+        case steps.RunReview():
+            return partial(review, changeset=step.changeset)
+        case steps.RunTrain():
+            return partial(run_train, changesets=step.changesets)
+    assert_never(step)
+
+
+def resumption(operation: Operation) -> Work:
+    """For what an earlier controller left open. An agent is adopted, alive or not; anything else is done again."""
+    if operation.launch:
+        return collect_build if operation.kind == "build" else collect_review
+    return _abandon
+
+
+def perform(context: Context, operation: Operation, work: Work) -> None:
+    project = context.project
+    try:
+        work(context, operation)
+    except launch.Stopped:
+        operations.interrupt(project, operation)
+    except (HarnessError, SetupFailed, OSError) as error:
+        context.end_jobs()
+        operations.fail(project, operation, one_line(str(error), 500))
+    except Exception as error:
+        context.end_jobs()
+        trace = project.ledger.artifacts.put(traceback.format_exc().encode(errors="replace"))
+        reason = f"a bug in harness, traced in `harness artifact {trace[:12]}`: {error!r}"
+        operations.fail(project, operation, one_line(reason, 500))
+    remove(context.folder)
+
+
+def _abandon(context: Context, _: Operation) -> None:
+    context.end_jobs()
+    raise launch.Stopped

@@ -1,0 +1,74 @@
+"""What would make a run fail after money was spent, found before any is."""
+
+from collections.abc import Callable
+
+from harness.agents.adapters import ADAPTERS
+from harness.attempts.package import context_documents
+from harness.controller.snapshot import installed
+from harness.core.errors import Broken, HarnessError
+from harness.core.ids import POLICY_FILE
+from harness.core.policy import Base
+from harness.git import repository as git
+from harness.project.project import Project
+from harness.receipts.keys import listed_key
+
+
+def _git(project: Project, base: Base) -> str:
+    version = ".".join(map(str, git.version()))
+    if git.version() < (2, 39):
+        raise Broken("git.too-old", f"git {version} is too old.", "install git 2.39 or later")
+    if not project.repository.has_identity():
+        hint = "git config --global user.name NAME && git config --global user.email EMAIL"
+        raise Broken("git.no-identity", "git has no user.name or user.email to commit with.", hint)
+    return f"{version}, with an identity to commit as"
+
+
+def _home(project: Project, base: Base) -> str:
+    return f"worktrees go in {project.worktrees}"
+
+
+def _key(project: Project, base: Base) -> str:
+    listed_key(project.home, base)
+    return "this machine's key is among the signers"
+
+
+def _context(project: Project, base: Base) -> str:
+    return ", ".join(document.path for document in context_documents(project.repository, base)) or "none required"
+
+
+def _sandbox(project: Project, base: Base) -> str:
+    name = next((name for name in base.policy.roles.build if name in installed(base.policy)), None)
+    if name is None or (agent := base.policy.agents[name]).kind == "command":
+        return "none: a command agent runs with your own rights"
+    if missing := ADAPTERS[agent.kind].missing_for_building(agent):
+        message = f"{name} needs {' and '.join(missing)} for its sandbox."
+        hint = f"install the bubblewrap and socat packages, or set sandbox = false under [agents.{name}]"
+        raise Broken("agent.no-sandbox", message, hint)
+    return f"{name} is told to build in its own" if agent.sandbox else f"turned off for {name}"
+
+
+REQUIREMENTS: dict[str, Callable[[Project, Base], str]] = {
+    "git": _git,
+    "home": _home,
+    "key": _key,
+    "context": _context,
+    "sandbox": _sandbox,
+}
+"""Each describes what it found, or raises."""
+
+
+def problems(project: Project, base: Base) -> list[HarnessError]:
+    found = []
+    for requirement in REQUIREMENTS.values():
+        try:
+            requirement(project, base)
+        except HarnessError as error:
+            found.append(error)
+    return found
+
+
+def policy_warning(project: Project, base: Base) -> str | None:
+    working, committed = project.working_policy(), project.repository.objects.file(base.commit, POLICY_FILE)
+    if working is None or working.splitlines() == (committed or b"").splitlines():
+        return None
+    return f"{POLICY_FILE} in your checkout differs from the one committed on {base.target}, which is the one in force"

@@ -1,0 +1,48 @@
+"""The first half of the gate, cheapest first: merge, scope, checks, contracts."""
+
+from harness.board import operations
+from harness.board.setbacks import set_back
+from harness.board.writes import write
+from harness.core.events import ChangesetChecked
+from harness.core.records import Checked, Operation
+from harness.core.task import Changeset, Hold, Setback
+from harness.gate import checks
+from harness.gate.blame import blame
+from harness.gate.compose import compose
+from harness.git.merge import merger
+from harness.workspace.context import Context
+
+
+def check_changeset(context: Context, operation: Operation, changeset: Changeset) -> None:
+    outcome = _examine(context, changeset)
+    with write(context.project) as tx:
+        if not operations.still_wanted(tx, operation):
+            operations.end(tx, operation, "its changeset has changed")
+        elif isinstance(outcome, Checked):
+            tx.append(ChangesetChecked(tasks=changeset.ids, checked=outcome))
+            operations.end(tx, operation, "passed")
+        else:
+            set_back(tx, changeset.ids, outcome, context.policy.limits)
+            operations.end(tx, operation, "did not pass")
+
+
+def _examine(context: Context, changeset: Changeset) -> Checked | Setback | Hold:
+    base = context.base.commit
+    context.control.say("merging")
+    with merger(context.repository, context.project.worktrees, base) as merge:
+        composed = compose(context, merge, base, changeset)
+    if isinstance(composed, Setback):
+        return composed
+    context.repository.keep(composed.commit, "checked")
+    tree = checks.Tree(composed.commit, "the pair" if len(changeset.tasks) > 1 else "the candidate", changeset.ids)
+    runs = checks.run_all(context, tree, checks.owed(context, "candidate", composed.changed, changeset.contracts))
+    if isinstance(runs, checks.Failed):
+        return blame(context, base, changeset, runs)
+    return Checked(
+        subject=changeset.subject,
+        policy=context.base.policy_digest,
+        base=base,
+        commit=composed.commit,
+        protected=composed.protected,
+        runs=runs,
+    )

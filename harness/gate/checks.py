@@ -1,0 +1,126 @@
+"""Runs checks and contracts on an exact tree, each from a clean worktree, and reuses what has passed."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from harness.contracts.integration import integrate
+from harness.core import scope
+from harness.core.events import CheckRan
+from harness.core.ids import Digest, Sha, TaskId, digest
+from harness.core.model import Command
+from harness.core.plan import Contract
+from harness.core.policy import Check
+from harness.core.records import CheckResult, CheckRun, Outcome
+from harness.core.text import one_line, shell
+from harness.process.launch import Stopped
+from harness.process.lock import Lock
+from harness.workspace.context import Context
+from harness.workspace.workspace import SetupFailed, Workspace, pooled
+
+Owed = Check | Contract
+
+
+@dataclass(frozen=True)
+class Tree:
+    """What to check, and how to speak of it in the ledger."""
+
+    commit: Sha
+    label: str
+    tasks: tuple[TaskId, ...] = ()
+
+
+@dataclass(frozen=True)
+class Failed:
+    owed: Owed
+    run: CheckRun
+
+
+def owed(context: Context, stage: scope.Stage, changed: Sequence[str], contracts: Iterable[Contract]) -> list[Owed]:
+    """The policy's checks, the contracts being landed, and those that have landed before."""
+    with context.project.ledger.read() as reader:
+        landed = reader.landed_contracts()
+    return [*scope.owed_checks(context.policy, stage, changed), *contracts, *landed]
+
+
+def run_all(context: Context, tree: Tree, checks: Iterable[Owed]) -> tuple[CheckRun, ...] | Failed:
+    runs = []
+    for check in checks:
+        run = outcome_of(context, tree, check)
+        if run.outcome != "pass":
+            return Failed(check, run)
+        runs.append(run)
+    return tuple(runs)
+
+
+def outcome_of(context: Context, tree: Tree, check: Owed) -> CheckRun:
+    ledger, key = context.project.ledger, _key(context, tree.commit, check)
+    with ledger.read() as reader:
+        if passed := reader.passed(key):
+            return passed
+    for _ in range(1 + (check.retries if isinstance(check, Check) else 0)):
+        run = run_once(context, tree.commit, check)
+        with ledger.write() as tx:
+            tx.append(CheckRan(tasks=tree.tasks, run=run, on=tree.label))
+        if run.outcome == "pass":
+            break
+    return run
+
+
+def run_once(context: Context, commit: Sha, check: Owed) -> CheckRun:
+    name = check.name if isinstance(check, Check) else f"contract {check.id}"
+    began, modified = time.monotonic(), []
+    with pooled(context, "check") as workspace:
+        try:
+            workspace.prepare(commit)
+            context.control.say(f"running {name}")
+            began = time.monotonic()
+            result = _run_check(workspace, check) if isinstance(check, Check) else integrate(workspace, check)
+            modified = workspace.worktree.modified() if workspace.worktree.exists else []
+        except SetupFailed as failed:
+            result = CheckResult("error", str(failed), failed.ran.stdout)
+    return CheckRun(
+        name=name,
+        command=_command(check),
+        key=_key(context, commit, check),
+        tree=context.repository.objects.tree(commit),
+        outcome=result.outcome,
+        detail=one_line(result.detail, 1000),
+        seconds=round(time.monotonic() - began, 3),
+        log=context.project.ledger.artifacts.put(result.log),
+        at_fault=result.at_fault,
+        modified=tuple(modified),
+    )
+
+
+def _run_check(workspace: Workspace, check: Check) -> CheckResult:
+    with _holding(workspace.context, check.exclusive) as locks:
+        ran = workspace.run(check.run, check.timeout, holding=locks)
+    outcome: Outcome = "pass" if ran.exit.is_clean else "fail" if ran.exit.cause == "exit" else "error"
+    return CheckResult(outcome, f"`{shell(check.run)}` {ran.exit}", ran.stdout)
+
+
+@contextmanager
+def _holding(context: Context, resources: Iterable[str]) -> Iterator[list[Lock]]:
+    """Taken in one order by everyone, so that two checks cannot each hold what the other wants."""
+    with ExitStack() as held:
+        locks = []
+        for resource in sorted(set(resources)):
+            while not (lock := Lock.if_free(context.project.home.locks / "resources" / digest(resource))):
+                if context.control.stop.wait(0.05):
+                    raise Stopped
+            locks.append(held.enter_context(lock))
+        yield locks
+
+
+def _key(context: Context, commit: Sha, check: Owed) -> Digest:
+    what = check.digest_without() if isinstance(check, Check) else check.digest
+    return digest([context.repository.objects.tree(commit), what, context.setup_digest])
+
+
+def _command(check: Owed) -> Command:
+    if isinstance(check, Check):
+        return check.run
+    flow = " | ".join(shell(command) for command in (check.produce, check.consume) if command)
+    return "; ".join(filter(None, (flow, shell(check.check or ""))))

@@ -1,0 +1,68 @@
+"""Merges a changeset onto a commit, and judges the scope of what would really land."""
+
+from dataclasses import dataclass
+
+from harness.core import scope
+from harness.core.errors import BadInput
+from harness.core.ids import POLICY_FILE, Sha, TaskId
+from harness.core.messages import changeset_message
+from harness.core.policy import read_policy
+from harness.core.records import Finding
+from harness.core.task import Changeset, Setback, Task
+from harness.core.text import listing
+from harness.git import history
+from harness.git.merge import Merger, with_new_markers
+from harness.workspace.context import Context
+
+
+@dataclass(frozen=True)
+class Composed:
+    changeset: Changeset
+    commit: Sha
+    """Provisional: the commit that lands has the same tree, and is signed and names its receipt."""
+    tree: Sha
+    changed: tuple[str, ...]
+    protected: tuple[str, ...]
+
+
+def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) -> Composed | Setback:
+    """Scope is judged on the merged diff, since a rename on the target can carry an edit elsewhere."""
+    repository = context.repository
+    tree = repository.objects.tree(onto)
+    faults, all_changed = {}, []
+    for task_id, candidate in changeset.candidates.items():
+        task = changeset.task(task_id)
+        merged = merge.apply(tree, candidate.commit, candidate.base)
+        if merged.conflicts:
+            finding = _conflict(context, onto, task, changeset, merged.conflicts)
+            return Setback(findings={task_id: [finding]}, charge="conflict_repairs")
+        changed = repository.changed(tree, merged.tree)
+        findings = scope.scope_findings(task.spec, changed, with_new_markers(repository, tree, merged.tree))
+        if findings := findings + (_policy_findings(context, merged.tree) if POLICY_FILE in changed else []):
+            faults[task_id] = findings
+        tree = merged.tree
+        all_changed += changed
+    if faults:
+        return Setback(findings=faults)
+    paths = tuple(dict.fromkeys(all_changed))
+    commit = repository.commit(tree, [onto], changeset_message(changeset))
+    return Composed(changeset, commit, tree, paths, scope.protected_paths(paths, context.policy))
+
+
+def _conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, paths: tuple[str, ...]) -> Finding:
+    assert task.candidate
+    literal = (f":(literal){path}" for path in paths[:100])
+    since = history.log(context.repository, "--no-merges", f"{task.candidate.base}..{onto}", "--", *literal)
+    sides = [side for side, work in changeset.candidates.items() if side != task.id and set(work.paths) & set(paths)]
+    others = tuple(dict.fromkeys((*(TaskId(other) for commit in since for other in commit.tasks), *sides)))
+    text = f"it conflicts with {listing(others) or context.base.target} in {listing(paths)}"
+    return Finding(source="conflict", text=text, path=paths[0], fails_with=others)
+
+
+def _policy_findings(context: Context, tree: Sha) -> list[Finding]:
+    """A policy that cannot be read would stop every later run."""
+    try:
+        read_policy(context.repository.objects.file(tree, POLICY_FILE) or b"")
+    except BadInput as error:
+        return [Finding(source="scope", path=POLICY_FILE, text=f"it leaves the policy unusable: {error.message}")]
+    return []

@@ -1,0 +1,27 @@
+"""Holds: obstacles outside a task, which lift by themselves once the obstacle has changed."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from harness.core.ids import TaskId
+from harness.core.policy import Base
+from harness.core.task import Hold, Task
+from harness.git.repository import Repository
+from harness.git.target import Obstacle, Surroundings
+
+
+def hold_for(obstacle: Obstacle, changed: Sequence[str]) -> Hold:
+    next = f"{obstacle.remedy}, then harness run"
+    return Hold(until="checkout", seen=obstacle.reason, reason=obstacle.reason, next=next, paths=tuple(changed))
+
+
+def lapsed(repository: Repository, base: Base, tasks: Iterable[Task]) -> tuple[TaskId, ...]:
+    surroundings = cache(lambda: Surroundings(repository, base.target))
+
+    def now(hold: Hold) -> str | None:
+        if hold.until == "checkout":
+            obstacle = surroundings().obstacle(hold.paths)
+            return obstacle.reason if obstacle else None
+        return base.commit if hold.until == "base" else base.policy_digest
+
+    return tuple(task.id for task in tasks if task.hold and now(task.hold) != task.hold.seen)

@@ -1,0 +1,71 @@
+"""Lands a train that has passed: sign the receipt, store it, record the intent, move the target, and look."""
+
+from collections.abc import Sequence
+
+from harness.board import operations
+from harness.board.writes import write
+from harness.core import events as ev
+from harness.core.ids import Digest, Sha
+from harness.core.messages import changeset_message, train_message
+from harness.core.records import CheckRun, Landing
+from harness.core.task import Hold
+from harness.gate.compose import Composed
+from harness.git import notes, target
+from harness.project.project import Project
+from harness.receipts.issuing import issue
+from harness.workspace.context import Context
+
+
+def land(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) -> Sha | None:
+    """None if anything that the train was tested on has changed, or git would not move the target."""
+    project, repository, base = context.project, context.repository, context.base
+    context.control.say("landing")
+    changesets, tree = [composed.changeset for composed in train], train[-1].tree
+    surroundings = target.Surroundings(repository, base.target)
+    if project.tip() != base.commit or surroundings.obstacle([p for composed in train for p in composed.changed]):
+        return None
+    receipt = issue(project, base, tree, changesets, runs)
+    commit = _commit(context, train, receipt.digest)
+    notes.add(repository, [commit, tree], receipt.envelope)
+    tasks = tuple(task for changeset in changesets for task in changeset.ids)
+    landing = Landing(target=base.target, base=base.commit, commit=commit, receipt=receipt.digest, tasks=tasks)
+    with write(project) as tx:
+        if not all(operations.still_queued(tx, changeset) for changeset in changesets):
+            return None
+        tx.append(ev.LandingIntended(tasks=tasks, landing=landing))
+    objection = None
+    try:
+        objection = target.move(repository, base.target, base.commit, commit, surroundings.checkout)
+    finally:
+        landed = observe(project, landing, objection)
+    return commit if landed else None
+
+
+def observe(project: Project, landing: Landing, objection: str | None = None) -> bool:
+    """Only git can say whether the target moved. This is also how a restart finishes a landing."""
+    repository = project.repository
+    with target.at_rest(repository):
+        tip = repository.branch(landing.target)
+    landed = tip is not None and repository.contains(tip, landing.commit)
+    with write(project) as tx:
+        if landed:
+            tx.append(ev.LandingObserved(tasks=landing.tasks, landing=landing))
+            return True
+        tx.append(ev.LandingAbandoned(tasks=landing.tasks, landing=landing, why=objection or "the target did not move"))
+        if objection and tip == landing.base:
+            reason = f"git would not move {landing.target}: {objection}"
+            hold = Hold(until="base", seen=tip, reason=reason, next="put that right, then harness run")
+            tx.append(ev.TaskHeld(tasks=landing.tasks, hold=hold))
+    return False
+
+
+def _commit(context: Context, train: Sequence[Composed], receipt: Digest) -> Sha:
+    """A train of several lands as a merge, so that every commit on the first-parent line is a tree that passed."""
+    repository, base = context.repository, context.base.commit
+    if len(train) == 1:
+        return repository.commit(train[0].tree, [base], changeset_message(train[0].changeset, receipt), public=True)
+    tip = base
+    for composed in train:
+        tip = repository.commit(composed.tree, [tip], changeset_message(composed.changeset), public=True)
+    message = train_message([composed.changeset for composed in train], receipt)
+    return repository.commit(train[-1].tree, [base, tip], message, public=True)

@@ -1,0 +1,149 @@
+"""Tries everything that a run will need, and calls no model."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote, urlparse
+
+from harness.agents.adapters import ADAPTERS, program_of
+from harness.controller.preflight import REQUIREMENTS, policy_warning
+from harness.controller.snapshot import installed
+from harness.core import verdicts
+from harness.core.errors import HarnessError
+from harness.core.ids import POLICY_FILE
+from harness.core.policy import Check
+from harness.core.text import count, listing, tail
+from harness.gate.checks import run_once
+from harness.git.command import decoded
+from harness.process.files import remove
+from harness.project.project import Project
+from harness.workspace.context import Context
+from harness.workspace.workspace import environment
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    name: str
+    result: Literal["ok", "warning", "problem"]
+    detail: str
+    hint: str | None = None
+    output: str | None = None
+
+
+@dataclass(frozen=True)
+class Health:
+    ok: bool
+    diagnoses: list[Diagnosis]
+
+
+def examine(project: Project, on_each: Callable[[Diagnosis], None]) -> Health:
+    diagnoses = []
+    for diagnosis in _diagnoses(project):
+        on_each(diagnosis)
+        diagnoses.append(diagnosis)
+    return Health(all(diagnosis.result != "problem" for diagnosis in diagnoses), diagnoses)
+
+
+def _diagnoses(project: Project) -> Iterator[Diagnosis]:
+    subject = "policy"
+    try:
+        base = project.base()
+        yield Diagnosis(
+            "policy", "ok", f"{POLICY_FILE} on {base.target}, with {count(len(base.policy.check), 'check')}"
+        )
+        if warning := policy_warning(project, base):
+            yield Diagnosis("policy", "warning", warning, "commit it")
+        for name, requirement in REQUIREMENTS.items():
+            try:
+                yield Diagnosis(name, "ok", requirement(project, base))
+            except HarnessError as error:
+                yield Diagnosis(name, "problem", error.message, error.hint)
+        subject = "checks"
+        context = Context(project, base, f"doctor-{os.getpid()}")
+        yield from _agents(context)
+        yield from _editable_installs(context)
+        try:
+            yield from (_check(context, check) for check in base.policy.check)
+        finally:
+            context.end_jobs()
+            remove(context.folder)
+    except HarnessError as error:
+        yield Diagnosis(subject, "problem", error.message, error.hint)
+
+
+def _agents(context: Context) -> Iterator[Diagnosis]:
+    policy, present = context.policy, installed(context.policy)
+    reviewers = policy.roles.review if policy.review.approvals else ()
+    for name in dict.fromkeys((*policy.roles.build, *reviewers)):
+        yield _agent(context, name)
+    builders = [name for name in policy.roles.build if name in present]
+    able = [name for name in builders if verdicts.can_be_reviewed([verdicts.actor(name, policy)], policy, present)]
+    if able:
+        panel = verdicts.panel([verdicts.actor(able[0], policy)], [], policy, present)[: policy.review.approvals]
+        reviews = f"{listing(agent.name for agent in panel)} reviews" if panel else "model review is off"
+        yield Diagnosis("roles", "ok", f"{able[0]} builds, and {reviews}")
+    elif builders:
+        hint = "list a reviewer of another family, or set same_family = true under [review]"
+        yield Diagnosis("roles", "problem", f"too few reviewers are independent of {listing(builders)}", hint)
+    elif policy.roles.build:
+        yield Diagnosis("roles", "problem", "no builder is installed", "install codex or claude, or edit [roles]")
+    else:
+        yield Diagnosis("roles", "ok", "no builder is named, so work comes only from `harness submit`")
+
+
+def _agent(context: Context, name: str) -> Diagnosis:
+    agent = context.policy.agents[name]
+    if not (program := program_of(agent)):
+        return Diagnosis(name, "warning", "not installed, so it will not be used")
+    if not (probe := ADAPTERS[agent.kind].login_probe(program)):
+        return Diagnosis(name, "ok", f"a command agent of the family {agent.family}")
+    env = environment(context, agent.pass_env) | agent.env
+    version = _ask([*program, "--version"], env)
+    if version is None:
+        return Diagnosis(name, "problem", f"{program[0]} does not run", f"try `{program[0]} --version`")
+    if keys := [key for key in env if key.endswith(("_KEY", "_TOKEN")) and key not in context.policy.workspace.env]:
+        return Diagnosis(name, "ok", f"{version}, given {listing(keys)}")
+    if _ask(probe, env) is None:
+        hint = f"log in with {agent.kind}, or name an API key in pass_env under [agents.{name}]"
+        return Diagnosis(name, "problem", f"{version}, but not logged in", hint)
+    return Diagnosis(name, "ok", f"{version}, logged in")
+
+
+def _editable_installs(context: Context) -> Iterator[Diagnosis]:
+    """A check that imports the project from the owner's checkout would pass whatever the candidate holds."""
+    env, checkout = environment(context), context.repository.main_checkout
+    script = (
+        "import importlib.metadata as m, json;"
+        "print(json.dumps([[d.name, json.loads(d.read_text('direct_url.json') or '{}')] for d in m.distributions()]))"
+    )
+    python = shutil.which("python3", path=env["PATH"])
+    for name, origin in json.loads((python and _ask([python, "-c", script], env)) or "[]"):
+        source = Path(unquote(urlparse(origin.get("url", "")).path))
+        if checkout and origin.get("dir_info", {}).get("editable") and source.resolve().is_relative_to(checkout):
+            detail = f"{python} imports {name} from your checkout, so a check that uses it may test the wrong files"
+            yield Diagnosis("python", "warning", detail, "give each worktree its own environment with `setup`")
+
+
+def _check(context: Context, check: Check) -> Diagnosis:
+    run, name = run_once(context, context.base.commit, check), f"check {check.name}"
+    if run.outcome != "pass":
+        output = tail(decoded(context.project.ledger.artifacts.get(run.log)), 1500)
+        hint = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
+        return Diagnosis(name, "problem", f"on {context.base.target}, {run.detail}", hint, output or None)
+    if run.modified:
+        return Diagnosis(name, "warning", f"passes, but changes {listing(run.modified)}; that will never land")
+    return Diagnosis(name, "ok", f"passes on {context.base.target} in {run.seconds:.1f}s")
+
+
+def _ask(argv: list[str], env: dict[str, str]) -> str | None:
+    """The last line that a quick command prints, or None if it fails."""
+    with suppress(OSError, subprocess.SubprocessError):
+        said = subprocess.run(argv, env=env, cwd="/", input=b"", capture_output=True, timeout=30, check=True)
+        return decoded(said.stdout).strip().rpartition("\n")[2]
+    return None

@@ -1,0 +1,154 @@
+"""Writes a first policy, or adds this machine to one that exists. It commits nothing."""
+
+import json
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import tomlkit
+from jinja2 import Environment, StrictUndefined
+
+from harness.agents.adapters import profiles, program_of
+from harness.core import documents
+from harness.core.errors import BadInput
+from harness.core.ids import POLICY_FILE
+from harness.core.policy import read_policy
+from harness.git.command import decoded
+from harness.onboarding.detect import Recipe, recipe_for
+from harness.process.environment import inherited
+from harness.project.home import require_owner
+from harness.project.project import COMMIT_POLICY, Project
+from harness.receipts.keys import private_key, signer_of
+
+_API_KEYS = {"codex": "CODEX_API_KEY", "claude": "ANTHROPIC_API_KEY"}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    exists: bool
+    target: str
+    recipe: Recipe
+    agents: tuple[str, ...]
+    context: tuple[str, ...]
+    protected: tuple[str, ...]
+
+    def checking(self, command: str | None) -> "Proposal":
+        """The guessed set-up goes with the guessed check, and may be wrong for another."""
+        return self if command in (None, self.recipe.check) else replace(self, recipe=Recipe(command))
+
+
+@dataclass(frozen=True)
+class Initialised:
+    path: str
+    created: bool
+    changed: bool
+    target: str
+    check: str | None
+    agents: tuple[str, ...]
+    signer: str
+    notes: list[str]
+    next: str
+
+
+def propose(project: Project, target: str | None) -> Proposal:
+    repository, checkout = project.repository, _checkout(project)
+    target = target or project.likely_target()
+    tip = repository.branch(target)
+    if not tip and target != repository.current_branch():
+        raise BadInput("git.no-target", f'there is no branch "{target}".', "`git branch` lists them")
+    files = {decoded(entry).partition("\t")[2] for entry in repository.files(tip)} if tip else set()
+
+    def read(name: str) -> str:
+        return decoded(repository.objects.file(tip, name) or b"") if tip and name in files else ""
+
+    return Proposal(
+        exists=project.working_policy() is not None,
+        target=target,
+        recipe=recipe_for(files, read, has_pytest=_has_pytest(checkout)),
+        agents=tuple(name for name, agent in profiles().items() if program_of(agent)),
+        context=tuple(name for name in ("AGENTS.md", "CLAUDE.md") if name in files),
+        protected=(".github/**",) if any(name.startswith(".github/") for name in files) else (),
+    )
+
+
+def initialise(project: Project, proposal: Proposal) -> Initialised:
+    require_owner("write the policy")
+    path, before = _checkout(project) / POLICY_FILE, project.working_policy()
+    if before is None and project.repository.objects.find(f"refs/heads/{proposal.target}:{POLICY_FILE}"):
+        message = f"{proposal.target} already has a {POLICY_FILE}, though this checkout does not."
+        raise BadInput("policy.elsewhere", message, f"git switch {proposal.target}")
+    signer = signer_of(private_key(project.home))
+    text = _first_policy(proposal, signer) if before is None else _joined(before, proposal.target, signer)
+    if text is not None:
+        path.write_text(text, encoding="utf-8")
+    project.remember_target(proposal.target)
+    switch = "" if project.repository.current_branch() == proposal.target else f"git switch {proposal.target} && "
+    return Initialised(
+        path=str(path),
+        created=before is None,
+        changed=text is not None,
+        target=proposal.target,
+        check=proposal.recipe.check if before is None else None,
+        agents=proposal.agents,
+        signer=signer,
+        notes=_notes(proposal) if before is None else [],
+        next="harness doctor" if text is None else f"{switch}{COMMIT_POLICY} && harness doctor",
+    )
+
+
+def _first_policy(proposal: Proposal, signer: str) -> str:
+    templates = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    templates.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
+    template = templates.from_string(Path(__file__).with_name("policy.toml.jinja").read_text(encoding="utf-8"))
+    return template.render(**vars(proposal), signer=signer, api_keys=_keys_in_environment(proposal))
+
+
+def _joined(policy: bytes, target: str, signer: str) -> str | None:
+    """The owner's file, comments and all, with this key and target in it. None if they are there already."""
+    current = read_policy(policy)
+    if signer in current.signers and current.target in (None, target):
+        return None
+    document = tomlkit.parse(documents.decode(policy, POLICY_FILE, "policy"))
+    if current.target not in (None, target):
+        document["target"] = target
+    if signer not in current.signers:
+        if isinstance(listed := document.get("signers"), list):
+            listed.append(signer)
+        else:
+            document["signers"] = [*current.signers, signer]
+    return tomlkit.dumps(document)
+
+
+def _notes(proposal: Proposal) -> list[str]:
+    notes = []
+    if not proposal.recipe.check:
+        notes.append(f"No test command was found. Nothing will run until you write one in {POLICY_FILE}.")
+    if not proposal.agents:
+        notes.append(f"Neither codex nor claude is on PATH. Install one, or define an agent in {POLICY_FILE}.")
+    elif len(proposal.agents) == 1:
+        notes.append(f"Only {proposal.agents[0]} is installed, so a fresh session of it reviews each change.")
+    return notes + [
+        f"{key} is set, but {name} gets it only if you uncomment its lines in {POLICY_FILE}."
+        for name, key in _keys_in_environment(proposal).items()
+    ]
+
+
+def _keys_in_environment(proposal: Proposal) -> dict[str, str]:
+    return {name: _API_KEYS[name] for name in proposal.agents if _API_KEYS[name] in os.environ}
+
+
+def _checkout(project: Project) -> Path:
+    if checkout := project.repository.main_checkout:
+        return checkout
+    raise BadInput("git.bare", "this repository has no checkout to write a policy in.", "run it in a clone")
+
+
+def _has_pytest(checkout: Path) -> bool:
+    """As a check would find it."""
+    env = inherited((), [checkout])
+    if not (python := shutil.which("python3", path=env["PATH"])):
+        return False
+    probe = "import importlib.util as u, sys; sys.exit(not u.find_spec('pytest'))"
+    return subprocess.run([python, "-c", probe], env=env, cwd="/", capture_output=True).returncode == 0

@@ -1,0 +1,1 @@
+"""From a plan file to tasks, contracts and obligations on the board."""

@@ -1,0 +1,145 @@
+"""Puts a plan on the board. Loading is one transaction, and loading the same plan again writes nothing."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from harness.board.writes import write
+from harness.core import documents, graph
+from harness.core import events as ev
+from harness.core.errors import BadInput, Refused, did_you_mean
+from harness.core.ids import TaskId, digest
+from harness.core.plan import Contract, Plan, TaskSpec
+from harness.core.text import slug
+from harness.ledger.ledger import Writer
+from harness.project.home import require_owner
+from harness.project.project import Project
+
+
+@dataclass
+class Loaded:
+    added: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    """Open tasks that the plan does not mention. They stay."""
+    pruned: list[str] = field(default_factory=list)
+    cancelled: list[str] = field(default_factory=list)
+    """In the plan, but cancelled earlier. They stay cancelled until they are retried."""
+    contracts: list[str] = field(default_factory=list)
+    """Those that are new, changed or pruned."""
+    obligations: list[str] = field(default_factory=list)
+
+
+def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False) -> Loaded:
+    require_owner("change the plan")
+    agents = known_agents(project)
+    with write(project) as tx:
+        return load(tx, plan, source, agents, prune=prune)
+
+
+def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
+    """Without an id, the title gives one: the same title is the same task."""
+    require_owner("change the plan")
+    agents = known_agents(project)
+    with write(project) as tx:
+        id = slug(title)
+        if (namesake := tx.find_task(id)) and namesake.spec.title != title:
+            id = f"{id}-{digest(title)[:6]}"
+        earlier = tx.find_task(str(fields.get("id", id)))
+        written = (earlier.spec.model_dump() if earlier else {}) | {"id": id, "title": title} | fields
+        loaded = load(tx, Plan(task=(documents.validate(TaskSpec, written, "add", "plan"),)), "add", agents)
+    loaded.missing.clear()
+    return loaded
+
+
+def known_agents(project: Project) -> Collection[str] | None:
+    """None until there is a policy: a plan may be loaded first."""
+    with suppress(BadInput):
+        return project.base().policy.agents
+    return None
+
+
+def load(tx: Writer, plan: Plan, source: str, agents: Collection[str] | None, *, prune: bool = False) -> Loaded:
+    _refuse_unknown_names(tx, plan, source, agents)
+    loaded = Loaded()
+    known = tx.obligations()
+    for obligation in plan.obligation:
+        if known.get(obligation.id) != obligation:
+            tx.append(ev.ObligationRecorded(obligation=obligation))
+            loaded.obligations.append(obligation.id)
+    for spec in plan.task:
+        _load_task(tx, spec, source, loaded)
+    for contract in plan.contract:
+        _load_contract(tx, contract, source, loaded)
+    mentioned = {spec.id for spec in plan.task}
+    loaded.missing = [task.id for task in tx.open_tasks() if task.id not in mentioned]
+    if prune:
+        _prune(tx, plan, source, loaded)
+    unlanded = {task.id: task.spec for task in tx.unlanded_tasks()}
+    graph.refuse_cycles(unlanded, tx.contracts(), source)
+    return loaded
+
+
+def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, agents: Collection[str] | None) -> None:
+    def require(kind: str, name: str, known: Collection[str], who: str) -> None:
+        if name not in known:
+            hint = did_you_mean(name, known, f"define that {kind}, or remove the reference")
+            raise BadInput(f"plan.unknown-{kind}", f'{source}: {who} "{name}", which does not exist.', hint)
+
+    tasks = {*tx.task_ids(), *(spec.id for spec in plan.task)}
+    obligations = {*tx.obligations(), *(obligation.id for obligation in plan.obligation)}
+    for spec in plan.task:
+        for other in spec.after:
+            require("task", other, tasks, f'task "{spec.id}" comes after')
+        for obligation in spec.covers:
+            require("obligation", obligation, obligations, f'task "{spec.id}" covers')
+        if spec.agent is not None and agents is not None:
+            require("agent", spec.agent, agents, f'task "{spec.id}" asks for the agent')
+    for contract in plan.contract:
+        for party in contract.parties:
+            require("task", party, tasks, f'contract "{contract.id}" names the task')
+
+
+def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
+    task = tx.find_task(spec.id)
+    if task is None:
+        tx.append(ev.TaskAdded(tasks=(spec.id,), spec=spec))
+        loaded.added.append(spec.id)
+        return
+    if task.spec != spec:
+        restart = task.spec.digest != spec.digest
+        if restart and task.landed:
+            message = f'{source}: task "{spec.id}" has landed, and its text here is different.'
+            raise Refused("plan.landed-task", message, "put the text back, and give the new work a new id")
+        tx.append(ev.TaskEdited(tasks=(spec.id,), spec=spec, restart=restart))
+    (loaded.cancelled if task.cancelled else loaded.unchanged if task.spec == spec else loaded.changed).append(spec.id)
+
+
+def _load_contract(tx: Writer, contract: Contract, source: str, loaded: Loaded) -> None:
+    old = tx.find_contract(contract.id)
+    if old == contract:
+        return
+    is_new_version = old is None or old.digest != contract.digest
+    if old and is_new_version and old.version == contract.version and old in tx.landed_contracts():
+        message = f'{source}: contract "{old.id}" {old.version} has landed, and its text here is different.'
+        raise Refused("plan.landed-contract", message, "give the new terms a new version")
+    affected = tuple(dict.fromkeys((*contract.parties, *(old.parties if old else ()))))
+    tx.append(ev.ContractRecorded(tasks=affected, contract=contract))
+    loaded.contracts.append(contract.id)
+    for task in map(tx.task, affected if is_new_version else ()):
+        if not task.landed and (task.claim or task.work):
+            tx.append(ev.TaskEdited(tasks=(task.id,), spec=task.spec, restart=True))
+
+
+def _prune(tx: Writer, plan: Plan, source: str, loaded: Loaded) -> None:
+    """A landed contract is not pruned: it guards code that is on the target."""
+    why = f"pruned, as it is not in {source}"
+    loaded.pruned, loaded.missing = loaded.missing, []
+    for task in loaded.pruned:
+        tx.append(ev.TaskCancelled(tasks=(TaskId(task),), why=why))
+    staying = {contract.id for contract in (*plan.contract, *tx.landed_contracts())}
+    for contract in tx.contracts():
+        if contract.id not in staying:
+            tx.append(ev.ContractRetired(tasks=contract.parties, contract=contract.id, why=why))
+            loaded.contracts.append(contract.id)

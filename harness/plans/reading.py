@@ -1,0 +1,41 @@
+"""Reads a plan file, with everything that can be judged without the board."""
+
+from collections import Counter
+from pathlib import Path
+
+from harness.core import documents
+from harness.core.errors import BadInput
+from harness.core.plan import Contract, Plan
+
+
+def read_plan(path: Path) -> Plan:
+    source = str(path)
+    if path.suffix.lower() not in (".toml", ".json") and not path.is_dir():
+        raise BadInput("plan.format", f"{source}: a plan is TOML or JSON.", "name the file *.toml or *.json")
+    plan = documents.validate(Plan, _parse(path, source), source, "plan")
+    for kind, items in (("task", plan.task), ("contract", plan.contract), ("obligation", plan.obligation)):
+        for id, times in Counter(item.id for item in items).items():
+            if times > 1:
+                raise BadInput("plan.duplicate-id", f'{source}: {times} {kind}s have the id "{id}".', "rename one")
+    return plan.but(contract=tuple(_resolved(contract, path) for contract in plan.contract))
+
+
+def _resolved(contract: Contract, plan: Path) -> Contract:
+    """With its schema inline, so that its digest covers the schema and not a file name."""
+    from harness.contracts.schemas import refuse_if_unsound  # jsonschema is slow to import.
+
+    if isinstance(contract.data_schema, str):
+        file = plan.parent / contract.data_schema
+        schema = _parse(file, f'{plan}: contract "{contract.id}": {file}')
+        if not isinstance(schema, dict):
+            raise BadInput("contract.bad-schema", f"{file}: a JSON Schema is an object.", f"correct {file}")
+        contract = documents.validate(Contract, contract.model_dump() | {"schema": schema}, str(file), "plan")
+    refuse_if_unsound(contract, str(plan))
+    return contract
+
+
+def _parse(path: Path, source: str) -> object:
+    try:
+        return documents.parse(path.read_bytes(), source, "plan")
+    except OSError as error:
+        raise BadInput("plan.unreadable", f"{source}: {error.strerror}.", "check the path") from None

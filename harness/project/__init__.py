@@ -1,0 +1,1 @@
+"""One repository with its ledger, its policy and its folders in the harness home."""

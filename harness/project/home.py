@@ -1,0 +1,43 @@
+"""The harness home: what belongs to this machine, and stays out of every repository."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+
+from harness.core import documents
+from harness.core.errors import Refused
+from harness.core.policy import Settings
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def of_this_user(cls) -> Self:
+        return cls(
+            Path(os.environ.get("HARNESS_HOME") or platformdirs.user_state_dir("harness")).expanduser().resolve()
+        )
+
+    @property
+    def key(self) -> Path:
+        return self.path / "key.pem"
+
+    @property
+    def locks(self) -> Path:
+        return self.path / "locks"
+
+    def settings(self) -> Settings:
+        file = self.path / "settings.toml"
+        written = documents.parse(file.read_bytes(), str(file), "settings") if file.exists() else {}
+        return documents.validate(Settings, written, str(file), "settings")
+
+
+def require_owner(action: str) -> None:
+    """Stops an agent that reaches for the owner's commands. It is a guard rail, not a sandbox."""
+    if attempt := os.environ.get("HARNESS_ATTEMPT"):
+        message = f"only the owner may {action}, and this is running inside {attempt}."
+        raise Refused("attempt.not-owner", message, "finish your task, and say in your summary what is needed")

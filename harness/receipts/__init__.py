@@ -1,0 +1,1 @@
+"""Signing, storing and verifying the record of a landing."""

@@ -1,0 +1,62 @@
+"""DSSE envelopes, signed with Ed25519."""
+
+import base64
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from harness.core.ids import Digest, digest_bytes
+from harness.core.receipt import PAYLOAD_TYPE, Envelope, Signature, Statement
+from harness.core.signers import public_bytes
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """An envelope that could be read. Whether to believe it is another matter."""
+
+    envelope: bytes
+    payload: bytes
+    signatures: tuple[bytes, ...]
+    statement: Statement
+
+    @property
+    def digest(self) -> Digest:
+        return digest_bytes(self.payload)
+
+    def signed_by(self, signers: Iterable[str]) -> str | None:
+        """Each trusted key is tried: `keyid` is only a hint, and is not signed."""
+        for signer in signers:
+            for signature in self.signatures:
+                try:
+                    Ed25519PublicKey.from_public_bytes(public_bytes(signer)).verify(signature, _signed(self.payload))
+                except InvalidSignature:
+                    continue
+                return signer
+        return None
+
+
+def seal(statement: Statement, key: Ed25519PrivateKey) -> Receipt:
+    payload = statement.model_dump_json().encode()
+    signature = key.sign(_signed(payload))
+    keyid = digest_bytes(key.public_key().public_bytes_raw())
+    signatures = (Signature(keyid=keyid, sig=base64.b64encode(signature).decode()),)
+    envelope = Envelope(payload_type=PAYLOAD_TYPE, payload=base64.b64encode(payload).decode(), signatures=signatures)
+    return Receipt(envelope.model_dump_json().encode(), payload, (signature,), statement)
+
+
+def unseal(line: bytes) -> Receipt | None:
+    try:
+        envelope = Envelope.model_validate_json(line)
+        payload = base64.b64decode(envelope.payload, validate=True)
+        signatures = tuple(base64.b64decode(signature.sig, validate=True) for signature in envelope.signatures)
+        statement = Statement.model_validate_json(payload)
+    except ValueError:
+        return None
+    return Receipt(line, payload, signatures, statement) if envelope.payload_type == PAYLOAD_TYPE else None
+
+
+def _signed(payload: bytes) -> bytes:
+    """DSSE's pre-authentication encoding."""
+    return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)

@@ -1,0 +1,106 @@
+"""Writes down why a train may land, and signs it."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from harness import __version__
+from harness.core import receipt as form
+from harness.core.ids import Sha
+from harness.core.plan import Contract
+from harness.core.policy import Base
+from harness.core.records import Actor, CheckRun, Review
+from harness.core.task import Changeset, Task
+from harness.core.text import listing
+from harness.project.project import Project
+from harness.receipts.envelope import Receipt, seal
+from harness.receipts.keys import listed_key
+
+
+def issue(project: Project, base: Base, tree: Sha, train: Sequence[Changeset], runs: Sequence[CheckRun]) -> Receipt:
+    with project.ledger.read() as reader:
+        seq, head = reader.head()
+        changesets = tuple(_changeset(changeset, reader.reviews(changeset.subject)) for changeset in train)
+    checks = tuple(map(_check, runs))
+    evidence = form.Evidence(
+        harness=__version__,
+        issued_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        target=base.target,
+        base=base.commit,
+        policy=base.policy_digest,
+        ledger=form.LedgerHead(seq=seq, hash=head),
+        approvals_required=base.policy.review.approvals,
+        changesets=changesets,
+        checks=checks,
+        caveats=tuple(dict.fromkeys(_caveats(base, changesets, checks))),
+    )
+    receipt = seal(form.statement_of(tree, evidence), listed_key(project.home, base))
+    project.ledger.artifacts.put(receipt.payload)
+    return receipt
+
+
+def _caveats(
+    base: Base, changesets: Sequence[form.ChangesetEvidence], checks: Sequence[form.CheckEvidence]
+) -> Iterator[str]:
+    if not checks:
+        yield "No check was run on the landed tree."
+    if base.policy.review.approvals == 0:
+        yield "Model review is turned off by policy."
+    for changeset in changesets:
+        name = "+".join(task.id for task in changeset.tasks)
+        families = {builder.family for task in changeset.tasks for builder in task.builders}
+        for review in changeset.reviews:
+            if review.overrules:
+                yield f"The owner's approval of {name} stands in place of model review."
+            elif review.reviewer.family in families:
+                yield f"{name} was reviewed within its builder's family, {review.reviewer.family}."
+    for check in (*checks, *(check for changeset in changesets for check in changeset.checks)):
+        if check.modified:
+            yield f"The check {check.name} changed {listing(check.modified)} as it ran. Those changes did not land."
+
+
+def _changeset(changeset: Changeset, reviews: Sequence[Review]) -> form.ChangesetEvidence:
+    assert changeset.checked
+    return form.ChangesetEvidence(
+        subject=changeset.subject,
+        tasks=tuple(map(_task, changeset.tasks)),
+        contracts=tuple(map(_contract, changeset.contracts)),
+        checks=tuple(map(_check, changeset.checked.runs)),
+        reviews=tuple(form.ReviewEvidence.model_validate(review.model_dump()) for review in reviews),
+    )
+
+
+def _task(task: Task) -> form.TaskEvidence:
+    assert task.candidate
+    return form.TaskEvidence(
+        id=task.id,
+        title=task.spec.title,
+        criteria=task.spec.criteria,
+        assignment=task.spec.digest,
+        candidate=task.candidate.commit,
+        built_on=task.candidate.base,
+        builders=tuple(map(_party, task.builders)),
+        package=task.candidate.package,
+        rounds=task.round,
+        cost_usd=task.cost_usd,
+        unpriced_attempts=task.unpriced_attempts,
+    )
+
+
+def _party(actor: Actor) -> form.Party:
+    return form.Party.model_validate(actor.model_dump())
+
+
+def _contract(contract: Contract) -> form.ContractEvidence:
+    return form.ContractEvidence(
+        id=contract.id,
+        version=contract.version,
+        digest=contract.digest,
+        producer=contract.producer,
+        consumers=contract.consumers,
+        acceptances=tuple(form.Acceptance(task=party, by="owner") for party in contract.parties),
+    )
+
+
+def _check(run: CheckRun) -> form.CheckEvidence:
+    """The format has no way to say that a check did not pass."""
+    return form.CheckEvidence.model_validate(run.model_dump())

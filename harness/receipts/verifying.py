@@ -1,0 +1,178 @@
+"""Verifies landings from a clone and its notes alone. The ledger is not needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.core import documents
+from harness.core.errors import BadInput, Refused
+from harness.core.ids import POLICY_FILE, Sha
+from harness.core.signers import public_bytes
+from harness.core.text import count
+from harness.git import history, notes
+from harness.git.history import Commit
+from harness.git.repository import Repository
+from harness.project.project import Project
+from harness.receipts.envelope import Receipt, unseal
+
+
+@dataclass(frozen=True)
+class Verdict:
+    commit: str
+    subject: str
+    result: Literal["verified", "no-receipt", "failed"]
+    reason: str | None = None
+    receipt: str | None = None
+    signer: str | None = None
+    tasks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verification:
+    ok: bool
+    summary: str
+    next: str | None
+    signers: tuple[str, ...]
+    commits: tuple[Verdict, ...]
+
+
+def verify(project: Project, span: str | None, signers: Sequence[str], *, strict: bool, fetch: bool) -> Verification:
+    """Trust comes from before the range, or from the target, so that no range can vouch for itself."""
+    repository = project.repository
+    start, end = _ends(project, span)
+    trusted = _given(signers) or _listed(repository, start or target_tip(project))
+    commits = history.log(repository, "--first-parent", end, *([f"^{start}"] if start else []))
+    if not start:
+        commits = _since_adoption(repository, commits, end)
+    verdicts = [verdict for verdict, _ in _judge_all(repository, commits, trusted, fetch)]
+    failed, bare, good = (sum(v.result == result for v in verdicts) for result in ("failed", "no-receipt", "verified"))
+    parts = [f"{count(good, 'landing')} verified", *([f"{failed} failed"] if failed else [])]
+    parts += [f"{count(bare, 'commit')} with no receipt"] if bare else []
+    missing = any(verdict.result == "failed" and verdict.reason == _MISSING for verdict in verdicts)
+    return Verification(
+        ok=good > 0 and not failed and not (strict and bare),
+        summary=", ".join(parts) if good or failed else "nothing was verified: no commit there has a receipt",
+        next=_FETCH if missing else None,
+        signers=trusted,
+        commits=tuple(verdicts),
+    )
+
+
+def find_receipt(project: Project, revision: str) -> tuple[Verdict, Receipt]:
+    """`revision` may also be a landed task, or one of the commits inside a train."""
+    repository, tip = project.repository, target_tip(project)
+    sha = _landing_of(project, revision) or repository.resolve(revision)
+    commit = history.log(repository, "--no-walk", sha)[0]
+    if commit.tasks and not commit.receipts:
+        later = history.log(repository, "--first-parent", f"{sha}..{tip}")
+        commit = next((c for c in later if c.receipts and c.parent and _joins(repository, c, sha)), commit)
+    [(verdict, receipt)] = _judge_all(repository, [commit], _listed(repository, tip), fetch=True)
+    if not receipt:
+        message = f"{commit.sha[:10]}: {verdict.reason or 'it has no receipt'}."
+        raise Refused("receipt.missing", message, _FETCH if commit.receipts else "`harness verify` lists the landings")
+    return verdict, receipt
+
+
+def target_tip(project: Project) -> Sha:
+    """A clone made for CI often has the target only as a remote branch."""
+    repository = project.repository
+    remote = (repository.objects.find(f"refs/remotes/{name}/{project.target}") for name in repository.remotes())
+    return repository.branch(project.target) or next(filter(None, remote), None) or project.tip()
+
+
+_MISSING = "the receipt that its trailer names is missing, or was edited"
+_FETCH = f"git fetch REMOTE {notes.REF}:{notes.REF}, once the machine that landed it has pushed that ref"
+
+
+def _judge_all(
+    repository: Repository, commits: Sequence[Commit], signers: Sequence[str], fetch: bool
+) -> list[tuple[Verdict, Receipt | None]]:
+    def judged() -> list[tuple[Verdict, Receipt | None]]:
+        lines = notes.read(repository, [sha for commit in commits for sha in (commit.sha, commit.tree)])
+        return [_judge(c, lines.get(c.sha, []), lines.get(c.tree, []), signers) for c in commits]
+
+    results = judged()
+    lacking = any(verdict.reason == _MISSING for verdict, _ in results) or not any(r for _, r in results)
+    if not (fetch and lacking and commits):
+        return results
+    for remote in repository.remotes():
+        notes.fetch(repository, remote)
+    return judged()
+
+
+def _judge(
+    commit: Commit, on_commit: list[bytes], on_tree: list[bytes], signers: Sequence[str]
+) -> tuple[Verdict, Receipt | None]:
+    """A commit claims a receipt by its trailer or a note. With neither it may still match one, as a squash does."""
+    receipts = [receipt for line in dict.fromkeys(on_commit + on_tree) if (receipt := unseal(line))]
+    if commit.receipts:
+        receipts = [receipt for receipt in receipts if receipt.digest == commit.receipts[-1]]
+    elif not on_commit:
+        receipts = [receipt for receipt in receipts if not _mismatch(receipt, commit)]
+        if not receipts:
+            return Verdict(commit.sha, commit.subject, "no-receipt"), None
+    outcome: tuple[Verdict, Receipt | None] = Verdict(commit.sha, commit.subject, "failed", _MISSING), None
+    for receipt in receipts:
+        signer = receipt.signed_by(signers)
+        problem = _mismatch(receipt, commit) or (None if signer else "its receipt is not signed by a trusted key")
+        tasks = tuple(task.id for changeset in receipt.statement.predicate.changesets for task in changeset.tasks)
+        result: Literal["verified", "failed"] = "failed" if problem else "verified"
+        outcome = Verdict(commit.sha, commit.subject, result, problem, receipt.digest, signer, tasks), receipt
+        if not problem:
+            break
+    return outcome
+
+
+def _mismatch(receipt: Receipt, commit: Commit) -> str | None:
+    statement = receipt.statement
+    if statement.tree != commit.tree:
+        return f"its tree is {commit.tree[:10]}, but its receipt is for {statement.tree[:10]}"
+    if statement.predicate.base != commit.parent:
+        return f"its parent is {(commit.parent or 'absent')[:10]}, but it was tested on {statement.predicate.base[:10]}"
+    return None
+
+
+def _ends(project: Project, span: str | None) -> tuple[Sha | None, Sha]:
+    resolve = project.repository.resolve
+    if span is None:
+        return None, target_tip(project)
+    if "..." in span:
+        raise BadInput("verify.range", f'"{span}" has two ends to start from.', "write it as START..END")
+    start, dots, end = span.partition("..")
+    return (resolve(start or "HEAD"), resolve(end or "HEAD")) if dots else (None, resolve(span))
+
+
+def _since_adoption(repository: Repository, commits: list[Commit], end: Sha) -> list[Commit]:
+    """Without a start, history up to the commit that first added the policy is not asked for receipts."""
+    added = history.log(repository, "--first-parent", end, "--", POLICY_FILE)
+    place = next((i for i, commit in enumerate(commits) if added and commit.sha == added[0].sha), -1)
+    return [commit for i, commit in enumerate(commits) if i > place or commit.receipts]
+
+
+def _given(signers: Sequence[str]) -> tuple[str, ...]:
+    try:
+        return tuple(signer for signer in signers if public_bytes(signer))
+    except ValueError as error:
+        raise BadInput("verify.signer", f"{error}.", "pass the whole line, from `ed25519:` on") from None
+
+
+def _listed(repository: Repository, commit: Sha) -> tuple[str, ...]:
+    """Only `signers` is read, so that a policy written for another version still lends its trust."""
+    source = f"{commit[:10]}:{POLICY_FILE}"
+    listed = documents.parse(repository.objects.file(commit, POLICY_FILE) or b"", source, "policy").get("signers", [])
+    return _given([str(signer) for signer in (listed if isinstance(listed, list) else [listed])])
+
+
+def _landing_of(project: Project, task_id: str) -> Sha | None:
+    if not project.ledger.database.exists:
+        return None
+    with project.ledger.read() as reader:
+        task = reader.find_task(task_id)
+    if task and not task.landed:
+        raise Refused("receipt.not-landed", f"{task.id} has not landed: it is {task.state}.", task.standing.next)
+    return task.landed if task else None
+
+
+def _joins(repository: Repository, landing: Commit, inner: Sha) -> bool:
+    assert landing.parent
+    return repository.contains(landing.sha, inner) and not repository.contains(landing.parent, inner)

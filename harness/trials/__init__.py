@@ -1,0 +1,1 @@
+"""Whole runs on throw-away repositories."""

@@ -1,0 +1,1 @@
+"""A clean, set-up worktree with its own ports and environment, to run things in."""

@@ -1,0 +1,55 @@
+"""What every operation is given to work with."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from harness.core.ids import Digest, digest, digest_bytes
+from harness.core.policy import Base, Policy
+from harness.git.repository import Repository
+from harness.process.job import JobFolder
+from harness.process.launch import Control, wait
+from harness.project.project import Project
+from harness.workspace.provided import provided_files
+
+
+@dataclass
+class Context:
+    project: Project
+    base: Base
+    name: str
+    control: Control = field(default_factory=Control)
+    _numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+    @property
+    def repository(self) -> Repository:
+        return self.project.repository
+
+    @property
+    def policy(self) -> Policy:
+        return self.base.policy
+
+    @property
+    def folder(self) -> Path:
+        """Holds this operation's jobs until what they left is in the ledger."""
+        return self.project.folder / "jobs" / self.name
+
+    def next_job(self) -> JobFolder:
+        return JobFolder(self.folder / str(next(self._numbers)))
+
+    def end_jobs(self) -> None:
+        self.control.stop.set()
+        for lock in self.folder.glob("*/lock"):
+            wait(JobFolder(lock.parent), self.control.stop)
+
+    @cached_property
+    def provided(self) -> dict[bytes, Path]:
+        return provided_files(self.repository, self.base)
+
+    @cached_property
+    def setup_digest(self) -> Digest:
+        """Everything outside the tree that we give a check."""
+        files = {repr(name): digest_bytes(path.read_bytes()) for name, path in self.provided.items()}
+        return digest([self.policy.workspace.digest_without("network"), files])

@@ -1,0 +1,42 @@
+"""Untracked files of the owner's, such as `.env`, that each worktree gets a copy of."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.core import documents
+from harness.core.policy import Base
+from harness.git.command import Git
+from harness.git.repository import Repository, git_dir_of
+
+_LIST = ".worktreeinclude"
+
+
+def provided_files(repository: Repository, base: Base) -> dict[bytes, Path]:
+    checkout = repository.main_checkout
+    if not checkout:
+        return {}
+    listed = repository.objects.file(base.commit, _LIST)
+    if listed is None and (checkout / _LIST).is_file():
+        listed = (checkout / _LIST).read_bytes()
+    lines = documents.decode(listed or b"", _LIST, "policy").splitlines()
+    patterns = [*base.policy.workspace.provide, *(line.strip() for line in lines if not line.startswith("#"))]
+    if not any(patterns):
+        return {}
+    options = (f"--exclude={pattern}" for pattern in patterns if pattern)
+    names = Git(git_dir_of(checkout), checkout).run("ls-files", "-z", "--others", "--ignored", *options)
+    files = {name: checkout / os.fsdecode(name) for name in names.split(b"\0")[:-1]}
+    return {name: path for name, path in files.items() if path.is_file()}
+
+
+def copy_into(worktree: Path, files: Mapping[bytes, Path]) -> list[bytes]:
+    """Returns those copied. None replaces a file of the tree, or is written through a link that the tree holds."""
+    copied = []
+    for name, source in files.items():
+        destination = worktree / os.fsdecode(name)
+        if not os.path.lexists(destination) and destination.resolve().is_relative_to(worktree.resolve()):
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, destination)
+            copied.append(name)
+    return copied

@@ -1,0 +1,130 @@
+"""A worktree with its own ports, temporary folder and environment, and the running of commands in it."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.core.ids import Digest, Sha, digest
+from harness.core.model import Command, matching
+from harness.core.text import tail
+from harness.git import pool
+from harness.git.command import decoded
+from harness.git.worktree import Worktree
+from harness.process import launch, ports
+from harness.process.environment import inherited
+from harness.process.files import remove, write_atomically
+from harness.process.job import Exit, Job
+from harness.process.lock import Lock
+from harness.workspace.context import Context
+from harness.workspace.provided import copy_into
+
+
+@dataclass(frozen=True)
+class Ran:
+    exit: Exit
+    stdout: bytes
+    stderr: bytes
+
+
+class SetupFailed(Exception):
+    def __init__(self, ran: Ran) -> None:
+        self.ran = ran
+        self.output = tail(decoded(ran.stdout))
+        last_line = self.output.rpartition("\n")[2]
+        super().__init__(f"set-up {ran.exit}" + (f": {last_line}" if last_line else ""))
+
+
+def environment(context: Context, pass_env: Iterable[str] = ()) -> dict[str, str]:
+    repository, workspace = context.repository, context.policy.workspace
+    checkouts = filter(None, (repository.main_checkout, repository.here.work_tree))
+    return inherited((*workspace.pass_env, *pass_env), checkouts) | workspace.env
+
+
+@dataclass(frozen=True)
+class Workspace:
+    context: Context
+    worktree: Worktree
+    locks: tuple[Lock, ...]
+    variables: dict[str, str]
+
+    def check_out(self, commit: Sha) -> list[bytes]:
+        """`commit`, the provided files and the kept caches, and nothing else. Returns the provided files."""
+        self.worktree.reset(commit, self.context.policy.workspace.keep)
+        copied = copy_into(self.worktree.path, self.context.provided)
+        self.worktree.mark_provided(copied)
+        return copied
+
+    def prepare(self, commit: Sha) -> None:
+        """Check `commit` out and set it up."""
+        copied = self.check_out(commit)
+        if setup := self.context.policy.workspace.setup:
+            self._set_up(setup, commit)
+            self.worktree.mark_provided(copied)
+
+    def run(
+        self, command: Command, timeout: float, *, stdin: bytes = b"", apart: bool = False, holding: Iterable[Lock] = ()
+    ) -> Ran:
+        """Both streams go to `stdout`, unless they are wanted `apart`."""
+        stop = self.context.control.stop
+        if stop.is_set():
+            raise launch.Stopped
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+        env = environment(self.context) | self.variables
+        folder = self.context.next_job()
+        job = Job(argv, str(self.worktree.path), env, total=timeout, one_stream=not apart)
+        launch.start(job, folder, stdin, [*self.locks, *holding])
+        exit = launch.wait(folder, stop)
+        if exit.cause == "stopped":
+            raise launch.Stopped
+        return Ran(exit, launch.read(folder.stdout), launch.read(folder.stderr))
+
+    def _set_up(self, setup: Command, commit: Sha) -> None:
+        """Skipped only if its inputs are unchanged and everything that it made last time is still there."""
+        record, inputs = self.worktree.notes / "set-up.json", self._inputs(commit)
+        if inputs and record.exists():
+            last = json.loads(record.read_bytes())
+            if last["inputs"] == inputs and all(os.path.lexists(self.worktree.path / n) for n in last["made"]):
+                return
+        remove(record)
+        self.context.control.say("setting up")
+        ran = self.run(setup, self.context.policy.limits.setup_time)
+        if not ran.exit.is_clean:
+            raise SetupFailed(ran)
+        if inputs and not self.worktree.modified():
+            write_atomically(record, json.dumps({"inputs": inputs, "made": self.worktree.untracked()}).encode())
+
+    def _inputs(self, commit: Sha) -> Digest | None:
+        if not (patterns := self.context.policy.workspace.inputs):
+            return None
+        entries = (decoded(entry).partition("\t") for entry in self.context.repository.files(commit))
+        blobs = {path: blob for blob, _, path in entries}
+        return digest([self.context.setup_digest, {path: blobs[path] for path in matching(patterns, blobs)}])
+
+
+@contextmanager
+def pooled(context: Context, use: pool.Use) -> Iterator[Workspace]:
+    with (
+        pool.lease(context.repository, context.project.worktrees, use) as (worktree, lease),
+        around(context, worktree, lease) as workspace,
+    ):
+        yield workspace
+
+
+@contextmanager
+def around(context: Context, worktree: Worktree, *locks: Lock) -> Iterator[Workspace]:
+    port, reserved = ports.reserve(context.project.home.locks / "ports")
+    scratch = Path(tempfile.mkdtemp(prefix="harness-"))  # Not in the home: the path of a socket must be short.
+    variables = {
+        "HARNESS_PORT": str(port),
+        "TMPDIR": str(scratch),
+        "GIT_CEILING_DIRECTORIES": str(worktree.path.parent),
+    }
+    try:
+        with reserved:
+            yield Workspace(context, worktree, (*locks, reserved), variables)
+    finally:
+        remove(scratch)

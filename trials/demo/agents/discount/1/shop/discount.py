@@ -1,0 +1,2 @@
+def apply_voucher(total: int, voucher: int) -> int:
+    return total - voucher

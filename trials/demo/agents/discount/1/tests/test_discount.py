@@ -1,0 +1,8 @@
+import unittest
+
+from shop.discount import apply_voucher
+
+
+class TestDiscount(unittest.TestCase):
+    def test_a_voucher_comes_off_the_total(self):
+        self.assertEqual(apply_voucher(800, 500), 300)
