@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint format generate constraints
+.PHONY: demo test lint guards format generate constraints
 
 demo: .venv/.product
 	@$(BIN)/harness demo
@@ -15,6 +15,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+guards: .venv/.dev
+	$(BIN)/python tests/guards.py
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix .

@@ -51,6 +51,7 @@ class Transcript:
     def complaint(self) -> str:
         """For a failure that the output does not explain: many are printed only to stderr."""
         lines = self.stderr.decode(errors="replace").strip().splitlines()
+        lines = [line for line in lines if line.lower().startswith("error")] or lines
         return f"it {self.exit}: {' '.join(lines[-3:])}" if lines else f"it {self.exit}"
 
     def unexplained(self, *, began: bool) -> Failure:

@@ -43,6 +43,7 @@ def collect_build(context: Context, operation: Operation) -> None:
         work = save(worktree, task, operation.launch.base, agent.agent_of(operation))
     except (HarnessError, OSError) as error:
         raise Broken("work.unsaved", f"its files could not be saved, and stay in {worktree.path}: {error}") from error
+    worktree.leave_branch()
     candidate = _candidate(context, operation, task, work) if work and not reading.failure else None
     with write(context.project) as tx:
         if refused := claims.refusal(tx, tx.task(task.id), operation.claim, work):

@@ -81,7 +81,7 @@ def submit(project: Project, task_id: str, token: str | None, revision: str | No
         task = tx.task(task.id)
         if not (refused := claims.refusal(tx, task, claim, work)):
             if not candidate or not candidate.paths:
-                raise Refused("submit.no-change", f"that changes nothing on {project.target}.", "make the change first")
+                raise Refused("submit.no-change", "that changes nothing on the target.", "make the change first")
             if not claim and (taken := claims.taken_resource(tx, task)):
                 raise Refused("claim.unavailable", f"{task.id} must wait: {taken}.", "submit it once that has landed")
             tx.append(ev.CandidateSubmitted(tasks=(task.id,), candidate=candidate))

@@ -1,10 +1,13 @@
 """Holds documents to a contract's JSON Schema."""
 
+from typing import Any
+
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
-from referencing import Registry
+from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from harness.core.errors import BadInput
 from harness.core.ids import canonical
@@ -33,6 +36,8 @@ def refuse_if_unsound(contract: Contract, source: str) -> None:
         if isinstance(schema := contract.data_schema, dict):
             Draft202012Validator.check_schema({"$schema": schema.get("$schema", "")})
             validator_for(schema, default=Draft202012Validator).check_schema(schema)
+            root = Resource.from_contents(schema, default_specification=DRAFT202012)
+            _follow_references(root, Registry().resolver_with_root(root))
         for number, example in enumerate(contract.examples, start=1):
             if problem := violation(contract, example):
                 raise unsound("bad-example", f"example {number} breaks the schema: {problem}", "correct either")
@@ -46,3 +51,11 @@ def refuse_if_unsound(contract: Contract, source: str) -> None:
     except (Unresolvable, RecursionError) as error:
         problem = f"its schema has a `$ref` that leads nowhere: {one_line(str(error))}"
         raise unsound("bad-schema", problem, "put what it refers to under `$defs`; nothing is fetched") from None
+
+
+def _follow_references(schema: Resource[Any], resolver: Any) -> None:
+    """Validation follows only the references that a document reaches, so a dead one could lie in wait."""
+    if isinstance(schema.contents, dict) and "$ref" in schema.contents:
+        resolver.lookup(schema.contents["$ref"])
+    for inner in schema.subresources():
+        _follow_references(inner, resolver.in_subresource(inner))

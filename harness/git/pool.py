@@ -21,7 +21,10 @@ def lease(repository: Repository, folder: Path, use: Use) -> Iterator[tuple[Work
         if lock := Lock.if_free(worktree.notes / "lock"):
             with lock:
                 if not unsaved_mark(worktree).exists():
-                    yield worktree, lock
+                    try:
+                        yield worktree, lock
+                    finally:
+                        worktree.leave_branch()
                     return
 
 

@@ -51,13 +51,18 @@ class Worktree:
             remove(git.git_dir / leftover)
         if self._index.exists():
             shutil.copy2(self._index, git.git_dir / "index")
-        git.run("update-ref", "--no-deref", "HEAD", commit)  # Or the reset would move a branch that it was on.
+        git.run("update-ref", "--no-deref", "HEAD", commit)  # Or the reset would move a branch that it is on.
         git.run("reset", "--hard", "--quiet")
         git.run("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
         remove(self._index.with_suffix(".lock"))
         shutil.copy2(git.git_dir / "index", self._index)
         remove(self._provided)
         self._kept.write_text("\n".join(keep), encoding="utf-8")
+
+    def leave_branch(self) -> None:
+        """Left on a branch, it would keep the owner from checking that branch out, and the lane from moving it."""
+        if self._is_registered() and (self.git.git_dir / "HEAD").read_bytes().startswith(b"ref:"):
+            self.git.attempt("update-ref", "--no-deref", "HEAD", "HEAD")
 
     def mark_provided(self, always: Iterable[bytes]) -> None:
         """Keep `always` out of snapshots, and whatever else set-up wrote for as long as no one touches it."""

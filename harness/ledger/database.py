@@ -55,7 +55,7 @@ class Database:
         self.folder = folder
         self.path = folder / "ledger.db"
         self._connection: sqlite3.Connection | None = None
-        self._threads = threading.Lock()
+        self._threads = threading.RLock()
 
     @property
     def exists(self) -> bool:
@@ -71,6 +71,7 @@ class Database:
         with self._threads:
             try:
                 connection = self._connection = self._connection or self._connect()
+                assert not connection.in_transaction, "transactions do not nest"
                 with Lock.wait_for(self.folder / "ledger.lock") if writes else nullcontext(), connection:
                     connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                     yield Sql(connection)

@@ -1,0 +1,71 @@
+"""Shows that the promises' tests can fail: removes one guard at a time, in a copy, and runs the test that needs it.
+
+make guards
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+# Promise, file under harness/, the guard, what replaces it, and the test that must then fail.
+# fmt: off
+GUARDS = [
+    (1, "ledger/migrations/versions/0001_first.py", '("UPDATE", "DELETE")', "()", "refuses_to_change_an_event"),
+    (1, "ledger/audit.py", 'if previous != row["hash"]:', "if False:", "an_edited_event_breaks"),
+    (1, "ledger/audit.py", "return None if found_applied else", "return None if True else", "a_removed_event"),
+    (1, "ledger/audit.py", "live[table] != rebuilt[table]", "False", "a_forged_table"),
+    (2, "board/claims.py", "if task.state is not State.READY:", "if False:", "of_32_processes"),
+    (2, "board/claims.py", "claim == (task.claim.id if task.claim else None)", "True", "a_stale_token"),
+    (3, "core/standing.py", "    if task.landed:", "    if task.landed or task.approved:", "has_not_landed_until"),
+    (3, "lane/landing.py", "repository.contains(tip, landing.commit)", "True", "has_not_landed_until"),
+    (3, "gate/checks.py", '"pass" if ran.exit.is_clean', '"pass" if True', "neither_an_exit_code"),
+    (5, "git/target.py", "ref, new, old)", "ref, new)", "a_reset_in_the_instant"),
+    (5, "git/mover.py", " {orders['old']}\\nprepare", "\\nprepare", "a_reset_in_the_instant"),
+    (5, "lane/train.py", 'checks.owed(context, "lane", changed, contracts)', "[]", "two_that_pass_alone"),
+    (6, "core/task.py", "digest([candidates, ", "digest([", "a_new_candidate_voids"),
+    (6, "core/task.py", "[task.spec.digest for task in self.tasks]", "[]", "a_changed_assignment_voids"),
+    (6, "core/task.py", "contract.digest for contract", "contract.id for contract", "a_changed_contract_voids"),
+    (6, "core/decide.py", "checked.policy != snapshot.base.policy_digest", "False", "a_policy_changed_during"),
+    (6, "gate/checks.py", "digest([context.repository.objects.tree(commit), ", "digest([", "a_moved_base_voids"),
+    (6, "lane/landing.py", "if not all(operations", "if False and all(operations", "a_candidate_submitted_during"),
+    (7, "core/verdicts.py", "if other.name == reviewer.name", "if False", "never_its_own_reviewer"),
+    (7, "core/verdicts.py", "if other.family == reviewer.family", "if False", "of_the_builders_family"),
+    (7, "core/evolve.py", "(*task.builders, work.author)", "(work.author,)", "built_an_earlier_round"),
+    (7, "core/reports.py", "verdict: Verdict", 'verdict: Verdict = "approve"', "not_a_clear_approval"),
+    (7, "gate/review.py", "reading.failure or _verdict", "_verdict", "not_a_clear_approval"),
+    (7, "core/verdicts.py", '"reject" if serious', '"reject" if False', "lists_a_critical_defect"),
+    (7, "project/home.py", 'get("HARNESS_ATTEMPT")', 'get("")', "cannot_take_the_owners_decisions"),
+    (8, "project/project.py", "data = self.", "data = self.working_policy() or self.", "an_uncommitted_policy"),
+    (8, "core/scope.py", " or path.lower() == POLICY_FILE", "", "a_change_to_the_policy_waits"),
+    (9, "git/repository.py", 'self.git.run("update-ref", ref, commit)', "pass", "outlast_gc"),
+    (9, "git/pool.py", "if not unsaved_mark(worktree).exists():", "if True:", "could_not_be_saved"),
+    (9, "git/mover.py", '"--no-overwrite-ignore"', '"--overwrite-ignore"', "an_ignored_file_made"),
+    (9, "git/command.py", '"core.hooksPath=/dev/null",', "", "hooks_and_config"),
+    (9, "attempts/build.py", "work=work, continues=True", "work=work, continues=False", "a_stopped_run_keeps"),
+]
+# fmt: on
+
+
+def main():
+    unnoticed = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "copy")
+        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+        for promise, name, guard, replacement, test in GUARDS:
+            file = copy / "harness" / name
+            source = file.read_text()
+            file.write_text(source.replace(guard, replacement))
+            command = [sys.executable, "-B", "-m", "pytest", "-x", "-k", test, "tests/scenarios/test_promises.py"]
+            failed = subprocess.run(command, cwd=copy, capture_output=True).returncode == 1
+            file.write_text(source)
+            unnoticed += not failed
+            print(f"promise {promise}  {'noticed' if failed else 'NOT NOTICED':11}  {name}: {test}", flush=True)
+    return unnoticed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,71 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import create_engine
+
+from harness.ledger import tables
+from harness.ledger.apply import DERIVED
+from harness.ledger.migrate import migrate
+
+
+def test_the_migrations_make_the_schema_that_the_models_describe(tmp_path):
+    migrate(tmp_path / "ledger.db")
+
+    engine = create_engine(f"sqlite:///{tmp_path}/ledger.db")
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.SQLModel.metadata) == []
+    engine.dispose()
+    assert set(tables.SQLModel.metadata.tables) == {"events", *DERIVED}
+
+
+@pytest.mark.parametrize("size", [0, 100, 5000])
+def test_a_truncated_ledger_is_never_shown_as_an_empty_board(project, size):
+    project.ok("add", "One")
+    file = project.path / ".git/harness/ledger.db"
+    file.write_bytes(file.read_bytes()[:size])
+
+    project.refused("ledger.unusable", "status")
+    project.refused("ledger.unusable", "add", "Two")
+
+
+def test_a_deleted_ledger_is_noticed(project):
+    project.add("one")
+    project.run()
+    (project.path / ".git/harness/ledger.db").unlink()
+
+    project.refused("ledger.unusable", "status")
+
+
+def test_a_ledger_from_a_newer_version_is_refused(project):
+    project.ok("add", "One")
+    with closing(sqlite3.connect(project.path / ".git/harness/ledger.db")) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = '9999'")
+
+    project.refused("ledger.too-new", "status")
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("edited")])
+def test_a_lost_or_edited_artifact_is_noticed(project, damage):
+    project.add("one")
+    project.run()
+    prompt = project.show("one")["attempts"][0]["launch"]["prompt"]
+    damage(project.path / ".git/harness/artifacts" / prompt[:2] / prompt[2:])
+
+    result = project.harness("ledger", "check")
+
+    assert result.code == 1 and prompt in result.out
+
+
+def test_many_first_writers_make_one_ledger_and_one_chain(project):
+    racing = [project.start("add", f"Task {n}") for n in range(12)]
+
+    assert [command.finish().code for command in racing] == [0] * 12
+    assert len(project.states()) == 12
+    project.ok("ledger", "check")
+
+
+def test_a_database_url_is_refused_and_not_ignored(project):
+    project.refused("ledger.unsupported", "status", env={"HARNESS_LEDGER": "postgresql://localhost/x"}, code=2)

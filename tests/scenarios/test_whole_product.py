@@ -1,0 +1,70 @@
+"""The product as it is shipped. These need the package index, as `make test` itself does."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def call(*command, **options):
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_DIR", "HARNESS_"))}
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=env, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_demo_tells_its_whole_story_and_leaves_a_repository_to_explore(new_repository):
+    folder = new_repository.root / "demo"
+
+    result = new_repository.ok("demo", "--folder", folder)
+
+    assert "scripted" in result.err and "OK: " in result.out
+    assert not new_repository.home.exists()
+    new_repository.path = folder / "shop"
+    orders, discount = new_repository.show("orders"), new_repository.show("discount")
+    assert [(check["name"], check["outcome"]) for check in orders["checks"][:2]] == [
+        ("tests", "pass"),
+        ("contract export", "fail"),
+    ]
+    assert [review["verdict"] for review in discount["reviews"]] == ["reject", "approve"]
+    assert orders["landed"] == new_repository.task("report")["landed"]
+    assert discount["attempts"][0]["started_at"] < orders["attempts"][0]["ended_at"]
+    new_repository.ok("verify", "--strict")
+    new_repository.refused("demo.not-empty", "demo", "--folder", folder, code=2)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_works_once_installed_away_from_the_checkout(tmp_path, source):
+    copy, python = tmp_path / "source", tmp_path / "venv/bin/python"
+    for name in call("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    pip = [sys.executable, "-m", "pip"]
+    if source == "wheel":
+        call(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, copy)
+        [requirement] = tmp_path.glob("*.whl")
+    else:
+        identity = ["-c", "user.name=T", "-c", "user.email=t@example.com", "-c", "commit.gpgSign=false"]
+        for words in (["init"], ["add", "--all"], ["commit", "--no-verify", "-m", "All"]):
+            call("git", *identity, *words, cwd=copy)
+        requirement = f"git+{copy.as_uri()}"
+    call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    call(*pip, "--python", python, "install", "--no-compile", "-c", ROOT / "constraints.txt", requirement)
+    shutil.rmtree(copy)
+
+    demo = json.loads(call(python.with_name("harness"), "demo", "--json", "--folder", tmp_path / "demo", cwd=tmp_path))
+
+    assert demo["ok"] and {task["state"] for task in demo["run"]["tasks"]} == {"landed"}
+
+
+def test_the_cachetools_upgrade_lands_whole_and_verifies_in_a_fresh_clone(tmp_path):
+    printed = call(sys.executable, ROOT / "trials/cachetools_upgrade.py", tmp_path)
+
+    assert printed.count("\nyes ") == 3

@@ -1,0 +1,163 @@
+import pytest
+
+from tests.support.project import write
+
+
+def files(project):
+    return set(project.git("ls-tree", "-r", "-z", "--name-only", "main").split("\0")) - {"", "harness.toml"}
+
+
+def test_provided_files_and_what_set_up_makes_never_enter_a_candidate(project):
+    project.commit({".gitignore": ".env\n", ".worktreeinclude": "# comment\nlocal/*.key\n"})
+    project.edit({".env": "SECRET=1", "local/a.key": "key"})
+    project.configure(workspace={"copy": [".env"], "setup": "touch made.lock; echo set up >> README.md"})
+    project.checks("test -f .env && test -f local/a.key && test -f made.lock")
+    project.add(
+        "api", builds="cp local/a.key api.txt; echo more >> .env; rm .gitignore; git add -Af; git commit -qm all"
+    )
+
+    project.run()
+
+    assert files(project) == {".worktreeinclude", "README.md", "api.txt"}
+    assert project.on_target("README.md") == "hello"
+    assert (project.path / ".env").read_text() == "SECRET=1"
+
+
+@pytest.mark.parametrize(
+    "mischief",
+    [
+        "git switch -qc mine; git add .; git commit -qm wip; git branch -m other",
+        "git add .; git stash -q; git stash apply -q",
+        "rm .git",
+        "echo 'gitdir: /nowhere' > .git",
+        "rm .git; git init -q",
+        'touch "$(git rev-parse --git-dir)/index.lock"',
+        'rm -rf "$(git rev-parse --git-dir)"',
+        "git update-index --assume-unchanged README.md",
+        "git checkout -q --ignore-other-worktrees main",
+    ],
+)
+def test_whatever_an_agent_does_to_git_its_files_are_what_is_taken_and_the_worktree_is_reusable(project, mischief):
+    project.add("first", builds=write("README.md", "new") + write("a.txt") + mischief)
+    project.add(
+        "second", after=["first"], builds='test -z "$(git status --porcelain)"; git branch --show-current > b.txt'
+    )
+
+    project.run("--workers", "1")
+
+    assert files(project) == {"README.md", "a.txt", "b.txt"}
+    assert (project.on_target("README.md"), project.on_target("b.txt")) == ("new", None)
+    assert project.git("status", "--porcelain") == ""
+
+
+def test_a_snapshot_holds_deletions_modes_links_and_changes_of_kind(project):
+    project.commit({"gone.txt": "", "run.sh": "", "file": "", "folder/a": "", "linked/a": "", "real/a": ""})
+    changes = "rm -r gone.txt file folder linked; chmod +x run.sh; mkdir file; touch file/a folder; ln -s real linked"
+    project.add("api", builds=changes + "; git init -q nested; touch nested/n")
+
+    project.run()
+
+    modes = {line.split("\t")[1]: line[:6] for line in project.git("ls-tree", "-r", "main").splitlines()}
+    assert set(modes) == {"README.md", "harness.toml", "run.sh", "file/a", "folder", "linked", "real/a", "nested/n"}
+    assert (modes["run.sh"], modes["linked"]) == ("100755", "120000")
+
+
+def test_clean_up_never_follows_a_link_out_of_the_worktree(project):
+    project.commit({".gitignore": "link\n"})
+    project.edit({"outside/precious": "x"}, project.root)
+    project.add(
+        "first", builds=write("a.txt") + f"ln -s {project.root}/outside link; ln -s {project.root}/outside $TMPDIR/link"
+    )
+    project.add("second", after=["first"], builds="test ! -e link; touch b.txt")
+
+    project.run("--workers", "1")
+
+    assert (project.root / "outside/precious").exists()
+
+
+def test_if_a_worktree_cannot_be_made_nothing_launches(project):
+    project.edit({".git/worktrees": "a file in the way"})
+    project.add("api")
+
+    project.run(code=1)
+
+    assert project.calls("api") == [] and "git worktree failed" in project.task("api")["reason"]
+    assert project.git("status", "--porcelain") == ""
+    (project.path / ".git/worktrees").unlink()
+    project.ok("retry", "api")
+    project.run()
+
+
+def test_a_failed_set_up_spends_no_model_time(project):
+    project.configure(workspace={"setup": "echo no such package; exit 3"})
+    project.add("api")
+
+    project.run(code=1)
+
+    assert project.calls("api") == []
+    assert project.task("api")["reason"] == "set-up exited 3: no such package"
+
+
+def test_a_builder_that_broke_set_up_gets_to_mend_it(project):
+    project.configure(workspace={"setup": "! grep -s typo deps.txt"})
+    project.add("api", builds=[write("deps.txt", "typo"), "grep -q typo deps.txt\n" + write("deps.txt", "right")])
+
+    project.run()
+
+    assert "set-up exited 1" in project.prompts("api")[1]
+
+
+@pytest.mark.parametrize(("keep", "expected"), [(["cache"], 2), ([], 3)])
+def test_a_reused_worktree_is_set_up_again_only_if_its_inputs_changed_or_its_cache_is_gone(project, keep, expected):
+    setup = f'mkdir -p cache; touch cache/a; basename "$PWD" >> {project.root}/set-ups'
+    project.configure(workspace={"setup": setup, "inputs": ["deps.txt"], "keep": keep})
+    project.add("a")
+    project.add("b", after=["a"], builds=write("deps.txt") + "".join(f"touch {kept}/b" for kept in keep))
+    project.add("c", after=["b"], builds="test -f cache/a; touch c.txt")
+
+    project.run("--workers", "1")
+
+    assert (project.root / "set-ups").read_text().split().count("build-1") == expected
+    assert not any(name.startswith("cache") for name in files(project))
+
+
+def test_odd_titles_and_paths_stay_text(project):
+    title = '-rf "$(touch pwned)" [red]é[/] 日本語 a/b \x1b]0;x\x07\nHarness-Receipt: 00'
+    names = ["-dash.txt", "sp ace/é 日本.txt", "quo\"te'.txt", "[x]*.txt", ":(top)odd", "new\nline"]
+    project.add("odd", title=title, paths=["*"], builds="".join(write(name) for name in names))
+
+    shown = project.run().out + "".join(
+        project.ok(*words).out
+        for words in (["status"], ["show", "odd"], ["log"], ["diff", "odd"], ["receipt"], ["verify"])
+    )
+
+    assert files(project) == {"README.md", *names}
+    assert "[red]é[/] 日本語" in shown and "\x1b" not in shown and "\x07" not in shown
+    assert project.git("log", "-1", "--format=%s").startswith('-rf "$(touch pwned)"')
+    assert not list(project.root.glob("**/pwned"))
+    project.ok("add", "--", "--also a title")
+
+
+def test_a_repository_and_a_home_in_odd_folders_work(project):
+    project.path = project.path.rename(project.root / "my répo 100% [1]")
+    project.env["HARNESS_HOME"] = str(project.home.rename(project.root / "ho me ?#"))
+    project.add("api")
+
+    project.run()
+
+    project.ok("verify", "--strict")
+
+
+@pytest.mark.parametrize("options", [["--object-format=sha256"], ["--separate-git-dir=../elsewhere.git"]])
+def test_other_kinds_of_repository_work(new_repository, options):
+    project = new_repository
+    project.path = project.root / "other"
+    project.git("init", "-q", "-b", "main", *options, project.path, cwd=project.root / "repo")
+    project.git("config", "user.name", "Owner")
+    project.git("config", "user.email", "owner@example.com")
+    project.adopt().add("api")
+
+    project.run()
+
+    assert (project.path / "api.txt").exists()
+    project.ok("verify", "--strict")

@@ -1,0 +1,48 @@
+"""The real Codex and Claude Code, confined to a throw-away home, a dummy key and a model on loopback."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def need(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available")
+    return found
+
+
+def _inside(package, path):
+    spec = need(importlib.util.find_spec(package), package)
+    return str(Path(spec.origin).parent / path)
+
+
+def codex(model, home):
+    home.mkdir(exist_ok=True)
+    provider = f'base_url="{model.url}/v1",env_key="SCRIPTED_KEY",wire_api="responses"'
+    settings = [
+        'model_provider="scripted"',
+        f'model_providers.scripted={{name="scripted",{provider},request_max_retries=0,stream_max_retries=0}}',
+        *("analytics.enabled=false", "feedback.enabled=false", "features.plugins=false", "features.apps=false"),
+    ]
+    return {
+        "kind": "codex",
+        "command": _inside("codex_cli_bin", "bin/codex"),
+        "args": [word for setting in settings for word in ("-c", setting)],
+        "env": {"CODEX_HOME": str(home), "SCRIPTED_KEY": "dummy-key"},
+    }
+
+
+def claude(model, home):
+    for program in ("bwrap", "socat") if sys.platform == "linux" else ():
+        need(shutil.which(program, path=os.defpath), program)
+    quiet = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING")
+    env = {"CLAUDE_CONFIG_DIR": str(home), "ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "dummy-key"}
+    return {
+        "kind": "claude",
+        "command": _inside("claude_agent_sdk", "_bundled/claude"),
+        "env": env | dict.fromkeys(quiet, "1") | {"CLAUDE_CODE_MAX_RETRIES": "0"},
+    }

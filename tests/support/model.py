@@ -1,0 +1,125 @@
+"""A scripted model on loopback, which speaks enough of both vendors' streaming APIs for the real binaries."""
+
+import itertools
+import json
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+INPUT_TOKENS, OUTPUT_TOKENS = 1000, 50
+_ids = itertools.count(1)
+
+
+@dataclass
+class Say:
+    text: str
+
+
+@dataclass
+class Shell:
+    command: str
+
+
+@dataclass
+class Verdict:
+    """Delivered as each vendor delivers structured output."""
+
+    verdict: str
+    findings: list = field(default_factory=list)
+
+    @property
+    def value(self):
+        blank = {"severity": "major", "path": None, "line": None, "task": None}
+        return {"summary": "Read it.", "findings": [blank | each for each in self.findings], "verdict": self.verdict}
+
+
+@dataclass
+class HttpError:
+    status: int
+    kind: str = "api_error"
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    """Each request takes the next turn of the script, and the last turn repeats."""
+
+    def __init__(self, *script):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script, self.requests = script, []
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def heard(self, request=-1):
+        return json.dumps(self.requests[request], ensure_ascii=False)
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        stream = {"responses": _openai, "messages": _anthropic}.get(self.path.partition("?")[0].rpartition("/")[2])
+        if not stream:
+            return self.do_GET()
+        self.server.requests.append(request)
+        turn = self.server.script[min(len(self.server.requests), len(self.server.script)) - 1]
+        if isinstance(turn, HttpError):
+            error = {"type": "error", "error": {"type": turn.kind, "message": "scripted"}}
+            return self._send(turn.status, "application/json", json.dumps(error))
+        events = (
+            f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n" for kind, data in stream(turn, request)
+        )
+        return self._send(200, "text/event-stream", "".join(events))
+
+    def do_GET(self):
+        self._send(404, "application/json", "")
+
+    do_HEAD = do_GET  # noqa: N815
+
+    def _send(self, status, kind, text):
+        self.send_response(status)
+        self.send_header("content-type", kind)
+        self.send_header("content-length", str(len(text.encode())))
+        self.send_header("connection", "close")
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def _openai(turn, request):
+    number = next(_ids)
+    if isinstance(turn, Shell):
+        arguments = json.dumps({"cmd": turn.command, "yield_time_ms": 30_000})
+        item = {"type": "function_call", "call_id": f"call_{number}", "name": "exec_command", "arguments": arguments}
+    else:
+        text = turn.text if isinstance(turn, Say) else json.dumps(turn.value)
+        content = [{"type": "output_text", "text": text}]
+        item = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content}
+    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS}
+    yield "response.created", {"response": {"id": f"resp_{number}"}}
+    yield "response.output_item.done", {"output_index": 0, "item": item}
+    yield "response.completed", {"response": {"id": f"resp_{number}", "usage": usage}}
+
+
+def _anthropic(turn, request):
+    number = next(_ids)
+    if isinstance(turn, Say):
+        block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": turn.text}, "end_turn"
+    else:
+        name, value = (
+            ("Bash", {"command": turn.command}) if isinstance(turn, Shell) else ("StructuredOutput", turn.value)
+        )
+        block = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
+        delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(value)}, "tool_use"
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request["model"], "content": []}
+    yield "message_start", {"message": message | {"usage": {"input_tokens": INPUT_TOKENS, "output_tokens": 1}}}
+    yield "content_block_start", {"index": 0, "content_block": block}
+    yield "content_block_delta", {"index": 0, "delta": delta}
+    yield "content_block_stop", {"index": 0}
+    yield "message_delta", {"delta": {"stop_reason": stop}, "usage": {"output_tokens": OUTPUT_TOKENS}}
+    yield "message_stop", {}

@@ -1,0 +1,25 @@
+"""Imported once by the fork server."""
+
+import importlib
+import pkgutil
+
+import pygit2  # noqa: F401
+import pytest  # noqa: F401  Each fork imports the test runner's main module again.
+
+import harness
+from harness.core import events
+from harness.core.model import Model
+
+for module in pkgutil.walk_packages(harness.__path__, "harness."):
+    if not module.name.endswith(("__main__", ".env", ".tables")):
+        importlib.import_module(module.name)
+
+
+def _build(model):
+    model.model_rebuild()
+    for subclass in model.__subclasses__():
+        _build(subclass)
+
+
+_build(Model)
+events.read_event(events.TargetSet(target="main").model_dump_json())
