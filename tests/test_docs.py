@@ -1,0 +1,46 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from harness.cli.main import application
+from harness.core import plan, policy
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_examples_are_valid(page):
+    text = page.read_text()
+
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path
+        assert target.exists(), path
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), anchor
+    for example in map(tomllib.loads, re.findall(r"```toml\n(.*?)```", text, re.DOTALL)):
+        plan.Plan.model_validate(example) if "task" in example else policy.Policy.model_validate(
+            {"check": []} | example
+        )
+
+
+@pytest.mark.parametrize(
+    ("page", "models"),
+    [
+        ("policy.md", [policy.Workspace, policy.Check, policy.Limits]),
+        ("agents.md", [policy.Agent]),
+        ("plan.md", [plan.TaskSpec, plan.Contract]),
+    ],
+)
+def test_every_key_is_in_the_reference(page, models):
+    text = (ROOT / "docs" / page).read_text()
+
+    keys = [field.alias or name for model in models for name, field in model.model_fields.items()]
+    assert [key for key in keys if f"`{key}`" not in text] == []
+
+
+def test_every_command_is_in_the_reference():
+    text = (ROOT / "docs/commands.md").read_text()
+
+    assert [name for name in application() if not name.startswith("-") and f"`{name}" not in text] == []
