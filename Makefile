@@ -17,7 +17,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-logo
 
 guards: .venv/.dev
-	$(BIN)/python tests/guards.py
+	$(BIN)/python tests/guards.py $(ARGS)
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix .

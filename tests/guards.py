@@ -1,6 +1,6 @@
 """Shows that the promises' tests can fail: removes one guard at a time, in a copy, and runs the test that needs it.
 
-make guards
+make guards [ARGS="PROMISE..."]
 """
 
 import shutil
@@ -36,7 +36,7 @@ GUARDS = [
     (7, "core/verdicts.py", "if other.family == reviewer.family", "if False", "of_the_builders_family"),
     (7, "core/evolve.py", "(*task.builders, work.author)", "(work.author,)", "built_an_earlier_round"),
     (7, "core/reports.py", "verdict: Verdict", 'verdict: Verdict = "approve"', "not_a_clear_approval"),
-    (7, "gate/review.py", "reading.failure or _verdict", "_verdict", "not_a_clear_approval"),
+    (7, "agents/command.py", "if exit.is_clean or", "if True or", "not_a_clear_approval"),
     (7, "core/verdicts.py", '"reject" if serious', '"reject" if False', "lists_a_critical_defect"),
     (7, "project/home.py", 'get("HARNESS_ATTEMPT")', 'get("")', "cannot_take_the_owners_decisions"),
     (8, "project/project.py", "data = self.", "data = self.working_policy() or self.", "an_uncommitted_policy"),
@@ -56,6 +56,8 @@ def main():
         copy = Path(scratch, "copy")
         shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
         for promise, name, guard, replacement, test in GUARDS:
+            if sys.argv[1:] and str(promise) not in sys.argv[1:]:
+                continue
             file = copy / "harness" / name
             source = file.read_text()
             file.write_text(source.replace(guard, replacement))

@@ -61,7 +61,7 @@ def show_inbox(board: Status) -> None:
 
 def next_for(board: Status) -> str | None:
     if not board.tasks:
-        return 'harness add "A task", or harness plan FILE'
+        return "harness add TITLE, or harness plan FILE"
     asking = [item.task for item in board.inbox if item.task]
     if asking:
         return f"harness show {asking[0]}"

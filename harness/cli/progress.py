@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.live import Live
-from rich.table import Table
+from rich.table import Column, Table
 
 from harness.cli import board, output
 from harness.cli.output import columns, heading, say, styled
@@ -61,7 +61,13 @@ class _Progress:
         style = "yellow" if isinstance(event, ev.FindingsRaised | ev.TaskMoved | ev.FailureCounted) else style
         label = "+".join(event.tasks) if len(event.tasks) <= 3 else count(len(event.tasks), "task")
         elapsed = output.duration(max(entry.at - self._began, 0))
-        output.tell((f"{elapsed:>6}  ", "dim"), (f"{label:{self._width}}  ", "bold"), (tell(event), style))
+        margin = (f"{elapsed:>6}  ", "dim"), (f"{label:{self._width}}  ", "bold")
+        if self._live:
+            line = Table.grid(Column(no_wrap=True), Column(overflow="fold"))
+            line.add_row(styled(*margin), styled((tell(event), style)))
+            self._live.console.print(line)
+        else:
+            output.tell(*margin, tell(event))
 
     def _table(self, current: Status, running: Running) -> Table:
         busy = {str(task): (operation, control) for operation, control in running for task in operation.tasks}

@@ -44,7 +44,7 @@ def _sandbox(project: Project, base: Base) -> str:
         message = f"{name} needs {' and '.join(missing)} for its sandbox."
         hint = f"install the bubblewrap and socat packages, or set sandbox = false under [agents.{name}]"
         raise Broken("agent.no-sandbox", message, hint)
-    return f"{name} is told to build in its own" if agent.sandbox else f"turned off for {name}"
+    return f"{name} builds in its vendor's sandbox" if agent.sandbox else f"turned off for {name}"
 
 
 REQUIREMENTS: dict[str, Callable[[Project, Base], str]] = {

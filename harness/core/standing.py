@@ -27,9 +27,9 @@ def open_question(task: Task, changeset: Changeset) -> Question | None:
 
 def _finished(task: Task) -> Standing | None:
     if task.landed:
-        return Standing(state=State.LANDED, reason=f"landed as {task.landed[:10]}")
+        return Standing(state=State.LANDED, reason=f"on the target as {task.landed[:10]}")
     if task.cancelled:
-        return Standing(state=State.CANCELLED, reason="cancelled by the owner")
+        return Standing(state=State.CANCELLED, reason="the owner stopped it")
     return None
 
 

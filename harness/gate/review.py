@@ -20,7 +20,10 @@ from harness.workspace.workspace import pooled
 def review(context: Context, operation: Operation, changeset: Changeset) -> None:
     assert changeset.checked
     with pooled(context, "review") as workspace:
-        workspace.prepare(changeset.checked.commit)
+        if agent.agent_of(operation).kind == "command":
+            workspace.prepare(changeset.checked.commit)
+        else:  # The built-in agents review read-only, and have no use for set-up or for the owner's secrets.
+            workspace.worktree.reset(changeset.checked.commit)
         brief = review_brief(context, changeset, changeset.checked)
         operation, job, stdin = agent.announce(workspace, operation, brief)
         agent.start(workspace, job, stdin)

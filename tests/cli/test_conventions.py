@@ -134,7 +134,9 @@ def test_show_log_and_diff_tell_a_tasks_story(project):
     project.run()
 
     shown = project.ok("show", "api").out
-    assert all(part in shown for part in ("landed as", "> Fixed it.", "too few", "refs/harness/tasks/api/"))
+    assert all(
+        part in shown for part in ("landed: on the target as", "> Fixed it.", "too few", "refs/harness/tasks/api/")
+    )
     assert "You are building" in project.ok("artifact", re.search(r"prompt (\w+)", shown)[1]).out
     assert "sent back: too few" in project.ok("log", "api").out and "Do other" not in project.ok("log", "api").out
     assert "+two" in project.ok("diff", "api").out

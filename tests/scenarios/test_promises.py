@@ -237,11 +237,10 @@ class TestNoOneApprovesTheirOwnWork:
         assert [review["reviewer"]["name"] for review in project.show("api")["reviews"]] == ["reviewer"]
 
     def test_whoever_built_an_earlier_round_may_not_review_a_later_one(self, project):
-        project.add("api", builds=write("more.txt"))
+        project.add("api")
         project.plan()
-        claim = project.ok("claim", "api", "--as", "reviewer", "--json").json
-        project.edit({"api.txt": "mine"}, claim["worktree"])
-        project.ok("release", "api", "--claim", claim["claim"])
+        project.ok("submit", "api", "--as", "reviewer", "--ref", project.branch("first", {"api.txt": "1"}))
+        project.ok("submit", "api", "--as", "someone", "--ref", project.branch("second", {"api.txt": "2"}))
 
         project.run(code=1)
 

@@ -10,11 +10,12 @@ _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
 
 def doctor(*, json: Json = False) -> int:
+    output.tell(("This runs your set-up and checks in a clean worktree, and calls no model.", "dim"))
     health = examine(Project.at(Path.cwd()), (lambda _: None) if json else _show)
     if json:
         output.document(health)
     else:
-        output.next_command('harness add "A task" && harness run' if health.ok else "mend that, then harness doctor")
+        output.next_command("harness add TITLE, then harness run" if health.ok else "mend that, then harness doctor")
     return 0 if health.ok else 1
 
 
