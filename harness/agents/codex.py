@@ -30,6 +30,8 @@ class Codex:
         if call.role == "review":
             schema = call.materials / "verdict.schema.json"
             files[schema] = json.dumps(VERDICT_SCHEMA)
+            # Or it takes as instructions an AGENTS.md, or a skill, that the candidate wrote.
+            settings += ["project_doc_max_bytes=0", "skills.include_instructions=false"]
             options = ["-s", "read-only", "--output-schema", str(schema)]
         else:
             options = ["-s", "workspace-write" if agent.sandbox else "danger-full-access"]

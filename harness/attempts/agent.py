@@ -72,6 +72,7 @@ def announce(workspace: Workspace, operation: Operation, brief: Brief) -> tuple[
         worktree=job.cwd,
         base=brief.base,
         commit=workspace.worktree.git.sha("rev-parse", "HEAD"),
+        conflicts=brief.conflicts,
     )
     with ledger.write() as tx:
         tx.append(ev.AttemptLaunched(tasks=operation.tasks, operation=operation.id, launch=given))

@@ -13,7 +13,7 @@ from harness.core.errors import Broken, HarnessError
 from harness.core.policy import Limits
 from harness.core.records import Candidate, Finding, Operation, Work
 from harness.core.task import Changeset, Setback, Task
-from harness.core.text import one_line, tail
+from harness.core.text import listing, one_line, tail
 from harness.git.command import decoded
 from harness.git.pool import unsaved_mark
 from harness.git.worktree import Worktree
@@ -34,20 +34,20 @@ def build(context: Context, operation: Operation, changeset: Changeset) -> None:
 def collect_build(context: Context, operation: Operation) -> None:
     """However the attempt ends, its files are saved first."""
     assert operation.launch
-    transcript, reading = agent.collect(context, operation)
-    context.control.say("saving its work")
-    with context.project.ledger.read() as reader:
-        task = reader.task(operation.tasks[0])
     worktree = Worktree(context.repository, Path(operation.launch.worktree))
     try:
-        work = save(worktree, task, operation.launch.base, agent.agent_of(operation))
+        transcript, reading = agent.collect(context, operation)
+        context.control.say("saving its work")
+        with context.project.ledger.read() as reader:
+            task = reader.task(operation.tasks[0])
+        work, untouched = _save(operation, task, worktree)
     except (HarnessError, OSError) as error:
         raise Broken("work.unsaved", f"its files could not be saved, and stay in {worktree.path}: {error}") from error
     worktree.leave_branch()
-    candidate = _candidate(context, operation, task, work) if work and not reading.failure else None
+    candidate = None if reading.failure else _candidate(context, operation, task, work, untouched)
     with write(context.project) as tx:
         if refused := claims.refusal(tx, tx.task(task.id), operation.claim, work):
-            result = refused.message
+            result = f"set aside, as the task is now {tx.task(task.id).state}: {refused.message}"
         elif candidate:
             tx.append(ev.CandidateSubmitted(tasks=operation.tasks, candidate=candidate))
             result = f"candidate {candidate.commit[:10]}"
@@ -59,22 +59,42 @@ def collect_build(context: Context, operation: Operation) -> None:
     unsaved_mark(worktree).unlink(missing_ok=True)
 
 
-def _candidate(context: Context, operation: Operation, task: Task, work: Work) -> Candidate:
-    """A round that changed nothing offers the same candidate again, so what was held against it still stands."""
+def _save(operation: Operation, task: Task, worktree: Worktree) -> tuple[Work | None, bool]:
+    """The new work, and whether the worktree is exactly as it was handed over."""
     assert operation.launch
-    objects, last = context.repository.objects, task.candidate
-    untouched = objects.tree(work.commit) == objects.tree(operation.launch.commit)
-    had_conflicts = any(finding.source == "conflict" for finding in task.findings)
-    if last and task.work and task.work.commit == last.commit and untouched and not had_conflicts:
-        return last
-    return candidate_of(context.repository, work).but(attempt=operation.id, package=operation.launch.package)
+    repository, tree = worktree.repository, worktree.snapshot()
+    if tree == repository.objects.tree(operation.launch.commit):
+        return None, True
+    return save(repository, tree, task, operation.launch.base, agent.agent_of(operation)), False
+
+
+def _candidate(
+    context: Context, operation: Operation, task: Task, work: Work | None, untouched: bool
+) -> Candidate | None:
+    """A round that changed nothing offers the earlier work as it was, so what was held against it still stands.
+
+    It cannot settle a conflict, though: that would let git's default pick a side.
+    """
+    assert operation.launch
+    launch, last = operation.launch, task.candidate
+    if untouched and not launch.conflicts:
+        work = task.work
+    if not work:
+        return None
+    if last and last.commit == work.commit:
+        return last.but(round=task.round)
+    conflicts = tuple(dict.fromkeys((*(last.conflicts if last else ()), *launch.conflicts)))
+    new = candidate_of(context.repository, task, work)
+    return new.but(attempt=operation.id, package=launch.package, conflicts=conflicts)
 
 
 def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, reading: Reading, limits: Limits) -> str:
     if transcript.exit.cause == "stopped":
         tx.append(ev.ClaimReleased(tasks=operation.tasks, why="stopped", keeps_resources=True))
         return "stopped"
-    failure = reading.failure or Failure("work", "it changed nothing")
+    conflicts = operation.launch.conflicts if operation.launch else ()
+    idle = f"it did not settle the conflict in {listing(conflicts)}" if conflicts else "it changed nothing"
+    failure = reading.failure or Failure("work", idle)
     if failure.kind == "work":
         said = reading.summary or decoded(transcript.stderr)
         text = one_line(f"the builder gave no candidate: {failure.detail}", 1000)

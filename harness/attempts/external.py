@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from harness.attempts.agent import write_materials
 from harness.attempts.work import candidate_of, kept, lay_out, save
 from harness.board import claims
+from harness.board.operations import stop_unwanted
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core import verdicts
@@ -36,14 +37,14 @@ class Claimed:
 
 
 def claim(project: Project, task_id: str | None, name: str) -> Claimed:
-    base = project.base()
-    holder = _person(name, base.policy)
+    require_owner("claim a task")
+    holder = _person(name, project.base().policy)
     with write(project) as tx:
         task = tx.task(task_id) if task_id else _best_ready(tx)
         token = claims.grant(tx, task, holder)
         changeset = tx.changeset(task.id)
     worktree = _worktree(project, task.id, claim_id(token))
-    context = Context(project, base, f"claim-{claim_id(token)}")
+    context = Context(project, project.base(), f"claim-{claim_id(token)}")  # Read now, so it holds the prerequisites.
     try:
         with around(context, worktree) as workspace:
             brief = lay_out(workspace, task, changeset)
@@ -68,6 +69,8 @@ def submit(project: Project, task_id: str, token: str | None, revision: str | No
     if token is None and revision is None:
         hint = f"harness submit {task_id} --claim TOKEN, or --ref COMMIT"
         raise BadInput("submit.nothing", "name the claim or the commit to submit.", hint)
+    if token is None:
+        require_owner("submit without a claim")
     task, claim = _task(project, task_id), None if token is None else claim_id(token)
     work: Work | None
     if revision is not None:
@@ -76,7 +79,7 @@ def submit(project: Project, task_id: str, token: str | None, revision: str | No
         work = _existing(project, task, revision, author)
     else:
         work = _left_in(_worktree(project, task.id, claim), task)
-    candidate = candidate_of(project.repository, work) if work else None
+    candidate = candidate_of(project.repository, task, work) if work else None
     with write(project) as tx:
         task = tx.task(task.id)
         if not (refused := claims.refusal(tx, task, claim, work)):
@@ -103,8 +106,9 @@ def release(project: Project, task_id: str, token: str | None, why: str | None) 
             if work:
                 tx.append(ev.WorkSaved(tasks=(task.id,), work=work, continues=True))
             tx.append(ev.ClaimReleased(tasks=(task.id,), why=why))
-            return
-    raise refused
+    if refused:
+        raise refused
+    stop_unwanted(project)
 
 
 def tidy(project: Project) -> None:
@@ -117,7 +121,7 @@ def tidy(project: Project) -> None:
         with project.ledger.read() as reader:
             task = reader.find_task(json.loads(record.read_bytes())["task"])
         submitted = task.candidate if task and task.landed and worktree.exists else None
-        if submitted and worktree.snapshot() == project.repository.objects.tree(submitted.commit):
+        if submitted and worktree.snapshot() == submitted.tree:
             worktree.remove()
 
 
@@ -151,7 +155,9 @@ def _left_in(worktree: Worktree, task: Task) -> Work | None:
     if not worktree.exists or not (file := worktree.notes / "claim.json").exists():
         return None
     record = json.loads(file.read_bytes())
-    return save(worktree, task, Sha(record["base"]), Actor.model_validate(record["holder"]))
+    return save(
+        worktree.repository, worktree.snapshot(), task, Sha(record["base"]), Actor.model_validate(record["holder"])
+    )
 
 
 def _existing(project: Project, task: Task, revision: str, author: Actor) -> Work:

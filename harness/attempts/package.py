@@ -32,7 +32,7 @@ def build_brief(context: Context, task: Task, changeset: Changeset, base: Sha, c
         context=context_documents(context.repository, context.base),
         checks=tuple(CheckSummary(name=check.name, command=check.run) for check in context.policy.check),
         protected=(POLICY_FILE, *context.policy.protected),
-        continues=task.work is not None,
+        earlier_work=task.work.commit if task.work else None,
         conflicts=conflicts,
         findings=task.findings,
     )
@@ -48,6 +48,7 @@ def review_brief(context: Context, changeset: Changeset, checked: Checked) -> Br
         contracts=changeset.contracts,
         context=context_documents(context.repository, context.base),
         checks=tuple(CheckSummary(name=run.name, command=run.command) for run in checked.runs),
+        conflicts=tuple(path for candidate in changeset.candidates.values() for path in candidate.conflicts),
         change=_change(context, checked.base, checked.commit),
     )
 
@@ -75,11 +76,11 @@ def _assignment(task: Task) -> Assignment:
 
 
 def _change(context: Context, old: Sha, new: Sha) -> Change:
-    """Whole files are left out, largest first, until the rest fits. None is ever cut short."""
+    """Binary files are left out, then whole files from the largest down, until the rest fits. None is cut short."""
     whole = context.repository.diff(old, new, "--patch")
     patches = [decoded(patch) for patch in re.split(rb"(?m)^(?=diff --git )", whole) if patch]
     room, shown = DIFF_BUDGET, set()
-    for patch in sorted(patches, key=len):
+    for patch in sorted((patch for patch in patches if "\nBinary files " not in patch), key=len):
         if (room := room - len(patch)) >= 0:
             shown.add(patch)
     return Change(

@@ -10,7 +10,6 @@ from harness.core.task import Changeset, Task
 from harness.core.text import one_line
 from harness.git.merge import Merger, merger
 from harness.git.repository import Repository
-from harness.git.worktree import Worktree
 from harness.workspace.context import Context
 from harness.workspace.workspace import SetupFailed, Workspace
 
@@ -60,9 +59,8 @@ def _with_earlier_sides(repository: Repository, merge: Merger, base: Sha, task: 
     return base
 
 
-def save(worktree: Worktree, task: Task, base: Sha, author: Actor) -> Work | None:
-    """The worktree's files as one commit on `base`, under a ref. None if they are the base's own."""
-    repository, tree = worktree.repository, worktree.snapshot()
+def save(repository: Repository, tree: Sha, task: Task, base: Sha, author: Actor) -> Work | None:
+    """A snapshot as one commit on `base`, under a ref. None if it is the base's own tree."""
     if tree == repository.objects.tree(base):
         return None
     return kept(repository, task, repository.commit(tree, [base], one_line(task.spec.title)), base, author)
@@ -72,5 +70,6 @@ def kept(repository: Repository, task: Task, commit: Sha, base: Sha, author: Act
     return Work(commit=commit, base=base, ref=repository.keep(commit, f"tasks/{task.id}"), author=author)
 
 
-def candidate_of(repository: Repository, work: Work) -> Candidate:
-    return Candidate(**dict(work), paths=tuple(repository.changed(work.base, work.commit)))
+def candidate_of(repository: Repository, task: Task, work: Work) -> Candidate:
+    tree, paths = repository.objects.tree(work.commit), tuple(repository.changed(work.base, work.commit))
+    return Candidate(**dict(work), tree=tree, paths=paths, round=task.round)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from harness.board.operations import stop_unwanted
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.errors import BadInput, Refused, did_you_mean
@@ -24,6 +25,7 @@ def _deciding(project: Project, verb: str, task_id: str) -> Iterator[tuple[Write
         if task.landed:
             raise _refused(verb, task, "it has landed")
         yield tx, task, tx.changeset(task_id)
+    stop_unwanted(project)
 
 
 def _refused(verb: str, task: Task, why: str, hint: str | None = None) -> Refused:
@@ -61,10 +63,10 @@ def approve(project: Project, task_id: str, why: str | None, *, candidate: str |
             raise _refused("approve", task, f"its candidate is not {candidate}", f"harness diff {task.id}")
         question = open_question(task, changeset)
         rejected = any(review.verdict == "reject" for review in tx.reviews(changeset.subject))
-        if task.cancelled or any(side.claim for side in changeset.tasks):
+        if task.cancelled or any(side.claim or not side.candidate for side in changeset.tasks):
             raise _refused("approve", task, f"it is {task.state} ({task.standing.reason})")
         if rejected and not overrule:
-            raise _refused("approve", task, "a review rejected it", f"harness approve {task.id} --overrule")
+            raise _refused("approve", task, "this changeset was rejected", f"harness approve {task.id} --overrule")
         if not (rejected or (question and question.kind == "approval") or (overrule and changeset.is_built)):
             raise _refused("approve", task, f"it is not waiting for approval ({task.standing.reason})")
         protected = question.protected if question else ()

@@ -1,6 +1,7 @@
 """Recording the controller's steps: each is refused if what it was decided on has moved."""
 
 import secrets
+from contextlib import suppress
 from typing import assert_never
 
 from harness.board import claims
@@ -11,10 +12,12 @@ from harness.core import steps, verdicts
 from harness.core.decide import is_wanted
 from harness.core.ids import OperationId, claim_id
 from harness.core.records import Operation, OperationKind
+from harness.core.standing import RUN
 from harness.core.states import State
 from harness.core.task import Changeset, Hold, Setback
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
+from harness.process.job import JobFolder
 from harness.project.project import Project
 
 _KINDS: dict[type, OperationKind] = {
@@ -83,6 +86,16 @@ def still_wanted(reader: Reader, operation: Operation) -> bool:
     return is_wanted(operation, reader.changeset(operation.tasks[0]))
 
 
+def stop_unwanted(project: Project) -> None:
+    """A controller would do this on its next turn, but an agent may have outlived its controller."""
+    with project.ledger.read() as reader:
+        unwanted = [operation for operation in reader.running() if not still_wanted(reader, operation)]
+    for operation in unwanted:
+        for job in JobFolder.all_in(project.jobs / operation.id):
+            with suppress(FileNotFoundError):  # It has just been collected.
+                job.stop.touch()
+
+
 def still_queued(reader: Reader, changeset: Changeset) -> bool:
     now = reader.changeset(changeset.ids[0])
     return now.subject == changeset.subject and now.is_in(State.QUEUED)
@@ -107,7 +120,7 @@ def fail(project: Project, operation: Operation, reason: str) -> None:
             return
         if operation.kind == "train":
             queued = tuple(task for task in operation.tasks if tx.task(task).state is State.QUEUED)
-            hold = Hold(until="base", seen=operation.base, reason=reason, next="put that right, then harness run")
+            hold = Hold(until="base", seen=operation.base, reason=reason, next=RUN)
             tx.append(ev.TaskHeld(tasks=queued, hold=hold))
         elif still_wanted(tx, operation):
             park(tx, operation.tasks, reason)

@@ -25,7 +25,7 @@ def send_back(tx: Writer, setback: Setback, limits: Limits) -> None:
         tx.append(FindingsRaised(tasks=(task_id,), findings=tuple(findings), charge=None if spent else setback.charge))
         if spent:
             reason = f"out of repairs after {count(task.round, 'round')}: {one_line(findings[0].text)}"
-            question = Question(kind="repairs", reason=reason, next=f"harness retry {task_id} --why ADVICE")
+            question = Question(kind="repairs", reason=reason, next=f"harness retry {task_id}")
             tx.append(TaskAsked(tasks=(task_id,), question=question))
 
 

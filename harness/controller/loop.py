@@ -89,6 +89,8 @@ class Controller:
         with self._project.ledger.read() as reader:
             self._seen = reader.head(), base.commit
             snapshot = snapshots.take(reader, base, self._workers, self.first_seq)
+        if self._project.tip() != base.commit:  # A landing in between: the board would be ahead of the base.
+            return self._snapshot()
         held = [task for changeset in snapshot.changesets for task in changeset.tasks if task.hold]
         self._look_again = time.time() + _CHECKOUT_POLL if held else math.inf
         if lifted := lapsed(self._project.repository, base, held):

@@ -59,13 +59,10 @@ class Rehearsal:
     """Why a real run would refuse to begin."""
 
 
-def require_fit_to_run(project: Project) -> str | None:
-    """Raises what would stop the run. Returns a warning, if there is one."""
+def require_fit_to_run(project: Project) -> None:
     require_owner("start a run")
-    base = project.base()
-    for problem in preflight.problems(project, base):
-        raise problem
-    return preflight.policy_warning(project, base)
+    if problems := preflight.problems(project, project.base()):
+        raise problems[0]
 
 
 def run(project: Project, workers: int | None, watch: Callable[[Running], None]) -> RunSummary:

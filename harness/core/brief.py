@@ -31,7 +31,7 @@ class Change(Model):
     paths: tuple[str, ...]
     diff: str
     left_out: tuple[str, ...]
-    """Files whose diff is too large to include. The reviewer is told to open them."""
+    """Files that are binary, or whose diff is too large. The reviewer is told to open them."""
     full_diff: Digest
 
 
@@ -45,8 +45,9 @@ class Brief(Model):
     checks: tuple[CheckSummary, ...]
     """For a builder, those that its work will face. For a reviewer, those that it passed."""
     protected: tuple[str, ...] = ()
-    continues: bool = False
-    """The worktree already holds earlier work on this task."""
+    earlier_work: Sha | None = None
+    """The commit that has been merged into a builder's worktree."""
     conflicts: tuple[str, ...] = ()
+    """For a builder, the files to settle. For a reviewer, those that were settled."""
     findings: tuple[Finding, ...] = ()
     change: Change | None = None

@@ -6,7 +6,7 @@ from typing import assert_never
 from harness.core import graph, verdicts
 from harness.core.ids import POLICY_FILE, ClaimId, TaskId
 from harness.core.records import Claim, Operation
-from harness.core.standing import resource_conflict
+from harness.core.standing import RUN, resource_conflict, resource_in_use
 from harness.core.states import State
 from harness.core.steps import (
     AskOwner,
@@ -78,7 +78,7 @@ def next_build(task: Task, changeset: Changeset, snapshot: Snapshot) -> Step:
     builders = [verdicts.actor(name, policy) for name in wanted if name in snapshot.installed]
     if not builders:
         reason = f"no builder is installed (tried {listing(wanted)})" if wanted else "policy names no builder"
-        return _hold((task,), snapshot, reason, f"harness doctor, or harness claim {task.id} --as NAME")
+        return _hold((task,), snapshot, reason, "harness doctor" if wanted else f"harness claim {task.id} --as NAME")
     reviewable = [
         builder
         for builder in builders
@@ -124,8 +124,8 @@ def _hold(tasks: tuple[Task, ...], snapshot: Snapshot, reason: str, next: str) -
 
 
 def _no_reviewer(tasks: tuple[Task, ...], snapshot: Snapshot, builders: list[str]) -> PutOnHold:
-    reason = f"too few installed reviewers are independent of {listing(builders)}"
-    return _hold(tasks, snapshot, reason, f"edit [roles] or [review] in {POLICY_FILE}, commit, then harness run")
+    reason = f"too few installed reviewers are independent of {listing(builders)}; see [roles] in {POLICY_FILE}"
+    return _hold(tasks, snapshot, reason, RUN)
 
 
 class _Board:
@@ -169,6 +169,8 @@ class _Board:
         if len(free) == len(changeset.tasks) and any(changeset.is_in(stage) for stage in stages):
             if step := next_in_gate(changeset, self.snapshot):
                 yield step
+            elif taken := resource_in_use(changeset, self.claimed.values()):
+                self.waits.update(dict.fromkeys(changeset.ids, Wait(taken)))
             else:
                 self.queue.append(changeset)
 
@@ -182,7 +184,7 @@ class _Board:
             return step if self.checks < snapshot.workers else Wait("every slot for checks is in use")
         budget = snapshot.base.policy.limits.run_usd
         if budget is not None and snapshot.spent_usd >= budget:
-            return _hold(step.tasks, snapshot, f"this run has spent its ${budget:g}", "harness run")
+            return _hold(step.tasks, snapshot, f"this run has spent its ${budget:g}", RUN)
         if isinstance(step, Build):
             conflict = resource_conflict(step.tasks[0], step.changeset, self.claimed.values())
             if conflict:

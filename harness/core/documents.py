@@ -61,7 +61,7 @@ def validate(model: type[M], data: object, source: str, kind: str) -> M:
     except ValidationError as error:
         first = error.errors()[0]
     place = ": ".join(filter(None, [source, _place(first["loc"], data)]))
-    code, hint = "invalid", f"correct {source} and try again"
+    code, hint = "invalid", "correct it, and try again"
     problem = first["msg"].removeprefix("Value error, ")
     if first["type"] == "unknown-key":
         code, hint = "unknown-key", first["ctx"]["hint"]

@@ -65,7 +65,9 @@ def _patterns(patterns: tuple[str, ...]) -> tuple[str, ...]:
 
 def _name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_][\w.-]{0,63}", name, re.ASCII) or re.search(r"\.\.|\.$|\.lock$", name):
-        raise ValueError(f'"{name}" cannot be an id: use up to 64 letters, digits, "_", "-" and single inner dots')
+        raise ValueError(
+            f'"{name}" cannot be an id: use up to 64 letters, digits, "_", "-" and inner dots, not ending in .lock'
+        )
     return name
 
 

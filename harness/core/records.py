@@ -34,7 +34,11 @@ class Work(Model):
 
 
 class Candidate(Work):
+    tree: Sha
     paths: tuple[str, ...]
+    round: int
+    conflicts: tuple[str, ...] = ()
+    """Where its builder had to settle a conflict. The reviewer is told."""
     attempt: OperationId | None = None
     package: Digest | None = None
 
@@ -74,7 +78,7 @@ class CheckRun(Model):
     log: Digest
     at_fault: tuple[TaskId, ...] = ()
     modified: tuple[str, ...] = ()
-    """Tracked files that the check itself changed. The changes were discarded."""
+    """Tracked files that the check or its set-up changed. The changes were discarded."""
 
 
 class Checked(Model):
@@ -111,6 +115,7 @@ class Launch(Model):
     worktree: str
     base: Sha
     commit: Sha
+    conflicts: tuple[str, ...] = ()
 
 
 class Output(Model):
@@ -148,5 +153,6 @@ class Landing(Model):
     target: str
     base: Sha
     commit: Sha
+    tree: Sha
     receipt: Digest
     tasks: tuple[TaskId, ...]

@@ -1,6 +1,7 @@
 """Whether a change stays where it was allowed to go, and which checks it owes."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from harness.core.ids import POLICY_FILE
@@ -23,9 +24,17 @@ def scope_findings(spec: TaskSpec, changed: Sequence[str], with_markers: Sequenc
 
 
 def protected_paths(changed: Sequence[str], policy: Policy) -> tuple[str, ...]:
-    """No pattern can exempt the policy, in any letter case: some file systems ignore case."""
-    listed = set(matching(policy.protected, changed))
-    return tuple(path for path in changed if path in listed or path.lower() == POLICY_FILE)
+    """No pattern can exempt the policy, or a reviewer's own program. Some file systems ignore letter case."""
+    listed, judges = set(matching(policy.protected, changed)), {POLICY_FILE, *_reviewer_files(policy)}
+    return tuple(path for path in changed if path in listed or path.lower() in judges)
+
+
+def _reviewer_files(policy: Policy) -> Iterator[str]:
+    """A reviewer starts in the candidate's tree, so a relative path in its command is the candidate's file."""
+    for agent in (policy.agents[name] for name in policy.roles.review):
+        for argument in (*([agent.command] if isinstance(agent.command, str) else agent.command), *agent.args):
+            for word in (argument, *re.split(r"""[\s;&|<>()="']+""", argument)):
+                yield word.removeprefix("./").lower()
 
 
 def owed_checks(policy: Policy, stage: Stage, changed: Sequence[str]) -> list[Check]:

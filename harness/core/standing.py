@@ -38,7 +38,7 @@ def _building(task: Task) -> Standing | None:
         return None
     holder = task.claim.holder
     if holder.kind == "external":
-        submit = f"harness submit {task.id} --claim TOKEN, or harness release {task.id}"
+        submit = f"harness submit {task.id} --claim TOKEN"
         return Standing(state=State.BUILDING, reason=f"claimed by {holder.name}", next=submit)
     return Standing(state=State.BUILDING, reason=f"{holder.name} is building round {task.round}", next=RUN)
 
@@ -50,13 +50,13 @@ def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> 
     for relation, others in (("comes after", prerequisites), ("lands as one with", changeset.tasks)):
         for other in others:
             if other.cancelled:
-                next = f"harness retry {other.id}, or harness cancel {task.id}"
-                return parked(f"it {relation} {other.id}, which is cancelled", next)
+                reason = f"it {relation} {other.id}, which is cancelled; revive that, or cancel this too"
+                return parked(reason, f"harness retry {other.id}")
     if question := open_question(task, changeset):
         return parked(question.reason, question.next)
     for contract in changeset.contracts:
         if not contract.agreed:
-            return parked(f"contract {contract.id} is not agreed", "set agreed = true, then harness plan FILE")
+            return parked(f"contract {contract.id} is not agreed; set agreed = true in its plan", "harness plan FILE")
     return None
 
 
@@ -81,7 +81,10 @@ def _waits_for(others: Sequence[Task], relation: str) -> Standing:
 
 def _under_way(task: Task, changeset: Changeset) -> Standing:
     if task.owes_build:
-        reason = f"needs repair: {one_line(task.findings[0].text)}" if task.findings else "can start"
+        free = (
+            f"can start once nothing else holds {listing(task.spec.exclusive)}" if task.spec.exclusive else "can start"
+        )
+        reason = f"needs repair: {one_line(task.findings[0].text)}" if task.findings else free
         return Standing(state=State.READY, reason=reason, next=RUN)
     if not changeset.checked:
         return Standing(state=State.CHECKING, reason="its candidate is owed checks", next=RUN)
@@ -107,10 +110,22 @@ def resource_conflict(task: Task, own: Changeset, others: Iterable[Changeset]) -
     return None
 
 
+def resource_in_use(own: Changeset, others: Iterable[Changeset]) -> str | None:
+    """Why a changeset that let its resources go when it parked may not land yet: another has taken them since."""
+    if not any(task.holds_resources for task in own.tasks):
+        for other in others:
+            taken = _is_holding(other) and any(task.holds_resources for task in other.tasks)
+            if taken and (shared := _resources(own) & _resources(other)):
+                return f"{other.name} holds {listing(sorted(shared))}"
+    return None
+
+
 def _resources(changeset: Changeset) -> set[str]:
     return {resource for task in changeset.tasks for resource in task.spec.exclusive}
 
 
 def _is_holding(changeset: Changeset) -> bool:
+    """One that waits for an earlier task holds nothing, since that task may need the same resource."""
     started = any(task.holds_resources or task.state in IN_GATE for task in changeset.tasks)
-    return started and not any(task.state is State.PARKED for task in changeset.tasks)
+    stopped = changeset.is_in(State.WAITING) or any(task.state is State.PARKED for task in changeset.tasks)
+    return started and not stopped

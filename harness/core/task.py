@@ -124,8 +124,11 @@ class Changeset:
 
     @cached_property
     def subject(self) -> Digest:
-        """What a review binds to: the candidates, the assignments and the contracts, but not the base."""
-        candidates = {task: [work.base, work.commit] for task, work in self.candidates.items()}
+        """What a review binds to: the candidates, the assignments and the contracts, but not the base.
+
+        A candidate counts by its content, so committing the same files again buys no second opinion.
+        """
+        candidates = {task: [work.base, work.tree] for task, work in self.candidates.items()}
         assignments = [task.spec.digest for task in self.tasks]
         return digest([candidates, assignments, sorted(contract.digest for contract in self.contracts)])
 

@@ -6,6 +6,7 @@ from harness.core.ids import Sha, TaskId
 from harness.core.plan import Contract
 from harness.core.policy import Check
 from harness.core.records import Finding
+from harness.core.standing import RUN
 from harness.core.task import Changeset, Hold, Setback
 from harness.core.text import listing, tail
 from harness.gate.checks import Failed, Owed, Tree, outcome_of
@@ -22,16 +23,12 @@ def blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> 
     """`failed` is a run on `changeset` merged onto `base`."""
     run, target = failed.run, context.base.target
     is_own_contract = failed.owed in changeset.contracts
-    if not (is_own_contract and run.at_fault):
-        # The base has neither side of an unlanded contract, so all it can be asked is whether it sets up.
-        alone = outcome_of(
-            context, Tree(base, f"{target} alone", changeset.ids), _ONLY_SETUP if is_own_contract else failed.owed
-        )
+    if probe := _question_for_base(changeset, failed):
+        alone = outcome_of(context, Tree(base, f"{target} alone", changeset.ids), probe)
         if alone.outcome != "pass":
+            remedy = f"mend {target}" + (", or retire the contract" if isinstance(probe, Contract) else "")
             reason = f"{alone.name} does not pass on {target} itself ({alone.detail}), so the work is not blamed"
-            return Hold(
-                until="base", seen=base, reason=reason, next=f"mend {target} (see harness doctor), then harness run"
-            )
+            return Hold(until="base", seen=base, reason=f"{reason}; {remedy}", next=RUN)
     finding = Finding(
         source="contract" if isinstance(failed.owed, Contract) else "check",
         text=f"{run.name}: {run.detail}",
@@ -45,6 +42,18 @@ def blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> 
     together = finding.but(text=f"it passes alone, but not with {named}: {finding.text}")
     together = together.but(fails_with=tuple(map(TaskId, other.tasks)))
     return Setback(findings={task: [together] for task in sides}, charge="conflict_repairs")
+
+
+def _question_for_base(changeset: Changeset, failed: Failed) -> Owed | None:
+    """As much of the failed check as can be asked of the base, which lacks the unlanded sides of a contract."""
+    owed, at_fault = failed.owed, failed.run.at_fault
+    if not isinstance(owed, Contract) or owed not in changeset.contracts:
+        return owed
+    if not at_fault:
+        return _ONLY_SETUP
+    if at_fault == (owed.producer,) and owed.producer not in changeset.ids:
+        return owed.but(consume=None, check=None)
+    return None
 
 
 def _breaks_with(context: Context, base: Sha, changeset: Changeset, check: Owed) -> history.Commit | None:

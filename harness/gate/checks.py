@@ -38,10 +38,11 @@ class Failed:
 
 
 def owed(context: Context, stage: scope.Stage, changed: Sequence[str], contracts: Iterable[Contract]) -> list[Owed]:
-    """The policy's checks, the contracts being landed, and those that have landed before."""
+    """The policy's checks, and every landed contract, but for those that these `contracts` replace."""
     with context.project.ledger.read() as reader:
         landed = reader.landed_contracts()
-    return [*scope.owed_checks(context.policy, stage, changed), *contracts, *landed]
+    in_force = {contract.id: contract for contract in (*landed, *contracts)}
+    return [*scope.owed_checks(context.policy, stage, changed), *in_force.values()]
 
 
 def run_all(context: Context, tree: Tree, checks: Iterable[Owed]) -> tuple[CheckRun, ...] | Failed:

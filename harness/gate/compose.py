@@ -1,5 +1,6 @@
 """Merges a changeset onto a commit, and judges the scope of what would really land."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.core import scope
@@ -9,9 +10,10 @@ from harness.core.messages import changeset_message
 from harness.core.policy import read_policy
 from harness.core.records import Finding
 from harness.core.task import Changeset, Setback, Task
-from harness.core.text import listing
+from harness.core.text import listing, one_line
 from harness.git import history
 from harness.git.merge import Merger, with_new_markers
+from harness.project.project import policy_file
 from harness.workspace.context import Context
 
 
@@ -38,7 +40,7 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
             return Setback(findings={task_id: [finding]}, charge="conflict_repairs")
         changed = repository.changed(tree, merged.tree)
         findings = scope.scope_findings(task.spec, changed, with_new_markers(repository, tree, merged.tree))
-        if findings := findings + (_policy_findings(context, merged.tree) if POLICY_FILE in changed else []):
+        if findings := [*findings, *_policy_findings(context, merged.tree, changed)]:
             faults[task_id] = findings
         tree = merged.tree
         all_changed += changed
@@ -56,13 +58,23 @@ def _conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, pat
     sides = [side for side, work in changeset.candidates.items() if side != task.id and set(work.paths) & set(paths)]
     others = tuple(dict.fromkeys((*(TaskId(other) for commit in since for other in commit.tasks), *sides)))
     text = f"it conflicts with {listing(others) or context.base.target} in {listing(paths)}"
-    return Finding(source="conflict", text=text, path=paths[0], fails_with=others)
+    commits = "\n".join(f"{commit.sha[:10]} {one_line(commit.subject)}" for commit in since[-20:])
+    return Finding(source="conflict", text=text, path=paths[0], output=commits or None, fails_with=others)
 
 
-def _policy_findings(context: Context, tree: Sha) -> list[Finding]:
-    """A policy that cannot be read would stop every later run."""
+def _policy_findings(context: Context, tree: Sha, changed: Sequence[str]) -> Iterator[Finding]:
+    """What would publish one of the owner's own files, or stop every later run."""
+    repository, policy = context.repository, context.policy
+    for path in changed:
+        if path.encode() in context.provided and repository.objects.find(f"{tree}:{path}"):
+            yield Finding(
+                source="scope", path=path, text=f"it adds {path}, which is provided and must not be committed"
+            )
     try:
-        read_policy(context.repository.objects.file(tree, POLICY_FILE) or b"")
+        if POLICY_FILE in changed:
+            policy = read_policy(policy_file(repository, tree))
     except BadInput as error:
-        return [Finding(source="scope", path=POLICY_FILE, text=f"it leaves the policy unusable: {error.message}")]
-    return []
+        yield Finding(source="scope", path=POLICY_FILE, text=f"it leaves the policy unusable: {error.message}")
+    for path in policy.context:
+        if repository.objects.file(tree, path) is None:
+            yield Finding(source="scope", path=path, text=f"it leaves no {path}, which the policy's `context` requires")

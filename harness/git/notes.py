@@ -1,6 +1,6 @@
 """Lines of text attached to git objects, in `refs/notes/harness`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from harness.core.ids import Sha
 from harness.git.repository import Repository
@@ -11,12 +11,21 @@ _FETCHED = "refs/notes/harness-fetched"
 
 
 def add(repository: Repository, objects: Iterable[Sha], line: bytes) -> None:
+    _rewrite(repository, objects, lambda lines: list(dict.fromkeys([*lines, line])))
+
+
+def remove(repository: Repository, objects: Iterable[Sha], unwanted: Callable[[bytes], bool]) -> None:
+    _rewrite(repository, objects, lambda lines: [line for line in lines if not unwanted(line)])
+
+
+def _rewrite(repository: Repository, objects: Iterable[Sha], change: Callable[[list[bytes]], list[bytes]]) -> None:
     git = repository.git
-    with Lock.wait_for(repository.state / "notes.lock"):  # Concurrent adds lose notes silently.
+    with Lock.wait_for(repository.state / "notes.lock"):  # Concurrent writers lose notes silently.
         for sha in objects:
-            lines = git.run("notes", f"--ref={REF}", "show", sha, ok=(0, 1)).splitlines()
-            text = b"\n".join(dict.fromkeys([*lines, line])) + b"\n"
-            git.run("notes", f"--ref={REF}", "add", "--force", "--file=-", sha, stdin=text)
+            old = git.run("notes", f"--ref={REF}", "show", sha, ok=(0, 1)).splitlines()
+            if (new := change(old)) != old:
+                verb = ("add", "--force", "--file=-") if new else ("remove",)
+                git.run("notes", f"--ref={REF}", *verb, sha, stdin=b"\n".join(new) + b"\n")
 
 
 def read(repository: Repository, objects: Iterable[Sha]) -> dict[Sha, list[bytes]]:

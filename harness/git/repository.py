@@ -40,6 +40,8 @@ class Repository:
         self.git = Git(common_dir)
         self.here = here
         """The worktree that the command was typed in, which decides what HEAD means."""
+        self._trees = Git(common_dir, index=self.state / "no-index")
+        """For diffs. With no index it finds no `.gitattributes`, which could mark text as not to be shown."""
         self.objects = Objects(self.git)
 
     @classmethod
@@ -88,6 +90,11 @@ class Repository:
     def remotes(self) -> list[str]:
         return sorted(self.git.text("remote").split(), key=lambda name: name != "origin")
 
+    def default_branches(self) -> list[str]:
+        """The names that the main line of work may go by, likeliest first."""
+        heads = (self.symbolic(f"refs/remotes/{remote}/HEAD") for remote in self.remotes())
+        return [*(head.split("/", 3)[-1] for head in heads if head), "main", "master", "trunk"]
+
     def branch(self, name: str) -> Sha | None:
         return self.objects.find(f"refs/heads/{name}")
 
@@ -120,10 +127,10 @@ class Repository:
     def changed(self, old: Sha, new: Sha, *filters: str) -> list[str]:
         """Both ends of a rename are listed, since both are changed."""
         options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", *filters)
-        return split(self.git.run("diff-tree", *options, old, new))
+        return split(self._trees.run("diff-tree", *options, old, new))
 
     def diff(self, old: Sha, new: Sha, *options: str) -> bytes:
-        return self.git.run("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv", *options, old, new)
+        return self._trees.run("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv", *options, old, new)
 
     def files(self, commit: Sha) -> list[bytes]:
         """Each file as `MODE TYPE OBJECT<tab>PATH`."""

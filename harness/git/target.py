@@ -1,8 +1,10 @@
 """Moves a branch from one exact commit to another, without disturbing anyone who has it checked out."""
 
 import os
+import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from harness.core.ids import Sha
@@ -28,7 +30,10 @@ class Surroundings:
         self._on_branch = [Git(git_dir_of(c.path), c.path) for c in checkouts if c.branch == branch]
         self._rebasing = [c.path for c in checkouts if not c.branch and _rebases(c.path, branch)]
         self.checkout = self._on_branch[0] if self._on_branch else None
-        self._edited = _edited(self.checkout) if self.checkout else set()
+
+    @cached_property
+    def _edited(self) -> set[str]:
+        return _edited(self.checkout) if self.checkout else set()
 
     def obstacle(self, changed: Collection[str]) -> Obstacle | None:
         """What would be damaged by a move that changes these paths."""
@@ -41,13 +46,26 @@ class Surroundings:
             return None
         if any((self.checkout.git_dir / name).exists() for name in ("MERGE_HEAD", "CHERRY_PICK_HEAD")):
             return Obstacle(f"a merge is under way in {self.checkout.work_tree}", "finish the merge")
-        if files := _overlap(self._edited | _untracked(self.checkout, changed), changed):
-            return Obstacle(f"your uncommitted changes are in the way: {listing(files)}", "commit or stash them")
+        if changed and (files := _overlap(self._edited | _untracked(self.checkout, changed), changed)):
+            return Obstacle(f"your uncommitted changes are in the way: {listing(files)}", "commit, stash or move them")
         return None
 
 
-def move(repository: Repository, branch: str, old: Sha, new: Sha, checkout: Git | None) -> str | None:
+def move(repository: Repository, branch: str, old: Sha, new: Sha) -> str | None:
     """Returns what git objected to, if anything. Only reading the branch afterwards shows whether it moved."""
+    for pause in (0.2, 1, 0):  # An editor's own git holds the index for a moment now and then.
+        objection = _move_once(repository, branch, old, new)
+        if not objection or ".lock': File exists" not in objection:
+            break
+        time.sleep(pause)
+    return objection
+
+
+def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str | None:
+    surroundings = Surroundings(repository, branch)
+    if obstacle := surroundings.obstacle(()):
+        return obstacle.reason
+    checkout = surroundings.checkout
     ref, message = f"refs/heads/{branch}", "harness: land"
     if not checkout:
         result = repository.git.attempt("update-ref", "-m", message, ref, new, old)

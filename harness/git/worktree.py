@@ -6,11 +6,13 @@ worktree's git folder is remembered beside it, with a private copy of the index 
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from harness.core.ids import Sha
+from harness.core.model import matching
 from harness.git.command import Git, split
 from harness.git.repository import Repository, git_dir_of
 from harness.process.files import remove, write_atomically
@@ -29,7 +31,7 @@ class Worktree:
         self._link = self.notes / "git-dir"
         self._index = self.notes / "index"
         self._provided = self.notes / "provided.json"
-        self._kept = self.notes / "kept"
+        self._kept = self.notes / "caches.json"
         self._handed_over = Git(repository.common_dir, path, self._index)
 
     @property
@@ -41,7 +43,10 @@ class Worktree:
         return self._link.exists() and self.path.is_dir() and not self.path.is_symlink()
 
     def reset(self, commit: Sha, keep: Sequence[str] = ()) -> None:
-        """Make it hold `commit` and nothing else, but for untracked files that match `keep`."""
+        """Make it hold `commit` and nothing else, but for the caches that match `keep`.
+
+        A cache is ignored by git, or was made by set-up. A new source file that happens to match is not one.
+        """
         if not self._is_registered():
             self._add(commit)
         git = self.git
@@ -53,27 +58,32 @@ class Worktree:
             shutil.copy2(self._index, git.git_dir / "index")
         git.run("update-ref", "--no-deref", "HEAD", commit)  # Or the reset would move a branch that it is on.
         git.run("reset", "--hard", "--quiet")
+        if keep:
+            git.run("clean", "-ffdq", *(f"--exclude={pattern}" for pattern in self._caches()))
         git.run("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
         remove(self._index.with_suffix(".lock"))
         shutil.copy2(git.git_dir / "index", self._index)
         remove(self._provided)
-        self._kept.write_text("\n".join(keep), encoding="utf-8")
 
     def leave_branch(self) -> None:
         """Left on a branch, it would keep the owner from checking that branch out, and the lane from moving it."""
         if self._is_registered() and (self.git.git_dir / "HEAD").read_bytes().startswith(b"ref:"):
             self.git.attempt("update-ref", "--no-deref", "HEAD", "HEAD")
 
-    def mark_provided(self, always: Iterable[bytes]) -> None:
-        """Keep `always` out of snapshots, and whatever else set-up wrote for as long as no one touches it."""
+    def mark_provided(self, always: Iterable[bytes], keep: Sequence[str]) -> None:
+        """Keep `always` and the caches out of snapshots, and what else set-up wrote for as long as it is untouched."""
+        write_atomically(self._kept, json.dumps(matching(keep, self.untracked()) if keep else []).encode())
         stamps = {os.fsdecode(name): self._stamp(name) for name in self._differing()}
+        ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        always = [*always, *self._handed_over.run(*ignored).split(b"\0")[:-1]]
         stamps |= {os.fsdecode(name): "always" for name in always}
         write_atomically(self._provided, json.dumps(stamps).encode())
 
     def snapshot(self) -> Sha:
-        """The tree of the files as they are now, committed or not, less the ignored and the provided."""
+        """The tree of the files as they are now, committed or not, less the provided and the ignored."""
         stamps = self._stamps()
-        names = [n for n in self._differing() if stamps.get(os.fsdecode(n)) not in ("always", self._stamp(n))]
+        found = dict.fromkeys([*self._differing(), *self._staged_though_ignored(stamps)])
+        names = [name for name in found if stamps.get(os.fsdecode(name)) not in ("always", self._stamp(name))]
         scratch = self.notes / f"index-{os.getpid()}"
         shutil.copy2(self._index, scratch)
         git = Git(self.repository.common_dir, self.path, scratch)
@@ -88,9 +98,7 @@ class Worktree:
 
     def modified(self) -> list[str]:
         """The tracked files that have changed since it was handed over."""
-        stamps = self._stamps()
-        names = self._handed_over.run("ls-files", "-z", "--modified").split(b"\0")[:-1]
-        return split(_joined(name for name in names if stamps.get(os.fsdecode(name)) != self._stamp(name)))
+        return split(self._handed_over.run("ls-files", "-z", "--modified"))
 
     def untracked(self) -> list[str]:
         """Ignored or not, with each wholly untracked folder as one name."""
@@ -122,10 +130,24 @@ class Worktree:
         write_atomically(self._link, os.fsencode(git_dir_of(self.path)))
 
     def _differing(self) -> Iterator[bytes]:
-        ignoring = ("--exclude-standard", f"--exclude-from={self._kept}")
+        ignoring = ("--exclude-standard", *(f"--exclude={pattern}" for pattern in self._caches()))
         listed = self._handed_over.run("ls-files", "-z", "--modified", "--others", *ignoring)
         for name in listed.split(b"\0")[:-1]:
             yield from self._inside_repository(name) if name.endswith(b"/") else [name]
+
+    def _staged_though_ignored(self, stamps: dict[str, str]) -> list[bytes]:
+        """`git add -f` and `git mv` say that a file is work. Its index is asked only for such names."""
+        if not self._is_registered():
+            return []
+        listed = self.git.attempt("ls-files", "-z", "--cached", "--ignored", "--exclude-standard").stdout
+        provided_folders = tuple(os.fsencode(name) for name in stamps if name.endswith("/"))
+        names = (name for name in listed.split(b"\0")[:-1] if not name.startswith(provided_folders))
+        return [name for name in names if not self._is_gone(name)]
+
+    def _caches(self) -> list[str]:
+        """A pattern for each, which matches nothing else."""
+        names = json.loads(self._kept.read_bytes()) if self._kept.exists() else []
+        return ["/" + re.sub(r"([][*?\\ ])", r"\\\1", name) for name in names]
 
     def _inside_repository(self, folder: bytes) -> list[bytes]:
         """Git will not look into a repository that someone made here, but its files are work too."""

@@ -5,14 +5,15 @@ from functools import cache
 
 from harness.core.ids import TaskId
 from harness.core.policy import Base
+from harness.core.standing import RUN
 from harness.core.task import Hold, Task
 from harness.git.repository import Repository
 from harness.git.target import Obstacle, Surroundings
 
 
 def hold_for(obstacle: Obstacle, changed: Sequence[str]) -> Hold:
-    next = f"{obstacle.remedy}, then harness run"
-    return Hold(until="checkout", seen=obstacle.reason, reason=obstacle.reason, next=next, paths=tuple(changed))
+    reason = f"{obstacle.reason}; {obstacle.remedy}"
+    return Hold(until="checkout", seen=obstacle.reason, reason=reason, next=RUN, paths=tuple(changed))
 
 
 def lapsed(repository: Repository, base: Base, tasks: Iterable[Task]) -> tuple[TaskId, ...]:

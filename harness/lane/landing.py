@@ -1,4 +1,4 @@
-"""Lands a train that has passed: sign the receipt, store it, record the intent, move the target, and look."""
+"""Lands a train that has passed: sign the receipt, record the intent, store the receipt, move the target, and look."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,12 @@ from harness.core import events as ev
 from harness.core.ids import Digest, Sha
 from harness.core.messages import changeset_message, train_message
 from harness.core.records import CheckRun, Landing
+from harness.core.standing import RUN
 from harness.core.task import Hold
 from harness.gate.compose import Composed
 from harness.git import notes, target
 from harness.project.project import Project
-from harness.receipts.issuing import issue
+from harness.receipts.issuing import issue, withdraw
 from harness.workspace.context import Context
 
 
@@ -26,16 +27,18 @@ def land(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) 
         return None
     receipt = issue(project, base, tree, changesets, runs)
     commit = _commit(context, train, receipt.digest)
-    notes.add(repository, [commit, tree], receipt.envelope)
     tasks = tuple(task for changeset in changesets for task in changeset.ids)
-    landing = Landing(target=base.target, base=base.commit, commit=commit, receipt=receipt.digest, tasks=tasks)
+    landing = Landing(
+        target=base.target, base=base.commit, commit=commit, tree=tree, receipt=receipt.digest, tasks=tasks
+    )
     with write(project) as tx:
         if not all(operations.still_queued(tx, changeset) for changeset in changesets):
             return None
         tx.append(ev.LandingIntended(tasks=tasks, landing=landing))
     objection = None
     try:
-        objection = target.move(repository, base.target, base.commit, commit, surroundings.checkout)
+        notes.add(repository, [commit, tree], receipt.envelope)
+        objection = target.move(repository, base.target, base.commit, commit)
     finally:
         landed = observe(project, landing, objection)
     return commit if landed else None
@@ -47,14 +50,16 @@ def observe(project: Project, landing: Landing, objection: str | None = None) ->
     with target.at_rest(repository):
         tip = repository.branch(landing.target)
     landed = tip is not None and repository.contains(tip, landing.commit)
+    if not landed:
+        withdraw(repository, landing)
     with write(project) as tx:
         if landed:
             tx.append(ev.LandingObserved(tasks=landing.tasks, landing=landing))
             return True
         tx.append(ev.LandingAbandoned(tasks=landing.tasks, landing=landing, why=objection or "the target did not move"))
         if objection and tip == landing.base:
-            reason = f"git would not move {landing.target}: {objection}"
-            hold = Hold(until="base", seen=tip, reason=reason, next="put that right, then harness run")
+            reason = f"{landing.target} could not be moved: {objection}"
+            hold = Hold(until="base", seen=tip, reason=reason, next=RUN)
             tx.append(ev.TaskHeld(tasks=landing.tasks, hold=hold))
     return False
 

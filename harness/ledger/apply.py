@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from harness.core import events as ev
 from harness.core.evolve import evolve
+from harness.core.ids import TaskId
 from harness.core.model import Model
 from harness.core.records import Operation
 from harness.core.task import Task
@@ -11,7 +12,7 @@ from harness.ledger.database import Sql
 from harness.ledger.reader import Reader
 
 DERIVED = (
-    *("mentions", "settings", "tasks", "links", "contracts", "obligations"),
+    *("mentions", "settings", "tasks", "links", "contracts", "landed_contracts", "obligations"),
     *("operations", "passes", "reviews", "landings"),
 )
 
@@ -26,6 +27,8 @@ def apply(sql: Sql, entry: ev.Entry) -> None:
         task = Reader(sql).task(task_id)
         if (after := evolve(task, event, entry.at)) is not task:
             _put_task(sql, after)
+    if isinstance(event, ev.ContractRecorded | ev.LandingObserved):
+        _to_landed_contracts(sql, event.tasks)
     sql.put("settings", id="head", value=entry.hash)  # So that losing the newest events does not go unseen.
 
 
@@ -46,11 +49,19 @@ def _to_plan(sql: Sql, entry: ev.Entry) -> None:
             _link(sql, "party", ((party, contract.id) for party in contract.parties))
         case ev.ContractRetired():
             sql.rows("DELETE FROM contracts WHERE id = :id", id=event.contract)
+            sql.rows("DELETE FROM landed_contracts WHERE id = :id", id=event.contract)
             sql.rows("DELETE FROM links WHERE kind = 'party' AND other = :id", id=event.contract)
         case ev.ObligationRecorded(obligation=obligation):
             sql.put("obligations", id=obligation.id, text=obligation.text, deferred=None)
         case ev.ObligationDeferred():
             sql.rows("UPDATE obligations SET deferred = :why WHERE id = :id", id=event.obligation, why=event.why)
+
+
+def _to_landed_contracts(sql: Sql, tasks: Iterable[TaskId]) -> None:
+    reader = Reader(sql)
+    for contract in (contract for task in tasks for contract in reader.contracts_of(task)):
+        if contract.agreed and all(reader.task(party).landed for party in contract.parties):
+            sql.put("landed_contracts", id=contract.id, doc=_doc(contract))
 
 
 def _to_operations(sql: Sql, entry: ev.Entry) -> None:

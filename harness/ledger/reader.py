@@ -97,9 +97,7 @@ class Reader:
         return self._docs(Contract, f"contracts WHERE {where} ORDER BY id", id=task)
 
     def landed_contracts(self) -> list[Contract]:
-        unlanded = """SELECT 1 FROM links JOIN tasks ON tasks.id = links.task
-                      WHERE kind = 'party' AND other = contracts.id AND landed IS NULL"""
-        return self._docs(Contract, f"contracts WHERE NOT EXISTS ({unlanded}) ORDER BY id")
+        return self._docs(Contract, "landed_contracts ORDER BY id")
 
     def obligations(self) -> dict[str, Obligation]:
         rows = self.sql.each("SELECT id, text FROM obligations")

@@ -78,5 +78,7 @@ def _obligation(sql: Sql, id: str, text: str, deferred: str | None) -> Obligatio
 
 
 def _uncovered(obligation: ObligationStatus) -> InboxItem:
-    next = f"harness add TITLE --covers {obligation.id}, or harness defer {obligation.id} --why TEXT"
-    return InboxItem(f"obligation:{obligation.id}", None, f"no task covers: {obligation.text}", next)
+    next = f"harness add TITLE --covers {obligation.id}"
+    return InboxItem(
+        f"obligation:{obligation.id}", None, f"neither covered by a task nor deferred: {obligation.text}", next
+    )

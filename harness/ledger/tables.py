@@ -60,6 +60,14 @@ class ContractRow(SQLModel, table=True):
     doc: str = Field(sa_type=Text)
 
 
+class LandedContractRow(SQLModel, table=True):
+    """The version that guards the target, which a newer one replaces only by landing."""
+
+    __tablename__ = "landed_contracts"
+    id: str = Field(primary_key=True)
+    doc: str = Field(sa_type=Text)
+
+
 class ObligationRow(SQLModel, table=True):
     __tablename__ = "obligations"
     id: str = Field(primary_key=True)

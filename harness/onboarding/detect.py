@@ -19,11 +19,11 @@ Read = Callable[[str], str]
 """A file's text, which is empty if there is no such file."""
 
 _SELF_CONTAINED = {
-    "Cargo.toml": Recipe("cargo test", keep=("target",)),
+    "Cargo.toml": Recipe("cargo test", keep=("/target",)),
     "go.mod": Recipe("go test ./..."),
     "gradlew": Recipe("./gradlew test"),
     "pom.xml": Recipe("mvn -q test"),
-    "mix.exs": Recipe("mix test", "mix deps.get", ("mix.lock",), ("deps", "_build")),
+    "mix.exs": Recipe("mix test", "mix deps.get", ("mix.lock",), ("/deps", "/_build")),
     "Gemfile": Recipe("bundle exec rake test", "bundle install", ("Gemfile.lock",)),
 }
 _NODE_INSTALLS = {

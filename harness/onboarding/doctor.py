@@ -17,9 +17,9 @@ from harness.controller.snapshot import installed
 from harness.core import verdicts
 from harness.core.errors import HarnessError
 from harness.core.ids import POLICY_FILE
-from harness.core.policy import Check
+from harness.core.plan import Contract
 from harness.core.text import count, listing, tail
-from harness.gate.checks import run_once
+from harness.gate.checks import Owed, run_once
 from harness.git.command import decoded
 from harness.process.files import remove
 from harness.project.project import Project
@@ -68,13 +68,29 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
         context = Context(project, base, f"doctor-{os.getpid()}")
         yield from _agents(context)
         yield from _editable_installs(context)
+        settings = _git_settings(project)
+        checks: list[Owed] = [*base.policy.check, *_landed_contracts(project)]
         try:
-            yield from (_check(context, check) for check in base.policy.check)
+            yield from (_check(context, check) for check in checks)
         finally:
             context.end_jobs()
             remove(context.folder)
+        if changed := sorted(name for name, _ in settings ^ _git_settings(project)):
+            detail = f"set-up or a check changed {listing(dict.fromkeys(changed))}, which your checkout shares"
+            yield Diagnosis("git", "warning", detail, "have it skip installing hooks when HARNESS_PORT is set")
     except HarnessError as error:
         yield Diagnosis(subject, "problem", error.message, error.hint)
+
+
+def _landed_contracts(project: Project) -> list[Contract]:
+    with project.ledger.read() as reader:
+        return reader.landed_contracts()
+
+
+def _git_settings(project: Project) -> set[tuple[str, bytes]]:
+    folder = project.repository.common_dir
+    files = (folder / "config", *folder.glob("hooks/*"))
+    return {(str(file.relative_to(folder.parent)), file.read_bytes()) for file in files if file.is_file()}
 
 
 def _agents(context: Context) -> Iterator[Diagnosis]:
@@ -130,8 +146,9 @@ def _editable_installs(context: Context) -> Iterator[Diagnosis]:
             yield Diagnosis("python", "warning", detail, "give each worktree its own environment with `setup`")
 
 
-def _check(context: Context, check: Check) -> Diagnosis:
-    run, name = run_once(context, context.base.commit, check), f"check {check.name}"
+def _check(context: Context, check: Owed) -> Diagnosis:
+    run = run_once(context, context.base.commit, check)
+    name = run.name if isinstance(check, Contract) else f"check {run.name}"
     if run.outcome != "pass":
         output = tail(decoded(context.project.ledger.artifacts.get(run.log)), 1500)
         hint = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"

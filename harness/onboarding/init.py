@@ -14,7 +14,8 @@ from harness.agents.adapters import profiles, program_of
 from harness.core import documents
 from harness.core.errors import BadInput
 from harness.core.ids import POLICY_FILE
-from harness.core.policy import read_policy
+from harness.core.policy import Policy
+from harness.core.text import shell
 from harness.git.command import decoded
 from harness.onboarding.detect import Recipe, recipe_for
 from harness.process.environment import inherited
@@ -80,21 +81,23 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
         message = f"{proposal.target} already has a {POLICY_FILE}, though this checkout does not."
         raise BadInput("policy.elsewhere", message, f"git switch {proposal.target}")
     signer = signer_of(private_key(project.home))
-    text = _first_policy(proposal, signer) if before is None else _joined(before, proposal.target, signer)
+    text = _first_policy(proposal, signer) if before is None else _joined(before, proposal, signer)
     if text is not None:
         path.write_text(text, encoding="utf-8")
     project.remember_target(proposal.target)
     switch = "" if project.repository.current_branch() == proposal.target else f"git switch {proposal.target} && "
+    checks = documents.parse(path.read_bytes(), POLICY_FILE, "policy").get("check")
+    next = "harness doctor" if text is None else f"{switch}{COMMIT_POLICY} && harness doctor"
     return Initialised(
         path=str(path),
         created=before is None,
         changed=text is not None,
         target=proposal.target,
-        check=proposal.recipe.check if before is None else None,
+        check=shell(checks[0]["run"]) if checks else None,
         agents=proposal.agents,
         signer=signer,
         notes=_notes(proposal) if before is None else [],
-        next="harness doctor" if text is None else f"{switch}{COMMIT_POLICY} && harness doctor",
+        next="harness init --check COMMAND" if checks is None else next,
     )
 
 
@@ -105,26 +108,28 @@ def _first_policy(proposal: Proposal, signer: str) -> str:
     return template.render(**vars(proposal), signer=signer, api_keys=_keys_in_environment(proposal))
 
 
-def _joined(policy: bytes, target: str, signer: str) -> str | None:
-    """The owner's file, comments and all, with this key and target in it. None if they are there already."""
-    current = read_policy(policy)
-    if signer in current.signers and current.target in (None, target):
-        return None
-    document = tomlkit.parse(documents.decode(policy, POLICY_FILE, "policy"))
-    if current.target not in (None, target):
-        document["target"] = target
+def _joined(policy: bytes, proposal: Proposal, signer: str) -> str | None:
+    """The owner's file, comments and all, with this key and target, and a check if it has none. None if it has them."""
+    written = documents.parse(policy, POLICY_FILE, "policy")
+    current = documents.validate(Policy, {"check": []} | written, POLICY_FILE, "policy")
+    text = documents.decode(policy, POLICY_FILE, "policy")
+    document = tomlkit.parse(text)
+    if current.target not in (None, proposal.target):
+        document["target"] = proposal.target
     if signer not in current.signers:
         if isinstance(listed := document.get("signers"), list):
             listed.append(signer)
         else:
             document["signers"] = [*current.signers, signer]
-    return tomlkit.dumps(document)
+    if "check" not in written and proposal.recipe.check:
+        document["check"] = [{"name": "tests", "run": proposal.recipe.check}]
+    return None if tomlkit.dumps(document) == text else tomlkit.dumps(document)
 
 
 def _notes(proposal: Proposal) -> list[str]:
     notes = []
     if not proposal.recipe.check:
-        notes.append(f"No test command was found. Nothing will run until you write one in {POLICY_FILE}.")
+        notes.append("No test command was found. Nothing will run until there is one.")
     if not proposal.agents:
         notes.append(f"Neither codex nor claude is on PATH. Install one, or define an agent in {POLICY_FILE}.")
     elif len(proposal.agents) == 1:

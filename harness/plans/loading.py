@@ -4,6 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from harness.board.operations import stop_unwanted
 from harness.board.writes import write
 from harness.core import documents, graph
 from harness.core import events as ev
@@ -35,7 +36,9 @@ def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False)
     require_owner("change the plan")
     agents = known_agents(project)
     with write(project) as tx:
-        return load(tx, plan, source, agents, prune=prune)
+        loaded = load(tx, plan, source, agents, prune=prune)
+    stop_unwanted(project)
+    return loaded
 
 
 def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
@@ -49,6 +52,7 @@ def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
         earlier = tx.find_task(str(fields.get("id", id)))
         written = (earlier.spec.model_dump() if earlier else {}) | {"id": id, "title": title} | fields
         loaded = load(tx, Plan(task=(documents.validate(TaskSpec, written, "add", "plan"),)), "add", agents)
+    stop_unwanted(project)
     loaded.missing.clear()
     return loaded
 
@@ -121,8 +125,9 @@ def _load_contract(tx: Writer, contract: Contract, source: str, loaded: Loaded) 
     if old == contract:
         return
     is_new_version = old is None or old.digest != contract.digest
-    if old and is_new_version and old.version == contract.version and old in tx.landed_contracts():
-        message = f'{source}: contract "{old.id}" {old.version} has landed, and its text here is different.'
+    landed = next((each for each in tx.landed_contracts() if each.id == contract.id), None)
+    if landed and landed.version == contract.version and landed.digest != contract.digest:
+        message = f'{source}: contract "{landed.id}" {landed.version} has landed, and its text here is different.'
         raise Refused("plan.landed-contract", message, "give the new terms a new version")
     affected = tuple(dict.fromkeys((*contract.parties, *(old.parties if old else ()))))
     tx.append(ev.ContractRecorded(tasks=affected, contract=contract))
@@ -133,13 +138,15 @@ def _load_contract(tx: Writer, contract: Contract, source: str, loaded: Loaded) 
 
 
 def _prune(tx: Writer, plan: Plan, source: str, loaded: Loaded) -> None:
-    """A landed contract is not pruned: it guards code that is on the target."""
+    """A contract goes back to its landed version, if it has one: that guards code which is on the target."""
     why = f"pruned, as it is not in {source}"
     loaded.pruned, loaded.missing = loaded.missing, []
     for task in loaded.pruned:
         tx.append(ev.TaskCancelled(tasks=(TaskId(task),), why=why))
-    staying = {contract.id for contract in (*plan.contract, *tx.landed_contracts())}
-    for contract in tx.contracts():
-        if contract.id not in staying:
+    mentioned, landed = {each.id for each in plan.contract}, {each.id: each for each in tx.landed_contracts()}
+    for contract in (each for each in tx.contracts() if each.id not in mentioned):
+        if contract.id in landed:
+            _load_contract(tx, landed[contract.id], source, loaded)
+        else:
             tx.append(ev.ContractRetired(tasks=contract.parties, contract=contract.id, why=why))
             loaded.contracts.append(contract.id)

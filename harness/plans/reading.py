@@ -13,6 +13,8 @@ def read_plan(path: Path) -> Plan:
     if path.suffix.lower() not in (".toml", ".json") and not path.is_dir():
         raise BadInput("plan.format", f"{source}: a plan is TOML or JSON.", "name the file *.toml or *.json")
     plan = documents.validate(Plan, _parse(path, source), source, "plan")
+    if not plan.model_fields_set:  # Such as a failed export, which with --prune would cancel everything.
+        raise BadInput("plan.empty", f"{source}: the file is empty.", "for a plan with no tasks, write `task = []`")
     for kind, items in (("task", plan.task), ("contract", plan.contract), ("obligation", plan.obligation)):
         for id, times in Counter(item.id for item in items).items():
             if times > 1:

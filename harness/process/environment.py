@@ -26,4 +26,5 @@ def inherited(also: Iterable[str], checkouts: Iterable[Path]) -> dict[str, str]:
         for folder in os.environ.get("PATH", os.defpath).split(os.pathsep)
         if Path(folder).is_absolute() and not any(Path(folder).resolve().is_relative_to(c) for c in inside)
     ]
-    return env | {"PATH": os.pathsep.join(path), "GIT_TERMINAL_PROMPT": "0"}
+    # Husky's install step rewrites `core.hooksPath`, and a worktree shares the owner's config.
+    return {"HUSKY": "0"} | env | {"PATH": os.pathsep.join(path), "GIT_TERMINAL_PROMPT": "0"}

@@ -61,3 +61,7 @@ class JobFolder:
         self.processes = path / "processes.json"
         self.exit = path / "exit.json"
         self.runner_log = path / "runner.log"
+
+    @classmethod
+    def all_in(cls, folder: Path) -> list["JobFolder"]:
+        return [cls(lock.parent) for lock in folder.glob("*/lock")]

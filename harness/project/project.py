@@ -20,6 +20,13 @@ from harness.project.home import Home
 COMMIT_POLICY = f'git add {POLICY_FILE} && git commit -m "Configure harness"'
 
 
+def policy_file(repository: Repository, tree: Sha) -> bytes:
+    """A link would put the real policy at a path that nothing protects."""
+    if repository.git.run("ls-tree", tree, "--", POLICY_FILE).startswith(b"120000"):
+        raise BadInput("policy.link", f"{POLICY_FILE} is a symbolic link.", "commit the file itself under that name")
+    return repository.objects.file(tree, POLICY_FILE) or b""
+
+
 class Project:
     def __init__(self, repository: Repository, home: Home) -> None:
         if repository.main_checkout and home.path.is_relative_to(repository.main_checkout):
@@ -45,9 +52,13 @@ class Project:
     def worktrees(self) -> Path:
         return self.folder / "worktrees"
 
+    @property
+    def jobs(self) -> Path:
+        return self.folder / "jobs"
+
     @cached_property
     def target(self) -> str:
-        return self._remembered_target() or self.likely_target()
+        return self.remembered_target() or self.likely_target()
 
     def likely_target(self) -> str:
         """What the policy in the checkout says, or else what the repository suggests."""
@@ -55,10 +66,7 @@ class Project:
         with suppress(BadInput):
             if isinstance(named := documents.parse(self.working_policy() or b"", "", "policy").get("target"), str):
                 return named
-        defaults = [
-            repository.symbolic(f"refs/remotes/{remote}/HEAD").split("/", 3)[-1] for remote in repository.remotes()
-        ]
-        existing = [name for name in (*defaults, "main", "master", "trunk") if name and repository.branch(name)]
+        existing = [name for name in repository.default_branches() if repository.branch(name)]
         return next(iter(existing), repository.current_branch() or "main")
 
     def remember_target(self, target: str) -> None:
@@ -91,7 +99,7 @@ class Project:
         return Base(target=self.target, commit=commit, policy=policy, policy_digest=policy_digest)
 
     def _read_policy(self, commit: Sha) -> tuple[Policy, Digest]:
-        data = self.repository.objects.file(commit, POLICY_FILE) or b""
+        data = policy_file(self.repository, commit)
         policy = in_force(read_policy(data, f"{self.target}:{POLICY_FILE}"), self.home.settings(), profiles())
         if policy.target not in (None, self.target):
             message = f'the target is "{self.target}", but the {POLICY_FILE} on it says "{policy.target}".'
@@ -99,7 +107,7 @@ class Project:
         self.remember_target(self.target)
         return policy, digest_bytes(data)
 
-    def _remembered_target(self) -> str | None:
+    def remembered_target(self) -> str | None:
         if not self.ledger.database.exists:
             return None
         with self.ledger.read() as reader:

@@ -8,11 +8,13 @@ from harness.core import receipt as form
 from harness.core.ids import Sha
 from harness.core.plan import Contract
 from harness.core.policy import Base
-from harness.core.records import Actor, CheckRun, Review
+from harness.core.records import Actor, CheckRun, Landing, Review
 from harness.core.task import Changeset, Task
 from harness.core.text import listing
+from harness.git import notes
+from harness.git.repository import Repository
 from harness.project.project import Project
-from harness.receipts.envelope import Receipt, seal
+from harness.receipts.envelope import Receipt, seal, unseal
 from harness.receipts.keys import listed_key
 
 
@@ -38,6 +40,15 @@ def issue(project: Project, base: Base, tree: Sha, train: Sequence[Changeset], r
     return receipt
 
 
+def withdraw(repository: Repository, landing: Landing) -> None:
+    """Left in the notes, it would vouch for work that the owner may go on to reject."""
+
+    def is_its_receipt(line: bytes) -> bool:
+        return (receipt := unseal(line)) is not None and receipt.digest == landing.receipt
+
+    notes.remove(repository, [landing.commit, landing.tree], is_its_receipt)
+
+
 def _caveats(
     base: Base, changesets: Sequence[form.ChangesetEvidence], checks: Sequence[form.CheckEvidence]
 ) -> Iterator[str]:
@@ -55,7 +66,7 @@ def _caveats(
                 yield f"{name} was reviewed within its builder's family, {review.reviewer.family}."
     for check in (*checks, *(check for changeset in changesets for check in changeset.checks)):
         if check.modified:
-            yield f"The check {check.name} changed {listing(check.modified)} as it ran. Those changes did not land."
+            yield f"The check {check.name} or its set-up changed {listing(check.modified)}. That did not land."
 
 
 def _changeset(changeset: Changeset, reviews: Sequence[Review]) -> form.ChangesetEvidence:
@@ -80,7 +91,7 @@ def _task(task: Task) -> form.TaskEvidence:
         built_on=task.candidate.base,
         builders=tuple(map(_party, task.builders)),
         package=task.candidate.package,
-        rounds=task.round,
+        rounds=task.candidate.round,
         cost_usd=task.cost_usd,
         unpriced_attempts=task.unpriced_attempts,
     )

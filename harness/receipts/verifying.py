@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from harness.core import documents
 from harness.core.errors import BadInput, Refused
@@ -49,10 +49,11 @@ def verify(project: Project, span: str | None, signers: Sequence[str], *, strict
     parts = [f"{count(good, 'landing')} verified", *([f"{failed} failed"] if failed else [])]
     parts += [f"{count(bare, 'commit')} with no receipt"] if bare else []
     missing = any(verdict.result == "failed" and verdict.reason == _MISSING for verdict in verdicts)
+    shallow = failed and not commits[0].parent and (repository.common_dir / "shallow").exists()
     return Verification(
         ok=good > 0 and not failed and not (strict and bare),
         summary=", ".join(parts) if good or failed else "nothing was verified: no commit there has a receipt",
-        next=_FETCH if missing else None,
+        next=_FETCH if missing else "git fetch --unshallow" if shallow else None,
         signers=trusted,
         commits=tuple(verdicts),
     )
@@ -74,10 +75,22 @@ def find_receipt(project: Project, revision: str) -> tuple[Verdict, Receipt]:
 
 
 def target_tip(project: Project) -> Sha:
-    """A clone made for CI often has the target only as a remote branch."""
+    """Never learnt from the checkout, which may be the very branch under suspicion.
+
+    A clone has no ledger, so its default branch is asked which branch is the target.
+    """
     repository = project.repository
-    remote = (repository.objects.find(f"refs/remotes/{name}/{project.target}") for name in repository.remotes())
-    return repository.branch(project.target) or next(filter(None, remote), None) or project.tip()
+
+    def tip(branch: str) -> Sha | None:
+        remote = (repository.objects.find(f"refs/remotes/{name}/{branch}") for name in repository.remotes())
+        return repository.branch(branch) or next(filter(None, remote), None)
+
+    if project.remembered_target():
+        return project.tip()
+    if default := next(filter(None, map(tip, repository.default_branches())), None):
+        return tip(str(_policy_at(repository, default).get("target", ""))) or default
+    message = "nothing here says which branch is the target, and so whose signers to trust."
+    raise BadInput("verify.no-target", message, "harness verify START..END, where START is a commit that you trust")
 
 
 _MISSING = "the receipt that its trailer names is missing, or was edited"
@@ -158,9 +171,14 @@ def _given(signers: Sequence[str]) -> tuple[str, ...]:
 
 def _listed(repository: Repository, commit: Sha) -> tuple[str, ...]:
     """Only `signers` is read, so that a policy written for another version still lends its trust."""
-    source = f"{commit[:10]}:{POLICY_FILE}"
-    listed = documents.parse(repository.objects.file(commit, POLICY_FILE) or b"", source, "policy").get("signers", [])
+    listed = _policy_at(repository, commit).get("signers", [])
     return _given([str(signer) for signer in (listed if isinstance(listed, list) else [listed])])
+
+
+def _policy_at(repository: Repository, commit: Sha) -> Any:
+    return documents.parse(
+        repository.objects.file(commit, POLICY_FILE) or b"", f"{commit[:10]}:{POLICY_FILE}", "policy"
+    )
 
 
 def _landing_of(project: Project, task_id: str) -> Sha | None:

@@ -34,15 +34,15 @@ class Context:
     @property
     def folder(self) -> Path:
         """Holds this operation's jobs until what they left is in the ledger."""
-        return self.project.folder / "jobs" / self.name
+        return self.project.jobs / self.name
 
     def next_job(self) -> JobFolder:
         return JobFolder(self.folder / str(next(self._numbers)))
 
     def end_jobs(self) -> None:
         self.control.stop.set()
-        for lock in self.folder.glob("*/lock"):
-            wait(JobFolder(lock.parent), self.control.stop)
+        for job in JobFolder.all_in(self.folder):
+            wait(job, self.control.stop)
 
     @cached_property
     def provided(self) -> dict[bytes, Path]:

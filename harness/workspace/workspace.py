@@ -55,7 +55,7 @@ class Workspace:
         """`commit`, the provided files and the kept caches, and nothing else. Returns the provided files."""
         self.worktree.reset(commit, self.context.policy.workspace.keep)
         copied = copy_into(self.worktree.path, self.context.provided)
-        self.worktree.mark_provided(copied)
+        self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
         return copied
 
     def prepare(self, commit: Sha) -> None:
@@ -63,7 +63,7 @@ class Workspace:
         copied = self.check_out(commit)
         if setup := self.context.policy.workspace.setup:
             self._set_up(setup, commit)
-            self.worktree.mark_provided(copied)
+            self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
 
     def run(
         self, command: Command, timeout: float, *, stdin: bytes = b"", apart: bool = False, holding: Iterable[Lock] = ()

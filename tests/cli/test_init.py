@@ -149,3 +149,18 @@ def test_claude_without_its_sandbox_programs_stops_the_run(repository):
     result = repository.harness("run")
 
     assert ("agent.no-sandbox" in result.err) == (sys.platform == "linux")
+
+
+def test_init_can_give_a_check_to_the_policy_that_it_wrote_without_one(repository):
+    assert repository.ok("init", "--json").json["next"] == "harness init --check COMMAND"
+
+    repository.ok("init", "--check", "true")
+    repository.ok("init", "--check", "false")
+
+    assert policy(repository)["check"] == [{"name": "tests", "run": "true"}]
+
+
+def test_doctor_warns_of_a_set_up_that_changes_the_shared_git_config(project):
+    project.configure(workspace={"setup": "git config core.hooksPath .hooks"})
+
+    assert "changed .git/config" in project.ok("doctor").out

@@ -199,3 +199,42 @@ def test_an_unsound_contract_is_refused_before_anything_is_stored(pair, error, c
     pair.refused(error, "plan", pair.plan_file, code=2)
 
     assert pair.states() == {}
+
+
+def test_a_landed_version_guards_until_its_successor_lands(pair):
+    pair.run()
+    pair.add("app")
+    pair.add("rename", builds=write("api.sh", """echo '{"sum": 990}'"""))
+    pair.contracts["orders"] |= {"version": "2.0.0", "consumers": ["app"], "agreed": False}
+
+    pair.run(code=1)
+
+    assert pair.show("rename")["findings"][0]["source"] == "contract"
+
+
+def test_a_consumer_is_not_blamed_for_a_producer_that_has_already_landed(pair):
+    contract, ui = pair.contracts.pop("orders"), pair.tasks.pop("ui")
+    pair.script("api", builds=write("api.sh", "echo not json"))
+    pair.run()
+    pair.contracts["orders"], pair.tasks["ui"] = contract, ui
+
+    pair.run(code=1)
+
+    assert rounds(pair) == (1, 1) and "does not pass on main itself" in pair.task("ui")["reason"]
+
+
+def test_doctor_tries_the_landed_contracts(pair):
+    pair.run()
+    pair.commit({"api.sh": "echo broken"})
+
+    result = pair.harness("doctor")
+
+    assert result.code == 1 and "contract orders" in result.out
+
+
+def test_the_owner_cannot_approve_a_pair_with_a_side_unbuilt(pair):
+    pair.plan()
+    pair.ok("submit", "api", "--ref", pair.branch("api", {"api.sh": "true"}))
+    pair.ok("reject", "api")
+
+    pair.refused("task.cannot-approve", "approve", "api", "--overrule")

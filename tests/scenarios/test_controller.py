@@ -205,3 +205,19 @@ def test_personal_settings_choose_who_works(project):
     project.run()
 
     assert project.on_target("by.txt") == "mine"
+
+
+def test_cancel_stops_an_agent_that_has_outlived_its_controller(project):
+    pause = project.pause()
+    project.add("api", builds=f"echo $$ > {project.root}/pid\n" + write("api.txt") + pause.script)
+    run = project.start_run()
+    pause.reached()
+    agent = psutil.Process(int((project.root / "pid").read_text()))
+    run.signal(signal.SIGKILL)
+    run.finish()
+
+    project.ok("cancel", "api")
+
+    eventually(lambda: not agent.is_running())
+    project.run()
+    assert project.kept("api", "api.txt") == ["x"]

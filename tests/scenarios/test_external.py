@@ -119,3 +119,42 @@ def test_a_claim_whose_worktree_cannot_be_set_up_is_given_back(project):
     project.refused("workspace.setup", "claim", "api", "--as", "me")
 
     assert project.state("api") == "ready"
+
+
+def test_a_commit_that_holds_a_provided_file_is_sent_back(project):
+    project.configure(workspace={"copy": [".env"]}, roles={"build": []})
+    project.ok("add", "API")
+    project.ok("submit", "api", "--ref", project.branch("careless", {".env": "SECRET=1"}))
+    project.edit({".env": "SECRET=1"})
+
+    assert project.harness("run").code == 1
+
+    assert "must not be committed" in project.show("api")["findings"][0]["text"]
+
+
+def test_a_commit_submitted_early_does_not_take_a_resource_from_its_prerequisite(project):
+    project.add("first", exclusive=["db"])
+    project.add("second", exclusive=["db"], after=["first"])
+    project.plan()
+    project.ok("submit", "second", "--ref", project.branch("early", {"second.txt": "2"}))
+
+    project.run()
+
+    assert set(project.states().values()) == {"landed"}
+
+
+def test_an_approved_task_does_not_land_while_another_holds_its_resource(project):
+    project.configure(protected=["first.txt"])
+    project.add("first", exclusive=["db"])
+    project.run(code=1)
+    project.add("second", exclusive=["db"])
+    project.plan()
+    held = claim(project, "second")
+    project.ok("approve", "first")
+
+    project.run(code=1)
+
+    assert project.state("first") == "queued"
+    project.edit({"second.txt": "2"}, held["worktree"])
+    project.ok("submit", "second", "--claim", held["claim"])
+    project.run()

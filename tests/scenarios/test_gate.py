@@ -146,6 +146,7 @@ def test_the_owner_can_overrule_a_reviewer_but_not_a_check(project):
     project.run(code=1)
 
     assert project.states() == {"picky": "landed", "broken": "parked"}
+    assert project.receipt("picky")["changesets"][0]["tasks"][0]["rounds"] == len(project.calls("picky"))
     assert "stands in place of model review" in project.receipt("picky")["caveats"][0]
 
 
@@ -197,7 +198,7 @@ def test_what_a_check_or_a_reviewer_changes_never_lands_and_the_next_check_start
     project.run()
 
     assert project.git("diff", "--name-only", "main^", "main") == "api.txt"
-    assert "first changed README.md" in project.receipt("api")["caveats"][0]
+    assert "first or its set-up changed README.md" in project.receipt("api")["caveats"][0]
 
 
 def test_a_check_that_hangs_on_the_candidate_is_an_error_and_not_a_pass(project):
@@ -298,3 +299,60 @@ def test_context_documents_come_from_the_target_and_a_missing_one_stops_the_run(
 
     assert project.briefs("api", "review")[0]["context"] == [{"path": "AGENTS.md", "text": "Use tabs."}]
     assert "Use tabs." in project.prompts("api")[0]
+
+
+def test_a_rejection_outlasts_a_failed_round_and_a_new_commit_of_the_same_files(project):
+    project.add("api", builds=[write("a.txt"), "exit 1", "true"], reviews=[rejects(), approves()])
+    project.run(code=1)
+    project.ok("submit", "api", "--ref", project.branch("again", {"a.txt": "x\n"}))
+
+    project.run(code=1)
+
+    assert (project.state("api"), len(project.calls("api", "review"))) == ("parked", 1)
+
+
+def test_a_candidate_that_rewrites_its_reviewers_program_waits_for_the_owner(project):
+    project.commit({"tools/review.sh": rejects()})
+    project.configure(agents={"reviewer": {"command": "sh ./tools/review.sh"}})
+    project.add("api", builds=write("tools/review.sh", approves()))
+
+    project.run(code=1)
+
+    assert project.task("api")["reason"] == "it changes protected files: tools/review.sh"
+
+
+def test_a_policy_that_is_a_link_is_refused(project):
+    project.git("mv", "harness.toml", "real.toml")
+    (project.path / "harness.toml").symlink_to("real.toml")
+    project.git("add", "--all")
+    project.git("commit", "-qm", "Link it")
+
+    project.refused("policy.link", "run", code=2)
+
+
+def test_a_candidate_that_takes_away_a_required_document_goes_to_repair(project):
+    project.configure(context=["README.md"])
+    project.add("api", builds=["mv README.md README.txt", "cp README.txt README.md"])
+
+    project.run()
+
+    assert "leaves no README.md" in project.show("api")["findings"][0]["text"]
+
+
+def test_neither_an_attribute_nor_a_nul_hides_a_change_from_the_reviewer(project):
+    project.commit({".gitattributes": "* -diff\n"})
+    project.add("api", builds=write("a.txt", "in plain sight") + "printf 'a\\000b' > b.sh")
+
+    project.run()
+
+    [brief] = project.briefs("api", "review")
+    assert "+in plain sight" in brief["change"]["diff"] and brief["change"]["left_out"] == ["b.sh"]
+
+
+def test_the_receipt_says_when_set_up_changed_the_tree_that_was_checked(project):
+    project.configure(workspace={"setup": "echo set up > README.md"})
+    project.add("api")
+
+    project.run()
+
+    assert "set-up changed README.md" in project.receipt("api")["caveats"][0]

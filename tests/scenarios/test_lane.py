@@ -84,7 +84,7 @@ def test_of_two_changes_to_one_line_the_later_is_repaired_on_the_new_base_and_re
 
 def test_conflict_markers_left_in_a_repair_are_refused(project):
     project.queue(a={"README.md": "from a"}, b={"README.md": "from b"})
-    project.script("b", builds="true")
+    project.script("b", builds="echo $HARNESS_ROUND >> README.md")
 
     project.run(code=1)
 
@@ -104,6 +104,9 @@ def test_a_task_cancelled_during_the_lanes_check_is_kept_and_never_lands(project
     assert run.finish().code == 0
     assert (project.on_target("a.txt"), project.on_target("b.txt")) == (None, "b")
     assert project.kept("a", "a.txt") == ["a"]
+    assert len(project.git("notes", "--ref=harness", "list").splitlines()) == 2, (
+        "only b's commit and tree have a receipt"
+    )
 
 
 def test_the_target_moves_without_touching_a_checkout_of_another_branch(project):
@@ -129,18 +132,45 @@ def test_a_target_checked_out_in_a_linked_worktree_is_updated_there(project):
     assert project.git("status", "--porcelain", cwd=project.root / "linked") == ""
 
 
-def test_a_branch_switched_to_in_the_instant_before_the_move_is_left_alone(project):
+@pytest.mark.parametrize(("before", "after"), [("main", "feature"), ("feature", "main")])
+def test_the_owner_may_switch_branches_while_a_landing_is_being_signed(project, before, after):
+    project.git("branch", "feature")
+    project.git("switch", "-q", before)
     project.queue(api={"api.txt": "1"})
-    pause, before = project.pause_signing(), project.tip
+    pause, base = project.pause_signing(), project.tip
     run = project.start_run()
     pause.reached()
-    project.git("switch", "-qc", "feature")
+    project.git("switch", "-q", after)
     pause.release()
-    run.finish()
 
+    assert run.finish().code == 0
+    assert (project.git("rev-parse", "feature"), project.git("status", "--porcelain")) == (base, "")
+
+
+def test_a_landing_that_did_not_happen_leaves_no_receipt_to_vouch_for_it(project):
+    project.queue(api={"api.txt": "1"})
+    (project.path / ".git/index.lock").touch()
+    project.run(code=1)
+    (project.path / ".git/index.lock").unlink()
+    project.ok("reject", "api")
+
+    project.git("merge", "-q", "--ff-only", project.task("api")["candidate"])
+
+    assert project.harness("verify").code == 1
+
+
+def test_a_conflict_without_markers_is_not_settled_by_doing_nothing(project):
+    project.add("delete", builds="rm README.md")
+    project.queue(edit={"README.md": "edited"})
+    project.script("edit", builds="true")
+    project.run(code=1)
+
+    assert project.on_target("README.md") is None
+    assert "did not settle the conflict in README.md" in project.task("edit")["reason"]
+    project.script("edit", builds="echo and more >> README.md")
+    project.ok("retry", "edit")
     project.run()
-
-    assert (project.git("rev-parse", "feature"), project.git("status", "--porcelain")) == (before, "")
+    assert "had to settle conflicts with other work in `README.md`" in project.prompts("edit", "review")[-1]
 
 
 def test_nothing_lands_while_the_owner_rebases_the_target(project):
@@ -161,7 +191,7 @@ def test_an_untracked_file_in_the_way_is_named(project, mine, theirs):
 
     project.run(code=1)
 
-    assert project.task("api")["reason"] == f"your uncommitted changes are in the way: {mine}"
+    assert project.task("api")["reason"].startswith(f"your uncommitted changes are in the way: {mine};")
 
 
 def test_commits_are_signed_where_the_repository_asks(project):

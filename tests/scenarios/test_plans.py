@@ -84,8 +84,9 @@ def test_a_bad_plan_is_refused_whole_with_its_cause(project, error, words, plan)
         ("p.json", b'{"task": [{"id": "a", "title": "\\ud800"}]}', "plan.syntax"),
         ("p.toml", b"title = '\xff'", "plan.encoding"),
         ("p.csv", b"", "plan.format"),
+        ("p.toml", b"", "plan.empty"),
     ],
-    ids=["toml", "repeated key", "deep", "half a character", "latin-1", "csv"],
+    ids=["toml", "repeated key", "deep", "half a character", "latin-1", "csv", "empty"],
 )
 def test_a_file_that_cannot_be_read_is_named(project, name, content, error):
     (project.path / name).write_bytes(content)

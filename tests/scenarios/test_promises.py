@@ -251,8 +251,8 @@ class TestNoOneApprovesTheirOwnWork:
         project.add("api", builds=write("locked.txt"))
         project.run(code=1)
 
-        for command in (["approve", "api"], ["retry", "api"], ["cancel", "api"], ["run"], ["add", "More"]):
-            project.refused("attempt.not-owner", *command, env={"HARNESS_ATTEMPT": "build-1"})
+        for command in ("approve api", "retry api", "cancel api", "run", "add More", "submit api --ref main"):
+            project.refused("attempt.not-owner", *command.split(), env={"HARNESS_ATTEMPT": "build-1"})
 
     @pytest.mark.parametrize(
         "review",

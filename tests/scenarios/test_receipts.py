@@ -1,6 +1,8 @@
 import base64
 import hashlib
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 import tomlkit
@@ -191,3 +193,38 @@ def test_a_receipt_says_what_was_not_checked(project):
         "No check was run on the landed tree.",
         "Model review is turned off by policy.",
     ]
+
+
+def test_a_checked_out_branch_cannot_name_itself_the_target(project):
+    origin, clone = project.path, project.root / "clone"
+    project.git("clone", "-q", "-c", "user.name=N", "-c", "user.email=n@example.com", origin, clone)
+    project.path, project.env["HARNESS_HOME"] = clone, str(project.root / "intruder")
+    project.git("switch", "-qc", "pr")
+    project.configure(target="pr", signers=[project.ok("key").out.strip()])
+    project.add("api")
+    project.run()
+    shutil.rmtree(clone / ".git/harness")
+
+    assert "not signed by a trusted key" in reasons(project, "HEAD")
+
+
+def test_a_shallow_clone_is_told_what_it_lacks(landed):
+    landed.git("clone", "-q", "--depth=1", landed.path.as_uri(), landed.root / "shallow")
+
+    assert landed.harness("verify", "--json", cwd=landed.root / "shallow").json["next"] == "git fetch --unshallow"
+
+
+def test_two_clones_share_their_receipts_as_the_manual_says(landed):
+    manual = (Path(__file__).parents[2] / "docs/receipts.md").read_text()
+    steps = [line.split()[1:] for line in manual.splitlines() if line.startswith("git ")]
+    remote, second = landed.root / "remote.git", landed.root / "second"
+    landed.git("clone", "-q", "--mirror", landed.path, remote)
+    landed.git("clone", "-q", "-c", "user.name=N", "-c", "user.email=n@example.com", remote, second)
+    landed.path, landed.tasks = second, {}
+    landed.add("ui")
+    landed.run()
+
+    for step in steps:
+        landed.git(*step)
+
+    assert landed.ok("verify", "--strict", "--json", cwd=remote).json["summary"] == "2 landings verified"

@@ -161,3 +161,26 @@ def test_other_kinds_of_repository_work(new_repository, options):
 
     assert (project.path / "api.txt").exists()
     project.ok("verify", "--strict")
+
+
+def test_an_ignored_file_that_the_agent_staged_is_work_unless_set_up_made_it(project):
+    project.commit({"old.csv": "data"})
+    project.commit({".gitignore": "*.csv\nmodules/\n"})
+    project.configure(workspace={"setup": "mkdir modules; touch modules/m"})
+    project.add("api", builds="git mv old.csv new.csv; touch forced.csv loose.csv; git add -f forced.csv modules")
+
+    project.run()
+
+    assert files(project) == {".gitignore", "README.md", "new.csv", "forced.csv"}
+
+
+def test_a_source_file_that_matches_keep_is_neither_dropped_nor_left_for_the_next_task(project):
+    project.commit({".gitignore": "/target\n"})
+    project.configure(workspace={"keep": ["target"]}, limits={"repairs": 0})
+    project.add("first", priority=1, builds=write("src/target/arm.txt", "BAD") + write("target/cache"))
+    project.add("second", builds="test -f target/cache; test ! -e src; touch b.txt")
+
+    project.run("--workers", "1", code=1)
+
+    assert project.kept("first", "src/target/arm.txt") == ["BAD"]
+    assert project.state("second") == "landed"

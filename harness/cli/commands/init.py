@@ -17,7 +17,7 @@ def init(*, yes: bool = False, target: str | None = None, check: str | None = No
     target
         The branch that work lands on.
     check
-        The command that runs the tests.
+        The command that runs the tests. A policy that has a check already keeps its own.
     """
     project = Project.at(Path.cwd())
     proposal = propose(project, target)
@@ -27,12 +27,9 @@ def init(*, yes: bool = False, target: str | None = None, check: str | None = No
     if json:
         output.document(done)
         return
-    if done.created:
-        say(f"Wrote {done.path}")
-        agents = ", ".join(done.agents) or "none"
-        columns([["target", done.target], ["check", done.check or "none"], ["agents", agents]], indent=2)
-    else:
-        say(f"{done.path} {'now' if done.changed else 'already'} lists this machine's key, and lands on {done.target}.")
+    say(f"{'Wrote' if done.created else 'Updated' if done.changed else 'Nothing to change in'} {done.path}")
+    agents = ", ".join(done.agents) or "none"
+    columns([["target", done.target], ["check", done.check or "none"], ["agents", agents]], indent=2)
     for note in done.notes:
         say(("note: ", "yellow"), note)
     output.next_command(done.next)

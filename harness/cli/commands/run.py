@@ -5,6 +5,7 @@ from harness.cli.commands.plan import describe
 from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
 from harness.controller import run as controller
+from harness.controller.preflight import policy_warning
 from harness.plans.loading import load_plan
 from harness.plans.reading import read_plan
 from harness.project.project import Project
@@ -17,15 +18,16 @@ def run(file: Path | None = None, /, *, workers: Workers = None, dry_run: bool =
     file
         A plan to load first.
     dry_run
-        Show what would start, with which agent, and why the rest waits. Stores nothing.
+        Show what would start, with which agent, and why the rest waits. The board is not changed.
     """
     project = Project.at(Path.cwd())
+    if warning := policy_warning(project, project.base()):
+        tell(("warning: ", "yellow"), f"{warning}.")
     if dry_run:
         _show_rehearsal(controller.rehearse(project, file, workers), json=json)
         return 0
     plan = read_plan(file) if file else None
-    if warning := controller.require_fit_to_run(project):
-        tell(("warning: ", "yellow"), f"{warning}.")
+    controller.require_fit_to_run(project)
     for line in describe(load_plan(project, plan, str(file))) if plan else ():
         tell(line)
     with progress.following(project) as watch:
@@ -34,7 +36,7 @@ def run(file: Path | None = None, /, *, workers: Workers = None, dry_run: bool =
         output.document(summary)
     else:
         progress.show_summary(summary)
-        output.next_command(board.next_for(summary) or "harness verify")
+        output.next_command(board.next_for(summary) or ("harness verify" if summary.landings else None))
     return 0 if summary.done else 1
 
 

@@ -40,6 +40,7 @@ def upgrade() -> None:
         Column("other", String, primary_key=True, index=True),
     )
     op.create_table("contracts", _id(), _doc())
+    op.create_table("landed_contracts", _id(), _doc())
     op.create_table("obligations", _id(), Column("text", String, nullable=False), Column("deferred", String))
     op.create_table(
         "operations",
