@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint guards format generate constraints
+.PHONY: demo test lint guards chaos format generate constraints
 
 demo: .venv/.product
 	@$(BIN)/harness demo
@@ -18,6 +18,9 @@ lint: .venv/.dev
 
 guards: .venv/.dev
 	$(BIN)/python tests/guards.py $(ARGS)
+
+chaos: .venv/.dev
+	CHAOS_KILLS=200 $(BIN)/pytest -s --timeout 0 tests/scenarios/test_chaos.py -k seeded
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix .

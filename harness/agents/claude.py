@@ -3,10 +3,11 @@
 import json
 import shutil
 import sys
-from typing import Any
+from typing import Any, Literal
 
 from harness.agents.protocol import VERDICT_SCHEMA, Call, Failure, Invocation, Reading, Transcript, events
 from harness.core.policy import Agent
+from harness.core.records import Session
 from harness.core.reports import Usage
 
 _HEADLESS = ("-p", "--output-format", "stream-json", "--verbose")
@@ -14,7 +15,7 @@ _HEADLESS = ("-p", "--output-format", "stream-json", "--verbose")
 _NO_PROJECT_CODE = ("--setting-sources", "", "--strict-mcp-config")
 _BUILD = ("--permission-mode", "acceptEdits", "--tools", "Bash,Read,Edit,Write,Grep,Glob", "--allowedTools", "Bash")
 _REVIEW = ("--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob")
-_NEEDS_OWNER = ("authentication_failed", "billing_error")
+_ACCOUNT = ("authentication_failed", "billing_error")
 
 
 class Claude:
@@ -27,31 +28,31 @@ class Claude:
         else:
             options = [*_BUILD, *(["--settings", _sandbox(call.network)] if agent.sandbox else [])]
         options += ["--model", agent.model] if agent.model else []
+        options += ["--effort", agent.effort] if agent.effort else []
+        options += ["--resume", call.resumes.id] if call.resumes else []
         argv = [*call.program, *_HEADLESS, *_NO_PROJECT_CODE, *options, *agent.args]
         return Invocation(argv, call.prompt, result_types=("result",))
 
-    def read(self, transcript: Transcript) -> Reading:
+    def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
         """The exit code and `subtype` both say success after some failures, so neither is believed."""
-        result, model, error = None, None, None
+        result, model, session, error, resets_at = None, None, None, None, None
         for event in events(transcript.stdout):
             match event:
                 case {"type": "system", "subtype": "init"}:
-                    model = event.get("model")
+                    model, session = event.get("model"), event.get("session_id")
+                case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": int(at)}}:
+                    resets_at = at
                 case {"type": "assistant"}:
                     error = event.get("error")
                 case {"type": "result"}:
                     result = event
         if result is None:
-            return Reading(transcript.unexplained(began=model is not None))
-        usage, said = _usage(result, model), result.get("result")
+            return Reading(transcript.unexplained(began=model is not None), session=session)
+        usage, said, verdict = _usage(result, model, resumed), result.get("result"), result.get("structured_output")
         if result.get("is_error") is False and result.get("terminal_reason") == "completed" and result.get("num_turns"):
-            verdict = result.get("structured_output")
-            return Reading(None, said, None if verdict is None else json.dumps(verdict), usage)
+            return Reading(None, said, None if verdict is None else json.dumps(verdict), usage, session)
         detail = said or "; ".join(map(str, result.get("errors", ()))) or "it ended without finishing a turn"
-        if error in _NEEDS_OWNER:
-            return Reading(Failure("setup", detail), usage=usage)
-        outage = error and result.get("terminal_reason") != "prompt_too_long"
-        return Reading(Failure("provider" if outage else "work", detail), usage=usage)
+        return Reading(Failure(_class_of(result, error), detail, resets_at), usage=usage, session=session)
 
     def activity(self, recent_output: bytes) -> str | None:
         for event in reversed(list(events(recent_output))):
@@ -80,14 +81,26 @@ def _sandbox(network: bool) -> str:
     return json.dumps({"sandbox": sandbox})
 
 
-def _usage(result: dict[str, Any], model: str | None) -> Usage:
+def _class_of(result: dict[str, Any], error: str | None) -> Literal["work", "outage", "account", "setup"]:
+    if not error or result.get("terminal_reason") == "prompt_too_long":
+        return "work"
+    if error in _ACCOUNT:
+        return "account"
+    return "setup" if result.get("api_error_status") in (400, 404) else "outage"
+
+
+def _usage(result: dict[str, Any], model: str | None, resumed: Session | None) -> Usage:
+    """The tokens are this run's, but the cost is the whole session's."""
+    cost = result.get("total_cost_usd")
+    if cost is not None and resumed:
+        cost = max(cost - resumed.cost_usd, 0)
     if not (usage := result.get("usage")):
-        return Usage(cost_usd=result.get("total_cost_usd"), model=model)
+        return Usage(cost_usd=cost, model=model)
     inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     return Usage(
         input_tokens=sum(usage.get(kind) or 0 for kind in inputs),
         cached_tokens=usage.get("cache_read_input_tokens"),
         output_tokens=usage.get("output_tokens"),
-        cost_usd=result.get("total_cost_usd"),
+        cost_usd=cost,
         model=model,
     )

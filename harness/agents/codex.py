@@ -2,10 +2,12 @@
 
 import json
 import re
-from typing import Any
+import time
+from typing import Any, Literal
 
 from harness.agents.protocol import VERDICT_SCHEMA, Call, Failure, Invocation, Reading, Transcript, events
 from harness.core.policy import Agent
+from harness.core.records import Session
 from harness.core.reports import Usage
 
 _LONGEST_PROMPT = 2**20
@@ -17,7 +19,13 @@ _SETTINGS = (
     "shell_environment_policy.ignore_default_excludes=false",  # Hides the API key from its shell.
     "check_for_update_on_startup=false",
 )
-_NEEDS_OWNER = re.compile(r"status 40[13]|quota exceeded|sign in again|log in again", re.IGNORECASE)
+# Codex gives a failure only as text. The first that matches classes it; anything else is an outage.
+_FAILURES: tuple[tuple[Literal["work", "outage", "account", "setup"], str], ...] = (
+    ("work", r"context window"),
+    ("outage", r"usage limit|status:? 4(08|29)"),
+    ("account", r"status 40[123]|quota exceeded|(sign|log) in again"),
+    ("setup", r"status 4\d\d|invalid_request_error"),
+)
 
 
 class Codex:
@@ -36,32 +44,35 @@ class Codex:
         else:
             options = ["-s", "workspace-write" if agent.sandbox else "danger-full-access"]
         options += ["-m", agent.model] if agent.model else []
+        settings += [f"model_reasoning_effort={json.dumps(agent.effort)}"] if agent.effort else []
         options += [word for setting in settings for word in ("-c", setting)]
         prompt = call.prompt
         if len(prompt) > _LONGEST_PROMPT:
             path = call.materials / "prompt.md"
             prompt = f"Your instructions are too long to send. Read all of {path}, then follow them."
-        argv = [*call.program, "exec", "--json", "-C", str(call.worktree), *options, *agent.args, "-"]
+        argv = [*call.program, "exec", "--json", "-C", str(call.worktree), *options, *agent.args]
+        # A resumed thread remembers neither its folder nor its sandbox, so every option is given again.
+        argv += ["resume", call.resumes.id, "-"] if call.resumes else ["-"]
         return Invocation(argv, prompt, files, ("turn.completed", "turn.failed"))
 
-    def read(self, transcript: Transcript) -> Reading:
+    def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
         """`error` events also report retries that succeeded, so only the turn's own end counts."""
-        said, end, began = None, None, False
+        said, end, thread = None, None, None
         for event in events(transcript.stdout):
-            began = True
             match event:
+                case {"type": "thread.started", "thread_id": str(id)}:
+                    thread = id
                 case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                     said = text
                 case {"type": "turn.completed" | "turn.failed"}:
                     end = event
         match end:
             case {"type": "turn.completed", **rest}:
-                return Reading(summary=said, verdict=said, usage=_usage(rest.get("usage") or {}))
-            case {"error": {"message": str(message)}} if "context window" in message:
-                return Reading(Failure("work", message))
+                # It covers the whole thread. Only a completed turn reports any, so none is counted twice.
+                return Reading(None, said, said, _usage(rest.get("usage") or {}), thread)
             case {"error": {"message": str(message)}}:
-                return Reading(Failure("setup" if _NEEDS_OWNER.search(message) else "provider", message))
-        return Reading(transcript.unexplained(began=began))
+                return Reading(_failure(message), session=thread)
+        return Reading(transcript.unexplained(began=thread is not None), session=thread)
 
     def activity(self, recent_output: bytes) -> str | None:
         for event in reversed(list(events(recent_output))):
@@ -79,6 +90,21 @@ class Codex:
 
     def login_probe(self, program: list[str]) -> list[str] | None:
         return [*program, "login", "status"]
+
+
+def _failure(message: str) -> Failure:
+    for kind, words in _FAILURES:
+        if re.search(words, message, re.IGNORECASE):
+            return Failure(kind, message, _reset_time(message))
+    return Failure("outage", message)
+
+
+def _reset_time(message: str) -> float | None:
+    """From "try again at 8:07 AM" or "at Dec 26th, 2026 8:07 AM", which are local and cut down to the minute."""
+    if not (found := re.search(r"try again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)", message, re.IGNORECASE)):
+        return None
+    day = found[1] + found[2] if found[1] else time.strftime("%b %d, %Y")
+    return time.mktime(time.strptime(f"{day} {found[3]}", "%b %d, %Y %I:%M %p")) + 60
 
 
 def _usage(usage: Any) -> Usage:

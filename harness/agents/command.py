@@ -1,10 +1,12 @@
 """Any program: the prompt on stdin, the rest in `HARNESS_*` variables, and a JSON report in a file."""
 
+import os
 from contextlib import suppress
 
 from harness.agents.protocol import Call, Failure, Invocation, Reading, Transcript
 from harness.core.documents import strict_json
 from harness.core.policy import Agent
+from harness.core.records import Session
 from harness.core.reports import BuildReport
 
 _SHELL_COULD_NOT_START_IT = (126, 127)
@@ -16,7 +18,7 @@ class AnyCommand:
     def invoke(self, call: Call) -> Invocation:
         return Invocation([*call.program, *call.agent.args], call.prompt)
 
-    def read(self, transcript: Transcript) -> Reading:
+    def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
         exit, report, text = transcript.exit, None, None
         if transcript.report is not None:
             text = transcript.report.decode("utf-8-sig", errors="replace")
@@ -25,6 +27,8 @@ class AnyCommand:
         usage = (report or BuildReport()).usage
         if exit.is_clean or (exit.cause == "after-result" and report):
             return Reading(None, report.summary if report else None, text, usage)
+        if exit.cause == "exit" and exit.code == os.EX_TEMPFAIL:
+            return Reading(Failure("outage", transcript.complaint), usage=usage)
         if exit.cause == "exit" and exit.code in _SHELL_COULD_NOT_START_IT:
             return Reading(Failure("setup", transcript.complaint), usage=usage)
         return Reading(transcript.unexplained(began=exit.cause != "unstartable"), usage=usage)

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from harness.core.policy import Agent
-from harness.core.records import Role
+from harness.core.records import Role, Session
 from harness.core.reports import Usage
 from harness.process.job import Exit
+
+_KILLED = (-9, -15, 128 + 9, 128 + 15)  # Directly, or as a shell or a launcher reports it.
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Call:
     materials: Path
     """A folder outside the worktree with the prompt and the brief, which the agent may read."""
     network: bool
+    resumes: Session | None
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,16 @@ class Invocation:
 
 @dataclass(frozen=True)
 class Failure:
-    kind: Literal["work", "provider", "setup"]
-    """`work`: it ran and did not finish. `provider`: worth trying again later. `setup`: only the owner can help."""
+    """Classed by what would help.
+
+    `work`: it ran and did not finish, so repair. `died`: its process was killed, so go on at once.
+    `outage`: the provider failed or is limiting us, so wait. `account`: its login or credit needs the owner.
+    `setup`: it cannot run as configured, and the task needs the owner.
+    """
+
+    kind: Literal["work", "died", "outage", "account", "setup"]
     detail: str
+    resets_at: float | None = None
 
 
 @dataclass(frozen=True)
@@ -56,8 +66,10 @@ class Transcript:
 
     def unexplained(self, *, began: bool) -> Failure:
         """The failure of an agent that gave no result. `began` is whether it got as far as its task."""
-        if self.exit.cause in ("lost", "start", "silence"):
-            return Failure("provider", self.complaint)
+        if self.exit.cause in ("start", "silence"):
+            return Failure("outage", self.complaint)
+        if self.exit.cause == "lost" or (self.exit.cause == "exit" and self.exit.code in _KILLED):
+            return Failure("died", self.complaint)
         return Failure("work" if began else "setup", self.complaint)
 
 
@@ -68,6 +80,7 @@ class Reading:
     verdict: str | None = None
     """As JSON text, not yet validated."""
     usage: Usage = field(default_factory=Usage)
+    session: str | None = None
 
 
 class Adapter(Protocol):
@@ -76,7 +89,7 @@ class Adapter(Protocol):
 
     def invoke(self, call: Call) -> Invocation: ...
 
-    def read(self, transcript: Transcript) -> Reading: ...
+    def read(self, transcript: Transcript, resumed: Session | None) -> Reading: ...
 
     def activity(self, recent_output: bytes) -> str | None:
         """What the agent seems to be doing, for a person watching."""

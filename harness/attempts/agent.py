@@ -1,16 +1,19 @@
 """Runs one agent under the detached runner, and collects what it said. The same for every role."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from harness.agents.adapters import ADAPTERS, program_of
 from harness.agents.protocol import Call, Failure, Reading, Transcript
 from harness.attempts.package import render
+from harness.attempts.reading import interpret
+from harness.board.agents import record_outage
 from harness.board.setbacks import count_failure, park
 from harness.core import events as ev
 from harness.core.brief import Brief
 from harness.core.errors import Broken
 from harness.core.policy import Limits
-from harness.core.records import Actor, Launch, Operation, Output
+from harness.core.records import Actor, Launch, Operation, Output, Session
 from harness.core.text import one_line, tail
 from harness.ledger.ledger import Writer
 from harness.process import launch
@@ -32,7 +35,9 @@ def write_materials(context: Context, brief: Brief, folder: Path) -> str:
     return prompt
 
 
-def announce(workspace: Workspace, operation: Operation, brief: Brief) -> tuple[Operation, Job, bytes]:
+def announce(
+    workspace: Workspace, operation: Operation, brief: Brief, resumes: Session | None = None
+) -> tuple[Operation, Job, bytes]:
     """Record what the agent is about to be given, and return the job that would give it."""
     context, name = workspace.context, agent_of(operation).name
     if context.control.stop.is_set():
@@ -42,7 +47,14 @@ def announce(workspace: Workspace, operation: Operation, brief: Brief) -> tuple[
         raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
     prompt = write_materials(context, brief, materials)
     call = Call(
-        agent, program, brief.role, prompt, workspace.worktree.path, materials, context.policy.workspace.network
+        agent,
+        program,
+        brief.role,
+        prompt,
+        workspace.worktree.path,
+        materials,
+        context.policy.workspace.network,
+        resumes,
     )
     invocation = ADAPTERS[agent.kind].invoke(call)
     for path, content in invocation.files.items():
@@ -73,6 +85,7 @@ def announce(workspace: Workspace, operation: Operation, brief: Brief) -> tuple[
         base=brief.base,
         commit=workspace.worktree.git.sha("rev-parse", "HEAD"),
         conflicts=brief.conflicts,
+        resumes=resumes,
     )
     with ledger.write() as tx:
         tx.append(ev.AttemptLaunched(tasks=operation.tasks, operation=operation.id, launch=given))
@@ -96,13 +109,11 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
         stdout=ledger.artifacts.put(transcript.stdout),
         stderr=ledger.artifacts.put(transcript.stderr),
         report=None if report is None else ledger.artifacts.put(report),
+        exit=asdict(exit),
     )
     with ledger.write() as tx:
         tx.append(ev.OutputStored(tasks=operation.tasks, operation=operation.id, output=output))
-    try:
-        return transcript, adapter.read(transcript)
-    except (ValueError, TypeError, AttributeError) as error:
-        return transcript, Reading(Failure("work", f"its output is not what {adapter.parser} reads: {error}"))
+    return transcript, interpret(operation, transcript, context.policy)
 
 
 def end(tx: Writer, operation: Operation, reading: Reading, result: str) -> None:
@@ -113,6 +124,7 @@ def end(tx: Writer, operation: Operation, reading: Reading, result: str) -> None
         usage=reading.usage,
         parser=ADAPTERS[agent_of(operation).kind].parser,
         summary=tail(reading.summary) if reading.summary else None,
+        worked=not reading.failure,
     )
     tx.append(ended)
 
@@ -122,8 +134,11 @@ def record_failure(tx: Writer, operation: Operation, failure: Failure, limits: L
     detail = f"{agent_of(operation).name}: {failure.detail}"
     if failure.kind == "setup":
         park(tx, operation.tasks, detail)
+    elif failure.kind in ("outage", "account"):
+        needs_owner = failure.kind == "account"
+        record_outage(tx, operation, failure.detail, limits, resets_at=failure.resets_at, needs_owner=needs_owner)
     else:
-        count_failure(tx, operation.tasks, detail, limits, wait=failure.kind == "provider")
+        count_failure(tx, operation.tasks, detail, limits)
 
 
 def agent_of(operation: Operation) -> Actor:

@@ -11,7 +11,7 @@ from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.errors import Broken, HarnessError
 from harness.core.policy import Limits
-from harness.core.records import Candidate, Finding, Operation, Work
+from harness.core.records import Candidate, Finding, Operation, Session, Work
 from harness.core.task import Changeset, Setback, Task
 from harness.core.text import listing, one_line, tail
 from harness.git.command import decoded
@@ -24,9 +24,16 @@ from harness.workspace.workspace import pooled
 
 def build(context: Context, operation: Operation, changeset: Changeset) -> None:
     with pooled(context, "build") as workspace:
-        brief = lay_out(workspace, changeset.task(operation.tasks[0]), changeset)
-        operation, job, stdin = agent.announce(workspace, operation, brief)
-        unsaved_mark(workspace.worktree).touch()
+        task = changeset.task(operation.tasks[0])
+        session = task.session if task.session and task.session.agent == agent.agent_of(operation).name else None
+        brief = lay_out(workspace, task, changeset).but(resumed=session is not None)
+        # Marked before the launch is recorded: a restart takes this worktree's files to be this attempt's.
+        unsaved_mark(workspace.worktree).write_text(operation.id)
+        try:
+            operation, job, stdin = agent.announce(workspace, operation, brief, session)
+        except Exception:
+            unsaved_mark(workspace.worktree).unlink()
+            raise
         agent.start(workspace, job, stdin)
         collect_build(context, operation)
 
@@ -54,6 +61,7 @@ def collect_build(context: Context, operation: Operation) -> None:
         else:
             if work:
                 tx.append(ev.WorkSaved(tasks=operation.tasks, work=work, continues=True))
+            _keep_session(tx, operation, task, transcript, reading)
             result = _fall_short(tx, operation, transcript, reading, context.policy.limits)
         agent.end(tx, operation, reading, result)
     unsaved_mark(worktree).unlink(missing_ok=True)
@@ -86,6 +94,18 @@ def _candidate(
     conflicts = tuple(dict.fromkeys((*(last.conflicts if last else ()), *launch.conflicts)))
     new = candidate_of(context.repository, task, work)
     return new.but(attempt=operation.id, package=launch.package, conflicts=conflicts)
+
+
+def _keep_session(tx: Writer, operation: Operation, task: Task, transcript: Transcript, reading: Reading) -> None:
+    """An attempt that was cut short goes on with its own history. One that failed by itself starts afresh."""
+    assert operation.launch
+    earlier, session = operation.launch.resumes, None
+    cut_short = transcript.exit.cause == "stopped" or (reading.failure and reading.failure.kind != "work")
+    if cut_short and reading.session:
+        cost = (earlier.cost_usd if earlier else 0) + (reading.usage.cost_usd or 0)
+        session = Session(agent=agent.agent_of(operation).name, id=reading.session, cost_usd=cost)
+    if session != task.session:
+        tx.append(ev.SessionKept(tasks=operation.tasks, session=session))
 
 
 def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, reading: Reading, limits: Limits) -> str:

@@ -21,6 +21,7 @@ from harness.core.text import one_line
 from harness.git.worktree import Worktree
 from harness.ledger.ledger import Writer
 from harness.process.files import remove, write_atomically
+from harness.process.launch import Lost
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.workspace.context import Context
@@ -55,7 +56,7 @@ def claim(project: Project, task_id: str | None, name: str) -> Claimed:
         with write(project) as tx:
             if not claims.refusal(tx, tx.task(task.id), claim_id(token), None):
                 tx.append(ev.ClaimReleased(tasks=(task.id,), why="its worktree could not be made"))
-        if isinstance(error, SetupFailed):
+        if isinstance(error, SetupFailed | Lost):
             raise Broken("workspace.setup", f"{error}.", "harness doctor") from None
         raise
     finally:

@@ -5,12 +5,13 @@ from contextlib import suppress
 from typing import assert_never
 
 from harness.board import claims
-from harness.board.setbacks import park, send_back
+from harness.board.setbacks import count_failure, park, send_back
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core import steps, verdicts
 from harness.core.decide import is_wanted
 from harness.core.ids import OperationId, claim_id
+from harness.core.policy import Limits
 from harness.core.records import Operation, OperationKind
 from harness.core.standing import RUN
 from harness.core.states import State
@@ -111,6 +112,18 @@ def interrupt(project: Project, operation: Operation) -> None:
         if operation.kind == "build" and still_wanted(tx, operation):
             tx.append(ev.ClaimReleased(tasks=operation.tasks, why="stopped", keeps_resources=True))
         end(tx, operation, "stopped")
+
+
+def lose(project: Project, operation: Operation, detail: str, limits: Limits) -> None:
+    """A runner died under it, which says nothing about the work. It is done again, a bounded number of times."""
+    with write(project) as tx:
+        if operation.kind == "train":
+            tasks = tuple(task for task in operation.tasks if tx.task(task).state is State.QUEUED)
+        else:
+            tasks = operation.tasks if still_wanted(tx, operation) else ()
+        if tasks:
+            count_failure(tx, tasks, detail, limits)
+        end(tx, operation, detail)
 
 
 def fail(project: Project, operation: Operation, reason: str) -> None:

@@ -29,14 +29,13 @@ def send_back(tx: Writer, setback: Setback, limits: Limits) -> None:
             tx.append(TaskAsked(tasks=(task_id,), question=question))
 
 
-def count_failure(tx: Writer, tasks: Sequence[TaskId], detail: str, limits: Limits, *, wait: bool) -> None:
+def count_failure(tx: Writer, tasks: Sequence[TaskId], detail: str, limits: Limits) -> None:
     """For a failure that says nothing about the work, and so spends no repair."""
     failures = max(tx.task(task).failures for task in tasks)
     if failures >= limits.retries:
         park(tx, tasks, f"gave up after {count(failures + 1, 'attempt')}: {detail}")
     else:
-        retry_at = tx.now + limits.retry_delay * 2**failures if wait else 0
-        tx.append(FailureCounted(tasks=tuple(tasks), detail=one_line(detail, 1000), retry_at=retry_at))
+        tx.append(FailureCounted(tasks=tuple(tasks), detail=one_line(detail, 1000)))
 
 
 def park(tx: Writer, tasks: Sequence[TaskId], reason: str) -> None:

@@ -52,6 +52,9 @@ def show_board(board: Status) -> None:
 
 
 def show_inbox(board: Status) -> None:
+    if board.cooling_down:
+        heading("Cooling down")
+        columns(([(c.agent, "bold"), f"until {output.clock(c.until)}", c.reason] for c in board.cooling_down), indent=2)
     if board.inbox:
         heading("Needs you")
     for item in board.inbox:

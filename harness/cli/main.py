@@ -30,6 +30,7 @@ _COMMANDS = {
         "show": "Tell one task's whole story.",
         "log": "List the ledger's events.",
         "diff": "Show a task's candidate.",
+        "agents": "Show each agent's availability, first-pass rate, time and cost.",
         "artifact": "Print a stored prompt, log or agent output.",
     },
     "Decide": {

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -83,6 +84,10 @@ def raw(data: bytes) -> None:
 def money(cost: float | None, unpriced: int = 0) -> str:
     """A plus marks a sum that leaves out attempts whose cost is unknown."""
     return "" if cost is None else f"${cost:.2f}{'+' if unpriced else ''}"
+
+
+def clock(at: float) -> str:
+    return time.strftime("%a %H:%M:%S", time.localtime(at))
 
 
 def duration(seconds: float) -> str:

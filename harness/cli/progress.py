@@ -58,6 +58,8 @@ class _Progress:
     def _announce(self, entry: ev.Entry) -> None:
         event = entry.event
         style = "green" if isinstance(event, ev.LandingObserved) else ""
+        if isinstance(event, ev.AgentSetAside) and event.until:
+            event = event.but(reason=f"{event.reason} (until {output.clock(event.until)})")
         style = "yellow" if isinstance(event, ev.FindingsRaised | ev.TaskMoved | ev.FailureCounted) else style
         label = "+".join(event.tasks) if len(event.tasks) <= 3 else count(len(event.tasks), "task")
         elapsed = output.duration(max(entry.at - self._began, 0))

@@ -21,6 +21,7 @@ from harness.core.ids import OperationId
 from harness.core.policy import Base
 from harness.core.records import Operation
 from harness.lane.holds import lapsed
+from harness.process.awake import Awake
 from harness.process.launch import Control
 from harness.project.project import Project
 from harness.workspace.context import Context
@@ -31,8 +32,11 @@ _CHECKOUT_POLL = 3.0
 
 
 class Controller:
-    def __init__(self, project: Project, workers: int | None, watch: Callable[[Running], None]) -> None:
-        self._project, self._workers, self._watch = project, workers, watch
+    def __init__(
+        self, project: Project, workers: int | None, follow: Callable[[Running], None], *, watch: bool
+    ) -> None:
+        self._project, self._workers, self._follow, self._watch = project, workers, follow, watch
+        self._awake = Awake()
         self._running: dict[OperationId, tuple[Operation, Control]] = {}
         self._seen: object = None
         self._look_again = math.inf
@@ -42,7 +46,7 @@ class Controller:
             self.first_seq, self._unfinished = reader.head()[0], reader.running()
 
     async def run(self) -> None:
-        """Returns when only the owner can move the board, or after a signal once every agent has stopped."""
+        """Returns after a signal once every agent has stopped, or, unless watching, when only the owner can go on."""
         self._woken, self._threads = anyio.Event(), anyio.CapacityLimiter(math.inf)
         base = self._project.base()
         async with anyio.create_task_group() as group:
@@ -52,14 +56,16 @@ class Controller:
             while True:
                 self._woken = anyio.Event()
                 decision = self._turn(group)
+                busy = bool(decision.steps or self._running or decision.wake_at)
+                self._awake.hold(busy)
                 if decision.steps:
                     await anyio.lowlevel.checkpoint()
-                elif self._running or decision.wake_at:
+                elif busy or (self._watch and not self.interrupted and not self.error):
                     await self._sleep(min(decision.wake_at or math.inf, self._look_again))
                 else:
                     break
             group.cancel_scope.cancel()
-        self._watch([])
+        self._follow([])
 
     def _turn(self, group: TaskGroup) -> steps.Decision:
         if not self.interrupted and not self.error:
@@ -116,7 +122,7 @@ class Controller:
     async def _sleep(self, until: float) -> None:
         """Our own operations wake us. Other writers, and the owner's commits, are polled for."""
         while not self._woken.is_set() and time.time() < until:
-            self._watch(list(self._running.values()))
+            self._follow(list(self._running.values()))
             with anyio.move_on_after(_POLL):
                 await self._woken.wait()
             if not (self.interrupted or self.error):

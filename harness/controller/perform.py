@@ -13,6 +13,7 @@ from harness.core.records import Operation
 from harness.core.text import one_line
 from harness.gate.checking import check_changeset
 from harness.gate.review import collect_review, review
+from harness.git.pool import unmark
 from harness.lane.train import run_train
 from harness.process import launch
 from harness.process.files import remove
@@ -48,6 +49,8 @@ def perform(context: Context, operation: Operation, work: Work) -> None:
         work(context, operation)
     except launch.Stopped:
         operations.interrupt(project, operation)
+    except launch.Lost as lost:
+        operations.lose(project, operation, one_line(str(lost), 500), context.policy.limits)
     except (HarnessError, SetupFailed, OSError) as error:
         context.end_jobs()
         operations.fail(project, operation, one_line(str(error), 500))
@@ -59,6 +62,7 @@ def perform(context: Context, operation: Operation, work: Work) -> None:
     remove(context.folder)
 
 
-def _abandon(context: Context, _: Operation) -> None:
+def _abandon(context: Context, operation: Operation) -> None:
     context.end_jobs()
+    unmark(context.project.worktrees, operation.id)
     raise launch.Stopped

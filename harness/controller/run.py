@@ -18,7 +18,7 @@ from harness.controller.loop import Controller, Running
 from harness.core import steps
 from harness.core.decide import decide
 from harness.core.errors import Refused
-from harness.core.events import LandingObserved, TaskHeld
+from harness.core.events import AgentTakenBack, LandingObserved, TaskHeld
 from harness.core.records import Landing
 from harness.lane.landing import observe
 from harness.ledger.ledger import Writer
@@ -65,11 +65,11 @@ def require_fit_to_run(project: Project) -> None:
         raise problems[0]
 
 
-def run(project: Project, workers: int | None, watch: Callable[[Running], None]) -> RunSummary:
+def run(project: Project, workers: int | None, follow: Callable[[Running], None], *, watch: bool = False) -> RunSummary:
     began = time.monotonic()
     with _only_controller(project):
         project.repository.objects.warm()
-        controller = Controller(project, workers, watch)
+        controller = Controller(project, workers, follow, watch=watch)
         with project.ledger.read() as reader:
             unobserved = reader.intended_landings()
         for landing in unobserved:
@@ -114,6 +114,9 @@ def _lift_holds(tx: Writer) -> None:
     """Starting a run is how the owner says that an obstacle may have gone."""
     if held := tuple(task.id for task in tx.open_tasks() if task.hold):
         tx.append(TaskHeld(tasks=held, hold=None))
+    for name, record in tx.availability().items():
+        if record.down:
+            tx.append(AgentTakenBack(agent=name))
 
 
 @contextmanager

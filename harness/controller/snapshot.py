@@ -24,5 +24,6 @@ def take(reader: Reader, base: Base, workers: int | None, first_seq: int) -> Sna
         changesets=changesets,
         reviews={c.subject: tuple(reader.reviews(c.subject)) for c in changesets if c.is_in(State.REVIEWING)},
         running=tuple(reader.running()),
+        availability=reader.availability(),
         spent_usd=reader.spent_since(first_seq),
     )

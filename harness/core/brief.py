@@ -45,6 +45,8 @@ class Brief(Model):
     checks: tuple[CheckSummary, ...]
     """For a builder, those that its work will face. For a reviewer, those that it passed."""
     protected: tuple[str, ...] = ()
+    resumed: bool = False
+    """The builder has the history of an attempt that was cut short."""
     earlier_work: Sha | None = None
     """The commit that has been merged into a builder's worktree."""
     conflicts: tuple[str, ...] = ()

@@ -1,13 +1,14 @@
 """The next steps for the whole board, as a pure function of a snapshot. No model is consulted."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Mapping
 from typing import assert_never
 
-from harness.core import graph, verdicts
+from harness.core import graph, routing, verdicts
 from harness.core.ids import POLICY_FILE, ClaimId, TaskId
 from harness.core.records import Claim, Operation
 from harness.core.standing import RUN, resource_conflict, resource_in_use
-from harness.core.states import State
+from harness.core.states import IN_GATE, State
 from harness.core.steps import (
     AskOwner,
     Build,
@@ -72,13 +73,18 @@ def is_wanted(operation: Operation, changeset: Changeset | None) -> bool:
     return changeset.subject == operation.subject and changeset.is_in(stage)
 
 
-def next_build(task: Task, changeset: Changeset, snapshot: Snapshot) -> Step:
+def next_build(task: Task, changeset: Changeset, snapshot: Snapshot, busy: Mapping[str, int]) -> Step | Wait:
     policy = snapshot.base.policy
     wanted = [task.spec.agent] if task.spec.agent else policy.roles.build
     builders = [verdicts.actor(name, policy) for name in wanted if name in snapshot.installed]
     if not builders:
         reason = f"no builder is installed (tried {listing(wanted)})" if wanted else "policy names no builder"
         return _hold((task,), snapshot, reason, "harness doctor" if wanted else f"harness claim {task.id} --as NAME")
+    if not task.spec.agent:
+        builders = [builder for builder in builders if routing.qualifies(policy.agents[builder.name], task.spec)]
+    if not builders:
+        skills = f" and the skills {listing(task.spec.needs)}" if task.spec.needs else ""
+        return _hold((task,), snapshot, f"no installed builder has level {task.spec.difficulty}{skills}", RUN)
     reviewable = [
         builder
         for builder in builders
@@ -86,11 +92,13 @@ def next_build(task: Task, changeset: Changeset, snapshot: Snapshot) -> Step:
     ]
     if not reviewable:
         return _no_reviewer((task,), snapshot, [builders[0].name])
-    reason = "it is ready" if task.round == 1 else f"round {task.round} is owed"
-    return Build((task,), reason, changeset, reviewable[task.failures % len(reviewable)])
+    if isinstance(route := routing.route_build(task, reviewable, snapshot, busy), Wait):
+        return route
+    need = "it is ready" if task.round == 1 else f"round {task.round} is owed"
+    return Build((task,), route.reason(need), changeset, route.agent)
 
 
-def next_in_gate(changeset: Changeset, snapshot: Snapshot) -> Step | None:
+def next_in_gate(changeset: Changeset, snapshot: Snapshot, busy: Mapping[str, int]) -> Step | Wait | None:
     """None once the changeset is queued, and still has a right to be."""
     tasks, policy, checked = changeset.tasks, snapshot.base.policy, changeset.checked
     if not checked:
@@ -107,7 +115,9 @@ def next_in_gate(changeset: Changeset, snapshot: Snapshot) -> Step | None:
             panel = verdicts.panel(changeset.builders, approvers, policy, snapshot.installed)
             if not panel:
                 return _no_reviewer(tasks, snapshot, sorted(builder.name for builder in changeset.builders))
-            return RunReview(tasks, "a review is owed", changeset, panel[tasks[0].failures % len(panel)])
+            if isinstance(route := routing.route_review(tasks[0].failures, panel, snapshot, busy), Wait):
+                return route
+            return RunReview(tasks, route.reason("a review is owed"), changeset, route.agent)
         case verdicts.OwnerOwed(protected):
             reason = f"it changes protected files: {listing(protected)}"
             next = f"harness approve {tasks[0].id}"
@@ -137,7 +147,7 @@ class _Board:
         self.waits: dict[TaskId, Wait] = {}
         self.queue: list[Changeset] = []
         self.busy = {task: operation for operation in snapshot.running for task in operation.tasks}
-        self.agents = sum(operation.agent is not None for operation in snapshot.running)
+        self.agents = Counter(operation.agent.name for operation in snapshot.running if operation.agent)
         self.checks = sum(operation.kind == "check" for operation in snapshot.running)
         self.claimed = {c.ids: c for c in snapshot.changesets if any(t.spec.exclusive for t in c.tasks)}
         """The changesets that can be in another's way, with the claims decided so far."""
@@ -146,12 +156,17 @@ class _Board:
         for task in changeset.tasks:
             running = self.busy.get(task.id)
             self.waits[task.id] = Wait(f"{running.id} is running" if running else task.standing.reason)
-        for step in self._wishes(changeset):
-            outcome = self._fit(step)
-            if isinstance(outcome, Wait):
-                self.waits.update({task.id: outcome for task in step.tasks})
+        free = tuple(task for task in changeset.tasks if task.id not in self.busy and not task.hold)
+        for task in (task for task in free if task.state is State.READY):
+            so_far = self.claimed.get(changeset.ids, changeset)
+            self._offer((task,), next_build(task, so_far, self.snapshot, self.agents))
+        if free == changeset.tasks and any(changeset.is_in(stage) for stage in IN_GATE):
+            if wish := next_in_gate(changeset, self.snapshot, self.agents):
+                self._offer(free, wish)
+            elif taken := resource_in_use(changeset, self.claimed.values()):
+                self._offer(free, Wait(taken))
             else:
-                self._take(outcome)
+                self.queue.append(changeset)
 
     def form_train(self) -> None:
         if not self.queue or any(operation.kind == "train" for operation in self.snapshot.running):
@@ -160,26 +175,17 @@ class _Board:
         tasks = tuple(task for changeset in train for task in changeset.tasks)
         self._take(RunTrain(tasks, f"{count(len(train), 'changeset')} queued", train))
 
-    def _wishes(self, changeset: Changeset) -> Iterator[Step]:
-        free = [task for task in changeset.tasks if task.id not in self.busy and not task.hold]
-        for task in free:
-            if task.state is State.READY:
-                yield next_build(task, self.claimed.get(changeset.ids, changeset), self.snapshot)
-        stages = (State.CHECKING, State.REVIEWING, State.QUEUED)
-        if len(free) == len(changeset.tasks) and any(changeset.is_in(stage) for stage in stages):
-            if step := next_in_gate(changeset, self.snapshot):
-                yield step
-            elif taken := resource_in_use(changeset, self.claimed.values()):
-                self.waits.update(dict.fromkeys(changeset.ids, Wait(taken)))
-            else:
-                self.queue.append(changeset)
+    def _offer(self, tasks: tuple[Task, ...], wish: Step | Wait) -> None:
+        outcome = wish if isinstance(wish, Wait) else self._fit(wish)
+        if isinstance(outcome, Wait):
+            self.waits.update({task.id: outcome for task in tasks})
+        else:
+            self._take(outcome)
 
     def _fit(self, step: Step) -> Step | Wait:
         snapshot = self.snapshot
         if not isinstance(step, Build | RunChecks | RunReview):
             return step
-        if (retry_at := max(task.retry_at for task in step.tasks)) > snapshot.now:
-            return Wait(f"it tries again in {retry_at - snapshot.now:.0f}s", retry_at)
         if isinstance(step, RunChecks):
             return step if self.checks < snapshot.workers else Wait("every slot for checks is in use")
         budget = snapshot.base.policy.limits.run_usd
@@ -189,11 +195,11 @@ class _Board:
             conflict = resource_conflict(step.tasks[0], step.changeset, self.claimed.values())
             if conflict:
                 return Wait(conflict)
-        return step if self.agents < snapshot.workers else Wait("every worker is busy")
+        return step if self.agents.total() < snapshot.workers else Wait("every worker is busy")
 
     def _take(self, step: Step) -> None:
         self.steps.append(step)
-        self.agents += isinstance(step, Build | RunReview)
+        self.agents.update([step.agent.name] if isinstance(step, Build | RunReview) else [])
         self.checks += isinstance(step, RunChecks)
         for task in step.tasks:
             self.waits.pop(task.id, None)

@@ -22,6 +22,7 @@ from harness.core.records import (
     Operation,
     Output,
     Review,
+    Session,
     Work,
 )
 from harness.core.reports import Usage
@@ -134,7 +135,24 @@ class FindingsRaised(_Event):
 class FailureCounted(_Event):
     type: Literal["failure.counted"] = "failure.counted"
     detail: str
-    retry_at: float
+
+
+class OutageMet(_Event):
+    type: Literal["outage.met"] = "outage.met"
+    detail: str
+
+
+class AgentSetAside(_Event):
+    type: Literal["agent.set-aside"] = "agent.set-aside"
+    agent: str
+    reason: str
+    until: float | None
+    """None means until the owner acts."""
+
+
+class AgentTakenBack(_Event):
+    type: Literal["agent.taken-back"] = "agent.taken-back"
+    agent: str
 
 
 class OperationStarted(_Event):
@@ -162,6 +180,21 @@ class OperationEnded(_Event):
     """Present when an agent ran, even if it reported nothing."""
     parser: str | None = None
     summary: str | None = None
+    worked: bool = False
+    """The agent finished its turn, whatever the work was worth."""
+
+
+class SessionKept(_Event):
+    type: Literal["session.kept"] = "session.kept"
+    session: Session | None
+
+
+class OutputReread(_Event):
+    type: Literal["output.reread"] = "output.reread"
+    operation: OperationId
+    parser: str
+    usage: Usage
+    replaces: Usage
 
 
 class CheckRan(_Event):
@@ -227,10 +260,15 @@ Event = Annotated[
     | CandidateSubmitted
     | FindingsRaised
     | FailureCounted
+    | OutageMet
+    | AgentSetAside
+    | AgentTakenBack
     | OperationStarted
     | AttemptLaunched
     | OutputStored
     | OperationEnded
+    | SessionKept
+    | OutputReread
     | CheckRan
     | ChangesetChecked
     | ChecksVoided

@@ -2,19 +2,21 @@
 
 from harness.core import events as ev
 from harness.core.records import Work
+from harness.core.reports import Usage
 from harness.core.states import FINISHED, IN_GATE, State
 from harness.core.task import Task
 
 Changes = dict[str, object]
 
-_FRESH_BOUNDS: Changes = {"repairs": 0, "conflict_repairs": 0, "failures": 0, "retry_at": 0}
+_FRESH_BOUNDS: Changes = {"repairs": 0, "conflict_repairs": 0, "failures": 0, "outages": 0}
 _UNSTUCK: Changes = {"question": None, "hold": None}
 _UNCHECKED: Changes = {"checked": None, "approved": False}
 _UNCLAIMED: Changes = {"claim": None, "holds_resources": False}
 
 
 def evolve(task: Task, event: ev.Event, at: float) -> Task:
-    changes = _of_board(task, event, at) or _of_build(task, event) or _of_gate(task, event)
+    changes = _of_board(task, event, at) or _of_build(task, event) or _of_attempt(task, event)
+    changes = changes or _of_gate(task, event)
     return task.but(**changes, version=task.version + 1) if changes else task
 
 
@@ -28,7 +30,7 @@ def _of_board(task: Task, event: ev.Event, at: float) -> Changes:
             return moved | (_UNCLAIMED if lets_go else {}) | ({} if new.state in IN_GATE else _UNCHECKED)
         case ev.TaskEdited(restart=True):
             restart = _FRESH_BOUNDS | _UNSTUCK | _UNCHECKED | _UNCLAIMED
-            return restart | {"spec": event.spec, "owes_build": True}
+            return restart | {"spec": event.spec, "owes_build": True, "session": None}
         case ev.TaskEdited():
             return {"spec": event.spec}
         case ev.TaskAsked():
@@ -53,20 +55,45 @@ def _of_build(task: Task, event: ev.Event) -> Changes:
             return _continuing(task, event.work)
         case ev.CandidateSubmitted(candidate=new):
             work = Work(commit=new.commit, base=new.base, ref=new.ref, author=new.author)
-            built: Changes = {"candidate": new, "owes_build": False, "findings": (), "failures": 0}
-            claim: Changes = {"claim": None, "last_claim": None, "holds_resources": True}
+            built: Changes = {"candidate": new, "owes_build": False, "findings": (), "failures": 0, "outages": 0}
+            claim: Changes = {"claim": None, "last_claim": None, "holds_resources": True, "session": None}
             return _continuing(task, work) | built | claim | _UNSTUCK | _UNCHECKED
         case ev.FindingsRaised():
             charged: Changes = {event.charge: getattr(task, event.charge) + 1} if event.charge else {}
             sent_back: Changes = {"owes_build": True, "claim": None, "round": task.round + 1, **charged}
+            sent_back["failed_rounds"] = task.failed_rounds + _is_own_fault(event)
             return sent_back | {"findings": (*event.findings, *task.findings)} | _UNSTUCK | _UNCHECKED
-        case ev.FailureCounted():
-            return {"claim": None, "failures": task.failures + 1, "retry_at": event.retry_at}
-        case ev.OperationEnded(usage=usage) if usage and usage.cost_usd is not None:
-            return {"cost_usd": round((task.cost_usd or 0) + usage.cost_usd / len(event.tasks), 6)}
-        case ev.OperationEnded(usage=usage) if usage:
-            return {"unpriced_attempts": task.unpriced_attempts + 1}
     return {}
+
+
+def _is_own_fault(event: ev.FindingsRaised) -> bool:
+    return event.charge != "conflict_repairs" and event.findings[0].source != "conflict"
+
+
+def _of_attempt(task: Task, event: ev.Event) -> Changes:
+    match event:
+        case ev.OperationStarted(operation=operation) if operation.kind == "build":
+            return {"first_build": operation.id} if task.round == 1 and not task.candidate else {}
+        case ev.FailureCounted():
+            return {"claim": None, "failures": task.failures + 1}
+        case ev.OutageMet():
+            return {"claim": None, "outages": task.outages + 1}
+        case ev.SessionKept():
+            return {"session": event.session}
+        case ev.OperationEnded(usage=usage) if usage:
+            return _costing(task, usage, len(event.tasks))
+        case ev.OutputReread():
+            return _costing(
+                task.but(**_costing(task, event.replaces, len(event.tasks), -1)), event.usage, len(event.tasks)
+            )
+    return {}
+
+
+def _costing(task: Task, usage: Usage, shared_by: int, sign: int = 1) -> Changes:
+    if usage.cost_usd is None:
+        return {"cost_usd": task.cost_usd, "unpriced_attempts": task.unpriced_attempts + sign}
+    cost = round((task.cost_usd or 0) + sign * usage.cost_usd / shared_by, 6)
+    return {"cost_usd": cost, "unpriced_attempts": task.unpriced_attempts}
 
 
 def _of_gate(task: Task, event: ev.Event) -> Changes:
@@ -76,7 +103,7 @@ def _of_gate(task: Task, event: ev.Event) -> Changes:
         case ev.ChecksVoided():
             return _UNCHECKED
         case ev.ReviewRecorded(review=review) if review.reviewer.kind != "owner":
-            return {"failures": 0}
+            return {"failures": 0, "outages": 0}
         case ev.ReviewRecorded(review=review) if review.verdict == "approve":
             return {"owes_build": False, "findings": ()} | _UNSTUCK | _UNCHECKED
         case ev.ChangesetApproved():

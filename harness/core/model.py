@@ -93,6 +93,7 @@ Strings = Annotated[tuple[str, ...], Many]
 Patterns = Annotated[Strings, AfterValidator(_patterns)]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=str | float)]
 Count = Annotated[int, Field(ge=0, strict=True)]
+Level = Annotated[int, Field(ge=1, le=5, strict=True)]
 Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, model_validator
 
 from harness.core.ids import ContractId, Digest, TaskId
-from harness.core.model import Command, IsName, Many, Name, Patterns, Strings, Text, Written
+from harness.core.model import Command, IsName, Level, Many, Name, Patterns, Strings, Text, Written
 
 
 class Obligation(Written):
@@ -23,6 +23,8 @@ class TaskSpec(Written):
     exclusive: Strings = Field((), description="Held from the claim until the task lands or parks.")
     covers: Strings = ()
     agent: str | None = None
+    needs: Strings = Field((), description="Skills that its builder must have.")
+    difficulty: Level = Field(1, description="The least level that its builder must have.")
     priority: Annotated[int, Field(strict=True, ge=-(10**6), le=10**6)] = 0
 
     @property

@@ -8,10 +8,12 @@ from pydantic import AfterValidator, Field, model_validator
 from harness.core import documents
 from harness.core.errors import BadInput, did_you_mean
 from harness.core.ids import POLICY_FILE, Digest, Sha
-from harness.core.model import Command, Count, Many, Model, Name, Patterns, Seconds, Strings, Text, Written
+from harness.core.model import Command, Count, Level, Many, Model, Name, Patterns, Seconds, Strings, Text, Written
+from harness.core.reports import Usage
 from harness.core.signers import public_bytes
 
 AgentKind = Literal["codex", "claude", "command"]
+Dollars = Annotated[float, Field(ge=0)]
 Workers = Annotated[int, Field(ge=1, le=256, strict=True)]
 
 
@@ -53,13 +55,31 @@ class ReviewRules(Written):
 class Limits(Written):
     repairs: Count = Field(2, description="Build attempts after the first.")
     conflict_repairs: Count = Field(3, description="Repairs that another landing caused.")
-    retries: Count = Field(2, description="Tries after a failure that was not the work's fault.")
-    retry_delay: Seconds = Field(30, description="The wait after a provider's error. It doubles each time.")
+    retries: Count = Field(2, description="Tries after an agent dies, or gives no verdict.")
+    outages: Count = Field(8, description="Cool-downs in a row, before an agent waits for the owner.")
+    retry_delay: Seconds = Field(30, description="The first cool-down. Each next one is twice as long.")
     attempt_time: Seconds = 45 * 60
     setup_time: Seconds = 15 * 60
     contract_time: Seconds = Field(600, description="For each command of a contract.")
     train: Annotated[int, Field(ge=1, strict=True)] = Field(32, description="Changesets tested together.")
-    run_usd: Annotated[float, Field(ge=0)] | None = Field(None, description="Reported cost of one run.")
+    run_usd: Dollars | None = Field(None, description="Reported cost of one run.")
+
+
+class Price(Written):
+    """Dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = Field(None, description="For cached input. Default: as other input.")
+
+    def of(self, usage: Usage) -> float | None:
+        if usage.input_tokens is None or usage.output_tokens is None:
+            return None
+        cached = min(usage.cached_tokens or 0, usage.input_tokens)
+        reading = (usage.input_tokens - cached) * self.input + cached * (
+            self.input if self.cached is None else self.cached
+        )
+        return (reading + usage.output_tokens * self.output) / 1e6
 
 
 class Agent(Written):
@@ -70,6 +90,11 @@ class Agent(Written):
     command: Command = ()
     args: Strings = ()
     model: str | None = None
+    effort: str | None = Field(None, description="The vendor's word for how hard the model thinks.")
+    level: Level = Field(3, description="The greatest difficulty that it may be given to build.")
+    skills: Strings = Field((), description="What it offers to a task's `needs`.")
+    price: Price | None = None
+    concurrency: Workers | None = Field(None, description="How many of its attempts may run at once.")
     sandbox: bool = Field(True, description="Whether a codex or claude builder uses its vendor's sandbox.")
     env: dict[str, str] = {}
     pass_env: Strings = ()

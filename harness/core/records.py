@@ -1,7 +1,7 @@
 """The facts that the ledger keeps about work: who did it, what it is, and what was found."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from harness.core.ids import ClaimId, Digest, OperationId, Sha, TaskId
 from harness.core.model import Command, Model
@@ -107,6 +107,15 @@ class Review(Model):
     """The owner's verdict stands in place of the models'."""
 
 
+class Session(Model):
+    """A vendor's own record of a conversation, which a later attempt can take up."""
+
+    agent: str
+    id: str
+    cost_usd: float = 0
+    """What the vendor has reported for it so far."""
+
+
 class Launch(Model):
     """What an agent was given."""
 
@@ -116,6 +125,7 @@ class Launch(Model):
     base: Sha
     commit: Sha
     conflicts: tuple[str, ...] = ()
+    resumes: Session | None = None
 
 
 class Output(Model):
@@ -124,6 +134,8 @@ class Output(Model):
     stdout: Digest
     stderr: Digest
     report: Digest | None
+    exit: dict[str, Any]
+    """The runner's exit record."""
 
 
 class Operation(Model):
@@ -143,6 +155,7 @@ class Operation(Model):
     ended_at: float | None = None
     result: str | None = None
     usage: Usage = Usage()
+    parser: str | None = None
 
     @property
     def tasks(self) -> tuple[TaskId, ...]:

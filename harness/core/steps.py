@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from harness.core.availability import Availability
 from harness.core.ids import Digest, OperationId, TaskId
 from harness.core.policy import Base
 from harness.core.records import Actor, Operation, Review
@@ -19,6 +20,10 @@ class Snapshot:
     reviews: Mapping[Digest, tuple[Review, ...]]
     running: tuple[Operation, ...]
     spent_usd: float
+    availability: Mapping[str, Availability]
+
+    def availability_of(self, agent: str) -> Availability:
+        return self.availability.get(agent) or Availability()
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ def is_milestone(event: ev.Event) -> bool:
         case ev.OperationStarted():
             return event.operation.agent is not None
     kinds = (ev.CandidateSubmitted, ev.FindingsRaised, ev.FailureCounted, ev.WriteRefused, ev.CheckRan)
-    return isinstance(event, (*kinds, ev.ReviewRecorded, ev.LandingAbandoned, ev.LandingObserved))
+    return isinstance(event, (*kinds, ev.AgentSetAside, ev.ReviewRecorded, ev.LandingAbandoned, ev.LandingObserved))
 
 
 def _because(why: str | None) -> str:
@@ -66,7 +66,7 @@ def _of_task(event: ev.Event) -> str:
             return f"candidate {candidate.commit[:10]} changes {listing(candidate.paths, 4)}"
         case ev.FindingsRaised():
             return f"sent back: {'; '.join(finding.text for finding in event.findings)}"
-        case ev.FailureCounted():
+        case ev.FailureCounted() | ev.OutageMet():
             return f"could not go on: {event.detail}"
     return ""
 
@@ -81,6 +81,14 @@ def _of_operation(event: ev.Event) -> str:
             return f"{event.operation} is given prompt {event.launch.prompt[:12]}"
         case ev.OutputStored(output=output):
             return f"{event.operation} left stdout {output.stdout[:12]} and stderr {output.stderr[:12]}"
+        case ev.AgentSetAside():
+            return f"{event.agent} {'cools down' if event.until else 'needs the owner'}: {event.reason}"
+        case ev.AgentTakenBack():
+            return f"{event.agent} may be used again"
+        case ev.SessionKept(session=session):
+            return f"session {session.id} of {session.agent} can be resumed" if session else "no session to resume"
+        case ev.OutputReread():
+            return f"the output of {event.operation} was read again by {event.parser}"
         case ev.OperationEnded():
             return f"{event.operation} ended: {event.result}"
     return ""

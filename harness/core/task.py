@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Literal
 
 from harness.core import graph
-from harness.core.ids import ClaimId, Digest, Sha, TaskId, digest
+from harness.core.ids import ClaimId, Digest, OperationId, Sha, TaskId, digest
 from harness.core.model import Model
 from harness.core.plan import Contract, TaskSpec
-from harness.core.records import Actor, Candidate, Checked, Claim, Finding, Work
+from harness.core.records import Actor, Candidate, Checked, Claim, Finding, Session, Work
 from harness.core.states import State
 
 Charge = Literal["repairs", "conflict_repairs"]
@@ -70,6 +70,8 @@ class Task(Model):
     owes_build: bool = True
     work: Work | None = None
     """Where the next build starts."""
+    session: Session | None = None
+    """Of the last build attempt, if it was cut short."""
     candidate: Candidate | None = None
     builders: tuple[Actor, ...] = ()
     findings: tuple[Finding, ...] = ()
@@ -85,7 +87,11 @@ class Task(Model):
     repairs: int = 0
     conflict_repairs: int = 0
     failures: int = 0
-    retry_at: float = 0
+    outages: int = 0
+    failed_rounds: int = 0
+    """Rounds sent back for the work's own fault. Unlike the bounds above, a retry does not reset it."""
+    first_build: OperationId | None = None
+    """The attempt whose work was, or is to be, judged first."""
     cost_usd: float | None = None
     unpriced_attempts: int = 0
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -31,3 +31,11 @@ def lease(repository: Repository, folder: Path, use: Use) -> Iterator[tuple[Work
 def unsaved_mark(worktree: Worktree) -> Path:
     """Exists from before a builder starts until its files are under a ref. Unlike a lock, it outlasts a crash."""
     return worktree.notes / "unsaved"
+
+
+def unmark(folder: Path, owner: str) -> None:
+    """For a builder that never started."""
+    for mark in folder.glob("*.state/unsaved"):
+        with suppress(FileNotFoundError):
+            if mark.read_text() == owner:
+                mark.unlink()

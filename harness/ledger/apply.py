@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from harness.core import events as ev
+from harness.core.availability import Availability
 from harness.core.evolve import evolve
 from harness.core.ids import TaskId
 from harness.core.model import Model
@@ -13,7 +14,7 @@ from harness.ledger.reader import Reader
 
 DERIVED = (
     *("mentions", "settings", "tasks", "links", "contracts", "landed_contracts", "obligations"),
-    *("operations", "passes", "reviews", "landings"),
+    *("operations", "agents", "passes", "reviews", "landings"),
 )
 
 
@@ -21,6 +22,7 @@ def apply(sql: Sql, entry: ev.Entry) -> None:
     event = entry.event
     _to_plan(sql, entry)
     _to_operations(sql, entry)
+    _to_agents(sql, entry)
     _to_evidence(sql, entry)
     for task_id in event.tasks:
         sql.insert("mentions", task=task_id, seq=entry.seq)
@@ -74,7 +76,27 @@ def _to_operations(sql: Sql, entry: ev.Entry) -> None:
             _update_operation(sql, Reader(sql).operation(event.operation).but(output=event.output))
         case ev.OperationEnded():
             ended = Reader(sql).operation(event.operation).but(ended_at=entry.at, result=event.result)
-            _update_operation(sql, ended.but(usage=event.usage or ended.usage))
+            _update_operation(sql, ended.but(usage=event.usage or ended.usage, parser=event.parser))
+        case ev.OutputReread():
+            _update_operation(sql, Reader(sql).operation(event.operation).but(usage=event.usage, parser=event.parser))
+
+
+def _to_agents(sql: Sql, entry: ev.Entry) -> None:
+    def record(name: str) -> Availability:
+        return Reader(sql).availability().get(name, Availability())
+
+    match event := entry.event:
+        case ev.AgentSetAside(agent=name):
+            new = record(name).but(reason=event.reason, until=event.until or 0, down=event.until is None)
+            new = new.but(outages=new.outages + 1, failed_at=entry.at)
+        case ev.AgentTakenBack(agent=name):
+            new = record(name).but(reason=None, until=0, down=False, outages=0)
+        case ev.OperationEnded(worked=True) if (attempt := Reader(sql).operation(event.operation)).agent:
+            name = attempt.agent.name
+            new = record(name).after_working(entry.at - attempt.started_at)
+        case _:
+            return
+    sql.put("agents", id=name, down=int(new.down), until=new.until, reason=new.reason, doc=_doc(new))
 
 
 def _to_evidence(sql: Sql, entry: ev.Entry) -> None:

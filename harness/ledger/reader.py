@@ -1,10 +1,11 @@
-"""Typed reads. Each is an indexed lookup: none grows with the length of the history."""
+"""Typed reads. Those that a step uses are indexed lookups, and do not grow with the length of the history."""
 
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from harness.core.availability import Availability
 from harness.core.errors import BadInput, Broken, did_you_mean
 from harness.core.events import Entry, read_event
 from harness.core.ids import ContractId, Digest, OperationId, TaskId
@@ -108,6 +109,14 @@ class Reader:
 
     def running(self) -> list[Operation]:
         return self._docs(Operation, "operations WHERE running = 1 ORDER BY seq")
+
+    def ended_attempts(self) -> list[Operation]:
+        """All of history: for reports that the owner asks for, never for a step."""
+        return [each for each in self._docs(Operation, "operations WHERE running = 0 ORDER BY seq") if each.launch]
+
+    def availability(self) -> dict[str, Availability]:
+        names = self.sql.column("SELECT id FROM agents ORDER BY id")
+        return dict(zip(names, self._docs(Availability, "agents ORDER BY id"), strict=True))
 
     def spent_since(self, seq: int) -> float:
         return float(self.sql.value("SELECT SUM(cost_usd) FROM operations WHERE seq > :seq", seq=seq) or 0)

@@ -1,5 +1,6 @@
 """The board as `status` shows it: plain SQL into plain values, with no heavy import on the way."""
 
+import time
 from dataclasses import dataclass, replace
 
 from harness.core.states import FINISHED, State
@@ -38,6 +39,13 @@ class InboxItem:
 
 
 @dataclass(frozen=True)
+class CoolDown:
+    agent: str
+    until: float
+    reason: str
+
+
+@dataclass(frozen=True)
 class Status:
     target: str | None
     done: bool
@@ -45,11 +53,12 @@ class Status:
     tasks: list[TaskStatus]
     obligations: list[ObligationStatus]
     inbox: list[InboxItem]
+    cooling_down: list[CoolDown]
 
 
 def status(database: Database) -> Status:
     if not database.exists:
-        return Status(None, True, [], [], [])
+        return Status(None, True, [], [], [], [])
     with database.transaction(writes=False) as sql:
         columns = ", ".join(TaskStatus.__dataclass_fields__)
         rows = sql.rows(f"SELECT {columns} FROM tasks ORDER BY position")
@@ -58,10 +67,14 @@ def status(database: Database) -> Status:
         obligations = [
             _obligation(sql, *row) for row in sql.rows("SELECT id, text, deferred FROM obligations ORDER BY id")
         ]
+        down = sql.rows("SELECT id, reason FROM agents WHERE down = 1 ORDER BY id")
+        cooling = sql.rows("SELECT id, until, reason FROM agents WHERE until > :now ORDER BY id", now=time.time())
         target = sql.value("SELECT value FROM settings WHERE id = 'target'")
     inbox = [InboxItem(f"task:{task}", task, reason, next) for task, reason, next in asking]
     inbox += [_uncovered(obligation) for obligation in obligations if obligation.state == "uncovered"]
-    return Status(target, all(task.state in FINISHED for task in tasks) and not inbox, tasks, obligations, inbox)
+    done = all(task.state in FINISHED for task in tasks) and not inbox
+    inbox += [InboxItem(f"agent:{name}", None, reason, f"harness agents --retry {name}") for name, reason in down]
+    return Status(target, done, tasks, obligations, inbox, [CoolDown(*row) for row in cooling])
 
 
 def _obligation(sql: Sql, id: str, text: str, deferred: str | None) -> ObligationStatus:

@@ -84,6 +84,15 @@ class OperationRow(SQLModel, table=True):
     doc: str = Field(sa_type=Text)
 
 
+class AgentRow(SQLModel, table=True):
+    __tablename__ = "agents"
+    id: str = Field(primary_key=True)
+    down: int
+    until: float
+    reason: str | None
+    doc: str = Field(sa_type=Text)
+
+
 class PassRow(SQLModel, table=True):
     """The latest pass of each check key."""
 

@@ -22,6 +22,7 @@ from harness.core.text import count, listing, tail
 from harness.gate.checks import Owed, run_once
 from harness.git.command import decoded
 from harness.process.files import remove
+from harness.process.launch import Lost
 from harness.project.project import Project
 from harness.workspace.context import Context
 from harness.workspace.workspace import environment
@@ -78,6 +79,8 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
         if changed := sorted(name for name, _ in settings ^ _git_settings(project)):
             detail = f"set-up or a check changed {listing(dict.fromkeys(changed))}, which your checkout shares"
             yield Diagnosis("git", "warning", detail, "have it skip installing hooks when HARNESS_PORT is set")
+    except Lost as lost:
+        yield Diagnosis(subject, "problem", str(lost))
     except HarnessError as error:
         yield Diagnosis(subject, "problem", error.message, error.hint)
 

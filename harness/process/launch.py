@@ -9,13 +9,16 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from harness.core.ids import digest
 from harness.process import tree
 from harness.process.detach import detach
 from harness.process.job import Exit, Job, JobFolder
 from harness.process.lock import Lock
+
+_MARK = "HARNESS_JOB"
 
 
 @dataclass
@@ -33,12 +36,16 @@ class Stopped(Exception):
     """The overseer asked this work to stop."""
 
 
+class Lost(Exception):
+    """A runner died before it could say how its job ended."""
+
+
 def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> None:
     """The runner also keeps `holding`, so what the job uses stays taken for as long as it runs."""
     folder.path.mkdir(parents=True, exist_ok=True)
     folder.stdin.write_bytes(stdin)
     with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
-        orders = {"folder": str(folder.path), "job": asdict(job)}
+        orders = {"folder": str(folder.path), "job": asdict(replace(job, env=job.env | {_MARK: _mark(folder)}))}
         runner = detach("harness.process.runner", orders, [alive, *holding], log)
     threading.Thread(target=runner.wait, daemon=True).start()
 
@@ -54,9 +61,13 @@ def wait(folder: JobFolder, stop: threading.Event) -> Exit:
     with free:
         if folder.exit.exists():
             return Exit(**json.loads(folder.exit.read_bytes()))
-        if folder.processes.exists():
-            tree.end({int(pid): at for pid, at in json.loads(folder.processes.read_bytes()).items()}, grace=2)
+        known = json.loads(read(folder.processes) or b"{}")
+        tree.end({int(pid): at for pid, at in known.items()} | tree.marked(f"{_MARK}={_mark(folder)}"), grace=2)
         return Exit("lost", detail=read_end(folder.runner_log, 300).decode(errors="replace"))
+
+
+def _mark(folder: JobFolder) -> str:
+    return digest(ascii(folder.path))[:32]
 
 
 def read(path: Path) -> bytes:

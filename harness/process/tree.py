@@ -40,6 +40,16 @@ def living(known: Known, under: int | None = None) -> Known:
     return found
 
 
+def marked(variable: str) -> Known:
+    """On Linux, the processes that were started with this `NAME=value`: those too new for a dead runner's census."""
+    found = {}
+    for pid, _, start in _from_proc() if sys.platform == "linux" else ():
+        with suppress(OSError):
+            if variable.encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+                found[pid] = start
+    return found
+
+
 def end(known: Known, grace: float, under: int | None = None) -> None:
     """Ask each to stop, and after `grace` seconds kill whatever is left or has appeared since."""
     asked: set[int] = set()

@@ -67,8 +67,8 @@ def set_up(folder: Path | None) -> Project:
     return project
 
 
-def play(project: Project, watch: Callable[[Running], None]) -> Demo:
-    summary = run(project, None, watch)
+def play(project: Project, follow: Callable[[Running], None]) -> Demo:
+    summary = run(project, None, follow)
     verification = verify(project, None, (), strict=True, fetch=False)
     checkout, home = str(project.repository.main_checkout), str(project.home.path)
     return Demo(summary.done and verification.ok, True, checkout, home, summary, verification)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.core.ids import Digest, Sha, digest
 from harness.core.model import Command, matching
-from harness.core.text import tail
+from harness.core.text import shell, tail
 from harness.git import pool
 from harness.git.command import decoded
 from harness.git.worktree import Worktree
@@ -80,6 +80,8 @@ class Workspace:
         exit = launch.wait(folder, stop)
         if exit.cause == "stopped":
             raise launch.Stopped
+        if exit.cause == "lost":
+            raise launch.Lost(f"`{shell(command)}` {exit}")
         return Ran(exit, launch.read(folder.stdout), launch.read(folder.stderr))
 
     def _set_up(self, setup: Command, commit: Sha) -> None:

@@ -15,7 +15,7 @@ RESULT = {"type": "result", "subtype": "success", "is_error": False, "terminal_r
 
 def read(kind, *events, cause="exit"):
     stream = "\n".join(["not json", "[1]", *map(json.dumps, events)])
-    return ADAPTERS[kind].read(Transcript(Exit(cause, 0), stream.encode(), b"", None))
+    return ADAPTERS[kind].read(Transcript(Exit(cause, 0), stream.encode(), b"", None), None)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_claude_can_exit_0_without_having_finished(events):
 
 
 def test_codex_can_exit_0_without_having_finished():
-    assert read("codex", {"type": "turn.started"}).failure.kind == "work"
+    assert read("codex", {"type": "thread.started", "thread_id": "t"}).failure.kind == "work"
 
 
 def test_a_retry_that_codex_got_over_is_no_failure():

@@ -3,13 +3,16 @@
 import json
 import shutil
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support import binaries
-from tests.support.model import INPUT_TOKENS, OUTPUT_TOKENS, HttpError, Say, ScriptedModel, Shell, Verdict
-from tests.support.project import Project, write
+from tests.support.model import INPUT_TOKENS, OUTPUT_TOKENS, HttpError, Say, ScriptedModel, Shell, Silence, Verdict
+from tests.support.project import Project, eventually, write
 
 both = pytest.mark.parametrize("vendor", ["codex", "claude"])
 
@@ -28,9 +31,10 @@ def project():
 def hire(project):
     models = []
 
-    def hire(vendor, role, *script, args=()):
+    def hire(vendor, role, *script, args=(), **fields):
         models.append(ScriptedModel(*script))
         agent = getattr(binaries, vendor)(models[-1], project.root / f"{vendor}-home")
+        agent |= fields
         agent["args"] = [*agent.get("args", ()), *args]
         project.configure(agents={vendor: agent}, roles={role: [vendor]})
         return models[-1]
@@ -150,26 +154,110 @@ def test_a_builder_that_only_says_it_is_done_gives_no_candidate(project, hire, v
 
 
 @both
-def test_an_outage_spends_no_repair_and_the_work_so_far_is_kept(project, hire, vendor):
-    hire(vendor, "build", Shell("echo 1 > one.txt"), HttpError(500), Shell("echo 2 > two.txt"), Say("Done."))
-    project.configure(limits={"repairs": 0, "retry_delay": "50ms"})
+@pytest.mark.parametrize(
+    "trouble", [HttpError(429, "rate_limit_error"), HttpError(500), Silence()], ids=["429", "500", "silence"]
+)
+def test_an_outage_cools_the_agent_down_and_it_resumes_with_no_repair_spent(project, hire, vendor, trouble):
+    script = Shell("echo 1 > one.txt"), trouble, Shell("echo 2 > two.txt"), Say("Done.")
+    model = hire(vendor, "build", *script, silence="10s" if isinstance(trouble, Silence) else "1m")
+    project.configure(limits={"repairs": 0, "retries": 0, "retry_delay": "50ms"})
     project.add("greet")
 
     project.run()
 
     assert (project.on_target("one.txt"), project.on_target("two.txt")) == ("1", "2")
-    assert len(project.events("failure.counted")) == 1
+    assert [event["until"] is not None for event in project.events("agent.set-aside")] == [True]
+    assert "echo 1 > one.txt" in model.heard(2)
 
 
 @both
-def test_a_failed_login_asks_the_owner_at_once(project, hire, vendor):
+def test_a_usage_limit_lasts_until_the_providers_reset_while_another_agent_takes_over(project, hire, vendor):
+    reset = int(time.time()) + (30 if vendor == "codex" else 3) * 3600
+    unified = {"status": "rejected", "reset": str(reset), "representative-claim": "five_hour"}
+    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in unified.items()}
+    kind = "usage_limit_reached" if vendor == "codex" else "rate_limit_error"
+    hire(vendor, "build", HttpError(429, kind, {"resets_at": reset}, headers))
+    if vendor == "claude":  # Only a subscription has usage limits.
+        env = project.policy["agents"]["claude"]["env"]
+        env["CLAUDE_CODE_OAUTH_TOKEN"] = env.pop("ANTHROPIC_API_KEY")
+    project.configure(roles={"build": [vendor, "builder"]}, limits={"repairs": 0})
+    project.add("greet")
+
+    project.run()
+
+    [cooling] = project.status()["cooling_down"]
+    assert cooling["agent"] == vendor and 0 <= cooling["until"] - reset <= 60, cooling
+
+
+@both
+def test_a_failed_login_asks_the_owner_once_for_all_tasks(project, hire, vendor):
     hire(vendor, "build", HttpError(401, "authentication_error"))
+    for id in "abc":
+        project.add(id)
+
+    project.run("--workers", "2", code=1)
+
+    assert set(project.states().values()) == {"ready"}
+    assert [item["next"] for item in project.status()["inbox"]] == [f"harness agents --retry {vendor}"]
+
+
+@both
+def test_a_request_that_the_provider_refuses_parks_only_its_task(project, hire, vendor):
+    hire(vendor, "build", HttpError(400, "invalid_request_error"))
     project.add("greet")
 
     project.run(code=1)
 
-    story = project.show("greet")
-    assert (story["state"], len(story["attempts"]), story["findings"]) == ("parked", 1, [])
+    assert (project.state("greet"), project.events("agent.set-aside")) == ("parked", [])
+
+
+@both
+@pytest.mark.parametrize("history", ["kept", "lost"])
+def test_an_agent_killed_with_its_controller_resumes_with_its_own_history(project, hire, vendor, history):
+    model = hire(vendor, "build", Shell("echo 1 > one.txt"), Silence(), Shell("echo 2 > two.txt"), Say("Done."))
+    project.configure(limits={"repairs": 0})
+    project.add("greet")
+    run = project.start_run()
+    eventually(lambda: len(model.requests) == 2)
+    home = project.root / f"{vendor}-home"
+    eventually(lambda: any("echo 1 > one.txt" in file.read_text() for file in home.glob("**/*.jsonl")))
+    for process in (psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    run.finish()
+    if history == "lost":
+        shutil.rmtree(home)
+        home.mkdir()
+
+    project.run()
+
+    assert (project.on_target("one.txt"), project.on_target("two.txt")) == ("1", "2")
+    assert ("echo 1 > one.txt" in model.heard(2)) == (history == "kept")
+
+
+def test_a_resumed_sessions_cost_is_not_counted_twice(project, hire):
+    hire("claude", "build", Shell("echo 1 > one.txt"), HttpError(500), Say("Done."))
+    project.configure(limits={"retry_delay": "50ms"})
+    project.add("greet")
+
+    project.run()
+
+    first, second, _ = (attempt["usage"]["cost_usd"] for attempt in project.show("greet")["attempts"])
+    assert first > 0 and second == pytest.approx(first), "each made one billed request of the same size"
+
+
+@both
+def test_the_model_and_effort_reach_the_provider_and_tokens_are_priced(project, hire, vendor):
+    name = {"codex": "gpt-6.1-sol", "claude": "claude-opus-4-6"}[vendor]
+    price = {"input": 2, "output": 10}
+    model = hire(vendor, "build", Shell("echo 1 > one.txt"), Say("Done."), model=name, effort="medium", price=price)
+    project.add("greet")
+
+    project.run()
+
+    assert model.requests[0]["model"] == name and '"effort": "medium"' in model.heard(0)
+    by_our_table = 2 * (2 * INPUT_TOKENS + 10 * OUTPUT_TOKENS) / 1e6
+    assert (project.task("greet")["cost_usd"] == by_our_table) == (vendor == "codex")
 
 
 @both

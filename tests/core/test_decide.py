@@ -1,9 +1,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.core.availability import Availability
 from harness.core.decide import AGEING, decide
 from harness.core.plan import Contract, TaskSpec
-from harness.core.policy import Agent, Base, Policy, Roles
+from harness.core.policy import Agent, Base, Policy, ReviewRules, Roles
 from harness.core.states import TRANSITIONS, State
 from harness.core.steps import Build, Snapshot
 from harness.core.task import Standing, Task, changesets
@@ -15,16 +16,18 @@ POLICY = Policy(
 )
 
 
-def task(id, state=State.READY, since=0, retry_at=0, **spec):
+def task(id, state=State.READY, since=0, **spec):
     standing = Standing(state=state, reason="")
-    return Task(
-        spec=TaskSpec(id=id, title=id, **spec), position=ord(id[0]), standing=standing, since=since, retry_at=retry_at
-    )
+    return Task(spec=TaskSpec(id=id, title=id, **spec), position=ord(id[0]), standing=standing, since=since)
 
 
-def decision(*tasks, workers=1, now=0, policy=POLICY, contracts=()):
+def decision(*tasks, workers=1, now=0, policy=POLICY, contracts=(), availability=None):
     base = Base(target="main", commit="0", policy=policy, policy_digest="0")
-    return decide(Snapshot(now, base, workers, frozenset("ab"), tuple(changesets(tasks, contracts)), {}, (), 0))
+    return decide(
+        Snapshot(
+            now, base, workers, frozenset("ab"), tuple(changesets(tasks, contracts)), {}, (), 0, availability or {}
+        )
+    )
 
 
 def started(*tasks, **options):
@@ -43,10 +46,21 @@ def test_a_task_that_has_waited_long_enough_overtakes_a_higher_priority():
     assert started(task("a", priority=2, since=now), task("b", since=0), now=now) == ["b"]
 
 
-def test_the_controller_is_told_when_a_delayed_retry_is_due():
-    waiting = decision(task("a", retry_at=30), task("b", retry_at=20), now=10)
+def test_the_controller_is_told_when_a_cool_down_ends():
+    waiting = decision(task("a"), now=10, availability={"a": Availability(until=20)})
 
     assert (waiting.steps, waiting.wake_at) == ((), 20)
+
+
+def test_an_agent_that_has_become_slow_goes_last():
+    policy = POLICY.but(review=ReviewRules(approvals=0))
+    record = Availability()
+    for seconds in (*[100] * 9, 900):
+        record = record.after_working(seconds)
+
+    [step] = decision(task("a"), policy=policy, availability={"a": record}).steps
+
+    assert (step.agent.name, step.reason) == ("b", "it is ready, and a has been slow")
 
 
 def test_a_builder_that_would_leave_no_reviewer_is_passed_over():

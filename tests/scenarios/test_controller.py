@@ -1,6 +1,7 @@
 import signal
 
 import psutil
+import pytest
 
 from tests.support.project import eventually, reports, write
 
@@ -221,3 +222,50 @@ def test_cancel_stops_an_agent_that_has_outlived_its_controller(project):
     eventually(lambda: not agent.is_running())
     project.run()
     assert project.kept("api", "api.txt") == ["x"]
+
+
+def test_a_watching_run_goes_on_as_tasks_arrive_and_keeps_the_machine_awake_only_while_working(project):
+    pause, log = project.pause(), project.root / "awake"
+    project.script("late", builds=write("late.txt") + pause.script)
+    run = project.start("run", "--watch", env={"AWAKE_LOG": str(log)})
+    eventually((project.path / ".git/harness/controller.lock").exists)
+
+    project.ok("add", "Late")
+
+    pause.reached()
+    holder = psutil.Process(int(eventually(lambda: log.exists() and log.read_text()).split()[-1]))
+    pause.release()
+    eventually(lambda: project.state("late") == "landed" and not holder.is_running())
+    assert run.is_running
+    run.signal(signal.SIGTERM)
+    assert run.finish().code == 0
+
+
+@pytest.mark.parametrize("victim", ["$$", "$PPID"], ids=["agent", "runner"])
+def test_a_killed_builder_goes_on_from_its_files_with_no_repair_spent(project, victim):
+    project.configure(limits={"repairs": 0})
+    project.add(
+        "api", builds=f"echo line >> api.txt; if mkdir {project.root}/once; then kill -9 {victim}; sleep 60; fi"
+    )
+
+    project.run()
+
+    assert project.on_target("api.txt") == "line\nline"
+
+
+def test_a_builder_that_is_always_killed_is_parked(project):
+    project.add("api", builds="kill -9 $$")
+
+    project.run(code=1)
+
+    assert (project.state("api"), len(project.calls("api"))) == ("parked", 3)
+
+
+@pytest.mark.parametrize("when", ["candidate", "lane"])
+def test_no_builder_is_blamed_for_a_checks_dead_runner(project, when):
+    project.checks(f"if mkdir {project.root}/once; then kill -9 $PPID; sleep 60; fi", when=when)
+    project.add("api")
+
+    project.run()
+
+    assert len(project.calls("api")) == 1

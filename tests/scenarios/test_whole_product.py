@@ -9,11 +9,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.project import STAND_INS
+
 ROOT = Path(__file__).parents[2]
 
 
 def call(*command, **options):
     env = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_DIR", "HARNESS_"))}
+    env["PATH"] = f"{STAND_INS}{os.pathsep}{env['PATH']}"
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=env, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -31,9 +31,10 @@ class Result:
 
 
 class Command:
-    def __init__(self, arguments, cwd, env, scratch):
+    def __init__(self, arguments, cwd, env, scratch, first=None):
+        """`first` is called in the new process, before the command."""
         self._logs = Path(tempfile.mkdtemp(dir=scratch))
-        self._process = _FORKS.Process(target=_main, args=([str(a) for a in arguments], cwd, env, self._logs))
+        self._process = _FORKS.Process(target=_main, args=([str(a) for a in arguments], cwd, env, self._logs, first))
         self._process.start()
         self.pid = self._process.pid
 
@@ -55,7 +56,7 @@ class Command:
         return result
 
 
-def _main(arguments, cwd, env, logs):
+def _main(arguments, cwd, env, logs, first):
     from harness.cli.main import main
 
     os.setsid()
@@ -66,4 +67,6 @@ def _main(arguments, cwd, env, logs):
     for number, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(logs / name, os.O_WRONLY | os.O_CREAT), number)
     sys.stdout, sys.stderr = (os.fdopen(number, "w", encoding="utf-8", closefd=False) for number in (1, 2))
+    if first:
+        first()
     main(arguments)

@@ -37,6 +37,12 @@ class Verdict:
 class HttpError:
     status: int
     kind: str = "api_error"
+    details: dict = field(default_factory=dict)
+    headers: dict = field(default_factory=dict)
+
+
+class Silence:
+    """The request is taken, and never answered."""
 
 
 class ScriptedModel(ThreadingHTTPServer):
@@ -45,6 +51,7 @@ class ScriptedModel(ThreadingHTTPServer):
     def __init__(self, *script):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script, self.requests = script, []
+        self.closing = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -52,6 +59,7 @@ class ScriptedModel(ThreadingHTTPServer):
         return json.dumps(self.requests[request], ensure_ascii=False)
 
     def close(self):
+        self.closing.set()
         self.shutdown()
         self.server_close()
 
@@ -67,8 +75,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         turn = self.server.script[min(len(self.server.requests), len(self.server.script)) - 1]
         if isinstance(turn, HttpError):
-            error = {"type": "error", "error": {"type": turn.kind, "message": "scripted"}}
-            return self._send(turn.status, "application/json", json.dumps(error))
+            error = {"type": "error", "error": {"type": turn.kind, "message": "scripted", **turn.details}}
+            return self._send(turn.status, "application/json", json.dumps(error), turn.headers)
+        if isinstance(turn, Silence):
+            return self.server.closing.wait()
         events = (
             f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n" for kind, data in stream(turn, request)
         )
@@ -79,8 +89,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET  # noqa: N815
 
-    def _send(self, status, kind, text):
+    def _send(self, status, kind, text, headers=None):
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.send_header("content-type", kind)
         self.send_header("content-length", str(len(text.encode())))
         self.send_header("connection", "close")

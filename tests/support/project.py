@@ -25,6 +25,7 @@ for script in "$HARNESS_TASK.$HARNESS_ROLE.$HARNESS_ROUND" "$HARNESS_TASK.$HARNE
     if [ -f "$scripts/$script" ]; then set -e; . "$scripts/$script"; exit; fi
 done
 """
+STAND_INS = Path(__file__).with_name("bin")
 NO_BAD_FILES = "! grep -rq BAD --include='*.txt' ."
 
 
@@ -76,7 +77,7 @@ class Project:
             folder.mkdir(parents=True)
         self.env = {
             "PATH": os.pathsep.join(
-                [str(Path(sys.executable).parent), str(Path(shutil.which("git")).parent), os.defpath]
+                [str(STAND_INS), str(Path(sys.executable).parent), str(Path(shutil.which("git")).parent), os.defpath]
             ),
             "HOME": str(root / "home"),
             "HARNESS_HOME": str(self.home),
@@ -162,8 +163,8 @@ class Project:
 
     # The command
 
-    def start(self, *arguments, cwd=None, env=None):
-        command = Command(arguments, cwd or self.path, self.env | (env or {}), self.root / "logs")
+    def start(self, *arguments, cwd=None, env=None, first=None):
+        command = Command(arguments, cwd or self.path, self.env | (env or {}), self.root / "logs", first)
         self._commands.append(command)
         return command
 

@@ -23,6 +23,8 @@ def add(
     exclusive: list[str] | None = None,
     covers: list[str] | None = None,
     agent: str | None = None,
+    needs: list[str] | None = None,
+    difficulty: int | None = None,
     priority: int | None = None,
     json: Json = False,
 ) -> None:
@@ -47,10 +49,15 @@ def add(
         An obligation that it meets. Repeat for more.
     agent
         The agent that must build it.
+    needs
+        A skill that its builder must have. Repeat for more.
+    difficulty
+        From 1 to 5: the least level that its builder must have.
     priority
         Higher starts sooner.
     """
     given: dict[str, object] = {"id": id, "brief": brief, "criteria": criteria, "after": after, "paths": paths}
     given |= {"exclusive": exclusive, "covers": covers, "agent": agent, "priority": priority}
+    given |= {"needs": needs, "difficulty": difficulty}
     fields = {name: value for name, value in given.items() if value is not None}
     show_loaded(add_task(Project.at(Path.cwd()), title, fields), json=json)

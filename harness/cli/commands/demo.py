@@ -18,8 +18,8 @@ def demo(*, folder: Path | None = None, json: Json = False) -> int:
     tell(("The agents in this demo are scripted: no model is called, and no key is needed.", "bold"))
     tell("Everything else is what a real run does: worktrees, checks, reviews, the lane and its receipts.")
     tell()
-    with progress.following(project) as watch:
-        outcome = trial.play(project, watch)
+    with progress.following(project) as follow:
+        outcome = trial.play(project, follow)
     if json:
         output.document(outcome)
         return 0 if outcome.ok else 1

@@ -2,6 +2,7 @@ from pathlib import Path
 
 from cyclopts import App
 
+from harness.attempts import reading
 from harness.cli import output
 from harness.cli.options import Json
 from harness.core.text import count
@@ -21,6 +22,16 @@ def check(*, json: Json = False) -> int:
 def rebuild(*, json: Json = False) -> int:
     """Make the tables again from the events."""
     return _show(audit.rebuild(Project.at(Path.cwd()).ledger), "The tables were rebuilt", json=json)
+
+
+@ledger.command
+def reread(*, json: Json = False) -> None:
+    """Read stored agent output again, where there is a newer parser or a new price, and correct its cost."""
+    result = reading.reread(Project.at(Path.cwd()))
+    if json:
+        output.document(result)
+    else:
+        output.say(f"Read {count(len(result.attempts), 'attempt')} again.")
 
 
 def _show(result: audit.Audit, if_ok: str, *, json: bool) -> int:

@@ -11,12 +11,22 @@ from harness.plans.reading import read_plan
 from harness.project.project import Project
 
 
-def run(file: Path | None = None, /, *, workers: Workers = None, dry_run: bool = False, json: Json = False) -> int:
+def run(
+    file: Path | None = None,
+    /,
+    *,
+    workers: Workers = None,
+    watch: bool = False,
+    dry_run: bool = False,
+    json: Json = False,
+) -> int:
     """
     Parameters
     ----------
     file
         A plan to load first.
+    watch
+        Keep going as tasks arrive and as you answer, until stopped.
     dry_run
         Show what would start, with which agent, and why the rest waits. The board is not changed.
     """
@@ -30,8 +40,8 @@ def run(file: Path | None = None, /, *, workers: Workers = None, dry_run: bool =
     controller.require_fit_to_run(project)
     for line in describe(load_plan(project, plan, str(file))) if plan else ():
         tell(line)
-    with progress.following(project) as watch:
-        summary = controller.run(project, workers, watch)
+    with progress.following(project) as follow:
+        summary = controller.run(project, workers, follow, watch=watch)
     if json:
         output.document(summary)
     else:

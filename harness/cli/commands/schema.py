@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from harness.attempts.external import Claimed
+from harness.board.agents import Agents
 from harness.board.views import TaskStory
 from harness.cli import output
 from harness.controller.run import Rehearsal, RunSummary
@@ -38,6 +39,7 @@ DOCUMENTS: dict[str, Any] = {
     "run-output": RunSummary,
     "dry-run-output": Rehearsal,
     "status-output": Status,
+    "agents-output": Agents,
     "show-output": TaskStory,
     "claim-output": Claimed,
     "verify-output": Verification,

@@ -50,6 +50,14 @@ def upgrade() -> None:
         Column("cost_usd", Float),
         _doc(),
     )
+    op.create_table(
+        "agents",
+        _id(),
+        Column("down", Integer, nullable=False),
+        Column("until", Float, nullable=False),
+        Column("reason", String),
+        _doc(),
+    )
     op.create_table("passes", _id(), _doc())
     op.create_table(
         "reviews", Column("subject", String, primary_key=True), Column("seq", Integer, primary_key=True), _doc()

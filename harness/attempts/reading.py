@@ -1,0 +1,55 @@
+"""Interprets an agent's stored output: when it ends, and again once there is a newer parser."""
+
+from dataclasses import dataclass, replace
+
+from harness.agents.adapters import ADAPTERS
+from harness.agents.protocol import Failure, Reading, Transcript
+from harness.board.writes import write
+from harness.core.events import OutputReread
+from harness.core.policy import Policy
+from harness.core.records import Operation
+from harness.process.job import Exit
+from harness.project.project import Project
+
+
+def interpret(operation: Operation, transcript: Transcript, policy: Policy) -> Reading:
+    assert operation.agent and operation.launch
+    adapter, resumed = ADAPTERS[operation.agent.kind], operation.launch.resumes
+    try:
+        reading = adapter.read(transcript, resumed)
+    except (ValueError, TypeError, AttributeError) as error:
+        return Reading(Failure("work", f"its output is not what {adapter.parser} reads: {error}"))
+    if resumed and reading.failure and not reading.session and transcript.exit.cause == "exit":
+        # The vendor no longer has the session. The files are safe, so the next attempt starts a new one.
+        reading = replace(reading, failure=Failure("died", f"it could not resume: {reading.failure.detail}"))
+    usage, agent = reading.usage, policy.agents.get(operation.agent.name)
+    if agent and agent.price and usage.cost_usd is None:
+        usage = usage.but(cost_usd=agent.price.of(usage))
+    return replace(reading, usage=usage.but(model=usage.model or (agent and agent.model)))
+
+
+@dataclass(frozen=True)
+class Reread:
+    attempts: list[str]
+
+
+def reread(project: Project) -> Reread:
+    """Corrects usage and cost by new events. What was decided on the old reading stays decided."""
+    policy, artifacts = project.base().policy, project.ledger.artifacts
+    with project.ledger.read() as reader:
+        attempts = reader.ended_attempts()
+    corrected: list[str] = []
+    for attempt in attempts:
+        if not (attempt.agent and attempt.parser and (output := attempt.output)):
+            continue
+        report = artifacts.get(output.report) if output.report else None
+        exit = Exit(**output.exit)
+        transcript = Transcript(exit, artifacts.get(output.stdout), artifacts.get(output.stderr), report)
+        usage, parser = interpret(attempt, transcript, policy).usage, ADAPTERS[attempt.agent.kind].parser
+        newly_priced = attempt.usage.cost_usd is None and usage.cost_usd is not None
+        with write(project) as tx:
+            if (parser != attempt.parser or newly_priced) and tx.operation(attempt.id) == attempt:
+                event = OutputReread(operation=attempt.id, parser=parser, usage=usage, replaces=attempt.usage)
+                tx.append(event.but(tasks=attempt.tasks))
+                corrected.append(attempt.id)
+    return Reread(corrected)

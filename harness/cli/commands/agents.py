@@ -1,0 +1,43 @@
+from pathlib import Path
+
+from harness.board import agents as roster
+from harness.cli import output
+from harness.cli.options import Json
+from harness.project.project import Project
+
+_STYLES = {"available": "green", "not-installed": "dim"}
+
+
+def agents(*, retry: str | None = None, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    retry
+        An agent to use again at once, though it is down or cooling down.
+    """
+    project = Project.at(Path.cwd())
+    if retry:
+        roster.take_back(project, retry)
+    report = roster.report(project)
+    if json:
+        output.document(report)
+        return
+    titles = ("agent", "availability", "model", "builds", "reviews", "first pass", "median time", "cost")
+    rows: list[list[output.Part]] = [[(title, "dim") for title in titles]]
+    for agent in report.agents:
+        who: list[output.Part] = [(agent.name, "bold"), (agent.availability, _STYLES.get(agent.availability, "yellow"))]
+        rows += [[*who, *_figures(record)] for record in agent.records] or [[*who, "", "0", "0", "", "", ""]]
+    output.columns(rows)
+    for agent in report.agents:
+        if agent.reason:
+            output.say()
+            output.say(
+                (agent.name, "bold"), f", until {output.clock(agent.until)}" if agent.until else "", f": {agent.reason}"
+            )
+
+
+def _figures(record: roster.Record) -> list[str]:
+    rate = "" if record.first_pass_rate is None else f"{record.first_pass_rate:.0%}"
+    cost = output.money(record.cost_usd, record.unpriced_attempts) or "unknown"
+    counts = str(record.builds), str(record.reviews)
+    return [record.model or "", *counts, rate, output.duration(record.median_seconds), cost]

@@ -1,0 +1,51 @@
+"""Faults to set up inside a command's own process, by way of `first=`. The product has no hooks for them."""
+
+import os
+import signal
+from contextlib import contextmanager
+
+from harness.agents.adapters import ADAPTERS
+from harness.git import notes, target
+from harness.git.repository import Repository
+from harness.ledger.ledger import Ledger
+from harness.process import launch
+
+_EFFECTS = {
+    "job started": (launch, "start"),
+    "work kept": (Repository, "keep"),
+    "receipt stored": (notes, "add"),
+    "target moved": (target, "move"),
+}
+# The first instant after each intent is durable, and after each effect that the ledger does not know of yet.
+GAPS = [
+    *("claim.granted", "attempt.launched", "output.stored", "candidate.submitted", "operation.started"),
+    *("check.ran", "changeset.checked", "review.recorded", "changeset.approved", "landing.intended"),
+    *("landing.observed", *_EFFECTS),
+]
+
+
+def _die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_after(gap):
+    if gap in _EFFECTS:
+        effect = getattr(*_EFFECTS[gap])
+        setattr(*_EFFECTS[gap], lambda *arguments: (effect(*arguments), _die()))
+        return
+    write = Ledger.write
+
+    @contextmanager
+    def fatal_write(ledger):
+        with write(ledger) as tx:
+            before = tx.head()[0]
+            yield tx
+            kinds = [entry.event.type for entry in tx.entries(after=before)]
+        if gap in kinds:
+            _die()
+
+    Ledger.write = fatal_write
+
+
+def with_parser_named(kind, name):
+    ADAPTERS[kind].parser = name
