@@ -28,7 +28,7 @@ def test_links_lead_somewhere_and_examples_are_valid(page):
 @pytest.mark.parametrize(
     ("page", "models"),
     [
-        ("policy.md", [policy.Workspace, policy.Check, policy.Limits]),
+        ("policy.md", [policy.Workspace, policy.Check, policy.Service, policy.Limits]),
         ("agents.md", [policy.Agent]),
         ("plan.md", [plan.TaskSpec, plan.Contract]),
     ],

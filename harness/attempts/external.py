@@ -25,7 +25,8 @@ from harness.process.launch import Lost
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.workspace.context import Context
-from harness.workspace.workspace import SetupFailed, around
+from harness.workspace.outcomes import SetupFailed
+from harness.workspace.workspace import around
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def claim(project: Project, task_id: str | None, name: str) -> Claimed:
     context = Context(project, project.base(), f"claim-{claim_id(token)}")  # Read now, so it holds the prerequisites.
     try:
         with around(context, worktree) as workspace:
-            brief = lay_out(workspace, task, changeset)
+            brief = lay_out(workspace, task, changeset, services=False)
         write_materials(context, brief, worktree.notes)
         record = {"task": task.id, "base": brief.base, "holder": holder.model_dump()}
         write_atomically(worktree.notes / "claim.json", json.dumps(record).encode())

@@ -10,8 +10,10 @@ from harness.core.task import Changeset, Task
 from harness.core.text import one_line
 from harness.git.merge import Merger, merger
 from harness.git.repository import Repository
+from harness.workspace import generated
 from harness.workspace.context import Context
-from harness.workspace.workspace import SetupFailed, Workspace
+from harness.workspace.outcomes import SetupFailed
+from harness.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -21,17 +23,17 @@ class _Start:
     conflicts: tuple[str, ...] = ()
 
 
-def lay_out(workspace: Workspace, task: Task, changeset: Changeset) -> Brief:
+def lay_out(workspace: Workspace, task: Task, changeset: Changeset, *, services: bool = True) -> Brief:
     """Fill the workspace for a build of this task, and return the brief that goes with it."""
     context = workspace.context
     start = _starting_point(context, task, changeset)
     try:
-        workspace.prepare(start.commit)
+        workspace.prepare(start.commit, services=services)
     except SetupFailed as failed:
         if start.commit == context.base.commit:
             raise
         # If the base can be set up, then the earlier work is what broke it, and only a builder can mend that.
-        workspace.prepare(context.base.commit)
+        workspace.prepare(context.base.commit, services=services)
         workspace.check_out(start.commit)
         finding = Finding(source="check", text=f"with the earlier work, {failed}", output=failed.output)
         task = task.but(findings=(*task.findings, finding))
@@ -46,6 +48,7 @@ def _starting_point(context: Context, task: Task, changeset: Changeset) -> _Star
     with merger(repository, context.project.worktrees, base) as merge:
         base = _with_earlier_sides(repository, merge, base, task, changeset)
         merged = merge.apply(repository.objects.tree(base), task.work.commit, task.work.base)
+    merged = generated.settle(context, merged, repository.objects.tree(base))
     return _Start(base, repository.commit(merged.tree, [base], f"Earlier work on {task.id}"), merged.conflicts)
 
 

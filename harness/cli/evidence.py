@@ -3,7 +3,8 @@
 from harness.cli.output import Part, block, columns, heading, next_command, say
 from harness.core import receipt as form
 from harness.core.text import count, listing, one_line, shell
-from harness.receipts.verifying import Verdict, Verification
+from harness.receipts.judging import Verdict
+from harness.receipts.verifying import Verification
 
 _RESULTS: dict[str, Part] = {
     "verified": ("verified", "green"),

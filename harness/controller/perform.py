@@ -18,7 +18,7 @@ from harness.lane.train import run_train
 from harness.process import launch
 from harness.process.files import remove
 from harness.workspace.context import Context
-from harness.workspace.workspace import SetupFailed
+from harness.workspace.outcomes import SetupFailed
 
 Work = Callable[[Context, Operation], None]
 
@@ -59,6 +59,7 @@ def perform(context: Context, operation: Operation, work: Work) -> None:
         trace = project.ledger.artifacts.put(traceback.format_exc().encode(errors="replace"))
         reason = f"a bug in harness, traced in `harness artifact {trace[:12]}`: {error!r}"
         operations.fail(project, operation, one_line(reason, 500))
+    context.end_jobs()  # Such as the services of an attempt that was adopted.
     remove(context.folder)
 
 

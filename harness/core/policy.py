@@ -42,6 +42,19 @@ class Check(Written):
     retries: Count = 0
 
 
+class Service(Written):
+    name: Text
+    start: Command = Field(description="Runs the server in the foreground, on `$HARNESS_PORT`.")
+    ready: Command = Field(description="Exits 0 once it can be used.")
+    timeout: Seconds = 60
+    env: dict[str, str] = Field({}, description="For the attempt or check. `$HARNESS_PORT` is the service's.")
+
+
+class Generated(Written):
+    paths: Patterns = Field(min_length=1)
+    run: Command
+
+
 class Roles(Written):
     build: Strings = ("codex", "claude")
     review: Strings = ("claude", "codex")
@@ -114,12 +127,14 @@ class Settings(Written):
 class Policy(Settings):
     target: Text | None = Field(None, description="The branch that work lands on.")
     land: Literal["direct"] = "direct"
-    history: Literal["merge"] = "merge"
+    history: Literal["merge", "linear"] = "merge"
     signers: Annotated[tuple[Annotated[str, AfterValidator(_signer)], ...], Many] = ()
     protected: Patterns = ()
     context: Strings = ()
     workspace: Workspace = Workspace()
     check: tuple[Check, ...] = Field(description="Required: write `check = []` to have none.")
+    service: tuple[Service, ...] = ()
+    generated: tuple[Generated, ...] = ()
     review: ReviewRules = ReviewRules()
     limits: Limits = Limits()
 

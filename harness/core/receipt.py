@@ -104,6 +104,7 @@ class Evidence(_Open):
     approvals_required: int
     changesets: tuple[ChangesetEvidence, ...]
     checks: tuple[CheckEvidence, ...] = Field(description="Run on the landed tree.")
+    chain: tuple[Sha, ...] = Field((), description="For a linear train, the trees between the base and the subject.")
     caveats: tuple[str, ...] = Field(description="What was not checked.")
 
 

@@ -17,7 +17,8 @@ from harness.core.text import one_line, shell
 from harness.process.launch import Stopped
 from harness.process.lock import Lock
 from harness.workspace.context import Context
-from harness.workspace.workspace import SetupFailed, Workspace, pooled
+from harness.workspace.outcomes import SetupFailed
+from harness.workspace.workspace import Workspace, pooled
 
 Owed = Check | Contract
 

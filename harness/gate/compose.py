@@ -12,8 +12,9 @@ from harness.core.records import Finding
 from harness.core.task import Changeset, Setback, Task
 from harness.core.text import listing, one_line
 from harness.git import history
-from harness.git.merge import Merger, with_new_markers
+from harness.git.merge import Merged, Merger, with_new_markers
 from harness.project.project import policy_file
+from harness.workspace import generated
 from harness.workspace.context import Context
 
 
@@ -25,6 +26,7 @@ class Composed:
     tree: Sha
     changed: tuple[str, ...]
     protected: tuple[str, ...]
+    regenerated: tuple[str, ...]
 
 
 def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) -> Composed | Setback:
@@ -32,14 +34,17 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
     repository = context.repository
     tree = repository.objects.tree(onto)
     faults, all_changed = {}, []
+    regenerated: tuple[str, ...] = ()
     for task_id, candidate in changeset.candidates.items():
         task = changeset.task(task_id)
-        merged = merge.apply(tree, candidate.commit, candidate.base)
+        merged = generated.settle(context, merge.apply(tree, candidate.commit, candidate.base), tree)
         if merged.conflicts:
-            finding = _conflict(context, onto, task, changeset, merged.conflicts)
+            finding = _conflict(context, onto, task, changeset, merged)
             return Setback(findings={task_id: [finding]}, charge="conflict_repairs")
         changed = repository.changed(tree, merged.tree)
-        findings = scope.scope_findings(task.spec, changed, with_new_markers(repository, tree, merged.tree))
+        own = [path for path in changed if path in candidate.paths or path not in merged.regenerated]
+        regenerated += merged.regenerated
+        findings = scope.scope_findings(task.spec, own, with_new_markers(repository, tree, merged.tree))
         if findings := [*findings, *_policy_findings(context, merged.tree, changed)]:
             faults[task_id] = findings
         tree = merged.tree
@@ -48,16 +53,18 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
         return Setback(findings=faults)
     paths = tuple(dict.fromkeys(all_changed))
     commit = repository.commit(tree, [onto], changeset_message(changeset))
-    return Composed(changeset, commit, tree, paths, scope.protected_paths(paths, context.policy))
+    return Composed(changeset, commit, tree, paths, scope.protected_paths(paths, context.policy), regenerated)
 
 
-def _conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, paths: tuple[str, ...]) -> Finding:
+def _conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, merged: Merged) -> Finding:
+    paths = merged.conflicts
     assert task.candidate
     literal = (f":(literal){path}" for path in paths[:100])
     since = history.log(context.repository, "--no-merges", f"{task.candidate.base}..{onto}", "--", *literal)
     sides = [side for side, work in changeset.candidates.items() if side != task.id and set(work.paths) & set(paths)]
     others = tuple(dict.fromkeys((*(TaskId(other) for commit in since for other in commit.tasks), *sides)))
     text = f"it conflicts with {listing(others) or context.base.target} in {listing(paths)}"
+    text += f"; {merged.note}" if merged.note else ""
     commits = "\n".join(f"{commit.sha[:10]} {one_line(commit.subject)}" for commit in since[-20:])
     return Finding(source="conflict", text=text, path=paths[0], output=commits or None, fails_with=others)
 

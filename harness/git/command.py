@@ -3,12 +3,13 @@
 import os
 import subprocess
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.core.errors import Broken
 from harness.core.ids import Sha
 from harness.core.text import one_line
+from harness.process.lock import Lock
 
 _SETTINGS = (
     "core.hooksPath=/dev/null",
@@ -29,10 +30,15 @@ def environment() -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)} | _SET
 
 
-def execute(argv: list[str], cwd: Path, env: dict[str, str], stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+def execute(
+    argv: list[str], cwd: Path, env: dict[str, str], stdin: bytes = b"", locks: Sequence[Lock] = ()
+) -> subprocess.CompletedProcess[bytes]:
     """In a session of its own, so that Ctrl-C reaches only the harness and no git is left half done."""
+    held = [lock.descriptor for lock in locks]
     try:
-        return subprocess.run(argv, cwd=cwd, env=env, input=stdin, capture_output=True, start_new_session=True)
+        return subprocess.run(
+            argv, cwd=cwd, env=env, input=stdin, capture_output=True, start_new_session=True, pass_fds=held
+        )
     except FileNotFoundError as error:
         if error.filename != "git":
             raise
@@ -59,6 +65,11 @@ class Git:
     git_dir: Path
     work_tree: Path | None = None
     index: Path | None = None
+    locks: tuple[Lock, ...] = ()
+
+    def holding(self, *locks: Lock) -> "Git":
+        """A git outlives a killed controller. Holding the lock itself, it cannot meet the next controller's git."""
+        return replace(self, locks=(*self.locks, *locks))
 
     def argv(self, *args: str) -> list[str]:
         places = [f"--git-dir={self.git_dir}", *([f"--work-tree={self.work_tree}"] if self.work_tree else [])]
@@ -66,7 +77,7 @@ class Git:
 
     def attempt(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         env = environment() | ({"GIT_INDEX_FILE": str(self.index)} if self.index else {})
-        return execute(self.argv(*args), self.work_tree or self.git_dir, env, stdin)
+        return execute(self.argv(*args), self.work_tree or self.git_dir, env, stdin, self.locks)
 
     def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:
         result = self.attempt(*args, stdin=stdin)

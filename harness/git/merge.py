@@ -19,6 +19,8 @@ class Merged:
     tree: Sha
     """With conflict markers in it, if there were conflicts."""
     conflicts: tuple[str, ...] = ()
+    regenerated: tuple[str, ...] = ()
+    note: str | None = None
 
 
 class Merger:

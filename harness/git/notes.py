@@ -19,8 +19,8 @@ def remove(repository: Repository, objects: Iterable[Sha], unwanted: Callable[[b
 
 
 def _rewrite(repository: Repository, objects: Iterable[Sha], change: Callable[[list[bytes]], list[bytes]]) -> None:
-    git = repository.git
-    with Lock.wait_for(repository.state / "notes.lock"):  # Concurrent writers lose notes silently.
+    with Lock.wait_for(repository.state / "notes.lock") as lock:  # Concurrent writers lose notes silently.
+        git = repository.git.holding(lock)
         for sha in objects:
             old = git.run("notes", f"--ref={REF}", "show", sha, ok=(0, 1)).splitlines()
             if (new := change(old)) != old:

@@ -17,8 +17,9 @@ Use = Literal["build", "review", "check", "merge"]
 def lease(repository: Repository, folder: Path, use: Use) -> Iterator[tuple[Worktree, Lock]]:
     """The first worktree for this use that no one holds, and that holds no unsaved work."""
     for number in itertools.count(1):
-        worktree = Worktree(repository, folder / f"{use}-{number}")
-        if lock := Lock.if_free(worktree.notes / "lock"):
+        path = folder / f"{use}-{number}"
+        if lock := Lock.if_free(Worktree(repository, path).notes / "lock"):
+            worktree = Worktree(repository, path, lock)
             with lock:
                 if not unsaved_mark(worktree).exists():
                     try:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -117,6 +118,17 @@ class Repository:
         identity = () if public else ("-c", "user.name=harness", "-c", "user.email=harness@localhost")
         args = ["commit-tree", *sign, *(word for parent in parents for word in ("-p", parent)), tree]
         return self.git.sha(*identity, "-c", "i18n.commitEncoding=UTF-8", *args, stdin=message.encode())
+
+    def graft(self, tree: Sha, source: Sha, paths: Collection[str]) -> Sha:
+        """`tree`, with these paths as `source` has them."""
+        wanted = {path.encode() for path in paths}
+        gone = [b"0 " + b"0" * len(tree) + b"\t" + path for path in wanted]
+        entries = [entry for entry in self.files(source) if entry.partition(b"\t")[2] in wanted]
+        with tempfile.TemporaryDirectory() as scratch:
+            git = Git(self.common_dir, index=Path(scratch, "index"))
+            git.run("read-tree", tree)
+            git.run("update-index", "-z", "--index-info", stdin=b"".join(line + b"\0" for line in gone + entries))
+            return git.sha("write-tree")
 
     def keep(self, commit: Sha, name: str) -> str:
         """Put a commit beyond the reach of `git gc`, and return the ref that does so."""

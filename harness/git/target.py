@@ -68,7 +68,8 @@ def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str |
     checkout = surroundings.checkout
     ref, message = f"refs/heads/{branch}", "harness: land"
     if not checkout:
-        result = repository.git.attempt("update-ref", "-m", message, ref, new, old)
+        with at_rest(repository) as lock:
+            result = repository.git.holding(lock).attempt("update-ref", "-m", message, ref, new, old)
         return one_line(decoded(result.stderr), 500) if result.returncode else None
     orders = {"git": checkout.argv(), "env": environment(), "ref": ref, "old": old, "new": new}
     places = {"work_tree": str(checkout.work_tree), "git_dir": str(checkout.git_dir), "message": message}

@@ -25,8 +25,8 @@ _LEFTOVERS = (
 
 
 class Worktree:
-    def __init__(self, repository: Repository, path: Path) -> None:
-        self.repository, self.path = repository, path
+    def __init__(self, repository: Repository, path: Path, *leases: Lock) -> None:
+        self.repository, self.path, self._leases = repository, path, leases
         self.notes = path.with_name(f"{path.name}.state")
         self._link = self.notes / "git-dir"
         self._index = self.notes / "index"
@@ -36,7 +36,7 @@ class Worktree:
 
     @property
     def git(self) -> Git:
-        return Git(Path(os.fsdecode(self._link.read_bytes())), self.path)
+        return Git(Path(os.fsdecode(self._link.read_bytes())), self.path, locks=self._leases)
 
     @property
     def exists(self) -> bool:
@@ -79,9 +79,9 @@ class Worktree:
         stamps |= {os.fsdecode(name): "always" for name in always}
         write_atomically(self._provided, json.dumps(stamps).encode())
 
-    def snapshot(self) -> Sha:
+    def snapshot(self, *, with_set_up: bool = False) -> Sha:
         """The tree of the files as they are now, committed or not, less the provided and the ignored."""
-        stamps = self._stamps()
+        stamps = {name: stamp for name, stamp in self._stamps().items() if stamp == "always" or not with_set_up}
         found = dict.fromkeys([*self._differing(), *self._staged_though_ignored(stamps)])
         names = [name for name in found if stamps.get(os.fsdecode(name)) not in ("always", self._stamp(name))]
         scratch = self.notes / f"index-{os.getpid()}"
@@ -124,9 +124,11 @@ class Worktree:
     def _add(self, commit: Sha) -> None:
         remove(self.path)
         remove(self._index)
-        with self._registry():
+        with self._registry() as registry:
             add = ("worktree", "add", "--quiet", "--force", "--force", "--detach", "--no-checkout", "--lock")
-            self.repository.git.run(*add, "--reason", "used by harness", str(self.path), commit)
+            self.repository.git.holding(registry, *self._leases).run(
+                *add, "--reason", "used by harness", str(self.path), commit
+            )
         write_atomically(self._link, os.fsencode(git_dir_of(self.path)))
 
     def _differing(self) -> Iterator[bytes]:

@@ -25,7 +25,8 @@ def land(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) 
     surroundings = target.Surroundings(repository, base.target)
     if project.tip() != base.commit or surroundings.obstacle([p for composed in train for p in composed.changed]):
         return None
-    receipt = issue(project, base, tree, changesets, runs)
+    regenerated = sorted({path for composed in train for path in composed.regenerated})
+    receipt = issue(project, base, [composed.tree for composed in train], changesets, runs, regenerated)
     commit = _commit(context, train, receipt.digest)
     tasks = tuple(task for changeset in changesets for task in changeset.ids)
     landing = Landing(
@@ -65,12 +66,13 @@ def observe(project: Project, landing: Landing, objection: str | None = None) ->
 
 
 def _commit(context: Context, train: Sequence[Composed], receipt: Digest) -> Sha:
-    """A train of several lands as a merge, so that every commit on the first-parent line is a tree that passed."""
+    """Unless history is linear, several land as a merge, so that the first-parent line holds only trees that passed."""
     repository, base = context.repository, context.base.commit
-    if len(train) == 1:
-        return repository.commit(train[0].tree, [base], changeset_message(train[0].changeset, receipt), public=True)
-    tip = base
+    as_merge, tip = len(train) > 1 and context.policy.history == "merge", base
     for composed in train:
-        tip = repository.commit(composed.tree, [tip], changeset_message(composed.changeset), public=True)
+        message = changeset_message(composed.changeset, receipt if composed is train[-1] and not as_merge else None)
+        tip = repository.commit(composed.tree, [tip], message, public=True)
+    if not as_merge:
+        return tip
     message = train_message([composed.changeset for composed in train], receipt)
     return repository.commit(train[-1].tree, [base, tip], message, public=True)

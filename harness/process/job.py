@@ -1,10 +1,15 @@
 """What a runner is told to do, what it reports, and where in its folder each thing is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 Cause = Literal["exit", "unstartable", "start", "silence", "total", "after-result", "stopped", "lost"]
+
+
+def argv_of(command: str | Sequence[str]) -> list[str]:
+    return ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
 
 
 @dataclass(frozen=True)

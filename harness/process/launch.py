@@ -66,6 +66,19 @@ def wait(folder: JobFolder, stop: threading.Event) -> Exit:
         return Exit("lost", detail=read_end(folder.runner_log, 300).decode(errors="replace"))
 
 
+def is_running(folder: JobFolder) -> bool:
+    if not (free := Lock.if_free(folder.lock)):
+        return True
+    with free:
+        return False
+
+
+def stop(folder: JobFolder) -> Exit:
+    now = threading.Event()
+    now.set()
+    return wait(folder, now)
+
+
 def _mark(folder: JobFolder) -> str:
     return digest(ascii(folder.path))[:32]
 

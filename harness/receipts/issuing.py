@@ -18,11 +18,23 @@ from harness.receipts.envelope import Receipt, seal, unseal
 from harness.receipts.keys import listed_key
 
 
-def issue(project: Project, base: Base, tree: Sha, train: Sequence[Changeset], runs: Sequence[CheckRun]) -> Receipt:
+def issue(
+    project: Project,
+    base: Base,
+    trees: Sequence[Sha],
+    train: Sequence[Changeset],
+    runs: Sequence[CheckRun],
+    regenerated: Sequence[str],
+) -> Receipt:
+    """`trees` has one for each changeset, each on top of the last."""
+    chain = tuple(trees[:-1]) if base.policy.history == "linear" else ()
     with project.ledger.read() as reader:
         seq, head = reader.head()
         changesets = tuple(_changeset(changeset, reader.reviews(changeset.subject)) for changeset in train)
     checks = tuple(map(_check, runs))
+    caveats = list(_caveats(base, changesets, checks))
+    caveats += ["The commits of this train were checked together, not one by one."] if chain else []
+    caveats += [f"To settle a conflict, {listing(regenerated)} was generated again."] if regenerated else []
     evidence = form.Evidence(
         harness=__version__,
         issued_at=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -33,9 +45,10 @@ def issue(project: Project, base: Base, tree: Sha, train: Sequence[Changeset], r
         approvals_required=base.policy.review.approvals,
         changesets=changesets,
         checks=checks,
-        caveats=tuple(dict.fromkeys(_caveats(base, changesets, checks))),
+        chain=chain,
+        caveats=tuple(dict.fromkeys(caveats)),
     )
-    receipt = seal(form.statement_of(tree, evidence), listed_key(project.home, base))
+    receipt = seal(form.statement_of(trees[-1], evidence), listed_key(project.home, base))
     project.ledger.artifacts.put(receipt.payload)
     return receipt
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from harness.core import documents
 from harness.core.errors import BadInput, Refused
@@ -13,18 +13,8 @@ from harness.git import history, notes
 from harness.git.history import Commit
 from harness.git.repository import Repository
 from harness.project.project import Project
-from harness.receipts.envelope import Receipt, unseal
-
-
-@dataclass(frozen=True)
-class Verdict:
-    commit: str
-    subject: str
-    result: Literal["verified", "no-receipt", "failed"]
-    reason: str | None = None
-    receipt: str | None = None
-    signer: str | None = None
-    tasks: tuple[str, ...] = ()
+from harness.receipts.envelope import Receipt
+from harness.receipts.judging import MISSING, Verdict, judge
 
 
 @dataclass(frozen=True)
@@ -46,9 +36,10 @@ def verify(project: Project, span: str | None, signers: Sequence[str], *, strict
         commits = _since_adoption(repository, commits, end)
     verdicts = [verdict for verdict, _ in _judge_all(repository, commits, trusted, fetch)]
     failed, bare, good = (sum(v.result == result for v in verdicts) for result in ("failed", "no-receipt", "verified"))
-    parts = [f"{count(good, 'landing')} verified", *([f"{failed} failed"] if failed else [])]
+    landings = len({verdict.receipt for verdict in verdicts if verdict.result == "verified"})
+    parts = [f"{count(landings, 'landing')} verified", *([f"{failed} failed"] if failed else [])]
     parts += [f"{count(bare, 'commit')} with no receipt"] if bare else []
-    missing = any(verdict.result == "failed" and verdict.reason == _MISSING for verdict in verdicts)
+    missing = any(verdict.result == "failed" and verdict.reason == MISSING for verdict in verdicts)
     shallow = failed and not commits[0].parent and (repository.common_dir / "shallow").exists()
     return Verification(
         ok=good > 0 and not failed and not (strict and bare),
@@ -64,10 +55,13 @@ def find_receipt(project: Project, revision: str) -> tuple[Verdict, Receipt]:
     repository, tip = project.repository, target_tip(project)
     sha = _landing_of(project, revision) or repository.resolve(revision)
     commit = history.log(repository, "--no-walk", sha)[0]
-    if commit.tasks and not commit.receipts:
+    verdict, receipt = _judge_all(repository, [commit], signers := _listed(repository, tip), fetch=True)[0]
+    if commit.tasks and not receipt and not commit.receipts:
         later = history.log(repository, "--first-parent", f"{sha}..{tip}")
-        commit = next((c for c in later if c.receipts and c.parent and _joins(repository, c, sha)), commit)
-    [(verdict, receipt)] = _judge_all(repository, [commit], _listed(repository, tip), fetch=True)
+        for landing in [c for c in later if c.receipts and repository.contains(c.sha, sha)][:1]:
+            its_verdict, its = _judge_all(repository, [landing], signers, fetch=True)[0]
+            if its and not repository.contains(its.statement.predicate.base, sha):
+                verdict, receipt = its_verdict, its
     if not receipt:
         message = f"{commit.sha[:10]}: {verdict.reason or 'it has no receipt'}."
         raise Refused("receipt.missing", message, _FETCH if commit.receipts else "`harness verify` lists the landings")
@@ -93,56 +87,19 @@ def target_tip(project: Project) -> Sha:
     raise BadInput("verify.no-target", message, "harness verify START..END, where START is a commit that you trust")
 
 
-_MISSING = "the receipt that its trailer names is missing, or was edited"
 _FETCH = f"git fetch REMOTE {notes.REF}:{notes.REF}, once the machine that landed it has pushed that ref"
 
 
 def _judge_all(
     repository: Repository, commits: Sequence[Commit], signers: Sequence[str], fetch: bool
 ) -> list[tuple[Verdict, Receipt | None]]:
-    def judged() -> list[tuple[Verdict, Receipt | None]]:
-        lines = notes.read(repository, [sha for commit in commits for sha in (commit.sha, commit.tree)])
-        return [_judge(c, lines.get(c.sha, []), lines.get(c.tree, []), signers) for c in commits]
-
-    results = judged()
-    lacking = any(verdict.reason == _MISSING for verdict, _ in results) or not any(r for _, r in results)
+    results = judge(repository, commits, signers)
+    lacking = any(verdict.reason == MISSING for verdict, _ in results) or not any(r for _, r in results)
     if not (fetch and lacking and commits):
         return results
     for remote in repository.remotes():
         notes.fetch(repository, remote)
-    return judged()
-
-
-def _judge(
-    commit: Commit, on_commit: list[bytes], on_tree: list[bytes], signers: Sequence[str]
-) -> tuple[Verdict, Receipt | None]:
-    """A commit claims a receipt by its trailer or a note. With neither it may still match one, as a squash does."""
-    receipts = [receipt for line in dict.fromkeys(on_commit + on_tree) if (receipt := unseal(line))]
-    if commit.receipts:
-        receipts = [receipt for receipt in receipts if receipt.digest == commit.receipts[-1]]
-    elif not on_commit:
-        receipts = [receipt for receipt in receipts if not _mismatch(receipt, commit)]
-        if not receipts:
-            return Verdict(commit.sha, commit.subject, "no-receipt"), None
-    outcome: tuple[Verdict, Receipt | None] = Verdict(commit.sha, commit.subject, "failed", _MISSING), None
-    for receipt in receipts:
-        signer = receipt.signed_by(signers)
-        problem = _mismatch(receipt, commit) or (None if signer else "its receipt is not signed by a trusted key")
-        tasks = tuple(task.id for changeset in receipt.statement.predicate.changesets for task in changeset.tasks)
-        result: Literal["verified", "failed"] = "failed" if problem else "verified"
-        outcome = Verdict(commit.sha, commit.subject, result, problem, receipt.digest, signer, tasks), receipt
-        if not problem:
-            break
-    return outcome
-
-
-def _mismatch(receipt: Receipt, commit: Commit) -> str | None:
-    statement = receipt.statement
-    if statement.tree != commit.tree:
-        return f"its tree is {commit.tree[:10]}, but its receipt is for {statement.tree[:10]}"
-    if statement.predicate.base != commit.parent:
-        return f"its parent is {(commit.parent or 'absent')[:10]}, but it was tested on {statement.predicate.base[:10]}"
-    return None
+    return judge(repository, commits, signers)
 
 
 def _ends(project: Project, span: str | None) -> tuple[Sha | None, Sha]:
@@ -189,8 +146,3 @@ def _landing_of(project: Project, task_id: str) -> Sha | None:
     if task and not task.landed:
         raise Refused("receipt.not-landed", f"{task.id} has not landed: it is {task.state}.", task.standing.next)
     return task.landed if task else None
-
-
-def _joins(repository: Repository, landing: Commit, inner: Sha) -> bool:
-    assert landing.parent
-    return repository.contains(landing.sha, inner) and not repository.contains(landing.parent, inner)

@@ -21,8 +21,9 @@ from harness.plans.loading import load_plan
 from harness.plans.reading import read_plan
 from harness.project.home import Home
 from harness.project.project import Project
+from harness.receipts.judging import Verdict
 from harness.receipts.keys import private_key, signer_of
-from harness.receipts.verifying import Verdict, Verification, find_receipt, verify
+from harness.receipts.verifying import Verification, find_receipt, verify
 
 
 @dataclass(frozen=True)

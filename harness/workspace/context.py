@@ -10,7 +10,7 @@ from harness.core.ids import Digest, digest, digest_bytes
 from harness.core.policy import Base, Policy
 from harness.git.repository import Repository
 from harness.process.job import JobFolder
-from harness.process.launch import Control, wait
+from harness.process.launch import Control, stop
 from harness.project.project import Project
 from harness.workspace.provided import provided_files
 
@@ -40,9 +40,8 @@ class Context:
         return JobFolder(self.folder / str(next(self._numbers)))
 
     def end_jobs(self) -> None:
-        self.control.stop.set()
         for job in JobFolder.all_in(self.folder):
-            wait(job, self.control.stop)
+            stop(job)
 
     @cached_property
     def provided(self) -> dict[bytes, Path]:
@@ -52,4 +51,5 @@ class Context:
     def setup_digest(self) -> Digest:
         """Everything outside the tree that we give a check."""
         files = {repr(name): digest_bytes(path.read_bytes()) for name, path in self.provided.items()}
-        return digest([self.policy.workspace.digest_without("network"), files])
+        services = [service.digest_without() for service in self.policy.service]
+        return digest([self.policy.workspace.digest_without("network"), files, services])

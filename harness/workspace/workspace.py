@@ -4,38 +4,25 @@ import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.ids import Digest, Sha, digest
 from harness.core.model import Command, matching
-from harness.core.text import shell, tail
+from harness.core.text import shell
 from harness.git import pool
 from harness.git.command import decoded
 from harness.git.worktree import Worktree
 from harness.process import launch, ports
 from harness.process.environment import inherited
 from harness.process.files import remove, write_atomically
-from harness.process.job import Exit, Job
+from harness.process.job import Job, argv_of
 from harness.process.lock import Lock
 from harness.workspace.context import Context
+from harness.workspace.outcomes import Ran, SetupFailed
 from harness.workspace.provided import copy_into
-
-
-@dataclass(frozen=True)
-class Ran:
-    exit: Exit
-    stdout: bytes
-    stderr: bytes
-
-
-class SetupFailed(Exception):
-    def __init__(self, ran: Ran) -> None:
-        self.ran = ran
-        self.output = tail(decoded(ran.stdout))
-        last_line = self.output.rpartition("\n")[2]
-        super().__init__(f"set-up {ran.exit}" + (f": {last_line}" if last_line else ""))
+from harness.workspace.services import running
 
 
 def environment(context: Context, pass_env: Iterable[str] = ()) -> dict[str, str]:
@@ -50,6 +37,7 @@ class Workspace:
     worktree: Worktree
     locks: tuple[Lock, ...]
     variables: dict[str, str]
+    _services: ExitStack
 
     def check_out(self, commit: Sha) -> list[bytes]:
         """`commit`, the provided files and the kept caches, and nothing else. Returns the provided files."""
@@ -58,11 +46,17 @@ class Workspace:
         self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
         return copied
 
-    def prepare(self, commit: Sha) -> None:
-        """Check `commit` out and set it up."""
+    def prepare(self, commit: Sha, *, services: bool = True) -> None:
+        """Check `commit` out and set it up. Its services run until the workspace is left, or prepared again."""
+        self._services.close()
         copied = self.check_out(commit)
         if setup := self.context.policy.workspace.setup:
             self._set_up(setup, commit)
+        for service in self.context.policy.service if services else ():
+            env = environment(self.context) | self.variables
+            server = running(self.context, service, str(self.worktree.path), env, self.locks)
+            self.variables.update(self._services.enter_context(server))
+        if setup or self.context.policy.service:
             self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
 
     def run(
@@ -72,10 +66,9 @@ class Workspace:
         stop = self.context.control.stop
         if stop.is_set():
             raise launch.Stopped
-        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
         env = environment(self.context) | self.variables
         folder = self.context.next_job()
-        job = Job(argv, str(self.worktree.path), env, total=timeout, one_stream=not apart)
+        job = Job(argv_of(command), str(self.worktree.path), env, total=timeout, one_stream=not apart)
         launch.start(job, folder, stdin, [*self.locks, *holding])
         exit = launch.wait(folder, stop)
         if exit.cause == "stopped":
@@ -95,7 +88,7 @@ class Workspace:
         self.context.control.say("setting up")
         ran = self.run(setup, self.context.policy.limits.setup_time)
         if not ran.exit.is_clean:
-            raise SetupFailed(ran)
+            raise SetupFailed(ran, f"set-up {ran.exit}")
         if inputs and not self.worktree.modified():
             write_atomically(record, json.dumps({"inputs": inputs, "made": self.worktree.untracked()}).encode())
 
@@ -126,7 +119,7 @@ def around(context: Context, worktree: Worktree, *locks: Lock) -> Iterator[Works
         "GIT_CEILING_DIRECTORIES": str(worktree.path.parent),
     }
     try:
-        with reserved:
-            yield Workspace(context, worktree, (*locks, reserved), variables)
+        with reserved, ExitStack() as services:
+            yield Workspace(context, worktree, (*locks, reserved), variables, services)
     finally:
         remove(scratch)

@@ -269,3 +269,18 @@ def test_no_builder_is_blamed_for_a_checks_dead_runner(project, when):
     project.run()
 
     assert len(project.calls("api")) == 1
+
+
+def test_a_git_that_outlives_its_controller_keeps_its_worktree_to_itself(project):
+    pause = project.pause()
+    project.commit({".gitattributes": "README.md filter=slow\n"})
+    project.git("config", "filter.slow.smudge", f"{pause.script} cat")
+    project.add("api", builds='basename "$PWD" > api.txt')
+    first = project.start_run()
+    pause.reached()
+    first.signal(signal.SIGKILL)
+    first.finish()
+
+    project.run()
+
+    assert project.on_target("api.txt") == "build-2"

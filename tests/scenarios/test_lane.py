@@ -210,3 +210,31 @@ def test_a_merge_driver_is_honoured(project):
     project.run()
 
     assert (project.on_target("README.md"), len(project.calls("b"))) == ("from a\nfrom b", 1)
+
+
+@pytest.fixture
+def linear(project):
+    project.configure(history="linear")
+    project.queue(**{id: {f"{id}.txt": id} for id in "abc"})
+    project.base = project.tip
+    project.run()
+    return project
+
+
+def test_a_linear_train_lands_as_its_commits_under_one_receipt(linear):
+    assert linear.git("log", "--reverse", "--format=%s", f"{linear.base}..main").split("\n") == ["Do a", "Do b", "Do c"]
+    assert linear.ok("verify", f"{linear.base}..main", "--strict", "--json").json["summary"] == "1 landing verified"
+    linear.ok("verify", "main^..main", "--strict")
+    assert linear.receipt("main~2")["chain"] == linear.git("rev-parse", "main~2^{tree}", "main~1^{tree}").split()
+
+
+@pytest.mark.parametrize("inner", [["evil", "main~1"], ["main~1"], ["main~2", "evil", "main~1"]])
+def test_verify_fails_when_the_inner_commits_of_a_linear_train_are_not_its_own(linear, inner):
+    linear.branch("evil", {"evil.txt": "x"})
+    tip = linear.base
+    for source in (*inner, "main"):
+        tip = linear.git(
+            "commit-tree", f"{source}^{{tree}}", "-p", tip, "-m", linear.git("log", "-1", "--format=%B", source)
+        )
+
+    assert "FAILED" in linear.harness("verify", f"{linear.base}..{tip}").out

@@ -110,8 +110,8 @@ def test_outages_are_bounded_across_restarts_and_then_the_owner_is_asked_once(pr
 def test_attempts_that_meet_one_outage_together_count_it_once(project):
     arrived = project.root / "arrived"
     arrived.mkdir()
-    together = f"if mkdir {arrived}/$HARNESS_TASK; then '
-    together += f'until [ $(ls {arrived} | wc -l) = 3 ]; do sleep 0.02; done; {OUTAGE}; fi\n"
+    all_here = f"until [ $(ls {arrived} | wc -l) = 3 ]; do sleep 0.02; done"
+    together = f"if mkdir {arrived}/$HARNESS_TASK; then {all_here}; {OUTAGE}; fi\n"
     project.configure(limits={"outages": 1, "retry_delay": "50ms"})
     for id in "abc":
         project.add(id, builds=together + write(f"{id}.txt"))

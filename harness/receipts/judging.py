@@ -1,0 +1,86 @@
+"""Whether a commit is what a trusted receipt says that it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from harness.core.ids import Sha
+from harness.git import history, notes
+from harness.git.history import Commit
+from harness.git.repository import Repository
+from harness.receipts.envelope import Receipt, unseal
+
+MISSING = "the receipt that its trailer names is missing, or was edited"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    commit: str
+    subject: str
+    result: Literal["verified", "no-receipt", "failed"]
+    reason: str | None = None
+    receipt: str | None = None
+    signer: str | None = None
+    tasks: tuple[str, ...] = ()
+
+
+Judged = tuple[Verdict, Receipt | None]
+
+
+def judge(repository: Repository, commits: Sequence[Commit], signers: Sequence[str]) -> list[Judged]:
+    """The inner commits of a linear train are verified by the receipt on its tip."""
+    lines = notes.read(repository, [sha for commit in commits for sha in (commit.sha, commit.tree)])
+    judged: dict[Sha, Judged] = {}
+    for commit in reversed(commits):
+        if commit.sha in judged:
+            continue
+        on_commit, on_tree = lines.get(commit.sha, []), lines.get(commit.tree, [])
+        verdict, receipt = judged[commit.sha] = _judge(repository, commit, on_commit, on_tree, signers)
+        if receipt and verdict.result == "verified":
+            for inner in _chain(repository, receipt, commit)[:-1]:
+                judged[inner.sha] = replace(verdict, commit=inner.sha, subject=inner.subject), receipt
+    return [judged[commit.sha] for commit in commits]
+
+
+def _judge(
+    repository: Repository, commit: Commit, on_commit: list[bytes], on_tree: list[bytes], signers: Sequence[str]
+) -> Judged:
+    """A commit claims a receipt by its trailer or a note. With neither it may still match one, as a squash does."""
+    receipts = [receipt for line in dict.fromkeys(on_commit + on_tree) if (receipt := unseal(line))]
+    if commit.receipts:
+        receipts = [receipt for receipt in receipts if receipt.digest == commit.receipts[-1]]
+    elif not on_commit:
+        receipts = [receipt for receipt in receipts if not _mismatch(repository, receipt, commit)]
+        if not receipts:
+            return Verdict(commit.sha, commit.subject, "no-receipt"), None
+    outcome: Judged = Verdict(commit.sha, commit.subject, "failed", MISSING), None
+    for receipt in receipts:
+        signer = receipt.signed_by(signers)
+        problem = _mismatch(repository, receipt, commit)
+        problem = problem or (None if signer else "its receipt is not signed by a trusted key")
+        tasks = tuple(task.id for changeset in receipt.statement.predicate.changesets for task in changeset.tasks)
+        result: Literal["verified", "failed"] = "failed" if problem else "verified"
+        outcome = Verdict(commit.sha, commit.subject, result, problem, receipt.digest, signer, tasks), receipt
+        if not problem:
+            break
+    return outcome
+
+
+def _mismatch(repository: Repository, receipt: Receipt, commit: Commit) -> str | None:
+    statement, evidence = receipt.statement, receipt.statement.predicate
+    if statement.tree != commit.tree:
+        return f"its tree is {commit.tree[:10]}, but its receipt is for {statement.tree[:10]}"
+    chain = _chain(repository, receipt, commit)
+    if chain[0].parent != evidence.base:
+        return f"it stands on {(chain[0].parent or 'nothing')[:10]}, but it was tested on {evidence.base[:10]}"
+    if len(chain) > 1 and tuple(inner.tree for inner in chain[:-1]) != evidence.chain:
+        return "the commits before it are not those of its train"
+    return None
+
+
+def _chain(repository: Repository, receipt: Receipt, tip: Commit) -> list[Commit]:
+    """The commits that the receipt would cover, oldest first."""
+    evidence = receipt.statement.predicate
+    if not evidence.chain or tip.parent == evidence.base:
+        return [tip]
+    return history.log(repository, "--first-parent", f"--max-count={len(evidence.chain) + 1}", tip.sha)

@@ -1,0 +1,33 @@
+"""Settles a conflict in generated files by generating them again, with no model."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from harness.core.ids import Sha
+from harness.core.model import matching
+from harness.core.text import shell
+from harness.git.merge import Merged
+from harness.workspace.context import Context
+from harness.workspace.outcomes import SetupFailed
+from harness.workspace.workspace import pooled
+
+
+def settle(context: Context, merged: Merged, ours: Sha) -> Merged:
+    """`ours` is the tree that was merged into. Any other conflict, or a generator that fails, leaves it as it is."""
+    rules = [rule for rule in context.policy.generated if matching(rule.paths, merged.conflicts)]
+    covered = {path for rule in rules for path in matching(rule.paths, merged.conflicts)}
+    if not rules or covered != set(merged.conflicts):
+        return merged
+    repository = context.repository
+    with pooled(context, "check") as workspace:
+        # A generator may read its last output, as a lock file's does, and could not read conflict markers.
+        start = repository.commit(repository.graft(merged.tree, ours, merged.conflicts), [], "Before generating")
+        with suppress(SetupFailed):  # It may need the very files that are about to be generated.
+            workspace.prepare(start, services=False)
+        for rule in rules:
+            context.control.say(f"running {shell(rule.run)}")
+            if not (ran := workspace.run(rule.run, context.policy.limits.setup_time)).exit.is_clean:
+                return replace(merged, note=f"`{shell(rule.run)}` {ran.exit}, so it could not be generated again")
+        result = workspace.worktree.snapshot(with_set_up=True)
+    paths = matching([pattern for rule in rules for pattern in rule.paths], repository.changed(merged.tree, result))
+    return Merged(repository.graft(merged.tree, result, paths), regenerated=paths)

@@ -1,0 +1,24 @@
+"""How a command in a workspace ended."""
+
+from dataclasses import dataclass
+
+from harness.core.text import tail
+from harness.git.command import decoded
+from harness.process.job import Exit
+
+
+@dataclass(frozen=True)
+class Ran:
+    exit: Exit
+    stdout: bytes
+    stderr: bytes
+
+
+class SetupFailed(Exception):
+    """The set-up command, or a service."""
+
+    def __init__(self, ran: Ran, what: str) -> None:
+        self.ran = ran
+        self.output = tail(decoded(ran.stdout))
+        last_line = self.output.rpartition("\n")[2]
+        super().__init__(f"{what}: {last_line}" if last_line else what)

@@ -1,0 +1,58 @@
+"""Servers that an attempt or a check needs, each started afresh on a port of its own."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from string import Template
+
+from harness.core.policy import Service
+from harness.process import launch, ports
+from harness.process.job import Job, argv_of
+from harness.process.lock import Lock
+from harness.workspace.context import Context
+from harness.workspace.outcomes import Ran, SetupFailed
+
+_LONGEST_LIFE = 12 * 3600.0
+"""Only for one whose controller died and was never restarted."""
+
+
+@contextmanager
+def running(
+    context: Context, service: Service, cwd: str, env: dict[str, str], locks: Sequence[Lock]
+) -> Iterator[dict[str, str]]:
+    """Yields the variables that lead to it, once it is ready."""
+    context.control.say(f"starting {service.name}")
+    port, reserved = ports.reserve(context.project.home.locks / "ports")
+    own = env | {"HARNESS_PORT": str(port)}
+    known = {name: own[name] for name in ("HARNESS_PORT", "TMPDIR")}
+    exported = {name: Template(value).safe_substitute(known) for name, value in service.env.items()}
+    job = Job(argv_of(service.start), cwd, own | exported, total=_LONGEST_LIFE, one_stream=True)
+    folder = context.next_job()
+    with reserved:
+        launch.start(job, folder, holding=[*locks, reserved])
+    try:
+        deadline = time.monotonic() + service.timeout
+        while not _is_ready(context, replace(job, argv=argv_of(service.ready), total=service.timeout)):
+            if not launch.is_running(folder) or time.monotonic() > deadline:
+                exit = launch.stop(folder)
+                if exit.cause == "lost":
+                    raise launch.Lost(f"service {service.name} {exit}")
+                what = (
+                    f"was not ready in {service.timeout:g}s"
+                    if exit.cause == "stopped"
+                    else f"{exit} before it was ready"
+                )
+                raise SetupFailed(Ran(exit, launch.read(folder.stdout), b""), f"service {service.name} {what}")
+            context.control.stop.wait(0.1)
+        yield exported
+    finally:
+        launch.stop(folder)
+
+
+def _is_ready(context: Context, probe: Job) -> bool:
+    if context.control.stop.is_set():
+        raise launch.Stopped
+    folder = context.next_job()
+    launch.start(probe, folder)
+    return launch.wait(folder, context.control.stop).is_clean
