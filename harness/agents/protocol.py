@@ -12,8 +12,6 @@ from harness.core.records import Role, Session
 from harness.core.reports import Usage
 from harness.process.job import Exit
 
-_KILLED = (-9, -15, 128 + 9, 128 + 15)  # Directly, or as a shell or a launcher reports it.
-
 
 @dataclass(frozen=True)
 class Call:
@@ -68,7 +66,7 @@ class Transcript:
         """The failure of an agent that gave no result. `began` is whether it got as far as its task."""
         if self.exit.cause in ("start", "silence"):
             return Failure("outage", self.complaint)
-        if self.exit.cause == "lost" or (self.exit.cause == "exit" and self.exit.code in _KILLED):
+        if self.exit.was_killed:
             return Failure("died", self.complaint)
         return Failure("work" if began else "setup", self.complaint)
 

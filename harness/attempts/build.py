@@ -18,6 +18,7 @@ from harness.git.command import decoded
 from harness.git.pool import unsaved_mark
 from harness.git.worktree import Worktree
 from harness.ledger.ledger import Writer
+from harness.process.files import write_atomically
 from harness.workspace.context import Context
 from harness.workspace.workspace import pooled
 
@@ -28,7 +29,7 @@ def build(context: Context, operation: Operation, changeset: Changeset) -> None:
         session = task.session if task.session and task.session.agent == agent.agent_of(operation).name else None
         brief = lay_out(workspace, task, changeset).but(resumed=session is not None)
         # Marked before the launch is recorded: a restart takes this worktree's files to be this attempt's.
-        unsaved_mark(workspace.worktree).write_text(operation.id)
+        write_atomically(unsaved_mark(workspace.worktree), operation.id.encode())
         try:
             operation, job, stdin = agent.announce(workspace, operation, brief, session)
         except Exception:
@@ -73,7 +74,11 @@ def _save(operation: Operation, task: Task, worktree: Worktree) -> tuple[Work | 
     repository, tree = worktree.repository, worktree.snapshot()
     if tree == repository.objects.tree(operation.launch.commit):
         return None, True
-    return save(repository, tree, task, operation.launch.base, agent.agent_of(operation)), False
+    if not (work := save(repository, tree, task, operation.launch.base, agent.agent_of(operation))):
+        return None, False
+    handed, touched = operation.launch.conflicts, set(repository.changed(operation.launch.commit, tree))
+    conflicts = tuple(dict.fromkeys((*(task.work.conflicts if task.work else ()), *handed)))
+    return work.but(conflicts=conflicts, unsettled=tuple(path for path in handed if path not in touched)), False
 
 
 def _candidate(
@@ -91,9 +96,7 @@ def _candidate(
         return None
     if last and last.commit == work.commit:
         return last.but(round=task.round)
-    conflicts = tuple(dict.fromkeys((*(last.conflicts if last else ()), *launch.conflicts)))
-    new = candidate_of(context.repository, task, work)
-    return new.but(attempt=operation.id, package=launch.package, conflicts=conflicts)
+    return candidate_of(context.repository, task, work).but(attempt=operation.id, package=launch.package)
 
 
 def _keep_session(tx: Writer, operation: Operation, task: Task, transcript: Transcript, reading: Reading) -> None:

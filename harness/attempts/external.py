@@ -20,7 +20,7 @@ from harness.core.task import Task
 from harness.core.text import one_line
 from harness.git.worktree import Worktree
 from harness.ledger.ledger import Writer
-from harness.process.files import remove, write_atomically
+from harness.process.files import write_atomically
 from harness.process.launch import Lost
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -61,7 +61,7 @@ def claim(project: Project, task_id: str | None, name: str) -> Claimed:
             raise Broken("workspace.setup", f"{error}.", "harness doctor") from None
         raise
     finally:
-        remove(context.folder)
+        context.clean_up()
     return Claimed(
         task.id, token, str(worktree.path), str(worktree.notes / "prompt.md"), str(worktree.notes / "brief.json")
     )

@@ -46,7 +46,7 @@ def reread(project: Project) -> Reread:
         exit = Exit(**output.exit)
         transcript = Transcript(exit, artifacts.get(output.stdout), artifacts.get(output.stderr), report)
         usage, parser = interpret(attempt, transcript, policy).usage, ADAPTERS[attempt.agent.kind].parser
-        newly_priced = attempt.usage.cost_usd is None and usage.cost_usd is not None
+        newly_priced = usage.cost_usd not in (None, attempt.usage.cost_usd)
         with write(project) as tx:
             if (parser != attempt.parser or newly_priced) and tx.operation(attempt.id) == attempt:
                 event = OutputReread(operation=attempt.id, parser=parser, usage=usage, replaces=attempt.usage)

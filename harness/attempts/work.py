@@ -49,7 +49,8 @@ def _starting_point(context: Context, task: Task, changeset: Changeset) -> _Star
         base = _with_earlier_sides(repository, merge, base, task, changeset)
         merged = merge.apply(repository.objects.tree(base), task.work.commit, task.work.base)
     merged = generated.settle(context, merged, repository.objects.tree(base))
-    return _Start(base, repository.commit(merged.tree, [base], f"Earlier work on {task.id}"), merged.conflicts)
+    conflicts = tuple(dict.fromkeys((*task.work.unsettled, *merged.conflicts)))
+    return _Start(base, repository.commit(merged.tree, [base], f"Earlier work on {task.id}"), conflicts)
 
 
 def _with_earlier_sides(repository: Repository, merge: Merger, base: Sha, task: Task, changeset: Changeset) -> Sha:

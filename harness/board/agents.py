@@ -98,7 +98,13 @@ def report(project: Project) -> Agents:
 
 def _state(record: Availability, now: float) -> str:
     return (
-        "down" if record.down else "cooling-down" if record.until > now else "slow" if record.is_slow else "available"
+        "down"
+        if record.down
+        else "cooling-down"
+        if record.until > now
+        else "slow"
+        if record.is_slow(now)
+        else "available"
     )
 
 

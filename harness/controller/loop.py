@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 from harness.board import operations
 from harness.board.writes import write
 from harness.controller import snapshot as snapshots
-from harness.controller.perform import Work, perform, resumption, work_of
+from harness.controller.perform import Work, perform, resumption, sweep, work_of
 from harness.core import steps
 from harness.core.decide import decide
 from harness.core.errors import BadInput
@@ -49,6 +49,7 @@ class Controller:
         """Returns after a signal once every agent has stopped, or, unless watching, when only the owner can go on."""
         self._woken, self._threads = anyio.Event(), anyio.CapacityLimiter(math.inf)
         base = self._project.base()
+        sweep(self._project, base, {operation.id for operation in self._unfinished})
         async with anyio.create_task_group() as group:
             await group.start(self._stop_on_signal)
             for operation in self._unfinished:
@@ -99,7 +100,7 @@ class Controller:
             return self._snapshot()
         held = [task for changeset in snapshot.changesets for task in changeset.tasks if task.hold]
         self._look_again = time.time() + _CHECKOUT_POLL if held else math.inf
-        if lifted := lapsed(self._project.repository, base, held):
+        if lifted := lapsed(self._project.repository, snapshot, held):
             with write(self._project) as tx:
                 tx.append(TaskHeld(tasks=lifted, hold=None))
             return self._snapshot()

@@ -1,22 +1,23 @@
 """Carries one operation out, on its own thread. Whatever happens, the ledger learns how it ended."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
-from typing import assert_never
+from typing import assert_never, get_args
 
 from harness.attempts.build import build, collect_build
 from harness.board import operations
 from harness.core import steps
 from harness.core.errors import HarnessError
-from harness.core.records import Operation
+from harness.core.policy import Base
+from harness.core.records import Operation, OperationKind
 from harness.core.text import one_line
 from harness.gate.checking import check_changeset
 from harness.gate.review import collect_review, review
 from harness.git.pool import unmark
 from harness.lane.train import run_train
 from harness.process import launch
-from harness.process.files import remove
+from harness.project.project import Project
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 
@@ -59,8 +60,15 @@ def perform(context: Context, operation: Operation, work: Work) -> None:
         trace = project.ledger.artifacts.put(traceback.format_exc().encode(errors="replace"))
         reason = f"a bug in harness, traced in `harness artifact {trace[:12]}`: {error!r}"
         operations.fail(project, operation, one_line(reason, 500))
-    context.end_jobs()  # Such as the services of an attempt that was adopted.
-    remove(context.folder)
+    context.clean_up()
+
+
+def sweep(project: Project, base: Base, running: Container[str]) -> None:
+    """Clean up after operations whose controller died between recording their end and doing so."""
+    for kind in get_args(OperationKind):
+        for folder in project.jobs.glob(f"{kind}-*"):
+            if folder.name not in running:
+                Context(project, base, folder.name).clean_up()
 
 
 def _abandon(context: Context, operation: Operation) -> None:

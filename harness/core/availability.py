@@ -4,6 +4,7 @@ from harness.core.model import Model
 from harness.core.policy import Limits
 
 _LONGEST_BACKOFF = 3600.0
+_SLOW_FOR = 1800.0
 
 
 class Availability(Model):
@@ -15,20 +16,21 @@ class Availability(Model):
     outages: int = 0
     """In a row."""
     failed_at: float = 0
-    attempts: int = 0
+    builds: int = 0
     usual_seconds: float = 0
     recent_seconds: float = 0
+    built_at: float = 0
 
-    @property
-    def is_slow(self) -> bool:
-        """Against its own record, since agents differ and so do tasks."""
-        return self.attempts >= 5 and self.recent_seconds > max(2 * self.usual_seconds, 60)
+    def is_slow(self, now: float) -> bool:
+        """Against its own record, since agents differ. It lapses, or an agent that goes last would stay there."""
+        lagging = self.builds >= 5 and self.recent_seconds > max(2 * self.usual_seconds, 60)
+        return lagging and now - self.built_at < _SLOW_FOR
 
-    def after_working(self, seconds: float) -> "Availability":
-        attempts = self.attempts + 1
-        usual = self.usual_seconds + (seconds - self.usual_seconds) / attempts
-        recent = (self.recent_seconds + seconds) / 2 if self.attempts else seconds
-        return self.but(outages=0, attempts=attempts, usual_seconds=usual, recent_seconds=recent)
+    def after_building(self, began: float, ended: float) -> "Availability":
+        builds, seconds = self.builds + 1, ended - began
+        usual = self.usual_seconds + (seconds - self.usual_seconds) / builds
+        recent = (self.recent_seconds + seconds) / 2 if self.builds else seconds
+        return self.but(builds=builds, usual_seconds=usual, recent_seconds=recent, built_at=ended)
 
 
 def cool_down(record: Availability, limits: Limits, now: float, resets_at: float | None) -> float | None:

@@ -49,14 +49,18 @@ def decide(snapshot: Snapshot) -> Decision:
 
 
 def in_order(changesets: tuple[Changeset, ...], now: float) -> list[Changeset]:
-    """Work in the gate before new work; then by aged priority, longest chain, and place in the plan."""
+    """Work in the gate before new work; then by aged priority, longest chain, and place in the plan.
+
+    One that met an outage goes behind those that have not: it may itself be what the provider fails on.
+    """
     specs = {task.id: task.spec for changeset in changesets for task in changeset.tasks}
     chain = graph.chain_lengths(specs, (c for changeset in changesets for c in changeset.contracts))
 
     def rank(changeset: Changeset) -> tuple[float, ...]:
         urgency = max(task.spec.priority + max(now - task.since, 0) // AGEING for task in changeset.tasks)
         position = min(task.position for task in changeset.tasks)
-        return (not changeset.is_built, -urgency, -chain[changeset.ids[0]], position)
+        outages = max(task.outages for task in changeset.tasks)
+        return (outages, not changeset.is_built, -urgency, -chain[changeset.ids[0]], position)
 
     return sorted(changesets, key=rank)
 
@@ -129,7 +133,7 @@ def next_in_gate(changeset: Changeset, snapshot: Snapshot, busy: Mapping[str, in
 
 
 def _hold(tasks: tuple[Task, ...], snapshot: Snapshot, reason: str, next: str) -> PutOnHold:
-    hold = Hold(until="policy", seen=snapshot.base.policy_digest, reason=reason, next=next)
+    hold = Hold(until="policy", seen=snapshot.terms, reason=reason, next=next)
     return PutOnHold(tasks, reason, hold)
 
 
@@ -190,7 +194,12 @@ class _Board:
             return step if self.checks < snapshot.workers else Wait("every slot for checks is in use")
         budget = snapshot.base.policy.limits.run_usd
         if budget is not None and snapshot.spent_usd >= budget:
-            return _hold(step.tasks, snapshot, f"this run has spent its ${budget:g}", RUN)
+            return _hold(
+                step.tasks,
+                snapshot,
+                f"this run has spent its ${budget:g}; raise run_usd, or end it and start another",
+                RUN,
+            )
         if isinstance(step, Build):
             conflict = resource_conflict(step.tasks[0], step.changeset, self.claimed.values())
             if conflict:

@@ -54,14 +54,16 @@ def _of_build(task: Task, event: ev.Event) -> Changes:
         case ev.WorkSaved(continues=True):
             return _continuing(task, event.work)
         case ev.CandidateSubmitted(candidate=new):
-            work = Work(commit=new.commit, base=new.base, ref=new.ref, author=new.author)
+            work = Work(commit=new.commit, base=new.base, ref=new.ref, author=new.author, conflicts=new.conflicts)
             built: Changes = {"candidate": new, "owes_build": False, "findings": (), "failures": 0, "outages": 0}
             claim: Changes = {"claim": None, "last_claim": None, "holds_resources": True, "session": None}
             return _continuing(task, work) | built | claim | _UNSTUCK | _UNCHECKED
         case ev.FindingsRaised():
             charged: Changes = {event.charge: getattr(task, event.charge) + 1} if event.charge else {}
             sent_back: Changes = {"owes_build": True, "claim": None, "round": task.round + 1, **charged}
-            sent_back["failed_rounds"] = task.failed_rounds + _is_own_fault(event)
+            if _is_own_fault(event):
+                builder = task.claim.holder if task.claim else task.work.author if task.work else None
+                sent_back |= {"failed_rounds": task.failed_rounds + 1, "failed_by": builder.name if builder else ""}
             return sent_back | {"findings": (*event.findings, *task.findings)} | _UNSTUCK | _UNCHECKED
     return {}
 

@@ -31,14 +31,16 @@ class Work(Model):
     base: Sha
     ref: str
     author: Actor
+    conflicts: tuple[str, ...] = ()
+    """Where its builders were handed a conflict. The reviewer is told."""
+    unsettled: tuple[str, ...] = ()
+    """Those that a builder had not touched when it was cut short. The next is told."""
 
 
 class Candidate(Work):
     tree: Sha
     paths: tuple[str, ...]
     round: int
-    conflicts: tuple[str, ...] = ()
-    """Where its builder had to settle a conflict. The reviewer is told."""
     attempt: OperationId | None = None
     package: Digest | None = None
 

@@ -29,13 +29,14 @@ def route_build(task: Task, able: Sequence[Actor], snapshot: Snapshot, busy: Map
     """`able` qualify, and are in the policy's order. `busy` counts each agent's running attempts."""
     agents = snapshot.base.policy.agents
     ranked = _ranked(able, snapshot)
-    levels = sorted({agents[a.name].level for a in able if agents[a.name].level >= agents[ranked[0].name].level})
-    # The first failure gets a repair from the same agent. Each failed repair goes one level up.
-    floor = levels[min(max(task.failed_rounds - 1, 0), len(levels) - 1)]
-    strong = [actor for actor in ranked if agents[actor.name].level >= floor]
-    escalated = floor > levels[0]
-    if escalated and any(not _trouble(actor, snapshot) for actor in strong):
-        return _first_free(strong, snapshot, busy, f"a failed repair escalates to level {floor}")
+    # The first failure gets an ordinary repair. After that, each goes a level above whoever failed last.
+    if task.failed_rounds >= 2 and task.failed_by in agents:
+        failed_at = agents[task.failed_by].level
+        floor = min((agents[a.name].level for a in able if agents[a.name].level > failed_at), default=failed_at)
+        strong = [actor for actor in ranked if agents[actor.name].level >= floor]
+        if strong != ranked and any(not _trouble(actor, snapshot) for actor in strong):
+            verb = "escalates to" if floor > failed_at else "stays at"
+            return _first_free(strong, snapshot, busy, f"a failed repair {verb} level {floor}")
     interrupted = [actor for actor in ranked if task.session and actor.name == task.session.agent]
     if interrupted and not _trouble(interrupted[0], snapshot):
         return _first_free(interrupted, snapshot, busy, "it resumes its interrupted session")
@@ -55,7 +56,9 @@ def _ranked(able: Sequence[Actor], snapshot: Snapshot) -> list[Actor]:
 
     def rank(actor: Actor) -> tuple[bool, float]:
         price = snapshot.base.policy.agents[actor.name].price
-        return snapshot.availability_of(actor.name).is_slow, price.input + price.output if price else math.inf
+        return snapshot.availability_of(actor.name).is_slow(
+            snapshot.now
+        ), price.input + price.output if price else math.inf
 
     return sorted(able, key=rank)
 
@@ -63,7 +66,9 @@ def _ranked(able: Sequence[Actor], snapshot: Snapshot) -> list[Actor]:
 def _why_first(ranked: Sequence[Actor], snapshot: Snapshot) -> str:
     if len(ranked) == 1:
         return ""
-    if snapshot.availability_of(ranked[-1].name).is_slow and not snapshot.availability_of(ranked[0].name).is_slow:
+    if snapshot.availability_of(ranked[-1].name).is_slow(snapshot.now) and not snapshot.availability_of(
+        ranked[0].name
+    ).is_slow(snapshot.now):
         return f"{ranked[-1].name} has been slow"
     priced = snapshot.base.policy.agents[ranked[0].name].price
     return "it is the cheapest that qualifies" if priced else "it is first in the policy's order"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness.core.availability import Availability
-from harness.core.ids import Digest, OperationId, TaskId
+from harness.core.ids import Digest, OperationId, TaskId, digest
 from harness.core.policy import Base
 from harness.core.records import Actor, Operation, Review
 from harness.core.task import Changeset, Hold, Question, Task
@@ -21,6 +21,11 @@ class Snapshot:
     running: tuple[Operation, ...]
     spent_usd: float
     availability: Mapping[str, Availability]
+
+    @property
+    def terms(self) -> Digest:
+        """Changes when the policy does, or the agents that are installed."""
+        return digest([self.base.policy_digest, sorted(self.installed)])
 
     def availability_of(self, agent: str) -> Availability:
         return self.availability.get(agent) or Availability()

@@ -90,6 +90,8 @@ class Task(Model):
     outages: int = 0
     failed_rounds: int = 0
     """Rounds sent back for the work's own fault. Unlike the bounds above, a retry does not reset it."""
+    failed_by: str = ""
+    """Who built the last of those."""
     first_build: OperationId | None = None
     """The attempt whose work was, or is to be, judged first."""
     cost_usd: float | None = None

@@ -57,7 +57,9 @@ class Worktree:
         if self._index.exists():
             shutil.copy2(self._index, git.git_dir / "index")
         git.run("update-ref", "--no-deref", "HEAD", commit)  # Or the reset would move a branch that it is on.
-        git.run("reset", "--hard", "--quiet")
+        if git.attempt("reset", "--hard", "--quiet").returncode:
+            remove(git.git_dir / "index")  # A crash may have cut our copy short. Without one, git only takes longer.
+            git.run("reset", "--hard", "--quiet")
         if keep:
             git.run("clean", "-ffdq", *(f"--exclude={pattern}" for pattern in self._caches()))
         git.run("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from harness.core.ids import TaskId
-from harness.core.policy import Base
 from harness.core.standing import RUN
+from harness.core.steps import Snapshot
 from harness.core.task import Hold, Task
 from harness.git.repository import Repository
 from harness.git.target import Obstacle, Surroundings
@@ -16,13 +16,14 @@ def hold_for(obstacle: Obstacle, changed: Sequence[str]) -> Hold:
     return Hold(until="checkout", seen=obstacle.reason, reason=reason, next=RUN, paths=tuple(changed))
 
 
-def lapsed(repository: Repository, base: Base, tasks: Iterable[Task]) -> tuple[TaskId, ...]:
+def lapsed(repository: Repository, snapshot: Snapshot, tasks: Iterable[Task]) -> tuple[TaskId, ...]:
+    base = snapshot.base
     surroundings = cache(lambda: Surroundings(repository, base.target))
 
     def now(hold: Hold) -> str | None:
         if hold.until == "checkout":
             obstacle = surroundings().obstacle(hold.paths)
             return obstacle.reason if obstacle else None
-        return base.commit if hold.until == "base" else base.policy_digest
+        return base.commit if hold.until == "base" else snapshot.terms
 
     return tuple(task.id for task in tasks if task.hold and now(task.hold) != task.hold.seen)

@@ -93,7 +93,8 @@ def _to_agents(sql: Sql, entry: ev.Entry) -> None:
             new = record(name).but(reason=None, until=0, down=False, outages=0)
         case ev.OperationEnded(worked=True) if (attempt := Reader(sql).operation(event.operation)).agent:
             name = attempt.agent.name
-            new = record(name).after_working(entry.at - attempt.started_at)
+            new = record(name).but(outages=0)
+            new = new.after_building(attempt.started_at, entry.at) if attempt.kind == "build" else new
         case _:
             return
     sql.put("agents", id=name, down=int(new.down), until=new.until, reason=new.reason, doc=_doc(new))

@@ -72,6 +72,9 @@ def status(database: Database) -> Status:
         target = sql.value("SELECT value FROM settings WHERE id = 'target'")
     inbox = [InboxItem(f"task:{task}", task, reason, next) for task, reason, next in asking]
     inbox += [_uncovered(obligation) for obligation in obligations if obligation.state == "uncovered"]
+    if aside := [f"{name} is down" for name, _ in down] + [f"{row['id']} is cooling down" for row in cooling]:
+        needs_agent = (State.READY, State.REVIEWING)
+        tasks = [replace(t, reason="; ".join([t.reason, *aside])) if t.state in needs_agent else t for t in tasks]
     done = all(task.state in FINISHED for task in tasks) and not inbox
     inbox += [InboxItem(f"agent:{name}", None, reason, f"harness agents --retry {name}") for name, reason in down]
     return Status(target, done, tasks, obligations, inbox, [CoolDown(*row) for row in cooling])

@@ -21,7 +21,6 @@ from harness.core.plan import Contract
 from harness.core.text import count, listing, tail
 from harness.gate.checks import Owed, run_once
 from harness.git.command import decoded
-from harness.process.files import remove
 from harness.process.launch import Lost
 from harness.project.project import Project
 from harness.workspace.context import Context
@@ -74,8 +73,7 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
         try:
             yield from (_check(context, check) for check in checks)
         finally:
-            context.end_jobs()
-            remove(context.folder)
+            context.clean_up()
         if changed := sorted(name for name, _ in settings ^ _git_settings(project)):
             detail = f"set-up or a check changed {listing(dict.fromkeys(changed))}, which your checkout shares"
             yield Diagnosis("git", "warning", detail, "have it skip installing hooks when HARNESS_PORT is set")

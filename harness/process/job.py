@@ -40,6 +40,11 @@ class Exit:
     def is_clean(self) -> bool:
         return self.cause == "exit" and self.code == 0
 
+    @property
+    def was_killed(self) -> bool:
+        """By SIGKILL or SIGTERM from outside: directly, or as a shell or a launcher reports it."""
+        return self.cause == "lost" or (self.cause == "exit" and self.code in (-9, -15, 128 + 9, 128 + 15))
+
     def __str__(self) -> str:
         if self.cause == "exit":
             return f"was killed by signal {-self.code}" if self.code and self.code < 0 else f"exited {self.code}"

@@ -1,6 +1,7 @@
 """What every operation is given to work with."""
 
 import itertools
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,7 @@ from pathlib import Path
 from harness.core.ids import Digest, digest, digest_bytes
 from harness.core.policy import Base, Policy
 from harness.git.repository import Repository
+from harness.process.files import remove
 from harness.process.job import JobFolder
 from harness.process.launch import Control, stop
 from harness.project.project import Project
@@ -38,6 +40,20 @@ class Context:
 
     def next_job(self) -> JobFolder:
         return JobFolder(self.folder / str(next(self._numbers)))
+
+    def new_scratch(self) -> Path:
+        """Not in the home, since a socket's path must be short. A link to it lets a later process remove it."""
+        scratch = Path(tempfile.mkdtemp(prefix="harness-"))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / f"scratch-{scratch.name}").symlink_to(scratch)
+        return scratch
+
+    def clean_up(self) -> None:
+        """Whichever process began this work."""
+        self.end_jobs()
+        for link in self.folder.glob("scratch-*"):
+            remove(link.readlink())
+        remove(self.folder)
 
     def end_jobs(self) -> None:
         for job in JobFolder.all_in(self.folder):

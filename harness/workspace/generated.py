@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from harness.core.ids import Sha
 from harness.core.model import matching
-from harness.core.text import shell
+from harness.core.text import listing, shell
 from harness.git.merge import Merged
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
@@ -18,16 +18,20 @@ def settle(context: Context, merged: Merged, ours: Sha) -> Merged:
     covered = {path for rule in rules for path in matching(rule.paths, merged.conflicts)}
     if not rules or covered != set(merged.conflicts):
         return merged
-    repository = context.repository
+    repository, patterns = context.repository, [pattern for rule in rules for pattern in rule.paths]
+    if len(matching(patterns, changed := repository.changed(ours, merged.tree))) == len(changed):
+        return replace(merged, note="only generated files changed, so generating them again would undo that")
     with pooled(context, "check") as workspace:
         # A generator may read its last output, as a lock file's does, and could not read conflict markers.
         start = repository.commit(repository.graft(merged.tree, ours, merged.conflicts), [], "Before generating")
         with suppress(SetupFailed):  # It may need the very files that are about to be generated.
-            workspace.prepare(start, services=False)
+            workspace.prepare(start)
         for rule in rules:
             context.control.say(f"running {shell(rule.run)}")
             if not (ran := workspace.run(rule.run, context.policy.limits.setup_time)).exit.is_clean:
                 return replace(merged, note=f"`{shell(rule.run)}` {ran.exit}, so it could not be generated again")
         result = workspace.worktree.snapshot(with_set_up=True)
-    paths = matching([pattern for rule in rules for pattern in rule.paths], repository.changed(merged.tree, result))
+    if undone := set(merged.conflicts) - set(repository.changed(ours, result)):
+        return replace(merged, note=f"generating {listing(sorted(undone))} again loses this task's change to it")
+    paths = matching(patterns, repository.changed(merged.tree, result))
     return Merged(repository.graft(merged.tree, result, paths), regenerated=paths)

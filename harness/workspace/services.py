@@ -8,7 +8,7 @@ from string import Template
 
 from harness.core.policy import Service
 from harness.process import launch, ports
-from harness.process.job import Job, argv_of
+from harness.process.job import Job, JobFolder, argv_of
 from harness.process.lock import Lock
 from harness.workspace.context import Context
 from harness.workspace.outcomes import Ran, SetupFailed
@@ -20,8 +20,8 @@ _LONGEST_LIFE = 12 * 3600.0
 @contextmanager
 def running(
     context: Context, service: Service, cwd: str, env: dict[str, str], locks: Sequence[Lock]
-) -> Iterator[dict[str, str]]:
-    """Yields the variables that lead to it, once it is ready."""
+) -> Iterator[tuple[JobFolder, dict[str, str]]]:
+    """Yields its job and the variables that lead to it, once it is ready."""
     context.control.say(f"starting {service.name}")
     port, reserved = ports.reserve(context.project.home.locks / "ports")
     own = env | {"HARNESS_PORT": str(port)}
@@ -45,9 +45,18 @@ def running(
                 )
                 raise SetupFailed(Ran(exit, launch.read(folder.stdout), b""), f"service {service.name} {what}")
             context.control.stop.wait(0.1)
-        yield exported
+        yield folder, exported
     finally:
         launch.stop(folder)
+
+
+def last_words(name: str, folder: JobFolder) -> bytes:
+    """For a command that failed: the log of a service that ended under it. One that was killed is no one's fault."""
+    if launch.is_running(folder) and not folder.exit.exists():
+        return b""
+    if (exit := launch.stop(folder)).was_killed:
+        raise launch.Lost(f"service {name} {exit}")
+    return f"\n[service {name} {exit}]\n".encode() + launch.read_end(folder.stdout, 2000)
 
 
 def _is_ready(context: Context, probe: Job) -> bool:

@@ -2,10 +2,9 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.core.ids import Digest, Sha, digest
@@ -17,12 +16,12 @@ from harness.git.worktree import Worktree
 from harness.process import launch, ports
 from harness.process.environment import inherited
 from harness.process.files import remove, write_atomically
-from harness.process.job import Job, argv_of
+from harness.process.job import Job, JobFolder, argv_of
 from harness.process.lock import Lock
 from harness.workspace.context import Context
 from harness.workspace.outcomes import Ran, SetupFailed
 from harness.workspace.provided import copy_into
-from harness.workspace.services import running
+from harness.workspace.services import last_words, running
 
 
 def environment(context: Context, pass_env: Iterable[str] = ()) -> dict[str, str]:
@@ -38,6 +37,7 @@ class Workspace:
     locks: tuple[Lock, ...]
     variables: dict[str, str]
     _services: ExitStack
+    _servers: dict[str, JobFolder] = field(default_factory=dict)
 
     def check_out(self, commit: Sha) -> list[bytes]:
         """`commit`, the provided files and the kept caches, and nothing else. Returns the provided files."""
@@ -49,13 +49,17 @@ class Workspace:
     def prepare(self, commit: Sha, *, services: bool = True) -> None:
         """Check `commit` out and set it up. Its services run until the workspace is left, or prepared again."""
         self._services.close()
+        self._servers.clear()
+        for leftover in Path(self.variables["TMPDIR"]).iterdir():
+            remove(leftover)
         copied = self.check_out(commit)
         if setup := self.context.policy.workspace.setup:
             self._set_up(setup, commit)
         for service in self.context.policy.service if services else ():
             env = environment(self.context) | self.variables
             server = running(self.context, service, str(self.worktree.path), env, self.locks)
-            self.variables.update(self._services.enter_context(server))
+            self._servers[service.name], variables = self._services.enter_context(server)
+            self.variables.update(variables)
         if setup or self.context.policy.service:
             self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
 
@@ -75,7 +79,8 @@ class Workspace:
             raise launch.Stopped
         if exit.cause == "lost":
             raise launch.Lost(f"`{shell(command)}` {exit}")
-        return Ran(exit, launch.read(folder.stdout), launch.read(folder.stderr))
+        said = b"" if exit.is_clean else b"".join(last_words(*server) for server in self._servers.items())
+        return Ran(exit, launch.read(folder.stdout) + said, launch.read(folder.stderr))
 
     def _set_up(self, setup: Command, commit: Sha) -> None:
         """Skipped only if its inputs are unchanged and everything that it made last time is still there."""
@@ -112,7 +117,7 @@ def pooled(context: Context, use: pool.Use) -> Iterator[Workspace]:
 @contextmanager
 def around(context: Context, worktree: Worktree, *locks: Lock) -> Iterator[Workspace]:
     port, reserved = ports.reserve(context.project.home.locks / "ports")
-    scratch = Path(tempfile.mkdtemp(prefix="harness-"))  # Not in the home: the path of a socket must be short.
+    scratch = context.new_scratch()
     variables = {
         "HARNESS_PORT": str(port),
         "TMPDIR": str(scratch),

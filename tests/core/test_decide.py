@@ -56,11 +56,12 @@ def test_an_agent_that_has_become_slow_goes_last():
     policy = POLICY.but(review=ReviewRules(approvals=0))
     record = Availability()
     for seconds in (*[100] * 9, 900):
-        record = record.after_working(seconds)
+        record = record.after_building(-seconds, 0)
 
     [step] = decision(task("a"), policy=policy, availability={"a": record}).steps
 
     assert (step.agent.name, step.reason) == ("b", "it is ready, and a has been slow")
+    assert decision(task("a"), policy=policy, availability={"a": record}, now=3600).steps[0].agent.name == "a"
 
 
 def test_a_builder_that_would_leave_no_reviewer_is_passed_over():

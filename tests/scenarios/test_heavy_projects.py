@@ -1,9 +1,12 @@
 import signal
 import sys
+from functools import partial
+from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.support.faults import die_after
 from tests.support.project import write
 
 GET = f"""{sys.executable} -S -c "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())" """
@@ -38,7 +41,7 @@ def test_each_attempt_and_check_gets_a_service_of_its_own_which_ends_with_it(ser
 
 def test_an_adopted_attempt_keeps_its_service_until_it_is_collected(served):
     pause = served.pause()
-    served.add("a", builds=f"{pause.script}{GET} $WEB > a.txt")
+    served.add("a", builds=f"{pause.script}{GET} $WEB > a.txt; echo $TMPDIR > scratch.txt")
     first = served.start_run()
     pause.reached()
     first.signal(signal.SIGKILL)
@@ -48,6 +51,7 @@ def test_an_adopted_attempt_keeps_its_service_until_it_is_collected(served):
     served.run()
 
     assert int(served.on_target("a.txt")) == servers(served)[0]
+    assert not Path(served.on_target("scratch.txt")).exists()
     assert not any(map(psutil.pid_exists, servers(served)))
 
 
@@ -102,3 +106,44 @@ def test_a_generator_is_not_run_while_its_sources_conflict(project):
 
     assert project.briefs("y")[1]["conflicts"] == ["deps.lock", "shared"]
     assert not (project.root / "ran").exists()
+
+
+@pytest.mark.parametrize("also", [{}, {"notes.txt": "why"}], ids=["alone", "beside another file"])
+def test_a_change_that_generating_would_undo_goes_to_repair(project, also):
+    project.commit({"deps.lock": "base\n"})
+    project.configure(generated=[{"paths": ["deps.lock"], "run": "true"}])
+    project.queue(x={"deps.lock": "x"}, y={"deps.lock": "y"} | also)
+    project.script("y", builds=write("deps.lock", "x y"))
+
+    project.run()
+
+    assert project.on_target("deps.lock") == "x y"
+
+
+def test_a_service_left_by_a_controller_that_died_as_its_attempt_ended_is_stopped(served):
+    served.add("a")
+    served.start_run(first=partial(die_after, "candidate.submitted")).finish()
+
+    served.run()
+
+    assert not any(map(psutil.pid_exists, servers(served)))
+
+
+def test_a_builder_that_broke_a_service_gets_to_mend_it(project):
+    start = "mkdir $TMPDIR/data && ! grep -s broken db.conf && touch $TMPDIR/up && sleep 60"
+    project.configure(service=[{"name": "db", "start": start, "ready": "test -f $TMPDIR/up"}])
+    project.add("a", builds=[write("db.conf", "broken"), write("db.conf", "mended")])
+
+    project.run()
+
+    assert "service db exited 1" in project.prompts("a")[1]
+
+
+def test_no_builder_is_blamed_for_a_service_that_was_killed_under_a_check(served):
+    ended = f"until [ -n \"$(find {served.home} -path '*jobs/check-*/1/exit.json')\" ]; do sleep 0.05; done"
+    served.checks(f"if mkdir {served.root}/once; then kill -9 $(cat $TMPDIR/pid); {ended}; fi; {GET} $WEB")
+    served.add("a")
+
+    served.run()
+
+    assert len(served.calls("a")) == 1

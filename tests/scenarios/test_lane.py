@@ -238,3 +238,14 @@ def test_verify_fails_when_the_inner_commits_of_a_linear_train_are_not_its_own(l
         )
 
     assert "FAILED" in linear.harness("verify", f"{linear.base}..{tip}").out
+
+
+def test_a_conflict_is_not_forgotten_when_its_builder_is_killed(project):
+    project.add("delete", builds="rm README.md")
+    project.queue(edit={"README.md": "edited"})
+    project.script("edit", builds=f"if mkdir {project.root}/once; then touch other.txt; kill -9 $$; fi")
+
+    project.run(code=1)
+
+    assert project.on_target("README.md") is None
+    assert project.briefs("edit")[-1]["conflicts"] == ["README.md"]

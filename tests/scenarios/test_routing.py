@@ -102,6 +102,7 @@ def test_outages_are_bounded_across_restarts_and_then_the_owner_is_asked_once(pr
 
     assert len(project.calls("a")) == 3 and project.state("a") == "ready"
     [item] = project.status()["inbox"]
+    assert project.task("a")["reason"] == "can start; builder is down"
     assert "3 outages in a row" in item["reason"]
     project.script("a", builds=write("a.txt"))
     project.run()
@@ -142,9 +143,44 @@ def test_stored_output_is_read_again_without_rewriting_history(project):
 
     assert len(project.ok("ledger", "reread", "--json").json["attempts"]) == 2
     assert project.ok("ledger", "reread", "--json").json["attempts"] == []
+    project.configure(agents={"builder": project.policy["agents"]["builder"] | {"price": price(300)}})
+    project.ok("ledger", "reread")
     project.configure(agents={"builder": project.policy["agents"]["builder"] | {"price": price(3)}})
     project.ok("ledger", "reread")
 
     assert (project.task("a")["cost_usd"], project.task("a")["unpriced_attempts"]) == (3, 1)
     assert project.events()[: len(history)] == history
     project.ok("ledger", "check")
+
+
+def test_a_task_that_always_meets_an_outage_does_not_starve_the_others(project):
+    project.configure(limits={"outages": 2, "retry_delay": "50ms"})
+    project.add("poison", builds=OUTAGE, priority=1)
+    project.add("healthy")
+
+    project.run("--workers", "1", code=1)
+
+    assert project.state("healthy") == "landed"
+
+
+def test_escalation_starts_from_the_level_that_failed(project, staff):
+    staff(small={"level": 1}, middle={"level": 3}, large={"level": 5})
+    project.configure(limits={"retry_delay": "1h"})
+    project.add("a", builds="case $WHO in small) exit 75;; middle) exit 1;; esac\n" + write("a.txt"))
+
+    project.run()
+
+    assert builders(project, "a") == ["small", "middle", "middle", "large"]
+
+
+def test_a_watching_run_notices_an_agent_being_installed(project):
+    program = project.root / "late-agent"
+    project.configure(roles={"build": ["late"]}, agents={"late": {"command": [str(program)]}})
+    project.add("a")
+    project.start_run("--watch")
+    eventually(lambda: project.status()["inbox"])
+
+    program.write_text("#!/bin/sh\ntouch a.txt\n")
+    program.chmod(0o755)
+
+    eventually(lambda: project.state("a") == "landed")

@@ -184,3 +184,16 @@ def test_a_source_file_that_matches_keep_is_neither_dropped_nor_left_for_the_nex
 
     assert project.kept("first", "src/target/arm.txt") == ["BAD"]
     assert project.state("second") == "landed"
+
+
+def test_a_pooled_worktree_whose_index_a_crash_cut_short_is_still_usable(project):
+    project.add("first")
+    project.run()
+    indexes = list(project.home.glob("**/*.state/index"))
+    for index in indexes:
+        index.write_bytes(b"")
+    project.add("second")
+
+    project.run()
+
+    assert indexes and project.state("second") == "landed"
