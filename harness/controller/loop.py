@@ -4,6 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import anyio
@@ -98,6 +99,8 @@ class Controller:
             snapshot = snapshots.take(reader, base, self._workers, self.first_seq)
         if self._project.tip() != base.commit:  # A landing in between: the board would be ahead of the base.
             return self._snapshot()
+        # An operation keeps its slot until it has cleaned up, so that the next one can have its worktree.
+        snapshot = replace(snapshot, running=tuple(operation for operation, _ in self._running.values()))
         held = [task for changeset in snapshot.changesets for task in changeset.tasks if task.hold]
         self._look_again = time.time() + _CHECKOUT_POLL if held else math.inf
         if lifted := lapsed(self._project.repository, snapshot, held):
