@@ -29,7 +29,7 @@ GUARDS = [
     (6, "core/task.py", "digest([candidates, ", "digest([", "a_new_candidate_voids"),
     (6, "core/task.py", "[task.spec.digest for task in self.tasks]", "[]", "a_changed_assignment_voids"),
     (6, "core/task.py", "contract.digest for contract", "contract.id for contract", "a_changed_contract_voids"),
-    (6, "core/decide.py", "checked.policy != snapshot.base.policy_digest", "False", "a_policy_changed_during"),
+    (6, "core/needs.py", "checked.policy != snapshot.base.policy_digest", "False", "a_policy_changed_during"),
     (6, "gate/checks.py", "digest([context.repository.objects.tree(commit), ", "digest([", "a_moved_base_voids"),
     (6, "lane/landing.py", "if not all(operations", "if False and all(operations", "a_candidate_submitted_during"),
     (7, "core/verdicts.py", "if other.name == reviewer.name", "if False", "never_its_own_reviewer"),

@@ -1,8 +1,10 @@
 """Claude Code, through `claude -p --output-format stream-json`."""
 
 import json
+import re
 import shutil
 import sys
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from harness.agents.protocol import VERDICT_SCHEMA, Call, Failure, Invocation, Reading, Transcript, events
@@ -19,23 +21,25 @@ _ACCOUNT = ("authentication_failed", "billing_error")
 
 
 class Claude:
-    parser = "claude/1"
+    parser = "claude/2"
 
     def invoke(self, call: Call) -> Invocation:
         agent = call.agent
         if call.role == "review":
             options = [*_REVIEW, "--add-dir", str(call.materials), "--json-schema", json.dumps(VERDICT_SCHEMA)]
         else:
-            options = [*_BUILD, *(["--settings", _sandbox(call.network)] if agent.sandbox else [])]
+            options = [*_BUILD, *(["--settings", _sandbox(call.grant.network)] if agent.sandbox else [])]
         options += ["--model", agent.model] if agent.model else []
         options += ["--effort", agent.effort] if agent.effort else []
+        options += ["--max-budget-usd", f"{usd:.6f}"] if (usd := call.grant.allowance.usd) else []
         options += ["--resume", call.resumes.id] if call.resumes else []
         argv = [*call.program, *_HEADLESS, *_NO_PROJECT_CODE, *options, *agent.args]
-        return Invocation(argv, call.prompt, result_types=("result",))
+        return Invocation(argv, call.prompt, result_types=("result",), interruptible=True)
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
         """The exit code and `subtype` both say success after some failures, so neither is believed."""
         result, model, session, error, resets_at = None, None, None, None, None
+        replies: dict[str, Any] = {}
         for event in events(transcript.stdout):
             match event:
                 case {"type": "system", "subtype": "init"}:
@@ -43,16 +47,25 @@ class Claude:
                 case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": int(at)}}:
                     resets_at = at
                 case {"type": "assistant"}:
-                    error = event.get("error")
+                    error, message = event.get("error"), event.get("message") or {}
+                    replies[str(message.get("id"))] = message.get("usage") or {}
                 case {"type": "result"}:
                     result = event
         if result is None:
-            return Reading(transcript.unexplained(began=model is not None), session=session)
+            so_far = Usage(model=model)
+            for reply in replies.values():  # Their counts of output are provisional, and so too low.
+                so_far = so_far.with_tokens_of(_tokens(reply), 1)
+            return Reading(transcript.unexplained(began=model is not None), usage=so_far, session=session)
         usage, said, verdict = _usage(result, model, resumed), result.get("result"), result.get("structured_output")
         if result.get("is_error") is False and result.get("terminal_reason") == "completed" and result.get("num_turns"):
             return Reading(None, said, None if verdict is None else json.dumps(verdict), usage, session)
+        if transcript.exit.cause not in ("exit", "after-result"):  # The result only answers our interruption.
+            return Reading(transcript.unexplained(began=True), usage=usage, session=session)
         detail = said or "; ".join(map(str, result.get("errors", ()))) or "it ended without finishing a turn"
         return Reading(Failure(_class_of(result, error), detail, resets_at), usage=usage, session=session)
+
+    def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
+        return None
 
     def activity(self, recent_output: bytes) -> str | None:
         for event in reversed(list(events(recent_output))):
@@ -71,6 +84,10 @@ class Claude:
 
     def login_probe(self, program: list[str]) -> list[str] | None:
         return [*program, "auth", "status"]
+
+    def is_subscription(self, login: str) -> bool:
+        by_account = re.search(r'"authMethod":\s*"(claude\.ai|oauth_token)"', login)
+        return bool(by_account) and '"firstParty"' in login and "apiKeySource" not in login
 
 
 def _sandbox(network: bool) -> str:
@@ -94,13 +111,13 @@ def _usage(result: dict[str, Any], model: str | None, resumed: Session | None) -
     cost = result.get("total_cost_usd")
     if cost is not None and resumed:
         cost = max(cost - resumed.cost_usd, 0)
-    if not (usage := result.get("usage")):
-        return Usage(cost_usd=cost, model=model)
+    return _tokens(result.get("usage") or {}).but(cost_usd=cost, model=model)
+
+
+def _tokens(usage: dict[str, Any]) -> Usage:
     inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     return Usage(
-        input_tokens=sum(usage.get(kind) or 0 for kind in inputs),
+        input_tokens=sum(usage.get(kind) or 0 for kind in inputs) if usage else None,
         cached_tokens=usage.get("cache_read_input_tokens"),
         output_tokens=usage.get("output_tokens"),
-        cost_usd=cost,
-        model=model,
     )

@@ -3,12 +3,15 @@
 import json
 import re
 import time
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 from harness.agents.protocol import VERDICT_SCHEMA, Call, Failure, Invocation, Reading, Transcript, events
 from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import Usage
+from harness.process.launch import read_end
 
 _LONGEST_PROMPT = 2**20
 _SETTINGS = (
@@ -29,11 +32,11 @@ _FAILURES: tuple[tuple[Literal["work", "outage", "account", "setup"], str], ...]
 
 
 class Codex:
-    parser = "codex/1"
+    parser = "codex/2"
 
     def invoke(self, call: Call) -> Invocation:
         agent, files = call.agent, {}
-        settings = [*_SETTINGS, f"sandbox_workspace_write.network_access={json.dumps(call.network)}"]
+        settings = [*_SETTINGS, f"sandbox_workspace_write.network_access={json.dumps(call.grant.network)}"]
         # Without `-s`, the sandbox would depend on whether the user's config trusts the repository.
         if call.role == "review":
             schema = call.materials / "verdict.schema.json"
@@ -66,13 +69,26 @@ class Codex:
                     said = text
                 case {"type": "turn.completed" | "turn.failed"}:
                     end = event
+        usage = _usage((end or {}).get("usage") or json.loads(transcript.tally or "{}"), resumed)
         match end:
-            case {"type": "turn.completed", **rest}:
-                # It covers the whole thread. Only a completed turn reports any, so none is counted twice.
-                return Reading(None, said, said, _usage(rest.get("usage") or {}), thread)
+            case {"type": "turn.completed"}:
+                return Reading(None, said, said, usage, thread)
             case {"error": {"message": str(message)}}:
-                return Reading(_failure(message), session=thread)
-        return Reading(transcript.unexplained(began=thread is not None), session=thread)
+                return Reading(_failure(message), usage=usage, session=thread)
+        return Reading(transcript.unexplained(began=thread is not None), usage=usage, session=thread)
+
+    def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
+        """Its output counts only a turn that completes. Its own record of the thread counts each reply."""
+        thread = next((event.get("thread_id") for event in events(stdout[:4096]) if "thread_id" in event), None)
+        if not re.fullmatch(r"[\w-]+", str(thread or "")):
+            return None
+        home = Path(env.get("CODEX_HOME") or Path(env.get("HOME", "/"), ".codex"))
+        for record in home.glob(f"sessions/*/*/*/rollout-*-{thread}.jsonl"):
+            for event in reversed(list(events(read_end(record, 2**20)))):
+                match event.get("payload"):
+                    case {"thread_token_usage": dict(total)} | {"info": {"total_token_usage": dict(total)}}:
+                        return json.dumps(total).encode()
+        return None
 
     def activity(self, recent_output: bytes) -> str | None:
         for event in reversed(list(events(recent_output))):
@@ -91,6 +107,9 @@ class Codex:
     def login_probe(self, program: list[str]) -> list[str] | None:
         return [*program, "login", "status"]
 
+    def is_subscription(self, login: str) -> bool:
+        return "Logged in using ChatGPT" in login
+
 
 def _failure(message: str) -> Failure:
     for kind, words in _FAILURES:
@@ -107,10 +126,11 @@ def _reset_time(message: str) -> float | None:
     return time.mktime(time.strptime(f"{day} {found[3]}", "%b %d, %Y %I:%M %p")) + 60
 
 
-def _usage(usage: Any) -> Usage:
-    """Codex reports neither a cost nor a model."""
-    return Usage(
+def _usage(usage: Any, resumed: Session | None) -> Usage:
+    """Codex counts the whole thread, and reports neither a cost nor a model."""
+    total = Usage(
         input_tokens=usage.get("input_tokens"),
         cached_tokens=usage.get("cached_input_tokens"),
         output_tokens=usage.get("output_tokens"),
     )
+    return total.with_tokens_of(resumed.tokens, -1) if resumed and usage else total

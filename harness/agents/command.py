@@ -1,6 +1,7 @@
 """Any program: the prompt on stdin, the rest in `HARNESS_*` variables, and a JSON report in a file."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 
 from harness.agents.protocol import Call, Failure, Invocation, Reading, Transcript
@@ -33,6 +34,9 @@ class AnyCommand:
             return Reading(Failure("setup", transcript.complaint), usage=usage)
         return Reading(transcript.unexplained(began=exit.cause != "unstartable"), usage=usage)
 
+    def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
+        return None
+
     def activity(self, recent_output: bytes) -> str | None:
         return next(reversed(recent_output.decode(errors="replace").strip().splitlines()), None)
 
@@ -41,3 +45,6 @@ class AnyCommand:
 
     def login_probe(self, program: list[str]) -> list[str] | None:
         return None
+
+    def is_subscription(self, login: str) -> bool:
+        return False

@@ -1,7 +1,7 @@
 """What every kind of agent must answer. An adapter starts nothing: it says what to run, and reads what came back."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol
 from harness.core.policy import Agent
 from harness.core.records import Role, Session
 from harness.core.reports import Usage
+from harness.core.spend import Grant
 from harness.process.job import Exit
 
 
@@ -22,7 +23,7 @@ class Call:
     worktree: Path
     materials: Path
     """A folder outside the worktree with the prompt and the brief, which the agent may read."""
-    network: bool
+    grant: Grant
     resumes: Session | None
 
 
@@ -32,6 +33,8 @@ class Invocation:
     stdin: str
     files: dict[Path, str] = field(default_factory=dict)
     result_types: tuple[str, ...] = ()
+    interruptible: bool = False
+    """On SIGINT it reports what it has spent, and exits."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,10 @@ class Failure:
     `work`: it ran and did not finish, so repair. `died`: its process was killed, so go on at once.
     `outage`: the provider failed or is limiting us, so wait. `account`: its login or credit needs the owner.
     `setup`: it cannot run as configured, and the task needs the owner.
+    `stopped`: we ended it, or its part of a budget ran out, so go on when there is room.
     """
 
-    kind: Literal["work", "died", "outage", "account", "setup"]
+    kind: Literal["work", "died", "outage", "account", "setup", "stopped"]
     detail: str
     resets_at: float | None = None
 
@@ -54,6 +58,7 @@ class Transcript:
     stdout: bytes
     stderr: bytes
     report: bytes | None
+    tally: bytes | None = None
 
     @property
     def complaint(self) -> str:
@@ -66,6 +71,8 @@ class Transcript:
         """The failure of an agent that gave no result. `began` is whether it got as far as its task."""
         if self.exit.cause in ("start", "silence"):
             return Failure("outage", self.complaint)
+        if self.exit.cause == "stopped":
+            return Failure("stopped", "stopped")
         if self.exit.was_killed:
             return Failure("died", self.complaint)
         return Failure("work" if began else "setup", self.complaint)
@@ -89,6 +96,9 @@ class Adapter(Protocol):
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading: ...
 
+    def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
+        """Its running count of tokens, if it keeps that somewhere other than in its output."""
+
     def activity(self, recent_output: bytes) -> str | None:
         """What the agent seems to be doing, for a person watching."""
 
@@ -97,6 +107,9 @@ class Adapter(Protocol):
 
     def login_probe(self, program: list[str]) -> list[str] | None:
         """A command that exits 0 if it has credentials, and calls no model."""
+
+    def is_subscription(self, login: str) -> bool:
+        """From what that command printed."""
 
 
 def events(stream: bytes) -> Iterator[dict[str, Any]]:

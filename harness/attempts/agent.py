@@ -1,10 +1,12 @@
 """Runs one agent under the detached runner, and collects what it said. The same for every role."""
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 
 from harness.agents.adapters import ADAPTERS, program_of
 from harness.agents.protocol import Call, Failure, Reading, Transcript
+from harness.attempts.meter import Meter, charge
 from harness.attempts.package import render
 from harness.attempts.reading import interpret
 from harness.board.agents import record_outage
@@ -46,16 +48,8 @@ def announce(
     if not (program := program_of(agent)):
         raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
     prompt = write_materials(context, brief, materials)
-    call = Call(
-        agent,
-        program,
-        brief.role,
-        prompt,
-        workspace.worktree.path,
-        materials,
-        context.policy.workspace.network,
-        resumes,
-    )
+    grant = operation.grant
+    call = Call(agent, program, brief.role, prompt, workspace.worktree.path, materials, grant, resumes)
     invocation = ADAPTERS[agent.kind].invoke(call)
     for path, content in invocation.files.items():
         path.write_text(content, encoding="utf-8")
@@ -68,15 +62,17 @@ def announce(
         "HARNESS_BRIEF": str(materials / "brief.json"),
         "HARNESS_REPORT": str(_folder(context).report),
     }
+    protocol |= {f"HARNESS_MAX_{unit.upper()}": _number(unit, cap) for unit, cap in grant.allowance.given.items()}
     job = Job(
         invocation.argv,
         str(workspace.worktree.path),
         environment(context, agent.pass_env) | agent.env | workspace.variables | protocol,
-        total=context.policy.limits.attempt_time,
+        total=grant.allowance.given["seconds"],
         start=agent.start_time,
         silence=agent.silence,
         after_result=agent.after_result,
         result_types=invocation.result_types,
+        interruptible=invocation.interruptible,
     )
     given = Launch(
         package=ledger.artifacts.put((materials / "brief.json").read_bytes()),
@@ -102,13 +98,15 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
     adapter = ADAPTERS[agent_of(operation).kind]
     idle = "building" if operation.kind == "build" else "reviewing"
     context.control.doing = lambda: adapter.activity(launch.read_end(folder.stdout, 2**16)) or idle
-    exit = launch.wait(folder, context.control.stop)
+    meter = Meter(operation, context.policy, folder)
+    exit = launch.wait(folder, context.control.stop, meter.is_over)
     report = launch.read_end(folder.report, _LONGEST_REPORT) if folder.report.is_file() else None
-    transcript = Transcript(exit, launch.read(folder.stdout), launch.read(folder.stderr), report)
+    transcript = meter.transcript(exit, report)
     output = Output(
         stdout=ledger.artifacts.put(transcript.stdout),
         stderr=ledger.artifacts.put(transcript.stderr),
         report=None if report is None else ledger.artifacts.put(report),
+        tally=None if transcript.tally is None else ledger.artifacts.put(transcript.tally),
         exit=asdict(exit),
     )
     with ledger.write() as tx:
@@ -125,6 +123,7 @@ def end(tx: Writer, operation: Operation, reading: Reading, result: str) -> None
         parser=ADAPTERS[agent_of(operation).kind].parser,
         summary=tail(reading.summary) if reading.summary else None,
         worked=not reading.failure,
+        charged=charge(tx, operation, reading),
     )
     tx.append(ended)
 
@@ -132,6 +131,8 @@ def end(tx: Writer, operation: Operation, reading: Reading, result: str) -> None
 def record_failure(tx: Writer, operation: Operation, failure: Failure, limits: Limits) -> None:
     """For an attempt whose failure is no reason to think worse of the work."""
     detail = f"{agent_of(operation).name}: {failure.detail}"
+    if failure.kind == "stopped":
+        return
     if failure.kind == "setup":
         park(tx, operation.tasks, detail)
     elif failure.kind in ("outage", "account"):
@@ -148,3 +149,7 @@ def agent_of(operation: Operation) -> Actor:
 
 def _folder(context: Context) -> JobFolder:
     return JobFolder(context.folder / "agent")
+
+
+def _number(unit: str, cap: float) -> str:
+    return f"{cap:.6f}".rstrip("0").rstrip(".") if unit == "usd" else str(math.ceil(cap))

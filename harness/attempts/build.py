@@ -62,7 +62,7 @@ def collect_build(context: Context, operation: Operation) -> None:
         else:
             if work:
                 tx.append(ev.WorkSaved(tasks=operation.tasks, work=work, continues=True))
-            _keep_session(tx, operation, task, transcript, reading)
+            _keep_session(tx, operation, task, reading)
             result = _fall_short(tx, operation, transcript, reading, context.policy.limits)
         agent.end(tx, operation, reading, result)
     unsaved_mark(worktree).unlink(missing_ok=True)
@@ -99,26 +99,26 @@ def _candidate(
     return candidate_of(context.repository, task, work).but(attempt=operation.id, package=launch.package)
 
 
-def _keep_session(tx: Writer, operation: Operation, task: Task, transcript: Transcript, reading: Reading) -> None:
+def _keep_session(tx: Writer, operation: Operation, task: Task, reading: Reading) -> None:
     """An attempt that was cut short goes on with its own history. One that failed by itself starts afresh."""
     assert operation.launch
-    earlier, session = operation.launch.resumes, None
-    cut_short = transcript.exit.cause == "stopped" or (reading.failure and reading.failure.kind != "work")
-    if cut_short and reading.session:
-        cost = (earlier.cost_usd if earlier else 0) + (reading.usage.cost_usd or 0)
-        session = Session(agent=agent.agent_of(operation).name, id=reading.session, cost_usd=cost)
+    session = None
+    if reading.failure and reading.failure.kind != "work" and reading.session:
+        session = Session(agent=agent.agent_of(operation).name, id=reading.session)
+        earlier = operation.launch.resumes or session
+        cost = earlier.cost_usd + (reading.usage.cost_usd or 0)
+        session = session.but(cost_usd=cost, tokens=earlier.tokens.with_tokens_of(reading.usage, 1))
     if session != task.session:
         tx.append(ev.SessionKept(tasks=operation.tasks, session=session))
 
 
 def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, reading: Reading, limits: Limits) -> str:
-    if transcript.exit.cause == "stopped":
-        tx.append(ev.ClaimReleased(tasks=operation.tasks, why="stopped", keeps_resources=True))
-        return "stopped"
     conflicts = operation.launch.conflicts if operation.launch else ()
     idle = f"it did not settle the conflict in {listing(conflicts)}" if conflicts else "it changed nothing"
     failure = reading.failure or Failure("work", idle)
-    if failure.kind == "work":
+    if failure.kind == "stopped":
+        tx.append(ev.ClaimReleased(tasks=operation.tasks, why=failure.detail, keeps_resources=True))
+    elif failure.kind == "work":
         said = reading.summary or decoded(transcript.stderr)
         text = one_line(f"the builder gave no candidate: {failure.detail}", 1000)
         finding = Finding(source="attempt", text=text, output=tail(said, 2000) or None)

@@ -31,6 +31,7 @@ def build_brief(context: Context, task: Task, changeset: Changeset, base: Sha, c
         contracts=tuple(contract for contract in changeset.contracts if task.id in contract.parties),
         context=context_documents(context.repository, context.base),
         checks=tuple(CheckSummary(name=check.name, command=check.run) for check in context.policy.check),
+        paths=context.policy.paths,
         protected=(POLICY_FILE, *context.policy.protected),
         earlier_work=task.work.commit if task.work else None,
         conflicts=conflicts,

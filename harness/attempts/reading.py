@@ -6,6 +6,7 @@ from harness.agents.adapters import ADAPTERS
 from harness.agents.protocol import Failure, Reading, Transcript
 from harness.board.writes import write
 from harness.core.events import OutputReread
+from harness.core.grants import attempt_caps, spend_of
 from harness.core.policy import Policy
 from harness.core.records import Operation
 from harness.process.job import Exit
@@ -25,7 +26,20 @@ def interpret(operation: Operation, transcript: Transcript, policy: Policy) -> R
     usage, agent = reading.usage, policy.agents.get(operation.agent.name)
     if agent and agent.price and usage.cost_usd is None:
         usage = usage.but(cost_usd=agent.price.of(usage))
-    return replace(reading, usage=usage.but(model=usage.model or (agent and agent.model)))
+    reading = replace(reading, usage=usage.but(model=usage.model or (agent and agent.model)))
+    return replace(reading, failure=_overrun(operation, transcript, reading, policy) or reading.failure)
+
+
+def _overrun(operation: Operation, transcript: Transcript, reading: Reading, policy: Policy) -> Failure | None:
+    """Reaching the cap on an attempt is the work's failure. Reaching what was left of a wider budget is not."""
+    if not reading.failure or (reading.failure.kind not in ("work", "stopped")):
+        return None
+    allowance = operation.grant.allowance
+    if not (unit := allowance.reached_by(spend_of(operation.grant, reading.usage, transcript.exit.seconds))):
+        return None
+    if allowance.given[unit] != attempt_caps(policy.limits).given.get(unit):
+        return Failure("stopped", f"stopped at its allowance of {allowance.say(unit)}")
+    return None if unit == "seconds" else Failure("work", f"it reached the cap of {allowance.say(unit)} on an attempt")
 
 
 @dataclass(frozen=True)
@@ -42,9 +56,9 @@ def reread(project: Project) -> Reread:
     for attempt in attempts:
         if not (attempt.agent and attempt.parser and (output := attempt.output)):
             continue
-        report = artifacts.get(output.report) if output.report else None
-        exit = Exit(**output.exit)
-        transcript = Transcript(exit, artifacts.get(output.stdout), artifacts.get(output.stderr), report)
+        report, tally = (artifacts.get(each) if each else None for each in (output.report, output.tally))
+        streams = artifacts.get(output.stdout), artifacts.get(output.stderr)
+        transcript = Transcript(Exit(**output.exit), *streams, report, tally)
         usage, parser = interpret(attempt, transcript, policy).usage, ADAPTERS[attempt.agent.kind].parser
         newly_priced = usage.cost_usd not in (None, attempt.usage.cost_usd)
         with write(project) as tx:

@@ -10,6 +10,7 @@ from harness.board.writes import write
 from harness.core import events as ev
 from harness.core import steps, verdicts
 from harness.core.decide import is_wanted
+from harness.core.grants import run_caps
 from harness.core.ids import OperationId, claim_id
 from harness.core.policy import Limits
 from harness.core.records import Operation, OperationKind
@@ -21,32 +22,17 @@ from harness.ledger.reader import Reader
 from harness.process.job import JobFolder
 from harness.project.project import Project
 
-_KINDS: dict[type, OperationKind] = {
-    steps.Build: "build",
-    steps.RunChecks: "check",
-    steps.RunReview: "review",
-    steps.RunTrain: "train",
-}
-
 
 def kind_of(step: steps.Start) -> OperationKind:
-    return _KINDS[type(step)]
+    return step.role if isinstance(step, steps.Attempt) else "check" if isinstance(step, steps.RunChecks) else "train"
 
 
 def begin(project: Project, step: steps.Start, snapshot: steps.Snapshot) -> Operation | None:
     """Record the intent, before anything is done about it."""
     kind = kind_of(step)
-    agent = step.agent if isinstance(step, steps.Build | steps.RunReview) else None
     with write(project) as tx:
-        if not tx.unmoved(step.tasks):
+        if not tx.unmoved(step.tasks) or (isinstance(step, steps.Attempt) and not _has_room(tx, step, snapshot)):
             return None
-        if agent and sum(other.agent is not None for other in tx.running()) >= snapshot.workers:
-            return None
-        claim = None
-        if isinstance(step, steps.Build):
-            if claims.why_not_claimable(tx, step.tasks[0]):
-                return None
-            claim = claim_id(claims.grant(tx, step.tasks[0], step.agent))
         operation = Operation(
             id=OperationId(f"{kind}-{secrets.token_hex(4)}"),
             kind=kind,
@@ -54,12 +40,23 @@ def begin(project: Project, step: steps.Start, snapshot: steps.Snapshot) -> Oper
             versions={task.id: task.version for task in step.tasks},
             started_at=tx.now,
             base=snapshot.base.commit,
-            subject=step.changeset.subject if isinstance(step, steps.RunChecks | steps.RunReview) else None,
-            claim=claim,
-            agent=agent,
         )
+        if isinstance(step, steps.Attempt):
+            operation = operation.but(agent=step.agent, grant=step.grant)
+        if isinstance(step, steps.Attempt) and step.role == "build":
+            operation = operation.but(claim=claim_id(claims.grant(tx, step.tasks[0], step.agent)))
+        elif not isinstance(step, steps.RunTrain):
+            operation = operation.but(subject=step.changeset.subject)
         tx.append(ev.OperationStarted(tasks=operation.tasks, operation=operation))
     return operation
+
+
+def _has_room(reader: Reader, step: steps.Attempt, snapshot: steps.Snapshot) -> bool:
+    if sum(other.agent is not None for other in reader.running()) >= snapshot.workers:
+        return False
+    if run_caps(snapshot.base.policy.limits).given and reader.spent() != snapshot.spent:
+        return False
+    return step.role != "build" or not claims.why_not_claimable(reader, step.tasks[0])
 
 
 def conclude(project: Project, step: steps.Conclusion, snapshot: steps.Snapshot) -> None:

@@ -68,7 +68,8 @@ def next_for(board: Status) -> str | None:
     asking = [item.task for item in board.inbox if item.task]
     if asking:
         return f"harness show {asking[0]}"
-    return next((task.next for task in board.tasks if task.state not in FINISHED), None)
+    unfinished = [task.next for task in board.tasks if task.state not in FINISHED]
+    return board.inbox[0].next if board.inbox and unfinished else next(iter(unfinished), None)
 
 
 def show_where(database: Database, task_id: str, *, json: bool) -> None:

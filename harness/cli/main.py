@@ -31,6 +31,7 @@ _COMMANDS = {
         "log": "List the ledger's events.",
         "diff": "Show a task's candidate.",
         "agents": "Show each agent's availability, first-pass rate, time and cost.",
+        "budget": "Show what has been spent of the run's budget, or renew it.",
         "artifact": "Print a stored prompt, log or agent output.",
     },
     "Decide": {

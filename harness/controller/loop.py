@@ -11,6 +11,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from harness.board import operations
+from harness.board.alerts import set_alert
 from harness.board.writes import write
 from harness.controller import snapshot as snapshots
 from harness.controller.perform import Work, perform, resumption, sweep, work_of
@@ -83,6 +84,10 @@ class Controller:
     def _decide_and_start(self, group: TaskGroup) -> steps.Decision:
         snapshot = self._snapshot()
         decision = decide(snapshot)
+        if not self._running and not decision.steps:  # Until then, the owner is not what anything waits for.
+            set_alert(self._project, "budget", decision.out_of_budget)
+        elif not decision.out_of_budget and any(isinstance(step, steps.Attempt) for step in decision.steps):
+            set_alert(self._project, "budget", None)
         for operation in decision.stop:
             self._running[operation][1].stop.set()
         for step in decision.steps:
@@ -94,9 +99,10 @@ class Controller:
 
     def _snapshot(self) -> steps.Snapshot:
         base = self._project.base()
+        unbilled = snapshots.subscribed(base.policy)
         with self._project.ledger.read() as reader:
             self._seen = reader.head(), base.commit
-            snapshot = snapshots.take(reader, base, self._workers, self.first_seq)
+            snapshot = snapshots.take(reader, base, self._workers, unbilled)
         if self._project.tip() != base.commit:  # A landing in between: the board would be ahead of the base.
             return self._snapshot()
         # An operation keeps its slot until it has cleaned up, so that the next one can have its worktree.

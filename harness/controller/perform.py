@@ -22,16 +22,19 @@ from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 
 Work = Callable[[Context, Operation], None]
+_ROLES: dict[str, tuple[Callable[..., None], Work]] = {
+    "build": (build, collect_build),
+    "review": (review, collect_review),
+}
+"""How to carry an attempt out, and how to collect one that has been launched."""
 
 
 def work_of(step: steps.Start) -> Work:
     match step:
-        case steps.Build():
-            return partial(build, changeset=step.changeset)
+        case steps.Attempt():
+            return partial(_ROLES[step.role][0], changeset=step.changeset)
         case steps.RunChecks():
             return partial(check_changeset, changeset=step.changeset)
-        case steps.RunReview():
-            return partial(review, changeset=step.changeset)
         case steps.RunTrain():
             return partial(run_train, changesets=step.changesets)
     assert_never(step)
@@ -40,7 +43,7 @@ def work_of(step: steps.Start) -> Work:
 def resumption(operation: Operation) -> Work:
     """For what an earlier controller left open. An agent is adopted, alive or not; anything else is done again."""
     if operation.launch:
-        return collect_build if operation.kind == "build" else collect_review
+        return _ROLES[operation.kind][1]
     return _abandon
 
 

@@ -1,8 +1,9 @@
 """What would make a run fail after money was spent, found before any is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from harness.agents.adapters import ADAPTERS
+from harness.agents.login import is_subscription
 from harness.attempts.package import context_documents
 from harness.controller.snapshot import installed
 from harness.core.errors import Broken, HarnessError
@@ -67,8 +68,12 @@ def problems(project: Project, base: Base) -> list[HarnessError]:
     return found
 
 
-def policy_warning(project: Project, base: Base) -> str | None:
+def warnings(project: Project, base: Base) -> Iterator[str]:
     working, committed = project.working_policy(), project.repository.objects.file(base.commit, POLICY_FILE)
-    if working is None or working.splitlines() == (committed or b"").splitlines():
-        return None
-    return f"{POLICY_FILE} in your checkout differs from the one committed on {base.target}, which is the one in force"
+    if working is not None and working.splitlines() != (committed or b"").splitlines():
+        yield f"{POLICY_FILE} in your checkout differs from the one on {base.target}, which is the one in force"
+    policy, limits = base.policy, base.policy.limits
+    if any(cap is not None for cap in (limits.attempt_usd, limits.task_usd, limits.run_usd)):
+        for name, agent in ((name, policy.agents[name]) for name in policy.agents_in_use if name in installed(policy)):
+            if agent.kind == "codex" and not agent.price and not is_subscription(agent, policy):
+                yield f"{name} reports no cost, so no cap on money holds it; give it a price, or cap its tokens"

@@ -93,19 +93,20 @@ def run(project: Project, workers: int | None, follow: Callable[[Running], None]
 def rehearse(project: Project, plan_file: Path | None, workers: int | None) -> Rehearsal:
     """The first decision of a run. The plan is loaded, and then unloaded."""
     base, plan = project.base(), read_plan(plan_file) if plan_file else None
+    unbilled = snapshots.subscribed(base.policy)
     with project.ledger.rehearse() as tx:
         if plan:
-            load(tx, plan, str(plan_file), base.policy.agents)
+            load(tx, plan, str(plan_file), base.policy)
         _lift_holds(tx)
         settle(tx)
-        snapshot = snapshots.take(tx, base, workers, tx.head()[0])
+        snapshot = snapshots.take(tx, base, workers, unbilled)
     decision = decide(snapshot)
     start, wait = [], [WouldWait(task, waiting.reason) for task, waiting in decision.waits.items()]
     for step in decision.steps:
         if isinstance(step, steps.Conclusion):
             wait += [WouldWait(task.id, step.reason) for task in step.tasks]
         else:
-            agent = step.agent.name if isinstance(step, steps.Build | steps.RunReview) else None
+            agent = step.agent.name if isinstance(step, steps.Attempt) else None
             start += [WouldStart(task.id, kind_of(step), agent, step.reason) for task in step.tasks]
     return Rehearsal(start, wait, [problem.message for problem in preflight.problems(project, base)])
 

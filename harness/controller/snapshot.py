@@ -3,6 +3,7 @@
 import time
 
 from harness.agents.adapters import program_of
+from harness.agents.login import is_subscription
 from harness.core.policy import Base, Policy
 from harness.core.states import State
 from harness.core.steps import Snapshot
@@ -13,8 +14,13 @@ def installed(policy: Policy) -> frozenset[str]:
     return frozenset(name for name, agent in policy.agents.items() if program_of(agent))
 
 
-def take(reader: Reader, base: Base, workers: int | None, first_seq: int) -> Snapshot:
-    """`first_seq` is where this run's part of the ledger begins."""
+def subscribed(policy: Policy) -> frozenset[str]:
+    """An agent that only a task names is not asked about its login."""
+    asked = (name for name, agent in policy.agents.items() if agent.billing or name in policy.agents_in_use)
+    return frozenset(name for name in asked if is_subscription(policy.agents[name], policy))
+
+
+def take(reader: Reader, base: Base, workers: int | None, unbilled: frozenset[str] = frozenset()) -> Snapshot:
     changesets = tuple(reader.open_changesets())
     return Snapshot(
         now=time.time(),
@@ -25,5 +31,6 @@ def take(reader: Reader, base: Base, workers: int | None, first_seq: int) -> Sna
         reviews={c.subject: tuple(reader.reviews(c.subject)) for c in changesets if c.is_in(State.REVIEWING)},
         running=tuple(reader.running()),
         availability=reader.availability(),
-        spent_usd=reader.spent_since(first_seq),
+        spent=reader.spent(),
+        subscribed=unbilled,
     )

@@ -16,6 +16,7 @@ class Availability(Model):
     outages: int = 0
     """In a row."""
     failed_at: float = 0
+    reports_cost: bool = False
     builds: int = 0
     usual_seconds: float = 0
     recent_seconds: float = 0

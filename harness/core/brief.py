@@ -44,6 +44,8 @@ class Brief(Model):
     context: tuple[Document, ...]
     checks: tuple[CheckSummary, ...]
     """For a builder, those that its work will face. For a reviewer, those that it passed."""
+    paths: tuple[str, ...] = ()
+    """What policy lets any task change. A task's own `paths` narrow it."""
     protected: tuple[str, ...] = ()
     resumed: bool = False
     """The builder has the history of an attempt that was cut short."""

@@ -1,35 +1,31 @@
 """The next steps for the whole board, as a pure function of a snapshot. No model is consulted."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import assert_never
+from collections.abc import Iterable
 
-from harness.core import graph, routing, verdicts
-from harness.core.ids import POLICY_FILE, ClaimId, TaskId
+from harness.core import grants, graph, needs, routing
+from harness.core.ids import ClaimId, TaskId
 from harness.core.records import Claim, Operation
-from harness.core.standing import RUN, resource_conflict, resource_in_use
+from harness.core.standing import resource_conflict, resource_in_use
 from harness.core.states import IN_GATE, State
 from harness.core.steps import (
     AskOwner,
-    Build,
+    Attempt,
     Conclusion,
     Decision,
-    Enqueue,
-    PutOnHold,
     RunChecks,
-    RunReview,
     RunTrain,
-    SendBack,
     Snapshot,
     Start,
-    VoidChecks,
     Wait,
 )
-from harness.core.task import Changeset, Hold, Question, Task
-from harness.core.text import count, listing
+from harness.core.task import Alert, Changeset, Question, Task
+from harness.core.text import count
 
 AGEING = 600.0
 """Seconds of waiting that are worth one point of priority, so that no task starves."""
+
+RENEW = "harness budget --renew"
 
 Step = Start | Conclusion
 
@@ -45,6 +41,7 @@ def decide(snapshot: Snapshot) -> Decision:
         stop=tuple(op.id for op in snapshot.running if not is_wanted(op, current.get(op.tasks[0]))),
         waits=board.waits,
         wake_at=min((wait.until for wait in board.waits.values() if wait.until), default=None),
+        out_of_budget=board.out_of_budget,
     )
 
 
@@ -77,71 +74,6 @@ def is_wanted(operation: Operation, changeset: Changeset | None) -> bool:
     return changeset.subject == operation.subject and changeset.is_in(stage)
 
 
-def next_build(task: Task, changeset: Changeset, snapshot: Snapshot, busy: Mapping[str, int]) -> Step | Wait:
-    policy = snapshot.base.policy
-    wanted = [task.spec.agent] if task.spec.agent else policy.roles.build
-    builders = [verdicts.actor(name, policy) for name in wanted if name in snapshot.installed]
-    if not builders:
-        reason = f"no builder is installed (tried {listing(wanted)})" if wanted else "policy names no builder"
-        return _hold((task,), snapshot, reason, "harness doctor" if wanted else f"harness claim {task.id} --as NAME")
-    if not task.spec.agent:
-        builders = [builder for builder in builders if routing.qualifies(policy.agents[builder.name], task.spec)]
-    if not builders:
-        skills = f" and the skills {listing(task.spec.needs)}" if task.spec.needs else ""
-        return _hold((task,), snapshot, f"no installed builder has level {task.spec.difficulty}{skills}", RUN)
-    reviewable = [
-        builder
-        for builder in builders
-        if verdicts.can_be_reviewed({builder, *changeset.builders}, policy, snapshot.installed)
-    ]
-    if not reviewable:
-        return _no_reviewer((task,), snapshot, [builders[0].name])
-    if isinstance(route := routing.route_build(task, reviewable, snapshot, busy), Wait):
-        return route
-    need = "it is ready" if task.round == 1 else f"round {task.round} is owed"
-    return Build((task,), route.reason(need), changeset, route.agent)
-
-
-def next_in_gate(changeset: Changeset, snapshot: Snapshot, busy: Mapping[str, int]) -> Step | Wait | None:
-    """None once the changeset is queued, and still has a right to be."""
-    tasks, policy, checked = changeset.tasks, snapshot.base.policy, changeset.checked
-    if not checked:
-        return RunChecks(tasks, "checks are owed", changeset)
-    if checked.policy != snapshot.base.policy_digest:
-        return VoidChecks(tasks, "the policy changed")
-    if changeset.is_in(State.QUEUED):
-        return None
-    reviews = snapshot.reviews.get(changeset.subject, ())
-    match tally := verdicts.tally(changeset, reviews, checked.protected, policy):
-        case verdicts.Rejected(review):
-            return SendBack(tasks, f"{review.reviewer.name} rejected it", changeset, review)
-        case verdicts.ReviewOwed(approvers):
-            panel = verdicts.panel(changeset.builders, approvers, policy, snapshot.installed)
-            if not panel:
-                return _no_reviewer(tasks, snapshot, sorted(builder.name for builder in changeset.builders))
-            if isinstance(route := routing.route_review(tasks[0].failures, panel, snapshot, busy), Wait):
-                return route
-            return RunReview(tasks, route.reason("a review is owed"), changeset, route.agent)
-        case verdicts.OwnerOwed(protected):
-            reason = f"it changes protected files: {listing(protected)}"
-            next = f"harness approve {tasks[0].id}"
-            question = Question(kind="approval", reason=reason, next=next, protected=protected)
-            return AskOwner(tasks, reason, question.but(subject=changeset.subject))
-        case verdicts.Approved():
-            return Enqueue(tasks, "it has every approval", changeset)
-    assert_never(tally)
-
-
-def _hold(tasks: tuple[Task, ...], snapshot: Snapshot, reason: str, next: str) -> PutOnHold:
-    hold = Hold(until="policy", seen=snapshot.terms, reason=reason, next=next)
-    return PutOnHold(tasks, reason, hold)
-
-
-def _no_reviewer(tasks: tuple[Task, ...], snapshot: Snapshot, builders: list[str]) -> PutOnHold:
-    reason = f"too few installed reviewers are independent of {listing(builders)}; see [roles] in {POLICY_FILE}"
-    return _hold(tasks, snapshot, reason, RUN)
-
-
 class _Board:
     """Hands out what is scarce within one decision: slots, resources, the budget and the lane."""
 
@@ -152,6 +84,8 @@ class _Board:
         self.queue: list[Changeset] = []
         self.busy = {task: operation for operation in snapshot.running for task in operation.tasks}
         self.agents = Counter(operation.agent.name for operation in snapshot.running if operation.agent)
+        self.granted = [operation.grant for operation in snapshot.running]
+        self.out_of_budget: Alert | None = None
         self.checks = sum(operation.kind == "check" for operation in snapshot.running)
         self.claimed = {c.ids: c for c in snapshot.changesets if any(t.spec.exclusive for t in c.tasks)}
         """The changesets that can be in another's way, with the claims decided so far."""
@@ -163,12 +97,12 @@ class _Board:
         free = tuple(task for task in changeset.tasks if task.id not in self.busy and not task.hold)
         for task in (task for task in free if task.state is State.READY):
             so_far = self.claimed.get(changeset.ids, changeset)
-            self._offer((task,), next_build(task, so_far, self.snapshot, self.agents))
+            self._offer((task,), so_far, needs.to_build(task, so_far, self.snapshot))
         if free == changeset.tasks and any(changeset.is_in(stage) for stage in IN_GATE):
-            if wish := next_in_gate(changeset, self.snapshot, self.agents):
-                self._offer(free, wish)
+            if need := needs.in_gate(changeset, self.snapshot):
+                self._offer(free, changeset, need)
             elif taken := resource_in_use(changeset, self.claimed.values()):
-                self._offer(free, Wait(taken))
+                self._offer(free, changeset, Wait(taken))
             else:
                 self.queue.append(changeset)
 
@@ -179,41 +113,59 @@ class _Board:
         tasks = tuple(task for changeset in train for task in changeset.tasks)
         self._take(RunTrain(tasks, f"{count(len(train), 'changeset')} queued", train))
 
-    def _offer(self, tasks: tuple[Task, ...], wish: Step | Wait) -> None:
-        outcome = wish if isinstance(wish, Wait) else self._fit(wish)
+    def _offer(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.Need | Wait) -> None:
+        outcome = self._staff(tasks, changeset, need) if isinstance(need, needs.NeedsAgent) else need
+        if isinstance(outcome, RunChecks) and self.checks >= self.snapshot.workers:
+            outcome = Wait("every slot for checks is in use")
         if isinstance(outcome, Wait):
             self.waits.update({task.id: outcome for task in tasks})
         else:
             self._take(outcome)
 
-    def _fit(self, step: Step) -> Step | Wait:
+    def _staff(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.NeedsAgent) -> Step | Wait:
+        """The first agent of the ranking that is free, and that the budgets have room for."""
         snapshot = self.snapshot
-        if not isinstance(step, Build | RunChecks | RunReview):
-            return step
-        if isinstance(step, RunChecks):
-            return step if self.checks < snapshot.workers else Wait("every slot for checks is in use")
-        budget = snapshot.base.policy.limits.run_usd
-        if budget is not None and snapshot.spent_usd >= budget:
-            return _hold(
-                step.tasks,
-                snapshot,
-                f"this run has spent its ${budget:g}; raise run_usd, or end it and start another",
-                RUN,
-            )
-        if isinstance(step, Build):
-            conflict = resource_conflict(step.tasks[0], step.changeset, self.claimed.values())
-            if conflict:
-                return Wait(conflict)
-        return step if self.agents.total() < snapshot.workers else Wait("every worker is busy")
+        if need.role == "build" and (conflict := resource_conflict(tasks[0], changeset, self.claimed.values())):
+            return Wait(conflict)
+        if self.agents.total() >= snapshot.workers:
+            return Wait("every worker is busy")
+        purse = grants.Purse(snapshot.base.policy, snapshot.workers, snapshot.spent, tuple(self.granted))
+        passed_over: list[Wait | grants.Spent] = []
+        for agent in need.ranking.agents:
+            grant = purse.grant(tasks, need.role, subscription=agent.name in snapshot.subscribed)
+            if isinstance(grant, grants.Spent):
+                passed_over.append(grant)
+            elif obstacle := routing.obstacle(agent, snapshot, self.agents):
+                passed_over.append(obstacle)
+            elif grant is None:
+                passed_over.append(Wait("running attempts hold what is left of the budget"))
+            else:
+                why = _reasons(passed_over) or need.ranking.why
+                reason = f"{need.reason}, and {why}" if why else need.reason
+                return Attempt(tasks, reason, changeset, need.role, agent, grant)
+        if waits := [each for each in passed_over if isinstance(each, Wait)]:
+            return Wait(_reasons(passed_over), min((wait.until for wait in waits if wait.until), default=None))
+        spent = [each for each in passed_over if isinstance(each, grants.Spent)]
+        if of_run := next((each for each in spent if each.whose == "run"), None):
+            self.out_of_budget = self.out_of_budget or Alert(reason=of_run.reason, next=RENEW)
+            return Wait(of_run.reason)
+        question = Question(kind="budget", reason=spent[0].reason, next=f"harness retry {tasks[0].id}")
+        return AskOwner(tasks, question.reason, question)
 
     def _take(self, step: Step) -> None:
         self.steps.append(step)
-        self.agents.update([step.agent.name] if isinstance(step, Build | RunReview) else [])
+        if isinstance(step, Attempt):
+            self.agents[step.agent.name] += 1
+            self.granted.append(step.grant)
         self.checks += isinstance(step, RunChecks)
         for task in step.tasks:
             self.waits.pop(task.id, None)
-        if isinstance(step, Build):
+        if isinstance(step, Attempt) and step.role == "build":
             # Later steps of this decision must see the claim that this one is about to be granted.
             claimed = step.tasks[0].but(claim=Claim(id=ClaimId(""), holder=step.agent), holds_resources=True)
             tasks = tuple(claimed if task.id == claimed.id else task for task in step.changeset.tasks)
             self.claimed[step.changeset.ids] = Changeset(tasks, step.changeset.contracts)
+
+
+def _reasons(obstacles: Iterable[Wait | grants.Spent]) -> str:
+    return "; ".join(dict.fromkeys(obstacle.reason for obstacle in obstacles))

@@ -26,7 +26,8 @@ from harness.core.records import (
     Work,
 )
 from harness.core.reports import Usage
-from harness.core.task import Charge, Hold, Question, Standing
+from harness.core.spend import Spend
+from harness.core.task import Alert, Charge, Hold, Question, Standing
 
 
 class _Event(Model):
@@ -182,6 +183,18 @@ class OperationEnded(_Event):
     summary: str | None = None
     worked: bool = False
     """The agent finished its turn, whatever the work was worth."""
+    charged: Spend = Spend()
+
+
+class BudgetRenewed(_Event):
+    type: Literal["budget.renewed"] = "budget.renewed"
+    why: str | None = None
+
+
+class AlertSet(_Event):
+    type: Literal["alert.set"] = "alert.set"
+    id: str
+    alert: Alert | None
 
 
 class SessionKept(_Event):
@@ -267,6 +280,8 @@ Event = Annotated[
     | AttemptLaunched
     | OutputStored
     | OperationEnded
+    | BudgetRenewed
+    | AlertSet
     | SessionKept
     | OutputReread
     | CheckRan

@@ -3,12 +3,13 @@
 from harness.core import events as ev
 from harness.core.records import Work
 from harness.core.reports import Usage
+from harness.core.spend import Spend
 from harness.core.states import FINISHED, IN_GATE, State
 from harness.core.task import Task
 
 Changes = dict[str, object]
 
-_FRESH_BOUNDS: Changes = {"repairs": 0, "conflict_repairs": 0, "failures": 0, "outages": 0}
+_FRESH_BOUNDS: Changes = {"repairs": 0, "conflict_repairs": 0, "failures": 0, "outages": 0, "spent": Spend()}
 _UNSTUCK: Changes = {"question": None, "hold": None}
 _UNCHECKED: Changes = {"checked": None, "approved": False}
 _UNCLAIMED: Changes = {"claim": None, "holds_resources": False}
@@ -83,7 +84,8 @@ def _of_attempt(task: Task, event: ev.Event) -> Changes:
         case ev.SessionKept():
             return {"session": event.session}
         case ev.OperationEnded(usage=usage) if usage:
-            return _costing(task, usage, len(event.tasks))
+            spent = task.spent.plus(event.charged, 1 / len(event.tasks))
+            return _costing(task, usage, len(event.tasks)) | {"spent": spent}
         case ev.OutputReread():
             return _costing(
                 task.but(**_costing(task, event.replaces, len(event.tasks), -1)), event.usage, len(event.tasks)

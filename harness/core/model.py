@@ -39,8 +39,8 @@ class Written(Model):
         return data
 
 
-_UNITS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
-_AMOUNT = r"(\d+(?:\.\d+)?)\s*(ms|sec|min|s|m|h)\s*"
+_UNITS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_AMOUNT = r"(\d+(?:\.\d+)?)\s*(ms|sec|min|s|m|h|d)\s*"
 
 
 def _seconds(value: object) -> object:
@@ -93,6 +93,7 @@ Strings = Annotated[tuple[str, ...], Many]
 Patterns = Annotated[Strings, AfterValidator(_patterns)]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=str | float)]
 Count = Annotated[int, Field(ge=0, strict=True)]
+Dollars = Annotated[float, Field(ge=0, strict=True)]
 Level = Annotated[int, Field(ge=1, le=5, strict=True)]
 Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]
 

@@ -5,12 +5,31 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, model_validator
 
 from harness.core.ids import ContractId, Digest, TaskId
-from harness.core.model import Command, IsName, Level, Many, Name, Patterns, Strings, Text, Written
+from harness.core.model import (
+    Command,
+    Count,
+    Dollars,
+    IsName,
+    Level,
+    Many,
+    Name,
+    Patterns,
+    Seconds,
+    Strings,
+    Text,
+    Written,
+)
 
 
 class Obligation(Written):
     id: Name
     text: Text
+
+
+class Budget(Written):
+    usd: Dollars | None = None
+    tokens: Count | None = None
+    time: Seconds | None = None
 
 
 class TaskSpec(Written):
@@ -20,6 +39,8 @@ class TaskSpec(Written):
     criteria: Strings = ()
     after: Annotated[tuple[TaskId, ...], Many] = Field((), description="Starts once these have landed.")
     paths: Patterns = Field((), description="May change only these. None given means any.")
+    network: bool | None = Field(None, description="False withholds the network that policy gives a builder.")
+    budget: Budget = Field(Budget(), description="It can only lower the policy's caps on a task.")
     exclusive: Strings = Field((), description="Held from the claim until the task lands or parks.")
     covers: Strings = ()
     agent: str | None = None
@@ -29,8 +50,8 @@ class TaskSpec(Written):
 
     @property
     def digest(self) -> Digest:
-        """Names the assignment. Priority and `covers` can change without touching the work."""
-        return self.digest_without("priority", "covers")
+        """Names the assignment. Priority, budget and `covers` can change without touching the work."""
+        return self.digest_without("priority", "budget", "covers")
 
 
 class Contract(Written):

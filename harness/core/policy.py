@@ -8,12 +8,24 @@ from pydantic import AfterValidator, Field, model_validator
 from harness.core import documents
 from harness.core.errors import BadInput, did_you_mean
 from harness.core.ids import POLICY_FILE, Digest, Sha
-from harness.core.model import Command, Count, Level, Many, Model, Name, Patterns, Seconds, Strings, Text, Written
+from harness.core.model import (
+    Command,
+    Count,
+    Dollars,
+    Level,
+    Many,
+    Model,
+    Name,
+    Patterns,
+    Seconds,
+    Strings,
+    Text,
+    Written,
+)
 from harness.core.reports import Usage
 from harness.core.signers import public_bytes
 
 AgentKind = Literal["codex", "claude", "command"]
-Dollars = Annotated[float, Field(ge=0)]
 Workers = Annotated[int, Field(ge=1, le=256, strict=True)]
 
 
@@ -75,7 +87,15 @@ class Limits(Written):
     setup_time: Seconds = 15 * 60
     contract_time: Seconds = Field(600, description="For each command of a contract.")
     train: Annotated[int, Field(ge=1, strict=True)] = Field(32, description="Changesets tested together.")
-    run_usd: Dollars | None = Field(None, description="Reported cost of one run.")
+    attempt_usd: Annotated[Dollars, Field(gt=0)] | None = None
+    attempt_tokens: Annotated[Count, Field(gt=0)] | None = None
+    task_usd: Dollars | None = Field(None, description="Billed money for one task, until the owner retries it.")
+    task_tokens: Count | None = None
+    task_time: Seconds | None = None
+    run_usd: Dollars | None = Field(None, description="Billed money for all tasks, until the owner renews the budget.")
+    run_tokens: Count | None = None
+    run_time: Seconds | None = Field(None, description="The attempts' times, added up.")
+    review_share: float = Field(0.2, ge=0, lt=1, description="Of a task's or the run's budget, kept for reviews.")
 
 
 class Price(Written):
@@ -107,6 +127,7 @@ class Agent(Written):
     level: Level = Field(3, description="The greatest difficulty that it may be given to build.")
     skills: Strings = Field((), description="What it offers to a task's `needs`.")
     price: Price | None = None
+    billing: Literal["api", "subscription"] | None = Field(None, description="Default: as its login says.")
     concurrency: Workers | None = Field(None, description="How many of its attempts may run at once.")
     sandbox: bool = Field(True, description="Whether a codex or claude builder uses its vendor's sandbox.")
     env: dict[str, str] = {}
@@ -129,6 +150,7 @@ class Policy(Settings):
     land: Literal["direct"] = "direct"
     history: Literal["merge", "linear"] = "merge"
     signers: Annotated[tuple[Annotated[str, AfterValidator(_signer)], ...], Many] = ()
+    paths: Patterns = Field((), description="No task may change anything else. None given means any.")
     protected: Patterns = ()
     context: Strings = ()
     workspace: Workspace = Workspace()
@@ -137,6 +159,10 @@ class Policy(Settings):
     generated: tuple[Generated, ...] = ()
     review: ReviewRules = ReviewRules()
     limits: Limits = Limits()
+
+    @property
+    def agents_in_use(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.roles.build, *(self.roles.review if self.review.approvals else ()))))
 
     @model_validator(mode="after")
     def _distinct_checks(self) -> Self:

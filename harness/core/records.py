@@ -7,6 +7,7 @@ from harness.core.ids import ClaimId, Digest, OperationId, Sha, TaskId
 from harness.core.model import Command, Model
 from harness.core.policy import AgentKind
 from harness.core.reports import Severity, Usage, Verdict
+from harness.core.spend import Caps, Grant
 
 Role = Literal["build", "review"]
 OperationKind = Literal["build", "check", "review", "train"]
@@ -116,6 +117,7 @@ class Session(Model):
     id: str
     cost_usd: float = 0
     """What the vendor has reported for it so far."""
+    tokens: Usage = Usage()
 
 
 class Launch(Model):
@@ -136,6 +138,7 @@ class Output(Model):
     stdout: Digest
     stderr: Digest
     report: Digest | None
+    tally: Digest | None = None
     exit: dict[str, Any]
     """The runner's exit record."""
 
@@ -152,6 +155,7 @@ class Operation(Model):
     subject: Digest | None = None
     claim: ClaimId | None = None
     agent: Actor | None = None
+    grant: Grant = Grant(allowance=Caps())
     launch: Launch | None = None
     output: Output | None = None
     ended_at: float | None = None

@@ -25,6 +25,13 @@ class Usage(Reported):
     cost_usd: Annotated[float, Field(ge=0)] | None = None
     model: str | None = None
 
+    def with_tokens_of(self, other: "Usage", sign: int) -> "Usage":
+        """Adds or takes away the other's tokens, of each kind that it reports."""
+        counts = {kind: getattr(other, kind) for kind in ("input_tokens", "cached_tokens", "output_tokens")}
+        return self.but(
+            **{kind: max((getattr(self, kind) or 0) + sign * n, 0) for kind, n in counts.items() if n is not None}
+        )
+
 
 class BuildReport(Reported):
     summary: str | None = None

@@ -12,21 +12,18 @@ from harness.core.task import Task
 
 
 @dataclass(frozen=True)
-class Route:
-    agent: Actor
+class Ranking:
+    agents: Sequence[Actor]
     why: str
-    """Empty when there was no other to choose."""
-
-    def reason(self, need: str) -> str:
-        return f"{need}, and {self.why}" if self.why else need
+    """Why the first is first. Empty when there is no other to choose."""
 
 
 def qualifies(agent: Agent, spec: TaskSpec) -> bool:
     return agent.level >= spec.difficulty and set(spec.needs) <= set(agent.skills)
 
 
-def route_build(task: Task, able: Sequence[Actor], snapshot: Snapshot, busy: Mapping[str, int]) -> Route | Wait:
-    """`able` qualify, and are in the policy's order. `busy` counts each agent's running attempts."""
+def for_build(task: Task, able: Sequence[Actor], snapshot: Snapshot) -> Ranking:
+    """`able` qualify, and are in the policy's order."""
     agents = snapshot.base.policy.agents
     ranked = _ranked(able, snapshot)
     # The first failure gets an ordinary repair. After that, each goes a level above whoever failed last.
@@ -36,19 +33,26 @@ def route_build(task: Task, able: Sequence[Actor], snapshot: Snapshot, busy: Map
         strong = [actor for actor in ranked if agents[actor.name].level >= floor]
         if strong != ranked and any(not _trouble(actor, snapshot) for actor in strong):
             verb = "escalates to" if floor > failed_at else "stays at"
-            return _first_free(strong, snapshot, busy, f"a failed repair {verb} level {floor}")
+            return Ranking(strong, f"a failed repair {verb} level {floor}")
     interrupted = [actor for actor in ranked if task.session and actor.name == task.session.agent]
     if interrupted and not _trouble(interrupted[0], snapshot):
-        return _first_free(interrupted, snapshot, busy, "it resumes its interrupted session")
-    return _first_free(ranked, snapshot, busy, _why_first(ranked, snapshot))
+        return Ranking(interrupted, "it resumes its interrupted session")
+    return Ranking(ranked, _why_first(ranked, snapshot))
 
 
-def route_review(failures: int, able: Sequence[Actor], snapshot: Snapshot, busy: Mapping[str, int]) -> Route | Wait:
+def in_turn(failures: int, able: Sequence[Actor], snapshot: Snapshot) -> Ranking:
     """After an attempt that gave no verdict, the next reviewer is asked."""
     ranked = _ranked(able, snapshot)
     turn = failures % len(ranked)
     why = "the last attempt gave no verdict" if turn else _why_first(ranked, snapshot)
-    return _first_free([*ranked[turn:], *ranked[:turn]], snapshot, busy, why)
+    return Ranking([*ranked[turn:], *ranked[:turn]], why)
+
+
+def obstacle(actor: Actor, snapshot: Snapshot, busy: Mapping[str, int]) -> Wait | None:
+    """`busy` counts each agent's running attempts."""
+    limit = snapshot.base.policy.agents[actor.name].concurrency
+    at_limit = limit and busy.get(actor.name, 0) >= limit
+    return _trouble(actor, snapshot) or (Wait(f"{actor.name} is at its limit of {limit}") if at_limit else None)
 
 
 def _ranked(able: Sequence[Actor], snapshot: Snapshot) -> list[Actor]:
@@ -56,9 +60,7 @@ def _ranked(able: Sequence[Actor], snapshot: Snapshot) -> list[Actor]:
 
     def rank(actor: Actor) -> tuple[bool, float]:
         price = snapshot.base.policy.agents[actor.name].price
-        return snapshot.availability_of(actor.name).is_slow(
-            snapshot.now
-        ), price.input + price.output if price else math.inf
+        return _is_slow(actor, snapshot), price.input + price.output if price else math.inf
 
     return sorted(able, key=rank)
 
@@ -66,12 +68,14 @@ def _ranked(able: Sequence[Actor], snapshot: Snapshot) -> list[Actor]:
 def _why_first(ranked: Sequence[Actor], snapshot: Snapshot) -> str:
     if len(ranked) == 1:
         return ""
-    if snapshot.availability_of(ranked[-1].name).is_slow(snapshot.now) and not snapshot.availability_of(
-        ranked[0].name
-    ).is_slow(snapshot.now):
+    if _is_slow(ranked[-1], snapshot) and not _is_slow(ranked[0], snapshot):
         return f"{ranked[-1].name} has been slow"
     priced = snapshot.base.policy.agents[ranked[0].name].price
     return "it is the cheapest that qualifies" if priced else "it is first in the policy's order"
+
+
+def _is_slow(actor: Actor, snapshot: Snapshot) -> bool:
+    return snapshot.availability_of(actor.name).is_slow(snapshot.now)
 
 
 def _trouble(actor: Actor, snapshot: Snapshot) -> Wait | None:
@@ -81,17 +85,3 @@ def _trouble(actor: Actor, snapshot: Snapshot) -> Wait | None:
     if record.until > snapshot.now:
         return Wait(f"{actor.name} is cooling down", record.until)
     return None
-
-
-def _first_free(ranked: Sequence[Actor], snapshot: Snapshot, busy: Mapping[str, int], why: str) -> Route | Wait:
-    passed_over: list[Wait] = []
-    for actor in ranked:
-        limit = snapshot.base.policy.agents[actor.name].concurrency
-        at_limit = (
-            Wait(f"{actor.name} is at its limit of {limit}") if limit and busy.get(actor.name, 0) >= limit else None
-        )
-        if not (obstacle := _trouble(actor, snapshot) or at_limit):
-            return Route(actor, "; ".join(wait.reason for wait in passed_over) or why)
-        passed_over.append(obstacle)
-    until = min((wait.until for wait in passed_over if wait.until), default=None)
-    return Wait("; ".join(wait.reason for wait in passed_over), until)

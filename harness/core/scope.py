@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from harness.core.grants import paths_of
 from harness.core.ids import POLICY_FILE
 from harness.core.model import matching
 from harness.core.plan import TaskSpec
@@ -14,12 +15,15 @@ from harness.core.text import listing
 Stage = Literal["candidate", "lane"]
 
 
-def scope_findings(spec: TaskSpec, changed: Sequence[str], with_markers: Sequence[str]) -> list[Finding]:
+def scope_findings(
+    spec: TaskSpec, policy: Policy, changed: Sequence[str], with_markers: Sequence[str]
+) -> list[Finding]:
     findings = [Finding(source="scope", path=path, text=f"{path} still has conflict markers") for path in with_markers]
-    allowed = set(matching(spec.paths, changed) if spec.paths else changed)
-    if outside := [path for path in changed if path not in allowed]:
-        text = f"it changes {listing(outside, 50)}, but may change only {listing(spec.paths, 50)}"
-        findings.append(Finding(source="scope", path=outside[0], text=text))
+    for patterns in paths_of(spec, policy):
+        allowed = set(matching(patterns, changed))
+        if outside := [path for path in changed if path not in allowed]:
+            text = f"it changes {listing(outside, 50)}, but may change only {listing(patterns, 50)}"
+            findings.append(Finding(source="scope", path=outside[0], text=text))
     return findings
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from harness.core.availability import Availability
 from harness.core.ids import Digest, OperationId, TaskId, digest
 from harness.core.policy import Base
-from harness.core.records import Actor, Operation, Review
-from harness.core.task import Changeset, Hold, Question, Task
+from harness.core.records import Actor, Operation, Review, Role
+from harness.core.spend import Grant, Spend
+from harness.core.task import Alert, Changeset, Hold, Question, Task
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,10 @@ class Snapshot:
     changesets: tuple[Changeset, ...]
     reviews: Mapping[Digest, tuple[Review, ...]]
     running: tuple[Operation, ...]
-    spent_usd: float
+    spent: Spend
     availability: Mapping[str, Availability]
+    subscribed: frozenset[str] = frozenset()
+    """The agents whose use is not billed."""
 
     @property
     def terms(self) -> Digest:
@@ -39,20 +42,16 @@ class _Step:
 
 
 @dataclass(frozen=True)
-class Build(_Step):
+class Attempt(_Step):
     changeset: Changeset
+    role: Role
     agent: Actor
+    grant: Grant
 
 
 @dataclass(frozen=True)
 class RunChecks(_Step):
     changeset: Changeset
-
-
-@dataclass(frozen=True)
-class RunReview(_Step):
-    changeset: Changeset
-    agent: Actor
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ class PutOnHold(_Step):
     hold: Hold
 
 
-Start = Build | RunChecks | RunReview | RunTrain
+Start = Attempt | RunChecks | RunTrain
 """Steps that become operations."""
 Conclusion = Enqueue | SendBack | VoidChecks | AskOwner | PutOnHold
 """Steps that are one ledger write."""
@@ -104,3 +103,4 @@ class Decision:
     stop: tuple[OperationId, ...]
     waits: Mapping[TaskId, Wait]
     wake_at: float | None
+    out_of_budget: Alert | None = None

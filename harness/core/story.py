@@ -15,6 +15,8 @@ def is_milestone(event: ev.Event) -> bool:
             return event.standing.needs_owner
         case ev.OperationStarted():
             return event.operation.agent is not None
+        case ev.AlertSet():
+            return event.alert is not None
     kinds = (ev.CandidateSubmitted, ev.FindingsRaised, ev.FailureCounted, ev.WriteRefused, ev.CheckRan)
     return isinstance(event, (*kinds, ev.AgentSetAside, ev.ReviewRecorded, ev.LandingAbandoned, ev.LandingObserved))
 
@@ -27,6 +29,10 @@ def _of_plan(event: ev.Event) -> str:
     match event:
         case ev.TargetSet():
             return f"the target is {event.target}"
+        case ev.BudgetRenewed():
+            return f"the budget is renewed{_because(event.why)}"
+        case ev.AlertSet():
+            return event.alert.reason if event.alert else f"the {event.id} no longer needs the owner"
         case ev.ObligationRecorded():
             return f"obligation {event.obligation.id}: {event.obligation.text}"
         case ev.ObligationDeferred():

@@ -11,6 +11,7 @@ from harness.core.ids import ClaimId, Digest, OperationId, Sha, TaskId, digest
 from harness.core.model import Model
 from harness.core.plan import Contract, TaskSpec
 from harness.core.records import Actor, Candidate, Checked, Claim, Finding, Session, Work
+from harness.core.spend import Spend
 from harness.core.states import State
 
 Charge = Literal["repairs", "conflict_repairs"]
@@ -19,7 +20,7 @@ Charge = Literal["repairs", "conflict_repairs"]
 class Question(Model):
     """Why a task is parked. Only the owner's answer moves it."""
 
-    kind: Literal["approval", "repairs", "failures"]
+    kind: Literal["approval", "repairs", "failures", "budget"]
     reason: str
     next: str
     subject: Digest | None = None
@@ -35,6 +36,13 @@ class Hold(Model):
     reason: str
     next: str
     paths: tuple[str, ...] = ()
+
+
+class Alert(Model):
+    """Something for the owner that is no one task's."""
+
+    reason: str
+    next: str
 
 
 class Setback(Model):
@@ -94,6 +102,8 @@ class Task(Model):
     """Who built the last of those."""
     first_build: OperationId | None = None
     """The attempt whose work was, or is to be, judged first."""
+    spent: Spend = Spend()
+    """Against its budget, which a retry renews."""
     cost_usd: float | None = None
     unpriced_attempts: int = 0
 

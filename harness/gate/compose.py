@@ -44,7 +44,7 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
         changed = repository.changed(tree, merged.tree)
         own = [path for path in changed if path in candidate.paths or path not in merged.regenerated]
         regenerated += merged.regenerated
-        findings = scope.scope_findings(task.spec, own, with_new_markers(repository, tree, merged.tree))
+        findings = scope.scope_findings(task.spec, context.policy, own, with_new_markers(repository, tree, merged.tree))
         if findings := [*findings, *_policy_findings(context, merged.tree, changed)]:
             faults[task_id] = findings
         tree = merged.tree

@@ -31,14 +31,14 @@ def review(context: Context, operation: Operation, changeset: Changeset) -> None
 
 
 def collect_review(context: Context, operation: Operation) -> None:
-    transcript, reading = agent.collect(context, operation)
+    _, reading = agent.collect(context, operation)
     outcome = reading.failure or _verdict(operation, reading)
     with write(context.project) as tx:
         if isinstance(outcome, Review):
             tx.append(ReviewRecorded(tasks=operation.tasks, review=outcome))
             agent.end(tx, operation, replace(reading, summary=outcome.summary), outcome.verdict)
             return
-        if transcript.exit.cause != "stopped" and operations.still_wanted(tx, operation):
+        if operations.still_wanted(tx, operation):
             agent.record_failure(tx, operation, outcome, context.policy.limits)
         agent.end(tx, operation, reading, outcome.detail)
 

@@ -14,7 +14,7 @@ from harness.ledger.reader import Reader
 
 DERIVED = (
     *("mentions", "settings", "tasks", "links", "contracts", "landed_contracts", "obligations"),
-    *("operations", "agents", "passes", "reviews", "landings"),
+    *("operations", "agents", "passes", "reviews", "landings", "alerts", "notices", "forgotten"),
 )
 
 
@@ -24,6 +24,7 @@ def apply(sql: Sql, entry: ev.Entry) -> None:
     _to_operations(sql, entry)
     _to_agents(sql, entry)
     _to_evidence(sql, entry)
+    _to_run(sql, entry)
     for task_id in event.tasks:
         sql.insert("mentions", task=task_id, seq=entry.seq)
         task = Reader(sql).task(task_id)
@@ -93,7 +94,8 @@ def _to_agents(sql: Sql, entry: ev.Entry) -> None:
             new = record(name).but(reason=None, until=0, down=False, outages=0)
         case ev.OperationEnded(worked=True) if (attempt := Reader(sql).operation(event.operation)).agent:
             name = attempt.agent.name
-            new = record(name).but(outages=0)
+            priced = bool(event.usage and event.usage.cost_usd is not None)
+            new = record(name).but(outages=0, reports_cost=priced)
             new = new.after_building(attempt.started_at, entry.at) if attempt.kind == "build" else new
         case _:
             return
@@ -108,7 +110,20 @@ def _to_evidence(sql: Sql, entry: ev.Entry) -> None:
             sql.insert("reviews", subject=review.subject, seq=entry.seq, doc=_doc(review))
         case ev.LandingIntended() | ev.LandingAbandoned() | ev.LandingObserved():
             state = event.type.removeprefix("landing.")
-            sql.put("landings", id=event.landing.commit, state=state, doc=_doc(event.landing))
+            sql.put("landings", id=event.landing.commit, seq=entry.seq, state=state, doc=_doc(event.landing))
+
+
+def _to_run(sql: Sql, entry: ev.Entry) -> None:
+    match event := entry.event:
+        case ev.OperationEnded() if event.usage:
+            sql.put("settings", id="spent", value=Reader(sql).spent().plus(event.charged).model_dump_json())
+        case ev.BudgetRenewed():
+            sql.rows("DELETE FROM settings WHERE id = 'spent'")
+            sql.put("settings", id="renewed", value=str(entry.at))
+        case ev.AlertSet(alert=alert) if alert:
+            sql.put("alerts", id=event.id, since=entry.at, doc=_doc(alert))
+        case ev.AlertSet():
+            sql.rows("DELETE FROM alerts WHERE id = :id", id=event.id)
 
 
 def _put_task(sql: Sql, task: Task) -> None:
@@ -122,6 +137,7 @@ def _put_task(sql: Sql, task: Task) -> None:
         reason=task.standing.reason,
         next=task.standing.next,
         needs_owner=int(task.standing.needs_owner),
+        since=task.since,
         agent=author.name if author else None,
         candidate=task.candidate.commit if task.candidate else None,
         landed=task.landed,
@@ -133,10 +149,9 @@ def _put_task(sql: Sql, task: Task) -> None:
 
 def _update_operation(sql: Sql, operation: Operation) -> None:
     sql.rows(
-        "UPDATE operations SET running = :running, cost_usd = :cost, doc = :doc WHERE id = :id",
+        "UPDATE operations SET running = :running, doc = :doc WHERE id = :id",
         id=operation.id,
         running=int(operation.ended_at is None),
-        cost=operation.usage.cost_usd,
         doc=_doc(operation),
     )
 

@@ -79,7 +79,7 @@ def _artifacts_of(event: ev.Event) -> Iterator[Digest]:
         case ev.AttemptLaunched(launch=launch):
             yield from (launch.package, launch.prompt)
         case ev.OutputStored(output=output):
-            yield from filter(None, (output.stdout, output.stderr, output.report))
+            yield from filter(None, (output.stdout, output.stderr, output.report, output.tally))
         case ev.CheckRan():
             yield event.run.log
         case ev.LandingIntended():

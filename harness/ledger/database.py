@@ -11,7 +11,8 @@ from typing import Any
 from harness.core.errors import BadInput, Broken
 from harness.process.lock import Lock
 
-REVISION = "0001"
+REVISIONS = ("0001", "0002")
+"""Each format of the tables, oldest first."""
 
 
 class Sql:
@@ -87,8 +88,8 @@ class Database:
         connection.row_factory = sqlite3.Row
         connection.execute("PRAGMA journal_mode = TRUNCATE")
         connection.execute("PRAGMA synchronous = FULL")
-        if (found := Sql(connection).value("SELECT version_num FROM alembic_version")) != REVISION:
-            message = f"{self.path} is in format {found}, and this version of harness reads {REVISION}."
+        if (found := Sql(connection).value("SELECT version_num FROM alembic_version")) != REVISIONS[-1]:
+            message = f"{self.path} is in format {found}, and this version of harness reads {REVISIONS[-1]}."
             raise Broken("ledger.too-new", message, "upgrade harness")
         return connection
 

@@ -11,8 +11,9 @@ from harness.core.events import Entry, read_event
 from harness.core.ids import ContractId, Digest, OperationId, TaskId
 from harness.core.plan import Contract, Obligation
 from harness.core.records import CheckRun, Landing, Operation, Review
+from harness.core.spend import Spend
 from harness.core.states import FINISHED, State
-from harness.core.task import Changeset, Task, changesets
+from harness.core.task import Alert, Changeset, Task, changesets
 from harness.ledger.database import Sql
 
 M = TypeVar("M", bound=BaseModel)
@@ -118,8 +119,12 @@ class Reader:
         names = self.sql.column("SELECT id FROM agents ORDER BY id")
         return dict(zip(names, self._docs(Availability, "agents ORDER BY id"), strict=True))
 
-    def spent_since(self, seq: int) -> float:
-        return float(self.sql.value("SELECT SUM(cost_usd) FROM operations WHERE seq > :seq", seq=seq) or 0)
+    def spent(self) -> Spend:
+        """Since the owner last renewed the budget."""
+        return Spend.model_validate_json(self.setting("spent") or "{}")
+
+    def alert(self, id: str) -> Alert | None:
+        return next(iter(self._docs(Alert, "alerts WHERE id = :id", id=id)), None)
 
     def passed(self, key: Digest) -> CheckRun | None:
         return next(iter(self._docs(CheckRun, "passes WHERE id = :id", id=key)), None)

@@ -1,5 +1,6 @@
 """The board as `status` shows it: plain SQL into plain values, with no heavy import on the way."""
 
+import json
 import time
 from dataclasses import dataclass, replace
 
@@ -69,14 +70,17 @@ def status(database: Database) -> Status:
         ]
         down = sql.rows("SELECT id, reason FROM agents WHERE down = 1 ORDER BY id")
         cooling = sql.rows("SELECT id, until, reason FROM agents WHERE until > :now ORDER BY id", now=time.time())
+        alerts = {id: json.loads(doc) for id, doc in sql.rows("SELECT id, doc FROM alerts ORDER BY id")}
         target = sql.value("SELECT value FROM settings WHERE id = 'target'")
     inbox = [InboxItem(f"task:{task}", task, reason, next) for task, reason, next in asking]
     inbox += [_uncovered(obligation) for obligation in obligations if obligation.state == "uncovered"]
-    if aside := [f"{name} is down" for name, _ in down] + [f"{row['id']} is cooling down" for row in cooling]:
+    aside = [f"{name} is down" for name, _ in down] + [f"{row['id']} is cooling down" for row in cooling]
+    if aside := aside + ([alerts["budget"]["reason"]] if "budget" in alerts else []):
         needs_agent = (State.READY, State.REVIEWING)
         tasks = [replace(t, reason="; ".join([t.reason, *aside])) if t.state in needs_agent else t for t in tasks]
     done = all(task.state in FINISHED for task in tasks) and not inbox
     inbox += [InboxItem(f"agent:{name}", None, reason, f"harness agents --retry {name}") for name, reason in down]
+    inbox += [InboxItem(id, None, **alert) for id, alert in alerts.items()]
     return Status(target, done, tasks, obligations, inbox, [CoolDown(*row) for row in cooling])
 
 

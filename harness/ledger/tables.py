@@ -37,6 +37,8 @@ class TaskRow(SQLModel, table=True):
     reason: str
     next: str | None
     needs_owner: int
+    evidence: str | None = Field(sa_type=Text)
+    since: float
     agent: str | None
     candidate: str | None
     landed: str | None
@@ -80,7 +82,6 @@ class OperationRow(SQLModel, table=True):
     id: str = Field(primary_key=True)
     seq: int = Field(index=True)
     running: int = Field(index=True)
-    cost_usd: float | None
     doc: str = Field(sa_type=Text)
 
 
@@ -111,5 +112,27 @@ class ReviewRow(SQLModel, table=True):
 class LandingRow(SQLModel, table=True):
     __tablename__ = "landings"
     id: str = Field(primary_key=True)
+    seq: int = Field(index=True)
     state: str = Field(index=True)
     doc: str = Field(sa_type=Text)
+
+
+class AlertRow(SQLModel, table=True):
+    __tablename__ = "alerts"
+    id: str = Field(primary_key=True)
+    since: float
+    doc: str = Field(sa_type=Text)
+
+
+class NoticeRow(SQLModel, table=True):
+    __tablename__ = "notices"
+    id: str = Field(primary_key=True)
+    state: str
+
+
+class ForgottenRow(SQLModel, table=True):
+    """Artifacts whose bytes were removed on purpose."""
+
+    __tablename__ = "forgotten"
+    id: str = Field(primary_key=True)
+    why: str

@@ -3,16 +3,15 @@
 import json
 import os
 import shutil
-import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, urlparse
 
+from harness.agents import login
 from harness.agents.adapters import ADAPTERS, program_of
-from harness.controller.preflight import REQUIREMENTS, policy_warning
+from harness.controller.preflight import REQUIREMENTS, warnings
 from harness.controller.snapshot import installed
 from harness.core import verdicts
 from harness.core.errors import HarnessError
@@ -57,8 +56,8 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
         yield Diagnosis(
             "policy", "ok", f"{POLICY_FILE} on {base.target}, with {count(len(base.policy.check), 'check')}"
         )
-        if warning := policy_warning(project, base):
-            yield Diagnosis("policy", "warning", warning, "commit it")
+        for warning in warnings(project, base):
+            yield Diagnosis("policy", "warning", warning)
         for name, requirement in REQUIREMENTS.items():
             try:
                 yield Diagnosis(name, "ok", requirement(project, base))
@@ -96,8 +95,7 @@ def _git_settings(project: Project) -> set[tuple[str, bytes]]:
 
 def _agents(context: Context) -> Iterator[Diagnosis]:
     policy, present = context.policy, installed(context.policy)
-    reviewers = policy.roles.review if policy.review.approvals else ()
-    for name in dict.fromkeys((*policy.roles.build, *reviewers)):
+    for name in policy.agents_in_use:
         yield _agent(context, name)
     builders = [name for name in policy.roles.build if name in present]
     able = [name for name in builders if verdicts.can_be_reviewed([verdicts.actor(name, policy)], policy, present)]
@@ -118,18 +116,19 @@ def _agent(context: Context, name: str) -> Diagnosis:
     agent = context.policy.agents[name]
     if not (program := program_of(agent)):
         return Diagnosis(name, "warning", "not installed, so it will not be used")
+    billing = "on a subscription" if login.is_subscription(agent, context.policy) else "counted as billed"
     if not (probe := ADAPTERS[agent.kind].login_probe(program)):
-        return Diagnosis(name, "ok", f"a command agent of the family {agent.family}")
+        return Diagnosis(name, "ok", f"a command agent of the family {agent.family}, {billing}")
     env = environment(context, agent.pass_env) | agent.env
-    version = _ask([*program, "--version"], env)
-    if version is None:
+    if (version := login.ask([*program, "--version"], env)) is None:
         return Diagnosis(name, "problem", f"{program[0]} does not run", f"try `{program[0]} --version`")
-    if keys := [key for key in env if key.endswith(("_KEY", "_TOKEN")) and key not in context.policy.workspace.env]:
-        return Diagnosis(name, "ok", f"{version}, given {listing(keys)}")
-    if _ask(probe, env) is None:
+    version = version.rpartition("\n")[2]
+    if keys := login.keys_of(agent, context.policy):
+        return Diagnosis(name, "ok", f"{version}, given {listing(keys)}, {billing}")
+    if login.ask(probe, env) is None:
         hint = f"log in with {agent.kind}, or name an API key in pass_env under [agents.{name}]"
         return Diagnosis(name, "problem", f"{version}, but not logged in", hint)
-    return Diagnosis(name, "ok", f"{version}, logged in")
+    return Diagnosis(name, "ok", f"{version}, logged in, {billing}")
 
 
 def _editable_installs(context: Context) -> Iterator[Diagnosis]:
@@ -140,7 +139,7 @@ def _editable_installs(context: Context) -> Iterator[Diagnosis]:
         "print(json.dumps([[d.name, json.loads(d.read_text('direct_url.json') or '{}')] for d in m.distributions()]))"
     )
     python = shutil.which("python3", path=env["PATH"])
-    for name, origin in json.loads((python and _ask([python, "-c", script], env)) or "[]"):
+    for name, origin in json.loads(((python and login.ask([python, "-c", script], env)) or "[]").rpartition("\n")[2]):
         source = Path(unquote(urlparse(origin.get("url", "")).path))
         if checkout and origin.get("dir_info", {}).get("editable") and source.resolve().is_relative_to(checkout):
             detail = f"{python} imports {name} from your checkout, so a check that uses it may test the wrong files"
@@ -157,11 +156,3 @@ def _check(context: Context, check: Owed) -> Diagnosis:
     if run.modified:
         return Diagnosis(name, "warning", f"passes, but changes {listing(run.modified)}; that will never land")
     return Diagnosis(name, "ok", f"passes on {context.base.target} in {run.seconds:.1f}s")
-
-
-def _ask(argv: list[str], env: dict[str, str]) -> str | None:
-    """The last line that a quick command prints, or None if it fails."""
-    with suppress(OSError, subprocess.SubprocessError):
-        said = subprocess.run(argv, env=env, cwd="/", input=b"", capture_output=True, timeout=30, check=True)
-        return decoded(said.stdout).strip().rpartition("\n")[2]
-    return None

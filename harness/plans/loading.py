@@ -9,8 +9,10 @@ from harness.board.writes import write
 from harness.core import documents, graph
 from harness.core import events as ev
 from harness.core.errors import BadInput, Refused, did_you_mean
-from harness.core.ids import TaskId, digest
+from harness.core.grants import excesses
+from harness.core.ids import POLICY_FILE, TaskId, digest
 from harness.core.plan import Contract, Plan, TaskSpec
+from harness.core.policy import Policy
 from harness.core.text import slug
 from harness.ledger.ledger import Writer
 from harness.project.home import require_owner
@@ -34,9 +36,9 @@ class Loaded:
 
 def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False) -> Loaded:
     require_owner("change the plan")
-    agents = known_agents(project)
+    policy = _policy(project)
     with write(project) as tx:
-        loaded = load(tx, plan, source, agents, prune=prune)
+        loaded = load(tx, plan, source, policy, prune=prune)
     stop_unwanted(project)
     return loaded
 
@@ -44,28 +46,30 @@ def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False)
 def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
     """Without an id, the title gives one: the same title is the same task."""
     require_owner("change the plan")
-    agents = known_agents(project)
+    policy = _policy(project)
     with write(project) as tx:
         id = slug(title)
         if (namesake := tx.find_task(id)) and namesake.spec.title != title:
             id = f"{id}-{digest(title)[:6]}"
         earlier = tx.find_task(str(fields.get("id", id)))
         written = (earlier.spec.model_dump() if earlier else {}) | {"id": id, "title": title} | fields
-        loaded = load(tx, Plan(task=(documents.validate(TaskSpec, written, "add", "plan"),)), "add", agents)
+        loaded = load(tx, Plan(task=(documents.validate(TaskSpec, written, "add", "plan"),)), "add", policy)
     stop_unwanted(project)
     loaded.missing.clear()
     return loaded
 
 
-def known_agents(project: Project) -> Collection[str] | None:
+def _policy(project: Project) -> Policy | None:
     """None until there is a policy: a plan may be loaded first."""
     with suppress(BadInput):
-        return project.base().policy.agents
+        return project.base().policy
     return None
 
 
-def load(tx: Writer, plan: Plan, source: str, agents: Collection[str] | None, *, prune: bool = False) -> Loaded:
-    _refuse_unknown_names(tx, plan, source, agents)
+def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, *, prune: bool = False) -> Loaded:
+    _refuse_unknown_names(tx, plan, source, policy)
+    if policy:
+        _refuse_wider_grants(tx, plan, source, policy)
     loaded = Loaded()
     known = tx.obligations()
     for obligation in plan.obligation:
@@ -85,7 +89,7 @@ def load(tx: Writer, plan: Plan, source: str, agents: Collection[str] | None, *,
     return loaded
 
 
-def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, agents: Collection[str] | None) -> None:
+def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | None) -> None:
     def require(kind: str, name: str, known: Collection[str], who: str) -> None:
         if name not in known:
             hint = did_you_mean(name, known, f"define that {kind}, or remove the reference")
@@ -98,11 +102,19 @@ def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, agents: Collectio
             require("task", other, tasks, f'task "{spec.id}" comes after')
         for obligation in spec.covers:
             require("obligation", obligation, obligations, f'task "{spec.id}" covers')
-        if spec.agent is not None and agents is not None:
-            require("agent", spec.agent, agents, f'task "{spec.id}" asks for the agent')
+        if spec.agent is not None and policy:
+            require("agent", spec.agent, policy.agents, f'task "{spec.id}" asks for the agent')
     for contract in plan.contract:
         for party in contract.parties:
             require("task", party, tasks, f'contract "{contract.id}" names the task')
+
+
+def _refuse_wider_grants(tx: Writer, plan: Plan, source: str, policy: Policy) -> None:
+    """A task that is on the board already is not refused for a policy that has narrowed since. It gets less."""
+    for spec in plan.task:
+        if (excess := next(excesses(spec, policy), None)) and not ((old := tx.find_task(spec.id)) and old.spec == spec):
+            hint = f"a task can only narrow the run's grant: ask for less, or widen {POLICY_FILE}"
+            raise BadInput("plan.wider-grant", f'{source}: task "{spec.id}" asks for {excess}.', hint)
 
 
 def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:

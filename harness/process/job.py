@@ -25,6 +25,8 @@ class Job:
     """A JSON line on stdout with one of these as its `type` is a result. So is a report file."""
     one_stream: bool = False
     """Send stderr to stdout, so that the log keeps the order in which things were printed."""
+    interruptible: bool = False
+    """To be ended, it is first sent SIGINT and given time to say its last words."""
     grace: float = 5
     log_limit: int = 32 * 2**20
 

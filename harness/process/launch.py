@@ -50,11 +50,11 @@ def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Loc
     threading.Thread(target=runner.wait, daemon=True).start()
 
 
-def wait(folder: JobFolder, stop: threading.Event) -> Exit:
-    """Works on any job, whoever started it."""
+def wait(folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool] = bool) -> Exit:
+    """Works on any job, whoever started it. `is_over` is a further reason to stop it."""
     pause = 0.005
     while not (free := Lock.if_free(folder.lock)):
-        if stop.is_set():
+        if stop.is_set() or is_over():
             folder.stop.touch()
         time.sleep(pause)
         pause = min(pause * 1.2, 0.1)

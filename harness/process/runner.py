@@ -94,6 +94,8 @@ class _Watch:
                 self._read(_TICK)
                 self._census()
             seconds = time.monotonic() - self.began
+            if self.job.interruptible and not self.result_at:
+                self._interrupt()
         finally:
             tree.end(self.known, self.job.grace, under=os.getpid())
         deadline = time.monotonic() + 1  # A process that we may not end could write for ever.
@@ -102,6 +104,12 @@ class _Watch:
         self.out.close()
         self.err.close()
         return Exit(cause, self.child.poll(), seconds)
+
+    def _interrupt(self) -> None:
+        self.child.send_signal(signal.SIGINT)
+        deadline = time.monotonic() + self.job.grace
+        while self.child.poll() is None and time.monotonic() < deadline:
+            self._read(_TICK)
 
     def _cause(self, now: float) -> Cause | None:
         job = self.job

@@ -314,3 +314,43 @@ def test_a_candidates_own_instruction_files_reach_its_reviewer_only_as_a_diff(pr
     project.run()
 
     assert model.heard(0).count("MARKER") == len(files)
+
+
+@pytest.mark.parametrize(
+    ("vendor", "cap"),
+    [("codex", "attempt_usd"), ("codex", "attempt_tokens"), ("claude", "attempt_usd"), ("claude", "attempt_tokens")],
+)
+def test_an_agent_that_would_go_on_for_ever_is_stopped_at_its_cap_and_charged(project, hire, vendor, cap):
+    model = hire(vendor, "build", Shell("sleep 0.7; date >> tried.txt"), price={"input": 4, "output": 20})
+    project.configure(limits={cap: {"attempt_usd": 0.008, "attempt_tokens": 1800}[cap], "repairs": 0})
+    project.add("endless")
+
+    project.run(code=1)
+
+    assert "reached the cap" in project.task("endless")["reason"] and 2 <= len(model.requests) <= 5
+    assert project.ok("budget", "--json").json["spent"]["usd"] >= 0.008
+    assert project.kept("endless", "tried.txt") != [""]
+
+
+def test_a_resumed_threads_tokens_are_not_counted_twice(project, hire):
+    hire("codex", "build", Shell("echo 1 > one.txt"), HttpError(500), Say("Done."))
+    project.configure(limits={"retry_delay": "50ms"})
+    project.add("greet")
+
+    project.run()
+
+    assert [a["usage"]["input_tokens"] for a in project.show("greet")["attempts"][:2]] == [INPUT_TOKENS] * 2
+
+
+@pytest.mark.parametrize(
+    ("variable", "billing"), [("ANTHROPIC_API_KEY", "billed"), ("CLAUDE_CODE_OAUTH_TOKEN", "subscription")]
+)
+def test_doctor_says_whose_money_an_agent_will_spend(project, hire, variable, billing):
+    hire("claude", "review", Say("Unreached."))
+    env = project.policy["agents"]["claude"]["env"]
+    env[variable] = env.pop("ANTHROPIC_API_KEY")
+    project.configure(workers=1)
+
+    result = project.ok("doctor", "--json", env={"ANTHROPIC_API_KEY": "dummy-key-that-policy-does-not-name"})
+
+    assert next(each for each in result.json["diagnoses"] if each["name"] == "claude")["detail"].endswith(billing)

@@ -70,7 +70,7 @@ class Board(RuleBasedStateMachine):
 
     def snapshot(self):
         with self.project.ledger.read() as reader:
-            return take(reader, BASE, None, 0)
+            return take(reader, BASE, None)
 
     def candidate(self, author):
         self.made += 1

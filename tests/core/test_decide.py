@@ -5,8 +5,9 @@ from harness.core.availability import Availability
 from harness.core.decide import AGEING, decide
 from harness.core.plan import Contract, TaskSpec
 from harness.core.policy import Agent, Base, Policy, ReviewRules, Roles
+from harness.core.spend import Spend
 from harness.core.states import TRANSITIONS, State
-from harness.core.steps import Build, Snapshot
+from harness.core.steps import Attempt, Snapshot
 from harness.core.task import Standing, Task, changesets
 
 POLICY = Policy(
@@ -25,13 +26,21 @@ def decision(*tasks, workers=1, now=0, policy=POLICY, contracts=(), availability
     base = Base(target="main", commit="0", policy=policy, policy_digest="0")
     return decide(
         Snapshot(
-            now, base, workers, frozenset("ab"), tuple(changesets(tasks, contracts)), {}, (), 0, availability or {}
+            now,
+            base,
+            workers,
+            frozenset("ab"),
+            tuple(changesets(tasks, contracts)),
+            {},
+            (),
+            Spend(),
+            availability or {},
         )
     )
 
 
 def started(*tasks, **options):
-    return [step.tasks[0].id for step in decision(*tasks, **options).steps if isinstance(step, Build)]
+    return [step.tasks[0].id for step in decision(*tasks, **options).steps if isinstance(step, Attempt)]
 
 
 def test_priority_comes_first_then_the_longest_chain_then_the_plans_order():

@@ -3,7 +3,7 @@ import signal
 import psutil
 import pytest
 
-from tests.support.project import eventually, reports, write
+from tests.support.project import eventually, write
 
 
 def meeting(project, count):
@@ -155,18 +155,6 @@ def test_a_controller_killed_as_the_target_moves_lands_the_task_once(project):
     assert project.git("rev-list", "--count", f"{before}..main") == "1"
     assert project.task("api")["landed"] == project.tip
     assert project.git("status", "--porcelain") == ""
-
-
-def test_a_spent_budget_starts_no_more_agents(project):
-    project.configure(limits={"run_usd": 1}, review={"approvals": 0})
-    for id in ("a", "b"):
-        project.add(id, builds=write(f"{id}.txt") + reports({"usage": {"cost_usd": 1.25}}))
-
-    project.run("--workers", "1", code=1)
-
-    assert project.states() == {"a": "landed", "b": "ready"}
-    assert (project.task("a")["cost_usd"], project.task("b")["cost_usd"]) == (1.25, None)
-    assert "$1" in project.task("b")["reason"]
 
 
 def test_a_cost_that_no_agent_reported_is_null(project):

@@ -20,6 +20,10 @@ def add(
     criteria: Annotated[list[str] | None, Prose, Parameter(alias="--criterion")] = None,
     after: list[str] | None = None,
     paths: Annotated[list[str] | None, Parameter(alias="--path")] = None,
+    no_network: bool = False,
+    usd: float | None = None,
+    tokens: int | None = None,
+    time: str | None = None,
     exclusive: list[str] | None = None,
     covers: list[str] | None = None,
     agent: str | None = None,
@@ -43,6 +47,14 @@ def add(
         A task that must land first. Repeat for more.
     paths
         What it may change, in gitignore syntax. Repeat for more.
+    no_network
+        Withhold the network that policy gives a builder.
+    usd
+        The most billed money that it may spend.
+    tokens
+        The most tokens that it may spend.
+    time
+        The most time that its attempts may take together, such as 30m.
     exclusive
         A resource that it must hold alone. Repeat for more.
     covers
@@ -58,6 +70,8 @@ def add(
     """
     given: dict[str, object] = {"id": id, "brief": brief, "criteria": criteria, "after": after, "paths": paths}
     given |= {"exclusive": exclusive, "covers": covers, "agent": agent, "priority": priority}
-    given |= {"needs": needs, "difficulty": difficulty}
+    given |= {"needs": needs, "difficulty": difficulty, "network": False if no_network else None}
+    budget = {"usd": usd, "tokens": tokens, "time": time}
+    given["budget"] = {unit: cap for unit, cap in budget.items() if cap is not None} or None
     fields = {name: value for name, value in given.items() if value is not None}
     show_loaded(add_task(Project.at(Path.cwd()), title, fields), json=json)

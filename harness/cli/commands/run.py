@@ -5,7 +5,7 @@ from harness.cli.commands.plan import describe
 from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
 from harness.controller import run as controller
-from harness.controller.preflight import policy_warning
+from harness.controller.preflight import warnings
 from harness.plans.loading import load_plan
 from harness.plans.reading import read_plan
 from harness.project.project import Project
@@ -31,7 +31,7 @@ def run(
         Show what would start, with which agent, and why the rest waits. The board is not changed.
     """
     project = Project.at(Path.cwd())
-    if warning := policy_warning(project, project.base()):
+    for warning in warnings(project, project.base()):
         tell(("warning: ", "yellow"), f"{warning}.")
     if dry_run:
         _show_rehearsal(controller.rehearse(project, file, workers), json=json)

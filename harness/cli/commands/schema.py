@@ -6,6 +6,7 @@ from pydantic import TypeAdapter
 
 from harness.attempts.external import Claimed
 from harness.board.agents import Agents
+from harness.board.budget import BudgetReport
 from harness.board.views import TaskStory
 from harness.cli import output
 from harness.controller.run import Rehearsal, RunSummary
@@ -40,6 +41,7 @@ DOCUMENTS: dict[str, Any] = {
     "dry-run-output": Rehearsal,
     "status-output": Status,
     "agents-output": Agents,
+    "budget-output": BudgetReport,
     "show-output": TaskStory,
     "claim-output": Claimed,
     "verify-output": Verification,

@@ -1,0 +1,32 @@
+"""The run's budget: what is left of it, and its renewal."""
+
+from dataclasses import dataclass
+
+from harness.core.events import AlertSet, BudgetRenewed
+from harness.core.grants import run_caps
+from harness.core.spend import Caps, Spend
+from harness.project.home import require_owner
+from harness.project.project import Project
+
+
+@dataclass(frozen=True)
+class BudgetReport:
+    caps: Caps
+    spent: Spend
+    review_share: float
+    renewed_at: float | None
+
+
+def report(project: Project) -> BudgetReport:
+    limits = project.base().policy.limits
+    with project.ledger.read() as reader:
+        renewed = reader.setting("renewed")
+        return BudgetReport(run_caps(limits), reader.spent(), limits.review_share, float(renewed) if renewed else None)
+
+
+def renew(project: Project, why: str | None) -> None:
+    require_owner("renew the budget")
+    with project.ledger.write() as tx:
+        tx.append(BudgetRenewed(why=why))
+        if tx.alert("budget"):
+            tx.append(AlertSet(id="budget", alert=None))

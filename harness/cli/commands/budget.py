@@ -1,0 +1,39 @@
+from pathlib import Path
+
+from harness.board import budget as purse
+from harness.cli import output
+from harness.cli.options import Json, Why
+from harness.core.text import count
+from harness.project.project import Project
+
+
+def budget(*, renew: bool = False, why: Why = None, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    renew
+        Count from nothing again.
+    """
+    project = Project.at(Path.cwd())
+    if renew:
+        purse.renew(project, why)
+    report = purse.report(project)
+    if json:
+        output.document(report)
+        return
+    spent, caps = report.spent, report.caps
+
+    def of(unit: str) -> output.Part:
+        return f"of {caps.say(unit)}" if unit in caps.given else ("no cap", "dim")
+
+    output.say((f"Spent since {output.clock(report.renewed_at) if report.renewed_at else 'the first run'}", "bold"))
+    rows: list[list[output.Part]] = [
+        ["billed", output.money(spent.usd, spent.unpriced_attempts), of("usd")],
+        ["tokens", f"{spent.tokens:,}", of("tokens")],
+        ["agents' time", output.duration(spent.seconds), of("seconds")],
+    ]
+    if spent.estimate_usd:
+        rows.insert(1, ["subscriptions", output.money(spent.estimate_usd), ("an estimate, and not capped", "dim")])
+    output.columns(rows, indent=2)
+    if spent.unpriced_attempts:
+        output.say(f"The cost of {count(spent.unpriced_attempts, 'attempt')} is unknown.")

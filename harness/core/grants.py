@@ -1,0 +1,106 @@
+"""Works out each attempt's grant. A task's can only narrow the run's, and an attempt's the task's."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.core.plan import TaskSpec
+from harness.core.policy import Limits, Policy
+from harness.core.records import Role
+from harness.core.reports import Usage
+from harness.core.spend import Caps, Grant, Spend
+from harness.core.task import Task
+
+
+@dataclass(frozen=True)
+class Spent:
+    whose: Literal["task", "run"]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Purse:
+    """The run's budget at one moment."""
+
+    policy: Policy
+    workers: int
+    spent: Spend
+    held: tuple[Grant, ...]
+    """By the attempts that are running."""
+
+    def grant(self, tasks: Sequence[Task], role: Role, *, subscription: bool) -> Grant | Spent | None:
+        """None if running attempts hold all that is left. They may hand some back."""
+        policy = self.policy
+        share = 1 - policy.limits.review_share if role != "review" and policy.review.approvals else 1
+
+        def usable(caps: Caps) -> Caps:
+            return caps.but(usd=None) if subscription else caps
+
+        own = usable(attempt_caps(policy.limits))
+        budgets = [(usable(task_caps(task.spec, policy.limits)), task.spent) for task in tasks]
+        for caps, spent in budgets:
+            if unit := caps.times(share).reached_by(spent):
+                return Spent("task", f"it has spent its {_budget(caps, unit, spent)}")
+        run = usable(run_caps(policy.limits))
+        if unit := run.times(share).reached_by(self.spent):
+            return Spent("run", f"the run has spent its {_budget(run, unit, self.spent)}")
+        free = run.times(share).less(self.spent)
+        if free.reached_by(held := _total(self.held)):
+            return None
+        # With no cap of its own an attempt gets one worker's part, or the first would hold the whole budget.
+        part = run.times(share / self.workers).but(**own.given)
+        of_tasks = (caps.times(share).less(spent).times(len(tasks)) for caps, spent in budgets)
+        grant = Grant(allowance=part.within(free.less(held), *of_tasks), subscription=subscription)
+        if role != "build":
+            return grant
+        return grant.but(paths=paths_of(tasks[0].spec, policy), network=has_network(tasks[0].spec, policy))
+
+
+def paths_of(spec: TaskSpec, policy: Policy) -> tuple[tuple[str, ...], ...]:
+    return tuple(patterns for patterns in (spec.paths, policy.paths) if patterns)
+
+
+def has_network(spec: TaskSpec, policy: Policy) -> bool:
+    return policy.workspace.network and spec.network is not False
+
+
+def attempt_caps(limits: Limits) -> Caps:
+    return Caps(usd=limits.attempt_usd, tokens=limits.attempt_tokens, seconds=limits.attempt_time)
+
+
+def task_caps(spec: TaskSpec, limits: Limits) -> Caps:
+    return _asked(spec).within(Caps(usd=limits.task_usd, tokens=limits.task_tokens, seconds=limits.task_time))
+
+
+def run_caps(limits: Limits) -> Caps:
+    return Caps(usd=limits.run_usd, tokens=limits.run_tokens, seconds=limits.run_time)
+
+
+def excesses(spec: TaskSpec, policy: Policy) -> Iterator[str]:
+    """What a task asks for that the policy does not give."""
+    if spec.network and not policy.workspace.network:
+        yield "the network, which policy does not give"
+    asked, most = _asked(spec), task_caps(spec, policy.limits).within(run_caps(policy.limits))
+    for unit, cap in asked.given.items():
+        if cap > most.given[unit]:
+            yield f"{asked.say(unit)}, but policy gives at most {most.say(unit)}"
+
+
+def spend_of(grant: Grant, usage: Usage, seconds: float) -> Spend:
+    cost = {"estimate_usd" if grant.subscription else "usd": usage.cost_usd or 0}
+    tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0)
+    return Spend(tokens=tokens, seconds=seconds, unpriced_attempts=int(usage.cost_usd is None)).but(**cost)
+
+
+def _asked(spec: TaskSpec) -> Caps:
+    return Caps(usd=spec.budget.usd, tokens=spec.budget.tokens, seconds=spec.budget.time)
+
+
+def _budget(caps: Caps, unit: str, spent: Spend) -> str:
+    rest = "" if caps.less(spent).given[unit] <= 0 else ", but for the share that is kept for reviews"
+    return f"{caps.say(unit)}{rest}"
+
+
+def _total(grants: Iterable[Grant]) -> Spend:
+    allowances = [grant.allowance for grant in grants]
+    return Spend().but(**{unit: sum(each.given.get(unit, 0) for each in allowances) for unit in Caps.model_fields})

@@ -1,0 +1,93 @@
+"""What one task or changeset needs next, whether or not there is room for it."""
+
+from dataclasses import dataclass
+from typing import assert_never
+
+from harness.core import routing, verdicts
+from harness.core.ids import POLICY_FILE
+from harness.core.records import Role
+from harness.core.standing import RUN
+from harness.core.states import State
+from harness.core.steps import (
+    AskOwner,
+    Conclusion,
+    Enqueue,
+    PutOnHold,
+    RunChecks,
+    SendBack,
+    Snapshot,
+    VoidChecks,
+)
+from harness.core.task import Changeset, Hold, Question, Task
+from harness.core.text import listing
+
+
+@dataclass(frozen=True)
+class NeedsAgent:
+    role: Role
+    reason: str
+    ranking: routing.Ranking
+
+
+Need = NeedsAgent | RunChecks | Conclusion
+
+
+def to_build(task: Task, changeset: Changeset, snapshot: Snapshot) -> Need:
+    policy = snapshot.base.policy
+    wanted = [task.spec.agent] if task.spec.agent else policy.roles.build
+    builders = [verdicts.actor(name, policy) for name in wanted if name in snapshot.installed]
+    if not builders:
+        reason = f"no builder is installed (tried {listing(wanted)})" if wanted else "policy names no builder"
+        return _hold((task,), snapshot, reason, "harness doctor" if wanted else f"harness claim {task.id} --as NAME")
+    if not task.spec.agent:
+        builders = [builder for builder in builders if routing.qualifies(policy.agents[builder.name], task.spec)]
+    if not builders:
+        skills = f" and the skills {listing(task.spec.needs)}" if task.spec.needs else ""
+        return _hold((task,), snapshot, f"no installed builder has level {task.spec.difficulty}{skills}", RUN)
+    reviewable = [
+        builder
+        for builder in builders
+        if verdicts.can_be_reviewed({builder, *changeset.builders}, policy, snapshot.installed)
+    ]
+    if not reviewable:
+        return _no_reviewer((task,), snapshot, [builders[0].name])
+    need = "it is ready" if task.round == 1 else f"round {task.round} is owed"
+    return NeedsAgent("build", need, routing.for_build(task, reviewable, snapshot))
+
+
+def in_gate(changeset: Changeset, snapshot: Snapshot) -> Need | None:
+    """None once the changeset is queued, and still has a right to be."""
+    tasks, policy, checked = changeset.tasks, snapshot.base.policy, changeset.checked
+    if not checked:
+        return RunChecks(tasks, "checks are owed", changeset)
+    if checked.policy != snapshot.base.policy_digest:
+        return VoidChecks(tasks, "the policy changed")
+    if changeset.is_in(State.QUEUED):
+        return None
+    reviews = snapshot.reviews.get(changeset.subject, ())
+    match tally := verdicts.tally(changeset, reviews, checked.protected, policy):
+        case verdicts.Rejected(review):
+            return SendBack(tasks, f"{review.reviewer.name} rejected it", changeset, review)
+        case verdicts.ReviewOwed(approvers):
+            panel = verdicts.panel(changeset.builders, approvers, policy, snapshot.installed)
+            if not panel:
+                return _no_reviewer(tasks, snapshot, sorted(builder.name for builder in changeset.builders))
+            return NeedsAgent("review", "a review is owed", routing.in_turn(tasks[0].failures, panel, snapshot))
+        case verdicts.OwnerOwed(protected):
+            reason = f"it changes protected files: {listing(protected)}"
+            next = f"harness approve {tasks[0].id}"
+            question = Question(kind="approval", reason=reason, next=next, protected=protected)
+            return AskOwner(tasks, reason, question.but(subject=changeset.subject))
+        case verdicts.Approved():
+            return Enqueue(tasks, "it has every approval", changeset)
+    assert_never(tally)
+
+
+def _hold(tasks: tuple[Task, ...], snapshot: Snapshot, reason: str, next: str) -> PutOnHold:
+    hold = Hold(until="policy", seen=snapshot.terms, reason=reason, next=next)
+    return PutOnHold(tasks, reason, hold)
+
+
+def _no_reviewer(tasks: tuple[Task, ...], snapshot: Snapshot, builders: list[str]) -> PutOnHold:
+    reason = f"too few installed reviewers are independent of {listing(builders)}; see [roles] in {POLICY_FILE}"
+    return _hold(tasks, snapshot, reason, RUN)
