@@ -28,13 +28,14 @@ class Claude:
         if call.role == "review":
             options = [*_REVIEW, "--add-dir", str(call.materials), "--json-schema", json.dumps(VERDICT_SCHEMA)]
         else:
-            options = [*_BUILD, *(["--settings", _sandbox(call.grant.network)] if agent.sandbox else [])]
+            options = [*_BUILD, *(["--settings", _sandbox(call)] if agent.sandbox else [])]
         options += ["--model", agent.model] if agent.model else []
         options += ["--effort", agent.effort] if agent.effort else []
         options += ["--max-budget-usd", f"{usd:.6f}"] if (usd := call.grant.allowance.usd) else []
         options += ["--resume", call.resumes.id] if call.resumes else []
         argv = [*call.program, *_HEADLESS, *_NO_PROJECT_CODE, *options, *agent.args]
-        return Invocation(argv, call.prompt, result_types=("result",), interruptible=True)
+        sandbox = "claude read-only tools" if call.role != "build" else "claude sandbox" if agent.sandbox else None
+        return Invocation(argv, call.prompt, result_types=("result",), sandbox=sandbox, interruptible=True)
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
         """The exit code and `subtype` both say success after some failures, so neither is believed."""
@@ -82,6 +83,9 @@ class Claude:
         needed = ("bwrap", "socat") if agent.sandbox and sys.platform == "linux" else ()
         return [program for program in needed if not shutil.which(program)]
 
+    def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
+        return None
+
     def login_probe(self, program: list[str]) -> list[str] | None:
         return [*program, "auth", "status"]
 
@@ -90,10 +94,11 @@ class Claude:
         return bool(by_account) and '"firstParty"' in login and "apiKeySource" not in login
 
 
-def _sandbox(network: bool) -> str:
-    """Unless told to fail, it warns and then runs with no sandbox at all."""
+def _sandbox(call: Call) -> str:
+    """Unless told to fail, it warns and then runs with no sandbox at all. It would let a shell move any branch."""
     sandbox: dict[str, object] = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
-    if network:
+    sandbox["filesystem"] = {"denyRead": list(map(str, call.private)), "denyWrite": list(map(str, call.read_only))}
+    if call.grant.network:
         sandbox["network"] = {"allowedDomains": ["*"]}
     return json.dumps({"sandbox": sandbox})
 

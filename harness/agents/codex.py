@@ -36,7 +36,7 @@ class Codex:
 
     def invoke(self, call: Call) -> Invocation:
         agent, files = call.agent, {}
-        settings = [*_SETTINGS, f"sandbox_workspace_write.network_access={json.dumps(call.grant.network)}"]
+        settings = [*_SETTINGS, _network(call.grant.network)]
         # Without `-s`, the sandbox would depend on whether the user's config trusts the repository.
         if call.role == "review":
             schema = call.materials / "verdict.schema.json"
@@ -56,7 +56,8 @@ class Codex:
         argv = [*call.program, "exec", "--json", "-C", str(call.worktree), *options, *agent.args]
         # A resumed thread remembers neither its folder nor its sandbox, so every option is given again.
         argv += ["resume", call.resumes.id, "-"] if call.resumes else ["-"]
-        return Invocation(argv, prompt, files, ("turn.completed", "turn.failed"))
+        sandbox = None if options[1] == "danger-full-access" else f"codex {options[1]}"
+        return Invocation(argv, prompt, files, ("turn.completed", "turn.failed"), sandbox)
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
         """`error` events also report retries that succeeded, so only the turn's own end counts."""
@@ -104,11 +105,18 @@ class Codex:
     def missing_for_building(self, agent: Agent) -> list[str]:
         return []
 
+    def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
+        return [*program, "sandbox", "-c", 'sandbox_mode="workspace-write"', "-c", _network(network), "--"]
+
     def login_probe(self, program: list[str]) -> list[str] | None:
         return [*program, "login", "status"]
 
     def is_subscription(self, login: str) -> bool:
         return "Logged in using ChatGPT" in login
+
+
+def _network(allowed: bool) -> str:
+    return f"sandbox_workspace_write.network_access={json.dumps(allowed)}"
 
 
 def _failure(message: str) -> Failure:

@@ -43,6 +43,9 @@ class AnyCommand:
     def missing_for_building(self, agent: Agent) -> list[str]:
         return []
 
+    def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
+        return None
+
     def login_probe(self, program: list[str]) -> list[str] | None:
         return None
 

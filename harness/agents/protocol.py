@@ -25,6 +25,9 @@ class Call:
     """A folder outside the worktree with the prompt and the brief, which the agent may read."""
     grant: Grant
     resumes: Session | None
+    private: tuple[Path, ...] = ()
+    """What it should neither read nor write, if its vendor has a way to say so."""
+    read_only: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Invocation:
     stdin: str
     files: dict[Path, str] = field(default_factory=dict)
     result_types: tuple[str, ...] = ()
+    sandbox: str | None = None
+    """Its vendor's own, by name."""
     interruptible: bool = False
     """On SIGINT it reports what it has spent, and exits."""
 
@@ -104,6 +109,9 @@ class Adapter(Protocol):
 
     def missing_for_building(self, agent: Agent) -> list[str]:
         """The other programs that it needs and this machine lacks."""
+
+    def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
+        """The words that run a command as a builder's shell would run it, if the vendor has any."""
 
     def login_probe(self, program: list[str]) -> list[str] | None:
         """A command that exits 0 if it has credentials, and calls no model."""

@@ -1,7 +1,7 @@
 """Runs one agent under the detached runner, and collects what it said. The same for every role."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from harness.agents.adapters import ADAPTERS, program_of
@@ -14,12 +14,15 @@ from harness.board.setbacks import count_failure, park
 from harness.core import events as ev
 from harness.core.brief import Brief
 from harness.core.errors import Broken
-from harness.core.policy import Limits
-from harness.core.records import Actor, Launch, Operation, Output, Session
+from harness.core.policy import Agent, Limits, Policy
+from harness.core.records import Actor, Containment, Launch, Operation, Output, Role, Session
+from harness.core.spend import Grant
 from harness.core.text import one_line, tail
+from harness.git.offline import offline
 from harness.ledger.ledger import Writer
 from harness.process import launch
 from harness.process.job import Job, JobFolder
+from harness.workspace import containment
 from harness.workspace.context import Context
 from harness.workspace.workspace import Workspace, environment
 
@@ -48,8 +51,9 @@ def announce(
     if not (program := program_of(agent)):
         raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
     prompt = write_materials(context, brief, materials)
-    grant = operation.grant
+    grant, repository = operation.grant, context.repository
     call = Call(agent, program, brief.role, prompt, workspace.worktree.path, materials, grant, resumes)
+    call = replace(call, private=(context.project.home.key, repository.state), read_only=(repository.common_dir,))
     invocation = ADAPTERS[agent.kind].invoke(call)
     for path, content in invocation.files.items():
         path.write_text(content, encoding="utf-8")
@@ -66,7 +70,11 @@ def announce(
     job = Job(
         invocation.argv,
         str(workspace.worktree.path),
-        environment(context, agent.pass_env) | agent.env | workspace.variables | protocol,
+        environment(context, agent.pass_env)
+        | agent.env
+        | workspace.variables
+        | protocol
+        | offline(repository, materials),
         total=grant.allowance.given["seconds"],
         start=agent.start_time,
         silence=agent.silence,
@@ -74,6 +82,9 @@ def announce(
         result_types=invocation.result_types,
         interruptible=invocation.interruptible,
     )
+    contained = containment_of(agent, brief.role, grant, invocation.sandbox, context.policy)
+    _folder(context).report.parent.mkdir(parents=True, exist_ok=True)
+    job = containment.contain(context, job, contained, given=[materials], own=[_folder(context).report.parent])
     given = Launch(
         package=ledger.artifacts.put((materials / "brief.json").read_bytes()),
         prompt=ledger.artifacts.put(prompt.encode()),
@@ -82,10 +93,21 @@ def announce(
         commit=workspace.worktree.git.sha("rev-parse", "HEAD"),
         conflicts=brief.conflicts,
         resumes=resumes,
+        containment=contained,
     )
     with ledger.write() as tx:
         tx.append(ev.AttemptLaunched(tasks=operation.tasks, operation=operation.id, launch=given))
     return operation.but(launch=given), job, invocation.stdin.encode()
+
+
+def containment_of(agent: Agent, role: Role, grant: Grant, vendors: str | None, policy: Policy) -> Containment:
+    """A command that only judges keeps the network, which it needs to reach its model."""
+    if vendors:
+        return containment.caps(policy).but(sandbox=vendors, network=grant.network)
+    if agent.kind != "command" or not agent.sandbox:
+        return containment.caps(policy)
+    contained = containment.in_force(policy)
+    return contained.but(network=grant.network or role != "build" or not contained.sandbox)
 
 
 def start(workspace: Workspace, job: Job, stdin: bytes) -> None:
@@ -100,7 +122,8 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
     context.control.doing = lambda: adapter.activity(launch.read_end(folder.stdout, 2**16)) or idle
     meter = Meter(operation, context.policy, folder)
     exit = launch.wait(folder, context.control.stop, meter.is_over)
-    report = launch.read_end(folder.report, _LONGEST_REPORT) if folder.report.is_file() else None
+    is_its_own = folder.report.is_file() and not folder.report.is_symlink()  # A link could lead out of its sandbox.
+    report = launch.read_end(folder.report, _LONGEST_REPORT) if is_its_own else None
     transcript = meter.transcript(exit, report)
     output = Output(
         stdout=ledger.artifacts.put(transcript.stdout),

@@ -96,7 +96,8 @@ def _candidate(
         return None
     if last and last.commit == work.commit:
         return last.but(round=task.round)
-    return candidate_of(context.repository, task, work).but(attempt=operation.id, package=launch.package)
+    candidate = candidate_of(context.repository, task, work)
+    return candidate.but(attempt=operation.id, package=launch.package, containment=launch.containment)
 
 
 def _keep_session(tx: Writer, operation: Operation, task: Task, reading: Reading) -> None:

@@ -2,7 +2,7 @@
 
 from harness.cli.output import Part, block, columns, heading, next_command, say
 from harness.core import receipt as form
-from harness.core.text import count, listing, one_line, shell
+from harness.core.text import confinement, count, listing, one_line, shell
 from harness.receipts.judging import Verdict
 from harness.receipts.verifying import Verification
 
@@ -42,7 +42,7 @@ def show_receipt(verdict: Verdict, statement: form.Statement) -> None:
         _show_changeset(changeset)
     if evidence.checks:
         heading("Passed on the landed tree")
-        columns(([(c.name, "green"), f"{c.seconds:.1f}s", shell(c.command)] for c in evidence.checks), indent=2)
+        columns(map(_check, evidence.checks), indent=2)
     if evidence.caveats:
         heading("Caveats")
         block("\n".join(evidence.caveats), indent=2, style="yellow")
@@ -53,7 +53,10 @@ def _show_changeset(changeset: form.ChangesetEvidence) -> None:
     for task in changeset.tasks:
         say((f"{task.id}: {one_line(task.title)}", "bold"))
         builders = listing(builder.name for builder in task.builders)
-        say(f"  candidate {task.candidate[:10]}, built by {builders} in {count(task.rounds, 'round')}")
+        say(
+            f"  candidate {task.candidate[:10]}, built by {builders} in {count(task.rounds, 'round')}",
+            (_within(task.containment), "dim"),
+        )
         for criterion in task.criteria:
             say(("  - ", "dim"), one_line(criterion))
     for contract in changeset.contracts:
@@ -64,3 +67,11 @@ def _show_changeset(changeset: form.ChangesetEvidence) -> None:
         say(f"  {review.reviewer.name} ({review.reviewer.family}) {review.verdict}s{summary}")
         for finding in review.findings:
             say((f"    {finding.severity}: ", "dim"), one_line(finding.text))
+
+
+def _within(contained: form.Contained | None) -> str:
+    return f" ({confinement(**dict(contained))})" if contained else ""
+
+
+def _check(check: form.CheckEvidence) -> list[Part]:
+    return [(check.name, "green"), f"{check.seconds:.1f}s", shell(check.command) + _within(check.containment)]

@@ -26,6 +26,7 @@ from harness.lane.holds import lapsed
 from harness.process.awake import Awake
 from harness.process.launch import Control
 from harness.project.project import Project
+from harness.workspace.containment import in_force
 from harness.workspace.context import Context
 
 Running = list[tuple[Operation, Control]]
@@ -99,6 +100,7 @@ class Controller:
 
     def _snapshot(self) -> steps.Snapshot:
         base = self._project.base()
+        in_force(base.policy)  # A sandbox that has become required, and is missing, stops the run.
         unbilled = snapshots.subscribed(base.policy)
         with self._project.ledger.read() as reader:
             self._seen = reader.head(), base.commit

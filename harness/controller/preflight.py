@@ -9,9 +9,12 @@ from harness.controller.snapshot import installed
 from harness.core.errors import Broken, HarnessError
 from harness.core.ids import POLICY_FILE
 from harness.core.policy import Base
+from harness.core.text import confinement
 from harness.git import repository as git
+from harness.process.bubblewrap import why_unusable
 from harness.project.project import Project
 from harness.receipts.keys import listed_key
+from harness.workspace.containment import in_force
 
 
 def _git(project: Project, base: Base) -> str:
@@ -38,14 +41,20 @@ def _context(project: Project, base: Base) -> str:
 
 
 def _sandbox(project: Project, base: Base) -> str:
+    contained = in_force(base.policy)
+    lacking = f", since {why_unusable()}" if base.policy.sandbox.mode != "off" and not contained.sandbox else ""
+    return f"for set-up, checks and command agents: {confinement(**dict(contained))}{lacking}"
+
+
+def _vendors_sandbox(project: Project, base: Base) -> str:
     name = next((name for name in base.policy.roles.build if name in installed(base.policy)), None)
     if name is None or (agent := base.policy.agents[name]).kind == "command":
-        return "none: a command agent runs with your own rights"
+        return f"{name} is a command, with no sandbox of its own" if name else "none is installed"
     if missing := ADAPTERS[agent.kind].missing_for_building(agent):
         message = f"{name} needs {' and '.join(missing)} for its sandbox."
         hint = f"install the bubblewrap and socat packages, or set sandbox = false under [agents.{name}]"
         raise Broken("agent.no-sandbox", message, hint)
-    return f"{name} builds in its vendor's sandbox" if agent.sandbox else f"turned off for {name}"
+    return f"{name} builds in its vendor's sandbox" if agent.sandbox else f"{name} has its sandbox turned off"
 
 
 REQUIREMENTS: dict[str, Callable[[Project, Base], str]] = {
@@ -54,6 +63,7 @@ REQUIREMENTS: dict[str, Callable[[Project, Base], str]] = {
     "key": _key,
     "context": _context,
     "sandbox": _sandbox,
+    "builder": _vendors_sandbox,
 }
 """Each describes what it found, or raises."""
 

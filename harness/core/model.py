@@ -51,6 +51,17 @@ def _seconds(value: object) -> object:
     return value
 
 
+def _bytes(value: object) -> object:
+    found = (
+        re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT])(?:i?B)?", value.strip(), re.IGNORECASE)
+        if isinstance(value, str)
+        else None
+    )
+    if not found:
+        raise ValueError(f'{value!r} is not a size such as "512M" or "4G"')
+    return round(float(found[1]) * 1024 ** (1 + "KMGT".index(found[2].upper())))
+
+
 def _many(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -92,6 +103,7 @@ Text = Annotated[str, AfterValidator(_text)]
 Strings = Annotated[tuple[str, ...], Many]
 Patterns = Annotated[Strings, AfterValidator(_patterns)]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=str | float)]
+Size = Annotated[int, Field(gt=0), BeforeValidator(_bytes, json_schema_input_type=str)]
 Count = Annotated[int, Field(ge=0, strict=True)]
 Dollars = Annotated[float, Field(ge=0, strict=True)]
 Level = Annotated[int, Field(ge=1, le=5, strict=True)]

@@ -18,6 +18,7 @@ from harness.core.model import (
     Name,
     Patterns,
     Seconds,
+    Size,
     Strings,
     Text,
     Written,
@@ -34,6 +35,16 @@ def _signer(text: str) -> str:
     return text
 
 
+def _places(places: tuple[str, ...]) -> tuple[str, ...]:
+    for place in places:
+        if not place.startswith(("/", "~/")) or "\0" in place:
+            raise ValueError(f'"{place}" must start with / or ~/')
+    return places
+
+
+Places = Annotated[Strings, AfterValidator(_places)]
+
+
 class Workspace(Written):
     setup: Command | None = Field(None, description="Run before each attempt and check.")
     inputs: Patterns = Field((), description="A reused worktree is set up again only when these change.")
@@ -42,6 +53,14 @@ class Workspace(Written):
     keep: Patterns = Field((), description="Ignored caches that survive a worktree's reuse.")
     env: dict[str, str] = Field({}, description="Set for set-up, checks and agents.")
     pass_env: Strings = Field((), description="Inherited by set-up, checks and agents.")
+
+
+class Sandbox(Written):
+    mode: Literal["off", "auto", "required"] = Field("off", description="Whether to use bubblewrap.")
+    writable: Places = Field((), description="Besides the worktree, `$TMPDIR` and the sandbox's own cache.")
+    hidden: Places = Field(("~/.ssh", "~/.git-credentials", "~/.config/gh"), description="Besides the key and ledger.")
+    memory: Size | None = Field(None, description="For each agent, check or service, with all that it starts.")
+    cpus: Workers | None = None
 
 
 class Check(Written):
@@ -129,7 +148,7 @@ class Agent(Written):
     price: Price | None = None
     billing: Literal["api", "subscription"] | None = Field(None, description="Default: as its login says.")
     concurrency: Workers | None = Field(None, description="How many of its attempts may run at once.")
-    sandbox: bool = Field(True, description="Whether a codex or claude builder uses its vendor's sandbox.")
+    sandbox: bool = Field(True, description="Whether it uses its vendor's sandbox or, as a command, the policy's.")
     env: dict[str, str] = {}
     pass_env: Strings = ()
     start_time: Seconds | None = Field(None, description="Until its first output.")
@@ -154,6 +173,7 @@ class Policy(Settings):
     protected: Patterns = ()
     context: Strings = ()
     workspace: Workspace = Workspace()
+    sandbox: Sandbox = Sandbox()
     check: tuple[Check, ...] = Field(description="Required: write `check = []` to have none.")
     service: tuple[Service, ...] = ()
     generated: tuple[Generated, ...] = ()

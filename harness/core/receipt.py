@@ -24,6 +24,13 @@ class Party(_Open):
     kind: str
 
 
+class Contained(_Open):
+    sandbox: str | None = Field(description="Null if it ran with the owner's rights.")
+    network: bool
+    memory: int | None = Field(description="In bytes.")
+    cpus: int | None
+
+
 class TaskEvidence(_Open):
     id: str
     title: str
@@ -36,6 +43,7 @@ class TaskEvidence(_Open):
     rounds: int
     cost_usd: float | None
     unpriced_attempts: int
+    containment: Contained | None = Field(None, description="Of the attempt that gave the candidate.")
 
 
 class Acceptance(_Open):
@@ -60,6 +68,7 @@ class CheckEvidence(_Open):
     seconds: float
     log: Digest
     modified: tuple[str, ...]
+    containment: Contained | None = None
 
 
 class Remark(_Open):
@@ -79,6 +88,7 @@ class ReviewEvidence(_Open):
     model: str | None
     protected: tuple[str, ...]
     overrules: bool
+    containment: Contained | None = None
 
 
 class ChangesetEvidence(_Open):

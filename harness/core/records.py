@@ -20,6 +20,15 @@ class Actor(Model):
     kind: AgentKind | Literal["external", "owner"]
 
 
+class Containment(Model):
+    """What was really in force around a process."""
+
+    sandbox: str | None = None
+    network: bool = True
+    memory: int | None = None
+    cpus: int | None = None
+
+
 class Claim(Model):
     id: ClaimId
     holder: Actor
@@ -44,6 +53,7 @@ class Candidate(Work):
     round: int
     attempt: OperationId | None = None
     package: Digest | None = None
+    containment: Containment | None = None
 
 
 class Finding(Model):
@@ -82,6 +92,7 @@ class CheckRun(Model):
     at_fault: tuple[TaskId, ...] = ()
     modified: tuple[str, ...] = ()
     """Tracked files that the check or its set-up changed. The changes were discarded."""
+    containment: Containment = Containment()
 
 
 class Checked(Model):
@@ -104,6 +115,7 @@ class Review(Model):
     attempt: OperationId | None = None
     package: Digest | None = None
     model: str | None = None
+    containment: Containment | None = None
     protected: tuple[str, ...] = ()
     """The protected paths that the owner was shown."""
     overrules: bool = False
@@ -130,6 +142,7 @@ class Launch(Model):
     commit: Sha
     conflicts: tuple[str, ...] = ()
     resumes: Session | None = None
+    containment: Containment = Containment()
 
 
 class Output(Model):

@@ -39,6 +39,12 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def confinement(sandbox: str | None, network: bool, memory: int | None, cpus: int | None) -> str:
+    parts = [sandbox or "no sandbox", *([] if network else ["no network"])]
+    parts += [f"{memory / 2**20:,.0f} MiB"] if memory else []
+    return ", ".join([*parts, *([count(cpus, "CPU")] if cpus else [])])
+
+
 def shell(command: str | Sequence[str]) -> str:
     return command if isinstance(command, str) else shlex.join(command)
 

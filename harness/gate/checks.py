@@ -16,6 +16,7 @@ from harness.core.records import CheckResult, CheckRun, Outcome
 from harness.core.text import one_line, shell
 from harness.process.launch import Stopped
 from harness.process.lock import Lock
+from harness.workspace.containment import in_force
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import Workspace, pooled
@@ -78,7 +79,7 @@ def run_once(context: Context, commit: Sha, check: Owed) -> CheckRun:
             workspace.prepare(commit)
             context.control.say(f"running {name}")
             began = time.monotonic()
-            result = _run_check(workspace, check) if isinstance(check, Check) else integrate(workspace, check)
+            result = run_check(workspace, check) if isinstance(check, Check) else integrate(workspace, check)
             modified = workspace.worktree.modified() if workspace.worktree.exists else []
         except SetupFailed as failed:
             result = CheckResult("error", str(failed), failed.ran.stdout)
@@ -93,10 +94,11 @@ def run_once(context: Context, commit: Sha, check: Owed) -> CheckRun:
         log=context.project.ledger.artifacts.put(result.log),
         at_fault=result.at_fault,
         modified=tuple(modified),
+        containment=in_force(context.policy),
     )
 
 
-def _run_check(workspace: Workspace, check: Check) -> CheckResult:
+def run_check(workspace: Workspace, check: Check) -> CheckResult:
     with _holding(workspace.context, check.exclusive) as locks:
         ran = workspace.run(check.run, check.timeout, holding=locks)
     outcome: Outcome = "pass" if ran.exit.is_clean else "fail" if ran.exit.cause == "exit" else "error"
@@ -118,7 +120,8 @@ def _holding(context: Context, resources: Iterable[str]) -> Iterator[list[Lock]]
 
 def _key(context: Context, commit: Sha, check: Owed) -> Digest:
     what = check.digest_without() if isinstance(check, Check) else check.digest
-    return digest([context.repository.objects.tree(commit), what, context.setup_digest])
+    contained = in_force(context.policy).digest_without()
+    return digest([context.repository.objects.tree(commit), what, context.setup_digest, contained])
 
 
 def _command(check: Owed) -> Command:

@@ -61,5 +61,6 @@ def _verdict(operation: Operation, reading: Reading) -> Review | Failure:
         findings=verdicts.findings_of(report),
         attempt=operation.id,
         package=operation.launch.package,
+        containment=operation.launch.containment,
         model=reading.usage.model,
     )

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 from urllib.parse import unquote, urlparse
 
 from harness.agents import login
@@ -16,23 +15,14 @@ from harness.controller.snapshot import installed
 from harness.core import verdicts
 from harness.core.errors import HarnessError
 from harness.core.ids import POLICY_FILE
-from harness.core.plan import Contract
-from harness.core.text import count, listing, tail
-from harness.gate.checks import Owed, run_once
-from harness.git.command import decoded
+from harness.core.text import count, listing
+from harness.onboarding.diagnosis import Diagnosis
+from harness.onboarding.trying import try_checks
 from harness.process.launch import Lost
 from harness.project.project import Project
 from harness.workspace.context import Context
+from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import environment
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    name: str
-    result: Literal["ok", "warning", "problem"]
-    detail: str
-    hint: str | None = None
-    output: str | None = None
 
 
 @dataclass(frozen=True)
@@ -68,23 +58,17 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
         yield from _agents(context)
         yield from _editable_installs(context)
         settings = _git_settings(project)
-        checks: list[Owed] = [*base.policy.check, *_landed_contracts(project)]
         try:
-            yield from (_check(context, check) for check in checks)
+            yield from try_checks(context)
         finally:
             context.clean_up()
         if changed := sorted(name for name, _ in settings ^ _git_settings(project)):
             detail = f"set-up or a check changed {listing(dict.fromkeys(changed))}, which your checkout shares"
             yield Diagnosis("git", "warning", detail, "have it skip installing hooks when HARNESS_PORT is set")
-    except Lost as lost:
+    except (Lost, SetupFailed) as lost:
         yield Diagnosis(subject, "problem", str(lost))
     except HarnessError as error:
         yield Diagnosis(subject, "problem", error.message, error.hint)
-
-
-def _landed_contracts(project: Project) -> list[Contract]:
-    with project.ledger.read() as reader:
-        return reader.landed_contracts()
 
 
 def _git_settings(project: Project) -> set[tuple[str, bytes]]:
@@ -144,15 +128,3 @@ def _editable_installs(context: Context) -> Iterator[Diagnosis]:
         if checkout and origin.get("dir_info", {}).get("editable") and source.resolve().is_relative_to(checkout):
             detail = f"{python} imports {name} from your checkout, so a check that uses it may test the wrong files"
             yield Diagnosis("python", "warning", detail, "give each worktree its own environment with `setup`")
-
-
-def _check(context: Context, check: Owed) -> Diagnosis:
-    run = run_once(context, context.base.commit, check)
-    name = run.name if isinstance(check, Contract) else f"check {run.name}"
-    if run.outcome != "pass":
-        output = tail(decoded(context.project.ledger.artifacts.get(run.log)), 1500)
-        hint = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
-        return Diagnosis(name, "problem", f"on {context.base.target}, {run.detail}", hint, output or None)
-    if run.modified:
-        return Diagnosis(name, "warning", f"passes, but changes {listing(run.modified)}; that will never land")
-    return Diagnosis(name, "ok", f"passes on {context.base.target} in {run.seconds:.1f}s")

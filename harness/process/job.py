@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Cause = Literal["exit", "unstartable", "start", "silence", "total", "after-result", "stopped", "lost"]
+Cause = Literal["exit", "unstartable", "start", "silence", "total", "after-result", "memory", "stopped", "lost"]
 
 
 def argv_of(command: str | Sequence[str]) -> list[str]:
@@ -27,6 +27,9 @@ class Job:
     """Send stderr to stdout, so that the log keeps the order in which things were printed."""
     interruptible: bool = False
     """To be ended, it is first sent SIGINT and given time to say its last words."""
+    memory: int | None = None
+    """Bytes, for its whole tree."""
+    cpus: int | None = None
     grace: float = 5
     log_limit: int = 32 * 2**20
 
@@ -56,6 +59,7 @@ class Exit:
             "silence": f"fell silent, and was ended after {self.seconds:.0f}s",
             "total": f"timed out after {self.seconds:.0f}s",
             "after-result": "gave its result but did not exit, and was ended",
+            "memory": "went over its cap on memory, and was ended",
             "stopped": "was stopped",
             "lost": f"was lost with its runner {self.detail}".strip(),
         }[self.cause]
@@ -67,7 +71,8 @@ class JobFolder:
         self.stdin = path / "stdin"
         self.stdout = path / "stdout"
         self.stderr = path / "stderr"
-        self.report = path / "report.json"
+        self.report = path / "out" / "report.json"
+        """In a folder of its own, the only one here that a sandboxed job may write to."""
         self.stop = path / "stop"
         self.lock = path / "lock"
         self.processes = path / "processes.json"

@@ -42,7 +42,7 @@ class Lost(Exception):
 
 def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> None:
     """The runner also keeps `holding`, so what the job uses stays taken for as long as it runs."""
-    folder.path.mkdir(parents=True, exist_ok=True)
+    folder.report.parent.mkdir(parents=True, exist_ok=True)
     folder.stdin.write_bytes(stdin)
     with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
         orders = {"folder": str(folder.path), "job": asdict(replace(job, env=job.env | {_MARK: _mark(folder)}))}

@@ -5,9 +5,11 @@ Deadlines use the monotonic clock, which stands still while the machine sleeps: 
 
 import json
 import os
+import random
 import selectors
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -20,6 +22,7 @@ from harness.process.job import Cause, Exit, Job, JobFolder
 
 _TICK = 0.1
 _CENSUS = 2.0
+_WEIGHING = 0.25
 _LONGEST_LINE = 4 * 2**20
 
 
@@ -32,6 +35,9 @@ def main(orders: dict[str, Any]) -> None:
 def _run(job: Job, folder: JobFolder) -> Exit:
     tree.adopt_orphans()
     signal.signal(signal.SIGTERM, lambda *_: folder.stop.touch())
+    if job.cpus and sys.platform == "linux":
+        allowed = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, random.sample(allowed, min(job.cpus, len(allowed))))
     try:
         with folder.stdin.open("rb") as stdin:
             child = subprocess.Popen(
@@ -78,7 +84,7 @@ class _Watch:
         self.began = time.monotonic()
         self.heard: float | None = None
         self.result_at: float | None = None
-        self.counted = float("-inf")
+        self.counted = self.weighed = float("-inf")
         self.known: tree.Known = {}
         self.line = b""
         self.out, self.err = _Log(folder.stdout, job.log_limit), _Log(folder.stderr, job.log_limit)
@@ -119,6 +125,10 @@ class _Watch:
             return "exit"
         if self.folder.stop.exists():
             return "stopped"
+        if job.memory and now - self.weighed > _WEIGHING:
+            self.weighed = now
+            if tree.uses_more_than(job.memory, tree.living(self.known, under=os.getpid())):
+                return "memory"
         if job.after_result and self.result_at and now - self.result_at > job.after_result:
             return "after-result"
         if now - self.began > job.total:

@@ -1,6 +1,7 @@
 """Finds and ends a tree of processes. A process is known by its pid and start time together."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -61,6 +62,26 @@ def end(known: Known, grace: float, under: int | None = None) -> None:
                     os.kill(pid, signal.SIGKILL if late > 0 else signal.SIGTERM)
         asked.update(known)
         time.sleep(0.02)
+
+
+def uses_more_than(limit: int, known: Known) -> bool:
+    """Memory that they share counts once on Linux. That is slow to measure, so a rough sum is tried first."""
+    if sys.platform != "linux":
+        sizes = subprocess.run(["/bin/ps", "-o", "rss=", "-p", ",".join(map(str, known))], capture_output=True).stdout
+        return 1024 * sum(map(int, sizes.split())) > limit
+    return all(
+        sum(_size(pid, *source) for pid in known) > limit for source in (("status", "VmRSS"), ("smaps_rollup", "Pss"))
+    )
+
+
+def _size(pid: int, file: str, field: str) -> int:
+    try:
+        found = re.search(rf"^{field}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text(errors="replace"), re.MULTILINE)
+    except PermissionError:
+        return _size(pid, "status", "VmRSS") if file != "status" else 0
+    except OSError:
+        return 0
+    return 1024 * int(found[1]) if found else 0
 
 
 def _from_proc() -> Iterator[tuple[int, int, str]]:

@@ -69,6 +69,8 @@ def _caveats(
         yield "No check was run on the landed tree."
     if base.policy.review.approvals == 0:
         yield "Model review is turned off by policy."
+    if base.policy.sandbox.mode != "off" and any(not (c.containment and c.containment.sandbox) for c in checks):
+        yield "Policy asks for a sandbox where there is one. The checks ran without."
     for changeset in changesets:
         name = "+".join(task.id for task in changeset.tasks)
         families = {builder.family for task in changeset.tasks for builder in task.builders}
@@ -107,6 +109,7 @@ def _task(task: Task) -> form.TaskEvidence:
         rounds=task.candidate.round,
         cost_usd=task.cost_usd,
         unpriced_attempts=task.unpriced_attempts,
+        containment=form.Contained(**dict(contained)) if (contained := task.candidate.containment) else None,
     )
 
 

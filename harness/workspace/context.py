@@ -68,4 +68,6 @@ class Context:
         """Everything outside the tree that we give a check."""
         files = {repr(name): digest_bytes(path.read_bytes()) for name, path in self.provided.items()}
         services = [service.digest_without() for service in self.policy.service]
-        return digest([self.policy.workspace.digest_without("network"), files, services])
+        return digest(
+            [self.policy.workspace.digest_without("network"), files, services, self.policy.sandbox.digest_without()]
+        )

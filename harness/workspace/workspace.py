@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.core.ids import Digest, Sha, digest
@@ -18,6 +18,7 @@ from harness.process.environment import inherited
 from harness.process.files import remove, write_atomically
 from harness.process.job import Job, JobFolder, argv_of
 from harness.process.lock import Lock
+from harness.workspace.containment import contain, in_force
 from harness.workspace.context import Context
 from harness.workspace.outcomes import Ran, SetupFailed
 from harness.workspace.provided import copy_into
@@ -67,18 +68,25 @@ class Workspace:
         self, command: Command, timeout: float, *, stdin: bytes = b"", apart: bool = False, holding: Iterable[Lock] = ()
     ) -> Ran:
         """Both streams go to `stdout`, unless they are wanted `apart`."""
+        job = replace(self.job(command, timeout), one_stream=not apart)
+        ran = self.carry_out(contain(self.context, job, in_force(self.context.policy)), stdin, holding)
+        if ran.exit.cause == "lost":
+            raise launch.Lost(f"`{shell(command)}` {ran.exit}")
+        return ran
+
+    def job(self, command: Command, timeout: float) -> Job:
+        env = environment(self.context) | self.variables
+        return Job(argv_of(command), str(self.worktree.path), env, total=timeout, one_stream=True)
+
+    def carry_out(self, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> Ran:
         stop = self.context.control.stop
         if stop.is_set():
             raise launch.Stopped
-        env = environment(self.context) | self.variables
         folder = self.context.next_job()
-        job = Job(argv_of(command), str(self.worktree.path), env, total=timeout, one_stream=not apart)
         launch.start(job, folder, stdin, [*self.locks, *holding])
         exit = launch.wait(folder, stop)
         if exit.cause == "stopped":
             raise launch.Stopped
-        if exit.cause == "lost":
-            raise launch.Lost(f"`{shell(command)}` {exit}")
         said = b"" if exit.is_clean else b"".join(last_words(*server) for server in self._servers.items())
         return Ran(exit, launch.read(folder.stdout) + said, launch.read(folder.stderr))
 

@@ -354,3 +354,31 @@ def test_doctor_says_whose_money_an_agent_will_spend(project, hire, variable, bi
     result = project.ok("doctor", "--json", env={"ANTHROPIC_API_KEY": "dummy-key-that-policy-does-not-name"})
 
     assert next(each for each in result.json["diagnoses"] if each["name"] == "claude")["detail"].endswith(billing)
+
+
+@both
+def test_doctor_explains_a_check_that_the_builders_sandbox_would_break(project, hire, vendor):
+    model = hire(vendor, "build", Say("Unreached."))
+    assert "passes in" in project.ok("doctor").out
+    project.checks("touch $HOME/cache")
+
+    result = project.ok("doctor")
+
+    assert f"so {vendor} cannot try its work" in result.out and "point caches there" in result.out, result
+    assert model.requests == []
+
+
+@both
+def test_a_builder_cannot_move_a_branch_or_write_the_ledger(project, hire, vendor):
+    ledger = project.path / ".git/harness"
+    tries = f"git branch mine; echo x > {ledger}/mine; git status && git config protocol.allow > hi.txt"
+    project.commit({"tries.sh": f"{tries}; grep -c PRIVATE {project.home}/key.pem > key.txt"})
+    hire(vendor, "build", Shell("sh tries.sh"), Say("Done."))
+    project.add("greet")
+
+    project.run()
+
+    assert project.git("branch", "--list", "mine") == "" and not (ledger / "mine").exists()
+    assert project.on_target("hi.txt") == "never"
+    assert vendor in project.receipt("greet")["changesets"][0]["tasks"][0]["containment"]["sandbox"]
+    assert vendor == "codex" or project.on_target("key.txt") != "2"

@@ -3,7 +3,8 @@ from pathlib import Path
 from harness.cli import output
 from harness.cli.options import Json
 from harness.cli.output import say
-from harness.onboarding.doctor import Diagnosis, examine
+from harness.onboarding.diagnosis import Diagnosis
+from harness.onboarding.doctor import examine
 from harness.project.project import Project
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}

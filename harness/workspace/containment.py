@@ -1,0 +1,54 @@
+"""Puts the policy's sandbox and caps around a job, and says what was really in force."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.core.errors import Broken
+from harness.core.policy import Policy
+from harness.core.records import Containment
+from harness.process import bubblewrap
+from harness.process.job import Job
+from harness.workspace.context import Context
+
+BUBBLEWRAP = "bubblewrap"
+
+
+def caps(policy: Policy) -> Containment:
+    return Containment(memory=policy.sandbox.memory, cpus=policy.sandbox.cpus if sys.platform == "linux" else None)
+
+
+def in_force(policy: Policy) -> Containment:
+    """For whatever runs a candidate's code: set-up, services, checks and command agents."""
+    if policy.sandbox.mode == "off":
+        return caps(policy)
+    if not (why := bubblewrap.why_unusable()):
+        return caps(policy).but(sandbox=BUBBLEWRAP)
+    if policy.sandbox.mode == "required":
+        hint = 'install bubblewrap and allow it user namespaces, or set mode = "auto" under [sandbox]'
+        raise Broken("sandbox.missing", f"policy requires a sandbox, but {why}.", hint)
+    return caps(policy)
+
+
+def contain(
+    context: Context, job: Job, containment: Containment, *, given: Sequence[Path] = (), own: Sequence[Path] = ()
+) -> Job:
+    job = replace(job, memory=containment.memory, cpus=containment.cpus)
+    if containment.sandbox != BUBBLEWRAP:
+        return job
+    project, repository, sandbox = context.project, context.repository, context.policy.sandbox
+    # Not the owner's caches: what a candidate left there would later be run outside the sandbox.
+    cache = project.folder / "cache"
+    cache.mkdir(parents=True, exist_ok=True)
+    walls = bubblewrap.Walls(
+        shared=[Path(place).expanduser() for place in sandbox.writable],
+        read_only=[*filter(None, (repository.main_checkout, repository.here.work_tree)), repository.common_dir],
+        hidden=[project.home.key, project.home.path, repository.state, *(Path(p).expanduser() for p in sandbox.hidden)],
+        given=given,
+        own=[Path(job.cwd), Path(job.env["TMPDIR"]), cache, *own],
+        network=containment.network,
+    )
+    caches = {"XDG_CACHE_HOME": os.fspath(cache), "npm_config_cache": os.fspath(cache / "npm")}
+    return replace(job, argv=walls.around(job.argv, job.cwd), env=job.env | caches)

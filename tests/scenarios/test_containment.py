@@ -1,0 +1,189 @@
+"""The sandbox around checks and command agents, and the caps on memory and CPU."""
+
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.binaries import need
+from tests.support.project import Project, approves, write
+
+HOG = f"{sys.executable} -c 'import time; kept = bytearray(b\"x\") * 300_000_000; time.sleep(30)'"
+
+
+@pytest.fixture
+def project():
+    """Not under /tmp, which the sandbox would hide whole."""
+    need(shutil.which("bwrap", path=os.defpath), "bubblewrap")
+    root = Path(tempfile.mkdtemp(prefix="harness-test-", dir="/var/tmp")).resolve()
+    project = Project(root).adopt()
+    project.configure(sandbox={"mode": "required", "writable": [str(project.scripts)]})
+    yield project
+    project.close()
+    shutil.rmtree(root)
+
+
+def trespasses(project, who):
+    """Notes each thing that it manages to do."""
+    tries = {
+        "key": f"grep -q PRIVATE {project.home}/key.pem",
+        "ledger": f"test -s {project.path}/.git/harness/ledger.db && touch {project.path}/.git/harness/ledger.db",
+        "refs": f"git branch -f by-{who} HEAD",
+        "checkout": f"touch {project.path}/README.md",
+        "config": f"touch {project.path}/.git/config",
+    }
+    done = project.scripts / "trespasses"
+    return "".join(
+        f"if ({command}) 2>/dev/null; then echo {who}:{name} >> {done}; fi\n" for name, command in tries.items()
+    )
+
+
+@pytest.mark.parametrize("mode", ["required", "off"])
+def test_nothing_that_runs_a_candidates_code_reaches_the_key_the_ledger_the_refs_or_the_checkout(project, mode):
+    service = {
+        "name": "s",
+        "start": f"{trespasses(project, 'service')}touch $TMPDIR/up; sleep 60",
+        "ready": "test -e $TMPDIR/up",
+    }
+    project.configure(sandbox={"mode": mode}, workspace={"setup": trespasses(project, "setup")}, service=[service])
+    project.checks(trespasses(project, "check") + "git status && touch scratch $TMPDIR/scratch")
+    project.add(
+        "a", builds=trespasses(project, "build") + write("a.txt"), reviews=trespasses(project, "review") + approves()
+    )
+    (project.scripts / "trespasses").touch()
+
+    project.run()
+
+    assert len(set((project.scripts / "trespasses").read_text().split())) == (25 if mode == "off" else 0)
+    receipt, expected = project.receipt("a"), None if mode == "off" else "bubblewrap"
+    [changeset] = receipt["changesets"]
+    parts = (*receipt["checks"], *changeset["tasks"], *changeset["reviews"])
+    assert [part["containment"]["sandbox"] for part in parts] == [expected] * 3
+    assert (expected or "no sandbox") in project.ok("receipt").out
+
+
+def test_making_a_parent_folder_writable_does_not_open_what_is_guarded(project):
+    project.configure(sandbox={"writable": [str(project.root)]})
+    project.add("a", builds=trespasses(project, "build") + write("a.txt"))
+
+    project.run()
+
+    assert not (project.scripts / "trespasses").exists()
+
+
+def test_a_report_that_is_a_link_is_not_followed_out_of_the_sandbox(project):
+    project.add("a", builds=f'{write("a.txt")}ln -s {project.home}/key.pem "$HARNESS_REPORT"')
+
+    project.run()
+
+    assert project.show("a")["attempts"][0]["output"]["report"] is None
+
+
+@pytest.mark.parametrize(
+    ("policy", "task", "reaches"), [(False, None, False), (True, None, True), (True, False, False)]
+)
+def test_a_sandboxed_builder_has_the_network_only_if_both_grants_give_it(project, policy, task, reaches):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"bash -c ': > /dev/tcp/127.0.0.1/{server.getsockname()[1]}'"
+        project.configure(workspace={"network": policy})
+        project.add("a", builds=f"({connect} && echo True || echo False) > a.txt", network=task)
+
+        project.run()
+
+    assert project.on_target("a.txt") == str(reaches)
+    assert project.receipt("a")["changesets"][0]["tasks"][0]["containment"]["network"] == reaches
+
+
+@pytest.fixture
+def without_bubblewrap(project):
+    project.edit({"bin/bwrap": "#!/bin/sh\necho 'no user namespaces' >&2; exit 1"}, project.root)
+    (project.root / "bin/bwrap").chmod(0o755)
+    project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
+
+
+def test_a_required_sandbox_that_is_missing_stops_the_run_before_anything_starts(project, without_bubblewrap):
+    project.add("a")
+
+    result = project.refused("sandbox.missing", "run", project.plan_file)
+
+    assert "no user namespaces" in result.err and project.calls("a") == []
+    assert "no user namespaces" in project.harness("doctor").out
+
+
+def test_a_sandbox_that_becomes_required_during_a_run_stops_it(project, without_bubblewrap):
+    project.configure(sandbox={"mode": "off"})
+    pause = project.pause()
+    project.add("a", builds=pause.script + write("a.txt"))
+    run = project.start_run()
+    pause.reached()
+
+    project.configure(sandbox={"mode": "required"})
+
+    assert "error[sandbox.missing]" in run.finish().err and project.events("check.ran") == []
+
+
+def test_a_sandbox_that_was_only_wished_for_is_not_claimed(project, without_bubblewrap):
+    project.configure(sandbox={"mode": "auto"})
+    project.add("a")
+
+    project.run()
+
+    receipt = project.receipt("a")
+    assert receipt["checks"][0]["containment"]["sandbox"] is None and "ran without" in receipt["caveats"][0]
+    assert "no sandbox, since" in project.ok("doctor").out
+
+
+@pytest.mark.parametrize("mode", ["required", "off"])
+def test_memory_and_cpu_are_capped(project, mode):
+    project.configure(sandbox={"mode": mode, "memory": "100M", "cpus": 1}, limits={"repairs": 0})
+    project.checks(f"if [ -e heavy.txt ]; then {HOG}; fi")
+    project.add("light", builds="nproc > light.txt")
+    project.add("heavy")
+    project.add("hungry", builds=HOG)
+
+    project.run(code=1)
+
+    assert project.on_target("light.txt") == "1"
+    assert all("cap on memory" in project.task(id)["reason"] for id in ("heavy", "hungry"))
+    assert "100 MiB, 1 CPU" in project.ok("receipt", "light").out
+
+
+def test_an_agent_cannot_push_this_repository_but_its_tests_can_push_their_own(project):
+    project.configure(sandbox={"mode": "off"})
+    project.git("clone", "-q", ".", project.root / "other")
+    project.git("init", "-q", "--bare", project.root / "remote")
+    project.git("remote", "add", "origin", project.root / "remote")
+    own = f"cd $TMPDIR; git init -q --bare far; cp -r {project.root}/other/.git ."
+    pushes = f"git push origin HEAD:refs/heads/x || true; git -C {project.path} push origin main || true"
+    project.add("a", builds=f"{pushes}\n({own}; git push -q far HEAD)\n{write('a.txt')}")
+
+    project.run()
+
+    assert project.git("ls-remote", "origin") == ""
+
+
+def test_doctor_finds_a_check_that_cannot_run_beside_itself(project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    listens = (
+        f"{sys.executable} -c 'import socket, time; s = socket.create_server((\"127.0.0.1\", {port})); time.sleep(1.5)'"
+    )
+    project.checks(listens)
+
+    result = project.harness("doctor")
+
+    assert result.code == 1 and "with two at once" in result.out and "a fixed port" in result.out, result
+    project.checks(listens, exclusive=["port"])
+    project.ok("doctor")
+
+
+def test_doctor_explains_a_check_that_writes_outside_the_sandbox(project):
+    project.checks("touch $HOME/cache")
+
+    result = project.harness("doctor")
+
+    assert result.code == 1 and "see writable under [sandbox]" in result.out, result
