@@ -20,8 +20,15 @@ from harness.process.lock import Lock
 
 _LEFTOVERS = (
     *("index", "index.lock", "HEAD.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG"),
-    *("rebase-merge", "rebase-apply", "sequencer"),
+    *("rebase-merge", "rebase-apply", "sequencer", "info/sparse-checkout"),
 )
+
+
+class _WholeTree(Git):
+    """The common git folder is also the owner's checkout's, and holds their sparse-checkout patterns."""
+
+    def argv(self, *args: str) -> list[str]:
+        return super().argv("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", *args)
 
 
 class Worktree:
@@ -32,7 +39,7 @@ class Worktree:
         self._index = self.notes / "index"
         self._provided = self.notes / "provided.json"
         self._kept = self.notes / "caches.json"
-        self._handed_over = Git(repository.common_dir, path, self._index)
+        self._handed_over = _WholeTree(repository.common_dir, path, self._index)
 
     @property
     def git(self) -> Git:
@@ -88,12 +95,14 @@ class Worktree:
         names = [name for name in found if stamps.get(os.fsdecode(name)) not in ("always", self._stamp(name))]
         scratch = self.notes / f"index-{os.getpid()}"
         shutil.copy2(self._index, scratch)
-        git = Git(self.repository.common_dir, self.path, scratch)
+        git = _WholeTree(self.repository.common_dir, self.path, scratch)
         try:
             gone = {name for name in names if self._is_gone(name)}
             git.run("update-index", "--force-remove", "-z", "--stdin", stdin=_joined(gone))
             update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
             git.run(*update, stdin=_joined(name for name in names if name not in gone))
+            if entries := self._outside_its_cone():
+                git.run("update-index", "-z", "--index-info", stdin=_joined(entries))
             return git.sha("write-tree")
         finally:
             remove(scratch)
@@ -147,6 +156,13 @@ class Worktree:
         provided_folders = tuple(os.fsencode(name) for name in stamps if name.endswith("/"))
         names = (name for name in listed.split(b"\0")[:-1] if not name.startswith(provided_folders))
         return [name for name in names if not self._is_gone(name)]
+
+    def _outside_its_cone(self) -> list[bytes]:
+        """The index entries of files that are absent only because someone made this checkout sparse."""
+        if not self._is_registered() or not (self.git.git_dir / "info/sparse-checkout").exists():
+            return []
+        listed = self.git.attempt("ls-files", "-z", "--stage", "-t").stdout.split(b"\0")
+        return [entry[2:] for entry in listed if entry.startswith(b"S ") and self._is_gone(entry.partition(b"\t")[2])]
 
     def _caches(self) -> list[str]:
         """A pattern for each, which matches nothing else."""
