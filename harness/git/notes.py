@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from harness.core.ids import Sha
+from harness.git.ref_locks import ready_to_write
 from harness.git.repository import Repository
 from harness.process.lock import Lock
 
@@ -25,7 +26,8 @@ def _rewrite(repository: Repository, objects: Iterable[Sha], change: Callable[[l
             old = git.run("notes", f"--ref={REF}", "show", sha, ok=(0, 1)).splitlines()
             if (new := change(old)) != old:
                 verb = ("add", "--force", "--file=-") if new else ("remove",)
-                git.run("notes", f"--ref={REF}", *verb, sha, stdin=b"\n".join(new) + b"\n")
+                with ready_to_write(repository.common_dir, repository.state, REF):
+                    git.run("notes", f"--ref={REF}", *verb, sha, stdin=b"\n".join(new) + b"\n")
 
 
 def read(repository: Repository, objects: Iterable[Sha]) -> dict[Sha, list[bytes]]:

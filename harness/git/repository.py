@@ -14,6 +14,7 @@ from harness.core.ids import Sha
 from harness.core.text import one_line
 from harness.git.command import Git, decoded, environment, execute, split
 from harness.git.objects import Objects
+from harness.git.ref_locks import ready_to_write
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,8 @@ class Repository:
     def keep(self, commit: Sha, name: str) -> str:
         """Put a commit beyond the reach of `git gc`, and return the ref that does so."""
         ref = f"refs/harness/{name}/{commit[:12]}"
-        self.git.run("update-ref", ref, commit)
+        with ready_to_write(self.common_dir, self.state, ref):
+            self.git.run("update-ref", ref, commit)
         return ref
 
     def changed(self, old: Sha, new: Sha, *filters: str) -> list[str]:

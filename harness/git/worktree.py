@@ -19,7 +19,7 @@ from harness.process.files import remove, write_atomically
 from harness.process.lock import Lock
 
 _LEFTOVERS = (
-    *("index", "index.lock", "HEAD.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG"),
+    *("index", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG"),
     *("rebase-merge", "rebase-apply", "sequencer", "info/sparse-checkout"),
 )
 
@@ -61,6 +61,7 @@ class Worktree:
         (self.path / ".git").write_bytes(b"gitdir: " + os.fsencode(git.git_dir) + b"\n")
         for leftover in _LEFTOVERS:
             remove(git.git_dir / leftover)
+        self._unlock()
         if self._index.exists():
             shutil.copy2(self._index, git.git_dir / "index")
         git.run("update-ref", "--no-deref", "HEAD", commit)  # Or the reset would move a branch that it is on.
@@ -77,6 +78,7 @@ class Worktree:
     def leave_branch(self) -> None:
         """Left on a branch, it would keep the owner from checking that branch out, and the lane from moving it."""
         if self._is_registered() and (self.git.git_dir / "HEAD").read_bytes().startswith(b"ref:"):
+            self._unlock()
             self.git.attempt("update-ref", "--no-deref", "HEAD", "HEAD")
 
     def mark_provided(self, always: Iterable[bytes], keep: Sequence[str]) -> None:
@@ -94,6 +96,7 @@ class Worktree:
         found = dict.fromkeys([*self._differing(), *self._staged_though_ignored(stamps)])
         names = [name for name in found if stamps.get(os.fsdecode(name)) not in ("always", self._stamp(name))]
         scratch = self.notes / f"index-{os.getpid()}"
+        remove(scratch.with_suffix(".lock"))
         shutil.copy2(self._index, scratch)
         git = _WholeTree(self.repository.common_dir, self.path, scratch)
         try:
@@ -121,6 +124,11 @@ class Worktree:
                 remove(self.git.git_dir)
             remove(self.path)
             remove(self.notes)
+
+    def _unlock(self) -> None:
+        """Whoever worked here has left, so any lock in its own git folder is a killed git's."""
+        for lock in list(self.git.git_dir.rglob("*.lock")):
+            remove(lock)
 
     def _registry(self) -> Lock:
         """Concurrent `git worktree add` calls trip over each other's half-made folders."""
