@@ -56,8 +56,13 @@ def split(data: bytes) -> list[str]:
 
 def failure(args: Sequence[str], result: subprocess.CompletedProcess[bytes]) -> Broken:
     verb = next(arg for arg in args if not arg.startswith("-") and "=" not in arg)
-    said = one_line(decoded(result.stderr), 500).rstrip(".")
-    return Broken("git.failed", f"git {verb} failed: {said}.", "harness doctor")
+    return Broken("git.failed", f"git {verb} failed: {complaint(result.stderr).rstrip('.')}.", "harness doctor")
+
+
+def complaint(stderr: bytes) -> str:
+    """Git names every lock that is in its way but a reftable's."""
+    named = "cannot lock references: 'reftable/tables.list.lock': File exists"
+    return one_line(decoded(stderr).replace("cannot lock references", named), 500)
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,15 @@ def main(orders: dict[str, Any]) -> None:
         head = subprocess.run([*git, "symbolic-ref", "--quiet", "HEAD"], stdout=subprocess.PIPE, text=True, **place)
         if head.stdout.strip() != ref:
             sys.exit("the checkout has switched to another branch")
-        _update_files(orders, place)
+        (_read_tree if orders["reftable"] else _update_files)(orders, place)
         say("commit")
+
+
+def _read_tree(orders: dict[str, Any], place: dict[str, Any]) -> None:
+    """A merge writes ORIG_HEAD, which in a reftable needs the very lock that we hold."""
+    subprocess.run([*orders["git"], "update-index", "-q", "--refresh"], stdout=subprocess.DEVNULL, **place)
+    if subprocess.run([*orders["git"], "read-tree", "-m", "-u", orders["old"], orders["new"]], **place).returncode:
+        sys.exit(1)
 
 
 def _update_files(orders: dict[str, Any], place: dict[str, Any]) -> None:

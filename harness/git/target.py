@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from harness.core.ids import Sha
-from harness.core.text import listing, one_line
-from harness.git.command import Git, decoded, environment, split
+from harness.core.text import listing
+from harness.git.command import Git, complaint, decoded, environment, split
+from harness.git.ref_locks import has_reftable
 from harness.git.repository import Repository, git_dir_of
 from harness.process.detach import detach
 from harness.process.lock import Lock
@@ -44,7 +45,7 @@ class Surroundings:
             return Obstacle(f"{self._branch} is checked out twice: {places}", "switch one to another branch")
         if not self.checkout:
             return None
-        if any((self.checkout.git_dir / name).exists() for name in ("MERGE_HEAD", "CHERRY_PICK_HEAD")):
+        if _merges(self.checkout):
             return Obstacle(f"a merge is under way in {self.checkout.work_tree}", "finish the merge")
         if changed and (files := _overlap(self._edited | _untracked(self.checkout, changed), changed)):
             return Obstacle(f"your uncommitted changes are in the way: {listing(files)}", "commit, stash or move them")
@@ -63,20 +64,21 @@ def move(repository: Repository, branch: str, old: Sha, new: Sha) -> str | None:
 
 def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str | None:
     surroundings = Surroundings(repository, branch)
-    if obstacle := surroundings.obstacle(()):
+    reftable = has_reftable(repository.common_dir)  # Where the mover itself cannot spare ignored files.
+    if obstacle := surroundings.obstacle(repository.changed(old, new) if reftable else ()):
         return obstacle.reason
     checkout = surroundings.checkout
     ref, message = f"refs/heads/{branch}", "harness: land"
     if not checkout:
         with at_rest(repository) as lock:
             result = repository.git.holding(lock).attempt("update-ref", "-m", message, ref, new, old)
-        return one_line(decoded(result.stderr), 500) if result.returncode else None
-    orders = {"git": checkout.argv(), "env": environment(), "ref": ref, "old": old, "new": new}
+        return complaint(result.stderr) if result.returncode else None
+    orders = {"git": checkout.argv(), "env": environment(), "ref": ref, "old": old, "new": new, "reftable": reftable}
     places = {"work_tree": str(checkout.work_tree), "git_dir": str(checkout.git_dir), "message": message}
     log = repository.state / "mover.log"
     with at_rest(repository) as lock, log.open("wb") as file:
         failed = detach("harness.git.mover", orders | places, [lock], file).wait()
-    return one_line(decoded(log.read_bytes()), 500) if failed else None
+    return complaint(log.read_bytes()) if failed else None
 
 
 def at_rest(repository: Repository) -> Lock:
@@ -87,6 +89,12 @@ def at_rest(repository: Repository) -> Lock:
 def _rebases(work_tree: Path, branch: str) -> bool:
     names = (git_dir_of(work_tree) / folder / "head-name" for folder in ("rebase-merge", "rebase-apply"))
     return any(name.exists() and decoded(name.read_bytes()).strip() == f"refs/heads/{branch}" for name in names)
+
+
+def _merges(checkout: Git) -> bool:
+    if has_reftable(checkout.git_dir) and checkout.text("rev-parse", "--verify", "-q", "CHERRY_PICK_HEAD", ok=(0, 1)):
+        return True
+    return any((checkout.git_dir / name).exists() for name in ("MERGE_HEAD", "CHERRY_PICK_HEAD"))
 
 
 def _edited(checkout: Git) -> set[str]:
