@@ -2,6 +2,7 @@
 
 Whoever works in it may stage, commit, switch branches or damage its git link. None of that is trusted: the
 worktree's git folder is remembered beside it, with a private copy of the index as it was handed over.
+Each submodule in it is a worktree in turn.
 """
 
 import json
@@ -9,18 +10,22 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from harness.core.ids import Sha
+from harness.core.errors import Broken
+from harness.core.ids import Sha, digest
 from harness.core.model import matching
+from harness.git import submodules
 from harness.git.command import Git, split
 from harness.git.repository import Repository, git_dir_of
+from harness.git.submodules import Submodule, patterns_inside
 from harness.process.files import remove, write_atomically
 from harness.process.lock import Lock
 
 _LEFTOVERS = (
     *("index", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG"),
-    *("rebase-merge", "rebase-apply", "sequencer", "info/sparse-checkout"),
+    *("rebase-merge", "rebase-apply", "sequencer", "modules", "info/sparse-checkout"),
 )
 
 
@@ -32,13 +37,14 @@ class _WholeTree(Git):
 
 
 class Worktree:
-    def __init__(self, repository: Repository, path: Path, *leases: Lock) -> None:
+    def __init__(self, repository: Repository, path: Path, *leases: Lock, notes: Path | None = None) -> None:
         self.repository, self.path, self._leases = repository, path, leases
-        self.notes = path.with_name(f"{path.name}.state")
+        self.notes = notes or path.with_name(f"{path.name}.state")
         self._link = self.notes / "git-dir"
         self._index = self.notes / "index"
         self._provided = self.notes / "provided.json"
         self._kept = self.notes / "caches.json"
+        self._filled = self.notes / "submodules.json"
         self._handed_over = _WholeTree(repository.common_dir, path, self._index)
 
     @property
@@ -68,15 +74,20 @@ class Worktree:
         if git.attempt("reset", "--hard", "--quiet").returncode:
             remove(git.git_dir / "index")  # A crash may have cut our copy short. Without one, git only takes longer.
             git.run("reset", "--hard", "--quiet")
+        for path in self._submodules():  # Git would leave the link in a folder that is no longer a submodule.
+            remove(self.path / path / ".git")
         if keep:
             git.run("clean", "-ffdq", *(f"--exclude={pattern}" for pattern in self._caches()))
         git.run("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
         remove(self._index.with_suffix(".lock"))
         shutil.copy2(git.git_dir / "index", self._index)
         remove(self._provided)
+        self._fill_submodules(commit, keep)
 
     def leave_branch(self) -> None:
         """Left on a branch, it would keep the owner from checking that branch out, and the lane from moving it."""
+        for inner in self._submodules().values():
+            inner.leave_branch()
         if self._is_registered() and (self.git.git_dir / "HEAD").read_bytes().startswith(b"ref:"):
             self._unlock()
             self.git.attempt("update-ref", "--no-deref", "HEAD", "HEAD")
@@ -88,6 +99,10 @@ class Worktree:
         ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         always = [*always, *self._handed_over.run(*ignored).split(b"\0")[:-1]]
         stamps |= {os.fsdecode(name): "always" for name in always}
+        for path, inner in self._submodules().items():
+            inner.mark_provided((), patterns_inside(path, keep))
+            if path in stamps and (moved := submodules.checked_out(inner.path)):
+                stamps[path] = moved[1]
         write_atomically(self._provided, json.dumps(stamps).encode())
 
     def snapshot(self, *, with_set_up: bool = False) -> Sha:
@@ -95,16 +110,22 @@ class Worktree:
         stamps = {name: stamp for name, stamp in self._stamps().items() if stamp == "always" or not with_set_up}
         found = dict.fromkeys([*self._differing(), *self._staged_though_ignored(stamps)])
         names = [name for name in found if stamps.get(os.fsdecode(name)) not in ("always", self._stamp(name))]
+        pins = self._pins(stamps, with_set_up)
+        inside = tuple(os.fsencode(f"{path}/") for path, commit in pins.items() if commit)
+        names = [name for name in names if not (name + b"/").startswith(inside)]
+        for path in (os.fsencode(path) for path, commit in pins.items() if not commit):
+            names += [path, *self._inside_repository(path)]
         scratch = self.notes / f"index-{os.getpid()}"
         remove(scratch.with_suffix(".lock"))
         shutil.copy2(self._index, scratch)
         git = _WholeTree(self.repository.common_dir, self.path, scratch)
         try:
-            gone = {name for name in names if self._is_gone(name)}
+            gone = {name for name in names if self._is_gone(name) or os.fsdecode(name) in pins}
             git.run("update-index", "--force-remove", "-z", "--stdin", stdin=_joined(gone))
             update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
             git.run(*update, stdin=_joined(name for name in names if name not in gone))
-            if entries := self._outside_its_cone():
+            pinned = [os.fsencode(f"160000 {commit} 0\t{path}") for path, commit in pins.items() if commit]
+            if entries := [*self._outside_its_cone(), *pinned]:
                 git.run("update-index", "-z", "--index-info", stdin=_joined(entries))
             return git.sha("write-tree")
         finally:
@@ -112,18 +133,85 @@ class Worktree:
 
     def modified(self) -> list[str]:
         """The tracked files that have changed since it was handed over."""
-        return split(self._handed_over.run("ls-files", "-z", "--modified"))
+        inside = [f"{path}/{name}" for path, inner in self._submodules().items() for name in inner.modified()]
+        return [*split(self._handed_over.run("ls-files", "-z", "--modified")), *inside]
 
     def untracked(self) -> list[str]:
         """Ignored or not, with each wholly untracked folder as one name."""
-        return split(self._handed_over.run("ls-files", "-z", "--others", "--directory"))
+        inside = [f"{path}/{name}" for path, inner in self._submodules().items() for name in inner.untracked()]
+        return [*split(self._handed_over.run("ls-files", "-z", "--others", "--directory")), *inside]
 
     def remove(self) -> None:
+        for inner in self._submodules().values():
+            inner.remove()
         with self._registry():
             if self._is_registered():
                 remove(self.git.git_dir)
             remove(self.path)
             remove(self.notes)
+
+    def _fill_submodules(self, commit: Sha, keep: Sequence[str]) -> None:
+        remove(self._filled)
+        if not (self.path / submodules.FILE).is_file():
+            return
+        declared, filled = submodules.declared(self.repository, commit), {}
+        for path, pinned in submodules.links(self._handed_over).items():
+            if (submodule := declared.get(path)) and submodule.setting("update") != "none":
+                filled[path] = submodule.name
+                write_atomically(self._filled, json.dumps(filled).encode())
+                submodule.provide(pinned)
+                self._inner(submodule).reset(pinned, patterns_inside(path, keep))
+            elif self._is_folder(path):
+                remove(self.path / path)
+                (self.path / path).mkdir()
+
+    def _inner(self, submodule: Submodule) -> "Worktree":
+        notes = self.notes / "submodules" / digest([submodule.name, submodule.path])[:16]
+        return Worktree(submodule.repository, self.path / submodule.path, *self._leases, notes=notes)
+
+    def _submodules(self) -> dict[str, "Worktree"]:
+        """Those that were handed over, and whose folders are still there."""
+        filled = json.loads(self._filled.read_bytes()) if self._filled.exists() else {}
+        present = (Submodule(self.repository, name, path) for path, name in filled.items() if self._is_folder(path))
+        return {submodule.path: self._inner(submodule) for submodule in present}
+
+    def _pins(self, stamps: dict[str, str], with_set_up: bool) -> dict[str, Sha | None]:
+        """The commit that each submodule now stands at, or None where one has become a plain folder."""
+        if not self._filled.exists() and not (self.path / submodules.FILE).is_file():
+            return {}
+        staged = handed = submodules.links(self._handed_over)
+        with suppress(Broken):
+            staged = submodules.links(self.git) if (self.git.git_dir / "index").exists() else handed
+        declared, filled = submodules.declared(self.repository, self.path / submodules.FILE), self._submodules()
+        pins: dict[str, Sha | None] = {}
+        for path in filter(self._is_folder, handed | staged):
+            if path in declared and path in staged:
+                source, head = submodules.checked_out(self.path / path) or (None, None)
+                moved = None if head in (handed.get(path), stamps.get(path)) else head
+                commit = moved or staged[path]
+                if moved:
+                    declared[path].keep(moved, source)
+                if path in filled and path in handed and any((self.path / path).iterdir()):
+                    commit = filled[path]._with_edits(declared[path], moved or handed[path], with_set_up) or commit
+                if commit not in (moved, handed.get(path)):
+                    declared[path].keep(commit, source)
+                pins[path] = commit
+            elif path in handed and path not in staged:
+                pins[path] = None
+        return pins
+
+    def _with_edits(self, submodule: Submodule, head: Sha, with_set_up: bool) -> Sha | None:
+        """A commit of what is not committed in this submodule, unless git is set to overlook that."""
+        if (ignore := submodule.setting("ignore")) in ("dirty", "all"):
+            return None
+        tree, only = self.snapshot(with_set_up=with_set_up), ["--diff-filter=a"] if ignore == "untracked" else []
+        if not self.repository.objects.find(f"{head}^{{commit}}") or not self.repository.changed(head, tree, *only):
+            return None
+        return self.repository.commit(tree, [head], "Uncommitted changes")
+
+    def _is_folder(self, name: str) -> bool:
+        """A real one, reached through no link."""
+        return (self.path / name).is_dir() and (self.path / name).resolve() == self.path.resolve() / name
 
     def _unlock(self) -> None:
         """Whoever worked here has left, so any lock in its own git folder is a killed git's."""
