@@ -11,7 +11,7 @@ from harness.core.policy import read_policy
 from harness.core.records import Finding
 from harness.core.task import Changeset, Setback, Task
 from harness.core.text import listing, one_line
-from harness.git import history
+from harness.git import history, submodules
 from harness.git.merge import Merged, Merger, with_new_markers
 from harness.project.project import policy_file
 from harness.workspace import generated
@@ -70,13 +70,17 @@ def _conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, mer
 
 
 def _policy_findings(context: Context, tree: Sha, changed: Sequence[str]) -> Iterator[Finding]:
-    """What would publish one of the owner's own files, or stop every later run."""
+    """What would publish one of the owner's own files, break other clones, or stop every later run."""
     repository, policy = context.repository, context.policy
     for path in changed:
         if path.encode() in context.provided and repository.objects.find(f"{tree}:{path}"):
             yield Finding(
                 source="scope", path=path, text=f"it adds {path}, which is provided and must not be committed"
             )
+    for path, commit in submodules.unpublished(repository, tree, changed):
+        text = f"it leaves submodule {path} at {commit[:10]}, which its remote is not known to have"
+        advice = "so no one else could fetch it: check out a published commit there, and edit nothing inside it"
+        yield Finding(source="scope", path=path, text=f"{text}, {advice}")
     try:
         if POLICY_FILE in changed:
             policy = read_policy(policy_file(repository, tree))

@@ -98,7 +98,8 @@ def _merges(checkout: Git) -> bool:
 
 
 def _edited(checkout: Git) -> set[str]:
-    status = checkout.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
+    """A move leaves a submodule's own files alone, so one that lags behind its pin is in nobody's way."""
+    status = checkout.run("status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=all")
     return {entry[3:] for entry in split(status)}
 
 
