@@ -29,9 +29,8 @@ format: .venv/.dev
 generate: .venv/.product
 	$(BIN)/harness schema --out contracts
 
-# Needs uv on PATH.
 constraints:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet -o constraints.txt
 
 $(BIN)/python:

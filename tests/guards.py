@@ -1,8 +1,9 @@
-"""Shows that the promises' tests can fail: removes one guard at a time, in a copy, and runs the test that needs it.
+"""Shows that tests can fail: removes one guard at a time, in a copy, and runs the test that needs it.
 
-make guards [ARGS="PROMISE..."]
+make guards [ARGS="PROMISE-OR-LINK..."]
 """
 
+# ruff: noqa: E501
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 
-# Promise, file under harness/, the guard, what replaces it, and the test that must then fail.
+# Promise or link, file under harness/, the guard, what replaces it, and the test that must then fail.
 # fmt: off
 GUARDS = [
     (1, "ledger/migrations/versions/0001_first.py", '("UPDATE", "DELETE")', "()", "refuses_to_change_an_event"),
@@ -25,7 +26,7 @@ GUARDS = [
     (3, "gate/checks.py", '"pass" if ran.exit.is_clean', '"pass" if True', "neither_an_exit_code"),
     (5, "git/target.py", "ref, new, old)", "ref, new)", "a_reset_in_the_instant"),
     (5, "git/mover.py", " {orders['old']}\\nprepare", "\\nprepare", "a_reset_in_the_instant"),
-    (5, "lane/train.py", 'checks.owed(context, "lane", changed, contracts)', "[]", "two_that_pass_alone"),
+    (5, "lane/train.py", 'checks.owed(self.context, "lane", changed, contracts)', "[]", "two_that_pass_alone"),
     (6, "core/task.py", "digest([candidates, ", "digest([", "a_new_candidate_voids"),
     (6, "core/task.py", "[task.spec.digest for task in self.tasks]", "[]", "a_changed_assignment_voids"),
     (6, "core/task.py", "contract.digest for contract", "contract.id for contract", "a_changed_contract_voids"),
@@ -46,6 +47,19 @@ GUARDS = [
     (9, "git/mover.py", '"--no-overwrite-ignore"', '"--overwrite-ignore"', "an_ignored_file_made"),
     (9, "git/command.py", '"core.hooksPath=/dev/null",', "", "hooks_and_config"),
     (9, "attempts/build.py", "work=work, continues=True", "work=work, continues=False", "a_stopped_run_keeps"),
+    ("request", "ledger/status.py", 'each.state != "uncovered"', "True", "an_obligation_that_nothing_covers"),
+    ("grant", "core/grants.py", "if free.reached_by(held := _total(self.held)):", "if not (held := Spend()):", "never_allowed_more_than_is_left"),
+    ("task", "board/claims.py", "claim == (task.claim.id if task.claim else None)", "True", "a_stale_token"),
+    ("context", "attempts/package.py", "file(base.trusted, path)) is None", 'file(base.trusted, path) or b"") is None', "a_missing_one_stops_the_run"),
+    ("call", "attempts/agent.py", 'if agent.kind != "command" or not agent.sandbox:', "if True:", "nothing_that_runs_a_candidates_code"),
+    ("stored output", "ledger/audit.py", "if not artifacts.is_intact(a)", "if False", "a_lost_or_edited_artifact"),
+    ("interpretation", "agents/command.py", "if exit.is_clean or", "if True or", "not_a_clear_approval"),
+    ("check", "gate/checks.py", '"pass" if ran.exit.is_clean', '"pass" if True', "neither_an_exit_code"),
+    ("review", "core/task.py", "digest([candidates, ", "digest([", "a_new_candidate_voids"),
+    ("decision", "core/verdicts.py", "if allowed.issuperset(protected)", "if True", "the_owners_approval_does_not_carry"),
+    ("effect", "git/remote.py", 'f"--force-with-lease={ref}:{old}"', '"--force"', "a_lost_race_is_tested_again"),
+    ("observation", "lane/landing.py", "repository.contains(tip, landing.commit)", "True", "has_not_landed_until"),
+    ("acceptance", "receipts/judging.py", "if statement.tree != commit.tree:", "if False:", "verify_fails_on_a_changed_tree"),
 ]
 # fmt: on
 
@@ -61,11 +75,11 @@ def main():
             file = copy / "harness" / name
             source = file.read_text()
             file.write_text(source.replace(guard, replacement))
-            command = [sys.executable, "-B", "-m", "pytest", "-x", "-k", test, "tests/scenarios/test_promises.py"]
+            command = [sys.executable, "-B", "-m", "pytest", "-x", "-k", test, "tests/scenarios", "tests/ledger"]
             failed = subprocess.run(command, cwd=copy, capture_output=True).returncode == 1
             file.write_text(source)
             unnoticed += not failed
-            print(f"promise {promise}  {'noticed' if failed else 'NOT NOTICED':11}  {name}: {test}", flush=True)
+            print(f"{promise:<14}  {'noticed' if failed else 'NOT NOTICED':11}  {name}: {test}", flush=True)
     return unnoticed
 
 

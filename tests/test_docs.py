@@ -28,13 +28,16 @@ def test_links_lead_somewhere_and_examples_are_valid(page):
 @pytest.mark.parametrize(
     ("page", "models"),
     [
-        ("policy.md", [policy.Workspace, policy.Check, policy.Service, policy.Limits]),
+        ("policy.md", [policy.Workspace, policy.Check, policy.Service]),
+        ("policy.md budgets.md", [policy.Limits]),
+        ("containment.md", [policy.Sandbox]),
+        ("unattended.md", [policy.Notify]),
         ("agents.md", [policy.Agent]),
         ("plan.md", [plan.TaskSpec, plan.Contract]),
     ],
 )
 def test_every_key_is_in_the_reference(page, models):
-    text = (ROOT / "docs" / page).read_text()
+    text = "".join((ROOT / "docs" / name).read_text() for name in page.split())
 
     keys = [field.alias or name for model in models for name, field in model.model_fields.items()]
     assert [key for key in keys if f"`{key}`" not in text] == []

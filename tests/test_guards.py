@@ -1,9 +1,20 @@
+import re
+
 from tests.guards import GUARDS, ROOT
+
+TESTS = "".join(path.read_text() for path in ROOT.glob("tests/*/test_*.py"))
 
 
 def test_every_listed_guard_and_its_test_still_exist():
-    tests = (ROOT / "tests/scenarios/test_promises.py").read_text()
-
     for _, name, guard, _, test in GUARDS:
         assert (ROOT / "harness" / name).read_text().count(guard) == 1, (name, guard)
-        assert test in tests
+        assert test in TESTS
+
+
+def test_each_link_in_the_manual_names_a_test_that_a_guard_is_tried_against():
+    rows = re.findall(r"(?m)^\| ([a-z ]+) \|.*`(test_\w+)` \|$", (ROOT / "docs/enforcement.md").read_text())
+    guarded = {link: test for link, *_, test in GUARDS if isinstance(link, str)}
+
+    assert [link for link, _ in rows] == list(guarded)
+    for link, test in rows:
+        assert f"def {test}(" in TESTS and guarded[link] in test

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from harness.agents.protocol import VERDICT_SCHEMA, Call, Failure, Invocation, Reading, Transcript, events
+from harness.agents.protocol import SCHEMAS, Call, Failure, Invocation, Reading, Transcript, events
 from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import Usage
@@ -25,8 +25,8 @@ class Claude:
 
     def invoke(self, call: Call) -> Invocation:
         agent = call.agent
-        if call.role == "review":
-            options = [*_REVIEW, "--add-dir", str(call.materials), "--json-schema", json.dumps(VERDICT_SCHEMA)]
+        if call.role in SCHEMAS:
+            options = [*_REVIEW, "--add-dir", str(call.materials), "--json-schema", json.dumps(SCHEMAS[call.role])]
         else:
             options = [*_BUILD, *(["--settings", _sandbox(call)] if agent.sandbox else [])]
         options += ["--model", agent.model] if agent.model else []

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from harness.agents.protocol import VERDICT_SCHEMA, Call, Failure, Invocation, Reading, Transcript, events
+from harness.agents.protocol import SCHEMAS, Call, Failure, Invocation, Reading, Transcript, events
 from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import Usage
@@ -38,9 +38,9 @@ class Codex:
         agent, files = call.agent, {}
         settings = [*_SETTINGS, _network(call.grant.network)]
         # Without `-s`, the sandbox would depend on whether the user's config trusts the repository.
-        if call.role == "review":
+        if call.role in SCHEMAS:
             schema = call.materials / "verdict.schema.json"
-            files[schema] = json.dumps(VERDICT_SCHEMA)
+            files[schema] = json.dumps(SCHEMAS[call.role])
             # Or it takes as instructions an AGENTS.md, or a skill, that the candidate wrote.
             settings += ["project_doc_max_bytes=0", "skills.include_instructions=false"]
             options = ["-s", "read-only", "--output-schema", str(schema)]

@@ -26,6 +26,8 @@ class AnyCommand:
             with suppress(ValueError):  # A builder's report is optional, and a reviewer's is validated later.
                 report = BuildReport.model_validate(strict_json(text))
         usage = (report or BuildReport()).usage
+        if report and (asked := (report.question or report.blocker or "").strip()):
+            return Reading(Failure("question", asked), report.summary, usage=usage)
         if exit.is_clean or (exit.cause == "after-result" and report):
             return Reading(None, report.summary if report else None, text, usage)
         if exit.cause == "exit" and exit.code == os.EX_TEMPFAIL:

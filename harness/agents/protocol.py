@@ -1,6 +1,7 @@
 """What every kind of agent must answer. An adapter starts nothing: it says what to run, and reads what came back."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -50,9 +51,10 @@ class Failure:
     `outage`: the provider failed or is limiting us, so wait. `account`: its login or credit needs the owner.
     `setup`: it cannot run as configured, and the task needs the owner.
     `stopped`: we ended it, or its part of a budget ran out, so go on when there is room.
+    `question`: it asked the owner something.
     """
 
-    kind: Literal["work", "died", "outage", "account", "setup", "stopped"]
+    kind: Literal["work", "died", "outage", "account", "setup", "stopped", "question"]
     detail: str
     resets_at: float | None = None
 
@@ -128,12 +130,20 @@ def events(stream: bytes) -> Iterator[dict[str, Any]]:
                 yield event
 
 
+def question_in(message: str | None) -> Failure | None:
+    """A builder asks by a paragraph of its last message. A model may dress the word in Markdown."""
+    found = re.search(r"^[*_# ]*(QUESTION|BLOCKED)[*_]*:[*_]*\s*(\S.*)", message or "", re.MULTILINE | re.DOTALL)
+    if not found or re.fullmatch(r"(none|nothing|no|n/a)\W*", found[2], re.IGNORECASE):
+        return None
+    return Failure("question", found[2].strip())
+
+
 def _object(**properties: object) -> dict[str, object]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 # OpenAI's strict mode wants every property required and no others. Claude Code refuses a `$schema` line.
-VERDICT_SCHEMA = _object(
+_VERDICT = _object(
     summary={"type": "string"},
     findings={
         "type": "array",
@@ -147,3 +157,11 @@ VERDICT_SCHEMA = _object(
     },
     verdict={"type": "string", "enum": ["approve", "reject"]},
 )
+_TEXT = {"type": "string"}
+_PLAN = _object(
+    advice=_TEXT,
+    parts={"type": "array", "items": _object(title=_TEXT, brief=_TEXT, criteria={"type": "array", "items": _TEXT})},
+    decision={"type": "string", "enum": ["rebrief", "split", "escalate"]},
+)
+SCHEMAS: dict[Role, dict[str, object]] = {"review": _VERDICT, "plan": _PLAN}
+"""Of each role that only reads, and answers with a document."""

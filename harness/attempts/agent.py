@@ -1,6 +1,8 @@
 """Runs one agent under the detached runner, and collects what it said. The same for every role."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from harness.board.setbacks import count_failure, park
 from harness.core import events as ev
 from harness.core.brief import Brief
 from harness.core.errors import Broken
+from harness.core.ids import Sha
 from harness.core.policy import Agent, Limits, Policy
 from harness.core.records import Actor, Containment, Launch, Operation, Output, Role, Session
 from harness.core.spend import Grant
@@ -24,7 +27,7 @@ from harness.process import launch
 from harness.process.job import Job, JobFolder
 from harness.workspace import containment
 from harness.workspace.context import Context
-from harness.workspace.workspace import Workspace, environment
+from harness.workspace.workspace import Workspace, environment, pooled
 
 _LONGEST_REPORT = 4 * 2**20
 
@@ -53,7 +56,8 @@ def announce(
     prompt = write_materials(context, brief, materials)
     grant, repository = operation.grant, context.repository
     call = Call(agent, program, brief.role, prompt, workspace.worktree.path, materials, grant, resumes)
-    call = replace(call, private=(context.project.home.key, repository.state), read_only=(repository.common_dir,))
+    private = (context.project.home.key, ledger.database.path, ledger.artifacts.folder)
+    call = replace(call, private=private, read_only=(repository.common_dir,))
     invocation = ADAPTERS[agent.kind].invoke(call)
     for path, content in invocation.files.items():
         path.write_text(content, encoding="utf-8")
@@ -110,6 +114,17 @@ def containment_of(agent: Agent, role: Role, grant: Grant, vendors: str | None, 
     return contained.but(network=grant.network or role != "build" or not contained.sandbox)
 
 
+@contextmanager
+def reading_room(context: Context, operation: Operation, commit: Sha) -> Iterator[Workspace]:
+    """For a role that changes nothing. The built-in agents only read, so they get neither set-up nor secrets."""
+    with pooled(context, "review") as workspace:
+        if agent_of(operation).kind == "command" and operation.kind == "review":
+            workspace.prepare(commit)
+        else:
+            workspace.worktree.reset(commit)
+        yield workspace
+
+
 def start(workspace: Workspace, job: Job, stdin: bytes) -> None:
     launch.start(job, _folder(workspace.context), stdin, workspace.locks)
 
@@ -118,13 +133,14 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
     """Wait for the agent, whichever process started it. Its output is stored before it is read."""
     folder, ledger = _folder(context), context.project.ledger
     adapter = ADAPTERS[agent_of(operation).kind]
-    idle = "building" if operation.kind == "build" else "reviewing"
+    idle = {"build": "building", "review": "reviewing"}.get(operation.kind, "planning")
     context.control.doing = lambda: adapter.activity(launch.read_end(folder.stdout, 2**16)) or idle
     meter = Meter(operation, context.policy, folder)
     exit = launch.wait(folder, context.control.stop, meter.is_over)
     is_its_own = folder.report.is_file() and not folder.report.is_symlink()  # A link could lead out of its sandbox.
     report = launch.read_end(folder.report, _LONGEST_REPORT) if is_its_own else None
-    transcript = meter.transcript(exit, report)
+    raw = meter.transcript(exit, report and context.redact(report))
+    transcript = replace(raw, stdout=context.redact(raw.stdout), stderr=context.redact(raw.stderr))
     output = Output(
         stdout=ledger.artifacts.put(transcript.stdout),
         stderr=ledger.artifacts.put(transcript.stderr),

@@ -6,11 +6,11 @@ from harness.agents.protocol import Failure, Reading, Transcript
 from harness.attempts import agent
 from harness.attempts.work import candidate_of, lay_out, save
 from harness.board import claims
-from harness.board.setbacks import send_back
+from harness.board.setbacks import ask, send_back
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.errors import Broken, HarnessError
-from harness.core.policy import Limits
+from harness.core.policy import Policy
 from harness.core.records import Candidate, Finding, Operation, Session, Work
 from harness.core.task import Changeset, Setback, Task
 from harness.core.text import listing, one_line, tail
@@ -63,7 +63,7 @@ def collect_build(context: Context, operation: Operation) -> None:
             if work:
                 tx.append(ev.WorkSaved(tasks=operation.tasks, work=work, continues=True))
             _keep_session(tx, operation, task, reading)
-            result = _fall_short(tx, operation, transcript, reading, context.policy.limits)
+            result = _fall_short(tx, operation, transcript, reading, context.policy)
         agent.end(tx, operation, reading, result)
     unsaved_mark(worktree).unlink(missing_ok=True)
 
@@ -113,17 +113,19 @@ def _keep_session(tx: Writer, operation: Operation, task: Task, reading: Reading
         tx.append(ev.SessionKept(tasks=operation.tasks, session=session))
 
 
-def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, reading: Reading, limits: Limits) -> str:
+def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, reading: Reading, policy: Policy) -> str:
     conflicts = operation.launch.conflicts if operation.launch else ()
     idle = f"it did not settle the conflict in {listing(conflicts)}" if conflicts else "it changed nothing"
     failure = reading.failure or Failure("work", idle)
     if failure.kind == "stopped":
         tx.append(ev.ClaimReleased(tasks=operation.tasks, why=failure.detail, keeps_resources=True))
+    elif failure.kind == "question":
+        ask(tx, operation.tasks[0], agent.agent_of(operation), failure.detail, reading.summary)
     elif failure.kind == "work":
         said = reading.summary or decoded(transcript.stderr)
         text = one_line(f"the builder gave no candidate: {failure.detail}", 1000)
         finding = Finding(source="attempt", text=text, output=tail(said, 2000) or None)
-        send_back(tx, Setback(findings={operation.tasks[0]: [finding]}), limits)
+        send_back(tx, Setback(findings={operation.tasks[0]: [finding]}), policy)
     else:
-        agent.record_failure(tx, operation, failure, limits)
+        agent.record_failure(tx, operation, failure, policy.limits)
     return failure.detail

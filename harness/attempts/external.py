@@ -46,7 +46,9 @@ def claim(project: Project, task_id: str | None, name: str) -> Claimed:
         token = claims.grant(tx, task, holder)
         changeset = tx.changeset(task.id)
     worktree = _worktree(project, task.id, claim_id(token))
-    context = Context(project, project.base(), f"claim-{claim_id(token)}")  # Read now, so it holds the prerequisites.
+    context = Context(
+        project, project.footing().base, f"claim-{claim_id(token)}"
+    )  # Read now, so it holds the prerequisites.
     try:
         with around(context, worktree) as workspace:
             brief = lay_out(workspace, task, changeset, services=False)
@@ -164,7 +166,13 @@ def _left_in(worktree: Worktree, task: Task) -> Work | None:
 
 def _existing(project: Project, task: Task, revision: str, author: Actor) -> Work:
     commit = project.repository.resolve(revision)
-    if not (base := project.repository.merge_base(project.tip(), commit)):
+    if not (base := project.repository.merge_base(commit, project.tip(), *_preview(project))):
         message = f'"{revision}" shares no history with {project.target}.'
         raise BadInput("submit.unrelated", message, f"rebase it onto {project.target}")
     return kept(project.repository, task, commit, base, author)
+
+
+def _preview(project: Project) -> list[Sha]:
+    """What was made on top of the preview does not offer the previewed work as its own."""
+    with project.ledger.read() as reader:
+        return [preview.commit] if (preview := reader.preview()) else []

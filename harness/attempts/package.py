@@ -1,7 +1,7 @@
 """Compiles what an attempt is given: the brief, and the prompt that is rendered from it."""
 
 import json
-import re
+from collections.abc import Sequence
 from functools import cache
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -12,9 +12,9 @@ from harness.core.brief import Assignment, Brief, Change, CheckSummary, Document
 from harness.core.errors import BadInput
 from harness.core.ids import POLICY_FILE, Sha
 from harness.core.policy import Base
-from harness.core.records import Checked
+from harness.core.records import Checked, Finding
 from harness.core.task import Changeset, Task
-from harness.git.command import decoded
+from harness.git.patches import by_file
 from harness.git.repository import Repository
 from harness.workspace.context import Context
 
@@ -36,6 +36,7 @@ def build_brief(context: Context, task: Task, changeset: Changeset, base: Sha, c
         earlier_work=task.work.commit if task.work else None,
         conflicts=conflicts,
         findings=task.findings,
+        advice=task.advice,
     )
 
 
@@ -50,15 +51,22 @@ def review_brief(context: Context, changeset: Changeset, checked: Checked) -> Br
         context=context_documents(context.repository, context.base),
         checks=tuple(CheckSummary(name=run.name, command=run.command) for run in checked.runs),
         conflicts=tuple(path for candidate in changeset.candidates.values() for path in candidate.conflicts),
-        change=_change(context, checked.base, checked.commit),
+        change=_change(context, checked.base, checked.commit).but(weakened=checked.weakened),
     )
+
+
+def plan_brief(context: Context, task: Task, changeset: Changeset, findings: Sequence[Finding]) -> Brief:
+    """What its builder was told, with the findings of every round and the work so far."""
+    brief = build_brief(context, task, changeset, task.work.base if task.work else context.base.commit, ())
+    change = _change(context, task.work.base, task.work.commit) if task.work else None
+    return brief.but(role="plan", findings=tuple(findings), change=change)
 
 
 def context_documents(repository: Repository, base: Base) -> tuple[Document, ...]:
     """As committed on the target, so a candidate cannot rewrite its own reviewer's instructions."""
     found = []
     for path in base.policy.context:
-        if (content := repository.objects.file(base.commit, path)) is None:
+        if (content := repository.objects.file(base.trusted, path)) is None:
             message = f'{POLICY_FILE}: context: "{path}" is not a file on {base.target}.'
             raise BadInput("policy.missing-context", message, "commit it, or take it out of `context`")
         found.append(Document(path=path, text=documents.decode(content, path, "policy")))
@@ -71,30 +79,24 @@ def render(brief: Brief, full_diff: str) -> str:
 
 def _assignment(task: Task) -> Assignment:
     spec = task.spec
-    return Assignment(
-        id=spec.id, title=spec.title, brief=spec.brief, criteria=spec.criteria, paths=spec.paths, owner_notes=task.notes
-    )
+    written = spec.model_dump(include={"id", "title", "brief", "criteria", "paths"})
+    return Assignment(**written, owner_notes=task.notes, answers=task.answers)
 
 
 def _change(context: Context, old: Sha, new: Sha) -> Change:
     """Binary files are left out, then whole files from the largest down, until the rest fits. None is cut short."""
     whole = context.repository.diff(old, new, "--patch")
-    patches = [decoded(patch) for patch in re.split(rb"(?m)^(?=diff --git )", whole) if patch]
+    patches = by_file(whole)
     room, shown = DIFF_BUDGET, set()
-    for patch in sorted((patch for patch in patches if "\nBinary files " not in patch), key=len):
-        if (room := room - len(patch)) >= 0:
-            shown.add(patch)
+    for path, patch in sorted(patches.items(), key=lambda item: len(item[1])):
+        if "\nBinary files " not in patch and (room := room - len(patch)) >= 0:
+            shown.add(path)
     return Change(
         paths=tuple(context.repository.changed(old, new)),
-        diff="".join(patch for patch in patches if patch in shown),
-        left_out=tuple(_path_of(patch) for patch in patches if patch not in shown),
+        diff="".join(patch for path, patch in patches.items() if path in shown),
+        left_out=tuple(path for path in patches if path not in shown),
         full_diff=context.project.ledger.artifacts.put(whole),
     )
-
-
-def _path_of(patch: str) -> str:
-    header = patch.partition("\n")[0]
-    return re.split(r' "?b/', header)[-1].removesuffix('"')
 
 
 @cache

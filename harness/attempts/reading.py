@@ -1,16 +1,22 @@
 """Interprets an agent's stored output: when it ends, and again once there is a newer parser."""
 
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from harness.agents.adapters import ADAPTERS
-from harness.agents.protocol import Failure, Reading, Transcript
+from harness.agents.protocol import Failure, Reading, Transcript, question_in
 from harness.board.writes import write
+from harness.core import documents
+from harness.core.errors import BadInput
 from harness.core.events import OutputReread
 from harness.core.grants import attempt_caps, spend_of
 from harness.core.policy import Policy
 from harness.core.records import Operation
+from harness.core.reports import Report
 from harness.process.job import Exit
 from harness.project.project import Project
+
+R = TypeVar("R", bound=Report)
 
 
 def interpret(operation: Operation, transcript: Transcript, policy: Policy) -> Reading:
@@ -23,11 +29,24 @@ def interpret(operation: Operation, transcript: Transcript, policy: Policy) -> R
     if resumed and reading.failure and not reading.session and transcript.exit.cause == "exit":
         # The vendor no longer has the session. The files are safe, so the next attempt starts a new one.
         reading = replace(reading, failure=Failure("died", f"it could not resume: {reading.failure.detail}"))
+    if operation.kind == "build" and not reading.failure:
+        reading = replace(reading, failure=question_in(reading.summary))
     usage, agent = reading.usage, policy.agents.get(operation.agent.name)
     if agent and agent.price and usage.cost_usd is None:
         usage = usage.but(cost_usd=agent.price.of(usage))
     reading = replace(reading, usage=usage.but(model=usage.model or (agent and agent.model)))
     return replace(reading, failure=_overrun(operation, transcript, reading, policy) or reading.failure)
+
+
+def answer_in(reading: Reading, model: type[R]) -> R | Failure:
+    """Neither vendor guarantees that a verdict arrives, or that it fits the schema it was given."""
+    if reading.failure or reading.verdict is None:
+        return reading.failure or Failure("work", "it gave no verdict")
+    try:
+        written = documents.parse(reading.verdict.encode(errors="replace"), "verdict.json", "review")
+        return documents.validate(model, written, "verdict.json", "review")
+    except BadInput as error:
+        return Failure("work", f"its verdict is malformed: {error.message.removeprefix('verdict.json: ')}")
 
 
 def _overrun(operation: Operation, transcript: Transcript, reading: Reading, policy: Policy) -> Failure | None:
@@ -56,6 +75,10 @@ def reread(project: Project) -> Reread:
     for attempt in attempts:
         if not (attempt.agent and attempt.parser and (output := attempt.output)):
             continue
+        if not all(
+            artifacts.is_intact(each) for each in (output.stdout, output.stderr, output.report, output.tally) if each
+        ):
+            continue  # It has been forgotten.
         report, tally = (artifacts.get(each) if each else None for each in (output.report, output.tally))
         streams = artifacts.get(output.stdout), artifacts.get(output.stderr)
         transcript = Transcript(Exit(**output.exit), *streams, report, tally)

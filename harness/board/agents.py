@@ -28,7 +28,7 @@ def record_outage(
     name, record = attempt.agent.name, tx.availability().get(attempt.agent.name, Availability())
     # Attempts that were already running meet the same outage, which counts once.
     if not record.down and (needs_owner or attempt.started_at >= record.failed_at):
-        until = None if needs_owner else cool_down(record, limits, tx.now, resets_at)
+        until = None if needs_owner else cool_down(record.outages, limits, tx.now, resets_at)
         reason = detail if until or needs_owner else f"{count(record.outages + 1, 'outage')} in a row: {detail}"
         tx.append(ev.AgentSetAside(agent=name, reason=one_line(reason, 500), until=until))
     # Only a task that itself brings the errors on can meet this many without any agent going down.
@@ -86,7 +86,7 @@ def report(project: Project) -> Agents:
             attempts[attempt.agent.name][attempt.usage.model].append(attempt)
     reports = []
     for name, agent in policy.agents.items():
-        if name in (*policy.roles.build, *policy.roles.review, *attempts, *known):
+        if name in (*policy.roles.build, *policy.roles.review, *policy.roles.plan, *attempts, *known):
             record = known.get(name, Availability())
             state = _state(record, now) if program_of(agent) else "not-installed"
             reason = record.reason if state in ("down", "cooling-down") else None

@@ -8,7 +8,7 @@ from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.errors import BadInput, Refused, did_you_mean
 from harness.core.ids import ContractId
-from harness.core.records import Actor, Finding, Review
+from harness.core.records import Actor, Exchange, Finding, Review
 from harness.core.standing import open_question
 from harness.core.states import FINISHED, State
 from harness.core.task import Changeset, Task
@@ -38,8 +38,20 @@ def _owner(project: Project) -> Actor:
 
 def cancel(project: Project, task_id: str, why: str | None) -> None:
     with _deciding(project, "cancel", task_id) as (tx, task, _):
-        if not task.cancelled:
-            tx.append(ev.TaskCancelled(tasks=(task.id,), why=why))
+        for each in (task, *map(tx.task, task.parts)):
+            if each.state not in FINISHED:
+                tx.append(ev.TaskCancelled(tasks=(each.id,), why=why))
+
+
+def answer(project: Project, task_id: str, text: str | None) -> None:
+    with _deciding(project, "answer", task_id) as (tx, task, changeset):
+        question = open_question(task, changeset)
+        if task.cancelled or not question or question.kind != "builder":
+            raise _refused("answer", task, f"its builder asked nothing ({task.standing.reason})", task.standing.next)
+        if not (text and text.strip()):
+            raise BadInput("answer.empty", "the answer is empty.", question.next)
+        exchange = Exchange(question=question.reason.partition(" asks: ")[2], answer=text.strip())
+        tx.append(ev.TaskAnswered(tasks=(task.id,), exchange=exchange))
 
 
 def retry(project: Project, task_id: str, why: str | None) -> None:

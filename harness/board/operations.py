@@ -39,7 +39,7 @@ def begin(project: Project, step: steps.Start, snapshot: steps.Snapshot) -> Oper
             reason=step.reason,
             versions={task.id: task.version for task in step.tasks},
             started_at=tx.now,
-            base=snapshot.base.commit,
+            base=snapshot.base_for(step).commit,
         )
         if isinstance(step, steps.Attempt):
             operation = operation.but(agent=step.agent, grant=step.grant)
@@ -69,7 +69,7 @@ def conclude(project: Project, step: steps.Conclusion, snapshot: steps.Snapshot)
                 tx.append(ev.ChangesetApproved(tasks=tasks, subject=step.changeset.subject))
             case steps.SendBack():
                 setback = Setback(findings=verdicts.assign(step.review, step.changeset))
-                send_back(tx, setback, snapshot.base.policy.limits)
+                send_back(tx, setback, snapshot.base.policy)
             case steps.VoidChecks():
                 tx.append(ev.ChecksVoided(tasks=tasks, why=step.reason))
             case steps.AskOwner():

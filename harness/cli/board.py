@@ -2,10 +2,11 @@
 
 from collections import Counter
 
+from harness.board.overview import Overview, Period
 from harness.cli import output
 from harness.cli.output import Part, columns, heading, say
 from harness.core.states import FINISHED, State
-from harness.core.text import one_line
+from harness.core.text import count, one_line
 from harness.ledger.database import Database
 from harness.ledger.status import Status, status
 
@@ -31,7 +32,11 @@ def tally(board: Status) -> str:
     return ", ".join(f"{counts[each]} {each}" for each in State if counts[each])
 
 
-def show_board(board: Status) -> None:
+def show_board(board: Overview) -> None:
+    tasks = board.tasks
+    if board.since:
+        _show_period(board.since)
+        tasks = [task for task in tasks if task.state not in FINISHED or task.id in board.since.landed]
     if not board.tasks:
         say("The board is empty.")
     columns(
@@ -42,13 +47,30 @@ def show_board(board: Status) -> None:
             output.money(t.cost_usd, t.unpriced_attempts),
             (t.reason, "dim"),
         ]
-        for t in board.tasks
+        for t in tasks
     )
     if board.obligations:
         heading("Obligations")
         columns(([each.id, each.state, each.text] for each in board.obligations), indent=2)
+    if moves := board.without_receipt:
+        heading(f"On {board.target} without a receipt")
+        columns(([(move.commit[:10], "dim"), one_line(move.subject, 80)] for move in moves[:5]), indent=2)
+        output.block(f"and {len(moves) - 5} more" if len(moves) > 5 else "", indent=2, style="dim")
     show_inbox(board)
     output.next_command(next_for(board))
+
+
+def _show_period(period: Period) -> None:
+    news = [f"{len(period.landed)} landed", *([f"{len(period.previewed)} previewed"] if period.previewed else [])]
+    news += [count(period.attempts, "attempt"), f"{period.repairs} sent back"]
+    news += [count(period.outages, "outage")] if period.outages else []
+    spent = [f"{output.money(period.billed_usd)} billed"] if period.billed_usd else []
+    spent += [f"about {output.money(period.estimate_usd)} of subscription use"] if period.estimate_usd else []
+    spent += [f"{count(period.unpriced_attempts, 'attempt')} of unknown cost"] if period.unpriced_attempts else []
+    say(
+        (f"Since {output.clock(period.start)}: ", "bold"), ", ".join(news), "; " if spent else "", ", ".join(spent), "."
+    )
+    say()
 
 
 def show_inbox(board: Status) -> None:
@@ -59,6 +81,7 @@ def show_inbox(board: Status) -> None:
         heading("Needs you")
     for item in board.inbox:
         say("  ", (item.task or item.id, "bold yellow"), ": ", one_line(item.reason, 2000))
+        output.block("\n".join(f"| {line}" for line in (item.evidence or "").splitlines()), style="dim")
         say("    ", (item.next, "cyan"))
 
 
@@ -69,7 +92,9 @@ def next_for(board: Status) -> str | None:
     if asking:
         return f"harness show {asking[0]}"
     unfinished = [task.next for task in board.tasks if task.state not in FINISHED]
-    return board.inbox[0].next if board.inbox and unfinished else next(iter(unfinished), None)
+    if board.inbox and unfinished:
+        return board.inbox[0].next
+    return next(iter(unfinished), None)
 
 
 def show_where(database: Database, task_id: str, *, json: bool) -> None:

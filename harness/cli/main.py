@@ -35,10 +35,13 @@ _COMMANDS = {
         "artifact": "Print a stored prompt, log or agent output.",
     },
     "Decide": {
+        "answer": "Reply to a builder's question, so that it can go on.",
         "retry": "Give a parked or cancelled task another go.",
         "approve": "Approve a changeset that is waiting for you.",
         "reject": "Send a candidate back to its builder.",
         "cancel": "Stop a task. Its work is kept, and never lands.",
+        "promote": "Test the previewed tasks on the target, and land them.",
+        "undo": "Take a landed task back, by a revert that goes through the lane.",
         "defer": "Set an obligation aside, with a reason.",
         "contract": "Retire a contract.",
     },
@@ -50,8 +53,12 @@ _COMMANDS = {
     "Audit": {
         "receipt": "Show the receipt of a landing.",
         "verify": "Verify the receipt of every landing.",
-        "ledger": "Check the ledger, or rebuild its tables.",
         "schema": "Print the JSON Schema of a document that harness reads or writes.",
+    },
+    "Your data": {
+        "ledger": "Check, back up, restore or export the ledger.",
+        "gc": "Remove old logs and idle worktrees. Work and receipts stay.",
+        "forget": "Remove an artifact's bytes, leaving the chain valid.",
     },
 }
 

@@ -13,7 +13,9 @@ from harness.cli.output import columns, heading, say, styled
 from harness.controller.loop import Running
 from harness.controller.run import RunSummary
 from harness.core import events as ev
-from harness.core.states import FINISHED
+from harness.core.ids import PREVIEW_BRANCH
+from harness.core.standing import PROMOTE
+from harness.core.states import FINISHED, State
 from harness.core.story import is_milestone, tell
 from harness.core.text import count, one_line
 from harness.ledger.status import Status, status
@@ -105,9 +107,13 @@ def show_summary(summary: RunSummary) -> None:
             ),
             indent=2,
         )
-    else:
+    previewed = [task for task in summary.tasks if task.next == PROMOTE and task.state is State.QUEUED]
+    if previewed:
+        heading(f"On {PREVIEW_BRANCH}: git log -p {summary.target}..{PREVIEW_BRANCH}")
+        columns(([(t.id, "bold"), t.title, (t.reason.partition("; ")[2], "yellow")] for t in previewed), indent=2)
+    elif not landed:
         heading("Nothing landed" if summary.tasks else "The board is empty")
-    asking = {item.task for item in summary.inbox}
+    asking = {*(item.task for item in summary.inbox), *(task.id for task in previewed)}
     if left := [task for task in summary.tasks if task.state not in FINISHED and task.id not in asking]:
         heading("Not finished")
         columns(([(task.id, "bold"), board.state(task.state), task.reason] for task in left), indent=2)

@@ -4,22 +4,24 @@ import math
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 import anyio
 from anyio.abc import TaskGroup
 
 from harness.board import operations
-from harness.board.alerts import set_alert
 from harness.board.writes import write
 from harness.controller import snapshot as snapshots
 from harness.controller.perform import Work, perform, resumption, sweep, work_of
+from harness.controller.upkeep import Upkeep
 from harness.core import steps
 from harness.core.decide import decide
-from harness.core.errors import BadInput
+from harness.core.errors import BadInput, HarnessError
 from harness.core.events import TaskHeld
-from harness.core.ids import OperationId
+from harness.core.ids import OperationId, Sha
 from harness.core.policy import Base
 from harness.core.records import Operation
 from harness.lane.holds import lapsed
@@ -30,15 +32,14 @@ from harness.workspace.containment import in_force
 from harness.workspace.context import Context
 
 Running = list[tuple[Operation, Control]]
+Mode = Literal["once", "watch", "lane-only"]
 _POLL = 0.2
 _CHECKOUT_POLL = 3.0
 
 
 class Controller:
-    def __init__(
-        self, project: Project, workers: int | None, follow: Callable[[Running], None], *, watch: bool
-    ) -> None:
-        self._project, self._workers, self._follow, self._watch = project, workers, follow, watch
+    def __init__(self, project: Project, workers: int | None, follow: Callable[[Running], None], *, mode: Mode) -> None:
+        self._project, self._workers, self._follow, self._mode = project, workers, follow, mode
         self._awake = Awake()
         self._running: dict[OperationId, tuple[Operation, Control]] = {}
         self._seen: object = None
@@ -47,6 +48,7 @@ class Controller:
         self.error: Exception | None = None
         with project.ledger.read() as reader:
             self.first_seq, self._unfinished = reader.head()[0], reader.running()
+        self._upkeep = Upkeep(project, self.first_seq, lane_only=mode == "lane-only")
 
     async def run(self) -> None:
         """Returns after a signal once every agent has stopped, or, unless watching, when only the owner can go on."""
@@ -56,7 +58,8 @@ class Controller:
         async with anyio.create_task_group() as group:
             await group.start(self._stop_on_signal)
             for operation in self._unfinished:
-                self._start(group, base, operation, resumption(operation))
+                if not (operation.launch and self._mode == "lane-only"):
+                    self._start(group, base, operation, resumption(operation))
             while True:
                 self._woken = anyio.Event()
                 decision = self._turn(group)
@@ -64,11 +67,16 @@ class Controller:
                 self._awake.hold(busy)
                 if decision.steps:
                     await anyio.lowlevel.checkpoint()
-                elif busy or (self._watch and not self.interrupted and not self.error):
+                elif busy or (self._mode == "watch" and not self.interrupted and not self.error):
+                    if not busy:
+                        self._upkeep.at_rest()
                     await self._sleep(min(decision.wake_at or math.inf, self._look_again))
                 else:
                     break
             group.cancel_scope.cancel()
+        how = f"failed ({self.error})" if self.error else "was stopped" if self.interrupted else "has ended"
+        with suppress(HarnessError):  # The ledger may be what failed.
+            self._upkeep.finish(how)
         self._follow([])
 
     def _turn(self, group: TaskGroup) -> steps.Decision:
@@ -85,17 +93,16 @@ class Controller:
     def _decide_and_start(self, group: TaskGroup) -> steps.Decision:
         snapshot = self._snapshot()
         decision = decide(snapshot)
-        if not self._running and not decision.steps:  # Until then, the owner is not what anything waits for.
-            set_alert(self._project, "budget", decision.out_of_budget)
-        elif not decision.out_of_budget and any(isinstance(step, steps.Attempt) for step in decision.steps):
-            set_alert(self._project, "budget", None)
+        self._upkeep.after_deciding(snapshot, decision)
+        if self._upkeep.is_obstructed:
+            self._look_again = time.time() + _CHECKOUT_POLL
         for operation in decision.stop:
             self._running[operation][1].stop.set()
         for step in decision.steps:
             if isinstance(step, steps.Conclusion):
                 operations.conclude(self._project, step, snapshot)
             elif started := operations.begin(self._project, step, snapshot):
-                self._start(group, snapshot.base, started, work_of(step))
+                self._start(group, snapshot.base_for(step), started, work_of(step))
         return decision
 
     def _snapshot(self) -> steps.Snapshot:
@@ -109,6 +116,7 @@ class Controller:
             return self._snapshot()
         # An operation keeps its slot until it has cleaned up, so that the next one can have its worktree.
         snapshot = replace(snapshot, running=tuple(operation for operation, _ in self._running.values()))
+        snapshot = replace(snapshot, lane_only=self._mode == "lane-only")
         held = [task for changeset in snapshot.changesets for task in changeset.tasks if task.hold]
         self._look_again = time.time() + _CHECKOUT_POLL if held else math.inf
         if lifted := lapsed(self._project.repository, snapshot, held):
@@ -140,8 +148,14 @@ class Controller:
             if not (self.interrupted or self.error):
                 with self._project.ledger.read() as reader:
                     head = reader.head()
-                if (head, self._project.repository.branch(self._project.target)) != self._seen:
+                self._upkeep.while_waiting()
+                if (head, self._tip()) != self._seen:
                     return
+
+    def _tip(self) -> Sha | None:
+        with suppress(BadInput):  # The next turn reports it.
+            return self._project.repository.objects.find(self._project.target_ref)
+        return None
 
     async def _stop_on_signal(self, *, task_status: anyio.abc.TaskStatus[None]) -> None:
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import assert_never, get_args
 
 from harness.attempts.build import build, collect_build
+from harness.attempts.replan import collect_plan, replan
 from harness.board import operations
 from harness.core import steps
 from harness.core.errors import HarnessError
@@ -25,6 +26,7 @@ Work = Callable[[Context, Operation], None]
 _ROLES: dict[str, tuple[Callable[..., None], Work]] = {
     "build": (build, collect_build),
     "review": (review, collect_review),
+    "plan": (replan, collect_plan),
 }
 """How to carry an attempt out, and how to collect one that has been launched."""
 
@@ -36,7 +38,7 @@ def work_of(step: steps.Start) -> Work:
         case steps.RunChecks():
             return partial(check_changeset, changeset=step.changeset)
         case steps.RunTrain():
-            return partial(run_train, changesets=step.changesets)
+            return partial(run_train, step=step)
     assert_never(step)
 
 

@@ -7,7 +7,7 @@ from harness.agents.login import is_subscription
 from harness.attempts.package import context_documents
 from harness.controller.snapshot import installed
 from harness.core.errors import Broken, HarnessError
-from harness.core.ids import POLICY_FILE
+from harness.core.ids import POLICY_FILE, PREVIEW_BRANCH
 from harness.core.policy import Base
 from harness.core.text import confinement
 from harness.git import repository as git
@@ -36,6 +36,16 @@ def _key(project: Project, base: Base) -> str:
     return "this machine's key is among the signers"
 
 
+def _landing(project: Project, base: Base) -> str:
+    where = f"pushed to {base.remote}/{base.target}" if base.remote else f"on the local {base.target}"
+    if base.policy.land == "direct":
+        return where
+    if project.repository.branch(parent := PREVIEW_BRANCH.partition("/")[0]):
+        message = f'git cannot have both the branch "{parent}" and the preview, {PREVIEW_BRANCH}.'
+        raise Broken("git.branch-in-the-way", message, f"git branch -m {parent} NAME")
+    return f"shown on {PREVIEW_BRANCH} and, once you promote it, {where}"
+
+
 def _context(project: Project, base: Base) -> str:
     return ", ".join(document.path for document in context_documents(project.repository, base)) or "none required"
 
@@ -61,6 +71,7 @@ REQUIREMENTS: dict[str, Callable[[Project, Base], str]] = {
     "git": _git,
     "home": _home,
     "key": _key,
+    "landing": _landing,
     "context": _context,
     "sandbox": _sandbox,
     "builder": _vendors_sandbox,
@@ -80,8 +91,9 @@ def problems(project: Project, base: Base) -> list[HarnessError]:
 
 def warnings(project: Project, base: Base) -> Iterator[str]:
     working, committed = project.working_policy(), project.repository.objects.file(base.commit, POLICY_FILE)
+    where = f"{base.remote}/{base.target}" if base.remote else base.target
     if working is not None and working.splitlines() != (committed or b"").splitlines():
-        yield f"{POLICY_FILE} in your checkout differs from the one on {base.target}, which is the one in force"
+        yield f"{POLICY_FILE} in your checkout differs from the one committed on {where}, which is in force"
     policy, limits = base.policy, base.policy.limits
     if any(cap is not None for cap in (limits.attempt_usd, limits.task_usd, limits.run_usd)):
         for name, agent in ((name, policy.agents[name]) for name in policy.agents_in_use if name in installed(policy)):

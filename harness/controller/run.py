@@ -1,9 +1,8 @@
 """A whole run, and its rehearsal."""
 
-import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,20 +13,25 @@ from harness.board.operations import kind_of
 from harness.board.writes import settle, write
 from harness.controller import preflight
 from harness.controller import snapshot as snapshots
-from harness.controller.loop import Controller, Running
+from harness.controller.loop import Controller, Mode, Running
 from harness.core import steps
 from harness.core.decide import decide
-from harness.core.errors import Refused
-from harness.core.events import AgentTakenBack, LandingObserved, TaskHeld
+from harness.core.events import AgentTakenBack, LandingObserved, TargetSeen, TaskHeld
+from harness.core.ids import TaskId
 from harness.core.records import Landing
-from harness.lane.landing import observe
+from harness.core.states import IN_GATE
+from harness.git.remote import Unreachable
+from harness.lane import preview
+from harness.lane.landing import finish_landings
 from harness.ledger.ledger import Writer
 from harness.ledger.status import Status, status
 from harness.plans.loading import load
 from harness.plans.reading import read_plan
-from harness.process.lock import Lock
+from harness.project.controller_lock import AlreadyRunning, only_controller
 from harness.project.home import require_owner
 from harness.project.project import Project
+
+Follow = Callable[[Running], None]
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ class RunSummary(Status):
     landings: list[Landing]
     interrupted: bool
     seconds: float
+
+
+@dataclass(frozen=True)
+class Promotion(RunSummary):
+    promoted: list[str]
 
 
 @dataclass(frozen=True)
@@ -59,35 +68,74 @@ class Rehearsal:
     """Why a real run would refuse to begin."""
 
 
-def require_fit_to_run(project: Project) -> None:
-    require_owner("start a run")
+def require_fit_to_run(project: Project, action: str = "start a run") -> None:
+    require_owner(action)
+    if remote := project.remote:
+        with suppress(Unreachable):  # Building can begin on what was last fetched, and the lane waits for the remote.
+            project.fetch(remote)
     if problems := preflight.problems(project, project.base()):
         raise problems[0]
 
 
-def run(project: Project, workers: int | None, follow: Callable[[Running], None], *, watch: bool = False) -> RunSummary:
-    began = time.monotonic()
-    with _only_controller(project):
-        project.repository.objects.warm()
-        controller = Controller(project, workers, follow, watch=watch)
-        with project.ledger.read() as reader:
-            unobserved = reader.intended_landings()
-        for landing in unobserved:
-            observe(project, landing)
-        with write(project) as tx:
-            _lift_holds(tx)
-        anyio.run(controller.run)
-        if controller.error:
-            raise controller.error
-        tidy(project)
+def run(project: Project, workers: int | None, follow: Follow, *, watch: bool = False) -> RunSummary:
+    summarise = _summariser(project)
+    with only_controller(project):
+        interrupted = _drive(project, workers, follow, "watch" if watch else "once")
+    return summarise(interrupted)
+
+
+def promote(project: Project, task_ids: Sequence[str], why: str | None, follow: Follow) -> Promotion:
+    """A controller that is running lands them. Otherwise this is one, which starts no agent."""
+    summarise, interrupted = _summariser(project), False
+    promoted = preview.promote(project, task_ids, why)
+    while _is_on_its_way(project, promoted):
+        follow([])
+        with suppress(AlreadyRunning), only_controller(project):
+            interrupted = _drive(project, None, follow, "lane-only")
+            break
+    follow([])
+    return Promotion(**vars(summarise(interrupted)), promoted=list(promoted))
+
+
+def _is_on_its_way(project: Project, tasks: Sequence[TaskId]) -> bool:
     with project.ledger.read() as reader:
-        events = [entry.event for entry in reader.entries(after=controller.first_seq)]
-    return RunSummary(
-        **vars(status(project.ledger.database)),
-        landings=[event.landing for event in events if isinstance(event, LandingObserved)],
-        interrupted=controller.interrupted,
-        seconds=round(time.monotonic() - began, 3),
-    )
+        return any(task.promoted and task.state in IN_GATE and not task.hold for task in map(reader.task, tasks))
+
+
+def _drive(project: Project, workers: int | None, follow: Follow, mode: Mode) -> bool:
+    """Returns whether it was interrupted."""
+    project.repository.objects.warm()
+    controller = Controller(project, workers, follow, mode=mode)
+    with suppress(Unreachable):
+        finish_landings(project)
+    seen = TargetSeen(ref=project.target_ref, commit=project.tip())
+    with write(project) as tx:
+        _lift_holds(tx)
+        if tx.setting("target-ref") != seen.ref:
+            tx.append(seen)
+    anyio.run(controller.run)
+    if controller.error:
+        raise controller.error
+    tidy(project)
+    return controller.interrupted
+
+
+def _summariser(project: Project) -> Callable[[bool], RunSummary]:
+    began = time.monotonic()
+    with project.ledger.read() as reader:
+        first_seq = reader.head()[0]
+
+    def summarise(interrupted: bool) -> RunSummary:
+        with project.ledger.read() as reader:
+            events = [entry.event for entry in reader.entries(after=first_seq)]
+        return RunSummary(
+            **vars(status(project.ledger.database)),
+            landings=[event.landing for event in events if isinstance(event, LandingObserved)],
+            interrupted=interrupted,
+            seconds=round(time.monotonic() - began, 3),
+        )
+
+    return summarise
 
 
 def rehearse(project: Project, plan_file: Path | None, workers: int | None) -> Rehearsal:
@@ -113,20 +161,8 @@ def rehearse(project: Project, plan_file: Path | None, workers: int | None) -> R
 
 def _lift_holds(tx: Writer) -> None:
     """Starting a run is how the owner says that an obstacle may have gone."""
-    if held := tuple(task.id for task in tx.open_tasks() if task.hold):
+    if held := tuple(task.id for task in tx.open_tasks() if task.hold or task.not_before > tx.now):
         tx.append(TaskHeld(tasks=held, hold=None))
     for name, record in tx.availability().items():
         if record.down:
             tx.append(AgentTakenBack(agent=name))
-
-
-@contextmanager
-def _only_controller(project: Project) -> Iterator[None]:
-    path = project.repository.state / "controller.lock"
-    if not (lock := Lock.if_free(path)):
-        time.sleep(0.2)  # The winner of a close race may not have written its name yet.
-        message = f"another controller is running on this repository: {path.read_text()}."
-        raise Refused("controller.running", message, "it picks up new tasks by itself; see `harness status`")
-    with lock:
-        path.write_text(f"pid {os.getpid()}, since {time.strftime('%Y-%m-%d %H:%M:%S')}")
-        yield

@@ -33,4 +33,5 @@ def take(reader: Reader, base: Base, workers: int | None, unbilled: frozenset[st
         availability=reader.availability(),
         spent=reader.spent(),
         subscribed=unbilled,
+        preview=reader.preview(),
     )

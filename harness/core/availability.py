@@ -34,9 +34,9 @@ class Availability(Model):
         return self.but(builds=builds, usual_seconds=usual, recent_seconds=recent, built_at=ended)
 
 
-def cool_down(record: Availability, limits: Limits, now: float, resets_at: float | None) -> float | None:
-    """When to try the agent again after an outage, or None if it has had all its tries."""
-    if record.outages >= limits.outages:
+def cool_down(outages: int, limits: Limits, now: float, resets_at: float | None) -> float | None:
+    """When to try again, after this many earlier outages in a row. None if that was the last try."""
+    if outages >= limits.outages:
         return None
-    backoff: float = min(limits.retry_delay * 2**record.outages, max(_LONGEST_BACKOFF, limits.retry_delay))
+    backoff: float = min(limits.retry_delay * 2**outages, max(_LONGEST_BACKOFF, limits.retry_delay))
     return max(now + backoff, resets_at or 0)

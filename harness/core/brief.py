@@ -3,7 +3,7 @@
 from harness.core.ids import Digest, Sha, TaskId
 from harness.core.model import Command, Model
 from harness.core.plan import Contract
-from harness.core.records import Finding, Role
+from harness.core.records import Exchange, Finding, Role
 
 
 class Assignment(Model):
@@ -13,6 +13,7 @@ class Assignment(Model):
     criteria: tuple[str, ...]
     paths: tuple[str, ...]
     owner_notes: tuple[str, ...]
+    answers: tuple[Exchange, ...] = ()
 
 
 class Document(Model):
@@ -33,6 +34,8 @@ class Change(Model):
     left_out: tuple[str, ...]
     """Files that are binary, or whose diff is too large. The reviewer is told to open them."""
     full_diff: Digest
+    weakened: tuple[str, ...] = ()
+    """The tests that it seems to delete or skip."""
 
 
 class Brief(Model):
@@ -54,4 +57,6 @@ class Brief(Model):
     conflicts: tuple[str, ...] = ()
     """For a builder, the files to settle. For a reviewer, those that were settled."""
     findings: tuple[Finding, ...] = ()
+    advice: str | None = None
+    """From a planning agent, to a builder."""
     change: Change | None = None

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from harness.core import grants, graph, needs, routing
-from harness.core.ids import ClaimId, TaskId
+from harness.core import grants, graph, needs, routing, trains
+from harness.core.ids import PREVIEW_BRANCH, ClaimId, TaskId
 from harness.core.records import Claim, Operation
 from harness.core.standing import resource_conflict, resource_in_use
 from harness.core.states import IN_GATE, State
@@ -14,13 +14,11 @@ from harness.core.steps import (
     Conclusion,
     Decision,
     RunChecks,
-    RunTrain,
     Snapshot,
     Start,
     Wait,
 )
 from harness.core.task import Alert, Changeset, Question, Task
-from harness.core.text import count
 
 AGEING = 600.0
 """Seconds of waiting that are worth one point of priority, so that no task starves."""
@@ -70,8 +68,14 @@ def is_wanted(operation: Operation, changeset: Changeset | None) -> bool:
         return False
     if operation.kind == "build":
         return any(task.claim and task.claim.id == operation.claim for task in changeset.tasks)
+    if operation.kind == "plan":
+        return any(task.id in operation.tasks and _awaits_planner(task) for task in changeset.tasks)
     stage = State.CHECKING if operation.kind == "check" else State.REVIEWING
     return changeset.subject == operation.subject and changeset.is_in(stage)
+
+
+def _awaits_planner(task: Task) -> bool:
+    return task.state is State.WAITING and bool(task.question and task.question.for_planner)
 
 
 class _Board:
@@ -98,35 +102,48 @@ class _Board:
         for task in (task for task in free if task.state is State.READY):
             so_far = self.claimed.get(changeset.ids, changeset)
             self._offer((task,), so_far, needs.to_build(task, so_far, self.snapshot))
+        for task in filter(_awaits_planner, free):
+            self._offer((task,), changeset, needs.to_plan(task, self.snapshot))
         if free == changeset.tasks and any(changeset.is_in(stage) for stage in IN_GATE):
             if need := needs.in_gate(changeset, self.snapshot):
                 self._offer(free, changeset, need)
             elif taken := resource_in_use(changeset, self.claimed.values()):
                 self._offer(free, changeset, Wait(taken))
+            elif (later := free[0].not_before) > self.snapshot.now:
+                self._offer(free, changeset, Wait(free[0].standing.reason, later))
             else:
                 self.queue.append(changeset)
 
     def form_train(self) -> None:
-        if not self.queue or any(operation.kind == "train" for operation in self.snapshot.running):
-            return
-        train = tuple(self.queue[: self.snapshot.base.policy.limits.train])
-        tasks = tuple(task for changeset in train for task in changeset.tasks)
-        self._take(RunTrain(tasks, f"{count(len(train), 'changeset')} queued", train))
+        is_free = not any(operation.kind == "train" for operation in self.snapshot.running)
+        if is_free and (train := trains.next_train(self.queue, self.snapshot)):
+            self._take(train)
 
     def _offer(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.Need | Wait) -> None:
-        outcome = self._staff(tasks, changeset, need) if isinstance(need, needs.NeedsAgent) else need
-        if isinstance(outcome, RunChecks) and self.checks >= self.snapshot.workers:
-            outcome = Wait("every slot for checks is in use")
+        outcome: Step | Wait
+        if isinstance(need, needs.NeedsAgent | RunChecks) and self.snapshot.footing.spoilt:
+            outcome = Wait(f"{PREVIEW_BRANCH} is being made again")
+        elif isinstance(need, needs.NeedsAgent):
+            outcome = self._staff(tasks, changeset, need)
+        else:
+            outcome = (isinstance(need, RunChecks) and self._delays_checks(changeset)) or need
         if isinstance(outcome, Wait):
             self.waits.update({task.id: outcome for task in tasks})
         else:
             self._take(outcome)
+
+    def _delays_checks(self, changeset: Changeset) -> Wait | None:
+        if earlier := trains.awaited(changeset, self.snapshot.changesets):
+            return Wait(f"{earlier.name} goes first, as it did before")
+        return Wait("every slot for checks is in use") if self.checks >= self.snapshot.workers else None
 
     def _staff(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.NeedsAgent) -> Step | Wait:
         """The first agent of the ranking that is free, and that the budgets have room for."""
         snapshot = self.snapshot
         if need.role == "build" and (conflict := resource_conflict(tasks[0], changeset, self.claimed.values())):
             return Wait(conflict)
+        if snapshot.lane_only:
+            return Wait("it needs an agent")
         if self.agents.total() >= snapshot.workers:
             return Wait("every worker is busy")
         purse = grants.Purse(snapshot.base.policy, snapshot.workers, snapshot.spent, tuple(self.granted))

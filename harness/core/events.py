@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from harness.core.ids import ClaimId, ContractId, Digest, OperationId, TaskId
+from harness.core.ids import ClaimId, ContractId, Digest, OperationId, Sha, TaskId
 from harness.core.model import Model
 from harness.core.plan import Contract, Obligation, TaskSpec
 from harness.core.records import (
@@ -16,11 +16,13 @@ from harness.core.records import (
     Checked,
     CheckRun,
     Claim,
+    Exchange,
     Finding,
     Landing,
     Launch,
     Operation,
     Output,
+    Preview,
     Review,
     Session,
     Work,
@@ -38,6 +40,14 @@ class _Event(Model):
 class TargetSet(_Event):
     type: Literal["target.set"] = "target.set"
     target: str
+
+
+class TargetSeen(_Event):
+    """Where the target stood when a controller first worked on it."""
+
+    type: Literal["target.seen"] = "target.seen"
+    ref: str
+    commit: Sha
 
 
 class ObligationRecorded(_Event):
@@ -65,6 +75,8 @@ class ContractRetired(_Event):
 class TaskAdded(_Event):
     type: Literal["task.added"] = "task.added"
     spec: TaskSpec
+    part_of: TaskId | None = None
+    undoes: tuple[TaskId, ...] = ()
 
 
 class TaskEdited(_Event):
@@ -81,6 +93,20 @@ class TaskMoved(_Event):
 class TaskAsked(_Event):
     type: Literal["task.asked"] = "task.asked"
     question: Question
+
+
+class TaskAnswered(_Event):
+    type: Literal["task.answered"] = "task.answered"
+    exchange: Exchange
+
+
+class TaskReplanned(_Event):
+    type: Literal["task.replanned"] = "task.replanned"
+    decision: Literal["rebrief", "split", "escalate"]
+    advice: str
+    parts: tuple[TaskId, ...] = ()
+    handed_on: Spend = Spend()
+    """The budget that went to its parts."""
 
 
 class TaskHeld(_Event):
@@ -191,6 +217,24 @@ class BudgetRenewed(_Event):
     why: str | None = None
 
 
+class NoticeIntended(_Event):
+    type: Literal["notice.intended"] = "notice.intended"
+    id: str
+    text: str
+
+
+class NoticeEnded(_Event):
+    type: Literal["notice.ended"] = "notice.ended"
+    id: str
+    error: str | None
+
+
+class ArtifactsForgotten(_Event):
+    type: Literal["artifacts.forgotten"] = "artifacts.forgotten"
+    artifacts: tuple[Digest, ...]
+    why: str
+
+
 class AlertSet(_Event):
     type: Literal["alert.set"] = "alert.set"
     id: str
@@ -237,6 +281,38 @@ class ChangesetApproved(_Event):
     subject: Digest
 
 
+class PreviewSet(_Event):
+    """Its tasks are those that it adds, and those that it leaves out."""
+
+    type: Literal["preview.set"] = "preview.set"
+    preview: Preview
+
+    @property
+    def added(self) -> list[TaskId]:
+        return [task for task in self.tasks if task in self.preview.tasks]
+
+
+class PromotionAsked(_Event):
+    type: Literal["promotion.asked"] = "promotion.asked"
+    subject: Digest
+    why: str | None = None
+
+
+class PromotionRefused(_Event):
+    type: Literal["promotion.refused"] = "promotion.refused"
+    why: str
+
+
+class LandingDelayed(_Event):
+    type: Literal["landing.delayed"] = "landing.delayed"
+    why: str
+    until: float
+
+
+class LandingOvertaken(_Event):
+    type: Literal["landing.overtaken"] = "landing.overtaken"
+
+
 class LandingIntended(_Event):
     type: Literal["landing.intended"] = "landing.intended"
     landing: Landing
@@ -255,6 +331,7 @@ class LandingObserved(_Event):
 
 Event = Annotated[
     TargetSet
+    | TargetSeen
     | ObligationRecorded
     | ObligationDeferred
     | ContractRecorded
@@ -263,6 +340,8 @@ Event = Annotated[
     | TaskEdited
     | TaskMoved
     | TaskAsked
+    | TaskAnswered
+    | TaskReplanned
     | TaskHeld
     | TaskRetried
     | TaskCancelled
@@ -281,6 +360,9 @@ Event = Annotated[
     | OutputStored
     | OperationEnded
     | BudgetRenewed
+    | NoticeIntended
+    | NoticeEnded
+    | ArtifactsForgotten
     | AlertSet
     | SessionKept
     | OutputReread
@@ -289,6 +371,11 @@ Event = Annotated[
     | ChecksVoided
     | ReviewRecorded
     | ChangesetApproved
+    | PreviewSet
+    | PromotionAsked
+    | PromotionRefused
+    | LandingDelayed
+    | LandingOvertaken
     | LandingIntended
     | LandingAbandoned
     | LandingObserved,

@@ -9,15 +9,22 @@ from harness.core.task import Task
 
 Changes = dict[str, object]
 
-_FRESH_BOUNDS: Changes = {"repairs": 0, "conflict_repairs": 0, "failures": 0, "outages": 0, "spent": Spend()}
+_FRESH_BOUNDS: Changes = {
+    "repairs": 0,
+    "conflict_repairs": 0,
+    "failures": 0,
+    "outages": 0,
+    "retests": 0,
+    "spent": Spend(),
+}
 _UNSTUCK: Changes = {"question": None, "hold": None}
-_UNCHECKED: Changes = {"checked": None, "approved": False}
+_UNCHECKED: Changes = {"checked": None, "approved": False, "previewed": False}
 _UNCLAIMED: Changes = {"claim": None, "holds_resources": False}
 
 
 def evolve(task: Task, event: ev.Event, at: float) -> Task:
     changes = _of_board(task, event, at) or _of_build(task, event) or _of_attempt(task, event)
-    changes = changes or _of_gate(task, event)
+    changes = changes or _of_gate(task, event) or _of_lane(task, event, at)
     return task.but(**changes, version=task.version + 1) if changes else task
 
 
@@ -26,7 +33,7 @@ def _of_board(task: Task, event: ev.Event, at: float) -> Changes:
         case ev.TaskMoved(standing=new) if new.state is task.state:
             return {"standing": new}
         case ev.TaskMoved(standing=new):
-            moved: Changes = {"standing": new, "since": at, "hold": None}
+            moved: Changes = {"standing": new, "since": at, "hold": None, "previewed": False, "remark": None}
             lets_go = new.state in FINISHED or new.state is State.PARKED
             return moved | (_UNCLAIMED if lets_go else {}) | ({} if new.state in IN_GATE else _UNCHECKED)
         case ev.TaskEdited(restart=True):
@@ -36,13 +43,30 @@ def _of_board(task: Task, event: ev.Event, at: float) -> Changes:
             return {"spec": event.spec}
         case ev.TaskAsked():
             return {"question": event.question} | _UNCLAIMED
+        case ev.TaskAnswered():
+            return {"answers": (*task.answers, event.exchange)} | _UNSTUCK
+        case ev.TaskReplanned(decision="escalate"):
+            return {"planned": True}
+        case ev.TaskReplanned():
+            again: Changes = {"planned": True, "advice": event.advice, "repairs": 0, "conflict_repairs": 0}
+            split: Changes = {
+                "parts": event.parts,
+                "work": None,
+                "findings": (),
+                "spent": task.spent.plus(event.handed_on),
+            }
+            return again | _UNSTUCK | (split if event.parts else {})
         case ev.TaskHeld():
-            return {"hold": event.hold}
+            return (
+                {"hold": event.hold, "previewed": False}
+                if event.hold
+                else {"hold": None, "not_before": 0} | ({"outages": 0} if task.hold else {})
+            )
         case ev.TaskRetried():
             notes = (*task.notes, event.why) if event.why else task.notes
             return _FRESH_BOUNDS | _UNSTUCK | _UNCHECKED | {"cancelled": False, "notes": notes}
         case ev.TaskCancelled():
-            return {"cancelled": True} | _UNCLAIMED
+            return {"cancelled": True, "promoted": None} | _UNCLAIMED
     return {}
 
 
@@ -58,6 +82,7 @@ def _of_build(task: Task, event: ev.Event) -> Changes:
             work = Work(commit=new.commit, base=new.base, ref=new.ref, author=new.author, conflicts=new.conflicts)
             built: Changes = {"candidate": new, "owes_build": False, "findings": (), "failures": 0, "outages": 0}
             claim: Changes = {"claim": None, "last_claim": None, "holds_resources": True, "session": None}
+            built |= {"previewed_at": None, "promoted": None}
             return _continuing(task, work) | built | claim | _UNSTUCK | _UNCHECKED
         case ev.FindingsRaised():
             charged: Changes = {event.charge: getattr(task, event.charge) + 1} if event.charge else {}
@@ -112,6 +137,23 @@ def _of_gate(task: Task, event: ev.Event) -> Changes:
             return {"owes_build": False, "findings": ()} | _UNSTUCK | _UNCHECKED
         case ev.ChangesetApproved():
             return {"approved": True}
+    return {}
+
+
+def _of_lane(task: Task, event: ev.Event, at: float) -> Changes:
+    match event:
+        case ev.PreviewSet() if task.id in event.preview.tasks:
+            return {"previewed": True, "previewed_at": task.previewed_at or at, "holds_resources": False}
+        case ev.PreviewSet():
+            return {"previewed": False}
+        case ev.PromotionAsked():
+            return {"promoted": event.subject, "remark": None}
+        case ev.PromotionRefused():
+            return {"promoted": None, "remark": f"it was not promoted: {event.why}"}
+        case ev.LandingDelayed():
+            return {"not_before": event.until, "outages": task.outages + 1, "remark": event.why}
+        case ev.LandingOvertaken():
+            return {"retests": task.retests + 1}
         case ev.LandingIntended():
             return {"landing": True}
         case ev.LandingAbandoned():

@@ -14,6 +14,9 @@ Digest = NewType("Digest", str)
 """A SHA-256, in hex."""
 
 POLICY_FILE = "harness.toml"
+PREVIEW_BRANCH = "harness/next"
+RECEIPT_TRAILER = "Harness-Receipt"
+TASK_TRAILER = "Harness-Task"
 
 
 def canonical(value: object) -> str:

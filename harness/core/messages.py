@@ -3,12 +3,10 @@
 import textwrap
 from collections.abc import Sequence
 
-from harness.core.ids import Digest
+from harness.core.ids import RECEIPT_TRAILER, TASK_TRAILER, Digest
 from harness.core.task import Changeset, Task
 from harness.core.text import count, one_line
 
-RECEIPT_TRAILER = "Harness-Receipt"
-TASK_TRAILER = "Harness-Task"
 _WIDTH = 72
 
 

@@ -1,11 +1,12 @@
 """What one task or changeset needs next, whether or not there is room for it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
 from harness.core import routing, verdicts
 from harness.core.ids import POLICY_FILE
-from harness.core.records import Role
+from harness.core.records import Review, Role
 from harness.core.standing import RUN
 from harness.core.states import State
 from harness.core.steps import (
@@ -19,7 +20,7 @@ from harness.core.steps import (
     VoidChecks,
 )
 from harness.core.task import Changeset, Hold, Question, Task
-from harness.core.text import listing
+from harness.core.text import listing, one_line
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,19 @@ def to_build(task: Task, changeset: Changeset, snapshot: Snapshot) -> Need:
     return NeedsAgent("build", need, routing.for_build(task, reviewable, snapshot))
 
 
+def to_plan(task: Task, snapshot: Snapshot) -> Need:
+    assert task.question
+    policy = snapshot.base.policy
+    if planners := [verdicts.actor(name, policy) for name in policy.roles.plan if name in snapshot.installed]:
+        return NeedsAgent("plan", "it is out of repairs", routing.in_turn(task.failures, planners, snapshot))
+    return AskOwner((task,), "no planning agent is installed", task.question.but(for_planner=False))
+
+
 def in_gate(changeset: Changeset, snapshot: Snapshot) -> Need | None:
     """None once the changeset is queued, and still has a right to be."""
     tasks, policy, checked = changeset.tasks, snapshot.base.policy, changeset.checked
+    if tasks[0].landing:
+        return None
     if not checked:
         return RunChecks(tasks, "checks are owed", changeset)
     if checked.policy != snapshot.base.policy_digest:
@@ -77,10 +88,19 @@ def in_gate(changeset: Changeset, snapshot: Snapshot) -> Need | None:
             reason = f"it changes protected files: {listing(protected)}"
             next = f"harness approve {tasks[0].id}"
             question = Question(kind="approval", reason=reason, next=next, protected=protected)
+            question = question.but(
+                evidence="\n".join([*_verdicts(reviews), f"The change: harness diff {tasks[0].id}"])
+            )
             return AskOwner(tasks, reason, question.but(subject=changeset.subject))
         case verdicts.Approved():
             return Enqueue(tasks, "it has every approval", changeset)
     assert_never(tally)
+
+
+def _verdicts(reviews: Sequence[Review]) -> list[str]:
+    return [
+        f"{review.reviewer.name} {review.verdict}s. {one_line(review.summary or '', 400)}".strip() for review in reviews
+    ]
 
 
 def _hold(tasks: tuple[Task, ...], snapshot: Snapshot, reason: str, next: str) -> PutOnHold:

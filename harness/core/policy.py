@@ -1,5 +1,6 @@
 """`harness.toml`: what the owner requires of work, and who may do it."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -35,6 +36,12 @@ def _signer(text: str) -> str:
     return text
 
 
+def _webhook(url: str) -> str:
+    if not re.fullmatch(r"https?://\S+|\$\w+", url):
+        raise ValueError("must be an http or https URL, or $NAME for the variable that holds one")
+    return url
+
+
 def _places(places: tuple[str, ...]) -> tuple[str, ...]:
     for place in places:
         if not place.startswith(("/", "~/")) or "\0" in place:
@@ -53,6 +60,7 @@ class Workspace(Written):
     keep: Patterns = Field((), description="Ignored caches that survive a worktree's reuse.")
     env: dict[str, str] = Field({}, description="Set for set-up, checks and agents.")
     pass_env: Strings = Field((), description="Inherited by set-up, checks and agents.")
+    secrets: Strings = Field((), description="Variables to redact, besides those that are named like secrets.")
 
 
 class Sandbox(Written):
@@ -89,6 +97,16 @@ class Generated(Written):
 class Roles(Written):
     build: Strings = ("codex", "claude")
     review: Strings = ("claude", "codex")
+    plan: Strings = Field((), description="Gets one look at a task that is out of repairs, before the owner.")
+
+
+class Notify(Written):
+    command: Command | None = Field(None, description="Is given each notice as JSON on stdin.")
+    webhook: Annotated[str, AfterValidator(_webhook)] | None = Field(None, description="A URL, or `$VARIABLE`.")
+
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self.command or self.webhook)
 
 
 class ReviewRules(Written):
@@ -100,6 +118,7 @@ class Limits(Written):
     repairs: Count = Field(2, description="Build attempts after the first.")
     conflict_repairs: Count = Field(3, description="Repairs that another landing caused.")
     retries: Count = Field(2, description="Tries after an agent dies, or gives no verdict.")
+    retests: Count = Field(10, description="Tests again in the lane, after the target moved during one.")
     outages: Count = Field(8, description="Cool-downs in a row, before an agent waits for the owner.")
     retry_delay: Seconds = Field(30, description="The first cool-down. Each next one is twice as long.")
     attempt_time: Seconds = 45 * 60
@@ -162,11 +181,14 @@ class Settings(Written):
     workers: Workers = 4
     roles: Roles = Roles()
     agents: dict[Name, Agent] = {}
+    notify: Notify = Notify()
+    retention: Seconds = Field(30 * 86400, description="How long `gc` leaves the logs of finished tasks.")
 
 
 class Policy(Settings):
     target: Text | None = Field(None, description="The branch that work lands on.")
-    land: Literal["direct"] = "direct"
+    remote: Name | None = Field(None, description="The git remote whose branch of that name is the target.")
+    land: Literal["direct", "branch"] = "direct"
     history: Literal["merge", "linear"] = "merge"
     signers: Annotated[tuple[Annotated[str, AfterValidator(_signer)], ...], Many] = ()
     paths: Patterns = Field((), description="No task may change anything else. None given means any.")
@@ -182,7 +204,8 @@ class Policy(Settings):
 
     @property
     def agents_in_use(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.roles.build, *(self.roles.review if self.review.approvals else ()))))
+        reviewers = self.roles.review if self.review.approvals else ()
+        return tuple(dict.fromkeys((*self.roles.build, *reviewers, *self.roles.plan)))
 
     @model_validator(mode="after")
     def _distinct_checks(self) -> Self:
@@ -194,12 +217,20 @@ class Policy(Settings):
 
 
 class Base(Model):
-    """The target at one moment, with the policy that it holds."""
+    """What work is built on at one moment: the target, or the preview above it. The policy is the target's."""
 
     target: str
     commit: Sha
     policy: Policy
     policy_digest: Digest
+    remote: str | None = None
+    above: Sha | None = None
+    """For a preview, the target's commit."""
+
+    @property
+    def trusted(self) -> Sha:
+        """The commit that the policy came from, as must all else that judges work."""
+        return self.above or self.commit
 
 
 def read_policy(data: bytes, source: str = POLICY_FILE) -> Policy:
@@ -224,11 +255,11 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
         passed = (*profile.pass_env, *fields.get("pass_env", ()))
         agents[name] = agent.but(family=agent.family or name, env=profile.env | agent.env, pass_env=passed)
     roles = policy.roles.but(**_written(personal.roles))
-    for name in (*roles.build, *roles.review):
+    for name in (*roles.build, *roles.review, *roles.plan):
         if name not in agents:
             hint = did_you_mean(name, agents, f"define it under [agents.{name}]")
             raise BadInput("policy.unknown-agent", f'{POLICY_FILE}: roles: no agent is named "{name}".', hint)
-    return policy.but(agents=agents, roles=roles, workers=_written(personal).get("workers", policy.workers))
+    return policy.but(**_written(personal) | {"agents": agents, "roles": roles})
 
 
 def _written(model: Model | None) -> dict[str, Any]:

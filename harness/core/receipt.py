@@ -97,6 +97,7 @@ class ChangesetEvidence(_Open):
     contracts: tuple[ContractEvidence, ...]
     checks: tuple[CheckEvidence, ...] = Field(description="Run on this changeset before its review.")
     reviews: tuple[ReviewEvidence, ...]
+    weakened_tests: tuple[str, ...] = Field((), description="Those that it seems to delete or skip.")
 
 
 class LedgerHead(_Open):

@@ -9,8 +9,8 @@ from harness.core.policy import AgentKind
 from harness.core.reports import Severity, Usage, Verdict
 from harness.core.spend import Caps, Grant
 
-Role = Literal["build", "review"]
-OperationKind = Literal["build", "check", "review", "train"]
+Role = Literal["build", "review", "plan"]
+OperationKind = Literal["build", "check", "review", "plan", "train"]
 Outcome = Literal["pass", "fail", "error"]
 
 
@@ -79,6 +79,13 @@ class CheckResult:
     at_fault: tuple[TaskId, ...] = ()
 
 
+class Exchange(Model):
+    """A builder's question, and the owner's answer."""
+
+    question: str
+    answer: str
+
+
 class CheckRun(Model):
     name: str
     command: Command
@@ -104,6 +111,8 @@ class Checked(Model):
     commit: Sha
     protected: tuple[str, ...]
     runs: tuple[CheckRun, ...]
+    weakened: tuple[str, ...] = ()
+    """The tests that it deletes or skips."""
 
 
 class Review(Model):
@@ -187,4 +196,13 @@ class Landing(Model):
     commit: Sha
     tree: Sha
     receipt: Digest
+    tasks: tuple[TaskId, ...]
+    remote: str | None = None
+
+
+class Preview(Model):
+    """Queued changesets, tested together on a commit of the target and shown to the owner."""
+
+    base: Sha
+    commit: Sha
     tasks: tuple[TaskId, ...]

@@ -1,8 +1,8 @@
 """What an agent hands back."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from harness.core.model import Count, Model, Text
 
@@ -33,9 +33,14 @@ class Usage(Reported):
         )
 
 
-class BuildReport(Reported):
+class Report(Reported):
     summary: str | None = None
     usage: Usage = Usage()
+
+
+class BuildReport(Report):
+    question: str | None = Field(None, description="Parks the task until the owner answers.")
+    blocker: str | None = Field(None, description="The same, for an obstacle that only the owner can remove.")
 
 
 class ReportedFinding(Reported):
@@ -46,6 +51,24 @@ class ReportedFinding(Reported):
     task: str | None = Field(None, description="In a changeset of several tasks, the one that must change.")
 
 
-class ReviewReport(BuildReport):
+class ReviewReport(Report):
     verdict: Verdict
     findings: tuple[ReportedFinding, ...] | None = ()
+
+
+class Part(Reported):
+    title: Text
+    brief: str = ""
+    criteria: tuple[str, ...] = ()
+
+
+class PlanReport(Report):
+    decision: Literal["rebrief", "split", "escalate"]
+    advice: Text = Field(description="For the next builder or, to escalate, for the owner.")
+    parts: tuple[Part, ...] | None = Field((), max_length=5, description="For a split: what must land first, in order.")
+
+    @model_validator(mode="after")
+    def _splits_into_something(self) -> Self:
+        if self.decision == "split" and not self.parts:
+            raise ValueError("a split needs parts")
+        return self

@@ -35,7 +35,7 @@ def protected_paths(changed: Sequence[str], policy: Policy) -> tuple[str, ...]:
 
 def _reviewer_files(policy: Policy) -> Iterator[str]:
     """A reviewer starts in the candidate's tree, so a relative path in its command is the candidate's file."""
-    for agent in (policy.agents[name] for name in policy.roles.review):
+    for agent in (policy.agents[name] for name in (*policy.roles.review, *policy.roles.plan)):
         for argument in (*([agent.command] if isinstance(agent.command, str) else agent.command), *agent.args):
             for word in (argument, *re.split(r"""[\s;&|<>()="']+""", argument)):
                 yield word.removeprefix("./").lower()

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
+from harness.core.ids import PREVIEW_BRANCH
 from harness.core.states import IN_GATE, State
 from harness.core.task import Changeset, Question, Standing, Task
 from harness.core.text import listing, one_line
 
 RUN = "harness run"
+PROMOTE = "harness promote"
 
 
 def standing(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing:
@@ -14,7 +16,7 @@ def standing(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) ->
     found = _finished(task) or _building(task) or _parked(task, changeset, prerequisites)
     found = found or _waiting(task, changeset, prerequisites) or _under_way(task, changeset)
     if task.hold and found.state is task.state:
-        return found.but(reason=task.hold.reason, next=task.hold.next, needs_owner=True)
+        return found.but(reason=task.hold.reason, next=task.hold.next, needs_owner=True, evidence=task.hold.evidence)
     return found
 
 
@@ -53,7 +55,9 @@ def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> 
                 reason = f"it {relation} {other.id}, which is cancelled; revive that, or cancel this too"
                 return parked(reason, f"harness retry {other.id}")
     if question := open_question(task, changeset):
-        return parked(question.reason, question.next)
+        if question.for_planner:
+            return Standing(state=State.WAITING, reason="out of repairs, so a planning agent gets one look", next=RUN)
+        return parked(question.reason, question.next).but(evidence=question.evidence)
     for contract in changeset.contracts:
         if not contract.agreed:
             return parked(f"contract {contract.id} is not agreed; set agreed = true in its plan", "harness plan FILE")
@@ -61,7 +65,7 @@ def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> 
 
 
 def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing | None:
-    if earlier := [other for other in prerequisites if not other.landed]:
+    if earlier := [other for other in prerequisites if not (other.landed or other.previewed)]:
         return _waits_for(earlier, "comes after")
     if task.owes_build:
         return None
@@ -90,7 +94,10 @@ def _under_way(task: Task, changeset: Changeset) -> Standing:
         return Standing(state=State.CHECKING, reason="its candidate is owed checks", next=RUN)
     if not task.approved:
         return Standing(state=State.REVIEWING, reason="checks passed; a review is owed", next=RUN)
-    return Standing(state=State.QUEUED, reason="approved, and waiting for the lane", next=RUN)
+    remark = f"; {task.remark}" if task.remark else ""
+    if task.previewed and not changeset.is_promoted:
+        return Standing(state=State.QUEUED, reason=f"on {PREVIEW_BRANCH}, for you to look at{remark}", next=PROMOTE)
+    return Standing(state=State.QUEUED, reason=f"approved, and waiting for the lane{remark}", next=RUN)
 
 
 def resource_conflict(task: Task, own: Changeset, others: Iterable[Changeset]) -> str | None:
@@ -112,7 +119,7 @@ def resource_conflict(task: Task, own: Changeset, others: Iterable[Changeset]) -
 
 def resource_in_use(own: Changeset, others: Iterable[Changeset]) -> str | None:
     """Why a changeset that let its resources go when it parked may not land yet: another has taken them since."""
-    if not any(task.holds_resources for task in own.tasks):
+    if not any(task.holds_resources or task.previewed_at for task in own.tasks):
         for other in others:
             taken = _is_holding(other) and any(task.holds_resources for task in other.tasks)
             if taken and (shared := _resources(own) & _resources(other)):
@@ -125,7 +132,10 @@ def _resources(changeset: Changeset) -> set[str]:
 
 
 def _is_holding(changeset: Changeset) -> bool:
-    """One that waits for an earlier task holds nothing, since that task may need the same resource."""
+    """One that waits for an earlier task holds nothing, since that task may need the same resource.
+
+    Nor does one in the preview: the next builder starts from its work.
+    """
     started = any(task.holds_resources or task.state in IN_GATE for task in changeset.tasks)
     stopped = changeset.is_in(State.WAITING) or any(task.state is State.PARKED for task in changeset.tasks)
-    return started and not stopped
+    return started and not stopped and not changeset.is_previewed

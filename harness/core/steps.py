@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 from harness.core.availability import Availability
+from harness.core.footing import Footing, footing
 from harness.core.ids import Digest, OperationId, TaskId, digest
 from harness.core.policy import Base
-from harness.core.records import Actor, Operation, Review, Role
+from harness.core.records import Actor, Operation, Preview, Review, Role
 from harness.core.spend import Grant, Spend
 from harness.core.task import Alert, Changeset, Hold, Question, Task
 
@@ -24,6 +27,16 @@ class Snapshot:
     availability: Mapping[str, Availability]
     subscribed: frozenset[str] = frozenset()
     """The agents whose use is not billed."""
+    preview: Preview | None = None
+    lane_only: bool = False
+    """No agent may be started."""
+
+    @cached_property
+    def footing(self) -> Footing:
+        return footing(self.base, self.preview, (task for changeset in self.changesets for task in changeset.tasks))
+
+    def base_for(self, step: "Start") -> Base:
+        return step.onto if isinstance(step, RunTrain) else self.footing.base
 
     @property
     def terms(self) -> Digest:
@@ -57,6 +70,10 @@ class RunChecks(_Step):
 @dataclass(frozen=True)
 class RunTrain(_Step):
     changesets: tuple[Changeset, ...]
+    onto: Base
+    to: Literal["target", "preview"]
+    under: tuple[TaskId, ...]
+    """The previewed tasks that `onto` holds."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """One line of prose for each event."""
 
 from harness.core import events as ev
+from harness.core.ids import PREVIEW_BRANCH
 from harness.core.text import listing, one_line
 
 
@@ -17,8 +18,11 @@ def is_milestone(event: ev.Event) -> bool:
             return event.operation.agent is not None
         case ev.AlertSet():
             return event.alert is not None
-    kinds = (ev.CandidateSubmitted, ev.FindingsRaised, ev.FailureCounted, ev.WriteRefused, ev.CheckRan)
-    return isinstance(event, (*kinds, ev.AgentSetAside, ev.ReviewRecorded, ev.LandingAbandoned, ev.LandingObserved))
+        case ev.NoticeEnded():
+            return event.error is not None
+    of_work = (ev.CandidateSubmitted, ev.FindingsRaised, ev.FailureCounted, ev.WriteRefused, ev.TaskReplanned)
+    of_lane = (ev.PreviewSet, ev.PromotionRefused, ev.LandingDelayed, ev.LandingAbandoned, ev.LandingObserved)
+    return isinstance(event, (*of_work, ev.AgentSetAside, ev.CheckRan, ev.ReviewRecorded, *of_lane))
 
 
 def _because(why: str | None) -> str:
@@ -29,6 +33,14 @@ def _of_plan(event: ev.Event) -> str:
     match event:
         case ev.TargetSet():
             return f"the target is {event.target}"
+        case ev.TargetSeen():
+            return f"{event.ref} is at {event.commit[:10]}"
+        case ev.NoticeIntended():
+            return f"notice {event.id[:8]}: {event.text}"
+        case ev.NoticeEnded():
+            return f"notice {event.id[:8]} was {f'not delivered: {event.error}' if event.error else 'delivered'}"
+        case ev.ArtifactsForgotten():
+            return f"forgot {listing((digest[:12] for digest in event.artifacts), 3)}: {event.why}"
         case ev.BudgetRenewed():
             return f"the budget is renewed{_because(event.why)}"
         case ev.AlertSet():
@@ -54,6 +66,11 @@ def _of_task(event: ev.Event) -> str:
             return f"{event.standing.state}: {event.standing.reason}"
         case ev.TaskAsked():
             return f"asks the owner: {event.question.reason}"
+        case ev.TaskAnswered():
+            return f"the owner answers: {event.exchange.answer}"
+        case ev.TaskReplanned():
+            did = {"rebrief": "briefs it again", "split": f"splits off {listing(event.parts)}", "escalate": "escalates"}
+            return f"the planning agent {did[event.decision]}: {event.advice}"
         case ev.TaskHeld():
             return f"on hold: {event.hold.reason}" if event.hold else "no longer on hold"
         case ev.TaskRetried():
@@ -112,6 +129,16 @@ def _of_gate(event: ev.Event) -> str:
             return f"{review.reviewer.name} {review.verdict}s{_because(review.summary)}"
         case ev.ChangesetApproved():
             return f"changeset {event.subject[:10]} has every approval"
+        case ev.PreviewSet(preview=preview):
+            return f"{PREVIEW_BRANCH} is {preview.commit[:10]}, with {listing(preview.tasks) or 'no task'}"
+        case ev.PromotionAsked():
+            return f"promoted by the owner{_because(event.why)}"
+        case ev.PromotionRefused():
+            return f"not promoted: {event.why}"
+        case ev.LandingDelayed():
+            return f"the lane will try again: {event.why}"
+        case ev.LandingOvertaken():
+            return "the target moved during its test"
         case ev.LandingIntended(landing=landing):
             return f"about to move {landing.target} from {landing.base[:10]} to {landing.commit[:10]}"
         case ev.LandingAbandoned():

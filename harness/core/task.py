@@ -10,7 +10,7 @@ from harness.core import graph
 from harness.core.ids import ClaimId, Digest, OperationId, Sha, TaskId, digest
 from harness.core.model import Model
 from harness.core.plan import Contract, TaskSpec
-from harness.core.records import Actor, Candidate, Checked, Claim, Finding, Session, Work
+from harness.core.records import Actor, Candidate, Checked, Claim, Exchange, Finding, Session, Work
 from harness.core.spend import Spend
 from harness.core.states import State
 
@@ -20,12 +20,15 @@ Charge = Literal["repairs", "conflict_repairs"]
 class Question(Model):
     """Why a task is parked. Only the owner's answer moves it."""
 
-    kind: Literal["approval", "repairs", "failures", "budget"]
+    kind: Literal["approval", "repairs", "failures", "budget", "builder"]
     reason: str
     next: str
     subject: Digest | None = None
     """If set, the question lapses when the changeset is no longer this one."""
     protected: tuple[str, ...] = ()
+    evidence: str | None = None
+    for_planner: bool = False
+    """A planning agent is asked first."""
 
 
 class Hold(Model):
@@ -36,6 +39,7 @@ class Hold(Model):
     reason: str
     next: str
     paths: tuple[str, ...] = ()
+    evidence: str | None = None
 
 
 class Alert(Model):
@@ -57,6 +61,7 @@ class Standing(Model):
     reason: str
     next: str | None = None
     needs_owner: bool = False
+    evidence: str | None = None
     blocker: TaskId | None = None
     """The parked task that this one is waiting for, however indirectly."""
 
@@ -85,9 +90,25 @@ class Task(Model):
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     """What the owner said when sending it back. Unlike findings, these outlast a candidate."""
+    answers: tuple[Exchange, ...] = ()
+    planned: bool = False
+    """A planning agent has had its one look."""
+    advice: str | None = None
+    parts: tuple[TaskId, ...] = ()
+    """Split off from it by that agent. They land first."""
+    part_of: TaskId | None = None
 
     checked: Checked | None = None
     approved: bool = False
+    previewed: bool = False
+    previewed_at: float | None = None
+    """When this candidate first was. Later ones may rest on it, so it keeps its place."""
+    promoted: Digest | None = None
+    """The changeset that the owner asked to have landed."""
+    remark: str | None = None
+    """From the lane: why it is not landing as it was meant to."""
+    not_before: float = 0
+    retests: int = 0
     landing: bool = False
     landed: Sha | None = None
 
@@ -136,6 +157,10 @@ class Changeset:
         return {task.id: task.candidate for task in self.tasks if task.candidate}
 
     @property
+    def after(self) -> tuple[TaskId, ...]:
+        return tuple(dict.fromkeys(other for task in self.tasks for other in (*task.spec.after, *task.parts)))
+
+    @property
     def builders(self) -> set[Actor]:
         working = {task.claim.holder for task in self.tasks if task.claim}
         return working | {builder for task in self.tasks for builder in task.builders}
@@ -161,6 +186,14 @@ class Changeset:
         if checked and checked.subject == self.subject and all(t.checked == checked for t in self.tasks):
             return checked
         return None
+
+    @property
+    def is_previewed(self) -> bool:
+        return all(task.previewed for task in self.tasks)
+
+    @property
+    def is_promoted(self) -> bool:
+        return all(task.promoted == self.subject for task in self.tasks)
 
     def task(self, task_id: TaskId) -> Task:
         return self.tasks[self.ids.index(task_id)]

@@ -28,7 +28,8 @@ def blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> 
         if alone.outcome != "pass":
             remedy = f"mend {target}" + (", or retire the contract" if isinstance(probe, Contract) else "")
             reason = f"{alone.name} does not pass on {target} itself ({alone.detail}), so the work is not blamed"
-            return Hold(until="base", seen=base, reason=f"{reason}; {remedy}", next=RUN)
+            evidence = tail(decoded(context.project.ledger.artifacts.get(alone.log)), 600) or None
+            return Hold(until="base", seen=base, reason=f"{reason}; {remedy}", next=RUN, evidence=evidence)
     finding = Finding(
         source="contract" if isinstance(failed.owed, Contract) else "check",
         text=f"{run.name}: {run.detail}",

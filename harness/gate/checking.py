@@ -6,10 +6,12 @@ from harness.board.writes import write
 from harness.core.events import ChangesetChecked
 from harness.core.records import Checked, Operation
 from harness.core.task import Changeset, Hold, Setback
+from harness.core.weakening import weakened_tests
 from harness.gate import checks
 from harness.gate.blame import blame
 from harness.gate.compose import compose
 from harness.git.merge import merger
+from harness.git.patches import by_file
 from harness.workspace.context import Context
 
 
@@ -22,7 +24,7 @@ def check_changeset(context: Context, operation: Operation, changeset: Changeset
             tx.append(ChangesetChecked(tasks=changeset.ids, checked=outcome))
             operations.end(tx, operation, "passed")
         else:
-            set_back(tx, changeset.ids, outcome, context.policy.limits)
+            set_back(tx, changeset.ids, outcome, context.policy)
             operations.end(tx, operation, "did not pass")
 
 
@@ -45,4 +47,5 @@ def _examine(context: Context, changeset: Changeset) -> Checked | Setback | Hold
         commit=composed.commit,
         protected=composed.protected,
         runs=runs,
+        weakened=weakened_tests(by_file(context.repository.diff(base, composed.commit, "--patch", "--unified=0"))),
     )

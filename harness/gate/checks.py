@@ -40,9 +40,11 @@ class Failed:
 
 
 def owed(context: Context, stage: scope.Stage, changed: Sequence[str], contracts: Iterable[Contract]) -> list[Owed]:
-    """The policy's checks, and every landed contract, but for those that these `contracts` replace."""
+    """The policy's checks, and every contract that the base holds, but for those that these `contracts` replace."""
     with context.project.ledger.read() as reader:
         landed = reader.landed_contracts()
+        previewed = (c for c in reader.open_changesets() if c.is_previewed) if context.base.above else ()
+        landed += [contract for changeset in previewed for contract in changeset.contracts]
     in_force = {contract.id: contract for contract in (*landed, *contracts)}
     return [*scope.owed_checks(context.policy, stage, changed), *in_force.values()]
 

@@ -5,25 +5,20 @@ from dataclasses import replace
 from harness.agents.protocol import Failure, Reading
 from harness.attempts import agent
 from harness.attempts.package import review_brief
+from harness.attempts.reading import answer_in
 from harness.board import operations
 from harness.board.writes import write
-from harness.core import documents, verdicts
-from harness.core.errors import BadInput
+from harness.core import verdicts
 from harness.core.events import ReviewRecorded
 from harness.core.records import Operation, Review
 from harness.core.reports import ReviewReport
 from harness.core.task import Changeset
 from harness.workspace.context import Context
-from harness.workspace.workspace import pooled
 
 
 def review(context: Context, operation: Operation, changeset: Changeset) -> None:
     assert changeset.checked
-    with pooled(context, "review") as workspace:
-        if agent.agent_of(operation).kind == "command":
-            workspace.prepare(changeset.checked.commit)
-        else:  # The built-in agents review read-only, and have no use for set-up or for the owner's secrets.
-            workspace.worktree.reset(changeset.checked.commit)
+    with agent.reading_room(context, operation, changeset.checked.commit) as workspace:
         brief = review_brief(context, changeset, changeset.checked)
         operation, job, stdin = agent.announce(workspace, operation, brief)
         agent.start(workspace, job, stdin)
@@ -32,7 +27,7 @@ def review(context: Context, operation: Operation, changeset: Changeset) -> None
 
 def collect_review(context: Context, operation: Operation) -> None:
     _, reading = agent.collect(context, operation)
-    outcome = reading.failure or _verdict(operation, reading)
+    outcome = _verdict(operation, reading)
     with write(context.project) as tx:
         if isinstance(outcome, Review):
             tx.append(ReviewRecorded(tasks=operation.tasks, review=outcome))
@@ -44,15 +39,9 @@ def collect_review(context: Context, operation: Operation) -> None:
 
 
 def _verdict(operation: Operation, reading: Reading) -> Review | Failure:
-    """Neither vendor guarantees that a verdict arrives, or that it fits the schema it was given."""
     assert operation.subject and operation.launch
-    if reading.verdict is None:
-        return Failure("work", "it gave no verdict")
-    try:
-        written = documents.parse(reading.verdict.encode(errors="replace"), "verdict.json", "review")
-        report = documents.validate(ReviewReport, written, "verdict.json", "review")
-    except BadInput as error:
-        return Failure("work", f"its verdict is malformed: {error.message.removeprefix('verdict.json: ')}")
+    if isinstance(report := answer_in(reading, ReviewReport), Failure):
+        return report
     return Review(
         subject=operation.subject,
         reviewer=agent.agent_of(operation),

@@ -1,6 +1,7 @@
 """Runs git so that nothing inherited can redirect it, and nothing of the repository's runs with it."""
 
 import os
+import signal
 import subprocess
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +23,9 @@ _SETTINGS = (
     "submodule.recurse=false",
     "log.showSignature=false",
 )
+FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--")
+PATIENCE = 300.0
+"""Seconds, for a command that talks to a remote."""
 _KEPT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_EXEC_PATH")
 _SET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
@@ -31,18 +35,30 @@ def environment() -> dict[str, str]:
 
 
 def execute(
-    argv: list[str], cwd: Path, env: dict[str, str], stdin: bytes = b"", locks: Sequence[Lock] = ()
+    argv: list[str],
+    cwd: Path,
+    env: dict[str, str],
+    stdin: bytes = b"",
+    locks: Sequence[Lock] = (),
+    timeout: float | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     """In a session of its own, so that Ctrl-C reaches only the harness and no git is left half done."""
-    held = [lock.descriptor for lock in locks]
+    held, pipe = [lock.descriptor for lock in locks], subprocess.PIPE
     try:
-        return subprocess.run(
-            argv, cwd=cwd, env=env, input=stdin, capture_output=True, start_new_session=True, pass_fds=held
+        git = subprocess.Popen(
+            argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, pass_fds=held
         )
     except FileNotFoundError as error:
         if error.filename != "git":
             raise
         raise Broken("git.missing", "git is not on PATH.", "install git 2.39 or later") from None
+    with git:
+        try:
+            stdout, stderr = git.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired:
+            os.killpg(git.pid, signal.SIGTERM)
+            stdout, stderr = b"", f"no answer in {timeout:g}s".encode()
+    return subprocess.CompletedProcess(argv, git.returncode, stdout, stderr)
 
 
 def decoded(data: bytes) -> str:
@@ -80,9 +96,11 @@ class Git:
         places = [f"--git-dir={self.git_dir}", *([f"--work-tree={self.work_tree}"] if self.work_tree else [])]
         return ["git", *places, *(word for setting in _SETTINGS for word in ("-c", setting)), *args]
 
-    def attempt(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    def attempt(
+        self, *args: str, stdin: bytes = b"", timeout: float | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
         env = environment() | ({"GIT_INDEX_FILE": str(self.index)} if self.index else {})
-        return execute(self.argv(*args), self.work_tree or self.git_dir, env, stdin, self.locks)
+        return execute(self.argv(*args), self.work_tree or self.git_dir, env, stdin, self.locks, timeout)
 
     def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:
         result = self.attempt(*args, stdin=stdin)

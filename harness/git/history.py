@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.core.ids import Sha
-from harness.core.messages import RECEIPT_TRAILER, TASK_TRAILER
+from harness.core.ids import RECEIPT_TRAILER, TASK_TRAILER, Sha
 from harness.git.command import decoded
 from harness.git.repository import Repository
 

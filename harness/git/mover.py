@@ -44,7 +44,7 @@ def _update_files(orders: dict[str, Any], place: dict[str, Any]) -> None:
     owners_draft = draft.read_bytes() if draft.exists() else None
     no_options = ["-c", f"branch.{orders['ref'].removeprefix('refs/heads/')}.mergeOptions="]
     merge = ["merge", "--quiet", "--squash", "--ff-only", "--no-autostash", "--no-overwrite-ignore"]
-    command = [*orders["git"], *no_options, *merge, "--no-verify-signatures", orders["new"]]
+    command = [*orders["git"], *no_options, *merge, "--no-verify-signatures", orders["files"]]
     merged = subprocess.run(command, stdout=subprocess.DEVNULL, **place)
     if owners_draft is None:
         draft.unlink(missing_ok=True)

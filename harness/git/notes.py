@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from harness.core.ids import Sha
+from harness.git.command import FETCH, PATIENCE
 from harness.git.ref_locks import ready_to_write
-from harness.git.repository import Repository
+from harness.git.repository import ANONYMOUS, Repository
 from harness.process.lock import Lock
 
 REF = "refs/notes/harness"
@@ -50,7 +51,22 @@ def read(repository: Repository, objects: Iterable[Sha]) -> dict[Sha, list[bytes
     return found
 
 
+def fetched_ref(remote: str) -> str:
+    return f"{_FETCHED}/{remote}"
+
+
 def fetch(repository: Repository, remote: str) -> None:
     """Into a ref of its own, so that notes written here are never overwritten. A remote may have none."""
-    options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-    repository.here.attempt("fetch", *options, "--", remote, f"+{REF}:{_FETCHED}/{remote}")
+    repository.here.attempt(*FETCH, remote, f"+{REF}:{fetched_ref(remote)}", timeout=PATIENCE)
+
+
+def merge(repository: Repository, remote: str) -> None:
+    """Takes in what was fetched from there, so that a push loses no one's lines."""
+    if repository.objects.find(theirs := fetched_ref(remote)):
+        with (
+            Lock.wait_for(repository.state / "notes.lock") as lock,
+            ready_to_write(repository.common_dir, repository.state, REF),
+        ):
+            repository.git.holding(lock).run(
+                *ANONYMOUS, "notes", f"--ref={REF}", "merge", "--quiet", "--strategy=cat_sort_uniq", theirs
+            )

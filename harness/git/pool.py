@@ -40,3 +40,18 @@ def unmark(folder: Path, owner: str) -> None:
         with suppress(FileNotFoundError):
             if mark.read_text() == owner:
                 mark.unlink()
+
+
+def remove_idle(repository: Repository, folder: Path, before: float, *, dry_run: bool) -> int:
+    """Those last handed out before then, unless one is in use or holds unsaved work. Returns how many."""
+    removed = 0
+    for notes in folder.glob("*.state"):
+        worktree = Worktree(repository, notes.with_suffix(""))
+        if worktree.exists and notes.stat().st_mtime < before and (lock := Lock.if_free(notes / "lock")):
+            with lock:
+                if unsaved_mark(worktree).exists():
+                    continue
+                removed += 1
+                if not dry_run:
+                    worktree.remove(but=notes / "lock")
+    return removed

@@ -16,6 +16,8 @@ from harness.git.command import Git, decoded, environment, execute, split
 from harness.git.objects import Objects
 from harness.git.ref_locks import ready_to_write
 
+ANONYMOUS = ("-c", "user.name=harness", "-c", "user.email=harness@localhost")
+
 
 @dataclass(frozen=True)
 class Checkout:
@@ -107,8 +109,8 @@ class Repository:
             return Sha(found)
         raise BadInput("git.unknown-revision", f'"{revision}" names no commit.', "git log --oneline --all")
 
-    def merge_base(self, one: Sha, other: Sha) -> Sha | None:
-        return Sha(self.git.text("merge-base", one, other, ok=(0, 1))) or None
+    def merge_base(self, one: Sha, *others: Sha) -> Sha | None:
+        return Sha(self.git.text("merge-base", one, *others, ok=(0, 1))) or None
 
     def contains(self, tip: Sha, commit: Sha) -> bool:
         return self.git.attempt("merge-base", "--is-ancestor", commit, tip).returncode == 0
@@ -116,7 +118,7 @@ class Repository:
     def commit(self, tree: Sha, parents: Sequence[Sha], message: str, *, public: bool = False) -> Sha:
         """A public commit is signed if the repository asks for that, which `commit-tree` would ignore."""
         sign = ["-S"] if public and self.config("commit.gpgSign", "bool") == "true" else []
-        identity = () if public else ("-c", "user.name=harness", "-c", "user.email=harness@localhost")
+        identity = () if public else ANONYMOUS
         args = ["commit-tree", *sign, *(word for parent in parents for word in ("-p", parent)), tree]
         return self.git.sha(*identity, "-c", "i18n.commitEncoding=UTF-8", *args, stdin=message.encode())
 

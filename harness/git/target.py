@@ -74,6 +74,9 @@ def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str |
             result = repository.git.holding(lock).attempt("update-ref", "-m", message, ref, new, old)
         return complaint(result.stderr) if result.returncode else None
     orders = {"git": checkout.argv(), "env": environment(), "ref": ref, "old": old, "new": new, "reftable": reftable}
+    # The files can only be fast-forwarded. For a preview that was made again, that is to a stand-in with its tree.
+    follows = repository.contains(new, old)
+    orders["files"] = new if follows else repository.commit(repository.objects.tree(new), [old], "A stand-in")
     places = {"work_tree": str(checkout.work_tree), "git_dir": str(checkout.git_dir), "message": message}
     log = repository.state / "mover.log"
     with at_rest(repository) as lock, log.open("wb") as file:

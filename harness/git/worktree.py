@@ -141,14 +141,16 @@ class Worktree:
         inside = [f"{path}/{name}" for path, inner in self._submodules().items() for name in inner.untracked()]
         return [*split(self._handed_over.run("ls-files", "-z", "--others", "--directory")), *inside]
 
-    def remove(self) -> None:
+    def remove(self, but: Path | None = None) -> None:
+        """`but` is a lock in its notes, which someone may be about to take."""
         for inner in self._submodules().values():
             inner.remove()
         with self._registry():
             if self._is_registered():
                 remove(self.git.git_dir)
             remove(self.path)
-            remove(self.notes)
+            for note in set(self.notes.iterdir()) - {but} if but else [self.notes]:
+                remove(note)
 
     def _fill_submodules(self, commit: Sha, keep: Sequence[str]) -> None:
         remove(self._filled)

@@ -24,6 +24,8 @@ def lapsed(repository: Repository, snapshot: Snapshot, tasks: Iterable[Task]) ->
         if hold.until == "checkout":
             obstacle = surroundings().obstacle(hold.paths)
             return obstacle.reason if obstacle else None
-        return base.commit if hold.until == "base" else snapshot.terms
+        if hold.until == "base":
+            return base.commit if hold.seen == base.commit else snapshot.footing.base.commit
+        return snapshot.terms
 
     return tuple(task.id for task in tasks if task.hold and now(task.hold) != task.hold.seen)

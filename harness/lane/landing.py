@@ -11,7 +11,8 @@ from harness.core.records import CheckRun, Landing
 from harness.core.standing import RUN
 from harness.core.task import Hold
 from harness.gate.compose import Composed
-from harness.git import notes, target
+from harness.git import notes, remote, target
+from harness.git.repository import Repository
 from harness.project.project import Project
 from harness.receipts.issuing import issue, withdraw
 from harness.workspace.context import Context
@@ -22,8 +23,10 @@ def land(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) 
     project, repository, base = context.project, context.repository, context.base
     context.control.say("landing")
     changesets, tree = [composed.changeset for composed in train], train[-1].tree
-    surroundings = target.Surroundings(repository, base.target)
-    if project.tip() != base.commit or surroundings.obstacle([p for composed in train for p in composed.changed]):
+    changed = [path for composed in train for path in composed.changed]
+    if project.tip() != base.commit or (
+        not base.remote and target.Surroundings(repository, base.target).obstacle(changed)
+    ):
         return None
     regenerated = sorted({path for composed in train for path in composed.regenerated})
     receipt = issue(project, base, [composed.tree for composed in train], changesets, runs, regenerated)
@@ -31,7 +34,7 @@ def land(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) 
     tasks = tuple(task for changeset in changesets for task in changeset.ids)
     landing = Landing(
         target=base.target, base=base.commit, commit=commit, tree=tree, receipt=receipt.digest, tasks=tasks
-    )
+    ).but(remote=base.remote)
     with write(project) as tx:
         if not all(operations.still_queued(tx, changeset) for changeset in changesets):
             return None
@@ -39,20 +42,37 @@ def land(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) 
     objection = None
     try:
         notes.add(repository, [commit, tree], receipt.envelope)
-        objection = target.move(repository, base.target, base.commit, commit)
+        if base.remote:
+            objection = remote.push(repository, base.remote, base.target, base.commit, commit)
+        else:
+            objection = target.move(repository, base.target, base.commit, commit)
     finally:
         landed = observe(project, landing, objection)
     return commit if landed else None
 
 
+def finish_landings(project: Project) -> bool:
+    """Those whose end was never seen, for a crash or a lost connection. Returns whether there were any."""
+    with project.ledger.read() as reader:
+        unobserved = reader.intended_landings()
+    for landing in unobserved:
+        observe(project, landing)
+    return bool(unobserved)
+
+
 def observe(project: Project, landing: Landing, objection: str | None = None) -> bool:
-    """Only git can say whether the target moved. This is also how a restart finishes a landing."""
+    """Only git can say whether the target moved. While its remote cannot be asked, the intent stands."""
     repository = project.repository
-    with target.at_rest(repository):
-        tip = repository.branch(landing.target)
+    if landing.remote:
+        tip = remote.fetch(repository, landing.remote, landing.target)
+    else:
+        with target.at_rest(repository):
+            tip = repository.branch(landing.target)
     landed = tip is not None and repository.contains(tip, landing.commit)
     if not landed:
         withdraw(repository, landing)
+    elif landing.remote:
+        _bring_local_branch_along(repository, landing)
     with write(project) as tx:
         if landed:
             tx.append(ev.LandingObserved(tasks=landing.tasks, landing=landing))
@@ -63,6 +83,16 @@ def observe(project: Project, landing: Landing, objection: str | None = None) ->
             hold = Hold(until="base", seen=tip, reason=reason, next=RUN)
             tx.append(ev.TaskHeld(tasks=landing.tasks, hold=hold))
     return False
+
+
+def _bring_local_branch_along(repository: Repository, landing: Landing) -> None:
+    """A courtesy, as `git pull --ff-only` would do it. With the owner's commits or edits in the way, it is left."""
+    if (
+        (local := repository.branch(landing.target))
+        and local != landing.commit
+        and repository.contains(landing.commit, local)
+    ):
+        target.move(repository, landing.target, local, landing.commit)
 
 
 def _commit(context: Context, train: Sequence[Composed], receipt: Digest) -> Sha:

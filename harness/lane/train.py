@@ -1,95 +1,151 @@
-"""One train: merge the queued changesets in order, test them once, and land the longest run that passes."""
+"""One train: merge the queued changesets in order, test them once, and take the longest run that passes."""
 
 import bisect
-from collections.abc import Sequence
 
 from harness.board import operations
 from harness.board.setbacks import set_back
 from harness.board.writes import write
-from harness.core.events import ChecksVoided
-from harness.core.ids import POLICY_FILE
+from harness.core import events as ev
+from harness.core.ids import POLICY_FILE, Sha
 from harness.core.records import CheckRun, Operation
+from harness.core.steps import RunTrain
 from harness.core.task import Changeset, Hold, Setback
-from harness.core.text import count
+from harness.core.text import count, listing
 from harness.gate import checks
 from harness.gate.blame import blame
 from harness.gate.compose import Composed, compose
 from harness.git.merge import merger
+from harness.git.remote import Unreachable
 from harness.git.target import Surroundings
+from harness.lane import delays, preview
 from harness.lane.holds import hold_for
-from harness.lane.landing import land
+from harness.lane.landing import finish_landings, land
 from harness.workspace.context import Context
 
 
-def run_train(context: Context, operation: Operation, changesets: Sequence[Changeset]) -> None:
-    """Whatever it neither lands nor sends back stays queued for the next train."""
-    train = _assemble(context, changesets)
-    result = _test_and_land(context, train) if train else "nothing could be merged"
+def run_train(context: Context, operation: Operation, step: RunTrain) -> None:
+    """Whatever it neither takes nor sends back stays queued for the next train."""
+    try:
+        result = _Train(context, step).run()
+    except Unreachable as unreachable:
+        delays.wait_for_remote(context, step.changesets, result := unreachable.message.removesuffix("."))
     with write(context.project) as tx:
         operations.end(tx, operation, result)
 
 
-def _assemble(context: Context, changesets: Sequence[Changeset]) -> list[Composed]:
-    context.control.say("merging the train")
-    train: list[Composed] = []
-    base = context.base.commit
-    surroundings = Surroundings(context.repository, context.base.target)
-    with merger(context.repository, context.project.worktrees, base) as merge:
-        for changeset in changesets:
-            assert changeset.checked
-            composed = compose(context, merge, train[-1].commit if train else base, changeset)
-            if isinstance(composed, Setback) or not set(composed.protected) <= set(changeset.checked.protected):
-                # Behind others it only waits: what it clashes with may yet fail to land.
-                if not train:
-                    _return_to_gate(context, changeset)
-            elif obstacle := surroundings.obstacle(composed.changed):
-                _set_back(context, changeset, hold_for(obstacle, composed.changed))
-            else:
-                train.append(composed)
-                if POLICY_FILE in composed.changed:
-                    break  # What follows must be judged by the new policy.
-    return train
+class _Train:
+    def __init__(self, context: Context, step: RunTrain) -> None:
+        self.context, self.step = context, step
+        self.lands = step.to == "target"
+        self.promotes = self.lands and context.policy.land == "branch"
 
-
-def _test_and_land(context: Context, train: list[Composed]) -> str:
-    results: dict[int, tuple[CheckRun, ...] | checks.Failed] = {}
-
-    def fails(length: int) -> bool:
-        results[length] = _test(context, train[:length])
-        return isinstance(results[length], checks.Failed)
-
-    passing = len(train)
-    if fails(passing):
-        passing = bisect.bisect_left(range(1, len(train)), True, key=fails)
-    base = context.base.commit
-    if isinstance(runs := results.get(passing), tuple):
-        if not (landed := land(context, train[:passing], runs)):
+    def run(self) -> str:
+        if self.lands and self.context.base.remote and not self._catch_up(self.context.base.remote):
+            return "what it was decided on has changed at the remote"
+        train = self._assemble()
+        passing, runs, failed = self._search(train)
+        if not (tip := self._deliver(train[:passing], runs)):
             return "did not land"
-        base = landed
-    if isinstance(failed := results.get(passing + 1), checks.Failed):
-        culprit = train[passing].changeset
-        _set_back(context, culprit, blame(context, base, culprit, failed))
-    return f"landed {passing} of {count(len(train), 'changeset')}"
+        if failed and self.promotes:
+            self._refuse_promotion(train[passing].changeset, f"{failed.run.name}: {failed.run.detail}")
+        elif failed:
+            self._set_back(train[passing].changeset, blame(self.context, tip, train[passing].changeset, failed))
+        return f"{'landed' if self.lands else 'previewed'} {passing} of {count(len(train), 'changeset')}"
 
+    def _catch_up(self, remote: str) -> bool:
+        project = self.context.project
+        self.context.control.say(f"fetching from {remote}")
+        project.fetch(remote)
+        if finish_landings(project) or (base := project.base()).policy_digest != self.context.base.policy_digest:
+            return False
+        self.context.base = base
+        return True
 
-def _test(context: Context, train: list[Composed]) -> tuple[CheckRun, ...] | checks.Failed:
-    changed = [path for composed in train for path in composed.changed]
-    contracts = [contract for composed in train for contract in composed.changeset.contracts]
-    tasks = tuple(task for composed in train for task in composed.changeset.ids)
-    tree = checks.Tree(train[-1].commit, f"a train of {len(train)}", tasks)
-    return checks.run_all(context, tree, checks.owed(context, "lane", changed, contracts))
+    def _assemble(self) -> list[Composed]:
+        context, base = self.context, self.context.base
+        context.control.say("merging the train")
+        train: list[Composed] = []
+        surroundings = Surroundings(context.repository, base.target) if self.lands and not base.remote else None
+        with merger(context.repository, context.project.worktrees, base.commit) as merge:
+            for changeset in self.step.changesets:
+                assert changeset.checked
+                if missing := self._lacks(changeset, train):
+                    if not train:
+                        self._refuse_promotion(changeset, f"it comes after {listing(missing)}")
+                    continue
+                composed = compose(context, merge, train[-1].commit if train else base.commit, changeset)
+                if isinstance(composed, Setback) or not set(composed.protected) <= set(changeset.checked.protected):
+                    if train:  # Behind others it only waits: what it clashes with may yet fail to land.
+                        continue
+                    self._return_to_gate(changeset, composed)
+                elif obstacle := surroundings and surroundings.obstacle(composed.changed):
+                    self._set_back(changeset, hold_for(obstacle, composed.changed))
+                else:
+                    train.append(composed)
+                    if self.lands and POLICY_FILE in composed.changed:
+                        break  # What follows must be judged by the new policy.
+        return train
 
+    def _lacks(self, changeset: Changeset, train: list[Composed]) -> list[str]:
+        """Its prerequisites that would not be beneath it. Only a preview lets it queue before they have landed."""
+        beneath = {*self.step.under, *(task for composed in train for task in composed.changeset.ids)}
+        with self.context.project.ledger.read() as reader:
+            return [task.id for task in reader.prerequisites(changeset) if not task.landed and task.id not in beneath]
 
-def _return_to_gate(context: Context, changeset: Changeset) -> None:
-    """The gate finds the same conflict or stray path on this base, and knows whom to tell."""
-    with write(context.project) as tx:
-        if operations.still_queued(tx, changeset):
-            tx.append(
-                ChecksVoided(tasks=changeset.ids, why=f"it no longer merges as it did onto {context.base.target}")
-            )
+    def _search(self, train: list[Composed]) -> tuple[int, tuple[CheckRun, ...], checks.Failed | None]:
+        """The length of the longest prefix that passes, what it passed, and how the next one failed."""
+        results: dict[int, tuple[CheckRun, ...] | checks.Failed] = {}
 
+        def fails(length: int) -> bool:
+            results[length] = self._test(train[:length])
+            return isinstance(results[length], checks.Failed)
 
-def _set_back(context: Context, changeset: Changeset, cause: Setback | Hold) -> None:
-    with write(context.project) as tx:
-        if operations.still_queued(tx, changeset):
-            set_back(tx, changeset.ids, cause, context.policy.limits)
+        passing = len(train)
+        if train and fails(passing):
+            passing = bisect.bisect_left(range(1, len(train)), True, key=fails)
+        runs, failed = results.get(passing), results.get(passing + 1)
+        return passing, runs if isinstance(runs, tuple) else (), failed if isinstance(failed, checks.Failed) else None
+
+    def _test(self, train: list[Composed]) -> tuple[CheckRun, ...] | checks.Failed:
+        changed = [path for composed in train for path in composed.changed]
+        contracts = [contract for composed in train for contract in composed.changeset.contracts]
+        tasks = tuple(task for composed in train for task in composed.changeset.ids)
+        tree = checks.Tree(train[-1].commit, f"a train of {len(train)}", tasks)
+        return checks.run_all(self.context, tree, checks.owed(self.context, "lane", changed, contracts))
+
+    def _deliver(self, train: list[Composed], runs: tuple[CheckRun, ...]) -> Sha | None:
+        """The commit that the rest now stand on, or None if what this was tested on has changed."""
+        context = self.context
+        if not self.lands:
+            return preview.show(context, train, self.step.under)
+        tip = land(context, train, runs) if train else context.base.commit
+        if not tip and context.project.tip() != context.base.commit:
+            delays.overtaken(context, [composed.changeset for composed in train])
+        return tip
+
+    def _return_to_gate(self, changeset: Changeset, composed: Composed | Setback) -> None:
+        """The gate finds the same conflict or stray path on this base, and knows whom to tell."""
+        why = f"it no longer merges as it did onto {self.context.base.target}"
+        if self.promotes:
+            findings = [*composed.findings.values()] if isinstance(composed, Setback) else []
+            self._refuse_promotion(changeset, findings[0][0].text if findings else why)
+        else:
+            self._record(changeset, ev.ChecksVoided(tasks=changeset.ids, why=why))
+
+    def _refuse_promotion(self, changeset: Changeset, why: str) -> None:
+        """No builder is blamed: it may only need what is beneath it in the preview, which is tested by itself."""
+        if self.promotes:
+            self._record(changeset, ev.PromotionRefused(tasks=changeset.ids, why=why))
+
+    def _record(self, changeset: Changeset, event: ev.Event) -> None:
+        with write(self.context.project) as tx:
+            if operations.still_queued(tx, changeset):
+                tx.append(event)
+
+    def _set_back(self, changeset: Changeset, cause: Setback | Hold) -> None:
+        if self.promotes and isinstance(cause, Hold):
+            self._refuse_promotion(changeset, cause.reason)
+            return
+        with write(self.context.project) as tx:
+            if operations.still_queued(tx, changeset):
+                set_back(tx, changeset.ids, cause, self.context.policy)

@@ -38,10 +38,16 @@ def apply(sql: Sql, entry: ev.Entry) -> None:
 def _to_plan(sql: Sql, entry: ev.Entry) -> None:
     event = entry.event
     if isinstance(event, ev.TaskAdded):
-        _put_task(sql, Task(spec=event.spec, position=entry.seq, since=entry.at))
+        task = Task(spec=event.spec, position=entry.seq, since=entry.at)
+        _put_task(sql, task.but(part_of=event.part_of, planned=event.part_of is not None))
+        _link(sql, "part", [(event.part_of, task.id)] if event.part_of else [])
+        _link(sql, "undoes", ((task.id, other) for other in event.undoes))
     match event:
         case ev.TargetSet():
             sql.put("settings", id="target", value=event.target)
+        case ev.TargetSeen():
+            sql.put("settings", id="target-ref", value=event.ref)
+            sql.put("settings", id="first-base", value=event.commit)
         case ev.TaskAdded(spec=spec) | ev.TaskEdited(spec=spec):
             sql.rows("DELETE FROM links WHERE kind IN ('after', 'covers') AND task = :id", id=spec.id)
             _link(sql, "after", ((spec.id, other) for other in spec.after))
@@ -120,6 +126,15 @@ def _to_run(sql: Sql, entry: ev.Entry) -> None:
         case ev.BudgetRenewed():
             sql.rows("DELETE FROM settings WHERE id = 'spent'")
             sql.put("settings", id="renewed", value=str(entry.at))
+        case ev.PreviewSet():
+            sql.put("settings", id="preview", value=_doc(event.preview))
+        case ev.ArtifactsForgotten():
+            for artifact in event.artifacts:
+                sql.put("forgotten", id=artifact, why=event.why)
+        case ev.NoticeIntended():
+            sql.put("notices", id=event.id, state="intended")
+        case ev.NoticeEnded():
+            sql.put("notices", id=event.id, state="failed" if event.error else "delivered")
         case ev.AlertSet(alert=alert) if alert:
             sql.put("alerts", id=event.id, since=entry.at, doc=_doc(alert))
         case ev.AlertSet():
@@ -137,6 +152,7 @@ def _put_task(sql: Sql, task: Task) -> None:
         reason=task.standing.reason,
         next=task.standing.next,
         needs_owner=int(task.standing.needs_owner),
+        evidence=task.standing.evidence,
         since=task.since,
         agent=author.name if author else None,
         candidate=task.candidate.commit if task.candidate else None,

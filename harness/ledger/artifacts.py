@@ -1,23 +1,29 @@
 """Prompts, raw output, logs and diffs, stored under the hash of their content."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness.core.errors import BadInput, Broken
 from harness.core.ids import Digest, digest_bytes
+from harness.core.secrets import Secrets
 from harness.process.files import write_atomically
 
 
 class Artifacts:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, secrets: Secrets) -> None:
+        self.folder, self._secrets = folder, secrets
 
     def path(self, digest: Digest) -> Path:
-        return self._folder / digest[:2] / digest[2:]
+        return self.folder / digest[:2] / digest[2:]
 
     def put(self, data: bytes) -> Digest:
+        return self.put_exactly(self._secrets.redact(data))
+
+    def put_exactly(self, data: bytes) -> Digest:
         digest = digest_bytes(data)
-        if not self.is_intact(digest):
+        if self.is_intact(digest):
+            self.path(digest).touch()  # Its age counts from its last use.
+        else:
             write_atomically(self.path(digest), data, durable=True)
         return digest
 
@@ -31,11 +37,11 @@ class Artifacts:
         return path.is_file() and digest_bytes(path.read_bytes()) == digest
 
     def __iter__(self) -> Iterator[Digest]:
-        return (Digest(path.parent.name + path.name) for path in self._folder.glob("??/[!.]*"))
+        return (Digest(path.parent.name + path.name) for path in self.folder.glob("??/[!.]*"))
 
-    def complete(self, prefix: str) -> Digest:
-        found = [digest for digest in self if digest.startswith(prefix)]
+    def complete(self, prefix: str, also: Iterable[Digest] = ()) -> Digest:
+        found = {digest for digest in (*self, *also) if prefix and digest.startswith(prefix)}
         if len(found) != 1:
             message = f'{"several artifacts start" if found else "no artifact starts"} with "{prefix}".'
             raise BadInput("ledger.unknown-artifact", message, "`harness show TASK` names a task's artifacts")
-        return found[0]
+        return found.pop()

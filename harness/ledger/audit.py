@@ -21,17 +21,17 @@ class Audit:
     next: str | None
 
 
-_RESTORE = "restore the ledger's folder from a copy: what was recorded cannot be recomputed"
+_RESTORE = "harness ledger restore BACKUP --replace"
 
 
 def check(ledger: Ledger) -> Audit:
     with ledger.database.transaction(writes=True) as sql:
         events, head = Reader(sql).head()
-        if problem := _broken_link(sql):
+        if problem := broken_link(sql):
             return Audit(False, events, head, [problem], _RESTORE)
         live = _fingerprints(sql)
         sql.rows("SAVEPOINT trial")
-        named = _replay(sql)
+        named = replay(sql) - set(Reader(sql).forgotten())
         rebuilt = _fingerprints(sql)
         sql.rows("ROLLBACK TO trial")
     stale = [f"the table of {table} is not what the events give" for table in DERIVED if live[table] != rebuilt[table]]
@@ -43,13 +43,13 @@ def check(ledger: Ledger) -> Audit:
 
 def rebuild(ledger: Ledger) -> Audit:
     with ledger.database.transaction(writes=True) as sql:
-        if problem := _broken_link(sql):
+        if problem := broken_link(sql):
             raise Broken("ledger.damaged", f"the tables were left as they are, because {problem}.", _RESTORE)
-        _replay(sql)
+        replay(sql)
         return Audit(True, *Reader(sql).head(), [], None)
 
 
-def _broken_link(sql: Sql) -> str | None:
+def broken_link(sql: Sql) -> str | None:
     previous, applied = GENESIS, Reader(sql).setting("head")
     found_applied = applied is None
     for expected, row in enumerate(sql.each("SELECT * FROM events ORDER BY seq"), start=1):
@@ -62,7 +62,7 @@ def _broken_link(sql: Sql) -> str | None:
     return None if found_applied else "the newest events are missing or were rewritten"
 
 
-def _replay(sql: Sql) -> set[Digest]:
+def replay(sql: Sql) -> set[Digest]:
     """Returns the artifacts that the events name."""
     for table in DERIVED:
         sql.rows(f"DELETE FROM {table}")
@@ -70,11 +70,11 @@ def _replay(sql: Sql) -> set[Digest]:
     for row in sql.each("SELECT * FROM events ORDER BY seq"):
         entry = entry_of(row)
         apply(sql, entry)
-        named.update(_artifacts_of(entry.event))
+        named.update(artifacts_of(entry.event))
     return named
 
 
-def _artifacts_of(event: ev.Event) -> Iterator[Digest]:
+def artifacts_of(event: ev.Event) -> Iterator[Digest]:
     match event:
         case ev.AttemptLaunched(launch=launch):
             yield from (launch.package, launch.prompt)

@@ -1,10 +1,11 @@
 """The SQLite file: opening it, and its transactions. No other module knows which database it is."""
 
 import os
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,10 @@ from harness.process.lock import Lock
 
 REVISIONS = ("0001", "0002")
 """Each format of the tables, oldest first."""
+
+
+class Outdated(Broken):
+    """Only a command that is asked to migrates a ledger."""
 
 
 class Sql:
@@ -81,6 +86,33 @@ class Database:
             except sqlite3.DatabaseError as error:
                 raise self._damaged(str(error)) from error
 
+    def replace_with(self, other: "Database", label: str) -> Path | None:
+        """The other's file becomes this one's. Returns where the file that was here has been put."""
+        other.close()
+        self.close()
+        with Lock.wait_for(self.folder / "ledger.lock"):
+            kept = self.path.with_name(f"ledger.{label}.db") if self.path.exists() else None
+            if kept:
+                shutil.copy(self.path, kept)
+                with suppress(FileNotFoundError):  # Left in place, it would be rolled back into the new file.
+                    Path(f"{self.path}-journal").replace(f"{kept}-journal")
+            other.path.replace(self.path)
+        return kept
+
+    def copy_to(self, folder: Path) -> "Database":
+        """Whatever its format."""
+        copy = Database(folder)
+        copy.path.touch(mode=0o600)
+        with closing(sqlite3.connect(self.path, timeout=120)) as source, closing(sqlite3.connect(copy.path)) as sink:
+            source.backup(sink)
+        return copy
+
+    def close(self) -> None:
+        with self._threads:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
     def _connect(self) -> sqlite3.Connection:
         if not self.exists:
             self._create()
@@ -90,6 +122,8 @@ class Database:
         connection.execute("PRAGMA synchronous = FULL")
         if (found := Sql(connection).value("SELECT version_num FROM alembic_version")) != REVISIONS[-1]:
             message = f"{self.path} is in format {found}, and this version of harness reads {REVISIONS[-1]}."
+            if found in REVISIONS:
+                raise Outdated("ledger.older", message, "harness ledger migrate")
             raise Broken("ledger.too-new", message, "upgrade harness")
         return connection
 
@@ -102,9 +136,10 @@ class Database:
                 self.folder.chmod(0o700)
                 draft = self.path.with_suffix(".new")
                 draft.unlink(missing_ok=True)
+                draft.touch(mode=0o600)
                 migrate(draft)
                 draft.rename(self.path)
 
     def _damaged(self, cause: str) -> Broken:
-        hint = f"check the disk's free space; if the file is damaged, restore {self.folder} from a copy"
+        hint = "check the disk's free space; if the file is damaged: harness ledger restore BACKUP --replace"
         return Broken("ledger.unusable", f"the ledger {self.path} cannot be used: {cause}.", hint)

@@ -1,12 +1,14 @@
 """Appending to the chain. A write is one short transaction, and never spans a subprocess."""
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from harness.core.errors import Broken
-from harness.core.events import Entry, Event, read_event
+from harness.core.events import ContractRecorded, Entry, Event, TaskMoved, read_event
 from harness.core.ids import Digest, TaskId, digest_bytes
+from harness.core.secrets import Secrets
 from harness.ledger.apply import apply
 from harness.ledger.artifacts import Artifacts
 from harness.ledger.database import Database, Sql
@@ -21,8 +23,9 @@ def link(previous: Digest, seq: int, at_ms: int, body: str) -> Digest:
 class Writer(Reader):
     """Only `Ledger.write` hands one out, so whoever holds one holds the writer lock."""
 
-    def __init__(self, sql: Sql) -> None:
+    def __init__(self, sql: Sql, secrets: Secrets) -> None:
         super().__init__(sql)
+        self.secrets = secrets
         self._at_ms = time.time_ns() // 1_000_000
         self.now = self._at_ms / 1000
         self.touched: dict[TaskId, None] = {}
@@ -33,6 +36,9 @@ class Writer(Reader):
 
     def append(self, event: Event) -> None:
         body = event.model_dump_json()
+        # A standing must read back as it was derived, and a contract is named by the digest of its terms.
+        if self.secrets.are_in(body) and not isinstance(event, TaskMoved | ContractRecorded):
+            body = json.dumps(self.secrets.redact_prose(json.loads(body)), ensure_ascii=False, separators=(",", ":"))
         self._seq += 1
         self._hash = link(self._hash, self._seq, self._at_ms, body)
         self.sql.insert("events", seq=self._seq, at_ms=self._at_ms, body=body, hash=self._hash)
@@ -44,7 +50,8 @@ class Writer(Reader):
 class Ledger:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.artifacts = Artifacts(database.folder / "artifacts")
+        self.secrets = Secrets()
+        self.artifacts = Artifacts(database.folder / "artifacts", self.secrets)
 
     @contextmanager
     def read(self) -> Iterator[Reader]:
@@ -54,7 +61,7 @@ class Ledger:
     @contextmanager
     def write(self) -> Iterator[Writer]:
         with self.database.transaction(writes=True) as sql:
-            yield Writer(sql)
+            yield Writer(sql, self.secrets)
 
     @contextmanager
     def rehearse(self) -> Iterator[Writer]:

@@ -8,9 +8,9 @@ from pydantic import BaseModel, ValidationError
 from harness.core.availability import Availability
 from harness.core.errors import BadInput, Broken, did_you_mean
 from harness.core.events import Entry, read_event
-from harness.core.ids import ContractId, Digest, OperationId, TaskId
+from harness.core.ids import ContractId, Digest, OperationId, Sha, TaskId
 from harness.core.plan import Contract, Obligation
-from harness.core.records import CheckRun, Landing, Operation, Review
+from harness.core.records import CheckRun, Landing, Operation, Preview, Review
 from harness.core.spend import Spend
 from harness.core.states import FINISHED, State
 from harness.core.task import Alert, Changeset, Task, changesets
@@ -66,10 +66,11 @@ class Reader:
         return self._docs(Task, f"tasks WHERE state IN ({_OPEN}, 'cancelled') ORDER BY position")
 
     def dependants(self, task: TaskId) -> list[TaskId]:
-        return self.sql.column("SELECT task FROM links WHERE kind = 'after' AND other = :id ORDER BY task", id=task)
+        query = "SELECT task FROM links WHERE kind IN ('after', 'part') AND other = :id ORDER BY task"
+        return self.sql.column(query, id=task)
 
     def prerequisites(self, changeset: Changeset) -> list[Task]:
-        return [self.task(other) for other in dict.fromkeys(o for t in changeset.tasks for o in t.spec.after)]
+        return [self.task(other) for other in changeset.after]
 
     def changeset(self, task: str) -> Changeset:
         """A landed task is a changeset by itself."""
@@ -123,14 +124,31 @@ class Reader:
         """Since the owner last renewed the budget."""
         return Spend.model_validate_json(self.setting("spent") or "{}")
 
+    def preview(self) -> Preview | None:
+        return Preview.model_validate_json(doc) if (doc := self.setting("preview")) else None
+
     def alert(self, id: str) -> Alert | None:
         return next(iter(self._docs(Alert, "alerts WHERE id = :id", id=id)), None)
+
+    def forgotten(self) -> dict[Digest, str]:
+        return {row["id"]: row["why"] for row in self.sql.each("SELECT id, why FROM forgotten")}
+
+    def notice(self, id: str) -> str | None:
+        state: str | None = self.sql.value("SELECT state FROM notices WHERE id = :id", id=id)
+        return state
+
+    def entries_since(self, at: float) -> list[Entry]:
+        earlier = "SELECT seq FROM events WHERE at_ms < :at ORDER BY seq DESC LIMIT 1"
+        return self.entries(after=self.sql.value(earlier, at=at * 1000) or 0)
 
     def passed(self, key: Digest) -> CheckRun | None:
         return next(iter(self._docs(CheckRun, "passes WHERE id = :id", id=key)), None)
 
     def reviews(self, subject: Digest) -> list[Review]:
         return self._docs(Review, "reviews WHERE subject = :subject ORDER BY seq", subject=subject)
+
+    def landing(self, commit: Sha) -> Landing:
+        return self._docs(Landing, "landings WHERE id = :id", id=commit)[0]
 
     def intended_landings(self) -> list[Landing]:
         return self._docs(Landing, "landings WHERE state = 'intended'")

@@ -2,7 +2,9 @@
 
 import json
 import time
+from collections.abc import Container
 from dataclasses import dataclass, replace
+from typing import Any
 
 from harness.core.states import FINISHED, State
 from harness.ledger.database import Database, Sql
@@ -37,6 +39,8 @@ class InboxItem:
     task: str | None
     reason: str
     next: str
+    evidence: str | None = None
+    since: float | None = None
 
 
 @dataclass(frozen=True)
@@ -61,44 +65,62 @@ def status(database: Database) -> Status:
     if not database.exists:
         return Status(None, True, [], [], [], [])
     with database.transaction(writes=False) as sql:
-        columns = ", ".join(TaskStatus.__dataclass_fields__)
-        rows = sql.rows(f"SELECT {columns} FROM tasks ORDER BY position")
-        tasks = [replace(TaskStatus(*row), state=State(row["state"])) for row in rows]
-        asking = sql.rows("SELECT id, reason, next FROM tasks WHERE needs_owner = 1 ORDER BY position")
-        obligations = [
-            _obligation(sql, *row) for row in sql.rows("SELECT id, text, deferred FROM obligations ORDER BY id")
-        ]
-        down = sql.rows("SELECT id, reason FROM agents WHERE down = 1 ORDER BY id")
+        rows = sql.rows(f"SELECT {', '.join(TaskStatus.__dataclass_fields__)} FROM tasks ORDER BY position")
+        undone, asking = _undone(sql), inbox(sql)
+        obligations = _obligations(sql, undone)
         cooling = sql.rows("SELECT id, until, reason FROM agents WHERE until > :now ORDER BY id", now=time.time())
-        alerts = {id: json.loads(doc) for id, doc in sql.rows("SELECT id, doc FROM alerts ORDER BY id")}
         target = sql.value("SELECT value FROM settings WHERE id = 'target'")
-    inbox = [InboxItem(f"task:{task}", task, reason, next) for task, reason, next in asking]
-    inbox += [_uncovered(obligation) for obligation in obligations if obligation.state == "uncovered"]
-    aside = [f"{name} is down" for name, _ in down] + [f"{row['id']} is cooling down" for row in cooling]
-    if aside := aside + ([alerts["budget"]["reason"]] if "budget" in alerts else []):
-        needs_agent = (State.READY, State.REVIEWING)
-        tasks = [replace(t, reason="; ".join([t.reason, *aside])) if t.state in needs_agent else t for t in tasks]
-    done = all(task.state in FINISHED for task in tasks) and not inbox
-    inbox += [InboxItem(f"agent:{name}", None, reason, f"harness agents --retry {name}") for name, reason in down]
-    inbox += [InboxItem(id, None, **alert) for id, alert in alerts.items()]
-    return Status(target, done, tasks, obligations, inbox, [CoolDown(*row) for row in cooling])
+    no_agent = [f"{item.id.removeprefix('agent:')} is down" for item in asking if item.id.startswith("agent:")]
+    no_agent += [f"{row['id']} is cooling down" for row in cooling]
+    no_agent += [item.reason for item in asking if item.id == "budget"]
+
+    def task(row: Any) -> TaskStatus:
+        also = no_agent if row["state"] in (State.READY, State.REVIEWING) else []
+        also = [f"undone by {undone[row['id']]}"] if row["id"] in undone else also
+        return replace(TaskStatus(*row), state=State(row["state"]), reason="; ".join([row["reason"], *also]))
+
+    done = all(row["state"] in FINISHED for row in rows) and all(each.state != "uncovered" for each in obligations)
+    return Status(target, done, list(map(task, rows)), obligations, asking, [CoolDown(*row) for row in cooling])
 
 
-def _obligation(sql: Sql, id: str, text: str, deferred: str | None) -> ObligationStatus:
-    covering = sql.rows(
-        """SELECT tasks.id, landed FROM links JOIN tasks ON tasks.id = links.task
-           WHERE kind = 'covers' AND other = :id AND state != 'cancelled' ORDER BY position""",
-        id=id,
+def inbox(sql: Sql) -> list[InboxItem]:
+    asking = "SELECT id, reason, next, evidence, since FROM tasks WHERE needs_owner = 1 ORDER BY position"
+    items = [InboxItem(f"task:{row['id']}", *row) for row in sql.rows(asking)]
+    items += [_uncovered(each) for each in _obligations(sql, _undone(sql)) if each.state == "uncovered"]
+    for name, reason, doc in sql.rows("SELECT id, reason, doc FROM agents WHERE down = 1 ORDER BY id"):
+        since = json.loads(doc).get("failed_at")
+        items.append(InboxItem(f"agent:{name}", None, reason, f"harness agents --retry {name}", since=since))
+    alerts = sql.rows("SELECT id, since, doc FROM alerts ORDER BY id")
+    return items + [InboxItem(id, None, **json.loads(doc), since=since) for id, since, doc in alerts]
+
+
+def _undone(sql: Sql) -> dict[str, str]:
+    """Each task that a landed undo has taken back, with that undo. An undo can itself be undone."""
+    undos = sql.rows(
+        """SELECT task, other FROM links JOIN tasks ON tasks.id = links.task
+           WHERE kind = 'undoes' AND state = 'landed' ORDER BY position DESC"""
     )
-    if covering and all(row["landed"] for row in covering):
-        state = "met"
-    else:
-        state = "deferred" if deferred else "open" if covering else "uncovered"
-    return ObligationStatus(id, text, state, [row["id"] for row in covering])
+    undone: dict[str, str] = {}
+    for undo, task in undos:
+        if undo not in undone:
+            undone[task] = undo
+    return undone
+
+
+def _obligations(sql: Sql, undone: Container[str]) -> list[ObligationStatus]:
+    found = []
+    for id, text, deferred in sql.rows("SELECT id, text, deferred FROM obligations ORDER BY id"):
+        rows = sql.rows(
+            """SELECT tasks.id, landed FROM links JOIN tasks ON tasks.id = links.task
+               WHERE kind = 'covers' AND other = :id AND state != 'cancelled' ORDER BY position""",
+            id=id,
+        )
+        covering = {task: landed for task, landed in rows if task not in undone}
+        unmet = "deferred" if deferred else "open" if covering else "uncovered"
+        found.append(ObligationStatus(id, text, "met" if covering and all(covering.values()) else unmet, [*covering]))
+    return found
 
 
 def _uncovered(obligation: ObligationStatus) -> InboxItem:
-    next = f"harness add TITLE --covers {obligation.id}"
-    return InboxItem(
-        f"obligation:{obligation.id}", None, f"neither covered by a task nor deferred: {obligation.text}", next
-    )
+    reason = f"neither covered by a task nor deferred: {obligation.text}"
+    return InboxItem(f"obligation:{obligation.id}", None, reason, f"harness add TITLE --covers {obligation.id}")

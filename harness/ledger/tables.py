@@ -48,7 +48,7 @@ class TaskRow(SQLModel, table=True):
 
 
 class LinkRow(SQLModel, table=True):
-    """A task comes `after` a task, `covers` an obligation, or is `party` to a contract."""
+    """A task is `after` or `undoes` a task, has a `part`, `covers` an obligation, or is `party` to a contract."""
 
     __tablename__ = "links"
     kind: str = Field(primary_key=True)

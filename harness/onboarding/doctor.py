@@ -42,6 +42,10 @@ def examine(project: Project, on_each: Callable[[Diagnosis], None]) -> Health:
 def _diagnoses(project: Project) -> Iterator[Diagnosis]:
     subject = "policy"
     try:
+        if remote := project.remote:
+            subject = "remote"
+            project.fetch(remote)
+        subject = "policy"
         base = project.base()
         yield Diagnosis(
             "policy", "ok", f"{POLICY_FILE} on {base.target}, with {count(len(base.policy.check), 'check')}"

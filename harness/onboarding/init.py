@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import tomlkit
 from jinja2 import Environment, StrictUndefined
@@ -34,6 +35,7 @@ class Proposal:
     agents: tuple[str, ...]
     context: tuple[str, ...]
     protected: tuple[str, ...]
+    land: Literal["direct", "branch"] | None = None
 
     def checking(self, command: str | None) -> "Proposal":
         """The guessed set-up goes with the guessed check, and may be wrong for another."""
@@ -116,6 +118,8 @@ def _joined(policy: bytes, proposal: Proposal, signer: str) -> str | None:
     document = tomlkit.parse(text)
     if current.target not in (None, proposal.target):
         document["target"] = proposal.target
+    if proposal.land not in (None, current.land):
+        document["land"] = proposal.land
     if signer not in current.signers:
         if isinstance(listed := document.get("signers"), list):
             listed.append(signer)

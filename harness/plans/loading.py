@@ -1,8 +1,10 @@
 """Puts a plan on the board. Loading is one transaction, and loading the same plan again writes nothing."""
 
+import json
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from harness.board.operations import stop_unwanted
 from harness.board.writes import write
@@ -11,12 +13,15 @@ from harness.core import events as ev
 from harness.core.errors import BadInput, Refused, did_you_mean
 from harness.core.grants import excesses
 from harness.core.ids import POLICY_FILE, TaskId, digest
+from harness.core.model import Model
 from harness.core.plan import Contract, Plan, TaskSpec
 from harness.core.policy import Policy
 from harness.core.text import slug
 from harness.ledger.ledger import Writer
 from harness.project.home import require_owner
 from harness.project.project import Project
+
+M = TypeVar("M", bound=Model)
 
 
 @dataclass
@@ -73,15 +78,15 @@ def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, *, prune: b
     loaded = Loaded()
     known = tx.obligations()
     for obligation in plan.obligation:
-        if known.get(obligation.id) != obligation:
+        if known.get(obligation.id) != _as_stored(tx, obligation):
             tx.append(ev.ObligationRecorded(obligation=obligation))
             loaded.obligations.append(obligation.id)
     for spec in plan.task:
-        _load_task(tx, spec, source, loaded)
+        _load_task(tx, _as_stored(tx, spec), source, loaded)
     for contract in plan.contract:
         _load_contract(tx, contract, source, loaded)
     mentioned = {spec.id for spec in plan.task}
-    loaded.missing = [task.id for task in tx.open_tasks() if task.id not in mentioned]
+    loaded.missing = [task.id for task in tx.open_tasks() if mentioned.isdisjoint((task.id, task.part_of))]
     if prune:
         _prune(tx, plan, source, loaded)
     unlanded = {task.id: task.spec for task in tx.unlanded_tasks()}
@@ -115,6 +120,13 @@ def _refuse_wider_grants(tx: Writer, plan: Plan, source: str, policy: Policy) ->
         if (excess := next(excesses(spec, policy), None)) and not ((old := tx.find_task(spec.id)) and old.spec == spec):
             hint = f"a task can only narrow the run's grant: ask for less, or widen {POLICY_FILE}"
             raise BadInput("plan.wider-grant", f'{source}: task "{spec.id}" asks for {excess}.', hint)
+
+
+def _as_stored(tx: Writer, written: M) -> M:
+    """Or a plan with a secret in it would seem to have changed each time it was loaded."""
+    if not tx.secrets.are_in(text := written.model_dump_json()):
+        return written
+    return type(written).model_validate(tx.secrets.redact_prose(json.loads(text)))
 
 
 def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:

@@ -1,5 +1,6 @@
 """A repository, its ledger, and the policy that its target holds."""
 
+import os
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -7,11 +8,14 @@ from typing import Self
 
 from harness.agents.adapters import profiles
 from harness.core import documents
-from harness.core.errors import BadInput
+from harness.core.errors import BadInput, did_you_mean
 from harness.core.events import TargetSet
+from harness.core.footing import Footing, footing
 from harness.core.ids import POLICY_FILE, Digest, Sha, digest, digest_bytes
 from harness.core.policy import Base, Policy, in_force, read_policy
+from harness.core.secrets import secrets_in
 from harness.core.text import slug
+from harness.git.remote import fetch, tracking_ref
 from harness.git.repository import Repository
 from harness.ledger.database import Database
 from harness.ledger.ledger import Ledger
@@ -34,7 +38,9 @@ class Project:
             raise BadInput("home.inside-checkout", message, "set HARNESS_HOME to a folder outside it")
         self.repository, self.home = repository, home
         self.ledger = Ledger(Database(repository.state))
+        self.ledger.secrets.learn(secrets_in(os.environ))
         self._policies: dict[Sha, tuple[Policy, Digest]] = {}
+        self._remotes: dict[Sha, str | None] = {}
 
     @classmethod
     def at(cls, folder: Path) -> Self:
@@ -46,6 +52,7 @@ class Project:
         checkout = self.repository.main_checkout
         name = (checkout or self.repository.common_dir).name
         self.home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self.home.path / "repositories").mkdir(mode=0o700, exist_ok=True)  # The home may be a folder of the owner's.
         return self.home.path / "repositories" / f"{slug(ascii(name))}-{digest(ascii(self.repository.common_dir))[:8]}"
 
     @property
@@ -80,23 +87,57 @@ class Project:
         checkout = self.repository.main_checkout
         return (checkout / POLICY_FILE).read_bytes() if checkout and (checkout / POLICY_FILE).is_file() else None
 
+    @property
+    def remote(self) -> str | None:
+        """As the local branch's policy says. All else is then read from the remote's."""
+        blob = self.repository.objects.find(f"refs/heads/{self.target}:{POLICY_FILE}")
+        if blob and blob not in self._remotes:
+            named = None
+            with suppress(BadInput):
+                named = documents.parse(self.repository.git.run("cat-file", "blob", blob), "", "policy").get("remote")
+            if isinstance(named, str) and named not in (known := self.repository.remotes()):
+                hint = did_you_mean(named, known, f"git remote add {named} URL")
+                raise BadInput("git.no-remote", f'{POLICY_FILE}: remote: there is no remote "{named}".', hint)
+            self._remotes[blob] = named if isinstance(named, str) else None
+        return self._remotes[blob] if blob else None
+
+    @property
+    def target_ref(self) -> str:
+        return tracking_ref(remote, self.target) if (remote := self.remote) else f"refs/heads/{self.target}"
+
     def tip(self) -> Sha:
-        if commit := self.repository.branch(self.target):
+        """A remote target's is as it was last fetched."""
+        if commit := self.repository.objects.find(self.target_ref):
             return commit
-        message = f'the target branch "{self.target}" does not exist here, or has no commit yet.'
-        raise BadInput("git.no-target", message, f"commit to {self.target}, or harness init --target BRANCH")
+        if not (remote := self.remote):
+            message = f'the target branch "{self.target}" does not exist here, or has no commit yet.'
+            raise BadInput("git.no-target", message, f"commit to {self.target}, or harness init --target BRANCH")
+        return self.fetch(remote)
+
+    def fetch(self, remote: str) -> Sha:
+        if commit := fetch(self.repository, remote, self.target):
+            return commit
+        raise BadInput("git.no-target", f'{remote} has no branch "{self.target}".', f"git push {remote} {self.target}")
 
     def base(self) -> Base:
         """The target as it is now. Its policy is read from that commit, never from a candidate or a checkout."""
-        commit = self.tip()
+        commit, remote = self.tip(), self.remote
         blob = self.repository.objects.find(f"{commit}:{POLICY_FILE}")
+        if blob is None and remote:
+            message = f"{POLICY_FILE} is not on {remote}/{self.target}."
+            raise BadInput("policy.missing", message, f"git push {remote} {self.target}")
         if blob is None:
             hint = f"on {self.target}: {COMMIT_POLICY}" if self.working_policy() is not None else "harness init"
             raise BadInput("policy.missing", f"{POLICY_FILE} is not committed on {self.target}.", hint)
         if blob not in self._policies:
             self._policies[blob] = self._read_policy(commit)
         policy, policy_digest = self._policies[blob]
-        return Base(target=self.target, commit=commit, policy=policy, policy_digest=policy_digest)
+        return Base(target=self.target, commit=commit, policy=policy, policy_digest=policy_digest, remote=remote)
+
+    def footing(self) -> Footing:
+        base = self.base()
+        with self.ledger.read() as reader:
+            return footing(base, reader.preview(), reader.open_tasks() if base.policy.land == "branch" else ())
 
     def _read_policy(self, commit: Sha) -> tuple[Policy, Digest]:
         data = policy_file(self.repository, commit)
@@ -104,8 +145,18 @@ class Project:
         if policy.target not in (None, self.target):
             message = f'the target is "{self.target}", but the {POLICY_FILE} on it says "{policy.target}".'
             raise BadInput("policy.other-target", message, f"harness init --target {policy.target}")
+        self._learn_secrets(policy)
         self.remember_target(self.target)
         return policy, digest_bytes(data)
+
+    def _learn_secrets(self, policy: Policy) -> None:
+        webhook, learn = policy.notify.webhook or "", self.ledger.secrets.learn
+        named = (*policy.workspace.secrets, webhook[1:])
+        for variables in (os.environ, policy.workspace.env, *(agent.env for agent in policy.agents.values())):
+            learn(secrets_in(variables, named))
+        learn(secrets_in({"WEBHOOK": webhook} if "://" in webhook else {}))
+        with suppress(OSError):
+            learn({self.home.key.read_text(errors="replace"): "signing key"})
 
     def remembered_target(self) -> str | None:
         if not self.ledger.database.exists:

@@ -49,7 +49,7 @@ def issue(
         caveats=tuple(dict.fromkeys(caveats)),
     )
     receipt = seal(form.statement_of(trees[-1], evidence), listed_key(project.home, base))
-    project.ledger.artifacts.put(receipt.payload)
+    project.ledger.artifacts.put_exactly(receipt.payload)
     return receipt
 
 
@@ -73,6 +73,8 @@ def _caveats(
         yield "Policy asks for a sandbox where there is one. The checks ran without."
     for changeset in changesets:
         name = "+".join(task.id for task in changeset.tasks)
+        if changeset.weakened_tests:
+            yield f"{name} deletes or skips tests: {'; '.join(changeset.weakened_tests)}."
         families = {builder.family for task in changeset.tasks for builder in task.builders}
         for review in changeset.reviews:
             if review.overrules:
@@ -92,6 +94,7 @@ def _changeset(changeset: Changeset, reviews: Sequence[Review]) -> form.Changese
         contracts=tuple(map(_contract, changeset.contracts)),
         checks=tuple(map(_check, changeset.checked.runs)),
         reviews=tuple(form.ReviewEvidence.model_validate(review.model_dump()) for review in reviews),
+        weakened_tests=changeset.checked.weakened,
     )
 
 

@@ -46,7 +46,7 @@ def contain(
         shared=[Path(place).expanduser() for place in sandbox.writable],
         read_only=[*filter(None, (repository.main_checkout, repository.here.work_tree)), repository.common_dir],
         hidden=[project.home.key, project.home.path, repository.state, *(Path(p).expanduser() for p in sandbox.hidden)],
-        given=given,
+        given=[*given, *repository.state.glob("modules")],
         own=[Path(job.cwd), Path(job.env["TMPDIR"]), cache, *own],
         network=containment.network,
     )

@@ -9,12 +9,15 @@ from pathlib import Path
 
 from harness.core.ids import Digest, digest, digest_bytes
 from harness.core.policy import Base, Policy
+from harness.core.secrets import assignments, secrets_in
 from harness.git.repository import Repository
 from harness.process.files import remove
 from harness.process.job import JobFolder
 from harness.process.launch import Control, stop
 from harness.project.project import Project
 from harness.workspace.provided import provided_files
+
+_LARGEST_SETTINGS = 2**18
 
 
 @dataclass
@@ -61,7 +64,16 @@ class Context:
 
     @cached_property
     def provided(self) -> dict[bytes, Path]:
-        return provided_files(self.repository, self.base)
+        """Whatever is given these may print them, so their secrets are learnt."""
+        files = provided_files(self.repository, self.base)
+        for path in (path for path in files.values() if path.stat().st_size < _LARGEST_SETTINGS):
+            variables = assignments(path.read_text(encoding="utf-8-sig", errors="replace"))
+            self.project.ledger.secrets.learn(secrets_in(variables, self.policy.workspace.secrets))
+        return files
+
+    def redact(self, data: bytes) -> bytes:
+        _ = self.provided
+        return self.project.ledger.secrets.redact(data)
 
     @cached_property
     def setup_digest(self) -> Digest:
@@ -69,5 +81,10 @@ class Context:
         files = {repr(name): digest_bytes(path.read_bytes()) for name, path in self.provided.items()}
         services = [service.digest_without() for service in self.policy.service]
         return digest(
-            [self.policy.workspace.digest_without("network"), files, services, self.policy.sandbox.digest_without()]
+            [
+                self.policy.workspace.digest_without("network", "secrets"),
+                files,
+                services,
+                self.policy.sandbox.digest_without(),
+            ]
         )

@@ -17,7 +17,7 @@ def provided_files(repository: Repository, base: Base) -> dict[bytes, Path]:
     checkout = repository.main_checkout
     if not checkout:
         return {}
-    listed = repository.objects.file(base.commit, _LIST)
+    listed = repository.objects.file(base.trusted, _LIST)
     if listed is None and (checkout / _LIST).is_file():
         listed = (checkout / _LIST).read_bytes()
     lines = documents.decode(listed or b"", _LIST, "policy").splitlines()

@@ -88,7 +88,9 @@ class Workspace:
         if exit.cause == "stopped":
             raise launch.Stopped
         said = b"" if exit.is_clean else b"".join(last_words(*server) for server in self._servers.items())
-        return Ran(exit, launch.read(folder.stdout) + said, launch.read(folder.stderr))
+        stdout = launch.read(folder.stdout) + said
+        # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.
+        return Ran(exit, self.context.redact(stdout) if job.one_stream else stdout, launch.read(folder.stderr))
 
     def _set_up(self, setup: Command, commit: Sha) -> None:
         """Skipped only if its inputs are unchanged and everything that it made last time is still there."""

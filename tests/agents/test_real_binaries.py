@@ -11,7 +11,17 @@ import psutil
 import pytest
 
 from tests.support import binaries
-from tests.support.model import INPUT_TOKENS, OUTPUT_TOKENS, HttpError, Say, ScriptedModel, Shell, Silence, Verdict
+from tests.support.model import (
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    HttpError,
+    Say,
+    ScriptedModel,
+    Shell,
+    Silence,
+    Structured,
+    Verdict,
+)
 from tests.support.project import Project, eventually, write
 
 both = pytest.mark.parametrize("vendor", ["codex", "claude"])
@@ -382,3 +392,33 @@ def test_a_builder_cannot_move_a_branch_or_write_the_ledger(project, hire, vendo
     assert project.on_target("hi.txt") == "never"
     assert vendor in project.receipt("greet")["changesets"][0]["tasks"][0]["containment"]["sandbox"]
     assert vendor == "codex" or project.on_target("key.txt") != "2"
+
+
+@both
+def test_a_builder_asks_and_goes_on_in_the_same_session_with_the_answer(project, hire, vendor):
+    script = (
+        Shell("echo 1 > one.txt"),
+        Say("Begun.\n\nQUESTION: Cents or euros?"),
+        Shell("echo 2 > two.txt"),
+        Say("Done."),
+    )
+    model = hire(vendor, "build", *script)
+    project.add("greet")
+    project.run(code=1)
+
+    project.ok("answer", "greet", "Always cents.")
+    project.run()
+
+    assert "echo 1 > one.txt" in model.heard(2) and "Always cents." in model.heard(2)
+    assert [a["usage"]["input_tokens"] for a in project.show("greet")["attempts"][:2]] == [2 * INPUT_TOKENS] * 2
+
+
+@both
+def test_a_planning_agent_answers_in_its_vendors_structured_output(project, hire, vendor):
+    hire(vendor, "plan", Structured({"decision": "rebrief", "advice": "Write GOOD.", "parts": []}))
+    project.configure(limits={"repairs": 0})
+    project.add("greet", builds=[write("greet.txt", "BAD"), write("greet.txt", "GOOD")])
+
+    project.run()
+
+    assert "> Write GOOD." in project.prompts("greet")[1]

@@ -117,7 +117,7 @@ class Board(RuleBasedStateMachine):
             elif how == "lost":
                 count_failure(tx, tasks, "lost", POLICY.limits)
             elif how == "badly":
-                send_back(tx, Setback(findings={tasks[-1]: [finding]}), POLICY.limits)
+                send_back(tx, Setback(findings={tasks[-1]: [finding]}), POLICY)
             elif operation.kind == "build":
                 tx.append(ev.CandidateSubmitted(tasks=tasks, candidate=self.candidate(operation.agent)))
             else:

@@ -55,7 +55,7 @@ def test_the_child_gets_a_stdin_that_ends_and_only_the_environment_it_was_given(
         ("silence", "echo hi; sleep 60", {"start": 20, "silence": 0.5}),
         ("total", "while :; do echo hi; sleep 0.05; done", {"total": 0.5, "silence": 20}),
         ("after-result", """echo '{"type": "result"}'; sleep 60""", {"after_result": 0.2, "result_types": ("result",)}),
-        ("after-result", "touch report.json; sleep 60", {"after_result": 0.2}),
+        ("after-result", "touch out/report.json; sleep 60", {"after_result": 0.2}),
         (
             "total",
             """echo '{"said": {"type": "result"}}'; sleep 60""",

@@ -356,3 +356,20 @@ def test_the_receipt_says_when_set_up_changed_the_tree_that_was_checked(project)
     project.run()
 
     assert "set-up changed README.md" in project.receipt("api")["caveats"][0]
+
+
+def test_deleted_and_skipped_tests_are_told_to_the_reviewer_and_recorded_in_the_receipt(project):
+    suite = {"tests/test_a.py": "def test_one(): ...\ndef test_two(): ...\n", "tests/smoke test.sh": "true\n"}
+    project.commit(suite)
+    skipped = "@pytest.mark.skip\ndef test_one(): ..."
+    project.add("sly", builds=write("tests/test_a.py", skipped) + "rm tests/smoke*")
+    project.add("plain")
+
+    project.run()
+
+    told = ["tests/smoke test.sh is deleted", "tests/test_a.py loses test_two", "tests/test_a.py gains 1 skip"]
+    assert all(f"> {line}" in project.prompts("sly", "review")[0] for line in told)
+    assert "seems to delete or skip" not in project.prompts("plain", "review")[0]
+    receipt = project.receipt("sly")
+    assert told in [changeset["weakened_tests"] for changeset in receipt["changesets"]]
+    assert "sly deletes or skips tests" in receipt["caveats"][0]

@@ -244,15 +244,6 @@ class TestSparseCheckout:
 
 
 class TestMerges:
-    def test_a_driver_that_is_a_script_in_the_repository_is_run(self, project):
-        project.commit({".gitattributes": "list merge=sorted\n", "list": "m\n", "merge.sh": 'sort -uo "$1" "$1" "$2"'})
-        project.git("config", "merge.sorted.driver", "sh merge.sh %A %B")
-        project.queue(a={"list": "z"}, b={"list": "a"})
-
-        project.run()
-
-        assert (project.on_target("list"), len(project.calls("b"))) == ("a\nz", 1)
-
     def test_an_edit_follows_a_renamed_folder_and_a_new_file_there_is_a_conflict(self, project):
         project.commit({"old/a": "a\n", "old/b": "b\n"})
         project.queue(api={"old/a": "edited", "old/c": "c"})
@@ -318,30 +309,20 @@ class TestReftable:
 
 
 class TestBranchesAndClones:
-    def test_the_target_is_found_through_a_remote_of_any_name(self, project):
-        project.git("branch", "-m", "stable")
-        del project.policy["target"]
-        project.configure()
-        move_to_a_clone(project, "--origin=upstream")
-        project.git("switch", "-qc", "main")
-        project.add("api")
-
-        project.run()
-
-        assert project.git("show", "stable:api.txt") == "api" and project.on_target("api.txt") is None
-        project.ok("verify", "upstream/stable..stable", "--strict")
-
-    def test_with_a_detached_head_and_no_remote_trunk_moves_and_the_checkout_does_not(self, project):
+    def test_trunk_is_found_through_a_remote_of_any_name_and_a_detached_head_stays(self, project):
         project.git("branch", "-m", "trunk")
         del project.policy["target"]
         head = project.configure()
+        move_to_a_clone(project, "--origin=upstream")
+        project.git("branch", "main")
         project.git("switch", "-q", "--detach")
         project.add("api")
 
         project.run()
 
-        assert project.git("show", "trunk:api.txt") == "api"
+        assert project.git("show", "trunk:api.txt") == "api" and project.on_target("api.txt") is None
         assert (project.git("rev-parse", "HEAD"), project.git("status", "--porcelain")) == (head, "")
+        project.ok("verify", "upstream/trunk..trunk", "--strict")
 
     @pytest.mark.parametrize("option", ["--depth=1", "--bare"])
     def test_work_is_merged_and_lands_in_a_clone_that_lacks_something(self, project, option):

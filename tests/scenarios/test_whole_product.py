@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.binaries import need
 from tests.support.project import STAND_INS
 
 ROOT = Path(__file__).parents[2]
@@ -71,3 +72,11 @@ def test_the_cachetools_upgrade_lands_whole_and_verifies_in_a_fresh_clone(tmp_pa
     printed = call(sys.executable, ROOT / "trials/cachetools_upgrade.py", tmp_path)
 
     assert printed.count("\nyes ") == 3
+
+
+def test_two_migrations_and_two_dependencies_reach_the_preview_unasked_and_are_promoted(tmp_path):
+    need(shutil.which("initdb") or list(Path("/usr/lib/postgresql").glob("*/bin/initdb")), "PostgreSQL's server")
+
+    printed = call(sys.executable, ROOT / "trials/django_preview.py", tmp_path)
+
+    assert printed.count("\nyes ") == 6

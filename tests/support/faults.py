@@ -5,7 +5,7 @@ import signal
 from contextlib import contextmanager
 
 from harness.agents.adapters import ADAPTERS
-from harness.git import notes, target
+from harness.git import notes, remote, target
 from harness.git.repository import Repository
 from harness.ledger.ledger import Ledger
 from harness.process import launch
@@ -16,6 +16,7 @@ _EFFECTS = {
     "receipt stored": (notes, "add"),
     "target moved": (target, "move"),
 }
+_REMOTE_EFFECTS = {"pushed": (remote, "push")}
 # The first instant after each intent is durable, and after each effect that the ledger does not know of yet.
 GAPS = [
     *("claim.granted", "attempt.launched", "output.stored", "candidate.submitted", "operation.started"),
@@ -29,9 +30,9 @@ def _die():
 
 
 def die_after(gap):
-    if gap in _EFFECTS:
-        effect = getattr(*_EFFECTS[gap])
-        setattr(*_EFFECTS[gap], lambda *arguments: (effect(*arguments), _die()))
+    if place := (_EFFECTS | _REMOTE_EFFECTS).get(gap):
+        effect = getattr(*place)
+        setattr(*place, lambda *arguments: (effect(*arguments), _die()))
         return
     write = Ledger.write
 

@@ -21,9 +21,14 @@ class Shell:
 
 
 @dataclass
-class Verdict:
+class Structured:
     """Delivered as each vendor delivers structured output."""
 
+    value: dict
+
+
+@dataclass
+class Verdict:
     verdict: str
     findings: list = field(default_factory=list)
 

@@ -158,8 +158,8 @@ class Project:
     def tip(self):
         return self.git("rev-parse", "main")
 
-    def on_target(self, path):
-        return self.git("show", f"main:{path}", check=False) or None
+    def on_target(self, path, branch="main"):
+        return self.git("show", f"{branch}:{path}", check=False) or None
 
     # The command
 

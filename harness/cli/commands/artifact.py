@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from harness.archive.forgetting import recall
 from harness.cli import output
 from harness.project.project import Project
 
@@ -11,5 +12,4 @@ def artifact(digest: str, /) -> None:
     digest
         The start of its digest, as `show` and `log` print it.
     """
-    artifacts = Project.at(Path.cwd()).ledger.artifacts
-    output.raw(artifacts.get(artifacts.complete(digest)))
+    output.raw(recall(Project.at(Path.cwd()).ledger, digest))

@@ -1,5 +1,7 @@
 import sys
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from harness.cli import output
 from harness.cli.options import Json
@@ -8,7 +10,14 @@ from harness.onboarding.init import initialise, propose
 from harness.project.project import Project
 
 
-def init(*, yes: bool = False, target: str | None = None, check: str | None = None, json: Json = False) -> None:
+def init(
+    *,
+    yes: bool = False,
+    target: str | None = None,
+    check: str | None = None,
+    land: Literal["direct", "branch"] | None = None,
+    json: Json = False,
+) -> None:
     """
     Parameters
     ----------
@@ -18,12 +27,16 @@ def init(*, yes: bool = False, target: str | None = None, check: str | None = No
         The branch that work lands on.
     check
         The command that runs the tests. A policy that has a check already keeps its own.
+    land
+        With `branch`, work waits on harness/next until you promote it.
     """
     project = Project.at(Path.cwd())
     proposal = propose(project, target)
-    if sys.stdin.isatty() and not (yes or json or check or proposal.exists):
-        check = _ask("Command that runs the tests", proposal.recipe.check)
-    done = initialise(project, proposal.checking(check))
+    if sys.stdin.isatty() and not (yes or json or proposal.exists):
+        check = check or _ask("Command that runs the tests", proposal.recipe.check)
+        question = f"Look at work on a preview branch before {proposal.target} moves? (y/n)"
+        land = land or ("branch" if str(_ask(question, "n")).lower().startswith("y") else "direct")
+    done = initialise(project, replace(proposal.checking(check), land=land))
     if json:
         output.document(done)
         return

@@ -2,6 +2,9 @@ from pathlib import Path
 
 from cyclopts import App
 
+from harness.archive import migration
+from harness.archive import restore as restoring
+from harness.archive.backup import Saved, save
 from harness.attempts import reading
 from harness.cli import output
 from harness.cli.options import Json
@@ -32,6 +35,71 @@ def reread(*, json: Json = False) -> None:
         output.document(result)
     else:
         output.say(f"Read {count(len(result.attempts), 'attempt')} again.")
+
+
+@ledger.command
+def backup(file: Path | None = None, /, *, with_key: bool = False, json: Json = False) -> None:
+    """Save the events, the artifacts, all work and the receipts as one archive.
+
+    Parameters
+    ----------
+    file
+        By default, a dated file in the harness home.
+    with_key
+        Include this machine's signing key. Whoever has the archive can then sign receipts.
+    """
+    _show_saved(save(Project.at(Path.cwd()), file, archive=True, with_key=with_key), json=json)
+
+
+@ledger.command
+def export(folder: Path, /, *, json: Json = False) -> None:
+    """Write what a backup holds as plain files, for other tools to read. `restore` takes it too."""
+    _show_saved(save(Project.at(Path.cwd()), folder, archive=False), json=json)
+
+
+@ledger.command
+def restore(source: Path, /, *, replace: bool = False, json: Json = False) -> None:
+    """Put a backup or an export in place. No branch is moved.
+
+    Parameters
+    ----------
+    replace
+        Even if the ledger here has events that the backup lacks. Its file is kept.
+    """
+    done = restoring.restore(Project.at(Path.cwd()), source, replace=replace)
+    if json:
+        output.document(done)
+        return
+    output.say(f"Restored {_contents(done)}.", f" The ledger that was here is {done.replaced}" if done.replaced else "")
+    for note in done.notes:
+        output.say(("note: ", "yellow"), note)
+    output.next_command(done.next)
+
+
+@ledger.command
+def migrate(*, json: Json = False) -> None:
+    """Bring an older ledger to this version's format, keeping a copy."""
+    done = migration.migrate(Project.at(Path.cwd()))
+    if json:
+        output.document(done)
+    else:
+        output.say(
+            f"The ledger is in format {done.format}.",
+            f" A copy of it as it was is {done.backup}" if done.backup else "",
+        )
+
+
+def _contents(of: Saved | restoring.Restored) -> str:
+    return f"{count(of.events, 'event')}, {count(of.artifacts, 'artifact')} and {count(of.refs, 'ref')}"
+
+
+def _show_saved(saved: Saved, *, json: bool) -> None:
+    if saved.left_out:
+        output.tell(("warning: ", "yellow"), f"{count(len(saved.left_out), 'damaged artifact')} could not be saved.")
+    if json:
+        output.document(saved)
+    else:
+        output.say(f"Saved {_contents(saved)}, {'with' if saved.has_key else 'without'} the key, in {saved.path}")
 
 
 def _show(result: audit.Audit, if_ok: str, *, json: bool) -> int:

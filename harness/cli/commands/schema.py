@@ -4,21 +4,26 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from harness.archive.backup import Saved
+from harness.archive.bundle import Manifest
+from harness.archive.forgetting import Removed
+from harness.archive.restore import Restored
 from harness.attempts.external import Claimed
 from harness.board.agents import Agents
 from harness.board.budget import BudgetReport
+from harness.board.overview import Overview
 from harness.board.views import TaskStory
 from harness.cli import output
-from harness.controller.run import Rehearsal, RunSummary
+from harness.controller.notices import Notice
+from harness.controller.run import Promotion, Rehearsal, RunSummary
 from harness.core.brief import Brief
 from harness.core.errors import BadInput, did_you_mean
 from harness.core.events import Entry
 from harness.core.plan import Plan
 from harness.core.policy import Policy, Settings
 from harness.core.receipt import Envelope, Statement
-from harness.core.reports import BuildReport, ReviewReport
+from harness.core.reports import BuildReport, PlanReport, ReviewReport
 from harness.ledger.audit import Audit
-from harness.ledger.status import Status
 from harness.onboarding.doctor import Health
 from harness.onboarding.init import Initialised
 from harness.plans.loading import Loaded
@@ -31,6 +36,8 @@ DOCUMENTS: dict[str, Any] = {
     "brief": Brief,
     "build-report": BuildReport,
     "review-report": ReviewReport,
+    "plan-report": PlanReport,
+    "notice": Notice,
     "event": Entry,
     "receipt": Statement,
     "envelope": Envelope,
@@ -38,14 +45,19 @@ DOCUMENTS: dict[str, Any] = {
     "doctor-output": Health,
     "plan-output": Loaded,
     "run-output": RunSummary,
+    "promote-output": Promotion,
     "dry-run-output": Rehearsal,
-    "status-output": Status,
+    "status-output": Overview,
     "agents-output": Agents,
     "budget-output": BudgetReport,
     "show-output": TaskStory,
     "claim-output": Claimed,
     "verify-output": Verification,
     "ledger-output": Audit,
+    "backup-manifest": Manifest,
+    "backup-output": Saved,
+    "restore-output": Restored,
+    "gc-output": Removed,
 }
 
 

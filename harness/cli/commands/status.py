@@ -1,15 +1,28 @@
+from dataclasses import replace
 from pathlib import Path
 
+from harness.board.overview import overview
 from harness.cli import output
 from harness.cli.board import show_board
 from harness.cli.options import Json
 from harness.git.repository import Repository
-from harness.ledger import status as view
 from harness.ledger.database import Database
 
 
-def status(*, json: Json = False) -> None:
-    board = view.status(Database(Repository.at(Path.cwd()).state))
+def status(*, since: str | None = None, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    since
+        Sum up what has happened since then, and leave out what finished earlier: 12h, 22:30, yesterday or a date.
+    """
+    repository = Repository.at(Path.cwd())
+    board = overview(repository)
+    if since is not None:
+        from harness.board.period import period  # Reading events takes imports that a plain `status` does without.
+        from harness.ledger.ledger import Ledger
+
+        board = replace(board, since=period(Ledger(Database(repository.state)), since))
     if json:
         output.document(board)
     else:

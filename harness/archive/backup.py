@@ -1,0 +1,92 @@
+"""Copies all that the ledger knows and all the work that it names. It is safe beside a running controller."""
+
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import __version__
+from harness.archive import bundle
+from harness.core.errors import Broken, Refused
+from harness.core.ids import Digest, Sha, digest_bytes
+from harness.git import notes
+from harness.git.command import failure
+from harness.git.repository import Repository
+from harness.ledger.audit import broken_link
+from harness.ledger.reader import Reader
+from harness.process.files import write_atomically
+from harness.project.home import require_owner
+from harness.project.project import Project
+
+KEPT_REFS = ("refs/harness/", notes.REF)
+
+
+@dataclass(frozen=True)
+class Saved:
+    path: str
+    events: int
+    artifacts: int
+    refs: int
+    has_key: bool
+    left_out: list[Digest]
+    """Artifacts whose bytes were damaged."""
+
+
+def save(project: Project, destination: Path | None, *, archive: bool, with_key: bool = False) -> Saved:
+    """Events first: whatever they name was stored before them, so the rest can only be newer."""
+    require_owner("copy the ledger")
+    ledger = project.ledger
+    if not ledger.database.exists:
+        raise Refused("backup.nothing", "this repository has no ledger yet.", "harness add TITLE")
+    path = destination.absolute() if destination else _in_the_home(project)
+    with bundle.writing(path, archive=archive) as folder:
+        with (
+            ledger.database.transaction(writes=False) as sql,
+            (folder / bundle.EVENTS).open("w", encoding="ascii") as file,
+        ):
+            if problem := broken_link(sql):
+                raise Broken("ledger.damaged", f"no copy was made, because {problem}.", "harness ledger check")
+            file.writelines(json.dumps(dict(row)) + "\n" for row in sql.each("SELECT * FROM events ORDER BY seq"))
+            events, head = Reader(sql).head()
+        copied, left_out = _copy_artifacts(project, folder / bundle.ARTIFACTS)
+        target = project.repository.objects.find(project.target_ref)
+        refs = _copy_work(project.repository, project.target_ref if target else None, folder / bundle.WORK)
+        if with_key := with_key and project.home.key.exists():
+            write_atomically(folder / bundle.KEY, project.home.key.read_bytes())
+        manifest = bundle.Manifest(
+            harness=__version__, events=events, head=head, artifacts=copied, refs=refs, target=target
+        )
+        (folder / bundle.MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+    return Saved(str(path), events, len(copied), len(refs), with_key, left_out)
+
+
+def _in_the_home(project: Project) -> Path:
+    return project.folder / "backups" / f"{time.strftime('%Y-%m-%d-%H%M%S')}.tar.gz"
+
+
+def _copy_artifacts(project: Project, folder: Path) -> tuple[tuple[Digest, ...], list[Digest]]:
+    folder.mkdir()
+    copied, damaged = [], []
+    for artifact in sorted(project.ledger.artifacts):
+        with suppress(FileNotFoundError):  # It has just been collected.
+            data = project.ledger.artifacts.path(artifact).read_bytes()
+            if digest_bytes(data) == artifact:
+                (folder / artifact).write_bytes(data)
+                copied.append(artifact)
+            else:
+                damaged.append(artifact)
+    return tuple(copied), damaged
+
+
+def _copy_work(repository: Repository, target: str | None, file: Path) -> dict[str, Sha]:
+    """Less the history that a remote has, which any new clone will have too."""
+    listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", *KEPT_REFS).splitlines()
+    refs = {ref: Sha(commit) for ref, commit in map(str.split, listed)}
+    known = repository.git.text("for-each-ref", "--format=^%(objectname)", "refs/remotes/").split()
+    if wanted := [*refs, *([target] if target else [])]:
+        command = ("bundle", "create", "--quiet", str(file), "--stdin")
+        result = repository.git.attempt(*command, stdin="".join(f"{line}\n" for line in (*wanted, *known)).encode())
+        if result.returncode and b"empty bundle" not in result.stderr:
+            raise failure(command, result)
+    return refs

@@ -1,0 +1,87 @@
+"""Removes the bytes of artifacts. The events that name them stay, so the chain and every receipt still verify."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness.core.errors import Refused
+from harness.core.events import ArtifactsForgotten, LandingIntended
+from harness.core.ids import PREVIEW_BRANCH, Digest
+from harness.git import pool
+from harness.ledger.audit import artifacts_of
+from harness.ledger.ledger import Ledger
+from harness.project.home import require_owner
+from harness.project.project import Project
+
+
+@dataclass(frozen=True)
+class Removed:
+    artifacts: list[Digest]
+    bytes: int
+    worktrees: int = 0
+    refs: int = 0
+
+
+def recall(ledger: Ledger, prefix: str) -> bytes:
+    with ledger.read() as reader:
+        forgotten = reader.forgotten()
+    artifact = ledger.artifacts.complete(prefix, forgotten)
+    if artifact in forgotten and not ledger.artifacts.path(artifact).exists():
+        raise Refused("ledger.forgotten", f"{artifact[:12]} was forgotten: {forgotten[artifact]}.", "look in a backup")
+    return ledger.artifacts.get(artifact)
+
+
+def forget(project: Project, prefixes: Iterable[str], why: str | None) -> Removed:
+    require_owner("forget an artifact")
+    ledger = project.ledger
+    with ledger.read() as reader:
+        forgotten = reader.forgotten()
+    return _remove(
+        ledger, [ledger.artifacts.complete(prefix, forgotten) for prefix in prefixes], why or "the owner asked"
+    )
+
+
+def collect(project: Project, age: float | None, *, dry_run: bool) -> Removed:
+    """Receipts, work, and whatever an open task's events name are never collected."""
+    require_owner("collect garbage")
+    ledger, before = project.ledger, time.time() - (project.base().policy.retention if age is None else age)
+    with ledger.read() as reader:
+        tasks, preview, running = reader.open_tasks(), reader.preview(), reader.running()
+        events = [entry.event for entry in reader.entries()]
+    open_ids = {task.id for task in tasks}
+    in_use = (event for event in events if isinstance(event, LandingIntended) or open_ids.intersection(event.tasks))
+    kept = {artifact for event in in_use for artifact in artifacts_of(event)}
+    before = min([before, *(operation.started_at for operation in running)])
+    old = [a for a in ledger.artifacts if a not in kept and ledger.artifacts.path(a).stat().st_mtime < before]
+    wanted: set[str] = {task.checked.commit for task in tasks if task.checked} | (
+        {preview.commit} if preview else set()
+    )
+    refs = _spare_refs(project, wanted, before)
+    worktrees = pool.remove_idle(project.repository, project.worktrees, before, dry_run=dry_run)
+    if dry_run:
+        return Removed(old, _size(ledger, old), worktrees, len(refs))
+    project.repository.git.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
+    return Removed(old, _remove(ledger, old, "older than the retention period").bytes, worktrees, len(refs))
+
+
+def _spare_refs(project: Project, wanted: set[str], before: float) -> list[str]:
+    """Of merges that were made only to be checked or previewed."""
+    repository = project.repository
+    form = "--format=%(refname) %(objectname) %(committerdate:unix)"
+    listed = repository.git.text("for-each-ref", form, "refs/harness/checked", "refs/harness/preview").splitlines()
+    wanted = wanted | {repository.branch(PREVIEW_BRANCH) or ""}
+    return [ref for ref, commit, made in map(str.split, listed) if commit not in wanted and int(made) + 1 < before]
+
+
+def _remove(ledger: Ledger, artifacts: list[Digest], why: str) -> Removed:
+    size = _size(ledger, artifacts)
+    if artifacts:
+        with ledger.write() as tx:
+            tx.append(ArtifactsForgotten(artifacts=tuple(artifacts), why=why))
+    for artifact in artifacts:
+        ledger.artifacts.path(artifact).unlink(missing_ok=True)
+    return Removed(artifacts, size)
+
+
+def _size(ledger: Ledger, artifacts: Iterable[Digest]) -> int:
+    return sum(path.stat().st_size for path in map(ledger.artifacts.path, artifacts) if path.exists())

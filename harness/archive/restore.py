@@ -1,0 +1,146 @@
+"""Puts a backup or an export in place. All of it is checked first, and whatever it replaces is kept."""
+
+import json
+import sqlite3
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.archive import bundle
+from harness.archive.backup import KEPT_REFS
+from harness.board.operations import interrupt
+from harness.core.errors import BadInput, HarnessError, Refused
+from harness.core.ids import POLICY_FILE, digest_bytes
+from harness.git import notes
+from harness.git.command import complaint
+from harness.git.repository import Repository
+from harness.ledger.audit import broken_link, replay
+from harness.ledger.database import Database
+from harness.ledger.reader import Reader
+from harness.process.files import write_atomically
+from harness.project.controller_lock import only_controller
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.receipts.keys import listed_key
+
+
+@dataclass(frozen=True)
+class Restored:
+    events: int
+    artifacts: int
+    refs: int
+    replaced: str | None
+    """Where the ledger that was here has been put."""
+    notes: list[str]
+    next: str
+
+
+def restore(project: Project, source: Path, *, replace: bool) -> Restored:
+    require_owner("restore the ledger")
+    state = project.repository.state
+    state.mkdir(mode=0o700, exist_ok=True)
+    with (
+        only_controller(project, "stop it first"),
+        bundle.reading(source, state) as folder,
+        tempfile.TemporaryDirectory(dir=state, prefix=".restoring-") as scratch,
+    ):
+        manifest = _manifest(folder, source)
+        draft = _draft(folder, manifest, Path(scratch), source)
+        if not replace and (loss := _loss(project.ledger.database, draft)):
+            raise Refused("restore.not-empty", f"the ledger here {loss}.", f"harness ledger restore {source} --replace")
+        for artifact in manifest.artifacts:
+            file = folder / bundle.ARTIFACTS / artifact
+            if not file.is_file() or digest_bytes(file.read_bytes()) != artifact:
+                raise bundle.damaged(source, f"artifact {artifact[:12]} is missing or changed")
+        _restore_work(project.repository, folder / bundle.WORK, manifest, source)
+        replaced = project.ledger.database.replace_with(draft, time.strftime("replaced-%Y-%m-%d-%H%M%S"))
+        for artifact in manifest.artifacts:
+            project.ledger.artifacts.put_exactly((folder / bundle.ARTIFACTS / artifact).read_bytes())
+        if (folder / bundle.KEY).is_file() and not project.home.key.exists():
+            project.home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomically(project.home.key, (folder / bundle.KEY).read_bytes(), durable=True)
+        with project.ledger.read() as reader:
+            running = reader.running()
+        for operation in running:  # Their processes and worktrees belong to another time or place.
+            interrupt(project, operation)
+    remarks, next = _advice(project, manifest)
+    return Restored(
+        manifest.events, len(manifest.artifacts), len(manifest.refs), str(replaced) if replaced else None, remarks, next
+    )
+
+
+def _manifest(folder: Path, source: Path) -> bundle.Manifest:
+    try:
+        written = json.loads((folder / bundle.MANIFEST).read_bytes())
+        if written["format"] > bundle.FORMAT:
+            raise BadInput("backup.too-new", f"{source} was made by a newer harness.", "upgrade harness")
+        return bundle.Manifest.model_validate(written)
+    except (OSError, ValueError, LookupError, TypeError):
+        raise bundle.damaged(source, f"it has no readable {bundle.MANIFEST}") from None
+
+
+def _draft(folder: Path, manifest: bundle.Manifest, scratch: Path, source: Path) -> Database:
+    draft = Database(scratch)
+    with draft.transaction(writes=True) as sql:
+        try:
+            with (folder / bundle.EVENTS).open("rb") as lines:
+                for row in map(json.loads, lines):
+                    sql.insert("events", seq=row["seq"], at_ms=row["at_ms"], body=row["body"], hash=row["hash"])
+        except (OSError, ValueError, LookupError, TypeError, sqlite3.Error):
+            raise bundle.damaged(source, f"its {bundle.EVENTS} cannot be read") from None
+        if problem := broken_link(sql):
+            raise bundle.damaged(source, problem)
+        if Reader(sql).head() != (manifest.events, manifest.head):
+            raise bundle.damaged(source, "its newest events are missing")
+        replay(sql)
+    return draft
+
+
+def _loss(current: Database, draft: Database) -> str | None:
+    """Why replacing it would lose something. One that knows only its target does not count."""
+    if not current.path.exists():
+        return None
+    try:
+        with current.transaction(writes=False) as sql:
+            (seq, head), has_work = Reader(sql).head(), Reader(sql).task_ids() or Reader(sql).obligations()
+    except HarnessError:
+        return "cannot be read, and may hold more than the backup"
+    with draft.transaction(writes=False) as sql:
+        is_earlier = sql.value("SELECT hash FROM events WHERE seq = :seq", seq=seq) == head
+    return "has events that the backup lacks" if has_work and not is_earlier else None
+
+
+def _restore_work(repository: Repository, file: Path, manifest: bundle.Manifest, source: Path) -> None:
+    """No branch is moved."""
+    git = repository.git
+    if file.is_file() and (result := git.attempt("bundle", "unbundle", str(file.absolute()))).returncode:
+        if b"prerequisite" in result.stderr:
+            message = f"{source} builds on commits that this clone lacks."
+            raise Refused(
+                "restore.missing-history", message, "git fetch --all, in a whole clone of the same repository"
+            )
+        raise bundle.damaged(source, f"its work cannot be read: {complaint(result.stderr)}")
+    refs = {ref: commit for ref, commit in manifest.refs.items() if ref.startswith(KEPT_REFS[0])}
+    refs |= {notes.fetched_ref("backup"): manifest.refs[notes.REF]} if notes.REF in manifest.refs else {}
+    refs |= {f"refs/harness/restored/{manifest.target[:12]}": manifest.target} if manifest.target else {}
+    updates = "".join(f"update {ref}\0{commit}\0\0" for ref, commit in refs.items())
+    if (result := git.attempt("update-ref", "-z", "--stdin", stdin=updates.encode())).returncode:
+        raise bundle.damaged(source, f"some of its work is missing: {complaint(result.stderr)}")
+    notes.merge(repository, "backup")
+
+
+def _advice(project: Project, manifest: bundle.Manifest) -> tuple[list[str], str]:
+    tip = project.repository.branch(project.target)
+    if manifest.target and not (tip and project.repository.contains(tip, manifest.target)):
+        lacks = f"{project.target} here lacks commits that it had at the backup. They have been restored, on no branch."
+        return [lacks], f"git switch {project.target} && git merge {manifest.target[:12]}"
+    try:
+        listed_key(project.home, project.base())
+    except Refused:
+        return [
+            f"This machine's key is not among the signers. `harness init` adds it to {POLICY_FILE}."
+        ], "harness init"
+    except HarnessError as error:
+        return [error.message], error.hint or "harness doctor"
+    return [], "harness status"

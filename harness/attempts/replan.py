@@ -1,0 +1,89 @@
+"""A planning agent's one look at a task that is out of repairs."""
+
+import itertools
+from dataclasses import replace
+
+from harness.agents.protocol import Failure
+from harness.attempts import agent
+from harness.attempts.package import plan_brief
+from harness.attempts.reading import answer_in
+from harness.board import operations
+from harness.board.writes import write
+from harness.core import events as ev
+from harness.core.grants import task_caps
+from harness.core.ids import TaskId
+from harness.core.plan import Budget
+from harness.core.policy import Limits
+from harness.core.records import Operation
+from harness.core.reports import PlanReport
+from harness.core.spend import Spend
+from harness.core.task import Changeset, Task
+from harness.core.text import one_line, tail
+from harness.ledger.ledger import Writer
+from harness.workspace.context import Context
+
+
+def replan(context: Context, operation: Operation, changeset: Changeset) -> None:
+    task = changeset.task(operation.tasks[0])
+    with context.project.ledger.read() as reader:
+        events = [entry.event for entry in reader.entries(task.id)]
+    findings = [finding for event in events if isinstance(event, ev.FindingsRaised) for finding in event.findings]
+    with agent.reading_room(context, operation, task.work.commit if task.work else context.base.commit) as workspace:
+        operation, job, stdin = agent.announce(workspace, operation, plan_brief(context, task, changeset, findings))
+        agent.start(workspace, job, stdin)
+        collect_plan(context, operation)
+
+
+def collect_plan(context: Context, operation: Operation) -> None:
+    _, reading = agent.collect(context, operation)
+    report, limits = answer_in(reading, PlanReport), context.policy.limits
+    with write(context.project) as tx:
+        if isinstance(report, Failure):
+            agent.end(tx, operation, reading, report.detail)
+        else:
+            agent.end(tx, operation, replace(reading, summary=report.advice), report.decision)
+        if operations.still_wanted(tx, operation):
+            task = tx.task(operation.tasks[0])
+            if isinstance(report, PlanReport):
+                _follow(tx, task, report, limits)
+            elif report.kind in ("work", "setup", "question"):
+                _escalate(tx, task, f"It came to nothing: {report.detail}")
+            else:
+                agent.record_failure(tx, operation, report, limits)
+
+
+def _follow(tx: Writer, task: Task, report: PlanReport, limits: Limits) -> None:
+    replanned = ev.TaskReplanned(tasks=(task.id,), decision=report.decision, advice=tail(report.advice))
+    if report.decision == "escalate":
+        _escalate(tx, task, replanned.advice)
+    else:
+        tx.append(_split(tx, task, report, replanned, limits) if report.decision == "split" else replanned)
+
+
+def _escalate(tx: Writer, task: Task, advice: str) -> None:
+    assert task.question
+    evidence = f"From the planning agent: {tail(advice, 1500)}\n{task.question.evidence or ''}".strip()
+    tx.append(ev.TaskReplanned(tasks=(task.id,), decision="escalate", advice=advice))
+    tx.append(ev.TaskAsked(tasks=(task.id,), question=task.question.but(for_planner=False, evidence=evidence)))
+
+
+def _split(tx: Writer, task: Task, report: PlanReport, replanned: ev.TaskReplanned, limits: Limits) -> ev.TaskReplanned:
+    """Each part has the task's own grant, and an equal share of what is left of its budget."""
+    parts = report.parts or ()
+    left = task_caps(task.spec, limits).less(task.spent).given
+    share = {unit: max(amount, 0) / (len(parts) + 1) for unit, amount in left.items()}
+    budget = Budget(
+        usd=share.get("usd"),
+        tokens=int(share["tokens"]) if "tokens" in share else None,
+        time=max(share["seconds"], 0.001) if "seconds" in share else None,
+    )
+    names = (TaskId(f"{task.id[:56]}-part{number}") for number in itertools.count(1))
+    added: list[TaskId] = []
+    for part, id in zip(parts, (name for name in names if not tx.find_task(name)), strict=False):
+        brief = f'{part.brief}\n\nA planning agent split this off from "{task.spec.title}".'.strip()
+        spec = task.spec.but(id=id, title=one_line(part.title), brief=brief, criteria=part.criteria, budget=budget)
+        spec = spec.but(covers=(), after=tuple(added[-1:]) or task.spec.after)
+        tx.append(ev.TaskAdded(tasks=(id,), spec=spec, part_of=task.id))
+        added.append(id)
+    each = Spend(usd=budget.usd or 0, tokens=budget.tokens or 0, seconds=budget.time or 0)
+    return replanned.but(parts=tuple(added), handed_on=Spend().plus(each, len(added)))

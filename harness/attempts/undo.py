@@ -1,0 +1,59 @@
+"""Takes a landed task back, by a new task whose candidate is the revert. It meets the same gate and lane."""
+
+from harness.attempts.work import candidate_of, kept
+from harness.board.writes import write
+from harness.core import events as ev
+from harness.core.errors import Refused
+from harness.core.ids import TaskId
+from harness.core.plan import TaskSpec
+from harness.core.records import Actor
+from harness.core.task import Task
+from harness.core.text import listing, one_line
+from harness.git import history
+from harness.project.home import require_owner
+from harness.project.project import Project
+
+
+def undo(project: Project, task_id: str, why: str | None) -> TaskId:
+    """Returns the new task. The tasks of a pair landed as one commit, and are undone as one."""
+    require_owner("undo a task")
+    repository = project.repository
+    with project.ledger.read() as reader:
+        task, contracts = reader.task(task_id), reader.landed_contracts()
+    commit = _commit_of(project, task)
+    undone = tuple(map(TaskId, commit.tasks))
+    for contract in contracts:
+        if set(undone) & set(contract.parties):
+            message = f"{task.id} is a side of the contract {contract.id}, which is still checked."
+            raise Refused("undo.contract", message, f"harness contract retire {contract.id}")
+    spec = TaskSpec(
+        id=TaskId(f"undo-{undone[0]}"[:64].rstrip(".")),
+        title=f'Revert "{one_line(commit.subject)}"',
+        brief=" ".join(filter(None, [f"This takes back {listing(undone)}, which landed as {commit.sha}.", why])),
+        criteria=("What that commit changed is changed back, and later work is kept",),
+    )
+    assert commit.parent
+    revert = repository.commit(repository.objects.tree(commit.parent), [commit.sha], spec.title)
+    name = repository.config("user.name") or "the owner"
+    new = Task(spec=spec, position=0)
+    work = kept(repository, new, revert, commit.sha, Actor(name=name, family=name, kind="external"))
+    candidate = candidate_of(repository, new, work)
+    with write(project) as tx:
+        if earlier := tx.find_task(spec.id):
+            hint = f"harness retry {spec.id}" if earlier.cancelled else f"harness show {spec.id}"
+            raise Refused("undo.exists", f"{spec.id} is on the board already: it is {earlier.state}.", hint)
+        tx.append(ev.TaskAdded(tasks=(spec.id,), spec=spec, undoes=undone))
+        tx.append(ev.CandidateSubmitted(tasks=(spec.id,), candidate=candidate))
+    return spec.id
+
+
+def _commit_of(project: Project, task: Task) -> history.Commit:
+    """Its own, which in a longer train is beneath the landing."""
+    if not task.landed:
+        raise Refused("undo.not-landed", f"{task.id} has not landed: it is {task.state}.", f"harness cancel {task.id}")
+    if not project.repository.contains(project.tip(), task.landed):
+        message = f"{project.target} no longer holds {task.landed[:10]}, where {task.id} landed."
+        raise Refused("undo.rewritten", message, "revert it by hand, and offer that with `harness submit --ref`")
+    with project.ledger.read() as reader:
+        base = reader.landing(task.landed).base
+    return next(each for each in history.log(project.repository, f"{base}..{task.landed}") if task.id in each.tasks)

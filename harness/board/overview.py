@@ -1,0 +1,94 @@
+"""The board, beside what git says has happened to the target since. Like `ledger.status`, it imports little."""
+
+import json
+from dataclasses import dataclass, replace
+
+from harness.core.ids import Sha
+from harness.git import history, notes
+from harness.git.repository import Repository
+from harness.ledger.database import Database
+from harness.ledger.status import Status, status
+
+_RECENT = 200
+"""Commits and landings looked at, so that a long history costs nothing more."""
+
+
+@dataclass(frozen=True)
+class Move:
+    commit: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class Period:
+    """What happened since some time."""
+
+    start: float
+    landed: list[str]
+    previewed: list[str]
+    attempts: int
+    repairs: int
+    outages: int
+    billed_usd: float
+    estimate_usd: float
+    unpriced_attempts: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Overview(Status):
+    without_receipt: list[Move]
+    """The target's commits since the first run that no lane landed, newest first. Most are the owner's own."""
+    rewritten: list[str]
+    """Landed tasks whose commit the target no longer holds. They are not built again."""
+    since: Period | None = None
+
+
+def overview(repository: Repository) -> Overview:
+    database = Database(repository.state)
+    board = status(database)
+    if not database.exists:
+        return Overview(**vars(board), without_receipt=[], rewritten=[])
+    with database.transaction(writes=False) as sql:
+        settings = dict(map(tuple, sql.rows("SELECT id, value FROM settings")))
+        recent = f"SELECT state, doc FROM landings WHERE state != 'abandoned' ORDER BY seq DESC LIMIT {_RECENT}"
+        landings = [json.loads(doc) | {"state": state} for state, doc in sql.rows(recent)]
+    if not (ref := settings.get("target-ref")):
+        return Overview(**vars(board), without_receipt=[], rewritten=[])
+    window = ("--first-parent", "--ignore-missing", f"--max-count={_RECENT}", ref, f"^{settings['first-base']}", "--")
+    commits = history.log(repository, *window)[::-1]
+    seen = {commit.sha for commit in commits}
+    ours = [each for each in landings if each["state"] == "observed" and each["target"] == board.target]
+    lost = _not_on(repository, ref, [each["commit"] for each in ours if each["commit"] not in seen])
+    gone = f"but {board.target} has been rewritten and no longer holds that commit"
+    tasks = [replace(t, reason=f"landed as {t.landed:.10}, {gone}") if t.landed in lost else t for t in board.tasks]
+    return Overview(
+        **vars(replace(board, tasks=tasks)),
+        without_receipt=_without_receipt(repository, commits, {each["commit"]: each["base"] for each in landings}),
+        rewritten=[task.id for task in tasks if task.landed in lost],
+    )
+
+
+def _not_on(repository: Repository, ref: str, commits: list[Sha]) -> set[Sha]:
+    if not commits:
+        return set()
+    listed = "".join(f"{commit}\n" for commit in commits).encode()
+    beyond = repository.git.text("rev-list", "--ignore-missing", "--stdin", f"^{ref}", "--", stdin=listed).split()
+    missing = repository.git.text("cat-file", "--batch-check", stdin=listed).splitlines()
+    return {commit for commit in commits if commit in beyond or f"{commit} missing" in missing}
+
+
+def _without_receipt(repository: Repository, commits: list[history.Commit], bases: dict[str, str]) -> list[Move]:
+    """Another machine's landing has a note. Whether to believe that is for `verify`."""
+    moves, down_to = [], None
+    for commit in commits:
+        if commit.sha in bases or commit.sha == down_to:
+            down_to = bases.get(commit.sha)
+        if down_to is None:
+            moves.append(commit)
+    noted = (
+        notes.read(repository, [commit.sha for commit in moves if commit.receipts])
+        if any(c.receipts for c in moves)
+        else {}
+    )
+    return [Move(commit.sha, commit.subject) for commit in moves if commit.sha not in noted]

@@ -1,0 +1,56 @@
+"""The morning summary: what the ledger records since some time."""
+
+import re
+import time
+from datetime import datetime, timedelta
+
+from pydantic import TypeAdapter
+
+from harness.board.overview import Period
+from harness.core import events as ev
+from harness.core.errors import BadInput
+from harness.core.model import Seconds
+from harness.core.spend import Spend
+from harness.ledger.ledger import Ledger
+
+
+def period(ledger: Ledger, since: str) -> Period:
+    start, events = _moment(since), []
+    if ledger.database.exists:
+        with ledger.read() as reader:
+            events = [entry.event for entry in reader.entries_since(start)]
+    attempts = [event for event in events if isinstance(event, ev.OperationEnded) and event.usage]
+    spent = Spend()
+    for attempt in attempts:
+        spent = spent.plus(attempt.charged)
+    return Period(
+        start=start,
+        landed=[task for event in events if isinstance(event, ev.LandingObserved) for task in event.tasks],
+        previewed=[*{t: 0 for event in events if isinstance(event, ev.PreviewSet) for t in event.added}],
+        attempts=len(attempts),
+        repairs=sum(isinstance(event, ev.FindingsRaised) for event in events),
+        outages=sum(isinstance(event, ev.AgentSetAside) for event in events),
+        billed_usd=spent.usd,
+        estimate_usd=spent.estimate_usd,
+        unpriced_attempts=spent.unpriced_attempts,
+        tokens=spent.tokens,
+    )
+
+
+def _moment(text: str) -> float:
+    """A time of day is its last occurrence."""
+    now, words = datetime.now(), text.strip().lower().removesuffix(" ago")
+    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    try:
+        if words in ("today", "yesterday"):
+            return (midnight - timedelta(days=words == "yesterday")).timestamp()
+        if clock := re.fullmatch(r"(\d\d?):(\d\d)", words):
+            today = midnight.replace(hour=int(clock[1]), minute=int(clock[2]))
+            return (today - timedelta(days=today > now)).timestamp()
+        if re.match(r"\d{4}-", words):
+            return datetime.fromisoformat(text.strip()).timestamp()
+        seconds: float = TypeAdapter(Seconds).validate_python(words)
+    except (ValueError, OverflowError):
+        hint = "give a duration such as 12h, a time such as 22:30, a date such as 2026-01-31, or yesterday"
+        raise BadInput("usage", f'--since: "{text}" is not a time.', hint) from None
+    return max(time.time() - seconds, 0)

@@ -1,0 +1,25 @@
+from pathlib import Path
+
+from harness.archive import forgetting
+from harness.cli import output
+from harness.cli.options import Json, Why
+from harness.core.text import count
+from harness.project.project import Project
+
+
+def forget(digest: str, /, *more: str, why: Why = None, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    digest
+        The start of an artifact's digest, as `show` and `log` print it.
+    more
+        Further artifacts.
+    """
+    removed = forgetting.forget(Project.at(Path.cwd()), (digest, *more), why)
+    if json:
+        output.document(removed)
+    else:
+        output.say(
+            f"Forgot {count(len(removed.artifacts), 'artifact')}. Backups, and what events quote, are unchanged."
+        )

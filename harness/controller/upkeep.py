@@ -1,0 +1,71 @@
+"""What a controller sees to beside its operations: the remote, the preview's branch and telling the owner."""
+
+import math
+import threading
+import time
+from contextlib import suppress
+
+from harness.board.alerts import set_alert
+from harness.controller.notices import Notifier
+from harness.core.errors import HarnessError
+from harness.core.events import LandingObserved
+from harness.core.steps import Attempt, Decision, Snapshot
+from harness.lane.preview import publish
+from harness.project.project import Project
+
+_FETCH_EVERY = 60.0
+
+
+class Upkeep:
+    def __init__(self, project: Project, first_seq: int, *, lane_only: bool) -> None:
+        self._project, self._told_up_to, self._lane_only = project, first_seq, lane_only
+        self._notifier = Notifier(project)
+        self._fetch_at = time.monotonic() + _FETCH_EVERY
+        self._last: Snapshot | None = None
+        self._has_worked = self._has_told = False
+        self.is_obstructed = False
+        """Something that only polling will show to have gone is in the way."""
+
+    def after_deciding(self, snapshot: Snapshot, decision: Decision) -> None:
+        project, self._last = self._project, snapshot
+        self._has_worked |= bool(decision.steps)
+        obstacle = publish(project.repository, snapshot.footing) if snapshot.base.policy.land == "branch" else None
+        set_alert(project, "preview", obstacle)
+        self.is_obstructed = obstacle is not None
+        if self._lane_only:
+            return
+        if not snapshot.running and not decision.steps:  # Until then, the owner is not what anything waits for.
+            set_alert(project, "budget", decision.out_of_budget)
+        elif not decision.out_of_budget and any(isinstance(step, Attempt) for step in decision.steps):
+            set_alert(project, "budget", None)
+        self._notifier.of_new_items(snapshot.base)
+
+    def while_waiting(self) -> None:
+        """The lane fetches for itself. This keeps builders, the preview and the policy from falling far behind."""
+        if self._last and (remote := self._last.base.remote) and time.monotonic() > self._fetch_at:
+            self._fetch_at = math.inf
+            threading.Thread(target=self._fetch, args=(remote,), daemon=True).start()
+
+    def at_rest(self) -> None:
+        """For a run that watches, and so never ends."""
+        if self._has_worked:
+            self._tell("has come to rest")
+
+    def finish(self, how: str) -> None:
+        if self._has_worked or not self._has_told:
+            self._tell(how)
+        self._notifier.finish()
+
+    def _tell(self, how: str) -> None:
+        if self._last and not self._lane_only and self._last.base.policy.notify.is_wanted:
+            with self._project.ledger.read() as reader:
+                entries, self._told_up_to = reader.entries(after=self._told_up_to), reader.head()[0]
+            landed = [str(task) for e in entries if isinstance(e.event, LandingObserved) for task in e.event.tasks]
+            self._notifier.of_new_items(self._last.base)
+            self._notifier.of_the_end(self._last.base, landed, how)
+        self._has_worked, self._has_told = False, True
+
+    def _fetch(self, remote: str) -> None:
+        with suppress(HarnessError):
+            self._project.fetch(remote)
+        self._fetch_at = time.monotonic() + _FETCH_EVERY

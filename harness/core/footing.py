@@ -1,0 +1,30 @@
+"""What new work is built on. With `land = "branch"` that is the preview, so one task can follow another overnight."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness.core.ids import PREVIEW_BRANCH, TaskId
+from harness.core.policy import Base
+from harness.core.records import Preview
+from harness.core.task import Task
+
+
+@dataclass(frozen=True)
+class Footing:
+    base: Base
+    tasks: tuple[TaskId, ...] = ()
+    """Those that are previewed, in their order."""
+    behind: bool = False
+    """The target has moved since the preview was tested."""
+    spoilt: bool = False
+    """The preview holds work that has since been taken back, so nothing may be built on it."""
+
+
+def footing(target: Base, preview: Preview | None, open_tasks: Iterable[Task]) -> Footing:
+    previewed = {task.id for task in open_tasks if task.previewed}
+    if target.policy.land != "branch" or not preview or not previewed:
+        return Footing(target)
+    tasks, behind = tuple(task for task in preview.tasks if task in previewed), preview.base != target.commit
+    if tasks != preview.tasks:
+        return Footing(target, tasks, behind, spoilt=True)
+    return Footing(target.but(target=PREVIEW_BRANCH, commit=preview.commit, above=target.commit), tasks, behind)

@@ -1,0 +1,55 @@
+"""Which of the queued changesets make the next train, and where it goes."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from harness.core.ids import TaskId
+from harness.core.policy import Base
+from harness.core.states import IN_GATE
+from harness.core.steps import RunTrain, Snapshot
+from harness.core.task import Changeset
+from harness.core.text import count
+
+
+def next_train(queue: Sequence[Changeset], snapshot: Snapshot) -> RunTrain | None:
+    target, footing, limit = snapshot.base, snapshot.footing, snapshot.base.policy.limits.train
+    if target.policy.land == "direct":
+        return _train(queue[:limit], "queued", target, "target")
+    place = {task: index for index, task in enumerate(footing.tasks)}
+    queue = sorted(queue, key=lambda changeset: (place.get(changeset.ids[0], math.inf), _first_previewed(changeset)))
+    if promoted := [changeset for changeset in queue if changeset.is_promoted]:
+        return _train(promoted[:limit], "promoted", target, "target")
+    shown, new = [c for c in queue if c.is_previewed], [c for c in queue if not c.is_previewed][:limit]
+    if sum(len(changeset.tasks) for changeset in shown) != len(footing.tasks):
+        return None  # One is just leaving the preview, or waits for the remote.
+    if footing.behind or footing.spoilt:
+        return _train([*shown, *new], "for a new preview", target, "preview")
+    return _train(new, "queued", footing.base, "preview", footing.tasks)
+
+
+def awaited(changeset: Changeset, others: Sequence[Changeset]) -> Changeset | None:
+    """One that was before it in an earlier preview, and is on its way back there. This one may not pass without it."""
+    if (own := _first_previewed(changeset)) == math.inf:
+        return None
+    earlier = (other for other in others if _first_previewed(other) < own and not other.is_previewed)
+    return next((c for c in earlier if all(task.state in IN_GATE and not task.hold for task in c.tasks)), None)
+
+
+def _first_previewed(changeset: Changeset) -> float:
+    return max(task.previewed_at or math.inf for task in changeset.tasks)
+
+
+def _train(
+    changesets: Sequence[Changeset],
+    why: str,
+    onto: Base,
+    to: Literal["target", "preview"],
+    under: tuple[TaskId, ...] = (),
+) -> RunTrain | None:
+    tasks = tuple(task for changeset in changesets for task in changeset.tasks)
+    return (
+        RunTrain(tasks, f"{count(len(changesets), 'changeset')} {why}", tuple(changesets), onto, to, under)
+        if tasks
+        else None
+    )

@@ -1,0 +1,79 @@
+"""The preview: recording what the lane has tested for it, keeping its branch there, and the owner's promotion."""
+
+from collections.abc import Sequence
+
+from harness.board import operations
+from harness.board.writes import write
+from harness.core import events as ev
+from harness.core.errors import Refused
+from harness.core.footing import Footing
+from harness.core.ids import PREVIEW_BRANCH, Sha, TaskId
+from harness.core.records import Preview
+from harness.core.standing import PROMOTE, RUN
+from harness.core.task import Alert
+from harness.core.text import listing
+from harness.gate.compose import Composed
+from harness.git import target
+from harness.git.command import complaint
+from harness.git.repository import Repository
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.workspace.context import Context
+
+
+def show(context: Context, train: Sequence[Composed], under: tuple[TaskId, ...]) -> Sha | None:
+    """Nothing is signed: a receipt would vouch for work that the owner may yet reject."""
+    tip = train[-1].commit if train else context.base.commit
+    tasks = (*under, *(task for composed in train for task in composed.changeset.ids))
+    context.repository.keep(tip, "preview")
+    with write(context.project) as tx:
+        if not all(operations.still_queued(tx, composed.changeset) for composed in train):
+            return None
+        old = tx.preview()
+        base = old.base if old and under else context.base.commit
+        before = [task for task in (old.tasks if old else ()) if tx.task(task).previewed]
+        changed = tuple(task for task in dict.fromkeys((*before, *tasks)) if (task in before) != (task in tasks))
+        if (new := Preview(base=base, commit=tip, tasks=tasks)) != old or changed:
+            tx.append(ev.PreviewSet(tasks=changed, preview=new))
+    return tip
+
+
+def publish(repository: Repository, footing: Footing) -> Alert | None:
+    """Brings the branch to where the ledger says that the preview is. Work goes on even if that cannot be done."""
+    new, old = footing.base.commit, repository.branch(PREVIEW_BRANCH)
+    if footing.spoilt or old == new:
+        return None
+    if old and not repository.objects.find(f"refs/harness/preview/{old[:12]}") and not repository.contains(new, old):
+        reason = f"{PREVIEW_BRANCH} has commits of yours, so it no longer shows the preview"
+        return Alert(reason=reason, next=f"git branch -m {PREVIEW_BRANCH} NAME")
+    repository.keep(new, "preview")
+    if not old:
+        objection = complaint(repository.git.attempt("update-ref", f"refs/heads/{PREVIEW_BRANCH}", new, "").stderr)
+    elif obstacle := target.Surroundings(repository, PREVIEW_BRANCH).obstacle(repository.changed(old, new)):
+        objection = f"{obstacle.reason}; {obstacle.remedy}"
+    else:
+        objection = target.move(repository, PREVIEW_BRANCH, old, new) or ""
+    return Alert(reason=f"{PREVIEW_BRANCH} does not show the preview: {objection}", next=RUN) if objection else None
+
+
+def promote(project: Project, task_ids: Sequence[str], why: str | None) -> list[TaskId]:
+    """Records the owner's word, for exactly these changesets as they are now. The lane does the rest."""
+    require_owner("promote a task")
+    if project.base().policy.land != "branch":
+        raise Refused("promote.no-preview", 'there is no preview: policy does not say land = "branch".', RUN)
+    with write(project) as tx:
+        offered = [c for c in tx.open_changesets() if c.is_previewed or c.is_promoted]
+        for task in map(tx.task, task_ids):
+            if not any(task.id in changeset.ids for changeset in offered):
+                message = f"{task.id} is not in the preview: it is {task.state} ({task.standing.reason})."
+                raise Refused("promote.not-previewed", message, task.standing.next)
+        chosen = [changeset for changeset in offered if not task_ids or set(task_ids) & set(changeset.ids)]
+        tasks = [task for changeset in chosen for task in changeset.ids]
+        if not tasks:
+            raise Refused("promote.nothing", f"no task is on {PREVIEW_BRANCH}.", "harness status")
+        for changeset in chosen:
+            if needed := [each.id for each in tx.prerequisites(changeset) if not each.landed and each.id not in tasks]:
+                message = f"{changeset.name} comes after {listing(needed)}, which would not have landed."
+                raise Refused("promote.prerequisite", message, " ".join([PROMOTE, *needed, *task_ids]))
+            tx.append(ev.PromotionAsked(tasks=changeset.ids, subject=changeset.subject, why=why))
+    return tasks

@@ -1,0 +1,29 @@
+import pytest
+
+from harness.core.weakening import weakened_tests
+
+
+def patch(*lines):
+    return "diff --git a/f b/f\n@@ -1 +1 @@\n" + "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("lines", "found"),
+    [
+        (["-  it('adds up', () => {"], "f loses adds up"),
+        (["-  it('adds up', () => {", "+  it.skip('adds up', () => {"], "f gains 1 skip"),
+        (["-func TestSum(t *testing.T) {"], "f loses TestSum"),
+        (['+\tt.Skip("later")'], "f gains 1 skip"),
+        (["-    #[test]", "-    fn sums() {"], "f loses 1 test"),
+        (["+    @Disabled"], "f gains 1 skip"),
+        (["-def test_sum():", "+def test_sum(cart):"], None),
+        (["-@pytest.mark.skip(reason='a')", "+@pytest.mark.skip(reason='b')"], None),
+        (["+def test_sum():", "+    rows.skip(1)"], None),
+    ],
+)
+def test_each_languages_way_of_losing_a_test(lines, found):
+    assert weakened_tests({"f": patch(*lines)}) == ((found,) if found else ())
+
+
+def test_a_test_that_moves_to_another_file_is_not_lost():
+    assert weakened_tests({"tests/a.py": patch("-def test_sum():"), "tests/b.py": patch("+def test_sum():")}) == ()
