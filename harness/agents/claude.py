@@ -52,12 +52,14 @@ class Claude:
                     replies[str(message.get("id"))] = message.get("usage") or {}
                 case {"type": "result"}:
                     result = event
+        so_far = Usage(model=model)
+        for reply in replies.values():  # Their counts of output are provisional, and so too low.
+            so_far = so_far.with_tokens_of(_tokens(reply), 1)
         if result is None:
-            so_far = Usage(model=model)
-            for reply in replies.values():  # Their counts of output are provisional, and so too low.
-                so_far = so_far.with_tokens_of(_tokens(reply), 1)
             return Reading(transcript.unexplained(began=model is not None), usage=so_far, session=session)
         usage, said, verdict = _usage(result, model, resumed), result.get("result"), result.get("structured_output")
+        if (so_far.input_tokens or 0) > (usage.input_tokens or 0):  # A result leaves out the reply that ended it early.
+            usage = usage.but(input_tokens=so_far.input_tokens, cached_tokens=so_far.cached_tokens)
         if result.get("is_error") is False and result.get("terminal_reason") == "completed" and result.get("num_turns"):
             return Reading(None, said, None if verdict is None else json.dumps(verdict), usage, session)
         if transcript.exit.cause not in ("exit", "after-result"):  # The result only answers our interruption.

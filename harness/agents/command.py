@@ -4,11 +4,13 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 
+from pydantic import ValidationError
+
 from harness.agents.protocol import Call, Failure, Invocation, Reading, Transcript
 from harness.core.documents import strict_json
 from harness.core.policy import Agent
 from harness.core.records import Session
-from harness.core.reports import BuildReport
+from harness.core.reports import BuildReport, Reported, Usage
 
 _SHELL_COULD_NOT_START_IT = (126, 127)
 
@@ -24,7 +26,7 @@ class AnyCommand:
         if transcript.report is not None:
             text = transcript.report.decode("utf-8-sig", errors="replace")
             with suppress(ValueError):  # A builder's report is optional, and a reviewer's is validated later.
-                report = BuildReport.model_validate(strict_json(text))
+                report = _salvaged(strict_json(text))
         usage = (report or BuildReport()).usage
         if report and (asked := (report.question or report.blocker or "").strip()):
             return Reading(Failure("question", asked), report.summary, usage=usage)
@@ -53,3 +55,21 @@ class AnyCommand:
 
     def is_subscription(self, login: str) -> bool:
         return False
+
+
+def _salvaged(written: object) -> BuildReport | None:
+    """One bad field must not take a question, or a cost, down with it."""
+    if not isinstance(written, dict):
+        return None
+    usage = written.get("usage")
+    sound = _valid_fields(Usage, usage) if isinstance(usage, dict) else {}
+    return BuildReport.model_validate(_valid_fields(BuildReport, written | {"usage": sound}))
+
+
+def _valid_fields(model: type[Reported], written: dict[str, object]) -> dict[str, object]:
+    try:
+        model.model_validate(written)
+    except ValidationError as error:
+        bad = {each["loc"][0] for each in error.errors()}
+        return {key: value for key, value in written.items() if key not in bad}
+    return written

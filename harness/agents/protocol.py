@@ -132,10 +132,11 @@ def events(stream: bytes) -> Iterator[dict[str, Any]]:
 
 def question_in(message: str | None) -> Failure | None:
     """A builder asks by a paragraph of its last message. A model may dress the word in Markdown."""
-    found = re.search(r"^[*_# ]*(QUESTION|BLOCKED)[*_]*:[*_]*\s*(\S.*)", message or "", re.MULTILINE | re.DOTALL)
-    if not found or re.fullmatch(r"(none|nothing|no|n/a)\W*", found[2], re.IGNORECASE):
+    prose = re.sub(r"(?ms)^```.*?^```", lambda block: block[0].replace("\n", "\n "), message or "")
+    found = re.search(r"(?ms)^(?:#+ )?[*_]*(?:QUESTION|BLOCKED)[*_]*:[*_]*\s*(\S.*)", prose)
+    if not found or re.match(r"(?i)(none|nothing|no|n/a)\s*([.!;\n]|$)", found[1]):
         return None
-    return Failure("question", found[2].strip())
+    return Failure("question", found[1].strip())
 
 
 def _object(**properties: object) -> dict[str, object]:

@@ -1,6 +1,8 @@
 """Copies all that the ledger knows and all the work that it names. It is safe beside a running controller."""
 
 import json
+import os
+import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,8 +12,9 @@ from harness import __version__
 from harness.archive import bundle
 from harness.core.errors import Broken, Refused
 from harness.core.ids import Digest, Sha, digest_bytes
-from harness.git import notes
+from harness.git import large_files, notes
 from harness.git.command import failure
+from harness.git.remote import tracking_ref
 from harness.git.repository import Repository
 from harness.ledger.audit import broken_link
 from harness.ledger.reader import Reader
@@ -39,7 +42,7 @@ def save(project: Project, destination: Path | None, *, archive: bool, with_key:
     ledger = project.ledger
     if not ledger.database.exists:
         raise Refused("backup.nothing", "this repository has no ledger yet.", "harness add TITLE")
-    path = destination.absolute() if destination else _in_the_home(project)
+    path = destination.resolve() if destination else _in_the_home(project)
     with bundle.writing(path, archive=archive) as folder:
         with (
             ledger.database.transaction(writes=False) as sql,
@@ -51,7 +54,7 @@ def save(project: Project, destination: Path | None, *, archive: bool, with_key:
             events, head = Reader(sql).head()
         copied, left_out = _copy_artifacts(project, folder / bundle.ARTIFACTS)
         target = project.repository.objects.find(project.target_ref)
-        refs = _copy_work(project.repository, project.target_ref if target else None, folder / bundle.WORK)
+        refs = _copy_work(project.repository, project.target_ref if target else None, _published(project), folder)
         if with_key := with_key and project.home.key.exists():
             write_atomically(folder / bundle.KEY, project.home.key.read_bytes())
         manifest = bundle.Manifest(
@@ -62,7 +65,13 @@ def save(project: Project, destination: Path | None, *, archive: bool, with_key:
 
 
 def _in_the_home(project: Project) -> Path:
-    return project.folder / "backups" / f"{time.strftime('%Y-%m-%d-%H%M%S')}.tar.gz"
+    return project.folder / "backups" / f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.getpid()}.tar.gz"
+
+
+def _published(project: Project) -> Sha | None:
+    """The history that any new clone will have, and that a backup therefore leaves out."""
+    remote = project.remote or next(iter(project.repository.remotes()), None)
+    return project.repository.objects.find(tracking_ref(remote, project.target)) if remote else None
 
 
 def _copy_artifacts(project: Project, folder: Path) -> tuple[tuple[Digest, ...], list[Digest]]:
@@ -79,14 +88,16 @@ def _copy_artifacts(project: Project, folder: Path) -> tuple[tuple[Digest, ...],
     return tuple(copied), damaged
 
 
-def _copy_work(repository: Repository, target: str | None, file: Path) -> dict[str, Sha]:
-    """Less the history that a remote has, which any new clone will have too."""
+def _copy_work(repository: Repository, target: str | None, published: Sha | None, folder: Path) -> dict[str, Sha]:
     listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", *KEPT_REFS).splitlines()
     refs = {ref: Sha(commit) for ref, commit in map(str.split, listed)}
-    known = repository.git.text("for-each-ref", "--format=^%(objectname)", "refs/remotes/").split()
+    known = [f"^{published}"] if published else []
     if wanted := [*refs, *([target] if target else [])]:
-        command = ("bundle", "create", "--quiet", str(file), "--stdin")
+        command = ("bundle", "create", "--quiet", str(folder / bundle.WORK), "--stdin")
         result = repository.git.attempt(*command, stdin="".join(f"{line}\n" for line in (*wanted, *known)).encode())
         if result.returncode and b"empty bundle" not in result.stderr:
             raise failure(command, result)
+        (folder / bundle.LARGE).mkdir()
+        for stored in large_files.used_by(repository, [*wanted, *known]):
+            shutil.copy(stored, folder / bundle.LARGE / stored.name)
     return refs

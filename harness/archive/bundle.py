@@ -16,6 +16,7 @@ from harness.core.ids import Digest, Sha
 from harness.core.model import Model
 
 MANIFEST, EVENTS, WORK, KEY, ARTIFACTS = "manifest.json", "events.jsonl", "work.bundle", "key.pem", "artifacts"
+LARGE = "lfs"
 FORMAT = 1
 
 
@@ -58,12 +59,15 @@ def reading(source: Path, scratch: Path) -> Iterator[Path]:
         yield source
         return
     with tempfile.TemporaryDirectory(dir=scratch, prefix=".restoring-") as folder:
-        Path(folder, ARTIFACTS).mkdir()
+        for inner in (ARTIFACTS, LARGE):
+            Path(folder, inner).mkdir()
         try:
             with tarfile.open(source) as packed:
                 for member in packed:
                     name = member.name.removeprefix("./")
-                    known = name in (MANIFEST, EVENTS, WORK, KEY) or re.fullmatch(rf"{ARTIFACTS}/[0-9a-f]{{64}}", name)
+                    known = name in (MANIFEST, EVENTS, WORK, KEY) or re.fullmatch(
+                        rf"({ARTIFACTS}|{LARGE})/[0-9a-f]{{64}}", name
+                    )
                     if known and member.isfile() and (content := packed.extractfile(member)):
                         with Path(folder, name).open("wb") as file:
                             shutil.copyfileobj(content, file)

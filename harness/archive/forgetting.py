@@ -33,12 +33,11 @@ def recall(ledger: Ledger, prefix: str) -> bytes:
 
 def forget(project: Project, prefixes: Iterable[str], why: str | None) -> Removed:
     require_owner("forget an artifact")
+    project.learn_secrets()
     ledger = project.ledger
     with ledger.read() as reader:
-        forgotten = reader.forgotten()
-    return _remove(
-        ledger, [ledger.artifacts.complete(prefix, forgotten) for prefix in prefixes], why or "the owner asked"
-    )
+        named = {*reader.forgotten(), *(each for entry in reader.entries() for each in artifacts_of(entry.event))}
+    return _remove(ledger, [ledger.artifacts.complete(prefix, named) for prefix in prefixes], why or "the owner asked")
 
 
 def collect(project: Project, age: float | None, *, dry_run: bool) -> Removed:

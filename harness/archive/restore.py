@@ -4,17 +4,20 @@ import json
 import sqlite3
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.archive import bundle
 from harness.archive.backup import KEPT_REFS
+from harness.archive.catching_up import catch_up
 from harness.board.operations import interrupt
 from harness.core.errors import BadInput, HarnessError, Refused
-from harness.core.ids import POLICY_FILE, digest_bytes
-from harness.git import notes
+from harness.core.ids import POLICY_FILE, Sha, digest_bytes
+from harness.git import large_files, notes
 from harness.git.command import complaint
 from harness.git.repository import Repository
+from harness.lane.preview import publish
 from harness.ledger.audit import broken_link, replay
 from harness.ledger.database import Database
 from harness.ledger.reader import Reader
@@ -53,7 +56,7 @@ def restore(project: Project, source: Path, *, replace: bool) -> Restored:
             file = folder / bundle.ARTIFACTS / artifact
             if not file.is_file() or digest_bytes(file.read_bytes()) != artifact:
                 raise bundle.damaged(source, f"artifact {artifact[:12]} is missing or changed")
-        _restore_work(project.repository, folder / bundle.WORK, manifest, source)
+        _restore_work(project.repository, folder, manifest, source)
         replaced = project.ledger.database.replace_with(draft, time.strftime("replaced-%Y-%m-%d-%H%M%S"))
         for artifact in manifest.artifacts:
             project.ledger.artifacts.put_exactly((folder / bundle.ARTIFACTS / artifact).read_bytes())
@@ -62,9 +65,15 @@ def restore(project: Project, source: Path, *, replace: bool) -> Restored:
             write_atomically(project.home.key, (folder / bundle.KEY).read_bytes(), durable=True)
         with project.ledger.read() as reader:
             running = reader.running()
-        for operation in running:  # Their processes and worktrees belong to another time or place.
-            interrupt(project, operation)
+        for operation in running:
+            if not (project.jobs / operation.id).exists():  # One that is still here is the next run's to collect.
+                interrupt(project, operation)
+        caught_up = catch_up(project, manifest.target)
+        with suppress(HarnessError):
+            if project.base().policy.land == "branch":
+                publish(project.repository, project.footing())
     remarks, next = _advice(project, manifest)
+    remarks = [*caught_up, *remarks]
     return Restored(
         manifest.events, len(manifest.artifacts), len(manifest.refs), str(replaced) if replaced else None, remarks, next
     )
@@ -111,9 +120,8 @@ def _loss(current: Database, draft: Database) -> str | None:
     return "has events that the backup lacks" if has_work and not is_earlier else None
 
 
-def _restore_work(repository: Repository, file: Path, manifest: bundle.Manifest, source: Path) -> None:
-    """No branch is moved."""
-    git = repository.git
+def _restore_work(repository: Repository, folder: Path, manifest: bundle.Manifest, source: Path) -> None:
+    git, file = repository.git, folder / bundle.WORK
     if file.is_file() and (result := git.attempt("bundle", "unbundle", str(file.absolute()))).returncode:
         if b"prerequisite" in result.stderr:
             message = f"{source} builds on commits that this clone lacks."
@@ -121,6 +129,22 @@ def _restore_work(repository: Repository, file: Path, manifest: bundle.Manifest,
                 "restore.missing-history", message, "git fetch --all, in a whole clone of the same repository"
             )
         raise bundle.damaged(source, f"its work cannot be read: {complaint(result.stderr)}")
+    branches = list(map(Sha, git.text("for-each-ref", "--format=%(objectname)", "--count=200", "refs/heads").split()))
+    if (
+        manifest.target
+        and branches
+        and repository.objects.find(f"{manifest.target}^{{commit}}")
+        and not repository.merge_base(manifest.target, *branches)
+    ):
+        raise Refused(
+            "restore.other-repository",
+            f"{source} shares no history with this repository.",
+            "run it in a clone of the right one",
+        )
+    for large in (folder / bundle.LARGE).glob("*"):
+        if digest_bytes(content := large.read_bytes()) != large.name:
+            raise bundle.damaged(source, f"the large file {large.name[:12]} was changed")
+        write_atomically(large_files.place_of(repository, large.name), content)
     refs = {ref: commit for ref, commit in manifest.refs.items() if ref.startswith(KEPT_REFS[0])}
     refs |= {notes.fetched_ref("backup"): manifest.refs[notes.REF]} if notes.REF in manifest.refs else {}
     refs |= {f"refs/harness/restored/{manifest.target[:12]}": manifest.target} if manifest.target else {}

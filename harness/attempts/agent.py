@@ -162,7 +162,8 @@ def end(tx: Writer, operation: Operation, reading: Reading, result: str) -> None
         parser=ADAPTERS[agent_of(operation).kind].parser,
         summary=tail(reading.summary) if reading.summary else None,
         worked=not reading.failure,
-        charged=charge(tx, operation, reading),
+        charged=(charged := charge(tx, operation, reading)),
+        ran_out=bool(reading.failure and operation.grant.allowance.reached_by(charged)),
     )
     tx.append(ended)
 

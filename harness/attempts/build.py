@@ -50,7 +50,8 @@ def collect_build(context: Context, operation: Operation) -> None:
             task = reader.task(operation.tasks[0])
         work, untouched = _save(operation, task, worktree)
     except (HarnessError, OSError) as error:
-        raise Broken("work.unsaved", f"its files could not be saved, and stay in {worktree.path}: {error}") from error
+        where = f", and stay in {worktree.path}" if worktree.path.exists() else ""
+        raise Broken("work.unsaved", f"its files could not be saved{where}: {error}") from error
     worktree.leave_branch()
     candidate = None if reading.failure else _candidate(context, operation, task, work, untouched)
     with write(context.project) as tx:

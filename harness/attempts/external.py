@@ -173,6 +173,6 @@ def _existing(project: Project, task: Task, revision: str, author: Actor) -> Wor
 
 
 def _preview(project: Project) -> list[Sha]:
-    """What was made on top of the preview does not offer the previewed work as its own."""
-    with project.ledger.read() as reader:
-        return [preview.commit] if (preview := reader.preview()) else []
+    """What was made on top of a preview, even an old one, does not offer the previewed work as its own."""
+    newest = ("--sort=-committerdate", "--count=500", "--format=%(objectname)", "refs/harness/preview")
+    return list(map(Sha, project.repository.git.text("for-each-ref", *newest).split()))

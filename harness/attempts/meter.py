@@ -1,12 +1,14 @@
 """Holds an attempt to its allowance while it runs, and charges it when it has ended."""
 
+import math
 import time
 
 from harness.agents.adapters import ADAPTERS
 from harness.agents.login import environment_of
 from harness.agents.protocol import Reading, Transcript
 from harness.attempts.reading import interpret
-from harness.core.grants import spend_of
+from harness.core.availability import Availability
+from harness.core.grants import assumed_cost, spend_of
 from harness.core.policy import Agent, Policy
 from harness.core.records import Operation
 from harness.core.spend import Spend
@@ -41,14 +43,21 @@ class Meter:
 
 
 def charge(reader: Reader, operation: Operation, reading: Reading) -> Spend:
-    """An attempt that was cut off before it could report its cost forfeits its whole allowance of money."""
+    """What it reported or, if it was cut off before it could, what it is likely to have cost."""
     assert operation.agent
     output, grant = reader.operation(operation.id).output, operation.grant
     assert output
     exit = Exit(**output.exit)
     lived = min(time.time() - operation.started_at, grant.allowance.seconds or 0)
     spend = spend_of(grant, reading.usage, lived if exit.cause == "lost" else exit.seconds)
-    record = reader.availability().get(operation.agent.name)
-    would_have = bool(record and record.reports_cost) or (operation.agent.kind == "claude" and spend.tokens > 0)
+    last = reader.availability().get(operation.agent.name, Availability()).last_usage
     cut_off = reading.failure and (exit.was_killed or exit.cause not in ("exit", "unstartable"))
-    return spend.but(usd=grant.allowance.usd or 0) if spend.unpriced_attempts and cut_off and would_have else spend
+    # A command that we stopped has had its chance to report, and may hardly have begun.
+    if (
+        not (spend.unpriced_attempts and cut_off)
+        or grant.subscription
+        or (exit.cause == "stopped" and not spend.tokens)
+    ):
+        return spend
+    assumed = round(min(assumed_cost(reading.usage, last, operation.agent.kind), grant.allowance.usd or math.inf), 6)
+    return spend.but(usd=assumed, assumed_usd=assumed)

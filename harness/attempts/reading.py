@@ -61,6 +61,18 @@ def _overrun(operation: Operation, transcript: Transcript, reading: Reading, pol
     return None if unit == "seconds" else Failure("work", f"it reached the cap of {allowance.say(unit)} on an attempt")
 
 
+def stored_reading(project: Project, attempt: Operation, policy: Policy) -> Reading | None:
+    """None if it left no output, or that has been forgotten."""
+    output, artifacts = attempt.output, project.ledger.artifacts
+    if not output or not all(
+        map(artifacts.is_intact, filter(None, (output.stdout, output.stderr, output.report, output.tally)))
+    ):
+        return None
+    report, tally = (artifacts.get(each) if each else None for each in (output.report, output.tally))
+    streams = artifacts.get(output.stdout), artifacts.get(output.stderr)
+    return interpret(attempt, Transcript(Exit(**output.exit), *streams, report, tally), policy)
+
+
 @dataclass(frozen=True)
 class Reread:
     attempts: list[str]
@@ -68,21 +80,14 @@ class Reread:
 
 def reread(project: Project) -> Reread:
     """Corrects usage and cost by new events. What was decided on the old reading stays decided."""
-    policy, artifacts = project.base().policy, project.ledger.artifacts
+    policy = project.base().policy
     with project.ledger.read() as reader:
         attempts = reader.ended_attempts()
     corrected: list[str] = []
     for attempt in attempts:
-        if not (attempt.agent and attempt.parser and (output := attempt.output)):
+        if not (attempt.agent and attempt.parser and (reading := stored_reading(project, attempt, policy))):
             continue
-        if not all(
-            artifacts.is_intact(each) for each in (output.stdout, output.stderr, output.report, output.tally) if each
-        ):
-            continue  # It has been forgotten.
-        report, tally = (artifacts.get(each) if each else None for each in (output.report, output.tally))
-        streams = artifacts.get(output.stdout), artifacts.get(output.stderr)
-        transcript = Transcript(Exit(**output.exit), *streams, report, tally)
-        usage, parser = interpret(attempt, transcript, policy).usage, ADAPTERS[attempt.agent.kind].parser
+        usage, parser = reading.usage, ADAPTERS[attempt.agent.kind].parser
         newly_priced = usage.cost_usd not in (None, attempt.usage.cost_usd)
         with write(project) as tx:
             if (parser != attempt.parser or newly_priced) and tx.operation(attempt.id) == attempt:

@@ -1,6 +1,7 @@
 """A planning agent's one look at a task that is out of repairs."""
 
 import itertools
+import math
 from dataclasses import replace
 
 from harness.agents.protocol import Failure
@@ -18,7 +19,7 @@ from harness.core.records import Operation
 from harness.core.reports import PlanReport
 from harness.core.spend import Spend
 from harness.core.task import Changeset, Task
-from harness.core.text import one_line, tail
+from harness.core.text import one_line, quoted, tail
 from harness.ledger.ledger import Writer
 from harness.workspace.context import Context
 
@@ -46,7 +47,7 @@ def collect_plan(context: Context, operation: Operation) -> None:
             task = tx.task(operation.tasks[0])
             if isinstance(report, PlanReport):
                 _follow(tx, task, report, limits)
-            elif report.kind in ("work", "setup", "question"):
+            elif report.kind in ("work", "setup") or (report.kind == "died" and task.failures >= limits.retries):
                 _escalate(tx, task, f"It came to nothing: {report.detail}")
             else:
                 agent.record_failure(tx, operation, report, limits)
@@ -54,7 +55,7 @@ def collect_plan(context: Context, operation: Operation) -> None:
 
 def _follow(tx: Writer, task: Task, report: PlanReport, limits: Limits) -> None:
     replanned = ev.TaskReplanned(tasks=(task.id,), decision=report.decision, advice=tail(report.advice))
-    if report.decision == "escalate":
+    if report.decision == "escalate" or task_caps(task.spec, limits).reached_by(task.spent):
         _escalate(tx, task, replanned.advice)
     else:
         tx.append(_split(tx, task, report, replanned, limits) if report.decision == "split" else replanned)
@@ -71,19 +72,29 @@ def _split(tx: Writer, task: Task, report: PlanReport, replanned: ev.TaskReplann
     """Each part has the task's own grant, and an equal share of what is left of its budget."""
     parts = report.parts or ()
     left = task_caps(task.spec, limits).less(task.spent).given
-    share = {unit: max(amount, 0) / (len(parts) + 1) for unit, amount in left.items()}
+    share = {unit: amount / (len(parts) + 1) for unit, amount in left.items()}
     budget = Budget(
         usd=share.get("usd"),
-        tokens=int(share["tokens"]) if "tokens" in share else None,
-        time=max(share["seconds"], 0.001) if "seconds" in share else None,
+        tokens=math.ceil(share["tokens"]) if "tokens" in share else None,
+        time=share.get("seconds"),
     )
     names = (TaskId(f"{task.id[:56]}-part{number}") for number in itertools.count(1))
     added: list[TaskId] = []
     for part, id in zip(parts, (name for name in names if not tx.find_task(name)), strict=False):
-        brief = f'{part.brief}\n\nA planning agent split this off from "{task.spec.title}".'.strip()
+        brief = f"{part.brief}\n\n{_origin(task)}".strip()
         spec = task.spec.but(id=id, title=one_line(part.title), brief=brief, criteria=part.criteria, budget=budget)
         spec = spec.but(covers=(), after=tuple(added[-1:]) or task.spec.after)
         tx.append(ev.TaskAdded(tasks=(id,), spec=spec, part_of=task.id))
         added.append(id)
     each = Spend(usd=budget.usd or 0, tokens=budget.tokens or 0, seconds=budget.time or 0)
     return replanned.but(parts=tuple(added), handed_on=Spend().plus(each, len(added)))
+
+
+def _origin(task: Task) -> str:
+    """The owner's own words, which bind a part as they bind the whole."""
+    words = [task.spec.title, task.spec.brief, *task.notes]
+    words += [f'Asked "{one_line(each.question, 1000)}", the owner answered: {each.answer}' for each in task.answers]
+    lead = (
+        "A planning agent split this off from the task below. Do only this part, within whatever limits that task sets."
+    )
+    return lead + "\n\n" + quoted("\n\n".join(filter(None, words)))

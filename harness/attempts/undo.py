@@ -7,6 +7,7 @@ from harness.core.errors import Refused
 from harness.core.ids import TaskId
 from harness.core.plan import TaskSpec
 from harness.core.records import Actor
+from harness.core.states import FINISHED
 from harness.core.task import Task
 from harness.core.text import listing, one_line
 from harness.git import history
@@ -38,7 +39,14 @@ def undo(project: Project, task_id: str, why: str | None) -> TaskId:
     new = Task(spec=spec, position=0)
     work = kept(repository, new, revert, commit.sha, Actor(name=name, family=name, kind="external"))
     candidate = candidate_of(repository, new, work)
+    if not candidate.paths:
+        message = f"{task.id} changed nothing when it landed: {project.target} held its work already."
+        raise Refused("undo.no-change", message, "git revert the commit that brought it")
     with write(project) as tx:
+        for later in (tx.task(each) for task_id in undone for each in tx.dependants(task_id)):
+            if later.state not in FINISHED:
+                message = f"{later.id} comes after what would be undone, and has not landed."
+                raise Refused("undo.dependant", message, f"harness cancel {later.id}")
         if earlier := tx.find_task(spec.id):
             hint = f"harness retry {spec.id}" if earlier.cancelled else f"harness show {spec.id}"
             raise Refused("undo.exists", f"{spec.id} is on the board already: it is {earlier.state}.", hint)
@@ -53,7 +61,7 @@ def _commit_of(project: Project, task: Task) -> history.Commit:
         raise Refused("undo.not-landed", f"{task.id} has not landed: it is {task.state}.", f"harness cancel {task.id}")
     if not project.repository.contains(project.tip(), task.landed):
         message = f"{project.target} no longer holds {task.landed[:10]}, where {task.id} landed."
-        raise Refused("undo.rewritten", message, "revert it by hand, and offer that with `harness submit --ref`")
+        raise Refused("undo.rewritten", message, "if a rebased copy is still there, revert that with git")
     with project.ledger.read() as reader:
         base = reader.landing(task.landed).base
     return next(each for each in history.log(project.repository, f"{base}..{task.landed}") if task.id in each.tasks)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from harness.board.writes import write
 from harness.core.events import AlertSet, BudgetRenewed
 from harness.core.grants import run_caps
 from harness.core.spend import Caps, Spend
@@ -26,7 +27,7 @@ def report(project: Project) -> BudgetReport:
 
 def renew(project: Project, why: str | None) -> None:
     require_owner("renew the budget")
-    with project.ledger.write() as tx:
+    with write(project) as tx:
         tx.append(BudgetRenewed(why=why))
         if tx.alert("budget"):
             tx.append(AlertSet(id="budget", alert=None))

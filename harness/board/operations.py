@@ -74,6 +74,8 @@ def conclude(project: Project, step: steps.Conclusion, snapshot: steps.Snapshot)
                 tx.append(ev.ChecksVoided(tasks=tasks, why=step.reason))
             case steps.AskOwner():
                 tx.append(ev.TaskAsked(tasks=tasks, question=step.question))
+            case steps.WithdrawQuestion():
+                tx.append(ev.QuestionLapsed(tasks=tasks, why=step.reason))
             case steps.PutOnHold():
                 tx.append(ev.TaskHeld(tasks=tasks, hold=step.hold))
             case _:
@@ -123,15 +125,10 @@ def lose(project: Project, operation: Operation, detail: str, limits: Limits) ->
         end(tx, operation, detail)
 
 
-def fail(project: Project, operation: Operation, reason: str) -> None:
-    """The harness itself could not carry the operation out. Its tasks stop, and the rest go on."""
-    with write(project) as tx:
-        if tx.operation(operation.id).ended_at:
-            return
-        if operation.kind == "train":
-            queued = tuple(task for task in operation.tasks if tx.task(task).state is State.QUEUED)
-            hold = Hold(until="base", seen=operation.base, reason=reason, next=RUN)
-            tx.append(ev.TaskHeld(tasks=queued, hold=hold))
-        elif still_wanted(tx, operation):
-            park(tx, operation.tasks, reason)
-        end(tx, operation, reason)
+def stop_its_tasks(tx: Writer, operation: Operation, reason: str) -> None:
+    """The harness itself could not carry the operation out. The other tasks go on."""
+    if operation.kind == "train":
+        queued = tuple(task for task in operation.tasks if tx.task(task).state is State.QUEUED)
+        tx.append(ev.TaskHeld(tasks=queued, hold=Hold(until="base", seen=operation.base, reason=reason, next=RUN)))
+    elif still_wanted(tx, operation):
+        park(tx, operation.tasks, reason)

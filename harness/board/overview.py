@@ -1,6 +1,8 @@
 """The board, beside what git says has happened to the target since. Like `ledger.status`, it imports little."""
 
 import json
+from base64 import b64decode
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from harness.core.ids import Sha
@@ -79,16 +81,15 @@ def _not_on(repository: Repository, ref: str, commits: list[Sha]) -> set[Sha]:
 
 
 def _without_receipt(repository: Repository, commits: list[history.Commit], bases: dict[str, str]) -> list[Move]:
-    """Another machine's landing has a note. Whether to believe that is for `verify`."""
+    """Another machine's landing is known by its note. Whether to believe that is for `verify`."""
+    if others := [commit.sha for commit in commits if commit.receipts and commit.sha not in bases]:
+        for commit, lines in notes.read(repository, others).items():
+            with suppress(ValueError, LookupError, TypeError):
+                bases[commit] = json.loads(b64decode(json.loads(lines[0])["payload"]))["predicate"]["base"]
     moves, down_to = [], None
-    for commit in commits:
-        if commit.sha in bases or commit.sha == down_to:
-            down_to = bases.get(commit.sha)
+    for each in commits:
+        if each.sha in bases or each.sha == down_to:
+            down_to = bases.get(each.sha)
         if down_to is None:
-            moves.append(commit)
-    noted = (
-        notes.read(repository, [commit.sha for commit in moves if commit.receipts])
-        if any(c.receipts for c in moves)
-        else {}
-    )
-    return [Move(commit.sha, commit.subject) for commit in moves if commit.sha not in noted]
+            moves.append(Move(each.sha, each.subject))
+    return moves

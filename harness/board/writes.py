@@ -15,6 +15,7 @@ from harness.project.project import Project
 
 @contextmanager
 def write(project: Project) -> Iterator[Writer]:
+    project.learn_secrets()
     with project.ledger.write() as tx:
         yield tx
         settle(tx)

@@ -76,7 +76,7 @@ class Controller:
             group.cancel_scope.cancel()
         how = f"failed ({self.error})" if self.error else "was stopped" if self.interrupted else "has ended"
         with suppress(HarnessError):  # The ledger may be what failed.
-            self._upkeep.finish(how)
+            self._upkeep.finish(how, in_a_hurry=self.interrupted)
         self._follow([])
 
     def _turn(self, group: TaskGroup) -> steps.Decision:

@@ -1,7 +1,9 @@
 """Tells the owner, through their command or webhook, of each new inbox item and of the end of a run."""
 
 import os
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -22,7 +24,8 @@ from harness.process.job import Job, argv_of
 from harness.project.project import Project
 from harness.workspace.context import Context
 
-_TIMEOUT = 30
+_TIMEOUT = 15
+_ROUNDS, _FIRST_WAIT = 8, 120
 _PAUSES = (1, 4)
 
 
@@ -39,20 +42,24 @@ class Notice:
 class Notifier:
     """A notice is recorded before it is sent, so a crash can lose one but never repeats one.
 
-    One that is known to have failed is sent again by the next run, if its item is still there.
+    One that is known to have failed is sent again later, and by the next run, if its item is still there.
     """
 
     def __init__(self, project: Project) -> None:
-        self._project, self._tried = project, set[str]()
+        self._project, self._hurry, self._last_summary = project, threading.Event(), ""
+        self._tries: dict[str, list[float]] = defaultdict(list)
+        self._looking = threading.Lock()
         self._sender = ThreadPoolExecutor(1)
         self._name = (project.repository.main_checkout or project.repository.common_dir).name
 
     def of_new_items(self, base: Base) -> None:
         if not base.policy.notify.is_wanted:
             return
-        with self._project.ledger.read() as reader:
+        with self._looking, self._project.ledger.read() as reader:
             items = {digest([item.id, item.reason, item.since]): item for item in inbox(reader.sql)}
-            new = [id for id in items if id not in self._tried and reader.notice(id) in (None, "failed")]
+            new = [id for id in items if self._is_due(id) and reader.notice(id) in (None, "failed")]
+            for id in new:
+                self._tries[id].append(time.monotonic())
         for id, item in ((id, items[id]) for id in new):
             text = f"{item.task or item.id} needs you: {one_line(item.reason, 600)}\n{item.next}"
             self._send(base, Notice("needs-owner", id, self._name, f"{self._name}: {text}", [item], []))
@@ -64,13 +71,28 @@ class Notifier:
         figures = {"previewed": previewed, "unfinished": len(left) - previewed, "for you": len(items)}
         news = [f"{count(len(landed), 'task')} landed", *(f"{n} {what}" for what, n in figures.items() if n)]
         text = f"{self._name}: the run {how}: {', '.join(news)}."
-        self._send(base, Notice("run-ended", digest([text, time.time()]), self._name, text, items, landed))
+        if landed or text != self._last_summary:
+            self._send(base, Notice("run-ended", digest([text, time.time()]), self._name, text, items, landed))
 
-    def finish(self) -> None:
+    def finish(self, *, in_a_hurry: bool) -> None:
+        if in_a_hurry:
+            self._hurry.set()
         self._sender.shutdown()
 
+    def _is_due(self, id: str) -> bool:
+        tries = self._tries[id]
+        return not tries or (
+            len(tries) < _ROUNDS and time.monotonic() > tries[-1] + _FIRST_WAIT * 2 ** (len(tries) - 1)
+        )
+
+    def _with_retries(self, deliver: Callable[[], str | None]) -> str | None:
+        for pause in _PAUSES:
+            if not (error := deliver()) or self._hurry.wait(pause):
+                return error
+        return deliver()
+
     def _send(self, base: Base, notice: Notice) -> None:
-        self._tried.add(notice.id)
+        self._last_summary = notice.text
         self._sender.submit(self._deliver, base, notice)
 
     def _deliver(self, base: Base, notice: Notice) -> None:
@@ -78,18 +100,12 @@ class Notifier:
         with ledger.write() as tx:
             tx.append(NoticeIntended(id=notice.id, text=notice.text))
         context, notify = Context(self._project, base, f"notice-{notice.id[:8]}"), base.policy.notify
-        errors = [_with_retries(partial(_run, context, notify.command, notice.text, body))] if notify.command else []
-        errors += [_with_retries(partial(_post, notify.webhook, body))] if notify.webhook else []
+        errors = (
+            [self._with_retries(partial(_run, context, notify.command, notice.text, body))] if notify.command else []
+        )
+        errors += [self._with_retries(partial(_post, notify.webhook, body))] if notify.webhook else []
         with ledger.write() as tx:
             tx.append(NoticeEnded(id=notice.id, error=None if None in errors else "; ".join(map(str, errors))))
-
-
-def _with_retries(deliver: Callable[[], str | None]) -> str | None:
-    for pause in _PAUSES:
-        if not deliver():
-            return None
-        time.sleep(pause)
-    return deliver()
 
 
 def _run(context: Context, command: Command, text: str, body: bytes) -> str | None:

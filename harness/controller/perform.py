@@ -5,9 +5,12 @@ from collections.abc import Callable, Container
 from functools import partial
 from typing import assert_never, get_args
 
+from harness.attempts import agent
 from harness.attempts.build import build, collect_build
+from harness.attempts.reading import stored_reading
 from harness.attempts.replan import collect_plan, replan
 from harness.board import operations
+from harness.board.writes import write
 from harness.core import steps
 from harness.core.errors import HarnessError
 from harness.core.policy import Base
@@ -59,12 +62,12 @@ def perform(context: Context, operation: Operation, work: Work) -> None:
         operations.lose(project, operation, one_line(str(lost), 500), context.policy.limits)
     except (HarnessError, SetupFailed, OSError) as error:
         context.end_jobs()
-        operations.fail(project, operation, one_line(str(error), 500))
+        _fail(context, operation, one_line(str(error), 500))
     except Exception as error:
         context.end_jobs()
         trace = project.ledger.artifacts.put(traceback.format_exc().encode(errors="replace"))
         reason = f"a bug in harness, traced in `harness artifact {trace[:12]}`: {error!r}"
-        operations.fail(project, operation, one_line(reason, 500))
+        _fail(context, operation, one_line(reason, 500))
     context.clean_up()
 
 
@@ -74,6 +77,21 @@ def sweep(project: Project, base: Base, running: Container[str]) -> None:
         for folder in project.jobs.glob(f"{kind}-*"):
             if folder.name not in running:
                 Context(project, base, folder.name).clean_up()
+
+
+def _fail(context: Context, operation: Operation, reason: str) -> None:
+    """What its agent spent is charged all the same."""
+    with context.project.ledger.read() as reader:
+        operation = reader.operation(operation.id)
+    if operation.ended_at:
+        return
+    reading = stored_reading(context.project, operation, context.policy)
+    with write(context.project) as tx:
+        operations.stop_its_tasks(tx, operation, reason)
+        if reading:
+            agent.end(tx, operation, reading, reason)
+        else:
+            operations.end(tx, operation, reason)
 
 
 def _abandon(context: Context, operation: Operation) -> None:

@@ -59,7 +59,11 @@ def _sandbox(project: Project, base: Base) -> str:
 def _vendors_sandbox(project: Project, base: Base) -> str:
     name = next((name for name in base.policy.roles.build if name in installed(base.policy)), None)
     if name is None or (agent := base.policy.agents[name]).kind == "command":
-        return f"{name} is a command, with no sandbox of its own" if name else "none is installed"
+        return (
+            f"{name} is a command, and runs as {'checks do' if base.policy.agents[name].sandbox else 'you'}"
+            if name
+            else "none is installed"
+        )
     if missing := ADAPTERS[agent.kind].missing_for_building(agent):
         message = f"{name} needs {' and '.join(missing)} for its sandbox."
         hint = f"install the bubblewrap and socat packages, or set sandbox = false under [agents.{name}]"
@@ -95,7 +99,9 @@ def warnings(project: Project, base: Base) -> Iterator[str]:
     if working is not None and working.splitlines() != (committed or b"").splitlines():
         yield f"{POLICY_FILE} in your checkout differs from the one committed on {where}, which is in force"
     policy, limits = base.policy, base.policy.limits
-    if any(cap is not None for cap in (limits.attempt_usd, limits.task_usd, limits.run_usd)):
+    with project.ledger.read() as reader:
+        own = [task.spec.budget.usd for task in reader.open_tasks()]
+    if any(cap is not None for cap in (limits.attempt_usd, limits.task_usd, limits.run_usd, *own)):
         for name, agent in ((name, policy.agents[name]) for name in policy.agents_in_use if name in installed(policy)):
             if agent.kind == "codex" and not agent.price and not is_subscription(agent, policy):
                 yield f"{name} reports no cost, so no cap on money holds it; give it a price, or cap its tokens"

@@ -84,10 +84,10 @@ def run(project: Project, workers: int | None, follow: Follow, *, watch: bool = 
     return summarise(interrupted)
 
 
-def promote(project: Project, task_ids: Sequence[str], why: str | None, follow: Follow) -> Promotion:
+def promote(project: Project, task_ids: Sequence[str], why: str | None, seen: str | None, follow: Follow) -> Promotion:
     """A controller that is running lands them. Otherwise this is one, which starts no agent."""
     summarise, interrupted = _summariser(project), False
-    promoted = preview.promote(project, task_ids, why)
+    promoted = preview.promote(project, task_ids, why, seen)
     while _is_on_its_way(project, promoted):
         follow([])
         with suppress(AlreadyRunning), only_controller(project):
@@ -99,7 +99,8 @@ def promote(project: Project, task_ids: Sequence[str], why: str | None, follow: 
 
 def _is_on_its_way(project: Project, tasks: Sequence[TaskId]) -> bool:
     with project.ledger.read() as reader:
-        return any(task.promoted and task.state in IN_GATE and not task.hold for task in map(reader.task, tasks))
+        promoted = (changeset for changeset in map(reader.changeset, tasks) if changeset.is_promoted)
+        return any(task.state in IN_GATE and not task.hold for changeset in promoted for task in changeset.tasks)
 
 
 def _drive(project: Project, workers: int | None, follow: Follow, mode: Mode) -> bool:

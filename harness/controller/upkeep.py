@@ -6,21 +6,23 @@ import time
 from contextlib import suppress
 
 from harness.board.alerts import set_alert
+from harness.board.writes import write
 from harness.controller.notices import Notifier
 from harness.core.errors import HarnessError
-from harness.core.events import LandingObserved
+from harness.core.events import LandingObserved, TaskHeld
+from harness.core.policy import Base
 from harness.core.steps import Attempt, Decision, Snapshot
 from harness.lane.preview import publish
 from harness.project.project import Project
 
-_FETCH_EVERY = 60.0
+_EVERY = 60.0
 
 
 class Upkeep:
     def __init__(self, project: Project, first_seq: int, *, lane_only: bool) -> None:
         self._project, self._told_up_to, self._lane_only = project, first_seq, lane_only
         self._notifier = Notifier(project)
-        self._fetch_at = time.monotonic() + _FETCH_EVERY
+        self._due, self._is_away = time.monotonic() + _EVERY, False
         self._last: Snapshot | None = None
         self._has_worked = self._has_told = False
         self.is_obstructed = False
@@ -41,20 +43,19 @@ class Upkeep:
         self._notifier.of_new_items(snapshot.base)
 
     def while_waiting(self) -> None:
-        """The lane fetches for itself. This keeps builders, the preview and the policy from falling far behind."""
-        if self._last and (remote := self._last.base.remote) and time.monotonic() > self._fetch_at:
-            self._fetch_at = math.inf
-            threading.Thread(target=self._fetch, args=(remote,), daemon=True).start()
+        if self._last and time.monotonic() > self._due:
+            self._due = math.inf
+            threading.Thread(target=self._now_and_then, args=(self._last.base,), daemon=True).start()
 
     def at_rest(self) -> None:
         """For a run that watches, and so never ends."""
         if self._has_worked:
             self._tell("has come to rest")
 
-    def finish(self, how: str) -> None:
+    def finish(self, how: str, *, in_a_hurry: bool) -> None:
         if self._has_worked or not self._has_told:
             self._tell(how)
-        self._notifier.finish()
+        self._notifier.finish(in_a_hurry=in_a_hurry)
 
     def _tell(self, how: str) -> None:
         if self._last and not self._lane_only and self._last.base.policy.notify.is_wanted:
@@ -65,7 +66,20 @@ class Upkeep:
             self._notifier.of_the_end(self._last.base, landed, how)
         self._has_worked, self._has_told = False, True
 
-    def _fetch(self, remote: str) -> None:
+    def _now_and_then(self, base: Base) -> None:
         with suppress(HarnessError):
-            self._project.fetch(remote)
-        self._fetch_at = time.monotonic() + _FETCH_EVERY
+            if not self._lane_only:
+                self._notifier.of_new_items(base)
+            if base.remote:
+                self._fetch(base.remote)
+        self._due = time.monotonic() + _EVERY
+
+    def _fetch(self, remote: str) -> None:
+        """The lane fetches for itself. This keeps builders, the preview and the policy from falling far behind."""
+        was_away, self._is_away = self._is_away, True
+        self._project.fetch(remote)
+        self._is_away = False
+        if was_away:
+            with write(self._project) as tx:
+                if held := tuple(task.id for task in tx.open_tasks() if task.hold and task.hold.until == "remote"):
+                    tx.append(TaskHeld(tasks=held, hold=None))

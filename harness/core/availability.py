@@ -2,6 +2,7 @@
 
 from harness.core.model import Model
 from harness.core.policy import Limits
+from harness.core.reports import Usage
 
 _LONGEST_BACKOFF = 3600.0
 _SLOW_FOR = 1800.0
@@ -16,7 +17,8 @@ class Availability(Model):
     outages: int = 0
     """In a row."""
     failed_at: float = 0
-    reports_cost: bool = False
+    last_usage: Usage = Usage()
+    """Of its last attempt that finished."""
     builds: int = 0
     usual_seconds: float = 0
     recent_seconds: float = 0

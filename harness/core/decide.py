@@ -9,7 +9,6 @@ from harness.core.records import Claim, Operation
 from harness.core.standing import resource_conflict, resource_in_use
 from harness.core.states import IN_GATE, State
 from harness.core.steps import (
-    AskOwner,
     Attempt,
     Conclusion,
     Decision,
@@ -17,8 +16,9 @@ from harness.core.steps import (
     Snapshot,
     Start,
     Wait,
+    WithdrawQuestion,
 )
-from harness.core.task import Alert, Changeset, Question, Task
+from harness.core.task import Alert, Changeset, Task
 
 AGEING = 600.0
 """Seconds of waiting that are worth one point of priority, so that no task starves."""
@@ -86,6 +86,9 @@ class _Board:
         self.steps: list[Step] = []
         self.waits: dict[TaskId, Wait] = {}
         self.queue: list[Changeset] = []
+        self.stalled: list[Changeset] = []
+        """Previewed and promoted, but unable to land for now."""
+        self.once_previewed = [c for c in snapshot.changesets if c.tasks[0].previewed_at]
         self.busy = {task: operation for operation in snapshot.running for task in operation.tasks}
         self.agents = Counter(operation.agent.name for operation in snapshot.running if operation.agent)
         self.granted = [operation.grant for operation in snapshot.running]
@@ -102,8 +105,14 @@ class _Board:
         for task in (task for task in free if task.state is State.READY):
             so_far = self.claimed.get(changeset.ids, changeset)
             self._offer((task,), so_far, needs.to_build(task, so_far, self.snapshot))
+        for task in free:
+            caps = task.question.caps if task.question else None
+            if caps and caps != grants.task_caps(task.spec, self.snapshot.base.policy.limits):
+                self._take(WithdrawQuestion((task,), "its budget has changed"))
         for task in filter(_awaits_planner, free):
             self._offer((task,), changeset, needs.to_plan(task, self.snapshot))
+        if changeset.is_previewed and changeset.tasks[0].hold:
+            self.stalled.append(changeset)
         if free == changeset.tasks and any(changeset.is_in(stage) for stage in IN_GATE):
             if need := needs.in_gate(changeset, self.snapshot):
                 self._offer(free, changeset, need)
@@ -111,12 +120,13 @@ class _Board:
                 self._offer(free, changeset, Wait(taken))
             elif (later := free[0].not_before) > self.snapshot.now:
                 self._offer(free, changeset, Wait(free[0].standing.reason, later))
+                self.stalled += [changeset] if changeset.is_previewed else []
             else:
                 self.queue.append(changeset)
 
     def form_train(self) -> None:
         is_free = not any(operation.kind == "train" for operation in self.snapshot.running)
-        if is_free and (train := trains.next_train(self.queue, self.snapshot)):
+        if is_free and (train := trains.next_train(self.queue, self.stalled, self.snapshot)):
             self._take(train)
 
     def _offer(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.Need | Wait) -> None:
@@ -133,7 +143,7 @@ class _Board:
             self._take(outcome)
 
     def _delays_checks(self, changeset: Changeset) -> Wait | None:
-        if earlier := trains.awaited(changeset, self.snapshot.changesets):
+        if earlier := trains.awaited(changeset, self.once_previewed):
             return Wait(f"{earlier.name} goes first, as it did before")
         return Wait("every slot for checks is in use") if self.checks >= self.snapshot.workers else None
 
@@ -163,11 +173,11 @@ class _Board:
         if waits := [each for each in passed_over if isinstance(each, Wait)]:
             return Wait(_reasons(passed_over), min((wait.until for wait in waits if wait.until), default=None))
         spent = [each for each in passed_over if isinstance(each, grants.Spent)]
-        if of_run := next((each for each in spent if each.whose == "run"), None):
+        if of_run := next((each for each in spent if not each.task), None):
             self.out_of_budget = self.out_of_budget or Alert(reason=of_run.reason, next=RENEW)
             return Wait(of_run.reason)
-        question = Question(kind="budget", reason=spent[0].reason, next=f"harness retry {tasks[0].id}")
-        return AskOwner(tasks, question.reason, question)
+        assert spent[0].task
+        return needs.without_budget(spent[0].task, spent[0].reason, snapshot)
 
     def _take(self, step: Step) -> None:
         self.steps.append(step)

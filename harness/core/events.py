@@ -95,6 +95,11 @@ class TaskAsked(_Event):
     question: Question
 
 
+class QuestionLapsed(_Event):
+    type: Literal["question.lapsed"] = "question.lapsed"
+    why: str
+
+
 class TaskAnswered(_Event):
     type: Literal["task.answered"] = "task.answered"
     exchange: Exchange
@@ -210,6 +215,7 @@ class OperationEnded(_Event):
     worked: bool = False
     """The agent finished its turn, whatever the work was worth."""
     charged: Spend = Spend()
+    ran_out: bool = False
 
 
 class BudgetRenewed(_Event):
@@ -340,6 +346,7 @@ Event = Annotated[
     | TaskEdited
     | TaskMoved
     | TaskAsked
+    | QuestionLapsed
     | TaskAnswered
     | TaskReplanned
     | TaskHeld

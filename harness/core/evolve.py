@@ -38,11 +38,14 @@ def _of_board(task: Task, event: ev.Event, at: float) -> Changes:
             return moved | (_UNCLAIMED if lets_go else {}) | ({} if new.state in IN_GATE else _UNCHECKED)
         case ev.TaskEdited(restart=True):
             restart = _FRESH_BOUNDS | _UNSTUCK | _UNCHECKED | _UNCLAIMED
+            restart |= {"planned": task.part_of is not None, "advice": None, "parts": ()}
             return restart | {"spec": event.spec, "owes_build": True, "session": None}
         case ev.TaskEdited():
             return {"spec": event.spec}
         case ev.TaskAsked():
             return {"question": event.question} | _UNCLAIMED
+        case ev.QuestionLapsed():
+            return {"question": None}
         case ev.TaskAnswered():
             return {"answers": (*task.answers, event.exchange)} | _UNSTUCK
         case ev.TaskReplanned(decision="escalate"):
@@ -56,6 +59,8 @@ def _of_board(task: Task, event: ev.Event, at: float) -> Changes:
                 "spent": task.spent.plus(event.handed_on),
             }
             return again | _UNSTUCK | (split if event.parts else {})
+        case ev.TaskHeld(hold=hold) if hold and (task.landing or hold.until in ("move", "remote")):
+            return {"hold": hold}  # Nothing is wrong with the work, so it stays in the preview.
         case ev.TaskHeld():
             return (
                 {"hold": event.hold, "previewed": False}
@@ -110,7 +115,10 @@ def _of_attempt(task: Task, event: ev.Event) -> Changes:
             return {"session": event.session}
         case ev.OperationEnded(usage=usage) if usage:
             spent = task.spent.plus(event.charged, 1 / len(event.tasks))
-            return _costing(task, usage, len(event.tasks)) | {"spent": spent}
+            return _costing(task, usage, len(event.tasks)) | {
+                "spent": spent,
+                "stops": task.stops + 1 if event.ran_out else 0,
+            }
         case ev.OutputReread():
             return _costing(
                 task.but(**_costing(task, event.replaces, len(event.tasks), -1)), event.usage, len(event.tasks)

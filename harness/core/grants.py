@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from harness.core.plan import TaskSpec
 from harness.core.policy import Limits, Policy
@@ -11,10 +10,13 @@ from harness.core.reports import Usage
 from harness.core.spend import Caps, Grant, Spend
 from harness.core.task import Task
 
+_DEAR_TOKEN = 10 / 1e6
+
 
 @dataclass(frozen=True)
 class Spent:
-    whose: Literal["task", "run"]
+    task: Task | None
+    """None if it is the run's budget."""
     reason: str
 
 
@@ -38,17 +40,19 @@ class Purse:
 
         own = usable(attempt_caps(policy.limits))
         budgets = [(usable(task_caps(task.spec, policy.limits)), task.spent) for task in tasks]
-        for caps, spent in budgets:
+        for task, (caps, spent) in zip(tasks, budgets, strict=True):
             if unit := caps.times(share).reached_by(spent):
-                return Spent("task", f"it has spent its {_budget(caps, unit, spent)}")
+                return Spent(task, f"it has spent its {_budget(caps, unit, spent)}")
         run = usable(run_caps(policy.limits))
         if unit := run.times(share).reached_by(self.spent):
-            return Spent("run", f"the run has spent its {_budget(run, unit, self.spent)}")
+            return Spent(None, f"the run has spent its {_budget(run, unit, self.spent)}")
         free = run.times(share).less(self.spent)
         if free.reached_by(held := _total(self.held)):
             return None
         # With no cap of its own an attempt gets one worker's part, or the first would hold the whole budget.
-        part = run.times(share / self.workers).but(**own.given)
+        # A reviewer or planner that runs out must start again, so its part is larger, and grows fast.
+        growth = 1 if role == "build" else 2 * 4 ** min(max(task.stops for task in tasks), 8)
+        part = run.times(growth * share / self.workers).but(**own.given)
         of_tasks = (caps.times(share).less(spent).times(len(tasks)) for caps, spent in budgets)
         grant = Grant(allowance=part.within(free.less(held), *of_tasks), subscription=subscription)
         if role != "build":
@@ -88,8 +92,16 @@ def excesses(spec: TaskSpec, policy: Policy) -> Iterator[str]:
 
 def spend_of(grant: Grant, usage: Usage, seconds: float) -> Spend:
     cost = {"estimate_usd" if grant.subscription else "usd": usage.cost_usd or 0}
-    tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0)
-    return Spend(tokens=tokens, seconds=seconds, unpriced_attempts=int(usage.cost_usd is None)).but(**cost)
+    return Spend(tokens=usage.tokens, seconds=seconds, unpriced_attempts=int(usage.cost_usd is None)).but(**cost)
+
+
+def assumed_cost(seen: Usage, last: Usage, kind: str) -> float:
+    """Of an attempt that was cut off before it gave one, going by the same agent's last attempt."""
+    if kind == "command":
+        return last.cost_usd or 0
+    if last.cost_usd and last.tokens:
+        return seen.tokens * last.cost_usd / last.tokens
+    return seen.tokens * _DEAR_TOKEN if kind == "claude" else 0
 
 
 def _asked(spec: TaskSpec) -> Caps:
@@ -97,6 +109,8 @@ def _asked(spec: TaskSpec) -> Caps:
 
 
 def _budget(caps: Caps, unit: str, spent: Spend) -> str:
+    if not caps.given[unit]:
+        return f"{caps.say(unit)}, which only a higher cap will change"
     rest = "" if caps.less(spent).given[unit] <= 0 else ", but for the share that is kept for reviews"
     return f"{caps.say(unit)}{rest}"
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from harness.core import routing, verdicts
+from harness.core.grants import task_caps
 from harness.core.ids import POLICY_FILE
 from harness.core.records import Review, Role
 from harness.core.standing import RUN
@@ -59,9 +60,20 @@ def to_build(task: Task, changeset: Changeset, snapshot: Snapshot) -> Need:
 def to_plan(task: Task, snapshot: Snapshot) -> Need:
     assert task.question
     policy = snapshot.base.policy
-    if planners := [verdicts.actor(name, policy) for name in policy.roles.plan if name in snapshot.installed]:
+    usable = (
+        name for name in policy.roles.plan if name in snapshot.installed and not snapshot.availability_of(name).down
+    )
+    if planners := [verdicts.actor(name, policy) for name in usable]:
         return NeedsAgent("plan", "it is out of repairs", routing.in_turn(task.failures, planners, snapshot))
-    return AskOwner((task,), "no planning agent is installed", task.question.but(for_planner=False))
+    return AskOwner((task,), "no planning agent can be asked", task.question.but(for_planner=False))
+
+
+def without_budget(task: Task, reason: str, snapshot: Snapshot) -> AskOwner:
+    if task.question and task.question.for_planner:
+        return AskOwner((task,), reason, task.question.but(for_planner=False))
+    caps = task_caps(task.spec, snapshot.base.policy.limits)
+    next = "harness plan FILE" if 0 in caps.given.values() else f"harness retry {task.id}"
+    return AskOwner((task,), reason, Question(kind="budget", reason=reason, next=next, caps=caps))
 
 
 def in_gate(changeset: Changeset, snapshot: Snapshot) -> Need | None:

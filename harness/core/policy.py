@@ -60,13 +60,15 @@ class Workspace(Written):
     keep: Patterns = Field((), description="Ignored caches that survive a worktree's reuse.")
     env: dict[str, str] = Field({}, description="Set for set-up, checks and agents.")
     pass_env: Strings = Field((), description="Inherited by set-up, checks and agents.")
-    secrets: Strings = Field((), description="Variables to redact, besides those that are named like secrets.")
+    secrets: Strings = Field(
+        (), description="Variables to redact, besides those named like secrets. `!NAME` exempts one."
+    )
 
 
 class Sandbox(Written):
     mode: Literal["off", "auto", "required"] = Field("off", description="Whether to use bubblewrap.")
     writable: Places = Field((), description="Besides the worktree, `$TMPDIR` and the sandbox's own cache.")
-    hidden: Places = Field(("~/.ssh", "~/.git-credentials", "~/.config/gh"), description="Besides the key and ledger.")
+    hidden: Places = Field((), description="Besides the key, the ledger and your credentials for pushing.")
     memory: Size | None = Field(None, description="For each agent, check or service, with all that it starts.")
     cpus: Workers | None = None
 

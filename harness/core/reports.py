@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, model_validator
 
-from harness.core.model import Count, Model, Text
+from harness.core.model import Model, Text
 
 Severity = Literal["critical", "major", "minor"]
 Verdict = Literal["approve", "reject"]
@@ -19,11 +19,15 @@ class Reported(Model):
 class Usage(Reported):
     """None means not reported, which is not the same as zero."""
 
-    input_tokens: Count | None = Field(None, description="All input, cached or not.")
-    cached_tokens: Count | None = None
-    output_tokens: Count | None = None
+    input_tokens: NonNegativeInt | None = Field(None, description="All input, cached or not.")
+    cached_tokens: NonNegativeInt | None = None
+    output_tokens: NonNegativeInt | None = None
     cost_usd: Annotated[float, Field(ge=0)] | None = None
     model: str | None = None
+
+    @property
+    def tokens(self) -> int:
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
 
     def with_tokens_of(self, other: "Usage", sign: int) -> "Usage":
         """Adds or takes away the other's tokens, of each kind that it reports."""

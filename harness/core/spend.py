@@ -6,6 +6,8 @@ from harness.core.model import Model
 class Spend(Model):
     usd: float = 0
     """Billed money."""
+    assumed_usd: float = 0
+    """The part of that which is our own guess, for attempts that were cut off before they could report."""
     tokens: int = 0
     seconds: float = 0
     estimate_usd: float = 0
@@ -15,6 +17,7 @@ class Spend(Model):
     def plus(self, other: "Spend", share: float = 1) -> "Spend":
         return Spend(
             usd=round(self.usd + other.usd * share, 6),
+            assumed_usd=round(self.assumed_usd + other.assumed_usd * share, 6),
             tokens=self.tokens + round(other.tokens * share),
             seconds=round(self.seconds + other.seconds * share, 3),
             estimate_usd=round(self.estimate_usd + other.estimate_usd * share, 6),

@@ -98,13 +98,18 @@ class AskOwner(_Step):
 
 
 @dataclass(frozen=True)
+class WithdrawQuestion(_Step):
+    pass
+
+
+@dataclass(frozen=True)
 class PutOnHold(_Step):
     hold: Hold
 
 
 Start = Attempt | RunChecks | RunTrain
 """Steps that become operations."""
-Conclusion = Enqueue | SendBack | VoidChecks | AskOwner | PutOnHold
+Conclusion = Enqueue | SendBack | VoidChecks | AskOwner | WithdrawQuestion | PutOnHold
 """Steps that are one ledger write."""
 
 

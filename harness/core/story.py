@@ -66,6 +66,8 @@ def _of_task(event: ev.Event) -> str:
             return f"{event.standing.state}: {event.standing.reason}"
         case ev.TaskAsked():
             return f"asks the owner: {event.question.reason}"
+        case ev.QuestionLapsed():
+            return f"no longer needs the owner: {event.why}"
         case ev.TaskAnswered():
             return f"the owner answers: {event.exchange.answer}"
         case ev.TaskReplanned():

@@ -11,7 +11,7 @@ from harness.core.ids import ClaimId, Digest, OperationId, Sha, TaskId, digest
 from harness.core.model import Model
 from harness.core.plan import Contract, TaskSpec
 from harness.core.records import Actor, Candidate, Checked, Claim, Exchange, Finding, Session, Work
-from harness.core.spend import Spend
+from harness.core.spend import Caps, Spend
 from harness.core.states import State
 
 Charge = Literal["repairs", "conflict_repairs"]
@@ -27,6 +27,8 @@ class Question(Model):
     """If set, the question lapses when the changeset is no longer this one."""
     protected: tuple[str, ...] = ()
     evidence: str | None = None
+    caps: Caps | None = None
+    """If set, the question lapses when the task's caps are no longer these."""
     for_planner: bool = False
     """A planning agent is asked first."""
 
@@ -34,7 +36,8 @@ class Question(Model):
 class Hold(Model):
     """An obstacle outside the task. It lifts without an answer, once `until` is no longer as `seen`."""
 
-    until: Literal["base", "policy", "checkout"]
+    until: Literal["base", "policy", "checkout", "move", "remote"]
+    """`move` is a refusal to move the target, and lifts as `base` does."""
     seen: str
     reason: str
     next: str
@@ -123,6 +126,8 @@ class Task(Model):
     """Who built the last of those."""
     first_build: OperationId | None = None
     """The attempt whose work was, or is to be, judged first."""
+    stops: int = 0
+    """Attempts in a row that ran out of their allowance."""
     spent: Spend = Spend()
     """Against its budget, which a retry renews."""
     cost_usd: float | None = None

@@ -12,17 +12,22 @@ from harness.core.task import Changeset
 from harness.core.text import count
 
 
-def next_train(queue: Sequence[Changeset], snapshot: Snapshot) -> RunTrain | None:
+def next_train(queue: Sequence[Changeset], stalled: Sequence[Changeset], snapshot: Snapshot) -> RunTrain | None:
     target, footing, limit = snapshot.base, snapshot.footing, snapshot.base.policy.limits.train
     if target.policy.land == "direct":
         return _train(queue[:limit], "queued", target, "target")
     place = {task: index for index, task in enumerate(footing.tasks)}
-    queue = sorted(queue, key=lambda changeset: (place.get(changeset.ids[0], math.inf), _first_previewed(changeset)))
+
+    def order(changeset: Changeset) -> tuple[float, float]:
+        return place.get(changeset.ids[0], math.inf), _first_previewed(changeset)
+
+    queue = sorted(queue, key=order)
     if promoted := [changeset for changeset in queue if changeset.is_promoted]:
         return _train(promoted[:limit], "promoted", target, "target")
-    shown, new = [c for c in queue if c.is_previewed], [c for c in queue if not c.is_previewed][:limit]
-    if sum(len(changeset.tasks) for changeset in shown) != len(footing.tasks):
-        return None  # One is just leaving the preview, or waits for the remote.
+    shown = sorted((changeset for changeset in (*queue, *stalled) if changeset.is_previewed), key=order)
+    new, tasks = [c for c in queue if not c.is_previewed][:limit], [task for c in shown for task in c.tasks]
+    if len(tasks) != len(footing.tasks) or any(task.landing for task in tasks):
+        return None  # One is just leaving the preview, or may have landed already.
     if footing.behind or footing.spoilt:
         return _train([*shown, *new], "for a new preview", target, "preview")
     return _train(new, "queued", footing.base, "preview", footing.tasks)
@@ -30,8 +35,7 @@ def next_train(queue: Sequence[Changeset], snapshot: Snapshot) -> RunTrain | Non
 
 def awaited(changeset: Changeset, others: Sequence[Changeset]) -> Changeset | None:
     """One that was before it in an earlier preview, and is on its way back there. This one may not pass without it."""
-    if (own := _first_previewed(changeset)) == math.inf:
-        return None
+    own = _first_previewed(changeset)
     earlier = (other for other in others if _first_previewed(other) < own and not other.is_previewed)
     return next((c for c in earlier if all(task.state in IN_GATE and not task.hold for task in c.tasks)), None)
 

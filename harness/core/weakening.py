@@ -6,14 +6,15 @@ from collections.abc import Mapping
 
 from harness.core.text import count, listing
 
-_TEST_FILE = re.compile(r"(^|/)(tests?|specs?|__tests__)/|(^|/)test_[^/]*$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$")
+_TEST_NAME = re.compile(r"(^|/)test_[^/.]*\.\w+$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$")
+_TEST_FILE = re.compile(rf"(^|/)(tests?|specs?|__tests__)/|{_TEST_NAME.pattern}")
 _NAMED_TEST = re.compile(
-    r"""^\s*(?:(?:async\s+)?(?:def|fn|func|fun|(?:public\s+)?void)\s+([tT]est\w*)"""
+    r"""^\s*(?:(?:async\s+)?(?:def|class|fn|func|fun|(?:public\s+)?void)\s+([tT]est\w*)"""
     r"""|(?:it|test|specify)(?:\.\w+)?[ (]\s*["'`](.+?)["'`])"""
 )
 _MARKED_TEST = re.compile(r"^\s*(#\[(\w+::)?test\]|@Test\b|\[(Fact|Test|Theory)\])")
 _SKIP = re.compile(
-    r"pytest\.(mark\.)?(skip|xfail|importorskip)|@(unittest\.)?(skip|expectedFailure)|\.skipTest\(|\bSkipTest\b"
+    r"\b(pytest|mark)\.(skip|xfail|importorskip)|collect_ignore|--deselect|__test__\s*=\s*False|@(unittest\.)?(skip|expectedFailure)|\.skipTest\(|\bSkipTest\b"
     r"|\b(it|test|describe)\.(skip|only|todo)\b|^\s*x(it|test|describe)[ (]|\bt\.Skip(f|Now)?\("
     r"|#\[ignore\b|@(Disabled|Ignore)\b"
 )
@@ -37,10 +38,10 @@ def weakened_tests(patches: Mapping[str, str]) -> tuple[str, ...]:
             found.append(f"{path} gains {count(skips, 'skip')}")
         if (
             (moved := re.search(r"(?m)^rename from (.*)", patch))
-            and _TEST_FILE.search(moved[1])
-            and not _TEST_FILE.search(path)
+            and _TEST_NAME.search(moved[1])
+            and not _TEST_NAME.search(path)
         ):
-            found.append(f"{moved[1]} is moved out of the tests, to {path}")
+            found.append(f"{moved[1]} is renamed to {path}, which may not be run")
     return tuple(found)
 
 

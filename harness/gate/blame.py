@@ -26,7 +26,9 @@ def blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> 
     if probe := _question_for_base(changeset, failed):
         alone = outcome_of(context, Tree(base, f"{target} alone", changeset.ids), probe)
         if alone.outcome != "pass":
-            remedy = f"mend {target}" + (", or retire the contract" if isinstance(probe, Contract) else "")
+            remedy = ("reject the previewed task that breaks it" if context.base.above else f"mend {target}") + (
+                ", or retire the contract" if isinstance(probe, Contract) else ""
+            )
             reason = f"{alone.name} does not pass on {target} itself ({alone.detail}), so the work is not blamed"
             evidence = tail(decoded(context.project.ledger.artifacts.get(alone.log)), 600) or None
             return Hold(until="base", seen=base, reason=f"{reason}; {remedy}", next=RUN, evidence=evidence)

@@ -32,7 +32,7 @@ def fetch(repository: Repository, remote: str, branch: str) -> Sha | None:
 
 
 def push(repository: Repository, remote: str, branch: str, old: Sha, new: Sha) -> str | None:
-    """Returns what the remote objected to, if anything. Only a fetch afterwards shows whether it moved."""
+    """Returns what the remote objected to, if anything. If no answer came, only a fetch can show whether it moved."""
     ref = f"refs/heads/{branch}"
     options = (
         "--porcelain",

@@ -60,8 +60,13 @@ class Worktree:
 
         A cache is ignored by git, or was made by set-up. A new source file that happens to match is not one.
         """
-        if not self._is_registered():
-            self._add(commit)
+        if self._is_registered():
+            with suppress(Broken):  # Such as for a read-only folder, which git cannot empty. Starting anew can.
+                return self._reset(commit, keep)
+        self._add(commit)
+        return self._reset(commit, keep)
+
+    def _reset(self, commit: Sha, keep: Sequence[str]) -> None:
         git = self.git
         remove(self.path / ".git")
         (self.path / ".git").write_bytes(b"gitdir: " + os.fsencode(git.git_dir) + b"\n")

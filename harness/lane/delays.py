@@ -22,7 +22,7 @@ def wait_for_remote(context: Context, changesets: Sequence[Changeset], why: str)
         else:
             reason = f"after {count(outages + 1, 'attempt')}, {why}"
             tx.append(
-                ev.TaskHeld(tasks=tasks, hold=Hold(until="base", seen=context.base.commit, reason=reason, next=RUN))
+                ev.TaskHeld(tasks=tasks, hold=Hold(until="remote", seen=context.base.commit, reason=reason, next=RUN))
             )
 
 

@@ -24,6 +24,8 @@ def lapsed(repository: Repository, snapshot: Snapshot, tasks: Iterable[Task]) ->
         if hold.until == "checkout":
             obstacle = surroundings().obstacle(hold.paths)
             return obstacle.reason if obstacle else None
+        if hold.until in ("move", "remote"):
+            return base.commit
         if hold.until == "base":
             return base.commit if hold.seen == base.commit else snapshot.footing.base.commit
         return snapshot.terms

@@ -39,15 +39,16 @@ def land(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) 
         if not all(operations.still_queued(tx, changeset) for changeset in changesets):
             return None
         tx.append(ev.LandingIntended(tasks=tasks, landing=landing))
-    objection = None
+    objection, pushed = None, False
     try:
         notes.add(repository, [commit, tree], receipt.envelope)
         if base.remote:
             objection = remote.push(repository, base.remote, base.target, base.commit, commit)
+            pushed = not objection
         else:
             objection = target.move(repository, base.target, base.commit, commit)
     finally:
-        landed = observe(project, landing, objection)
+        landed = observe(project, landing, objection, pushed=pushed)
     return commit if landed else None
 
 
@@ -60,10 +61,12 @@ def finish_landings(project: Project) -> bool:
     return bool(unobserved)
 
 
-def observe(project: Project, landing: Landing, objection: str | None = None) -> bool:
+def observe(project: Project, landing: Landing, objection: str | None = None, *, pushed: bool = False) -> bool:
     """Only git can say whether the target moved. While its remote cannot be asked, the intent stands."""
     repository = project.repository
-    if landing.remote:
+    if pushed:  # The remote has said so. A fetch may go to a mirror that lags.
+        tip: Sha | None = landing.commit
+    elif landing.remote:
         tip = remote.fetch(repository, landing.remote, landing.target)
     else:
         with target.at_rest(repository):
@@ -80,7 +83,7 @@ def observe(project: Project, landing: Landing, objection: str | None = None) ->
         tx.append(ev.LandingAbandoned(tasks=landing.tasks, landing=landing, why=objection or "the target did not move"))
         if objection and tip == landing.base:
             reason = f"{landing.target} could not be moved: {objection}"
-            hold = Hold(until="base", seen=tip, reason=reason, next=RUN)
+            hold = Hold(until="move", seen=tip, reason=reason, next=RUN)
             tx.append(ev.TaskHeld(tasks=landing.tasks, hold=hold))
     return False
 

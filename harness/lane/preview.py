@@ -1,6 +1,7 @@
 """The preview: recording what the lane has tested for it, keeping its branch there, and the owner's promotion."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from harness.board import operations
 from harness.board.writes import write
@@ -10,12 +11,13 @@ from harness.core.footing import Footing
 from harness.core.ids import PREVIEW_BRANCH, Sha, TaskId
 from harness.core.records import Preview
 from harness.core.standing import PROMOTE, RUN
-from harness.core.task import Alert
+from harness.core.task import Alert, Changeset
 from harness.core.text import listing
 from harness.gate.compose import Composed
 from harness.git import target
 from harness.git.command import complaint
 from harness.git.repository import Repository
+from harness.ledger.reader import Reader
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.workspace.context import Context
@@ -56,11 +58,12 @@ def publish(repository: Repository, footing: Footing) -> Alert | None:
     return Alert(reason=f"{PREVIEW_BRANCH} does not show the preview: {objection}", next=RUN) if objection else None
 
 
-def promote(project: Project, task_ids: Sequence[str], why: str | None) -> list[TaskId]:
+def promote(project: Project, task_ids: Sequence[str], why: str | None, seen: str | None) -> list[TaskId]:
     """Records the owner's word, for exactly these changesets as they are now. The lane does the rest."""
     require_owner("promote a task")
     if project.base().policy.land != "branch":
         raise Refused("promote.no-preview", 'there is no preview: policy does not say land = "branch".', RUN)
+    branch = project.repository.branch(PREVIEW_BRANCH)
     with write(project) as tx:
         offered = [c for c in tx.open_changesets() if c.is_previewed or c.is_promoted]
         for task in map(tx.task, task_ids):
@@ -70,10 +73,24 @@ def promote(project: Project, task_ids: Sequence[str], why: str | None) -> list[
         chosen = [changeset for changeset in offered if not task_ids or set(task_ids) & set(changeset.ids)]
         tasks = [task for changeset in chosen for task in changeset.ids]
         if not tasks:
-            raise Refused("promote.nothing", f"no task is on {PREVIEW_BRANCH}.", "harness status")
+            raise Refused("promote.nothing", f"no task is on {PREVIEW_BRANCH}.", RUN)
+        preview = tx.preview()
+        assert preview
+        if seen and not preview.commit.startswith(seen):
+            raise Refused("promote.moved", f"the preview is no longer {seen}.", f"git log -p {seen}..{PREVIEW_BRANCH}")
+        if branch != preview.commit and not all(changeset.is_promoted for changeset in chosen):
+            raise Refused("promote.unseen", f"{PREVIEW_BRANCH} does not show what would land.", RUN)
         for changeset in chosen:
-            if needed := [each.id for each in tx.prerequisites(changeset) if not each.landed and each.id not in tasks]:
+            if needed := [task for task in _beneath(tx, changeset, preview) if task not in tasks]:
                 message = f"{changeset.name} comes after {listing(needed)}, which would not have landed."
                 raise Refused("promote.prerequisite", message, " ".join([PROMOTE, *needed, *task_ids]))
             tx.append(ev.PromotionAsked(tasks=changeset.ids, subject=changeset.subject, why=why))
     return tasks
+
+
+def _beneath(reader: Reader, changeset: Changeset, preview: Preview) -> list[TaskId]:
+    """Its unlanded prerequisites, and whatever took its turn with one of its exclusive resources before it did."""
+    resources = {resource for task in changeset.tasks for resource in task.spec.exclusive}
+    earlier = map(reader.task, takewhile(lambda task: task not in changeset.ids, preview.tasks))
+    sharing = [task for task in earlier if task.previewed and resources.intersection(task.spec.exclusive)]
+    return [*{task.id: 0 for task in (*reader.prerequisites(changeset), *sharing) if not task.landed}]

@@ -8,6 +8,7 @@ from harness.core.evolve import evolve
 from harness.core.ids import TaskId
 from harness.core.model import Model
 from harness.core.records import Operation
+from harness.core.reports import Usage
 from harness.core.task import Task
 from harness.ledger.database import Sql
 from harness.ledger.reader import Reader
@@ -100,8 +101,7 @@ def _to_agents(sql: Sql, entry: ev.Entry) -> None:
             new = record(name).but(reason=None, until=0, down=False, outages=0)
         case ev.OperationEnded(worked=True) if (attempt := Reader(sql).operation(event.operation)).agent:
             name = attempt.agent.name
-            priced = bool(event.usage and event.usage.cost_usd is not None)
-            new = record(name).but(outages=0, reports_cost=priced)
+            new = record(name).but(outages=0, last_usage=event.usage or Usage())
             new = new.after_building(attempt.started_at, entry.at) if attempt.kind == "build" else new
         case _:
             return

@@ -1,5 +1,6 @@
 """Prompts, raw output, logs and diffs, stored under the hash of their content."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -37,7 +38,8 @@ class Artifacts:
         return path.is_file() and digest_bytes(path.read_bytes()) == digest
 
     def __iter__(self) -> Iterator[Digest]:
-        return (Digest(path.parent.name + path.name) for path in self.folder.glob("??/[!.]*"))
+        names = (path.parent.name + path.name for path in self.folder.glob("??/*"))
+        return (Digest(name) for name in names if re.fullmatch("[0-9a-f]{64}", name))
 
     def complete(self, prefix: str, also: Iterable[Digest] = ()) -> Digest:
         found = {digest for digest in (*self, *also) if prefix and digest.startswith(prefix)}

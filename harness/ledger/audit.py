@@ -37,7 +37,7 @@ def check(ledger: Ledger) -> Audit:
     stale = [f"the table of {table} is not what the events give" for table in DERIVED if live[table] != rebuilt[table]]
     artifacts = ledger.artifacts
     lost = [f"artifact {a} is missing or changed" for a in sorted({*named, *artifacts}) if not artifacts.is_intact(a)]
-    next = "harness ledger rebuild" if stale else _RESTORE if lost else None
+    next = "harness ledger rebuild" if stale else "harness forget DIGEST" if lost else None
     return Audit(not next, events, head, stale + lost, next)
 
 

@@ -90,7 +90,8 @@ def inbox(sql: Sql) -> list[InboxItem]:
     for name, reason, doc in sql.rows("SELECT id, reason, doc FROM agents WHERE down = 1 ORDER BY id"):
         since = json.loads(doc).get("failed_at")
         items.append(InboxItem(f"agent:{name}", None, reason, f"harness agents --retry {name}", since=since))
-    alerts = sql.rows("SELECT id, since, doc FROM alerts ORDER BY id")
+    wants_agent = "EXISTS (SELECT 1 FROM tasks WHERE state IN ('waiting', 'ready', 'reviewing'))"
+    alerts = sql.rows(f"SELECT id, since, doc FROM alerts WHERE id != 'budget' OR {wants_agent} ORDER BY id")
     return items + [InboxItem(id, None, **json.loads(doc), since=since) for id, since, doc in alerts]
 
 

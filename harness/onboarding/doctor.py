@@ -15,14 +15,16 @@ from harness.controller.snapshot import installed
 from harness.core import verdicts
 from harness.core.errors import HarnessError
 from harness.core.ids import POLICY_FILE
+from harness.core.policy import Agent
 from harness.core.text import count, listing
 from harness.onboarding.diagnosis import Diagnosis
 from harness.onboarding.trying import try_checks
 from harness.process.launch import Lost
 from harness.project.project import Project
+from harness.workspace.containment import in_force
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
-from harness.workspace.workspace import environment
+from harness.workspace.workspace import environment, pooled
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,9 @@ def _agent(context: Context, name: str) -> Diagnosis:
         return Diagnosis(name, "warning", "not installed, so it will not be used")
     billing = "on a subscription" if login.is_subscription(agent, context.policy) else "counted as billed"
     if not (probe := ADAPTERS[agent.kind].login_probe(program)):
+        if unseen := _unseen_in_sandbox(context, agent, [*program, *agent.args]):
+            hint = "move it out of /tmp and of hidden folders, or list its folder under writable in [sandbox]"
+            return Diagnosis(name, "problem", f"its sandbox hides {unseen}", hint)
         return Diagnosis(name, "ok", f"a command agent of the family {agent.family}, {billing}")
     env = environment(context, agent.pass_env) | agent.env
     if (version := login.ask([*program, "--version"], env)) is None:
@@ -117,6 +122,15 @@ def _agent(context: Context, name: str) -> Diagnosis:
         hint = f"log in with {agent.kind}, or name an API key in pass_env under [agents.{name}]"
         return Diagnosis(name, "problem", f"{version}, but not logged in", hint)
     return Diagnosis(name, "ok", f"{version}, logged in, {billing}")
+
+
+def _unseen_in_sandbox(context: Context, agent: Agent, words: list[str]) -> str | None:
+    files = [word for each in words for word in each.split() if word.startswith("/") and Path(word).is_file()]
+    if not (agent.sandbox and in_force(context.policy).sandbox):
+        return None
+    with pooled(context, "check") as workspace:
+        workspace.check_out(context.base.commit)
+        return next((file for file in files if not workspace.run(("test", "-f", file), 30).exit.is_clean), None)
 
 
 def _editable_installs(context: Context) -> Iterator[Diagnosis]:

@@ -35,8 +35,8 @@ def try_checks(context: Context) -> Iterator[Diagnosis]:
         yield (diagnosis := _alone(context, check))
         passing += [check] if isinstance(check, Check) and diagnosis.result != "problem" else []
     yield from (_two_at_once(context, check) for check in passing if not check.exclusive)
-    if passing:
-        yield from _as_a_builder(context, passing[0])
+    for check in passing:
+        yield from _as_a_builder(context, check)
 
 
 def _alone(context: Context, check: Owed) -> Diagnosis:
@@ -46,6 +46,7 @@ def _alone(context: Context, check: Owed) -> Diagnosis:
         output = _end(context.project.ledger.artifacts.get(run.log))
         walled_in = run.containment.sandbox and re.search(_NO_WRITING, output or "", re.IGNORECASE)
         hint = "it may write only its worktree and $TMPDIR; see writable under [sandbox]" if walled_in else _CLEAN
+        hint = "raise memory under [sandbox]" if "cap on memory" in run.detail else hint
         return Diagnosis(name, "problem", f"on {context.base.target}, {run.detail}", hint, output)
     if run.modified:
         return Diagnosis(name, "warning", f"passes, but changes {listing(run.modified)}; that will never land")
@@ -117,7 +118,8 @@ def _walled_in(context: Context, agent: Agent, job: Job) -> Job:
     """Claude Code has no command that runs its sandbox alone. Like ours it is bubblewrap, with its own loopback."""
     if words := ADAPTERS[agent.kind].in_builders_sandbox(program_of(agent) or [], context.policy.workspace.network):
         return replace(job, argv=[*words, *job.argv], env=environment_of(agent, context.policy) | job.env)
-    walls = containment.caps(context.policy).but(sandbox=containment.BUBBLEWRAP, network=False)
+    network = context.policy.workspace.network and not context.policy.service
+    walls = containment.caps(context.policy).but(sandbox=containment.BUBBLEWRAP, network=network)
     return containment.contain(context, job, walls)
 
 

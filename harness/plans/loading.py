@@ -16,6 +16,7 @@ from harness.core.ids import POLICY_FILE, TaskId, digest
 from harness.core.model import Model
 from harness.core.plan import Contract, Plan, TaskSpec
 from harness.core.policy import Policy
+from harness.core.states import FINISHED
 from harness.core.text import slug
 from harness.ledger.ledger import Writer
 from harness.project.home import require_owner
@@ -37,6 +38,8 @@ class Loaded:
     contracts: list[str] = field(default_factory=list)
     """Those that are new, changed or pruned."""
     obligations: list[str] = field(default_factory=list)
+    redacted: list[str] = field(default_factory=list)
+    """Tasks whose text held the value of a secret."""
 
 
 def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False) -> Loaded:
@@ -53,9 +56,9 @@ def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
     require_owner("change the plan")
     policy = _policy(project)
     with write(project) as tx:
-        id = slug(title)
-        if (namesake := tx.find_task(id)) and namesake.spec.title != title:
-            id = f"{id}-{digest(title)[:6]}"
+        id = slug(stored := tx.secrets.redact(title.encode()).decode())
+        if (namesake := tx.find_task(id)) and namesake.spec.title != stored:
+            id = f"{id}-{digest(stored)[:6]}"
         earlier = tx.find_task(str(fields.get("id", id)))
         written = (earlier.spec.model_dump() if earlier else {}) | {"id": id, "title": title} | fields
         loaded = load(tx, Plan(task=(documents.validate(TaskSpec, written, "add", "plan"),)), "add", policy)
@@ -82,7 +85,8 @@ def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, *, prune: b
             tx.append(ev.ObligationRecorded(obligation=obligation))
             loaded.obligations.append(obligation.id)
     for spec in plan.task:
-        _load_task(tx, _as_stored(tx, spec), source, loaded)
+        _load_task(tx, stored := _as_stored(tx, spec), source, loaded)
+        loaded.redacted += [spec.id] if stored != spec else []
     for contract in plan.contract:
         _load_contract(tx, contract, source, loaded)
     mentioned = {spec.id for spec in plan.task}
@@ -140,6 +144,9 @@ def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
         if restart and task.landed:
             message = f'{source}: task "{spec.id}" has landed, and its text here is different.'
             raise Refused("plan.landed-task", message, "put the text back, and give the new work a new id")
+        for part in map(tx.task, task.parts if restart else ()):
+            if part.state not in FINISHED:
+                tx.append(ev.TaskCancelled(tasks=(part.id,), why=f"{spec.id}, which it is a part of, was edited"))
         tx.append(ev.TaskEdited(tasks=(spec.id,), spec=spec, restart=restart))
     (loaded.cancelled if task.cancelled else loaded.unchanged if task.spec == spec else loaded.changed).append(spec.id)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-_APART = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--die-with-parent")
+_APART = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
 _SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp")
 # Each holds the socket of something that would run a command outside the sandbox on request.
 _WAYS_OUT = ("/run/user", "/run/dbus", "/run/systemd/private", "/run/docker.sock", "/run/podman", "/run/containerd")
@@ -19,8 +19,10 @@ class Walls:
 
     shared: Sequence[Path] = ()
     """Writable, if they exist."""
-    read_only: Sequence[Path] = ()
     hidden: Sequence[Path] = ()
+    read_only: Sequence[Path] = ()
+    private: Sequence[Path] = ()
+    """Hidden, even inside a read-only folder."""
     given: Sequence[Path] = ()
     """Readable, even inside a hidden folder."""
     own: Sequence[Path] = ()
@@ -29,9 +31,8 @@ class Walls:
 
     def around(self, argv: Sequence[str], cwd: str) -> list[str]:
         words = [shutil.which("bwrap") or "bwrap", *_APART, *_SYSTEM, *([] if self.network else ["--unshare-net"])]
-        words += _mounts("--bind-try", self.shared) + _mounts("--ro-bind-try", self.read_only)
-        for place in (path.resolve() for path in (*self.hidden, *map(Path, _WAYS_OUT)) if _exists(path)):
-            words += ["--tmpfs", str(place)] if place.is_dir() else ["--ro-bind", "/dev/null", str(place)]
+        words += _mounts("--bind-try", self.shared) + _masks([*self.hidden, *map(Path, _WAYS_OUT)])
+        words += _mounts("--ro-bind-try", self.read_only) + _masks(self.private)
         words += _mounts("--ro-bind", self.given) + _mounts("--bind", self.own)
         # By way of a shell, so that a missing program exits 127 and is not taken for a failure of its own.
         return [*words, "--chdir", cwd, "--", "/bin/sh", "-c", 'exec "$@"', "sh", *argv]
@@ -49,6 +50,13 @@ def why_unusable() -> str | None:
 
 def _mounts(option: str, places: Sequence[Path]) -> list[str]:
     return [word for place in places for word in (option, str(place.resolve()), str(place.resolve()))]
+
+
+def _masks(places: Sequence[Path]) -> list[str]:
+    words = []
+    for place in (path.resolve() for path in places if _exists(path)):
+        words += ["--tmpfs", str(place)] if place.is_dir() else ["--ro-bind", "/dev/null", str(place)]
+    return words
 
 
 def _exists(path: Path) -> bool:

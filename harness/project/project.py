@@ -8,18 +8,21 @@ from typing import Self
 
 from harness.agents.adapters import profiles
 from harness.core import documents
-from harness.core.errors import BadInput, did_you_mean
+from harness.core.errors import BadInput, HarnessError, did_you_mean
 from harness.core.events import TargetSet
 from harness.core.footing import Footing, footing
 from harness.core.ids import POLICY_FILE, Digest, Sha, digest, digest_bytes
 from harness.core.policy import Base, Policy, in_force, read_policy
 from harness.core.secrets import secrets_in
 from harness.core.text import slug
+from harness.git import notes
 from harness.git.remote import fetch, tracking_ref
 from harness.git.repository import Repository
 from harness.ledger.database import Database
 from harness.ledger.ledger import Ledger
 from harness.project.home import Home
+from harness.project.provided import provided_files
+from harness.project.secrets import learn_from_files, learn_from_policy
 
 COMMIT_POLICY = f'git add {POLICY_FILE} && git commit -m "Configure harness"'
 
@@ -39,6 +42,7 @@ class Project:
         self.repository, self.home = repository, home
         self.ledger = Ledger(Database(repository.state))
         self.ledger.secrets.learn(secrets_in(os.environ))
+        self._knows_secrets = False
         self._policies: dict[Sha, tuple[Policy, Digest]] = {}
         self._remotes: dict[Sha, str | None] = {}
 
@@ -115,7 +119,10 @@ class Project:
         return self.fetch(remote)
 
     def fetch(self, remote: str) -> Sha:
+        before = self.repository.objects.find(tracking_ref(remote, self.target))
         if commit := fetch(self.repository, remote, self.target):
+            if commit != before:
+                notes.fetch(self.repository, remote)
             return commit
         raise BadInput("git.no-target", f'{remote} has no branch "{self.target}".', f"git push {remote} {self.target}")
 
@@ -132,6 +139,11 @@ class Project:
         if blob not in self._policies:
             self._policies[blob] = self._read_policy(commit)
         policy, policy_digest = self._policies[blob]
+        if remote and policy.remote != remote:
+            message = (
+                f'{POLICY_FILE} says remote = "{remote}" on your {self.target}, but not on {remote}/{self.target}.'
+            )
+            raise BadInput("policy.not-pushed", message, f"git push {remote} {self.target}")
         return Base(target=self.target, commit=commit, policy=policy, policy_digest=policy_digest, remote=remote)
 
     def footing(self) -> Footing:
@@ -145,18 +157,22 @@ class Project:
         if policy.target not in (None, self.target):
             message = f'the target is "{self.target}", but the {POLICY_FILE} on it says "{policy.target}".'
             raise BadInput("policy.other-target", message, f"harness init --target {policy.target}")
-        self._learn_secrets(policy)
+        learn_from_policy(self.ledger.secrets, policy, self.home)
         self.remember_target(self.target)
         return policy, digest_bytes(data)
 
-    def _learn_secrets(self, policy: Policy) -> None:
-        webhook, learn = policy.notify.webhook or "", self.ledger.secrets.learn
-        named = (*policy.workspace.secrets, webhook[1:])
-        for variables in (os.environ, policy.workspace.env, *(agent.env for agent in policy.agents.values())):
-            learn(secrets_in(variables, named))
-        learn(secrets_in({"WEBHOOK": webhook} if "://" in webhook else {}))
-        with suppress(OSError):
-            learn({self.home.key.read_text(errors="replace"): "signing key"})
+    def provided(self, base: Base) -> dict[bytes, Path]:
+        """Whatever is given these files may print them, so their secrets are learnt."""
+        files = provided_files(self.repository, base)
+        learn_from_files(self.ledger.secrets, files.values(), base.policy)
+        return files
+
+    def learn_secrets(self) -> None:
+        """Before the first write of a command that may not otherwise have read the policy."""
+        if not self._knows_secrets:
+            self._knows_secrets = True
+            with suppress(HarnessError):
+                self.provided(self.base())
 
     def remembered_target(self) -> str | None:
         if not self.ledger.database.exists:

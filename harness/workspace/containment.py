@@ -14,6 +14,8 @@ from harness.process.job import Job
 from harness.workspace.context import Context
 
 BUBBLEWRAP = "bubblewrap"
+_CREDENTIALS = ("~/.ssh", "~/.git-credentials", "~/.config/gh")
+_GIT_SETTINGS = ("~/.gitconfig", "~/.config/git")
 
 
 def caps(policy: Policy) -> Containment:
@@ -41,11 +43,16 @@ def contain(
     project, repository, sandbox = context.project, context.repository, context.policy.sandbox
     # Not the owner's caches: what a candidate left there would later be run outside the sandbox.
     cache = project.folder / "cache"
-    cache.mkdir(parents=True, exist_ok=True)
+    writable = [Path(place).expanduser() for place in sandbox.writable]
+    for folder in (path for path in (cache, *writable) if not os.path.lexists(path)):
+        folder.mkdir(parents=True, exist_ok=True)
+    credentials = [path for place in _CREDENTIALS if (path := Path(place).expanduser()) not in writable]
+    checkouts = [each.path for each in repository.checkouts() if not each.path.is_relative_to(project.home.path)]
     walls = bubblewrap.Walls(
-        shared=[Path(place).expanduser() for place in sandbox.writable],
-        read_only=[*filter(None, (repository.main_checkout, repository.here.work_tree)), repository.common_dir],
-        hidden=[project.home.key, project.home.path, repository.state, *(Path(p).expanduser() for p in sandbox.hidden)],
+        shared=writable,
+        hidden=[*credentials, *(Path(place).expanduser() for place in sandbox.hidden)],
+        read_only=[*checkouts, repository.common_dir, *(Path(place).expanduser() for place in _GIT_SETTINGS)],
+        private=[project.home.key, project.home.path, repository.state],
         given=[*given, *repository.state.glob("modules")],
         own=[Path(job.cwd), Path(job.env["TMPDIR"]), cache, *own],
         network=containment.network,

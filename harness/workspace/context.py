@@ -9,15 +9,11 @@ from pathlib import Path
 
 from harness.core.ids import Digest, digest, digest_bytes
 from harness.core.policy import Base, Policy
-from harness.core.secrets import assignments, secrets_in
 from harness.git.repository import Repository
 from harness.process.files import remove
 from harness.process.job import JobFolder
 from harness.process.launch import Control, stop
 from harness.project.project import Project
-from harness.workspace.provided import provided_files
-
-_LARGEST_SETTINGS = 2**18
 
 
 @dataclass
@@ -46,7 +42,7 @@ class Context:
 
     def new_scratch(self) -> Path:
         """Not in the home, since a socket's path must be short. A link to it lets a later process remove it."""
-        scratch = Path(tempfile.mkdtemp(prefix="harness-"))
+        scratch = Path(tempfile.mkdtemp(prefix="harness-")).resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / f"scratch-{scratch.name}").symlink_to(scratch)
         return scratch
@@ -64,12 +60,7 @@ class Context:
 
     @cached_property
     def provided(self) -> dict[bytes, Path]:
-        """Whatever is given these may print them, so their secrets are learnt."""
-        files = provided_files(self.repository, self.base)
-        for path in (path for path in files.values() if path.stat().st_size < _LARGEST_SETTINGS):
-            variables = assignments(path.read_text(encoding="utf-8-sig", errors="replace"))
-            self.project.ledger.secrets.learn(secrets_in(variables, self.policy.workspace.secrets))
-        return files
+        return self.project.provided(self.base)
 
     def redact(self, data: bytes) -> bytes:
         _ = self.provided

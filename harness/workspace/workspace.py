@@ -18,10 +18,10 @@ from harness.process.environment import inherited
 from harness.process.files import remove, write_atomically
 from harness.process.job import Job, JobFolder, argv_of
 from harness.process.lock import Lock
+from harness.project.provided import copy_into
 from harness.workspace.containment import contain, in_force
 from harness.workspace.context import Context
 from harness.workspace.outcomes import Ran, SetupFailed
-from harness.workspace.provided import copy_into
 from harness.workspace.services import last_words, running
 
 

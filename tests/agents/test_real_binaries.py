@@ -422,3 +422,20 @@ def test_a_planning_agent_answers_in_its_vendors_structured_output(project, hire
     project.run()
 
     assert "> Write GOOD." in project.prompts("greet")[1]
+
+
+@both
+def test_an_agent_that_is_killed_is_charged_about_what_it_used(project, hire, vendor):
+    priced = {"price": {"input": 4, "output": 20}} if vendor == "codex" else {}
+    model = hire(vendor, "build", Shell("echo 1 > one.txt"), Silence(), Say("Done."), **priced)
+    project.configure(limits={"run_usd": 50})
+    project.add("greet")
+    run = project.start_run()
+    eventually(lambda: len(model.requests) == 2)
+
+    for process in psutil.Process(run.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            if "HARNESS_ROLE" in process.environ():
+                process.kill()
+
+    assert run.finish().code == 0 and 0.005 < project.ok("budget", "--json").json["spent"]["usd"] < 0.05

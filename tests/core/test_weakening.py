@@ -15,6 +15,8 @@ def patch(*lines):
         (["-func TestSum(t *testing.T) {"], "f loses TestSum"),
         (['+\tt.Skip("later")'], "f gains 1 skip"),
         (["-    #[test]", "-    fn sums() {"], "f loses 1 test"),
+        (["-class TestCart:", "+class OldCart:"], "f loses TestCart"),
+        (["+@mark.skip"], "f gains 1 skip"),
         (["+    @Disabled"], "f gains 1 skip"),
         (["-def test_sum():", "+def test_sum(cart):"], None),
         (["-@pytest.mark.skip(reason='a')", "+@pytest.mark.skip(reason='b')"], None),
@@ -27,3 +29,9 @@ def test_each_languages_way_of_losing_a_test(lines, found):
 
 def test_a_test_that_moves_to_another_file_is_not_lost():
     assert weakened_tests({"tests/a.py": patch("-def test_sum():"), "tests/b.py": patch("+def test_sum():")}) == ()
+
+
+def test_a_file_that_is_renamed_out_of_the_suite_is_lost():
+    [found] = weakened_tests({"tests/test_a.py.off": "diff --git\nrename from tests/test_a.py\n"})
+
+    assert "may not be run" in found

@@ -96,15 +96,68 @@ def test_a_task_that_never_finishes_runs_out_of_time_across_restarts(project):
     assert project.task("endless")["reason"] == "it has spent its 2.5s"
 
 
-def test_an_attempt_that_is_killed_before_it_reports_forfeits_its_allowance(project):
-    project.configure(limits={"run_usd": 10, "attempt_usd": 3, "retries": 9}, review={"approvals": 0})
-    project.add("first", builds=costs("first", 1))
+def test_an_attempt_that_is_killed_before_it_reports_is_assumed_to_cost_what_the_last_did(project):
+    project.configure(limits={"run_usd": 8, "retries": 9}, review={"approvals": 0}, workers=1)
+    project.add("first", builds=costs("first", 2))
     project.add("dies", builds="kill -9 $$", after=["first"])
 
     project.run(code=1)
 
-    assert (len(project.calls("dies")), spent(project)["usd"]) == (3, 10)
-    assert project.task("dies")["cost_usd"] is None
+    assert (len(project.calls("dies")), spent(project)["usd"], spent(project)["assumed_usd"]) == (3, 8, 6)
+    assert project.task("dies")["cost_usd"] is None and "$6.00 of the above is assumed" in project.ok("budget").out
+
+
+def test_stopping_a_run_does_not_spend_its_budget(project):
+    project.configure(limits={"run_usd": 50})
+    pause = project.pause()
+    project.add("first", builds=costs("first", 1))
+    project.add("second", builds=pause.script + write("second.txt"), after=["first"])
+    run = project.start_run()
+    pause.reached()
+
+    run.signal(signal.SIGINT)
+
+    assert run.finish().code == 1 and spent(project)["usd"] == 1
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        reports({"question": "May I?", "summary": 7, "usage": {"cost_usd": 4, "input_tokens": "many"}})
+        + write("a.txt"),
+        reports({"usage": {"cost_usd": 4}}) + 'rm -rf "$PWD"',
+    ],
+    ids=["a bad field", "a lost worktree"],
+)
+def test_what_was_reported_is_charged_whatever_else_goes_wrong(project, script):
+    project.add("a", builds=script)
+
+    project.run(code=1)
+
+    assert (project.state("a"), spent(project)["usd"]) == ("parked", 4)
+
+
+def test_a_review_that_runs_out_of_its_allowance_gets_a_much_larger_one(project):
+    project.configure(limits={"run_tokens": 100_000}, workers=20)
+    runs_out = 'echo "{\\"usage\\": {\\"input_tokens\\": $HARNESS_MAX_TOKENS}}" > "$HARNESS_REPORT"; exit 1'
+    project.add("a", reviews=f'if [ "$HARNESS_MAX_TOKENS" -lt 30000 ]; then {runs_out}; fi\n{approves()}')
+
+    project.run()
+
+    assert [allowance["tokens"] for allowance in allowances(project, "a")[1:]] == [10_000, 40_000]
+
+
+def test_raising_a_tasks_cap_lets_it_go_on_and_only_the_side_that_is_short_is_asked_about(project):
+    project.add("api", builds=costs("api", 2), budget={"usd": 2})
+    project.add("ui")
+    project.contracts["k"] = {"id": "k", "producer": "api", "consumers": ["ui"], "check": "true", "agreed": True}
+    project.run(code=1)
+    assert [item["task"] for item in project.status()["inbox"]] == ["api"]
+
+    project.tasks["api"]["budget"] = {"usd": 5}
+    project.run()
+
+    assert len(project.calls("api")) == 1
 
 
 def test_a_subscription_is_an_estimate_and_takes_over_when_the_money_is_spent(project):

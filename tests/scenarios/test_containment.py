@@ -187,3 +187,31 @@ def test_doctor_explains_a_check_that_writes_outside_the_sandbox(project):
     result = project.harness("doctor")
 
     assert result.code == 1 and "see writable under [sandbox]" in result.out, result
+
+
+def test_hiding_more_keeps_the_defaults_and_a_writable_home_keeps_gits_settings(project):
+    project.edit({".ssh/id": "dummy", ".mine/x": "dummy", ".gitconfig": ""}, project.root / "home")
+    project.configure(sandbox={"writable": [str(project.scripts), "~/", "~/new/cache"], "hidden": ["~/.mine"]})
+    project.checks("! cat ~/.ssh/id && ! cat ~/.mine/x && ! touch ~/.gitconfig && touch ~/new/cache/x")
+
+    assert project.harness("doctor").code == 0
+
+
+def test_a_sandboxed_service_is_given_time_to_stop(project):
+    start = (
+        f"trap 'sleep 0.3; touch {project.scripts}/stopped; exit' TERM; touch $TMPDIR/up; while :; do sleep 0.1; done"
+    )
+    project.configure(service=[{"name": "s", "start": start, "ready": "test -e $TMPDIR/up"}], review={"approvals": 0})
+    project.add("a")
+
+    project.run()
+
+    assert (project.scripts / "stopped").exists()
+
+
+def test_doctor_finds_an_agent_that_its_sandbox_hides(project):
+    project.configure(sandbox={"hidden": [str(project.scripts)]})
+
+    result = project.harness("doctor")
+
+    assert result.code == 1 and "its sandbox hides" in result.out

@@ -48,8 +48,9 @@ def test_only_a_question_can_be_answered_and_only_by_the_owner(project):
     project.refused("attempt.not-owner", "answer", "api", "Yes", env={"HARNESS_ATTEMPT": "build-1"})
 
 
-def test_saying_that_nothing_is_blocked_is_not_a_question(project):
-    project.add("api", builds=write("api.txt") + reports({"summary": "Done.\n\nBLOCKED: none."}))
+@pytest.mark.parametrize("said", ["Done.\n\nBLOCKED: none. All pass.", "It logs:\n```\nBLOCKED: 1.2.3.4\n```\nDone."])
+def test_what_only_looks_like_a_question_parks_nothing(project, said):
+    project.add("api", builds=write("api.txt") + reports({"summary": said}))
 
     project.run()
 
@@ -72,7 +73,7 @@ def planner(project):
     def hire(report):
         (project.scripts / "plan").write_text(report if isinstance(report, str) else reports(report))
         agent = project.policy["agents"]["reviewer"]
-        project.configure(agents={"planner": agent}, roles={"plan": ["planner"]}, limits={"repairs": 0})
+        project.configure(agents={"planner": agent}, roles={"plan": ["planner"]}, limits={"repairs": 0, "retries": 0})
 
     return hire
 
@@ -94,7 +95,7 @@ def test_a_planning_agent_can_brief_a_task_again_and_the_owner_is_never_asked(pr
         ({"decision": "escalate", "advice": "Is BAD allowed?"}, "Is BAD allowed?"),
         ({"decision": "rebrief", "advice": "Try harder."}, "exited 1"),
         ({"decision": "split", "advice": "Into nothing."}, "a split needs parts"),
-        ("exit 3", "came to nothing"),
+        ("kill -9 $$", "came to nothing"),
     ],
 )
 def test_a_planning_agent_gets_one_look_and_then_the_owner_is_asked(project, planner, report, told):
@@ -113,11 +114,19 @@ def test_a_planning_agent_gets_one_look_and_then_the_owner_is_asked(project, pla
 def test_a_split_lands_its_parts_first_within_the_tasks_own_grant(project, planner):
     planner({"decision": "split", "advice": "Then join them.", "parts": [{"title": "One"}, {"title": "Two"}]})
     joins = "cat api-part1.txt api-part2.txt > api.txt"
-    project.add("api", builds=[write("api.txt", "BAD"), joins], paths=["api*"], budget={"usd": 9}, criteria=["Whole"])
+    project.add(
+        "api",
+        builds=[write("api.txt", "BAD"), joins],
+        paths=["api*"],
+        budget={"usd": 9},
+        criteria=["Whole"],
+        brief="No billing.",
+    )
 
     project.run()
 
     assert project.on_target("api.txt") == "api-part1\napi-part2"
+    assert "> No billing." in project.prompts("api-part1", "review")[0]
     part = project.show("api-part2")["spec"]
     assert (part["paths"], part["after"], part["budget"]["usd"]) == (["api*"], ["api-part1"], 3)
     assert project.show("api")["attempts"][-1]["grant"]["allowance"]["usd"] == 3
@@ -125,7 +134,8 @@ def test_a_split_lands_its_parts_first_within_the_tasks_own_grant(project, plann
     assert project.plan()["unchanged"] == ["api"]
 
 
-def test_parts_are_not_split_again_or_pruned_and_are_cancelled_with_their_task(project, planner):
+@pytest.mark.parametrize("how", ["cancelled", "edited"])
+def test_parts_are_not_split_again_or_pruned_and_end_with_the_assignment_they_came_from(project, planner, how):
     planner({"decision": "split", "advice": "x", "parts": [{"title": "One"}]})
     project.add("api", builds=write("api.txt", "BAD"))
     project.script("api-part1", builds=write("part.txt", "BAD"))
@@ -134,8 +144,8 @@ def test_parts_are_not_split_again_or_pruned_and_are_cancelled_with_their_task(p
 
     assert project.plan("--prune")["pruned"] == []
     assert project.states() == {"api": "waiting", "api-part1": "parked"}
-    project.ok("cancel", "api")
-    assert set(project.states().values()) == {"cancelled"}
+    project.ok("cancel", "api") if how == "cancelled" else project.ok("add", "Other", "--id", "api")
+    assert project.states() == {"api": "cancelled" if how == "cancelled" else "ready", "api-part1": "cancelled"}
 
 
 @pytest.fixture

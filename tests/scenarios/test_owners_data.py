@@ -13,7 +13,8 @@ from alembic.config import Config
 from sqlalchemy import create_engine
 
 from harness.ledger import migrations
-from tests.support.project import rejects, reports, write
+from tests.support.binaries import need
+from tests.support.project import Project, rejects, reports, write
 
 SECRET = 'sk-4f9a"7c21-dummy'
 
@@ -227,3 +228,81 @@ def test_known_secrets_are_redacted_before_anything_is_stored(project):
     assert "[redacted MY_API_KEY]" in everything and "MODE=development" in everything
     assert project.ok("plan", project.plan_file, "--json", env=env).json["unchanged"] == ["api"]
     project.ok("verify")
+
+
+def test_a_secret_that_the_owner_types_is_redacted_too_and_plain_words_are_not(project):
+    project.commit({".gitignore": ".env\n"})
+    project.edit({".env": "API_TOKEN=from-dotenv-91\nSORT_KEY=created_at\nCACHE_KEY=orders-v2\n"})
+    project.configure(workspace={"copy": [".env"], "env": {"PIN": "1234"}, "secrets": ["PIN", "!CACHE_KEY"]})
+    project.script(
+        "index", reviews=reports({"verdict": "approve", "summary": "1234", "usage": {"input_tokens": 112345}})
+    )
+
+    added = project.ok("add", "Use from-dotenv-91")
+    project.ok("cancel", "use-redacted-api-token", "--why", "from-dotenv-91")
+    project.ok("add", "Index created_at for orders-v2", "--id", "index")
+    project.ok("run")
+
+    assert "A secret's value was taken out" in added.out and "from-dotenv-91" not in json.dumps(project.events())
+    assert project.git("log", "-1", "--format=%s") == "Index created_at for orders-v2"
+    assert project.show("index")["reviews"][0]["summary"] == "[redacted PIN]"
+
+
+@pytest.mark.parametrize("receipts", ["kept", "lost"])
+def test_what_landed_after_a_backup_is_not_built_or_landed_again(project, receipts):
+    project.add("a")
+    project.add("b", after=["a"])
+    project.plan()
+    project.ok("ledger", "backup", saved := project.root / "saved")
+    project.run()
+    tip = project.tip
+    if receipts == "lost":
+        project.git("update-ref", "-d", "refs/notes/harness")
+
+    said = project.ok("ledger", "restore", saved, "--replace").out
+    project.run(code=int(receipts == "lost"))
+
+    assert set(project.states().values()) == {"landed" if receipts == "kept" else "parked"} and "a, b" in said
+    assert (project.tip, len(project.calls("a"))) == (tip, 1)
+    project.ok("ledger", "check")
+
+
+def test_a_backup_needs_no_branch_but_the_target_and_holds_large_files(project):
+    need(shutil.which("git-lfs", path=os.defpath), "git-lfs")
+    project.git("config", "--global", "filter.lfs.process", "git-lfs filter-process")
+    project.commit({".gitattributes": "*.bin filter=lfs -text\n"})
+    project.git("clone", "-q", "--bare", ".", remote := project.root / "remote")
+    project.git("remote", "add", "origin", remote)
+    project.git("fetch", "-q")
+    project.git("update-ref", "refs/remotes/origin/gone", project.branch("gone", {"data.bin": "large"}))
+    project.ok("add", "data")
+    project.ok("submit", "data", "--ref", "gone")
+    project.ok("ledger", "backup", "--with-key", saved := project.root / "saved")
+    start_afresh(project, remote)
+
+    project.ok("ledger", "restore", saved)
+    project.ok("run")
+
+    assert (project.path / "data.bin").read_text() == "large" != project.on_target("data.bin")
+
+
+def test_a_backup_is_not_restored_into_another_repository(project):
+    project.ok("add", "One")
+    project.ok("ledger", "backup", saved := project.root / "saved")
+    other = Project(project.root / "other")
+    other.commit({"other.txt": "x"})
+
+    other.refused("restore.other-repository", "ledger", "restore", saved)
+
+
+def test_an_artifact_that_was_lost_can_be_written_off(project):
+    project.add("api")
+    project.run()
+    prompt = project.show("api")["attempts"][0]["launch"]["prompt"]
+    file = project.path / ".git/harness/artifacts" / prompt[:2] / prompt[2:]
+    file.rename(file.with_name("Thumbs.db"))
+    assert "harness forget" in project.harness("ledger", "check").out
+
+    project.ok("forget", prompt)
+
+    project.ok("ledger", "check")

@@ -115,6 +115,7 @@ def test_the_owners_commit_on_the_preview_branch_is_never_lost(project):
 
     [item] = project.status()["inbox"]
     assert project.git("rev-parse", NEXT) == mine and item["next"] == f"git branch -m {NEXT} NAME"
+    project.refused("promote.unseen", "promote")
     project.git("branch", "-m", NEXT, "mine")
     project.run(code=1)
     assert previewed(project) == ["a", "b"] and project.status()["inbox"] == []
@@ -177,3 +178,45 @@ def test_init_offers_the_preview(new_repository):
     new_repository.ok("init", "--check", "true", "--land", "branch")
 
     assert 'land = "branch"' in (new_repository.path / "harness.toml").read_text()
+
+
+def test_a_promotion_can_be_held_to_the_commit_that_the_owner_saw(project):
+    project.add("a", exclusive=["db"])
+    project.run(code=1)
+    seen = project.git("rev-parse", "--short", NEXT)
+    project.add("b", exclusive=["db"])
+    project.run(code=1)
+
+    project.refused("promote.moved", "promote", "--commit", seen)
+    project.refused("promote.prerequisite", "promote", "b")
+    project.ok("promote", "--commit", project.git("rev-parse", NEXT))
+
+
+def test_a_commit_made_on_an_old_preview_does_not_bring_cancelled_work_back(project):
+    project.add("a")
+    project.run(code=1)
+    project.git("switch", "-qc", "fix", NEXT)
+    project.commit({"fix.txt": "x"})
+    project.ok("cancel", "a")
+    project.add("other")
+    project.run(code=1)
+    project.ok("add", "fix")
+
+    project.ok("submit", "fix", "--ref", "fix")
+
+    assert project.ok("diff", "fix", "--stat").out.count(".txt") == 1
+
+
+def test_no_builder_is_blamed_for_the_preview_being_checked_again(project):
+    project.checks("! test -e c.txt || test -e a.txt")
+    pause = project.pause()
+    project.add("a")
+    project.run(code=1)
+    project.add("c", builds=pause.script + write("c.txt"))
+    run = project.start_run()
+    pause.reached()
+
+    project.configure(workers=3)
+    pause.release()
+
+    assert run.finish().code == 1 and previewed(project) == ["a", "c"] and project.show("c")["findings"] == []

@@ -195,3 +195,41 @@ def test_a_remote_or_a_policy_that_is_not_there_is_named(project):
     assert "git push upstream main" in project.refused("policy.missing", "run", code=2).err
     project.configure(remote="upsteam")
     assert 'did you mean "upstream"' in project.refused("git.no-remote", "run", code=2).err
+
+
+@pytest.mark.parametrize("trouble", ["refused", "unanswered"])
+def test_a_promoted_chain_that_cannot_be_pushed_stays_previewed_while_other_work_goes_on(project, trouble):
+    publish(project, land="branch", limits={"outages": 0})
+    project.add("a")
+    project.add("b", after=["a"])
+    project.run(code=1)
+    away = project.root / "away"
+    hook(project, "pre-receive", "exit 1" if trouble == "refused" else f"mv {project.remote} {away}; kill -9 $PPID")
+
+    assert "error[" not in project.harness("promote").err
+    project.add("c")
+    assert "error[" not in project.run(code=1).err
+
+    assert set(project.states().values()) == {"queued"} and project.on_target("b.txt", "harness/next")
+    if away.exists():
+        away.rename(project.remote)
+    hook(project, "pre-receive", "")
+    project.run(code=1)
+    assert project.states() == {"a": "landed", "b": "landed", "c": "queued"}
+
+
+def test_a_policy_that_names_the_remote_is_not_half_obeyed_before_it_is_pushed(project):
+    project.git("push", "-qf", "upstream", "main~1:main")
+
+    assert "git push upstream main" in project.refused("policy.not-pushed", "run", code=2).err
+
+
+def test_a_push_that_the_remote_accepted_has_landed_though_its_mirror_lags(project):
+    project.git("clone", "-q", "--bare", project.remote, mirror := project.root / "mirror")
+    project.git("remote", "set-url", "upstream", mirror)
+    project.git("remote", "set-url", "--push", "upstream", project.remote)
+    project.add("api")
+
+    project.run()
+
+    verifies_in_a_clone(project, "1 landing verified")

@@ -53,3 +53,11 @@ def test_a_pair_is_undone_whole_once_its_contract_is_retired(project):
     project.ok("run")
 
     assert project.on_target("api.txt") is project.on_target("ui.txt") is None
+
+
+def test_what_an_open_task_comes_after_is_not_undone(project):
+    project.add("a")
+    project.run()
+    project.ok("add", "b", "--after", "a")
+
+    project.refused("undo.dependant", "undo", "a")

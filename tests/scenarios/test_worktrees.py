@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.faults import without_roots_privileges
 from tests.support.project import write
 
 
@@ -197,3 +198,13 @@ def test_a_pooled_worktree_whose_index_a_crash_cut_short_is_still_usable(project
     project.run()
 
     assert indexes and project.state("second") == "landed"
+
+
+def test_a_read_only_folder_that_a_check_leaves_does_not_jam_its_worktree(project):
+    project.checks("mkdir cache && touch cache/x && chmod 555 cache")
+    project.add("a")
+    project.add("b", after=["a"])
+
+    project.run(first=without_roots_privileges)
+
+    assert set(project.states().values()) == {"landed"}

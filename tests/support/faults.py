@@ -1,5 +1,6 @@
 """Faults to set up inside a command's own process, by way of `first=`. The product has no hooks for them."""
 
+import ctypes
 import os
 import signal
 from contextlib import contextmanager
@@ -50,3 +51,10 @@ def die_after(gap):
 
 def with_parser_named(kind, name):
     ADAPTERS[kind].parser = name
+
+
+def without_roots_privileges():
+    """So that file modes bind the git that it starts, even where the tests run as root."""
+    if os.geteuid() == 0:
+        pr_capbset_drop, cap_dac_override = 24, 1
+        assert ctypes.CDLL(None).prctl(pr_capbset_drop, cap_dac_override, 0, 0, 0) == 0

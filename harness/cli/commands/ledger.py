@@ -94,6 +94,8 @@ def _contents(of: Saved | restoring.Restored) -> str:
 
 
 def _show_saved(saved: Saved, *, json: bool) -> None:
+    if saved.has_key:
+        output.tell(("warning: ", "yellow"), "it holds your key, so keep it where no agent or check can read it.")
     if saved.left_out:
         output.tell(("warning: ", "yellow"), f"{count(len(saved.left_out), 'damaged artifact')} could not be saved.")
     if json:

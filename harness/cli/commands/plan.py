@@ -40,6 +40,7 @@ def describe(loaded: Loaded) -> Iterator[str]:
         ("Pruned", loaded.pruned),
         ("Contracts", loaded.contracts),
         ("Obligations", loaded.obligations),
+        ("A secret's value was taken out of (`harness show` says whose)", loaded.redacted),
     ):
         if ids:
             yield f"{label}: {listing(ids, 30)}"

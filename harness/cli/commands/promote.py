@@ -6,17 +6,19 @@ from harness.controller import run as controller
 from harness.project.project import Project
 
 
-def promote(*tasks: str, why: Why = None, json: Json = False) -> int:
+def promote(*tasks: str, commit: str | None = None, why: Why = None, json: Json = False) -> int:
     """
     Parameters
     ----------
     tasks
         By default, all that are previewed.
+    commit
+        Refuse unless the preview is still this commit, the one that you looked at.
     """
     project = Project.at(Path.cwd())
     controller.require_fit_to_run(project, "promote a task")
     with progress.following(project) as follow:
-        summary = controller.promote(project, tasks, why, follow)
+        summary = controller.promote(project, tasks, why, commit, follow)
     if json:
         output.document(summary)
     else:

@@ -31,15 +31,15 @@ def run(
         Show what would start, with which agent, and why the rest waits. The board is not changed.
     """
     project = Project.at(Path.cwd())
-    for warning in warnings(project, project.base()):
-        tell(("warning: ", "yellow"), f"{warning}.")
     if dry_run:
+        _warn(project)
         _show_rehearsal(controller.rehearse(project, file, workers), json=json)
         return 0
     plan = read_plan(file) if file else None
     controller.require_fit_to_run(project)
     for line in describe(load_plan(project, plan, str(file))) if plan else ():
         tell(line)
+    _warn(project)
     with progress.following(project) as follow:
         summary = controller.run(project, workers, follow, watch=watch)
     if json:
@@ -48,6 +48,11 @@ def run(
         progress.show_summary(summary)
         output.next_command(board.next_for(summary) or ("harness verify" if summary.landings else None))
     return 0 if summary.done else 1
+
+
+def _warn(project: Project) -> None:
+    for warning in warnings(project, project.base()):
+        tell(("warning: ", "yellow"), f"{warning}.")
 
 
 def _show_rehearsal(rehearsal: controller.Rehearsal, *, json: bool) -> None:
