@@ -2,6 +2,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.pair import pair  # noqa: E402, F401
 from tests.support.project import Project  # noqa: E402
 
 

@@ -7,7 +7,6 @@ copies its task's files from the second release, and the reviewer approves. The 
 """
 
 import json
-import os
 import shlex
 import shutil
 import subprocess
@@ -17,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import tomlkit
+from rig import APPROVER, HARNESS, adopt, call, events, use_home, verdict
 
 OLD, NEW = "5.3.3", "5.5.2"
 # Each changed file belongs to the first task that has a prefix of it.
@@ -30,11 +29,6 @@ TASKS = {
     "docs": (["docs/", "README.rst", "CHANGELOG.rst"], []),
     "packaging": ([""], []),
 }
-HARNESS = [sys.executable, "-m", "harness"]
-
-
-def call(*command: str | Path, cwd: Path) -> str:
-    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
 def download(version: str, folder: Path) -> Path:
@@ -69,33 +63,22 @@ def policy(signer: str, new: Path) -> dict[str, object]:
         "    shutil.copy(sys.argv[1] + path, '.' + path)"
     )
     return {
-        "target": "main",
         "signers": [signer],
         "roles": {"build": ["copier"], "review": ["approver"]},
         "agents": {
             "copier": {"command": [sys.executable, "-c", copy, str(new)]},
-            "approver": {"command": """echo '{"verdict": "approve"}' > "$HARNESS_REPORT" """},
+            "approver": APPROVER,
         },
         "check": [{"name": "tests", "run": f"PYTHONPATH=src {shlex.quote(sys.executable)} -m pytest -q"}],
     }
 
 
 def main(folder: Path) -> int:
-    folder.mkdir(parents=True, exist_ok=True)
-    os.environ["HARNESS_HOME"] = str(folder / "home")
+    signer = use_home(folder)
     old, new, repository, clone = download(OLD, folder), download(NEW, folder), folder / "repository", folder / "clone"
     shutil.copytree(old, repository)
-    (repository / "harness.toml").write_text(tomlkit.dumps(policy(call(*HARNESS, "key", cwd=folder), new)))
+    adopt(repository, policy(signer, new), ignored_too=True)
     (folder / "plan.json").write_text(json.dumps(plan(old, new)))
-    for command in (
-        "init -q -b main",
-        "config user.name Trial",
-        "config user.email trial@example.com",
-        "config commit.gpgSign false",
-        "add --all --force",
-        f"commit -qm 'cachetools {OLD}'",
-    ):
-        call("git", *shlex.split(command), cwd=repository)
 
     began = time.monotonic()
     run = [*HARNESS, "run", folder / "plan.json", "--workers", "4", "--json"]
@@ -112,12 +95,9 @@ def main(folder: Path) -> int:
         ).returncode
         == 0,
     }
-    events = json.loads(call(*HARNESS, "log", "--json", cwd=repository))["events"]
-    checks = sum(entry["event"]["type"] == "check.ran" for entry in events)
+    checks = len(events(repository, "check.ran"))
     print(f"\n{seconds:.1f}s, {len(summary['landings'])} landings, {checks} check runs, in {folder}")
-    for claim, held in results.items():
-        print("yes" if held else "NO ", claim)
-    return 0 if all(results.values()) else 1
+    return verdict(results)
 
 
 if __name__ == "__main__":

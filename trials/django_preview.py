@@ -16,8 +16,8 @@ import time
 from pathlib import Path
 
 import tomlkit
+from rig import APPROVER, HARNESS, adopt, call, use_home, verdict, write
 
-HARNESS = [sys.executable, "-m", "harness"]
 MANAGE = "uv run --no-sync python -m django"
 # Each task's model, its new field, and the dependency that the field's default comes from.
 TASKS = {
@@ -83,10 +83,6 @@ initdb --no-sync --auth=trust --username=shop "$TMPDIR/db" &&
 }
 
 
-def call(*command: str | Path, cwd: Path, check: bool = True) -> str:
-    return subprocess.run(command, cwd=cwd, check=check, stdout=subprocess.PIPE, text=True).stdout.strip()
-
-
 def build(signals: Path) -> None:
     """The scripted builder. It repairs as a person would: it starts from the new base and does its task again."""
     task, here = os.environ["HARNESS_TASK"], Path.cwd()
@@ -107,7 +103,6 @@ def policy(signer: str, signals: Path) -> dict[str, object]:
     workspace = {"setup": "uv sync --locked --quiet", "inputs": ["uv.lock"], "keep": [".venv"], "pass_env": ["UV_*"]}
     database = {"name": "db", "start": "sh test-db", "ready": "pg_isready -q -h 127.0.0.1 -p $HARNESS_PORT"}
     return {
-        "target": "main",
         "land": "branch",
         "signers": [signer],
         "workspace": workspace | {"env": {"DJANGO_SETTINGS_MODULE": "settings"}},
@@ -117,32 +112,25 @@ def policy(signer: str, signals: Path) -> dict[str, object]:
         "roles": {"build": ["builder"], "review": ["approver"]},
         "agents": {
             "builder": {"command": [sys.executable, str(Path(__file__).resolve()), "--build", str(signals)]},
-            "approver": {"command": """echo '{"verdict": "approve"}' > "$HARNESS_REPORT" """},
+            "approver": APPROVER,
         },
     }
 
 
 def make_site(site: Path, signals: Path) -> None:
-    files = SITE | {"harness.toml": tomlkit.dumps(policy(call(*HARNESS, "key", cwd=signals), signals))}
-    for name, text in files.items():
-        (site / name).parent.mkdir(parents=True, exist_ok=True)
-        (site / name).write_text(text)
+    write(site, SITE)
     call("uv", "sync", "--quiet", cwd=site)
     first = "from django.core.management import call_command as c; c('makemigrations', verbosity=0)"
     setup = "import django, settings; settings.DATABASES = {}; django.setup()"
     call("env", "DJANGO_SETTINGS_MODULE=settings", site / ".venv/bin/python", "-c", f"{setup}; {first}", cwd=site)
-    call("git", "init", "-q", "-b", "main", cwd=site)
-    for setting in ("user.name Trial", "user.email trial@example.com", "commit.gpgSign false"):
-        call("git", "config", *setting.split(), cwd=site)
-    call("git", "add", "--all", cwd=site)
-    call("git", "commit", "-qm", "A small shop", cwd=site)
+    adopt(site, policy(use_home(site.parent), signals))
 
 
 def main(folder: Path) -> int:
     site, signals = folder / "site", folder / "signals"
     signals.mkdir(parents=True)
     places = [Path(sys.executable).parent, os.environ["PATH"], *Path("/usr/lib/postgresql").glob("*/bin")]
-    os.environ |= {"HARNESS_HOME": str(folder / "home"), "PATH": os.pathsep.join(map(str, places))}
+    os.environ["PATH"] = os.pathsep.join(map(str, places))
     os.environ.pop("VIRTUAL_ENV", None)
     if missing := [program for program in ("uv", "initdb", "postgres") if not shutil.which(program)]:
         sys.exit(f"This trial needs {', '.join(missing)}.")
@@ -182,9 +170,7 @@ def main(folder: Path) -> int:
     }
     checks, repairs = (sum(event["type"] == kind for event in events) for kind in ("check.ran", "findings.raised"))
     print(f"\n{seconds:.1f}s, {checks} check runs, {repairs} sent back, in {folder}")
-    for claim, held in results.items():
-        print("yes" if held else "NO ", claim)
-    return 0 if all(results.values()) else 1
+    return verdict(results)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """The adapter for each kind of agent, the built-in profiles, and whether an agent is installed."""
 
 import shutil
+import sys
 import tomllib
 from functools import cache
 from pathlib import Path
 
+from harness.agents.chat import Chat
 from harness.agents.claude import Claude
 from harness.agents.codex import Codex
 from harness.agents.command import AnyCommand
@@ -12,7 +14,8 @@ from harness.agents.protocol import Adapter
 from harness.bundled import bundled
 from harness.core.policy import Agent
 
-ADAPTERS: dict[str, Adapter] = {"codex": Codex(), "claude": Claude(), "command": AnyCommand()}
+_CHAT = "harness.agents.chat_client"
+ADAPTERS: dict[str, Adapter] = {"codex": Codex(), "claude": Claude(), "chat": Chat(), "command": AnyCommand()}
 
 
 @cache
@@ -27,6 +30,9 @@ def program_of(agent: Agent) -> list[str] | None:
     A bare name is looked up on the owner's own PATH. A relative path is a file of the repository, which the agent
     finds from its worktree.
     """
+    if agent.kind == "chat":  # It starts in a candidate's tree, and must import nothing from there.
+        start = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); import {_CHAT} as c; c.main()"
+        return [sys.executable, "-E", "-P", "-c", start]
     if isinstance(agent.command, str) and agent.kind == "command":
         return ["/bin/sh", "-c", f'{agent.command} "$@"' if agent.args else agent.command, "sh"]
     name, *rest = [agent.command] if isinstance(agent.command, str) else agent.command

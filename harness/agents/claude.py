@@ -25,8 +25,8 @@ class Claude:
 
     def invoke(self, call: Call) -> Invocation:
         agent = call.agent
-        if call.role in SCHEMAS:
-            options = [*_REVIEW, "--add-dir", str(call.materials), "--json-schema", json.dumps(SCHEMAS[call.role])]
+        if call.form in SCHEMAS:
+            options = [*_REVIEW, "--add-dir", str(call.materials), "--json-schema", json.dumps(SCHEMAS[call.form])]
         else:
             options = [*_BUILD, *(["--settings", _sandbox(call)] if agent.sandbox else [])]
         options += ["--model", agent.model] if agent.model else []
@@ -34,7 +34,7 @@ class Claude:
         options += ["--max-budget-usd", f"{usd:.6f}"] if (usd := call.grant.allowance.usd) else []
         options += ["--resume", call.resumes.id] if call.resumes else []
         argv = [*call.program, *_HEADLESS, *_NO_PROJECT_CODE, *options, *agent.args]
-        sandbox = "claude read-only tools" if call.role != "build" else "claude sandbox" if agent.sandbox else None
+        sandbox = "claude read-only tools" if call.form != "build" else "claude sandbox" if agent.sandbox else None
         return Invocation(argv, call.prompt, result_types=("result",), sandbox=sandbox, interruptible=True)
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:

@@ -38,9 +38,9 @@ class Codex:
         agent, files = call.agent, {}
         settings = [*_SETTINGS, _network(call.grant.network)]
         # Without `-s`, the sandbox would depend on whether the user's config trusts the repository.
-        if call.role in SCHEMAS:
+        if call.form in SCHEMAS:
             schema = call.materials / "verdict.schema.json"
-            files[schema] = json.dumps(SCHEMAS[call.role])
+            files[schema] = json.dumps(SCHEMAS[call.form])
             # Or it takes as instructions an AGENTS.md, or a skill, that the candidate wrote.
             settings += ["project_doc_max_bytes=0", "skills.include_instructions=false"]
             options = ["-s", "read-only", "--output-schema", str(schema)]

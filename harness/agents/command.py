@@ -1,5 +1,6 @@
 """Any program: the prompt on stdin, the rest in `HARNESS_*` variables, and a JSON report in a file."""
 
+import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -31,7 +32,8 @@ class AnyCommand:
         if report and (asked := (report.question or report.blocker or "").strip()):
             return Reading(Failure("question", asked), report.summary, usage=usage)
         if exit.is_clean or (exit.cause == "after-result" and report):
-            return Reading(None, report.summary if report else None, text, usage)
+            proposal = json.dumps(report.proposal) if report and report.proposal else None
+            return Reading(None, report.summary if report else None, text, usage, proposal=proposal)
         if exit.cause == "exit" and exit.code == os.EX_TEMPFAIL:
             return Reading(Failure("outage", transcript.complaint), usage=usage)
         if exit.cause == "exit" and exit.code in _SHELL_COULD_NOT_START_IT:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from harness.core.policy import Agent
-from harness.core.records import Role, Session
+from harness.core.records import Session
 from harness.core.reports import Usage
 from harness.core.spend import Grant
 from harness.process.job import Exit
@@ -19,7 +19,8 @@ from harness.process.job import Exit
 class Call:
     agent: Agent
     program: list[str]
-    role: Role
+    form: str
+    """Its role, or for a planning agent its purpose."""
     prompt: str
     worktree: Path
     materials: Path
@@ -51,10 +52,10 @@ class Failure:
     `outage`: the provider failed or is limiting us, so wait. `account`: its login or credit needs the owner.
     `setup`: it cannot run as configured, and the task needs the owner.
     `stopped`: we ended it, or its part of a budget ran out, so go on when there is room.
-    `question`: it asked the owner something.
+    `question`: it asked the owner something. `proposal`: it wants a contract changed before it goes on.
     """
 
-    kind: Literal["work", "died", "outage", "account", "setup", "stopped", "question"]
+    kind: Literal["work", "died", "outage", "account", "setup", "stopped", "question", "proposal"]
     detail: str
     resets_at: float | None = None
 
@@ -93,6 +94,8 @@ class Reading:
     """As JSON text, not yet validated."""
     usage: Usage = field(default_factory=Usage)
     session: str | None = None
+    proposal: str | None = None
+    """A builder's, of a contract's new version. As JSON text, not yet validated."""
 
 
 class Adapter(Protocol):
@@ -139,6 +142,11 @@ def question_in(message: str | None) -> Failure | None:
     return Failure("question", found[1].strip())
 
 
+def proposal_in(message: str | None) -> str | None:
+    found = re.search(r"(?ms)^(?:#+ )?[*_]*PROPOSAL[*_]*:[*_]*\s*(?:```\w*\s*)?(\{.*\})", message or "")
+    return found[1] if found else None
+
+
 def _object(**properties: object) -> dict[str, object]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
@@ -164,5 +172,31 @@ _PLAN = _object(
     parts={"type": "array", "items": _object(title=_TEXT, brief=_TEXT, criteria={"type": "array", "items": _TEXT})},
     decision={"type": "string", "enum": ["rebrief", "split", "escalate"]},
 )
-SCHEMAS: dict[Role, dict[str, object]] = {"review": _VERDICT, "plan": _PLAN}
-"""Of each role that only reads, and answers with a document."""
+_TEXTS = {"type": "array", "items": _TEXT}
+_MAYBE = {"type": ["string", "null"]}
+_NEGOTIATION = _object(
+    why=_TEXT, open_questions=_TEXTS, terms=_MAYBE, decision={"type": "string", "enum": ["accept", "counter"]}
+)
+_OBLIGATIONS = {"type": "array", "items": _object(id=_TEXT, text=_TEXT, quote=_TEXT)}
+_TASK = _object(id=_TEXT, title=_TEXT, brief=_TEXT, criteria=_TEXTS, after=_TEXTS, covers=_TEXTS, deliverables=_TEXTS)
+_CONTRACT = _object(
+    id=_TEXT,
+    producer=_TEXT,
+    consumers=_TEXTS,
+    meaning=_TEXT,
+    transport=_TEXT,
+    failures=_TEXT,
+    **dict.fromkeys(("schema", "examples", "produce", "consume", "check"), _MAYBE),
+)
+SCHEMAS = {
+    "review": _VERDICT,
+    "plan": _PLAN,
+    "negotiate": _NEGOTIATION,
+    "draft": _object(
+        obligations=_OBLIGATIONS,
+        tasks={"type": "array", "items": _TASK},
+        contracts={"type": "array", "items": _CONTRACT},
+    ),
+    "audit": _object(missing=_OBLIGATIONS),
+}
+"""Of each form of attempt that only reads, and answers with a document."""

@@ -32,9 +32,9 @@ from harness.workspace.workspace import Workspace, environment, pooled
 _LONGEST_REPORT = 4 * 2**20
 
 
-def write_materials(context: Context, brief: Brief, folder: Path) -> str:
+def write_materials(context: Context, brief: Brief, folder: Path, *, has_tools: bool = True) -> str:
     """Put the brief and the prompt where the agent can read them. Returns the prompt."""
-    prompt = render(brief, full_diff=str(folder / "change.diff"))
+    prompt = render(brief, full_diff=str(folder / "change.diff"), has_tools=has_tools)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "brief.json").write_text(brief.model_dump_json(indent=2), encoding="utf-8")
     (folder / "prompt.md").write_text(prompt, encoding="utf-8")
@@ -53,32 +53,19 @@ def announce(
     agent, ledger, materials = (context.policy.agents[name], context.project.ledger, context.folder / "materials")
     if not (program := program_of(agent)):
         raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
-    prompt = write_materials(context, brief, materials)
+    prompt = write_materials(context, brief, materials, has_tools=agent.kind != "chat")
     grant, repository = operation.grant, context.repository
-    call = Call(agent, program, brief.role, prompt, workspace.worktree.path, materials, grant, resumes)
+    call = Call(agent, program, brief.form, prompt, workspace.worktree.path, materials, grant, resumes)
     private = (context.project.home.key, ledger.database.path, ledger.artifacts.folder)
     call = replace(call, private=private, read_only=(repository.common_dir,))
     invocation = ADAPTERS[agent.kind].invoke(call)
     for path, content in invocation.files.items():
         path.write_text(content, encoding="utf-8")
-    protocol = {
-        "HARNESS_TASK": operation.tasks[0],
-        "HARNESS_TASKS": " ".join(operation.tasks),
-        "HARNESS_ATTEMPT": operation.id,
-        "HARNESS_ROLE": brief.role,
-        "HARNESS_ROUND": str(brief.round),
-        "HARNESS_BRIEF": str(materials / "brief.json"),
-        "HARNESS_REPORT": str(_folder(context).report),
-    }
-    protocol |= {f"HARNESS_MAX_{unit.upper()}": _number(unit, cap) for unit, cap in grant.allowance.given.items()}
+    env = environment(context, agent.pass_env) | agent.env | workspace.variables | offline(repository, materials)
     job = Job(
         invocation.argv,
         str(workspace.worktree.path),
-        environment(context, agent.pass_env)
-        | agent.env
-        | workspace.variables
-        | protocol
-        | offline(repository, materials),
+        env | _protocol(context, operation, brief),
         total=grant.allowance.given["seconds"],
         start=agent.start_time,
         silence=agent.silence,
@@ -88,7 +75,8 @@ def announce(
     )
     contained = containment_of(agent, brief.role, grant, invocation.sandbox, context.policy)
     _folder(context).report.parent.mkdir(parents=True, exist_ok=True)
-    job = containment.contain(context, job, contained, given=[materials], own=[_folder(context).report.parent])
+    readable = [materials, *({workspace.worktree.repository.common_dir} - {repository.common_dir})]
+    job = containment.contain(context, job, contained, given=readable, own=[_folder(context).report.parent])
     given = Launch(
         package=ledger.artifacts.put((materials / "brief.json").read_bytes()),
         prompt=ledger.artifacts.put(prompt.encode()),
@@ -104,10 +92,23 @@ def announce(
     return operation.but(launch=given), job, invocation.stdin.encode()
 
 
+def _protocol(context: Context, operation: Operation, brief: Brief) -> dict[str, str]:
+    tasks, caps = [task.id for task in brief.tasks], operation.grant.allowance.given
+    return {
+        "HARNESS_TASK": next(iter(tasks), ""),
+        "HARNESS_TASKS": " ".join(tasks),
+        "HARNESS_ATTEMPT": operation.id,
+        "HARNESS_ROLE": brief.role,
+        "HARNESS_ROUND": str(brief.round),
+        "HARNESS_BRIEF": str(context.folder / "materials" / "brief.json"),
+        "HARNESS_REPORT": str(_folder(context).report),
+    } | {f"HARNESS_MAX_{unit.upper()}": _number(unit, cap) for unit, cap in caps.items()}
+
+
 def containment_of(agent: Agent, role: Role, grant: Grant, vendors: str | None, policy: Policy) -> Containment:
     """A command that only judges keeps the network, which it needs to reach its model."""
     if vendors:
-        return containment.caps(policy).but(sandbox=vendors, network=grant.network)
+        return containment.caps(policy).but(sandbox=vendors, network=grant.network or agent.kind == "chat")
     if agent.kind != "command" or not agent.sandbox:
         return containment.caps(policy)
     contained = containment.in_force(policy)
@@ -116,13 +117,23 @@ def containment_of(agent: Agent, role: Role, grant: Grant, vendors: str | None, 
 
 @contextmanager
 def reading_room(context: Context, operation: Operation, commit: Sha) -> Iterator[Workspace]:
-    """For a role that changes nothing. The built-in agents only read, so they get neither set-up nor secrets."""
     with pooled(context, "review") as workspace:
-        if agent_of(operation).kind == "command" and operation.kind == "review":
-            workspace.prepare(commit)
-        else:
-            workspace.worktree.reset(commit)
+        furnish(workspace, operation, commit)
         yield workspace
+
+
+def furnish(workspace: Workspace, operation: Operation, commit: Sha) -> None:
+    """For a role that changes nothing. Only a command that reviews may run the code, and gets set-up and secrets."""
+    if agent_of(operation).kind == "command" and operation.kind == "review":
+        workspace.prepare(commit)
+    else:
+        workspace.worktree.reset(commit)
+
+
+def launch_in(workspace: Workspace, operation: Operation, brief: Brief) -> Operation:
+    operation, job, stdin = announce(workspace, operation, brief)
+    start(workspace, job, stdin)
+    return operation
 
 
 def start(workspace: Workspace, job: Job, stdin: bytes) -> None:
@@ -133,7 +144,7 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
     """Wait for the agent, whichever process started it. Its output is stored before it is read."""
     folder, ledger = _folder(context), context.project.ledger
     adapter = ADAPTERS[agent_of(operation).kind]
-    idle = {"build": "building", "review": "reviewing"}.get(operation.kind, "planning")
+    idle = {"build": "building", "review": "reviewing", "negotiate": "negotiating"}.get(operation.kind, "planning")
     context.control.doing = lambda: adapter.activity(launch.read_end(folder.stdout, 2**16)) or idle
     meter = Meter(operation, context.policy, folder)
     exit = launch.wait(folder, context.control.stop, meter.is_over)

@@ -1,9 +1,11 @@
 """A build attempt that the harness launches."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from harness.agents.protocol import Failure, Reading, Transcript
 from harness.attempts import agent
+from harness.attempts.negotiate import landed_in, propose_midway
 from harness.attempts.work import candidate_of, lay_out, save
 from harness.board import claims
 from harness.board.setbacks import ask, send_back
@@ -54,6 +56,7 @@ def collect_build(context: Context, operation: Operation) -> None:
         raise Broken("work.unsaved", f"its files could not be saved{where}: {error}") from error
     worktree.leave_branch()
     candidate = None if reading.failure else _candidate(context, operation, task, work, untouched)
+    landed = landed_in(context) if reading.proposal else {}
     with write(context.project) as tx:
         if refused := claims.refusal(tx, tx.task(task.id), operation.claim, work):
             result = f"set aside, as the task is now {tx.task(task.id).state}: {refused.message}"
@@ -64,6 +67,10 @@ def collect_build(context: Context, operation: Operation) -> None:
             if work:
                 tx.append(ev.WorkSaved(tasks=operation.tasks, work=work, continues=True))
             _keep_session(tx, operation, task, reading)
+            if reading.proposal and reading.failure and reading.failure.kind == "proposal":
+                tx.append(ev.ClaimReleased(tasks=operation.tasks, why=reading.failure.detail))
+                unusable = propose_midway(tx, context, operation, reading.proposal, landed)
+                reading = replace(reading, failure=unusable or reading.failure)
             result = _fall_short(tx, operation, transcript, reading, context.policy)
         agent.end(tx, operation, reading, result)
     unsaved_mark(worktree).unlink(missing_ok=True)
@@ -127,6 +134,6 @@ def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, readin
         text = one_line(f"the builder gave no candidate: {failure.detail}", 1000)
         finding = Finding(source="attempt", text=text, output=tail(said, 2000) or None)
         send_back(tx, Setback(findings={operation.tasks[0]: [finding]}), policy)
-    else:
+    elif failure.kind != "proposal":
         agent.record_failure(tx, operation, failure, policy.limits)
     return failure.detail

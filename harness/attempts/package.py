@@ -1,65 +1,94 @@
 """Compiles what an attempt is given: the brief, and the prompt that is rendered from it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from harness.attempts.changes import change_of, last_verdict, sides_of
 from harness.bundled import bundled
 from harness.core import documents, text
-from harness.core.brief import Assignment, Brief, Change, CheckSummary, Document
+from harness.core.brief import Assignment, Brief, CheckSummary, Document, Negotiation
 from harness.core.errors import BadInput
-from harness.core.ids import POLICY_FILE, Sha
+from harness.core.ids import CONTRACTS_FOLDER, POLICY_FILE, Digest, Sha, digest
+from harness.core.plan import Contract
 from harness.core.policy import Base
-from harness.core.records import Checked, Finding
+from harness.core.records import Checked, Finding, Role
+from harness.core.scope import own_checks
 from harness.core.task import Changeset, Task
-from harness.git.patches import by_file
 from harness.git.repository import Repository
 from harness.workspace.context import Context
 
-DIFF_BUDGET = 200_000
-"""Characters of diff in a reviewer's prompt: roughly a quarter of a 200,000-token context."""
-
 
 def build_brief(context: Context, task: Task, changeset: Changeset, base: Sha, conflicts: tuple[str, ...]) -> Brief:
+    checks = (*context.policy.check, *own_checks([task.spec]))
     return Brief(
         role="build",
         round=task.round,
         base=base,
-        tasks=(_assignment(task),),
-        contracts=tuple(contract for contract in changeset.contracts if task.id in contract.parties),
+        tasks=(assignment(task),),
+        contracts=(contracts := tuple(each for each in changeset.contracts if task.id in each.parties)),
+        open_questions=_open_questions(context, contracts),
         context=context_documents(context.repository, context.base),
-        checks=tuple(CheckSummary(name=check.name, command=check.run) for check in context.policy.check),
+        checks=tuple(CheckSummary(name=check.name, command=check.run) for check in checks),
         paths=context.policy.paths,
-        protected=(POLICY_FILE, *context.policy.protected),
+        protected=(POLICY_FILE, f"{CONTRACTS_FOLDER}/**", *context.policy.protected),
         earlier_work=task.work.commit if task.work else None,
         conflicts=conflicts,
         findings=task.findings,
         advice=task.advice,
+        sides=sides_of(context, task, changeset),
     )
 
 
-def review_brief(context: Context, changeset: Changeset, checked: Checked) -> Brief:
+def review_brief(context: Context, changeset: Changeset, checked: Checked, reviewer: str) -> Brief:
     """Nothing in it names a builder, or repeats what a builder or another reviewer said."""
     return Brief(
         role="review",
         round=max(task.round for task in changeset.tasks),
         base=checked.base,
-        tasks=tuple(map(_assignment, changeset.tasks)),
+        tasks=tuple(map(assignment, changeset.tasks)),
         contracts=changeset.contracts,
         context=context_documents(context.repository, context.base),
         checks=tuple(CheckSummary(name=run.name, command=run.command) for run in checked.runs),
         conflicts=tuple(path for candidate in changeset.candidates.values() for path in candidate.conflicts),
-        change=_change(context, checked.base, checked.commit).but(weakened=checked.weakened),
+        change=change_of(context, checked.base, checked.commit).but(weakened=checked.weakened),
+        last_verdict=last_verdict(context, reviewer, changeset, checked),
     )
 
 
 def plan_brief(context: Context, task: Task, changeset: Changeset, findings: Sequence[Finding]) -> Brief:
     """What its builder was told, with the findings of every round and the work so far."""
     brief = build_brief(context, task, changeset, task.work.base if task.work else context.base.commit, ())
-    change = _change(context, task.work.base, task.work.commit) if task.work else None
+    change = change_of(context, task.work.base, task.work.commit) if task.work else None
     return brief.but(role="plan", findings=tuple(findings), change=change)
+
+
+def negotiation_brief(context: Context, task: Task, changeset: Changeset, contract: Contract) -> Brief:
+    with context.project.ledger.read() as reader:
+        talks = reader.talks(contract.id)
+    left = max(context.policy.limits.proposals - task.proposals, 0)
+    return bare_brief(context, "negotiate").but(
+        round=len(talks.proposals),
+        tasks=tuple(map(assignment, (task, *(side for side in changeset.tasks if side.id != task.id)))),
+        contracts=(contract,),
+        negotiation=Negotiation(
+            contract=contract, digest=contract.digest, earlier=talks.proposals, proposals_left=left
+        ),
+        open_questions=talks.open_questions,
+        correction=task.last_failure if task.failures else None,
+    )
+
+
+def bare_brief(context: Context, role: Role) -> Brief:
+    documents = context_documents(context.repository, context.base)
+    return Brief(role=role, round=1, base=context.base.commit, tasks=(), contracts=(), context=documents, checks=())
+
+
+def _open_questions(context: Context, contracts: Iterable[Contract]) -> tuple[str, ...]:
+    with context.project.ledger.read() as reader:
+        return tuple(question for contract in contracts for question in reader.talks(contract.id).open_questions)
 
 
 def context_documents(repository: Repository, base: Base) -> tuple[Document, ...]:
@@ -73,30 +102,22 @@ def context_documents(repository: Repository, base: Base) -> tuple[Document, ...
     return tuple(found)
 
 
-def render(brief: Brief, full_diff: str) -> str:
-    return _templates().get_template(f"{brief.role}.md").render(brief=brief, full_diff=full_diff) + "\n"
-
-
-def _assignment(task: Task) -> Assignment:
-    spec = task.spec
-    written = spec.model_dump(include={"id", "title", "brief", "criteria", "paths"})
-    return Assignment(**written, owner_notes=task.notes, answers=task.answers)
-
-
-def _change(context: Context, old: Sha, new: Sha) -> Change:
-    """Binary files are left out, then whole files from the largest down, until the rest fits. None is cut short."""
-    whole = context.repository.diff(old, new, "--patch")
-    patches = by_file(whole)
-    room, shown = DIFF_BUDGET, set()
-    for path, patch in sorted(patches.items(), key=lambda item: len(item[1])):
-        if "\nBinary files " not in patch and (room := room - len(patch)) >= 0:
-            shown.add(path)
-    return Change(
-        paths=tuple(context.repository.changed(old, new)),
-        diff="".join(patch for path, patch in patches.items() if path in shown),
-        left_out=tuple(path for path in patches if path not in shown),
-        full_diff=context.project.ledger.artifacts.put(whole),
+def render(brief: Brief, full_diff: str, *, has_tools: bool) -> str:
+    return (
+        _templates().get_template(f"{brief.form}.md").render(brief=brief, full_diff=full_diff, has_tools=has_tools)
+        + "\n"
     )
+
+
+def review_instructions() -> Digest:
+    """Pins what reviewers are told, apart from what it is filled in with."""
+    return digest([bundled(f"agents/{name}.md").read_text(encoding="utf-8") for name in ("review", "shared")])
+
+
+def assignment(task: Task) -> Assignment:
+    spec = task.spec
+    written = spec.model_dump(include={"id", "title", "brief", "criteria", "paths", "deliverables"})
+    return Assignment(**written, owner_notes=task.notes, answers=task.answers)
 
 
 @cache
@@ -109,6 +130,7 @@ def _templates() -> Environment:
         fenced=text.fenced,
         one_line=text.one_line,
         shell=text.shell,
+        compact=lambda value: json.dumps(value, ensure_ascii=False),
         json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     )
     return templates

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from harness.agents.adapters import ADAPTERS
-from harness.agents.protocol import Failure, Reading, Transcript, question_in
+from harness.agents.protocol import Failure, Reading, Transcript, proposal_in, question_in
 from harness.board.writes import write
 from harness.core import documents
 from harness.core.errors import BadInput
@@ -30,7 +30,9 @@ def interpret(operation: Operation, transcript: Transcript, policy: Policy) -> R
         # The vendor no longer has the session. The files are safe, so the next attempt starts a new one.
         reading = replace(reading, failure=Failure("died", f"it could not resume: {reading.failure.detail}"))
     if operation.kind == "build" and not reading.failure:
-        reading = replace(reading, failure=question_in(reading.summary))
+        proposal = reading.proposal or proposal_in(reading.summary)
+        proposes = Failure("proposal", "it proposes a new version of a contract") if proposal else None
+        reading = replace(reading, failure=question_in(reading.summary) or proposes, proposal=proposal)
     usage, agent = reading.usage, policy.agents.get(operation.agent.name)
     if agent and agent.price and usage.cost_usd is None:
         usage = usage.but(cost_usd=agent.price.of(usage))

@@ -30,9 +30,7 @@ def replan(context: Context, operation: Operation, changeset: Changeset) -> None
         events = [entry.event for entry in reader.entries(task.id)]
     findings = [finding for event in events if isinstance(event, ev.FindingsRaised) for finding in event.findings]
     with agent.reading_room(context, operation, task.work.commit if task.work else context.base.commit) as workspace:
-        operation, job, stdin = agent.announce(workspace, operation, plan_brief(context, task, changeset, findings))
-        agent.start(workspace, job, stdin)
-        collect_plan(context, operation)
+        collect_plan(context, agent.launch_in(workspace, operation, plan_brief(context, task, changeset, findings)))
 
 
 def collect_plan(context: Context, operation: Operation) -> None:
@@ -83,7 +81,7 @@ def _split(tx: Writer, task: Task, report: PlanReport, replanned: ev.TaskReplann
     for part, id in zip(parts, (name for name in names if not tx.find_task(name)), strict=False):
         brief = f"{part.brief}\n\n{_origin(task)}".strip()
         spec = task.spec.but(id=id, title=one_line(part.title), brief=brief, criteria=part.criteria, budget=budget)
-        spec = spec.but(covers=(), after=tuple(added[-1:]) or task.spec.after)
+        spec = spec.but(covers=(), deliverables=(), check=(), after=tuple(added[-1:]) or task.spec.after)
         tx.append(ev.TaskAdded(tasks=(id,), spec=spec, part_of=task.id))
         added.append(id)
     each = Spend(usd=budget.usd or 0, tokens=budget.tokens or 0, seconds=budget.time or 0)

@@ -1,12 +1,10 @@
 """Takes a landed task back, by a new task whose candidate is the revert. It meets the same gate and lane."""
 
-from harness.attempts.work import candidate_of, kept
+from harness.attempts.owners_change import offer, prepare
 from harness.board.writes import write
-from harness.core import events as ev
 from harness.core.errors import Refused
 from harness.core.ids import TaskId
 from harness.core.plan import TaskSpec
-from harness.core.records import Actor
 from harness.core.states import FINISHED
 from harness.core.task import Task
 from harness.core.text import listing, one_line
@@ -16,17 +14,13 @@ from harness.project.project import Project
 
 
 def undo(project: Project, task_id: str, why: str | None) -> TaskId:
-    """Returns the new task. The tasks of a pair landed as one commit, and are undone as one."""
+    """Returns the new task. The tasks of a pair landed as one commit, and are undone as one, with their contract."""
     require_owner("undo a task")
     repository = project.repository
     with project.ledger.read() as reader:
-        task, contracts = reader.task(task_id), reader.landed_contracts()
+        task = reader.task(task_id)
     commit = _commit_of(project, task)
     undone = tuple(map(TaskId, commit.tasks))
-    for contract in contracts:
-        if set(undone) & set(contract.parties):
-            message = f"{task.id} is a side of the contract {contract.id}, which is still checked."
-            raise Refused("undo.contract", message, f"harness contract retire {contract.id}")
     spec = TaskSpec(
         id=TaskId(f"undo-{undone[0]}"[:64].rstrip(".")),
         title=f'Revert "{one_line(commit.subject)}"',
@@ -34,11 +28,7 @@ def undo(project: Project, task_id: str, why: str | None) -> TaskId:
         criteria=("What that commit changed is changed back, and later work is kept",),
     )
     assert commit.parent
-    revert = repository.commit(repository.objects.tree(commit.parent), [commit.sha], spec.title)
-    name = repository.config("user.name") or "the owner"
-    new = Task(spec=spec, position=0)
-    work = kept(repository, new, revert, commit.sha, Actor(name=name, family=name, kind="external"))
-    candidate = candidate_of(repository, new, work)
+    candidate = prepare(project, spec, commit.sha, repository.objects.tree(commit.parent))
     if not candidate.paths:
         message = f"{task.id} changed nothing when it landed: {project.target} held its work already."
         raise Refused("undo.no-change", message, "git revert the commit that brought it")
@@ -47,11 +37,7 @@ def undo(project: Project, task_id: str, why: str | None) -> TaskId:
             if later.state not in FINISHED:
                 message = f"{later.id} comes after what would be undone, and has not landed."
                 raise Refused("undo.dependant", message, f"harness cancel {later.id}")
-        if earlier := tx.find_task(spec.id):
-            hint = f"harness retry {spec.id}" if earlier.cancelled else f"harness show {spec.id}"
-            raise Refused("undo.exists", f"{spec.id} is on the board already: it is {earlier.state}.", hint)
-        tx.append(ev.TaskAdded(tasks=(spec.id,), spec=spec, undoes=undone))
-        tx.append(ev.CandidateSubmitted(tasks=(spec.id,), candidate=candidate))
+        offer(tx, spec, candidate, undoes=undone)
     return spec.id
 
 

@@ -81,7 +81,7 @@ def report(project: Project) -> Agents:
     attempts: dict[str, dict[str | None, list[Operation]]] = defaultdict(lambda: defaultdict(list))
     with project.ledger.read() as reader:
         known, tasks = reader.availability(), {task: reader.task(task) for task in reader.task_ids()}
-        for attempt in reader.ended_attempts():
+        for attempt in (each for each in reader.ended_attempts() if each.tasks):
             assert attempt.agent
             attempts[attempt.agent.name][attempt.usage.model].append(attempt)
     reports = []

@@ -7,11 +7,11 @@ from harness.board.operations import stop_unwanted
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.errors import BadInput, Refused, did_you_mean
-from harness.core.ids import ContractId
 from harness.core.records import Actor, Exchange, Finding, Review
 from harness.core.standing import open_question
 from harness.core.states import FINISHED, State
 from harness.core.task import Changeset, Task
+from harness.core.verdicts import SPLIT
 from harness.ledger.ledger import Writer
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -32,7 +32,7 @@ def _refused(verb: str, task: Task, why: str, hint: str | None = None) -> Refuse
     return Refused(f"task.cannot-{verb}", f"cannot {verb} {task.id}: {why}.", hint or f"harness show {task.id}")
 
 
-def _owner(project: Project) -> Actor:
+def owner_of(project: Project) -> Actor:
     return Actor(name=project.repository.config("user.name") or "the owner", family="owner", kind="owner")
 
 
@@ -69,7 +69,7 @@ def retry(project: Project, task_id: str, why: str | None) -> None:
 
 def approve(project: Project, task_id: str, why: str | None, *, candidate: str | None, overrule: bool) -> None:
     """The approval is of this exact changeset. It can overrule a reviewer, but never a check."""
-    owner = _owner(project)
+    owner = owner_of(project)
     with _deciding(project, "approve", task_id) as (tx, task, changeset):
         if candidate and not (task.candidate and task.candidate.commit.startswith(candidate)):
             raise _refused("approve", task, f"its candidate is not {candidate}", f"harness diff {task.id}")
@@ -77,26 +77,30 @@ def approve(project: Project, task_id: str, why: str | None, *, candidate: str |
         rejected = any(review.verdict == "reject" for review in tx.reviews(changeset.subject))
         if task.cancelled or any(side.claim or not side.candidate for side in changeset.tasks):
             raise _refused("approve", task, f"it is {task.state} ({task.standing.reason})")
+        overrule = overrule or bool(question and SPLIT in question.risks)
         if rejected and not overrule:
             raise _refused("approve", task, "this changeset was rejected", f"harness approve {task.id} --overrule")
         if not (rejected or (question and question.kind == "approval") or (overrule and changeset.is_built)):
             raise _refused("approve", task, f"it is not waiting for approval ({task.standing.reason})")
-        protected = question.protected if question else ()
-        review = Review(subject=changeset.subject, reviewer=owner, verdict="approve", summary=why)
-        tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review.but(protected=protected, overrules=overrule)))
+        review = Review(subject=changeset.subject, reviewer=owner, verdict="approve", summary=why, overrules=overrule)
+        shown = {"protected": question.protected, "risks": question.risks} if question else {}
+        tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review.but(**shown)))
 
 
 def reject(project: Project, task_id: str, why: str | None) -> None:
     """Send the candidate back to its builder. This spends no repair."""
-    owner = _owner(project)
+    owner = owner_of(project)
     with _deciding(project, "reject", task_id) as (tx, task, changeset):
         if task.state in FINISHED or task.owes_build:
             hint = task.standing.next if task.state is State.PARKED else None
             raise _refused("reject", task, "it has no candidate on offer", hint)
+        dissent = [
+            each for other in tx.reviews(changeset.subject) if other.verdict == "reject" for each in other.findings
+        ]
         finding = Finding(source="owner", text=why or "the owner rejected this change", task=task.id)
         review = Review(subject=changeset.subject, reviewer=owner, verdict="reject", summary=why, findings=(finding,))
         tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review))
-        tx.append(ev.FindingsRaised(tasks=(task.id,), findings=(finding,), charge=None))
+        tx.append(ev.FindingsRaised(tasks=(task.id,), findings=(finding, *dissent), charge=None))
 
 
 def defer(project: Project, obligation: str, why: str) -> None:
@@ -108,13 +112,3 @@ def defer(project: Project, obligation: str, why: str) -> None:
         if not why.strip():
             raise BadInput("obligation.no-reason", "an obligation is deferred for a reason.", "give one with --why")
         tx.append(ev.ObligationDeferred(obligation=obligation, why=why))
-
-
-def retire(project: Project, contract_id: str, why: str | None) -> None:
-    require_owner("retire a contract")
-    with write(project) as tx:
-        if not (contract := tx.find_contract(ContractId(contract_id))):
-            known = [contract.id for contract in tx.contracts()]
-            hint = did_you_mean(contract_id, known, f"the contracts are: {', '.join(known) or 'none'}")
-            raise BadInput("contract.unknown", f'there is no contract "{contract_id}".', hint)
-        tx.append(ev.ContractRetired(tasks=contract.parties, contract=contract.id, why=why))

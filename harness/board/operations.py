@@ -45,6 +45,8 @@ def begin(project: Project, step: steps.Start, snapshot: steps.Snapshot) -> Oper
             operation = operation.but(agent=step.agent, grant=step.grant)
         if isinstance(step, steps.Attempt) and step.role == "build":
             operation = operation.but(claim=claim_id(claims.grant(tx, step.tasks[0], step.agent)))
+        elif isinstance(step, steps.Attempt) and step.contract:
+            operation = operation.but(subject=step.contract.digest)
         elif not isinstance(step, steps.RunTrain):
             operation = operation.but(subject=step.changeset.subject)
         tx.append(ev.OperationStarted(tasks=operation.tasks, operation=operation))

@@ -8,7 +8,7 @@ from harness.cli.output import Part, columns, heading, say
 from harness.core.states import FINISHED, State
 from harness.core.text import count, one_line
 from harness.ledger.database import Database
-from harness.ledger.status import Status, status
+from harness.ledger.status import ObligationStatus, Status, status
 
 _STYLES = {
     State.WAITING: "dim",
@@ -51,13 +51,18 @@ def show_board(board: Overview) -> None:
     )
     if board.obligations:
         heading("Obligations")
-        columns(([each.id, each.state, each.text] for each in board.obligations), indent=2)
+        columns(map(_obligation, board.obligations), indent=2)
     if moves := board.without_receipt:
         heading(f"On {board.target} without a receipt")
         columns(([(move.commit[:10], "dim"), one_line(move.subject, 80)] for move in moves[:5]), indent=2)
         output.block(f"and {len(moves) - 5} more" if len(moves) > 5 else "", indent=2, style="dim")
     show_inbox(board)
     output.next_command(next_for(board))
+
+
+def _obligation(each: ObligationStatus) -> list[Part]:
+    proof = each.reason or each.next or ", ".join(commit[:10] for commit in each.evidence)
+    return [each.id, each.state, one_line(each.text, 70), (proof, "dim")]
 
 
 def _show_period(period: Period) -> None:

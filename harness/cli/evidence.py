@@ -62,9 +62,14 @@ def _show_changeset(changeset: form.ChangesetEvidence) -> None:
     for contract in changeset.contracts:
         sides = f"{contract.producer} to {listing(contract.consumers)}"
         say(f"  contract {contract.id} {contract.version} ({contract.digest[:10]}), from {sides}")
+        say((f"    accepted by {', '.join(f'{each.by} for {each.task}' for each in contract.acceptances)}", "dim"))
+        for question in contract.open_questions:
+            say(("    left open: ", "dim"), one_line(question))
     for review in changeset.reviews:
         summary = f": {one_line(review.summary)}" if review.summary else ""
         say(f"  {review.reviewer.name} ({review.reviewer.family}) {review.verdict}s{summary}")
+        if review.reviewer.kind != "owner":
+            say((f"    {_record(review.measured)}", "dim"))
         for finding in review.findings:
             say((f"    {finding.severity}: ", "dim"), one_line(finding.text))
 
@@ -75,3 +80,12 @@ def _within(contained: form.Contained | None) -> str:
 
 def _check(check: form.CheckEvidence) -> list[Part]:
     return [(check.name, "green"), f"{check.seconds:.1f}s", shell(check.command) + _within(check.containment)]
+
+
+def _record(measured: form.Measured | str) -> str:
+    if isinstance(measured, str):
+        return measured
+    caught, alarms = measured.caught, measured.false_alarms
+    interval = f"{caught.low:.0%} to {caught.high:.0%}"
+    wrongly = f"rejected {alarms.count} of {alarms.of} clean changes"
+    return f"in its last trial, caught {caught.count} of {caught.of} seeded defects ({interval}) and {wrongly}"

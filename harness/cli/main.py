@@ -22,7 +22,7 @@ _COMMANDS = {
     },
     "Dispatch": {
         "add": "Put one task on the board.",
-        "plan": "Put a plan file on the board.",
+        "plan": "Put a plan file on the board, or have one drafted from a request.",
         "run": "Build, check, review and land, until only you can move the board.",
     },
     "Look": {
@@ -43,7 +43,7 @@ _COMMANDS = {
         "promote": "Test the previewed tasks on the target, and land them.",
         "undo": "Take a landed task back, by a revert that goes through the lane.",
         "defer": "Set an obligation aside, with a reason.",
-        "contract": "Retire a contract.",
+        "contract": "List, show, compare, check, accept or retire contracts.",
     },
     "Work by hand": {
         "claim": "Take a task, and get a worktree for it.",
@@ -53,6 +53,7 @@ _COMMANDS = {
     "Audit": {
         "receipt": "Show the receipt of a landing.",
         "verify": "Verify the receipt of every landing.",
+        "trial": "Measure how many seeded defects each reviewer catches.",
         "schema": "Print the JSON Schema of a document that harness reads or writes.",
     },
     "Your data": {

@@ -36,6 +36,22 @@ class _Trial:
         the consumer's. A `check` involves both, so both are told."""
         contract = self.contract
         real = self._produce(contract.produce) if contract.produce else []
+        if not contract.http:
+            self._consume(real)
+            return
+        from harness.contracts.serving import BadReply, ask, serving  # httpx is slow to import.
+
+        try:
+            with serving(self.workspace, contract.http, self.log) as client:
+                real += filter(None, (ask(client, contract, each, self.log) for each in contract.http.requests))
+                if contract.http.consume:
+                    self._must_pass(contract.http.consume, contract.consumers, "against the real producer")
+                self._consume(real)
+        except BadReply as bad:
+            raise _Violated((contract.producer,), str(bad)) from None
+
+    def _consume(self, real: list[bytes]) -> None:
+        contract = self.contract
         if contract.consume:
             for document in real:
                 self._must_pass(contract.consume, contract.consumers, "given the producer's real output", document)

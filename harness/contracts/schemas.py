@@ -17,7 +17,11 @@ from harness.core.text import one_line
 
 def violation(contract: Contract, document: object) -> str | None:
     """How the document breaks the schema, if it does."""
-    if not isinstance(schema := contract.data_schema, dict):
+    return mismatch(contract.data_schema, document)
+
+
+def mismatch(schema: object, document: object) -> str | None:
+    if not isinstance(schema, dict):
         return None
     kind = validator_for(schema, default=Draft202012Validator)
     # An empty registry means that no `$ref` is ever fetched.
@@ -33,7 +37,10 @@ def refuse_if_unsound(contract: Contract, source: str) -> None:
         return BadInput(f"contract.{code}", f'{source}: contract "{contract.id}": {problem}.', hint)
 
     try:
-        if isinstance(schema := contract.data_schema, dict):
+        requests = contract.http.requests if contract.http else ()
+        for schema in (contract.data_schema, *(request.reply_schema for request in requests)):
+            if not isinstance(schema, dict):
+                continue
             Draft202012Validator.check_schema({"$schema": schema.get("$schema", "")})
             validator_for(schema, default=Draft202012Validator).check_schema(schema)
             root = Resource.from_contents(schema, default_specification=DRAFT202012)

@@ -15,6 +15,7 @@ from anyio.abc import TaskGroup
 from harness.board import operations
 from harness.board.writes import write
 from harness.controller import snapshot as snapshots
+from harness.controller.auditing import Auditor
 from harness.controller.perform import Work, perform, resumption, sweep, work_of
 from harness.controller.upkeep import Upkeep
 from harness.core import steps
@@ -40,7 +41,7 @@ _CHECKOUT_POLL = 3.0
 class Controller:
     def __init__(self, project: Project, workers: int | None, follow: Callable[[Running], None], *, mode: Mode) -> None:
         self._project, self._workers, self._follow, self._mode = project, workers, follow, mode
-        self._awake = Awake()
+        self._awake, self._auditor = Awake(), Auditor(project)
         self._running: dict[OperationId, tuple[Operation, Control]] = {}
         self._seen: object = None
         self._look_again = math.inf
@@ -54,6 +55,7 @@ class Controller:
         """Returns after a signal once every agent has stopped, or, unless watching, when only the owner can go on."""
         self._woken, self._threads = anyio.Event(), anyio.CapacityLimiter(math.inf)
         base = self._project.base()
+        self._policy = base.policy
         sweep(self._project, base, {operation.id for operation in self._unfinished})
         async with anyio.create_task_group() as group:
             await group.start(self._stop_on_signal)
@@ -64,6 +66,10 @@ class Controller:
                 self._woken = anyio.Event()
                 decision = self._turn(group)
                 busy = bool(decision.steps or self._running or decision.wake_at)
+                if not (busy or self.interrupted or self.error or self._mode == "lane-only"):
+                    self._auditor.start_if_due(self._policy)
+                if self._auditor.is_busy:
+                    busy, self._look_again = True, time.time() + _POLL
                 self._awake.hold(busy)
                 if decision.steps:
                     await anyio.lowlevel.checkpoint()
@@ -92,7 +98,7 @@ class Controller:
 
     def _decide_and_start(self, group: TaskGroup) -> steps.Decision:
         snapshot = self._snapshot()
-        decision = decide(snapshot)
+        decision, self._policy = decide(snapshot), snapshot.base.policy
         self._upkeep.after_deciding(snapshot, decision)
         if self._upkeep.is_obstructed:
             self._look_again = time.time() + _CHECKOUT_POLL
@@ -166,6 +172,7 @@ class Controller:
 
     def _stop(self, error: Exception | None) -> None:
         self.error = self.error or error
+        self._auditor.stop()
         for _, control in self._running.values():
             control.stop.set()
         self._woken.set()

@@ -7,6 +7,7 @@ from typing import assert_never, get_args
 
 from harness.attempts import agent
 from harness.attempts.build import build, collect_build
+from harness.attempts.negotiate import collect_turn, negotiate
 from harness.attempts.reading import stored_reading
 from harness.attempts.replan import collect_plan, replan
 from harness.board import operations
@@ -29,6 +30,7 @@ Work = Callable[[Context, Operation], None]
 _ROLES: dict[str, tuple[Callable[..., None], Work]] = {
     "build": (build, collect_build),
     "review": (review, collect_review),
+    "negotiate": (negotiate, collect_turn),
     "plan": (replan, collect_plan),
 }
 """How to carry an attempt out, and how to collect one that has been launched."""

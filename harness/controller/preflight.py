@@ -103,5 +103,5 @@ def warnings(project: Project, base: Base) -> Iterator[str]:
         own = [task.spec.budget.usd for task in reader.open_tasks()]
     if any(cap is not None for cap in (limits.attempt_usd, limits.task_usd, limits.run_usd, *own)):
         for name, agent in ((name, policy.agents[name]) for name in policy.agents_in_use if name in installed(policy)):
-            if agent.kind == "codex" and not agent.price and not is_subscription(agent, policy):
+            if agent.kind in ("codex", "chat") and not agent.price and not is_subscription(agent, policy):
                 yield f"{name} reports no cost, so no cap on money holds it; give it a price, or cap its tokens"

@@ -25,7 +25,7 @@ from harness.lane import preview
 from harness.lane.landing import finish_landings
 from harness.ledger.ledger import Writer
 from harness.ledger.status import Status, status
-from harness.plans.loading import load
+from harness.plans.loading import landed_contracts, load
 from harness.plans.reading import read_plan
 from harness.project.controller_lock import AlreadyRunning, only_controller
 from harness.project.home import require_owner
@@ -143,9 +143,10 @@ def rehearse(project: Project, plan_file: Path | None, workers: int | None) -> R
     """The first decision of a run. The plan is loaded, and then unloaded."""
     base, plan = project.base(), read_plan(plan_file) if plan_file else None
     unbilled = snapshots.subscribed(base.policy)
+    landed = landed_contracts(project, plan) if plan else {}
     with project.ledger.rehearse() as tx:
         if plan:
-            load(tx, plan, str(plan_file), base.policy)
+            load(tx, plan, str(plan_file), base.policy, landed)
         _lift_holds(tx)
         settle(tx)
         snapshot = snapshots.take(tx, base, workers, unbilled)

@@ -7,6 +7,7 @@ from harness.agents.login import is_subscription
 from harness.core.policy import Base, Policy
 from harness.core.states import State
 from harness.core.steps import Snapshot
+from harness.core.task import Changeset
 from harness.ledger.reader import Reader
 
 
@@ -34,4 +35,18 @@ def take(reader: Reader, base: Base, workers: int | None, unbilled: frozenset[st
         spent=reader.spent(),
         subscribed=unbilled,
         preview=reader.preview(),
+        talks={
+            c.id: reader.talks(c.id)
+            for each in changesets
+            if _could_talk(reader, each)
+            for c in each.contracts
+            if not c.agreed
+        },
     )
+
+
+def _could_talk(reader: Reader, changeset: Changeset) -> bool:
+    """Not before its prerequisites are there to be read."""
+    if all(contract.agreed for contract in changeset.contracts):
+        return False
+    return all(task.landed or task.previewed for task in reader.prerequisites(changeset))

@@ -1,9 +1,13 @@
 """What an attempt is told, as data. The prompt is this, rendered; a command agent gets both."""
 
+from typing import Literal
+
 from harness.core.ids import Digest, Sha, TaskId
 from harness.core.model import Command, Model
 from harness.core.plan import Contract
 from harness.core.records import Exchange, Finding, Role
+from harness.core.reports import Verdict
+from harness.core.talks import Proposal
 
 
 class Assignment(Model):
@@ -12,6 +16,7 @@ class Assignment(Model):
     brief: str
     criteria: tuple[str, ...]
     paths: tuple[str, ...]
+    deliverables: tuple[str, ...] = ()
     owner_notes: tuple[str, ...]
     answers: tuple[Exchange, ...] = ()
 
@@ -38,8 +43,33 @@ class Change(Model):
     """The tests that it seems to delete or skip."""
 
 
+class Side(Model):
+    """One of the changes that do not work together."""
+
+    name: str
+    change: Change
+
+
+class LastVerdict(Model):
+    """A reviewer's own, on an earlier candidate."""
+
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    since: Change
+
+
+class Negotiation(Model):
+    contract: Contract
+    digest: Digest
+    earlier: tuple[Proposal, ...]
+    """Oldest first, ending with the one on the table."""
+    proposals_left: int
+
+
 class Brief(Model):
     role: Role
+    purpose: Literal["draft", "audit"] | None = None
+    """For the role `plan`, unless it is to look at a task that is out of repairs."""
     round: int
     base: Sha
     tasks: tuple[Assignment, ...]
@@ -60,3 +90,17 @@ class Brief(Model):
     advice: str | None = None
     """From a planning agent, to a builder."""
     change: Change | None = None
+    sides: tuple[Side, ...] = ()
+    last_verdict: LastVerdict | None = None
+    negotiation: Negotiation | None = None
+    open_questions: tuple[str, ...] = ()
+    """What the sides of its contracts left unsettled."""
+    request: str | None = None
+    draft: str | None = None
+    correction: str | None = None
+    """Why its last answer could not be used."""
+
+    @property
+    def form(self) -> str:
+        """Names its prompt, and the shape of its answer."""
+        return self.purpose or self.role

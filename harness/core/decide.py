@@ -68,6 +68,9 @@ def is_wanted(operation: Operation, changeset: Changeset | None) -> bool:
         return False
     if operation.kind == "build":
         return any(task.claim and task.claim.id == operation.claim for task in changeset.tasks)
+    if operation.kind == "negotiate":
+        on_the_table = any(c.digest == operation.subject and not c.agreed for c in changeset.contracts)
+        return on_the_table and changeset.is_in(State.WAITING)
     if operation.kind == "plan":
         return any(task.id in operation.tasks and _awaits_planner(task) for task in changeset.tasks)
     stage = State.CHECKING if operation.kind == "check" else State.REVIEWING
@@ -111,6 +114,8 @@ class _Board:
                 self._take(WithdrawQuestion((task,), "its budget has changed"))
         for task in filter(_awaits_planner, free):
             self._offer((task,), changeset, needs.to_plan(task, self.snapshot))
+        if free == changeset.tasks and (turn := needs.whose_turn(changeset, self.snapshot)):
+            self._offer(turn[:1], changeset, needs.to_negotiate(*turn, changeset, self.snapshot))
         if changeset.is_previewed and changeset.tasks[0].hold:
             self.stalled.append(changeset)
         if free == changeset.tasks and any(changeset.is_in(stage) for stage in IN_GATE):
@@ -169,7 +174,7 @@ class _Board:
             else:
                 why = _reasons(passed_over) or need.ranking.why
                 reason = f"{need.reason}, and {why}" if why else need.reason
-                return Attempt(tasks, reason, changeset, need.role, agent, grant)
+                return Attempt(tasks, reason, changeset, need.role, agent, grant, need.contract)
         if waits := [each for each in passed_over if isinstance(each, Wait)]:
             return Wait(_reasons(passed_over), min((wait.until for wait in waits if wait.until), default=None))
         spent = [each for each in passed_over if isinstance(each, grants.Spent)]

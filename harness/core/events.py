@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from harness.core.ids import ClaimId, ContractId, Digest, OperationId, Sha, TaskId
+from harness.core.measures import Answer, Case, Measure
 from harness.core.model import Model
 from harness.core.plan import Contract, Obligation, TaskSpec
 from harness.core.records import (
@@ -29,6 +30,7 @@ from harness.core.records import (
 )
 from harness.core.reports import Usage
 from harness.core.spend import Spend
+from harness.core.talks import Acceptance, Proposal
 from harness.core.task import Alert, Charge, Hold, Question, Standing
 
 
@@ -64,6 +66,36 @@ class ObligationDeferred(_Event):
 class ContractRecorded(_Event):
     type: Literal["contract.recorded"] = "contract.recorded"
     contract: Contract
+
+
+class ContractProposed(_Event):
+    type: Literal["contract.proposed"] = "contract.proposed"
+    proposal: Proposal
+    by: str
+    open_questions: tuple[str, ...] = ()
+
+
+class ContractAccepted(_Event):
+    type: Literal["contract.accepted"] = "contract.accepted"
+    contract: ContractId
+    acceptance: Acceptance
+    open_questions: tuple[str, ...] = ()
+
+
+class ContractAgreed(_Event):
+    type: Literal["contract.agreed"] = "contract.agreed"
+    contract: Contract
+    acceptances: tuple[Acceptance, ...]
+    outdated: tuple[TaskId, ...] = ()
+    """The sides whose work was for other terms, and must be looked at again."""
+    why: str | None = None
+
+
+class ReviewersMeasured(_Event):
+    type: Literal["reviewers.measured"] = "reviewers.measured"
+    cases: tuple[Case, ...]
+    answers: dict[str, tuple[Answer, ...]]
+    measures: tuple[Measure, ...]
 
 
 class ContractRetired(_Event):
@@ -341,6 +373,10 @@ Event = Annotated[
     | ObligationRecorded
     | ObligationDeferred
     | ContractRecorded
+    | ContractProposed
+    | ContractAccepted
+    | ContractAgreed
+    | ReviewersMeasured
     | ContractRetired
     | TaskAdded
     | TaskEdited

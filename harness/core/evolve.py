@@ -15,6 +15,7 @@ _FRESH_BOUNDS: Changes = {
     "failures": 0,
     "outages": 0,
     "retests": 0,
+    "proposals": 0,
     "spent": Spend(),
 }
 _UNSTUCK: Changes = {"question": None, "hold": None}
@@ -24,7 +25,7 @@ _UNCLAIMED: Changes = {"claim": None, "holds_resources": False}
 
 def evolve(task: Task, event: ev.Event, at: float) -> Task:
     changes = _of_board(task, event, at) or _of_build(task, event) or _of_attempt(task, event)
-    changes = changes or _of_gate(task, event) or _of_lane(task, event, at)
+    changes = changes or _of_gate(task, event) or _of_lane(task, event, at) or _of_contract(task, event)
     return task.but(**changes, version=task.version + 1) if changes else task
 
 
@@ -108,7 +109,7 @@ def _of_attempt(task: Task, event: ev.Event) -> Changes:
         case ev.OperationStarted(operation=operation) if operation.kind == "build":
             return {"first_build": operation.id} if task.round == 1 and not task.candidate else {}
         case ev.FailureCounted():
-            return {"claim": None, "failures": task.failures + 1}
+            return {"claim": None, "failures": task.failures + 1, "last_failure": event.detail}
         case ev.OutageMet():
             return {"claim": None, "outages": task.outages + 1}
         case ev.SessionKept():
@@ -168,6 +169,20 @@ def _of_lane(task: Task, event: ev.Event, at: float) -> Changes:
             return {"landing": False}
         case ev.LandingObserved():
             return {"landing": False, "landed": event.landing.commit}
+    return {}
+
+
+def _of_contract(task: Task, event: ev.Event) -> Changes:
+    settled: Changes = {"question": None} if task.question and task.question.kind == "contract" else {}
+    match event:
+        case ev.ContractProposed() if task.id == event.proposal.task:
+            return {"proposals": task.proposals + 1, "failures": 0, "outages": 0}
+        case ev.ContractAccepted() if task.id == event.acceptance.task:
+            return {"failures": 0, "outages": 0}
+        case ev.ContractAgreed() if task.id in event.outdated:
+            return settled | {"owes_build": True, "claim": None} | _UNCHECKED
+        case ev.ContractAgreed() | ev.ContractRecorded() | ev.ContractRetired():
+            return settled
     return {}
 
 

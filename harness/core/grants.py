@@ -51,7 +51,7 @@ class Purse:
             return None
         # With no cap of its own an attempt gets one worker's part, or the first would hold the whole budget.
         # A reviewer or planner that runs out must start again, so its part is larger, and grows fast.
-        growth = 1 if role == "build" else 2 * 4 ** min(max(task.stops for task in tasks), 8)
+        growth = 1 if role == "build" else 2 * 4 ** min(max((task.stops for task in tasks), default=0), 8)
         part = run.times(growth * share / self.workers).but(**own.given)
         of_tasks = (caps.times(share).less(spent).times(len(tasks)) for caps, spent in budgets)
         grant = Grant(allowance=part.within(free.less(held), *of_tasks), subscription=subscription)

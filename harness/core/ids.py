@@ -14,6 +14,7 @@ Digest = NewType("Digest", str)
 """A SHA-256, in hex."""
 
 POLICY_FILE = "harness.toml"
+CONTRACTS_FOLDER = ".harness/contracts"
 PREVIEW_BRANCH = "harness/next"
 RECEIPT_TRAILER = "Harness-Receipt"
 TASK_TRAILER = "Harness-Task"

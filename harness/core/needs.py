@@ -1,14 +1,15 @@
 """What one task or changeset needs next, whether or not there is room for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
 from harness.core import routing, verdicts
 from harness.core.grants import task_caps
 from harness.core.ids import POLICY_FILE
+from harness.core.plan import Contract
 from harness.core.records import Review, Role
-from harness.core.standing import RUN
+from harness.core.standing import RUN, open_question
 from harness.core.states import State
 from harness.core.steps import (
     AskOwner,
@@ -29,6 +30,7 @@ class NeedsAgent:
     role: Role
     reason: str
     ranking: routing.Ranking
+    contract: Contract | None = None
 
 
 Need = NeedsAgent | RunChecks | Conclusion
@@ -55,6 +57,30 @@ def to_build(task: Task, changeset: Changeset, snapshot: Snapshot) -> Need:
         return _no_reviewer((task,), snapshot, [builders[0].name])
     need = "it is ready" if task.round == 1 else f"round {task.round} is owed"
     return NeedsAgent("build", need, routing.for_build(task, reviewable, snapshot))
+
+
+def whose_turn(changeset: Changeset, snapshot: Snapshot) -> tuple[Task, Contract] | None:
+    """One side of one contract at a time, so that two counters never cross."""
+    if any(task.state is not State.WAITING or open_question(task, changeset) for task in changeset.tasks):
+        return None
+    for contract in changeset.contracts:
+        if talks := snapshot.talks.get(contract.id):
+            sides = (party for party in contract.parties if party in changeset.ids)
+            return changeset.task(min(sides, key=talks.has_accepted)), contract
+    return None
+
+
+def to_negotiate(task: Task, contract: Contract, changeset: Changeset, snapshot: Snapshot) -> Need:
+    """Whoever would build a side speaks for it."""
+    accept = f"harness contract accept {contract.id}"
+    if snapshot.talks[contract.id].has_accepted(task.id):
+        reason = f"contract {contract.id} may not be compatible, and a side that has landed cannot be asked"
+        evidence = f"The difference: harness contract diff {contract.id}"
+        return AskOwner((task,), reason, Question(kind="contract", reason=reason, next=accept, evidence=evidence))
+    if isinstance(need := to_build(task, changeset, snapshot), NeedsAgent):
+        return NeedsAgent("negotiate", f"it has not accepted {contract.id}", need.ranking, contract)
+    reason = f"contract {contract.id} is not agreed, and no agent can speak for {task.id}: {need.reason}"
+    return AskOwner((task,), reason, Question(kind="contract", reason=reason, next=accept))
 
 
 def to_plan(task: Task, snapshot: Snapshot) -> Need:
@@ -88,7 +114,7 @@ def in_gate(changeset: Changeset, snapshot: Snapshot) -> Need | None:
     if changeset.is_in(State.QUEUED):
         return None
     reviews = snapshot.reviews.get(changeset.subject, ())
-    match tally := verdicts.tally(changeset, reviews, checked.protected, policy):
+    match tally := verdicts.tally(changeset, reviews, checked, policy):
         case verdicts.Rejected(review):
             return SendBack(tasks, f"{review.reviewer.name} rejected it", changeset, review)
         case verdicts.ReviewOwed(approvers):
@@ -96,23 +122,27 @@ def in_gate(changeset: Changeset, snapshot: Snapshot) -> Need | None:
             if not panel:
                 return _no_reviewer(tasks, snapshot, sorted(builder.name for builder in changeset.builders))
             return NeedsAgent("review", "a review is owed", routing.in_turn(tasks[0].failures, panel, snapshot))
-        case verdicts.OwnerOwed(protected):
-            reason = f"it changes protected files: {listing(protected)}"
-            next = f"harness approve {tasks[0].id}"
-            question = Question(kind="approval", reason=reason, next=next, protected=protected)
-            question = question.but(
-                evidence="\n".join([*_verdicts(reviews), f"The change: harness diff {tasks[0].id}"])
+        case verdicts.OwnerOwed(risks):
+            reasons = [f"it changes protected files: {listing(checked.protected)}"] if checked.protected else []
+            question = Question(
+                kind="approval",
+                reason="; ".join([*reasons, *risks.values()]),
+                next=f"harness approve {tasks[0].id}",
+                subject=changeset.subject,
+                protected=checked.protected,
+                risks=tuple(risks),
+                evidence="\n".join([*_verdicts(reviews), f"The change: harness diff {tasks[0].id}"]),
             )
-            return AskOwner(tasks, reason, question.but(subject=changeset.subject))
+            return AskOwner(tasks, question.reason, question)
         case verdicts.Approved():
             return Enqueue(tasks, "it has every approval", changeset)
     assert_never(tally)
 
 
-def _verdicts(reviews: Sequence[Review]) -> list[str]:
-    return [
-        f"{review.reviewer.name} {review.verdict}s. {one_line(review.summary or '', 400)}".strip() for review in reviews
-    ]
+def _verdicts(reviews: Sequence[Review]) -> Iterator[str]:
+    for review in reviews:
+        yield f"{review.reviewer.name} {review.verdict}s. {one_line(review.summary or '', 400)}".strip()
+        yield from (f"  {finding.severity}: {one_line(finding.text, 400)}" for finding in review.findings[:5])
 
 
 def _hold(tasks: tuple[Task, ...], snapshot: Snapshot, reason: str, next: str) -> PutOnHold:

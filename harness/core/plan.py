@@ -1,8 +1,8 @@
 """A plan: the tasks, contracts and obligations that the owner puts on the board."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from harness.core.ids import ContractId, Digest, TaskId
 from harness.core.model import (
@@ -19,11 +19,13 @@ from harness.core.model import (
     Text,
     Written,
 )
+from harness.core.policy import Check
 
 
 class Obligation(Written):
     id: Name
     text: Text
+    quote: str = Field("", description="The words of the plan's `request` that ask for it.")
 
 
 class Budget(Written):
@@ -43,6 +45,8 @@ class TaskSpec(Written):
     budget: Budget = Field(Budget(), description="It can only lower the policy's caps on a task.")
     exclusive: Strings = Field((), description="Held from the claim until the task lands or parks.")
     covers: Strings = ()
+    deliverables: Strings = Field((), description="Files that it must write.")
+    check: tuple[Check, ...] = Field((), description="Its own, besides the policy's.")
     agent: str | None = None
     needs: Strings = Field((), description="Skills that its builder must have.")
     difficulty: Level = Field(1, description="The least level that its builder must have.")
@@ -52,6 +56,35 @@ class TaskSpec(Written):
     def digest(self) -> Digest:
         """Names the assignment. Priority, budget and `covers` can change without touching the work."""
         return self.digest_without("priority", "budget", "covers")
+
+
+def _url_path(path: str) -> str:
+    if not path.startswith("/") or not path.isprintable():
+        raise ValueError(f'"{path}" is not a path such as "/orders"')
+    return path
+
+
+UrlPath = Annotated[str, AfterValidator(_url_path)]
+
+
+class Request(Written):
+    path: UrlPath
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "GET"
+    headers: dict[str, str] = {}
+    body: JsonValue = Field(None, description="Sent as JSON.")
+    status: Annotated[int, Field(ge=200, le=599, strict=True)] = 200
+    reply_schema: dict[str, JsonValue] | None = Field(
+        None, alias="schema", description="By default the contract's, for a status of 200 or 201."
+    )
+    expect: JsonValue = Field(None, description="The very document that must come back.")
+
+
+class Http(Written):
+    serve: Command = Field(description="Runs the real producer in the foreground, on `$HARNESS_PORT`.")
+    ready: UrlPath = Field("/", description="It is ready once this answers with a status below 500.")
+    timeout: Seconds = 30
+    requests: tuple[Request, ...] = Field(min_length=1)
+    consume: Command | None = Field(None, description="Runs the real consumer against `$HARNESS_URL`.")
 
 
 class Contract(Written):
@@ -70,14 +103,17 @@ class Contract(Written):
     produce: Command | None = Field(None, description="Prints the real producer's output as JSON.")
     consume: Command | None = Field(None, description="Reads one such document; exit 0 accepts it.")
     check: Command | None = Field(None, description="Exercises both sides in any other way.")
+    http: Http | None = None
     agreed: bool = Field(False, description="The owner accepts this version for both sides.")
 
     @model_validator(mode="after")
     def _can_be_tried(self) -> Self:
         if self.producer in self.consumers:
             raise ValueError(f'"{self.producer}" is on both sides')
-        if not self.check and not (self.produce and self.consume):
-            raise ValueError("needs both `produce` and `consume`, or a `check`, to try the real sides")
+        if not (self.check or (self.produce and self.consume) or (self.http and (self.http.consume or self.consume))):
+            raise ValueError(
+                "needs `produce` and `consume`, `http` with a `consume`, or a `check`, to try the real sides"
+            )
         return self
 
     @property
@@ -91,6 +127,7 @@ class Contract(Written):
 
 
 class Plan(Written):
+    request: str | None = Field(None, description="The file that obligations quote, from the plan's folder.")
     obligation: tuple[Obligation, ...] = ()
     task: tuple[TaskSpec, ...] = ()
     contract: tuple[Contract, ...] = ()

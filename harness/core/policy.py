@@ -27,7 +27,7 @@ from harness.core.model import (
 from harness.core.reports import Usage
 from harness.core.signers import public_bytes
 
-AgentKind = Literal["codex", "claude", "command"]
+AgentKind = Literal["codex", "claude", "chat", "command"]
 Workers = Annotated[int, Field(ge=1, le=256, strict=True)]
 
 
@@ -111,15 +111,28 @@ class Notify(Written):
         return bool(self.command or self.webhook)
 
 
+class Risk(Written):
+    """What needs the owner's approval as well, even when every reviewer has given theirs."""
+
+    paths: Patterns = ()
+    lines: Count | None = Field(None, description="More changed lines than this.")
+    deleted_tests: bool = False
+    dependencies: bool = False
+    split: bool = Field(False, description="The whole panel is heard, and the owner decides if it disagrees.")
+
+
 class ReviewRules(Written):
     approvals: Count = 1
     same_family: bool = False
+    risk: Risk = Risk()
+    measure_every: Annotated[Count, Field(gt=0)] | None = Field(None, description="Landings between reviewer trials.")
 
 
 class Limits(Written):
     repairs: Count = Field(2, description="Build attempts after the first.")
     conflict_repairs: Count = Field(3, description="Repairs that another landing caused.")
     retries: Count = Field(2, description="Tries after an agent dies, or gives no verdict.")
+    proposals: Count = Field(2, description="Versions of a contract that one task may propose.")
     retests: Count = Field(10, description="Tests again in the lane, after the target moved during one.")
     outages: Count = Field(8, description="Cool-downs in a row, before an agent waits for the owner.")
     retry_delay: Seconds = Field(30, description="The first cool-down. Each next one is twice as long.")
@@ -162,6 +175,8 @@ class Agent(Written):
     family: str = Field("", description="Agents of one family are not independent. Default: its name.")
     command: Command = ()
     args: Strings = ()
+    url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = Field(None, description="A chat agent's endpoint.")
+    key_env: str | None = Field(None, description="The variable that holds a chat agent's key.")
     model: str | None = None
     effort: str | None = Field(None, description="The vendor's word for how hard the model thinks.")
     level: Level = Field(3, description="The greatest difficulty that it may be given to build.")
@@ -251,16 +266,22 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
         fields = _written(policy.agents.get(name)) | _written(personal.agents.get(name))
         profile = profiles.get(fields.get("kind", name), Agent())
         agent = profile.but(**fields)
-        if not agent.command:
+        if agent.kind == "chat" and not (agent.url and agent.model):
+            message = f'{POLICY_FILE}: agent "{name}" needs a `url` and a `model`.'
+            raise BadInput("policy.missing-key", message, 'such as url = "http://localhost:11434/v1"')
+        if not agent.command and agent.kind != "chat":
             message = f'{POLICY_FILE}: agent "{name}" has no command.'
             raise BadInput("policy.missing-key", message, 'give it a `command`, or kind = "codex" or "claude"')
-        passed = (*profile.pass_env, *fields.get("pass_env", ()))
+        passed = (*profile.pass_env, *fields.get("pass_env", ()), *filter(None, [agent.key_env]))
         agents[name] = agent.but(family=agent.family or name, env=profile.env | agent.env, pass_env=passed)
     roles = policy.roles.but(**_written(personal.roles))
     for name in (*roles.build, *roles.review, *roles.plan):
         if name not in agents:
             hint = did_you_mean(name, agents, f"define it under [agents.{name}]")
             raise BadInput("policy.unknown-agent", f'{POLICY_FILE}: roles: no agent is named "{name}".', hint)
+    for name in (name for name in roles.build if agents[name].kind == "chat"):
+        message = f'{POLICY_FILE}: roles: "{name}" is a chat agent, which has no tools to build with.'
+        raise BadInput("policy.cannot-build", message, "list it under `review`")
     return policy.but(**_written(personal) | {"agents": agents, "roles": roles})
 
 

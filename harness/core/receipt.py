@@ -48,7 +48,7 @@ class TaskEvidence(_Open):
 
 class Acceptance(_Open):
     task: str
-    by: str
+    by: str = Field(description="An agent, `owner`, or `landed` for a side that had landed already.")
 
 
 class ContractEvidence(_Open):
@@ -58,6 +58,7 @@ class ContractEvidence(_Open):
     producer: str
     consumers: tuple[str, ...]
     acceptances: tuple[Acceptance, ...]
+    open_questions: tuple[str, ...] = ()
 
 
 class CheckEvidence(_Open):
@@ -78,6 +79,19 @@ class Remark(_Open):
     line: int | None
 
 
+class Share(_Open):
+    count: int
+    of: int
+    low: float
+    high: float
+
+
+class Measured(_Open):
+    at: float
+    caught: Share
+    false_alarms: Share
+
+
 class ReviewEvidence(_Open):
     reviewer: Party
     subject: Digest
@@ -88,6 +102,9 @@ class ReviewEvidence(_Open):
     model: str | None
     protected: tuple[str, ...]
     overrules: bool
+    prompt: Digest | None = None
+    risks: tuple[str, ...] = Field((), description="The risk rules that the owner was shown.")
+    measured: Measured | Literal["unmeasured"] = Field("unmeasured", description="With this model and prompt.")
     containment: Contained | None = None
 
 

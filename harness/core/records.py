@@ -9,8 +9,8 @@ from harness.core.policy import AgentKind
 from harness.core.reports import Severity, Usage, Verdict
 from harness.core.spend import Caps, Grant
 
-Role = Literal["build", "review", "plan"]
-OperationKind = Literal["build", "check", "review", "plan", "train"]
+Role = Literal["build", "review", "negotiate", "plan"]
+OperationKind = Literal["build", "check", "review", "negotiate", "plan", "train"]
 Outcome = Literal["pass", "fail", "error"]
 
 
@@ -67,6 +67,8 @@ class Finding(Model):
     """The side that must change, where the finder could tell."""
     fails_with: tuple[TaskId, ...] = ()
     """The other tasks, where this one is sound alone."""
+    commits: tuple[Sha, ...] = ()
+    """Those on the base that it fails or conflicts with."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,8 @@ class CheckRun(Model):
     at_fault: tuple[TaskId, ...] = ()
     modified: tuple[str, ...] = ()
     """Tracked files that the check or its set-up changed. The changes were discarded."""
+    flaky: bool = False
+    """It passed only after failing on this same tree."""
     containment: Containment = Containment()
 
 
@@ -113,6 +117,8 @@ class Checked(Model):
     runs: tuple[CheckRun, ...]
     weakened: tuple[str, ...] = ()
     """The tests that it deletes or skips."""
+    risks: dict[str, str] = {}
+    """Each risk rule that it meets, and how."""
 
 
 class Review(Model):
@@ -125,8 +131,15 @@ class Review(Model):
     package: Digest | None = None
     model: str | None = None
     containment: Containment | None = None
+    prompt: Digest | None = None
+    """Of the reviewer's instructions, apart from what they were filled in with."""
+    base: Sha | None = None
+    commit: Sha | None = None
+    unseen: tuple[str, ...] = ()
+    """Changed files that the reviewer had no way to read."""
     protected: tuple[str, ...] = ()
     """The protected paths that the owner was shown."""
+    risks: tuple[str, ...] = ()
     overrules: bool = False
     """The owner's verdict stands in place of the models'."""
 

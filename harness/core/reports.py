@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, NonNegativeInt, model_validator
 
+from harness.core.documents import strict_json
 from harness.core.model import Model, Text
 
 Severity = Literal["critical", "major", "minor"]
@@ -42,7 +43,23 @@ class Report(Reported):
     usage: Usage = Usage()
 
 
+def _decoded(value: object) -> object:
+    """A vendor's structured output has no room for free-form JSON, so that comes as text."""
+    return (strict_json(value) if value.strip() else None) if isinstance(value, str) else value
+
+
+Terms = Annotated[dict[str, JsonValue] | None, BeforeValidator(_decoded)]
+"""The fields of a contract that are to change."""
+
+
+class ReportedProposal(Reported):
+    contract: str
+    terms: Terms
+    why: str | None = None
+
+
 class BuildReport(Report):
+    proposal: dict[str, JsonValue] | None = Field(None, description="`contract`, `terms` and `why`: a new version.")
     question: str | None = Field(None, description="Parks the task until the owner answers.")
     blocker: str | None = Field(None, description="The same, for an obstacle that only the owner can remove.")
 
@@ -76,3 +93,28 @@ class PlanReport(Report):
         if self.decision == "split" and not self.parts:
             raise ValueError("a split needs parts")
         return self
+
+
+class NegotiationReport(Report):
+    decision: Literal["accept", "counter"]
+    terms: Terms = None
+    why: str | None = None
+    open_questions: tuple[str, ...] | None = Field((), max_length=20)
+
+
+class DraftedObligation(Reported):
+    id: str
+    text: str
+    quote: str
+
+
+class DraftReport(Report):
+    """Its tasks and contracts are judged as a plan's are."""
+
+    obligations: tuple[DraftedObligation, ...] = Field(min_length=1)
+    tasks: tuple[dict[str, JsonValue], ...]
+    contracts: tuple[dict[str, JsonValue], ...] = ()
+
+
+class AuditReport(Report):
+    missing: tuple[DraftedObligation, ...]

@@ -58,15 +58,18 @@ def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> 
         if question.for_planner:
             return Standing(state=State.WAITING, reason="out of repairs, so a planning agent gets one look", next=RUN)
         return parked(question.reason, question.next).but(evidence=question.evidence)
-    for contract in changeset.contracts:
-        if not contract.agreed:
-            return parked(f"contract {contract.id} is not agreed; set agreed = true in its plan", "harness plan FILE")
     return None
 
 
 def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing | None:
     if earlier := [other for other in prerequisites if not (other.landed or other.previewed)]:
         return _waits_for(earlier, "comes after")
+    if unagreed := [contract.id for contract in changeset.contracts if not contract.agreed]:
+        asking = [other for other in changeset.tasks if open_question(other, changeset)]
+        reason = f"contract {listing(unagreed)} is not agreed"
+        if asking:
+            return _waits_for(asking, f"{reason}, and its sides include")
+        return Standing(state=State.WAITING, reason=f"{reason}; its sides' agents are asked", next=RUN)
     if task.owes_build:
         return None
     if sides := [other for other in changeset.tasks if other.owes_build or open_question(other, changeset)]:

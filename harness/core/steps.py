@@ -1,16 +1,18 @@
 """What `decide` is given, and what it can return."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from harness.core.availability import Availability
 from harness.core.footing import Footing, footing
-from harness.core.ids import Digest, OperationId, TaskId, digest
+from harness.core.ids import ContractId, Digest, OperationId, TaskId, digest
+from harness.core.plan import Contract
 from harness.core.policy import Base
 from harness.core.records import Actor, Operation, Preview, Review, Role
 from harness.core.spend import Grant, Spend
+from harness.core.talks import Talks
 from harness.core.task import Alert, Changeset, Hold, Question, Task
 
 
@@ -28,6 +30,8 @@ class Snapshot:
     subscribed: frozenset[str] = frozenset()
     """The agents whose use is not billed."""
     preview: Preview | None = None
+    talks: Mapping[ContractId, Talks] = field(default_factory=dict)
+    """Of the contracts that are not agreed, and whose sides could start."""
     lane_only: bool = False
     """No agent may be started."""
 
@@ -60,6 +64,8 @@ class Attempt(_Step):
     role: Role
     agent: Actor
     grant: Grant
+    contract: Contract | None = None
+    """What is to be negotiated."""
 
 
 @dataclass(frozen=True)

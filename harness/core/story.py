@@ -15,14 +15,15 @@ def is_milestone(event: ev.Event) -> bool:
         case ev.TaskMoved():
             return event.standing.needs_owner
         case ev.OperationStarted():
-            return event.operation.agent is not None
+            return event.operation.agent is not None and bool(event.tasks)
         case ev.AlertSet():
             return event.alert is not None
         case ev.NoticeEnded():
             return event.error is not None
     of_work = (ev.CandidateSubmitted, ev.FindingsRaised, ev.FailureCounted, ev.WriteRefused, ev.TaskReplanned)
     of_lane = (ev.PreviewSet, ev.PromotionRefused, ev.LandingDelayed, ev.LandingAbandoned, ev.LandingObserved)
-    return isinstance(event, (*of_work, ev.AgentSetAside, ev.CheckRan, ev.ReviewRecorded, *of_lane))
+    of_talks = (ev.ContractProposed, ev.ContractAccepted, ev.ContractAgreed, ev.ReviewersMeasured)
+    return isinstance(event, (*of_work, *of_talks, ev.AgentSetAside, ev.CheckRan, ev.ReviewRecorded, *of_lane))
 
 
 def _because(why: str | None) -> str:
@@ -51,6 +52,15 @@ def _of_plan(event: ev.Event) -> str:
             return f"obligation {event.obligation} deferred: {event.why}"
         case ev.ContractRecorded(contract=c):
             return f"contract {c.id} {c.version} ({c.digest[:10]}), {'agreed' if c.agreed else 'not agreed'}"
+        case ev.ContractProposed(proposal=proposal):
+            terms = f"{proposal.contract.id} {proposal.contract.version} ({proposal.contract.digest[:10]})"
+            return f"{event.by} proposes {terms} for {proposal.task}{_because(proposal.why)}"
+        case ev.ContractAccepted(acceptance=given):
+            return f"{given.by} accepts {event.contract} ({given.digest[:10]}) for {given.task}"
+        case ev.ContractAgreed(contract=c):
+            return f"contract {c.id} {c.version} ({c.digest[:10]}) is agreed{_because(event.why)}"
+        case ev.ReviewersMeasured():
+            return "; ".join(f"{each.reviewer} caught {each.caught}" for each in event.measures)
         case ev.ContractRetired():
             return f"contract {event.contract} retired{_because(event.why)}"
         case ev.TaskAdded():

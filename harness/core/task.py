@@ -20,12 +20,13 @@ Charge = Literal["repairs", "conflict_repairs"]
 class Question(Model):
     """Why a task is parked. Only the owner's answer moves it."""
 
-    kind: Literal["approval", "repairs", "failures", "budget", "builder"]
+    kind: Literal["approval", "repairs", "failures", "budget", "builder", "contract"]
     reason: str
     next: str
     subject: Digest | None = None
     """If set, the question lapses when the changeset is no longer this one."""
     protected: tuple[str, ...] = ()
+    risks: tuple[str, ...] = ()
     evidence: str | None = None
     caps: Caps | None = None
     """If set, the question lapses when the task's caps are no longer these."""
@@ -126,6 +127,8 @@ class Task(Model):
     """Who built the last of those."""
     first_build: OperationId | None = None
     """The attempt whose work was, or is to be, judged first."""
+    last_failure: str | None = None
+    proposals: int = 0
     stops: int = 0
     """Attempts in a row that ran out of their allowance."""
     spent: Spend = Spend()

@@ -1,13 +1,16 @@
 """Who may review a changeset, and what its recorded reviews add up to."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from harness.core.ids import TaskId
 from harness.core.policy import Policy
-from harness.core.records import Actor, Finding, Review
+from harness.core.records import Actor, Checked, Finding, Review
 from harness.core.reports import ReviewReport, Verdict
 from harness.core.task import Changeset
+from harness.core.text import one_line
+
+SPLIT = "split"
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,12 @@ class Rejected:
 
 @dataclass(frozen=True)
 class ReviewOwed:
-    approvers: tuple[Actor, ...]
+    heard: tuple[Actor, ...]
 
 
 @dataclass(frozen=True)
 class OwnerOwed:
-    protected: tuple[str, ...]
+    risks: dict[str, str]
 
 
 Tally = Approved | Rejected | ReviewOwed | OwnerOwed
@@ -67,23 +70,31 @@ def can_be_reviewed(builders: Collection[Actor], policy: Policy, installed: Coll
     return True
 
 
-def tally(changeset: Changeset, reviews: Sequence[Review], protected: Sequence[str], policy: Policy) -> Tally:
+def tally(changeset: Changeset, reviews: Sequence[Review], checked: Checked, policy: Policy) -> Tally:
     """`reviews` are in the order given. A rejection stands until the changeset changes."""
     reviews = [review for review in reviews if review.subject == changeset.subject]
     by_owner = [review for review in reviews if review.reviewer.kind == "owner"]
     if by_owner and by_owner[-1].verdict == "reject":
         return Rejected(by_owner[-1])
+    risks = checked.risks
     if not any(review.overrules for review in by_owner):
         approvers: list[Actor] = []
+        against: list[Review] = []
         for review in (review for review in reviews if review.reviewer.kind != "owner"):
             if review.verdict == "reject":
-                return Rejected(review)
-            if is_independent(review.reviewer, [*changeset.builders, *approvers], policy):
+                against.append(review)
+            elif is_independent(review.reviewer, [*changeset.builders, *approvers], policy):
                 approvers.append(review.reviewer)
-        if len(approvers) < policy.review.approvals:
-            return ReviewOwed(tuple(approvers))
+        heard = (*approvers, *(review.reviewer for review in against))
+        if len(heard) < policy.review.approvals and (policy.review.risk.split or not against):
+            return ReviewOwed(heard)
+        if against and not (approvers and policy.review.risk.split):
+            return Rejected(against[0].but(findings=tuple(each for review in against for each in review.findings)))
+        if against:
+            return OwnerOwed(risks | {SPLIT: "its reviewers disagree"})
     allowed = {path for review in by_owner for path in review.protected}
-    return Approved() if allowed.issuperset(protected) else OwnerOwed(tuple(protected))
+    accepted = {risk for review in by_owner for risk in review.risks}
+    return Approved() if allowed.issuperset(checked.protected) and accepted.issuperset(risks) else OwnerOwed(risks)
 
 
 def verdict_of(report: ReviewReport) -> Verdict:
@@ -92,8 +103,23 @@ def verdict_of(report: ReviewReport) -> Verdict:
     return "reject" if serious else report.verdict
 
 
-def findings_of(report: ReviewReport) -> tuple[Finding, ...]:
-    return tuple(Finding(source="review", **finding.model_dump()) for finding in report.findings or ())
+def findings_of(report: ReviewReport, lines_in: Callable[[str], int | None]) -> tuple[Finding, ...]:
+    """A place that does not exist is taken out, and the builder is told. The verdict stands: doubt is no pass.
+
+    `lines_in` gives a file's length, or None if there is no such file.
+    """
+    findings = []
+    for reported in report.findings or ():
+        finding = Finding(source="review", **reported.model_dump())
+        path = finding.path.removeprefix("./") if finding.path else None
+        length = lines_in(path) if path else None
+        if path and (length is None or (finding.line is not None and not 1 <= finding.line <= max(length, 1))):
+            cited = one_line(path) + ("" if length is None else f":{finding.line}")
+            text = f"{finding.text} [It cited {cited}, which does not exist, so check that this is real.]"
+            findings.append(finding.but(text=text, path=None if length is None else path, line=None))
+        else:
+            findings.append(finding.but(path=path, line=finding.line if path else None))
+    return tuple(findings)
 
 
 def assign(review: Review, changeset: Changeset) -> dict[TaskId, list[Finding]]:

@@ -20,6 +20,10 @@ _SKIP = re.compile(
 )
 
 
+def is_test(path: str) -> bool:
+    return bool(_TEST_FILE.search(path))
+
+
 def weakened_tests(patches: Mapping[str, str]) -> tuple[str, ...]:
     """`patches` has each changed file's diff. A test that only moves to another file is not counted."""
     added = [line for patch in patches.values() for line in _lines(patch, "+")]
@@ -32,7 +36,7 @@ def weakened_tests(patches: Mapping[str, str]) -> tuple[str, ...]:
             found.append(f"{path} loses {listing(lost, 20)}")
         elif (fewer := _matches(_MARKED_TEST, gone) - _matches(_MARKED_TEST, new)) > 0:
             found.append(f"{path} loses {count(fewer, 'test')}")
-        elif not named and _TEST_FILE.search(path) and re.search(r"(?m)^deleted file mode", patch):
+        elif not named and is_test(path) and re.search(r"(?m)^deleted file mode", patch):
             found.append(f"{path} is deleted")
         if (skips := _matches(_SKIP, new) - _matches(_SKIP, gone)) > 0:
             found.append(f"{path} gains {count(skips, 'skip')}")

@@ -1,15 +1,20 @@
-"""Works out whose fault a failed check is: the base's, the changeset's own, or its meeting with another."""
+"""Works out whose fault a failed check is: the base's, chance's, the changeset's own, or its meeting with another.
+
+No builder is blamed for a failure that has been seen only once.
+"""
 
 import bisect
+from typing import Literal
 
 from harness.core.ids import Sha, TaskId
 from harness.core.plan import Contract
 from harness.core.policy import Check
-from harness.core.records import Finding
+from harness.core.records import CheckRun, Finding
+from harness.core.scope import own_checks
 from harness.core.standing import RUN
 from harness.core.task import Changeset, Hold, Setback
 from harness.core.text import listing, tail
-from harness.gate.checks import Failed, Owed, Tree, outcome_of
+from harness.gate.checks import Failed, Owed, Tree, is_flake, outcome_of
 from harness.gate.compose import Composed, compose
 from harness.git import history
 from harness.git.command import decoded
@@ -19,62 +24,74 @@ from harness.workspace.context import Context
 _ONLY_SETUP = Check(name="set-up", run=("true",))
 
 
-def blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Setback | Hold:
-    """`failed` is a run on `changeset` merged onto `base`."""
-    run, target = failed.run, context.base.target
-    is_own_contract = failed.owed in changeset.contracts
-    if probe := _question_for_base(changeset, failed):
-        alone = outcome_of(context, Tree(base, f"{target} alone", changeset.ids), probe)
-        if alone.outcome != "pass":
-            remedy = ("reject the previewed task that breaks it" if context.base.above else f"mend {target}") + (
-                ", or retire the contract" if isinstance(probe, Contract) else ""
-            )
-            reason = f"{alone.name} does not pass on {target} itself ({alone.detail}), so the work is not blamed"
-            evidence = tail(decoded(context.project.ledger.artifacts.get(alone.log)), 600) or None
-            return Hold(until="base", seen=base, reason=f"{reason}; {remedy}", next=RUN, evidence=evidence)
-    finding = Finding(
-        source="contract" if isinstance(failed.owed, Contract) else "check",
-        text=f"{run.name}: {run.detail}",
-        output=tail(decoded(context.project.ledger.artifacts.get(run.log))) or None,
+def blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Setback | Hold | None:
+    """`failed` is a run on `changeset` merged onto `base`. None means that it has since passed on that same tree."""
+    return _fault_of_base(context, base, changeset, failed) or fault_of_work(context, base, changeset, failed)
+
+
+def fault_of_work(
+    context: Context, base: Sha, changeset: Changeset, failed: Failed, *, seen_twice: bool = False
+) -> Setback | None:
+    origin, *other_origins = {candidate.base for candidate in changeset.candidates.values()}
+    since = (
+        [] if other_origins else history.log(context.repository, "--no-merges", "--ancestry-path", f"{origin}..{base}")
     )
+
+    def fails_on(commit: Sha) -> bool:
+        return run_on(context, commit, changeset, failed.owed, at=base) is not True
+
+    fails_alone = bool(since) and fails_on(origin)
+    if not (seen_twice or fails_alone) and is_flake(context, failed.tree, failed.owed):
+        return None
+    run, is_own_contract = failed.run, failed.owed in changeset.contracts
+    source: Literal["contract", "check"] = "contract" if isinstance(failed.owed, Contract) else "check"
+    finding = Finding(source=source, text=f"{run.name}: {run.detail}", output=_log_of(context, run, 6000))
     sides = [task for task in changeset.ids if task in run.at_fault] or changeset.ids
-    if not (other := _breaks_with(context, base, changeset, failed.owed)):
+    if fails_alone or not since:
         partners = {task: tuple(t for t in changeset.ids if t != task and is_own_contract) for task in sides}
         return Setback(findings={task: [finding.but(fails_with=partners[task])] for task in sides})
+    other = since[bisect.bisect_left(since, True, hi=len(since) - 1, key=lambda commit: fails_on(commit.sha))]
     named = listing(other.tasks) or f'commit {other.sha[:10]} "{other.subject}"'
     together = finding.but(text=f"it passes alone, but not with {named}: {finding.text}")
-    together = together.but(fails_with=tuple(map(TaskId, other.tasks)))
+    together = together.but(fails_with=tuple(map(TaskId, other.tasks)), commits=(other.sha,))
     return Setback(findings={task: [together] for task in sides}, charge="conflict_repairs")
 
 
+def run_on(context: Context, commit: Sha, changeset: Changeset, check: Owed, at: Sha | None = None) -> Failed | bool:
+    """True if the check passes with the changeset merged onto that commit, and False if it does not merge there."""
+    with merger(context.repository, context.project.worktrees, at or commit) as merge:
+        composed = compose(context, merge, commit, changeset)
+    if not isinstance(composed, Composed):
+        return False
+    tree = Tree(composed.commit, f"{changeset.name} merged onto {commit[:10]}", changeset.ids)
+    run = outcome_of(context, tree, check)
+    return run.outcome == "pass" or Failed(check, run, tree)
+
+
+def _fault_of_base(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Hold | None:
+    target, probe = context.base.target, _question_for_base(changeset, failed)
+    tree = Tree(base, f"{target} alone", changeset.ids)
+    if not probe or (alone := outcome_of(context, tree, probe)).outcome == "pass" or is_flake(context, tree, probe):
+        return None
+    remedy = "reject the previewed task that breaks it" if context.base.above else f"mend {target}"
+    remedy += ", or retire the contract" if isinstance(probe, Contract) else ""
+    reason = f"{alone.name} does not pass on {target} itself ({alone.detail}), so the work is not blamed; {remedy}"
+    return Hold(until="base", seen=base, reason=reason, next=RUN, evidence=_log_of(context, alone, 600))
+
+
 def _question_for_base(changeset: Changeset, failed: Failed) -> Owed | None:
-    """As much of the failed check as can be asked of the base, which lacks the unlanded sides of a contract."""
+    """As much of the failed check as can be asked of the base, which lacks the changeset's own work."""
     owed, at_fault = failed.owed, failed.run.at_fault
+    if owed in own_checks(task.spec for task in changeset.tasks):
+        return _ONLY_SETUP
     if not isinstance(owed, Contract) or owed not in changeset.contracts:
         return owed
     if not at_fault:
         return _ONLY_SETUP
     if at_fault == (owed.producer,) and owed.producer not in changeset.ids:
-        return owed.but(consume=None, check=None)
+        return owed.but(consume=None, check=None, http=owed.http and owed.http.but(consume=None))
     return None
 
 
-def _breaks_with(context: Context, base: Sha, changeset: Changeset, check: Owed) -> history.Commit | None:
-    """If the changeset passes where it was built, the first commit since then with which it does not."""
-    repository = context.repository
-    origin, *other_origins = {candidate.base for candidate in changeset.candidates.values()}
-    since = history.log(repository, "--no-merges", "--ancestry-path", f"{origin}..{base}")
-    if other_origins or not since:
-        return None
-    with merger(repository, context.project.worktrees, base) as merge:
-
-        def fails_on(commit: Sha) -> bool:
-            composed = compose(context, merge, commit, changeset)
-            if not isinstance(composed, Composed):
-                return True
-            tree = Tree(composed.commit, f"{changeset.name} merged onto {commit[:10]}", changeset.ids)
-            return outcome_of(context, tree, check).outcome != "pass"
-
-        if fails_on(origin):
-            return None
-        return since[bisect.bisect_left(since, True, hi=len(since) - 1, key=lambda commit: fails_on(commit.sha))]
+def _log_of(context: Context, run: CheckRun, limit: int) -> str | None:
+    return tail(decoded(context.project.ledger.artifacts.get(run.log)), limit) or None

@@ -5,6 +5,8 @@ from harness.board.setbacks import set_back
 from harness.board.writes import write
 from harness.core.events import ChangesetChecked
 from harness.core.records import Checked, Operation
+from harness.core.risks import risks
+from harness.core.scope import is_contract_file
 from harness.core.task import Changeset, Hold, Setback
 from harness.core.weakening import weakened_tests
 from harness.gate import checks
@@ -37,9 +39,12 @@ def _examine(context: Context, changeset: Changeset) -> Checked | Setback | Hold
         return composed
     context.repository.keep(composed.commit, "checked")
     tree = checks.Tree(composed.commit, "the pair" if len(changeset.tasks) > 1 else "the candidate", changeset.ids)
-    runs = checks.run_all(context, tree, checks.owed(context, "candidate", composed.changed, changeset.contracts))
-    if isinstance(runs, checks.Failed):
-        return blame(context, base, changeset, runs)
+    owed = checks.owed(context, "candidate", tree, composed.changed, [changeset])
+    while isinstance(runs := checks.run_all(context, tree, owed), checks.Failed):
+        if fault := blame(context, base, changeset, runs):
+            return fault  # Otherwise that check has now passed, and is not run again.
+    patches = by_file(context.repository.diff(base, composed.commit, "--patch", "--unified=0"))
+    patches = {path: patch for path, patch in patches.items() if not is_contract_file(path)}
     return Checked(
         subject=changeset.subject,
         policy=context.base.policy_digest,
@@ -47,5 +52,6 @@ def _examine(context: Context, changeset: Changeset) -> Checked | Setback | Hold
         commit=composed.commit,
         protected=composed.protected,
         runs=runs,
-        weakened=weakened_tests(by_file(context.repository.diff(base, composed.commit, "--patch", "--unified=0"))),
+        weakened=(weakened := weakened_tests(patches)),
+        risks=risks(context.policy.review.risk, composed.changed, patches, weakened),
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from harness.contracts.files import contracts_in, retirement_of
 from harness.contracts.integration import integrate
 from harness.core import scope
 from harness.core.events import CheckRan
@@ -13,6 +14,8 @@ from harness.core.model import Command
 from harness.core.plan import Contract
 from harness.core.policy import Check
 from harness.core.records import CheckResult, CheckRun, Outcome
+from harness.core.states import FINISHED
+from harness.core.task import Changeset
 from harness.core.text import one_line, shell
 from harness.process.launch import Stopped
 from harness.process.lock import Lock
@@ -37,16 +40,20 @@ class Tree:
 class Failed:
     owed: Owed
     run: CheckRun
+    tree: Tree
 
 
-def owed(context: Context, stage: scope.Stage, changed: Sequence[str], contracts: Iterable[Contract]) -> list[Owed]:
-    """The policy's checks, and every contract that the base holds, but for those that these `contracts` replace."""
+def owed(
+    context: Context, stage: scope.Stage, tree: Tree, changed: Sequence[str], changesets: Sequence[Changeset]
+) -> list[Owed]:
+    """The policy's checks, the tasks' own, and every contract that the tree holds and is not being retired."""
+    held = contracts_in(context.repository, tree.commit)
     with context.project.ledger.read() as reader:
-        landed = reader.landed_contracts()
-        previewed = (c for c in reader.open_changesets() if c.is_previewed) if context.base.above else ()
-        landed += [contract for changeset in previewed for contract in changeset.contracts]
-    in_force = {contract.id: contract for contract in (*landed, *contracts)}
-    return [*scope.owed_checks(context.policy, stage, changed), *in_force.values()]
+        retirements = {id: reader.find_task(retirement_of(contract)) for id, contract in held.items()}
+    in_force = {id: held[id] for id, task in retirements.items() if not task or task.state in FINISHED}
+    in_force |= {contract.id: contract for changeset in changesets for contract in changeset.contracts}
+    specs = [task.spec for changeset in changesets for task in changeset.tasks]
+    return [*scope.owed_checks(context.policy, specs, stage, changed), *in_force.values()]
 
 
 def run_all(context: Context, tree: Tree, checks: Iterable[Owed]) -> tuple[CheckRun, ...] | Failed:
@@ -54,22 +61,32 @@ def run_all(context: Context, tree: Tree, checks: Iterable[Owed]) -> tuple[Check
     for check in checks:
         run = outcome_of(context, tree, check)
         if run.outcome != "pass":
-            return Failed(check, run)
+            return Failed(check, run, tree)
         runs.append(run)
     return tuple(runs)
 
 
 def outcome_of(context: Context, tree: Tree, check: Owed) -> CheckRun:
-    ledger, key = context.project.ledger, _key(context, tree.commit, check)
-    with ledger.read() as reader:
-        if passed := reader.passed(key):
+    with context.project.ledger.read() as reader:
+        if passed := reader.passed(_key(context, tree.commit, check)):
             return passed
-    for _ in range(1 + (check.retries if isinstance(check, Check) else 0)):
-        run = run_once(context, tree.commit, check)
-        with ledger.write() as tx:
-            tx.append(CheckRan(tasks=tree.tasks, run=run, on=tree.label))
-        if run.outcome == "pass":
-            break
+    run = _recorded(context, tree, check, after_failing=False)
+    for _ in range(check.retries if isinstance(check, Check) else 0):
+        run = run if run.outcome == "pass" else _recorded(context, tree, check, after_failing=True)
+    return run
+
+
+def is_flake(context: Context, tree: Tree, check: Owed) -> bool:
+    """For a failure that has been seen only once: whether the check passes on the very same tree."""
+    has_retried = isinstance(check, Check) and check.retries > 0
+    return not has_retried and _recorded(context, tree, check, after_failing=True).outcome == "pass"
+
+
+def _recorded(context: Context, tree: Tree, check: Owed, *, after_failing: bool) -> CheckRun:
+    run = run_once(context, tree.commit, check)
+    run = run.but(flaky=after_failing and run.outcome == "pass")
+    with context.project.ledger.write() as tx:
+        tx.append(CheckRan(tasks=tree.tasks, run=run, on=tree.label))
     return run
 
 
@@ -130,4 +147,5 @@ def _command(check: Owed) -> Command:
     if isinstance(check, Check):
         return check.run
     flow = " | ".join(shell(command) for command in (check.produce, check.consume) if command)
-    return "; ".join(filter(None, (flow, shell(check.check or ""))))
+    served = " & ".join(shell(each) for each in (check.http.serve, check.http.consume) if each) if check.http else ""
+    return "; ".join(filter(None, (flow, served, shell(check.check or ""))))

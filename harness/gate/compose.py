@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.contracts.files import contracts_in, path_of, text_of
+from harness.contracts.versions import objection
 from harness.core import scope
 from harness.core.errors import BadInput
 from harness.core.ids import POLICY_FILE, Sha, TaskId
@@ -45,15 +47,35 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
         own = [path for path in changed if path in candidate.paths or path not in merged.regenerated]
         regenerated += merged.regenerated
         findings = scope.scope_findings(task.spec, context.policy, own, with_new_markers(repository, tree, merged.tree))
+        empty = (
+            path for path in task.spec.deliverables if not (repository.objects.file(merged.tree, path) or b"").strip()
+        )
+        findings += [
+            Finding(source="scope", path=path, text=f"it leaves {path} empty") for path in empty if path in changed
+        ]
         if findings := [*findings, *_policy_findings(context, merged.tree, changed)]:
             faults[task_id] = findings
         tree = merged.tree
         all_changed += changed
-    if faults:
+    if faults := faults or _overtaken_contracts(context, tree, changeset):
         return Setback(findings=faults)
     paths = tuple(dict.fromkeys(all_changed))
+    protected = scope.protected_paths(paths, context.policy)
+    if files := {path_of(contract.id): text_of(contract) for contract in changeset.contracts}:
+        tree, paths = repository.with_files(tree, files), tuple(dict.fromkeys((*paths, *files)))
     commit = repository.commit(tree, [onto], changeset_message(changeset))
-    return Composed(changeset, commit, tree, paths, scope.protected_paths(paths, context.policy), regenerated)
+    return Composed(changeset, commit, tree, paths, protected, regenerated)
+
+
+def _overtaken_contracts(context: Context, tree: Sha, changeset: Changeset) -> dict[TaskId, list[Finding]]:
+    """Another machine may have landed a version since this one was agreed."""
+    for contract in changeset.contracts:
+        landed = contracts_in(context.repository, tree).get(contract.id)
+        if landed and (refusal := objection(landed, contract, ())):
+            text = f"{refusal.message} Propose a version that can follow the one in {path_of(contract.id)}."
+            side = next(party for party in contract.parties if party in changeset.ids)
+            return {side: [Finding(source="contract", text=text)]}
+    return {}
 
 
 def _conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, merged: Merged) -> Finding:
@@ -66,7 +88,14 @@ def _conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, mer
     text = f"it conflicts with {listing(others) or context.base.target} in {listing(paths)}"
     text += f"; {merged.note}" if merged.note else ""
     commits = "\n".join(f"{commit.sha[:10]} {one_line(commit.subject)}" for commit in since[-20:])
-    return Finding(source="conflict", text=text, path=paths[0], output=commits or None, fails_with=others)
+    return Finding(
+        source="conflict",
+        text=text,
+        path=paths[0],
+        output=commits or None,
+        fails_with=others,
+        commits=tuple(each.sha for each in since[-5:]),
+    )
 
 
 def _policy_findings(context: Context, tree: Sha, changed: Sequence[str]) -> Iterator[Finding]:
@@ -86,6 +115,11 @@ def _policy_findings(context: Context, tree: Sha, changed: Sequence[str]) -> Ite
             policy = read_policy(policy_file(repository, tree))
     except BadInput as error:
         yield Finding(source="scope", path=POLICY_FILE, text=f"it leaves the policy unusable: {error.message}")
+    try:
+        if any(map(scope.is_contract_file, changed)):
+            contracts_in(repository, tree)
+    except BadInput as error:
+        yield Finding(source="scope", text=f"it leaves a contract unusable: {error.message}")
     for path in policy.context:
         if repository.objects.file(tree, path) is None:
             yield Finding(source="scope", path=path, text=f"it leaves no {path}, which the policy's `context` requires")

@@ -1,33 +1,36 @@
 """The second half of the gate: one reviewer's verdict on the very tree that passed its checks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from harness.agents.protocol import Failure, Reading
 from harness.attempts import agent
-from harness.attempts.package import review_brief
+from harness.attempts.package import review_brief, review_instructions
 from harness.attempts.reading import answer_in
 from harness.board import operations
 from harness.board.writes import write
 from harness.core import verdicts
+from harness.core.brief import Brief
 from harness.core.events import ReviewRecorded
+from harness.core.ids import Sha
 from harness.core.records import Operation, Review
 from harness.core.reports import ReviewReport
 from harness.core.task import Changeset
+from harness.git.repository import Repository
 from harness.workspace.context import Context
 
 
 def review(context: Context, operation: Operation, changeset: Changeset) -> None:
     assert changeset.checked
     with agent.reading_room(context, operation, changeset.checked.commit) as workspace:
-        brief = review_brief(context, changeset, changeset.checked)
-        operation, job, stdin = agent.announce(workspace, operation, brief)
-        agent.start(workspace, job, stdin)
-        collect_review(context, operation)
+        brief = review_brief(context, changeset, changeset.checked, agent.agent_of(operation).name)
+        collect_review(context, agent.launch_in(workspace, operation, brief))
 
 
 def collect_review(context: Context, operation: Operation) -> None:
     _, reading = agent.collect(context, operation)
-    outcome = _verdict(operation, reading)
+    outcome = _verdict(context, operation, reading)
     with write(context.project) as tx:
         if isinstance(outcome, Review):
             tx.append(ReviewRecorded(tasks=operation.tasks, review=outcome))
@@ -38,18 +41,38 @@ def collect_review(context: Context, operation: Operation) -> None:
         agent.end(tx, operation, reading, outcome.detail)
 
 
-def _verdict(operation: Operation, reading: Reading) -> Review | Failure:
+def _verdict(context: Context, operation: Operation, reading: Reading) -> Review | Failure:
     assert operation.subject and operation.launch
     if isinstance(report := answer_in(reading, ReviewReport), Failure):
         return report
+    inside = f"{operation.launch.worktree}/"  # An agent's tools give it absolute paths.
+    report = report.but(
+        findings=tuple(f.but(path=f.path and f.path.removeprefix(inside)) for f in report.findings or ())
+    )
+    launch, is_blind = operation.launch, agent.agent_of(operation).kind == "chat"
+    change = Brief.model_validate_json((context.folder / "materials" / "brief.json").read_bytes()).change
     return Review(
         subject=operation.subject,
         reviewer=agent.agent_of(operation),
         verdict=verdicts.verdict_of(report),
         summary=report.summary,
-        findings=verdicts.findings_of(report),
+        findings=verdicts.findings_of(report, partial(lines_in, context.repository, (launch.commit, launch.base))),
+        prompt=review_instructions(),
+        base=launch.base,
+        commit=launch.commit,
+        unseen=change.left_out if change and is_blind else (),
         attempt=operation.id,
         package=operation.launch.package,
         containment=operation.launch.containment,
         model=reading.usage.model,
     )
+
+
+def lines_in(repository: Repository, commits: Sequence[Sha], path: str) -> int | None:
+    """In the first of these commits that has it: a finding may be about a file that the change deletes."""
+    for commit in commits if path.isprintable() and not path.startswith(("/", "..")) else ():
+        if (content := repository.objects.file(commit, path)) is not None:
+            return len(content.splitlines())
+        if repository.objects.find(f"{commit}:{path}"):
+            return 0
+    return None

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -125,8 +125,17 @@ class Repository:
     def graft(self, tree: Sha, source: Sha, paths: Collection[str]) -> Sha:
         """`tree`, with these paths as `source` has them."""
         wanted = {path.encode() for path in paths}
-        gone = [b"0 " + b"0" * len(tree) + b"\t" + path for path in wanted]
-        entries = [entry for entry in self.files(source) if entry.partition(b"\t")[2] in wanted]
+        return self._edited(tree, wanted, [each for each in self.files(source) if each.partition(b"\t")[2] in wanted])
+
+    def with_files(self, tree: Sha, files: Mapping[str, bytes | None], mode: str = "100644") -> Sha:
+        """`tree`, with these contents. None removes a file."""
+        store = ("hash-object", "-w", "--no-filters", "--stdin")
+        blobs = {path: self.git.sha(*store, stdin=data) for path, data in files.items() if data is not None}
+        entries = [f"{mode} {blob}\t{path}".encode() for path, blob in blobs.items()]
+        return self._edited(tree, [path.encode() for path in files], entries)
+
+    def _edited(self, tree: Sha, without: Iterable[bytes], entries: list[bytes]) -> Sha:
+        gone = [b"0 " + b"0" * len(tree) + b"\t" + path for path in without]
         with tempfile.TemporaryDirectory() as scratch:
             git = Git(self.common_dir, index=Path(scratch, "index"))
             git.run("read-tree", tree)

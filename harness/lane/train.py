@@ -1,6 +1,7 @@
 """One train: merge the queued changesets in order, test them once, and take the longest run that passes."""
 
 import bisect
+from collections.abc import Sequence
 
 from harness.board import operations
 from harness.board.setbacks import set_back
@@ -12,7 +13,7 @@ from harness.core.steps import RunTrain
 from harness.core.task import Changeset, Hold, Setback
 from harness.core.text import count, listing
 from harness.gate import checks
-from harness.gate.blame import blame
+from harness.gate.blame import blame, fault_of_work, run_on
 from harness.gate.compose import Composed, compose
 from harness.git.merge import merger
 from harness.git.remote import Unreachable
@@ -42,15 +43,41 @@ class _Train:
     def run(self) -> str:
         if self.lands and self.context.base.remote and not self._catch_up(self.context.base.remote):
             return "what it was decided on has changed at the remote"
-        train = self._assemble()
+        train = self._assemble(self.step.changesets)
         passing, runs, failed = self._search(train)
+        if failed and not passing and (result := self._go_without_the_first(train, failed)):
+            return result
         if not (tip := self._deliver(train[:passing], runs)):
             return "did not land"
         if failed and self.promotes:
             self._refuse_promotion(train[passing].changeset, f"{failed.run.name}: {failed.run.detail}")
-        elif failed:
-            self._set_back(train[passing].changeset, blame(self.context, tip, train[passing].changeset, failed))
+        elif failed and (fault := blame(self.context, tip, train[passing].changeset, failed)):
+            self._set_back(train[passing].changeset, fault)
+            if isinstance(fault, Hold) and failed.owed in self.context.policy.check:
+                self._hold_until_one_mends(train[passing + 1 :], tip, failed.owed, fault)
         return f"{'landed' if self.lands else 'previewed'} {passing} of {count(len(train), 'changeset')}"
+
+    def _go_without_the_first(self, train: list[Composed], failed: checks.Failed) -> str | None:
+        """If the rest pass, that clears the base, and a second failure on top of them rules out chance."""
+        context, culprit = self.context, train[0].changeset
+        if self.promotes or not self.lands or not (rest := self._assemble([each.changeset for each in train[1:]])):
+            return None
+        if isinstance(runs := self._test(rest), checks.Failed) or failed.run.name not in (run.name for run in runs):
+            return None
+        if not (tip := self._deliver(rest, runs)):
+            return "did not land"
+        if isinstance(again := run_on(context, tip, culprit, failed.owed), checks.Failed):
+            fault = fault_of_work(context, context.base.commit, culprit, again, seen_twice=True)
+            assert fault
+            self._set_back(culprit, fault)
+        return f"landed {len(rest)} of {count(len(train), 'changeset')}"
+
+    def _hold_until_one_mends(self, rest: list[Composed], base: Sha, check: checks.Owed, hold: Hold) -> None:
+        """On a broken base each is tried once, by itself. A search for each in turn would cost several times that."""
+        for composed in rest:
+            if not isinstance(run_on(self.context, base, composed.changeset, check), checks.Failed):
+                return
+            self._set_back(composed.changeset, hold)
 
     def _catch_up(self, remote: str) -> bool:
         project = self.context.project
@@ -61,13 +88,13 @@ class _Train:
         self.context.base = base
         return True
 
-    def _assemble(self) -> list[Composed]:
+    def _assemble(self, changesets: Sequence[Changeset]) -> list[Composed]:
         context, base = self.context, self.context.base
         context.control.say("merging the train")
         train: list[Composed] = []
         surroundings = Surroundings(context.repository, base.target) if self.lands and not base.remote else None
         with merger(context.repository, context.project.worktrees, base.commit) as merge:
-            for changeset in self.step.changesets:
+            for changeset in changesets:
                 assert changeset.checked
                 if missing := self._lacks(changeset, train):
                     if not train:
@@ -108,10 +135,10 @@ class _Train:
 
     def _test(self, train: list[Composed]) -> tuple[CheckRun, ...] | checks.Failed:
         changed = [path for composed in train for path in composed.changed]
-        contracts = [contract for composed in train for contract in composed.changeset.contracts]
+        changesets = [composed.changeset for composed in train]
         tasks = tuple(task for composed in train for task in composed.changeset.ids)
         tree = checks.Tree(train[-1].commit, f"a train of {len(train)}", tasks)
-        return checks.run_all(self.context, tree, checks.owed(self.context, "lane", changed, contracts))
+        return checks.run_all(self.context, tree, checks.owed(self.context, "lane", tree, changed, changesets))
 
     def _deliver(self, train: list[Composed], runs: tuple[CheckRun, ...]) -> Sha | None:
         """The commit that the rest now stand on, or None if what this was tested on has changed."""

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from harness.core import events as ev
 from harness.core.availability import Availability
 from harness.core.evolve import evolve
-from harness.core.ids import TaskId
 from harness.core.model import Model
 from harness.core.records import Operation
 from harness.core.reports import Usage
+from harness.core.talks import Acceptance, Proposal, opened
 from harness.core.task import Task
 from harness.ledger.database import Sql
 from harness.ledger.reader import Reader
 
 DERIVED = (
-    *("mentions", "settings", "tasks", "links", "contracts", "landed_contracts", "obligations"),
+    *("mentions", "settings", "tasks", "links", "contracts", "talks", "obligations"),
     *("operations", "agents", "passes", "reviews", "landings", "alerts", "notices", "forgotten"),
 )
 
@@ -22,6 +22,7 @@ DERIVED = (
 def apply(sql: Sql, entry: ev.Entry) -> None:
     event = entry.event
     _to_plan(sql, entry)
+    _to_contracts(sql, event)
     _to_operations(sql, entry)
     _to_agents(sql, entry)
     _to_evidence(sql, entry)
@@ -31,8 +32,6 @@ def apply(sql: Sql, entry: ev.Entry) -> None:
         task = Reader(sql).task(task_id)
         if (after := evolve(task, event, entry.at)) is not task:
             _put_task(sql, after)
-    if isinstance(event, ev.ContractRecorded | ev.LandingObserved):
-        _to_landed_contracts(sql, event.tasks)
     sql.put("settings", id="head", value=entry.hash)  # So that losing the newest events does not go unseen.
 
 
@@ -53,31 +52,46 @@ def _to_plan(sql: Sql, entry: ev.Entry) -> None:
             sql.rows("DELETE FROM links WHERE kind IN ('after', 'covers') AND task = :id", id=spec.id)
             _link(sql, "after", ((spec.id, other) for other in spec.after))
             _link(sql, "covers", ((spec.id, other) for other in spec.covers))
-        case ev.ContractRecorded(contract=contract):
-            sql.put("contracts", id=contract.id, doc=_doc(contract))
-            sql.rows("DELETE FROM links WHERE kind = 'party' AND other = :id", id=contract.id)
-            _link(sql, "party", ((party, contract.id) for party in contract.parties))
-        case ev.ContractRetired():
-            sql.rows("DELETE FROM contracts WHERE id = :id", id=event.contract)
-            sql.rows("DELETE FROM landed_contracts WHERE id = :id", id=event.contract)
-            sql.rows("DELETE FROM links WHERE kind = 'party' AND other = :id", id=event.contract)
         case ev.ObligationRecorded(obligation=obligation):
-            sql.put("obligations", id=obligation.id, text=obligation.text, deferred=None)
+            sql.put("obligations", id=obligation.id, text=obligation.text, quote=obligation.quote, deferred=None)
         case ev.ObligationDeferred():
             sql.rows("UPDATE obligations SET deferred = :why WHERE id = :id", id=event.obligation, why=event.why)
 
 
-def _to_landed_contracts(sql: Sql, tasks: Iterable[TaskId]) -> None:
+def _to_contracts(sql: Sql, event: ev.Event) -> None:
     reader = Reader(sql)
-    for contract in (contract for task in tasks for contract in reader.contracts_of(task)):
-        if contract.agreed and all(reader.task(party).landed for party in contract.parties):
-            sql.put("landed_contracts", id=contract.id, doc=_doc(contract))
+    match event:
+        case ev.ContractRecorded(contract=contract):
+            talks = opened(contract, reader.find_talks(contract.id))
+        case ev.ContractProposed(proposal=proposal) if proposal.task:
+            contract = proposal.contract
+            talks = reader.talks(contract.id).asking(event.open_questions)
+            own = Acceptance(task=proposal.task, digest=contract.digest, by=event.by)
+            talks = talks.but(proposals=(*talks.proposals, proposal), acceptances=(own,))
+        case ev.ContractAccepted():
+            talks = reader.talks(event.contract).asking(event.open_questions)
+            contract, talks = talks.on_the_table, talks.but(acceptances=(*talks.acceptances, event.acceptance))
+        case ev.ContractAgreed(contract=contract):
+            standing = {"settled": contract, "proposals": (Proposal(contract=contract),)}
+            talks = reader.talks(contract.id).but(**standing, acceptances=event.acceptances)
+        case ev.ContractRetired():
+            sql.rows("DELETE FROM contracts WHERE id = :id", id=event.contract)
+            sql.rows("DELETE FROM links WHERE kind = 'party' AND other = :id", id=event.contract)
+            return
+        case _:
+            return
+    sql.put("talks", id=contract.id, doc=_doc(talks))
+    sql.put("contracts", id=contract.id, doc=_doc(contract))
+    sql.rows("DELETE FROM links WHERE kind = 'party' AND other = :id", id=contract.id)
+    _link(sql, "party", ((party, contract.id) for party in contract.parties))
 
 
 def _to_operations(sql: Sql, entry: ev.Entry) -> None:
     match event := entry.event:
         case ev.OperationStarted(operation=operation):
-            sql.insert("operations", id=operation.id, seq=entry.seq, running=1, doc=_doc(operation))
+            sql.insert(
+                "operations", id=operation.id, seq=entry.seq, running=_is_running(operation), doc=_doc(operation)
+            )
         case ev.AttemptLaunched():
             _update_operation(sql, Reader(sql).operation(event.operation).but(launch=event.launch))
         case ev.OutputStored():
@@ -126,6 +140,10 @@ def _to_run(sql: Sql, entry: ev.Entry) -> None:
         case ev.BudgetRenewed():
             sql.rows("DELETE FROM settings WHERE id = 'spent'")
             sql.put("settings", id="renewed", value=str(entry.at))
+        case ev.ReviewersMeasured():
+            sql.put("settings", id="measured-at", value=str(entry.seq))
+            for measure in event.measures:
+                sql.put("settings", id=f"measure:{measure.reviewer}", value=measure.model_dump_json())
         case ev.PreviewSet():
             sql.put("settings", id="preview", value=_doc(event.preview))
         case ev.ArtifactsForgotten():
@@ -167,9 +185,14 @@ def _update_operation(sql: Sql, operation: Operation) -> None:
     sql.rows(
         "UPDATE operations SET running = :running, doc = :doc WHERE id = :id",
         id=operation.id,
-        running=int(operation.ended_at is None),
+        running=_is_running(operation),
         doc=_doc(operation),
     )
+
+
+def _is_running(operation: Operation) -> int:
+    """An errand, which is for no task, is its own command's to see to and never a controller's."""
+    return int(operation.ended_at is None and bool(operation.tasks))
 
 
 def _link(sql: Sql, kind: str, pairs: Iterable[tuple[str, str]]) -> None:

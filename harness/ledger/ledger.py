@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from harness.core.errors import Broken
-from harness.core.events import ContractRecorded, Entry, Event, TaskMoved, read_event
+from harness.core.events import ContractAgreed, ContractProposed, ContractRecorded, Entry, Event, TaskMoved, read_event
 from harness.core.ids import Digest, TaskId, digest_bytes
 from harness.core.secrets import Secrets
 from harness.ledger.apply import apply
@@ -37,7 +37,9 @@ class Writer(Reader):
     def append(self, event: Event) -> None:
         body = event.model_dump_json()
         # A standing must read back as it was derived, and a contract is named by the digest of its terms.
-        if self.secrets.are_in(body) and not isinstance(event, TaskMoved | ContractRecorded):
+        if self.secrets.are_in(body) and not isinstance(
+            event, TaskMoved | ContractRecorded | ContractProposed | ContractAgreed
+        ):
             body = json.dumps(self.secrets.redact_prose(json.loads(body)), ensure_ascii=False, separators=(",", ":"))
         self._seq += 1
         self._hash = link(self._hash, self._seq, self._at_ms, body)

@@ -9,10 +9,12 @@ from harness.core.availability import Availability
 from harness.core.errors import BadInput, Broken, did_you_mean
 from harness.core.events import Entry, read_event
 from harness.core.ids import ContractId, Digest, OperationId, Sha, TaskId
+from harness.core.measures import Measure
 from harness.core.plan import Contract, Obligation
 from harness.core.records import CheckRun, Landing, Operation, Preview, Review
 from harness.core.spend import Spend
 from harness.core.states import FINISHED, State
+from harness.core.talks import Talks
 from harness.core.task import Alert, Changeset, Task, changesets
 from harness.ledger.database import Sql
 
@@ -99,12 +101,22 @@ class Reader:
         where = "id IN (SELECT other FROM links WHERE kind = 'party' AND task = :id)"
         return self._docs(Contract, f"contracts WHERE {where} ORDER BY id", id=task)
 
-    def landed_contracts(self) -> list[Contract]:
-        return self._docs(Contract, "landed_contracts ORDER BY id")
+    def find_talks(self, contract: ContractId) -> Talks | None:
+        """They outlast a contract's retirement."""
+        return next(iter(self._docs(Talks, "talks WHERE id = :id", id=contract)), None)
+
+    def talks(self, contract: ContractId) -> Talks:
+        return self._docs(Talks, "talks WHERE id = :id", id=contract)[0]
 
     def obligations(self) -> dict[str, Obligation]:
-        rows = self.sql.each("SELECT id, text FROM obligations")
-        return {row["id"]: Obligation(id=row["id"], text=row["text"]) for row in rows}
+        return {row["id"]: Obligation(**row) for row in self.sql.each("SELECT id, text, quote FROM obligations")}
+
+    def measure(self, reviewer: str) -> Measure | None:
+        return Measure.model_validate_json(doc) if (doc := self.setting(f"measure:{reviewer}")) else None
+
+    def landings_since_measured(self) -> int:
+        query = "SELECT COUNT(*) FROM landings WHERE seq > :seq AND state = 'observed'"
+        return int(self.sql.value(query, seq=int(self.setting("measured-at") or 0)))
 
     def operation(self, operation: OperationId) -> Operation:
         return self._docs(Operation, "operations WHERE id = :id", id=operation)[0]
@@ -114,7 +126,7 @@ class Reader:
 
     def ended_attempts(self) -> list[Operation]:
         """All of history: for reports that the owner asks for, never for a step."""
-        return [each for each in self._docs(Operation, "operations WHERE running = 0 ORDER BY seq") if each.launch]
+        return [each for each in self._docs(Operation, "operations WHERE running = 0 ORDER BY seq") if each.output]
 
     def availability(self) -> dict[str, Availability]:
         names = self.sql.column("SELECT id FROM agents ORDER BY id")

@@ -31,6 +31,11 @@ class ObligationStatus:
     text: str
     state: str
     tasks: list[str]
+    evidence: list[str]
+    """The commits that its tasks landed as."""
+    reason: str | None
+    """Why it is deferred."""
+    next: str | None
 
 
 @dataclass(frozen=True)
@@ -112,16 +117,24 @@ def _obligations(sql: Sql, undone: Container[str]) -> list[ObligationStatus]:
     found = []
     for id, text, deferred in sql.rows("SELECT id, text, deferred FROM obligations ORDER BY id"):
         rows = sql.rows(
-            """SELECT tasks.id, landed FROM links JOIN tasks ON tasks.id = links.task
+            """SELECT tasks.id, landed, next FROM links JOIN tasks ON tasks.id = links.task
                WHERE kind = 'covers' AND other = :id AND state != 'cancelled' ORDER BY position""",
             id=id,
         )
-        covering = {task: landed for task, landed in rows if task not in undone}
-        unmet = "deferred" if deferred else "open" if covering else "uncovered"
-        found.append(ObligationStatus(id, text, "met" if covering and all(covering.values()) else unmet, [*covering]))
+        covering = [row for row in rows if row["id"] not in undone]
+        landed, left = (
+            [row["landed"] for row in covering if row["landed"]],
+            [row for row in covering if not row["landed"]],
+        )
+        state = "met" if landed and not left else "deferred" if deferred else "open" if left else "uncovered"
+        next = (
+            left[0]["next"] if state == "open" else f"harness add TITLE --covers {id}" if state == "uncovered" else None
+        )
+        tasks, reason = [row["id"] for row in covering], deferred if state == "deferred" else None
+        found.append(ObligationStatus(id, text, state, tasks, [*dict.fromkeys(landed)], reason, next))
     return found
 
 
 def _uncovered(obligation: ObligationStatus) -> InboxItem:
     reason = f"neither covered by a task nor deferred: {obligation.text}"
-    return InboxItem(f"obligation:{obligation.id}", None, reason, f"harness add TITLE --covers {obligation.id}")
+    return InboxItem(f"obligation:{obligation.id}", None, reason, obligation.next or "")

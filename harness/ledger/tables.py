@@ -62,10 +62,8 @@ class ContractRow(SQLModel, table=True):
     doc: str = Field(sa_type=Text)
 
 
-class LandedContractRow(SQLModel, table=True):
-    """The version that guards the target, which a newer one replaces only by landing."""
-
-    __tablename__ = "landed_contracts"
+class TalksRow(SQLModel, table=True):
+    __tablename__ = "talks"
     id: str = Field(primary_key=True)
     doc: str = Field(sa_type=Text)
 
@@ -74,6 +72,7 @@ class ObligationRow(SQLModel, table=True):
     __tablename__ = "obligations"
     id: str = Field(primary_key=True)
     text: str
+    quote: str
     deferred: str | None
 
 

@@ -107,6 +107,10 @@ def _agent(context: Context, name: str) -> Diagnosis:
     if not (program := program_of(agent)):
         return Diagnosis(name, "warning", "not installed, so it will not be used")
     billing = "on a subscription" if login.is_subscription(agent, context.policy) else "counted as billed"
+    if agent.kind == "chat" and agent.key_env and not login.environment_of(agent, context.policy).get(agent.key_env):
+        return Diagnosis(name, "problem", f"{agent.key_env} is not set", "export it, or correct `key_env`")
+    if agent.kind == "chat":
+        return Diagnosis(name, "ok", f"{agent.model} of the family {agent.family}, which was not called, {billing}")
     if not (probe := ADAPTERS[agent.kind].login_probe(program)):
         if unseen := _unseen_in_sandbox(context, agent, [*program, *agent.args]):
             hint = "move it out of /tmp and of hidden folders, or list its folder under writable in [sandbox]"

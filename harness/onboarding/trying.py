@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from harness.agents.adapters import ADAPTERS, program_of
 from harness.agents.login import environment_of
+from harness.contracts.files import contracts_in
 from harness.core.plan import Contract
 from harness.core.policy import Agent, Check
 from harness.core.records import CheckResult
@@ -28,8 +29,7 @@ _NO_WRITING = r"read-only file system|permission denied|EROFS|EACCES"
 
 
 def try_checks(context: Context) -> Iterator[Diagnosis]:
-    with context.project.ledger.read() as reader:
-        owed: list[Owed] = [*context.policy.check, *reader.landed_contracts()]
+    owed: list[Owed] = [*context.policy.check, *contracts_in(context.repository, context.base.commit).values()]
     passing = []
     for check in owed:
         yield (diagnosis := _alone(context, check))

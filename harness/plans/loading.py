@@ -1,18 +1,19 @@
 """Puts a plan on the board. Loading is one transaction, and loading the same plan again writes nothing."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from harness.board.operations import stop_unwanted
 from harness.board.writes import write
+from harness.contracts.files import contracts_in
 from harness.core import documents, graph
 from harness.core import events as ev
 from harness.core.errors import BadInput, Refused, did_you_mean
 from harness.core.grants import excesses
-from harness.core.ids import POLICY_FILE, TaskId, digest
+from harness.core.ids import POLICY_FILE, ContractId, TaskId, digest
 from harness.core.model import Model
 from harness.core.plan import Contract, Plan, TaskSpec
 from harness.core.policy import Policy
@@ -22,6 +23,7 @@ from harness.ledger.ledger import Writer
 from harness.project.home import require_owner
 from harness.project.project import Project
 
+Landed = Mapping[ContractId, Contract]
 M = TypeVar("M", bound=Model)
 
 
@@ -44,9 +46,9 @@ class Loaded:
 
 def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False) -> Loaded:
     require_owner("change the plan")
-    policy = _policy(project)
+    policy, landed = _policy(project), landed_contracts(project, plan, prune=prune)
     with write(project) as tx:
-        loaded = load(tx, plan, source, policy, prune=prune)
+        loaded = load(tx, plan, source, policy, landed, prune=prune)
     stop_unwanted(project)
     return loaded
 
@@ -61,7 +63,7 @@ def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
             id = f"{id}-{digest(stored)[:6]}"
         earlier = tx.find_task(str(fields.get("id", id)))
         written = (earlier.spec.model_dump() if earlier else {}) | {"id": id, "title": title} | fields
-        loaded = load(tx, Plan(task=(documents.validate(TaskSpec, written, "add", "plan"),)), "add", policy)
+        loaded = load(tx, Plan(task=(documents.validate(TaskSpec, written, "add", "plan"),)), "add", policy, {})
     stop_unwanted(project)
     loaded.missing.clear()
     return loaded
@@ -74,7 +76,13 @@ def _policy(project: Project) -> Policy | None:
     return None
 
 
-def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, *, prune: bool = False) -> Loaded:
+def landed_contracts(project: Project, plan: Plan, *, prune: bool = False) -> Landed:
+    if not (plan.contract or prune) or not project.repository.objects.find(project.target_ref):
+        return {}
+    return contracts_in(project.repository, project.tip())
+
+
+def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Landed, *, prune: bool = False) -> Loaded:
     _refuse_unknown_names(tx, plan, source, policy)
     if policy:
         _refuse_wider_grants(tx, plan, source, policy)
@@ -88,11 +96,11 @@ def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, *, prune: b
         _load_task(tx, stored := _as_stored(tx, spec), source, loaded)
         loaded.redacted += [spec.id] if stored != spec else []
     for contract in plan.contract:
-        _load_contract(tx, contract, source, loaded)
+        _load_contract(tx, contract, landed.get(contract.id), source, loaded)
     mentioned = {spec.id for spec in plan.task}
     loaded.missing = [task.id for task in tx.open_tasks() if mentioned.isdisjoint((task.id, task.part_of))]
     if prune:
-        _prune(tx, plan, source, loaded)
+        _prune(tx, plan, landed, source, loaded)
     unlanded = {task.id: task.spec for task in tx.unlanded_tasks()}
     graph.refuse_cycles(unlanded, tx.contracts(), source)
     return loaded
@@ -111,6 +119,9 @@ def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | 
             require("task", other, tasks, f'task "{spec.id}" comes after')
         for obligation in spec.covers:
             require("obligation", obligation, obligations, f'task "{spec.id}" covers')
+        if spec.agent and policy and spec.agent in policy.agents and policy.agents[spec.agent].kind == "chat":
+            message = f'{source}: task "{spec.id}" asks for {spec.agent}, a chat agent, which cannot build.'
+            raise BadInput("plan.cannot-build", message, "name another agent, or none")
         if spec.agent is not None and policy:
             require("agent", spec.agent, policy.agents, f'task "{spec.id}" asks for the agent')
     for contract in plan.contract:
@@ -151,15 +162,21 @@ def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
     (loaded.cancelled if task.cancelled else loaded.unchanged if task.spec == spec else loaded.changed).append(spec.id)
 
 
-def _load_contract(tx: Writer, contract: Contract, source: str, loaded: Loaded) -> None:
-    old = tx.find_contract(contract.id)
-    if old == contract:
+def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, source: str, loaded: Loaded) -> None:
+    old, talks = tx.find_contract(contract.id), tx.find_talks(contract.id)
+    done = [party for party in contract.parties if tx.task(party).landed]
+    is_over = len(done) == len(contract.parties)
+    if talks and talks.planned == contract and (old or is_over):
         return
+    if landed and landed.digest != contract.digest:
+        from harness.contracts.versions import objection  # jsonschema is slow to import.
+
+        if refusal := objection(landed, contract, done):
+            raise Refused(refusal.code, f"{source}: {refusal.message}", refusal.hint)
+    if is_over and not (landed and landed.digest == contract.digest):
+        message = f'{source}: every side of contract "{contract.id}" has landed, so no task would carry this version.'
+        raise Refused("plan.contract-without-task", message, "list a new task as its producer or as a consumer")
     is_new_version = old is None or old.digest != contract.digest
-    landed = next((each for each in tx.landed_contracts() if each.id == contract.id), None)
-    if landed and landed.version == contract.version and landed.digest != contract.digest:
-        message = f'{source}: contract "{landed.id}" {landed.version} has landed, and its text here is different.'
-        raise Refused("plan.landed-contract", message, "give the new terms a new version")
     affected = tuple(dict.fromkeys((*contract.parties, *(old.parties if old else ()))))
     tx.append(ev.ContractRecorded(tasks=affected, contract=contract))
     loaded.contracts.append(contract.id)
@@ -168,16 +185,14 @@ def _load_contract(tx: Writer, contract: Contract, source: str, loaded: Loaded) 
             tx.append(ev.TaskEdited(tasks=(task.id,), spec=task.spec, restart=True))
 
 
-def _prune(tx: Writer, plan: Plan, source: str, loaded: Loaded) -> None:
-    """A contract goes back to its landed version, if it has one: that guards code which is on the target."""
+def _prune(tx: Writer, plan: Plan, landed: Landed, source: str, loaded: Loaded) -> None:
+    """A contract's landed version stays in force: it is a file, and guards code which is on the target."""
     why = f"pruned, as it is not in {source}"
     loaded.pruned, loaded.missing = loaded.missing, []
     for task in loaded.pruned:
         tx.append(ev.TaskCancelled(tasks=(TaskId(task),), why=why))
-    mentioned, landed = {each.id for each in plan.contract}, {each.id: each for each in tx.landed_contracts()}
+    mentioned = {each.id for each in plan.contract}
     for contract in (each for each in tx.contracts() if each.id not in mentioned):
-        if contract.id in landed:
-            _load_contract(tx, landed[contract.id], source, loaded)
-        else:
+        if contract.id not in landed or landed[contract.id].digest != contract.digest:
             tx.append(ev.ContractRetired(tasks=contract.parties, contract=contract.id, why=why))
             loaded.contracts.append(contract.id)

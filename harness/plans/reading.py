@@ -1,11 +1,13 @@
 """Reads a plan file, with everything that can be judged without the board."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness.core import documents
 from harness.core.errors import BadInput
-from harness.core.plan import Contract, Plan
+from harness.core.plan import Contract, Obligation, Plan
+from harness.core.text import one_line
 
 
 def read_plan(path: Path) -> Plan:
@@ -15,6 +17,43 @@ def read_plan(path: Path) -> Plan:
     plan = documents.validate(Plan, _parse(path, source), source, "plan")
     if not plan.model_fields_set:  # Such as a failed export, which with --prune would cancel everything.
         raise BadInput("plan.empty", f"{source}: the file is empty.", "for a plan with no tasks, write `task = []`")
+    if plan.request is not None:
+        refuse_misquotes(plan.obligation, read_request(path.parent / plan.request), source)
+    return checked(plan, path)
+
+
+def contracts_from(path: Path) -> tuple[Contract, ...]:
+    """Those of a plan, or the one that the file is."""
+    written = _parse(path, str(path))
+    if isinstance(written, dict) and "producer" in written:
+        return (_resolved(documents.validate(Contract, written, str(path), "contract"), path),)
+    return read_plan(path).contract
+
+
+def read_request(path: Path) -> str:
+    try:
+        text = documents.decode(path.read_bytes(), str(path), "plan")
+    except OSError as error:
+        raise BadInput("plan.unreadable", f"{path}: {error.strerror}.", "check the path") from None
+    if not text.strip():
+        raise BadInput("plan.empty", f"{path}: the request is empty.", "write down what you want done")
+    return text
+
+
+def is_quoted(quote: str, request: str) -> bool:
+    """Word for word. Only line breaks and spacing may differ."""
+    return bool(quote.strip()) and " ".join(quote.split()) in " ".join(request.split())
+
+
+def refuse_misquotes(obligations: Iterable[Obligation], request: str, source: str) -> None:
+    for each in obligations:
+        if not is_quoted(each.quote, request):
+            message = f'{source}: obligation "{each.id}" quotes "{one_line(each.quote)}", which is not in the request.'
+            raise BadInput("plan.misquote", message, "give its `quote` word for word")
+
+
+def checked(plan: Plan, path: Path) -> Plan:
+    source = str(path)
     for kind, items in (("task", plan.task), ("contract", plan.contract), ("obligation", plan.obligation)):
         for id, times in Counter(item.id for item in items).items():
             if times > 1:

@@ -6,13 +6,16 @@ from datetime import UTC, datetime
 from harness import __version__
 from harness.core import receipt as form
 from harness.core.ids import Sha
+from harness.core.measures import Measure
 from harness.core.plan import Contract
 from harness.core.policy import Base
 from harness.core.records import Actor, CheckRun, Landing, Review
+from harness.core.talks import Talks
 from harness.core.task import Changeset, Task
 from harness.core.text import listing
 from harness.git import notes
 from harness.git.repository import Repository
+from harness.ledger.reader import Reader
 from harness.project.project import Project
 from harness.receipts.envelope import Receipt, seal, unseal
 from harness.receipts.keys import listed_key
@@ -30,11 +33,15 @@ def issue(
     chain = tuple(trees[:-1]) if base.policy.history == "linear" else ()
     with project.ledger.read() as reader:
         seq, head = reader.head()
-        changesets = tuple(_changeset(changeset, reader.reviews(changeset.subject)) for changeset in train)
+        changesets = tuple(_changeset(reader, changeset) for changeset in train)
+        reviews = [review for changeset in train for review in reader.reviews(changeset.subject)]
     checks = tuple(map(_check, runs))
     caveats = list(_caveats(base, changesets, checks))
     caveats += ["The commits of this train were checked together, not one by one."] if chain else []
     caveats += [f"To settle a conflict, {listing(regenerated)} was generated again."] if regenerated else []
+    caveats += [f"{each.reviewer.name} could not read {listing(each.unseen)}." for each in reviews if each.unseen]
+    every_run = (*runs, *(run for changeset in train if changeset.checked for run in changeset.checked.runs))
+    caveats += [f"The check {run.name} passed only after failing on the same tree." for run in every_run if run.flaky]
     evidence = form.Evidence(
         harness=__version__,
         issued_at=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -86,14 +93,14 @@ def _caveats(
             yield f"The check {check.name} or its set-up changed {listing(check.modified)}. That did not land."
 
 
-def _changeset(changeset: Changeset, reviews: Sequence[Review]) -> form.ChangesetEvidence:
+def _changeset(reader: Reader, changeset: Changeset) -> form.ChangesetEvidence:
     assert changeset.checked
     return form.ChangesetEvidence(
         subject=changeset.subject,
         tasks=tuple(map(_task, changeset.tasks)),
-        contracts=tuple(map(_contract, changeset.contracts)),
+        contracts=tuple(_contract(each, reader.talks(each.id)) for each in changeset.contracts),
         checks=tuple(map(_check, changeset.checked.runs)),
-        reviews=tuple(form.ReviewEvidence.model_validate(review.model_dump()) for review in reviews),
+        reviews=tuple(_review(each, reader.measure(each.reviewer.name)) for each in reader.reviews(changeset.subject)),
         weakened_tests=changeset.checked.weakened,
     )
 
@@ -120,14 +127,22 @@ def _party(actor: Actor) -> form.Party:
     return form.Party.model_validate(actor.model_dump())
 
 
-def _contract(contract: Contract) -> form.ContractEvidence:
+def _review(review: Review, measure: Measure | None) -> form.ReviewEvidence:
+    """A measure of another model, or of other instructions, says nothing about this review."""
+    applies = measure and (measure.model, measure.prompt) == (review.model, review.prompt)
+    measured = {"measured": measure.model_dump()} if measure and applies else {}
+    return form.ReviewEvidence.model_validate(review.model_dump() | measured)
+
+
+def _contract(contract: Contract, talks: Talks) -> form.ContractEvidence:
     return form.ContractEvidence(
         id=contract.id,
         version=contract.version,
         digest=contract.digest,
         producer=contract.producer,
         consumers=contract.consumers,
-        acceptances=tuple(form.Acceptance(task=party, by="owner") for party in contract.parties),
+        acceptances=tuple(form.Acceptance(task=each.task, by=each.by) for each in talks.acceptances),
+        open_questions=talks.open_questions,
     )
 
 

@@ -22,7 +22,8 @@ from tests.support.model import (
     Structured,
     Verdict,
 )
-from tests.support.project import Project, eventually, write
+from tests.support.pair import CLIENT, HTTP, SCHEMA, server
+from tests.support.project import Project, eventually, reports, write
 
 both = pytest.mark.parametrize("vendor", ["codex", "claude"])
 
@@ -439,3 +440,70 @@ def test_an_agent_that_is_killed_is_charged_about_what_it_used(project, hire, ve
                 process.kill()
 
     assert run.finish().code == 0 and 0.005 < project.ok("budget", "--json").json["spent"]["usd"] < 0.05
+
+
+@pytest.mark.parametrize(("producer", "consumer"), [("codex", "claude"), ("claude", "codex")])
+def test_a_producer_and_a_consumer_negotiate_build_and_land_over_http(project, hire, producer, consumer):
+    def says(decision, terms=None):
+        return Structured(
+            {"why": "Units.", "open_questions": [], "terms": terms and json.dumps(terms), "decision": decision}
+        )
+
+    project.commit({"drafts/api.py": server(), "drafts/ui.py": CLIENT})
+    producing = hire(producer, "build", says("accept"), says("accept"), Shell("cp drafts/api.py ."), Say("Done."))
+    hire(consumer, "build", says("counter", {"meaning": "whole cents"}), Shell("cp drafts/ui.py ."), Say("Done."))
+    project.add("api", agent=producer)
+    project.add("ui", agent=consumer)
+    project.contracts["orders"] = {
+        "id": "orders",
+        "producer": "api",
+        "consumers": ["ui"],
+        "schema": SCHEMA,
+        "http": HTTP,
+    }
+
+    project.run()
+
+    assert "whole cents" not in producing.heard(0) and all("whole cents" in producing.heard(n) for n in (1, 2))
+    [changeset] = project.receipt("api")["changesets"]
+    assert [(each["task"], each["by"]) for each in changeset["contracts"][0]["acceptances"]] == [
+        ("ui", consumer),
+        ("api", producer),
+    ]
+    assert "owes 990" in project.ok("artifact", changeset["checks"][-1]["log"]).out
+    project.ok("verify")
+
+
+@both
+def test_a_builder_proposes_in_its_last_message_and_goes_on_in_the_same_session(project, hire, vendor):
+    proposal = json.dumps({"contract": "k", "why": "No floats.", "terms": {"meaning": "whole cents"}}, indent=1)
+    script = Shell("echo 1 > one.txt"), Say(f"Stuck.\n\nPROPOSAL:\n```json\n{proposal}\n```"), Say("Done.")
+    model = hire(vendor, "build", *script)
+    project.add("api")
+    project.add("ui", agent="builder")
+    project.script("ui", negotiates=reports({"decision": "accept"}))
+    project.contracts["k"] = {"id": "k", "producer": "api", "consumers": ["ui"], "check": "true", "agreed": True}
+
+    project.run()
+
+    assert "echo 1 > one.txt" in model.heard(2) and "Meaning: whole cents" in model.heard(2)
+
+
+def test_one_drafts_a_plan_and_the_other_finds_what_it_missed(project, hire):
+    task = {
+        "id": "csv",
+        "title": "Export",
+        "brief": "",
+        "criteria": [],
+        "after": [],
+        "covers": ["o"],
+        "deliverables": [],
+    }
+    drafted = {"obligations": [{"id": "o", "text": "CSV", "quote": "Export CSV"}], "tasks": [task], "contracts": []}
+    hire("claude", "plan", Structured(drafted))
+    hire("codex", "review", Structured({"missing": [{"id": "doc", "text": "Docs", "quote": "document it"}]}))
+    project.edit({"REQUEST.md": "Export CSV, and document it."}, project.root)
+
+    done = project.ok("plan", "--from", project.root / "REQUEST.md", "--json").json
+
+    assert (done["drafted_by"], done["audited_by"], done["uncovered"]) == ("claude", "codex", ["doc"])

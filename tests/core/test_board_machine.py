@@ -65,7 +65,7 @@ class Board(RuleBasedStateMachine):
 
     def load(self, plan):
         with suppress(Refused), write(self.project) as tx:
-            load(tx, plan, "plan", None)
+            load(tx, plan, "plan", None, {})
             self.plan = plan
 
     def snapshot(self):

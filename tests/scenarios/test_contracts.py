@@ -2,34 +2,8 @@ import json
 
 import pytest
 
+from tests.support.pair import CONSUMER, PRODUCER, SCHEMA, rounds
 from tests.support.project import approves, rejects, write
-
-SCHEMA = {"type": "object", "required": ["total"], "properties": {"total": {"type": "integer"}}}
-PRODUCER = write("api.sh", """echo '{"total": 990}'""")
-CONSUMER = write("ui.sh", "grep -q total")
-
-
-@pytest.fixture
-def pair(project):
-    project.add("api", builds=PRODUCER)
-    project.add("ui", builds=CONSUMER)
-    project.contracts["orders"] = {
-        "id": "orders",
-        "producer": "api",
-        "consumers": ["ui"],
-        "meaning": "total is in cents",
-        "schema": SCHEMA,
-        "examples": [{"total": 1250}],
-        "counterexamples": [{"total": "12.50"}],
-        "produce": "sh api.sh",
-        "consume": "sh ui.sh",
-        "agreed": True,
-    }
-    return project
-
-
-def rounds(project):
-    return len(project.calls("api")), len(project.calls("ui"))
 
 
 def test_both_sides_build_at_once_and_are_reviewed_and_landed_as_one(pair):
@@ -47,7 +21,9 @@ def test_both_sides_build_at_once_and_are_reviewed_and_landed_as_one(pair):
     assert pair.git("rev-list", "--count", f"{before}..main") == "1"
     assert (pair.root / "consumed").read_text() == '{"total": 990}\n{"total": 1250}\n'
     assert "total is in cents" in pair.prompts("ui")[0] and "You are the consumer" in pair.prompts("ui")[0]
-    assert [brief["change"]["paths"] for brief in pair.briefs("api", "review")] == [["api.sh", "ui.sh"]]
+    assert [brief["change"]["paths"] for brief in pair.briefs("api", "review")] == [
+        [".harness/contracts/orders.json", "api.sh", "ui.sh"]
+    ]
     [contract] = pair.receipt("ui")["changesets"][0]["contracts"]
     assert [acceptance["task"] for acceptance in contract["acceptances"]] == ["api", "ui"]
 
@@ -142,15 +118,6 @@ def test_a_pair_that_shares_a_resource_does_not_deadlock(pair):
     assert set(pair.states().values()) == {"landed"}
 
 
-def test_nothing_is_built_until_the_contract_is_agreed(pair):
-    pair.contracts["orders"]["agreed"] = False
-    pair.run(code=1)
-
-    assert rounds(pair) == (0, 0) and "not agreed" in pair.task("api")["reason"]
-    pair.contracts["orders"]["agreed"] = True
-    pair.run()
-
-
 def test_a_landed_contract_guards_later_work_until_it_is_retired(pair):
     pair.run()
     pair.add("rename", builds=write("api.sh", """echo '{"sum": 990}'"""))
@@ -159,7 +126,10 @@ def test_a_landed_contract_guards_later_work_until_it_is_retired(pair):
     assert pair.show("rename")["findings"][0]["source"] == "contract"
     pair.ok("contract", "retire", "orders")
     pair.ok("retry", "rename")
-    pair.ok("run")
+    pair.run()
+    assert pair.on_target(".harness/contracts/orders.json") is None and pair.ok("contract", "list").out.startswith(
+        "There"
+    )
 
 
 def test_a_landed_version_cannot_be_rewritten(pair):

@@ -234,13 +234,16 @@ def test_a_task_that_mends_a_broken_base_frees_the_others_in_the_same_run(projec
     assert project.states() == {"api": "landed", "mend": "landed"}
 
 
-def test_a_flaky_check_is_retried_and_every_run_is_recorded(project):
-    project.checks(f"! mkdir {project.root}/once", retries=1)
+@pytest.mark.parametrize("retries", [0, 1])
+def test_a_flaky_check_blames_no_one_and_the_receipt_tells_of_it(project, retries):
+    project.checks(f"! test -e api.txt || ! mkdir {project.root}/once", retries=retries)
     project.add("api")
 
     project.run()
 
-    assert [check["outcome"] for check in project.show("api")["checks"]] == ["fail", "pass"]
+    runs = [check["outcome"] for check in project.show("api")["checks"] if check["on"] == "the candidate"]
+    assert (runs, len(project.calls("api"))) == (["fail", "pass"], 1)
+    assert project.receipt("api")["caveats"] == ["The check tests passed only after failing on the same tree."]
 
 
 def test_a_check_is_owed_only_where_and_when_policy_says(project):

@@ -58,7 +58,7 @@ def test_the_culprit_goes_to_repair_and_everyone_else_lands(project, culprit):
 
 
 def test_two_that_fail_only_together_are_named_and_the_repair_has_a_bound_of_its_own(project):
-    project.checks("! { test -f b.txt && test -f d.txt; }")
+    project.checks("! { test -f b.txt && test -f d.txt && echo both' 'are' 'here; }")
     project.configure(limits={"repairs": 0})
     project.queue(**{id: {f"{id}.txt": id} for id in "abcde"})
     project.script("d", builds="test -f b.txt; mv d.txt other.txt")
@@ -67,6 +67,11 @@ def test_two_that_fail_only_together_are_named_and_the_repair_has_a_bound_of_its
 
     [finding] = project.show("d")["findings"]
     assert finding["fails_with"] == ["b"] and "passes alone, but not with b" in finding["text"]
+    assert [(side["name"], side["change"]["paths"]) for side in project.briefs("d")[1]["sides"]] == [
+        ("d", ["d.txt"]),
+        ("b", ["b.txt"]),
+    ]
+    assert all(words in project.prompts("d")[1] for words in ("+++ b/b.txt", "+++ b/d.txt", "both are here"))
 
 
 def test_of_two_changes_to_one_line_the_later_is_repaired_on_the_new_base_and_reviewed_again(project):
@@ -249,3 +254,28 @@ def test_a_conflict_is_not_forgotten_when_its_builder_is_killed(project):
 
     assert project.on_target("README.md") is None
     assert project.briefs("edit")[-1]["conflicts"] == ["README.md"]
+
+
+@pytest.mark.parametrize("flakes_on", [1, 2], ids=["the whole train", "a prefix"])
+def test_no_builder_is_blamed_for_a_flake_in_the_lane(project, flakes_on):
+    runs = project.root / "runs"
+    flaky = f"echo >> {runs}; test $(wc -l < {runs}) != {flakes_on}"
+    project.checks(f"{flaky} && ! grep -q BAD d.txt", when="lane")
+    project.configure(limits={"repairs": 0})
+    project.queue(**{id: {f"{id}.txt": "BAD" if id == "d" and flakes_on == 2 else id} for id in "abcd"})
+
+    project.run(code=flakes_on - 1)
+
+    assert project.states() == dict.fromkeys("abc", "landed") | {"d": "landed" if flakes_on == 1 else "parked"}
+
+
+def test_on_a_broken_base_each_is_tried_once_and_none_is_blamed(project):
+    project.checks("! test -e broken", when="lane")
+    project.queue(**{id: {f"{id}.txt": id} for id in "abcdefgh"})
+    project.commit({"broken": ""})
+
+    project.run(code=1)
+
+    assert all("does not pass on main itself" in item["reason"] for item in project.status()["inbox"])
+    assert len(project.status()["inbox"]) == 8 and project.events("findings.raised") == []
+    assert len(project.events("check.ran")) == 14

@@ -7,6 +7,11 @@ from pathlib import Path
 import pytest
 import tomlkit
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from securesystemslib.dsse import Envelope as DsseEnvelope
+from securesystemslib.exceptions import VerificationError
+from securesystemslib.signer import SSlibKey
+
+from harness.core.signers import public_bytes
 
 NOTES = "--ref=refs/notes/harness"
 
@@ -228,3 +233,18 @@ def test_two_clones_share_their_receipts_as_the_manual_says(landed):
         landed.git(*step)
 
     assert landed.ok("verify", "--strict", "--json", cwd=remote).json["summary"] == "2 landings verified"
+
+
+def test_an_independent_implementation_verifies_the_envelope(project):
+    project.add("api")
+    project.run()
+    envelope = project.ok("receipt", "--format", "envelope").out
+    public = public_bytes(project.ok("key").out.strip())
+    key = SSlibKey(hashlib.sha256(public).hexdigest(), "ed25519", "ed25519", {"public": public.hex()})
+
+    assert list(DsseEnvelope.from_dict(json.loads(envelope)).verify([key], 1)) == [key.keyid]
+
+    edited = DsseEnvelope.from_dict(json.loads(envelope))
+    edited.payload += b" "
+    with pytest.raises(VerificationError):
+        edited.verify([key], 1)

@@ -19,7 +19,7 @@ def test_an_undo_takes_one_task_out_of_a_train_through_the_gate_and_reopens_its_
     assert "undone by undo-a" in project.task("a")["reason"]
     assert project.status()["obligations"][0]["state"] == "uncovered"
     project.ok("verify", f"{before}..main", "--strict")
-    project.refused("undo.exists", "undo", "a")
+    project.refused("task.exists", "undo", "a")
 
     project.ok("undo", "undo-a")
     project.run()
@@ -39,7 +39,7 @@ def test_an_undo_that_conflicts_or_breaks_a_check_goes_to_a_builder(project):
     assert project.on_target("README.md") == "hello, and then some"
 
 
-def test_a_pair_is_undone_whole_once_its_contract_is_retired(project):
+def test_a_pair_is_undone_whole_with_its_contract(project):
     project.add("api")
     project.add("ui")
     project.contracts["k"] = {"id": "k", "producer": "api", "consumers": ["ui"], "check": "cat api.txt", "agreed": True}
@@ -47,12 +47,10 @@ def test_a_pair_is_undone_whole_once_its_contract_is_retired(project):
     project.refused("undo.not-landed", "undo", "ui")
     project.run()
 
-    assert "harness contract retire k" in project.refused("undo.contract", "undo", "ui").err
-    project.ok("contract", "retire", "k")
     project.ok("undo", "ui")
     project.ok("run")
 
-    assert project.on_target("api.txt") is project.on_target("ui.txt") is None
+    assert project.on_target("api.txt") is project.on_target("ui.txt") is project.on_target(".harness") is None
 
 
 def test_what_an_open_task_comes_after_is_not_undone(project):

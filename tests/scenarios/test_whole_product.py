@@ -80,3 +80,14 @@ def test_two_migrations_and_two_dependencies_reach_the_preview_unasked_and_are_p
     printed = call(sys.executable, ROOT / "trials/django_preview.py", tmp_path)
 
     assert printed.count("\nyes ") == 6
+
+
+def test_the_lane_finds_culprits_among_32_within_its_count_of_check_runs():
+    assert call(sys.executable, ROOT / "trials/lane_search.py", "--quick").count("\nyes ") == 4
+
+
+def test_no_mismatched_pair_lands_though_a_plain_merge_lands_them_all():
+    printed = call(sys.executable, ROOT / "trials/mismatched_pairs.py")
+
+    assert "Of 14 mismatched pairs, a plain merge-then-test lands 14 and harness lands 0." in printed
+    assert printed.count("\nyes ") == 2

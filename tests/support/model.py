@@ -74,20 +74,35 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path.endswith("/chat/completions"):
+            return self._complete(request)
         stream = {"responses": _openai, "messages": _anthropic}.get(self.path.partition("?")[0].rpartition("/")[2])
         if not stream:
             return self.do_GET()
-        self.server.requests.append(request)
-        turn = self.server.script[min(len(self.server.requests), len(self.server.script)) - 1]
-        if isinstance(turn, HttpError):
-            error = {"type": "error", "error": {"type": turn.kind, "message": "scripted", **turn.details}}
-            return self._send(turn.status, "application/json", json.dumps(error), turn.headers)
+        if isinstance(turn := self._next_turn(request), HttpError):
+            return self._fail(turn)
         if isinstance(turn, Silence):
             return self.server.closing.wait()
         events = (
             f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n" for kind, data in stream(turn, request)
         )
         return self._send(200, "text/event-stream", "".join(events))
+
+    def _next_turn(self, request):
+        self.server.requests.append(request)
+        return self.server.script[min(len(self.server.requests), len(self.server.script)) - 1]
+
+    def _fail(self, turn):
+        error = {"type": "error", "error": {"type": turn.kind, "message": "scripted", **turn.details}}
+        self._send(turn.status, "application/json", json.dumps(error), turn.headers)
+
+    def _complete(self, request):
+        if isinstance(turn := self._next_turn(request | {"authorization": self.headers["authorization"]}), HttpError):
+            return self._fail(turn)
+        message = {"role": "assistant", "content": turn.text if isinstance(turn, Say) else json.dumps(turn.value)}
+        usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+        reply = {"model": f"{request['model']}-2026", "choices": [{"message": message, "finish_reason": "stop"}]}
+        return self._send(200, "application/json", json.dumps(reply | {"usage": usage}))
 
     def do_GET(self):
         self._send(404, "application/json", "")

@@ -188,8 +188,8 @@ class Project:
         self.tasks[id] = {"id": id, "title": f"Do {id}", **fields}
         self.script(id, builds, reviews)
 
-    def script(self, id, builds=None, reviews=None):
-        for role, scripts in (("build", builds), ("review", reviews)):
+    def script(self, id, builds=None, reviews=None, negotiates=None):
+        for role, scripts in (("build", builds), ("review", reviews), ("negotiate", negotiates)):
             if scripts is not None:
                 rounds = scripts if isinstance(scripts, list) else [scripts]
                 for stale in self.scripts.glob(f"{id}.{role}.*"):

@@ -26,6 +26,8 @@ def add(
     time: str | None = None,
     exclusive: list[str] | None = None,
     covers: list[str] | None = None,
+    deliverables: Annotated[list[str] | None, Parameter(alias="--deliverable")] = None,
+    check: list[str] | None = None,
     agent: str | None = None,
     needs: list[str] | None = None,
     difficulty: int | None = None,
@@ -59,6 +61,10 @@ def add(
         A resource that it must hold alone. Repeat for more.
     covers
         An obligation that it meets. Repeat for more.
+    deliverables
+        A file that it must write. Repeat for more.
+    check
+        A command that must pass for this task, besides the policy's checks. Repeat for more.
     agent
         The agent that must build it.
     needs
@@ -71,6 +77,7 @@ def add(
     given: dict[str, object] = {"id": id, "brief": brief, "criteria": criteria, "after": after, "paths": paths}
     given |= {"exclusive": exclusive, "covers": covers, "agent": agent, "priority": priority}
     given |= {"needs": needs, "difficulty": difficulty, "network": False if no_network else None}
+    given |= {"deliverables": deliverables, "check": [{"name": run, "run": run} for run in check] if check else None}
     budget = {"usd": usd, "tokens": tokens, "time": time}
     given["budget"] = {unit: cap for unit, cap in budget.items() if cap is not None} or None
     fields = {name: value for name, value in given.items() if value is not None}

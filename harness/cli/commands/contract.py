@@ -1,26 +1,137 @@
+import json as json_text
 from pathlib import Path
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
-from harness.board import decisions
 from harness.cli import output
 from harness.cli.options import Json, Why
+from harness.cli.output import block, columns, heading, say
+from harness.core.text import listing, tail
+from harness.gate import contract_desk as desk
+from harness.git.command import decoded
 from harness.project.project import Project
 
 contract = App(name="contract")
+Id = Annotated[str, Parameter(help="The contract's id.")]
+_STYLES = {"compatible": "green", "undecided": "yellow", "breaking": "red", "pass": "green", "landed": "green"}
+
+
+@contract.command(name="list")
+def list_all(*, json: Json = False) -> None:
+    """List the contracts on the target, and those that open tasks are working to."""
+    survey = desk.survey(Project.at(Path.cwd()))
+    if json:
+        output.document(survey)
+    elif survey.contracts:
+        columns(map(_row, survey.contracts))
+    else:
+        say("There are no contracts.")
 
 
 @contract.command
-def retire(id: str, /, *, why: Why = None, json: Json = False) -> None:
-    """Stop checking a contract, and let its unlanded sides land apart.
+def show(id: Id, /, *, json: Json = False) -> None:
+    """Show its terms, who has accepted them, and each version that was proposed."""
+    report = desk.show(Project.at(Path.cwd()), id)
+    if json:
+        output.document(report)
+        return
+    columns([_row(report)])
+    say()
+    terms = report.terms.model_dump(
+        mode="json", exclude_defaults=True, exclude={"id", "version", "producer", "consumers", "agreed"}
+    )
+    columns(
+        ([(key, "dim"), value if isinstance(value, str) else json_text.dumps(value)] for key, value in terms.items()),
+        indent=2,
+    )
+    sections: dict[str, list[list[output.Part]]] = {
+        "Accepted": [[each.task, f"by {each.by}"] for each in report.acceptances],
+        "Left open": [[question] for question in report.open_questions],
+        "Versions": [[v.version, v.digest[:10], f"from {v.proposed_by}", v.why or ""] for v in report.history],
+    }
+    for title, rows in sections.items():
+        if rows:
+            heading(title)
+            columns(rows, indent=2)
+
+
+@contract.command
+def diff(old: str, new: str | None = None, /, *, json: Json = False) -> None:
+    """Class a change as compatible, breaking or undecided, as its consumers would meet it.
+
+    Parameters
+    ----------
+    old
+        ID, ID@VERSION, ID@DIGEST, or a contract's or plan's file. Alone, it is compared with the version before.
+    new
+        The same.
+    """
+    found = desk.compare(Project.at(Path.cwd()), old, new)
+    if json:
+        output.document(found)
+        return
+    say(
+        f"{found.old} to {found.new}: ",
+        (found.effect, f"bold {_STYLES[found.effect]}"),
+        "" if found.changes else ", with the same terms",
+    )
+    columns(([(change.effect, _STYLES[change.effect]), change.text] for change in found.changes), indent=2)
+
+
+@contract.command
+def check(id: str | None = None, /, *, json: Json = False) -> int:
+    """Try the real sides against each other. Calls no model.
 
     Parameters
     ----------
     id
-        The contract's id.
+        By default, every contract that has landed.
     """
-    decisions.retire(Project.at(Path.cwd()), id, why)
+    project = Project.at(Path.cwd())
+    runs = desk.try_out(project, id)
     if json:
-        output.document({"contract": id, "state": "retired"})
+        output.document({"checks": runs})
+    elif not runs:
+        say("No contract has landed.")
+    for run in () if json else runs:
+        say((f"{run.outcome:6}", _STYLES.get(run.outcome, "red")), (run.name, "bold"), f": {run.detail}")
+        block("" if run.outcome == "pass" else tail(decoded(project.ledger.artifacts.get(run.log)), 1500), style="dim")
+    return 0 if all(run.outcome == "pass" for run in runs) else 1
+
+
+@contract.command
+def accept(id: Id, /, *, digest: str | None = None, why: Why = None, json: Json = False) -> None:
+    """Accept a version for every side.
+
+    Parameters
+    ----------
+    digest
+        The start of the version's digest. Needed once more than one has been proposed.
+    """
+    project = Project.at(Path.cwd())
+    desk.accept(project, id, digest, why)
+    if json:
+        output.document(desk.show(project, id))
     else:
-        output.say(f"{id} is retired. Take it out of your plan file too, or loading that will bring it back.")
+        columns([_row(desk.show(project, id))])
+        output.next_command("harness run")
+
+
+@contract.command
+def retire(id: Id, /, *, why: Why = None, json: Json = False) -> None:
+    """Stop checking a contract, and let its unlanded sides land apart."""
+    task = desk.retire(Project.at(Path.cwd()), id, why)
+    if json:
+        output.document({"contract": id, "state": "retired", "task": task})
+    elif task:
+        say(f"{id} is no longer checked here. The task {task} takes its file off the target.")
+        output.next_command("harness run")
+    else:
+        say(f"{id} is retired. Take it out of your plan file too, or loading that will bring it back.")
+
+
+def _row(report: desk.ContractReport) -> list[output.Part]:
+    sides = f"{report.terms.producer} to {listing(report.terms.consumers)}"
+    state = report.state, _STYLES.get(report.state, "yellow")
+    return [(report.id, "bold"), report.version, (report.digest[:10], "dim"), state, sides]

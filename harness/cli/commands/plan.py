@@ -1,15 +1,28 @@
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from harness.cli import output
 from harness.cli.options import Json
-from harness.core.text import listing
+from harness.core.errors import BadInput
+from harness.core.text import count, listing
 from harness.plans.loading import Loaded, load_plan
 from harness.plans.reading import read_plan
 from harness.project.project import Project
 
 
-def plan(file: Path, /, *, prune: bool = False, json: Json = False) -> None:
+def plan(
+    file: Path | None = None,
+    /,
+    *,
+    prune: bool = False,
+    request: Annotated[Path | None, Parameter(name="--from")] = None,
+    out: Path | None = None,
+    json: Json = False,
+) -> None:
     """
     Parameters
     ----------
@@ -17,8 +30,37 @@ def plan(file: Path, /, *, prune: bool = False, json: Json = False) -> None:
         The plan, in TOML or JSON.
     prune
         Cancel the open tasks that it does not mention.
+    request
+        Instead, have agents draft a plan file from this request in prose, for you to read.
+    out
+        Where the draft goes. By default, beside the request.
     """
-    show_loaded(load_plan(Project.at(Path.cwd()), read_plan(file), str(file), prune=prune), json=json)
+    if request and not prune and not (file and out):
+        _draft(request, out or file, json=json)
+    elif file and not (request or out):
+        show_loaded(load_plan(Project.at(Path.cwd()), read_plan(file), str(file), prune=prune), json=json)
+    else:
+        raise BadInput("usage", "give a plan to load, or a request to draft one from.", "harness plan --help")
+
+
+def _draft(request: Path, out: Path | None, *, json: bool) -> None:
+    from harness.onboarding.drafting import draft  # Loading a plan does without its imports.
+
+    done = draft(Project.at(Path.cwd()), request, out, lambda text: output.tell((text, "dim")))
+    if json:
+        output.document(done)
+        return
+    parts = (
+        count(len(done.obligations), "obligation"),
+        count(len(done.tasks), "task"),
+        count(len(done.contracts), "contract"),
+    )
+    output.say(f"Wrote {done.path}, with {parts[0]}, {parts[1]} and {parts[2]}. Nothing is on the board yet.")
+    notes = [f"{done.audited_by} found that the draft missed {listing(done.missed)}."] if done.missed else []
+    notes += [f"No task covers {listing(done.uncovered)}."] if done.uncovered else []
+    for note in (*done.notes, *notes, *(f"No obligation quotes: {passage}" for passage in done.unquoted)):
+        output.say(("note: ", "yellow"), note)
+    output.next_command(f"read it, then harness run {shlex.quote(done.path)}")
 
 
 def show_loaded(loaded: Loaded, *, json: bool) -> None:

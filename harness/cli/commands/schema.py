@@ -14,17 +14,21 @@ from harness.board.budget import BudgetReport
 from harness.board.overview import Overview
 from harness.board.views import TaskStory
 from harness.cli import output
+from harness.contracts.versions import Difference
 from harness.controller.notices import Notice
 from harness.controller.run import Promotion, Rehearsal, RunSummary
 from harness.core.brief import Brief
 from harness.core.errors import BadInput, did_you_mean
 from harness.core.events import Entry
-from harness.core.plan import Plan
+from harness.core.plan import Contract, Plan
 from harness.core.policy import Policy, Settings
 from harness.core.receipt import Envelope, Statement
-from harness.core.reports import BuildReport, PlanReport, ReviewReport
+from harness.core.reports import AuditReport, BuildReport, DraftReport, NegotiationReport, PlanReport, ReviewReport
+from harness.gate.contract_desk import Contracts
+from harness.gate.measuring import ReviewerTrial
 from harness.ledger.audit import Audit
 from harness.onboarding.doctor import Health
+from harness.onboarding.drafting import Drafted
 from harness.onboarding.init import Initialised
 from harness.plans.loading import Loaded
 from harness.receipts.verifying import Verification
@@ -37,6 +41,10 @@ DOCUMENTS: dict[str, Any] = {
     "build-report": BuildReport,
     "review-report": ReviewReport,
     "plan-report": PlanReport,
+    "negotiation-report": NegotiationReport,
+    "draft-report": DraftReport,
+    "audit-report": AuditReport,
+    "contract": Contract,
     "notice": Notice,
     "event": Entry,
     "receipt": Statement,
@@ -44,6 +52,10 @@ DOCUMENTS: dict[str, Any] = {
     "init-output": Initialised,
     "doctor-output": Health,
     "plan-output": Loaded,
+    "draft-output": Drafted,
+    "contract-list-output": Contracts,
+    "contract-diff-output": Difference,
+    "trial-reviewers-output": ReviewerTrial,
     "run-output": RunSummary,
     "promote-output": Promotion,
     "dry-run-output": Rehearsal,

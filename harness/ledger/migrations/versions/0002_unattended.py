@@ -1,4 +1,4 @@
-"""What an unattended run keeps: alerts, notices, evidence for the inbox, and which artifacts were removed."""
+"""Alerts, notices, evidence for the inbox, forgotten artifacts, and talks about contracts."""
 
 from alembic import op
 from sqlalchemy import Column, Float, Integer, String, Text
@@ -15,6 +15,9 @@ def upgrade() -> None:
     op.create_index("ix_landings_seq", "landings", ["seq"])
     op.create_table("alerts", _id(), Column("since", Float, nullable=False), Column("doc", Text, nullable=False))
     op.create_table("notices", _id(), Column("state", String, nullable=False))
+    op.drop_table("landed_contracts")
+    op.create_table("talks", _id(), Column("doc", Text, nullable=False))
+    op.add_column("obligations", Column("quote", String, nullable=False, server_default=""))
     op.create_table("forgotten", _id(), Column("why", String, nullable=False))
 
 

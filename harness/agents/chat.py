@@ -1,0 +1,76 @@
+"""A model behind an OpenAI-compatible endpoint. It has no tools, so it can only judge what it is sent."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from harness.agents.protocol import SCHEMAS, Call, Failure, Invocation, Reading, Transcript, events
+from harness.core.policy import Agent
+from harness.core.records import Session
+from harness.core.reports import Usage
+from harness.core.text import one_line
+
+
+class Chat:
+    parser = "chat/1"
+
+    def invoke(self, call: Call) -> Invocation:
+        agent = call.agent
+        form = {"type": "json_schema", "json_schema": {"name": call.form, "strict": True, "schema": SCHEMAS[call.form]}}
+        body = {"model": agent.model, "messages": [{"role": "user", "content": call.prompt}], "response_format": form}
+        body |= {"reasoning_effort": agent.effort} if agent.effort else {}
+        orders = {"url": f"{str(agent.url).rstrip('/')}/chat/completions", "key_env": agent.key_env, "body": body}
+        return Invocation(call.program, json.dumps(orders), sandbox="no tools")
+
+    def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
+        match next(events(transcript.stdout), None):
+            case {"status": 200, "body": {"choices": [{"message": dict()}, *_]} as completion}:
+                return _completed(completion)
+            case {"status": int(status), "body": body, "retry_at": retry_at}:
+                return Reading(
+                    Failure(_class_of(status), f"HTTP {status}: {one_line(json.dumps(body), 300)}", retry_at)
+                )
+            case {"error": str(error), "kind": "outage" | "account" | "setup" as kind}:
+                return Reading(Failure(kind, error))
+        return Reading(transcript.unexplained(began=True))
+
+    def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
+        return None
+
+    def activity(self, recent_output: bytes) -> str | None:
+        return "waiting for the model"
+
+    def missing_for_building(self, agent: Agent) -> list[str]:
+        return []
+
+    def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
+        return None
+
+    def login_probe(self, program: list[str]) -> list[str] | None:
+        return None
+
+    def is_subscription(self, login: str) -> bool:
+        return False
+
+
+def _completed(completion: Any) -> Reading:
+    choice, counts = completion["choices"][0], completion.get("usage") or {}
+    tokens = {"input_tokens": counts.get("prompt_tokens"), "output_tokens": counts.get("completion_tokens")}
+    usage = Usage(**tokens, model=completion.get("model"))
+    if choice.get("finish_reason") == "length":
+        return Reading(Failure("work", "its reply was cut short"), usage=usage)
+    return Reading(None, None, _document_in(choice["message"].get("content") or ""), usage)
+
+
+def _class_of(status: int) -> Literal["outage", "account", "setup"]:
+    if status in (401, 402, 403):
+        return "account"
+    return "outage" if status in (408, 429) or status >= 500 else "setup"
+
+
+def _document_in(content: str) -> str | None:
+    """Open-weight models often think aloud first, or put their JSON in a fence."""
+    content = content.rpartition("</think>")[2].strip()
+    fenced = re.findall(r"(?ms)^```(?:json)?\s*$(.*?)^```", content)
+    return (fenced[0] if len(fenced) == 1 and not content.startswith("{") else content) or None

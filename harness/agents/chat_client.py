@@ -1,0 +1,40 @@
+"""The process behind a chat agent: one request, and what came back as a line of JSON. It interprets nothing."""
+
+import json
+import os
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+import httpx
+
+
+def main() -> None:
+    print(json.dumps(_ask(**json.load(sys.stdin))))
+
+
+def _ask(url: str, key_env: str | None, body: dict[str, Any]) -> dict[str, Any]:
+    if key_env and not os.environ.get(key_env):
+        return {"kind": "account", "error": f"{key_env} is not set"}
+    headers = {"authorization": f"Bearer {os.environ[key_env].strip()}"} if key_env else {}
+    try:
+        with httpx.Client(
+            headers=headers, timeout=httpx.Timeout(None, connect=30)
+        ) as client:  # The runner has deadlines.
+            reply = client.post(url, json=body)
+            if reply.status_code in (
+                400,
+                422,
+            ):  # Not every server has structured output, and the prompt gives the shape.
+                reply = client.post(url, json={key: body[key] for key in body if key != "response_format"})
+    except httpx.InvalidURL as error:
+        return {"kind": "setup", "error": f"its url cannot be used: {error}"}
+    except httpx.HTTPError as error:
+        return {"kind": "outage", "error": f"{type(error).__name__}: {error}"}
+    content: object = reply.text
+    with suppress(ValueError):
+        content = reply.json()
+    wait = reply.headers.get("retry-after", "")
+    retry_at = time.time() + int(wait) if wait.isdecimal() else None
+    return {"status": reply.status_code, "body": content, "retry_at": retry_at}

@@ -1,0 +1,69 @@
+"""Diffs as an agent is shown them."""
+
+from harness.core.brief import Change, LastVerdict, Side
+from harness.core.events import ReviewRecorded
+from harness.core.ids import Sha
+from harness.core.records import Checked
+from harness.core.task import Changeset, Task
+from harness.core.text import listing
+from harness.git import history
+from harness.git.merge import merger
+from harness.git.patches import by_file
+from harness.git.repository import Repository
+from harness.workspace.context import Context
+
+DIFF_BUDGET = 200_000
+"""Characters of diff in a reviewer's prompt: roughly a quarter of a 200,000-token context."""
+_LESSER_BUDGET = 30_000
+
+
+def change_of(
+    context: Context, old: Sha, new: Sha, room: int = DIFF_BUDGET, within: Repository | None = None
+) -> Change:
+    """Binary files are left out, then whole files from the largest down, until the rest fits. None is cut short."""
+    repository = within or context.repository
+    whole, shown = repository.diff(old, new, "--patch"), set()
+    patches = by_file(whole)
+    for path, patch in sorted(patches.items(), key=lambda item: len(item[1])):
+        if "\nBinary files " not in patch and (room := room - len(patch)) >= 0:
+            shown.add(path)
+    return Change(
+        paths=tuple(repository.changed(old, new)),
+        diff="".join(patch for path, patch in patches.items() if path in shown),
+        left_out=tuple(path for path in patches if path not in shown),
+        full_diff=context.project.ledger.artifacts.put(whole),
+    )
+
+
+def sides_of(context: Context, task: Task, changeset: Changeset) -> tuple[Side, ...]:
+    """For a task that does not work together with something else: its own change, and then each other one."""
+    spans: dict[str, tuple[Sha, Sha]] = {}
+    for finding in task.findings:
+        for commit in (
+            history.log(context.repository, "--no-walk", "--ignore-missing", *finding.commits)
+            if finding.commits
+            else ()
+        ):
+            if commit.parent:
+                spans[listing(commit.tasks) or f"commit {commit.sha[:10]}"] = commit.parent, commit.sha
+        spans |= {id: (work.base, work.commit) for id, work in changeset.candidates.items() if id in finding.fails_with}
+    if not (spans and task.work):
+        return ()
+    spans = {task.id: (task.work.base, task.work.commit)} | spans
+    return tuple(Side(name=name, change=change_of(context, *span, _LESSER_BUDGET)) for name, span in spans.items())
+
+
+def last_verdict(context: Context, reviewer: str, changeset: Changeset, checked: Checked) -> LastVerdict | None:
+    """What that reviewer judged is carried onto the present base first, so that others' landings do not show."""
+    with context.project.ledger.read() as reader:
+        events = [entry.event for entry in reader.entries(changeset.ids[0])]
+    own = [
+        event.review for event in events if isinstance(event, ReviewRecorded) and event.review.reviewer.name == reviewer
+    ]
+    objects = context.repository.objects
+    if not own or not ((last := own[-1]).commit and last.base and objects.find(f"{last.commit}^{{tree}}")):
+        return None
+    with merger(context.repository, context.project.worktrees, checked.base) as merge:
+        then = merge.apply(objects.tree(checked.base), last.commit, last.base).tree
+    since = change_of(context, then, checked.commit, _LESSER_BUDGET)
+    return LastVerdict(verdict=last.verdict, findings=last.findings, since=since)

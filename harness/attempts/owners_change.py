@@ -1,0 +1,34 @@
+"""A task that arrives built, because the owner asked for something mechanical. It meets the gate and the lane."""
+
+from harness.attempts.work import candidate_of, kept
+from harness.core import events as ev
+from harness.core.errors import Refused
+from harness.core.ids import Sha, TaskId
+from harness.core.plan import TaskSpec
+from harness.core.records import Actor, Candidate, Review
+from harness.core.scope import is_contract_file
+from harness.core.task import Task
+from harness.ledger.ledger import Writer
+from harness.project.project import Project
+
+
+def prepare(project: Project, spec: TaskSpec, base: Sha, tree: Sha) -> Candidate:
+    repository, task = project.repository, Task(spec=spec, position=0)
+    name = repository.config("user.name") or "the owner"
+    commit = repository.commit(tree, [base], spec.title)
+    return candidate_of(
+        repository, task, kept(repository, task, commit, base, Actor(name=name, family=name, kind="external"))
+    )
+
+
+def offer(tx: Writer, spec: TaskSpec, candidate: Candidate, *, undoes: tuple[TaskId, ...] = ()) -> None:
+    """By asking, the owner has approved what it does to contracts. If that is all it does, no model is asked."""
+    if earlier := tx.find_task(spec.id):
+        hint = f"harness retry {spec.id}" if earlier.cancelled else f"harness show {spec.id}"
+        raise Refused("task.exists", f"{spec.id} is on the board already: it is {earlier.state}.", hint)
+    tx.append(ev.TaskAdded(tasks=(spec.id,), spec=spec, undoes=undoes))
+    tx.append(ev.CandidateSubmitted(tasks=(spec.id,), candidate=candidate))
+    if contracts := tuple(filter(is_contract_file, candidate.paths)):
+        owner = candidate.author.but(family="owner", kind="owner")
+        review = Review(subject=tx.changeset(spec.id).subject, reviewer=owner, verdict="approve", protected=contracts)
+        tx.append(ev.ReviewRecorded(tasks=(spec.id,), review=review.but(overrules=contracts == candidate.paths)))

@@ -1,0 +1,72 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter, validators
+
+from harness.cli import output
+from harness.cli.options import Json
+from harness.cli.output import columns, heading, say
+from harness.core.text import count
+from harness.gate import measuring
+from harness.process.launch import Control
+from harness.project.project import Project
+
+trial = App(name="trial")
+
+
+@trial.command
+def reviewers(
+    *,
+    reviewer: list[str] | None = None,
+    cases: Annotated[int, Parameter(validator=validators.Number(gte=2, lte=1000))] = measuring.CASES,
+    seed: int | None = None,
+    rescore: bool = False,
+    json: Json = False,
+) -> int:
+    """Put defects into changes that really landed, mix in clean ones, and see what each reviewer catches.
+
+    Parameters
+    ----------
+    reviewer
+        By default, all of the policy's. Repeat for more.
+    cases
+        How many changes each is asked to review, 20 by default. Each is a paid call.
+    seed
+        Picks the cases. By default it follows from the target's commit.
+    rescore
+        Use every case of the earlier trials instead, as after a change of model or prompt.
+    """
+    project = Project.at(Path.cwd())
+    chosen = measuring.archived_cases(project) if rescore else measuring.fresh_cases(project, cases, seed)
+    result = measuring.measure(project, reviewer or (), chosen, Control(), _progress)
+    if json:
+        output.document(result)
+    else:
+        _show(result)
+    return 0 if all(each.caught.of for each in result.reviewers) else 1
+
+
+def _progress(done: int, total: int) -> None:
+    output.tell((f"case {done + 1} of {total}", "dim"))
+
+
+def _show(result: measuring.ReviewerTrial) -> None:
+    say((f"{count(result.seeded, 'seeded change')} and {result.clean} clean, with 95% intervals", "bold"))
+    before = {each.reviewer: str(each.caught) for each in result.before}
+    titles = ("reviewer", "model", "caught", "at the right line", "false alarms", "no verdict", "caught before")
+    rows: list[list[output.Part]] = [[(title, "dim") for title in titles]]
+    for each in result.reviewers:
+        figures = str(each.caught), str(each.located.count), str(each.false_alarms), str(each.unanswered)
+        rows.append([(each.reviewer, "bold"), each.model or "", *figures, before.get(each.reviewer, "")])
+    columns(rows)
+    if pairs := [each for each in result.overlaps if each.if_independent is not None]:
+        heading("Missed by both")
+        columns(
+            (
+                [" and ".join(p.reviewers), str(p.both_missed), f"{p.if_independent:.0%} if they were unrelated"]
+                for p in pairs
+            ),
+            indent=2,
+        )
+    for problem in result.problems:
+        output.tell(("warning: ", "yellow"), problem)

@@ -1,0 +1,89 @@
+"""Starts a contract's real producer as an HTTP service, and asks it what the contract says that it answers."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import httpx
+
+from harness.contracts.schemas import mismatch
+from harness.core.documents import strict_json
+from harness.core.ids import canonical
+from harness.core.plan import Contract, Http, Request
+from harness.core.text import one_line, shell
+from harness.process import launch
+from harness.workspace.containment import contain, in_force
+from harness.workspace.workspace import Workspace
+
+_LONGEST_REPLY = 16 * 2**20
+
+
+class BadReply(Exception):
+    """The producer did not do as the contract says."""
+
+
+@contextmanager
+def serving(workspace: Workspace, http: Http, log: bytearray) -> Iterator[httpx.Client]:
+    """While it runs, the workspace's commands find it at `$HARNESS_URL`. Its output ends up in `log`."""
+    context, url = workspace.context, f"http://127.0.0.1:{workspace.variables['HARNESS_PORT']}"
+    folder, job = context.next_job(), workspace.job(http.serve, 12 * 3600)
+    launch.start(contain(context, job, in_force(context.policy)), folder, holding=workspace.locks)
+    direct = {name: f"127.0.0.1,{job.env.get(name, '')}".rstrip(",") for name in ("no_proxy", "NO_PROXY")}
+    workspace.variables.update(direct | {"HARNESS_URL": url})
+    try:
+        with httpx.Client(base_url=url, trust_env=False, timeout=http.timeout) as client:
+            deadline = time.monotonic() + http.timeout
+            while not _is_ready(client, http.ready):
+                if context.control.stop.wait(0.05):
+                    raise launch.Stopped
+                if not launch.is_running(folder):
+                    raise BadReply(f"`{shell(http.serve)}` {launch.stop(folder)} before it was ready")
+                if time.monotonic() > deadline:
+                    raise BadReply(f"`{shell(http.serve)}` did not answer {http.ready} in {http.timeout:g}s")
+            yield client
+    finally:
+        exit = launch.stop(folder)
+        log += f"$ {shell(http.serve)}\n".encode() + launch.read_end(folder.stdout, 3000)
+        if exit.cause == "lost":
+            raise launch.Lost(f"`{shell(http.serve)}` {exit}")
+
+
+def ask(client: httpx.Client, contract: Contract, request: Request, log: bytearray) -> bytes | None:
+    """Returns the reply if it is one of the documents that the contract's own schema describes."""
+    what, body = f"{request.method} {request.path}", bytearray()
+    deadline = time.monotonic() + (client.timeout.read or 0)
+    try:
+        with client.stream(request.method, request.path, headers=request.headers, json=request.body) as reply:
+            for chunk in reply.iter_bytes():
+                body += chunk
+                if len(body) > _LONGEST_REPLY or time.monotonic() > deadline:
+                    raise BadReply(f"the reply to {what} does not end")
+    except httpx.HTTPError as error:
+        raise BadReply(f"{what} got no reply: {error or type(error).__name__}") from None
+    log += f"> {what}\n< {reply.status_code} ".encode() + body[:1000] + b"\n"
+    if reply.status_code != request.status:
+        raise BadReply(f"{what} answered {reply.status_code}, where the contract says {request.status}")
+    is_data = request.reply_schema is None and request.status in (200, 201)
+    schema = contract.data_schema if is_data else request.reply_schema
+    if schema is not None or request.expect is not None:
+        _judge(what, bytes(body), schema, request.expect)
+    return bytes(body) if is_data else None
+
+
+def _judge(what: str, body: bytes, schema: object, expected: object) -> None:
+    try:
+        document = strict_json(body)
+    except ValueError as error:
+        raise BadReply(f"the reply to {what} is not JSON: {error}") from None
+    if problem := mismatch(schema, document):
+        raise BadReply(f"the reply to {what} breaks the schema: {problem}")
+    if expected is not None and mismatch({"const": expected}, document):
+        raise BadReply(f"{what} gave {one_line(canonical(document))}, not {one_line(canonical(expected))}")
+
+
+def _is_ready(client: httpx.Client, path: str) -> bool:
+    try:
+        with client.stream("GET", path, timeout=2) as reply:
+            return reply.status_code < 500
+    except httpx.HTTPError:
+        return False

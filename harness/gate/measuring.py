@@ -1,0 +1,163 @@
+"""A trial of reviewers: each judges the same real changes, some with a defect put in, as it would in the gate."""
+
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from harness.agents.adapters import program_of
+from harness.agents.protocol import Failure
+from harness.attempts import agent
+from harness.attempts.changes import change_of
+from harness.attempts.errand import errand
+from harness.attempts.package import assignment, bare_brief, review_instructions
+from harness.attempts.reading import answer_in
+from harness.core import measures, verdicts
+from harness.core.brief import Brief
+from harness.core.errors import BadInput, Refused, did_you_mean
+from harness.core.events import ReviewersMeasured
+from harness.core.ids import TaskId
+from harness.core.measures import Answer, Case, Measure, Overlap
+from harness.core.plan import TaskSpec
+from harness.core.policy import Policy
+from harness.core.records import Operation
+from harness.core.reports import ReviewReport
+from harness.core.task import Task
+from harness.core.text import slug
+from harness.gate import seeding
+from harness.git.repository import Repository
+from harness.git.worktree import Worktree
+from harness.process.launch import Control, Stopped
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.workspace.context import Context
+from harness.workspace.outcomes import SetupFailed
+from harness.workspace.workspace import Workspace, around
+
+CASES = 20
+_NEARBY = 3
+
+
+@dataclass(frozen=True)
+class ReviewerTrial:
+    seeded: int
+    clean: int
+    reviewers: list[Measure]
+    before: list[Measure]
+    """Their measures until now."""
+    overlaps: list[Overlap]
+    problems: list[str]
+    """Why cases went unanswered."""
+
+
+def fresh_cases(project: Project, number: int, seed: int | None) -> list[Case]:
+    tip = project.tip()
+    if not (cases := seeding.draw(project.repository, tip, number, int(tip[:8], 16) if seed is None else seed)):
+        message = f"no recent commit on {project.target} adds a line of code that a defect could be put in."
+        raise Refused("trial.no-changes", message, "try again once some code has landed")
+    return cases
+
+
+def archived_cases(project: Project) -> list[Case]:
+    with project.ledger.read() as reader:
+        trials = [entry.event for entry in reader.entries() if isinstance(entry.event, ReviewersMeasured)]
+    cases = dict.fromkeys(case for trial in trials for case in trial.cases)
+    if not (kept := [case for case in cases if project.repository.objects.find(f"{case.commit}^{{tree}}")]):
+        raise Refused("trial.no-archive", "there are no past cases to score again.", "harness trial reviewers")
+    return kept
+
+
+def measure(
+    project: Project, names: Sequence[str], cases: Sequence[Case], control: Control, on_each: Callable[[int, int], None]
+) -> ReviewerTrial:
+    require_owner("measure reviewers")
+    context = Context(project, project.base(), f"trial-{os.getpid()}", control)
+    judges = [_Judge(context, name) for name in _reviewers(context.policy, names)]
+    try:
+        scratch = seeding.scratch_copy(project.repository, context.folder / "repository")
+        for done, case in enumerate(cases):
+            on_each(done, len(cases))
+            staged = seeding.stage(scratch, case)
+            brief = _brief(context, scratch, staged)
+            for judge in judges:
+                judge.ask(case, brief, scratch, staged)
+    finally:
+        context.clean_up()
+    found = [measures.measure(j.name, j.model, review_instructions(), time.time(), cases, j.answers) for j in judges]
+    usable = tuple(each for each in found if each.caught.of)
+    with project.ledger.write() as tx:
+        before = [*filter(None, (tx.measure(judge.name) for judge in judges))]
+        tx.append(
+            ReviewersMeasured(cases=tuple(cases), answers={j.name: tuple(j.answers) for j in judges}, measures=usable)
+        )
+    pairs = [
+        measures.overlap((a.name, b.name), cases, a.answers, b.answers) for a, b in itertools.combinations(judges, 2)
+    ]
+    seeded, problems = sum(case.defect is not None for case in cases), [p for judge in judges for p in judge.problems]
+    return ReviewerTrial(seeded, len(cases) - seeded, found, before, pairs, list(dict.fromkeys(problems)))
+
+
+class _Judge:
+    def __init__(self, context: Context, name: str) -> None:
+        self.context, self.name, self.model = context, name, context.policy.agents[name].model
+        self.answers: list[Answer] = []
+        self.problems: list[str] = []
+        self._in_a_row = 0
+
+    def ask(self, case: Case, brief: Brief, scratch: Repository, staged: seeding.Staged) -> None:
+        """One that keeps giving no verdict is not paid to go on."""
+        report = self._report(brief, scratch, staged) if self._in_a_row <= self.context.policy.limits.retries else None
+        self._in_a_row = 0 if report else self._in_a_row + 1
+        serious = [finding for finding in (report and report.findings) or () if finding.severity != "minor"]
+        located = bool(defect := case.defect) and any(
+            defect
+            and (each.path or "").endswith(defect.path)
+            and abs((each.line or defect.line) - defect.line) <= _NEARBY
+            for each in serious
+        )
+        self.answers.append(Answer(verdict=verdicts.verdict_of(report) if report else None, located=located))
+
+    def _report(self, brief: Brief, scratch: Repository, staged: seeding.Staged) -> ReviewReport | None:
+        @contextmanager
+        def room(context: Context, operation: Operation) -> Iterator[Workspace]:
+            with around(context, Worktree(scratch, self.context.folder / "review-1")) as workspace:
+                agent.furnish(workspace, operation, staged.commit)
+                yield workspace
+
+        try:
+            reading = errand(self.context, self.name, "a trial of reviewers", brief, room)
+        except (Refused, SetupFailed) as error:
+            self.problems.append(f"{self.name}: {error}")
+            return None
+        if self.context.control.stop.is_set():
+            raise Stopped
+        self.model = reading.usage.model or self.model
+        if isinstance(report := answer_in(reading, ReviewReport), Failure):
+            self.problems.append(f"{self.name}: {report.detail}")
+            return None
+        return report
+
+
+def _reviewers(policy: Policy, names: Sequence[str]) -> list[str]:
+    for name in names:
+        if name not in policy.agents:
+            raise BadInput(
+                "agent.unknown", f'there is no agent "{name}".', did_you_mean(name, policy.agents, "harness agents")
+            )
+    if not (found := [name for name in dict.fromkeys(names or policy.roles.review) if program_of(policy.agents[name])]):
+        raise Refused("trial.no-reviewer", "no such reviewer is installed.", "harness doctor")
+    return found
+
+
+def _brief(context: Context, scratch: Repository, staged: seeding.Staged) -> Brief:
+    """The assignments that it was built from or, for a commit from elsewhere, its message."""
+    commit = staged.original
+    with context.project.ledger.read() as reader:
+        tasks = [task for task in map(reader.find_task, commit.tasks) if task and task.landed]
+    if not tasks:
+        body, title = scratch.git.text("log", "-1", "--format=%b", commit.sha), commit.subject or "A change"
+        tasks = [Task(spec=TaskSpec(id=TaskId(slug(title)), title=title, brief=body), position=0)]
+    change = change_of(context, staged.base, staged.commit, within=scratch)
+    return bare_brief(context, "review").but(base=staged.base, tasks=tuple(map(assignment, tasks)), change=change)

@@ -1,0 +1,196 @@
+"""Several reviewers, risk rules, the chat agent, and what a reviewer is held to."""
+
+import pytest
+
+from tests.support.model import HttpError, Say, ScriptedModel, Verdict
+from tests.support.project import approves, rejects, write
+
+
+def seat(project, **scripts):
+    agents = {name: {"family": name[0], "command": script} for name, script in scripts.items()}
+    project.configure(agents=agents, roles={"review": list(scripts)})
+
+
+def test_approvals_come_from_distinct_families_each_with_its_prompt_pinned(project):
+    seat(project, x1=approves(), x2=approves(), y=approves())
+    project.configure(review={"approvals": 2})
+    project.add("api")
+
+    project.run()
+
+    reviews = project.receipt("api")["changesets"][0]["reviews"]
+    assert [(review["reviewer"]["name"], review["measured"]) for review in reviews] == [
+        ("x1", "unmeasured"),
+        ("y", "unmeasured"),
+    ]
+    assert len(reviews[0]["prompt"]) == 64 and reviews[0]["prompt"] == reviews[1]["prompt"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "builds", "told"),
+    [
+        ({"paths": ["auth/**"]}, write("auth/x.txt"), "it changes auth/x.txt"),
+        ({"lines": 3}, "seq 4 > long.txt", "4 lines, more than 3"),
+        ({"deleted_tests": True}, "rm test_a.py", "test_a.py loses test_a"),
+        ({"dependencies": True}, write("web/package.json"), "may change dependencies: web/package.json"),
+    ],
+)
+def test_a_risk_rule_sends_an_approved_change_to_the_owner(project, rule, builds, told):
+    project.commit({"test_a.py": "def test_a(): ...\n"})
+    project.configure(review={"risk": rule})
+    project.add("risky", builds=builds)
+    project.add("plain")
+
+    project.run(code=1)
+
+    assert project.states() == {"risky": "parked", "plain": "landed"} and told in project.task("risky")["reason"]
+    project.ok("approve", "risky")
+    project.run()
+    assert project.receipt("risky")["changesets"][0]["reviews"][-1]["risks"] == list(rule)
+
+
+def test_the_owners_approval_of_a_risk_binds_to_that_candidate_and_that_risk(project):
+    project.configure(review={"risk": {"lines": 0}})
+    project.add("api")
+    project.run(code=1)
+    project.ok("approve", "api")
+    project.configure(review={"risk": {"lines": 0, "paths": ["api.txt"]}})
+    project.run(code=1)
+    project.ok("approve", "api")
+
+    project.ok("submit", "api", "--ref", project.branch("other", {"api.txt": "other"}))
+    project.run(code=1)
+
+    assert project.on_target("api.txt") is None and len(project.events("task.asked")) == 3
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+def test_a_split_panel_is_heard_whole_and_the_owner_decides(project, decision):
+    seat(project, x=rejects("it drops rows"), y=f"grep -q 'drops rows' && exit 1; {approves()}")
+    project.configure(review={"approvals": 2, "risk": {"split": True}})
+    project.add("api")
+    project.run(code=1)
+    [item] = project.status()["inbox"]
+    assert item["reason"] == "its reviewers disagree" and "major: it drops rows" in item["evidence"]
+
+    project.ok(decision, "api")
+    project.run(code=int(decision == "reject"))
+
+    assert project.state("api") == "landed" if decision == "approve" else "drops rows" in project.prompts("api")[1]
+
+
+def test_a_panel_that_rejects_as_one_needs_no_owner_and_the_builder_hears_all_of_it(project):
+    seat(
+        project,
+        **{name: f"if grep -q fixed *.txt; then {approves()}else {rejects(f'{name} objects')}fi" for name in "xy"},
+    )
+    project.configure(review={"approvals": 2, "risk": {"split": True}})
+    project.add("api", builds=[write("api.txt"), write("api.txt", "fixed")])
+
+    project.run()
+
+    assert "x objects" in project.prompts("api")[1] and "y objects" in project.prompts("api")[1]
+
+
+@pytest.mark.parametrize(
+    ("cited", "kept"),
+    [
+        ({"path": "./api.txt", "line": 1}, ("api.txt", 1)),
+        ({"path": "README.md", "line": 1}, ("README.md", 1)),
+        ({"path": "api.txt", "line": 99}, ("api.txt", None)),
+        ({"path": "../ghost.py", "line": 1}, (None, None)),
+    ],
+)
+def test_a_finding_keeps_only_a_place_that_exists_and_the_rejection_stands(project, cited, kept):
+    project.configure(limits={"repairs": 0})
+    project.add("api", builds=write("api.txt") + "rm README.md", reviews=rejects(**cited))
+
+    project.run(code=1)
+
+    [finding] = project.show("api")["findings"]
+    assert (finding["path"], finding["line"]) == kept and ("does not exist" in finding["text"]) == (kept[1] is None)
+
+
+def test_a_reviewer_sees_what_changed_since_its_last_verdict_and_not_what_else_landed(project):
+    pause = project.pause()
+    first = write("kept.txt", "same") + write("api.txt", "wrong")
+    project.add(
+        "api", builds=[first, pause.script + write("api.txt", "right")], reviews=[rejects("say right"), approves()]
+    )
+    run = project.start_run()
+    pause.reached()
+    project.commit({"owners.txt": "x"})
+    pause.release()
+
+    assert run.finish().code == 0
+
+    before, after = project.briefs("api", "review")
+    assert before["last_verdict"] is None and after["last_verdict"]["since"]["paths"] == ["api.txt"]
+    assert (
+        "-wrong\n+right" in project.prompts("api", "review")[1] and "> say right" in project.prompts("api", "review")[1]
+    )
+
+
+@pytest.fixture
+def chat(project):
+    models = []
+
+    def hire(*script, **fields):
+        models.append(ScriptedModel(*script))
+        agent = {"kind": "chat", "url": f"{models[-1].url}/v1/", "model": "qwen", "key_env": "LOCAL", **fields}
+        project.configure(
+            agents={"qwen": agent}, roles={"review": ["qwen"]}, limits={"retry_delay": "50ms", "retries": 0}
+        )
+        project.env["LOCAL"] = "dummy-1234"
+        return models[-1]
+
+    yield hire
+    for model in models:
+        model.close()
+
+
+def test_a_chat_model_reviews_and_the_candidate_cannot_reach_into_its_client(project, chat):
+    model = chat(Verdict("reject", [{"text": "say hello"}]), Verdict("approve"), price={"input": 1, "output": 2})
+    project.configure(workspace={"env": {"PYTHONPATH": "."}})
+    hijack = write("httpx.py", "raise SystemExit(9)") + "printf '\\0' > logo.png\n"
+    project.add("api", builds=[hijack + write("api.txt"), write("api.txt", "hello")])
+
+    project.run()
+
+    request = model.requests[0]
+    assert request["authorization"] == "Bearer dummy-1234" and request["response_format"]["json_schema"]["strict"]
+    assert "You cannot open files" in model.heard(0) and "HARNESS_REPORT" not in model.heard(0)
+    receipt = project.receipt("api")
+    assert receipt["changesets"][0]["reviews"][0]["model"] == "qwen-2026"
+    assert receipt["caveats"] == ["qwen could not read logo.png."] and project.task("api")["cost_usd"] == 0.0022
+
+
+@pytest.mark.parametrize(
+    ("script", "state"),
+    [
+        (
+            [HttpError(400), Say('<think>{"verdict": "reject"}</think>\nSo:\n```json\n{"verdict": "approve"}\n```')],
+            "landed",
+        ),
+        ([HttpError(429), HttpError(503), Verdict("approve")], "landed"),
+        ([Say("Looks good: approve!")], "parked"),
+        ([HttpError(404)], "parked"),
+        ([HttpError(401)], "reviewing"),
+    ],
+    ids=["no structured output", "outage", "prose", "no such model", "bad key"],
+)
+def test_a_chat_endpoints_troubles_are_classed_like_any_agents(project, chat, script, state):
+    chat(*script)
+    project.add("api")
+
+    project.run(code=int(state != "landed"))
+
+    assert project.state("api") == state and len(project.calls("api")) == 1
+
+
+def test_a_chat_agent_is_checked_before_anything_is_spent(project, chat):
+    model = chat(Verdict("approve"))
+    assert project.ok("doctor").code == 0 and model.requests == []
+    assert "LOCAL is not set" in project.harness("doctor", env={"LOCAL": ""}).out
+    project.configure(roles={"build": ["qwen"]})
+    project.refused("policy.cannot-build", "run", code=2)
