@@ -16,7 +16,7 @@ def test_links_lead_somewhere_and_examples_are_valid(page):
     text = page.read_text()
 
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
-        target = page.parent / path
+        target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), anchor
     for example in map(tomllib.loads, re.findall(r"```toml\n(.*?)```", text, re.DOTALL)):
@@ -33,7 +33,9 @@ def test_links_lead_somewhere_and_examples_are_valid(page):
         ("containment.md", [policy.Sandbox]),
         ("unattended.md", [policy.Notify]),
         ("agents.md", [policy.Agent]),
-        ("plan.md", [plan.TaskSpec, plan.Contract]),
+        ("plan.md", [plan.TaskSpec]),
+        ("contracts.md", [plan.Contract, plan.Http, plan.Request]),
+        ("review.md", [policy.Risk]),
     ],
 )
 def test_every_key_is_in_the_reference(page, models):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from harness.agents.adapters import ADAPTERS, program_of
@@ -157,7 +157,7 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
         stderr=ledger.artifacts.put(transcript.stderr),
         report=None if report is None else ledger.artifacts.put(report),
         tally=None if transcript.tally is None else ledger.artifacts.put(transcript.tally),
-        exit=asdict(exit),
+        exit=exit._asdict(),
     )
     with ledger.write() as tx:
         tx.append(ev.OutputStored(tasks=operation.tasks, operation=operation.id, output=output))

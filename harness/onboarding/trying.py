@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 
 from harness.agents.adapters import ADAPTERS, program_of
 from harness.agents.login import environment_of
@@ -117,7 +116,7 @@ def _as_a_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
 def _walled_in(context: Context, agent: Agent, job: Job) -> Job:
     """Claude Code has no command that runs its sandbox alone. Like ours it is bubblewrap, with its own loopback."""
     if words := ADAPTERS[agent.kind].in_builders_sandbox(program_of(agent) or [], context.policy.workspace.network):
-        return replace(job, argv=[*words, *job.argv], env=environment_of(agent, context.policy) | job.env)
+        return job._replace(argv=[*words, *job.argv], env=environment_of(agent, context.policy) | job.env)
     network = context.policy.workspace.network and not context.policy.service
     walls = containment.caps(context.policy).but(sandbox=containment.BUBBLEWRAP, network=network)
     return containment.contain(context, job, walls)

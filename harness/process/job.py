@@ -1,9 +1,11 @@
-"""What a runner is told to do, what it reports, and where in its folder each thing is."""
+"""What a runner is told to do, what it reports, and where in its folder each thing is.
+
+A runner starts for every command, so it imports little: `dataclasses` alone would add a fifth to its start.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Cause = Literal["exit", "unstartable", "start", "silence", "total", "after-result", "memory", "stopped", "lost"]
 
@@ -12,8 +14,7 @@ def argv_of(command: str | Sequence[str]) -> list[str]:
     return ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     argv: list[str]
     cwd: str
     env: dict[str, str]
@@ -34,8 +35,7 @@ class Job:
     log_limit: int = 32 * 2**20
 
 
-@dataclass(frozen=True)
-class Exit:
+class Exit(NamedTuple):
     cause: Cause
     code: int | None = None
     seconds: float = 0

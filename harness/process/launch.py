@@ -9,7 +9,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.core.ids import digest
@@ -45,7 +45,7 @@ def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Loc
     folder.report.parent.mkdir(parents=True, exist_ok=True)
     folder.stdin.write_bytes(stdin)
     with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
-        orders = {"folder": str(folder.path), "job": asdict(replace(job, env=job.env | {_MARK: _mark(folder)}))}
+        orders = {"folder": str(folder.path), "job": job._replace(env=job.env | {_MARK: _mark(folder)})._asdict()}
         runner = detach("harness.process.runner", orders, [alive, *holding], log)
     threading.Thread(target=runner.wait, daemon=True).start()
 

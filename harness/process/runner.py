@@ -5,14 +5,12 @@ Deadlines use the monotonic clock, which stands still while the machine sleeps: 
 
 import json
 import os
-import random
 import selectors
 import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +27,7 @@ _LONGEST_LINE = 4 * 2**20
 def main(orders: dict[str, Any]) -> None:
     folder = JobFolder(Path(orders["folder"]))
     outcome = _run(Job(**orders["job"]), folder)
-    write_atomically(folder.exit, json.dumps(asdict(outcome)).encode())
+    write_atomically(folder.exit, json.dumps(outcome._asdict()).encode())
 
 
 def _run(job: Job, folder: JobFolder) -> Exit:
@@ -37,7 +35,7 @@ def _run(job: Job, folder: JobFolder) -> Exit:
     signal.signal(signal.SIGTERM, lambda *_: folder.stop.touch())
     if job.cpus and sys.platform == "linux":
         allowed = sorted(os.sched_getaffinity(0))
-        os.sched_setaffinity(0, random.sample(allowed, min(job.cpus, len(allowed))))
+        os.sched_setaffinity(0, {allowed[(os.getpid() + n) % len(allowed)] for n in range(job.cpus)})
     try:
         with folder.stdin.open("rb") as stdin:
             child = subprocess.Popen(
@@ -84,7 +82,7 @@ class _Watch:
         self.began = time.monotonic()
         self.heard: float | None = None
         self.result_at: float | None = None
-        self.counted = self.weighed = float("-inf")
+        self.counted = self.weighed = self.began
         self.known: tree.Known = {}
         self.line = b""
         self.out, self.err = _Log(folder.stdout, job.log_limit), _Log(folder.stderr, job.log_limit)
@@ -95,7 +93,7 @@ class _Watch:
 
     def until_it_ends(self) -> Exit:
         try:
-            self._census()
+            self._note(tree.identify(self.child.pid))
             while not (cause := self._cause(time.monotonic())):
                 self._read(_TICK)
                 self._census()
@@ -103,7 +101,8 @@ class _Watch:
             if self.job.interruptible and not self.result_at:
                 self._interrupt()
         finally:
-            tree.end(self.known, self.job.grace, under=os.getpid())
+            if self.child.poll() is None or tree.may_have_orphans():
+                tree.end(self.known, self.job.grace, under=os.getpid())
         deadline = time.monotonic() + 1  # A process that we may not end could write for ever.
         while self._read(0) and time.monotonic() < deadline:
             pass
@@ -168,6 +167,9 @@ class _Watch:
         if time.monotonic() - self.counted < _CENSUS:
             return
         self.counted = time.monotonic()
-        if (now := tree.living(self.known, under=os.getpid())) != self.known:
-            self.known = now
-            write_atomically(self.folder.processes, json.dumps(now).encode())
+        self._note(tree.living(self.known, under=os.getpid()))
+
+    def _note(self, known: tree.Known) -> None:
+        if known != self.known:
+            self.known = known
+            write_atomically(self.folder.processes, json.dumps(known).encode())

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,6 +23,19 @@ def adopt_orphans() -> None:
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def may_have_orphans() -> bool:
+    """On Linux they would be our children, which is far quicker to ask than to list every process."""
+    try:
+        return sys.platform != "linux" or os.waitpid(-1, os.WNOHANG) is not None
+    except ChildProcessError:
+        return False
+
+
+def identify(pid: int) -> Known:
+    listed = _from_proc([str(pid)]) if sys.platform == "linux" else _from_ps()
+    return {each: start for each, _, start in listed if each == pid}
 
 
 def living(known: Known, under: int | None = None) -> Known:
@@ -84,14 +97,13 @@ def _size(pid: int, file: str, field: str) -> int:
     return 1024 * int(found[1]) if found else 0
 
 
-def _from_proc() -> Iterator[tuple[int, int, str]]:
+def _from_proc(only: Sequence[str] = ()) -> Iterator[tuple[int, int, str]]:
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    for entry in Path("/proc").iterdir():
-        if entry.name.isdigit():
-            with suppress(OSError, IndexError):  # It ended while we looked.
-                fields = (entry / "stat").read_bytes().rpartition(b")")[2].split()
-                if fields[0] != b"Z":
-                    yield int(entry.name), int(fields[1]), f"{boot}/{int(fields[19])}"
+    for name in only or (entry.name for entry in os.scandir("/proc") if entry.name.isdigit()):
+        with suppress(OSError, IndexError):  # It ended while we looked.
+            fields = Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")[2].split()
+            if fields[0] != b"Z":
+                yield int(name), int(fields[1]), f"{boot}/{int(fields[19])}"
 
 
 def _from_ps() -> Iterator[tuple[int, int, str]]:

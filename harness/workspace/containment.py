@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import Broken
@@ -37,7 +36,7 @@ def in_force(policy: Policy) -> Containment:
 def contain(
     context: Context, job: Job, containment: Containment, *, given: Sequence[Path] = (), own: Sequence[Path] = ()
 ) -> Job:
-    job = replace(job, memory=containment.memory, cpus=containment.cpus)
+    job = job._replace(memory=containment.memory, cpus=containment.cpus)
     if containment.sandbox != BUBBLEWRAP:
         return job
     project, repository, sandbox = context.project, context.repository, context.policy.sandbox
@@ -58,4 +57,4 @@ def contain(
         network=containment.network,
     )
     caches = {"XDG_CACHE_HOME": os.fspath(cache), "npm_config_cache": os.fspath(cache / "npm")}
-    return replace(job, argv=walls.around(job.argv, job.cwd), env=job.env | caches)
+    return job._replace(argv=walls.around(job.argv, job.cwd), env=job.env | caches)

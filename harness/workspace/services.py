@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from string import Template
 
 from harness.core.policy import Service
@@ -34,7 +33,7 @@ def running(
         launch.start(contain(context, job, in_force(context.policy)), folder, holding=[*locks, reserved])
     try:
         deadline = time.monotonic() + service.timeout
-        while not _is_ready(context, replace(job, argv=argv_of(service.ready), total=service.timeout)):
+        while not _is_ready(context, job._replace(argv=argv_of(service.ready), total=service.timeout)):
             if not launch.is_running(folder) or time.monotonic() > deadline:
                 exit = launch.stop(folder)
                 if exit.cause == "lost":

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.core.ids import Digest, Sha, digest
@@ -68,7 +68,7 @@ class Workspace:
         self, command: Command, timeout: float, *, stdin: bytes = b"", apart: bool = False, holding: Iterable[Lock] = ()
     ) -> Ran:
         """Both streams go to `stdout`, unless they are wanted `apart`."""
-        job = replace(self.job(command, timeout), one_stream=not apart)
+        job = self.job(command, timeout)._replace(one_stream=not apart)
         ran = self.carry_out(contain(self.context, job, in_force(self.context.policy)), stdin, holding)
         if ran.exit.cause == "lost":
             raise launch.Lost(f"`{shell(command)}` {ran.exit}")

@@ -60,7 +60,7 @@ def test_the_demo_works_once_installed_away_from_the_checkout(tmp_path, source):
             call("git", *identity, *words, cwd=copy)
         requirement = f"git+{copy.as_uri()}"
     call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    call(*pip, "--python", python, "install", "--no-compile", "-c", ROOT / "constraints.txt", requirement)
+    call(sys.executable, "-m", "uv", "pip", "install", "--python", python, "-c", ROOT / "constraints.txt", requirement)
     shutil.rmtree(copy)
 
     demo = json.loads(call(python.with_name("harness"), "demo", "--json", "--folder", tmp_path / "demo", cwd=tmp_path))
