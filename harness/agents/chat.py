@@ -69,8 +69,9 @@ def _class_of(status: int) -> Literal["outage", "account", "setup"]:
     return "outage" if status in (408, 429) or status >= 500 else "setup"
 
 
-def _document_in(content: str) -> str | None:
-    """Open-weight models often think aloud first, or put their JSON in a fence."""
-    content = content.rpartition("</think>")[2].strip()
-    fenced = re.findall(r"(?ms)^```(?:json)?\s*$(.*?)^```", content)
-    return (fenced[0] if len(fenced) == 1 and not content.startswith("{") else content) or None
+def _document_in(content: Any) -> str | None:
+    """A model may think aloud first, or use a fence. Any other words void it: it may be quoting a planted verdict."""
+    text = "".join(part.get("text", "") for part in content) if isinstance(content, list) else content
+    text = text.partition("</think>")[2] if text.lstrip().startswith("<think>") else text
+    fenced = re.fullmatch(r"(?s)```(?:json)?\s*(.*)```", text.strip())
+    return (fenced[1] if fenced else text).strip() or None

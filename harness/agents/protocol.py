@@ -178,7 +178,10 @@ _NEGOTIATION = _object(
     why=_TEXT, open_questions=_TEXTS, terms=_MAYBE, decision={"type": "string", "enum": ["accept", "counter"]}
 )
 _OBLIGATIONS = {"type": "array", "items": _object(id=_TEXT, text=_TEXT, quote=_TEXT)}
-_TASK = _object(id=_TEXT, title=_TEXT, brief=_TEXT, criteria=_TEXTS, after=_TEXTS, covers=_TEXTS, deliverables=_TEXTS)
+_CHECKS = {"type": "array", "items": _object(name=_TEXT, run=_TEXT)}
+_TASK = _object(
+    id=_TEXT, title=_TEXT, brief=_TEXT, criteria=_TEXTS, after=_TEXTS, covers=_TEXTS, deliverables=_TEXTS, check=_CHECKS
+)
 _CONTRACT = _object(
     id=_TEXT,
     producer=_TEXT,

@@ -193,6 +193,11 @@ def record_failure(tx: Writer, operation: Operation, failure: Failure, limits: L
         count_failure(tx, operation.tasks, detail, limits)
 
 
+def brief_of(context: Context) -> Brief:
+    """The one that this attempt was given."""
+    return Brief.model_validate_json((context.folder / "materials" / "brief.json").read_bytes())
+
+
 def agent_of(operation: Operation) -> Actor:
     assert operation.agent
     return operation.agent

@@ -31,6 +31,7 @@ def change_of(
         paths=tuple(repository.changed(old, new)),
         diff="".join(patch for path, patch in patches.items() if path in shown),
         left_out=tuple(path for path in patches if path not in shown),
+        binary=tuple(path for path, patch in patches.items() if "\nBinary files " in patch),
         full_diff=context.project.ledger.artifacts.put(whole),
     )
 

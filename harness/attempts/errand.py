@@ -1,4 +1,7 @@
-"""An attempt that is for no task: drafting a plan, or judging a trial's case. It is recorded and paid for like any."""
+"""An attempt that is for no task: drafting a plan, or judging a trial's case. It is recorded and paid for like any.
+
+Its command sees it through, and holds a lock meanwhile. If that command dies, the next errand or run ends it.
+"""
 
 import secrets
 from collections.abc import Callable
@@ -7,6 +10,7 @@ from contextlib import AbstractContextManager
 from harness.agents.login import is_subscription
 from harness.agents.protocol import Reading
 from harness.attempts import agent
+from harness.board import operations
 from harness.board.writes import write
 from harness.core import verdicts
 from harness.core.brief import Brief
@@ -14,7 +18,10 @@ from harness.core.errors import Refused
 from harness.core.events import OperationStarted
 from harness.core.grants import Purse, Spent
 from harness.core.ids import OperationId
+from harness.core.policy import Base
 from harness.core.records import Operation
+from harness.process.lock import Lock
+from harness.project.project import Project
 from harness.workspace.context import Context
 from harness.workspace.workspace import Workspace
 
@@ -22,34 +29,39 @@ Room = Callable[[Context, Operation], AbstractContextManager[Workspace]]
 
 
 def errand(outer: Context, name: str, reason: str, brief: Brief, room: Room) -> Reading:
-    operation = _begin(outer, name, reason, brief)
-    context = Context(outer.project, outer.base, f"errand-{operation.id}", outer.control)
-    try:
-        with room(context, operation) as workspace:
-            operation = agent.launch_in(workspace, operation, brief)
-            try:
-                _, reading = agent.collect(context, operation)
-            except KeyboardInterrupt:
-                context.control.stop.set()
-                _end(context, operation, agent.collect(context, operation)[1])
-                raise
-        _end(context, operation, reading)
-    finally:
-        context.clean_up()
-    return reading
+    end_orphans(outer.project, outer.base)
+    id = OperationId(f"{brief.role}-{secrets.token_hex(4)}")
+    context = Context(outer.project, outer.base, f"errand-{id}", outer.control)
+    with Lock.wait_for(context.folder / "owner"):
+        try:
+            operation = _begin(context, id, name, reason, brief)
+            with room(context, operation) as workspace:
+                return _collect(context, agent.launch_in(workspace, operation, brief))
+        finally:
+            _end_if_open(context, id)
 
 
-def _begin(context: Context, name: str, reason: str, brief: Brief) -> Operation:
+def end_orphans(project: Project, base: Base) -> None:
+    with project.ledger.read() as reader:
+        errands = reader.errands()
+    for operation in errands:
+        context = Context(project, base, f"errand-{operation.id}")
+        if lock := Lock.if_free(context.folder / "owner"):
+            with lock:
+                _end_if_open(context, operation.id)
+
+
+def _begin(context: Context, id: OperationId, name: str, reason: str, brief: Brief) -> Operation:
     policy = context.policy
     subscription = is_subscription(policy.agents[name], policy)
     with write(context.project) as tx:
-        purse = Purse(policy, 1, tx.spent(), tuple(each.grant for each in tx.running()))
+        purse = Purse(policy, policy.workers, tx.spent(), tuple(each.grant for each in (*tx.running(), *tx.errands())))
         grant = purse.grant((), "plan", subscription=subscription)  # It leaves the share that real reviews need.
         if not grant or isinstance(grant, Spent):
             why = grant.reason if isinstance(grant, Spent) else "running attempts hold what is left of the budget"
             raise Refused("budget.spent", f"{why}.", "harness budget --renew")
         operation = Operation(
-            id=OperationId(f"{brief.role}-{secrets.token_hex(4)}"),
+            id=id,
             kind=brief.role,
             reason=reason,
             versions={},
@@ -62,6 +74,19 @@ def _begin(context: Context, name: str, reason: str, brief: Brief) -> Operation:
     return operation
 
 
-def _end(context: Context, operation: Operation, reading: Reading) -> None:
+def _collect(context: Context, operation: Operation) -> Reading:
+    _, reading = agent.collect(context, operation)
     with write(context.project) as tx:
         agent.end(tx, operation, reading, reading.failure.detail if reading.failure else "answered")
+    return reading
+
+
+def _end_if_open(context: Context, id: OperationId) -> None:
+    context.end_jobs()
+    with context.project.ledger.read() as reader:
+        operation = next((each for each in reader.errands() if each.id == id), None)
+    if operation and operation.launch:
+        _collect(context, operation)
+    elif operation:
+        operations.interrupt(context.project, operation)
+    context.clean_up()

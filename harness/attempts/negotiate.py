@@ -57,8 +57,10 @@ def propose_midway(tx: Writer, context: Context, operation: Operation, text: str
         report = documents.validate(ReportedProposal, written, "proposal.json", "contract")
         if not (contract := next((c for c in tx.contracts_of(operation.tasks[0]) if c.id == report.contract), None)):
             raise BadInput("contract.unknown", f'this task is no side of a contract "{report.contract}".')
+        if contract not in agent.brief_of(context).contracts:
+            return None  # Another side's version came first. This one is asked about that, and can counter it.
         new = negotiation.amended(tx, tx.talks(contract.id), report.terms, landed.get(contract.id))
-        if new.digest == contract.digest and contract.agreed:
+        if new.digest == contract.digest:
             raise BadInput("contract.no-change", "it changes nothing.")
     except HarnessError as error:
         return _unusable(error)

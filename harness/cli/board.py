@@ -62,6 +62,7 @@ def show_board(board: Overview) -> None:
 
 def _obligation(each: ObligationStatus) -> list[Part]:
     proof = each.reason or each.next or ", ".join(commit[:10] for commit in each.evidence)
+    proof += f" (without {', '.join(each.cancelled)}, cancelled)" if each.cancelled else ""
     return [each.id, each.state, one_line(each.text, 70), (proof, "dim")]
 
 

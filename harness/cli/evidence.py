@@ -88,4 +88,5 @@ def _record(measured: form.Measured | str) -> str:
     caught, alarms = measured.caught, measured.false_alarms
     interval = f"{caught.low:.0%} to {caught.high:.0%}"
     wrongly = f"rejected {alarms.count} of {alarms.of} clean changes"
+    wrongly += f", with no verdict on {measured.unanswered}" if measured.unanswered else ""
     return f"in its last trial, caught {caught.count} of {caught.of} seeded defects ({interval}) and {wrongly}"

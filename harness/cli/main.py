@@ -1,6 +1,7 @@
 """The `harness` command: finds the subcommand, and turns any error into a message and an exit code."""
 
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -83,13 +84,14 @@ def application() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a command can stop what it has started.
     try:
         code = _dispatch(words)
         sys.stdout.flush()
     except HarnessError as error:
         code = _report(error, words)
     except KeyboardInterrupt:
-        code = _report(HarnessError("interrupted", "stopped by Ctrl-C."), words)
+        code = _report(HarnessError("interrupted", "stopped by Ctrl-C or SIGTERM."), words)
     except BrokenPipeError:  # Such as `harness log | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 1

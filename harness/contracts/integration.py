@@ -52,6 +52,8 @@ class _Trial:
 
     def _consume(self, real: list[bytes]) -> None:
         contract = self.contract
+        if contract.consume and not (real or contract.check or (contract.http and contract.http.consume)):
+            raise _Violated((contract.producer,), "the producer gave nothing to try the consumer on")
         if contract.consume:
             for document in real:
                 self._must_pass(contract.consume, contract.consumers, "given the producer's real output", document)

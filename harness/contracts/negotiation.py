@@ -82,8 +82,8 @@ def accept(
 
 def agree(tx: Writer, contract: Contract, acceptances: tuple[Acceptance, ...], why: str | None = None) -> None:
     """Work that was done for other terms is looked at again, unless it consumes and the change is compatible."""
-    before, outdated = tx.talks(contract.id).settled, []
-    if before and before.digest != contract.digest:
+    talks, outdated = tx.talks(contract.id), []
+    if (before := talks.settled or talks.planned).digest != contract.digest:
         affected = [contract.producer] if difference(before, contract).effect == "compatible" else contract.parties
         outdated = [task.id for task in map(tx.task, affected) if not task.landed and (task.claim or task.work)]
     agreed = ev.ContractAgreed(
@@ -98,7 +98,11 @@ def _conclude(tx: Writer, contract: Contract, landed: Contract | None) -> None:
     silent = [tx.task(party) for party in contract.parties if not talks.has_accepted(party)]
     if not all(task.landed for task in silent):
         return
-    if silent and landed and difference(landed, contract).effect != "compatible":
-        return
+    before = landed or talks.settled or talks.planned
+    for task in silent:
+        # A consumer must be able to read all that is now allowed. A producer must be allowed all that it was.
+        old, new = (contract, before) if task.id == contract.producer else (before, contract)
+        if difference(old, new).effect != "compatible":
+            return
     carried = (Acceptance(task=task.id, digest=contract.digest, by="landed") for task in silent)
     agree(tx, contract, (*talks.acceptances, *carried))

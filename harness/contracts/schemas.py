@@ -48,6 +48,11 @@ def refuse_if_unsound(contract: Contract, source: str) -> None:
         for number, example in enumerate(contract.examples, start=1):
             if problem := violation(contract, example):
                 raise unsound("bad-example", f"example {number} breaks the schema: {problem}", "correct either")
+        for request in (each for each in requests if each.expect is not None):
+            if problem := mismatch(contract.data_schema if request.is_data else request.reply_schema, request.expect):
+                raise unsound(
+                    "bad-example", f"what {request.path} must give breaks the schema: {problem}", "correct either"
+                )
         for number, example in enumerate(contract.counterexamples, start=1):
             if not violation(contract, example):
                 problem = f"the schema allows counterexample {number}, {one_line(canonical(example), 80)}"

@@ -63,11 +63,10 @@ def ask(client: httpx.Client, contract: Contract, request: Request, log: bytearr
     log += f"> {what}\n< {reply.status_code} ".encode() + body[:1000] + b"\n"
     if reply.status_code != request.status:
         raise BadReply(f"{what} answered {reply.status_code}, where the contract says {request.status}")
-    is_data = request.reply_schema is None and request.status in (200, 201)
-    schema = contract.data_schema if is_data else request.reply_schema
+    schema = contract.data_schema if request.is_data else request.reply_schema
     if schema is not None or request.expect is not None:
         _judge(what, bytes(body), schema, request.expect)
-    return bytes(body) if is_data else None
+    return bytes(body) if request.is_data else None
 
 
 def _judge(what: str, body: bytes, schema: object, expected: object) -> None:

@@ -43,7 +43,7 @@ def label(contract: Contract) -> str:
 
 
 def next_version(old: Contract, effect: Effect) -> str:
-    major, minor = _numbers(old.version)
+    major, minor, _ = _numbers(old.version)
     return f"{major + 1}.0.0" if effect == "breaking" else f"{major}.{minor + 1}.0"
 
 
@@ -55,6 +55,9 @@ def objection(old: Contract, new: Contract, landed: Collection[TaskId]) -> Refus
     if new.version == old.version:
         message = f'contract "{old.id}" {old.version} is settled, and its text here is different.'
         return Refused("plan.landed-contract", message, f"give the new terms version {next_version(old, found.effect)}")
+    if _numbers(new.version) < _numbers(old.version):
+        message = f'contract "{old.id}" is at {old.version} already, which is later than {new.version}.'
+        return Refused("contract.older-version", message, f"start from its terms, as {next_version(old, found.effect)}")
     if found.effect != "breaking":
         return None
     how = next(change.text for change in found.changes if change.effect == "breaking")
@@ -89,6 +92,5 @@ def _notes(old: Contract, new: Contract) -> Iterator[subschema.Note]:
             yield "compatible", f"`{field}` has changed"
 
 
-def _numbers(version: str) -> tuple[int, int]:
-    major, minor, *_ = [*map(int, re.findall(r"[0-9]{1,9}", version)), 0, 0]
-    return major, minor
+def _numbers(version: str) -> list[int]:
+    return [*map(int, re.findall(r"[0-9]{1,9}", version)), 0, 0, 0][:3]

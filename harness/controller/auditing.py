@@ -27,14 +27,14 @@ class Auditor:
         with self._project.ledger.read() as reader:
             landings = reader.landings_since_measured()
         if landings >= every and landings != self._tried_at:
-            self._tried_at, self._thread = landings, threading.Thread(target=self._measure)
+            self._tried_at, self._thread = landings, threading.Thread(target=self._measure, args=(policy,))
             self._thread.start()
 
     def stop(self) -> None:
         self._control.stop.set()
 
-    def _measure(self) -> None:
+    def _measure(self, policy: Policy) -> None:
         with suppress(HarnessError, Stopped, Lost):
-            cases = measuring.fresh_cases(self._project, measuring.CASES, None)
+            cases = measuring.fresh_cases(self._project, policy.review.measure_cases, None)
             measuring.measure(self._project, (), cases, self._control, lambda *_: None)
             self._tried_at = 0

@@ -12,6 +12,7 @@ from typing import Literal
 import anyio
 from anyio.abc import TaskGroup
 
+from harness.attempts.errand import end_orphans
 from harness.board import operations
 from harness.board.writes import write
 from harness.controller import snapshot as snapshots
@@ -114,6 +115,7 @@ class Controller:
     def _snapshot(self) -> steps.Snapshot:
         base = self._project.base()
         in_force(base.policy)  # A sandbox that has become required, and is missing, stops the run.
+        end_orphans(self._project, base)
         unbilled = snapshots.subscribed(base.policy)
         with self._project.ledger.read() as reader:
             self._seen = reader.head(), base.commit

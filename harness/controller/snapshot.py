@@ -34,6 +34,7 @@ def take(reader: Reader, base: Base, workers: int | None, unbilled: frozenset[st
         availability=reader.availability(),
         spent=reader.spent(),
         subscribed=unbilled,
+        errands=tuple(each.grant for each in reader.errands()),
         preview=reader.preview(),
         talks={
             c.id: reader.talks(c.id)

@@ -38,6 +38,7 @@ class Change(Model):
     diff: str
     left_out: tuple[str, ...]
     """Files that are binary, or whose diff is too large. The reviewer is told to open them."""
+    binary: tuple[str, ...] = ()
     full_diff: Digest
     weakened: tuple[str, ...] = ()
     """The tests that it seems to delete or skip."""

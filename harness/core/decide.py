@@ -94,7 +94,7 @@ class _Board:
         self.once_previewed = [c for c in snapshot.changesets if c.tasks[0].previewed_at]
         self.busy = {task: operation for operation in snapshot.running for task in operation.tasks}
         self.agents = Counter(operation.agent.name for operation in snapshot.running if operation.agent)
-        self.granted = [operation.grant for operation in snapshot.running]
+        self.granted = [*snapshot.errands, *(operation.grant for operation in snapshot.running)]
         self.out_of_budget: Alert | None = None
         self.checks = sum(operation.kind == "check" for operation in snapshot.running)
         self.claimed = {c.ids: c for c in snapshot.changesets if any(t.spec.exclusive for t in c.tasks)}
@@ -170,7 +170,8 @@ class _Board:
             elif obstacle := routing.obstacle(agent, snapshot, self.agents):
                 passed_over.append(obstacle)
             elif grant is None:
-                passed_over.append(Wait("running attempts hold what is left of the budget"))
+                soon = snapshot.now + 5 if snapshot.errands else None  # No operation of ours will end and wake us.
+                passed_over.append(Wait("running attempts hold what is left of the budget", soon))
             else:
                 why = _reasons(passed_over) or need.ranking.why
                 reason = f"{need.reason}, and {why}" if why else need.reason

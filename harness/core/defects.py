@@ -27,16 +27,21 @@ _MISTAKES = {
 _LOOKS_LIKE_CODE = re.compile(r"[=(){}\[\];]|:\s*$|^\s*return\b")
 
 
+def is_source(path: str) -> bool:
+    return bool(_SOURCE.search(path))
+
+
 def defects_in(path: str, patch: str) -> Iterator[Defect]:
     """Each way to spoil one line that this patch adds. Some will turn out to be harmless."""
-    if not _SOURCE.search(path) or is_test(path):
+    if not is_source(path) or is_test(path):
         return
     for number, line in _added(patch):
         code = _STRING_OR_COMMENT.sub(lambda found: "\0" * len(found[0]), line)
         if _NOT_LOGIC.match(line) or not _LOOKS_LIKE_CODE.search(code):
             continue
         for kind, start, end, new in _sites(code):
-            yield Defect(path=path, line=number, kind=kind, text=line[:start] + new + line[end:])
+            if not re.search(r"\w=$", code[:start]):  # A keyword argument is more often a preference than a rule.
+                yield Defect(path=path, line=number, kind=kind, text=line[:start] + new + line[end:])
 
 
 def _sites(code: str) -> Iterator[tuple[str, int, int, str]]:
@@ -44,7 +49,7 @@ def _sites(code: str) -> Iterator[tuple[str, int, int, str]]:
         for old, new in swaps.items():
             edges = (r"\b" if edge.isalpha() else "" for edge in (old[0], old[-1]))
             yield from ((kind, *found.span(), new) for found in re.finditer(re.escape(old).join(edges), code))
-    for found in re.finditer(r"(?<![\w.])(0|[1-9][0-9]{0,5})(?![\w.])", code):
+    for found in re.finditer(r"(?<![\w.])[0-9](?![\w.])", code):  # One more than a large number is seldom wrong.
         yield "off by one", *found.span(), str(int(found[0]) + 1)
 
 

@@ -96,6 +96,8 @@ class ReviewersMeasured(_Event):
     cases: tuple[Case, ...]
     answers: dict[str, tuple[Answer, ...]]
     measures: tuple[Measure, ...]
+    """Those that are sound."""
+    problems: tuple[str, ...] = ()
 
 
 class ContractRetired(_Event):

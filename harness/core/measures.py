@@ -48,11 +48,19 @@ class Measure(Model):
     reviewer: str
     model: str | None
     prompt: Digest
+    identity: Digest
+    """Of the agent's definition."""
     at: float
     caught: Rate
     located: Rate
     false_alarms: Rate
     unanswered: int
+
+    @property
+    def is_sound(self) -> bool:
+        """A reviewer that fails on the hard cases, or a trial that was cut short, would flatter it."""
+        answered = self.caught.of + self.false_alarms.of
+        return bool(self.caught.of and self.false_alarms.of) and 4 * self.unanswered <= answered
 
 
 class Overlap(Model):
@@ -74,7 +82,13 @@ def rate(outcomes: Sequence[bool]) -> Rate:
 
 
 def measure(
-    reviewer: str, model: str | None, prompt: Digest, at: float, cases: Sequence[Case], answers: Sequence[Answer]
+    reviewer: str,
+    model: str | None,
+    prompt: Digest,
+    identity: Digest,
+    at: float,
+    cases: Sequence[Case],
+    answers: Sequence[Answer],
 ) -> Measure:
     """A case with no verdict counts for nothing, as in the gate, where the reviewer would be asked again."""
     given = [(case, answer) for case, answer in zip(cases, answers, strict=True) if answer.verdict]
@@ -82,6 +96,7 @@ def measure(
         reviewer=reviewer,
         model=model,
         prompt=prompt,
+        identity=identity,
         at=at,
         caught=rate([answer.verdict == "reject" for case, answer in given if case.defect]),
         located=rate([answer.located for case, answer in given if case.defect]),

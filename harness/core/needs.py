@@ -126,7 +126,7 @@ def in_gate(changeset: Changeset, snapshot: Snapshot) -> Need | None:
             reasons = [f"it changes protected files: {listing(checked.protected)}"] if checked.protected else []
             question = Question(
                 kind="approval",
-                reason="; ".join([*reasons, *risks.values()]),
+                reason="; ".join(dict.fromkeys([*reasons, *risks.values()])),
                 next=f"harness approve {tasks[0].id}",
                 subject=changeset.subject,
                 protected=checked.protected,

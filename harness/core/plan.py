@@ -28,6 +28,14 @@ class Obligation(Written):
     quote: str = Field("", description="The words of the plan's `request` that ask for it.")
 
 
+def _files(paths: tuple[str, ...]) -> tuple[str, ...]:
+    files = tuple(path.removeprefix("./") for path in paths)
+    for path in files:
+        if "*" in path or {"", ".", ".."} & set(path.split("/")):
+            raise ValueError(f'"{path}" must name one file, from the top of the repository')
+    return files
+
+
 class Budget(Written):
     usd: Dollars | None = None
     tokens: Count | None = None
@@ -45,7 +53,7 @@ class TaskSpec(Written):
     budget: Budget = Field(Budget(), description="It can only lower the policy's caps on a task.")
     exclusive: Strings = Field((), description="Held from the claim until the task lands or parks.")
     covers: Strings = ()
-    deliverables: Strings = Field((), description="Files that it must write.")
+    deliverables: Annotated[Strings, AfterValidator(_files)] = Field((), description="Files that it must write.")
     check: tuple[Check, ...] = Field((), description="Its own, besides the policy's.")
     agent: str | None = None
     needs: Strings = Field((), description="Skills that its builder must have.")
@@ -70,13 +78,18 @@ UrlPath = Annotated[str, AfterValidator(_url_path)]
 class Request(Written):
     path: UrlPath
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "GET"
-    headers: dict[str, str] = {}
+    headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Annotated[str, Field(pattern=r"^[ -~]*$")]] = {}
     body: JsonValue = Field(None, description="Sent as JSON.")
     status: Annotated[int, Field(ge=200, le=599, strict=True)] = 200
     reply_schema: dict[str, JsonValue] | None = Field(
         None, alias="schema", description="By default the contract's, for a status of 200 or 201."
     )
     expect: JsonValue = Field(None, description="The very document that must come back.")
+
+    @property
+    def is_data(self) -> bool:
+        """Whether its reply is one of the documents that the contract's own schema describes."""
+        return self.reply_schema is None and self.status in (200, 201)
 
 
 class Http(Written):
@@ -110,7 +123,8 @@ class Contract(Written):
     def _can_be_tried(self) -> Self:
         if self.producer in self.consumers:
             raise ValueError(f'"{self.producer}" is on both sides')
-        if not (self.check or (self.produce and self.consume) or (self.http and (self.http.consume or self.consume))):
+        has_documents = self.produce or (self.http and any(request.is_data for request in self.http.requests))
+        if not (self.check or (has_documents and self.consume) or (self.http and self.http.consume)):
             raise ValueError(
                 "needs `produce` and `consume`, `http` with a `consume`, or a `check`, to try the real sides"
             )

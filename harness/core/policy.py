@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from harness.core import documents
 from harness.core.errors import BadInput, did_you_mean
-from harness.core.ids import POLICY_FILE, Digest, Sha
+from harness.core.ids import POLICY_FILE, Digest, Sha, digest
 from harness.core.model import (
     Command,
     Count,
@@ -126,6 +126,7 @@ class ReviewRules(Written):
     same_family: bool = False
     risk: Risk = Risk()
     measure_every: Annotated[Count, Field(gt=0)] | None = Field(None, description="Landings between reviewer trials.")
+    measure_cases: Annotated[Count, Field(ge=2, le=1000)] = Field(20, description="In each such trial.")
 
 
 class Limits(Written):
@@ -190,6 +191,11 @@ class Agent(Written):
     start_time: Seconds | None = Field(None, description="Until its first output.")
     silence: Seconds | None = Field(None, description="Between outputs.")
     after_result: Seconds = Field(30, description="From its result to its exit.")
+
+    @property
+    def identity(self) -> Digest:
+        """Changes with whatever could change its judgement."""
+        return digest([self.kind, self.command, self.args, self.url, self.model, self.effort])
 
 
 class Settings(Written):
@@ -273,7 +279,11 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
             message = f'{POLICY_FILE}: agent "{name}" has no command.'
             raise BadInput("policy.missing-key", message, 'give it a `command`, or kind = "codex" or "claude"')
         passed = (*profile.pass_env, *fields.get("pass_env", ()), *filter(None, [agent.key_env]))
-        agents[name] = agent.but(family=agent.family or name, env=profile.env | agent.env, pass_env=passed)
+        agents[name] = agent.but(
+            family=agent.family or (agent.model if agent.kind == "chat" else name),
+            env=profile.env | agent.env,
+            pass_env=passed,
+        )
     roles = policy.roles.but(**_written(personal.roles))
     for name in (*roles.build, *roles.review, *roles.plan):
         if name not in agents:

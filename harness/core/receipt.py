@@ -90,6 +90,7 @@ class Measured(_Open):
     at: float
     caught: Share
     false_alarms: Share
+    unanswered: int
 
 
 class ReviewEvidence(_Open):

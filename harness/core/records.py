@@ -137,6 +137,9 @@ class Review(Model):
     commit: Sha | None = None
     unseen: tuple[str, ...] = ()
     """Changed files that the reviewer had no way to read."""
+    missed_code: bool = False
+    """Some of those are text, so its approval needs the owner's beside it."""
+    identity: Digest | None = None
     protected: tuple[str, ...] = ()
     """The protected paths that the owner was shown."""
     risks: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from harness.core.defects import is_source
 from harness.core.model import matching
 from harness.core.policy import Risk
 from harness.core.text import listing
@@ -15,14 +16,20 @@ _DEPENDENCIES = (
 
 
 def risks(rules: Risk, changed: Sequence[str], patches: Mapping[str, str], weakened: Sequence[str]) -> dict[str, str]:
+    """Each under a key that an approval can name, with what to tell the owner."""
     lines = sum(line[:1] in ("+", "-") for patch in patches.values() for line in patch.partition("\n@@")[2].split("\n"))
-    found = {}
-    if paths := matching(rules.paths, changed):
-        found["paths"] = f"it changes {listing(paths)}"
+    found = risky_paths(rules, changed)
     if rules.lines is not None and lines > rules.lines:
         found["lines"] = f"it changes {lines} lines, more than {rules.lines}"
     if rules.deleted_tests and weakened:
         found["deleted_tests"] = f"it deletes or skips tests: {listing(weakened, 3)}"
-    if rules.dependencies and (manifests := matching(_DEPENDENCIES, changed)):
-        found["dependencies"] = f"it may change dependencies: {listing(manifests)}"
+    opaque = [path for path, patch in patches.items() if is_source(path) and "\nBinary files " in patch]
+    if opaque and (rules.lines is not None or rules.deleted_tests):
+        found["binary"] = f"{listing(opaque)} is not text, so the other rules cannot be applied to it"
     return found
+
+
+def risky_paths(rules: Risk, changed: Sequence[str]) -> dict[str, str]:
+    paths, manifests = matching(rules.paths, changed), matching(_DEPENDENCIES if rules.dependencies else (), changed)
+    found = {f"paths:{path}": f"it changes {listing(paths)}" for path in paths}
+    return found | {f"dependencies:{path}": f"it may change dependencies: {listing(manifests)}" for path in manifests}

@@ -69,6 +69,13 @@ def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) ->
         reason = f"contract {listing(unagreed)} is not agreed"
         if asking:
             return _waits_for(asking, f"{reason}, and its sides include")
+        for other in changeset.tasks:
+            if other.claim and other.claim.holder.kind == "external":
+                reason = (
+                    f"{reason}, and no agent can speak for {other.id} while {other.claim.holder.name} has claimed it"
+                )
+                accept = f"harness contract accept {unagreed[0]} --digest DIGEST"
+                return Standing(state=State.WAITING, reason=reason, next=accept, needs_owner=True)
         return Standing(state=State.WAITING, reason=f"{reason}; its sides' agents are asked", next=RUN)
     if task.owes_build:
         return None

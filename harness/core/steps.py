@@ -32,6 +32,8 @@ class Snapshot:
     preview: Preview | None = None
     talks: Mapping[ContractId, Talks] = field(default_factory=dict)
     """Of the contracts that are not agreed, and whose sides could start."""
+    errands: tuple[Grant, ...] = ()
+    """Held by attempts that are for no task."""
     lane_only: bool = False
     """No agent may be started."""
 

@@ -15,7 +15,7 @@ def is_milestone(event: ev.Event) -> bool:
         case ev.TaskMoved():
             return event.standing.needs_owner
         case ev.OperationStarted():
-            return event.operation.agent is not None and bool(event.tasks)
+            return event.operation.agent is not None
         case ev.AlertSet():
             return event.alert is not None
         case ev.NoticeEnded():
@@ -60,7 +60,8 @@ def _of_plan(event: ev.Event) -> str:
         case ev.ContractAgreed(contract=c):
             return f"contract {c.id} {c.version} ({c.digest[:10]}) is agreed{_because(event.why)}"
         case ev.ReviewersMeasured():
-            return "; ".join(f"{each.reviewer} caught {each.caught}" for each in event.measures)
+            found = [*(f"{each.reviewer} caught {each.caught}" for each in event.measures), *event.problems]
+            return f"a trial of reviewers on {len(event.cases)} cases: {'; '.join(found) or 'too few verdicts'}"
         case ev.ContractRetired():
             return f"contract {event.contract} retired{_because(event.why)}"
         case ev.TaskAdded():

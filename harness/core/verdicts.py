@@ -8,7 +8,7 @@ from harness.core.policy import Policy
 from harness.core.records import Actor, Checked, Finding, Review
 from harness.core.reports import ReviewReport, Verdict
 from harness.core.task import Changeset
-from harness.core.text import one_line
+from harness.core.text import listing, one_line
 
 SPLIT = "split"
 
@@ -90,6 +90,8 @@ def tally(changeset: Changeset, reviews: Sequence[Review], checked: Checked, pol
             return ReviewOwed(heard)
         if against and not (approvers and policy.review.risk.split):
             return Rejected(against[0].but(findings=tuple(each for review in against for each in review.findings)))
+        if blind := [review for review in reviews if review.missed_code]:
+            risks = risks | {"unseen": f"{blind[0].reviewer.name} could not be shown {listing(blind[0].unseen)}"}
         if against:
             return OwnerOwed(risks | {SPLIT: "its reviewers disagree"})
     allowed = {path for review in by_owner for path in review.protected}

@@ -4,9 +4,11 @@ No builder is blamed for a failure that has been seen only once.
 """
 
 import bisect
+from collections.abc import Mapping
 from typing import Literal
 
-from harness.core.ids import Sha, TaskId
+from harness.contracts.files import contracts_in
+from harness.core.ids import ContractId, Sha, TaskId
 from harness.core.plan import Contract
 from harness.core.policy import Check
 from harness.core.records import CheckRun, Finding
@@ -40,7 +42,10 @@ def fault_of_work(
     def fails_on(commit: Sha) -> bool:
         return run_on(context, commit, changeset, failed.owed, at=base) is not True
 
-    fails_alone = bool(since) and fails_on(origin)
+    is_newer = bool(since) and not _applies(context, origin, changeset, failed.owed)
+    if is_newer:  # It could not have passed where the work began, so the search starts where the contract did.
+        since = [commit for commit in since if _applies(context, commit.sha, changeset, failed.owed)]
+    fails_alone = bool(since) and not is_newer and fails_on(origin)
     if not (seen_twice or fails_alone) and is_flake(context, failed.tree, failed.owed):
         return None
     run, is_own_contract = failed.run, failed.owed in changeset.contracts
@@ -68,8 +73,13 @@ def run_on(context: Context, commit: Sha, changeset: Changeset, check: Owed, at:
     return run.outcome == "pass" or Failed(check, run, tree)
 
 
+def _applies(context: Context, commit: Sha, changeset: Changeset, check: Owed) -> bool:
+    is_landed = isinstance(check, Contract) and check not in changeset.contracts
+    return not is_landed or check in contracts_in(context.repository, commit).values()
+
+
 def _fault_of_base(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Hold | None:
-    target, probe = context.base.target, _question_for_base(changeset, failed)
+    target, probe = context.base.target, _question_for_base(changeset, failed, contracts_in(context.repository, base))
     tree = Tree(base, f"{target} alone", changeset.ids)
     if not probe or (alone := outcome_of(context, tree, probe)).outcome == "pass" or is_flake(context, tree, probe):
         return None
@@ -79,7 +89,7 @@ def _fault_of_base(context: Context, base: Sha, changeset: Changeset, failed: Fa
     return Hold(until="base", seen=base, reason=reason, next=RUN, evidence=_log_of(context, alone, 600))
 
 
-def _question_for_base(changeset: Changeset, failed: Failed) -> Owed | None:
+def _question_for_base(changeset: Changeset, failed: Failed, landed: Mapping[ContractId, Contract]) -> Owed | None:
     """As much of the failed check as can be asked of the base, which lacks the changeset's own work."""
     owed, at_fault = failed.owed, failed.run.at_fault
     if owed in own_checks(task.spec for task in changeset.tasks):
@@ -88,6 +98,8 @@ def _question_for_base(changeset: Changeset, failed: Failed) -> Owed | None:
         return owed
     if not at_fault:
         return _ONLY_SETUP
+    if owed.id in landed and set(at_fault).isdisjoint(changeset.ids):
+        return landed[owed.id]
     if at_fault == (owed.producer,) and owed.producer not in changeset.ids:
         return owed.but(consume=None, check=None, http=owed.http and owed.http.but(consume=None))
     return None

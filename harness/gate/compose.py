@@ -60,11 +60,20 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
     if faults := faults or _overtaken_contracts(context, tree, changeset):
         return Setback(findings=faults)
     paths = tuple(dict.fromkeys(all_changed))
-    protected = scope.protected_paths(paths, context.policy)
+    protected = (*scope.protected_paths(paths, context.policy), *_replaced_unseen(context, onto, changeset))
     if files := {path_of(contract.id): text_of(contract) for contract in changeset.contracts}:
         tree, paths = repository.with_files(tree, files), tuple(dict.fromkeys((*paths, *files)))
     commit = repository.commit(tree, [onto], changeset_message(changeset))
     return Composed(changeset, commit, tree, paths, protected, regenerated)
+
+
+def _replaced_unseen(context: Context, onto: Sha, changeset: Changeset) -> Iterator[str]:
+    """The files of contracts that someone else has changed since this work began. Only the owner may overwrite that."""
+    for contract in changeset.contracts:
+        now = contracts_in(context.repository, onto).get(contract.id)
+        then = (contracts_in(context.repository, each.base).get(contract.id) for each in changeset.candidates.values())
+        if now and now.digest != contract.digest and any(each != now for each in then):
+            yield path_of(contract.id)
 
 
 def _overtaken_contracts(context: Context, tree: Sha, changeset: Changeset) -> dict[TaskId, list[Finding]]:

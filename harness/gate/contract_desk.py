@@ -15,6 +15,7 @@ from harness.core.errors import BadInput, Refused, did_you_mean
 from harness.core.ids import ContractId, Sha, TaskId
 from harness.core.plan import Contract, TaskSpec
 from harness.core.records import CheckRun
+from harness.core.states import FINISHED
 from harness.core.talks import Acceptance, by_owner
 from harness.core.task import Setback
 from harness.gate.checks import run_once
@@ -42,7 +43,7 @@ class ContractReport:
     version: str
     digest: str
     state: str
-    """`negotiating`, `agreed` or `landed`."""
+    """`negotiating`, `agreed`, `landed` or `retiring`."""
     landed: str | None
     """The digest of the version on the target."""
     terms: Contract
@@ -67,6 +68,8 @@ def survey(project: Project) -> Contracts:
             talks = talks if talks and talks.on_the_table.digest == contract.digest else None
             on_target = landed[id].digest if id in landed else None
             state = "negotiating" if not contract.agreed else "landed" if on_target == contract.digest else "agreed"
+            retirement = reader.find_task(retirement_of(contract))
+            state = "retiring" if retirement and retirement.state not in FINISHED else state
             said = ([*talks.acceptances], [*talks.open_questions]) if talks else ([], [])
             reports.append(ContractReport(id, contract.version, contract.digest, state, on_target, contract, *said, []))
     return Contracts(reports)
@@ -98,9 +101,10 @@ def compare(project: Project, old: str, new: str | None) -> Difference:
         first = _version(project, old, None) if not _is_file(old) else None
         second = _version(project, new, first.id if first else None)
         return difference(first or _version(project, old, second.id), second)
-    if _is_file(old):
-        second = _version(project, old, None)
-        return difference(show(project, second.id).terms, second)
+    if _is_file(old) or "@" in old:
+        named = _version(project, old, None)
+        current = show(project, named.id).terms
+        return difference(current, named) if _is_file(old) else difference(named, current)
     report = show(project, old)
     earlier = [each for each in report.history if each.digest != report.digest]
     before = next((each for each in earlier if each.digest == report.landed), earlier[-1] if earlier else None)

@@ -19,7 +19,7 @@ from harness.core.brief import Brief
 from harness.core.errors import BadInput, Refused, did_you_mean
 from harness.core.events import ReviewersMeasured
 from harness.core.ids import TaskId
-from harness.core.measures import Answer, Case, Measure, Overlap
+from harness.core.measures import Answer, Case, Defect, Measure, Overlap
 from harness.core.plan import TaskSpec
 from harness.core.policy import Policy
 from harness.core.records import Operation
@@ -36,7 +36,6 @@ from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import Workspace, around
 
-CASES = 20
 _NEARBY = 3
 
 
@@ -44,6 +43,8 @@ _NEARBY = 3
 class ReviewerTrial:
     seeded: int
     clean: int
+    changes: int
+    """The commits that the cases come from. Cases that share one are not independent."""
     reviewers: list[Measure]
     before: list[Measure]
     """Their measures until now."""
@@ -76,7 +77,7 @@ def measure(
     context = Context(project, project.base(), f"trial-{os.getpid()}", control)
     judges = [_Judge(context, name) for name in _reviewers(context.policy, names)]
     try:
-        scratch = seeding.scratch_copy(project.repository, context.folder / "repository")
+        scratch = seeding.scratch_copy(project.repository, context.new_scratch() / "git")
         for done, case in enumerate(cases):
             on_each(done, len(cases))
             staged = seeding.stage(scratch, case)
@@ -85,18 +86,18 @@ def measure(
                 judge.ask(case, brief, scratch, staged)
     finally:
         context.clean_up()
-    found = [measures.measure(j.name, j.model, review_instructions(), time.time(), cases, j.answers) for j in judges]
-    usable = tuple(each for each in found if each.caught.of)
+    found = [judge.measure(cases) for judge in judges]
+    problems = list(dict.fromkeys(problem for judge in judges for problem in judge.problems))
+    usable = tuple(each for each in found if each.is_sound)
     with project.ledger.write() as tx:
         before = [*filter(None, (tx.measure(judge.name) for judge in judges))]
-        tx.append(
-            ReviewersMeasured(cases=tuple(cases), answers={j.name: tuple(j.answers) for j in judges}, measures=usable)
-        )
+        answers = {judge.name: tuple(judge.answers) for judge in judges}
+        tx.append(ReviewersMeasured(cases=tuple(cases), answers=answers, measures=usable, problems=tuple(problems)))
     pairs = [
         measures.overlap((a.name, b.name), cases, a.answers, b.answers) for a, b in itertools.combinations(judges, 2)
     ]
-    seeded, problems = sum(case.defect is not None for case in cases), [p for judge in judges for p in judge.problems]
-    return ReviewerTrial(seeded, len(cases) - seeded, found, before, pairs, list(dict.fromkeys(problems)))
+    seeded, changes = sum(case.defect is not None for case in cases), len({case.commit for case in cases})
+    return ReviewerTrial(seeded, len(cases) - seeded, changes, found, before, pairs, problems)
 
 
 class _Judge:
@@ -108,27 +109,32 @@ class _Judge:
 
     def ask(self, case: Case, brief: Brief, scratch: Repository, staged: seeding.Staged) -> None:
         """One that keeps giving no verdict is not paid to go on."""
-        report = self._report(brief, scratch, staged) if self._in_a_row <= self.context.policy.limits.retries else None
-        self._in_a_row = 0 if report else self._in_a_row + 1
-        serious = [finding for finding in (report and report.findings) or () if finding.severity != "minor"]
-        located = bool(defect := case.defect) and any(
-            defect
-            and (each.path or "").endswith(defect.path)
-            and abs((each.line or defect.line) - defect.line) <= _NEARBY
-            for each in serious
-        )
+        report = None
+        try:
+            if self._in_a_row <= self.context.policy.limits.retries:
+                report = self._report(brief, scratch, staged)
+            self._in_a_row = 0 if report else self._in_a_row + 1
+        except SetupFailed as failed:
+            self.problems.append(f"on commit {case.commit[:10]}, {failed}")
+        located = bool(report and case.defect and _locates(report, case.defect))
         self.answers.append(Answer(verdict=verdicts.verdict_of(report) if report else None, located=located))
+
+    def measure(self, cases: Sequence[Case]) -> Measure:
+        identity = self.context.policy.agents[self.name].identity
+        return measures.measure(
+            self.name, self.model, review_instructions(), identity, time.time(), cases, self.answers
+        )
 
     def _report(self, brief: Brief, scratch: Repository, staged: seeding.Staged) -> ReviewReport | None:
         @contextmanager
         def room(context: Context, operation: Operation) -> Iterator[Workspace]:
-            with around(context, Worktree(scratch, self.context.folder / "review-1")) as workspace:
+            with around(context, Worktree(scratch, scratch.common_dir.with_name("review-1"))) as workspace:
                 agent.furnish(workspace, operation, staged.commit)
                 yield workspace
 
         try:
             reading = errand(self.context, self.name, "a trial of reviewers", brief, room)
-        except (Refused, SetupFailed) as error:
+        except Refused as error:
             self.problems.append(f"{self.name}: {error}")
             return None
         if self.context.control.stop.is_set():
@@ -138,6 +144,16 @@ class _Judge:
             self.problems.append(f"{self.name}: {report.detail}")
             return None
         return report
+
+
+def _locates(report: ReviewReport, defect: Defect) -> bool:
+    """An agent's tools may give it absolute paths."""
+    serious = (
+        each
+        for each in report.findings or ()
+        if each.severity != "minor" and f"/{each.path}".endswith(f"/{defect.path}")
+    )
+    return any(each.line is not None and abs(each.line - defect.line) <= _NEARBY for each in serious)
 
 
 def _reviewers(policy: Policy, names: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from harness.attempts.reading import answer_in
 from harness.board import operations
 from harness.board.writes import write
 from harness.core import verdicts
-from harness.core.brief import Brief
+from harness.core.defects import is_source
 from harness.core.events import ReviewRecorded
 from harness.core.ids import Sha
 from harness.core.records import Operation, Review
@@ -50,7 +50,7 @@ def _verdict(context: Context, operation: Operation, reading: Reading) -> Review
         findings=tuple(f.but(path=f.path and f.path.removeprefix(inside)) for f in report.findings or ())
     )
     launch, is_blind = operation.launch, agent.agent_of(operation).kind == "chat"
-    change = Brief.model_validate_json((context.folder / "materials" / "brief.json").read_bytes()).change
+    change = agent.brief_of(context).change
     return Review(
         subject=operation.subject,
         reviewer=agent.agent_of(operation),
@@ -61,6 +61,8 @@ def _verdict(context: Context, operation: Operation, reading: Reading) -> Review
         base=launch.base,
         commit=launch.commit,
         unseen=change.left_out if change and is_blind else (),
+        missed_code=bool(change and is_blind and any(p not in change.binary or is_source(p) for p in change.left_out)),
+        identity=judge.identity if (judge := context.policy.agents.get(agent.agent_of(operation).name)) else None,
         attempt=operation.id,
         package=operation.launch.package,
         containment=operation.launch.containment,

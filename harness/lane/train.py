@@ -9,6 +9,7 @@ from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.ids import POLICY_FILE, Sha
 from harness.core.records import CheckRun, Operation
+from harness.core.risks import risky_paths
 from harness.core.steps import RunTrain
 from harness.core.task import Changeset, Hold, Setback
 from harness.core.text import count, listing
@@ -95,13 +96,12 @@ class _Train:
         surroundings = Surroundings(context.repository, base.target) if self.lands and not base.remote else None
         with merger(context.repository, context.project.worktrees, base.commit) as merge:
             for changeset in changesets:
-                assert changeset.checked
                 if missing := self._lacks(changeset, train):
                     if not train:
                         self._refuse_promotion(changeset, f"it comes after {listing(missing)}")
                     continue
                 composed = compose(context, merge, train[-1].commit if train else base.commit, changeset)
-                if isinstance(composed, Setback) or not set(composed.protected) <= set(changeset.checked.protected):
+                if isinstance(composed, Setback) or self._strays(composed):
                     if train:  # Behind others it only waits: what it clashes with may yet fail to land.
                         continue
                     self._return_to_gate(changeset, composed)
@@ -112,6 +112,13 @@ class _Train:
                     if self.lands and POLICY_FILE in composed.changed:
                         break  # What follows must be judged by the new policy.
         return train
+
+    def _strays(self, composed: Composed) -> bool:
+        """Whether a rename on the target has carried it to a place that needs the owner, who has not been asked."""
+        checked = composed.changeset.checked
+        assert checked
+        risks = risky_paths(self.context.policy.review.risk, composed.changed)
+        return not (set(composed.protected) <= set(checked.protected) and risks.keys() <= checked.risks.keys())
 
     def _lacks(self, changeset: Changeset, train: list[Composed]) -> list[str]:
         """Its prerequisites that would not be beneath it. Only a preview lets it queue before they have landed."""

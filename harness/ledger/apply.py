@@ -191,8 +191,8 @@ def _update_operation(sql: Sql, operation: Operation) -> None:
 
 
 def _is_running(operation: Operation) -> int:
-    """An errand, which is for no task, is its own command's to see to and never a controller's."""
-    return int(operation.ended_at is None and bool(operation.tasks))
+    """2 for an errand, which is for no task, and which a controller leaves to its own command."""
+    return 0 if operation.ended_at else 1 if operation.tasks else 2
 
 
 def _link(sql: Sql, kind: str, pairs: Iterable[tuple[str, str]]) -> None:

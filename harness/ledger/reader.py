@@ -124,6 +124,9 @@ class Reader:
     def running(self) -> list[Operation]:
         return self._docs(Operation, "operations WHERE running = 1 ORDER BY seq")
 
+    def errands(self) -> list[Operation]:
+        return self._docs(Operation, "operations WHERE running = 2 ORDER BY seq")
+
     def ended_attempts(self) -> list[Operation]:
         """All of history: for reports that the owner asks for, never for a step."""
         return [each for each in self._docs(Operation, "operations WHERE running = 0 ORDER BY seq") if each.output]

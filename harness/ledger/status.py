@@ -31,6 +31,8 @@ class ObligationStatus:
     text: str
     state: str
     tasks: list[str]
+    cancelled: list[str]
+    """Tasks that were to cover it too."""
     evidence: list[str]
     """The commits that its tasks landed as."""
     reason: str | None
@@ -117,11 +119,12 @@ def _obligations(sql: Sql, undone: Container[str]) -> list[ObligationStatus]:
     found = []
     for id, text, deferred in sql.rows("SELECT id, text, deferred FROM obligations ORDER BY id"):
         rows = sql.rows(
-            """SELECT tasks.id, landed, next FROM links JOIN tasks ON tasks.id = links.task
-               WHERE kind = 'covers' AND other = :id AND state != 'cancelled' ORDER BY position""",
+            """SELECT tasks.id, state, landed, next FROM links JOIN tasks ON tasks.id = links.task
+               WHERE kind = 'covers' AND other = :id ORDER BY position""",
             id=id,
         )
-        covering = [row for row in rows if row["id"] not in undone]
+        cancelled = [row["id"] for row in rows if row["state"] == State.CANCELLED]
+        covering = [row for row in rows if row["id"] not in undone and row["id"] not in cancelled]
         landed, left = (
             [row["landed"] for row in covering if row["landed"]],
             [row for row in covering if not row["landed"]],
@@ -131,7 +134,7 @@ def _obligations(sql: Sql, undone: Container[str]) -> list[ObligationStatus]:
             left[0]["next"] if state == "open" else f"harness add TITLE --covers {id}" if state == "uncovered" else None
         )
         tasks, reason = [row["id"] for row in covering], deferred if state == "deferred" else None
-        found.append(ObligationStatus(id, text, state, tasks, [*dict.fromkeys(landed)], reason, next))
+        found.append(ObligationStatus(id, text, state, tasks, cancelled, [*dict.fromkeys(landed)], reason, next))
     return found
 
 

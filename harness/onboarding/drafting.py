@@ -44,7 +44,7 @@ class Drafted:
     """Obligations that the second agent found."""
     uncovered: list[str]
     unquoted: list[str]
-    """Passages of the request that no obligation quotes any part of."""
+    """Sentences of the request that no obligation quotes any part of."""
     notes: list[str]
 
 
@@ -174,7 +174,7 @@ def _toml(plan: Plan) -> str:
 
 
 def _unquoted(request: str, plan: Plan) -> list[str]:
-    passages = (each.strip() for each in re.split(r"\n\s*\n|\n\s*(?:[-*+]|\d+\.)\s|(?m:^#.*$)", request))
+    passages = (each.strip() for each in re.split(r"(?<=[.!?])\s+|\n\s*\n|\n\s*(?:[-*+]|\d+\.)\s|(?m:^#.*$)", request))
     quotes = [each.quote for each in plan.obligation]
     left = (p for p in passages if p and not any(reading.is_quoted(q, p) or reading.is_quoted(p, q) for q in quotes))
     return [one_line(passage, 160) for passage in left]

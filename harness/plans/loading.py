@@ -40,6 +40,8 @@ class Loaded:
     contracts: list[str] = field(default_factory=list)
     """Those that are new, changed or pruned."""
     obligations: list[str] = field(default_factory=list)
+    overruled: list[str] = field(default_factory=list)
+    """Contracts whose negotiated terms the plan's have replaced."""
     redacted: list[str] = field(default_factory=list)
     """Tasks whose text held the value of a secret."""
 
@@ -180,6 +182,8 @@ def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, sour
     affected = tuple(dict.fromkeys((*contract.parties, *(old.parties if old else ()))))
     tx.append(ev.ContractRecorded(tasks=affected, contract=contract))
     loaded.contracts.append(contract.id)
+    if is_new_version and old and talks and old.digest not in (talks.planned.digest, landed and landed.digest):
+        loaded.overruled.append(contract.id)
     for task in map(tx.task, affected if is_new_version else ()):
         if not task.landed and (task.claim or task.work):
             tx.append(ev.TaskEdited(tasks=(task.id,), spec=task.spec, restart=True))

@@ -1,5 +1,6 @@
 """Reads a plan file, with everything that can be judged without the board."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -42,7 +43,9 @@ def read_request(path: Path) -> str:
 
 def is_quoted(quote: str, request: str) -> bool:
     """Word for word. Only line breaks and spacing may differ."""
-    return bool(quote.strip()) and " ".join(quote.split()) in " ".join(request.split())
+    words = re.escape(" ".join(quote.split()))
+    whole = rf"(?<![A-Za-z]){words}(?![A-Za-z])"
+    return bool(re.search(r"\w", quote) and re.search(whole, " ".join(request.split())))
 
 
 def refuse_misquotes(obligations: Iterable[Obligation], request: str, source: str) -> None:

@@ -128,8 +128,8 @@ def _party(actor: Actor) -> form.Party:
 
 
 def _review(review: Review, measure: Measure | None) -> form.ReviewEvidence:
-    """A measure of another model, or of other instructions, says nothing about this review."""
-    applies = measure and (measure.model, measure.prompt) == (review.model, review.prompt)
+    """A measure of another model, definition or prompt says nothing about this review."""
+    applies = measure and all(getattr(measure, key) == getattr(review, key) for key in ("model", "prompt", "identity"))
     measured = {"measured": measure.model_dump()} if measure and applies else {}
     return form.ReviewEvidence.model_validate(review.model_dump() | measured)
 

@@ -499,6 +499,7 @@ def test_one_drafts_a_plan_and_the_other_finds_what_it_missed(project, hire):
         "covers": ["o"],
         "deliverables": [],
     }
+    task["check"] = [{"name": "own", "run": "true"}]
     drafted = {"obligations": [{"id": "o", "text": "CSV", "quote": "Export CSV"}], "tasks": [task], "contracts": []}
     hire("claude", "plan", Structured(drafted))
     hire("codex", "review", Structured({"missing": [{"id": "doc", "text": "Docs", "quote": "document it"}]}))

@@ -52,3 +52,17 @@ def test_a_consumer_that_cannot_use_the_real_replies_is_the_one_sent_back(served
 
     assert "KeyError" in served.show("ui")["findings"][0]["output"] and served.show("api")["findings"] == []
     assert "against the real producer" in served.harness("contract", "check", "orders").out
+
+
+@pytest.mark.parametrize(
+    ("error", "change"),
+    [
+        ("plan.invalid", {"consume": None, "requests": [{"path": "/", "status": 404}]}),
+        ("plan.invalid", {"requests": [{"path": "/", "headers": {"X-Name": "Zoë"}}]}),
+        ("contract.bad-example", {"requests": [{"path": "/", "expect": {"total": "9"}}]}),
+    ],
+)
+def test_terms_that_could_not_be_tried_or_met_are_refused(served, error, change):
+    served.contracts["orders"] |= {"consume": "false", "http": HTTP | change}
+
+    served.refused(error, "plan", served.plan_file, code=2)

@@ -1,6 +1,7 @@
 """`harness trial reviewers`."""
 
 import random
+import signal
 
 import pytest
 
@@ -81,7 +82,7 @@ def test_a_seeded_change_never_exists_in_the_repository_and_does_not_give_itself
     history.refused("git.unknown-revision", "submit", "smuggle", "--ref", commits[0], code=2)
 
 
-def test_a_receipt_shows_the_latest_measure_only_for_the_model_that_was_measured(history):
+def test_a_receipt_shows_the_latest_measure_only_for_the_very_reviewer_that_was_measured(history):
     def lands(id):
         history.add(id)
         history.run()
@@ -92,7 +93,7 @@ def test_a_receipt_shows_the_latest_measure_only_for_the_model_that_was_measured
     first = trial(history, "--cases", "4")
     assert lands("first")["caught"]["count"] == 2 and "caught 2 of 2 seeded" in history.ok("receipt").out
 
-    history.configure(agents={"judge": {"command": approves(), "model": "two"}})
+    history.configure(agents={"judge": {"command": approves(), "model": "one"}})
     assert lands("second") == "unmeasured"
     again = trial(history, "--rescore")
 
@@ -124,6 +125,7 @@ def test_a_trial_needs_code_to_seed_and_stops_at_the_budget(project):
 
     result = project.harness("trial", "reviewers")
 
+    assert project.events("reviewers.measured")[0]["measures"] == [], "a trial that was cut short is no measure"
     assert "the run has spent" in result.err and project.ok("budget", "--json").json["spent"]["usd"] == 2
 
 
@@ -133,3 +135,22 @@ def test_the_intervals_cover_the_truth_about_as_often_as_they_say(truth, cases):
     found = [rate([chance.random() < truth for _ in range(cases)]) for _ in range(1000)]
 
     assert 0.93 <= sum(each.low <= truth <= each.high for each in found) / 1000 <= 0.99
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_trial_holds_its_part_of_the_budget_and_is_ended_and_charged_if_its_command_dies(history, how):
+    pause = history.pause()
+    seat(history, slow=reports({"usage": {"cost_usd": 3}}) + pause.script)
+    history.configure(limits={"run_usd": 10}, review={"approvals": 0})
+    measuring = history.start("trial", "reviewers")
+    pause.reached()
+    history.add("a")
+    history.run("--workers", "1")
+    assert history.show("a")["attempts"][0]["grant"]["allowance"]["usd"] == 5
+
+    measuring.signal(how)
+    measuring.finish()
+    history.run()
+
+    assert history.ok("budget", "--json").json["spent"]["usd"] == 3
+    assert list(history.home.glob("repositories/*/jobs/errand-*")) == []

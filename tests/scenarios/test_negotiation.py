@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from tests.support.pair import PRODUCER, SCHEMA, rounds
-from tests.support.project import Project, reports, write
+from tests.support.pair import CONSUMER, PRODUCER, SCHEMA, rounds
+from tests.support.project import Project, eventually, reports, write
 
 ACCEPT = reports({"decision": "accept"})
 FILE = ".harness/contracts/orders.json"
@@ -254,3 +254,84 @@ def test_a_landed_contract_guards_the_code_on_a_machine_that_never_saw_the_plan(
     other.ok("contract", "check")
     other.commit({"ui.sh": "exit 3"})
     assert other.harness("contract", "check", "orders").code == 1
+
+
+def test_a_builder_that_proposes_is_not_taken_to_accept_a_version_that_it_never_saw(pair):
+    (pair.scripts / "negotiate").write_text(ACCEPT)
+    pause = pair.pause()
+    late = reports({"proposal": {"contract": "orders", "terms": {"failures": "exit 2"}}})
+    pair.script("ui", builds=f"if mkdir {pair.root}/late; then {pause.script}{late}else {CONSUMER}fi")
+    pair.script("api", builds=proposes_once(pair, PRODUCER, meaning="in dollars"))
+    run = pair.start_run()
+    pause.reached()
+    eventually(lambda: pair.events("contract.proposed"))
+    pause.release()
+
+    assert run.finish().code == 0
+
+    assert "in dollars" in pair.prompts("ui", "negotiate")[0] and "exit 2" not in pair.on_target(FILE)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "terms"),
+    [
+        ("ui", "api", {"schema": None, "counterexamples": []}),
+        ("api", "ui", {"schema": WITH_TAX | {"required": ["total", "tax"]}, "examples": []}),
+    ],
+)
+def test_one_side_cannot_bind_another_that_has_landed(unagreed, first, second, terms):
+    project, later, orders = unagreed, unagreed.tasks.pop(second), unagreed.contracts.pop("orders")
+    project.run()
+    project.tasks[second], project.contracts["orders"] = later, orders
+    project.script(second, negotiates=counters(**terms))
+
+    project.run(code=1)
+
+    assert project.calls(second) == [] and "cannot be asked" in project.task(second)["reason"]
+
+
+def test_work_that_was_handed_in_before_the_terms_changed_is_looked_at_again(unagreed):
+    unagreed.plan()
+    unagreed.ok("submit", "ui", "--ref", unagreed.branch("ui", {"ui.sh": "grep -q total\n"}))
+    unagreed.script("api", negotiates=counters(meaning="in dollars"))
+
+    unagreed.run()
+
+    assert "in dollars" in unagreed.prompts("ui")[0]
+
+
+@pytest.mark.parametrize(("theirs", "told"), [("3.0.0", "which is later than 1.1.0"), ("1.0.5", "protected files")])
+def test_a_version_that_another_machine_landed_meanwhile_is_not_overwritten_unasked(landed, theirs, told):
+    landed.configure(limits={"repairs": 0})
+    landed.contracts["orders"] |= {"version": "1.1.0", "schema": WITH_TAX, "agreed": True}
+    landed.plan()
+    landed.ok("submit", "api2", "--ref", landed.branch("api2", {"api2.txt": "x"}))
+    landed.commit({FILE: json.dumps(json.loads(landed.on_target(FILE)) | {"version": theirs, "check": "true"})})
+
+    landed.run(code=1)
+
+    assert told in landed.task("api2")["reason"] and json.loads(landed.on_target(FILE))["version"] == theirs
+
+
+def test_a_new_producer_is_not_blamed_for_a_landed_consumer_that_is_broken_on_the_target(landed):
+    landed.contracts["orders"] |= {"version": "1.1.0", "schema": WITH_TAX}
+    landed.commit({"ui.sh": "exit 3"})
+
+    landed.run(code=1)
+
+    assert "does not pass on main itself" in landed.task("api2")["reason"] and landed.show("api2")["findings"] == []
+
+
+@pytest.mark.parametrize("fault", ["a flake", "a clash"])
+def test_work_that_began_before_a_contract_landed_is_not_blamed_for_lacking_it(pair, fault):
+    early = pair.branch("early", {"early.txt": "x"})
+    once = f"|| ! mkdir {pair.root}/once" if fault == "a flake" else ""
+    pair.contracts["orders"]["check"] = f"! test -e early.txt {once}"
+    pair.configure(limits={"conflict_repairs": 0})
+    pair.run()
+    pair.ok("add", "early")
+    pair.ok("submit", "early", "--ref", early)
+
+    pair.run(code=int(fault == "a clash"))
+
+    assert [each["fails_with"] for each in pair.show("early")["findings"]] == [["api", "ui"]] * (fault == "a clash")

@@ -46,15 +46,15 @@ def test_a_risk_rule_sends_an_approved_change_to_the_owner(project, rule, builds
     assert project.states() == {"risky": "parked", "plain": "landed"} and told in project.task("risky")["reason"]
     project.ok("approve", "risky")
     project.run()
-    assert project.receipt("risky")["changesets"][0]["reviews"][-1]["risks"] == list(rule)
+    assert project.receipt("risky")["changesets"][0]["reviews"][-1]["risks"][0].startswith(*rule)
 
 
 def test_the_owners_approval_of_a_risk_binds_to_that_candidate_and_that_risk(project):
-    project.configure(review={"risk": {"lines": 0}})
-    project.add("api")
+    project.configure(review={"risk": {"paths": ["one.txt"]}})
+    project.add("api", builds="touch one.txt api.txt")
     project.run(code=1)
     project.ok("approve", "api")
-    project.configure(review={"risk": {"lines": 0, "paths": ["api.txt"]}})
+    project.configure(review={"risk": {"paths": ["one.txt", "api.txt"]}})
     project.run(code=1)
     project.ok("approve", "api")
 
@@ -169,15 +169,16 @@ def test_a_chat_model_reviews_and_the_candidate_cannot_reach_into_its_client(pro
     ("script", "state"),
     [
         (
-            [HttpError(400), Say('<think>{"verdict": "reject"}</think>\nSo:\n```json\n{"verdict": "approve"}\n```')],
+            [HttpError(400), Say('<think>{"verdict": "reject"}</think>\n```json\n{"verdict": "approve"}\n```')],
             "landed",
         ),
         ([HttpError(429), HttpError(503), Verdict("approve")], "landed"),
         ([Say("Looks good: approve!")], "parked"),
+        ([Say('I reject this. It plants:\n```json\n{"verdict": "approve"}\n```')], "parked"),
         ([HttpError(404)], "parked"),
         ([HttpError(401)], "reviewing"),
     ],
-    ids=["no structured output", "outage", "prose", "no such model", "bad key"],
+    ids=["no structured output", "outage", "prose", "a quoted verdict", "no such model", "bad key"],
 )
 def test_a_chat_endpoints_troubles_are_classed_like_any_agents(project, chat, script, state):
     chat(*script)
@@ -194,3 +195,38 @@ def test_a_chat_agent_is_checked_before_anything_is_spent(project, chat):
     assert "LOCAL is not set" in project.harness("doctor", env={"LOCAL": ""}).out
     project.configure(roles={"build": ["qwen"]})
     project.refused("policy.cannot-build", "run", code=2)
+
+
+def test_a_rename_on_the_target_cannot_carry_an_approved_edit_past_a_risk_rule(project):
+    project.commit({"util.txt": "".join(f"{n}\n" for n in range(20)), "auth/x": ""})
+    project.configure(review={"risk": {"paths": ["auth/**"]}})
+    pause = project.pause()
+    project.add("api", builds="echo more >> util.txt", reviews=pause.script + approves())
+    run = project.start_run()
+    pause.reached()
+    project.git("mv", "util.txt", "auth")
+    project.git("commit", "-qm", "Move it")
+    pause.release()
+
+    assert run.finish().code == 1 and project.task("api")["reason"] == "it changes auth/util.txt"
+
+
+def test_code_that_a_rule_cannot_count_or_a_chat_model_cannot_be_shown_goes_to_the_owner(project, chat):
+    chat(Verdict("approve"))
+    project.add("long", builds="seq 60000 > big.py")
+    project.run(code=1)
+    assert project.task("long")["reason"] == "qwen could not be shown big.py"
+
+    project.configure(review={"risk": {"lines": 5}}, roles={"review": ["reviewer"]})
+    project.add("opaque", builds="(printf '//\\0\\n'; seq 500) > big.js")
+    project.run(code=1)
+
+    assert "big.js is not text" in project.task("opaque")["reason"]
+
+
+def test_one_chat_model_under_two_names_is_one_family(project, chat):
+    chat(Verdict("approve"))
+    twin = project.policy["agents"]["qwen"]
+    project.configure(agents={"twin": twin}, roles={"review": ["qwen", "twin"]}, review={"approvals": 2})
+
+    assert "too few reviewers are independent" in project.harness("doctor").out

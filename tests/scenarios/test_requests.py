@@ -77,7 +77,7 @@ def test_a_flawed_draft_is_sent_back_with_the_reason(project, drafts, flaw, told
 
 
 def test_a_draft_that_never_quotes_truly_is_not_written(project, drafts):
-    result = drafts(DRAFT | {"obligations": [CSV | {"quote": " "}]})
+    result = drafts(DRAFT | {"obligations": [CSV | {"quote": "e"}]})
 
     assert "error[plan.no-draft]" in result.err and not (project.path / "REQUEST.plan.toml").exists()
 
@@ -99,7 +99,7 @@ def test_a_writing_task_must_deliver_its_file_and_pass_checks_of_its_own(project
     ]
     own = [{"name": "sources", "run": "grep -q '^## Sources' survey.md"}]
     project.configure(limits={"repairs": 3})
-    project.add("survey", builds=rounds, deliverables=["survey.md"], check=own)
+    project.add("survey", builds=rounds, deliverables=["./survey.md"], check=own)
     project.add("other")
 
     project.run()
@@ -112,3 +112,8 @@ def test_a_writing_task_must_deliver_its_file_and_pass_checks_of_its_own(project
     ]
     assert "survey: sources" in [check["name"] for check in project.receipt("survey")["checks"]]
     assert "## Sources" in project.prompts("survey")[0] and len(project.calls("other")) == 1
+
+
+@pytest.mark.parametrize("path", ["docs/", "docs/*.md", "../out.md"])
+def test_a_deliverable_is_one_file(project, path):
+    project.refused("plan.invalid", "add", "Write", "--deliverable", path, code=2)

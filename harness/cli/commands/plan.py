@@ -81,6 +81,7 @@ def describe(loaded: Loaded) -> Iterator[str]:
         ("Missing from the file, and kept (--prune cancels them)", loaded.missing),
         ("Pruned", loaded.pruned),
         ("Contracts", loaded.contracts),
+        ("Negotiated terms replaced by the plan's (`harness contract diff` shows how)", loaded.overruled),
         ("Obligations", loaded.obligations),
         ("A secret's value was taken out of (`harness show` says whose)", loaded.redacted),
     ):

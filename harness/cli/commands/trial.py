@@ -18,7 +18,7 @@ trial = App(name="trial")
 def reviewers(
     *,
     reviewer: list[str] | None = None,
-    cases: Annotated[int, Parameter(validator=validators.Number(gte=2, lte=1000))] = measuring.CASES,
+    cases: Annotated[int, Parameter(validator=validators.Number(gte=2, lte=1000))] = 20,
     seed: int | None = None,
     rescore: bool = False,
     json: Json = False,
@@ -43,7 +43,7 @@ def reviewers(
         output.document(result)
     else:
         _show(result)
-    return 0 if all(each.caught.of for each in result.reviewers) else 1
+    return 0 if all(each.is_sound for each in result.reviewers) else 1
 
 
 def _progress(done: int, total: int) -> None:
@@ -51,7 +51,12 @@ def _progress(done: int, total: int) -> None:
 
 
 def _show(result: measuring.ReviewerTrial) -> None:
-    say((f"{count(result.seeded, 'seeded change')} and {result.clean} clean, with 95% intervals", "bold"))
+    say(
+        (
+            f"{count(result.seeded, 'seeded case')} and {result.clean} clean, from {count(result.changes, 'commit')}",
+            "bold",
+        )
+    )
     before = {each.reviewer: str(each.caught) for each in result.before}
     titles = ("reviewer", "model", "caught", "at the right line", "false alarms", "no verdict", "caught before")
     rows: list[list[output.Part]] = [[(title, "dim") for title in titles]]
@@ -68,5 +73,9 @@ def _show(result: measuring.ReviewerTrial) -> None:
             ),
             indent=2,
         )
+    say()
+    say(("The ranges are 95% intervals. Nobody has vetted the defects, and some may be harmless.", "dim"))
+    for each in (each for each in result.reviewers if not each.is_sound):
+        output.tell(("warning: ", "yellow"), f"{each.reviewer} gave too few verdicts for receipts to use this trial.")
     for problem in result.problems:
         output.tell(("warning: ", "yellow"), problem)
