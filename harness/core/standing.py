@@ -68,7 +68,7 @@ def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) ->
         asking = [other for other in changeset.tasks if open_question(other, changeset)]
         reason = f"contract {listing(unagreed)} is not agreed"
         if asking:
-            return _waits_for(asking, f"{reason}, and its sides include")
+            return _waits_for(asking, f"{reason}, so it waits for")
         for other in changeset.tasks:
             if other.claim and other.claim.holder.kind == "external":
                 reason = (

@@ -21,7 +21,8 @@ def project():
     need(shutil.which("bwrap", path=os.defpath), "bubblewrap")
     root = Path(tempfile.mkdtemp(prefix="harness-test-", dir="/var/tmp")).resolve()
     project = Project(root).adopt()
-    project.configure(sandbox={"mode": "required", "writable": [str(project.scripts)]})
+    # The tests' own Python may be under /tmp too.
+    project.configure(sandbox={"mode": "required", "writable": [str(project.scripts), sys.prefix]})
     yield project
     project.close()
     shutil.rmtree(root)

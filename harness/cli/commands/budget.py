@@ -22,13 +22,14 @@ def budget(*, renew: bool = False, why: Why = None, json: Json = False) -> None:
         output.document(report)
         return
     spent, caps = report.spent, report.caps
+    is_known = spent.usd or not spent.unpriced_attempts
 
     def of(unit: str) -> output.Part:
         return f"of {caps.say(unit)}" if unit in caps.given else ("no cap", "dim")
 
     output.say((f"Spent since {output.clock(report.renewed_at) if report.renewed_at else 'the first run'}", "bold"))
     rows: list[list[output.Part]] = [
-        ["billed", output.money(spent.usd, spent.unpriced_attempts), of("usd")],
+        ["billed", output.money(spent.usd, spent.unpriced_attempts) if is_known else "unknown", of("usd")],
         ["tokens", f"{spent.tokens:,}", of("tokens")],
         ["agents' time", output.duration(spent.seconds), of("seconds")],
     ]
