@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,7 @@ ANONYMOUS = ("-c", "user.name=harness", "-c", "user.email=harness@localhost")
 class Checkout:
     path: Path
     branch: str | None
+    git_dir: Path
 
 
 def git_dir_of(work_tree: Path) -> Path:
@@ -75,8 +77,10 @@ class Repository:
             path = Path(fields["worktree"])
             if "bare" not in fields and not found and not (path / ".git").exists():
                 path = self.main_checkout or path  # Git misreports it when the git folder is kept elsewhere.
-            if "bare" not in fields and (path / ".git").exists():
-                found.append(Checkout(path, fields.get("branch", "").removeprefix("refs/heads/") or None))
+            if "bare" not in fields:
+                with suppress(OSError):  # It is gone, or is one of ours and is being reset at this moment.
+                    branch = fields.get("branch", "").removeprefix("refs/heads/") or None
+                    found.append(Checkout(path, branch, git_dir_of(path)))
         return found
 
     def config(self, key: str, kind: str | None = None) -> str:

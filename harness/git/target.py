@@ -11,7 +11,7 @@ from harness.core.ids import Sha
 from harness.core.text import listing
 from harness.git.command import Git, complaint, decoded, environment, split
 from harness.git.ref_locks import has_reftable
-from harness.git.repository import Repository, git_dir_of
+from harness.git.repository import Repository
 from harness.process.detach import detach
 from harness.process.lock import Lock
 
@@ -28,8 +28,8 @@ class Surroundings:
     def __init__(self, repository: Repository, branch: str) -> None:
         checkouts = repository.checkouts()
         self._branch = branch
-        self._on_branch = [Git(git_dir_of(c.path), c.path) for c in checkouts if c.branch == branch]
-        self._rebasing = [c.path for c in checkouts if not c.branch and _rebases(c.path, branch)]
+        self._on_branch = [Git(c.git_dir, c.path) for c in checkouts if c.branch == branch]
+        self._rebasing = [c.path for c in checkouts if not c.branch and _rebases(c.git_dir, branch)]
         self.checkout = self._on_branch[0] if self._on_branch else None
 
     @cached_property
@@ -89,8 +89,8 @@ def at_rest(repository: Repository) -> Lock:
     return Lock.wait_for(repository.state / "mover.lock")
 
 
-def _rebases(work_tree: Path, branch: str) -> bool:
-    names = (git_dir_of(work_tree) / folder / "head-name" for folder in ("rebase-merge", "rebase-apply"))
+def _rebases(git_dir: Path, branch: str) -> bool:
+    names = (git_dir / folder / "head-name" for folder in ("rebase-merge", "rebase-apply"))
     return any(name.exists() and decoded(name.read_bytes()).strip() == f"refs/heads/{branch}" for name in names)
 
 

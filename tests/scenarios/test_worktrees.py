@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.faults import without_roots_privileges
+from tests.support.faults import without_roots_privileges, worktrees_vanish_once_listed
 from tests.support.project import write
 
 
@@ -208,3 +208,12 @@ def test_a_read_only_folder_that_a_check_leaves_does_not_jam_its_worktree(projec
     project.run(first=without_roots_privileges)
 
     assert set(project.states().values()) == {"landed"}
+
+
+def test_a_worktree_that_loses_its_git_link_while_the_lane_looks_round_stops_nothing(project):
+    project.git("worktree", "add", "-q", "--detach", project.root / "vanishing")
+    project.add("a")
+
+    project.run(first=worktrees_vanish_once_listed)
+
+    assert project.state("a") == "landed"

@@ -58,3 +58,17 @@ def without_roots_privileges():
     if os.geteuid() == 0:
         pr_capbset_drop, cap_dac_override = 24, 1
         assert ctypes.CDLL(None).prctl(pr_capbset_drop, cap_dac_override, 0, 0, 0) == 0
+
+
+def worktrees_vanish_once_listed():
+    """As when another thread resets one, which takes its git link away for an instant."""
+    listed = Repository.checkouts
+
+    def checkouts(repository):
+        found = listed(repository)
+        for checkout in found:
+            if checkout.path.name == "vanishing":
+                (checkout.path / ".git").unlink()
+        return found
+
+    Repository.checkouts = checkouts
