@@ -16,6 +16,7 @@ from harness.core.text import one_line
 from harness.git.command import Git, decoded, environment, execute, split
 from harness.git.objects import Objects
 from harness.git.ref_locks import ready_to_write
+from harness.process.lock import Lock
 
 ANONYMOUS = ("-c", "user.name=harness", "-c", "user.email=harness@localhost")
 
@@ -72,7 +73,9 @@ class Repository:
 
     def checkouts(self) -> list[Checkout]:
         found: list[Checkout] = []
-        for record in self.git.run("worktree", "list", "--porcelain", "-z").split(b"\0\0")[:-1]:
+        with Lock.wait_for(self.state / "worktrees.lock"):  # Git cannot list one that is half made.
+            listed = self.git.run("worktree", "list", "--porcelain", "-z")
+        for record in listed.split(b"\0\0")[:-1]:
             fields = dict(os.fsdecode(line).partition(" ")[::2] for line in record.split(b"\0"))
             path = Path(fields["worktree"])
             if "bare" not in fields and not found and not (path / ".git").exists():
