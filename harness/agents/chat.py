@@ -2,17 +2,15 @@
 
 import json
 import re
-from collections.abc import Mapping
 from typing import Any, Literal
 
-from harness.agents.protocol import SCHEMAS, Call, Failure, Invocation, Reading, Transcript, events
-from harness.core.policy import Agent
+from harness.agents.protocol import SCHEMAS, Adapter, Call, Failure, Invocation, Reading, Transcript, events
 from harness.core.records import Session
 from harness.core.reports import Usage
 from harness.core.text import one_line
 
 
-class Chat:
+class Chat(Adapter):
     parser = "chat/1"
 
     def invoke(self, call: Call) -> Invocation:
@@ -35,23 +33,8 @@ class Chat:
                 return Reading(Failure(kind, error))
         return Reading(transcript.unexplained(began=True))
 
-    def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
-        return None
-
     def activity(self, recent_output: bytes) -> str | None:
         return "waiting for the model"
-
-    def missing_for_building(self, agent: Agent) -> list[str]:
-        return []
-
-    def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
-        return None
-
-    def login_probe(self, program: list[str]) -> list[str] | None:
-        return None
-
-    def is_subscription(self, login: str) -> bool:
-        return False
 
 
 def _completed(completion: Any) -> Reading:

@@ -4,10 +4,9 @@ import json
 import re
 import shutil
 import sys
-from collections.abc import Mapping
 from typing import Any, Literal
 
-from harness.agents.protocol import SCHEMAS, Call, Failure, Invocation, Reading, Transcript, events
+from harness.agents.protocol import SCHEMAS, Adapter, Call, Failure, Invocation, Reading, Transcript, events
 from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import Usage
@@ -20,7 +19,7 @@ _REVIEW = ("--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob")
 _ACCOUNT = ("authentication_failed", "billing_error")
 
 
-class Claude:
+class Claude(Adapter):
     parser = "claude/2"
 
     def invoke(self, call: Call) -> Invocation:
@@ -67,9 +66,6 @@ class Claude:
         detail = said or "; ".join(map(str, result.get("errors", ()))) or "it ended without finishing a turn"
         return Reading(Failure(_class_of(result, error), detail, resets_at), usage=usage, session=session)
 
-    def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
-        return None
-
     def activity(self, recent_output: bytes) -> str | None:
         for event in reversed(list(events(recent_output))):
             match event.get("message") if event.get("type") == "assistant" else None:
@@ -84,9 +80,6 @@ class Claude:
     def missing_for_building(self, agent: Agent) -> list[str]:
         needed = ("bwrap", "socat") if agent.sandbox and sys.platform == "linux" else ()
         return [program for program in needed if not shutil.which(program)]
-
-    def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
-        return None
 
     def login_probe(self, program: list[str]) -> list[str] | None:
         return [*program, "auth", "status"]

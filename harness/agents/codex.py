@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from harness.agents.protocol import SCHEMAS, Call, Failure, Invocation, Reading, Transcript, events
-from harness.core.policy import Agent
+from harness.agents.protocol import SCHEMAS, Adapter, Call, Failure, Invocation, Reading, Transcript, events
 from harness.core.records import Session
 from harness.core.reports import Usage
 from harness.process.launch import read_end
@@ -31,7 +30,7 @@ _FAILURES: tuple[tuple[Literal["work", "outage", "account", "setup"], str], ...]
 )
 
 
-class Codex:
+class Codex(Adapter):
     parser = "codex/2"
 
     def invoke(self, call: Call) -> Invocation:
@@ -101,9 +100,6 @@ class Codex:
                 case {"type": "agent_message" | "reasoning", "text": str(text)}:
                     return text
         return None
-
-    def missing_for_building(self, agent: Agent) -> list[str]:
-        return []
 
     def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
         return [*program, "sandbox", "-c", 'sandbox_mode="workspace-write"', "-c", _network(network), "--"]

@@ -2,21 +2,19 @@
 
 import json
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 
 from pydantic import ValidationError
 
-from harness.agents.protocol import Call, Failure, Invocation, Reading, Transcript
+from harness.agents.protocol import Adapter, Call, Failure, Invocation, Reading, Transcript
 from harness.core.documents import strict_json
-from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import BuildReport, Reported, Usage
 
 _SHELL_COULD_NOT_START_IT = (126, 127)
 
 
-class AnyCommand:
+class AnyCommand(Adapter):
     parser = "command/1"
 
     def invoke(self, call: Call) -> Invocation:
@@ -40,23 +38,8 @@ class AnyCommand:
             return Reading(Failure("setup", transcript.complaint), usage=usage)
         return Reading(transcript.unexplained(began=exit.cause != "unstartable"), usage=usage)
 
-    def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
-        return None
-
     def activity(self, recent_output: bytes) -> str | None:
         return next(reversed(recent_output.decode(errors="replace").strip().splitlines()), None)
-
-    def missing_for_building(self, agent: Agent) -> list[str]:
-        return []
-
-    def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
-        return None
-
-    def login_probe(self, program: list[str]) -> list[str] | None:
-        return None
-
-    def is_subscription(self, login: str) -> bool:
-        return False
 
 
 def _salvaged(written: object) -> BuildReport | None:

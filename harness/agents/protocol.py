@@ -2,11 +2,12 @@
 
 import json
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from harness.core.policy import Agent
 from harness.core.records import Session
@@ -98,31 +99,41 @@ class Reading:
     """A builder's, of a contract's new version. As JSON text, not yet validated."""
 
 
-class Adapter(Protocol):
+class Adapter(ABC):
+    """The defaults suit an agent with no login, sandbox or records of its own."""
+
     parser: str
     """Names the version of `read`, and is recorded with what it concluded."""
 
+    @abstractmethod
     def invoke(self, call: Call) -> Invocation: ...
 
+    @abstractmethod
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading: ...
 
     def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
         """Its running count of tokens, if it keeps that somewhere other than in its output."""
+        return None
 
+    @abstractmethod
     def activity(self, recent_output: bytes) -> str | None:
         """What the agent seems to be doing, for a person watching."""
 
     def missing_for_building(self, agent: Agent) -> list[str]:
         """The other programs that it needs and this machine lacks."""
+        return []
 
     def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
         """The words that run a command as a builder's shell would run it, if the vendor has any."""
+        return None
 
     def login_probe(self, program: list[str]) -> list[str] | None:
         """A command that exits 0 if it has credentials, and calls no model."""
+        return None
 
     def is_subscription(self, login: str) -> bool:
         """From what that command printed."""
+        return False
 
 
 def events(stream: bytes) -> Iterator[dict[str, Any]]:
