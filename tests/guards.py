@@ -50,7 +50,7 @@ GUARDS = [
     ("request", "ledger/status.py", 'each.state != "uncovered"', "True", "an_obligation_that_nothing_covers"),
     ("grant", "core/grants.py", "if free.reached_by(held := _total(self.held)):", "if not (held := Spend()):", "never_allowed_more_than_is_left"),
     ("task", "board/claims.py", "claim == (task.claim.id if task.claim else None)", "True", "a_stale_token"),
-    ("context", "attempts/package.py", "file(base.trusted, path)) is None", 'file(base.trusted, path) or b"") is None', "a_missing_one_stops_the_run"),
+    ("context", "attempts/briefs.py", "file(base.trusted, path)) is None", 'file(base.trusted, path) or b"") is None', "a_missing_one_stops_the_run"),
     ("call", "attempts/agent.py", 'if agent.kind != "command" or not agent.sandbox:', "if True:", "nothing_that_runs_a_candidates_code"),
     ("stored output", "ledger/audit.py", "if not artifacts.is_intact(a)", "if False", "a_lost_or_edited_artifact"),
     ("interpretation", "agents/command.py", "if exit.is_clean or", "if True or", "not_a_clear_approval"),

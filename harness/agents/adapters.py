@@ -1,7 +1,6 @@
 """The adapter for each kind of agent, the built-in profiles, and whether an agent is installed."""
 
 import shutil
-import sys
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -13,8 +12,8 @@ from harness.agents.command import AnyCommand
 from harness.agents.protocol import Adapter
 from harness.bundled import bundled
 from harness.core.policy import Agent
+from harness.process.detach import own_program
 
-_CHAT = "harness.agents.chat_client"
 ADAPTERS: dict[str, Adapter] = {"codex": Codex(), "claude": Claude(), "chat": Chat(), "command": AnyCommand()}
 
 
@@ -30,9 +29,8 @@ def program_of(agent: Agent) -> list[str] | None:
     A bare name is looked up on the owner's own PATH. A relative path is a file of the repository, which the agent
     finds from its worktree.
     """
-    if agent.kind == "chat":  # It starts in a candidate's tree, and must import nothing from there.
-        start = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); import {_CHAT} as c; c.main()"
-        return [sys.executable, "-E", "-P", "-c", start]
+    if agent.kind == "chat":
+        return own_program("harness.agents.chat_client")
     if isinstance(agent.command, str) and agent.kind == "command":
         return ["/bin/sh", "-c", f'{agent.command} "$@"' if agent.args else agent.command, "sh"]
     name, *rest = [agent.command] if isinstance(agent.command, str) else agent.command

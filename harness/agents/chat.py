@@ -4,7 +4,8 @@ import json
 import re
 from typing import Any, Literal
 
-from harness.agents.protocol import SCHEMAS, Adapter, Call, Failure, Invocation, Reading, Transcript, events
+from harness.agents.answers import SCHEMAS
+from harness.agents.protocol import Adapter, Call, Failure, Invocation, Reading, Transcript, events
 from harness.core.records import Session
 from harness.core.reports import Usage
 from harness.core.text import one_line

@@ -6,7 +6,8 @@ import shutil
 import sys
 from typing import Any, Literal
 
-from harness.agents.protocol import SCHEMAS, Adapter, Call, Failure, Invocation, Reading, Transcript, events
+from harness.agents.answers import SCHEMAS
+from harness.agents.protocol import SERVER, Adapter, Call, Failure, Invocation, Reading, Transcript, events
 from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import Usage
@@ -14,7 +15,7 @@ from harness.core.reports import Usage
 _HEADLESS = ("-p", "--output-format", "stream-json", "--verbose")
 # Without these it runs the hooks and MCP servers that the worktree declares, which a candidate may have written.
 _NO_PROJECT_CODE = ("--setting-sources", "", "--strict-mcp-config")
-_BUILD = ("--permission-mode", "acceptEdits", "--tools", "Bash,Read,Edit,Write,Grep,Glob", "--allowedTools", "Bash")
+_BUILD = ("--permission-mode", "acceptEdits", "--tools", "Bash,Read,Edit,Write,Grep,Glob")
 _REVIEW = ("--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob")
 _ACCOUNT = ("authentication_failed", "billing_error")
 
@@ -28,6 +29,9 @@ class Claude(Adapter):
             options = [*_REVIEW, "--add-dir", str(call.materials), "--json-schema", json.dumps(SCHEMAS[call.form])]
         else:
             options = [*_BUILD, *(["--settings", _sandbox(call)] if agent.sandbox else [])]
+        allowed = [*(["Bash"] if call.form == "build" else []), *([f"mcp__{SERVER}"] if call.server else [])]
+        options = [*(["--allowedTools", ",".join(allowed)] if allowed else []), *options]
+        options = [*(["--mcp-config", call.server.config] if call.server else []), *options]
         options += ["--model", agent.model] if agent.model else []
         options += ["--effort", agent.effort] if agent.effort else []
         options += ["--max-budget-usd", f"{usd:.6f}"] if (usd := call.grant.allowance.usd) else []

@@ -7,7 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from harness.agents.protocol import SCHEMAS, Adapter, Call, Failure, Invocation, Reading, Transcript, events
+import tomlkit
+
+from harness.agents.answers import SCHEMAS
+from harness.agents.protocol import SERVER, Adapter, Call, Failure, Invocation, Reading, Server, Transcript, events
 from harness.core.records import Session
 from harness.core.reports import Usage
 from harness.process.launch import read_end
@@ -35,7 +38,7 @@ class Codex(Adapter):
 
     def invoke(self, call: Call) -> Invocation:
         agent, files = call.agent, {}
-        settings = [*_SETTINGS, _network(call.grant.network)]
+        settings = [*_SETTINGS, _network(call.grant.network), _server(call.server)]
         # Without `-s`, the sandbox would depend on whether the user's config trusts the repository.
         if call.form in SCHEMAS:
             schema = call.materials / "verdict.schema.json"
@@ -113,6 +116,16 @@ class Codex(Adapter):
 
 def _network(allowed: bool) -> str:
     return f"sandbox_workspace_write.network_access={json.dumps(allowed)}"
+
+
+def _server(server: Server | None) -> str:
+    """Given even to turn it off: the owner's config may have one of that name, with the tools of their own chat."""
+    table = tomlkit.inline_table()
+    table.update(command=server.argv[0] if server else "false", enabled=bool(server))
+    if server:
+        table.update(args=server.argv[1:], env=server.env, env_vars=server.passed, required=True)
+        table.update(default_tools_approval_mode="approve", startup_timeout_sec=100)
+    return f"mcp_servers.{SERVER}={table.as_string()}"
 
 
 def _failure(message: str) -> Failure:

@@ -18,7 +18,10 @@ class AnyCommand(Adapter):
     parser = "command/1"
 
     def invoke(self, call: Call) -> Invocation:
-        return Invocation([*call.program, *call.agent.args], call.prompt)
+        argv, config = [*call.program, *call.agent.args], call.materials / "mcp.json"
+        if not call.server:
+            return Invocation(argv, call.prompt)
+        return Invocation(argv, call.prompt, {config: call.server.config}, env={"HARNESS_MCP": str(config)})
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
         exit, report, text = transcript.exit, None, None

@@ -15,6 +15,23 @@ from harness.core.reports import Usage
 from harness.core.spend import Grant
 from harness.process.job import Exit
 
+SERVER = "harness"
+
+
+@dataclass(frozen=True)
+class Server:
+    """The harness's own MCP server, for one attempt. A vendor starts it outside the sandbox."""
+
+    argv: list[str]
+    env: dict[str, str]
+    passed: list[str]
+    """The names of the agent's variables."""
+
+    @property
+    def config(self) -> str:
+        """In the form that most clients read."""
+        return json.dumps({"mcpServers": {SERVER: {"command": self.argv[0], "args": self.argv[1:], "env": self.env}}})
+
 
 @dataclass(frozen=True)
 class Call:
@@ -31,6 +48,7 @@ class Call:
     private: tuple[Path, ...] = ()
     """What it should neither read nor write, if its vendor has a way to say so."""
     read_only: tuple[Path, ...] = ()
+    server: Server | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +61,7 @@ class Invocation:
     """Its vendor's own, by name."""
     interruptible: bool = False
     """On SIGINT it reports what it has spent, and exits."""
+    env: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -156,61 +175,3 @@ def question_in(message: str | None) -> Failure | None:
 def proposal_in(message: str | None) -> str | None:
     found = re.search(r"(?ms)^(?:#+ )?[*_]*PROPOSAL[*_]*:[*_]*\s*(?:```\w*\s*)?(\{.*\})", message or "")
     return found[1] if found else None
-
-
-def _object(**properties: object) -> dict[str, object]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
-# OpenAI's strict mode wants every property required and no others. Claude Code refuses a `$schema` line.
-_VERDICT = _object(
-    summary={"type": "string"},
-    findings={
-        "type": "array",
-        "items": _object(
-            severity={"type": "string", "enum": ["critical", "major", "minor"]},
-            text={"type": "string"},
-            path={"type": ["string", "null"]},
-            line={"type": ["integer", "null"]},
-            task={"type": ["string", "null"]},
-        ),
-    },
-    verdict={"type": "string", "enum": ["approve", "reject"]},
-)
-_TEXT = {"type": "string"}
-_PLAN = _object(
-    advice=_TEXT,
-    parts={"type": "array", "items": _object(title=_TEXT, brief=_TEXT, criteria={"type": "array", "items": _TEXT})},
-    decision={"type": "string", "enum": ["rebrief", "split", "escalate"]},
-)
-_TEXTS = {"type": "array", "items": _TEXT}
-_MAYBE = {"type": ["string", "null"]}
-_NEGOTIATION = _object(
-    why=_TEXT, open_questions=_TEXTS, terms=_MAYBE, decision={"type": "string", "enum": ["accept", "counter"]}
-)
-_OBLIGATIONS = {"type": "array", "items": _object(id=_TEXT, text=_TEXT, quote=_TEXT)}
-_CHECKS = {"type": "array", "items": _object(name=_TEXT, run=_TEXT)}
-_TASK = _object(
-    id=_TEXT, title=_TEXT, brief=_TEXT, criteria=_TEXTS, after=_TEXTS, covers=_TEXTS, deliverables=_TEXTS, check=_CHECKS
-)
-_CONTRACT = _object(
-    id=_TEXT,
-    producer=_TEXT,
-    consumers=_TEXTS,
-    meaning=_TEXT,
-    transport=_TEXT,
-    failures=_TEXT,
-    **dict.fromkeys(("schema", "examples", "produce", "consume", "check"), _MAYBE),
-)
-SCHEMAS = {
-    "review": _VERDICT,
-    "plan": _PLAN,
-    "negotiate": _NEGOTIATION,
-    "draft": _object(
-        obligations=_OBLIGATIONS,
-        tasks={"type": "array", "items": _TASK},
-        contracts={"type": "array", "items": _CONTRACT},
-    ),
-    "audit": _object(missing=_OBLIGATIONS),
-}
-"""Of each form of attempt that only reads, and answers with a document."""

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.agents.adapters import ADAPTERS, program_of
-from harness.agents.protocol import Call, Failure, Reading, Transcript
+from harness.agents.protocol import Call, Failure, Reading, Server, Transcript
 from harness.attempts.meter import Meter, charge
-from harness.attempts.package import render
+from harness.attempts.package import Package, compile_package
 from harness.attempts.reading import interpret
 from harness.board.agents import record_outage
 from harness.board.setbacks import count_failure, park
@@ -20,10 +20,12 @@ from harness.core.ids import Sha
 from harness.core.policy import Agent, Limits, Policy
 from harness.core.records import Actor, Containment, Launch, Operation, Output, Role, Session
 from harness.core.spend import Grant
-from harness.core.text import one_line, tail
+from harness.core.text import harmless, one_line, tail
 from harness.git.offline import offline
 from harness.ledger.ledger import Writer
+from harness.memory.lessons import note_who_got_them
 from harness.process import launch
+from harness.process.detach import own_program
 from harness.process.job import Job, JobFolder
 from harness.workspace import containment
 from harness.workspace.context import Context
@@ -32,15 +34,16 @@ from harness.workspace.workspace import Workspace, environment, pooled
 _LONGEST_REPORT = 4 * 2**20
 
 
-def write_materials(context: Context, brief: Brief, folder: Path, *, has_tools: bool = True) -> str:
-    """Put the brief and the prompt where the agent can read them. Returns the prompt."""
-    prompt = render(brief, full_diff=str(folder / "change.diff"), has_tools=has_tools)
+def write_materials(context: Context, brief: Brief, folder: Path, *, has_tools: bool = True) -> Package:
+    """Compile the package, and put it where the agent can read it."""
+    package = compile_package(context.project, context.base, brief, folder, has_tools=has_tools)
+    package.require_fit()
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "brief.json").write_text(brief.model_dump_json(indent=2), encoding="utf-8")
-    (folder / "prompt.md").write_text(prompt, encoding="utf-8")
+    (folder / "brief.json").write_bytes(package.data)
+    (folder / "prompt.md").write_text(package.prompt, encoding="utf-8")
     if brief.change:
         (folder / "change.diff").write_bytes(context.project.ledger.artifacts.get(brief.change.full_diff))
-    return prompt
+    return package
 
 
 def announce(
@@ -53,19 +56,21 @@ def announce(
     agent, ledger, materials = (context.policy.agents[name], context.project.ledger, context.folder / "materials")
     if not (program := program_of(agent)):
         raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
-    prompt = write_materials(context, brief, materials, has_tools=agent.kind != "chat")
-    grant, repository = operation.grant, context.repository
+    package = write_materials(context, brief, materials, has_tools=agent.kind != "chat")
+    grant, repository, prompt = operation.grant, context.repository, package.prompt
+    env = environment(context, agent.pass_env) | agent.env | workspace.variables | offline(repository, materials)
     call = Call(agent, program, brief.form, prompt, workspace.worktree.path, materials, grant, resumes)
     private = (context.project.home.key, ledger.database.path, ledger.artifacts.folder)
-    call = replace(call, private=private, read_only=(repository.common_dir,))
+    is_walled_in = containment_of(agent, brief.role, grant, None, context.policy).sandbox  # Its server would be too.
+    server = _server(context, operation, env) if agent.mcp and not is_walled_in else None
+    call = replace(call, private=private, read_only=(repository.common_dir,), server=server)
     invocation = ADAPTERS[agent.kind].invoke(call)
     for path, content in invocation.files.items():
         path.write_text(content, encoding="utf-8")
-    env = environment(context, agent.pass_env) | agent.env | workspace.variables | offline(repository, materials)
     job = Job(
         invocation.argv,
         str(workspace.worktree.path),
-        env | _protocol(context, operation, brief),
+        env | invocation.env | _protocol(context, operation, brief),
         total=grant.allowance.given["seconds"],
         start=agent.start_time,
         silence=agent.silence,
@@ -78,7 +83,7 @@ def announce(
     readable = [materials, *({workspace.worktree.repository.common_dir} - {repository.common_dir})]
     job = containment.contain(context, job, contained, given=readable, own=[_folder(context).report.parent])
     given = Launch(
-        package=ledger.artifacts.put((materials / "brief.json").read_bytes()),
+        package=ledger.artifacts.put(package.data),
         prompt=ledger.artifacts.put(prompt.encode()),
         worktree=job.cwd,
         base=brief.base,
@@ -89,7 +94,15 @@ def announce(
     )
     with ledger.write() as tx:
         tx.append(ev.AttemptLaunched(tasks=operation.tasks, operation=operation.id, launch=given))
+        note_who_got_them(tx, package.brief)
     return operation.but(launch=given), job, invocation.stdin.encode()
+
+
+def _server(context: Context, operation: Operation, env: dict[str, str]) -> Server:
+    """It is given the agent's variables too, so that it knows which of the agent's words are secrets."""
+    folder = context.repository.main_checkout or context.repository.common_dir
+    own = {"HARNESS_ATTEMPT": operation.id, "HARNESS_HOME": str(context.project.home.path)}
+    return Server([*own_program("harness.cli.main"), "-C", str(folder), "mcp"], own, sorted(env))
 
 
 def _protocol(context: Context, operation: Operation, brief: Brief) -> dict[str, str]:
@@ -168,10 +181,10 @@ def end(tx: Writer, operation: Operation, reading: Reading, result: str) -> None
     ended = ev.OperationEnded(
         tasks=operation.tasks,
         operation=operation.id,
-        result=one_line(result, 1000),
+        result=one_line(harmless(result), 1000),
         usage=reading.usage,
         parser=ADAPTERS[agent_of(operation).kind].parser,
-        summary=tail(reading.summary) if reading.summary else None,
+        summary=harmless(tail(reading.summary)) if reading.summary else None,
         worked=not reading.failure,
         charged=(charged := charge(tx, operation, reading)),
         ran_out=bool(reading.failure and operation.grant.allowance.reached_by(charged)),

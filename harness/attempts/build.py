@@ -6,6 +6,7 @@ from pathlib import Path
 from harness.agents.protocol import Failure, Reading, Transcript
 from harness.attempts import agent
 from harness.attempts.negotiate import landed_in, propose_midway
+from harness.attempts.notes import keep_notes
 from harness.attempts.work import candidate_of, lay_out, save
 from harness.board import claims
 from harness.board.setbacks import ask, send_back
@@ -15,7 +16,7 @@ from harness.core.errors import Broken, HarnessError
 from harness.core.policy import Policy
 from harness.core.records import Candidate, Finding, Operation, Session, Work
 from harness.core.task import Changeset, Setback, Task
-from harness.core.text import listing, one_line, tail
+from harness.core.text import harmless, listing, one_line, tail
 from harness.git.command import decoded
 from harness.git.pool import unsaved_mark
 from harness.git.worktree import Worktree
@@ -55,6 +56,7 @@ def collect_build(context: Context, operation: Operation) -> None:
         where = f", and stay in {worktree.path}" if worktree.path.exists() else ""
         raise Broken("work.unsaved", f"its files could not be saved{where}: {error}") from error
     worktree.leave_branch()
+    keep_notes(context, operation, transcript.report)
     candidate = None if reading.failure else _candidate(context, operation, task, work, untouched)
     landed = landed_in(context) if reading.proposal else {}
     with write(context.project) as tx:
@@ -128,11 +130,11 @@ def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, readin
     if failure.kind == "stopped":
         tx.append(ev.ClaimReleased(tasks=operation.tasks, why=failure.detail, keeps_resources=True))
     elif failure.kind == "question":
-        ask(tx, operation.tasks[0], agent.agent_of(operation), failure.detail, reading.summary)
+        ask(tx, operation, failure.detail, reading.summary, policy)
     elif failure.kind == "work":
         said = reading.summary or decoded(transcript.stderr)
         text = one_line(f"the builder gave no candidate: {failure.detail}", 1000)
-        finding = Finding(source="attempt", text=text, output=tail(said, 2000) or None)
+        finding = Finding(source="attempt", text=text, output=harmless(tail(said, 2000)) or None)
         send_back(tx, Setback(findings={operation.tasks[0]: [finding]}), policy)
     elif failure.kind != "proposal":
         agent.record_failure(tx, operation, failure, policy.limits)

@@ -46,9 +46,8 @@ def claim(project: Project, task_id: str | None, name: str) -> Claimed:
         token = claims.grant(tx, task, holder)
         changeset = tx.changeset(task.id)
     worktree = _worktree(project, task.id, claim_id(token))
-    context = Context(
-        project, project.footing().base, f"claim-{claim_id(token)}"
-    )  # Read now, so it holds the prerequisites.
+    base = project.footing().base  # Read now, so it holds the prerequisites.
+    context = Context(project, base, f"claim-{claim_id(token)}")
     try:
         with around(context, worktree) as workspace:
             brief = lay_out(workspace, task, changeset, services=False)
@@ -58,7 +57,7 @@ def claim(project: Project, task_id: str | None, name: str) -> Claimed:
     except BaseException as error:
         with write(project) as tx:
             if not claims.refusal(tx, tx.task(task.id), claim_id(token), None):
-                tx.append(ev.ClaimReleased(tasks=(task.id,), why="its worktree could not be made"))
+                tx.append(ev.ClaimReleased(tasks=(task.id,), why="it could not be made ready"))
         if isinstance(error, SetupFailed | Lost):
             raise Broken("workspace.setup", f"{error}.", "harness doctor") from None
         raise

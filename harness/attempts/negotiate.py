@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from harness.agents.protocol import Failure
 from harness.attempts import agent
-from harness.attempts.package import negotiation_brief
+from harness.attempts.briefs import negotiation_brief
 from harness.attempts.reading import answer_in
 from harness.board import operations
 from harness.board.writes import write

@@ -1,136 +1,95 @@
-"""Compiles what an attempt is given: the brief, and the prompt that is rendered from it."""
+"""The context compiler: a brief and what memory offers, fitted to a budget. The same inputs give the same bytes."""
 
-import json
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-from harness.attempts.changes import change_of, last_verdict, sides_of
-from harness.bundled import bundled
-from harness.core import documents, text
-from harness.core.brief import Assignment, Brief, CheckSummary, Document, Negotiation
-from harness.core.errors import BadInput
-from harness.core.ids import CONTRACTS_FOLDER, POLICY_FILE, Digest, Sha, digest
-from harness.core.plan import Contract
+from harness.attempts.prompts import optional_heading, render
+from harness.core.brief import Brief
+from harness.core.errors import Refused
+from harness.core.ids import POLICY_FILE
+from harness.core.memory.recalled import Memory
+from harness.core.memory.selection import Kind, Manifest, Offer, select, tokens_in
 from harness.core.policy import Base
-from harness.core.records import Checked, Finding, Role
-from harness.core.scope import own_checks
-from harness.core.task import Changeset, Task
-from harness.git.repository import Repository
-from harness.workspace.context import Context
+from harness.core.text import listing
+from harness.memory.recall import Recall, recall
+from harness.project.project import Project
+
+_OPTIONAL = {"message": "messages", "lesson": "lessons", "handoff": "other_handoffs", "fact": "facts"}
 
 
-def build_brief(context: Context, task: Task, changeset: Changeset, base: Sha, conflicts: tuple[str, ...]) -> Brief:
-    checks = (*context.policy.check, *own_checks([task.spec]))
-    return Brief(
-        role="build",
-        round=task.round,
-        base=base,
-        tasks=(assignment(task),),
-        contracts=(contracts := tuple(each for each in changeset.contracts if task.id in each.parties)),
-        open_questions=_open_questions(context, contracts),
-        context=context_documents(context.repository, context.base),
-        checks=tuple(CheckSummary(name=check.name, command=check.run) for check in checks),
-        paths=context.policy.paths,
-        protected=(POLICY_FILE, f"{CONTRACTS_FOLDER}/**", *context.policy.protected),
-        earlier_work=task.work.commit if task.work else None,
-        conflicts=conflicts,
-        findings=task.findings,
-        advice=task.advice,
-        sides=sides_of(context, task, changeset),
-    )
+@dataclass(frozen=True)
+class Package:
+    brief: Brief
+    manifest: Manifest
+    prompt: str
+    """Empty if what is required does not fit."""
+
+    @property
+    def data(self) -> bytes:
+        return self.brief.model_dump_json(indent=2).encode()
+
+    def require_fit(self) -> None:
+        if not (manifest := self.manifest).fits:
+            largest = sorted((item for item in manifest.items if item.required), key=lambda item: -item.tokens)[:3]
+            sizes = listing(f"{item.kind} {item.id} ({item.tokens:,})" for item in largest)
+            message = (
+                f"its required context is {manifest.required_tokens:,} tokens, over the budget of {manifest.budget:,}"
+            )
+            hint = f"shorten them, or raise `budget` under [memory] in {POLICY_FILE}"
+            raise Refused("context.over-budget", f"{message}; the largest parts are {sizes}.", hint)
 
 
-def review_brief(context: Context, changeset: Changeset, checked: Checked, reviewer: str) -> Brief:
-    """Nothing in it names a builder, or repeats what a builder or another reviewer said."""
-    return Brief(
-        role="review",
-        round=max(task.round for task in changeset.tasks),
-        base=checked.base,
-        tasks=tuple(map(assignment, changeset.tasks)),
-        contracts=changeset.contracts,
-        context=context_documents(context.repository, context.base),
-        checks=tuple(CheckSummary(name=run.name, command=run.command) for run in checked.runs),
-        conflicts=tuple(path for candidate in changeset.candidates.values() for path in candidate.conflicts),
-        change=change_of(context, checked.base, checked.commit).but(weakened=checked.weakened),
-        last_verdict=last_verdict(context, reviewer, changeset, checked),
-    )
+def compile_package(
+    project: Project, base: Base, brief: Brief, folder: Path, *, has_tools: bool = True, budget: int | None = None
+) -> Package:
+    """`folder` is where its files will be."""
+
+    def prompt_of(brief: Brief) -> str:
+        return render(brief, str(folder / "change.diff"), has_tools=has_tools)
+
+    found = Recall([], 0, []) if brief.clusters else recall(project, base, brief)
+    offers, rules = [*_own_parts(brief), *found.offers], base.policy.memory
+    required = [offer for offer in offers if offer.required and not offer.barred]
+    frame = tokens_in(prompt_of(brief.but(memory=_memory_of(required)))) - sum(offer.tokens for offer in required)
+    offers.insert(0, Offer("instructions", brief.form, max(frame, 0), "how to do its work", required=True))
+    offers.sort(key=lambda offer: not offer.required)
+    manifest = select(offers, budget or rules.budget, rules.optional, tokens_in(optional_heading()))
+    manifest = manifest.but(other_facts=found.other_facts, notes=tuple(found.notes))
+    chosen = (offer for offer, choice in zip(offers, manifest.items, strict=True) if choice.included)
+    brief = brief.but(memory=_memory_of(chosen), manifest=manifest)
+    return Package(brief, manifest, prompt_of(brief) if manifest.fits else "")
 
 
-def plan_brief(context: Context, task: Task, changeset: Changeset, findings: Sequence[Finding]) -> Brief:
-    """What its builder was told, with the findings of every round and the work so far."""
-    brief = build_brief(context, task, changeset, task.work.base if task.work else context.base.commit, ())
-    change = change_of(context, task.work.base, task.work.commit) if task.work else None
-    return brief.but(role="plan", findings=tuple(findings), change=change)
+def _own_parts(brief: Brief) -> Iterator[Offer]:
+    """Each counts its own text. The wording around it goes to the instructions."""
+
+    def part(kind: Kind, id: str, why: str, *texts: str | None) -> Offer:
+        return Offer(kind, id, tokens_in("".join(filter(None, texts))), why, required=True)
+
+    for document in brief.context:
+        yield part("document", document.path, "policy lists it under `context`", document.text)
+    for task in brief.tasks:
+        yield part("task", task.id, "the assignment", task.title, task.brief, *task.criteria)
+        said = (*task.owner_notes, *(each.question + each.answer for each in task.answers))
+        yield from (part("answer", f"{task.id} {n}", "the owner said it", text) for n, text in enumerate(said, start=1))
+    for contract in brief.contracts:
+        terms = (contract.meaning, contract.transport, contract.failures, str(contract.data_schema or ""))
+        yield part("contract", contract.id, "the task is a side of it", *terms)
+    for number, finding in enumerate(brief.findings, start=1):
+        yield part("finding", str(number), f"from the {finding.source}", finding.text, finding.output)
+    if brief.change:
+        yield part("change", brief.change.full_diff[:12], "the diff to judge", brief.change.diff)
 
 
-def negotiation_brief(context: Context, task: Task, changeset: Changeset, contract: Contract) -> Brief:
-    with context.project.ledger.read() as reader:
-        talks = reader.talks(contract.id)
-    left = max(context.policy.limits.proposals - task.proposals, 0)
-    return bare_brief(context, "negotiate").but(
-        round=len(talks.proposals),
-        tasks=tuple(map(assignment, (task, *(side for side in changeset.tasks if side.id != task.id)))),
-        contracts=(contract,),
-        negotiation=Negotiation(
-            contract=contract, digest=contract.digest, earlier=talks.proposals, proposals_left=left
-        ),
-        open_questions=talks.open_questions,
-        correction=task.last_failure if task.failures else None,
-    )
-
-
-def bare_brief(context: Context, role: Role) -> Brief:
-    documents = context_documents(context.repository, context.base)
-    return Brief(role=role, round=1, base=context.base.commit, tasks=(), contracts=(), context=documents, checks=())
-
-
-def _open_questions(context: Context, contracts: Iterable[Contract]) -> tuple[str, ...]:
-    with context.project.ledger.read() as reader:
-        return tuple(question for contract in contracts for question in reader.talks(contract.id).open_questions)
-
-
-def context_documents(repository: Repository, base: Base) -> tuple[Document, ...]:
-    """As committed on the target, so a candidate cannot rewrite its own reviewer's instructions."""
-    found = []
-    for path in base.policy.context:
-        if (content := repository.objects.file(base.trusted, path)) is None:
-            message = f'{POLICY_FILE}: context: "{path}" is not a file on {base.target}.'
-            raise BadInput("policy.missing-context", message, "commit it, or take it out of `context`")
-        found.append(Document(path=path, text=documents.decode(content, path, "policy")))
-    return tuple(found)
-
-
-def render(brief: Brief, full_diff: str, *, has_tools: bool) -> str:
-    return (
-        _templates().get_template(f"{brief.form}.md").render(brief=brief, full_diff=full_diff, has_tools=has_tools)
-        + "\n"
-    )
-
-
-def review_instructions() -> Digest:
-    """Pins what reviewers are told, apart from what it is filled in with."""
-    return digest([bundled(f"agents/{name}.md").read_text(encoding="utf-8") for name in ("review", "shared")])
-
-
-def assignment(task: Task) -> Assignment:
-    spec = task.spec
-    written = spec.model_dump(include={"id", "title", "brief", "criteria", "paths", "deliverables"})
-    return Assignment(**written, owner_notes=task.notes, answers=task.answers)
-
-
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=FileSystemLoader(bundled("agents")), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    templates.filters.update(
-        quoted=text.quoted,
-        fenced=text.fenced,
-        one_line=text.one_line,
-        shell=text.shell,
-        compact=lambda value: json.dumps(value, ensure_ascii=False),
-        json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
-    )
-    return templates
+def _memory_of(offers: Iterable[Offer]) -> Memory:
+    fields: dict[str, object] = {}
+    lists: dict[str, list[object]] = {}
+    for offer in (each for each in offers if each.value is not None):
+        if not offer.required:
+            lists.setdefault(_OPTIONAL[offer.kind], []).append(offer.value)
+        elif offer.kind in ("decision", "message"):
+            lists.setdefault("decisions" if offer.kind == "decision" else "answers", []).append(offer.value)
+        else:
+            fields[offer.kind.replace("-", "_")] = offer.value
+    return Memory.model_validate(fields | lists)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from harness.agents.protocol import Failure
 from harness.attempts import agent
-from harness.attempts.package import plan_brief
+from harness.attempts.briefs import plan_brief
 from harness.attempts.reading import answer_in
 from harness.board import operations
 from harness.board.writes import write
@@ -19,7 +19,7 @@ from harness.core.records import Operation
 from harness.core.reports import PlanReport
 from harness.core.spend import Spend
 from harness.core.task import Changeset, Task
-from harness.core.text import one_line, quoted, tail
+from harness.core.text import harmless, one_line, quoted, tail
 from harness.ledger.ledger import Writer
 from harness.workspace.context import Context
 
@@ -52,7 +52,7 @@ def collect_plan(context: Context, operation: Operation) -> None:
 
 
 def _follow(tx: Writer, task: Task, report: PlanReport, limits: Limits) -> None:
-    replanned = ev.TaskReplanned(tasks=(task.id,), decision=report.decision, advice=tail(report.advice))
+    replanned = ev.TaskReplanned(tasks=(task.id,), decision=report.decision, advice=harmless(tail(report.advice)))
     if report.decision == "escalate" or task_caps(task.spec, limits).reached_by(task.spent):
         _escalate(tx, task, replanned.advice)
     else:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.attempts.package import build_brief
+from harness.attempts.briefs import build_brief
 from harness.core.brief import Brief
 from harness.core.ids import Sha
 from harness.core.records import Actor, Candidate, Finding, Work
@@ -10,6 +10,7 @@ from harness.core.task import Changeset, Task
 from harness.core.text import one_line
 from harness.git.merge import Merger, merger
 from harness.git.repository import Repository
+from harness.memory.rechecks import recheck
 from harness.workspace import generated
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
@@ -17,7 +18,7 @@ from harness.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class _Start:
+class Start:
     base: Sha
     commit: Sha
     conflicts: tuple[str, ...] = ()
@@ -26,7 +27,8 @@ class _Start:
 def lay_out(workspace: Workspace, task: Task, changeset: Changeset, *, services: bool = True) -> Brief:
     """Fill the workspace for a build of this task, and return the brief that goes with it."""
     context = workspace.context
-    start = _starting_point(context, task, changeset)
+    start = starting_point(context, task, changeset)
+    recheck(context, task.id, start.commit)
     try:
         workspace.prepare(start.commit, services=services)
     except SetupFailed as failed:
@@ -40,17 +42,17 @@ def lay_out(workspace: Workspace, task: Task, changeset: Changeset, *, services:
     return build_brief(context, task, changeset, start.base, start.conflicts)
 
 
-def _starting_point(context: Context, task: Task, changeset: Changeset) -> _Start:
+def starting_point(context: Context, task: Task, changeset: Changeset) -> Start:
     """Earlier work is merged with the current base, and its conflicts are left for the builder."""
     base, repository = context.base.commit, context.repository
     if not task.work:
-        return _Start(base, base)
+        return Start(base, base)
     with merger(repository, context.project.worktrees, base) as merge:
         base = _with_earlier_sides(repository, merge, base, task, changeset)
         merged = merge.apply(repository.objects.tree(base), task.work.commit, task.work.base)
     merged = generated.settle(context, merged, repository.objects.tree(base))
     conflicts = tuple(dict.fromkeys((*task.work.unsettled, *merged.conflicts)))
-    return _Start(base, repository.commit(merged.tree, [base], f"Earlier work on {task.id}"), conflicts)
+    return Start(base, repository.commit(merged.tree, [base], f"Earlier work on {task.id}"), conflicts)
 
 
 def _with_earlier_sides(repository: Repository, merge: Merger, base: Sha, task: Task, changeset: Changeset) -> Sha:
@@ -59,7 +61,7 @@ def _with_earlier_sides(repository: Repository, merge: Merger, base: Sha, task: 
         if side.candidate:
             merged = merge.apply(repository.objects.tree(base), side.candidate.commit, side.candidate.base)
             if not merged.conflicts:
-                base = repository.commit(merged.tree, [base], f"The other side: {side.id}")
+                base = repository.timeless_commit(merged.tree, base, f"The other side: {side.id}")
     return base
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from harness.board import mail
 from harness.board.operations import stop_unwanted
 from harness.board.writes import write
 from harness.core import events as ev
@@ -52,6 +53,8 @@ def answer(project: Project, task_id: str, text: str | None) -> None:
             raise BadInput("answer.empty", "the answer is empty.", question.next)
         exchange = Exchange(question=question.reason.partition(" asks: ")[2], answer=text.strip())
         tx.append(ev.TaskAnswered(tasks=(task.id,), exchange=exchange))
+        if question.message:
+            mail.close(tx, tx.memory.message(question.message))
 
 
 def retry(project: Project, task_id: str, why: str | None) -> None:

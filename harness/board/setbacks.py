@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from harness.core.events import FailureCounted, FindingsRaised, TaskAsked, TaskHeld
+from harness.board import mail
+from harness.core.events import FailureCounted, FindingsRaised, QuestionLapsed, TaskAsked, TaskHeld
 from harness.core.ids import TaskId
 from harness.core.policy import Limits, Policy
-from harness.core.records import Actor, Finding
+from harness.core.records import Finding, Operation
 from harness.core.task import Hold, Question, Setback
-from harness.core.text import count, one_line, tail
+from harness.core.text import count, harmless, one_line, tail
 from harness.ledger.ledger import Writer
 
 
@@ -47,11 +48,24 @@ def park(tx: Writer, tasks: Sequence[TaskId], reason: str) -> None:
     tx.append(TaskAsked(tasks=tuple(tasks), question=question))
 
 
-def ask(tx: Writer, task: TaskId, builder: Actor, asked: str, summary: str | None) -> None:
-    said = tail(summary, 1500) if summary and summary.strip() != asked else None
-    reason = f"{builder.name} asks: {one_line(asked, 4000)}"
-    question = Question(kind="builder", reason=reason, next=f"harness answer {task} TEXT", evidence=said)
-    tx.append(TaskAsked(tasks=(task,), question=question))
+def ask(tx: Writer, attempt: Operation, asked: str, summary: str | None, policy: Policy) -> None:
+    """A builder has stopped for an answer. If it put the question to another task, that task's agent is asked first."""
+    assert attempt.agent
+    task, asked = tx.task(attempt.tasks[0]), harmless(asked)
+    said = harmless(tail(summary, 1500)) if summary and harmless(summary).strip() != asked else None
+    reason = f"{attempt.agent.name} asks: {one_line(asked, 4000)}"
+    question = Question(kind="builder", reason=reason, next=f"harness answer {task.id} TEXT", evidence=said)
+    sent = [m for m in tx.memory.messages_from(task.id) if m.sender.attempt == attempt.id]
+    sent = sorted((m for m in sent if m.kind in ("question", "blocker")), key=lambda message: message.open)
+    last = sent[-1] if sent else None
+    if last and (last.to or not last.open) and task.questions < policy.limits.questions:
+        theirs = [builder.name for builder in tx.task(last.to).builders] if last.to else []
+        question = question.but(for_planner=True, answerers=tuple(dict.fromkeys((*theirs, *policy.roles.build))))
+    tx.append(TaskAsked(tasks=(task.id,), question=question.but(message=last and last.id)))
+    if last and not last.open and question.for_planner:
+        tx.append(QuestionLapsed(tasks=(task.id,), why=f"{last.id} was answered while it worked"))
+    elif last and not last.to:
+        mail.close(tx, last)  # The owner is asked once.
 
 
 def _evidence(findings: Sequence[Finding]) -> str:

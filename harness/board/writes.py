@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from harness.board.learning import learn
 from harness.core.errors import Refused
 from harness.core.events import TaskMoved
 from harness.core.ids import TaskId
@@ -19,6 +20,7 @@ def write(project: Project) -> Iterator[Writer]:
     with project.ledger.write() as tx:
         yield tx
         settle(tx)
+        learn(tx)
 
 
 def settle(tx: Writer) -> None:

@@ -46,6 +46,14 @@ _COMMANDS = {
         "defer": "Set an obligation aside, with a reason.",
         "contract": "List, show, compare, check, accept or retire contracts.",
     },
+    "Remember": {
+        "context": "Show what an attempt would be told, what is left out, and why.",
+        "memory": "Add, find, settle, export and share facts.",
+        "handoff": "Show or save where work stands.",
+        "lesson": "Propose, test and activate what builders should do differently.",
+        "message": "List or send messages between tasks.",
+        "mcp": "Serve the board and memory to an agent, or add that to your own chat.",
+    },
     "Work by hand": {
         "claim": "Take a task, and get a worktree for it.",
         "submit": "Offer a claim's worktree, or a commit, as the candidate.",

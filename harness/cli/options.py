@@ -1,8 +1,13 @@
 """The parameters that several commands share."""
 
+import sys
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
+
+from harness.core.errors import BadInput
 
 Json = Annotated[bool, Parameter(help="Print one JSON document.")]
 TaskArgument = Annotated[
@@ -16,3 +21,17 @@ Token = Annotated[str | None, Parameter(help="The token that `harness claim` gav
 Workers = Annotated[
     int | None, Parameter(help="How many agents work at once.", validator=validators.Number(gte=1, lte=256))
 ]
+Prose = Parameter(allow_leading_hyphen=True)
+
+
+def contents(file: Path, limit: int) -> bytes:
+    """Of a file, or of stdin for `-`. One byte over the limit is read, so that the caller can tell."""
+    try:
+        with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as stream:
+            return stream.read(limit + 1)
+    except OSError as error:
+        raise BadInput("usage", f"{file}: {error.strerror}.", "check the path") from None
+
+
+def given(**fields: object) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -51,6 +51,17 @@ def block(text: str, indent: int = 4, style: str = "") -> None:
         say((" " * indent + line, style))
 
 
+def markdown(text: str) -> None:
+    """As it is written, with its headings in bold."""
+    for line in text.splitlines():
+        say((line, "bold" if line.startswith(("#", "**")) else ""))
+
+
+def notes(lines: Iterable[str]) -> None:
+    for line in lines:
+        tell(("note: ", "yellow"), line)
+
+
 def next_command(command: str | None) -> None:
     if command:
         say()

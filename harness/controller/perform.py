@@ -6,6 +6,7 @@ from functools import partial
 from typing import assert_never, get_args
 
 from harness.attempts import agent
+from harness.attempts.answering import answer, collect_answer
 from harness.attempts.build import build, collect_build
 from harness.attempts.negotiate import collect_turn, negotiate
 from harness.attempts.reading import stored_reading
@@ -32,6 +33,7 @@ _ROLES: dict[str, tuple[Callable[..., None], Work]] = {
     "review": (review, collect_review),
     "negotiate": (negotiate, collect_turn),
     "plan": (replan, collect_plan),
+    "answer": (answer, collect_answer),
 }
 """How to carry an attempt out, and how to collect one that has been launched."""
 
@@ -39,7 +41,8 @@ _ROLES: dict[str, tuple[Callable[..., None], Work]] = {
 def work_of(step: steps.Start) -> Work:
     match step:
         case steps.Attempt():
-            return partial(_ROLES[step.role][0], changeset=step.changeset)
+            is_answer = step.role == "plan" and (question := step.tasks[0].question) and question.message
+            return partial(_ROLES["answer" if is_answer else step.role][0], changeset=step.changeset)
         case steps.RunChecks():
             return partial(check_changeset, changeset=step.changeset)
         case steps.RunTrain():
@@ -49,9 +52,7 @@ def work_of(step: steps.Start) -> Work:
 
 def resumption(operation: Operation) -> Work:
     """For what an earlier controller left open. An agent is adopted, alive or not; anything else is done again."""
-    if operation.launch:
-        return _ROLES[operation.kind][1]
-    return _abandon
+    return _adopt if operation.launch else _abandon
 
 
 def perform(context: Context, operation: Operation, work: Work) -> None:
@@ -94,6 +95,10 @@ def _fail(context: Context, operation: Operation, reason: str) -> None:
             agent.end(tx, operation, reading, reason)
         else:
             operations.end(tx, operation, reason)
+
+
+def _adopt(context: Context, operation: Operation) -> None:
+    _ROLES[agent.brief_of(context).form if operation.kind == "plan" else operation.kind][1](context, operation)
 
 
 def _abandon(context: Context, operation: Operation) -> None:

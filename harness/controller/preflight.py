@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from harness.agents.adapters import ADAPTERS
 from harness.agents.login import is_subscription
-from harness.attempts.package import context_documents
+from harness.attempts.briefs import context_documents
 from harness.controller.snapshot import installed
 from harness.core.errors import Broken, HarnessError
 from harness.core.ids import POLICY_FILE, PREVIEW_BRANCH

@@ -1,5 +1,6 @@
 """A whole run, and its rehearsal."""
 
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -27,6 +28,8 @@ from harness.ledger.ledger import Writer
 from harness.ledger.status import Status, status
 from harness.plans.loading import landed_contracts, load
 from harness.plans.reading import read_plan
+from harness.process.detach import own_program
+from harness.process.files import write_atomically
 from harness.project.controller_lock import AlreadyRunning, only_controller
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -82,6 +85,21 @@ def run(project: Project, workers: int | None, follow: Follow, *, watch: bool = 
     with only_controller(project):
         interrupted = _drive(project, workers, follow, "watch" if watch else "once")
     return summarise(interrupted)
+
+
+def dispatch(project: Project) -> Path | None:
+    """Starts a run that outlives this process, and returns its log. None if one is running already."""
+    require_fit_to_run(project)
+    try:
+        with only_controller(project):
+            log = project.folder / "run.log"
+    except AlreadyRunning:
+        return None
+    write_atomically(log, b"")
+    with log.open("ab") as file:
+        argv, folder = [*own_program("harness.cli.main"), "run"], project.repository.main_checkout or Path.cwd()
+        subprocess.Popen(argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True)
+    return log
 
 
 def promote(project: Project, task_ids: Sequence[str], why: str | None, seen: str | None, follow: Follow) -> Promotion:

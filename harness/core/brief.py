@@ -3,6 +3,9 @@
 from typing import Literal
 
 from harness.core.ids import Digest, Sha, TaskId
+from harness.core.memory.messages import Message
+from harness.core.memory.recalled import Memory, Recalled
+from harness.core.memory.selection import Manifest
 from harness.core.model import Command, Model
 from harness.core.plan import Contract
 from harness.core.records import Exchange, Finding, Role
@@ -69,7 +72,7 @@ class Negotiation(Model):
 
 class Brief(Model):
     role: Role
-    purpose: Literal["draft", "audit"] | None = None
+    purpose: Literal["draft", "audit", "answer", "consolidate"] | None = None
     """For the role `plan`, unless it is to look at a task that is out of repairs."""
     round: int
     base: Sha
@@ -100,6 +103,13 @@ class Brief(Model):
     draft: str | None = None
     correction: str | None = None
     """Why its last answer could not be used."""
+    message: Message | None = None
+    """The one to answer."""
+    clusters: tuple[tuple[Recalled, ...], ...] = ()
+    """The facts to consolidate."""
+    memory: Memory = Memory()
+    manifest: Manifest | None = None
+    """What was on offer, and why each was included or left out."""
 
     @property
     def form(self) -> str:

@@ -10,6 +10,10 @@ from pydantic import Field, TypeAdapter
 
 from harness.core.ids import ClaimId, ContractId, Digest, OperationId, Sha, TaskId
 from harness.core.measures import Answer, Case, Measure
+from harness.core.memory.facts import Fact
+from harness.core.memory.handoffs import Recheck, Save
+from harness.core.memory.lessons import Lesson
+from harness.core.memory.messages import Message
 from harness.core.model import Model
 from harness.core.plan import Contract, Obligation, TaskSpec
 from harness.core.records import (
@@ -369,6 +373,56 @@ class LandingObserved(_Event):
     landing: Landing
 
 
+class FactRecorded(_Event):
+    """The fact as it now stands."""
+
+    type: Literal["fact.recorded"] = "fact.recorded"
+    fact: Fact
+    change: Literal["added", "restated", "accepted", "superseded", "retired"]
+
+
+class SourceSet(_Event):
+    type: Literal["source.set"] = "source.set"
+    name: str
+    folder: str | None
+    """None takes it away."""
+    seen: str = ""
+    """Names the state of its files when they were last read."""
+
+
+class HandoffSaved(_Event):
+    type: Literal["handoff.saved"] = "handoff.saved"
+    save: Save
+
+
+class ObservationRechecked(_Event):
+    type: Literal["observation.rechecked"] = "observation.rechecked"
+    recheck: Recheck
+
+
+class LessonRecorded(_Event):
+    """The lesson as it now stands."""
+
+    type: Literal["lesson.recorded"] = "lesson.recorded"
+    lesson: Lesson
+    change: str
+
+
+class LessonsMet(_Event):
+    """By a task's first build."""
+
+    type: Literal["lessons.met"] = "lessons.met"
+    given: tuple[str, ...]
+    withheld: tuple[str, ...]
+
+
+class MessageRecorded(_Event):
+    """The message as it now stands."""
+
+    type: Literal["message.recorded"] = "message.recorded"
+    message: Message
+
+
 Event = Annotated[
     TargetSet
     | TargetSeen
@@ -423,7 +477,14 @@ Event = Annotated[
     | LandingOvertaken
     | LandingIntended
     | LandingAbandoned
-    | LandingObserved,
+    | LandingObserved
+    | FactRecorded
+    | SourceSet
+    | HandoffSaved
+    | ObservationRechecked
+    | LessonRecorded
+    | LessonsMet
+    | MessageRecorded,
     Field(discriminator="type"),
 ]
 

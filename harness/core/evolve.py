@@ -16,6 +16,7 @@ _FRESH_BOUNDS: Changes = {
     "outages": 0,
     "retests": 0,
     "proposals": 0,
+    "questions": 0,
     "spent": Spend(),
 }
 _UNSTUCK: Changes = {"question": None, "hold": None}
@@ -44,7 +45,8 @@ def _of_board(task: Task, event: ev.Event, at: float) -> Changes:
         case ev.TaskEdited():
             return {"spec": event.spec}
         case ev.TaskAsked():
-            return {"question": event.question} | _UNCLAIMED
+            to_a_task = bool(event.question.message and event.question.for_planner)
+            return {"question": event.question, "questions": task.questions + to_a_task} | _UNCLAIMED
         case ev.QuestionLapsed():
             return {"question": None}
         case ev.TaskAnswered():

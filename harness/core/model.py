@@ -74,6 +74,28 @@ def _patterns(patterns: tuple[str, ...]) -> tuple[str, ...]:
     return patterns
 
 
+def _files(paths: tuple[str, ...]) -> tuple[str, ...]:
+    files = tuple(path.removeprefix("./") for path in paths)
+    for path in files:
+        if "*" in path or not path.isprintable() or {"", ".", ".."} & set(path.split("/")):
+            raise ValueError(f'"{path}" must name one file, from the top of the repository')
+    return files
+
+
+def at_most(limit: int) -> AfterValidator:
+    """For text, or a list of short texts."""
+
+    def check(value: str | tuple[str, ...]) -> object:
+        if len(value) > limit:
+            unit = "characters" if isinstance(value, str) else "items"
+            raise ValueError(f"it has {len(value):,} {unit}, and the limit is {limit:,}")
+        if isinstance(value, tuple) and any(len(each) > 300 for each in value):
+            raise ValueError("an item is over the limit of 300 characters")
+        return value
+
+    return AfterValidator(check)
+
+
 def _name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_][\w.-]{0,63}", name, re.ASCII) or re.search(r"\.\.|\.$|\.lock$", name):
         raise ValueError(
@@ -102,6 +124,7 @@ Name = Annotated[str, IsName]
 Text = Annotated[str, AfterValidator(_text)]
 Strings = Annotated[tuple[str, ...], Many]
 Patterns = Annotated[Strings, AfterValidator(_patterns)]
+Files = Annotated[Strings, AfterValidator(_files)]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=str | float)]
 Size = Annotated[int, Field(gt=0), BeforeValidator(_bytes, json_schema_input_type=str)]
 Count = Annotated[int, Field(ge=0, strict=True)]

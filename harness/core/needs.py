@@ -86,12 +86,12 @@ def to_negotiate(task: Task, contract: Contract, changeset: Changeset, snapshot:
 def to_plan(task: Task, snapshot: Snapshot) -> Need:
     assert task.question
     policy = snapshot.base.policy
-    usable = (
-        name for name in policy.roles.plan if name in snapshot.installed and not snapshot.availability_of(name).down
-    )
+    wanted, message = task.question.answerers or policy.roles.plan, task.question.message
+    usable = (name for name in wanted if name in snapshot.installed and not snapshot.availability_of(name).down)
     if planners := [verdicts.actor(name, policy) for name in usable]:
-        return NeedsAgent("plan", "it is out of repairs", routing.in_turn(task.failures, planners, snapshot))
-    return AskOwner((task,), "no planning agent can be asked", task.question.but(for_planner=False))
+        reason = f"it waits for an answer to {message}" if message else "it is out of repairs"
+        return NeedsAgent("plan", reason, routing.in_turn(task.failures, planners, snapshot))
+    return AskOwner((task,), "no agent can be asked", task.question.but(for_planner=False))
 
 
 def without_budget(task: Task, reason: str, snapshot: Snapshot) -> AskOwner:

@@ -9,6 +9,7 @@ from harness.core.model import (
     Command,
     Count,
     Dollars,
+    Files,
     IsName,
     Level,
     Many,
@@ -28,14 +29,6 @@ class Obligation(Written):
     quote: str = Field("", description="The words of the plan's `request` that ask for it.")
 
 
-def _files(paths: tuple[str, ...]) -> tuple[str, ...]:
-    files = tuple(path.removeprefix("./") for path in paths)
-    for path in files:
-        if "*" in path or {"", ".", ".."} & set(path.split("/")):
-            raise ValueError(f'"{path}" must name one file, from the top of the repository')
-    return files
-
-
 class Budget(Written):
     usd: Dollars | None = None
     tokens: Count | None = None
@@ -52,8 +45,9 @@ class TaskSpec(Written):
     network: bool | None = Field(None, description="False withholds the network that policy gives a builder.")
     budget: Budget = Field(Budget(), description="It can only lower the policy's caps on a task.")
     exclusive: Strings = Field((), description="Held from the claim until the task lands or parks.")
+    seal: Name | None = Field(None, description="Tasks with the same one never see each other's notes.")
     covers: Strings = ()
-    deliverables: Annotated[Strings, AfterValidator(_files)] = Field((), description="Files that it must write.")
+    deliverables: Files = Field((), description="Files that it must write.")
     check: tuple[Check, ...] = Field((), description="Its own, besides the policy's.")
     agent: str | None = None
     needs: Strings = Field((), description="Skills that its builder must have.")

@@ -28,6 +28,7 @@ from harness.core.reports import Usage
 from harness.core.signers import public_bytes
 
 AgentKind = Literal["codex", "claude", "chat", "command"]
+Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
 Workers = Annotated[int, Field(ge=1, le=256, strict=True)]
 
 
@@ -134,6 +135,7 @@ class Limits(Written):
     conflict_repairs: Count = Field(3, description="Repairs that another landing caused.")
     retries: Count = Field(2, description="Tries after an agent dies, or gives no verdict.")
     proposals: Count = Field(2, description="Versions of a contract that one task may propose.")
+    questions: Count = Field(3, description="Times that a stopped builder is answered by another task's agent.")
     retests: Count = Field(10, description="Tests again in the lane, after the target moved during one.")
     outages: Count = Field(8, description="Cool-downs in a row, before an agent waits for the owner.")
     retry_delay: Seconds = Field(30, description="The first cool-down. Each next one is twice as long.")
@@ -176,7 +178,7 @@ class Agent(Written):
     family: str = Field("", description="Agents of one family are not independent. Default: its name.")
     command: Command = ()
     args: Strings = ()
-    url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = Field(None, description="A chat agent's endpoint.")
+    url: Url | None = Field(None, description="A chat agent's endpoint.")
     key_env: str | None = Field(None, description="The variable that holds a chat agent's key.")
     model: str | None = None
     effort: str | None = Field(None, description="The vendor's word for how hard the model thinks.")
@@ -186,6 +188,7 @@ class Agent(Written):
     billing: Literal["api", "subscription"] | None = Field(None, description="Default: as its login says.")
     concurrency: Workers | None = Field(None, description="How many of its attempts may run at once.")
     sandbox: bool = Field(True, description="Whether it uses its vendor's sandbox or, as a command, the policy's.")
+    mcp: bool = Field(True, description="Whether it is given the harness's own tools.")
     env: dict[str, str] = {}
     pass_env: Strings = ()
     start_time: Seconds | None = Field(None, description="Until its first output.")
@@ -198,6 +201,19 @@ class Agent(Written):
         return digest([self.kind, self.command, self.args, self.url, self.model, self.effort])
 
 
+class Embeddings(Written):
+    url: Url = Field(description="An OpenAI-compatible endpoint, without `/embeddings`.")
+    model: Text
+    key_env: str | None = None
+
+
+class MemoryRules(Written):
+    budget: Annotated[Count, Field(gt=0)] = Field(120_000, description="Tokens in an attempt's whole prompt.")
+    optional: Count = Field(4000, description="The most of those that may go to what is not required.")
+    recheck: Strings = Field((), description="Commands that may be run to recheck an observation.")
+    recheck_time: Seconds = 60
+
+
 class Settings(Written):
     """What a person may override for their own machine: who works, never what is required."""
 
@@ -205,6 +221,7 @@ class Settings(Written):
     roles: Roles = Roles()
     agents: dict[Name, Agent] = {}
     notify: Notify = Notify()
+    embeddings: Embeddings | None = None
     retention: Seconds = Field(30 * 86400, description="How long `gc` leaves the logs of finished tasks.")
 
 
@@ -223,6 +240,7 @@ class Policy(Settings):
     service: tuple[Service, ...] = ()
     generated: tuple[Generated, ...] = ()
     review: ReviewRules = ReviewRules()
+    memory: MemoryRules = MemoryRules()
     limits: Limits = Limits()
 
     @property

@@ -5,6 +5,10 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, NonNegativeInt, model_validator
 
 from harness.core.documents import strict_json
+from harness.core.memory.facts import NewFact
+from harness.core.memory.handoffs import NewHandoff
+from harness.core.memory.lessons import NewLesson
+from harness.core.memory.messages import NewMessage
 from harness.core.model import Model, Text
 
 Severity = Literal["critical", "major", "minor"]
@@ -62,6 +66,10 @@ class BuildReport(Report):
     proposal: dict[str, JsonValue] | None = Field(None, description="`contract`, `terms` and `why`: a new version.")
     question: str | None = Field(None, description="Parks the task until the owner answers.")
     blocker: str | None = Field(None, description="The same, for an obstacle that only the owner can remove.")
+    handoff: NewHandoff | None = None
+    facts: tuple[NewFact, ...] = ()
+    lessons: tuple[NewLesson, ...] = ()
+    messages: tuple[NewMessage, ...] = ()
 
 
 class ReportedFinding(Reported):
@@ -118,3 +126,17 @@ class DraftReport(Report):
 
 class AuditReport(Report):
     missing: tuple[DraftedObligation, ...]
+
+
+class AnswerReport(Report):
+    answer: Annotated[str, Field(max_length=2000)] | None = Field(description="Null if only the owner could say.")
+
+
+class Merge(Reported):
+    text: Text
+    cites: tuple[str, ...]
+    replaces: bool = Field(description="True for one fact that says what they all say. False for a summary.")
+
+
+class ConsolidationReport(Report):
+    facts: tuple[Merge, ...] = Field(max_length=200)

@@ -55,6 +55,10 @@ def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> 
                 reason = f"it {relation} {other.id}, which is cancelled; revive that, or cancel this too"
                 return parked(reason, f"harness retry {other.id}")
     if question := open_question(task, changeset):
+        if question.for_planner and question.message:
+            return Standing(
+                state=State.WAITING, reason=f"another task's agent is to answer {question.message}", next=RUN
+            )
         if question.for_planner:
             return Standing(state=State.WAITING, reason="out of repairs, so a planning agent gets one look", next=RUN)
         return parked(question.reason, question.next).but(evidence=question.evidence)

@@ -6,7 +6,8 @@ from harness.core.text import listing, one_line
 
 
 def tell(event: ev.Event) -> str:
-    return one_line(_of_plan(event) or _of_task(event) or _of_operation(event) or _of_gate(event), 400)
+    told = _of_plan(event) or _of_task(event) or _of_operation(event) or _of_gate(event) or _of_memory(event)
+    return one_line(told, 400)
 
 
 def is_milestone(event: ev.Event) -> bool:
@@ -158,4 +159,25 @@ def _of_gate(event: ev.Event) -> str:
             return f"did not land: {event.why}"
         case ev.LandingObserved(landing=landing):
             return f"landed on {landing.target} as {landing.commit[:10]}, receipt {landing.receipt[:10]}"
+    return ""
+
+
+def _of_memory(event: ev.Event) -> str:
+    match event:
+        case ev.FactRecorded(fact=fact):
+            return f"{fact.type} {fact.id} {event.change}: {fact.why or fact.text}"
+        case ev.SourceSet():
+            return f"the source {event.name} is {f'read from {event.folder}' if event.folder else 'removed'}"
+        case ev.HandoffSaved(save=save):
+            return f"{save.author} saves handoff {save.id} of {save.scope}: {save.journal}"
+        case ev.ObservationRechecked(recheck=recheck):
+            return f"observation {recheck.observation[:8]} is rechecked: {recheck.outcome}"
+        case ev.LessonRecorded():
+            return f"lesson {event.lesson.id} {event.change}"
+        case ev.LessonsMet():
+            return f"lessons given: {listing(event.given) or 'none'}; withheld: {listing(event.withheld) or 'none'}"
+        case ev.MessageRecorded(message=message) if message.open:
+            return f"{message.kind} {message.id} from {message.sender} to {message.to or 'the owner'}: {message.text}"
+        case ev.MessageRecorded(message=message):
+            return f"{message.kind} {message.id} is closed"
     return ""

@@ -31,7 +31,11 @@ class Question(Model):
     caps: Caps | None = None
     """If set, the question lapses when the task's caps are no longer these."""
     for_planner: bool = False
-    """A planning agent is asked first."""
+    """An agent is asked first, in the role `plan`."""
+    message: str | None = None
+    """The builder put it to another task, in this message."""
+    answerers: tuple[str, ...] = ()
+    """The agents that can speak for that task."""
 
 
 class Hold(Model):
@@ -51,6 +55,7 @@ class Alert(Model):
 
     reason: str
     next: str
+    evidence: str | None = None
 
 
 class Setback(Model):
@@ -129,6 +134,8 @@ class Task(Model):
     """The attempt whose work was, or is to be, judged first."""
     last_failure: str | None = None
     proposals: int = 0
+    questions: int = 0
+    """Those that it stopped for, and that went to another task."""
     stops: int = 0
     """Attempts in a row that ran out of their allowance."""
     spent: Spend = Spend()

@@ -5,6 +5,7 @@ import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from harness.core.defang import defanged
 from harness.core.ids import digest
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
@@ -14,6 +15,11 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2
 def inert(text: str) -> str:
     """Without anything that a terminal would obey, or that reorders what a reader sees."""
     return _CONTROLS.sub("\ufffd", _ESCAPES.sub("", text).replace("\r\n", "\n"))
+
+
+def harmless(text: str) -> str:
+    """For words that are kept, and later shown to a model or a person."""
+    return defanged(inert(text))
 
 
 def one_line(text: str, limit: int = 200) -> str:
@@ -60,7 +66,7 @@ def slug(title: str) -> str:
 
 def quoted(text: str) -> str:
     """A Markdown block quote, from which no line can pose as a heading or an instruction."""
-    return "\n".join(f"> {line}".rstrip() for line in inert(text).splitlines())
+    return "\n".join(f"> {line}".rstrip() for line in harmless(text).splitlines())
 
 
 def fenced(text: str, language: str = "") -> str:

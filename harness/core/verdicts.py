@@ -8,7 +8,7 @@ from harness.core.policy import Policy
 from harness.core.records import Actor, Checked, Finding, Review
 from harness.core.reports import ReviewReport, Verdict
 from harness.core.task import Changeset
-from harness.core.text import listing, one_line
+from harness.core.text import harmless, listing, one_line
 
 SPLIT = "split"
 
@@ -112,7 +112,7 @@ def findings_of(report: ReviewReport, lines_in: Callable[[str], int | None]) -> 
     """
     findings = []
     for reported in report.findings or ():
-        finding = Finding(source="review", **reported.model_dump())
+        finding = Finding(source="review", **reported.model_dump()).but(text=harmless(reported.text))
         path = finding.path.removeprefix("./") if finding.path else None
         length = lines_in(path) if path else None
         if path and (length is None or (finding.line is not None and not 1 <= finding.line <= max(length, 1))):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from harness.contracts.files import contracts_in, path_of, text_of
 from harness.contracts.versions import objection
 from harness.core import scope
+from harness.core.commit_messages import changeset_message
 from harness.core.errors import BadInput
 from harness.core.ids import POLICY_FILE, Sha, TaskId
-from harness.core.messages import changeset_message
 from harness.core.policy import read_policy
 from harness.core.records import Finding
 from harness.core.task import Changeset, Setback, Task

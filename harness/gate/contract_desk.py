@@ -1,6 +1,5 @@
 """The owner's dealings with contracts: looking, comparing, trying, accepting and retiring."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -113,12 +112,9 @@ def compare(project: Project, old: str, new: str | None) -> Difference:
 
 def try_out(project: Project, id: str | None) -> list[CheckRun]:
     """On the target, with any unlanded sides merged in. Nothing is recorded, and no model is called."""
-    context = Context(project, project.footing().base, f"contract-{os.getpid()}")
     reports = [show(project, id)] if id else [each for each in survey(project).contracts if each.state == "landed"]
-    try:
+    with Context.passing(project, project.footing().base, "contract") as context:
         return [run_once(context, _with_its_sides(context, each), each.terms) for each in reports]
-    finally:
-        context.clean_up()
 
 
 def accept(project: Project, id: str, digest: str | None, why: str | None) -> None:

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from harness.agents.adapters import program_of
 from harness.agents.protocol import Failure
 from harness.attempts import agent
+from harness.attempts.briefs import assignment, bare_brief
 from harness.attempts.changes import change_of
 from harness.attempts.errand import errand
-from harness.attempts.package import assignment, bare_brief, review_instructions
+from harness.attempts.prompts import review_instructions
 from harness.attempts.reading import answer_in
 from harness.core import measures, verdicts
 from harness.core.brief import Brief

@@ -6,7 +6,8 @@ from functools import partial
 
 from harness.agents.protocol import Failure, Reading
 from harness.attempts import agent
-from harness.attempts.package import review_brief, review_instructions
+from harness.attempts.briefs import review_brief
+from harness.attempts.prompts import review_instructions
 from harness.attempts.reading import answer_in
 from harness.board import operations
 from harness.board.writes import write
@@ -17,6 +18,7 @@ from harness.core.ids import Sha
 from harness.core.records import Operation, Review
 from harness.core.reports import ReviewReport
 from harness.core.task import Changeset
+from harness.core.text import harmless
 from harness.git.repository import Repository
 from harness.workspace.context import Context
 
@@ -55,7 +57,7 @@ def _verdict(context: Context, operation: Operation, reading: Reading) -> Review
         subject=operation.subject,
         reviewer=agent.agent_of(operation),
         verdict=verdicts.verdict_of(report),
-        summary=report.summary,
+        summary=report.summary and harmless(report.summary),
         findings=verdicts.findings_of(report, partial(lines_in, context.repository, (launch.commit, launch.base))),
         prompt=review_instructions(),
         base=launch.base,

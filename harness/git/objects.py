@@ -1,6 +1,7 @@
 """Object reads that happen on every turn: in process where libgit2 can, through git where it cannot."""
 
 import threading
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,15 @@ class Objects:
 
     def tree(self, commit: Sha) -> Sha:
         return self.find(f"{commit}^{{tree}}") or self._git.sha("rev-parse", "--verify", f"{commit}^{{tree}}")
+
+    def blobs(self, commits: Sequence[Sha], paths: Iterable[str]) -> dict[str, list[str | None]]:
+        """What each path is in each of the commits, in one call."""
+        if not (wanted := sorted(set(paths))):
+            return {}
+        asked = "".join(f"{commit}:{path}\n" for path in wanted for commit in commits).encode()
+        lines = self._git.run("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=asked).splitlines()
+        found = iter(line.split()[0].decode() if line.endswith(b" blob") else None for line in lines)
+        return {path: [next(found) for _ in commits] for path in wanted}
 
     def file(self, commit: str, path: str) -> bytes | None:
         """A file's content in a commit, through any links that stay inside it."""

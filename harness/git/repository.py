@@ -129,6 +129,12 @@ class Repository:
         args = ["commit-tree", *sign, *(word for parent in parents for word in ("-p", parent)), tree]
         return self.git.sha(*identity, "-c", "i18n.commitEncoding=UTF-8", *args, stdin=message.encode())
 
+    def timeless_commit(self, tree: Sha, parent: Sha, message: str) -> Sha:
+        """One whose name depends on nothing else, for where that name is hashed."""
+        who = "harness <harness@localhost> 946684800 +0000"
+        text = f"tree {tree}\nparent {parent}\nauthor {who}\ncommitter {who}\n\n{message}\n"
+        return self.git.sha("hash-object", "-t", "commit", "-w", "--stdin", stdin=text.encode())
+
     def graft(self, tree: Sha, source: Sha, paths: Collection[str]) -> Sha:
         """`tree`, with these paths as `source` has them."""
         wanted = {path.encode() for path in paths}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from harness.board import operations
 from harness.board.writes import write
 from harness.core import events as ev
+from harness.core.commit_messages import changeset_message, train_message
 from harness.core.ids import Digest, Sha
-from harness.core.messages import changeset_message, train_message
 from harness.core.records import CheckRun, Landing
 from harness.core.standing import RUN
 from harness.core.task import Hold

@@ -5,17 +5,19 @@ from collections.abc import Iterable
 from harness.core import events as ev
 from harness.core.availability import Availability
 from harness.core.evolve import evolve
-from harness.core.model import Model
 from harness.core.records import Operation
 from harness.core.reports import Usage
 from harness.core.talks import Acceptance, Proposal, opened
 from harness.core.task import Task
+from harness.ledger.apply_memory import to_memory
 from harness.ledger.database import Sql
+from harness.ledger.docs import doc_of
 from harness.ledger.reader import Reader
 
 DERIVED = (
     *("mentions", "settings", "tasks", "links", "contracts", "talks", "obligations"),
     *("operations", "agents", "passes", "reviews", "landings", "alerts", "notices", "forgotten"),
+    *("facts", "postings", "saves", "rechecks", "lessons", "messages"),
 )
 
 
@@ -27,6 +29,7 @@ def apply(sql: Sql, entry: ev.Entry) -> None:
     _to_agents(sql, entry)
     _to_evidence(sql, entry)
     _to_run(sql, entry)
+    to_memory(sql, entry)
     for task_id in event.tasks:
         sql.insert("mentions", task=task_id, seq=entry.seq)
         task = Reader(sql).task(task_id)
@@ -49,9 +52,10 @@ def _to_plan(sql: Sql, entry: ev.Entry) -> None:
             sql.put("settings", id="target-ref", value=event.ref)
             sql.put("settings", id="first-base", value=event.commit)
         case ev.TaskAdded(spec=spec) | ev.TaskEdited(spec=spec):
-            sql.rows("DELETE FROM links WHERE kind IN ('after', 'covers') AND task = :id", id=spec.id)
+            sql.rows("DELETE FROM links WHERE kind IN ('after', 'covers', 'seal') AND task = :id", id=spec.id)
             _link(sql, "after", ((spec.id, other) for other in spec.after))
             _link(sql, "covers", ((spec.id, other) for other in spec.covers))
+            _link(sql, "seal", [(spec.id, spec.seal)] if spec.seal else [])
         case ev.ObligationRecorded(obligation=obligation):
             sql.put("obligations", id=obligation.id, text=obligation.text, quote=obligation.quote, deferred=None)
         case ev.ObligationDeferred():
@@ -80,8 +84,8 @@ def _to_contracts(sql: Sql, event: ev.Event) -> None:
             return
         case _:
             return
-    sql.put("talks", id=contract.id, doc=_doc(talks))
-    sql.put("contracts", id=contract.id, doc=_doc(contract))
+    sql.put("talks", id=contract.id, doc=doc_of(talks))
+    sql.put("contracts", id=contract.id, doc=doc_of(contract))
     sql.rows("DELETE FROM links WHERE kind = 'party' AND other = :id", id=contract.id)
     _link(sql, "party", ((party, contract.id) for party in contract.parties))
 
@@ -90,7 +94,7 @@ def _to_operations(sql: Sql, entry: ev.Entry) -> None:
     match event := entry.event:
         case ev.OperationStarted(operation=operation):
             sql.insert(
-                "operations", id=operation.id, seq=entry.seq, running=_is_running(operation), doc=_doc(operation)
+                "operations", id=operation.id, seq=entry.seq, running=_is_running(operation), doc=doc_of(operation)
             )
         case ev.AttemptLaunched():
             _update_operation(sql, Reader(sql).operation(event.operation).but(launch=event.launch))
@@ -119,18 +123,18 @@ def _to_agents(sql: Sql, entry: ev.Entry) -> None:
             new = new.after_building(attempt.started_at, entry.at) if attempt.kind == "build" else new
         case _:
             return
-    sql.put("agents", id=name, down=int(new.down), until=new.until, reason=new.reason, doc=_doc(new))
+    sql.put("agents", id=name, down=int(new.down), until=new.until, reason=new.reason, doc=doc_of(new))
 
 
 def _to_evidence(sql: Sql, entry: ev.Entry) -> None:
     match event := entry.event:
         case ev.CheckRan(run=run) if run.outcome == "pass":
-            sql.put("passes", id=run.key, doc=_doc(run))
+            sql.put("passes", id=run.key, doc=doc_of(run))
         case ev.ReviewRecorded(review=review):
-            sql.insert("reviews", subject=review.subject, seq=entry.seq, doc=_doc(review))
+            sql.insert("reviews", subject=review.subject, seq=entry.seq, doc=doc_of(review))
         case ev.LandingIntended() | ev.LandingAbandoned() | ev.LandingObserved():
             state = event.type.removeprefix("landing.")
-            sql.put("landings", id=event.landing.commit, seq=entry.seq, state=state, doc=_doc(event.landing))
+            sql.put("landings", id=event.landing.commit, seq=entry.seq, state=state, doc=doc_of(event.landing))
 
 
 def _to_run(sql: Sql, entry: ev.Entry) -> None:
@@ -145,7 +149,7 @@ def _to_run(sql: Sql, entry: ev.Entry) -> None:
             for measure in event.measures:
                 sql.put("settings", id=f"measure:{measure.reviewer}", value=measure.model_dump_json())
         case ev.PreviewSet():
-            sql.put("settings", id="preview", value=_doc(event.preview))
+            sql.put("settings", id="preview", value=doc_of(event.preview))
         case ev.ArtifactsForgotten():
             for artifact in event.artifacts:
                 sql.put("forgotten", id=artifact, why=event.why)
@@ -154,7 +158,7 @@ def _to_run(sql: Sql, entry: ev.Entry) -> None:
         case ev.NoticeEnded():
             sql.put("notices", id=event.id, state="failed" if event.error else "delivered")
         case ev.AlertSet(alert=alert) if alert:
-            sql.put("alerts", id=event.id, since=entry.at, doc=_doc(alert))
+            sql.put("alerts", id=event.id, since=entry.at, doc=doc_of(alert))
         case ev.AlertSet():
             sql.rows("DELETE FROM alerts WHERE id = :id", id=event.id)
 
@@ -177,7 +181,7 @@ def _put_task(sql: Sql, task: Task) -> None:
         landed=task.landed,
         cost_usd=task.cost_usd,
         unpriced_attempts=task.unpriced_attempts,
-        doc=_doc(task),
+        doc=doc_of(task),
     )
 
 
@@ -186,7 +190,7 @@ def _update_operation(sql: Sql, operation: Operation) -> None:
         "UPDATE operations SET running = :running, doc = :doc WHERE id = :id",
         id=operation.id,
         running=_is_running(operation),
-        doc=_doc(operation),
+        doc=doc_of(operation),
     )
 
 
@@ -198,7 +202,3 @@ def _is_running(operation: Operation) -> int:
 def _link(sql: Sql, kind: str, pairs: Iterable[tuple[str, str]]) -> None:
     for task, other in sorted(set(pairs)):
         sql.insert("links", kind=kind, task=task, other=other)
-
-
-def _doc(model: Model) -> str:
-    return model.model_dump_json(exclude_defaults=True)

@@ -4,15 +4,16 @@ import os
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from harness.core.errors import BadInput, Broken
 from harness.process.lock import Lock
 
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 """Each format of the tables, oldest first."""
 
 
@@ -40,6 +41,16 @@ class Sql:
 
     def insert(self, table: str, **row: object) -> None:
         self.rows(_insert(table, row), **row)
+
+    def insert_all(self, table: str, rows: list[dict[str, object]]) -> None:
+        if rows:
+            self._connection.executemany(_insert(table, rows[0]), rows)
+
+    def among(self, query: str, items: Iterable[object], **values: object) -> Iterator[Any]:
+        """For a query with `IN (...)`, written just so."""
+        wanted = iter(items)
+        while batch := {f"item{place}": item for place, item in enumerate(islice(wanted, 500))}:
+            yield from self.each(query.replace("...", ", ".join(f":{name}" for name in batch)), **batch, **values)
 
     def put(self, table: str, **row: object) -> None:
         """Insert the row, or replace the one with its `id`."""

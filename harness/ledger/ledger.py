@@ -28,6 +28,7 @@ class Writer(Reader):
         self.secrets = secrets
         self._at_ms = time.time_ns() // 1_000_000
         self.now = self._at_ms / 1000
+        self.appended: list[Event] = []
         self.touched: dict[TaskId, None] = {}
         self._seq, self._hash = self.head()
         if self._hash != (self.setting("head") or GENESIS):
@@ -45,7 +46,8 @@ class Writer(Reader):
         self._hash = link(self._hash, self._seq, self._at_ms, body)
         self.sql.insert("events", seq=self._seq, at_ms=self._at_ms, body=body, hash=self._hash)
         # Applied as read back, so that the tables are what a rebuild would make of the stored text.
-        apply(self.sql, Entry(seq=self._seq, at=self.now, hash=self._hash, event=read_event(body)))
+        self.appended.append(stored := read_event(body))
+        apply(self.sql, Entry(seq=self._seq, at=self.now, hash=self._hash, event=stored))
         self.touched.update(dict.fromkeys(event.tasks))
 
 

@@ -1,9 +1,9 @@
 """Typed reads. Those that a step uses are indexed lookups, and do not grow with the length of the history."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from harness.core.availability import Availability
 from harness.core.errors import BadInput, Broken, did_you_mean
@@ -16,9 +16,9 @@ from harness.core.spend import Spend
 from harness.core.states import FINISHED, State
 from harness.core.talks import Talks
 from harness.core.task import Alert, Changeset, Task, changesets
-from harness.ledger.database import Sql
+from harness.ledger.docs import Docs
+from harness.ledger.memory_reader import MemoryReader
 
-M = TypeVar("M", bound=BaseModel)
 GENESIS = Digest("0" * 64)
 _OPEN = ", ".join(f"'{state}'" for state in State if state not in FINISHED)
 
@@ -31,13 +31,18 @@ def entry_of(row: Any) -> Entry:
         raise Broken("ledger.unreadable-event", message, "harness ledger check") from None
 
 
-class Reader:
-    def __init__(self, sql: Sql) -> None:
-        self.sql = sql
+class Reader(Docs):
+    @property
+    def memory(self) -> MemoryReader:
+        return MemoryReader(self.sql)
 
     def head(self) -> tuple[int, Digest]:
         rows = self.sql.rows("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1")
         return (rows[0]["seq"], rows[0]["hash"]) if rows else (0, GENESIS)
+
+    def first_hash(self) -> Digest | None:
+        found: Digest | None = self.sql.value("SELECT hash FROM events WHERE seq = 1")
+        return found
 
     def setting(self, name: str) -> str | None:
         value: str | None = self.sql.value("SELECT value FROM settings WHERE id = :id", id=name)
@@ -49,7 +54,7 @@ class Reader:
         return [entry_of(row) for row in self.sql.each(query, task=task, after=after)]
 
     def find_task(self, task: str) -> Task | None:
-        return next(iter(self._docs(Task, "tasks WHERE id = :id", id=task)), None)
+        return self._doc(Task, "tasks", task)
 
     def task(self, task: str) -> Task:
         if found := self.find_task(task):
@@ -70,6 +75,11 @@ class Reader:
     def dependants(self, task: TaskId) -> list[TaskId]:
         query = "SELECT task FROM links WHERE kind IN ('after', 'part') AND other = :id ORDER BY task"
         return self.sql.column(query, id=task)
+
+    def sealed_with(self, task: Task) -> list[TaskId]:
+        query = """SELECT task FROM links JOIN tasks ON tasks.id = links.task
+                   WHERE kind = 'seal' AND other = :seal AND task != :id AND state != 'landed' ORDER BY task"""
+        return self.sql.column(query, seal=task.spec.seal, id=task.id)
 
     def prerequisites(self, changeset: Changeset) -> list[Task]:
         return [self.task(other) for other in changeset.after]
@@ -95,7 +105,7 @@ class Reader:
         return self._docs(Contract, "contracts ORDER BY id")
 
     def find_contract(self, contract: ContractId) -> Contract | None:
-        return next(iter(self._docs(Contract, "contracts WHERE id = :id", id=contract)), None)
+        return self._doc(Contract, "contracts", contract)
 
     def contracts_of(self, task: TaskId) -> list[Contract]:
         where = "id IN (SELECT other FROM links WHERE kind = 'party' AND task = :id)"
@@ -103,7 +113,7 @@ class Reader:
 
     def find_talks(self, contract: ContractId) -> Talks | None:
         """They outlast a contract's retirement."""
-        return next(iter(self._docs(Talks, "talks WHERE id = :id", id=contract)), None)
+        return self._doc(Talks, "talks", contract)
 
     def talks(self, contract: ContractId) -> Talks:
         return self._docs(Talks, "talks WHERE id = :id", id=contract)[0]
@@ -117,6 +127,9 @@ class Reader:
     def landings_since_measured(self) -> int:
         query = "SELECT COUNT(*) FROM landings WHERE seq > :seq AND state = 'observed'"
         return int(self.sql.value(query, seq=int(self.setting("measured-at") or 0)))
+
+    def find_operation(self, operation: OperationId) -> Operation | None:
+        return self._doc(Operation, "operations", operation)
 
     def operation(self, operation: OperationId) -> Operation:
         return self._docs(Operation, "operations WHERE id = :id", id=operation)[0]
@@ -143,7 +156,7 @@ class Reader:
         return Preview.model_validate_json(doc) if (doc := self.setting("preview")) else None
 
     def alert(self, id: str) -> Alert | None:
-        return next(iter(self._docs(Alert, "alerts WHERE id = :id", id=id)), None)
+        return self._doc(Alert, "alerts", id)
 
     def forgotten(self) -> dict[Digest, str]:
         return {row["id"]: row["why"] for row in self.sql.each("SELECT id, why FROM forgotten")}
@@ -157,7 +170,7 @@ class Reader:
         return self.entries(after=self.sql.value(earlier, at=at * 1000) or 0)
 
     def passed(self, key: Digest) -> CheckRun | None:
-        return next(iter(self._docs(CheckRun, "passes WHERE id = :id", id=key)), None)
+        return self._doc(CheckRun, "passes", key)
 
     def reviews(self, subject: Digest) -> list[Review]:
         return self._docs(Review, "reviews WHERE subject = :subject ORDER BY seq", subject=subject)
@@ -170,10 +183,3 @@ class Reader:
 
     def unmoved(self, tasks: Iterable[Task]) -> bool:
         return all(self.task(task.id).version == task.version for task in tasks)
-
-    def _docs(self, model: type[M], source: str, **values: object) -> list[M]:
-        try:
-            return [model.model_validate_json(doc) for doc in self.sql.column(f"SELECT doc FROM {source}", **values)]
-        except ValidationError:
-            message = f"a row in the ledger's table of {source.split()[0]} cannot be read."
-            raise Broken("ledger.unreadable-row", message, "harness ledger rebuild") from None

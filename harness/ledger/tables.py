@@ -4,7 +4,7 @@ Every table but `events` is derived. A `doc` is a whole record as JSON, and the 
 searched on or printed.
 """
 
-from sqlalchemy import BigInteger, Text
+from sqlalchemy import BigInteger, Index, Text
 from sqlmodel import Field, SQLModel
 
 
@@ -48,7 +48,9 @@ class TaskRow(SQLModel, table=True):
 
 
 class LinkRow(SQLModel, table=True):
-    """A task is `after` or `undoes` a task, has a `part`, `covers` an obligation, or is `party` to a contract."""
+    """A task is `after` or `undoes` a task, has a `part` or a `seal`, `covers` an obligation, is `party` to a
+    contract, or was `given` a lesson or had it `withheld`.
+    """
 
     __tablename__ = "links"
     kind: str = Field(primary_key=True)
@@ -135,3 +137,56 @@ class ForgottenRow(SQLModel, table=True):
     __tablename__ = "forgotten"
     id: str = Field(primary_key=True)
     why: str
+
+
+class FactRow(SQLModel, table=True):
+    __tablename__ = "facts"
+    id: str = Field(primary_key=True)
+    number: int = Field(index=True)
+    live: int
+    subject: str = Field(index=True)
+    stance: str
+    doc: str = Field(sa_type=Text)
+
+
+class PostingRow(SQLModel, table=True):
+    """The full-text index. A database's own would rank differently on each, and would read every match of a word."""
+
+    __tablename__ = "postings"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+    term: str = Field(primary_key=True)
+    live: int = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+
+
+class SaveRow(SQLModel, table=True):
+    __tablename__ = "saves"
+    __table_args__ = (Index("ix_saves_scope", "scope", "place"),)
+    id: str = Field(primary_key=True)
+    seq: int
+    scope: str
+    place: str
+    doc: str = Field(sa_type=Text)
+
+
+class RecheckRow(SQLModel, table=True):
+    __tablename__ = "rechecks"
+    observation: str = Field(primary_key=True)
+    seq: int = Field(primary_key=True)
+    doc: str = Field(sa_type=Text)
+
+
+class LessonRow(SQLModel, table=True):
+    __tablename__ = "lessons"
+    id: str = Field(primary_key=True)
+    state: str = Field(index=True)
+    doc: str = Field(sa_type=Text)
+
+
+class MessageRow(SQLModel, table=True):
+    __tablename__ = "messages"
+    id: str = Field(primary_key=True)
+    seq: int
+    sender: str | None = Field(index=True)
+    recipient: str | None = Field(index=True)
+    doc: str = Field(sa_type=Text)

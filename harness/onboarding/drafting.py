@@ -13,8 +13,8 @@ import tomlkit
 from harness.agents.adapters import program_of
 from harness.agents.protocol import Failure
 from harness.attempts.agent import reading_room
+from harness.attempts.briefs import bare_brief
 from harness.attempts.errand import errand
-from harness.attempts.package import bare_brief
 from harness.attempts.reading import answer_in
 from harness.core import documents, verdicts
 from harness.core.brief import Brief

@@ -13,6 +13,17 @@ from harness.process.lock import Lock
 _IMPORT_ROOT = str(Path(__file__).parents[2])
 
 
+def own_program(module: str) -> list[str]:
+    """The words that call `module.main()`. It may start in a candidate's tree, and imports nothing from there."""
+    return [
+        sys.executable,
+        "-E",
+        "-P",
+        "-c",
+        f"import sys; sys.path.append({_IMPORT_ROOT!r}); import {module} as m; m.main()",
+    ]
+
+
 def detach(module: str, orders: object, locks: Iterable[Lock], log: IO[bytes]) -> subprocess.Popen[bytes]:
     """Call `module.main(orders)`. The program holds `locks` from its first instant to its last.
 

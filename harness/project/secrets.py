@@ -16,6 +16,7 @@ def learn_from_policy(secrets: Secrets, policy: Policy, home: Home) -> None:
     webhook, named = policy.notify.webhook or "", policy.workspace.secrets
     secrets.exempt(name[1:] for name in named if name.startswith("!"))
     keys = [agent.key_env for agent in policy.agents.values() if agent.key_env]
+    keys += [policy.embeddings.key_env] if policy.embeddings and policy.embeddings.key_env else []
     tables = [policy.workspace.env, *(agent.env for agent in policy.agents.values()), *(s.env for s in policy.service)]
     for variables in (os.environ, *tables, {"WEBHOOK": webhook} if "://" in webhook else {}):
         secrets.learn(secrets_in(variables, (*named, webhook[1:], *keys)))

@@ -1,11 +1,14 @@
 """What every operation is given to work with."""
 
 import itertools
+import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from harness.core.ids import Digest, digest, digest_bytes
 from harness.core.policy import Base, Policy
@@ -23,6 +26,16 @@ class Context:
     name: str
     control: Control = field(default_factory=Control)
     _numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+    @classmethod
+    @contextmanager
+    def passing(cls, project: Project, base: Base, purpose: str) -> Iterator[Self]:
+        """For a command's own work, which is no operation."""
+        context = cls(project, base, f"{purpose}-{os.urandom(4).hex()}")
+        try:
+            yield context
+        finally:
+            context.clean_up()
 
     @property
     def repository(self) -> Repository:

@@ -2,10 +2,8 @@
 
 import json
 import shutil
-import tempfile
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -23,36 +21,9 @@ from tests.support.model import (
     Verdict,
 )
 from tests.support.pair import CLIENT, HTTP, SCHEMA, server
-from tests.support.project import Project, eventually, reports, write
+from tests.support.project import eventually, reports, write
 
 both = pytest.mark.parametrize("vendor", ["codex", "claude"])
-
-
-@pytest.fixture
-def project():
-    """Not under /tmp, which Codex's sandbox lets an agent write to."""
-    root = Path(tempfile.mkdtemp(prefix="harness-test-", dir="/var/tmp")).resolve()
-    project = Project(root).adopt()
-    yield project
-    project.close()
-    shutil.rmtree(root)
-
-
-@pytest.fixture
-def hire(project):
-    models = []
-
-    def hire(vendor, role, *script, args=(), **fields):
-        models.append(ScriptedModel(*script))
-        agent = getattr(binaries, vendor)(models[-1], project.root / f"{vendor}-home")
-        agent |= fields
-        agent["args"] = [*agent.get("args", ()), *args]
-        project.configure(agents={vendor: agent}, roles={role: [vendor]})
-        return models[-1]
-
-    yield hire
-    for model in models:
-        model.close()
 
 
 @pytest.mark.parametrize(("builder", "reviewer"), [("codex", "claude"), ("claude", "codex")])

@@ -21,6 +21,14 @@ class Shell:
 
 
 @dataclass
+class Tool:
+    """A call to the harness's MCP server."""
+
+    name: str
+    arguments: dict = field(default_factory=dict)
+
+
+@dataclass
 class Structured:
     """Delivered as each vendor delivers structured output."""
 
@@ -76,6 +84,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         if self.path.endswith("/chat/completions"):
             return self._complete(request)
+        if self.path.endswith("/embeddings"):
+            return self._embed(request)
         stream = {"responses": _openai, "messages": _anthropic}.get(self.path.partition("?")[0].rpartition("/")[2])
         if not stream:
             return self.do_GET()
@@ -104,6 +114,13 @@ class _Handler(BaseHTTPRequestHandler):
         reply = {"model": f"{request['model']}-2026", "choices": [{"message": message, "finish_reason": "stop"}]}
         return self._send(200, "application/json", json.dumps(reply | {"usage": usage}))
 
+    def _embed(self, request):
+        """The turn is a function from a text to its vector."""
+        if isinstance(turn := self._next_turn(request | {"authorization": self.headers["authorization"]}), HttpError):
+            return self._fail(turn)
+        data = [{"index": index, "embedding": turn(text)} for index, text in enumerate(request["input"])]
+        return self._send(200, "application/json", json.dumps({"data": data[::-1]}))
+
     def do_GET(self):
         self._send(404, "application/json", "")
 
@@ -128,6 +145,9 @@ def _openai(turn, request):
     if isinstance(turn, Shell):
         arguments = json.dumps({"cmd": turn.command, "yield_time_ms": 30_000})
         item = {"type": "function_call", "call_id": f"call_{number}", "name": "exec_command", "arguments": arguments}
+    elif isinstance(turn, Tool):
+        code = f"text(await tools.mcp__harness__{turn.name}({json.dumps(turn.arguments)}))"
+        item = {"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec", "input": code}
     else:
         text = turn.text if isinstance(turn, Say) else json.dumps(turn.value)
         content = [{"type": "output_text", "text": text}]
@@ -143,9 +163,7 @@ def _anthropic(turn, request):
     if isinstance(turn, Say):
         block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": turn.text}, "end_turn"
     else:
-        name, value = (
-            ("Bash", {"command": turn.command}) if isinstance(turn, Shell) else ("StructuredOutput", turn.value)
-        )
+        name, value = _tool_use(turn)
         block = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
         delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(value)}, "tool_use"
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request["model"], "content": []}
@@ -155,3 +173,9 @@ def _anthropic(turn, request):
     yield "content_block_stop", {"index": 0}
     yield "message_delta", {"delta": {"stop_reason": stop}, "usage": {"output_tokens": OUTPUT_TOKENS}}
     yield "message_stop", {}
+
+
+def _tool_use(turn):
+    if isinstance(turn, Tool):
+        return f"mcp__harness__{turn.name}", turn.arguments
+    return ("Bash", {"command": turn.command}) if isinstance(turn, Shell) else ("StructuredOutput", turn.value)

@@ -11,7 +11,7 @@ from harness.core import events
 from harness.core.model import Model
 
 for module in pkgutil.walk_packages(harness.__path__, "harness."):
-    if not module.name.endswith(("__main__", ".env", ".tables")):
+    if not module.name.endswith(("__main__", ".env", ".tables", "mcp.server")):
         importlib.import_module(module.name)
 
 

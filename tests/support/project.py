@@ -265,6 +265,20 @@ class Project:
     def receipt(self, revision):
         return self.ok("receipt", revision, "--json").json["predicate"]
 
+    def remember(self, text, *options):
+        return self.ok("memory", "add", text, *options, "--json").json["id"]
+
+    def search(self, *words):
+        return [fact["text"] for fact in self.ok("memory", "search", *words, "--json").json["facts"]]
+
+    def context(self, id, *options):
+        self.plan()
+        return self.ok("context", id, *options, "--json").json
+
+    def handoff(self, scope):
+        """The current version's sections."""
+        return self.ok("handoff", scope, "--json").json["versions"][0]["save"]["sections"]
+
     def calls(self, id, role="build"):
         log = self.scripts / "calls" / f"{id}.{role}"
         return log.read_text().split() if log.exists() else []

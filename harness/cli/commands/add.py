@@ -4,11 +4,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from harness.cli.commands.plan import show_loaded
-from harness.cli.options import Json
+from harness.cli.options import Json, Prose
 from harness.plans.loading import add_task
 from harness.project.project import Project
-
-Prose = Parameter(allow_leading_hyphen=True)
 
 
 def add(
@@ -25,6 +23,7 @@ def add(
     tokens: int | None = None,
     time: str | None = None,
     exclusive: list[str] | None = None,
+    seal: str | None = None,
     covers: list[str] | None = None,
     deliverables: Annotated[list[str] | None, Parameter(alias="--deliverable")] = None,
     check: list[str] | None = None,
@@ -59,6 +58,8 @@ def add(
         The most time that its attempts may take together, such as 30m.
     exclusive
         A resource that it must hold alone. Repeat for more.
+    seal
+        Tasks with the same one never see each other's notes.
     covers
         An obligation that it meets. Repeat for more.
     deliverables
@@ -75,7 +76,7 @@ def add(
         Higher starts sooner.
     """
     given: dict[str, object] = {"id": id, "brief": brief, "criteria": criteria, "after": after, "paths": paths}
-    given |= {"exclusive": exclusive, "covers": covers, "agent": agent, "priority": priority}
+    given |= {"exclusive": exclusive, "seal": seal, "covers": covers, "agent": agent, "priority": priority}
     given |= {"needs": needs, "difficulty": difficulty, "network": False if no_network else None}
     given |= {"deliverables": deliverables, "check": [{"name": run, "run": run} for run in check] if check else None}
     budget = {"usd": usd, "tokens": tokens, "time": time}

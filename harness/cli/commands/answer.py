@@ -4,8 +4,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from harness.board import decisions
+from harness.board.mail import INBOX
 from harness.cli.board import show_where
+from harness.cli.commands.message import show_sent
 from harness.cli.options import Json, TaskArgument, Why
+from harness.memory import callers, messages
 from harness.project.project import Project
 
 Reply = Annotated[str | None, Parameter(help="Your reply. It may be given with --why instead.")]
@@ -13,5 +16,9 @@ Reply = Annotated[str | None, Parameter(help="Your reply. It may be given with -
 
 def answer(task: TaskArgument, text: Reply = None, /, *, why: Why = None, json: Json = False) -> None:
     project = Project.at(Path.cwd())
-    decisions.answer(project, task, "\n".join(filter(None, (text, why))))
-    show_where(project.ledger.database, task, json=json)
+    reply = "\n".join(filter(None, (text, why)))
+    if task.startswith(INBOX):
+        show_sent(messages.send(project, callers.here(project), {"text": reply, "answers": task}), json=json)
+    else:
+        decisions.answer(project, task, reply)
+        show_where(project.ledger.database, task, json=json)

@@ -9,6 +9,7 @@ from harness.archive.bundle import Manifest
 from harness.archive.forgetting import Removed
 from harness.archive.restore import Restored
 from harness.attempts.external import Claimed
+from harness.attempts.inspection import Inspection
 from harness.board.agents import Agents
 from harness.board.budget import BudgetReport
 from harness.board.overview import Overview
@@ -20,13 +21,28 @@ from harness.controller.run import Promotion, Rehearsal, RunSummary
 from harness.core.brief import Brief
 from harness.core.errors import BadInput, did_you_mean
 from harness.core.events import Entry
+from harness.core.memory.handoffs import Handoff, NewHandoff
 from harness.core.plan import Contract, Plan
 from harness.core.policy import Policy, Settings
 from harness.core.receipt import Envelope, Statement
-from harness.core.reports import AuditReport, BuildReport, DraftReport, NegotiationReport, PlanReport, ReviewReport
+from harness.core.reports import (
+    AnswerReport,
+    AuditReport,
+    BuildReport,
+    ConsolidationReport,
+    DraftReport,
+    NegotiationReport,
+    PlanReport,
+    ReviewReport,
+)
 from harness.gate.contract_desk import Contracts
 from harness.gate.measuring import ReviewerTrial
 from harness.ledger.audit import Audit
+from harness.memory.lessons import Lessons
+from harness.memory.messages import Messages
+from harness.memory.rollup import RollUp
+from harness.memory.search import Found
+from harness.memory.sync import Pulled, Shared
 from harness.onboarding.doctor import Health
 from harness.onboarding.drafting import Drafted
 from harness.onboarding.init import Initialised
@@ -44,6 +60,10 @@ DOCUMENTS: dict[str, Any] = {
     "negotiation-report": NegotiationReport,
     "draft-report": DraftReport,
     "audit-report": AuditReport,
+    "answer-report": AnswerReport,
+    "consolidation-report": ConsolidationReport,
+    "handoff": NewHandoff,
+    "shared-memory": Shared,
     "contract": Contract,
     "notice": Notice,
     "event": Entry,
@@ -64,6 +84,13 @@ DOCUMENTS: dict[str, Any] = {
     "budget-output": BudgetReport,
     "show-output": TaskStory,
     "claim-output": Claimed,
+    "context-output": Inspection,
+    "memory-search-output": Found,
+    "memory-pull-output": Pulled,
+    "handoff-save-output": Handoff,
+    "handoff-output": RollUp,
+    "lesson-list-output": Lessons,
+    "message-list-output": Messages,
     "verify-output": Verification,
     "ledger-output": Audit,
     "backup-manifest": Manifest,

@@ -1,0 +1,103 @@
+"""What each role is told about its work. `package` adds memory to it."""
+
+from collections.abc import Iterable, Sequence
+
+from harness.attempts.changes import change_of, last_verdict, sides_of
+from harness.core import documents
+from harness.core.brief import Assignment, Brief, CheckSummary, Document, Negotiation
+from harness.core.errors import BadInput
+from harness.core.ids import CONTRACTS_FOLDER, POLICY_FILE, Sha
+from harness.core.plan import Contract
+from harness.core.policy import Base
+from harness.core.records import Checked, Finding, Role
+from harness.core.scope import own_checks
+from harness.core.task import Changeset, Task
+from harness.git.repository import Repository
+from harness.workspace.context import Context
+
+
+def build_brief(context: Context, task: Task, changeset: Changeset, base: Sha, conflicts: tuple[str, ...]) -> Brief:
+    checks = (*context.policy.check, *own_checks([task.spec]))
+    return Brief(
+        role="build",
+        round=task.round,
+        base=base,
+        tasks=(assignment(task),),
+        contracts=(contracts := tuple(each for each in changeset.contracts if task.id in each.parties)),
+        open_questions=_open_questions(context, contracts),
+        context=context_documents(context.repository, context.base),
+        checks=tuple(CheckSummary(name=check.name, command=check.run) for check in checks),
+        paths=context.policy.paths,
+        protected=(POLICY_FILE, f"{CONTRACTS_FOLDER}/**", *context.policy.protected),
+        earlier_work=task.work.commit if task.work else None,
+        conflicts=conflicts,
+        findings=task.findings,
+        advice=task.advice,
+        sides=sides_of(context, task, changeset),
+    )
+
+
+def review_brief(context: Context, changeset: Changeset, checked: Checked, reviewer: str) -> Brief:
+    """Nothing in it names a builder, or repeats what a builder or another reviewer said."""
+    return Brief(
+        role="review",
+        round=max(task.round for task in changeset.tasks),
+        base=checked.base,
+        tasks=tuple(map(assignment, changeset.tasks)),
+        contracts=changeset.contracts,
+        context=context_documents(context.repository, context.base),
+        checks=tuple(CheckSummary(name=run.name, command=run.command) for run in checked.runs),
+        conflicts=tuple(path for candidate in changeset.candidates.values() for path in candidate.conflicts),
+        change=change_of(context, checked.base, checked.commit).but(weakened=checked.weakened),
+        last_verdict=last_verdict(context, reviewer, changeset, checked),
+    )
+
+
+def plan_brief(context: Context, task: Task, changeset: Changeset, findings: Sequence[Finding]) -> Brief:
+    """What its builder was told, with the findings of every round and the work so far."""
+    brief = build_brief(context, task, changeset, task.work.base if task.work else context.base.commit, ())
+    change = change_of(context, task.work.base, task.work.commit) if task.work else None
+    return brief.but(role="plan", findings=tuple(findings), change=change)
+
+
+def negotiation_brief(context: Context, task: Task, changeset: Changeset, contract: Contract) -> Brief:
+    with context.project.ledger.read() as reader:
+        talks = reader.talks(contract.id)
+    left = max(context.policy.limits.proposals - task.proposals, 0)
+    return bare_brief(context, "negotiate").but(
+        round=len(talks.proposals),
+        tasks=tuple(map(assignment, (task, *(side for side in changeset.tasks if side.id != task.id)))),
+        contracts=(contract,),
+        negotiation=Negotiation(
+            contract=contract, digest=contract.digest, earlier=talks.proposals, proposals_left=left
+        ),
+        open_questions=talks.open_questions,
+        correction=task.last_failure if task.failures else None,
+    )
+
+
+def bare_brief(context: Context, role: Role) -> Brief:
+    documents = context_documents(context.repository, context.base)
+    return Brief(role=role, round=1, base=context.base.commit, tasks=(), contracts=(), context=documents, checks=())
+
+
+def _open_questions(context: Context, contracts: Iterable[Contract]) -> tuple[str, ...]:
+    with context.project.ledger.read() as reader:
+        return tuple(question for contract in contracts for question in reader.talks(contract.id).open_questions)
+
+
+def context_documents(repository: Repository, base: Base) -> tuple[Document, ...]:
+    """As committed on the target, so a candidate cannot rewrite its own reviewer's instructions."""
+    found = []
+    for path in base.policy.context:
+        if (content := repository.objects.file(base.trusted, path)) is None:
+            message = f'{POLICY_FILE}: context: "{path}" is not a file on {base.target}.'
+            raise BadInput("policy.missing-context", message, "commit it, or take it out of `context`")
+        found.append(Document(path=path, text=documents.decode(content, path, "policy")))
+    return tuple(found)
+
+
+def assignment(task: Task) -> Assignment:
+    spec = task.spec
+    written = spec.model_dump(include={"id", "title", "brief", "criteria", "paths", "deliverables"})
+    return Assignment(**written, owner_notes=task.notes, answers=task.answers)

@@ -1,0 +1,118 @@
+"""Asks a model to merge near-duplicates and to summarise. Nothing in a run calls this: the owner does."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+from harness.agents.adapters import program_of
+from harness.agents.protocol import Failure
+from harness.attempts.agent import reading_room
+from harness.attempts.briefs import bare_brief
+from harness.attempts.errand import errand
+from harness.attempts.reading import answer_in
+from harness.board import knowledge
+from harness.board.writes import write
+from harness.core.errors import BadInput, Refused, did_you_mean
+from harness.core.events import FactRecorded
+from harness.core.memory.authors import Author, Viewer
+from harness.core.memory.consolidation import clusters, derived, objection
+from harness.core.memory.facts import Fact, NewFact, Source
+from harness.core.memory.recalled import Recalled
+from harness.core.policy import Policy
+from harness.core.reports import ConsolidationReport, Merge
+from harness.core.text import harmless, one_line
+from harness.ledger.reader import Reader
+from harness.memory.callers import OWNER, taken_in
+from harness.memory.search import as_they_stand, look_up, seen_by
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.workspace.context import Context
+
+_LOOKED_AT = 2000
+_MOST_TEXT = 100_000
+
+
+@dataclass
+class Consolidated:
+    agent: str
+    groups: int
+    facts: list[Recalled] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+
+
+def consolidate(project: Project, name: str | None) -> Consolidated:
+    require_owner("consolidate memory")
+    with Context.passing(project, project.base(), "consolidate") as context:
+        groups, shown = _groups(context)
+        done = Consolidated(_agent(context.policy, name), len(groups))
+        if not groups:
+            return done
+        offered = tuple(tuple(shown[fact.id] for fact in group) for group in groups)
+        brief = bare_brief(context, "plan").but(purpose="consolidate", context=(), clusters=offered)
+        room = partial(reading_room, commit=context.base.commit)
+        report = answer_in(errand(context, done.agent, "consolidating memory", brief, room), ConsolidationReport)
+    if isinstance(report, Failure):
+        raise Refused("memory.no-answer", f"{done.agent} gave nothing usable: {report.detail}", "try again")
+    for merge in report.facts:
+        try:
+            done.facts.append(look_up(project, OWNER, _record(project, done.agent, merge, groups)))
+        except (BadInput, Refused) as error:
+            done.refused.append(f'"{one_line(harmless(merge.text), 60)}": {error.message}')
+    return done
+
+
+def _agent(policy: Policy, name: str | None) -> str:
+    if name and name not in policy.agents:
+        raise BadInput(
+            "agent.unknown", f'there is no agent "{name}".', did_you_mean(name, policy.agents, "harness agents")
+        )
+    roles = policy.roles
+    for each in [name] if name else (*roles.plan, *roles.review, *roles.build):
+        if program_of(policy.agents[each]):
+            return each
+    raise Refused("agent.missing", f"{name or 'no agent'} is {'not ' if name else ''}installed.", "harness doctor")
+
+
+def _groups(context: Context) -> tuple[list[list[Fact]], dict[str, Recalled]]:
+    with context.project.ledger.read() as reader:
+        newest = reader.memory.numbered(reader.memory.postings("@all", _LOOKED_AT)).values()
+        facts = [fact for fact in newest if _is_settled(reader, fact)]
+        seen = [seen_by(reader, Viewer(), fact) for fact in facts]
+    standing = as_they_stand(context.project, seen, [context.base.commit])
+    shown = {each.id: each for each in standing if each.standing == "active" and not each.conflicts_with}
+    groups, room = [], _MOST_TEXT
+    for group in reversed(clusters([fact for fact in facts if fact.id in shown])):
+        if (room := room - sum(len(fact.text) + 200 for fact in group)) >= 0:
+            groups.append(group)
+    return groups, shown
+
+
+def _is_settled(reader: Reader, fact: Fact) -> bool:
+    """What may be sealed from someone is left alone, since new words for it would not be."""
+    tasks = (reader.find_task(source.author.task) if source.author.task else None for source in fact.sources)
+    is_open_to_all = fact.vouched or any(not task or task.landed for task in tasks)
+    return is_open_to_all and not fact.origin and not reader.memory.postings(f"@cites:{fact.id}", 1) and not fact.cites
+
+
+def _record(project: Project, agent: str, merge: Merge, groups: list[list[Fact]]) -> str:
+    text = taken_in(project, NewFact, {"text": merge.text}, "its text", "fact").text.strip()
+    if why := objection(merge.cites, groups):
+        raise Refused("memory.uncited", f"{why}.")
+    with write(project) as tx:
+        inputs = [tx.memory.fact(id) for id in dict.fromkeys(merge.cites)]
+        if gone := [fact.id for fact in inputs if not fact.is_live]:
+            raise Refused("fact.ended", f"{gone[0]} no longer stands.")
+        fact = derived(
+            text, inputs, Source(author=Author(kind="agent", name=agent), at=tx.now), replaces=merge.replaces
+        )
+        if fact.id not in fact.replaces and tx.memory.find_fact(fact.id):
+            raise Refused("fact.known", f"that is {fact.id} already.")
+        if fact.id not in fact.replaces:
+            knowledge.record(tx, fact)
+        for old in (each for each in inputs if each.id in fact.replaces and each.id != fact.id):
+            tx.append(FactRecorded(fact=_with_sources(tx.memory.fact(fact.id), old), change="restated"))
+            knowledge.end(tx, old, "superseded", f"merged into {fact.id}")
+    return fact.id
+
+
+def _with_sources(fact: Fact, old: Fact) -> Fact:
+    return fact.but(sources=(*fact.sources, *old.sources)[:50])

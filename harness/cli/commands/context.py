@@ -1,0 +1,88 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from harness.attempts import inspection
+from harness.cli import output
+from harness.cli.options import Json, TaskArgument
+from harness.cli.output import Part, columns, heading, say
+from harness.core.errors import BadInput
+from harness.core.memory.selection import Choice, Manifest
+from harness.core.text import count
+from harness.project.project import Project
+
+_LEFT_OUT = 25
+
+
+def context(
+    task: TaskArgument,
+    /,
+    *,
+    budget: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    role: Literal["build", "review"] = "build",
+    attempt: str | None = None,
+    prompt: bool = False,
+    json: Json = False,
+) -> int:
+    """
+    Parameters
+    ----------
+    budget
+        In tokens, instead of the policy's.
+    role
+        Whose package to show.
+    attempt
+        Instead, the package that this past attempt was given.
+    prompt
+        Print the prompt itself, byte for byte.
+    """
+    project = Project.at(Path.cwd())
+    if attempt and budget:
+        raise BadInput("usage", "a past package had its own budget.", "leave out --budget")
+    found = inspection.past(project, task, attempt) if attempt else inspection.upcoming(project, task, role, budget)
+    if json:
+        output.document(found)
+    elif prompt and found.fits:
+        output.raw(found.prompt.encode())
+    elif found.manifest:
+        _show(found, found.manifest, inspection.openings(project, found.manifest))
+    return 0 if found.fits else 1
+
+
+def _show(found: inspection.Inspection, manifest: Manifest, openings: dict[str, str]) -> None:
+    def row(item: Choice, reason: str) -> list[Part]:
+        return [
+            item.kind,
+            (item.id, "bold"),
+            f"{item.tokens:>6,}" if item.tokens else "",
+            (reason, "dim"),
+            openings.get(item.id, ""),
+        ]
+
+    whose = (f"{found.attempt or found.role} of {found.task}: ", "bold")
+    if not found.fits:
+        say(
+            whose, (f"{manifest.required_tokens:,} tokens are required, over the budget of {manifest.budget:,}.", "red")
+        )
+        heading("Required")
+        columns((row(item, "") for item in manifest.items if item.required), indent=2)
+        output.next_command("shorten these, or raise `budget` under [memory] in harness.toml")
+        return
+    say(whose, f"package {found.package[:12]}, {manifest.tokens:,} of {manifest.budget:,} tokens")
+    for title, required in (("Required", True), ("Optional", False)):
+        if items := [item for item in manifest.items if item.included and item.required == required]:
+            heading(title)
+            columns((row(item, item.reason) for item in items), indent=2)
+    left_out = sorted((item for item in manifest.items if not item.included), key=lambda i: "no room" in i.reason)
+    rest = [f"{len(left_out) - _LEFT_OUT} more, which --json lists"] if len(left_out) > _LEFT_OUT else []
+    rest += (
+        [f"{count(others, 'other fact')}: retired, superseded or ranked too low"]
+        if (others := manifest.other_facts)
+        else []
+    )
+    if left_out or rest:
+        heading("Left out")
+        columns((row(item, item.reason) for item in left_out[:_LEFT_OUT]), indent=2)
+        output.block("\n".join(rest), indent=2, style="dim")
+    output.notes(manifest.notes)

@@ -1,0 +1,44 @@
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from harness.cli import output
+from harness.cli.options import Json
+from harness.onboarding import chats
+
+mcp = App(name="mcp")
+
+
+@mcp.default
+def serve(*, name: Annotated[str, Parameter(name="--as")] = "chat") -> None:
+    """
+    Parameters
+    ----------
+    name
+        Who its claims and notes are from.
+    """
+    from harness.mcp.server import serve  # The SDK is slow to import.
+
+    serve(name)
+
+
+@mcp.command
+def install(*chat: chats.Vendor, json: Json = False) -> None:
+    """Add the server and its skill to your own Claude Code or Codex, for every repository.
+
+    Parameters
+    ----------
+    chat
+        By default, each that is installed.
+    """
+    done = chats.install(chat)
+    if json:
+        output.document(done)
+    for each in () if json else done.chats:
+        output.say((each.name, "bold"), f" has the server, and the skill in {each.skill}.")
+
+
+@mcp.command
+def skill() -> None:
+    """Print the skill, for any other client."""
+    output.raw(chats.skill().encode())

@@ -1,0 +1,201 @@
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from cyclopts import App, Parameter, validators
+
+from harness.cli import output
+from harness.cli.commands import memory_sharing
+from harness.cli.options import Json, Prose, Why, contents, given
+from harness.core.memory.facts import FactType, Standing
+from harness.core.memory.handoffs import STANDING_BRIEF
+from harness.core.memory.recalled import Recalled
+from harness.core.text import count
+from harness.memory import callers, facts, handoffs, pages, reading
+from harness.memory import search as searching
+from harness.project.project import Project
+
+memory = App(name="memory")
+Id = Annotated[str, Parameter(help="The fact's id.")]
+
+
+@memory.command
+def add(
+    text: Annotated[str, Prose],
+    /,
+    *,
+    type: FactType | None = None,
+    task: str | None = None,
+    paths: Annotated[list[str] | None, Parameter(alias="--path")] = None,
+    files: Annotated[list[str] | None, Parameter(alias="--file")] = None,
+    about: str | None = None,
+    source: str | None = None,
+    expires: str | None = None,
+    importance: int | None = None,
+    replaces: str | None = None,
+    contradicts: str | None = None,
+    json: Json = False,
+) -> None:
+    """Record a fact. A decision of yours is firm: every attempt in its scope is given it.
+
+    Parameters
+    ----------
+    type
+        By default, an observation.
+    task
+        It holds only for this task.
+    paths
+        It holds only for work on these, in gitignore syntax. Repeat for more.
+    files
+        It goes stale when this file changes. Repeat for more.
+    about
+        What it is about. Different facts about the same thing conflict.
+    source
+        The evidence: a place, command or link.
+    expires
+        How long it holds, such as 7d.
+    importance
+        From 1 to 5. By default, 3.
+    replaces
+        The fact that it is a new version of.
+    contradicts
+        A fact that it conflicts with. Both stay until you resolve that.
+    """
+    project = Project.at(Path.cwd())
+    written = given(text=text, type=type, task=task, paths=paths, files=files, about=about, source=source)
+    written |= given(expires=expires, importance=importance, replaces=replaces, contradicts=contradicts)
+    _show(facts.remember(project, callers.here(project), written), json=json)
+
+
+@memory.command
+def search(
+    *query: Annotated[str, Prose],
+    type: list[FactType | Literal["note"]] | None = None,
+    task: str | None = None,
+    path: str | None = None,
+    source: str | None = None,
+    conflicts: bool = False,
+    stale: bool = False,
+    all: bool = False,
+    limit: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 20,
+    json: Json = False,
+) -> None:
+    """Find facts, best first. With no words, list the newest.
+
+    Parameters
+    ----------
+    type
+        Only of this type. Repeat for more.
+    task
+        Only those for or from this task.
+    path
+        Only those that are about this file or folder.
+    source
+        Only those from this opted-in folder.
+    conflicts
+        Only those in a conflict.
+    stale
+        Only those whose file has changed.
+    all
+        Expired, superseded and retired ones too.
+    limit
+        How many, at most. By default, 20.
+    """
+    project = Project.at(Path.cwd())
+    standings = ("stale",) if stale else get_args(Standing) if all else searching.Filter.standings
+    wanted = searching.Filter(type or (), task, path, source, standings, conflicts)
+    found = searching.search(project, callers.here(project), " ".join(query), wanted, limit)
+    if json:
+        output.document(found)
+        return
+    output.markdown("\n\n".join(map(pages.fact, found.facts)) or "Nothing was found.")
+    output.notes(found.notes)
+
+
+@memory.command
+def show(id: Id, /, *, json: Json = False) -> None:
+    """Show a fact with every source, and the versions before it."""
+    project = Project.at(Path.cwd())
+    versions = searching.versions(project, callers.here(project), id)
+    if json:
+        output.document({"versions": versions})
+        return
+    for each in versions:
+        output.markdown(pages.fact(each))
+        until = pages.stamp(each.expires_at) if each.expires_at else ""
+        details = {"version": str(each.version), "by": "; ".join(each.by), "evidence": "; ".join(each.evidence)}
+        details |= {"expires": until, "why": each.why or ""}
+        output.columns(([(name, "dim"), value] for name, value in details.items() if value), indent=2)
+
+
+@memory.command
+def accept(id: Id, /, *, json: Json = False) -> None:
+    """Vouch for a fact as things now are: a decision becomes firm, and a stale fact holds again."""
+    _show(facts.accept(Project.at(Path.cwd()), id), json=json)
+
+
+@memory.command
+def retire(id: Id, /, *, why: Why = None, json: Json = False) -> None:
+    """Stop giving a fact to anyone. It stays in the ledger."""
+    _show(facts.retire(Project.at(Path.cwd()), id, why), json=json)
+
+
+@memory.command
+def resolve(id: Id, /, *, why: Why = None, json: Json = False) -> None:
+    """Keep this fact, and retire those that conflict with it."""
+    _show(facts.resolve(Project.at(Path.cwd()), id, why), json=json)
+
+
+@memory.command
+def brief(file: Annotated[Path | None, Prose] = None, /, *, json: Json = False) -> None:
+    """Show or replace the standing brief, which every attempt is given.
+
+    Parameters
+    ----------
+    file
+        Its new text, or - for stdin.
+    """
+    project = Project.at(Path.cwd())
+    if file:
+        current = handoffs.save_brief(project, reading.text_of(contents(file, reading.LARGEST_FILE), str(file)))
+    else:
+        current = handoffs.read(project, callers.here(project), STANDING_BRIEF)[0]
+    if json:
+        output.document(current)
+    elif file:
+        output.say(f"The standing brief is version {current.save.id}.")
+    else:
+        output.markdown(current.save.sections.stands)
+        theirs = [*([current.save.id] if current.place != "current" else []), *current.conflicts]
+        output.notes(f"{id} was pulled, and is not in force: `harness handoff resolve {id}` takes it" for id in theirs)
+
+
+@memory.command
+def consolidate(*, agent: str | None = None, json: Json = False) -> None:
+    """Ask a model to merge near-duplicates and write summaries.
+
+    Parameters
+    ----------
+    agent
+        By default, the first planner, reviewer or builder that is installed.
+    """
+    from harness.attempts.consolidation import consolidate  # The other commands start no agent.
+
+    done = consolidate(Project.at(Path.cwd()), agent)
+    if json:
+        output.document(done)
+        return
+    said = f"{done.agent} read {count(done.groups, 'group')}, and wrote {count(len(done.facts), 'fact')}."
+    output.markdown("\n\n".join([*map(pages.fact, done.facts), said if done.groups else "No facts are alike."]))
+    output.notes(f"refused {each}" for each in done.refused)
+
+
+for command in (memory_sharing.export, memory_sharing.push, memory_sharing.pull, memory_sharing.source):
+    memory.command(command)
+
+
+def _show(fact: Recalled, *, json: bool) -> None:
+    if json:
+        output.document(fact)
+        return
+    output.markdown(pages.fact(fact))
+    output.next_command("harness memory resolve ID, for the one that stands" if fact.conflicts_with else None)

@@ -1,0 +1,77 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App
+
+from harness.cli import output
+from harness.cli.options import Json, Prose, given
+from harness.core.memory.messages import Kind, Message
+from harness.memory import callers, messages, pages
+from harness.project.project import Project
+
+message = App(name="message")
+
+
+@message.default
+@message.command(name="list")
+def list_all(task: str | None = None, /, *, all: bool = False, json: Json = False) -> None:
+    """List the messages that are still open.
+
+    Parameters
+    ----------
+    task
+        Only those to or from this task.
+    all
+        The closed ones, and their answers, too.
+    """
+    project = Project.at(Path.cwd())
+    found = messages.listed(project, callers.here(project), task, closed_too=all)
+    if json:
+        output.document(found)
+        return
+    shown = (
+        f"{pages.message(each)}\n\nTo {each.to or 'the owner'}: {pages.inline(each.why)}." for each in found.messages
+    )
+    output.markdown("\n\n".join(shown) or "There are no messages.")
+
+
+@message.command
+def send(
+    text: Annotated[str, Prose],
+    /,
+    *,
+    kind: Kind = "observation",
+    to: str | None = None,
+    contract: str | None = None,
+    path: str | None = None,
+    evidence: Annotated[str | None, Prose] = None,
+    answers: str | None = None,
+    json: Json = False,
+) -> None:
+    """Send a message to a task. It reaches a running builder with its next tool call, and is in its next package.
+
+    Parameters
+    ----------
+    kind
+        By default, an observation.
+    to
+        The task.
+    contract
+        Instead, to a side of this contract.
+    path
+        Instead, to the task that is responsible for this file.
+    evidence
+        What shows it.
+    answers
+        The message that this is the answer to.
+    """
+    project = Project.at(Path.cwd())
+    written = given(text=text, kind=kind, to=to, contract=contract, path=path, evidence=evidence, answers=answers)
+    show_sent(messages.send(project, callers.here(project), written), json=json)
+
+
+def show_sent(sent: Message, *, json: bool) -> None:
+    if json:
+        output.document(sent)
+    else:
+        output.say(f"Sent {sent.id}{f' to {sent.to}' if sent.to else ''}: {sent.why}.")

@@ -1,0 +1,126 @@
+"""Typed reads of memory. Those that a package needs do not grow with the number of facts."""
+
+import json
+from collections.abc import Iterable
+
+from harness.core.errors import BadInput
+from harness.core.ids import TaskId
+from harness.core.memory.facts import Fact
+from harness.core.memory.handoffs import Handoff, Place, Recheck, Save
+from harness.core.memory.lessons import Lesson
+from harness.core.memory.messages import Message
+from harness.ledger.docs import Docs, read_doc
+
+ALL = 2**31
+
+
+class MemoryReader(Docs):
+    def count(self) -> int:
+        """Facts are numbered from 1, in the order of their arrival."""
+        return int(self.sql.value("SELECT MAX(number) FROM facts") or 0)
+
+    def find_fact(self, id: str) -> Fact | None:
+        return self._doc(Fact, "facts", id)
+
+    def fact(self, id: str) -> Fact:
+        if found := self.find_fact(id):
+            return found
+        raise BadInput("fact.unknown", f'there is no fact "{id}".', "`harness memory search WORDS` gives their ids")
+
+    def postings(self, key: str, depth: int = ALL, *, live: bool = True) -> list[int]:
+        """Newest first."""
+        query = "SELECT number FROM postings WHERE term = :key AND live = :live ORDER BY number DESC LIMIT :depth"
+        return self.sql.column(query, key=key, live=int(live), depth=depth)
+
+    def numbered(self, numbers: Iterable[int]) -> dict[int, Fact]:
+        rows = self.sql.among("SELECT number, doc FROM facts WHERE number IN (...)", numbers)
+        return {number: read_doc(Fact, doc, "facts") for number, doc in sorted(map(tuple, rows))}
+
+    def keyed(self, key: str, *, live: bool = True) -> list[Fact]:
+        """Oldest first."""
+        return list(self.numbered(self.postings(key, live=live)).values())
+
+    def rivals(self, fact: Fact, limit: int = ALL) -> list[Fact]:
+        where = "subject = :subject AND live = 1 AND stance != :stance ORDER BY number DESC LIMIT :limit"
+        return self._docs(Fact, f"facts WHERE {where}", subject=fact.subject, stance=fact.stance, limit=limit)
+
+    def disputed(self) -> list[int]:
+        """It reads every fact's row: for reports, never for a step."""
+        subjects = "SELECT subject FROM facts WHERE live = 1 GROUP BY subject HAVING COUNT(DISTINCT stance) > 1"
+        return self.sql.column(f"SELECT number FROM facts WHERE live = 1 AND subject IN ({subjects}) ORDER BY 1 DESC")
+
+    def sources(self) -> dict[str, tuple[str, str]]:
+        """Each opted-in folder, and the state in which it was last read."""
+        rows = self.sql.rows("SELECT id, value FROM settings WHERE id LIKE 'source:%' ORDER BY id")
+        return {id.removeprefix("source:"): tuple(json.loads(value)) for id, value in rows}
+
+    def find_save(self, id: str) -> Save | None:
+        return self._doc(Save, "saves", id)
+
+    def saves(self, scope: str | None = None) -> list[tuple[Save, Place]]:
+        where = "WHERE scope = :scope" if scope else ""
+        rows = self.sql.rows(f"SELECT doc, place FROM saves {where} ORDER BY seq", scope=scope)
+        return [(read_doc(Save, doc, "saves"), place) for doc, place in rows]
+
+    def current(self, scope: str) -> Save | None:
+        return next(iter(self._docs(Save, "saves WHERE scope = :scope AND place = 'current'", scope=scope)), None)
+
+    def heads(self, scope: str) -> list[Save]:
+        """The current version, and then those in conflict with it."""
+        where = "scope = :scope AND place IN ('current', 'conflict') ORDER BY place DESC, seq"
+        return self._docs(Save, f"saves WHERE {where}", scope=scope)
+
+    def scopes(self, among: Iterable[str] | None = None) -> list[str]:
+        if among is None:
+            return self.sql.column("SELECT scope FROM saves GROUP BY scope ORDER BY MAX(seq) DESC")
+        return sorted({row[0] for row in self.sql.among("SELECT scope FROM saves WHERE scope IN (...)", among)})
+
+    def handoff(self, save: Save) -> Handoff:
+        latest = (each[-1] for seen in save.sections.observations if (each := self.rechecks(seen.id)))
+        return Handoff(
+            save=save,
+            place=self.sql.value("SELECT place FROM saves WHERE id = :id", id=save.id),
+            conflicts=tuple(other.id for other in self.heads(save.scope) if other.id != save.id),
+            rechecks=tuple(latest),
+        )
+
+    def rechecks(self, observation: str) -> list[Recheck]:
+        return self._docs(Recheck, "rechecks WHERE observation = :id ORDER BY seq", id=observation)
+
+    def find_lesson(self, id: str) -> Lesson | None:
+        return self._doc(Lesson, "lessons", id)
+
+    def lesson(self, id: str) -> Lesson:
+        if found := self.find_lesson(id):
+            return found
+        raise BadInput("lesson.unknown", f'there is no lesson "{id}".', "harness lesson list")
+
+    def lessons(self, *, in_use: bool = False) -> list[Lesson]:
+        where = "WHERE state IN ('active', 'trial')" if in_use else ""
+        return self._docs(Lesson, f"lessons {where} ORDER BY state, id")
+
+    def met_by(self, task: TaskId) -> dict[str, bool]:
+        """Each lesson that matched its first build, and whether it was given."""
+        query = "SELECT other, kind FROM links WHERE kind IN ('given', 'withheld') AND task = :id ORDER BY other"
+        return {lesson: kind == "given" for lesson, kind in self.sql.each(query, id=task)}
+
+    def who_met(self, lesson: str) -> dict[TaskId, bool]:
+        query = "SELECT task, kind FROM links WHERE kind IN ('given', 'withheld') AND other = :id ORDER BY task"
+        return {task: kind == "given" for task, kind in self.sql.each(query, id=lesson)}
+
+    def find_message(self, id: str) -> Message | None:
+        return self._doc(Message, "messages", id)
+
+    def message(self, id: str) -> Message:
+        if found := self.find_message(id):
+            return found
+        raise BadInput("message.unknown", f'there is no message "{id}".', "harness message list")
+
+    def messages(self) -> list[Message]:
+        return self._docs(Message, "messages ORDER BY seq")
+
+    def messages_to(self, task: TaskId) -> list[Message]:
+        return self._docs(Message, "messages WHERE recipient = :id ORDER BY seq", id=task)
+
+    def messages_from(self, task: TaskId) -> list[Message]:
+        return self._docs(Message, "messages WHERE sender = :id ORDER BY seq", id=task)

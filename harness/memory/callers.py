@@ -1,0 +1,121 @@
+"""Who is reading or writing memory: the owner, an attempt under its grant, or an agent in someone's own chat."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from harness.board import claims
+from harness.board.writes import write
+from harness.core import documents
+from harness.core import events as ev
+from harness.core.brief import Brief
+from harness.core.errors import Refused
+from harness.core.ids import ClaimId, OperationId, TaskId
+from harness.core.memory.authors import Author, Viewer
+from harness.core.model import Model
+from harness.core.records import Operation
+from harness.core.text import harmless
+from harness.ledger.ledger import Writer
+from harness.ledger.reader import Reader
+from harness.project.project import Project
+
+M = TypeVar("M", bound=Model)
+MOST_NOTES = 100
+"""Facts, lessons and messages from one attempt."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    author: Author
+    brief: Brief | None = None
+    """What it was given, if it works on a task."""
+    claim: ClaimId | None = None
+    worktree: Path | None = None
+
+    @property
+    def may_write(self) -> bool:
+        return not self.brief or self.brief.role == "build"
+
+
+OWNER = Caller(Author(kind="owner", name="owner"))
+
+
+def here(project: Project) -> Caller:
+    if not (attempt := os.environ.get("HARNESS_ATTEMPT")):
+        return OWNER
+    with project.ledger.read() as reader:
+        operation = reader.find_operation(OperationId(attempt))
+    if not (operation and operation.launch):
+        raise Refused("attempt.unknown", f"{attempt} is not an attempt on this repository.", "unset HARNESS_ATTEMPT")
+    return of_attempt(operation, Brief.model_validate_json(project.ledger.artifacts.get(operation.launch.package)))
+
+
+def of_attempt(attempt: Operation, brief: Brief) -> Caller:
+    assert attempt.agent and attempt.launch
+    author = Author(kind="agent", name=attempt.agent.name, task=next(iter(attempt.tasks), None), attempt=attempt.id)
+    return Caller(author, brief, attempt.claim, Path(attempt.launch.worktree))
+
+
+def viewer_of(reader: Reader, brief: Brief | None) -> Viewer:
+    """The siblings of a task are the other sides of its contracts, and the tasks that share its `seal`."""
+
+    @cache
+    def has_landed(task: TaskId) -> bool:
+        return bool((found := reader.find_task(task)) and found.landed)
+
+    if brief and brief.role == "review":
+        return Viewer(tuple(task.id for task in brief.tasks), reviews=True, has_landed=has_landed)
+    if not (brief and brief.tasks and (task := reader.find_task(brief.tasks[0].id))):
+        return Viewer()
+    return Viewer(
+        (task.id,), siblings=frozenset({*reader.changeset(task.id).ids, *reader.sealed_with(task)} - {task.id})
+    )
+
+
+@contextmanager
+def writing(project: Project, caller: Caller, *, is_note: bool = True) -> Iterator[Writer]:
+    """Whoever works on a task writes under its claim, as it would submit."""
+    if not caller.may_write:
+        raise Refused("attempt.read-only", "only a builder may write to memory.", "say it in your answer")
+    with write(project) as tx:
+        task = caller.author.task
+        if not (refused := claims.refusal(tx, tx.task(task), caller.claim, None) if task else None):
+            if is_note and task and caller.author.attempt and _notes_by(tx, task, caller.author) >= MOST_NOTES:
+                message = f"an attempt may leave {MOST_NOTES} facts, lessons and messages."
+                raise Refused("attempt.too-many-notes", message, "put the rest in your handoff")
+            yield tx
+            return
+    raise refused
+
+
+def _notes_by(reader: Reader, task: TaskId, author: Author) -> int:
+    def by(event: ev.Event) -> Author | None:
+        match event:
+            case ev.FactRecorded():
+                return event.fact.sources[-1].author
+            case ev.LessonRecorded():
+                return event.lesson.author
+        return event.message.sender if isinstance(event, ev.MessageRecorded) and event.message.open else None
+
+    return sum(by(entry.event) == author for entry in reader.entries(task))
+
+
+def taken_in(project: Project, model: type[M], written: object, source: str, kind: str) -> M:
+    """The one way in for text. Secrets and whatever could act are taken out before it is stored or named."""
+    project.learn_secrets()
+    documents.validate(model, written, source, kind)  # Limits first, so that nothing huge is scanned.
+    redacted = json.loads(project.ledger.secrets.redact(json.dumps(_harmless(written)).encode()))
+    return documents.validate(model, redacted, source, kind)
+
+
+def _harmless(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _harmless(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_harmless, value))
+    return harmless(value) if isinstance(value, str) else value

@@ -1,0 +1,114 @@
+"""Adding to what is known, and the owner's rulings on it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from harness.board import knowledge
+from harness.board.writes import write
+from harness.core.errors import BadInput, Refused
+from harness.core.events import FactRecorded
+from harness.core.memory.facts import Fact, NewFact, Source, may_replace, named, proposed, stance_of
+from harness.core.memory.recalled import Recalled
+from harness.core.text import harmless
+from harness.git.worktree import Worktree
+from harness.ledger.ledger import Writer
+from harness.memory.callers import OWNER, Caller, taken_in, viewer_of, writing
+from harness.memory.search import look_up
+from harness.project.home import require_owner
+from harness.project.project import Project
+
+
+def remember(project: Project, caller: Caller, written: object) -> Recalled:
+    new = taken_in(project, NewFact, written, "the fact", "fact")
+    with project.ledger.read() as reader:
+        other = reader.memory.fact(named_id) if (named_id := new.replaces or new.contradicts) else None
+    if other:  # It is about the same thing, so it has the same scope unless it says otherwise.
+        inherited: dict[str, object] = {"task": other.task, "paths": other.paths, "importance": other.importance}
+        inherited |= {"type": other.type} if new.replaces and other.type != "note" else {}
+        new = new.but(**{name: value for name, value in inherited.items() if name not in new.model_fields_set})
+    files = _pinned(project, caller, new.files)
+    with writing(project, caller) as tx:
+        if new.task:
+            tx.task(new.task)
+        fact = proposed(new, Source(author=caller.author, at=tx.now, evidence=new.source), files)
+        if other:
+            fact = _set_against(tx, caller, fact, tx.memory.fact(other.id), replaces=bool(new.replaces))
+        knowledge.record(tx, fact)
+    return look_up(project, caller, fact.id)
+
+
+def _set_against(tx: Writer, caller: Caller, fact: Fact, other: Fact, *, replaces: bool) -> Fact:
+    if other.id == fact.id:
+        if replaces:
+            return fact
+        raise BadInput("fact.same", f"that is what {other.id} says.", "say what is true instead")
+    if not other.is_live or not (other.vouched or other.sources_for(viewer_of(tx, caller.brief))):
+        why = f"{other.state}: {other.why}" if not other.is_live else "sealed from you"
+        raise Refused("fact.ended", f"{other.id} is {why}.", "search for what now stands")
+    if not (replaces and may_replace(caller.author, other) and not other.origin):
+        return fact.but(subject=other.subject, stance=stance_of(fact))
+    knowledge.end(tx, other, "superseded", f"replaced by {fact.id}")
+    if other.stance not in ("yes", "no"):
+        fact = fact.but(subject=other.subject, stance=stance_of(fact))
+    return fact.but(version=other.version + 1, replaces=(other.id,))
+
+
+def _pinned(project: Project, caller: Caller, paths: Sequence[str]) -> dict[str, str]:
+    """A builder means a file as it now is in its worktree. For others, the fact holds once that content lands."""
+    if not paths:
+        return {}
+    if not caller.worktree:
+        where, blobs = project.target, project.repository.objects.blobs([project.tip()], paths)
+        found = {path: blob for path, [blob] in blobs.items()}
+    else:
+        where, worktree = "your worktree", Worktree(project.repository, caller.worktree)
+        inside = [p for p in paths if (f := worktree.path / p).is_file() and f.resolve() == worktree.path.resolve() / p]
+        found = {path: worktree.git.sha("hash-object", "--", path) for path in inside}
+    if missing := [path for path in paths if not found.get(path)]:
+        hint = "name it from the top of the repository; for a folder, use `paths`"
+        raise BadInput("fact.no-file", f'"{missing[0]}" is not a file in {where}.', hint)
+    return {path: str(found[path]) for path in paths}
+
+
+def accept(project: Project, id: str) -> Recalled:
+    """The owner vouches for it as things now are: a decision becomes firm, and a stale fact holds again."""
+    require_owner("accept a fact")
+    with project.ledger.read() as reader:
+        paths = list(reader.memory.fact(id).files)
+    files = _pinned(project, OWNER, paths)
+    with _ruling(project, "accept", id) as (tx, fact):
+        has_expired = fact.expires_at is not None and (fact.expires_at <= tx.now or not fact.vouched)
+        fact = fact.but(state="active", vouched=True, why=None, files=files)
+        fact = fact.but(expires_at=None if has_expired else fact.expires_at)
+        if fact.origin:  # The copy is the owner's own, and outlasts its source.
+            fact = named(fact.but(origin=None)).but(subject=fact.subject, stance=fact.stance)
+        tx.append(FactRecorded(fact=fact, change="accepted"))
+    return look_up(project, OWNER, fact.id)
+
+
+def retire(project: Project, id: str, why: str | None) -> Recalled:
+    with _ruling(project, "retire", id) as (tx, fact):
+        if fact.is_live:
+            knowledge.end(tx, fact, "retired", _reason(why, "the owner retired it"))
+    return look_up(project, OWNER, id)
+
+
+def resolve(project: Project, id: str, why: str | None) -> Recalled:
+    """It stands, and whatever conflicts with it is retired."""
+    with _ruling(project, "resolve", id) as (tx, fact):
+        if not fact.is_live or not (rivals := tx.memory.rivals(fact)):
+            raise Refused("fact.no-conflict", f"{id} is in no conflict.", "harness memory search --conflicts")
+        for rival in rivals:
+            knowledge.end(tx, rival, "retired", _reason(why, f"the owner chose {id}"))
+    return look_up(project, OWNER, id)
+
+
+@contextmanager
+def _ruling(project: Project, verb: str, id: str) -> Iterator[tuple[Writer, Fact]]:
+    require_owner(f"{verb} a fact")
+    with write(project) as tx:
+        yield tx, tx.memory.fact(id)
+
+
+def _reason(why: str | None, otherwise: str) -> str:
+    return f"{otherwise}: {harmless(why)}" if why else otherwise

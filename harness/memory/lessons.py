@@ -1,0 +1,133 @@
+"""A lesson's life: propose, trial, activate, retire. And what it has done for first-pass rates."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from harness.board.learning import count_against
+from harness.board.writes import write
+from harness.core import measures
+from harness.core.brief import Brief
+from harness.core.errors import Refused
+from harness.core.events import LessonRecorded, LessonsMet
+from harness.core.ids import TaskId
+from harness.core.memory.evidence import WITHHELD, Case, case_of, failed_test, reason_to_apply
+from harness.core.memory.lessons import Lesson, NewLesson, Tests, proposed
+from harness.core.task import Task
+from harness.core.text import harmless
+from harness.ledger.ledger import Writer
+from harness.ledger.reader import Reader
+from harness.memory.callers import Caller, taken_in, writing
+from harness.project.home import require_owner
+from harness.project.project import Project
+
+
+def propose(project: Project, caller: Caller, written: object) -> Lesson:
+    lesson = proposed(taken_in(project, NewLesson, written, "the lesson", "lesson"), caller.author)
+    with writing(project, caller) as tx:
+        if earlier := tx.memory.find_lesson(lesson.id):
+            return earlier
+        tx.append(LessonRecorded(tasks=lesson.origins, lesson=lesson, change=f"is proposed by {caller.author}"))
+    return lesson
+
+
+def edit(project: Project, id: str, changes: dict[str, object]) -> Lesson:
+    """It has not been tested as it now is, so it leaves the briefs until it has."""
+    with project.ledger.read() as reader:
+        old = reader.memory.lesson(id).model_dump(include={"text", "paths", "words"})
+    new = taken_in(project, NewLesson, old | changes, "the lesson", "lesson")
+    with _deciding(project, "edit", id) as (tx, lesson):
+        return _record(tx, lesson.but(**dict(new), state="proposed", tests=None, why=None), "is edited")
+
+
+def trial(project: Project, id: str, positive: str, negative: str) -> Lesson:
+    with _deciding(project, "try", id) as (tx, lesson):
+        tests = Tests(positive=TaskId(positive), negative=TaskId(negative))
+        _require_passing(tx, lesson, tests)
+        return _record(tx, lesson.but(state="trial", tests=tests, why=None), "passes its tests, and goes on trial")
+
+
+def activate(project: Project, id: str) -> Lesson:
+    with _deciding(project, "activate", id) as (tx, lesson):
+        if not lesson.tests or lesson.state == "retired":
+            message = f"{id} is {lesson.state}, and needs a positive and a negative test."
+            raise Refused("lesson.untested", message, f"harness lesson trial {id} --positive TASK --negative TASK")
+        _require_passing(tx, lesson, lesson.tests)
+        return _record(tx, lesson.but(state="active"), "is active")
+
+
+def counter(project: Project, id: str, task: str, why: str) -> Lesson:
+    with _deciding(project, "doubt", id) as (tx, lesson):
+        if lesson.state not in ("trial", "active") or not reason_to_apply(lesson, case_of(tx.task(task))):
+            raise Refused("lesson.not-given", f"{id} is not given to work like {task}.", f"harness lesson show {id}")
+        return count_against(tx, lesson, tx.task(task), harmless(why[:1000]))
+
+
+def retire(project: Project, id: str, why: str | None) -> Lesson:
+    with _deciding(project, "retire", id) as (tx, lesson):
+        return _record(tx, lesson.but(state="retired", why=harmless(why or "the owner retired it")), "is retired")
+
+
+def note_who_got_them(tx: Writer, brief: Brief) -> None:
+    """A task counts as it was first built."""
+    if brief.role != "build" or brief.round != 1 or not brief.manifest or tx.memory.met_by(task := brief.tasks[0].id):
+        return
+    offered = [item for item in brief.manifest.items if item.kind == "lesson"]
+    given = tuple(item.id for item in offered if item.included)
+    withheld = tuple(item.id for item in offered if item.reason == WITHHELD)
+    if given or withheld:
+        tx.append(LessonsMet(tasks=(task,), given=given, withheld=withheld))
+
+
+@contextmanager
+def _deciding(project: Project, verb: str, id: str) -> Iterator[tuple[Writer, Lesson]]:
+    require_owner(f"{verb} a lesson")
+    with write(project) as tx:
+        yield tx, tx.memory.lesson(id)
+
+
+def _record(tx: Writer, lesson: Lesson, change: str) -> Lesson:
+    tx.append(LessonRecorded(lesson=lesson, change=change))
+    return tx.memory.lesson(lesson.id)
+
+
+def _require_passing(reader: Reader, lesson: Lesson, tests: Tests) -> None:
+    was_given = reader.memory.met_by(tests.positive).get(lesson.id, False)
+    if why := failed_test(lesson, reader.task(tests.positive), reader.task(tests.negative), was_given=was_given):
+        raise Refused("lesson.test-failed", f"{lesson.id} fails: {why}.", f"harness lesson edit {lesson.id} --help")
+
+
+@dataclass(frozen=True)
+class LessonReport:
+    """Rates are of landing with no repair, leaving out the first that it was learnt from, and its tests."""
+
+    lesson: Lesson
+    given: measures.Rate
+    withheld: measures.Rate
+    """Chosen by a hash during its trial, so this is the fair comparison."""
+    without: measures.Rate
+    """Those, and every other matching task that was built without it."""
+
+
+@dataclass(frozen=True)
+class Lessons:
+    lessons: list[LessonReport]
+
+
+def report(project: Project, id: str | None = None) -> Lessons:
+    require_owner("read every lesson")
+    with project.ledger.read() as reader:
+        lessons = [reader.memory.lesson(id)] if id else reader.memory.lessons()
+        tasks = [task for task in map(reader.task, reader.task_ids() if lessons else ()) if task.first_build]
+        judged = [(task, case_of(task)) for task in tasks if task.landed or task.failed_rounds]
+        return Lessons([_rates(each, judged, reader.memory.who_met(each.id)) for each in lessons])
+
+
+def _rates(lesson: Lesson, judged: list[tuple[Task, Case]], met: dict[TaskId, bool]) -> LessonReport:
+    own = {*lesson.origins[:1], *((lesson.tests.positive, lesson.tests.negative) if lesson.tests else ())}
+    matching = [t for t, case in judged if t.id not in own and (t.id in met or reason_to_apply(lesson, case))]
+
+    def rate(*given: bool | None) -> measures.Rate:
+        return measures.rate([not task.failed_rounds for task in matching if met.get(task.id) in given])
+
+    return LessonReport(lesson, rate(True), rate(False), rate(False, None))

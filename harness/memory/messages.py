@@ -1,0 +1,93 @@
+"""Sends a message to whoever is responsible, and to the owner only when no task is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness.board import knowledge, mail
+from harness.core.errors import BadInput, Refused, did_you_mean
+from harness.core.ids import ContractId, TaskId
+from harness.core.memory import facts
+from harness.core.memory.messages import OWNER, Message, NewMessage, responsible
+from harness.core.model import matching
+from harness.core.states import FINISHED
+from harness.git import history
+from harness.ledger.ledger import Writer
+from harness.ledger.reader import Reader
+from harness.memory.callers import Caller, taken_in, writing
+from harness.project.project import Project
+
+
+def send(project: Project, caller: Caller, written: object) -> Message:
+    new = taken_in(project, NewMessage, written, "the message", "message")
+    last_changed_by = _last_changed_by(project, new.path) if new.path else ()
+    with writing(project, caller) as tx:
+        if new.answers:
+            return _answer(tx, caller, new)
+        sender = tx.task(caller.author.task) if caller.author.task else None
+        sealed = tx.sealed_with(sender) if sender else []
+        leads = list(_leads(tx, new, last_changed_by))
+        if new.to in sealed or (sender and new.to == sender.id):
+            raise Refused("message.sealed", f"{caller.author.task} cannot write to {new.to}.", "ask the owner")
+        if new.kind in ("observation", "proposal"):  # No agent would be started just to be told.
+            leads = [(task, why) for task, why in leads if tx.task(task).state not in FINISHED]
+        to, why = responsible(caller.author.task, leads, sealed)
+        if not to and caller.author.kind == "owner":
+            raise Refused("message.no-one", "no open task is responsible for that.", "name one with --to")
+        fields = new.model_dump(include={"kind", "text", "evidence"})
+        message = Message(id=mail.new_id(), sender=caller.author, to=to, why=why, at=tx.now, **fields)
+        if not to and new.kind == "observation" and new.to != OWNER:
+            source = facts.Source(author=caller.author, at=tx.now, evidence=new.evidence and new.evidence[:500])
+            fact = knowledge.record(tx, facts.proposed(facts.NewFact(text=new.text), source, {}))
+            message = message.but(open=False, why=f"{why}, so it is kept as the fact {fact.id}")
+        for earlier in tx.memory.messages_from(sender.id) if sender else ():
+            if earlier.but(id=message.id, at=tx.now, why=message.why) == message:
+                return earlier
+        mail.post(tx, message.but(why="the sender asked for the owner") if new.to == OWNER else message)
+        return tx.memory.message(message.id)
+
+
+def _answer(tx: Writer, caller: Caller, new: NewMessage) -> Message:
+    asked = tx.memory.message((new.answers or "").removeprefix(mail.INBOX))
+    if caller.author.kind != "owner" and not (asked.to and asked.to == caller.author.task):
+        raise Refused("message.not-yours", f"{asked.id} is for {asked.to or 'the owner'}.")
+    if not asked.open:
+        raise Refused("message.closed", f"{asked.id} no longer needs an answer.", "harness message list --all")
+    return mail.reply(tx, asked, caller.author, new.text, new.evidence)
+
+
+def _leads(reader: Reader, new: NewMessage, last_changed_by: tuple[str, ...]) -> Iterator[tuple[TaskId, str]]:
+    if new.to:
+        if new.to != OWNER:
+            yield reader.task(new.to).id, "it was addressed to it"
+        return
+    if new.contract:
+        if not (contract := reader.find_contract(ContractId(new.contract))):
+            hint = did_you_mean(new.contract, (each.id for each in reader.contracts()), "harness contract list")
+            raise BadInput("contract.unknown", f'there is no contract "{new.contract}".', hint)
+        yield from ((side, f"it is a side of {contract.id}") for side in contract.parties if reader.find_task(side))
+    if path := (new.path or "").removeprefix("./"):
+        tasks = reader.open_tasks()
+        yield from ((t.id, f"it changes {path}") for t in tasks if t.candidate and path in t.candidate.paths)
+        yield from ((t.id, f"{path} is among its paths") for t in tasks if matching(t.spec.paths, [path]))
+        yield from ((TaskId(t), f"it last changed {path}") for t in last_changed_by if reader.find_task(t))
+
+
+def _last_changed_by(project: Project, path: str) -> tuple[str, ...]:
+    if path.startswith("/") or ".." in path.split("/"):
+        raise BadInput("message.invalid", f'"{path}" is not a path from the top of the repository.')
+    last = history.log(project.repository, "--no-merges", "--max-count=1", project.tip(), "--", f":(literal){path}")
+    return last[0].tasks if last else ()
+
+
+@dataclass(frozen=True)
+class Messages:
+    messages: list[Message]
+
+
+def listed(project: Project, caller: Caller, task: str | None, *, closed_too: bool) -> Messages:
+    """An attempt sees only its own task's, and a reviewer none."""
+    with project.ledger.read() as reader:
+        own = caller.author.task or (reader.task(task).id if task else None)
+        found = [each for each in reader.memory.messages() if not own or own in (each.to, each.sender.task)]
+    is_new = (m for m in found if closed_too or m.open or (m.kind == "answer" and not m.to))
+    return Messages(list(is_new) if caller.may_write else [])

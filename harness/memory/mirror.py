@@ -1,0 +1,32 @@
+"""Keeps read-only copies of facts from one origin: another machine, or a folder."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness.board import knowledge
+from harness.core.events import FactRecorded
+from harness.core.memory.facts import Fact
+from harness.ledger.ledger import Writer
+
+_GONE = "its source no longer has it"
+
+
+@dataclass(frozen=True)
+class Mirrored:
+    added: int = 0
+    removed: int = 0
+
+
+def mirror(tx: Writer, origin: str, facts: Iterable[Fact]) -> Mirrored:
+    """A copy that the owner has retired stays retired."""
+    wanted, added = {fact.id: fact for fact in facts}, 0
+    gone = [old for old in tx.memory.keyed(f"@origin:{origin}") if old.id not in wanted]
+    for old in gone:
+        knowledge.end(tx, old, "retired", _GONE)
+    for fact in wanted.values():
+        known = tx.memory.find_fact(fact.id)
+        is_same = known and known.is_live and known.but(sources=()) == fact.but(sources=())
+        if not is_same and (not known or known.is_live or known.why == _GONE):
+            tx.append(FactRecorded(fact=fact, change="restated" if known else "added"))
+            added += 1
+    return Mirrored(added, len(gone))

@@ -1,0 +1,118 @@
+"""Memory as Markdown, for prompts, terminals, MCP and exports alike. Every heading and label in it is ours."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator
+
+from harness.core.memory.handoffs import STANDING_BRIEF, Handoff, Observation, Recheck
+from harness.core.memory.messages import Message
+from harness.core.memory.recalled import Advice, Recalled
+from harness.core.text import harmless, listing, one_line
+
+TITLES = {
+    "stands": "Where things stand",
+    "decisions": "Firm decisions",
+    "traps": "Traps and dead ends",
+    "next": "Next steps",
+    "observations": "Observations",
+    "questions": "Open questions",
+}
+CHANGED = "Changed since it was saved"
+_MARKUP = re.compile(r"(?m)^([ \t>]*(?:(?:[-*+]|\d+[.)]) +)*)(?=#|[=-]+\s*$)")
+_OUTCOMES = {
+    "holds": "it still holds",
+    "changed": "it has changed",
+    "recorded": "there is no earlier result to compare with",
+    "not-allowed": "not run, since policy does not allow the command",
+    "error": "the command could not be run",
+}
+
+
+def stamp(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
+
+
+def said(text: str) -> str:
+    """A quotation, in which no line is a heading even to a reader that renders it."""
+    lines = _MARKUP.sub(r"\1\\", harmless(text).strip()).splitlines()
+    return "\n".join(f"> {line}".rstrip() for line in lines)
+
+
+def unescaped(text: str) -> str:
+    return re.sub(r"(?m)^([ \t>]*(?:(?:[-*+]|\d+[.)]) +)*)\\(?=#|[=-]+\s*$)", r"\1", text)
+
+
+def inline(text: str, limit: int = 20_000) -> str:
+    return _MARKUP.sub(r"\1\\", one_line(harmless(text), limit))
+
+
+def code(text: str) -> str:
+    line = one_line(harmless(text), 20_000)
+    ticks = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+
+
+def fact(shown: Recalled) -> str:
+    kind = "Firm decision" if shown.firm else shown.type.capitalize()
+    labels = [f"from {listing(map(inline, shown.by), 3)}", stamp(shown.at)[:10]]
+    labels += [shown.standing] if shown.standing != "active" else []
+    labels += [f"for {code(shown.task)}"] if shown.task else []
+    labels += [f"for {listing(map(code, shown.paths))}"] if shown.paths else []
+    labels += [f"tied to {listing(map(code, shown.files))}"] if shown.files else []
+    labels += [f"drawn from {listing(shown.cites)}"] if shown.cites else []
+    labels += [f"evidence {code(shown.evidence[-1])}"] if shown.evidence else []
+    lines = [f"**{kind}** {shown.id}, {', '.join(labels)}:", said(shown.text)]
+    for rival in shown.conflicts_with:
+        lines += ["", f"It conflicts with {rival.id}, from {inline(rival.by)}:", said(rival.text)]
+    return "\n".join(lines)
+
+
+def lesson(advice: Advice) -> str:
+    return f"**Lesson** {advice.id}:\n{said(advice.text)}"
+
+
+def message(sent: Message) -> str:
+    lines = [f"**{sent.kind.capitalize()}** {sent.id}, from {inline(str(sent.sender))}:", said(sent.text)]
+    lines += ["", f"It answers {sent.answers}:", said(sent.question)] if sent.question else []
+    return "\n".join(lines + (["", "Its evidence:", said(sent.evidence)] if sent.evidence else []))
+
+
+def handoff(shown: Handoff, level: int = 1) -> str:
+    save, results = shown.save, {each.observation: each for each in shown.rechecks}
+    title = "The standing brief" if save.scope == STANDING_BRIEF else f"Handoff for {save.scope}"
+    about = f"Version {save.id}, saved by {inline(str(save.author))} at {stamp(save.at)}."
+    about += {"current": "", "superseded": " It is superseded.", "conflict": " It is not the current one."}[shown.place]
+    if shown.conflicts and shown.place != "superseded":
+        about += f" It conflicts with {listing(shown.conflicts)}."
+    parts, mark = [f"{'#' * level} {title}", about], "#" * (level + 1)
+    observations = save.sections.observations
+    if changed := [each for each in observations if each.id in results and results[each.id].outcome == "changed"]:
+        parts += [f"{mark} {CHANGED}", *(_change(each, results[each.id]) for each in changed)]
+    for name, heading in TITLES.items():
+        if name == "stands":
+            body = said(save.sections.stands)
+        elif name == "observations":
+            body = "\n".join(line for each in observations for line in _observation(each, results.get(each.id)))
+        else:
+            body = bullets(getattr(save.sections, name))
+        parts += [f"{mark} {heading}", body] if body else []
+    return "\n\n".join(parts)
+
+
+def bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {inline(item)}" for item in items)
+
+
+def _observation(observation: Observation, result: Recheck | None) -> Iterator[str]:
+    yield f"- {inline(observation.text)}"
+    yield f"  - at: {observation.at}"
+    yield from (f"  - {name}: {code(text)}" for name in ("recheck", "saw") if (text := getattr(observation, name)))
+    if result:
+        yield f"  - rechecked: {stamp(result.at)}, {_OUTCOMES[result.outcome]}"
+        if result.outcome in ("recorded", "error") and result.output:
+            yield f"  - printed: {code(result.output[-300:])}"
+
+
+def _change(observation: Observation, result: Recheck) -> str:
+    printed = f"and prints:\n{said(result.output[-800:])}" if result.output else "and prints nothing."
+    return f"- {inline(observation.text)}\n\nNow {code(observation.recheck or '')} exits {result.exit} {printed}"

@@ -1,0 +1,153 @@
+"""Everything in memory that one attempt could be given, best first, with why it is on offer or may not be."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from harness.core.brief import Brief
+from harness.core.memory import evidence, ranking
+from harness.core.memory.authors import Viewer
+from harness.core.memory.facts import Fact
+from harness.core.memory.handoffs import STANDING_BRIEF
+from harness.core.memory.recalled import Advice, Recalled
+from harness.core.memory.selection import Kind, Offer, tokens_in
+from harness.core.memory.terms import wording
+from harness.core.policy import Base
+from harness.core.task import Task
+from harness.ledger.reader import Reader
+from harness.memory import embeddings, pages, sources
+from harness.memory.callers import viewer_of
+from harness.memory.search import Seen, as_they_stand, seen_by
+from harness.project.project import Project
+
+_DEPTH = 250
+"""The newest facts that are read for each word. A rare word reaches back to the first fact, and a common one cannot
+make a package slow.
+"""
+_LOOKED_AT = {"matching": 120, "@important": 20, "@all": 20}
+
+
+@dataclass(frozen=True)
+class Recall:
+    offers: list[Offer]
+    other_facts: int
+    notes: list[str]
+
+
+def recall(project: Project, base: Base, brief: Brief) -> Recall:
+    notes, own = sources.refresh(project), brief.tasks if brief.role == "review" else brief.tasks[:1]
+    title = " ".join(task.title for task in own) or brief.request or ""
+    details = [text for task in own for text in (task.brief, *task.criteria)]
+    details += [brief.message.text] if brief.message else [finding.text for finding in brief.findings]
+    with project.ledger.read() as reader:
+        viewer = viewer_of(reader, brief)
+        tasks = [task for id in viewer.tasks if (task := reader.find_task(id))]
+        places = [*(brief.change.paths if brief.change else ()), *(p for t in tasks for p in evidence.case_of(t).paths)]
+        offers = list(_standing_brief(reader))
+        if tasks and not viewer.reviews:
+            offers += [*_handoff(reader, tasks[0]), *_messages(reader, tasks[0], brief)]
+            offers += _lessons(reader, tasks[0]) if brief.role == "build" else []
+            offers += _other_handoffs(reader, viewer, tasks[0])
+        elif viewer.reviews:
+            offers += _sealed_handoffs(reader, viewer)
+        facts, weights, total = _facts(reader, viewer, ranking.query_of(title, " ".join(details), places))
+        seen = {number: seen_by(reader, viewer, fact) for number, fact in facts.items()}
+    open_to_it = (each.fact for each in seen.values() if not each.seal)
+    similarity = embeddings.similarity(project, base.policy.embeddings, "\n".join([title, *details]), open_to_it, notes)
+    matches = ranking.ranked(facts, weights, total, similarity)
+    matches.sort(key=lambda match: match.fact.task not in viewer.tasks)
+    commits = [base.commit, *([brief.earlier_work] if brief.earlier_work else [])]
+    shown = as_they_stand(project, [seen[match.number] for match in matches], commits)
+    reach = () if not all(task.paths for task in own) else tuple(path for task in own for path in task.paths)
+    judged = [_judged(m, seen[m.number], each, viewer, reach) for m, each in zip(matches, shown, strict=True)]
+    return Recall([*offers, *_without_repeats(judged)], total - len(facts), notes)
+
+
+def _offer(kind: Kind, id: str, page: str, why: str, value: object, *, required: bool = False) -> Offer:
+    return Offer(kind, id, tokens_in(f"{page}\n\n"), why, required, value=value)
+
+
+def _standing_brief(reader: Reader) -> Iterator[Offer]:
+    if save := reader.memory.current(STANDING_BRIEF):
+        text = save.sections.stands
+        yield _offer("standing-brief", save.id, text, "every attempt gets it", text, required=True)
+
+
+def _handoff(reader: Reader, task: Task) -> Iterator[Offer]:
+    for handoff in map(reader.memory.handoff, reader.memory.heads(task.id)):
+        is_current, page = handoff.place == "current", pages.handoff(handoff, level=3)
+        why = "where its task stands" if is_current else "it conflicts with the current handoff"
+        yield _offer("handoff", handoff.save.id, page, why, handoff, required=is_current)
+
+
+def _other_handoffs(reader: Reader, viewer: Viewer, task: Task) -> Iterator[Offer]:
+    words = wording(evidence.case_of(task).text).replace(",", " ").replace(". ", " ").split()
+    for scope in reader.memory.scopes({*task.spec.after, *task.parts, *viewer.siblings, *words} - {task.id}):
+        is_before, is_sibling = scope in (*task.spec.after, *task.parts), scope in viewer.siblings
+        save = reader.memory.current(scope)
+        if not save or scope == STANDING_BRIEF or (reader.find_task(scope) and not (is_before or is_sibling)):
+            continue
+        handoff, why = reader.memory.handoff(save), f"the task {'comes after' if is_before else 'mentions'} {scope}"
+        offer = _offer("handoff", save.id, pages.handoff(handoff, level=3), why, handoff)
+        is_bare = save.author.kind == "harness" and not (save.sections.decisions or save.sections.traps)
+        barred = "sealed: a sibling task wrote it" if is_sibling else "it holds no advice" if is_bare else None
+        yield replace(offer, barred=barred, tokens=0 if is_sibling else offer.tokens)
+
+
+def _sealed_handoffs(reader: Reader, viewer: Viewer) -> Iterator[Offer]:
+    for task in reader.memory.scopes(viewer.tasks):
+        yield Offer("handoff", task, 0, "", barred="sealed: a reviewer never sees a builder's reasoning")
+
+
+def _messages(reader: Reader, task: Task, brief: Brief) -> Iterator[Offer]:
+    for message in reader.memory.messages_to(task.id):
+        is_answer = message.kind == "answer"
+        if (message.open or is_answer) and not (brief.message and brief.message.id == message.id):
+            why = f"it answers {message.answers}" if is_answer else message.why
+            required = is_answer or message.sender.kind == "owner"
+            yield _offer("message", message.id, pages.message(message), why, message, required=required)
+
+
+def _lessons(reader: Reader, task: Task) -> Iterator[Offer]:
+    case, met = evidence.case_of(task), reader.memory.met_by(task.id)
+    for lesson in reader.memory.lessons(in_use=True):
+        advice, why = Advice(id=lesson.id, text=lesson.text), evidence.reason_to_apply(lesson, case)
+        is_withheld = lesson.state == "trial" and not met.get(lesson.id, not evidence.is_withheld(lesson, task.id))
+        barred = "it is for other work" if not why else evidence.WITHHELD if is_withheld else None
+        yield replace(_offer("lesson", lesson.id, pages.lesson(advice), why or "", advice), barred=barred)
+
+
+def _facts(reader: Reader, viewer: Viewer, query: dict[str, float]) -> tuple[dict[int, Fact], dict[str, float], int]:
+    memory, total = reader.memory, reader.memory.count()
+    postings = {key: memory.postings(key, _DEPTH) for key in query} if total else {}
+    weights = {key: query[key] * rarity for key, rarity in ranking.rarities(postings, _DEPTH, total).items()}
+    numbers = ranking.likeliest(postings, weights)[: _LOOKED_AT["matching"]]
+    numbers += [number for key in ("@important", "@all") for number in memory.postings(key, _LOOKED_AT[key])]
+    numbers += [n for key in ("@firm", *(f"@task:{task}" for task in viewer.tasks)) for n in memory.postings(key)]
+    return memory.numbered(set(numbers)), weights, total
+
+
+def _judged(match: ranking.Match, seen: Seen, shown: Recalled, viewer: Viewer, reach: Sequence[str]) -> Offer:
+    fact, is_own = match.fact, bool(seen.fact.deciders.intersection(viewer.tasks))
+    binds = fact.is_firm or is_own
+    if seen.seal:
+        return Offer("fact", fact.id, 0, "", barred=seen.seal)
+    barred = {
+        "stale": "stale: a file that it is tied to has changed",
+        "expired": "expired",
+        "proposed": None if is_own else "a decision that is only proposed",
+    }.get(shown.standing)
+    if not fact.applies_to(viewer.tasks, reach):
+        barred = "it is for other work"
+    why = "a firm decision in scope" if fact.is_firm else "decided for this task" if is_own else match.why
+    why = "it is about this task" if fact.task and not binds else why
+    offer = _offer("decision" if binds else "fact", fact.id, pages.fact(shown), why, shown, required=binds)
+    return replace(offer, barred=barred)
+
+
+def _without_repeats(offers: Sequence[Offer]) -> Iterator[Offer]:
+    first: dict[str, str] = {}
+    for offer in sorted(offers, key=lambda offer: not offer.required):
+        if not offer.barred and isinstance(offer.value, Recalled):
+            earlier = first.setdefault(wording(offer.value.text), offer.id)
+            offer = offer if earlier == offer.id or offer.required else replace(offer, barred=f"it repeats {earlier}")
+        yield offer

@@ -1,0 +1,65 @@
+"""On resuming, runs again the commands that the owner allows, and records each result against its observation."""
+
+from harness.board.writes import write
+from harness.core.events import ObservationRechecked
+from harness.core.ids import Sha, TaskId
+from harness.core.memory.handoffs import Handoff, Observation, Recheck, allowed, kept_of, outcome_of
+from harness.core.text import harmless
+from harness.git.command import decoded
+from harness.memory import handoffs
+from harness.memory.callers import Caller
+from harness.project.project import Project
+from harness.workspace.context import Context
+from harness.workspace.outcomes import SetupFailed
+from harness.workspace.workspace import pooled
+
+_MOST = 20
+_LONGEST_OUTPUT = 2**18
+
+
+def resume(project: Project, caller: Caller, scope: str) -> list[Handoff]:
+    """For a person or a chat. An attempt's observations were rechecked when it began."""
+    handoffs.read(project, caller, scope)
+    if not caller.author.attempt:
+        with project.ledger.read() as reader:
+            task = reader.find_task(scope)
+        with Context.passing(project, project.footing().base, "recheck") as context:
+            recheck(context, scope, task.work.commit if task and task.work and not task.landed else context.base.commit)
+    return handoffs.read(project, caller, scope)
+
+
+def recheck(context: Context, scope: str, commit: Sha) -> None:
+    """Each runs as a check does: on that commit in a clean worktree, so that nothing it writes is built on."""
+    with context.project.ledger.read() as reader:
+        save = reader.memory.current(scope)
+    observations = {each.id: each for each in save.sections.observations if each.recheck} if save else {}
+    for observation in list(observations.values())[:_MOST]:
+        exit, output = _run(context, observation, commit)
+        with write(context.project) as tx:
+            earlier = tx.memory.rechecks(observation.id)
+            if exit is None:
+                outcome = "error" if output else "not-allowed"
+            else:
+                outcome = outcome_of(observation, exit, output, next((r for r in earlier if r.exit == 0), None))
+            if outcome != "not-allowed" or not earlier or earlier[-1].outcome != outcome:
+                found = {"observation": observation.id, "outcome": outcome, "exit": exit, "output": kept_of(output)}
+                result = Recheck.model_validate(found | {"at": tx.now})
+                tx.append(ObservationRechecked(tasks=(TaskId(scope),) if tx.find_task(scope) else (), recheck=result))
+
+
+def _run(context: Context, observation: Observation, commit: Sha) -> tuple[int | None, str]:
+    """With no exit code, the text says why it could not be run, or is empty if it may not be."""
+    rules = context.policy.memory
+    if not (command := allowed(observation.recheck or "", rules.recheck)):
+        return None, ""
+    with pooled(context, "check") as workspace:
+        try:
+            workspace.prepare(commit)
+        except SetupFailed as failed:
+            return None, str(failed)
+        context.control.say("rechecking an observation")
+        ran = workspace.run(command, rules.recheck_time)
+        output = decoded(ran.stdout).replace(f"{workspace.worktree.path}/", "")
+    if ran.exit.cause != "exit":
+        return None, f"it {ran.exit}"
+    return ran.exit.code, harmless(output[-_LONGEST_OUTPUT:]).strip()

@@ -1,0 +1,97 @@
+"""The whole project on one page: what is done, what is decided, and what is blocked."""
+
+from dataclasses import dataclass
+
+from harness.core.memory.handoffs import STANDING_BRIEF
+from harness.core.memory.recalled import Recalled
+from harness.core.states import FINISHED, State
+from harness.core.text import listing
+from harness.ledger.status import InboxItem, TaskStatus, status
+from harness.memory.callers import OWNER
+from harness.memory.pages import bullets, stamp
+from harness.memory.search import Filter, search
+from harness.project.home import require_owner
+from harness.project.project import Project
+
+_DECISIONS = 200
+_DONE = 30
+
+
+@dataclass(frozen=True)
+class Scope:
+    scope: str
+    version: str
+    at: float
+    by: str
+    journal: str
+    decisions: list[str]
+    next: list[str]
+    questions: list[str]
+    conflicts: list[str]
+
+
+@dataclass(frozen=True)
+class RollUp:
+    done: list[TaskStatus]
+    decided: list[Recalled]
+    """The newest decisions, and whether each is firm or only proposed."""
+    blocked: list[InboxItem]
+    waiting: list[TaskStatus]
+    under_way: list[TaskStatus]
+    scopes: list[Scope]
+    """Each current handoff, newest first, but for those of finished tasks."""
+    conflicts: list[Recalled]
+
+
+def roll_up(project: Project) -> RollUp:
+    require_owner("read every task's handoff")
+    board = status(project.ledger.database)
+    finished, scopes = {task.id for task in board.tasks if task.state in FINISHED}, []
+    with project.ledger.read() as reader:
+        for scope in reader.memory.scopes():
+            save, *others = reader.memory.heads(scope)
+            if others or (scope not in finished and (scope != STANDING_BRIEF or save.origin)):
+                lists = (list(each) for each in (save.sections.decisions, save.sections.next, save.sections.questions))
+                decisions, next, questions = lists
+                about = scope, save.id, save.at, str(save.author), save.journal
+                scopes.append(Scope(*about, decisions, next, questions, [other.id for other in others]))
+    asking = {item.task for item in board.inbox}
+    open_tasks = [task for task in board.tasks if task.state not in FINISHED and task.id not in asking]
+    return RollUp(
+        done=[task for task in board.tasks if task.state is State.LANDED],
+        decided=search(project, OWNER, "", Filter(types=["decision"]), _DECISIONS).facts,
+        blocked=board.inbox,
+        waiting=[task for task in open_tasks if task.state is State.WAITING],
+        under_way=[task for task in open_tasks if task.state is not State.WAITING],
+        scopes=scopes,
+        conflicts=search(project, OWNER, "", Filter(only_conflicts=True), _DECISIONS).facts,
+    )
+
+
+def page(rolled: RollUp) -> str:
+    def tasks(some: list[TaskStatus]) -> str:
+        return bullets(f"{task.id}: {task.title} ({task.state}: {task.reason})" for task in some)
+
+    earlier = f"\n- and {len(rolled.done) - _DONE} earlier" if len(rolled.done) > _DONE else ""
+    decided = (f"{_firmness(each)} {each.id}, from {each.by[0]}: {each.text}" for each in rolled.decided)
+    in_handoffs = (f"in {scope.scope}: {text}" for scope in rolled.scopes for text in scope.decisions)
+    rivals = (f"{f.id} against {listing(r.id for r in f.conflicts_with)}: {f.text}" for f in rolled.conflicts)
+    versions = (f"the handoff of {s.scope}: {listing([s.version, *s.conflicts])}" for s in rolled.scopes if s.conflicts)
+    sections = {
+        "Done": bullets(f"{task.id}: {task.title}" for task in rolled.done[: -_DONE - 1 : -1]) + earlier,
+        "Decided": bullets((*decided, *in_handoffs)),
+        "Blocked": bullets(f"{item.task or item.id}: {item.reason}. Next: {item.next}" for item in rolled.blocked),
+        "Waiting": tasks(rolled.waiting),
+        "Under way": tasks(rolled.under_way),
+        "Handoffs": bullets(f"{s.scope}, by {s.by} at {stamp(s.at)}: {s.journal}" for s in rolled.scopes),
+        "Open questions": bullets(f"in {scope.scope}: {text}" for scope in rolled.scopes for text in scope.questions),
+        "Conflicts": bullets((*versions, *rivals)),
+    }
+    shown = ((title, body) for title, body in sections.items() if body or title in ("Done", "Decided", "Blocked"))
+    return "\n\n".join(
+        ["# Where the project stands", *(f"## {title}\n\n{body or 'Nothing.'}" for title, body in shown)]
+    )
+
+
+def _firmness(decision: Recalled) -> str:
+    return decision.standing if decision.standing != "active" else "firm" if decision.firm else "advice"

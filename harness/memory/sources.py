@@ -1,0 +1,162 @@
+"""Folders of Markdown or text that the owner has opted in. They are only ever read."""
+
+import os
+import re
+import textwrap
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from harness.board.writes import write
+from harness.core import documents
+from harness.core.errors import BadInput, did_you_mean
+from harness.core.events import SourceSet
+from harness.core.ids import digest
+from harness.core.memory.authors import Author
+from harness.core.memory.facts import LONGEST, Fact, FactType, Source, named
+from harness.core.model import Name, Written
+from harness.core.text import harmless, listing, one_line
+from harness.memory.mirror import mirror
+from harness.memory.pages import unescaped
+from harness.project.home import require_owner
+from harness.project.project import Project
+
+EXPORT_MARK = "<!-- harness memory export, format 1 -->"
+_SUFFIXES = (".md", ".markdown", ".txt")
+_MOST_FILES, _LARGEST_FILE = 5000, 2**25
+_PASSAGE = 1000
+
+
+class _Named(Written):
+    name: Name
+
+
+@dataclass(frozen=True)
+class Folder:
+    name: str
+    path: str
+    facts: int
+
+
+@dataclass(frozen=True)
+class Folders:
+    sources: list[Folder]
+    notes: list[str]
+
+
+def add(project: Project, folder: Path, name: str | None) -> Folders:
+    require_owner("opt a folder in")
+    if not (folder := folder.expanduser().resolve()).is_dir():
+        raise BadInput("source.no-folder", f"{folder} is not a folder.", "check the path")
+    name = documents.validate(_Named, {"name": name or folder.name.lstrip(".")}, "--name", "source").name
+    with project.ledger.read() as reader:
+        if (taken := reader.memory.sources().get(name)) and taken[0] != str(folder):
+            raise BadInput("source.name-taken", f'the source "{name}" is {taken[0]}.', "choose another with --name")
+    return listed(project, _read(project, name, folder, _files(folder)))
+
+
+def remove(project: Project, name: str) -> Folders:
+    require_owner("remove a source")
+    with write(project) as tx:
+        if name not in (known := tx.memory.sources()):
+            hint = did_you_mean(name, known, "harness memory source list")
+            raise BadInput("source.unknown", f'there is no source "{name}".', hint)
+        mirror(tx, name, ())
+        tx.append(SourceSet(name=name, folder=None))
+    return listed(project)
+
+
+def listed(project: Project, notes: list[str] | None = None) -> Folders:
+    notes = [*(notes or ()), *refresh(project)]
+    with project.ledger.read() as reader:
+        known = reader.memory.sources().items()
+        return Folders([Folder(n, path, len(reader.memory.postings(f"@origin:{n}"))) for n, (path, _) in known], notes)
+
+
+def refresh(project: Project) -> list[str]:
+    """Reads again the folders in which a file has changed. Returns what could not be read."""
+    with project.ledger.read() as reader:
+        known = reader.memory.sources()
+    notes = []
+    for name, (path, seen) in known.items():
+        try:
+            files = _files(Path(path))
+            notes += _read(project, name, Path(path), files) if digest(files) != seen else []
+        except BadInput as error:
+            notes.append(f"the source {name} is as it was last read: {error.message}")
+    return notes
+
+
+def _files(folder: Path) -> dict[str, tuple[int, int]]:
+    """Links and hidden names are passed over: they could lead to what was never opted in."""
+    if not os.access(folder, os.R_OK | os.X_OK):
+        raise BadInput("source.no-folder", f"{folder} cannot be read.")
+    found = {}
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
+        for file in (Path(parent, n) for n in sorted(names) if n.lower().endswith(_SUFFIXES) and n[0] != "."):
+            with suppress(OSError):
+                if file.is_file() and not file.is_symlink():
+                    found[str(file.relative_to(folder))] = file.stat().st_size, file.stat().st_mtime_ns
+        if len(found) > _MOST_FILES:
+            raise BadInput("source.too-large", f"{folder} has over {_MOST_FILES:,} notes.", "opt a smaller folder in")
+    return found
+
+
+def _read(project: Project, name: str, folder: Path, files: dict[str, tuple[int, int]]) -> list[str]:
+    project.learn_secrets()
+    facts, unread, is_export = [], [], is_an_export(folder)
+    for path, (size, changed) in files.items():
+        try:
+            if size > _LARGEST_FILE:
+                raise BadInput("source.too-large", path)
+            text = documents.decode((folder / path).read_bytes(), path, "source")
+        except (OSError, BadInput):
+            unread.append(one_line(path))
+            continue
+        text = project.ledger.secrets.redact(harmless(text.replace("\r", "\n")).encode()).decode()
+        source = Source(
+            author=Author(kind="outside", name=name), at=max(changed, 0) / 1e9, evidence=one_line(path, 300)
+        )
+        for type, passage in _exported(path, text) if is_export else (("note", each) for each in _passages(text)):
+            fields = {"id": "", "type": type, "text": passage, "sources": (source,), "origin": name}
+            facts.append(named(Fact.model_validate(fields)))
+    with write(project) as tx:
+        mirror(tx, name, facts)
+        tx.append(SourceSet(name=name, folder=str(folder), seen=digest(files)))
+    return [f"{name}: left out {listing(unread)}, as unreadable, not UTF-8 or over 32 MiB"] if unread else []
+
+
+def is_an_export(folder: Path) -> bool:
+    with suppress(OSError):
+        return EXPORT_MARK.encode() in (folder / "README.md").read_bytes()
+    return False
+
+
+def _exported(path: str, text: str) -> Iterator[tuple[str, str]]:
+    """A fact keeps its type, so that an assumption there is an assumption here."""
+    if (type := path.removeprefix("facts/").removesuffix("s.md")) in get_args(FactType):
+        for label, quote in re.findall(r"(?m)^(\*\*.*)\n((?:>.*\n?)+)", text):
+            if not re.search(r"\d{4}-\d\d-\d\d, (stale|proposed)", label):
+                yield type, unescaped(re.sub(r"(?m)^> ?", "", quote)).strip()[:LONGEST]
+    elif path not in ("README.md", "journal.md"):
+        yield from (("note", passage) for passage in _passages(re.sub(r"(?m)^> ?", "", text)))
+
+
+def _passages(text: str) -> Iterator[str]:
+    """Paragraphs that follow one another, each run under the heading that it has in the file."""
+    title, run = "", ""
+    for block in re.split(r"\n\s*\n|\n(?=#{1,6} )", re.sub(r"(?s)\A---\n.*?\n---\n", "", text)):
+        heading = re.match(r"#{1,6} +(.*)\n?", block := block.strip())
+        body = block[heading.end() :] if heading else block
+        pieces = [body] if len(body) <= _PASSAGE else textwrap.wrap(body, _PASSAGE, replace_whitespace=False)
+        for place, piece in enumerate(pieces):
+            if run and ((heading and not place) or len(run) + len(piece) > _PASSAGE):
+                yield title + run
+                run = ""
+            title = f"{one_line(heading[1])}: " if heading else title
+            run = f"{run}\n\n{piece}".strip()
+    if run:
+        yield title + run

@@ -1,0 +1,36 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import binaries
+from tests.support.model import ScriptedModel
+from tests.support.project import Project
+
+
+@pytest.fixture
+def project():
+    """Not under /tmp, which Codex's sandbox lets an agent write to."""
+    root = Path(tempfile.mkdtemp(prefix="harness-test-", dir="/var/tmp")).resolve()
+    project = Project(root).adopt()
+    yield project
+    project.close()
+    shutil.rmtree(root)
+
+
+@pytest.fixture
+def hire(project):
+    models = []
+
+    def hire(vendor, role, *script, args=(), **fields):
+        models.append(ScriptedModel(*script))
+        agent = getattr(binaries, vendor)(models[-1], project.root / f"{vendor}-home")
+        agent |= {"mcp": False} | fields  # The server takes longer to start than the rest of a scripted attempt.
+        agent["args"] = [*agent.get("args", ()), *args]
+        project.configure(agents={vendor: agent}, roles={role: [vendor]})
+        return models[-1]
+
+    yield hire
+    for model in models:
+        model.close()
