@@ -51,6 +51,8 @@ GUARDS = [
     ("grant", "core/grants.py", "if free.reached_by(held := _total(self.held)):", "if not (held := Spend()):", "never_allowed_more_than_is_left"),
     ("task", "board/claims.py", "claim == (task.claim.id if task.claim else None)", "True", "a_stale_token"),
     ("context", "attempts/briefs.py", "file(base.trusted, path)) is None", 'file(base.trusted, path) or b"") is None', "a_missing_one_stops_the_run"),
+    ("context", "attempts/agent.py", "package.require_fit()", "pass", "stops_the_attempt_before_any_spend"),
+    ("context", "core/memory/authors.py", 'if author.kind == "owner":', "if True:", "and_never_its_reviewer"),
     ("call", "attempts/agent.py", 'if agent.kind != "command" or not agent.sandbox:', "if True:", "nothing_that_runs_a_candidates_code"),
     ("stored output", "ledger/audit.py", "if not artifacts.is_intact(a)", "if False", "a_lost_or_edited_artifact"),
     ("interpretation", "agents/command.py", "if exit.is_clean or", "if True or", "not_a_clear_approval"),
@@ -75,7 +77,18 @@ def main():
             file = copy / "harness" / name
             source = file.read_text()
             file.write_text(source.replace(guard, replacement))
-            command = [sys.executable, "-B", "-m", "pytest", "-x", "-k", test, "tests/scenarios", "tests/ledger"]
+            command = [
+                sys.executable,
+                "-B",
+                "-m",
+                "pytest",
+                "-x",
+                "-k",
+                test,
+                "tests/scenarios",
+                "tests/ledger",
+                "tests/memory",
+            ]
             failed = subprocess.run(command, cwd=copy, capture_output=True).returncode == 1
             file.write_text(source)
             unnoticed += not failed

@@ -6,6 +6,7 @@ import pytest
 
 from harness.cli.main import application
 from harness.core import plan, policy
+from harness.core.memory import facts, handoffs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,6 +37,9 @@ def test_links_lead_somewhere_and_examples_are_valid(page):
         ("plan.md", [plan.TaskSpec]),
         ("contracts.md", [plan.Contract, plan.Http, plan.Request]),
         ("review.md", [policy.Risk]),
+        ("context.md", [policy.MemoryRules, policy.Embeddings]),
+        ("memory.md", [facts.NewFact]),
+        ("handoffs.md", [handoffs.NewHandoff]),
     ],
 )
 def test_every_key_is_in_the_reference(page, models):

@@ -13,7 +13,7 @@ from harness.git.repository import Repository
 from harness.workspace.context import Context
 
 DIFF_BUDGET = 200_000
-"""Characters of diff in a reviewer's prompt: roughly a quarter of a 200,000-token context."""
+"""Bytes of diff in a reviewer's prompt: roughly a quarter of a 200,000-token context."""
 _LESSER_BUDGET = 30_000
 
 
@@ -21,11 +21,11 @@ def change_of(
     context: Context, old: Sha, new: Sha, room: int = DIFF_BUDGET, within: Repository | None = None
 ) -> Change:
     """Binary files are left out, then whole files from the largest down, until the rest fits. None is cut short."""
-    repository = within or context.repository
+    repository, room = within or context.repository, min(room, 2 * context.policy.memory.budget)  # Half, in bytes.
     whole, shown = repository.diff(old, new, "--patch"), set()
     patches = by_file(whole)
     for path, patch in sorted(patches.items(), key=lambda item: len(item[1])):
-        if "\nBinary files " not in patch and (room := room - len(patch)) >= 0:
+        if "\nBinary files " not in patch and (room := room - len(patch.encode())) >= 0:
             shown.add(path)
     return Change(
         paths=tuple(repository.changed(old, new)),

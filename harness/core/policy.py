@@ -208,7 +208,7 @@ class Embeddings(Written):
 
 
 class MemoryRules(Written):
-    budget: Annotated[Count, Field(gt=0)] = Field(120_000, description="Tokens in an attempt's whole prompt.")
+    budget: Annotated[Count, Field(gt=0)] = Field(150_000, description="Tokens in an attempt's whole prompt.")
     optional: Count = Field(4000, description="The most of those that may go to what is not required.")
     recheck: Strings = Field((), description="Commands that may be run to recheck an observation.")
     recheck_time: Seconds = 60

@@ -19,7 +19,7 @@ from harness.memory.callers import viewer_of
 from harness.memory.search import Seen, as_they_stand, seen_by
 from harness.project.project import Project
 
-_DEPTH = 250
+_DEPTH = 500
 """The newest facts that are read for each word. A rare word reaches back to the first fact, and a common one cannot
 make a package slow.
 """

@@ -265,6 +265,7 @@ def test_claude_does_not_run_hooks_that_a_candidate_brings(project, hire):
 
 
 def test_a_prompt_too_long_for_codex_goes_by_file(project, hire):
+    project.configure(memory={"budget": 400_000})
     model = hire("codex", "build", Shell("echo hi > hi.txt"), Say("Done."))
     project.add("greet", brief="word " * 250_000)
 

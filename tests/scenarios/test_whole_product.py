@@ -86,6 +86,10 @@ def test_the_lane_finds_culprits_among_32_within_its_count_of_check_runs():
     assert call(sys.executable, ROOT / "trials/lane_search.py", "--quick").count("\nyes ") == 4
 
 
+def test_the_recall_benchmark_finds_every_required_fact_and_no_stale_one():
+    assert call(sys.executable, ROOT / "trials/recall.py", 2000).count("\nyes ") == 2
+
+
 def test_no_mismatched_pair_lands_though_a_plain_merge_lands_them_all():
     printed = call(sys.executable, ROOT / "trials/mismatched_pairs.py")
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 
 _COMMON = frozenset(
     """a about after all also an and any are as at be been before but by can could did do does each for from had has
@@ -34,10 +35,12 @@ def _words(text: str) -> Iterator[str]:
             yield from (*run, *(run[start : start + 2] for start in range(len(run) - 1)))
         else:
             yield match[0].casefold()
-            if match[0].isascii() and len(parts := _PART.findall(match[0])) > 1:
+            is_plain = match[0].isalpha() and match[0][1:].islower()
+            if not is_plain and match[0].isascii() and len(parts := _PART.findall(match[0])) > 1:
                 yield from (part.casefold() for part in parts)
 
 
+@lru_cache(maxsize=2**16)
 def stem(word: str) -> str:
     """Enough for "caches", "cached" and "caching" to meet."""
     root = _ENDING.sub("", re.sub(r"(?<=\w\w)ie[sd]$", "y", word))
