@@ -1,14 +1,20 @@
 """Imported once by the fork server."""
 
+import gc
 import importlib
 import pkgutil
+import tempfile
+from pathlib import Path
 
+import anyio
 import pygit2  # noqa: F401
 import pytest  # noqa: F401  Each fork imports the test runner's main module again.
 
 import harness
+from harness.attempts import prompts
 from harness.core import events
 from harness.core.model import Model
+from harness.ledger.migrate import migrate
 
 for module in pkgutil.walk_packages(harness.__path__, "harness."):
     if not module.name.endswith(("__main__", ".env", ".tables", "mcp.server")):
@@ -23,3 +29,9 @@ def _build(model):
 
 _build(Model)
 events.read_event(events.TargetSet(target="main").model_dump_json())
+for name in ("build", "review", "shared"):
+    prompts._templates().get_template(f"{name}.md")
+with tempfile.TemporaryDirectory() as scratch:
+    migrate(Path(scratch, "ledger.db"))
+anyio.run(anyio.sleep, 0)
+gc.freeze()  # Or each command's first collection copies every page of the server's.
