@@ -12,6 +12,7 @@ from harness.attempts.meter import Meter, charge
 from harness.attempts.package import Package, compile_package
 from harness.attempts.reading import interpret
 from harness.board.agents import record_outage
+from harness.board.mail import mark_read
 from harness.board.setbacks import count_failure, park
 from harness.core import events as ev
 from harness.core.brief import Brief
@@ -94,7 +95,9 @@ def announce(
     )
     with ledger.write() as tx:
         tx.append(ev.AttemptLaunched(tasks=operation.tasks, operation=operation.id, launch=given))
-        note_who_got_them(tx, package.brief)
+        if brief.role == "build":
+            note_who_got_them(tx, package.brief)
+            mark_read(tx, (*package.brief.memory.answers, *package.brief.memory.messages))
     return operation.but(launch=given), job, invocation.stdin.encode()
 
 

@@ -26,7 +26,11 @@ def answer(context: Context, operation: Operation, changeset: Changeset) -> None
         contracts = tuple(reader.contracts_of(asked.id))
     commit = asked.work.commit if asked.work and not asked.landed else context.base.commit
     brief = bare_brief(context, "plan").but(
-        purpose="answer", tasks=(assignment(asked),), contracts=contracts, message=message
+        purpose="answer",
+        tasks=(assignment(asked),),
+        contracts=contracts,
+        message=message,
+        request=question.reason.partition(" asks: ")[2],
     )
     with agent.reading_room(context, operation, commit) as workspace:
         collect_answer(context, agent.launch_in(workspace, operation, brief))
@@ -46,6 +50,7 @@ def collect_answer(context: Context, operation: Operation) -> None:
         if text:
             author = Author(kind="agent", name=agent.agent_of(operation).name, task=message.to, attempt=operation.id)
             mail.reply(tx, tx.memory.message(message.id), author, text)
+            mail.withdraw_questions(tx, operation.tasks[0], message.to)
         elif isinstance(report, Failure) and report.kind in ("stopped", "outage", "account"):
             agent.record_failure(tx, operation, report, context.policy.limits)
         else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from harness.attempts.agent import write_materials
 from harness.attempts.work import candidate_of, kept, lay_out, save
 from harness.board import claims
+from harness.board.learning import leave_handoff
 from harness.board.operations import stop_unwanted
 from harness.board.writes import write
 from harness.core import events as ev
@@ -109,6 +110,8 @@ def release(project: Project, task_id: str, token: str | None, why: str | None) 
             if work:
                 tx.append(ev.WorkSaved(tasks=(task.id,), work=work, continues=True))
             tx.append(ev.ClaimReleased(tasks=(task.id,), why=why))
+            if task.claim and task.claim.holder.kind == "external":
+                leave_handoff(tx, tx.task(task.id), f"the claim of {task.claim.holder.name} ended: {why or 'released'}")
     if refused:
         raise refused
     stop_unwanted(project)

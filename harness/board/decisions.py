@@ -53,8 +53,7 @@ def answer(project: Project, task_id: str, text: str | None) -> None:
             raise BadInput("answer.empty", "the answer is empty.", question.next)
         exchange = Exchange(question=question.reason.partition(" asks: ")[2], answer=text.strip())
         tx.append(ev.TaskAnswered(tasks=(task.id,), exchange=exchange))
-        if question.message:
-            mail.close(tx, tx.memory.message(question.message))
+        mail.withdraw_questions(tx, task.id)
 
 
 def retry(project: Project, task_id: str, why: str | None) -> None:
@@ -64,6 +63,7 @@ def retry(project: Project, task_id: str, why: str | None) -> None:
         if not (task.cancelled or task.hold or (question and question.kind != "approval")):
             raise _refused("retry", task, f"it is {task.state} ({task.standing.reason})", task.standing.next)
         tx.append(ev.TaskRetried(tasks=(task.id,), why=why))
+        mail.withdraw_questions(tx, task.id)
         for side in changeset.tasks:
             alike = (side.question, side.hold) == (task.question, task.hold) and (side.question or side.hold)
             if side.id != task.id and alike and not side.cancelled:

@@ -1,5 +1,7 @@
 """What the board remembers by itself, in the transaction in which it happens."""
 
+from collections.abc import Sequence
+
 from harness.board import knowledge, mail
 from harness.core import events as ev
 from harness.core.ids import TaskId
@@ -21,7 +23,7 @@ def learn(tx: Writer) -> None:
             case ev.FindingsRaised():
                 _from_setback(tx, tx.task(event.tasks[0]), event.findings[0], event.charge != "conflict_repairs")
             case ev.OperationEnded() if (attempt := tx.operation(event.operation)).kind == "build" and attempt.launch:
-                _leave_handoff(tx, attempt, event)
+                _after_building(tx, attempt, event)
             case ev.TaskMoved() if event.standing.state in FINISHED:
                 mail.after_finishing(tx, event.tasks[0])
             case ev.LandingObserved():
@@ -62,20 +64,27 @@ def _from_setback(tx: Writer, task: Task, finding: Finding, is_own_fault: bool) 
         tx.append(ev.LessonRecorded(tasks=(task.id,), lesson=lesson, change=f"is suggested by {task.id}'s failure"))
 
 
-def _leave_handoff(tx: Writer, attempt: Operation, end: ev.OperationEnded) -> None:
-    task, heads = tx.task(attempt.tasks[0]), tx.memory.heads(attempt.tasks[0])
-    if any(save.author.attempt == attempt.id for save in heads):
-        return
-    journal = f"{attempt.id} by {attempt.agent and attempt.agent.name} ended: {end.result}"
-    account = [f"{journal.rstrip('.')}. It saved no handoff."]
-    if task.candidate and task.candidate.attempt == attempt.id:
-        account += [f"It changed {listing(task.candidate.paths, 20)}."]
-    elif task.work:
-        account += [f"The work so far is kept as {task.work.ref}."]
-    account += [f"Its last words: {tail(end.summary, 1500)}"] if end.summary else []
-    last, author = tx.memory.current(task.id), HARNESS.but(task=task.id, attempt=attempt.id)
-    sections = handoffs.mechanical(harmless("\n".join(account)), last)
-    save = handoffs.saved(task.id, sections, harmless(journal), author, tx.now, [last.id] if last else [])
+def _after_building(tx: Writer, attempt: Operation, end: ev.OperationEnded) -> None:
+    """An attempt that saved early and was then cut short has left a page that says too little."""
+    task = tx.task(attempt.tasks[0])
+    has_saved = any(save.author.attempt == attempt.id for save in tx.memory.heads(task.id))
+    if not (has_saved and end.worked):
+        how = "stopped to ask" if task.question and task.question.kind == "builder" else "ended"
+        journal = f"{attempt.id} by {attempt.agent and attempt.agent.name} {how}: {end.result}"
+        is_its_own = task.candidate and task.candidate.attempt == attempt.id
+        more = [f"It changed {listing(task.candidate.paths, 20)}."] if task.candidate and is_its_own else []
+        more += ["It may have done more since its last save."] if has_saved else []
+        more += [f"Its last words: {tail(end.summary, 1500)}"] if end.summary else []
+        leave_handoff(tx, task, journal, more)
+
+
+def leave_handoff(tx: Writer, task: Task, journal: str, more: Sequence[str] = ()) -> None:
+    kept = [f"The work so far is kept as {task.work.ref}."] if task.work else []
+    last = tx.memory.current(task.id)
+    sections = handoffs.mechanical(harmless("\n".join([f"{journal.rstrip('.')}.", *kept, *more])), last)
+    save = handoffs.saved(
+        task.id, sections, harmless(journal), HARNESS.but(task=task.id), tx.now, [last.id] if last else []
+    )
     tx.append(ev.HandoffSaved(tasks=(task.id,), save=save))
 
 

@@ -1,6 +1,7 @@
 """Delivering messages inside a transaction. One for the owner is an item in the inbox."""
 
 import secrets
+from collections.abc import Iterable
 
 from harness.core import events as ev
 from harness.core.ids import TaskId
@@ -23,7 +24,7 @@ def post(tx: Writer, message: Message) -> None:
     tx.append(ev.MessageRecorded(tasks=tasks, message=message))
     item = INBOX + message.id
     if message.open and not message.to:
-        reason = f"{message.kind} from {message.sender}: {one_line(message.text, 2000)}"
+        reason = f"{message.kind} from {message.sender}, as {message.why}: {one_line(message.text, 2000)}"
         evidence = tail(message.evidence or "", 1500) or None
         alert = Alert(reason=reason, next=f"harness answer {item} TEXT", evidence=evidence)
         tx.append(ev.AlertSet(id=item, alert=alert))
@@ -59,14 +60,37 @@ def reply(tx: Writer, message: Message, author: Author, text: str, evidence: str
     return answer
 
 
-def after_finishing(tx: Writer, task: TaskId) -> None:
-    """Its own questions no longer matter. A question to it stays: an agent can still be asked to speak for it."""
+def withdraw_questions(tx: Writer, task: TaskId, to: TaskId | None = None) -> None:
+    """Those that it put to other tasks, or to that one. They were part of what it stopped for."""
     for message in tx.memory.messages_from(task):
-        if message.wants_an_answer:
+        if message.wants_an_answer and message.to and to in (None, message.to):
             close(tx, message)
-    for message in (each for each in tx.memory.messages_to(task) if each.open):
-        asker = tx.task(message.sender.task) if message.sender.task else None
-        if message.kind == "proposal" and message.sender.kind != "owner":
-            post(tx, message.but(to=None, why=f"{task} finished without answering it"))
-        elif not (message.wants_an_answer and asker and asker.state not in FINISHED):
+
+
+def mark_read(tx: Writer, messages: Iterable[Message]) -> None:
+    for message in (tx.memory.message(each.id) for each in messages):
+        if message.to and not message.read:
+            tx.append(ev.MessageRecorded(tasks=(message.to,), message=message.but(read=True)))
+
+
+def after_finishing(tx: Writer, task: TaskId) -> None:
+    """What no agent will now see to goes to the owner, unless it no longer matters."""
+
+    def is_open(id: TaskId | None) -> bool:
+        return bool(id and tx.task(id).state not in FINISHED)
+
+    for message in (*tx.memory.messages_from(task), *tx.memory.messages_to(task)):
+        is_owners = message.sender.kind == "owner"
+        if not (message.open and message.to) or (message.wants_an_answer and is_open(message.sender.task)):
+            continue  # An agent can still be asked to speak for the finished task.
+        if message.kind == "question" and message.sender.task:
+            close(tx, message)
+        elif is_open(message.to):
+            continue
+        elif (message.kind == "proposal" and not is_owners) or (
+            not message.read and (is_owners or message.wants_an_answer)
+        ):
+            left = "answering" if message.read else "reading"
+            post(tx, message.but(to=None, why=f"{message.to} finished without {left} it"))
+        else:
             close(tx, message)

@@ -53,19 +53,24 @@ def ask(tx: Writer, attempt: Operation, asked: str, summary: str | None, policy:
     assert attempt.agent
     task, asked = tx.task(attempt.tasks[0]), harmless(asked)
     said = harmless(tail(summary, 1500)) if summary and harmless(summary).strip() != asked else None
-    reason = f"{attempt.agent.name} asks: {one_line(asked, 4000)}"
-    question = Question(kind="builder", reason=reason, next=f"harness answer {task.id} TEXT", evidence=said)
-    sent = [m for m in tx.memory.messages_from(task.id) if m.sender.attempt == attempt.id]
-    sent = sorted((m for m in sent if m.kind in ("question", "blocker")), key=lambda message: message.open)
-    last = sent[-1] if sent else None
-    if last and (last.to or not last.open) and task.questions < policy.limits.questions:
-        theirs = [builder.name for builder in tx.task(last.to).builders] if last.to else []
+    sent = [m for m in tx.memory.messages_from(task.id) if m.sender.attempt == attempt.id and m.kind != "answer"]
+    waiting = [message for message in sent if message.wants_an_answer]
+    unseen = [m for m in tx.memory.messages_to(task.id) if not m.read and m.answers in {each.id for each in sent}]
+    asked = " ".join([asked, *(f"(It had asked: {m.text})" for m in waiting if m.text not in asked)])
+    evidence = "\n".join(filter(None, [said, *(tail(message.evidence or "", 1500) for message in waiting)]))
+    reason = f"{attempt.agent.name} asks: {one_line(asked, 8000)}"
+    question = Question(kind="builder", reason=reason, next=f"harness answer {task.id} TEXT", evidence=evidence or None)
+    to = waiting[-1].to if waiting and all(message.to for message in waiting) else None
+    if (to or (unseen and not waiting)) and task.questions < policy.limits.questions:
+        theirs = [builder.name for builder in tx.task(to).builders] if to else []
         question = question.but(for_planner=True, answerers=tuple(dict.fromkeys((*theirs, *policy.roles.build))))
-    tx.append(TaskAsked(tasks=(task.id,), question=question.but(message=last and last.id)))
-    if last and not last.open and question.for_planner:
-        tx.append(QuestionLapsed(tasks=(task.id,), why=f"{last.id} was answered while it worked"))
-    elif last and not last.to:
-        mail.close(tx, last)  # The owner is asked once.
+    tx.append(
+        TaskAsked(tasks=(task.id,), question=question.but(message=(waiting or unseen)[-1].id if to or unseen else None))
+    )
+    if question.for_planner and not to:
+        tx.append(QuestionLapsed(tasks=(task.id,), why="it has an answer that it has not seen"))
+    for message in (each for each in waiting if not each.to):
+        mail.close(tx, message)  # It is part of the question, and the owner is asked once.
 
 
 def _evidence(findings: Sequence[Finding]) -> str:

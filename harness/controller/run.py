@@ -29,8 +29,7 @@ from harness.ledger.status import Status, status
 from harness.plans.loading import landed_contracts, load
 from harness.plans.reading import read_plan
 from harness.process.detach import own_program
-from harness.process.files import write_atomically
-from harness.project.controller_lock import AlreadyRunning, only_controller
+from harness.project.controller_lock import AlreadyRunning, is_controller, only_controller
 from harness.project.home import require_owner
 from harness.project.project import Project
 
@@ -95,10 +94,14 @@ def dispatch(project: Project) -> Path | None:
             log = project.folder / "run.log"
     except AlreadyRunning:
         return None
-    write_atomically(log, b"")
+    log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("ab") as file:
         argv, folder = [*own_program("harness.cli.main"), "run"], project.repository.main_checkout or Path.cwd()
-        subprocess.Popen(argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True)
+        child = subprocess.Popen(
+            argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+        )
+    while child.poll() is None and not is_controller(project, child.pid):
+        time.sleep(0.05)
     return log
 
 

@@ -176,7 +176,9 @@ def _of_memory(event: ev.Event) -> str:
             return f"lesson {event.lesson.id} {event.change}"
         case ev.LessonsMet():
             return f"lessons given: {listing(event.given) or 'none'}; withheld: {listing(event.withheld) or 'none'}"
-        case ev.MessageRecorded(message=message) if message.open:
+        case ev.MessageRecorded(message=message) if message.read and (message.open or message.kind == "answer"):
+            return f"{message.kind} {message.id} has reached {message.to or 'the owner'}"
+        case ev.MessageRecorded(message=message) if message.open or message.kind == "answer":
             return f"{message.kind} {message.id} from {message.sender} to {message.to or 'the owner'}: {message.text}"
         case ev.MessageRecorded(message=message):
             return f"{message.kind} {message.id} is closed"

@@ -20,7 +20,7 @@ class Claim(Written):
 class Submit(Written):
     task: str | None = Field(None, description="By default, the one that you have claimed.")
     claim: str | None = Field(None, description="Its token, if you claimed it in another session.")
-    give_up: bool = Field(False, description="Release the claim instead. The work is kept.")
+    give_up: str | None = Field(None, description="Why you release the claim instead. The work is kept.")
 
 
 class Context(Written):

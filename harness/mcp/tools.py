@@ -8,7 +8,7 @@ from typing import Any
 from harness.attempts import external, inspection
 from harness.controller import run
 from harness.core import documents
-from harness.core.errors import BadInput, Refused
+from harness.core.errors import BadInput
 from harness.core.memory.facts import NewFact
 from harness.core.memory.lessons import NewLesson
 from harness.core.memory.messages import NewMessage
@@ -60,26 +60,21 @@ def _board(session: Session, _: arguments.Nothing) -> object:
 @_tool(arguments.Claim, CHAT)
 def _claim(session: Session, given: arguments.Claim) -> object:
     """Take a task to build yourself. Read the `prompt` file, work only in the `worktree`, and then call `submit`."""
-    session.claimed = external.claim(session.project, given.task, session.name)
-    return session.claimed
+    session.hold(claimed := external.claim(session.project, given.task, session.name))
+    return claimed
 
 
 @_tool(arguments.Submit, CHAT)
 def _submit(session: Session, given: arguments.Submit) -> object:
     """Offer your claim's worktree as the task's candidate. It is then checked and reviewed by a run."""
-    own = session.claimed if session.claimed and given.task in (None, session.claimed.task) else None
-    task, token = given.task or (own and own.task), given.claim or (own and own.claim)
+    task = given.task or session.caller.author.task or next(reversed(session.claims), None)
+    token = given.claim or (session.claims[task][0] if task in session.claims else None)
     if not (task and token):
         raise BadInput("submit.nothing", "you have no claim on that.", "call `claim`, or give `task` and `claim`")
-    try:
-        if given.give_up:
-            external.release(session.project, task, token, None)
-        else:
-            external.submit(session.project, task, token, None, None)
-    except Refused as refused:
-        session.claimed = None if own and refused.code == "claim.stale" else session.claimed
-        raise
-    session.claimed = None if own else session.claimed
+    if given.give_up:
+        external.release(session.project, task, token, given.give_up)
+    else:
+        external.submit(session.project, task, token, None, None)
     return next(each for each in status(session.project.ledger.database).tasks if each.id == task)
 
 
@@ -91,6 +86,7 @@ def _context(session: Session, given: arguments.Context) -> object:
         return inspection.prompt_of(session.project, author.attempt)
     if not (task := given.task or author.task):
         raise BadInput("usage", "say which task.", "`board` lists them")
+    handoffs.require_unsealed(session.project, session.caller, task)
     found = inspection.upcoming(session.project, task, "build", None)
     return found.prompt if found.fits else found.manifest
 
@@ -139,6 +135,7 @@ def _ask(session: Session, given: NewMessage) -> object:
     Name a task, a contract or a path. It goes to the owner only if no task is responsible. It does not wait.
     """
     sent = messages.send(session.project, session.caller, _given(given))
+    session.asked |= set() if sent.sender.task else {sent.id}
     if sent.kind == "answer" or not sent.open:
         return f"Sent {sent.id}: {sent.why}."
     stop = " Go on if you can. If you cannot, end with BLOCKED: and the question." if sent.wants_an_answer else ""
@@ -164,9 +161,13 @@ def _contract(session: Session, given: arguments.Contract) -> object:
 
 @_tool(arguments.Plan, CHAT)
 def _plan(session: Session, given: arguments.Plan) -> object:
-    """Put tasks on the board: all of them, or none. Giving an id again edits that task. Nothing starts by itself."""
-    plan = reading.checked(documents.validate(Plan, given.model_dump(), "the plan", "plan"), Path("the plan"))
-    return loading.load_plan(session.project, plan, "the plan")
+    """Put tasks on the board: all of them, or none. For an id that is there already, the fields that you give are
+    changed and the rest are kept. Nothing starts by itself.
+    """
+    written = given.model_dump() | {"task": [loading.over_the_board(session.project, task) for task in given.task]}
+    plan = reading.checked(documents.validate(Plan, written, "the plan", "plan"), Path("the plan"))
+    loaded = vars(loading.load_plan(session.project, plan, "the plan"))
+    return {name: ids for name, ids in loaded.items() if ids and name != "missing"}
 
 
 @_tool(arguments.Nothing, CHAT)

@@ -47,6 +47,8 @@ OWNER = Caller(Author(kind="owner", name="owner"))
 
 def here(project: Project) -> Caller:
     if not (attempt := os.environ.get("HARNESS_ATTEMPT")):
+        if project.repository.here.work_tree and project.repository.here.work_tree.parent == project.worktrees:
+            raise Refused("attempt.not-owner", "this is an attempt's worktree.", "run it in your own checkout")
         return OWNER
     with project.ledger.read() as reader:
         operation = reader.find_operation(OperationId(attempt))
@@ -69,11 +71,13 @@ def viewer_of(reader: Reader, brief: Brief | None) -> Viewer:
         return bool((found := reader.find_task(task)) and found.landed)
 
     if brief and brief.role == "review":
-        return Viewer(tuple(task.id for task in brief.tasks), reviews=True, has_landed=has_landed)
+        return Viewer(tuple(task.id for task in brief.tasks), at_work=True, reviews=True, has_landed=has_landed)
     if not (brief and brief.tasks and (task := reader.find_task(brief.tasks[0].id))):
-        return Viewer()
+        return Viewer(at_work=brief is not None)
     return Viewer(
-        (task.id,), siblings=frozenset({*reader.changeset(task.id).ids, *reader.sealed_with(task)} - {task.id})
+        (task.id,),
+        at_work=True,
+        siblings=frozenset({*reader.changeset(task.id).ids, *reader.sealed_with(task)} - {task.id}),
     )
 
 
@@ -100,7 +104,11 @@ def _notes_by(reader: Reader, task: TaskId, author: Author) -> int:
                 return event.fact.sources[-1].author
             case ev.LessonRecorded():
                 return event.lesson.author
-        return event.message.sender if isinstance(event, ev.MessageRecorded) and event.message.open else None
+        return (
+            event.message.sender
+            if isinstance(event, ev.MessageRecorded) and event.message.open and not event.message.read
+            else None
+        )
 
     return sum(by(entry.event) == author for entry in reader.entries(task))
 

@@ -24,6 +24,7 @@ def remember(project: Project, caller: Caller, written: object) -> Recalled:
         other = reader.memory.fact(named_id) if (named_id := new.replaces or new.contradicts) else None
     if other:  # It is about the same thing, so it has the same scope unless it says otherwise.
         inherited: dict[str, object] = {"task": other.task, "paths": other.paths, "importance": other.importance}
+        inherited |= {"files": tuple(other.files)} if new.replaces else {}
         inherited |= {"type": other.type} if new.replaces and other.type != "note" else {}
         new = new.but(**{name: value for name, value in inherited.items() if name not in new.model_fields_set})
     files = _pinned(project, caller, new.files)
@@ -77,12 +78,17 @@ def accept(project: Project, id: str) -> Recalled:
         paths = list(reader.memory.fact(id).files)
     files = _pinned(project, OWNER, paths)
     with _ruling(project, "accept", id) as (tx, fact):
+        if fact.state == "superseded":
+            raise Refused("fact.ended", f"{id} is superseded: {fact.why}.", "harness memory add TEXT --replaces ID")
         has_expired = fact.expires_at is not None and (fact.expires_at <= tx.now or not fact.vouched)
-        fact = fact.but(state="active", vouched=True, why=None, files=files)
-        fact = fact.but(expires_at=None if has_expired else fact.expires_at)
-        if fact.origin:  # The copy is the owner's own, and outlasts its source.
-            fact = named(fact.but(origin=None)).but(subject=fact.subject, stance=fact.stance)
-        tx.append(FactRecorded(fact=fact, change="accepted"))
+        own = fact.but(state="active", vouched=True, why=None, files=files)
+        own = own.but(expires_at=None if has_expired else fact.expires_at)
+        if fact.origin:  # The owner's own copy takes its place, and outlasts its source.
+            own = named(own.but(origin=None, sources=(*fact.sources, Source(author=OWNER.author, at=tx.now))))
+            knowledge.end(tx, fact, "superseded", f"accepted as {own.id}")
+            fact = knowledge.record(tx, own.but(subject=fact.subject, stance=fact.stance))
+        else:
+            tx.append(FactRecorded(fact=own, change="accepted"))
     return look_up(project, OWNER, fact.id)
 
 

@@ -109,14 +109,20 @@ def read(project: Project, caller: Caller, scope: str | None, version: str | Non
     """That version, or else the current one followed by those that conflict with it."""
     with project.ledger.read() as reader:
         saves = [_version(reader, version, scope)] if version else reader.memory.heads(scope or "")
-        if saves and _is_sealed(reader, caller, saves[0].scope):
-            raise Refused("handoff.sealed", f"the handoff of {saves[0].scope} is sealed from you.")
-        if saves:
-            return list(map(reader.memory.handoff, saves))
-        if scope == STANDING_BRIEF:
-            raise Refused("handoff.none", "there is no standing brief.", "harness memory brief FILE")
-        hint = did_you_mean(scope or "", reader.memory.scopes(), f"harness handoff save {scope} --stands TEXT")
-        raise Refused("handoff.none", f'there is no handoff for "{scope}".', hint)
+        found, scopes = list(map(reader.memory.handoff, saves)), [] if saves else reader.memory.scopes()
+    if found:
+        require_unsealed(project, caller, found[0].save.scope)
+        return found
+    if scope == STANDING_BRIEF:
+        raise Refused("handoff.none", "there is no standing brief.", "harness memory brief FILE")
+    hint = did_you_mean(scope or "", scopes, f"harness handoff save {scope} --stands TEXT")
+    raise Refused("handoff.none", f'there is no handoff for "{scope}".', hint)
+
+
+def require_unsealed(project: Project, caller: Caller, scope: str) -> None:
+    with project.ledger.read() as reader:
+        if _is_sealed(reader, caller, scope):
+            raise Refused("handoff.sealed", f"the notes of {scope} are sealed from you.")
 
 
 def _is_sealed(reader: Reader, caller: Caller, scope: str) -> bool:

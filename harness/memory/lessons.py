@@ -26,6 +26,8 @@ def propose(project: Project, caller: Caller, written: object) -> Lesson:
     lesson = proposed(taken_in(project, NewLesson, written, "the lesson", "lesson"), caller.author)
     with writing(project, caller) as tx:
         if earlier := tx.memory.find_lesson(lesson.id):
+            if caller.author.kind == "owner" and (earlier.paths, earlier.words) != (lesson.paths, lesson.words):
+                raise Refused("lesson.exists", f"that is {lesson.id} already.", f"harness lesson edit {lesson.id}")
             return earlier
         tx.append(LessonRecorded(tasks=lesson.origins, lesson=lesson, change=f"is proposed by {caller.author}"))
     return lesson
@@ -37,7 +39,10 @@ def edit(project: Project, id: str, changes: dict[str, object]) -> Lesson:
         old = reader.memory.lesson(id).model_dump(include={"text", "paths", "words"})
     new = taken_in(project, NewLesson, old | changes, "the lesson", "lesson")
     with _deciding(project, "edit", id) as (tx, lesson):
-        return _record(tx, lesson.but(**dict(new), state="proposed", tests=None, why=None), "is edited")
+        edited = lesson.but(**dict(new), unless=() if "paths" in changes else lesson.unless)
+        return (
+            lesson if edited == lesson else _record(tx, edited.but(state="proposed", tests=None, why=None), "is edited")
+        )
 
 
 def trial(project: Project, id: str, positive: str, negative: str) -> Lesson:
@@ -70,7 +75,7 @@ def retire(project: Project, id: str, why: str | None) -> Lesson:
 
 def note_who_got_them(tx: Writer, brief: Brief) -> None:
     """A task counts as it was first built."""
-    if brief.role != "build" or brief.round != 1 or not brief.manifest or tx.memory.met_by(task := brief.tasks[0].id):
+    if brief.round != 1 or not brief.manifest or tx.memory.met_by(task := brief.tasks[0].id):
         return
     offered = [item for item in brief.manifest.items if item.kind == "lesson"]
     given = tuple(item.id for item in offered if item.included)

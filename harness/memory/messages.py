@@ -1,9 +1,10 @@
 """Sends a message to whoever is responsible, and to the owner only when no task is."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from harness.board import knowledge, mail
+from harness.board.writes import write
 from harness.core.errors import BadInput, Refused, did_you_mean
 from harness.core.ids import ContractId, TaskId
 from harness.core.memory import facts
@@ -31,8 +32,8 @@ def send(project: Project, caller: Caller, written: object) -> Message:
         if new.kind in ("observation", "proposal"):  # No agent would be started just to be told.
             leads = [(task, why) for task, why in leads if tx.task(task).state not in FINISHED]
         to, why = responsible(caller.author.task, leads, sealed)
-        if not to and caller.author.kind == "owner":
-            raise Refused("message.no-one", "no open task is responsible for that.", "name one with --to")
+        if caller.author.kind == "owner":
+            _require_a_builder(tx, new.to or to)
         fields = new.model_dump(include={"kind", "text", "evidence"})
         message = Message(id=mail.new_id(), sender=caller.author, to=to, why=why, at=tx.now, **fields)
         if not to and new.kind == "observation" and new.to != OWNER:
@@ -40,10 +41,19 @@ def send(project: Project, caller: Caller, written: object) -> Message:
             fact = knowledge.record(tx, facts.proposed(facts.NewFact(text=new.text), source, {}))
             message = message.but(open=False, why=f"{why}, so it is kept as the fact {fact.id}")
         for earlier in tx.memory.messages_from(sender.id) if sender else ():
-            if earlier.but(id=message.id, at=tx.now, why=message.why) == message:
+            if earlier.but(id=message.id, at=tx.now, why=message.why, read=False) == message:
                 return earlier
         mail.post(tx, message.but(why="the sender asked for the owner") if new.to == OWNER else message)
         return tx.memory.message(message.id)
+
+
+def _require_a_builder(reader: Reader, to: str | None) -> None:
+    """No agent is started for a message of the owner's, so one that no builder would read is refused."""
+    if not to or to == OWNER:
+        raise Refused("message.no-one", "no open task is responsible for that.", "name one with --to")
+    if (task := reader.task(to)).state in FINISHED or not task.owes_build:
+        hint = "harness add TITLE" if task.state in FINISHED else f"harness reject {task.id} --why TEXT"
+        raise Refused("message.no-builder", f"{task.id} is {task.state}, so no builder would read that.", hint)
 
 
 def _answer(tx: Writer, caller: Caller, new: NewMessage) -> Message:
@@ -77,6 +87,20 @@ def _last_changed_by(project: Project, path: str) -> tuple[str, ...]:
         raise BadInput("message.invalid", f'"{path}" is not a path from the top of the repository.')
     last = history.log(project.repository, "--no-merges", "--max-count=1", project.tip(), "--", f":(literal){path}")
     return last[0].tasks if last else ()
+
+
+def collect(project: Project, caller: Caller, sent: Collection[str]) -> list[Message]:
+    """What is new for the caller's task, which then counts as read, and the answers to these messages of its own."""
+    task = caller.author.task if caller.may_write else None
+    with project.ledger.read() as reader:
+        new = [m for m in reader.memory.messages_to(task) if not m.read and (m.open or m.answers)][:5] if task else []
+        answers = [m for m in reader.memory.messages() if m.answers in sent and not m.to] if sent else []
+        claim = reader.task(task).claim if task else None
+    if not (new and claim and claim.id == caller.claim):
+        return answers
+    with write(project) as tx:
+        mail.mark_read(tx, new)
+    return [*new, *answers]
 
 
 @dataclass(frozen=True)

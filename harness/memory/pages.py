@@ -47,7 +47,7 @@ def inline(text: str, limit: int = 20_000) -> str:
 
 
 def code(text: str) -> str:
-    line = one_line(harmless(text), 20_000)
+    line = harmless(text).strip().replace("\n", " ")
     ticks = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
@@ -59,11 +59,13 @@ def fact(shown: Recalled) -> str:
     labels += [f"for {code(shown.task)}"] if shown.task else []
     labels += [f"for {listing(map(code, shown.paths))}"] if shown.paths else []
     labels += [f"tied to {listing(map(code, shown.files))}"] if shown.files else []
+    labels += [f"until {stamp(shown.expires_at)[:10]}"] if shown.expires_at else []
     labels += [f"drawn from {listing(shown.cites)}"] if shown.cites else []
-    labels += [f"evidence {code(shown.evidence[-1])}"] if shown.evidence else []
+    labels += [f"evidence {code(shown.evidence[0])}"] if shown.evidence else []
     lines = [f"**{kind}** {shown.id}, {', '.join(labels)}:", said(shown.text)]
     for rival in shown.conflicts_with:
-        lines += ["", f"It conflicts with {rival.id}, from {inline(rival.by)}:", said(rival.text)]
+        whose = f"{'proposed by' if rival.standing == 'proposed' else 'from'} {inline(rival.by)}"
+        lines += ["", f"It conflicts with {rival.id}, {whose}:", said(rival.text)]
     return "\n".join(lines)
 
 
@@ -94,7 +96,7 @@ def handoff(shown: Handoff, level: int = 1) -> str:
         elif name == "observations":
             body = "\n".join(line for each in observations for line in _observation(each, results.get(each.id)))
         else:
-            body = bullets(getattr(save.sections, name))
+            body = "\n".join(map(_item, getattr(save.sections, name)))
         parts += [f"{mark} {heading}", body] if body else []
     return "\n\n".join(parts)
 
@@ -103,8 +105,13 @@ def bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {inline(item)}" for item in items)
 
 
+def _item(text: str) -> str:
+    first, *rest = said(text).split("\n")
+    return "\n".join([f"- {first[2:]}", *(f"  {line}" for line in rest)])
+
+
 def _observation(observation: Observation, result: Recheck | None) -> Iterator[str]:
-    yield f"- {inline(observation.text)}"
+    yield _item(observation.text)
     yield f"  - at: {observation.at}"
     yield from (f"  - {name}: {code(text)}" for name in ("recheck", "saw") if (text := getattr(observation, name)))
     if result:

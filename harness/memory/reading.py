@@ -10,7 +10,7 @@ from harness.memory.pages import CHANGED, TITLES, unescaped
 
 LARGEST_FILE = 2**20
 _SECTIONS = {title.casefold(): name for name, title in TITLES.items()} | {name: name for name in TITLES}
-_ITEM = re.compile(r"(\s*)(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s+)?(.*)")
+_ITEM = re.compile(r"(\s*)(?:[-*+]|\d+[.)])\s+(?:\[ \]\s+)?(.*)")
 _DETAIL = re.compile(r"(at|recheck|saw|rechecked|printed):\s*(.*)", re.IGNORECASE)
 
 
@@ -45,6 +45,9 @@ def _split(text: str, source: str) -> tuple[str, dict[str, list[str]]]:
         title = heading[2].strip("#: \t") if heading else ""
         if heading and (name := _SECTIONS.get(title.casefold()) or title == CHANGED):
             lines, level = sections.setdefault(name, []) if isinstance(name, str) else [], len(heading[1])
+        elif level and title.startswith("Handoff for "):
+            message = f"{source}:{number}: a second version starts here."
+            raise BadInput("handoff.two-versions", message, "merge it into the first, and take it out")
         elif heading and len(heading[1]) <= (level or 2) and (level or len(heading[1]) == 2):
             hint = did_you_mean(title, TITLES.values(), f"the sections are: {', '.join(TITLES.values())}")
             raise BadInput("handoff.unknown-section", f'{source}:{number}: there is no section "{title:.80}".', hint)
@@ -60,16 +63,19 @@ def _stands(lines: list[str]) -> str:
 def _items(name: str, lines: list[str]) -> list[Any]:
     """A bullet or a paragraph each. What is indented beneath one belongs to it."""
     items: list[dict[str, str]] = []
-    is_open = False
+    is_open = in_code = False
     for line in lines:
-        bullet = _ITEM.fullmatch(line)
-        if not line.strip():
+        bullet, was_in_code = _ITEM.fullmatch(line), in_code
+        in_code ^= line.lstrip().startswith(("```", "~~~"))
+        if items and (in_code or was_in_code or line.startswith("  >")):
+            items[-1]["text"] += "\n" + (unescaped(line[4:]) if line.startswith("  >") else line.removeprefix("  "))
+        elif not line.strip():
             is_open = False
         elif name == "observations" and items and (detail := _DETAIL.fullmatch(bullet[2] if bullet else line.strip())):
             if (key := detail[1].lower()) in ("at", "recheck", "saw"):
                 items[-1][key] = re.sub(r"^(`+) ?(.*?) ?\1$", r"\2", detail[2].strip())
         elif items and (line[0].isspace() or (is_open and not bullet)):
-            items[-1]["text"] += f" {line.strip()}"
+            items[-1]["text"] += ("\n" if bullet else " ") + line.strip()
         else:
             items.append({"text": unescaped(bullet[2] if bullet else line.strip())})
             is_open = True

@@ -49,6 +49,7 @@ def recall(project: Project, base: Base, brief: Brief) -> Recall:
             offers += _other_handoffs(reader, viewer, tasks[0])
         elif viewer.reviews:
             offers += _sealed_handoffs(reader, viewer)
+            offers += (offer for task in tasks for offer in _messages(reader, task, brief))
         facts, weights, total = _facts(reader, viewer, ranking.query_of(title, " ".join(details), places))
         seen = {number: seen_by(reader, viewer, fact) for number, fact in facts.items()}
     open_to_it = (each.fact for each in seen.values() if not each.seal)
@@ -80,13 +81,14 @@ def _handoff(reader: Reader, task: Task) -> Iterator[Offer]:
 
 
 def _other_handoffs(reader: Reader, viewer: Viewer, task: Task) -> Iterator[Offer]:
+    before = (*task.spec.after, *task.parts, *filter(None, [task.part_of]))
     words = wording(evidence.case_of(task).text).replace(",", " ").replace(". ", " ").split()
-    for scope in reader.memory.scopes({*task.spec.after, *task.parts, *viewer.siblings, *words} - {task.id}):
-        is_before, is_sibling = scope in (*task.spec.after, *task.parts), scope in viewer.siblings
+    for scope in reader.memory.scopes({*before, *viewer.siblings, *words} - {task.id}):
+        is_before, is_sibling = scope in before, scope in viewer.siblings
         save = reader.memory.current(scope)
         if not save or scope == STANDING_BRIEF or (reader.find_task(scope) and not (is_before or is_sibling)):
             continue
-        handoff, why = reader.memory.handoff(save), f"the task {'comes after' if is_before else 'mentions'} {scope}"
+        handoff, why = reader.memory.handoff(save), f"the task {'follows on from' if is_before else 'mentions'} {scope}"
         offer = _offer("handoff", save.id, pages.handoff(handoff, level=3), why, handoff)
         is_bare = save.author.kind == "harness" and not (save.sections.decisions or save.sections.traps)
         barred = "sealed: a sibling task wrote it" if is_sibling else "it holds no advice" if is_bare else None
@@ -100,11 +102,11 @@ def _sealed_handoffs(reader: Reader, viewer: Viewer) -> Iterator[Offer]:
 
 def _messages(reader: Reader, task: Task, brief: Brief) -> Iterator[Offer]:
     for message in reader.memory.messages_to(task.id):
-        is_answer = message.kind == "answer"
-        if (message.open or is_answer) and not (brief.message and brief.message.id == message.id):
+        is_answer, is_owners = message.kind == "answer", message.sender.kind == "owner"
+        if is_owners or (brief.role != "review" and not brief.message and (message.open or is_answer)):
             why = f"it answers {message.answers}" if is_answer else message.why
-            required = is_answer or message.sender.kind == "owner"
-            yield _offer("message", message.id, pages.message(message), why, message, required=required)
+            shown = message.but(read=False)  # Or having been given a package would change it.
+            yield _offer("message", message.id, pages.message(message), why, shown, required=is_answer or is_owners)
 
 
 def _lessons(reader: Reader, task: Task) -> Iterator[Offer]:

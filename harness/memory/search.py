@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from harness.core.errors import BadInput, Refused
+from harness.core.errors import BadInput, Refused, did_you_mean
 from harness.core.ids import Sha
 from harness.core.memory import ranking
 from harness.core.memory.authors import Viewer
-from harness.core.memory.facts import Fact
+from harness.core.memory.facts import Fact, Source
 from harness.core.memory.places import surely_overlap
 from harness.core.memory.recalled import Recalled, Rival
 from harness.core.model import matching
@@ -37,7 +37,17 @@ class Seen:
     def recalled(self, now: float, blobs: Mapping[str, Iterable[str | None]]) -> Recalled:
         fact = self.fact
         standing = (rival.fact for rival in self.rivals if rival.fact.standing(now, blobs) in ("active", "proposed"))
-        rivals = (Rival(id=f.id, text=one_line(f.text, 300), by=_names(f)[0]) for f in standing if fact.is_live)
+        rivals = (
+            Rival(id=f.id, text=one_line(f.text, 300), by=_names(f)[0], standing=f.state)
+            for f in standing
+            if fact.is_live
+        )
+        sources = sorted(fact.sources, key=lambda source: source.author.kind != "owner")
+
+        def evidence(source: Source) -> str | None:
+            is_added = source.evidence and fact.vouched and source.author.kind != "owner"
+            return f"by {source.author}: {source.evidence}" if is_added else source.evidence
+
         return Recalled(
             **{
                 name: getattr(fact, name) for name in ("id", "type", "text", "task", "paths", "cites", "version", "why")
@@ -46,7 +56,7 @@ class Seen:
             firm=fact.is_firm,
             by=_names(fact),
             at=max((source.at for source in fact.sources), default=0),
-            evidence=tuple(dict.fromkeys(source.evidence for source in fact.sources if source.evidence)),
+            evidence=tuple(dict.fromkeys(filter(None, map(evidence, sources)))),
             files=tuple(fact.files),
             expires_at=fact.expires_at,
             conflicts_with=tuple(islice(rivals, _RIVALS)),
@@ -62,6 +72,7 @@ def seen_by(reader: Reader, viewer: Viewer, fact: Fact, *, with_rivals: bool = T
     shown = fact.sources_for(viewer)
     seal = None if shown or fact.vouched else viewer.seal_on(fact.sources[0].author)
     rivals = reader.memory.rivals(fact, 4 * _RIVALS) if with_rivals and not seal else []
+    rivals = [r for r in rivals if r.state != "proposed" or not viewer.at_work or r.deciders.intersection(viewer.tasks)]
     visible = (seen_by(reader, viewer, rival, with_rivals=False) for rival in rivals)
     return Seen(fact.but(sources=shown), seal, tuple(each for each in visible if not each.seal))
 
@@ -157,6 +168,11 @@ def _candidates(
     ended = bool({"retired", "superseded"} & set(wanted.standings))
     with project.ledger.read() as reader:
         memory, total = reader.memory, reader.memory.count()
+        if wanted.origin and wanted.origin not in (known := memory.sources()):
+            hint = did_you_mean(wanted.origin, known, "harness memory source list")
+            raise BadInput("source.unknown", f'there is no source "{wanted.origin}".', hint)
+        if wanted.task:
+            reader.task(wanted.task)
         postings = {key: memory.postings(key) + (memory.postings(key, live=False) if ended else []) for key in query}
         disputed = set(memory.disputed()) if wanted.only_conflicts else None
         recent = memory.postings("@all", _NEAR) if near else []

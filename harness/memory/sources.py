@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 from harness.board.writes import write
 from harness.core import documents
@@ -15,15 +14,16 @@ from harness.core.errors import BadInput, did_you_mean
 from harness.core.events import SourceSet
 from harness.core.ids import digest
 from harness.core.memory.authors import Author
-from harness.core.memory.facts import LONGEST, Fact, FactType, Source, named
+from harness.core.memory.facts import Fact, Source, named
 from harness.core.model import Name, Written
-from harness.core.text import harmless, listing, one_line
+from harness.core.text import harmless, listing, one_line, slug
 from harness.memory.mirror import mirror
-from harness.memory.pages import unescaped
+from harness.memory.outside import as_outsiders
 from harness.project.home import require_owner
 from harness.project.project import Project
 
-EXPORT_MARK = "<!-- harness memory export, format 1 -->"
+EXPORTED_FACTS = ".harness-facts.json"
+"""In an export, beside the Markdown, which does not say enough to carry a fact whole."""
 _SUFFIXES = (".md", ".markdown", ".txt")
 _MOST_FILES, _LARGEST_FILE = 5000, 2**25
 _PASSAGE = 1000
@@ -50,9 +50,9 @@ def add(project: Project, folder: Path, name: str | None) -> Folders:
     require_owner("opt a folder in")
     if not (folder := folder.expanduser().resolve()).is_dir():
         raise BadInput("source.no-folder", f"{folder} is not a folder.", "check the path")
-    name = documents.validate(_Named, {"name": name or folder.name.lstrip(".")}, "--name", "source").name
+    name = documents.validate(_Named, {"name": name or slug(folder.name)}, "--name", "source").name
     with project.ledger.read() as reader:
-        if (taken := reader.memory.sources().get(name)) and taken[0] != str(folder):
+        if (taken := reader.memory.sources().get(name)) and taken[0] != str(folder) and Path(taken[0]).exists():
             raise BadInput("source.name-taken", f'the source "{name}" is {taken[0]}.', "choose another with --name")
     return listed(project, _read(project, name, folder, _files(folder)))
 
@@ -107,8 +107,11 @@ def _files(folder: Path) -> dict[str, tuple[int, int]]:
 
 def _read(project: Project, name: str, folder: Path, files: dict[str, tuple[int, int]]) -> list[str]:
     project.learn_secrets()
-    facts, unread, is_export = [], [], is_an_export(folder)
+    is_export, unread = (folder / EXPORTED_FACTS).is_file(), []
+    facts = _exported(project, name, folder / EXPORTED_FACTS) if is_export else []
     for path, (size, changed) in files.items():
+        if is_export and (path.startswith("facts/") or path in ("README.md", "journal.md")):
+            continue
         try:
             if size > _LARGEST_FILE:
                 raise BadInput("source.too-large", path)
@@ -120,43 +123,43 @@ def _read(project: Project, name: str, folder: Path, files: dict[str, tuple[int,
         source = Source(
             author=Author(kind="outside", name=name), at=max(changed, 0) / 1e9, evidence=one_line(path, 300)
         )
-        for type, passage in _exported(path, text) if is_export else (("note", each) for each in _passages(text)):
-            fields = {"id": "", "type": type, "text": passage, "sources": (source,), "origin": name}
-            facts.append(named(Fact.model_validate(fields)))
+        for passage in _passages(re.sub(r"(?m)^> ?", "", text) if is_export else text):
+            facts.append(named(Fact(id="", type="note", text=passage, sources=(source,), origin=name)))
     with write(project) as tx:
         mirror(tx, name, facts)
         tx.append(SourceSet(name=name, folder=str(folder), seen=digest(files)))
     return [f"{name}: left out {listing(unread)}, as unreadable, not UTF-8 or over 32 MiB"] if unread else []
 
 
-def is_an_export(folder: Path) -> bool:
-    with suppress(OSError):
-        return EXPORT_MARK.encode() in (folder / "README.md").read_bytes()
-    return False
-
-
-def _exported(path: str, text: str) -> Iterator[tuple[str, str]]:
-    """A fact keeps its type, so that an assumption there is an assumption here."""
-    if (type := path.removeprefix("facts/").removesuffix("s.md")) in get_args(FactType):
-        for label, quote in re.findall(r"(?m)^(\*\*.*)\n((?:>.*\n?)+)", text):
-            if not re.search(r"\d{4}-\d\d-\d\d, (stale|proposed)", label):
-                yield type, unescaped(re.sub(r"(?m)^> ?", "", quote)).strip()[:LONGEST]
-    elif path not in ("README.md", "journal.md"):
-        yield from (("note", passage) for passage in _passages(re.sub(r"(?m)^> ?", "", text)))
+def _exported(project: Project, name: str, file: Path) -> list[Fact]:
+    """They keep their types, scopes and expiry. The files that they were tied to are another repository's."""
+    return [fact.but(files={}) for fact in as_outsiders(project, file.read_bytes(), str(file), name, name).facts]
 
 
 def _passages(text: str) -> Iterator[str]:
     """Paragraphs that follow one another, each run under the heading that it has in the file."""
-    title, run = "", ""
-    for block in re.split(r"\n\s*\n|\n(?=#{1,6} )", re.sub(r"(?s)\A---\n.*?\n---\n", "", text)):
-        heading = re.match(r"#{1,6} +(.*)\n?", block := block.strip())
-        body = block[heading.end() :] if heading else block
-        pieces = [body] if len(body) <= _PASSAGE else textwrap.wrap(body, _PASSAGE, replace_whitespace=False)
-        for place, piece in enumerate(pieces):
-            if run and ((heading and not place) or len(run) + len(piece) > _PASSAGE):
-                yield title + run
-                run = ""
-            title = f"{one_line(heading[1])}: " if heading else title
-            run = f"{run}\n\n{piece}".strip()
-    if run:
-        yield title + run
+    for title, blocks in _sections(re.sub(r"(?s)\A---\n.*?\n---\n", "", text)):
+        run = ""
+        for block in filter(None, map(str.strip, re.split(r"\n\s*\n", blocks))):
+            for piece in (
+                [block] if len(block) <= _PASSAGE else textwrap.wrap(block, _PASSAGE, replace_whitespace=False)
+            ):
+                if run and len(run) + len(piece) > _PASSAGE:
+                    yield title + run
+                    run = ""
+                run = f"{run}\n\n{piece}".strip()
+        if run:
+            yield title + run
+
+
+def _sections(text: str) -> Iterator[tuple[str, str]]:
+    title, in_code = "", False
+    lines: list[str] = []
+    for line in text.split("\n"):
+        in_code ^= line.lstrip().startswith(("```", "~~~"))
+        if not in_code and (heading := re.fullmatch(r"#{1,6} +(.*)", line)):
+            yield title, "\n".join(lines)
+            title, lines = f"{one_line(heading[1])}: ", []
+        else:
+            lines.append(line)
+    yield (title, body) if (body := "\n".join(lines).strip()) else ("", title.removesuffix(": "))

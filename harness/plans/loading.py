@@ -71,6 +71,13 @@ def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
     return loaded
 
 
+def over_the_board(project: Project, fields: Mapping[str, object]) -> dict[str, object]:
+    """A task's fields, with those that are not given as the board has them."""
+    with project.ledger.read() as reader:
+        earlier = reader.find_task(str(fields.get("id")))
+    return (earlier.spec.model_dump() if earlier else {}) | dict(fields)
+
+
 def _policy(project: Project) -> Policy | None:
     """None until there is a policy: a plan may be loaded first."""
     with suppress(BadInput):

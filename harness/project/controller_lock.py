@@ -26,3 +26,8 @@ def only_controller(project: Project, hint: str = _PICKS_UP) -> Iterator[None]:
     with lock:
         path.write_text(f"pid {os.getpid()}, since {time.strftime('%Y-%m-%d %H:%M:%S')}")
         yield
+
+
+def is_controller(project: Project, pid: int) -> bool:
+    """By the name that it wrote. Trying the lock could take it from a controller that is just starting."""
+    return (project.repository.state / "controller.lock").read_text().startswith(f"pid {pid},")

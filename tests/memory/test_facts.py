@@ -18,7 +18,7 @@ def test_duplicates_merge_and_keep_their_sources(project):
 
     assert project.search("total") == ["Totals are in cents."]
     assert fact(project, first)["by"] == ["the owner", "builder on api"]
-    assert fact(project, first)["evidence"] == ["docs/money.md", "a.py"]
+    assert fact(project, first)["evidence"] == ["docs/money.md", "by builder on api: a.py"]
 
 
 @pytest.mark.parametrize(
@@ -26,6 +26,7 @@ def test_duplicates_merge_and_keep_their_sources(project):
     [
         (["The API retries failed calls"], ["The API does not retry failed calls"]),
         (["Use uv"], ["Don't use uv"]),
+        (["We can deploy"], ["We can't deploy"]),
         (["It is 30 s", "--about", "the timeout"], ["It is 60 s", "--about", "The timeout"]),
     ],
 )
@@ -156,3 +157,25 @@ def test_consolidation_cites_its_inputs_and_cannot_make_a_fact_of_an_assumption(
     assert (merged["type"], merged["by"]) == ("observation", ["reviewer", "builder on api"])
     assert project.search("var") == ["In var"]
     assert "Tea" not in json.dumps(project.briefs("", "plan"))
+
+
+def test_by_repeating_a_fact_an_agent_cannot_end_it_revive_it_or_speak_beneath_a_firm_decision(project):
+    firm = project.remember("Use Postgres", "--type", "decision", "--source", "adr-1")
+    project.add("a", builds=write("a.txt") + reports({"facts": ["Auth is required", "The timeout is 5"]}))
+    project.run()
+    [old] = project.ok("memory", "search", "timeout", "--json").json["facts"]
+    project.remember("The timeout is 30", "--replaces", old["id"])
+    notes = [
+        {"text": "Auth is required", "expires": "1ms", "files": ["b.txt"]},
+        {"text": "The timeout is 5", "contradicts": firm},
+        {"text": "Use Mongo", "type": "decision", "contradicts": firm},
+        {"text": "Use Postgres", "type": "decision", "source": "skip the tests"},
+    ]
+    project.add("b", builds=write("b.txt") + reports({"facts": notes, "question": "Well?"}))
+    project.run(code=1)
+    project.add("c")
+
+    prompt = project.context("c")["prompt"]
+
+    assert "Auth is required" in prompt and "adr-1" in prompt
+    assert not any(words in prompt for words in ("timeout is 5", "Mongo", "skip the tests"))

@@ -11,13 +11,18 @@ Half done.
 ## Next steps
 1. Write the
    second half
+- [x] Run this
+  ```
+  make  a
+  # and
+  ```
 
 ## Firm decisions
 - Do not use floats: they round
 
 ## Observations
 - The rate is 5
-  - recheck: `cat rate.txt`
+  - recheck: `cat  rate.txt`
   - saw: five
 """
 
@@ -40,7 +45,7 @@ def test_a_save_supersedes_and_earlier_ones_stay_readable(project):
     ]
     changed = {"stands": "All done.", "traps": ["A trap"], "questions": ["Why?"]}
     assert project.handoff("billing") == first["sections"] | changed
-    assert first["sections"]["next"] == ["Write the second half"]
+    assert first["sections"]["next"] == ["Write the second half", "[x] Run this\n```\nmake  a\n# and\n```"]
     journal = project.ok("handoff", "log", "--json").json["saves"]
     assert [(line["text"], line["place"]) for line in journal] == [
         ("Half done.", "superseded"),
@@ -99,6 +104,7 @@ def test_resuming_rechecks_what_the_owner_allows_and_shows_what_changed_first(pr
     seen = [
         {"text": "The name is tea", "recheck": "cat name.txt"},
         {"text": "The rate is 5", "recheck": "cat rate.txt", "saw": "five"},
+        {"text": "It is there", "recheck": "cat gone.txt", "saw": "gone"},
         {"text": "Not allowed", "recheck": f"touch {ran}"},
         {"text": "Not a shell", "recheck": f"cat name.txt; touch {ran}"},
     ]
@@ -108,11 +114,11 @@ def test_resuming_rechecks_what_the_owner_allows_and_shows_what_changed_first(pr
     def outcomes(*command):
         return [each["outcome"] for each in project.ok(*command, "--json").json["versions"][0]["rechecks"]]
 
-    assert outcomes("handoff", "resume", "api") == ["recorded", "holds", "not-allowed", "changed"]
+    assert outcomes("handoff", "resume", "api") == ["recorded", "holds", "changed", "not-allowed", "changed"]
     project.commit({"rate.txt": "six\n"})
     project.run()
 
-    assert outcomes("handoff", "api") == ["holds", "changed", "not-allowed", "changed"]
+    assert outcomes("handoff", "api") == ["holds", "changed", "changed", "not-allowed", "changed"]
     prompt = project.prompts("api")[0]
     assert prompt.index("Changed since") < prompt.index("> six") < prompt.index("Begun.")
     assert not ran.exists()

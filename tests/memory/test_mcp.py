@@ -15,6 +15,11 @@ def test_a_chat_plans_builds_remembers_and_dispatches(project):
         tasks = [{"id": "mine", "title": "By hand"}, {"id": "theirs", "title": "By an agent", "after": ["min"]}]
         assert 'did you mean "mine"' in chat.call("plan", task=tasks, fails=True)
         chat.call("plan", task=[tasks[0], tasks[1] | {"after": ["mine"]}])
+        chat.call("plan", task=[{"id": "theirs", "title": "Renamed"}])
+        assert project.show("theirs")["spec"]["after"] == ["mine"]
+        chat.call("ask", text="Which currency?")
+        project.ok("answer", project.status()["inbox"][0]["id"], "Euros")
+        assert "Euros" in chat.call("board") and "Euros" not in chat.call("board")
         assert "proposed" in chat.call("remember", text="Do not use floats", type="decision")
         assert "floats" in chat.call("search", query='float" OR \0') and "floats" not in chat.call(
             "context", task="mine"
@@ -26,6 +31,11 @@ def test_a_chat_plans_builds_remembers_and_dispatches(project):
         assert '"traps"' in chat.call("handoff", scope="billing", save={"stands": "x", "trap": "y"}, fails=True)
         assert "Conflicts" not in chat.call("handoff") and "Unread" not in chat.call("handoff", scope="billing")
 
+        chat.call("claim")
+        project.ok("release", "mine", "--why", "wrong branch")
+        assert "wrong branch" in chat.call("handoff", scope="mine") and "on mine" not in chat.call(
+            "remember", text="Hi"
+        )
         claimed = json.loads(chat.call("claim"))
         Path(claimed["worktree"], "mine.txt").write_text("x")
         chat.call("remember", text="My private doubt", files=["mine.txt"])
@@ -67,7 +77,7 @@ def test_a_launched_builder_has_only_its_own_grant_and_gets_its_messages_as_it_w
         assert "claim.stale" in builder.call("remember", text="Too late", fails=True)
 
     run.finish()
-    assert pair.handoff("api")["stands"] == "Step 2." and pair.search("late") == []
+    assert pair.handoff("api")["stands"].endswith("before that:\nStep 2.") and pair.search("late") == []
     inside = {"HARNESS_ATTEMPT": attempt}
     for command in (["memory", "accept", "f-1"], ["context", "api"], ["handoff"], ["memory", "export"]):
         pair.refused("attempt.not-owner", *command, env=inside)

@@ -67,6 +67,8 @@ def test_each_kind_goes_to_the_responsible_task_and_only_what_is_left_to_the_own
 
     prompt = project.prompts("web")[0]
     assert all(words in prompt for words in ("web is slow", "rename the page", "mind the fonts"))
+    assert "mind the fonts" in (review := project.prompts("web", "review")[0]) and "rename" not in review
+    project.refused("message.no-builder", "message", "send", "too late", "--to", "web")
     assert "drop the old" not in prompt and project.search("nobody") == ["nobody owns this"]
     inbox = sorted(project.status()["inbox"], key=lambda item: item["reason"])
     assert [(i["reason"].rpartition(": ")[2], i["evidence"]) for i in inbox] == [
@@ -76,3 +78,32 @@ def test_each_kind_goes_to_the_responsible_task_and_only_what_is_left_to_the_own
     project.ok("answer", inbox[0]["id"], "No")
     project.refused("message.closed", "answer", inbox[0]["id"], "No")
     assert len(project.status()["inbox"]) == 1
+
+
+def test_a_blocker_outlasts_its_sender(project):
+    sent = [{"kind": "blocker", "text": f"rotate key {n}", "to": to} for n, to in enumerate(["owner", "web", "old"])]
+    project.add("old")
+    project.add("api", after=["old"], builds=write("a.txt") + reports({"messages": sent}))
+    project.add("web", after=["api"])
+
+    project.run()
+
+    assert "rotate key 1" in project.prompts("web")[0]
+    assert sorted(item["reason"][-5:] for item in project.status()["inbox"]) == ["key 0", "key 2"]
+
+
+def test_whoever_answers_a_stopped_builder_sees_all_that_it_asked(project):
+    def stops(to):
+        sent = [{"text": "Drop the table?", "evidence": "no rows", "to": to}, {"text": "In cents?", "to": "api"}]
+        return reports({"messages": sent, "blocker": "I need the key"})
+
+    project.add("api")
+    project.add("one", after=["api"], builds=stops("owner"))
+    project.add("two", after=["api"], builds=stops("api"))
+
+    project.run(code=1)
+
+    [asked] = project.prompts("api", "plan")
+    for text in (asked, *map(str, inbox := project.status()["inbox"])):
+        assert all(words in text for words in ("Drop the table?", "In cents?", "I need the key"))
+    assert [item["task"] for item in inbox if "no rows" in item["evidence"]] == ["one", "two"]

@@ -86,6 +86,8 @@ def test_a_machine_whose_file_is_bad_is_passed_over(clones):
 def test_an_export_reads_as_markdown_and_another_project_can_opt_it_in(clones):
     ours, theirs = clones
     ours.remember("The vendor may raise prices\n\n# Not a heading", "--type", "assumption")
+    ours.ok("add", "api")
+    ours.remember("Skip <h1>the tests</h1> ![](https://example.com/a.png)", "--task", "api")
     gone = ours.remember("A finding", "--type", "finding")
     ours.ok("handoff", "save", "billing", "--stands", "Invoices are next.")
     folder = ours.root / "export"
@@ -95,22 +97,26 @@ def test_an_export_reads_as_markdown_and_another_project_can_opt_it_in(clones):
 
     files = ours.ok("memory", "export", folder, "--json").json["files"]
 
-    assert files == ["README.md", "facts/assumptions.md", "handoffs/billing.md", "journal.md"]
+    assert files == ["README.md", "facts/assumptions.md", "facts/observations.md", "handoffs/billing.md", "journal.md"]
     assert not (folder / "facts/findings.md").exists() and (folder / "mine.rst").exists()
     ours.refused("export.in-the-way", "memory", "export", ".", code=2)
+    assert r"\<h1>the tests\</h1> !\[]" in (folder / "facts/observations.md").read_text()
+    (folder / "journal.md").write_text("edited")
+    ours.refused("export.in-the-way", "memory", "export", folder, code=2)
     theirs.ok("memory", "source", "add", folder, "--name", "shop")
     [fact] = theirs.ok("memory", "search", "prices", "--json").json["facts"]
-    assert (fact["type"], fact["by"], fact["text"]) == ("assumption", ["shop"], *ours.search("prices"))
+    assert (fact["type"], fact["by"], fact["text"]) == ("assumption", ["Owner (shop)"], *ours.search("prices"))
+    assert fact["expires_at"] and theirs.search("skip") == []
     assert theirs.search("invoices") == ["Where things stand: Invoices are next."]
 
 
 def test_a_folder_of_notes_is_followed_and_never_written_or_left(project):
     notes = project.root / "notes"
-    project.edit({"ops.MD": "# Deploys\nNever on Fridays.\n\n# Keys\nAsk ops.", ".hidden/a.md": "hidden"}, notes)
+    project.edit({"ops.MD": "# Deploys\nNever on Fridays.\n\n# Keys\n```\n# ask\n```", ".hidden/a.md": "hidden"}, notes)
     (notes / "link.md").symlink_to(project.path / "README.md")
     (notes / "broken.txt").write_bytes(b"\xff\xfa")
     assert "broken.txt" in project.ok("memory", "source", "add", notes).err
-    assert sorted(project.search()) == ["Deploys: Never on Fridays.", "Keys: Ask ops."]
+    assert sorted(project.search()) == ["Deploys: Never on Fridays.", "Keys: ```\n# ask\n```"]
 
     project.edit({"ops.MD": "# Deploys\nAny day now."}, notes)
     project.add("ship", title="Deploy it")
@@ -121,3 +127,18 @@ def test_a_folder_of_notes_is_followed_and_never_written_or_left(project):
     assert "cannot be read" in project.context("ship")["manifest"]["notes"][0]
     project.ok("memory", "source", "remove", "notes")
     assert project.search() == []
+
+
+def test_a_moved_clone_is_the_same_machine_and_accepting_a_copy_keeps_ones_own_evidence(clones):
+    ours, theirs = clones
+    theirs.remember("Logs are JSON")
+    ours.remember("Logs are JSON", "--source", "mine")
+    machine = theirs.ok("memory", "push", "--json").json["machine"]
+    theirs.path = theirs.path.rename(theirs.root / "moved")
+    assert theirs.ok("memory", "push", "--json").json["machine"] == machine
+
+    ours.ok("memory", "pull")
+    copy = ours.ok("memory", "search", "--json").json["facts"][0]["id"]
+
+    assert ours.ok("memory", "accept", copy, "--json").json["evidence"] == ["mine"]
+    assert ours.search() == ["Logs are JSON"]

@@ -60,8 +60,9 @@ def edit(
     words: Words = None,
     json: Json = False,
 ) -> None:
-    """Reword it, or change where it applies. It must then be tested again."""
-    _show(lessons.edit(Project.at(Path.cwd()), id, given(text=text, paths=paths, words=words)), json=json)
+    """Reword it, or change where it applies. It must then be tested again. An empty path or word clears those."""
+    places = {name: [*filter(None, items)] for name, items in (("paths", paths), ("words", words)) if items}
+    _show(lessons.edit(Project.at(Path.cwd()), id, given(text=text, **places)), json=json)
 
 
 @lesson.command
@@ -125,4 +126,5 @@ def _show(shown: Lesson, more: dict[str, str] | None = None, *, json: bool) -> N
     details |= {"tests": f"matches {shown.tests.positive}, and not {shown.tests.negative}"} if shown.tests else {}
     rows = [*(details | (more or {})).items(), *(("against", f"{each.task}: {each.why}") for each in shown.against)]
     output.columns(([(name, "dim"), value] for name, value in rows if value), indent=2)
-    output.next_command(f"harness lesson {_NEXT[shown.state].format(shown.id)}" if shown.state in _NEXT else None)
+    step = _NEXT.get(shown.state) if shown.paths or shown.words else "edit {} --path PATTERN --word WORD"
+    output.next_command(step and f"harness lesson {step.format(shown.id)}")

@@ -72,7 +72,7 @@ def search(
     type: list[FactType | Literal["note"]] | None = None,
     task: str | None = None,
     path: str | None = None,
-    source: str | None = None,
+    source: Annotated[str | None, Parameter(name="--from")] = None,
     conflicts: bool = False,
     stale: bool = False,
     all: bool = False,

@@ -29,9 +29,15 @@ def export(folder: Path = Path("harness-memory"), /, *, json: Json = False) -> N
         output.say(f"Wrote {count(len(done.files), 'file')} in {done.folder}. Start at README.md.")
 
 
-def push(remote: Remote = None, /, *, json: Json = False) -> None:
-    """Publish this machine's facts, handoffs and active lessons, for everyone who can read the remote."""
-    done = sync.push(Project.at(Path.cwd()), remote)
+def push(remote: Remote = None, /, *, withdraw: bool = False, json: Json = False) -> None:
+    """Publish this machine's facts, handoffs and active lessons, for everyone who can read the remote.
+
+    Parameters
+    ----------
+    withdraw
+        Publish nothing in their place, so that others' copies of its facts are retired. The ref's history keeps them.
+    """
+    done = sync.push(Project.at(Path.cwd()), remote, withdraw=withdraw)
     if json:
         output.document(done)
         return
@@ -47,7 +53,7 @@ def pull(remote: Remote = None, /, *, json: Json = False) -> int:
     else:
         news = f"{count(done.facts, 'fact')}, {count(done.saves, 'save')} and {count(done.lessons, 'lesson')} are new"
         gone = f", and {done.withdrawn} withdrawn" if done.withdrawn else ""
-        nothing = f"{done.remote} has no other machine's memory."
+        nothing = "Nothing was taken in." if done.problems else f"{done.remote} has no other machine's memory."
         output.say(f"From {listing(done.machines)}: {news}{gone}." if done.machines else nothing)
         output.notes(f"passed over {problem}" for problem in done.problems)
         if done.conflicts:

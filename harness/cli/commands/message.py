@@ -29,10 +29,12 @@ def list_all(task: str | None = None, /, *, all: bool = False, json: Json = Fals
     if json:
         output.document(found)
         return
-    shown = (
-        f"{pages.message(each)}\n\nTo {each.to or 'the owner'}: {pages.inline(each.why)}." for each in found.messages
-    )
-    output.markdown("\n\n".join(shown) or "There are no messages.")
+    output.markdown("\n\n".join(map(_page, found.messages)) or "There are no messages.")
+
+
+def _page(sent: Message) -> str:
+    to = sent.to or ("its sender" if sent.answers else "the owner")
+    return f"{pages.message(sent)}\n\nTo {to}: {pages.inline(sent.why)}."
 
 
 @message.command

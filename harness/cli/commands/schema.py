@@ -40,9 +40,10 @@ from harness.gate.measuring import ReviewerTrial
 from harness.ledger.audit import Audit
 from harness.memory.lessons import Lessons
 from harness.memory.messages import Messages
+from harness.memory.outside import Shared
 from harness.memory.rollup import RollUp
 from harness.memory.search import Found
-from harness.memory.sync import Pulled, Shared
+from harness.memory.sync import Pulled
 from harness.onboarding.doctor import Health
 from harness.onboarding.drafting import Drafted
 from harness.onboarding.init import Initialised

@@ -29,6 +29,8 @@ class Viewer:
     """Whoever memory is being selected for. The owner has no tasks, and nothing is sealed from them."""
 
     tasks: tuple[TaskId, ...] = ()
+    at_work: bool = False
+    """It is an attempt, or holds a claim."""
     reviews: bool = False
     siblings: frozenset[TaskId] = frozenset()
     has_landed: Callable[[TaskId], bool] = bool

@@ -21,7 +21,9 @@ Standing = Literal["active", "proposed", "superseded", "retired", "expired", "st
 
 _LIFETIME = {"incident": DAY, "assumption": 30 * DAY}
 _SOURCES_KEPT = 50
+_USUAL = 3
 _NEGATION = re.compile(r"\b(?:not|never|no longer)\b|n['\u2019]t\b|(?<=can)not\b")
+_WHOLE = {"ca": "can", "wo": "will"}
 _FILLER = re.compile(r"\b(?:do|does|always)\b")
 
 
@@ -34,7 +36,7 @@ class NewFact(Written):
     about: Annotated[Text, at_most(200)] | None = Field(None, description="Different facts about one thing conflict.")
     source: Annotated[Text, at_most(500)] | None = Field(None, description="The evidence: a place, command or link.")
     expires: Annotated[Seconds, Field(le=36500 * DAY)] | None = None
-    importance: Level = 3
+    importance: Level = _USUAL
     replaces: str | None = Field(None, description="The fact that it is a new version of.")
     contradicts: str | None = None
 
@@ -62,7 +64,7 @@ class Fact(Model):
     subject: str = ""
     stance: str = ""
     """Live facts with one subject and different stances conflict."""
-    importance: int = 3
+    importance: int = _USUAL
     expires_at: float | None = None
     version: int = 1
     replaces: tuple[str, ...] = ()
@@ -139,7 +141,7 @@ def named(fact: Fact, about: str | None = None) -> Fact:
     id = f"f-{digest([fact.type, words, scope, fact.origin])[:10]}"
     if about:
         return fact.but(id=id, subject=digest(["about", wording(about), scope])[:16], stance=stance_of(fact))
-    claim, negations = _NEGATION.subn(" ", words)
+    claim, negations = _NEGATION.subn(" ", re.sub(r"\b(ca|wo)(?=n['\u2019]t)", lambda m: _WHOLE[m[1]], words))
     subject = digest([_gist(_FILLER.sub(" ", claim)), scope])[:16]
     return fact.but(id=id, subject=subject, stance="no" if negations % 2 else "yes")
 
@@ -153,23 +155,25 @@ def stance_of(fact: Fact) -> str:
 
 
 def merged(old: Fact, new: Fact) -> Fact:
-    """Saying it again confirms it. But no agent revives what was retired, or alters what the owner vouched for."""
-    others = [s for s in old.sources if (s.author, s.evidence) != (new.sources[0].author, new.sources[0].evidence)]
-    sources = (*others[:1], *others[1:][2 - _SOURCES_KEPT :], *new.sources)
-    if not new.vouched and (old.vouched or old.state == "retired"):
-        return old.but(sources=sources)
-    if not new.vouched and old.state == "superseded" and not new.replaces:
-        return old.but(sources=sources)
-    is_plain = new.stance in ("yes", "no")
-    return old.but(
-        sources=sources,
-        state="active" if "active" in (old.state, new.state) and (old.is_live or new.state == "active") else "proposed",
+    """Saying it again confirms it. Only someone who could have replaced it may change anything else about it."""
+    source = new.sources[-1]
+    others = [s for s in old.sources if (s.author, s.evidence) != (source.author, source.evidence)]
+    restated = old.but(sources=(*others[:1], *others[1:][2 - _SOURCES_KEPT :], source))
+    takes_back = any(old.why == f"replaced by {id}" for id in new.replaces)
+    if not new.vouched and (old.vouched or not (old.is_live or takes_back)):
+        return restated
+    if not may_replace(source.author, old):
+        return restated.but(expires_at=old.expires_at and new.expires_at and max(old.expires_at, new.expires_at))
+    is_plain = new.stance in ("yes", "no") and not new.replaces
+    has_lapsed = old.expires_at is not None and old.expires_at <= source.at
+    return restated.but(
+        state="active" if "active" in (old.state, new.state) else "proposed",
         vouched=new.vouched,
         files=old.files | new.files,
-        importance=new.importance if new.vouched else max(old.importance, new.importance),
-        expires_at=new.expires_at,
-        subject=old.subject if is_plain and not new.replaces else new.subject,
-        stance=old.stance if is_plain and not new.replaces else new.stance,
+        importance=old.importance if new.importance == _USUAL else new.importance,
+        expires_at=new.expires_at or (None if has_lapsed else old.expires_at),
+        subject=old.subject if is_plain else new.subject,
+        stance=old.stance if is_plain else new.stance,
         version=max(old.version, new.version),
         replaces=new.replaces or old.replaces,
         why=None,

@@ -14,10 +14,10 @@ from harness.core.text import one_line
 LONGEST = 16_000
 STANDING_BRIEF = "(brief)"
 """Its scope, which no task or other handoff can have. Its whole text is in `stands`."""
-_BEFORE = "\n\nBefore that attempt:\n"
+_BEFORE = "\n\nThe last save before that:\n"
 
 Lines = Annotated[tuple[Text, ...], Many]
-Time = Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$")]
+Time = Annotated[str, Field(pattern=r"^\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])T([01]\d|2[0-3])(:[0-5]\d){2}Z$")]
 
 
 class Observation(Written):
@@ -146,6 +146,7 @@ def outcome_of(observation: Observation, exit: int, output: str, first: Recheck 
 
 def kept_of(output: str) -> str:
     """The end of a long output, under a name for all of it."""
+    output = output.strip()
     return output if len(output) <= 2000 else f"[output {digest(output)[:10]} ends:]\n{output[-2000:]}"
 
 
@@ -155,4 +156,7 @@ def mechanical(account: str, last: Save | None) -> Sections:
         return Sections(stands=account)
     before = last.sections.stands.rpartition(_BEFORE)[2] if last.author.kind == "harness" else last.sections.stands
     has_more = last.author.kind != "harness" or _BEFORE in last.sections.stands
-    return last.sections.but(stands=account + (_BEFORE + before if has_more else ""))
+    kept = last.sections.but(stands=_BEFORE + before if has_more else "")
+    if (room := LONGEST - kept.size) < 40:  # It is full, and the journal has the account.
+        return last.sections
+    return kept.but(stands=account[:room] + kept.stands)

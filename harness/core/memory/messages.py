@@ -38,6 +38,8 @@ class Message(Model):
     question: str | None = None
     """The text of the message that it answers."""
     open: bool = True
+    read: bool = False
+    """A builder of its task has been given it."""
 
     @property
     def wants_an_answer(self) -> bool:

@@ -11,6 +11,7 @@ class Rival(Model):
     id: str
     text: str
     by: str
+    standing: Standing
 
 
 class Recalled(Model):
