@@ -6,6 +6,7 @@ from typing import Any
 from harness.core import documents
 from harness.core.errors import BadInput, did_you_mean
 from harness.core.memory.handoffs import LONGEST
+from harness.core.text import inert
 from harness.memory.pages import CHANGED, TITLES, unescaped
 
 LARGEST_FILE = 2**20
@@ -27,7 +28,7 @@ def read_handoff(data: bytes, source: str) -> tuple[object, str | None]:
         return documents.parse(data, source, "handoff"), None
     if text.lstrip().startswith("{"):
         return documents.parse(data, f"{source}.json", "handoff"), None
-    preface, sections = _split(text, source)
+    preface, sections = _split(inert(text), source)
     version = re.search(r"(?m)^Version ([0-9a-f]{10}), saved by", preface)
     if stray := re.sub(r"(?m)^(?:# .*|Version [0-9a-f]{10}, saved by.*)$", "", preface).strip():
         sections["stands"] = [stray, "", *sections.get("stands", ())]
@@ -42,7 +43,7 @@ def _split(text: str, source: str) -> tuple[str, dict[str, list[str]]]:
     for number, line in enumerate(text.split("\n"), start=1):
         in_code ^= line.startswith(("```", "~~~"))
         heading = None if in_code else re.fullmatch(r"(#{1,6})\s+(.*)", line)
-        title = heading[2].strip("#: \t") if heading else ""
+        title = " ".join(heading[2].strip("#: \t").split()) if heading else ""
         if heading and (name := _SECTIONS.get(title.casefold()) or title == CHANGED):
             lines, level = sections.setdefault(name, []) if isinstance(name, str) else [], len(heading[1])
         elif level and title.startswith("Handoff for "):

@@ -19,9 +19,9 @@ from harness.memory.callers import viewer_of
 from harness.memory.search import Seen, as_they_stand, seen_by
 from harness.project.project import Project
 
-_DEPTH = 500
-"""The newest facts that are read for each word. A rare word reaches back to the first fact, and a common one cannot
-make a package slow.
+_DEPTH, _GLANCE = 500, 50
+"""The newest facts that are read for a word, and for one that is in over 2% of them and so says little. A rare word
+reaches back to the first fact, and a common one cannot make a package slow.
 """
 _LOOKED_AT = {"matching": 120, "@important": 20, "@all": 20}
 
@@ -120,8 +120,11 @@ def _lessons(reader: Reader, task: Task) -> Iterator[Offer]:
 
 def _facts(reader: Reader, viewer: Viewer, query: dict[str, float]) -> tuple[dict[int, Fact], dict[str, float], int]:
     memory, total = reader.memory, reader.memory.count()
-    postings = {key: memory.postings(key, _DEPTH) for key in query} if total else {}
-    weights = {key: query[key] * rarity for key, rarity in ranking.rarities(postings, _DEPTH, total).items()}
+    postings = {key: memory.postings(key, _GLANCE) for key in query} if total else {}
+    is_sparse = (key for key, found in postings.items() if len(found) == _GLANCE and total - found[-1] > 50 * _GLANCE)
+    depths = dict.fromkeys(postings, _GLANCE) | dict.fromkeys(is_sparse, _DEPTH)
+    postings |= {key: memory.postings(key, _DEPTH) for key, depth in depths.items() if depth == _DEPTH}
+    weights = {key: query[key] * rarity for key, rarity in ranking.rarities(postings, depths, total).items()}
     numbers = ranking.likeliest(postings, weights)[: _LOOKED_AT["matching"]]
     numbers += [number for key in ("@important", "@all") for number in memory.postings(key, _LOOKED_AT[key])]
     numbers += [n for key in ("@firm", *(f"@task:{task}" for task in viewer.tasks)) for n in memory.postings(key)]

@@ -15,7 +15,6 @@ from harness.core.memory.places import surely_overlap
 from harness.core.memory.recalled import Recalled, Rival
 from harness.core.model import matching
 from harness.core.text import one_line
-from harness.ledger.memory_reader import ALL
 from harness.ledger.reader import Reader
 from harness.memory import embeddings, sources
 from harness.memory.callers import Caller, viewer_of
@@ -176,7 +175,7 @@ def _candidates(
         postings = {key: memory.postings(key) + (memory.postings(key, live=False) if ended else []) for key in query}
         disputed = set(memory.disputed()) if wanted.only_conflicts else None
         recent = memory.postings("@all", _NEAR) if near else []
-    weights = {key: query[key] * rarity for key, rarity in ranking.rarities(postings, ALL, total).items()}
+    weights = {key: query[key] * rarity for key, rarity in ranking.rarities(postings, {}, total).items()}
     matches = ranking.likeliest(postings, weights)
     numbers = dict.fromkeys((*matches[:_NEAR], *recent, *matches[_NEAR:]))
     return [number for number in numbers if disputed is None or number in disputed], weights, total

@@ -30,14 +30,14 @@ def query_of(main: str, rest: str = "", paths: Sequence[str] = ()) -> dict[str, 
     return dict(list(weights.items())[:_MOST_TERMS])
 
 
-def rarities(postings: Mapping[str, Sequence[int]], depth: int, total: int) -> dict[str, float]:
-    """Inverse document frequency. Where only the newest `depth` were read, how far back they reach gives the count."""
+def rarities(postings: Mapping[str, Sequence[int]], depths: Mapping[str, int], total: int) -> dict[str, float]:
+    """Inverse document frequency. Where only the newest were read, how far back they reach gives the count."""
 
-    def rarity(numbers: Sequence[int]) -> float:
-        count = len(numbers) if len(numbers) < depth else depth * total / (total - numbers[-1] + 1)
+    def rarity(numbers: Sequence[int], depth: int | None) -> float:
+        count = len(numbers) * (total / (total - numbers[-1] + 1) if len(numbers) == depth else 1)
         return math.log(1 + (total - count + 0.5) / (count + 0.5))
 
-    return {key: rarity(numbers) for key, numbers in postings.items() if numbers}
+    return {key: rarity(numbers, depths.get(key)) for key, numbers in postings.items() if numbers}
 
 
 def likeliest(postings: Mapping[str, Sequence[int]], weights: Mapping[str, float]) -> list[int]:
