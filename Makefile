@@ -4,7 +4,7 @@ BIN := .venv/bin
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint guards chaos format generate constraints
+.PHONY: demo test tools lint guards chaos format generate constraints
 
 demo: .venv/.product
 	@$(BIN)/harness demo
@@ -17,6 +17,12 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+tools: .venv/tools/api.github.com.json
+
+.venv/tools/api.github.com.json: | $(BIN)/python
+	micromamba create -q -y -p "$(CURDIR)/.venv/tools" -c conda-forge gitea=1.25.5 actionlint
+	cd .venv/tools && tar xzf "$$(npm pack --silent @octokit/openapi@24.0.0)" --strip-components=2 package/generated/$(@F)
 
 guards: .venv/.dev
 	$(BIN)/python tests/guards.py $(ARGS)

@@ -59,7 +59,7 @@ GUARDS = [
     ("check", "gate/checks.py", '"pass" if ran.exit.is_clean', '"pass" if True', "neither_an_exit_code"),
     ("review", "core/task.py", "digest([candidates, ", "digest([", "a_new_candidate_voids"),
     ("decision", "core/verdicts.py", "if allowed.issuperset(checked.protected)", "if True", "the_owners_approval_does_not_carry"),
-    ("effect", "git/remote.py", 'f"--force-with-lease={ref}:{old}"', '"--force"', "a_lost_race_is_tested_again"),
+    ("effect", "git/remote.py", "f\"--force-with-lease={ref}:{old or ''}\"", '"--force"', "a_lost_race_is_tested_again"),
     ("observation", "lane/landing.py", "repository.contains(tip, landing.commit)", "True", "has_not_landed_until"),
     ("acceptance", "receipts/judging.py", "if statement.tree != commit.tree:", "if False:", "verify_fails_on_a_changed_tree"),
 ]

@@ -38,6 +38,7 @@ def test_links_lead_somewhere_and_examples_are_valid(page):
         ("contracts.md", [plan.Contract, plan.Http, plan.Request]),
         ("review.md", [policy.Risk]),
         ("context.md", [policy.MemoryRules, policy.Embeddings]),
+        ("pull-requests.md", [policy.ForgeRules]),
         ("memory.md", [facts.NewFact]),
         ("handoffs.md", [handoffs.NewHandoff]),
     ],

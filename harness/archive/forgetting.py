@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harness.core.errors import Refused
-from harness.core.events import ArtifactsForgotten, LandingIntended
+from harness.core.events import ArtifactsForgotten, LandingIntended, PullRecorded
 from harness.core.ids import PREVIEW_BRANCH, Digest
 from harness.git import pool
 from harness.ledger.audit import artifacts_of
@@ -48,7 +48,11 @@ def collect(project: Project, age: float | None, *, dry_run: bool) -> Removed:
         tasks, preview, running = reader.open_tasks(), reader.preview(), reader.running()
         events = [entry.event for entry in reader.entries()]
     open_ids = {task.id for task in tasks}
-    in_use = (event for event in events if isinstance(event, LandingIntended) or open_ids.intersection(event.tasks))
+    in_use = (
+        event
+        for event in events
+        if isinstance(event, LandingIntended | PullRecorded) or open_ids.intersection(event.tasks)
+    )
     kept = {artifact for event in in_use for artifact in artifacts_of(event)}
     before = min([before, *(operation.started_at for operation in running)])
     old = [a for a in ledger.artifacts if a not in kept and ledger.artifacts.path(a).stat().st_mtime < before]

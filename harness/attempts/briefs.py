@@ -100,4 +100,4 @@ def context_documents(repository: Repository, base: Base) -> tuple[Document, ...
 def assignment(task: Task) -> Assignment:
     spec = task.spec
     written = spec.model_dump(include={"id", "title", "brief", "criteria", "paths", "deliverables"})
-    return Assignment(**written, owner_notes=task.notes, answers=task.answers)
+    return Assignment(**written, owner_notes=task.notes, answers=task.answers, requests=task.requests)

@@ -1,5 +1,7 @@
 """Takes a landed task back, by a new task whose candidate is the revert. It meets the same gate and lane."""
 
+from dataclasses import replace
+
 from harness.attempts.owners_change import offer, prepare
 from harness.board.writes import write
 from harness.core.errors import Refused
@@ -49,5 +51,8 @@ def _commit_of(project: Project, task: Task) -> history.Commit:
         message = f"{project.target} no longer holds {task.landed[:10]}, where {task.id} landed."
         raise Refused("undo.rewritten", message, "if a rebased copy is still there, revert that with git")
     with project.ledger.read() as reader:
-        base = reader.landing(task.landed).base
-    return next(each for each in history.log(project.repository, f"{base}..{task.landed}") if task.id in each.tasks)
+        landing = reader.landing(task.landed)
+    commits = history.log(project.repository, f"{landing.base}..{task.landed}")
+    if landing.pull:  # However the forge shaped it, the whole landing is this changeset's.
+        return replace(commits[-1], parent=landing.base, subject=task.spec.title, tasks=landing.tasks)
+    return next(each for each in commits if task.id in each.tasks)

@@ -1,7 +1,10 @@
 """What needs the owner, but belongs to no one task."""
 
+from harness.board import mail
+from harness.core.errors import BadInput
 from harness.core.events import AlertSet
 from harness.core.task import Alert
+from harness.project.home import require_owner
 from harness.project.project import Project
 
 
@@ -12,3 +15,15 @@ def set_alert(project: Project, id: str, alert: Alert | None) -> None:
             return
     with project.ledger.write() as tx:
         tx.append(AlertSet(id=id, alert=alert))
+
+
+def dismiss(project: Project, id: str) -> None:
+    """For an item that only informs. One that is still in something's way comes back."""
+    require_owner("dismiss an inbox item")
+    with project.ledger.write() as tx:
+        if not tx.alert(id):
+            raise BadInput("inbox.unknown", f'the inbox has no item "{id}" that can be dismissed.', "harness status")
+        if id.startswith(mail.INBOX):
+            mail.close(tx, tx.memory.message(id.removeprefix(mail.INBOX)))
+        else:
+            tx.append(AlertSet(id=id, alert=None))

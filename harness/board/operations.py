@@ -74,6 +74,8 @@ def conclude(project: Project, step: steps.Conclusion, snapshot: steps.Snapshot)
                 send_back(tx, setback, snapshot.base.policy)
             case steps.VoidChecks():
                 tx.append(ev.ChecksVoided(tasks=tasks, why=step.reason))
+            case steps.Defer():
+                tx.append(ev.LandingDeferred(tasks=tasks, why=step.reason))
             case steps.AskOwner():
                 tx.append(ev.TaskAsked(tasks=tasks, question=step.question))
             case steps.WithdrawQuestion():

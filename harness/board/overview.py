@@ -66,7 +66,9 @@ def overview(repository: Repository) -> Overview:
     tasks = [replace(t, reason=f"landed as {t.landed:.10}, {gone}") if t.landed in lost else t for t in board.tasks]
     return Overview(
         **vars(replace(board, tasks=tasks)),
-        without_receipt=_without_receipt(repository, commits, {each["commit"]: each["base"] for each in landings}),
+        without_receipt=_without_receipt(
+            repository, commits, {e["commit"]: e["base"] for e in landings if e["receipt"]}
+        ),
         rewritten=[task.id for task in tasks if task.landed in lost],
     )
 

@@ -33,6 +33,7 @@ class TaskStory(Model):
     candidate: Sha | None
     landed: Sha | None
     receipt: Digest | None
+    pull_request: str | None
     cost_usd: float | None
     unpriced_attempts: int
     round: int
@@ -63,6 +64,7 @@ def story(project: Project, task_id: str) -> TaskStory:
         candidate=task.candidate.commit if task.candidate else None,
         landed=task.landed,
         receipt=next((event.landing.receipt for event in events if isinstance(event, ev.LandingObserved)), None),
+        pull_request=task.pull.url if task.pull else None,
         cost_usd=task.cost_usd,
         unpriced_attempts=task.unpriced_attempts,
         round=task.round,

@@ -44,7 +44,7 @@ def _move(tx: Writer, task: Task, new: Standing) -> None:
     if task.landing and new.state is not State.QUEUED:
         message = f"{task.id} is being landed at this moment, so it cannot be changed."
         raise Refused("task.landing", message, "look again with `harness status`; `harness run` finishes a landing")
-    if not is_legal(task.state, new.state):
+    if not is_legal(task.state, new.state, merged=task.pull is not None):
         raise AssertionError(f"{task.id} cannot go from {task.state} to {new.state}")
     tx.append(TaskMoved(tasks=(task.id,), standing=new))
     tx.touched.update(dict.fromkeys(tx.dependants(task.id)))

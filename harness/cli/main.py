@@ -44,6 +44,7 @@ _COMMANDS = {
         "promote": "Test the previewed tasks on the target, and land them.",
         "undo": "Take a landed task back, by a revert that goes through the lane.",
         "defer": "Set an obligation aside, with a reason.",
+        "dismiss": "Take an item that only informs out of the inbox.",
         "contract": "List, show, compare, check, accept or retire contracts.",
     },
     "Remember": {

@@ -111,9 +111,12 @@ def show_summary(summary: RunSummary) -> None:
     if previewed:
         heading(f"On {PREVIEW_BRANCH}: git log -p {summary.target}..{PREVIEW_BRANCH}")
         columns(([(t.id, "bold"), t.title, (t.reason.partition("; ")[2], "yellow")] for t in previewed), indent=2)
-    elif not landed:
+    if offered := [task for task in summary.tasks if task.pull_request and task.state is State.QUEUED]:
+        heading("In pull requests")
+        columns(([(task.id, "bold"), (task.pull_request or "", "cyan"), task.reason] for task in offered), indent=2)
+    if not (landed or previewed or offered):
         heading("Nothing landed" if summary.tasks else "The board is empty")
-    asking = {*(item.task for item in summary.inbox), *(task.id for task in previewed)}
+    asking = {*(item.task for item in summary.inbox), *(task.id for task in (*previewed, *offered))}
     if left := [task for task in summary.tasks if task.state not in FINISHED and task.id not in asking]:
         heading("Not finished")
         columns(([(task.id, "bold"), board.state(task.state), task.reason] for task in left), indent=2)

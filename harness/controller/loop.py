@@ -18,6 +18,7 @@ from harness.board.writes import write
 from harness.controller import snapshot as snapshots
 from harness.controller.auditing import Auditor
 from harness.controller.perform import Work, perform, resumption, sweep, work_of
+from harness.controller.poller import Poller
 from harness.controller.upkeep import Upkeep
 from harness.core import steps
 from harness.core.decide import decide
@@ -42,7 +43,7 @@ _CHECKOUT_POLL = 3.0
 class Controller:
     def __init__(self, project: Project, workers: int | None, follow: Callable[[Running], None], *, mode: Mode) -> None:
         self._project, self._workers, self._follow, self._mode = project, workers, follow, mode
-        self._awake, self._auditor = Awake(), Auditor(project)
+        self._awake, self._auditor, self._poller = Awake(), Auditor(project), Poller(project)
         self._running: dict[OperationId, tuple[Operation, Control]] = {}
         self._seen: object = None
         self._look_again = math.inf
@@ -65,8 +66,12 @@ class Controller:
                     self._start(group, base, operation, resumption(operation))
             while True:
                 self._woken = anyio.Event()
+                was_polling = (
+                    self._poller.is_polling
+                )  # If it has ended since, it may have left work that this turn missed.
                 decision = self._turn(group)
                 busy = bool(decision.steps or self._running or decision.wake_at)
+                busy = self._mind_the_forge(was_polling) or busy
                 if not (busy or self.interrupted or self.error or self._mode == "lane-only"):
                     self._auditor.start_if_due(self._policy)
                 if self._auditor.is_busy:
@@ -97,10 +102,24 @@ class Controller:
         self._look_again = math.inf
         return steps.Decision((), (), {}, None)
 
+    def _mind_the_forge(self, was_polling: bool) -> bool:
+        """Returns whether the run should stay for it."""
+        if self._poller.error and not self.error:
+            self._stop(self._poller.error)
+        if was_polling or self._poller.is_polling:
+            self._look_again = time.time() + _POLL / 4
+            return True
+        if self.interrupted or self.error:
+            return False
+        self._look_again = min(self._look_again, self._poller.wake_at)
+        return self._poller.has_work
+
     def _decide_and_start(self, group: TaskGroup) -> steps.Decision:
         snapshot = self._snapshot()
         decision, self._policy = decide(snapshot), snapshot.base.policy
         self._upkeep.after_deciding(snapshot, decision)
+        if not self._poller.error:
+            self._poller.start_if_due(snapshot.base)
         if self._upkeep.is_obstructed:
             self._look_again = time.time() + _CHECKOUT_POLL
         for operation in decision.stop:
@@ -151,7 +170,7 @@ class Controller:
         """Our own operations wake us. Other writers, and the owner's commits, are polled for."""
         while not self._woken.is_set() and time.time() < until:
             self._follow(list(self._running.values()))
-            with anyio.move_on_after(_POLL):
+            with anyio.move_on_after(min(_POLL, until - time.time())):
                 await self._woken.wait()
             if not (self.interrupted or self.error):
                 with self._project.ledger.read() as reader:
@@ -175,6 +194,7 @@ class Controller:
     def _stop(self, error: Exception | None) -> None:
         self.error = self.error or error
         self._auditor.stop()
+        self._poller.stop()
         for _, control in self._running.values():
             control.stop.set()
         self._woken.set()

@@ -40,10 +40,23 @@ def _landing(project: Project, base: Base) -> str:
     where = f"pushed to {base.remote}/{base.target}" if base.remote else f"on the local {base.target}"
     if base.policy.land == "direct":
         return where
+    if base.policy.land == "pull-request":
+        return _pull_requests(project, base)
     if project.repository.branch(parent := PREVIEW_BRANCH.partition("/")[0]):
         message = f'git cannot have both the branch "{parent}" and the preview, {PREVIEW_BRANCH}.'
         raise Broken("git.branch-in-the-way", message, f"git branch -m {parent} NAME")
     return f"shown on {PREVIEW_BRANCH} and, once you promote it, {where}"
+
+
+def _pull_requests(project: Project, base: Base) -> str:
+    """It finds the token, and asks the forge nothing."""
+    from harness.project import forges  # Other runs do without httpx.
+    from harness.pulls.publishing import template_of
+
+    forges.forge_of(project, base)
+    template_of(project.repository, base)
+    found = forges.address(project, base)
+    return f"by pull requests into {base.target} of {found.repository}, on {found.host}"
 
 
 def _context(project: Project, base: Base) -> str:

@@ -22,6 +22,8 @@ class Assignment(Model):
     deliverables: tuple[str, ...] = ()
     owner_notes: tuple[str, ...]
     answers: tuple[Exchange, ...] = ()
+    requests: tuple[Finding, ...] = ()
+    """From people who reviewed its pull request."""
 
 
 class Document(Model):

@@ -4,16 +4,17 @@ import textwrap
 from collections.abc import Sequence
 
 from harness.core.ids import RECEIPT_TRAILER, TASK_TRAILER, Digest
+from harness.core.markup import powerless
 from harness.core.task import Changeset, Task
 from harness.core.text import count, one_line
 
 _WIDTH = 72
 
 
-def changeset_message(changeset: Changeset, receipt: Digest | None = None) -> str:
-    """It names no agent, because reviewers see this commit too."""
+def changeset_message(changeset: Changeset, receipt: Digest | None = None, about: str | None = None) -> str:
+    """It names no agent, because reviewers see this commit too. `about` is for a pull request's, which they do not."""
     tasks = sorted(changeset.tasks, key=lambda task: task.position)
-    title = one_line("; ".join(task.spec.title for task in tasks), 10_000)
+    title = title_of(changeset, 10_000)
     subject = one_line(title, _WIDTH)
     body = [] if subject == title or len(tasks) > 1 else [_wrap(title)]
     for task in tasks:
@@ -23,14 +24,21 @@ def changeset_message(changeset: Changeset, receipt: Digest | None = None) -> st
         _wrap(f"Contract {c.id} {c.version}: {c.producer} produces for {', '.join(c.consumers)}.")
         for c in changeset.contracts
     ]
-    return _message(subject, body, [f"{TASK_TRAILER}: {task.id}" for task in tasks], receipt)
+    closes = [f"Closes #{task.spec.issue}." for task in tasks if task.spec.issue]
+    if about or closes:
+        subject, *body = map(powerless, (subject, *body, *([_wrap(about)] if about else [])))
+    return _message(subject, [*body, *closes], [f"{TASK_TRAILER}: {task.id}" for task in tasks], receipt)
+
+
+def title_of(changeset: Changeset, limit: int) -> str:
+    return one_line("; ".join(t.spec.title for t in sorted(changeset.tasks, key=lambda task: task.position)), limit)
 
 
 def train_message(changesets: Sequence[Changeset], receipt: Digest) -> str:
     tasks = [task for changeset in changesets for task in changeset.tasks]
     subject = one_line(f"Land {count(len(tasks), 'task')}: {', '.join(task.id for task in tasks)}", _WIDTH)
     body = "\n".join(_wrap(f"{task.id}: {task.spec.title}", "- ") for task in tasks)
-    return _message(subject, [body], [], receipt)
+    return _message(subject, [powerless(body) if any(task.spec.issue for task in tasks) else body], [], receipt)
 
 
 def _explanation(task: Task) -> list[str]:

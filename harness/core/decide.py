@@ -12,6 +12,7 @@ from harness.core.steps import (
     Attempt,
     Conclusion,
     Decision,
+    Defer,
     RunChecks,
     Snapshot,
     Start,
@@ -126,6 +127,8 @@ class _Board:
             elif (later := free[0].not_before) > self.snapshot.now:
                 self._offer(free, changeset, Wait(free[0].standing.reason, later))
                 self.stalled += [changeset] if changeset.is_previewed else []
+            elif full := trains.without_room(changeset, self.snapshot):
+                self._offer(free, changeset, Wait(full) if free[0].remark == full else Defer(free, full))
             else:
                 self.queue.append(changeset)
 

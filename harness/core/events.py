@@ -16,6 +16,7 @@ from harness.core.memory.lessons import Lesson
 from harness.core.memory.messages import Message
 from harness.core.model import Model
 from harness.core.plan import Contract, Obligation, TaskSpec
+from harness.core.pull import Pull, Rest
 from harness.core.records import (
     Candidate,
     Checked,
@@ -373,6 +374,25 @@ class LandingObserved(_Event):
     landing: Landing
 
 
+class LandingDeferred(_Event):
+    type: Literal["landing.deferred"] = "landing.deferred"
+    why: str
+
+
+class PullRecorded(_Event):
+    """The pull request as it now stands. A new head is the intent to push it, and one more of `merges` to merge it."""
+
+    type: Literal["pull.recorded"] = "pull.recorded"
+    pull: Pull
+    change: str
+    is_news: bool = False
+
+
+class ForgeSetAside(_Event):
+    type: Literal["forge.set-aside"] = "forge.set-aside"
+    rest: Rest | None
+
+
 class FactRecorded(_Event):
     """The fact as it now stands."""
 
@@ -478,6 +498,9 @@ Event = Annotated[
     | LandingIntended
     | LandingAbandoned
     | LandingObserved
+    | LandingDeferred
+    | PullRecorded
+    | ForgeSetAside
     | FactRecorded
     | SourceSet
     | HandoffSaved

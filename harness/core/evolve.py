@@ -98,6 +98,9 @@ def _of_build(task: Task, event: ev.Event) -> Changes:
             if _is_own_fault(event):
                 builder = task.claim.holder if task.claim else task.work.author if task.work else None
                 sent_back |= {"failed_rounds": task.failed_rounds + 1, "failed_by": builder.name if builder else ""}
+            if not event.charge:
+                asked = (each for each in event.findings if each.source == "pull-request")
+                sent_back |= {"requests": tuple(dict.fromkeys((*task.requests, *asked)))}
             return sent_back | {"findings": (*event.findings, *task.findings)} | _UNSTUCK | _UNCHECKED
     return {}
 
@@ -163,6 +166,10 @@ def _of_lane(task: Task, event: ev.Event, at: float) -> Changes:
             return {"promoted": None, "remark": f"it was not promoted: {event.why}"}
         case ev.LandingDelayed():
             return {"not_before": event.until, "outages": task.outages + 1, "remark": event.why}
+        case ev.LandingDeferred():
+            return {"remark": event.why}
+        case ev.PullRecorded(pull=pull) if not task.pull or pull.head.at >= task.pull.head.at:
+            return {"pull": pull, "remark": None}
         case ev.LandingOvertaken():
             return {"retests": task.retests + 1}
         case ev.LandingIntended():
@@ -170,7 +177,7 @@ def _of_lane(task: Task, event: ev.Event, at: float) -> Changes:
         case ev.LandingAbandoned():
             return {"landing": False}
         case ev.LandingObserved():
-            return {"landing": False, "landed": event.landing.commit}
+            return {"landing": False, "landed": event.landing.commit} | _UNSTUCK
     return {}
 
 

@@ -16,6 +16,10 @@ Digest = NewType("Digest", str)
 POLICY_FILE = "harness.toml"
 CONTRACTS_FOLDER = ".harness/contracts"
 PREVIEW_BRANCH = "harness/next"
+FORGE_TOKENS = (
+    *("HARNESS_FORGE_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
+    *("GITEA_TOKEN", "FORGEJO_TOKEN"),
+)
 RECEIPT_TRAILER = "Harness-Receipt"
 TASK_TRAILER = "Harness-Task"
 

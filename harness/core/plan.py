@@ -47,6 +47,7 @@ class TaskSpec(Written):
     exclusive: Strings = Field((), description="Held from the claim until the task lands or parks.")
     seal: Name | None = Field(None, description="Tasks with the same one never see each other's notes.")
     covers: Strings = ()
+    issue: Annotated[Count, Field(gt=0)] | None = Field(None, description="The forge's issue that landing it closes.")
     deliverables: Files = Field((), description="Files that it must write.")
     check: tuple[Check, ...] = Field((), description="Its own, besides the policy's.")
     agent: str | None = None

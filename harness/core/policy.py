@@ -29,6 +29,7 @@ from harness.core.signers import public_bytes
 
 AgentKind = Literal["codex", "claude", "chat", "command"]
 Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
+Land = Literal["direct", "branch", "pull-request"]
 Workers = Annotated[int, Field(ge=1, le=256, strict=True)]
 
 
@@ -201,6 +202,20 @@ class Agent(Written):
         return digest([self.kind, self.command, self.args, self.url, self.model, self.effort])
 
 
+class ForgeRules(Written):
+    kind: Literal["github", "gitea", "forgejo"] | None = Field(None, description="Default: by the remote's host.")
+    url: Url | None = Field(None, description="Of its web pages. Default: the remote's host.")
+    repository: Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")] | None = Field(None, description="OWNER/NAME.")
+    merge: Literal["never", "merge", "squash", "rebase", "fast-forward"] = Field("never", description="By harness.")
+    approvals: Count = Field(1, description="From people with write access, if the forge asks for no more.")
+    checks: Strings = Field((), description="Required before harness merges, besides those that the forge requires.")
+    ignore: Strings = Field((), description="Checks whose failure is not sent to a builder.")
+    check_time: Seconds = 2 * 3600
+    open: Annotated[Count, Field(gt=0)] = Field(10, description="The most pull requests that are open at once.")
+    poll: Seconds = 60
+    template: str | None = Field(None, description="A committed Jinja file, for the title and the description.")
+
+
 class Embeddings(Written):
     url: Url = Field(description="An OpenAI-compatible endpoint, without `/embeddings`.")
     model: Text
@@ -228,7 +243,7 @@ class Settings(Written):
 class Policy(Settings):
     target: Text | None = Field(None, description="The branch that work lands on.")
     remote: Name | None = Field(None, description="The git remote whose branch of that name is the target.")
-    land: Literal["direct", "branch"] = "direct"
+    land: Land = "direct"
     history: Literal["merge", "linear"] = "merge"
     signers: Annotated[tuple[Annotated[str, AfterValidator(_signer)], ...], Many] = ()
     paths: Patterns = Field((), description="No task may change anything else. None given means any.")
@@ -241,6 +256,7 @@ class Policy(Settings):
     generated: tuple[Generated, ...] = ()
     review: ReviewRules = ReviewRules()
     memory: MemoryRules = MemoryRules()
+    forge: ForgeRules = ForgeRules()
     limits: Limits = Limits()
 
     @property
@@ -280,7 +296,13 @@ def read_policy(data: bytes, source: str = POLICY_FILE) -> Policy:
         documents.validate(Policy, {**written, "check": []}, source, "policy")
         hint = "add a [[check]] with a name and a command to run, or say `check = []`"
         raise BadInput("policy.no-check", f"{source}: no check is defined.", hint)
-    return documents.validate(Policy, written, source, "policy")
+    return documents.validate(Policy, written, source, "policy").but(remote=remote_in(written))
+
+
+def remote_in(written: Mapping[str, Any]) -> str | None:
+    """A pull request needs one."""
+    named = written.get("remote", "origin" if written.get("land") == "pull-request" else None)
+    return named if isinstance(named, str) else None
 
 
 def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) -> Policy:

@@ -31,6 +31,11 @@ class Contained(_Open):
     cpus: int | None
 
 
+class Repair(_Open):
+    source: str
+    text: str
+
+
 class TaskEvidence(_Open):
     id: str
     title: str
@@ -44,6 +49,8 @@ class TaskEvidence(_Open):
     cost_usd: float | None
     unpriced_attempts: int
     containment: Contained | None = Field(None, description="Of the attempt that gave the candidate.")
+    repairs: tuple[Repair, ...] = Field((), description="What it was last sent back for, oldest first.")
+    issue: int | None = None
 
 
 class Acceptance(_Open):
@@ -126,6 +133,7 @@ class LedgerHead(_Open):
 class Evidence(_Open):
     harness: str
     issued_at: str
+    dispatcher: str | None = Field(None, description="Who ran harness, by git's user.name.")
     target: str
     base: Sha
     policy: Digest

@@ -57,7 +57,8 @@ class Candidate(Work):
 
 
 class Finding(Model):
-    source: Literal["attempt", "scope", "conflict", "check", "contract", "review", "owner"]
+    source: Literal["attempt", "scope", "conflict", "check", "contract", "review", "owner", "pull-request", "forge"]
+    """The last two are a person's review of the pull request, and a check that the forge ran."""
     severity: Severity = "major"
     text: str
     path: str | None = None
@@ -211,9 +212,11 @@ class Landing(Model):
     base: Sha
     commit: Sha
     tree: Sha
-    receipt: Digest
+    receipt: Digest | None
+    """None only where a person merged something that could not be given one."""
     tasks: tuple[TaskId, ...]
     remote: str | None = None
+    pull: int | None = None
 
 
 class Preview(Model):

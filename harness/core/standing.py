@@ -109,6 +109,9 @@ def _under_way(task: Task, changeset: Changeset) -> Standing:
     if not task.approved:
         return Standing(state=State.REVIEWING, reason="checks passed; a review is owed", next=RUN)
     remark = f"; {task.remark}" if task.remark else ""
+    if (pull := changeset.pull) and changeset.is_offered:
+        reason, next = f"{pull.name} {pull.waits}", f"{RUN} --watch"
+        return Standing(state=State.QUEUED, reason=reason, next=next, needs_owner=pull.needs_owner, evidence=pull.url)
     if task.previewed and not changeset.is_promoted:
         return Standing(state=State.QUEUED, reason=f"on {PREVIEW_BRANCH}, for you to look at{remark}", next=PROMOTE)
     return Standing(state=State.QUEUED, reason=f"approved, and waiting for the lane{remark}", next=RUN)

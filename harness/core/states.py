@@ -36,5 +36,6 @@ IN_GATE = frozenset({CHECKING, REVIEWING, QUEUED})
 FINISHED = frozenset({LANDED, CANCELLED})
 
 
-def is_legal(old: State, new: State) -> bool:
-    return old is new or new in TRANSITIONS[old]
+def is_legal(old: State, new: State, *, merged: bool = False) -> bool:
+    """A person can merge a task's pull request at any stage."""
+    return old is new or new in TRANSITIONS[old] or (merged and new is LANDED)

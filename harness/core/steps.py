@@ -15,6 +15,8 @@ from harness.core.spend import Grant, Spend
 from harness.core.talks import Talks
 from harness.core.task import Alert, Changeset, Hold, Question, Task
 
+Destination = Literal["target", "preview", "pull-request"]
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -40,6 +42,10 @@ class Snapshot:
     @cached_property
     def footing(self) -> Footing:
         return footing(self.base, self.preview, (task for changeset in self.changesets for task in changeset.tasks))
+
+    @cached_property
+    def open_pulls(self) -> int:
+        return sum(bool(each.pull and each.pull.state == "open") for each in self.changesets)
 
     def base_for(self, step: "Start") -> Base:
         return step.onto if isinstance(step, RunTrain) else self.footing.base
@@ -79,7 +85,7 @@ class RunChecks(_Step):
 class RunTrain(_Step):
     changesets: tuple[Changeset, ...]
     onto: Base
-    to: Literal["target", "preview"]
+    to: Destination
     under: tuple[TaskId, ...]
     """The previewed tasks that `onto` holds."""
 
@@ -101,6 +107,11 @@ class VoidChecks(_Step):
 
 
 @dataclass(frozen=True)
+class Defer(_Step):
+    pass
+
+
+@dataclass(frozen=True)
 class AskOwner(_Step):
     question: Question
 
@@ -117,7 +128,7 @@ class PutOnHold(_Step):
 
 Start = Attempt | RunChecks | RunTrain
 """Steps that become operations."""
-Conclusion = Enqueue | SendBack | VoidChecks | AskOwner | WithdrawQuestion | PutOnHold
+Conclusion = Enqueue | SendBack | VoidChecks | Defer | AskOwner | WithdrawQuestion | PutOnHold
 """Steps that are one ledger write."""
 
 

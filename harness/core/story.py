@@ -21,6 +21,10 @@ def is_milestone(event: ev.Event) -> bool:
             return event.alert is not None
         case ev.NoticeEnded():
             return event.error is not None
+        case ev.PullRecorded():
+            return event.is_news
+        case ev.ForgeSetAside():
+            return event.rest is not None
     of_work = (ev.CandidateSubmitted, ev.FindingsRaised, ev.FailureCounted, ev.WriteRefused, ev.TaskReplanned)
     of_lane = (ev.PreviewSet, ev.PromotionRefused, ev.LandingDelayed, ev.LandingAbandoned, ev.LandingObserved)
     of_talks = (ev.ContractProposed, ev.ContractAccepted, ev.ContractAgreed, ev.ReviewersMeasured)
@@ -158,7 +162,17 @@ def _of_gate(event: ev.Event) -> str:
         case ev.LandingAbandoned():
             return f"did not land: {event.why}"
         case ev.LandingObserved(landing=landing):
-            return f"landed on {landing.target} as {landing.commit[:10]}, receipt {landing.receipt[:10]}"
+            return f"landed on {landing.target} as {landing.commit[:10]}, receipt {landing.receipt or 'none':.10}"
+        case ev.LandingDeferred():
+            return event.why
+        case ev.PullRecorded(pull=pull):
+            return f"{pull.name} {event.change}"
+        case ev.ForgeSetAside(rest=rest):
+            return (
+                f"the forge {'is left alone for now' if rest.until else 'needs the owner'}: {rest.reason}"
+                if rest
+                else "the forge may be asked again"
+            )
     return ""
 
 

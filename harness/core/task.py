@@ -10,6 +10,7 @@ from harness.core import graph
 from harness.core.ids import ClaimId, Digest, OperationId, Sha, TaskId, digest
 from harness.core.model import Model
 from harness.core.plan import Contract, TaskSpec
+from harness.core.pull import Pull
 from harness.core.records import Actor, Candidate, Checked, Claim, Exchange, Finding, Session, Work
 from harness.core.spend import Caps, Spend
 from harness.core.states import State
@@ -99,6 +100,8 @@ class Task(Model):
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     """What the owner said when sending it back. Unlike findings, these outlast a candidate."""
+    requests: tuple[Finding, ...] = ()
+    """What people asked for on its pull request. These outlast a candidate too."""
     answers: tuple[Exchange, ...] = ()
     planned: bool = False
     """A planning agent has had its one look."""
@@ -118,6 +121,7 @@ class Task(Model):
     """From the lane: why it is not landing as it was meant to."""
     not_before: float = 0
     retests: int = 0
+    pull: Pull | None = None
     landing: bool = False
     landed: Sha | None = None
 
@@ -205,6 +209,15 @@ class Changeset:
     @property
     def is_previewed(self) -> bool:
         return all(task.previewed for task in self.tasks)
+
+    @property
+    def pull(self) -> Pull | None:
+        pull = self.tasks[0].pull
+        return pull if pull and set(pull.tasks) == set(self.ids) else None
+
+    @property
+    def is_offered(self) -> bool:
+        return bool(self.pull and self.pull.offers(self.subject))
 
     @property
     def is_promoted(self) -> bool:

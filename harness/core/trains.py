@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
 
 from harness.core.ids import TaskId
 from harness.core.policy import Base
 from harness.core.states import IN_GATE
-from harness.core.steps import RunTrain, Snapshot
+from harness.core.steps import Destination, RunTrain, Snapshot
 from harness.core.task import Changeset
 from harness.core.text import count
 
@@ -16,6 +15,8 @@ def next_train(queue: Sequence[Changeset], stalled: Sequence[Changeset], snapsho
     target, footing, limit = snapshot.base, snapshot.footing, snapshot.base.policy.limits.train
     if target.policy.land == "direct":
         return _train(queue[:limit], "queued", target, "target")
+    if target.policy.land == "pull-request":
+        return _train([each for each in queue if not each.is_offered][:1], "queued", target, "pull-request")
     place = {task: index for index, task in enumerate(footing.tasks)}
 
     def order(changeset: Changeset) -> tuple[float, float]:
@@ -33,6 +34,15 @@ def next_train(queue: Sequence[Changeset], stalled: Sequence[Changeset], snapsho
     return _train(new, "queued", footing.base, "preview", footing.tasks)
 
 
+def without_room(changeset: Changeset, snapshot: Snapshot) -> str | None:
+    """Why it may not have a pull request yet."""
+    policy = snapshot.base.policy
+    if policy.land != "pull-request" or (changeset.pull and changeset.pull.state == "open"):
+        return None
+    is_full = snapshot.open_pulls >= policy.forge.open
+    return f"policy allows {count(policy.forge.open, 'open pull request')}" if is_full else None
+
+
 def awaited(changeset: Changeset, others: Sequence[Changeset]) -> Changeset | None:
     """One that was before it in an earlier preview, and is on its way back there. This one may not pass without it."""
     own = _first_previewed(changeset)
@@ -48,7 +58,7 @@ def _train(
     changesets: Sequence[Changeset],
     why: str,
     onto: Base,
-    to: Literal["target", "preview"],
+    to: Destination,
     under: tuple[TaskId, ...] = (),
 ) -> RunTrain | None:
     tasks = tuple(task for changeset in changesets for task in changeset.tasks)

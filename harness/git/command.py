@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.core.errors import Broken
-from harness.core.ids import Sha
+from harness.core.ids import FORGE_TOKENS, Sha
 from harness.core.text import one_line
 from harness.process.lock import Lock
 
@@ -30,8 +30,10 @@ _KEPT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", 
 _SET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 
-def environment() -> dict[str, str]:
-    return {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)} | _SET
+def environment(*, for_remote: bool = False) -> dict[str, str]:
+    """Only a git that talks to a remote keeps a forge's token, which the owner's credential helper may read."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
+    return {k: v for k, v in kept.items() if for_remote or k not in FORGE_TOKENS} | _SET
 
 
 def execute(
@@ -99,7 +101,7 @@ class Git:
     def attempt(
         self, *args: str, stdin: bytes = b"", timeout: float | None = None
     ) -> subprocess.CompletedProcess[bytes]:
-        env = environment() | ({"GIT_INDEX_FILE": str(self.index)} if self.index else {})
+        env = environment(for_remote=timeout is not None) | ({"GIT_INDEX_FILE": str(self.index)} if self.index else {})
         return execute(self.argv(*args), self.work_tree or self.git_dir, env, stdin, self.locks, timeout)
 
     def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:

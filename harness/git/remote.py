@@ -1,5 +1,8 @@
 """A target on a remote: fetching it, and moving it from one exact commit to another together with its receipts."""
 
+from collections.abc import Sequence
+from subprocess import CompletedProcess
+
 from harness.core.errors import Broken
 from harness.core.ids import Sha
 from harness.core.text import one_line
@@ -7,6 +10,8 @@ from harness.git import notes
 from harness.git.command import FETCH, PATIENCE, complaint, decoded
 from harness.git.repository import Repository
 from harness.process.lock import Lock
+
+_PUSH = ("push", "--porcelain", "--no-follow-tags", "--no-recurse-submodules")
 
 
 class Unreachable(Broken):
@@ -31,30 +36,56 @@ def fetch(repository: Repository, remote: str, branch: str) -> Sha | None:
     return repository.objects.find(tracking_ref(remote, branch))
 
 
-def push(repository: Repository, remote: str, branch: str, old: Sha, new: Sha) -> str | None:
-    """Returns what the remote objected to, if anything. If no answer came, only a fetch can show whether it moved."""
+def tips(repository: Repository, remote: str, refs: Sequence[str]) -> dict[str, Sha]:
+    """Those of these refs that the remote has, asked at this moment."""
+    result = repository.here.attempt("ls-remote", "--", remote, *refs, timeout=PATIENCE)
+    if result.returncode:
+        raise Unreachable(remote, result.stderr)
+    return {ref: Sha(sha) for sha, ref in map(str.split, decoded(result.stdout).splitlines()) if ref in refs}
+
+
+def push(repository: Repository, remote: str, branch: str, old: Sha | None, new: Sha) -> str | None:
+    """Returns what the remote objected to, if anything. If no answer came, only a fetch can show whether it moved.
+
+    With no `old`, the branch must not exist.
+    """
     ref = f"refs/heads/{branch}"
-    options = (
-        "--porcelain",
-        "--atomic",
-        "--no-follow-tags",
-        "--no-recurse-submodules",
-        f"--force-with-lease={ref}:{old}",
-    )
     with _turn(repository) as lock:
-        git = repository.here.holding(lock)
         _push_large_files(repository, remote, new)
-        for _ in range(5):  # Someone may push receipts in between, for another branch.
-            notes.fetch(repository, remote)
-            notes.merge(repository, remote)
-            result = git.attempt(
-                "push", *options, "--", remote, f"{new}:{ref}", f"{notes.REF}:{notes.REF}", timeout=PATIENCE
-            )
-            refused = [line for line in decoded(result.stdout).splitlines() if line.startswith("!")]
-            refused = [line for line in refused if "atomic" not in line.rpartition("\t")[2]] or refused
-            if not refused or not all(notes.REF in line and "\t[rejected]" in line for line in refused):
-                break
-    if result.returncode and not refused:
+        return _with_receipts(repository, remote, lock, [f"--force-with-lease={ref}:{old or ''}"], [f"{new}:{ref}"])
+
+
+def push_receipts(repository: Repository, remote: str) -> str | None:
+    with _turn(repository) as lock:
+        return _with_receipts(repository, remote, lock, [], [])
+
+
+def create(repository: Repository, remote: str, ref: str, commit: Sha) -> str | None:
+    """Of any number who try, the remote lets one create it. Returns its objection to the others."""
+    lease = f"--force-with-lease={ref}:"
+    result = repository.here.attempt(*_PUSH, lease, "--", remote, f"{commit}:{ref}", timeout=PATIENCE)
+    return _objection(remote, result)
+
+
+def _with_receipts(repository: Repository, remote: str, lock: Lock, leases: list[str], refs: list[str]) -> str | None:
+    for _ in range(5):  # Someone may push receipts in between, for another branch.
+        notes.fetch(repository, remote)
+        notes.merge(repository, remote)
+        words = (*_PUSH, "--atomic", *leases, "--", remote, *refs, f"{notes.REF}:{notes.REF}")
+        refused = _refused(result := repository.here.holding(lock).attempt(*words, timeout=PATIENCE))
+        lost_the_race = f"cannot lock ref '{notes.REF}'" in decoded(result.stderr)
+        if not (refused and (lost_the_race or all(notes.REF in line and "\t[rejected]" in line for line in refused))):
+            break
+    return _objection(remote, result)
+
+
+def _refused(result: CompletedProcess[bytes]) -> list[str]:
+    refused = [line for line in decoded(result.stdout).splitlines() if line.startswith("!")]
+    return [line for line in refused if "atomic" not in line.rpartition("\t")[2]] or refused
+
+
+def _objection(remote: str, result: CompletedProcess[bytes]) -> str | None:
+    if not (refused := _refused(result)) and result.returncode:
         raise Unreachable(remote, result.stderr)
     said = [line.removeprefix("remote:") for line in decoded(result.stderr).splitlines() if line.startswith("remote:")]
     return one_line(" ".join([refused[0].partition(":")[2], *said]), 500) if refused else None

@@ -73,9 +73,9 @@ def observe(project: Project, landing: Landing, objection: str | None = None, *,
             tip = repository.branch(landing.target)
     landed = tip is not None and repository.contains(tip, landing.commit)
     if not landed:
-        withdraw(repository, landing)
+        withdraw(repository, landing.receipt, [landing.commit, landing.tree])
     elif landing.remote:
-        _bring_local_branch_along(repository, landing)
+        bring_local_branch_along(repository, landing)
     with write(project) as tx:
         if landed:
             tx.append(ev.LandingObserved(tasks=landing.tasks, landing=landing))
@@ -88,7 +88,7 @@ def observe(project: Project, landing: Landing, objection: str | None = None, *,
     return False
 
 
-def _bring_local_branch_along(repository: Repository, landing: Landing) -> None:
+def bring_local_branch_along(repository: Repository, landing: Landing) -> None:
     """A courtesy, as `git pull --ff-only` would do it. With the owner's commits or edits in the way, it is left."""
     if (
         (local := repository.branch(landing.target))

@@ -22,7 +22,10 @@ from harness.git.target import Surroundings
 from harness.lane import delays, preview
 from harness.lane.holds import hold_for
 from harness.lane.landing import finish_landings, land
+from harness.lane.offering import offer
 from harness.workspace.context import Context
+
+_DID = {"target": "landed", "preview": "previewed", "pull-request": "offered"}
 
 
 def run_train(context: Context, operation: Operation, step: RunTrain) -> None:
@@ -38,7 +41,7 @@ def run_train(context: Context, operation: Operation, step: RunTrain) -> None:
 class _Train:
     def __init__(self, context: Context, step: RunTrain) -> None:
         self.context, self.step = context, step
-        self.lands = step.to == "target"
+        self.lands = step.to != "preview"
         self.promotes = self.lands and context.policy.land == "branch"
 
     def run(self) -> str:
@@ -56,7 +59,7 @@ class _Train:
             self._set_back(train[passing].changeset, fault)
             if isinstance(fault, Hold) and failed.owed in self.context.policy.check:
                 self._hold_until_one_mends(train[passing + 1 :], tip, failed.owed, fault)
-        return f"{'landed' if self.lands else 'previewed'} {passing} of {count(len(train), 'changeset')}"
+        return f"{_DID[self.step.to]} {passing} of {count(len(train), 'changeset')}"
 
     def _go_without_the_first(self, train: list[Composed], failed: checks.Failed) -> str | None:
         """If the rest pass, that clears the base, and a second failure on top of them rules out chance."""
@@ -152,6 +155,8 @@ class _Train:
         context = self.context
         if not self.lands:
             return preview.show(context, train, self.step.under)
+        if train and self.step.to == "pull-request":
+            return offer(context, train[0], runs)
         tip = land(context, train, runs) if train else context.base.commit
         if not tip and context.project.tip() != context.base.commit:
             delays.overtaken(context, [composed.changeset for composed in train])

@@ -16,7 +16,7 @@ from harness.ledger.reader import Reader
 
 DERIVED = (
     *("mentions", "settings", "tasks", "links", "contracts", "talks", "obligations"),
-    *("operations", "agents", "passes", "reviews", "landings", "alerts", "notices", "forgotten"),
+    *("operations", "agents", "passes", "reviews", "landings", "pulls", "alerts", "notices", "forgotten"),
     *("facts", "postings", "saves", "rechecks", "lessons", "messages"),
 )
 
@@ -135,6 +135,9 @@ def _to_evidence(sql: Sql, entry: ev.Entry) -> None:
         case ev.LandingIntended() | ev.LandingAbandoned() | ev.LandingObserved():
             state = event.type.removeprefix("landing.")
             sql.put("landings", id=event.landing.commit, seq=entry.seq, state=state, doc=doc_of(event.landing))
+        case ev.PullRecorded(pull=pull):
+            seq = sql.value("SELECT seq FROM pulls WHERE id = :id", id=pull.branch) or entry.seq
+            sql.put("pulls", id=pull.branch, seq=seq, live=int(pull.state != "done"), doc=doc_of(pull))
 
 
 def _to_run(sql: Sql, entry: ev.Entry) -> None:
@@ -148,6 +151,8 @@ def _to_run(sql: Sql, entry: ev.Entry) -> None:
             sql.put("settings", id="measured-at", value=str(entry.seq))
             for measure in event.measures:
                 sql.put("settings", id=f"measure:{measure.reviewer}", value=measure.model_dump_json())
+        case ev.ForgeSetAside():
+            sql.put("settings", id="forge", value=event.rest.model_dump_json() if event.rest else "")
         case ev.PreviewSet():
             sql.put("settings", id="preview", value=doc_of(event.preview))
         case ev.ArtifactsForgotten():
@@ -179,6 +184,7 @@ def _put_task(sql: Sql, task: Task) -> None:
         agent=author.name if author else None,
         candidate=task.candidate.commit if task.candidate else None,
         landed=task.landed,
+        pull_request=task.pull.url if task.pull else None,
         cost_usd=task.cost_usd,
         unpriced_attempts=task.unpriced_attempts,
         doc=doc_of(task),

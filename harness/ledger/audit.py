@@ -82,8 +82,10 @@ def artifacts_of(event: ev.Event) -> Iterator[Digest]:
             yield from filter(None, (output.stdout, output.stderr, output.report, output.tally))
         case ev.CheckRan():
             yield event.run.log
-        case ev.LandingIntended():
+        case ev.LandingIntended() if event.landing.receipt:
             yield event.landing.receipt
+        case ev.PullRecorded():
+            yield from filter(None, (event.pull.head.receipt, event.pull.landed_receipt))
 
 
 def _fingerprints(sql: Sql) -> dict[str, Digest]:

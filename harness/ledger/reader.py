@@ -11,6 +11,7 @@ from harness.core.events import Entry, read_event
 from harness.core.ids import ContractId, Digest, OperationId, Sha, TaskId
 from harness.core.measures import Measure
 from harness.core.plan import Contract, Obligation
+from harness.core.pull import Pull, Rest
 from harness.core.records import CheckRun, Landing, Operation, Preview, Review
 from harness.core.spend import Spend
 from harness.core.states import FINISHED, State
@@ -40,9 +41,9 @@ class Reader(Docs):
         rows = self.sql.rows("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1")
         return (rows[0]["seq"], rows[0]["hash"]) if rows else (0, GENESIS)
 
-    def first_hash(self) -> Digest | None:
-        found: Digest | None = self.sql.value("SELECT hash FROM events WHERE seq = 1")
-        return found
+    def identity(self) -> str:
+        """Tells this ledger from anyone else's, and survives a backup."""
+        return str(self.sql.value("SELECT hash FROM events WHERE seq = 1"))
 
     def setting(self, name: str) -> str | None:
         value: str | None = self.sql.value("SELECT value FROM settings WHERE id = :id", id=name)
@@ -177,6 +178,18 @@ class Reader(Docs):
 
     def landing(self, commit: Sha) -> Landing:
         return self._docs(Landing, "landings WHERE id = :id", id=commit)[0]
+
+    def find_pull(self, branch: str) -> Pull | None:
+        return self._doc(Pull, "pulls", branch)
+
+    def pull(self, branch: str) -> Pull:
+        return self._docs(Pull, "pulls WHERE id = :id", id=branch)[0]
+
+    def live_pulls(self) -> list[Pull]:
+        return self._docs(Pull, "pulls WHERE live = 1 ORDER BY seq")
+
+    def forge_rest(self) -> Rest | None:
+        return Rest.model_validate_json(doc) if (doc := self.setting("forge")) else None
 
     def intended_landings(self) -> list[Landing]:
         return self._docs(Landing, "landings WHERE state = 'intended'")

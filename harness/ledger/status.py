@@ -20,6 +20,8 @@ class TaskStatus:
     agent: str | None
     candidate: str | None
     landed: str | None
+    pull_request: str | None
+    """Its address."""
     cost_usd: float | None
     """The sum of what its attempts reported, or None if none did."""
     unpriced_attempts: int
@@ -77,6 +79,7 @@ def status(database: Database) -> Status:
         obligations = _obligations(sql, undone)
         cooling = sql.rows("SELECT id, until, reason FROM agents WHERE until > :now ORDER BY id", now=time.time())
         target = sql.value("SELECT value FROM settings WHERE id = 'target'")
+        forge = _forge(sql)
     no_agent = [f"{item.id.removeprefix('agent:')} is down" for item in asking if item.id.startswith("agent:")]
     no_agent += [f"{row['id']} is cooling down" for row in cooling]
     no_agent += [item.reason for item in asking if item.id == "budget"]
@@ -87,7 +90,11 @@ def status(database: Database) -> Status:
         return replace(TaskStatus(*row), state=State(row["state"]), reason="; ".join([row["reason"], *also]))
 
     done = all(row["state"] in FINISHED for row in rows) and all(each.state != "uncovered" for each in obligations)
-    return Status(target, done, list(map(task, rows)), obligations, asking, [CoolDown(*row) for row in cooling])
+    resting = [CoolDown(*row) for row in cooling]
+    resting += (
+        [CoolDown("the forge", forge["until"], forge["reason"])] if (forge.get("until") or 0) > time.time() else []
+    )
+    return Status(target, done, list(map(task, rows)), obligations, asking, resting)
 
 
 def inbox(sql: Sql) -> list[InboxItem]:
@@ -97,9 +104,16 @@ def inbox(sql: Sql) -> list[InboxItem]:
     for name, reason, doc in sql.rows("SELECT id, reason, doc FROM agents WHERE down = 1 ORDER BY id"):
         since = json.loads(doc).get("failed_at")
         items.append(InboxItem(f"agent:{name}", None, reason, f"harness agents --retry {name}", since=since))
+    if (forge := _forge(sql)) and not forge["until"]:
+        items.append(InboxItem("forge", None, forge["reason"], "harness run"))
     wants_agent = "EXISTS (SELECT 1 FROM tasks WHERE state IN ('waiting', 'ready', 'reviewing'))"
     alerts = sql.rows(f"SELECT id, since, doc FROM alerts WHERE id != 'budget' OR {wants_agent} ORDER BY id")
     return items + [InboxItem(id, None, **json.loads(doc), since=since) for id, since, doc in alerts]
+
+
+def _forge(sql: Sql) -> dict[str, Any]:
+    """Why it is not being asked, if it is not."""
+    return dict(json.loads(sql.value("SELECT value FROM settings WHERE id = 'forge'") or "{}"))
 
 
 def _undone(sql: Sql) -> dict[str, str]:

@@ -42,6 +42,7 @@ class TaskRow(SQLModel, table=True):
     agent: str | None
     candidate: str | None
     landed: str | None
+    pull_request: str | None
     cost_usd: float | None
     unpriced_attempts: int
     doc: str = Field(sa_type=Text)
@@ -115,6 +116,16 @@ class LandingRow(SQLModel, table=True):
     id: str = Field(primary_key=True)
     seq: int = Field(index=True)
     state: str = Field(index=True)
+    doc: str = Field(sa_type=Text)
+
+
+class PullRow(SQLModel, table=True):
+    """By its branch."""
+
+    __tablename__ = "pulls"
+    id: str = Field(primary_key=True)
+    seq: int
+    live: int = Field(index=True)
     doc: str = Field(sa_type=Text)
 
 

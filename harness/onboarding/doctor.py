@@ -15,11 +15,12 @@ from harness.controller.snapshot import installed
 from harness.core import verdicts
 from harness.core.errors import HarnessError
 from harness.core.ids import POLICY_FILE
-from harness.core.policy import Agent
+from harness.core.policy import Agent, Base
 from harness.core.text import count, listing
 from harness.onboarding.diagnosis import Diagnosis
 from harness.onboarding.trying import try_checks
 from harness.process.launch import Lost
+from harness.project.forges import forge_of
 from harness.project.project import Project
 from harness.workspace.containment import in_force
 from harness.workspace.context import Context
@@ -59,6 +60,8 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
                 yield Diagnosis(name, "ok", requirement(project, base))
             except HarnessError as error:
                 yield Diagnosis(name, "problem", error.message, error.hint)
+        if base.policy.land == "pull-request":
+            yield _forge(project, base)
         subject = "checks"
         context = Context(project, base, f"doctor-{os.getpid()}")
         yield from _agents(context)
@@ -75,6 +78,21 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
         yield Diagnosis(subject, "problem", str(lost))
     except HarnessError as error:
         yield Diagnosis(subject, "problem", error.message, error.hint)
+
+
+def _forge(project: Project, base: Base) -> Diagnosis:
+    try:
+        forge, merge = forge_of(project, base), base.policy.forge.merge
+        can_push, protection = forge.can_push(), forge.protection(base.target)
+    except HarnessError as error:
+        return Diagnosis("forge", "problem", error.message, error.hint)
+    if not can_push:
+        return Diagnosis("forge", "problem", f"the token cannot write to {forge.repository}", "give it write access")
+    if merge not in ("never", "fast-forward") and not protection.up_to_date:
+        detail = f"harness will not merge: it cannot see that {base.target} requires up-to-date branches of it"
+        return Diagnosis("forge", "warning", detail, "require that, with no bypass, and let the token read the rule")
+    required = f"{count(protection.approvals, 'approval')} and {listing(protection.checks) or 'no check'}"
+    return Diagnosis("forge", "ok", f"the token works, and {base.target} requires {required}")
 
 
 def _git_settings(project: Project) -> set[tuple[str, bytes]]:

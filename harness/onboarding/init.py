@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import tomlkit
 from jinja2 import Environment, StrictUndefined
@@ -15,10 +14,11 @@ from harness.agents.adapters import profiles, program_of
 from harness.core import documents
 from harness.core.errors import BadInput
 from harness.core.ids import POLICY_FILE
-from harness.core.policy import Policy
+from harness.core.policy import ForgeRules, Land, Policy, remote_in
 from harness.core.text import shell
 from harness.git.command import decoded
 from harness.onboarding.detect import Recipe, recipe_for
+from harness.onboarding.workflow import write_workflow
 from harness.process.environment import inherited
 from harness.project.home import require_owner
 from harness.project.project import COMMIT_POLICY, Project
@@ -35,7 +35,9 @@ class Proposal:
     agents: tuple[str, ...]
     context: tuple[str, ...]
     protected: tuple[str, ...]
-    land: Literal["direct", "branch"] | None = None
+    land: Land | None = None
+    ci: bool = False
+    ci_source: str | None = None
 
     def checking(self, command: str | None) -> "Proposal":
         """The guessed set-up goes with the guessed check, and may be wrong for another."""
@@ -51,6 +53,7 @@ class Initialised:
     check: str | None
     agents: tuple[str, ...]
     signer: str
+    workflow: str | None
     notes: list[str]
     next: str
 
@@ -88,8 +91,16 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
         path.write_text(text, encoding="utf-8")
     project.remember_target(proposal.target)
     switch = "" if project.repository.current_branch() == proposal.target else f"git switch {proposal.target} && "
-    checks = documents.parse(path.read_bytes(), POLICY_FILE, "policy").get("check")
-    next = "harness doctor" if text is None else f"{switch}{COMMIT_POLICY} && harness doctor"
+    written = documents.parse(path.read_bytes(), POLICY_FILE, "policy")
+    checks, workflow, notes = written.get("check"), None, _notes(proposal) if before is None else []
+    if proposal.ci:
+        rules = documents.validate(ForgeRules, written.get("forge", {}), f"{POLICY_FILE}: forge", "policy")
+        workflow, more = write_workflow(project, path.parent, rules, proposal.ci_source)
+        notes += more
+    if remote_in(written) and text is not None:
+        notes.append(f"Policy is read from the remote, so this takes effect once it is on {proposal.target} there.")
+    commit = COMMIT_POLICY.replace(POLICY_FILE, f"{POLICY_FILE} {workflow}") if workflow else COMMIT_POLICY
+    next = "harness doctor" if text is None and not workflow else f"{switch}{commit} && harness doctor"
     return Initialised(
         path=str(path),
         created=before is None,
@@ -98,7 +109,8 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
         check=shell(checks[0]["run"]) if checks else None,
         agents=proposal.agents,
         signer=signer,
-        notes=_notes(proposal) if before is None else [],
+        workflow=workflow,
+        notes=notes,
         next="harness init --check COMMAND" if checks is None else next,
     )
 

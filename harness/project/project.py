@@ -11,8 +11,8 @@ from harness.core import documents
 from harness.core.errors import BadInput, HarnessError, did_you_mean
 from harness.core.events import TargetSet
 from harness.core.footing import Footing, footing
-from harness.core.ids import POLICY_FILE, Digest, Sha, digest, digest_bytes
-from harness.core.policy import Base, Policy, in_force, read_policy
+from harness.core.ids import FORGE_TOKENS, POLICY_FILE, Digest, Sha, digest, digest_bytes
+from harness.core.policy import Base, Policy, in_force, read_policy, remote_in
 from harness.core.secrets import secrets_in
 from harness.core.text import slug
 from harness.git import notes
@@ -42,6 +42,8 @@ class Project:
         self.repository, self.home = repository, home
         self.ledger = Ledger(Database(repository.state))
         self.ledger.secrets.learn(secrets_in(os.environ))
+        self.withheld: set[str] = set()
+        """Values that no agent or check inherits, whatever policy passes on."""
         self._knows_secrets = False
         self._policies: dict[Sha, tuple[Policy, Digest]] = {}
         self._remotes: dict[Sha, str | None] = {}
@@ -98,11 +100,11 @@ class Project:
         if blob and blob not in self._remotes:
             named = None
             with suppress(BadInput):
-                named = documents.parse(self.repository.git.run("cat-file", "blob", blob), "", "policy").get("remote")
-            if isinstance(named, str) and named not in (known := self.repository.remotes()):
+                named = remote_in(documents.parse(self.repository.git.run("cat-file", "blob", blob), "", "policy"))
+            if named is not None and named not in (known := self.repository.remotes()):
                 hint = did_you_mean(named, known, f"git remote add {named} URL")
                 raise BadInput("git.no-remote", f'{POLICY_FILE}: remote: there is no remote "{named}".', hint)
-            self._remotes[blob] = named if isinstance(named, str) else None
+            self._remotes[blob] = named
         return self._remotes[blob] if blob else None
 
     @property
@@ -158,6 +160,8 @@ class Project:
             message = f'the target is "{self.target}", but the {POLICY_FILE} on it says "{policy.target}".'
             raise BadInput("policy.other-target", message, f"harness init --target {policy.target}")
         learn_from_policy(self.ledger.secrets, policy, self.home)
+        if policy.land == "pull-request":
+            self.withheld.update(filter(None, (os.environ.get(name, "").strip() for name in FORGE_TOKENS)))
         self.remember_target(self.target)
         return policy, digest_bytes(data)
 

@@ -5,14 +5,15 @@ from datetime import UTC, datetime
 
 from harness import __version__
 from harness.core import receipt as form
-from harness.core.ids import Sha
+from harness.core.events import FindingsRaised
+from harness.core.ids import Digest, Sha
 from harness.core.measures import Measure
 from harness.core.plan import Contract
 from harness.core.policy import Base
-from harness.core.records import Actor, CheckRun, Landing, Review
+from harness.core.records import Actor, CheckRun, Review
 from harness.core.talks import Talks
 from harness.core.task import Changeset, Task
-from harness.core.text import listing
+from harness.core.text import listing, one_line
 from harness.git import notes
 from harness.git.repository import Repository
 from harness.ledger.reader import Reader
@@ -44,7 +45,8 @@ def issue(
     caveats += [f"The check {run.name} passed only after failing on the same tree." for run in every_run if run.flaky]
     evidence = form.Evidence(
         harness=__version__,
-        issued_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        issued_at=_now(),
+        dispatcher=project.repository.config("user.name") or None,
         target=base.target,
         base=base.commit,
         policy=base.policy_digest,
@@ -55,18 +57,37 @@ def issue(
         chain=chain,
         caveats=tuple(dict.fromkeys(caveats)),
     )
-    receipt = seal(form.statement_of(trees[-1], evidence), listed_key(project.home, base))
+    return _signed(project, base, trees[-1], evidence)
+
+
+def reissue(project: Project, base: Base, earlier: Digest, trees: Sequence[Sha], runs: Sequence[CheckRun]) -> Receipt:
+    """For the same reviewed change, which a forge merged onto `base` before it had been tested there."""
+    evidence = statement_in(project, earlier).predicate
+    with project.ledger.read() as reader:
+        seq, head = reader.head()
+    caveat = f"It was reviewed on {evidence.base[:10]}, and checked on this base only after it had been merged."
+    later = {"issued_at": _now(), "ledger": form.LedgerHead(seq=seq, hash=head), "policy": base.policy_digest}
+    evidence = evidence.but(**later, base=base.commit, checks=tuple(map(_check, runs)), chain=tuple(trees[:-1]))
+    return _signed(project, base, trees[-1], evidence.but(caveats=(caveat, *evidence.caveats)))
+
+
+def statement_in(project: Project, receipt: Digest) -> form.Statement:
+    return form.Statement.model_validate_json(project.ledger.artifacts.get(receipt))
+
+
+def _signed(project: Project, base: Base, tree: Sha, evidence: form.Evidence) -> Receipt:
+    receipt = seal(form.statement_of(tree, evidence), listed_key(project.home, base))
     project.ledger.artifacts.put_exactly(receipt.payload)
     return receipt
 
 
-def withdraw(repository: Repository, landing: Landing) -> None:
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def withdraw(repository: Repository, digest: Digest | None, objects: Sequence[Sha]) -> None:
     """Left in the notes, it would vouch for work that the owner may go on to reject."""
-
-    def is_its_receipt(line: bytes) -> bool:
-        return (receipt := unseal(line)) is not None and receipt.digest == landing.receipt
-
-    notes.remove(repository, [landing.commit, landing.tree], is_its_receipt)
+    notes.remove(repository, objects, lambda line: (receipt := unseal(line)) is not None and receipt.digest == digest)
 
 
 def _caveats(
@@ -97,7 +118,7 @@ def _changeset(reader: Reader, changeset: Changeset) -> form.ChangesetEvidence:
     assert changeset.checked
     return form.ChangesetEvidence(
         subject=changeset.subject,
-        tasks=tuple(map(_task, changeset.tasks)),
+        tasks=tuple(_task(reader, task) for task in changeset.tasks),
         contracts=tuple(_contract(each, reader.talks(each.id)) for each in changeset.contracts),
         checks=tuple(map(_check, changeset.checked.runs)),
         reviews=tuple(_review(each, reader.measure(each.reviewer.name)) for each in reader.reviews(changeset.subject)),
@@ -105,8 +126,10 @@ def _changeset(reader: Reader, changeset: Changeset) -> form.ChangesetEvidence:
     )
 
 
-def _task(task: Task) -> form.TaskEvidence:
+def _task(reader: Reader, task: Task) -> form.TaskEvidence:
     assert task.candidate
+    events = (entry.event for entry in reader.entries(task.id)) if task.round > 1 else ()
+    causes = [event.findings[0] for event in events if isinstance(event, FindingsRaised)][-10:]
     return form.TaskEvidence(
         id=task.id,
         title=task.spec.title,
@@ -116,6 +139,8 @@ def _task(task: Task) -> form.TaskEvidence:
         built_on=task.candidate.base,
         builders=tuple(map(_party, task.builders)),
         package=task.candidate.package,
+        repairs=tuple(form.Repair(source=each.source, text=one_line(each.text, 300)) for each in causes),
+        issue=task.spec.issue,
         rounds=task.candidate.round,
         cost_usd=task.cost_usd,
         unpriced_attempts=task.unpriced_attempts,

@@ -48,7 +48,10 @@ def _judge(
     """A commit claims a receipt by its trailer or a note. With neither it may still match one, as a squash does."""
     receipts = [receipt for line in dict.fromkeys(on_commit + on_tree) if (receipt := unseal(line))]
     if commit.receipts:
-        receipts = [receipt for receipt in receipts if receipt.digest == commit.receipts[-1]]
+        named = [receipt for receipt in receipts if receipt.digest == commit.receipts[-1]]
+        # A forge that rebases or squashes keeps the trailer, and the new commit is then given a receipt of its own.
+        own = (receipt for receipt in receipts if receipt.envelope in on_commit and receipt.signed_by(signers))
+        receipts = [*named, *(receipt for receipt in own if not _mismatch(repository, receipt, commit))]
     elif not on_commit:
         receipts = [receipt for receipt in receipts if not _mismatch(repository, receipt, commit)]
         if not receipts:

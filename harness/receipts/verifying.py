@@ -26,7 +26,9 @@ class Verification:
     commits: tuple[Verdict, ...]
 
 
-def verify(project: Project, span: str | None, signers: Sequence[str], *, strict: bool, fetch: bool) -> Verification:
+def verify(
+    project: Project, span: str | None, signers: Sequence[str], *, strict: bool, fetch: bool, allow_none: bool = False
+) -> Verification:
     """Trust comes from before the range, or from the target, so that no range can vouch for itself."""
     repository = project.repository
     start, end = _ends(project, span)
@@ -41,6 +43,10 @@ def verify(project: Project, span: str | None, signers: Sequence[str], *, strict
     parts += [f"{count(bare, 'commit')} with no receipt"] if bare else []
     missing = any(verdict.result == "failed" and verdict.reason == MISSING for verdict in verdicts)
     shallow = failed and not commits[0].parent and (repository.common_dir / "shallow").exists()
+    if allow_none and not (good or failed):
+        return Verification(
+            True, "no commit claims a receipt, so harness vouches for nothing here", None, trusted, tuple(verdicts)
+        )
     return Verification(
         ok=good > 0 and not failed and not (strict and bare),
         summary=", ".join(parts) if good or failed else "nothing was verified: no commit there has a receipt",
@@ -143,6 +149,8 @@ def _landing_of(project: Project, task_id: str) -> Sha | None:
         return None
     with project.ledger.read() as reader:
         task = reader.find_task(task_id)
+    if task and not task.landed and task.pull and task.pull.state == "open":
+        return task.pull.pushed or task.pull.head.commit
     if task and not task.landed:
         raise Refused("receipt.not-landed", f"{task.id} has not landed: it is {task.state}.", task.standing.next)
     return task.landed if task else None

@@ -8,11 +8,18 @@ from pathlib import Path
 
 import pytest
 
+TOOLS = Path(os.environ.get("HARNESS_TEST_TOOLS") or Path(sys.prefix, "tools"))
+
 
 def need(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available")
     return found
+
+
+def tool(name):
+    """From `make tools`, or else from PATH."""
+    return need(shutil.which(name, path=os.pathsep.join([str(TOOLS / "bin"), os.environ["PATH"]])), name)
 
 
 def _inside(package, path):

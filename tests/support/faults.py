@@ -6,6 +6,7 @@ import signal
 from contextlib import contextmanager
 
 from harness.agents.adapters import ADAPTERS
+from harness.forge.protocol import Forge
 from harness.git import notes, remote, target
 from harness.git.repository import Repository
 from harness.ledger.ledger import Ledger
@@ -17,7 +18,11 @@ _EFFECTS = {
     "receipt stored": (notes, "add"),
     "target moved": (target, "move"),
 }
-_REMOTE_EFFECTS = {"pushed": (remote, "push")}
+_REMOTE_EFFECTS = {
+    "pushed": (remote, "push"),
+    "pull request opened": (Forge, "open_pull"),
+    "comment added": (Forge, "add_comment"),
+}
 # The first instant after each intent is durable, and after each effect that the ledger does not know of yet.
 GAPS = [
     *("claim.granted", "attempt.launched", "output.stored", "candidate.submitted", "operation.started"),

@@ -27,6 +27,7 @@ def add(
     covers: list[str] | None = None,
     deliverables: Annotated[list[str] | None, Parameter(alias="--deliverable")] = None,
     check: list[str] | None = None,
+    issue: int | None = None,
     agent: str | None = None,
     needs: list[str] | None = None,
     difficulty: int | None = None,
@@ -66,6 +67,8 @@ def add(
         A file that it must write. Repeat for more.
     check
         A command that must pass for this task, besides the policy's checks. Repeat for more.
+    issue
+        The forge's issue that landing it closes.
     agent
         The agent that must build it.
     needs
@@ -76,7 +79,14 @@ def add(
         Higher starts sooner.
     """
     given: dict[str, object] = {"id": id, "brief": brief, "criteria": criteria, "after": after, "paths": paths}
-    given |= {"exclusive": exclusive, "seal": seal, "covers": covers, "agent": agent, "priority": priority}
+    given |= {
+        "exclusive": exclusive,
+        "seal": seal,
+        "issue": issue,
+        "covers": covers,
+        "agent": agent,
+        "priority": priority,
+    }
     given |= {"needs": needs, "difficulty": difficulty, "network": False if no_network else None}
     given |= {"deliverables": deliverables, "check": [{"name": run, "run": run} for run in check] if check else None}
     budget = {"usd": usd, "tokens": tokens, "time": time}

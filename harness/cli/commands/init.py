@@ -1,11 +1,11 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from harness.cli import output
 from harness.cli.options import Json
 from harness.cli.output import columns, say
+from harness.core.policy import Land
 from harness.onboarding.init import initialise, propose
 from harness.project.project import Project
 
@@ -15,7 +15,9 @@ def init(
     yes: bool = False,
     target: str | None = None,
     check: str | None = None,
-    land: Literal["direct", "branch"] | None = None,
+    land: Land | None = None,
+    ci: bool = False,
+    ci_source: str | None = None,
     json: Json = False,
 ) -> None:
     """
@@ -28,7 +30,11 @@ def init(
     check
         The command that runs the tests. A policy that has a check already keeps its own.
     land
-        With `branch`, work waits on harness/next until you promote it.
+        With `branch`, work waits on harness/next until you promote it. With `pull-request`, people merge it.
+    ci
+        Also write a workflow that verifies each pull request's receipt.
+    ci_source
+        What that workflow has pip install. By default, this version of harness.
     """
     project = Project.at(Path.cwd())
     proposal = propose(project, target)
@@ -36,13 +42,16 @@ def init(
         check = check or _ask("Command that runs the tests", proposal.recipe.check)
         question = f"Look at work on a preview branch before {proposal.target} moves? (y/n)"
         land = land or ("branch" if str(_ask(question, "n")).lower().startswith("y") else "direct")
-    done = initialise(project, replace(proposal.checking(check), land=land))
+    done = initialise(
+        project, replace(proposal.checking(check), land=land, ci=ci or bool(ci_source), ci_source=ci_source)
+    )
     if json:
         output.document(done)
         return
     say(f"{'Wrote' if done.created else 'Updated' if done.changed else 'Nothing to change in'} {done.path}")
     agents = ", ".join(done.agents) or "none"
     columns([["target", done.target], ["check", done.check or "none"], ["agents", agents]], indent=2)
+    output.block(f"Wrote {done.workflow}" if done.workflow else "", indent=0)
     for note in done.notes:
         say(("note: ", "yellow"), note)
     output.next_command(done.next)

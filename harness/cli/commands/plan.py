@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from harness.cli import output
 from harness.cli.options import Json
@@ -21,6 +21,8 @@ def plan(
     prune: bool = False,
     request: Annotated[Path | None, Parameter(name="--from")] = None,
     out: Path | None = None,
+    issues: str | None = None,
+    limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     json: Json = False,
 ) -> None:
     """
@@ -34,13 +36,34 @@ def plan(
         Instead, have agents draft a plan file from this request in prose, for you to read.
     out
         Where the draft goes. By default, beside the request.
+    issues
+        Instead, make a task of each of the forge's open issues that has this label.
+    limit
+        Claim no more than this many new issues.
     """
-    if request and not prune and not (file and out):
+    if issues and not (file or request or out or prune):
+        _import(issues, limit, json=json)
+    elif issues or limit:
+        raise BadInput("usage", "--issues takes a label and --limit, and nothing else.", "harness plan --help")
+    elif request and not prune and not (file and out):
         _draft(request, out or file, json=json)
     elif file and not (request or out):
         show_loaded(load_plan(Project.at(Path.cwd()), read_plan(file), str(file), prune=prune), json=json)
     else:
         raise BadInput("usage", "give a plan to load, or a request to draft one from.", "harness plan --help")
+
+
+def _import(label: str, limit: int | None, *, json: bool) -> None:
+    from harness.plans.issues import import_issues  # Loading a plan does without httpx.
+
+    done = import_issues(Project.at(Path.cwd()), label, limit)
+    if json:
+        output.document(done)
+        return
+    lines = [*describe(done), *(f"Issue {number} is claimed by {holder}." for number, holder in done.taken.items())]
+    lines += [f"Kept as it was, though its issue has been edited: {listing(done.edited, 30)}"] if done.edited else []
+    output.block("\n".join(lines) or f"No open issue has the label {label}.", indent=0)
+    output.next_command("harness run" if done.added or done.changed else None)
 
 
 def _draft(request: Path, out: Path | None, *, json: bool) -> None:

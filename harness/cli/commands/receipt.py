@@ -5,21 +5,26 @@ from harness.cli import output
 from harness.cli.evidence import show_receipt
 from harness.cli.options import Json
 from harness.project.project import Project
+from harness.receipts.markdown import as_markdown
 from harness.receipts.verifying import find_receipt
 
 
-def receipt(rev: str = "HEAD", /, *, format: Literal["text", "envelope"] = "text", json: Json = False) -> int:
+def receipt(
+    rev: str = "HEAD", /, *, format: Literal["text", "markdown", "envelope"] = "text", json: Json = False
+) -> int:
     """
     Parameters
     ----------
     rev
-        A landed commit, or the id of a landed task. By default, HEAD.
+        A landed commit, or the id of a task that has landed or has a pull request. By default, HEAD.
     format
-        `envelope` prints the signed DSSE envelope, for other tools to verify.
+        `markdown` prints a pull request's comment, and `envelope` the signed DSSE envelope, for other tools.
     """
     verdict, found = find_receipt(Project.at(Path.cwd()), rev)
     if format == "envelope":
         output.raw(found.envelope + b"\n")
+    elif format == "markdown":
+        output.raw(as_markdown(found.statement, verdict.commit, verdict.reason).encode() + b"\n")
     elif json:
         output.document(found.statement)
     else:

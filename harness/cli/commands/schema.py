@@ -47,6 +47,7 @@ from harness.memory.sync import Pulled
 from harness.onboarding.doctor import Health
 from harness.onboarding.drafting import Drafted
 from harness.onboarding.init import Initialised
+from harness.plans.issues import Imported
 from harness.plans.loading import Loaded
 from harness.receipts.verifying import Verification
 
@@ -73,6 +74,7 @@ DOCUMENTS: dict[str, Any] = {
     "init-output": Initialised,
     "doctor-output": Health,
     "plan-output": Loaded,
+    "plan-issues-output": Imported,
     "draft-output": Drafted,
     "contract-list-output": Contracts,
     "contract-diff-output": Difference,

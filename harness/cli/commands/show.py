@@ -62,6 +62,7 @@ def _assignment(told: TaskStory) -> None:
         "paths": listing(spec.paths),
         "exclusive": listing(spec.exclusive),
         "contracts": listing(f"{c.id} {c.version} ({c.digest[:10]})" for c in told.contracts),
+        "pull request": told.pull_request or "",
         "cost": output.money(told.cost_usd, told.unpriced_attempts),
     }
     if rows := [[(name, "dim"), (value, "")] for name, value in facts.items() if value]:

@@ -12,6 +12,7 @@ def verify(
     /,
     *,
     strict: bool = False,
+    allow_none: bool = False,
     signer: list[str] | None = None,
     no_fetch: bool = False,
     json: Json = False,
@@ -23,12 +24,16 @@ def verify(
         START..END, trusting the signers at START. By default, the target since it gained a policy.
     strict
         Also fail a commit that has no receipt.
+    allow_none
+        Pass a range in which no commit claims a receipt, such as a person's own pull request.
     signer
         Trust only this key. Repeat for more.
     no_fetch
         Do not ask the remotes for missing receipts.
     """
-    verification = verifying.verify(Project.at(Path.cwd()), range, signer or (), strict=strict, fetch=not no_fetch)
+    verification = verifying.verify(
+        Project.at(Path.cwd()), range, signer or (), strict=strict, fetch=not no_fetch, allow_none=allow_none
+    )
     if json:
         output.document(verification)
     else:

@@ -1,4 +1,4 @@
-"""Facts with their index, handoffs, lessons and messages."""
+"""Facts with their index, handoffs, lessons, messages and pull requests."""
 
 from alembic import op
 from sqlalchemy import Column, Integer, String, Text
@@ -35,6 +35,8 @@ def upgrade() -> None:
     op.create_table(
         "messages", _id(), _seq(), Column("sender", String, index=True), Column("recipient", String, index=True), _doc()
     )
+    op.create_table("pulls", _id(), _seq(), Column("live", Integer, nullable=False, index=True), _doc())
+    op.add_column("tasks", Column("pull_request", String))
 
 
 def _id() -> Column[str]:

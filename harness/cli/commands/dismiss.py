@@ -1,0 +1,20 @@
+from pathlib import Path
+
+from harness.board import alerts
+from harness.cli import output
+from harness.cli.options import Json
+from harness.project.project import Project
+
+
+def dismiss(item: str, /, *, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    item
+        Its id, as `harness status` shows it.
+    """
+    alerts.dismiss(Project.at(Path.cwd()), item)
+    if json:
+        output.document({"dismissed": item})
+    else:
+        output.say(f"{item} is dismissed.")

@@ -1,0 +1,1 @@
+"""GitHub, Gitea and Forgejo behind one small protocol. It knows nothing of tasks."""

@@ -1,0 +1,96 @@
+"""GitHub, and GitHub Enterprise."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+from urllib.parse import quote
+
+from harness.core.ids import Sha
+from harness.core.pull import Protection, SeenCheck, SeenReview
+from harness.forge.client import Rejected
+from harness.forge.protocol import Forge, latest_statuses, login, reading_replies
+
+_VERDICTS: dict[str, Literal["approved", "changes", "dismissed"]] = {
+    "APPROVED": "approved",
+    "CHANGES_REQUESTED": "changes",
+    "DISMISSED": "dismissed",
+}
+_WORST_FIRST = ("failure", "pending", "other", "success")
+
+
+class GitHub(Forge):
+    @reading_replies()
+    def can_write(self, user: str) -> bool | None:
+        found = self._if_shown(f"{self.root}/collaborators/{quote(user, safe='')}/permission")
+        return found.get("permission") in ("admin", "write")
+
+    @reading_replies()
+    def checks(self, commit: Sha) -> dict[str, SeenCheck]:
+        """A status and a check run, or two apps' runs, can share a name. Then each must pass."""
+        checks = latest_statuses(self.api.each(f"{self.root}/commits/{commit}/status", "statuses"), "state")
+        runs = sorted(
+            self.api.each(f"{self.root}/commits/{commit}/check-runs", "check_runs"), key=lambda run: run["id"]
+        )
+        for (name, _), run in {(run["name"], (run.get("app") or {}).get("id")): run for run in runs}.items():
+            both = filter(None, (checks.get(name), _check(run)))
+            checks[name] = min(both, key=lambda check: _WORST_FIRST.index(check.state))
+        return checks
+
+    @reading_replies()
+    def protection(self, branch: str) -> Protection:
+        """From rulesets and from classic protection. A rule that this token could bypass does not make a merge safe."""
+        name = quote(branch)
+        checks = list(
+            self.api.get(f"{self.root}/branches/{name}")["protection"]
+            .get("required_status_checks", {})
+            .get("contexts", ())
+        )
+        classic = self._if_shown(f"{self.root}/branches/{name}/protection")
+        approvals = classic.get("required_pull_request_reviews", {}).get("required_approving_review_count", 0)
+        required = classic.get("required_status_checks", {})
+        # GitHub holds a branch to being up to date only while it also requires some check.
+        strict = required.get("strict") and required["contexts"] and classic.get("enforce_admins", {}).get("enabled")
+        for rule in self._rules(name):
+            settings = rule.get("parameters", {})
+            approvals = max(approvals, settings.get("required_approving_review_count", 0))
+            checks += (own := [each["context"] for each in settings.get("required_status_checks", ())])
+            if own and settings.get("strict_required_status_checks_policy"):
+                ruleset = self._if_shown(f"{self.root}/rulesets/{rule['ruleset_id']}")
+                strict = strict or ruleset.get("current_user_can_bypass") == "never"
+        return Protection(tuple(dict.fromkeys(checks)), approvals, bool(strict))
+
+    def merge(self, number: int, head: Sha, method: str, message: str | None) -> None:
+        title, _, body = (message or "").partition("\n\n")
+        words = {"commit_title": title, "commit_message": body} if message else {}
+        self.api.send("PUT", f"{self.root}/pulls/{number}/merge", sha=head, merge_method=method, **words)
+
+    def _pulls_from(self, branch: str, since: float) -> Iterable[Any]:
+        return self.api.each(f"{self.root}/pulls", state="all", head=f"{self.repository.partition('/')[0]}:{branch}")
+
+    def _review(self, review: Any) -> SeenReview:
+        state = _VERDICTS.get(review["state"]) or "other"
+        return SeenReview(review["id"], login(review), state, review["commit_id"] or "", review["body"] or "")
+
+    def _line(self, remark: Any) -> int | None:
+        return remark.get("line") or remark.get("original_line") or None
+
+    def _rules(self, name: str) -> list[Any]:
+        try:
+            return list(self.api.each(f"{self.root}/rules/branches/{name}"))
+        except Rejected:  # An older server, or a plan without rulesets.
+            return []
+
+    def _if_shown(self, path: str) -> Any:
+        try:
+            return self.api.get(path)
+        except Rejected:
+            return {}
+
+
+def _check(run: Any) -> SeenCheck:
+    output = run.get("output") or {}
+    detail = "\n".join(filter(None, [*map(output.get, ("title", "summary", "text")), run.get("html_url")]))
+    if run["status"] != "completed":
+        return SeenCheck("pending", detail)
+    if run["conclusion"] in ("failure", "timed_out"):
+        return SeenCheck("failure", detail)
+    return SeenCheck("success" if run["conclusion"] == "success" else "other", detail)

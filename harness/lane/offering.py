@@ -1,0 +1,58 @@
+"""Ends the lane in a pull request: signs for the tested tree, and records it as the head that is to be pushed."""
+
+from collections.abc import Sequence
+
+from harness.board import operations
+from harness.board.writes import write
+from harness.core.commit_messages import changeset_message
+from harness.core.events import PullRecorded
+from harness.core.ids import Sha, digest
+from harness.core.pull import Head, Pull
+from harness.core.records import CheckRun
+from harness.core.task import Changeset
+from harness.core.text import listing
+from harness.gate.compose import Composed
+from harness.git import notes
+from harness.receipts.issuing import issue, withdraw
+from harness.workspace.context import Context
+
+
+def offer(context: Context, composed: Composed, runs: Sequence[CheckRun]) -> Sha | None:
+    """Its first parent is the base, as its receipt says. Whatever a person has pushed stays beneath it."""
+    project, repository, base, changeset = context.project, context.repository, context.base, composed.changeset
+    assert base.remote
+    with project.ledger.read() as reader:
+        branch = f"harness/{min(changeset.ids)}-{digest([reader.identity(), sorted(changeset.ids)])[:6]}"
+        theirs = earlier.theirs if (earlier := reader.find_pull(branch)) else None
+    receipt = issue(project, base, [composed.tree], [changeset], runs, sorted(composed.regenerated))
+    message = changeset_message(changeset, receipt.digest, _about(changeset, receipt.statement.predicate.dispatcher))
+    commit = repository.commit(composed.tree, [base.commit, *filter(None, [theirs])], message, public=True)
+    repository.keep(commit, "pulls")
+    notes.add(repository, [commit, composed.tree], receipt.envelope)
+    with write(project) as tx:
+        if operations.still_queued(tx, changeset):
+            head = Head(commit=commit, base=base.commit, receipt=receipt.digest, subject=changeset.subject, at=tx.now)
+            new = Pull(branch=branch, remote=base.remote, target=base.target, tasks=changeset.ids, heads=())
+            pull = _with_head(tx.find_pull(branch) or new, head.but(theirs=theirs))
+            tx.append(PullRecorded(tasks=changeset.ids, pull=pull, change=f"is to have the head {commit[:10]}"))
+            return commit
+    withdraw(repository, receipt.digest, [commit, composed.tree])
+    return None
+
+
+def _with_head(pull: Pull, head: Head) -> Pull:
+    if pull.state != "open":  # That one stays closed, and another is opened from the same branch.
+        earlier = (*pull.earlier, *filter(None, [pull.number]))
+        pull = pull.but(state="open", number=None, url=None, comment=None, shown={}, approved=False, earlier=earlier)
+    waits = "is being updated" if pull.number else "is being opened"
+    return pull.but(heads=(*pull.heads, head), due=False, merges=0, failures=0, waits=waits, needs_owner=False)
+
+
+def _about(changeset: Changeset, dispatcher: str | None) -> str:
+    agents = sorted({each.name for each in changeset.builders if each.kind != "external"})
+    people = sorted({each.name for each in changeset.builders if each.kind == "external"})
+    writers = " and ".join(filter(None, [f"a coding agent ({listing(agents)})" if agents else "", listing(people)]))
+    return (
+        f"Written by {writers}, and dispatched with harness{f' by {dispatcher}' if dispatcher else ''}. "
+        "Requesting changes on its pull request sends it back to an agent, which updates that pull request."
+    )

@@ -1,0 +1,1 @@
+"""Sees pull requests through: pushing, feedback, refreshing, merging, and observing what landed."""

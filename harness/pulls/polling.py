@@ -1,0 +1,75 @@
+"""One poll: every pull request that is due a look, with one client, and one cool-down when the forge is away."""
+
+import time
+from collections.abc import Collection
+
+from harness.board.writes import write
+from harness.core.availability import cool_down
+from harness.core.errors import HarnessError
+from harness.core.events import ForgeSetAside
+from harness.core.ids import Sha
+from harness.core.pull import Rest
+from harness.core.text import count, one_line
+from harness.forge.client import Denied, Unavailable
+from harness.forge.protocol import Forge
+from harness.git import remote
+from harness.process.launch import Control, Stopped
+from harness.project.forges import forge_of, remote_of
+from harness.project.project import Project
+from harness.pulls.tending import tend
+from harness.pulls.visit import Round, Visit
+from harness.workspace.context import Context
+
+
+class Polls:
+    def __init__(self, project: Project, control: Control) -> None:
+        self._project, self._control = project, control
+        self._forge: tuple[object, Forge] | None = None
+        self._conflicts: dict[tuple[Sha, Sha], bool] = {}
+
+    def poll(self, branches: Collection[str]) -> dict[str, float | None]:
+        """Returns those that were seen to, each with when it wants another look."""
+        wanted: dict[str, float | None] = {}
+        context = Context(self._project, self._project.base(), "train-pulls", self._control)
+        try:
+            round = self._round(context, branches)
+            for branch in branches:
+                if self._control.stop.is_set():
+                    raise Stopped
+                with self._project.ledger.read() as reader:
+                    pull = reader.pull(branch)
+                soon = tend(Visit(round, pull))
+                wanted[branch] = None if soon is None else time.time() + soon
+            self._rest(context, None)
+        except (Unavailable, remote.Unreachable, Denied) as error:
+            self._rest(context, error)
+        finally:
+            context.clean_up()
+        return wanted
+
+    def _round(self, context: Context, branches: Collection[str]) -> Round:
+        name, target = remote_of(self._project, context.base), f"refs/heads/{context.base.target}"
+        tips = remote.tips(context.repository, name, [target, *(f"refs/heads/{branch}" for branch in branches)])
+        if tips.get(target) != context.base.commit:
+            self._project.fetch(name)
+            context.base = self._project.base()
+            self._conflicts.clear()
+        if not self._forge or self._forge[0] != context.policy.forge:
+            self._forge = context.policy.forge, forge_of(self._project, context.base)
+        return Round(context, self._forge[1], tips, self._conflicts)
+
+    def _rest(self, context: Context, error: HarnessError | None) -> None:
+        """A rate limit is waited out as often as it comes. Other failures have the bound of an agent's outages."""
+        with self._project.ledger.read() as reader:
+            last = reader.forge_rest()
+        if not (error or last):
+            return
+        rest, outages = None, last.outages if last else 0
+        if error:
+            resets_at = error.resets_at if isinstance(error, Unavailable) else None
+            until = cool_down(0 if resets_at else outages, context.policy.limits, time.time(), resets_at)
+            until, reason = None if isinstance(error, Denied) else until, one_line(error.message, 500)
+            reason = reason if until or not outages else f"after {count(outages + 1, 'attempt')}, {reason}"
+            rest = Rest(reason=reason, until=until, outages=outages + (not resets_at))
+        with write(self._project) as tx:
+            tx.append(ForgeSetAside(rest=rest))

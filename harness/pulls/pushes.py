@@ -1,0 +1,63 @@
+"""A person's push to a pull request's branch is kept, and becomes the candidate."""
+
+from harness.attempts.work import candidate_of, kept
+from harness.board.setbacks import park
+from harness.board.writes import write
+from harness.contracts.files import path_of
+from harness.core.events import CandidateSubmitted
+from harness.core.ids import Sha, TaskId
+from harness.core.model import matching
+from harness.core.records import Actor, Candidate
+from harness.core.states import FINISHED
+from harness.core.task import Changeset
+from harness.core.text import one_line
+from harness.forge.client import Rejected
+from harness.git import remote
+from harness.git.merge import merger
+from harness.pulls.visit import Visit
+
+
+def take(visit: Visit) -> None:
+    """It takes the place of any repair that is under way, whose work is kept."""
+    repository, pull, changeset = visit.context.repository, visit.pull, visit.changeset()
+    if not (theirs := remote.fetch(repository, pull.remote, pull.branch)) or pull.find_head(theirs):
+        raise Rejected(f"{pull.branch} changed while it was being read.")
+    ref = repository.keep(theirs, "pulls")
+    name = one_line(repository.git.text("show", "--no-patch", "--format=%an", theirs), 80)
+    base = repository.merge_base(theirs, visit.project.fetch(pull.remote))
+    is_new = base and not _only_catches_up(visit, theirs, base)
+    author = Actor(name=name, family=f"person {name}", kind="external")
+    candidates = _candidates(visit, changeset, theirs, base, author) if base and is_new else {}
+    with write(visit.project) as tx:
+        visit.record(tx, f"has a push by {name}, kept as {ref}", is_news=True, theirs=theirs)
+        if not base:
+            park(tx, pull.tasks, f"what was pushed to {pull.branch} shares no history with {pull.target}")
+        for task, candidate in candidates.items():
+            if tx.task(task).state not in FINISHED:
+                tx.append(CandidateSubmitted(tasks=(task,), candidate=candidate))
+
+
+def _only_catches_up(visit: Visit, theirs: Sha, base: Sha) -> bool:
+    """As a forge's "update branch" does. That needs testing, but no new review."""
+    if not (head := visit.pull.find_head(visit.pull.pushed)):
+        return False
+    objects = visit.context.repository.objects
+    with merger(visit.context.repository, visit.project.worktrees, base) as merge:
+        merged = merge.apply(objects.tree(base), head.commit, head.base)
+    return not merged.conflicts and merged.tree == objects.tree(theirs)
+
+
+def _candidates(visit: Visit, changeset: Changeset, theirs: Sha, base: Sha, author: Actor) -> dict[TaskId, Candidate]:
+    """In a pair, each file goes to the side that had changed it, or else to one that may."""
+    repository, written_by_us = visit.context.repository, {path_of(each.id) for each in changeset.contracts}
+    shares: dict[TaskId, list[str]] = {task: [] for task in changeset.ids}
+    for path in (path for path in repository.changed(base, theirs) if path not in written_by_us):
+        changed = (task for task, work in changeset.candidates.items() if path in work.paths)
+        may = (task.id for task in changeset.tasks if not task.spec.paths or matching(task.spec.paths, [path]))
+        shares[next(changed, None) or next(may, changeset.ids[-1])].append(path)
+    candidates = {}
+    for task in changeset.tasks:
+        tree = repository.graft(repository.objects.tree(base), theirs, shares[task.id])
+        commit = repository.commit(tree, [base], one_line(task.spec.title))
+        candidates[task.id] = candidate_of(repository, task, kept(repository, task, commit, base, author))
+    return candidates

@@ -1,0 +1,146 @@
+"""What people and the forge's checks say about a pull request that is on offer, and what follows from it."""
+
+import time
+
+from harness.board.setbacks import send_back
+from harness.board.writes import write
+from harness.core import events as ev
+from harness.core import merging, verdicts
+from harness.core.merging import Waiting
+from harness.core.pull import SeenCheck, SeenPull, SeenReview
+from harness.core.records import Actor, Finding, Review
+from harness.core.states import State
+from harness.core.task import Setback
+from harness.core.text import harmless, listing, one_line, tail
+from harness.forge.client import Rejected
+from harness.git.merge import merger
+from harness.lane import delays
+from harness.pulls.visit import Visit
+
+READY = Waiting("is being merged", on_machines=True)
+_MOST_REMARKS = 50
+
+
+def steer(visit: Visit) -> Waiting | None:
+    """None if it is not on offer, or no longer is."""
+    if not visit.is_on_offer() or visit.pull.pushed != visit.pull.head.commit:
+        return None
+    reviews = (each for each in visit.forge.reviews(visit.number) if each.state != "other")
+    said = merging.opinions(visit.pull, [each for each in reviews if _counts(visit, each)])
+    if said.requests:
+        _pass_on_requests(visit, said.requests)
+        return None
+    checks, protection = visit.forge.checks(visit.pull.head.commit), visit.round.protection()
+    people = merging.for_people(said, visit.rules, protection)
+    visit.note("is not approved" if people else "is approved", approved=not people)
+    failed, is_behind = merging.failed(checks, visit.rules), visit.pull.head.base != visit.context.base.commit
+    on_base = merging.failed(visit.forge.checks(visit.pull.head.base), visit.rules) if failed else {}
+    if own := {name: check for name, check in failed.items() if name not in on_base}:
+        _pass_on_failures(visit, own)
+        return None
+    if is_behind and (why := _reason_to_refresh(visit, was_on_a_broken_base=bool(failed))):
+        _refresh(visit, why)
+        return None
+    if failed:
+        waiting = Waiting(f"fails {listing(failed)}, as {visit.pull.target} itself does", needs_owner=True)
+    elif is_behind:
+        waiting = people or Waiting("waits its turn to be tested on the latest base")
+    else:
+        waiting = people or merging.for_merging(visit.pull, checks, visit.rules, protection, time.time()) or READY
+    return waiting if waiting is READY else _wait(visit, waiting)
+
+
+def merge(visit: Visit, seen: SeenPull) -> Waiting | None:
+    """The request pins the head. The forge's own rule, which `for_merging` asked for, pins the base."""
+    pull = visit.pull
+    if pull.merges >= merging.MOST_MERGES:
+        return _wait(visit, Waiting(pull.waits, needs_owner=True))
+    with write(visit.project) as tx:
+        if not visit.on_offer(tx):
+            return None
+        visit.record(tx, READY.text, merges=pull.merges + 1, waits=READY.text, needs_owner=False)
+    git = visit.context.repository.git
+    message = git.text("show", "--no-patch", "--format=%B", pull.head.commit) if visit.rules.merge == "squash" else None
+    try:
+        visit.forge.merge(seen.number, pull.head.commit, visit.rules.merge, message)
+    except Rejected as rejected:  # Such as while the forge works out whether it can be merged.
+        return _wait(visit, Waiting(f"could not be merged: {rejected.message.removesuffix('.')}", on_machines=True))
+    return READY
+
+
+def _wait(visit: Visit, waiting: Waiting) -> Waiting:
+    visit.note(waiting.text, is_news=True, waits=waiting.text, needs_owner=waiting.needs_owner)
+    return waiting
+
+
+def _counts(visit: Visit, review: SeenReview) -> bool:
+    known = visit.round.can_write(review.user)
+    return review.counts if known is None else known
+
+
+def _pass_on_requests(visit: Visit, requests: tuple[SeenReview, ...]) -> None:
+    """As with the owner's `reject`, it spends no repair, and the same files cannot come back."""
+    findings = [finding for review in requests for finding in _findings(visit, review)]
+    reviewer = Actor(name=one_line(requests[-1].user, 80), family="maintainer", kind="owner")
+    with write(visit.project) as tx:
+        if changeset := visit.on_offer(tx):
+            review = Review(subject=changeset.subject, reviewer=reviewer, verdict="reject", findings=tuple(findings))
+            heard = (*visit.pull.heard, *(each.id for each in requests))
+            visit.record(tx, f"has changes requested by {reviewer.name}", heard=heard, approved=False)
+            tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review))
+            for task, own in verdicts.assign(review, changeset).items():
+                tx.append(ev.FindingsRaised(tasks=(task,), findings=tuple(own), charge=None))
+
+
+def _findings(visit: Visit, review: SeenReview) -> list[Finding]:
+    remarks = visit.forge.remarks(visit.number, review.id)
+    rest = len(remarks) - _MOST_REMARKS
+    opening = f"{review.text}\n[{rest} more remarks on lines are left out.]" if rest > 0 else review.text
+    general = (
+        [(None, None, opening.strip() or "changes, with no reason given")] if opening.strip() or not remarks else []
+    )
+    return [
+        Finding(source="pull-request", path=path, line=line, text=harmless(f"{review.user} asks: {_cut(text)}"))
+        for path, line, text in (*general, *remarks[:_MOST_REMARKS])
+    ]
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= 8000 else f"{text[:8000]} [the other {len(text) - 8000} characters are left out]"
+
+
+def _pass_on_failures(visit: Visit, failed: dict[str, SeenCheck]) -> None:
+    findings = [
+        Finding(source="forge", text=f"the check {one_line(name)} failed", output=harmless(tail(check.detail)) or None)
+        for name, check in list(failed.items())[:10]
+    ]
+    with write(visit.project) as tx:
+        if changeset := visit.on_offer(tx):
+            visit.record(tx, f"fails {listing(failed)}", approved=False)
+            send_back(tx, Setback(findings=dict.fromkeys(changeset.ids, findings)), visit.context.policy)
+
+
+def _reason_to_refresh(visit: Visit, *, was_on_a_broken_base: bool) -> str | None:
+    context, head = visit.context, visit.pull.head
+    with visit.project.ledger.read() as reader:
+        ready = (
+            pull for pull in reader.live_pulls() if pull.state == "open" and pull.approved and not pull.needs_owner
+        )
+        first = next((pull for pull in ready if reader.task(pull.tasks[0]).state is State.QUEUED), None)
+    if visit.pull.approved and (visit.pull.needs_owner or (first and first.branch == visit.pull.branch)):
+        return "is next to merge"
+    if was_on_a_broken_base and not merging.failed(visit.forge.checks(context.base.commit), visit.rules):
+        return "stands on a base that has since been mended"
+    if (pair := (context.base.commit, head.commit)) not in visit.round.conflicts:
+        with merger(context.repository, visit.project.worktrees, context.base.commit) as merge:
+            merged = merge.apply(context.repository.objects.tree(context.base.commit), head.commit, head.base)
+        visit.round.conflicts[pair] = bool(merged.conflicts)
+    return "conflicts with the base" if visit.round.conflicts[pair] else None
+
+
+def _refresh(visit: Visit, why: str) -> None:
+    with write(visit.project) as tx:
+        if not (changeset := visit.on_offer(tx)):
+            return
+        visit.record(tx, f"{why}, so it is tested again", is_news=True, due=True)
+        delays.count_retest(tx, visit.context.base, changeset)
