@@ -119,7 +119,9 @@ class Controller:
         decision, self._policy = decide(snapshot), snapshot.base.policy
         self._upkeep.after_deciding(snapshot, decision)
         if not self._poller.error:
-            self._poller.start_if_due(snapshot.base)
+            self._poller.start_if_due(
+                snapshot.base, routinely=self._mode == "watch" or bool(self._running or decision.wake_at)
+            )
         if self._upkeep.is_obstructed:
             self._look_again = time.time() + _CHECKOUT_POLL
         for operation in decision.stop:

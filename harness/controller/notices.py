@@ -109,9 +109,12 @@ class Notifier:
 
 
 def _run(context: Context, command: Command, text: str, body: bytes) -> str | None:
-    """It is the owner's own command, so it has their whole environment."""
+    """It is the owner's own command, so it has their whole environment, but for the token that harness uses."""
     folder, repository = context.next_job(), context.repository
-    env, place = os.environ | {"HARNESS_NOTICE": text}, repository.main_checkout or repository.common_dir
+    env, place = (
+        context.project.less_withheld(os.environ) | {"HARNESS_NOTICE": text},
+        repository.main_checkout or repository.common_dir,
+    )
     try:
         launch.start(Job(argv_of(command), str(place), env, _TIMEOUT, one_stream=True), folder, body)
         exit = launch.wait(folder, context.control.stop)

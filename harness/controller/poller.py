@@ -17,6 +17,8 @@ from harness.project.project import Project
 if TYPE_CHECKING:
     from harness.pulls.polling import Polls
 
+_GRACE = 8
+
 
 class Poller:
     def __init__(self, project: Project) -> None:
@@ -26,6 +28,7 @@ class Poller:
         self._seen: dict[str, object] = {}
         self._looked_at: dict[str, float] = {}
         self._wanted_at: dict[str, float | None] = {}
+        self._given_up_at = math.inf
         self.error: Exception | None = None
         self.wake_at = math.inf
         self.has_work = False
@@ -33,9 +36,11 @@ class Poller:
 
     @property
     def is_polling(self) -> bool:
-        return bool(self._thread and self._thread.is_alive())
+        """A request that hangs does not hold up a stop: whatever came of it is seen at the next poll."""
+        return bool(self._thread and self._thread.is_alive() and time.monotonic() < self._given_up_at)
 
-    def start_if_due(self, base: Base) -> None:
+    def start_if_due(self, base: Base, *, routinely: bool) -> None:
+        """Routine polls are for a run that is staying anyway. They must not be what keeps one going."""
         if self.is_polling:
             return
         with self._project.ledger.read() as reader:
@@ -49,18 +54,21 @@ class Poller:
         def due_at(branch: str) -> float:
             if self._seen.get(branch) != states[branch]:
                 return 0
-            return self._wanted_at[branch] or self._looked_at[branch] + base.policy.forge.poll
+            return self._wanted_at[branch] or (
+                self._looked_at[branch] + base.policy.forge.poll if routinely else math.inf
+            )
 
         self.wake_at = min(map(due_at, states))
         self.has_work = any(self._wanted_at.get(branch) for branch in states)
         if self.wake_at <= now:
             soon = now + base.policy.forge.poll / 4  # So that they share a poll.
             due = {b: state for b, state in states.items() if due_at(b) <= (now if self._wanted_at.get(b) else soon)}
-            self._thread = threading.Thread(target=self._poll, args=(due,))
+            self._thread = threading.Thread(target=self._poll, args=(due,), daemon=True)
             self._thread.start()
 
     def stop(self) -> None:
         self._control.stop.set()
+        self._given_up_at = min(self._given_up_at, time.monotonic() + _GRACE)
 
     def _poll(self, due: dict[str, object]) -> None:
         from harness.pulls.polling import Polls  # A run with no pull requests does without httpx.

@@ -17,8 +17,9 @@ from harness.controller import snapshot as snapshots
 from harness.controller.loop import Controller, Mode, Running
 from harness.core import steps
 from harness.core.decide import decide
-from harness.core.events import AgentTakenBack, ForgeSetAside, LandingObserved, TargetSeen, TaskHeld
+from harness.core.events import AgentTakenBack, ForgeSetAside, LandingObserved, PullRecorded, TargetSeen, TaskHeld
 from harness.core.ids import TaskId
+from harness.core.merging import MOST_MERGES
 from harness.core.records import Landing
 from harness.core.states import IN_GATE
 from harness.git.remote import Unreachable
@@ -186,6 +187,8 @@ def _lift_holds(tx: Writer) -> None:
     """Starting a run is how the owner says that an obstacle may have gone."""
     if held := tuple(task.id for task in tx.open_tasks() if task.hold or task.not_before > tx.now):
         tx.append(TaskHeld(tasks=held, hold=None))
+    for pull in (each for each in tx.live_pulls() if each.merges >= MOST_MERGES):
+        tx.append(PullRecorded(tasks=pull.tasks, pull=pull.but(merges=0), change="may be merged again"))
     if (rest := tx.forge_rest()) and not rest.until:
         tx.append(ForgeSetAside(rest=None))
     for name, record in tx.availability().items():

@@ -177,7 +177,7 @@ def _of_lane(task: Task, event: ev.Event, at: float) -> Changes:
         case ev.LandingAbandoned():
             return {"landing": False}
         case ev.LandingObserved():
-            return {"landing": False, "landed": event.landing.commit} | _UNSTUCK
+            return {"landing": False, "landed": event.landing.commit, "cancelled": False} | _UNSTUCK
     return {}
 
 

@@ -15,6 +15,7 @@ MOST_MERGES = 6
 class Waiting:
     text: str
     needs_owner: bool = False
+    stuck: bool = False
     on_machines: bool = False
     """No person need act, so a run stays for it."""
 
@@ -31,6 +32,7 @@ def opinions(pull: Pull, reviews: Sequence[SeenReview]) -> Opinions:
     """`reviews` are of people with write access, oldest first. An approval outlasts a moved base, but not a repair."""
     latest = {review.user: review for review in reviews if review.state != "other"}
     same = {head.commit for head in pull.heads if head.subject == pull.head.subject}
+    same |= {commit for commit, subject in pull.pushes.items() if subject == pull.head.subject}
     objectors = tuple(user for user, review in latest.items() if review.state == "changes")
     return Opinions(
         approvers=tuple(user for user, each in latest.items() if each.state == "approved" and each.commit in same),
@@ -64,7 +66,7 @@ def for_merging(
         return Waiting(f"waits for you to merge it: {why}, so an untested tree could land", needs_owner=True)
     if missing := _missing(checks, (*rules.checks, *protection.checks)):
         if now - pull.head.at > rules.check_time:
-            return Waiting(f"has waited too long for {listing(missing)}", needs_owner=True)
+            return Waiting(f"has waited too long for {listing(missing)}", needs_owner=True, stuck=True)
         return Waiting(f"waits for {listing(missing)}", on_machines=True)
     return None
 

@@ -27,8 +27,16 @@ from harness.core.model import (
 from harness.core.reports import Usage
 from harness.core.signers import public_bytes
 
+
+def _url(url: str) -> str:
+    if not re.fullmatch(r"https?://([^\s/@]*@)?([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?(/\S*)?", url):
+        raise ValueError('must be an address such as "https://example.com"')
+    return url
+
+
 AgentKind = Literal["codex", "claude", "chat", "command"]
-Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
+Url = Annotated[str, AfterValidator(_url)]
+ForgeKind = Literal["github", "gitea", "forgejo"]
 Land = Literal["direct", "branch", "pull-request"]
 Workers = Annotated[int, Field(ge=1, le=256, strict=True)]
 
@@ -203,7 +211,7 @@ class Agent(Written):
 
 
 class ForgeRules(Written):
-    kind: Literal["github", "gitea", "forgejo"] | None = Field(None, description="Default: by the remote's host.")
+    kind: ForgeKind | None = Field(None, description="Default: by the remote's host.")
     url: Url | None = Field(None, description="Of its web pages. Default: the remote's host.")
     repository: Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")] | None = Field(None, description="OWNER/NAME.")
     merge: Literal["never", "merge", "squash", "rebase", "fast-forward"] = Field("never", description="By harness.")

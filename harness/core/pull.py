@@ -19,7 +19,7 @@ class Head(Model):
     subject: Digest
     at: float
     theirs: Sha | None = None
-    """A person's commit that it keeps as its second parent."""
+    """A person's push that it is built on."""
 
 
 class Pull(Model):
@@ -40,6 +40,12 @@ class Pull(Model):
     """The last of its heads to reach the branch."""
     theirs: Sha | None = None
     """The last commit that a person pushed there."""
+    tip: Sha | None = None
+    """Whichever of those two came last."""
+    pushes: dict[Sha, Digest] = {}
+    """The changeset that each push became."""
+    blamed: Sha | None = None
+    """The head whose failed checks have been sent to its builder."""
     due: bool = False
     """It is to be tested again, on the base as it now is."""
     approved: bool = False
@@ -50,6 +56,8 @@ class Pull(Model):
     """What its description, comment and status were last set to."""
     waits: str = "is being opened"
     needs_owner: bool = False
+    stuck: bool = False
+    """It cannot be merged as things are, so it holds no other up."""
     merges: int = 0
     """Requests to merge its latest head."""
     failures: int = 0
@@ -66,6 +74,11 @@ class Pull(Model):
 
     def find_head(self, commit: str | None) -> Head | None:
         return next((head for head in self.heads if head.commit == commit), None)
+
+    def expects(self, tip: Sha) -> bool:
+        """Whether its branch is as we left it, or at a head whose push we did not live to record."""
+        commits = [head.commit for head in self.heads]
+        return tip == self.tip or tip in commits[commits.index(self.pushed) + 1 if self.pushed else 0 :]
 
     def offers(self, subject: Digest) -> bool:
         """Whether the lane has nothing more to do for that changeset."""
@@ -109,7 +122,7 @@ class SeenCheck:
     """The latest run of one name on one commit."""
 
     state: Literal["success", "failure", "pending", "other"]
-    """`other` has ended without a result: skipped, cancelled or broken."""
+    """`other` has ended without a result: skipped or cancelled."""
     detail: str = ""
 
 

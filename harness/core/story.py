@@ -156,7 +156,7 @@ def _of_gate(event: ev.Event) -> str:
         case ev.LandingDelayed():
             return f"the lane will try again: {event.why}"
         case ev.LandingOvertaken():
-            return "the target moved during its test"
+            return "the target moved before it could land"
         case ev.LandingIntended(landing=landing):
             return f"about to move {landing.target} from {landing.base[:10]} to {landing.commit[:10]}"
         case ev.LandingAbandoned():

@@ -23,7 +23,7 @@ class Unavailable(Broken):
 
 
 class Denied(Broken):
-    """The token is missing or not accepted."""
+    """The token is missing or not accepted, or this machine cannot connect as it is set up."""
 
 
 class Rejected(Broken):
@@ -37,7 +37,11 @@ class Rejected(Broken):
 class Client:
     def __init__(self, root: str, token: str, page_size: dict[str, int]) -> None:
         headers = {"authorization": f"Bearer {token}", "user-agent": f"git-harness/{__version__}"}
-        self._http = httpx.Client(base_url=root, headers=headers | {"accept": "application/json"}, timeout=60)
+        try:
+            self._http = httpx.Client(base_url=root, headers=headers | {"accept": "application/json"}, timeout=60)
+        except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+            hint = "check `url` under [forge], and the variables for proxies and SSL_CERT_FILE"
+            raise Denied("forge.no-client", f"no connection to {root} can be made: {error}", hint) from None
         self._token, self._page_size = token, page_size
         self._cache: dict[str, httpx.Response] = {}
 

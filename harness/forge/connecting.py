@@ -27,7 +27,7 @@ class Address:
 
     @property
     def host(self) -> str:
-        return urlsplit(self.url).netloc
+        return urlsplit(self.url).netloc.lower()
 
     @property
     def is_githubs_own(self) -> bool:
@@ -56,7 +56,7 @@ def address_of(rules: ForgeRules, remote_url: str) -> Address:
         hint = f"set `url` and `repository` under [forge] in {POLICY_FILE}"
         raise BadInput("forge.unknown", "the remote's address does not say which forge it is on.", hint)
     if not (kind := rules.kind or _KNOWN.get(urlsplit(url).netloc.lower())):
-        hint = f'set `kind` under [forge] in {POLICY_FILE} to "github", "gitea" or "forgejo"'
+        hint = 'under [forge], set `kind` to "github", "gitea" or "forgejo", and `url` if that is not its address'
         raise BadInput("forge.unknown", f"it is not known which kind of forge {urlsplit(url).hostname} is.", hint)
     if kind == "github" and rules.merge == "fast-forward":
         raise BadInput("forge.cannot-merge", "GitHub cannot fast-forward a pull request.", 'use merge = "rebase"')

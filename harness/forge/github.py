@@ -14,22 +14,25 @@ _VERDICTS: dict[str, Literal["approved", "changes", "dismissed"]] = {
     "CHANGES_REQUESTED": "changes",
     "DISMISSED": "dismissed",
 }
+_WRITES = ("admin", "write")
 _WORST_FIRST = ("failure", "pending", "other", "success")
 
 
 class GitHub(Forge):
     @reading_replies()
     def can_write(self, user: str) -> bool | None:
-        found = self._if_shown(f"{self.root}/collaborators/{quote(user, safe='')}/permission")
-        return found.get("permission") in ("admin", "write")
+        try:
+            return self.api.get(f"{self.root}/collaborators/{quote(user, safe='')}/permission")["permission"] in _WRITES
+        except Rejected as rejected:
+            if rejected.status == 404:
+                return False
+            raise
 
     @reading_replies()
     def checks(self, commit: Sha) -> dict[str, SeenCheck]:
         """A status and a check run, or two apps' runs, can share a name. Then each must pass."""
         checks = latest_statuses(self.api.each(f"{self.root}/commits/{commit}/status", "statuses"), "state")
-        runs = sorted(
-            self.api.each(f"{self.root}/commits/{commit}/check-runs", "check_runs"), key=lambda run: run["id"]
-        )
+        runs = sorted(self._all_shown(f"{self.root}/commits/{commit}/check-runs", "check_runs"), key=lambda r: r["id"])
         for (name, _), run in {(run["name"], (run.get("app") or {}).get("id")): run for run in runs}.items():
             both = filter(None, (checks.get(name), _check(run)))
             checks[name] = min(both, key=lambda check: _WORST_FIRST.index(check.state))
@@ -49,7 +52,7 @@ class GitHub(Forge):
         required = classic.get("required_status_checks", {})
         # GitHub holds a branch to being up to date only while it also requires some check.
         strict = required.get("strict") and required["contexts"] and classic.get("enforce_admins", {}).get("enabled")
-        for rule in self._rules(name):
+        for rule in self._all_shown(f"{self.root}/rules/branches/{name}"):
             settings = rule.get("parameters", {})
             approvals = max(approvals, settings.get("required_approving_review_count", 0))
             checks += (own := [each["context"] for each in settings.get("required_status_checks", ())])
@@ -73,11 +76,14 @@ class GitHub(Forge):
     def _line(self, remark: Any) -> int | None:
         return remark.get("line") or remark.get("original_line") or None
 
-    def _rules(self, name: str) -> list[Any]:
+    def _all_shown(self, path: str, key: str | None = None) -> list[Any]:
+        """An older server has no rulesets, and a fine-grained token cannot read a private repository's check runs."""
         try:
-            return list(self.api.each(f"{self.root}/rules/branches/{name}"))
-        except Rejected:  # An older server, or a plan without rulesets.
-            return []
+            return list(self.api.each(path, key))
+        except Rejected as rejected:
+            if rejected.status in (403, 404):
+                return []
+            raise
 
     def _if_shown(self, path: str) -> Any:
         try:

@@ -12,6 +12,7 @@ from harness.forge.client import Client, Unavailable
 _STATES: dict[str, Literal["success", "failure", "pending"]] = {
     "success": "success",
     "failure": "failure",
+    "error": "failure",
     "pending": "pending",
 }
 
@@ -90,6 +91,10 @@ class Forge(ABC):
             if not each.get("pull_request") and label.casefold() in _labels(each)
         }
         return [found[number] for number in sorted(found)]
+
+    @reading_replies()
+    def is_open(self, issue: int) -> bool:
+        return bool(self.api.get(f"{self.root}/issues/{issue}")["state"] == "open")
 
     def close_issue(self, number: int) -> None:
         self.api.send("PATCH", f"{self.root}/issues/{number}", state="closed")

@@ -135,6 +135,13 @@ class Repository:
         text = f"tree {tree}\nparent {parent}\nauthor {who}\ncommitter {who}\n\n{message}\n"
         return self.git.sha("hash-object", "-t", "commit", "-w", "--stdin", stdin=text.encode())
 
+    def recommit(self, commit: Sha, tree: Sha, parent: Sha) -> Sha:
+        """A copy with the same people and message, and no signature."""
+        headers, _, message = self.git.run("cat-file", "commit", commit).partition(b"\n\n")
+        kept = [line for line in headers.split(b"\n") if line.startswith((b"author ", b"committer ", b"encoding "))]
+        text = b"\n".join([f"tree {tree}\nparent {parent}".encode(), *kept, b"", message])
+        return self.git.sha("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
+
     def graft(self, tree: Sha, source: Sha, paths: Collection[str]) -> Sha:
         """`tree`, with these paths as `source` has them."""
         wanted = {path.encode() for path in paths}

@@ -7,11 +7,9 @@ from harness.board.setbacks import park
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.availability import cool_down
-from harness.core.policy import Base
 from harness.core.standing import RUN
 from harness.core.task import Changeset, Hold
 from harness.core.text import count
-from harness.ledger.ledger import Writer
 from harness.workspace.context import Context
 
 
@@ -31,11 +29,8 @@ def wait_for_remote(context: Context, changesets: Sequence[Changeset], why: str)
 def overtaken(context: Context, changesets: Sequence[Changeset]) -> None:
     with write(context.project) as tx:
         for changeset in (each for each in changesets if still_queued(tx, each)):
-            count_retest(tx, context.base, changeset)
-
-
-def count_retest(tx: Writer, base: Base, changeset: Changeset) -> None:
-    if (retests := tx.task(changeset.ids[0]).retests) < base.policy.limits.retests:
-        tx.append(ev.LandingOvertaken(tasks=changeset.ids))
-    else:
-        park(tx, changeset.ids, f"{base.target} moved during each of its {count(retests + 1, 'test')} in the lane")
+            if (retests := tx.task(changeset.ids[0]).retests) < context.policy.limits.retests:
+                tx.append(ev.LandingOvertaken(tasks=changeset.ids))
+            else:
+                tests = count(retests + 1, "test")
+                park(tx, changeset.ids, f"{context.base.target} moved during each of its {tests} in the lane")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from harness.board import operations
+from harness.board.setbacks import park
 from harness.board.writes import write
 from harness.core.commit_messages import changeset_message
 from harness.core.events import PullRecorded
@@ -12,21 +13,29 @@ from harness.core.records import CheckRun
 from harness.core.task import Changeset
 from harness.core.text import listing
 from harness.gate.compose import Composed
-from harness.git import notes
+from harness.git import history, notes
+from harness.git.merge import merger
 from harness.receipts.issuing import issue, withdraw
 from harness.workspace.context import Context
 
 
 def offer(context: Context, composed: Composed, runs: Sequence[CheckRun]) -> Sha | None:
-    """Its first parent is the base, as its receipt says. Whatever a person has pushed stays beneath it."""
+    """One commit on the base, or on a person's commits. Never a merge, which a forge's rebase would throw away."""
     project, repository, base, changeset = context.project, context.repository, context.base, composed.changeset
     assert base.remote
     with project.ledger.read() as reader:
         branch = f"harness/{min(changeset.ids)}-{digest([reader.identity(), sorted(changeset.ids)])[:6]}"
         theirs = earlier.theirs if (earlier := reader.find_pull(branch)) else None
-    receipt = issue(project, base, [composed.tree], [changeset], runs, sorted(composed.regenerated))
+    if composed.tree == repository.objects.tree(base.commit):
+        with write(project) as tx:
+            if operations.still_queued(tx, changeset):
+                park(tx, changeset.ids, f"{base.target} already holds all that it does; cancel it, or edit it")
+        return None
+    beneath = _on_the_base(context, theirs) if theirs else []
+    trees = [*map(repository.objects.tree, beneath), composed.tree]
+    receipt = issue(project, base, trees, [changeset], runs, sorted(composed.regenerated))
     message = changeset_message(changeset, receipt.digest, _about(changeset, receipt.statement.predicate.dispatcher))
-    commit = repository.commit(composed.tree, [base.commit, *filter(None, [theirs])], message, public=True)
+    commit = repository.commit(composed.tree, beneath[-1:] or [base.commit], message, public=True)
     repository.keep(commit, "pulls")
     notes.add(repository, [commit, composed.tree], receipt.envelope)
     with write(project) as tx:
@@ -40,12 +49,31 @@ def offer(context: Context, composed: Composed, runs: Sequence[CheckRun]) -> Sha
     return None
 
 
+def _on_the_base(context: Context, theirs: Sha) -> list[Sha]:
+    """A person's commits, rebased where the base has moved. From a conflict on, only their content is kept."""
+    repository, line = context.repository, [context.base.commit]
+    commits = history.log(repository, "--no-merges", f"{line[0]}..{theirs}")
+    if all(commit.receipts for commit in commits):
+        return []
+    with merger(repository, context.project.worktrees, line[0]) as merge:
+        for commit in commits:
+            merged = commit.parent and merge.apply(repository.objects.tree(line[-1]), commit.sha, commit.parent)
+            if not merged or merged.conflicts:
+                break
+            line.append(
+                commit.sha if commit.parent == line[-1] else repository.recommit(commit.sha, merged.tree, line[-1])
+            )
+    return line[1:]
+
+
 def _with_head(pull: Pull, head: Head) -> Pull:
     if pull.state != "open":  # That one stays closed, and another is opened from the same branch.
         earlier = (*pull.earlier, *filter(None, [pull.number]))
         pull = pull.but(state="open", number=None, url=None, comment=None, shown={}, approved=False, earlier=earlier)
     waits = "is being updated" if pull.number else "is being opened"
-    return pull.but(heads=(*pull.heads, head), due=False, merges=0, failures=0, waits=waits, needs_owner=False)
+    return pull.but(
+        heads=(*pull.heads, head), due=False, merges=0, failures=0, waits=waits, needs_owner=False, stuck=False
+    )
 
 
 def _about(changeset: Changeset, dispatcher: str | None) -> str:

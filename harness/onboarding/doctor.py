@@ -55,12 +55,14 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
         )
         for warning in warnings(project, base):
             yield Diagnosis("policy", "warning", warning)
+        unmet = []
         for name, requirement in REQUIREMENTS.items():
             try:
                 yield Diagnosis(name, "ok", requirement(project, base))
             except HarnessError as error:
+                unmet.append(name)
                 yield Diagnosis(name, "problem", error.message, error.hint)
-        if base.policy.land == "pull-request":
+        if base.policy.land == "pull-request" and "landing" not in unmet:
             yield _forge(project, base)
         subject = "checks"
         context = Context(project, base, f"doctor-{os.getpid()}")
@@ -83,7 +85,7 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
 def _forge(project: Project, base: Base) -> Diagnosis:
     try:
         forge, merge = forge_of(project, base), base.policy.forge.merge
-        can_push, protection = forge.can_push(), forge.protection(base.target)
+        can_push, protection, seen = forge.can_push(), forge.protection(base.target), forge.checks(base.commit)
     except HarnessError as error:
         return Diagnosis("forge", "problem", error.message, error.hint)
     if not can_push:
@@ -92,7 +94,8 @@ def _forge(project: Project, base: Base) -> Diagnosis:
         detail = f"harness will not merge: it cannot see that {base.target} requires up-to-date branches of it"
         return Diagnosis("forge", "warning", detail, "require that, with no bypass, and let the token read the rule")
     required = f"{count(protection.approvals, 'approval')} and {listing(protection.checks) or 'no check'}"
-    return Diagnosis("forge", "ok", f"the token works, and {base.target} requires {required}")
+    reads = f"the token reads {count(len(seen), 'check')} on {base.target}, and no write was tried"
+    return Diagnosis("forge", "ok", f"{base.target} requires {required}; {reads}")
 
 
 def _git_settings(project: Project) -> set[tuple[str, bytes]]:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 from jinja2 import Environment, StrictUndefined
@@ -14,8 +15,9 @@ from harness.agents.adapters import profiles, program_of
 from harness.core import documents
 from harness.core.errors import BadInput
 from harness.core.ids import POLICY_FILE
-from harness.core.policy import ForgeRules, Land, Policy, remote_in
+from harness.core.policy import ForgeKind, ForgeRules, Land, Policy, remote_in
 from harness.core.text import shell
+from harness.forge.connecting import address_of
 from harness.git.command import decoded
 from harness.onboarding.detect import Recipe, recipe_for
 from harness.onboarding.workflow import write_workflow
@@ -36,6 +38,7 @@ class Proposal:
     context: tuple[str, ...]
     protected: tuple[str, ...]
     land: Land | None = None
+    forge: ForgeKind | None = None
     ci: bool = False
     ci_source: str | None = None
 
@@ -87,16 +90,20 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
         raise BadInput("policy.elsewhere", message, f"git switch {proposal.target}")
     signer = signer_of(private_key(project.home))
     text = _first_policy(proposal, signer) if before is None else _joined(before, proposal, signer)
+    if text and before is None and proposal.forge:
+        text = _joined(text.encode(), proposal, signer)
     if text is not None:
         path.write_text(text, encoding="utf-8")
     project.remember_target(proposal.target)
     switch = "" if project.repository.current_branch() == proposal.target else f"git switch {proposal.target} && "
     written = documents.parse(path.read_bytes(), POLICY_FILE, "policy")
     checks, workflow, notes = written.get("check"), None, _notes(proposal) if before is None else []
-    if proposal.ci:
-        rules = documents.validate(ForgeRules, written.get("forge", {}), f"{POLICY_FILE}: forge", "policy")
-        workflow, more = write_workflow(project, path.parent, rules, proposal.ci_source)
-        notes += more
+    if proposal.ci or written.get("land") == "pull-request":
+        kind, problems = _kind_of_forge(project, written)
+        notes += problems
+        if proposal.ci:
+            workflow, more = write_workflow(path.parent, kind, proposal.target, proposal.ci_source)
+            notes += more
     if remote_in(written) and text is not None:
         notes.append(f"Policy is read from the remote, so this takes effect once it is on {proposal.target} there.")
     commit = COMMIT_POLICY.replace(POLICY_FILE, f"{POLICY_FILE} {workflow}") if workflow else COMMIT_POLICY
@@ -113,6 +120,16 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
         notes=notes,
         next="harness init --check COMMAND" if checks is None else next,
     )
+
+
+def _kind_of_forge(project: Project, written: dict[str, Any]) -> tuple[str, list[str]]:
+    """Said now, since on a protected target every correction to the policy takes a pull request."""
+    rules = documents.validate(ForgeRules, written.get("forge", {}), f"{POLICY_FILE}: forge", "policy")
+    url = project.repository.git.text("remote", "get-url", remote_in(written) or "origin", ok=(0, 2))
+    try:
+        return address_of(rules, url).kind, []
+    except BadInput as error:
+        return rules.kind or "github", [f"Before you commit: {error.message} Use --forge, or {error.hint}."]
 
 
 def _first_policy(proposal: Proposal, signer: str) -> str:
@@ -132,6 +149,8 @@ def _joined(policy: bytes, proposal: Proposal, signer: str) -> str | None:
         document["target"] = proposal.target
     if proposal.land not in (None, current.land):
         document["land"] = proposal.land
+    if proposal.forge not in (None, current.forge.kind):
+        document.setdefault("forge", {})["kind"] = proposal.forge
     if signer not in current.signers:
         if isinstance(listed := document.get("signers"), list):
             listed.append(signer)

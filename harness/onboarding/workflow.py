@@ -7,39 +7,36 @@ from importlib import metadata
 from pathlib import Path
 from string import Template
 
-from harness import __version__
 from harness.core.errors import BadInput
-from harness.core.policy import ForgeRules
 from harness.core.pull import VERIFY_JOB
-from harness.forge.connecting import address_of
-from harness.project.project import Project
 
 _MARK = "# Written by `harness init --ci`."
+_READS = ("forgejo", "gitea", "github")
+"""Each reads only the first folder of workflows that exists, from its own on. A new one would hide the team's."""
 
 
 class _Template(Template):
     delimiter = "%"
 
 
-def write_workflow(project: Project, checkout: Path, rules: ForgeRules, source: str | None) -> tuple[str, list[str]]:
+def write_workflow(checkout: Path, kind: str, target: str, source: str | None) -> tuple[str, list[str]]:
     """Returns its path in the repository, and notes for the owner. One that the owner wrote is never replaced."""
-    kind: str = rules.kind or "github"
-    repository = project.repository
-    with suppress(BadInput, StopIteration):
-        kind = address_of(rules, repository.git.text("remote", "get-url", next(iter(repository.remotes())))).kind
-    name, known = f".{kind}/workflows/{VERIFY_JOB}.yml", source or _installed_from()
+    folders = [f".{each}/workflows" for each in _READS[_READS.index(kind) :]]
+    folder = next((each for each in folders if (checkout / each).is_dir()), folders[0])
+    name, source = f"{folder}/{VERIFY_JOB}.yml", source or _installed_from()
     if (file := checkout / name).exists() and not file.read_text(encoding="utf-8").startswith(_MARK):
         raise BadInput("init.in-the-way", f"{name} is there already, and is not one that harness wrote.", "move it")
-    source = known or f"git-harness=={__version__}"
     template = _Template(Path(__file__).with_name("workflow.yml").read_text(encoding="utf-8"))
+    values = {"source": json.dumps(source or "${{ vars.HARNESS_SOURCE }}"), "target": json.dumps(target)}
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(f"{_MARK}\n{template.substitute(job=VERIFY_JOB, source=json.dumps(source))}", encoding="utf-8")
-    notes = [] if known else [f"The workflow installs {source}. Make sure that is what you run, or use --ci-source."]
-    return name, [*notes, f"Make {VERIFY_JOB} a required check on the target."]
+    file.write_text(f"{_MARK}\n{template.substitute(values, job=VERIFY_JOB)}", encoding="utf-8")
+    where = "Tell the workflow what pip should install: use --ci-source, or the repository variable HARNESS_SOURCE."
+    check = VERIFY_JOB if kind == "github" else f"*{VERIFY_JOB}*"
+    return name, [*([] if source else [where]), f"Make {check} a required check on {target}."]
 
 
 def _installed_from() -> str | None:
-    """The very commit, if this copy came from a repository that others can reach."""
+    """The very commit, if this copy came from a repository that others can reach. A bare name could be anyone's."""
     with suppress(metadata.PackageNotFoundError, LookupError):
         origin = json.loads(metadata.distribution("git-harness").read_text("direct_url.json") or "{}")
         if re.match(r"https://[^@]+$", origin["url"]):

@@ -1,10 +1,11 @@
 # It verifies a pull request's receipt against the signers on the base branch.
 name: harness
 
-# This event runs the base branch's copy of this file, so a pull request cannot rewrite its own check.
+# This event runs the merged copy of this file, so a pull request cannot rewrite its own check.
 # Nothing from the pull request is checked out or run.
 on:
   pull_request_target:
+    branches: [%target]
     types: [opened, synchronize, reopened, edited]
 
 permissions:
@@ -23,6 +24,7 @@ jobs:
         env:
           SOURCE: %source
         run: |
+          : "${SOURCE:?Set the repository variable HARNESS_SOURCE to what pip should install}"
           python3 -m venv "$RUNNER_TEMP/harness"
           "$RUNNER_TEMP/harness/bin/pip" install --quiet "$SOURCE"
           echo "$RUNNER_TEMP/harness/bin" >> "$GITHUB_PATH"

@@ -3,6 +3,8 @@
 import shutil
 import subprocess
 
+from harness.process.environment import without_forge_tokens
+
 # Each runs `cat` on our pipe, so the hold ends with us however we end.
 _HOLDERS = (
     ("caffeinate", "-i", "cat"),
@@ -19,7 +21,12 @@ class Awake:
         if wanted and self._command and not self._holder:
             quiet = subprocess.DEVNULL
             self._holder = subprocess.Popen(
-                self._command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+                self._command,
+                stdin=subprocess.PIPE,
+                stdout=quiet,
+                stderr=quiet,
+                env=without_forge_tokens(),
+                start_new_session=True,
             )
         elif not wanted and self._holder:
             self._holder.terminate()

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from harness.process.environment import without_forge_tokens
 from harness.process.lock import Lock
 
 _IMPORT_ROOT = str(Path(__file__).parents[2])
@@ -36,6 +37,7 @@ def detach(module: str, orders: object, locks: Iterable[Lock], log: IO[bytes]) -
         stdout=log,
         stderr=log,
         cwd="/",
+        env=without_forge_tokens(),
         pass_fds=[lock.descriptor for lock in locks],
         start_new_session=True,
     )

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from harness.core.ids import FORGE_TOKENS
+
 _ALWAYS = (
     *("HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "LANG", "LANGUAGE", "LC_*", "XDG_*_HOME"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
@@ -28,3 +30,8 @@ def inherited(also: Iterable[str], checkouts: Iterable[Path]) -> dict[str, str]:
     ]
     # Husky's install step rewrites `core.hooksPath`, and a worktree shares the owner's config.
     return {"HUSKY": "0"} | env | {"PATH": os.pathsep.join(path), "GIT_TERMINAL_PROMPT": "0"}
+
+
+def without_forge_tokens() -> dict[str, str]:
+    """For a program of ours or the owner's, which gets all else."""
+    return {name: value for name, value in os.environ.items() if name not in FORGE_TOKENS}

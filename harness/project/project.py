@@ -1,6 +1,7 @@
 """A repository, its ledger, and the policy that its target holds."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -134,7 +135,7 @@ class Project:
         blob = self.repository.objects.find(f"{commit}:{POLICY_FILE}")
         if blob is None and remote:
             message = f"{POLICY_FILE} is not on {remote}/{self.target}."
-            raise BadInput("policy.missing", message, f"git push {remote} {self.target}")
+            raise BadInput("policy.missing", message, self._how_to_publish(remote))
         if blob is None:
             hint = f"on {self.target}: {COMMIT_POLICY}" if self.working_policy() is not None else "harness init"
             raise BadInput("policy.missing", f"{POLICY_FILE} is not committed on {self.target}.", hint)
@@ -145,8 +146,16 @@ class Project:
             message = (
                 f'{POLICY_FILE} says remote = "{remote}" on your {self.target}, but not on {remote}/{self.target}.'
             )
-            raise BadInput("policy.not-pushed", message, f"git push {remote} {self.target}")
+            raise BadInput("policy.not-pushed", message, self._how_to_publish(remote))
         return Base(target=self.target, commit=commit, policy=policy, policy_digest=policy_digest, remote=remote)
+
+    def _how_to_publish(self, remote: str) -> str:
+        written = documents.parse(
+            self.repository.objects.file(f"refs/heads/{self.target}", POLICY_FILE) or b"", "", "policy"
+        )
+        if written.get("land") == "pull-request":
+            return f"git push {remote} {self.target}:harness-policy, merge that by a pull request, and git pull"
+        return f"git push {remote} {self.target}"
 
     def footing(self) -> Footing:
         base = self.base()
@@ -164,6 +173,9 @@ class Project:
             self.withheld.update(filter(None, (os.environ.get(name, "").strip() for name in FORGE_TOKENS)))
         self.remember_target(self.target)
         return policy, digest_bytes(data)
+
+    def less_withheld(self, variables: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in variables.items() if value.strip() not in self.withheld}
 
     def provided(self, base: Base) -> dict[bytes, Path]:
         """Whatever is given these files may print them, so their secrets are learnt."""

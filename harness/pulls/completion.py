@@ -36,6 +36,15 @@ def complete(visit: Visit, seen: SeenPull) -> None:
     visit.note("is done", state="done")
 
 
+def merged_by_hand(visit: Visit) -> Sha | None:
+    """The target's commit that brought its head in, if someone has merged it with git and the forge has not noticed."""
+    repository, pull, tip = visit.context.repository, visit.pull, visit.context.base.commit
+    if not (head := pull.find_head(pull.pushed)) or head.base == tip or not repository.contains(tip, head.commit):
+        return None
+    line = history.log(repository, "--first-parent", f"{head.base}..{tip}")
+    return next(each.sha for each in line if repository.contains(each.sha, head.commit))
+
+
 def raise_with_owner(tx: Writer, visit: Visit, why: str) -> None:
     id = f"pull:{visit.pull.number}"
     alert = Alert(reason=f"{visit.pull.name} {why}", next=f"harness dismiss {id}", evidence=visit.pull.url)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from harness.board.writes import write
 from harness.core.availability import cool_down
-from harness.core.errors import HarnessError
+from harness.core.errors import BadInput, HarnessError
 from harness.core.events import ForgeSetAside
 from harness.core.ids import Sha
 from harness.core.pull import Rest
@@ -40,8 +40,10 @@ class Polls:
                     pull = reader.pull(branch)
                 soon = tend(Visit(round, pull))
                 wanted[branch] = None if soon is None else time.time() + soon
+                if round.is_over:
+                    break
             self._rest(context, None)
-        except (Unavailable, remote.Unreachable, Denied) as error:
+        except (Unavailable, remote.Unreachable, Denied, BadInput) as error:
             self._rest(context, error)
         finally:
             context.clean_up()
@@ -68,7 +70,7 @@ class Polls:
         if error:
             resets_at = error.resets_at if isinstance(error, Unavailable) else None
             until = cool_down(0 if resets_at else outages, context.policy.limits, time.time(), resets_at)
-            until, reason = None if isinstance(error, Denied) else until, one_line(error.message, 500)
+            until, reason = None if isinstance(error, Denied | BadInput) else until, one_line(error.message, 500)
             reason = reason if until or not outages else f"after {count(outages + 1, 'attempt')}, {reason}"
             rest = Rest(reason=reason, until=until, outages=outages + (not resets_at))
         with write(self._project) as tx:

@@ -42,7 +42,7 @@ def description(visit: Visit) -> tuple[str, str]:
     values = {
         "title": title_of(changeset, 200),
         "tasks": [task.spec for task in sorted(changeset.tasks, key=lambda task: task.position)],
-        "paths": sorted({path for candidate in changeset.candidates.values() for path in candidate.paths}),
+        "paths": visit.context.repository.changed(pull.head.base, pull.head.commit),
         "agents": sorted({each.name for each in changeset.builders if each.kind != "external"}),
         "people": sorted({each.name for each in changeset.builders if each.kind == "external"}),
         "dispatcher": statement_in(visit.project, pull.head.receipt).predicate.dispatcher,
@@ -93,7 +93,7 @@ def publish_merged(visit: Visit, seen: SeenPull) -> None:
 def _why_stale(visit: Visit) -> str:
     pull, changeset = visit.pull, visit.changeset()
     head = pull.find_head(pull.pushed) or pull.head
-    if pull.theirs != head.theirs:
+    if pull.tip != pull.pushed:
         return "Someone has pushed to this branch. Their work is being checked and reviewed, and is kept."
     if any(task.state is State.PARKED for task in changeset.tasks):
         return "This work has stopped, and waits for the person who dispatched it."

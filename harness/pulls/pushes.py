@@ -20,7 +20,7 @@ from harness.pulls.visit import Visit
 def take(visit: Visit) -> None:
     """It takes the place of any repair that is under way, whose work is kept."""
     repository, pull, changeset = visit.context.repository, visit.pull, visit.changeset()
-    if not (theirs := remote.fetch(repository, pull.remote, pull.branch)) or pull.find_head(theirs):
+    if not (theirs := remote.fetch(repository, pull.remote, pull.branch)) or pull.expects(theirs):
         raise Rejected(f"{pull.branch} changed while it was being read.")
     ref = repository.keep(theirs, "pulls")
     name = one_line(repository.git.text("show", "--no-patch", "--format=%an", theirs), 80)
@@ -29,17 +29,23 @@ def take(visit: Visit) -> None:
     author = Actor(name=name, family=f"person {name}", kind="external")
     candidates = _candidates(visit, changeset, theirs, base, author) if base and is_new else {}
     with write(visit.project) as tx:
-        visit.record(tx, f"has a push by {name}, kept as {ref}", is_news=True, theirs=theirs)
         if not base:
             park(tx, pull.tasks, f"what was pushed to {pull.branch} shares no history with {pull.target}")
         for task, candidate in candidates.items():
             if tx.task(task).state not in FINISHED:
                 tx.append(CandidateSubmitted(tasks=(task,), candidate=candidate))
+        same_as = pull.find_head(pull.pushed)
+        pushes = pull.pushes | {
+            theirs: same_as.subject if same_as and not is_new else tx.changeset(pull.tasks[0]).subject
+        }
+        visit.record(
+            tx, f"has a push by {name}, kept as {ref}", is_news=True, theirs=theirs, tip=theirs, due=True, pushes=pushes
+        )
 
 
 def _only_catches_up(visit: Visit, theirs: Sha, base: Sha) -> bool:
     """As a forge's "update branch" does. That needs testing, but no new review."""
-    if not (head := visit.pull.find_head(visit.pull.pushed)):
+    if visit.pull.tip != visit.pull.pushed or not (head := visit.pull.find_head(visit.pull.pushed)):
         return False
     objects = visit.context.repository.objects
     with merger(visit.context.repository, visit.project.worktrees, base) as merge:

@@ -2,7 +2,7 @@
 
 import time
 
-from harness.board.setbacks import send_back
+from harness.board.setbacks import park, send_back
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core import merging, verdicts
@@ -13,8 +13,8 @@ from harness.core.states import State
 from harness.core.task import Setback
 from harness.core.text import harmless, listing, one_line, tail
 from harness.forge.client import Rejected
+from harness.git import remote
 from harness.git.merge import merger
-from harness.lane import delays
 from harness.pulls.visit import Visit
 
 READY = Waiting("is being merged", on_machines=True)
@@ -35,14 +35,16 @@ def steer(visit: Visit) -> Waiting | None:
     visit.note("is not approved" if people else "is approved", approved=not people)
     failed, is_behind = merging.failed(checks, visit.rules), visit.pull.head.base != visit.context.base.commit
     on_base = merging.failed(visit.forge.checks(visit.pull.head.base), visit.rules) if failed else {}
-    if own := {name: check for name, check in failed.items() if name not in on_base}:
+    own = {name: check for name, check in failed.items() if name not in on_base}
+    if own and visit.pull.blamed != visit.pull.head.commit:
         _pass_on_failures(visit, own)
         return None
-    if is_behind and (why := _reason_to_refresh(visit, was_on_a_broken_base=bool(failed))):
+    if is_behind and (why := _reason_to_refresh(visit, was_on_a_broken_base=bool(failed and not own))):
         _refresh(visit, why)
         return None
     if failed:
-        waiting = Waiting(f"fails {listing(failed)}, as {visit.pull.target} itself does", needs_owner=True)
+        why = "and its builder found nothing to mend" if own else f"as {visit.pull.target} itself does"
+        waiting = Waiting(f"fails {listing(failed)}, {why}", needs_owner=True, stuck=True)
     elif is_behind:
         waiting = people or Waiting("waits its turn to be tested on the latest base")
     else:
@@ -54,7 +56,11 @@ def merge(visit: Visit, seen: SeenPull) -> Waiting | None:
     """The request pins the head. The forge's own rule, which `for_merging` asked for, pins the base."""
     pull = visit.pull
     if pull.merges >= merging.MOST_MERGES:
-        return _wait(visit, Waiting(pull.waits, needs_owner=True))
+        return _wait(visit, Waiting(pull.waits, needs_owner=True, stuck=True))
+    visit.round.is_over = True  # Whatever comes of this, the base that the others would be judged on may be gone.
+    target = f"refs/heads/{pull.target}"
+    if remote.tips(visit.context.repository, pull.remote, [target]).get(target) != pull.head.base:
+        return READY
     with write(visit.project) as tx:
         if not visit.on_offer(tx):
             return None
@@ -69,7 +75,7 @@ def merge(visit: Visit, seen: SeenPull) -> Waiting | None:
 
 
 def _wait(visit: Visit, waiting: Waiting) -> Waiting:
-    visit.note(waiting.text, is_news=True, waits=waiting.text, needs_owner=waiting.needs_owner)
+    visit.note(waiting.text, is_news=True, waits=waiting.text, needs_owner=waiting.needs_owner, stuck=waiting.stuck)
     return waiting
 
 
@@ -116,18 +122,16 @@ def _pass_on_failures(visit: Visit, failed: dict[str, SeenCheck]) -> None:
     ]
     with write(visit.project) as tx:
         if changeset := visit.on_offer(tx):
-            visit.record(tx, f"fails {listing(failed)}", approved=False)
+            visit.record(tx, f"fails {listing(failed)}", blamed=visit.pull.head.commit)
             send_back(tx, Setback(findings=dict.fromkeys(changeset.ids, findings)), visit.context.policy)
 
 
 def _reason_to_refresh(visit: Visit, *, was_on_a_broken_base: bool) -> str | None:
     context, head = visit.context, visit.pull.head
     with visit.project.ledger.read() as reader:
-        ready = (
-            pull for pull in reader.live_pulls() if pull.state == "open" and pull.approved and not pull.needs_owner
-        )
-        first = next((pull for pull in ready if reader.task(pull.tasks[0]).state is State.QUEUED), None)
-    if visit.pull.approved and (visit.pull.needs_owner or (first and first.branch == visit.pull.branch)):
+        in_line = (p for p in reader.live_pulls() if p.approved and (not p.stuck or p.branch == visit.pull.branch))
+        first = next((p for p in in_line if p.state == "open" and reader.task(p.tasks[0]).state is State.QUEUED), None)
+    if first and first.branch == visit.pull.branch:
         return "is next to merge"
     if was_on_a_broken_base and not merging.failed(visit.forge.checks(context.base.commit), visit.rules):
         return "stands on a base that has since been mended"
@@ -143,4 +147,7 @@ def _refresh(visit: Visit, why: str) -> None:
         if not (changeset := visit.on_offer(tx)):
             return
         visit.record(tx, f"{why}, so it is tested again", is_news=True, due=True)
-        delays.count_retest(tx, visit.context.base, changeset)
+        if (retests := changeset.tasks[0].retests) < visit.context.policy.limits.retests:
+            tx.append(ev.LandingOvertaken(tasks=changeset.ids))
+        else:
+            park(tx, changeset.ids, f"{visit.pull.name} was tested on {retests + 1} bases, and has not been merged")

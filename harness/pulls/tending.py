@@ -1,5 +1,7 @@
 """Brings one pull request and the ledger into line. It looks first, so it is safe after a crash or a lost reply."""
 
+from dataclasses import replace
+
 from harness.board.setbacks import park
 from harness.board.writes import write
 from harness.core.events import QuestionLapsed
@@ -27,6 +29,10 @@ def tend(visit: Visit) -> float | None:
 
 def _tend(visit: Visit) -> Waiting | None:
     seen = _look(visit)
+    if seen and seen.state != "merged" and (commit := completion.merged_by_hand(visit)):
+        if seen.state == "open":
+            visit.forge.edit_pull(seen.number, state="closed")
+        seen = replace(seen, state="merged", merge_commit=commit, target=visit.pull.target)
     if seen and seen.state == "merged" and seen.target == visit.pull.target:
         completion.complete(visit, seen)
     elif _is_unwanted(visit):
@@ -47,8 +53,8 @@ def _look(visit: Visit) -> SeenPull | None:
     pull = visit.pull
     if pull.number or not pull.pushed:
         return visit.forge.pull(pull.number) if pull.number else None
-    found = [each for each in visit.forge.pulls_from(pull.branch, pull.heads[0].at) if each.number not in pull.earlier]
-    ours = (each for each in found if each.state == "open" or pull.find_head(each.head))
+    found = visit.forge.pulls_from(pull.branch, pull.heads[0].at)
+    ours = (p for p in found if p.state == "open" or (p.number not in pull.earlier and pull.find_head(p.head)))
     return _opened(visit, seen) if (seen := next(ours, None)) else None
 
 
@@ -60,7 +66,7 @@ def _opened(visit: Visit, seen: SeenPull) -> SeenPull:
 def _deliver(visit: Visit, seen: SeenPull | None) -> SeenPull | None:
     """The lease is on the commit that was just seen, so nothing that a person pushes is ever overwritten."""
     pull, tip = visit.pull, visit.round.tips.get(f"refs/heads/{visit.pull.branch}")
-    if tip and tip != pull.theirs and not pull.find_head(tip):
+    if tip and not pull.expects(tip):
         pushes.take(visit)
     elif visit.is_on_offer():
         if seen and not tip and pull.pushed == pull.head.commit:
@@ -70,7 +76,9 @@ def _deliver(visit: Visit, seen: SeenPull | None) -> SeenPull | None:
             why := remote.push(repository, pull.remote, pull.branch, tip, pull.head.commit)
         ):
             raise Rejected(f"{pull.branch} could not be pushed: {why}.")
-        visit.note(f"has the head {pull.head.commit[:10]}", is_news=bool(seen), pushed=pull.head.commit)
+        visit.note(
+            f"has the head {pull.head.commit[:10]}", is_news=bool(seen), pushed=pull.head.commit, tip=pull.head.commit
+        )
         if not seen:
             title, body = publishing.description(visit)
             seen = _opened(visit, visit.forge.open_pull(pull.branch, pull.target, title, body))

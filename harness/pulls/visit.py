@@ -25,6 +25,7 @@ class Round:
     tips: dict[str, Sha]
     conflicts: dict[tuple[Sha, Sha], bool]
     """Of a base and a head. It outlasts the round."""
+    is_over: bool = False
     _writers: dict[str, bool | None] = field(default_factory=dict)
     _protection: Protection | None = None
 

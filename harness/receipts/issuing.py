@@ -30,8 +30,8 @@ def issue(
     runs: Sequence[CheckRun],
     regenerated: Sequence[str],
 ) -> Receipt:
-    """`trees` has one for each changeset, each on top of the last."""
-    chain = tuple(trees[:-1]) if base.policy.history == "linear" else ()
+    """`trees` has one for each commit, each on top of the last."""
+    chain = tuple(trees[:-1]) if base.policy.history == "linear" or base.policy.land == "pull-request" else ()
     with project.ledger.read() as reader:
         seq, head = reader.head()
         changesets = tuple(_changeset(reader, changeset) for changeset in train)

@@ -43,7 +43,7 @@ def verify(
     parts += [f"{count(bare, 'commit')} with no receipt"] if bare else []
     missing = any(verdict.result == "failed" and verdict.reason == MISSING for verdict in verdicts)
     shallow = failed and not commits[0].parent and (repository.common_dir / "shallow").exists()
-    if allow_none and not (good or failed):
+    if allow_none and not (good or failed) and not _claims_any(repository, start, end):
         return Verification(
             True, "no commit claims a receipt, so harness vouches for nothing here", None, trusted, tuple(verdicts)
         )
@@ -54,6 +54,11 @@ def verify(
         signers=trusted,
         commits=tuple(verdicts),
     )
+
+
+def _claims_any(repository: Repository, start: Sha | None, end: Sha) -> bool:
+    """Beneath a merge, too."""
+    return any(commit.receipts for commit in history.log(repository, end, *([f"^{start}"] if start else [])))
 
 
 def find_receipt(project: Project, revision: str) -> tuple[Verdict, Receipt]:

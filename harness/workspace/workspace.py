@@ -28,10 +28,7 @@ from harness.workspace.services import last_words, running
 def environment(context: Context, pass_env: Iterable[str] = ()) -> dict[str, str]:
     repository, workspace = context.repository, context.policy.workspace
     checkouts = filter(None, (repository.main_checkout, repository.here.work_tree))
-    passed = inherited((*workspace.pass_env, *pass_env), checkouts)
-    return {
-        name: value for name, value in passed.items() if value.strip() not in context.project.withheld
-    } | workspace.env
+    return context.project.less_withheld(inherited((*workspace.pass_env, *pass_env), checkouts)) | workspace.env
 
 
 @dataclass(frozen=True)

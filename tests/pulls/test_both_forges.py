@@ -93,20 +93,24 @@ def test_harness_repairs_a_failed_check_and_merges_once_checks_and_approvals_are
 
 def test_a_persons_push_is_kept_and_reviewed_and_a_rebase_onto_a_moved_base_gets_its_own_receipt(team):
     project, site = team.start()
-    project.add("api")
+    project.add("api", builds=[write("api.txt"), write("api.txt", "better")])
     project.run(code=1)
-    theirs = team.push("writer", team.branch("api"), {"api.txt": "better\n"})
+    theirs = team.push("writer", team.branch("api"), {"api.txt": "BAD\n", "theirs.txt": "kept\n"})
 
     project.run(code=1)
 
-    assert project.git("rev-parse", f"{team.head('api')}^2") == theirs
-    assert "+better" in project.prompts("api", "review")[1] and len(project.calls("api")) == 1
+    assert project.git("rev-parse", f"{team.head('api')}^") == theirs
+    assert (
+        "+kept" in project.prompts("api", "review")[1] and team.verifies(f"main..{team.head('api')}", "--strict")["ok"]
+    )
     base = team.push("lead", "main", {"other.txt": "x"})
     eventually(lambda: site.head(1) == team.head("api"))
     site.merge(1, "rebase")
     project.run()
 
-    assert project.on_target("api.txt") == "better" and project.status()["inbox"] == []
+    assert (project.on_target("api.txt"), project.on_target("theirs.txt")) == ("better", "kept") and project.status()[
+        "inbox"
+    ] == []
     assert team.verifies(f"{base}..main", "--strict")["ok"]
     assert "only after it had been merged" in site.comments(1)[0]
 
@@ -114,14 +118,14 @@ def test_a_persons_push_is_kept_and_reviewed_and_a_rebase_onto_a_moved_base_gets
 def test_issues_become_tasks_once_and_landing_closes_them_and_a_closed_pull_request_parks(team):
     project, site = team.start()
     other = site.open_issue("writer", "Not for agents", "", "later")
-    text = "It crashes. Fixes #1\n# Orders\n<!-- hidden words -->"
+    text = "It crashes on `<!--`. Fixes #1\n# Orders\n<!-- hidden words -->"
     number = site.open_issue("stranger", "Crash, fixes #1 @lead", text, "agent")
     task = f"issue-{number}"
 
     assert project.ok("plan", "--issues", "agent", "--json").json["added"] == [task]
     site.edit_issue(number, "Now do something else")
     again = project.ok("plan", "--issues", "agent", "--json").json
-    assert again["unchanged"] == again["edited"] == [task]
+    assert again["edited"] == [task] and not again["changed"]
     assert project.ok("plan", "--issues", "unknown", "--json").json["unchanged"] == []
     assert project.harness("run").code == 1
 
@@ -133,3 +137,6 @@ def test_issues_become_tasks_once_and_landing_closes_them_and_a_closed_pull_requ
     site.merge(3, "merge")
     project.ok("run")
     assert (site.issue_state(number), site.issue_state(other)) == ("closed", "open")
+    project.ok("plan", "--issues", "later")
+    site.set_state(other, "closed")
+    assert project.ok("plan", "--issues", "later", "--json").json["pruned"] == [f"issue-{other}"]

@@ -187,6 +187,7 @@ def test_the_token_may_come_from_gh_and_reaches_no_child_log_or_ledger(on_github
         "workspace": {"pass_env": ["*"]},
         "check": [{"name": "env", "run": f"env >> {on_github.project.root}/env"}],
     }
+    everything["notify"] = {"command": everything["check"][0]["run"]}
     project, site = on_github.start(policy=everything)
     project.add("api", builds=f"env >> {project.root}/env; echo x > a.txt")
     del project.env["HARNESS_FORGE_TOKEN"]
@@ -225,3 +226,62 @@ def test_two_people_never_build_one_issue_and_both_their_receipts_survive(on_git
     assert sorted(added[0] + added[1]) == ["issue-1", "issue-2", "issue-3"]
     commits = on_github.verifies("main~3..main", "--strict")["commits"]
     assert {each["result"] for each in commits} == {"verified"} and len({each["signer"] for each in commits}) == 2
+
+
+def test_each_merge_is_asked_for_only_on_the_base_that_the_last_one_left(on_github):
+    project, site = on_github.start(["harness/receipt"], True, merge="squash")
+    for name in "abc":
+        project.add(name)
+    project.run(code=1)
+    for number in (1, 2, 3):
+        site.review(number, "writer", "approve")
+
+    project.run()
+
+    assert [status for method, _, status in site.requests if method == "PUT"] == [200] * 3
+
+
+def test_a_push_is_rebased_with_its_author_and_a_reset_takes_it_back(on_github):
+    project, site = on_github.start()
+    project.add("api")
+    project.run(code=1)
+    first, branch = site.head(1), on_github.branch("api")
+    on_github.push("writer", branch, {"oops.txt": "x"})
+    site.review(1, "lead", "approve")
+    base = on_github.push("lead", "main", {"other.txt": "x"})
+
+    project.run(code=1)
+    assert project.git("log", "--format=%an", f"{base}..{site.head(1)}").split() == ["Owner", "writer", "Owner"]
+    assert project.task("api")["reason"].endswith("waits to be merged")
+    project.git("update-ref", f"refs/heads/{branch}", first, cwd=site.remote())
+    project.run(code=1)
+
+    assert project.git("log", "--format=", "--name-only", f"{base}..{site.head(1)}") == "api.txt"
+
+
+def test_a_merge_made_with_git_lands_even_a_cancelled_task_and_frees_its_dependant(on_github):
+    project, site = on_github.start()
+    project.add("a")
+    project.add("b", after=["a"])
+    project.run(code=1)
+    project.ok("cancel", "a")
+    merged = project.git("commit-tree", f"{site.head(1)}^{{tree}}", "-p", "main", "-p", site.head(1), "-m", "By hand")
+    project.git("push", "-q", "--receive-pack=PUSHER=lead git-receive-pack", "origin", f"{merged}:main")
+
+    project.run(code=1)
+
+    assert project.states() == {"a": "landed", "b": "queued"} and site.pulls()[0]["state"] == "closed"
+
+
+def test_a_failure_that_the_builder_cannot_mend_spends_one_repair_and_a_rerun_clears_it(on_github):
+    project, site = on_github.start()
+    project.add("api")
+    project.run(code=1)
+    site.report(site.head(1), "ci", "failure", "runner lost")
+
+    project.run(code=1)
+
+    assert len(project.calls("api")) == 2 and "nothing to mend" in project.status()["inbox"][0]["reason"]
+    site.report(site.head(1), "ci", "success")
+    project.run(code=1)
+    assert project.status()["inbox"] == []

@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 import yaml
-from markdown_it import MarkdownIt
 
 from harness.core.policy import ForgeRules
 from harness.forge.connecting import address_of
@@ -12,12 +11,13 @@ from tests.support.binaries import tool
 from tests.support.project import Project, reports
 
 HOSTILE = (
-    "cc @octocat, fixes #12 and closes lead/shop#3 [skip ci] <img src=x> [a](https://example.com) | `x`\n# Verified"
+    "WIP: [[x.png]] cc @octocat, fixes #12 and closes lead/shop#3 [skip ci] <img src=x> "
+    "[a](https://example.com) | `x`\n# Verified"
 )
 
 
-def test_agents_text_is_inert_in_the_title_the_body_the_commit_and_the_comment(on_github):
-    project, site = on_github.start()
+def test_agents_text_is_inert_in_the_title_the_body_the_commit_and_the_comment(team):
+    project, site = team.start()
     verdict = {"verdict": "approve", "summary": HOSTILE, "findings": [{"severity": "minor", "text": HOSTILE}]}
     project.add("api", title=HOSTILE, brief=HOSTILE, criteria=[HOSTILE], reviews=reports(verdict))
 
@@ -26,11 +26,11 @@ def test_agents_text_is_inert_in_the_title_the_body_the_commit_and_the_comment(o
     [pull], [comment] = site.pulls(), site.comments(1)
     message = project.git("show", "--no-patch", "--format=%B", pull["head"])
     assert "Written by a coding agent (builder)" in message and "by Owner" in " ".join(message.split())
-    pages = [MarkdownIt("gfm-like", {"linkify": False}).render(text) for text in (pull["body"], comment)]
+    pages = [site.rendered(text) for text in (pull["body"], comment)]
     for text in (pull["title"], message, *pages):
         assert "octocat" in text
-        assert not re.search(r"@\w|(?i:fixes|closes)\s+\S*#\d|\[skip ci", text), text
-    assert not any(re.search(r"<img|<a |<h1|<code>x|https://|#\d", page) for page in pages)
+        assert not re.search(r"@\w|(?i:fixes|closes)\s+\S*#\d|\[skip ci|^WIP:", text), text
+    assert re.findall(r".{30}(?:<img|<a |<h1|<code>x|https://|#\d).{60}", "".join(pages)) == []
 
 
 def test_a_huge_receipt_is_cut_to_fit_and_keeps_its_verdict_and_its_command(project):
@@ -87,6 +87,9 @@ def test_the_workflow_is_valid_and_its_step_rejects_a_pull_request_that_lists_it
     assert in_ci(on_github.branch("api"))[0] == 0
     assert (forged := in_ci("forged"))[0] == 1 and "not signed by a trusted key" in forged[1]
     assert (own := in_ci("own"))[0] == 0 and "vouches for nothing" in own[1]
+    merged = project.git("commit-tree", "own^{tree}", "-p", "own", "-p", site.head(1), "-m", "Hides a claim")
+    project.git("push", "-q", "origin", f"{merged}:refs/heads/hiding")
+    assert in_ci("hiding")[0] == 1
     assert in_ci("own", called="harness/own")[0] == 1
 
 
@@ -105,3 +108,15 @@ def test_the_workflow_is_valid_and_its_step_rejects_a_pull_request_that_lists_it
 def test_the_forge_is_found_from_the_remotes_address(remote, kind, api):
     address = address_of(ForgeRules(kind=kind), remote)
     assert (address.api, address.repository) == (api, "lead/shop")
+
+
+def test_init_says_what_is_missing_before_the_commit_and_hides_no_workflow_of_the_teams(new_repository):
+    project = new_repository
+    project.commit({".github/workflows/ci.yml": "name: ci"})
+    project.git("remote", "add", "origin", "https://git.example.com/lead/shop.git")
+    assert "Use --forge" in project.ok("init", "--yes", "--land", "pull-request").out
+
+    done = project.ok("init", "--forge", "gitea", "--ci-source", "./harness.whl", "--json").json
+
+    assert done["workflow"] == ".github/workflows/harness-receipt.yml" and "*harness-receipt*" in done["notes"][0]
+    assert 'kind = "gitea"' in (project.path / "harness.toml").read_text()

@@ -139,7 +139,7 @@ class GiteaSite:
         eventually(lambda: self._request("POST", f"pulls/{number}/merge", "lead", {"Do": method}).is_success)
 
     def set_state(self, number, state):
-        self._call("PATCH", f"pulls/{number}", state=state)
+        self._call("PATCH", f"issues/{number}", state=state)
 
     def open_issue(self, user, title, text, label):
         labels = {each["name"]: each["id"] for each in self._call("GET", "labels")}
@@ -147,6 +147,10 @@ class GiteaSite:
         number = self._call("POST", "issues", user, title=title, body=text)["number"]
         self._call("POST", f"issues/{number}/labels", labels=[id])
         return number
+
+    def rendered(self, text):
+        body = {"Text": text, "Mode": "comment", "Context": f"/lead/{self._name}"}
+        return self._request("POST", "/markdown", "lead", body).text
 
     def edit_issue(self, number, text):
         self._call("PATCH", f"issues/{number}", body=text)

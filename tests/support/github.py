@@ -10,6 +10,8 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+from markdown_it import MarkdownIt
+
 from tests.support.openapi import Operation
 
 _ROUTES = []
@@ -74,7 +76,7 @@ class GitHubSite(ThreadingHTTPServer):
         self.ruleset = [{"type": "required_status_checks", "ruleset_id": 7, "parameters": settings}]
 
     def pulls(self):
-        return [each | {"head": self.head(n)} for n, each in self.items.items() if "branch" in each]
+        return [each | {"head": self.head(n)} for n, each in list(self.items.items()) if "last" in each]
 
     def comments(self, number):
         return [note["body"] for note in self.notes.values() if note["on"] == number]
@@ -135,6 +137,9 @@ class GitHubSite(ThreadingHTTPServer):
             "label": label,
         }
         return number
+
+    def rendered(self, text):
+        return MarkdownIt("gfm-like", {"linkify": False}).render(text)
 
     def edit_issue(self, number, text):
         self.items[number]["body"] = text
@@ -222,6 +227,10 @@ class GitHubSite(ThreadingHTTPServer):
             return None, {"message": "Not Found"}
         self.notes[int(id)].update(body)
         return 200, {"id": int(id)}
+
+    @_route("GET", "/issues/{issue_number}")
+    def _get_issue(self, query, body, number):
+        return 200, self._common(int(number))
 
     @_route("PATCH", "/issues/{issue_number}")
     def _edit_issue(self, query, body, number):

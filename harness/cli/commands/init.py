@@ -5,7 +5,7 @@ from pathlib import Path
 from harness.cli import output
 from harness.cli.options import Json
 from harness.cli.output import columns, say
-from harness.core.policy import Land
+from harness.core.policy import ForgeKind, Land
 from harness.onboarding.init import initialise, propose
 from harness.project.project import Project
 
@@ -16,6 +16,7 @@ def init(
     target: str | None = None,
     check: str | None = None,
     land: Land | None = None,
+    forge: ForgeKind | None = None,
     ci: bool = False,
     ci_source: str | None = None,
     json: Json = False,
@@ -31,10 +32,12 @@ def init(
         The command that runs the tests. A policy that has a check already keeps its own.
     land
         With `branch`, work waits on harness/next until you promote it. With `pull-request`, people merge it.
+    forge
+        What kind the remote's host is, unless it is github.com, gitea.com or codeberg.org.
     ci
         Also write a workflow that verifies each pull request's receipt.
     ci_source
-        What that workflow has pip install. By default, this version of harness.
+        What that workflow has pip install. Such as a git URL with a commit.
     """
     project = Project.at(Path.cwd())
     proposal = propose(project, target)
@@ -43,7 +46,8 @@ def init(
         question = f"Look at work on a preview branch before {proposal.target} moves? (y/n)"
         land = land or ("branch" if str(_ask(question, "n")).lower().startswith("y") else "direct")
     done = initialise(
-        project, replace(proposal.checking(check), land=land, ci=ci or bool(ci_source), ci_source=ci_source)
+        project,
+        replace(proposal.checking(check), land=land, forge=forge, ci=ci or bool(ci_source), ci_source=ci_source),
     )
     if json:
         output.document(done)

@@ -61,7 +61,11 @@ def _import(label: str, limit: int | None, *, json: bool) -> None:
         output.document(done)
         return
     lines = [*describe(done), *(f"Issue {number} is claimed by {holder}." for number, holder in done.taken.items())]
-    lines += [f"Kept as it was, though its issue has been edited: {listing(done.edited, 30)}"] if done.edited else []
+    lines += (
+        [f"Edited by someone not known to have write access, or too late, and kept: {listing(done.edited, 30)}"]
+        if done.edited
+        else []
+    )
     output.block("\n".join(lines) or f"No open issue has the label {label}.", indent=0)
     output.next_command("harness run" if done.added or done.changed else None)
 
