@@ -7,6 +7,7 @@ import pytest
 from harness.cli.main import application
 from harness.core import plan, policy
 from harness.core.memory import facts, handoffs
+from harness.trials import suite
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,6 +42,7 @@ def test_links_lead_somewhere_and_examples_are_valid(page):
         ("pull-requests.md", [policy.ForgeRules]),
         ("memory.md", [facts.NewFact]),
         ("handoffs.md", [handoffs.NewHandoff]),
+        ("trials.md", [suite.HiddenTest, suite.Fault, suite.Rule, suite.Known, suite.Step]),
     ],
 )
 def test_every_key_is_in_the_reference(page, models):

@@ -63,7 +63,7 @@ _COMMANDS = {
     "Audit": {
         "receipt": "Show the receipt of a landing.",
         "verify": "Verify the receipt of every landing.",
-        "trial": "Measure how many seeded defects each reviewer catches.",
+        "trial": "Measure whether harness helps, and what each reviewer catches.",
         "schema": "Print the JSON Schema of a document that harness reads or writes.",
     },
     "Your data": {

@@ -66,6 +66,10 @@ def test_the_demo_works_once_installed_away_from_the_checkout(tmp_path, source):
     demo = json.loads(call(python.with_name("harness"), "demo", "--json", "--folder", tmp_path / "demo", cwd=tmp_path))
 
     assert demo["ok"] and {task["state"] for task in demo["run"]["tasks"]} == {"landed"}
+    if source == "wheel":
+        words = ["trial", "run", "smoke", "--pairs", "1", "--out", tmp_path / "trial", "--json"]
+        trial = json.loads(call("env", f"HARNESS_HOME={tmp_path}/home", python.with_name("harness"), *words))
+        assert [task["completed"] for task in trial["tasks"]] == [[1, 1], [1, 1]]
 
 
 def test_the_cachetools_upgrade_lands_whole_and_verifies_in_a_fresh_clone(tmp_path):

@@ -50,6 +50,9 @@ from harness.onboarding.init import Initialised
 from harness.plans.issues import Imported
 from harness.plans.loading import Loaded
 from harness.receipts.verifying import Verification
+from harness.trials.report import Report
+from harness.trials.sampling import Sampling
+from harness.trials.suite import Script, Suite
 
 DOCUMENTS: dict[str, Any] = {
     "policy": Policy,
@@ -79,6 +82,10 @@ DOCUMENTS: dict[str, Any] = {
     "contract-list-output": Contracts,
     "contract-diff-output": Difference,
     "trial-reviewers-output": ReviewerTrial,
+    "suite": Suite,
+    "suite-script": Script,
+    "trial-run-output": Report,
+    "trial-sample-output": Sampling,
     "run-output": RunSummary,
     "promote-output": Promotion,
     "dry-run-output": Rehearsal,

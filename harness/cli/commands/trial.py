@@ -4,6 +4,7 @@ from typing import Annotated
 from cyclopts import App, Parameter, validators
 
 from harness.cli import output
+from harness.cli.commands import trial_paired
 from harness.cli.options import Json
 from harness.cli.output import columns, heading, say
 from harness.core.text import count
@@ -12,6 +13,8 @@ from harness.process.launch import Control
 from harness.project.project import Project
 
 trial = App(name="trial")
+for command in (trial_paired.run, trial_paired.sample, trial_paired.new, trial_paired.suites):
+    trial.command(command)
 
 
 @trial.command

@@ -1,0 +1,206 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from harness.cli import output
+from harness.cli.options import Json
+from harness.cli.output import columns, heading, say
+from harness.core.errors import BadInput
+from harness.core.spend import Caps
+from harness.core.text import count, listing
+from harness.project.project import Project
+from harness.trials import creating, paired, sampling
+from harness.trials.measures import completed
+from harness.trials.records import Run
+from harness.trials.report import SCRIPTED, Report, figure, interval, label
+from harness.trials.suite import bundled_suites, load_suite
+
+Suite = Annotated[str, Parameter(help="A folder, or one of `harness trial suites`.")]
+Live = Annotated[bool, Parameter(help="Use real agents, and pay for them. It needs a cap.")]
+Seed = Annotated[int, Parameter(help="For the scripted agents' times.")]
+Usd = Annotated[float | None, Parameter(help="Stop once this much is spent.", validator=validators.Number(gt=0))]
+Tokens = Annotated[int | None, Parameter(help="Stop once this many are spent.", validator=validators.Number(gt=0))]
+Out = Annotated[
+    Path | None, Parameter(help="The folder for the results. Naming it again resumes. By default, in the home.")
+]
+_STYLES = {"met": "green", "missed": "red", "inconclusive": "yellow"}
+
+
+def run(
+    suite: Suite,
+    /,
+    *,
+    arms: list[str] | None = None,
+    pairs: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=999))] = 6,
+    live: Live = False,
+    max_usd: Usd = None,
+    max_tokens: Tokens = None,
+    seed: Seed = 1,
+    out: Out = None,
+    repaired: str | None = None,
+    repair_minutes: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 30,
+    json: Json = False,
+) -> int:
+    """Run two arms on one suite, in pairs, and say whether the first is better. Exit 1 if the cap stopped it.
+
+    Parameters
+    ----------
+    arms
+        Two of harness, script, lead, lead:AGENT, harness:SETTING=VALUE and command:COMMAND. By default harness,script.
+    pairs
+        By default 6, the fewest that can settle anything.
+    repaired
+        To resume after harness itself has changed: why it did. That counts against it.
+    repair_minutes
+        How long the repair took you. By default, 30.
+    """
+
+    def tell(done: Run) -> None:
+        tasks, visits = completed(done), count(len(done.visits), "intervention")
+        result = f"{done.ending} in {done.seconds:.1f}s, {sum(tasks.values())} of {len(tasks)} tasks, {visits}"
+        output.tell((f"pair {done.pair} of {pairs}  ", "dim"), f"{done.arm}: {result}")
+
+    options = paired.Options(live, seed, Caps(usd=max_usd, tokens=max_tokens), out)
+    repair = (repaired, repair_minutes) if repaired else None
+    report = paired.run_trial(load_suite(suite), arms or ["harness,script"], pairs, options, repair, tell)
+    if json:
+        output.document(report)
+    else:
+        _show(report)
+    return 0 if report.complete else 1
+
+
+def _show(report: Report) -> None:
+    output.block("\n".join(report.caveats), indent=0, style="yellow")
+    heading(f"{' against '.join(report.arms)} on {report.suite}, {count(report.pairs, 'pair')}: {report.verdict}")
+    columns(
+        (
+            [(each.verdict, _STYLES[each.verdict]), each.claim, interval(each), (each.note or each.measure, "dim")]
+            for _, each in report.gate
+        ),
+        indent=2,
+    )
+    heading("Means for a run")
+    rows: list[list[output.Part]] = [["", *((arm, "dim") for arm in report.arms), ("difference", "dim")]]
+    rows += [
+        [label(name), *map(figure, each.means), interval(each.difference)] for name, each in report.measures.items()
+    ]
+    columns(rows, indent=2)
+    heading("Runs in which each task passed its hidden tests")
+    columns(
+        (
+            [task.task, *(f"{arm} {done}" for arm, done in zip(report.arms, task.completed, strict=True))]
+            for task in report.tasks
+        ),
+        indent=2,
+    )
+    say()
+    say(f"Identical in both arms: {listing(name for name, same in report.identical.items() if same) or 'nothing'}.")
+    say(f"Protocol {report.protocol_hash[:12]}. The page, the JSON and the CSV: {report.folder}/report.html")
+
+
+def sample(
+    suite: Suite,
+    /,
+    *,
+    k: Annotated[int, Parameter(alias="-k", validator=validators.Number(gte=2, lte=20))] = 3,
+    agent: list[str] | None = None,
+    live: Live = False,
+    max_usd: Usd = None,
+    max_tokens: Tokens = None,
+    seed: Seed = 1,
+    out: Out = None,
+    json: Json = False,
+) -> int:
+    """Compare k sealed attempts by one agent with k by different families.
+
+    Parameters
+    ----------
+    k
+        Attempts at each task, in each group. By default, 3.
+    agent
+        One of each family. The first also works alone. Repeat for more.
+    """
+
+    def tell(done: sampling.Sample) -> None:
+        result = "correct" if done.correct else "passed only its checks" if done.checked else "failed"
+        output.tell(f"{done.task}  {done.agent}: {result}")
+
+    options = paired.Options(live, seed, Caps(usd=max_usd, tokens=max_tokens), out)
+    found = sampling.run_sampling(load_suite(suite), agent or (), k, options, tell)
+    if json:
+        output.document(found)
+        return 0 if found.complete else 1
+    output.block(
+        "\n".join([*([SCRIPTED] if found.scripted else []), *([] if found.complete else ["The cap stopped it."])]),
+        0,
+        "yellow",
+    )
+    groups = (found.same, found.mixed)
+    columns(
+        [
+            ["", *((listing(dict.fromkeys(group.agents)), "bold") for group in groups)],
+            ["some attempt was correct", *(str(group.solved) for group in groups)],
+            ["the first to pass the checks was", *(str(group.chosen_correctly) for group in groups)],
+            ["two attempts failed together", *(f"{g.failed_together.count} of {g.failed_together.of}" for g in groups)],
+            ["  which by chance would be", *(figure((g.if_independent or 0) * g.failed_together.of) for g in groups)],
+            ["tokens", *(f"{group.tokens:,}" for group in groups)],
+            ["cost", *(output.money(group.cost_usd) or "unknown" for group in groups)],
+        ]
+    )
+    return 0 if found.complete else 1
+
+
+def new(
+    folder: Path,
+    /,
+    *,
+    run: str,
+    plan: Path | None = None,
+    hidden: Path | None = None,
+    history: str | None = None,
+    tests: list[str] | None = None,
+    json: Json = False,
+) -> None:
+    """Make a suite of this repository: from a plan and hidden tests, or from its own history.
+
+    Parameters
+    ----------
+    folder
+        Where the suite goes. Keep it outside the repository.
+    run
+        The command that runs hidden tests, with {} for their files, such as "pytest -q {}".
+    plan
+        The tasks. They start from the target.
+    hidden
+        The folder of hidden tests, laid out as in the repository.
+    history
+        Instead, START..END. Each commit that changed both code and tests becomes a task.
+    tests
+        With --history, which files are tests. Repeat for more. By default, the usual names.
+    """
+    project = Project.at(Path.cwd())
+    if plan and hidden and not (history or tests):
+        made = creating.from_plan(project, folder, plan, hidden, run)
+    elif history and not (plan or hidden):
+        made = creating.from_history(project, folder, history, tests or (), run)
+    else:
+        raise BadInput("usage", "give --plan and --hidden, or --history.", "harness trial new --help")
+    if json:
+        output.document(made)
+        return
+    say(f"Wrote {made.folder}, with {count(len(made.tasks), 'task')}: {listing(made.tasks)}.")
+    output.notes(
+        [f"left out {count(len(made.skipped), 'last commit')} without both code and tests"] if made.skipped else []
+    )
+    output.next_command(f"read its plan.toml, then harness trial run {made.folder} --live --max-usd N")
+
+
+def suites(*, json: Json = False) -> None:
+    """List the bundled suites."""
+    found = {name: load_suite(name).rules.about for name in bundled_suites()}
+    if json:
+        output.document({"suites": [{"name": name, "about": about} for name, about in found.items()]})
+    else:
+        columns([(name, "bold"), about] for name, about in found.items())

@@ -1,0 +1,191 @@
+"""A paired trial's result, as JSON, as CSV and as one page."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean, median
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from harness.core.ids import Digest
+from harness.core.model import Model
+from harness.core.spend import Spend
+from harness.process.files import write_atomically
+from harness.trials.conducting import Entry
+from harness.trials.gate import Gate, Interval, Verdict, judge, of_mean
+from harness.trials.measures import Measures, completed, landed_at, measure
+from harness.trials.protocol import Journal, Protocol, Repair
+from harness.trials.records import Run, Visit
+from harness.trials.suite import LoadedSuite
+
+SCRIPTED = "The workers were scripted. This trial tests coordination, and says nothing about any model."
+LABELS = {
+    "seconds": "elapsed seconds",
+    "bookkeeping_share": "bookkeeping share",
+    "ready_latency": "ready-work latency, s",
+    "recovery_seconds": "recovery, s",
+    "cost_usd": "cost, $",
+    "required_fact_recall": "required-fact recall",
+}
+
+
+class MeasuredRun(Run):
+    measures: Measures
+
+
+class Comparison(Model):
+    means: tuple[float | None, float | None]
+    difference: Interval
+    """The first arm's less the second's, over the pairs in which both have the measure."""
+
+
+class TaskResult(Model):
+    task: str
+    completed: tuple[int, int]
+    """In how many runs of each arm."""
+    landed_at: tuple[float | None, float | None]
+    """Medians."""
+
+
+class Report(Model):
+    suite: str
+    about: str
+    scripted: bool
+    verdict: Verdict
+    gate: Gate
+    arms: tuple[str, ...]
+    """The one on trial, and its baseline."""
+    pairs: int
+    """That were finished."""
+    complete: bool
+    identical: dict[str, bool]
+    """Whether every run had the same briefs, checks, models, tools and concurrency."""
+    caveats: tuple[str, ...]
+    measures: dict[str, Comparison]
+    tasks: tuple[TaskResult, ...]
+    spent: Spend
+    protocol_hash: Digest
+    protocol: Protocol
+    repairs: tuple[Repair, ...]
+    folder: str
+    runs: tuple[MeasuredRun, ...]
+
+
+def label(name: str) -> str:
+    return LABELS.get(name, name.replace("_", " "))
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0:.3g}"
+
+
+def interval(found: Interval) -> str:
+    return figure(found.value) + ("" if found.low is None else f" ({figure(found.low)} to {figure(found.high)})")
+
+
+def report_of(
+    suite: LoadedSuite, journal: Journal, entries: Sequence[Entry], runs: Sequence[Run], spent: Spend, folder: Path
+) -> Report:
+    protocol, after = journal.protocol, {str(task.id): task.after for task in suite.plan.task}
+    ours = {entry.arm.name for entry in entries if entry.arm.kind == "harness"}
+    charged = (_with_repairs(run, journal.repairs) if run.arm in ours else run for run in runs)
+    measured = [MeasuredRun(**dict(run), measures=measure(run, after, suite.rules.fact)) for run in charged]
+    by_arm = [{run.pair: run for run in measured if run.arm == arm} for arm in protocol.arms]
+    pairs = [(run, by_arm[1][pair]) for pair, run in by_arm[0].items() if pair in by_arm[1]]
+    gate = judge([(one.measures, other.measures) for one, other in pairs])
+    identical = _identical(protocol, measured, min(entry.policy.workers for entry in entries))
+    return Report(
+        suite=suite.name,
+        about=suite.rules.about,
+        scripted=protocol.scripted,
+        verdict=gate.verdict,
+        gate=gate,
+        arms=protocol.arms,
+        pairs=len(pairs),
+        complete=len(pairs) == protocol.pairs,
+        identical=identical,
+        caveats=tuple(_caveats(journal, runs, len(pairs), identical)),
+        measures={name: found for name in Measures.model_fields if (found := _compare(name, pairs))},
+        tasks=tuple(_task(task, pairs) for task in dict.fromkeys(test.task for test in suite.rules.test)),
+        spent=spent,
+        protocol_hash=protocol.hash,
+        protocol=protocol,
+        repairs=journal.repairs,
+        folder=str(folder),
+        runs=tuple(measured),
+    )
+
+
+def _with_repairs(run: Run, repairs: Sequence[Repair]) -> Run:
+    own = (each for each in repairs if each.before_pair == run.pair)
+    visits = (
+        Visit(asked_at=0, at=0, why=f"harness was repaired: {r.why}", avoidable=True, minutes=r.minutes) for r in own
+    )
+    return run.but(visits=(*visits, *run.visits))
+
+
+def _identical(protocol: Protocol, runs: Sequence[MeasuredRun], workers: int) -> dict[str, bool]:
+    """By digest and, for briefs and concurrency, also by what the probes saw."""
+    terms = [*protocol.terms, *(run.terms for run in runs)]
+    same = {name: len({each[name] for each in terms}) == 1 for name in terms[0]}
+    same["briefs"] &= all(span.has_brief for run in runs for span in run.spans if span.role in ("build", "review"))
+    same["concurrency"] &= all(run.measures.peak_workers <= workers for run in runs)
+    return same
+
+
+def _caveats(journal: Journal, runs: Sequence[Run], pairs: int, identical: dict[str, bool]) -> list[str]:
+    protocol, differing = journal.protocol, [name for name, same in identical.items() if not same]
+    failed, abandoned = sum(run.ending != "done" for run in runs), journal.started - len(runs)
+    said = {
+        SCRIPTED: protocol.scripted,
+        f"The arms differ in their {' and '.join(differing)}.": differing,
+        "There was no sandbox, so an arm could have read the suite.": not protocol.sandbox,
+        f"Only {pairs} of {protocol.pairs} pairs were run.": pairs < protocol.pairs,
+        f"Runs that gave up or timed out, and count as they stood: {failed}.": failed,
+        f"Runs that were cut short by you or by the cap, and are not counted: {abandoned}.": abandoned,
+        f"Repairs to harness in the trial, each an avoidable intervention: {len(journal.repairs)}.": journal.repairs,
+    }
+    return [text for text, applies in said.items() if applies]
+
+
+def _compare(name: str, pairs: Sequence[tuple[MeasuredRun, MeasuredRun]]) -> Comparison | None:
+    values = [(getattr(one.measures, name), getattr(other.measures, name)) for one, other in pairs]
+    known = [[pair[side] for pair in values if pair[side] is not None] for side in (0, 1)]
+    first, second = (round(fmean(each), 4) if each else None for each in known)
+    difference = of_mean([one - other for one, other in values if one is not None and other is not None])
+    return Comparison(means=(first, second), difference=difference) if any(known) else None
+
+
+def _task(task: str, pairs: Sequence[tuple[MeasuredRun, MeasuredRun]]) -> TaskResult:
+    def when(side: int) -> float | None:
+        times = [at for pair in pairs if (at := landed_at(pair[side]).get(task)) is not None]
+        return round(median(times), 2) if times else None
+
+    first, second = (sum(completed(pair[side])[task] for pair in pairs) for side in (0, 1))
+    return TaskResult(task=task, completed=(first, second), landed_at=(when(0), when(1)))
+
+
+def write_report(report: Report, folder: Path) -> None:
+    table = io.StringIO()
+    rows = csv.writer(table, lineterminator="\n")
+    rows.writerow(["suite", "scripted", "pair", "arm", "seed", "ending", *Measures.model_fields])
+    for run in report.runs:
+        rows.writerow(
+            [report.suite, report.scripted, run.pair, run.arm, run.seed, run.ending, *dict(run.measures).values()]
+        )
+    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), undefined=StrictUndefined, autoescape=True)
+    templates.filters.update(label=label, figure=figure, interval=interval, lanes=_lanes)
+    page = templates.get_template("report.html.jinja").render(report=report)
+    for name, text in (
+        ("report.json", report.model_dump_json(indent=2)),
+        ("runs.csv", table.getvalue()),
+        ("report.html", page),
+    ):
+        write_atomically(folder / name, text.encode())
+
+
+def _lanes(run: Run) -> list[str]:
+    """A row of its timeline for the lead, for each task, and for the checks."""
+    tasks = [task for span in run.spans for task in span.tasks]
+    return [*dict.fromkeys((*(span.role for span in run.spans if span.agent and not span.tasks), *tasks, "checks"))]

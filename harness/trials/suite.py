@@ -1,0 +1,181 @@
+"""A suite: a starting repository, a plan, hidden tests, scheduled faults, and the owner's rules."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from harness.bundled import bundled
+from harness.core import documents, graph
+from harness.core.errors import BadInput, did_you_mean
+from harness.core.ids import POLICY_FILE, Digest, digest, digest_bytes
+from harness.core.memory.facts import FactType
+from harness.core.model import Command, Count, Dollars, Files, Name, Seconds, Strings, Text, Written
+from harness.core.plan import Plan, TaskSpec
+from harness.core.policy import read_policy
+from harness.core.reports import Severity
+from harness.plans.reading import read_plan
+
+SUITE_FILE, SCRIPT_FILE = "suite.toml", "script.toml"
+JUNK = ("__pycache__", ".git", ".DS_Store")
+
+
+class HiddenTest(Written):
+    task: Name = Field(description="The task that it accepts, which may be one that only the owner would add.")
+    run: Command = Field(description="In the final tree, with the suite's `hidden/` copied over it.")
+    severity: Severity = "major"
+    flow: bool = Field(False, description="It tries real parts together.")
+    timeout: Seconds = 600
+
+
+class Fault(Written):
+    kind: Literal["kill", "outage"]
+    after: Annotated[Count, Field(gt=0)] = Field(1, description="It strikes when this many workers have started.")
+    delay: Seconds = Field(0.5, description="For a kill, how much later.")
+    lasts: Seconds = Field(5, description="For an outage.")
+
+
+class Rule(Written):
+    when: Text = Field(description="Words in what the owner is asked.")
+    say: Text = "Use your own judgement."
+    task: TaskSpec | None = Field(None, description="One that the owner then adds to the plan.")
+    avoidable: bool = True
+
+
+class Owner(Written):
+    minutes: Annotated[float, Field(ge=0)] = Field(5, description="Counted for each visit.")
+    delay: Seconds = Field(1, description="Really waited, before each visit.")
+    patience: Count = Field(3, description="Visits, before the owner gives a run up.")
+    rule: tuple[Rule, ...] = ()
+
+
+class Known(Written):
+    """In the harness's memory, and in any other arm's notes."""
+
+    text: Text
+    type: FactType = "observation"
+    files: Files = ()
+    needed_by: Strings = ()
+    stale_for: Strings = ()
+
+
+class Suite(Written):
+    about: str = ""
+    repository: Text = Field("repository", description="The folder of the starting files, with their harness.toml.")
+    time_limit: Seconds = 4 * 3600
+    hide: Strings = Field((), description="Other folders that no arm may read.")
+    test: tuple[HiddenTest, ...] = Field(min_length=1)
+    fault: tuple[Fault, ...] = ()
+    owner: Owner = Owner()
+    fact: tuple[Known, ...] = ()
+    arms: dict[Name, Command] = {}
+
+
+class Step(Written):
+    """What a scripted builder does. It takes the last step of its task whose conditions all hold."""
+
+    task: Name
+    told: Strings = Field((), description="Its prompt has all of these.")
+    sees: dict[str, str] = Field({}, description="Each of these files has that text.")
+    agents: Strings = Field((), description="It is one of these.")
+    seconds: Seconds | None = None
+    files: dict[str, str] = {}
+    folder: str | None = Field(None, alias="copy", description="A folder of the suite, to lay over the worktree.")
+    remove: Files = ()
+    question: Text | None = None
+
+
+class Script(Written):
+    build_time: Seconds = 2
+    review_time: Seconds = 0.7
+    usd: Dollars | None = Field(None, description="What each call claims to cost.")
+    rejects: dict[str, str] = Field({}, description="Text in a diff, and the finding that a reviewer makes of it.")
+    step: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True)
+class LoadedSuite:
+    folder: Path
+    rules: Suite
+    plan: Plan
+    policy: dict[str, Any]
+    """As it is written."""
+    script: Script | None
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def repository(self) -> Path:
+        return (self.folder / self.rules.repository).resolve()
+
+    @property
+    def digest(self) -> Digest:
+        return digest([digest_of(self.folder), digest_of(self.repository)])
+
+
+def bundled_suites() -> list[str]:
+    return sorted(file.parent.name for file in bundled("trials/suites").glob(f"*/{SUITE_FILE}"))
+
+
+def load_suite(name: str) -> LoadedSuite:
+    places = (Path(name), Path(name).parent if name.endswith(SUITE_FILE) else None, bundled("trials/suites") / name)
+    if not (folder := next((each.resolve() for each in places if each and (each / SUITE_FILE).is_file()), None)):
+        hint = did_you_mean(name, bundled_suites(), f"name a folder, or one of {', '.join(bundled_suites())}")
+        raise BadInput("suite.unknown", f'there is no suite "{name}".', hint)
+    rules = documents.validate(Suite, _read(folder / SUITE_FILE), str(folder / SUITE_FILE), "suite")
+    plan, policy = read_plan(folder / "plan.toml"), folder / rules.repository / POLICY_FILE
+    written, script = _read(policy), None
+    if read_policy(policy.read_bytes(), str(policy)).service:
+        raise BadInput("suite.unsupported", f"{policy}: a trial cannot start services.", "start them in the check")
+    if (file := folder / SCRIPT_FILE).exists():
+        script = documents.validate(Script, _read(file), str(file), "suite")
+    if (folder / rules.repository).resolve() in (folder, *folder.parents):
+        raise BadInput("suite.invalid", f"{folder}: its repository holds the suite.", "keep the two apart")
+    _check_names(folder, rules, plan, script)
+    return LoadedSuite(folder, rules, plan, written, script)
+
+
+def _read(file: Path) -> Any:
+    try:
+        return documents.parse(file.read_bytes(), str(file), "suite")
+    except OSError as error:
+        raise BadInput(
+            "suite.unreadable", f"{file}: {error.strerror}.", "see docs/trials.md for a suite's files"
+        ) from None
+
+
+def _check_names(folder: Path, rules: Suite, plan: Plan, script: Script | None) -> None:
+    specs = {task.id: task for task in (*plan.task, *(rule.task for rule in rules.owner.rule if rule.task))}
+    named = [test.task for test in rules.test] + [step.task for step in (script.step if script else ())]
+    named += [task for fact in rules.fact for task in (*fact.needed_by, *fact.stale_for)]
+    named += [other for spec in specs.values() for other in spec.after]
+    for task in (*named, *(party for contract in plan.contract for party in contract.parties)):
+        if task not in specs:
+            raise BadInput(
+                "suite.unknown-task", f'{folder}: there is no task "{task}".', did_you_mean(task, specs, "add it")
+            )
+    graph.refuse_cycles(specs, plan.contract, str(folder))
+    if untested := [task for task in specs if not any(test.task == task for test in rules.test)]:
+        raise BadInput(
+            "suite.untested", f'{folder}: no hidden test is for "{untested[0]}".', f"add one to {SUITE_FILE}"
+        )
+
+
+def digest_of(folder: Path) -> Digest:
+    def content(file: Path) -> object:
+        return (
+            str(file.readlink()) if file.is_symlink() else [digest_bytes(file.read_bytes()), os.access(file, os.X_OK)]
+        )
+
+    return digest({ascii(str(file.relative_to(folder))): content(file) for file in _files(folder)})
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name not in JUNK]
+        yield from (Path(parent, name) for name in names if name not in JUNK)

@@ -1,0 +1,64 @@
+"""The statistics, on simulated runs whose truth is known."""
+
+import math
+import random
+
+import pytest
+
+from harness.trials.gate import judge, of_mean, of_median
+from harness.trials.measures import Measures
+
+QUIET = dict.fromkeys(Measures.model_fields, 0) | {"seconds": 100, "completed": 5, "bookkeeping_share": 0.02}
+
+
+def pairs(count=10, **ours):
+    """The baseline needs two interventions in each run. Times vary by about 3%."""
+    noise = random.Random(1)
+
+    def run(values):
+        return Measures(**values | {"seconds": values["seconds"] * noise.lognormvariate(0, 0.03)})
+
+    return [(run(QUIET | ours), run(QUIET | {"avoidable_interventions": 2})) for _ in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("interval", "draw", "truth", "rate"),
+    [
+        (of_median, lambda r: r.lognormvariate(0.1, 0.4), math.exp(0.1), 0.9785),  # Exact, for ten values.
+        (of_mean, lambda r: r.gauss(3, 2), 3, 0.95),
+        (of_mean, lambda r: sum(r.random() < 0.3 for _ in range(4)) - sum(r.random() < 0.25 for _ in "ab"), 0.7, 0.95),
+    ],
+    ids=["ratios", "times", "counts"],
+)
+def test_intervals_cover_the_truth_at_about_their_stated_rate(interval, draw, truth, rate):
+    noise = random.Random(7)
+
+    found = [interval([draw(noise) for _ in range(10)]) for _ in range(1000)]
+
+    assert sum(each.low <= truth <= each.high for each in found) / len(found) == pytest.approx(rate, abs=0.02)
+
+
+def test_a_better_arm_meets_the_gate_but_not_on_five_pairs():
+    assert judge(pairs()).verdict == "met"
+    assert {criterion.verdict for _, criterion in judge(pairs(5))} == {"inconclusive"}
+
+
+@pytest.mark.parametrize(
+    ("criterion", "worse"),
+    [
+        ("wall", {"seconds": 130}),
+        ("interventions", {"avoidable_interventions": 2}),
+        ("bookkeeping", {"bookkeeping_share": 0.08}),
+        ("defects", {"defects_escaped": 1}),
+        ("duplicates", {"duplicate_actions": 1}),
+        ("completed", {"completed": 4}),
+    ],
+)
+def test_being_worse_in_one_way_misses_that_criterion_alone(criterion, worse):
+    gate = judge(pairs(**worse))
+
+    assert gate.verdict == "missed" and [name for name, each in gate if each.verdict != "met"] == [criterion]
+
+
+def test_an_interval_across_the_limit_settles_nothing():
+    assert judge(pairs(seconds=110)).wall.verdict == "inconclusive"
