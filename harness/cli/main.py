@@ -1,5 +1,6 @@
 """The `harness` command: finds the subcommand, and turns any error into a message and an exit code."""
 
+import gc
 import os
 import signal
 import sys
@@ -94,6 +95,7 @@ def application() -> App:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     words = list(sys.argv[1:] if arguments is None else arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a command can stop what it has started.
+    gc.set_threshold(50_000)  # Imports make many objects and little garbage.
     try:
         code = _dispatch(words)
         sys.stdout.flush()
@@ -111,6 +113,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             traceback.print_exc()
         _report(HarnessError("bug", f"a bug in harness: {error!r}.", "HARNESS_DEBUG=1 shows where"), words)
         code = _BUG
+    gc.freeze()  # Collecting them at exit takes longer than many a command.
     sys.exit(code)
 
 

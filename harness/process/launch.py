@@ -7,7 +7,6 @@ runner is alive or about to be, whenever the launcher may have died.
 import json
 import os
 import threading
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,18 +51,25 @@ def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Loc
 
 def wait(folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool] = bool) -> Exit:
     """Works on any job, whoever started it. `is_over` is a further reason to stop it."""
-    pause = 0.005
-    while not (free := Lock.if_free(folder.lock)):
+    watcher = threading.Thread(target=_until_free, args=(folder.lock,), daemon=True)
+    if is_running(folder):
+        watcher.start()
+    while watcher.is_alive():
         if stop.is_set() or is_over():
             folder.stop.touch()
-        time.sleep(pause)
-        pause = min(pause * 1.2, 0.1)
-    with free:
+        watcher.join(0.05)
+    with Lock.wait_for(folder.lock):
         if folder.exit.exists():
             return Exit(**json.loads(folder.exit.read_bytes()))
         known = json.loads(read(folder.processes) or b"{}")
         tree.end({int(pid): at for pid, at in known.items()} | tree.marked(f"{_MARK}={_mark(folder)}"), grace=2)
         return Exit("lost", detail=read_end(folder.runner_log, 300).decode(errors="replace"))
+
+
+def _until_free(lock: Path) -> None:
+    """The kernel wakes it the instant that the runner ends, which no polling could match."""
+    with Lock.wait_for(lock):
+        pass
 
 
 def is_running(folder: JobFolder) -> bool:
