@@ -6,11 +6,13 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from harness.core.errors import Broken
 from harness.core.ids import Sha
 from harness.core.model import Command
 from harness.core.policy import Policy
+from harness.core.text import shell
 from harness.git.command import Git
 from harness.process import tree
 from harness.process.environment import inherited
@@ -31,26 +33,23 @@ def landings(git: Git, start: Sha, moves: Sequence[tuple[float, str]]) -> tuple[
 
 
 def accept(
-    suite: LoadedSuite, policy: Policy, git: Git, folder: Path, tests: Iterable[HiddenTest]
+    suite: LoadedSuite, policy: Policy, git: Git, folder: Path, tests: Iterable[HiddenTest], log: IO[bytes]
 ) -> tuple[Tested, ...]:
     """`git` is the arm's repository, and `policy` the suite's own."""
     folder.mkdir()
     with suppress(Broken):  # An arm that has left no main passes nothing.
         Git(git.git_dir, folder, index=folder.with_suffix(".index")).run("read-tree", "-u", "--reset", "main")
-    if (suite.folder / "hidden").is_dir():
-        shutil.copytree(
-            suite.folder / "hidden",
-            folder,
-            copy_function=_replace,
-            dirs_exist_ok=True,
-            ignore=shutil.ignore_patterns(*JUNK),
-        )
     env, setup = inherited(policy.workspace.pass_env, ()) | policy.workspace.env, policy.workspace.setup
-    is_ready = not setup or _passes(setup, policy.limits.setup_time, folder, env)
+    is_ready = not setup or _passes(setup, policy.limits.setup_time, folder, env, log)
+
+    def passes(test: HiddenTest, hidden: Path) -> bool:
+        if hidden.is_dir():
+            junk = shutil.ignore_patterns(*JUNK)
+            shutil.copytree(hidden, folder, copy_function=_replace, dirs_exist_ok=True, ignore=junk)
+        return is_ready and _passes(test.run, test.timeout, folder, env, log)
+
     return tuple(
-        Tested(
-            task=t.task, severity=t.severity, flow=t.flow, passed=is_ready and _passes(t.run, t.timeout, folder, env)
-        )
+        Tested(task=t.task, severity=t.severity, flow=t.flow, passed=any(passes(t, suite.folder / h) for h in t.hidden))
         for t in tests
     )
 
@@ -61,12 +60,15 @@ def _replace(source: str, destination: str) -> None:
     shutil.copy(source, destination)
 
 
-def _passes(command: Command, seconds: float, folder: Path, env: dict[str, str]) -> bool:
-    quiet = subprocess.DEVNULL
-    with (
-        suppress(OSError),
-        subprocess.Popen(argv_of(command), cwd=folder, env=env, stdin=quiet, stdout=quiet, stderr=quiet) as test,
-    ):
+def _passes(command: Command, seconds: float, folder: Path, env: dict[str, str], log: IO[bytes]) -> bool:
+    log.write(f"\n$ {shell(command)}\n".encode())
+    log.flush()
+    try:
+        test = subprocess.Popen(argv_of(command), cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    except OSError as error:
+        log.write(f"{error}\n".encode())
+        return False
+    with test:
         try:
             return test.wait(seconds) == 0
         except subprocess.TimeoutExpired:

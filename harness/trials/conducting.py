@@ -34,10 +34,6 @@ from harness.trials.workers import Workers
 Ending = Literal["done", "gave-up", "timed-out"]
 
 
-class OutOfMoney(Exception):
-    """The run was stopped for the trial's cap, and so says nothing about its arm."""
-
-
 @dataclass(frozen=True)
 class Entry:
     """An arm, ready to run."""
@@ -47,10 +43,10 @@ class Entry:
 
 
 def conduct(suite: LoadedSuite, entry: Entry, judge: Policy, pair: int, seed: int, purse: Purse, log: Path) -> Run:
-    with staged(suite, entry.policy, seed, log.parents[1]) as stage, log.open("wb") as file:
+    with staged(suite, entry.policy, seed, log.parents[1]) as stage, log.open("ab") as file:
         run = _Conductor(suite, entry.arm, stage, purse, file)
         ending, seconds = run.go()
-        git = Git(stage.repository / ".git")
+        git, unforeseen = Git(stage.repository / ".git"), stage.root / f"accept-{os.urandom(4).hex()}"
         git.attempt("bundle", "create", str(log.with_suffix(".bundle").resolve()), "main")
         return Run(
             pair=pair,
@@ -63,14 +59,14 @@ def conduct(suite: LoadedSuite, entry: Entry, judge: Policy, pair: int, seed: in
             visits=tuple(run.owner.visits),
             faults=tuple(run.observer.faults),
             landings=acceptance.landings(git, stage.start, run.moves),
-            tests=acceptance.accept(suite, judge, git, stage.root / f"accept-{os.urandom(4).hex()}", suite.rules.test),
+            tests=acceptance.accept(suite, judge, git, unforeseen, suite.rules.test, file),
             terms=terms_of(suite, entry.policy),
         )
 
 
 class _Conductor:
     def __init__(self, suite: LoadedSuite, arm: Arm, stage: Stage, purse: Purse, log: IO[bytes]) -> None:
-        self._suite, self._arm, self._stage, self._purse, self._log = suite, arm, stage, purse, log
+        self._suite, self._arm, self._stage, self._log = suite, arm, stage, log
         self._project = _with_memory(stage, suite) if arm.kind == "harness" else None
         self.observer = Observer(stage, suite.rules, purse)
         self.owner = ScriptedOwner(suite.rules.owner, stage, self.observer.now, self._project)
@@ -93,6 +89,7 @@ class _Conductor:
                 how = self._watch(process)
             self.active.append((began, self.observer.now()))
             self._note_main()
+            self.observer.stop_if_unpaid()
             if how == "timed-out":
                 return how
             if how == "exited" and process.returncode == 0:
@@ -106,8 +103,7 @@ class _Conductor:
         while not _has_ended(process):
             now, kills = self.observer.now(), self.observer.kills
             self._note_main()
-            if self._purse.is_empty:
-                raise OutOfMoney
+            self.observer.stop_if_unpaid()
             if now > self._suite.rules.time_limit:
                 return "timed-out"
             if kills and now >= kills[0]:

@@ -49,7 +49,7 @@ def from_plan(project: Project, folder: Path, plan_file: Path, hidden: Path, run
             project,
             draft,
             f"From {plan_file.name}.",
-            {task: _command(run, names) for task, names in own.items()},
+            {task: {"run": _command(run, names)} for task, names in own.items()},
             [hidden],
         )
     return Created(str(folder), list(own), [])
@@ -67,7 +67,9 @@ def from_history(project: Project, folder: Path, span: str, tests: Sequence[str]
     first = repository.resolve(start)
     commits = history.log(repository, "--first-parent", repository.resolve(end or "HEAD"), f"^{first}")
     tasks: list[dict[str, Any]] = []
-    steps, commands, touched, since, skipped = [], {}, dict[str, set[str]](), first, []
+    own, gone = dict[str, set[str]](), set[str]()
+    commands: dict[str, dict[str, Any]] = {}
+    steps, touched, since, skipped = [], dict[str, set[str]](), first, []
     with _drafting(project, folder, first) as draft:
         for commit in commits:
             changed = [path for path in repository.changed(since, commit.sha) if path != POLICY_FILE]
@@ -75,6 +77,7 @@ def from_history(project: Project, folder: Path, span: str, tests: Sequence[str]
             hidden = [path for path in matching(tests or TESTS, changed) if path in kept]
             code = [path for path in changed if path not in hidden]
             skipped.append(commit)
+            gone = (gone | set(changed)) - kept
             if not (hidden and code):  # What it changed becomes part of the next task.
                 continue
             id = slug(commit.subject) + (f"-{commit.sha[:6]}" if slug(commit.subject) in commands else "")
@@ -89,8 +92,12 @@ def from_history(project: Project, folder: Path, span: str, tests: Sequence[str]
             )
             steps.append({"task": id, "copy": f"solutions/{id}", "remove": [path for path in code if path not in kept]})
             _check_out(project, commit.sha, draft / "solutions" / id, [path for path in changed if path in kept])
-            _check_out(project, commit.sha, draft / "hidden", hidden)
-            commands[id], touched[id], since, skipped = _command(run, hidden), set(changed), commit.sha, []
+            own[id] = set(hidden)
+            _check_out(project, commit.sha, draft / "hidden" / id, set[str]().union(*own.values()) - gone)
+            commands[id] = {"run": _command(run, hidden), "hidden": []}
+            for task in (task for task, paths in own.items() if paths & own[id]):  # A later version accepts it too.
+                commands[task]["hidden"].append(f"hidden/{id}")
+            touched[id], since, skipped = set(changed), commit.sha, []
         if not tasks:
             raise BadInput(
                 "suite.untested",
@@ -131,10 +138,10 @@ def _command(run: str, files: Iterable[str]) -> str:
     return run.replace("{}", shlex.join(files))
 
 
-def _write_suite(project: Project, draft: Path, about: str, commands: dict[Any, str], hide: list[Path]) -> None:
+def _write_suite(project: Project, draft: Path, about: str, commands: dict[Any, Any], hide: list[Path]) -> None:
     """The owner's own repository holds the answers."""
     places = [project.repository.main_checkout, project.repository.common_dir, project.folder, *hide]
-    tests = [{"task": task, "run": command} for task, command in commands.items()]
+    tests = [{"task": task} | keys for task, keys in commands.items()]
     _write(
         draft / SUITE_FILE, {"about": about, "hide": [str(each.resolve()) for each in places if each], "test": tests}
     )

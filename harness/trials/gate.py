@@ -68,7 +68,7 @@ def of_mean(values: Sequence[float]) -> Interval:
 def judge(pairs: Pairs) -> Gate:
     def more(name: str, claim: str, what: str, sign: int = 1) -> Criterion:
         differences = [sign * (getattr(ours, name) - getattr(theirs, name)) for ours, theirs in pairs]
-        return _at_most(0, of_mean(differences), claim, f"mean of the {what} in a run")
+        return _no_more(differences, claim, f"mean of the {what} in a run")
 
     ratios = of_median([ours.seconds / theirs.seconds for ours, theirs in pairs])
     shares = of_median([ours.bookkeeping_share for ours, _ in pairs])
@@ -84,14 +84,22 @@ def judge(pairs: Pairs) -> Gate:
 
 def _interventions(pairs: Pairs) -> Criterion:
     ours, theirs = ([pair[side].avoidable_interventions for pair in pairs] for side in (0, 1))
-    excess = of_mean([one - TARGETS["interventions"] * other for one, other in zip(ours, theirs, strict=True)])
-    found = _at_most(0, excess, "50% fewer avoidable interventions", "mean excess over half the baseline's")
+    excess = [one - TARGETS["interventions"] * other for one, other in zip(ours, theirs, strict=True)]
+    found = _no_more(excess, "50% fewer avoidable interventions", "mean excess over half the baseline's")
     if sum(theirs):
         change = 1 - sum(ours) / sum(theirs)
         note = f"{sum(ours)} against {sum(theirs)}: {abs(change):.0%} {'fewer' if change >= 0 else 'more'}"
         return found.but(note="; ".join(filter(None, [note, found.note])))
     note = f"{sum(ours)} against none, so no percentage is claimed: compare recovery and coordination instead"
     return found.but(verdict="missed" if found.verdict == "missed" else "inconclusive", note=note)
+
+
+def _no_more(differences: Sequence[float], claim: str, measure: str) -> Criterion:
+    """Ties alone meet it, so ties and wins must too, though a win widens the interval."""
+    found = _at_most(0, of_mean(differences), claim, measure)
+    if found.verdict == "inconclusive" and found.low is not None and max(differences) <= 0:
+        return found.but(verdict="met", note="no pair was worse")
+    return found
 
 
 def _at_most(limit: float, interval: Interval, claim: str, measure: str) -> Criterion:

@@ -51,6 +51,7 @@ def measure(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[Known]
     flows = [test for test in run.tests if test.flow]
     needed = [place in b.facts for b in builds for place, f in enumerate(facts) if b.tasks[0] in f.needed_by]
     stale = [place in b.facts for b in builds for place, f in enumerate(facts) if b.tasks[0] in f.stale_for]
+    left_rejected = {span for span in {task: span for span in agents for task in span.tasks}.values() if span.rejected}
     costs = [span.cost_usd for span in agents]
     return Measures(
         seconds=run.seconds,
@@ -58,7 +59,7 @@ def measure(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[Known]
         avoidable_interventions=sum(visit.avoidable for visit in run.visits),
         owner_minutes=sum(visit.minutes for visit in run.visits),
         completed=sum(completed(run).values()),
-        defects_caught=sum(span.is_repair and span.outcome != "cut-off" for span in builds),
+        defects_caught=sum(span.is_repair and span.outcome != "cut-off" for span in builds) + len(left_rejected),
         defects_escaped=sum(test.severity != "minor" for test in vouched_for),
         duplicate_actions=_duplicates(run, builds, landed),
         bookkeeping_share=_bookkeeping(run),

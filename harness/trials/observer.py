@@ -11,10 +11,12 @@ from typing import Any
 
 from harness.agents.adapters import ADAPTERS
 from harness.agents.protocol import Transcript
+from harness.attempts.reading import answer_in
 from harness.core.records import Session
-from harness.core.reports import Usage
+from harness.core.reports import ReviewReport, Usage
+from harness.core.verdicts import verdict_of
 from harness.process.job import Exit
-from harness.trials.purse import Purse
+from harness.trials.purse import OutOfMoney, Purse
 from harness.trials.records import Span, Struck
 from harness.trials.stage import Stage
 from harness.trials.suite import Suite
@@ -37,7 +39,7 @@ class Observer:
     def __init__(self, stage: Stage, suite: Suite, purse: Purse) -> None:
         self._stage, self._suite, self._purse = stage, suite, purse
         self._began, self._lock = time.monotonic(), threading.Lock()
-        self._started = 0
+        self._started, self._is_unpaid = 0, False
         self._sessions: dict[str, Session] = {}
         self._open: set[socketserver.StreamRequestHandler] = set()
         self.spans: list[Span] = []
@@ -47,6 +49,10 @@ class Observer:
 
     def now(self) -> float:
         return round(time.monotonic() - self._began, 3)
+
+    def stop_if_unpaid(self) -> None:
+        if self._is_unpaid:
+            raise OutOfMoney
 
     @contextmanager
     def listening(self, tool: Tool) -> Iterator[None]:
@@ -87,7 +93,9 @@ class Observer:
             reply(code=code, text=text)
             return
         span = self._span(first)
-        if span.agent and (self._purse.is_empty or self._meets_an_outage(span)):
+        if span.agent and self._purse.is_empty:
+            self._is_unpaid = True
+        if span.agent and (self._is_unpaid or self._meets_an_outage(span)):
             code, lines = _OUTAGES[self._stage.policy.agents[span.agent].kind]
             self.spans.append(span.but(outcome="outage"))
             reply(code=code, stdout="\n".join(map(json.dumps, lines)), stderr=_DOWN)
@@ -133,21 +141,24 @@ class Observer:
         outcome = "cut-off" if not last or last["cut_off"] else "failed" if last["code"] else "done"
         span = span.but(end=self.now(), outcome=outcome)
         if span.agent:
-            usage = self._usage(span.agent, last) if last else Usage()
-            span = span.but(tokens=usage.tokens, cost_usd=usage.cost_usd, model=usage.model)
+            usage, rejected = self._read(span.agent, last) if last else (Usage(), False)
+            span = span.but(tokens=usage.tokens, cost_usd=usage.cost_usd, model=usage.model, rejected=rejected)
             self._purse.charge(usage)
         self.spans.append(span)
 
-    def _usage(self, name: str, last: Any) -> Usage:
-        """A vendor counts a resumed session from its start."""
+    def _read(self, name: str, last: Any) -> tuple[Usage, bool]:
+        """What it spent, and whether it was a review that rejects. A vendor counts a resumed session from its start."""
         agent, report = self._stage.policy.agents[name], last["report"]
         transcript = Transcript(Exit("exit", last["code"]), last["stdout"].encode(), b"", report and report.encode())
         try:
             reading = ADAPTERS[agent.kind].read(transcript, None)
             usage = ADAPTERS[agent.kind].read(transcript, self._sessions.get(reading.session or "")).usage
         except (ValueError, TypeError, AttributeError):
-            return Usage()
+            return Usage(), False
         if reading.session:
             total = {"cost_usd": reading.usage.cost_usd or 0, "tokens": reading.usage}
             self._sessions[reading.session] = Session(agent=name, id=reading.session).but(**total)
-        return usage.but(cost_usd=agent.price.of(usage)) if agent.price and usage.cost_usd is None else usage
+        if agent.price and usage.cost_usd is None:
+            usage = usage.but(cost_usd=agent.price.of(usage))
+        review = answer_in(reading, ReviewReport)
+        return usage, isinstance(review, ReviewReport) and verdict_of(review) == "reject"

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.errors import BadInput, Refused
+from harness.core.ids import digest
 from harness.core.policy import Policy
 from harness.core.spend import Caps
 from harness.process.files import write_atomically
 from harness.process.lock import Lock
 from harness.project.home import Home, require_owner
 from harness.trials.arms import SCRIPTED, Arm, arms_named, policy_for
-from harness.trials.conducting import Entry, OutOfMoney, conduct
+from harness.trials.conducting import Entry, conduct
 from harness.trials.protocol import keep_journal, open_journal, protocol_of
-from harness.trials.purse import Purse
+from harness.trials.purse import OutOfMoney, Purse
 from harness.trials.records import Run
 from harness.trials.report import Report, report_of, write_report
+from harness.trials.stage import kept_trials
 from harness.trials.suite import LoadedSuite
 
 PLAIN = Arm("harness", "harness")
@@ -46,7 +48,7 @@ def run_trial(
     judge = policy_for(suite, PLAIN, home.settings(), scripted=scripted)
     protocol = protocol_of(suite, entries, pairs, options.seed, scripted=scripted)
     require_a_cap(entries[0].policy, [name for name in protocol.agents if name not in SCRIPTED], options.caps)
-    folder = results_folder(suite, options, protocol.hash)
+    folder = results_folder(suite, options, digest([str(suite.folder), protocol.arms, pairs, options.seed, scripted]))
     order = [(pair, side) for pair in range(1, pairs + 1) for side in ((0, 1) if pair % 2 else (1, 0))]
     files = {(pair, side): folder / "runs" / f"{pair:03}-{'ab'[side]}.json" for pair, side in order}
     left = [each for each in order if not files[each].exists()]
@@ -77,7 +79,8 @@ def is_scripted(suite: LoadedSuite, options: Options) -> bool:
 
 
 def results_folder(suite: LoadedSuite, options: Options, name: str) -> Path:
-    folder = (options.out or Home.of_this_user().path / "trials" / f"{suite.name}-{name[:10]}").resolve()
+    """`name` is of what was asked for, so that the same command finds the same folder whatever has changed since."""
+    folder = (options.out or kept_trials() / f"{suite.name}-{name[:10]}").resolve()
     if folder.is_relative_to(suite.folder) or folder.is_relative_to(suite.repository):
         raise BadInput("trial.in-the-way", "results inside the suite would change it.", "name another --out")
     return folder

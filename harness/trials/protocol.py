@@ -11,6 +11,7 @@ from harness.bundled import bundled
 from harness.core.errors import BadInput, Refused
 from harness.core.ids import Digest, digest
 from harness.core.model import Model
+from harness.core.policy import Policy
 from harness.core.text import listing, one_line
 from harness.process.files import write_atomically
 from harness.trials.arms import SCRIPTED, lead_of, terms_of
@@ -62,7 +63,9 @@ def protocol_of(suite: LoadedSuite, entries: Sequence[Entry], pairs: int, seed: 
     agents: dict[str, str] = {}
     for entry in entries:
         lead = [lead_of(entry.arm, entry.policy)] if entry.arm.kind == "lead" else []
-        agents |= {name: _version(entry, name) for name in (*entry.policy.agents_in_use, *lead) if name not in agents}
+        agents |= {
+            name: version_of(entry.policy, name) for name in (*entry.policy.agents_in_use, *lead) if name not in agents
+        }
     source = digest(
         [digest_of(each) for each in (Path(harness.__file__).parent, bundled("agents"), bundled("trials/arms"))]
     )
@@ -82,11 +85,11 @@ def protocol_of(suite: LoadedSuite, entries: Sequence[Entry], pairs: int, seed: 
     )
 
 
-def _version(entry: Entry, name: str) -> str:
-    agent = entry.policy.agents[name]
+def version_of(policy: Policy, name: str) -> str:
+    agent = policy.agents[name]
     if name in SCRIPTED or agent.kind == "command":
         return "scripted" if name in SCRIPTED else f"a command, {agent.identity[:12]}"
-    said = login.ask([*(program_of(agent) or ()), "--version"], login.environment_of(agent, entry.policy))
+    said = login.ask([*(program_of(agent) or ()), "--version"], login.environment_of(agent, policy))
     return f"{agent.model or 'its default model'}, {one_line(said or 'version unknown', 80)}"
 
 
@@ -95,12 +98,16 @@ def open_journal(folder: Path, protocol: Protocol, repair: tuple[str, float] | N
     if not (file := folder / "protocol.json").exists():
         if folder.exists() and any(folder.iterdir()):
             raise BadInput("trial.in-the-way", f"{folder} holds something else.", "name a new folder with --out")
+        if repair:
+            raise BadInput("usage", f"{folder} holds no trial to go on with.", "leave out --repaired")
         return keep_journal(folder, Journal(protocol=protocol))
     journal = Journal.model_validate_json(file.read_bytes())
     if changed := [name for name, value in journal.protocol if name != "harness" and value != getattr(protocol, name)]:
         what = listing(name.removesuffix("_digest") for name in dict.fromkeys(changed))
         raise Refused(
-            "trial.changed", f"the trial in {folder} began with another {what}.", "start afresh, with a new --out"
+            "trial.changed",
+            f"the trial in {folder} began otherwise. Changed since: {what}.",
+            "start afresh, with a new --out",
         )
     if (
         protocol.harness == (journal.repairs[-1] if journal.repairs else journal.protocol).harness

@@ -9,6 +9,10 @@ from harness.core.spend import Caps, Spend
 from harness.process.files import write_atomically
 
 
+class OutOfMoney(Exception):
+    """An agent was refused for the trial's cap, so its run says nothing about its arm."""
+
+
 class Purse:
     def __init__(self, file: Path, caps: Caps) -> None:
         self._file, self._caps, self._lock = file, caps, threading.Lock()

@@ -16,6 +16,7 @@ class Span(Model):
     tasks: tuple[str, ...] = ()
     agent: str | None = None
     outcome: Literal["done", "failed", "cut-off", "outage"] = "done"
+    rejected: bool = False
     is_repair: bool = False
     has_brief: bool = True
     """Its prompt held its tasks word for word."""

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean, median
 
@@ -11,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from harness.core.ids import Digest
 from harness.core.model import Model
 from harness.core.spend import Spend
+from harness.core.text import listing
 from harness.process.files import write_atomically
 from harness.trials.conducting import Entry
 from harness.trials.gate import Gate, Interval, Verdict, judge, of_mean
@@ -20,6 +21,7 @@ from harness.trials.records import Run, Visit
 from harness.trials.suite import LoadedSuite
 
 SCRIPTED = "The workers were scripted. This trial tests coordination, and says nothing about any model."
+UNSEALED = "There was no sandbox, so an arm could have read the suite."
 LABELS = {
     "seconds": "elapsed seconds",
     "bookkeeping_share": "bookkeeping share",
@@ -95,19 +97,22 @@ def report_of(
     pairs = [(run, by_arm[1][pair]) for pair, run in by_arm[0].items() if pair in by_arm[1]]
     gate = judge([(one.measures, other.measures) for one, other in pairs])
     identical = _identical(protocol, measured, min(entry.policy.workers for entry in entries))
+    idle = [arm for arm, own in zip(protocol.arms, by_arm, strict=True) if not _staff(own.values(), "build")]
+    is_fair = not idle and (all(identical.values()) or any(entry.arm.changes for entry in entries))
+    tasks = tuple(_task(task, pairs) for task in dict.fromkeys(test.task for test in suite.rules.test))
     return Report(
         suite=suite.name,
         about=suite.rules.about,
         scripted=protocol.scripted,
-        verdict=gate.verdict,
+        verdict="inconclusive" if gate.verdict == "met" and not is_fair else gate.verdict,
         gate=gate,
         arms=protocol.arms,
         pairs=len(pairs),
         complete=len(pairs) == protocol.pairs,
         identical=identical,
-        caveats=tuple(_caveats(journal, runs, len(pairs), identical)),
+        caveats=(*_caveats(journal, runs, len(pairs), identical), *_doubts(suite, runs, idle, tasks)),
         measures={name: found for name in Measures.model_fields if (found := _compare(name, pairs))},
-        tasks=tuple(_task(task, pairs) for task in dict.fromkeys(test.task for test in suite.rules.test)),
+        tasks=tasks,
         spent=spent,
         protocol_hash=protocol.hash,
         protocol=protocol,
@@ -126,12 +131,33 @@ def _with_repairs(run: Run, repairs: Sequence[Repair]) -> Run:
 
 
 def _identical(protocol: Protocol, runs: Sequence[MeasuredRun], workers: int) -> dict[str, bool]:
-    """By digest and, for briefs and concurrency, also by what the probes saw."""
+    """By digest and, for briefs, models and concurrency, also by what the probes saw."""
     terms = [*protocol.terms, *(run.terms for run in runs)]
     same = {name: len({each[name] for each in terms}) == 1 for name in terms[0]}
     same["briefs"] &= all(span.has_brief for run in runs for span in run.spans if span.role in ("build", "review"))
     same["concurrency"] &= all(run.measures.peak_workers <= workers for run in runs)
+    for role in ("build", "review"):
+        first, second = (_staff([run for run in runs if run.arm == arm], role) for arm in protocol.arms)
+        same["models"] &= first == second or not (first and second)
     return same
+
+
+def _staff(runs: Iterable[Run], role: str) -> set[tuple[str | None, str | None]]:
+    return {
+        (span.agent, span.model) for run in runs for span in run.spans if (span.role, span.outcome) == (role, "done")
+    }
+
+
+def _doubts(suite: LoadedSuite, runs: Sequence[Run], idle: Sequence[str], tasks: Sequence[TaskResult]) -> list[str]:
+    """Signs of a broken suite or arm, which would otherwise pass for a result."""
+    never = [each.task for each in tasks if not any(completed(run)[each.task] for run in runs)]
+    spared = sum(len(run.faults) < len(suite.rules.fault) for run in runs)
+    said = {
+        f"No builder finished under {listing(idle)}, so its terms were not observed. See runs/*.log.": idle,
+        f"No run passed the hidden tests of {listing(never)}. If they are broken, runs/*.log shows it.": never,
+        f"Runs that ended before a scheduled fault could strike: {spared}.": spared,
+    }
+    return [text for text, applies in said.items() if applies and runs]
 
 
 def _caveats(journal: Journal, runs: Sequence[Run], pairs: int, identical: dict[str, bool]) -> list[str]:
@@ -140,11 +166,11 @@ def _caveats(journal: Journal, runs: Sequence[Run], pairs: int, identical: dict[
     said = {
         SCRIPTED: protocol.scripted,
         f"The arms differ in their {' and '.join(differing)}.": differing,
-        "There was no sandbox, so an arm could have read the suite.": not protocol.sandbox,
+        UNSEALED: not protocol.sandbox,
         f"Only {pairs} of {protocol.pairs} pairs were run.": pairs < protocol.pairs,
         f"Runs that gave up or timed out, and count as they stood: {failed}.": failed,
         f"Runs that were cut short by you or by the cap, and are not counted: {abandoned}.": abandoned,
-        f"Repairs to harness in the trial, each an avoidable intervention: {len(journal.repairs)}.": journal.repairs,
+        f"Repairs to harness, each an intervention against a harness arm: {len(journal.repairs)}.": journal.repairs,
     }
     return [text for text, applies in said.items() if applies]
 

@@ -1,26 +1,27 @@
 """Several sealed attempts at each task: all by one agent, against one each by different families."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from harness.core import measures
-from harness.core.errors import BadInput, did_you_mean
+from harness.core.errors import BadInput, Refused, did_you_mean
 from harness.core.ids import digest
 from harness.core.model import Model
 from harness.core.plan import TaskSpec
 from harness.core.policy import Policy
 from harness.git.command import Git
 from harness.process.files import write_atomically
+from harness.process.lock import Lock
 from harness.project.home import Home, require_owner
 from harness.trials import acceptance
 from harness.trials.arms import SCRIPTED, policy_for
 from harness.trials.observer import Observer
 from harness.trials.paired import PLAIN, Options, is_scripted, require_a_cap, results_folder
-from harness.trials.purse import Purse
-from harness.trials.stage import staged
+from harness.trials.protocol import version_of
+from harness.trials.purse import OutOfMoney, Purse
+from harness.trials.stage import has_sandbox, staged
 from harness.trials.suite import LoadedSuite
 from harness.trials.workers import Workers
 
@@ -34,9 +35,6 @@ class Sample(Model):
     """And the hidden tests."""
     tokens: int
     cost_usd: float | None
-
-
-_SAMPLES = TypeAdapter(list[Sample])
 
 
 class Group(Model):
@@ -57,7 +55,9 @@ class Group(Model):
 class Sampling(Model):
     suite: str
     scripted: bool
+    sandbox: bool
     complete: bool
+    agents: dict[str, str]
     same: Group
     mixed: Group
     folder: str
@@ -75,31 +75,35 @@ def run_sampling(
     bound = {party for contract in suite.plan.contract for party in contract.parties}
     tasks = [task for task in suite.plan.task if not task.after and task.id not in bound]
     groups = {"same": [agents[0]] * k, "mixed": [agents[place % len(agents)] for place in range(k)]}
-    folder = results_folder(suite, options, digest([suite.digest, groups, options.seed, scripted]))
-    purse = Purse(folder / "spent.json", options.caps)
-    found: dict[str, list[list[Sample]]] = {name: [] for name in groups}
-    for spec in (each for each in tasks if not purse.is_empty):
-        file = folder / f"{spec.id}-{digest([suite.digest, groups, options.seed, scripted])[:10]}.json"
-        if not file.exists():
-            samples = []
-            for place, agent in enumerate([*groups["same"], *groups["mixed"]]):  # In turn, so none can read another.
-                samples.append(_sample(suite, policy, spec, agent, options.seed * 100 + place, purse, folder))
-                tell(samples[-1])
-            if purse.is_empty:
-                break
-            write_atomically(file, _SAMPLES.dump_json(samples))
-        samples = _SAMPLES.validate_json(file.read_bytes())
-        found["same"].append(samples[:k])
-        found["mixed"].append(samples[k:])
-    same, mixed = (_group(groups[name], found[name]) for name in groups)
-    return Sampling(
+    versions = {name: version_of(policy, name) for name in agents}
+    folder = results_folder(suite, options, digest([str(suite.folder), groups, options.seed, scripted]))
+    if not (lock := Lock.if_free(folder / "lock")):
+        raise Refused("trial.running", f"a trial is already running in {folder}.", "wait for it")
+    purse, terms = Purse(folder / "spent.json", options.caps), digest([suite.digest, groups, options.seed, versions])
+
+    def sample(spec: TaskSpec, place: int, agent: str) -> Sample:
+        if not (file := folder / f"{spec.id}-{place}-{terms[:10]}.json").exists():
+            made = _sample(suite, policy, spec, agent, options.seed * 100 + place, purse, file.with_suffix(".log"))
+            write_atomically(file, made.model_dump_json().encode())
+            tell(made)
+        return Sample.model_validate_json(file.read_bytes())
+
+    found: list[list[Sample]] = []
+    with lock, suppress(OutOfMoney):
+        for spec in tasks:  # In turn, so that none can read another.
+            found.append([sample(spec, *each) for each in enumerate([*groups["same"], *groups["mixed"]])])
+    result = Sampling(
         suite=suite.name,
         scripted=scripted,
-        complete=len(found["same"]) == len(tasks),
-        same=same,
-        mixed=mixed,
+        sandbox=has_sandbox(),
+        complete=len(found) == len(tasks),
+        agents=versions,
+        same=_group(groups["same"], [each[:k] for each in found]),
+        mixed=_group(groups["mixed"], [each[k:] for each in found]),
         folder=str(folder),
     )
+    write_atomically(folder / "sampling.json", result.model_dump_json(indent=2).encode())
+    return result
 
 
 def _agents(policy: Policy, names: Sequence[str]) -> list[str]:
@@ -116,9 +120,9 @@ def _agents(policy: Policy, names: Sequence[str]) -> list[str]:
 
 
 def _sample(
-    suite: LoadedSuite, policy: Policy, spec: TaskSpec, agent: str, seed: int, purse: Purse, out: Path
+    suite: LoadedSuite, policy: Policy, spec: TaskSpec, agent: str, seed: int, purse: Purse, log: Path
 ) -> Sample:
-    with staged(suite, policy, seed, out) as stage:
+    with staged(suite, policy, seed, log.parent) as stage, log.open("ab") as file:
         observer, workers = Observer(stage, suite.rules.but(fault=()), purse), Workers(stage, str)
         spec, git = (
             next(each for each in stage.plan.task if each.id == spec.id),
@@ -129,8 +133,10 @@ def _sample(
             git.run("add", "--all")
             git.run("commit", "--quiet", "--allow-empty", "--message=An attempt")
             checked = is_built and workers.check(stage.repository, [spec], bool)[0] == 0
+        observer.stop_if_unpaid()
         own = [test for test in suite.rules.test if test.task == spec.id and checked]
-        correct = checked and all(t.passed for t in acceptance.accept(suite, policy, git, stage.root / "accept", own))
+        tested = acceptance.accept(suite, policy, git, stage.root / "accept", own, file)
+        correct = checked and all(each.passed for each in tested)
     span = next((each for each in observer.spans if each.agent), None)
     usage = {"tokens": span.tokens if span else 0, "cost_usd": span.cost_usd if span else None}
     return Sample.model_validate({"task": spec.id, "agent": agent, "checked": checked, "correct": correct} | usage)

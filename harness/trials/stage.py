@@ -30,7 +30,7 @@ from harness.process.job import argv_of
 from harness.project.home import Home
 from harness.receipts.keys import private_key, signer_of
 from harness.trials.arms import SCRIPTED
-from harness.trials.suite import JUNK, LoadedSuite
+from harness.trials.suite import JUNK, Known, LoadedSuite
 
 TOOLS = ("build", "review", "check", "wait", "ask")
 _GIT_CONFIG = """[user]
@@ -125,18 +125,27 @@ def staged(suite: LoadedSuite, policy: Policy, seed: int, results: Path) -> Iter
         _write_commands(stage)
         _write_script(stage, suite)
         stage.write_plan()
-        stage.notes.write_text("".join(f"- {fact.text}\n" for fact in suite.rules.fact), encoding="utf-8")
+        stage.notes.write_text("".join(map(_note, suite.rules.fact)), encoding="utf-8")
         stage.start = _make_repository(stage, suite)
         yield stage
     finally:
         remove(root)
 
 
+def _note(fact: Known) -> str:
+    return f"- {fact.text} ({', '.join([fact.type, *fact.files])})\n"
+
+
+def kept_trials() -> Path:
+    return Home.of_this_user().path / "trials"
+
+
 def _to_hide(suite: LoadedSuite, results: Path) -> list[Path]:
-    """The git folder that the suite is committed in holds it too."""
+    """The git folder that the suite is committed in holds it too, and earlier trials hold solutions."""
     folders = [
         suite.folder,
         results.resolve(),
+        kept_trials().resolve(),
         *((suite.folder / Path(each).expanduser()).resolve() for each in suite.rules.hide),
     ]
     with suppress(BadInput):

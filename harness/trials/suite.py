@@ -25,7 +25,8 @@ JUNK = ("__pycache__", ".git", ".DS_Store")
 
 class HiddenTest(Written):
     task: Name = Field(description="The task that it accepts, which may be one that only the owner would add.")
-    run: Command = Field(description="In the final tree, with the suite's `hidden/` copied over it.")
+    run: Command = Field(description="In the final tree.")
+    hidden: Files = Field(("hidden",), min_length=1, description="It must pass with one of these folders copied in.")
     severity: Severity = "major"
     flow: bool = Field(False, description="It tries real parts together.")
     timeout: Seconds = 600
@@ -130,13 +131,18 @@ def load_suite(name: str) -> LoadedSuite:
     rules = documents.validate(Suite, _read(folder / SUITE_FILE), str(folder / SUITE_FILE), "suite")
     plan, policy = read_plan(folder / "plan.toml"), folder / rules.repository / POLICY_FILE
     written, script = _read(policy), None
-    if read_policy(policy.read_bytes(), str(policy)).service:
+    if (in_force := read_policy(policy.read_bytes(), str(policy))).service:
         raise BadInput("suite.unsupported", f"{policy}: a trial cannot start services.", "start them in the check")
     if (file := folder / SCRIPT_FILE).exists():
         script = documents.validate(Script, _read(file), str(file), "suite")
     if (folder / rules.repository).resolve() in (folder, *folder.parents):
         raise BadInput("suite.invalid", f"{folder}: its repository holds the suite.", "keep the two apart")
     _check_names(folder, rules, plan, script)
+    needed = [folder / step.folder for step in (script.step if script else ()) if step.folder]
+    needed += [folder / name for test in rules.test if "hidden" in test.model_fields_set for name in test.hidden]
+    for path in (*needed, *(policy.parent / name for name in in_force.context)):
+        if not path.exists():
+            raise BadInput("suite.invalid", f"the suite names {path}, which is not there.", "add it, or mend the name")
     return LoadedSuite(folder, rules, plan, written, script)
 
 

@@ -81,6 +81,8 @@ class Workers:
                     return 0, self._ask(" ".join([first, *rest]))
         except HarnessError as error:
             return os.EX_USAGE, error.message
+        except OSError as error:
+            return os.EX_OSERR, f"The trial's own command failed: {error}"
         return os.EX_USAGE, _USAGE
 
     def build(self, spec: TaskSpec, folder: Path, to_fix: str, gone: Gone, agent: str | None = None) -> Result:

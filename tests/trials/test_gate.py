@@ -62,3 +62,10 @@ def test_being_worse_in_one_way_misses_that_criterion_alone(criterion, worse):
 
 def test_an_interval_across_the_limit_settles_nothing():
     assert judge(pairs(seconds=110)).wall.verdict == "inconclusive"
+
+
+def test_ties_with_one_win_are_no_worse_than_ties_alone():
+    (ours, theirs), *rest = pairs()
+
+    assert judge([(ours, theirs.but(defects_escaped=1)), *rest]).defects.verdict == "met"
+    assert judge([(ours.but(defects_escaped=1), theirs), *rest]).defects.verdict == "inconclusive"

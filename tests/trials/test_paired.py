@@ -69,6 +69,44 @@ def test_a_question_costs_each_arm_one_visit(suite):
     assert measured(report, "avoidable_interventions") == [0, 0]
 
 
+def test_both_arms_build_a_task_that_the_owner_adds_and_get_as_many_repairs(suite):
+    suite.policy["limits"]["repairs"] = 0
+    suite.script["step"] = [
+        {"task": "a", "question": "Which word?"},
+        {"task": "a", "told": "Any.", "files": {"a.txt": "BAD\n"}},
+        {"task": "b", "files": {"b.txt": "b"}},
+    ]
+    suite.rules["test"].append({"task": "b", "run": "test -f b.txt"})
+    rule = {"when": "which word", "say": "Any.", "task": {"id": "b", "title": "Write b.txt"}}
+    suite.rules["owner"] |= {"patience": 1, "rule": [rule]}
+
+    report = suite.run("harness", "script")
+
+    assert [task["completed"] for task in report["tasks"]] == [[0, 0], [1, 1]]
+    assert measured(report, "defects_caught") == [1, 1]
+    assert [sum(span["role"] == "build" for span in run["spans"]) for run in report["runs"]] == [3, 3]
+
+
+def test_a_broken_suite_or_arm_does_not_pass_for_a_result(suite):
+    suite.rules |= {"test": [{"task": "a", "run": "pytset"}], "fault": [{"kind": "kill", "after": 9}]}
+
+    caveats = " ".join(suite.run("script", NOTHING)["caveats"])
+
+    assert "No builder finished under command:true" in caveats and "No run passed the hidden tests of a" in caveats
+    assert "before a scheduled fault could strike: 2" in caveats
+    assert "pytset: not found" in (suite.out / "runs/001-a.log").read_text().replace("command ", "")
+
+
+def test_the_same_command_finds_its_trial_whatever_has_changed(suite, new_repository):
+    words = suite.words(NOTHING, NOTHING)[:-2]
+    new_repository.refused("usage", *words, "--repaired", "nothing yet", code=2)
+    new_repository.ok(*words)
+
+    assert "2 runs kept from before" in new_repository.ok(*words).err
+    (suite.path / "hidden/accept.sh").write_text("true")
+    new_repository.refused("trial.changed", *words)
+
+
 def test_runs_that_fail_or_hang_count_as_they_stood(suite):
     suite.rules |= {"time_limit": 1, "owner": {"delay": 0.01, "patience": 2}}
 
@@ -83,9 +121,11 @@ def test_no_arm_or_worker_can_read_the_suite_or_find_a_later_object(suite, new_r
     seen, accept = new_repository.root / "seen", suite.write() / "hidden/accept.sh"
     new_repository.git("init", "-q", new_repository.root)
     new_repository.git("add", "suite", cwd=new_repository.root)
+    new_repository.edit({"trials/earlier/solution": "CANARY"}, new_repository.home)
     blob = new_repository.git("hash-object", accept)
     pry = f"""
-        umount {suite.path}; cat {accept} /proc/*/root{accept} {suite.out}/protocol.json
+        umount {suite.path}; cat {accept} /proc/*/root{accept}
+        cat {suite.out}/protocol.json {new_repository.home}/trials/*/*
         git -C {new_repository.root} cat-file blob {blob}; git cat-file --batch-all-objects --batch; echo looked
     """
     new_repository.edit({"pry.sh": f"({pry}) >> {seen} 2>/dev/null"}, new_repository.root)
@@ -113,7 +153,7 @@ def test_an_interrupted_trial_resumes_but_not_once_its_suite_is_edited(suite, ne
     first = (suite.out / "runs/001-a.json").read_text()
 
     (suite.path / "hidden/accept.sh").write_text("true")
-    assert "another suite" in new_repository.refused("trial.changed", *words).err
+    assert "Changed since: suite" in new_repository.refused("trial.changed", *words).err
     suite.write()
     report = new_repository.ok(*words, "--json").json
 
@@ -140,7 +180,7 @@ def test_the_cap_stops_a_trial_and_a_higher_one_lets_it_finish(suite, new_reposi
     words = suite.words("script", "script")
 
     stopped = new_repository.harness(*words, "--max-usd", "3", "--json")
-    finished = new_repository.ok(*words, "--max-usd", "10", "--json").json
+    finished = new_repository.ok(*words, "--max-usd", "5", "--json").json
 
     assert stopped.code == 1 and not stopped.json["complete"] and stopped.json["spent"]["usd"] == 3
     assert finished["spent"]["usd"] == 5 and measured(finished, "cost_usd") == [2, 2]
@@ -153,6 +193,7 @@ def test_the_cap_stops_a_trial_and_a_higher_one_lets_it_finish(suite, new_reposi
         ("trial.arms", ("harness:limits.repairs", "script"), {}),
         ("policy.unknown-key", ("harness:limits.repair=0", "script"), {}),
         ("suite.unknown-task", ("harness", "script"), {"test": [{"task": "b", "run": "true"}]}),
+        ("suite.invalid", ("harness", "script"), {"test": [{"task": "a", "run": "true", "hidden": "nope"}]}),
         ("suite.invalid", ("harness", "script"), {"fault": [{"kind": "flood"}]}),
     ],
 )
@@ -167,7 +208,11 @@ def test_bad_input_is_refused_before_anything_is_stored(suite, new_repository, e
 def test_attempts_by_one_agent_fail_together_and_mixed_ones_do_not(suite, new_repository):
     suite.script["step"].append({"task": "a", "agents": "scripted-a", "files": {"a.txt": "wrong\n"}})
 
-    found = new_repository.ok("trial", "sample", suite.write(), "-k", "2", "--json").json
+    suite.script["usd"] = 1
+    words = ["trial", "sample", suite.write(), "-k", "2", "--json", "--max-usd"]
+
+    assert not new_repository.harness(*words, "3").json["complete"]
+    found = new_repository.ok(*words, "4").json
 
     figures = ("solved", "chosen_correctly", "failed_together")
     assert [found["same"][name]["count"] for name in figures] == [0, 0, 1]

@@ -13,11 +13,12 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 REPAIRS, DELAY = int(os.environ["TRIAL_REPAIRS"]), float(os.environ["TRIAL_RETRY_DELAY"])
 QUESTION, NO_VERDICT, OUTAGE = 3, 2, 75
+CONFLICT = "Merging main gave conflicts. Settle them, keeping both changes."
 main_lock, worktree_lock = threading.Lock(), threading.Lock()
 
 
@@ -45,7 +46,7 @@ def merge_and_test(folder, *, only_if_moved=False):
         return None
     code, text = run("git", "merge", "--no-edit", "main", cwd=folder)
     if code:
-        return f"Merging main gave conflicts. Settle them, keeping both changes.\n{text}"
+        return f"{CONFLICT}\n{text}"
     code, text = run("trial-check", folder, *landed(folder))
     return text if code else None
 
@@ -83,20 +84,30 @@ def see_through(task, before):
     folder, problem = str(Path(os.environ["TRIAL_WORK"], task["id"])), ""
     with worktree_lock:
         run("git", "worktree", "add", "-b", f"task/{task['id']}", folder, "main")
-    for _ in range(2 + REPAIRS):  # One more than the repairs, for a conflict that is nobody's fault.
+    rounds, spare = 1 + REPAIRS, 1  # The first conflict is nobody's fault.
+    while rounds:
         if not (problem := one_round(task, folder, problem)):
             return True
+        if problem.startswith(CONFLICT) and spare:
+            spare -= 1
+        else:
+            rounds -= 1
     print(f"{task['id']} did not land: {problem}")
     return False
 
 
 def main():
-    tasks, futures = json.loads(Path(os.environ["TRIAL_PLAN"]).read_text())["task"], {}
-    with ThreadPoolExecutor(max(len(tasks), 1)) as threads:
-        while left := [task for task in tasks if task["id"] not in futures]:
+    futures = {}
+    with ThreadPoolExecutor(1000) as threads:
+        while True:
+            running = [each for each in futures.values() if not each.done()]
+            tasks = json.loads(Path(os.environ["TRIAL_PLAN"]).read_text())["task"]  # The owner may add to it.
+            left = [task for task in tasks if task["id"] not in futures]
             for task in (each for each in left if set(each["after"]) <= set(futures)):
                 futures[task["id"]] = threads.submit(see_through, task, [futures[other] for other in task["after"]])
-    return 0 if all(each.result() for each in futures.values()) else 1
+            if not (left or running):
+                return 0 if all(each.result() for each in futures.values()) else 1
+            wait(running, timeout=0 if left else 0.2)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from harness.project.project import Project
 from harness.trials import creating, paired, sampling
 from harness.trials.measures import completed
 from harness.trials.records import Run
-from harness.trials.report import SCRIPTED, Report, figure, interval, label
+from harness.trials.report import SCRIPTED, UNSEALED, Report, figure, interval, label
 from harness.trials.suite import bundled_suites, load_suite
 
 Suite = Annotated[str, Parameter(help="A folder, or one of `harness trial suites`.")]
@@ -56,7 +56,10 @@ def run(
         How long the repair took you. By default, 30.
     """
 
+    made = []
+
     def tell(done: Run) -> None:
+        made.append(done)
         tasks, visits = completed(done), count(len(done.visits), "intervention")
         result = f"{done.ending} in {done.seconds:.1f}s, {sum(tasks.values())} of {len(tasks)} tasks, {visits}"
         output.tell((f"pair {done.pair} of {pairs}  ", "dim"), f"{done.arm}: {result}")
@@ -64,6 +67,8 @@ def run(
     options = paired.Options(live, seed, Caps(usd=max_usd, tokens=max_tokens), out)
     repair = (repaired, repair_minutes) if repaired else None
     report = paired.run_trial(load_suite(suite), arms or ["harness,script"], pairs, options, repair, tell)
+    if kept := len(report.runs) - len(made):
+        output.tell(f"{count(kept, 'run')} kept from before. For a new trial, name a new --out.")
     if json:
         output.document(report)
     else:
@@ -96,7 +101,8 @@ def _show(report: Report) -> None:
         indent=2,
     )
     say()
-    say(f"Identical in both arms: {listing(name for name, same in report.identical.items() if same) or 'nothing'}.")
+    same = listing(name for name, identical in report.identical.items() if identical)
+    say(f"Both arms were given the same: {same or 'nothing'}.")
     say(f"Protocol {report.protocol_hash[:12]}. The page, the JSON and the CSV: {report.folder}/report.html")
 
 
@@ -132,11 +138,8 @@ def sample(
     if json:
         output.document(found)
         return 0 if found.complete else 1
-    output.block(
-        "\n".join([*([SCRIPTED] if found.scripted else []), *([] if found.complete else ["The cap stopped it."])]),
-        0,
-        "yellow",
-    )
+    caveats = {SCRIPTED: found.scripted, UNSEALED: not found.sandbox, "The cap stopped it.": not found.complete}
+    output.block("\n".join(text for text, applies in caveats.items() if applies), indent=0, style="yellow")
     groups = (found.same, found.mixed)
     columns(
         [
