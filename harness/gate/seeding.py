@@ -31,7 +31,7 @@ class Staged:
 def draw(repository: Repository, tip: Sha, number: int, seed: int) -> list[Case]:
     """Half are seeded. Clean ones come from the same changes, so only the defect tells the two apart."""
     chance = random.Random(seed)
-    pool = dict(_changes(repository, tip, wanted=number))
+    pool = dict(_changes(repository, tip, number, chance))
     clean = chance.sample(sorted(pool), min(number // 2, len(pool)))
     for cases in pool.values():
         chance.shuffle(cases)
@@ -41,7 +41,7 @@ def draw(repository: Repository, tip: Sha, number: int, seed: int) -> list[Case]
     return drawn
 
 
-def _changes(repository: Repository, tip: Sha, wanted: int) -> Iterator[tuple[Sha, list[Case]]]:
+def _changes(repository: Repository, tip: Sha, wanted: int, chance: random.Random) -> Iterator[tuple[Sha, list[Case]]]:
     """Newest first, and the lane's before anyone else's. Each with one defect for every line that can take one."""
     commits = history.log(repository, "--no-merges", f"--max-count={_RECENT}", tip)[::-1]
     for commit in sorted(commits, key=lambda commit: not commit.tasks):
@@ -49,7 +49,7 @@ def _changes(repository: Repository, tip: Sha, wanted: int) -> Iterator[tuple[Sh
         if len(diff) > DIFF_BUDGET or diff.decode(errors="replace").encode() != diff:
             continue
         found = [defect for path, patch in by_file(diff).items() for defect in defects_in(path, patch)]
-        random.Random(commit.sha).shuffle(found)
+        chance.shuffle(found)
         if by_line := {(defect.path, defect.line): Case(commit=commit.sha, defect=defect) for defect in found}:
             yield commit.sha, list(by_line.values())
             if (wanted := wanted - 1) <= 0:

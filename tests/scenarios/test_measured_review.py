@@ -11,13 +11,11 @@ from tests.support.project import approves, rejects, reports, write
 LINES = "".join(f"rule_{n} = total == {n}\n" for n in range(12))
 
 
-def knows(project, catches, cries_wolf=0):
-    """It can tell a seeded change, and then does as its odds say. The files' checksum is its dice,
-    so that the test is repeatable."""
-    dice = f"roll=$((0x$( (cat *.py; echo {catches}) | sha256sum | cut -c1-7)))"
-    seeded = f"cat *.py | grep -qvxFf {project.root}/truth"
-    odds = f"if {seeded}; then odds={catches}; else odds={cries_wolf}; fi"
-    return f"{dice}; {odds}; if [ $((roll % 100)) -lt $odds ]; then {rejects()}else {approves()}fi"
+def knows(project, catches):
+    """It catches that percentage of the 48 lines that can be seeded, so its true rate is known."""
+    line = f"line=$(cat *.py | grep -nvxFf {project.root}/truth | cut -d: -f1)"
+    caught = f'[ -n "$line" ] && [ $((line * 29 % 48)) -lt {round(48 * catches / 100)} ]'
+    return f"{line}; if {caught}; then {rejects()}else {approves()}fi"
 
 
 def seat(project, **scripts):
