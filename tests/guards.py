@@ -26,7 +26,7 @@ GUARDS = [
     (3, "gate/checks.py", '"pass" if ran.exit.is_clean', '"pass" if True', "neither_an_exit_code"),
     (5, "git/target.py", "ref, new, old)", "ref, new)", "a_reset_in_the_instant"),
     (5, "git/mover.py", " {orders['old']}\\nprepare", "\\nprepare", "a_reset_in_the_instant"),
-    (5, "lane/train.py", 'checks.owed(self.context, "lane", tree, changed, changesets)', "[]", "two_that_pass_alone"),
+    (5, "lane/train.py", 'checks.owed(context, "lane", tree, changed, changesets)', "[]", "two_that_pass_alone"),
     (6, "core/task.py", "digest([candidates, ", "digest([", "a_new_candidate_voids"),
     (6, "core/task.py", "[task.spec.digest for task in self.tasks]", "[]", "a_changed_assignment_voids"),
     (6, "core/task.py", "contract.digest for contract", "contract.id for contract", "a_changed_contract_voids"),

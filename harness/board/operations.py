@@ -24,16 +24,25 @@ from harness.project.project import Project
 
 
 def kind_of(step: steps.Start) -> OperationKind:
-    return step.role if isinstance(step, steps.Attempt) else "check" if isinstance(step, steps.RunChecks) else "train"
+    match step:
+        case steps.Attempt():
+            return step.role
+        case steps.RunChecks():
+            return "check"
+        case steps.RunTrain():
+            return "train"
+        case steps.LookAhead():
+            return "lookahead"
 
 
 def begin(project: Project, step: steps.Start, snapshot: steps.Snapshot) -> Operation | None:
     """Record the intent, before anything is done about it."""
     kind = kind_of(step)
+    host = step.host if isinstance(step, steps.Attempt | steps.RunChecks) else None
     with write(project) as tx:
         if not tx.unmoved(step.tasks) or (isinstance(step, steps.Attempt) and not _has_room(tx, step, snapshot)):
             return None
-        if snapshot.hosts and not isinstance(step, steps.RunTrain) and not hosting.is_working(tx, step.host):
+        if host and not hosting.is_working(tx, host):
             return None
         operation = Operation(
             id=OperationId(f"{kind}-{secrets.token_hex(4)}"),
@@ -43,16 +52,19 @@ def begin(project: Project, step: steps.Start, snapshot: steps.Snapshot) -> Oper
             started_at=tx.now,
             base=snapshot.base_for(step).commit,
             above=snapshot.base_for(step).above,
-            host=None if isinstance(step, steps.RunTrain) else step.host,
+            host=host,
         )
         if isinstance(step, steps.Attempt):
             operation = operation.but(agent=step.agent, grant=step.grant)
-        if isinstance(step, steps.Attempt) and step.role == "build":
-            operation = operation.but(claim=claim_id(claims.grant(tx, step.tasks[0], step.agent)))
-        elif isinstance(step, steps.Attempt) and step.contract:
-            operation = operation.but(subject=step.contract.digest)
-        elif not isinstance(step, steps.RunTrain):
-            operation = operation.but(subject=step.changeset.subject)
+        match step:
+            case steps.Attempt(role="build"):
+                operation = operation.but(claim=claim_id(claims.grant(tx, step.tasks[0], step.agent)))
+            case steps.Attempt(contract=contract) if contract:
+                operation = operation.but(subject=contract.digest)
+            case steps.Attempt() | steps.RunChecks():
+                operation = operation.but(subject=step.changeset.subject)
+            case steps.LookAhead():
+                operation = operation.but(behind=tuple(task for changeset in step.behind for task in changeset.ids))
         hosting.start(tx, operation)
     return operation
 
@@ -141,7 +153,7 @@ def lose(project: Project, operation: Operation, detail: str, limits: Limits) ->
         if operation.kind == "train":
             tasks = tuple(task for task in operation.tasks if tx.task(task).state is State.QUEUED)
         else:
-            tasks = operation.tasks if still_wanted(tx, operation) else ()
+            tasks = operation.tasks if _answers_for_its_tasks(tx, operation) else ()
         if tasks:
             count_failure(tx, tasks, detail, limits)
         end(tx, operation, detail)
@@ -152,5 +164,10 @@ def stop_its_tasks(tx: Writer, operation: Operation, reason: str) -> None:
     if operation.kind == "train":
         queued = tuple(task for task in operation.tasks if tx.task(task).state is State.QUEUED)
         tx.append(ev.TaskHeld(tasks=queued, hold=Hold(until="base", seen=operation.base, reason=reason, next=RUN)))
-    elif operation.tasks and still_wanted(tx, operation):
+    elif operation.tasks and _answers_for_its_tasks(tx, operation):
         park(tx, operation.tasks, reason)
+
+
+def _answers_for_its_tasks(reader: Reader, operation: Operation) -> bool:
+    """What troubles a lookahead is left for the train itself to meet."""
+    return operation.kind != "lookahead" and still_wanted(reader, operation)

@@ -29,6 +29,7 @@ from harness.git import exchange
 from harness.git.pool import unmark
 from harness.git.remote import Unreachable
 from harness.lane.landing import finish_landings
+from harness.lane.lookahead import look_ahead
 from harness.lane.train import run_train
 from harness.ledger.database import Disconnected
 from harness.process import launch
@@ -51,6 +52,8 @@ _ROLES: dict[str, tuple[Callable[..., None], Work]] = {
 def work_of(step: steps.Start) -> Work:
     if isinstance(step, steps.RunTrain):
         return partial(run_train, step=step)
+    if isinstance(step, steps.LookAhead):
+        return partial(look_ahead, step=step)
     return partial(_begin, changeset=step.changeset)
 
 
@@ -175,8 +178,8 @@ def _abandon(context: Context, operation: Operation) -> None:
     if operation.kind == "train" and context.project.is_shared:  # It may have lost the server in mid-landing.
         with suppress(Unreachable):
             finish_landings(context.project)
-        with context.project.ledger.read() as reader:
-            orders = [each for each in reader.errands() if each.order]
-        for order in orders:
-            operations.interrupt(context.project, order)
+    with context.project.ledger.read() as reader:
+        orders = [each for each in reader.errands() if each.order and set(each.order.tree.tasks) & set(operation.tasks)]
+    for order in orders:
+        operations.interrupt(context.project, order)
     raise launch.Stopped

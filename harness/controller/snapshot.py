@@ -28,6 +28,7 @@ def take(reader: Reader, base: Base, workers: int | None, unbilled: frozenset[st
         agents = frozenset(name for host in hosts for name in host.agents if name in base.policy.agents)
         unbilled = frozenset(a for a in agents if all(a in host.subscribed for host in hosts if a in host.agents))
         workers = workers or sum(host.slots for host in hosts if host.is_there)
+    lookaheads = tuple(map(reader.operation, {t.lookahead for c in changesets for t in c.tasks if t.lookahead}))
     return Snapshot(
         now=time.time(),
         base=base,
@@ -37,6 +38,8 @@ def take(reader: Reader, base: Base, workers: int | None, unbilled: frozenset[st
         changesets=changesets,
         reviews={c.subject: tuple(reader.reviews(c.subject)) for c in changesets if c.is_in(State.REVIEWING)},
         running=tuple(reader.running()),
+        lookaheads=lookaheads,
+        landed=frozenset(task for each in lookaheads for task in each.behind if reader.task(task).landed),
         availability=reader.availability(),
         spent=reader.spent(),
         subscribed=unbilled,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from harness.core import grants, graph, hosts, needs, routing, scope, trains
 from harness.core.ids import PREVIEW_BRANCH, ClaimId, TaskId
+from harness.core.line import SLOW, Line
 from harness.core.policy import Check
 from harness.core.records import Claim, Operation
 from harness.core.standing import resource_conflict, resource_in_use
@@ -15,7 +16,9 @@ from harness.core.steps import (
     Conclusion,
     Decision,
     Defer,
+    LookAhead,
     RunChecks,
+    RunTrain,
     Snapshot,
     Start,
     Wait,
@@ -35,11 +38,12 @@ def decide(snapshot: Snapshot) -> Decision:
     board = _Board(snapshot)
     for changeset in in_order(snapshot.changesets, snapshot.now):
         board.consider(changeset)
-    board.form_train()
+    line = Line(snapshot)
+    board.form_train(line)
     current = {task.id: changeset for changeset in snapshot.changesets for task in changeset.tasks}
     return Decision(
         steps=tuple(board.steps),
-        stop=tuple(op.id for op in snapshot.running if not is_wanted(op, current.get(op.tasks[0]))),
+        stop=(*(op.id for op in snapshot.running if not is_wanted(op, current.get(op.tasks[0]))), *line.in_vain),
         waits=board.waits,
         wake_at=min((wait.until for wait in board.waits.values() if wait.until), default=None),
         out_of_budget=board.out_of_budget,
@@ -70,6 +74,8 @@ def is_wanted(operation: Operation, changeset: Changeset | None) -> bool:
         return True  # Its other changesets may still land, and each is confirmed before the target moves.
     if changeset is None:
         return False
+    if operation.kind == "lookahead":
+        return changeset.tasks[0].lookahead == operation.id
     if operation.kind == "build":
         return any(task.claim and task.claim.id == operation.claim for task in changeset.tasks)
     if operation.kind == "negotiate":
@@ -103,7 +109,7 @@ class _Board:
         self.lacks_host: Alert | None = None
         self.load = Counter((each.host, each.agent is None) for each in snapshot.running)
         """By host, and by whether it is of checks."""
-        self.checks = sum(operation.kind == "check" for operation in snapshot.running)
+        self.checks = sum(operation.kind in ("check", "lookahead") for operation in snapshot.running)
         self.claimed = {c.ids: c for c in snapshot.changesets if any(t.spec.exclusive for t in c.tasks)}
         """The changesets that can be in another's way, with the claims decided so far."""
 
@@ -138,18 +144,28 @@ class _Board:
             else:
                 self.queue.append(changeset)
 
-    def form_train(self) -> None:
-        is_free = not any(operation.kind == "train" for operation in self.snapshot.running)
-        if not (is_free and (train := trains.next_train(self.queue, self.stalled, self.snapshot))):
+    def form_train(self, line: Line) -> None:
+        step: RunTrain | LookAhead | None
+        if in_flight := line.in_flight:
+            step = line.lookahead(self.queue, self.stalled) if self.checks < self.snapshot.workers else None
+            wait = Wait(f"{in_flight.id} goes first", in_flight.started_at + SLOW)
+        else:
+            step = line.next_train(self.queue, self.stalled)
+            wait = Wait(
+                "others are about to join", None if line.members else trains.boarding_until(self.queue, self.snapshot)
+            )
+        if not step:
             return
-        if until := trains.boarding_until(self.queue, self.snapshot):
-            self.waits.update(dict.fromkeys((task.id for task in train.tasks), Wait("others are about to join", until)))
-            return
-        for labels in {(), *(check.labels for check in self._checks_of(train.changesets, "lane"))}:
+        if delay := wait if (wait.until or 0) > self.snapshot.now else self._lacks_hosts_for(step.changesets):
+            self.waits.update(dict.fromkeys((task.id for task in step.tasks), delay))
+        else:
+            self._take(step)
+
+    def _lacks_hosts_for(self, train: Iterable[Changeset]) -> Wait | None:
+        for labels in {(), *(check.labels for check in self._checks_of(train, "lane"))}:
             if self.snapshot.hosts and not hosts.able(self.snapshot.hosts, None, labels):
-                self.waits.update(dict.fromkeys((task.id for task in train.tasks), self._without_host(None, labels)))
-                return
-        self._take(train)
+                return self._without_host(None, labels)
+        return None
 
     def _offer(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.Need | Wait) -> None:
         outcome: Step | Wait

@@ -20,7 +20,7 @@ _FRESH_BOUNDS: Changes = {
     "spent": Spend(),
 }
 _UNSTUCK: Changes = {"question": None, "hold": None}
-_UNCHECKED: Changes = {"checked": None, "approved": False, "previewed": False}
+_UNCHECKED: Changes = {"checked": None, "approved": False, "previewed": False, "lookahead": None}
 _UNCLAIMED: Changes = {"claim": None, "holds_resources": False}
 
 
@@ -156,6 +156,10 @@ def _of_gate(task: Task, event: ev.Event) -> Changes:
 
 def _of_lane(task: Task, event: ev.Event, at: float) -> Changes:
     match event:
+        case ev.OperationStarted(operation=operation) if operation.kind == "lookahead":
+            return {"lookahead": operation.id}
+        case ev.OperationStarted(operation=operation) if operation.kind == "train" and task.lookahead:
+            return {"lookahead": None}
         case ev.PreviewSet() if task.id in event.preview.tasks:
             return {"previewed": True, "previewed_at": task.previewed_at or at, "holds_resources": False}
         case ev.PreviewSet():

@@ -11,7 +11,7 @@ from harness.core.reports import Severity, Usage, Verdict
 from harness.core.spend import Caps, Grant
 
 Role = Literal["build", "review", "negotiate", "plan", "design"]
-OperationKind = Literal["build", "check", "review", "negotiate", "plan", "design", "train"]
+OperationKind = Literal["build", "check", "review", "negotiate", "plan", "design", "train", "lookahead"]
 Outcome = Literal["pass", "fail", "error"]
 
 
@@ -223,7 +223,9 @@ class Operation(Model):
     host: str | None = None
     order: Order | None = None
     run: CheckRun | None = None
-    """What came of its order."""
+    """What came of its order, or what a lookahead failed."""
+    behind: tuple[TaskId, ...] = ()
+    """What a lookahead takes to have landed."""
     lapsed: bool = False
     """It was given up when its host's lease ran out, and that host has not been heard from about it."""
 

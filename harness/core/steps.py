@@ -11,7 +11,7 @@ from harness.core.hosts import Host
 from harness.core.ids import ContractId, Digest, OperationId, TaskId, digest
 from harness.core.plan import Contract
 from harness.core.policy import Base
-from harness.core.records import Actor, Operation, Preview, Review, Role
+from harness.core.records import Actor, CheckRun, Operation, Preview, Review, Role
 from harness.core.spend import Grant, Spend
 from harness.core.talks import Talks
 from harness.core.task import Alert, Changeset, Hold, Question, Task
@@ -41,6 +41,10 @@ class Snapshot:
     """No agent may be started."""
     hosts: tuple[Host, ...] = ()
     """With any, no attempt or check is run by the controller itself."""
+    lookaheads: tuple[Operation, ...] = ()
+    """Those that open tasks name, running or ended."""
+    landed: frozenset[TaskId] = frozenset()
+    """Of the tasks that those were tested on."""
 
     @cached_property
     def footing(self) -> Footing:
@@ -93,6 +97,14 @@ class RunTrain(_Step):
     to: Destination
     under: tuple[TaskId, ...]
     """The previewed tasks that `onto` holds."""
+    failed: CheckRun | None = None
+    """What its lookahead found."""
+
+
+@dataclass(frozen=True)
+class LookAhead(_Step):
+    changesets: tuple[Changeset, ...]
+    behind: tuple[Changeset, ...]
 
 
 @dataclass(frozen=True)
@@ -131,7 +143,7 @@ class PutOnHold(_Step):
     hold: Hold
 
 
-Start = Attempt | RunChecks | RunTrain
+Start = Attempt | RunChecks | RunTrain | LookAhead
 """Steps that become operations."""
 Conclusion = Enqueue | SendBack | VoidChecks | Defer | AskOwner | WithdrawQuestion | PutOnHold
 """Steps that are one ledger write."""

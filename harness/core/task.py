@@ -112,6 +112,8 @@ class Task(Model):
 
     checked: Checked | None = None
     approved: bool = False
+    lookahead: OperationId | None = None
+    """It is tested with the others of that operation, so its train is to be the same."""
     previewed: bool = False
     previewed_at: float | None = None
     """When this candidate first was. Later ones may rest on it, so it keeps its place."""

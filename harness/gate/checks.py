@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from harness.board import operations
 from harness.contracts.files import contracts_in, retirement_of
@@ -22,10 +23,13 @@ from harness.core.text import one_line, shell
 from harness.gate import elsewhere
 from harness.process.launch import Stopped
 from harness.process.lock import Lock
+from harness.process.shared import Shared
 from harness.workspace.containment import in_force
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import Workspace, pooled
+
+_RUNNING = Shared[CheckRun]()
 
 
 @dataclass(frozen=True)
@@ -62,10 +66,16 @@ def is_policys(context: Context, check: Owed) -> bool:
     return (check.declared if isinstance(check, PinnedCheck) else check) in context.policy.check
 
 
-def run_all(context: Context, tree: Tree, checks: Iterable[Owed]) -> tuple[CheckRun, ...] | Failed:
+def run_all(
+    context: Context, tree: Tree, checks: Iterable[Owed], known: CheckRun | None = None
+) -> tuple[CheckRun, ...] | Failed:
+    """`known` is a failure that has been seen already. If it is of this very tree, that check is not run again."""
     runs = []
     for check in checks:
-        run = outcome_of(context, tree, check)
+        if known and known.key == _key(context, tree.commit, check):
+            run = _passed(context, tree, check) or known
+        else:
+            run = outcome_of(context, tree, check)
         if run.outcome != "pass":
             return Failed(check, run, tree)
         runs.append(run)
@@ -104,6 +114,13 @@ def is_flake(context: Context, tree: Tree, check: Owed) -> bool:
 
 
 def _recorded(context: Context, tree: Tree, check: Owed, *, after_failing: bool) -> CheckRun:
+    """Whoever asks what is being found out already waits for that run, as many do when the base is broken."""
+    question = str(context.repository.common_dir), _key(context, tree.commit, check), after_failing
+    run = partial(_run_and_record, context, tree, check, after_failing=after_failing)
+    return _RUNNING.once(question, run, context.control.stop)
+
+
+def _run_and_record(context: Context, tree: Tree, check: Owed, *, after_failing: bool) -> CheckRun:
     if context.has_hosts:
         return elsewhere.run(context, Order(tree=tree, check=check, after_failing=after_failing))
     run = run_once(context, tree.commit, check)

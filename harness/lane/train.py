@@ -40,6 +40,16 @@ def run_train(context: Context, operation: Operation, step: RunTrain) -> None:
         operations.end(tx, operation, result)
 
 
+def run_checks(
+    context: Context, train: Sequence[Composed], known: CheckRun | None = None
+) -> tuple[CheckRun, ...] | checks.Failed:
+    changed = [path for composed in train for path in composed.changed]
+    changesets = [composed.changeset for composed in train]
+    tasks = tuple(task for changeset in changesets for task in changeset.ids)
+    tree = Tree(commit=train[-1].commit, label=f"a train of {len(train)}", tasks=tasks)
+    return checks.run_all(context, tree, checks.owed(context, "lane", tree, changed, changesets), known)
+
+
 class _Train:
     def __init__(self, context: Context, step: RunTrain) -> None:
         self.context, self.step = context, step
@@ -146,11 +156,7 @@ class _Train:
         return passing, runs if isinstance(runs, tuple) else (), failed if isinstance(failed, checks.Failed) else None
 
     def _test(self, train: list[Composed]) -> tuple[CheckRun, ...] | checks.Failed:
-        changed = [path for composed in train for path in composed.changed]
-        changesets = [composed.changeset for composed in train]
-        tasks = tuple(task for composed in train for task in composed.changeset.ids)
-        tree = Tree(commit=train[-1].commit, label=f"a train of {len(train)}", tasks=tasks)
-        return checks.run_all(self.context, tree, checks.owed(self.context, "lane", tree, changed, changesets))
+        return run_checks(self.context, train, self.step.failed)
 
     def _deliver(self, train: list[Composed], runs: tuple[CheckRun, ...]) -> Sha | None:
         """The commit that the rest now stand on, or None if what this was tested on has changed."""
