@@ -42,7 +42,7 @@ GUARDS = [
     (7, "project/home.py", 'get("HARNESS_ATTEMPT")', 'get("")', "cannot_take_the_owners_decisions"),
     (8, "project/project.py", "data = p", "data = self.working_policy() or p", "an_uncommitted_policy"),
     (8, "core/scope.py", "{POLICY_FILE, ", "{", "a_change_to_the_policy_waits"),
-    (9, "git/repository.py", 'self.git.run("update-ref", ref, commit)', "pass", "outlast_gc"),
+    (9, "git/repository.py", "self.objects.point(ref, commit)", "pass", "outlast_gc"),
     (9, "git/pool.py", "if not unsaved_mark(worktree).exists():", "if True:", "could_not_be_saved"),
     (9, "git/mover.py", '"--no-overwrite-ignore"', '"--overwrite-ignore"', "an_ignored_file_made"),
     (9, "git/command.py", '"core.hooksPath=/dev/null",', "", "hooks_and_config"),

@@ -36,6 +36,8 @@ class Merger:
         objects = self._repository.objects
         if tree == objects.tree(started_from):
             return Merged(objects.tree(commit))
+        if union := objects.union(started_from, tree, commit):
+            return Merged(union)
         ours = self._repository.commit(tree, [started_from], "The target, for one merge")
         command = ("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, commit)
         result = self._at_base.attempt(*command)

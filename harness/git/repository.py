@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,7 @@ from harness.core.errors import BadInput
 from harness.core.ids import Sha
 from harness.core.text import one_line
 from harness.git.command import Git, decoded, environment, execute, split
-from harness.git.objects import Objects
+from harness.git.objects import Objects, anonymous
 from harness.git.ref_locks import ready_to_write
 from harness.process.lock import Lock
 
@@ -123,24 +123,29 @@ class Repository:
 
     def commit(self, tree: Sha, parents: Sequence[Sha], message: str) -> Sha:
         """One that only harness will see."""
-        return self.objects.anonymous_commit(tree, parents, message)
+        return self.objects.commit(tree, parents, anonymous(), message.encode())
 
     def publisher(self) -> Callable[[Sha, Sequence[Sha], str], Sha]:
-        """Commits as the owner, and signs if the repository asks for that, which `commit-tree` would ignore."""
-        return partial(self.objects.commit, sign=self.config("commit.gpgSign", "bool") == "true")
+        """Commits as the owner, and signs if the repository asks for that."""
+        if self.config("commit.gpgSign", "bool") == "true":
+            return self._signed_commit
+        author, committer = (self.git.run("var", f"GIT_{who}_IDENT") for who in ("AUTHOR", "COMMITTER"))
+        people = b"author " + author + b"committer " + committer
+        return lambda tree, parents, message: self.objects.commit(tree, parents, people, message.encode())
+
+    def _signed_commit(self, tree: Sha, parents: Sequence[Sha], message: str) -> Sha:
+        args = ["commit-tree", "-S", *(word for each in parents for word in ("-p", each)), tree]
+        return self.git.sha("-c", "i18n.commitEncoding=UTF-8", *args, stdin=message.encode())
 
     def timeless_commit(self, tree: Sha, parent: Sha, message: str) -> Sha:
         """One whose name depends on nothing else, for where that name is hashed."""
-        who = "harness <harness@localhost> 946684800 +0000"
-        text = f"tree {tree}\nparent {parent}\nauthor {who}\ncommitter {who}\n\n{message}\n"
-        return self.git.sha("hash-object", "-t", "commit", "-w", "--stdin", stdin=text.encode())
+        return self.objects.commit(tree, [parent], anonymous(at=946684800), f"{message}\n".encode())
 
     def recommit(self, commit: Sha, tree: Sha, parent: Sha) -> Sha:
         """A copy with the same people and message, and no signature."""
         headers, _, message = self.git.run("cat-file", "commit", commit).partition(b"\n\n")
-        kept = [line for line in headers.split(b"\n") if line.startswith((b"author ", b"committer ", b"encoding "))]
-        text = b"\n".join([f"tree {tree}\nparent {parent}".encode(), *kept, b"", message])
-        return self.git.sha("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
+        kept = (line for line in headers.split(b"\n") if line.startswith((b"author ", b"committer ", b"encoding ")))
+        return self.objects.commit(tree, [parent], b"".join(line + b"\n" for line in kept), message)
 
     def graft(self, tree: Sha, source: Sha, paths: Collection[str]) -> Sha:
         """`tree`, with these paths as `source` has them."""
@@ -166,12 +171,14 @@ class Repository:
         """Put a commit beyond the reach of `git gc`, and return the ref that does so."""
         ref = f"refs/harness/{name}/{commit[:12]}"
         with ready_to_write(self.common_dir, self.state, ref):
-            self.git.run("update-ref", ref, commit)
+            self.objects.point(ref, commit)
         self.after_keeping(ref)
         return ref
 
     def changed(self, old: Sha, new: Sha, *filters: str) -> list[str]:
         """Both ends of a rename are listed, since both are changed."""
+        if not filters and (paths := self.objects.changed(old, new)) is not None:
+            return paths
         options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", *filters)
         return split(self._trees.run("diff-tree", *options, old, new))
 

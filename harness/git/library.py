@@ -1,0 +1,54 @@
+"""What libgit2 can be trusted with. A method that raises has changed nothing, and git is asked instead."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pygit2
+
+from harness.core.ids import Sha
+from harness.git import trees
+from harness.git.command import decoded
+
+_UNHEEDED = ("core.sharedRepository", "core.fsync", "core.fsyncObjectFiles")
+"""Settings for how files are written, which libgit2 would not obey as git does."""
+
+
+class Library:
+    def __init__(self, git_dir: Path) -> None:
+        self._reading = pygit2.Repository(git_dir)
+        self._may_write = not any(setting in self._reading.config for setting in _UNHEEDED)
+
+    @property
+    def _writing(self) -> pygit2.Repository:
+        if not self._may_write:
+            raise trees.LeftToGit
+        return self._reading
+
+    def find(self, name: str) -> Sha | None:
+        revision, _, path = name.partition(":")
+        found = self._reading.revparse_single(revision)
+        entry = trees.entry(found, path) if path else found
+        return None if entry is None else Sha(str(entry.id))
+
+    def file(self, commit: str, path: str) -> bytes | None:
+        entry = trees.entry(self._tree(commit), path)
+        return None if entry is None else trees.content(entry)
+
+    def lacks(self, tree: Sha, paths: Sequence[str], needles: Sequence[bytes]) -> bool:
+        contents = (trees.content(trees.entry(self._tree(tree), path)) for path in paths)
+        return not any(needle in content for content in contents for needle in needles)
+
+    def changed(self, old: Sha, new: Sha) -> list[str]:
+        return [decoded(path) for path in sorted(trees.differing(self._tree(old), self._tree(new)))]
+
+    def union(self, base: Sha, ours: Sha, theirs: Sha) -> Sha:
+        return Sha(str(trees.union(self._writing, *map(self._tree, (base, ours, theirs)))))
+
+    def store_commit(self, text: bytes) -> Sha:
+        return Sha(str(self._writing.odb.write(pygit2.enums.ObjectType.COMMIT, text)))
+
+    def point(self, ref: str, commit: Sha) -> None:
+        self._writing.references.create(ref, pygit2.Oid(hex=commit), force=True)
+
+    def _tree(self, revision: str) -> pygit2.Tree:
+        return self._reading.revparse_single(revision).peel(pygit2.Tree)
