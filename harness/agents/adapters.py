@@ -1,8 +1,6 @@
-"""The adapter for each kind of agent, the built-in profiles, and whether an agent is installed."""
+"""The adapter for each kind of agent, and whether an agent is installed."""
 
 import shutil
-import tomllib
-from functools import cache
 from pathlib import Path
 
 from harness.agents.chat import Chat
@@ -10,17 +8,10 @@ from harness.agents.claude import Claude
 from harness.agents.codex import Codex
 from harness.agents.command import AnyCommand
 from harness.agents.protocol import Adapter
-from harness.bundled import bundled
 from harness.core.policy import Agent
 from harness.process.detach import own_program
 
 ADAPTERS: dict[str, Adapter] = {"codex": Codex(), "claude": Claude(), "chat": Chat(), "command": AnyCommand()}
-
-
-@cache
-def profiles() -> dict[str, Agent]:
-    written = tomllib.loads(bundled("agents/profiles.toml").read_text(encoding="utf-8"))
-    return {name: Agent.model_validate(fields) for name, fields in written.items()}
 
 
 def program_of(agent: Agent) -> list[str] | None:

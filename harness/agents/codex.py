@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-import tomlkit
-
 from harness.agents.answers import SCHEMAS
 from harness.agents.protocol import SERVER, Adapter, Call, Failure, Invocation, Reading, Server, Transcript, events
 from harness.core.records import Session
@@ -123,6 +121,8 @@ def _network(allowed: bool) -> str:
 
 def _server(server: Server | None) -> str:
     """Given even to turn it off: the owner's config may have one of that name, with the tools of their own chat."""
+    import tomlkit  # Slow to import.
+
     table = tomlkit.inline_table()
     table.update(command=server.argv[0] if server else "false", enabled=bool(server))
     if server:

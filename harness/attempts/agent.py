@@ -94,7 +94,7 @@ def announce(
         prompt=ledger.artifacts.put(prompt.encode()),
         worktree=job.cwd,
         base=brief.base,
-        commit=workspace.worktree.git.sha("rev-parse", "HEAD"),
+        commit=workspace.worktree.head,
         conflicts=brief.conflicts,
         resumes=resumes,
         containment=contained,

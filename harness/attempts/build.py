@@ -7,7 +7,8 @@ from harness.agents.protocol import Failure, Reading, Transcript
 from harness.attempts import agent
 from harness.attempts.negotiate import landed_in, propose_midway
 from harness.attempts.notes import keep_notes
-from harness.attempts.work import candidate_of, lay_out, save
+from harness.attempts.start import lay_out
+from harness.attempts.work import candidate_of, save
 from harness.board import claims
 from harness.board.setbacks import ask, send_back
 from harness.board.writes import write

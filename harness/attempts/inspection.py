@@ -5,7 +5,7 @@ from typing import Literal
 
 from harness.attempts.briefs import build_brief, review_brief
 from harness.attempts.package import compile_package
-from harness.attempts.work import starting_point
+from harness.attempts.start import starting_point
 from harness.core.brief import Brief
 from harness.core.errors import BadInput, Refused
 from harness.core.ids import Digest, OperationId, digest_bytes

@@ -2,14 +2,16 @@
 
 import json
 from functools import cache
-
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from typing import TYPE_CHECKING
 
 from harness.bundled import bundled
 from harness.core import text
 from harness.core.brief import Brief
 from harness.core.ids import Digest, digest
 from harness.memory import pages
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 
 def render(brief: Brief, materials: str, *, has_tools: bool) -> str:
@@ -32,7 +34,9 @@ def review_instructions() -> Digest:
 
 
 @cache
-def _templates() -> Environment:
+def _templates() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # A run that starts no agent does without.
+
     templates = Environment(
         loader=FileSystemLoader(bundled("agents")), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

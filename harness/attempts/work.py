@@ -1,69 +1,10 @@
-"""Where a build starts from, and how what it leaves becomes a commit that cannot be lost."""
+"""How what a builder leaves becomes a commit that cannot be lost."""
 
-from dataclasses import dataclass
-
-from harness.attempts.briefs import build_brief
-from harness.core.brief import Brief
 from harness.core.ids import Sha
-from harness.core.records import Actor, Candidate, Finding, Work
-from harness.core.task import Changeset, Task
+from harness.core.records import Actor, Candidate, Work
+from harness.core.task import Task
 from harness.core.text import one_line
-from harness.git.merge import Merger, merger
 from harness.git.repository import Repository
-from harness.memory.rechecks import recheck
-from harness.workspace import generated
-from harness.workspace.context import Context
-from harness.workspace.outcomes import SetupFailed
-from harness.workspace.workspace import Workspace
-
-
-@dataclass(frozen=True)
-class Start:
-    base: Sha
-    commit: Sha
-    conflicts: tuple[str, ...] = ()
-
-
-def lay_out(workspace: Workspace, task: Task, changeset: Changeset, *, services: bool = True) -> Brief:
-    """Fill the workspace for a build of this task, and return the brief that goes with it."""
-    context = workspace.context
-    start = starting_point(context, task, changeset)
-    recheck(context, task.id, start.commit)
-    try:
-        workspace.prepare(start.commit, services=services)
-    except SetupFailed as failed:
-        if start.commit == context.base.commit:
-            raise
-        # If the base can be set up, then the earlier work is what broke it, and only a builder can mend that.
-        workspace.prepare(context.base.commit, services=services)
-        workspace.check_out(start.commit)
-        finding = Finding(source="check", text=f"with the earlier work, {failed}", output=failed.output)
-        task = task.but(findings=(*task.findings, finding))
-    return build_brief(context, task, changeset, start.base, start.conflicts)
-
-
-def starting_point(context: Context, task: Task, changeset: Changeset) -> Start:
-    """Earlier work is merged with the current base, and its conflicts are left for the builder."""
-    base, repository = context.base.commit, context.repository
-    if not task.work:
-        return Start(base, base)
-    context.project.obtain(*changeset.commits)
-    with merger(repository, context.project.worktrees, base) as merge:
-        base = _with_earlier_sides(repository, merge, base, task, changeset)
-        merged = merge.apply(repository.objects.tree(base), task.work.commit, task.work.base)
-    merged = generated.settle(context, merged, repository.objects.tree(base))
-    conflicts = tuple(dict.fromkeys((*task.work.unsettled, *merged.conflicts)))
-    return Start(base, repository.commit(merged.tree, [base], f"Earlier work on {task.id}"), conflicts)
-
-
-def _with_earlier_sides(repository: Repository, merge: Merger, base: Sha, task: Task, changeset: Changeset) -> Sha:
-    """A side is repaired on top of the sides that are merged before it, so that it can see what it must fit."""
-    for side in changeset.tasks[: changeset.ids.index(task.id)]:
-        if side.candidate:
-            merged = merge.apply(repository.objects.tree(base), side.candidate.commit, side.candidate.base)
-            if not merged.conflicts:
-                base = repository.timeless_commit(merged.tree, base, f"The other side: {side.id}")
-    return base
 
 
 def save(repository: Repository, tree: Sha, task: Task, base: Sha, author: Actor) -> Work | None:

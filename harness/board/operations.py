@@ -1,12 +1,13 @@
 """Recording the controller's steps: each is refused if what it was decided on has moved."""
 
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import assert_never
 
 from harness.board import claims, hosting
 from harness.board.setbacks import count_failure, park, send_back
-from harness.board.writes import write
+from harness.board.writes import settle, write
 from harness.core import events as ev
 from harness.core import steps, verdicts
 from harness.core.decide import is_wanted
@@ -35,37 +36,51 @@ def kind_of(step: steps.Start) -> OperationKind:
             return "lookahead"
 
 
-def begin(project: Project, step: steps.Start, snapshot: steps.Snapshot) -> Operation | None:
+def take(
+    project: Project, decided: Sequence[steps.Step], snapshot: steps.Snapshot
+) -> list[tuple[steps.Start, Operation]]:
+    """All in one transaction, though each is refused by itself. Returns those that are now to be carried out."""
+    started = []
+    with write(project) as tx:
+        for step in decided:
+            if isinstance(step, steps.Conclusion):
+                _conclude(tx, step, snapshot)
+            elif operation := _begin(tx, step, snapshot):
+                started.append((step, operation))
+            settle(tx)
+    return started
+
+
+def _begin(tx: Writer, step: steps.Start, snapshot: steps.Snapshot) -> Operation | None:
     """Record the intent, before anything is done about it."""
     kind = kind_of(step)
     host = step.host if isinstance(step, steps.Attempt | steps.RunChecks) else None
-    with write(project) as tx:
-        if not tx.unmoved(step.tasks) or (isinstance(step, steps.Attempt) and not _has_room(tx, step, snapshot)):
-            return None
-        if host and not hosting.is_working(tx, host):
-            return None
-        operation = Operation(
-            id=OperationId(f"{kind}-{secrets.token_hex(4)}"),
-            kind=kind,
-            reason=step.reason,
-            versions={task.id: task.version for task in step.tasks},
-            started_at=tx.now,
-            base=snapshot.base_for(step).commit,
-            above=snapshot.base_for(step).above,
-            host=host,
-        )
-        if isinstance(step, steps.Attempt):
-            operation = operation.but(agent=step.agent, grant=step.grant)
-        match step:
-            case steps.Attempt(role="build"):
-                operation = operation.but(claim=claim_id(claims.grant(tx, step.tasks[0], step.agent)))
-            case steps.Attempt(contract=contract) if contract:
-                operation = operation.but(subject=contract.digest)
-            case steps.Attempt() | steps.RunChecks():
-                operation = operation.but(subject=step.changeset.subject)
-            case steps.LookAhead():
-                operation = operation.but(behind=tuple(task for changeset in step.behind for task in changeset.ids))
-        hosting.start(tx, operation)
+    if not tx.unmoved(step.tasks) or (isinstance(step, steps.Attempt) and not _has_room(tx, step, snapshot)):
+        return None
+    if host and not hosting.is_working(tx, host):
+        return None
+    operation = Operation(
+        id=OperationId(f"{kind}-{secrets.token_hex(4)}"),
+        kind=kind,
+        reason=step.reason,
+        versions={task.id: task.version for task in step.tasks},
+        started_at=tx.now,
+        base=snapshot.base_for(step).commit,
+        above=snapshot.base_for(step).above,
+        host=host,
+    )
+    if isinstance(step, steps.Attempt):
+        operation = operation.but(agent=step.agent, grant=step.grant)
+    match step:
+        case steps.Attempt(role="build"):
+            operation = operation.but(claim=claim_id(claims.grant(tx, step.tasks[0], step.agent)))
+        case steps.Attempt(contract=contract) if contract:
+            operation = operation.but(subject=contract.digest)
+        case steps.Attempt() | steps.RunChecks():
+            operation = operation.but(subject=step.changeset.subject)
+        case steps.LookAhead():
+            operation = operation.but(behind=tuple(task for changeset in step.behind for task in changeset.ids))
+    hosting.start(tx, operation)
     return operation
 
 
@@ -77,29 +92,28 @@ def _has_room(reader: Reader, step: steps.Attempt, snapshot: steps.Snapshot) -> 
     return step.role != "build" or not claims.why_not_claimable(reader, step.tasks[0])
 
 
-def conclude(project: Project, step: steps.Conclusion, snapshot: steps.Snapshot) -> None:
+def _conclude(tx: Writer, step: steps.Conclusion, snapshot: steps.Snapshot) -> None:
     tasks = tuple(task.id for task in step.tasks)
-    with write(project) as tx:
-        if not tx.unmoved(step.tasks):
-            return
-        match step:
-            case steps.Enqueue():
-                tx.append(ev.ChangesetApproved(tasks=tasks, subject=step.changeset.subject))
-            case steps.SendBack():
-                setback = Setback(findings=verdicts.assign(step.review, step.changeset))
-                send_back(tx, setback, snapshot.base.policy)
-            case steps.VoidChecks():
-                tx.append(ev.ChecksVoided(tasks=tasks, why=step.reason))
-            case steps.Defer():
-                tx.append(ev.LandingDeferred(tasks=tasks, why=step.reason))
-            case steps.AskOwner():
-                tx.append(ev.TaskAsked(tasks=tasks, question=step.question))
-            case steps.WithdrawQuestion():
-                tx.append(ev.QuestionLapsed(tasks=tasks, why=step.reason))
-            case steps.PutOnHold():
-                tx.append(ev.TaskHeld(tasks=tasks, hold=step.hold))
-            case _:
-                assert_never(step)
+    if not tx.unmoved(step.tasks):
+        return
+    match step:
+        case steps.Enqueue():
+            tx.append(ev.ChangesetApproved(tasks=tasks, subject=step.changeset.subject))
+        case steps.SendBack():
+            setback = Setback(findings=verdicts.assign(step.review, step.changeset))
+            send_back(tx, setback, snapshot.base.policy)
+        case steps.VoidChecks():
+            tx.append(ev.ChecksVoided(tasks=tasks, why=step.reason))
+        case steps.Defer():
+            tx.append(ev.LandingDeferred(tasks=tasks, why=step.reason))
+        case steps.AskOwner():
+            tx.append(ev.TaskAsked(tasks=tasks, question=step.question))
+        case steps.WithdrawQuestion():
+            tx.append(ev.QuestionLapsed(tasks=tasks, why=step.reason))
+        case steps.PutOnHold():
+            tx.append(ev.TaskHeld(tasks=tasks, hold=step.hold))
+        case _:
+            assert_never(step)
 
 
 def still_wanted(reader: Reader, operation: Operation) -> bool:

@@ -1,15 +1,12 @@
-"""Shows a run as it goes: its milestones as lines, and on a terminal a live table beneath them."""
+"""Shows a run as it goes: its milestones as lines, and its summary."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich.live import Live
-from rich.table import Column, Table
-
 from harness.cli import board, output
-from harness.cli.output import columns, heading, say, styled
+from harness.cli.output import Part, columns, heading, say
 from harness.controller.loop import Running
 from harness.controller.run import RunSummary
 from harness.core import events as ev
@@ -17,47 +14,46 @@ from harness.core.ids import PREVIEW_BRANCH
 from harness.core.standing import PROMOTE
 from harness.core.states import FINISHED, State
 from harness.core.story import is_milestone, tell
-from harness.core.text import count, one_line
-from harness.ledger.status import Status, status
+from harness.core.text import count
 from harness.project.project import Project
 
 
 @contextmanager
 def following(project: Project) -> Iterator[Callable[[Running], None]]:
     """Yields the function that a controller calls whenever there may be something new to show."""
+    milestones = _Milestones(project)
     if not sys.stderr.isatty():
-        yield _Progress(project, None).update
+        yield lambda _: milestones.tell(lambda margin, text, style: output.tell(*margin, text))
         return
-    with Live(
-        console=output.console(stderr=True),
-        transient=True,
-        auto_refresh=False,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    ) as live:
-        yield _Progress(project, live).update
+    from harness.cli.live import live_board  # rich is slow to import.
+
+    with live_board(project) as live:
+
+        def follow(running: Running) -> None:
+            seen = milestones.seq
+            milestones.tell(live.announce)
+            live.show(running, has_changed=milestones.seq != seen)
+
+        yield follow
 
 
-class _Progress:
-    def __init__(self, project: Project, live: Live | None) -> None:
-        self._project, self._live, self._began = project, live, time.time()
+class _Milestones:
+    def __init__(self, project: Project) -> None:
+        self._project, self._began = project, time.time()
         with project.ledger.read() as reader:
-            self._seq = reader.head()[0]
+            self.seq = reader.head()[0]
             self._width = min(max((len(changeset.name) for changeset in reader.open_changesets()), default=0), 24)
-        self._board = status(project.ledger.database)
 
-    def update(self, running: Running) -> None:
+    def tell(self, announce: Callable[[Sequence[Part], str, str], None]) -> None:
+        """Each new one, as its margin, its text and a style."""
         with self._project.ledger.read() as reader:
-            entries = reader.entries(after=self._seq)
+            entries = reader.entries(after=self.seq)
         for entry in entries:
-            self._seq = entry.seq
+            self.seq = entry.seq
             if is_milestone(entry.event):
-                self._announce(entry)
-        if self._live:
-            self._board = status(self._project.ledger.database) if entries else self._board
-            self._live.update(self._table(self._board, running), refresh=True)
+                announce(*self._line(entry))
 
-    def _announce(self, entry: ev.Entry) -> None:
+    def _line(self, entry: ev.Entry) -> tuple[Sequence[Part], str, str]:
         event = entry.event
         style = "green" if isinstance(event, ev.LandingObserved) else ""
         if isinstance(event, ev.AgentSetAside) and event.until:
@@ -65,34 +61,7 @@ class _Progress:
         style = "yellow" if isinstance(event, ev.FindingsRaised | ev.TaskMoved | ev.FailureCounted) else style
         label = "+".join(event.tasks) if len(event.tasks) <= 3 else count(len(event.tasks), "task")
         elapsed = output.duration(max(entry.at - self._began, 0))
-        margin = (f"{elapsed:>6}  ", "dim"), (f"{label:{self._width}}  ", "bold")
-        if self._live:
-            line = Table.grid(Column(no_wrap=True), Column(overflow="fold"))
-            line.add_row(styled(*margin), styled((tell(event), style)))
-            self._live.console.print(line)
-        else:
-            output.tell(*margin, tell(event))
-
-    def _table(self, current: Status, running: Running) -> Table:
-        busy = {str(task): (operation, control) for operation, control in running for task in operation.tasks}
-        room = max(output.console(stderr=True).height - 8, 4)
-        first = sorted(current.tasks, key=lambda task: (task.id not in busy, task.state in FINISHED))[:room]
-        table = Table(box=None, expand=True, pad_edge=False, header_style="dim", caption=board.tally(current))
-        table.caption_justify, table.title = "left", " "
-        for name in ("task", "state", "agent", "doing", "time", "cost"):
-            table.add_column(
-                name, no_wrap=True, ratio=1 if name == "doing" else None, max_width=None if name == "doing" else 28
-            )
-        for task in (task for task in current.tasks if task in first):
-            agent, doing, elapsed = task.agent, task.reason, ""
-            if task.id in busy:
-                operation, control = busy[task.id]
-                agent, doing = operation.agent.name if operation.agent else None, control.doing()
-                elapsed = output.duration(time.time() - operation.started_at)
-            cost = output.money(task.cost_usd, task.unpriced_attempts)
-            cells = (task.id, "bold"), board.state(task.state), agent or "", one_line(doing), elapsed, cost
-            table.add_row(*map(styled, cells))
-        return table
+        return ((f"{elapsed:>6}  ", "dim"), (f"{label:{self._width}}  ", "bold")), tell(event), style
 
 
 def show_summary(summary: RunSummary) -> None:

@@ -18,6 +18,7 @@ from harness.board import lapses, operations
 from harness.board.writes import write
 from harness.controller import snapshot as snapshots
 from harness.controller.auditing import Auditor
+from harness.controller.backlog import Backlog
 from harness.controller.perform import Work, perform, resumption, sweep, work_of
 from harness.controller.poller import Poller
 from harness.controller.upkeep import Upkeep
@@ -50,6 +51,7 @@ class Controller:
         self._project, self._workers, self._follow, self._mode = project, workers, follow, mode
         self._awake, self._auditor, self._poller = Awake(), Auditor(project), Poller(project)
         self._running: dict[OperationId, tuple[Operation, Control]] = {}
+        self._backlog = Backlog()
         self._hosted: list[Operation] = []
         self._leaving = threading.Event()
         self._seen: object = None
@@ -151,6 +153,8 @@ class Controller:
     def _decide_and_start(self, group: TaskGroup) -> steps.Decision:
         snapshot = self._snapshot(group)
         decision, self._policy = decide(snapshot), snapshot.base.policy
+        if self._backlog.may_hide_work(snapshot, decision):
+            return self._decide_and_start(group)
         self._upkeep.after_deciding(snapshot, decision)
         if not self._poller.error:
             self._poller.start_if_due(
@@ -160,10 +164,8 @@ class Controller:
             self._look_again = time.time() + _CHECKOUT_POLL
         for operation in self._running.keys() & set(decision.stop):  # A host stops its own.
             self._running[operation][1].stop.set()
-        for step in decision.steps:
-            if isinstance(step, steps.Conclusion):
-                operations.conclude(self._project, step, snapshot)
-            elif (started := operations.begin(self._project, step, snapshot)) and not started.host:
+        for step, started in operations.take(self._project, decision.steps, snapshot) if decision.steps else ():
+            if not started.host:
                 self._start(group, snapshot.base_for(step), started, work_of(step), has_hosts=bool(snapshot.hosts))
         return decision
 
@@ -175,7 +177,7 @@ class Controller:
         unbilled = snapshots.subscribed(base.policy)
         with self._project.ledger.read() as reader:
             self._seen = reader.head(), leases, base.commit
-            snapshot = snapshots.take(reader, base, self._workers, unbilled)
+            snapshot = snapshots.take(reader, base, self._workers, unbilled, self._backlog)
         if self._project.tip() != base.commit:  # A landing in between: the board would be ahead of the base.
             return self._snapshot(group)
         if self._project.is_shared:  # An intent may have been committed just as the server went away.

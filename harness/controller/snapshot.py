@@ -4,6 +4,7 @@ import time
 
 from harness.agents.adapters import program_of
 from harness.agents.login import is_subscription
+from harness.controller.backlog import Backlog
 from harness.core.policy import Base, Policy
 from harness.core.states import State
 from harness.core.steps import Snapshot
@@ -21,21 +22,31 @@ def subscribed(policy: Policy) -> frozenset[str]:
     return frozenset(name for name in asked if is_subscription(policy.agents[name], policy))
 
 
-def take(reader: Reader, base: Base, workers: int | None, unbilled: frozenset[str] = frozenset()) -> Snapshot:
-    changesets, hosts = tuple(reader.open_changesets()), tuple(reader.hosts())
+def take(
+    reader: Reader,
+    base: Base,
+    workers: int | None,
+    unbilled: frozenset[str] = frozenset(),
+    backlog: Backlog | None = None,
+) -> Snapshot:
+    """With no `backlog` from earlier turns, of the whole board."""
+    backlog, hosts = backlog or Backlog(), tuple(reader.hosts())
     agents = installed(base.policy)
     if hosts:  # Those that have gone count too, so that work waits for a host and not for a change of policy.
         agents = frozenset(name for host in hosts for name in host.agents if name in base.policy.agents)
         unbilled = frozenset(a for a in agents if all(a in host.subscribed for host in hosts if a in host.agents))
         workers = workers or sum(host.slots for host in hosts if host.is_there)
+    workers = workers or base.policy.workers
+    changesets = tuple(backlog.changesets(reader, workers))
     lookaheads = tuple(map(reader.operation, {t.lookahead for c in changesets for t in c.tasks if t.lookahead}))
     return Snapshot(
         now=time.time(),
         base=base,
-        workers=workers or base.policy.workers,
+        workers=workers,
         installed=agents,
         hosts=hosts,
         changesets=changesets,
+        chains=backlog.chains,
         reviews={c.subject: tuple(reader.reviews(c.subject)) for c in changesets if c.is_in(State.REVIEWING)},
         running=tuple(reader.running()),
         lookaheads=lookaheads,

@@ -4,39 +4,34 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from harness.core import grants, graph, hosts, needs, routing, scope, trains
+from harness.core import grants, hosts, needs, routing, scope, trains
 from harness.core.ids import PREVIEW_BRANCH, ClaimId, TaskId
 from harness.core.line import SLOW, Line
 from harness.core.policy import Check
+from harness.core.priority import in_order
 from harness.core.records import Claim, Operation
 from harness.core.standing import resource_conflict, resource_in_use
 from harness.core.states import IN_GATE, State
 from harness.core.steps import (
     Attempt,
-    Conclusion,
     Decision,
     Defer,
     LookAhead,
     RunChecks,
     RunTrain,
     Snapshot,
-    Start,
+    Step,
     Wait,
     WithdrawQuestion,
 )
 from harness.core.task import Alert, Changeset, Task
 
-AGEING = 600.0
-"""Seconds of waiting that are worth one point of priority, so that no task starves."""
-
 RENEW = "harness budget --renew"
-
-Step = Start | Conclusion
 
 
 def decide(snapshot: Snapshot) -> Decision:
     board = _Board(snapshot)
-    for changeset in in_order(snapshot.changesets, snapshot.now):
+    for changeset in in_order(snapshot.changesets, snapshot.now, snapshot.chains):
         board.consider(changeset)
     line = Line(snapshot)
     board.form_train(line)
@@ -49,23 +44,6 @@ def decide(snapshot: Snapshot) -> Decision:
         out_of_budget=board.out_of_budget,
         lacks_host=board.lacks_host,
     )
-
-
-def in_order(changesets: tuple[Changeset, ...], now: float) -> list[Changeset]:
-    """Work in the gate before new work; then by aged priority, longest chain, and place in the plan.
-
-    One that met an outage goes behind those that have not: it may itself be what the provider fails on.
-    """
-    specs = {task.id: task.spec for changeset in changesets for task in changeset.tasks}
-    chain = graph.chain_lengths(specs, (c for changeset in changesets for c in changeset.contracts))
-
-    def rank(changeset: Changeset) -> tuple[float, ...]:
-        urgency = max(task.spec.priority + max(now - task.since, 0) // AGEING for task in changeset.tasks)
-        position = min(task.position for task in changeset.tasks)
-        outages = max(task.outages for task in changeset.tasks)
-        return (outages, not changeset.is_built, -urgency, -chain[changeset.ids[0]], position)
-
-    return sorted(changesets, key=rank)
 
 
 def is_wanted(operation: Operation, changeset: Changeset | None) -> bool:

@@ -3,10 +3,9 @@
 A new optional field needs nothing more. Any other change takes a new `version`, and the old one stays readable.
 """
 
-from functools import cache
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Union
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field
 
 from harness.core.design.pins import Concept, Pin
 from harness.core.design.studies import Reference
@@ -42,17 +41,18 @@ from harness.core.talks import Acceptance, Proposal
 from harness.core.task import Alert, Charge, Hold, Question, Standing
 
 
-class _Event(Model):
+class Event(Model):
     version: Literal[1] = 1
     tasks: tuple[TaskId, ...] = ()
+    type: str
 
 
-class TargetSet(_Event):
+class TargetSet(Event):
     type: Literal["target.set"] = "target.set"
     target: str
 
 
-class TargetSeen(_Event):
+class TargetSeen(Event):
     """Where the target stood when a controller first worked on it."""
 
     type: Literal["target.seen"] = "target.seen"
@@ -60,37 +60,37 @@ class TargetSeen(_Event):
     commit: Sha
 
 
-class ObligationRecorded(_Event):
+class ObligationRecorded(Event):
     type: Literal["obligation.recorded"] = "obligation.recorded"
     obligation: Obligation
 
 
-class ObligationDeferred(_Event):
+class ObligationDeferred(Event):
     type: Literal["obligation.deferred"] = "obligation.deferred"
     obligation: str
     why: str
 
 
-class ContractRecorded(_Event):
+class ContractRecorded(Event):
     type: Literal["contract.recorded"] = "contract.recorded"
     contract: Contract
 
 
-class ContractProposed(_Event):
+class ContractProposed(Event):
     type: Literal["contract.proposed"] = "contract.proposed"
     proposal: Proposal
     by: str
     open_questions: tuple[str, ...] = ()
 
 
-class ContractAccepted(_Event):
+class ContractAccepted(Event):
     type: Literal["contract.accepted"] = "contract.accepted"
     contract: ContractId
     acceptance: Acceptance
     open_questions: tuple[str, ...] = ()
 
 
-class ContractAgreed(_Event):
+class ContractAgreed(Event):
     type: Literal["contract.agreed"] = "contract.agreed"
     contract: Contract
     acceptances: tuple[Acceptance, ...]
@@ -99,7 +99,7 @@ class ContractAgreed(_Event):
     why: str | None = None
 
 
-class ReviewersMeasured(_Event):
+class ReviewersMeasured(Event):
     type: Literal["reviewers.measured"] = "reviewers.measured"
     cases: tuple[Case, ...]
     answers: dict[str, tuple[Answer, ...]]
@@ -108,46 +108,46 @@ class ReviewersMeasured(_Event):
     problems: tuple[str, ...] = ()
 
 
-class ContractRetired(_Event):
+class ContractRetired(Event):
     type: Literal["contract.retired"] = "contract.retired"
     contract: ContractId
     why: str | None = None
 
 
-class TaskAdded(_Event):
+class TaskAdded(Event):
     type: Literal["task.added"] = "task.added"
     spec: TaskSpec
     part_of: TaskId | None = None
     undoes: tuple[TaskId, ...] = ()
 
 
-class TaskEdited(_Event):
+class TaskEdited(Event):
     type: Literal["task.edited"] = "task.edited"
     spec: TaskSpec
     restart: bool
 
 
-class TaskMoved(_Event):
+class TaskMoved(Event):
     type: Literal["task.moved"] = "task.moved"
     standing: Standing
 
 
-class TaskAsked(_Event):
+class TaskAsked(Event):
     type: Literal["task.asked"] = "task.asked"
     question: Question
 
 
-class QuestionLapsed(_Event):
+class QuestionLapsed(Event):
     type: Literal["question.lapsed"] = "question.lapsed"
     why: str
 
 
-class TaskAnswered(_Event):
+class TaskAnswered(Event):
     type: Literal["task.answered"] = "task.answered"
     exchange: Exchange
 
 
-class TaskReplanned(_Event):
+class TaskReplanned(Event):
     type: Literal["task.replanned"] = "task.replanned"
     decision: Literal["rebrief", "split", "escalate"]
     advice: str
@@ -156,67 +156,67 @@ class TaskReplanned(_Event):
     """The budget that went to its parts."""
 
 
-class TaskHeld(_Event):
+class TaskHeld(Event):
     type: Literal["task.held"] = "task.held"
     hold: Hold | None
 
 
-class TaskRetried(_Event):
+class TaskRetried(Event):
     type: Literal["task.retried"] = "task.retried"
     why: str | None = None
 
 
-class TaskCancelled(_Event):
+class TaskCancelled(Event):
     type: Literal["task.cancelled"] = "task.cancelled"
     why: str | None = None
 
 
-class ClaimGranted(_Event):
+class ClaimGranted(Event):
     type: Literal["claim.granted"] = "claim.granted"
     claim: Claim
 
 
-class ClaimReleased(_Event):
+class ClaimReleased(Event):
     type: Literal["claim.released"] = "claim.released"
     why: str | None = None
     keeps_resources: bool = False
 
 
-class WriteRefused(_Event):
+class WriteRefused(Event):
     type: Literal["write.refused"] = "write.refused"
     claim: ClaimId | None
     why: str
 
 
-class WorkSaved(_Event):
+class WorkSaved(Event):
     type: Literal["work.saved"] = "work.saved"
     work: Work
     continues: bool
     """Whether the next build starts from it. Work that was overtaken is only kept."""
 
 
-class CandidateSubmitted(_Event):
+class CandidateSubmitted(Event):
     type: Literal["candidate.submitted"] = "candidate.submitted"
     candidate: Candidate
 
 
-class FindingsRaised(_Event):
+class FindingsRaised(Event):
     type: Literal["findings.raised"] = "findings.raised"
     findings: tuple[Finding, ...]
     charge: Charge | None
 
 
-class FailureCounted(_Event):
+class FailureCounted(Event):
     type: Literal["failure.counted"] = "failure.counted"
     detail: str
 
 
-class OutageMet(_Event):
+class OutageMet(Event):
     type: Literal["outage.met"] = "outage.met"
     detail: str
 
 
-class AgentSetAside(_Event):
+class AgentSetAside(Event):
     type: Literal["agent.set-aside"] = "agent.set-aside"
     agent: str
     reason: str
@@ -224,29 +224,29 @@ class AgentSetAside(_Event):
     """None means until the owner acts."""
 
 
-class AgentTakenBack(_Event):
+class AgentTakenBack(Event):
     type: Literal["agent.taken-back"] = "agent.taken-back"
     agent: str
 
 
-class OperationStarted(_Event):
+class OperationStarted(Event):
     type: Literal["operation.started"] = "operation.started"
     operation: Operation
 
 
-class AttemptLaunched(_Event):
+class AttemptLaunched(Event):
     type: Literal["attempt.launched"] = "attempt.launched"
     operation: OperationId
     launch: Launch
 
 
-class OutputStored(_Event):
+class OutputStored(Event):
     type: Literal["output.stored"] = "output.stored"
     operation: OperationId
     output: Output
 
 
-class OperationEnded(_Event):
+class OperationEnded(Event):
     type: Literal["operation.ended"] = "operation.ended"
     operation: OperationId
     result: str
@@ -262,41 +262,41 @@ class OperationEnded(_Event):
     lapsed: bool = False
 
 
-class BudgetRenewed(_Event):
+class BudgetRenewed(Event):
     type: Literal["budget.renewed"] = "budget.renewed"
     why: str | None = None
 
 
-class NoticeIntended(_Event):
+class NoticeIntended(Event):
     type: Literal["notice.intended"] = "notice.intended"
     id: str
     text: str
 
 
-class NoticeEnded(_Event):
+class NoticeEnded(Event):
     type: Literal["notice.ended"] = "notice.ended"
     id: str
     error: str | None
 
 
-class ArtifactsForgotten(_Event):
+class ArtifactsForgotten(Event):
     type: Literal["artifacts.forgotten"] = "artifacts.forgotten"
     artifacts: tuple[Digest, ...]
     why: str
 
 
-class AlertSet(_Event):
+class AlertSet(Event):
     type: Literal["alert.set"] = "alert.set"
     id: str
     alert: Alert | None
 
 
-class SessionKept(_Event):
+class SessionKept(Event):
     type: Literal["session.kept"] = "session.kept"
     session: Session | None
 
 
-class OutputReread(_Event):
+class OutputReread(Event):
     type: Literal["output.reread"] = "output.reread"
     operation: OperationId
     parser: str
@@ -304,34 +304,34 @@ class OutputReread(_Event):
     replaces: Usage
 
 
-class CheckRan(_Event):
+class CheckRan(Event):
     type: Literal["check.ran"] = "check.ran"
     run: CheckRun
     on: str
     """What the tree was, in words."""
 
 
-class ChangesetChecked(_Event):
+class ChangesetChecked(Event):
     type: Literal["changeset.checked"] = "changeset.checked"
     checked: Checked
 
 
-class ChecksVoided(_Event):
+class ChecksVoided(Event):
     type: Literal["checks.voided"] = "checks.voided"
     why: str
 
 
-class ReviewRecorded(_Event):
+class ReviewRecorded(Event):
     type: Literal["review.recorded"] = "review.recorded"
     review: Review
 
 
-class ChangesetApproved(_Event):
+class ChangesetApproved(Event):
     type: Literal["changeset.approved"] = "changeset.approved"
     subject: Digest
 
 
-class PreviewSet(_Event):
+class PreviewSet(Event):
     """Its tasks are those that it adds, and those that it leaves out."""
 
     type: Literal["preview.set"] = "preview.set"
@@ -342,49 +342,49 @@ class PreviewSet(_Event):
         return [task for task in self.tasks if task in self.preview.tasks]
 
 
-class PromotionAsked(_Event):
+class PromotionAsked(Event):
     type: Literal["promotion.asked"] = "promotion.asked"
     subject: Digest
     why: str | None = None
 
 
-class PromotionRefused(_Event):
+class PromotionRefused(Event):
     type: Literal["promotion.refused"] = "promotion.refused"
     why: str
 
 
-class LandingDelayed(_Event):
+class LandingDelayed(Event):
     type: Literal["landing.delayed"] = "landing.delayed"
     why: str
     until: float
 
 
-class LandingOvertaken(_Event):
+class LandingOvertaken(Event):
     type: Literal["landing.overtaken"] = "landing.overtaken"
 
 
-class LandingIntended(_Event):
+class LandingIntended(Event):
     type: Literal["landing.intended"] = "landing.intended"
     landing: Landing
 
 
-class LandingAbandoned(_Event):
+class LandingAbandoned(Event):
     type: Literal["landing.abandoned"] = "landing.abandoned"
     landing: Landing
     why: str
 
 
-class LandingObserved(_Event):
+class LandingObserved(Event):
     type: Literal["landing.observed"] = "landing.observed"
     landing: Landing
 
 
-class LandingDeferred(_Event):
+class LandingDeferred(Event):
     type: Literal["landing.deferred"] = "landing.deferred"
     why: str
 
 
-class PullRecorded(_Event):
+class PullRecorded(Event):
     """The pull request as it now stands. A new head is the intent to push it, and one more of `merges` to merge it."""
 
     type: Literal["pull.recorded"] = "pull.recorded"
@@ -393,12 +393,12 @@ class PullRecorded(_Event):
     is_news: bool = False
 
 
-class ForgeSetAside(_Event):
+class ForgeSetAside(Event):
     type: Literal["forge.set-aside"] = "forge.set-aside"
     rest: Rest | None
 
 
-class FactRecorded(_Event):
+class FactRecorded(Event):
     """The fact as it now stands."""
 
     type: Literal["fact.recorded"] = "fact.recorded"
@@ -406,7 +406,7 @@ class FactRecorded(_Event):
     change: Literal["added", "restated", "accepted", "superseded", "retired"]
 
 
-class SourceSet(_Event):
+class SourceSet(Event):
     type: Literal["source.set"] = "source.set"
     name: str
     folder: str | None
@@ -415,17 +415,17 @@ class SourceSet(_Event):
     """Names the state of its files when they were last read."""
 
 
-class HandoffSaved(_Event):
+class HandoffSaved(Event):
     type: Literal["handoff.saved"] = "handoff.saved"
     save: Save
 
 
-class ObservationRechecked(_Event):
+class ObservationRechecked(Event):
     type: Literal["observation.rechecked"] = "observation.rechecked"
     recheck: Recheck
 
 
-class LessonRecorded(_Event):
+class LessonRecorded(Event):
     """The lesson as it now stands."""
 
     type: Literal["lesson.recorded"] = "lesson.recorded"
@@ -433,7 +433,7 @@ class LessonRecorded(_Event):
     change: str
 
 
-class LessonsMet(_Event):
+class LessonsMet(Event):
     """By a task's first build."""
 
     type: Literal["lessons.met"] = "lessons.met"
@@ -441,14 +441,14 @@ class LessonsMet(_Event):
     withheld: tuple[str, ...]
 
 
-class MessageRecorded(_Event):
+class MessageRecorded(Event):
     """The message as it now stands."""
 
     type: Literal["message.recorded"] = "message.recorded"
     message: Message
 
 
-class ReferenceRecorded(_Event):
+class ReferenceRecorded(Event):
     """It takes the place of one with the same id."""
 
     type: Literal["reference.recorded"] = "reference.recorded"
@@ -456,117 +456,48 @@ class ReferenceRecorded(_Event):
     reference: Reference
 
 
-class ReferenceDropped(_Event):
+class ReferenceDropped(Event):
     type: Literal["reference.dropped"] = "reference.dropped"
     design: str
     reference: str
 
 
-class ConceptsOffered(_Event):
+class ConceptsOffered(Event):
     type: Literal["concepts.offered"] = "concepts.offered"
     design: str
     concepts: tuple[Concept, ...]
     by: str
 
 
-class DesignPinned(_Event):
+class DesignPinned(Event):
     type: Literal["design.pinned"] = "design.pinned"
     pin: Pin
 
 
-class HostRecorded(_Event):
+class HostRecorded(Event):
     """The host as it now stands."""
 
     type: Literal["host.recorded"] = "host.recorded"
     host: Host
 
 
-class HostRemoved(_Event):
+class HostRemoved(Event):
     type: Literal["host.removed"] = "host.removed"
     host: str
 
 
-class ControllerStarted(_Event):
+class ControllerStarted(Event):
     """On a shared ledger. From here on, no earlier one can write."""
 
     type: Literal["controller.started"] = "controller.started"
     where: str
 
 
-Event = Annotated[
-    TargetSet
-    | TargetSeen
-    | ObligationRecorded
-    | ObligationDeferred
-    | ContractRecorded
-    | ContractProposed
-    | ContractAccepted
-    | ContractAgreed
-    | ReviewersMeasured
-    | ContractRetired
-    | TaskAdded
-    | TaskEdited
-    | TaskMoved
-    | TaskAsked
-    | QuestionLapsed
-    | TaskAnswered
-    | TaskReplanned
-    | TaskHeld
-    | TaskRetried
-    | TaskCancelled
-    | ClaimGranted
-    | ClaimReleased
-    | WriteRefused
-    | WorkSaved
-    | CandidateSubmitted
-    | FindingsRaised
-    | FailureCounted
-    | OutageMet
-    | AgentSetAside
-    | AgentTakenBack
-    | OperationStarted
-    | AttemptLaunched
-    | OutputStored
-    | OperationEnded
-    | BudgetRenewed
-    | NoticeIntended
-    | NoticeEnded
-    | ArtifactsForgotten
-    | AlertSet
-    | SessionKept
-    | OutputReread
-    | CheckRan
-    | ChangesetChecked
-    | ChecksVoided
-    | ReviewRecorded
-    | ChangesetApproved
-    | PreviewSet
-    | PromotionAsked
-    | PromotionRefused
-    | LandingDelayed
-    | LandingOvertaken
-    | LandingIntended
-    | LandingAbandoned
-    | LandingObserved
-    | LandingDeferred
-    | PullRecorded
-    | ForgeSetAside
-    | FactRecorded
-    | SourceSet
-    | HandoffSaved
-    | ObservationRechecked
-    | LessonRecorded
-    | LessonsMet
-    | MessageRecorded
-    | ReferenceRecorded
-    | ReferenceDropped
-    | ConceptsOffered
-    | DesignPinned
-    | HostRecorded
-    | HostRemoved
-    | ControllerStarted,
-    Field(discriminator="type"),
-]
+_KINDS = {kind.model_fields["type"].default: kind for kind in Event.__subclasses__()}
+if TYPE_CHECKING:
+    _AnyEvent = Event
+else:
+    _AnyEvent = Annotated[Union[*_KINDS.values()], Field(discriminator="type")]
 
 
 class Entry(Model):
@@ -575,13 +506,15 @@ class Entry(Model):
     seq: int
     at: float
     hash: Digest
-    event: Event
+    event: _AnyEvent
 
 
-@cache
-def _adapter() -> TypeAdapter[Event]:
-    return TypeAdapter(Event)
+class _Kind(Model, extra="ignore"):
+    type: str
 
 
 def read_event(body: str) -> Event:
-    return _adapter().validate_json(body)
+    """Only its own kind's validator is built. Building them all takes longer than many a command."""
+    if not (kind := _KINDS.get(name := _Kind.model_validate_json(body).type)):
+        raise ValueError(f"there is no event {name}")
+    return kind.model_validate_json(body)

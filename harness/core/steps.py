@@ -11,6 +11,7 @@ from harness.core.hosts import Host
 from harness.core.ids import ContractId, Digest, OperationId, TaskId, digest
 from harness.core.plan import Contract
 from harness.core.policy import Base
+from harness.core.priority import Chains
 from harness.core.records import Actor, CheckRun, Operation, Preview, Review, Role
 from harness.core.spend import Grant, Spend
 from harness.core.talks import Talks
@@ -45,6 +46,8 @@ class Snapshot:
     """Those that open tasks name, running or ended."""
     landed: frozenset[TaskId] = frozenset()
     """Of the tasks that those were tested on."""
+    chains: Chains | None = None
+    """Of the whole board, where `changesets` leave its backlog out."""
 
     @cached_property
     def footing(self) -> Footing:
@@ -147,6 +150,7 @@ Start = Attempt | RunChecks | RunTrain | LookAhead
 """Steps that become operations."""
 Conclusion = Enqueue | SendBack | VoidChecks | Defer | AskOwner | WithdrawQuestion | PutOnHold
 """Steps that are one ledger write."""
+Step = Start | Conclusion
 
 
 @dataclass(frozen=True)
@@ -157,7 +161,7 @@ class Wait:
 
 @dataclass(frozen=True)
 class Decision:
-    steps: tuple[Start | Conclusion, ...]
+    steps: tuple[Step, ...]
     stop: tuple[OperationId, ...]
     waits: Mapping[TaskId, Wait]
     wake_at: float | None

@@ -75,7 +75,7 @@ class Worktree:
         self._unlock()
         if self._index.exists():
             shutil.copy2(self._index, git.git_dir / "index")
-        if not self._is_detached():  # Or the reset would move the branch that it is on.
+        if not self._detached_at():  # Or the reset would move the branch that it is on.
             git.run("update-ref", "--no-deref", "HEAD", commit)
         if git.attempt("reset", "--hard", "--quiet", commit, "--").returncode:
             remove(git.git_dir / "index")  # A crash may have cut our copy short. Without one, git only takes longer.
@@ -90,20 +90,27 @@ class Worktree:
         remove(self._provided)
         self._fill_submodules(commit, keep)
 
+    @property
+    def head(self) -> Sha:
+        return self._detached_at() or self.git.sha("rev-parse", "HEAD")
+
     def leave_branch(self) -> None:
         """Left on a branch, it would keep the owner from checking that branch out, and the lane from moving it."""
         for inner in self._submodules().values():
             inner.leave_branch()
-        if self._is_registered() and not self._is_detached():
+        if self._is_registered() and not self._detached_at():
             self._unlock()
             self.git.attempt("update-ref", "--no-deref", "HEAD", "HEAD")
 
-    def mark_provided(self, always: Iterable[bytes], keep: Sequence[str]) -> None:
-        """Keep `always` and the caches out of snapshots, and what else set-up wrote for as long as it is untouched."""
+    def mark_provided(self, always: Iterable[bytes], keep: Sequence[str], *, is_clean: bool = False) -> None:
+        """Keep `always` and the caches out of snapshots, and what else set-up wrote for as long as it is untouched.
+
+        If it `is_clean`, nothing untracked but `always` can be there.
+        """
         write_atomically(self._kept, json.dumps(matching(keep, self.untracked()) if keep else []).encode())
         stamps = {os.fsdecode(name): self._stamp(name) for name in self._differing()}
         ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        always = [*always, *self._handed_over.run(*ignored).split(b"\0")[:-1]]
+        always = [*always, *([] if is_clean else self._handed_over.run(*ignored).split(b"\0")[:-1])]
         stamps |= {os.fsdecode(name): "always" for name in always}
         for path, inner in self._submodules().items():
             inner.mark_provided((), patterns_inside(path, keep))
@@ -218,10 +225,11 @@ class Worktree:
             return None
         return self.repository.commit(tree, [head], "Uncommitted changes")
 
-    def _is_detached(self) -> bool:
-        """False too where git must be asked, as with reftables."""
+    def _detached_at(self) -> Sha | None:
+        """None too where git must be asked, as with reftables."""
         head = self.git.git_dir / "HEAD"
-        return not head.is_symlink() and head.is_file() and bool(re.fullmatch(rb"[0-9a-f]{40,64}\n", head.read_bytes()))
+        found = not head.is_symlink() and head.is_file() and re.fullmatch(rb"([0-9a-f]{40,64})\n", head.read_bytes())
+        return Sha(found[1].decode()) if found else None
 
     def _is_folder(self, name: str) -> bool:
         """A real one, reached through no link."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from harness.core.errors import Broken, Refused
-from harness.core.events import ContractAgreed, ContractProposed, ContractRecorded, Entry, Event, TaskMoved, read_event
+from harness.core.events import ContractAgreed, ContractProposed, ContractRecorded, Entry, Event, TaskMoved
 from harness.core.ids import Digest, TaskId, digest_bytes
 from harness.core.secrets import Secrets
 from harness.ledger.apply import apply
@@ -50,8 +50,8 @@ class Writer(Reader):
         self._hash = link(self._hash, self._seq, self._at_ms, body)
         self.sql.insert("events", seq=self._seq, at_ms=self._at_ms, body=body, hash=self._hash)
         # Applied as read back, so that the tables are what a rebuild would make of the stored text.
-        self.appended.append(stored := read_event(body))
-        apply(self.sql, Entry(seq=self._seq, at=self.now, hash=self._hash, event=stored))
+        self.appended.append(stored := event.model_validate_json(body))
+        apply(self.sql, Entry.model_construct(seq=self._seq, at=self.now, hash=self._hash, event=stored))
         self.touched.update(dict.fromkeys(event.tasks))
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from pydantic import ValidationError
-
 from harness.core.availability import Availability
 from harness.core.design.pins import Pin
 from harness.core.design.studies import Design
@@ -30,8 +28,9 @@ _OPEN = ", ".join(f"'{state}'" for state in State if state not in FINISHED)
 
 def entry_of(row: Any) -> Entry:
     try:
-        return Entry(seq=row["seq"], at=row["at_ms"] / 1000, hash=row["hash"], event=read_event(row["body"]))
-    except ValidationError:
+        event = read_event(row["body"])
+        return Entry.model_construct(seq=row["seq"], at=row["at_ms"] / 1000, hash=row["hash"], event=event)
+    except (ValueError, TypeError):
         message = f"event {row['seq']} is damaged, or from a newer version."
         raise Broken("ledger.unreadable-event", message, "harness ledger check") from None
 
@@ -72,6 +71,11 @@ class Reader(Docs):
 
     def open_tasks(self) -> list[Task]:
         return self._docs(Task, f"tasks WHERE state IN ({_OPEN}) ORDER BY position")
+
+    def open_among(self, tasks: Iterable[TaskId]) -> list[Task]:
+        rows = self.sql.among("SELECT state, doc FROM tasks WHERE id IN (...)", tasks)
+        found = (read_doc(Task, doc, "tasks") for state, doc in rows if State(state) not in FINISHED)
+        return sorted(found, key=lambda task: task.position)
 
     def unlanded_tasks(self) -> list[Task]:
         """The open ones, and the cancelled ones, which the owner may yet retry."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.attempts import external, inspection
+from harness.attempts import external, inspection, submitting
 from harness.controller import run
 from harness.core import documents
 from harness.core.errors import BadInput
@@ -74,7 +74,7 @@ def _submit(session: Session, given: arguments.Submit) -> object:
     if given.give_up:
         external.release(session.project, task, token, given.give_up)
     else:
-        external.submit(session.project, task, token, None, None)
+        submitting.submit(session.project, task, token, None, None)
     return next(each for each in status(session.project.ledger.database).tasks if each.id == task)
 
 

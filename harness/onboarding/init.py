@@ -11,7 +11,7 @@ from typing import Any
 import tomlkit
 from jinja2 import Environment, StrictUndefined
 
-from harness.agents.adapters import profiles, program_of
+from harness.agents.adapters import program_of
 from harness.core import documents
 from harness.core.errors import BadInput
 from harness.core.ids import POLICY_FILE
@@ -23,6 +23,7 @@ from harness.onboarding.detect import Recipe, recipe_for
 from harness.onboarding.workflow import write_workflow
 from harness.process.environment import inherited
 from harness.project.home import require_owner
+from harness.project.profiles import profiles
 from harness.project.project import COMMIT_POLICY, Project
 from harness.receipts.keys import private_key, signer_of
 

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from harness.agents.adapters import profiles
 from harness.core import documents
 from harness.core.errors import BadInput, HarnessError, did_you_mean
 from harness.core.events import TargetSet
@@ -26,6 +25,7 @@ from harness.ledger.sqlite import Sqlite
 from harness.process.files import write_atomically
 from harness.project.home import Home
 from harness.project.ledgers import database_of
+from harness.project.profiles import profiles
 from harness.project.provided import provided_files
 from harness.project.secrets import learn_from_files, learn_from_policy
 

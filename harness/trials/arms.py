@@ -6,13 +6,14 @@ import tomllib
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from harness.agents.adapters import profiles, program_of
+from harness.agents.adapters import program_of
 from harness.bundled import bundled
 from harness.core import documents
 from harness.core.errors import BadInput, Refused, did_you_mean
 from harness.core.ids import Digest, digest
 from harness.core.model import Command
 from harness.core.policy import Policy, Settings, in_force
+from harness.project.profiles import profiles
 from harness.trials.suite import LoadedSuite
 
 SCRIPTED = ("scripted-a", "scripted-b", "scripted-c")

@@ -42,9 +42,10 @@ class Workspace:
 
     def check_out(self, commit: Sha) -> list[bytes]:
         """`commit`, the provided files and the kept caches, and nothing else. Returns the provided files."""
-        self.worktree.reset(commit, self.context.policy.workspace.keep)
+        keep = self.context.policy.workspace.keep
+        self.worktree.reset(commit, keep)
         copied = copy_into(self.worktree.path, self.context.provided)
-        self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
+        self.worktree.mark_provided(copied, keep, is_clean=not (keep or copied))
         return copied
 
     def prepare(self, commit: Sha, *, services: bool = True) -> None:

@@ -93,13 +93,10 @@ class Board(RuleBasedStateMachine):
     @rule()
     def turn(self):
         snapshot = self.snapshot()
-        for step in decide(snapshot).steps:
-            if isinstance(step, steps.Conclusion):
-                operations.conclude(self.project, step, snapshot)
-            else:
-                operation = operations.begin(self.project, step, snapshot)
-                assert operation, "a step decided on a fresh snapshot is never refused"
-                self.trains[operation.id] = getattr(step, "changesets", ())
+        decided = decide(snapshot).steps
+        started = operations.take(self.project, decided, snapshot)
+        assert len(started) == sum(isinstance(step, steps.Start) for step in decided), "a fresh step is never refused"
+        self.trains |= {operation.id: getattr(step, "changesets", ()) for step, operation in started}
 
     @precondition(lambda self: self.plan and self.snapshot().running)
     @rule(which=st.integers(0, 3), how=st.sampled_from(["well"] * 5 + ["badly", "lost", "protected"]))

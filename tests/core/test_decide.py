@@ -2,9 +2,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.core.availability import Availability
-from harness.core.decide import AGEING, decide
+from harness.core.decide import decide
 from harness.core.plan import Contract, TaskSpec
 from harness.core.policy import Agent, Base, Policy, ReviewRules, Roles
+from harness.core.priority import AGEING
 from harness.core.spend import Spend
 from harness.core.states import TRANSITIONS, State
 from harness.core.steps import Attempt, Snapshot

@@ -272,3 +272,45 @@ def test_a_git_that_outlives_its_controller_keeps_its_worktree_to_itself(project
     project.run()
 
     assert project.on_target("api.txt") == "build-2"
+
+
+def test_a_large_board_starts_work_in_order_and_finds_the_one_task_that_is_not_held_up(project):
+    project.configure(workers=2, review={"approvals": 0})
+    pause, log = project.pause(), project.root / "started"
+    (project.scripts / "build").write_text(f'echo $HARNESS_TASK >> {log}; echo x > "$HARNESS_TASK.txt"')
+    project.add("holder", builds=pause.script, exclusive=["database"], priority=9)
+    for number in range(120):
+        project.add(f"blocked{number}", exclusive=["database"], priority=5)
+    project.add("last")
+    project.add("first", priority=2)
+    project.add("second", after=["first"], priority=1)
+    project.plan()
+    run = project.start_run()
+    eventually(lambda: project.state("last") == "landed")
+    project.ok("add", "late")
+    eventually(lambda: project.state("late") == "landed")
+    run.signal(signal.SIGTERM)
+    run.finish()
+
+    assert sorted(log.read_text().split()) == ["first", "last", "late", "second"]
+
+
+def test_a_large_board_starts_the_ready_task_of_highest_priority_on_every_turn(project):
+    project.configure(workers=1, review={"approvals": 0})
+    pause, log = project.pause(), project.root / "started"
+    (project.scripts / "build").write_text(f'echo $HARNESS_TASK >> {log}; echo x > "$HARNESS_TASK.txt"')
+    for number in range(110):
+        project.add(f"low{number}", builds=pause.script if number == 0 else None)
+    for id, priority in {"c": 1, "a": 3, "b": 2}.items():
+        project.add(id, priority=priority)
+    project.add("urgent", after=["a"], priority=9)
+    run = project.start_run()
+    pause.reached()
+    eventually(lambda: project.state("a") == "landed")
+    pause.release()
+    eventually(lambda: "low1" in log.read_text())
+    run.signal(signal.SIGTERM)
+    run.finish()
+
+    started = log.read_text().split()
+    assert [id for id in started if id in "abc"] == ["a", "b", "c"] and started.index("urgent") < started.index("low1")

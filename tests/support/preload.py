@@ -10,7 +10,6 @@ import pytest  # noqa: F401  Each fork imports the test runner's main module aga
 
 import harness
 from harness.attempts import prompts
-from harness.core import events
 from harness.core.model import Model
 
 for module in pkgutil.walk_packages(harness.__path__, "harness."):
@@ -38,7 +37,6 @@ def _build(model):
 
 
 _build(Model)
-events.read_event(events.TargetSet(target="main").model_dump_json())
 for name in ("build", "review", "shared"):
     prompts._templates().get_template(f"{name}.md")
 anyio.run(anyio.sleep, 0)

@@ -59,11 +59,26 @@ def _turn(project: Project) -> float:
 def tasks(folder: Path, signer: str) -> Iterator[Row]:
     def measure(size: int) -> Cost:
         shop = repository(folder / str(size), signer)
-        chains = plan(folder, {f"t{n}": [f"t{n - 1}"] if n % 10 else [] for n in range(size)})
+        chains = plan(folder, _chains(size))
         costs = [_cost(HARNESS, *words, cwd=shop) for words in (["plan", chains], ["run", "--dry-run"], ["status"])]
         return Cost(sum(each.seconds for each in costs), max(each.megabytes for each in costs))
 
     yield from _tenfold("load, decide and show 10,000 tasks, against 1,000", measure(10_000), measure(1000))
+
+
+def backlog(folder: Path, signer: str) -> Iterator[Row]:
+    """Every task is built, checked and landed. Each rewrites a file, so that the repository does not grow as well."""
+
+    def measure(size: int) -> Cost:
+        rewrite = "n=${HARNESS_TASK#t}; echo $n >> src/$((n % 1000 / 100))/$((n % 1000)).txt; exit"
+        shop = repository(folder / str(size), signer, builder=rewrite)
+        return _cost(HARNESS, "run", plan(folder, _chains(size)), cwd=shop)
+
+    yield from _tenfold("land 10,000 tasks, against 1,000", measure(10_000), measure(1000))
+
+
+def _chains(size: int) -> dict[str, list[str]]:
+    return {f"t{n}": [f"t{n - 1}"] if n % 10 else [] for n in range(size)}
 
 
 def files(folder: Path, signer: str) -> Iterator[Row]:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from harness.attempts import external
+from harness.attempts import submitting
 from harness.cli.board import show_where
 from harness.cli.options import Json, TaskArgument, Token
 from harness.project.project import Project
@@ -27,5 +27,5 @@ def submit(
         Who wrote that commit, if there is no claim. By default, git's user.name.
     """
     project = Project.at(Path.cwd())
-    external.submit(project, task, claim, ref, name)
+    submitting.submit(project, task, claim, ref, name)
     show_where(project.ledger.database, task, json=json)

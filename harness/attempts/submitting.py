@@ -1,0 +1,83 @@
+"""Takes work from someone whom the harness did not launch. It meets the same gate."""
+
+import json
+
+from harness.attempts.work import candidate_of, kept, save
+from harness.board import claims
+from harness.board.writes import write
+from harness.core import events as ev
+from harness.core import verdicts
+from harness.core.errors import BadInput, Refused
+from harness.core.ids import ClaimId, Sha, TaskId, claim_id
+from harness.core.policy import Policy
+from harness.core.records import Actor, Candidate, Work
+from harness.core.task import Task
+from harness.core.text import one_line
+from harness.git.worktree import Worktree
+from harness.project.home import require_owner
+from harness.project.project import Project
+
+
+def submit(project: Project, task_id: str, token: str | None, revision: str | None, name: str | None) -> Candidate:
+    if token is None and revision is None:
+        hint = f"harness submit {task_id} --claim TOKEN, or --ref COMMIT"
+        raise BadInput("submit.nothing", "name the claim or the commit to submit.", hint)
+    if token is None:
+        require_owner("submit without a claim")
+    with project.ledger.read() as reader:
+        task = reader.task(task_id)
+    claim = None if token is None else claim_id(token)
+    work: Work | None
+    if revision is not None:
+        holder = task.claim.holder if task.claim and task.claim.id == claim else None
+        author = holder or person(name or project.repository.config("user.name") or "someone", project.base().policy)
+        work = _existing(project, task, revision, author)
+    else:
+        work = left_in(claims_worktree(project, task.id, claim), task)
+    candidate = candidate_of(project.repository, task, work) if work else None
+    with write(project) as tx:
+        task = tx.task(task.id)
+        if not (refused := claims.refusal(tx, task, claim, work)):
+            if not candidate or not candidate.paths:
+                raise Refused("submit.no-change", "that changes nothing on the target.", "make the change first")
+            if not claim and (taken := claims.taken_resource(tx, task)):
+                raise Refused("claim.unavailable", f"{task.id} must wait: {taken}.", "submit it once that has landed")
+            tx.append(ev.CandidateSubmitted(tasks=(task.id,), candidate=candidate))
+            return candidate
+    raise refused
+
+
+def person(name: str, policy: Policy) -> Actor:
+    """Someone who goes by a configured agent's name is of that agent's family."""
+    if not (name := one_line(name, 80)):
+        raise BadInput("claim.no-name", "the name is empty.", "say who is working with --as NAME")
+    family = verdicts.actor(name, policy).family if name in policy.agents else name
+    return Actor(name=name, family=family, kind="external")
+
+
+def claims_worktree(project: Project, task: TaskId, claim: ClaimId | None) -> Worktree:
+    """Not from the pool: nothing can tell when its holder has really left."""
+    return Worktree(project.repository, project.folder / "claims" / f"{task}-{claim}")
+
+
+def left_in(worktree: Worktree, task: Task) -> Work | None:
+    if not worktree.exists or not (file := worktree.notes / "claim.json").exists():
+        return None
+    record = json.loads(file.read_bytes())
+    return save(
+        worktree.repository, worktree.snapshot(), task, Sha(record["base"]), Actor.model_validate(record["holder"])
+    )
+
+
+def _existing(project: Project, task: Task, revision: str, author: Actor) -> Work:
+    commit = project.repository.resolve(revision)
+    if not (base := project.repository.merge_base(commit, project.tip(), *_preview(project))):
+        message = f'"{revision}" shares no history with {project.target}.'
+        raise BadInput("submit.unrelated", message, f"rebase it onto {project.target}")
+    return kept(project.repository, task, commit, base, author)
+
+
+def _preview(project: Project) -> list[Sha]:
+    """What was made on top of a preview, even an old one, does not offer the previewed work as its own."""
+    newest = ("--sort=-committerdate", "--count=500", "--format=%(objectname)", "refs/harness/preview")
+    return list(map(Sha, project.repository.git.text("for-each-ref", *newest).split()))
