@@ -1,10 +1,12 @@
 """Runs git so that nothing inherited can redirect it, and nothing of the repository's runs with it."""
 
 import os
+import shutil
 import signal
 import subprocess
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from harness.core.errors import Broken
@@ -36,6 +38,14 @@ def environment(*, for_remote: bool = False) -> dict[str, str]:
     return {k: v for k, v in kept.items() if for_remote or k not in FORGE_TOKENS} | _SET
 
 
+@cache
+def _program(search_path: str) -> str:
+    """Found once, since every thread waits while a child searches."""
+    if not (found := shutil.which("git", path=search_path)):
+        raise Broken("git.missing", "git is not on PATH.", "install git 2.39 or later")
+    return str(Path(found).absolute())
+
+
 def execute(
     argv: list[str],
     cwd: Path,
@@ -46,14 +56,17 @@ def execute(
 ) -> subprocess.CompletedProcess[bytes]:
     """In a session of its own, so that Ctrl-C reaches only the harness and no git is left half done."""
     held, pipe = [lock.descriptor for lock in locks], subprocess.PIPE
-    try:
-        git = subprocess.Popen(
-            argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, pass_fds=held
-        )
-    except FileNotFoundError as error:
-        if error.filename != "git":
-            raise
-        raise Broken("git.missing", "git is not on PATH.", "install git 2.39 or later") from None
+    git = subprocess.Popen(
+        argv,
+        executable=_program(env.get("PATH", os.defpath)),
+        cwd=cwd,
+        env=env,
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        start_new_session=True,
+        pass_fds=held,
+    )
     with git:
         try:
             stdout, stderr = git.communicate(stdin, timeout)

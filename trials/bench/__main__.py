@@ -17,13 +17,15 @@ GROUPS = {
     "tasks": growth.tasks,
     "files": growth.files,
     "idle": pace.idle,
+    "backlog": growth.backlog,
 }
+USUAL = [group for group in GROUPS if group != "backlog"]
 
 if unknown := set(sys.argv[1:]) - set(GROUPS):
     sys.exit(f"There is no group {', '.join(sorted(unknown))}. The groups are {', '.join(GROUPS)}.")
 print("| work | harness | against | ratio | at most | met |\n| --- | --- | --- | --- | --- | --- |")
 rows = []
-for group in sys.argv[1:] or GROUPS:
+for group in sys.argv[1:] or USUAL:
     with tempfile.TemporaryDirectory(prefix="harness-bench-") as scratch:
         folder = Path(scratch).resolve()
         for row in GROUPS[group](folder, use_home(folder)):
