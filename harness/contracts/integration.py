@@ -2,7 +2,7 @@
 
 import json
 
-from harness.contracts.schemas import violation
+from harness.contracts.schemas import violations
 from harness.core.documents import strict_json
 from harness.core.ids import TaskId
 from harness.core.model import Command
@@ -70,9 +70,8 @@ class _Trial:
             documents = _documents(output)
         except ValueError as error:
             raise _Violated(producer, f"the producer's output is not JSON: {error}") from None
-        for _, value in documents:
-            if problem := violation(self.contract, value):
-                raise _Violated(producer, f"the producer's output breaks the schema: {problem}")
+        for problem in filter(None, violations(self.contract, [value for _, value in documents])):
+            raise _Violated(producer, f"the producer's output breaks the schema: {problem}")
         return [text for text, _ in documents]
 
     def _must_pass(self, command: Command, sides: tuple[TaskId, ...], when: str, stdin: bytes = b"") -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import get_args
 
-from harness.contracts.schemas import violation
+from harness.contracts.schemas import violations
 from harness.core import subschema
 from harness.core.errors import Refused
 from harness.core.ids import TaskId, canonical
@@ -75,11 +75,10 @@ def objection(old: Contract, new: Contract, landed: Collection[TaskId]) -> Refus
 
 def _notes(old: Contract, new: Contract) -> Iterator[subschema.Note]:
     yield from subschema.changes(old.data_schema, new.data_schema)
-    for example in new.examples:
-        if problem := violation(old, example):
-            yield "breaking", f"the old schema refuses a new example: {problem}"
-    for example in old.counterexamples:
-        if not violation(new, example):
+    for problem in filter(None, violations(old, new.examples)):
+        yield "breaking", f"the old schema refuses a new example: {problem}"
+    for example, refusal in zip(old.counterexamples, violations(new, old.counterexamples), strict=True):
+        if not refusal:
             yield "breaking", f"{one_line(canonical(example), 80)} was a counterexample, and is now allowed"
     for field in ("meaning", "transport", "failures"):
         if (before := getattr(old, field)).split() != (after := getattr(new, field)).split():
