@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.core import documents
+from harness.core.documents.values import refuse_crowded
 from harness.core.errors import BadInput
 from harness.core.plan import Plan
 from harness.core.policy import Limits, read_policy
@@ -174,6 +175,8 @@ EXCESSES = {
     "deep.toml": (lambda: "a = " + "[" * 10**6, "nested over 64"),
     "dotted.toml": (lambda: "a." * 10**6 + "a = 1", "nested over 64"),
     "many.json": (lambda: "[" + "0," * 10**6 + "0]", "over 1,000,000 values"),
+    "lists.json": (lambda: "[" + "[]," * 5 * 10**6 + "0]", "over 1,000,000 values"),
+    "zeros.toml": (lambda: "a = [" + "0," * 8 * 10**6 + "0]", "over 1,000,000 values"),
     "refs.json": (lambda: with_schema({"$ref": "#/$defs/d0", "$defs": REFS}), "over 1,000,000 parts"),
     "circle.json": (lambda: with_schema({"$ref": "#"}), "leads nowhere"),
 }
@@ -193,6 +196,23 @@ def test_what_is_past_a_limit_is_refused_under_a_cap_on_memory_and_time(new_repo
     result = new_repository.harness("plan", file, first=capped)
 
     assert result.code == 2 and words in result.err, result
+
+
+@pytest.mark.parametrize("quoted", ['"\\"{}"', "'{}'", '"""\n"" {}"""', "'''\n'{}'''", "1 # {}"])
+def test_punctuation_in_a_string_or_a_comment_is_not_counted_as_values(quoted):
+    text = "a = " + quoted.format("," * (10**6 + 1)) + "\n"
+
+    refuse_crowded(text)
+    with pytest.raises(ValueError, match="over 1,000,000 values"):
+        refuse_crowded(text + "b = [" + "0," * (10**6 + 1) + "]")
+
+
+@pytest.mark.parametrize(("text", "hint"), [("```toml\na = 1\n```", "code fence"), ("\na =\xa01", "no-break space")])
+def test_what_comes_of_pasting_is_named(text, hint):
+    with pytest.raises(BadInput) as refusal:
+        documents.parse(text.encode(), "p.toml", "plan")
+
+    assert hint in refusal.value.hint
 
 
 SEEDS = [*WRITTEN.items(), ("p.md", "- [ ] One\n  - [x] Two\n```\n- [ ] Three\n```\n")]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NoReturn, Self
 
 from harness.core.documents import lines
-from harness.core.documents.values import DEEPEST, Malformed, Path, fraction, refuse_excess
+from harness.core.documents.values import DEEPEST, Malformed, Path, fraction, refuse_crowded, refuse_excess
 from harness.core.errors import BadInput
 
 LARGEST = 16 * 2**20
@@ -48,20 +48,25 @@ def language_of(name: str) -> str:
     return _LANGUAGES.get(name.lower().rpartition(".")[2], "TOML")
 
 
-def decode(data: bytes, source: str, kind: str) -> str:
+def decode(data: bytes, source: str, kind: str, *, limited: bool = False) -> str:
+    if limited and len(data) > LARGEST:
+        raise BadInput(f"{kind}.too-large", f"{source}: it is over the limit of {LARGEST >> 20} MiB.", "split it")
     encoding = json.detect_encoding(data)
     try:
-        return data.decode(encoding).replace("\r\n", "\n")
+        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{kind}.encoding", f"{source}:{line}: not UTF-8.", "save it as UTF-8") from None
 
 
+def as_text(data: bytes) -> str:
+    """For a file that is of use even if some of it is not text."""
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
 def parse(data: bytes, source: str, kind: str) -> Any:
     """TOML, unless `source` ends as another language's files do. `kind` prefixes the error codes."""
-    if len(data) > LARGEST:
-        raise BadInput(f"{kind}.too-large", f"{source}: it is over the limit of {LARGEST >> 20} MiB.", "split it")
-    text, language = decode(data, source, kind).replace("\r", "\n"), language_of(source)
+    text, language = decode(data, source, kind, limited=True), language_of(source)
     try:
         refuse_excess(document := _loaded(text, language))
         return document
@@ -74,11 +79,22 @@ def parse(data: bytes, source: str, kind: str) -> Any:
         if placed := re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", problem):
             problem, line = placed[1].replace("Cannot overwrite a value", "a key appears twice"), int(placed[2])
     message = f"{source}{f':{line}' if line else ''}: not valid {language}: {problem}."
-    hint = "remove one of the two" if "appears twice" in problem else f"correct {source} and try again"
-    raise BadInput(f"{kind}.syntax", message, hint)
+    raise BadInput(
+        f"{kind}.syntax", message, _remedy(problem, "".join(text.split("\n", line)[line - 1 : line]) if line else "")
+    )
+
+
+def _remedy(problem: str, line: str) -> str:
+    if "appears twice" in problem:
+        return "remove one of the two"
+    if "\N{NO-BREAK SPACE}" in line:
+        return "that line has a no-break space, as text copied from a web page may: type a plain one"
+    return "take out the code fence" if line.startswith("```") else "correct it, and try again"
 
 
 def _loaded(text: str, language: str, known: dict[Path, int] | None = None) -> Any:
+    if language in ("JSON", "TOML"):
+        refuse_crowded(text)
     if language == "JSON":
         return strict_json(text)
     if language == "YAML":

@@ -14,6 +14,14 @@ from harness.core.model import Written
 M = TypeVar("M", bound=BaseModel)
 
 
+class Misplaced(ValueError):
+    """From a validator that judges a whole model, and knows which value within it is at fault."""
+
+    def __init__(self, problem: str, hint: str, *path: str | int) -> None:
+        super().__init__(problem)
+        self.hint, self.path = hint, path
+
+
 def read(model: type[M], data: bytes, name: str, kind: str) -> M:
     return validate(model, parse(data, name, kind), Source(name, data), kind)
 
@@ -27,6 +35,8 @@ def validate(model: type[M], data: object, source: str, kind: str) -> M:
     problem = first["msg"].removeprefix("Value error, ")
     if first["type"] == "unknown-key":
         code, hint, path = "unknown-key", first["ctx"]["hint"], (*path, first["ctx"]["key"])
+    elif isinstance(cause := first.get("ctx", {}).get("error"), Misplaced):
+        hint, path = cause.hint, (*path, *cause.path)
     elif first["type"] == "missing":
         code, problem = "missing-key", "is required"
     elif first["type"] in ("model_type", "dict_type"):

@@ -1,10 +1,15 @@
 """What every language's parser shares: its limits, its error, and numbers that remember how they were written."""
 
+import re
 from typing import Any
 
 Path = tuple[str | int, ...]
 DEEPEST = 64
 MOST_VALUES = 1_000_000
+_STRING_OR_COMMENT = re.compile(
+    r'''"""(?:[^"\\]++|\\.|"{1,2}(?!"))*+"{0,5}|"(?:[^"\\]++|\\.)*+"?|''' r"'''.*?(?:'{3,5}|\Z)|'[^']*+'?|#[^\n]*+",
+    re.DOTALL,
+)
 
 
 class Malformed(ValueError):
@@ -35,6 +40,16 @@ def number(text: str, value: float) -> float:
 
 def fraction(text: str) -> float:
     return number(text, float(text))
+
+
+def refuse_crowded(text: str) -> None:
+    """For JSON and TOML, whose parsers would take gigabytes or minutes before the values could be counted."""
+
+    def is_crowded(text: str) -> bool:
+        return any(text.count(mark) > MOST_VALUES for mark in ",=[{.")
+
+    if is_crowded(text) and is_crowded(_STRING_OR_COMMENT.sub("", text, count=2 * MOST_VALUES)):
+        raise Malformed(f"it has over {MOST_VALUES:,} values")
 
 
 def refuse_excess(document: Any) -> None:
