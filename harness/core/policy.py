@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from harness.core import documents
 from harness.core.browser import Browser
@@ -264,6 +264,11 @@ class Settings(Written):
     retention: Seconds = Field(30 * 86400, description="How long `gc` leaves the logs of finished tasks.")
     chromium: Text | None = Field(None, description="The browser's program. By default, one that is on PATH.")
     mobbin: Command | None = Field(None, description="Runs a Mobbin MCP server on stdio.")
+    _source: str = PrivateAttr(POLICY_FILE)
+
+    def at(self, *path: str | int) -> str:
+        """The file and line of a value, for a fault that shows only once the file has been read."""
+        return documents.at(self._source, *path)
 
 
 class Policy(Settings):
@@ -292,11 +297,12 @@ class Policy(Settings):
         return tuple(dict.fromkeys((*self.roles.build, *reviewers, *self.roles.plan)))
 
     @model_validator(mode="after")
-    def _distinct_checks(self) -> Self:
-        names = [check.name for check in self.check]
-        for name in names:
-            if names.count(name) > 1:
-                raise ValueError(f'two checks are named "{name}"')
+    def _distinct_names(self) -> Self:
+        for kind in ("check", "service"):
+            first: dict[str, int] = {}
+            for place, each in enumerate(getattr(self, kind)):
+                if first.setdefault(each.name, place) != place:
+                    raise documents.Misplaced(f'two {kind}s are named "{each.name}"', "rename one", kind, place, "name")
         return self
 
 
@@ -323,7 +329,15 @@ def read_policy(data: bytes, source: str = POLICY_FILE) -> Policy:
         documents.validate(Policy, {**written, "check": []}, source, "policy")
         hint = "add a [[check]] with a name and a command to run, or say `check = []`"
         raise BadInput("policy.no-check", f"{source}: no check is defined.", hint)
-    return documents.validate(Policy, written, source, "policy").but(remote=remote_in(written))
+    policy = documents.validate(Policy, written, source, "policy").but(remote=remote_in(written))
+    policy._source = source
+    return policy
+
+
+def read_settings(data: bytes, source: str) -> Settings:
+    settings = documents.read(Settings, data, source, "settings")
+    settings._source = documents.Source(source, data)
+    return settings
 
 
 def remote_in(written: Mapping[str, Any]) -> str | None:
@@ -338,12 +352,12 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
     for name in {**profiles, **policy.agents, **personal.agents}:
         fields = _written(policy.agents.get(name)) | _written(personal.agents.get(name))
         profile = profiles.get(fields.get("kind", name), Agent())
-        agent = profile.but(**fields)
+        agent, author = profile.but(**fields), personal if name in personal.agents else policy
         if agent.kind == "chat" and not (agent.url and agent.model):
-            message = f'{POLICY_FILE}: agent "{name}" needs a `url` and a `model`.'
+            message = f'{author.at("agents", name)}: agent "{name}" needs a `url` and a `model`.'
             raise BadInput("policy.missing-key", message, 'such as url = "http://localhost:11434/v1"')
         if not agent.command and agent.kind != "chat":
-            message = f'{POLICY_FILE}: agent "{name}" has no command.'
+            message = f'{author.at("agents", name)}: agent "{name}" has no command.'
             raise BadInput("policy.missing-key", message, 'give it a `command`, or kind = "codex" or "claude"')
         passed = (*profile.pass_env, *fields.get("pass_env", ()), *filter(None, [agent.key_env]))
         agents[name] = agent.but(
@@ -352,13 +366,16 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
             pass_env=passed,
         )
     roles = policy.roles.but(**_written(personal.roles))
-    for name in (*roles.build, *roles.review, *roles.plan, *roles.design):
-        if name not in agents:
-            hint = did_you_mean(name, agents, f"define it under [agents.{name}]")
-            raise BadInput("policy.unknown-agent", f'{POLICY_FILE}: roles: no agent is named "{name}".', hint)
-    for name in (name for name in roles.build if agents[name].kind == "chat"):
-        message = f'{POLICY_FILE}: roles: "{name}" is a chat agent, which has no tools to build with.'
-        raise BadInput("policy.cannot-build", message, "list it under `review`")
+    for role, names in roles:
+        author = personal if role in personal.roles.model_fields_set else policy
+        for name in names:
+            if name not in agents:
+                message = f'{author.at("roles", role)}: roles.{role}: no agent is named "{name}".'
+                hint = did_you_mean(name, agents, f"define it under [agents.{name}]")
+                raise BadInput("policy.unknown-agent", message, hint)
+            if role == "build" and agents[name].kind == "chat":
+                message = f'{author.at("roles", role)}: roles.build: "{name}" is a chat agent, which has no tools.'
+                raise BadInput("policy.cannot-build", message, "list it under `review`")
     return policy.but(**_written(personal) | {"agents": agents, "roles": roles})
 
 

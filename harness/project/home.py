@@ -9,7 +9,7 @@ import platformdirs
 
 from harness.core import documents
 from harness.core.errors import Refused
-from harness.core.policy import Settings
+from harness.core.policy import Settings, read_settings
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,10 @@ class Home:
 
     def settings(self) -> Settings:
         file = self.path / "settings.toml"
-        return documents.read(Settings, file.read_bytes() if file.exists() else b"", str(file), "settings")
+        if not file.exists():
+            return Settings()
+        with file.open("rb") as stream:
+            return read_settings(stream.read(documents.LARGEST + 1), str(file))
 
 
 def require_owner(action: str) -> None:
