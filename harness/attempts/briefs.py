@@ -6,7 +6,7 @@ from harness.attempts.changes import change_of, last_verdict, sides_of
 from harness.core import documents
 from harness.core.brief import Assignment, Brief, CheckSummary, Document, Negotiation, Picture
 from harness.core.design.pins import Pin
-from harness.core.errors import BadInput
+from harness.core.errors import BadInput, did_you_mean
 from harness.core.ids import CONTRACTS_FOLDER, POLICY_FILE, Digest, Sha
 from harness.core.memory.places import may_overlap
 from harness.core.model import matching
@@ -116,8 +116,9 @@ def context_documents(repository: Repository, base: Base) -> tuple[Document, ...
     found = []
     for path in base.policy.context:
         if (content := repository.objects.file(base.trusted, path)) is None:
-            message = f'{POLICY_FILE}: context: "{path}" is not a file on {base.target}.'
-            raise BadInput("policy.missing-context", message, "commit it, or take it out of `context`")
+            message = f'{base.policy.at("context")}: context: "{path}" is not a file on {base.target}.'
+            hint = did_you_mean(path, repository.paths(base.trusted), "commit it, or take it out of `context`")
+            raise BadInput("policy.missing-context", message, hint)
         found.append(Document(path=path, text=documents.decode(content, path, "policy")))
     return tuple(found)
 

@@ -188,3 +188,6 @@ class Repository:
     def files(self, commit: Sha) -> list[bytes]:
         """Each file as `MODE TYPE OBJECT<tab>PATH`."""
         return self.git.run("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]
+
+    def paths(self, commit: Sha) -> list[str]:
+        return split(self.git.run("ls-tree", "-r", "-z", "--name-only", commit))

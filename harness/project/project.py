@@ -145,12 +145,13 @@ class Project:
         """As the local branch's policy says. All else is then read from the remote's."""
         blob = self.repository.objects.find(f"refs/heads/{self.target}:{POLICY_FILE}")
         if blob and blob not in self._remotes:
-            named = None
+            named, source = None, documents.Source(POLICY_FILE, self.repository.git.run("cat-file", "blob", blob))
             with suppress(BadInput):
-                named = remote_in(documents.parse(self.repository.git.run("cat-file", "blob", blob), "", "policy"))
+                named = remote_in(documents.parse(source.data, source, "policy"))
             if named is not None and named not in (known := self.repository.remotes()):
                 hint = did_you_mean(named, known, f"git remote add {named} URL")
-                raise BadInput("git.no-remote", f'{POLICY_FILE}: remote: there is no remote "{named}".', hint)
+                message = f'{documents.at(source, "remote")}: remote: there is no remote "{named}".'
+                raise BadInput("git.no-remote", message, hint)
             self._remotes[blob] = named
         return self._remotes[blob] if blob else None
 
@@ -218,7 +219,7 @@ class Project:
         data = policy_file(self.repository, commit)
         policy = in_force(read_policy(data, f"{self.target}:{POLICY_FILE}"), self.home.settings(), profiles())
         if policy.target not in (None, self.target):
-            message = f'the target is "{self.target}", but the {POLICY_FILE} on it says "{policy.target}".'
+            message = f'the target is "{self.target}", but {policy.at("target")} says "{policy.target}".'
             raise BadInput("policy.other-target", message, f"harness init --target {policy.target}")
         learn_from_policy(self.ledger.secrets, policy, self.home)
         if policy.land == "pull-request":

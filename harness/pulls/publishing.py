@@ -7,8 +7,8 @@ from jinja2 import Template, TemplateError
 
 from harness.core import documents
 from harness.core.commit_messages import title_of
-from harness.core.errors import BadInput
-from harness.core.ids import POLICY_FILE, Digest, Sha, digest
+from harness.core.errors import BadInput, did_you_mean
+from harness.core.ids import Digest, Sha, digest
 from harness.core.markup import code, powerless
 from harness.core.policy import Base
 from harness.core.pull import SeenPull
@@ -27,9 +27,8 @@ def template_of(repository: Repository, base: Base) -> Template:
     if not (path := base.policy.forge.template):
         return templates().from_string(Path(__file__).with_name("description.md.jinja").read_text(encoding="utf-8"))
     if (data := repository.objects.file(base.trusted, path)) is None:
-        raise BadInput(
-            "policy.template", f'{POLICY_FILE}: forge.template: "{path}" is not on {base.target}.', "commit it"
-        )
+        message = f'{base.policy.at("forge", "template")}: forge.template: "{path}" is not on {base.target}.'
+        raise BadInput("policy.template", message, did_you_mean(path, repository.paths(base.trusted), "commit it"))
     try:
         return templates().from_string(documents.decode(data, path, "policy"))
     except TemplateError as error:
