@@ -1,7 +1,7 @@
 """A suite: a starting repository, a plan, hidden tests, scheduled faults, and the owner's rules."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,10 +17,12 @@ from harness.core.model import Command, Count, Dollars, Files, Name, Seconds, St
 from harness.core.plan import Plan, TaskSpec
 from harness.core.policy import read_policy
 from harness.core.reports import Severity
-from harness.plans.reading import read_plan
+from harness.plans.reading import read_with_source
 
 SUITE_FILE, SCRIPT_FILE = "suite.toml", "script.toml"
 JUNK = ("__pycache__", ".git", ".DS_Store")
+_Place = tuple[str, *tuple[str | int, ...]]
+"""A file, and the path to a value in it."""
 
 
 class HiddenTest(Written):
@@ -128,50 +130,70 @@ def load_suite(name: str) -> LoadedSuite:
     if not (folder := next((each.resolve() for each in places if each and (each / SUITE_FILE).is_file()), None)):
         hint = did_you_mean(name, bundled_suites(), f"name a folder, or one of {', '.join(bundled_suites())}")
         raise BadInput("suite.unknown", f'there is no suite "{name}".', hint)
-    rules = documents.validate(Suite, _read(folder / SUITE_FILE), str(folder / SUITE_FILE), "suite")
-    plan, policy = read_plan(folder / "plan.toml"), folder / rules.repository / POLICY_FILE
-    written, script = _read(policy), None
-    if (in_force := read_policy(policy.read_bytes(), str(policy))).service:
+    rules_file = _source(folder / SUITE_FILE)
+    rules = documents.read(Suite, rules_file.data, rules_file, "suite")
+    (plan, plan_file), start = read_with_source(folder / "plan.toml"), folder / rules.repository
+    policy, script = _source(start / POLICY_FILE), None
+    written, script_file = documents.parse(policy.data, policy, "suite"), documents.Source(SCRIPT_FILE, b"")
+    if (in_force := read_policy(policy.data, policy)).service:
         raise BadInput("suite.unsupported", f"{policy}: a trial cannot start services.", "start them in the check")
     if any(check.browser for check in (*in_force.check, *(own for task in plan.task for own in task.check))):
         raise BadInput("suite.unsupported", f"{folder}: a trial cannot run browser checks.", "use a command instead")
-    if (file := folder / SCRIPT_FILE).exists():
-        script = documents.validate(Script, _read(file), str(file), "suite")
-    if (folder / rules.repository).resolve() in (folder, *folder.parents):
+    if (folder / SCRIPT_FILE).exists():
+        script_file = _source(folder / SCRIPT_FILE)
+        script = documents.read(Script, script_file.data, script_file, "suite")
+    if start.resolve() in (folder, *folder.parents):
         raise BadInput("suite.invalid", f"{folder}: its repository holds the suite.", "keep the two apart")
-    _check_names(folder, rules, plan, script)
-    needed = [folder / step.folder for step in (script.step if script else ()) if step.folder]
-    needed += [folder / name for test in rules.test if "hidden" in test.model_fields_set for name in test.hidden]
-    for path in (*needed, *(policy.parent / name for name in in_force.context)):
+    steps = list(enumerate(script.step if script else ()))
+    in_script = [(step.task, (script_file, "step", n, "task")) for n, step in steps]
+    _check_tasks(rules, rules_file, plan, plan_file, in_script)
+    needed: list[tuple[Path, _Place]] = [(start / name, (policy, "context")) for name in in_force.context]
+    needed += [(folder / step.folder, (script_file, "step", n, "copy")) for n, step in steps if step.folder]
+    for n, test in enumerate(rules.test):
+        if "hidden" in test.model_fields_set:
+            needed += [(folder / name, (rules_file, "test", n, "hidden")) for name in test.hidden]
+    for path, place in needed:
         if not path.exists():
-            raise BadInput("suite.invalid", f"the suite names {path}, which is not there.", "add it, or mend the name")
+            hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*")), "add it, or mend the name")
+            raise BadInput("suite.invalid", f"{documents.at(*place)}: it names {path}, which is not there.", hint)
     return LoadedSuite(folder, rules, plan, written, script)
 
 
-def _read(file: Path) -> Any:
+def _source(file: Path) -> documents.Source:
     try:
-        return documents.parse(file.read_bytes(), str(file), "suite")
+        with file.open("rb") as stream:
+            return documents.Source(str(file), stream.read(documents.LARGEST + 1))
     except OSError as error:
         raise BadInput(
             "suite.unreadable", f"{file}: {error.strerror}.", "see docs/trials.md for a suite's files"
         ) from None
 
 
-def _check_names(folder: Path, rules: Suite, plan: Plan, script: Script | None) -> None:
+def _check_tasks(
+    rules: Suite, rules_file: str, plan: Plan, plan_file: str, in_script: Iterable[tuple[str, _Place]]
+) -> None:
     specs = {task.id: task for task in (*plan.task, *(rule.task for rule in rules.owner.rule if rule.task))}
-    named = [test.task for test in rules.test] + [step.task for step in (script.step if script else ())]
-    named += [task for fact in rules.fact for task in (*fact.needed_by, *fact.stale_for)]
-    named += [other for spec in specs.values() for other in spec.after]
-    for task in (*named, *(party for contract in plan.contract for party in contract.parties)):
+    for task, place in (*_tasks_named(rules, rules_file, plan, plan_file), *in_script):
         if task not in specs:
-            raise BadInput(
-                "suite.unknown-task", f'{folder}: there is no task "{task}".', did_you_mean(task, specs, "add it")
-            )
-    graph.refuse_cycles(specs, plan.contract, str(folder))
+            message = f'{documents.at(*place)}: there is no task "{task}".'
+            raise BadInput("suite.unknown-task", message, did_you_mean(task, specs, "add it"))
+    graph.refuse_cycles(specs, plan.contract, plan_file, [task.id for task in plan.task])
     if untested := [task for task in specs if not any(test.task == task for test in rules.test)]:
-        raise BadInput(
-            "suite.untested", f'{folder}: no hidden test is for "{untested[0]}".', f"add one to {SUITE_FILE}"
-        )
+        raise BadInput("suite.untested", f'{rules_file}: no hidden test is for "{untested[0]}".', "add a [[test]]")
+
+
+def _tasks_named(rules: Suite, rules_file: str, plan: Plan, plan_file: str) -> Iterator[tuple[str, _Place]]:
+    yield from ((test.task, (rules_file, "test", n, "task")) for n, test in enumerate(rules.test))
+    for n, fact in enumerate(rules.fact):
+        for key in ("needed_by", "stale_for"):
+            yield from ((task, (rules_file, "fact", n, key)) for task in getattr(fact, key))
+    for n, rule in enumerate(rules.owner.rule):
+        after = rule.task.after if rule.task else ()
+        yield from ((task, (rules_file, "owner", "rule", n, "task", "after")) for task in after)
+    for n, spec in enumerate(plan.task):
+        yield from ((task, (plan_file, "task", n, "after")) for task in spec.after)
+    for n, contract in enumerate(plan.contract):
+        yield from ((task, (plan_file, "contract", n)) for task in contract.parties)
 
 
 def digest_of(folder: Path) -> Digest:
