@@ -17,6 +17,7 @@ from harness.board.operations import refuse_if_late
 from harness.board.setbacks import count_failure, park
 from harness.core import events as ev
 from harness.core.brief import Brief
+from harness.core.documents import as_text
 from harness.core.errors import Broken
 from harness.core.ids import Sha
 from harness.core.policy import Agent, Limits, Policy
@@ -177,7 +178,7 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
     meter = Meter(operation, context.policy, folder)
     exit = launch.wait(folder, context.control.stop, meter.is_over)
     is_its_own = folder.report.is_file() and not folder.report.is_symlink()  # A link could lead out of its sandbox.
-    report = launch.read_end(folder.report, _LONGEST_REPORT) if is_its_own else None
+    report = as_text(launch.read_end(folder.report, _LONGEST_REPORT)).encode() if is_its_own else None
     raw = meter.transcript(exit, report and context.redact(report))
     transcript = replace(raw, stdout=context.redact(raw.stdout), stderr=context.redact(raw.stderr))
     output = Output(

@@ -71,7 +71,7 @@ def propose(project: Project, target: str | None) -> Proposal:
     files = {decoded(entry).partition("\t")[2] for entry in repository.files(tip)} if tip else set()
 
     def read(name: str) -> str:
-        return decoded(repository.objects.file(tip, name) or b"") if tip and name in files else ""
+        return documents.as_text(repository.objects.file(tip, name) or b"") if tip and name in files else ""
 
     return Proposal(
         exists=project.working_policy() is not None,
@@ -143,7 +143,7 @@ def _first_policy(proposal: Proposal, signer: str) -> str:
 def _joined(policy: bytes, proposal: Proposal, signer: str) -> str | None:
     """The owner's file, comments and all, with this key and target, and a check if it has none. None if it has them."""
     written = documents.parse(policy, POLICY_FILE, "policy")
-    current = documents.validate(Policy, {"check": []} | written, POLICY_FILE, "policy")
+    current = documents.validate(Policy, {"check": []} | written, documents.Source(POLICY_FILE, policy), "policy")
     text = documents.decode(policy, POLICY_FILE, "policy")
     document = tomlkit.parse(text)
     if current.target not in (None, proposal.target):

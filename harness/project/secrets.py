@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from harness.core.documents import as_text
 from harness.core.policy import Policy
 from harness.core.secrets import Secrets, assignments, secrets_in
 from harness.project.home import Home
@@ -26,5 +27,5 @@ def learn_from_policy(secrets: Secrets, policy: Policy, home: Home) -> None:
 
 def learn_from_files(secrets: Secrets, files: Iterable[Path], policy: Policy) -> None:
     for path in (path for path in files if path.stat().st_size < _LARGEST_SETTINGS):
-        variables = assignments(path.read_text(encoding="utf-8-sig", errors="replace"))
+        variables = assignments(as_text(path.read_bytes()))
         secrets.learn(secrets_in(variables, policy.workspace.secrets))
