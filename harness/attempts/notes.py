@@ -1,7 +1,6 @@
 """What a builder with no MCP client leaves for memory, in its report."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 from harness.attempts.agent import brief_of
 from harness.board.operations import still_wanted
@@ -31,8 +30,12 @@ _KEEPERS: dict[str, Callable[[Project, Caller, object], object]] = {
 def keep_notes(context: Context, attempt: Operation, report: bytes | None) -> None:
     """Each is judged by itself. One that is refused is recorded with the reason, and costs the work nothing."""
     project, written = context.project, None
-    with suppress(ValueError):
-        written = strict_json((report or b"").decode("utf-8-sig", errors="replace"))
+    try:
+        written = strict_json(report.decode("utf-8-sig", errors="replace")) if report else None
+    except ValueError as error:
+        why = f"its report was not read, as it is not JSON or is over 4 MiB: {error}."
+        with write(project) as tx:
+            tx.append(WriteRefused(tasks=attempt.tasks, claim=attempt.claim, why=why))
     if not isinstance(written, dict) or not any(map(written.get, _KEEPERS)):
         return
     with project.ledger.read() as reader:
