@@ -1,11 +1,11 @@
-"""Reads a handoff from a file: the Markdown that `harness handoff` prints, or JSON or TOML with the same sections."""
+"""Reads a handoff from a file: the Markdown that `harness handoff` prints, or TOML, JSON or YAML with its sections."""
 
 import re
 from typing import Any
 
 from harness.core import documents
 from harness.core.errors import BadInput, did_you_mean
-from harness.core.memory.handoffs import LONGEST
+from harness.core.memory.handoffs import LONGEST, NewHandoff
 from harness.core.text import inert
 from harness.memory.pages import CHANGED, TITLES, unescaped
 
@@ -18,14 +18,16 @@ _DETAIL = re.compile(r"(at|recheck|saw|rechecked|printed):\s*(.*)", re.IGNORECAS
 def text_of(data: bytes, source: str) -> str:
     if len(data) > LARGEST_FILE:
         raise BadInput("handoff.invalid", f"{source}: the limit is {LONGEST:,} characters.", "shorten it")
-    return documents.decode(data, source, "handoff").replace("\r", "\n")
+    return documents.decode(data, source, "handoff")
 
 
 def read_handoff(data: bytes, source: str) -> tuple[object, str | None]:
     """What was written, and the version that it says it was made on."""
     text = text_of(data, source)
-    if source.lower().endswith((".json", ".toml")):
-        return documents.parse(data, source, "handoff"), None
+    if source.lower().endswith((".json", ".toml", ".yaml", ".yml")):
+        if isinstance(table := documents.parse(data, source, "handoff"), dict):  # An option may yet give `stands`.
+            documents.validate(NewHandoff, {"stands": "?"} | table, documents.Source(source, data), "handoff")
+        return table, None
     if text.lstrip().startswith("{"):
         return documents.parse(data, f"{source}.json", "handoff"), None
     preface, sections = _split(inert(text), source)
@@ -78,6 +80,6 @@ def _items(name: str, lines: list[str]) -> list[Any]:
         elif items and (line[0].isspace() or (is_open and not bullet)):
             items[-1]["text"] += ("\n" if bullet else " ") + line.strip()
         else:
-            items.append({"text": unescaped(bullet[2] if bullet else line.strip())})
+            items.append({"text": unescaped((bullet[2] if bullet else line).strip())})
             is_open = True
     return items if name == "observations" else [item["text"] for item in items]
