@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from unicodedata import normalize
 
 from harness.core import documents
 from harness.core.errors import BadInput
@@ -39,18 +40,15 @@ def contracts_from(path: Path) -> tuple[Contract, ...]:
 
 
 def read_request(path: Path) -> str:
-    try:
-        text = documents.decode(path.read_bytes(), str(path), "plan")
-    except OSError as error:
-        raise BadInput("plan.unreadable", f"{path}: {error.strerror}.", "check the path") from None
+    text = documents.decode(_source(path, str(path)).data, str(path), "plan", limited=True)
     if not text.strip():
         raise BadInput("plan.empty", f"{path}: the request is empty.", "write down what you want done")
-    return text
+    return normalize("NFC", text)
 
 
 def is_quoted(quote: str, request: str) -> bool:
     """Word for word. Only line breaks and spacing may differ."""
-    words = re.escape(" ".join(quote.split()))
+    words = re.escape(" ".join(normalize("NFC", quote).split()))
     whole = rf"(?<![A-Za-z]){words}(?![A-Za-z])"
     return bool(re.search(r"\w", quote) and re.search(whole, " ".join(request.split())))
 
@@ -83,8 +81,8 @@ def _resolved(contract: Contract, plan: Path, source: str, *where: str | int) ->
     if isinstance(contract.data_schema, str):
         file = plan.parent / contract.data_schema
         found = _source(file, f'{plan}: contract "{contract.id}": {file}')
-        if not isinstance(schema := documents.parse(found.data, found, "plan"), dict):
-            raise BadInput("contract.bad-schema", f"{file}: a JSON Schema is an object.", f"correct {file}")
+        if not isinstance(schema := documents.parse(found.data, found, "plan"), dict) or not schema:
+            raise BadInput("contract.bad-schema", f"{file}: a JSON Schema is an object with keys.", f"correct {file}")
         contract = documents.validate(Contract, contract.model_dump() | {"schema": schema}, str(file), "plan")
     try:
         refuse_if_unsound(contract, source)
