@@ -43,8 +43,7 @@ def _contract(repository: Repository, folder: Sha, name: str) -> Contract:
     from harness.contracts.schemas import refuse_if_unsound  # jsonschema is slow to import.
 
     source = f"{CONTRACTS_FOLDER}/{name}"
-    written = documents.parse(repository.objects.file(folder, name) or b"", source, "contract")
-    contract = documents.validate(Contract, written, source, "contract")
+    contract = documents.read(Contract, repository.objects.file(folder, name) or b"", source, "contract")
     if path_of(contract.id) != source or isinstance(contract.data_schema, str):
         message = f"{source}: a contract's file is named for its id, and holds its schema itself."
         raise BadInput("contract.bad-file", message, f"correct {source}")

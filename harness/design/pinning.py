@@ -53,7 +53,8 @@ def _chosen(design: Design, choice: str) -> Concept:
             f"choose {', '.join(known)} or a file" if known else f"harness design propose TEXT{option_for(design.id)}"
         )
         raise BadInput("design.unknown-concept", f'"{choice}" is no concept, version or file.', hint)
-    concept = documents.read(Concept, Path(choice).read_bytes(), choice, "design")
+    with Path(choice).open("rb") as file:
+        concept = documents.read(Concept, file.read(documents.LARGEST + 1), choice, "design")
     require_legible(concept, choice)
     return concept
 
