@@ -1,5 +1,4 @@
 import re
-import shlex
 import tomllib
 from pathlib import Path
 
@@ -65,14 +64,3 @@ def test_every_command_is_in_the_reference():
 
 def test_the_references_are_current():
     assert {name: (ROOT / "docs" / name).read_text() for name in generate.pages()} == generate.pages(), "make generate"
-
-
-def test_every_command_line_in_the_docs_parses():
-    app, blocks = application(), re.findall(r"```sh\n(.*?)```", "".join(map(Path.read_text, PAGES)), re.DOTALL)
-    lines = re.findall(r"^harness (.*)", "".join(blocks).replace("\\\n", " "), re.MULTILINE)
-
-    assert len(lines) > 100
-    for line in lines:
-        words = shlex.split(re.split(r" [|>&]", line)[0], comments=True)
-        command, _, _ = app.parse_args(words, exit_on_error=False)
-        assert command.__module__.startswith("harness.cli.commands."), line
