@@ -1,10 +1,14 @@
 """Guesses how a project is set up and tested, from the files that it has committed."""
 
 import json
+import posixpath
 import re
+import shlex
+import tomllib
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -13,66 +17,177 @@ class Recipe:
     setup: str | None = None
     inputs: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
+    through: str = ""
+    """A pattern for the commands that reach what set-up makes. Empty where any command does."""
+
+    def serves(self, command: str) -> bool:
+        return command == self.check or bool(re.search(self.through, command))
+
+
+@dataclass(frozen=True)
+class _TestNeeds:
+    """Where a Python project lists what its tests import."""
+
+    extras: list[str]
+    groups: list[str]
+    requirements: list[str]
 
 
 Read = Callable[[str], str]
 """A file's text, which is empty if there is no such file."""
 
 _SELF_CONTAINED = {
-    "Cargo.toml": Recipe("cargo test", keep=("/target",)),
     "go.mod": Recipe("go test ./..."),
     "gradlew": Recipe("./gradlew test"),
     "pom.xml": Recipe("mvn -q test"),
     "mix.exs": Recipe("mix test", "mix deps.get", ("mix.lock",), ("/deps", "/_build")),
-    "Gemfile": Recipe("bundle exec rake test", "bundle install", ("Gemfile.lock",)),
 }
 _NODE_INSTALLS = {
-    "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
-    "yarn.lock": "yarn install --frozen-lockfile",
-    "package-lock.json": "npm ci",
+    "pnpm-lock.yaml": ("pnpm install --frozen-lockfile", "pnpm test"),
+    "yarn.lock": ("yarn install --frozen-lockfile", "yarn test"),
+    "package-lock.json": ("npm ci", "npm test"),
+    "npm-shrinkwrap.json": ("npm ci", "npm test"),
+    # `bun test` is bun's own runner, whatever the script says.
+    "bun.lock": ("bun install --frozen-lockfile", "bun run test"),
+    "bun.lockb": ("bun install --frozen-lockfile", "bun run test"),
 }
+_PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
-def recipe_for(files: Collection[str], read: Read, *, has_pytest: bool) -> Recipe:
-    known = next((recipe for name, recipe in _SELF_CONTAINED.items() if name in files), None)
-    recipe = known or _node(files, read) or _python(files, read, has_pytest)
-    if re.search(r"^test\s*:(?!=)", read("Makefile"), re.MULTILINE) and not (recipe and ".venv" in recipe.keep):
-        return replace(recipe or Recipe(), check="make test")
-    return recipe or Recipe()
+def recipes_for(files: Collection[str], read: Read, *, has_pytest: bool) -> list[Recipe]:
+    """Each way of testing that was found, the likeliest first."""
+    known = [recipe for name, recipe in _SELF_CONTAINED.items() if name in files]
+    guesses = (_rust(files, read), *known, _ruby(files), _node(files, read), _python(files, read, has_pytest))
+    found = [recipe for recipe in guesses if recipe]
+    if _makes("test", read) and not (found and ".venv" in found[0].keep):
+        found = [replace(found[0] if found else Recipe(), check="make test")]
+    found += filter(None, [_cmake(read)])
+    # Beside anything else, `make check` is as likely to be a linter.
+    return found or ([Recipe("make check")] if _makes("check", read) else [])
+
+
+def _makes(target: str, read: Read) -> bool:
+    makefile = read("GNUmakefile") or read("makefile") or read("Makefile")
+    return bool(re.search(rf"^([\w.-]+ +)*{target}( +[\w.-]+)* *:(?!:?=)", makefile, re.MULTILINE))
+
+
+def _rust(files: Collection[str], read: Read) -> Recipe | None:
+    if "Cargo.toml" not in files:
+        return None
+    # Where the root is a package too, cargo would test that one alone.
+    workspace = _table(read, "Cargo.toml", "workspace")
+    whole = workspace and "default-members" not in workspace
+    return Recipe("cargo test --workspace" if whole else "cargo test", keep=("/target",))
+
+
+def _ruby(files: Collection[str]) -> Recipe | None:
+    """A Gemfile alone may serve only a documentation site, or a phone app's tools."""
+    check = "rspec" if ".rspec" in files else "rake test" if "Rakefile" in files else None
+    if not check or "Gemfile" not in files:
+        return None
+    return Recipe(f"bundle exec {check}", "bundle install", ("Gemfile", "Gemfile.lock"))
+
+
+def _cmake(read: Read) -> Recipe | None:
+    if not re.search(r"^\s*(enable_testing\s*\(|include\s*\(\s*CTest)", read("CMakeLists.txt"), re.I | re.M):
+        return None
+    check = "cmake --build .build && ctest --test-dir .build --output-on-failure --no-tests=error"
+    return Recipe(check, "cmake -S . -B .build", keep=("/.build",), through=r"\.build")
 
 
 def _node(files: Collection[str], read: Read) -> Recipe | None:
     with suppress(ValueError, LookupError, TypeError):
         package = json.loads(read("package.json"))
+        lock = next((name for name in _NODE_INSTALLS if name in files), None)
+        install, check = _NODE_INSTALLS[lock] if lock else ("npm install --no-package-lock", "npm test")
         if "no test specified" in package["scripts"]["test"]:
             return None
-        if not (package.get("dependencies") or package.get("devDependencies")):
+        needs = any(package.get(key) for key in ("dependencies", "devDependencies", "workspaces"))
+        if not needs and "pnpm-workspace.yaml" not in files:
             return Recipe("npm test")
-        lock = next((name for name in _NODE_INSTALLS if name in files), None)
-        install = _NODE_INSTALLS[lock] if lock else "npm install --no-package-lock"
-        return Recipe(f"{install.split()[0]} test", install, (lock or "package.json",), ("node_modules",))
+        # With the lock alone as input, a warm worktree would pass a package.json that the lock no longer fits.
+        return Recipe(check, install, (*filter(None, [lock]), "package.json"), ("node_modules",))
     return None
 
 
 def _python(files: Collection[str], read: Read, has_pytest: bool) -> Recipe | None:
     """Each worktree gets an environment of its own: the owner's would import the owner's checkout."""
-    tests = [name for name in files if re.search(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$", name)]
+    tests = sorted(name for name in files if re.search(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$", name))
     if not tests:
         return None
+    needs, run = _test_needs(files, read), _python_runner(files, read, tests)
+    plain = run.removeprefix("python -m ")
     if "uv.lock" in files:
-        return Recipe("uv run pytest -q", "uv sync", ("uv.lock", "pyproject.toml"), (".venv",))
+        chosen = [*(f"--extra {name}" for name in needs.extras), *(f"--group {name}" for name in needs.groups)]
+        # `uv run` would fall back on a pytest from PATH, which imports from another environment.
+        lacking = "pytest" in run and 'name = "pytest"' not in read("uv.lock")
+        setup = " ".join(["uv sync", *chosen]) + (" && uv pip install pytest" if lacking else "")
+        # A builder's sandbox cannot write uv's cache, which `uv run` locks even when it has nothing to install.
+        check = f"uv run --no-sync --no-cache {plain}"
+        return Recipe(check, setup, ("uv.lock", "pyproject.toml"), (".venv", "*.egg-info"), through=r"uv run|\.venv")
     if "poetry.lock" in files:
-        return Recipe("poetry run pytest -q", "poetry install")
-    requirements = sorted(name for name in files if re.fullmatch(r"requirements([-_](dev|tests?))?\.txt", name))
-    wanted = [f"-r {name}" for name in requirements]
-    if "setup.py" in files or re.search(r"^\[(project|build-system)\]", read("pyproject.toml"), re.MULTILINE):
-        extra = re.search(r"optional-dependencies\][^\0]*?^(tests?|dev)\s*=", read("pyproject.toml"), re.MULTILINE)
-        wanted.append(f"-e '.[{extra[1]}]'" if extra else "-e .")
-    if not wanted and has_pytest:
-        return Recipe("python3 -m pytest -q")
+        return Recipe(f"poetry run {plain}", "poetry install", through="poetry run")
+    wanted = [f"-r {name}" for name in ("requirements.txt", *needs.requirements) if name in files]
+    wanted += [f"--group {name}" for name in needs.groups]
+    if "setup.py" in files or _table(read, "pyproject.toml").keys() & {"project", "build-system"}:
+        wanted.append(f"-e '.[{','.join(needs.extras)}]'" if needs.extras else "-e .")
+    if not wanted and (has_pytest or "pytest" not in run):
+        return Recipe(run.replace("python", "python3", 1))
     if not wanted and all("unittest" in read(name) for name in tests[:20]):
-        outside_a_package = "tests/__init__.py" not in files and tests[0].startswith("tests/")
-        return Recipe("python3 -m unittest discover -s tests" if outside_a_package else "python3 -m unittest")
-    inputs = (*requirements, *(name for name in ("pyproject.toml", "setup.py", "setup.cfg") if name in files))
-    setup = f"python3 -m venv .venv && .venv/bin/pip install -q {' '.join([*wanted, 'pytest'])}"
-    return Recipe(".venv/bin/python -m pytest -q", setup, inputs, (".venv", "*.egg-info"))
+        return Recipe(_unittest(files, tests))
+    # An older pip, as venv may bring, knows no dependency groups.
+    installs = [*(["'pip>=25.1'"] if needs.groups else []), " ".join(wanted + (["pytest"] if "pytest" in run else []))]
+    setup = " && ".join(["python3 -m venv .venv", *(f".venv/bin/pip install -q {each}" for each in installs)])
+    listed = sorted(name for name in files if re.fullmatch(r"(requirements/[^/]*|[^/]*requirements[^/]*)\.txt", name))
+    inputs = dict.fromkeys([*listed, *needs.requirements, *(name for name in _PYTHON_MANIFESTS if name in files)])
+    # Activated, or a test that starts the project's own command would find whichever copy is on PATH.
+    return Recipe(f". .venv/bin/activate && {run}", setup, tuple(inputs), (".venv", "*.egg-info"), through=r"\.venv")
+
+
+def _python_runner(files: Collection[str], read: Read, tests: list[str]) -> str:
+    settings = "".join(read(name) for name in ("pytest.ini", "tox.ini", *_PYTHON_MANIFESTS))
+    if "django" in read("manage.py") and "conftest.py" not in files and "DJANGO_SETTINGS_MODULE" not in settings:
+        return "python manage.py test"
+    # Unless it is given their paths, pytest does not collect files of this name.
+    unseen = all(posixpath.basename(name) == "tests.py" for name in tests)
+    return " ".join(["python -m pytest -q", *(map(shlex.quote, tests) if unseen else [])])
+
+
+def _unittest(files: Collection[str], tests: list[str]) -> str:
+    """Discovery enters only packages, and before Python 3.12 it passes when it has found nothing."""
+    folder = posixpath.commonpath([posixpath.dirname(name) for name in tests])
+    parts = folder.split("/") if folder else []
+    reached = all("/".join([*parts[: depth + 1], "__init__.py"]) in files for depth in range(len(parts)))
+    options = [] if reached else [f"-s {shlex.quote(folder)}"]
+    options += ["-p '*test*.py'"] if any(name.endswith("_test.py") for name in tests) else []
+    return " ".join(["python3 -m unittest", *(["discover", *options] if options else [])])
+
+
+def _test_needs(files: Collection[str], read: Read) -> _TestNeeds:
+    """A list for development is the second choice, since it tends to hold much that tests do without."""
+    declared = _table(read, "pyproject.toml", "project", "optional-dependencies")
+    groups = _table(read, "pyproject.toml", "dependency-groups")
+    in_cfg = read("setup.cfg").partition("[options.extras_require]")[2].partition("\n[")[0]
+    in_script = read("setup.py").partition("extras_require")[2]
+    extras = dict.fromkeys([*declared, *re.findall(r"^(\w+) *=", in_cfg, re.M)])
+    extras |= dict.fromkeys(re.findall(r"""["'](\w+)["'] *:""", in_script))
+    for names in ("test|tests|testing", "dev|develop|development"):
+        file = rf"(requirements[-_./]({names})|({names})[-_/]requirements)\.txt"
+        needs = _TestNeeds(
+            [name for name in extras if re.fullmatch(names, name)],
+            [name for name in groups if re.fullmatch(names, name)],
+            sorted(name for name in files if re.fullmatch(file, name)),
+        )
+        if needs.extras or needs.groups or needs.requirements:
+            break
+    return needs
+
+
+def _table(read: Read, file: str, *keys: str) -> dict[str, Any]:
+    """Empty if it is missing or malformed."""
+    with suppress(ValueError, LookupError, TypeError):
+        table = tomllib.loads(read(file))
+        for key in keys:
+            table = table[key]
+        return dict(table)
+    return {}

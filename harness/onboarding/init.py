@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from harness.core.policy import ForgeKind, ForgeRules, Land, Policy, remote_in
 from harness.core.text import shell
 from harness.forge.connecting import address_of
 from harness.git.command import decoded
-from harness.onboarding.detect import Recipe, recipe_for
+from harness.onboarding.detect import Recipe, recipes_for
 from harness.onboarding.workflow import write_workflow
 from harness.process.environment import inherited
 from harness.project.home import require_owner
@@ -34,7 +35,7 @@ _API_KEYS = {"codex": "CODEX_API_KEY", "claude": "ANTHROPIC_API_KEY"}
 class Proposal:
     exists: bool
     target: str
-    recipe: Recipe
+    found: tuple[Recipe, ...]
     agents: tuple[str, ...]
     context: tuple[str, ...]
     protected: tuple[str, ...]
@@ -42,10 +43,17 @@ class Proposal:
     forge: ForgeKind | None = None
     ci: bool = False
     ci_source: str | None = None
+    check: str | None = None
+    """The owner's own, in place of what was found."""
 
-    def checking(self, command: str | None) -> "Proposal":
-        """The guessed set-up goes with the guessed check, and may be wrong for another."""
-        return self if command in (None, self.recipe.check) else replace(self, recipe=Recipe(command))
+    @property
+    def recipe(self) -> Recipe:
+        """The owner's check gets the set-up that it can use, and first of all one whose tool it starts with."""
+        if not (check := self.check):
+            return self.found[0] if self.found else Recipe()
+        usable = [recipe for recipe in self.found if recipe.serves(check)]
+        alike = [recipe for recipe in usable if str(recipe.check).split()[:1] == check.split()[:1]]
+        return replace(next(iter(alike + usable), Recipe()), check=check)
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ def propose(project: Project, target: str | None) -> Proposal:
     return Proposal(
         exists=project.working_policy() is not None,
         target=target,
-        recipe=recipe_for(files, read, has_pytest=_has_pytest(checkout)),
+        found=tuple(recipes_for(files, read, has_pytest=_has_pytest(checkout))),
         agents=tuple(name for name, agent in profiles().items() if program_of(agent)),
         context=tuple(name for name in ("AGENTS.md", "CLAUDE.md") if name in files),
         protected=(".github/**",) if any(name.startswith(".github/") for name in files) else (),
@@ -137,7 +145,9 @@ def _first_policy(proposal: Proposal, signer: str) -> str:
     templates = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     templates.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
     template = templates.from_string(Path(__file__).with_name("policy.toml.jinja").read_text(encoding="utf-8"))
-    return template.render(**vars(proposal), signer=signer, api_keys=_keys_in_environment(proposal))
+    return template.render(
+        **vars(proposal), recipe=proposal.recipe, signer=signer, api_keys=_keys_in_environment(proposal)
+    )
 
 
 def _joined(policy: bytes, proposal: Proposal, signer: str) -> str | None:
@@ -159,6 +169,9 @@ def _joined(policy: bytes, proposal: Proposal, signer: str) -> str | None:
             document["signers"] = [*current.signers, signer]
     if "check" not in written and proposal.recipe.check:
         document["check"] = [{"name": "tests", "run": proposal.recipe.check}]
+        workspace = {key: value for key in ("setup", "inputs", "keep") if (value := getattr(proposal.recipe, key))}
+        if workspace and "workspace" not in written:
+            document["workspace"] = workspace
     return None if tomlkit.dumps(document) == text else tomlkit.dumps(document)
 
 
@@ -166,6 +179,7 @@ def _notes(proposal: Proposal) -> list[str]:
     notes = []
     if not proposal.recipe.check:
         notes.append("No test command was found. Nothing will run until there is one.")
+    notes += _left_out(proposal)
     if not proposal.agents:
         notes.append(f"Neither codex nor claude is on PATH. Install one, or define an agent in {POLICY_FILE}.")
     elif len(proposal.agents) == 1:
@@ -174,6 +188,19 @@ def _notes(proposal: Proposal) -> list[str]:
         f"{key} is set, but {name} gets it only if you uncomment its lines in {POLICY_FILE}."
         for name, key in _keys_in_environment(proposal).items()
     ]
+
+
+def _left_out(proposal: Proposal) -> Iterator[str]:
+    chosen = proposal.recipe
+    for other in (recipe for recipe in proposal.found if recipe.check != chosen.check):
+        if proposal.check in (None, proposal.found[0].check):
+            after = f", after the set-up `{other.setup}`" if other.setup else ""
+            yield f"There seem to be more tests, which nothing will run until you add a check: `{other.check}`{after}."
+        elif other.setup and not chosen.setup:
+            yield (
+                f"Your check has no set-up, so it may use a copy of the project other than the one being tested. "
+                f"Without --check, init would run `{other.check}` after `{other.setup}`."
+            )
 
 
 def _keys_in_environment(proposal: Proposal) -> dict[str, str]:

@@ -2,20 +2,23 @@
 
 import re
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from harness.agents.adapters import ADAPTERS, program_of
 from harness.agents.login import environment_of
 from harness.contracts.files import contracts_in
+from harness.contracts.integration import integrate
 from harness.core.orders import Owed
-from harness.core.plan import Contract
 from harness.core.policy import Agent, Check
 from harness.core.records import CheckResult
-from harness.core.text import listing, tail
+from harness.core.text import listing, one_line, tail
 from harness.gate.checks import run_check, run_once, with_pin
-from harness.git.command import decoded
+from harness.git.command import decoded, split
+from harness.git.worktree import Worktree
 from harness.onboarding.diagnosis import Diagnosis
 from harness.process.bubblewrap import why_unusable
 from harness.process.job import Job
@@ -25,38 +28,103 @@ from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import pooled
 
 _CLEAN = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
+_WALLED_IN = "it may write only its worktree and $TMPDIR; see writable under [sandbox]"
+_UNTRACK = "commit what it writes or, if that is a by-product, `git rm --cached` it and add it to .gitignore"
 _NO_WRITING = r"read-only file system|permission denied|EROFS|EACCES"
+_NO_PROGRAM = r"sh: (?:(?:line )?\d+: )?([^\s:]+): (?:command )?not found$"
+_NO_PACKAGE = r"""(?:No module named|Cannot find (?:module|package)) ['"]?([\w@][^\s'"]*)"""
 
 
 def try_checks(context: Context) -> Iterator[Diagnosis]:
     owed: list[Owed] = [*context.policy.check, *contracts_in(context.repository, context.base.commit).values()]
-    passing = []
+    passing: list[Check] = []
+    said: set[Diagnosis] = set()
     for check in owed:
-        yield (diagnosis := _alone(context, check))
-        passing += [check] if isinstance(check, Check) and diagnosis.result != "problem" else []
+        try:
+            found = _alone(context, check)
+        except SetupFailed as failed:  # It would fail as slowly for every other check.
+            log = failed.ran.stdout
+            yield Diagnosis("set-up", "problem", f"on {context.base.target}, {failed}", _hint(context, log), _end(log))
+            return
+        yield from (each for each in found if each not in said)
+        said.update(found)
+        passing += [check] if isinstance(check, Check) and found[0].result != "problem" else []
     yield from (each for check in passing if (each := _against_its_pin(context, check)))
     yield from (_two_at_once(context, check) for check in passing if not check.exclusive)
     for check in (check for check in passing if check.run):
         yield from _as_a_builder(context, check)
 
 
-def _alone(context: Context, check: Owed) -> Diagnosis:
-    run = run_once(context, context.base.commit, check)
-    name = run.name if isinstance(check, Contract) else f"check {run.name}"
-    if run.outcome != "pass":
-        output = _end(context.project.ledger.artifacts.get(run.log))
-        walled_in = run.containment.sandbox and re.search(_NO_WRITING, output or "", re.IGNORECASE)
-        hint = "it may write only its worktree and $TMPDIR; see writable under [sandbox]" if walled_in else _CLEAN
-        hint = "raise memory under [sandbox]" if "cap on memory" in run.detail else hint
-        hint = (
-            "correct its servers or flows, or what it names"
-            if isinstance(check, Check) and check.browser and not walled_in
-            else hint
+def _alone(context: Context, check: Owed) -> list[Diagnosis]:
+    """The outcome first, and then what it and its set-up do to the worktree."""
+    name = f"check {check.name}" if isinstance(check, Check) else f"contract {check.id}"
+    with pooled(context, "check") as workspace:
+        worktree = workspace.worktree
+        workspace.prepare(context.base.commit)
+        by_set_up, before, began = worktree.modified(), _unignored(worktree), time.monotonic()
+        result = run_check(workspace, check) if isinstance(check, Check) else integrate(workspace, check)
+        seconds = time.monotonic() - began
+        if result.outcome != "pass":
+            detail = f"on {context.base.target}, {one_line(result.detail, 1000)}"
+            hint = _hint(context, result.log, result.detail)
+            if isinstance(check, Check) and check.browser and hint != _WALLED_IN:
+                hint = "correct its servers or flows, or what it names"
+            return [Diagnosis(name, "problem", detail, hint, _end(result.log))]
+        modified = [path for path in worktree.modified() if path not in by_set_up] if worktree.exists else []
+        left = sorted(_unignored(worktree) - before) if worktree.exists else []
+    found = [Diagnosis(name, "ok", f"passes on {context.base.target} in {seconds:.1f}s")]
+    if _ran_nothing(decoded(result.log)):
+        detail = "passes, but seems to run no test, so it would let anything land"
+        found = [Diagnosis(name, "warning", detail, "correct `run` under [[check]]", _end(result.log))]
+    if modified:
+        detail = f"passes, but changes {listing(modified)}, and so will the work of a builder that runs it"
+        found.append(Diagnosis(name, "warning", detail, _UNTRACK))
+    if left:
+        detail = (
+            f"leaves {listing(left, 4)}, which git does not ignore: a builder that runs it would submit that as work"
         )
-        return Diagnosis(name, "problem", f"on {context.base.target}, {run.detail}", hint, output)
-    if run.modified:
-        return Diagnosis(name, "warning", f"passes, but changes {listing(run.modified)}; that will never land")
-    return Diagnosis(name, "ok", f"passes on {context.base.target} in {run.seconds:.1f}s")
+        hint = f"add to .gitignore, and commit: {listing(dict.fromkeys(map(_pattern_for, left)), 20)}"
+        found.append(Diagnosis(name, "warning", detail, hint))
+    if by_set_up:
+        detail = f"changes {listing(by_set_up)}. That never lands, but set-up must run again every time"
+        found.append(Diagnosis("set-up", "warning", detail, _UNTRACK))
+    return found
+
+
+def _hint(context: Context, log: bytes, detail: str = "") -> str:
+    output = _end(log) or ""
+    if "cap on memory" in detail:
+        return "raise memory under [sandbox]"
+    if containment.in_force(context.policy).sandbox and re.search(_NO_WRITING, output, re.IGNORECASE):
+        return _WALLED_IN
+    if missing := re.search(_NO_PROGRAM, output, re.MULTILINE):
+        return (
+            f"install {missing[1]}, or have setup under [workspace] do so: nothing untracked in your checkout is used"
+        )
+    if missing := re.search(_NO_PACKAGE, output):
+        return f"have setup under [workspace] install {missing[1]}: nothing untracked in your checkout is used"
+    return _CLEAN
+
+
+def _ran_nothing(output: str) -> bool:
+    """For runners that exit 0 then: go, unittest and node. Longer output may hold another runner's tests."""
+    lines = output.strip().splitlines()
+    if lines and all(line.endswith("[no test files]") for line in lines):
+        return True
+    summaries = re.findall(r"^(?:Ran (\d+) tests? in |[#\u2139] tests (\d+)$)", output, re.MULTILINE)
+    return len(lines) < 15 and {"".join(summary) for summary in summaries} == {"0"}
+
+
+def _unignored(worktree: Worktree) -> set[str]:
+    """With each wholly untracked folder as one name."""
+    listed = ("ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
+    return set(split(worktree.git.run(*listed)))
+
+
+def _pattern_for(path: str) -> str:
+    if path.endswith("__pycache__/"):
+        return "__pycache__/"
+    return f"*{suffix}" if (suffix := PurePosixPath(path).suffix) in (".o", ".class", ".pyc") else f"/{path}"
 
 
 def _against_its_pin(context: Context, check: Check) -> Diagnosis | None:
@@ -105,6 +173,7 @@ def _two_at_once(context: Context, check: Check) -> Diagnosis:
         else "a port, file or database: use $HARNESS_PORT, $TMPDIR or a [[service]]"
     )
     hint = f'they seem to share {shared}, or give the check exclusive = ["{check.name}"]'
+    hint += "" if is_port else ". Or a test is flaky under load"
     return Diagnosis(f"check {check.name}", "problem", f"with two at once, {failed.detail}", hint, _end(failed.log))
 
 
@@ -128,6 +197,8 @@ def _as_a_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
         return
     if re.search(_NO_WRITING, decoded(ran.stdout), re.IGNORECASE):
         hint = "a builder may write only its worktree and $TMPDIR: point caches there with env under [workspace]"
+    elif missing := re.search(_NO_PROGRAM, decoded(ran.stdout), re.MULTILINE):
+        hint = f"that sandbox hides {missing[1]}: move it out of /tmp and of hidden folders"
     elif agent.kind != "claude" and not policy.workspace.network:
         hint = "a builder has no network, and cannot reach a service, without network = true under [workspace]"
     else:
@@ -142,7 +213,9 @@ def _walled_in(context: Context, agent: Agent, job: Job) -> Job:
         return job._replace(argv=[*words, *job.argv], env=environment_of(agent, context.policy) | job.env)
     network = context.policy.workspace.network and not context.policy.service
     walls = containment.caps(context.policy).but(sandbox=containment.BUBBLEWRAP, network=network)
-    return containment.contain(context, job, walls)
+    contained = containment.contain(context, job, walls)
+    # Ours points tools at a cache that they can write. Claude Code's does not.
+    return contained._replace(env=job.env) if agent.kind == "claude" else contained
 
 
 def _end(log: bytes) -> str | None:

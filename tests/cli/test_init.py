@@ -4,12 +4,15 @@ import tomllib
 
 import pytest
 
+from harness.process.bubblewrap import why_unusable
+from tests.support.binaries import need
 from tests.support.project import write
 
 UNITTEST = {
     "tests/__init__.py": "",
     "tests/test_a.py": "import unittest\nclass T(unittest.TestCase):\n def test_a(self): pass\n",
 }
+NODE = {"package.json": '{"scripts": {"test": "x"}, "workspaces": ["a"]}'}
 
 
 @pytest.fixture
@@ -35,12 +38,20 @@ def policy(repository):
     ("files", "check"),
     [
         (UNITTEST, "python3 -m unittest"),
-        (UNITTEST | {"uv.lock": "", "pyproject.toml": ""}, "uv run pytest -q"),
-        (UNITTEST | {"pyproject.toml": "[project]\n"}, ".venv/bin/python -m pytest -q"),
+        (UNITTEST | {"uv.lock": "", "pyproject.toml": ""}, "uv run --no-sync --no-cache pytest -q"),
+        (UNITTEST | {"pyproject.toml": "[project]\n"}, ". .venv/bin/activate && python -m pytest -q"),
         ({"package.json": '{"scripts": {"test": "node --test"}}'}, "npm test"),
         ({"package.json": '{"scripts": {"test": "x"}, "dependencies": {"a": "1"}}', "pnpm-lock.yaml": ""}, "pnpm test"),
         ({"Cargo.toml": ""}, "cargo test"),
         ({"go.mod": "", "Makefile": "test: build\n\tgo test\n"}, "make test"),
+        ({"Makefile": "all check: a.out\n"}, "make check"),
+        ({"Cargo.toml": '[package]\n[workspace]\nmembers = ["a"]'}, "cargo test --workspace"),
+        ({"test/test_a.py": "import unittest"}, "python3 -m unittest discover -s test"),
+        (
+            {"manage.py": "import django", "shop/tests.py": "", "requirements.txt": ""},
+            ". .venv/bin/activate && python manage.py test",
+        ),
+        (NODE | {"Gemfile": "", "bun.lock": ""}, "bun run test"),
     ],
 )
 def test_init_finds_the_test_command(repository, files, check):
@@ -49,6 +60,66 @@ def test_init_finds_the_test_command(repository, files, check):
     repository.ok("init", "--yes")
 
     assert policy(repository)["check"][0]["run"] == check
+
+
+@pytest.mark.parametrize(
+    ("files", "ending"),
+    [
+        ({"pyproject.toml": "[project]\noptional-dependencies = {dev = [], tests = []}"}, "-q -e '.[tests]' pytest"),
+        ({"pyproject.toml": "[project]\n[dependency-groups]\ndev = []"}, "-q --group dev -e . pytest"),
+        ({"setup.py": "", "setup.cfg": "[options.extras_require]\ntesting =\n  a"}, "-q -e '.[testing]' pytest"),
+        ({"setup.py": "setup(extras_require={'test': []})"}, "-q -e '.[test]' pytest"),
+        ({"requirements/tests.txt": "", "requirements/dev.txt": ""}, "-q -r requirements/tests.txt pytest"),
+        (
+            {"uv.lock": "", "pyproject.toml": "[project.optional-dependencies]\ntest = []"},
+            "uv sync --extra test && uv pip install pytest",
+        ),
+    ],
+)
+def test_set_up_installs_what_the_tests_need_wherever_python_lists_it(repository, files, ending):
+    repository.commit(UNITTEST | files)
+
+    result = repository.ok("init")
+
+    workspace = policy(repository)["workspace"]
+    assert workspace["setup"].endswith(ending) and ending in result.out
+    assert sorted(workspace["inputs"]) == sorted(files)
+
+
+def test_a_check_of_your_own_keeps_the_set_up_that_it_can_use(repository):
+    repository.commit(NODE | {"package-lock.json": "", "go.mod": ""})
+
+    repository.ok("init", "--check", "npm run unit")
+
+    assert policy(repository)["workspace"] == {
+        "setup": "npm ci",
+        "inputs": ["package-lock.json", "package.json"],
+        "keep": ["node_modules"],
+    }
+
+
+def test_a_check_of_your_own_that_would_miss_the_environment_is_pointed_out(repository):
+    repository.commit(UNITTEST | {"setup.py": ""})
+
+    assert "Your check has no set-up" in repository.ok("init", "--check", "pytest").out
+
+    assert "workspace" not in policy(repository)
+
+
+def test_a_check_that_init_adds_to_your_policy_comes_with_its_set_up(repository):
+    repository.commit(NODE | {"harness.toml": "workers = 2\n"})
+
+    repository.ok("init")
+
+    assert policy(repository)["workspace"]["setup"] == "npm install --no-package-lock"
+
+
+def test_init_names_the_tests_that_its_check_leaves_out(repository):
+    repository.commit(NODE | UNITTEST | {"CMakeLists.txt": "include(CTest)"})
+
+    said = repository.ok("init").out
+
+    assert "add a check: `python3 -m unittest`" in said and "ctest --test-dir" in said
 
 
 @pytest.mark.parametrize("agents", [["codex"], ["claude"], ["codex", "claude"]])
@@ -120,6 +191,58 @@ def test_doctor_shows_why_a_check_fails_on_the_target(project):
     result = project.harness("doctor")
 
     assert result.code == 1 and "no module named shop" in result.out
+
+
+def test_doctor_says_what_to_ignore_so_that_a_checks_leavings_stay_out_of_the_work(project):
+    leaves = "mkdir -p src/__pycache__ && touch src/__pycache__/a.pyc a.o report.xml deps/cache"
+    project.commit({"src/a.py": ""})
+    project.configure(workspace={"setup": "mkdir -p deps && touch deps/a", "keep": ["deps"]})
+    project.checks(leaves, exclusive=["alone"])
+
+    [warning] = [each for each in project.ok("doctor", "--json").json["diagnoses"] if each["result"] == "warning"]
+
+    project.commit({".gitignore": warning["hint"].partition(": ")[2].replace(", ", "\n")})
+    before = project.tip
+    project.add("api", builds=f"{leaves}; {write('a.txt')}")
+    project.run()
+    assert project.git("diff", "--name-only", before, "main") == "a.txt"
+
+
+def test_doctor_tells_the_faults_of_a_set_up_and_of_each_check_apart(project):
+    checks = {
+        "empty": "echo 'Ran 0 tests in 0.000s'",
+        "program": "no-such-runner",
+        "package": f"{sys.executable} -c 'import no_such_package'",
+    }
+    project.configure(
+        workspace={"setup": "echo more >> README.md"},
+        check=[{"name": name, "run": run, "exclusive": ["alone"]} for name, run in checks.items()],
+    )
+
+    found = {each["name"]: each for each in project.harness("doctor", "--json").json["diagnoses"]}
+
+    assert found["set-up"]["detail"].startswith("changes README.md")
+    assert "seems to run no test" in found["check empty"]["detail"]
+    assert found["check program"]["hint"].startswith("install no-such-runner")
+    assert "install no_such_package" in found["check package"]["hint"]
+
+
+def test_doctor_tries_a_failing_set_up_only_once(project):
+    checks = [{"name": name, "run": "true"} for name in ("lint", "tests")]
+    project.configure(workspace={"setup": "echo no registry; false"}, check=checks)
+
+    result = project.harness("doctor")
+
+    assert result.code == 1 and result.out.count("set-up exited 1: no registry") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap needs Linux")
+def test_doctor_gives_a_check_no_cache_that_claudes_own_sandbox_would_not(project):
+    need(not why_unusable(), "bubblewrap")
+    project.configure(agents={"claude": {"command": sys.executable}}, roles={"build": ["claude"]})
+    project.checks('touch "${XDG_CACHE_HOME:-$HOME}/lock"', exclusive=["alone"])
+
+    assert "so claude cannot try its work" in project.harness("doctor").out
 
 
 def test_doctor_warns_of_an_editable_install_that_points_at_the_checkout(project):

@@ -45,16 +45,15 @@ def init(
         check = check or _ask("Command that runs the tests", proposal.recipe.check)
         question = f"Look at work on a preview branch before {proposal.target} moves? (y/n)"
         land = land or ("branch" if str(_ask(question, "n")).lower().startswith("y") else "direct")
-    done = initialise(
-        project,
-        replace(proposal.checking(check), land=land, forge=forge, ci=ci or bool(ci_source), ci_source=ci_source),
-    )
+    proposal = replace(proposal, check=check, land=land, forge=forge, ci=ci or bool(ci_source), ci_source=ci_source)
+    done = initialise(project, proposal)
     if json:
         output.document(done)
         return
     say(f"{'Wrote' if done.created else 'Updated' if done.changed else 'Nothing to change in'} {done.path}")
     agents = ", ".join(done.agents) or "none"
-    columns([["target", done.target], ["check", done.check or "none"], ["agents", agents]], indent=2)
+    setup = [["set-up", proposal.recipe.setup]] if done.created and proposal.recipe.setup else []
+    columns([["target", done.target], *setup, ["check", done.check or "none"], ["agents", agents]], indent=2)
     output.block(f"Wrote {done.workflow}" if done.workflow else "", indent=0)
     for note in done.notes:
         say(("note: ", "yellow"), note)
