@@ -14,12 +14,14 @@ from harness.board.setbacks import ask, send_back
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.errors import Broken, HarnessError, behind
+from harness.core.ids import Sha
 from harness.core.policy import Policy
 from harness.core.records import Candidate, Finding, Operation, Session, Work
 from harness.core.task import Changeset, Setback, Task
 from harness.core.text import harmless, listing, one_line, tail
 from harness.git.command import decoded
 from harness.git.pool import unsaved_mark
+from harness.git.repository import Repository
 from harness.git.worktree import Worktree
 from harness.ledger.database import Disconnected
 from harness.ledger.ledger import Writer
@@ -86,13 +88,19 @@ def _save(operation: Operation, task: Task, worktree: Worktree) -> tuple[Work | 
     """The new work, and whether the worktree is exactly as it was handed over."""
     assert operation.launch
     repository, tree = worktree.repository, worktree.snapshot()
-    if tree == repository.objects.tree(operation.launch.commit):
+    if tree == repository.objects.tree(operation.launch.commit) and not _has_shed_files(repository, task, tree):
         return None, True
     if not (work := save(repository, tree, task, operation.launch.base, agent.agent_of(operation))):
         return None, False
     handed, touched = operation.launch.conflicts, set(repository.changed(operation.launch.commit, tree))
     conflicts = tuple(dict.fromkeys((*(task.work.conflicts if task.work else ()), *handed)))
     return work.but(conflicts=conflicts, unsettled=tuple(path for path in handed if path not in touched)), False
+
+
+def _has_shed_files(repository: Repository, task: Task, tree: Sha) -> bool:
+    """Whether files that the earlier work added were left out of what this round was handed."""
+    added = repository.changed(task.work.base, task.work.commit, "--diff-filter=A") if task.work else []
+    return any(not repository.objects.find(f"{tree}:{path}") for path in added)
 
 
 def _candidate(

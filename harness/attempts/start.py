@@ -1,12 +1,16 @@
 """Where a build starts from."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.attempts.briefs import build_brief
 from harness.core.brief import Brief
+from harness.core.errors import Broken
 from harness.core.ids import Sha
-from harness.core.records import Finding
+from harness.core.model import matching
+from harness.core.records import Finding, Work
 from harness.core.task import Changeset, Task
+from harness.git import pool
 from harness.git.merge import Merger, merger
 from harness.git.repository import Repository
 from harness.memory.rechecks import recheck
@@ -52,7 +56,24 @@ def starting_point(context: Context, task: Task, changeset: Changeset) -> Start:
         merged = merge.apply(repository.objects.tree(base), task.work.commit, task.work.base)
     merged = generated.settle(context, merged, repository.objects.tree(base))
     conflicts = tuple(dict.fromkeys((*task.work.unsettled, *merged.conflicts)))
-    return Start(base, repository.commit(merged.tree, [base], f"Earlier work on {task.id}"), conflicts)
+    tree = merged.tree
+    if litter := _ignored_since(context, task.work):
+        tree = repository.graft(tree, base, litter)
+    return Start(base, repository.commit(tree, [base], f"Earlier work on {task.id}"), conflicts)
+
+
+def _ignored_since(context: Context, work: Work) -> list[str]:
+    """The files that it added and the target has since come to ignore, such as a test run's output."""
+    repository, now = context.repository, context.base.commit
+    if not matching([".gitignore"], repository.changed(work.base, now)):
+        return []
+    added = [path.encode() for path in repository.changed(work.base, work.commit, "--diff-filter=A")]
+    with pool.lease(repository, context.project.worktrees, "merge") as (worktree, _), suppress(Broken):
+        worktree.reset(work.base)
+        forced = worktree.ignores(added)
+        worktree.reset(now)
+        return [path.decode() for path in worktree.ignores(added) - forced]
+    return []
 
 
 def _with_earlier_sides(repository: Repository, merge: Merger, base: Sha, task: Task, changeset: Changeset) -> Sha:

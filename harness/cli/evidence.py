@@ -88,7 +88,7 @@ def _check(check: form.CheckEvidence) -> list[Part]:
 
 def _record(measured: form.Measured | str) -> str:
     if isinstance(measured, str):
-        return measured
+        return "Its catch rate has not been measured: see `harness trial reviewers`."
     caught, alarms = measured.caught, measured.false_alarms
     interval = f"{caught.low:.0%} to {caught.high:.0%}"
     wrongly = f"rejected {alarms.count} of {alarms.of} clean changes"

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter
 
 from harness import __version__
 from harness.cli import output
@@ -134,7 +134,18 @@ def _dispatch(words: list[str]) -> int:
         return int(app(words, exit_on_error=False, print_error=False, verbose=False))
     except CycloptsError as error:
         known = words and any(words[0] in commands for commands in _COMMANDS.values())
-        raise BadInput("usage", str(error), f"harness {words[0]} --help" if known else "harness --help") from None
+        raise BadInput("usage", _plainly(error), f"harness {words[0]} --help" if known else "harness --help") from None
+
+
+def _plainly(error: CycloptsError) -> str:
+    """Cyclopts has the same words for an option that was left out as for one that lacks its value."""
+    if isinstance(error, MissingArgumentError) and error.argument and error.keyword is None:
+        return (
+            f"{error.argument.name} is required."
+            if error.argument.field_info.kind.name == "KEYWORD_ONLY"
+            else str(error)
+        )
+    return str(error)
 
 
 def _add_examples(app: App, words: list[str]) -> None:

@@ -100,7 +100,7 @@ def _vendors_sandbox(project: Project, base: Base) -> str:
         return (
             f"{name} is a command, and runs as {'checks do' if base.policy.agents[name].sandbox else 'you'}"
             if name
-            else "none is installed"
+            else "there is none whose sandbox could be tried"
         )
     if missing := ADAPTERS[agent.kind].missing_for_building(agent):
         message = f"{name} needs {' and '.join(missing)} for its sandbox."

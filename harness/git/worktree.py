@@ -107,7 +107,11 @@ class Worktree:
 
         If it `is_clean`, nothing untracked but `always` can be there.
         """
-        write_atomically(self._kept, json.dumps(matching(keep, self.untracked()) if keep else []).encode())
+        # A pattern that names one place is a cache there even if only a build makes it, as with Rust's /target.
+        places = (pattern[1:] for pattern in keep if re.fullmatch(r"/[^][*?\\]+", pattern))
+        yet_to_come = (place for place in places if not os.path.lexists(self.path / place))
+        caches = [*matching(keep, self.untracked()), *yet_to_come] if keep else []
+        write_atomically(self._kept, json.dumps(caches).encode())
         stamps = {os.fsdecode(name): self._stamp(name) for name in self._differing()}
         ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         always = [*always, *([] if is_clean else self._handed_over.run(*ignored).split(b"\0")[:-1])]
@@ -154,6 +158,11 @@ class Worktree:
         """Ignored or not, with each wholly untracked folder as one name."""
         inside = [f"{path}/{name}" for path, inner in self._submodules().items() for name in inner.untracked()]
         return [*split(self._handed_over.run("ls-files", "-z", "--others", "--directory")), *inside]
+
+    def ignores(self, names: Iterable[bytes]) -> set[bytes]:
+        """Those that its ignore rules match, tracked or not."""
+        ask = ("check-ignore", "--no-index", "-z", "--stdin")
+        return set(self._handed_over.run(*ask, stdin=_joined(names), ok=(0, 1)).split(b"\0")[:-1])
 
     def remove(self, but: Path | None = None) -> None:
         """`but` is a lock in its notes, which someone may be about to take."""
@@ -295,8 +304,7 @@ class Worktree:
             folders[:] = [name for name in folders if name != ".git"]
             inside = Path(parent).relative_to(self.path)
             names += [os.fsencode(inside / name) for name in (*files, *links) if name != ".git"]
-        ask = ("check-ignore", "--no-index", "-z", "--stdin")
-        ignored = set(self._handed_over.run(*ask, stdin=_joined(names), ok=(0, 1)).split(b"\0"))
+        ignored = self.ignores(names)
         return [name for name in names if name not in ignored]
 
     def _is_gone(self, name: bytes) -> bool:

@@ -217,3 +217,29 @@ def test_a_worktree_that_loses_its_git_link_while_the_lane_looks_round_stops_not
     project.run(first=worktrees_vanish_once_listed)
 
     assert project.state("a") == "landed"
+
+
+def test_a_cache_that_only_a_build_makes_stays_out_of_the_candidate_where_keep_names_its_place(project):
+    project.commit({"vendor/old.txt": "tracked"})
+    project.configure(workspace={"keep": ["/target", "/vendor"]})
+    project.add("first", priority=1, builds=write("target/debug/app") + write("vendor/new.txt") + write("src/target/a"))
+    project.add("second", after=["first"], builds="test -f target/debug/app; touch b.txt")
+
+    project.run("--workers", "1")
+
+    assert files(project) == {"README.md", "b.txt", "src/target/a", "vendor/new.txt", "vendor/old.txt"}
+
+
+def test_output_that_parked_a_task_leaves_its_work_once_the_target_ignores_it(project):
+    project.commit({".gitignore": "*.csv\n"})
+    project.configure(limits={"repairs": 0})
+    first = write("src/api.txt") + write("coverage/report") + write("src/forced.csv") + "git add -f src"
+    project.add("api", paths=["src/**"], builds=[first, "true"])
+    project.run(code=1)
+    project.commit({".gitignore": "*.csv\ncoverage/\n"})
+    project.ok("retry", "api")
+
+    project.run()
+
+    assert files(project) == {".gitignore", "README.md", "src/api.txt", "src/forced.csv"}
+    assert project.kept("api", "coverage/report")[0] == "x"
