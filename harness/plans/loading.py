@@ -20,6 +20,7 @@ from harness.core.policy import Policy
 from harness.core.states import FINISHED
 from harness.core.text import slug
 from harness.ledger.ledger import Writer
+from harness.ledger.reader import Reader
 from harness.project.home import require_owner
 from harness.project.project import Project
 
@@ -63,8 +64,7 @@ def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
         id = slug(stored := tx.secrets.redact(title.encode()).decode())
         if (namesake := tx.find_task(id)) and namesake.spec.title != stored:
             id = f"{id}-{digest(stored)[:6]}"
-        earlier = tx.find_task(str(fields.get("id", id)))
-        written = (earlier.spec.model_dump() if earlier else {}) | {"id": id, "title": title} | fields
+        written = _laid_over(tx, {"id": id, "title": title} | fields)
         loaded = load(tx, Plan(task=(documents.validate(TaskSpec, written, "add", "plan"),)), "add", policy, {})
     stop_unwanted(project)
     loaded.missing.clear()
@@ -74,8 +74,17 @@ def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
 def over_the_board(project: Project, fields: Mapping[str, object]) -> dict[str, object]:
     """A task's fields, with those that are not given as the board has them."""
     with project.ledger.read() as reader:
-        earlier = reader.find_task(str(fields.get("id")))
-    return (earlier.spec.model_dump() if earlier else {}) | dict(fields)
+        return _laid_over(reader, fields)
+
+
+def _laid_over(reader: Reader, fields: Mapping[str, object]) -> dict[str, object]:
+    """Each cap of a budget is a field of its own, so that giving one never lifts another."""
+    if not (earlier := reader.find_task(str(fields.get("id")))):
+        return dict(fields)
+    written = earlier.spec.model_dump() | dict(fields)
+    if isinstance(caps := fields.get("budget"), dict):
+        written["budget"] = earlier.spec.budget.model_dump() | caps
+    return written
 
 
 def _policy(project: Project) -> Policy | None:

@@ -167,6 +167,19 @@ def test_add_is_repeat_safe_and_keeps_titles_apart(project):
     assert project.status()["tasks"][0]["id"] == "fix-the-cafe"
 
 
+def test_add_takes_the_labels_of_a_host(project):
+    project.ok("add", "Train", "--label", "gpu", "--label", "linux")
+
+    assert project.show("train")["spec"]["labels"] == ["gpu", "linux"]
+
+
+def test_adding_one_cap_to_a_task_keeps_its_others(project):
+    project.ok("add", "Train", "--usd", "2")
+    project.ok("add", "Train", "--tokens", "5000")
+
+    assert project.show("train")["spec"]["budget"] == {"usd": 2, "tokens": 5000, "time": None}
+
+
 def test_add_takes_every_field_of_a_task(project):
     project.ok("add", "First")
     project.ok(

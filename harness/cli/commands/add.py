@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from harness.cli.commands.plan import show_loaded
-from harness.cli.options import Json, Prose
+from harness.cli.options import Json, Prose, given
 from harness.plans.loading import add_task
 from harness.project.project import Project
 
@@ -30,6 +30,7 @@ def add(
     issue: int | None = None,
     agent: str | None = None,
     needs: list[str] | None = None,
+    labels: Annotated[list[str] | None, Parameter(alias="--label")] = None,
     difficulty: int | None = None,
     priority: int | None = None,
     json: Json = False,
@@ -73,23 +74,31 @@ def add(
         The agent that must build it.
     needs
         A skill that its builder must have. Repeat for more.
+    labels
+        A label that its builder's host must have. Repeat for more.
     difficulty
         From 1 to 5: the least level that its builder must have.
     priority
         Higher starts sooner.
     """
-    given: dict[str, object] = {"id": id, "brief": brief, "criteria": criteria, "after": after, "paths": paths}
-    given |= {
-        "exclusive": exclusive,
-        "seal": seal,
-        "issue": issue,
-        "covers": covers,
-        "agent": agent,
-        "priority": priority,
-    }
-    given |= {"needs": needs, "difficulty": difficulty, "network": False if no_network else None}
-    given |= {"deliverables": deliverables, "check": [{"name": run, "run": run} for run in check] if check else None}
-    budget = {"usd": usd, "tokens": tokens, "time": time}
-    given["budget"] = {unit: cap for unit, cap in budget.items() if cap is not None} or None
-    fields = {name: value for name, value in given.items() if value is not None}
+    fields = given(
+        id=id,
+        brief=brief,
+        criteria=criteria,
+        after=after,
+        paths=paths,
+        network=False if no_network else None,
+        budget=given(usd=usd, tokens=tokens, time=time) or None,
+        exclusive=exclusive,
+        seal=seal,
+        covers=covers,
+        deliverables=deliverables,
+        check=[{"name": run, "run": run} for run in check] if check else None,
+        issue=issue,
+        agent=agent,
+        needs=needs,
+        labels=labels,
+        difficulty=difficulty,
+        priority=priority,
+    )
     show_loaded(add_task(Project.at(Path.cwd()), title, fields), json=json)
