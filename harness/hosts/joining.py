@@ -8,10 +8,11 @@ import anyio
 
 from harness.agents.adapters import ADAPTERS
 from harness.board import lapses
+from harness.board.agents import require_known
 from harness.controller import preflight
 from harness.controller.snapshot import installed, subscribed
 from harness.core import documents
-from harness.core.errors import BadInput, Broken, Refused, did_you_mean
+from harness.core.errors import BadInput, Broken, Refused
 from harness.core.hosts import Host
 from harness.core.model import Name, Written
 from harness.core.policy import Policy
@@ -74,9 +75,7 @@ def _agents(policy: Policy, named: Sequence[str] | None) -> tuple[str, ...]:
 
     here = installed(policy)
     for name in named or ():
-        if name not in policy.agents:
-            hint = did_you_mean(name, policy.agents, "harness agents")
-            raise BadInput("agent.unknown", f'there is no agent "{name}".', hint)
+        require_known(policy, name)
         if name not in here or lacks(name):
             why = f"needs {' and '.join(lacks(name))} for its sandbox" if name in here else "is not installed here"
             raise Broken("agent.missing", f"{name} {why}.", "harness doctor")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field
 
 from harness.attempts.dossier import Dossier, dossier
-from harness.board import agents, budget, records
+from harness.board import budget, records, roster
 from harness.board.inbox import Inbox, inbox
 from harness.board.listing import Listing, listing
 from harness.core.model import Model
@@ -50,7 +50,7 @@ class Memory:
 @dataclass(frozen=True)
 class Spend:
     budget: budget.BudgetReport
-    agents: list[agents.AgentReport]
+    agents: list[roster.AgentReport]
     costliest: list[TaskStatus]
 
 
@@ -70,7 +70,7 @@ def _memory(project: Project, asked: Asked) -> Memory:
 
 
 def _spend(project: Project, _: Asked) -> Spend:
-    return Spend(budget.report(project), agents.report(project).agents, records.costliest(project))
+    return Spend(budget.report(project), roster.report(project).agents, records.costliest(project))
 
 
 @dataclass(frozen=True)

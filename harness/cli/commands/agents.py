@@ -1,6 +1,7 @@
 from pathlib import Path
 
-from harness.board import agents as roster
+from harness.board import roster
+from harness.board.agents import take_back
 from harness.cli import output
 from harness.cli.options import Json
 from harness.project.project import Project
@@ -17,7 +18,7 @@ def agents(*, retry: str | None = None, json: Json = False) -> None:
     """
     project = Project.at(Path.cwd())
     if retry:
-        roster.take_back(project, retry)
+        take_back(project, retry)
     report = roster.report(project)
     if json:
         output.document(report)

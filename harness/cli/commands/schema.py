@@ -10,9 +10,9 @@ from harness.archive.forgetting import Removed
 from harness.archive.restore import Restored
 from harness.attempts.external import Claimed
 from harness.attempts.inspection import Inspection
-from harness.board.agents import Agents
 from harness.board.budget import BudgetReport
 from harness.board.overview import Overview
+from harness.board.roster import Agents
 from harness.board.views import TaskStory
 from harness.cli import output
 from harness.contracts.versions import Difference
