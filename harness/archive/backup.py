@@ -2,26 +2,21 @@
 
 import json
 import os
-import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import __version__
-from harness.archive import bundle
+from harness.archive import bundle, work
 from harness.core.errors import Broken, Refused
 from harness.core.ids import Digest, Sha, digest_bytes
-from harness.git import exchange, large_files, notes
-from harness.git.command import failure
+from harness.git import exchange
 from harness.git.remote import tracking_ref
-from harness.git.repository import Repository
 from harness.ledger.audit import broken_link
 from harness.ledger.reader import Reader
 from harness.process.files import write_atomically
 from harness.project.home import require_owner
 from harness.project.project import Project
-
-KEPT_REFS = ("refs/harness/", notes.REF)
 
 
 @dataclass(frozen=True)
@@ -56,7 +51,7 @@ def save(project: Project, destination: Path | None, *, archive: bool, with_key:
             project.fetch(remote)
             exchange.obtain_all(project.repository, remote)
         target = project.repository.objects.find(project.target_ref)
-        refs = _copy_work(project.repository, project.target_ref if target else None, _published(project), folder)
+        refs = work.save(project.repository, project.target_ref if target else None, _published(project), folder)
         if with_key := with_key and project.home.key.exists():
             write_atomically(folder / bundle.KEY, project.home.key.read_bytes())
         manifest = bundle.Manifest(
@@ -88,18 +83,3 @@ def _copy_artifacts(project: Project, folder: Path) -> tuple[tuple[Digest, ...],
         else:
             damaged.append(artifact)
     return tuple(copied), damaged
-
-
-def _copy_work(repository: Repository, target: str | None, published: Sha | None, folder: Path) -> dict[str, Sha]:
-    listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", *KEPT_REFS).splitlines()
-    refs = {ref: Sha(commit) for ref, commit in map(str.split, listed)}
-    known = [f"^{published}"] if published else []
-    if wanted := [*refs, *([target] if target else [])]:
-        command = ("bundle", "create", "--quiet", str(folder / bundle.WORK), "--stdin")
-        result = repository.git.attempt(*command, stdin="".join(f"{line}\n" for line in (*wanted, *known)).encode())
-        if result.returncode and b"empty bundle" not in result.stderr:
-            raise failure(command, result)
-        (folder / bundle.LARGE).mkdir()
-        for stored in large_files.used_by(repository, [*wanted, *known]):
-            shutil.copy(stored, folder / bundle.LARGE / stored.name)
-    return refs

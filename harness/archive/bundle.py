@@ -65,10 +65,7 @@ def reading(source: Path, scratch: Path) -> Iterator[Path]:
             with tarfile.open(source) as packed:
                 for member in packed:
                     name = member.name.removeprefix("./")
-                    known = name in (MANIFEST, EVENTS, WORK, KEY) or re.fullmatch(
-                        rf"({ARTIFACTS}|{LARGE})/[0-9a-f]{{64}}", name
-                    )
-                    if known and member.isfile() and (content := packed.extractfile(member)):
+                    if _is_ours(name) and member.isfile() and (content := packed.extractfile(member)):
                         with Path(folder, name).open("wb") as file:
                             shutil.copyfileobj(content, file)
         except FileNotFoundError:
@@ -80,3 +77,7 @@ def reading(source: Path, scratch: Path) -> Iterator[Path]:
 
 def damaged(source: Path, why: str) -> BadInput:
     return BadInput("backup.damaged", f"{source} cannot be restored: {why}.", "nothing was changed; try another backup")
+
+
+def _is_ours(name: str) -> bool:
+    return name in (MANIFEST, EVENTS, WORK, KEY) or bool(re.fullmatch(rf"({ARTIFACTS}|{LARGE})/[0-9a-f]{{64}}", name))

@@ -8,15 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.archive import bundle
-from harness.archive.backup import KEPT_REFS
+from harness.archive import bundle, work
 from harness.archive.catching_up import catch_up
 from harness.board.operations import interrupt
 from harness.core.errors import BadInput, HarnessError, Refused
-from harness.core.ids import POLICY_FILE, Sha, digest_bytes
+from harness.core.ids import POLICY_FILE, digest_bytes
 from harness.core.text import listing
-from harness.git import exchange, large_files, notes
-from harness.git.command import complaint
+from harness.git import exchange
 from harness.git.repository import Repository
 from harness.lane.preview import publish
 from harness.ledger.audit import broken_link, replay
@@ -61,7 +59,7 @@ def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
             file = folder / bundle.ARTIFACTS / artifact
             if not file.is_file() or digest_bytes(file.read_bytes()) != artifact:
                 raise bundle.damaged(source, f"artifact {artifact[:12]} is missing or changed")
-        _restore_work(project.repository, folder, manifest, source)
+        work.restore(project.repository, folder, manifest, source)
         draft.close()
         replaced = project.ledger.database.replace_with(draft.path, time.strftime("replaced-%Y-%m-%d-%H%M%S"))
         settle_on(repository, project.ledger.database)
@@ -137,40 +135,6 @@ def _loss(current: Database, draft: Database) -> str | None:
     return "has events that the backup lacks" if has_work and not is_earlier else None
 
 
-def _restore_work(repository: Repository, folder: Path, manifest: bundle.Manifest, source: Path) -> None:
-    git, file = repository.git, folder / bundle.WORK
-    if file.is_file() and (result := git.attempt("bundle", "unbundle", str(file.absolute()))).returncode:
-        if b"prerequisite" in result.stderr:
-            message = f"{source} builds on commits that this clone lacks."
-            raise Refused(
-                "restore.missing-history", message, "git fetch --all, in a whole clone of the same repository"
-            )
-        raise bundle.damaged(source, f"its work cannot be read: {complaint(result.stderr)}")
-    branches = list(map(Sha, git.text("for-each-ref", "--format=%(objectname)", "--count=200", "refs/heads").split()))
-    if (
-        manifest.target
-        and branches
-        and repository.objects.find(f"{manifest.target}^{{commit}}")
-        and not repository.merge_base(manifest.target, *branches)
-    ):
-        raise Refused(
-            "restore.other-repository",
-            f"{source} shares no history with this repository.",
-            "run it in a clone of the right one",
-        )
-    for large in (folder / bundle.LARGE).glob("*"):
-        if digest_bytes(content := large.read_bytes()) != large.name:
-            raise bundle.damaged(source, f"the large file {large.name[:12]} was changed")
-        write_atomically(large_files.place_of(repository, large.name), content)
-    refs = {ref: commit for ref, commit in manifest.refs.items() if ref.startswith(KEPT_REFS[0])}
-    refs |= {notes.fetched_ref("backup"): manifest.refs[notes.REF]} if notes.REF in manifest.refs else {}
-    refs |= {f"refs/harness/restored/{manifest.target[:12]}": manifest.target} if manifest.target else {}
-    updates = "".join(f"update {ref}\0{commit}\0\0" for ref, commit in refs.items())
-    if (result := git.attempt("update-ref", "-z", "--stdin", stdin=updates.encode())).returncode:
-        raise bundle.damaged(source, f"some of its work is missing: {complaint(result.stderr)}")
-    notes.merge(repository, "backup")
-
-
 def _advice(project: Project, manifest: bundle.Manifest) -> tuple[list[str], str]:
     tip = project.repository.branch(project.target)
     if manifest.target and not (tip and project.repository.contains(tip, manifest.target)):
@@ -179,9 +143,8 @@ def _advice(project: Project, manifest: bundle.Manifest) -> tuple[list[str], str
     try:
         listed_key(project.home, project.base())
     except Refused:
-        return [
-            f"This machine's key is not among the signers. `harness init` adds it to {POLICY_FILE}."
-        ], "harness init"
+        unlisted = f"This machine's key is not among the signers. `harness init` adds it to {POLICY_FILE}."
+        return [unlisted], "harness init"
     except HarnessError as error:
         return [error.message], error.hint or "harness doctor"
     return [], "harness status"

@@ -15,7 +15,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from harness.archive.forgetting import recall
+from harness.archive.forgetting import read_artifact
 from harness.board import inbox
 from harness.core import documents
 from harness.core.errors import BadInput, Broken, HarnessError
@@ -72,7 +72,7 @@ class Site:
     def _artifact(self, request: Request) -> Response:
         """Whatever is not a picture or an archive is plain text, so nothing that an agent wrote is ever run."""
         with self._project() as project:
-            data = recall(project.ledger, name := _asked(request).id)
+            data = read_artifact(project.ledger, name := _asked(request).id)
         if data.startswith(b"PK\x03\x04"):
             download = {"Content-Disposition": f'attachment; filename="{name[:12]}.zip"'}
             return Response(data, media_type="application/zip", headers=download)

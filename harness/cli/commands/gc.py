@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from harness.archive import forgetting
+from harness.archive import collecting
 from harness.cli import output
 from harness.cli.options import Json
 from harness.core import documents
@@ -19,7 +19,7 @@ def gc(*, older_than: str | None = None, dry_run: bool = False, json: Json = Fal
         Only say what would be removed.
     """
     given = documents.validate(Settings, {"retention": older_than}, "--older-than", "usage") if older_than else None
-    removed = forgetting.collect(Project.at(Path.cwd()), given.retention if given else None, dry_run=dry_run)
+    removed = collecting.collect(Project.at(Path.cwd()), given.retention if given else None, dry_run=dry_run)
     if json:
         output.document(removed)
         return
