@@ -17,20 +17,11 @@ _CUTS = ((1000, 2000), (100, 400), (20, 200), (8, 120), (3, 60), (1, 40))
 
 def as_markdown(statement: Statement, commit: str, problem: str | None = None) -> str:
     """Lists and texts are cut, each saying so, until it fits. The verdict and the command to verify it never are."""
+    template, evidence = templates().get_template("receipt.md.jinja"), statement.predicate
+    base = re.sub("[^0-9a-f]", "", evidence.base)  # An unverified receipt may say anything.
+    values = {"evidence": evidence, "base": base, "tree": statement.tree, "commit": commit, "problem": problem}
     for items, characters in _CUTS:
-        page = (
-            templates()
-            .get_template("receipt.md.jinja")
-            .render(
-                evidence=statement.predicate,
-                base=re.sub("[^0-9a-f]", "", statement.predicate.base),  # An unverified receipt may say anything.
-                tree=statement.tree,
-                commit=commit,
-                problem=problem,
-                most=items,
-                longest=characters,
-            )
-        )
+        page = template.render(values, most=items, longest=characters)
         if len(page.encode()) <= LARGEST:
             break
     return page

@@ -1,0 +1,102 @@
+"""The ledger's records as a receipt states them, and what a reader should not conclude from them."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.core import receipt as form
+from harness.core.events import FindingsRaised
+from harness.core.measures import Measure
+from harness.core.plan import Contract
+from harness.core.policy import Base
+from harness.core.records import Actor, CheckRun, Review
+from harness.core.talks import Talks
+from harness.core.task import Changeset, Task
+from harness.core.text import listing, one_line
+from harness.ledger.reader import Reader
+
+
+def of_changeset(reader: Reader, changeset: Changeset) -> form.ChangesetEvidence:
+    assert changeset.checked
+    return form.ChangesetEvidence(
+        subject=changeset.subject,
+        tasks=tuple(_of_task(reader, task) for task in changeset.tasks),
+        contracts=tuple(_of_contract(each, reader.talks(each.id)) for each in changeset.contracts),
+        checks=tuple(map(of_check, changeset.checked.runs)),
+        reviews=tuple(
+            _of_review(each, reader.measure(each.reviewer.name)) for each in reader.reviews(changeset.subject)
+        ),
+        weakened_tests=changeset.checked.weakened,
+    )
+
+
+def of_check(run: CheckRun) -> form.CheckEvidence:
+    """The format has no way to say that a check did not pass."""
+    return form.CheckEvidence.model_validate(run.model_dump())
+
+
+def caveats_on(
+    base: Base, changesets: Sequence[form.ChangesetEvidence], checks: Sequence[form.CheckEvidence]
+) -> Iterator[str]:
+    if not checks:
+        yield "No check was run on the landed tree."
+    if base.policy.review.approvals == 0:
+        yield "Model review is turned off by policy."
+    if base.policy.sandbox.mode != "off" and any(not (c.containment and c.containment.sandbox) for c in checks):
+        yield "Policy asks for a sandbox where there is one. The checks ran without."
+    for changeset in changesets:
+        name = "+".join(task.id for task in changeset.tasks)
+        if changeset.weakened_tests:
+            yield f"{name} deletes or skips tests: {'; '.join(changeset.weakened_tests)}."
+        families = {builder.family for task in changeset.tasks for builder in task.builders}
+        for review in changeset.reviews:
+            if review.overrules:
+                yield f"The owner's approval of {name} stands in place of model review."
+            elif review.reviewer.family in families:
+                yield f"{name} was reviewed within its builder's family, {review.reviewer.family}."
+    for check in (*checks, *(check for changeset in changesets for check in changeset.checks)):
+        if check.modified:
+            yield f"The check {check.name} or its set-up changed {listing(check.modified)}. That did not land."
+
+
+def _of_task(reader: Reader, task: Task) -> form.TaskEvidence:
+    assert task.candidate
+    events = (entry.event for entry in reader.entries(task.id)) if task.round > 1 else ()
+    causes = [event.findings[0] for event in events if isinstance(event, FindingsRaised)][-10:]
+    return form.TaskEvidence(
+        id=task.id,
+        title=task.spec.title,
+        criteria=task.spec.criteria,
+        assignment=task.spec.digest,
+        candidate=task.candidate.commit,
+        built_on=task.candidate.base,
+        builders=tuple(map(_of_party, task.builders)),
+        package=task.candidate.package,
+        repairs=tuple(form.Repair(source=each.source, text=one_line(each.text, 300)) for each in causes),
+        issue=task.spec.issue,
+        rounds=task.candidate.round,
+        cost_usd=task.cost_usd,
+        unpriced_attempts=task.unpriced_attempts,
+        containment=form.Contained(**dict(contained)) if (contained := task.candidate.containment) else None,
+    )
+
+
+def _of_party(actor: Actor) -> form.Party:
+    return form.Party.model_validate(actor.model_dump())
+
+
+def _of_review(review: Review, measure: Measure | None) -> form.ReviewEvidence:
+    """A measure of another model, definition or prompt says nothing about this review."""
+    applies = measure and all(getattr(measure, key) == getattr(review, key) for key in ("model", "prompt", "identity"))
+    measured = {"measured": measure.model_dump()} if measure and applies else {}
+    return form.ReviewEvidence.model_validate(review.model_dump() | measured)
+
+
+def _of_contract(contract: Contract, talks: Talks) -> form.ContractEvidence:
+    return form.ContractEvidence(
+        id=contract.id,
+        version=contract.version,
+        digest=contract.digest,
+        producer=contract.producer,
+        consumers=contract.consumers,
+        acceptances=tuple(form.Acceptance(task=each.task, by=each.by) for each in talks.acceptances),
+        open_questions=talks.open_questions,
+    )
