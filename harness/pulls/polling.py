@@ -17,7 +17,7 @@ from harness.process.launch import Control, Stopped
 from harness.project.forges import forge_of, remote_of
 from harness.project.project import Project
 from harness.pulls.tending import tend
-from harness.pulls.visit import Round, Visit
+from harness.pulls.visit import Poll, Visit
 from harness.workspace.context import Context
 
 
@@ -34,15 +34,15 @@ class Polls:
             has_hosts = bool(reader.hosts())
         context = Context(self._project, self._project.base(), "train-pulls", self._control, has_hosts)
         try:
-            round = self._round(context, branches)
+            poll = self._begin(context, branches)
             for branch in branches:
                 if self._control.stop.is_set():
                     raise Stopped
                 with self._project.ledger.read() as reader:
                     pull = reader.pull(branch)
-                soon = tend(Visit(round, pull))
+                soon = tend(Visit(poll, pull))
                 wanted[branch] = None if soon is None else time.time() + soon
-                if round.is_over:
+                if poll.is_over:
                     break
             self._rest(context, None)
         except (Unavailable, remote.Unreachable, Denied, BadInput) as error:
@@ -51,7 +51,7 @@ class Polls:
             context.clean_up()
         return wanted
 
-    def _round(self, context: Context, branches: Collection[str]) -> Round:
+    def _begin(self, context: Context, branches: Collection[str]) -> Poll:
         name, target = remote_of(self._project, context.base), f"refs/heads/{context.base.target}"
         tips = remote.tips(context.repository, name, [target, *(f"refs/heads/{branch}" for branch in branches)])
         if tips.get(target) != context.base.commit:
@@ -60,7 +60,7 @@ class Polls:
             self._conflicts.clear()
         if not self._forge or self._forge[0] != context.policy.forge:
             self._forge = context.policy.forge, forge_of(self._project, context.base)
-        return Round(context, self._forge[1], tips, self._conflicts)
+        return Poll(context, self._forge[1], tips, self._conflicts)
 
     def _rest(self, context: Context, error: HarnessError | None) -> None:
         """A rate limit is waited out as often as it comes. Other failures have the bound of an agent's outages."""

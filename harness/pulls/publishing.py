@@ -49,11 +49,10 @@ def description(visit: Visit) -> tuple[str, str]:
         "merges": visit.rules.merge != "never",
     }
     try:
-        title, _, body = (
-            template_of(visit.context.repository, visit.context.base).render(values).strip().partition("\n")
-        )
+        page = template_of(visit.context.repository, visit.context.base).render(values)
     except (TemplateError, BadInput, TypeError, ArithmeticError) as error:
         raise Rejected(f"its template cannot be used: {error}.") from None
+    title, _, body = page.strip().partition("\n")
     if len(body.encode()) > LARGEST:
         body = body.encode()[:LARGEST].decode(errors="ignore").rpartition("\n")[0] + "\n\nThe rest is left out."
     return powerless(one_line(title, 230)), body.strip()

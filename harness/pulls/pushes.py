@@ -35,12 +35,9 @@ def take(visit: Visit) -> None:
             if tx.task(task).state not in FINISHED:
                 tx.append(CandidateSubmitted(tasks=(task,), candidate=candidate))
         same_as = pull.find_head(pull.pushed)
-        pushes = pull.pushes | {
-            theirs: same_as.subject if same_as and not is_new else tx.changeset(pull.tasks[0]).subject
-        }
-        visit.record(
-            tx, f"has a push by {name}, kept as {ref}", is_news=True, theirs=theirs, tip=theirs, due=True, pushes=pushes
-        )
+        subject = same_as.subject if same_as and not is_new else tx.changeset(pull.tasks[0]).subject
+        change, pushes = f"has a push by {name}, kept as {ref}", pull.pushes | {theirs: subject}
+        visit.record(tx, change, is_news=True, theirs=theirs, tip=theirs, due=True, pushes=pushes)
 
 
 def _only_catches_up(visit: Visit, theirs: Sha, base: Sha) -> bool:

@@ -1,24 +1,22 @@
-"""What people and the forge's checks say about a pull request that is on offer, and what follows from it."""
+"""What a pull request that is on offer does next: go back to its builder, be tested again, wait, or be merged."""
 
 import time
 
-from harness.board.setbacks import park, send_back
+from harness.board.setbacks import park
 from harness.board.writes import write
 from harness.core import events as ev
-from harness.core import merging, verdicts
+from harness.core import merging
 from harness.core.merging import Waiting
-from harness.core.pull import SeenCheck, SeenPull, SeenReview
-from harness.core.records import Actor, Finding, Review
+from harness.core.pull import SeenPull, SeenReview
 from harness.core.states import State
-from harness.core.task import Setback
-from harness.core.text import harmless, listing, one_line, tail
+from harness.core.text import listing
 from harness.forge.client import Rejected
 from harness.git import remote
 from harness.git.merge import merger
+from harness.pulls import feedback
 from harness.pulls.visit import Visit
 
 READY = Waiting("is being merged", on_machines=True)
-_MOST_REMARKS = 50
 
 
 def steer(visit: Visit) -> Waiting | None:
@@ -28,16 +26,16 @@ def steer(visit: Visit) -> Waiting | None:
     reviews = (each for each in visit.forge.reviews(visit.number) if each.state != "other")
     said = merging.opinions(visit.pull, [each for each in reviews if _counts(visit, each)])
     if said.requests:
-        _pass_on_requests(visit, said.requests)
+        feedback.pass_on_requests(visit, said.requests)
         return None
-    checks, protection = visit.forge.checks(visit.pull.head.commit), visit.round.protection()
+    checks, protection = visit.forge.checks(visit.pull.head.commit), visit.poll.protection()
     people = merging.for_people(said, visit.rules, protection)
     visit.note("is not approved" if people else "is approved", approved=not people)
     failed, is_behind = merging.failed(checks, visit.rules), visit.pull.head.base != visit.context.base.commit
     on_base = merging.failed(visit.forge.checks(visit.pull.head.base), visit.rules) if failed else {}
     own = {name: check for name, check in failed.items() if name not in on_base}
     if own and visit.pull.blamed != visit.pull.head.commit:
-        _pass_on_failures(visit, own)
+        feedback.pass_on_failures(visit, own)
         return None
     if is_behind and (why := _reason_to_refresh(visit, was_on_a_broken_base=bool(failed and not own))):
         _refresh(visit, why)
@@ -57,7 +55,7 @@ def merge(visit: Visit, seen: SeenPull) -> Waiting | None:
     pull = visit.pull
     if pull.merges >= merging.MOST_MERGES:
         return _wait(visit, Waiting(pull.waits, needs_owner=True, stuck=True))
-    visit.round.is_over = True  # Whatever comes of this, the base that the others would be judged on may be gone.
+    visit.poll.is_over = True  # Whatever comes of this, the base that the others would be judged on may be gone.
     target = f"refs/heads/{pull.target}"
     if remote.tips(visit.context.repository, pull.remote, [target]).get(target) != pull.head.base:
         return READY
@@ -80,50 +78,8 @@ def _wait(visit: Visit, waiting: Waiting) -> Waiting:
 
 
 def _counts(visit: Visit, review: SeenReview) -> bool:
-    known = visit.round.can_write(review.user)
+    known = visit.poll.can_write(review.user)
     return review.counts if known is None else known
-
-
-def _pass_on_requests(visit: Visit, requests: tuple[SeenReview, ...]) -> None:
-    """As with the owner's `reject`, it spends no repair, and the same files cannot come back."""
-    findings = [finding for review in requests for finding in _findings(visit, review)]
-    reviewer = Actor(name=one_line(requests[-1].user, 80), family="maintainer", kind="owner")
-    with write(visit.project) as tx:
-        if changeset := visit.on_offer(tx):
-            review = Review(subject=changeset.subject, reviewer=reviewer, verdict="reject", findings=tuple(findings))
-            heard = (*visit.pull.heard, *(each.id for each in requests))
-            visit.record(tx, f"has changes requested by {reviewer.name}", heard=heard, approved=False)
-            tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review))
-            for task, own in verdicts.assign(review, changeset).items():
-                tx.append(ev.FindingsRaised(tasks=(task,), findings=tuple(own), charge=None))
-
-
-def _findings(visit: Visit, review: SeenReview) -> list[Finding]:
-    remarks = visit.forge.remarks(visit.number, review.id)
-    rest = len(remarks) - _MOST_REMARKS
-    opening = f"{review.text}\n[{rest} more remarks on lines are left out.]" if rest > 0 else review.text
-    general = (
-        [(None, None, opening.strip() or "changes, with no reason given")] if opening.strip() or not remarks else []
-    )
-    return [
-        Finding(source="pull-request", path=path, line=line, text=harmless(f"{review.user} asks: {_cut(text)}"))
-        for path, line, text in (*general, *remarks[:_MOST_REMARKS])
-    ]
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= 8000 else f"{text[:8000]} [the other {len(text) - 8000} characters are left out]"
-
-
-def _pass_on_failures(visit: Visit, failed: dict[str, SeenCheck]) -> None:
-    findings = [
-        Finding(source="forge", text=f"the check {one_line(name)} failed", output=harmless(tail(check.detail)) or None)
-        for name, check in list(failed.items())[:10]
-    ]
-    with write(visit.project) as tx:
-        if changeset := visit.on_offer(tx):
-            visit.record(tx, f"fails {listing(failed)}", blamed=visit.pull.head.commit)
-            send_back(tx, Setback(findings=dict.fromkeys(changeset.ids, findings)), visit.context.policy)
 
 
 def _reason_to_refresh(visit: Visit, *, was_on_a_broken_base: bool) -> str | None:
@@ -135,11 +91,11 @@ def _reason_to_refresh(visit: Visit, *, was_on_a_broken_base: bool) -> str | Non
         return "is next to merge"
     if was_on_a_broken_base and not merging.failed(visit.forge.checks(context.base.commit), visit.rules):
         return "stands on a base that has since been mended"
-    if (pair := (context.base.commit, head.commit)) not in visit.round.conflicts:
+    if (pair := (context.base.commit, head.commit)) not in visit.poll.conflicts:
         with merger(context.repository, visit.project.worktrees, context.base.commit) as merge:
             merged = merge.apply(context.repository.objects.tree(context.base.commit), head.commit, head.base)
-        visit.round.conflicts[pair] = bool(merged.conflicts)
-    return "conflicts with the base" if visit.round.conflicts[pair] else None
+        visit.poll.conflicts[pair] = bool(merged.conflicts)
+    return "conflicts with the base" if visit.poll.conflicts[pair] else None
 
 
 def _refresh(visit: Visit, why: str) -> None:

@@ -51,8 +51,10 @@ def _tend(visit: Visit) -> Waiting | None:
 
 def _look(visit: Visit) -> SeenPull | None:
     pull = visit.pull
-    if pull.number or not pull.pushed:
-        return visit.forge.pull(pull.number) if pull.number else None
+    if pull.number:
+        return visit.forge.pull(pull.number)
+    if not pull.pushed:
+        return None
     found = visit.forge.pulls_from(pull.branch, pull.heads[0].at)
     ours = (p for p in found if p.state == "open" or (p.number not in pull.earlier and pull.find_head(p.head)))
     return _opened(visit, seen) if (seen := next(ours, None)) else None
@@ -65,20 +67,16 @@ def _opened(visit: Visit, seen: SeenPull) -> SeenPull:
 
 def _deliver(visit: Visit, seen: SeenPull | None) -> SeenPull | None:
     """The lease is on the commit that was just seen, so nothing that a person pushes is ever overwritten."""
-    pull, tip = visit.pull, visit.round.tips.get(f"refs/heads/{visit.pull.branch}")
+    pull, tip = visit.pull, visit.poll.tips.get(f"refs/heads/{visit.pull.branch}")
     if tip and not pull.expects(tip):
         pushes.take(visit)
     elif visit.is_on_offer():
         if seen and not tip and pull.pushed == pull.head.commit:
             raise Rejected(f"its branch {pull.branch} has gone.")
-        repository = visit.context.repository
-        if tip != pull.head.commit and (
-            why := remote.push(repository, pull.remote, pull.branch, tip, pull.head.commit, visit.context.project.lead)
-        ):
+        repository, head = visit.context.repository, pull.head.commit
+        if tip != head and (why := remote.push(repository, pull.remote, pull.branch, tip, head, visit.project.lead)):
             raise Rejected(f"{pull.branch} could not be pushed: {why}.")
-        visit.note(
-            f"has the head {pull.head.commit[:10]}", is_news=bool(seen), pushed=pull.head.commit, tip=pull.head.commit
-        )
+        visit.note(f"has the head {head[:10]}", is_news=bool(seen), pushed=head, tip=head)
         if not seen:
             title, body = publishing.description(visit)
             seen = _opened(visit, visit.forge.open_pull(pull.branch, pull.target, title, body))

@@ -17,14 +17,14 @@ from harness.workspace.context import Context
 
 
 @dataclass
-class Round:
+class Poll:
     """What the pull requests of one poll share."""
 
     context: Context
     forge: Forge
     tips: dict[str, Sha]
     conflicts: dict[tuple[Sha, Sha], bool]
-    """Of a base and a head. It outlasts the round."""
+    """Of a base and a head. It outlasts the poll."""
     is_over: bool = False
     _writers: dict[str, bool | None] = field(default_factory=dict)
     _protection: Protection | None = None
@@ -41,20 +41,20 @@ class Round:
 
 @dataclass
 class Visit:
-    round: Round
+    poll: Poll
     pull: Pull
 
     @property
     def context(self) -> Context:
-        return self.round.context
+        return self.poll.context
 
     @property
     def project(self) -> Project:
-        return self.round.context.project
+        return self.poll.context.project
 
     @property
     def forge(self) -> Forge:
-        return self.round.forge
+        return self.poll.forge
 
     @property
     def rules(self) -> ForgeRules:
