@@ -104,11 +104,9 @@ def _notes_by(reader: Reader, task: TaskId, author: Author) -> int:
                 return event.fact.sources[-1].author
             case ev.LessonRecorded():
                 return event.lesson.author
-        return (
-            event.message.sender
-            if isinstance(event, ev.MessageRecorded) and event.message.open and not event.message.read
-            else None
-        )
+            case ev.MessageRecorded(message=message) if message.open and not message.read:
+                return message.sender
+        return None
 
     return sum(by(entry.event) == author for entry in reader.entries(task))
 

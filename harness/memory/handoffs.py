@@ -76,6 +76,11 @@ def resolve(project: Project, version: str) -> Handoff:
         return _append(tx, chosen.scope, chosen.sections, journal, OWNER.author, tx.memory.heads(chosen.scope))
 
 
+def tasks_of(reader: Reader, scope: str) -> tuple[TaskId, ...]:
+    """For an event about a scope, which may be a task or only a line of work."""
+    return (TaskId(scope),) if reader.find_task(scope) else ()
+
+
 def _made_on(reader: Reader, caller: Caller, scope: str, on: str | None) -> list[Save]:
     if on:
         return [] if on == NONE else [_version(reader, on, scope)]
@@ -94,7 +99,7 @@ def _append(
     earlier = (each for parent in parents for each in parent.sections.observations)
     save = saved(scope, dated(new, earlier, stamp(tx.now)), journal, author, tx.now, (each.id for each in parents))
     if not tx.memory.find_save(save.id):
-        tx.append(HandoffSaved(tasks=(TaskId(scope),) if tx.find_task(scope) else (), save=save))
+        tx.append(HandoffSaved(tasks=tasks_of(tx, scope), save=save))
     return tx.memory.handoff(save)
 
 

@@ -11,7 +11,7 @@ from harness.core.brief import Brief
 from harness.core.errors import Refused
 from harness.core.events import LessonRecorded, LessonsMet
 from harness.core.ids import TaskId
-from harness.core.memory.evidence import WITHHELD, Case, case_of, failed_test, reason_to_apply
+from harness.core.memory.evidence import WITHHELD, Footprint, failed_test, footprint_of, reason_to_apply
 from harness.core.memory.lessons import Lesson, NewLesson, Tests, proposed
 from harness.core.task import Task
 from harness.core.text import harmless
@@ -40,9 +40,9 @@ def edit(project: Project, id: str, changes: dict[str, object]) -> Lesson:
     new = taken_in(project, NewLesson, old | changes, "the lesson", "lesson")
     with _deciding(project, "edit", id) as (tx, lesson):
         edited = lesson.but(**dict(new), unless=() if "paths" in changes else lesson.unless)
-        return (
-            lesson if edited == lesson else _record(tx, edited.but(state="proposed", tests=None, why=None), "is edited")
-        )
+        if edited == lesson:
+            return lesson
+        return _record(tx, edited.but(state="proposed", tests=None, why=None), "is edited")
 
 
 def trial(project: Project, id: str, positive: str, negative: str) -> Lesson:
@@ -63,7 +63,7 @@ def activate(project: Project, id: str) -> Lesson:
 
 def counter(project: Project, id: str, task: str, why: str) -> Lesson:
     with _deciding(project, "doubt", id) as (tx, lesson):
-        if lesson.state not in ("trial", "active") or not reason_to_apply(lesson, case_of(tx.task(task))):
+        if lesson.state not in ("trial", "active") or not reason_to_apply(lesson, footprint_of(tx.task(task))):
             raise Refused("lesson.not-given", f"{id} is not given to work like {task}.", f"harness lesson show {id}")
         return count_against(tx, lesson, tx.task(task), harmless(why[:1000]))
 
@@ -124,13 +124,13 @@ def report(project: Project, id: str | None = None) -> Lessons:
     with project.ledger.read() as reader:
         lessons = [reader.memory.lesson(id)] if id else reader.memory.lessons()
         tasks = [task for task in map(reader.task, reader.task_ids() if lessons else ()) if task.first_build]
-        judged = [(task, case_of(task)) for task in tasks if task.landed or task.failed_rounds]
+        judged = [(task, footprint_of(task)) for task in tasks if task.landed or task.failed_rounds]
         return Lessons([_rates(each, judged, reader.memory.who_met(each.id)) for each in lessons])
 
 
-def _rates(lesson: Lesson, judged: list[tuple[Task, Case]], met: dict[TaskId, bool]) -> LessonReport:
+def _rates(lesson: Lesson, judged: list[tuple[Task, Footprint]], met: dict[TaskId, bool]) -> LessonReport:
     own = {*lesson.origins[:1], *((lesson.tests.positive, lesson.tests.negative) if lesson.tests else ())}
-    matching = [t for t, case in judged if t.id not in own and (t.id in met or reason_to_apply(lesson, case))]
+    matching = [t for t, footprint in judged if t.id not in own and (t.id in met or reason_to_apply(lesson, footprint))]
 
     def rate(*given: bool | None) -> measures.Rate:
         return measures.rate([not task.failed_rounds for task in matching if met.get(task.id) in given])

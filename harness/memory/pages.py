@@ -18,7 +18,8 @@ TITLES = {
     "questions": "Open questions",
 }
 CHANGED = "Changed since it was saved"
-_MARKUP = re.compile(r"(?m)^([ \t>]*(?:(?:[-*+]|\d+[.)]) +)*)(?=#|[=-]+\s*$)")
+_MARGIN, _HEADING = r"(?m)^([ \t>]*(?:(?:[-*+]|\d+[.)]) +)*)", r"(?=#|[=-]+\s*$)"
+_MARKUP, _ESCAPED = re.compile(_MARGIN + _HEADING), re.compile(rf"{_MARGIN}\\{_HEADING}")
 _OUTCOMES = {
     "holds": "it still holds",
     "changed": "it has changed",
@@ -39,11 +40,11 @@ def said(text: str) -> str:
 
 
 def unescaped(text: str) -> str:
-    return re.sub(r"(?m)^([ \t>]*(?:(?:[-*+]|\d+[.)]) +)*)\\(?=#|[=-]+\s*$)", r"\1", text)
+    return _ESCAPED.sub(r"\1", text)
 
 
-def inline(text: str, limit: int = 20_000) -> str:
-    return _MARKUP.sub(r"\1\\", one_line(harmless(text), limit))
+def inline(text: str) -> str:
+    return _MARKUP.sub(r"\1\\", one_line(harmless(text), 20_000))
 
 
 def code(text: str) -> str:

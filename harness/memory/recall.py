@@ -16,7 +16,7 @@ from harness.core.task import Task
 from harness.ledger.reader import Reader
 from harness.memory import embeddings, pages, sources
 from harness.memory.callers import viewer_of
-from harness.memory.search import Seen, as_they_stand, seen_by
+from harness.memory.search import Visible, as_they_stand, seen_by
 from harness.project.project import Project
 
 _DEPTH, _GLANCE = 500, 50
@@ -41,7 +41,10 @@ def recall(project: Project, base: Base, brief: Brief) -> Recall:
     with project.ledger.read() as reader:
         viewer = viewer_of(reader, brief)
         tasks = [task for id in viewer.tasks if (task := reader.find_task(id))]
-        places = [*(brief.change.paths if brief.change else ()), *(p for t in tasks for p in evidence.case_of(t).paths)]
+        places = [
+            *(brief.change.paths if brief.change else ()),
+            *(p for t in tasks for p in evidence.footprint_of(t).paths),
+        ]
         offers = list(_standing_brief(reader))
         if tasks and not viewer.reviews:
             offers += [*_handoff(reader, tasks[0]), *_messages(reader, tasks[0], brief)]
@@ -82,7 +85,7 @@ def _handoff(reader: Reader, task: Task) -> Iterator[Offer]:
 
 def _other_handoffs(reader: Reader, viewer: Viewer, task: Task) -> Iterator[Offer]:
     before = (*task.spec.after, *task.parts, *filter(None, [task.part_of]))
-    words = wording(evidence.case_of(task).text).replace(",", " ").replace(". ", " ").split()
+    words = wording(evidence.footprint_of(task).text).replace(",", " ").replace(". ", " ").split()
     for scope in reader.memory.scopes({*before, *viewer.siblings, *words} - {task.id}):
         is_before, is_sibling = scope in before, scope in viewer.siblings
         save = reader.memory.current(scope)
@@ -110,9 +113,9 @@ def _messages(reader: Reader, task: Task, brief: Brief) -> Iterator[Offer]:
 
 
 def _lessons(reader: Reader, task: Task) -> Iterator[Offer]:
-    case, met = evidence.case_of(task), reader.memory.met_by(task.id)
+    footprint, met = evidence.footprint_of(task), reader.memory.met_by(task.id)
     for lesson in reader.memory.lessons(in_use=True):
-        advice, why = Advice(id=lesson.id, text=lesson.text), evidence.reason_to_apply(lesson, case)
+        advice, why = Advice(id=lesson.id, text=lesson.text), evidence.reason_to_apply(lesson, footprint)
         is_withheld = lesson.state == "trial" and not met.get(lesson.id, not evidence.is_withheld(lesson, task.id))
         barred = "it is for other work" if not why else evidence.WITHHELD if is_withheld else None
         yield replace(_offer("lesson", lesson.id, pages.lesson(advice), why or "", advice), barred=barred)
@@ -131,7 +134,7 @@ def _facts(reader: Reader, viewer: Viewer, query: dict[str, float]) -> tuple[dic
     return memory.numbered(set(numbers)), weights, total
 
 
-def _judged(match: ranking.Match, seen: Seen, shown: Recalled, viewer: Viewer, reach: Sequence[str]) -> Offer:
+def _judged(match: ranking.Match, seen: Visible, shown: Recalled, viewer: Viewer, reach: Sequence[str]) -> Offer:
     fact, is_own = match.fact, bool(seen.fact.deciders.intersection(viewer.tasks))
     binds = fact.is_firm or is_own
     if seen.seal:

@@ -1,12 +1,14 @@
 """On resuming, runs again the commands that the owner allows, and records each result against its observation."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from harness.board.writes import write
 from harness.core.errors import BadInput
 from harness.core.events import ObservationRechecked
-from harness.core.ids import Sha, TaskId
-from harness.core.memory.handoffs import Handoff, Recheck, allowed, kept_of, outcome_of
+from harness.core.ids import Sha
+from harness.core.memory.handoffs import Handoff, Observation, Outcome, Recheck, allowed, kept_of, outcome_of
 from harness.core.model import Command
 from harness.core.text import harmless
 from harness.git.command import decoded
@@ -21,6 +23,14 @@ _MOST = 20
 _LONGEST_OUTPUT = 2**18
 
 
+@dataclass(frozen=True)
+class _Printed:
+    exit: int | None
+    stdout: str
+    """With no exit code, why the command could not be run. Empty if it was not allowed."""
+    stderr: str = ""
+
+
 def resume(project: Project, caller: Caller, scope: str) -> list[Handoff]:
     """For a person or a chat. An attempt's observations were rechecked when it began."""
     [current, *_] = handoffs.read(project, caller, scope)
@@ -29,9 +39,8 @@ def resume(project: Project, caller: Caller, scope: str) -> list[Handoff]:
             task = reader.find_task(scope)
         # With no policy, no command is allowed.
         with suppress(BadInput), Context.passing(project, project.footing().base, "recheck") as context:
-            project.obtain(
-                commit := task.work.commit if task and task.work and not task.landed else context.base.commit
-            )
+            commit = task.work.commit if task and task.work and not task.landed else context.base.commit
+            project.obtain(commit)
             recheck(context, scope, commit)
     return handoffs.read(project, caller, scope)
 
@@ -44,48 +53,40 @@ def recheck(context: Context, scope: str, commit: Sha) -> None:
     turns = iter(range(_MOST))
     for observation in observations.values():
         if not (command := allowed(observation.recheck or "", context.policy.memory.recheck)):
-            exit, output, errors = None, "", ""
+            printed = _Printed(None, "")
         elif next(turns, None) is None:
-            exit, output, errors = None, f"only {_MOST} commands are run for one handoff", ""
+            printed = _Printed(None, f"only {_MOST} commands are run for one handoff")
         else:
-            exit, output, errors = _run(context, command, commit)
+            printed = _run(context, command, commit)
         with write(context.project) as tx:
             earlier = tx.memory.rechecks(observation.id)
-            if exit is None:
-                outcome = "error" if output else "not-allowed"
-            else:
-                outcome = outcome_of(
-                    observation,
-                    exit,
-                    output if exit else output + errors,
-                    next((r for r in earlier if r.exit == 0), None),
-                )
-            if outcome != "not-allowed" or not earlier or earlier[-1].outcome != outcome:
-                found = {
-                    "observation": observation.id,
-                    "outcome": outcome,
-                    "exit": exit,
-                    "output": kept_of(output + errors),
-                }
-                result = Recheck.model_validate(found | {"at": tx.now})
-                tx.append(ObservationRechecked(tasks=(TaskId(scope),) if tx.find_task(scope) else (), recheck=result))
+            result = _judged(observation, printed, earlier, tx.now)
+            if result.outcome != "not-allowed" or not earlier or earlier[-1].outcome != result.outcome:
+                tx.append(ObservationRechecked(tasks=handoffs.tasks_of(tx, scope), recheck=result))
 
 
-def _run(context: Context, command: Command, commit: Sha) -> tuple[int | None, str, str]:
-    """Its exit code, stdout and stderr. With no exit code, why it could not be run."""
+def _judged(observation: Observation, printed: _Printed, earlier: Sequence[Recheck], now: float) -> Recheck:
+    exit, both = printed.exit, printed.stdout + printed.stderr
+    if exit is None:
+        outcome: Outcome = "error" if both else "not-allowed"
+    else:
+        first = next((each for each in earlier if each.exit == 0), None)
+        outcome = outcome_of(observation, exit, printed.stdout if exit else both, first)
+    return Recheck(observation=observation.id, outcome=outcome, at=now, exit=exit, output=kept_of(both))
+
+
+def _run(context: Context, command: Command, commit: Sha) -> _Printed:
     with pooled(context, "check") as workspace:
         try:
             workspace.prepare(commit)
         except SetupFailed as failed:
-            return None, str(failed), ""
+            return _Printed(None, str(failed))
         context.control.say("rechecking an observation")
         ran = workspace.run(command, context.policy.memory.recheck_time, apart=True)
 
     def text(stream: bytes) -> str:
         return harmless(decoded(context.redact(stream))[-_LONGEST_OUTPUT:].replace(f"{workspace.worktree.path}/", ""))
 
-    return (
-        (ran.exit.code, text(ran.stdout), text(ran.stderr))
-        if ran.exit.cause == "exit"
-        else (None, f"it {ran.exit}", "")
-    )
+    if ran.exit.cause != "exit":
+        return _Printed(None, f"it {ran.exit}")
+    return _Printed(ran.exit.code, text(ran.stdout), text(ran.stderr))

@@ -1,8 +1,9 @@
 """The whole project on one page: what is done, what is decided, and what is blocked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.core.memory.handoffs import STANDING_BRIEF
+from harness.core.memory.handoffs import STANDING_BRIEF, Save
 from harness.core.memory.recalled import Recalled
 from harness.core.states import FINISHED, State
 from harness.core.text import listing
@@ -51,10 +52,7 @@ def roll_up(project: Project) -> RollUp:
         for scope in reader.memory.scopes():
             save, *others = reader.memory.heads(scope)
             if others or (scope not in finished and (scope != STANDING_BRIEF or save.origin)):
-                lists = (list(each) for each in (save.sections.decisions, save.sections.next, save.sections.questions))
-                decisions, next, questions = lists
-                about = scope, save.id, save.at, str(save.author), save.journal
-                scopes.append(Scope(*about, decisions, next, questions, [other.id for other in others]))
+                scopes.append(_scope(save, others))
     asking = {item.task for item in board.inbox}
     open_tasks = [task for task in board.tasks if task.state not in FINISHED and task.id not in asking]
     return RollUp(
@@ -65,6 +63,20 @@ def roll_up(project: Project) -> RollUp:
         under_way=[task for task in open_tasks if task.state is not State.WAITING],
         scopes=scopes,
         conflicts=search(project, OWNER, "", Filter(only_conflicts=True), _DECISIONS).facts,
+    )
+
+
+def _scope(save: Save, others: Sequence[Save]) -> Scope:
+    return Scope(
+        scope=save.scope,
+        version=save.id,
+        at=save.at,
+        by=str(save.author),
+        journal=save.journal,
+        decisions=list(save.sections.decisions),
+        next=list(save.sections.next),
+        questions=list(save.sections.questions),
+        conflicts=[other.id for other in others],
     )
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from harness.core.errors import BadInput, Refused, did_you_mean
+from harness.core.errors import BadInput, Refused
 from harness.core.ids import Sha
 from harness.core.memory import ranking
 from harness.core.memory.authors import Viewer
@@ -26,12 +26,12 @@ _NEAR = 200
 
 
 @dataclass(frozen=True)
-class Seen:
+class Visible:
     """A fact as one reader may have it. Nothing in it still needs the ledger."""
 
     fact: Fact
     seal: str | None
-    rivals: tuple["Seen", ...] = ()
+    rivals: tuple["Visible", ...] = ()
 
     def recalled(self, now: float, blobs: Mapping[str, Iterable[str | None]]) -> Recalled:
         fact = self.fact
@@ -48,9 +48,14 @@ class Seen:
             return f"by {source.author}: {source.evidence}" if is_added else source.evidence
 
         return Recalled(
-            **{
-                name: getattr(fact, name) for name in ("id", "type", "text", "task", "paths", "cites", "version", "why")
-            },
+            id=fact.id,
+            type=fact.type,
+            text=fact.text,
+            task=fact.task,
+            paths=fact.paths,
+            cites=fact.cites,
+            version=fact.version,
+            why=fact.why,
             standing=fact.standing(now, blobs),
             firm=fact.is_firm,
             by=_names(fact),
@@ -67,16 +72,16 @@ def _names(fact: Fact) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def seen_by(reader: Reader, viewer: Viewer, fact: Fact, *, with_rivals: bool = True) -> Seen:
+def seen_by(reader: Reader, viewer: Viewer, fact: Fact, *, with_rivals: bool = True) -> Visible:
     shown = fact.sources_for(viewer)
     seal = None if shown or fact.vouched else viewer.seal_on(fact.sources[0].author)
     rivals = reader.memory.rivals(fact, 4 * _RIVALS) if with_rivals and not seal else []
     rivals = [r for r in rivals if r.state != "proposed" or not viewer.at_work or r.deciders.intersection(viewer.tasks)]
     visible = (seen_by(reader, viewer, rival, with_rivals=False) for rival in rivals)
-    return Seen(fact.but(sources=shown), seal, tuple(each for each in visible if not each.seal))
+    return Visible(fact.but(sources=shown), seal, tuple(each for each in visible if not each.seal))
 
 
-def as_they_stand(project: Project, seen: Sequence[Seen], commits: Sequence[Sha]) -> list[Recalled]:
+def as_they_stand(project: Project, seen: Sequence[Visible], commits: Sequence[Sha]) -> list[Recalled]:
     paths = (path for each in seen for fact in (each, *each.rivals) for path in fact.fact.files)
     blobs, now = project.repository.objects.blobs(commits, paths), time.time()
     return [each.recalled(now, blobs) for each in seen]
@@ -167,9 +172,8 @@ def _candidates(
     ended = bool({"retired", "superseded"} & set(wanted.standings))
     with project.ledger.read() as reader:
         memory, total = reader.memory, reader.memory.count()
-        if wanted.origin and wanted.origin not in (known := memory.sources()):
-            hint = did_you_mean(wanted.origin, known, "harness memory source list")
-            raise BadInput("source.unknown", f'there is no source "{wanted.origin}".', hint)
+        if wanted.origin:
+            sources.require_known(reader, wanted.origin)
         if wanted.task:
             reader.task(wanted.task)
         postings = {key: memory.postings(key) + (memory.postings(key, live=False) if ended else []) for key in query}

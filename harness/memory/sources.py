@@ -2,8 +2,6 @@
 
 import os
 import re
-import textwrap
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +13,10 @@ from harness.core.events import SourceSet
 from harness.core.ids import digest
 from harness.core.memory.authors import Author
 from harness.core.memory.facts import Fact, Source, named
+from harness.core.memory.passages import passages
 from harness.core.model import Name, Written
 from harness.core.text import harmless, listing, one_line, slug
+from harness.ledger.reader import Reader
 from harness.memory.mirror import mirror
 from harness.memory.outside import as_outsiders
 from harness.project.home import require_owner
@@ -26,7 +26,6 @@ EXPORTED_FACTS = ".harness-facts.json"
 """In an export, beside the Markdown, which does not say enough to carry a fact whole."""
 _SUFFIXES = (".md", ".markdown", ".txt")
 _MOST_FILES, _LARGEST_FILE = 5000, 2**25
-_PASSAGE = 1000
 
 
 class _Named(Written):
@@ -60,12 +59,16 @@ def add(project: Project, folder: Path, name: str | None) -> Folders:
 def remove(project: Project, name: str) -> Folders:
     require_owner("remove a source")
     with write(project) as tx:
-        if name not in (known := tx.memory.sources()):
-            hint = did_you_mean(name, known, "harness memory source list")
-            raise BadInput("source.unknown", f'there is no source "{name}".', hint)
+        require_known(tx, name)
         mirror(tx, name, ())
         tx.append(SourceSet(name=name, folder=None))
     return listed(project)
+
+
+def require_known(reader: Reader, name: str) -> None:
+    if name not in (known := reader.memory.sources()):
+        hint = did_you_mean(name, known, "harness memory source list")
+        raise BadInput("source.unknown", f'there is no source "{name}".', hint)
 
 
 def listed(project: Project, notes: list[str] | None = None) -> Folders:
@@ -109,6 +112,7 @@ def _read(project: Project, name: str, folder: Path, files: dict[str, tuple[int,
     project.learn_secrets()
     is_export, unread = (folder / EXPORTED_FACTS).is_file(), []
     facts = _exported(project, name, folder / EXPORTED_FACTS) if is_export else []
+    author = Author(kind="outside", name=name)
     for path, (size, changed) in files.items():
         if is_export and (path.startswith("facts/") or path in ("README.md", "journal.md")):
             continue
@@ -120,10 +124,8 @@ def _read(project: Project, name: str, folder: Path, files: dict[str, tuple[int,
             unread.append(one_line(path))
             continue
         text = project.ledger.secrets.redact(harmless(text.replace("\r", "\n")).encode()).decode()
-        source = Source(
-            author=Author(kind="outside", name=name), at=max(changed, 0) / 1e9, evidence=one_line(path, 300)
-        )
-        for passage in _passages(re.sub(r"(?m)^> ?", "", text) if is_export else text):
+        source = Source(author=author, at=max(changed, 0) / 1e9, evidence=one_line(path, 300))
+        for passage in passages(re.sub(r"(?m)^> ?", "", text) if is_export else text):
             facts.append(named(Fact(id="", type="note", text=passage, sources=(source,), origin=name)))
     with write(project) as tx:
         mirror(tx, name, facts)
@@ -134,32 +136,3 @@ def _read(project: Project, name: str, folder: Path, files: dict[str, tuple[int,
 def _exported(project: Project, name: str, file: Path) -> list[Fact]:
     """They keep their types, scopes and expiry. The files that they were tied to are another repository's."""
     return [fact.but(files={}) for fact in as_outsiders(project, file.read_bytes(), str(file), name, name).facts]
-
-
-def _passages(text: str) -> Iterator[str]:
-    """Paragraphs that follow one another, each run under the heading that it has in the file."""
-    for title, blocks in _sections(re.sub(r"(?s)\A---\n.*?\n---\n", "", text)):
-        run = ""
-        for block in filter(None, map(str.strip, re.split(r"\n\s*\n", blocks))):
-            for piece in (
-                [block] if len(block) <= _PASSAGE else textwrap.wrap(block, _PASSAGE, replace_whitespace=False)
-            ):
-                if run and len(run) + len(piece) > _PASSAGE:
-                    yield title + run
-                    run = ""
-                run = f"{run}\n\n{piece}".strip()
-        if run:
-            yield title + run
-
-
-def _sections(text: str) -> Iterator[tuple[str, str]]:
-    title, in_code = "", False
-    lines: list[str] = []
-    for line in text.split("\n"):
-        in_code ^= line.lstrip().startswith(("```", "~~~"))
-        if not in_code and (heading := re.fullmatch(r"#{1,6} +(.*)", line)):
-            yield title, "\n".join(lines)
-            title, lines = f"{one_line(heading[1])}: ", []
-        else:
-            lines.append(line)
-    yield (title, body) if (body := "\n".join(lines).strip()) else ("", title.removesuffix(": "))

@@ -10,10 +10,10 @@ from pathlib import Path
 from harness.board.writes import write
 from harness.core.errors import BadInput, did_you_mean
 from harness.core.events import HandoffSaved, LessonRecorded
-from harness.core.ids import TaskId
 from harness.core.memory.handoffs import Save
 from harness.git.shelf import Shelf
 from harness.ledger.ledger import Writer
+from harness.memory.handoffs import tasks_of
 from harness.memory.mirror import mirror
 from harness.memory.outside import Shared, as_outsiders, own_share
 from harness.process.files import write_atomically
@@ -77,7 +77,7 @@ def pull(project: Project, remote: str | None) -> Pulled:
             _take(tx, machine, shared, pulled)
         for save in _parents_first(save for shared in others.values() for save in shared.saves):
             if not tx.memory.find_save(save.id):
-                tx.append(HandoffSaved(tasks=(TaskId(save.scope),) if tx.find_task(save.scope) else (), save=save))
+                tx.append(HandoffSaved(tasks=tasks_of(tx, save.scope), save=save))
                 pulled.saves += 1
         heads = {scope: tx.memory.heads(scope) for scope in tx.memory.scopes()}
         pulled.conflicts = [s for s, found in heads.items() if len(found) > 1 or not tx.memory.current(s)]

@@ -19,7 +19,7 @@ from harness.core.plan import Plan
 from harness.core.policy import Limits, read_policy
 from harness.git.patches import by_file
 from harness.ledger.address import read_address
-from harness.memory.reading import read_handoff
+from harness.memory.handoff_files import read_handoff
 from harness.receipts.envelope import unseal
 
 fuzzing = settings(

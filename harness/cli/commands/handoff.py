@@ -7,7 +7,8 @@ from harness.cli import output
 from harness.cli.options import Json, Prose, contents, given
 from harness.core.errors import BadInput
 from harness.core.memory.handoffs import Handoff
-from harness.memory import callers, handoffs, pages, reading, rechecks, rollup
+from harness.memory import callers, handoffs, pages, rechecks, rollup
+from harness.memory.handoff_files import LARGEST_FILE, read_handoff
 from harness.project.project import Project
 
 handoff = App(name="handoff")
@@ -86,7 +87,7 @@ def save(
         It takes the place of every conflicting version too.
     """
     project = Project.at(Path.cwd())
-    written, made_on = reading.read_handoff(contents(file, reading.LARGEST_FILE), str(file)) if file else ({}, None)
+    written, made_on = read_handoff(contents(file, LARGEST_FILE), str(file)) if file else ({}, None)
     if not isinstance(written, dict):
         raise BadInput("handoff.invalid", f"{file}: must be a table of sections.", "harness schema handoff")
     written |= given(stands=stands, decisions=decisions, traps=traps, next=next, observations=observations)

@@ -10,8 +10,9 @@ from harness.core.memory.facts import FactType, Standing
 from harness.core.memory.handoffs import STANDING_BRIEF
 from harness.core.memory.recalled import Recalled
 from harness.core.text import count
-from harness.memory import callers, facts, handoffs, pages, reading
+from harness.memory import callers, facts, handoffs, pages
 from harness.memory import search as searching
+from harness.memory.handoff_files import LARGEST_FILE, text_of
 from harness.project.project import Project
 
 memory = App(name="memory")
@@ -160,7 +161,7 @@ def brief(file: Annotated[Path | None, Prose] = None, /, *, json: Json = False) 
     """
     project = Project.at(Path.cwd())
     if file:
-        current = handoffs.save_brief(project, reading.text_of(contents(file, reading.LARGEST_FILE), str(file)))
+        current = handoffs.save_brief(project, text_of(contents(file, LARGEST_FILE), str(file)))
     else:
         current = handoffs.read(project, callers.here(project), STANDING_BRIEF)[0]
     if json:

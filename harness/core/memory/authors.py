@@ -33,7 +33,7 @@ class Viewer:
     """It is an attempt, or holds a claim."""
     reviews: bool = False
     siblings: frozenset[TaskId] = frozenset()
-    has_landed: Callable[[TaskId], bool] = bool
+    has_landed: Callable[[TaskId], bool] = lambda _: True
 
     def seal_on(self, author: Author) -> str | None:
         """Why this author's words may not be shown. The reason is shown to the viewer, so it names no one."""

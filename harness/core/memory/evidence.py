@@ -20,27 +20,27 @@ RETIRED_AT = 3
 
 
 @dataclass(frozen=True)
-class Case:
+class Footprint:
     """A task, as a lesson is matched against it."""
 
     text: str
     paths: tuple[str, ...]
 
 
-def case_of(task: Task) -> Case:
+def footprint_of(task: Task) -> Footprint:
     """Its places are those that it may change, that its text names, and that it has changed."""
     spec = task.spec
     text = "\n".join([spec.title, spec.brief, *spec.criteria])
     named = [path.rstrip(".") for path in re.findall(r"(?<![\w/:.-])[\w.-]+/[\w./-]*", text)]
     changed = task.candidate.paths if task.candidate else ()
-    return Case(text, tuple(dict.fromkeys((*spec.paths, *spec.deliverables, *named, *changed))))
+    return Footprint(text, tuple(dict.fromkeys((*spec.paths, *spec.deliverables, *named, *changed))))
 
 
-def reason_to_apply(lesson: Lesson, case: Case) -> str | None:
-    paths = [path for path in case.paths if not _touches(lesson.unless, [path])]
-    if case.paths and not paths:
+def reason_to_apply(lesson: Lesson, footprint: Footprint) -> str | None:
+    paths = [path for path in footprint.paths if not _touches(lesson.unless, [path])]
+    if footprint.paths and not paths:
         return None
-    known = set(terms(case.text))
+    known = set(terms(footprint.text))
     if word := next((word for word in lesson.words if (wanted := terms(word)) and known.issuperset(wanted)), None):
         return f'the task mentions "{one_line(word)}"'
     return "the task works where it applies" if _touches(lesson.paths, paths) else None
@@ -58,11 +58,11 @@ def is_withheld(lesson: Lesson, task: TaskId) -> bool:
 
 def failed_test(lesson: Lesson, positive: Task, negative: Task, *, was_given: bool) -> str | None:
     """The positive test is a task that shows its worth, and the negative one a task that it must stay out of."""
-    if not reason_to_apply(lesson, case_of(positive)):
+    if not reason_to_apply(lesson, footprint_of(positive)):
         return f"it does not match its positive test, {positive.id}"
     if not positive.landed or not (positive.failed_rounds or was_given):
         return f"{positive.id} shows nothing: it must have landed after being sent back, or with the lesson"
-    if why := reason_to_apply(lesson, case_of(negative)):
+    if why := reason_to_apply(lesson, footprint_of(negative)):
         return f"it matches its negative test, {negative.id}: {why}"
     return None
 
@@ -89,10 +89,12 @@ def suggested(task: Task, finding: Finding) -> Lesson:
 
 def countered(lesson: Lesson, task: Task, why: str, positive: Task | None, passed_with: int) -> Lesson:
     """It is kept out of where that task worked. If its positive test works there, the case counts against it."""
-    kept = case_of(positive).paths if positive else ()
+    kept = footprint_of(positive).paths if positive else ()
     apart = [place for place in _places(task) if not _touches([place], kept)]
     narrower = lesson.but(unless=tuple(dict.fromkeys((*lesson.unless, *apart))))
-    narrows = bool(positive and reason_to_apply(lesson, case_of(task)) and not reason_to_apply(narrower, case_of(task)))
+    narrows = bool(
+        positive and reason_to_apply(lesson, footprint_of(task)) and not reason_to_apply(narrower, footprint_of(task))
+    )
     against = (*lesson.against, Counterexample(task=task.id, why=why, narrowed=narrows))
     lesson = (narrower if narrows else lesson).but(against=against)
     if (count := sum(not each.narrowed for each in against)) >= RETIRED_AT and count > passed_with:
@@ -107,4 +109,4 @@ def _places(task: Task) -> tuple[str, ...]:
         folder = re.split(r"[*?[]", path.lstrip("/!"))[0].rpartition("/")[0]
         return f"{folder}/**" if folder else f"/{path.lstrip('/!')}"
 
-    return tuple(dict.fromkeys(map(place, case_of(task).paths)))[:20]
+    return tuple(dict.fromkeys(map(place, footprint_of(task).paths)))[:20]

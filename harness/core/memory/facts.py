@@ -83,6 +83,10 @@ class Fact(Model):
         return self.vouched and self.type == "decision"
 
     @property
+    def is_important(self) -> bool:
+        return self.importance > _USUAL
+
+    @property
     def deciders(self) -> set[TaskId]:
         """The tasks whose builders decided this. It binds them at once, and others never."""
         authors = (source.author for source in self.sources if self.type == "decision")
@@ -107,7 +111,7 @@ class Fact(Model):
         """What the index finds it by: its words, and after `@` its structure."""
         places = (*self.paths, *self.files)
         structure = [
-            *("all", *(["firm"] if self.is_firm else []), *(["important"] if self.importance > 3 else [])),
+            *("all", *(["firm"] if self.is_firm else []), *(["important"] if self.is_important else [])),
             *(f"task:{task}" for task in {self.task, *self.deciders} if task),
             *(f"path:{'/'.join(root_of(f'/{place}')[:2])}" for place in places),
             *(f"cites:{other}" for other in self.cites),

@@ -77,11 +77,12 @@ class Save(Model):
 
 
 Place = Literal["current", "conflict", "superseded"]
+Outcome = Literal["holds", "changed", "recorded", "not-allowed", "error"]
 
 
 class Recheck(Model):
     observation: str
-    outcome: Literal["holds", "changed", "recorded", "not-allowed", "error"]
+    outcome: Outcome
     """`recorded` is a first result, with nothing to compare it with."""
     at: float
     exit: int | None = None
@@ -135,7 +136,7 @@ def allowed(command: str, permitted: Sequence[str]) -> str | tuple[str, ...] | N
     return tuple(words) if any(prefix and words[: len(prefix)] == prefix for prefix in prefixes) else None
 
 
-def outcome_of(observation: Observation, exit: int, output: str, first: Recheck | None) -> str:
+def outcome_of(observation: Observation, exit: int, output: str, first: Recheck | None) -> Outcome:
     """`first` is the earliest result that said anything, which later ones are held to."""
     if observation.saw:
         return "holds" if " ".join(observation.saw.split()) in " ".join(output.split()) else "changed"

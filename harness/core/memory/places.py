@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 def root_of(pattern: str) -> tuple[str, ...]:
-    """The folders that a pattern is fixed beneath. None for one that can match anywhere."""
+    """The folders that a pattern is fixed beneath. There are none for one that can match anywhere."""
     if "/" not in pattern.rstrip("/"):
         return ()
     parts = pattern.strip("/").split("/")

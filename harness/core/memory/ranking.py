@@ -49,18 +49,18 @@ def likeliest(postings: Mapping[str, Sequence[int]], weights: Mapping[str, float
 
 
 def ranked(
-    facts: Mapping[int, Fact], weights: Mapping[str, float], total: int, similarity: Mapping[str, float] | None = None
+    facts: Mapping[int, Fact], weights: Mapping[str, float], total: int, similarity: Mapping[str, float]
 ) -> list[Match]:
     """Relevance counts for up to 1, as does likeness by embedding. Importance adds up to 0.3, and recency 0.1."""
     shared = {number: [key for key in fact.index_keys if key in weights] for number, fact in facts.items()}
     raw = {n: sum(weights[key] for key in keys) / (1 + len(facts[n].text) / 2000) for n, keys in shared.items()}
-    best, likeness = max(raw.values(), default=0) or 1, _spread(similarity or {})
+    best, likeness = max(raw.values(), default=0) or 1, _spread(similarity)
 
     def match(number: int, fact: Fact) -> Match:
         score = raw[number] / best + likeness.get(fact.id, 0) + 0.3 * (fact.importance - 1) / 4
         words = sorted(shared[number], key=lambda key: -weights[key])[:4]
         is_close = likeness.get(fact.id, 0) > 0.5
-        why = "close in meaning" if is_close else "important" if fact.importance > 3 else "recent"
+        why = "close in meaning" if is_close else "important" if fact.is_important else "recent"
         why = f"matches {', '.join(word.removeprefix('@path:') for word in words)}" if words else why
         return Match(number, fact, round(score + 0.1 / (1 + (total - number) / 50), 6), why, bool(words) or is_close)
 
