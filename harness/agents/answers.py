@@ -2,37 +2,32 @@
 
 
 def _object(**properties: object) -> dict[str, object]:
+    """OpenAI's strict mode wants every property required and no others. Claude Code refuses a `$schema` line."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-# OpenAI's strict mode wants every property required and no others. Claude Code refuses a `$schema` line.
-_VERDICT = _object(
-    summary={"type": "string"},
-    findings={
-        "type": "array",
-        "items": _object(
-            severity={"type": "string", "enum": ["critical", "major", "minor"]},
-            text={"type": "string"},
-            path={"type": ["string", "null"]},
-            line={"type": ["integer", "null"]},
-            task={"type": ["string", "null"]},
-        ),
-    },
-    verdict={"type": "string", "enum": ["approve", "reject"]},
-)
+def _list(items: object) -> dict[str, object]:
+    return {"type": "array", "items": items}
+
+
+def _one_of(*words: str) -> dict[str, object]:
+    return {"type": "string", "enum": list(words)}
+
+
 _TEXT = {"type": "string"}
-_PLAN = _object(
-    advice=_TEXT,
-    parts={"type": "array", "items": _object(title=_TEXT, brief=_TEXT, criteria={"type": "array", "items": _TEXT})},
-    decision={"type": "string", "enum": ["rebrief", "split", "escalate"]},
-)
-_TEXTS = {"type": "array", "items": _TEXT}
+_TEXTS = _list(_TEXT)
 _MAYBE = {"type": ["string", "null"]}
-_NEGOTIATION = _object(
-    why=_TEXT, open_questions=_TEXTS, terms=_MAYBE, decision={"type": "string", "enum": ["accept", "counter"]}
+
+_FINDING = _object(
+    severity=_one_of("critical", "major", "minor"),
+    text=_TEXT,
+    path=_MAYBE,
+    line={"type": ["integer", "null"]},
+    task=_MAYBE,
 )
-_OBLIGATIONS = {"type": "array", "items": _object(id=_TEXT, text=_TEXT, quote=_TEXT)}
-_CHECKS = {"type": "array", "items": _object(name=_TEXT, run=_TEXT)}
+_PART = _object(title=_TEXT, brief=_TEXT, criteria=_TEXTS)
+_OBLIGATIONS = _list(_object(id=_TEXT, text=_TEXT, quote=_TEXT))
+_CHECKS = _list(_object(name=_TEXT, run=_TEXT))
 _TASK = _object(
     id=_TEXT, title=_TEXT, brief=_TEXT, criteria=_TEXTS, after=_TEXTS, covers=_TEXTS, deliverables=_TEXTS, check=_CHECKS
 )
@@ -45,32 +40,27 @@ _CONTRACT = _object(
     failures=_TEXT,
     **dict.fromkeys(("schema", "examples", "produce", "consume", "check"), _MAYBE),
 )
-_PALETTE = {"type": "array", "items": _object(role=_TEXT, colour=_TEXT)}
+_PALETTE = _list(_object(role=_TEXT, colour=_TEXT))
 _CONCEPT = _object(
     title=_TEXT,
     idea=_TEXT,
     palette=_PALETTE,
     dark=_PALETTE,
-    fonts={"type": "array", "items": _object(family=_TEXT, use=_TEXT, licence=_TEXT)},
-    sizes={"type": "array", "items": {"type": "number"}},
+    fonts=_list(_object(family=_TEXT, use=_TEXT, licence=_TEXT)),
+    sizes=_list({"type": "number"}),
     voice=_TEXT,
-    density={"type": "string", "enum": ["compact", "regular", "airy"]},
+    density=_one_of("compact", "regular", "airy"),
     interaction=_TEXT,
 )
+
 SCHEMAS = {
-    "design": _object(concepts={"type": "array", "items": _CONCEPT}),
-    "review": _VERDICT,
-    "plan": _PLAN,
-    "negotiate": _NEGOTIATION,
-    "draft": _object(
-        obligations=_OBLIGATIONS,
-        tasks={"type": "array", "items": _TASK},
-        contracts={"type": "array", "items": _CONTRACT},
-    ),
+    "design": _object(concepts=_list(_CONCEPT)),
+    "review": _object(summary=_TEXT, findings=_list(_FINDING), verdict=_one_of("approve", "reject")),
+    "plan": _object(advice=_TEXT, parts=_list(_PART), decision=_one_of("rebrief", "split", "escalate")),
+    "negotiate": _object(why=_TEXT, open_questions=_TEXTS, terms=_MAYBE, decision=_one_of("accept", "counter")),
+    "draft": _object(obligations=_OBLIGATIONS, tasks=_list(_TASK), contracts=_list(_CONTRACT)),
     "audit": _object(missing=_OBLIGATIONS),
     "answer": _object(answer=_MAYBE),
-    "consolidate": _object(
-        facts={"type": "array", "items": _object(cites=_TEXTS, text=_TEXT, replaces={"type": "boolean"})}
-    ),
+    "consolidate": _object(facts=_list(_object(cites=_TEXTS, text=_TEXT, replaces={"type": "boolean"}))),
 }
 """Of each form of attempt that only reads, and answers with a document."""

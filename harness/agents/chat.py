@@ -2,10 +2,10 @@
 
 import json
 import re
-from typing import Any, Literal
+from typing import Any
 
 from harness.agents.answers import SCHEMAS
-from harness.agents.protocol import Adapter, Call, Failure, Invocation, Reading, Transcript, events
+from harness.agents.protocol import Adapter, Call, Failure, FailureKind, Invocation, Reading, Transcript, events
 from harness.core.records import Session
 from harness.core.reports import Usage
 from harness.core.text import one_line
@@ -27,9 +27,8 @@ class Chat(Adapter):
             case {"status": 200, "body": {"choices": [{"message": dict()}, *_]} as completion}:
                 return _completed(completion)
             case {"status": int(status), "body": body, "retry_at": retry_at}:
-                return Reading(
-                    Failure(_class_of(status), f"HTTP {status}: {one_line(json.dumps(body), 300)}", retry_at)
-                )
+                detail = f"HTTP {status}: {one_line(json.dumps(body), 300)}"
+                return Reading(Failure(_class_of(status), detail, retry_at))
             case {"error": str(error), "kind": "outage" | "account" | "setup" as kind}:
                 return Reading(Failure(kind, error))
         return Reading(transcript.unexplained(began=True))
@@ -47,7 +46,7 @@ def _completed(completion: Any) -> Reading:
     return Reading(None, None, _document_in(choice["message"].get("content") or ""), usage)
 
 
-def _class_of(status: int) -> Literal["outage", "account", "setup"]:
+def _class_of(status: int) -> FailureKind:
     if status in (401, 402, 403):
         return "account"
     return "outage" if status in (408, 429) or status >= 500 else "setup"

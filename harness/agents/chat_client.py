@@ -18,15 +18,12 @@ def _ask(url: str, key_env: str | None, body: dict[str, Any]) -> dict[str, Any]:
     if key_env and not os.environ.get(key_env):
         return {"kind": "account", "error": f"{key_env} is not set"}
     headers = {"authorization": f"Bearer {os.environ[key_env].strip()}"} if key_env else {}
+    timeout = httpx.Timeout(None, connect=30)  # The runner has deadlines.
     try:
-        with httpx.Client(
-            headers=headers, timeout=httpx.Timeout(None, connect=30)
-        ) as client:  # The runner has deadlines.
+        with httpx.Client(headers=headers, timeout=timeout) as client:
             reply = client.post(url, json=body)
-            if reply.status_code in (
-                400,
-                422,
-            ):  # Not every server has structured output, and the prompt gives the shape.
+            # Not every server has structured output, and the prompt gives the shape.
+            if reply.status_code in (400, 422):
                 reply = client.post(url, json={key: body[key] for key in body if key != "response_format"})
     except httpx.InvalidURL as error:
         return {"kind": "setup", "error": f"its url cannot be used: {error}"}

@@ -4,10 +4,10 @@ import json
 import re
 import shutil
 import sys
-from typing import Any, Literal
+from typing import Any
 
 from harness.agents.answers import SCHEMAS
-from harness.agents.protocol import SERVER, Adapter, Call, Failure, Invocation, Reading, Transcript, events
+from harness.agents.protocol import SERVER, Adapter, Call, Failure, FailureKind, Invocation, Reading, Transcript, events
 from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import Usage
@@ -102,7 +102,7 @@ def _sandbox(call: Call) -> str:
     return json.dumps({"sandbox": sandbox})
 
 
-def _class_of(result: dict[str, Any], error: str | None) -> Literal["work", "outage", "account", "setup"]:
+def _class_of(result: dict[str, Any], error: str | None) -> FailureKind:
     if not error or result.get("terminal_reason") == "prompt_too_long":
         return "work"
     if error in _ACCOUNT:

@@ -5,10 +5,21 @@ import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from harness.agents.answers import SCHEMAS
-from harness.agents.protocol import SERVER, Adapter, Call, Failure, Invocation, Reading, Server, Transcript, events
+from harness.agents.protocol import (
+    SERVER,
+    Adapter,
+    Call,
+    Failure,
+    FailureKind,
+    Invocation,
+    Reading,
+    Server,
+    Transcript,
+    events,
+)
 from harness.core.records import Session
 from harness.core.reports import Usage
 from harness.process.launch import read_end
@@ -24,7 +35,7 @@ _SETTINGS = (
     "check_for_update_on_startup=false",
 )
 # Codex gives a failure only as text. The first that matches classes it; anything else is an outage.
-_FAILURES: tuple[tuple[Literal["work", "outage", "account", "setup"], str], ...] = (
+_FAILURES: tuple[tuple[FailureKind, str], ...] = (
     ("work", r"context window"),
     ("outage", r"usage limit|status:? 4(08|29)"),
     ("account", r"status 40[123]|quota exceeded|(sign|log) in again"),

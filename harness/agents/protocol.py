@@ -16,6 +16,7 @@ from harness.core.spend import Grant
 from harness.process.job import Exit
 
 SERVER = "harness"
+FailureKind = Literal["work", "died", "outage", "account", "setup", "stopped", "question", "proposal"]
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Failure:
     `question`: it asked the owner something. `proposal`: it wants a contract changed before it goes on.
     """
 
-    kind: Literal["work", "died", "outage", "account", "setup", "stopped", "question", "proposal"]
+    kind: FailureKind
     detail: str
     resets_at: float | None = None
 
