@@ -71,11 +71,8 @@ def policy_for(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripted: bo
         agents = {name: {"command": "scripted"} for name in SCRIPTED}
         roles = {"build": SCRIPTED[:1], "review": SCRIPTED[1:2]}
         written |= {"agents": written.get("agents", {}) | agents, "roles": roles}
-    own = (
-        Settings(agents=personal.agents)
-        if scripted or "roles" not in personal.model_fields_set
-        else Settings(agents=personal.agents, roles=personal.roles)
-    )
+    has_roles = not scripted and "roles" in personal.model_fields_set
+    own = Settings(agents=personal.agents, roles=personal.roles) if has_roles else Settings(agents=personal.agents)
     policy = in_force(documents.validate(Policy, _overlaid(written, arm.changes), arm.name, "policy"), own, profiles())
     present = {name for name, agent in policy.agents.items() if (scripted and name in SCRIPTED) or program_of(agent)}
     roles = {role: tuple(name for name in names if name in present) for role, names in policy.roles}

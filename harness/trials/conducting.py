@@ -25,12 +25,10 @@ from harness.trials.arms import Arm, lead_of, terms_of
 from harness.trials.observer import Observer
 from harness.trials.owner import ScriptedOwner
 from harness.trials.purse import Purse
-from harness.trials.records import Run, Struck
+from harness.trials.records import Ending, Run, Struck
 from harness.trials.stage import Stage, staged
 from harness.trials.suite import LoadedSuite
 from harness.trials.workers import Workers
-
-Ending = Literal["done", "gave-up", "timed-out"]
 
 
 @dataclass(frozen=True)

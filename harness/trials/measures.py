@@ -44,6 +44,11 @@ def landed_at(run: Run) -> dict[str, float]:
     return {task: landing.at for landing in reversed(run.landings) for task in landing.tasks}
 
 
+def total_cost(costs: Sequence[float | None]) -> float | None:
+    """Unknown unless every one is known."""
+    return None if None in costs or not costs else round(sum(filter(None, costs)), 6)
+
+
 def measure(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[Known]) -> Measures:
     agents = [span for span in run.spans if span.agent and span.outcome != "outage"]
     builds, landed = [span for span in agents if span.role == "build"], landed_at(run)
@@ -52,7 +57,6 @@ def measure(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[Known]
     needed = [place in b.facts for b in builds for place, f in enumerate(facts) if b.tasks[0] in f.needed_by]
     stale = [place in b.facts for b in builds for place, f in enumerate(facts) if b.tasks[0] in f.stale_for]
     left_rejected = {span for span in {task: span for span in agents for task in span.tasks}.values() if span.rejected}
-    costs = [span.cost_usd for span in agents]
     return Measures(
         seconds=run.seconds,
         interventions=len(run.visits),
@@ -67,7 +71,7 @@ def measure(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[Known]
         recovery_seconds=_recovery(run),
         coordination_tokens=sum(span.tokens for span in agents if span.role not in _WORK),
         tokens=sum(span.tokens for span in agents),
-        cost_usd=None if None in costs or not costs else round(sum(filter(None, costs)), 6),
+        cost_usd=total_cost([span.cost_usd for span in agents]),
         checks_run=sum(span.role == "check" for span in run.spans),
         peak_workers=_peak([span for span in agents if span.role != "lead"]),
         flow_failures=sum(not test.passed for test in flows) if flows else None,
@@ -85,12 +89,9 @@ def _duplicates(run: Run, builds: Sequence[Span], landed: Mapping[str, float]) -
     again = 0
     for build in builds:
         earlier, task = last.get(build.tasks[0]), build.tasks[0]
-        again += bool(
-            earlier
-            and (
-                earlier.outcome == "cut-off" or earlier.end > build.start or landed.get(task, run.seconds) < build.start
-            )
-        )
+        if earlier:
+            has_landed = landed.get(task, run.seconds) < build.start
+            again += earlier.outcome == "cut-off" or earlier.end > build.start or has_landed
         last[task] = build
     return again + sum(times - 1 for times in Counter(task for each in run.landings for task in each.tasks).values())
 

@@ -2,6 +2,7 @@
 
 import json
 import select
+import socket
 import socketserver
 import threading
 import time
@@ -78,7 +79,7 @@ class Observer:
                 server.shutdown()
                 for handler in list(self._open):
                     with suppress(OSError):
-                        handler.connection.shutdown(2)
+                        handler.connection.shutdown(socket.SHUT_RDWR)
 
     def _serve(self, handler: socketserver.StreamRequestHandler, tool: Tool) -> None:
         def reply(**message: object) -> None:

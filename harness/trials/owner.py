@@ -84,7 +84,7 @@ class ScriptedOwner:
         elif verb == ["retry"]:
             decisions.retry(project, item.next.split()[2], None)
         elif verb == ["approve"]:
-            decisions.approve(project, name, None, candidate=None, overrule=False)
+            decisions.approve(project, name, None)
         elif verb == ["agents"]:
             agents.take_back(project, name)
         elif verb == ["add"] and not rule.task:

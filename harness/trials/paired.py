@@ -1,7 +1,7 @@
 """A paired trial: its runs in alternating order, kept as they finish, so that it can be taken up again."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,10 +14,11 @@ from harness.process.lock import Lock
 from harness.project.home import Home, require_owner
 from harness.trials.arms import SCRIPTED, Arm, arms_named, policy_for
 from harness.trials.conducting import Entry, conduct
+from harness.trials.pages import write_report
 from harness.trials.protocol import keep_journal, open_journal, protocol_of
 from harness.trials.purse import OutOfMoney, Purse
 from harness.trials.records import Run
-from harness.trials.report import Report, report_of, write_report
+from harness.trials.report import Report, report_of
 from harness.trials.stage import kept_trials
 from harness.trials.suite import LoadedSuite
 
@@ -53,11 +54,8 @@ def run_trial(
     files = {(pair, side): folder / "runs" / f"{pair:03}-{'ab'[side]}.json" for pair, side in order}
     left = [each for each in order if not files[each].exists()]
     journal = open_journal(folder, protocol, repair, left[0][0] if left else pairs + 1)
-    if not (lock := Lock.if_free(folder / "lock")):
-        raise Refused("trial.running", f"a trial is already running in {folder}.", "wait for it")
-    purse = Purse(folder / "spent.json", options.caps)
-    (folder / "runs").mkdir(exist_ok=True)
-    with lock, suppress(OutOfMoney):
+    with spending(folder, options.caps) as purse:
+        (folder / "runs").mkdir(exist_ok=True)
         for pair, side in (each for each in left if not purse.is_empty):
             journal = keep_journal(folder, journal.but(started=journal.started + 1))
             file, seed = files[pair, side], options.seed * 10_000 + pair
@@ -68,6 +66,15 @@ def run_trial(
     report = report_of(suite, journal, entries, runs, purse.spent, folder)
     write_report(report, folder)
     return report
+
+
+@contextmanager
+def spending(folder: Path, caps: Caps) -> Iterator[Purse]:
+    """For one trial at a time in that folder. Running out of money ends the block, and is no error."""
+    if not (lock := Lock.if_free(folder / "lock")):
+        raise Refused("trial.running", f"a trial is already running in {folder}.", "wait for it")
+    with lock, suppress(OutOfMoney):
+        yield Purse(folder / "spent.json", caps)
 
 
 def is_scripted(suite: LoadedSuite, options: Options) -> bool:

@@ -6,6 +6,8 @@ from harness.core.ids import Digest
 from harness.core.model import Model
 from harness.core.reports import Severity
 
+Ending = Literal["done", "gave-up", "timed-out"]
+
 
 class Span(Model):
     """One agent or check."""
@@ -60,7 +62,7 @@ class Run(Model):
     pair: int
     arm: str
     seed: int
-    ending: Literal["done", "gave-up", "timed-out"]
+    ending: Ending
     seconds: float
     active: tuple[tuple[float, float], ...]
     """While the arm's own process was running."""

@@ -1,18 +1,13 @@
-"""A paired trial's result, as JSON, as CSV and as one page."""
+"""What a paired trial's runs come to, and what casts doubt on that."""
 
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean, median
-
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from harness.core.ids import Digest
 from harness.core.model import Model
 from harness.core.spend import Spend
 from harness.core.text import listing
-from harness.process.files import write_atomically
 from harness.trials.conducting import Entry
 from harness.trials.gate import Gate, Interval, Verdict, judge, of_mean
 from harness.trials.measures import Measures, completed, landed_at, measure
@@ -20,16 +15,8 @@ from harness.trials.protocol import Journal, Protocol, Repair
 from harness.trials.records import Run, Visit
 from harness.trials.suite import LoadedSuite
 
-SCRIPTED = "The workers were scripted. This trial tests coordination, and says nothing about any model."
+NO_MODEL = "The workers were scripted. This trial tests coordination, and says nothing about any model."
 UNSEALED = "There was no sandbox, so an arm could have read the suite."
-LABELS = {
-    "seconds": "elapsed seconds",
-    "bookkeeping_share": "bookkeeping share",
-    "ready_latency": "ready-work latency, s",
-    "recovery_seconds": "recovery, s",
-    "cost_usd": "cost, $",
-    "required_fact_recall": "required-fact recall",
-}
 
 
 class MeasuredRun(Run):
@@ -72,18 +59,6 @@ class Report(Model):
     repairs: tuple[Repair, ...]
     folder: str
     runs: tuple[MeasuredRun, ...]
-
-
-def label(name: str) -> str:
-    return LABELS.get(name, name.replace("_", " "))
-
-
-def figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0:.3g}"
-
-
-def interval(found: Interval) -> str:
-    return figure(found.value) + ("" if found.low is None else f" ({figure(found.low)} to {figure(found.high)})")
 
 
 def report_of(
@@ -164,7 +139,7 @@ def _caveats(journal: Journal, runs: Sequence[Run], pairs: int, identical: dict[
     protocol, differing = journal.protocol, [name for name, same in identical.items() if not same]
     failed, abandoned = sum(run.ending != "done" for run in runs), journal.started - len(runs)
     said = {
-        SCRIPTED: protocol.scripted,
+        NO_MODEL: protocol.scripted,
         f"The arms differ in their {' and '.join(differing)}.": differing,
         UNSEALED: not protocol.sandbox,
         f"Only {pairs} of {protocol.pairs} pairs were run.": pairs < protocol.pairs,
@@ -190,28 +165,3 @@ def _task(task: str, pairs: Sequence[tuple[MeasuredRun, MeasuredRun]]) -> TaskRe
 
     first, second = (sum(completed(pair[side])[task] for pair in pairs) for side in (0, 1))
     return TaskResult(task=task, completed=(first, second), landed_at=(when(0), when(1)))
-
-
-def write_report(report: Report, folder: Path) -> None:
-    table = io.StringIO()
-    rows = csv.writer(table, lineterminator="\n")
-    rows.writerow(["suite", "scripted", "pair", "arm", "seed", "ending", *Measures.model_fields])
-    for run in report.runs:
-        rows.writerow(
-            [report.suite, report.scripted, run.pair, run.arm, run.seed, run.ending, *dict(run.measures).values()]
-        )
-    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), undefined=StrictUndefined, autoescape=True)
-    templates.filters.update(label=label, figure=figure, interval=interval, lanes=_lanes)
-    page = templates.get_template("report.html.jinja").render(report=report)
-    for name, text in (
-        ("report.json", report.model_dump_json(indent=2)),
-        ("runs.csv", table.getvalue()),
-        ("report.html", page),
-    ):
-        write_atomically(folder / name, text.encode())
-
-
-def _lanes(run: Run) -> list[str]:
-    """A row of its timeline for the lead, for each task, and for the checks."""
-    tasks = [task for span in run.spans for task in span.tasks]
-    return [*dict.fromkeys((*(span.role for span in run.spans if span.agent and not span.tasks), *tasks, "checks"))]

@@ -1,26 +1,26 @@
 """Several sealed attempts at each task: all by one agent, against one each by different families."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
 from harness.core import measures
-from harness.core.errors import BadInput, Refused, did_you_mean
+from harness.core.errors import BadInput, did_you_mean
 from harness.core.ids import digest
 from harness.core.model import Model
 from harness.core.plan import TaskSpec
 from harness.core.policy import Policy
 from harness.git.command import Git
 from harness.process.files import write_atomically
-from harness.process.lock import Lock
 from harness.project.home import Home, require_owner
 from harness.trials import acceptance
 from harness.trials.arms import SCRIPTED, policy_for
+from harness.trials.measures import total_cost
 from harness.trials.observer import Observer
-from harness.trials.paired import PLAIN, Options, is_scripted, require_a_cap, results_folder
+from harness.trials.paired import PLAIN, Options, is_scripted, require_a_cap, results_folder, spending
 from harness.trials.protocol import version_of
-from harness.trials.purse import OutOfMoney, Purse
+from harness.trials.purse import Purse
+from harness.trials.report import NO_MODEL, UNSEALED
 from harness.trials.stage import has_sandbox, staged
 from harness.trials.suite import LoadedSuite
 from harness.trials.workers import Workers
@@ -62,6 +62,11 @@ class Sampling(Model):
     mixed: Group
     folder: str
 
+    @property
+    def caveats(self) -> list[str]:
+        said = {NO_MODEL: self.scripted, UNSEALED: not self.sandbox, "The cap stopped it.": not self.complete}
+        return [text for text, applies in said.items() if applies]
+
 
 def run_sampling(
     suite: LoadedSuite, names: Sequence[str], k: int, options: Options, tell: Callable[[Sample], None]
@@ -77,11 +82,9 @@ def run_sampling(
     groups = {"same": [agents[0]] * k, "mixed": [agents[place % len(agents)] for place in range(k)]}
     versions = {name: version_of(policy, name) for name in agents}
     folder = results_folder(suite, options, digest([str(suite.folder), groups, options.seed, scripted]))
-    if not (lock := Lock.if_free(folder / "lock")):
-        raise Refused("trial.running", f"a trial is already running in {folder}.", "wait for it")
-    purse, terms = Purse(folder / "spent.json", options.caps), digest([suite.digest, groups, options.seed, versions])
+    terms = digest([suite.digest, groups, options.seed, versions])
 
-    def sample(spec: TaskSpec, place: int, agent: str) -> Sample:
+    def sample(purse: Purse, spec: TaskSpec, place: int, agent: str) -> Sample:
         if not (file := folder / f"{spec.id}-{place}-{terms[:10]}.json").exists():
             made = _sample(suite, policy, spec, agent, options.seed * 100 + place, purse, file.with_suffix(".log"))
             write_atomically(file, made.model_dump_json().encode())
@@ -89,9 +92,9 @@ def run_sampling(
         return Sample.model_validate_json(file.read_bytes())
 
     found: list[list[Sample]] = []
-    with lock, suppress(OutOfMoney):
+    with spending(folder, options.caps) as purse:
         for spec in tasks:  # In turn, so that none can read another.
-            found.append([sample(spec, *each) for each in enumerate([*groups["same"], *groups["mixed"]])])
+            found.append([sample(purse, spec, *each) for each in enumerate([*groups["same"], *groups["mixed"]])])
     result = Sampling(
         suite=suite.name,
         scripted=scripted,
@@ -109,9 +112,8 @@ def run_sampling(
 def _agents(policy: Policy, names: Sequence[str]) -> list[str]:
     """One of each family."""
     for name in (name for name in names if name not in policy.agents):
-        raise BadInput(
-            "agent.unknown", f'no agent "{name}" is installed.', did_you_mean(name, policy.agents, "harness agents")
-        )
+        hint = did_you_mean(name, policy.agents, "harness agents")
+        raise BadInput("agent.unknown", f'no agent "{name}" is installed.', hint)
     able = [name for name in names if policy.agents[name].kind != "chat"]
     families = {policy.agents[name].family: name for name in reversed(able)}
     if len(families) < 2:
@@ -123,16 +125,14 @@ def _sample(
     suite: LoadedSuite, policy: Policy, spec: TaskSpec, agent: str, seed: int, purse: Purse, log: Path
 ) -> Sample:
     with staged(suite, policy, seed, log.parent) as stage, log.open("ab") as file:
-        observer, workers = Observer(stage, suite.rules.but(fault=()), purse), Workers(stage, str)
-        spec, git = (
-            next(each for each in stage.plan.task if each.id == spec.id),
-            Git(stage.repository / ".git", stage.repository),
-        )
+        observer, workers = Observer(stage, suite.rules.but(fault=()), purse), Workers(stage, lambda asked: asked)
+        spec = next(each for each in stage.plan.task if each.id == spec.id)
+        git = Git(stage.repository / ".git", stage.repository)
         with observer.listening(workers.call):
-            is_built = workers.build(spec, stage.repository, "", bool, agent)[0] == 0
+            is_built = workers.build(spec, stage.repository, "", workers.closed.is_set, agent)[0] == 0
             git.run("add", "--all")
             git.run("commit", "--quiet", "--allow-empty", "--message=An attempt")
-            checked = is_built and workers.check(stage.repository, [spec], bool)[0] == 0
+            checked = is_built and workers.check(stage.repository, [spec], workers.closed.is_set)[0] == 0
         observer.stop_if_unpaid()
         own = [test for test in suite.rules.test if test.task == spec.id and checked]
         tested = acceptance.accept(suite, policy, git, stage.root / "accept", own, file)
@@ -144,10 +144,7 @@ def _sample(
 
 def _group(agents: Sequence[str], tasks: Sequence[Sequence[Sample]]) -> Group:
     samples = [sample for task in tasks for sample in task]
-    costs = [sample.cost_usd for sample in samples]
-    failing = (
-        [sum(not task[place].correct for task in tasks) / len(tasks) for place in range(len(agents))] if tasks else []
-    )
+    failing = [sum(not each.correct for each in attempts) / len(tasks) for attempts in zip(*tasks, strict=True)]
     by_chance = [one * other for one, other in combinations(failing, 2)]
     return Group(
         agents=tuple(agents),
@@ -160,6 +157,6 @@ def _group(agents: Sequence[str], tasks: Sequence[Sequence[Sample]]) -> Group:
         ),
         if_independent=round(sum(by_chance) / len(by_chance), 4) if by_chance else None,
         tokens=sum(sample.tokens for sample in samples),
-        cost_usd=None if None in costs or not costs else round(sum(filter(None, costs)), 6),
+        cost_usd=total_cost([sample.cost_usd for sample in samples]),
         samples=tuple(samples),
     )

@@ -19,7 +19,7 @@ from harness.attempts.reading import answer_in
 from harness.core import verdicts
 from harness.core.brief import Brief, Change, CheckSummary, Document
 from harness.core.errors import BadInput, HarnessError
-from harness.core.ids import digest
+from harness.core.ids import POLICY_FILE, digest
 from harness.core.memory.recalled import Memory
 from harness.core.model import Command
 from harness.core.plan import TaskSpec
@@ -89,7 +89,7 @@ class Workers:
         if failed := self._set_up(folder, gone):
             return failed
         findings = (Finding(source="check", text=to_fix),) if to_fix else ()
-        brief = self._brief("build", spec, folder).but(findings=findings, round=1 + bool(to_fix))
+        brief = self._brief("build", spec).but(findings=findings, round=1 + bool(to_fix))
         reading = self._attempt(agent or spec.agent or self._policy.roles.build[0], brief, folder, gone)
         if failure := reading.failure or question_in(reading.summary):
             return {"question": QUESTION, "outage": OUTAGE}.get(failure.kind, 1), failure.detail
@@ -102,7 +102,7 @@ class Workers:
         old = repository.merge_base(new, repository.resolve("main")) or new
         diff = decoded(repository.diff(old, new, "--patch"))
         change = Change(paths=tuple(repository.changed(old, new)), diff=diff, left_out=(), full_diff=digest(diff))
-        brief = self._brief("review", spec, folder).but(change=change)
+        brief = self._brief("review", spec).but(change=change)
         for reviewer in verdicts.panel([builder], [], policy, policy.agents)[: policy.review.approvals]:
             report = answer_in(self._attempt(reviewer.name, brief, folder, gone), ReviewReport)
             if isinstance(report, Failure):
@@ -128,16 +128,8 @@ class Workers:
         (materials / "tmp").mkdir(parents=True)
         (materials / "prompt.md").write_text(prompt, encoding="utf-8")
         grant = Grant(allowance=Caps(), network=policy.workspace.network)
-        call = Call(
-            agent,
-            list(agent.command),
-            "review" if form == "review" else "build",
-            prompt,
-            folder,
-            materials,
-            grant,
-            None,
-        )
+        role = "review" if form == "review" else "build"
+        call = Call(agent, list(agent.command), role, prompt, folder, materials, grant, None)
         invocation = ADAPTERS[agent.kind].invoke(call)
         for path, content in invocation.files.items():
             path.write_text(content, encoding="utf-8")
@@ -164,7 +156,7 @@ class Workers:
         report = launch.report.read_bytes() if launch.report.is_file() else None
         return ADAPTERS[self._policy.agents[name].kind].read(Transcript(exit, stdout, stderr, report), None)
 
-    def _brief(self, role: Role, spec: TaskSpec, folder: Path) -> Brief:
+    def _brief(self, role: Role, spec: TaskSpec) -> Brief:
         policy, repository = self._policy, self._stage.repository
         documents = (
             Document(path=path, text=(repository / path).read_text(encoding="utf-8")) for path in policy.context
@@ -179,7 +171,7 @@ class Workers:
             checks=tuple(
                 CheckSummary(name=each.name, command=each.command) for each in (*policy.check, *own_checks([spec]))
             ),
-            protected=policy.protected or ("harness.toml",),
+            protected=policy.protected or (POLICY_FILE,),
             memory=Memory(
                 standing_brief=self._stage.notes.read_text(encoding="utf-8", errors="replace").strip() or None
             ),

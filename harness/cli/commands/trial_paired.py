@@ -12,8 +12,9 @@ from harness.core.text import count, listing
 from harness.project.project import Project
 from harness.trials import creating, paired, sampling
 from harness.trials.measures import completed
+from harness.trials.pages import figure, interval, label
 from harness.trials.records import Run
-from harness.trials.report import SCRIPTED, UNSEALED, Report, figure, interval, label
+from harness.trials.report import Report
 from harness.trials.suite import bundled_suites, load_suite
 
 Suite = Annotated[str, Parameter(help="A folder, or one of `harness trial suites`.")]
@@ -137,9 +138,13 @@ def sample(
     found = sampling.run_sampling(load_suite(suite), agent or (), k, options, tell)
     if json:
         output.document(found)
-        return 0 if found.complete else 1
-    caveats = {SCRIPTED: found.scripted, UNSEALED: not found.sandbox, "The cap stopped it.": not found.complete}
-    output.block("\n".join(text for text, applies in caveats.items() if applies), indent=0, style="yellow")
+    else:
+        _show_sampling(found)
+    return 0 if found.complete else 1
+
+
+def _show_sampling(found: sampling.Sampling) -> None:
+    output.block("\n".join(found.caveats), indent=0, style="yellow")
     groups = (found.same, found.mixed)
     columns(
         [
@@ -152,7 +157,6 @@ def sample(
             ["cost", *(output.money(group.cost_usd) or "unknown" for group in groups)],
         ]
     )
-    return 0 if found.complete else 1
 
 
 def new(
