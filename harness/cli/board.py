@@ -62,7 +62,8 @@ def show_board(board: Overview, *, whole: bool = False) -> None:
     if moves := board.without_receipt:
         heading(f"On {board.target} without a receipt")
         columns(([(move.commit[:10], "dim"), one_line(move.subject, 80)] for move in moves[:5]), indent=2)
-        output.block(f"and {len(moves) - 5} more" if len(moves) > 5 else "", indent=2, style="dim")
+        if len(moves) > 5:
+            say((f"  and {len(moves) - 5} more", "dim"))
     show_inbox(board)
     output.next_command(next_for(board))
 

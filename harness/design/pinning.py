@@ -43,15 +43,26 @@ def pin(project: Project, name: str, choice: str, paths: Sequence[str] | None, w
     portfolio.keep(project)
 
 
+def concept_of(project: Project, name: str, number: int | None) -> Concept:
+    """That one of those on offer, or else the pinned one."""
+    with project.ledger.read() as reader:
+        design = design_named(reader, name)
+    if number is None and design.pin:
+        return design.pin.concept
+    if number is not None and 1 <= number <= len(design.concepts):
+        return design.concepts[number - 1]
+    message = f"{name} has no {'pin' if number is None else f'concept {number}'}."
+    raise BadInput("design.unknown-concept", message, "`harness design` shows what it has")
+
+
 def _chosen(design: Design, choice: str) -> Concept:
     known = {str(number): concept for number, concept in enumerate(design.concepts, start=1)}
     known |= {f"v{each.version}": each.concept for each in design.pins}
     if choice in known:
         return known[choice]
     if not Path(choice).is_file():
-        hint = (
-            f"choose {', '.join(known)} or a file" if known else f"harness design propose TEXT{option_for(design.id)}"
-        )
+        propose = f"harness design propose TEXT{option_for(design.id)}"
+        hint = f"choose {', '.join(known)} or a file" if known else propose
         raise BadInput("design.unknown-concept", f'"{choice}" is no concept, version or file.', hint)
     with Path(choice).open("rb") as file:
         concept = documents.read(Concept, file.read(documents.LARGEST + 1), choice, "design")

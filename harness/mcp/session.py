@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.attempts.external import Claimed
 from harness.core.brief import Brief
+from harness.core.errors import BadInput
 from harness.core.ids import TaskId, claim_id
 from harness.core.memory.authors import Author
 from harness.memory import callers, messages, pages
@@ -49,6 +50,14 @@ class Session:
             claimed.claim,
             Caller(author, brief, claim_id(claimed.claim), Path(claimed.worktree)),
         )
+
+    def claim_meant(self, task: str | None, token: str | None) -> tuple[str, str]:
+        """Whichever of the two is not given is that of its latest claim."""
+        task = task or self.caller.author.task or next(reversed(self.claims), None)
+        token = token or (self.claims[task][0] if task in self.claims else None)
+        if not (task and token):
+            raise BadInput("submit.nothing", "you have no claim on that.", "call `claim`, or give `task` and `claim`")
+        return task, token
 
     def new_messages(self) -> list[str]:
         new = messages.collect(self.project, self.caller, self.asked)

@@ -67,10 +67,7 @@ def _claim(session: Session, given: arguments.Claim) -> object:
 @_tool(arguments.Submit, CHAT)
 def _submit(session: Session, given: arguments.Submit) -> object:
     """Offer your claim's worktree as the task's candidate. It is then checked and reviewed by a run."""
-    task = given.task or session.caller.author.task or next(reversed(session.claims), None)
-    token = given.claim or (session.claims[task][0] if task in session.claims else None)
-    if not (task and token):
-        raise BadInput("submit.nothing", "you have no claim on that.", "call `claim`, or give `task` and `claim`")
+    task, token = session.claim_meant(given.task, given.claim)
     if given.give_up:
         external.release(session.project, task, token, given.give_up)
     else:

@@ -58,13 +58,11 @@ class Guard:
         if origin not in (None, f"http://{host}", f"https://{host}") and origin not in self._tunnels:
             return Denied("web.origin", "another site may not use this dashboard.", "open it by its own address")
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if request.scope["path"].startswith("/static/") or (
-            scheme.lower() == "bearer" and self._is(bearer, self.token)
-        ):
+        has_token = scheme.lower() == "bearer" and self._is(bearer, self.token)
+        may_read = is_signing_in or self._is(request.cookies.get(self._cookie), self._pass)
+        if request.scope["path"].startswith("/static/") or has_token:
             return None
-        if request.method in ("GET", "HEAD") and (
-            is_signing_in or self._is(request.cookies.get(self._cookie), self._pass)
-        ):
+        if request.method in ("GET", "HEAD") and may_read:
             return None
         hint = "open the whole address that `harness serve` printed. It changes each time that it starts"
         return Denied("web.token", "this needs the dashboard's token.", hint)

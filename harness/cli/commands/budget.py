@@ -37,9 +37,6 @@ def budget(*, renew: bool = False, why: Why = None, json: Json = False) -> None:
         rows.insert(1, ["subscriptions", output.money(spent.estimate_usd), ("an estimate, and not capped", "dim")])
     output.columns(rows, indent=2)
     if spent.unpriced_attempts:
-        assumed = (
-            f" {output.money(spent.assumed_usd)} of the above is assumed for those cut off."
-            if spent.assumed_usd
-            else ""
-        )
-        output.say(f"The cost of {count(spent.unpriced_attempts, 'attempt')} is unknown.", assumed)
+        unknown = f"The cost of {count(spent.unpriced_attempts, 'attempt')} is unknown."
+        assumed = f" {output.money(spent.assumed_usd)} of the above is assumed for those cut off."
+        output.say(unknown, assumed if spent.assumed_usd else "")

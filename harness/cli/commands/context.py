@@ -76,11 +76,8 @@ def _show(found: inspection.Inspection, manifest: Manifest, openings: dict[str, 
             columns((row(item, item.reason) for item in items), indent=2)
     left_out = sorted((item for item in manifest.items if not item.included), key=lambda i: "no room" in i.reason)
     rest = [f"{len(left_out) - _LEFT_OUT} more, which --json lists"] if len(left_out) > _LEFT_OUT else []
-    rest += (
-        [f"{count(others, 'other fact')}: retired, superseded or ranked too low"]
-        if (others := manifest.other_facts)
-        else []
-    )
+    if manifest.other_facts:
+        rest.append(f"{count(manifest.other_facts, 'other fact')}: retired, superseded or ranked too low")
     if left_out or rest:
         heading("Left out")
         columns((row(item, item.reason) for item in left_out[:_LEFT_OUT]), indent=2)

@@ -94,9 +94,11 @@ def check(id: str | None = None, /, *, json: Json = False) -> int:
         output.document({"checks": runs})
     elif not runs:
         say("No contract has landed.")
-    for run in () if json else runs:
-        say((f"{run.outcome:6}", _STYLES.get(run.outcome, "red")), (run.name, "bold"), f": {run.detail}")
-        block("" if run.outcome == "pass" else tail(decoded(project.ledger.artifacts.get(run.log)), 1500), style="dim")
+    else:
+        for run in runs:
+            say((f"{run.outcome:6}", _STYLES.get(run.outcome, "red")), (run.name, "bold"), f": {run.detail}")
+            if run.outcome != "pass":
+                block(tail(decoded(project.ledger.artifacts.get(run.log)), 1500), style="dim")
     return 0 if all(run.outcome == "pass" for run in runs) else 1
 
 

@@ -9,7 +9,6 @@ from harness.cli.options import Json, Prose, Why
 from harness.cli.output import Part, columns, heading, say
 from harness.core.design.comparing import Distance
 from harness.core.design.pins import MAIN
-from harness.core.errors import BadInput
 from harness.core.text import listing
 from harness.design import pinning, proposing, studying
 from harness.design.report import DesignStatus, Placed, Studied, report
@@ -35,8 +34,9 @@ def show(*, design: str | None = None, json: Json = False) -> None:
     elif not found.designs:
         say("There is no design yet.")
         output.next_command("harness design study URL --why TEXT")
-    for status in () if json else found.designs:
-        _show(status, pin=True, offers=status.undecided or not status.pin, references=True)
+    else:
+        for status in found.designs:
+            _show(status, pin=True, offers=status.undecided or not status.pin, references=True)
 
 
 @design.command
@@ -67,11 +67,10 @@ def study(
         How many of Mobbin's screens to keep. By default, 3.
     """
     project = Project.at(Path.cwd())
-    new = (
-        studying.study_mobbin(project, design, source, why, platform, limit)
-        if mobbin
-        else studying.study(project, design, source, why)
-    )
+    if mobbin:
+        new = studying.study_mobbin(project, design, source, why, platform, limit)
+    else:
+        new = studying.study(project, design, source, why)
     found = report(project, design)
     if json:
         output.document(found)
@@ -91,7 +90,10 @@ def drop(reference: str, /, *, design: Name = MAIN, json: Json = False) -> None:
         As `harness design` shows it.
     """
     studying.drop(project := Project.at(Path.cwd()), design, reference)
-    output.document(report(project, design)) if json else say(f"{reference} is dropped.")
+    if json:
+        output.document(report(project, design))
+    else:
+        say(f"{reference} is dropped.")
 
 
 @design.command
@@ -109,7 +111,10 @@ def propose(
     """
     proposing.propose(project := Project.at(Path.cwd()), design, request, agent)
     found = report(project, design)
-    output.document(found) if json else _show(found.designs[0], offers=True)
+    if json:
+        output.document(found)
+    else:
+        _show(found.designs[0], offers=True)
 
 
 @design.command
@@ -133,7 +138,10 @@ def pin(
     """
     pinning.pin(project := Project.at(Path.cwd()), design, concept, paths, why)
     found = report(project, design)
-    output.document(found) if json else _show(found.designs[0], pin=True)
+    if json:
+        output.document(found)
+    else:
+        _show(found.designs[0], pin=True)
 
 
 @design.command
@@ -145,12 +153,8 @@ def export(number: int | None = None, /, *, design: Name = MAIN) -> None:
     number
         1 or 2. By default, the pin.
     """
-    status = report(Project.at(Path.cwd()), design).designs[0]
-    placed = status.pinned if number is None else dict(enumerate(status.offered, start=1)).get(number)
-    if not placed:
-        message = f"{design} has no {'pin' if number is None else f'concept {number}'}."
-        raise BadInput("design.unknown-concept", message, "`harness design` shows what it has")
-    output.raw(tomlkit.dumps(placed.concept.model_dump(mode="json", exclude_defaults=True)).encode())
+    concept = pinning.concept_of(Project.at(Path.cwd()), design, number)
+    output.raw(tomlkit.dumps(concept.model_dump(mode="json", exclude_defaults=True)).encode())
 
 
 def _show(status: DesignStatus, *, pin: bool = False, offers: bool = False, references: bool = False) -> None:

@@ -140,7 +140,8 @@ def log(scope: str | None = None, /, *, json: Json = False) -> None:
         ]
         for s in journal.saves
     )
-    output.block("" if journal.saves else "Nothing has been saved.", indent=0)
+    if not journal.saves:
+        output.say("Nothing has been saved.")
 
 
 def _show(versions: list[Handoff], *, json: bool) -> None:

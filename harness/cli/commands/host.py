@@ -36,7 +36,10 @@ def serve(
         How many agents it runs at once, and how many checks. By default, `workers`.
     """
     left = joining.serve(Project.at(Path.cwd()), name, agent, label or [], slots, output.tell)
-    output.document(left) if json else output.say(f"{left.name} has left.")
+    if json:
+        output.document(left)
+    else:
+        output.say(f"{left.name} has left.")
 
 
 @host.command(name="list")

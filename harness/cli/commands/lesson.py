@@ -29,7 +29,8 @@ def list_all(*, json: Json = False) -> None:
         [(r.lesson.id, "bold"), r.lesson.state, f"with {r.given}", f"without {r.without}", one_line(r.lesson.text, 160)]
         for r in report.lessons
     )
-    output.block("" if report.lessons else "There are no lessons.", indent=0)
+    if not report.lessons:
+        output.say("There are no lessons.")
 
 
 @lesson.command

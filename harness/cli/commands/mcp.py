@@ -34,7 +34,8 @@ def install(*chat: chats.Vendor, json: Json = False) -> None:
     done = chats.install(chat)
     if json:
         output.document(done)
-    for each in () if json else done.chats:
+        return
+    for each in done.chats:
         output.say((each.name, "bold"), f" has the server, and the skill in {each.skill}.")
 
 

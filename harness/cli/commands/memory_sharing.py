@@ -99,5 +99,6 @@ def _show(folders: sources.Folders, *, json: bool) -> None:
         output.document(folders)
         return
     output.columns([(each.name, "bold"), count(each.facts, "passage"), each.path] for each in folders.sources)
-    output.block("" if folders.sources else "No folder is opted in.", indent=0)
+    if not folders.sources:
+        output.say("No folder is opted in.")
     output.notes(folders.notes)

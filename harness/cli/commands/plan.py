@@ -61,11 +61,9 @@ def _import(label: str, limit: int | None, *, json: bool) -> None:
         output.document(done)
         return
     lines = [*describe(done), *(f"Issue {number} is claimed by {holder}." for number, holder in done.taken.items())]
-    lines += (
-        [f"Edited by someone not known to have write access, or too late, and kept: {listing(done.edited, 30)}"]
-        if done.edited
-        else []
-    )
+    if done.edited:
+        kept = listing(done.edited, 30)
+        lines.append(f"Edited by someone not known to have write access, or too late, and kept: {kept}")
     output.block("\n".join(lines) or f"No open issue has the label {label}.", indent=0)
     output.next_command("harness run" if done.added or done.changed else None)
 
