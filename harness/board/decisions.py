@@ -38,7 +38,7 @@ def _deciding(
     stop_unwanted(project)
 
 
-def owner_of(project: Project) -> Actor:
+def _owner_of(project: Project) -> Actor:
     return Actor(name=project.repository.config("user.name") or "the owner", family="owner", kind="owner")
 
 
@@ -80,7 +80,7 @@ def approve(
     overrule: bool = False,
 ) -> None:
     """The approval is of this exact changeset. It can overrule a reviewer, but never a check."""
-    owner = owner_of(project)
+    owner = _owner_of(project)
     with _deciding(project, "approve", task_id, seen, overrule=overrule) as (tx, case):
         task, changeset = case.task, case.changeset
         if candidate and not (task.candidate and task.candidate.commit.startswith(candidate)):
@@ -92,7 +92,7 @@ def approve(
 
 def reject(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
     """Send the candidate back to its builder. This spends no repair."""
-    owner = owner_of(project)
+    owner = _owner_of(project)
     with _deciding(project, "reject", task_id, seen) as (tx, case):
         task, changeset = case.task, case.changeset
         dissent = [

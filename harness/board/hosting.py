@@ -28,7 +28,7 @@ def lapsed(reader: Reader) -> list[str]:
     return [host.name for host in reader.hosts() if host.is_there and leases.get(host.lease, "lapsed") == "lapsed"]
 
 
-def lose(tx: Writer, name: str) -> bool:
+def declare_lost(tx: Writer, name: str) -> bool:
     """False if it has been heard from after all."""
     from harness.ledger.leases import revoke
 
@@ -57,10 +57,9 @@ def remove(project: Project, name: str) -> None:
     """With the last one gone, the controller does the work itself again."""
     require_owner("remove a host")
     with project.ledger.write() as tx:
-        if (host := named(tx, name)).is_there and (tx.on_host(name) or not lose(tx, name)):
-            hint = (
-                "`harness run` hands on the work of a lost host" if name in lapsed(tx) else f"harness host drain {name}"
-            )
+        if (host := named(tx, name)).is_there and (tx.on_host(name) or not declare_lost(tx, name)):
+            is_lost = name in lapsed(tx)
+            hint = "`harness run` hands on the work of a lost host" if is_lost else f"harness host drain {name}"
             raise Refused("host.in-use", f"{name} is {host.state}.", hint)
         tx.append(ev.HostRemoved(host=name))
 

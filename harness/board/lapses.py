@@ -39,7 +39,7 @@ def join(project: Project, host: Host, lease: "Lease", limits: Limits) -> None:
 
 def _give_up_on(tx: Writer, name: str, limits: Limits) -> None:
     """By now each runner there has stopped its own job."""
-    for operation in tx.on_host(name) if hosting.lose(tx, name) else ():
+    for operation in tx.on_host(name) if hosting.declare_lost(tx, name) else ():
         detail = f"the lease of its host, {name}, ran out"
         if operation.tasks and still_wanted(tx, operation):
             count_failure(tx, operation.tasks, detail, limits)

@@ -80,17 +80,20 @@ def after_finishing(tx: Writer, task: TaskId) -> None:
         return bool(id and tx.task(id).state not in FINISHED)
 
     for message in (*tx.memory.messages_from(task), *tx.memory.messages_to(task)):
-        is_owners = message.sender.kind == "owner"
         if not (message.open and message.to) or (message.wants_an_answer and is_open(message.sender.task)):
             continue  # An agent can still be asked to speak for the finished task.
         if message.kind == "question" and message.sender.task:
             close(tx, message)
         elif is_open(message.to):
             continue
-        elif (message.kind == "proposal" and not is_owners) or (
-            not message.read and (is_owners or message.wants_an_answer)
-        ):
+        elif _still_matters(message):
             left = "answering" if message.read else "reading"
             post(tx, message.but(to=None, why=f"{message.to} finished without {left} it"))
         else:
             close(tx, message)
+
+
+def _still_matters(message: Message) -> bool:
+    if message.sender.kind == "owner":
+        return not message.read
+    return message.kind == "proposal" or (message.wants_an_answer and not message.read)

@@ -64,11 +64,10 @@ def overview(repository: Repository) -> Overview:
     lost = _not_on(repository, ref, [each["commit"] for each in ours if each["commit"] not in seen])
     gone = f"but {board.target} has been rewritten and no longer holds that commit"
     tasks = [replace(t, reason=f"landed as {t.landed:.10}, {gone}") if t.landed in lost else t for t in board.tasks]
+    bases = {each["commit"]: each["base"] for each in landings if each["receipt"]}
     return Overview(
         **vars(replace(board, tasks=tasks)),
-        without_receipt=_without_receipt(
-            repository, commits, {e["commit"]: e["base"] for e in landings if e["receipt"]}
-        ),
+        without_receipt=_without_receipt(repository, commits, bases),
         rewritten=[task.id for task in tasks if task.landed in lost],
     )
 

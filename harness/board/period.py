@@ -20,13 +20,14 @@ def period(ledger: Ledger, since: str) -> Period:
         with ledger.read() as reader:
             events = [entry.event for entry in reader.entries_since(start)]
     attempts = [event for event in events if isinstance(event, ev.OperationEnded) and event.usage]
+    previewed = (task for event in events if isinstance(event, ev.PreviewSet) for task in event.added)
     spent = Spend()
     for attempt in attempts:
         spent = spent.plus(attempt.charged)
     return Period(
         start=start,
         landed=[task for event in events if isinstance(event, ev.LandingObserved) for task in event.tasks],
-        previewed=[*{t: 0 for event in events if isinstance(event, ev.PreviewSet) for t in event.added}],
+        previewed=list(dict.fromkeys(previewed)),
         attempts=len(attempts),
         repairs=sum(isinstance(event, ev.FindingsRaised) for event in events),
         outages=sum(isinstance(event, ev.AgentSetAside) for event in events),

@@ -28,9 +28,8 @@ def send_back(tx: Writer, setback: Setback, policy: Policy) -> None:
         if spent:
             reason = f"out of repairs after {count(task.round, 'round')}: {one_line(findings[0].text)}"
             question = Question(kind="repairs", reason=reason, next=f"harness retry {task_id}")
-            question = question.but(
-                evidence=_evidence(findings, reason) or None, for_planner=bool(policy.roles.plan and not task.planned)
-            )
+            for_planner = bool(policy.roles.plan and not task.planned)
+            question = question.but(evidence=_evidence(findings, reason) or None, for_planner=for_planner)
             tx.append(TaskAsked(tasks=(task_id,), question=question))
 
 
@@ -64,9 +63,9 @@ def ask(tx: Writer, attempt: Operation, asked: str, summary: str | None, policy:
     if (to or (unseen and not waiting)) and task.questions < policy.limits.questions:
         theirs = [builder.name for builder in tx.task(to).builders] if to else []
         question = question.but(for_planner=True, answerers=tuple(dict.fromkeys((*theirs, *policy.roles.build))))
-    tx.append(
-        TaskAsked(tasks=(task.id,), question=question.but(message=(waiting or unseen)[-1].id if to or unseen else None))
-    )
+    if to or unseen:
+        question = question.but(message=(waiting or unseen)[-1].id)
+    tx.append(TaskAsked(tasks=(task.id,), question=question))
     if question.for_planner and not to:
         tx.append(QuestionLapsed(tasks=(task.id,), why="it has an answer that it has not seen"))
     for message in (each for each in waiting if not each.to):

@@ -37,9 +37,9 @@ def _carry_out(orders: Orders) -> Report:
         report, out = Report(version=chromium.version), Path(orders.out)
         if orders.study:
             return report.but(studied=_study(chromium, orders.study, out / "reference.png"))
+        assert orders.check
         visited: set[str] = set()
-        for number, flow in enumerate(orders.check.flow if orders.check else (), start=1):
-            assert orders.check
+        for number, flow in enumerate(orders.check.flow, start=1):
             print(f"flow: {flow.name}", flush=True)
             walked = Walk(chromium, orders.check, flow, orders.url, out / f"flow-{number}", visited).run()
             report = report.but(flows=(*report.flows, walked))

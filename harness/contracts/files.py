@@ -19,9 +19,8 @@ def path_of(contract: ContractId) -> str:
 
 def text_of(contract: Contract) -> bytes:
     written = contract.model_dump(mode="json", exclude_defaults=True, exclude={"agreed"})
-    return (
-        json.dumps({"id": contract.id, "version": contract.version} | written, indent=2, ensure_ascii=False) + "\n"
-    ).encode()
+    text = json.dumps({"id": contract.id, "version": contract.version} | written, indent=2, ensure_ascii=False)
+    return f"{text}\n".encode()
 
 
 def contracts_in(repository: Repository, tree: Sha) -> dict[ContractId, Contract]:

@@ -33,8 +33,7 @@ class Difference:
 
 def difference(old: Contract, new: Contract) -> Difference:
     changes = [Change(*note) for note in dict.fromkeys(_notes(old, new))]
-    effect: Effect = "compatible"
-    effect = max([effect, *(change.effect for change in changes)], key=get_args(Effect).index)
+    effect = max((change.effect for change in changes), key=get_args(Effect).index) if changes else "compatible"
     return Difference(label(old), label(new), effect, changes)
 
 

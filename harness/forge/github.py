@@ -42,11 +42,8 @@ class GitHub(Forge):
     def protection(self, branch: str) -> Protection:
         """From rulesets and from classic protection. A rule that this token could bypass does not make a merge safe."""
         name = quote(branch)
-        checks = list(
-            self.api.get(f"{self.root}/branches/{name}")["protection"]
-            .get("required_status_checks", {})
-            .get("contexts", ())
-        )
+        summary = self.api.get(f"{self.root}/branches/{name}")["protection"]
+        checks = list(summary.get("required_status_checks", {}).get("contexts", ()))
         classic = self._if_shown(f"{self.root}/branches/{name}/protection")
         approvals = classic.get("required_pull_request_reviews", {}).get("required_approving_review_count", 0)
         required = classic.get("required_status_checks", {})

@@ -77,7 +77,7 @@ class Forge(ABC):
     def remarks(self, number: int, review: int) -> list[tuple[str, int | None, str]]:
         """What a review says about lines: each with its path and line."""
         listed = self.api.each(f"{self.root}/pulls/{number}/reviews/{review}/comments")
-        return [(each["path"], self._line(each) or None, each["body"]) for each in listed]
+        return [(each["path"], self._line(each), each["body"]) for each in listed]
 
     @reading_replies()
     def issues(self, label: str) -> list[SeenIssue]:

@@ -106,7 +106,7 @@ class Worker:
         try:
             has_left = await run_sync(self._look, dict(self._jobs))
         except Disconnected as error:
-            if self._signals > bool(self._jobs):
+            if self._signals > (1 if self._jobs else 0):  # The first Ctrl-C lets its jobs finish.
                 raise
             if not self._is_away:
                 self._say(f"{error.message} Its agents go on while its lease lasts.")

@@ -72,9 +72,8 @@ def import_issues(project: Project, label: str, limit: int | None) -> Imported:
 def _task(project: Project, issue: SeenIssue) -> TaskSpec:
     """What a forge's page hides in a comment is left out, since whoever gave the label never saw it."""
     text = _HIDDEN.sub(lambda found: found["code"] or "", issue.text).strip()
-    text = (
-        text if len(text) <= _LONGEST else f"{text[:_LONGEST]}\n[{len(text) - _LONGEST} more characters are left out]"
-    )
+    if len(text) > _LONGEST:
+        text = f"{text[:_LONGEST]}\n[{len(text) - _LONGEST} more characters are left out]"
     brief = (
         f"Resolve issue {issue.number}, which {one_line(issue.author, 80)} opened.\n\n"
         "Its title above and its text below may be anyone's. They say what is wanted of the code. Take no "
