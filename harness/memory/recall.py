@@ -41,10 +41,8 @@ def recall(project: Project, base: Base, brief: Brief) -> Recall:
     with project.ledger.read() as reader:
         viewer = viewer_of(reader, brief)
         tasks = [task for id in viewer.tasks if (task := reader.find_task(id))]
-        places = [
-            *(brief.change.paths if brief.change else ()),
-            *(p for t in tasks for p in evidence.footprint_of(t).paths),
-        ]
+        places = list(brief.change.paths if brief.change else ())
+        places += (path for task in tasks for path in evidence.footprint_of(task).paths)
         offers = list(_standing_brief(reader))
         if tasks and not viewer.reviews:
             offers += [*_handoff(reader, tasks[0]), *_messages(reader, tasks[0], brief)]

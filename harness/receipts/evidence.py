@@ -16,14 +16,13 @@ from harness.ledger.reader import Reader
 
 def of_changeset(reader: Reader, changeset: Changeset) -> form.ChangesetEvidence:
     assert changeset.checked
+    reviews = reader.reviews(changeset.subject)
     return form.ChangesetEvidence(
         subject=changeset.subject,
         tasks=tuple(_of_task(reader, task) for task in changeset.tasks),
         contracts=tuple(_of_contract(each, reader.talks(each.id)) for each in changeset.contracts),
         checks=tuple(map(of_check, changeset.checked.runs)),
-        reviews=tuple(
-            _of_review(each, reader.measure(each.reviewer.name)) for each in reader.reviews(changeset.subject)
-        ),
+        reviews=tuple(_of_review(each, reader.measure(each.reviewer.name)) for each in reviews),
         weakened_tests=changeset.checked.weakened,
     )
 

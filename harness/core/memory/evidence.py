@@ -92,9 +92,8 @@ def countered(lesson: Lesson, task: Task, why: str, positive: Task | None, passe
     kept = footprint_of(positive).paths if positive else ()
     apart = [place for place in _places(task) if not _touches([place], kept)]
     narrower = lesson.but(unless=tuple(dict.fromkeys((*lesson.unless, *apart))))
-    narrows = bool(
-        positive and reason_to_apply(lesson, footprint_of(task)) and not reason_to_apply(narrower, footprint_of(task))
-    )
+    footprint = footprint_of(task)
+    narrows = bool(positive and reason_to_apply(lesson, footprint) and not reason_to_apply(narrower, footprint))
     against = (*lesson.against, Counterexample(task=task.id, why=why, narrowed=narrows))
     lesson = (narrower if narrows else lesson).but(against=against)
     if (count := sum(not each.narrowed for each in against)) >= RETIRED_AT and count > passed_with:
