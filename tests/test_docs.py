@@ -62,5 +62,11 @@ def test_every_command_is_in_the_reference():
     assert [name for name in application() if not name.startswith("-") and f"`{name}" not in text] == []
 
 
+def test_every_file_that_the_architecture_names_exists():
+    named = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs/architecture.md").read_text())
+
+    assert len(named) > 50 and [path for path in named if not (ROOT / "harness" / path).exists()] == []
+
+
 def test_the_references_are_current():
     assert {name: (ROOT / "docs" / name).read_text() for name in generate.pages()} == generate.pages(), "make generate"

@@ -18,7 +18,7 @@ def collect(project: Project, age: float | None, *, dry_run: bool) -> Removed:
     ledger, before = project.ledger, time.time() - (project.base().policy.retention if age is None else age)
     with ledger.read() as reader:
         tasks, preview, running = reader.open_tasks(), reader.preview(), reader.running()
-        events = [entry.event for entry in reader.entries()]
+        events = reader.events()
         references = {each.screenshot for design in reader.designs() for each in design.references}
     open_ids = {task.id for task in tasks}
     in_use = (

@@ -10,7 +10,7 @@ from harness.agents.adapters import ADAPTERS, program_of
 from harness.agents.protocol import Call, Failure, Reading, Server, Transcript
 from harness.attempts.meter import Meter, charge
 from harness.attempts.package import Package, compile_package
-from harness.attempts.reading import interpret
+from harness.attempts.reading import LONGEST_REPORT, interpret
 from harness.board.agents import record_outage
 from harness.board.mail import mark_read
 from harness.board.operations import refuse_if_late
@@ -35,8 +35,6 @@ from harness.project.ledgers import leave_address
 from harness.workspace import containment
 from harness.workspace.context import Context
 from harness.workspace.workspace import Workspace, environment, pooled
-
-_LONGEST_REPORT = 4 * 2**20
 
 
 def write_materials(context: Context, brief: Brief, folder: Path, *, has_tools: bool = True) -> Package:
@@ -114,7 +112,7 @@ def announce(
 
 def _server(context: Context, operation: Operation, env: dict[str, str]) -> Server:
     """It is given the agent's variables too, so that it knows which of the agent's words are secrets."""
-    folder = context.repository.main_checkout or context.repository.common_dir
+    folder = context.repository.top
     own = {"HARNESS_ATTEMPT": operation.id, "HARNESS_HOME": str(context.project.home.path)}
     return Server([*own_program("harness.cli.main"), "-C", str(folder), "mcp"], own, sorted(env))
 
@@ -138,7 +136,7 @@ def containment_of(agent: Agent, role: Role, grant: Grant, vendors: str | None, 
         return containment.caps(policy).but(sandbox=vendors, network=grant.network or agent.kind == "chat")
     if agent.kind != "command" or not agent.sandbox:
         return containment.caps(policy)
-    contained = containment.in_force(policy)
+    contained = containment.for_checks(policy)
     return contained.but(network=grant.network or role != "build" or not contained.sandbox)
 
 
@@ -178,7 +176,7 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
     meter = Meter(operation, context.policy, folder)
     exit = launch.wait(folder, context.control.stop, meter.is_over)
     is_its_own = folder.report.is_file() and not folder.report.is_symlink()  # A link could lead out of its sandbox.
-    report = as_text(launch.read_end(folder.report, _LONGEST_REPORT)).encode() if is_its_own else None
+    report = as_text(launch.read_end(folder.report, LONGEST_REPORT)).encode() if is_its_own else None
     raw = meter.transcript(exit, report and context.redact(report))
     transcript = replace(raw, stdout=context.redact(raw.stdout), stderr=context.redact(raw.stderr))
     output = Output(

@@ -30,7 +30,7 @@ def answer(context: Context, operation: Operation, changeset: Changeset) -> None
         tasks=(assignment(asked),),
         contracts=contracts,
         message=message,
-        request=question.reason.partition(" asks: ")[2],
+        request=question.asked,
     )
     with agent.reading_room(context, operation, commit) as workspace:
         collect_answer(context, agent.launch_in(workspace, operation, brief))

@@ -57,7 +57,7 @@ def sides_of(context: Context, task: Task, changeset: Changeset) -> tuple[Side, 
 def last_verdict(context: Context, reviewer: str, changeset: Changeset, checked: Checked) -> LastVerdict | None:
     """What that reviewer judged is carried onto the present base first, so that others' landings do not show."""
     with context.project.ledger.read() as reader:
-        events = [entry.event for entry in reader.entries(changeset.ids[0])]
+        events = reader.events(changeset.ids[0])
     own = [
         event.review for event in events if isinstance(event, ReviewRecorded) and event.review.reviewer.name == reviewer
     ]

@@ -20,7 +20,7 @@ from harness.core.reports import ConsolidationReport, Merge
 from harness.core.text import harmless, one_line
 from harness.ledger.reader import Reader
 from harness.memory.callers import OWNER, taken_in
-from harness.memory.search import as_they_stand, look_up, seen_by
+from harness.memory.showing import as_they_stand, look_up, seen_by
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.workspace.context import Context

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from harness.agents.adapters import ADAPTERS
 from harness.attempts import inspection
 from harness.board.inbox import Decision, decision_on
-from harness.board.views import Attempt, TaskStory, story
+from harness.board.story import Attempt, TaskStory, story
 from harness.core.errors import BadInput, HarnessError
 from harness.core.memory.selection import Manifest
 from harness.core.records import Work
-from harness.core.story import tell
+from harness.core.telling import tell
 from harness.core.text import inert
 from harness.git.command import decoded
 from harness.git.patches import by_file

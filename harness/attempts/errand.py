@@ -16,10 +16,11 @@ from harness.agents.protocol import Failure, Reading
 from harness.attempts import agent
 from harness.attempts.reading import answer_in
 from harness.board import operations
+from harness.board.agents import require_known
 from harness.board.writes import write
 from harness.core import verdicts
 from harness.core.brief import Brief
-from harness.core.errors import BadInput, HarnessError, Refused, did_you_mean
+from harness.core.errors import HarnessError, Refused
 from harness.core.events import OperationStarted
 from harness.core.grants import Purse, Spent
 from harness.core.ids import OperationId
@@ -68,9 +69,8 @@ def ask(context: Context, name: str, reason: str, brief: Brief, model: type[R], 
 
 def agent_for(policy: Policy, name: str | None, preferred: Sequence[str] = ()) -> str:
     """The one named, or the first that is installed."""
-    if name and name not in policy.agents:
-        hint = did_you_mean(name, policy.agents, "harness agents")
-        raise BadInput("agent.unknown", f'there is no agent "{name}".', hint)
+    if name:
+        require_known(policy, name)
     roles = policy.roles
     for each in [name] if name else preferred or (*roles.plan, *roles.review, *roles.build):
         if program_of(policy.agents[each]):

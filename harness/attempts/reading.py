@@ -14,8 +14,10 @@ from harness.core.policy import Policy
 from harness.core.records import Operation
 from harness.core.reports import Report
 from harness.process.job import Exit
+from harness.project.home import require_owner
 from harness.project.project import Project
 
+LONGEST_REPORT = 4 * 2**20
 R = TypeVar("R", bound=Report)
 
 
@@ -44,6 +46,8 @@ def answer_in(reading: Reading, model: type[R]) -> R | Failure:
     """Neither vendor guarantees that a verdict arrives, or that it fits the schema it was given."""
     if reading.failure or reading.verdict is None:
         return reading.failure or Failure("work", "it gave no verdict")
+    if len(reading.verdict.encode(errors="replace")) >= LONGEST_REPORT:
+        return Failure("work", f"its answer is over the limit of {LONGEST_REPORT >> 20} MiB")
     try:
         written = documents.parse(reading.verdict.encode(errors="replace"), "verdict.json", "review")
         return documents.validate(model, written, "verdict.json", "review")
@@ -82,6 +86,7 @@ class Reread:
 
 def reread(project: Project) -> Reread:
     """Corrects usage and cost by new events. What was decided on the old reading stays decided."""
+    require_owner("read stored output again")
     policy = project.base().policy
     with project.ledger.read() as reader:
         attempts = reader.ended_attempts()

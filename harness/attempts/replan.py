@@ -27,7 +27,7 @@ from harness.workspace.context import Context
 def replan(context: Context, operation: Operation, changeset: Changeset) -> None:
     task = changeset.task(operation.tasks[0])
     with context.project.ledger.read() as reader:
-        events = [entry.event for entry in reader.entries(task.id)]
+        events = reader.events(task.id)
     findings = [finding for event in events if isinstance(event, ev.FindingsRaised) for finding in event.findings]
     with agent.reading_room(context, operation, task.work.commit if task.work else context.base.commit) as workspace:
         collect_plan(context, agent.launch_in(workspace, operation, plan_brief(context, task, changeset, findings)))
@@ -82,7 +82,7 @@ def _split(tx: Writer, task: Task, report: PlanReport, replanned: ev.TaskReplann
     for part, id in zip(parts, (name for name in names if not tx.find_task(name)), strict=False):
         brief = f"{part.brief}\n\n{_origin(task)}".strip()
         spec = task.spec.but(id=id, title=one_line(part.title), brief=brief, criteria=part.criteria, budget=budget)
-        spec = spec.but(covers=(), deliverables=(), check=(), after=tuple(added[-1:]) or task.spec.after)
+        spec = spec.but(covers=(), deliverables=(), check=(), issue=None, after=tuple(added[-1:]) or task.spec.after)
         tx.append(ev.TaskAdded(tasks=(id,), spec=spec, part_of=task.id))
         added.append(id)
     each = Spend(usd=budget.usd or 0, tokens=budget.tokens or 0, seconds=budget.time or 0)

@@ -21,7 +21,7 @@ from harness.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Start:
+class StartingPoint:
     base: Sha
     commit: Sha
     conflicts: tuple[str, ...] = ()
@@ -45,11 +45,11 @@ def lay_out(workspace: Workspace, task: Task, changeset: Changeset, *, services:
     return build_brief(context, task, changeset, start.base, start.conflicts)
 
 
-def starting_point(context: Context, task: Task, changeset: Changeset) -> Start:
+def starting_point(context: Context, task: Task, changeset: Changeset) -> StartingPoint:
     """Earlier work is merged with the current base, and its conflicts are left for the builder."""
     base, repository = context.base.commit, context.repository
     if not task.work:
-        return Start(base, base)
+        return StartingPoint(base, base)
     context.project.obtain(*changeset.commits)
     with merger(repository, context.project.worktrees, base) as merge:
         base = _with_earlier_sides(repository, merge, base, task, changeset)
@@ -59,7 +59,7 @@ def starting_point(context: Context, task: Task, changeset: Changeset) -> Start:
     tree = merged.tree
     if litter := _ignored_since(context, task.work):
         tree = repository.graft(tree, base, litter)
-    return Start(base, repository.commit(tree, [base], f"Earlier work on {task.id}"), conflicts)
+    return StartingPoint(base, repository.commit(tree, [base], f"Earlier work on {task.id}"), conflicts)
 
 
 def _ignored_since(context: Context, work: Work) -> list[str]:

@@ -55,7 +55,14 @@ def report(project: Project) -> Agents:
             attempts[attempt.agent.name][attempt.usage.model].append(attempt)
     reports = []
     for name, agent in policy.agents.items():
-        if name in (*policy.roles.build, *policy.roles.review, *policy.roles.plan, *attempts, *known):
+        if name in (
+            *policy.roles.build,
+            *policy.roles.review,
+            *policy.roles.plan,
+            *policy.roles.design,
+            *attempts,
+            *known,
+        ):
             record = known.get(name, Availability())
             where = [host.name for host in hosts if host.is_there and name in host.agents]
             state = _state(record, now) if (where if hosts else program_of(agent)) else "not-installed"

@@ -16,7 +16,7 @@ from harness.core.records import CheckResult, Exhibit
 from harness.core.text import count, listing
 from harness.process import launch
 from harness.process.lock import Lock
-from harness.workspace.containment import contain, in_force
+from harness.workspace.containment import contain, for_checks
 from harness.workspace.servers import NotServing, serving
 from harness.workspace.workspace import Workspace
 
@@ -50,7 +50,7 @@ def _drive(
 ) -> CheckResult:
     context = workspace.context
     job = launching.job_for(orders, workspace.job("", timeout).env, timeout)
-    job = contain(context, job, in_force(context.policy), given=launching.needed_places(orders))
+    job = contain(context, job, for_checks(context.policy), given=launching.needed_places(orders))
     ran = workspace.carry_out(job, orders.model_dump_json().encode(), holding)
     if ran.exit.cause == "lost":
         raise launch.Lost(f"the browser {ran.exit}")

@@ -13,7 +13,7 @@ from harness.core import events as ev
 from harness.core.ids import PREVIEW_BRANCH
 from harness.core.standing import PROMOTE
 from harness.core.states import FINISHED, State
-from harness.core.story import is_milestone, tell
+from harness.core.telling import is_milestone, tell
 from harness.core.text import count
 from harness.project.project import Project
 

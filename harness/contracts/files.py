@@ -2,6 +2,7 @@
 
 import json
 
+from harness.contracts.schemas import refuse_if_unsound
 from harness.core import documents
 from harness.core.errors import BadInput
 from harness.core.ids import CONTRACTS_FOLDER, ContractId, Sha
@@ -39,8 +40,6 @@ def retirement_of(contract: Contract) -> str:
 
 
 def _contract(repository: Repository, folder: Sha, name: str) -> Contract:
-    from harness.contracts.schemas import refuse_if_unsound  # jsonschema is slow to import.
-
     source = f"{CONTRACTS_FOLDER}/{name}"
     contract = documents.read(Contract, repository.objects.file(folder, name) or b"", source, "contract")
     if path_of(contract.id) != source or isinstance(contract.data_schema, str):

@@ -31,7 +31,7 @@ class Backlog:
     def changesets(self, reader: Reader, workers: int) -> list[Changeset]:
         """Those that could move now."""
         until, self._until = self._until, 0  # If reading fails part-way, the next turn starts afresh.
-        news = [entry.event for entry in reader.entries(after=self._seq)] if time.monotonic() < until else None
+        news = reader.events(after=self._seq) if time.monotonic() < until else None
         self._seq = reader.head()[0]
         if news is None or any(isinstance(event, TaskAdded | TaskEdited) for event in news):
             return self._whole_board(reader)

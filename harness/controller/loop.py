@@ -19,7 +19,7 @@ from harness.board.writes import write
 from harness.controller import snapshot as snapshots
 from harness.controller.auditing import Auditor
 from harness.controller.backlog import Backlog
-from harness.controller.perform import Work, perform, resumption, sweep, work_of
+from harness.controller.perform import Performance, perform, performance_of, resumption, sweep
 from harness.controller.poller import Poller
 from harness.controller.upkeep import Upkeep
 from harness.core import steps
@@ -30,12 +30,12 @@ from harness.core.ids import OperationId, Sha
 from harness.core.policy import Base
 from harness.core.records import Operation
 from harness.git.remote import Unreachable
-from harness.lane.holds import lapsed
+from harness.lane.holds import lifted
 from harness.ledger.database import Disconnected
 from harness.process.awake import Awake
 from harness.process.launch import Control
 from harness.project.project import Project
-from harness.workspace.containment import in_force
+from harness.workspace.containment import for_checks
 from harness.workspace.context import Context
 
 Running = list[tuple[Operation, Control]]
@@ -166,12 +166,14 @@ class Controller:
             self._running[operation][1].stop.set()
         for step, started in operations.take(self._project, decision.steps, snapshot) if decision.steps else ():
             if not started.host:
-                self._start(group, snapshot.base_for(step), started, work_of(step), has_hosts=bool(snapshot.hosts))
+                self._start(
+                    group, snapshot.base_for(step), started, performance_of(step), has_hosts=bool(snapshot.hosts)
+                )
         return decision
 
     def _snapshot(self, group: TaskGroup) -> steps.Snapshot:
         base = self._project.base()
-        in_force(base.policy)  # A sandbox that has become required, and is missing, stops the run.
+        for_checks(base.policy)  # A sandbox that has become required, and is missing, stops the run.
         end_orphans(self._project, base)
         leases = self._mind_the_cluster(base) if self._project.is_shared else None
         unbilled = snapshots.subscribed(base.policy)
@@ -189,9 +191,9 @@ class Controller:
         snapshot = replace(snapshot, lane_only=self._mode == "lane-only")
         held = [task for changeset in snapshot.changesets for task in changeset.tasks if task.hold]
         self._look_again = time.time() + _CHECKOUT_POLL if held else math.inf
-        if lifted := lapsed(self._project.repository, snapshot, held):
+        if freed := lifted(self._project.repository, snapshot, held):
             with write(self._project) as tx:
-                tx.append(TaskHeld(tasks=lifted, hold=None))
+                tx.append(TaskHeld(tasks=freed, hold=None))
             return self._snapshot(group)
         return snapshot
 
@@ -205,7 +207,7 @@ class Controller:
         return leases
 
     def _start(
-        self, group: TaskGroup, base: Base, operation: Operation, work: Work, *, has_hosts: bool = False
+        self, group: TaskGroup, base: Base, operation: Operation, work: Performance, *, has_hosts: bool = False
     ) -> None:
         context = Context(self._project, base, operation.id, has_hosts=has_hosts)
         self._running[operation.id] = operation, context.control

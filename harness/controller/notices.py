@@ -50,7 +50,7 @@ class Notifier:
         self._tries: dict[str, list[float]] = defaultdict(list)
         self._looking = threading.Lock()
         self._sender = ThreadPoolExecutor(1)
-        self._name = (project.repository.main_checkout or project.repository.common_dir).name
+        self._name = project.repository.top.name
 
     def of_new_items(self, base: Base) -> None:
         if not base.policy.notify.is_wanted:
@@ -113,7 +113,7 @@ def _run(context: Context, command: Command, text: str, body: bytes) -> str | No
     folder, repository = context.next_job(), context.repository
     env, place = (
         context.project.less_withheld(os.environ) | {"HARNESS_NOTICE": text},
-        repository.main_checkout or repository.common_dir,
+        repository.top,
     )
     try:
         launch.start(Job(argv_of(command), str(place), env, _TIMEOUT, one_stream=True), folder, body)

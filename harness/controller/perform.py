@@ -38,8 +38,8 @@ from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 
 _RECONNECT = 0.5
-Work = Callable[[Context, Operation], None]
-_ROLES: dict[str, tuple[Callable[..., None], Work]] = {
+Performance = Callable[[Context, Operation], None]
+_ROLES: dict[str, tuple[Callable[..., None], Performance]] = {
     "build": (build, collect_build),
     "review": (review, collect_review),
     "negotiate": (negotiate, collect_turn),
@@ -49,7 +49,7 @@ _ROLES: dict[str, tuple[Callable[..., None], Work]] = {
 """How to carry an attempt out, and how to collect one that has been launched."""
 
 
-def work_of(step: steps.Start) -> Work:
+def performance_of(step: steps.Start) -> Performance:
     if isinstance(step, steps.RunTrain):
         return partial(run_train, step=step)
     if isinstance(step, steps.LookAhead):
@@ -77,12 +77,12 @@ def _begin(context: Context, operation: Operation, changeset: Changeset) -> None
     return _ROLES[form][0](context, operation, changeset)
 
 
-def resumption(operation: Operation) -> Work:
+def resumption(operation: Operation) -> Performance:
     """For what an earlier process left open. An agent is adopted, alive or not; anything else is done again."""
     return _adopt if operation.launch else _abandon
 
 
-def perform(context: Context, operation: Operation, work: Work, leaving: threading.Event) -> None:
+def perform(context: Context, operation: Operation, work: Performance, leaving: threading.Event) -> None:
     """Losing what machines share is treated as a crash: once it is back, the operation is resumed from its record.
 
     If the process is `leaving` before then, that is left to the next one.
@@ -118,7 +118,7 @@ def waited_out(project: Project, operation: Operation, error: Exception, leaving
     return False
 
 
-def _see_through(context: Context, operation: Operation, work: Work) -> None:
+def _see_through(context: Context, operation: Operation, work: Performance) -> None:
     project = context.project
     try:
         work(context, operation)

@@ -15,7 +15,7 @@ from harness.ledger.address import VARIABLE
 from harness.process.bubblewrap import why_unusable
 from harness.project.project import Project
 from harness.receipts.keys import listed_key
-from harness.workspace.containment import in_force
+from harness.workspace.containment import for_checks
 
 
 def _git(project: Project, base: Base) -> str:
@@ -87,7 +87,7 @@ def _context(project: Project, base: Base) -> str:
 
 
 def _sandbox(project: Project, base: Base) -> str:
-    contained = in_force(base.policy)
+    contained = for_checks(base.policy)
     lacking = f", since {why_unusable()}" if base.policy.sandbox.mode != "off" and not contained.sandbox else ""
     return f"for set-up, checks and command agents: {confinement(**dict(contained))}{lacking}"
 

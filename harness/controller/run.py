@@ -1,4 +1,4 @@
-"""A whole run, and its rehearsal."""
+"""A whole run: becoming the controller, driving it, and what came of it."""
 
 import subprocess
 import time
@@ -10,26 +10,19 @@ from pathlib import Path
 import anyio
 
 from harness.attempts.external import tidy
-from harness.board.operations import kind_of
-from harness.board.writes import settle, write
+from harness.board.holds import lift_holds
+from harness.board.writes import write
 from harness.controller import preflight
-from harness.controller import snapshot as snapshots
 from harness.controller.loop import Controller, Mode, Running
-from harness.core import steps
-from harness.core.decide import decide
-from harness.core.events import AgentTakenBack, ForgeSetAside, LandingObserved, PullRecorded, TargetSeen, TaskHeld
+from harness.core.events import LandingObserved, TargetSeen
 from harness.core.ids import TaskId
-from harness.core.merging import MOST_MERGES
 from harness.core.records import Landing
 from harness.core.states import IN_GATE
 from harness.git.remote import Unreachable, fence_off
 from harness.lane import preview
 from harness.lane.landing import finish_landings
 from harness.ledger.database import Disconnected
-from harness.ledger.ledger import Writer
 from harness.ledger.status import Status, status
-from harness.plans.loading import landed_contracts, load
-from harness.plans.reading import read_with_source
 from harness.process.detach import own_program
 from harness.project.controller_lock import AlreadyRunning, is_controller, only_controller
 from harness.project.home import require_owner
@@ -49,28 +42,6 @@ class RunSummary(Status):
 @dataclass(frozen=True)
 class Promotion(RunSummary):
     promoted: list[str]
-
-
-@dataclass(frozen=True)
-class WouldStart:
-    task: str
-    operation: str
-    agent: str | None
-    reason: str
-
-
-@dataclass(frozen=True)
-class WouldWait:
-    task: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Rehearsal:
-    start: list[WouldStart]
-    wait: list[WouldWait]
-    problems: list[str]
-    """Why a real run would refuse to begin."""
 
 
 def require_fit_to_run(project: Project, action: str = "start a run") -> None:
@@ -157,7 +128,7 @@ def _drive(project: Project, workers: int | None, follow: Follow, mode: Mode) ->
         finish_landings(project)
     seen = TargetSeen(ref=project.target_ref, commit=project.tip())
     with write(project) as tx:
-        _lift_holds(tx)
+        lift_holds(tx)
         if tx.setting("target-ref") != seen.ref:
             tx.append(seen)
     anyio.run(controller.run)
@@ -184,7 +155,7 @@ def _summariser(project: Project) -> Callable[[bool], RunSummary]:
 
     def summarise(interrupted: bool) -> RunSummary:
         with project.ledger.read() as reader:
-            events = [entry.event for entry in reader.entries(after=first_seq)]
+            events = reader.events(after=first_seq)
         return RunSummary(
             **vars(status(project.ledger.database)),
             landings=[event.landing for event in events if isinstance(event, LandingObserved)],
@@ -193,38 +164,3 @@ def _summariser(project: Project) -> Callable[[bool], RunSummary]:
         )
 
     return summarise
-
-
-def rehearse(project: Project, plan_file: Path | None, workers: int | None) -> Rehearsal:
-    """The first decision of a run. The plan is loaded, and then unloaded."""
-    base, (plan, source) = project.base(), read_with_source(plan_file) if plan_file else (None, "")
-    unbilled = snapshots.subscribed(base.policy)
-    landed = landed_contracts(project, plan) if plan else {}
-    with project.ledger.rehearse() as tx:
-        if plan:
-            load(tx, plan, source, base.policy, landed)
-        _lift_holds(tx)
-        settle(tx)
-        snapshot = snapshots.take(tx, base, workers, unbilled)
-    decision = decide(snapshot)
-    start, wait = [], [WouldWait(task, waiting.reason) for task, waiting in decision.waits.items()]
-    for step in decision.steps:
-        if isinstance(step, steps.Conclusion):
-            wait += [WouldWait(task.id, step.reason) for task in step.tasks]
-        else:
-            agent = step.agent.name if isinstance(step, steps.Attempt) else None
-            start += [WouldStart(task.id, kind_of(step), agent, step.reason) for task in step.tasks]
-    return Rehearsal(start, wait, [problem.message for problem in preflight.problems(project, base)])
-
-
-def _lift_holds(tx: Writer) -> None:
-    """Starting a run is how the owner says that an obstacle may have gone."""
-    if held := tuple(task.id for task in tx.open_tasks() if task.hold or task.not_before > tx.now):
-        tx.append(TaskHeld(tasks=held, hold=None))
-    for pull in (each for each in tx.live_pulls() if each.merges >= MOST_MERGES):
-        tx.append(PullRecorded(tasks=pull.tasks, pull=pull.but(merges=0), change="may be merged again"))
-    if (rest := tx.forge_rest()) and not rest.until:
-        tx.append(ForgeSetAside(rest=None))
-    for name, record in tx.availability().items():
-        if record.down:
-            tx.append(AgentTakenBack(agent=name))

@@ -49,7 +49,7 @@ class Case:
             candidates={task: work.commit for task, work in self.changeset.candidates.items()},
             protected=question.protected if question else (),
             risks=question.risks if question else (),
-            question=question.reason.partition(" asks: ")[2] if question and question.kind == "builder" else "",
+            question=question.asked if question else "",
         )
 
     @property

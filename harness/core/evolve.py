@@ -26,7 +26,7 @@ _UNCLAIMED: Changes = {"claim": None, "holds_resources": False}
 
 def evolve(task: Task, event: ev.Event, at: float) -> Task:
     changes = _of_board(task, event, at) or _of_build(task, event) or _of_attempt(task, event)
-    changes = changes or _of_gate(task, event) or _of_lane(task, event, at) or _of_contract(task, event)
+    changes = changes or _of_gate(event) or _of_lane(task, event, at) or _of_contract(task, event)
     return task.but(**changes, version=task.version + 1) if changes else task
 
 
@@ -96,8 +96,10 @@ def _of_build(task: Task, event: ev.Event) -> Changes:
             charged: Changes = {event.charge: getattr(task, event.charge) + 1} if event.charge else {}
             sent_back: Changes = {"owes_build": True, "claim": None, "round": task.round + 1, **charged}
             if _is_own_fault(event):
-                builder = task.claim.holder if task.claim else task.work.author if task.work else None
-                sent_back |= {"failed_rounds": task.failed_rounds + 1, "failed_by": builder.name if builder else ""}
+                sent_back |= {
+                    "failed_rounds": task.failed_rounds + 1,
+                    "failed_by": task.builder.name if task.builder else "",
+                }
             if not event.charge:
                 asked = (each for each in event.findings if each.source == "pull-request")
                 sent_back |= {"requests": tuple(dict.fromkeys((*task.requests, *asked)))}
@@ -139,7 +141,7 @@ def _costing(task: Task, usage: Usage, shared_by: int, sign: int = 1) -> Changes
     return {"cost_usd": cost, "unpriced_attempts": task.unpriced_attempts}
 
 
-def _of_gate(task: Task, event: ev.Event) -> Changes:
+def _of_gate(event: ev.Event) -> Changes:
     match event:
         case ev.ChangesetChecked():
             return {"checked": event.checked, "approved": False}

@@ -63,6 +63,6 @@ class Line:
             return None
         by_first = {changeset.ids[0]: changeset for changeset in snapshot.changesets}
         behind = tuple(by_first[task] for task in first.tasks if task in by_first and train.to != "pull-request")
-        if any(POLICY_FILE in candidate.paths for each in behind for candidate in each.candidates.values()):
+        if any(POLICY_FILE in each.paths for each in behind):
             return None
         return LookAhead(train.tasks, f"{train.reason} behind {first.id}", train.changesets, behind)

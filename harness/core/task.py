@@ -16,6 +16,7 @@ from harness.core.spend import Caps, Spend
 from harness.core.states import State
 
 Charge = Literal["repairs", "conflict_repairs"]
+ASKS = " asks: "
 
 
 class Question(Model):
@@ -37,6 +38,11 @@ class Question(Model):
     """The builder put it to another task, in this message."""
     answerers: tuple[str, ...] = ()
     """The agents that can speak for that task."""
+
+    @property
+    def asked(self) -> str:
+        """A builder's own words."""
+        return self.reason.partition(ASKS)[2] if self.kind == "builder" else ""
 
 
 class Hold(Model):
@@ -157,6 +163,11 @@ class Task(Model):
     def state(self) -> State:
         return self.standing.state
 
+    @property
+    def builder(self) -> Actor | None:
+        """Who is building it, or else who last did."""
+        return self.claim.holder if self.claim else self.work.author if self.work else None
+
 
 @dataclass(frozen=True)
 class Changeset:
@@ -184,6 +195,10 @@ class Changeset:
         return {part.commit for part in parts if part}
 
     @property
+    def paths(self) -> list[str]:
+        return [path for candidate in self.candidates.values() for path in candidate.paths]
+
+    @property
     def after(self) -> tuple[TaskId, ...]:
         return tuple(dict.fromkeys(other for task in self.tasks for other in (*task.spec.after, *task.parts)))
 
@@ -191,6 +206,14 @@ class Changeset:
     def builders(self) -> set[Actor]:
         working = {task.claim.holder for task in self.tasks if task.claim}
         return working | {builder for task in self.tasks for builder in task.builders}
+
+    @property
+    def agents(self) -> list[str]:
+        return sorted({each.name for each in self.builders if each.kind != "external"})
+
+    @property
+    def people(self) -> list[str]:
+        return sorted({each.name for each in self.builders if each.kind == "external"})
 
     @cached_property
     def subject(self) -> Digest:

@@ -50,8 +50,7 @@ def boarding_until(queue: Sequence[Changeset], snapshot: Snapshot) -> float | No
 
 
 def _is_only_merged(changeset: Changeset, policy: Policy) -> bool:
-    changed = [path for candidate in changeset.candidates.values() for path in candidate.paths]
-    owed = owed_checks(policy, (task.spec for task in changeset.tasks), "candidate", changed)
+    owed = owed_checks(policy, (task.spec for task in changeset.tasks), "candidate", changeset.paths)
     return not (owed or changeset.contracts or any(task.hold for task in changeset.tasks))
 
 

@@ -73,7 +73,7 @@ def _chosen(design: Design, choice: str) -> Concept:
 def _void_checks(tx: Writer, pin: Pin, *, has_checks: bool) -> None:
     """One that is being landed at this moment goes on, and its receipt names the pin that it was compared with."""
     for changeset in tx.open_changesets():
-        changed = [path for candidate in changeset.candidates.values() for path in candidate.paths]
+        changed = changeset.paths
         is_covered = not pin.paths or matching(pin.paths, changed)
         is_compared = has_checks or any(check.browser for task in changeset.tasks for check in task.spec.check)
         if changeset.checked and is_covered and is_compared and not any(task.landing for task in changeset.tasks):

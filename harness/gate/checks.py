@@ -24,7 +24,7 @@ from harness.gate import elsewhere
 from harness.process.launch import Stopped
 from harness.process.lock import Lock
 from harness.process.shared import Shared
-from harness.workspace.containment import in_force
+from harness.workspace.containment import for_checks
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import Workspace, pooled
@@ -153,7 +153,7 @@ def run_once(context: Context, commit: Sha, check: Owed) -> CheckRun:
         log=context.project.ledger.artifacts.put(result.log),
         at_fault=result.at_fault,
         modified=tuple(modified),
-        containment=in_force(context.policy),
+        containment=for_checks(context.policy),
         exhibits=result.exhibits,
         blameless=result.blameless,
         pin=check.pin.label if isinstance(check, PinnedCheck) else None,
@@ -195,7 +195,7 @@ def _holding(context: Context, resources: Iterable[str]) -> Iterator[list[Lock]]
 
 def _key(context: Context, commit: Sha, check: Owed) -> Digest:
     what = check.digest_without() if isinstance(check, Check) else check.digest
-    contained = in_force(context.policy).digest_without()
+    contained = for_checks(context.policy).digest_without()
     return digest([context.repository.objects.tree(commit), what, context.setup_digest, contained])
 
 

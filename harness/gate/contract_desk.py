@@ -81,7 +81,7 @@ def show(project: Project, id: str) -> ContractReport:
         raise BadInput("contract.unknown", f'there is no contract "{id}".', hint)
     report = reports[id]
     with project.ledger.read() as reader:
-        events = [entry.event for entry in reader.entries()]
+        events = reader.events()
     seen = [(each, "target", None) for each in contracts_in(project.repository, project.tip()).values()]
     told: list[tuple[Contract, str, str | None]] = []
     for event in events:
@@ -157,7 +157,7 @@ def retire(project: Project, id: str, why: str | None) -> TaskId | None:
 
 
 def _is_file(name: str) -> bool:
-    return name.lower().endswith((".json", ".toml"))
+    return name.lower().endswith((".json", ".toml", ".yaml", ".yml"))
 
 
 def _version(project: Project, name: str, id: str | None) -> Contract:

@@ -15,9 +15,10 @@ from harness.attempts.changes import change_of
 from harness.attempts.errand import errand
 from harness.attempts.prompts import review_instructions
 from harness.attempts.reading import answer_in
+from harness.board.agents import require_known
 from harness.core import measures, verdicts
 from harness.core.brief import Brief
-from harness.core.errors import BadInput, Refused, did_you_mean
+from harness.core.errors import Refused
 from harness.core.events import ReviewersMeasured
 from harness.core.ids import TaskId
 from harness.core.measures import Answer, Case, Defect, Measure, Overlap
@@ -159,10 +160,7 @@ def _locates(report: ReviewReport, defect: Defect) -> bool:
 
 def _reviewers(policy: Policy, names: Sequence[str]) -> list[str]:
     for name in names:
-        if name not in policy.agents:
-            raise BadInput(
-                "agent.unknown", f'there is no agent "{name}".', did_you_mean(name, policy.agents, "harness agents")
-            )
+        require_known(policy, name)
     if not (found := [name for name in dict.fromkeys(names or policy.roles.review) if program_of(policy.agents[name])]):
         raise Refused("trial.no-reviewer", "no such reviewer is installed.", "harness doctor")
     return found

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from harness.core.errors import Broken
 from harness.core.ids import Sha
 from harness.git import remote as remotes
-from harness.git.command import FETCH, PATIENCE
+from harness.git.command import PATIENCE
 from harness.git.repository import Repository
 
 KEPT = tuple(f"refs/harness/{kind}/*" for kind in ("tasks", "checked", "preview", "pulls"))
@@ -38,9 +38,7 @@ def obtain(repository: Repository, remote: str, target: str, commits: Collection
         if not (wanted := [f"refs/harness/*/{commit[:12]}" for commit in missing()]):
             return
         refspecs = [f"+refs/heads/{target}:{remotes.tracking_ref(remote, target)}", *(f"+{r}:{r}" for r in wanted)]
-        result = repository.here.holding(lock).attempt(*FETCH, remote, *refspecs, timeout=PATIENCE)
-    if result.returncode:
-        raise remotes.Unreachable(remote, result.stderr)
+        remotes.fetch_refs(repository, remote, *refspecs, holding=[lock])
 
 
 def try_both_ways(repository: Repository, remote: str, target: str) -> None:
@@ -53,6 +51,4 @@ def try_both_ways(repository: Repository, remote: str, target: str) -> None:
 
 def obtain_all(repository: Repository, remote: str) -> None:
     with remotes.turn(repository) as lock:
-        result = repository.here.holding(lock).attempt(*FETCH, remote, *(f"+{r}:{r}" for r in KEPT), timeout=PATIENCE)
-    if result.returncode:
-        raise remotes.Unreachable(remote, result.stderr)
+        remotes.fetch_refs(repository, remote, *(f"+{ref}:{ref}" for ref in KEPT), holding=[lock])

@@ -13,7 +13,7 @@ from harness.git.repository import Repository
 from harness.process.lock import Lock
 
 _FENCE = "refs/harness/fence"
-_PUSH = ("push", "--porcelain", "--no-follow-tags", "--no-recurse-submodules")
+PUSH = ("push", "--porcelain", "--no-follow-tags", "--no-recurse-submodules")
 
 
 class Unreachable(Broken):
@@ -28,14 +28,20 @@ def tracking_ref(remote: str, branch: str) -> str:
 
 def fetch(repository: Repository, remote: str, branch: str) -> Sha | None:
     """None if the remote has no such branch."""
+    ref = tracking_ref(remote, branch)
     with turn(repository) as lock:
-        refspec = f"+refs/heads/{branch}:{tracking_ref(remote, branch)}"
-        result = repository.here.holding(lock).attempt(*FETCH, remote, refspec, timeout=PATIENCE)
-    if b"couldn't find remote ref" in result.stderr:
-        return None
-    if result.returncode:
+        exists = fetch_refs(repository, remote, f"+refs/heads/{branch}:{ref}", holding=[lock], may_lack=True)
+    return repository.objects.find(ref) if exists else None
+
+
+def fetch_refs(
+    repository: Repository, remote: str, *refspecs: str, holding: Sequence[Lock] = (), may_lack: bool = False
+) -> bool:
+    """False if the remote lacks one, and it `may_lack` that."""
+    result = repository.here.holding(*holding).attempt(*FETCH, remote, *refspecs, timeout=PATIENCE)
+    if result.returncode and not (may_lack and b"couldn't find remote ref" in result.stderr):
         raise Unreachable(remote, result.stderr)
-    return repository.objects.find(tracking_ref(remote, branch))
+    return not result.returncode
 
 
 def tips(repository: Repository, remote: str, refs: Sequence[str]) -> dict[str, Sha]:
@@ -67,7 +73,7 @@ def fence_off(repository: Repository, remote: str, lead: Callable[[], None]) -> 
     """After this, no push that an earlier controller has begun can succeed."""
     for _ in range(3):  # Such a push may get in first.
         lease, refspec = _moving_the_fence(repository, remote, lead)
-        result = repository.here.attempt(*_PUSH, lease, "--", remote, refspec, timeout=PATIENCE)
+        result = repository.here.attempt(*PUSH, lease, "--", remote, refspec, timeout=PATIENCE)
         if not (why := _objection(remote, result)):
             return
     raise Unreachable(remote, f"it refused {_FENCE}: {why}".encode())
@@ -82,7 +88,7 @@ def _moving_the_fence(repository: Repository, remote: str, lead: Callable[[], No
 
 
 def push_refs(repository: Repository, remote: str, refspecs: Sequence[str]) -> str | None:
-    return _objection(remote, repository.here.attempt(*_PUSH, "--", remote, *refspecs, timeout=PATIENCE))
+    return _objection(remote, repository.here.attempt(*PUSH, "--", remote, *refspecs, timeout=PATIENCE))
 
 
 def push_receipts(repository: Repository, remote: str) -> str | None:
@@ -93,7 +99,7 @@ def push_receipts(repository: Repository, remote: str) -> str | None:
 def create(repository: Repository, remote: str, ref: str, commit: Sha) -> str | None:
     """Of any number who try, the remote lets one create it. Returns its objection to the others."""
     lease = f"--force-with-lease={ref}:"
-    result = repository.here.attempt(*_PUSH, lease, "--", remote, f"{commit}:{ref}", timeout=PATIENCE)
+    result = repository.here.attempt(*PUSH, lease, "--", remote, f"{commit}:{ref}", timeout=PATIENCE)
     return _objection(remote, result)
 
 
@@ -101,7 +107,7 @@ def _with_receipts(repository: Repository, remote: str, lock: Lock, leases: list
     for _ in range(5):  # Someone may push receipts in between, for another branch.
         notes.fetch(repository, remote)
         notes.merge(repository, remote)
-        words = (*_PUSH, "--atomic", *leases, "--", remote, *refs, f"{notes.REF}:{notes.REF}")
+        words = (*PUSH, "--atomic", *leases, "--", remote, *refs, f"{notes.REF}:{notes.REF}")
         refused = _refused(result := repository.here.holding(lock).attempt(*words, timeout=PATIENCE))
         lost_the_race = f"cannot lock ref '{notes.REF}'" in decoded(result.stderr)
         if not (refused and (lost_the_race or all(notes.REF in line and "\t[rejected]" in line for line in refused))):

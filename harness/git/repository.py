@@ -70,6 +70,10 @@ class Repository:
             return self.here.work_tree
         return self.common_dir.parent if self.common_dir.name == ".git" else self.here.work_tree
 
+    @property
+    def top(self) -> Path:
+        return self.main_checkout or self.common_dir
+
     def checkouts(self) -> list[Checkout]:
         found: list[Checkout] = []
         with Lock.wait_for(self.state / "worktrees.lock"):  # Git cannot list one that is half made.

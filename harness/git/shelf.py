@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from harness.core.errors import Refused
 from harness.core.ids import Sha
-from harness.git.command import FETCH, PATIENCE, complaint, decoded
-from harness.git.remote import Unreachable
+from harness.git.command import PATIENCE, complaint, decoded
+from harness.git.remote import PUSH, fetch_refs
 from harness.git.repository import Repository
 from harness.process.lock import Lock
 
@@ -17,13 +17,8 @@ class Shelf:
     def fetch(self) -> Sha | None:
         """None if nothing has been put there yet."""
         with Lock.wait_for(self._repository.state / "shelf.lock"):
-            refspec = f"+{self._ref}:{self._ref}"
-            result = self._repository.here.attempt(*FETCH, self._remote, refspec, timeout=PATIENCE)
-            if b"couldn't find remote ref" in result.stderr:
-                return None
-            if result.returncode:
-                raise Unreachable(self._remote, result.stderr)
-            return self._repository.objects.find(self._ref)
+            exists = fetch_refs(self._repository, self._remote, f"+{self._ref}:{self._ref}", may_lack=True)
+            return self._repository.objects.find(self._ref) if exists else None
 
     def sizes(self, commit: Sha) -> dict[str, int]:
         entries = self._repository.git.run("ls-tree", "-r", "-l", "-z", commit).split(b"\0")[:-1]
@@ -39,8 +34,7 @@ class Shelf:
             if (tree := repository.with_files(old, files)) == old:
                 return False
             commit = repository.commit(tree, [tip] if tip else [], message)
-            push = ("push", "--porcelain", "--no-follow-tags", "--no-recurse-submodules", "--")
-            result = repository.here.attempt(*push, self._remote, f"{commit}:{self._ref}", timeout=PATIENCE)
+            result = repository.here.attempt(*PUSH, "--", self._remote, f"{commit}:{self._ref}", timeout=PATIENCE)
             if not result.returncode:
                 return True
             if self.fetch() == tip:

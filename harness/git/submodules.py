@@ -105,7 +105,7 @@ class Submodule:
         if not url.startswith(("./", "../")):
             return url
         remotes = (parent.config(f"remote.{remote}.url") for remote in parent.remotes())
-        base, joint = next(remotes, str(parent.main_checkout or parent.common_dir)).rstrip("/"), "/"
+        base, joint = next(remotes, str(parent.top)).rstrip("/"), "/"
         while url.startswith(("./", "../")):
             step, _, url = url.partition("/")
             if step == ".." and (above := re.fullmatch(r"(.*)([/:])[^/:]*", base)):

@@ -16,7 +16,7 @@ def hold_for(obstacle: Obstacle, changed: Sequence[str]) -> Hold:
     return Hold(until="checkout", seen=obstacle.reason, reason=reason, next=RUN, paths=tuple(changed))
 
 
-def lapsed(repository: Repository, snapshot: Snapshot, tasks: Iterable[Task]) -> tuple[TaskId, ...]:
+def lifted(repository: Repository, snapshot: Snapshot, tasks: Iterable[Task]) -> tuple[TaskId, ...]:
     base = snapshot.base
     surroundings = cache(lambda: Surroundings(repository, base.target))
 

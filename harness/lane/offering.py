@@ -77,8 +77,7 @@ def _with_head(pull: Pull, head: Head) -> Pull:
 
 
 def _about(changeset: Changeset, dispatcher: str | None) -> str:
-    agents = sorted({each.name for each in changeset.builders if each.kind != "external"})
-    people = sorted({each.name for each in changeset.builders if each.kind == "external"})
+    agents, people = changeset.agents, changeset.people
     writers = " and ".join(filter(None, [f"a coding agent ({listing(agents)})" if agents else "", listing(people)]))
     return (
         f"Written by {writers}, and dispatched with harness{f' by {dispatcher}' if dispatcher else ''}. "

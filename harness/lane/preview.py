@@ -23,7 +23,7 @@ from harness.project.project import Project
 from harness.workspace.context import Context
 
 
-def show(context: Context, train: Sequence[Composed], under: tuple[TaskId, ...]) -> Sha | None:
+def record(context: Context, train: Sequence[Composed], under: tuple[TaskId, ...]) -> Sha | None:
     """Nothing is signed: a receipt would vouch for work that the owner may yet reject."""
     tip = train[-1].commit if train else context.base.commit
     tasks = (*under, *(task for composed in train for task in composed.changeset.ids))
@@ -93,4 +93,4 @@ def _beneath(reader: Reader, changeset: Changeset, preview: Preview) -> list[Tas
     resources = {resource for task in changeset.tasks for resource in task.spec.exclusive}
     earlier = map(reader.task, takewhile(lambda task: task not in changeset.ids, preview.tasks))
     sharing = [task for task in earlier if task.previewed and resources.intersection(task.spec.exclusive)]
-    return [*{task.id: 0 for task in (*reader.prerequisites(changeset), *sharing) if not task.landed}]
+    return list(dict.fromkeys(task.id for task in (*reader.prerequisites(changeset), *sharing) if not task.landed))

@@ -162,7 +162,7 @@ class _Train:
         """The commit that the rest now stand on, or None if what this was tested on has changed."""
         context = self.context
         if not self.lands:
-            return preview.show(context, train, self.step.under)
+            return preview.record(context, train, self.step.under)
         if train and self.step.to == "pull-request":
             return offer(context, train[0], runs)
         tip = land(context, train, runs) if train else context.base.commit

@@ -12,8 +12,8 @@ from harness.core.talks import Acceptance, Proposal, opened
 from harness.core.task import Task
 from harness.ledger.apply_memory import to_memory
 from harness.ledger.database import Sql
-from harness.ledger.docs import doc_of
 from harness.ledger.reader import Reader
+from harness.ledger.rows import doc_of
 
 DERIVED = (
     *("mentions", "settings", "tasks", "links", "contracts", "talks", "obligations"),
@@ -199,7 +199,6 @@ def _to_designs(sql: Sql, event: ev.Event) -> None:
 
 
 def _put_task(sql: Sql, task: Task) -> None:
-    author = task.claim.holder if task.claim else task.work.author if task.work else None
     sql.put(
         "tasks",
         id=task.id,
@@ -211,7 +210,7 @@ def _put_task(sql: Sql, task: Task) -> None:
         needs_owner=int(task.standing.needs_owner),
         evidence=task.standing.evidence,
         since=task.since,
-        agent=author.name if author else None,
+        agent=task.builder.name if task.builder else None,
         candidate=task.candidate.commit if task.candidate else None,
         landed=task.landed,
         pull_request=task.pull.url if task.pull else None,

@@ -6,8 +6,8 @@ from harness.core import events as ev
 from harness.core.memory.facts import Fact
 from harness.core.memory.handoffs import Save, place_of
 from harness.ledger.database import Sql
-from harness.ledger.docs import doc_of
 from harness.ledger.memory_reader import MemoryReader
+from harness.ledger.rows import doc_of
 
 
 def to_memory(sql: Sql, entry: ev.Entry) -> None:

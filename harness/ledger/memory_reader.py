@@ -9,7 +9,7 @@ from harness.core.memory.facts import Fact
 from harness.core.memory.handoffs import Handoff, Place, Recheck, Save
 from harness.core.memory.lessons import Lesson
 from harness.core.memory.messages import Message
-from harness.ledger.docs import Docs, read_doc
+from harness.ledger.rows import Docs, read_doc
 
 ALL = 2**31
 
@@ -36,9 +36,9 @@ class MemoryReader(Docs):
         rows = self.sql.among("SELECT number, doc FROM facts WHERE number IN (...)", numbers)
         return {number: read_doc(Fact, doc, "facts") for number, doc in sorted(map(tuple, rows))}
 
-    def keyed(self, key: str, *, live: bool = True) -> list[Fact]:
+    def keyed(self, key: str) -> list[Fact]:
         """Oldest first."""
-        return list(self.numbered(self.postings(key, live=live)).values())
+        return list(self.numbered(self.postings(key)).values())
 
     def rivals(self, fact: Fact, limit: int = ALL) -> list[Fact]:
         where = "subject = :subject AND live = 1 AND stance != :stance ORDER BY number DESC LIMIT :limit"

@@ -7,7 +7,7 @@ from harness.core.availability import Availability
 from harness.core.design.pins import Pin
 from harness.core.design.studies import Design
 from harness.core.errors import BadInput, Broken, did_you_mean
-from harness.core.events import Entry, read_event
+from harness.core.events import Entry, Event, read_event
 from harness.core.hosts import Host
 from harness.core.ids import ContractId, Digest, OperationId, Sha, TaskId
 from harness.core.measures import Measure
@@ -18,8 +18,8 @@ from harness.core.spend import Spend
 from harness.core.states import FINISHED, State
 from harness.core.talks import Talks
 from harness.core.task import Alert, Changeset, Task, changesets
-from harness.ledger.docs import Docs, read_doc
 from harness.ledger.memory_reader import MemoryReader
+from harness.ledger.rows import Docs, read_doc
 from harness.ledger.status import host_statuses
 
 GENESIS = Digest("0" * 64)
@@ -56,6 +56,9 @@ class Reader(Docs):
         about = "AND seq IN (SELECT seq FROM mentions WHERE task = :task)" if task else ""
         query = f"SELECT * FROM events WHERE seq > :after {about} ORDER BY seq LIMIT :limit"
         return [entry_of(row) for row in self.sql.each(query, task=task, after=after, limit=limit)]
+
+    def events(self, task: TaskId | None = None, after: int = 0) -> list[Event]:
+        return [entry.event for entry in self.entries(task, after)]
 
     def find_task(self, task: str) -> Task | None:
         return self._doc(Task, "tasks", task)

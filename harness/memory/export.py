@@ -18,7 +18,7 @@ from harness.ledger.reader import Reader
 from harness.memory import pages
 from harness.memory.callers import OWNER
 from harness.memory.outside import own_share
-from harness.memory.search import as_they_stand, commits_of, seen_by
+from harness.memory.showing import as_they_stand, commits_of, seen_by
 from harness.memory.sources import EXPORTED_FACTS
 from harness.project.home import require_owner
 from harness.project.project import Project

@@ -13,7 +13,7 @@ from harness.core.text import harmless
 from harness.git.worktree import Worktree
 from harness.ledger.ledger import Writer
 from harness.memory.callers import OWNER, Caller, taken_in, viewer_of, writing
-from harness.memory.search import look_up
+from harness.memory.showing import look_up
 from harness.project.home import require_owner
 from harness.project.project import Project
 

@@ -16,7 +16,7 @@ from harness.core.task import Task
 from harness.ledger.reader import Reader
 from harness.memory import embeddings, pages, sources
 from harness.memory.callers import viewer_of
-from harness.memory.search import Visible, as_they_stand, seen_by
+from harness.memory.showing import Visible, as_they_stand, seen_by
 from harness.project.project import Project
 
 _DEPTH, _GLANCE = 500, 50

@@ -1,117 +1,22 @@
-"""Finds facts, and shows each as it stands for one reader."""
+"""Finds facts for one reader."""
 
-import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 
-from harness.core.errors import BadInput, Refused
-from harness.core.ids import Sha
+from harness.core.errors import BadInput
 from harness.core.memory import ranking
-from harness.core.memory.authors import Viewer
-from harness.core.memory.facts import Fact, Source
+from harness.core.memory.facts import Fact
 from harness.core.memory.places import surely_overlap
-from harness.core.memory.recalled import Recalled, Rival
+from harness.core.memory.recalled import Recalled
 from harness.core.model import matching
-from harness.core.text import one_line
-from harness.ledger.reader import Reader
 from harness.memory import embeddings, sources
 from harness.memory.callers import Caller, viewer_of
+from harness.memory.showing import as_they_stand, commits_of, seen_by
 from harness.project.project import Project
 
-_RIVALS = 3
 _NEAR = 200
 """The recent facts that an embedding may find to be close, though they share no word with the query."""
-
-
-@dataclass(frozen=True)
-class Visible:
-    """A fact as one reader may have it. Nothing in it still needs the ledger."""
-
-    fact: Fact
-    seal: str | None
-    rivals: tuple["Visible", ...] = ()
-
-    def recalled(self, now: float, blobs: Mapping[str, Iterable[str | None]]) -> Recalled:
-        fact = self.fact
-        standing = (rival.fact for rival in self.rivals if rival.fact.standing(now, blobs) in ("active", "proposed"))
-        rivals = (
-            Rival(id=f.id, text=one_line(f.text, 300), by=_names(f)[0], standing=f.state)
-            for f in standing
-            if fact.is_live
-        )
-        sources = sorted(fact.sources, key=lambda source: source.author.kind != "owner")
-
-        def evidence(source: Source) -> str | None:
-            is_added = source.evidence and fact.vouched and source.author.kind != "owner"
-            return f"by {source.author}: {source.evidence}" if is_added else source.evidence
-
-        return Recalled(
-            id=fact.id,
-            type=fact.type,
-            text=fact.text,
-            task=fact.task,
-            paths=fact.paths,
-            cites=fact.cites,
-            version=fact.version,
-            why=fact.why,
-            standing=fact.standing(now, blobs),
-            firm=fact.is_firm,
-            by=_names(fact),
-            at=max((source.at for source in fact.sources), default=0),
-            evidence=tuple(dict.fromkeys(filter(None, map(evidence, sources)))),
-            files=tuple(fact.files),
-            expires_at=fact.expires_at,
-            conflicts_with=tuple(islice(rivals, _RIVALS)),
-        )
-
-
-def _names(fact: Fact) -> tuple[str, ...]:
-    names = [*(["the owner"] if fact.vouched else []), *(str(source.author) for source in fact.sources)]
-    return tuple(dict.fromkeys(names))
-
-
-def seen_by(reader: Reader, viewer: Viewer, fact: Fact, *, with_rivals: bool = True) -> Visible:
-    shown = fact.sources_for(viewer)
-    seal = None if shown or fact.vouched else viewer.seal_on(fact.sources[0].author)
-    rivals = reader.memory.rivals(fact, 4 * _RIVALS) if with_rivals and not seal else []
-    rivals = [r for r in rivals if r.state != "proposed" or not viewer.at_work or r.deciders.intersection(viewer.tasks)]
-    visible = (seen_by(reader, viewer, rival, with_rivals=False) for rival in rivals)
-    return Visible(fact.but(sources=shown), seal, tuple(each for each in visible if not each.seal))
-
-
-def as_they_stand(project: Project, seen: Sequence[Visible], commits: Sequence[Sha]) -> list[Recalled]:
-    paths = (path for each in seen for fact in (each, *each.rivals) for path in fact.fact.files)
-    blobs, now = project.repository.objects.blobs(commits, paths), time.time()
-    return [each.recalled(now, blobs) for each in seen]
-
-
-def commits_of(project: Project, caller: Caller) -> list[Sha]:
-    """Those whose files say whether a fact is stale."""
-    tip = project.repository.objects.find(project.target_ref) or Sha("HEAD")
-    return [tip, *([caller.brief.earlier_work] if caller.brief and caller.brief.earlier_work else [])]
-
-
-def look_up(project: Project, caller: Caller, id: str) -> Recalled:
-    with project.ledger.read() as reader:
-        seen = seen_by(reader, viewer_of(reader, caller.brief), reader.memory.fact(id))
-    if seen.seal:
-        raise Refused("fact.sealed", f"{id} is {seen.seal}.")
-    return as_they_stand(project, [seen], commits_of(project, caller))[0]
-
-
-def versions(project: Project, caller: Caller, id: str) -> list[Recalled]:
-    """That fact, and then those that it replaced, however indirectly."""
-    ids = [id]
-    with project.ledger.read() as reader:
-        for each in ids:
-            ids += [older for older in reader.memory.fact(each).replaces if older not in ids]
-    found = [look_up(project, caller, id)]
-    for older in ids[1:]:
-        with suppress(Refused):
-            found.append(look_up(project, caller, older))
-    return found
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from harness.onboarding.trying import try_checks
 from harness.process.launch import Lost
 from harness.project.forges import forge_of
 from harness.project.project import Project
-from harness.workspace.containment import in_force
+from harness.workspace.containment import for_checks
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import environment, pooled
@@ -151,7 +151,7 @@ def _agent(context: Context, name: str) -> Diagnosis:
 
 def _unseen_in_sandbox(context: Context, agent: Agent, words: list[str]) -> str | None:
     files = [word for each in words for word in each.split() if word.startswith("/") and Path(word).is_file()]
-    if not (agent.sandbox and in_force(context.policy).sandbox):
+    if not (agent.sandbox and for_checks(context.policy).sandbox):
         return None
     with pooled(context, "check") as workspace:
         workspace.check_out(context.base.commit)

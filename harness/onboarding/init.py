@@ -116,18 +116,18 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
     if remote_in(written) and text is not None:
         notes.append(f"Policy is read from the remote, so this takes effect once it is on {proposal.target} there.")
     commit = COMMIT_POLICY.replace(POLICY_FILE, f"{POLICY_FILE} {workflow}") if workflow else COMMIT_POLICY
-    next = "harness doctor" if text is None and not workflow else f"{switch}{commit} && harness doctor"
+    then = "harness doctor" if text is None and not workflow else f"{switch}{commit} && harness doctor"
     return Initialised(
         path=str(path),
         created=before is None,
         changed=text is not None,
         target=proposal.target,
-        check=shell(checks[0]["run"]) if checks else None,
+        check=next((shell(each["run"]) for each in checks or () if "run" in each), None),
         agents=proposal.agents,
         signer=signer,
         workflow=workflow,
         notes=notes,
-        next="harness init --check COMMAND" if checks is None else next,
+        next="harness init --check COMMAND" if checks is None else then,
     )
 
 

@@ -95,7 +95,7 @@ def _hint(context: Context, log: bytes, detail: str = "") -> str:
     output = _end(log) or ""
     if "cap on memory" in detail:
         return "raise memory under [sandbox]"
-    if containment.in_force(context.policy).sandbox and re.search(_NO_WRITING, output, re.IGNORECASE):
+    if containment.for_checks(context.policy).sandbox and re.search(_NO_WRITING, output, re.IGNORECASE):
         return _WALLED_IN
     if missing := re.search(_NO_PROGRAM, output, re.MULTILINE):
         return (
@@ -183,7 +183,7 @@ def _as_a_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
     name = next((name for name in policy.roles.build if program_of(policy.agents[name])), None)
     if not name or not (agent := policy.agents[name]).sandbox:
         return
-    if agent.kind == "command" and (policy.workspace.network or not containment.in_force(policy).sandbox):
+    if agent.kind == "command" and (policy.workspace.network or not containment.for_checks(policy).sandbox):
         return  # It has all that a check has.
     if agent.kind == "claude" and why_unusable():
         yield Diagnosis(f"check {check.name}", "warning", f"not tried as {name} would run it: {why_unusable()}")

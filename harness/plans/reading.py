@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from unicodedata import normalize
 
+from harness.contracts.schemas import refuse_if_unsound
 from harness.core import documents
 from harness.core.errors import BadInput
 from harness.core.plan import Contract, Obligation, Plan
@@ -76,8 +77,6 @@ def checked(plan: Plan, path: Path, source: str | None = None) -> Plan:
 
 def _resolved(contract: Contract, plan: Path, source: str, *where: str | int) -> Contract:
     """With its schema inline, so that its digest covers the schema and not a file name."""
-    from harness.contracts.schemas import refuse_if_unsound  # jsonschema is slow to import.
-
     if isinstance(contract.data_schema, str):
         file = plan.parent / contract.data_schema
         found = _source(file, f'{plan}: contract "{contract.id}": {file}')

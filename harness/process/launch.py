@@ -49,7 +49,7 @@ def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Loc
         _SPAWNER.spawn(orders, [lock.descriptor for lock in (alive, *holding)], log)
 
 
-def wait(folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool] = bool) -> Exit:
+def wait(folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool] = lambda: False) -> Exit:
     """Works on any job, whoever started it. `is_over` is a further reason to stop it."""
     watcher = threading.Thread(target=_until_free, args=(folder.lock,), daemon=True)
     if is_running(folder):

@@ -88,7 +88,7 @@ def _name_of(repository: Repository) -> str:
     if found := re.fullmatch(url, place) or re.fullmatch(scp, place):
         place = f"{found[1]}/{found[2].lstrip('/')}".lower()
     else:
-        place = str(((repository.main_checkout or repository.common_dir) / place.removeprefix("file://")).resolve())
+        place = str((repository.top / place.removeprefix("file://")).resolve())
     place = place.rstrip("/").removesuffix(".git").rstrip("/")
     return f"{slug(ascii(place.rpartition('/')[2]))[:30]}-{digest(ascii(place))[:8]}"
 

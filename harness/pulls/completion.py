@@ -47,7 +47,7 @@ def merged_by_hand(visit: Visit) -> Sha | None:
 
 
 def raise_with_owner(tx: Writer, visit: Visit, why: str) -> None:
-    id = f"pull:{visit.pull.number}"
+    id = f"pull:{visit.pull.number or visit.pull.branch}"
     alert = Alert(reason=f"{visit.pull.name} {why}", next=f"harness dismiss {id}", evidence=visit.pull.url)
     tx.append(AlertSet(id=id, alert=alert))
 

@@ -5,9 +5,9 @@ import time
 from harness.board.setbacks import park
 from harness.board.writes import write
 from harness.core import events as ev
-from harness.core import merging
-from harness.core.merging import Waiting
+from harness.core import pull_rules
 from harness.core.pull import SeenPull, SeenReview
+from harness.core.pull_rules import Waiting
 from harness.core.states import State
 from harness.core.text import listing
 from harness.forge.client import Rejected
@@ -24,15 +24,15 @@ def steer(visit: Visit) -> Waiting | None:
     if not visit.is_on_offer() or visit.pull.pushed != visit.pull.head.commit:
         return None
     reviews = (each for each in visit.forge.reviews(visit.number) if each.state != "other")
-    said = merging.opinions(visit.pull, [each for each in reviews if _counts(visit, each)])
+    said = pull_rules.opinions(visit.pull, [each for each in reviews if _counts(visit, each)])
     if said.requests:
         feedback.pass_on_requests(visit, said.requests)
         return None
     checks, protection = visit.forge.checks(visit.pull.head.commit), visit.poll.protection()
-    people = merging.for_people(said, visit.rules, protection)
+    people = pull_rules.for_people(said, visit.rules, protection)
     visit.note("is not approved" if people else "is approved", approved=not people)
-    failed, is_behind = merging.failed(checks, visit.rules), visit.pull.head.base != visit.context.base.commit
-    on_base = merging.failed(visit.forge.checks(visit.pull.head.base), visit.rules) if failed else {}
+    failed, is_behind = pull_rules.failed(checks, visit.rules), visit.pull.head.base != visit.context.base.commit
+    on_base = pull_rules.failed(visit.forge.checks(visit.pull.head.base), visit.rules) if failed else {}
     own = {name: check for name, check in failed.items() if name not in on_base}
     if own and visit.pull.blamed != visit.pull.head.commit:
         feedback.pass_on_failures(visit, own)
@@ -46,14 +46,14 @@ def steer(visit: Visit) -> Waiting | None:
     elif is_behind:
         waiting = people or Waiting("waits its turn to be tested on the latest base")
     else:
-        waiting = people or merging.for_merging(visit.pull, checks, visit.rules, protection, time.time()) or READY
+        waiting = people or pull_rules.for_merging(visit.pull, checks, visit.rules, protection, time.time()) or READY
     return waiting if waiting is READY else _wait(visit, waiting)
 
 
 def merge(visit: Visit, seen: SeenPull) -> Waiting | None:
     """The request pins the head. The forge's own rule, which `for_merging` asked for, pins the base."""
     pull = visit.pull
-    if pull.merges >= merging.MOST_MERGES:
+    if pull.merges >= pull_rules.MOST_MERGES:
         return _wait(visit, Waiting(pull.waits, needs_owner=True, stuck=True))
     visit.poll.is_over = True  # Whatever comes of this, the base that the others would be judged on may be gone.
     target = f"refs/heads/{pull.target}"
@@ -89,7 +89,7 @@ def _reason_to_refresh(visit: Visit, *, was_on_a_broken_base: bool) -> str | Non
         first = next((p for p in in_line if p.state == "open" and reader.task(p.tasks[0]).state is State.QUEUED), None)
     if first and first.branch == visit.pull.branch:
         return "is next to merge"
-    if was_on_a_broken_base and not merging.failed(visit.forge.checks(context.base.commit), visit.rules):
+    if was_on_a_broken_base and not pull_rules.failed(visit.forge.checks(context.base.commit), visit.rules):
         return "stands on a base that has since been mended"
     if (pair := (context.base.commit, head.commit)) not in visit.poll.conflicts:
         with merger(context.repository, visit.project.worktrees, context.base.commit) as merge:

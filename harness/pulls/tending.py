@@ -5,8 +5,8 @@ from dataclasses import replace
 from harness.board.setbacks import park
 from harness.board.writes import write
 from harness.core.events import QuestionLapsed
-from harness.core.merging import Waiting
 from harness.core.pull import SeenPull
+from harness.core.pull_rules import Waiting
 from harness.core.states import FINISHED, State
 from harness.forge.client import Rejected
 from harness.git import remote

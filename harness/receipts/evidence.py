@@ -58,7 +58,7 @@ def caveats_on(
 
 def _of_task(reader: Reader, task: Task) -> form.TaskEvidence:
     assert task.candidate
-    events = (entry.event for entry in reader.entries(task.id)) if task.round > 1 else ()
+    events = reader.events(task.id) if task.round > 1 else ()
     causes = [event.findings[0] for event in events if isinstance(event, FindingsRaised)][-10:]
     return form.TaskEvidence(
         id=task.id,

@@ -10,7 +10,7 @@ from harness.git.history import Commit
 from harness.git.repository import Repository
 from harness.receipts.envelope import Receipt, unseal
 
-MISSING = "the receipt that its trailer names is missing, or was edited"
+MISSING = "the receipt that its trailer names is missing, or was edited, or is over 16 MiB"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from harness.process.files import write_atomically
-from harness.trials.gate import Interval
+from harness.trials.criteria import Interval
 from harness.trials.measures import Measures
 from harness.trials.records import Run
 from harness.trials.report import Report

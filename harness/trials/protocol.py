@@ -16,7 +16,7 @@ from harness.core.text import listing, one_line
 from harness.process.files import write_atomically
 from harness.trials.arms import SCRIPTED, lead_of, terms_of
 from harness.trials.conducting import Entry
-from harness.trials.gate import TARGETS
+from harness.trials.criteria import TARGETS
 from harness.trials.owner import AVOIDABLE
 from harness.trials.stage import has_sandbox
 from harness.trials.suite import LoadedSuite, digest_of

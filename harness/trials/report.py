@@ -9,7 +9,7 @@ from harness.core.model import Model
 from harness.core.spend import Spend
 from harness.core.text import listing
 from harness.trials.conducting import Entry
-from harness.trials.gate import Gate, Interval, Verdict, judge, of_mean
+from harness.trials.criteria import Gate, Interval, Verdict, judge, of_mean
 from harness.trials.measures import Measures, completed, landed_at, measure
 from harness.trials.protocol import Journal, Protocol, Repair
 from harness.trials.records import Run, Visit

@@ -134,6 +134,6 @@ def _asked(request: Request) -> Asked:
 
 
 def _frame(project: Project) -> Frame:
-    name = (project.repository.main_checkout or project.repository.common_dir).name
+    name = project.repository.top.name
     with project.ledger.read() as reader:
         return Frame(name, reader.setting("target"), reader.head()[0], inbox.size(reader), project.is_shared)

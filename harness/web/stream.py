@@ -7,7 +7,7 @@ from pydantic_core import to_json
 
 from harness.core.errors import HarnessError
 from harness.core.events import Entry
-from harness.core.story import tell
+from harness.core.telling import tell
 
 _POLL, _HEARTBEAT = 0.25, 15.0
 BATCH = 200

@@ -21,7 +21,7 @@ def caps(policy: Policy) -> Containment:
     return Containment(memory=policy.sandbox.memory, cpus=policy.sandbox.cpus if sys.platform == "linux" else None)
 
 
-def in_force(policy: Policy) -> Containment:
+def for_checks(policy: Policy) -> Containment:
     """For whatever runs a candidate's code: set-up, services, checks and command agents."""
     if policy.sandbox.mode == "off":
         return caps(policy)

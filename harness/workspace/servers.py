@@ -9,7 +9,7 @@ import httpx
 from harness.core.model import Command
 from harness.core.text import shell
 from harness.process import launch
-from harness.workspace.containment import contain, in_force
+from harness.workspace.containment import contain, for_checks
 from harness.workspace.workspace import Workspace
 
 
@@ -36,7 +36,7 @@ def serving(
     workspace.variables.update(direct | dict(variables))
     folder, job = context.next_job(), workspace.job(command, 12 * 3600)
     job = job._replace(env=job.env | {"HARNESS_PORT": str(port)})
-    launch.start(contain(context, job, in_force(context.policy)), folder, holding=workspace.locks)
+    launch.start(contain(context, job, for_checks(context.policy)), folder, holding=workspace.locks)
     try:
         # It speaks plain HTTP, and loading certificates would take longer than many a server does to start.
         with httpx.Client(

@@ -9,7 +9,7 @@ from harness.core.policy import Service
 from harness.process import launch, ports
 from harness.process.job import Job, JobFolder, argv_of
 from harness.process.lock import Lock
-from harness.workspace.containment import contain, in_force
+from harness.workspace.containment import contain, for_checks
 from harness.workspace.context import Context
 from harness.workspace.outcomes import Ran, SetupFailed
 
@@ -30,7 +30,7 @@ def running(
     job = Job(argv_of(service.start), cwd, own | exported, total=_LONGEST_LIFE, one_stream=True)
     folder = context.next_job()
     with reserved:
-        launch.start(contain(context, job, in_force(context.policy)), folder, holding=[*locks, reserved])
+        launch.start(contain(context, job, for_checks(context.policy)), folder, holding=[*locks, reserved])
     try:
         deadline = time.monotonic() + service.timeout
         while not _is_ready(context, job._replace(argv=argv_of(service.ready), total=service.timeout)):
@@ -63,5 +63,5 @@ def _is_ready(context: Context, probe: Job) -> bool:
     if context.control.stop.is_set():
         raise launch.Stopped
     folder = context.next_job()
-    launch.start(contain(context, probe, in_force(context.policy)), folder)
+    launch.start(contain(context, probe, for_checks(context.policy)), folder)
     return launch.wait(folder, context.control.stop).is_clean

@@ -19,7 +19,7 @@ from harness.process.files import remove, write_atomically
 from harness.process.job import Job, JobFolder, argv_of
 from harness.process.lock import Lock
 from harness.project.provided import copy_into
-from harness.workspace.containment import contain, in_force
+from harness.workspace.containment import contain, for_checks
 from harness.workspace.context import Context
 from harness.workspace.outcomes import Ran, SetupFailed
 from harness.workspace.services import last_words, running
@@ -70,7 +70,7 @@ class Workspace:
     ) -> Ran:
         """Both streams go to `stdout`, unless they are wanted `apart`."""
         job = self.job(command, timeout)._replace(one_stream=not apart)
-        ran = self.carry_out(contain(self.context, job, in_force(self.context.policy)), stdin, holding)
+        ran = self.carry_out(contain(self.context, job, for_checks(self.context.policy)), stdin, holding)
         if ran.exit.cause == "lost":
             raise launch.Lost(f"`{shell(command)}` {ran.exit}")
         return ran

@@ -93,3 +93,14 @@ def test_a_builders_unreadable_report_does_not_cost_it_its_candidate(project):
     project.run()
 
     assert project.task("api")["cost_usd"] is None
+
+
+def test_a_verdict_over_the_limit_is_refused_as_such(project):
+    project.configure(limits={"retries": 0})
+    project.add(
+        "api", reviews='head -c 5000000 /dev/zero | tr "\\0" " " > "$HARNESS_REPORT"; echo {} >> "$HARNESS_REPORT"'
+    )
+
+    project.run(code=1)
+
+    assert "over the limit of 4 MiB" in project.task("api")["reason"]

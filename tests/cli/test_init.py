@@ -3,9 +3,11 @@ import sys
 import tomllib
 
 import pytest
+import tomlkit
 
 from harness.process.bubblewrap import why_unusable
 from tests.support.binaries import need
+from tests.support.dashboard import NOTES
 from tests.support.project import write
 
 UNITTEST = {
@@ -287,3 +289,11 @@ def test_doctor_warns_of_a_set_up_that_changes_the_shared_git_config(project):
     project.configure(workspace={"setup": "git config core.hooksPath .hooks"})
 
     assert "changed .git/config" in project.ok("doctor").out
+
+
+def test_init_adds_a_key_to_a_policy_whose_first_check_is_in_a_browser(repository):
+    repository.commit({"harness.toml": tomlkit.dumps({"check": [tomllib.loads((NOTES / "check.toml").read_text())]})})
+
+    repository.ok("init")
+
+    assert len(policy(repository)["signers"]) == 1

@@ -121,6 +121,7 @@ def test_a_split_lands_its_parts_first_within_the_tasks_own_grant(project, plann
         budget={"usd": 9},
         criteria=["Whole"],
         brief="No billing.",
+        issue=7,
     )
 
     project.run()
@@ -130,6 +131,7 @@ def test_a_split_lands_its_parts_first_within_the_tasks_own_grant(project, plann
     part = project.show("api-part2")["spec"]
     assert (part["paths"], part["after"], part["budget"]["usd"]) == (["api*"], ["api-part1"], 3)
     assert project.show("api")["attempts"][-1]["grant"]["allowance"]["usd"] == 3
+    assert project.git("log", "--format=%s", "--grep=Closes #7") == "Do api"
     assert project.receipt("api")["changesets"][0]["tasks"][0]["criteria"] == ["Whole"]
     assert project.plan()["unchanged"] == ["api"]
 

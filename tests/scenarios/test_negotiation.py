@@ -218,7 +218,8 @@ def test_a_change_that_may_not_suit_a_landed_consumer_goes_to_the_owner(landed):
 
 def test_a_breaking_version_needs_a_new_major_and_a_task_for_every_consumer(landed):
     landed.contracts["orders"] |= AS_TEXT | {"version": "1.1.0"}
-    assert landed.ok("contract", "diff", "orders", landed.plan_file, "--json").json["effect"] == "breaking"
+    for plan in (landed.plan_file.rename(landed.root / "plan.yaml"), landed.plan_file):
+        assert landed.ok("contract", "diff", "orders", plan, "--json").json["effect"] == "breaking"
     landed.refused("contract.needs-major", "plan", landed.plan_file)
     landed.contracts["orders"]["version"] = "2.0.0"
     landed.refused("contract.needs-consumers", "plan", landed.plan_file)

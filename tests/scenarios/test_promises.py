@@ -261,7 +261,16 @@ class TestNoOneApprovesTheirOwnWork:
         project.add("api", builds=write("locked.txt"))
         project.run(code=1)
 
-        for command in ("approve api", "retry api", "cancel api", "run", "add More", "submit api --ref main"):
+        for command in (
+            "approve api",
+            "retry api",
+            "cancel api",
+            "run",
+            "add More",
+            "submit api --ref main",
+            "ledger rebuild",
+            "ledger reread",
+        ):
             project.refused("attempt.not-owner", *command.split(), env={"HARNESS_ATTEMPT": "build-1"})
 
     @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from harness.board.views import latest_work
+from harness.board.story import latest_work
 from harness.cli import output
 from harness.cli.options import Json, TaskArgument
 from harness.git.command import decoded

@@ -11,6 +11,7 @@ from harness.cli.options import Json
 from harness.core.text import count
 from harness.git.repository import Repository
 from harness.ledger import audit
+from harness.project.home import require_owner
 from harness.project.project import Project
 
 ledger = App(name="ledger")
@@ -25,6 +26,7 @@ def check(*, json: Json = False) -> int:
 @ledger.command
 def rebuild(*, json: Json = False) -> int:
     """Make the tables again from the events."""
+    require_owner("rebuild the ledger")
     return _show(audit.rebuild(Project.at(Path.cwd()).ledger), "The tables were rebuilt", json=json)
 
 

@@ -1,10 +1,10 @@
 import time
 from pathlib import Path
 
-from harness.board.views import history
+from harness.board.story import history
 from harness.cli import output
 from harness.cli.options import Json
-from harness.core.story import tell
+from harness.core.telling import tell
 from harness.core.text import listing
 from harness.project.project import Project
 

@@ -13,6 +13,7 @@ from harness.core.text import count
 from harness.memory import callers, facts, handoffs, pages
 from harness.memory import search as searching
 from harness.memory.handoff_files import LARGEST_FILE, text_of
+from harness.memory.showing import versions
 from harness.project.project import Project
 
 memory = App(name="memory")
@@ -120,7 +121,7 @@ def search(
 def show(id: Id, /, *, json: Json = False) -> None:
     """Show a fact with every source, and the versions before it."""
     project = Project.at(Path.cwd())
-    versions = searching.versions(project, callers.here(project), id)
+    versions = versions(project, callers.here(project), id)
     if json:
         output.document({"versions": versions})
         return

@@ -6,6 +6,7 @@ from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
 from harness.controller import run as controller
 from harness.controller.preflight import warnings
+from harness.controller.rehearsal import Rehearsal, rehearse
 from harness.plans.loading import load_plan
 from harness.plans.reading import read_with_source
 from harness.project.project import Project
@@ -37,7 +38,7 @@ def run(
     project.repository.objects.warm()
     if dry_run:
         _warn(project)
-        _show_rehearsal(controller.rehearse(project, file, workers), json=json)
+        _show_rehearsal(rehearse(project, file, workers), json=json)
         return 0
     plan = read_with_source(file) if file else None
     controller.require_fit_to_run(project)
@@ -59,7 +60,7 @@ def _warn(project: Project) -> None:
         tell(("warning: ", "yellow"), f"{warning}.")
 
 
-def _show_rehearsal(rehearsal: controller.Rehearsal, *, json: bool) -> None:
+def _show_rehearsal(rehearsal: Rehearsal, *, json: bool) -> None:
     if json:
         output.document(rehearsal)
         return

@@ -13,11 +13,12 @@ from harness.attempts.inspection import Inspection
 from harness.board.budget import BudgetReport
 from harness.board.overview import Overview
 from harness.board.roster import Agents
-from harness.board.views import TaskStory
+from harness.board.story import TaskStory
 from harness.cli import output
 from harness.contracts.versions import Difference
 from harness.controller.notices import Notice
-from harness.controller.run import Promotion, Rehearsal, RunSummary
+from harness.controller.rehearsal import Rehearsal
+from harness.controller.run import Promotion, RunSummary
 from harness.core.brief import Brief
 from harness.core.design.pins import Concept
 from harness.core.errors import BadInput, did_you_mean

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from harness.board.views import Attempt, RaisedFinding, TaskStory, story
+from harness.board.story import Attempt, RaisedFinding, TaskStory, story
 from harness.cli import board, output
 from harness.cli.options import Json, TaskArgument
 from harness.cli.output import block, columns, heading, say

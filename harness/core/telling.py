@@ -7,7 +7,7 @@ from harness.core.text import count, listing, one_line
 
 def tell(event: ev.Event) -> str:
     tellers = (_of_plan, _of_task, _of_operation, _of_gate, _of_memory, _of_design, _of_hosts)
-    return one_line(next(filter(None, (teller(event) for teller in tellers)), ""), 400)
+    return one_line(next(filter(None, (teller(event) for teller in tellers)), event.type), 400)
 
 
 def is_milestone(event: ev.Event) -> bool:

@@ -50,7 +50,7 @@ class TaskStory(Model):
 def story(project: Project, task_id: str) -> TaskStory:
     with project.ledger.read() as reader:
         task = reader.task(task_id)
-        events = [entry.event for entry in reader.entries(task.id)]
+        events = reader.events(task.id)
         said = {event.operation: event.summary for event in events if isinstance(event, ev.OperationEnded)}
         started = [event.operation for event in events if isinstance(event, ev.OperationStarted)]
         attempts = [Attempt(**dict(reader.operation(op.id)), summary=said.get(op.id)) for op in started if op.agent]

@@ -1,0 +1,59 @@
+"""What a run would do first, with the board left as it is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.board.holds import lift_holds
+from harness.board.operations import kind_of
+from harness.board.writes import settle
+from harness.controller import preflight
+from harness.controller import snapshot as snapshots
+from harness.core import steps
+from harness.core.decide import decide
+from harness.plans.loading import landed_contracts, load
+from harness.plans.reading import read_with_source
+from harness.project.project import Project
+
+
+@dataclass(frozen=True)
+class WouldStart:
+    task: str
+    operation: str
+    agent: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class WouldWait:
+    task: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    start: list[WouldStart]
+    wait: list[WouldWait]
+    problems: list[str]
+    """Why a real run would refuse to begin."""
+
+
+def rehearse(project: Project, plan_file: Path | None, workers: int | None) -> Rehearsal:
+    """The first decision of a run. The plan is loaded, and then unloaded."""
+    base, (plan, source) = project.base(), read_with_source(plan_file) if plan_file else (None, "")
+    unbilled = snapshots.subscribed(base.policy)
+    landed = landed_contracts(project, plan) if plan else {}
+    with project.ledger.rehearse() as tx:
+        if plan:
+            load(tx, plan, source, base.policy, landed)
+        lift_holds(tx)
+        settle(tx)
+        snapshot = snapshots.take(tx, base, workers, unbilled)
+    decision = decide(snapshot)
+    start, wait = [], [WouldWait(task, waiting.reason) for task, waiting in decision.waits.items()]
+    for step in decision.steps:
+        if isinstance(step, steps.Conclusion):
+            wait += [WouldWait(task.id, step.reason) for task in step.tasks]
+        else:
+            agent = step.agent.name if isinstance(step, steps.Attempt) else None
+            start += [WouldStart(task.id, kind_of(step), agent, step.reason) for task in step.tasks]
+    return Rehearsal(start, wait, [problem.message for problem in preflight.problems(project, base)])
