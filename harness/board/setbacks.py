@@ -29,7 +29,7 @@ def send_back(tx: Writer, setback: Setback, policy: Policy) -> None:
             reason = f"out of repairs after {count(task.round, 'round')}: {one_line(findings[0].text)}"
             question = Question(kind="repairs", reason=reason, next=f"harness retry {task_id}")
             for_planner = bool(policy.roles.plan and not task.planned)
-            question = question.but(evidence=_evidence(findings, reason) or None, for_planner=for_planner)
+            question = question.but(evidence=_evidence(findings), for_planner=for_planner)
             tx.append(TaskAsked(tasks=(task_id,), question=question))
 
 
@@ -72,10 +72,9 @@ def ask(tx: Writer, attempt: Operation, asked: str, summary: str | None, policy:
         mail.close(tx, message)  # It is part of the question, and the owner is asked once.
 
 
-def _evidence(findings: Sequence[Finding], said: str) -> str:
+def _evidence(findings: Sequence[Finding]) -> str:
     lines = []
     for finding in findings[:5]:
         place = f" at {finding.path}{f':{finding.line}' if finding.line else ''}" if finding.path else ""
-        text = "" if finding.text in said else f": {one_line(finding.text, 600)}"
-        lines += [f"{finding.source}{place}{text}" if place or text else "", tail(finding.output or "", 600)]
+        lines += [f"{finding.source}{place}: {one_line(finding.text, 600)}", tail(finding.output or "", 600)]
     return "\n".join(filter(None, lines))

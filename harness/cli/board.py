@@ -104,7 +104,9 @@ def show_inbox(board: Status) -> None:
         heading("Needs you")
     for item in board.inbox:
         say("  ", (item.task or item.id, "bold yellow"), ": ", one_line(item.reason, 2000))
-        output.block("\n".join(f"| {line}" for line in (item.evidence or "").splitlines()), style="dim")
+        lines = (item.evidence or "").splitlines()
+        repeats = bool(lines) and item.reason.endswith(lines[0].partition(": ")[2] or lines[0])
+        output.block("\n".join(f"| {line}" for line in lines[repeats:]), style="dim")
         say("    ", (item.next, "cyan"))
 
 

@@ -8,7 +8,7 @@ import tomlkit
 from harness.contracts.schemas import mismatch
 from harness.core.errors import BadInput
 from harness.core.policy import in_force, read_policy, read_settings
-from harness.memory.reading import read_handoff
+from harness.memory.handoff_files import read_handoff
 from harness.plans.reading import read_plan, read_request
 from harness.trials.suite import load_suite
 from tests.support.project import write

@@ -10,10 +10,9 @@ from harness.core.memory.facts import FactType, Standing
 from harness.core.memory.handoffs import STANDING_BRIEF
 from harness.core.memory.recalled import Recalled
 from harness.core.text import count
-from harness.memory import callers, facts, handoffs, pages
+from harness.memory import callers, facts, handoffs, pages, showing
 from harness.memory import search as searching
 from harness.memory.handoff_files import LARGEST_FILE, text_of
-from harness.memory.showing import versions
 from harness.project.project import Project
 
 memory = App(name="memory")
@@ -121,7 +120,7 @@ def search(
 def show(id: Id, /, *, json: Json = False) -> None:
     """Show a fact with every source, and the versions before it."""
     project = Project.at(Path.cwd())
-    versions = versions(project, callers.here(project), id)
+    versions = showing.versions(project, callers.here(project), id)
     if json:
         output.document({"versions": versions})
         return
