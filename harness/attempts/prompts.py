@@ -1,6 +1,7 @@
 """Renders the templates in `agents/`."""
 
 import json
+import threading
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -13,13 +14,17 @@ from harness.memory import pages
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+_COMPILING = threading.Lock()
+"""Or each of a run's first attempts would compile the same templates."""
+
 
 def render(brief: Brief, materials: str, *, has_tools: bool) -> str:
     return rendered(brief.form, brief=brief, materials=materials, has_tools=has_tools)
 
 
 def rendered(name: str, /, **values: object) -> str:
-    return _templates().get_template(f"{name}.md").render(values) + "\n"
+    with _COMPILING:
+        return _templates().get_template(f"{name}.md").render(values) + "\n"
 
 
 @cache

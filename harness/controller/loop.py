@@ -32,6 +32,7 @@ from harness.core.records import Operation
 from harness.git.remote import Unreachable
 from harness.lane.holds import lifted
 from harness.ledger.database import Disconnected
+from harness.process import launch
 from harness.process.awake import Awake
 from harness.process.launch import Control
 from harness.project.project import Project
@@ -65,6 +66,7 @@ class Controller:
     async def run(self) -> None:
         """Returns after a signal once every agent has stopped, or, unless watching, when only the owner can go on."""
         self._woken, self._threads = anyio.Event(), anyio.CapacityLimiter(math.inf)
+        launch.warm()
         base = self._project.base()
         self._policy = base.policy
         sweep(self._project, base)

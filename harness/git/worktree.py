@@ -9,8 +9,9 @@ import json
 import os
 import re
 import shutil
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from harness.core.errors import Broken
@@ -27,6 +28,8 @@ _LEFTOVERS = (
     *("index", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG"),
     *("rebase-merge", "rebase-apply", "sequencer", "modules", "info/sparse-checkout"),
 )
+_FILLING = threading.Semaphore(max(os.cpu_count() or 0, 2))
+"""New worktrees are filled a few at a time. Together they would take as long, and all be ready only at the end."""
 
 
 class _WholeTree(Git):
@@ -77,7 +80,9 @@ class Worktree:
             shutil.copy2(self._index, git.git_dir / "index")
         if not self._detached_at():  # Or the reset would move the branch that it is on.
             git.run("update-ref", "--no-deref", "HEAD", commit)
-        if git.attempt("reset", "--hard", "--quiet", commit, "--").returncode:
+        with nullcontext() if self._index.exists() else _FILLING:
+            failed = git.attempt("reset", "--hard", "--quiet", commit, "--").returncode
+        if failed:
             remove(git.git_dir / "index")  # A crash may have cut our copy short. Without one, git only takes longer.
             git.run("reset", "--hard", "--quiet", commit, "--")
         for path in self._submodules():  # Git would leave the link in a folder that is no longer a submodule.

@@ -1,6 +1,7 @@
 """Whole records, kept as JSON in a table's `doc` column."""
 
-from typing import TypeVar
+from functools import lru_cache
+from typing import TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -16,10 +17,16 @@ def doc_of(model: BaseModel) -> str:
 
 def read_doc(model: type[M], doc: str, table: str) -> M:
     try:
-        return model.model_validate_json(doc)
+        return cast(M, _parsed(model, doc))
     except ValidationError:
         message = f"a row in the ledger's table of {table} cannot be read."
         raise Broken("ledger.unreadable-row", message, "harness ledger rebuild") from None
+
+
+@lru_cache(maxsize=512)
+def _parsed(model: type[BaseModel], doc: str) -> BaseModel:
+    """Most rows are as they were on the last turn, and records are frozen."""
+    return model.model_validate_json(doc)
 
 
 class Docs:

@@ -40,6 +40,10 @@ class Lost(Exception):
     """A runner died before it could say how its job ended."""
 
 
+def warm() -> None:
+    _SPAWNER.warm()
+
+
 def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> None:
     """The runner also keeps `holding`, so what the job uses stays taken for as long as it runs."""
     folder.report.parent.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ import threading
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from harness.process import runner
@@ -43,13 +44,14 @@ class Spawner:
                 pipe.write(json.dumps(orders).encode())
             return
 
+    def warm(self) -> None:
+        """It gets ready while the launcher does."""
+        with self._turn, Path(os.devnull).open("wb") as log:
+            self._line = self._line or _started(log)
+
     def _ask(self, descriptors: list[int], log: IO[bytes]) -> bool:
         with self._turn:
-            if not self._line:
-                self._line, theirs = socket.socketpair()
-                with theirs:
-                    program = detach(__name__, {"line": theirs.fileno()}, [theirs.fileno()], log)
-                threading.Thread(target=program.wait, daemon=True).start()
+            self._line = self._line or _started(log)
             with suppress(ConnectionError):
                 socket.send_fds(self._line, [b"?"], descriptors)
                 if self._line.recv(1):
@@ -57,6 +59,14 @@ class Spawner:
             self._line.close()
             self._line = None
             return False
+
+
+def _started(log: IO[bytes]) -> socket.socket:
+    line, theirs = socket.socketpair()
+    with theirs:
+        program = detach(__name__, {"line": theirs.fileno()}, [theirs.fileno()], log)
+    threading.Thread(target=program.wait, daemon=True).start()
+    return line
 
 
 def main(orders: dict[str, Any]) -> None:
