@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from harness.attempts.briefs import build_brief
 from harness.core.brief import Brief
 from harness.core.errors import Broken
+from harness.core.grants import paths_of
 from harness.core.ids import Sha
 from harness.core.model import matching
 from harness.core.records import Finding, Work
 from harness.core.task import Changeset, Task
+from harness.core.text import listing
 from harness.git import pool
 from harness.git.merge import Merger, merger
 from harness.git.repository import Repository
@@ -25,12 +27,16 @@ class StartingPoint:
     base: Sha
     commit: Sha
     conflicts: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
 
 
 def lay_out(workspace: Workspace, task: Task, changeset: Changeset, *, services: bool = True) -> Brief:
     """Fill the workspace for a build of this task, and return the brief that goes with it."""
     context = workspace.context
     start = starting_point(context, task, changeset)
+    if start.left_out:
+        text = f"{listing(start.left_out, 50)} has been taken out of the earlier work, as the target now ignores it"
+        task = task.but(findings=(*task.findings, Finding(source="scope", severity="minor", text=text)))
     recheck(context, task.id, start.commit)
     try:
         workspace.prepare(start.commit, services=services)
@@ -56,24 +62,25 @@ def starting_point(context: Context, task: Task, changeset: Changeset) -> Starti
         merged = merge.apply(repository.objects.tree(base), task.work.commit, task.work.base)
     merged = generated.settle(context, merged, repository.objects.tree(base))
     conflicts = tuple(dict.fromkeys((*task.work.unsettled, *merged.conflicts)))
-    tree = merged.tree
-    if litter := _ignored_since(context, task.work):
-        tree = repository.graft(tree, base, litter)
-    return StartingPoint(base, repository.commit(tree, [base], f"Earlier work on {task.id}"), conflicts)
+    litter = _litter(context, task, task.work)
+    tree = repository.graft(merged.tree, base, litter) if litter else merged.tree
+    return StartingPoint(base, repository.commit(tree, [base], f"Earlier work on {task.id}"), conflicts, litter)
 
 
-def _ignored_since(context: Context, work: Work) -> list[str]:
-    """The files that it added and the target has since come to ignore, such as a test run's output."""
+def _litter(context: Context, task: Task, work: Work) -> tuple[str, ...]:
+    """New files that could never land, and that the target has since come to ignore, such as a test run's output."""
     repository, now = context.repository, context.base.commit
     if not matching([".gitignore"], repository.changed(work.base, now)):
-        return []
-    added = [path.encode() for path in repository.changed(work.base, work.commit, "--diff-filter=A")]
+        return ()
+    new = repository.changed(work.base, work.commit, "--find-renames", "--diff-filter=A")
+    allowed = set(new).intersection(*(matching(patterns, new) for patterns in paths_of(task.spec, context.policy)))
+    added = [path.encode() for path in new if path not in allowed]
     with pool.lease(repository, context.project.worktrees, "merge") as (worktree, _), suppress(Broken):
         worktree.reset(work.base)
         forced = worktree.ignores(added)
         worktree.reset(now)
-        return [path.decode() for path in worktree.ignores(added) - forced]
-    return []
+        return tuple(sorted(path.decode() for path in worktree.ignores(added) - forced))
+    return ()
 
 
 def _with_earlier_sides(repository: Repository, merge: Merger, base: Sha, task: Task, changeset: Changeset) -> Sha:

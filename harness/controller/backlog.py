@@ -26,7 +26,8 @@ class Backlog:
         self.chains: Chains | None = None
         self._active: set[TaskId] = set()
         self._ready: dict[TaskId, Rank] = {}
-        self._seq, self._until, self._is_hiding = 0, 0.0, False
+        self._best_hidden: Rank | None = None
+        self._seq, self._until = 0, 0.0
 
     def changesets(self, reader: Reader, workers: int) -> list[Changeset]:
         """Those that could move now."""
@@ -40,21 +41,24 @@ class Backlog:
             self._ready.pop(task, None)
         wanted = self._active.union(touched, *(contract.parties for contract in contracts))
         active = self._set_aside(changesets(reader.open_among(wanted), contracts))
-        first = heapq.nsmallest(workers, self._ready, key=self._ready.__getitem__)
-        self._is_hiding, self._until = len(first) < len(self._ready), until
+        first = heapq.nsmallest(workers + 1, self._ready, key=self._ready.__getitem__)
+        self._best_hidden, self._until = self._ready[first.pop()] if len(first) > workers else None, until
         return [*active, *changesets(reader.open_among(first), ())]
 
     def may_hide_work(self, snapshot: Snapshot, decision: Decision) -> bool:
-        """Whether a worker stays idle though ready tasks were left out. The next turn then reads the whole board."""
-        running = sum(operation.agent is not None for operation in snapshot.running)
-        if self._is_hiding and running + sum(isinstance(step, Attempt) for step in decision.steps) < snapshot.workers:
+        """Whether a task that was left out might have had a worker. The next turn then reads the whole board."""
+        if self._best_hidden is None:
+            return False
+        attempts = [step for step in decision.steps if isinstance(step, Attempt)]
+        is_idle = sum(operation.agent is not None for operation in snapshot.running) + len(attempts) < snapshot.workers
+        ranks = (rank(step.changeset, snapshot.now, self.chains or {}) for step in attempts)
+        if may := is_idle or any(each > self._best_hidden for each in ranks):
             self._until = 0
-            return True
-        return False
+        return may
 
     def _whole_board(self, reader: Reader) -> list[Changeset]:
         board = reader.open_changesets()
-        self.chains, self._ready, self._is_hiding = None, {}, False
+        self.chains, self._ready, self._best_hidden = None, {}, None
         if len(board) > _LARGE:
             self.chains, self._until = chains_of(board), time.monotonic() + _FRESH_FOR
             self._set_aside(board)

@@ -50,7 +50,7 @@ def take(
         reviews={c.subject: tuple(reader.reviews(c.subject)) for c in changesets if c.is_in(State.REVIEWING)},
         running=tuple(reader.running()),
         lookaheads=lookaheads,
-        landed=frozenset(task for each in lookaheads for task in each.behind if reader.task(task).landed),
+        landed={task: sha for each in lookaheads for task in each.behind if (sha := reader.task(task).landed)},
         availability=reader.availability(),
         spent=reader.spent(),
         subscribed=unbilled,

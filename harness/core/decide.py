@@ -125,7 +125,8 @@ class _Board:
     def form_train(self, line: Line) -> None:
         step: RunTrain | LookAhead | None
         if in_flight := line.in_flight:
-            step = line.lookahead(self.queue, self.stalled) if self.checks < self.snapshot.workers else None
+            is_room = self.checks + (in_flight.kind == "train") < self.snapshot.workers
+            step = line.lookahead(self.queue, self.stalled) if is_room else None
             wait = Wait(f"{in_flight.id} goes first", in_flight.started_at + SLOW)
         else:
             step = line.next_train(self.queue, self.stalled)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from harness.core.ids import POLICY_FILE, OperationId
 from harness.core.records import Operation
 from harness.core.steps import LookAhead, RunTrain, Snapshot
-from harness.core.task import Changeset
+from harness.core.task import Changeset, Task
 from harness.core.trains import next_train
 
 SLOW = 2.0
@@ -27,10 +27,22 @@ class Line:
                 self.members.append(lookahead)
 
     def _still_holds(self, lookahead: Operation) -> bool:
-        in_front = {task for member in self.members for task in member.tasks}
-        on_their_way = {id for id, task in self._open.items() if task.previewed or (id in in_front and task.approved)}
-        is_whole = all(task in self._open and self._open[task].lookahead == lookahead.id for task in lookahead.tasks)
-        return is_whole and set(lookahead.behind) <= on_their_way | self._snapshot.landed
+        if not all(task in self._open and self._open[task].lookahead == lookahead.id for task in lookahead.tasks):
+            return False
+        snapshot, in_front = self._snapshot, {task for member in self.members for task in member.tasks}
+        if not self._is_steady:
+            return False
+        if not (unlanded := [task for task in lookahead.behind if task not in snapshot.landed]):
+            return snapshot.base.commit in ([snapshot.landed[task] for task in lookahead.behind] or [lookahead.base])
+        tasks = map(self._open.get, unlanded)
+        return all(task and (task.previewed or (task.id in in_front and _is_aboard(task))) for task in tasks)
+
+    @property
+    def _is_steady(self) -> bool:
+        """False while a preview is to be made again or promoted, which goes before all else."""
+        footing = self._snapshot.footing
+        is_promoting = any(each.tasks[0].promoted and each.is_promoted for each in self._snapshot.changesets)
+        return not (footing.behind or footing.spoilt or is_promoting)
 
     @property
     def in_flight(self) -> Operation | None:
@@ -54,15 +66,18 @@ class Line:
     def lookahead(self, queue: Sequence[Changeset], stalled: Sequence[Changeset]) -> LookAhead | None:
         """One train deep: each further guess is likelier to be wrong, and makes the trains shorter."""
         snapshot, (first, *others) = self._snapshot, self.members
-        tasks = [self._open.get(task) for task in first.tasks]
-        if others or not all(task and task.candidate and not (task.landing or task.previewed) for task in tasks):
-            return None
-        if not (train := next_train(queue, stalled, snapshot)) or train.onto != snapshot.footing.base:
-            return None
-        if any(each.is_previewed or each.is_promoted for each in train.changesets):
+        if others or not self._is_steady or not (train := next_train(queue, stalled, snapshot)):
             return None
         by_first = {changeset.ids[0]: changeset for changeset in snapshot.changesets}
-        behind = tuple(by_first[task] for task in first.tasks if task in by_first and train.to != "pull-request")
-        if any(POLICY_FILE in each.paths for each in behind):
+        aboard = [
+            by_first[task] for task in first.tasks if task in by_first and all(map(_is_aboard, by_first[task].tasks))
+        ]
+        is_ending = any(task.landing or task.previewed for changeset in aboard for task in changeset.tasks)
+        if not aboard or is_ending or any(POLICY_FILE in changeset.paths for changeset in aboard):
             return None
+        behind = () if train.to == "pull-request" else tuple(aboard)
         return LookAhead(train.tasks, f"{train.reason} behind {first.id}", train.changesets, behind)
+
+
+def _is_aboard(task: Task) -> bool:
+    return task.approved and not task.hold

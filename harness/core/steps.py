@@ -8,7 +8,7 @@ from typing import Literal
 from harness.core.availability import Availability
 from harness.core.footing import Footing, footing
 from harness.core.hosts import Host
-from harness.core.ids import ContractId, Digest, OperationId, TaskId, digest
+from harness.core.ids import ContractId, Digest, OperationId, Sha, TaskId, digest
 from harness.core.plan import Contract
 from harness.core.policy import Base
 from harness.core.priority import Chains
@@ -44,8 +44,8 @@ class Snapshot:
     """With any, no attempt or check is run by the controller itself."""
     lookaheads: tuple[Operation, ...] = ()
     """Those that open tasks name, running or ended."""
-    landed: frozenset[TaskId] = frozenset()
-    """Of the tasks that those were tested on."""
+    landed: Mapping[TaskId, Sha] = field(default_factory=dict)
+    """Of the tasks that those were tested on, each that has landed, and as what."""
     chains: Chains | None = None
     """Of the whole board, where `changesets` leave its backlog out."""
 

@@ -21,6 +21,7 @@ from harness.core.states import FINISHED
 from harness.core.task import Changeset
 from harness.core.text import one_line, shell
 from harness.gate import elsewhere
+from harness.ledger.reader import Reader
 from harness.process.launch import Stopped
 from harness.process.lock import Lock
 from harness.process.shared import Shared
@@ -69,10 +70,13 @@ def is_policys(context: Context, check: Owed) -> bool:
 def run_all(
     context: Context, tree: Tree, checks: Iterable[Owed], known: CheckRun | None = None
 ) -> tuple[CheckRun, ...] | Failed:
-    """`known` is a failure that has been seen already. If it is of this very tree, that check is not run again."""
+    """`known` is a failure that has been seen already. If it is of this very tree, it counts as the first run.
+
+    Not so for a check with retries: no further run would confirm it, and it may have met the train before it.
+    """
     runs = []
     for check in checks:
-        if known and known.key == _key(context, tree.commit, check):
+        if known and known.key == _key(context, tree.commit, check) and not _retries(check):
             run = _passed(context, tree, check) or known
         else:
             run = outcome_of(context, tree, check)
@@ -86,9 +90,13 @@ def outcome_of(context: Context, tree: Tree, check: Owed) -> CheckRun:
     if passed := _passed(context, tree, check):
         return passed
     run = _recorded(context, tree, check, after_failing=False)
-    for _ in range(check.retries if isinstance(check, Check) else 0):
+    for _ in range(_retries(check)):
         run = run if run.outcome == "pass" else _recorded(context, tree, check, after_failing=True)
     return run
+
+
+def _retries(check: Owed) -> int:
+    return check.retries if isinstance(check, Check) else 0
 
 
 def _passed(context: Context, tree: Tree, check: Owed) -> CheckRun | None:
@@ -109,8 +117,7 @@ def carry_out_order(context: Context, operation: Operation) -> None:
 
 def is_flake(context: Context, tree: Tree, check: Owed) -> bool:
     """For a failure that has been seen only once: whether the check passes on the very same tree."""
-    has_retried = isinstance(check, Check) and check.retries > 0
-    return not has_retried and _recorded(context, tree, check, after_failing=True).outcome == "pass"
+    return not _retries(check) and _recorded(context, tree, check, after_failing=True).outcome == "pass"
 
 
 def _recorded(context: Context, tree: Tree, check: Owed, *, after_failing: bool) -> CheckRun:
@@ -124,10 +131,16 @@ def _run_and_record(context: Context, tree: Tree, check: Owed, *, after_failing:
     if context.has_hosts:
         return elsewhere.run(context, Order(tree=tree, check=check, after_failing=after_failing))
     run = run_once(context, tree.commit, check)
-    run = run.but(flaky=after_failing and run.outcome == "pass")
     with context.project.ledger.write() as tx:
+        run = run.but(flaky=run.outcome == "pass" and (after_failing or _has_failed(tx, tree, run.key)))
         tx.append(CheckRan(tasks=tree.tasks, run=run, on=tree.label))
     return run
+
+
+def _has_failed(reader: Reader, tree: Tree, key: Digest) -> bool:
+    """In an earlier operation, such as a lookahead that was given up."""
+    runs = (event.run for task in tree.tasks[-1:] for event in reader.events(task) if isinstance(event, CheckRan))
+    return any(run.key == key and run.outcome == "fail" for run in runs)
 
 
 def run_once(context: Context, commit: Sha, check: Owed) -> CheckRun:

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -132,13 +132,15 @@ class Repository:
     def publisher(self) -> Callable[[Sha, Sequence[Sha], str], Sha]:
         """Commits as the owner, and signs if the repository asks for that."""
         if self.config("commit.gpgSign", "bool") == "true":
-            return self._signed_commit
+            return partial(self._commit_by_git, "-S")
         author, committer = (self.git.run("var", f"GIT_{who}_IDENT") for who in ("AUTHOR", "COMMITTER"))
         people = b"author " + author + b"committer " + committer
+        if people.decode(errors="ignore").encode() != people:  # Git mends a name that is not UTF-8.
+            return partial(self._commit_by_git, "--no-gpg-sign")
         return lambda tree, parents, message: self.objects.commit(tree, parents, people, message.encode())
 
-    def _signed_commit(self, tree: Sha, parents: Sequence[Sha], message: str) -> Sha:
-        args = ["commit-tree", "-S", *(word for each in parents for word in ("-p", each)), tree]
+    def _commit_by_git(self, signing: str, tree: Sha, parents: Sequence[Sha], message: str) -> Sha:
+        args = ["commit-tree", signing, *(word for each in parents for word in ("-p", each)), tree]
         return self.git.sha("-c", "i18n.commitEncoding=UTF-8", *args, stdin=message.encode())
 
     def timeless_commit(self, tree: Sha, parent: Sha, message: str) -> Sha:

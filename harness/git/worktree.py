@@ -112,11 +112,7 @@ class Worktree:
 
         If it `is_clean`, nothing untracked but `always` can be there.
         """
-        # A pattern that names one place is a cache there even if only a build makes it, as with Rust's /target.
-        places = (pattern[1:] for pattern in keep if re.fullmatch(r"/[^][*?\\]+", pattern))
-        yet_to_come = (place for place in places if not os.path.lexists(self.path / place))
-        caches = [*matching(keep, self.untracked()), *yet_to_come] if keep else []
-        write_atomically(self._kept, json.dumps(caches).encode())
+        write_atomically(self._kept, json.dumps(matching(keep, self.untracked()) if keep else []).encode())
         stamps = {os.fsdecode(name): self._stamp(name) for name in self._differing()}
         ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         always = [*always, *([] if is_clean else self._handed_over.run(*ignored).split(b"\0")[:-1])]

@@ -61,14 +61,23 @@ def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
     require_owner("change the plan")
     policy = _policy(project)
     with write(project) as tx:
-        id = slug(stored := tx.secrets.redact(title.encode()).decode())
-        if (namesake := tx.find_task(id)) and namesake.spec.title != stored:
-            id = f"{id}-{digest(stored)[:6]}"
-        written = _laid_over(tx, {"id": id, "title": title} | fields)
+        written = _laid_over(tx, {"id": _id_for(tx, title, slug(_redacted(tx, title))), "title": title} | fields)
         loaded = load(tx, Plan(task=(documents.validate(TaskSpec, written, "add", "plan"),)), "add", policy, {})
     stop_unwanted(project)
     loaded.missing.clear()
     return loaded
+
+
+def _id_for(tx: Writer, title: str, if_free: str) -> str:
+    """For a task that is known by its title alone, so that it never takes a namesake's place."""
+    stored = _redacted(tx, title)
+    plain, distinct = slug(stored), f"{slug(stored)}-{digest(stored)[:6]}"
+    known = (id for id in (plain, distinct) if (task := tx.find_task(id)) and task.spec.title == stored)
+    return next(known, distinct if tx.find_task(if_free) else if_free)
+
+
+def _redacted(tx: Writer, title: str) -> str:
+    return tx.secrets.redact(title.encode()).decode()
 
 
 def over_the_board(project: Project, fields: Mapping[str, object]) -> dict[str, object]:
@@ -101,6 +110,8 @@ def landed_contracts(project: Project, plan: Plan, *, prune: bool = False) -> La
 
 
 def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Landed, *, prune: bool = False) -> Loaded:
+    if documents.language_of(source) == "Markdown":
+        plan = plan.but(task=tuple(spec.but(id=_id_for(tx, spec.title, spec.id)) for spec in plan.task))
     _refuse_unknown_names(tx, plan, source, policy)
     if policy:
         _refuse_wider_grants(tx, plan, source, policy)

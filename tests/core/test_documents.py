@@ -106,6 +106,35 @@ def test_a_checklist_is_a_plan_of_its_unticked_titles(project):
     assert "plan --from" in load(project, "README.md", "Only prose.").err
 
 
+def test_an_item_keeps_its_task_whatever_is_put_above_it_or_taken_away(project):
+    def titles(*places):
+        items = (f"- [ ] Add a flag to the command line parser for verbose output in {place}\n" for place in places)
+        assert load(project, "TODO.md", "".join(items)).json["changed"] == []
+        return {task["id"]: task["title"] for task in project.status()["tasks"]}
+
+    before, after = titles("build", "test"), titles("lint", "build", "test")
+
+    assert before.items() < after.items() and len(after) == 3 and titles("test") == after
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("plan.yaml", "task:\n  - id: a\n    title: Fix: it\n", "in quotes"),
+        ("plan.yaml", "task:\n  - id: a\n    paths: *.py\n", "in quotes"),
+        ("plan.yaml", "task:\n\t- id: a\n", "indent with spaces"),
+        ("plan.yaml", "- id: a\n  title: A\n", "under a key"),
+        (
+            "TODO.md",
+            "- [ ] A\n  - [ ] Write tests\n- [ ] B\n  - [ ] Write tests\n",
+            'TODO.md:4: not valid Markdown: the item "Write tests"',
+        ),
+    ],
+)
+def test_a_common_slip_is_told_its_remedy(project, name, text, said):
+    assert said in load(project, name, text).err
+
+
 TWO = {
     "task": [{"id": "api", "title": "A", "brief": "[[task]]\nid = 1\n"}, {"id": "ui", "title": "B", "priority": 777}]
 }

@@ -314,3 +314,24 @@ def test_a_large_board_starts_the_ready_task_of_highest_priority_on_every_turn(p
 
     started = log.read_text().split()
     assert [id for id in started if id in "abc"] == ["a", "b", "c"] and started.index("urgent") < started.index("low1")
+
+
+def test_on_a_large_board_a_repair_of_low_priority_does_not_pass_tasks_behind_some_that_are_held_up(project):
+    project.configure(workers=1, review={"approvals": 0})
+    log = project.root / "started"
+    (project.scripts / "build").write_text(f'echo $HARNESS_TASK >> {log}; echo x > "$HARNESS_TASK.txt"')
+    for id in ("holder", "blocked1", "blocked2"):
+        project.add(id, exclusive=["database"], priority=9)
+    project.add("low", priority=-5)
+    for number in range(105):
+        project.add(f"t{number}")
+    project.plan()
+    project.ok("claim", "holder", "--as", "me")
+    project.ok("submit", "low", "--ref", project.branch("low", {"low.txt": "x"}))
+    project.ok("reject", "low", "--why", "Again")
+    run = project.start_run()
+    eventually(lambda: log.exists() and len(log.read_text().split()) > 2)
+    run.signal(signal.SIGTERM)
+    run.finish()
+
+    assert log.read_text().split()[:3] == ["t0", "t1", "t2"]

@@ -55,11 +55,15 @@ def test_the_preview_waits_for_a_lookahead_that_is_still_running(project):
     assert list(runs_of_each_tree(project).values()) == [1, 1]
 
 
-@pytest.mark.parametrize("what", ["fails", "is cancelled"])
+@pytest.mark.parametrize("what", ["fails", "is cancelled", "is rejected"])
 def test_what_was_tested_on_a_train_that_does_not_land_is_tested_again_without_it(project, what):
     run, ahead, _ = two_trains(project, first="BAD" if what == "fails" else "a", limits={"repairs": 0})
     if what == "is cancelled":
         project.ok("cancel", "a")
+    elif what == "is rejected":
+        project.script("a", builds="exit 1")
+        project.ok("reject", "a", "--why", "No")
+        eventually(lambda: results(project, "lookahead"))
     ahead.release()
 
     run.finish()
@@ -104,3 +108,34 @@ def test_candidates_that_fail_together_on_a_broken_base_share_its_runs(project):
 
     assert runs_of_each_tree(project)[project.git("rev-parse", "main^{tree}")] == 2
     assert all("does not pass on main itself" in project.task(id)["reason"] for id in "abc")
+
+
+def test_a_commit_of_the_owners_stops_a_lookahead_that_the_lane_was_waiting_for(project):
+    run, ahead, _ = two_trains(project)
+    ahead.release()
+    eventually(lambda: project.state("a") == "landed")
+    project.commit({"owner.txt": "x"})
+
+    assert run.finish().code == 0
+    assert results(project, "lookahead") == ["stopped"]
+
+
+def test_a_check_that_fails_only_beside_itself_costs_no_repair_and_the_receipt_says_that_it_failed(project):
+    ahead, port = project.pause(), project.root / "port"
+    check = {
+        "name": "tests",
+        "run": f"mkdir {port} || exit 1; {ahead.script}rmdir {port}",
+        "when": "lane",
+        "retries": 1,
+    }
+    project.configure(check=[check], review={"approvals": 0})
+    project.add("a")
+    run = project.start_run()
+    ahead.reached()
+    project.ok("add", "b")
+    eventually(lambda: results(project, "lookahead") == ["did not pass"])
+    ahead.release()
+
+    assert run.finish().code == 0
+    assert len(project.calls("b")) == 1
+    assert "The check tests passed only after failing on the same tree." in project.receipt("b")["caveats"]

@@ -219,15 +219,18 @@ def test_a_worktree_that_loses_its_git_link_while_the_lane_looks_round_stops_not
     assert project.state("a") == "landed"
 
 
-def test_a_cache_that_only_a_build_makes_stays_out_of_the_candidate_where_keep_names_its_place(project):
-    project.commit({"vendor/old.txt": "tracked"})
-    project.configure(workspace={"keep": ["/target", "/vendor"]})
-    project.add("first", priority=1, builds=write("target/debug/app") + write("vendor/new.txt") + write("src/target/a"))
-    project.add("second", after=["first"], builds="test -f target/debug/app; touch b.txt")
+def test_work_that_could_land_stays_though_the_target_comes_to_ignore_it(project):
+    project.commit({"util.txt": "old"})
+    project.configure(limits={"repairs": 0})
+    first = write("lib/new.txt") + "git mv util.txt lib/util.txt;" + write("api.txt", "BAD")
+    project.add("api", builds=[first, write("api.txt")])
+    project.run(code=1)
+    project.commit({".gitignore": "lib/\n"})
+    project.ok("retry", "api")
 
-    project.run("--workers", "1")
+    project.run()
 
-    assert files(project) == {"README.md", "b.txt", "src/target/a", "vendor/new.txt", "vendor/old.txt"}
+    assert files(project) == {".gitignore", "README.md", "api.txt", "lib/new.txt", "lib/util.txt"}
 
 
 def test_output_that_parked_a_task_leaves_its_work_once_the_target_ignores_it(project):
@@ -243,3 +246,4 @@ def test_output_that_parked_a_task_leaves_its_work_once_the_target_ignores_it(pr
 
     assert files(project) == {".gitignore", "README.md", "src/api.txt", "src/forced.csv"}
     assert project.kept("api", "coverage/report")[0] == "x"
+    assert "coverage/report has been taken out" in project.prompts("api")[1]

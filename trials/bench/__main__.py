@@ -13,6 +13,7 @@ GROUPS = {
     "history": growth.history,
     "dispatch": pace.dispatch,
     "bookkeeping": pace.bookkeeping,
+    "lookahead": pace.lookahead,
     "graph": pace.graph,
     "tasks": growth.tasks,
     "files": growth.files,

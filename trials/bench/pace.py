@@ -2,7 +2,6 @@
 
 import random
 import signal
-import statistics
 import subprocess
 import time
 from collections.abc import Iterator
@@ -10,26 +9,41 @@ from pathlib import Path
 
 import psutil
 
-from trials.bench.measuring import HARNESS, Row, plan, repository, seconds
+from trials.bench.measuring import HARNESS, Row, interleaved, plan, repository, seconds
 from trials.rig import ask, call, write
 
 
 def dispatch(folder: Path, signer: str) -> Iterator[Row]:
-    """In a chain, a task is ready when the one before it is recorded as landed."""
-    tasks = [f"t{number}" for number in range(12)]
-    shop = repository(folder / "shop", signer, builder=f'touch {folder}/"$HARNESS_TASK"')
+    """In a chain, a task is ready when the one before it is recorded as landed. Each run's third is timed."""
+    shop = repository(folder / "shop", signer, builder=f"touch {folder}/started")
     call("git", "worktree", "add", "-q", "--detach", folder / "bare", cwd=shop)
-    seconds(HARNESS, "run", plan(folder, {task: tasks[:place][-1:] for place, task in enumerate(tasks)}), cwd=shop)
-    landings = [each for each in ask("log", cwd=shop)["events"] if each["event"]["type"] == "landing.observed"]
-    ours, bare = [], []
-    for landing, task in list(zip(landings, tasks[1:], strict=False))[2:]:
-        ours.append((folder / task).stat().st_mtime - landing["at"])
+
+    def ours(run: int) -> float:
+        tasks = [f"r{run}t{number}" for number in range(3)]
+        seconds(HARNESS, "run", plan(folder, {task: tasks[:place][-1:] for place, task in enumerate(tasks)}), cwd=shop)
+        log = ask("log", cwd=shop)["events"]
+        ready = [each["at"] for each in log if each["event"]["type"] == "landing.observed"][-2]
+        return float((folder / "started").stat().st_mtime - ready)
+
+    def bare(_: int) -> float:
         began = time.time()
-        call("git", "reset", "-q", "--hard", landing["event"]["landing"]["commit"], cwd=folder / "bare")
+        call("git", "reset", "-q", "--hard", "main", cwd=folder / "bare")
         call("git", "clean", "-qffdx", cwd=folder / "bare")
         call("sh", "-c", f"touch {folder}/spawned", cwd=folder / "bare")
-        bare.append(time.time() - began)
-    yield Row("from ready to started, against a reset and spawn", statistics.median(ours), statistics.median(bare), 2)
+        return time.time() - began
+
+    yield Row("from ready to started, against a reset and spawn", *interleaved(9, ours, bare), 2)
+
+
+def lookahead(folder: Path, signer: str) -> Iterator[Row]:
+    """With one worker there is no slot for it."""
+
+    def land(workers: int) -> float:
+        checks = [{"name": "tests", "run": "sleep 10", "when": "lane"}]
+        shop = repository(folder / str(workers), signer, check=checks, workers=workers, limits={"train": 1})
+        return seconds(HARNESS, "run", plan(folder, {f"t{n}": [] for n in range(4)}), cwd=shop)
+
+    yield Row("four trains with a check of 10 s, against no lookahead", land(2), land(1), 1)
 
 
 def bookkeeping(folder: Path, signer: str) -> Iterator[Row]:
@@ -37,12 +51,14 @@ def bookkeeping(folder: Path, signer: str) -> Iterator[Row]:
     marks = f'touch {folder}/"$HARNESS_TASK".start; sleep 30; touch {folder}/"$HARNESS_TASK".end'
     shop, tasks = repository(folder / "shop", signer, builder=marks, workers=8), [f"t{n}" for n in range(32)]
     whole = seconds(HARNESS, "run", plan(folder, {task: [] for task in tasks}), cwd=shop)
+    spans = sorted([(folder / f"{task}.{mark}").stat().st_mtime for mark in ("start", "end")] for task in tasks)
     working = reached = 0.0
-    for start, end in sorted(
-        [(folder / f"{task}.{mark}").stat().st_mtime for mark in ("start", "end")] for task in tasks
-    ):
+    for start, end in spans:
         working, reached = working + max(end - max(start, reached), 0), max(reached, end)
     yield Row("bookkeeping, against the whole run: 32 agents of 30 s on 8 workers", whole - working, whole, 0.02)
+    yield Row(
+        "the same, as the mean time that each worker stood idle", whole - sum(b - a for a, b in spans) / 8, whole, 0.02
+    )
 
 
 def graph(folder: Path, signer: str) -> Iterator[Row]:

@@ -112,3 +112,5 @@ def describe(loaded: Loaded) -> Iterator[str]:
     ):
         if ids:
             yield f"{label}: {listing(ids, 30)}"
+    if not (loaded.added or loaded.changed or loaded.unchanged or loaded.cancelled):
+        yield "It has no task to load."

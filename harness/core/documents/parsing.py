@@ -86,9 +86,13 @@ def parse(data: bytes, source: str, kind: str) -> Any:
 
 def _remedy(problem: str, line: str) -> str:
     if "appears twice" in problem:
-        return "remove one of the two"
+        return "remove one of the two, or name it differently"
     if "\N{NO-BREAK SPACE}" in line:
         return "that line has a no-break space, as text copied from a web page may: type a plain one"
+    if "mapping values are not allowed" in problem or "expected alphabetic" in problem:
+        return "put the value in quotes: YAML gives `: ` and a leading `*` meanings of their own"
+    if line.lstrip(" ").startswith("\t") and ("token" in problem or "tab" in problem):
+        return "indent with spaces: YAML allows no tabs there"
     return "take out the code fence" if line.startswith("```") else "correct it, and try again"
 
 

@@ -41,6 +41,7 @@ def validate(model: type[M], data: object, source: str, kind: str) -> M:
         code, problem = "missing-key", "is required"
     elif first["type"] in ("model_type", "dict_type"):
         problem = "must be a table of keys and values"
+        hint = "put the list under a key, such as `task:`" if kind == "plan" and isinstance(data, list) else hint
     elif first["type"] == "string_type" and isinstance(first["input"], dict):
         hint = "in YAML, quote text that has a colon in it"
     elif first["type"] == "tuple_type":
