@@ -80,7 +80,8 @@ _COMMANDS = {
 }
 
 
-def application() -> App:
+def application(only: str | None = None) -> App:
+    """With `only` one command, since parsing slows with each that there is."""
     app = App(
         name="harness",
         usage="harness [-C DIR] COMMAND",
@@ -93,7 +94,8 @@ def application() -> App:
     for title, commands in _COMMANDS.items():
         group = Group.create_ordered(title)
         for place, (name, summary) in enumerate(commands.items()):
-            app.command(f"harness.cli.commands.{name}:{name}", name=name, help=summary, group=group, sort_key=place)
+            if only in (None, name):
+                app.command(f"harness.cli.commands.{name}:{name}", name=name, help=summary, group=group, sort_key=place)
     return app
 
 
@@ -127,25 +129,21 @@ def _dispatch(words: list[str]) -> int:
     for word in words:
         if any("\ud800" <= character <= "\udfff" for character in word):
             raise BadInput("usage", f"the argument {word!a} is not UTF-8.", "check your terminal's encoding")
-    app = application()
+    known = words[0] if words and any(words[0] in commands for commands in _COMMANDS.values()) else None
+    app = application(known)
     try:
         if {"--help", "-h"} & set(words):
             _add_examples(app, [word for word in words if word not in ("--help", "-h")])
         return int(app(words, exit_on_error=False, print_error=False, verbose=False))
     except CycloptsError as error:
-        known = words and any(words[0] in commands for commands in _COMMANDS.values())
-        raise BadInput("usage", _plainly(error), f"harness {words[0]} --help" if known else "harness --help") from None
+        raise BadInput("usage", _plainly(error), f"harness {known} --help" if known else "harness --help") from None
 
 
 def _plainly(error: CycloptsError) -> str:
     """Cyclopts has the same words for an option that was left out as for one that lacks its value."""
-    if isinstance(error, MissingArgumentError) and error.argument and error.keyword is None:
-        return (
-            f"{error.argument.name} is required."
-            if error.argument.field_info.kind.name == "KEYWORD_ONLY"
-            else str(error)
-        )
-    return str(error)
+    argument = error.argument if isinstance(error, MissingArgumentError) and error.keyword is None else None
+    is_option = argument and argument.field_info.kind.name == "KEYWORD_ONLY"
+    return f"{argument.name} is required." if argument and is_option else str(error)
 
 
 def _add_examples(app: App, words: list[str]) -> None:

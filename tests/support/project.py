@@ -51,6 +51,7 @@ def eventually(condition, timeout=60, every=0.02):
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(every)
+        every = max(every, min(1.2 * every, 0.15))  # Many a condition starts a command, which slows all other tests.
     return value
 
 
