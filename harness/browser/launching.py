@@ -14,7 +14,10 @@ from harness.process import launch
 from harness.process.detach import own_program
 from harness.process.job import Job
 
-_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome", "microsoft-edge")
+_NAMES = (
+    *("chromium-headless-shell", "chrome-headless-shell"),  # The same engine, at half the cost.
+    *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome", "microsoft-edge"),
+)
 _ON_MACOS = tuple(f"/Applications/{name}.app/Contents/MacOS/{name}" for name in ("Chromium", "Google Chrome"))
 
 

@@ -26,7 +26,7 @@ def test_a_designer_offers_two_concepts_in_its_vendors_structured_output(project
 
 
 def test_both_reviewers_models_are_sent_the_screenshot(project, hire):
-    give_browser(project)
+    give_browser(project, whole=True)
     codex = hire("codex", "review", Verdict("approve"))
     claude = hire("claude", "review", Read(r"/[\w/.-]+\.png"), Verdict("approve"))
     project.configure(check=[check([OPEN])], roles={"review": ["codex", "claude"]}, review={"approvals": 2})

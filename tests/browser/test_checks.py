@@ -50,6 +50,7 @@ def site(project):
 
 
 def test_screenshots_and_traces_reach_the_reviewer_the_receipt_and_the_dashboard_from_a_sandbox(site):
+    give_browser(site, whole=True)
     site.commit({"index.html": html("Soon")})
     form = """<label>Size <select><option>Small<option>Large</select></label><input aria-label="Name">
         <label><input type="checkbox">Gift</label><a href="next.html">Next</a> <a href="/logout">Leave</a>"""
@@ -121,7 +122,9 @@ def test_each_kind_of_problem_is_named_and_a_page_cannot_hide_one(site):
     assert result.code == 1 and [each for each in expected if each not in problems] == []
 
 
-def test_an_ordinary_page_is_not_refused(site):
+@pytest.mark.parametrize("browser", ["shell", "whole"])
+def test_an_ordinary_page_is_not_refused(site, browser):
+    give_browser(site, whole=browser == "whole")
     ordinary = (
         """<style>html, body { overflow-x: hidden } nav { position: absolute; right: 0; translate: 100% }</style>
         <nav>A closed drawer</nav> <p><a href="#settings">Settings</a> <p><a href="/endless">The live log</a>

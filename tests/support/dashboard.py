@@ -13,15 +13,15 @@ NOTES = Path(__file__).parents[2] / "trials/notes"
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>\u202e"
 
 
-def chromium():
-    return need(
-        shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome"), "Chromium"
-    )
+def chromium(*, whole=False):
+    """The headless shell if there is one, unless the `whole` browser is wanted."""
+    names = [*([] if whole else ["chromium-headless-shell"]), "chromium", "chromium-browser", "google-chrome"]
+    return need(next(filter(None, map(shutil.which, names)), None), "Chromium")
 
 
-def give_browser(project):
+def give_browser(project, **which):
     project.home.mkdir(exist_ok=True)
-    (project.home / "settings.toml").write_text(f"chromium = {json.dumps(chromium())}\n")
+    (project.home / "settings.toml").write_text(f"chromium = {json.dumps(chromium(**which))}\n")
 
 
 class Dashboard:
