@@ -40,7 +40,7 @@ GUARDS = [
     (7, "agents/command.py", "if exit.is_clean or", "if True or", "not_a_clear_approval"),
     (7, "core/verdicts.py", '"reject" if serious', '"reject" if False', "lists_a_critical_defect"),
     (7, "project/home.py", 'get("HARNESS_ATTEMPT")', 'get("")', "cannot_take_the_owners_decisions"),
-    (8, "project/project.py", "data = p", "data = self.working_policy() or p", "an_uncommitted_policy"),
+    (8, "project/project.py", "policy_file(self.repository, commit)", "self.working_policy()", "an_uncommitted_policy"),
     (8, "core/scope.py", "{POLICY_FILE, ", "{", "a_change_to_the_policy_waits"),
     (9, "git/repository.py", "self.objects.point(ref, commit)", "pass", "outlast_gc"),
     (9, "git/pool.py", "if not unsaved_mark(worktree).exists():", "if True:", "could_not_be_saved"),

@@ -15,7 +15,7 @@ from harness.core.task import Changeset, Setback, Task
 from harness.core.text import listing, one_line
 from harness.git import history, submodules
 from harness.git.merge import Merged, Merger, with_new_markers
-from harness.project.project import policy_file
+from harness.project.policy_file import policy_file
 from harness.workspace import generated
 from harness.workspace.context import Context
 
@@ -122,7 +122,7 @@ def _policy_findings(context: Context, tree: Sha, changed: Sequence[str]) -> Ite
         yield Finding(source="scope", path=path, text=f"{text}, {advice}")
     try:
         if POLICY_FILE in changed:
-            policy = read_policy(policy_file(repository, tree))
+            policy = read_policy(policy_file(repository, tree) or b"")
     except BadInput as error:
         yield Finding(source="scope", path=POLICY_FILE, text=f"it leaves the policy unusable: {error.message}")
     try:

@@ -12,6 +12,10 @@ from harness.git.command import decoded
 _UNHEEDED = ("core.sharedRepository", "core.fsync", "core.fsyncObjectFiles")
 """Settings for how files are written, which libgit2 would not obey as git does."""
 
+pygit2.settings.cache_max_size(
+    8 * 2**20
+)  # By default a long run would keep up to 256 MB of trees that it is done with.
+
 
 class Library:
     def __init__(self, git_dir: Path) -> None:
@@ -33,6 +37,10 @@ class Library:
     def file(self, commit: str, path: str) -> bytes | None:
         entry = trees.entry(self._tree(commit), path)
         return None if entry is None else trees.content(entry)
+
+    def entry(self, commit: Sha, path: str) -> tuple[int, bytes | None]:
+        entry = trees.entry(self._tree(commit), path)
+        return (0, None) if entry is None else (entry.filemode or 0, trees.content(entry))
 
     def lacks(self, tree: Sha, paths: Sequence[str], needles: Sequence[bytes]) -> bool:
         contents = (trees.content(trees.entry(self._tree(tree), path)) for path in paths)

@@ -1,5 +1,6 @@
 """What is done with objects on every turn: in process where libgit2 can, through git where it cannot."""
 
+import stat
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -71,6 +72,16 @@ class Objects:
             return content[:-1] if header.split()[-2:-1] == [b"blob"] else None
 
         return self._either(lambda library: library.file(commit, path), by_git)
+
+    def entry(self, commit: Sha, path: str) -> tuple[int, bytes | None]:
+        """Its mode, or 0 if it is absent, and its content if it is a plain file."""
+
+        def by_git() -> tuple[int, bytes | None]:
+            fields = self._git.text("ls-tree", commit, "--", path).split()
+            mode = int(fields[0], 8) if fields else 0
+            return mode, self._git.run("cat-file", "blob", fields[2]) if stat.S_ISREG(mode) else None
+
+        return self._either(lambda library: library.entry(commit, path), by_git)
 
     def certainly_lack(self, tree: Sha, paths: Sequence[str], needles: Sequence[bytes]) -> bool:
         """True only if each is a plain file, and none holds a needle. Where that is not cheap to know, False."""

@@ -25,6 +25,7 @@ from harness.ledger.sqlite import Sqlite
 from harness.process.files import write_atomically
 from harness.project.home import Home
 from harness.project.ledgers import database_of
+from harness.project.policy_file import policy_file
 from harness.project.profiles import profiles
 from harness.project.provided import provided_files
 from harness.project.secrets import learn_from_files, learn_from_policy
@@ -33,13 +34,6 @@ if TYPE_CHECKING:
     from harness.ledger.leases import Lease
 
 COMMIT_POLICY = f'git add {POLICY_FILE} && git commit -m "Configure harness"'
-
-
-def policy_file(repository: Repository, tree: Sha) -> bytes:
-    """A link would put the real policy at a path that nothing protects."""
-    if repository.git.run("ls-tree", tree, "--", POLICY_FILE).startswith(b"120000"):
-        raise BadInput("policy.link", f"{POLICY_FILE} is a symbolic link.", "commit the file itself under that name")
-    return repository.objects.file(tree, POLICY_FILE) or b""
 
 
 class Project:
@@ -55,8 +49,8 @@ class Project:
         self.lease: Lease | None = None
         """A controller's or a host's, on a shared ledger. Jobs run only while it is renewed."""
         self._knows_secrets, self._last_shared = False, ""
-        self._policies: dict[Sha, tuple[Policy, Digest]] = {}
-        self._remotes: dict[Sha, str | None] = {}
+        self._policies: dict[bytes, tuple[Policy, Digest]] = {}
+        self._remotes: dict[bytes, str | None] = {}
         if self.is_shared:
             repository.after_keeping = self._share
 
@@ -143,17 +137,22 @@ class Project:
     @property
     def remote(self) -> str | None:
         """As the local branch's policy says. All else is then read from the remote's."""
-        blob = self.repository.objects.find(f"refs/heads/{self.target}:{POLICY_FILE}")
-        if blob and blob not in self._remotes:
-            named, source = None, documents.Source(POLICY_FILE, self.repository.git.run("cat-file", "blob", blob))
+        return self._remote_at(self.repository.branch(self.target))
+
+    def _remote_at(self, local: Sha | None) -> str | None:
+        data = None
+        with suppress(BadInput):
+            data = policy_file(self.repository, local) if local else None
+        if data and data not in self._remotes:
+            named, source = None, documents.Source(POLICY_FILE, data)
             with suppress(BadInput):
-                named = remote_in(documents.parse(source.data, source, "policy"))
+                named = remote_in(documents.parse(data, source, "policy"))
             if named is not None and named not in (known := self.repository.remotes()):
                 hint = did_you_mean(named, known, f"git remote add {named} URL")
                 message = f'{documents.at(source, "remote")}: remote: there is no remote "{named}".'
                 raise BadInput("git.no-remote", message, hint)
-            self._remotes[blob] = named
-        return self._remotes[blob] if blob else None
+            self._remotes[data] = named
+        return self._remotes[data] if data else None
 
     @property
     def target_ref(self) -> str:
@@ -161,12 +160,15 @@ class Project:
 
     def tip(self) -> Sha:
         """A remote target's is as it was last fetched."""
-        if commit := self.repository.objects.find(self.target_ref):
-            return commit
-        if not (remote := self.remote):
+        return self._tip_and_remote()[0]
+
+    def _tip_and_remote(self) -> tuple[Sha, str | None]:
+        if not (local := self.repository.branch(self.target)):
             message = f'the target branch "{self.target}" does not exist here, or has no commit yet.'
             raise BadInput("git.no-target", message, f"commit to {self.target}, or harness init --target BRANCH")
-        return self.fetch(remote)
+        if not (remote := self._remote_at(local)):
+            return local, None
+        return self.repository.objects.find(tracking_ref(remote, self.target)) or self.fetch(remote), remote
 
     def fetch(self, remote: str) -> Sha:
         before = self.repository.objects.find(tracking_ref(remote, self.target))
@@ -178,21 +180,23 @@ class Project:
 
     def base(self) -> Base:
         """The target as it is now. Its policy is read from that commit, never from a candidate or a checkout."""
-        return self.base_at(self.tip())
+        return self._base(*self._tip_and_remote())
 
     def base_at(self, commit: Sha) -> Base:
         """`commit` is one that the target has been at."""
-        remote = self.remote
-        blob = self.repository.objects.find(f"{commit}:{POLICY_FILE}")
-        if blob is None and remote:
+        return self._base(commit, self.remote)
+
+    def _base(self, commit: Sha, remote: str | None) -> Base:
+        data = policy_file(self.repository, commit)
+        if data is None and remote:
             message = f"{POLICY_FILE} is not on {remote}/{self.target}."
             raise BadInput("policy.missing", message, self._how_to_publish(remote))
-        if blob is None:
+        if data is None:
             hint = f"on {self.target}: {COMMIT_POLICY}" if self.working_policy() is not None else "harness init"
             raise BadInput("policy.missing", f"{POLICY_FILE} is not committed on {self.target}.", hint)
-        if blob not in self._policies:
-            self._policies[blob] = self._read_policy(commit)
-        policy, policy_digest = self._policies[blob]
+        if data not in self._policies:
+            self._policies[data] = self._read_policy(data)
+        policy, policy_digest = self._policies[data]
         if remote and policy.remote != remote:
             message = (
                 f'{POLICY_FILE} says remote = "{remote}" on your {self.target}, but not on {remote}/{self.target}.'
@@ -215,8 +219,7 @@ class Project:
         self.obtain(found.base.commit)
         return found
 
-    def _read_policy(self, commit: Sha) -> tuple[Policy, Digest]:
-        data = policy_file(self.repository, commit)
+    def _read_policy(self, data: bytes) -> tuple[Policy, Digest]:
         policy = in_force(read_policy(data, f"{self.target}:{POLICY_FILE}"), self.home.settings(), profiles())
         if policy.target not in (None, self.target):
             message = f'the target is "{self.target}", but {policy.at("target")} says "{policy.target}".'

@@ -19,7 +19,8 @@ from harness.core.text import slug
 from harness.git import history
 from harness.git.command import Git
 from harness.plans.reading import read_plan
-from harness.project.project import Project, policy_file
+from harness.project.policy_file import policy_file
+from harness.project.project import Project
 from harness.trials.suite import JUNK, SCRIPT_FILE, SUITE_FILE, load_suite
 
 TESTS = ("tests/", "test/", "spec/", "test_*", "*_test.*", "*.test.*", "*.spec.*")
@@ -115,7 +116,7 @@ def _drafting(project: Project, folder: Path, start: Sha) -> Iterator[Path]:
     """It appears whole and valid, or not at all."""
     if folder.exists():
         raise BadInput("suite.in-the-way", f"{folder} is there already.", "name a new folder")
-    policy = policy_file(project.repository, project.base().commit)
+    policy = policy_file(project.repository, project.base().commit) or b""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         _check_out(project, start, (draft := Path(scratch, "suite").resolve()) / "repository", None)
