@@ -258,7 +258,7 @@ class Worktree:
         if not self.exists or not (back := self.git.git_dir / "gitdir").is_file():
             return False
         linked = back.parent / os.fsdecode(back.read_bytes()).strip()
-        return linked.parent.resolve() == self.path.resolve()
+        return linked.parent == self.path or linked.parent.resolve() == self.path.resolve()
 
     def _add(self, commit: Sha) -> None:
         remove(self.path)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from harness.core.ids import FORGE_TOKENS
@@ -21,15 +22,20 @@ def inherited(also: Iterable[str], checkouts: Iterable[Path]) -> dict[str, str]:
     A virtual environment in the owner's checkout would import the owner's files, not the tree being tested.
     """
     allowed = (*_ALWAYS, *also)
-    env = {key: value for key, value in os.environ.items() if any(fnmatchcase(key, p) for p in allowed)}
-    inside = [checkout.resolve() for checkout in checkouts]
+    env = {name: os.environ[name] for name in os.environ if _is_among(name, allowed)}
+    inside = tuple(f"{os.path.realpath(checkout).rstrip('/')}/" for checkout in checkouts)
     path = [
         folder
         for folder in os.environ.get("PATH", os.defpath).split(os.pathsep)
-        if Path(folder).is_absolute() and not any(Path(folder).resolve().is_relative_to(c) for c in inside)
+        if folder.startswith("/") and not (inside and f"{os.path.realpath(folder)}/".startswith(inside))
     ]
     # Husky's install step rewrites `core.hooksPath`, and a worktree shares the owner's config.
     return {"HUSKY": "0"} | env | {"PATH": os.pathsep.join(path), "GIT_TERMINAL_PROMPT": "0"}
+
+
+@cache
+def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
+    return name in patterns or any(fnmatchcase(name, each) for each in patterns if set(each) & set("*?["))
 
 
 def without_forge_tokens() -> dict[str, str]:

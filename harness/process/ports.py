@@ -3,6 +3,7 @@
 import errno
 import random
 import socket
+from itertools import chain
 from pathlib import Path
 
 from harness.core.errors import Broken
@@ -13,8 +14,9 @@ _FIRSTS = range(20_000, 30_000, _BLOCK)  # Below the ranges that Linux and macOS
 
 
 def reserve(locks: Path) -> tuple[int, Lock]:
-    """The order is random so that two people on one machine, who share no locks, rarely meet."""
-    for first in random.sample(_FIRSTS, len(_FIRSTS)):
+    """The search starts anywhere, so that two people on one machine, who share no locks, rarely meet."""
+    start = random.randrange(len(_FIRSTS))
+    for first in chain(_FIRSTS[start:], _FIRSTS[:start]):
         unused = not any(_is_bound(port) for port in range(first, first + _BLOCK))
         if unused and (lock := Lock.if_free(locks / str(first))):
             return first, lock

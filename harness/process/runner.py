@@ -24,11 +24,6 @@ _WEIGHING = 0.25
 _LONGEST_LINE = 4 * 2**20
 
 
-def preload() -> None:
-    """What each runner would otherwise import for itself."""
-    import ctypes  # noqa: F401
-
-
 def main(orders: dict[str, Any]) -> None:
     folder = JobFolder(Path(orders["folder"]))
     outcome = _run(Job(**orders["job"]), folder)

@@ -6,20 +6,14 @@ its log, and its locks. The runner has a session of its own and needs nothing mo
 
 import json
 import os
-import signal
 import socket
-import sys
 import threading
-import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import IO
 
-from harness.process import runner
 from harness.process.detach import detach
-
-_MOST_DESCRIPTORS = 250
 
 
 class Spawner:
@@ -64,34 +58,6 @@ class Spawner:
 def _started(log: IO[bytes]) -> socket.socket:
     line, theirs = socket.socketpair()
     with theirs:
-        program = detach(__name__, {"line": theirs.fileno()}, [theirs.fileno()], log)
+        program = detach(f"{__name__}_program", {"line": theirs.fileno()}, [theirs.fileno()], log)
     threading.Thread(target=program.wait, daemon=True).start()
     return line
-
-
-def main(orders: dict[str, Any]) -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    runner.preload()
-    with suppress(ConnectionError), socket.socket(fileno=orders["line"]) as line:
-        while descriptors := socket.recv_fds(line, 1, _MOST_DESCRIPTORS)[1]:
-            if not os.fork():
-                line.close()
-                _become_runner(*descriptors[:2])
-            for descriptor in descriptors:
-                os.close(descriptor)
-            line.send(b"!")
-
-
-def _become_runner(pipe: int, log: int) -> NoReturn:
-    try:
-        os.setsid()
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(log, stream.fileno())
-        with os.fdopen(pipe, "rb") as file:
-            orders = json.load(file)
-        runner.main(orders)
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(0)
