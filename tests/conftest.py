@@ -14,6 +14,11 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("database", ["sqlite", "postgresql"])
 
 
+def pytest_collection_modifyitems(items):
+    """Many quick ones go last, so that the workers end together."""
+    items.sort(key=lambda item: item.path.name in ("test_plans.py", "test_documents.py"))
+
+
 @pytest.fixture
 def database():
     return "sqlite"

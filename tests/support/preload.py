@@ -9,6 +9,7 @@ import pygit2  # noqa: F401
 import pytest  # noqa: F401  Each fork imports the test runner's main module again.
 
 import harness
+import tests.support.commands  # noqa: F401
 from harness.attempts import prompts
 from harness.core.model import Model
 

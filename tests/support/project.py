@@ -12,6 +12,8 @@ from pathlib import Path
 
 import tomlkit
 
+from harness.project.home import Home
+from harness.receipts.keys import private_key, signer_of
 from tests.support.commands import Command
 
 # Each call is recorded, then runs the script for its round, or else the one for every round.
@@ -99,7 +101,7 @@ class Project:
         agent = ["sh", str(self.scripts / "agent")]
         self.policy = {
             "target": "main",
-            "signers": [self.ok("key").out.strip()],
+            "signers": [signer_of(private_key(Home(self.home)))],
             "check": [{"name": "tests", "run": NO_BAD_FILES}],
             "roles": {"build": ["builder"], "review": ["reviewer"]},
             "agents": {"builder": {"family": "a", "command": agent}, "reviewer": {"family": "b", "command": agent}},
