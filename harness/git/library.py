@@ -12,9 +12,7 @@ from harness.git.command import decoded
 _UNHEEDED = ("core.sharedRepository", "core.fsync", "core.fsyncObjectFiles")
 """Settings for how files are written, which libgit2 would not obey as git does."""
 
-pygit2.settings.cache_max_size(
-    8 * 2**20
-)  # By default a long run would keep up to 256 MB of trees that it is done with.
+pygit2.settings.cache_max_size(8 * 2**20)  # Or a long run keeps up to 256 MB of trees that it is done with.
 
 
 class Library:
