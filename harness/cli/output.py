@@ -1,6 +1,5 @@
 """Printing. All text passes through `inert` and none is read as markup, so a title cannot steer the terminal."""
 
-import dataclasses
 import json
 import sys
 import time
@@ -85,7 +84,7 @@ def columns(rows: Iterable[Sequence[Part]], indent: int = 0) -> None:
 
 def document(value: object) -> None:
     """Indented only for a terminal, since that is several times slower."""
-    print(json.dumps(value, default=_plain, indent=2 if sys.stdout.isatty() else None))
+    print(json.dumps(value, default=_plain, check_circular=False, indent=2 if sys.stdout.isatty() else None))
 
 
 def raw(data: bytes) -> None:
@@ -125,4 +124,4 @@ def _style(part: Part) -> str:
 
 
 def _plain(value: Any) -> object:
-    return vars(value) if dataclasses.is_dataclass(value) else value.model_dump(mode="json")
+    return vars(value) if hasattr(value, "__dataclass_fields__") else value.model_dump(mode="json")

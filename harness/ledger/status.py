@@ -9,8 +9,10 @@ from typing import Any
 from harness.core.states import FINISHED, State
 from harness.ledger.database import Database, Sql
 
+_STATES = {state.value: state for state in State}
 
-@dataclass(frozen=True)
+
+@dataclass  # Frozen, thousands of these would take most of the time of a `status`.
 class TaskStatus:
     id: str
     title: str
@@ -99,17 +101,21 @@ def status(database: Database) -> Status:
     no_agent += [item.reason for item in asking if item.id == "budget"]
 
     def task(row: Any) -> TaskStatus:
-        also = no_agent if row["state"] in (State.READY, State.REVIEWING) else []
-        also = [f"undone by {undone[row['id']]}"] if row["id"] in undone else also
-        id, title, state, reason, *rest = row
-        return TaskStatus(id, title, State(state), "; ".join([reason, *also]), *rest)
+        task = TaskStatus(*row)
+        task.state = _STATES[task.state]
+        if task.id in undone:
+            task.reason += f"; undone by {undone[task.id]}"
+        elif no_agent and task.state in (State.READY, State.REVIEWING):
+            task.reason = "; ".join([task.reason, *no_agent])
+        return task
 
-    done = all(row["state"] in FINISHED for row in rows) and all(each.state != "uncovered" for each in obligations)
+    tasks = list(map(task, rows))
+    done = all(each.state in FINISHED for each in tasks) and all(each.state != "uncovered" for each in obligations)
     resting = [CoolDown(*row) for row in cooling]
     resting += (
         [CoolDown("the forge", forge["until"], forge["reason"])] if (forge.get("until") or 0) > time.time() else []
     )
-    return Status(target, done, list(map(task, rows)), obligations, asking, resting, hosts)
+    return Status(target, done, tasks, obligations, asking, resting, hosts)
 
 
 def inbox(sql: Sql) -> list[InboxItem]:
