@@ -4,10 +4,11 @@ import time
 
 from harness.archive.forgetting import Removed, remove, size_of
 from harness.core.events import LandingIntended, PullRecorded
-from harness.core.ids import PREVIEW_BRANCH
+from harness.core.ids import PREVIEW_BRANCH, Digest, TaskId
 from harness.git import exchange, pool
 from harness.git.remote import push_refs
 from harness.ledger.audit import artifacts_of
+from harness.ledger.reader import Reader
 from harness.project.home import require_owner
 from harness.project.project import Project
 
@@ -18,15 +19,7 @@ def collect(project: Project, age: float | None, *, dry_run: bool) -> Removed:
     ledger, before = project.ledger, time.time() - (project.base().policy.retention if age is None else age)
     with ledger.read() as reader:
         tasks, preview, running = reader.open_tasks(), reader.preview(), reader.running()
-        events = reader.events()
-        references = {each.screenshot for design in reader.designs() for each in design.references}
-    open_ids = {task.id for task in tasks}
-    in_use = (
-        event
-        for event in events
-        if isinstance(event, LandingIntended | PullRecorded) or open_ids.intersection(event.tasks)
-    )
-    kept = references | {artifact for event in in_use for artifact in artifacts_of(event)}
+        kept = _in_use(reader, {task.id for task in tasks})
     before = min([before, *(operation.started_at for operation in running)])
     old = [a for a, stored in ledger.artifacts.store.listing().items() if a not in kept and stored.used_at < before]
     wanted: set[str] = {each.commit for each in (preview, *(task.checked for task in tasks)) if each}
@@ -42,6 +35,14 @@ def collect(project: Project, age: float | None, *, dry_run: bool) -> Removed:
             push_refs(project.repository, remote, [f":{ref}" for ref in refs[start : start + 500]])
     project.repository.git.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
     return Removed(old, remove(ledger, old, "older than the retention period").bytes, worktrees, len(refs))
+
+
+def _in_use(reader: Reader, open_tasks: set[TaskId]) -> set[Digest]:
+    kept = {each.screenshot for design in reader.designs() for each in design.references}
+    for event in reader.every_event():
+        if isinstance(event, LandingIntended | PullRecorded) or open_tasks.intersection(event.tasks):
+            kept.update(artifacts_of(event))
+    return kept
 
 
 def _spare_refs(project: Project, wanted: set[str], before: float) -> list[str]:

@@ -35,7 +35,7 @@ def forget(project: Project, prefixes: Iterable[str], why: str | None) -> Remove
     project.learn_secrets()
     ledger = project.ledger
     with ledger.read() as reader:
-        named = {*reader.forgotten(), *(each for entry in reader.entries() for each in artifacts_of(entry.event))}
+        named = {*reader.forgotten(), *(each for event in reader.every_event() for each in artifacts_of(event))}
     return remove(ledger, [ledger.artifacts.complete(prefix, named) for prefix in prefixes], why or "the owner asked")
 
 

@@ -13,12 +13,14 @@ from harness.core.model import Seconds
 from harness.core.spend import Spend
 from harness.ledger.ledger import Ledger
 
+_COUNTED = (ev.OperationEnded, ev.PreviewSet, ev.LandingObserved, ev.FindingsRaised, ev.AgentSetAside)
+
 
 def period(ledger: Ledger, since: str) -> Period:
     start, events = _moment(since), []
     if ledger.database.exists:
         with ledger.read() as reader:
-            events = [entry.event for entry in reader.entries_since(start)]
+            events = reader.events_of(*_COUNTED, after=reader.last_seq_before(start))
     attempts = [event for event in events if isinstance(event, ev.OperationEnded) and event.usage]
     previewed = (task for event in events if isinstance(event, ev.PreviewSet) for task in event.added)
     spent = Spend()

@@ -155,10 +155,10 @@ def _summariser(project: Project) -> Callable[[bool], RunSummary]:
 
     def summarise(interrupted: bool) -> RunSummary:
         with project.ledger.read() as reader:
-            events = reader.events(after=first_seq)
+            landed = reader.events_of(LandingObserved, after=first_seq)
         return RunSummary(
             **vars(status(project.ledger.database)),
-            landings=[event.landing for event in events if isinstance(event, LandingObserved)],
+            landings=[event.landing for event in landed],
             interrupted=interrupted,
             seconds=round(time.monotonic() - began, 3),
         )

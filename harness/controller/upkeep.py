@@ -62,8 +62,8 @@ class Upkeep:
     def _tell(self, how: str) -> None:
         if self._last and not self._lane_only and self._last.base.policy.notify.is_wanted:
             with self._project.ledger.read() as reader:
-                entries, self._told_up_to = reader.entries(after=self._told_up_to), reader.head()[0]
-            landed = [str(task) for e in entries if isinstance(e.event, LandingObserved) for task in e.event.tasks]
+                landings, self._told_up_to = reader.events_of(LandingObserved, after=self._told_up_to), reader.head()[0]
+            landed = [str(task) for landing in landings for task in landing.tasks]
             self._notifier.of_new_items(self._last.base)
             self._notifier.of_the_end(self._last.base, landed, how)
         self._has_worked, self._has_told = False, True

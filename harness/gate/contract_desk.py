@@ -81,7 +81,7 @@ def show(project: Project, id: str) -> ContractReport:
         raise BadInput("contract.unknown", f'there is no contract "{id}".', hint)
     report = reports[id]
     with project.ledger.read() as reader:
-        events = reader.events()
+        events = reader.events_of(ev.ContractRecorded, ev.ContractProposed)
     seen = [(each, "target", None) for each in contracts_in(project.repository, project.tip()).values()]
     told: list[tuple[Contract, str, str | None]] = []
     for event in events:

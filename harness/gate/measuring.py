@@ -65,7 +65,7 @@ def fresh_cases(project: Project, number: int, seed: int | None) -> list[Case]:
 
 def archived_cases(project: Project) -> list[Case]:
     with project.ledger.read() as reader:
-        trials = [entry.event for entry in reader.entries() if isinstance(entry.event, ReviewersMeasured)]
+        trials = reader.events_of(ReviewersMeasured)
     cases = dict.fromkeys(case for trial in trials for case in trial.cases)
     if not (kept := [case for case in cases if project.repository.objects.find(f"{case.commit}^{{tree}}")]):
         raise Refused("trial.no-archive", "there are no past cases to score again.", "harness trial reviewers")

@@ -1,7 +1,7 @@
 """Typed reads. Those that a step uses are indexed lookups, and do not grow with the length of the history."""
 
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, TypeVar
 
 from harness.core.availability import Availability
 from harness.core.design.pins import Pin
@@ -24,6 +24,7 @@ from harness.ledger.status import host_statuses
 
 GENESIS = Digest("0" * 64)
 _OPEN = ", ".join(f"'{state}'" for state in State if state not in FINISHED)
+_E = TypeVar("_E", bound=Event)
 
 
 def entry_of(row: Any) -> Entry:
@@ -59,6 +60,18 @@ class Reader(Docs):
 
     def events(self, task: TaskId | None = None, after: int = 0) -> list[Event]:
         return [entry.event for entry in self.entries(task, after)]
+
+    def every_event(self) -> Iterator[Event]:
+        """One at a time: parsed, a long history takes several times its size on disk."""
+        return (entry_of(row).event for row in self.sql.each("SELECT * FROM events ORDER BY seq"))
+
+    def events_of(self, *kinds: type[_E], after: int = 0) -> list[_E]:
+        """The database passes over most of the others, so that they are not parsed."""
+        names = {f"kind{place}": f'%"{kind.model_fields["type"].default}"%' for place, kind in enumerate(kinds)}
+        named = " OR ".join(f"body LIKE :{name}" for name in names)
+        query = f"SELECT * FROM events WHERE seq > :after AND ({named}) ORDER BY seq"
+        found = (entry_of(row).event for row in self.sql.each(query, after=after, **names))
+        return [event for event in found if isinstance(event, kinds)]
 
     def find_task(self, task: str) -> Task | None:
         return self._doc(Task, "tasks", task)
@@ -188,9 +201,8 @@ class Reader(Docs):
         state: str | None = self.sql.value("SELECT state FROM notices WHERE id = :id", id=id)
         return state
 
-    def entries_since(self, at: float) -> list[Entry]:
-        earlier = "SELECT seq FROM events WHERE at_ms < :at ORDER BY seq DESC LIMIT 1"
-        return self.entries(after=self.sql.value(earlier, at=at * 1000) or 0)
+    def last_seq_before(self, at: float) -> int:
+        return self.sql.value("SELECT seq FROM events WHERE at_ms < :at ORDER BY seq DESC LIMIT 1", at=at * 1000) or 0
 
     def passed(self, key: Digest) -> CheckRun | None:
         return self._doc(CheckRun, "passes", key)

@@ -26,6 +26,18 @@ def test_a_new_ledger_is_what_the_migrations_would_make(dialect):
     assert (MIGRATIONS / f"{dialect}.sql").read_text() == script(dialect), "run `make generate`"
 
 
+@pytest.mark.both_databases
+def test_an_event_that_only_quotes_the_name_of_a_kind_is_not_taken_for_one(project):
+    project.add("one", title="landing.observed")
+    project.add("two", title="findings.raised", after=["one"])
+
+    summary = project.run("--json").json
+
+    assert [landing["tasks"] for landing in summary["landings"]] == [["one"], ["two"]]
+    period = project.ok("status", "--since", "1h", "--json").json["since"]
+    assert (period["landed"], period["repairs"]) == (["one", "two"], 0)
+
+
 @pytest.mark.parametrize("size", [0, 100, 5000])
 def test_a_truncated_ledger_is_never_shown_as_an_empty_board(project, size):
     project.ok("add", "One")
