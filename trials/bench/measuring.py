@@ -28,8 +28,14 @@ class Row:
         return self.ours <= self.target * self.theirs
 
     def __str__(self) -> str:
-        figures = f"{self.ours:.3g} {self.unit} | {self.theirs:.3g} {self.unit} | {self.ours / self.theirs:.3g}"
+        ours, theirs, ratio = map(_rounded, (self.ours, self.theirs, self.ours / self.theirs))
+        figures = f"{ours} {self.unit} | {theirs} {self.unit} | {ratio}"
         return f"| {self.work} | {figures} | {self.target:g} | {'yes' if self.is_met else '**no**'} |"
+
+
+def _rounded(figure: float) -> str:
+    """To three digits, and written out: 1,320 rather than 1.32e+03."""
+    return f"{float(f'{figure:.3g}'):,g}"
 
 
 def seconds(*command: str | Path, cwd: Path, codes: tuple[int, ...] = (0,)) -> float:
