@@ -8,6 +8,7 @@ from harness.board.writes import write
 from harness.core import events as ev
 from harness.core import verdicts
 from harness.core.errors import BadInput, Refused
+from harness.core.families import find_family
 from harness.core.ids import ClaimId, Sha, TaskId, claim_id
 from harness.core.policy import Policy
 from harness.core.records import Actor, Candidate, Work
@@ -48,10 +49,10 @@ def submit(project: Project, task_id: str, token: str | None, revision: str | No
 
 
 def person(name: str, policy: Policy) -> Actor:
-    """Someone who goes by a configured agent's name is of that agent's family."""
+    """Someone who goes by a configured agent's name, or a well-known one's, is of that agent's family."""
     if not (name := one_line(name, 80)):
         raise BadInput("claim.no-name", "the name is empty.", "say who is working with --as NAME")
-    family = verdicts.actor(name, policy).family if name in policy.agents else name
+    family = verdicts.actor(name, policy).family if name in policy.agents else find_family(name) or name
     return Actor(name=name, family=family, kind="external")
 
 

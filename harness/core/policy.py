@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 from harness.core import documents
 from harness.core.browser import Browser
 from harness.core.errors import BadInput, did_you_mean
+from harness.core.families import find_family, find_model_option, normalise_family
 from harness.core.ids import POLICY_FILE, Digest, Sha, digest
 from harness.core.model import (
     Command,
@@ -61,6 +62,7 @@ def _places(places: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Places = Annotated[Strings, AfterValidator(_places)]
+Keys = Annotated[tuple[Annotated[str, AfterValidator(_signer)], ...], Many]
 
 
 class Workspace(Written):
@@ -200,7 +202,7 @@ class Agent(Written):
     """A name that has a built-in profile, and an agent of that kind, inherit from the profile."""
 
     kind: AgentKind = "command"
-    family: str = Field("", description="Agents of one family are not independent. Default: its name.")
+    family: str = Field("", description="Agents of one family are not independent. Default: its model's.")
     command: Command = ()
     args: Strings = ()
     url: Url | None = Field(None, description="A chat agent's endpoint.")
@@ -219,6 +221,12 @@ class Agent(Written):
     start_time: Seconds | None = Field(None, description="Until its first output.")
     silence: Seconds | None = Field(None, description="Between outputs.")
     after_result: Seconds = Field(30, description="From its result to its exit.")
+    _family_is_assumed: bool = PrivateAttr(False)
+
+    @property
+    def family_is_assumed(self) -> bool:
+        """Whether neither the owner nor a well-known model's name gave its family."""
+        return self._family_is_assumed
 
     @property
     def identity(self) -> Digest:
@@ -277,7 +285,8 @@ class Policy(Settings):
     ledger: Literal["any", "postgresql"] = Field("any", description="Where a run must find it.")
     land: Land = "direct"
     history: Literal["merge", "linear"] = "merge"
-    signers: Annotated[tuple[Annotated[str, AfterValidator(_signer)], ...], Many] = ()
+    signers: Keys = ()
+    revoked: Keys = Field((), description="Keys whose receipts no longer verify, whenever they were signed.")
     paths: Patterns = Field((), description="No task may change anything else. None given means any.")
     protected: Patterns = ()
     context: Strings = ()
@@ -360,11 +369,9 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
             message = f'{author.at("agents", name)}: agent "{name}" has no command.'
             raise BadInput("policy.missing-key", message, 'give it a `command`, or kind = "codex" or "claude"')
         passed = (*profile.pass_env, *fields.get("pass_env", ()), *filter(None, [agent.key_env]))
-        agents[name] = agent.but(
-            family=agent.family or (agent.model if agent.kind == "chat" else name),
-            env=profile.env | agent.env,
-            pass_env=passed,
-        )
+        family, is_assumed = _choose_family(name, agent, fields.get("family"))
+        agents[name] = agent.but(family=family, env=profile.env | agent.env, pass_env=passed)
+        agents[name]._family_is_assumed = is_assumed
     roles = policy.roles.but(**_written(personal.roles))
     for role, names in roles:
         author = personal if role in personal.roles.model_fields_set else policy
@@ -377,6 +384,22 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
                 message = f'{author.at("roles", role)}: roles.build: "{name}" is a chat agent, which has no tools.'
                 raise BadInput("policy.cannot-build", message, "list it under `review`")
     return policy.but(**_written(personal) | {"agents": agents, "roles": roles})
+
+
+def _choose_family(name: str, agent: Agent, written: str | None) -> tuple[str, bool]:
+    """Return the agent's family, and whether that is only assumed."""
+    if written:
+        return normalise_family(written), False
+    command = [agent.command] if isinstance(agent.command, str) else agent.command
+    model = agent.model or find_model_option([*command, *agent.args])
+    if known := find_family(model):
+        return known, False
+    if agent.family:  # Its profile's, which is right for its vendor's default model.
+        return agent.family, bool(model)
+    if agent.kind == "chat":
+        return model or name, True
+    program = next(iter(" ".join(command).split()), None)
+    return find_family(program) or find_family(name) or name, True
 
 
 def _written(model: Model | None) -> dict[str, Any]:
