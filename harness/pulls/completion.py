@@ -21,6 +21,7 @@ from harness.pulls import publishing
 from harness.pulls.visit import Visit
 from harness.receipts.issuing import reissue
 from harness.receipts.judging import judge
+from harness.receipts.trust import Trust
 
 
 def complete(visit: Visit, seen: SeenPull) -> None:
@@ -91,7 +92,7 @@ def _receipt_for(visit: Visit, chain: Sequence[Commit], head: Head) -> tuple[Dig
     context, repository, tip = visit.context, visit.context.repository, chain[-1]
     base = chain[0].parent
     assert base
-    [(verdict, found)] = judge(repository, [tip], context.policy.signers)
+    [(verdict, found)] = judge(repository, [tip], Trust(repository, context.base.trusted).find_signers)
     if found and verdict.result == "verified":
         return found.digest, None
     with merger(repository, visit.project.worktrees, base) as merge:

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from cryptography.exceptions import InvalidSignature
@@ -54,14 +55,20 @@ def unseal(line: bytes) -> Receipt | None:
         return None
     try:
         envelope = Envelope.model_validate_json(line)
-        payload = base64.b64decode(envelope.payload, validate=True)
-        signatures = tuple(
-            base64.b64decode(signature.sig, validate=True) for signature in envelope.signatures[:_MOST_SIGNATURES]
-        )
+        payload = _decode(envelope.payload)
         statement = Statement.model_validate_json(payload)
     except ValueError:
         return None
-    return Receipt(line, payload, signatures, statement) if envelope.payload_type == PAYLOAD_TYPE else None
+    signatures = []
+    for signature in envelope.signatures[:_MOST_SIGNATURES]:
+        with suppress(ValueError):  # A co-signer's fault does not void the others' signatures.
+            signatures.append(_decode(signature.sig))
+    return Receipt(line, payload, tuple(signatures), statement) if envelope.payload_type == PAYLOAD_TYPE else None
+
+
+def _decode(text: str) -> bytes:
+    """Decode base64 in either alphabet, as DSSE requires, with or without its padding."""
+    return base64.b64decode(text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4), validate=True)
 
 
 def _signed(payload: bytes) -> bytes:

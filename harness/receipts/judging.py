@@ -1,6 +1,6 @@
 """Whether a commit is what a trusted receipt says that it is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -25,9 +25,11 @@ class Verdict:
 
 
 Judged = tuple[Verdict, Receipt | None]
+FindSigners = Callable[[Sha, Sha], Sequence[str]]
+"""Gives the keys that count for a commit, and the base that it landed on."""
 
 
-def judge(repository: Repository, commits: Sequence[Commit], signers: Sequence[str]) -> list[Judged]:
+def judge(repository: Repository, commits: Sequence[Commit], signers: FindSigners) -> list[Judged]:
     """The inner commits of a linear train are verified by the receipt on its tip."""
     lines = notes.read(repository, [sha for commit in commits for sha in (commit.sha, commit.tree)])
     judged: dict[Sha, Judged] = {}
@@ -43,14 +45,20 @@ def judge(repository: Repository, commits: Sequence[Commit], signers: Sequence[s
 
 
 def _judge(
-    repository: Repository, commit: Commit, on_commit: list[bytes], on_tree: list[bytes], signers: Sequence[str]
+    repository: Repository, commit: Commit, on_commit: list[bytes], on_tree: list[bytes], signers: FindSigners
 ) -> Judged:
     """A commit claims a receipt by its trailer or a note. With neither it may still match one, as a squash does."""
+
+    def find_signer(receipt: Receipt) -> str | None:
+        # A receipt's own word for its base is not taken: it could name any commit that lists its key.
+        base = _chain(repository, receipt, commit)[0].parent
+        return receipt.signed_by(signers(commit.sha, base)) if base else None
+
     receipts = [receipt for line in dict.fromkeys(on_commit + on_tree) if (receipt := unseal(line))]
     if commit.receipts:
         named = [receipt for receipt in receipts if receipt.digest == commit.receipts[-1]]
         # A forge that rebases or squashes keeps the trailer, and the new commit is then given a receipt of its own.
-        own = (receipt for receipt in receipts if receipt.envelope in on_commit and receipt.signed_by(signers))
+        own = (receipt for receipt in receipts if receipt.envelope in on_commit and find_signer(receipt))
         receipts = [*named, *(receipt for receipt in own if not _mismatch(repository, receipt, commit))]
     elif not on_commit:
         receipts = [receipt for receipt in receipts if not _mismatch(repository, receipt, commit)]
@@ -58,7 +66,7 @@ def _judge(
             return Verdict(commit.sha, commit.subject, "no-receipt"), None
     outcome: Judged = Verdict(commit.sha, commit.subject, "failed", MISSING), None
     for receipt in receipts:
-        signer = receipt.signed_by(signers)
+        signer = find_signer(receipt)
         problem = _mismatch(repository, receipt, commit)
         problem = problem or (None if signer else "its receipt is not signed by a trusted key")
         tasks = tuple(task.id for changeset in receipt.statement.predicate.changesets for task in changeset.tasks)

@@ -36,6 +36,9 @@ def signer_of(key: Ed25519PrivateKey) -> str:
 def listed_key(home: Home, base: Base) -> Ed25519PrivateKey:
     """The key, provided that `verify` would accept what it signs."""
     key = private_key(home)
+    if signer_of(key) in base.policy.revoked:
+        message = f"this machine's key is revoked in {base.target}:{POLICY_FILE}."
+        raise Refused("key.revoked", message, f"move {home.key} away; `harness init` then makes and lists a new one")
     if signer_of(key) not in base.policy.signers:
         message = f"this machine's key is not among the signers in {base.target}:{POLICY_FILE}."
         raise Refused("key.not-listed", message, f"`harness init` adds it; then commit {POLICY_FILE}")

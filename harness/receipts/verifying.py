@@ -1,9 +1,10 @@
 """Verifies landings from a clone and its notes alone. The ledger is not needed."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from harness.core.errors import BadInput, Refused
+from harness.core.errors import BadInput, HarnessError, Refused
 from harness.core.ids import POLICY_FILE, Sha
 from harness.core.text import count
 from harness.git import history, notes
@@ -11,8 +12,8 @@ from harness.git.history import Commit
 from harness.git.repository import Repository
 from harness.project.project import Project
 from harness.receipts.envelope import Receipt
-from harness.receipts.judging import MISSING, Judged, Verdict, judge
-from harness.receipts.trust import given_signers, signers_at, target_tip
+from harness.receipts.judging import MISSING, FindSigners, Judged, Verdict, judge
+from harness.receipts.trust import Trust, given_signers, target_tip
 
 _FETCH = f"git fetch REMOTE {notes.REF}:{notes.REF}, once the machine that landed it has pushed that ref"
 
@@ -32,11 +33,12 @@ def verify(
     """Trust comes from before the range, or from the target, so that no range can vouch for itself."""
     repository = project.repository
     start, end = _ends(project, span)
-    trusted = given_signers(signers) or signers_at(repository, start or target_tip(project))
+    trusted, find_signers = _choose_trust(project, start, end, given_signers(signers))
     commits = history.log(repository, "--first-parent", end, *([f"^{start}"] if start else []))
     if not start:
         commits = _since_adoption(repository, commits, end)
-    verdicts = [verdict for verdict, _ in _judge_all(repository, commits, trusted, fetch)]
+    verdicts = [verdict for verdict, _ in _judge_all(repository, commits, find_signers, fetch)]
+    trusted = tuple(dict.fromkeys([*trusted, *(verdict.signer for verdict in verdicts if verdict.signer)]))
     failed, bare, good = (sum(v.result == result for v in verdicts) for result in ("failed", "no-receipt", "verified"))
     landings = len({verdict.receipt for verdict in verdicts if verdict.result == "verified"})
     parts = [f"{count(landings, 'landing')} verified", *([f"{failed} failed"] if failed else [])]
@@ -60,7 +62,8 @@ def find_receipt(project: Project, revision: str) -> tuple[Verdict, Receipt]:
     repository, tip = project.repository, target_tip(project)
     sha = _landing_of(project, revision) or repository.resolve(revision)
     commit = history.log(repository, "--no-walk", sha)[0]
-    verdict, receipt = _judge_all(repository, [commit], signers := signers_at(repository, tip), fetch=True)[0]
+    signers = Trust(repository, tip).find_signers
+    verdict, receipt = _judge_all(repository, [commit], signers, fetch=True)[0]
     if commit.tasks and not receipt and not commit.receipts:
         later = history.log(repository, "--first-parent", f"{sha}..{tip}")
         for landing in [c for c in later if c.receipts and repository.contains(c.sha, sha)][:1]:
@@ -73,7 +76,20 @@ def find_receipt(project: Project, revision: str) -> tuple[Verdict, Receipt]:
     return verdict, receipt
 
 
-def _judge_all(repository: Repository, commits: Sequence[Commit], signers: Sequence[str], fetch: bool) -> list[Judged]:
+def _choose_trust(
+    project: Project, start: Sha | None, end: Sha, given: tuple[str, ...]
+) -> tuple[tuple[str, ...], FindSigners]:
+    """Return the keys that are trusted at the outset, and the rule for each landing."""
+    if given:
+        return given, lambda _commit, _base: given
+    revoking = [end]
+    with suppress(HarnessError):  # With a start, the target need not be known.
+        revoking.append(target_tip(project))
+    trust = Trust(project.repository, start or target_tip(project), revoking)
+    return trust.signers, trust.find_signers
+
+
+def _judge_all(repository: Repository, commits: Sequence[Commit], signers: FindSigners, fetch: bool) -> list[Judged]:
     results = judge(repository, commits, signers)
     lacking = any(verdict.reason == MISSING for verdict, _ in results) or not any(r for _, r in results)
     if not (fetch and lacking and commits):

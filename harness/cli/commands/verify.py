@@ -21,7 +21,7 @@ def verify(
     Parameters
     ----------
     range
-        START..END, trusting the signers at START. By default, the target since it gained a policy.
+        START..END, trusting no key that START does not list. By default, the target since it gained a policy.
     strict
         Also fail a commit that has no receipt.
     allow_none
