@@ -1,14 +1,8 @@
-"""Brings an older ledger's tables to this version's format. Its events are never changed."""
+"""Brings what the ledger's database holds to the format that this installation needs. Events are never changed."""
 
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
-from harness.ledger import audit
-from harness.ledger.database import REVISIONS, Outdated
-from harness.ledger.ledger import Ledger
-from harness.ledger.sqlite import Sqlite
-from harness.project.controller_lock import only_controller
+from harness.ledger.database import FORMAT
 from harness.project.home import require_owner
 from harness.project.project import Project
 
@@ -17,29 +11,21 @@ from harness.project.project import Project
 class Migrated:
     format: str
     backup: str | None
-    """The ledger as it was. None if there was nothing to do, or it is on a server."""
+    """The ledger as it was. None if its tables did not change."""
+    queue: bool = False
+    """Whether the hosts' queue was made again, for another version of Procrastinate."""
 
 
 def migrate(project: Project) -> Migrated:
-    """A copy of a file is migrated, and takes its place only once it is whole. A server does it in a transaction."""
+    """Make an outdated queue again. No job is lost, since the ledger says which operations each host has."""
     require_owner("migrate the ledger")
-    database = project.ledger.database
-    try:
-        with project.ledger.read():
-            return Migrated(REVISIONS[-1], None)
-    except Outdated:
-        from harness.ledger import migrate as schema
+    with project.ledger.write() as tx:
+        if not project.is_shared:
+            return Migrated(FORMAT, None)
+        from harness.ledger import queue
 
-    if not isinstance(database, Sqlite):
-        from harness.ledger.postgres import Postgres
-
-        assert isinstance(database, Postgres)
-        schema.migrate_on_server(database.conninfo)
-        audit.rebuild(project.ledger)
-        return Migrated(REVISIONS[-1], None)
-    with only_controller(project, "stop it first"), tempfile.TemporaryDirectory(dir=database.folder) as scratch:
-        draft = database.copy_to(Path(scratch))
-        schema.migrate(draft.path)
-        audit.rebuild(Ledger(draft))
-        draft.close()
-        return Migrated(REVISIONS[-1], database.replace_with(draft.path, f"before-{REVISIONS[-1]}"))
+        if is_outdated := queue.is_outdated(tx.sql):
+            queue.drop(tx.sql)
+            for host in tx.hosts():
+                queue.refill(tx.sql, host.name, [each.id for each in tx.on_host(host.name)])
+    return Migrated(FORMAT, None, is_outdated)

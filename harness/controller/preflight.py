@@ -38,6 +38,10 @@ def _ledger(project: Project, base: Base) -> str:
         raise Broken("ledger.elsewhere", message, "set it to the URL that your team uses")
     if _has_hosts(project):
         require_remote(base)
+        from harness.ledger import queue
+
+        with project.ledger.read() as reader:
+            queue.require_current(reader.sql)
     return str(project.ledger.database)
 
 

@@ -12,12 +12,8 @@ from harness.core.errors import Broken
 if TYPE_CHECKING:
     from harness.ledger.artifacts import Store
 
-REVISIONS = ("0001", "0002", "0003", "0004")
-"""Each format of the tables, oldest first."""
-
-
-class Outdated(Broken):
-    """Only a command that is asked to migrates a ledger."""
+FORMAT = "0004"
+"""The id of the migration that makes the tables."""
 
 
 class Disconnected(Broken):
@@ -91,9 +87,12 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def require_reachable(self) -> None:  # noqa: B027
+        """Refuse if the ledger is known to be somewhere else, so that it is not taken for an empty one."""
+
     def _require_current(self, found: str) -> None:
-        if found != REVISIONS[-1]:
-            message = f"{self} is in format {found}, and this version of harness reads {REVISIONS[-1]}."
-            if found in REVISIONS:
-                raise Outdated("ledger.older", message, "harness ledger migrate")
+        if found != FORMAT:
+            message = f"{self} is in format {found}, and this version of harness reads {FORMAT}."
+            if str(found) < FORMAT:
+                raise Broken("ledger.older", message, "harness ledger restore BACKUP --replace")
             raise Broken("ledger.too-new", message, "upgrade harness")

@@ -1,14 +1,11 @@
-"""Migrates the schema. Alembic is slow to import, so a new ledger is made from a script of its statements.
-
-Run as a program, this writes those scripts.
-"""
+"""Writes the SQL scripts from which a new ledger is made, since Alembic is too slow to import for that."""
 
 import io
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import URL, VARCHAR, Engine, String, create_engine
+from sqlalchemy import VARCHAR, String
 from sqlalchemy.ext.compiler import compiles
 
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -20,24 +17,6 @@ DIALECTS = ("sqlite", "postgresql")
 def _ordered_as_in_sqlite(*_: object, **__: object) -> str:
     """Or the order of ids, and so the bytes of a package, would depend on the server's language."""
     return 'TEXT COLLATE "C"'
-
-
-def migrate(path: Path, revision: str = "head") -> None:
-    _upgrade(create_engine(URL.create("sqlite", database=str(path))), revision)
-
-
-def migrate_on_server(conninfo: str, revision: str = "head") -> None:
-    import psycopg
-
-    _upgrade(create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(conninfo)), revision)
-
-
-def _upgrade(engine: Engine, revision: str) -> None:
-    with engine.begin() as connection:
-        if engine.dialect.name == "sqlite":
-            connection.exec_driver_sql("BEGIN")  # Or the driver commits, and syncs, each statement by itself.
-        command.upgrade(_config(connection=connection), revision)
-    engine.dispose()
 
 
 def script(dialect: str) -> str:

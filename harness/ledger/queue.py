@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from functools import cache
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import procrastinate
 import psycopg
 
+from harness.core.errors import Broken
 from harness.core.ids import digest
 from harness.ledger.database import Database, Sql
 from harness.ledger.postgres import Postgres, PostgresSql
@@ -35,11 +37,45 @@ def enqueue(sql: Sql, host: str, operation: str) -> None:
 def refill(sql: Sql, host: str, operations: Iterable[str]) -> None:
     """A worker that has lost its connection may have taken a job and never begun it."""
     assert isinstance(sql, PostgresSql)
-    if not sql.rows("SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'procrastinate_jobs'"):
+    if not _objects_in(sql):
         sql.connection.execute(_sender().schema_manager.get_schema())
+    require_current(sql)
     sql.rows("DELETE FROM procrastinate_jobs WHERE queue_name = :queue", queue=_queue(host))
     for operation in operations:
         enqueue(sql, host, operation)
+
+
+def is_outdated(sql: Sql) -> bool:
+    """Tell whether another version of Procrastinate made the queue.
+
+    It records no version, but renames each function and type that it changes.
+    """
+    needed = re.findall(r"CREATE (FUNCTION|TABLE|TYPE) (\w+)", _sender().schema_manager.get_schema())
+    return bool(found := _objects_in(sql)) and not found.issuperset(needed)
+
+
+def require_current(sql: Sql) -> None:
+    if is_outdated(sql):
+        message = f"the hosts' queue lacks parts that Procrastinate {procrastinate.__version__} needs."
+        raise Broken("ledger.older", message, "harness ledger migrate")
+
+
+def drop(sql: Sql) -> None:
+    """Remove all that Procrastinate made."""
+    for kind, name in sorted(_objects_in(sql)):
+        sql.rows(f'DROP {kind} IF EXISTS "{name}" CASCADE')
+
+
+def _objects_in(sql: Sql) -> set[tuple[str, str]]:
+    """List Procrastinate's functions, tables and types in this ledger's schema, each as its kind and name."""
+    query = """SELECT kind, name FROM (
+                   SELECT 'FUNCTION' AS kind, proname AS name, pronamespace AS space FROM pg_proc
+                   UNION SELECT CASE relkind WHEN 'r' THEN 'TABLE' ELSE 'TYPE' END, relname, relnamespace
+                       FROM pg_class WHERE relkind IN ('r', 'c')
+                   UNION SELECT 'TYPE', typname, typnamespace FROM pg_type WHERE typtype = 'e'
+               ) AS objects JOIN pg_namespace ON pg_namespace.oid = space
+               WHERE nspname = current_schema() AND name LIKE 'procrastinate%'"""
+    return set(map(tuple, sql.rows(query)))
 
 
 async def work(database: Database, host: str, concurrency: int, carry_out: Callable[[str], Awaitable[None]]) -> None:

@@ -77,14 +77,6 @@ class Sqlite(Database):
             draft.replace(self.path)
         return str(kept) if kept else None
 
-    def copy_to(self, folder: Path) -> "Sqlite":
-        """Whatever its format."""
-        copy = Sqlite(folder)
-        copy.path.touch(mode=0o600)
-        with closing(sqlite3.connect(self.path, timeout=120)) as source, closing(sqlite3.connect(copy.path)) as sink:
-            source.backup(sink)
-        return copy
-
     def close(self) -> None:
         with self._threads:
             if self._connection:

@@ -88,6 +88,7 @@ class Status:
 
 def status(database: Database) -> Status:
     if not database.exists:
+        database.require_reachable()
         return Status(None, True, [], [], [], [], [])
     with database.transaction(writes=False) as sql:
         rows = sql.rows(f"SELECT {', '.join(TaskStatus.__dataclass_fields__)} FROM tasks ORDER BY position")

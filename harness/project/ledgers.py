@@ -6,12 +6,13 @@ Like `ledger.status`, it imports little.
 import importlib.util
 import os
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
-from harness.core.errors import BadInput, Refused
-from harness.core.ids import digest
+from harness.core.errors import BadInput, Broken, Refused
+from harness.core.ids import POLICY_FILE, digest
 from harness.core.text import slug
 from harness.git.repository import Repository
 from harness.ledger.address import VARIABLE, read_address
@@ -22,6 +23,21 @@ from harness.process.files import write_atomically
 _PROJECT, _ADDRESS = "postgres-project", "postgres-address"
 
 
+class _Elsewhere(Sqlite):
+    """Takes the place of a ledger on PostgreSQL in a clone that lacks its URL. Only `verify` and the like work."""
+
+    @property
+    def exists(self) -> bool:
+        return False
+
+    def require_reachable(self) -> NoReturn:
+        message = f"{POLICY_FILE} says that the ledger is on PostgreSQL, and {VARIABLE} is not set."
+        raise Broken("ledger.elsewhere", message, "set it to the URL that your team uses")
+
+    def transaction(self, *, writes: bool) -> NoReturn:  # type: ignore[override]
+        self.require_reachable()
+
+
 def database_of(repository: Repository, *, moving: bool = False) -> Database:
     """`moving` is for a restore, which is how a project goes from one kind to the other."""
     state = repository.state
@@ -30,7 +46,8 @@ def database_of(repository: Repository, *, moving: bool = False) -> Database:
         if remembered and not moving:
             message = f'this clone\'s ledger is the project "{remembered}" on PostgreSQL, and {VARIABLE} is not set.'
             raise BadInput("ledger.elsewhere", message, "set it. To move back, export with it and restore without it")
-        return Sqlite(state)
+        own = Sqlite(state)
+        return _Elsewhere(state) if not moving and _wants_postgres(repository, own) and not _is_in_use(own) else own
     address = read_address(url)
     if not all(map(importlib.util.find_spec, ("psycopg", "procrastinate"))):
         message = f"{VARIABLE} is set, but harness is installed without its `cluster` extra."
@@ -73,6 +90,21 @@ def holds_work(sql: Sql) -> bool:
     return any(sql.rows(f"SELECT 1 FROM {table} LIMIT 1") for table in tables)
 
 
+def _wants_postgres(repository: Repository, own: Sqlite) -> bool:
+    """Read `ledger` from the policy in the checkout. Only a clone with neither that nor a ledger asks git."""
+    text = _text_of(repository.top / POLICY_FILE)
+    if not text and not own.path.exists():
+        files = (repository.objects.file(name, POLICY_FILE) for name in ("HEAD", *repository.default_branches()))
+        text = next(filter(None, files), b"").decode(errors="replace")
+    if "postgresql" not in text:
+        return False
+    from harness.core import documents
+
+    with suppress(BadInput):
+        return bool(documents.parse(text.encode(), POLICY_FILE, "policy").get("ledger") == "postgresql")
+    return False
+
+
 def _is_in_use(own: Sqlite) -> bool:
     if not own.exists:
         return False
@@ -95,6 +127,6 @@ def _name_of(repository: Repository) -> str:
 
 def _text_of(file: Path) -> str:
     try:
-        return file.read_text().strip()
+        return file.read_text(errors="replace").strip()
     except OSError:
         return ""

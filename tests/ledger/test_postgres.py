@@ -12,7 +12,6 @@ from sqlalchemy import create_engine
 from harness.git.repository import Repository
 from harness.ledger import tables
 from harness.ledger.address import read_address
-from harness.ledger.migrate import migrate_on_server
 from harness.ledger.postgres import Postgres
 from harness.project import ledgers
 from tests.support.cluster import use_postgres
@@ -20,15 +19,10 @@ from tests.support.project import Project
 from trials.postgres import PASSWORD
 
 
-def test_an_older_ledger_is_migrated_to_the_schema_that_the_models_describe(project, postgres):
-    name = use_postgres(project, postgres)
-    database = Postgres(read_address(postgres.url()), name)
-    with database.unprepared() as sql:
-        sql.rows(f'CREATE SCHEMA "{database.schema}"')
-    migrate_on_server(database.conninfo, "0003")
+def test_the_migration_makes_the_schema_that_the_models_describe(project, postgres):
+    database = Postgres(read_address(postgres.url()), use_postgres(project, postgres))
 
-    project.refused("ledger.older", "status")
-    project.ok("ledger", "migrate")
+    project.ok("add", "One")
 
     engine = create_engine("postgresql+psycopg://", creator=partial(psycopg.connect, database.conninfo))
     with engine.connect() as connection:
@@ -39,7 +33,6 @@ def test_an_older_ledger_is_migrated_to_the_schema_that_the_models_describe(proj
         ("remove_table", "artifacts"),
         ("remove_table", "leases"),
     ]
-    project.ok("add", "One")
 
 
 def test_a_project_moves_to_postgresql_and_back_with_its_chain_and_never_falls_back(project, postgres):

@@ -1,5 +1,7 @@
 import sqlite3
+import tarfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -8,17 +10,33 @@ from sqlalchemy import create_engine
 
 from harness.ledger import tables
 from harness.ledger.apply import DERIVED
-from harness.ledger.migrate import DIALECTS, MIGRATIONS, migrate, script
+from harness.ledger.migrate import DIALECTS, MIGRATIONS, script
 
 
 def test_the_migrations_make_the_schema_that_the_models_describe(tmp_path):
-    migrate(tmp_path / "ledger.db")
+    with closing(sqlite3.connect(tmp_path / "ledger.db")) as database:
+        database.executescript(script("sqlite"))
 
     engine = create_engine(f"sqlite:///{tmp_path}/ledger.db")
     with engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.SQLModel.metadata) == []
     engine.dispose()
     assert set(tables.SQLModel.metadata.tables) == {"events", *DERIVED}
+
+
+def test_one_migration_makes_the_very_tables_of_the_stored_format(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "formats/1.tar.gz") as stored:
+        (tmp_path / "old.db").write_bytes(stored.extractfile("repo/.git/harness/ledger.db").read())
+
+    def describe(database):
+        objects = sorted(database.execute("SELECT type, name, tbl_name FROM sqlite_master"))
+        details = [database.execute(f"PRAGMA {kind}_xinfo({name})").fetchall() for kind, name, _ in objects]
+        return objects, details, database.execute("SELECT * FROM alembic_version").fetchall()
+
+    with closing(sqlite3.connect(tmp_path / "old.db")) as old, closing(sqlite3.connect(":memory:")) as new:
+        new.executescript(script("sqlite"))
+        assert describe(new) == describe(old)
+    assert len(list(MIGRATIONS.glob("versions/*.py"))) == 1
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

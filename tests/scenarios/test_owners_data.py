@@ -3,13 +3,10 @@
 import json
 import os
 import shutil
-import sqlite3
 import stat
-from contextlib import closing
 
 import pytest
 
-from harness.ledger.migrate import migrate
 from tests.support.binaries import need
 from tests.support.project import Project, rejects, reports, write
 
@@ -121,24 +118,6 @@ def test_a_restore_replaces_a_ledger_only_when_told_to_and_keeps_it(project, led
     kept = project.ok("ledger", "restore", saved, "--replace", "--json").json["replaced"]
 
     assert list(project.states()) == ["one"] and (project.path / kept).read_bytes() == was
-
-
-def test_an_older_ledger_is_migrated_only_on_request_and_a_copy_is_kept(busy):
-    project, file = busy, busy.path / ".git/harness/ledger.db"
-    before, newer = project.status(), file.rename(busy.root / "newer.db")
-    migrate(file, "0001")
-    with closing(sqlite3.connect(file)) as database, database:
-        database.execute(f"ATTACH '{newer}' AS newer")
-        database.execute("INSERT INTO events SELECT * FROM newer.events")
-    older = file.read_bytes()
-
-    assert "harness ledger migrate" in project.refused("ledger.older", "status").err
-    assert file.read_bytes() == older
-    copy = project.ok("ledger", "migrate", "--json").json["backup"]
-
-    assert project.status() == before and (project.path / copy).read_bytes() == older
-    assert project.ok("ledger", "migrate", "--json").json["backup"] is None
-    project.ok("ledger", "check")
 
 
 @pytest.mark.both_databases

@@ -89,15 +89,12 @@ def restore(source: Path, /, *, replace: bool = False, json: Json = False) -> No
 
 @ledger.command
 def migrate(*, json: Json = False) -> None:
-    """Bring an older ledger to this version's format, keeping a copy."""
+    """Bring the ledger, and the hosts' queue, to the format that this installation needs."""
     done = migration.migrate(Project.at(Path.cwd()))
     if json:
         output.document(done)
     else:
-        output.say(
-            f"The ledger is in format {done.format}.",
-            f" A copy of it as it was is {done.backup}" if done.backup else "",
-        )
+        output.say(f"The ledger is in format {done.format}.", " The hosts' queue was made again." if done.queue else "")
 
 
 def _contents(of: Saved | restoring.Restored) -> str:
