@@ -143,9 +143,20 @@ def containment_of(agent: Agent, role: Role, grant: Grant, vendors: str | None, 
 @contextmanager
 def reading_room(context: Context, operation: Operation, commit: Sha) -> Iterator[Workspace]:
     context.project.obtain(commit)
+    if operation.kind == "plan":
+        commit = _with_own_program(context, agent_of(operation).name, commit)
     with pooled(context, "review") as workspace:
         furnish(workspace, operation, commit)
         yield workspace
+
+
+def _with_own_program(context: Context, name: str, commit: Sha) -> Sha:
+    """Put the agent's program back as the target has it, where unlanded work has changed it."""
+    repository, trusted = context.repository, context.base.trusted
+    if not (paths := context.protection.of_program(name, repository.changed(trusted, commit))):
+        return commit
+    tree = repository.graft(repository.objects.tree(commit), trusted, paths)
+    return repository.commit(tree, [commit], f"Restore the program of {name}")
 
 
 def furnish(workspace: Workspace, operation: Operation, commit: Sha) -> None:

@@ -13,7 +13,8 @@ from harness.core.model import matching
 from harness.core.pictures import suffix_of
 from harness.core.plan import Contract
 from harness.core.policy import Base
-from harness.core.records import Checked, Finding, Role
+from harness.core.protection import AGENT_CONFIGURATION, COPY_LIST
+from harness.core.records import Checked, Finding, Review, Role
 from harness.core.scope import own_checks
 from harness.core.task import Changeset, Task
 from harness.core.text import slug
@@ -23,18 +24,19 @@ from harness.workspace.context import Context
 
 def build_brief(context: Context, task: Task, changeset: Changeset, base: Sha, conflicts: tuple[str, ...]) -> Brief:
     checks = (*context.policy.check, *own_checks([task.spec]))
+    always_protected = (POLICY_FILE, f"{CONTRACTS_FOLDER}/**", COPY_LIST, *AGENT_CONFIGURATION)
     return Brief(
         role="build",
         round=task.round,
         base=base,
-        tasks=(assignment(task),),
+        tasks=_assignments(context, [task]),
         contracts=(contracts := tuple(each for each in changeset.contracts if task.id in each.parties)),
         open_questions=_open_questions(context, contracts),
         context=context_documents(context.repository, context.base),
         checks=tuple(CheckSummary(name=check.name, command=check.command, browser=check.browser) for check in checks),
         pins=tuple(pin for pin in _pins(context) if may_overlap(task.spec.paths, pin.paths)),
         paths=context.policy.paths,
-        protected=(POLICY_FILE, f"{CONTRACTS_FOLDER}/**", *context.policy.protected),
+        protected=tuple(dict.fromkeys((*always_protected, *context.policy.context, *context.policy.protected))),
         earlier_work=task.work.commit if task.work else None,
         conflicts=conflicts,
         findings=task.findings,
@@ -51,7 +53,7 @@ def review_brief(context: Context, changeset: Changeset, checked: Checked, revie
         role="review",
         round=max(task.round for task in changeset.tasks),
         base=checked.base,
-        tasks=tuple(map(assignment, changeset.tasks)),
+        tasks=_assignments(context, changeset.tasks),
         contracts=changeset.contracts,
         context=context_documents(context.repository, context.base),
         checks=tuple(CheckSummary(name=run.name, command=run.command) for run in checked.runs),
@@ -123,7 +125,15 @@ def context_documents(repository: Repository, base: Base) -> tuple[Document, ...
     return tuple(found)
 
 
-def assignment(task: Task) -> Assignment:
-    spec = task.spec
+def _assignments(context: Context, tasks: Iterable[Task]) -> tuple[Assignment, ...]:
+    with context.project.ledger.read() as reader:
+        return tuple(assignment(task, reader.rejections(task)) for task in tasks)
+
+
+def assignment(task: Task, rejections: Iterable[Review] = ()) -> Assignment:
+    """A task as an agent is given it. Each reason for which the owner rejected it is one more criterion."""
+    reasons = dict.fromkeys(review.summary for review in rejections if review.summary)
+    added = (f"This is put right, for which the owner rejected an earlier version: {reason}" for reason in reasons)
+    spec = task.spec.but(criteria=(*task.spec.criteria, *added))
     written = spec.model_dump(include={"id", "title", "brief", "criteria", "paths", "deliverables"})
     return Assignment(**written, owner_notes=task.notes, answers=task.answers, requests=task.requests)

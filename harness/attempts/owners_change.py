@@ -1,5 +1,7 @@
 """A task that arrives built, because the owner asked for something mechanical. It meets the gate and the lane."""
 
+from collections.abc import Iterable
+
 from harness.attempts.work import candidate_of, kept
 from harness.core import events as ev
 from harness.core.errors import Refused
@@ -21,14 +23,20 @@ def prepare(project: Project, spec: TaskSpec, base: Sha, tree: Sha) -> Candidate
     )
 
 
-def offer(tx: Writer, spec: TaskSpec, candidate: Candidate, *, undoes: tuple[TaskId, ...] = ()) -> None:
-    """By asking, the owner has approved what it does to contracts. If that is all it does, no model is asked."""
+def offer(
+    tx: Writer, spec: TaskSpec, candidate: Candidate, *, undoes: tuple[TaskId, ...] = (), allowed: Iterable[str] = ()
+) -> None:
+    """Put the task on the board. By asking, the owner has approved what it does to contracts and to `allowed`.
+
+    If it changes only contracts, no model is asked.
+    """
     if earlier := tx.find_task(spec.id):
         hint = f"harness retry {spec.id}" if earlier.cancelled else f"harness show {spec.id}"
         raise Refused("task.exists", f"{spec.id} is on the board already: it is {earlier.state}.", hint)
     tx.append(ev.TaskAdded(tasks=(spec.id,), spec=spec, undoes=undoes))
     tx.append(ev.CandidateSubmitted(tasks=(spec.id,), candidate=candidate))
-    if contracts := tuple(filter(is_contract_file, candidate.paths)):
+    contracts = tuple(filter(is_contract_file, candidate.paths))
+    if approved := (*contracts, *allowed):
         owner = candidate.author.but(family="owner", kind="owner")
-        review = Review(subject=tx.changeset(spec.id).subject, reviewer=owner, verdict="approve", protected=contracts)
+        review = Review(subject=tx.changeset(spec.id).subject, reviewer=owner, verdict="approve", protected=approved)
         tx.append(ev.ReviewRecorded(tasks=(spec.id,), review=review.but(overrules=contracts == candidate.paths)))

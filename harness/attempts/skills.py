@@ -34,5 +34,5 @@ def offer_skill(project: Project, id: str) -> TaskId:
         project, spec, base, project.repository.with_files(project.repository.objects.tree(base), files)
     )
     with write(project) as tx:
-        offer(tx, spec, candidate)
+        offer(tx, spec, candidate, allowed=files)
     return spec.id

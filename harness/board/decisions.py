@@ -11,6 +11,8 @@ from harness.core.decisions import Case, Seen, Verb
 from harness.core.errors import BadInput, did_you_mean
 from harness.core.records import Actor, Exchange, Finding, Review
 from harness.core.states import FINISHED
+from harness.core.task import Changeset
+from harness.core.verdicts import is_about
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
 from harness.project.home import require_owner
@@ -21,7 +23,11 @@ _NOTHING = Seen()
 
 def case_of(reader: Reader, task_id: str) -> Case:
     task, changeset = reader.task(task_id), reader.changeset(task_id)
-    return Case(task, changeset, any(review.verdict == "reject" for review in reader.reviews(changeset.subject)))
+    return Case(task, changeset, bool(_against(reader, changeset)))
+
+
+def _against(reader: Reader, changeset: Changeset) -> list[Review]:
+    return [each for each in reader.reviews(changeset) if each.verdict == "reject" and is_about(each, changeset)]
 
 
 @contextmanager
@@ -91,15 +97,14 @@ def approve(
 
 
 def reject(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
-    """Send the candidate back to its builder. This spends no repair."""
+    """Send the candidate back to its builder, which spends no repair. What is built next returns to the owner."""
     owner = _owner_of(project)
     with _deciding(project, "reject", task_id, seen) as (tx, case):
         task, changeset = case.task, case.changeset
-        dissent = [
-            each for other in tx.reviews(changeset.subject) if other.verdict == "reject" for each in other.findings
-        ]
+        dissent = [finding for review in _against(tx, changeset) for finding in review.findings]
         finding = Finding(source="owner", text=why or "the owner rejected this change", task=task.id)
         review = Review(subject=changeset.subject, reviewer=owner, verdict="reject", summary=why, findings=(finding,))
+        review = review.but(commit=task.candidate.commit if task.candidate else None)
         tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review))
         tx.append(ev.FindingsRaised(tasks=(task.id,), findings=(finding, *dissent), charge=None))
 

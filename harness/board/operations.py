@@ -76,6 +76,9 @@ def _begin(tx: Writer, step: steps.Start, snapshot: steps.Snapshot) -> Operation
             operation = operation.but(claim=claim_id(claims.grant(tx, step.tasks[0], step.agent)))
         case steps.Attempt(contract=contract) if contract:
             operation = operation.but(subject=contract.digest)
+        case steps.Attempt(role="review"):
+            identity = snapshot.base.policy.agents[step.agent.name].identity
+            operation = operation.but(subject=step.changeset.subject, identity=identity)
         case steps.Attempt() | steps.RunChecks():
             operation = operation.but(subject=step.changeset.subject)
         case steps.LookAhead():

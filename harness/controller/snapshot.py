@@ -6,7 +6,6 @@ from harness.agents.adapters import program_of
 from harness.agents.login import is_subscription
 from harness.controller.backlog import Backlog
 from harness.core.policy import Base, Policy
-from harness.core.states import State
 from harness.core.steps import Snapshot
 from harness.core.task import Changeset
 from harness.ledger.reader import Reader
@@ -47,7 +46,7 @@ def take(
         hosts=hosts,
         changesets=changesets,
         chains=backlog.chains,
-        reviews={c.subject: tuple(reader.reviews(c.subject)) for c in changesets if c.is_in(State.REVIEWING)},
+        reviews={c.subject: tuple(reader.reviews(c)) for c in changesets if c.checked},
         running=tuple(reader.running()),
         lookaheads=lookaheads,
         landed={task: sha for each in lookaheads for task in each.behind if (sha := reader.task(task).landed)},

@@ -30,7 +30,7 @@ class Case:
     task: Task
     changeset: Changeset
     rejected: bool
-    """A reviewer has rejected this very changeset."""
+    """The owner or a reviewer has rejected this very changeset."""
 
     @property
     def question(self) -> Question | None:
@@ -58,6 +58,8 @@ class Case:
         return [v for v in get_args(Verb) if not self.objection(v) and not (v == "cancel" and self.task.cancelled)]
 
     def staleness(self, verb: Verb, seen: Seen) -> Refused | None:
+        if verb == "cancel":  # It is about the task, whatever has been built for it.
+            return None
         now = self.seen
         if moved := [part for part, value in seen if value is not None and value != getattr(now, part)]:
             what = "question" if moved == ["question"] else "change"

@@ -111,19 +111,20 @@ def in_gate(changeset: Changeset, snapshot: Snapshot) -> Need | None:
         return RunChecks(tasks, "checks are owed", changeset)
     if checked.policy != snapshot.base.policy_digest:
         return VoidChecks(tasks, "the policy changed")
-    if changeset.is_in(State.QUEUED):
-        return None
     reviews = snapshot.reviews.get(changeset.subject, ())
-    match tally := verdicts.tally(changeset, reviews, checked, policy):
+    tally = verdicts.tally(changeset, reviews, checked, policy, snapshot.installed)
+    if changeset.is_in(State.QUEUED):  # Personal settings can remove a reviewer while the policy's digest stays.
+        return None if isinstance(tally, verdicts.Approved) else VoidChecks(tasks, "its approvals no longer suffice")
+    match tally:
         case verdicts.Rejected(review):
             return SendBack(tasks, f"{review.reviewer.name} rejected it", changeset, review)
-        case verdicts.ReviewOwed(approvers):
-            panel = verdicts.panel(changeset.builders, approvers, policy, snapshot.installed)
+        case verdicts.ReviewOwed(panel):
             if not panel:
                 return _no_reviewer(tasks, snapshot, sorted(builder.name for builder in changeset.builders))
             return NeedsAgent("review", "a review is owed", routing.in_turn(tasks[0].failures, panel, snapshot))
         case verdicts.OwnerOwed(risks):
             reasons = [f"it changes protected files: {listing(checked.protected)}"] if checked.protected else []
+            given = _verdicts(verdicts.reviews_in_force(changeset, reviews, policy))
             question = Question(
                 kind="approval",
                 reason="; ".join(dict.fromkeys([*reasons, *risks.values()])),
@@ -131,7 +132,7 @@ def in_gate(changeset: Changeset, snapshot: Snapshot) -> Need | None:
                 subject=changeset.subject,
                 protected=checked.protected,
                 risks=tuple(risks),
-                evidence="\n".join([*_verdicts(reviews), f"The change: harness diff {tasks[0].id}"]),
+                evidence="\n".join([*given, f"The change: harness diff {tasks[0].id}"]),
             )
             return AskOwner(tasks, question.reason, question)
         case verdicts.Approved():

@@ -36,6 +36,12 @@ class Repair(_Open):
     text: str
 
 
+class Rejection(_Open):
+    by: str
+    why: str | None
+    candidate: Sha | None
+
+
 class TaskEvidence(_Open):
     id: str
     title: str
@@ -51,6 +57,7 @@ class TaskEvidence(_Open):
     containment: Contained | None = Field(None, description="Of the attempt that gave the candidate.")
     repairs: tuple[Repair, ...] = Field((), description="What it was last sent back for, oldest first.")
     issue: int | None = None
+    rejections: tuple[Rejection, ...] = Field((), description="The owner's, oldest first.")
 
 
 class Acceptance(_Open):
@@ -131,6 +138,7 @@ class ChangesetEvidence(_Open):
     checks: tuple[CheckEvidence, ...] = Field(description="Run on this changeset before its review.")
     reviews: tuple[ReviewEvidence, ...]
     weakened_tests: tuple[str, ...] = Field((), description="Those that it seems to delete or skip.")
+    opaque_files: tuple[str, ...] = Field((), description="Binary and LFS files, whose content no diff shows.")
 
 
 class LedgerHead(_Open):

@@ -136,6 +136,10 @@ class Checked(Model):
     """The tests that it deletes or skips."""
     risks: dict[str, str] = {}
     """Each risk rule that it meets, and how."""
+    rewrites: tuple[str, ...] = ()
+    """The reviewers whose own program it changes. They are not run on it."""
+    opaque: tuple[str, ...] = ()
+    """The changed files whose content no diff shows: binary ones, and those in Git LFS."""
 
 
 class Review(Model):
@@ -157,6 +161,9 @@ class Review(Model):
     missed_code: bool = False
     """Some of those are text, so its approval needs the owner's beside it."""
     identity: Digest | None = None
+    """Of the agent as the machine that ran it defines it."""
+    appointed: Digest | None = None
+    """Of the agent as the controller defined it. A host's own settings may differ."""
     protected: tuple[str, ...] = ()
     """The protected paths that the owner was shown."""
     risks: tuple[str, ...] = ()
@@ -211,6 +218,8 @@ class Operation(Model):
     subject: Digest | None = None
     claim: ClaimId | None = None
     agent: Actor | None = None
+    identity: Digest | None = None
+    """Of that agent's definition, for a review."""
     grant: Grant = Grant(allowance=Caps())
     launch: Launch | None = None
     output: Output | None = None

@@ -1,5 +1,6 @@
 """Which of the policy's risk rules a change meets."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from harness.core.defects import is_source
@@ -13,6 +14,7 @@ _DEPENDENCIES = (
     *("Gemfile", "*.gemspec", "composer.json", "pom.xml", "build.gradle*", "*.csproj", "Package.swift", "mix.exs"),
     ".gitmodules",
 )
+_OPAQUE = re.compile(r"(?m)^(Binary files (?!.* and /dev/null differ$)|\+oid sha256:[0-9a-f]{64}$)")
 
 
 def risks(rules: Risk, changed: Sequence[str], patches: Mapping[str, str], weakened: Sequence[str]) -> dict[str, str]:
@@ -27,6 +29,11 @@ def risks(rules: Risk, changed: Sequence[str], patches: Mapping[str, str], weake
     if opaque and (rules.lines is not None or rules.deleted_tests):
         found["binary"] = f"{listing(opaque)} is not text, so the other rules cannot be applied to it"
     return found
+
+
+def opaque_files(patches: Mapping[str, str]) -> tuple[str, ...]:
+    """The added or changed files whose patch does not show their content: binary ones, and pointers to Git LFS."""
+    return tuple(path for path, patch in patches.items() if _OPAQUE.search(patch))
 
 
 def risky_paths(rules: Risk, changed: Sequence[str]) -> dict[str, str]:

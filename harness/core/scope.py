@@ -1,11 +1,10 @@
 """Whether a change stays where it was allowed to go, and which checks it owes."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from harness.core.grants import paths_of
-from harness.core.ids import CONTRACTS_FOLDER, POLICY_FILE
+from harness.core.ids import CONTRACTS_FOLDER
 from harness.core.model import matching
 from harness.core.plan import TaskSpec
 from harness.core.policy import Check, Policy
@@ -30,22 +29,8 @@ def scope_findings(
     return findings
 
 
-def protected_paths(changed: Sequence[str], policy: Policy) -> tuple[str, ...]:
-    """No pattern exempts the policy, a contract or a reviewer's program. Some file systems ignore letter case."""
-    listed, judges = set(matching(policy.protected, changed)), {POLICY_FILE, *_reviewer_files(policy)}
-    return tuple(path for path in changed if path in listed or path.lower() in judges or is_contract_file(path))
-
-
 def is_contract_file(path: str) -> bool:
     return path.lower().startswith(f"{CONTRACTS_FOLDER}/")
-
-
-def _reviewer_files(policy: Policy) -> Iterator[str]:
-    """A reviewer starts in the candidate's tree, so a relative path in its command is the candidate's file."""
-    for agent in (policy.agents[name] for name in (*policy.roles.review, *policy.roles.plan)):
-        for argument in (*([agent.command] if isinstance(agent.command, str) else agent.command), *agent.args):
-            for word in (argument, *re.split(r"""[\s;&|<>()="']+""", argument)):
-                yield word.removeprefix("./").lower()
 
 
 def own_checks(specs: Iterable[TaskSpec]) -> list[Check]:

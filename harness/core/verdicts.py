@@ -11,6 +11,8 @@ from harness.core.task import Changeset
 from harness.core.text import harmless, listing, one_line
 
 SPLIT = "split"
+REJECTED = "rejected"
+UNREVIEWED = "unreviewed"
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ class Rejected:
 
 @dataclass(frozen=True)
 class ReviewOwed:
-    heard: tuple[Actor, ...]
+    panel: list[Actor]
+    """The agents that could give it, in order of preference."""
 
 
 @dataclass(frozen=True)
@@ -70,33 +73,84 @@ def can_be_reviewed(builders: Collection[Actor], policy: Policy, installed: Coll
     return True
 
 
-def tally(changeset: Changeset, reviews: Sequence[Review], checked: Checked, policy: Policy) -> Tally:
-    """`reviews` are in the order given. A rejection stands until the changeset changes."""
-    reviews = [review for review in reviews if review.subject == changeset.subject]
-    by_owner = [review for review in reviews if review.reviewer.kind == "owner"]
+def is_owners_rejection(review: Review) -> bool:
+    return review.reviewer.kind == "owner" and review.verdict == "reject"
+
+
+def reviews_in_force(changeset: Changeset, reviews: Sequence[Review], policy: Policy) -> list[Review]:
+    """The reviews of this changeset that still count. `reviews` are in the order given.
+
+    An agent's approval ends when the policy no longer names that very reviewer, and the owner's when they reject.
+    """
+    kept: list[Review] = []
+    for review in reviews:
+        if is_owners_rejection(review):
+            kept = [each for each in kept if each.reviewer.kind != "owner"]
+        if is_about(review, changeset) and (review.verdict == "reject" or _is_still_appointed(review, policy)):
+            kept.append(review)
+    return kept
+
+
+def is_about(review: Review, changeset: Changeset) -> bool:
+    """The owner's rejection is of a candidate, so no edit of its task makes it about something else."""
+    is_offered_again = any(review.commit == work.commit for work in changeset.candidates.values())
+    return review.subject == changeset.subject or (is_owners_rejection(review) and is_offered_again)
+
+
+def _is_still_appointed(review: Review, policy: Policy) -> bool:
+    if review.reviewer.kind == "owner":
+        return True
+    if (name := review.reviewer.name) not in policy.roles.review:
+        return False
+    agent = policy.agents[name]
+    return review.reviewer.family == agent.family and (review.appointed or review.identity) in (None, agent.identity)
+
+
+def tally(
+    changeset: Changeset, reviews: Sequence[Review], checked: Checked, policy: Policy, installed: Collection[str]
+) -> Tally:
+    """What a changeset's reviews add up to. `reviews` include the owner's rejections of its earlier candidates."""
+    in_force = reviews_in_force(changeset, reviews, policy)
+    by_owner = [review for review in in_force if review.reviewer.kind == "owner"]
     if by_owner and by_owner[-1].verdict == "reject":
         return Rejected(by_owner[-1])
     risks = checked.risks
+    if not by_owner and (rejections := list(filter(is_owners_rejection, reviews))):
+        reasons = "; ".join(one_line(each.summary) for each in rejections if each.summary)
+        risks = risks | {REJECTED: "you rejected an earlier version" + (f": {reasons}" if reasons else "")}
     if not any(review.overrules for review in by_owner):
-        approvers: list[Actor] = []
-        against: list[Review] = []
-        for review in (review for review in reviews if review.reviewer.kind != "owner"):
-            if review.verdict == "reject":
-                against.append(review)
-            elif is_independent(review.reviewer, [*changeset.builders, *approvers], policy):
-                approvers.append(review.reviewer)
-        heard = (*approvers, *(review.reviewer for review in against))
-        if len(heard) < policy.review.approvals and (policy.review.risk.split or not against):
-            return ReviewOwed(heard)
-        if against and not (approvers and policy.review.risk.split):
-            return Rejected(against[0].but(findings=tuple(each for review in against for each in review.findings)))
-        if blind := [review for review in reviews if review.missed_code]:
-            risks = risks | {"unseen": f"{blind[0].reviewer.name} could not be shown {listing(blind[0].unseen)}"}
-        if against:
-            return OwnerOwed(risks | {SPLIT: "its reviewers disagree"})
+        by_agents = [review for review in in_force if review.reviewer.kind != "owner"]
+        outcome = _tally_agents(changeset, by_agents, checked, policy, installed)
+        if not isinstance(outcome, OwnerOwed):
+            return outcome
+        if SPLIT in (risks := risks | outcome.risks):
+            return OwnerOwed(risks)
     allowed = {path for review in by_owner for path in review.protected}
     accepted = {risk for review in by_owner for risk in review.risks}
     return Approved() if allowed.issuperset(checked.protected) and accepted.issuperset(risks) else OwnerOwed(risks)
+
+
+def _tally_agents(
+    changeset: Changeset, reviews: Sequence[Review], checked: Checked, policy: Policy, installed: Collection[str]
+) -> Rejected | ReviewOwed | OwnerOwed:
+    """If the agents have no more to say, the result holds what they leave for the owner, which may be nothing."""
+    approvers: list[Actor] = []
+    against, risks = [review for review in reviews if review.verdict == "reject"], {}
+    for review in reviews:
+        if review.verdict == "approve" and is_independent(review.reviewer, [*changeset.builders, *approvers], policy):
+            approvers.append(review.reviewer)
+    heard = (*approvers, *(review.reviewer for review in against))
+    if len(heard) < policy.review.approvals and (policy.review.risk.split or not against):
+        eligible = panel(changeset.builders, heard, policy, installed)
+        if (intact := [agent for agent in eligible if agent.name not in checked.rewrites]) or not eligible:
+            return ReviewOwed(intact)
+        names = listing(agent.name for agent in eligible)
+        risks[UNREVIEWED] = f"it changes the program of {names}, so your review stands in place of theirs"
+    if against and not (approvers and policy.review.risk.split):
+        return Rejected(against[0].but(findings=tuple(each for review in against for each in review.findings)))
+    if blind := [review for review in reviews if review.missed_code]:
+        risks["unseen"] = f"{blind[0].reviewer.name} could not be shown {listing(blind[0].unseen)}"
+    return OwnerOwed(risks | ({SPLIT: "its reviewers disagree"} if against else {}))
 
 
 def verdict_of(report: ReviewReport) -> Verdict:

@@ -6,7 +6,7 @@ from harness.board.writes import write
 from harness.core.events import ChangesetChecked
 from harness.core.orders import Tree
 from harness.core.records import Checked, Operation
-from harness.core.risks import risks
+from harness.core.risks import opaque_files, risks
 from harness.core.scope import is_contract_file
 from harness.core.task import Changeset, Hold, Setback
 from harness.core.weakening import weakened_tests
@@ -36,7 +36,7 @@ def check_changeset(context: Context, operation: Operation, changeset: Changeset
 
 
 def _examine(context: Context, changeset: Changeset) -> Checked | Setback | Hold:
-    base = context.base.commit
+    base, protection = context.base.commit, context.protection
     context.control.say("merging")
     with merger(context.repository, context.project.worktrees, base) as merge:
         composed = compose(context, merge, base, changeset)
@@ -58,7 +58,9 @@ def _examine(context: Context, changeset: Changeset) -> Checked | Setback | Hold
         base=base,
         commit=composed.commit,
         protected=composed.protected,
+        rewrites=tuple(name for name in context.policy.roles.review if protection.of_program(name, composed.changed)),
         runs=runs,
+        opaque=opaque_files(patches),
         weakened=(weakened := weakened_tests(patches)),
         risks=risks(context.policy.review.risk, composed.changed, patches, weakened),
     )

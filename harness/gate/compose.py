@@ -61,7 +61,7 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
     if faults := faults or _overtaken_contracts(context, tree, changeset):
         return Setback(findings=faults)
     paths = tuple(dict.fromkeys(all_changed))
-    protected = (*scope.protected_paths(paths, context.policy), *_replaced_unseen(context, onto, changeset))
+    protected = (*context.protection.protected(paths), *_replaced_unseen(context, onto, changeset))
     if files := {path_of(contract.id): text_of(contract) for contract in changeset.contracts}:
         tree, paths = repository.with_files(tree, files), tuple(dict.fromkeys((*paths, *files)))
     commit = repository.commit(tree, [onto], changeset_message(changeset))

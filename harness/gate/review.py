@@ -67,6 +67,7 @@ def _verdict(context: Context, operation: Operation, reading: Reading) -> Review
         unseen=(*change.left_out, *pictures) if change and is_blind else (),
         missed_code=bool(change and is_blind and any(p not in change.binary or is_source(p) for p in change.left_out)),
         identity=judge.identity if (judge := context.policy.agents.get(agent.agent_of(operation).name)) else None,
+        appointed=operation.identity,
         attempt=operation.id,
         package=operation.launch.package,
         containment=operation.launch.containment,

@@ -7,7 +7,7 @@ from harness.core.availability import Availability
 from harness.core.design.pins import Pin
 from harness.core.design.studies import Design
 from harness.core.errors import BadInput, Broken, did_you_mean
-from harness.core.events import Entry, Event, read_event
+from harness.core.events import Entry, Event, ReviewRecorded, read_event
 from harness.core.hosts import Host
 from harness.core.ids import ContractId, Digest, OperationId, Sha, TaskId
 from harness.core.measures import Measure
@@ -18,6 +18,7 @@ from harness.core.spend import Spend
 from harness.core.states import FINISHED, State
 from harness.core.talks import Talks
 from harness.core.task import Alert, Changeset, Task, changesets
+from harness.core.verdicts import is_owners_rejection
 from harness.ledger.memory_reader import MemoryReader
 from harness.ledger.rows import Docs, read_doc
 from harness.ledger.status import host_statuses
@@ -207,8 +208,32 @@ class Reader(Docs):
     def passed(self, key: Digest) -> CheckRun | None:
         return self._doc(CheckRun, "passes", key)
 
-    def reviews(self, subject: Digest) -> list[Review]:
-        return self._docs(Review, "reviews WHERE subject = :subject ORDER BY seq", subject=subject)
+    def reviews(self, changeset: Changeset) -> list[Review]:
+        """Those of this very changeset, and the owner's rejections of any candidate of its tasks, oldest first."""
+        rows = self.sql.rows("SELECT seq, doc FROM reviews WHERE subject = :subject", subject=changeset.subject)
+        found = {seq: read_doc(Review, doc, "reviews") for seq, doc in rows}
+        for task in changeset.tasks:
+            found |= self._rejections(task)
+        return [found[seq] for seq in sorted(found)]
+
+    def rejections(self, task: Task) -> list[Review]:
+        """The owner's, of any of its candidates. Those of a task bind the parts that are split off from it."""
+        return list(self._rejections(task).values())
+
+    def _rejections(self, task: Task) -> dict[int, Review]:
+        if task.round == 1 and not task.part_of:  # A rejection begins a new round.
+            return {}
+        query = """SELECT * FROM events WHERE seq IN (SELECT seq FROM mentions WHERE task IN (:id, :whole))
+                   AND body LIKE :kind ORDER BY seq"""
+        rows = self.sql.rows(query, id=task.id, whole=task.part_of or task.id, kind='%"review.recorded"%')
+        reviews = {
+            each.seq: each.event.review for each in map(entry_of, rows) if isinstance(each.event, ReviewRecorded)
+        }
+        return {
+            seq: review
+            for seq, review in reviews.items()
+            if is_owners_rejection(review) and review.findings[0].task in (task.id, task.part_of)
+        }
 
     def landing(self, commit: Sha) -> Landing:
         return self._docs(Landing, "landings WHERE id = :id", id=commit)[0]

@@ -57,15 +57,28 @@ def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False)
 
 
 def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
-    """Without an id, the title gives one: the same title is the same task."""
+    """Add a task, or edit the one that `fields` names by its id. Without an id, the title gives one."""
     require_owner("change the plan")
     policy = _policy(project)
     with write(project) as tx:
         written = _laid_over(tx, {"id": _id_for(tx, title, slug(_redacted(tx, title))), "title": title} | fields)
-        loaded = load(tx, Plan(task=(documents.validate(TaskSpec, written, "add", "plan"),)), "add", policy, {})
+        spec = documents.validate(TaskSpec, written, "add", "plan")
+        if "id" not in fields:
+            _refuse_namesake(tx, spec)
+        loaded = load(tx, Plan(task=(spec,)), "add", policy, {})
     stop_unwanted(project)
     loaded.missing.clear()
     return loaded
+
+
+def _refuse_namesake(tx: Writer, spec: TaskSpec) -> None:
+    """Refuse to replace what the owner asked of a task only because a new one has the same title."""
+    if not (earlier := tx.find_task(spec.id)):
+        return
+    if earlier.spec.digest != _as_stored(tx, spec).digest or not set(earlier.spec.covers) <= set(spec.covers):
+        message = f'a different task with this title is on the board: "{spec.id}", which is {earlier.state}.'
+        edit = "" if earlier.landed else f", or --id {spec.id} to edit that one"
+        raise Refused("task.exists", message, f"give --id with a new name to add this one{edit}")
 
 
 def _id_for(tx: Writer, title: str, if_free: str) -> str:
@@ -111,7 +124,7 @@ def landed_contracts(project: Project, plan: Plan, *, prune: bool = False) -> La
 
 def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Landed, *, prune: bool = False) -> Loaded:
     if documents.language_of(source) == "Markdown":
-        plan = plan.but(task=tuple(spec.but(id=_id_for(tx, spec.title, spec.id)) for spec in plan.task))
+        plan = plan.but(task=tuple(_checklist_task(tx, spec) for spec in plan.task))
     _refuse_unknown_names(tx, plan, source, policy)
     if policy:
         _refuse_wider_grants(tx, plan, source, policy)
@@ -133,6 +146,12 @@ def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Lan
     unlanded = {task.id: task.spec for task in tx.unlanded_tasks()}
     graph.refuse_cycles(unlanded, tx.contracts(), source, [spec.id for spec in plan.task])
     return loaded
+
+
+def _checklist_task(tx: Writer, item: TaskSpec) -> TaskSpec:
+    """A checklist's item as a task. What a checklist cannot say, or this item does not, stays as the board has it."""
+    given = item.model_dump(exclude_defaults=True) | {"id": _id_for(tx, item.title, item.id)}
+    return TaskSpec.model_validate(_laid_over(tx, given))
 
 
 def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | None) -> None:

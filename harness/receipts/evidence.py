@@ -11,12 +11,12 @@ from harness.core.records import Actor, CheckRun, Review
 from harness.core.talks import Talks
 from harness.core.task import Changeset, Task
 from harness.core.text import listing, one_line
+from harness.core.verdicts import UNREVIEWED
 from harness.ledger.reader import Reader
 
 
-def of_changeset(reader: Reader, changeset: Changeset) -> form.ChangesetEvidence:
+def of_changeset(reader: Reader, changeset: Changeset, reviews: Sequence[Review]) -> form.ChangesetEvidence:
     assert changeset.checked
-    reviews = reader.reviews(changeset.subject)
     return form.ChangesetEvidence(
         subject=changeset.subject,
         tasks=tuple(_of_task(reader, task) for task in changeset.tasks),
@@ -24,6 +24,7 @@ def of_changeset(reader: Reader, changeset: Changeset) -> form.ChangesetEvidence
         checks=tuple(map(of_check, changeset.checked.runs)),
         reviews=tuple(_of_review(each, reader.measure(each.reviewer.name)) for each in reviews),
         weakened_tests=changeset.checked.weakened,
+        opaque_files=changeset.checked.opaque,
     )
 
 
@@ -45,6 +46,10 @@ def caveats_on(
         name = "+".join(task.id for task in changeset.tasks)
         if changeset.weakened_tests:
             yield f"{name} deletes or skips tests: {'; '.join(changeset.weakened_tests)}."
+        if changeset.opaque_files:
+            yield f"No diff showed a reviewer the content of {listing(changeset.opaque_files, 50)} (binary, or in LFS)."
+        if any(UNREVIEWED in review.risks for review in changeset.reviews):
+            yield f"{name} changes a reviewer's own program, so the owner's approval stands in place of that review."
         families = {builder.family for task in changeset.tasks for builder in task.builders}
         for review in changeset.reviews:
             if review.overrules:
@@ -71,6 +76,10 @@ def _of_task(reader: Reader, task: Task) -> form.TaskEvidence:
         package=task.candidate.package,
         repairs=tuple(form.Repair(source=each.source, text=one_line(each.text, 300)) for each in causes),
         issue=task.spec.issue,
+        rejections=tuple(
+            form.Rejection(by=each.reviewer.name, why=each.summary, candidate=each.commit)
+            for each in reader.rejections(task)
+        ),
         rounds=task.candidate.round,
         cost_usd=task.cost_usd,
         unpriced_attempts=task.unpriced_attempts,

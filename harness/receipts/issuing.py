@@ -10,6 +10,7 @@ from harness.core.policy import Base
 from harness.core.records import CheckRun
 from harness.core.task import Changeset
 from harness.core.text import listing
+from harness.core.verdicts import reviews_in_force
 from harness.git import notes
 from harness.git.repository import Repository
 from harness.project.project import Project
@@ -30,8 +31,9 @@ def issue(
     chain = tuple(trees[:-1]) if base.policy.history == "linear" or base.policy.land == "pull-request" else ()
     with project.ledger.read() as reader:
         seq, head = reader.head()
-        changesets = tuple(of_changeset(reader, changeset) for changeset in train)
-        reviews = [review for changeset in train for review in reader.reviews(changeset.subject)]
+        in_force = [reviews_in_force(changeset, reader.reviews(changeset), base.policy) for changeset in train]
+        changesets = tuple(of_changeset(reader, *pair) for pair in zip(train, in_force, strict=True))
+    reviews = [review for own in in_force for review in own]
     checks = tuple(map(of_check, runs))
     caveats = list(caveats_on(base, changesets, checks))
     caveats += ["The commits of this train were checked together, not one by one."] if chain else []

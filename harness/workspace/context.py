@@ -12,11 +12,13 @@ from typing import Self
 
 from harness.core.ids import Digest, digest, digest_bytes
 from harness.core.policy import Base, Policy
+from harness.core.protection import Protection
 from harness.git.repository import Repository
 from harness.process.files import remove
 from harness.process.job import JobFolder
 from harness.process.launch import Control, stop
 from harness.project.project import Project
+from harness.project.protection import read_protection
 
 
 @dataclass
@@ -76,6 +78,10 @@ class Context:
     @cached_property
     def provided(self) -> dict[bytes, Path]:
         return self.project.provided(self.base)
+
+    @cached_property
+    def protection(self) -> Protection:
+        return read_protection(self.repository, self.base)
 
     def redact(self, data: bytes) -> bytes:
         _ = self.provided

@@ -139,7 +139,7 @@ class Board(RuleBasedStateMachine):
 
     def land(self, tx, changeset):
         changeset = tx.changeset(changeset.ids[0])
-        reviews = tx.reviews(changeset.subject)
+        reviews = [review for review in tx.reviews(changeset) if review.subject == changeset.subject]
         builders = {builder.family for builder in changeset.builders}
         approvals = [r for r in reviews if r.verdict == "approve" and (r.overrules or r.reviewer.kind != "owner")]
         assert changeset.checked.subject == changeset.subject and len(changeset.candidates) == len(changeset.tasks)

@@ -298,7 +298,7 @@ def test_context_documents_come_from_the_target_and_a_missing_one_stops_the_run(
     project.refused("policy.missing-context", "run", project.plan_file, code=2)
     project.commit({"AGENTS.md": "Use tabs."})
 
-    project.run()
+    project.run(code=1)
 
     assert project.briefs("api", "review")[0]["context"] == [{"path": "AGENTS.md", "text": "Use tabs."}]
     assert "Use tabs." in project.prompts("api")[0]
@@ -312,16 +312,6 @@ def test_a_rejection_outlasts_a_failed_round_and_a_new_commit_of_the_same_files(
     project.run(code=1)
 
     assert (project.state("api"), len(project.calls("api", "review"))) == ("parked", 1)
-
-
-def test_a_candidate_that_rewrites_its_reviewers_program_waits_for_the_owner(project):
-    project.commit({"tools/review.sh": rejects()})
-    project.configure(agents={"reviewer": {"command": "sh ./tools/review.sh"}})
-    project.add("api", builds=write("tools/review.sh", approves()))
-
-    project.run(code=1)
-
-    assert project.task("api")["reason"] == "it changes protected files: tools/review.sh"
 
 
 def test_a_policy_that_is_a_link_is_refused(project):

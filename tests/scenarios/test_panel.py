@@ -162,7 +162,8 @@ def test_a_chat_model_reviews_and_the_candidate_cannot_reach_into_its_client(pro
     assert "You cannot open files" in model.heard(0) and "HARNESS_REPORT" not in model.heard(0)
     receipt = project.receipt("api")
     assert receipt["changesets"][0]["reviews"][0]["model"] == "qwen-2026"
-    assert receipt["caveats"] == ["qwen could not read logo.png."] and project.task("api")["cost_usd"] == 0.0022
+    opaque = "No diff showed a reviewer the content of logo.png (binary, or in LFS)."
+    assert receipt["caveats"] == [opaque, "qwen could not read logo.png."] and project.task("api")["cost_usd"] == 0.0022
 
 
 @pytest.mark.parametrize(
@@ -230,3 +231,15 @@ def test_one_chat_model_under_two_names_is_one_family(project, chat):
     project.configure(agents={"twin": twin}, roles={"review": ["qwen", "twin"]}, review={"approvals": 2})
 
     assert "too few reviewers are independent" in project.harness("doctor").out
+
+
+def test_every_receipt_names_the_files_whose_content_no_diff_showed(project):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9"
+    project.commit({"old.bin": "\0"})
+    project.add("api", builds="rm old.bin; printf '\\0x' > logo.png\n" + write("film.mp4", pointer) + write("a.txt"))
+
+    project.run()
+
+    receipt = project.receipt("api")
+    assert receipt["changesets"][0]["opaque_files"] == ["film.mp4", "logo.png"]
+    assert "film.mp4, logo.png" in receipt["caveats"][0]

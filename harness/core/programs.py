@@ -1,0 +1,185 @@
+"""Finds the files of the repository that a command would run, by reading it and the scripts that it names.
+
+It reads words, and runs nothing. So it may name too much, which only asks the owner about more changes.
+"""
+
+import json
+import posixpath
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+_WORD = re.compile(r"""[^\s;&|<>()="'`,:@]+""")
+_BEFORE_A_FOLDER = re.compile(r"cd|pushd|run|node|python[\d.]*|-C|--(prefix|dir|directory|project|cwd)|\w*PATH")
+"""Any other folder in a command is taken to be what it looks at, as in `lint src`."""
+_VARIABLE = re.compile(r"(?:\$[({]|\{\{) *(\w+) *(?:\}\}|[)}])")
+_RULE_FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile", "Justfile", ".justfile")}
+_NODE_RUNNERS = {"npm", "npx", "pnpm", "yarn", "bun"}
+_PYTHON_RUNNERS = {"uv", "poetry", "pdm", "hatch"}
+_NODE_SUFFIXES = ("", ".js", ".mjs", ".cjs", ".ts", ".json", "/index.js", "/index.ts")
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Literal["file", "folder", "link"]
+    text: str = ""
+
+
+LookUp = Callable[[str], Entry | None]
+"""What the target holds at a path."""
+
+
+def paths_run_by(words: Sequence[str], look_up: LookUp, tops: Sequence[str] = ()) -> frozenset[str]:
+    """The files and folders that decide what this command does. `tops` are other spellings of the top folder."""
+    finder = _Finder(look_up, (*tops, "$PWD", "${PWD}"))
+    finder.read_command(words)
+    return frozenset(finder.found)
+
+
+def with_link_targets(paths: Iterable[str], look_up: LookUp) -> Iterator[str]:
+    """Each path, and where it leads if it is a link."""
+    for path in paths:
+        yield path
+        for _ in range(8):
+            if not (entry := look_up(path)) or entry.kind != "link" or not (path := _beside(path, entry.text)):
+                break
+            yield path
+
+
+def _beside(file: str, relative: str) -> str:
+    return _inside(posixpath.dirname(file), relative)
+
+
+def _inside(folder: str, relative: str) -> str:
+    """The path from the top. It is empty for the top itself, and for whatever lies outside."""
+    path = posixpath.normpath(posixpath.join(folder, relative))
+    return "" if path.split("/")[0] in ("", ".", "..") or not path.isprintable() or len(path) > 500 else path
+
+
+class _Finder:
+    def __init__(self, look_up: LookUp, tops: Sequence[str]) -> None:
+        self.found: set[str] = set()
+        self._look_up, self._tops = look_up, tops
+        self._done: set[object] = set()
+
+    def read_command(self, arguments: Sequence[str], folder: str = "") -> None:
+        if not self._is_new((*arguments, folder)):
+            return
+        for top in self._tops:
+            arguments = [argument.replace(f"{top}/", "./") for argument in arguments]
+        words = [word for argument in arguments for word in _WORD.findall(argument)]
+        quoted = [found[1] for argument in arguments for found in re.findall(r"""(["'])(.+?)\1""", argument)]
+        entered = [_inside(folder, word) for last, word in pairwise(words) if _BEFORE_A_FOLDER.fullmatch(last)]
+        entered = [path for path in entered if path and (entry := self._look_up(path)) and entry.kind == "folder"]
+        self.found.update(entered)
+        programs = {posixpath.basename(word) for word in words}
+        for start in (folder, *entered):
+            for word in (*arguments, *quoted, *words):
+                self._add_file(_inside(start, word), start)
+            for module in re.findall(r"(?:python[\d.]*|uv run)[^;&|]*? -m ?([\w.]+)", " ".join(arguments)):
+                self._add_module(module, start, is_named=True)
+            for name in (name for program in programs for name in _RULE_FILES.get(program, ())):
+                self._read_rules(_inside(start, name), words, start)
+            for file in (word for last, word in pairwise(words) if last == "-f" and programs & _RULE_FILES.keys()):
+                self._read_rules(_inside(start, file), words, start)
+            if programs & _NODE_RUNNERS:
+                self._read_package(start, words)
+            if programs & _PYTHON_RUNNERS:
+                self._read_entry_points(start, words)
+
+    def _is_new(self, key: object) -> bool:
+        """Scripts may name each other. The bound is for a program that imports a whole large project."""
+        is_new = key not in self._done and len(self._done) < 2000
+        self._done.add(key)
+        return is_new
+
+    def _text_of(self, path: str) -> str:
+        return entry.text if path and (entry := self._look_up(path)) else ""
+
+    def _add_file(self, path: str, start: str) -> None:
+        """With its folder, unless that is the top. One that does not exist counts too: a candidate could add it."""
+        entry = self._look_up(path) if path else None
+        if not path or (entry and entry.kind == "folder"):
+            return
+        self.found.add(path)
+        if not entry or not self._is_new(path):
+            return
+        self.found.update(filter(None, [posixpath.dirname(path)]))
+        first_line = entry.text.partition("\n")[0]
+        if entry.kind == "link":
+            self._add_file(_beside(path, entry.text), start)
+        elif path.endswith(".py") or re.match(r"#!.*python", first_line):
+            self._read_imports(entry.text, posixpath.dirname(path))
+        elif path.endswith((".sh", ".bash")) or re.match(r"#!.*sh\b", first_line):
+            self.read_command([re.sub(r"(?m)^\s*#.*", "", entry.text)], start)
+        elif path.endswith((".js", ".mjs", ".cjs", ".ts")) or re.match(r"#!.*node", first_line):
+            for name in re.findall(r"""(?:require|import|from)[ (]+["'](\.[^"']+)["']""", entry.text):
+                for suffix in _NODE_SUFFIXES:
+                    self._add_file(_beside(path, name + suffix), start)
+
+    def _add_module(self, module: str, root: str, *, is_named: bool = False) -> None:
+        """Python looks in `root` first, so a new file there would take the place of an installed module."""
+        if not self._is_new((module, root, is_named)):
+            return
+        parts = [part for part in module.split(".") if part]
+        for source in (root, _inside(root, "src")):
+            paths = [posixpath.join(source, *parts[:depth]) for depth in range(1, len(parts) + 1)]
+            self.found.update(f"{path}{end}" for path in paths for end in (".py", ".pyc", "/__init__.py"))
+            for path in paths[-1:]:
+                self.found.add(path)
+                for file in (f"{path}.py", f"{path}/__main__.py", f"{path}/__init__.py"):
+                    if self._look_up(file):
+                        self._add_file(file, root)
+                        self._read_imports(self._text_of(file), root)
+        if is_named:
+            self._read_imports("", root)
+
+    def _read_imports(self, source: str, root: str) -> None:
+        self.found.update(
+            posixpath.join(root, name + end) for name in sys.stdlib_module_names for end in (".py", "/__init__.py")
+        )
+        for package, names in re.findall(r"(?m)^\s*(?:from (\w[\w.]*) )?import ([\w., ]*)", source):
+            for module in [package] if package else re.findall(r"(?:^|,) *([\w.]+)", names):
+                if module.partition(".")[0] not in sys.stdlib_module_names:
+                    self._add_module(module, root)
+
+    def _read_rules(self, path: str, wanted: Sequence[str], start: str) -> None:
+        """A makefile: the recipes of the wanted targets and their prerequisites, or else of its first target."""
+        self.found.update(filter(None, [path]))
+        text = self._text_of(path).replace("\\\n", " ")
+        if not text or not self._is_new((path, *wanted)):
+            return
+        for included in " ".join(re.findall(r"(?m)^-?(?:include|import) (.*)", text)).split():
+            self._add_file(_inside(start, included := included.strip("'\"")), start)
+            self._read_rules(_inside(start, included), wanted, start)
+        variables = dict(re.findall(r"(?m)^(?:export )?(\w+)\s*[:?+]*=(.*)", text))
+        rules = re.findall(r"(?m)^@?(\w[^:=\n]*):(?!=)(.*)((?:\n[ \t].*|\n(?=\n))*)", text)
+        chosen = [rule for rule in rules if set(rule[0].split()) & set(wanted)] or rules[:1]
+        for _, prerequisites, recipe in chosen:  # It grows as prerequisites are met.
+            chosen += [r for r in rules if r not in chosen and set(r[0].split()) & set(prerequisites.split())]
+            recipe = recipe.replace("$<", prerequisites).replace("$^", prerequisites) + prerequisites.partition(";")[2]
+            for _ in range(3):
+                recipe = re.sub(
+                    r"(?:\$[({]|\{\{) *(\w+) *(?:\}\}|[)}])", lambda use: variables.get(use[1], "."), recipe
+                )
+            self.read_command([recipe], start)
+
+    def _read_package(self, start: str, wanted: Sequence[str]) -> None:
+        manifest = _inside(start, "package.json")
+        self.found.update([manifest, _inside(start, ".npmrc"), _inside(start, "node_modules")])
+        with suppress(ValueError, LookupError, TypeError):
+            scripts = json.loads(self._text_of(manifest))["scripts"]
+            for name in scripts:
+                if set(re.sub(r"^(pre|post)", "", name).split(":")) <= set(wanted) or name in wanted:
+                    self.read_command([str(scripts[name])], start)
+
+    def _read_entry_points(self, start: str, wanted: Sequence[str]) -> None:
+        manifest = _inside(start, "pyproject.toml")
+        for name, module in re.findall(r"""(?m)^"?([\w-]+)"? *= *["']([\w.]+):[\w.]+["']""", self._text_of(manifest)):
+            if name in wanted:
+                self.found.add(manifest)
+                self._add_module(module, start)

@@ -1,0 +1,64 @@
+"""Which changes wait for the owner: those to whatever steers harness, its reviewers or later agents."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from harness.core.ids import CONTRACTS_FOLDER, POLICY_FILE
+from harness.core.model import Command, matching
+from harness.core.policy import Policy
+from harness.core.programs import LookUp, paths_run_by, with_link_targets
+
+COPY_LIST = ".worktreeinclude"
+AGENT_CONFIGURATION = (
+    *(".claude", ".codex", ".agents", ".mcp.json"),
+    *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md"),
+)
+"""Agents read these in any folder."""
+_ANYWHERE = frozenset(name.lower() for name in AGENT_CONFIGURATION)
+
+
+@dataclass(frozen=True)
+class Protection:
+    """Paths are in lower case, since some file systems ignore it. Each covers all that is beneath it."""
+
+    patterns: tuple[str, ...]
+    paths: frozenset[str]
+    programs: Mapping[str, frozenset[str]]
+    """What each agent's command runs."""
+
+    def protected(self, changed: Sequence[str]) -> tuple[str, ...]:
+        """The changed paths that need the owner. A pattern of the policy's can add to them, and never exempts."""
+        found = {*matching(self.patterns, changed), *_covered(self.paths, changed)}
+        return tuple(path for path in changed if path in found or not _ANYWHERE.isdisjoint(path.lower().split("/")))
+
+    def of_program(self, agent: str, changed: Sequence[str]) -> list[str]:
+        """The changed paths that would alter what this agent does."""
+        return _covered(self.programs.get(agent, ()), changed)
+
+
+def find_protection(policy: Policy, look_up: LookUp, tops: Sequence[str]) -> Protection:
+    """`look_up` reads the target, and `tops` are the ways to write the owner's checkout."""
+
+    def run_by(command: Command, *more: str) -> frozenset[str]:
+        words = [command] if isinstance(command, str) else list(command)
+        return _lowered(paths_run_by([*words, *more], look_up, tops))
+
+    programs = {
+        name: run_by(agent.command, *agent.args, *(f"{key}={value}" for key, value in agent.env.items()))
+        for name, agent in policy.agents.items()
+    }
+    documents = (POLICY_FILE, COPY_LIST, *policy.context, *filter(None, [policy.forge.template]), *AGENT_CONFIGURATION)
+    paths = _lowered([CONTRACTS_FOLDER, *with_link_targets((each.removeprefix("./") for each in documents), look_up)])
+    return Protection(policy.protected, paths.union(run_by(policy.notify.command or ()), *programs.values()), programs)
+
+
+def _lowered(paths: Iterable[str]) -> frozenset[str]:
+    return frozenset(path.lower() for path in paths)
+
+
+def _covered(paths: Collection[str], changed: Sequence[str]) -> list[str]:
+    def is_covered(path: str) -> bool:
+        parts = path.lower().split("/")
+        return any("/".join(parts[:depth]) in paths for depth in range(1, len(parts) + 1))
+
+    return list(filter(is_covered, changed))
