@@ -67,6 +67,7 @@ def as_text(data: bytes) -> str:
 def parse(data: bytes, source: str, kind: str) -> Any:
     """TOML, unless `source` ends as another language's files do. `kind` prefixes the error codes."""
     text, language = decode(data, source, kind, limited=True), language_of(source)
+    hint = None
     try:
         refuse_excess(document := _loaded(text, language))
         return document
@@ -75,20 +76,21 @@ def parse(data: bytes, source: str, kind: str) -> Any:
     except json.JSONDecodeError as error:
         problem, line = error.msg, error.lineno
     except ValueError as error:
-        problem, line = str(error), getattr(error, "line", None)
+        problem, line, hint = str(error), getattr(error, "line", None), getattr(error, "hint", None)
         if placed := re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", problem):
             problem, line = placed[1].replace("Cannot overwrite a value", "a key appears twice"), int(placed[2])
     message = f"{source}{f':{line}' if line else ''}: not valid {language}: {problem}."
-    raise BadInput(
-        f"{kind}.syntax", message, _remedy(problem, "".join(text.split("\n", line)[line - 1 : line]) if line else "")
-    )
+    hint = hint or _remedy(problem, *["", *text.split("\n", line)][line - 1 : line + 1] if line else ())
+    raise BadInput(f"{kind}.syntax", message, hint)
 
 
-def _remedy(problem: str, line: str) -> str:
+def _remedy(problem: str, line_before: str = "", line: str = "") -> str:
     if "appears twice" in problem:
         return "remove one of the two, or name it differently"
-    if "\N{NO-BREAK SPACE}" in line:
-        return "that line has a no-break space, as text copied from a web page may: type a plain one"
+    if "\N{NO-BREAK SPACE}" in line_before + line:
+        return (
+            "that line, or the one before, has a no-break space, as text copied from a web page may: type a plain one"
+        )
     if "mapping values are not allowed" in problem or "expected alphabetic" in problem:
         return "put the value in quotes: YAML gives `: ` and a leading `*` meanings of their own"
     if line.lstrip(" ").startswith("\t") and ("token" in problem or "tab" in problem):

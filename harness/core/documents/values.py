@@ -13,9 +13,9 @@ _STRING_OR_COMMENT = re.compile(
 
 
 class Malformed(ValueError):
-    def __init__(self, problem: str, line: int | None = None) -> None:
+    def __init__(self, problem: str, line: int | None = None, hint: str | None = None) -> None:
         super().__init__(problem)
-        self.line = line
+        self.line, self.hint = line, hint
 
 
 class Whole(int):

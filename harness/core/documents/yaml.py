@@ -19,12 +19,18 @@ _WORDS = {
 }
 _MERGE = "<<"
 _MOST_TEXT = 64 * 2**20
+_PROSE = ("title", "brief", "criteria", "text", "quote")
+_JOINED_HASH = re.compile(r"[ \t]*+#[^\s#]")
+_HASH_AS_WORD = re.compile(r" #")
+_LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 
 
 @dataclass
 class _Builder:
     events: Iterator[Any]
     lines: dict[Path, int] | None
+    written: list[str]
+    """The document's lines, if it has a `#` at all."""
     anchors: dict[str, tuple[Any, int, int]] = field(default_factory=dict)
     values: int = 0
     characters: int = 0
@@ -47,6 +53,8 @@ class _Builder:
         self._count(line, 1, len(getattr(event, "value", "")))
         if isinstance(event, yaml.ScalarEvent):
             value = _plain(event.value) if event.implicit[0] and not event.tag else event.value
+            if not event.style and event.end_mark.line < len(self.written):
+                self._refuse_if_cut_short(event, value, path)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.value(item, (*path, place)) for place, item in enumerate(self._until(yaml.SequenceEndEvent))]
         else:
@@ -54,6 +62,24 @@ class _Builder:
         if event.anchor:
             self.anchors[event.anchor] = value, self.values - before[0], self.characters - before[1]
         return value
+
+    def _refuse_if_cut_short(self, event: Any, value: object, path: Path) -> None:
+        """Refuse an unquoted value if the comment after it may be the rest of its text, as in `Fix issue #12`."""
+        number = event.end_mark.line
+        line = self.written[number]
+        is_prose = next((key for key in reversed(path) if isinstance(key, str)), None) in _PROSE
+        is_text = is_prose or isinstance(value, str) or not event.value
+        is_phrase = bool(event.value) and (is_prose or " " in event.value)
+        rest = line[event.end_mark.column : event.end_mark.column + 200]
+        if not rest.strip() and number + 1 < len(self.written):
+            number, rest = number + 1, self.written[number + 1]
+            indent = min(event.start_mark.column, len(line) - len(line.lstrip(" -")) + 1)
+            is_cut = is_text and re.match(rf" {{{max(indent, 1)},}}#\d", rest)
+        else:
+            is_cut = (is_text and _JOINED_HASH.match(rest)) or (is_phrase and _HASH_AS_WORD.match(rest))
+        if is_cut:
+            hint = 'put the value in quotes or, if that is a comment, start it with two spaces and "# "'
+            raise Malformed(f'"{rest.strip():.60}" would be dropped as a comment', number + 1, hint)
 
     def _mapping(self, path: Path) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -88,7 +114,8 @@ def _line(mark: Any) -> int | None:
 
 def load(text: str, lines: dict[Path, int] | None = None) -> Any:
     """`lines` is filled with where each value is."""
-    builder = _Builder(iter(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))), lines)
+    events = iter(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+    builder = _Builder(events, lines, _LINE_BREAK.split(text) if "#" in text else [])
     documents = []
     try:
         for event in (event for event in builder.events if isinstance(event, yaml.NodeEvent)):
