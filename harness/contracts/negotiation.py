@@ -10,17 +10,17 @@ from harness.core.errors import BadInput
 from harness.core.ids import TaskId
 from harness.core.plan import Contract
 from harness.core.policy import Limits
+from harness.core.redaction import refuse_secrets
 from harness.core.talks import Acceptance, Proposal, Talks
 from harness.core.task import Question
 from harness.core.text import listing, one_line
 from harness.ledger.ledger import Writer
-from harness.ledger.reader import Reader
 
 NEGOTIABLE = ("version", "meaning", "transport", "failures", "schema", "examples", "counterexamples")
 """Who the sides are, and the commands that try them, are the owner's to say."""
 
 
-def amended(reader: Reader, talks: Talks, terms: Mapping[str, object] | None, landed: Contract | None) -> Contract:
+def amended(tx: Writer, talks: Talks, terms: Mapping[str, object] | None, landed: Contract | None) -> Contract:
     """The version on the table with these terms. It raises unless that is sound, and may follow what was agreed."""
     current = talks.on_the_table
     written = current.model_dump(mode="json")
@@ -30,13 +30,14 @@ def amended(reader: Reader, talks: Talks, terms: Mapping[str, object] | None, la
     if isinstance(terms.get("schema"), str):
         raise BadInput("contract.bad-schema", "the schema must be given as an object.")
     new = documents.validate(Contract, written | terms | {"agreed": False}, "the proposal", "contract")
+    refuse_secrets(new, tx.secrets, "the proposal", "contract")
     refuse_if_unsound(new, "the proposal")
     for known in (talks.settled, *(each.contract for each in reversed(talks.proposals))):
         if known and known.digest == new.but(version=known.version).digest:
             return known.but(agreed=False)
     if (before := talks.settled or landed) and "version" not in terms:
         new = new.but(version=next_version(before, difference(before, new).effect))
-    stuck = [party for party in new.parties if reader.task(party).landed]
+    stuck = [party for party in new.parties if tx.task(party).landed]
     for old in filter(None, (talks.settled, landed)):
         if refusal := objection(old, new, stuck):
             raise refusal

@@ -8,12 +8,15 @@ from harness.attempts.briefs import context_documents
 from harness.controller.snapshot import installed
 from harness.core.errors import Broken, HarnessError
 from harness.core.ids import POLICY_FILE, PREVIEW_BRANCH
-from harness.core.policy import Base
-from harness.core.text import confinement
+from harness.core.policy import Base, Notify
+from harness.core.redaction import refuse_secrets
+from harness.core.secrets import Secrets
+from harness.core.text import confinement, count
 from harness.git import repository as git
 from harness.ledger.address import VARIABLE
 from harness.process.bubblewrap import why_unusable
 from harness.project.project import Project
+from harness.project.secrets import variable_tables
 from harness.receipts.keys import listed_key
 from harness.workspace.containment import for_checks
 
@@ -90,6 +93,17 @@ def _context(project: Project, base: Base) -> str:
     return ", ".join(document.path for document in context_documents(project.repository, base)) or "none required"
 
 
+def _secrets(project: Project, base: Base) -> str:
+    """Refuse a command or path of the policy that holds a secret, unless the policy itself gives that value."""
+    project.provided(base)
+    policy, known = base.policy, project.ledger.secrets
+    own = [value for table in variable_tables(policy) for value in table.values()]
+    private = Secrets()
+    private.learn({text: name for form, name in known.forms.items() if (text := form.decode()) not in "\n".join(own)})
+    refuse_secrets(policy.but(agents={}, notify=Notify(), mobbin=None), private, policy.source, "policy")
+    return f"{count(len(set(known.forms.values())), 'known value')}, kept out of what is stored"
+
+
 def _sandbox(project: Project, base: Base) -> str:
     contained = for_checks(base.policy)
     lacking = f", since {why_unusable()}" if base.policy.sandbox.mode != "off" and not contained.sandbox else ""
@@ -120,6 +134,7 @@ REQUIREMENTS: dict[str, Callable[[Project, Base], str]] = {
     "key": _key,
     "landing": _landing,
     "context": _context,
+    "secrets": _secrets,
     "sandbox": _sandbox,
     "builder": _vendors_sandbox,
 }

@@ -16,7 +16,7 @@ from harness.core.memory.facts import Fact
 from harness.core.memory.handoffs import Recheck, Save
 from harness.core.memory.lessons import Lesson
 from harness.core.memory.messages import Message
-from harness.core.model import Model
+from harness.core.model import Exact, Model
 from harness.core.plan import Contract, Obligation, TaskSpec
 from harness.core.pull import Pull, Rest
 from harness.core.records import (
@@ -49,14 +49,14 @@ class Event(Model):
 
 class TargetSet(Event):
     type: Literal["target.set"] = "target.set"
-    target: str
+    target: Exact
 
 
 class TargetSeen(Event):
     """Where the target stood when a controller first worked on it."""
 
     type: Literal["target.seen"] = "target.seen"
-    ref: str
+    ref: Exact
     commit: Sha
 
 
@@ -67,7 +67,7 @@ class ObligationRecorded(Event):
 
 class ObligationDeferred(Event):
     type: Literal["obligation.deferred"] = "obligation.deferred"
-    obligation: str
+    obligation: Exact
     why: str
 
 
@@ -79,7 +79,7 @@ class ContractRecorded(Event):
 class ContractProposed(Event):
     type: Literal["contract.proposed"] = "contract.proposed"
     proposal: Proposal
-    by: str
+    by: Exact
     open_questions: tuple[str, ...] = ()
 
 
@@ -218,7 +218,7 @@ class OutageMet(Event):
 
 class AgentSetAside(Event):
     type: Literal["agent.set-aside"] = "agent.set-aside"
-    agent: str
+    agent: Exact
     reason: str
     until: float | None
     """None means until the owner acts."""
@@ -226,7 +226,7 @@ class AgentSetAside(Event):
 
 class AgentTakenBack(Event):
     type: Literal["agent.taken-back"] = "agent.taken-back"
-    agent: str
+    agent: Exact
 
 
 class OperationStarted(Event):
@@ -269,13 +269,13 @@ class BudgetRenewed(Event):
 
 class NoticeIntended(Event):
     type: Literal["notice.intended"] = "notice.intended"
-    id: str
+    id: Exact
     text: str
 
 
 class NoticeEnded(Event):
     type: Literal["notice.ended"] = "notice.ended"
-    id: str
+    id: Exact
     error: str | None
 
 
@@ -287,7 +287,7 @@ class ArtifactsForgotten(Event):
 
 class AlertSet(Event):
     type: Literal["alert.set"] = "alert.set"
-    id: str
+    id: Exact
     alert: Alert | None
 
 
@@ -408,10 +408,10 @@ class FactRecorded(Event):
 
 class SourceSet(Event):
     type: Literal["source.set"] = "source.set"
-    name: str
-    folder: str | None
+    name: Exact
+    folder: Exact | None
     """None takes it away."""
-    seen: str = ""
+    seen: Exact = ""
     """Names the state of its files when they were last read."""
 
 
@@ -437,8 +437,8 @@ class LessonsMet(Event):
     """By a task's first build."""
 
     type: Literal["lessons.met"] = "lessons.met"
-    given: tuple[str, ...]
-    withheld: tuple[str, ...]
+    given: tuple[Exact, ...]
+    withheld: tuple[Exact, ...]
 
 
 class MessageRecorded(Event):
@@ -452,21 +452,21 @@ class ReferenceRecorded(Event):
     """It takes the place of one with the same id."""
 
     type: Literal["reference.recorded"] = "reference.recorded"
-    design: str
+    design: Exact
     reference: Reference
 
 
 class ReferenceDropped(Event):
     type: Literal["reference.dropped"] = "reference.dropped"
-    design: str
-    reference: str
+    design: Exact
+    reference: Exact
 
 
 class ConceptsOffered(Event):
     type: Literal["concepts.offered"] = "concepts.offered"
-    design: str
+    design: Exact
     concepts: tuple[Concept, ...]
-    by: str
+    by: Exact
 
 
 class DesignPinned(Event):
@@ -483,7 +483,7 @@ class HostRecorded(Event):
 
 class HostRemoved(Event):
     type: Literal["host.removed"] = "host.removed"
-    host: str
+    host: Exact
 
 
 class ControllerStarted(Event):

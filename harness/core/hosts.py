@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
-from harness.core.model import Model
+from harness.core.model import Exact, Model
 from harness.core.text import listing
 
 HostState = Literal["working", "draining", "left", "lost", "silent"]
@@ -11,11 +11,11 @@ HostState = Literal["working", "draining", "left", "lost", "silent"]
 
 
 class Host(Model):
-    name: str
-    agents: tuple[str, ...]
-    subscribed: tuple[str, ...] = ()
+    name: Exact
+    agents: tuple[Exact, ...]
+    subscribed: tuple[Exact, ...] = ()
     """Those of its agents whose use is not billed."""
-    labels: tuple[str, ...] = ()
+    labels: tuple[Exact, ...] = ()
     slots: int
     """How many agents it runs at once, and how many checks."""
     state: HostState = "working"

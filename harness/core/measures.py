@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 
 from harness.core.ids import Digest, Sha
-from harness.core.model import Model
+from harness.core.model import Exact, Model
 from harness.core.reports import Verdict
 
 _Z = 1.959964
 
 
 class Defect(Model):
-    path: str
+    path: Exact
     line: int
     kind: str
     text: str
@@ -45,7 +45,7 @@ class Rate(Model):
 
 
 class Measure(Model):
-    reviewer: str
+    reviewer: Exact
     model: str | None
     prompt: Digest
     identity: Digest

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import pathspec
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -16,6 +16,9 @@ class Model(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, serialize_by_alias=True
     )
+
+    is_exact: ClassVar[bool] = False
+    """Whether all its fields are `Exact`."""
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
@@ -128,20 +131,24 @@ def _command(value: object) -> object:
     return value
 
 
+EXACT = object()
+Exact = Annotated[str, EXACT]
+"""A name, path or command: text that must never be altered, not even to redact a secret. See `redaction`."""
 Many = BeforeValidator(_many, json_schema_input_type=str | list[str])
 IsName = AfterValidator(_name)
-Name = Annotated[str, IsName]
+Name = Annotated[Exact, IsName]
 Text = Annotated[str, AfterValidator(_text)]
 Strings = Annotated[tuple[str, ...], Many]
-Patterns = Annotated[Strings, AfterValidator(_patterns)]
-Files = Annotated[Strings, AfterValidator(_files)]
+Names = Annotated[Strings, EXACT]
+Patterns = Annotated[Names, AfterValidator(_patterns)]
+Files = Annotated[Names, AfterValidator(_files)]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=str | float)]
 Size = Annotated[int, Field(gt=0), BeforeValidator(_bytes, json_schema_input_type=str)]
 Count = Annotated[int, Field(ge=0, strict=True)]
 Dollars = Annotated[float, Field(ge=0, strict=True)]
 Level = Annotated[int, Field(ge=1, le=5, strict=True)]
-UrlPath = Annotated[str, AfterValidator(_url_path)]
-Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]
+UrlPath = Annotated[Exact, AfterValidator(_url_path)]
+Command = Annotated[str | tuple[str, ...], BeforeValidator(_command), EXACT]
 
 
 def matching(patterns: Iterable[str], paths: Iterable[str]) -> tuple[str, ...]:

@@ -9,11 +9,13 @@ from harness.core.model import (
     Command,
     Count,
     Dollars,
+    Exact,
     Files,
     IsName,
     Level,
     Many,
     Name,
+    Names,
     Patterns,
     Seconds,
     Strings,
@@ -45,15 +47,15 @@ class TaskSpec(Written):
     paths: Patterns = Field((), description="May change only these. None given means any.")
     network: bool | None = Field(None, description="False withholds the network that policy gives a builder.")
     budget: Budget = Field(Budget(), description="It can only lower the policy's caps on a task.")
-    exclusive: Strings = Field((), description="Held from the claim until the task lands or parks.")
+    exclusive: Names = Field((), description="Held from the claim until the task lands or parks.")
     seal: Name | None = Field(None, description="Tasks with the same one never see each other's notes.")
-    covers: Strings = ()
+    covers: Names = ()
     issue: Annotated[Count, Field(gt=0)] | None = Field(None, description="The forge's issue that landing it closes.")
     deliverables: Files = Field((), description="Files that it must write.")
     check: tuple[Check, ...] = Field((), description="Its own, besides the policy's.")
-    agent: str | None = None
-    needs: Strings = Field((), description="Skills that its builder must have.")
-    labels: Strings = Field((), description="Those that its builder's host must have.")
+    agent: Exact | None = None
+    needs: Names = Field((), description="Skills that its builder must have.")
+    labels: Names = Field((), description="Those that its builder's host must have.")
     difficulty: Level = Field(1, description="The least level that its builder must have.")
     priority: Annotated[int, Field(strict=True, ge=-(10**6), le=10**6)] = 0
 
@@ -89,6 +91,8 @@ class Http(Written):
 
 
 class Contract(Written):
+    is_exact = True  # It is named by the digest of its terms.
+
     id: Annotated[ContractId, IsName]
     version: Text = "1.0.0"
     producer: TaskId

@@ -87,6 +87,8 @@ class Sandbox(Written):
 
 
 class Check(Written):
+    is_exact = True
+
     name: Text
     run: Command | None = None
     browser: Browser | None = Field(None, description="In place of `run`.")
@@ -273,6 +275,10 @@ class Settings(Written):
     chromium: Text | None = Field(None, description="The browser's program. By default, one that is on PATH.")
     mobbin: Command | None = Field(None, description="Runs a Mobbin MCP server on stdio.")
     _source: str = PrivateAttr(POLICY_FILE)
+
+    @property
+    def source(self) -> str:
+        return self._source
 
     def at(self, *path: str | int) -> str:
         """The file and line of a value, for a fault that shows only once the file has been read."""

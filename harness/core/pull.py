@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.core.ids import Digest, Sha, TaskId
-from harness.core.model import Model
+from harness.core.model import Exact, Model
 
 STATUS = "harness/receipt"
 VERIFY_JOB = "harness-receipt"
@@ -25,15 +25,15 @@ class Head(Model):
 class Pull(Model):
     """One for each changeset, for as long as its tasks are the same. Repairs and refreshes add heads."""
 
-    branch: str
-    remote: str
-    target: str
+    branch: Exact
+    remote: Exact
+    target: Exact
     tasks: tuple[TaskId, ...]
     heads: tuple[Head, ...]
     state: Literal["open", "closed", "merged", "done"] = "open"
     """A closed one is still watched. A merged one is done once its receipt, comment and issues are seen to."""
     number: int | None = None
-    url: str | None = None
+    url: Exact | None = None
     earlier: tuple[int, ...] = ()
     """The numbers of those that were closed, on this branch."""
     pushed: Sha | None = None

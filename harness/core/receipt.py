@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from harness.core.ids import Digest, Sha
-from harness.core.model import Command, Model
+from harness.core.model import Exact, Model
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 
@@ -43,7 +43,7 @@ class Rejection(_Open):
 
 
 class TaskEvidence(_Open):
-    id: str
+    id: Exact
     title: str
     criteria: tuple[str, ...]
     assignment: Digest
@@ -61,16 +61,16 @@ class TaskEvidence(_Open):
 
 
 class Acceptance(_Open):
-    task: str
+    task: Exact
     by: str = Field(description="An agent, `owner`, or `landed` for a side that had landed already.")
 
 
 class ContractEvidence(_Open):
-    id: str
+    id: Exact
     version: str
     digest: Digest
-    producer: str
-    consumers: tuple[str, ...]
+    producer: Exact
+    consumers: tuple[Exact, ...]
     acceptances: tuple[Acceptance, ...]
     open_questions: tuple[str, ...] = ()
 
@@ -83,7 +83,7 @@ class Exhibit(_Open):
 
 class CheckEvidence(_Open):
     name: str
-    command: Command
+    command: str | tuple[str, ...]
     tree: Sha
     outcome: Literal["pass"]
     seconds: float
@@ -118,7 +118,7 @@ class Measured(_Open):
 class ReviewEvidence(_Open):
     reviewer: Party
     subject: Digest
-    verdict: str
+    verdict: Exact
     summary: str | None
     findings: tuple[Remark, ...]
     package: Digest | None
@@ -148,9 +148,9 @@ class LedgerHead(_Open):
 
 class Evidence(_Open):
     harness: str
-    issued_at: str
+    issued_at: Exact
     dispatcher: str | None = Field(None, description="Who ran harness, by git's user.name.")
-    target: str
+    target: Exact
     base: Sha
     policy: Digest
     ledger: LedgerHead
@@ -166,7 +166,7 @@ class TreeDigest(_Open):
 
 
 class Subject(_Open):
-    name: str
+    name: Exact
     digest: TreeDigest
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from harness.core.ids import ClaimId, Digest, OperationId, Sha, TaskId
-from harness.core.model import Command, Model
+from harness.core.model import Command, Exact, Model
 from harness.core.orders import Order
 from harness.core.policy import AgentKind
 from harness.core.reports import Severity, Usage, Verdict
@@ -16,8 +16,8 @@ Outcome = Literal["pass", "fail", "error"]
 
 
 class Actor(Model):
-    name: str
-    family: str
+    name: Exact
+    family: Exact
     kind: AgentKind | Literal["external", "owner"]
 
 
@@ -40,17 +40,17 @@ class Work(Model):
 
     commit: Sha
     base: Sha
-    ref: str
+    ref: Exact
     author: Actor
-    conflicts: tuple[str, ...] = ()
+    conflicts: tuple[Exact, ...] = ()
     """Where its builders were handed a conflict. The reviewer is told."""
-    unsettled: tuple[str, ...] = ()
+    unsettled: tuple[Exact, ...] = ()
     """Those that a builder had not touched when it was cut short. The next is told."""
 
 
 class Candidate(Work):
     tree: Sha
-    paths: tuple[str, ...]
+    paths: tuple[Exact, ...]
     round: int
     attempt: OperationId | None = None
     package: Digest | None = None
@@ -101,7 +101,7 @@ class Exchange(Model):
 
 
 class CheckRun(Model):
-    name: str
+    name: Exact
     command: Command
     key: Digest
     """The tree, the check and the set-up: a pass is reused only when all three match."""
@@ -130,13 +130,13 @@ class Checked(Model):
     policy: Digest
     base: Sha
     commit: Sha
-    protected: tuple[str, ...]
+    protected: tuple[Exact, ...]
     runs: tuple[CheckRun, ...]
     weakened: tuple[str, ...] = ()
     """The tests that it deletes or skips."""
     risks: dict[str, str] = {}
     """Each risk rule that it meets, and how."""
-    rewrites: tuple[str, ...] = ()
+    rewrites: tuple[Exact, ...] = ()
     """The reviewers whose own program it changes. They are not run on it."""
     opaque: tuple[str, ...] = ()
     """The changed files whose content no diff shows: binary ones, and those in Git LFS."""
@@ -164,9 +164,9 @@ class Review(Model):
     """Of the agent as the machine that ran it defines it."""
     appointed: Digest | None = None
     """Of the agent as the controller defined it. A host's own settings may differ."""
-    protected: tuple[str, ...] = ()
+    protected: tuple[Exact, ...] = ()
     """The protected paths that the owner was shown."""
-    risks: tuple[str, ...] = ()
+    risks: tuple[Exact, ...] = ()
     overrules: bool = False
     """The owner's verdict stands in place of the models'."""
 
@@ -174,12 +174,12 @@ class Review(Model):
 class Session(Model):
     """A vendor's own record of a conversation, which a later attempt can take up."""
 
-    agent: str
-    id: str
+    agent: Exact
+    id: Exact
     cost_usd: float = 0
     """What the vendor has reported for it so far."""
     tokens: Usage = Usage()
-    host: str | None = None
+    host: Exact | None = None
 
 
 class Launch(Model):
@@ -187,10 +187,10 @@ class Launch(Model):
 
     package: Digest
     prompt: Digest
-    worktree: str
+    worktree: Exact
     base: Sha
     commit: Sha
-    conflicts: tuple[str, ...] = ()
+    conflicts: tuple[Exact, ...] = ()
     resumes: Session | None = None
     containment: Containment = Containment()
 
@@ -229,7 +229,7 @@ class Operation(Model):
     parser: str | None = None
     above: Sha | None = None
     """If `base` is a preview, the target's commit."""
-    host: str | None = None
+    host: Exact | None = None
     order: Order | None = None
     run: CheckRun | None = None
     """What came of its order, or what a lookahead failed."""
@@ -249,14 +249,14 @@ class Operation(Model):
 
 
 class Landing(Model):
-    target: str
+    target: Exact
     base: Sha
     commit: Sha
     tree: Sha
     receipt: Digest | None
     """None only where a person merged something that could not be given one."""
     tasks: tuple[TaskId, ...]
-    remote: str | None = None
+    remote: Exact | None = None
     pull: int | None = None
 
 

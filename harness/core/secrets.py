@@ -1,67 +1,64 @@
-"""Which values are secrets, and keeping them out of what is stored."""
+"""Which values are secrets, and taking them out of text."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
-_SECRET_NAME = re.compile(
-    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASS|PASSPHRASE|CREDENTIALS?|AUTH|DSN|WEBHOOK|PAT)$|SECRET_|WEBHOOK_URL"
-)
+_CREDENTIAL = r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD|(API|SECRET|ACCESS|PRIVATE)[_.-]?KEY)$"
+_SECRET_NAME = re.compile(rf"{_CREDENTIAL}|(KEY|PASS|CREDENTIALS?|AUTH|DSN|WEBHOOK|PAT)$|SECRET_|WEBHOOK_URL")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
-_ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export\s+)?(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*))""")
-_PROSE = frozenset(
-    {
-        "text",
-        "output",
-        "detail",
-        "summary",
-        "reason",
-        "why",
-        "result",
-        "evidence",
-        "advice",
-        "question",
-        "answer",
-        "error",
-    }
-    | {"title", "brief", "criteria"}
+_SETTING = re.compile(
+    r"""(?m)(?<![\w.-])([\w.-]{1,80})["']?[ \t]*[:=][ \t]*"""
+    r"""(?:"([^"\n]*)"|'([^'\n]*)'|(?!//)([^\s"',;]+)(?=[,;]?(?:\s+#.*)?\s*$))"""
 )
-"""The fields of a record that hold anyone's words. Ids, paths and hashes must stay as they are."""
+_PLACEHOLDERS = {"password", "postgres", "changeme", "required", "disabled", "optional", "undefined"}
+
+Variables = Iterable[tuple[str, str]]
 
 
-def secrets_in(variables: Mapping[str, str], also: Iterable[str] = ()) -> dict[str, str]:
-    """Each value with its variable's name. `also` names variables that are secret whatever they look like."""
-    found = {value: name for name in also if len(value := variables.get(name, "")) >= 4}
-    for name, value in variables.items():
-        if (
-            _SECRET_NAME.search(name.upper())
-            and not name.upper().endswith(("PUBLIC_KEY", "COMPAT"))
-            and _could_be(value)
-        ):
+def secrets_in(variables: Variables, also: Collection[str] = ()) -> dict[str, str]:
+    """Each secret value, with its variable's name. `also` names variables that are secret whatever they look like."""
+    found = {}
+    for name, value in variables:
+        is_named_so = _SECRET_NAME.search(name.upper()) and not name.upper().endswith(("PUBLIC_KEY", "COMPAT"))
+        if (name in also and len(value) >= 4) or (is_named_so and _could_be(value)):
             found[value] = name
-        found |= {
-            each: name
-            for password in _URL_PASSWORD.findall(value)
-            for each in (password, unquote(password))
-            if _could_be(each)
-        }
+        found |= {password: name for password in _url_passwords(value) if _could_be(password)}
     return found
 
 
-def assignments(text: str) -> dict[str, str]:
-    """The variables of a file such as `.env`."""
-    return {name: "".join(values) for name, *values in _ASSIGNMENT.findall(text)}
+def plain_passwords_in(variables: Variables) -> dict[str, str]:
+    """The credentials that are short or plain words, and so may be ordinary words of the project too."""
+    found = {}
+    for name, value in variables:
+        for each in (*([value] if re.search(_CREDENTIAL, name.upper()) else []), *_url_passwords(value)):
+            is_long_enough = len(each) >= (8 if each.isalpha() or each.isdigit() else 6)
+            if is_long_enough and not (_could_be(each) or _is_a_reference(each) or each.lower() in _PLACEHOLDERS):
+                found[each] = name
+    return found
+
+
+def settings_in(text: str) -> list[tuple[str, str]]:
+    """The names and values of a settings file, such as YAML, JSON, TOML, INI or `.npmrc`."""
+    return [(name, "".join(values)) for name, *values in _SETTING.findall(text)]
+
+
+def _url_passwords(value: str) -> list[str]:
+    return [form for password in _URL_PASSWORD.findall(value) for form in (password, unquote(password))]
 
 
 def _could_be(value: str) -> bool:
-    """Replacing a value such as "postgres" or "created_at" everywhere would ruin the text, and protect nothing."""
-    is_plain = (len(value) < 16 and re.fullmatch(r"[A-Za-z_.-]+", value)) or re.fullmatch(
-        r"[0-9]{1,11}|[/~][\w./-]*[./][\w-]+", value
-    )
-    return len(value) >= 8 and not is_plain
+    """Whether it is unlike a word. Replacing "created_at" everywhere would ruin the text, and protect nothing."""
+    is_plain = (len(value) < 16 and re.fullmatch(r"[A-Za-z_.-]+", value)) or re.fullmatch(r"[0-9]{1,11}", value)
+    return len(value) >= 8 and not is_plain and not _is_a_reference(value)
+
+
+def _is_a_reference(value: str) -> bool:
+    """Whether it says where the secret is: in a file, or in another variable."""
+    return bool(re.fullmatch(r"[/~][\w./-]*[./][\w-]+|\$\{[^}]*\}|\$[A-Z_]+", value))
 
 
 class Secrets:
@@ -94,24 +91,33 @@ class Secrets:
             return {self._in_strings(key): self._in_strings(each) for key, each in value.items()}
         if isinstance(value, list):
             return list(map(self._in_strings, value))
-        return self._replace(value.encode(errors="replace")).decode() if isinstance(value, str) else value
+        return self.redact_text(value) if isinstance(value, str) else value
 
     def _replace(self, data: bytes) -> bytes:
         for value, name in self._names.items():
-            data = data.replace(value, f"[redacted {name}]".encode(errors="replace"))
+            data = data.replace(value, _mark(name))
         return data
 
-    def redact_prose(self, record: Any, is_prose: bool = False) -> Any:
-        """For the JSON value of a record."""
-        if isinstance(record, dict):
-            return {key: self.redact_prose(value, key in _PROSE) for key, value in record.items()}
-        if isinstance(record, list):
-            return [self.redact_prose(each, is_prose) for each in record]
-        return self._in_strings(record) if is_prose else record
+    def redact_text(self, text: str) -> str:
+        return self._replace(text.encode(errors="replace")).decode() if self.are_in(text) else text
+
+    @property
+    def forms(self) -> Mapping[bytes, str]:
+        """Each way in which a secret may be written, with its name."""
+        return self._names
+
+    def name_in(self, text: str) -> str | None:
+        """The name of a secret that the text holds, or that has been redacted from it."""
+        data = text.encode(errors="replace")
+        return next((name for value, name in self._names.items() if value in data or _mark(name) in data), None)
 
     def are_in(self, text: str) -> bool:
         data = text.encode(errors="replace")
         return any(value in data for value in self._names)
+
+
+def _mark(name: str) -> bytes:
+    return f"[redacted {name}]".encode(errors="replace")
 
 
 def _forms(value: str) -> Iterator[str]:

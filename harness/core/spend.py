@@ -1,6 +1,6 @@
 """What attempts may use, and what they have used."""
 
-from harness.core.model import Model
+from harness.core.model import Exact, Model
 
 
 class Spend(Model):
@@ -61,7 +61,7 @@ class Grant(Model):
     """The authority that one attempt has. Its allowance is held against the budgets from before its launch."""
 
     allowance: Caps
-    paths: tuple[tuple[str, ...], ...] = ()
+    paths: tuple[tuple[Exact, ...], ...] = ()
     """A changed file must match each of these lists."""
     network: bool = False
     subscription: bool = False

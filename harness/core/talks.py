@@ -1,7 +1,7 @@
 """How a contract comes to be agreed. An acceptance is of one digest, and any new proposal starts the count again."""
 
 from harness.core.ids import Digest, TaskId
-from harness.core.model import Model
+from harness.core.model import Exact, Model
 from harness.core.plan import Contract
 
 
@@ -15,7 +15,7 @@ class Proposal(Model):
 class Acceptance(Model):
     task: TaskId
     digest: Digest
-    by: str
+    by: Exact
     """An agent's name, `owner`, or `landed` for a side that was past asking."""
 
 

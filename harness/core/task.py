@@ -8,7 +8,7 @@ from typing import Literal
 
 from harness.core import graph
 from harness.core.ids import ClaimId, Digest, OperationId, Sha, TaskId, digest
-from harness.core.model import Model
+from harness.core.model import Exact, Model
 from harness.core.plan import Contract, TaskSpec
 from harness.core.pull import Pull
 from harness.core.records import Actor, Candidate, Checked, Claim, Exchange, Finding, Session, Work
@@ -24,19 +24,19 @@ class Question(Model):
 
     kind: Literal["approval", "repairs", "failures", "budget", "builder", "contract"]
     reason: str
-    next: str
+    next: Exact
     subject: Digest | None = None
     """If set, the question lapses when the changeset is no longer this one."""
-    protected: tuple[str, ...] = ()
-    risks: tuple[str, ...] = ()
+    protected: tuple[Exact, ...] = ()
+    risks: tuple[Exact, ...] = ()
     evidence: str | None = None
     caps: Caps | None = None
     """If set, the question lapses when the task's caps are no longer these."""
     for_planner: bool = False
     """An agent is asked first, in the role `plan`."""
-    message: str | None = None
+    message: Exact | None = None
     """The builder put it to another task, in this message."""
-    answerers: tuple[str, ...] = ()
+    answerers: tuple[Exact, ...] = ()
     """The agents that can speak for that task."""
 
     @property
@@ -50,10 +50,10 @@ class Hold(Model):
 
     until: Literal["base", "policy", "checkout", "move", "remote"]
     """`move` is a refusal to move the target, and lifts as `base` does."""
-    seen: str
+    seen: Exact
     reason: str
     next: str
-    paths: tuple[str, ...] = ()
+    paths: tuple[Exact, ...] = ()
     evidence: str | None = None
 
 
@@ -73,6 +73,8 @@ class Setback(Model):
 
 
 class Standing(Model):
+    is_exact = True  # It must read back as it was derived, from text that has been redacted already.
+
     state: State
     reason: str
     next: str | None = None

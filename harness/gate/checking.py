@@ -13,6 +13,7 @@ from harness.core.weakening import weakened_tests
 from harness.gate import checks
 from harness.gate.blame import blame
 from harness.gate.compose import compose
+from harness.gate.leaks import copied_line_risks, secret_setback
 from harness.git.merge import merger
 from harness.git.patches import by_file
 from harness.workspace.context import Context
@@ -37,6 +38,8 @@ def check_changeset(context: Context, operation: Operation, changeset: Changeset
 
 def _examine(context: Context, changeset: Changeset) -> Checked | Setback | Hold:
     base, protection = context.base.commit, context.protection
+    if leak := secret_setback(context, changeset):
+        return leak
     context.control.say("merging")
     with merger(context.repository, context.project.worktrees, base) as merge:
         composed = compose(context, merge, base, changeset)
@@ -62,5 +65,6 @@ def _examine(context: Context, changeset: Changeset) -> Checked | Setback | Hold
         runs=runs,
         opaque=opaque_files(patches),
         weakened=(weakened := weakened_tests(patches)),
-        risks=risks(context.policy.review.risk, composed.changed, patches, weakened),
+        risks=risks(context.policy.review.risk, composed.changed, patches, weakened)
+        | copied_line_risks(context, patches),
     )

@@ -102,12 +102,12 @@ def bring_local_branch_along(repository: Repository, landing: Landing) -> None:
 
 def _commit(context: Context, train: Sequence[Composed], receipt: Digest) -> Sha:
     """Unless history is linear, several land as a merge, so that the first-parent line holds only trees that passed."""
-    commit, base = context.repository.publisher(), context.base.commit
+    commit, base, secrets = context.repository.publisher(), context.base.commit, context.project.ledger.secrets
     as_merge, tip = len(train) > 1 and context.policy.history == "merge", base
     for composed in train:
         message = changeset_message(composed.changeset, receipt if composed is train[-1] and not as_merge else None)
-        tip = commit(composed.tree, [tip], message)
+        tip = commit(composed.tree, [tip], secrets.redact_text(message))
     if not as_merge:
         return tip
     message = train_message([composed.changeset for composed in train], receipt)
-    return commit(train[-1].tree, [base, tip], message)
+    return commit(train[-1].tree, [base, tip], secrets.redact_text(message))

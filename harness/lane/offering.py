@@ -35,6 +35,7 @@ def offer(context: Context, composed: Composed, runs: Sequence[CheckRun]) -> Sha
     trees = [*map(repository.objects.tree, beneath), composed.tree]
     receipt = issue(project, base, trees, [changeset], runs, sorted(composed.regenerated))
     message = changeset_message(changeset, receipt.digest, _about(changeset, receipt.statement.predicate.dispatcher))
+    message = project.ledger.secrets.redact_text(message)
     commit = repository.publisher()(composed.tree, beneath[-1:] or [base.commit], message)
     repository.keep(commit, "pulls")
     notes.add(repository, [commit, composed.tree], receipt.envelope)

@@ -1,13 +1,13 @@
 """Appending to the chain. A write is one short transaction, and never spans a subprocess."""
 
-import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from harness.core.errors import Broken, Refused
-from harness.core.events import ContractAgreed, ContractProposed, ContractRecorded, Entry, Event, TaskMoved
+from harness.core.events import Entry, Event
 from harness.core.ids import Digest, TaskId, digest_bytes
+from harness.core.redaction import redacted
 from harness.core.secrets import Secrets
 from harness.ledger.apply import apply
 from harness.ledger.artifacts import Artifacts
@@ -41,11 +41,8 @@ class Writer(Reader):
 
     def append(self, event: Event) -> None:
         body = event.model_dump_json()
-        # A standing must read back as it was derived, and a contract is named by the digest of its terms.
-        if self.secrets.are_in(body) and not isinstance(
-            event, TaskMoved | ContractRecorded | ContractProposed | ContractAgreed
-        ):
-            body = json.dumps(self.secrets.redact_prose(json.loads(body)), ensure_ascii=False, separators=(",", ":"))
+        if self.secrets.are_in(body):
+            body = redacted(event, self.secrets).model_dump_json()
         self._seq += 1
         self._hash = link(self._hash, self._seq, self._at_ms, body)
         self.sql.insert("events", seq=self._seq, at_ms=self._at_ms, body=body, hash=self._hash)

@@ -1,6 +1,5 @@
 """Who is reading or writing memory: the owner, an attempt under its grant, or an agent in someone's own chat."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from harness.core.ids import ClaimId, OperationId, TaskId
 from harness.core.memory.authors import Author, Viewer
 from harness.core.model import Model
 from harness.core.records import Operation
+from harness.core.redaction import redacted, refuse_secrets
 from harness.core.text import harmless
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
@@ -115,8 +115,9 @@ def taken_in(project: Project, model: type[M], written: object, source: str, kin
     """The one way in for text. Secrets and whatever could act are taken out before it is stored or named."""
     project.learn_secrets()
     documents.validate(model, written, source, kind)  # Limits first, so that nothing huge is scanned.
-    redacted = json.loads(project.ledger.secrets.redact(json.dumps(_harmless(written)).encode()))
-    return documents.validate(model, redacted, source, kind)
+    record, secrets = documents.validate(model, _harmless(written), source, kind), project.ledger.secrets
+    refuse_secrets(record, secrets, source, kind)
+    return documents.validate(model, redacted(record, secrets).model_dump(exclude_unset=True), source, kind)
 
 
 def _harmless(value: Any) -> Any:

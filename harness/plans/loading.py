@@ -1,6 +1,5 @@
 """Puts a plan on the board. Loading is one transaction, and loading the same plan again writes nothing."""
 
-import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from harness.core.ids import POLICY_FILE, ContractId, TaskId, digest
 from harness.core.model import Model
 from harness.core.plan import Contract, Plan, TaskSpec
 from harness.core.policy import Policy
+from harness.core.redaction import redacted, refuse_secrets
 from harness.core.states import FINISHED
 from harness.core.text import slug
 from harness.ledger.ledger import Writer
@@ -61,7 +61,9 @@ def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
     require_owner("change the plan")
     policy = _policy(project)
     with write(project) as tx:
-        written = _laid_over(tx, {"id": _id_for(tx, title, slug(_redacted(tx, title))), "title": title} | fields)
+        written = _laid_over(
+            tx, {"id": _id_for(tx, title, slug(tx.secrets.redact_text(title))), "title": title} | fields
+        )
         spec = documents.validate(TaskSpec, written, "add", "plan")
         if "id" not in fields:
             _refuse_namesake(tx, spec)
@@ -83,14 +85,10 @@ def _refuse_namesake(tx: Writer, spec: TaskSpec) -> None:
 
 def _id_for(tx: Writer, title: str, if_free: str) -> str:
     """For a task that is known by its title alone, so that it never takes a namesake's place."""
-    stored = _redacted(tx, title)
+    stored = tx.secrets.redact_text(title)
     plain, distinct = slug(stored), f"{slug(stored)}-{digest(stored)[:6]}"
     known = (id for id in (plain, distinct) if (task := tx.find_task(id)) and task.spec.title == stored)
     return next(known, distinct if tx.find_task(if_free) else if_free)
-
-
-def _redacted(tx: Writer, title: str) -> str:
-    return tx.secrets.redact(title.encode()).decode()
 
 
 def over_the_board(project: Project, fields: Mapping[str, object]) -> dict[str, object]:
@@ -125,6 +123,7 @@ def landed_contracts(project: Project, plan: Plan, *, prune: bool = False) -> La
 def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Landed, *, prune: bool = False) -> Loaded:
     if documents.language_of(source) == "Markdown":
         plan = plan.but(task=tuple(_checklist_task(tx, spec) for spec in plan.task))
+    refuse_secrets(plan, tx.secrets, source, "plan")
     _refuse_unknown_names(tx, plan, source, policy)
     if policy:
         _refuse_wider_grants(tx, plan, source, policy)
@@ -189,9 +188,7 @@ def _refuse_wider_grants(tx: Writer, plan: Plan, source: str, policy: Policy) ->
 
 def _as_stored(tx: Writer, written: M) -> M:
     """Or a plan with a secret in it would seem to have changed each time it was loaded."""
-    if not tx.secrets.are_in(text := written.model_dump_json()):
-        return written
-    return type(written).model_validate(tx.secrets.redact_prose(json.loads(text)))
+    return redacted(written, tx.secrets) if tx.secrets.are_in(written.model_dump_json()) else written
 
 
 def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:

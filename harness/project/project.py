@@ -43,7 +43,7 @@ class Project:
             raise BadInput("home.inside-checkout", message, "set HARNESS_HOME to a folder outside it")
         self.repository, self.home = repository, home
         self.ledger = Ledger(database or database_of(repository))
-        self.ledger.secrets.learn(secrets_in(os.environ))
+        self.ledger.secrets.learn(secrets_in(os.environ.items()))
         self.withheld = set(filter(None, [os.environ.get(VARIABLE, "").strip()]))
         """Values that no agent or check inherits, whatever policy passes on."""
         self.lease: Lease | None = None
@@ -236,7 +236,7 @@ class Project:
     def provided(self, base: Base) -> dict[bytes, Path]:
         """Whatever is given these files may print them, so their secrets are learnt."""
         files = provided_files(self.repository, base)
-        learn_from_files(self.ledger.secrets, files.values(), base.policy)
+        learn_from_files(self.ledger.secrets, files, self.repository, base)
         return files
 
     def learn_secrets(self) -> None:

@@ -1,13 +1,18 @@
-"""Where a project's secrets are to be found."""
+"""Where a project's secrets are to be found, and whether a commit would publish one."""
 
+import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from harness.core.documents import as_text
-from harness.core.policy import Policy
-from harness.core.secrets import Secrets, assignments, secrets_in
+from harness.core.ids import Sha
+from harness.core.policy import Base, Policy
+from harness.core.secrets import Secrets, plain_passwords_in, secrets_in, settings_in
+from harness.git.repository import Repository
+from harness.git.search import files_holding
 from harness.project.home import Home
 
 _LARGEST_SETTINGS = 2**18
@@ -18,14 +23,54 @@ def learn_from_policy(secrets: Secrets, policy: Policy, home: Home) -> None:
     secrets.exempt(name[1:] for name in named if name.startswith("!"))
     keys = [agent.key_env for agent in policy.agents.values() if agent.key_env]
     keys += [policy.embeddings.key_env] if policy.embeddings and policy.embeddings.key_env else []
-    tables = [policy.workspace.env, *(agent.env for agent in policy.agents.values()), *(s.env for s in policy.service)]
-    for variables in (os.environ, *tables, {"WEBHOOK": webhook} if "://" in webhook else {}):
-        secrets.learn(secrets_in(variables, (*named, webhook[1:], *keys)))
+    for variables in (os.environ, *variable_tables(policy), {"WEBHOOK": webhook} if "://" in webhook else {}):
+        secrets.learn(secrets_in(variables.items(), (*named, webhook[1:], *keys)))
     with suppress(OSError):
         secrets.learn({home.key.read_text(errors="replace"): "signing key"})
 
 
-def learn_from_files(secrets: Secrets, files: Iterable[Path], policy: Policy) -> None:
-    for path in (path for path in files if path.stat().st_size < _LARGEST_SETTINGS):
-        variables = assignments(as_text(path.read_bytes()))
-        secrets.learn(secrets_in(variables, policy.workspace.secrets))
+def variable_tables(policy: Policy) -> list[dict[str, str]]:
+    return [
+        policy.workspace.env,
+        *(each.env for each in policy.agents.values()),
+        *(each.env for each in policy.service),
+    ]
+
+
+def learn_from_files(secrets: Secrets, files: Mapping[bytes, Path], repository: Repository, base: Base) -> None:
+    """Learn the copied files' secrets, and the passwords that are plain words, unless the target uses that word."""
+    variables = [pair for content in small_files(files).values() for pair in _variables_in(as_text(content))]
+    secrets.learn(secrets_in(variables, base.policy.workspace.secrets))
+    words = plain_passwords_in([*variables, *os.environ.items()])
+    secrets.learn({word: name for word, name in words.items() if not _holds(repository, base.trusted, word.encode())})
+
+
+def small_files(files: Mapping[bytes, Path]) -> dict[bytes, bytes]:
+    """The content of those that could be settings."""
+    return {name: path.read_bytes() for name, path in files.items() if path.stat().st_size < _LARGEST_SETTINGS}
+
+
+def added_secrets(
+    repository: Repository, secrets: Secrets, target: Sha, commit: Sha, paths: Sequence[str]
+) -> dict[str, str]:
+    """Each of these paths whose name or content holds a secret that the target does not, with the secret's name."""
+    forms = {form: name for form, name in secrets.forms.items() if b"\n" not in form and b"\0" not in form}
+    suspects, found = files_holding(repository, commit, forms, paths), {}
+    for form, name in forms.items():
+        places = files_holding(repository, commit, [form], suspects) if suspects else []
+        places += [path for path in paths if form in path.encode() and not repository.objects.find(f"{target}:{path}")]
+        if places and not _holds(repository, target, form):
+            found |= {path: name for path in places if repository.objects.find(f"{commit}:{path}")}
+    return found
+
+
+def _variables_in(text: str) -> Iterator[tuple[str, str]]:
+    from dotenv.parser import parse_stream  # Most projects copy no file.
+
+    yield from ((each.key, each.value) for each in parse_stream(io.StringIO(text)) if each.key and each.value)
+    yield from settings_in(text)
+
+
+@lru_cache(maxsize=256)
+def _holds(repository: Repository, commit: Sha, text: bytes) -> bool:
+    return bool(files_holding(repository, commit, [text]))

@@ -8,6 +8,7 @@ from harness.core import receipt as form
 from harness.core.ids import Digest, Sha
 from harness.core.policy import Base
 from harness.core.records import CheckRun
+from harness.core.redaction import redacted
 from harness.core.task import Changeset
 from harness.core.text import listing
 from harness.core.verdicts import reviews_in_force
@@ -79,7 +80,7 @@ def statement_in(project: Project, receipt: Digest) -> form.Statement:
 
 
 def _signed(project: Project, base: Base, tree: Sha, evidence: form.Evidence) -> Receipt:
-    receipt = seal(form.statement_of(tree, evidence), listed_key(project.home, base))
+    receipt = seal(form.statement_of(tree, redacted(evidence, project.ledger.secrets)), listed_key(project.home, base))
     project.ledger.artifacts.put_exactly(receipt.payload)
     return receipt
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from harness.core.ids import Digest
-from harness.core.model import Model, Name, Text, Written, at_most
+from harness.core.model import Exact, Model, Name, Text, Written, at_most
 
 MAIN = "main"
 """The design that is meant where none is named."""
@@ -70,10 +70,10 @@ class Concept(Written):
 
 
 class Pin(Model):
-    design: str
+    design: Exact
     version: int
     concept: Concept
-    paths: tuple[str, ...] = ()
+    paths: tuple[Exact, ...] = ()
     """It binds changes to these. None given means any."""
     why: str | None = None
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from harness.core.design.pins import Concept, Pin
 from harness.core.ids import Digest
-from harness.core.model import Model
+from harness.core.model import Exact, Model
 
 
 class Used(Model):
@@ -33,7 +33,7 @@ class Measured(Model):
 
 
 class Reference(Model):
-    id: str
+    id: Exact
     kind: Literal["page", "screenshot", "mobbin"]
     source: str
     why: str

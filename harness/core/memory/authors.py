@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.core.ids import OperationId, TaskId
-from harness.core.model import Model
+from harness.core.model import Exact, Model
 from harness.core.text import one_line
 
 
 class Author(Model):
     kind: Literal["owner", "agent", "harness", "outside"]
     """`outside` is another machine, or a folder that the owner has opted in."""
-    name: str
+    name: Exact
     task: TaskId | None = None
     attempt: OperationId | None = None
 

@@ -10,7 +10,7 @@ from harness.core.ids import TaskId, digest
 from harness.core.memory.authors import Author, Viewer
 from harness.core.memory.places import may_overlap, root_of
 from harness.core.memory.terms import stem, terms, wording
-from harness.core.model import Files, IsName, Level, Model, Patterns, Seconds, Text, Written, at_most
+from harness.core.model import EXACT, Exact, Files, IsName, Level, Model, Patterns, Seconds, Text, Written, at_most
 
 LONGEST = 2000
 DAY = 86400.0
@@ -37,7 +37,7 @@ class NewFact(Written):
     source: Annotated[Text, at_most(500)] | None = Field(None, description="The evidence: a place, command or link.")
     expires: Annotated[Seconds, Field(le=36500 * DAY)] | None = None
     importance: Level = _USUAL
-    replaces: str | None = Field(None, description="The fact that it is a new version of.")
+    replaces: Exact | None = Field(None, description="The fact that it is a new version of.")
     contradicts: str | None = None
 
 
@@ -48,7 +48,7 @@ class Source(Model):
 
 
 class Fact(Model):
-    id: str
+    id: Exact
     type: FactType | Literal["note"]
     """A note is a passage from a folder that the owner has opted in."""
     text: str
@@ -58,8 +58,8 @@ class Fact(Model):
     vouched: bool = False
     """The owner wrote or accepted it."""
     task: TaskId | None = None
-    paths: tuple[str, ...] = ()
-    files: dict[str, str] = {}
+    paths: tuple[Exact, ...] = ()
+    files: Annotated[dict[str, str], EXACT] = {}
     """The blob that each had."""
     subject: str = ""
     stance: str = ""
@@ -67,9 +67,9 @@ class Fact(Model):
     importance: int = _USUAL
     expires_at: float | None = None
     version: int = 1
-    replaces: tuple[str, ...] = ()
-    cites: tuple[str, ...] = ()
-    origin: str | None = None
+    replaces: tuple[Exact, ...] = ()
+    cites: tuple[Exact, ...] = ()
+    origin: Exact | None = None
     """The machine or folder that it is a read-only copy from."""
     why: str | None = None
     """It was retired or superseded."""

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from harness.core.ids import digest
 from harness.core.memory.authors import Author
-from harness.core.model import Many, Model, Text, Written, at_most
+from harness.core.model import EXACT, Exact, Many, Model, Text, Written, at_most
 from harness.core.text import one_line
 
 LONGEST = 16_000
@@ -22,7 +22,7 @@ Time = Annotated[str, Field(pattern=r"^\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01
 
 class Observation(Written):
     text: Text
-    recheck: Text | None = Field(None, description="A command that shows whether it still holds.")
+    recheck: Annotated[Text, EXACT] | None = Field(None, description="A command that shows whether it still holds.")
     saw: Text | None = Field(None, description="Text that the command's output holds while it does.")
     at: Time | None = Field(None, description="When it was seen, in UTC. By default, when it was first saved.")
 
@@ -64,15 +64,15 @@ class NewHandoff(Sections):
 
 
 class Save(Model):
-    id: Annotated[str, Field(pattern="^[0-9a-f]{10}$")]
-    scope: str
+    id: Annotated[Exact, Field(pattern="^[0-9a-f]{10}$")]
+    scope: Exact
     sections: Sections
     journal: str
     author: Author
     at: Annotated[float, Field(ge=0, lt=2**36)]
-    parents: tuple[str, ...] = ()
+    parents: tuple[Exact, ...] = ()
     """The versions that it was made on."""
-    origin: str | None = None
+    origin: Exact | None = None
     """The machine that it was pulled from."""
 
 
@@ -81,7 +81,7 @@ Outcome = Literal["holds", "changed", "recorded", "not-allowed", "error"]
 
 
 class Recheck(Model):
-    observation: str
+    observation: Exact
     outcome: Outcome
     """`recorded` is a first result, with nothing to compare it with."""
     at: float

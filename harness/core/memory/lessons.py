@@ -7,7 +7,7 @@ from pydantic import Field
 from harness.core.ids import TaskId, digest
 from harness.core.memory.authors import Author
 from harness.core.memory.terms import wording
-from harness.core.model import Model, Patterns, Strings, Text, Written, at_most
+from harness.core.model import Exact, Model, Patterns, Strings, Text, Written, at_most
 
 State = Literal["proposed", "trial", "active", "retired"]
 
@@ -30,10 +30,10 @@ class Counterexample(Model):
 
 
 class Lesson(Model):
-    id: str
+    id: Exact
     text: str
     author: Author
-    paths: tuple[str, ...] = ()
+    paths: tuple[Exact, ...] = ()
     words: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
     state: State = "proposed"

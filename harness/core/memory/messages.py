@@ -7,7 +7,7 @@ from pydantic import Field
 
 from harness.core.ids import TaskId
 from harness.core.memory.authors import Author
-from harness.core.model import Model, Text, Written, at_most
+from harness.core.model import Exact, Model, Text, Written, at_most
 
 Kind = Literal["question", "blocker", "observation", "proposal"]
 OWNER = "owner"
@@ -24,7 +24,7 @@ class NewMessage(Written):
 
 
 class Message(Model):
-    id: str
+    id: Exact
     kind: Kind | Literal["answer"]
     text: str
     evidence: str | None = None
@@ -34,7 +34,7 @@ class Message(Model):
     why: str
     """It went there."""
     at: float
-    answers: str | None = None
+    answers: Exact | None = None
     question: str | None = None
     """The text of the message that it answers."""
     open: bool = True

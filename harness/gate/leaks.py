@@ -1,0 +1,46 @@
+"""Finds what a change would publish of the owner's: a known secret, or a line of a copied file."""
+
+from collections.abc import Iterator, Mapping
+
+from harness.core.documents import as_text
+from harness.core.records import Finding
+from harness.core.task import Changeset, Setback
+from harness.git.command import decoded
+from harness.git.search import files_holding
+from harness.project.secrets import added_secrets, small_files
+from harness.workspace.context import Context
+
+_SHORTEST_LINE = 8
+
+
+def secret_setback(context: Context, changeset: Changeset) -> Setback | None:
+    """Send back each candidate that adds a known secret which the target does not hold."""
+    _ = context.provided  # Their secrets are learnt as they are listed.
+    secrets, findings = context.project.ledger.secrets, {}
+    for task, work in changeset.candidates.items():
+        if found := added_secrets(context.repository, secrets, context.base.trusted, work.commit, work.paths):
+            findings[task] = [
+                Finding(source="scope", path=path, text=f"it writes the secret {name} into {path}; take that out")
+                for path, name in list(found.items())[:50]
+            ]
+    return Setback(findings=findings) if findings else None
+
+
+def copied_line_risks(context: Context, patches: Mapping[str, str]) -> dict[str, str]:
+    """A risk for each file that gains a line of a copied file. Only the owner knows whether that line is private."""
+    origins = dict(_copied_lines(context))
+    risks = {}
+    for path, patch in patches.items() if origins else ():
+        added = {line[1:].strip() for line in patch.partition("\n@@")[2].split("\n") if line.startswith("+")}
+        copied = sorted(added & origins.keys())
+        new = (line for line in copied if not files_holding(context.repository, context.base.trusted, [line.encode()]))
+        if line := next(new, None):
+            risks[f"copied:{path}"] = f"it adds a line of your uncommitted {origins[line]} to {path}"
+    return risks
+
+
+def _copied_lines(context: Context) -> Iterator[tuple[str, str]]:
+    for name, content in small_files(context.provided).items():
+        for line in map(str.strip, as_text(content).splitlines()):
+            if len(line) >= _SHORTEST_LINE and line.isprintable():
+                yield line, decoded(name)
