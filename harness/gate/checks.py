@@ -100,6 +100,8 @@ def _retries(check: Owed) -> int:
 
 
 def _passed(context: Context, tree: Tree, check: Owed) -> CheckRun | None:
+    if context.has_hosts and context.has_local_inputs:  # Only the host can tell whether they are as they were.
+        return None
     with context.project.ledger.read() as reader:
         run = reader.passed(_key(context, tree.commit, check))
     return run if run and all(context.project.ledger.artifacts.is_intact(e.digest) for e in run.exhibits) else None

@@ -1,5 +1,6 @@
 """The harness home: what belongs to this machine, and stays out of every repository."""
 
+import hmac
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,8 @@ import platformdirs
 from harness.core import documents
 from harness.core.errors import Refused
 from harness.core.policy import Settings, read_settings
+from harness.process.files import write_atomically
+from harness.process.lock import Lock
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,14 @@ class Home:
     @property
     def locks(self) -> Path:
         return self.path / "locks"
+
+    def private_digest(self, data: bytes) -> str:
+        """A digest that only this machine can compute, so that no one can try guesses of a secret against it."""
+        if not (salt := self.path / "salt").exists():
+            with Lock.wait_for(self.locks / "salt"):
+                if not salt.exists():
+                    write_atomically(salt, os.urandom(32), durable=True)
+        return hmac.new(salt.read_bytes(), data, "sha256").hexdigest()
 
     def settings(self) -> Settings:
         file = self.path / "settings.toml"

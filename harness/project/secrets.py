@@ -55,7 +55,8 @@ def added_secrets(
 ) -> dict[str, str]:
     """Each of these paths whose name or content holds a secret that the target does not, with the secret's name."""
     forms = {form: name for form, name in secrets.forms.items() if b"\n" not in form and b"\0" not in form}
-    suspects, found = files_holding(repository, commit, forms, paths), {}
+    suspects = files_holding(repository, commit, forms, paths)
+    found: dict[str, str] = {}
     for form, name in forms.items():
         places = files_holding(repository, commit, [form], suspects) if suspects else []
         places += [path for path in paths if form in path.encode() and not repository.objects.find(f"{target}:{path}")]

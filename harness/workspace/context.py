@@ -10,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from harness.core.ids import Digest, digest, digest_bytes
+from harness.core.ids import Digest, canonical, digest, digest_bytes
 from harness.core.policy import Base, Policy
 from harness.core.protection import Protection
+from harness.core.variables import lasting_variables
 from harness.git.repository import Repository
 from harness.process.files import remove
 from harness.process.job import JobFolder
@@ -87,16 +88,19 @@ class Context:
         _ = self.provided
         return self.project.ledger.secrets.redact(data)
 
+    @property
+    def has_local_inputs(self) -> bool:
+        """Whether a check is given anything that may differ from one machine to another."""
+        return bool(self.policy.workspace.pass_env or self.policy.workspace.provide or self.provided)
+
     @cached_property
     def setup_digest(self) -> Digest:
-        """Everything outside the tree that we give a check."""
-        files = {repr(name): digest_bytes(path.read_bytes()) for name, path in self.provided.items()}
+        """Names everything outside the tree that a check is given, as this machine has it."""
+        workspace, sandbox = self.policy.workspace, self.policy.sandbox
+        local: object = {}
+        if self.has_local_inputs:
+            files = {repr(name): digest_bytes(path.read_bytes()) for name, path in self.provided.items()}
+            variables = lasting_variables(self.project.less_withheld(os.environ), workspace.pass_env) | workspace.env
+            local = self.project.home.private_digest(canonical([files, variables]).encode())
         services = [service.digest_without() for service in self.policy.service]
-        return digest(
-            [
-                self.policy.workspace.digest_without("network", "secrets"),
-                files,
-                services,
-                self.policy.sandbox.digest_without(),
-            ]
-        )
+        return digest([workspace.digest_without("network", "secrets"), local, services, sandbox.digest_without()])

@@ -3,8 +3,8 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.core.ids import Digest, Sha, digest
@@ -19,6 +19,7 @@ from harness.process.files import remove, write_atomically
 from harness.process.job import Job, JobFolder, argv_of
 from harness.process.lock import Lock
 from harness.project.provided import copy_into
+from harness.workspace.caches import Caches
 from harness.workspace.containment import contain, for_checks
 from harness.workspace.context import Context
 from harness.workspace.outcomes import Ran, SetupFailed
@@ -38,6 +39,8 @@ class Workspace:
     locks: tuple[Lock, ...]
     variables: dict[str, str]
     _services: ExitStack
+    is_judging: bool = False
+    """What is run here decides whether a tree may land, so no other unlanded tree may have left anything behind."""
     _servers: dict[str, JobFolder] = field(default_factory=dict)
 
     def check_out(self, commit: Sha) -> list[bytes]:
@@ -54,6 +57,8 @@ class Workspace:
         self._servers.clear()
         for leftover in Path(self.variables["TMPDIR"]).iterdir():
             remove(leftover)
+        if self.is_judging:
+            self._clean_caches_for(commit)
         copied = self.check_out(commit)
         if setup := self.context.policy.workspace.setup:
             self._set_up(setup, commit)
@@ -93,9 +98,50 @@ class Workspace:
         # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.
         return Ran(exit, self.context.redact(stdout) if job.one_stream else stdout, launch.read(folder.stderr))
 
+    def _clean_caches_for(self, commit: Sha) -> None:
+        """Leave the kept caches as only the target, or this very tree, has written them."""
+        repository, trusted, workspace = (
+            self.context.repository,
+            self.context.base.trusted,
+            self.context.policy.workspace,
+        )
+        caches, tree = Caches(self.worktree, self._set_up_record), repository.objects.tree(commit)
+        if not workspace.keep:
+            caches.forget_user()
+        if not workspace.keep or (caches.used_by == tree and self.worktree.exists):
+            return
+        landed = repository.git.text("log", "--max-count=100", "--format=%T", trusted, "--").split()
+        has_landed = self.worktree.exists and caches.used_by in landed
+        self.worktree.reset(trusted, workspace.keep)
+        if not has_landed:
+            caches.restore()
+        is_set_up = workspace.setup and tree not in landed and self._set_up_for_target(caches)
+        if has_landed or is_set_up:
+            caches.save()
+        caches.hand_to(tree)
+
+    def _set_up_for_target(self, caches: Caches) -> bool:
+        """Fill the caches from the target, once for each state of set-up's inputs. Returns whether it did."""
+        trusted, workspace = self.context.base.trusted, self.context.policy.workspace
+        done, inputs = self.worktree.notes / "set-up-for-target", self._inputs(trusted) or self.context.setup_digest
+        if not workspace.setup or (done.exists() and done.read_text() == inputs):
+            return False
+        caches.hand_to(self.context.repository.objects.tree(trusted))
+        copied = self.check_out(trusted)
+        with suppress(SetupFailed):  # The candidate may be what mends it.
+            self._set_up(workspace.setup, trusted)
+        self.worktree.mark_provided(copied, workspace.keep)
+        self.worktree.reset(trusted, workspace.keep)
+        write_atomically(done, inputs.encode())
+        return True
+
+    @property
+    def _set_up_record(self) -> Path:
+        return self.worktree.notes / "set-up.json"
+
     def _set_up(self, setup: Command, commit: Sha) -> None:
         """Skipped only if its inputs are unchanged and everything that it made last time is still there."""
-        record, inputs = self.worktree.notes / "set-up.json", self._inputs(commit)
+        record, inputs = self._set_up_record, self._inputs(commit)
         if inputs and record.exists():
             last = json.loads(record.read_bytes())
             if last["inputs"] == inputs and all(os.path.lexists(self.worktree.path / n) for n in last["made"]):
@@ -122,7 +168,7 @@ def pooled(context: Context, use: pool.Use) -> Iterator[Workspace]:
         pool.lease(context.repository, context.project.worktrees, use) as (worktree, lease),
         around(context, worktree, lease) as workspace,
     ):
-        yield workspace
+        yield replace(workspace, is_judging=use != "build")
 
 
 @contextmanager
