@@ -5,14 +5,19 @@ import re
 from typing import Any
 
 from harness.agents.answers import SCHEMAS
-from harness.agents.protocol import Adapter, Call, Failure, FailureKind, Invocation, Reading, Transcript, events
+from harness.agents.protocol import Adapter, Call, Failure, Invocation, Reading, Transcript, events
+from harness.agents.statuses import classify_status
 from harness.core.records import Session
 from harness.core.reports import Usage
 from harness.core.text import one_line
 
+_PIECE = re.compile(r"[ -/:-@\[-`{-~]?[A-Za-z\x80-\U0010ffff]+|\d{1,3}| ?[!-/:-@\[-`{-~]+\n*|\s+")
+"""A word, a number or a run of marks or spaces. Tokenizers split text so, and then split the pieces further."""
+_CONTEXT_SIZES = {2**power - spare for power in range(11, 21) for spare in (0, 1)}
+
 
 class Chat(Adapter):
-    parser = "chat/1"
+    parser = "chat/2"
 
     def invoke(self, call: Call) -> Invocation:
         agent = call.agent
@@ -20,15 +25,17 @@ class Chat(Adapter):
         body = {"model": agent.model, "messages": [{"role": "user", "content": call.prompt}], "response_format": form}
         body |= {"reasoning_effort": agent.effort} if agent.effort else {}
         orders = {"url": f"{str(agent.url).rstrip('/')}/chat/completions", "key_env": agent.key_env, "body": body}
+        orders["sent"] = {"pieces": len(_PIECE.findall(call.prompt)), "characters": len(call.prompt)}
         return Invocation(call.program, json.dumps(orders), sandbox="no tools")
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
         match next(events(transcript.stdout), None):
-            case {"status": 200, "body": {"choices": [{"message": dict()}, *_]} as completion}:
-                return _completed(completion)
+            case {"status": 200, "body": {"choices": [{"message": dict()}, *_]} as completion} as reply:
+                return _completed(completion, reply.get("sent"))
             case {"status": int(status), "body": body, "retry_at": retry_at}:
                 detail = f"HTTP {status}: {one_line(json.dumps(body), 300)}"
-                return Reading(Failure(_class_of(status), detail, retry_at))
+                has_no_credit = "insufficient_quota" in json.dumps(body)  # OpenAI gives that as a 429.
+                return Reading(Failure("account" if has_no_credit else classify_status(status), detail, retry_at))
             case {"error": str(error), "kind": "outage" | "account" | "setup" as kind}:
                 return Reading(Failure(kind, error))
         return Reading(transcript.unexplained(began=True))
@@ -37,19 +44,27 @@ class Chat(Adapter):
         return "waiting for the model"
 
 
-def _completed(completion: Any) -> Reading:
+def _completed(completion: Any, sent: dict[str, int] | None) -> Reading:
     choice, counts = completion["choices"][0], completion.get("usage") or {}
     tokens = {"input_tokens": counts.get("prompt_tokens"), "output_tokens": counts.get("completion_tokens")}
     usage = Usage(**tokens, model=completion.get("model"))
     if choice.get("finish_reason") == "length":
         return Reading(Failure("work", "its reply was cut short"), usage=usage)
+    if sent and usage.input_tokens and _was_cut(read := _count_read(counts), **sent):
+        why = f"its server read only {read:,} tokens of a longer prompt; give the model a larger context"
+        return Reading(Failure("work", why), usage=usage)
     return Reading(None, None, _document_in(choice["message"].get("content") or ""), usage)
 
 
-def _class_of(status: int) -> FailureKind:
-    if status in (401, 402, 403):
-        return "account"
-    return "outage" if status in (408, 429) or status >= 500 else "setup"
+def _count_read(counts: Any) -> int:
+    """Return the prompt's tokens that the server read. Some leave out of their count those that they had cached."""
+    read, cached = counts["prompt_tokens"], (counts.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+    return int(read + cached if cached > read else read)
+
+
+def _was_cut(read: int, pieces: int, characters: int) -> bool:
+    """Tell whether a count is too low for the prompt, or is exactly a full context and lower than is likely."""
+    return read < 0.9 * pieces or (read in _CONTEXT_SIZES and read < characters / 3.5)
 
 
 def _document_in(content: Any) -> str | None:

@@ -11,7 +11,9 @@ import httpx
 
 
 def main() -> None:
-    print(json.dumps(_ask(**json.load(sys.stdin))))
+    orders = json.load(sys.stdin)
+    sent = orders.pop("sent")  # The prompt's size, which is stored beside the reply that it is compared with.
+    print(json.dumps(_ask(**orders) | {"sent": sent}))
 
 
 def _ask(url: str, key_env: str | None, body: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,18 @@ import sys
 from typing import Any
 
 from harness.agents.answers import SCHEMAS
-from harness.agents.protocol import SERVER, Adapter, Call, Failure, FailureKind, Invocation, Reading, Transcript, events
+from harness.agents.protocol import (
+    SERVER,
+    Adapter,
+    Call,
+    Failure,
+    FailureKind,
+    Invocation,
+    Reading,
+    Transcript,
+    events,
+)
+from harness.agents.statuses import classify_status
 from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import Usage
@@ -17,11 +28,18 @@ _HEADLESS = ("-p", "--output-format", "stream-json", "--verbose")
 _NO_PROJECT_CODE = ("--setting-sources", "", "--strict-mcp-config")
 _BUILD = ("--permission-mode", "acceptEdits", "--tools", "Bash,Read,Edit,Write,Grep,Glob")
 _REVIEW = ("--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob")
-_ACCOUNT = ("authentication_failed", "billing_error")
+_ERRORS: dict[str, FailureKind] = {
+    **dict.fromkeys(("authentication_failed", "oauth_org_not_allowed", "cloud_credential_error"), "account"),
+    **dict.fromkeys(("billing_error", "account_on_hold", "verification_required"), "account"),
+    **dict.fromkeys(("rate_limit", "overloaded", "server_error"), "outage"),
+    **dict.fromkeys(("invalid_request", "model_not_found"), "setup"),
+    "max_output_tokens": "work",
+}
+_COST_IS_CUMULATIVE_FROM = (2, 1, 277)
 
 
 class Claude(Adapter):
-    parser = "claude/2"
+    parser = "claude/3"
 
     def invoke(self, call: Call) -> Invocation:
         agent = call.agent
@@ -42,12 +60,12 @@ class Claude(Adapter):
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
         """The exit code and `subtype` both say success after some failures, so neither is believed."""
-        result, model, session, error, resets_at = None, None, None, None, None
+        result, model, session, error, resets_at, version = None, None, None, None, None, None
         replies: dict[str, Any] = {}
         for event in events(transcript.stdout):
             match event:
                 case {"type": "system", "subtype": "init"}:
-                    model, session = event.get("model"), event.get("session_id")
+                    model, session, version = map(event.get, ("model", "session_id", "claude_code_version"))
                 case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": int(at)}}:
                     resets_at = at
                 case {"type": "assistant"}:
@@ -60,7 +78,8 @@ class Claude(Adapter):
             so_far = so_far.with_tokens_of(_tokens(reply), 1)
         if result is None:
             return Reading(transcript.unexplained(began=model is not None), usage=so_far, session=session)
-        usage, said, verdict = _usage(result, model, resumed), result.get("result"), result.get("structured_output")
+        usage = _tokens(result.get("usage") or {}).but(cost_usd=_own_cost(result, version, resumed), model=model)
+        said, verdict = result.get("result"), result.get("structured_output")
         if (so_far.input_tokens or 0) > (usage.input_tokens or 0):  # A result leaves out the reply that ended it early.
             usage = usage.but(input_tokens=so_far.input_tokens, cached_tokens=so_far.cached_tokens)
         if result.get("is_error") is False and result.get("terminal_reason") == "completed" and result.get("num_turns"):
@@ -98,24 +117,28 @@ def _sandbox(call: Call) -> str:
     sandbox: dict[str, object] = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
     sandbox["filesystem"] = {"denyRead": list(map(str, call.private)), "denyWrite": list(map(str, call.read_only))}
     if call.grant.network:
-        sandbox["network"] = {"allowedDomains": ["*"]}
+        sandbox["network"] = {"allowedDomains": ["*"], "allowLocalBinding": True}  # macOS needs that to listen.
     return json.dumps({"sandbox": sandbox})
 
 
 def _class_of(result: dict[str, Any], error: str | None) -> FailureKind:
+    """Class a failure by Claude Code's name for it, or else by its status. Only what can pass is an outage."""
     if not error or result.get("terminal_reason") == "prompt_too_long":
         return "work"
-    if error in _ACCOUNT:
-        return "account"
-    return "setup" if result.get("api_error_status") in (400, 404) else "outage"
+    if error in _ERRORS:
+        return _ERRORS[error]
+    if isinstance(status := result.get("api_error_status"), int):
+        return classify_status(status)
+    return "outage" if error == "unknown" else "account"  # With no status, "unknown" is a broken connection.
 
 
-def _usage(result: dict[str, Any], model: str | None, resumed: Session | None) -> Usage:
-    """The tokens are this run's, but the cost is the whole session's."""
-    cost = result.get("total_cost_usd")
-    if cost is not None and resumed:
-        cost = max(cost - resumed.cost_usd, 0)
-    return _tokens(result.get("usage") or {}).but(cost_usd=cost, model=model)
+def _own_cost(result: dict[str, Any], version: str | None, resumed: Session | None) -> float | None:
+    """Return what this run cost. Newer versions report the whole session's cost; in doubt, all of it is charged."""
+    cost: float | None = result.get("total_cost_usd")
+    is_cumulative = tuple(map(int, re.findall(r"\d+", version or ""))) >= _COST_IS_CUMULATIVE_FROM
+    if cost is None or not resumed or not is_cumulative or cost < resumed.cost_usd - 1e-9:
+        return cost
+    return max(cost - resumed.cost_usd, 0)
 
 
 def _tokens(usage: dict[str, Any]) -> Usage:

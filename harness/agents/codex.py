@@ -34,17 +34,21 @@ _SETTINGS = (
     "shell_environment_policy.ignore_default_excludes=false",  # Hides the API key from its shell.
     "check_for_update_on_startup=false",
 )
-# Codex gives a failure only as text. The first that matches classes it; anything else is an outage.
+# Codex gives a failure only as text, and the first that matches classes it. It has fixed words for all that waiting
+# can cure, so anything else is a refusal of this request.
 _FAILURES: tuple[tuple[FailureKind, str], ...] = (
-    ("work", r"context window"),
-    ("outage", r"usage limit|status:? 4(08|29)"),
-    ("account", r"status 40[123]|quota exceeded|(sign|log) in again"),
-    ("setup", r"status 4\d\d|invalid_request_error"),
+    ("work", r"context window|token budget exhausted"),
+    ("account", r"out of credits|spend cap|quota exceeded|insufficient_quota|missing environment variable"),
+    ("outage", r"usage limit|status:? (4(08|09|25|29)|5\d\d)"),
+    ("account", r"status:? 40[123]|upgrade to plus|(sign|log)(ging)? in again|(access|refresh) token"),
+    ("setup", r"status:? 4\d\d|invalid_request_error"),
+    ("outage", r"stream|connect|network|time(d )?out|reading the server|retry limit|internal error|os error"),
+    ("outage", r"high demand|capacity|overloaded|rate.?limit|unavailable|temporar|try again (later|in|at)"),
 )
 
 
 class Codex(Adapter):
-    parser = "codex/2"
+    parser = "codex/3"
 
     def invoke(self, call: Call) -> Invocation:
         agent, files = call.agent, {}
@@ -146,7 +150,7 @@ def _failure(message: str) -> Failure:
     for kind, words in _FAILURES:
         if re.search(words, message, re.IGNORECASE):
             return Failure(kind, message, _reset_time(message))
-    return Failure("outage", message)
+    return Failure("setup", message)
 
 
 def _reset_time(message: str) -> float | None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.model import HttpError, Say, ScriptedModel, Verdict
+from tests.support.model import OUTPUT_TOKENS, HttpError, Say, ScriptedModel, Verdict
 from tests.support.project import approves, rejects, write
 
 
@@ -163,7 +163,8 @@ def test_a_chat_model_reviews_and_the_candidate_cannot_reach_into_its_client(pro
     receipt = project.receipt("api")
     assert receipt["changesets"][0]["reviews"][0]["model"] == "qwen-2026"
     opaque = "No diff showed a reviewer the content of logo.png (binary, or in LFS)."
-    assert receipt["caveats"] == [opaque, "qwen could not read logo.png."] and project.task("api")["cost_usd"] == 0.0022
+    assert receipt["caveats"] == [opaque, "qwen could not read logo.png."]
+    assert project.task("api")["cost_usd"] == pytest.approx((sum(model.counts) + 2 * 2 * OUTPUT_TOKENS) / 1e6)
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,9 @@ class ScriptedModel(ThreadingHTTPServer):
 
     def __init__(self, *script):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.script, self.requests = script, []
+        self.script, self.requests, self.counts = script, [], []
+        self.context = None
+        """The most tokens that it reads of a chat's prompt. With 0, it reports no usage."""
         self.closing = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -118,7 +120,9 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(turn := self._next_turn(request | {"authorization": self.headers["authorization"]}), HttpError):
             return self._fail(turn)
         message = {"role": "assistant", "content": turn.text if isinstance(turn, Say) else json.dumps(turn.value)}
-        usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+        sent, context = len(request["messages"][0]["content"]) // 3, self.server.context
+        self.server.counts.append(read := min(sent, context or sent))
+        usage = None if context == 0 else {"prompt_tokens": read, "completion_tokens": OUTPUT_TOKENS}
         reply = {"model": f"{request['model']}-2026", "choices": [{"message": message, "finish_reason": "stop"}]}
         return self._send(200, "application/json", json.dumps(reply | {"usage": usage}))
 

@@ -88,9 +88,7 @@ def _remedy(problem: str, line_before: str = "", line: str = "") -> str:
     if "appears twice" in problem:
         return "remove one of the two, or name it differently"
     if "\N{NO-BREAK SPACE}" in line_before + line:
-        return (
-            "that line, or the one before, has a no-break space, as text copied from a web page may: type a plain one"
-        )
+        return "that line or the one before has a no-break space, as text from a web page may: type a plain one"
     if "mapping values are not allowed" in problem or "expected alphabetic" in problem:
         return "put the value in quotes: YAML gives `: ` and a leading `*` meanings of their own"
     if line.lstrip(" ").startswith("\t") and ("token" in problem or "tab" in problem):

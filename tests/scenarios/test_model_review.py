@@ -1,0 +1,54 @@
+"""A review counts only if its model is of another family, and read the whole prompt."""
+
+import pytest
+
+from harness.core.families import find_family
+from tests.scenarios.test_panel import chat  # noqa: F401
+from tests.support.model import HttpError, Verdict
+
+# ruff: noqa: F811
+
+
+@pytest.mark.parametrize(
+    ("builder", "model"),
+    [
+        ({"kind": "codex", "command": "true"}, "gpt-5"),
+        ({"kind": "claude", "command": "true", "sandbox": False}, "us.anthropic.claude-sonnet-4-5-v1:0"),
+        ({"kind": "codex", "command": "true", "model": "qwen3-coder:30b"}, "Qwen/Qwen2.5-72B"),
+        ({"command": "true --model=o3"}, "openai/gpt-oss-120b"),
+        ({"command": "true", "family": "OpenAI"}, "o4-mini"),
+    ],
+)
+def test_a_chat_model_is_not_independent_of_a_builder_from_its_maker(project, chat, builder, model):
+    chat(Verdict("approve"), model=model)
+    project.configure(agents={"builder": builder})
+
+    assert "too few reviewers are independent" in project.harness("doctor").out
+
+
+def test_a_family_is_told_from_the_models_own_name():
+    names = {"openai/qwen3": "qwen", "DeepSeek-R1-Distill-Llama-8B": "deepseek", "meta-llama-3.1": "meta"}
+    names |= {"devstral": "mistral", "gemma3:27b": "google", "ollama": None, "octopus": None, "video3": None}
+
+    assert {name: find_family(name) for name in names} == names
+
+
+@pytest.mark.parametrize(("context", "state"), [(2050, "parked"), (16_384, "parked"), (None, "landed")])
+def test_an_approval_of_a_prompt_that_the_server_cut_does_not_count(project, chat, context, state):
+    chat(Verdict("approve")).context = context
+    project.add("api", builds="yes 'total = price * quantity' | head -n 2200 > api.txt")
+
+    project.run(code=int(state != "landed"))
+
+    task = project.task("api")
+    assert task["state"] == state and (not context or f"read only {context:,} tokens" in task["reason"])
+
+
+def test_a_chat_account_with_no_credit_is_no_outage(project, chat):
+    chat(HttpError(429, "insufficient_quota"))
+    project.configure(limits={"outages": 1})
+    project.add("api")
+
+    project.run(code=1)
+
+    assert [event["until"] for event in project.events("agent.set-aside")] == [None]
