@@ -2,13 +2,14 @@
 
 import time
 
-from harness.archive.forgetting import Removed, remove, size_of
+from harness.archive.forgetting import Removed, remove
 from harness.core.events import LandingIntended, PullRecorded
 from harness.core.ids import PREVIEW_BRANCH, Digest, TaskId
 from harness.git import exchange, pool
+from harness.git.packing import pack
 from harness.git.remote import push_refs
 from harness.ledger.audit import artifacts_of
-from harness.ledger.reader import Reader
+from harness.ledger.ledger import Ledger
 from harness.project.home import require_owner
 from harness.project.project import Project
 
@@ -19,9 +20,13 @@ def collect(project: Project, age: float | None, *, dry_run: bool) -> Removed:
     ledger, before = project.ledger, time.time() - (project.base().policy.retention if age is None else age)
     with ledger.read() as reader:
         tasks, preview, running = reader.open_tasks(), reader.preview(), reader.running()
-        kept = _in_use(reader, {task.id for task in tasks})
+    kept = _in_use(ledger, {task.id for task in tasks})
     before = min([before, *(operation.started_at for operation in running)])
-    old = [a for a, stored in ledger.artifacts.store.listing().items() if a not in kept and stored.used_at < before]
+    old, size = [], 0
+    for artifact, stored in ledger.artifacts.store.listing():
+        if artifact not in kept and stored.used_at < before:
+            old.append(artifact)
+            size += stored.size
     wanted: set[str] = {each.commit for each in (preview, *(task.checked for task in tasks)) if each}
     remote = project.remote if project.is_shared else None
     if remote:
@@ -29,19 +34,22 @@ def collect(project: Project, age: float | None, *, dry_run: bool) -> Removed:
     refs = _spare_refs(project, wanted, before)
     worktrees = pool.remove_idle(project.repository, project.worktrees, before, dry_run=dry_run)
     if dry_run:
-        return Removed(old, size_of(ledger, old), worktrees, len(refs))
+        return Removed(old, size, worktrees, len(refs))
     if remote:
         for start in range(0, len(refs), 500):
             push_refs(project.repository, remote, [f":{ref}" for ref in refs[start : start + 500]])
     project.repository.git.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
-    return Removed(old, remove(ledger, old, "older than the retention period").bytes, worktrees, len(refs))
+    remove(ledger, old, "older than the retention period")
+    ledger.artifacts.store.remove_unfinished()
+    pack(project.repository)
+    return Removed(old, size, worktrees, len(refs))
 
 
-def _in_use(reader: Reader, open_tasks: set[TaskId]) -> set[Digest]:
-    kept = {each.screenshot for design in reader.designs() for each in design.references}
-    for event in reader.every_event():
-        if isinstance(event, LandingIntended | PullRecorded) or open_tasks.intersection(event.tasks):
-            kept.update(artifacts_of(event))
+def _in_use(ledger: Ledger, open_tasks: set[TaskId]) -> set[Digest]:
+    with ledger.read() as reader:
+        kept = {each.screenshot for design in reader.designs() for each in design.references}
+    for entries in (ledger.scan(LandingIntended, PullRecorded), *(ledger.scan(task=task) for task in open_tasks)):
+        kept.update(artifact for entry in entries for artifact in artifacts_of(entry.event))
     return kept
 
 

@@ -101,7 +101,9 @@ def application(only: str | None = None) -> App:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     words = list(sys.argv[1:] if arguments is None else arguments)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a command can stop what it has started.
+    # So that a command can stop what it has started. A shell's `&` leaves SIGINT ignored, for us and for our agents.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     gc.set_threshold(50_000)  # Imports make many objects and little garbage.
     try:
         code = _dispatch(words)

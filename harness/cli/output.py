@@ -87,6 +87,21 @@ def document(value: object) -> None:
     print(json.dumps(value, default=_plain, check_circular=False, indent=2 if sys.stdout.isatty() else None))
 
 
+def long_document(key: str, items: Iterable[object]) -> None:
+    """Print `{key: items}` without holding the items in memory. If one fails, nothing has been printed."""
+    import shutil
+    import tempfile
+
+    indent = 2 if sys.stdout.isatty() else None
+    with tempfile.SpooledTemporaryFile(2**20, "w+", encoding="ascii") as draft:
+        draft.write(f"{{{json.dumps(key)}: [")
+        for place, item in enumerate(items):
+            draft.write((", " if place else "") + json.dumps(item, default=_plain, indent=indent))
+        draft.write("]}\n")
+        draft.seek(0)
+        shutil.copyfileobj(draft, sys.stdout)
+
+
 def raw(data: bytes) -> None:
     """The exact bytes for a pipe, and harmless ones for a terminal."""
     sys.stdout.buffer.write(inert(data.decode(errors="replace")).encode() if sys.stdout.isatty() else data)

@@ -19,7 +19,9 @@ from harness.board.writes import write
 from harness.controller import snapshot as snapshots
 from harness.controller.auditing import Auditor
 from harness.controller.backlog import Backlog
-from harness.controller.perform import Performance, perform, performance_of, resumption, sweep
+from harness.controller.disks import DiskWatch, find_full, find_move
+from harness.controller.mending import mend_tables
+from harness.controller.perform import Performance, perform, performance_of, resumption
 from harness.controller.poller import Poller
 from harness.controller.upkeep import Upkeep
 from harness.core import steps
@@ -32,7 +34,7 @@ from harness.core.records import Operation
 from harness.git.remote import Unreachable
 from harness.lane.holds import lifted
 from harness.ledger.database import Disconnected
-from harness.process import launch
+from harness.ledger.rows import UnreadableRow
 from harness.process.awake import Awake
 from harness.process.launch import Control
 from harness.project.project import Project
@@ -45,6 +47,7 @@ _POLL = 0.2
 _HOST_POLL = 0.05
 _CHECKOUT_POLL = 3.0
 _RECONNECT = 0.5
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Controller:
@@ -52,10 +55,10 @@ class Controller:
         self._project, self._workers, self._follow, self._mode = project, workers, follow, mode
         self._awake, self._auditor, self._poller = Awake(), Auditor(project), Poller(project)
         self._running: dict[OperationId, tuple[Operation, Control]] = {}
-        self._backlog = Backlog()
+        self._backlog, self._disks = Backlog(), DiskWatch(project, waits_for_ever=mode == "watch")
         self._hosted: list[Operation] = []
         self._leaving = threading.Event()
-        self._seen: object = None
+        self._seen: tuple[object, ...] = ()
         self._look_again = math.inf
         self.interrupted = False
         self.error: Exception | None = None
@@ -63,22 +66,23 @@ class Controller:
             self.first_seq, self._unfinished = reader.head()[0], reader.running()
         self._upkeep = Upkeep(project, self.first_seq, lane_only=mode == "lane-only")
 
-    async def run(self) -> None:
+    async def run(self, base: Base) -> None:
         """Returns after a signal once every agent has stopped, or, unless watching, when only the owner can go on."""
         self._woken, self._threads = anyio.Event(), anyio.CapacityLimiter(math.inf)
-        launch.warm()
-        base = self._project.base()
         self._policy = base.policy
-        sweep(self._project, base)
         async with anyio.create_task_group() as group:
             await group.start(self._stop_on_signal)
             self._resume(group, base, self._unfinished)
             while await self._turn_or_wait(group):
                 pass
+            self._finish()
             group.cancel_scope.cancel()
+
+    def _finish(self) -> None:
+        self.error = find_move(self._project) or self.error
         how = f"failed ({self.error})" if self.error else "was stopped" if self.interrupted else "has ended"
-        with suppress(HarnessError):  # The ledger may be what failed.
-            self._upkeep.finish(how, in_a_hurry=self.interrupted)
+        with suppress(HarnessError, OSError):  # The ledger may be what failed.
+            self._upkeep.finish(how)
             self._follow([])
 
     def _resume(self, group: TaskGroup, base: Base, operations: Iterable[Operation]) -> None:
@@ -89,13 +93,27 @@ class Controller:
                 self._start(group, base, operation, resumption(operation))
 
     async def _turn_or_wait(self, group: TaskGroup) -> bool:
-        """Returns whether to go on. A server that has gone away is waited for."""
+        """Take a turn, and return whether to go on. A server that has gone away, or a full disk, is waited for."""
         self._woken = anyio.Event()
         try:
-            return await self._turn(group)
+            try:
+                return await self._turn(group)
+            except UnreadableRow as damage:
+                mend_tables(self._project, damage)
+                return True
+            except (HarnessError, OSError):
+                if self._is_ending or not self._disks.is_full():
+                    raise
         except (Disconnected, Unreachable):
-            await anyio.sleep(_RECONNECT)
-            return bool(self._running) or not self._is_ending
+            pass
+        except BadInput as error:  # The owner broke the policy, or the target. What is running may finish.
+            self.error = self.error or error
+        except Exception as error:
+            self._stop(error)
+        if find_move(self._project):
+            self._stop(None)
+        await anyio.sleep(_RECONNECT)
+        return bool(self._running or self._poller.is_polling or self._auditor.is_busy) or not self._is_ending
 
     async def _turn(self, group: TaskGroup) -> bool:
         was_polling = self._poller.is_polling  # If it has ended since, it may have left work that this turn missed.
@@ -122,15 +140,10 @@ class Controller:
         return self.interrupted or self.error is not None
 
     def _decision(self, group: TaskGroup) -> steps.Decision:
+        if moved := find_move(self._project):
+            self._stop(moved)
         if not self._is_ending:
-            try:
-                return self._decide_and_start(group)
-            except (Disconnected, Unreachable):
-                raise
-            except BadInput as error:  # The owner broke the policy, or the target. What is running may finish.
-                self.error = error
-            except Exception as error:
-                self._stop(error)
+            return self._decide_and_start(group)
         self._look_again = math.inf
         if self._project.is_shared and self._running:  # The lane may be waiting for a host that has gone.
             self._look_again = time.time() + 1
@@ -157,6 +170,11 @@ class Controller:
         decision, self._policy = decide(snapshot), snapshot.base.policy
         if self._backlog.may_hide_work(snapshot, decision):
             return self._decide_and_start(group)
+        for operation in self._running.keys() & set(decision.stop):  # A host stops its own.
+            self._running[operation][1].stop.set()
+        if (decision.steps or self._running) and self._disks.is_full():
+            self._upkeep.send_notices(snapshot)
+            return replace(decision, steps=(), wake_at=time.time() + _RECONNECT)
         self._upkeep.after_deciding(snapshot, decision)
         if not self._poller.error:
             self._poller.start_if_due(
@@ -164,8 +182,6 @@ class Controller:
             )
         if self._upkeep.is_obstructed:
             self._look_again = time.time() + _CHECKOUT_POLL
-        for operation in self._running.keys() & set(decision.stop):  # A host stops its own.
-            self._running[operation][1].stop.set()
         for step, started in operations.take(self._project, decision.steps, snapshot) if decision.steps else ():
             if not started.host:
                 self._start(
@@ -180,9 +196,10 @@ class Controller:
         leases = self._mind_the_cluster(base) if self._project.is_shared else None
         unbilled = snapshots.subscribed(base.policy)
         with self._project.ledger.read() as reader:
-            self._seen = reader.head(), leases, base.commit
+            has_news = self._seen[:1] != (head := reader.head(),)
+            self._seen = head, leases, base.commit
             snapshot = snapshots.take(reader, base, self._workers, unbilled, self._backlog)
-        if self._project.tip() != base.commit:  # A landing in between: the board would be ahead of the base.
+        if has_news and self._project.tip() != base.commit:  # If that was a landing, the board is ahead of the base.
             return self._snapshot(group)
         if self._project.is_shared:  # An intent may have been committed just as the server went away.
             self._resume(group, base, snapshot.running)
@@ -232,6 +249,8 @@ class Controller:
             with anyio.move_on_after(min(_HOST_POLL if self._hosted else _POLL, until - time.time())):
                 await self._woken.wait()
             if not self._is_ending:
+                if find_move(self._project) or (self._running and find_full(self._project)):
+                    return
                 with self._project.ledger.read() as reader:
                     seen = reader.head(), reader.sql.standings()
                 self._upkeep.while_waiting()
@@ -244,11 +263,18 @@ class Controller:
         return None
 
     async def _stop_on_signal(self, *, task_status: anyio.abc.TaskStatus[None]) -> None:
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        with anyio.open_signal_receiver(*_SIGNALS) as signals:
+            for number in _SIGNALS:
+                signal.signal(number, self._cut_waits_short)
             task_status.started()
             async for _ in signals:
-                self.interrupted = True
                 self._stop(None)
+
+    def _cut_waits_short(self, *_: object) -> None:
+        """Handle a signal at once. The receiver hears of it too, but not while this thread is blocked."""
+        self.interrupted = True
+        self._project.ledger.database.patience.shorten()
+        self._upkeep.hurry()
 
     def _stop(self, error: Exception | None) -> None:
         self.error = self.error or error

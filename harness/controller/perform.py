@@ -15,6 +15,8 @@ from harness.attempts.reading import stored_reading
 from harness.attempts.replan import collect_plan, replan
 from harness.board import operations
 from harness.board.writes import write
+from harness.controller import disks
+from harness.controller.mending import mend_tables
 from harness.core import steps
 from harness.core.errors import HarnessError, behind
 from harness.core.ids import OperationId
@@ -32,6 +34,7 @@ from harness.lane.landing import finish_landings
 from harness.lane.lookahead import look_ahead
 from harness.lane.train import run_train
 from harness.ledger.database import Disconnected
+from harness.ledger.rows import UnreadableRow
 from harness.process import launch
 from harness.project.project import Project
 from harness.workspace.context import Context
@@ -83,7 +86,7 @@ def resumption(operation: Operation) -> Performance:
 
 
 def perform(context: Context, operation: Operation, work: Performance, leaving: threading.Event) -> None:
-    """Losing what machines share is treated as a crash: once it is back, the operation is resumed from its record.
+    """Carry the operation out. An outage is treated as a crash: when it is over, the operation resumes from its record.
 
     If the process is `leaving` before then, that is left to the next one.
     """
@@ -97,17 +100,31 @@ def perform(context: Context, operation: Operation, work: Performance, leaving: 
             if operation.is_open:
                 _see_through(context, operation, work)
             break
-        except (Disconnected, Unreachable) as error:
+        except Exception as error:
             is_resumed = True
-            if not waited_out(context.project, operation, error, leaving):
+            if isinstance(error, UnreadableRow):
+                mend_tables(context.project, error)
+            elif not (_find_outage(context.project, error) and waited_out(context.project, operation, error, leaving)):
                 raise
     if is_resumed and not operation.is_open:
         unmark(context.project.worktrees, operation.id)  # Its end was recorded, though we never heard so.
     context.clean_up()
 
 
+def _find_outage(project: Project, error: Exception) -> Exception | None:
+    """Return the cause of an error that is no fault of the operation's, and that its tasks must not pay for."""
+    remote = behind(error, Unreachable) if project.is_shared else None
+    if cause := behind(error, Disconnected) or behind(error, UnreadableRow) or remote:
+        return cause
+    if isinstance(error, HarnessError) and error.code == "work.unsaved":  # The owner must hear where the files are.
+        return None
+    return error if disks.find_full(project) else None
+
+
 def waited_out(project: Project, operation: Operation, error: Exception, leaving: threading.Event) -> bool:
     """A host that cannot use the remote lets its lease run out meanwhile, so that one that can gets its work."""
+    while disks.find_full(project) and not leaving.wait(_RECONNECT):
+        pass
     if not (isinstance(error, Unreachable) and (remote := project.remote)):
         return not leaving.wait(_RECONNECT)
     with project.lease.withheld() if operation.host and project.lease else nullcontext():
@@ -127,7 +144,9 @@ def _see_through(context: Context, operation: Operation, work: Performance) -> N
     except launch.Lost as lost:
         operations.lose(project, operation, one_line(str(lost), 500), context.policy.limits)
     except (HarnessError, SetupFailed, OSError) as error:
-        if project.is_shared and (cause := behind(error, Disconnected) or behind(error, Unreachable)):
+        if disks.find_move(project):
+            raise
+        if cause := _find_outage(project, error):
             raise cause from None
         context.end_jobs()
         _fail(context, operation, one_line(str(error), 500))
@@ -175,7 +194,7 @@ def _adopt(context: Context, operation: Operation) -> None:
 def _abandon(context: Context, operation: Operation) -> None:
     context.end_jobs()
     unmark(context.project.worktrees, operation.id)
-    if operation.kind == "train" and context.project.is_shared:  # It may have lost the server in mid-landing.
+    if operation.kind == "train":  # It may have lost the ledger in mid-landing.
         with suppress(Unreachable):
             finish_landings(context.project)
     with context.project.ledger.read() as reader:

@@ -12,6 +12,7 @@ from harness.core import steps
 from harness.core.decide import decide
 from harness.plans.loading import landed_contracts, load
 from harness.plans.reading import read_with_source
+from harness.project.home import require_owner
 from harness.project.project import Project
 
 
@@ -39,6 +40,7 @@ class Rehearsal:
 
 def rehearse(project: Project, plan_file: Path | None, workers: int | None) -> Rehearsal:
     """The first decision of a run. The plan is loaded, and then unloaded."""
+    require_owner("rehearse a run")
     base, (plan, source) = project.base(), read_with_source(plan_file) if plan_file else (None, "")
     unbilled = snapshots.subscribed(base.policy)
     landed = landed_contracts(project, plan) if plan else {}

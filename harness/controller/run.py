@@ -13,17 +13,23 @@ from harness.attempts.external import tidy
 from harness.board.holds import lift_holds
 from harness.board.writes import write
 from harness.controller import preflight
+from harness.controller.disks import find_full
 from harness.controller.loop import Controller, Mode, Running
+from harness.controller.mending import require_known_states
+from harness.controller.perform import sweep
 from harness.core.events import LandingObserved, TargetSeen
 from harness.core.ids import TaskId
 from harness.core.records import Landing
 from harness.core.states import IN_GATE
+from harness.git.packing import pack_if_due
 from harness.git.remote import Unreachable, fence_off
 from harness.lane import preview
 from harness.lane.landing import finish_landings
-from harness.ledger.database import Disconnected
+from harness.ledger.database import Disconnected, GaveUp
 from harness.ledger.status import Status, status
+from harness.process import launch
 from harness.process.detach import own_program
+from harness.process.files import never_create
 from harness.project.controller_lock import AlreadyRunning, is_controller, only_controller
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -46,6 +52,7 @@ class Promotion(RunSummary):
 
 def require_fit_to_run(project: Project, action: str = "start a run") -> None:
     require_owner(action)
+    never_create(project.repository.common_dir)
     if remote := project.remote:
         with suppress(Unreachable):  # Building can begin on what was last fetched, and the lane waits for the remote.
             project.fetch(remote)
@@ -68,6 +75,8 @@ def run(
                 summarise = _summariser(project)
                 interrupted = _drive(project, workers, follow, "watch" if watch else "once")
                 break
+            except GaveUp:
+                raise
             except Disconnected:  # While it was starting. After that, the controller waits by itself.
                 time.sleep(_STANDING_BY)
     return summarise(interrupted)
@@ -121,6 +130,8 @@ def _is_on_its_way(project: Project, tasks: Sequence[TaskId]) -> bool:
 def _drive(project: Project, workers: int | None, follow: Follow, mode: Mode) -> bool:
     """Returns whether it was interrupted."""
     project.repository.objects.warm()
+    launch.warm()
+    require_known_states(project)
     controller = Controller(project, workers, follow, mode=mode)
     with suppress(Unreachable):
         if project.is_shared and project.base().policy.land == "pull-request":
@@ -131,11 +142,14 @@ def _drive(project: Project, workers: int | None, follow: Follow, mode: Mode) ->
         lift_holds(tx)
         if tx.setting("target-ref") != seen.ref:
             tx.append(seen)
-    anyio.run(controller.run)
+    sweep(project, base := project.base())
+    anyio.run(controller.run, base)
     if controller.error and not isinstance(controller.error, Disconnected):  # That only follows Ctrl-C.
         raise controller.error
     with suppress(Disconnected):
         tidy(project)
+    if not (controller.interrupted or find_full(project)):
+        pack_if_due(project.repository)
     return controller.interrupted
 
 

@@ -1,18 +1,24 @@
-"""What a controller sees to beside its operations: the remote, the preview's branch and telling the owner."""
+"""What a controller sees to beside its operations: the remote, the preview's branch, packing and notices."""
 
+import logging
 import math
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
 
 from harness.board.alerts import set_alert
 from harness.board.writes import write
 from harness.controller.notices import Notifier
-from harness.core.errors import HarnessError
 from harness.core.events import LandingObserved, TaskHeld
 from harness.core.policy import Base
 from harness.core.steps import Attempt, Decision, Snapshot
+from harness.core.task import Alert
+from harness.core.text import one_line
+from harness.git.packing import pack_if_due
+from harness.git.remote import Unreachable
 from harness.lane.preview import publish
+from harness.ledger.database import Disconnected
 from harness.project.project import Project
 
 _EVERY = 60.0
@@ -44,6 +50,12 @@ class Upkeep:
             set_alert(project, "budget", None)
         self._notifier.of_new_items(snapshot.base)
 
+    def send_notices(self, snapshot: Snapshot) -> None:
+        """For a turn in which nothing else can be done."""
+        self._last = snapshot
+        if not self._lane_only:
+            self._notifier.of_new_items(snapshot.base)
+
     def while_waiting(self) -> None:
         if self._last and time.monotonic() > self._due:
             self._due = math.inf
@@ -53,11 +65,18 @@ class Upkeep:
         """For a run that watches, and so never ends."""
         if self._has_worked:
             self._tell("has come to rest")
+            threading.Thread(target=pack_if_due, args=(self._project.repository,), daemon=True).start()
 
-    def finish(self, how: str, *, in_a_hurry: bool) -> None:
-        if self._has_worked or not self._has_told:
-            self._tell(how)
-        self._notifier.finish(in_a_hurry=in_a_hurry)
+    def hurry(self) -> None:
+        """Stop retrying notices. A signal handler may call this."""
+        self._notifier.is_hurried = True
+
+    def finish(self, how: str) -> None:
+        try:
+            if self._has_worked or not self._has_told:
+                self._tell(how)
+        finally:
+            self._notifier.finish()
 
     def _tell(self, how: str) -> None:
         if self._last and not self._lane_only and self._last.base.policy.notify.is_wanted:
@@ -69,12 +88,26 @@ class Upkeep:
         self._has_worked, self._has_told = False, True
 
     def _now_and_then(self, base: Base) -> None:
-        with suppress(HarnessError):
-            if not self._lane_only:
-                self._notifier.of_new_items(base)
-            if base.remote:
-                self._fetch(base.remote)
+        if not self._lane_only:
+            self._do_chore("notices", "looking for notices to send", partial(self._notifier.of_new_items, base))
+        if base.remote:
+            self._do_chore("fetch", f"fetching from {base.remote}", partial(self._fetch, base.remote))
         self._due = time.monotonic() + _EVERY
+
+    def _do_chore(self, id: str, what: str, chore: Callable[[], None]) -> None:
+        """Do something that will be done again, and never raise. An error is in the inbox until the chore succeeds."""
+        alert = None
+        try:
+            chore()
+        except (Disconnected, Unreachable):  # The controller and the lane wait for these, and say so.
+            return
+        except Exception as error:
+            reason = one_line(f"{what} failed, and is tried again each minute: {type(error).__name__}: {error}", 500)
+            alert = Alert(reason=reason, next=f"harness dismiss {id}")
+        try:
+            set_alert(self._project, id, alert)
+        except Exception as error:
+            logging.getLogger(__name__).warning(alert.reason if alert else error)
 
     def _fetch(self, remote: str) -> None:
         """The lane fetches for itself. This keeps builders, the preview and the policy from falling far behind."""

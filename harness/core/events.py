@@ -271,12 +271,16 @@ class NoticeIntended(Event):
     type: Literal["notice.intended"] = "notice.intended"
     id: Exact
     text: str
+    landed: tuple[TaskId, ...] | None = None
+    """Only for the end of a run, whose notice the inbox could not give again."""
 
 
 class NoticeEnded(Event):
     type: Literal["notice.ended"] = "notice.ended"
     id: Exact
     error: str | None
+    partial: str | None = None
+    """Why the command or the webhook failed, where the other delivered it."""
 
 
 class ArtifactsForgotten(Event):
@@ -361,6 +365,13 @@ class LandingDelayed(Event):
 
 class LandingOvertaken(Event):
     type: Literal["landing.overtaken"] = "landing.overtaken"
+
+
+class RechecksCounted(Event):
+    """How many times in a row the target's moves have now sent it back to the gate, or outdated its preview."""
+
+    type: Literal["rechecks.counted"] = "rechecks.counted"
+    count: int
 
 
 class LandingIntended(Event):

@@ -15,6 +15,7 @@ _FRESH_BOUNDS: Changes = {
     "failures": 0,
     "outages": 0,
     "retests": 0,
+    "rechecks": 0,
     "proposals": 0,
     "questions": 0,
     "spent": Spend(),
@@ -90,7 +91,7 @@ def _of_build(task: Task, event: ev.Event) -> Changes:
             work = Work(commit=new.commit, base=new.base, ref=new.ref, author=new.author, conflicts=new.conflicts)
             built: Changes = {"candidate": new, "owes_build": False, "findings": (), "failures": 0, "outages": 0}
             claim: Changes = {"claim": None, "last_claim": None, "holds_resources": True, "session": None}
-            built |= {"previewed_at": None, "promoted": None}
+            built |= {"previewed_at": None, "promoted": None, "rechecks": 0}
             return _continuing(task, work) | built | claim | _UNSTUCK | _UNCHECKED
         case ev.FindingsRaised():
             charged: Changes = {event.charge: getattr(task, event.charge) + 1} if event.charge else {}
@@ -178,6 +179,8 @@ def _of_lane(task: Task, event: ev.Event, at: float) -> Changes:
             return {"pull": pull, "remark": None}
         case ev.LandingOvertaken():
             return {"retests": task.retests + 1}
+        case ev.RechecksCounted():
+            return {"rechecks": event.count}
         case ev.LandingIntended():
             return {"landing": True}
         case ev.LandingAbandoned():

@@ -131,6 +131,8 @@ class Task(Model):
     """From the lane: why it is not landing as it was meant to."""
     not_before: float = 0
     retests: int = 0
+    rechecks: int = 0
+    """Like `retests`, for returns to the gate and new previews. It counts only those in a row."""
     pull: Pull | None = None
     landing: bool = False
     landed: Sha | None = None

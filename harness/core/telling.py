@@ -20,7 +20,7 @@ def is_milestone(event: ev.Event) -> bool:
         case ev.AlertSet():
             return event.alert is not None
         case ev.NoticeEnded():
-            return event.error is not None
+            return bool(event.error or event.partial)
         case ev.PullRecorded():
             return event.is_news
         case ev.ForgeSetAside():
@@ -49,6 +49,8 @@ def _of_plan(event: ev.Event) -> str:
             return f"{event.ref} is at {event.commit[:10]}"
         case ev.NoticeIntended():
             return f"notice {event.id[:8]}: {event.text}"
+        case ev.NoticeEnded() if event.partial:
+            return f"notice {event.id[:8]} was delivered, but {event.partial}"
         case ev.NoticeEnded():
             return f"notice {event.id[:8]} was {f'not delivered: {event.error}' if event.error else 'delivered'}"
         case ev.ArtifactsForgotten():
@@ -163,6 +165,10 @@ def _of_gate(event: ev.Event) -> str:
             return f"the lane will try again: {event.why}"
         case ev.LandingOvertaken():
             return "the target moved before it could land"
+        case ev.RechecksCounted() if event.count:
+            return f"the target has moved under it {count(event.count, 'time')} in a row"
+        case ev.RechecksCounted():
+            return "it has caught up with the target"
         case ev.LandingIntended(landing=landing):
             return f"about to move {landing.target} from {landing.base[:10]} to {landing.commit[:10]}"
         case ev.LandingAbandoned():

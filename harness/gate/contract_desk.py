@@ -20,6 +20,7 @@ from harness.core.task import Setback
 from harness.gate.checks import run_once
 from harness.gate.compose import compose
 from harness.git.merge import merger
+from harness.memory.seals import find_seals
 from harness.plans.reading import contracts_from
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -79,16 +80,18 @@ def show(project: Project, id: str) -> ContractReport:
     if id not in reports:
         hint = did_you_mean(id, reports, "`harness contract list` shows them")
         raise BadInput("contract.unknown", f'there is no contract "{id}".', hint)
-    report = reports[id]
-    with project.ledger.read() as reader:
-        events = reader.events_of(ev.ContractRecorded, ev.ContractProposed)
+    report, seals = reports[id], find_seals(project)
+    entries = project.ledger.scan(ev.ContractRecorded, ev.ContractProposed, holding=f'"id":"{id}"')
+    events = (entry.event for entry in entries)
     seen = [(each, "target", None) for each in contracts_in(project.repository, project.tip()).values()]
     told: list[tuple[Contract, str, str | None]] = []
     for event in events:
         if isinstance(event, ev.ContractRecorded):
             told.append((event.contract, "plan", None))
         elif isinstance(event, ev.ContractProposed):
-            told.append((event.proposal.contract, event.proposal.task or "plan", event.proposal.why))
+            by = event.proposal.task
+            is_sealed = by and seals.covers(by)
+            told.append((event.proposal.contract, by or "plan", None if is_sealed else event.proposal.why))
     unknown = [each for each in seen if each[0].digest not in {contract.digest for contract, _, _ in told}]
     report.history.extend(Version(c.version, c.digest, by, why, c) for c, by, why in (*unknown, *told) if c.id == id)
     return report

@@ -7,6 +7,7 @@ lease does that.
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from harness.board import hosting, lapses, operations
+from harness.controller.disks import find_move
 from harness.controller.perform import begin_as_it_stands, perform, resumption, sweep, waited_out
 from harness.core.errors import BadInput, HarnessError
 from harness.core.footing import previewing
@@ -23,17 +25,20 @@ from harness.core.ids import OperationId
 from harness.core.policy import Base, Limits
 from harness.core.records import Operation
 from harness.core.text import count, one_line
+from harness.git.packing import pack_if_due
 from harness.git.remote import Unreachable
 from harness.ledger import queue
 from harness.ledger.database import Disconnected
 from harness.ledger.leases import Lease
 from harness.process.awake import Awake
+from harness.process.files import never_create
 from harness.process.launch import Control
 from harness.project.project import Project
 from harness.workspace.context import Context
 
 _POLL = 0.25
 _RECONNECT = 0.5
+_PACK_EVERY = 3600
 
 
 @dataclass
@@ -49,9 +54,11 @@ class Worker:
         self._signals, self._is_draining, self._is_away = 0, False, False
         self._leaving, self._awake = threading.Event(), Awake()
         self._seen: object = None
+        self._pack_at = 0.0
 
     async def run(self) -> None:
         host = self._host
+        never_create(self._project.repository.common_dir)
         self._say(f"{host.name} has joined, with {count(host.slots, 'slot')} for {', '.join(host.agents) or 'checks'}")
         for operation in sweep(self._project, self._project.base()):  # Those that it left when it last ended.
             if operation.host == host.name:
@@ -94,19 +101,29 @@ class Worker:
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             async for _ in signals:
                 self._signals += 1
+                if self._is_stopping:
+                    self._project.ledger.database.patience.shorten()
                 if self._signals > 2:
                     os._exit(1)  # Its runners need nothing from it, and the next start collects their work.
                 self._say("draining; a second Ctrl-C stops its agents" if self._signals == 1 else "stopping its agents")
+
+    @property
+    def _is_stopping(self) -> bool:
+        """The first Ctrl-C lets its jobs finish."""
+        return self._signals > (1 if self._jobs else 0)
 
     async def _goes_on(self) -> bool:
         self._jobs = {id: job for id, job in self._jobs.items() if not job.done.is_set()}
         self._awake.hold(bool(self._jobs))
         if self._signals > 1:
             self._stop_all()
+        if not self._jobs and time.monotonic() > self._pack_at:
+            self._pack_at = time.monotonic() + _PACK_EVERY
+            threading.Thread(target=pack_if_due, args=(self._project.repository,), daemon=True).start()
         try:
             has_left = await run_sync(self._look, dict(self._jobs))
         except Disconnected as error:
-            if self._signals > (1 if self._jobs else 0):  # The first Ctrl-C lets its jobs finish.
+            if self._is_stopping:
                 raise
             if not self._is_away:
                 self._say(f"{error.message} Its agents go on while its lease lasts.")
@@ -120,6 +137,8 @@ class Worker:
     def _look(self, jobs: dict[str, _Job]) -> bool:
         """Returns whether it has left."""
         project, name = self._project, self._host.name
+        if moved := find_move(project):
+            raise moved
         if self._lease.is_lost:
             self._stop_all()
             with project.ledger.read() as reader:

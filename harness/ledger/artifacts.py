@@ -1,18 +1,22 @@
 """Prompts, raw output, logs and diffs, stored under the hash of their content."""
 
+import os
 import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from harness.core.errors import BadInput, Broken
 from harness.core.ids import Digest, digest_bytes
 from harness.core.secrets import Secrets
-from harness.process.files import write_atomically
+from harness.process.files import TEMPORARY, write_atomically
 
 _DIGEST = "[0-9a-f]{64}"
+_LONGEST_WRITE = 600
 
 
 class Stored(NamedTuple):
@@ -33,7 +37,11 @@ class Store(ABC):
     def remove(self, digest: Digest) -> None: ...
 
     @abstractmethod
-    def listing(self) -> dict[Digest, Stored]: ...
+    def listing(self, prefix: str = "") -> Iterator[tuple[Digest, Stored]]:
+        """Yield each whose digest starts so, without holding them all in memory."""
+
+    def remove_unfinished(self) -> None:  # noqa: B027
+        """Remove what processes that were killed in mid-write left behind."""
 
 
 class Files(Store):
@@ -54,13 +62,19 @@ class Files(Store):
     def remove(self, digest: Digest) -> None:
         self._path(digest).unlink(missing_ok=True)
 
-    def listing(self) -> dict[Digest, Stored]:
-        found = {}
-        for path in self._folder.glob("??/*"):
+    def listing(self, prefix: str = "") -> Iterator[tuple[Digest, Stored]]:
+        for folder in (each for each in self._folder.glob("??/") if each.name.startswith(prefix[:2])):
+            for file in os.listdir(folder):  # noqa: PTH208  A Path for each takes several times as long.
+                with suppress(FileNotFoundError):
+                    if (name := folder.name + file).startswith(prefix) and re.fullmatch(_DIGEST, name):
+                        status = os.stat(f"{folder}/{file}")  # noqa: PTH116
+                        yield Digest(name), Stored(status.st_size, status.st_mtime)
+
+    def remove_unfinished(self) -> None:
+        for path in self._folder.glob(f"??/{TEMPORARY}*"):
             with suppress(FileNotFoundError):
-                if re.fullmatch(_DIGEST, name := path.parent.name + path.name):
-                    found[Digest(name)] = Stored((status := path.stat()).st_size, status.st_mtime)
-        return found
+                if path.stat().st_mtime < time.time() - _LONGEST_WRITE:
+                    path.unlink()
 
     def _path(self, digest: Digest) -> Path:
         return self._folder / digest[:2] / digest[2:]
@@ -86,12 +100,13 @@ class Artifacts:
         return self._intact(digest) is not None
 
     def __iter__(self) -> Iterator[Digest]:
-        return iter(self.store.listing())
+        return (digest for digest, _ in self.store.listing())
 
     def complete(self, prefix: str, also: Iterable[Digest] = ()) -> Digest:
         if re.fullmatch(_DIGEST, prefix) and self.is_intact(Digest(prefix)):
             return Digest(prefix)
-        found = {digest for digest in (*self, *also) if prefix and digest.startswith(prefix)}
+        stored = (digest for digest, _ in self.store.listing(prefix))
+        found = {digest for digest in chain(stored, also) if digest.startswith(prefix)} if prefix else set()
         if len(found) != 1:
             message = f'{"several artifacts start" if found else "no artifact starts"} with "{prefix}".'
             raise BadInput("ledger.unknown-artifact", message, "`harness show TASK` names a task's artifacts")

@@ -1,5 +1,7 @@
 """What the ledger needs of a database. SQLite and PostgreSQL both provide it, and all SQL above is the same."""
 
+import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -18,6 +20,28 @@ FORMAT = "0004"
 
 class Disconnected(Broken):
     """The server cannot be reached. A write that was being committed may or may not have been."""
+
+
+class GaveUp(Disconnected):
+    """The process was asked to stop while it waited for the ledger. The next one resumes as after a crash."""
+
+
+class Patience:
+    """How long a process waits for the ledger: without limit, until it is asked to stop."""
+
+    def __init__(self) -> None:
+        self._seconds = math.inf
+
+    def shorten(self) -> None:
+        """Leave just enough for ordinary writers to finish. A signal handler may call this."""
+        self._seconds = min(self._seconds, 3)
+
+    def check(self, waiting_since: float) -> None:
+        """Raise if that wait has lasted too long. Later waits are then shorter still, so that they do not add up."""
+        if time.monotonic() - waiting_since > self._seconds:
+            self._seconds = 0.2
+            message = "stopped while the ledger was locked by another process, or did not answer."
+            raise GaveUp("ledger.busy", message, "`harness run` collects what was left unfinished")
 
 
 class Sql(ABC):
@@ -66,6 +90,7 @@ class Database(ABC):
     """Other machines use it too."""
     store: "Store"
     """For its artifacts."""
+    patience: Patience
 
     @property
     @abstractmethod

@@ -2,7 +2,8 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from itertools import islice
@@ -17,10 +18,9 @@ from harness.core.ids import Digest, digest
 from harness.core.text import one_line
 from harness.ledger.address import VARIABLE, Address
 from harness.ledger.artifacts import Store, Stored
-from harness.ledger.database import Database, Disconnected, Sql
+from harness.ledger.database import Database, Disconnected, GaveUp, Patience, Sql
 from harness.ledger.sqlite import Sqlite
 
-Connection = psycopg.Connection[Any]
 _NOTICES_LOSS = {
     "connect_timeout": 5,
     "keepalives_idle": 5,
@@ -36,6 +36,31 @@ LAPSED = (
     "GREATEST(leases.renewed, pg_postmaster_start_time()) + leases.seconds * INTERVAL '1 second' < clock_timestamp()"
 )
 _SILENT = "renewed + seconds * INTERVAL '0.5 seconds' < clock_timestamp()"
+
+
+class Connection(psycopg.Connection[Any]):
+    """A connection whose waits for the server end when the process's patience does."""
+
+    patience = Patience()
+
+    def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().wait(self._check_while_idle(gen), *arguments, **options)
+        except GaveUp:
+            self.close()
+            raise
+
+    def _check_while_idle(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """Psycopg resumes a statement ten times a second, with nothing ready while the server is silent."""
+        heard_at, ready = time.monotonic(), None
+        try:
+            while True:
+                if ready := (yield steps.send(ready)):
+                    heard_at = time.monotonic()
+                else:
+                    self.patience.check(heard_at)
+        except StopIteration as finished:
+            return finished.value
 
 
 class PostgresSql(Sql):
@@ -119,7 +144,8 @@ class Line:
                 return self._connection
             except psycopg.Error:
                 self.close()
-        connection = psycopg.connect(self._database.conninfo, autocommit=True, row_factory=_rows)
+        connection = Connection.connect(self._database.conninfo, autocommit=True, row_factory=_rows)
+        connection.patience = self._database.patience
         try:
             if self._prepares:
                 self._database.prepare(connection)
@@ -133,7 +159,7 @@ class Line:
     def _roll_back(self, connection: Connection) -> None:
         try:
             connection.execute("ROLLBACK")
-        except psycopg.Error:
+        except (psycopg.Error, GaveUp):
             self.close()
 
 
@@ -153,6 +179,7 @@ class Postgres(Database):
         self._place = f"{given.get('host', 'this machine')}{f':{port}' if (port := given.get('port')) else ''}"
         self._place += f"/{name}" if (name := given.get("dbname")) else ""
         self._turn = f"SELECT pg_advisory_xact_lock({int(digest(self.schema)[:15], 16)})"
+        self.patience = Patience()
         self._line, self._is_known = Line(self), False
         self.once_open: Callable[[], None] | None = None
         self.store = self._blobs = _Blobs(self)
@@ -266,6 +293,14 @@ class _Blobs(Store):
         with self.line.transaction(WRITING) as sql:
             sql.rows("DELETE FROM artifacts WHERE id = :id", id=digest)
 
-    def listing(self) -> dict[Digest, Stored]:
-        with self.line.transaction() as sql:
-            return {id: Stored(*rest) for id, *rest in sql.each("SELECT id, length(data), used_at FROM artifacts")}
+    def listing(self, prefix: str = "") -> Iterator[tuple[Digest, Stored]]:
+        query = """SELECT id, length(data), used_at FROM artifacts
+                   WHERE id >= :prefix AND id > :after AND id < :beyond ORDER BY id LIMIT 1000"""
+        after = ""
+        while True:
+            with self.line.transaction() as sql:
+                rows = sql.rows(query, prefix=prefix, after=after, beyond=f"{prefix}g")
+            if not rows:
+                return
+            yield from ((id, Stored(*rest)) for id, *rest in rows if id.startswith(prefix))
+            after = rows[-1][0]

@@ -1,6 +1,6 @@
 """Typed reads. Those that a step uses are indexed lookups, and do not grow with the length of the history."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 from harness.core.availability import Availability
@@ -37,6 +37,12 @@ def entry_of(row: Any) -> Entry:
         raise Broken("ledger.unreadable-event", message, "harness ledger check") from None
 
 
+def _naming(kinds: Sequence[type[Event]]) -> tuple[str, dict[str, str]]:
+    """Build a condition, with its values, that every event of these kinds meets. With no kinds, all do."""
+    names = {f"kind{place}": f'%"{kind.model_fields["type"].default}"%' for place, kind in enumerate(kinds)}
+    return f"({' OR '.join(f'body LIKE :{name}' for name in names) or '1 = 1'})", names
+
+
 class Reader(Docs):
     @property
     def memory(self) -> MemoryReader:
@@ -62,15 +68,18 @@ class Reader(Docs):
     def events(self, task: TaskId | None = None, after: int = 0) -> list[Event]:
         return [entry.event for entry in self.entries(task, after)]
 
-    def every_event(self) -> Iterator[Event]:
-        """One at a time: parsed, a long history takes several times its size on disk."""
-        return (entry_of(row).event for row in self.sql.each("SELECT * FROM events ORDER BY seq"))
+    def page(self, after: int, task: TaskId | None, kinds: Sequence[type[Event]], holding: str) -> list[Entry]:
+        """Read the next few events that may be about that task, of those kinds, and have that text in their JSON."""
+        about = "AND seq IN (SELECT seq FROM mentions WHERE task = :task AND seq > :after)" if task else ""
+        named, names = _naming(kinds)
+        quoting = "AND body LIKE :text" if holding else ""
+        query = f"SELECT * FROM events WHERE seq > :after {about} AND {named} {quoting} ORDER BY seq LIMIT 200"
+        return [entry_of(row) for row in self.sql.each(query, task=task, after=after, text=f"%{holding}%", **names)]
 
     def events_of(self, *kinds: type[_E], after: int = 0) -> list[_E]:
         """The database passes over most of the others, so that they are not parsed."""
-        names = {f"kind{place}": f'%"{kind.model_fields["type"].default}"%' for place, kind in enumerate(kinds)}
-        named = " OR ".join(f"body LIKE :{name}" for name in names)
-        query = f"SELECT * FROM events WHERE seq > :after AND ({named}) ORDER BY seq"
+        named, names = _naming(kinds)
+        query = f"SELECT * FROM events WHERE seq > :after AND {named} ORDER BY seq"
         found = (entry_of(row).event for row in self.sql.each(query, after=after, **names))
         return [event for event in found if isinstance(event, kinds)]
 
@@ -195,8 +204,13 @@ class Reader(Docs):
     def alert(self, id: str) -> Alert | None:
         return self._doc(Alert, "alerts", id)
 
-    def forgotten(self) -> dict[Digest, str]:
-        return {row["id"]: row["why"] for row in self.sql.each("SELECT id, why FROM forgotten")}
+    def forgotten(self, prefix: str = "") -> dict[Digest, str]:
+        """Map each forgotten artifact whose digest starts so to the reason."""
+        query = "SELECT id, why FROM forgotten WHERE id >= :prefix AND id < :beyond"
+        return {row["id"]: row["why"] for row in self.sql.each(query, prefix=prefix, beyond=f"{prefix}g")}
+
+    def unfinished_notices(self) -> list[str]:
+        return self.sql.column("SELECT id FROM notices WHERE state = 'intended' ORDER BY id")
 
     def notice(self, id: str) -> str | None:
         state: str | None = self.sql.value("SELECT state FROM notices WHERE id = :id", id=id)

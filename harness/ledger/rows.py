@@ -11,6 +11,18 @@ from harness.ledger.database import Sql
 M = TypeVar("M", bound=BaseModel)
 
 
+class UnreadableRow(Broken):
+    """Damage to a derived table, which a rebuild from the events undoes."""
+
+    def __init__(self, table: str, column: str, value: object) -> None:
+        message = f"a row in the ledger's table of {table} cannot be read."
+        super().__init__("ledger.unreadable-row", message, "harness ledger rebuild")
+        self._query, self._value = f"SELECT 1 FROM {table} WHERE {column} = :value", value
+
+    def is_still_in(self, sql: Sql) -> bool:
+        return bool(sql.rows(self._query, value=self._value))
+
+
 def doc_of(model: BaseModel) -> str:
     return model.model_dump_json(exclude_defaults=True)
 
@@ -19,8 +31,7 @@ def read_doc(model: type[M], doc: str, table: str) -> M:
     try:
         return cast(M, _parsed(model, doc))
     except ValidationError:
-        message = f"a row in the ledger's table of {table} cannot be read."
-        raise Broken("ledger.unreadable-row", message, "harness ledger rebuild") from None
+        raise UnreadableRow(table, "doc", doc) from None
 
 
 @lru_cache(maxsize=512)

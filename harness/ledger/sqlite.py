@@ -3,23 +3,36 @@
 import shutil
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness.core.errors import Broken
 from harness.ledger.artifacts import Files
-from harness.ledger.database import Database, Sql, insertion
+from harness.ledger.database import Database, Patience, Sql, insertion
 from harness.process.lock import Lock
+
+_LONGEST_WAIT = 120
+"""Seconds, for SQLite's own locks, which a reader or another program may hold."""
 
 
 class _Sql(Sql):
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: sqlite3.Connection, patience: Patience) -> None:
+        self._connection, self._patience = connection, patience
 
     def each(self, query: str, **values: object) -> Iterator[Any]:
-        return self._connection.execute(query, values)
+        """SQLite's own wait cannot be interrupted, so that is kept short and the statement is tried again."""
+        began = time.monotonic()
+        while True:
+            try:
+                return self._connection.execute(query, values)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() - began > _LONGEST_WAIT:
+                    raise
+            self._patience.check(began)
 
     def insert_all(self, table: str, rows: Sequence[dict[str, object]]) -> None:
         if rows:
@@ -33,6 +46,7 @@ class Sqlite(Database):
         self.folder = folder
         self.path = folder / "ledger.db"
         self.store = Files(folder / "artifacts")
+        self.patience = Patience()
         self._connection: sqlite3.Connection | None = None
         self._threads = threading.RLock()
 
@@ -58,9 +72,11 @@ class Sqlite(Database):
             try:
                 connection = self._connection = self._connection or self._connect()
                 assert not connection.in_transaction, "transactions do not nest"
-                with Lock.wait_for(self.folder / "ledger.lock") if writes else nullcontext(), connection:
-                    connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-                    yield _Sql(connection)
+                with self._take_lock() if writes else nullcontext(), connection:
+                    sql = _Sql(connection, self.patience)
+                    sql.rows("BEGIN IMMEDIATE" if writes else "BEGIN")
+                    yield sql
+                    sql.rows("COMMIT")
             except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
                 raise
             except sqlite3.DatabaseError as error:
@@ -68,7 +84,7 @@ class Sqlite(Database):
 
     def replace_with(self, draft: Path, label: str) -> str | None:
         self.close()
-        with Lock.wait_for(self.folder / "ledger.lock"):
+        with self._take_lock():
             kept = self.path.with_name(f"ledger.{label}.db") if self.path.exists() else None
             if kept:
                 shutil.copy(self.path, kept)
@@ -83,19 +99,23 @@ class Sqlite(Database):
                 self._connection.close()
             self._connection = None
 
+    def _take_lock(self) -> Lock:
+        return Lock.wait_while(self.folder / "ledger.lock", partial(self.patience.check, time.monotonic()))
+
     def _connect(self) -> sqlite3.Connection:
         if not self.exists:
             self._create()
-        connection = sqlite3.connect(self.path, timeout=120, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self.path, timeout=0.1, isolation_level=None, check_same_thread=False)
         connection.row_factory = sqlite3.Row
-        connection.execute("PRAGMA journal_mode = TRUNCATE")
-        connection.execute("PRAGMA synchronous = FULL")
-        self._require_current(_Sql(connection).value("SELECT version_num FROM alembic_version"))
+        sql = _Sql(connection, self.patience)
+        sql.rows("PRAGMA journal_mode = TRUNCATE")
+        sql.rows("PRAGMA synchronous = FULL")
+        self._require_current(sql.value("SELECT version_num FROM alembic_version"))
         return connection
 
     def _create(self) -> None:
         """Under another name until it is whole, so that a ledger without tables can only mean damage."""
-        with Lock.wait_for(self.folder / "ledger.lock"):
+        with self._take_lock():
             if not self.path.exists():
                 self.folder.chmod(0o700)
                 draft = self.path.with_suffix(".new")

@@ -1,21 +1,43 @@
 """Writing and removing files so that a crash leaves either the old state or the new."""
 
+import errno
 import os
 import stat
 from pathlib import Path
 
+TEMPORARY = ".writing-"
+_NEVER_CREATED: set[Path] = set()
+
+
+def never_create(folder: Path) -> None:
+    """Keep this process from making the folder again if it is moved or deleted."""
+    _NEVER_CREATED.add(folder)
+
+
+def make_folder(folder: Path) -> None:
+    """Create the folder and its missing parents."""
+    if not folder.is_dir():
+        if folder in _NEVER_CREATED:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(folder))
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
     """The file is readable by its owner alone. A durable one also survives a power cut."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".writing-{os.urandom(8).hex()}")
+    make_folder(path.parent)
+    temporary = path.with_name(f"{TEMPORARY}{os.urandom(8).hex()}")
     descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(data)
-        if durable:
-            file.flush()
-            os.fsync(descriptor)
-    temporary.replace(path)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(descriptor)
+        temporary.replace(path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
 
 
 def remove(path: Path) -> None:

@@ -4,15 +4,20 @@ The job's lock is taken before the runner exists and is inherited by it. So a fr
 runner is alive or about to be, whenever the launcher may have died.
 """
 
+import errno
 import json
 import os
+import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.core.ids import digest
 from harness.process import tree
+from harness.process.disk import find_full_disk
 from harness.process.job import Exit, Job, JobFolder
 from harness.process.lock import Lock
 from harness.process.spawner import Spawner
@@ -53,8 +58,31 @@ def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Loc
         _SPAWNER.spawn(orders, [lock.descriptor for lock in (alive, *holding)], log)
 
 
-def wait(folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool] = lambda: False) -> Exit:
-    """Works on any job, whoever started it. `is_over` is a further reason to stop it."""
+def wait(
+    folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool] = lambda: False, *, for_room: float = 120
+) -> Exit:
+    """Wait for any job, whoever started it. `is_over` is a further reason to stop it.
+
+    A job that fails on a full disk says nothing about the work, so it counts as stopped. That is told once there is
+    room again, for which this waits `for_room` seconds. Cleaning up first could free just enough to fail again.
+    """
+    exit, mark = _wait_for_exit(folder, stop, is_over), folder.path / "disk-full"
+    if exit.is_clean:
+        return exit
+    until = time.monotonic() + for_room
+    has_met_full_disk = mark.exists()
+    while place := find_full_disk(folder.path, Path(tempfile.gettempdir())):
+        has_met_full_disk = True
+        with suppress(OSError):
+            mark.touch()  # For a later process. An empty file needs no block.
+        if stop.wait(0.1):
+            break
+        if time.monotonic() > until:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(place))
+    return Exit("stopped", seconds=exit.seconds) if has_met_full_disk else exit
+
+
+def _wait_for_exit(folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool]) -> Exit:
     watcher = threading.Thread(target=_until_free, args=(folder.lock,), daemon=True)
     if is_running(folder):
         watcher.start()
@@ -86,7 +114,7 @@ def is_running(folder: JobFolder) -> bool:
 def stop(folder: JobFolder) -> Exit:
     now = threading.Event()
     now.set()
-    return wait(folder, now)
+    return _wait_for_exit(folder, now, lambda: True)
 
 
 def _mark(folder: JobFolder) -> str:

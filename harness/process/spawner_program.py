@@ -29,7 +29,8 @@ def main(orders: dict[str, Any]) -> None:
 def _become_runner(pipe: int, log: int) -> NoReturn:
     try:
         os.setsid()
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for number in (signal.SIGCHLD, signal.SIGINT):  # A job would inherit an ignored signal.
+            signal.signal(number, signal.SIG_DFL)
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log, stream.fileno())
         with os.fdopen(pipe, "rb") as file:

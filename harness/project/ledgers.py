@@ -34,7 +34,7 @@ class _Elsewhere(Sqlite):
         message = f"{POLICY_FILE} says that the ledger is on PostgreSQL, and {VARIABLE} is not set."
         raise Broken("ledger.elsewhere", message, "set it to the URL that your team uses")
 
-    def transaction(self, *, writes: bool) -> NoReturn:  # type: ignore[override]
+    def transaction(self, *, writes: bool) -> NoReturn:
         self.require_reachable()
 
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from harness.archive.forgetting import read_artifact
+from harness.archive.forgetting import show_artifact
 from harness.cli import output
 from harness.project.project import Project
 
@@ -12,4 +12,4 @@ def artifact(digest: str, /) -> None:
     digest
         The start of its digest, as `show` and `log` print it.
     """
-    output.raw(read_artifact(Project.at(Path.cwd()).ledger, digest))
+    output.raw(show_artifact(Project.at(Path.cwd()), digest))

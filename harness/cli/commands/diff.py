@@ -4,6 +4,7 @@ from harness.board.story import latest_work
 from harness.cli import output
 from harness.cli.options import Json, TaskArgument
 from harness.git.command import decoded
+from harness.memory.seals import find_seals
 from harness.project.project import Project
 
 
@@ -15,6 +16,7 @@ def diff(task: TaskArgument, /, *, stat: bool = False, json: Json = False) -> No
         List the files, without their content.
     """
     project = Project.at(Path.cwd())
+    find_seals(project).require_diff(task)
     work = latest_work(project, task)
     patch = project.repository.diff(work.base, work.commit, "--stat" if stat else "--patch")
     if json:

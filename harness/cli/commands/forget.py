@@ -19,7 +19,8 @@ def forget(digest: str, /, *more: str, why: Why = None, json: Json = False) -> N
     removed = forgetting.forget(Project.at(Path.cwd()), (digest, *more), why)
     if json:
         output.document(removed)
-    else:
-        output.say(
-            f"Forgot {count(len(removed.artifacts), 'artifact')}. Backups, and what events quote, are unchanged."
-        )
+        return
+    output.say(f"Forgot {count(len(removed.artifacts), 'artifact')}. Copies in backups are unchanged.")
+    if removed.left:
+        output.heading("Some of the words are still in")
+        output.block("\n".join(removed.left), indent=2)

@@ -1,12 +1,18 @@
 import time
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
-from harness.board.story import history
 from harness.cli import output
 from harness.cli.options import Json
+from harness.core.events import Entry
 from harness.core.telling import tell
 from harness.core.text import listing
+from harness.memory.seals import find_seals
 from harness.project.project import Project
+
+_PAGE = 1000
+"""Lines that are aligned together."""
 
 
 def log(task: str | None = None, /, *, json: Json = False) -> None:
@@ -16,16 +22,26 @@ def log(task: str | None = None, /, *, json: Json = False) -> None:
     task
         List only the events about this task.
     """
-    entries = history(Project.at(Path.cwd()), task)
+    entries = _select(Project.at(Path.cwd()), task)
     if json:
-        output.document({"events": entries})
+        output.long_document("events", entries)
         return
-    output.columns(
-        [
-            (str(entry.seq), "dim"),
-            (time.strftime("%m-%d %H:%M:%S", time.localtime(entry.at)), "dim"),
-            ("" if task else listing(entry.event.tasks, 2), "bold"),
-            tell(entry.event),
-        ]
-        for entry in entries
-    )
+    while page := list(islice(entries, _PAGE)):
+        output.columns(
+            [
+                (str(entry.seq), "dim"),
+                (time.strftime("%m-%d %H:%M:%S", time.localtime(entry.at)), "dim"),
+                ("" if task else listing(entry.event.tasks, 2), "bold"),
+                tell(entry.event),
+            ]
+            for entry in page
+        )
+
+
+def _select(project: Project, task: str | None) -> Iterator[Entry]:
+    seals = find_seals(project)
+    with project.ledger.read() as reader:
+        about = reader.task(task).id if task else None
+    if about:
+        seals.require_story(about)
+    return (entry for entry in project.ledger.scan(task=about) if seals.allow(entry.event))

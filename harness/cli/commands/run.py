@@ -5,6 +5,7 @@ from harness.cli.commands.plan import describe
 from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
 from harness.controller import run as controller
+from harness.controller.mending import call_mending
 from harness.controller.preflight import warnings
 from harness.controller.rehearsal import Rehearsal, rehearse
 from harness.plans.loading import load_plan
@@ -41,12 +42,16 @@ def run(
         _show_rehearsal(rehearse(project, file, workers), json=json)
         return 0
     plan = read_with_source(file) if file else None
-    controller.require_fit_to_run(project)
-    for line in describe(load_plan(project, *plan)) if plan else ():
-        tell(line)
-    _warn(project)
-    with progress.following(project) as follow:
-        summary = controller.run(project, workers, follow, watch=watch, standby=standby)
+
+    def load_and_run() -> controller.RunSummary:
+        controller.require_fit_to_run(project)
+        for line in describe(load_plan(project, *plan)) if plan else ():
+            tell(line)
+        _warn(project)
+        with progress.following(project) as follow:
+            return controller.run(project, workers, follow, watch=watch, standby=standby)
+
+    summary = call_mending(project, load_and_run)
     if json:
         output.document(summary)
     else:

@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +21,11 @@ def status(*, since: str | None = None, all: bool = False, json: Json = False) -
     """
     repository = Repository.at(Path.cwd())
     board = overview(repository)
+    if os.environ.get("HARNESS_ATTEMPT"):
+        from harness.memory.seals import find_seals  # The owner's `status` does without these imports.
+        from harness.project.project import Project
+
+        board = find_seals(Project.at(Path.cwd())).cover_board(board)
     if since is not None:
         from harness.board.period import period  # Reading events takes imports that a plain `status` does without.
         from harness.ledger.ledger import Ledger

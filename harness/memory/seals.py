@@ -1,0 +1,88 @@
+"""Holds an attempt's seals over the commands that show the ledger: its stories, diffs, events and artifacts."""
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from harness.core import events as ev
+from harness.core.errors import Refused
+from harness.core.ids import Digest, OperationId, TaskId
+from harness.core.memory.authors import Viewer
+from harness.ledger.audit import artifacts_of
+from harness.ledger.status import Status
+from harness.memory import callers
+from harness.project.project import Project
+
+S = TypeVar("S", bound=Status)
+_NOTES = (ev.FactRecorded, ev.HandoffSaved, ev.ObservationRechecked, ev.LessonRecorded, ev.MessageRecorded)
+_HINT = "your prompt has all that you are meant to know of it"
+
+
+@dataclass(frozen=True)
+class Seals:
+    """What the caller may not be shown. By default, nothing is sealed."""
+
+    viewer: Viewer = field(default_factory=Viewer)
+    attempt: OperationId | None = None
+    diff: Digest | None = None
+    """The whole change that a reviewer was given."""
+
+    @property
+    def are_any(self) -> bool:
+        return self.viewer.reviews or bool(self.viewer.siblings)
+
+    def covers(self, task: TaskId) -> bool:
+        """Tell whether the task's story is sealed. A reviewer's own tasks are, for what their builders said."""
+        return not self.viewer.has_landed(task) if self.viewer.reviews else task in self.viewer.siblings
+
+    def require_story(self, task: str) -> None:
+        if self.covers(TaskId(task)):
+            raise Refused("task.sealed", f"{task} is sealed from you.", _HINT)
+
+    def require_diff(self, task: str) -> None:
+        if task not in self.viewer.tasks:
+            self.require_story(task)
+
+    def allow(self, event: ev.Event) -> bool:
+        """Tell whether it may be listed. Notes have their own commands, and one about no task may quote any."""
+        return not self.are_any or bool(
+            event.tasks and not isinstance(event, _NOTES) and not any(map(self.covers, event.tasks))
+        )
+
+    def require_artifact(self, project: Project, artifact: Digest) -> None:
+        """Allow only what its own tasks left, since another task's prompt may quote a sibling."""
+        if not self.are_any or artifact == self.diff:
+            return
+        events = (entry.event for task in self.viewer.tasks for entry in project.ledger.scan(task=task))
+        if not any(artifact in artifacts_of(event) for event in events if self._is_its_own(event)):
+            raise Refused("artifact.sealed", f"{artifact[:12]} is sealed from you.", _HINT)
+
+    def _is_its_own(self, event: ev.Event) -> bool:
+        if isinstance(event, ev.AttemptLaunched) and event.operation == self.attempt:
+            return True
+        return isinstance(event, ev.CheckRan) if self.viewer.reviews else self.allow(event)
+
+    def cover_board(self, board: S) -> S:
+        """Leave out the reasons, which quote findings and questions."""
+        if not self.are_any:
+            return board
+        tasks = [
+            replace(task, reason="sealed from you") if self.covers(TaskId(task.id)) else task for task in board.tasks
+        ]
+        inbox = [item for item in board.inbox if item.task and not self.covers(TaskId(item.task))]
+        return replace(board, tasks=tasks, inbox=inbox)
+
+
+def find_seals(project: Project) -> Seals:
+    """Find the seals of the attempt that this command runs inside, if it is one of this repository's."""
+    if not (attempt := OperationId(os.environ.get("HARNESS_ATTEMPT", ""))):
+        return Seals()
+    with project.ledger.read() as reader:
+        if not reader.find_operation(attempt):
+            return Seals()
+    brief = callers.here(project).brief
+    with project.ledger.read() as reader:
+        viewer = callers.viewer_of(reader, brief)
+        unlanded = {task.id for task in reader.unlanded_tasks()} if viewer.reviews else set()
+    viewer = replace(viewer, has_landed=lambda task: task not in unlanded)
+    return Seals(viewer, attempt, brief.change.full_diff if brief and brief.change else None)
