@@ -12,7 +12,7 @@ from harness.core.policy import Base, Notify
 from harness.core.redaction import refuse_secrets
 from harness.core.secrets import Secrets
 from harness.core.text import confinement, count
-from harness.git import repository as git
+from harness.git.command import version as git_version
 from harness.ledger.address import VARIABLE
 from harness.process.bubblewrap import why_unusable
 from harness.project.project import Project
@@ -22,7 +22,7 @@ from harness.workspace.containment import for_checks
 
 
 def _git(project: Project, base: Base) -> str:
-    version = ".".join(map(str, numbers := git.version()))
+    version = ".".join(map(str, numbers := git_version()))
     if numbers < (2, 39):
         raise Broken("git.too-old", f"git {version} is too old.", "install git 2.39 or later")
     if not project.repository.has_identity():

@@ -1,10 +1,11 @@
 """Runs git so that nothing inherited can redirect it, and nothing of the repository's runs with it."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -14,8 +15,15 @@ from harness.core.ids import FORGE_TOKENS, Sha
 from harness.core.text import one_line
 from harness.process.lock import Lock
 
+_HOOKS = ("reference-transaction", "post-index-change", "post-checkout", "post-merge", "pre-push", "pre-auto-gc")
+"""The events that a command of ours can cause. A hook that is defined in config does not heed `core.hooksPath`."""
+_HOOKLESS = {
+    *("rev-parse", "rev-list", "cat-file", "config", "for-each-ref", "symbolic-ref", "merge-base", "log", "remote"),
+    *("var", "ls-tree", "ls-files", "diff-tree", "grep"),
+}
 _SETTINGS = (
     "core.hooksPath=/dev/null",
+    *(f"hook.{event}.enabled=false" for event in _HOOKS),
     "core.fsmonitor=false",
     "core.splitIndex=false",
     "core.untrackedCache=false",
@@ -76,6 +84,12 @@ def execute(
     return subprocess.CompletedProcess(argv, git.returncode, stdout, stderr)
 
 
+@cache
+def version() -> tuple[int, ...]:
+    said = decoded(execute(["git", "version"], Path("/"), environment()).stdout)
+    return tuple(int(part) for part in re.findall(r"\d+", said)[:3])
+
+
 def decoded(data: bytes) -> str:
     return data.decode(errors="backslashreplace")
 
@@ -85,9 +99,17 @@ def split(data: bytes) -> list[str]:
     return [decoded(name) for name in data.split(b"\0") if name]
 
 
+def joined(names: Iterable[bytes]) -> bytes:
+    """The names as git's `-z` input."""
+    return b"".join(name + b"\0" for name in names)
+
+
 def failure(args: Sequence[str], result: subprocess.CompletedProcess[bytes]) -> Broken:
-    verb = next(arg for arg in args if not arg.startswith("-") and "=" not in arg)
-    return Broken("git.failed", f"git {verb} failed: {complaint(result.stderr).rstrip('.')}.", "harness doctor")
+    return Broken("git.failed", f"git {_verb(args)} failed: {complaint(result.stderr).rstrip('.')}.", "harness doctor")
+
+
+def _verb(args: Sequence[str]) -> str:
+    return next((arg for arg in args if not arg.startswith("-") and "=" not in arg), "")
 
 
 def complaint(stderr: bytes) -> str:
@@ -109,7 +131,15 @@ class Git:
 
     def argv(self, *args: str) -> list[str]:
         places = [f"--git-dir={self.git_dir}", *([f"--work-tree={self.work_tree}"] if self.work_tree else [])]
-        return ["git", *places, *(word for setting in _SETTINGS for word in ("-c", setting)), *args]
+        settings = (*_SETTINGS, *(() if args and _verb(args) in _HOOKLESS else self._hooks_by_name()))
+        return ["git", *places, *(word for setting in settings for word in ("-c", setting)), *args]
+
+    def _hooks_by_name(self) -> list[str]:
+        """Git 2.54 has hooks in config, but no switch for a whole event, so each is switched off by its name."""
+        if version()[:2] != (2, 54):
+            return []
+        keys = Git(self.git_dir).attempt("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$").stdout
+        return [f"{key.removesuffix('.event')}.enabled=false" for key in split(keys)]
 
     def attempt(
         self, *args: str, stdin: bytes = b"", timeout: float | None = None
