@@ -2,14 +2,12 @@
 
 import json
 import os
-from contextlib import suppress
-
-from pydantic import ValidationError
 
 from harness.agents.protocol import Adapter, Call, Failure, Invocation, Reading, Transcript
-from harness.core.documents import strict_json
+from harness.agents.report import find_question, salvage_report
+from harness.core.documents import as_text
 from harness.core.records import Session
-from harness.core.reports import BuildReport, Reported, Usage
+from harness.core.reports import BuildReport
 
 _SHELL_COULD_NOT_START_IT = (126, 127)
 
@@ -24,14 +22,11 @@ class AnyCommand(Adapter):
         return Invocation(argv, call.prompt, {config: call.server.config}, env={"HARNESS_MCP": str(config)})
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
-        exit, report, text = transcript.exit, None, None
-        if transcript.report is not None:
-            text = transcript.report.decode("utf-8-sig", errors="replace")
-            with suppress(ValueError):  # A builder's report is optional, and a reviewer's is validated later.
-                report = _salvaged(strict_json(text))
+        exit, report = transcript.exit, salvage_report(transcript.report)
+        text = None if transcript.report is None else as_text(transcript.report)
         usage = (report or BuildReport()).usage
-        if report and (asked := (report.question or report.blocker or "").strip()):
-            return Reading(Failure("question", asked), report.summary, usage=usage)
+        if report and (question := find_question(report)):
+            return Reading(question, report.summary, usage=usage)
         if exit.is_clean or (exit.cause == "after-result" and report):
             proposal = json.dumps(report.proposal) if report and report.proposal else None
             return Reading(None, report.summary if report else None, text, usage, proposal=proposal)
@@ -43,21 +38,3 @@ class AnyCommand(Adapter):
 
     def activity(self, recent_output: bytes) -> str | None:
         return next(reversed(recent_output.decode(errors="replace").strip().splitlines()), None)
-
-
-def _salvaged(written: object) -> BuildReport | None:
-    """One bad field must not take a question, or a cost, down with it."""
-    if not isinstance(written, dict):
-        return None
-    usage = written.get("usage")
-    sound = _valid_fields(Usage, usage) if isinstance(usage, dict) else {}
-    return BuildReport.model_validate(_valid_fields(BuildReport, written | {"usage": sound}))
-
-
-def _valid_fields(model: type[Reported], written: dict[str, object]) -> dict[str, object]:
-    try:
-        model.model_validate(written)
-    except ValidationError as error:
-        bad = {each["loc"][0] for each in error.errors()}
-        return {key: value for key, value in written.items() if key not in bad}
-    return written

@@ -16,7 +16,7 @@ from harness.core.spend import Grant
 from harness.process.job import Exit
 
 SERVER = "harness"
-FailureKind = Literal["work", "died", "outage", "account", "setup", "stopped", "question", "proposal"]
+FailureKind = Literal["work", "died", "outage", "account", "setup", "stopped", "question", "proposal", "report"]
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,7 @@ class Failure:
     `setup`: it cannot run as configured, and the task needs the owner.
     `stopped`: we ended it, or its part of a budget ran out, so go on when there is room.
     `question`: it asked the owner something. `proposal`: it wants a contract changed before it goes on.
+    `report`: a builder's report cannot be read, and may hold a question.
     """
 
     kind: FailureKind

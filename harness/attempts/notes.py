@@ -1,12 +1,13 @@
 """What a builder with no MCP client leaves for memory, in its report."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
+from harness.agents.report import parse_report
 from harness.attempts.agent import brief_of
 from harness.board.operations import still_wanted
 from harness.board.writes import write
-from harness.core.documents import strict_json
-from harness.core.errors import HarnessError
+from harness.core.errors import BadInput, HarnessError
 from harness.core.events import WriteRefused
 from harness.core.records import Operation
 from harness.memory import facts, handoffs, lessons, messages
@@ -29,14 +30,10 @@ _KEEPERS: dict[str, Callable[[Project, Caller, object], object]] = {
 
 def keep_notes(context: Context, attempt: Operation, report: bytes | None) -> None:
     """Each is judged by itself. One that is refused is recorded with the reason, and costs the work nothing."""
-    project, written = context.project, None
-    try:
-        written = strict_json(report.decode("utf-8-sig", errors="replace")) if report else None
-    except ValueError as error:
-        why = f"its report was not read, as it is not JSON or is over 4 MiB: {error}."
-        with write(project) as tx:
-            tx.append(WriteRefused(tasks=attempt.tasks, claim=attempt.claim, why=why))
-    if not isinstance(written, dict) or not any(map(written.get, _KEEPERS)):
+    project, written = context.project, {}
+    with suppress(BadInput):  # The builder is sent back for that.
+        written = parse_report(report) if report else {}
+    if not any(map(written.get, _KEEPERS)):
         return
     with project.ledger.read() as reader:
         if not still_wanted(reader, attempt):

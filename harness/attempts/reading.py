@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from harness.agents.adapters import ADAPTERS
 from harness.agents.protocol import Failure, Reading, Transcript, proposal_in, question_in
+from harness.agents.report import LONGEST_REPORT, find_fault, find_question, salvage_report
 from harness.board.writes import write
 from harness.core import documents
 from harness.core.errors import BadInput
@@ -17,7 +18,6 @@ from harness.process.job import Exit
 from harness.project.home import require_owner
 from harness.project.project import Project
 
-LONGEST_REPORT = 4 * 2**20
 R = TypeVar("R", bound=Report)
 
 
@@ -39,7 +39,10 @@ def interpret(operation: Operation, transcript: Transcript, policy: Policy) -> R
     if agent and agent.price and usage.cost_usd is None:
         usage = usage.but(cost_usd=agent.price.of(usage))
     reading = replace(reading, usage=usage.but(model=usage.model or (agent and agent.model)))
-    return replace(reading, failure=_overrun(operation, transcript, reading, policy) or reading.failure)
+    failure = _overrun(operation, transcript, reading, policy) or reading.failure
+    if operation.kind == "build" and transcript.report is not None and (not failure or failure.kind == "work"):
+        failure = find_question(salvage_report(transcript.report)) or find_fault(transcript.report) or failure
+    return replace(reading, failure=failure)
 
 
 def answer_in(reading: Reading, model: type[R]) -> R | Failure:

@@ -7,7 +7,7 @@ import pytest
 from harness.agents.adapters import ADAPTERS
 from harness.agents.protocol import Transcript
 from harness.process.job import Exit
-from tests.support.project import approves, write
+from tests.support.project import approves
 
 INIT = {"type": "system", "subtype": "init", "model": "m"}
 RESULT = {"type": "result", "subtype": "success", "is_error": False, "terminal_reason": "completed", "num_turns": 2}
@@ -85,14 +85,6 @@ def test_a_command_agent_is_given_its_ids_its_arguments_and_a_report_path_outsid
     project.run()
 
     assert project.on_target("a.txt") == "api build 1 set an arg"
-
-
-def test_a_builders_unreadable_report_does_not_cost_it_its_candidate(project):
-    project.add("api", builds=write("a.txt") + 'echo "{" > "$HARNESS_REPORT"')
-
-    project.run()
-
-    assert project.task("api")["cost_usd"] is None
 
 
 def test_a_verdict_over_the_limit_is_refused_as_such(project):
