@@ -8,6 +8,8 @@ from pathlib import Path
 
 from harness import __version__
 from harness.archive import bundle, work
+from harness.attempts.unsaved import copy_unsaved
+from harness.board.lost_work import drop_dead_refs
 from harness.core.errors import Broken, Refused
 from harness.core.ids import Digest, Sha, digest_bytes
 from harness.git import exchange
@@ -36,6 +38,7 @@ def save(project: Project, destination: Path | None, *, archive: bool, with_key:
     ledger = project.ledger
     if not ledger.database.exists:
         raise Refused("backup.nothing", "this repository has no ledger yet.", "harness add TITLE")
+    drop_dead_refs(project)  # Git can bundle none while one is there.
     path = destination.resolve() if destination else _in_the_home(project)
     with bundle.writing(path, archive=archive) as folder:
         with (
@@ -51,11 +54,13 @@ def save(project: Project, destination: Path | None, *, archive: bool, with_key:
             project.fetch(remote)
             exchange.obtain_all(project.repository, remote)
         target = project.repository.objects.find(project.target_ref)
+        unsaved = copy_unsaved(project)
         refs = work.save(project.repository, project.target_ref if target else None, _published(project), folder)
+        project.repository.drop_refs(ref for each in unsaved.values() for ref in each.refs)  # Only the copy names them.
         if with_key := with_key and project.home.key.exists():
             write_atomically(folder / bundle.KEY, project.home.key.read_bytes())
         manifest = bundle.Manifest(
-            harness=__version__, events=events, head=head, artifacts=copied, refs=refs, target=target
+            harness=__version__, events=events, head=head, artifacts=copied, refs=refs, target=target, unsaved=unsaved
         )
         (folder / bundle.MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     return Saved(str(path), events, len(copied), len(refs), with_key, left_out)

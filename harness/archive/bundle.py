@@ -12,8 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.core.errors import BadInput
-from harness.core.ids import Digest, Sha
+from harness.core.ids import Digest, Sha, TaskId
 from harness.core.model import Model
+from harness.core.records import Work
 
 MANIFEST, EVENTS, WORK, KEY, ARTIFACTS = "manifest.json", "events.jsonl", "work.bundle", "key.pem", "artifacts"
 LARGE = "lfs"
@@ -29,6 +30,8 @@ class Manifest(Model):
     refs: dict[str, Sha]
     target: Sha | None
     """The target's commit, which `work.bundle` holds unless a remote has it."""
+    unsaved: dict[TaskId, Work] = {}
+    """The files of claims and attempts that had not handed in."""
 
 
 @contextmanager

@@ -11,7 +11,9 @@ from pathlib import Path
 from harness.archive import bundle, work
 from harness.archive.catching_up import catch_up
 from harness.board.operations import interrupt
+from harness.board.writes import write
 from harness.core.errors import BadInput, HarnessError, Refused
+from harness.core.events import WorkSaved
 from harness.core.ids import POLICY_FILE, digest_bytes
 from harness.core.text import listing
 from harness.git import exchange
@@ -68,6 +70,10 @@ def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
         if (folder / bundle.KEY).is_file() and not project.home.key.exists():
             project.home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomically(project.home.key, (folder / bundle.KEY).read_bytes(), durable=True)
+        with write(project) as tx:
+            for task, files in manifest.unsaved.items():
+                if tx.find_task(task):
+                    tx.append(WorkSaved(tasks=(task,), work=files, continues=True))
         with project.ledger.read() as reader:
             running = reader.running()
         for operation in running:

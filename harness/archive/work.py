@@ -6,7 +6,7 @@ from pathlib import Path
 from harness.archive import bundle
 from harness.core.errors import Refused
 from harness.core.ids import Sha, digest_bytes
-from harness.git import large_files, notes
+from harness.git import large_files, module_packs, notes
 from harness.git.command import complaint, failure
 from harness.git.repository import Repository
 from harness.process.files import write_atomically
@@ -15,6 +15,7 @@ _OURS = "refs/harness/"
 
 
 def save(repository: Repository, target: str | None, published: Sha | None, folder: Path) -> dict[str, Sha]:
+    module_packs.store_all(repository)
     listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", _OURS, notes.REF).splitlines()
     refs = {ref: Sha(commit) for ref, commit in map(str.split, listed)}
     known = [f"^{published}"] if published else []
@@ -50,6 +51,9 @@ def restore(repository: Repository, folder: Path, manifest: bundle.Manifest, sou
     updates = "".join(f"update {ref}\0{commit}\0\0" for ref, commit in refs.items())
     if (result := git.attempt("update-ref", "-z", "--stdin", stdin=updates.encode())).returncode:
         raise bundle.damaged(source, f"some of its work is missing: {complaint(result.stderr)}")
+    for ref, commit in refs.items() if any((folder / bundle.LARGE).glob("*")) else ():
+        if ref.startswith(f"{_OURS}tasks/"):
+            large_files.hold(repository, ref.split("/")[3], [f"{commit}^!"])
     notes.merge(repository, "backup")
 
 

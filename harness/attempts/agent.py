@@ -1,6 +1,7 @@
 """Runs one agent under the detached runner, and collects what it said. The same for every role."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,9 +9,10 @@ from pathlib import Path
 
 from harness.agents.adapters import ADAPTERS, program_of
 from harness.agents.protocol import Call, Failure, Reading, Server, Transcript
+from harness.agents.report import LONGEST_REPORT
 from harness.attempts.meter import Meter, charge
 from harness.attempts.package import Package, compile_package
-from harness.attempts.reading import LONGEST_REPORT, interpret
+from harness.attempts.reading import interpret
 from harness.board.agents import record_outage
 from harness.board.mail import mark_read
 from harness.board.operations import refuse_if_late
@@ -83,6 +85,7 @@ def announce(
         after_result=agent.after_result,
         result_types=invocation.result_types,
         interruptible=invocation.interruptible,
+        names_jobs=brief.role == "build",
     )
     contained = containment_of(agent, brief.role, grant, invocation.sandbox, context.policy)
     _folder(context).report.parent.mkdir(parents=True, exist_ok=True)
@@ -186,6 +189,8 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
     context.control.doing = lambda: adapter.activity(launch.read_end(folder.stdout, 2**16)) or idle
     meter = Meter(operation, context.policy, folder)
     exit = launch.wait(folder, context.control.stop, meter.is_over)
+    jobs = (one_line(context.redact(job.encode()).decode(errors="replace"), 300) for job in exit.left_running)
+    exit = exit._replace(left_running=tuple(jobs))
     is_its_own = folder.report.is_file() and not folder.report.is_symlink()  # A link could lead out of its sandbox.
     report = as_text(launch.read_end(folder.report, LONGEST_REPORT)).encode() if is_its_own else None
     raw = meter.transcript(exit, report and context.redact(report))
@@ -199,7 +204,15 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
     )
     with ledger.write() as tx:
         tx.append(ev.OutputStored(tasks=operation.tasks, operation=operation.id, output=output))
-    return transcript, interpret(operation, transcript, context.policy)
+    reading = interpret(operation, transcript, context.policy)
+    if operation.kind == "build" and not (is_its_own or reading.failure) and _hides_a_report(folder.report, operation):
+        reading = replace(reading, failure=Failure("report", "it is a link or a folder, and must be a plain file."))
+    return transcript, reading
+
+
+def _hides_a_report(path: Path, attempt: Operation) -> bool:
+    """Whether the agent's words may be behind it. They cannot be in a file that is older than the attempt."""
+    return os.path.lexists(path) and not (path.is_file() and path.stat().st_mtime < attempt.started_at)
 
 
 def end(tx: Writer, operation: Operation, reading: Reading, result: str) -> None:

@@ -8,20 +8,20 @@ from harness.attempts import agent
 from harness.attempts.negotiate import landed_in, propose_midway
 from harness.attempts.notes import keep_notes
 from harness.attempts.start import lay_out
-from harness.attempts.work import candidate_of, save
+from harness.attempts.unsaved import recover_files, saving
+from harness.attempts.work import candidate_of, save_attempt
 from harness.board import claims
 from harness.board.setbacks import ask, send_back
 from harness.board.writes import write
 from harness.core import events as ev
-from harness.core.errors import Broken, HarnessError, behind
-from harness.core.ids import Sha
+from harness.core.documents import as_text
+from harness.core.errors import behind
 from harness.core.policy import Policy
 from harness.core.records import Candidate, Finding, Operation, Session, Work
-from harness.core.task import Changeset, Setback, Task
+from harness.core.task import Changeset, Question, Setback, Task
 from harness.core.text import harmless, listing, one_line, tail
 from harness.git.command import decoded
 from harness.git.pool import unsaved_mark
-from harness.git.repository import Repository
 from harness.git.worktree import Worktree
 from harness.ledger.database import Disconnected
 from harness.ledger.ledger import Writer
@@ -31,6 +31,9 @@ from harness.workspace.workspace import pooled
 
 
 def build(context: Context, operation: Operation, changeset: Changeset) -> None:
+    if recover_files(context.project, operation.tasks[0]):
+        with context.project.ledger.read() as reader:
+            changeset = reader.changeset(operation.tasks[0])
     with pooled(context, "build") as workspace:
         task = changeset.task(operation.tasks[0])
         own = agent.agent_of(operation).name, operation.host  # A vendor keeps its sessions on that machine's disk.
@@ -52,15 +55,12 @@ def collect_build(context: Context, operation: Operation) -> None:
     """However the attempt ends, its files are saved first."""
     assert operation.launch
     worktree = Worktree(context.repository, Path(operation.launch.worktree))
-    try:
+    with saving(worktree):
         transcript, reading = agent.collect(context, operation)
         context.control.say("saving its work")
         with context.project.ledger.read() as reader:
-            task = reader.task(operation.tasks[0])
-        work, untouched = _save(operation, task, worktree)
-    except (HarnessError, OSError) as error:
-        where = f", and stay in {worktree.path}" if worktree.path.exists() else ""
-        raise Broken("work.unsaved", f"its files could not be saved{where}: {error}") from error
+            task, collected = reader.task(operation.tasks[0]), reader.operation(operation.id)
+        work, untouched = save_attempt(worktree, task, collected)
     worktree.leave_branch()
     keep_notes(context, operation, transcript.report)
     candidate = None if reading.failure else _candidate(context, operation, task, work, untouched)
@@ -84,25 +84,6 @@ def collect_build(context: Context, operation: Operation) -> None:
     unsaved_mark(worktree).unlink(missing_ok=True)
 
 
-def _save(operation: Operation, task: Task, worktree: Worktree) -> tuple[Work | None, bool]:
-    """The new work, and whether the worktree is exactly as it was handed over."""
-    assert operation.launch
-    repository, tree = worktree.repository, worktree.snapshot()
-    if tree == repository.objects.tree(operation.launch.commit) and not _has_shed_files(repository, task, tree):
-        return None, True
-    if not (work := save(repository, tree, task, operation.launch.base, agent.agent_of(operation))):
-        return None, False
-    handed, touched = operation.launch.conflicts, set(repository.changed(operation.launch.commit, tree))
-    conflicts = tuple(dict.fromkeys((*(task.work.conflicts if task.work else ()), *handed)))
-    return work.but(conflicts=conflicts, unsettled=tuple(path for path in handed if path not in touched)), False
-
-
-def _has_shed_files(repository: Repository, task: Task, tree: Sha) -> bool:
-    """Whether files that the earlier work added were left out of what this round was handed."""
-    added = repository.changed(task.work.base, task.work.commit, "--diff-filter=A") if task.work else []
-    return any(not repository.objects.find(f"{tree}:{path}") for path in added)
-
-
 def _candidate(
     context: Context, operation: Operation, task: Task, work: Work | None, untouched: bool
 ) -> Candidate | None:
@@ -112,13 +93,14 @@ def _candidate(
     """
     assert operation.launch
     launch, last = operation.launch, task.candidate
-    if untouched and not launch.conflicts:
-        work = task.work
+    if untouched:
+        work = None if launch.conflicts else work or task.work
     if not work:
         return None
     if last and last.commit == work.commit:
-        return last.but(round=task.round)
-    candidate = candidate_of(context.repository, task, work)
+        return last.but(round=task.round, caveats=work.caveats, with_ignored=work.with_ignored)
+    if not (candidate := candidate_of(context.repository, task, work)).paths:
+        return None
     return candidate.but(attempt=operation.id, package=launch.package, containment=launch.containment)
 
 
@@ -143,11 +125,26 @@ def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, readin
         tx.append(ev.ClaimReleased(tasks=operation.tasks, why=failure.detail, keeps_resources=True))
     elif failure.kind == "question":
         ask(tx, operation, failure.detail, reading.summary, policy)
+    elif failure.kind == "report":
+        return _return_report(tx, operation, failure, transcript.report)
     elif failure.kind == "work":
-        said = reading.summary or decoded(transcript.stderr)
-        text = one_line(f"the builder gave no candidate: {failure.detail}", 1000)
+        said, work = reading.summary or decoded(transcript.stderr), tx.task(operation.tasks[0]).work
+        caveats = (caveat.text for caveat in work.caveats) if work and not reading.failure else ()
+        text = one_line(". ".join([f"the builder gave no candidate: {failure.detail}", *caveats]), 1000)
         finding = Finding(source="attempt", text=text, output=harmless(tail(said, 2000)) or None)
         send_back(tx, Setback(findings={operation.tasks[0]: [finding]}), policy)
     elif failure.kind != "proposal":
         agent.record_failure(tx, operation, failure, policy.limits)
     return failure.detail
+
+
+def _return_report(tx: Writer, operation: Operation, failure: Failure, report: bytes | None) -> str:
+    """Send an unreadable report back once, at no cost in repairs. The second goes to the owner, as it was written."""
+    task, text = tx.task(operation.tasks[0]), one_line(f"its report cannot be read: {failure.detail}", 1000)
+    finding = Finding(source="report", text=text, output=harmless(tail(as_text(report or b""), 2000)) or None)
+    tx.append(ev.FindingsRaised(tasks=operation.tasks, findings=(finding,), charge=None))
+    if earlier := [each for each in task.findings if each.source == "report"]:
+        written = "\n".join(dict.fromkeys(each.output for each in (finding, earlier[0]) if each.output))
+        question = Question(kind="failures", reason=text, next=f"harness retry {task.id}", evidence=written or None)
+        tx.append(ev.TaskAsked(tasks=operation.tasks, question=question))
+    return text

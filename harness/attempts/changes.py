@@ -8,7 +8,8 @@ from harness.core.task import Changeset, Task
 from harness.core.text import listing
 from harness.git import history
 from harness.git.merge import merger
-from harness.git.patches import by_file
+from harness.git.patches import read_diff
+from harness.git.pruning import is_whole
 from harness.git.repository import Repository
 from harness.workspace.context import Context
 
@@ -22,8 +23,8 @@ def change_of(
 ) -> Change:
     """Binary files are left out, then whole files from the largest down, until the rest fits. None is cut short."""
     repository, room = within or context.repository, min(room, 2 * context.policy.memory.budget)  # Half, in bytes.
-    whole, shown = repository.diff(old, new, "--patch"), set()
-    patches = by_file(whole)
+    diff, shown = read_diff(repository, old, new), set()
+    patches = diff.patches
     for path, patch in sorted(patches.items(), key=lambda item: len(item[1])):
         if "\nBinary files " not in patch and (room := room - len(patch.encode())) >= 0:
             shown.add(path)
@@ -31,8 +32,8 @@ def change_of(
         paths=tuple(repository.changed(old, new)),
         diff="".join(patch for path, patch in patches.items() if path in shown),
         left_out=tuple(path for path in patches if path not in shown),
-        binary=tuple(path for path, patch in patches.items() if "\nBinary files " in patch),
-        full_diff=context.project.ledger.artifacts.put(whole),
+        binary=tuple(path for path, patch in patches.items() if "\nBinary files " in patch and path not in diff.unread),
+        full_diff=context.project.ledger.artifacts.put(diff.text),
     )
 
 
@@ -63,6 +64,8 @@ def last_verdict(context: Context, reviewer: str, changeset: Changeset, checked:
     ]
     objects = context.repository.objects
     if not own or not ((last := own[-1]).commit and last.base and objects.find(f"{last.commit}^{{tree}}")):
+        return None
+    if not is_whole(context.repository.git, [last.commit], last.base):
         return None
     with merger(context.repository, context.project.worktrees, checked.base) as merge:
         then = merge.apply(objects.tree(checked.base), last.commit, last.base).tree

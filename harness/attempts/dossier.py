@@ -13,7 +13,7 @@ from harness.core.records import Work
 from harness.core.telling import tell
 from harness.core.text import inert
 from harness.git.command import decoded
-from harness.git.patches import by_file
+from harness.git.patches import read_diff
 from harness.process import launch
 from harness.process.job import JobFolder
 from harness.project.project import Project
@@ -82,7 +82,7 @@ def dossier(project: Project, task_id: str, attempt_id: str | None) -> Dossier:
 
 
 def _diff(project: Project, task: str, work: Work) -> Diff:
-    patches, files, room = by_file(project.repository.diff(work.base, work.commit, "--patch")), [], _DIFF_LINES
+    patches, files, room = read_diff(project.repository, work.base, work.commit).patches, [], _DIFF_LINES
     for path, patch in list(patches.items())[:_FILES]:
         lines = [line for part in patch.split("\ndiff --git ") for line in part.partition("\n@@")[2].split("\n")[1:]]
         fits = len(lines) <= min(room, _FILE_LINES) and len(patch) < 200 * _FILE_LINES

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from harness.attempts.agent import write_materials
 from harness.attempts.start import lay_out
 from harness.attempts.submitting import claims_worktree, left_in, person
+from harness.attempts.unsaved import recover_files
 from harness.board import claims
 from harness.board.learning import leave_handoff
 from harness.board.operations import stop_unwanted
@@ -13,10 +14,14 @@ from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.errors import Broken, Refused
 from harness.core.ids import claim_id
+from harness.core.leftovers import Named
 from harness.core.priority import in_order
+from harness.core.records import Candidate
 from harness.core.states import State
 from harness.core.task import Task
-from harness.git.worktree import Worktree
+from harness.git import large_files
+from harness.git.snapshot import take_snapshot
+from harness.git.worktree import Worktree, registered_worktrees
 from harness.ledger.ledger import Writer
 from harness.process.files import write_atomically
 from harness.process.launch import Lost
@@ -47,6 +52,9 @@ def claim(project: Project, task_id: str | None, name: str) -> Claimed:
     base = project.footing().base  # Read now, so it holds the prerequisites.
     context = Context(project, base, f"claim-{claim_id(token)}")
     try:
+        if recover_files(project, task.id):
+            with project.ledger.read() as reader:
+                task, changeset = reader.task(task.id), reader.changeset(task.id)
         with around(context, worktree) as workspace:
             brief = lay_out(workspace, task, changeset, services=False)
         write_materials(context, brief, worktree.notes)
@@ -89,17 +97,29 @@ def release(project: Project, task_id: str, token: str | None, why: str | None) 
 
 
 def tidy(project: Project) -> None:
-    """Remove the claim worktrees of landed tasks that hold nothing but what was submitted.
+    """Let go of what was held for tasks that have landed: their large files, and their claims' worktrees.
 
-    Any other stays: someone may still be working in it.
+    A worktree that holds more than was submitted stays: someone may still be working in it.
     """
-    for record in (project.folder / "claims").glob("*.state/claim.json"):
-        worktree = Worktree(project.repository, record.parent.with_suffix(""))
-        with project.ledger.read() as reader:
-            task = reader.find_task(json.loads(record.read_bytes())["task"])
-        submitted = task.candidate if task and task.landed and worktree.exists else None
-        if submitted and worktree.snapshot() == submitted.tree:
-            worktree.remove()
+    for holder in large_files.holders(project.repository):
+        if _landed(project, holder):
+            large_files.release(project.repository, holder)
+    for worktree in registered_worktrees(project.repository):
+        if (record := worktree.notes / "claim.json").exists():
+            task = _landed(project, json.loads(record.read_bytes())["task"])
+            if task and task.candidate and _holds_only(worktree, task, task.candidate):
+                worktree.remove()
+
+
+def _landed(project: Project, task_id: str) -> Task | None:
+    with project.ledger.read() as reader:
+        task = reader.find_task(task_id)
+    return task if task and task.landed else None
+
+
+def _holds_only(worktree: Worktree, task: Task, submitted: Candidate) -> bool:
+    snapshot = take_snapshot(worktree, submitted.base, Named.by(task.spec))
+    return snapshot.tree == submitted.tree and not (snapshot.with_ignored or snapshot.left_out.get("refused"))
 
 
 def _best_ready(tx: Writer) -> Task:

@@ -48,6 +48,9 @@ def lay_out(workspace: Workspace, task: Task, changeset: Changeset, *, services:
         workspace.check_out(start.commit)
         finding = Finding(source="check", text=f"with the earlier work, {failed}", output=failed.output)
         task = task.but(findings=(*task.findings, finding))
+    if task.work and (with_ignored := task.work.with_ignored):
+        context.project.obtain(with_ignored)
+        workspace.worktree.copy_added_files(with_ignored)
     return build_brief(context, task, changeset, start.base, start.conflicts)
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from harness.attempts.work import candidate_of, kept, save
+from harness.attempts.work import candidate_of, kept, save_files
 from harness.board import claims
 from harness.board.writes import write
 from harness.core import events as ev
@@ -14,7 +14,7 @@ from harness.core.policy import Policy
 from harness.core.records import Actor, Candidate, Work
 from harness.core.task import Task
 from harness.core.text import one_line
-from harness.git.worktree import Worktree
+from harness.git.worktree import Worktree, registered_worktrees
 from harness.project.home import require_owner
 from harness.project.project import Project
 
@@ -34,13 +34,15 @@ def submit(project: Project, task_id: str, token: str | None, revision: str | No
         author = holder or person(name or project.repository.config("user.name") or "someone", project.base().policy)
         work = _existing(project, task, revision, author)
     else:
-        work = left_in(claims_worktree(project, task.id, claim), task)
+        worktree = claims_worktree(project, task.id, claim)
+        work = left_in(worktree, task) if worktree.exists else _restored_work(task)
     candidate = candidate_of(project.repository, task, work) if work else None
     with write(project) as tx:
         task = tx.task(task.id)
         if not (refused := claims.refusal(tx, task, claim, work)):
             if not candidate or not candidate.paths:
-                raise Refused("submit.no-change", "that changes nothing on the target.", "make the change first")
+                said = ["that changes nothing on the target.", *(each.text for each in (work.caveats if work else ()))]
+                raise Refused("submit.no-change", " ".join(said), "make the change first")
             if not claim and (taken := claims.taken_resource(tx, task)):
                 raise Refused("claim.unavailable", f"{task.id} must wait: {taken}.", "submit it once that has landed")
             tx.append(ev.CandidateSubmitted(tasks=(task.id,), candidate=candidate))
@@ -57,17 +59,26 @@ def person(name: str, policy: Policy) -> Actor:
 
 
 def claims_worktree(project: Project, task: TaskId, claim: ClaimId | None) -> Worktree:
-    """Not from the pool: nothing can tell when its holder has really left."""
-    return Worktree(project.repository, project.folder / "claims" / f"{task}-{claim}")
+    """Not from the pool: nothing can tell when its holder has really left.
+
+    It stays where it was made, though the repository's folder may have been moved since.
+    """
+    here = Worktree(project.repository, project.folder / "claims" / f"{task}-{claim}")
+    elsewhere = () if here.exists else registered_worktrees(project.repository)
+    return next((worktree for worktree in elsewhere if worktree.path.name == here.path.name), here)
 
 
-def left_in(worktree: Worktree, task: Task) -> Work | None:
+def left_in(worktree: Worktree, task: Task, title: str | None = None) -> Work | None:
     if not worktree.exists or not (file := worktree.notes / "claim.json").exists():
         return None
     record = json.loads(file.read_bytes())
-    return save(
-        worktree.repository, worktree.snapshot(), task, Sha(record["base"]), Actor.model_validate(record["holder"])
-    )
+    return save_files(worktree, task, Sha(record["base"]), Actor.model_validate(record["holder"]), title)
+
+
+def _restored_work(task: Task) -> Work | None:
+    """For a claim whose worktree is on another machine: its holder's files, as a backup had them."""
+    is_new = task.work and not (task.candidate and task.candidate.commit == task.work.commit)
+    return task.work if is_new and task.work and task.claim and task.work.author == task.claim.holder else None
 
 
 def _existing(project: Project, task: Task, revision: str, author: Actor) -> Work:

@@ -1,21 +1,101 @@
 """How what a builder leaves becomes a commit that cannot be lost."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
+from harness.core.caveats import LARGE_FILE, carry_over, describe_larger, make_caveats
+from harness.core.errors import Broken
 from harness.core.ids import Sha
-from harness.core.records import Actor, Candidate, Work
+from harness.core.leftovers import Named
+from harness.core.records import Actor, Candidate, Operation, Work
 from harness.core.task import Task
 from harness.core.text import one_line
+from harness.git import large_files
+from harness.git.pruning import is_about_missing_object
 from harness.git.repository import Repository
+from harness.git.snapshot import Snapshot, take_snapshot
+from harness.git.worktree import Worktree
+
+T = TypeVar("T")
+_TRIES = 8
 
 
-def save(repository: Repository, tree: Sha, task: Task, base: Sha, author: Actor) -> Work | None:
-    """A snapshot as one commit on `base`, under a ref. None if it is the base's own tree."""
-    if tree == repository.objects.tree(base):
+def save_files(worktree: Worktree, task: Task, base: Sha, author: Actor, title: str | None = None) -> Work | None:
+    """Save a worktree's files as one commit on `base`. None if there is nothing to keep or to tell."""
+
+    def save() -> Work | None:
+        snapshot = take_snapshot(worktree, base, Named.by(task.spec))
+        return _commit(worktree.repository, snapshot, task, base, author, title)
+
+    return _until_whole(save)
+
+
+def save_attempt(worktree: Worktree, task: Task, attempt: Operation) -> tuple[Work | None, bool]:
+    """Save a launched builder's files. Also returns whether they are just as they were handed over."""
+    return _until_whole(lambda: _save_attempt(worktree, task, attempt))
+
+
+def _until_whole(save: Callable[[], T]) -> T:
+    """Save again from the files if `git gc --prune=now` takes an object before a ref holds it."""
+    for _ in range(_TRIES - 1):
+        try:
+            return save()
+        except Broken as error:
+            if not is_about_missing_object(error):
+                raise
+    return save()
+
+
+def _save_attempt(worktree: Worktree, task: Task, attempt: Operation) -> tuple[Work | None, bool]:
+    assert attempt.launch and attempt.agent
+    repository, launch = worktree.repository, attempt.launch
+    snapshot = take_snapshot(worktree, launch.base, Named.by(task.spec))
+    snapshot.left_out["job"] = list(attempt.output.exit.get("left_running", ())) if attempt.output else []
+    untouched = snapshot.tree == repository.objects.tree(launch.commit)
+    untouched = untouched and not _has_shed_files(repository, task, snapshot.tree)
+    if untouched and task.work:
+        has_news = any(snapshot.left_out.values())
+        return _with_left_out(repository, task, task.work, snapshot, launch.commit) if has_news else None, True
+    if not (work := _commit(repository, snapshot, task, launch.base, attempt.agent)):
+        return None, untouched
+    touched = set(repository.changed(launch.commit, snapshot.tree))
+    conflicts = tuple(dict.fromkeys((*(task.work.conflicts if task.work else ()), *launch.conflicts)))
+    unsettled = tuple(path for path in launch.conflicts if path not in touched)
+    return work.but(conflicts=conflicts, unsettled=unsettled), untouched
+
+
+def _has_shed_files(repository: Repository, task: Task, tree: Sha) -> bool:
+    """Whether files that the earlier work added were left out of what this round was handed."""
+    added = repository.changed(task.work.base, task.work.commit, "--diff-filter=A") if task.work else []
+    return bool(added) and not set(added).issubset(repository.paths(tree))
+
+
+def _commit(
+    repository: Repository, snapshot: Snapshot, task: Task, base: Sha, author: Actor, title: str | None = None
+) -> Work | None:
+    if snapshot.tree == repository.objects.tree(base) and not any(snapshot.left_out.values()):
         return None
-    return kept(repository, task, repository.commit(tree, [base], one_line(task.spec.title)), base, author)
+    commit = repository.commit(snapshot.tree, [base], title or one_line(task.spec.title))
+    return _with_left_out(repository, task, kept(repository, task, commit, base, author), snapshot, commit)
+
+
+def _with_left_out(repository: Repository, task: Task, work: Work, snapshot: Snapshot, commit: Sha) -> Work:
+    """Record what the snapshot left out, and keep its ignored files on top of `commit`, which has its tree."""
+    with_ignored = None
+    if snapshot.with_ignored:
+        with_ignored = repository.commit(snapshot.with_ignored, [commit], "Files that git ignores")
+        repository.keep(with_ignored, f"tasks/{task.id}")
+    large = (caveat for caveat in work.caveats if caveat.kind == "large")
+    new = (*make_caveats(snapshot.left_out.items()), *large)
+    return work.but(caveats=carry_over(task.work.caveats if task.work else (), new), with_ignored=with_ignored)
 
 
 def kept(repository: Repository, task: Task, commit: Sha, base: Sha, author: Actor) -> Work:
-    return Work(commit=commit, base=base, ref=repository.keep(commit, f"tasks/{task.id}"), author=author)
+    large_files.hold(repository, task.id, [commit, f"^{base}"])
+    ref = repository.keep(commit, f"tasks/{task.id}")
+    large = describe_larger(repository.objects.sizes(commit, repository.changed(base, commit)), LARGE_FILE)
+    caveats = make_caveats([("large", list(large.values()))])
+    return Work(commit=commit, base=base, ref=ref, author=author, caveats=caveats)
 
 
 def candidate_of(repository: Repository, task: Task, work: Work) -> Candidate:

@@ -54,7 +54,7 @@ def _from_setback(tx: Writer, task: Task, finding: Finding, is_own_fault: bool) 
         places = f" (it changed {listing(task.candidate.paths, 5)})" if task.candidate else ""
         text = one_line(f"{task.id} failed integration{partners}{places}: {said}", facts.LONGEST)
         _note(tx, HARNESS.but(task=task.id), facts.NewFact(type="finding", text=text, expires=30 * facts.DAY))
-    if not is_own_fault or finding.source in ("attempt", "conflict") or not task.candidate:
+    if not is_own_fault or finding.source in ("attempt", "report", "conflict") or not task.candidate:
         return
     lesson = tx.memory.find_lesson(f"l-{symptom}") or evidence.suggested(task, finding).but(origins=())
     if lesson.state in ("trial", "active") and tx.memory.met_by(task.id).get(lesson.id):

@@ -84,10 +84,11 @@ def story(project: Project, task_id: str) -> TaskStory:
 
 def _work(events: list[ev.Event]) -> Iterator[Work]:
     for event in events:
-        if isinstance(event, ev.WorkSaved):
-            yield event.work
-        elif isinstance(event, ev.CandidateSubmitted):
-            yield event.candidate
+        if isinstance(event, ev.WorkSaved | ev.CandidateSubmitted):
+            work = event.work if isinstance(event, ev.WorkSaved) else event.candidate
+            if work.with_ignored:
+                yield Work(commit=work.with_ignored, base=work.base, ref=work.refs[-1], author=work.author)
+            yield work
 
 
 def history(project: Project, task_id: str | None) -> list[ev.Entry]:

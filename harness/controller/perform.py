@@ -14,6 +14,7 @@ from harness.attempts.negotiate import collect_turn, negotiate
 from harness.attempts.reading import stored_reading
 from harness.attempts.replan import collect_plan, replan
 from harness.board import operations
+from harness.board.lost_work import drop_dead_refs
 from harness.board.writes import write
 from harness.controller import disks
 from harness.controller.mending import mend_tables
@@ -29,6 +30,7 @@ from harness.gate.checks import carry_out_order
 from harness.gate.review import collect_review, review
 from harness.git import exchange
 from harness.git.pool import unmark
+from harness.git.pruning import is_about_missing_object
 from harness.git.remote import Unreachable
 from harness.lane.landing import finish_landings
 from harness.lane.lookahead import look_ahead
@@ -149,7 +151,11 @@ def _see_through(context: Context, operation: Operation, work: Performance) -> N
         if cause := _find_outage(project, error):
             raise cause from None
         context.end_jobs()
-        _fail(context, operation, one_line(str(error), 500))
+        if is_about_missing_object(error):  # The owner's `git gc` took it. It is made again.
+            drop_dead_refs(project)
+            operations.lose(project, operation, one_line(str(error), 500), context.policy.limits)
+        else:
+            _fail(context, operation, one_line(str(error), 500))
     except Exception as error:
         context.end_jobs()
         trace = project.ledger.artifacts.put(traceback.format_exc().encode(errors="replace"))

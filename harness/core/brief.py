@@ -103,6 +103,8 @@ class Brief(Model):
     """The commit that has been merged into a builder's worktree."""
     conflicts: tuple[str, ...] = ()
     """For a builder, the files to settle. For a reviewer, those that were settled."""
+    caveats: tuple[str, ...] = ()
+    """What harness noticed when it saved the work, such as files that it left out."""
     findings: tuple[Finding, ...] = ()
     advice: str | None = None
     """From a planning agent, to a builder."""

@@ -195,6 +195,14 @@ class WorkSaved(Event):
     """Whether the next build starts from it. Work that was overtaken is only kept."""
 
 
+class WorkLost(Event):
+    """A ref of ours led to objects that git no longer has, and was dropped."""
+
+    type: Literal["work.lost"] = "work.lost"
+    ref: Exact
+    commit: Sha
+
+
 class CandidateSubmitted(Event):
     type: Literal["candidate.submitted"] = "candidate.submitted"
     candidate: Candidate

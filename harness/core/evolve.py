@@ -1,6 +1,7 @@
 """What each event does to a task that it names. Nothing here validates: by now the event has happened."""
 
 from harness.core import events as ev
+from harness.core.ids import Sha
 from harness.core.records import Work
 from harness.core.reports import Usage
 from harness.core.spend import Spend
@@ -88,11 +89,13 @@ def _of_build(task: Task, event: ev.Event) -> Changes:
         case ev.WorkSaved(continues=True):
             return _continuing(task, event.work)
         case ev.CandidateSubmitted(candidate=new):
-            work = Work(commit=new.commit, base=new.base, ref=new.ref, author=new.author, conflicts=new.conflicts)
+            work = Work(**{field: getattr(new, field) for field in Work.model_fields if field != "unsettled"})
             built: Changes = {"candidate": new, "owes_build": False, "findings": (), "failures": 0, "outages": 0}
             claim: Changes = {"claim": None, "last_claim": None, "holds_resources": True, "session": None}
             built |= {"previewed_at": None, "promoted": None, "rechecks": 0}
             return _continuing(task, work) | built | claim | _UNSTUCK | _UNCHECKED
+        case ev.WorkLost() if not task.landed:
+            return _without(task, event.commit)
         case ev.FindingsRaised():
             charged: Changes = {event.charge: getattr(task, event.charge) + 1} if event.charge else {}
             sent_back: Changes = {"owes_build": True, "claim": None, "round": task.round + 1, **charged}
@@ -106,6 +109,18 @@ def _of_build(task: Task, event: ev.Event) -> Changes:
                 sent_back |= {"requests": tuple(dict.fromkeys((*task.requests, *asked)))}
             return sent_back | {"findings": (*event.findings, *task.findings)} | _UNSTUCK | _UNCHECKED
     return {}
+
+
+def _without(task: Task, commit: Sha) -> Changes:
+    """Forget a commit that git has lost, so that whatever made it is owed again."""
+    changes: Changes = dict(_UNCHECKED) if task.checked and task.checked.commit == commit else {}
+    if task.candidate and task.candidate.commit == commit:
+        changes |= {"candidate": None, "owes_build": True} | _UNCHECKED
+    if task.work and task.work.commit == commit:
+        changes |= {"work": None}
+    elif task.work and task.work.with_ignored == commit:
+        changes |= {"work": task.work.but(with_ignored=None)}
+    return changes
 
 
 def _is_own_fault(event: ev.FindingsRaised) -> bool:

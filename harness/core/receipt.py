@@ -57,6 +57,7 @@ class TaskEvidence(_Open):
     containment: Contained | None = Field(None, description="Of the attempt that gave the candidate.")
     repairs: tuple[Repair, ...] = Field((), description="What it was last sent back for, oldest first.")
     issue: int | None = None
+    caveats: tuple[str, ...] = Field((), description="What was left out or cut short when its work was saved.")
     rejections: tuple[Rejection, ...] = Field((), description="The owner's, oldest first.")
 
 

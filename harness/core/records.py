@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from harness.core.caveats import Caveat
 from harness.core.ids import ClaimId, Digest, OperationId, Sha, TaskId
 from harness.core.model import Command, Exact, Model
 from harness.core.orders import Order
@@ -46,6 +47,15 @@ class Work(Model):
     """Where its builders were handed a conflict. The reviewer is told."""
     unsettled: tuple[Exact, ...] = ()
     """Those that a builder had not touched when it was cut short. The next is told."""
+    caveats: tuple[Caveat, ...] = ()
+    with_ignored: Sha | None = None
+    """A commit that adds the new files which git ignores and which may be source. They go only to the next builder."""
+
+    @property
+    def refs(self) -> tuple[str, ...]:
+        """Its own, and then that of `with_ignored`."""
+        folder = self.ref.rpartition("/")[0]
+        return (self.ref, *([f"{folder}/{self.with_ignored[:12]}"] if self.with_ignored else []))
 
 
 class Candidate(Work):
@@ -58,7 +68,9 @@ class Candidate(Work):
 
 
 class Finding(Model):
-    source: Literal["attempt", "scope", "conflict", "check", "contract", "review", "owner", "pull-request", "forge"]
+    source: Literal[
+        "attempt", "report", "scope", "conflict", "check", "contract", "review", "owner", "pull-request", "forge"
+    ]
     """The last two are a person's review of the pull request, and a check that the forge ran."""
     severity: Severity = "major"
     text: str

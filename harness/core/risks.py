@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from harness.core.caveats import FORGE_LIMIT, describe_larger
 from harness.core.defects import is_source
 from harness.core.model import matching
 from harness.core.policy import Risk
@@ -28,6 +29,16 @@ def risks(rules: Risk, changed: Sequence[str], patches: Mapping[str, str], weake
     opaque = [path for path, patch in patches.items() if is_source(path) and "\nBinary files " in patch]
     if opaque and (rules.lines is not None or rules.deleted_tests):
         found["binary"] = f"{listing(opaque)} is not text, so the other rules cannot be applied to it"
+    return found
+
+
+def risky_sizes(rules: Risk, unread: dict[str, int], *, has_copied_files: bool) -> dict[str, str]:
+    """The risks of files too large to read. One that a forge would refuse always goes to the owner."""
+    huge = describe_larger(unread, FORGE_LIMIT)
+    said = f"{listing(huge.values())} is over the {FORGE_LIMIT >> 20} MiB that a forge such as GitHub accepts"
+    found = {f"size:{path}": said for path in huge}
+    if unread and (rules.lines is not None or rules.deleted_tests or has_copied_files):
+        found["unread"] = f"{listing(unread)} is too large to read, so the other rules cannot be applied to it"
     return found
 
 

@@ -111,6 +111,8 @@ def _of_task(event: ev.Event) -> str:
             return f"write refused: {event.why}"
         case ev.WorkSaved():
             return f"work saved as {event.work.ref}"
+        case ev.WorkLost():
+            return f"{event.ref} was dropped, as git has lost its objects"
         case ev.CandidateSubmitted(candidate=candidate):
             return f"candidate {candidate.commit[:10]} changes {listing(candidate.paths, 4)}"
         case ev.FindingsRaised():

@@ -6,7 +6,7 @@ from harness.board.writes import write
 from harness.core.events import ChangesetChecked
 from harness.core.orders import Tree
 from harness.core.records import Checked, Operation
-from harness.core.risks import opaque_files, risks
+from harness.core.risks import opaque_files, risks, risky_sizes
 from harness.core.scope import is_contract_file
 from harness.core.task import Changeset, Hold, Setback
 from harness.core.weakening import weakened_tests
@@ -15,7 +15,7 @@ from harness.gate.blame import blame
 from harness.gate.compose import compose
 from harness.gate.leaks import copied_line_risks, secret_setback
 from harness.git.merge import merger
-from harness.git.patches import by_file
+from harness.git.patches import read_diff
 from harness.workspace.context import Context
 
 
@@ -53,8 +53,8 @@ def _examine(context: Context, changeset: Changeset) -> Checked | Setback | Hold
     while isinstance(runs := checks.run_all(context, tree, owed), checks.Failed):
         if fault := blame(context, base, changeset, runs):
             return fault  # Otherwise that check has now passed, and is not run again.
-    patches = by_file(context.repository.diff(base, composed.commit, "--patch", "--unified=0"))
-    patches = {path: patch for path, patch in patches.items() if not is_contract_file(path)}
+    diff, rules = read_diff(context.repository, base, composed.commit, "--unified=0"), context.policy.review.risk
+    patches = {path: patch for path, patch in diff.patches.items() if not is_contract_file(path)}
     return Checked(
         subject=changeset.subject,
         policy=context.base.policy_digest,
@@ -65,6 +65,7 @@ def _examine(context: Context, changeset: Changeset) -> Checked | Setback | Hold
         runs=runs,
         opaque=opaque_files(patches),
         weakened=(weakened := weakened_tests(patches)),
-        risks=risks(context.policy.review.risk, composed.changed, patches, weakened)
+        risks=risks(rules, composed.changed, patches, weakened)
+        | risky_sizes(rules, diff.unread, has_copied_files=bool(context.provided))
         | copied_line_risks(context, patches),
     )

@@ -5,11 +5,12 @@ from collections.abc import Collection
 
 from harness.core.errors import Broken
 from harness.core.ids import Sha
+from harness.git import module_packs
 from harness.git import remote as remotes
 from harness.git.command import PATIENCE
 from harness.git.repository import Repository
 
-KEPT = tuple(f"refs/harness/{kind}/*" for kind in ("tasks", "checked", "preview", "pulls"))
+KEPT = tuple(f"refs/harness/{kind}/*" for kind in ("tasks", "checked", "preview", "pulls", "modules"))
 
 
 def share(repository: Repository, remote: str, *refs: str) -> None:
@@ -37,6 +38,7 @@ def obtain(repository: Repository, remote: str, target: str, commits: Collection
     with remotes.turn(repository) as lock:
         if not (wanted := [f"refs/harness/*/{commit[:12]}" for commit in missing()]):
             return
+        wanted.append(f"{module_packs.REFS}/*")  # They may pin commits of submodules that are nowhere else.
         refspecs = [f"+refs/heads/{target}:{remotes.tracking_ref(remote, target)}", *(f"+{r}:{r}" for r in wanted)]
         remotes.fetch_refs(repository, remote, *refspecs, holding=[lock])
 

@@ -11,6 +11,7 @@ from harness.git.command import decoded
 
 _UNHEEDED = ("core.sharedRepository", "core.fsync", "core.fsyncObjectFiles")
 """Settings for how files are written, which libgit2 would not obey as git does."""
+_MOST_READ = 8 * 2**20
 
 pygit2.settings.cache_max_size(8 * 2**20)  # Or a long run keeps up to 256 MB of trees that it is done with.
 
@@ -41,8 +42,15 @@ class Library:
         return (0, None) if entry is None else (entry.filemode or 0, trees.content(entry))
 
     def lacks(self, tree: Sha, paths: Sequence[str], needles: Sequence[bytes]) -> bool:
+        if sum(self.sizes(tree, paths).values()) > _MOST_READ:
+            raise trees.LeftToGit
         contents = (trees.content(trees.entry(self._tree(tree), path)) for path in paths)
         return not any(needle in content for content in contents for needle in needles)
+
+    def sizes(self, commit: Sha, paths: Sequence[str]) -> dict[str, int]:
+        entries = {path: trees.entry(self._tree(commit), path) for path in paths}
+        files = {path: each for path, each in entries.items() if isinstance(each, pygit2.Blob)}
+        return {path: self._reading.odb.read_header(each.id)[1] for path, each in files.items()}
 
     def changed(self, old: Sha, new: Sha) -> list[str]:
         return [decoded(path) for path in sorted(trees.differing(self._tree(old), self._tree(new)))]

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterable
 
+from harness.core.errors import Broken
 from harness.core.ids import Sha
-from harness.git.command import FETCH, PATIENCE
+from harness.git.command import FETCH, PATIENCE, Git
 from harness.git.objects import ANONYMOUS
+from harness.git.pruning import Pruned, is_about_missing_object, is_whole, wait_for_gc
 from harness.git.ref_locks import ready_to_write
 from harness.git.repository import Repository
 from harness.process.lock import Lock
 
 REF = "refs/notes/harness"
 _FETCHED = "refs/notes/harness-fetched"
+_TRIES = 5
 
 
 def add(repository: Repository, objects: Iterable[Sha], line: bytes) -> None:
@@ -23,13 +26,27 @@ def remove(repository: Repository, objects: Iterable[Sha], unwanted: Callable[[b
 
 def _rewrite(repository: Repository, objects: Iterable[Sha], change: Callable[[list[bytes]], list[bytes]]) -> None:
     with Lock.wait_for(repository.state / "notes.lock") as lock:  # Concurrent writers lose notes silently.
-        git = repository.git.holding(lock)
-        for sha in objects:
-            old = git.run("notes", f"--ref={REF}", "show", sha, ok=(0, 1)).splitlines()
-            if (new := change(old)) != old:
-                verb = ("add", "--force", "--file=-") if new else ("remove",)
-                with ready_to_write(repository.common_dir, repository.state, REF):
-                    git.run("notes", f"--ref={REF}", *verb, sha, stdin=b"\n".join(new) + b"\n")
+        git, before, objects = repository.git.holding(lock), repository.objects.find(REF), list(objects)
+        for _ in range(_TRIES):
+            try:
+                _write(repository, git, objects, change)
+                wait_for_gc(repository.common_dir)
+                if not (after := repository.objects.find(REF)) or is_whole(git, [after], *filter(None, [before])):
+                    return
+            except Broken as error:
+                if not is_about_missing_object(error):
+                    raise
+            git.run("update-ref", *((REF, before) if before else ("-d", REF)))  # The owner's gc took part of it.
+    raise Pruned(REF)
+
+
+def _write(repository: Repository, git: Git, objects: list[Sha], change: Callable[[list[bytes]], list[bytes]]) -> None:
+    for sha in objects:
+        old = git.run("notes", f"--ref={REF}", "show", sha, ok=(0, 1)).splitlines()
+        if (new := change(old)) != old:
+            verb = ("add", "--force", "--file=-") if new else ("remove",)
+            with ready_to_write(repository.common_dir, repository.state, REF):
+                git.run("notes", f"--ref={REF}", *verb, sha, stdin=b"\n".join(new) + b"\n")
 
 
 def read(repository: Repository, objects: Iterable[Sha]) -> dict[Sha, list[bytes]]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from harness.core.ids import Sha
-from harness.git.command import Git
+from harness.git.command import Git, decoded
 
 if TYPE_CHECKING:
     from harness.git.library import Library
@@ -86,6 +86,23 @@ class Objects:
     def certainly_lack(self, tree: Sha, paths: Sequence[str], needles: Sequence[bytes]) -> bool:
         """True only if each is a plain file, and none holds a needle. Where that is not cheap to know, False."""
         return len(paths) <= _FEW and self._either(lambda library: library.lacks(tree, paths, needles), lambda: False)
+
+    def sizes(self, commit: Sha, paths: Sequence[str]) -> dict[str, int]:
+        """The bytes in each of these files that the commit has. None is read."""
+
+        def by_git() -> dict[str, int]:
+            listed = (decoded(each).partition("\t") for each in self._git.run("ls-tree", "-rlz", commit).split(b"\0"))
+            found = {path: about.rpartition(" ")[2] for about, _, path in listed}
+            return {path: int(found[path]) for path in paths if found.get(path, "").isdigit()}
+
+        def by_name() -> dict[str, int]:
+            asked = "".join(f"{commit}:{path}\n" for path in paths).encode()
+            sizes = self._git.text("cat-file", "--batch-check=%(objectsize)", stdin=asked).split("\n")
+            return {path: int(size) for path, size in zip(paths, sizes, strict=False) if size.isdigit()}
+
+        if len(paths) > 20 * _FEW or any(not path.isprintable() or "\\" in path for path in paths):
+            return by_git()
+        return self._either(lambda library: library.sizes(commit, paths), by_name)
 
     def changed(self, old: Sha, new: Sha) -> list[str] | None:
         """None where that is not cheap to know."""

@@ -6,8 +6,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
+from harness.core.ids import Sha
+from harness.git.pruning import find_damaged
 from harness.git.repository import Repository
-from harness.git.worktree import Worktree
+from harness.git.worktree import Worktree, registered_worktrees
 from harness.process.lock import Lock
 
 Use = Literal["build", "review", "check", "merge"]
@@ -54,4 +56,19 @@ def remove_idle(repository: Repository, folder: Path, before: float, *, dry_run:
                 removed += 1
                 if not dry_run:
                     worktree.remove(but=notes / "lock")
+    return removed
+
+
+def remove_damaged(repository: Repository) -> list[Path]:
+    """Remove the idle ones whose HEAD has lost an object, since that makes `git gc` fail as a dead ref does."""
+    pooled = (worktree for worktree in registered_worktrees(repository) if (worktree.notes / "lock").exists())
+    heads = {worktree: worktree.git.text("rev-parse", "--verify", "-q", "HEAD", ok=(0, 1, 128)) for worktree in pooled}
+    damaged, removed = find_damaged(repository.git, [Sha(head) for head in heads.values() if head]), []
+    for worktree in (worktree for worktree, head in heads.items() if head in damaged):
+        if lock := Lock.if_free(worktree.notes / "lock"):
+            with lock:
+                if unsaved_mark(worktree).exists():
+                    continue
+                worktree.remove(but=worktree.notes / "lock")
+                removed.append(worktree.path)
     return removed

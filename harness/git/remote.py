@@ -7,7 +7,7 @@ from subprocess import CompletedProcess
 from harness.core.errors import Broken
 from harness.core.ids import Sha
 from harness.core.text import one_line
-from harness.git import notes
+from harness.git import large_files, notes
 from harness.git.command import FETCH, PATIENCE, complaint, decoded
 from harness.git.repository import Repository
 from harness.process.lock import Lock
@@ -129,6 +129,7 @@ def _objection(remote: str, result: CompletedProcess[bytes]) -> str | None:
 
 def push_large_files(repository: Repository, remote: str, commit: str) -> None:
     """Git LFS would do this from a hook, and we run none."""
+    large_files.put_back(repository)
     uses_lfs = (
         repository.git.attempt("grep", "-q", "filter=lfs", commit, "--", ":(glob)**/.gitattributes").returncode == 0
     )

@@ -1,7 +1,6 @@
 """One repository: where it is, and the commands that need no worktree."""
 
 import os
-import re
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -10,11 +9,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
+from harness.core.caveats import FORGE_LIMIT
 from harness.core.errors import BadInput
 from harness.core.ids import Sha
 from harness.core.text import one_line
 from harness.git.command import Git, decoded, environment, execute, split
 from harness.git.objects import Objects, anonymous
+from harness.git.pruning import Pruned, is_whole, wait_for_gc
 from harness.git.ref_locks import ready_to_write
 from harness.process.lock import Lock
 
@@ -33,14 +34,15 @@ def git_dir_of(work_tree: Path) -> Path:
     return (work_tree / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()).resolve()
 
 
-def version() -> tuple[int, ...]:
-    said = decoded(execute(["git", "version"], Path("/"), environment()).stdout)
-    return tuple(int(part) for part in re.findall(r"\d+", said)[:3])
+def _reading_at_most(size: int) -> tuple[str, str]:
+    return "-c", f"core.bigFileThreshold={size}"
 
 
 class Repository:
-    def __init__(self, common_dir: Path, here: Git) -> None:
+    def __init__(self, common_dir: Path, here: Git, outer: "Repository | None" = None) -> None:
+        """A submodule's has an `outer` one."""
         self.common_dir = common_dir
+        self.outermost: Repository = outer.outermost if outer else self
         self.state = common_dir / "harness"
         self.git = Git(common_dir)
         self.here = here
@@ -69,6 +71,14 @@ class Repository:
         if self.here.git_dir == self.common_dir and self.here.work_tree:
             return self.here.work_tree
         return self.common_dir.parent if self.common_dir.name == ".git" else self.here.work_tree
+
+    @cached_property
+    def ignores_case(self) -> bool:
+        return self.config("core.ignoreCase", "bool") == "true"
+
+    @cached_property
+    def lfs_objects(self) -> Path:
+        return self.common_dir / (self.config("lfs.storage") or "lfs") / "objects"
 
     @property
     def top(self) -> Path:
@@ -173,23 +183,35 @@ class Repository:
             git.run("update-index", "-z", "--index-info", stdin=b"".join(line + b"\0" for line in gone + entries))
             return git.sha("write-tree")
 
-    def keep(self, commit: Sha, name: str) -> str:
-        """Put a commit beyond the reach of `git gc`, and return the ref that does so."""
+    def keep(self, commit: Sha, name: str, base: Sha | None = None) -> str:
+        """Put a commit beyond the reach of `git gc`, and return the ref that does so.
+
+        Raises `Pruned`, and leaves no ref, if gc got to part of it first: of all since `base`, if that is given.
+        """
         ref = f"refs/harness/{name}/{commit[:12]}"
         with ready_to_write(self.common_dir, self.state, ref):
             self.objects.point(ref, commit)
+        wait_for_gc(self.common_dir)
+        if not is_whole(self.git, [commit], base or f"{commit}^@"):
+            self.drop_refs([ref])
+            raise Pruned(ref)
         self.after_keeping(ref)
         return ref
+
+    def drop_refs(self, refs: Iterable[str]) -> None:
+        self.git.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
 
     def changed(self, old: Sha, new: Sha, *filters: str) -> list[str]:
         """Both ends of a rename are listed, since both are changed."""
         if not filters and (paths := self.objects.changed(old, new)) is not None:
             return paths
         options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", *filters)
-        return split(self._trees.run("diff-tree", *options, old, new))
+        return split(self._trees.run(*_reading_at_most(FORGE_LIMIT), "diff-tree", *options, old, new))
 
-    def diff(self, old: Sha, new: Sha, *options: str) -> bytes:
-        return self._trees.run("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv", *options, old, new)
+    def diff(self, old: Sha, new: Sha, *options: str, largest: int = FORGE_LIMIT) -> bytes:
+        """A file of more than `largest` bytes is not read, and is listed as a binary one is."""
+        command = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv", *options, old, new)
+        return self._trees.run(*_reading_at_most(largest), *command)
 
     def files(self, commit: Sha) -> list[bytes]:
         """Each file as `MODE TYPE OBJECT<tab>PATH`."""

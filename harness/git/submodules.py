@@ -15,7 +15,9 @@ from pathlib import Path
 
 from harness.core.errors import Broken
 from harness.core.ids import Sha, digest
+from harness.git import module_packs
 from harness.git.command import Git, complaint, environment, execute
+from harness.git.pruning import is_whole
 from harness.git.ref_locks import clear_if_stale
 from harness.git.repository import Repository, git_dir_of
 from harness.process.lock import Lock
@@ -41,7 +43,7 @@ class Submodule:
     def repository(self) -> Repository:
         """Ours. Its `here` is the owner's copy, which is where nested submodules are looked for."""
         folder = self.parent.state / "modules" / digest(self.name)[:16]
-        return Repository(folder, self._owners or Git(folder))
+        return Repository(folder, self._owners or Git(folder), outer=self.parent)
 
     def provide(self, commit: Sha) -> None:
         """Make our repository hold `commit`, and the branches and tags that the owner has fetched."""
@@ -50,6 +52,8 @@ class Submodule:
                 self._copy(lock, self._owners, "+refs/remotes/origin/*:refs/remotes/origin/*", _TAGS)
             if self._owners and not self._has(commit):
                 self._copy(lock, self._owners, _kept(commit))
+            if not self._has(commit):
+                self._unpack(lock, commit)
             for wanted in ((_BRANCHES, _TAGS), (_kept(commit),)):
                 if self._has(commit):
                     return
@@ -65,7 +69,16 @@ class Submodule:
             if self._has(commit):
                 self.repository.keep(commit, "kept")
             elif source:
-                self._copy(lock, source, _kept(commit))
+                self._copy(lock, source, _kept(commit), f"+refs/remotes/origin/*:{module_packs.SEEN}/*")
+            if self._has(commit):
+                module_packs.store(self.repository, commit)
+
+    def _unpack(self, lock: Lock, commit: Sha) -> None:
+        """Take a commit from another machine or a backup. The history beneath it may be only on the remote."""
+        if module_packs.load(self.repository, commit):
+            if not is_whole(self.repository.git, [commit]):
+                self._download(lock, _BRANCHES, _TAGS)
+            self.repository.keep(commit, "kept")
 
     def is_published(self, commit: Sha) -> bool:
         """The owner answers for what their own copy holds."""

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from harness.core.ids import Sha
 from harness.core.text import listing
+from harness.git import large_files
 from harness.git.command import Git, complaint, decoded, environment, split
 from harness.git.ref_locks import has_reftable
 from harness.git.repository import Repository
@@ -54,6 +55,7 @@ class Surroundings:
 
 def move(repository: Repository, branch: str, old: Sha, new: Sha) -> str | None:
     """Returns what git objected to, if anything. Only reading the branch afterwards shows whether it moved."""
+    large_files.put_back(repository)
     for pause in (0.2, 1, 0):  # An editor's own git holds the index for a moment now and then.
         objection = _move_once(repository, branch, old, new)
         if not objection or ".lock': File exists" not in objection:

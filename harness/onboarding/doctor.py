@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlparse
 
 from harness.agents import login
 from harness.agents.adapters import ADAPTERS, program_of
+from harness.board.lost_work import drop_dead_refs
 from harness.controller.preflight import REQUIREMENTS, warnings
 from harness.controller.snapshot import installed
 from harness.core import verdicts
@@ -43,8 +44,11 @@ def examine(project: Project, on_each: Callable[[Diagnosis], None]) -> Health:
 
 
 def _diagnoses(project: Project) -> Iterator[Diagnosis]:
-    subject = "policy"
+    subject = "refs"
     try:
+        for dropped in drop_dead_refs(project):
+            yield Diagnosis("refs", "problem", dropped, "`harness run` makes again whatever had not landed")
+        subject = "policy"
         if remote := project.remote:
             subject = "remote"
             project.fetch(remote)

@@ -26,6 +26,8 @@ class Job(NamedTuple):
     """Send stderr to stdout, so that the log keeps the order in which things were printed."""
     interruptible: bool = False
     """To be ended, it is first sent SIGINT and given time to say its last words."""
+    names_jobs: bool = False
+    """Its exit record names the commands that it left running."""
     memory: int | None = None
     """Bytes, for its whole tree."""
     cpus: int | None = None
@@ -40,6 +42,7 @@ class Exit(NamedTuple):
     code: int | None = None
     seconds: float = 0
     detail: str = ""
+    left_running: Sequence[str] = ()
 
     @property
     def is_clean(self) -> bool:

@@ -20,6 +20,7 @@ from harness.process.job import LAPSED, Cause, Exit, Job, JobFolder
 
 _TICK = 0.1
 _CENSUS = 2.0
+_SETTLING = 0.2
 _WEIGHING = 0.25
 _LONGEST_LINE = 4 * 2**20
 
@@ -105,6 +106,7 @@ class _Watch:
                 self._read(_TICK)
                 self._census()
             seconds = time.monotonic() - self.began
+            left_running = self._name_jobs() if self.job.names_jobs and cause in ("exit", "after-result") else ()
             if self.job.interruptible and not self.result_at and cause != "lost":
                 self._interrupt()
         finally:
@@ -115,7 +117,19 @@ class _Watch:
             pass
         self.out.close()
         self.err.close()
-        return Exit(cause, self.child.poll(), seconds, LAPSED if cause == "lost" else "")
+        return Exit(cause, self.child.poll(), seconds, LAPSED if cause == "lost" else "", left_running)
+
+    def _name_jobs(self) -> tuple[str, ...]:
+        """Name what is about to be cut short. A helper gets a moment to leave, and a new job to start its command."""
+        if self.child.poll() is not None and not tree.may_have_orphans():
+            return ()
+        from harness.process import survivors  # Few jobs leave any.
+
+        until = time.monotonic() + _SETTLING
+        while (alive := tree.living(self.known, under=os.getpid())) and time.monotonic() < until:
+            time.sleep(0.02)
+        logs = [survivors.name_pipe(pipe.fileno()) for pipe in (self.child.stdout, self.child.stderr) if pipe]
+        return survivors.name_jobs(alive, self.job.argv, logs, is_alive=self.child.poll() is None)
 
     def _interrupt(self) -> None:
         self.child.send_signal(signal.SIGINT)

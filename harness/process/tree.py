@@ -38,6 +38,11 @@ def identify(pid: int) -> Known:
     return {each: start for each, _, start in listed if each == pid}
 
 
+def parent_of(pid: int) -> int:
+    """On Linux. Zero if it has ended."""
+    return next((parent for _, parent, _ in _from_proc([str(pid)])), 0)
+
+
 def living(known: Known, under: int | None = None) -> Known:
     """The known processes that still run, and everything that descends from them or from `under`."""
     started, children = {}, defaultdict(list)

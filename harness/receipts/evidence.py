@@ -50,6 +50,7 @@ def caveats_on(
             yield f"No diff showed a reviewer the content of {listing(changeset.opaque_files, 50)} (binary, or in LFS)."
         if any(UNREVIEWED in review.risks for review in changeset.reviews):
             yield f"{name} changes a reviewer's own program, so the owner's approval stands in place of that review."
+        yield from (f"{task.id}: {caveat}" for task in changeset.tasks for caveat in task.caveats)
         families = {builder.family for task in changeset.tasks for builder in task.builders}
         for review in changeset.reviews:
             if review.overrules:
@@ -76,6 +77,7 @@ def _of_task(reader: Reader, task: Task) -> form.TaskEvidence:
         package=task.candidate.package,
         repairs=tuple(form.Repair(source=each.source, text=one_line(each.text, 300)) for each in causes),
         issue=task.spec.issue,
+        caveats=tuple(caveat.text for caveat in task.candidate.caveats),
         rejections=tuple(
             form.Rejection(by=each.reviewer.name, why=each.summary, candidate=each.commit)
             for each in reader.rejections(task)

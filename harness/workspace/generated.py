@@ -7,6 +7,7 @@ from harness.core.ids import Sha
 from harness.core.model import matching
 from harness.core.text import listing, shell
 from harness.git.merge import Merged
+from harness.git.snapshot import tree_with_set_up
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import pooled
@@ -30,7 +31,7 @@ def settle(context: Context, merged: Merged, ours: Sha) -> Merged:
             context.control.say(f"running {shell(rule.run)}")
             if not (ran := workspace.run(rule.run, context.policy.limits.setup_time)).exit.is_clean:
                 return replace(merged, note=f"`{shell(rule.run)}` {ran.exit}, so it could not be generated again")
-        result = workspace.worktree.snapshot(with_set_up=True)
+        result = tree_with_set_up(workspace.worktree)
     if undone := set(merged.conflicts) - set(repository.changed(ours, result)):
         return replace(merged, note=f"generating {listing(sorted(undone))} again loses this task's change to it")
     paths = matching(patterns, repository.changed(merged.tree, result))

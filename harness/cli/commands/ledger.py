@@ -6,6 +6,7 @@ from harness.archive import migration
 from harness.archive import restore as restoring
 from harness.archive.backup import Saved, save
 from harness.attempts import reading
+from harness.board.lost_work import check_ledger_and_refs
 from harness.cli import output
 from harness.cli.options import Json
 from harness.core.text import count
@@ -19,8 +20,8 @@ ledger = App(name="ledger")
 
 @ledger.command
 def check(*, json: Json = False) -> int:
-    """Check the hash chain, the artifacts, and that the tables are what the events give."""
-    return _show(audit.check(Project.at(Path.cwd()).ledger), "The ledger is intact", json=json)
+    """Check the hash chain, the artifacts and the tables, and drop any ref whose work git has lost."""
+    return _show(check_ledger_and_refs(Project.at(Path.cwd())), "The ledger is intact", json=json)
 
 
 @ledger.command

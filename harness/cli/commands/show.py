@@ -49,7 +49,10 @@ def show(task: TaskArgument, /, *, json: Json = False) -> None:
         _finding(finding)
     if told.work:
         heading("Work")
-        columns(([work.ref, f"by {work.author.name}"] for work in told.work), indent=2)
+    with_ignored = {work.with_ignored for work in told.work}
+    for work in told.work:
+        say(f"  {work.ref}  by {work.author.name}", ", with its ignored files" if work.commit in with_ignored else "")
+        block("\n".join(caveat.text for caveat in work.caveats), style="yellow")
     output.next_command(f"harness receipt {told.id}" if told.landed else told.next)
 
 

@@ -4,6 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from harness.attempts import submitting
+from harness.cli import output
 from harness.cli.board import show_where
 from harness.cli.options import Json, TaskArgument, Token
 from harness.project.project import Project
@@ -27,5 +28,6 @@ def submit(
         Who wrote that commit, if there is no claim. By default, git's user.name.
     """
     project = Project.at(Path.cwd())
-    submitting.submit(project, task, claim, ref, name)
+    for caveat in submitting.submit(project, task, claim, ref, name).caveats:
+        output.tell(("note: ", "yellow"), caveat.text)
     show_where(project.ledger.database, task, json=json)

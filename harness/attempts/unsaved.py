@@ -1,0 +1,89 @@
+"""Files that are still only in a worktree: a live claim's, a running builder's, or those that could not be saved."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness.attempts.submitting import claims_worktree, left_in
+from harness.attempts.work import save_attempt, save_files
+from harness.board.writes import write
+from harness.core import events as ev
+from harness.core.errors import Broken, HarnessError
+from harness.core.ids import OperationId, TaskId
+from harness.core.records import Work
+from harness.core.task import Task
+from harness.git.pool import unsaved_mark
+from harness.git.worktree import Worktree, registered_worktrees
+from harness.project.project import Project
+
+_NOT_HANDED_IN = "Files that had not been handed in"
+
+
+@contextmanager
+def saving(worktree: Worktree) -> Iterator[None]:
+    """Turn any failure to save into one that says where the files still are."""
+    try:
+        yield
+    except (HarnessError, OSError) as error:
+        where = f", and stay in {worktree.path}" if worktree.path.exists() else ""
+        raise Broken("work.unsaved", f"its files could not be saved{where}: {error}") from error
+
+
+def recover_files(project: Project, task_id: TaskId) -> bool:
+    """Save what earlier attempts at this task could not, and free their worktrees. Returns whether there was any."""
+    with project.ledger.read() as reader:
+        events = reader.events(task_id)
+    found = False
+    for position, event in enumerate(events):
+        if isinstance(event, ev.AttemptLaunched):
+            worktree = Worktree(project.repository, Path(event.launch.worktree))
+            if _owner_of(worktree) == event.operation:
+                found |= _recover(project, worktree, event.operation, events[position:])
+    return found
+
+
+def _recover(project: Project, worktree: Worktree, attempt_id: OperationId, since: Sequence[ev.Event]) -> bool:
+    """Files that newer work has overtaken are kept, but not built on."""
+    with project.ledger.read() as reader:
+        attempt = reader.operation(attempt_id)
+        task = reader.task(attempt.tasks[0])
+    if attempt.is_open:
+        return False
+    with saving(worktree):
+        work = save_attempt(worktree, task, attempt)[0] if worktree.exists else None
+    if work:
+        newer = (
+            e for e in since if isinstance(e, ev.CandidateSubmitted) or (isinstance(e, ev.WorkSaved) and e.continues)
+        )
+        with write(project) as tx:
+            tx.append(ev.WorkSaved(tasks=(task.id,), work=work, continues=next(newer, None) is None))
+    unsaved_mark(worktree).unlink(missing_ok=True)
+    return work is not None
+
+
+def copy_unsaved(project: Project) -> dict[TaskId, Work]:
+    """Commit the files of each claim and attempt that has not handed in. It goes on undisturbed."""
+    with project.ledger.read() as reader:
+        marked = ((each, _owner_of(each)) for each in registered_worktrees(project.repository))
+        found = ((each, reader.find_operation(owner)) for each, owner in marked if owner)
+        attempts = [(each, attempt, reader.task(attempt.tasks[0])) for each, attempt in found if attempt]
+        claimed = [task for task in reader.open_tasks() if task.claim and task.claim.holder.kind == "external"]
+    copies: dict[TaskId, Work | None] = {}
+    for worktree, attempt, task in sorted(attempts, key=lambda each: each[1].started_at):
+        if attempt.launch and attempt.agent and not task.landed:
+            with saving(worktree):
+                copies[task.id] = save_files(worktree, task, attempt.launch.base, attempt.agent, _NOT_HANDED_IN)
+    copies |= {task.id: _copy_claim(project, task) for task in claimed}
+    return {task: work for task, work in copies.items() if work}
+
+
+def _copy_claim(project: Project, task: Task) -> Work | None:
+    worktree = claims_worktree(project, task.id, task.claim.id if task.claim else None)
+    with saving(worktree):
+        return left_in(worktree, task, _NOT_HANDED_IN)
+
+
+def _owner_of(worktree: Worktree) -> OperationId | None:
+    with suppress(FileNotFoundError):
+        return OperationId(unsaved_mark(worktree).read_text())
+    return None

@@ -1,0 +1,54 @@
+"""Finds refs of ours whose objects git has lost. One such ref makes the owner's `git gc` and `git fetch` fail."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from harness.board.writes import write
+from harness.core.events import WorkLost
+from harness.core.ids import Sha
+from harness.git import exchange
+from harness.git.pool import remove_damaged
+from harness.git.pruning import find_damaged
+from harness.git.remote import Unreachable
+from harness.ledger import audit
+from harness.project.project import Project
+
+
+def drop_dead_refs(project: Project) -> list[str]:
+    """Drop each, and have whatever it held made again. Returns a sentence about each."""
+    repository = project.repository
+    listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/harness/").splitlines()
+    refs = {ref: Sha(commit) for ref, commit in map(str.split, listed)}
+    damaged = find_damaged(repository.git, refs.values())
+    removed = [
+        f"the worktree {path} stood on objects that git has lost, so it was removed"
+        for path in remove_damaged(repository)
+    ]
+    if not (dead := {ref: commit for ref, commit in refs.items() if commit in damaged}):
+        return removed
+    repository.drop_refs(dead)
+    if project.is_shared and (remote := project.remote):
+        with suppress(Unreachable):
+            exchange.obtain_all(repository, remote)
+            _record_losses(project, {ref: commit for ref, commit in dead.items() if not repository.objects.find(ref)})
+    elif project.ledger.database.exists:
+        _record_losses(project, dead)
+    return [f"{ref} pointed to objects that git has lost, so it was dropped" for ref in dead] + removed
+
+
+def check_ledger_and_refs(project: Project) -> audit.Audit:
+    """A ledger that is damaged is not written to, so its refs wait until it is mended."""
+    result = audit.check(project.ledger)
+    if result.ok and (dropped := drop_dead_refs(project)):
+        return replace(result, ok=False, problems=dropped, next="harness run")
+    return result
+
+
+def _record_losses(project: Project, dead: dict[str, Sha]) -> None:
+    with write(project) as tx:
+        tasks = tx.open_tasks()
+        for ref, commit in dead.items():
+            named = {task.id for task in tasks if task.checked and task.checked.commit == commit}
+            if ref.startswith("refs/harness/tasks/") and (owner := tx.find_task(ref.split("/")[3])):
+                named.add(owner.id)
+            tx.append(WorkLost(tasks=tuple(sorted(named)), ref=ref, commit=commit))

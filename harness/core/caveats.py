@@ -1,0 +1,60 @@
+"""What harness noticed when it saved a builder's files.
+
+A caveat is recorded with the work. The same words go to the reviewer, the next builder, `show` and the receipt.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from harness.core.model import Model
+from harness.core.text import harmless, one_line
+
+Kind = Literal["output", "placeholder", "ignored", "refused", "job", "large"]
+
+LARGE_FILE = 10 * 2**20
+FORGE_LIMIT = 100 * 2**20
+"""Bytes. GitHub refuses a push that holds a larger file, and every later push of that history."""
+
+_MOST_NAMES = 20
+_SAYS: dict[Kind, str] = {
+    "output": "Left out, as a tool's output",
+    "placeholder": "Left out, as empty read-only files that a sandbox made",
+    "ignored": "Left out, as an ignore rule matches them, but kept for the next round",
+    "refused": "Left out, as git cannot store them",
+    "job": "Still running when a builder exited, and cut short, so what they wrote may be incomplete",
+    "large": "Very large",
+}
+_UNREPEATED = ("refused", "job")
+"""Kinds that the next round's worktree shows no sign of, though they are still true of the work."""
+
+
+class Caveat(Model):
+    kind: Kind
+    names: tuple[str, ...]
+    """The first few paths or commands."""
+    count: int
+
+    @property
+    def text(self) -> str:
+        more = f" and {self.count - len(self.names):,} more" if self.count > len(self.names) else ""
+        return f"{_SAYS[self.kind]}: {', '.join(self.names)}{more}."
+
+
+def make_caveats(found: Iterable[tuple[Kind, Sequence[str]]]) -> tuple[Caveat, ...]:
+    """Make one for each kind that has any names."""
+    return tuple(
+        Caveat(kind=kind, names=tuple(one_line(harmless(name), 300) for name in names[:_MOST_NAMES]), count=len(names))
+        for kind, names in found
+        if names
+    )
+
+
+def carry_over(earlier: Iterable[Caveat], new: Iterable[Caveat]) -> tuple[Caveat, ...]:
+    """Add to a round's caveats those of earlier rounds that still hold."""
+    return tuple(dict.fromkeys((*(each for each in earlier if each.kind in _UNREPEATED), *new)))
+
+
+def describe_larger(sizes: dict[str, int], limit: int) -> dict[str, str]:
+    """Name each file that is over the limit together with its size, largest first."""
+    larger = sorted((path for path in sizes if sizes[path] > limit), key=lambda path: -sizes[path])
+    return {path: f"{path} ({sizes[path] / 2**20:,.0f} MiB)" for path in larger}
