@@ -60,6 +60,10 @@ class Pull(Model):
     """It cannot be merged as things are, so it holds no other up."""
     merges: int = 0
     """Requests to merge its latest head."""
+    refused_at: Digest | None = None
+    """Of its head, reviews and state when the forge last refused to merge it. If they change, it is asked again."""
+    blocked: str | None = None
+    """What the forge then said, if only a person can meet that."""
     failures: int = 0
     landed: Sha | None = None
     landed_receipt: Digest | None = None
@@ -104,6 +108,8 @@ class SeenPull:
     target: str
     author: str
     merge_commit: Sha | None
+    is_blocked: bool = False
+    """It is a draft, or some rule of the branch is not met."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +128,7 @@ class SeenCheck:
     """The latest run of one name on one commit."""
 
     state: Literal["success", "failure", "pending", "other"]
-    """`other` has ended without a result: skipped or cancelled."""
+    """`other` has ended without a result, as when it is cancelled. One that was skipped is a success."""
     detail: str = ""
 
 
@@ -132,6 +138,8 @@ class Protection:
     approvals: int = 0
     up_to_date: bool = False
     """The forge will refuse our merge of a branch that is behind."""
+    has_queue: bool = False
+    """Pull requests go in only by the forge's own merge queue."""
 
 
 @dataclass(frozen=True)

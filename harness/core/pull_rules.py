@@ -1,14 +1,17 @@
 """What the reviews and checks on a pull request come to."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from harness.core.ids import Digest, digest
 from harness.core.policy import ForgeRules
-from harness.core.pull import STATUS, VERIFY_JOB, Protection, Pull, SeenCheck, SeenReview
+from harness.core.pull import STATUS, VERIFY_JOB, Protection, Pull, SeenCheck, SeenPull, SeenReview
 from harness.core.text import count, listing
 
 MOST_MERGES = 6
+_STATES = {"pending": "still running", "other": "ended with no result", "failure": "failed", None: "never reported"}
 
 
 @dataclass(frozen=True)
@@ -59,26 +62,52 @@ def for_merging(
     pull: Pull, checks: Mapping[str, SeenCheck], rules: ForgeRules, protection: Protection, now: float
 ) -> Waiting | None:
     """For one that is approved and on the latest base. None means merge it."""
+    if protection.has_queue:
+        return Waiting("waits to be merged by the merge queue, to which a person must add it")
     if rules.merge == "never":
         return Waiting("waits to be merged")
     if rules.merge != "fast-forward" and not protection.up_to_date:
         why = f"harness cannot see that {pull.target} requires up-to-date branches of it"
         return Waiting(f"waits for you to merge it: {why}, so an untested tree could land", needs_owner=True)
     if missing := _missing(checks, (*rules.checks, *protection.checks)):
+        named = listing([f"{name} ({_STATES[state]})" for name, state in missing])
+        if all(state in ("other", "failure") for _, state in missing):
+            return Waiting(f"needs another run of {named}", needs_owner=True, stuck=True)
         if now - pull.head.at > rules.check_time:
-            return Waiting(f"has waited too long for {listing(missing)}", needs_owner=True, stuck=True)
-        return Waiting(f"waits for {listing(missing)}", on_machines=True)
+            return Waiting(f"has waited too long for {named}", needs_owner=True, stuck=True)
+        return Waiting(f"waits for {named}", on_machines=True)
     return None
 
 
-def _missing(checks: Mapping[str, SeenCheck], required: Iterable[str]) -> list[str]:
-    """Only an explicit success counts."""
-    words = {"pending": "still running", "other": "skipped or cancelled", "failure": "failed"}
-    missing = []
+def digest_merge_conditions(pull: Pull, seen: SeenPull, reviews: Iterable[SeenReview]) -> Digest:
+    """Sum up what could change the forge's answer to a request to merge."""
+    return digest([pull.head.commit, seen.is_blocked, [[review.id, review.state] for review in reviews]])
+
+
+def needs_person(refusal: str, seen: SeenPull) -> bool:
+    """Tell whether a refused merge waits for a person, such as a code owner, so that asking again is of no use."""
+    if re.search(r"(?i)approv|review|code owner|conversation|comments|draft|work in progress|merge queue", refusal):
+        return True
+    return seen.is_blocked and "status check" not in refusal.lower()
+
+
+def for_refused_push(pull: Pull, refusal: str, rules: ForgeRules, now: float) -> Waiting | None:
+    """Return the wait if GitHub has locked the branch while it is in the merge queue, and otherwise None."""
+    if "merge queue" not in refusal.lower():
+        return None
+    if (queued := pull.find_head(pull.pushed)) and queued.subject != pull.head.subject:
+        why = "take it out of the queue, so that the newer one can be pushed"
+        return Waiting(f"is in the merge queue with an older version of its change: {why}", needs_owner=True)
+    return Waiting("is in the merge queue", on_machines=now - pull.head.at <= rules.check_time)
+
+
+def _missing(checks: Mapping[str, SeenCheck], required: Iterable[str]) -> list[tuple[str, str | None]]:
+    """Return each required check that has not passed, with its state if it has one."""
+    missing: list[tuple[str, str | None]] = []
     for pattern in dict.fromkeys(name for name in required if name != STATUS):
         found = {name: check for name, check in checks.items() if _named(name, [pattern]) and name != STATUS}
-        missing += [f"{name} ({words[check.state]})" for name, check in found.items() if check.state != "success"]
-        missing += [] if found or _named(STATUS, [pattern]) else [f"{pattern} (never reported)"]
+        missing += [(name, check.state) for name, check in found.items() if check.state != "success"]
+        missing += [] if found or _named(STATUS, [pattern]) else [(pattern, None)]
     return missing
 
 

@@ -10,6 +10,8 @@ from harness.core.reports import ReviewReport, Verdict
 from harness.core.task import Changeset
 from harness.core.text import harmless, listing, one_line
 
+MAINTAINER = "maintainer"
+"""The family of a person who reviews on the forge."""
 SPLIT = "split"
 REJECTED = "rejected"
 UNREVIEWED = "unreviewed"
@@ -115,7 +117,9 @@ def tally(
     if by_owner and by_owner[-1].verdict == "reject":
         return Rejected(by_owner[-1])
     risks = checked.risks
-    if not by_owner and (rejections := list(filter(is_owners_rejection, reviews))):
+    # Whoever asked for changes on a pull request judges the repair there, so it must first be pushed.
+    rejections = [each for each in reviews if is_owners_rejection(each) and each.reviewer.family != MAINTAINER]
+    if rejections and not by_owner:
         reasons = "; ".join(one_line(each.summary) for each in rejections if each.summary)
         risks = risks | {REJECTED: "you rejected an earlier version" + (f": {reasons}" if reasons else "")}
     if not any(review.overrules for review in by_owner):

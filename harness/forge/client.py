@@ -1,7 +1,7 @@
 """A forge's HTTP API: conditional requests, whole lists, and failures classed by what would help."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -35,14 +35,15 @@ class Rejected(Broken):
 
 
 class Client:
-    def __init__(self, root: str, token: str, page_size: dict[str, int]) -> None:
+    def __init__(self, root: str, token: str, page_size: dict[str, int], versions: Sequence[str] = ()) -> None:
+        """`versions` are those of GitHub's API that we read, oldest first. Older servers know only the first."""
         headers = {"authorization": f"Bearer {token}", "user-agent": f"git-harness/{__version__}"}
         try:
             self._http = httpx.Client(base_url=root, headers=headers | {"accept": "application/json"}, timeout=60)
         except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
             hint = "check `url` under [forge], and the variables for proxies and SSL_CERT_FILE"
             raise Denied("forge.no-client", f"no connection to {root} can be made: {error}", hint) from None
-        self._token, self._page_size = token, page_size
+        self._token, self._page_size, self._versions = token, page_size, list(versions)
         self._cache: dict[str, httpx.Response] = {}
 
     def get(self, path: str, **query: str | int) -> Any:
@@ -88,6 +89,17 @@ class Client:
         return reply
 
     def _request(self, request: httpx.Request) -> httpx.Response:
+        """Send it under the oldest version that is still served. One that is retired gives 410, and does nothing."""
+        reply = self._send(request, next(iter(self._versions), None))
+        if reply.status_code == 410 and (newer := self._versions[1:]):
+            again = self._send(request, newer[0])
+            if again.status_code not in (400, 410):  # Or it was what we asked for that has gone.
+                reply, self._versions = again, newer
+        return reply
+
+    def _send(self, request: httpx.Request, version: str | None) -> httpx.Response:
+        if version:
+            request.headers["x-github-api-version"] = version
         try:
             return self._http.send(request)
         except httpx.HTTPError as error:

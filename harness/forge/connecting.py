@@ -13,7 +13,7 @@ from harness.core.ids import POLICY_FILE
 from harness.core.policy import ForgeRules
 from harness.forge.client import Client, Denied
 from harness.forge.gitea import Gitea
-from harness.forge.github import GitHub
+from harness.forge.github import API_VERSIONS, GitHub
 from harness.forge.protocol import Forge
 
 _KNOWN = {"github.com": "github", "gitea.com": "gitea", "codeberg.org": "forgejo"}
@@ -82,5 +82,5 @@ def token_for(address: Address) -> str:
 
 def connect(address: Address, token: str) -> Forge:
     if address.kind == "github":
-        return GitHub(Client(address.api, token, {"per_page": 100}), address.repository)
+        return GitHub(Client(address.api, token, {"per_page": 100}, API_VERSIONS), address.repository)
     return Gitea(Client(address.api, token, {"limit": 50}), address.repository)

@@ -9,6 +9,7 @@ from harness.core.pull import Protection, SeenCheck, SeenReview
 from harness.forge.client import Rejected
 from harness.forge.protocol import Forge, latest_statuses, login, reading_replies
 
+API_VERSIONS = ("2022-11-28", "2026-03-10")
 _VERDICTS: dict[str, Literal["approved", "changes", "dismissed"]] = {
     "APPROVED": "approved",
     "CHANGES_REQUESTED": "changes",
@@ -49,14 +50,15 @@ class GitHub(Forge):
         required = classic.get("required_status_checks", {})
         # GitHub holds a branch to being up to date only while it also requires some check.
         strict = required.get("strict") and required["contexts"] and classic.get("enforce_admins", {}).get("enabled")
-        for rule in self._all_shown(f"{self.root}/rules/branches/{name}"):
+        for rule in (rules := self._all_shown(f"{self.root}/rules/branches/{name}")):
             settings = rule.get("parameters", {})
             approvals = max(approvals, settings.get("required_approving_review_count", 0))
             checks += (own := [each["context"] for each in settings.get("required_status_checks", ())])
             if own and settings.get("strict_required_status_checks_policy"):
                 ruleset = self._if_shown(f"{self.root}/rulesets/{rule['ruleset_id']}")
                 strict = strict or ruleset.get("current_user_can_bypass") == "never"
-        return Protection(tuple(dict.fromkeys(checks)), approvals, bool(strict))
+        has_queue = any(rule["type"] == "merge_queue" for rule in rules)
+        return Protection(tuple(dict.fromkeys(checks)), approvals, bool(strict), has_queue)
 
     def merge(self, number: int, head: Sha, method: str, message: str | None) -> None:
         title, _, body = (message or "").partition("\n\n")
@@ -65,6 +67,12 @@ class GitHub(Forge):
 
     def _pulls_from(self, branch: str, since: float) -> Iterable[Any]:
         return self.api.each(f"{self.root}/pulls", state="all", head=f"{self.repository.partition('/')[0]}:{branch}")
+
+    def _merge_commit(self, pull: Any) -> Sha | None:
+        """From version 2026-03-10, only the event of the merge names it."""
+        events = self.api.each(f"{self.root}/issues/{pull['number']}/events")
+        merges = (each["commit_id"] for each in events if each["event"] == "merged")
+        return super()._merge_commit(pull) or next(merges, None)
 
     def _review(self, review: Any) -> SeenReview:
         state = _VERDICTS.get(review["state"]) or "other"
@@ -96,4 +104,4 @@ def _check(run: Any) -> SeenCheck:
         return SeenCheck("pending", detail)
     if run["conclusion"] in ("failure", "timed_out"):
         return SeenCheck("failure", detail)
-    return SeenCheck("success" if run["conclusion"] == "success" else "other", detail)
+    return SeenCheck("success" if run["conclusion"] in ("success", "skipped", "neutral") else "other", detail)

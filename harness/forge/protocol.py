@@ -11,6 +11,7 @@ from harness.forge.client import Client, Unavailable
 
 _STATES: dict[str, Literal["success", "failure", "pending"]] = {
     "success": "success",
+    "skipped": "success",
     "failure": "failure",
     "error": "failure",
     "pending": "pending",
@@ -31,8 +32,10 @@ class Forge(ABC):
         self.api, self.repository, self.root = api, repository, f"/repos/{repository}"
 
     @reading_replies()
-    def can_push(self) -> bool:
-        return bool(self.api.get(self.root).get("permissions", {}).get("push", True))
+    def can_push(self) -> bool | None:
+        """None if the forge does not say. For an app's or a workflow's token it denies even the read that it allows."""
+        permissions = self.api.get(self.root).get("permissions") or {}
+        return bool(permissions.get("push")) if any(permissions.values()) else None
 
     @reading_replies()
     def pull(self, number: int) -> SeenPull:
@@ -125,6 +128,9 @@ class Forge(ABC):
     def _branch(self, pull: Any) -> str:
         return str(pull["head"]["ref"])
 
+    def _merge_commit(self, pull: Any) -> Sha | None:
+        return Sha(commit) if (commit := pull.get("merge_commit_sha")) else None
+
     def _is_ours(self, pull: Any) -> bool:
         return bool((pull["head"].get("repo") or {}).get("id") == pull["base"]["repo"]["id"])
 
@@ -138,7 +144,8 @@ class Forge(ABC):
             head=pull["head"]["sha"],
             target=pull["base"]["ref"],
             author=login(pull),
-            merge_commit=pull.get("merge_commit_sha") if is_merged else None,
+            merge_commit=self._merge_commit(pull) if is_merged else None,
+            is_blocked=bool(pull.get("draft")) or pull.get("mergeable_state") in ("blocked", "draft"),
         )
 
 

@@ -92,8 +92,11 @@ def _forge(project: Project, base: Base) -> Diagnosis:
         can_push, protection, seen = forge.can_push(), forge.protection(base.target), forge.checks(base.commit)
     except HarnessError as error:
         return Diagnosis("forge", "problem", error.message, error.hint)
-    if not can_push:
+    if can_push is False:
         return Diagnosis("forge", "problem", f"the token cannot write to {forge.repository}", "give it write access")
+    if protection.has_queue:
+        detail = f"{base.target} has a merge queue, so harness neither merges nor pushes to what is in it"
+        return Diagnosis("forge", "ok" if merge == "never" else "warning", detail, "queue each pull request yourself")
     if merge not in ("never", "fast-forward") and not protection.up_to_date:
         detail = f"harness will not merge: it cannot see that {base.target} requires up-to-date branches of it"
         return Diagnosis("forge", "warning", detail, "require that, with no bypass, and let the token read the rule")
@@ -132,15 +135,16 @@ def _agent(context: Context, name: str) -> Diagnosis:
     if not (program := program_of(agent)):
         return Diagnosis(name, "warning", "not installed, so it will not be used")
     billing = "on a subscription" if login.is_subscription(agent, context.policy) else "counted as billed"
+    family = f"{'assumed to be ' if agent.family_is_assumed else ''}of the family {agent.family}"
     if agent.kind == "chat" and agent.key_env and not login.environment_of(agent, context.policy).get(agent.key_env):
         return Diagnosis(name, "problem", f"{agent.key_env} is not set", "export it, or correct `key_env`")
     if agent.kind == "chat":
-        return Diagnosis(name, "ok", f"{agent.model} of the family {agent.family}, which was not called, {billing}")
+        return Diagnosis(name, "ok", f"{agent.model} {family}, which was not called, {billing}")
     if not (probe := ADAPTERS[agent.kind].login_probe(program)):
         if unseen := _unseen_in_sandbox(context, agent, [*program, *agent.args]):
             hint = "move it out of /tmp and of hidden folders, or list its folder under writable in [sandbox]"
             return Diagnosis(name, "problem", f"its sandbox hides {unseen}", hint)
-        return Diagnosis(name, "ok", f"a command agent of the family {agent.family}, {billing}")
+        return Diagnosis(name, "ok", f"a command agent {family}, {billing}")
     env = environment(context, agent.pass_env) | agent.env
     if (version := login.ask([*program, "--version"], env)) is None:
         return Diagnosis(name, "problem", f"{program[0]} does not run", f"try `{program[0]} --version`")

@@ -16,6 +16,7 @@ from harness.agents.adapters import program_of
 from harness.core import documents
 from harness.core.errors import BadInput
 from harness.core.ids import POLICY_FILE
+from harness.core.model import matching
 from harness.core.policy import ForgeKind, ForgeRules, Land, Policy, remote_in
 from harness.core.text import shell
 from harness.forge.connecting import address_of
@@ -113,6 +114,7 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
         if proposal.ci:
             workflow, more = write_workflow(path.parent, kind, proposal.target, proposal.ci_source)
             notes += more
+            text = _protect_workflows(path, workflow) or text
     if remote_in(written) and text is not None:
         notes.append(f"Policy is read from the remote, so this takes effect once it is on {proposal.target} there.")
     commit = COMMIT_POLICY.replace(POLICY_FILE, f"{POLICY_FILE} {workflow}") if workflow else COMMIT_POLICY
@@ -129,6 +131,23 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
         notes=notes,
         next="harness init --check COMMAND" if checks is None else then,
     )
+
+
+def _protect_workflows(policy: Path, workflow: str) -> str | None:
+    """Keep agents from changing the job that verifies their work. Return the policy's text, if that had to change."""
+    data = policy.read_bytes()
+    written = {"check": []} | documents.parse(data, POLICY_FILE, "policy")
+    protected = documents.validate(Policy, written, documents.Source(POLICY_FILE, data), "policy").protected
+    if matching(protected, [workflow]):
+        return None
+    document = tomlkit.parse(documents.decode(data, POLICY_FILE, "policy"))
+    pattern = f"{workflow.rpartition('/')[0]}/**"
+    if isinstance(listed := document.get("protected"), list):
+        listed.append(pattern)
+    else:
+        document["protected"] = [*protected, pattern]
+    policy.write_text(text := tomlkit.dumps(document), encoding="utf-8")
+    return text
 
 
 def _kind_of_forge(project: Project, written: dict[str, Any]) -> tuple[str, list[str]]:

@@ -13,6 +13,13 @@ from harness.core.pull import VERIFY_JOB
 _MARK = "# Written by `harness init --ci`."
 _READS = ("forgejo", "gitea", "github")
 """Each reads only the first folder of workflows that exists, from its own on. A new one would hide the team's."""
+_GITHUB_EVENTS = """\
+  # GitHub blocks pull_request_target on public repositories. Have code owners review changes to this file.
+  merge_group:
+  pull_request:"""
+_GITEA_EVENTS = """\
+  # This event runs the merged copy of this file, so a pull request cannot rewrite its own check.
+  pull_request_target:"""
 
 
 class _Template(Template):
@@ -28,6 +35,7 @@ def write_workflow(checkout: Path, kind: str, target: str, source: str | None) -
         raise BadInput("init.in-the-way", f"{name} is there already, and is not one that harness wrote.", "move it")
     template = _Template(Path(__file__).with_name("workflow.yml").read_text(encoding="utf-8"))
     values = {"source": json.dumps(source or "${{ vars.HARNESS_SOURCE }}"), "target": json.dumps(target)}
+    values["events"] = _GITHUB_EVENTS if kind == "github" else _GITEA_EVENTS
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(f"{_MARK}\n{template.substitute(values, job=VERIFY_JOB)}", encoding="utf-8")
     where = "Tell the workflow what pip should install: use --ci-source, or the repository variable HARNESS_SOURCE."

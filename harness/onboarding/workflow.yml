@@ -1,10 +1,9 @@
 # It verifies a pull request's receipt against the signers on the base branch.
 name: harness
 
-# This event runs the merged copy of this file, so a pull request cannot rewrite its own check.
 # Nothing from the pull request is checked out or run.
 on:
-  pull_request_target:
+%events
     branches: [%target]
     types: [opened, synchronize, reopened, edited]
 
@@ -13,6 +12,7 @@ permissions:
 
 jobs:
   %job:
+    if: github.event_name != 'merge_group'  # Skipped, and so passed: each pull request in a queue has been verified.
     runs-on: ubuntu-latest
     timeout-minutes: 10
     steps:
@@ -24,7 +24,7 @@ jobs:
         env:
           SOURCE: %source
         run: |
-          : "${SOURCE:?Set the repository variable HARNESS_SOURCE to what pip should install}"
+          : "${SOURCE:?Set the repository variable HARNESS_SOURCE to what pip should install. A fork is not given it: use init --ci-source}"
           python3 -m venv "$RUNNER_TEMP/harness"
           "$RUNNER_TEMP/harness/bin/pip" install --quiet "$SOURCE"
           echo "$RUNNER_TEMP/harness/bin" >> "$GITHUB_PATH"

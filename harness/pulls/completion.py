@@ -57,6 +57,8 @@ def _observe(visit: Visit, seen: SeenPull) -> None:
     repository, pull, commit = visit.context.repository, visit.pull, seen.merge_commit
     if not commit or not repository.contains(visit.project.fetch(pull.remote), commit):
         raise Rejected(f"the forge says that it was merged, but {pull.target} does not hold that commit.")
+    if not pull.find_head(seen.head):  # It may be one of ours that a restored ledger lacks, with a receipt.
+        notes.fetch(repository, pull.remote)
     head, changeset = pull.find_head(seen.head) or pull.find_head(pull.pushed) or pull.head, visit.changeset()
     chain = _commits_of(visit, commit, head)
     base = chain[0].parent
@@ -94,7 +96,7 @@ def _receipt_for(visit: Visit, chain: Sequence[Commit], head: Head) -> tuple[Dig
     assert base
     [(verdict, found)] = judge(repository, [tip], Trust(repository, context.base.trusted).find_signers)
     if found and verdict.result == "verified":
-        return found.digest, None
+        return visit.project.ledger.artifacts.put_exactly(found.payload), None
     with merger(repository, visit.project.worktrees, base) as merge:
         expected = merge.apply(repository.objects.tree(base), head.commit, head.base)
     with visit.project.ledger.read() as reader:

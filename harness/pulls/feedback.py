@@ -16,7 +16,7 @@ _MOST_REMARKS, _LONGEST_REMARK = 50, 8000
 def pass_on_requests(visit: Visit, requests: tuple[SeenReview, ...]) -> None:
     """As with the owner's `reject`, it spends no repair, and the same files cannot come back."""
     findings = [finding for review in requests for finding in _findings(visit, review)]
-    reviewer = Actor(name=one_line(requests[-1].user, 80), family="maintainer", kind="owner")
+    reviewer = Actor(name=one_line(requests[-1].user, 80), family=verdicts.MAINTAINER, kind="owner")
     with write(visit.project) as tx:
         if changeset := visit.on_offer(tx):
             review = Review(subject=changeset.subject, reviewer=reviewer, verdict="reject", findings=tuple(findings))

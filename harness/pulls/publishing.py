@@ -98,6 +98,8 @@ def _why_stale(visit: Visit) -> str:
     if head.subject != changeset.subject or not changeset.is_built:
         return "This was sent back for repair. A new commit and receipt will follow."
     moved = f"{code(pull.target)} has moved since this was tested."
+    if visit.poll.protection().has_queue:
+        return f"{moved} It is tested again if it conflicts, and once the merge queue has merged it."
     return f"{moved} It is tested again when it is approved and next to merge, or if it conflicts."
 
 

@@ -17,17 +17,23 @@ from harness.git.merge import merger
 from harness.pulls.visit import Visit
 
 
-def take(visit: Visit) -> None:
+def fetch_branch(visit: Visit) -> Sha:
+    """Fetch the commit that the branch unexpectedly holds."""
+    pull = visit.pull
+    if not (theirs := remote.fetch(visit.context.repository, pull.remote, pull.branch)) or pull.expects(theirs):
+        raise Rejected(f"{pull.branch} changed while it was being read.")
+    return theirs
+
+
+def take(visit: Visit, theirs: Sha) -> None:
     """It takes the place of any repair that is under way, whose work is kept."""
     repository, pull, changeset = visit.context.repository, visit.pull, visit.changeset()
-    if not (theirs := remote.fetch(repository, pull.remote, pull.branch)) or pull.expects(theirs):
-        raise Rejected(f"{pull.branch} changed while it was being read.")
     ref = repository.keep(theirs, "pulls")
     name = one_line(repository.git.text("show", "--no-patch", "--format=%an", theirs), 80)
     base = repository.merge_base(theirs, visit.project.fetch(pull.remote))
     is_new = base and not _only_catches_up(visit, theirs, base)
     author = Actor(name=name, family=f"person {name}", kind="external")
-    candidates = _candidates(visit, changeset, theirs, base, author) if base and is_new else {}
+    candidates = split_into_candidates(visit, changeset, theirs, base, author) if base and is_new else {}
     with write(visit.project) as tx:
         if not base:
             park(tx, pull.tasks, f"what was pushed to {pull.branch} shares no history with {pull.target}")
@@ -50,7 +56,9 @@ def _only_catches_up(visit: Visit, theirs: Sha, base: Sha) -> bool:
     return not merged.conflicts and merged.tree == objects.tree(theirs)
 
 
-def _candidates(visit: Visit, changeset: Changeset, theirs: Sha, base: Sha, author: Actor) -> dict[TaskId, Candidate]:
+def split_into_candidates(
+    visit: Visit, changeset: Changeset, theirs: Sha, base: Sha, author: Actor
+) -> dict[TaskId, Candidate]:
     """In a pair, each file goes to the side that had changed it, or else to one that may."""
     repository, written_by_us = visit.context.repository, {path_of(each.id) for each in changeset.contracts}
     shares: dict[TaskId, list[str]] = {task: [] for task in changeset.ids}

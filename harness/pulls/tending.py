@@ -1,16 +1,18 @@
 """Brings one pull request and the ledger into line. It looks first, so it is safe after a crash or a lost reply."""
 
+import time
 from dataclasses import replace
 
 from harness.board.setbacks import park
 from harness.board.writes import write
+from harness.core import pull_rules
 from harness.core.events import QuestionLapsed
 from harness.core.pull import SeenPull
 from harness.core.pull_rules import Waiting
 from harness.core.states import FINISHED, State
 from harness.forge.client import Rejected
 from harness.git import remote
-from harness.pulls import completion, publishing, pushes, steering
+from harness.pulls import completion, own_heads, publishing, pushes, steering
 from harness.pulls.visit import Visit
 
 _TRIES = 4
@@ -41,11 +43,13 @@ def _tend(visit: Visit) -> Waiting | None:
         _park_closed(visit, _CLOSED if seen.target == visit.pull.target else f"now goes to {seen.target}")
     elif visit.pull.state == "closed" and seen:
         _take_up_again(visit)
-    elif seen := _deliver(visit, seen):
-        publishing.publish(visit, seen)
-        waiting = steering.steer(visit)
-        publishing.publish(visit, seen)
-        return steering.merge(visit, seen) if waiting is steering.READY else waiting
+    elif isinstance(delivered := _deliver(visit, seen), Waiting):
+        return steering.record_wait(visit, delivered)
+    elif delivered:
+        publishing.publish(visit, delivered)
+        waiting = steering.steer(visit, delivered)
+        publishing.publish(visit, delivered)
+        return steering.merge(visit, delivered) if waiting is steering.READY else waiting
     return None
 
 
@@ -55,7 +59,7 @@ def _look(visit: Visit) -> SeenPull | None:
         return visit.forge.pull(pull.number)
     if not pull.pushed:
         return None
-    found = visit.forge.pulls_from(pull.branch, pull.heads[0].at)
+    found = visit.forge.pulls_from(pull.branch, min(head.at for head in pull.heads))
     ours = (p for p in found if p.state == "open" or (p.number not in pull.earlier and pull.find_head(p.head)))
     return _opened(visit, seen) if (seen := next(ours, None)) else None
 
@@ -65,16 +69,26 @@ def _opened(visit: Visit, seen: SeenPull) -> SeenPull:
     return seen
 
 
-def _deliver(visit: Visit, seen: SeenPull | None) -> SeenPull | None:
+def _deliver(visit: Visit, seen: SeenPull | None) -> SeenPull | Waiting | None:
     """The lease is on the commit that was just seen, so nothing that a person pushes is ever overwritten."""
     pull, tip = visit.pull, visit.poll.tips.get(f"refs/heads/{visit.pull.branch}")
     if tip and not pull.expects(tip):
-        pushes.take(visit)
-    elif visit.is_on_offer():
+        theirs = pushes.fetch_branch(visit)
+        if not (receipt := own_heads.find_own_receipt(visit, theirs)):
+            pushes.take(visit, theirs)
+            return seen
+        own_heads.adopt(visit, theirs, receipt)
+        if (seen := seen or _look(visit)) and seen.state == "open":
+            own_heads.skip_answered_requests(visit)
+            return seen
+        return Waiting("is being looked for", on_machines=True)
+    if visit.is_on_offer():
         if seen and not tip and pull.pushed == pull.head.commit:
             raise Rejected(f"its branch {pull.branch} has gone.")
         repository, head = visit.context.repository, pull.head.commit
         if tip != head and (why := remote.push(repository, pull.remote, pull.branch, tip, head, visit.project.lead)):
+            if queued := pull_rules.for_refused_push(pull, why, visit.rules, time.time()):
+                return queued
             raise Rejected(f"{pull.branch} could not be pushed: {why}.")
         visit.note(f"has the head {head[:10]}", is_news=bool(seen), pushed=head, tip=head)
         if not seen:

@@ -32,18 +32,18 @@ def test_a_page_that_fails_is_unknown_and_nothing_follows_from_the_pages_before_
     assert "The last word" in project.prompts("api")[1] and project.status()["inbox"] == []
 
 
-def test_only_the_latest_explicit_success_counts_and_a_time_out_names_what_is_missing(on_github):
+def test_only_the_latest_success_counts_and_a_time_out_names_what_is_missing(on_github):
     project, site = on_github.start(["lint", "unit", "e2e"], True, merge="merge", approvals=0, check_time="1s")
     project.add("api")
     run = project.start_run()
     eventually(site.pulls)
-    for name, state in (("lint", "skipped"), ("unit", "success"), ("unit", "pending")):
+    for name, state in (("lint", "cancelled"), ("unit", "success"), ("unit", "pending")):
         site.report(site.head(1), name, state)
     run.finish()
     project.run(code=1)
 
     [item] = project.status()["inbox"]
-    assert item["reason"].endswith("lint (skipped or cancelled), unit (still running), e2e (never reported)")
+    assert item["reason"].endswith("lint (ended with no result), unit (still running), e2e (never reported)")
     for name in ("lint", "unit", "e2e"):
         site.report(site.head(1), name, "success")
     project.run()

@@ -52,7 +52,9 @@ class GitHubSite(ThreadingHTTPServer):
         self.fault = lambda method, path: None
         """May give a status and headers to answer with, or "lose" to act and then hang up."""
         self.items, self.notes, self.statuses, self.runs, self.ruleset = {}, {}, [], [], []
-        self.bypass = "never"
+        self.bypass, self.permissions, self.code_owner = "never", {"pull": True, "push": True}, None
+        self.versions = ["2022-11-28", "2026-03-10"]
+        """Those of the API that it serves. The first is for a request that names none."""
         self._project, self._bare, self._ids = project, project.root / "github.git", itertools.count(100)
         project.git("init", "-q", "--bare", "-b", "main", self._bare)
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -74,6 +76,13 @@ class GitHubSite(ThreadingHTTPServer):
         settings = {"required_status_checks": [{"context": name} for name in checks]}
         settings |= {"strict_required_status_checks_policy": up_to_date}
         self.ruleset = [{"type": "required_status_checks", "ruleset_id": 7, "parameters": settings}]
+
+    def lock_for_queue(self, branch):
+        """As while its pull request is in the merge queue. With None, no branch is."""
+        said = "GH006: Protected branch update failed. A pull request for this branch has been added to a merge queue."
+        hook = self._bare / "hooks/update"
+        hook.write_text(f'#!/bin/sh\nif [ "$1" = refs/heads/{branch} ]; then echo "error: {said}" >&2; exit 1; fi\n')
+        hook.chmod(0o755)
 
     def pulls(self):
         return [each | {"head": self.head(n)} for n, each in list(self.items.items()) if "last" in each]
@@ -170,7 +179,7 @@ class GitHubSite(ThreadingHTTPServer):
 
     @_route("GET", "")
     def _repository(self, query, body):
-        return 200, {"permissions": {"push": True}}
+        return 200, {"permissions": self.permissions}
 
     @_route("GET", "/pulls")
     def _list_pulls(self, query, body):
@@ -191,7 +200,17 @@ class GitHubSite(ThreadingHTTPServer):
 
     @_route("GET", "/pulls/{pull_number}")
     def _get_pull(self, query, body, number):
-        return 200, self._pull(int(number)) | {"merged": self.items[int(number)]["merged"]}
+        state = "blocked" if self._lacks_code_owner(int(number)) else "clean"
+        return 200, self._pull(int(number)) | {"merged": self.items[int(number)]["merged"], "mergeable_state": state}
+
+    def _lacks_code_owner(self, number):
+        approvers = [each["user"]["login"] for each, _ in self.items[number]["reviews"] if each["state"] == "APPROVED"]
+        return self.code_owner not in (None, *approvers)
+
+    @_route("GET", "/issues/{issue_number}/events")
+    def _list_events(self, query, body, number):
+        merged = {"event": "merged", "commit_id": self.items[int(number)]["merge_commit_sha"]}
+        return 200, [{"event": "labeled"}, {"event": "reviewed"}, merged, {"event": "closed"}]
 
     @_route("PATCH", "/pulls/{pull_number}")
     def _edit_pull(self, query, body, number):
@@ -204,6 +223,8 @@ class GitHubSite(ThreadingHTTPServer):
             return 409, {"message": "Head branch was modified"}
         if self.items[int(number)]["state"] != "open" or self._git("rev-list", f"{body['sha']}..main"):
             return 405, {"message": "Pull Request is not mergeable"}
+        if self._lacks_code_owner(int(number)):
+            return 405, {"message": "Repository rule violations found"}
         message = f"{body['commit_title']}\n\n{body['commit_message']}" if "commit_title" in body else None
         self.merge(int(number), body["merge_method"], message)
         return 200, {"merged": True}
@@ -288,6 +309,9 @@ class _Handler(BaseHTTPRequestHandler):
         text = self.rfile.read(int(self.headers.get("content-length") or 0))
         if self.headers["authorization"] != f"Bearer {self.server.token}":
             return self._send(401, b'{"message": "Bad credentials"}')
+        version = self.headers["x-github-api-version"] or self.server.versions[0]
+        if version not in self.server.versions:
+            return self._send(410, b'{"message": "Gone"}')
         fault = self.server.fault(self.command, self.path)
         if isinstance(fault, tuple):
             return self._send(fault[0], b'{"message": "Scripted"}', fault[1])
@@ -297,6 +321,8 @@ class _Handler(BaseHTTPRequestHandler):
         except Exception:
             self.server.violations.append(f"{self.command} {self.path}\n{traceback.format_exc()[:3000]}")
             return self._send(400, b"{}")
+        if version == "2026-03-10":
+            data = re.sub(rb'"merge_commit_sha": [^,}]*', b'"_": null', data)
         if self.command == "GET" and status == 200:
             headers["etag"] = f'"{hashlib.sha256(data).hexdigest()}"'
             status, data = (304, b"") if headers["etag"] == self.headers["if-none-match"] else (status, data)
