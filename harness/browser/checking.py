@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.browser import launching
 from harness.browser.orders import Orders, Report, Walked
+from harness.browser.traces import redact_trace
 from harness.core.browser import Browser
 from harness.core.design.comparing import departures
 from harness.core.design.pins import Pin
@@ -69,6 +70,7 @@ def _drive(
     for kind, name, file in _left_by(report):
         if not (data := launch.read(file)) or (kind == "screenshot" and not suffix_of(data)):
             return CheckResult("error", f'the {kind} "{name}" is missing', log, blameless=True)
+        data = redact_trace(data, context.redact) if kind == "trace" else data
         digest = context.project.ledger.artifacts.put_exactly(data)
         exhibits.append(Exhibit.model_validate({"kind": kind, "name": name, "digest": digest}))
     if told:
