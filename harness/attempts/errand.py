@@ -22,7 +22,7 @@ from harness.core import verdicts
 from harness.core.brief import Brief
 from harness.core.errors import HarnessError, Refused
 from harness.core.events import OperationStarted
-from harness.core.grants import Purse, Spent
+from harness.core.grants import HOLD_IT, Purse, Spent, explain_unheld_cap
 from harness.core.ids import OperationId
 from harness.core.policy import Base, Policy
 from harness.core.records import Operation
@@ -95,6 +95,8 @@ def end_orphans(project: Project, base: Base) -> None:
 def _begin(context: Context, id: OperationId, name: str, reason: str, brief: Brief) -> Operation:
     policy = context.policy
     subscription = is_subscription(policy.agents[name], policy)
+    if not subscription and (unheld := explain_unheld_cap(name, policy, ())):
+        raise Refused("budget.unheld", f"{unheld}.", HOLD_IT)
     with write(context.project) as tx:
         purse = Purse(policy, policy.workers, tx.spent(), tuple(each.grant for each in (*tx.running(), *tx.errands())))
         grant = purse.grant((), "plan", subscription=subscription)  # It leaves the share that real reviews need.

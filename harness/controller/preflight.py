@@ -1,17 +1,19 @@
 """What would make a run fail after money was spent, found before any is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from harness.agents.adapters import ADAPTERS
+from harness.agents.adapters import ADAPTERS, program_of
 from harness.agents.login import is_subscription
 from harness.attempts.briefs import context_documents
 from harness.controller.snapshot import installed
-from harness.core.errors import Broken, HarnessError
+from harness.core.errors import Broken, HarnessError, Refused
+from harness.core.grants import HOLD_IT, explain_unheld_cap, run_caps
 from harness.core.ids import POLICY_FILE, PREVIEW_BRANCH
-from harness.core.policy import Base, Notify
+from harness.core.plan import TaskSpec
+from harness.core.policy import Base, Notify, Policy
 from harness.core.redaction import refuse_secrets
 from harness.core.secrets import Secrets
-from harness.core.text import confinement, count
+from harness.core.text import confinement, count, listing
 from harness.git.command import version as git_version
 from harness.ledger.address import VARIABLE
 from harness.process.bubblewrap import why_unusable
@@ -127,6 +129,26 @@ def _vendors_sandbox(project: Project, base: Base) -> str:
     return f"{name} builds in its vendor's sandbox" if agent.sandbox else f"{name} has its sandbox turned off"
 
 
+def _budget(project: Project, base: Base) -> str:
+    _require_caps_hold(base.policy, ())
+    caps = run_caps(base.policy.limits)
+    return f"a run may spend {listing([caps.say(unit) for unit in caps.given])}" if caps.given else "a run has no cap"
+
+
+def require_task_budgets_hold(project: Project, base: Base) -> None:
+    """Raise if a task's own cap on money cannot hold an agent. A run asks this once its plan is loaded."""
+    with project.ledger.read() as reader:
+        specs = [task.spec for task in reader.open_tasks() if task.spec.budget.usd is not None]
+    _require_caps_hold(base.policy, specs)
+
+
+def _require_caps_hold(policy: Policy, specs: Sequence[TaskSpec]) -> None:
+    for name in policy.agents_in_use:
+        agent, unheld = policy.agents[name], explain_unheld_cap(name, policy, specs)
+        if unheld and program_of(agent) and not is_subscription(agent, policy):
+            raise Refused("budget.unheld", f"{unheld}.", HOLD_IT)
+
+
 REQUIREMENTS: dict[str, Callable[[Project, Base], str]] = {
     "git": _git,
     "home": _home,
@@ -137,6 +159,7 @@ REQUIREMENTS: dict[str, Callable[[Project, Base], str]] = {
     "secrets": _secrets,
     "sandbox": _sandbox,
     "builder": _vendors_sandbox,
+    "budget": _budget,
 }
 """Each describes what it found, or raises."""
 
@@ -156,10 +179,3 @@ def warnings(project: Project, base: Base) -> Iterator[str]:
     where = f"{base.remote}/{base.target}" if base.remote else base.target
     if working is not None and working.splitlines() != (committed or b"").splitlines():
         yield f"{POLICY_FILE} in your checkout differs from the one committed on {where}, which is in force"
-    policy, limits = base.policy, base.policy.limits
-    with project.ledger.read() as reader:
-        own = [task.spec.budget.usd for task in reader.open_tasks()]
-    if any(cap is not None for cap in (limits.attempt_usd, limits.task_usd, limits.run_usd, *own)):
-        for name, agent in ((name, policy.agents[name]) for name in policy.agents_in_use if name in installed(policy)):
-            if agent.kind in ("codex", "chat") and not agent.price and not is_subscription(agent, policy):
-                yield f"{name} reports no cost, so no cap on money holds it; give it a price, or cap its tokens"

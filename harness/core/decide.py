@@ -205,9 +205,12 @@ class _Board:
         purse = grants.Purse(snapshot.base.policy, snapshot.workers, snapshot.spent, tuple(self.granted))
         passed_over: list[Wait | grants.Spent] = []
         for agent in need.ranking.agents:
-            grant = purse.grant(tasks, need.role, subscription=agent.name in snapshot.subscribed)
+            grant = purse.grant(tasks, need.role, subscription=(is_subscribed := agent.name in snapshot.subscribed))
+            unheld = grants.explain_unheld_cap(agent.name, snapshot.base.policy, (task.spec for task in tasks))
             if isinstance(grant, grants.Spent):
                 passed_over.append(grant)
+            elif unheld and not is_subscribed:  # The cap has been added since the run began.
+                passed_over.append(Wait(unheld))
             elif obstacle := routing.obstacle(agent, snapshot, self.agents):
                 passed_over.append(obstacle)
             elif isinstance(host := self._place(agent.name, *_where(tasks[0], need)), Wait):

@@ -10,6 +10,7 @@ from harness.core.reports import Usage
 from harness.core.spend import Caps, Grant, Spend
 from harness.core.task import Task
 
+HOLD_IT = "give it a `price` under [agents.NAME], or put a cap on tokens beside that cap, such as run_tokens"
 _DEAR_TOKEN = 10 / 1e6
 
 
@@ -78,6 +79,18 @@ def task_caps(spec: TaskSpec, limits: Limits) -> Caps:
 
 def run_caps(limits: Limits) -> Caps:
     return Caps(usd=limits.run_usd, tokens=limits.run_tokens, seconds=limits.run_time)
+
+
+def explain_unheld_cap(name: str, policy: Policy, specs: Iterable[TaskSpec]) -> str | None:
+    """Name a cap on money that cannot hold this billed agent: it gives no cost, and no cap on tokens is beside."""
+    agent, limits = policy.agents[name], policy.limits
+    if agent.kind not in ("codex", "chat") or agent.price:
+        return None
+    caps = {"run_usd": run_caps(limits), "attempt_usd": attempt_caps(limits)}
+    caps["task_usd"] = Caps(usd=limits.task_usd, tokens=limits.task_tokens)
+    caps |= {f'the budget of task "{spec.id}"': task_caps(spec, limits) for spec in specs}
+    unheld = next((key for key, cap in caps.items() if cap.usd is not None and cap.tokens is None), None)
+    return unheld and f"{name} reports no cost, so {unheld} cannot hold it"
 
 
 def excesses(spec: TaskSpec, policy: Policy) -> Iterator[str]:

@@ -6,7 +6,7 @@ from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
 from harness.controller import run as controller
 from harness.controller.mending import call_mending
-from harness.controller.preflight import warnings
+from harness.controller.preflight import require_task_budgets_hold, warnings
 from harness.controller.rehearsal import Rehearsal, rehearse
 from harness.plans.loading import load_plan
 from harness.plans.reading import read_with_source
@@ -47,6 +47,7 @@ def run(
         controller.require_fit_to_run(project)
         for line in describe(load_plan(project, *plan)) if plan else ():
             tell(line)
+        require_task_budgets_hold(project, project.base())
         _warn(project)
         with progress.following(project) as follow:
             return controller.run(project, workers, follow, watch=watch, standby=standby)
