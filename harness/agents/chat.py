@@ -25,12 +25,12 @@ class Chat(Adapter):
         body = {"model": agent.model, "messages": [{"role": "user", "content": call.prompt}], "response_format": form}
         body |= {"reasoning_effort": agent.effort} if agent.effort else {}
         orders = {"url": f"{str(agent.url).rstrip('/')}/chat/completions", "key_env": agent.key_env, "body": body}
-        orders["sent"] = {"pieces": len(_PIECE.findall(call.prompt)), "characters": len(call.prompt)}
-        return Invocation(call.program, json.dumps(orders), sandbox="no tools")
+        sent = {"pieces": len(_PIECE.findall(call.prompt)), "characters": len(call.prompt)}
+        return Invocation(call.program, json.dumps(orders | {"sent": sent}), sandbox="no tools")
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
-        match next(events(transcript.stdout), None):
-            case {"status": 200, "body": {"choices": [{"message": dict()}, *_]} as completion} as reply:
+        match reply := next(events(transcript.stdout), dict[str, Any]()):
+            case {"status": 200, "body": {"choices": [{"message": dict()}, *_]} as completion}:
                 return _completed(completion, reply.get("sent"))
             case {"status": int(status), "body": body, "retry_at": retry_at}:
                 detail = f"HTTP {status}: {one_line(json.dumps(body), 300)}"

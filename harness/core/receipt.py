@@ -192,7 +192,7 @@ def statement_of(tree: Sha, evidence: Evidence) -> Statement:
 
 
 class Signature(_Open):
-    keyid: str
+    keyid: str | None = None
     sig: str
 
 

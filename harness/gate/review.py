@@ -14,6 +14,7 @@ from harness.board.writes import write
 from harness.core import verdicts
 from harness.core.defects import is_source
 from harness.core.events import ReviewRecorded
+from harness.core.families import find_family
 from harness.core.ids import Sha
 from harness.core.records import Operation, Review
 from harness.core.reports import ReviewReport
@@ -48,6 +49,8 @@ def _verdict(context: Context, operation: Operation, reading: Reading) -> Review
     assert operation.subject and operation.launch
     if isinstance(report := answer_in(reading, ReviewReport), Failure):
         return report
+    if failure := _refuse_builders_family(context, operation, reading.usage.model):
+        return failure
     inside = f"{operation.launch.worktree}/"  # An agent's tools give it absolute paths.
     report = report.but(
         findings=tuple(f.but(path=f.path and f.path.removeprefix(inside)) for f in report.findings or ())
@@ -73,6 +76,18 @@ def _verdict(context: Context, operation: Operation, reading: Reading) -> Review
         containment=operation.launch.containment,
         model=reading.usage.model,
     )
+
+
+def _refuse_builders_family(context: Context, operation: Operation, model: str | None) -> Failure | None:
+    """Void the verdict of a reviewer whose family was only assumed, if the model that answered is of a builder's."""
+    reviewer, family = context.policy.agents.get(agent.agent_of(operation).name), find_family(model)
+    if not (family and reviewer and reviewer.family_is_assumed) or context.policy.review.same_family:
+        return None
+    with context.project.ledger.read() as reader:
+        builders = reader.changeset(operation.tasks[0]).builders
+    if any(builder.family == family for builder in builders):
+        return Failure("work", f'it answered as {model}, of its builder\'s family; give it family = "{family}"')
+    return None
 
 
 def lines_in(repository: Repository, commits: Sequence[Sha], path: str) -> int | None:

@@ -15,6 +15,7 @@ from harness.contracts.integration import integrate
 from harness.core.orders import Owed
 from harness.core.policy import Agent, Check
 from harness.core.records import CheckResult
+from harness.core.runner_output import ran_no_test
 from harness.core.text import listing, one_line, tail
 from harness.gate.checks import run_check, run_once, with_pin
 from harness.git.command import decoded, split
@@ -73,9 +74,9 @@ def _alone(context: Context, check: Owed) -> list[Diagnosis]:
         modified = [path for path in worktree.modified() if path not in by_set_up] if worktree.exists else []
         left = sorted(_unignored(worktree) - before) if worktree.exists else []
     found = [Diagnosis(name, "ok", f"passes on {context.base.target} in {seconds:.1f}s")]
-    if _ran_nothing(decoded(result.log)):
+    if ran_no_test(result.log):
         detail = "passes, but seems to run no test, so it would let anything land"
-        found = [Diagnosis(name, "warning", detail, "correct `run` under [[check]]", _end(result.log))]
+        found = [Diagnosis(name, "problem", detail, "add a test, or correct `run` under [[check]]", _end(result.log))]
     if modified:
         detail = f"passes, but changes {listing(modified)}, and so will the work of a builder that runs it"
         found.append(Diagnosis(name, "warning", detail, _UNTRACK))
@@ -104,15 +105,6 @@ def _hint(context: Context, log: bytes, detail: str = "") -> str:
     if missing := re.search(_NO_PACKAGE, output):
         return f"have setup under [workspace] install {missing[1]}: nothing untracked in your checkout is used"
     return _CLEAN
-
-
-def _ran_nothing(output: str) -> bool:
-    """For runners that exit 0 then: go, unittest and node. Longer output may hold another runner's tests."""
-    lines = output.strip().splitlines()
-    if lines and all(line.endswith("[no test files]") for line in lines):
-        return True
-    summaries = re.findall(r"^(?:Ran (\d+) tests? in |[#\u2139] tests (\d+)$)", output, re.MULTILINE)
-    return len(lines) < 15 and {"".join(summary) for summary in summaries} == {"0"}
 
 
 def _unignored(worktree: Worktree) -> set[str]:

@@ -150,6 +150,8 @@ def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Lan
 def _checklist_task(tx: Writer, item: TaskSpec) -> TaskSpec:
     """A checklist's item as a task. What a checklist cannot say, or this item does not, stays as the board has it."""
     given = item.model_dump(exclude_defaults=True) | {"id": _id_for(tx, item.title, item.id)}
+    if (task := tx.find_task(given["id"])) and task.landed:  # Notes beneath work that is done ask for nothing.
+        return task.spec
     return TaskSpec.model_validate(_laid_over(tx, given))
 
 

@@ -15,6 +15,7 @@ from harness.core.verdicts import reviews_in_force
 from harness.git import notes
 from harness.git.repository import Repository
 from harness.project.project import Project
+from harness.receipts.doubts import describe_empty_checks, describe_review_doubts
 from harness.receipts.envelope import Receipt, seal, unseal
 from harness.receipts.evidence import caveats_on, of_changeset, of_check
 from harness.receipts.keys import listed_key
@@ -34,6 +35,11 @@ def issue(
         seq, head = reader.head()
         in_force = [reviews_in_force(changeset, reader.reviews(changeset), base.policy) for changeset in train]
         changesets = tuple(of_changeset(reader, *pair) for pair in zip(train, in_force, strict=True))
+        doubts = [
+            doubt
+            for pair in zip(train, in_force, strict=True)
+            for doubt in describe_review_doubts(reader, base.policy, *pair)
+        ]
     reviews = [review for own in in_force for review in own]
     checks = tuple(map(of_check, runs))
     caveats = list(caveats_on(base, changesets, checks))
@@ -42,6 +48,7 @@ def issue(
     caveats += [f"{each.reviewer.name} could not read {listing(each.unseen)}." for each in reviews if each.unseen]
     every_run = (*runs, *(run for changeset in train if changeset.checked for run in changeset.checked.runs))
     caveats += [f"The check {run.name} passed only after failing on the same tree." for run in every_run if run.flaky]
+    caveats += [*describe_empty_checks(project.ledger.artifacts, every_run), *doubts]
     evidence = form.Evidence(
         harness=__version__,
         issued_at=_now(),
@@ -67,7 +74,8 @@ def reissue(project: Project, base: Base, earlier: Digest, trees: Sequence[Sha],
     caveat = f"It was reviewed on {evidence.base[:10]}, and checked on this base only after it had been merged."
     later = {"issued_at": _now(), "ledger": form.LedgerHead(seq=seq, hash=head), "policy": base.policy_digest}
     evidence = evidence.but(**later, base=base.commit, checks=tuple(map(of_check, runs)), chain=tuple(trees[:-1]))
-    return _signed(project, base, trees[-1], evidence.but(caveats=(caveat, *evidence.caveats)))
+    caveats = (caveat, *evidence.caveats, *describe_empty_checks(project.ledger.artifacts, runs))
+    return _signed(project, base, trees[-1], evidence.but(caveats=tuple(dict.fromkeys(caveats))))
 
 
 def withdraw(repository: Repository, digest: Digest | None, objects: Sequence[Sha]) -> None:

@@ -40,6 +40,7 @@ A closing remark.
         "Serve orders": "- as JSON\n- with totals\n\nKeep the old route.\n```\n- [  ] an example\n```",
         "Page them by fifty": "Newest first.",
     }
+    assert len(load(project, "TODO.md", text.replace("Newest first.", "Went well.")).json["unchanged"]) == 2
 
 
 @pytest.mark.parametrize(

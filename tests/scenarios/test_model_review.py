@@ -5,6 +5,7 @@ import pytest
 from harness.core.families import find_family
 from tests.scenarios.test_panel import chat  # noqa: F401
 from tests.support.model import HttpError, Verdict
+from tests.support.project import reports
 
 # ruff: noqa: F811
 
@@ -24,6 +25,28 @@ def test_a_chat_model_is_not_independent_of_a_builder_from_its_maker(project, ch
     project.configure(agents={"builder": builder})
 
     assert "too few reviewers are independent" in project.harness("doctor").out
+
+
+def test_a_receipt_says_what_was_assumed_of_a_reviewer(project, chat):
+    chat(Verdict("approve"), model="house-model").context = 0
+    project.add("api")
+
+    project.run()
+
+    family, prompt = project.receipt("api")["caveats"]
+    assert "family of qwen was assumed" in family and "did not say how much of the prompt" in prompt
+
+
+def test_an_alias_that_answers_as_the_builders_model_does_not_count(project):
+    agents = project.policy["agents"]
+    agents["builder"]["family"] = "openai"
+    del agents["reviewer"]["family"]
+    project.configure(limits={"retries": 0})
+    project.add("api", reviews=reports({"verdict": "approve", "usage": {"model": "gpt-5-2026"}}))
+
+    project.run(code=1)
+
+    assert "of its builder's family" in project.task("api")["reason"]
 
 
 def test_a_family_is_told_from_the_models_own_name():

@@ -81,7 +81,7 @@ def test_an_envelope_that_another_tool_co_signed_in_url_safe_base64_verifies(pro
 
     [own] = envelope["signatures"]
     envelope["payload"] = url_safe(base64.b64decode(envelope["payload"]))
-    theirs = {"keyid": "", "sig": url_safe(b"\xfb\xff" * 32)}
+    theirs = {"sig": url_safe(b"\xfb\xff" * 32)}
     envelope["signatures"] = [theirs, own | {"sig": url_safe(base64.b64decode(own["sig"]))}]
     attach(project, json.dumps(envelope))
 

@@ -53,7 +53,7 @@ class _Builder:
         self._count(line, 1, len(getattr(event, "value", "")))
         if isinstance(event, yaml.ScalarEvent):
             value = _plain(event.value) if event.implicit[0] and not event.tag else event.value
-            if not event.style and event.end_mark.line < len(self.written):
+            if self.written and not event.style:
                 self._refuse_if_cut_short(event, value, path)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.value(item, (*path, place)) for place, item in enumerate(self._until(yaml.SequenceEndEvent))]
@@ -65,7 +65,8 @@ class _Builder:
 
     def _refuse_if_cut_short(self, event: Any, value: object, path: Path) -> None:
         """Refuse an unquoted value if the comment after it may be the rest of its text, as in `Fix issue #12`."""
-        number = event.end_mark.line
+        if (number := event.end_mark.line) >= len(self.written):
+            return
         line = self.written[number]
         is_prose = next((key for key in reversed(path) if isinstance(key, str)), None) in _PROSE
         is_text = is_prose or isinstance(value, str) or not event.value
