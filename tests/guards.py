@@ -61,7 +61,7 @@ GUARDS = [
     ("review", "core/verdicts.py", "or _is_still_appointed(review, policy)", "or True", "an_approval_ends_when"),
     ("review", "core/verdicts.py", "if agent.name not in checked.rewrites", "if True", "the_owner_reviewed_in_place"),
     ("decision", "core/verdicts.py", "if allowed.issuperset(checked.protected)", "if True", "the_owners_approval_does_not_carry"),
-    ("decision", "core/verdicts.py", "if not by_owner and (", "if False and (", "a_rejection_is_a_criterion"),
+    ("decision", "core/verdicts.py", "if rejections and not by_owner:", "if False:", "a_rejection_is_a_criterion"),
     ("effect", "git/remote.py", "f\"--force-with-lease={ref}:{old or ''}\"", '"--force"', "a_lost_race_is_tested_again"),
     ("observation", "lane/landing.py", "repository.contains(tip, landing.commit)", "True", "has_not_landed_until"),
     ("acceptance", "receipts/judging.py", "if statement.tree != commit.tree:", "if False:", "verify_fails_on_a_changed_tree"),

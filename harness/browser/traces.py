@@ -58,7 +58,9 @@ def _hide_credentials(value: Any, found: list[tuple[str, str]], key: str = "") -
             return value | {"value": _HIDDEN}
         found.append((name, text))
     if value.get("type") == "password":
-        return value | {typed: _HIDDEN for typed in ("value", "__playwright_value_") if value.get(typed)}
+        typed = {inner: value[inner] for inner in ("value", "__playwright_value_") if isinstance(value.get(inner), str)}
+        found += [("password", each) for each in typed.values()]
+        return value | {inner: _HIDDEN for inner, each in typed.items() if each}
     return {inner: _hide_credentials(each, found, inner) for inner, each in value.items()}
 
 

@@ -12,6 +12,7 @@ from harness.agents.adapters import ADAPTERS, program_of
 from harness.agents.login import environment_of
 from harness.contracts.files import contracts_in
 from harness.contracts.integration import integrate
+from harness.core.leftovers import find_output
 from harness.core.orders import Owed
 from harness.core.policy import Agent, Check
 from harness.core.records import CheckResult
@@ -73,6 +74,7 @@ def _alone(context: Context, check: Owed) -> list[Diagnosis]:
             return [Diagnosis(name, "problem", detail, hint, _end(result.log))]
         modified = [path for path in worktree.modified() if path not in by_set_up] if worktree.exists else []
         left = sorted(_unignored(worktree) - before) if worktree.exists else []
+        left = [path for path in left if not find_output(path, lambda name: (worktree.path / name).exists())]
     found = [Diagnosis(name, "ok", f"passes on {context.base.target} in {seconds:.1f}s")]
     if ran_no_test(result.log):
         detail = "passes, but seems to run no test, so it would let anything land"
@@ -114,8 +116,6 @@ def _unignored(worktree: Worktree) -> set[str]:
 
 
 def _pattern_for(path: str) -> str:
-    if path.endswith("__pycache__/"):
-        return "__pycache__/"
     return f"*{suffix}" if (suffix := PurePosixPath(path).suffix) in (".o", ".class", ".pyc") else f"/{path}"
 
 

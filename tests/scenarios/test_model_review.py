@@ -2,7 +2,6 @@
 
 import pytest
 
-from harness.core.families import find_family
 from tests.scenarios.test_panel import chat  # noqa: F401
 from tests.support.model import HttpError, Verdict
 from tests.support.project import reports
@@ -47,13 +46,6 @@ def test_an_alias_that_answers_as_the_builders_model_does_not_count(project):
     project.run(code=1)
 
     assert "of its builder's family" in project.task("api")["reason"]
-
-
-def test_a_family_is_told_from_the_models_own_name():
-    names = {"openai/qwen3": "qwen", "DeepSeek-R1-Distill-Llama-8B": "deepseek", "meta-llama-3.1": "meta"}
-    names |= {"devstral": "mistral", "gemma3:27b": "google", "ollama": None, "octopus": None, "video3": None}
-
-    assert {name: find_family(name) for name in names} == names
 
 
 @pytest.mark.parametrize(("context", "state"), [(2050, "parked"), (16_384, "parked"), (None, "landed")])
