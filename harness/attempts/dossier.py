@@ -1,5 +1,6 @@
 """All that the owner needs to judge a task: its story, its change, and what one attempt was given and printed."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from harness.board.story import Attempt, TaskStory, story
 from harness.core.errors import BadInput, HarnessError
 from harness.core.memory.selection import Manifest
 from harness.core.records import Work
+from harness.core.task import Task
 from harness.core.telling import tell
 from harness.core.text import inert
 from harness.git.command import decoded
@@ -29,6 +31,8 @@ class FileDiff:
     removed: int
     patch: str | None
     """None where it is too long to show."""
+    protected: bool
+    """It is why the owner is asked, so it comes first and is never too long."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ def dossier(project: Project, task_id: str, attempt_id: str | None) -> Dossier:
         decision, changeset = decision_on(reader, task_id), reader.changeset(task_id)
         history = [Told(entry.seq, entry.at, tell(entry.event)) for entry in reader.entries(told.id)[-200:]]
     project.obtain(*changeset.commits)
-    diffs = [_diff(project, task.id, work) for task in changeset.tasks if (work := task.candidate or task.work)]
+    diffs = [_diff(project, task, work) for task in changeset.tasks if (work := task.candidate or task.work)]
     chosen = [each for each in told.attempts if attempt_id in (None, each.id)]
     chosen.sort(key=lambda each: (not each.ended_at, each.kind == "build"))
     if attempt_id and not chosen:
@@ -81,15 +85,28 @@ def dossier(project: Project, task_id: str, attempt_id: str | None) -> Dossier:
     return Dossier(told, decision, diffs, _detail(project, told.id, chosen[-1]) if chosen else None, history)
 
 
-def _diff(project: Project, task: str, work: Work) -> Diff:
+def _diff(project: Project, task: Task, work: Work) -> Diff:
     patches, files, room = read_diff(project.repository, work.base, work.commit).patches, [], _DIFF_LINES
-    for path, patch in list(patches.items())[:_FILES]:
+    protected = _protected_among(patches, task)
+    for path in [*protected, *(path for path in patches if path not in protected)][: max(_FILES, len(protected))]:
+        patch = patches[path]
         lines = [line for part in patch.split("\ndiff --git ") for line in part.partition("\n@@")[2].split("\n")[1:]]
-        fits = len(lines) <= min(room, _FILE_LINES) and len(patch) < 200 * _FILE_LINES
-        room -= len(lines) if fits else 0
+        fits = path in protected or (len(lines) <= min(room, _FILE_LINES) and len(patch) < 200 * _FILE_LINES)
+        room -= len(lines) if fits and path not in protected else 0
         added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
-        files.append(FileDiff(path, added, removed, patch if fits else None))
-    return Diff(task, work.base, work.commit, files, len(patches) - len(files))
+        files.append(FileDiff(path, added, removed, patch if fits else None, path in protected))
+    return Diff(task.id, work.base, work.commit, files, len(patches) - len(files))
+
+
+def _protected_among(patches: dict[str, str], task: Task) -> dict[str, None]:
+    """The files that are protected or meet a risk rule, under their old name or their new, in the diff's order."""
+    asked = task.question or task.checked
+    paths = {*asked.protected, *(risk.partition(":")[2] for risk in asked.risks)} if asked else set()
+    return {
+        path: None
+        for path, patch in patches.items()
+        if path in paths or not paths.isdisjoint(re.findall(r"(?m)^rename from (.*)", patch.partition("\n@@")[0]))
+    }
 
 
 def _detail(project: Project, task: str, attempt: Attempt) -> AttemptDetail:

@@ -10,6 +10,7 @@ from harness.attempts.unsaved import recover_files
 from harness.board import claims
 from harness.board.learning import leave_handoff
 from harness.board.operations import stop_unwanted
+from harness.board.rewrites import audit_if_alone
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.errors import Broken, Refused
@@ -44,6 +45,7 @@ class Claimed:
 def claim(project: Project, task_id: str | None, name: str) -> Claimed:
     require_owner("claim a task")
     holder = person(name, project.base().policy)
+    audit_if_alone(project)
     with write(project) as tx:
         task = tx.task(task_id) if task_id else _best_ready(tx)
         token = claims.grant(tx, task, holder)

@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.attempts.prompts import optional_heading, render
 from harness.core.brief import Brief
 from harness.core.errors import Refused
+from harness.core.findings import cut_to_fit
 from harness.core.ids import POLICY_FILE
 from harness.core.memory.recalled import Memory
 from harness.core.memory.selection import Kind, Manifest, Offer, select, tokens_in
@@ -48,6 +49,7 @@ def compile_package(
     def prompt_of(brief: Brief) -> str:
         return render(brief, str(folder), has_tools=has_tools)
 
+    brief = _with_findings_cut(brief, (budget or base.policy.memory.budget) // 4)
     found = Recall([], 0, []) if brief.clusters else recall(project, base, brief)
     offers, rules = [*_own_parts(brief), *found.offers], base.policy.memory
     required = [offer for offer in offers if offer.required and not offer.barred]
@@ -59,6 +61,12 @@ def compile_package(
     chosen = (offer for offer, choice in zip(offers, manifest.items, strict=True) if choice.included)
     brief = brief.but(memory=_memory_of(chosen), manifest=manifest)
     return Package(brief, manifest, prompt_of(brief) if manifest.fits else "")
+
+
+def _with_findings_cut(brief: Brief, room: int) -> Brief:
+    if last := brief.last_verdict:
+        brief = brief.but(last_verdict=last.but(findings=cut_to_fit(last.findings, room)))
+    return brief.but(findings=cut_to_fit(brief.findings, room))
 
 
 def _own_parts(brief: Brief) -> Iterator[Offer]:

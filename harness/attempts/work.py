@@ -76,7 +76,8 @@ def _commit(
     if snapshot.tree == repository.objects.tree(base) and not any(snapshot.left_out.values()):
         return None
     commit = repository.commit(snapshot.tree, [base], title or one_line(task.spec.title))
-    return _with_left_out(repository, task, kept(repository, task, commit, base, author), snapshot, commit)
+    work = kept(repository, task, commit, base, author)
+    return _with_left_out(repository, task, work, snapshot, work.commit)
 
 
 def _with_left_out(repository: Repository, task: Task, work: Work, snapshot: Snapshot, commit: Sha) -> Work:
@@ -84,6 +85,7 @@ def _with_left_out(repository: Repository, task: Task, work: Work, snapshot: Sna
     with_ignored = None
     if snapshot.with_ignored:
         with_ignored = repository.commit(snapshot.with_ignored, [commit], "Files that git ignores")
+        with_ignored = repository.shareable(with_ignored, commit)
         repository.keep(with_ignored, f"tasks/{task.id}")
     large = (caveat for caveat in work.caveats if caveat.kind == "large")
     new = (*make_caveats(snapshot.left_out.items()), *large)
@@ -91,6 +93,7 @@ def _with_left_out(repository: Repository, task: Task, work: Work, snapshot: Sna
 
 
 def kept(repository: Repository, task: Task, commit: Sha, base: Sha, author: Actor) -> Work:
+    commit = repository.shareable(commit, base)
     large_files.hold(repository, task.id, [commit, f"^{base}"])
     ref = repository.keep(commit, f"tasks/{task.id}")
     large = describe_larger(repository.objects.sizes(commit, repository.changed(base, commit)), LARGE_FILE)

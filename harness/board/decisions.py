@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from harness.board import mail
 from harness.board.operations import stop_unwanted
+from harness.board.rewrites import audit_if_alone
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.decisions import Case, Seen, Verb
@@ -35,6 +36,7 @@ def _deciding(
     project: Project, verb: Verb, task_id: str, seen: Seen = _NOTHING, *, overrule: bool = False
 ) -> Iterator[tuple[Writer, Case]]:
     require_owner(f"{verb} a task")
+    audit_if_alone(project)
     with write(project) as tx:
         case = case_of(tx, task_id)
         stale = None if case.task.landed else case.staleness(verb, seen)
@@ -85,12 +87,18 @@ def approve(
     candidate: str | None = None,
     overrule: bool = False,
 ) -> None:
-    """The approval is of this exact changeset. It can overrule a reviewer, but never a check."""
+    """The approval is of this exact changeset. It can overrule a reviewer, but never a check.
+
+    For a landing that seems to be lost, it is the owner's word that the target holds the change.
+    """
     owner = _owner_of(project)
     with _deciding(project, "approve", task_id, seen, overrule=overrule) as (tx, case):
         task, changeset = case.task, case.changeset
         if candidate and not (task.candidate and task.candidate.commit.startswith(candidate)):
             raise case.refusal("approve", f"its candidate is not {candidate}", f"harness diff {task.id}")
+        if task.lost:
+            tx.append(ev.LandingRegained(tasks=(task.id,), commit=task.lost, by_owner=True))
+            return
         review = Review(subject=changeset.subject, reviewer=owner, verdict="approve", summary=why)
         shown = {"protected": case.seen.protected, "risks": case.seen.risks, "overrules": overrule or case.is_split}
         tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review.but(**shown)))

@@ -5,10 +5,10 @@ from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from harness.core.ids import Sha
+from harness.core.errors import HarnessError
 from harness.git import history, notes
 from harness.git.repository import Repository
-from harness.ledger.status import Status, status
+from harness.ledger.status import Status, lost_tasks, status
 from harness.project.ledgers import database_of
 
 _RECENT = 200
@@ -42,11 +42,12 @@ class Overview(Status):
     without_receipt: list[Move]
     """The target's commits since the first run that no lane landed, newest first. Most are the owner's own."""
     rewritten: list[str]
-    """Landed tasks whose commit the target no longer holds. They are not built again."""
+    """Tasks whose landing's commit the target no longer holds. They are parked unless it holds their change."""
     since: Period | None = None
 
 
-def overview(repository: Repository) -> Overview:
+def overview(repository: Repository, *, audit: bool = True) -> Overview:
+    """The board as `status` shows it. If the target may have lost or regained a landing, that is recorded first."""
     database = database_of(repository)
     board = status(database)
     if not database.exists:
@@ -55,30 +56,35 @@ def overview(repository: Repository) -> Overview:
         settings = dict(map(tuple, sql.rows("SELECT id, value FROM settings")))
         recent = f"SELECT state, doc FROM landings WHERE state != 'abandoned' ORDER BY seq DESC LIMIT {_RECENT}"
         landings = [json.loads(doc) | {"state": state} for state, doc in sql.rows(recent)]
+        lost = lost_tasks(sql)
     if not (ref := settings.get("target-ref")):
         return Overview(**vars(board), without_receipt=[], rewritten=[])
     window = ("--first-parent", "--ignore-missing", f"--max-count={_RECENT}", ref, f"^{settings['first-base']}", "--")
     commits = history.log(repository, *window)[::-1]
     seen = {commit.sha for commit in commits}
     ours = [each for each in landings if each["state"] == "observed" and each["target"] == board.target]
-    lost = _not_on(repository, ref, [each["commit"] for each in ours if each["commit"] not in seen])
+    absent = history.missing_from(repository, ref, [each["commit"] for each in ours if each["commit"] not in seen])
+    is_in_doubt = absent or lost or any(commit.subject.startswith("Revert ") for commit in commits)
+    if audit and is_in_doubt and repository.objects.find(ref) != settings.get("audited", "").partition(" ")[2]:
+        _audit(repository)
+        return overview(repository, audit=False)
     gone = f"but {board.target} has been rewritten and no longer holds that commit"
-    tasks = [replace(t, reason=f"landed as {t.landed:.10}, {gone}") if t.landed in lost else t for t in board.tasks]
+    tasks = [replace(t, reason=f"landed as {t.landed:.10}, {gone}") if t.landed in absent else t for t in board.tasks]
     bases = {each["commit"]: each["base"] for each in landings if each["receipt"]}
     return Overview(
         **vars(replace(board, tasks=tasks)),
         without_receipt=_without_receipt(repository, commits, bases),
-        rewritten=[task.id for task in tasks if task.landed in lost],
+        rewritten=[task.id for task in tasks if task.landed in absent or task.id in lost],
     )
 
 
-def _not_on(repository: Repository, ref: str, commits: list[Sha]) -> set[Sha]:
-    if not commits:
-        return set()
-    listed = "".join(f"{commit}\n" for commit in commits).encode()
-    beyond = repository.git.text("rev-list", "--ignore-missing", "--stdin", f"^{ref}", "--", stdin=listed).split()
-    missing = repository.git.text("cat-file", "--batch-check", stdin=listed).splitlines()
-    return {commit for commit in commits if commit in beyond or f"{commit} missing" in missing}
+def _audit(repository: Repository) -> None:
+    from harness.board.rewrites import audit_if_alone  # A plain `status` does without these imports.
+    from harness.project.home import Home
+    from harness.project.project import Project
+
+    with suppress(HarnessError, OSError):  # Whoever may only read the ledger still sees the board.
+        audit_if_alone(Project(repository, Home.of_this_user()))
 
 
 def _without_receipt(repository: Repository, commits: list[history.Commit], bases: dict[str, str]) -> list[Move]:

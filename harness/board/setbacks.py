@@ -8,7 +8,7 @@ from harness.core.ids import TaskId
 from harness.core.policy import Limits, Policy
 from harness.core.records import Finding, Operation
 from harness.core.task import ASKS, Hold, Question, Setback
-from harness.core.text import count, harmless, one_line, tail
+from harness.core.text import count, cut_short, harmless, one_line, tail
 from harness.ledger.ledger import Writer
 
 
@@ -57,7 +57,7 @@ def ask(tx: Writer, attempt: Operation, asked: str, summary: str | None, policy:
     unseen = [m for m in tx.memory.messages_to(task.id) if not m.read and m.answers in {each.id for each in sent}]
     asked = " ".join([asked, *(f"(It had asked: {m.text})" for m in waiting if m.text not in asked)])
     evidence = "\n".join(filter(None, [said, *(tail(message.evidence or "", 1500) for message in waiting)]))
-    reason = f"{attempt.agent.name}{ASKS}{one_line(asked, 8000)}"
+    reason = f"{attempt.agent.name}{ASKS}{cut_short(asked.strip(), 8000)}"
     question = Question(kind="builder", reason=reason, next=f"harness answer {task.id} TEXT", evidence=evidence or None)
     to = waiting[-1].to if waiting and all(message.to for message in waiting) else None
     if (to or (unseen and not waiting)) and task.questions < policy.limits.questions:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from harness.board.learning import learn
 from harness.core.errors import Refused
-from harness.core.events import TaskMoved
+from harness.core.events import LandingRegained, TaskMoved
 from harness.core.ids import TaskId
 from harness.core.standing import standing
 from harness.core.states import State, is_legal
@@ -44,7 +44,8 @@ def _move(tx: Writer, task: Task, new: Standing) -> None:
     if task.landing and new.state is not State.QUEUED:
         message = f"{task.id} is being landed at this moment, so it cannot be changed."
         raise Refused("task.landing", message, "look again with `harness status`; `harness run` finishes a landing")
-    if not is_legal(task.state, new.state, merged=task.pull is not None):
+    is_regained = new.state is State.LANDED and any(isinstance(event, LandingRegained) for event in tx.appended)
+    if not is_legal(task.state, new.state, merged=task.pull is not None or is_regained):
         raise AssertionError(f"{task.id} cannot go from {task.state} to {new.state}")
     tx.append(TaskMoved(tasks=(task.id,), standing=new))
     tx.touched.update(dict.fromkeys(tx.dependants(task.id)))

@@ -103,7 +103,9 @@ def show_inbox(board: Status) -> None:
     if board.inbox:
         heading("Needs you")
     for item in board.inbox:
-        say("  ", (item.task or item.id, "bold yellow"), ": ", one_line(item.reason, 2000))
+        first, _, rest = item.reason.partition("\n")
+        say("  ", (item.task or item.id, "bold yellow"), ": ", one_line(first, 2000))
+        output.block("\n".join(f"> {line}" for line in rest.splitlines()))
         lines = (item.evidence or "").splitlines()
         repeats = bool(lines) and item.reason.endswith(lines[0].partition(": ")[2] or lines[0])
         output.block("\n".join(f"| {line}" for line in lines[repeats:]), style="dim")

@@ -82,6 +82,8 @@ class Case:
 
     def _against_approving(self, overrule: bool) -> Refused | None:
         task, changeset, question = self.task, self.changeset, self.question
+        if task.lost:
+            return None
         if task.cancelled or any(side.claim or not side.candidate for side in changeset.tasks):
             return self.refusal("approve", f"it is {task.state} ({task.standing.reason})")
         if self.rejected and not overrule:

@@ -171,6 +171,19 @@ class TaskCancelled(Event):
     why: str | None = None
 
 
+class DecisionWithdrawn(Event):
+    """The owner takes back a cancel, a retry or a rejection. The other fields are the task's, as they were before."""
+
+    type: Literal["decision.withdrawn"] = "decision.withdrawn"
+    decision: int
+    """The number of its event."""
+    cancelled: bool
+    question: Question | None
+    owes_build: bool
+    findings: tuple[Finding, ...]
+    notes: tuple[str, ...]
+
+
 class ClaimGranted(Event):
     type: Literal["claim.granted"] = "claim.granted"
     claim: Claim
@@ -396,6 +409,26 @@ class LandingAbandoned(Event):
 class LandingObserved(Event):
     type: Literal["landing.observed"] = "landing.observed"
     landing: Landing
+
+
+class LandingLost(Event):
+    """The target no longer holds the change that this task landed."""
+
+    type: Literal["landing.lost"] = "landing.lost"
+    question: Question
+
+
+class LandingRegained(Event):
+    type: Literal["landing.regained"] = "landing.regained"
+    commit: Sha
+    by_owner: bool = False
+
+
+class TargetAudited(Event):
+    """At this commit the target holds the change of every task that counts as landed."""
+
+    type: Literal["target.audited"] = "target.audited"
+    commit: Sha
 
 
 class LandingDeferred(Event):

@@ -77,6 +77,9 @@ def _of_board(task: Task, event: ev.Event, at: float) -> Changes:
             return _FRESH_BOUNDS | _UNSTUCK | _UNCHECKED | {"cancelled": False, "notes": notes}
         case ev.TaskCancelled():
             return {"cancelled": True, "promoted": None} | _UNCLAIMED
+        case ev.DecisionWithdrawn():
+            before = ("cancelled", "question", "owes_build", "findings", "notes")
+            return {name: getattr(event, name) for name in before} | _UNCLAIMED
     return {}
 
 
@@ -202,6 +205,11 @@ def _of_lane(task: Task, event: ev.Event, at: float) -> Changes:
             return {"landing": False}
         case ev.LandingObserved():
             return {"landing": False, "landed": event.landing.commit, "cancelled": False} | _UNSTUCK
+        case ev.LandingLost():
+            undone: Changes = {"landed": None, "pull": None, "promoted": None, "previewed_at": None}
+            return undone | {"question": event.question, "owes_build": task.candidate is None}
+        case ev.LandingRegained():
+            return {"landed": event.commit, "vouched": event.by_owner} | _UNSTUCK
     return {}
 
 

@@ -29,7 +29,7 @@ TRANSITIONS: dict[State, frozenset[State]] = {
     QUEUED: _SET_BACK | {LANDED},
     PARKED: _SET_BACK,
     CANCELLED: _SET_BACK,
-    LANDED: frozenset(),
+    LANDED: frozenset({PARKED}),  # The target has lost its change.
 }
 
 IN_GATE = frozenset({CHECKING, REVIEWING, QUEUED})
@@ -37,5 +37,5 @@ FINISHED = frozenset({LANDED, CANCELLED})
 
 
 def is_legal(old: State, new: State, *, merged: bool = False) -> bool:
-    """A person can merge a task's pull request at any stage."""
+    """A person can merge a task's pull request at any stage, or bring back a landing that was lost."""
     return old is new or new in TRANSITIONS[old] or (merged and new is LANDED)

@@ -22,7 +22,7 @@ ASKS = " asks: "
 class Question(Model):
     """Why a task is parked. Only the owner's answer moves it."""
 
-    kind: Literal["approval", "repairs", "failures", "budget", "builder", "contract"]
+    kind: Literal["approval", "repairs", "failures", "budget", "builder", "contract", "lost"]
     reason: str
     next: Exact
     subject: Digest | None = None
@@ -38,6 +38,8 @@ class Question(Model):
     """The builder put it to another task, in this message."""
     answerers: tuple[Exact, ...] = ()
     """The agents that can speak for that task."""
+    landed: Sha | None = None
+    """The landing that the target has lost."""
 
     @property
     def asked(self) -> str:
@@ -136,6 +138,8 @@ class Task(Model):
     pull: Pull | None = None
     landing: bool = False
     landed: Sha | None = None
+    vouched: bool = False
+    """The owner has said that the target holds its change."""
 
     round: int = 1
     repairs: int = 0
@@ -162,6 +166,11 @@ class Task(Model):
     @property
     def id(self) -> TaskId:
         return self.spec.id
+
+    @property
+    def lost(self) -> Sha | None:
+        """Its landing, while the owner is asked about the target having lost it."""
+        return self.question.landed if self.question and not self.cancelled else None
 
     @property
     def state(self) -> State:

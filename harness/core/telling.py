@@ -175,6 +175,14 @@ def _of_gate(event: ev.Event) -> str:
             return f"about to move {landing.target} from {landing.base[:10]} to {landing.commit[:10]}"
         case ev.LandingAbandoned():
             return f"did not land: {event.why}"
+        case ev.LandingLost():
+            return "the target no longer holds its change"
+        case ev.LandingRegained():
+            return "the owner says that the target holds its change" if event.by_owner else "its change is back"
+        case ev.TargetAudited():
+            return f"the landings were compared with the target at {event.commit[:10]}"
+        case ev.DecisionWithdrawn():
+            return "the owner takes that decision back"
         case ev.LandingObserved(landing=landing):
             return f"landed on {landing.target} as {landing.commit[:10]}, receipt {landing.receipt or 'none':.10}"
         case ev.LandingDeferred():

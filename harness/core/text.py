@@ -23,8 +23,11 @@ def harmless(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    line = " ".join(inert(text).split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    return cut_short(" ".join(inert(text).split()), limit)
+
+
+def cut_short(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def tail(text: str, limit: int = 6000) -> str:

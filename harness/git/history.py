@@ -30,3 +30,13 @@ def log(repository: Repository, *selection: str) -> list[Commit]:
         parent = Sha(parents.split()[0]) if parents else None
         commits.append(Commit(Sha(sha), Sha(tree), parent, subject, tuple(receipts.split()), tuple(tasks.split())))
     return commits
+
+
+def missing_from(repository: Repository, ref: str, commits: list[Sha]) -> set[Sha]:
+    """Those of the commits that are not in the history of `ref`, or no longer exist."""
+    if not commits:
+        return set()
+    listed = "".join(f"{commit}\n" for commit in commits).encode()
+    beyond = set(repository.git.text("rev-list", "--ignore-missing", "--stdin", f"^{ref}", "--", stdin=listed).split())
+    missing = set(repository.git.text("cat-file", "--batch-check", stdin=listed).splitlines())
+    return {commit for commit in commits if commit in beyond or f"{commit} missing" in missing}

@@ -50,6 +50,8 @@ class Repository:
         self._trees = Git(common_dir, index=self.state / "no-index")
         """For diffs. With no index it finds no `.gitattributes`, which could mark text as not to be shown."""
         self.objects = Objects(self.git)
+        self.shareable: Callable[[Sha, Sha], Sha] = lambda commit, base: commit
+        """Given work and its base, the commit that may be kept where other machines can get it."""
         self.after_keeping: Callable[[str], None] = lambda ref: None
 
     @classmethod

@@ -53,6 +53,8 @@ def _to_plan(sql: Sql, entry: ev.Entry) -> None:
         case ev.TargetSeen():
             sql.put("settings", id="target-ref", value=event.ref)
             sql.put("settings", id="first-base", value=event.commit)
+        case ev.TargetAudited():
+            sql.put("settings", id="audited", value=f"{entry.seq} {event.commit}")
         case ev.TaskAdded(spec=spec) | ev.TaskEdited(spec=spec):
             sql.rows("DELETE FROM links WHERE kind IN ('after', 'covers', 'seal') AND task = :id", id=spec.id)
             _link(sql, "after", ((spec.id, other) for other in spec.after))
@@ -135,6 +137,8 @@ def _to_evidence(sql: Sql, entry: ev.Entry) -> None:
             sql.put("passes", id=run.key, doc=doc_of(run))
         case ev.ReviewRecorded(review=review):
             sql.insert("reviews", subject=review.subject, seq=entry.seq, doc=doc_of(review))
+        case ev.DecisionWithdrawn():
+            sql.rows("DELETE FROM reviews WHERE seq = :seq", seq=event.decision)
         case ev.LandingIntended() | ev.LandingAbandoned() | ev.LandingObserved():
             state = event.type.removeprefix("landing.")
             sql.put("landings", id=event.landing.commit, seq=entry.seq, state=state, doc=doc_of(event.landing))

@@ -7,7 +7,7 @@ from harness.core.availability import Availability
 from harness.core.design.pins import Pin
 from harness.core.design.studies import Design
 from harness.core.errors import BadInput, Broken, did_you_mean
-from harness.core.events import Entry, Event, ReviewRecorded, read_event
+from harness.core.events import DecisionWithdrawn, Entry, Event, ReviewRecorded, read_event
 from harness.core.hosts import Host
 from harness.core.ids import ContractId, Digest, OperationId, Sha, TaskId
 from harness.core.measures import Measure
@@ -238,16 +238,15 @@ class Reader(Docs):
         if task.round == 1 and not task.part_of:  # A rejection begins a new round.
             return {}
         query = """SELECT * FROM events WHERE seq IN (SELECT seq FROM mentions WHERE task IN (:id, :whole))
-                   AND body LIKE :kind ORDER BY seq"""
-        rows = self.sql.rows(query, id=task.id, whole=task.part_of or task.id, kind='%"review.recorded"%')
-        reviews = {
-            each.seq: each.event.review for each in map(entry_of, rows) if isinstance(each.event, ReviewRecorded)
-        }
-        return {
-            seq: review
-            for seq, review in reviews.items()
-            if is_owners_rejection(review) and review.findings[0].task in (task.id, task.part_of)
-        }
+                   AND (body LIKE :given OR body LIKE :withdrawn) ORDER BY seq"""
+        kinds = {"given": '%"review.recorded"%', "withdrawn": '%"decision.withdrawn"%'}
+        found: dict[int, Review] = {}
+        for entry in map(entry_of, self.sql.rows(query, id=task.id, whole=task.part_of or task.id, **kinds)):
+            if isinstance(event := entry.event, DecisionWithdrawn):
+                found.pop(event.decision, None)
+            elif isinstance(event, ReviewRecorded) and is_owners_rejection(event.review):
+                found[entry.seq] = event.review
+        return {seq: review for seq, review in found.items() if review.findings[0].task in (task.id, task.part_of)}
 
     def landing(self, commit: Sha) -> Landing:
         return self._docs(Landing, "landings WHERE id = :id", id=commit)[0]

@@ -6,6 +6,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
+from harness.core.ids import TaskId
 from harness.core.states import FINISHED, State
 from harness.ledger.database import Database, Sql
 
@@ -92,7 +93,7 @@ def status(database: Database) -> Status:
         return Status(None, True, [], [], [], [], [])
     with database.transaction(writes=False) as sql:
         rows = sql.rows(f"SELECT {', '.join(TaskStatus.__dataclass_fields__)} FROM tasks ORDER BY position")
-        undone, asking = _undone(sql), inbox(sql)
+        undone, asking = undone_tasks(sql), inbox(sql)
         obligations = _obligations(sql, undone)
         cooling = sql.rows("SELECT id, until, reason FROM agents WHERE until > :now ORDER BY id", now=time.time())
         target = sql.value("SELECT value FROM settings WHERE id = 'target'")
@@ -122,7 +123,7 @@ def status(database: Database) -> Status:
 def inbox(sql: Sql) -> list[InboxItem]:
     asking = "SELECT id, reason, next, evidence, since FROM tasks WHERE needs_owner = 1 ORDER BY position"
     items = [InboxItem(f"task:{row['id']}", *row) for row in sql.rows(asking)]
-    items += [_uncovered(each) for each in _obligations(sql, _undone(sql)) if each.state == "uncovered"]
+    items += [_uncovered(each) for each in _obligations(sql, undone_tasks(sql)) if each.state == "uncovered"]
     for name, reason, doc in sql.rows("SELECT id, reason, doc FROM agents WHERE down = 1 ORDER BY id"):
         since = json.loads(doc).get("failed_at")
         items.append(InboxItem(f"agent:{name}", None, reason, f"harness agents --retry {name}", since=since))
@@ -151,7 +152,12 @@ def _forge(sql: Sql) -> dict[str, Any]:
     return dict(json.loads(sql.value("SELECT value FROM settings WHERE id = 'forge'") or "{}"))
 
 
-def _undone(sql: Sql) -> dict[str, str]:
+def lost_tasks(sql: Sql) -> list[TaskId]:
+    """Those that are parked because the target no longer holds their landing's change."""
+    return sql.column("SELECT id FROM tasks WHERE state = 'parked' AND doc LIKE :kind", kind='%"kind":"lost"%')
+
+
+def undone_tasks(sql: Sql) -> dict[str, str]:
     """Each task that a landed undo has taken back, with that undo. An undo can itself be undone."""
     undos = sql.rows(
         """SELECT task, other FROM links JOIN tasks ON tasks.id = links.task

@@ -28,7 +28,7 @@ from harness.project.ledgers import database_of
 from harness.project.policy_file import policy_file
 from harness.project.profiles import profiles
 from harness.project.provided import provided_files
-from harness.project.secrets import learn_from_files, learn_from_policy
+from harness.project.secrets import learn_from_files, learn_from_policy, without_secrets
 
 if TYPE_CHECKING:
     from harness.ledger.leases import Lease
@@ -52,7 +52,7 @@ class Project:
         self._policies: dict[bytes, tuple[Policy, Digest]] = {}
         self._remotes: dict[bytes, str | None] = {}
         if self.is_shared:
-            repository.after_keeping = self._share
+            repository.shareable, repository.after_keeping = self._shareable, self._share
 
     @classmethod
     def at(cls, folder: Path) -> Self:
@@ -66,6 +66,10 @@ class Project:
     @property
     def is_shared(self) -> bool:
         return self.ledger.database.is_shared
+
+    def _shareable(self, commit: Sha, base: Sha) -> Sha:
+        self.learn_secrets()
+        return without_secrets(self.repository, self.ledger.secrets, commit, base)
 
     def _share(self, ref: str) -> None:
         """Before the ledger names a commit, so that any machine can get what it reads of."""

@@ -8,14 +8,17 @@ from functools import lru_cache
 from pathlib import Path
 
 from harness.core.documents import as_text
-from harness.core.ids import Sha
+from harness.core.ids import Sha, digest
 from harness.core.policy import Base, Policy
 from harness.core.secrets import Secrets, plain_passwords_in, secrets_in, settings_in
+from harness.git import history
 from harness.git.repository import Repository
 from harness.git.search import files_holding
 from harness.project.home import Home
 
 _LARGEST_SETTINGS = 2**18
+_WITHHELD = f"[a secret, withheld as {digest(None):.8}]".encode()
+"""Stands for a secret in work that is pushed before the gate has seen it. The gate takes it for one."""
 
 
 def learn_from_policy(secrets: Secrets, policy: Policy, home: Home) -> None:
@@ -55,6 +58,7 @@ def added_secrets(
 ) -> dict[str, str]:
     """Each of these paths whose name or content holds a secret that the target does not, with the secret's name."""
     forms = {form: name for form, name in secrets.forms.items() if b"\n" not in form and b"\0" not in form}
+    forms[_WITHHELD] = f"now marked {_WITHHELD.decode()}"
     suspects = files_holding(repository, commit, forms, paths)
     found: dict[str, str] = {}
     for form, name in forms.items():
@@ -63,6 +67,28 @@ def added_secrets(
         if places and not _holds(repository, target, form):
             found |= {path: name for path in places if repository.objects.find(f"{commit}:{path}")}
     return found
+
+
+def without_secrets(repository: Repository, secrets: Secrets, commit: Sha, base: Sha) -> Sha:
+    """The work as it may leave this machine. If it adds a secret, that is a copy, and the original stays here."""
+
+    def leaks(version: Sha) -> dict[str, str]:
+        return added_secrets(repository, secrets, base, version, repository.changed(base, version))
+
+    def withheld(data: bytes) -> bytes:
+        for form in secrets.forms:
+            data = data.replace(form, _WITHHELD)
+        return data
+
+    if not any(leaks(each.sha) for each in history.log(repository, f"{base}..{commit}")):
+        return commit
+    repository.objects.point(f"refs/harness/private/{commit[:12]}", commit)
+    tree = repository.objects.tree(commit)
+    for path in leaks(commit):
+        content = withheld(repository.git.run("cat-file", "blob", f"{commit}:{path}"))
+        files = {path: None} | {withheld(path.encode()).decode(): content}
+        tree = repository.with_files(tree, files, f"{repository.objects.entry(commit, path)[0]:o}")
+    return repository.commit(tree, [base], "Work, less its secrets")
 
 
 def _variables_in(text: str) -> Iterator[tuple[str, str]]:

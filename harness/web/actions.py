@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from harness.board import alerts, decisions, mail
+from harness.board.taking_back import last_decision, take_back
 from harness.core.decisions import Seen
 from harness.core.errors import BadInput
 from harness.core.model import Written
@@ -18,6 +19,7 @@ class Action(Written):
     text: str | None = Field(None, description="The answer, or your reason.")
     seen: Seen = Field(Seen(), description="The task's `decision.seen`. An approval needs at least its `subject`.")
     overrule: bool = Field(False, strict=True)
+    decision: int | None = Field(None, strict=True, description="For `take-back`: from that decision's reply.")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Moved:
     state: State
     reason: str
     next: str | None
+    decision: int | None = None
+    """The number of its event, if it can be taken back."""
 
 
 def on_task(project: Project, id: str, verb: str, action: Action) -> Moved:
@@ -43,11 +47,16 @@ def on_task(project: Project, id: str, verb: str, action: Action) -> Moved:
             decisions.retry(project, id, why, action.seen)
         case "cancel":
             decisions.cancel(project, id, why, action.seen)
+        case "take-back" if action.decision:
+            take_back(project, id, action.decision)
+        case "take-back":
+            raise BadInput("request.missing-key", "name the decision to take back.", "send the reply's `decision`")
         case _:
             raise BadInput("web.unknown", f'there is no decision "{verb}".', "answer, approve, reject, retry or cancel")
     with project.ledger.read() as reader:
-        standing = reader.task(id).standing
-    return Moved(id, standing.state, standing.reason, standing.next)
+        task = reader.task(id)
+        made = last_decision(reader, task)
+    return Moved(id, task.state, task.standing.reason, task.standing.next, made.seq if made else None)
 
 
 def on_item(project: Project, id: str, verb: str, action: Action) -> dict[str, str]:

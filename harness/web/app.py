@@ -17,6 +17,7 @@ from starlette.staticfiles import StaticFiles
 
 from harness.archive.forgetting import read_artifact
 from harness.board import inbox
+from harness.board.rewrites import TargetWatch
 from harness.core import documents
 from harness.core.errors import BadInput, Broken, HarnessError
 from harness.core.events import Entry
@@ -33,6 +34,7 @@ class Site:
     def __init__(self, project: Project, is_closing: Callable[[], bool]) -> None:
         self._repository, self._home, self._is_closing = project.repository, project.home, is_closing
         self._server = project.ledger.database if project.is_shared else None
+        self._watch = TargetWatch()
 
     def application(self) -> Starlette:
         routes = [
@@ -55,6 +57,9 @@ class Site:
         """A new one for each request, as for each command: the policy may have changed, or the ledger been restored."""
         project = Project(self._repository, self._home, self._server)
         try:
+            if not self._server:
+                with suppress(HarnessError):  # The page itself says what is wrong.
+                    self._watch.look(project, project.repository.objects.find(project.target_ref))
             yield project
         finally:
             if not self._server:

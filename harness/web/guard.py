@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from harness.core.errors import HarnessError
-from harness.web.replies import Denied, failure
+from harness.web.replies import Denied, refusal
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _HEADERS = {
@@ -33,24 +33,27 @@ class Guard:
     app: ASGIApp
     token: str
     hosts: Collection[str]
-    port: int
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope)
-        is_signing_in = self._is(request.query_params.get("token"), self.token)
-
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update({name: value for name, value in _HEADERS.items() if name not in headers})
-                if is_signing_in and not objection:
-                    headers.append("Set-Cookie", self._cookie_for(request))
             await send(message)
 
-        objection = self._objection(request, is_signing_in)
-        await (failure(request, objection) if objection else self.app)(scope, receive, with_headers)
+        app = self.app
+        if objection := self._objection(request := Request(scope)):
+            app = refusal(request, objection)
+        await app({**scope, "signed": self._signed}, receive, with_headers)
 
-    def _objection(self, request: Request, is_signing_in: bool) -> HarnessError | None:
+    def _signed(self, path: str) -> str:
+        """An address that reads this one path, for a picture, a link or a stream, which can send no header."""
+        return f"{path}?key={self._key_for(path)}"
+
+    def _key_for(self, path: str) -> str:
+        return hmac.new(self.token.encode(), path.encode(errors="replace"), "sha256").hexdigest()
+
+    def _objection(self, request: Request) -> HarnessError | None:
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
         if _name_in(f"//{host}") not in (*_LOOPBACK, *self.hosts):
             return Denied("web.host", "this dashboard does not answer to that name.", "harness serve --allow-host NAME")
@@ -59,8 +62,9 @@ class Guard:
             return Denied("web.origin", "another site may not use this dashboard.", "open it by its own address")
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         has_token = scheme.lower() == "bearer" and self._is(bearer, self.token)
-        may_read = is_signing_in or self._is(request.cookies.get(self._cookie), self._pass)
-        if request.scope["path"].startswith("/static/") or has_token:
+        path, query = request.scope["path"], request.query_params
+        may_read = self._is(query.get("token"), self.token) or self._is(query.get("key"), self._key_for(path))
+        if path.startswith("/static/") or has_token:
             return None
         if request.method in ("GET", "HEAD") and may_read:
             return None
@@ -70,18 +74,6 @@ class Guard:
     @property
     def _tunnels(self) -> list[str]:
         return [f"https://{host}" for host in self.hosts]
-
-    @property
-    def _cookie(self) -> str:
-        return f"harness-{self.port}"
-
-    @property
-    def _pass(self) -> str:
-        return hmac.new(self.token.encode(), b"to read", "sha256").hexdigest()
-
-    def _cookie_for(self, request: Request) -> str:
-        secure = "; Secure" if request.headers.get("x-forwarded-proto") == "https" else ""
-        return f"{self._cookie}={self._pass}; Path=/; Max-Age={30 * 86400}; HttpOnly; SameSite=Lax{secure}"
 
     @staticmethod
     def _is(given: str | None, secret: str) -> bool:

@@ -48,7 +48,16 @@ def as_json(value: object, status: int = 200) -> Response:
 def as_page(request: Request, template: str, frame: Frame | None, status: int = 200, **values: object) -> Response:
     query = {name: value for name, value in request.query_params.items() if name != "token"}
     page = _templates().get_template(f"{template}.html")
-    return HTMLResponse(page.render(values, frame=frame, path=request.scope["path"], query=query), status)
+    around = {"frame": frame, "path": request.scope["path"], "query": query, "signed": request.scope.get("signed")}
+    return HTMLResponse(page.render(values | around), status)
+
+
+def refusal(request: Request, error: HarnessError) -> Response:
+    """Turn a request away. A page that was asked for with no token gets a script, which asks again with the token."""
+    is_page = request.method == "GET" and not request.scope["path"].startswith(("/api/", "/artifacts/"))
+    if error.code == "web.token" and is_page and "authorization" not in request.headers:
+        return as_page(request, "unlock", None, 401)
+    return failure(request, error)
 
 
 def failure(request: Request, error: HarnessError, frame: Frame | None = None) -> Response:

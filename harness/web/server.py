@@ -35,7 +35,7 @@ def serve(project: Project, port: int | None, hosts: Sequence[str], announce: Ca
         project.repository.objects.warm()
     with _listening(port) as listener, suppress(KeyboardInterrupt):
         port = listener.getsockname()[1]
-        guard = Guard(Site(project, lambda: server.should_exit).application(), token, names, port)
+        guard = Guard(Site(project, lambda: server.should_exit).application(), token, names)
         config = uvicorn.Config(
             guard, log_level="critical", lifespan="off", ws="none", proxy_headers=False, server_header=False
         )

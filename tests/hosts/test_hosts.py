@@ -241,3 +241,32 @@ def test_a_host_needs_a_shared_ledger_a_remote_and_its_agents(project, postgres)
     del project.policy["remote"]
     cluster.configure()
     project.refused("host.no-remote", "host")
+
+
+def test_a_secret_that_a_builder_writes_is_sent_back_and_never_pushed(cluster, project):
+    secret, host = "dummy-7c21-deploy", cluster.machine("forge")
+    host.env["DEPLOY_TOKEN"] = secret
+    cluster.host(host)
+    project.add("one", builds=[write("a.txt", f"token = {secret}"), write("a.txt", "token = from the environment")])
+
+    project.run()
+
+    assert "it writes the secret" in project.show("one")["findings"][0]["text"] and len(project.calls("one")) == 2
+    assert secret not in cluster.on_main("log", "--all", "--patch") and secret in host.git("log", "--all", "--patch")
+
+
+def test_a_pass_counts_only_with_the_variables_that_the_host_has(cluster, project):
+    cluster.configure(workspace={"pass_env": ["MODE"]}, protected=["one.txt"])
+    cluster.configure(check=[{"name": "tests", "run": 'test "$MODE" != strict || ! test -e one.txt'}])
+    host = cluster.host("forge")
+    project.add("one")
+    project.run(code=1)
+    project.ok("host", "drain", "forge")
+    host.process.finish()
+    host.env["MODE"] = "strict"
+    cluster.host(host)
+    project.ok("approve", "one")
+
+    project.run(code=1)
+
+    assert "one.txt" not in cluster.on_main("ls-tree", "main")

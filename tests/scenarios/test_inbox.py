@@ -249,19 +249,3 @@ def test_status_lists_the_targets_moves_that_have_no_receipt_and_raises_no_alarm
 
     assert [move["commit"] for move in status["without_receipt"]] == [forged, mine]
     assert (status["inbox"], status["done"]) == ([], True) and "without a receipt" in project.ok("status").out
-
-
-@pytest.mark.parametrize("pruned", [False, True])
-def test_a_landing_that_the_owner_rewrote_is_reported_and_never_rebuilt(project, pruned):
-    project.add("kept")
-    project.add("dropped", after=["kept"])
-    project.run()
-    project.git("reset", "--hard", "main~1")
-    if pruned:
-        project.kept("dropped", "dropped.txt")
-
-    project.run()
-
-    assert project.status()["rewritten"] == ["dropped"] and "no longer holds" in project.task("dropped")["reason"]
-    assert len(project.calls("dropped")) == 1 and project.on_target("dropped.txt") is None
-    project.refused("undo.rewritten", "undo", "dropped")

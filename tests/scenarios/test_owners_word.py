@@ -1,5 +1,7 @@
 """What the owner has said holds, and an approval ends with the reviewer who gave it."""
 
+import json
+
 import pytest
 
 from tests.support.project import reports, write
@@ -91,3 +93,17 @@ def test_an_approval_ends_when_its_reviewer_leaves_the_policy(project, how):
     [review] = project.receipt("a")["changesets"][0]["reviews"]
     assert len(project.calls("a", "review")) == 2
     assert review["reviewer"]["name"] == ("reviewer" if how == "redefined" else "second")
+
+
+def test_thousands_of_findings_are_cut_to_fit_with_the_gravest_kept(project):
+    findings = [{"severity": "major", "text": f"Fault {number}. {'Mend it. ' * 30}"} for number in range(3000)]
+    (project.root / "report.json").write_text(
+        json.dumps({"verdict": "reject", "findings": [*findings, {"severity": "critical", "text": "It loses data"}]})
+    )
+    reviews = [f'cp {project.root}/report.json "$HARNESS_REPORT"', reports({"verdict": "approve"})]
+    project.add("a", builds=[write("a.txt"), write("a.txt", "mended")], reviews=reviews)
+
+    project.run()
+
+    for prompt in (project.prompts("a")[1], project.prompts("a", "review")[1]):
+        assert "It loses data" in prompt and "Fault 0." in prompt and "more of the 3,001 findings" in prompt

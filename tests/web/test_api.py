@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 from pathlib import Path
 
@@ -71,17 +72,18 @@ def test_host_and_origin_are_checked_even_with_the_token(full, headers, status):
 
 
 @reading
-def test_it_listens_on_loopback_alone_and_its_cookie_can_read_but_not_decide(full):
+def test_it_listens_on_loopback_alone_and_gives_a_browser_nothing_that_it_would_send_to_another_port(full):
     listening = [
         each.laddr.ip for each in psutil.Process(full.command.pid).net_connections() if each.status == "LISTEN"
     ]
     signed_in = full.stranger.get(full.url)
-    cookie = signed_in.headers["set-cookie"]
+    artifact = re.search(r'href="(/artifacts/\w+)\?(key=\w+)"', full.get("/tasks/orders").text)
 
-    assert listening == ["127.0.0.1"] and "HttpOnly" in cookie and full.token not in cookie + signed_in.text
-    assert full.stranger.get("/board").status_code == 200
+    assert listening == ["127.0.0.1"] and "set-cookie" not in signed_in.headers and full.token not in signed_in.text
+    assert full.stranger.get("/board").status_code == 401
+    assert full.stranger.get(f"{artifact[1]}?{artifact[2]}").status_code == 200
+    assert full.stranger.get(f"/board?{artifact[2]}").status_code == 401
     assert full.stranger.post(f"/api/v1/tasks/csv/cancel?token={full.token}").status_code == 401
-    full.stranger.cookies.clear()
 
 
 @reading

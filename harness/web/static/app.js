@@ -7,6 +7,8 @@ if (address.searchParams.has("token")) {
   history.replaceState(null, "", address);
 }
 
+const authorised = () => ({ Authorization: `Bearer ${localStorage.getItem("token")}` });
+
 // Bringing the page up to date, without moving the focus or losing what is typed
 
 const keyOf = (node) => node.id || node.nodeName;
@@ -51,9 +53,14 @@ function morphChildren(old, fresh) {
   }
 }
 
-// An Approve that has just appeared or moved ignores a click, which was meant for what stood there before.
-const approvals = () => [...document.querySelectorAll("[value=approve]")];
-const placeOf = (button) => Math.round(button.getBoundingClientRect().top + scrollY);
+// A button that has just appeared or moved on the screen ignores a click, which was meant for what stood there before.
+// An answer needs no such care, since it sends only what was typed in its own box.
+const decisions = () => [...document.querySelectorAll(".decide button:not([value=answer])")];
+
+function placeOf(button) {
+  const { top, left } = button.getBoundingClientRect();
+  return `${Math.round(top)} ${Math.round(left)}`;
+}
 
 function disarm(button) {
   button.ariaDisabled = true;
@@ -89,16 +96,16 @@ function refresh() {
 }
 
 async function load() {
-  const reply = await fetch(location);
+  const reply = await fetch(location, { headers: authorised() });
   if (reply.status === 401) return say("lost", "Locked: open its new address");
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   if (!page.body.dataset.seq && !reply.ok) return say("lost", "Not current: reload");
   localise(page);
   const focused = document.activeElement;
   const drafts = [...document.querySelectorAll("textarea")].filter((box) => box.value);
-  const places = new Map(approvals().map((button) => [button, placeOf(button)]));
+  const places = new Map(decisions().map((button) => [button, placeOf(button)]));
   document.title = page.title;
-  document.body.dataset.seq = page.body.dataset.seq;
+  Object.assign(document.body.dataset, page.body.dataset);
   for (const id of ["sections", "main"]) morph(document.getElementById(id), page.getElementById(id));
   for (const draft of drafts.filter((box) => !box.isConnected)) {
     const box = document.getElementById(draft.id);
@@ -109,7 +116,7 @@ async function load() {
     const heir = focused.isConnected ? focused : (document.getElementById(focused.id) ?? document.getElementById("main"));
     heir.focus({ preventScroll: true });
   }
-  approvals().filter((button) => places.get(button) !== placeOf(button)).forEach(disarm);
+  decisions().filter((button) => places.get(button) !== placeOf(button)).forEach(disarm);
   refreshedAt = Date.now();
   if (stream?.readyState === EventSource.OPEN) say("live", "Live");
 }
@@ -127,7 +134,7 @@ function say(state, text) {
 function follow() {
   stream?.close();
   if (document.hidden) return;
-  stream = new EventSource(`${API}/events?after=${document.body.dataset.seq}`);
+  stream = new EventSource(`${document.body.dataset.events}&after=${document.body.dataset.seq}`);
   stream.onopen = () => say("live", "Live");
   stream.onmessage = refresh;
   stream.onerror = refresh;
@@ -152,29 +159,49 @@ async function release(node) {
   node.isReleased = false;
 }
 
+function post(address, body) {
+  const headers = { "Content-Type": "application/json", ...authorised() };
+  return fetch(API + address, { method: "POST", headers, body: JSON.stringify(body) })
+    .then((answer) => answer.json())
+    .catch(() => ({ error: { message: "the dashboard did not answer, so this may not have been recorded." } }));
+}
+
+const sentenceOf = ({ code, message, hint }) =>
+  message[0].toUpperCase() + message.slice(1) + (code === "web.token" ? ` To get it, ${hint}.` : "");
+
+function announce(done, reply) {
+  const toast = document.getElementById("toast");
+  toast.textContent = reply.error ? sentenceOf(reply.error) : `${done}.` + (reply.task ? ` ${reply.task} is now ${reply.state}.` : "");
+  if (reply.decision) {
+    const button = Object.assign(document.createElement("button"), { textContent: "Take back" });
+    button.onclick = async () => {
+      if (button.ariaDisabled) return;
+      button.ariaDisabled = true;
+      announce("Taken back", await post(`/tasks/${reply.task}/take-back`, { decision: reply.decision }));
+    };
+    toast.append(" ", button);
+    disarm(button);
+  }
+  clearTimeout(toast.timer);
+  toast.timer = setTimeout(() => (toast.textContent = ""), reply.decision ? 20_000 : 6000);
+}
+
 async function decide(form, button) {
   const offer = form.closest("[data-seen]");
   const refusal = form.querySelector(".refusal");
-  const body = JSON.stringify({ text: form.elements.text?.value, seen: JSON.parse(offer.dataset.seen) ?? undefined });
-  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${localStorage.getItem("token")}` };
   refusal.textContent = "";
   form.ariaBusy = true;
-  const reply = await fetch(`${API}${form.dataset.address}/${button.value}`, { method: "POST", headers, body })
-    .then((answer) => answer.json())
-    .catch(() => ({ error: { message: "the dashboard did not answer, so this may not have been recorded." } }));
-  form.ariaBusy = null;
+  const body = { text: form.elements.text?.value, seen: JSON.parse(offer.dataset.seen) ?? undefined };
+  const reply = await post(`${form.dataset.address}/${button.value}`, body);
   if (reply.error) {
-    const { code, message, hint } = reply.error;
-    if (code === "task.stale") markMoved(offer);
-    refusal.textContent = message[0].toUpperCase() + message.slice(1) + (code === "web.token" ? ` To get it, ${hint}.` : "");
-    return;
+    if (reply.error.code === "task.stale") markMoved(offer);
+    refusal.textContent = sentenceOf(reply.error);
+  } else {
+    form.reset();
+    announce(button.dataset.done, reply);
+    await release(offer);
   }
-  form.reset();
-  const toast = document.getElementById("toast");
-  toast.textContent = `${button.dataset.done}.` + (reply.task ? ` ${reply.task} is now ${reply.state}.` : "");
-  clearTimeout(toast.timer);
-  toast.timer = setTimeout(() => (toast.textContent = ""), 6000);
-  await release(offer);
+  form.ariaBusy = null;
 }
 
 document.addEventListener("submit", (event) => {
