@@ -32,6 +32,7 @@ from harness.core.ids import OperationId, Sha
 from harness.core.policy import Base
 from harness.core.records import Operation
 from harness.git.remote import Unreachable
+from harness.lane.delays import count_rechecks
 from harness.lane.holds import lifted
 from harness.ledger.database import Disconnected
 from harness.ledger.rows import UnreadableRow
@@ -140,7 +141,7 @@ class Controller:
         return self.interrupted or self.error is not None
 
     def _decision(self, group: TaskGroup) -> steps.Decision:
-        if moved := find_move(self._project):
+        if not self._leaving.is_set() and (moved := find_move(self._project)):
             self._stop(moved)
         if not self._is_ending:
             return self._decide_and_start(group)
@@ -183,7 +184,9 @@ class Controller:
         if self._upkeep.is_obstructed:
             self._look_again = time.time() + _CHECKOUT_POLL
         for step, started in operations.take(self._project, decision.steps, snapshot) if decision.steps else ():
-            if not started.host:
+            if started.host:
+                self._hosted.append(started)
+            else:
                 self._start(
                     group, snapshot.base_for(step), started, performance_of(step), has_hosts=bool(snapshot.hosts)
                 )
@@ -205,7 +208,11 @@ class Controller:
             self._resume(group, base, snapshot.running)
             self._project.obtain(snapshot.preview.commit if snapshot.preview and snapshot.footing.tasks else None)
         # An operation keeps its slot until it has cleaned up, so that the next one can have its worktree.
-        self._hosted = [operation for operation in snapshot.running if operation.host]
+        hosted, self._hosted = self._hosted, [operation for operation in snapshot.running if operation.host]
+        if ended := [each for each in hosted if each.kind == "check" and each not in self._hosted]:
+            for operation in ended:
+                count_rechecks(self._project, operation)
+            return self._snapshot(group)
         snapshot = replace(snapshot, running=(*self._hosted, *(operation for operation, _ in self._running.values())))
         snapshot = replace(snapshot, lane_only=self._mode == "lane-only")
         held = [task for changeset in snapshot.changesets for task in changeset.tasks if task.hold]
@@ -231,9 +238,14 @@ class Controller:
         context = Context(self._project, base, operation.id, has_hosts=has_hosts)
         self._running[operation.id] = operation, context.control
 
+        def carry_out() -> None:
+            perform(context, operation, work, self._leaving)
+            with suppress(HarnessError, OSError):  # The next turn meets the same, and knows what to do.
+                count_rechecks(self._project, operation)
+
         async def in_thread() -> None:
             try:
-                await anyio.to_thread.run_sync(perform, context, operation, work, self._leaving, limiter=self._threads)
+                await anyio.to_thread.run_sync(carry_out, limiter=self._threads)
             except Exception as error:  # Not even its failure could be recorded.
                 self._stop(error)
             del self._running[operation.id]

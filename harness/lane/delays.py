@@ -7,9 +7,13 @@ from harness.board.setbacks import park
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.availability import cool_down
+from harness.core.policy import Base
+from harness.core.records import Operation
 from harness.core.standing import RUN
+from harness.core.states import State
 from harness.core.task import Changeset, Hold
 from harness.core.text import count
+from harness.project.project import Project
 from harness.workspace.context import Context
 
 
@@ -34,3 +38,42 @@ def overtaken(context: Context, changesets: Sequence[Changeset]) -> None:
             else:
                 tests = count(retests + 1, "test")
                 park(tx, changeset.ids, f"{context.base.target} moved during each of its {tests} in the lane")
+
+
+def count_rechecks(project: Project, operation: Operation) -> None:
+    """Bound the checks and trains that come to nothing because the target keeps moving. Call it when one has ended.
+
+    Harness's own landings do not count, since the board runs out of them.
+    """
+    if operation.kind not in ("check", "train"):
+        return
+    base = project.base()
+    with project.ledger.read() as reader:
+        has_moved = base.commit != (operation.above or operation.base) and not reader.sql.rows(
+            "SELECT 1 FROM landings WHERE id = :id", id=base.commit
+        )
+        changesets = {each.ids: each for each in map(reader.changeset, operation.tasks)}.values()
+    for changeset in changesets:
+        rechecks = _recount(operation, changeset, base, has_moved=has_moved)
+        if rechecks == changeset.tasks[0].rechecks:
+            continue
+        with write(project) as tx:
+            if tx.changeset(changeset.ids[0]).subject != changeset.subject or tx.task(changeset.ids[0]).landing:
+                continue
+            if rechecks <= base.policy.limits.retests:
+                tx.append(ev.RechecksCounted(tasks=changeset.ids, count=rechecks))
+            else:
+                park(tx, changeset.ids, f"{base.target} moved under it {count(rechecks, 'time')} in a row")
+
+
+def _recount(operation: Operation, changeset: Changeset, base: Base, *, has_moved: bool) -> int:
+    """Add one if the changeset is to be tested again, and start afresh if it has come to rest."""
+    so_far, is_train = changeset.tasks[0].rechecks, operation.kind == "train"
+    if changeset.is_in(State.CHECKING):
+        if is_train or has_moved:
+            return so_far + 1
+        return 0 if changeset.tasks[0].hold else so_far
+    if is_train and changeset.is_in(State.QUEUED) and not changeset.is_offered:
+        return so_far + 1 if has_moved else 0
+    checked = changeset.checked if changeset.is_in(State.REVIEWING) else None
+    return so_far + bool(has_moved and checked and checked.policy != base.policy_digest)

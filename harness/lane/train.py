@@ -21,6 +21,7 @@ from harness.git.merge import merger
 from harness.git.remote import Unreachable
 from harness.git.target import Surroundings
 from harness.lane import delays, preview
+from harness.lane.hand_merges import record_hand_merges
 from harness.lane.holds import hold_for
 from harness.lane.landing import finish_landings, land
 from harness.lane.offering import offer
@@ -59,6 +60,8 @@ class _Train:
     def run(self) -> str:
         if self.lands and self.context.base.remote and not self._catch_up(self.context.base.remote):
             return "what it was decided on has changed at the remote"
+        if not self.step.under and record_hand_merges(self.context):
+            return "some of the preview had been merged by hand"
         train = self._assemble(self.step.changesets)
         passing, runs, failed = self._search(train)
         if failed and not (passing or failed.run.blameless) and (result := self._go_without_the_first(train, failed)):
