@@ -21,6 +21,7 @@ from harness.core.events import LandingObserved, TargetSeen
 from harness.core.ids import TaskId
 from harness.core.records import Landing
 from harness.core.states import IN_GATE
+from harness.git import target
 from harness.git.packing import pack_if_due
 from harness.git.remote import Unreachable, fence_off
 from harness.lane import preview
@@ -132,6 +133,7 @@ def _drive(project: Project, workers: int | None, follow: Follow, mode: Mode) ->
     project.repository.objects.warm()
     launch.warm()
     require_known_states(project)
+    target.undo_interrupted_move(project.repository)
     controller = Controller(project, workers, follow, mode=mode)
     with suppress(Unreachable):
         if project.is_shared and project.base().policy.land == "pull-request":

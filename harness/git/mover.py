@@ -5,15 +5,19 @@ or move whichever branch they have just switched to. So the ref is locked at its
 are updated by a merge that moves no ref, and only then is the locked update committed.
 """
 
+import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+_FEW = 1000
 
 
 def main(orders: dict[str, Any]) -> None:
     git, ref = orders["git"], orders["ref"]
-    place = {"cwd": orders["work_tree"], "env": orders["env"]}
+    place = {"cwd": orders["work_tree"], "env": orders["env"], "pass_fds": [orders["lock"]]}
     command = [*git, "update-ref", "-m", orders["message"], "--stdin"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **place) as update:
 
@@ -29,14 +33,35 @@ def main(orders: dict[str, Any]) -> None:
         if head.stdout.strip() != ref:
             sys.exit("the checkout has switched to another branch")
         (_read_tree if orders["reftable"] else _update_files)(orders, place)
+        _flush([Path(orders["git_dir"], "index"), *(Path(orders["work_tree"], path) for path in orders["changed"])])
         say("commit")
+
+
+def _flush(files: list[Path]) -> None:
+    """Get the files onto the disk before the branch moves, so that a power cut cannot leave it ahead of them."""
+    if len(files) > _FEW:
+        os.sync()
+        return
+    for file in files:
+        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
+            if not file.is_symlink():
+                with file.open("rb") as opened:
+                    os.fsync(opened.fileno())
+
+
+def _exit_if_failed(done: subprocess.CompletedProcess[bytes], orders: dict[str, Any]) -> None:
+    if done.returncode < 0:  # A git that is killed leaves its lock.
+        Path(orders["git_dir"], "index.lock").unlink(missing_ok=True)
+        sys.exit(f"git was killed by signal {-done.returncode}")
+    if done.returncode:
+        sys.exit(1)
 
 
 def _read_tree(orders: dict[str, Any], place: dict[str, Any]) -> None:
     """A merge writes ORIG_HEAD, which in a reftable needs the very lock that we hold."""
     subprocess.run([*orders["git"], "update-index", "-q", "--refresh"], stdout=subprocess.DEVNULL, **place)
-    if subprocess.run([*orders["git"], "read-tree", "-m", "-u", orders["old"], orders["new"]], **place).returncode:
-        sys.exit(1)
+    command = [*orders["git"], "read-tree", "-m", "-u", orders["old"], orders["new"]]
+    _exit_if_failed(subprocess.run(command, **place), orders)
 
 
 def _update_files(orders: dict[str, Any], place: dict[str, Any]) -> None:
@@ -50,5 +75,4 @@ def _update_files(orders: dict[str, Any], place: dict[str, Any]) -> None:
         draft.unlink(missing_ok=True)
     else:
         draft.write_bytes(owners_draft)
-    if merged.returncode:
-        sys.exit(1)
+    _exit_if_failed(merged, orders)

@@ -11,9 +11,11 @@ from harness.core.ids import Sha
 from harness.core.text import listing
 from harness.git import large_files
 from harness.git.command import Git, complaint, decoded, environment, split
+from harness.git.interrupted import Move, journal_of, undo_move, write_journal
 from harness.git.ref_locks import has_reftable
 from harness.git.repository import Repository
 from harness.process.detach import detach
+from harness.process.disk import find_full_disk
 from harness.process.lock import Lock
 
 
@@ -28,7 +30,7 @@ class Surroundings:
 
     def __init__(self, repository: Repository, branch: str) -> None:
         checkouts = repository.checkouts()
-        self._branch = branch
+        self._branch, self._journal = branch, journal_of(repository)
         self._on_branch = [Git(c.git_dir, c.path) for c in checkouts if c.branch == branch]
         self._rebasing = [c.path for c in checkouts if not c.branch and _rebases(c.git_dir, branch)]
         self.checkout = self._on_branch[0] if self._on_branch else None
@@ -49,6 +51,9 @@ class Surroundings:
         if _merges(self.checkout):
             return Obstacle(f"a merge is under way in {self.checkout.work_tree}", "finish the merge")
         if changed and (files := _overlap(self._edited | _untracked(self.checkout, changed), changed)):
+            if self._journal.exists():
+                reason = f"an interrupted landing may have left these half written: {listing(files)}"
+                return Obstacle(reason, "do not commit them; the next run puts them back if the disk has room")
             return Obstacle(f"your uncommitted changes are in the way: {listing(files)}", "commit, stash or move them")
         return None
 
@@ -71,19 +76,45 @@ def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str |
         return obstacle.reason
     checkout = surroundings.checkout
     ref, message = f"refs/heads/{branch}", "harness: land"
-    if not checkout:
-        with at_rest(repository) as lock:
-            result = repository.git.holding(lock).attempt("update-ref", "-m", message, ref, new, old)
-        return complaint(result.stderr) if result.returncode else None
-    orders = {"git": checkout.argv(), "env": environment(), "ref": ref, "old": old, "new": new, "reftable": reftable}
+    git = checkout or repository.git
+    with at_rest(repository) as lock:
+        if failure := undo_move(repository, lock):
+            return failure
+        write_journal(repository, Move(ref, old, new, str(git.git_dir), checkout and str(checkout.work_tree)))
+        if checkout:
+            orders = {"ref": ref, "old": old, "new": new, "reftable": reftable, "message": message}
+            objection = _run_mover(repository, checkout, lock, orders, old, new)
+        else:
+            result = git.holding(lock).attempt("update-ref", "-m", message, ref, new, old)
+            objection = complaint(result.stderr) if result.returncode else None
+        if objection is None:
+            journal_of(repository).unlink()
+            return None
+        if place := find_full_disk(git.work_tree or git.git_dir, repository.common_dir):
+            objection = f"the disk that holds {place} has too little room"
+        return "; ".join(filter(None, [objection or "git failed", undo_move(repository, lock)]))
+
+
+def _run_mover(
+    repository: Repository, checkout: Git, lock: Lock, orders: dict[str, object], old: Sha, new: Sha
+) -> str | None:
     # The files can only be fast-forwarded. For a preview that was made again, that is to a stand-in with its tree.
     follows = repository.contains(new, old)
-    orders["files"] = new if follows else repository.commit(repository.objects.tree(new), [old], "A stand-in")
-    places = {"work_tree": str(checkout.work_tree), "git_dir": str(checkout.git_dir), "message": message}
+    files = new if follows else repository.commit(repository.objects.tree(new), [old], "A stand-in")
+    how = {"git": checkout.argv(), "env": environment(), "lock": lock.descriptor, "files": files}
+    where = {"work_tree": str(checkout.work_tree), "git_dir": str(checkout.git_dir)}
     log = repository.state / "mover.log"
-    with at_rest(repository) as lock, log.open("wb") as file:
-        failed = detach("harness.git.mover", orders | places, [lock.descriptor], file).wait()
+    with log.open("wb") as file:
+        orders = orders | how | where | {"changed": repository.changed(old, new)}
+        failed = detach("harness.git.mover", orders, [lock.descriptor], file).wait()
     return complaint(log.read_bytes()) if failed else None
+
+
+def undo_interrupted_move(repository: Repository) -> None:
+    """Put back what a move of an earlier process left half done. If that fails, the next landing says so."""
+    if journal_of(repository).exists():
+        with at_rest(repository) as lock:
+            undo_move(repository, lock)
 
 
 def at_rest(repository: Repository) -> Lock:

@@ -1,0 +1,120 @@
+"""Undoes a move of a branch that was cut short, by a full disk or a power cut, and nothing of the owner's.
+
+A journal names the move for as long as it lasts. A file is the move's if it has changed since the journal was
+written, and is missing or holds the start of what the move would write there.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.core.errors import Broken
+from harness.git.command import Git
+from harness.git.ref_locks import clear_if_stale, has_reftable
+from harness.git.repository import Repository
+from harness.process.files import write_atomically
+from harness.process.lock import Lock
+
+
+class Move(NamedTuple):
+    ref: str
+    old: str
+    new: str
+    git_dir: str
+    work_tree: str | None = None
+    """None if the branch is not checked out."""
+
+
+def journal_of(repository: Repository) -> Path:
+    return repository.state / "moving.json"
+
+
+def write_journal(repository: Repository, move: Move) -> None:
+    """Record a move before it begins. Paths are relative, so that the record outlasts a move of the folder."""
+    places = (place and os.path.relpath(place, repository.common_dir) for place in (move.git_dir, move.work_tree))
+    write_atomically(journal_of(repository), json.dumps([*move[:3], *places]).encode(), durable=True)
+
+
+def undo_move(repository: Repository, lock: Lock) -> str | None:
+    """Put back what an unfinished move changed, while holding the mover's lock. Returns why that failed, if it did."""
+    if not (journal := journal_of(repository)).exists():
+        return None
+    move, began = Move(*json.loads(journal.read_bytes())), journal.stat().st_ctime_ns
+    git_dir = (repository.common_dir / move.git_dir).resolve()
+    work_tree = (repository.common_dir / move.work_tree).resolve() if move.work_tree else None
+    try:
+        _remove_locks(repository.common_dir, git_dir, move, began)
+        if work_tree and (work_tree / ".git").exists():
+            _Checkout(Git(git_dir, work_tree).holding(lock), work_tree, move, began).restore()
+    except (Broken, OSError) as error:
+        return f"an interrupted landing's files in {work_tree} could not be put back, so do not commit them: {error}"
+    journal.unlink()
+    return None
+
+
+def _remove_locks(common_dir: Path, git_dir: Path, move: Move, began: int) -> None:
+    """The branch is locked first and unlocked last. So without our lock on it, no other lock can be ours."""
+    first = common_dir / ("reftable/tables.list.lock" if has_reftable(common_dir) else f"{move.ref}.lock")
+    if _has_changed(first, began) and move.new.startswith(first.read_text(errors="replace").strip("\0\n")):
+        others = ("index", "HEAD", "ORIG_HEAD", "AUTO_MERGE", "reftable/tables.list")
+        for lock in (*(git_dir / f"{name}.lock" for name in others), first):
+            if _has_changed(lock, began):
+                clear_if_stale(lock)
+
+
+def _has_changed(path: Path, since: int) -> bool:
+    return os.path.lexists(path) and path.lstat().st_ctime_ns >= since
+
+
+class _Checkout:
+    def __init__(self, git: Git, top: Path, move: Move, began: int) -> None:
+        self._git, self._top, self._move, self._began = git, top, move, began
+
+    def restore(self) -> None:
+        """Bring the move's files and index entries back to HEAD. Removing comes first, since it makes room."""
+        git, move = self._git, self._move
+        if git.text("rev-parse", "HEAD") == move.new:
+            return
+        changed = self._names("diff-tree", "-r", move.old, move.new)
+        ours = {name for name in changed if self._is_ours(self._top / os.fsdecode(name), name)}
+        for name in ours:
+            self._remove(self._top / os.fsdecode(name))
+        staged = self._names("diff-index", "--cached", "HEAD") - self._names("diff-index", "--cached", move.new)
+        if staged := staged & changed if _has_changed(git.git_dir / "index", self._began) else set():
+            from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
+            git.run("--literal-pathspecs", "reset", "--quiet", *from_stdin, "HEAD", stdin=_joined(staged))
+        tracked = {entry[2:] for entry in git.run("ls-files", "-z", "-t").split(b"\0") if entry.startswith(b"H")}
+        if missing := [name for name in ours & tracked if not os.path.lexists(self._top / os.fsdecode(name))]:
+            git.run("checkout-index", "--index", "-z", "--stdin", stdin=_joined(missing))
+        draft = git.git_dir / "SQUASH_MSG"
+        if _has_changed(draft, self._began) and move.new.encode() in draft.read_bytes():
+            draft.unlink()
+
+    def _names(self, command: str, *arguments: str) -> set[bytes]:
+        return set(self._git.run(command, "-z", "--name-only", "--no-renames", *arguments).split(b"\0")[:-1])
+
+    def _is_ours(self, path: Path, name: bytes) -> bool:
+        """An undo can be cut short too, so the start of the old content also counts. A power cut may add zeros."""
+        if not os.path.lexists(path) or (path.is_dir() and not path.is_symlink()):
+            return _has_changed(next(filter(os.path.lexists, path.parents)), self._began)
+        if not _has_changed(path, self._began):
+            return False
+        written = os.fsencode(path.readlink()) if path.is_symlink() else path.read_bytes().rstrip(b"\0")
+        versions = (f"{commit}:{os.fsdecode(name)}" for commit in (self._move.new, self._move.old))
+        reads = (self._git.attempt("cat-file", form, each) for each in versions for form in ("blob", "--filters"))
+        return any(read.stdout.startswith(written) for read in reads)
+
+    def _remove(self, path: Path) -> None:
+        """Remove a file, and the folders that this leaves empty."""
+        if path.is_symlink() or path.is_file():
+            path.unlink()
+        for folder in (each for each in path.parents if self._top in each.parents):
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _joined(names: Iterable[bytes]) -> bytes:
+    return b"".join(name + b"\0" for name in names)
