@@ -91,11 +91,6 @@ def _work(events: list[ev.Event]) -> Iterator[Work]:
             yield work
 
 
-def history(project: Project, task_id: str | None) -> list[ev.Entry]:
-    with project.ledger.read() as reader:
-        return reader.entries(reader.task(task_id).id if task_id else None)
-
-
 def latest_work(project: Project, task_id: str) -> Work:
     """Its candidate, or failing that whatever was saved of an unfinished attempt."""
     with project.ledger.read() as reader:

@@ -11,7 +11,7 @@ from harness.core.text import listing
 from harness.memory.seals import find_seals
 from harness.project.project import Project
 
-_PAGE = 1000
+_PAGE = 200
 """Lines that are aligned together."""
 
 

@@ -5,13 +5,15 @@ from harness.cli import board, output
 from harness.cli.options import Json, TaskArgument
 from harness.cli.output import block, columns, heading, say
 from harness.core.text import listing, one_line, tail
+from harness.memory.seals import find_seals
 from harness.project.project import Project
 
 _OUTCOMES = {"pass": "green", "fail": "red", "error": "yellow"}
 
 
 def show(task: TaskArgument, /, *, json: Json = False) -> None:
-    told = story(Project.at(Path.cwd()), task)
+    find_seals(project := Project.at(Path.cwd())).require_story(task)
+    told = story(project, task)
     if json:
         output.document(told)
         return

@@ -1,0 +1,34 @@
+"""`forget` takes all that it can of an artifact's words, and names the rest."""
+
+import pytest
+
+from tests.support.project import write
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("named", ["prompt", "package"])
+def test_a_prompt_and_its_package_go_together_and_what_still_holds_the_words_is_named(project, named):
+    project.add("api", brief='The customer is "Ada Lovelace"')
+    project.run()
+    backup = project.ok("ledger", "backup", "--json").json["path"]
+    built, reviewed = (attempt["launch"] for attempt in project.show("api")["attempts"])
+
+    said = project.ok("forget", built[named][:12]).out
+
+    for artifact in ("prompt", "package"):
+        project.refused("ledger.forgotten", "artifact", built[artifact])
+        assert f"artifact {reviewed[artifact][:12]}" in said
+    assert "(task.added)" in said and backup in said
+    project.ok("ledger", "check")
+
+
+def test_the_finding_and_the_prompt_that_quote_a_log_are_named(project):
+    project.checks("! grep BAD *.txt")
+    project.add("api", builds=[write("api.txt", "BAD and private"), write("api.txt")])
+    project.run()
+    story = project.show("api")
+
+    left = "\n".join(project.ok("forget", story["checks"][0]["log"], "--json").json["left"])
+
+    assert "(findings.raised)" in left and story["attempts"][1]["launch"]["prompt"][:12] in left
+    assert story["attempts"][0]["launch"]["prompt"][:12] not in left
