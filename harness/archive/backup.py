@@ -11,7 +11,9 @@ from harness.archive import bundle, work
 from harness.attempts.unsaved import copy_unsaved
 from harness.board.lost_work import drop_dead_refs
 from harness.core.errors import Broken, Refused
-from harness.core.ids import Digest, Sha, digest_bytes
+from harness.core.ids import Digest, Sha, TaskId, digest_bytes
+from harness.core.records import Work
+from harness.core.task import Task
 from harness.git import exchange
 from harness.git.remote import tracking_ref
 from harness.ledger.audit import broken_link
@@ -49,14 +51,18 @@ def save(project: Project, destination: Path | None, *, archive: bool, with_key:
                 raise Broken("ledger.damaged", f"no copy was made, because {problem}.", "harness ledger check")
             file.writelines(json.dumps(dict(row)) + "\n" for row in sql.each("SELECT * FROM events ORDER BY seq"))
             events, head = Reader(sql).head()
+            building = [task for task in Reader(sql).open_tasks() if task.claim]
         copied, left_out = _copy_artifacts(project, folder / bundle.ARTIFACTS)
         if project.is_shared and (remote := project.remote):
             project.fetch(remote)
             exchange.obtain_all(project.repository, remote)
         target = project.repository.objects.find(project.target_ref)
-        unsaved = copy_unsaved(project)
+        copies = copy_unsaved(project)
+        unsaved = _handed_in_since(project, building) | copies
         refs = work.save(project.repository, project.target_ref if target else None, _published(project), folder)
-        project.repository.drop_refs(ref for each in unsaved.values() for ref in each.refs)  # Only the copy names them.
+        project.repository.drop_refs(
+            ref for each in copies.values() for ref in each.refs
+        )  # Only the backup names them.
         if with_key := with_key and project.home.key.exists():
             write_atomically(folder / bundle.KEY, project.home.key.read_bytes())
         manifest = bundle.Manifest(
@@ -64,6 +70,13 @@ def save(project: Project, destination: Path | None, *, archive: bool, with_key:
         )
         (folder / bundle.MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     return Saved(str(path), events, len(copied), len(refs), with_key, left_out)
+
+
+def _handed_in_since(project: Project, building: list[Task]) -> dict[TaskId, Work]:
+    """Find the work that these tasks have handed in since the events were copied."""
+    with project.ledger.read() as reader:
+        now = {task.id: reader.task(task.id).work for task in building}
+    return {task.id: new for task in building if (new := now[task.id]) and new != task.work}
 
 
 def _in_the_home(project: Project) -> Path:

@@ -72,8 +72,8 @@ def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
             write_atomically(project.home.key, (folder / bundle.KEY).read_bytes(), durable=True)
         with write(project) as tx:
             for task, files in manifest.unsaved.items():
-                if tx.find_task(task):
-                    tx.append(WorkSaved(tasks=(task,), work=files, continues=True))
+                if found := tx.find_task(task):
+                    tx.append(WorkSaved(tasks=(task,), work=files, continues=found.owes_build))
         with project.ledger.read() as reader:
             running = reader.running()
         for operation in running:

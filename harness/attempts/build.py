@@ -14,6 +14,7 @@ from harness.board import claims
 from harness.board.setbacks import ask, send_back
 from harness.board.writes import write
 from harness.core import events as ev
+from harness.core.caveats import Caveat, find_untold_source
 from harness.core.documents import as_text
 from harness.core.errors import behind
 from harness.core.policy import Policy
@@ -68,6 +69,10 @@ def collect_build(context: Context, operation: Operation) -> None:
     with write(context.project) as tx:
         if refused := claims.refusal(tx, tx.task(task.id), operation.claim, work):
             result = f"set aside, as the task is now {tx.task(task.id).state}: {refused.message}"
+        elif (
+            work and candidate and (source := find_untold_source(task.work.caveats if task.work else (), work.caveats))
+        ):
+            result = _return_ignored_source(tx, operation, work, source)
         elif candidate:
             tx.append(ev.CandidateSubmitted(tasks=operation.tasks, candidate=candidate))
             result = f"candidate {candidate.commit[:10]}"
@@ -148,3 +153,11 @@ def _return_report(tx: Writer, operation: Operation, failure: Failure, report: b
         question = Question(kind="failures", reason=text, next=f"harness retry {task.id}", evidence=written or None)
         tx.append(ev.TaskAsked(tasks=operation.tasks, question=question))
     return text
+
+
+def _return_ignored_source(tx: Writer, operation: Operation, work: Work, source: Caveat) -> str:
+    """Only the builder knows whether its change needs those files. It is asked once, at no cost in repairs."""
+    text = f"{source.text} If the task needs them, change the ignore rule or stage them. If not, change nothing."
+    tx.append(ev.WorkSaved(tasks=operation.tasks, work=work, continues=True))
+    tx.append(ev.FindingsRaised(tasks=operation.tasks, findings=(Finding(source="attempt", text=text),), charge=None))
+    return "it left new source files that git ignores"

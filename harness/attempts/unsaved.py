@@ -1,7 +1,8 @@
 """Files that are still only in a worktree: a live claim's, a running builder's, or those that could not be saved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from harness.attempts.submitting import claims_worktree, left_in
@@ -10,7 +11,7 @@ from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.errors import Broken, HarnessError
 from harness.core.ids import OperationId, TaskId
-from harness.core.records import Work
+from harness.core.records import Operation, Work
 from harness.core.task import Task
 from harness.git.pool import unsaved_mark
 from harness.git.worktree import Worktree, registered_worktrees
@@ -62,25 +63,42 @@ def _recover(project: Project, worktree: Worktree, attempt_id: OperationId, sinc
 
 
 def copy_unsaved(project: Project) -> dict[TaskId, Work]:
-    """Commit the files of each claim and attempt that has not handed in. It goes on undisturbed."""
+    """Commit the files of each claim and attempt that has not handed in, which goes on undisturbed."""
     with project.ledger.read() as reader:
         marked = ((each, _owner_of(each)) for each in registered_worktrees(project.repository))
         found = ((each, reader.find_operation(owner)) for each, owner in marked if owner)
         attempts = [(each, attempt, reader.task(attempt.tasks[0])) for each, attempt in found if attempt]
         claimed = [task for task in reader.open_tasks() if task.claim and task.claim.holder.kind == "external"]
-    copies: dict[TaskId, Work | None] = {}
-    for worktree, attempt, task in sorted(attempts, key=lambda each: each[1].started_at):
-        if attempt.launch and attempt.agent and not task.landed:
-            with saving(worktree):
-                copies[task.id] = save_files(worktree, task, attempt.launch.base, attempt.agent, _NOT_HANDED_IN)
-    copies |= {task.id: _copy_claim(project, task) for task in claimed}
-    return {task: work for task, work in copies.items() if work}
+    attempts.sort(key=lambda each: each[1].started_at)
+    copies = [(task, _copy_attempt(worktree, attempt, task)) for worktree, attempt, task in attempts]
+    copies += [(task, _copy_claim(project, task)) for task in claimed]
+    return {task.id: work for task, work in copies if work}
+
+
+def _copy_attempt(worktree: Worktree, attempt: Operation, task: Task) -> Work | None:
+    """None too if it hands in meanwhile, since its worktree may then have gone to another task."""
+    if not (attempt.launch and attempt.agent) or task.landed:
+        return None
+    copy = partial(save_files, worktree, task, attempt.launch.base, attempt.agent, _NOT_HANDED_IN)
+    work = _copy_while_written(worktree, lambda: copy() if _owner_of(worktree) == attempt.id else None)
+    if work and _owner_of(worktree) != attempt.id:
+        worktree.repository.drop_refs(work.refs)
+        return None
+    return work
 
 
 def _copy_claim(project: Project, task: Task) -> Work | None:
     worktree = claims_worktree(project, task.id, task.claim.id if task.claim else None)
+    return _copy_while_written(worktree, lambda: left_in(worktree, task, _NOT_HANDED_IN))
+
+
+def _copy_while_written(worktree: Worktree, copy: Callable[[], Work | None]) -> Work | None:
+    """Git gives up on a file that changes as it is read, so a failure is tried again."""
+    for _ in range(3):
+        with suppress(Broken, OSError):
+            return copy()
     with saving(worktree):
-        return left_in(worktree, task, _NOT_HANDED_IN)
+        return copy()
 
 
 def _owner_of(worktree: Worktree) -> OperationId | None:

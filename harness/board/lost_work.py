@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from harness.board.writes import write
+from harness.core.errors import HarnessError
 from harness.core.events import WorkLost
 from harness.core.ids import Sha
 from harness.git import exchange
@@ -19,6 +20,7 @@ def drop_dead_refs(project: Project) -> list[str]:
     repository = project.repository
     listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/harness/").splitlines()
     refs = {ref: Sha(commit) for ref, commit in map(str.split, listed)}
+    refs = _named_by_tasks(project) | refs
     damaged = find_damaged(repository.git, refs.values())
     removed = [
         f"the worktree {path} stood on objects that git has lost, so it was removed"
@@ -42,6 +44,16 @@ def check_ledger_and_refs(project: Project) -> audit.Audit:
     if result.ok and (dropped := drop_dead_refs(project)):
         return replace(result, ok=False, problems=dropped, next="harness run")
     return result
+
+
+def _named_by_tasks(project: Project) -> dict[str, Sha]:
+    """The owner may have deleted a dead ref by hand. With a shared ledger, an absent commit is only not fetched."""
+    if project.is_shared or not project.ledger.database.exists:
+        return {}
+    with suppress(HarnessError), project.ledger.read() as reader:
+        works = (work for task in reader.open_tasks() for work in (task.work, task.candidate) if work)
+        return {work.ref: work.commit for work in works}
+    return {}
 
 
 def _record_losses(project: Project, dead: dict[str, Sha]) -> None:

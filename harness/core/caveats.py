@@ -9,7 +9,7 @@ from typing import Literal
 from harness.core.model import Model
 from harness.core.text import harmless, one_line
 
-Kind = Literal["output", "placeholder", "ignored", "refused", "job", "large"]
+Kind = Literal["output", "placeholder", "source", "ignored", "refused", "job", "large"]
 
 LARGE_FILE = 10 * 2**20
 FORGE_LIMIT = 100 * 2**20
@@ -19,6 +19,7 @@ _MOST_NAMES = 20
 _SAYS: dict[Kind, str] = {
     "output": "Left out, as a tool's output",
     "placeholder": "Left out, as empty read-only files that a sandbox made",
+    "source": "Left out, as an ignore rule matches them, though they look like new source. Kept for the next round",
     "ignored": "Left out, as an ignore rule matches them, but kept for the next round",
     "refused": "Left out, as git cannot store them",
     "job": "Still running when a builder exited, and cut short, so what they wrote may be incomplete",
@@ -58,3 +59,10 @@ def describe_larger(sizes: dict[str, int], limit: int) -> dict[str, str]:
     """Name each file that is over the limit together with its size, largest first."""
     larger = sorted((path for path in sizes if sizes[path] > limit), key=lambda path: -sizes[path])
     return {path: f"{path} ({sizes[path] / 2**20:,.0f} MiB)" for path in larger}
+
+
+def find_untold_source(earlier: Iterable[Caveat], new: Iterable[Caveat]) -> Caveat | None:
+    """Return the caveat about ignored source, unless this round's builder was already told of some."""
+    if any(caveat.kind == "source" for caveat in earlier):
+        return None
+    return next((caveat for caveat in new if caveat.kind == "source"), None)

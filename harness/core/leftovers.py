@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -22,6 +22,8 @@ _GENERATED = re.compile(
     r"(^|/)(\.(next|nuxt|svelte-kit|turbo|cache|parcel-cache|gradle|tox|nox|hypothesis|idea|terraform)"
     r"|htmlcov|[^/]*\.egg-info)(/|$)"
 )
+_BUNDLE = re.compile(r"(^|/)(dist|gen|generated)/|(^|/)(build|out|public|static|coverage)/.*\.[cm]?js$")
+_MOST_WRITTEN = 20
 _NOT_WORK = re.compile(r"(^|/)\.[^/]*$|(\.(log|tmp|pid|lock|map|bak|orig|swp|pem|key|env)|~)$")
 
 
@@ -54,18 +56,18 @@ class Tracked:
     """The files of the commit that the work started from."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._paths = set(paths)
+        self.paths = set(paths)
 
     def has_any_like(self, output: Output) -> bool:
         return output.kind in self._kinds or output.root in self._folders
 
     @cached_property
     def _kinds(self) -> set[str]:
-        return {found.kind for path in self._paths if (found := find_output(path, self._paths.__contains__))}
+        return {found.kind for path in self.paths if (found := find_output(path, self.paths.__contains__))}
 
     @cached_property
     def _folders(self) -> set[str]:
-        return {path[: slash.start()] for path in self._paths for slash in re.finditer("/", path)}
+        return {path[: slash.start()] for path in self.paths for slash in re.finditer("/", path)}
 
 
 @dataclass(frozen=True)
@@ -103,3 +105,18 @@ def is_generated(path: str) -> bool:
 def may_be_source(path: str, *, in_ignored_folder: bool) -> bool:
     """Whether an ignored text file may be work. A rule for one file's own name, such as `secrets.yaml`, is meant."""
     return is_source(path) or (in_ignored_folder and not _NOT_WORK.search(path))
+
+
+def looks_written(paths: Collection[str], others: Iterable[str]) -> bool:
+    """Whether these, all the new files of an ignored folder, are source and not the output of a build.
+
+    A build makes many files, or bundles, or names each after one of the project's `others`.
+    """
+    sources = [path for path in paths if is_source(path) and not _BUNDLE.search(path)]
+    if not sources or len(paths) > _MOST_WRITTEN:
+        return False
+    return not set(map(_stem, sources)).issubset(map(_stem, others))
+
+
+def _stem(path: str) -> str:
+    return posixpath.basename(path).partition(".")[0]

@@ -12,6 +12,7 @@ from harness.attempts.reading import answer_in
 from harness.board import operations
 from harness.board.writes import write
 from harness.core import verdicts
+from harness.core.caveats import LARGE_FILE
 from harness.core.defects import is_source
 from harness.core.events import ReviewRecorded
 from harness.core.families import find_family
@@ -93,6 +94,8 @@ def _refuse_builders_family(context: Context, operation: Operation, model: str |
 def lines_in(repository: Repository, commits: Sequence[Sha], path: str) -> int | None:
     """In the first of these commits that has it: a finding may be about a file that the change deletes."""
     for commit in commits if path.isprintable() and not path.startswith(("/", "..")) else ():
+        if (size := repository.objects.sizes(commit, [path]).get(path, 0)) > LARGE_FILE:
+            return size  # It is not read, and has no more lines than that.
         if (content := repository.objects.file(commit, path)) is not None:
             return len(content.splitlines())
         if repository.objects.find(f"{commit}:{path}"):

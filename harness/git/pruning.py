@@ -16,10 +16,11 @@ _OWNERS = ("--branches", "--remotes")
 _MISSING = re.compile(
     r"missing (blob|tree|commit|object)|(bad|invalid|nonexistent) (tree )?object|not a (valid (\S+ )?|tree )object"
     r"|(unable to|could not) (read|parse|unpack) (sha1 file|tree|object|commit|[0-9a-f]{40})|failed to traverse parents"
-    r"|(bad revision '|invalid reference: )[0-9a-f]{40}|needed a single revision|not something we can merge",
+    r"|(bad revision '|invalid reference: )[0-9a-f]{40}|needed a single revision|not something we can merge"
+    r"|unable to (write file|set permission to|create temporary file|open \S*objects/).*: No such file",
     re.IGNORECASE,
 )
-"""What git says, in its various commands, of an object that is not there."""
+"""What git says, in its various commands, of an object that is not there, or whose folder went as it was written."""
 
 
 class Pruned(Broken):

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 
 from harness.core import leftovers
@@ -55,6 +56,7 @@ class _Reader:
         self.top = worktree.path
         self.stamps = {name: stamp for name, stamp in worktree.stamps().items() if stamp == "always" or not with_set_up}
         self.provided_folders = tuple(name for name in self.stamps if name.endswith("/"))
+        self.handed_over_at = worktree.handed_over_at
         self.left_out: dict[Kind, list[str]] = defaultdict(list)
         self.exists = cache(lambda name: os.path.lexists(f"{self.top}/{name}"))
         self.is_folder = cache(worktree.is_folder)
@@ -136,7 +138,7 @@ class _Reader:
 
     def _find_passed_over(self, seen: Collection[bytes], submodules: tuple[bytes, ...]) -> list[bytes]:
         """Note the new files that git does not list. Returns those that are ignored and may be source."""
-        caches, sources = set(self.worktree.caches()), []
+        caches = set(self.worktree.caches())
         listed = self.worktree.handed_over.run("ls-files", "-z", "--others", "--directory").split(b"\0")[:-1]
         tops = [os.fsdecode(name).removesuffix("/") for name in listed if not name.startswith(submodules)]
         unseen = {name: top for top in tops for name in self._walk(top, caches, seen) if name not in seen}
@@ -148,15 +150,20 @@ class _Reader:
         self._note("refused", (name for name in unseen if name not in ignored and not self._has_new_spelling(name)))
         by_top, cached = defaultdict(list), self.worktree.find_cached(map(os.fsdecode, folders))
         for name in (name for name in folders if name in ignored and os.fsdecode(name) not in cached):
-            if self._may_be_source(os.fsdecode(name), in_ignored_folder=folders[name] in ignored):
-                by_top[unseen[name]].append(name)
-        for top, names in by_top.items():
-            if len(names) > _MOST_SOURCES:
-                self._note("output", [f"{top}/"])
-            else:
-                sources += names
-        self._note("ignored", sources := sorted(sources))
-        return sources
+            by_top[unseen[name]].append(os.fsdecode(name))
+        in_folder = {os.fsdecode(name) for name, folder in folders.items() if folder in ignored}
+        return [os.fsencode(path) for top in by_top for path in self._sort_ignored(top, by_top[top], in_folder, seen)]
+
+    def _sort_ignored(self, top: str, paths: list[str], in_folder: set[str], seen: Collection[bytes]) -> list[str]:
+        """Note the ignored files under one untracked path, and return those to keep."""
+        kept = sorted(path for path in paths if self._may_be_source(path, in_ignored_folder=path in in_folder))
+        if len(kept) > _MOST_SOURCES:
+            self._note("output", [f"{top}/"])
+            return []
+        is_all_text = len(kept) == len(paths) and in_folder.issuperset(paths)
+        is_source = is_all_text and leftovers.looks_written(kept, chain(self._tracked.paths, map(os.fsdecode, seen)))
+        self._note("source" if is_source else "ignored", kept)
+        return kept
 
     def _has_new_spelling(self, name: bytes) -> bool:
         """Where case is ignored, git lists a renamed folder as new, and not the files in it."""
@@ -184,8 +191,9 @@ class _Reader:
                 yield os.fsencode(path)
 
     def _is_set_ups(self, path: str, status: os.stat_result) -> bool:
-        """In a folder that set-up made, its own files are those from before the hand-over."""
-        return path.startswith(self.provided_folders) and status.st_ctime_ns <= self.worktree.handed_over_at
+        """Whether it is from before the hand-over. Within one tick of the clock, that goes by who made its folder."""
+        age = self.handed_over_at - status.st_ctime_ns
+        return age > 0 or (age == 0 and path.startswith(self.provided_folders))
 
     def _may_be_source(self, path: str, *, in_ignored_folder: bool) -> bool:
         file = self.top / path

@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 from unicodedata import normalize
 
+from harness.core.caveats import FORGE_LIMIT
 from harness.core.errors import Broken
 from harness.core.ids import Sha, digest
 from harness.core.model import matching
@@ -40,7 +41,8 @@ class WholeTree(Git):
     """The common git folder is also the owner's checkout's, and holds their sparse-checkout patterns."""
 
     def argv(self, *args: str) -> list[str]:
-        return super().argv("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", *args)
+        streamed = ("-c", f"core.bigFileThreshold={FORGE_LIMIT}")
+        return super().argv("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", *streamed, *args)
 
 
 class Worktree:

@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.support.project import approves, rejects, write
+from tests.support.project import write
 
 
 def files(project):
@@ -67,15 +67,26 @@ class TestIgnoredSource:
         project.commit({".gitignore": "lib/\nbuild/\n*.log\nsecrets.yaml\nnode_modules/\n"})
         noise = writes("debug.log", "conf/secrets.yaml", "node_modules/x/i.js") + r"printf '\0' > build/a.o"
         first = writes("a.txt", "src/lib/util.py", "build/Dockerfile") + noise
-        project.add("a", builds=[first, "git add -f src/lib/util.py"], reviews=[rejects(), approves()])
+        project.add("a", builds=[first, "git add -f src/lib/util.py"])
 
         project.run()
 
-        assert "src/lib/util.py" in project.prompts("a", "review")[0] and "src/lib/util.py" in project.prompts("a")[1]
+        assert "src/lib/util.py" in project.prompts("a")[1]
         assert files(project) == {".gitignore", "a.txt", "src/lib/util.py"}
         for told in tellings(project, "a"):
             assert "build/Dockerfile" in told and not any(name in told for name in ("debug.log", "secrets.yaml", "a.o"))
         assert "x" in project.kept("a", "build/Dockerfile") and not any(project.kept("a", "conf/secrets.yaml"))
+
+    def test_the_builder_is_asked_once_at_no_cost_and_not_about_what_a_build_made(self, project):
+        project.commit({".gitignore": "lib/\ndist/\n"})
+        project.configure(limits={"repairs": 0})
+        project.add("meant", builds=writes("a.txt", "lib/scratch.py"))
+        project.add("built", builds=writes("src/app.ts", "lib/app.js", "dist/bundle.js"))
+
+        project.run()
+
+        assert (len(project.calls("meant")), len(project.calls("built"))) == (2, 1)
+        assert all("lib/scratch.py" in told for told in tellings(project, "meant"))
 
     def test_it_is_kept_when_it_is_all_that_was_built_and_lands_if_the_task_is_to_deliver_it(self, project):
         project.commit({".gitignore": "lib/\n"})

@@ -100,6 +100,8 @@ echo >> {count}; env -u GIT_INDEX_FILE {git} -C {project.path} prune --expire=no
         ref = project.show("a")["work"][0]["ref"]
         name = project.git("rev-parse", ref + missing)
         (project.path / ".git/objects" / name[:2] / name[2:]).unlink()
+        if command == ["run"]:  # The owner has mended their own git by hand.
+            project.git("update-ref", "-d", ref)
         project.script("a", builds=write("a.txt", "second"), reviews=approves())
         project.ok("retry", "a")
 

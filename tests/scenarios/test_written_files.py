@@ -112,7 +112,7 @@ def test_a_report_and_a_copied_env_file_may_be_utf_16_and_an_unreadable_report_i
     project.run(code=1)
 
     assert project.task("asks")["reason"].endswith("Is [redacted API_TOKEN] it?")
-    assert [event["tasks"] for event in project.events() if "report cannot be read" in str(event)][0] == ["garbles"]
+    assert "report cannot be read" in project.task("garbles")["reason"]
 
 
 def test_init_reads_a_package_json_that_has_a_bom(new_repository):
