@@ -13,7 +13,7 @@ from harness.core import events as ev
 from harness.core.errors import Refused
 from harness.core.holding import Versions, holds_change
 from harness.core.ids import Sha, TaskId
-from harness.core.records import Candidate
+from harness.core.records import Candidate, Landing
 from harness.core.task import Question, Task
 from harness.git import history
 from harness.git.repository import Repository
@@ -29,15 +29,14 @@ class TargetWatch:
 
     def __init__(self) -> None:
         self._tip: Sha | None = None
+        self._landing: Landing | None = None
 
     def look(self, project: Project, tip: Sha | None) -> None:
-        if tip == self._tip:
-            return
         with project.ledger.read() as reader:
-            latest = [landing for _, landing in reader.latest_landings(1, 0)]
-        is_our_move = any((each.base, each.commit) == (self._tip, tip) for each in latest)
-        if not latest or is_our_move or audit_landings(project):
-            self._tip = tip
+            latest = next((landing for _, landing in reader.latest_landings(1, 0)), None)
+        is_as_it_was = (tip, latest) == (self._tip, self._landing)
+        if not latest or is_as_it_was or (latest.base, latest.commit) == (self._tip, tip) or audit_landings(project):
+            self._tip, self._landing = tip, latest
 
 
 def audit_if_alone(project: Project) -> None:

@@ -50,6 +50,7 @@ class TaskStory(Model):
 def story(project: Project, task_id: str) -> TaskStory:
     with project.ledger.read() as reader:
         task = reader.task(task_id)
+        receipt = reader.landing(task.landed).receipt if task.landed else None
         events = reader.events(task.id)
         said = {event.operation: event.summary for event in events if isinstance(event, ev.OperationEnded)}
         started = [event.operation for event in events if isinstance(event, ev.OperationStarted)]
@@ -63,7 +64,7 @@ def story(project: Project, task_id: str) -> TaskStory:
         next=task.standing.next,
         candidate=task.candidate.commit if task.candidate else None,
         landed=task.landed,
-        receipt=next((event.landing.receipt for event in events if isinstance(event, ev.LandingObserved)), None),
+        receipt=receipt,
         pull_request=task.pull.url if task.pull else None,
         cost_usd=task.cost_usd,
         unpriced_attempts=task.unpriced_attempts,

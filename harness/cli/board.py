@@ -103,9 +103,7 @@ def show_inbox(board: Status) -> None:
     if board.inbox:
         heading("Needs you")
     for item in board.inbox:
-        first, _, rest = item.reason.partition("\n")
-        say("  ", (item.task or item.id, "bold yellow"), ": ", one_line(first, 2000))
-        output.block("\n".join(f"> {line}" for line in rest.splitlines()))
+        output.with_quoted_lines("  ", (item.task or item.id, "bold yellow"), ": ", text=item.reason)
         lines = (item.evidence or "").splitlines()
         repeats = bool(lines) and item.reason.endswith(lines[0].partition(": ")[2] or lines[0])
         output.block("\n".join(f"| {line}" for line in lines[repeats:]), style="dim")
@@ -130,5 +128,5 @@ def show_where(database: Database, task_id: str, *, json: bool) -> None:
     if json:
         output.document(task)
     else:
-        say((task.id, "bold"), " is ", state(task.state), f": {task.reason}.")
+        say((task.id, "bold"), " is ", state(task.state), f": {one_line(task.reason, 2000)}.")
         output.next_command(task.next)

@@ -50,6 +50,13 @@ def block(text: str, indent: int = 4, style: str = "") -> None:
         say((" " * indent + line, style))
 
 
+def with_quoted_lines(*lead: Part, text: str) -> None:
+    """A line that ends in someone's words. Their further lines are quoted, so that none can pose as ours."""
+    first, *rest = inert(text).splitlines() or [""]
+    say(*lead, first)
+    block("\n".join(f"> {line}" for line in rest))
+
+
 def markdown(text: str) -> None:
     """As it is written, with its headings in bold."""
     for line in text.splitlines():

@@ -15,6 +15,7 @@ from anyio.abc import TaskGroup
 
 from harness.attempts.errand import end_orphans
 from harness.board import lapses, operations
+from harness.board.rewrites import TargetWatch
 from harness.board.writes import write
 from harness.controller import snapshot as snapshots
 from harness.controller.auditing import Auditor
@@ -57,6 +58,7 @@ class Controller:
         self._awake, self._auditor, self._poller = Awake(), Auditor(project), Poller(project)
         self._running: dict[OperationId, tuple[Operation, Control]] = {}
         self._backlog, self._disks = Backlog(), DiskWatch(project, waits_for_ever=mode == "watch")
+        self._target = TargetWatch()
         self._hosted: list[Operation] = []
         self._leaving = threading.Event()
         self._seen: tuple[object, ...] = ()
@@ -195,6 +197,7 @@ class Controller:
     def _snapshot(self, group: TaskGroup) -> steps.Snapshot:
         base = self._project.base()
         for_checks(base.policy)  # A sandbox that has become required, and is missing, stops the run.
+        self._target.look(self._project, base.commit)
         end_orphans(self._project, base)
         leases = self._mind_the_cluster(base) if self._project.is_shared else None
         unbilled = snapshots.subscribed(base.policy)

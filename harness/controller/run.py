@@ -172,9 +172,15 @@ def _summariser(project: Project) -> Callable[[bool], RunSummary]:
     def summarise(interrupted: bool) -> RunSummary:
         with project.ledger.read() as reader:
             landed = reader.events_of(LandingObserved, after=first_seq)
+        board = status(project.ledger.database)
+        held = {(task.id, task.landed) for task in board.tasks}  # The owner may have reset one away since.
+        landings = (
+            each.landing.but(tasks=tuple(task for task in each.tasks if (task, each.landing.commit) in held))
+            for each in landed
+        )
         return RunSummary(
-            **vars(status(project.ledger.database)),
-            landings=[event.landing for event in landed],
+            **vars(board),
+            landings=[landing for landing in landings if landing.tasks],
             interrupted=interrupted,
             seconds=round(time.monotonic() - began, 3),
         )

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from harness.board.rewrites import audit_if_alone
 from harness.board.story import Attempt, RaisedFinding, TaskStory, story
 from harness.cli import board, output
 from harness.cli.options import Json, TaskArgument
@@ -13,6 +14,7 @@ _OUTCOMES = {"pass": "green", "fail": "red", "error": "yellow"}
 
 def show(task: TaskArgument, /, *, json: Json = False) -> None:
     find_seals(project := Project.at(Path.cwd())).require_story(task)
+    audit_if_alone(project)
     told = story(project, task)
     if json:
         output.document(told)
@@ -61,7 +63,7 @@ def show(task: TaskArgument, /, *, json: Json = False) -> None:
 def _assignment(told: TaskStory) -> None:
     spec = told.spec
     say((f"{told.id}: {one_line(spec.title, 1000)}", "bold"))
-    say(board.state(told.state), f": {told.reason}")
+    output.with_quoted_lines(board.state(told.state), ": ", text=told.reason)
     if spec.brief or spec.criteria:
         say()
         block("\n".join([spec.brief.strip(), *(f"- {each}" for each in spec.criteria)]).strip(), indent=2)
