@@ -164,7 +164,7 @@ class Limits(Written):
     retries: Count = Field(2, description="Tries after an agent dies, or gives no verdict.")
     proposals: Count = Field(2, description="Versions of a contract that one task may propose.")
     questions: Count = Field(3, description="Times that a stopped builder is answered by another task's agent.")
-    retests: Count = Field(10, description="Tests again in the lane, after the target moved during one.")
+    retests: Count = Field(10, description="Tests again, in the lane or the gate, as the target keeps moving.")
     outages: Count = Field(8, description="Cool-downs in a row, before an agent waits for the owner.")
     retry_delay: Seconds = Field(30, description="The first cool-down. Each next one is twice as long.")
     lease: Annotated[Seconds, Field(ge=3)] = Field(60, description="Until a silent host or controller is replaced.")

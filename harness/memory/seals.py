@@ -10,7 +10,6 @@ from harness.core.ids import Digest, OperationId, TaskId
 from harness.core.memory.authors import Viewer
 from harness.ledger.audit import artifacts_of
 from harness.ledger.status import Status
-from harness.memory import callers
 from harness.project.project import Project
 
 S = TypeVar("S", bound=Status)
@@ -80,6 +79,8 @@ def find_seals(project: Project) -> Seals:
     with project.ledger.read() as reader:
         if not reader.find_operation(attempt):
             return Seals()
+    from harness.memory import callers  # The owner's commands do without its imports.
+
     brief = callers.here(project).brief
     with project.ledger.read() as reader:
         viewer = callers.viewer_of(reader, brief)

@@ -11,6 +11,7 @@ GROUPS = {
     "lane": peer.lane,
     "commands": peer.commands,
     "history": growth.history,
+    "memory": growth.memory,
     "dispatch": pace.dispatch,
     "bookkeeping": pace.bookkeeping,
     "lookahead": pace.lookahead,

@@ -10,6 +10,9 @@ from harness.board.writes import write
 from harness.controller import snapshot
 from harness.core import events as ev
 from harness.core.decide import decide
+from harness.core.ids import Digest
+from harness.core.plan import Contract
+from harness.core.records import CheckRun
 from harness.project.project import Project
 from trials.bench.measuring import HARNESS, Row, interleaved, plan, repository, seconds
 from trials.rig import call
@@ -46,6 +49,44 @@ def _with_history(folder: Path, signer: str, events: int) -> Path:
                 tx.append(ev.TaskHeld(tasks=(task,), hold=None))
             tx.append(ev.TaskCancelled(tasks=(task,), why=None))
     return shop
+
+
+def memory(folder: Path, signer: str) -> Iterator[Row]:
+    """Peak memory of the commands that read the whole history. `gc` goes last, and removes every log."""
+
+    def measure(events: int) -> dict[str, float]:
+        shop = _with_history(folder / str(events), signer, events)
+        log = _add_logs_and_contracts(Project.at(shop))
+        commands = {
+            "log": [],
+            "log --json": [],
+            "contract show": ["c0"],
+            "forget": [log[:12]],
+            "gc": ["--older-than=1ms"],
+        }
+        return {name: _cost(HARNESS, *name.split(), *more, cwd=shop).megabytes for name, more in commands.items()}
+
+    long, short = measure(100_000), measure(1000)
+    for name in long:
+        yield Row(f"memory of `{name}` after 100,000 events, against 1,000", long[name], short[name], 1.25, "MB")
+
+
+def _add_logs_and_contracts(project: Project) -> Digest:
+    """Give each cancelled task four logs and a version of a contract, and two open tasks the contract `c0`."""
+    tree, ledger = project.repository.objects.tree(project.tip()), project.ledger
+    terms = {"producer": "open0", "consumers": ["open1"], "check": "true", "meaning": "words " * 100}
+    failure = {"name": "tests", "command": "true", "tree": tree, "outcome": "fail", "detail": "", "seconds": 0}
+    with ledger.write() as tx:
+        tx.append(ev.ContractRecorded(contract=Contract.model_validate(terms | {"id": "c0"})))
+        for number, task in enumerate(each for each in tx.task_ids() if not each.startswith("open")):
+            past = {"id": "past", "version": f"1.{number}.0", "producer": "t0", "consumers": ["t1"]}
+            tx.append(ev.ContractRecorded(contract=Contract.model_validate(terms | past)))
+            for log in [ledger.artifacts.put(f"{task} {n}".encode()) for n in range(4)]:
+                run = CheckRun(
+                    name="tests", command="true", key=log, tree=tree, outcome="fail", detail="", seconds=0, log=log
+                )
+                tx.append(ev.CheckRan(tasks=(task,), run=run, on="the candidate"))
+    return log
 
 
 def _turn(project: Project) -> float:
