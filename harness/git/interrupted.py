@@ -16,7 +16,6 @@ from harness.git.command import Git
 from harness.git.ref_locks import clear_if_stale, has_reftable
 from harness.git.repository import Repository
 from harness.process.files import write_atomically
-from harness.process.lock import Lock
 
 
 class Move(NamedTuple):
@@ -38,8 +37,8 @@ def write_journal(repository: Repository, move: Move) -> None:
     write_atomically(journal_of(repository), json.dumps([*move[:3], *places]).encode(), durable=True)
 
 
-def undo_move(repository: Repository, lock: Lock) -> str | None:
-    """Put back what an unfinished move changed, while holding the mover's lock. Returns why that failed, if it did."""
+def undo_move(repository: Repository) -> str | None:
+    """Put back what an unfinished move changed, and return why that failed, if it did. Hold the mover's lock."""
     if not (journal := journal_of(repository)).exists():
         return None
     move, began = Move(*json.loads(journal.read_bytes())), journal.stat().st_ctime_ns
@@ -48,7 +47,7 @@ def undo_move(repository: Repository, lock: Lock) -> str | None:
     try:
         _remove_locks(repository.common_dir, git_dir, move, began)
         if work_tree and (work_tree / ".git").exists():
-            _Checkout(Git(git_dir, work_tree).holding(lock), work_tree, move, began).restore()
+            _Checkout(Git(git_dir, work_tree), work_tree, move, began).restore()
     except (Broken, OSError) as error:
         return f"an interrupted landing's files in {work_tree} could not be put back, so do not commit them: {error}"
     journal.unlink()

@@ -17,7 +17,7 @@ _FEW = 1000
 
 def main(orders: dict[str, Any]) -> None:
     git, ref = orders["git"], orders["ref"]
-    place = {"cwd": orders["work_tree"], "env": orders["env"], "pass_fds": [orders["lock"]]}
+    place = {"cwd": orders["work_tree"], "env": orders["env"]}
     command = [*git, "update-ref", "-m", orders["message"], "--stdin"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **place) as update:
 

@@ -78,9 +78,9 @@ def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str |
     ref, message = f"refs/heads/{branch}", "harness: land"
     git = checkout or repository.git
     with at_rest(repository) as lock:
-        if failure := undo_move(repository, lock):
+        if failure := undo_move(repository):
             return failure
-        write_journal(repository, Move(ref, old, new, str(git.git_dir), checkout and str(checkout.work_tree)))
+        write_journal(repository, Move(ref, old, new, str(git.git_dir), str(git.work_tree) if checkout else None))
         if checkout:
             orders = {"ref": ref, "old": old, "new": new, "reftable": reftable, "message": message}
             objection = _run_mover(repository, checkout, lock, orders, old, new)
@@ -92,7 +92,7 @@ def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str |
             return None
         if place := find_full_disk(git.work_tree or git.git_dir, repository.common_dir):
             objection = f"the disk that holds {place} has too little room"
-        return "; ".join(filter(None, [objection or "git failed", undo_move(repository, lock)]))
+        return "; ".join(filter(None, [objection or "git failed", undo_move(repository)]))
 
 
 def _run_mover(
@@ -101,7 +101,7 @@ def _run_mover(
     # The files can only be fast-forwarded. For a preview that was made again, that is to a stand-in with its tree.
     follows = repository.contains(new, old)
     files = new if follows else repository.commit(repository.objects.tree(new), [old], "A stand-in")
-    how = {"git": checkout.argv(), "env": environment(), "lock": lock.descriptor, "files": files}
+    how = {"git": checkout.argv(), "env": environment(), "files": files}
     where = {"work_tree": str(checkout.work_tree), "git_dir": str(checkout.git_dir)}
     log = repository.state / "mover.log"
     with log.open("wb") as file:
@@ -113,8 +113,8 @@ def _run_mover(
 def undo_interrupted_move(repository: Repository) -> None:
     """Put back what a move of an earlier process left half done. If that fails, the next landing says so."""
     if journal_of(repository).exists():
-        with at_rest(repository) as lock:
-            undo_move(repository, lock)
+        with at_rest(repository):
+            undo_move(repository)
 
 
 def at_rest(repository: Repository) -> Lock:

@@ -1,5 +1,7 @@
 """Whole records, kept as JSON in a table's `doc` column."""
 
+import sqlite3
+from collections import deque
 from functools import lru_cache
 from typing import TypeVar, cast
 
@@ -21,6 +23,21 @@ class UnreadableRow(Broken):
 
     def is_still_in(self, sql: Sql) -> bool:
         return bool(sql.rows(self._query, value=self._value))
+
+
+class UndecodableRow(UnreadableRow):
+    """Bytes that are not UTF-8, which only SQLite would store. It does not say in which table they are."""
+
+    def __init__(self) -> None:
+        Broken.__init__(self, "ledger.unreadable-row", "a row in the ledger cannot be read.", "harness ledger rebuild")
+
+    def is_still_in(self, sql: Sql) -> bool:
+        try:
+            for table in sql.column("SELECT name FROM sqlite_master WHERE type = 'table'"):
+                deque(sql.each(f"SELECT * FROM {table}"), maxlen=0)
+        except sqlite3.OperationalError:
+            return True
+        return False
 
 
 def doc_of(model: BaseModel) -> str:

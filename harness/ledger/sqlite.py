@@ -80,6 +80,10 @@ class Sqlite(Database):
             except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
                 raise
             except sqlite3.DatabaseError as error:
+                if str(error).startswith("Could not decode"):
+                    from harness.ledger.rows import UndecodableRow  # `status` does without pydantic.
+
+                    raise UndecodableRow from error
                 raise self._damaged(str(error)) from error
 
     def replace_with(self, draft: Path, label: str) -> str | None:

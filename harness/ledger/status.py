@@ -104,6 +104,10 @@ def status(database: Database) -> Status:
 
     def task(row: Any) -> TaskStatus:
         task = TaskStatus(*row)
+        if task.state not in _STATES:
+            from harness.ledger.rows import UnreadableRow
+
+            raise UnreadableRow("tasks", "state", task.state)
         task.state = _STATES[task.state]
         if task.id in undone:
             task.reason += f"; undone by {undone[task.id]}"

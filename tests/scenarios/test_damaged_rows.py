@@ -17,7 +17,7 @@ def damage(project, statement):
         sql.rows(statement)
 
 
-@pytest.mark.parametrize("change", ["doc = '{'", "state = 'raedy'"])
+@pytest.mark.parametrize("change", ["doc = '{'", "state = 'raedy'", "doc = CAST(x'7bff' AS TEXT)"])
 def test_a_task_that_is_unreadable_before_the_run(project, change):
     project.add("bad")
     project.add("good")
@@ -26,7 +26,7 @@ def test_a_task_that_is_unreadable_before_the_run(project, change):
 
     project.run()
 
-    assert "table of tasks cannot be read" in project.status()["inbox"][0]["reason"]
+    assert "cannot be read, so the tables were rebuilt" in project.status()["inbox"][0]["reason"]
     project.ok("ledger", "check")
 
 

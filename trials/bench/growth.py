@@ -82,9 +82,7 @@ def _add_logs_and_contracts(project: Project) -> Digest:
             past = {"id": "past", "version": f"1.{number}.0", "producer": "t0", "consumers": ["t1"]}
             tx.append(ev.ContractRecorded(contract=Contract.model_validate(terms | past)))
             for log in [ledger.artifacts.put(f"{task} {n}".encode()) for n in range(4)]:
-                run = CheckRun(
-                    name="tests", command="true", key=log, tree=tree, outcome="fail", detail="", seconds=0, log=log
-                )
+                run = CheckRun.model_validate(failure | {"key": log, "log": log})
                 tx.append(ev.CheckRan(tasks=(task,), run=run, on="the candidate"))
     return log
 
