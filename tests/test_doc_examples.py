@@ -215,6 +215,8 @@ def landing(project, page):
     page.through("harness promote")
     project.configure(land="direct")
     project.script("api", builds=write("api.txt", "repaired"))
+    project.run(code=1)
+    project.ok("approve", "api")
     project.run()
 
 

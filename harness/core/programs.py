@@ -16,6 +16,12 @@ from typing import Literal
 _WORD = re.compile(r"""[^\s;&|<>()="'`,:@]+""")
 _BEFORE_A_FOLDER = re.compile(r"cd|pushd|run|node|python[\d.]*|-C|--(prefix|dir|directory|project|cwd)|\w*PATH")
 """Any other folder in a command is taken to be what it looks at, as in `lint src`."""
+_INTERPRETER = r"(?:\S*/)?(?:python[\d.]*|node|ruby|perl|sh|bash)"
+_RUNS = re.compile(
+    r"(?m)(?:^|[;&|(])[ \t]*(?:(?:if|then|do|else|exec|!|\w+=\S*) +)*"
+    r"((?:cd|make|just|npm|npx|pnpm|yarn|bun) [^;&|\n]*"
+    rf"|(?:uv run )?(?:(?:{_INTERPRETER}|source|\.) (?:-\w+ )*)?[^\s;&|(]+)"
+)
 _VARIABLE = re.compile(r"(?:\$[({]|\{\{) *(\w+) *(?:\}\}|[)}])")
 _RULE_FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile", "Justfile", ".justfile")}
 _NODE_RUNNERS = {"npm", "npx", "pnpm", "yarn", "bun"}
@@ -38,6 +44,11 @@ def paths_run_by(words: Sequence[str], look_up: LookUp, tops: Sequence[str] = ()
     finder = _Finder(look_up, (*tops, "$PWD", "${PWD}"))
     finder.read_command(words)
     return frozenset(finder.found)
+
+
+def invocations_in(script: str) -> list[str]:
+    """The programs that a shell script starts, without the files that it only reads or writes."""
+    return _RUNS.findall(re.sub(r"(?m)^\s*#.*", "", script))
 
 
 def with_link_targets(paths: Iterable[str], look_up: LookUp) -> Iterator[str]:
@@ -103,7 +114,7 @@ class _Finder:
     def _add_file(self, path: str, start: str) -> None:
         """With its folder, unless that is the top. One that does not exist counts too: a candidate could add it."""
         entry = self._look_up(path) if path else None
-        if not path or (entry and entry.kind == "folder"):
+        if (entry.kind == "folder") if entry else not set(path) & set("./"):
             return
         self.found.add(path)
         if not entry or not self._is_new(path):
@@ -115,7 +126,7 @@ class _Finder:
         elif path.endswith(".py") or re.match(r"#!.*python", first_line):
             self._read_imports(entry.text, posixpath.dirname(path))
         elif path.endswith((".sh", ".bash")) or re.match(r"#!.*sh\b", first_line):
-            self.read_command([re.sub(r"(?m)^\s*#.*", "", entry.text)], start)
+            self.read_command(["; ".join(invocations_in(entry.text))], start)
         elif path.endswith((".js", ".mjs", ".cjs", ".ts")) or re.match(r"#!.*node", first_line):
             for name in re.findall(r"""(?:require|import|from)[ (]+["'](\.[^"']+)["']""", entry.text):
                 for suffix in _NODE_SUFFIXES:

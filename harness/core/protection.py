@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.core.ids import CONTRACTS_FOLDER, POLICY_FILE
-from harness.core.model import Command, matching
-from harness.core.policy import Policy
-from harness.core.programs import LookUp, paths_run_by, with_link_targets
+from harness.core.model import matching
+from harness.core.policy import Agent, Policy
+from harness.core.programs import LookUp, invocations_in, paths_run_by, with_link_targets
+from harness.core.text import shell
 
 COPY_LIST = ".worktreeinclude"
 AGENT_CONFIGURATION = (
@@ -39,14 +40,16 @@ class Protection:
 def find_protection(policy: Policy, look_up: LookUp, tops: Sequence[str]) -> Protection:
     """`look_up` reads the target, and `tops` are the ways to write the owner's checkout."""
 
-    def run_by(command: Command, *more: str) -> frozenset[str]:
+    def run_by(command: str | Sequence[str], *more: str) -> frozenset[str]:
         words = [command] if isinstance(command, str) else list(command)
         return _lowered(paths_run_by([*words, *more], look_up, tops))
 
-    programs = {
-        name: run_by(agent.command, *agent.args, *(f"{key}={value}" for key, value in agent.env.items()))
-        for name, agent in policy.agents.items()
-    }
+    def program_of(name: str, agent: Agent) -> frozenset[str]:
+        if name in (*policy.roles.review, *policy.roles.plan):
+            return run_by(agent.command, *agent.args, *(f"{key}={value}" for key, value in agent.env.items()))
+        return run_by(invocations_in(shell(agent.command))[:1])  # A builder may well name the files that it changes.
+
+    programs = {name: program_of(name, agent) for name, agent in policy.agents.items()}
     documents = (POLICY_FILE, COPY_LIST, *policy.context, *filter(None, [policy.forge.template]), *AGENT_CONFIGURATION)
     paths = _lowered([CONTRACTS_FOLDER, *with_link_targets((each.removeprefix("./") for each in documents), look_up)])
     return Protection(policy.protected, paths.union(run_by(policy.notify.command or ()), *programs.values()), programs)

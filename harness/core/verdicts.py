@@ -76,7 +76,8 @@ def can_be_reviewed(builders: Collection[Actor], policy: Policy, installed: Coll
 
 
 def is_owners_rejection(review: Review) -> bool:
-    return review.reviewer.kind == "owner" and review.verdict == "reject"
+    """A maintainer's request for changes is not one: they judge the repair on the forge, so it must be pushed."""
+    return review.reviewer.kind == "owner" and review.reviewer.family != MAINTAINER and review.verdict == "reject"
 
 
 def reviews_in_force(changeset: Changeset, reviews: Sequence[Review], policy: Policy) -> list[Review]:
@@ -117,8 +118,7 @@ def tally(
     if by_owner and by_owner[-1].verdict == "reject":
         return Rejected(by_owner[-1])
     risks = checked.risks
-    # Whoever asked for changes on a pull request judges the repair there, so it must first be pushed.
-    rejections = [each for each in reviews if is_owners_rejection(each) and each.reviewer.family != MAINTAINER]
+    rejections = list(filter(is_owners_rejection, reviews))
     if rejections and not by_owner:
         reasons = "; ".join(one_line(each.summary) for each in rejections if each.summary)
         risks = risks | {REJECTED: "you rejected an earlier version" + (f": {reasons}" if reasons else "")}

@@ -97,3 +97,17 @@ def test_what_steers_harness_or_later_agents_waits_for_the_owner(project):
     project.run()
 
     assert sorted(project.receipt("all")["changesets"][0]["reviews"][-1]["protected"]) == sorted(paths)
+
+
+def test_a_file_that_a_builders_command_or_a_reviewers_script_only_mentions_is_not_protected(project):
+    review = f"cat src/app.py a.txt > /dev/null || true\nif true; then sh lib/ask.sh; fi\n{approves()}"
+    build = 'echo "# x" >> "$(echo $HARNESS_TASK | tr _ /)"'
+    project.commit({"src/app.py": "", "review.sh": review, "lib/ask.sh": "", "ops/build.sh": build})
+    agents = {"reviewer": {"command": "sh review.sh"}, "builder": {"command": "sh ops/build.sh src/app.py a.txt"}}
+    project.configure(agents=agents)
+    for id in ("src_app.py", "a.txt", "lib_ask.sh", "ops_build.sh"):
+        project.add(id)
+
+    project.run(code=1)
+
+    assert list(project.states().values()) == ["landed", "landed", "parked", "parked"]
