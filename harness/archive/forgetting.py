@@ -25,8 +25,12 @@ class Removed:
     bytes: int
     worktrees: int = 0
     refs: int = 0
+
+
+@dataclass(frozen=True)
+class Forgotten(Removed):
     left: list[str] = field(default_factory=list)
-    """For `forget`: each place that still holds some of their words."""
+    """Each place that still holds some of their words."""
 
 
 def read_artifact(ledger: Ledger, prefix: str) -> bytes:
@@ -46,7 +50,7 @@ def show_artifact(project: Project, prefix: str) -> bytes:
     return data
 
 
-def forget(project: Project, prefixes: Iterable[str], why: str | None) -> Removed:
+def forget(project: Project, prefixes: Iterable[str], why: str | None) -> Forgotten:
     """Remove these artifacts. A prompt and its package hold the same words, so either takes the other with it."""
     require_owner("forget an artifact")
     project.learn_secrets()
@@ -60,7 +64,7 @@ def forget(project: Project, prefixes: Iterable[str], why: str | None) -> Remove
     size = sum(stored.size for artifact in artifacts for _, stored in store.listing(artifact))
     left = find_quotations(project, artifacts, tasks)
     remove(ledger, artifacts, why or "the owner asked")
-    return Removed(artifacts, size, left=left)
+    return Forgotten(artifacts, size, left=left)
 
 
 def remove(ledger: Ledger, artifacts: list[Digest], why: str) -> None:

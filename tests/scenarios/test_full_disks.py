@@ -83,9 +83,10 @@ def test_an_artifact_that_does_not_fit_leaves_no_file_behind(project):
     project.checks("yes | head -c 6000000")
     project.add("api")
     with small_disk(project.path, 5):
-        assert "No space left on device: " in project.run(code=1).out
+        result = project.run(code=1)
 
         assert list(project.path.rglob(".writing-*")) == []
+        assert "No space left on device: " in result.out
 
 
 def test_gc_removes_what_a_killed_writer_left_and_spares_a_write_in_progress(project):

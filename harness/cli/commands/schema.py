@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from harness.archive.backup import Saved
 from harness.archive.bundle import Manifest
-from harness.archive.forgetting import Removed
+from harness.archive.forgetting import Forgotten, Removed
 from harness.archive.restore import Restored
 from harness.attempts.external import Claimed
 from harness.attempts.inspection import Inspection
@@ -116,6 +116,7 @@ DOCUMENTS: dict[str, Any] = {
     "backup-output": Saved,
     "restore-output": Restored,
     "gc-output": Removed,
+    "forget-output": Forgotten,
     **{f"api-{view.name}": view.gives for view in VIEWS},
     "api-decision": Action,
     "api-decision-output": Moved,
