@@ -70,8 +70,9 @@ def test_a_backup_made_during_a_run_holds_unpushed_landings_and_restarts_what_wa
 
     *_, landed = project.ok("ledger", "restore", saved, "--json").json["next"].split()
 
-    assert project.states() == {"first": "landed", "second": "ready"} and project.on_target("first.txt") is None
+    assert project.states() == {"first": "parked", "second": "waiting"} and project.on_target("first.txt") is None
     project.git("merge", "-q", landed)
+    assert project.states() == {"first": "landed", "second": "ready"}
     project.run()
     assert project.on_target("second.txt") == "first"
 

@@ -98,6 +98,10 @@ def test_work_that_is_taken_back_leaves_the_preview_with_all_that_follows_it(pro
     project.ok(verb, "a")
     project.add("late", builds="(cat a.txt || true) > late.txt")
     project.run(code=1)
+    if verb == "reject":
+        assert sorted(previewed(project)) == ["c", "late"]
+        project.ok("approve", "a")
+        project.run(code=1)
 
     assert sorted(previewed(project)) == (["a", "b", "c", "late"] if verb == "reject" else ["c", "late"])
     assert project.on_target("late.txt", NEXT) != "first"
