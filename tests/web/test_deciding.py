@@ -49,7 +49,9 @@ def test_a_double_click_makes_one_decision_which_can_be_taken_back(project, page
     expect(button(page, verb)).to_be_enabled()
     assert page.evaluate("window.secondClick.textContent") == verb
     assert project.states() == {"one": state, "two": "parked"}
-    button(page, "Take back").click()
+    expect(take_back := button(page, "Take back")).to_be_enabled()
+    assert take_back.evaluate("it => getComputedStyle(it).color != getComputedStyle(it.parentNode).color")
+    take_back.click()
     expect(page.get_by_role("article")).to_have_count(2)
     assert project.task("one") == before
     project.ok("ledger", "check")
