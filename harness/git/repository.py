@@ -185,7 +185,12 @@ class Repository:
             git.run("update-index", "-z", "--index-info", stdin=b"".join(line + b"\0" for line in gone + entries))
             return git.sha("write-tree")
 
-    def keep(self, commit: Sha, name: str, base: Sha | None = None) -> str:
+    def keep(self, commit: Sha, name: str) -> str:
+        """Protect a commit that the ledger is about to name, and let other machines have it."""
+        self.after_keeping(ref := self.protect(commit, name))
+        return ref
+
+    def protect(self, commit: Sha, name: str, base: Sha | None = None) -> str:
         """Put a commit beyond the reach of `git gc`, and return the ref that does so.
 
         Raises `Pruned`, and leaves no ref, if gc got to part of it first: of all since `base`, if that is given.
@@ -197,7 +202,6 @@ class Repository:
         if not is_whole(self.git, [commit], base or f"{commit}^@"):
             self.drop_refs([ref])
             raise Pruned(ref)
-        self.after_keeping(ref)
         return ref
 
     def drop_refs(self, refs: Iterable[str]) -> None:

@@ -31,7 +31,7 @@ def land(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) 
     regenerated = sorted({path for composed in train for path in composed.regenerated})
     receipt = issue(project, base, [composed.tree for composed in train], changesets, runs, regenerated)
     commit = _commit(context, train, receipt.digest)
-    repository.keep(commit, "checked", base.commit)  # The target must never move to a commit that is not whole.
+    repository.protect(commit, "checked", base.commit)  # The target must never move to a commit that is not whole.
     tasks = tuple(task for changeset in changesets for task in changeset.ids)
     landing = Landing(
         target=base.target, base=base.commit, commit=commit, tree=tree, receipt=receipt.digest, tasks=tasks

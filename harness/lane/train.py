@@ -130,6 +130,8 @@ class _Train:
                     train.append(composed)
                     if self.lands and POLICY_FILE in composed.changed:
                         break  # What follows must be judged by the new policy.
+        if train:
+            context.repository.protect(train[-1].commit, "checked", base.commit)
         return train
 
     def _strays(self, composed: Composed) -> bool:
