@@ -109,11 +109,21 @@ class Codex(Adapter):
                         return json.dumps(total).encode()
         return None
 
+    def find_unfinished(self, stdout: bytes) -> list[str]:
+        running: dict[str, str] = {}
+        for event in events(stdout):
+            match event.get("item"):
+                case {"type": "command_execution", "id": str(id), "command": str(command), "status": "in_progress"}:
+                    running[id] = _without_shell(command)
+                case {"id": str(id)}:
+                    running.pop(id, None)
+        return list(running.values())
+
     def activity(self, recent_output: bytes) -> str | None:
         for event in reversed(list(events(recent_output))):
             match event.get("item"):
                 case {"type": "command_execution", "command": str(command)}:
-                    return "$ " + re.sub(r"^\S*sh -l?c (['\"]?)(.*)\1$", r"\2", command, flags=re.DOTALL)
+                    return f"$ {_without_shell(command)}"
                 case {"type": "file_change", "changes": [{"path": str(path)}, *_]}:
                     return f"editing {path.rpartition('/')[2]}"
                 case {"type": "agent_message" | "reasoning", "text": str(text)}:
@@ -169,3 +179,7 @@ def _usage(usage: Any, resumed: Session | None) -> Usage:
         output_tokens=usage.get("output_tokens"),
     )
     return total.with_tokens_of(resumed.tokens, -1) if resumed and usage else total
+
+
+def _without_shell(command: str) -> str:
+    return re.sub(r"^\S*sh -l?c (['\"]?)(.*)\1$", r"\2", command, flags=re.DOTALL)

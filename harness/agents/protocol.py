@@ -138,6 +138,10 @@ class Adapter(ABC):
         """Its running count of tokens, if it keeps that somewhere other than in its output."""
         return None
 
+    def find_unfinished(self, stdout: bytes) -> list[str]:
+        """The commands that it began and then killed itself, by exiting. The runner never sees those."""
+        return []
+
     @abstractmethod
     def activity(self, recent_output: bytes) -> str | None:
         """What the agent seems to be doing, for a person watching."""

@@ -189,8 +189,10 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
     context.control.doing = lambda: adapter.activity(launch.read_end(folder.stdout, 2**16)) or idle
     meter = Meter(operation, context.policy, folder)
     exit = launch.wait(folder, context.control.stop, meter.is_over)
-    jobs = (one_line(context.redact(job.encode()).decode(errors="replace"), 300) for job in exit.left_running)
-    exit = exit._replace(left_running=tuple(jobs))
+    if operation.kind == "build":
+        jobs = (*exit.left_running, *adapter.find_unfinished(launch.read(folder.stdout)))
+        redacted = (context.redact(job.encode(errors="replace")).decode(errors="replace") for job in jobs)
+        exit = exit._replace(left_running=tuple(one_line(job, 300) for job in redacted))
     is_its_own = folder.report.is_file() and not folder.report.is_symlink()  # A link could lead out of its sandbox.
     report = as_text(launch.read_end(folder.report, LONGEST_REPORT)).encode() if is_its_own else None
     raw = meter.transcript(exit, report and context.redact(report))

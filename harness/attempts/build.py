@@ -65,15 +65,12 @@ def collect_build(context: Context, operation: Operation) -> None:
     worktree.leave_branch()
     keep_notes(context, operation, transcript.report)
     candidate = None if reading.failure else _candidate(context, operation, task, work, untouched)
+    untold = candidate and find_untold_source(task.work.caveats if task.work else (), candidate.caveats)
     landed = landed_in(context) if reading.proposal else {}
     with write(context.project) as tx:
         if refused := claims.refusal(tx, tx.task(task.id), operation.claim, work):
             result = f"set aside, as the task is now {tx.task(task.id).state}: {refused.message}"
-        elif (
-            work and candidate and (source := find_untold_source(task.work.caveats if task.work else (), work.caveats))
-        ):
-            result = _return_ignored_source(tx, operation, work, source)
-        elif candidate:
+        elif candidate and not untold:
             tx.append(ev.CandidateSubmitted(tasks=operation.tasks, candidate=candidate))
             result = f"candidate {candidate.commit[:10]}"
         else:
@@ -84,7 +81,10 @@ def collect_build(context: Context, operation: Operation) -> None:
                 tx.append(ev.ClaimReleased(tasks=operation.tasks, why=reading.failure.detail))
                 unusable = propose_midway(tx, context, operation, reading.proposal, landed)
                 reading = replace(reading, failure=unusable or reading.failure)
-            result = _fall_short(tx, operation, transcript, reading, context.policy)
+            if untold:
+                result = _return_ignored_source(tx, operation, untold)
+            else:
+                result = _fall_short(tx, operation, transcript, reading, context.policy)
         agent.end(tx, operation, reading, result)
     unsaved_mark(worktree).unlink(missing_ok=True)
 
@@ -155,9 +155,8 @@ def _return_report(tx: Writer, operation: Operation, failure: Failure, report: b
     return text
 
 
-def _return_ignored_source(tx: Writer, operation: Operation, work: Work, source: Caveat) -> str:
+def _return_ignored_source(tx: Writer, operation: Operation, source: Caveat) -> str:
     """Only the builder knows whether its change needs those files. It is asked once, at no cost in repairs."""
     text = f"{source.text} If the task needs them, change the ignore rule or stage them. If not, change nothing."
-    tx.append(ev.WorkSaved(tasks=operation.tasks, work=work, continues=True))
     tx.append(ev.FindingsRaised(tasks=operation.tasks, findings=(Finding(source="attempt", text=text),), charge=None))
     return "it left new source files that git ignores"

@@ -19,6 +19,8 @@ class Say:
 @dataclass
 class Shell:
     command: str
+    wait_ms: int = 30_000
+    """After that, Codex lets it run on and turns to the model again."""
 
 
 @dataclass
@@ -155,7 +157,7 @@ class _Handler(BaseHTTPRequestHandler):
 def _openai(turn, request):
     number = next(_ids)
     if isinstance(turn, Shell):
-        arguments = json.dumps({"cmd": turn.command, "yield_time_ms": 30_000})
+        arguments = json.dumps({"cmd": turn.command, "yield_time_ms": turn.wait_ms})
         item = {"type": "function_call", "call_id": f"call_{number}", "name": "exec_command", "arguments": arguments}
     elif isinstance(turn, Tool):
         code = f"text(await tools.mcp__harness__{turn.name}({json.dumps(turn.arguments)}))"
