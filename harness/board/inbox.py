@@ -21,6 +21,8 @@ class Decision:
     """To be sent back with the decision."""
     overrules: bool = False
     """An approval would stand in place of the reviewers'."""
+    is_lost: bool = False
+    """The target has lost its landing. An approval then says that the target does hold the change."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def _previewed(reader: Reader) -> list[str]:
 
 def decision_on(reader: Reader, task: str) -> Decision:
     case = case_of(reader, task)
-    return Decision(list(case.allowed), case.seen, case.is_split)
+    return Decision(list(case.allowed), case.seen, case.is_split, bool(case.task.lost))
 
 
 def _waiting(reader: Reader, item: InboxItem) -> Waiting:

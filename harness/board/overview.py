@@ -1,6 +1,7 @@
 """The board, beside what git says has happened to the target since. Like `ledger.status`, it imports little."""
 
 import json
+import re
 from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,6 +14,8 @@ from harness.project.ledgers import database_of
 
 _RECENT = 200
 """Commits and landings looked at, so that a long history costs nothing more."""
+_REVERT = re.compile(r"(?i)\b(revert|back(ed)? ?out|roll(ed)? ?back|undo)")
+"""A run looks for reverts in every commit. `status` must be quick, so it goes by their subjects."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def overview(repository: Repository, *, audit: bool = True) -> Overview:
     seen = {commit.sha for commit in commits}
     ours = [each for each in landings if each["state"] == "observed" and each["target"] == board.target]
     absent = history.missing_from(repository, ref, [each["commit"] for each in ours if each["commit"] not in seen])
-    is_in_doubt = absent or lost or any(commit.subject.startswith("Revert ") for commit in commits)
+    is_in_doubt = absent or lost or any(_REVERT.search(each.subject) for each in commits if not each.tasks)
     if audit and is_in_doubt and repository.objects.find(ref) != settings.get("audited", "").partition(" ")[2]:
         _audit(repository)
         return overview(repository, audit=False)

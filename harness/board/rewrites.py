@@ -5,15 +5,16 @@ was only rebased, amended or squashed stays landed, and one whose change comes b
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.errors import Refused
-from harness.core.holding import Versions, holds_change
+from harness.core.holding import Versions, share_held
 from harness.core.ids import Sha, TaskId
 from harness.core.records import Candidate, Landing
+from harness.core.scope import is_contract_file
 from harness.core.task import Question, Task
 from harness.git import history
 from harness.git.repository import Repository
@@ -22,6 +23,8 @@ from harness.ledger.status import lost_tasks, undone_tasks
 from harness.project.project import Project
 
 _MOST_FILES, _MOST_COMMITS = 200, 50
+_MOST_REVERTS = 200
+"""The newest commits in which a revert is looked for, and the newest tasks that one with no message can be of."""
 
 
 class TargetWatch:
@@ -57,15 +60,15 @@ def audit_landings(project: Project) -> bool:
     if not (audited and repository.contains(tip, Sha(audited))):
         seq, audited = "0", first or ""
     absent = history.missing_from(repository, tip, [commit for commit, at in landed.values() if at > int(seq)])
-    newly_reverted = _reverted(repository, audited, tip)
+    newly_reverted = _reverts(project, audited, tip).keys()
     suspects = [task for task, (commit, _) in landed.items() if commit in absent or {task, commit} & newly_reverted]
     if not (suspects := [*suspects, *(lost if tip != audited else ())]):
         return True
     with project.ledger.read() as reader:
         tasks = [task for task in map(reader.task, suspects) if _is_to_be_judged(reader, task)]
     repository.objects.warm()
-    reverted = _reverted(repository, first or "", tip)
-    verdicts = [(task, _is_held(project, task, tip, reverted)) for task in tasks]
+    reverts = _reverts(project, first or "", tip)
+    verdicts = [_judge(project, task, tip, reverts) for task in tasks]
     with suppress(Refused):  # A task that comes after one of them is being landed at this moment.
         return _record(project, verdicts, tip)
     return False
@@ -82,56 +85,100 @@ def _is_to_be_judged(reader: Reader, task: Task) -> bool:
     return bool(task.lost or (task.landed and reader.landing(task.landed).target == reader.setting("target")))
 
 
-def _reverted(repository: Repository, since: str, tip: Sha) -> set[str]:
-    """The commits that a person's `git revert` has named since then, and the tasks that those commits landed."""
-    search = ("--ignore-missing", "--format=%B", "--grep=^This reverts commit ", tip, f"^{since}", "--")
-    named = re.findall(r"(?m)^This reverts commit ([0-9a-f]{7,64})\b", repository.git.text("log", *search))
-    commits = history.log(repository, "--no-walk", "--ignore-missing", *named[:1000], "--") if named else []
-    return {name for commit in commits for name in (commit.sha, *commit.tasks)}
+def _reverts(project: Project, since: str, tip: Sha) -> dict[str, Sha]:
+    """The newest of a person's commits since then that reverts each task or landing, by its id or its commit."""
+    repository, found = project.repository, dict[str, Sha]()
+    commits = history.log(repository, "--ignore-missing", f"--max-count={_MOST_REVERTS}", tip, f"^{since}", "--")
+    if not (by_hand := [commit for commit in commits if commit.parent and not (commit.tasks or commit.receipts)]):
+        return {}
+    repository.objects.warm()
+    with project.ledger.read() as reader:
+        query = "SELECT id FROM tasks WHERE landed IS NOT NULL OR state = 'parked' ORDER BY since DESC LIMIT :most"
+        recent = [task for task in map(reader.task, reader.sql.column(query, most=_MOST_REVERTS)) if task.candidate]
+    shas = "".join(f"{commit.sha}\n" for commit in by_hand).encode()
+    messages = repository.git.text("log", "--no-walk=unsorted", "--stdin", "-z", "--format=%B", stdin=shas)
+    for commit, message in zip(by_hand, messages.split("\0"), strict=False):
+        named = re.findall(r"(?m)^This reverts commit ([0-9a-f]{7,64})\b", message)
+        reverted = history.log(repository, "--no-walk", "--ignore-missing", *named, "--") if named else []
+        names = [name for each in reverted for name in (each.sha, *each.tasks)]
+        found |= dict.fromkeys(names or _undone_by(repository, commit, recent), commit.sha)
+    return found
 
 
-def _is_held(project: Project, task: Task, tip: Sha, reverted: Collection[str]) -> bool:
+def _undone_by(repository: Repository, commit: history.Commit, tasks: Iterable[Task]) -> list[str]:
+    """The tasks that a commit takes back whole, if it does nothing else. Moving or reworking a file is no revert."""
+    assert commit.parent
+    changed = {path for path in repository.changed(commit.parent, commit.sha) if not is_contract_file(path)}
+    works = {task.id: work for task in tasks if (work := task.candidate) and changed.issuperset(work.paths)}
+    if changed - {path for work in works.values() for path in work.paths}:
+        return []
+    return [
+        id
+        for id, work in works.items()
+        if all(file.now == file.before for file in _versions(repository, commit.sha, work))
+        and _holds(repository, commit.parent, work)
+    ]
+
+
+def _judge(project: Project, task: Task, tip: Sha, reverts: Mapping[str, Sha]) -> tuple[Task, ev.Event | None]:
+    """The task, with the event that it is owed if the target has lost or regained its change."""
+    revert = reverts.get(task.id) or reverts.get(task.landed or task.lost or "")
+    if not revert and task.question and (known := task.question.reverted_by):  # It may no longer be among the newest.
+        revert = known if project.repository.contains(tip, known) else None
+    is_held = _is_held(project, task, tip, revert)
+    if task.landed and not is_held:
+        return task, ev.LandingLost(tasks=(task.id,), question=_question(task, project.target).but(reverted_by=revert))
+    return task, ev.LandingRegained(tasks=(task.id,), commit=task.lost) if task.lost and is_held else None
+
+
+def _is_held(project: Project, task: Task, tip: Sha, revert: Sha | None) -> bool:
     repository, commit, work = project.repository, task.landed or task.lost, task.candidate
     assert commit
-    if task.vouched:
-        return True
-    was_reverted = task.id in reverted or commit in reverted
-    if not was_reverted and repository.contains(tip, commit):
+    if task.vouched or (repository.contains(tip, commit) and not (revert and repository.contains(revert, commit))):
         return True
     if not work:
         return False
     project.obtain(work.commit)
-    if (is_there := _holds(repository, tip, work)) or was_reverted:
-        return is_there
-    # Later commits may have changed the same lines, so look for the one that took the landing's place.
-    since = f"{work.base}..{tip}"
-    for copy in history.log(repository, "--fixed-strings", f"--grep={task.id}", since, "--"):
-        if task.id in copy.tasks and copy.parent and copy.tree != repository.objects.tree(copy.parent):
-            return True
+    if _holds(repository, tip, work):
+        return True
+    # Later commits may have changed the same lines or moved them, so look for the one that took the landing's place.
+    since = f"{revert or work.base}..{tip}"
+    copies = history.log(repository, "--fixed-strings", f"--grep={task.id}", since, "--")
+    if any(task.id in copy.tasks and _is_amended(repository, copy, work) for copy in copies):
+        return True
     touching = history.log(repository, since, "--", *(f":(literal){path}" for path in work.paths[:_MOST_FILES]))
     return any(_holds(repository, each.sha, work) for each in touching[:_MOST_COMMITS])
 
 
+def _is_amended(repository: Repository, copy: history.Commit, work: Candidate) -> bool:
+    """Whether a commit that names the task still changes one of its files, perhaps under another name."""
+    changed = repository.changed(copy.parent, copy.sha) if copy.parent else []
+    own = {repository.objects.find(f"{work.commit}:{path}") for path in work.paths[:_MOST_FILES]} - {None}
+    moved = (repository.objects.find(f"{copy.sha}:{path}") in own for path in changed[:_MOST_FILES])
+    return not set(changed).isdisjoint(work.paths) or any(moved)
+
+
 def _holds(repository: Repository, commit: Sha, work: Candidate) -> bool:
+    return share_held(_versions(repository, commit, work)) > 0.5
+
+
+def _versions(repository: Repository, commit: Sha, work: Candidate) -> Iterator[Versions]:
     def content(version: Sha, path: str) -> bytes | None:
         mode, data = repository.objects.entry(version, path)
         return data if data is not None or not mode else f"\0{repository.objects.find(f'{version}:{path}')}".encode()
 
-    versions = (work.base, work.commit, commit)
-    return holds_change(Versions(*(content(each, path) for each in versions)) for path in work.paths[:_MOST_FILES])
+    for path in work.paths[:_MOST_FILES]:
+        yield Versions(*(content(each, path) for each in (work.base, work.commit, commit)))
 
 
-def _record(project: Project, verdicts: list[tuple[Task, bool]], tip: Sha) -> bool:
+def _record(project: Project, verdicts: list[tuple[Task, ev.Event | None]], tip: Sha) -> bool:
     if project.repository.objects.find(project.target_ref) != tip:
         return False
     with write(project) as tx:
         if not tx.unmoved(task for task, _ in verdicts):
             return False
-        for task, is_held in verdicts:
-            if task.landed and not is_held:
-                tx.append(ev.LandingLost(tasks=(task.id,), question=_question(task, project.target)))
-            elif task.lost and is_held:
-                tx.append(ev.LandingRegained(tasks=(task.id,), commit=task.lost))
+        for event in filter(None, (event for _, event in verdicts)):
+            tx.append(event)
         tx.append(ev.TargetAudited(commit=tip))
     return True
 

@@ -63,6 +63,8 @@ def _show_changeset(changeset: form.ChangesetEvidence) -> None:
         )
         for criterion in task.criteria:
             say(("  - ", "dim"), one_line(criterion))
+        for each in task.rejections:
+            say(f"  {each.by} rejected an earlier version", f": {one_line(each.why, 2000)}" if each.why else "")
     for contract in changeset.contracts:
         sides = f"{contract.producer} to {listing(contract.consumers)}"
         say(f"  contract {contract.id} {contract.version} ({contract.digest[:10]}), from {sides}")

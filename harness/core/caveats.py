@@ -12,8 +12,6 @@ from harness.core.text import harmless, one_line
 Kind = Literal["output", "placeholder", "source", "ignored", "refused", "job", "large"]
 
 LARGE_FILE = 10 * 2**20
-FORGE_LIMIT = 100 * 2**20
-"""Bytes. GitHub refuses a push that holds a larger file, and every later push of that history."""
 
 _MOST_NAMES = 20
 _SAYS: dict[Kind, str] = {

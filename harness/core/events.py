@@ -119,12 +119,14 @@ class TaskAdded(Event):
     spec: TaskSpec
     part_of: TaskId | None = None
     undoes: tuple[TaskId, ...] = ()
+    by_checklist: bool = False
 
 
 class TaskEdited(Event):
     type: Literal["task.edited"] = "task.edited"
     spec: TaskSpec
     restart: bool
+    by_checklist: bool = False
 
 
 class TaskMoved(Event):

@@ -1,6 +1,8 @@
-"""Whether a tree still holds a change, judged by content alone."""
+"""How much of a change a tree still holds, judged by content alone."""
 
+from collections import Counter
 from collections.abc import Iterable
+from statistics import mean
 from typing import NamedTuple
 
 
@@ -12,13 +14,15 @@ class Versions(NamedTuple):
     now: bytes | None
 
 
-def holds_change(files: Iterable[Versions]) -> bool:
-    """Whether more than half of the lines that it added are there, and of those that it removed are gone."""
-    kept = total = 0
-    for file in files:
-        before, after, now = (set(map(bytes.strip, (content or b"").splitlines())) - {b""} for content in file)
-        if before == after or b"\0" in (file.after or b""):  # It has no lines to count, so the file counts as one.
-            kept, total = kept + (file.now != file.before), total + (file.after != file.before)
-        else:
-            kept, total = kept + len((after - before) & now) + len(before - after - now), total + len(before ^ after)
-    return 2 * kept > total or not total
+def share_held(files: Iterable[Versions]) -> float:
+    """From 0 to 1, with each changed file counting alike. A change of nothing is held whole."""
+    return mean([_share_of_file(file) for file in files if file.before != file.after] or [1])
+
+
+def _share_of_file(file: Versions) -> float:
+    """The share of the lines that it added which are there, and of those that it removed which are gone."""
+    before, after, now = (Counter(filter(None, map(bytes.strip, (each or b"").splitlines()))) for each in file)
+    if before == after or b"\0" in (file.after or b""):  # It has no lines to count.
+        return file.now != file.before
+    added, removed = after - before, before - after
+    return ((added & (now - before)) + (removed & (before - now))).total() / (added + removed).total()

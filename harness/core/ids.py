@@ -20,6 +20,8 @@ FORGE_TOKENS = (
     *("HARNESS_FORGE_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
     *("GITEA_TOKEN", "FORGEJO_TOKEN"),
 )
+FORGE_LIMIT = 100 * 2**20
+"""Bytes. GitHub refuses a push that holds a larger file, and every later push of that history."""
 RECEIPT_TRAILER = "Harness-Receipt"
 TASK_TRAILER = "Harness-Task"
 

@@ -14,14 +14,12 @@ from itertools import pairwise
 from typing import Literal
 
 _WORD = re.compile(r"""[^\s;&|<>()="'`,:@]+""")
-_BEFORE_A_FOLDER = re.compile(r"cd|pushd|run|node|python[\d.]*|-C|--(prefix|dir|directory|project|cwd)|\w*PATH")
+_BEFORE_A_FOLDER = re.compile(r"cd|pushd|node|python[\d.]*|-C|--(prefix|dir|directory|project|cwd)|\w*PATH")
 """Any other folder in a command is taken to be what it looks at, as in `lint src`."""
-_INTERPRETER = r"(?:\S*/)?(?:python[\d.]*|node|ruby|perl|sh|bash)"
-_RUNS = re.compile(
-    r"(?m)(?:^|[;&|(])[ \t]*(?:(?:if|then|do|else|exec|!|\w+=\S*) +)*"
-    r"((?:cd|make|just|npm|npx|pnpm|yarn|bun) [^;&|\n]*"
-    rf"|(?:uv run )?(?:(?:{_INTERPRETER}|source|\.) (?:-\w+ )*)?[^\s;&|(]+)"
+_ONLY_READS = re.compile(
+    r"\s*(?:(?:if|then|elif|else|do|while|!)\s+)*(?:#|(?:cat|echo|printf|e?grep|rg|test|\[+|diff|wc|head|tail|ls|git)\s)"
 )
+_STARTS = re.compile(r"""\s*(?:(?:\S*/)?(?:python[\d.]*|node|ruby|perl|sh|bash)\s+(?:-\w*m\s+)?)?(?!-)\S+""")
 _VARIABLE = re.compile(r"(?:\$[({]|\{\{) *(\w+) *(?:\}\}|[)}])")
 _RULE_FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile", "Justfile", ".justfile")}
 _NODE_RUNNERS = {"npm", "npx", "pnpm", "yarn", "bun"}
@@ -46,9 +44,9 @@ def paths_run_by(words: Sequence[str], look_up: LookUp, tops: Sequence[str] = ()
     return frozenset(finder.found)
 
 
-def invocations_in(script: str) -> list[str]:
-    """The programs that a shell script starts, without the files that it only reads or writes."""
-    return _RUNS.findall(re.sub(r"(?m)^\s*#.*", "", script))
+def program_in(command: str) -> str:
+    """The start of a command, up to the script or module that it runs, and without that one's arguments."""
+    return found[0] if (found := _STARTS.match(command)) else ""
 
 
 def with_link_targets(paths: Iterable[str], look_up: LookUp) -> Iterator[str]:
@@ -56,12 +54,13 @@ def with_link_targets(paths: Iterable[str], look_up: LookUp) -> Iterator[str]:
     for path in paths:
         yield path
         for _ in range(8):
-            if not (entry := look_up(path)) or entry.kind != "link" or not (path := _beside(path, entry.text)):
+            if not (entry := look_up(path)) or entry.kind != "link" or not (path := beside(path, entry.text)):
                 break
             yield path
 
 
-def _beside(file: str, relative: str) -> str:
+def beside(file: str, relative: str) -> str:
+    """The path from the top, for one that is relative to that file."""
     return _inside(posixpath.dirname(file), relative)
 
 
@@ -82,17 +81,27 @@ class _Finder:
             return
         for top in self._tops:
             arguments = [argument.replace(f"{top}/", "./") for argument in arguments]
+        # Whatever a variable or a command gives, it is likely to be the top folder.
+        arguments = [re.sub(r"""(\$\w+|[)}])"?/""", " ./", argument) for argument in arguments]
+        text = " ".join(arguments)
         words = [word for argument in arguments for word in _WORD.findall(argument)]
         quoted = [found[1] for argument in arguments for found in re.findall(r"""(["'])(.+?)\1""", argument)]
         entered = [_inside(folder, word) for last, word in pairwise(words) if _BEFORE_A_FOLDER.fullmatch(last)]
+        entered += [_inside(folder, word) for word in re.findall(r"\bgo run (?:-\S+ )*(\S+)", text)]
         entered = [path for path in entered if path and (entry := self._look_up(path)) and entry.kind == "folder"]
         self.found.update(entered)
         programs = {posixpath.basename(word) for word in words}
         for start in (folder, *entered):
             for word in (*arguments, *quoted, *words):
                 self._add_file(_inside(start, word), start)
-            for module in re.findall(r"(?:python[\d.]*|uv run)[^;&|]*? -m ?([\w.]+)", " ".join(arguments)):
+            for module in re.findall(r"(?:(?i:python|\$\{?py)|uv run)[^;&|]*? -[A-Za-z]*m *([\w.]+)", text):
                 self._add_module(module, start, is_named=True)
+            for code in re.findall(r"(?is)python[^;&|]*? -[a-z]*c (.*)", text):
+                self._read_imports(re.sub(r"""[;"']""", "\n", code), start)
+            for word in (word for last, word in pairwise(words) if last in ("node", "tsx", "ts-node", "bun")):
+                self._add_node_file(_inside(start, word), start)
+            if "cargo" in programs:
+                self._add_crates(start, words)
             for name in (name for program in programs for name in _RULE_FILES.get(program, ())):
                 self._read_rules(_inside(start, name), words, start)
             for file in (word for last, word in pairwise(words) if last == "-f" and programs & _RULE_FILES.keys()):
@@ -101,6 +110,11 @@ class _Finder:
                 self._read_package(start, words)
             if programs & _PYTHON_RUNNERS:
                 self._read_entry_points(start, words)
+
+    def _read_script(self, script: str, start: str) -> None:
+        """A shell script, less the commands that only read files or print."""
+        commands = re.split(r"[;&|\n`]|\$\(", re.sub(r"(?m)^\s*#.*", "", script))
+        self.read_command(["; ".join(each for each in commands if not _ONLY_READS.match(each))], start)
 
     def _is_new(self, key: object) -> bool:
         """Scripts may name each other. The bound is for a program that imports a whole large project."""
@@ -122,15 +136,26 @@ class _Finder:
         self.found.update(filter(None, [posixpath.dirname(path)]))
         first_line = entry.text.partition("\n")[0]
         if entry.kind == "link":
-            self._add_file(_beside(path, entry.text), start)
+            self._add_file(beside(path, entry.text), start)
         elif path.endswith(".py") or re.match(r"#!.*python", first_line):
             self._read_imports(entry.text, posixpath.dirname(path))
         elif path.endswith((".sh", ".bash")) or re.match(r"#!.*sh\b", first_line):
-            self.read_command(["; ".join(invocations_in(entry.text))], start)
+            self._read_script(entry.text, start)
         elif path.endswith((".js", ".mjs", ".cjs", ".ts")) or re.match(r"#!.*node", first_line):
             for name in re.findall(r"""(?:require|import|from)[ (]+["'](\.[^"']+)["']""", entry.text):
-                for suffix in _NODE_SUFFIXES:
-                    self._add_file(_beside(path, name + suffix), start)
+                self._add_node_file(beside(path, name), start)
+
+    def _add_node_file(self, path: str, start: str) -> None:
+        for suffix in _NODE_SUFFIXES if path else ():
+            self._add_file(path + suffix, start)
+
+    def _add_crates(self, start: str, words: Sequence[str]) -> None:
+        """The binaries and crates that a `cargo` command names, or else the package's own program."""
+        shapes = ("src/bin/{}.rs", "src/bin/{}/main.rs", "examples/{}.rs", "{}/Cargo.toml", "crates/{}/Cargo.toml")
+        files = [_inside(start, shape.format(word)) for word in words for shape in (*shapes, "tools/{}/Cargo.toml")]
+        if named := [file for file in files if self._text_of(file)] or ["src/main.rs"] * ("run" in words):
+            for file in (*named, _inside(start, "build.rs"), _inside(start, ".cargo/config.toml")):
+                self._add_file(file, start)
 
     def _add_module(self, module: str, root: str, *, is_named: bool = False) -> None:
         """Python looks in `root` first, so a new file there would take the place of an installed module."""
@@ -167,7 +192,7 @@ class _Finder:
         for included in " ".join(re.findall(r"(?m)^-?(?:include|import) (.*)", text)).split():
             self._add_file(_inside(start, included := included.strip("'\"")), start)
             self._read_rules(_inside(start, included), wanted, start)
-        variables = dict(re.findall(r"(?m)^(?:export )?(\w+)\s*[:?+]*=(.*)", text))
+        variables = {"MAKE": "make"} | dict(re.findall(r"(?m)^(?:export )?(\w+)\s*[:?+]*=(.*)", text))
         rules = re.findall(r"(?m)^@?(\w[^:=\n]*):(?!=)(.*)((?:\n[ \t].*|\n(?=\n))*)", text)
         chosen = [rule for rule in rules if set(rule[0].split()) & set(wanted)] or rules[:1]
         for _, prerequisites, recipe in chosen:  # It grows as prerequisites are met.

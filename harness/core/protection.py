@@ -1,12 +1,13 @@
 """Which changes wait for the owner: those to whatever steers harness, its reviewers or later agents."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.core.ids import CONTRACTS_FOLDER, POLICY_FILE
 from harness.core.model import matching
 from harness.core.policy import Agent, Policy
-from harness.core.programs import LookUp, invocations_in, paths_run_by, with_link_targets
+from harness.core.programs import LookUp, beside, paths_run_by, program_in, with_link_targets
 from harness.core.text import shell
 
 COPY_LIST = ".worktreeinclude"
@@ -15,6 +16,7 @@ AGENT_CONFIGURATION = (
     *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md"),
 )
 """Agents read these in any folder."""
+_COMMAND = re.compile(r"""command"?\s*[:=]\s*"((?:\\.|[^"])*)"(?:,?\s*"?args"?\s*[:=]\s*\[([^]]*))?""")
 _ANYWHERE = frozenset(name.lower() for name in AGENT_CONFIGURATION)
 
 
@@ -47,12 +49,35 @@ def find_protection(policy: Policy, look_up: LookUp, tops: Sequence[str]) -> Pro
     def program_of(name: str, agent: Agent) -> frozenset[str]:
         if name in (*policy.roles.review, *policy.roles.plan):
             return run_by(agent.command, *agent.args, *(f"{key}={value}" for key, value in agent.env.items()))
-        return run_by(invocations_in(shell(agent.command))[:1])  # A builder may well name the files that it changes.
+        return run_by(program_in(shell(agent.command)))  # A builder may well name the files that it changes.
 
     programs = {name: program_of(name, agent) for name, agent in policy.agents.items()}
     documents = (POLICY_FILE, COPY_LIST, *policy.context, *filter(None, [policy.forge.template]), *AGENT_CONFIGURATION)
+    documents += tuple(_imported_by_instructions(look_up))
+    started = [run_by(program_in(command)) for command in _configured_commands(look_up)]
     paths = _lowered([CONTRACTS_FOLDER, *with_link_targets((each.removeprefix("./") for each in documents), look_up)])
-    return Protection(policy.protected, paths.union(run_by(policy.notify.command or ()), *programs.values()), programs)
+    return Protection(
+        policy.protected, paths.union(run_by(policy.notify.command or ()), *programs.values(), *started), programs
+    )
+
+
+def _imported_by_instructions(look_up: LookUp) -> list[str]:
+    """The files that `CLAUDE.md` takes in with `@PATH`, and those that they do."""
+    files = list(with_link_targets(("CLAUDE.md", ".claude/CLAUDE.md"), look_up))
+    for file in files:  # It grows as imports are met.
+        named = re.findall(r"(?:^|\s)@([\w./-]*\w)", entry.text) if (entry := look_up(file)) else ()
+        paths = dict.fromkeys(beside(file, name) for name in named)
+        files += [
+            path for path in paths if path and path not in files and (new := look_up(path)) and new.kind != "folder"
+        ]
+    return files
+
+
+def _configured_commands(look_up: LookUp) -> Iterator[str]:
+    """The hooks and MCP servers that agents' settings start."""
+    for entry in filter(None, map(look_up, (".claude/settings.json", ".mcp.json", ".codex/config.toml"))):
+        for command, args in _COMMAND.findall(entry.text):
+            yield re.sub(r"""[\\"',]""", "", f"{command} {args}")
 
 
 def _lowered(paths: Iterable[str]) -> frozenset[str]:

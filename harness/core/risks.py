@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from harness.core.caveats import FORGE_LIMIT, describe_larger
+from harness.core.caveats import describe_larger
 from harness.core.defects import is_source
+from harness.core.ids import FORGE_LIMIT
 from harness.core.model import matching
 from harness.core.policy import Risk
 from harness.core.text import listing

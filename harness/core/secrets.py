@@ -7,8 +7,14 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
-_CREDENTIAL = r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD|(API|SECRET|ACCESS|PRIVATE)[_.-]?KEY)$"
-_SECRET_NAME = re.compile(rf"{_CREDENTIAL}|(KEY|PASS|CREDENTIALS?|AUTH|DSN|WEBHOOK|PAT)$|SECRET_|WEBHOOK_URL")
+_CREDENTIAL = re.compile(r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD|(API|SECRET|ACCESS|PRIVATE)_?KEY)(_|$)")
+_MAYBE_SECRET = re.compile(r"(KEY|PASS|CREDENTIALS?|AUTH|DSN|WEBHOOK|PAT)(_\d+)?$|WEBHOOK_URL")
+_NO_SECRET = re.compile(
+    r"(PUBLIC|PUBLISHABLE|SORT|PARTITION|PRIMARY|FOREIGN|CACHE|ROUTING|SHARD|RANGE|INDEX|OBJECT)_?KEY$|COMPAT$"
+    r"|(?<!WEBHOOK)_(REGION|NAME|ARN|URL|URI|ENDPOINT|HOST|FILE|PATH|DIR|TYPE|HEADER|FIELD|PREFIX|MODEL|MODE|STORE)$"
+    r"|_(ALGORITHM|ISSUER|AUDIENCE|SCOPES?|BACKEND|PROVIDER|TTL|EXPIRY|TIMEOUT|LENGTH|LIMIT|COUNT|VERSION|ENABLED)$"
+)
+"""Names of a database's keys, and of what only describes a secret."""
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _SETTING = re.compile(
     r"""(?m)(?<![\w.-])([\w.-]{1,80})["']?[ \t]*[:=][ \t]*"""
@@ -23,7 +29,7 @@ def secrets_in(variables: Variables, also: Collection[str] = ()) -> dict[str, st
     """Each secret value, with its variable's name. `also` names variables that are secret whatever they look like."""
     found = {}
     for name, value in variables:
-        is_named_so = _SECRET_NAME.search(name.upper()) and not name.upper().endswith(("PUBLIC_KEY", "COMPAT"))
+        is_named_so = _is_named_like(name, _CREDENTIAL) or _is_named_like(name, _MAYBE_SECRET)
         if (name in also and len(value) >= 4) or (is_named_so and _could_be(value)):
             found[value] = name
         found |= {password: name for password in _url_passwords(value) if _could_be(password)}
@@ -34,7 +40,7 @@ def plain_passwords_in(variables: Variables) -> dict[str, str]:
     """The credentials that are short or plain words, and so may be ordinary words of the project too."""
     found = {}
     for name, value in variables:
-        for each in (*([value] if re.search(_CREDENTIAL, name.upper()) else []), *_url_passwords(value)):
+        for each in (*([value] if _is_named_like(name, _CREDENTIAL) else []), *_url_passwords(value)):
             is_long_enough = len(each) >= (8 if each.isalpha() or each.isdigit() else 6)
             if is_long_enough and not (_could_be(each) or _is_a_reference(each) or each.lower() in _PLACEHOLDERS):
                 found[each] = name
@@ -42,8 +48,13 @@ def plain_passwords_in(variables: Variables) -> dict[str, str]:
 
 
 def settings_in(text: str) -> list[tuple[str, str]]:
-    """The names and values of a settings file, such as YAML, JSON, TOML, INI or `.npmrc`."""
+    """The names and values of a settings file, such as JSON, TOML, INI or `.npmrc`."""
     return [(name, "".join(values)) for name, *values in _SETTING.findall(text)]
+
+
+def _is_named_like(name: str, pattern: re.Pattern[str]) -> bool:
+    name = re.sub(r"[.-]", "_", name.upper())
+    return bool(pattern.search(name) and not _NO_SECRET.search(name))
 
 
 def _url_passwords(value: str) -> list[str]:

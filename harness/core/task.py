@@ -40,6 +40,7 @@ class Question(Model):
     """The agents that can speak for that task."""
     landed: Sha | None = None
     """The landing that the target has lost."""
+    reverted_by: Sha | None = None
 
     @property
     def asked(self) -> str:

@@ -151,6 +151,8 @@ def run_once(context: Context, commit: Sha, check: Owed) -> CheckRun:
     with pooled(context, "check") as workspace:
         try:
             workspace.prepare(commit)
+            if isinstance(check, Check) and check.run and is_policys(context, check):
+                workspace.fill_caches(commit, partial(run_check, workspace, check))
             context.control.say(f"running {name}")
             began = time.monotonic()
             result = run_check(workspace, check) if isinstance(check, Check) else integrate(workspace, check)

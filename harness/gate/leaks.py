@@ -1,5 +1,6 @@
 """Finds what a change would publish of the owner's: a known secret, or a line of a copied file."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from harness.core.documents import as_text
@@ -11,6 +12,7 @@ from harness.project.secrets import added_secrets, small_files
 from harness.workspace.context import Context
 
 _SHORTEST_LINE = 8
+_WORD = re.compile(r"\w+")
 
 
 def secret_setback(context: Context, changeset: Changeset) -> Setback | None:
@@ -31,8 +33,9 @@ def copied_line_risks(context: Context, patches: Mapping[str, str]) -> dict[str,
     origins = dict(_copied_lines(context))
     risks = {}
     for path, patch in patches.items() if origins else ():
-        added = {line[1:].strip() for line in patch.partition("\n@@")[2].split("\n") if line.startswith("+")}
-        copied = sorted(added & origins.keys())
+        added = "\n".join(line[1:] for line in patch.partition("\n@@")[2].split("\n") if line.startswith("+"))
+        words = set(_WORD.findall(added))  # So that few lines need be searched for.
+        copied = (line for line in origins if words.issuperset(_WORD.findall(line)) and line in added)
         new = (line for line in copied if not files_holding(context.repository, context.base.trusted, [line.encode()]))
         if line := next(new, None):
             risks[f"copied:{path}"] = f"it adds a line of your uncommitted {origins[line]} to {path}"
@@ -42,5 +45,5 @@ def copied_line_risks(context: Context, patches: Mapping[str, str]) -> dict[str,
 def _copied_lines(context: Context) -> Iterator[tuple[str, str]]:
     for name, content in small_files(context.provided).items():
         for line in map(str.strip, as_text(content).splitlines()):
-            if len(line) >= _SHORTEST_LINE and line.isprintable():
+            if len(line) >= _SHORTEST_LINE and line.isprintable() and _WORD.search(line):
                 yield line, decoded(name)

@@ -9,9 +9,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
-from harness.core.caveats import FORGE_LIMIT
 from harness.core.errors import BadInput
-from harness.core.ids import Sha
+from harness.core.ids import FORGE_LIMIT, Sha
 from harness.core.text import one_line
 from harness.git.command import Git, decoded, environment, execute, split
 from harness.git.objects import Objects, anonymous

@@ -1,5 +1,6 @@
 """Searches the files of a commit for exact text, without loading them into this process."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from harness.core.ids import Sha
@@ -21,4 +22,10 @@ def files_holding(
     search = ("grep", "--no-color", "--full-name", "-z", "-l", "-a", "-F", "-f", "-", commit, "--", *only)
     names = repository.git.run(*search, stdin=b"\n".join(texts), ok=(0, 1)).split(b"\0")[:-1]
     found = [decoded(name).removeprefix(f"{commit}:") for name in names]
-    return found if paths is None else sorted(set(found) & set(paths))
+    if paths is None:
+        return found
+    listed = repository.git.run("ls-tree", "-r", "-z", commit, *only)
+    for blob, name in re.findall(rb"(?:^|\0)120000 blob (\w+)\t([^\0]*)", listed):  # Git's search passes over links.
+        leads_to = repository.git.run("cat-file", "blob", blob.decode()) if decoded(name) in paths else b""
+        found += [decoded(name)] if any(text in leads_to for text in texts) else []
+    return sorted(set(found) & set(paths))

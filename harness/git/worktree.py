@@ -16,9 +16,8 @@ from functools import cache
 from pathlib import Path
 from unicodedata import normalize
 
-from harness.core.caveats import FORGE_LIMIT
 from harness.core.errors import Broken
-from harness.core.ids import Sha, digest
+from harness.core.ids import FORGE_LIMIT, Sha, digest
 from harness.core.model import matching
 from harness.git import large_files, submodules
 from harness.git.command import Git, joined, split

@@ -12,7 +12,7 @@ from harness.core import documents, graph
 from harness.core import events as ev
 from harness.core.errors import BadInput, Refused, did_you_mean
 from harness.core.grants import excesses
-from harness.core.ids import POLICY_FILE, ContractId, TaskId, digest
+from harness.core.ids import POLICY_FILE, ContractId, TaskId
 from harness.core.model import Model
 from harness.core.plan import Contract, Plan, TaskSpec
 from harness.core.policy import Policy
@@ -20,7 +20,7 @@ from harness.core.redaction import redacted, refuse_secrets
 from harness.core.states import FINISHED
 from harness.core.text import slug
 from harness.ledger.ledger import Writer
-from harness.ledger.reader import Reader
+from harness.plans import titles
 from harness.project.home import require_owner
 from harness.project.project import Project
 
@@ -61,50 +61,20 @@ def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
     require_owner("change the plan")
     policy = _policy(project)
     with write(project) as tx:
-        written = _laid_over(
-            tx, {"id": _id_for(tx, title, slug(tx.secrets.redact_text(title))), "title": title} | fields
-        )
+        written = titles.laid_over(tx, {"id": titles.id_for(tx, title, slug(title)), "title": title} | fields)
         spec = documents.validate(TaskSpec, written, "add", "plan")
         if "id" not in fields:
-            _refuse_namesake(tx, spec)
+            titles.refuse_namesake(tx, spec)
         loaded = load(tx, Plan(task=(spec,)), "add", policy, {})
     stop_unwanted(project)
     loaded.missing.clear()
     return loaded
 
 
-def _refuse_namesake(tx: Writer, spec: TaskSpec) -> None:
-    """Refuse to replace what the owner asked of a task only because a new one has the same title."""
-    if not (earlier := tx.find_task(spec.id)):
-        return
-    if earlier.spec.digest != _as_stored(tx, spec).digest or not set(earlier.spec.covers) <= set(spec.covers):
-        message = f'a different task with this title is on the board: "{spec.id}", which is {earlier.state}.'
-        edit = "" if earlier.landed else f", or --id {spec.id} to edit that one"
-        raise Refused("task.exists", message, f"give --id with a new name to add this one{edit}")
-
-
-def _id_for(tx: Writer, title: str, if_free: str) -> str:
-    """For a task that is known by its title alone, so that it never takes a namesake's place."""
-    stored = tx.secrets.redact_text(title)
-    plain, distinct = slug(stored), f"{slug(stored)}-{digest(stored)[:6]}"
-    known = (id for id in (plain, distinct) if (task := tx.find_task(id)) and task.spec.title == stored)
-    return next(known, distinct if tx.find_task(if_free) else if_free)
-
-
 def over_the_board(project: Project, fields: Mapping[str, object]) -> dict[str, object]:
     """A task's fields, with those that are not given as the board has them."""
     with project.ledger.read() as reader:
-        return _laid_over(reader, fields)
-
-
-def _laid_over(reader: Reader, fields: Mapping[str, object]) -> dict[str, object]:
-    """Each cap of a budget is a field of its own, so that giving one never lifts another."""
-    if not (earlier := reader.find_task(str(fields.get("id")))):
-        return dict(fields)
-    written = earlier.spec.model_dump() | dict(fields)
-    if isinstance(caps := fields.get("budget"), dict):
-        written["budget"] = earlier.spec.budget.model_dump() | caps
-    return written
+        return titles.laid_over(reader, fields)
 
 
 def _policy(project: Project) -> Policy | None:
@@ -122,7 +92,7 @@ def landed_contracts(project: Project, plan: Plan, *, prune: bool = False) -> La
 
 def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Landed, *, prune: bool = False) -> Loaded:
     if documents.language_of(source) == "Markdown":
-        plan = plan.but(task=tuple(_checklist_task(tx, spec) for spec in plan.task))
+        plan = plan.but(task=titles.checklist_tasks(tx, plan.task, source))
     refuse_secrets(plan, tx.secrets, source, "plan")
     _refuse_unknown_names(tx, plan, source, policy)
     if policy:
@@ -145,14 +115,6 @@ def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Lan
     unlanded = {task.id: task.spec for task in tx.unlanded_tasks()}
     graph.refuse_cycles(unlanded, tx.contracts(), source, [spec.id for spec in plan.task])
     return loaded
-
-
-def _checklist_task(tx: Writer, item: TaskSpec) -> TaskSpec:
-    """A checklist's item as a task. What a checklist cannot say, or this item does not, stays as the board has it."""
-    given = item.model_dump(exclude_defaults=True) | {"id": _id_for(tx, item.title, item.id)}
-    if (task := tx.find_task(given["id"])) and task.landed:  # Notes beneath work that is done ask for nothing.
-        return task.spec
-    return TaskSpec.model_validate(_laid_over(tx, given))
 
 
 def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | None) -> None:
@@ -194,9 +156,9 @@ def _as_stored(tx: Writer, written: M) -> M:
 
 
 def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
-    task = tx.find_task(spec.id)
+    task, by_checklist = tx.find_task(spec.id), documents.language_of(source) == "Markdown"
     if task is None:
-        tx.append(ev.TaskAdded(tasks=(spec.id,), spec=spec))
+        tx.append(ev.TaskAdded(tasks=(spec.id,), spec=spec, by_checklist=by_checklist))
         loaded.added.append(spec.id)
         return
     if task.spec != spec:
@@ -207,7 +169,7 @@ def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
         for part in map(tx.task, task.parts if restart else ()):
             if part.state not in FINISHED:
                 tx.append(ev.TaskCancelled(tasks=(part.id,), why=f"{spec.id}, which it is a part of, was edited"))
-        tx.append(ev.TaskEdited(tasks=(spec.id,), spec=spec, restart=restart))
+        tx.append(ev.TaskEdited(tasks=(spec.id,), spec=spec, restart=restart, by_checklist=by_checklist))
     (loaded.cancelled if task.cancelled else loaded.unchanged if task.spec == spec else loaded.changed).append(spec.id)
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 from harness.core.documents import as_text
@@ -42,7 +43,7 @@ def variable_tables(policy: Policy) -> list[dict[str, str]]:
 
 def learn_from_files(secrets: Secrets, files: Mapping[bytes, Path], repository: Repository, base: Base) -> None:
     """Learn the copied files' secrets, and the passwords that are plain words, unless the target uses that word."""
-    variables = [pair for content in small_files(files).values() for pair in _variables_in(as_text(content))]
+    variables = [pair for name, content in small_files(files).items() for pair in _variables_in(name, as_text(content))]
     secrets.learn(secrets_in(variables, base.policy.workspace.secrets))
     words = plain_passwords_in([*variables, *os.environ.items()])
     secrets.learn({word: name for word, name in words.items() if not _holds(repository, base.trusted, word.encode())})
@@ -91,11 +92,25 @@ def without_secrets(repository: Repository, secrets: Secrets, commit: Sha, base:
     return repository.commit(tree, [base], "Work, less its secrets")
 
 
-def _variables_in(text: str) -> Iterator[tuple[str, str]]:
+def _variables_in(name: bytes, text: str) -> Iterator[tuple[str, str]]:
     from dotenv.parser import parse_stream  # Most projects copy no file.
 
     yield from ((each.key, each.value) for each in parse_stream(io.StringIO(text)) if each.key and each.value)
     yield from settings_in(text)
+    if name.lower().endswith((b".yml", b".yaml")):
+        yield from _yaml_settings(text)
+
+
+def _yaml_settings(text: str) -> Iterator[tuple[str, str]]:
+    """Each key that has a plain value, at any depth, up to the first mistake in the file."""
+    import yaml
+
+    with suppress(yaml.YAMLError):
+        tokens = (token for token in yaml.scan(text) if not isinstance(token, yaml.AnchorToken | yaml.TagToken))
+        for (key, colon), (_, value) in pairwise(pairwise(tokens)):
+            match key, colon, value:
+                case yaml.ScalarToken(value=name), yaml.ValueToken(), yaml.ScalarToken(value=content):
+                    yield name, content.strip()
 
 
 @lru_cache(maxsize=256)

@@ -26,6 +26,7 @@ class Caches:
         self._folder = worktree.notes / "clean-caches"
         self._copy, self._stamps = self._folder / "files", self._folder / "stamps.json"
         self._user = worktree.notes / "caches-used-by"
+        self._filling = worktree.notes / "caches-filling"
 
     @property
     def used_by(self) -> Sha | None:
@@ -34,6 +35,12 @@ class Caches:
 
     def hand_to(self, tree: Sha) -> None:
         write_atomically(self._user, tree.encode(), durable=True)
+
+    def take_turn_to_fill(self) -> bool:
+        """True once for a worktree, after most of its caches had to be thrown away for lack of a clean copy."""
+        if is_due := self._filling.exists() and self._filling.read_bytes() == b"due":
+            write_atomically(self._filling, b"done")
+        return is_due
 
     def forget_user(self) -> None:
         remove(self._user)
@@ -60,9 +67,11 @@ class Caches:
         clean, root = self._forget_stamps(), self._worktree.path
         remove(self._set_up_record)
         try:
-            for name, stamp in self._stamps_now().items():
-                if stamp != clean.get(name) and os.path.lexists(root / name):
-                    remove(root / name)
+            touched = [name for name, stamp in self._stamps_now().items() if stamp != clean.get(name)]
+            for name in (name for name in touched if os.path.lexists(root / name)):
+                remove(root / name)
+            if len(touched) > len(clean) and not self._filling.exists():
+                write_atomically(self._filling, b"due")
             _copy_missing(self._copy, root, clean)
         except OSError:
             for name in self._worktree.untracked():

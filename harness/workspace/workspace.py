@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -97,6 +97,15 @@ class Workspace:
         stdout = launch.read(folder.stdout) + said
         # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.
         return Ran(exit, self.context.redact(stdout) if job.one_stream else stdout, launch.read(folder.stderr))
+
+    def fill_caches(self, commit: Sha, check: Callable[[], object]) -> None:
+        """If checks keep building their caches from nothing, run this one on the target, and prepare `commit` anew."""
+        if Caches(self.worktree, self._set_up_record).take_turn_to_fill():
+            with suppress(SetupFailed):
+                self.prepare(self.context.base.trusted)
+                self.context.control.say("filling its caches from the target")
+                check()
+            self.prepare(commit)
 
     def _clean_caches_for(self, commit: Sha) -> None:
         """Leave the kept caches as only the target, or this very tree, has written them."""

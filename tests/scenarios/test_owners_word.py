@@ -31,6 +31,7 @@ def test_a_rejection_is_a_criterion_comes_back_to_the_owner_and_is_in_the_receip
     project.run()
     [task] = project.receipt("a")["changesets"][0]["tasks"]
     assert task["rejections"] == [{"by": "Owner", "why": "Remove X", "candidate": first}]
+    assert "Owner rejected an earlier version: Remove X" in project.ok("receipt", "a").out
     assert "rejected a version of `a`: Remove X" in project.ok("receipt", "a", "--format", "markdown").out
 
 
@@ -64,6 +65,20 @@ def test_a_rejection_binds_the_parts_that_a_planner_splits_off(rejected):
     assert rejected.task("a-part1")["reason"] == REJECTED
 
 
+def test_a_checklist_can_edit_its_own_item_but_not_reword_one_that_was_rejected(project):
+    project.configure(land="branch")
+    todo = project.root / "todo.md"
+    for brief in ("A", "B"):
+        todo.write_text(f"- [ ] Add teh export\n  - {brief}\n")
+        project.ok("plan", todo)
+    project.harness("run")
+    project.ok("reject", "add-teh-export", "--why", "No X")
+
+    todo.write_text("- [ ] Add the export\n  - B\n")
+
+    project.refused("plan.reworded-task", "run", todo)
+
+
 def test_add_never_overwrites_a_task_that_has_the_same_title(project):
     project.ok("add", "Update the docs", "--brief", "A")
 
@@ -71,6 +86,8 @@ def test_add_never_overwrites_a_task_that_has_the_same_title(project):
     assert project.ok("add", "Update the docs", "--brief", "A", "--json").json["unchanged"] == ["update-the-docs"]
     (project.root / "todo.md").write_text("- [ ] Update the docs\n")
     project.ok("plan", project.root / "todo.md")
+    (project.root / "todo.md").write_text("- [ ] Update the docs\n  - B\n")
+    project.refused("task.exists", "plan", project.root / "todo.md")
     project.ok("add", "Update the docs", "--id", "more", "--brief", "B")
 
     assert [project.show(id)["spec"]["brief"] for id in ("update-the-docs", "more")] == ["A", "B"]

@@ -12,10 +12,12 @@ from tests.support.project import approves, reports, write
 PYTHON = 'import os\nimport shared\nopen(os.environ["HARNESS_REPORT"], "w").write(\'{"verdict": "approve"}\')\n'
 PACKAGE = json.dumps({"scripts": {"review": "sh tools/review.sh", "test": "sh src/test.sh"}})
 MAKEFILE = "SCRIPT = tools/review.sh\ntest:\n\tsh src/test.sh\nreview: ready\n\t@sh $(SCRIPT)\nready:\n\ttrue\n"
+MAKEFILE += "outer:\n\t$(MAKE) review\n"
 
 
 def reviewed_by(project, command):
     files = {"tools/review.sh": approves(), "tools/review.py": PYTHON, "review.py": PYTHON, "shared.py": ""}
+    files["wrapper.sh"] = 'cat src/test.sh\ntimeout 600 env A=1  sh "$(dirname "$0")/tools/review.sh"\n'
     project.commit(files | {"package.json": PACKAGE, "Makefile": MAKEFILE, "src/test.sh": "true"})
     project.configure(agents={"reviewer": {"command": command}})
     if "npm" in command:
@@ -28,7 +30,11 @@ def reviewed_by(project, command):
     [
         ("python -m tools.review", ["tools/review.py", "tools/__init__.py", "shared.py", "json.py"]),
         (["python", "review.py"], ["review.py", "shared.py"]),
-        ("sh ./tools/review.sh", ["tools/review.sh", "tools/lib/more.sh"]),
+        ("sh ./tools/review.sh 'Read it, and run src'", ["tools/review.sh", "tools/lib/more.sh"]),
+        ("python -um tools.review", ["tools/review.py"]),
+        ("python -c 'import tools.review'", ["tools/review.py"]),
+        ("sh wrapper.sh", ["tools/review.sh"]),
+        ("make -s outer", ["tools/review.sh"]),
         ("cd tools && sh review.sh", ["tools/review.sh"]),
         ("make -s review", ["Makefile", "GNUmakefile", "tools/review.sh"]),
         ("npm run review", ["package.json", "tools/review.sh"]),
@@ -89,7 +95,11 @@ def test_what_steers_harness_or_later_agents_waits_for_the_owner(project):
     project.git("commit", "-qm", "Link it")
     project.configure(context=["docs/rules.md", "RULES.md"], notify={"command": f"sh {project.path}/ops/tell.sh"})
     paths = [".worktreeinclude", "docs/rules.md", "docs/real.md", "ops/tell.sh", ".mcp.json", "AGENTS.md"]
-    paths += [".claude/settings.json", ".codex/config.toml", "web/.Claude/agents/x.md"]
+    hook = {"hooks": {"Stop": [{"hooks": [{"command": 'sh "$CLAUDE_PROJECT_DIR"/hook.sh docs/other.md'}]}]}}
+    project.commit(
+        {"CLAUDE.md": "See @more.md.", "more.md": "", "hook.sh": "", ".claude/settings.json": json.dumps(hook)}
+    )
+    paths += ["more.md", "hook.sh", ".claude/settings.json", ".codex/config.toml", "web/.Claude/agents/x.md"]
     project.add("all", builds="".join(map(write, [*paths, "docs/other.md"])))
 
     project.run(code=1)

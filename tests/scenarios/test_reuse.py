@@ -72,3 +72,15 @@ def test_what_a_landed_tree_left_in_a_kept_cache_serves_the_next(project):
         project.run(code=code)
 
     assert (project.root / "seen").read_text().splitlines() == ["a.txt", "a.txt held.txt", "a.txt b.txt"]
+
+
+def test_a_cache_that_only_a_check_fills_is_filled_from_the_target_though_nothing_lands(project):
+    project.commit({".gitignore": "target\n"})
+    project.configure(workspace={"keep": ["target"]}, protected=["*.txt"])
+    project.checks(f"test -e target/deps || {{ mkdir target; touch target/deps; echo >> {project.root}/cold; }}")
+    for id in "abcd":
+        project.add(id)
+
+    project.run("--workers", "1", code=1)
+
+    assert len((project.root / "cold").read_text()) == 2 and len(runs_of_the_check(project)) == 4

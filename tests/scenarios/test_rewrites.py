@@ -37,7 +37,18 @@ def replace(project):
     project.commit({"api.txt": "The owner's own\n"})
 
 
-@pytest.mark.parametrize("lose", [reset, reset_and_prune, revert, replace])
+def back_out(project):
+    project.git("revert", "--no-commit", "main")
+    project.git("commit", "-qm", "Back out the orders")
+
+
+def amend_away(project):
+    project.git("mv", "api.txt", "mine.txt")
+    project.edit({"mine.txt": "Something else\n"})
+    project.git("commit", "-qa", "--amend", "--no-edit")
+
+
+@pytest.mark.parametrize("lose", [reset, reset_and_prune, revert, replace, back_out, amend_away])
 def test_a_lost_landing_reopens_its_obligation_holds_its_dependants_and_asks_once(landed, lose):
     (landed.home / "settings.toml").write_text(f'[notify]\ncommand = "cat >> {landed.root}/notices"\n')
     lose(landed)
@@ -104,6 +115,38 @@ def test_retry_lands_a_lost_change_again_with_no_agent(landed):
     assert landed.show("api")["receipt"] in landed.git("log", "-1", landed.task("api")["landed"])
     landed.ok("verify")
     landed.ok("ledger", "check")
+
+
+@pytest.mark.parametrize(
+    ("builds", "then"),
+    [
+        ("sed -i 1s/yes/no/ answers.txt", {"answers.txt": "yes\nyes\nno\n# A comment\n"}),
+        (write("lock.txt", LINES) + write("feature.txt"), {"lock.txt": LINES}),
+    ],
+    ids=["repeated lines", "only its largest file"],
+)
+def test_a_likeness_to_a_lost_change_is_not_that_change(project, builds, then):
+    project.commit({"answers.txt": "yes\nyes\nno\n"})
+    project.add("a", builds=builds)
+    project.run()
+    reset(project)
+
+    project.commit(then)
+
+    assert project.state("a") == "parked"
+
+
+def test_neither_moving_its_file_nor_an_earlier_revert_loses_a_landing(landed):
+    revert(landed)
+    landed.ok("retry", "api")
+    landed.run()
+    landed.git("mv", "api.txt", "orders.txt")
+    landed.git("commit", "-qm", "Move it")
+    landed.run()
+
+    landed.git("rebase", "-q", "--force-rebase", "--committer-date-is-author-date", "--signoff", "main~5")
+
+    landed.run()
 
 
 def test_the_owner_can_do_without_a_lost_change_or_say_that_it_is_there(landed):

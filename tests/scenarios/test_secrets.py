@@ -65,6 +65,12 @@ def test_text_is_redacted_whatever_its_field_is_called(project):
     assert TOKEN not in stored(project) and "Deploy with [redacted DEPLOY_TOKEN]" in stored(project)
 
 
+def test_a_checklists_id_is_not_made_from_a_secret(project):
+    (project.root / "todo.md").write_text(f"- [ ] Rotate {TOKEN}\n")
+
+    assert project.ok("plan", project.root / "todo.md", "--json").json["added"] == ["rotate-redacted-deploy-token"]
+
+
 def test_a_secret_that_is_known_only_later_is_kept_out_of_the_receipt_and_the_commit(project):
     project.ok("add", f"Use {TOKEN}", "--id", "a", "--check", f"test -n {TOKEN}", env={"DEPLOY_TOKEN": ""})
 
@@ -74,7 +80,8 @@ def test_a_secret_that_is_known_only_later_is_kept_out_of_the_receipt_and_the_co
 
 
 @pytest.mark.parametrize(
-    "leak", [write("a.txt", f"x = '{TOKEN}'"), f"printf '\\0{TOKEN}' > a.txt", write(f"a/{TOKEN}.txt")]
+    "leak",
+    [write("a.txt", f"x = '{TOKEN}'"), f"printf '\\0{TOKEN}' > a.txt", write(f"a/{TOKEN}.txt"), f"ln -s /{TOKEN} a"],
 )
 def test_a_candidate_that_adds_a_secret_goes_back_before_any_check_or_review(project, leak):
     project.add("a", builds=[leak, "rm -rf a\n" + write("a.txt")], reviews=[rejects(), approves()])
@@ -98,20 +105,24 @@ def test_secrets_are_known_however_a_copied_file_writes_them(project):
     dotenv = 'A_SECRET=two words 9\nB_SECRET="say \\"when\\" 42"\nDB_PASSWORD=correcthorse # mine\nC_PASS=hunter2\n'
     files = {".env": dotenv + "D_PASSWORD=shopfront\n", "local.yml": "api:\n  token: yaml-f00d-1\n"}
     files |= {".npmrc": "//example.com/:_authToken=npm_f00d2222\n", "local.json": '{"apiKey": "json-f00d-3", "n": 1}'}
+    files["more.yaml"] = "password: one two 9\ntoken: >-\n  folded-f00d\ndb: {api_key: flow-f00d-4, a: b}\n"
+    files[".env"] += "GITHUB_TOKEN_RW=dummy_f00d5\nAWS_SECRET_REGION=us-east-1\nPARTITION_KEY=customer_account_id\n"
+    values += ["one two 9", "folded-f00d", "flow-f00d-4", "dummy_f00d5"]
+    plain = "shopfront us-east-1 customer_account_id"
     project.commit({"README.md": "The shopfront"})
     copies(project, files)
-    project.add("a", builds=write("a.txt") + reports({"summary": " ".join([*values, "shopfront"])}))
+    project.add("a", builds=write("a.txt") + reports({"summary": " ".join([*values, plain])}))
 
     project.run()
 
     summary = project.show("a")["attempts"][0]["summary"]
-    assert summary.count("[redacted ") == len(values) and summary.endswith("] shopfront")
+    assert summary.count("[redacted ") == len(values) and summary.endswith(f"] {plain}")
 
 
 def test_a_line_of_a_copied_file_is_not_added_until_the_owner_has_seen_it(project):
     project.commit({"example.ini": "region = eu-west\n"})
     copies(project, {"local.ini": "region = eu-west\ncustomer = Northwind Traders\n"})
-    project.add("private", builds="tail -1 local.ini > private.txt")
+    project.add("private", builds="tail -1 local.ini | sed 's/^/export /' > private.txt")
     project.add("public", builds="head -1 local.ini > public.txt")
 
     project.run(code=1)

@@ -151,3 +151,14 @@ def test_another_local_server_is_sent_nothing_that_reads_the_dashboard(project, 
 
     headers = {name: value for name, value in eventually(lambda: received)[0].items() if name != "Host"}
     assert httpx.get(f"{dashboard.origin}/board", headers=headers, trust_env=False).status_code == 401
+
+
+def test_a_lost_landing_offers_to_land_it_again_and_has_no_plain_approve(project, page):
+    project.add("one")
+    project.run()
+    project.git("reset", "--hard", "main~1")
+
+    page.goto(Dashboard(project).url)
+
+    labels = page.locator(".decide button").all_inner_texts()
+    assert labels == ["Land it again", "The target does hold it", "Build it again", "Do without it"]
