@@ -259,9 +259,9 @@ def test_claude_does_not_run_hooks_that_a_candidate_brings(project, hire):
     hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {ran}"}]}]}}
     project.add("greet", builds=write(".claude/settings.json", json.dumps(hooks)))
 
-    project.run()
+    project.run(code=1)
 
-    assert not ran.exists()
+    assert project.show("greet")["reviews"][0]["verdict"] == "approve" and not ran.exists()
 
 
 def test_a_prompt_too_long_for_codex_goes_by_file(project, hire):
@@ -294,7 +294,7 @@ def test_a_candidates_own_instruction_files_reach_its_reviewer_only_as_a_diff(pr
     files[".agents/skills/review/SKILL.md"] = skill
     project.add("greet", builds="".join(write(path, text) for path, text in files.items()))
 
-    project.run()
+    project.run(code=1)
 
     assert model.heard(0).count("MARKER") == len(files)
 
