@@ -21,11 +21,10 @@ from harness.core.events import LandingObserved, TargetSeen
 from harness.core.ids import TaskId
 from harness.core.records import Landing
 from harness.core.states import IN_GATE
-from harness.git import target
 from harness.git.packing import pack_if_due
 from harness.git.remote import Unreachable, fence_off
 from harness.lane import preview
-from harness.lane.landing import finish_landings
+from harness.lane.landing import finish_landings, undo_interrupted_landing
 from harness.ledger.database import Disconnected, GaveUp
 from harness.ledger.status import Status, status
 from harness.process import launch
@@ -133,7 +132,7 @@ def _drive(project: Project, workers: int | None, follow: Follow, mode: Mode) ->
     project.repository.objects.warm()
     launch.warm()
     require_known_states(project)
-    target.undo_interrupted_move(project.repository)
+    undo_interrupted_landing(project)
     controller = Controller(project, workers, follow, mode=mode)
     with suppress(Unreachable):
         if project.is_shared and project.base().policy.land == "pull-request":

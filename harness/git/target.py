@@ -92,7 +92,8 @@ def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str |
             return None
         if place := find_full_disk(git.work_tree or git.git_dir, repository.common_dir):
             objection = f"the disk that holds {place} has too little room"
-        return "; ".join(filter(None, [objection or "git failed", undo_move(repository)]))
+        failure = undo_move(repository, has_filled_disk=place is not None)
+        return "; ".join(filter(None, [objection or "git failed", failure]))
 
 
 def _run_mover(

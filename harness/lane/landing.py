@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 
 from harness.board import operations
+from harness.board.alerts import set_alert
 from harness.board.writes import write
 from harness.core import events as ev
 from harness.core.commit_messages import changeset_message, train_message
 from harness.core.ids import Digest, Sha
 from harness.core.records import CheckRun, Landing
 from harness.core.standing import RUN
-from harness.core.task import Hold
+from harness.core.task import Alert, Hold
+from harness.core.text import listing
 from harness.gate.compose import Composed
 from harness.git import notes, remote, target
+from harness.git.interrupted import find_set_aside
 from harness.git.repository import Repository
 from harness.project.project import Project
 from harness.receipts.issuing import issue, withdraw
@@ -53,6 +56,23 @@ def land(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) 
     return commit if landed else None
 
 
+def undo_interrupted_landing(project: Project) -> None:
+    """Put the owner's checkout back, if a landing left it half updated."""
+    target.undo_interrupted_move(project.repository)
+    _name_files_set_aside(project)
+
+
+def _name_files_set_aside(project: Project) -> None:
+    """Tell the owner, once, where the files are that undoing a landing took out of their checkout."""
+    for folder, mark in find_set_aside(project.repository).items():
+        if files := sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()):
+            id = f"set-aside-{folder.name}"
+            reason = f"an interrupted landing left these half written, or you shortened them: {listing(files)}."
+            reason += f" They were replaced, and are kept in {folder}"
+            set_alert(project, id, Alert(reason=reason, next=f"harness dismiss {id}"))
+        mark.unlink(missing_ok=True)
+
+
 def finish_landings(project: Project) -> bool:
     """Those whose end was never seen, for a crash or a lost connection. Returns whether there were any."""
     with project.ledger.read() as reader:
@@ -79,6 +99,7 @@ def observe(project: Project, landing: Landing, objection: str | None = None, *,
         withdraw(repository, landing.receipt, [landing.commit, landing.tree])
     elif landing.remote:
         bring_local_branch_along(repository, landing)
+    _name_files_set_aside(project)
     with write(project) as tx:
         if landed:
             tx.append(ev.LandingObserved(tasks=landing.tasks, landing=landing))

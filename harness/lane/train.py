@@ -19,11 +19,11 @@ from harness.gate.blame import blame, fault_of_work, run_on
 from harness.gate.compose import Composed, compose
 from harness.git.merge import merger
 from harness.git.remote import Unreachable
-from harness.git.target import Surroundings, undo_interrupted_move
+from harness.git.target import Surroundings
 from harness.lane import delays, preview
 from harness.lane.hand_merges import record_hand_merges
 from harness.lane.holds import hold_for
-from harness.lane.landing import finish_landings, land
+from harness.lane.landing import finish_landings, land, undo_interrupted_landing
 from harness.lane.offering import offer
 from harness.workspace.context import Context
 
@@ -58,7 +58,7 @@ class _Train:
         self.promotes = self.lands and context.policy.land == "branch"
 
     def run(self) -> str:
-        undo_interrupted_move(self.context.repository)  # The disk may have had no room for that before.
+        undo_interrupted_landing(self.context.project)  # The disk may have had no room for that before.
         if self.lands and self.context.base.remote and not self._catch_up(self.context.base.remote):
             return "what it was decided on has changed at the remote"
         if not self.step.under and record_hand_merges(self.context):

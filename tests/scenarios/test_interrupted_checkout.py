@@ -13,7 +13,8 @@ def cut_off(project):
     """Git has written a.txt and deleted gone.txt, and is about to write z.slow, when everything dies."""
     pause, group, smudge = project.pause(), project.root / "group", project.root / "smudge"
     smudge.write_text(f'if [ "$PWD" = {project.path} ]; then ps -o pgid= $$ > {group}\n{pause.script}fi\ncat')
-    project.commit({".gitattributes": "*.slow filter=slow\n", "a.txt": "old\n", "b.txt": "old\n", "gone.txt": "old\n"})
+    old = {"a.txt": "old\n", "b.txt": "old\nand more\n", "gone.txt": "old\n"}
+    project.commit({".gitattributes": "*.slow filter=slow\n"} | old)
     project.git("config", "filter.slow.smudge", f"sh {smudge}")
     files = "".join(write(name, "all of the new text") for name in ("a.txt", "b.txt", "new/c.txt", "z.slow"))
     project.add("api", builds=files + "rm gone.txt")
@@ -36,11 +37,24 @@ def test_the_next_run_puts_the_files_back_removes_its_own_locks_and_lands(cut_of
     assert list(cut_off.path.glob(".git/*.lock")) == []
 
 
-def test_a_file_that_the_owner_has_edited_since_is_left_alone(cut_off):
-    cut_off.edit({"b.txt": "my edit\n"})
+def test_a_file_that_the_owner_may_have_shortened_is_kept_and_named_once(cut_off):
+    said = cut_off.run()
+
+    [kept] = cut_off.path.glob(".git/harness/set-aside/*/a.txt")
+    assert kept.read_text() == "all of" and str(kept.parent) in said.out + said.err
+    [item] = cut_off.status()["inbox"]
+    assert "a.txt" in item["reason"] and "b.txt" not in item["reason"]
+    cut_off.ok(*item["next"].split()[1:])
+    cut_off.run()
+    assert cut_off.status()["inbox"] == [] and kept.exists()
+
+
+@pytest.mark.parametrize("edit", ["my edit\n", "old\n"])
+def test_a_file_that_the_owner_has_edited_since_is_left_alone(cut_off, edit):
+    cut_off.edit({"b.txt": edit})
 
     cut_off.run(code=1)
 
     assert cut_off.git("status", "--porcelain") == "M b.txt"
-    assert (cut_off.path / "b.txt").read_text() == "my edit\n"
+    assert (cut_off.path / "b.txt").read_text() == edit
     assert "in the way: b.txt;" in cut_off.task("api")["reason"]
