@@ -1,10 +1,27 @@
-"""Finds a disk that has no room left."""
+"""Finds a disk that has no room left, or too little for the jobs that run on it."""
 
+import math
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 _LEAST_BYTES, _LEAST_FILES = 2**20, 32
+_LOW_BYTES = 2**28
+_PAUSE = 300.0
+
+
+class _Shortage(NamedTuple):
+    """Jobs have filled a disk `times` times, and `free` bytes were left once the last had ended."""
+
+    times: int = 0
+    free: float = 0
+    until: float = 0
+
+
+_SHORTAGES: dict[int, _Shortage] = {}
+"""By device."""
 
 
 def find_full_disk(*places: Path) -> Path | None:
@@ -12,10 +29,31 @@ def find_full_disk(*places: Path) -> Path | None:
     return next(filter(_is_full, places), None)
 
 
+def is_low(place: Path) -> bool:
+    """Tell whether the disk has so little room that an ordinary job could fill it."""
+    return _count_free_bytes(place) < _LOW_BYTES
+
+
+def note_shortage(place: Path) -> None:
+    """Remember that a job ran out of room on this disk, though it gave the room back as it ended.
+
+    The first time may be chance. After that the disk counts as full until it has more room than now, or until a pause
+    is over that doubles each time. So a job that cannot fit is not run again and again.
+    """
+    device = place.stat().st_dev
+    times = _SHORTAGES.get(device, _Shortage()).times
+    _SHORTAGES[device] = _Shortage(times + 1, _count_free_bytes(place), time.monotonic() + _PAUSE * (2**times - 1))
+
+
 def _is_full(place: Path) -> bool:
-    """A file system that sets no limit reports a total of zero. Only root may use the reserved blocks."""
     with suppress(OSError):
-        disk = os.statvfs(place)
-        free = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
-        return bool((disk.f_blocks and free < _LEAST_BYTES) or (disk.f_files and disk.f_ffree < _LEAST_FILES))
+        disk, shortage = os.statvfs(place), _SHORTAGES.get(place.stat().st_dev, _Shortage())
+        least = _LEAST_BYTES + (shortage.free if time.monotonic() < shortage.until else 0)
+        return _count_free_bytes(place) < least or bool(disk.f_files and disk.f_ffree < _LEAST_FILES)
     return False
+
+
+def _count_free_bytes(place: Path) -> float:
+    """Count the room on a disk. One with no limit reports a total of zero. Only root may use the reserved blocks."""
+    disk = os.statvfs(place)
+    return (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize if disk.f_blocks else math.inf

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from harness.core.ids import digest
 from harness.process import tree
-from harness.process.disk import find_full_disk
+from harness.process.disk import find_full_disk, is_low, note_shortage
 from harness.process.job import Exit, Job, JobFolder
 from harness.process.lock import Lock
 from harness.process.spawner import Spawner
@@ -71,7 +71,11 @@ def wait(
         return exit
     until = time.monotonic() + for_room
     has_met_full_disk = mark.exists()
-    while place := find_full_disk(folder.path, Path(tempfile.gettempdir())):
+    places = folder.path, Path(tempfile.gettempdir())
+    if not (has_met_full_disk or find_full_disk(*places)) and _ran_out_of_room(folder, exit):
+        has_met_full_disk = True
+        note_shortage(folder.path)
+    while place := find_full_disk(*places):
         has_met_full_disk = True
         with suppress(OSError):
             mark.touch()  # For a later process. An empty file needs no block.
@@ -80,6 +84,17 @@ def wait(
         if time.monotonic() > until:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(place))
     return Exit("stopped", seconds=exit.seconds) if has_met_full_disk else exit
+
+
+def _ran_out_of_room(folder: JobFolder, exit: Exit) -> bool:
+    """Tell whether a job met a full disk, even if it has deleted what filled it.
+
+    The runner may have written nothing at that moment. Then the job's own last words count, if the disk is low.
+    """
+    if folder.out_of_room.exists():
+        return True
+    said = read_end(folder.stdout, 2000) + read_end(folder.stderr, 2000)
+    return exit.cause == "exit" and os.strerror(errno.ENOSPC).lower().encode() in said.lower() and is_low(folder.path)
 
 
 def _wait_for_exit(folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool]) -> Exit:

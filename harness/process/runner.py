@@ -3,6 +3,7 @@
 Deadlines use the monotonic clock, which stands still while the machine sleeps: sleep is not silence.
 """
 
+import errno
 import json
 import os
 import selectors
@@ -27,8 +28,13 @@ _LONGEST_LINE = 4 * 2**20
 
 def main(orders: dict[str, Any]) -> None:
     folder = JobFolder(Path(orders["folder"]))
-    outcome = _run(Job(**orders["job"]), folder)
-    write_atomically(folder.exit, json.dumps(outcome._asdict()).encode())
+    try:
+        outcome = _run(Job(**orders["job"]), folder)
+        write_atomically(folder.exit, json.dumps(outcome._asdict()).encode())
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        folder.out_of_room.touch()
 
 
 def _run(job: Job, folder: JobFolder) -> Exit:
@@ -63,13 +69,14 @@ class _Log:
     """Keeps the start of a stream on disk and its end in bounded memory. A result is at the end."""
 
     def __init__(self, path: Path, limit: int) -> None:
-        self._file = path.open("wb", buffering=0)
+        self._file = path.open("wb")
         self._room, self._tail_limit = limit - limit // 8, limit // 8
         self._tail, self._dropped = bytearray(), 0
 
     def write(self, data: bytes) -> None:
         head = data[: self._room]
         self._file.write(head)
+        self._file.flush()  # An unbuffered write would drop what does not fit, with no error.
         self._room -= len(head)
         self._tail += data[len(head) :]
         if (excess := len(self._tail) - self._tail_limit) > 0:

@@ -58,6 +58,31 @@ def test_a_run_that_gets_no_room_ends_and_the_next_carries_on(project):
         assert [event for event in project.events() if event["type"] in SPENDING] == []
 
 
+@pytest.mark.parametrize(
+    "check",
+    [
+        "python -c \"import tempfile, os; f = tempfile.TemporaryFile(dir='.'); "
+        "os.write(f.fileno(), bytes(8000000)) == 8000000 or [print('x' * 999999), exit(1)]\"",
+        'said=$(head -c 8000000 /dev/zero 2>&1 > out.bin); r=$?; rm out.bin; echo "$said"; exit $r',
+    ],
+    ids=["the runner cannot write", "only the check cannot"],
+)
+def test_a_check_that_fills_the_disk_and_frees_it_again_waits_for_more_room(project, check):
+    project.checks(f"echo >> {project.root}/runs; {check}")
+    project.add("api")
+    with small_disk(project.home):
+        (filler := project.home / "filler").write_bytes(b"x" * 15 * 2**20)
+        run = project.start_run()
+
+        eventually(lambda: "is full" in run.err or not run.is_running)
+        assert run.is_running and f"the disk that holds {project.home}" in run.err, run.err
+        assert len((project.root / "runs").read_text()) <= 2
+        filler.unlink()
+
+        assert (result := run.finish()).code == 0 and "Traceback" not in result.out + result.err, result
+        assert [event for event in project.events() if event["type"] in SPENDING] == []
+
+
 def test_a_landing_that_does_not_fit_leaves_the_checkout_as_it_was(project):
     project.commit({"a.txt": "old\n", "gone.txt": "old\n", "mine.txt": "old\n"})
     change = (
