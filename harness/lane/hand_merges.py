@@ -39,10 +39,11 @@ def _find_landings(context: Context, preview: Preview) -> dict[Commit, list[Task
     """Map commits of the target to the previewed tasks that they brought: by a merge, a rebase, a pick or a squash."""
     repository, since = context.repository, f"{preview.base}..{context.base.commit}"
     shown = history.log(repository, f"{preview.base}..{preview.commit}")
-    theirs = [commit for commit in history.log(repository, since) if not commit.receipts]
+    added = history.log(repository, since)
+    theirs = [commit for commit in added if not commit.receipts]
     found: dict[Commit, list[TaskId]] = defaultdict(list)
     with merger(repository, context.project.worktrees, context.base.commit) as merge:
-        finder = _Finder(context, merge, theirs)
+        finder = _Finder(context, merge, [*theirs, *added[-1:]])
         squash = None
         for commit in reversed(shown):  # A squash holds all that is beneath the last task in it.
             own = commit if commit in theirs else finder.find_holder(commit.parent, commit.sha)
@@ -54,14 +55,14 @@ def _find_landings(context: Context, preview: Preview) -> dict[Commit, list[Task
 
 class _Finder:
     def __init__(self, context: Context, merge: Merger, commits: Sequence[Commit]) -> None:
-        self._repository, self._merge = context.repository, merge
+        self._repository, self._merge, self._tip = context.repository, merge, context.base.commit
         self._paths = {each: set(self._repository.changed(each.parent, each.sha)) for each in commits if each.parent}
 
     def find_holder(self, old: Sha | None, new: Sha) -> Commit | None:
-        """Find the first commit that makes the whole change from `old` to `new`, whatever else it does."""
+        """Find the first commit that holds the whole change from `old` to `new`, however many commits brought it."""
         if not old or not (paths := set(self._repository.changed(old, new))):
             return None
-        for commit in (each for each, changed in self._paths.items() if paths <= changed):
+        for commit in (each for each, changed in self._paths.items() if paths & changed or each.sha == self._tip):
             merged = self._merge.apply(commit.tree, new, old)
             if merged.tree == commit.tree and not merged.conflicts:
                 return commit

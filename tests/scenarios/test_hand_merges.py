@@ -42,3 +42,18 @@ def test_the_rest_of_a_preview_that_was_merged_in_part_is_promoted_as_usual(prev
 
     assert previewed.git("log", "--format=%s", f"{tip}..main") == "Do b"
     assert previewed.show("a")["landed"] == tip and previewed.show("b")["receipt"]
+
+
+@pytest.mark.parametrize("rest", [["merge", "--squash", NEXT], ["checkout", NEXT, "--", "y.txt"]])
+def test_a_task_that_was_taken_in_two_commits_has_landed(project, rest):
+    project.configure(land="branch")
+    project.add("a", builds=write("x.txt", "x") + write("y.txt"))
+    project.run(code=1)
+    project.commit({"x.txt": "x\n"})
+    project.git(*rest)
+    project.git("commit", "-m", "The rest")
+    tip = project.tip
+
+    project.ok("promote")
+
+    assert project.tip == tip == project.show("a")["landed"] and project.show("a")["receipt"] is None
