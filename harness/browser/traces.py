@@ -7,11 +7,19 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
-from urllib.parse import parse_qsl, quote_plus, urlsplit
+from urllib.parse import quote_plus, unquote_plus
 
 from harness.core.secrets import Secrets, plain_passwords_in, secrets_in
 
 _CREDENTIAL_HEADER = re.compile(r"(?i)cookie|authorization|authenticat|token|secret|api-?key|session|[cx]srf|signature")
+_CREDENTIAL_FIELD = re.compile(
+    r"(?i)(jwt|bearer|sess(ion)?[_-]?id|[cx]srf|verifier|assertion|samlresponse|signature)$"
+    r"|^(session|sid|sig|refresh|access|ticket|otp|authorization|(auth|authorization|device)[_-]?code)$"
+)
+"""What sites call their credentials, besides the names that any secret may have."""
+_PARAMETER = re.compile(r"[?#&](?=([\w.%\[\]-]+)=([^#&\s]+))")
+_PART = re.compile(rb'(?is)content-disposition: *form-data; *name="([^"]*)"(?:\r\n[^\r\n]+)*\r\n\r\n(.*?)\r\n--')
+"""A field of a multipart form, unless it is a file."""
 _HEADER_LISTS = ("headers", "extraHTTPHeaders")
 _HIDDEN = "[redacted]"
 _EVENT_FILES = (".trace", ".network")
@@ -32,6 +40,8 @@ def redact_trace(trace: bytes, redact_known: Callable[[bytes], bytes]) -> bytes:
             files[name] = "".join(f"{json.dumps(event)}\n" for event in events).encode()
         else:
             found += _read_fields(data)
+    found += [parameter for _, value in found for parameter in _read_parameters(value)]
+    found += [("token", value) for name, value in found if _CREDENTIAL_FIELD.search(name)]
     exchanged = Secrets()
     values = secrets_in(found) | plain_passwords_in(found)
     exchanged.learn(values | {quote_plus(value, errors="replace"): name for value, name in values.items()})
@@ -47,8 +57,9 @@ def _hide_credentials(value: Any, found: list[tuple[str, str]], key: str = "") -
     if isinstance(value, list):
         return [_hide_credentials(each, found, key) for each in value]
     if isinstance(value, str) and key in ("url", "frameUrl", "redirectURL"):
-        with suppress(ValueError):
-            found += [("url", value), *parse_qsl(urlsplit(value).query), *parse_qsl(urlsplit(value).fragment)]
+        found.append(("url", value))
+    if isinstance(value, str) and key in ("text", "postData"):
+        found += _read_fields(value.encode(errors="replace"))
     if not isinstance(value, dict):
         return value
     if isinstance(name := value.get("name"), str) and isinstance(text := value.get("value"), str):
@@ -68,7 +79,16 @@ def _read_fields(body: bytes) -> list[tuple[str, str]]:
     """Return the named values of a body that is JSON or a form."""
     with suppress(ValueError, RecursionError):
         return list(_walk_fields(json.loads(body)))
-    return parse_qsl(body.decode()) if re.fullmatch(rb"[!-~]+", body) else []
+    if re.fullmatch(rb"[!-~]+", body):
+        return list(_read_parameters(f"?{body.decode()}"))
+    return [(name.decode(errors="replace"), text.decode(errors="replace")) for name, text in _PART.findall(body)]
+
+
+def _read_parameters(address: str) -> Iterator[tuple[str, str]]:
+    """Yield the values in an address's query and fragment, as written and decoded. Only here is `code` OAuth's."""
+    for name, value in _PARAMETER.findall(address):
+        for form in (value, unquote_plus(value)):
+            yield "auth_code" if name == "code" else unquote_plus(name).rstrip("]"), form
 
 
 def _walk_fields(value: Any, name: str = "") -> Iterator[tuple[str, str]]:

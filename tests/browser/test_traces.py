@@ -7,6 +7,9 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
+from harness.browser.traces import redact_trace
 from tests.browser.test_checks import OPEN, check, html, site  # noqa: F401
 
 SERVE = """
@@ -45,3 +48,27 @@ def test_a_trace_holds_no_secret_cookie_or_token_and_can_still_be_read(site):  #
     assert [each for each in ("3f9a17c2", "91b7e3", "5d20c4", "77aa01", "40c1") if each in text] == []
     requests = [json.loads(line)["snapshot"]["request"] for line in archive.read("trace.network").splitlines()]
     assert any(request["url"].endswith("/login") for request in requests) and "Signed in" in text
+
+
+@pytest.mark.parametrize(
+    ("reply", "body"),
+    [
+        ({}, '--b\r\nContent-Disposition: form-data; name="password"\r\n\r\nprivate-40c1\r\n--b--'),
+        ({"headers": [{"name": "Location", "value": "/home#access_token=private-40c1"}]}, ""),
+        ({"url": "http://localhost/back?state=1&code=4/private%2D40c1"}, ""),
+        ({}, "grant_type=authorization_code&code=private-40c1"),
+        ({}, '{"jwt": "private-40c1"}'),
+        ({}, '{"user": {"sessionId": "private-40c1"}}'),
+        ({}, '{"next": "/back?code=private-40c1"}'),
+    ],
+)
+def test_a_credential_is_taken_out_however_it_was_exchanged(reply, body):
+    harmless = '{"code": "ERR_404_NOT_FOUND"}'
+    with zipfile.ZipFile(trace := io.BytesIO(), "w") as archive:
+        for name, text in {"trace.network": json.dumps(reply), "body": body, "error": harmless}.items():
+            archive.writestr(name, text)
+
+    redacted = zipfile.ZipFile(io.BytesIO(redact_trace(trace.getvalue(), lambda data: data)))
+
+    assert b"40c1" not in redacted.read("trace.network") + redacted.read("body")
+    assert redacted.read("error").decode() == harmless
