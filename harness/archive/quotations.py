@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterator
 from itertools import chain
 
 from harness.core import events as ev
-from harness.core.ids import Digest, TaskId
+from harness.core.ids import TASK_TRAILER, Digest, TaskId
+from harness.git.command import decoded
+from harness.git.repository import Repository
 from harness.ledger.audit import artifacts_of
 from harness.project.project import Project
 
@@ -18,7 +20,7 @@ _WORDS |= {"question", "answer", "advice", "journal"}
 
 
 def find_quotations(project: Project, artifacts: Collection[Digest], tasks: Collection[TaskId]) -> list[str]:
-    """Describe each event of these tasks or of memory that shares a line with the artifacts, and each copy of one."""
+    """Describe each event, commit and other artifact that shares a line with the artifacts, and each backup."""
     ledger, store = project.ledger, project.ledger.artifacts.store
     text = "\n".join((store.read(artifact) or b"").decode(errors="replace") for artifact in artifacts)
     events: dict[int, str] = {}
@@ -35,7 +37,22 @@ def find_quotations(project: Project, artifacts: Collection[Digest], tasks: Coll
         data = store.read(artifact) or b""
         if any(form in data for form in forms):
             left.append(f"artifact {artifact[:12]}, which you can forget too")
+    left += _find_commits(project.repository, tasks, " ".join(text.split()))
     return left + [f"the backup {path}, if it has them" for path in sorted(project.folder.glob("backups/*"))]
+
+
+def _find_commits(repository: Repository, tasks: Collection[TaskId], words: str) -> Iterator[str]:
+    """Describe each commit of these tasks whose message has some of the words. A message wraps them anew."""
+    of_tasks = [f"--grep=^{TASK_TRAILER}: {task}$" for task in tasks]
+    owners = ("--branches", "--tags", "--remotes")
+    for refs in (owners, ("--all", "--not", *owners)) if tasks else ():  # A branch says more than a ref of ours.
+        form = ("-z", "--no-show-signature", "--format=%H %S%n%B")
+        for commit in repository.git.run("log", *form, "--basic-regexp", *of_tasks, *refs, "--").split(b"\0")[:-1]:
+            head, *message = decoded(commit).splitlines()
+            lines = (" ".join(line.removeprefix("- ").split()) for line in message)
+            if any(len(line) >= _SHORTEST and line in words for line in lines):
+                sha, _, ref = head.partition(" ")
+                yield f"the message of commit {sha[:12]}, in the history of {ref}"
 
 
 def _lines_in(value: object, *, is_words: bool = False) -> Iterator[str]:

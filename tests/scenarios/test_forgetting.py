@@ -19,6 +19,9 @@ def test_a_prompt_and_its_package_go_together_and_what_still_holds_the_words_is_
         project.refused("ledger.forgotten", "artifact", built[artifact])
         assert f"artifact {reviewed[artifact][:12]}" in said
     assert "(task.added)" in said and backup in said
+    commits = project.git("log", "--all", "--format=%H", "--grep=Lovelace").split()
+    assert len(commits) > 1 and [commit for commit in commits if f"commit {commit[:12]}" not in said] == []
+    assert "history of main" in said and "history of refs/harness/checked/" in said
     project.ok("ledger", "check")
 
 
