@@ -13,6 +13,14 @@ from harness.core.text import one_line
 
 _PIECE = re.compile(r"[ -/:-@\[-`{-~]?[A-Za-z\x80-\U0010ffff]+|\d{1,3}| ?[!-/:-@\[-`{-~]+\n*|\s+")
 """A word, a number or a run of marks or spaces. Tokenizers split text so, and then split the pieces further."""
+_UNSPACED = re.compile(
+    r"(?:([\u3041-\u30ff\u3400-\u9fff])(?!\1)){5}(?=[\u3041-\u30ff\u3400-\u9fff])"
+    r"|(?:([\u0e00-\u109f\u1780-\u17ff])(?!\2)){10}(?=[\u0e00-\u109f\u1780-\u17ff])"
+)
+"""A further piece in a script that has no spaces: five characters of Chinese or Japanese, ten of Thai and its like.
+
+That is well over what a token holds on average. A repeated character does not count, since a token may hold many.
+"""
 _CONTEXT_SIZES = {2**power - spare for power in range(11, 21) for spare in (0, 1)}
 
 
@@ -25,7 +33,7 @@ class Chat(Adapter):
         body = {"model": agent.model, "messages": [{"role": "user", "content": call.prompt}], "response_format": form}
         body |= {"reasoning_effort": agent.effort} if agent.effort else {}
         orders = {"url": f"{str(agent.url).rstrip('/')}/chat/completions", "key_env": agent.key_env, "body": body}
-        sent = {"pieces": len(_PIECE.findall(call.prompt)), "characters": len(call.prompt)}
+        sent = {"pieces": _count_pieces(call.prompt), "characters": len(call.prompt)}
         return Invocation(call.program, json.dumps(orders | {"sent": sent}), sandbox="no tools")
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
@@ -42,6 +50,11 @@ class Chat(Adapter):
 
     def activity(self, recent_output: bytes) -> str | None:
         return "waiting for the model"
+
+
+def _count_pieces(text: str) -> int:
+    """Return the fewest tokens that the text can be expected to have."""
+    return len(_PIECE.findall(text)) + len(_UNSPACED.findall(text))
 
 
 def _completed(completion: Any, sent: dict[str, int] | None) -> Reading:

@@ -59,6 +59,18 @@ def test_an_approval_of_a_prompt_that_the_server_cut_does_not_count(project, cha
     assert task["state"] == state and (not context or f"read only {context:,} tokens" in task["reason"])
 
 
+@pytest.mark.parametrize(("context", "state"), [(8000, "parked"), (None, "landed")])
+def test_a_cut_is_noticed_in_a_script_that_has_no_spaces(project, chat, context, state):
+    chat(Verdict("approve")).context = context
+    line = "这个函数会在用户没有登录的时候返回错误信息并且记录到日志文件里面" * 4
+    project.add("api", builds=f"yes {line} | head -n 410 > api.txt")
+
+    project.run(code=int(state != "landed"))
+
+    task = project.task("api")
+    assert task["state"] == state and (not context or f"read only {context:,} tokens" in task["reason"])
+
+
 def test_a_chat_account_with_no_credit_is_no_outage(project, chat):
     chat(HttpError(429, "insufficient_quota"))
     project.configure(limits={"outages": 1})
