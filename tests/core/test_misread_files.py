@@ -84,6 +84,17 @@ def test_a_block_that_is_left_open_does_not_swallow_items(opening):
         read_tasks(f"- [ ] One\n{opening}\n- [ ] Two")
 
 
+def test_what_follows_a_comment_on_its_line_is_kept():
+    text = "- [ ] One\n  <!-- note --> keep the v1 API\n<!-- later --> - [ ] Two\n  - a\n"
+    text += "<!-- a\nb --> <!-- c -->[ ] Three"
+
+    assert read_tasks(text) == [
+        {"id": "one", "title": "One", "brief": "keep the v1 API"},
+        {"id": "two", "title": "Two", "brief": "- a"},
+        {"id": "three", "title": "Three"},
+    ]
+
+
 def test_links_and_tags_are_not_boxes():
     text = "- [ ] [UI] One\n- [x](https://example.com)\n- [1] A source\n\n[x]: https://example.com\n"
 
@@ -105,6 +116,8 @@ def test_a_hash_that_would_cut_a_yaml_value_short_is_refused_with_the_cure(proje
         "brief: #12 is the cause",
         "brief: See the\n      report in #general",
         "brief: It began with\n      #12 and spread",
+        "brief: Use colour\n      #fff for it",
+        "brief: Use colour\n\n      #fff for it",
         "criteria:\n      - closes  #12",
         "criteria:\n      - #12 is closed",
         "check: [{name: a,\n      run: grep #include\n      }]",

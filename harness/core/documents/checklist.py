@@ -79,9 +79,11 @@ def _read_items(written: list[str]) -> list[_Item]:
     items: list[_Item] = []
     enclosing: list[_Item] = []
     for number, line in enumerate(tidy):
+        margin, rest = _split_margin(line := comments.get(number, line))
         if number in comments:
-            continue
-        margin, rest = _split_margin(line)
+            if not rest:
+                continue
+            starts[number] = number + 1, number + 1  # Markdown sees no item after a comment.
         while enclosing and not enclosing[-1].holds(number, line):
             enclosing.pop()
         box = _ITEM.fullmatch(rest) if number not in fenced else None
@@ -115,20 +117,28 @@ def _split_margin(line: str) -> tuple[str, str]:
     return line[:end], line[end:]
 
 
-def _find_blocks(lines: list[str]) -> tuple[dict[int, tuple[int, int]], set[int], set[int]]:
+def _find_blocks(lines: list[str]) -> tuple[dict[int, tuple[int, int]], set[int], dict[int, str]]:
     """Return where each list item's first paragraph and the item end, the fenced lines, and the commented ones.
+
+    Each commented line comes with what is left of it: the last may have text after its comment.
 
     A fence or a comment that is never closed counts as neither, so that it cannot swallow the items below it.
     """
     tokens = MarkdownIt("commonmark").disable("inline").parse("\n".join([*lines, ""]))
     starts: dict[int, tuple[int, int]] = {}
     fenced: set[int] = set()
-    comments: set[int] = set()
+    comments: dict[int, str] = {}
     for token, following in zip(tokens, [*tokens[1:], None], strict=False):
         if token.map and token.type == "list_item_open" and following and following.map:
             starts[token.map[0]] = following.map[1], token.map[1]
         elif token.map and token.type == "fence" and token.content.count("\n") < len(range(*token.map)) - 1:
             fenced.update(range(*token.map))
         elif token.map and token.type == "html_block" and re.match(r"(?s)\s*<!--.*-->", token.content):
-            comments.update(range(*token.map))
+            comments |= dict.fromkeys(range(*token.map), "")
+            comments[token.map[1] - 1] = _tidy_line(_remove_comments("\n".join(lines[slice(*token.map)])))
     return starts, fenced, comments
+
+
+def _remove_comments(text: str) -> str:
+    closed, end, rest = text.rpartition("-->")  # Searching past the last one would take quadratic time.
+    return re.sub(r"(?s)<!(?=--).*?-->[ \t]*", "", closed + end) + rest.lstrip()

@@ -73,9 +73,11 @@ class _Builder:
         is_phrase = bool(event.value) and (is_prose or " " in event.value)
         rest = line[event.end_mark.column : event.end_mark.column + 200]
         if not rest.strip() and number + 1 < len(self.written):
-            number, rest = number + 1, self.written[number + 1]
+            number = next((n for n in range(number + 1, len(self.written)) if self.written[n].strip()), number + 1)
+            rest = self.written[number]
             indent = min(event.start_mark.column, len(line) - len(line.lstrip(" -")) + 1)
-            is_cut = is_text and re.match(rf" {{{max(indent, 1)},}}#\d", rest)
+            word = r"[^\s#-]" if is_prose or is_phrase else r"\d"  # Elsewhere it is a key that is commented out.
+            is_cut = is_text and re.match(rf" {{{max(indent, 1)},}}#{word}", rest)
         else:
             is_cut = (is_text and _JOINED_HASH.match(rest)) or (is_phrase and _HASH_AS_WORD.match(rest))
         if is_cut:
