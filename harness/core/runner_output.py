@@ -14,7 +14,13 @@ _NONE = (
     r"^0 (?:examples|runs|tests|specs), |\bExecuted 0 tests\b",  # RSpec, Minitest, ExUnit, Jasmine, XCTest
     r"\bTests run: 0,|\bTests are skipped\.|^> Task \S*:test (?:NO-SOURCE|SKIPPED)",  # Maven, Gradle
     r"\b[Nn]o tests? (?:files |specs )?(?:were |is )?(?:found|to run|executed|available|specified)\b",
-    r"\bNothing to be done for .(?:test|check)|^make: .(?:test|check). is up to date",
+    r"\b0 tests from 0 test (?:suites|cases) ran|^No tests ran|^0 Tests 0 Failures",  # GoogleTest, Catch2, Unity
+)
+# Make says this of one folder even if another runs tests, in any words or none. So it must be the whole output.
+_IDLE_MAKE = re.compile(
+    r"(?:.*: Entering directory .*\n)?"
+    r"g?make(?:\[\d+\])?: (?:Nothing to be done for .(?:test|check).*|.(?:test|check). is up to date\.?)"
+    r"(?:\n.*: Leaving directory .*)?"
 )
 # Any sign that some test did run, in this runner or in another that the same command started.
 _SOME = (
@@ -24,6 +30,10 @@ _SOME = (
     r"^ok\s+(?!.*\[no tests to run\])\S|^[#\u2139] pass [1-9]",
     r"\b(?:Tests run|Passed): +[1-9]|\bExecuted [1-9]|^100% tests passed|^OK \([1-9]\d* tests?",
     r"^> Task \S*[tT]est(?: UP-TO-DATE| FROM-CACHE)?$",
+    r"(?i:\b[1-9]\d* (?:x?failed|xpassed|succeeded|successful|assertions?|test cases?|(?:checks?|specs?) passed)\b)",
+    r"(?<!Ran )(?<!running )\b[1-9]\d* [Tt]ests?\b(?! skipped)",  # Those two count skipped tests as well.
+    r"(?i:\ball (?:\w+ )?tests (?:have )?(?:passed|successful)|\b(?:pass|passed|ok|checks|assertions): +[1-9])",
+    r"^\[ +OK \]|[:\w] ?PASS(?:ED)?\b(?! +\])|\.\.\. ?ok$|^ *[\u2713\u2714] ",  # The line of a single test.
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m|\r")
 
@@ -33,4 +43,6 @@ def ran_no_test(output: bytes) -> bool:
     if len(output) > 2**20:  # So much output does not come from running nothing.
         return False
     text = _COLOUR.sub("", output.decode(errors="replace"))
+    if _IDLE_MAKE.fullmatch(text.strip()):
+        return True
     return bool(re.search("|".join(_NONE), text, re.MULTILINE) and not re.search("|".join(_SOME), text, re.MULTILINE))
