@@ -15,19 +15,25 @@ from harness.process import tree
 _MOST = 50
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _SCRIPT_OPTION = re.compile(r"-[a-z]*c")
-_LAUNCHER = re.compile(r"(ba|da|z)?sh|node|bun|deno|npx|bunx|npm|pnpm|yarn|uvx?|pipx|python[\d.]*|ruby|env|exec|run")
+_LAUNCHER = re.compile(r"(ba|da|z)?sh|node|bun|deno|npx|bunx|uvx?|pipx|python[\d.]*|ruby|env|exec|run")
+_PACKAGE_RUNNER = re.compile(r"(npx|bunx|uvx|npm exec|pnpm dlx|yarn dlx) ")
+_SERVER = re.compile(
+    r"(?!(build|bundle|compile|gen|generate|install|make|test|update)[-_])"
+    r"((\w+-)*(mcp-server|language-?server|langserver)|mcp[-_]server[-_][\w-]+)(@.*)?"
+)
+"""The whole name of a program. That of a script which only mentions a server, such as `gen_mcp_docs.py`, is not one."""
+_SERVER_PACKAGE = re.compile(r"(@modelcontextprotocol/server-.+|(@[\w-]+/)?(\w+-)*mcp)(@.*)?")
 _HELPER = re.compile(
-    r"(?!test_)(.*[^a-z])?(mcp|modelcontextprotocol|language-?server|langserver|lsp)(?!.*(test|spec))([^a-z].*)?"
-    r"|(gopls|rust-analyzer|clangd|pylsp|tsserver|sccache|watchman|gpg-agent|ssh-agent|dirmngr|dbus-daemon|keyboxd|adb"
-    r"|mvnd|bloop|buck2d|pantsd|eslint_d|prettierd|blackd|dmypy|vbcscompiler|spring|git-credential-cache--daemon)(\..*)?"
-    r"|(bazel|blaze)\(.*",
+    r"(gopls|rust-analyzer|clangd|pylsp|ruby-lsp|sourcekit-lsp|tsserver|sccache|watchman|gpg-agent|ssh-agent|dirmngr"
+    r"|dbus-daemon|keyboxd|adb|mvnd|bloop|buck2d|pantsd|eslint_d|prettierd|blackd|dmypy|vbcscompiler|spring"
+    r"|git-credential-cache--daemon)(\.js|\.exe)?|(bazel|blaze)\(.*",
     re.IGNORECASE,
 )
 """A program's name."""
 _DAEMON = re.compile(
     r"\b(Gradle(Daemon|WorkerMain)|KotlinCompileDaemon|MavenDaemon|VBCSCompiler|fsmonitor--daemon|xsbt\.boot|BloopServer)"
     r"|mvndaemon|sbt-launch|mypy\.dmypy|/nodemode:|esbuild --service|turbo\S* (\S+ )?daemon|/nx/\S*daemon/"
-    r"|^\S*git\S* (gc|maintenance|credential-cache--daemon)\b|^\S*socat .*claude-|@modelcontextprotocol/"
+    r"|^\S*git\S* (gc|maintenance|credential-cache--daemon)\b|^\S*socat .*claude-"
 )
 """Anywhere in a command line."""
 
@@ -79,10 +85,14 @@ def name_pipe(descriptor: int) -> str:
 def _is_known(argv: list[str]) -> bool:
     """Judge a command by the program that it starts, and not by the files that it is given."""
     words = argv[0].split() if len(argv) == 1 else argv  # A program may have rewritten its own title.
-    names = (Path(word).name for word in words if not word.startswith("-"))
-    program = next((name for name in names if not _LAUNCHER.fullmatch(name)), "")
-    is_server = "-c" not in words[:2] and bool(_HELPER.fullmatch(program))
-    is_ours = words[-1:] == ["mcp"] and any("harness" in word for word in words[:-1])
+    plain = [word for word in words if not word.startswith("-")]
+    runner = _PACKAGE_RUNNER.match(" ".join(Path(word).name for word in plain))
+    rest = plain[len(runner[1].split()) :] if runner else plain
+    program = next((word for word in rest if not _LAUNCHER.fullmatch(Path(word).name)), "")
+    name = Path(program).name
+    is_named = _SERVER.fullmatch(name) or _HELPER.fullmatch(name) or (runner and _SERVER_PACKAGE.fullmatch(program))
+    is_server = "-c" not in words[:2] and bool(is_named)
+    is_ours = words[-1] == "mcp" and (name == "harness" or "harness.cli.main" in " ".join(words))
     return is_server or is_ours or bool(_DAEMON.search(" ".join(words)))
 
 

@@ -43,6 +43,23 @@ def test_an_agents_own_helpers_and_build_daemons_do_not_count(project):
     assert "pytest tests/test_mcp.py" in project.ok("show", "testing").out
 
 
+def test_a_job_that_only_mentions_a_server_is_named(project):
+    jobs = ("npm run build:mcp", "npm run mcp-server", "npm install @modelcontextprotocol/sdk", "npx lsp-docs")
+    jobs += ("python gen_mcp_docs.py a.txt", "python build.py harness mcp", "build-mcp-server", "yarn lsp")
+    helpers = ("npm exec @playwright/mcp@latest", "npx -y @modelcontextprotocol/server-git", "uvx mcp-server-git")
+    helpers += ("node bin/typescript-language-server --stdio", "python -m harness mcp")
+    # Each takes its command as its title, as npm does.
+    started = "".join(f"""bash -c 'exec -a "{title}" cat' <> "$TMPDIR/idle" &\n""" for title in (*jobs, *helpers))
+    settled = 'for pid in $(jobs -p); do until ps -o comm= -p "$pid" | grep -q cat; do sleep 0.05; done; done\n'
+    project.edit({"start.sh": f'mkfifo "$TMPDIR/idle"\n{started}{settled}'}, project.root)
+    project.add("a", builds=write("a.txt") + f"bash {project.root}/start.sh")
+
+    project.run()
+
+    (caveat,) = project.show("a")["work"][0]["caveats"]
+    assert {name.strip("'") for name in caveat["names"]} == set(jobs)
+
+
 def test_a_secret_in_the_command_is_not_stored(project):
     project.configure(workspace={"pass_env": ["DEPLOY_TOKEN"]})
     project.add("a", builds=write("a.txt") + f'{sys.executable} -c "import time; time.sleep(600)" "$DEPLOY_TOKEN" &')
