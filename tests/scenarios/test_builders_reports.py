@@ -1,7 +1,11 @@
 """A builder's report that cannot be read may hold a question, so its work does not go on as if there were none."""
 
+import json
 import shlex
 
+import pytest
+
+from harness.agents.report import find_fault
 from tests.support.project import reports, write
 
 UNREADABLE = {
@@ -14,6 +18,7 @@ UNREADABLE = {
     "blocker": ('{"blocker": {"why": "May I drop it?"}}', "blocker: input should be a valid string"),
     "plural": ('{"questions": ["May I drop it?"]}', '"questions" is not read'),
     "nested": ('{"result": {"question": "May I drop it?"}}', '"result.question" is not read'),
+    "status": ('{"status": "blocked", "needs_input": "May I drop it?"}', '"status" is not read (blocked)'),
 }
 
 
@@ -36,6 +41,28 @@ def test_an_unreadable_report_goes_back_once_with_the_parsers_message_and_then_t
         first, second = project.prompts(task["id"])
         assert message not in first and message in second and text in second
         assert task["state"] == "parked" and message in task["reason"] and text in inbox
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        {"open_questions": ["Which table to drop"]},
+        {"needsInput": True},
+        {"state": "NEEDS_INPUT"},
+        {"blocked_by": {"what": "the licence"}},
+        {"notes": ["Should I drop it? I left it."]},
+        {"reason": "Is the old table in use?"},
+        {"handoff": {"question": "May I drop it?"}},
+    ],
+)
+def test_whatever_looks_like_a_question_or_a_blocker_is_a_fault_if_it_is_not_read(report):
+    assert f'"{next(iter(report))}' in find_fault(json.dumps(report).encode()).detail
+
+
+def test_other_unknown_keys_are_allowed():
+    report = {"status": "done", "blocked": False, "open_questions": "None.", "blocked_requests": 3, "tasks": ["a"]}
+    report |= {"url": "http://localhost/?a=1", "handoff": {"stands": "Done.", "questions": ["Is it fast enough?"]}}
+    assert find_fault(json.dumps(report).encode()) is None
 
 
 def test_a_mended_report_is_heard_and_the_work_is_kept(project):
