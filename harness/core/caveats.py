@@ -9,7 +9,7 @@ from typing import Literal
 from harness.core.model import Model
 from harness.core.text import harmless, one_line
 
-Kind = Literal["output", "placeholder", "source", "ignored", "refused", "job", "large"]
+Kind = Literal["output", "placeholder", "source", "ignored", "unkept", "refused", "job", "large"]
 
 LARGE_FILE = 10 * 2**20
 
@@ -19,11 +19,12 @@ _SAYS: dict[Kind, str] = {
     "placeholder": "Left out, as empty read-only files that a sandbox made",
     "source": "Left out, as an ignore rule matches them, though they look like new source. Kept for the next round",
     "ignored": "Left out, as an ignore rule matches them, but kept for the next round",
+    "unkept": "Left out, as an ignore rule matches them, and not kept",
     "refused": "Left out, as git cannot store them",
     "job": "Still running when a builder exited, and cut short, so what they wrote may be incomplete",
     "large": "Very large",
 }
-_UNREPEATED = ("refused", "job")
+_UNREPEATED = ("unkept", "refused", "job")
 """Kinds that the next round's worktree shows no sign of, though they are still true of the work."""
 
 

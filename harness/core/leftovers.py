@@ -10,21 +10,42 @@ from typing import NamedTuple
 from harness.core.defects import is_source
 from harness.core.model import matching
 from harness.core.plan import TaskSpec
+from harness.core.weakening import is_test
 
 Exists = Callable[[str], bool]
 
 _BY_NAME = ("__pycache__", "node_modules")
 _BY_MARKER = ("pyvenv.cfg", "CACHEDIR.TAG")
 _BESIDE_TARGET = ("Cargo.toml", "pom.xml")
-_PROGRAM_FOLDERS = {"bin", ".bin", "debug", "release"}
-"""A path through one of these, in a task's text, is a program to run and not a file to write."""
+_COVERAGE = re.compile(r"\.coverage(\..+\.(pid)?\d+\.[\w.]+)?")
+"""In parallel mode, its name ends with the host, the process and a random word."""
+_REQUEST = re.compile(
+    r"(?:^|\. +)(?:Add|Create|Write) `?(?:\./)?([\w.@+/-]*\w)`?(?=\.?$|\. | as | with )", re.MULTILINE
+)
+"""A sentence that asks for one file. "Add x to .gitignore" and "Do not add x" are not."""
 _GENERATED = re.compile(
     r"(^|/)(\.(next|nuxt|svelte-kit|turbo|cache|parcel-cache|gradle|tox|nox|hypothesis|idea|terraform)"
-    r"|htmlcov|[^/]*\.egg-info)(/|$)"
+    r"|htmlcov|CMakeFiles|[^/]*\.egg-info)(/|$)"
 )
-_BUNDLE = re.compile(r"(^|/)(dist|gen|generated)/|(^|/)(build|out|public|static|coverage)/.*\.[cm]?js$")
+_NOISE = re.compile(
+    r"(\.(log(\.\d+)?|tmp|pid|bak|orig|sw[op]|DS_Store|eslintcache|tsbuildinfo|([jt]s|css)\.map)|~)$"
+    r"|\.(o|a|lo|so(\.\d+)*|dylib|dll|exe|pdb|class|py[co]|beam|rlib|gcda|gcno)$"
+)
+_PRIVATE = re.compile(
+    r"(^|[/._-])(secrets?|credentials?|passwords?|token|api[_-]?keys?|service[_-]?account|id_(rsa|ecdsa|ed25519))"
+    r"(/|([_-][^/.]*)?$|([._-][^/]*)?\.(json|ya?ml|toml|ini|cfg|conf|txt|xml|properties|enc)$)"
+    r"|\.(env|local)(\.|$)|\.(pem|key|p12|pfx|jks|keystore|tfvars|tfstate)(\.|$)|(^|/)\.(ssh|aws|gnupg|kube|docker)/",
+    re.IGNORECASE,
+)
+_OTHER_SOURCE = re.compile(r"\.(vue|svelte|sql|proto|scss)$")
+_BUNDLE = re.compile(
+    r"(^|/)(dist|gen|generated)/|(^|/)(build|out|public|static|coverage)/.*\.[cm]?js$|(\.min|[.-][0-9a-f]{8,})\.[cm]?js$"
+)
+_BUILD_FOLDER = re.compile(
+    r"(^|/)(([^/]*[_-])?build([_-][^/]*)?|out(put)?|target|obj|bin|_?site|public|static|coverage|vendor|deps|Pods|\.[^/]+)/"
+)
+_COMPILED = re.compile(r"\.([cm]?js|d\.[cm]?ts|pb\.\w+)$")
 _MOST_WRITTEN = 20
-_NOT_WORK = re.compile(r"(^|/)\.[^/]*$|(\.(log|tmp|pid|lock|map|bak|orig|swp|pem|key|env)|~)$")
 
 
 class Output(NamedTuple):
@@ -38,7 +59,7 @@ def find_output(path: str, exists: Exists) -> Output | None:
     parts = path.split("/")
     for depth, name in enumerate(parts, start=1):
         root = "/".join(parts[:depth])
-        if name in _BY_NAME or (name == ".coverage" and root == path):
+        if name in _BY_NAME or (root == path and _COVERAGE.fullmatch(name)):
             return Output(name, root)
         if root != path and (kind := _kind_of_folder(root, exists)):
             return Output(kind, root)
@@ -58,12 +79,16 @@ class Tracked:
     def __init__(self, paths: Iterable[str]) -> None:
         self.paths = set(paths)
 
-    def has_any_like(self, output: Output) -> bool:
-        return output.kind in self._kinds or output.root in self._folders
+    def includes(self, output: Output) -> bool:
+        """Whether the project tracks this output. Another folder of its kind, such as a fixture, does not count."""
+        return output.root in self._folders or (output.kind == "__pycache__" and self._has_compiled_modules)
 
     @cached_property
-    def _kinds(self) -> set[str]:
-        return {found.kind for path in self.paths if (found := find_output(path, self.paths.__contains__))}
+    def _has_compiled_modules(self) -> bool:
+        """Whether it tracks `__pycache__` beside its own modules."""
+        compiled = (path.partition("__pycache__/") for path in self.paths if "__pycache__/" in path)
+        modules = (f"{folder}{_stem(name)}.py" for folder, _, name in compiled)
+        return any(module in self.paths and not is_test(module) for module in modules)
 
     @cached_property
     def _folders(self) -> set[str]:
@@ -76,20 +101,20 @@ class Named:
 
     deliverables: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
+    requested: tuple[str, ...] = ()
 
     @classmethod
     def by(cls, spec: TaskSpec) -> "Named":
-        """A bare word in its text, as in "do not commit node_modules", names no file."""
-        words = re.findall(r"[\w.@+/-]+", " ".join((spec.title, spec.brief, *spec.criteria)))
-        paths = (word.removeprefix("./").rstrip("./") for word in words)
-        cited = (f"/{path}" for path in paths if "/" in path and not _PROGRAM_FOLDERS & set(path.split("/")))
-        return cls(spec.deliverables, (*spec.paths, *cited))
+        """Collect them. A path that the task's text only mentions, as a stack trace does, is not asked for."""
+        text = "\n".join((spec.title, spec.brief, *spec.criteria))
+        return cls(spec.deliverables, spec.paths, tuple(_REQUEST.findall(text)))
 
     def among(self, output: Output, paths: list[str]) -> set[str]:
         """Select from one tool's output. A pattern such as `src/**` allows it, but does not name it."""
         name = posixpath.basename(output.root)
         patterns = [pattern for pattern in self.patterns if name in pattern.removeprefix("!").split("/")]
-        return {*(matching(patterns, paths) if patterns else ()), *set(self.deliverables).intersection(paths)}
+        files = {*self.deliverables, *self.requested}
+        return {*(matching(patterns, paths) if patterns else ()), *files.intersection(paths)}
 
 
 def is_placeholder(path: str, size: int, mode: int) -> bool:
@@ -102,20 +127,34 @@ def is_generated(path: str) -> bool:
     return bool(_GENERATED.search(path))
 
 
-def may_be_source(path: str, *, in_ignored_folder: bool) -> bool:
-    """Whether an ignored text file may be work. A rule for one file's own name, such as `secrets.yaml`, is meant."""
-    return is_source(path) or (in_ignored_folder and not _NOT_WORK.search(path))
+def may_be_work(path: str) -> bool:
+    """Whether an ignored file may be someone's work: any that is not plainly a tool's, a log or private."""
+    return _is_code(path) or not (_NOISE.search(path) or _PRIVATE.search(path))
 
 
-def looks_written(paths: Collection[str], others: Iterable[str]) -> bool:
-    """Whether these, all the new files of an ignored folder, are source and not the output of a build.
+def is_safe_to_keep(path: str) -> bool:
+    """Whether an ignored file may be stored in git. A hidden one, such as `.npmrc`, often holds a password."""
+    return _is_code(path) or not posixpath.basename(path).startswith(".")
 
-    A build makes many files, or bundles, or names each after one of the project's `others`.
+
+def find_written(top: str, paths: Collection[str], others: Iterable[str], *, is_all_text: bool) -> set[str]:
+    """Select the source that no build seems to have made, from the new files in ignored folders under `top`.
+
+    A build makes bundles, or names its files after the project's `others`. In a folder with a name such as `build/`,
+    many files or a binary one are signs of a build too.
     """
-    sources = [path for path in paths if is_source(path) and not _BUNDLE.search(path)]
-    if not sources or len(paths) > _MOST_WRITTEN:
-        return False
-    return not set(map(_stem, sources)).issubset(map(_stem, others))
+    start = top.rfind("/") + 1
+    sources = {path for path in paths if _is_code(path) and not _BUNDLE.search(path)}
+    in_build_folder = {path for path in sources if _BUILD_FOLDER.search(path[start:])}
+    if len(paths) > _MOST_WRITTEN or not is_all_text:
+        sources -= in_build_folder
+    compiled = set() if "src" in top.split("/") else set(filter(_COMPILED.search, sources))
+    stems = set(map(_stem, others)) if sources else set()
+    return sources - {path for path in in_build_folder | compiled if _stem(path) in stems}
+
+
+def _is_code(path: str) -> bool:
+    return is_source(path) or bool(_OTHER_SOURCE.search(path))
 
 
 def _stem(path: str) -> str:

@@ -35,7 +35,7 @@ class Snapshot:
     tree: Sha
     left_out: dict[Kind, list[str]] = field(default_factory=dict)
     with_ignored: Sha | None = None
-    """The same tree, with the ignored files that may be source."""
+    """The same tree, with the ignored files that may be work."""
 
 
 def take_snapshot(worktree: Worktree, base: Sha | None = None, named: Named = _NOTHING) -> Snapshot:
@@ -114,7 +114,7 @@ class _Reader:
         self._note("placeholder", sorted(dropped))
         for output, paths in outputs.items():
             unwanted = set(paths) - self._indexed - self.named.among(output, paths)
-            if unwanted and not self._tracked.has_any_like(output):
+            if unwanted and not self._tracked.includes(output):
                 dropped |= unwanted
                 self._note("output", sorted(unwanted) if len(unwanted) < max(len(paths), 2) else [f"{output.root}/"])
         return [name for name in names if os.fsdecode(name) not in dropped]
@@ -137,7 +137,7 @@ class _Reader:
         return leftovers.Tracked(self.worktree.repository.paths(self.base) if self.base else ())
 
     def _find_passed_over(self, seen: Collection[bytes], submodules: tuple[bytes, ...]) -> list[bytes]:
-        """Note the new files that git does not list. Returns those that are ignored and may be source."""
+        """Note the new files that git does not list. Returns those that are ignored and are to be kept."""
         caches = set(self.worktree.caches())
         listed = self.worktree.handed_over.run("ls-files", "-z", "--others", "--directory").split(b"\0")[:-1]
         tops = [os.fsdecode(name).removesuffix("/") for name in listed if not name.startswith(submodules)]
@@ -156,13 +156,17 @@ class _Reader:
 
     def _sort_ignored(self, top: str, paths: list[str], in_folder: set[str], seen: Collection[bytes]) -> list[str]:
         """Note the ignored files under one untracked path, and return those to keep."""
-        kept = sorted(path for path in paths if self._may_be_source(path, in_ignored_folder=path in in_folder))
-        if len(kept) > _MOST_SOURCES:
+        work = sorted(path for path in paths if leftovers.may_be_work(path) and not self._is_program(path))
+        if len(work) > _MOST_SOURCES:
             self._note("output", [f"{top}/"])
             return []
-        is_all_text = len(kept) == len(paths) and in_folder.issuperset(paths)
-        is_source = is_all_text and leftovers.looks_written(kept, chain(self._tracked.paths, map(os.fsdecode, seen)))
-        self._note("source" if is_source else "ignored", kept)
+        kept = [path for path in work if leftovers.is_safe_to_keep(path) and self._is_small_file(path)]
+        is_all_text = len(kept) == len(paths) and not any(map(self._is_binary, kept))
+        others = chain(self._tracked.paths, map(os.fsdecode, seen))
+        written = leftovers.find_written(top, in_folder.intersection(kept), others, is_all_text=is_all_text)
+        self._note("source", sorted(written))
+        self._note("ignored", (path for path in kept if path not in written))
+        self._note("unkept", sorted(set(work).difference(kept)))
         return kept
 
     def _has_new_spelling(self, name: bytes) -> bool:
@@ -195,13 +199,22 @@ class _Reader:
         age = self.handed_over_at - status.st_ctime_ns
         return age > 0 or (age == 0 and path.startswith(self.provided_folders))
 
-    def _may_be_source(self, path: str, *, in_ignored_folder: bool) -> bool:
-        file = self.top / path
-        if leftovers.may_be_source(path, in_ignored_folder=in_ignored_folder):
-            with suppress(OSError):
-                status = file.lstat()
-                is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_SOURCE
-                return is_small and b"\0" not in file.read_bytes()
+    def _is_small_file(self, path: str) -> bool:
+        with suppress(OSError):
+            status = (self.top / path).lstat()
+            is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_SOURCE
+            return is_small and os.access(self.top / path, os.R_OK)
+        return False
+
+    def _is_program(self, path: str) -> bool:
+        """Whether a compiler made it: it is executable, and no script."""
+        return os.access(self.top / path, os.X_OK) and self._is_binary(path)
+
+    def _is_binary(self, path: str) -> bool:
+        with suppress(OSError):
+            if stat.S_ISREG((self.top / path).lstat().st_mode):
+                with (self.top / path).open("rb") as file:
+                    return b"\0" in file.read(8000)  # As git decides it.
         return False
 
     def _pins(self) -> dict[str, Sha | None]:
@@ -249,8 +262,9 @@ class _Reader:
         if not repository.objects.find(f"{head}^{{commit}}"):
             return None
         snapshot = _Reader(inner, head, with_set_up=self.with_set_up).read()
-        for kind in ("output", "placeholder", "refused"):
-            self.left_out[kind] += (f"{submodule.path}/{name}" for name in snapshot.left_out.get(kind, ()))
+        for kind, names in snapshot.left_out.items():
+            told_as: Kind = "unkept" if kind in ("source", "ignored") else kind
+            self.left_out[told_as] += (f"{submodule.path}/{name}" for name in names)
         if not repository.changed(head, snapshot.tree, *(["--diff-filter=a"] if ignore == "untracked" else [])):
             return None
         return repository.commit(snapshot.tree, [head], "Uncommitted changes")

@@ -49,6 +49,28 @@ class TestToolOutput:
             *("a/__pycache__/m.pyc", "b/.coverage", "c/env/pyvenv.cfg", "d/__pycache__/m.pyc"),
         }
 
+    def test_a_mention_or_a_fixture_elsewhere_does_not_make_it_work(self, project):
+        fixtures = ("tests/fixtures/node_modules/fake/index.js", "tests/data/venv/pyvenv.cfg")
+        fixtures += ("tests/data/m.py", "tests/data/__pycache__/m.pyc")
+        project.commit(dict.fromkeys(fixtures, "old"))
+        brief = "Do not commit web/node_modules. Add web/.coverage to the list.\n at f (node_modules/x/router.js:95:5)"
+        output = ("web/node_modules/x/i.js", "node_modules/x/router.js", ".venv/pyvenv.cfg", "__pycache__/m.pyc")
+        output += ("web/.coverage", ".coverage.host.123.456", ".coverage.a.local.pid7.XbcdX")
+        work = (".coverage.yml", "tests/fixtures/node_modules/fake/new.js")
+        project.add("a", builds=writes(*output, *work), brief=brief)
+
+        project.run()
+
+        assert files(project) == {*fixtures, *work}
+
+    def test_a_project_that_tracks_pycache_beside_its_modules_gets_a_new_one(self, project):
+        project.commit({"old/m.py": "old", "old/__pycache__/m.cpython-312.pyc": "old"})
+        project.add("a", builds=writes("new/m.py", "new/__pycache__/m.cpython-312.pyc"))
+
+        project.run()
+
+        assert "new/__pycache__/m.cpython-312.pyc" in files(project)
+
     def test_it_is_no_change_by_itself_and_is_left_out_of_a_claim_too(self, project):
         project.add("a")
         project.plan()
@@ -87,6 +109,33 @@ class TestIgnoredSource:
 
         assert (len(project.calls("meant")), len(project.calls("built"))) == (2, 1)
         assert all("lib/scratch.py" in told for told in tellings(project, "meant"))
+
+    def test_any_file_that_may_be_work_is_kept_or_at_least_named(self, project):
+        project.commit({".gitignore": "*.sql\nMakefile\n*.json\n*.html\nlib/\n.env*\n.npmrc\n"})
+        kept = ("db/schema.sql", "tools/Makefile", "tsconfig.json", "t/page.html", "t/reset-password.html")
+        private = (".env.production", "credentials.json")
+        binary = r"printf 'PNG\0' > lib/logo.png; head -c 1100000 /dev/zero > lib/film.mp4"
+        project.add("a", builds=writes("a.txt", "lib/notes.txt", ".npmrc", *kept, *private) + binary)
+
+        project.run()
+
+        assert all(any(project.kept("a", path)) for path in (*kept, "lib/logo.png"))
+        assert not any(any(project.kept("a", path)) for path in (*private, ".npmrc"))
+        for told in tellings(project, "a"):
+            assert all(path in told for path in (*kept, "lib/logo.png", "lib/film.mp4", ".npmrc"))
+            assert not any(path in told for path in private)
+
+    def test_the_builder_is_asked_whatever_is_beside_its_source_but_not_after_an_ordinary_build(self, project):
+        project.commit({".gitignore": "lib/\nbuild/\nsite/\n*.o\n", "src/utils.ts": "old", "pkg/m.py": "old"})
+        project.add("image", builds=writes("a.txt", "lib/new.py") + r"printf 'PNG\0' > lib/logo.png")
+        project.add("many", builds=writes("b.txt", *(f"lib/m{n}.py" for n in range(21))))
+        project.add("namesake", builds=writes("c.txt", "src/lib/utils.ts"))
+        made = ("lib/utils.js", "lib/utils.d.ts", "build/config.h", "build/a.o", "build/lib/pkg/m.py", "src/b.o")
+        project.add("built", builds=writes("d.txt", *made, *(f"site/{n}.js" for n in range(21))))
+
+        project.run("--workers", "2")
+
+        assert [len(project.calls(id)) for id in ("image", "many", "namesake", "built")] == [2, 2, 2, 1]
 
     def test_it_is_kept_when_it_is_all_that_was_built_and_lands_if_the_task_is_to_deliver_it(self, project):
         project.commit({".gitignore": "lib/\n"})
