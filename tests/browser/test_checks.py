@@ -76,7 +76,7 @@ def test_screenshots_and_traces_reach_the_reviewer_the_receipt_and_the_dashboard
     assert exhibits[0]["digest"][:12] in site.ok("receipt").out
     assert "4 screenshots" in site.ok("receipt", "--format", "markdown").out
     dashboard = Dashboard(site)
-    assert f'<img src="/artifacts/{exhibits[0]["digest"]}"' in dashboard.get("/tasks/form").text
+    assert f'<img src="/artifacts/{exhibits[0]["digest"]}?key=' in dashboard.get("/tasks/form").text
     assert dashboard.get(f"/artifacts/{exhibits[0]['digest']}").headers["content-type"] == "image/png"
     assert (
         "trace.trace"

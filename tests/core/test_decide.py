@@ -108,4 +108,4 @@ def test_the_only_way_to_landed_is_through_every_stage():
         {State.REVIEWING},
         {State.CHECKING},
     ]
-    assert not TRANSITIONS[State.LANDED]
+    assert TRANSITIONS[State.LANDED] == {State.PARKED}  # Only the owner moves a task whose landing was lost.

@@ -155,6 +155,8 @@ def test_a_new_version_voids_what_named_the_old_one_and_nothing_else(pair):
     old = contract(pair)["digest"]
     pair.ok("reject", "ui")
     pair.script("ui", builds=proposes_once(pair, "true\n", meaning="cents, and never negative"))
+    pair.run(code=1)
+    pair.ok("approve", "ui")
 
     pair.run()
 
