@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 # Promise or link, file under harness/, the guard, what replaces it, and the test that must then fail.
 # fmt: off
 GUARDS = [
-    (1, "ledger/migrations/versions/0004_tables.py", '("UPDATE", "DELETE")', "()", "refuses_to_change_an_event"),
+    (1, "ledger/migrations/sqlite.sql", "BEFORE UPDATE ON events", "BEFORE UPDATE ON events WHEN 0", "refuses_to_change_an_event"),
     (1, "ledger/audit.py", 'if previous != row["hash"]:', "if False:", "an_edited_event_breaks"),
     (1, "ledger/audit.py", "return None if found_applied else", "return None if True else", "a_removed_event"),
     (1, "ledger/audit.py", "live[table] != rebuilt[table]", "False", "a_forged_table"),

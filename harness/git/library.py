@@ -55,6 +55,12 @@ class Library:
     def changed(self, old: Sha, new: Sha) -> list[str]:
         return [decoded(path) for path in sorted(trees.differing(self._tree(old), self._tree(new)))]
 
+    def is_all_loose(self, commit: Sha) -> bool:
+        """The disk itself is asked, since libgit2 may remember an object that has been deleted."""
+        found = self._reading.revparse_single(commit).peel(pygit2.Commit)
+        ids = (str(id) for id in (found.id, *trees.added_objects(found.parents[0].tree, found.tree)))
+        return all(Path(self._reading.path, "objects", id[:2], id[2:]).exists() for id in ids)
+
     def union(self, base: Sha, ours: Sha, theirs: Sha) -> Sha:
         return Sha(str(trees.union(self._writing, *map(self._tree, (base, ours, theirs)))))
 

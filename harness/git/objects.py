@@ -104,6 +104,10 @@ class Objects:
             return by_git()
         return self._either(lambda library: library.sizes(commit, paths), by_name)
 
+    def certainly_whole(self, commit: Sha) -> bool:
+        """True only if all that a commit adds to its first parent is on disk, and that is cheap to know."""
+        return self._either(lambda library: library.is_all_loose(commit), lambda: False)
+
     def changed(self, old: Sha, new: Sha) -> list[str] | None:
         """None where that is not cheap to know."""
         return self._either(lambda library: library.changed(old, new), lambda: None)

@@ -198,7 +198,8 @@ class Repository:
         with ready_to_write(self.common_dir, self.state, ref):
             self.objects.point(ref, commit)
         wait_for_gc(self.common_dir)
-        if not is_whole(self.git, [commit], base or f"{commit}^@"):
+        is_plainly_whole = not base and self.objects.certainly_whole(commit)
+        if not (is_plainly_whole or is_whole(self.git, [commit], base or f"{commit}^@")):
             self.drop_refs([ref])
             raise Pruned(ref)
         return ref

@@ -46,6 +46,18 @@ def differing(old: pygit2.Tree | None, new: pygit2.Tree | None) -> Iterator[byte
             yield from (name + b"/" + path for path in differing(*folders))
 
 
+def added_objects(old: pygit2.Tree | None, new: pygit2.Tree) -> Iterator[pygit2.Oid]:
+    """`new` itself, and each folder and file beneath it that `old` does not have in the same place."""
+    yield new.id
+    before = _entries(old)
+    for name, after in _entries(new).items():
+        if not _same(was := before.get(name), after):
+            if isinstance(after, pygit2.Tree):
+                yield from added_objects(was if isinstance(was, pygit2.Tree) else None, after)
+            else:
+                yield after.id
+
+
 def union(library: pygit2.Repository, base: pygit2.Tree, ours: pygit2.Tree, theirs: pygit2.Tree) -> pygit2.Oid:
     """Both sides' changes, if no file and no whole folder is changed by both. No rename or driver can then matter."""
     before, mine, yours = _entries(base), _entries(ours), _entries(theirs)
