@@ -63,7 +63,8 @@ class Pause:
     def __init__(self, folder):
         folder.mkdir()
         self._reached, self._go = folder / "reached", folder / "go"
-        wait = f"until [ -e {self._go} ]; do sleep 0.02; done"
+        # A test's folder is deleted as soon as it has passed, which may be before the script has seen `go`.
+        wait = f"until [ -e {self._go} ] || [ ! -d {folder} ]; do sleep 0.02; done"
         self.script = f"if mkdir {self._reached} 2>/dev/null; then {wait}; fi\n"
 
     def reached(self):
