@@ -66,6 +66,16 @@ class Worktree:
         return Git(git_dir, self.path, locks=self._leases)
 
     @property
+    def borrowed(self) -> list[Path]:
+        """The folders that must be readable for git to work here."""
+        return [self.repository.common_dir]
+
+    @property
+    def own_git(self) -> list[Path]:
+        """The folders outside the worktree that an agent must be able to write in order to commit."""
+        return []
+
+    @property
     def had_submodules(self) -> bool:
         return self._filled.exists()
 
