@@ -13,6 +13,7 @@ from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import Usage
 from harness.core.spend import Grant
+from harness.process.access import Access
 from harness.process.job import Exit
 
 SERVER = "harness"
@@ -46,10 +47,11 @@ class Call:
     """A folder outside the worktree with the prompt and the brief, which the agent may read."""
     grant: Grant
     resumes: Session | None
-    private: tuple[Path, ...] = ()
-    """What it should neither read nor write, if its vendor has a way to say so."""
-    read_only: tuple[Path, ...] = ()
+    access: Access = field(default_factory=Access)
+    """What its shell and its file tools may read and write."""
     server: Server | None = None
+    private: tuple[Path, ...] = ()
+    read_only: tuple[Path, ...] = ()
     pictures: tuple[Path, ...] = ()
     """Among the materials. The prompt names them too."""
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.agents.adapters import ADAPTERS, program_of
-from harness.agents.protocol import Call, Failure, Reading, Server, Transcript
+from harness.agents.protocol import Call, Failure, Reading, Transcript
 from harness.agents.report import LONGEST_REPORT
+from harness.attempts import servers
 from harness.attempts.meter import Meter, charge
 from harness.attempts.package import Package, compile_package
 from harness.attempts.reading import interpret
@@ -21,20 +22,19 @@ from harness.core import events as ev
 from harness.core.brief import Brief
 from harness.core.documents import as_text
 from harness.core.errors import Broken
-from harness.core.ids import Sha
-from harness.core.policy import Agent, Limits, Policy
-from harness.core.records import Actor, Containment, Launch, Operation, Output, Role, Session
-from harness.core.spend import Grant
+from harness.core.ids import SOCKET_VARIABLE, Sha
+from harness.core.policy import Limits
+from harness.core.records import Actor, Containment, Launch, Operation, Output, Session
 from harness.core.text import harmless, one_line, tail
 from harness.git.offline import offline
 from harness.ledger.ledger import Writer
 from harness.memory.lessons import note_who_got_them
 from harness.process import launch
-from harness.process.detach import own_program
 from harness.process.files import write_atomically
-from harness.process.job import Job, JobFolder
+from harness.process.job import Answerer, Job, JobFolder
 from harness.project.ledgers import leave_address
 from harness.workspace import containment
+from harness.workspace.access import find_own_program, find_program_files
 from harness.workspace.context import Context
 from harness.workspace.workspace import Workspace, environment, pooled
 
@@ -66,11 +66,20 @@ def announce(
     package = write_materials(context, brief, materials, has_tools=agent.kind != "chat")
     grant, repository, prompt = operation.grant, context.repository, package.prompt
     env = environment(context, agent.pass_env) | agent.env | workspace.variables | offline(repository, materials)
-    call = Call(agent, program, brief.form, prompt, workspace.worktree.path, materials, grant, resumes)
-    private = (context.project.home.key, *ledger.database.private)
-    is_walled_in = containment_of(agent, brief.role, grant, None, context.policy).sandbox  # Its server would be too.
-    server = _server(context, operation, env) if agent.mcp and not is_walled_in else None
-    call = replace(call, private=private, read_only=(repository.common_dir,), server=server)
+    _folder(context).report.parent.mkdir(parents=True, exist_ok=True)
+    own_files = find_program_files(context.project, context.policy.sandbox, [*program, *agent.args])
+    access = workspace.sandbox.decide_access(
+        readable=[materials, *find_own_program(), *own_files],
+        writable=[_folder(context).report.parent],
+        opened=agent.writable,
+    )
+    is_in_our_sandbox = agent.kind == "command" and workspace.containment.sandbox
+    answerer = servers.for_commands(context, operation, agent, materials) if is_in_our_sandbox else None
+    server = servers.for_tools(context, operation, env, answerer) if agent.mcp else None
+    call = Call(agent, program, brief.form, prompt, workspace.worktree.path, materials, grant, resumes, access, server)
+    call = replace(
+        call, private=(context.project.home.key, *ledger.database.private), read_only=(repository.common_dir,)
+    )
     call = replace(call, pictures=tuple(materials / picture.file for picture in brief.pictures))
     invocation = ADAPTERS[agent.kind].invoke(call)
     for path, content in invocation.files.items():
@@ -78,7 +87,7 @@ def announce(
     job = Job(
         invocation.argv,
         str(workspace.worktree.path),
-        env | invocation.env | _protocol(context, operation, brief),
+        env | invocation.env | _protocol(context, operation, brief, answerer),
         total=grant.allowance.given["seconds"],
         start=agent.start_time,
         silence=agent.silence,
@@ -86,11 +95,13 @@ def announce(
         result_types=invocation.result_types,
         interruptible=invocation.interruptible,
         names_jobs=brief.role == "build",
+        answerer=answerer,
     )
-    contained = containment_of(agent, brief.role, grant, invocation.sandbox, context.policy)
-    _folder(context).report.parent.mkdir(parents=True, exist_ok=True)
-    readable = [materials, *({workspace.worktree.repository.common_dir} - {repository.common_dir})]
-    job = containment.contain(context, job, contained, given=readable, own=[_folder(context).report.parent])
+    contained = workspace.containment
+    if agent.kind != "command":
+        network = grant.network or agent.kind == "chat" or not invocation.sandbox
+        contained = containment.caps(context.policy).but(sandbox=invocation.sandbox, network=network)
+    job = workspace.sandbox.contain(job, contained, access, is_agent=True)
     given = Launch(
         package=ledger.artifacts.put(package.data),
         prompt=ledger.artifacts.put(prompt.encode()),
@@ -113,14 +124,7 @@ def announce(
     return operation.but(launch=given), job, invocation.stdin.encode()
 
 
-def _server(context: Context, operation: Operation, env: dict[str, str]) -> Server:
-    """It is given the agent's variables too, so that it knows which of the agent's words are secrets."""
-    folder = context.repository.top
-    own = {"HARNESS_ATTEMPT": operation.id, "HARNESS_HOME": str(context.project.home.path)}
-    return Server([*own_program("harness.cli.main"), "-C", str(folder), "mcp"], own, sorted(env))
-
-
-def _protocol(context: Context, operation: Operation, brief: Brief) -> dict[str, str]:
+def _protocol(context: Context, operation: Operation, brief: Brief, answerer: Answerer | None) -> dict[str, str]:
     tasks, caps = [task.id for task in brief.tasks], operation.grant.allowance.given
     return {
         "HARNESS_TASK": next(iter(tasks), ""),
@@ -130,17 +134,14 @@ def _protocol(context: Context, operation: Operation, brief: Brief) -> dict[str,
         "HARNESS_ROUND": str(brief.round),
         "HARNESS_BRIEF": str(context.folder / "materials" / "brief.json"),
         "HARNESS_REPORT": str(_folder(context).report),
+        **({SOCKET_VARIABLE: answerer.socket} if answerer else {}),
     } | {f"HARNESS_MAX_{unit.upper()}": _number(unit, cap) for unit, cap in caps.items()}
 
 
-def containment_of(agent: Agent, role: Role, grant: Grant, vendors: str | None, policy: Policy) -> Containment:
-    """A command that only judges keeps the network, which it needs to reach its model."""
-    if vendors:
-        return containment.caps(policy).but(sandbox=vendors, network=grant.network or agent.kind == "chat")
-    if agent.kind != "command" or not agent.sandbox:
-        return containment.caps(policy)
-    contained = containment.for_checks(policy)
-    return contained.but(network=grant.network or role != "build" or not contained.sandbox)
+def containment_of(context: Context, attempt: Operation) -> Containment:
+    """Return what the attempt's workspace must be made with."""
+    agent = context.policy.agents[agent_of(attempt).name]
+    return containment.for_agent(context.policy, agent, attempt.grant, builds=attempt.kind == "build")
 
 
 @contextmanager
@@ -148,7 +149,7 @@ def reading_room(context: Context, operation: Operation, commit: Sha) -> Iterato
     context.project.obtain(commit)
     if operation.kind == "plan":
         commit = _with_own_program(context, agent_of(operation).name, commit)
-    with pooled(context, "review") as workspace:
+    with pooled(context, "review", containment_of(context, operation)) as workspace:
         furnish(workspace, operation, commit)
         yield workspace
 

@@ -35,7 +35,7 @@ def build(context: Context, operation: Operation, changeset: Changeset) -> None:
     if recover_files(context.project, operation.tasks[0]):
         with context.project.ledger.read() as reader:
             changeset = reader.changeset(operation.tasks[0])
-    with pooled(context, "build") as workspace:
+    with pooled(context, "build", agent.containment_of(context, operation)) as workspace:
         task = changeset.task(operation.tasks[0])
         own = agent.agent_of(operation).name, operation.host  # A vendor keeps its sessions on that machine's disk.
         session = task.session if task.session and (task.session.agent, task.session.host) == own else None

@@ -99,7 +99,7 @@ def _begin(context: Context, id: OperationId, name: str, reason: str, brief: Bri
         raise Refused("budget.unheld", f"{unheld}.", HOLD_IT)
     with write(context.project) as tx:
         purse = Purse(policy, policy.workers, tx.spent(), tuple(each.grant for each in (*tx.running(), *tx.errands())))
-        grant = purse.grant((), "plan", subscription=subscription)  # It leaves the share that real reviews need.
+        grant = purse.grant((), "plan", name, subscription=subscription)  # It leaves the share that reviews need.
         if not grant or isinstance(grant, Spent):
             why = grant.reason if isinstance(grant, Spent) else "running attempts hold what is left of the budget"
             raise Refused("budget.spent", f"{why}.", "harness budget --renew")

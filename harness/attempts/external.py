@@ -28,6 +28,7 @@ from harness.process.files import write_atomically
 from harness.process.launch import Lost
 from harness.project.home import require_owner
 from harness.project.project import Project
+from harness.workspace.containment import for_set_up
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import around
@@ -57,7 +58,7 @@ def claim(project: Project, task_id: str | None, name: str) -> Claimed:
         if recover_files(project, task.id):
             with project.ledger.read() as reader:
                 task, changeset = reader.task(task.id), reader.changeset(task.id)
-        with around(context, worktree) as workspace:
+        with around(context, worktree, for_set_up(base.policy)) as workspace:
             brief = lay_out(workspace, task, changeset, services=False)
         write_materials(context, brief, worktree.notes)
         record = {"task": task.id, "base": brief.base, "holder": holder.model_dump()}

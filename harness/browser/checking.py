@@ -17,7 +17,7 @@ from harness.core.records import CheckResult, Exhibit
 from harness.core.text import count, listing
 from harness.process import launch
 from harness.process.lock import Lock
-from harness.workspace.containment import contain, for_checks
+from harness.workspace.access import find_own_program
 from harness.workspace.servers import NotServing, serving
 from harness.workspace.workspace import Workspace
 
@@ -51,7 +51,9 @@ def _drive(
 ) -> CheckResult:
     context = workspace.context
     job = launching.job_for(orders, workspace.job("", timeout).env, timeout)
-    job = contain(context, job, for_checks(context.policy), given=launching.needed_places(orders))
+    needed = [*find_own_program(), Path(orders.chromium).parent]
+    access = workspace.sandbox.decide_access(readable=needed, writable=[Path(orders.out)])
+    job = workspace.sandbox.contain(job, workspace.containment, access)
     ran = workspace.carry_out(job, orders.model_dump_json().encode(), holding)
     if ran.exit.cause == "lost":
         raise launch.Lost(f"the browser {ran.exit}")

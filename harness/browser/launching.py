@@ -3,10 +3,8 @@
 import importlib.util
 import os
 import shutil
-import sys
 from pathlib import Path
 
-import harness
 from harness.browser.orders import REPORT, Orders, Report
 from harness.core.errors import Broken
 from harness.core.policy import Settings
@@ -37,11 +35,6 @@ def job_for(orders: Orders, env: dict[str, str], timeout: float) -> Job:
     Path(orders.out).mkdir(parents=True, exist_ok=True)
     own = {name: str(Path(env["TMPDIR"], "chromium")) for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME")}
     return Job(own_program("harness.browser.driver"), orders.out, env | own, total=timeout, one_stream=True)
-
-
-def needed_places(orders: Orders) -> list[Path]:
-    """What a sandbox must let the driver read."""
-    return [Path(sys.prefix), Path(sys.base_prefix), Path(harness.__file__).parent, Path(orders.chromium).parent]
 
 
 def report_of(orders: Orders) -> Report | None:

@@ -81,7 +81,7 @@ def _show_changeset(changeset: form.ChangesetEvidence) -> None:
 
 
 def _within(contained: form.Contained | None) -> str:
-    return f" ({confinement(**dict(contained))})" if contained else ""
+    return f" ({confinement(**contained.model_dump(exclude={'why'}))})" if contained else ""
 
 
 def _check(check: form.CheckEvidence) -> list[Part]:

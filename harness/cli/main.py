@@ -11,7 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter
 
 from harness import __version__
-from harness.cli import output
+from harness.cli import forwarding, output
 from harness.cli.examples import examples_of
 from harness.core.errors import BadInput, Broken, HarnessError
 
@@ -128,12 +128,15 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 def _dispatch(words: list[str]) -> int:
     words = _follow_directories(words)
+    if socket := forwarding.find_socket(words):
+        return forwarding.forward(socket, words)
     for word in words:
         if any("\ud800" <= character <= "\udfff" for character in word):
             raise BadInput("usage", f"the argument {word!a} is not UTF-8.", "check your terminal's encoding")
     known = words[0] if words and any(words[0] in commands for commands in _COMMANDS.values()) else None
     app = application(known)
     try:
+        forwarding.require_allowed(app.parse_commands(words)[0])
         if {"--help", "-h"} & set(words):
             _add_examples(app, [word for word in words if word not in ("--help", "-h")])
         return int(app(words, exit_on_error=False, print_error=False, verbose=False))
@@ -158,6 +161,7 @@ def _follow_directories(words: list[str]) -> list[str]:
     """Obeys each `-C DIR` as git does, and returns the other words."""
     words = list(words)
     while "-C" in words[: words.index("--") if "--" in words else None]:
+        forwarding.require_allowed(["-C"])  # The agent's side has obeyed its own.
         place = words.index("-C")
         try:
             os.chdir(words[place + 1])

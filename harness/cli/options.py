@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from harness.cli.forwarding import open_file
 from harness.core.errors import BadInput
 
 Json = Annotated[bool, Parameter(help="Print one JSON document.")]
@@ -27,7 +28,7 @@ Prose = Parameter(allow_leading_hyphen=True)
 def contents(file: Path, limit: int) -> bytes:
     """Of a file, or of stdin for `-`. One byte over the limit is read, so that the caller can tell."""
     try:
-        with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as stream:
+        with nullcontext(sys.stdin.buffer) if str(file) == "-" else open_file(file) as stream:
             return stream.read(limit + 1)
     except OSError as error:
         raise BadInput("usage", f"{file}: {error.strerror}.", "check the path") from None

@@ -40,7 +40,7 @@ from harness.ledger.rows import UnreadableRow
 from harness.process.awake import Awake
 from harness.process.launch import Control
 from harness.project.project import Project
-from harness.workspace.containment import for_checks
+from harness.workspace.containment import for_set_up
 from harness.workspace.context import Context
 
 Running = list[tuple[Operation, Control]]
@@ -196,7 +196,7 @@ class Controller:
 
     def _snapshot(self, group: TaskGroup) -> steps.Snapshot:
         base = self._project.base()
-        for_checks(base.policy)  # A sandbox that has become required, and is missing, stops the run.
+        for_set_up(base.policy)  # A sandbox that has become required, and is missing, stops the run.
         self._target.look(self._project, base.commit)
         end_orphans(self._project, base)
         leases = self._mind_the_cluster(base) if self._project.is_shared else None

@@ -16,11 +16,10 @@ from harness.core.secrets import Secrets
 from harness.core.text import confinement, count, listing
 from harness.git.command import version as git_version
 from harness.ledger.address import VARIABLE
-from harness.process.bubblewrap import why_unusable
 from harness.project.project import Project
 from harness.project.secrets import variable_tables
 from harness.receipts.keys import listed_key
-from harness.workspace.containment import for_checks
+from harness.workspace.containment import explain_lack, for_set_up
 
 
 def _git(project: Project, base: Base) -> str:
@@ -107,9 +106,8 @@ def _secrets(project: Project, base: Base) -> str:
 
 
 def _sandbox(project: Project, base: Base) -> str:
-    contained = for_checks(base.policy)
-    lacking = f", since {why_unusable()}" if base.policy.sandbox.mode != "off" and not contained.sandbox else ""
-    return f"for set-up, checks and command agents: {confinement(**dict(contained))}{lacking}"
+    contained = for_set_up(base.policy).model_dump(exclude={"why"})
+    return f"for set-up, checks and command agents: {confinement(**contained)}"
 
 
 def _vendors_sandbox(project: Project, base: Base) -> str:
@@ -179,3 +177,5 @@ def warnings(project: Project, base: Base) -> Iterator[str]:
     where = f"{base.remote}/{base.target}" if base.remote else base.target
     if working is not None and working.splitlines() != (committed or b"").splitlines():
         yield f"{POLICY_FILE} in your checkout differs from the one committed on {where}, which is in force"
+    if base.policy.sandbox.mode == "auto" and (lack := explain_lack(base.policy)):
+        yield lack

@@ -205,7 +205,8 @@ class _Board:
         purse = grants.Purse(snapshot.base.policy, snapshot.workers, snapshot.spent, tuple(self.granted))
         passed_over: list[Wait | grants.Spent] = []
         for agent in need.ranking.agents:
-            grant = purse.grant(tasks, need.role, subscription=(is_subscribed := agent.name in snapshot.subscribed))
+            is_subscribed = agent.name in snapshot.subscribed
+            grant = purse.grant(tasks, need.role, agent.name, subscription=is_subscribed)
             unheld = grants.explain_unheld_cap(agent.name, snapshot.base.policy, (task.spec for task in tasks))
             if isinstance(grant, grants.Spent):
                 passed_over.append(grant)

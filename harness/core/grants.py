@@ -31,7 +31,7 @@ class Purse:
     held: tuple[Grant, ...]
     """By the attempts that are running."""
 
-    def grant(self, tasks: Sequence[Task], role: Role, *, subscription: bool) -> Grant | Spent | None:
+    def grant(self, tasks: Sequence[Task], role: Role, agent: str, *, subscription: bool) -> Grant | Spent | None:
         """None if running attempts hold all that is left. They may hand some back."""
         policy = self.policy
         share = 1 - policy.limits.review_share if role != "review" and policy.review.approvals else 1
@@ -58,15 +58,29 @@ class Purse:
         grant = Grant(allowance=part.within(free.less(held), *of_tasks), subscription=subscription)
         if role != "build":
             return grant
-        return grant.but(paths=paths_of(tasks[0].spec, policy), network=has_network(tasks[0].spec, policy))
+        spec = tasks[0].spec
+        return grant.but(paths=paths_of(spec, policy), network=has_network(policy, agent) and spec.network is not False)
 
 
 def paths_of(spec: TaskSpec, policy: Policy) -> tuple[tuple[str, ...], ...]:
     return tuple(patterns for patterns in (spec.paths, policy.paths) if patterns)
 
 
-def has_network(spec: TaskSpec, policy: Policy) -> bool:
-    return policy.workspace.network and spec.network is not False
+def has_network(policy: Policy, name: str) -> bool:
+    """Tell whether that agent builds with the network, where its task does not withhold it."""
+    if (agent := policy.agents[name]).network is not None:
+        return agent.network
+    return policy.workspace.network or (agent.kind == "command" and "mode" not in policy.sandbox.model_fields_set)
+
+
+def gives_way_out(policy: Policy) -> bool:
+    """Tell whether the policy lets any check run with no sandbox. A task's own may do so only then."""
+    return policy.sandbox.mode == "off" or any(not check.sandbox for check in policy.check)
+
+
+def gives_network(policy: Policy) -> bool:
+    """Tell whether the policy gives the network to its builders or to any check. A task's own has it only then."""
+    return policy.workspace.network or gives_way_out(policy) or any(check.network for check in policy.check)
 
 
 def attempt_caps(limits: Limits) -> Caps:
@@ -97,6 +111,10 @@ def excesses(spec: TaskSpec, policy: Policy) -> Iterator[str]:
     """What a task asks for that the policy does not give."""
     if spec.network and not policy.workspace.network:
         yield "the network, which policy does not give"
+    if any(check.network for check in spec.check) and not gives_network(policy):
+        yield "the network for a check, which policy gives to no builder and no check"
+    if any(not check.sandbox for check in spec.check) and not gives_way_out(policy):
+        yield "a check with no sandbox, which policy allows to none of its own"
     asked, most = _asked(spec), task_caps(spec, policy.limits).within(run_caps(policy.limits))
     for unit, cap in asked.given.items():
         if cap > most.given[unit]:

@@ -79,9 +79,10 @@ class Workspace(Written):
 
 
 class Sandbox(Written):
-    mode: Literal["off", "auto", "required"] = Field("off", description="Whether to use bubblewrap.")
-    writable: Places = Field((), description="Besides the worktree, `$TMPDIR` and the sandbox's own cache.")
-    hidden: Places = Field((), description="Besides the key, the ledger and your credentials for pushing.")
+    mode: Literal["off", "auto", "required"] = Field("auto", description="Whether to use bubblewrap.")
+    writable: Places = Field((), description="Besides the worktree, `$TMPDIR` and the workspace's own cache.")
+    readable: Places = Field((), description="Hidden places that may be read after all.")
+    hidden: Places = Field((), description="Besides the key, the ledger, your checkouts and your credentials.")
     memory: Size | None = Field(None, description="For each agent, check or service, with all that it starts.")
     cpus: Workers | None = None
 
@@ -98,6 +99,8 @@ class Check(Written):
     exclusive: Strings = Field((), description="Resources that the check must hold alone.")
     retries: Count = 0
     labels: Strings = Field((), description="Those that its host must have.")
+    network: bool = Field(False, description="Whether it may reach more than its workspace's own servers.")
+    sandbox: bool = Field(True, description="False runs it with your rights, as a check that uses Docker needs.")
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
@@ -117,6 +120,7 @@ class Service(Written):
     ready: Command = Field(description="Exits 0 once it can be used.")
     timeout: Seconds = 60
     env: dict[str, str] = Field({}, description="For the attempt or check. `$HARNESS_PORT` is the service's.")
+    sandbox: bool = Field(True, description="False runs it with your rights. Reaching it then needs the network.")
 
 
 class Generated(Written):
@@ -217,6 +221,8 @@ class Agent(Written):
     billing: Literal["api", "subscription"] | None = Field(None, description="Default: as its login says.")
     concurrency: Workers | None = Field(None, description="How many of its attempts may run at once.")
     sandbox: bool = Field(True, description="Whether it uses its vendor's sandbox or, as a command, the policy's.")
+    network: bool | None = Field(None, description="Whether it may use the network in its sandbox, as for its model.")
+    writable: Places = Field((), description="What it alone may write in its sandbox, such as its own folder.")
     mcp: bool = Field(True, description="Whether it is given the harness's own tools.")
     env: dict[str, str] = {}
     pass_env: Strings = ()

@@ -29,6 +29,7 @@ class Contained(_Open):
     network: bool
     memory: int | None = Field(description="In bytes.")
     cpus: int | None
+    why: str | None = Field(None, description="Why there was no sandbox, where the policy would have used one.")
 
 
 class Repair(_Open):

@@ -29,6 +29,8 @@ class Containment(Model):
     network: bool = True
     memory: int | None = None
     cpus: int | None = None
+    why: str | None = None
+    """Why there was no sandbox, where the policy would have used one."""
 
 
 class Claim(Model):

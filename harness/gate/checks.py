@@ -25,7 +25,7 @@ from harness.ledger.reader import Reader
 from harness.process.launch import Stopped
 from harness.process.lock import Lock
 from harness.process.shared import Shared
-from harness.workspace.containment import for_checks
+from harness.workspace.containment import for_check
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import Workspace, pooled
@@ -148,7 +148,7 @@ def _has_failed(reader: Reader, tree: Tree, key: Digest) -> bool:
 def run_once(context: Context, commit: Sha, check: Owed) -> CheckRun:
     name = check.name if isinstance(check, Check) else f"contract {check.id}"
     began, modified = time.monotonic(), []
-    with pooled(context, "check") as workspace:
+    with pooled(context, "check", for_check(context.policy, check)) as workspace:
         try:
             workspace.prepare(commit)
             if isinstance(check, Check) and check.run and is_policys(context, check):
@@ -170,7 +170,7 @@ def run_once(context: Context, commit: Sha, check: Owed) -> CheckRun:
         log=context.project.ledger.artifacts.put(result.log),
         at_fault=result.at_fault,
         modified=tuple(modified),
-        containment=for_checks(context.policy),
+        containment=workspace.containment,
         exhibits=result.exhibits,
         blameless=result.blameless,
         pin=check.pin.label if isinstance(check, PinnedCheck) else None,
@@ -212,7 +212,7 @@ def _holding(context: Context, resources: Iterable[str]) -> Iterator[list[Lock]]
 
 def _key(context: Context, commit: Sha, check: Owed) -> Digest:
     what = check.digest_without() if isinstance(check, Check) else check.digest
-    contained = for_checks(context.policy).digest_without()
+    contained = for_check(context.policy, check).digest_without()
     return digest([context.repository.objects.tree(commit), what, context.setup_digest, contained])
 
 

@@ -130,7 +130,8 @@ class _Judge:
     def _report(self, brief: Brief, scratch: Repository, staged: seeding.Staged) -> ReviewReport | None:
         @contextmanager
         def room(context: Context, operation: Operation) -> Iterator[Workspace]:
-            with around(context, Worktree(scratch, scratch.common_dir.with_name("review-1"))) as workspace:
+            worktree = Worktree(scratch, scratch.common_dir.with_name("review-1"))
+            with around(context, worktree, agent.containment_of(context, operation)) as workspace:
                 agent.furnish(workspace, operation, staged.commit)
                 yield workspace
 

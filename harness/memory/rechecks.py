@@ -15,6 +15,7 @@ from harness.git.command import decoded
 from harness.memory import handoffs
 from harness.memory.callers import Caller
 from harness.project.project import Project
+from harness.workspace.containment import sandboxed
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import pooled
@@ -76,7 +77,7 @@ def _judged(observation: Observation, printed: _Printed, earlier: Sequence[Reche
 
 
 def _run(context: Context, command: Command, commit: Sha) -> _Printed:
-    with pooled(context, "check") as workspace:
+    with pooled(context, "check", sandboxed(context.policy, network=True)) as workspace:
         try:
             workspace.prepare(commit)
         except SetupFailed as failed:

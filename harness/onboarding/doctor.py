@@ -23,7 +23,8 @@ from harness.onboarding.trying import try_checks
 from harness.process.launch import Lost
 from harness.project.forges import forge_of
 from harness.project.project import Project
-from harness.workspace.containment import for_checks
+from harness.workspace.access import find_program_files
+from harness.workspace.containment import for_set_up
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import environment, pooled
@@ -159,11 +160,12 @@ def _agent(context: Context, name: str) -> Diagnosis:
 
 def _unseen_in_sandbox(context: Context, agent: Agent, words: list[str]) -> str | None:
     files = [word for each in words for word in each.split() if word.startswith("/") and Path(word).is_file()]
-    if not (agent.sandbox and for_checks(context.policy).sandbox):
+    if not (agent.sandbox and for_set_up(context.policy).sandbox):
         return None
-    with pooled(context, "check") as workspace:
-        workspace.check_out(context.base.commit)
-        return next((file for file in files if not workspace.run(("test", "-f", file), 30).exit.is_clean), None)
+    with pooled(context, "check", for_set_up(context.policy)) as workspace:
+        own = find_program_files(context.project, context.policy.sandbox, words)
+        access = workspace.sandbox.decide_access(readable=own, opened=agent.writable)
+    return next((file for file in files if access.level_of(Path(file).resolve()) == "hidden"), None)
 
 
 def _editable_installs(context: Context) -> Iterator[Diagnosis]:

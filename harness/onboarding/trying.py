@@ -12,9 +12,10 @@ from harness.agents.adapters import ADAPTERS, program_of
 from harness.agents.login import environment_of
 from harness.contracts.files import contracts_in
 from harness.contracts.integration import integrate
+from harness.core.grants import has_network
 from harness.core.leftovers import find_output
 from harness.core.orders import Owed
-from harness.core.policy import Agent, Check
+from harness.core.policy import Check
 from harness.core.records import CheckResult
 from harness.core.runner_output import ran_no_test
 from harness.core.text import listing, one_line, tail
@@ -22,12 +23,12 @@ from harness.gate.checks import run_check, run_once, with_pin
 from harness.git.command import decoded, split
 from harness.git.worktree import Worktree
 from harness.onboarding.diagnosis import Diagnosis
-from harness.process.bubblewrap import why_unusable
 from harness.process.job import Job
+from harness.process.self_test import why_unusable
 from harness.workspace import containment
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
-from harness.workspace.workspace import pooled
+from harness.workspace.workspace import Workspace, pooled
 
 _CLEAN = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
 _WALLED_IN = "it may write only its worktree and $TMPDIR; see writable under [sandbox]"
@@ -60,7 +61,7 @@ def try_checks(context: Context) -> Iterator[Diagnosis]:
 def _alone(context: Context, check: Owed) -> list[Diagnosis]:
     """The outcome first, and then what it and its set-up do to the worktree."""
     name = f"check {check.name}" if isinstance(check, Check) else f"contract {check.id}"
-    with pooled(context, "check") as workspace:
+    with pooled(context, "check", containment.for_check(context.policy, check)) as workspace:
         worktree = workspace.worktree
         workspace.prepare(context.base.commit)
         by_set_up, before, began = worktree.modified(), _unignored(worktree), time.monotonic()
@@ -98,7 +99,7 @@ def _hint(context: Context, log: bytes, detail: str = "") -> str:
     output = _end(log) or ""
     if "cap on memory" in detail:
         return "raise memory under [sandbox]"
-    if containment.for_checks(context.policy).sandbox and re.search(_NO_WRITING, output, re.IGNORECASE):
+    if containment.for_set_up(context.policy).sandbox and re.search(_NO_WRITING, output, re.IGNORECASE):
         return _WALLED_IN
     if missing := re.search(_NO_PROGRAM, output, re.MULTILINE):
         return (
@@ -140,7 +141,7 @@ def _two_at_once(context: Context, check: Check) -> Diagnosis:
 
     def one() -> CheckResult:
         try:
-            with pooled(context, "check") as workspace:
+            with pooled(context, "check", containment.for_check(context.policy, check)) as workspace:
                 workspace.prepare(context.base.commit)
                 with suppress(threading.BrokenBarrierError):
                     together.wait()
@@ -175,14 +176,16 @@ def _as_a_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
     name = next((name for name in policy.roles.build if program_of(policy.agents[name])), None)
     if not name or not (agent := policy.agents[name]).sandbox:
         return
-    if agent.kind == "command" and (policy.workspace.network or not containment.for_checks(policy).sandbox):
-        return  # It has all that a check has.
+    if agent.kind == "command" and check.sandbox and (has_network(policy, name) or not check.network):
+        return  # It has all that the check has.
+    if agent.kind == "command" and not containment.for_set_up(policy).sandbox:
+        return
     if agent.kind == "claude" and why_unusable():
         yield Diagnosis(f"check {check.name}", "warning", f"not tried as {name} would run it: {why_unusable()}")
         return
-    with pooled(context, "check") as workspace:
+    with pooled(context, "check", containment.sandboxed(policy, network=has_network(policy, name))) as workspace:
         workspace.prepare(context.base.commit)
-        ran = workspace.carry_out(_walled_in(context, agent, workspace.job(check.command, check.timeout)))
+        ran = workspace.carry_out(_walled_in(workspace, name, workspace.job(check.command, check.timeout)))
     where = f"a sandbox like {name}'s" if agent.kind == "claude" else f"{name}'s sandbox"
     if ran.exit.is_clean:
         yield Diagnosis(f"check {check.name}", "ok", f"passes in {where}")
@@ -191,7 +194,7 @@ def _as_a_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
         hint = "a builder may write only its worktree and $TMPDIR: point caches there with env under [workspace]"
     elif missing := re.search(_NO_PROGRAM, decoded(ran.stdout), re.MULTILINE):
         hint = f"that sandbox hides {missing[1]}: move it out of /tmp and of hidden folders"
-    elif agent.kind != "claude" and not policy.workspace.network:
+    elif agent.kind != "claude" and not has_network(policy, name):
         hint = "a builder has no network, and cannot reach a service, without network = true under [workspace]"
     else:
         hint = f"if it needs a service or a port outside the sandbox, set sandbox = false under [agents.{name}]"
@@ -199,15 +202,15 @@ def _as_a_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
     yield Diagnosis(f"check {check.name}", "warning", detail, hint, _end(ran.stdout))
 
 
-def _walled_in(context: Context, agent: Agent, job: Job) -> Job:
+def _walled_in(workspace: Workspace, name: str, job: Job) -> Job:
     """Claude Code has no command that runs its sandbox alone. Like ours it is bubblewrap, with its own loopback."""
-    if words := ADAPTERS[agent.kind].in_builders_sandbox(program_of(agent) or [], context.policy.workspace.network):
-        return job._replace(argv=[*words, *job.argv], env=environment_of(agent, context.policy) | job.env)
-    network = context.policy.workspace.network and not context.policy.service
-    walls = containment.caps(context.policy).but(sandbox=containment.BUBBLEWRAP, network=network)
-    contained = containment.contain(context, job, walls)
-    # Ours points tools at a cache that they can write. Claude Code's does not.
-    return contained._replace(env=job.env) if agent.kind == "claude" else contained
+    policy = workspace.context.policy
+    agent, network = policy.agents[name], has_network(policy, name)
+    if words := ADAPTERS[agent.kind].in_builders_sandbox(program_of(agent) or [], network):
+        return job._replace(argv=[*words, *job.argv], env=environment_of(agent, policy) | job.env)
+    network = network and (agent.kind == "command" or not policy.service)
+    within = containment.caps(policy).but(sandbox=containment.BUBBLEWRAP, network=network)
+    return workspace.sandbox.contain(job, within, workspace.sandbox.decide_access(opened=agent.writable))
 
 
 def _end(log: bytes) -> str | None:

@@ -1,66 +1,136 @@
-"""Runs a command under bubblewrap: it sees the machine read-only, and none of its other processes."""
+"""Builds the bubblewrap command that holds another to an `Access`, and hides the machine's other processes."""
 
+import os
 import shutil
-import subprocess
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-_APART = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
-_SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp")
-# Each holds the socket of something that would run a command outside the sandbox on request.
-_WAYS_OUT = ("/run/user", "/run/dbus", "/run/systemd/private", "/run/docker.sock", "/run/podman", "/run/containerd")
+from harness.process.access import Access
+
+_APART = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
+_SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
+_THROW_AWAY = Path("/tmp")
+"""Where this is hidden, each command has an empty one that it can write."""
+_MOST_ENTRIES = 400
+"""In a folder that is remade. Each is a mount, and bubblewrap takes longer for each than for the last."""
+
+Mount = tuple[Path, list[str]]
 
 
-@dataclass(frozen=True)
-class Walls:
-    """Where two places overlap, the later field decides."""
-
-    shared: Sequence[Path] = ()
-    """Writable, if they exist."""
-    hidden: Sequence[Path] = ()
-    read_only: Sequence[Path] = ()
-    private: Sequence[Path] = ()
-    """Hidden, even inside a read-only folder."""
-    given: Sequence[Path] = ()
-    """Readable, even inside a hidden folder."""
-    own: Sequence[Path] = ()
-    """Writable, even inside a hidden folder."""
-    network: bool = True
-
-    def around(self, argv: Sequence[str], cwd: str) -> list[str]:
-        words = [shutil.which("bwrap") or "bwrap", *_APART, *_SYSTEM, *([] if self.network else ["--unshare-net"])]
-        words += _mounts("--bind-try", self.shared) + _masks([*self.hidden, *map(Path, _WAYS_OUT)])
-        words += _mounts("--ro-bind-try", self.read_only) + _masks(self.private)
-        words += _mounts("--ro-bind", self.given) + _mounts("--bind", self.own)
-        # By way of a shell, so that a missing program exits 127 and is not taken for a failure of its own.
-        return [*words, "--chdir", cwd, "--", "/bin/sh", "-c", 'exec "$@"', "sh", *argv]
+def wrap(
+    argv: Sequence[str], cwd: str, access: Access, *, own_network: bool, overlaid: Sequence[Path] = ()
+) -> list[str]:
+    """Return the words that run `argv` in the sandbox. What it writes in the `overlaid` folders is thrown away."""
+    remade = _find_folders_to_remake(access)
+    mounts = [mount for folder in remade for mount in _remake(folder, access, remade)]
+    mounts += [(folder, ["--overlay-src", str(folder), "--tmp-overlay", str(folder)]) for folder in overlaid]
+    mounts += _mount_rules(access, remade)
+    mounts += [(path, _mask(path)) for path in _find_sockets(access)]
+    words = [word for _, mount in sorted(mounts, key=lambda each: len(each[0].parts)) for word in mount]
+    # Last, since mounts inside a hidden folder need their places made in it.
+    emptied = (path for path, mount in mounts if mount[0] == "--tmpfs" and path not in (*remade, _THROW_AWAY))
+    words += [word for path in emptied for word in ("--remount-ro", str(path))]
+    words += ["--unshare-net"] if own_network else []
+    # By way of a shell, so that a missing program exits 127 and is not taken for a failure of its own.
+    return [find_program(), *_APART, *_SYSTEM, *words, "--chdir", cwd, "--", "/bin/sh", "-c", 'exec "$@"', "sh", *argv]
 
 
-@cache
-def why_unusable() -> str | None:
-    if not shutil.which("bwrap"):
-        return "bubblewrap is not installed"
-    tried = subprocess.run(Walls(network=False).around(["true"], "/"), input=b"", capture_output=True)
-    return (
-        f"bubblewrap does not work here ({tried.stderr.decode(errors='replace').strip()})" if tried.returncode else None
-    )
+def find_program() -> str:
+    return shutil.which("bwrap") or "bwrap"
 
 
-def _mounts(option: str, places: Sequence[Path]) -> list[str]:
-    return [word for place in places for word in (option, str(place.resolve()), str(place.resolve()))]
+def wrap_network_only(argv: Sequence[str]) -> list[str]:
+    """Return the words that run a program of ours with a new, private loopback, which others can then join."""
+    return [find_program(), "--unshare-user-try", "--unshare-net", "--dev-bind", "/", "/", "--", *argv]
 
 
-def _masks(places: Sequence[Path]) -> list[str]:
-    words = []
-    for place in (path.resolve() for path in places if _exists(path)):
-        words += ["--tmpfs", str(place)] if place.is_dir() else ["--ro-bind", "/dev/null", str(place)]
-    return words
+def join_network(pid: int, argv: Sequence[str]) -> list[str]:
+    """Return the words that run `argv` on the loopback of a process that `wrap_network_only` started."""
+    shares_users = os.path.realpath(f"/proc/{pid}/ns/user").endswith(str(Path("/proc/self/ns/user").readlink()))
+    users = [] if shares_users else ["--user", "--preserve-credentials"]
+    return [shutil.which("nsenter") or "nsenter", "--target", str(pid), "--net", *users, "--", *argv]
 
 
-def _exists(path: Path) -> bool:
+def find_overlays(access: Access) -> list[Path]:
+    """Find the read-only folders in which a program may keep its state: those of the home whose names have a dot."""
+    home, remade = _home(), _find_folders_to_remake(access)
+    entries = (each for folder in remade for each in folder.iterdir() if each not in (*remade, *access.levels))
+    states = (each for each in entries if each.relative_to(home).parts[0].startswith("."))
+    return [each for each in states if _kind_of(each) == stat.S_IFDIR]
+
+
+def _home() -> Path:
+    return Path(os.path.realpath(Path.home()))
+
+
+def _find_folders_to_remake(access: Access) -> set[Path]:
+    """Find the home, and its folders that hold a hidden file. Each is made anew in memory, with its other entries.
+
+    So a hidden file is absent, which every tool takes well, where many fail on one that is empty or unreadable.
+    And a tool that keeps notes at the top of the home can write them.
+    """
+    home = _home()
+    files = (path for path in access.hidden if _kind_of(path) not in (None, stat.S_IFDIR))
+    folders = {home, *(path.parent for path in files if path.parent.is_relative_to(home))} - {Path("/")}
+    return {each for each in folders if access.level_of(each) == "readable" and _is_small_folder(each)}
+
+
+def _is_small_folder(path: Path) -> bool:
     try:
-        return path.exists()
-    except PermissionError:
+        return len(os.listdir(path)) <= _MOST_ENTRIES  # noqa: PTH208
+    except OSError:
         return False
+
+
+def _remake(folder: Path, access: Access, remade: set[Path]) -> Iterator[Mount]:
+    yield folder, ["--tmpfs", str(folder)]
+    for entry in (each for each in folder.iterdir() if each not in remade and each not in access.levels):
+        if (kind := _kind_of(entry)) == stat.S_IFLNK:
+            yield entry, ["--symlink", str(entry.readlink()), str(entry)]
+        elif kind in (stat.S_IFDIR, stat.S_IFREG):
+            yield entry, ["--ro-bind-try", str(entry), str(entry)]
+
+
+def _mount_rules(access: Access, remade: set[Path]) -> Iterator[Mount]:
+    for path, level in access.levels.items():
+        if path in remade or not (kind := _kind_of(path)):
+            continue
+        if level != "hidden":
+            yield path, ["--bind-try" if level == "writable" else "--ro-bind-try", str(path), str(path)]
+        elif kind == stat.S_IFDIR and access.level_of(path.parent) != "hidden":
+            yield path, ["--tmpfs", str(path)]
+        elif kind != stat.S_IFDIR and access.level_of(path.parent) != "hidden" and path.parent not in remade:
+            yield path, _mask(path)
+        if level != "writable":
+            yield from _pin_parents(path, access)
+
+
+def _pin_parents(path: Path, access: Access) -> Iterator[Mount]:
+    """Make mounts of its writable parents, which then cannot be renamed to take it away from under its rule."""
+    for parent in path.parents:
+        if parent in access.levels or access.level_of(parent) != "writable":
+            return
+        yield parent, ["--bind", str(parent), str(parent)]
+
+
+def _find_sockets(access: Access) -> set[Path]:
+    """Find the sockets of the machine's servers that no rule covers. A read-only mount does not stop a connection."""
+    lines: list[bytes] = []
+    with suppress(OSError):
+        lines = Path("/proc/net/unix").read_bytes().splitlines()
+    names = {os.fsdecode(line[line.index(b" /") + 1 :]) for line in lines if b" /" in line}
+    paths = (Path(os.path.realpath(name)) for name in names if not name.startswith("/proc/"))
+    return {path for path in paths if access.find_rule(path) in (None, _home()) and _kind_of(path) == stat.S_IFSOCK}
+
+
+def _mask(path: Path) -> list[str]:
+    return ["--ro-bind", "/dev/null", str(path)]
+
+
+def _kind_of(path: Path) -> int | None:
+    try:
+        return stat.S_IFMT(path.lstat().st_mode)
+    except OSError:
+        return None

@@ -15,13 +15,16 @@ _IMPORT_ROOT = str(Path(__file__).parents[2])
 
 def own_program(module: str) -> list[str]:
     """The words that call `module.main()`. It may start in a candidate's tree, and imports nothing from there."""
-    return [
-        sys.executable,
-        "-E",
-        "-P",
-        "-c",
-        f"import sys; sys.path.append({_IMPORT_ROOT!r}); import {module} as m; m.main()",
-    ]
+    return [sys.executable, "-E", "-P", "-c", _calling(module)]
+
+
+def small_program(module: str) -> list[str]:
+    """The same for a module that needs only the standard library, and so starts sooner."""
+    return [sys.executable, "-I", "-S", "-c", _calling(module)]
+
+
+def _calling(module: str) -> str:
+    return f"import sys; sys.path.append({_IMPORT_ROOT!r}); import {module} as m; m.main()"
 
 
 def detach(module: str, orders: object, descriptors: Iterable[int], log: IO[bytes]) -> subprocess.Popen[bytes]:

@@ -1,7 +1,8 @@
 """What a child inherits: an allow-list, with no way back into the owner's checkout."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -13,9 +14,16 @@ _ALWAYS = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     *("CODEX_CA_CERTIFICATE", "AWS_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "NIX_SSL_CERT_FILE", "PIP_CERT"),
     *("CARGO_HTTP_CAINFO", "DENO_CERT", "DENO_TLS_CA_STORE", "NODE_USE_SYSTEM_CA", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"),
-    *("FTP_PROXY", "ftp_proxy", "NODE_USE_ENV_PROXY", "CARGO_HTTP_PROXY"),
-    # Without these, a tool asks the public registry for a private package.
+    *("NO_PROXY", "no_proxy", "NODE_USE_ENV_PROXY"),
+    # Which version a shim runs.
+    *("ASDF_*_VERSION", "MISE_*_VERSION", "PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "JENV_VERSION"),
+    *("RUSTUP_TOOLCHAIN", "GOTOOLCHAIN", "MISE_TRUSTED_CONFIG_PATHS"),
+)
+_PROXIES = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "FTP_PROXY", "CARGO_HTTP_PROXY"),
+    *("http_proxy", "https_proxy", "all_proxy", "ftp_proxy"),
+)
+_REGISTRIES = (
     *("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE", "GOVCS"),
     *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_NO_INDEX", "PIP_CONFIG_FILE"),
     *("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX_STRATEGY", "UV_CONFIG_FILE"),
@@ -23,10 +31,8 @@ _ALWAYS = (
     *(f"npm_config_{name}" for name in ("registry", "userconfig", "cafile")),
     *("YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY", "BUN_CONFIG_REGISTRY"),
     *("CARGO_REGISTRIES_*_INDEX", "RUSTUP_DIST_SERVER", "PUB_HOSTED_URL", "HEX_MIRROR"),
-    # Which version a shim runs.
-    *("ASDF_*_VERSION", "MISE_*_VERSION", "PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "JENV_VERSION"),
-    *("RUSTUP_TOOLCHAIN", "GOTOOLCHAIN", "MISE_TRUSTED_CONFIG_PATHS"),
 )
+"""Without these, a tool asks the public registry for a private package."""
 _TOOLCHAINS = (
     *("ASDF_DIR", "ASDF_DATA_DIR", "ASDF_CONFIG_FILE", "MISE_*_DIR", "MISE_GLOBAL_CONFIG_FILE", "PROTO_HOME"),
     *("NVM_DIR", "FNM_DIR", "VOLTA_HOME", "NODENV_ROOT", "PNPM_HOME", "COREPACK_HOME", "BUN_INSTALL", "DENO_DIR"),
@@ -45,7 +51,8 @@ def inherited(also: Iterable[str], checkouts: Iterable[Path]) -> dict[str, str]:
 
     A virtual environment in the owner's checkout would import the owner's files, not the tree being tested.
     """
-    allowed, inside = (*_ALWAYS, *also), tuple(f"{os.path.realpath(each).rstrip('/')}/" for each in checkouts)
+    allowed = (*_ALWAYS, *_PROXIES, *_REGISTRIES, *also)
+    inside = tuple(f"{os.path.realpath(each).rstrip('/')}/" for each in checkouts)
 
     def is_inside(folder: str) -> bool:
         return bool(inside) and folder.startswith("/") and f"{os.path.realpath(folder)}/".startswith(inside)
@@ -60,8 +67,24 @@ def inherited(also: Iterable[str], checkouts: Iterable[Path]) -> dict[str, str]:
         elif _is_among(name, _TOOLCHAINS) and (folders := keep_outside(value)):
             env[name] = os.pathsep.join(folders)
     path = [folder for folder in keep_outside(os.environ.get("PATH", os.defpath)) if folder.startswith("/")]
+    # Some version managers put a link there for each shell, and a sandbox has a /run of its own.
+    path = [os.path.realpath(folder) if folder.startswith("/run/user/") else folder for folder in path]
     # Husky's install step rewrites `core.hooksPath`, and a worktree shares the owner's config.
     return {"HUSKY": "0"} | env | {"PATH": os.pathsep.join(path), "GIT_TERMINAL_PROMPT": "0"}
+
+
+def without_passwords(env: Mapping[str, str], named: tuple[str, ...], *, is_offline: bool) -> dict[str, str]:
+    """Take the passwords out of registries' addresses, and proxies away from a command that has no network.
+
+    A variable that the policy has `named` stays as it is.
+    """
+    kept = dict(env)
+    for name in (name for name in env if not _is_among(name, named)):
+        if _is_among(name, _REGISTRIES):
+            kept[name] = re.sub(r"(?<=://)[^/\s]*@", "", env[name])
+        elif is_offline and name in _PROXIES:
+            del kept[name]
+    return kept
 
 
 @cache

@@ -12,6 +12,15 @@ def argv_of(command: str | Sequence[str]) -> list[str]:
     return ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
 
 
+class Answerer(NamedTuple):
+    """A program that runs outside a job's sandbox for each connection to `socket`, which it gets as its stdin."""
+
+    socket: str
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+
+
 class Job(NamedTuple):
     argv: list[str]
     cwd: str
@@ -33,6 +42,7 @@ class Job(NamedTuple):
     cpus: int | None = None
     lease: str | None = None
     """A file in the form of `deadline`. The job is ended once that has passed."""
+    answerer: Answerer | None = None
     grace: float = 5
     log_limit: int = 32 * 2**20
 

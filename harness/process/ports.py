@@ -9,15 +9,15 @@ from pathlib import Path
 from harness.core.errors import Broken
 from harness.process.lock import Lock
 
-_BLOCK = 10
-_FIRSTS = range(20_000, 30_000, _BLOCK)  # Below the ranges that Linux and macOS hand out by themselves.
+BLOCK = 10
+_FIRSTS = range(20_000, 30_000, BLOCK)  # Below the ranges that Linux and macOS hand out by themselves.
 
 
 def reserve(locks: Path) -> tuple[int, Lock]:
     """The search starts anywhere, so that two people on one machine, who share no locks, rarely meet."""
     start = random.randrange(len(_FIRSTS))
     for first in chain(_FIRSTS[start:], _FIRSTS[:start]):
-        unused = not any(_is_bound(port) for port in range(first, first + _BLOCK))
+        unused = not any(_is_bound(port) for port in range(first, first + BLOCK))
         if unused and (lock := Lock.if_free(locks / str(first))):
             return first, lock
     raise Broken("process.no-ports", "no ten ports in a row are free from 20000 to 29999.", "stop some servers")

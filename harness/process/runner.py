@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.process import deadline, tree
+from harness.process.command_socket import CommandSocket
 from harness.process.files import write_atomically
-from harness.process.job import LAPSED, Cause, Exit, Job, JobFolder
+from harness.process.job import LAPSED, Answerer, Cause, Exit, Job, JobFolder
 
 _TICK = 0.1
 _CENSUS = 2.0
@@ -45,6 +46,7 @@ def _run(job: Job, folder: JobFolder) -> Exit:
         os.sched_setaffinity(0, {allowed[(os.getpid() + n) % len(allowed)] for n in range(job.cpus)})
     if _has_lapsed(job):
         return Exit("lost", detail=LAPSED)
+    commands = CommandSocket(Answerer(*job.answerer)) if job.answerer else None
     try:
         with folder.stdin.open("rb") as stdin:
             child = subprocess.Popen(
@@ -58,7 +60,7 @@ def _run(job: Job, folder: JobFolder) -> Exit:
             )
     except OSError as error:
         return Exit("unstartable", detail=f"{job.argv[0]}: {error.strerror}")
-    return _Watch(job, folder, child).until_it_ends()
+    return _Watch(job, folder, child).until_it_ends(commands)
 
 
 def _has_lapsed(job: Job) -> bool:
@@ -105,7 +107,7 @@ class _Watch:
             if pipe:
                 self.selector.register(pipe, selectors.EVENT_READ, log)
 
-    def until_it_ends(self) -> Exit:
+    def until_it_ends(self, commands: CommandSocket | None) -> Exit:
         cause = None
         try:
             self._note(tree.identify(self.child.pid))
@@ -113,6 +115,8 @@ class _Watch:
                 self._read(_TICK)
                 self._census()
             seconds = time.monotonic() - self.began
+            if commands and cause == "exit":
+                commands.close()
             left_running = self._name_jobs() if self.job.names_jobs and cause in ("exit", "after-result") else ()
             if self.job.interruptible and not self.result_at and cause != "lost":
                 self._interrupt()

@@ -21,9 +21,12 @@ class Home:
 
     @classmethod
     def of_this_user(cls) -> Self:
-        return cls(
-            Path(os.environ.get("HARNESS_HOME") or platformdirs.user_state_dir("harness")).expanduser().resolve()
-        )
+        named = os.environ.get("HARNESS_HOME")
+        return cls(Path(named).expanduser().resolve()) if named else cls.by_default()
+
+    @classmethod
+    def by_default(cls) -> Self:
+        return cls(Path(platformdirs.user_state_dir("harness")).resolve())
 
     @property
     def key(self) -> Path:

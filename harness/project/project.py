@@ -11,7 +11,7 @@ from harness.core import documents
 from harness.core.errors import BadInput, HarnessError, did_you_mean
 from harness.core.events import TargetSet
 from harness.core.footing import Footing, footing
-from harness.core.ids import FORGE_TOKENS, POLICY_FILE, Digest, Sha, digest, digest_bytes
+from harness.core.ids import DASHBOARD_TOKEN, FORGE_TOKENS, POLICY_FILE, Digest, Sha, digest, digest_bytes
 from harness.core.policy import Base, Policy, in_force, read_policy, remote_in
 from harness.core.secrets import secrets_in
 from harness.core.text import slug
@@ -44,7 +44,7 @@ class Project:
         self.repository, self.home = repository, home
         self.ledger = Ledger(database or database_of(repository))
         self.ledger.secrets.learn(secrets_in(os.environ.items()))
-        self.withheld = set(filter(None, [os.environ.get(VARIABLE, "").strip()]))
+        self.withheld = set(filter(None, (os.environ.get(name, "").strip() for name in (VARIABLE, DASHBOARD_TOKEN))))
         """Values that no agent or check inherits, whatever policy passes on."""
         self.lease: Lease | None = None
         """A controller's or a host's, on a shared ledger. Jobs run only while it is renewed."""

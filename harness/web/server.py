@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import uvicorn
 
 from harness.core.errors import BadInput, Refused
+from harness.core.ids import DASHBOARD_TOKEN
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.web.app import Site
 from harness.web.guard import Guard
 
 _USUAL_PORT = 7420
-_VARIABLE = "HARNESS_SERVE_TOKEN"
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,10 @@ def _listening(port: int | None) -> socket.socket:
 
 
 def _token() -> str:
-    if not re.fullmatch(r"[\w.~-]{20,}", token := os.environ.get(_VARIABLE) or secrets.token_urlsafe(24), re.ASCII):
-        message = f"{_VARIABLE} needs at least 20 letters, digits, dots or dashes."
+    if not re.fullmatch(
+        r"[\w.~-]{20,}", token := os.environ.get(DASHBOARD_TOKEN) or secrets.token_urlsafe(24), re.ASCII
+    ):
+        message = f"{DASHBOARD_TOKEN} needs at least 20 letters, digits, dots or dashes."
         raise BadInput("web.weak-token", message, "use what `openssl rand -hex 16` prints")
     return token
 

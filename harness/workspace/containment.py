@@ -1,61 +1,62 @@
-"""Puts the policy's sandbox and caps around a job, and says what was really in force."""
+"""Chooses the sandbox, the network and the caps for each kind of command, from the policy and what works here."""
 
-import os
 import sys
-from collections.abc import Sequence
-from pathlib import Path
 
 from harness.core.errors import Broken
-from harness.core.policy import Policy
+from harness.core.grants import gives_network, gives_way_out
+from harness.core.orders import Owed
+from harness.core.policy import Agent, Check, Policy, Service
 from harness.core.records import Containment
-from harness.process import bubblewrap
-from harness.process.job import Job
-from harness.workspace.context import Context
+from harness.core.spend import Grant
+from harness.process.self_test import why_unusable
 
 BUBBLEWRAP = "bubblewrap"
-_CREDENTIALS = ("~/.ssh", "~/.git-credentials", "~/.config/gh")
-_GIT_SETTINGS = ("~/.gitconfig", "~/.config/git")
 
 
 def caps(policy: Policy) -> Containment:
+    """Return what holds a command that has no sandbox."""
     return Containment(memory=policy.sandbox.memory, cpus=policy.sandbox.cpus if sys.platform == "linux" else None)
 
 
-def for_checks(policy: Policy) -> Containment:
-    """For whatever runs a candidate's code: set-up, services, checks and command agents."""
+def sandboxed(policy: Policy, *, network: bool) -> Containment:
+    """Return bubblewrap, unless the policy turns it off or it does not work. Without it, the network is there."""
     if policy.sandbox.mode == "off":
         return caps(policy)
-    if not (why := bubblewrap.why_unusable()):
-        return caps(policy).but(sandbox=BUBBLEWRAP)
+    if not (why := why_unusable()):
+        return caps(policy).but(sandbox=BUBBLEWRAP, network=network)
     if policy.sandbox.mode == "required":
-        hint = 'install bubblewrap and allow it user namespaces, or set mode = "auto" under [sandbox]'
+        hint = 'put that right, or set mode = "auto" under [sandbox]'
         raise Broken("sandbox.missing", f"policy requires a sandbox, but {why}.", hint)
-    return caps(policy)
+    return caps(policy).but(why=why)
 
 
-def contain(
-    context: Context, job: Job, containment: Containment, *, given: Sequence[Path] = (), own: Sequence[Path] = ()
-) -> Job:
-    lease = context.project.lease
-    job = job._replace(memory=containment.memory, cpus=containment.cpus, lease=str(lease.file) if lease else None)
-    if containment.sandbox != BUBBLEWRAP:
-        return job
-    project, repository, sandbox = context.project, context.repository, context.policy.sandbox
-    # Not the owner's caches: what a candidate left there would later be run outside the sandbox.
-    cache = project.folder / "cache"
-    writable = [Path(place).expanduser() for place in sandbox.writable]
-    for folder in (path for path in (cache, *writable) if not os.path.lexists(path)):
-        folder.mkdir(parents=True, exist_ok=True)
-    credentials = [path for place in _CREDENTIALS if (path := Path(place).expanduser()) not in writable]
-    checkouts = [each.path for each in repository.checkouts() if not each.path.is_relative_to(project.home.path)]
-    walls = bubblewrap.Walls(
-        shared=writable,
-        hidden=[*credentials, *(Path(place).expanduser() for place in sandbox.hidden)],
-        read_only=[*checkouts, repository.common_dir, *(Path(place).expanduser() for place in _GIT_SETTINGS)],
-        private=[project.home.key, project.home.path, repository.state],
-        given=[*given, *repository.state.glob("modules")],
-        own=[Path(job.cwd), Path(job.env["TMPDIR"]), cache, *own],
-        network=containment.network,
-    )
-    caches = {"XDG_CACHE_HOME": os.fspath(cache), "npm_config_cache": os.fspath(cache / "npm")}
-    return job._replace(argv=walls.around(job.argv, job.cwd), env=job.env | caches)
+def for_set_up(policy: Policy) -> Containment:
+    return sandboxed(policy, network=True)
+
+
+def for_check(policy: Policy, check: Owed) -> Containment:
+    """A task's own check gets no more than the policy gives."""
+    if isinstance(check, Check) and not check.sandbox and gives_way_out(policy):
+        return caps(policy)
+    return sandboxed(policy, network=isinstance(check, Check) and check.network and gives_network(policy))
+
+
+def for_service(policy: Policy, service: Service, user: Containment) -> Containment:
+    """A service is on the same network as the check or agent that uses it."""
+    return sandboxed(policy, network=user.network) if service.sandbox else caps(policy)
+
+
+def for_agent(policy: Policy, agent: Agent, grant: Grant, *, builds: bool) -> Containment:
+    """Return what holds a command agent, and what another kind's services share.
+
+    A command that only judges keeps the network, which it needs to reach its model.
+    """
+    if not agent.sandbox:
+        return caps(policy)
+    return sandboxed(policy, network=grant.network if builds else agent.network is not False)
+
+
+def explain_lack(policy: Policy) -> str | None:
+    """Say that nothing is contained, where the policy would have used a sandbox."""
+    why = for_set_up(policy).why
+    return why and f"nothing is contained: set-up, checks and command agents run with your rights, since {why}"

@@ -8,6 +8,7 @@ from harness.core.model import matching
 from harness.core.text import listing, shell
 from harness.git.merge import Merged
 from harness.git.snapshot import tree_with_set_up
+from harness.workspace.containment import for_set_up
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import pooled
@@ -22,14 +23,14 @@ def settle(context: Context, merged: Merged, ours: Sha) -> Merged:
     repository, patterns = context.repository, [pattern for rule in rules for pattern in rule.paths]
     if len(matching(patterns, changed := repository.changed(ours, merged.tree))) == len(changed):
         return replace(merged, note="only generated files changed, so generating them again would undo that")
-    with pooled(context, "check") as workspace:
+    with pooled(context, "check", for_set_up(context.policy)) as workspace:
         # A generator may read its last output, as a lock file's does, and could not read conflict markers.
         start = repository.commit(repository.graft(merged.tree, ours, merged.conflicts), [], "Before generating")
         with suppress(SetupFailed):  # It may need the very files that are about to be generated.
             workspace.prepare(start)
         for rule in rules:
             context.control.say(f"running {shell(rule.run)}")
-            if not (ran := workspace.run(rule.run, context.policy.limits.setup_time)).exit.is_clean:
+            if not (ran := workspace.run_as_set_up(rule.run)).exit.is_clean:
                 return replace(merged, note=f"`{shell(rule.run)}` {ran.exit}, so it could not be generated again")
         result = tree_with_set_up(workspace.worktree)
     if undone := set(merged.conflicts) - set(repository.changed(ours, result)):

@@ -9,7 +9,7 @@ import httpx
 from harness.core.model import Command
 from harness.core.text import shell
 from harness.process import launch
-from harness.workspace.containment import contain, for_checks
+from harness.workspace.sandbox import LONGEST_LIFE
 from harness.workspace.workspace import Workspace
 
 
@@ -34,13 +34,15 @@ def serving(
     context, env = workspace.context, workspace.job(command, timeout).env
     direct = {name: f"127.0.0.1,{env.get(name, '')}".rstrip(",") for name in ("no_proxy", "NO_PROXY")}
     workspace.variables.update(direct | dict(variables))
-    folder, job = context.next_job(), workspace.job(command, 12 * 3600)
+    workspace.sandbox.share_loopback(workspace.containment)
+    folder, job = context.next_job(), workspace.job(command, LONGEST_LIFE)
     job = job._replace(env=job.env | {"HARNESS_PORT": str(port)})
-    launch.start(contain(context, job, for_checks(context.policy)), folder, holding=workspace.locks)
+    launch.start(workspace.sandbox.contain(job, workspace.containment), folder, holding=workspace.locks)
     try:
         # It speaks plain HTTP, and loading certificates would take longer than many a server does to start.
+        way_in = httpx.HTTPTransport(uds=workspace.sandbox.find_socket(port), verify=False, trust_env=False)
         with httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=timeout, verify=False
+            base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=timeout, transport=way_in
         ) as client:
             deadline = time.monotonic() + timeout
             while not _is_ready(client, ready):
@@ -54,6 +56,7 @@ def serving(
     finally:
         exit = launch.stop(folder)
         log += f"$ {shell(command)}\n".encode() + context.redact(launch.read_end(folder.stdout, 2**16))[-3000:]
+        workspace.sandbox.require_loopback()
         if exit.cause == "lost":
             raise launch.Lost(f"`{shell(command)}` {exit}")
 

@@ -6,36 +6,37 @@ from contextlib import contextmanager
 from string import Template
 
 from harness.core.policy import Service
+from harness.core.records import Containment
 from harness.process import launch, ports
 from harness.process.job import Job, JobFolder, argv_of
 from harness.process.lock import Lock
-from harness.workspace.containment import contain, for_checks
 from harness.workspace.context import Context
 from harness.workspace.outcomes import Ran, SetupFailed
-
-_LONGEST_LIFE = 12 * 3600.0
-"""Only for one whose controller died and was never restarted."""
+from harness.workspace.sandbox import LONGEST_LIFE, Sandbox
 
 
 @contextmanager
 def running(
-    context: Context, service: Service, cwd: str, env: dict[str, str], locks: Sequence[Lock]
+    context: Context, service: Service, job: Job, sandbox: Sandbox, within: Containment, locks: Sequence[Lock]
 ) -> Iterator[tuple[JobFolder, dict[str, str]]]:
-    """Yields its job and the variables that lead to it, once it is ready."""
+    """Start a service as `job`. Yields its folder and the variables that lead to it, once it is ready."""
     context.control.say(f"starting {service.name}")
     port, reserved = ports.reserve(context.project.home.locks / "ports")
-    own = env | {"HARNESS_PORT": str(port)}
+    own = job.env | {"HARNESS_PORT": str(port)}
     known = {name: own[name] for name in ("HARNESS_PORT", "TMPDIR")}
     exported = {name: Template(value).safe_substitute(known) for name, value in service.env.items()}
-    job = Job(argv_of(service.start), cwd, own | exported, total=_LONGEST_LIFE, one_stream=True)
-    folder = context.next_job()
+    job = job._replace(env=own | exported, total=LONGEST_LIFE)
     with reserved:
-        launch.start(contain(context, job, for_checks(context.policy)), folder, holding=[*locks, reserved])
+        sandbox.share_loopback(within)
+        probe = sandbox.contain(job._replace(argv=argv_of(service.ready), total=service.timeout), within)
+        folder = context.next_job()
+        launch.start(sandbox.contain(job, within), folder, holding=[*locks, reserved])
     try:
         deadline = time.monotonic() + service.timeout
-        while not _is_ready(context, job._replace(argv=argv_of(service.ready), total=service.timeout)):
+        while not _is_ready(context, probe):
             if not launch.is_running(folder) or time.monotonic() > deadline:
                 exit = launch.stop(folder)
+                sandbox.require_loopback()
                 if exit.cause == "lost":
                     raise launch.Lost(f"service {service.name} {exit}")
                 what = (
@@ -63,5 +64,5 @@ def _is_ready(context: Context, probe: Job) -> bool:
     if context.control.stop.is_set():
         raise launch.Stopped
     folder = context.next_job()
-    launch.start(contain(context, probe, for_checks(context.policy)), folder)
+    launch.start(probe, folder)
     return launch.wait(folder, context.control.stop).is_clean

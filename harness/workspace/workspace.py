@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.core.ids import Digest, Sha, digest
 from harness.core.model import Command, matching
+from harness.core.records import Containment
 from harness.core.text import shell
 from harness.git import pool
 from harness.git.command import decoded
@@ -19,10 +20,12 @@ from harness.process.files import remove, write_atomically
 from harness.process.job import Job, JobFolder, argv_of
 from harness.process.lock import Lock
 from harness.project.provided import copy_into
+from harness.workspace import tool_caches
 from harness.workspace.caches import Caches
-from harness.workspace.containment import contain, for_checks
+from harness.workspace.containment import for_service, for_set_up
 from harness.workspace.context import Context
 from harness.workspace.outcomes import Ran, SetupFailed
+from harness.workspace.sandbox import Sandbox
 from harness.workspace.services import last_words, running
 
 
@@ -38,6 +41,9 @@ class Workspace:
     worktree: Worktree
     locks: tuple[Lock, ...]
     variables: dict[str, str]
+    sandbox: Sandbox
+    containment: Containment
+    """Of the check or agent that it is for. Its services are on the same network."""
     _services: ExitStack
     is_judging: bool = False
     """What is run here decides whether a tree may land, so no other unlanded tree may have left anything behind."""
@@ -63,8 +69,8 @@ class Workspace:
         if setup := self.context.policy.workspace.setup:
             self._set_up(setup, commit)
         for service in self.context.policy.service if services else ():
-            env = environment(self.context) | self.variables
-            server = running(self.context, service, str(self.worktree.path), env, self.locks)
+            within = for_service(self.context.policy, service, self.containment)
+            server = running(self.context, service, self.job(service.start, 0), self.sandbox, within, self.locks)
             self._servers[service.name], variables = self._services.enter_context(server)
             self.variables.update(variables)
         if setup or self.context.policy.service:
@@ -75,8 +81,16 @@ class Workspace:
     ) -> Ran:
         """Both streams go to `stdout`, unless they are wanted `apart`."""
         job = self.job(command, timeout)._replace(one_stream=not apart)
-        ran = self.carry_out(contain(self.context, job, for_checks(self.context.policy)), stdin, holding)
-        if ran.exit.cause == "lost":
+        return self._run(command, self.sandbox.contain(job, self.containment), stdin, holding)
+
+    def run_as_set_up(self, command: Command) -> Ran:
+        """Run it with the network and the owner's registry settings."""
+        policy = self.context.policy
+        job = self.job(command, policy.limits.setup_time)
+        return self._run(command, self.sandbox.contain(job, for_set_up(policy), is_set_up=True))
+
+    def _run(self, command: Command, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> Ran:
+        if (ran := self.carry_out(job, stdin, holding)).exit.cause == "lost":
             raise launch.Lost(f"`{shell(command)}` {ran.exit}")
         return ran
 
@@ -93,6 +107,8 @@ class Workspace:
         exit = launch.wait(folder, stop)
         if exit.cause == "stopped":
             raise launch.Stopped
+        if not exit.is_clean:
+            self.sandbox.require_loopback()
         said = b"" if exit.is_clean else b"".join(last_words(*server) for server in self._servers.items())
         stdout = launch.read(folder.stdout) + said
         # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.
@@ -157,7 +173,7 @@ class Workspace:
                 return
         remove(record)
         self.context.control.say("setting up")
-        ran = self.run(setup, self.context.policy.limits.setup_time)
+        ran = self.run_as_set_up(setup)
         if not ran.exit.is_clean:
             raise SetupFailed(ran, f"set-up {ran.exit}")
         if inputs and not self.worktree.modified():
@@ -172,16 +188,16 @@ class Workspace:
 
 
 @contextmanager
-def pooled(context: Context, use: pool.Use) -> Iterator[Workspace]:
+def pooled(context: Context, use: pool.Use, containment: Containment) -> Iterator[Workspace]:
     with (
         pool.lease(context.repository, context.project.worktrees, use) as (worktree, lease),
-        around(context, worktree, lease) as workspace,
+        around(context, worktree, containment, lease) as workspace,
     ):
         yield replace(workspace, is_judging=use != "build")
 
 
 @contextmanager
-def around(context: Context, worktree: Worktree, *locks: Lock) -> Iterator[Workspace]:
+def around(context: Context, worktree: Worktree, containment: Containment, *locks: Lock) -> Iterator[Workspace]:
     port, reserved = ports.reserve(context.project.home.locks / "ports")
     scratch = context.new_scratch()
     variables = {
@@ -190,7 +206,9 @@ def around(context: Context, worktree: Worktree, *locks: Lock) -> Iterator[Works
         "GIT_CEILING_DIRECTORIES": str(worktree.path.parent),
     }
     try:
-        with reserved, ExitStack() as services:
-            yield Workspace(context, worktree, (*locks, reserved), variables, services)
+        with reserved, ExitStack() as loopback, ExitStack() as services:
+            sandbox = Sandbox(context, worktree, scratch, range(port, port + ports.BLOCK), loopback)
+            variables |= tool_caches.variables(sandbox.cache) if for_set_up(context.policy).sandbox else {}
+            yield Workspace(context, worktree, (*locks, reserved), variables, sandbox, containment, services)
     finally:
         remove(scratch)

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 import tomlkit
 
-from harness.process.bubblewrap import why_unusable
+from harness.process.self_test import why_unusable
 from tests.support.binaries import need
 from tests.support.dashboard import NOTES
 from tests.support.project import write

@@ -103,6 +103,8 @@ class Project:
         self.policy = {
             "target": "main",
             "signers": [signer_of(private_key(Home(self.home)))],
+            # Its scripted agents and pauses work through files of the test's. See `contain`.
+            "sandbox": {"mode": "off"},
             "check": [{"name": "tests", "run": NO_BAD_FILES}],
             "roles": {"build": ["builder"], "review": ["reviewer"]},
             "agents": {"builder": {"family": "a", "command": agent}, "reviewer": {"family": "b", "command": agent}},
@@ -156,6 +158,11 @@ class Project:
         for key, value in changes.items():
             self.policy[key] = self.policy.get(key, {}) | value if isinstance(value, dict) else value
         return self.commit({"harness.toml": tomlkit.dumps(self.policy)}, "Change the policy")
+
+    def contain(self, **changes):
+        """Turn the sandbox on, as it is by default, but for the folders that the scripts and pauses use."""
+        self.policy["sandbox"] = {"writable": [str(self.scripts)]}
+        return self.configure(**changes)
 
     def checks(self, run, **fields):
         self.configure(check=[{"name": "tests", "run": run, **fields}])
@@ -234,7 +241,7 @@ class Project:
         assert {self.state(id) for id in changes} == {"queued"}
 
     def pause(self):
-        self._pauses.append(Pause(self.root / f"pause-{len(self._pauses)}"))
+        self._pauses.append(Pause(self.scripts / f"pause-{len(self._pauses)}"))
         return self._pauses[-1]
 
     def pause_signing(self):

@@ -1,0 +1,41 @@
+"""What a sandboxed command may read and write, in a form that each kind of sandbox can be given."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+Level = Literal["hidden", "readable", "writable"]
+
+
+@dataclass(frozen=True)
+class Access:
+    """The most specific path decides, and all that none covers is readable. No path has a link in it."""
+
+    hidden: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+    writable: tuple[Path, ...] = ()
+
+    @classmethod
+    def from_rules(cls, *rules: tuple[Level, Iterable[Path]]) -> Self:
+        """Resolve the paths. Where two rules name the same one, the later decides."""
+        levels = {Path(os.path.realpath(path)): level for level, paths in rules for path in paths}
+        kinds = ("hidden", "readable", "writable")
+        return cls(*(tuple(path for path, level in levels.items() if level == kind) for kind in kinds))
+
+    @cached_property
+    def levels(self) -> dict[Path, Level]:
+        levels: dict[Path, Level] = dict.fromkeys(self.hidden, "hidden")
+        levels.update(dict.fromkeys(self.readable, "readable"))
+        levels.update(dict.fromkeys(self.writable, "writable"))
+        return levels
+
+    def find_rule(self, path: Path) -> Path | None:
+        """Find the path whose rule decides for this one."""
+        return next((each for each in (path, *path.parents) if each in self.levels), None)
+
+    def level_of(self, path: Path) -> Level:
+        rule = self.find_rule(path)
+        return self.levels[rule] if rule else "readable"

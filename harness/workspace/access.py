@@ -1,0 +1,98 @@
+"""Decides what a workspace's commands may read and write, whichever sandbox holds them to it."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import harness
+from harness.core.policy import Sandbox
+from harness.git.repository import Repository
+from harness.process.access import Access
+from harness.project.home import Home
+from harness.project.project import Project
+from harness.workspace import credentials
+
+_SHARED = ("/tmp", "/run")
+"""They hold other commands' files, and the sockets of servers that would act outside the sandbox on request."""
+_SYSTEM_FILES = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
+"""On some systems these are among the shared places."""
+
+
+def decide_access(
+    project: Project,
+    rules: Sandbox,
+    *,
+    readable: Iterable[Path] = (),
+    writable: Iterable[Path] = (),
+    opened: Sequence[str] = (),
+    is_set_up: bool = False,
+) -> Access:
+    """Decide for one command. `readable` and `writable` are the workspace's own; `opened` is an agent's `writable`.
+
+    No line of a policy opens the key or the ledger.
+    """
+    guarded = [Path(os.path.realpath(each)) for each in _find_guarded(project)]
+
+    def find_named(places: Iterable[str]) -> list[Path]:
+        paths = (Path(os.path.realpath(Path(place).expanduser())) for place in places)
+        return [path for path in paths if not any(map(path.is_relative_to, guarded))]
+
+    shared = [Path(os.path.realpath(each)) for each in (*_SHARED, tempfile.gettempdir())]
+    for folder in (path for path in find_named((*rules.writable, *opened)) if not os.path.lexists(path)):
+        with suppress(PermissionError):  # A team's policy may name a place that only some of its machines have.
+            folder.mkdir(parents=True, exist_ok=True)
+    return Access.from_rules(
+        ("readable", _find_needed_among(shared)),
+        ("hidden", shared),
+        ("hidden", [*credentials.find_stores(), *([] if is_set_up else credentials.find_registry_settings())]),
+        ("hidden", [*find_checkouts(project.repository), project.repository.common_dir]),
+        ("readable", find_named(rules.readable)),
+        ("writable", find_named(rules.writable)),
+        ("hidden", (Path(place).expanduser() for place in rules.hidden)),
+        ("writable", find_named(opened)),
+        ("hidden", guarded),
+        ("readable", readable),
+        ("writable", writable),
+    )
+
+
+def find_checkouts(repository: Repository) -> Iterator[Path]:
+    """Find the owner's checkouts in git's register, without starting git."""
+    yield from filter(None, (repository.main_checkout, repository.here.work_tree))
+    for link in repository.common_dir.glob("worktrees/*/gitdir"):
+        with suppress(OSError):
+            yield (link.parent / os.fsdecode(link.read_bytes()).strip()).parent
+
+
+@cache
+def find_own_program() -> tuple[Path, ...]:
+    """Find what harness's own programs need, which may be installed in a hidden place."""
+    return Path(sys.prefix), Path(sys.base_prefix), Path(harness.__file__).parent
+
+
+def find_program_files(project: Project, rules: Sandbox, words: Iterable[str]) -> list[Path]:
+    """Find the files that an agent's command names, which it needs even in a checkout or a temporary folder."""
+    secret = [*_find_guarded(project), *credentials.find_stores(), *credentials.find_registry_settings()]
+    secret += [Path(place).expanduser() for place in rules.hidden]
+    named = (part for word in words for part in (word, *word.split()) if part.startswith("/") and os.path.isfile(part))  # noqa: PTH113
+    paths = (Path(os.path.realpath(name)) for name in named)
+    return [path for path in paths if not any(path.is_relative_to(os.path.realpath(each)) for each in secret)]
+
+
+def _find_guarded(project: Project) -> Iterator[Path]:
+    """Find the key and the ledger. A trial or the demo has a home of its own, beside the owner's."""
+    for home in {project.home, Home.of_this_user(), Home.by_default()}:
+        yield from (home.path, home.key)
+    yield from (project.repository.state, *project.ledger.database.private)
+
+
+def _find_needed_among(shared: Sequence[Path]) -> Iterator[Path]:
+    """Find the home, the programs on PATH and the system's files, where they are inside a shared place."""
+    folders = os.environ.get("PATH", "").split(os.pathsep)
+    names = (str(Path.home()), *folders, *(folder.removesuffix("/bin") for folder in folders), *_SYSTEM_FILES)
+    paths = (Path(os.path.realpath(name)) for name in names if name.startswith("/"))
+    return (path for path in paths if any(map(path.is_relative_to, shared)))

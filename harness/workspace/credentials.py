@@ -1,0 +1,80 @@
+"""Lists the places where the usual tools keep a person's passwords, tokens and keys."""
+
+import os
+import pwd
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+_STORES = (
+    # Forges, and git's own settings, whose addresses and headers may hold a token.
+    *("~/.ssh", "~/.gnupg", "$GNUPGHOME", "~/.netrc", "$NETRC", "~/.git-credentials", "~/.gitconfig"),
+    *("$CONFIG/git/credentials", "$CONFIG/git/config", "$GIT_CONFIG_GLOBAL", "$CONFIG/gh", "$GH_CONFIG_DIR"),
+    *("$CONFIG/hub", "$CONFIG/glab-cli", "$CONFIG/tea", "$DATA/forgejo-cli", "$CONFIG/github-copilot"),
+    # Clouds and clusters.
+    *("~/.aws", "$AWS_SHARED_CREDENTIALS_FILE", "$AWS_CONFIG_FILE", "$AWS_WEB_IDENTITY_TOKEN_FILE", "~/.s3cfg"),
+    *("~/.boto", "$CONFIG/gcloud", "$CLOUDSDK_CONFIG", "$GOOGLE_APPLICATION_CREDENTIALS", "~/.azure"),
+    *("$AZURE_CONFIG_DIR", "~/.oci", "~/.kube", "$KUBECONFIG", "~/.docker/config.json", "$DOCKER_CONFIG"),
+    *("$CONFIG/containers/auth.json", "$CONFIG/helm", "~/.terraformrc", "~/.terraform.d/credentials.tfrc.json"),
+    *("~/.pulumi/credentials.json", "$CONFIG/doctl", "$CONFIG/hcloud", "~/.fly/config.yml", "$CONFIG/netlify"),
+    *("$DATA/com.vercel.cli", "$CONFIG/.wrangler", "$CONFIG/configstore", "$CONFIG/rclone", "~/.databrickscfg"),
+    # Databases.
+    *("~/.pgpass", "$PGPASSFILE", "~/.pg_service.conf", "$PGSERVICEFILE", "~/.postgresql", "~/.my.cnf"),
+    "~/.mylogin.cnf",
+    # Tokens that only publish.
+    *("~/.pypirc", "~/.gem/credentials", "$DATA/gem/credentials", "~/.cache/huggingface/token", "~/.kaggle"),
+    # Password managers, key rings and browsers.
+    *("~/.vault-token", "~/.password-store", "$PASSWORD_STORE_DIR", "~/.1password", "$CONFIG/op", "$CONFIG/sops"),
+    *("$CONFIG/Bitwarden CLI", "$DATA/keyrings", "$DATA/kwalletd", "$DATA/python_keyring", "~/.pki", "~/.Xauthority"),
+    *("~/.mozilla", "~/.thunderbird", "$CONFIG/mozilla", "$CONFIG/google-chrome", "$CONFIG/chromium", "~/.var/app"),
+    *("$CONFIG/BraveSoftware", "$CONFIG/microsoft-edge", "~/snap/firefox", "~/snap/chromium", "$CONFIG/Code"),
+    *("~/Library/Keychains", "~/Library/Cookies", "~/Library/Application Support/Google/Chrome"),
+    # Coding agents' logins, and their records of other sessions.
+    *("~/.codex", "$CODEX_HOME", "~/.claude", "~/.claude.json", "$CLAUDE_CONFIG_DIR"),
+    *("~/.gemini/oauth_creds.json", "~/.qwen/oauth_creds.json", "$DATA/opencode/auth.json"),
+    # Shells, where tokens are exported and typed.
+    *("~/.profile", "~/.bashrc", "~/.bash_profile", "~/.bash_login", "~/.zshrc", "~/.zshenv", "~/.zprofile"),
+    *("$CONFIG/fish", "$CONFIG/environment.d", "~/.env", "~/.envrc", "~/.bash_history", "~/.zsh_history"),
+    *("$DATA/fish", "$DATA/atuin", "~/.psql_history", "~/.mysql_history", "~/.python_history"),
+)
+_REGISTRY_SETTINGS = (
+    *("~/.npmrc", "$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig", "~/.yarnrc", "~/.yarnrc.yml", "~/.bunfig.toml"),
+    *("$CONFIG/pnpm", "$CONFIG/pip", "~/.pip", "/etc/pip.conf", "$PIP_CONFIG_FILE", "$CONFIG/uv", "$UV_CONFIG_FILE"),
+    *("$DATA/uv/credentials", "$CONFIG/pypoetry/auth.toml", "~/.condarc", "~/.cargo/credentials"),
+    *("~/.cargo/credentials.toml", "$CARGO_HOME/credentials", "$CARGO_HOME/credentials.toml", "~/.m2/settings.xml"),
+    *("~/.m2/settings-security.xml", "~/.gradle/gradle.properties", "$GRADLE_USER_HOME/gradle.properties"),
+    *("~/.bundle/config", "~/.hex/hex.config", "$CONFIG/composer/auth.json", "~/.composer/auth.json"),
+    *("~/.nuget/NuGet", "~/.sbt/.credentials", "~/.ivy2/.credentials"),
+)
+
+
+def find_stores() -> list[Path]:
+    """Find those that nothing of a candidate's may read."""
+    return _find(_STORES)
+
+
+def find_registry_settings() -> list[Path]:
+    """Find those that set-up needs, to fetch dependencies from a private registry."""
+    return _find(_REGISTRY_SETTINGS)
+
+
+def _find(patterns: Iterable[str]) -> list[Path]:
+    """Find those that exist. A tool may go by `$HOME`, or by the system's record of the user's home."""
+    homes = {str(Path.home())}
+    with suppress(KeyError):
+        homes.add(pwd.getpwuid(os.getuid()).pw_dir)
+    starts = {
+        "": [""],
+        "~": list(homes),
+        "$CONFIG": [*(f"{home}/.config" for home in homes), *_folders_in("XDG_CONFIG_HOME")],
+        "$DATA": [*(f"{home}/.local/share" for home in homes), *_folders_in("XDG_DATA_HOME")],
+    }
+    parts = (pattern.partition("/") for pattern in patterns)
+    names = (
+        each + slash + rest for start, slash, rest in parts for each in starts.get(start) or _folders_in(start[1:])
+    )
+    return [Path(name) for name in names if os.path.isfile(name) or os.path.isdir(name)]  # noqa: PTH112, PTH113
+
+
+def _folders_in(variable: str) -> list[str]:
+    return [each for each in os.environ.get(variable, "").split(os.pathsep) if each.startswith("/")]
