@@ -224,6 +224,9 @@ class Agent(Written):
     network: bool | None = Field(None, description="Whether it may use the network in its sandbox, as for its model.")
     writable: Places = Field((), description="What it alone may write in its sandbox, such as its own folder.")
     mcp: bool = Field(True, description="Whether it is given the harness's own tools.")
+    mcp_servers: Strings = Field((), description="Those of your own Codex or Claude Code that it may have.")
+    hooks: Strings = Field((), description="The events, such as `PreToolUse`, on which your own hooks run for it.")
+    plugins: Strings = Field((), description="Those of your own that it may have, each as NAME@MARKETPLACE.")
     env: dict[str, str] = {}
     pass_env: Strings = ()
     start_time: Seconds | None = Field(None, description="Until its first output.")
@@ -380,6 +383,11 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
         if not agent.command and agent.kind != "chat":
             message = f'{author.at("agents", name)}: agent "{name}" has no command.'
             raise BadInput("policy.missing-key", message, 'give it a `command`, or kind = "codex" or "claude"')
+        if agent.kind not in ("codex", "claude") and (agent.mcp_servers or agent.hooks or agent.plugins):
+            message = (
+                f'{author.at("agents", name)}: agent "{name}" cannot be given `mcp_servers`, `hooks` or `plugins`.'
+            )
+            raise BadInput("policy.unknown-key", message, 'they are for kind = "codex" or "claude"')
         passed = (*profile.pass_env, *fields.get("pass_env", ()), *filter(None, [agent.key_env]))
         family, is_assumed = _choose_family(name, agent, fields.get("family"))
         agents[name] = agent.but(family=family, env=profile.env | agent.env, pass_env=passed)

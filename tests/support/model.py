@@ -39,6 +39,13 @@ class Read:
 
 
 @dataclass
+class Use:
+    """Calls to the vendor's own tools, all in one turn. Each is a tool's name and its input."""
+
+    calls: list
+
+
+@dataclass
 class Structured:
     """Delivered as each vendor delivers structured output."""
 
@@ -74,6 +81,8 @@ class ScriptedModel(ThreadingHTTPServer):
     def __init__(self, *script):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script, self.requests, self.counts = script, [], []
+        self.envelopes = []
+        """The path and headers of everything that was posted."""
         self.context = None
         """The most tokens that it reads of a chat's prompt. With 0, it reports no usage."""
         self.closing = threading.Event()
@@ -82,6 +91,15 @@ class ScriptedModel(ThreadingHTTPServer):
 
     def heard(self, request=-1):
         return json.dumps(self.requests[request], ensure_ascii=False)
+
+    def results(self):
+        """What each tool call has returned so far, in order, as JSON text."""
+        last = self.requests[-1]
+        if "input" in last:
+            return [json.dumps(item["output"]) for item in last["input"] if item.get("type", "").endswith("_output")]
+        blocks = [block for each in last["messages"] if isinstance(each["content"], list) for block in each["content"]]
+        results = {block["tool_use_id"]: block["content"] for block in blocks if block["type"] == "tool_result"}
+        return [json.dumps(results[block["id"]]) for block in blocks if block["type"] == "tool_use"]
 
     def close(self):
         self.closing.set()
@@ -94,11 +112,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.envelopes.append((self.path, {name.lower(): value for name, value in self.headers.items()}))
         if self.path.endswith("/chat/completions"):
             return self._complete(request)
         if self.path.endswith("/embeddings"):
             return self._embed(request)
-        stream = {"responses": _openai, "messages": _anthropic}.get(self.path.partition("?")[0].rpartition("/")[2])
+        streams = {"responses": _openai, "messages": _anthropic, "streamRawPredict": _anthropic}
+        stream = streams.get(re.split("[/:]", self.path.partition("?")[0])[-1])
         if not stream:
             return self.do_GET()
         if isinstance(turn := self._next_turn(request), HttpError):
@@ -158,35 +178,47 @@ def _openai(turn, request):
     number = next(_ids)
     if isinstance(turn, Shell):
         arguments = json.dumps({"cmd": turn.command, "yield_time_ms": turn.wait_ms})
-        item = {"type": "function_call", "call_id": f"call_{number}", "name": "exec_command", "arguments": arguments}
+        items = [{"type": "function_call", "call_id": f"call_{number}", "name": "exec_command", "arguments": arguments}]
     elif isinstance(turn, Tool):
-        code = f"text(await tools.mcp__harness__{turn.name}({json.dumps(turn.arguments)}))"
-        item = {"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec", "input": code}
+        items = [_script(f"mcp__harness__{turn.name}", turn.arguments)]
+    elif isinstance(turn, Use):
+        items = [_script(*call) for call in turn.calls]
     else:
         text = turn.text if isinstance(turn, Say) else json.dumps(turn.value)
         content = [{"type": "output_text", "text": text}]
-        item = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content}
+        items = [{"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content}]
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS}
     yield "response.created", {"response": {"id": f"resp_{number}"}}
-    yield "response.output_item.done", {"output_index": 0, "item": item}
+    for index, item in enumerate(items):
+        yield "response.output_item.done", {"output_index": index, "item": item}
     yield "response.completed", {"response": {"id": f"resp_{number}", "usage": usage}}
 
 
+def _script(tool, value):
+    code = f"text(await tools.{tool}({json.dumps(value)}))"
+    return {"type": "custom_tool_call", "call_id": f"call_{next(_ids)}", "name": "exec", "input": code}
+
+
 def _anthropic(turn, request):
-    number = next(_ids)
     if isinstance(turn, Say):
-        block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": turn.text}, "end_turn"
+        blocks, stop = [({"type": "text", "text": ""}, {"type": "text_delta", "text": turn.text})], "end_turn"
     else:
-        name, value = _tool_use(turn, request)
-        block = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
-        delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(value)}, "tool_use"
-    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request["model"], "content": []}
-    yield "message_start", {"message": message | {"usage": {"input_tokens": INPUT_TOKENS, "output_tokens": 1}}}
-    yield "content_block_start", {"index": 0, "content_block": block}
-    yield "content_block_delta", {"index": 0, "delta": delta}
-    yield "content_block_stop", {"index": 0}
+        calls = turn.calls if isinstance(turn, Use) else [_tool_use(turn, request)]
+        blocks, stop = [_tool_block(*call) for call in calls], "tool_use"
+    message = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "content": []}
+    message |= {"model": request.get("model", "scripted"), "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": 1}}
+    yield "message_start", {"message": message}
+    for index, (block, delta) in enumerate(blocks):
+        yield "content_block_start", {"index": index, "content_block": block}
+        yield "content_block_delta", {"index": index, "delta": delta}
+        yield "content_block_stop", {"index": index}
     yield "message_delta", {"delta": {"stop_reason": stop}, "usage": {"output_tokens": OUTPUT_TOKENS}}
     yield "message_stop", {}
+
+
+def _tool_block(name, value):
+    block = {"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": name, "input": {}}
+    return block, {"type": "input_json_delta", "partial_json": json.dumps(value)}
 
 
 def _tool_use(turn, request):
