@@ -46,3 +46,10 @@ def new_repository(tmp_path, database, request):
 def project(new_repository):
     """A repository with a committed policy, a builder that writes TASK.txt, and a reviewer that approves."""
     return new_repository.adopt()
+
+
+@pytest.fixture
+def contained(new_repository):
+    """The same, with the sandbox as it is by default."""
+    new_repository.adopt().contain()
+    return new_repository

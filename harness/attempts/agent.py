@@ -33,7 +33,7 @@ from harness.process import launch
 from harness.process.files import write_atomically
 from harness.process.job import Answerer, Job, JobFolder
 from harness.project.ledgers import leave_address
-from harness.workspace import containment
+from harness.workspace import containment, remedies
 from harness.workspace.access import find_own_program, find_program_files
 from harness.workspace.context import Context
 from harness.workspace.workspace import Workspace, environment, pooled
@@ -210,7 +210,16 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
     reading = interpret(operation, transcript, context.policy)
     if operation.kind == "build" and not (is_its_own or reading.failure) and _hides_a_report(folder.report, operation):
         reading = replace(reading, failure=Failure("report", "it is a link or a folder, and must be a plain file."))
-    return transcript, reading
+    return transcript, _with_remedy(context, operation, transcript, reading)
+
+
+def _with_remedy(context: Context, attempt: Operation, transcript: Transcript, reading: Reading) -> Reading:
+    """Add to an agent's failure the line of policy that would cure it, if its sandbox seems to be the cause."""
+    if not (attempt.launch and (failure := reading.failure) and failure.kind in ("work", "setup", "outage")):
+        return reading
+    name, log = agent_of(attempt).name, transcript.stdout + b"\n" + transcript.stderr
+    remedy = remedies.for_agent(context, name, attempt.launch.containment, log)
+    return replace(reading, failure=replace(failure, detail=f"{remedy}, as {failure.detail}")) if remedy else reading
 
 
 def _hides_a_report(path: Path, attempt: Operation) -> bool:

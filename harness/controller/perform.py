@@ -39,6 +39,7 @@ from harness.ledger.database import Disconnected
 from harness.ledger.rows import UnreadableRow
 from harness.process import launch
 from harness.project.project import Project
+from harness.workspace import remedies
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 
@@ -154,6 +155,9 @@ def _see_through(context: Context, operation: Operation, work: Performance) -> N
         if is_about_missing_object(error):  # The owner's `git gc` took it. It is made again.
             drop_dead_refs(project)
             operations.lose(project, operation, one_line(str(error), 500), context.policy.limits)
+        elif isinstance(error, SetupFailed):
+            remedy = remedies.for_set_up_or_service(context, error.service, error.ran.stdout)
+            _fail(context, operation, one_line(str(error), 500) + (f"; {remedy}" if remedy else ""))
         else:
             _fail(context, operation, one_line(str(error), 500))
     except Exception as error:

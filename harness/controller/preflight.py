@@ -19,7 +19,7 @@ from harness.ledger.address import VARIABLE
 from harness.project.project import Project
 from harness.project.secrets import variable_tables
 from harness.receipts.keys import listed_key
-from harness.workspace.containment import explain_lack, for_set_up
+from harness.workspace.containment import for_set_up
 
 
 def _git(project: Project, base: Base) -> str:
@@ -106,8 +106,8 @@ def _secrets(project: Project, base: Base) -> str:
 
 
 def _sandbox(project: Project, base: Base) -> str:
-    contained = for_set_up(base.policy).model_dump(exclude={"why"})
-    return f"for set-up, checks and command agents: {confinement(**contained)}"
+    contained = for_set_up(base.policy)
+    return f"for set-up, checks and command agents: {confinement(**contained.model_dump(exclude={'why'}))}"
 
 
 def _vendors_sandbox(project: Project, base: Base) -> str:
@@ -177,5 +177,3 @@ def warnings(project: Project, base: Base) -> Iterator[str]:
     where = f"{base.remote}/{base.target}" if base.remote else base.target
     if working is not None and working.splitlines() != (committed or b"").splitlines():
         yield f"{POLICY_FILE} in your checkout differs from the one committed on {where}, which is in force"
-    if base.policy.sandbox.mode == "auto" and (lack := explain_lack(base.policy)):
-        yield lack

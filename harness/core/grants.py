@@ -70,7 +70,14 @@ def has_network(policy: Policy, name: str) -> bool:
     """Tell whether that agent builds with the network, where its task does not withhold it."""
     if (agent := policy.agents[name]).network is not None:
         return agent.network
-    return policy.workspace.network or (agent.kind == "command" and "mode" not in policy.sandbox.model_fields_set)
+    return policy.workspace.network or keeps_network(policy, name)
+
+
+def keeps_network(policy: Policy, name: str) -> bool:
+    """Tell whether it has the network only since it is a command, which may call a model, and the policy is silent."""
+    is_silent = "mode" not in policy.sandbox.model_fields_set and not policy.workspace.network
+    agent = policy.agents.get(name)
+    return bool(is_silent and agent and agent.kind == "command" and agent.network is None)
 
 
 def gives_way_out(policy: Policy) -> bool:

@@ -13,6 +13,7 @@ from harness.core.orders import Owed, PinnedCheck, ProducerAlone, Tree
 from harness.core.plan import Contract
 from harness.core.policy import Check
 from harness.core.records import CheckRun, Finding
+from harness.core.refusals import needs_network
 from harness.core.scope import own_checks
 from harness.core.standing import RUN
 from harness.core.task import Changeset, Hold, Setback
@@ -22,6 +23,7 @@ from harness.gate.compose import Composed, compose
 from harness.git import history
 from harness.git.command import decoded
 from harness.git.merge import merger
+from harness.workspace import remedies
 from harness.workspace.context import Context
 
 _ONLY_SETUP = Check(name="set-up", run=("true",))
@@ -56,6 +58,8 @@ def fault_of_work(
     run, is_own_contract = failed.run, failed.owed in changeset.contracts
     source: Literal["contract", "check"] = "contract" if isinstance(failed.owed, Contract) else "check"
     finding = Finding(source=source, text=f"{run.name}: {run.detail}", output=_log_of(context, run, 6000))
+    if not run.containment.network and needs_network(finding.output or ""):
+        finding = finding.but(text=f"{finding.text}. It runs in a sandbox that has no network")
     sides = [task for task in changeset.ids if task in run.at_fault] or changeset.ids
     if fails_alone or not since:
         partners = {task: tuple(t for t in changeset.ids if t != task and is_own_contract) for task in sides}
@@ -90,8 +94,20 @@ def _fault_of_base(context: Context, base: Sha, changeset: Changeset, failed: Fa
         return None
     remedy = "reject the previewed task that breaks it" if context.base.above else f"mend {target}"
     remedy += ", or retire the contract" if isinstance(probe, Contract) else ""
+    if line := _find_line_to_add(context, probe, alone):
+        remedy = f"it runs in a sandbox, so {line}; or else {remedy}"
+    elif lines := remedies.list_all(probe, alone.containment):
+        remedy += f". If its sandbox is the cause, which `harness doctor` tells, {lines}"
     reason = f"{alone.name} does not pass on {target} itself ({alone.detail}), so the work is not blamed; {remedy}"
     return Hold(until="base", seen=base, reason=reason, next=RUN, evidence=_log_of(context, alone, 600))
+
+
+def _find_line_to_add(context: Context, check: Owed, run: CheckRun) -> str | None:
+    log = context.project.ledger.artifacts.get(run.log)
+    service = next((s.name for s in context.policy.service if run.detail.startswith(f"service {s.name} ")), None)
+    if service or run.detail.startswith("set-up "):
+        return remedies.for_set_up_or_service(context, service, log)
+    return remedies.for_check(context, check, run.containment, log)
 
 
 def _question_for_base(changeset: Changeset, failed: Failed, landed: Mapping[ContractId, Contract]) -> Owed | None:

@@ -21,7 +21,7 @@ from harness.ledger.address import VARIABLE
 from harness.process.lock import Lock
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.workspace.containment import for_set_up
+from harness.workspace.containment import explain_lack, for_set_up
 
 
 class _Declared(Written):
@@ -45,7 +45,9 @@ def serve(
     if remote := project.remote:
         exchange.try_both_ways(project.repository, remote, project.target)
     preflight.require_remote(base := project.base())
-    for_set_up(base.policy)
+    for_set_up(base.policy)  # Raises if a required sandbox is missing.
+    if lack := explain_lack(base.policy.sandbox):
+        say(f"warning: {lack}.")
     name = re.sub(r"[^\w-]", "-", os.uname().nodename.partition(".")[0], flags=re.ASCII) if name is None else name
     documents.validate(_Declared, {"name": name, "label": labels}, "", "host")
     offered = _agents(base.policy, agents)

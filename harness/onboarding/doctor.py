@@ -24,7 +24,7 @@ from harness.process.launch import Lost
 from harness.project.forges import forge_of
 from harness.project.project import Project
 from harness.workspace.access import find_program_files
-from harness.workspace.containment import for_set_up
+from harness.workspace.containment import explain_lack, for_set_up
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import environment, pooled
@@ -63,7 +63,8 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
         unmet = []
         for name, requirement in REQUIREMENTS.items():
             try:
-                yield Diagnosis(name, "ok", requirement(project, base))
+                lack = explain_lack(base.policy.sandbox) if name == "sandbox" else None
+                yield Diagnosis(name, "warning", lack) if lack else Diagnosis(name, "ok", requirement(project, base))
             except HarnessError as error:
                 unmet.append(name)
                 yield Diagnosis(name, "problem", error.message, error.hint)

@@ -22,6 +22,7 @@ from harness.core.text import listing, one_line, tail
 from harness.gate.checks import run_check, run_once, with_pin
 from harness.git.command import decoded, split
 from harness.git.worktree import Worktree
+from harness.onboarding import comparing
 from harness.onboarding.diagnosis import Diagnosis
 from harness.process.job import Job
 from harness.process.self_test import why_unusable
@@ -31,7 +32,6 @@ from harness.workspace.outcomes import SetupFailed
 from harness.workspace.workspace import Workspace, pooled
 
 _CLEAN = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
-_WALLED_IN = "it may write only its worktree and $TMPDIR; see writable under [sandbox]"
 _UNTRACK = "commit what it writes or, if that is a by-product, `git rm --cached` it and add it to .gitignore"
 _NO_WRITING = r"read-only file system|permission denied|EROFS|EACCES"
 _NO_PROGRAM = r"sh: (?:(?:line )?\d+: )?([^\s:]+): (?:command )?not found$"
@@ -47,7 +47,8 @@ def try_checks(context: Context) -> Iterator[Diagnosis]:
             found = _alone(context, check)
         except SetupFailed as failed:  # It would fail as slowly for every other check.
             log = failed.ran.stdout
-            yield Diagnosis("set-up", "problem", f"on {context.base.target}, {failed}", _hint(context, log), _end(log))
+            hint = comparing.blame_sandbox_for_set_up(context, check, failed) or _hint(log)
+            yield Diagnosis("set-up", "problem", f"on {context.base.target}, {failed}", hint, _end(log))
             return
         yield from (each for each in found if each not in said)
         said.update(found)
@@ -69,9 +70,10 @@ def _alone(context: Context, check: Owed) -> list[Diagnosis]:
         seconds = time.monotonic() - began
         if result.outcome != "pass":
             detail = f"on {context.base.target}, {one_line(result.detail, 1000)}"
-            hint = _hint(context, result.log, result.detail)
-            if isinstance(check, Check) and check.browser and hint != _WALLED_IN:
+            hint = _hint(result.log, result.detail)
+            if isinstance(check, Check) and check.browser:
                 hint = "correct its servers or flows, or what it names"
+            hint = comparing.blame_sandbox(context, check, result) or hint
             return [Diagnosis(name, "problem", detail, hint, _end(result.log))]
         modified = [path for path in worktree.modified() if path not in by_set_up] if worktree.exists else []
         left = sorted(_unignored(worktree) - before) if worktree.exists else []
@@ -95,12 +97,10 @@ def _alone(context: Context, check: Owed) -> list[Diagnosis]:
     return found
 
 
-def _hint(context: Context, log: bytes, detail: str = "") -> str:
+def _hint(log: bytes, detail: str = "") -> str:
     output = _end(log) or ""
     if "cap on memory" in detail:
         return "raise memory under [sandbox]"
-    if containment.for_set_up(context.policy).sandbox and re.search(_NO_WRITING, output, re.IGNORECASE):
-        return _WALLED_IN
     if missing := re.search(_NO_PROGRAM, output, re.MULTILINE):
         return (
             f"install {missing[1]}, or have setup under [workspace] do so: nothing untracked in your checkout is used"

@@ -25,6 +25,12 @@ class Access:
         kinds = ("hidden", "readable", "writable")
         return cls(*(tuple(path for path, level in levels.items() if level == kind) for kind in kinds))
 
+    def uncover(self, paths: Iterable[Path]) -> Self:
+        """Make those readable that are hidden. One that can be written stays so."""
+        found = {each for path in paths if self.level_of(each := Path(os.path.realpath(path))) == "hidden"}
+        hidden = tuple(path for path in self.hidden if path not in found)
+        return type(self)(hidden, (*self.readable, *sorted(found)), self.writable)
+
     @cached_property
     def levels(self) -> dict[Path, Level]:
         levels: dict[Path, Level] = dict.fromkeys(self.hidden, "hidden")

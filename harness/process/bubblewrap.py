@@ -99,9 +99,10 @@ def _mount_rules(access: Access, remade: set[Path]) -> Iterator[Mount]:
             continue
         if level != "hidden":
             yield path, ["--bind-try" if level == "writable" else "--ro-bind-try", str(path), str(path)]
-        elif kind == stat.S_IFDIR and access.level_of(path.parent) != "hidden":
-            yield path, ["--tmpfs", str(path)]
-        elif kind != stat.S_IFDIR and access.level_of(path.parent) != "hidden" and path.parent not in remade:
+        elif kind == stat.S_IFDIR:
+            if access.level_of(path.parent) != "hidden" or access.find_rule(path.parent) == _THROW_AWAY:
+                yield path, ["--tmpfs", str(path)]
+        elif access.level_of(path.parent) != "hidden" and path.parent not in remade:
             yield path, _mask(path)
         if level != "writable":
             yield from _pin_parents(path, access)

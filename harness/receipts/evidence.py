@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.core import receipt as form
 from harness.core.events import FindingsRaised
+from harness.core.grants import keeps_network
 from harness.core.measures import Measure
 from harness.core.plan import Contract
 from harness.core.policy import Base
@@ -40,8 +41,7 @@ def caveats_on(
         yield "No check was run on the landed tree."
     if base.policy.review.approvals == 0:
         yield "Model review is turned off by policy."
-    if base.policy.sandbox.mode != "off" and any(not (c.containment and c.containment.sandbox) for c in checks):
-        yield "Policy asks for a sandbox where there is one. The checks ran without."
+    yield from dict.fromkeys(_on_containment(base, changesets, checks))
     for changeset in changesets:
         name = "+".join(task.id for task in changeset.tasks)
         if changeset.weakened_tests:
@@ -60,6 +60,29 @@ def caveats_on(
     for check in (*checks, *(check for changeset in changesets for check in changeset.checks)):
         if check.modified:
             yield f"The check {check.name} or its set-up changed {listing(check.modified)}. That did not land."
+
+
+def _on_containment(
+    base: Base, changesets: Sequence[form.ChangesetEvidence], landed: Sequence[form.CheckEvidence]
+) -> Iterator[str]:
+    """Say what had more than the sandbox gives by default, unless the policy turns the sandbox off."""
+    policy = base.policy
+    if policy.sandbox.mode == "off":
+        return
+    checks = [*landed, *(check for changeset in changesets for check in changeset.checks)]
+    tasks = [task for changeset in changesets for task in changeset.tasks]
+    reviews = [review for changeset in changesets for review in changeset.reviews]
+    parts: list[form.CheckEvidence | form.TaskEvidence | form.ReviewEvidence] = [*checks, *tasks, *reviews]
+    for contained in (part.containment for part in parts):
+        if contained and contained.why:
+            yield f"Nothing was contained where set-up, checks or command agents ran, since {contained.why}."
+    for check in checks:
+        if not (check.containment and (check.containment.sandbox or check.containment.why)):
+            yield f"The check {check.name} ran outside the sandbox."
+    yield from (f"The service {each.name} ran outside the sandbox." for each in policy.service if not each.sandbox)
+    for task in (task for task in tasks if task.containment and task.containment.sandbox and task.containment.network):
+        for name in (each.name for each in task.builders if keeps_network(policy, each.name)):
+            yield f"The command agent {name} kept the network, since the policy names no `mode` under [sandbox]."
 
 
 def _of_task(reader: Reader, task: Task) -> form.TaskEvidence:

@@ -12,7 +12,6 @@ from typing import IO, Literal
 
 from harness.attempts.prompts import rendered
 from harness.core.policy import Policy
-from harness.git.command import Git
 from harness.memory.callers import OWNER
 from harness.memory.facts import remember
 from harness.process import launch
@@ -43,7 +42,7 @@ def conduct(suite: LoadedSuite, entry: Entry, judge: Policy, pair: int, seed: in
     with staged(suite, entry.policy, seed, log.parents[1]) as stage, log.open("ab") as file:
         run = _Conductor(suite, entry.arm, stage, purse, file)
         ending, seconds = run.go()
-        git, unforeseen = Git(stage.repository / ".git"), stage.root / f"accept-{os.urandom(4).hex()}"
+        git = acceptance.copy_main(stage)
         git.attempt("bundle", "create", str(log.with_suffix(".bundle").resolve()), "main")
         return Run(
             pair=pair,
@@ -56,7 +55,7 @@ def conduct(suite: LoadedSuite, entry: Entry, judge: Policy, pair: int, seed: in
             visits=tuple(run.owner.visits),
             faults=tuple(run.observer.faults),
             landings=acceptance.landings(git, stage.start, run.moves),
-            tests=acceptance.accept(suite, judge, git, unforeseen, suite.rules.test, file),
+            tests=acceptance.accept(suite, judge, stage, git, suite.rules.test, file),
             terms=terms_of(suite, entry.policy),
         )
 

@@ -121,21 +121,27 @@ def _agents(policy: Policy, names: Sequence[str]) -> list[str]:
     return [name for name in dict.fromkeys(able) if name in families.values()]
 
 
+def _commit_files(git: Git) -> None:
+    git.run("read-tree", "main")
+    git.run("add", "--all")
+    identity = ("-c", "user.name=Trial", "-c", "user.email=trial@example.com", "-c", "commit.gpgSign=false")
+    git.run(*identity, "commit", "--quiet", "--allow-empty", "--message=An attempt")
+
+
 def _sample(
     suite: LoadedSuite, policy: Policy, spec: TaskSpec, agent: str, seed: int, purse: Purse, log: Path
 ) -> Sample:
     with staged(suite, policy, seed, log.parent) as stage, log.open("ab") as file:
         observer, workers = Observer(stage, suite.rules.but(fault=()), purse), Workers(stage, lambda asked: asked)
         spec = next(each for each in stage.plan.task if each.id == spec.id)
-        git = Git(stage.repository / ".git", stage.repository)
+        git = acceptance.copy_main(stage)  # Its builder could write the settings of the stage's own repository.
         with observer.listening(workers.call):
             is_built = workers.build(spec, stage.repository, "", workers.closed.is_set, agent)[0] == 0
-            git.run("add", "--all")
-            git.run("commit", "--quiet", "--allow-empty", "--message=An attempt")
+            _commit_files(Git(git.git_dir, stage.repository))
             checked = is_built and workers.check(stage.repository, [spec], workers.closed.is_set)[0] == 0
         observer.stop_if_unpaid()
         own = [test for test in suite.rules.test if test.task == spec.id and checked]
-        tested = acceptance.accept(suite, policy, git, stage.root / "accept", own, file)
+        tested = acceptance.accept(suite, policy, stage, git, own, file)
         correct = checked and all(each.passed for each in tested)
     span = next((each for each in observer.spans if each.agent), None)
     usage = {"tokens": span.tokens if span else 0, "cost_usd": span.cost_usd if span else None}

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import tomlkit
 
-import harness
 from harness.agents.adapters import program_of
 from harness.bundled import bundled
 from harness.core.errors import BadInput
@@ -31,6 +30,7 @@ from harness.project.home import Home
 from harness.receipts.keys import private_key, signer_of
 from harness.trials.arms import SCRIPTED
 from harness.trials.suite import JUNK, Known, LoadedSuite
+from harness.workspace.access import find_own_program
 
 TOOLS = ("build", "review", "check", "wait", "ask")
 _GIT_CONFIG = """[user]
@@ -96,13 +96,7 @@ class Stage:
         """All else is as it is outside, so the vendors' own logins and sandboxes work."""
         if not has_sandbox():
             return list(argv)
-        ours = (
-            Path(sys.prefix),
-            Path(sys.base_prefix),
-            Path(harness.__file__).parent,
-            bundled("agents"),
-            bundled("trials/arms"),
-        )
+        ours = (*find_own_program(), bundled("agents"), bundled("trials/arms"))
         hidden = sorted(folder for folder in self.hidden if folder.is_dir())
         words = [word for folder in hidden for word in ("--tmpfs", str(folder))]
         for needed in (*ours, self.root):
@@ -203,7 +197,9 @@ def _observed_policy(policy: Policy, root: Path, seed: int) -> Policy:
         program = scripted if name in SCRIPTED else program_of(agent) or ()
         agents[name] = agent.but(command=(*_probe(root), "agent", name, *program))
     workspace = policy.workspace.but(setup=policy.workspace.setup and _observed(policy.workspace.setup))
-    return policy.but(agents=agents, check=_observed_checks(policy.check), workspace=workspace)
+    for_probe = (*find_own_program(), root / "bin", root / "script", root / "socket")
+    sandbox = policy.sandbox.but(readable=(*policy.sandbox.readable, *map(str, for_probe)))
+    return policy.but(agents=agents, check=_observed_checks(policy.check), workspace=workspace, sandbox=sandbox)
 
 
 def _make_repository(stage: Stage, suite: LoadedSuite) -> Sha:
@@ -211,6 +207,8 @@ def _make_repository(stage: Stage, suite: LoadedSuite) -> Sha:
     shutil.copytree(suite.repository, stage.repository, symlinks=True, ignore=shutil.ignore_patterns(*JUNK))
     policy = stage.policy.but(signers=(signer_of(private_key(stage.home)),))
     written = policy.model_dump(mode="json", exclude_defaults=True, exclude_none=True)
+    # Whether it names a mode matters, even if that is the default.
+    written["sandbox"] = policy.sandbox.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     own = {key: written.pop(key) for key in Settings.model_fields if key in written}
     (stage.home.path / "settings.toml").write_text(tomlkit.dumps(own), encoding="utf-8")
     (stage.repository / POLICY_FILE).write_text(tomlkit.dumps(written), encoding="utf-8")

@@ -32,6 +32,7 @@ class HiddenTest(Written):
     severity: Severity = "major"
     flow: bool = Field(False, description="It tries real parts together.")
     timeout: Seconds = 600
+    network: bool = Field(False, description="Whether it may use the network in its sandbox.")
 
 
 class Fault(Written):

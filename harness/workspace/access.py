@@ -31,22 +31,17 @@ def decide_access(
     opened: Sequence[str] = (),
     is_set_up: bool = False,
 ) -> Access:
-    """Decide for one command. `readable` and `writable` are the workspace's own; `opened` is an agent's `writable`.
-
-    No line of a policy opens the key or the ledger.
-    """
-    guarded = [Path(os.path.realpath(each)) for each in _find_guarded(project)]
+    """Decide for one command. `readable` and `writable` are the workspace's own; `opened` is an agent's `writable`."""
 
     def find_named(places: Iterable[str]) -> list[Path]:
         paths = (Path(os.path.realpath(Path(place).expanduser())) for place in places)
-        return [path for path in paths if not any(map(path.is_relative_to, guarded))]
+        return [path for path in paths if can_be_opened(project, path)]
 
-    shared = [Path(os.path.realpath(each)) for each in (*_SHARED, tempfile.gettempdir())]
+    shared = _find_shared()
     for folder in (path for path in find_named((*rules.writable, *opened)) if not os.path.lexists(path)):
         with suppress(PermissionError):  # A team's policy may name a place that only some of its machines have.
             folder.mkdir(parents=True, exist_ok=True)
-    return Access.from_rules(
-        ("readable", _find_needed_among(shared)),
+    access = Access.from_rules(
         ("hidden", shared),
         ("hidden", [*credentials.find_stores(), *([] if is_set_up else credentials.find_registry_settings())]),
         ("hidden", [*find_checkouts(project.repository), project.repository.common_dir]),
@@ -54,10 +49,11 @@ def decide_access(
         ("writable", find_named(rules.writable)),
         ("hidden", (Path(place).expanduser() for place in rules.hidden)),
         ("writable", find_named(opened)),
-        ("hidden", guarded),
-        ("readable", readable),
+        ("hidden", _find_guarded(project)),
         ("writable", writable),
     )
+    needed = [each for each in _find_needed_among(shared) if access.find_rule(each) in shared and each not in shared]
+    return access.uncover([*needed, *readable])
 
 
 def find_checkouts(repository: Repository) -> Iterator[Path]:
@@ -75,12 +71,27 @@ def find_own_program() -> tuple[Path, ...]:
 
 
 def find_program_files(project: Project, rules: Sandbox, words: Iterable[str]) -> list[Path]:
-    """Find the files that an agent's command names, which it needs even in a checkout or a temporary folder."""
+    """Find the files that an agent's command names, which it needs even in a checkout or a temporary folder.
+
+    In a temporary folder, it may need what is beside them too.
+    """
     secret = [*_find_guarded(project), *credentials.find_stores(), *credentials.find_registry_settings()]
     secret += [Path(place).expanduser() for place in rules.hidden]
-    named = (part for word in words for part in (word, *word.split()) if part.startswith("/") and os.path.isfile(part))  # noqa: PTH113
-    paths = (Path(os.path.realpath(name)) for name in named)
+    named = [Path(part) for word in words for part in (word, *word.split()) if part[:1] == "/" and os.path.isfile(part)]  # noqa: PTH113
+    folders = [(file.parents[1] if file.parent.name == "bin" else file.parent).resolve() for file in named]
+    shared, checkouts = _find_shared(), [each.resolve() for each in find_checkouts(project.repository)]
+    beside = [each for each in folders if set(each.parents) & set(shared) and each not in shared]
+    paths = [*(file.resolve() for file in named), *(f for f in beside if not any(map(f.is_relative_to, checkouts)))]
     return [path for path in paths if not any(path.is_relative_to(os.path.realpath(each)) for each in secret)]
+
+
+def can_be_opened(project: Project, path: Path) -> bool:
+    """Tell whether a line of policy can open that place, which has no link in it. None opens the key or the ledger."""
+    return not any(path.is_relative_to(os.path.realpath(each)) for each in _find_guarded(project))
+
+
+def _find_shared() -> list[Path]:
+    return [Path(os.path.realpath(each)) for each in (*_SHARED, tempfile.gettempdir())]
 
 
 def _find_guarded(project: Project) -> Iterator[Path]:

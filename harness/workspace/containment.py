@@ -5,7 +5,7 @@ import sys
 from harness.core.errors import Broken
 from harness.core.grants import gives_network, gives_way_out
 from harness.core.orders import Owed
-from harness.core.policy import Agent, Check, Policy, Service
+from harness.core.policy import Agent, Check, Policy, Sandbox, Service
 from harness.core.records import Containment
 from harness.core.spend import Grant
 from harness.process.self_test import why_unusable
@@ -56,7 +56,7 @@ def for_agent(policy: Policy, agent: Agent, grant: Grant, *, builds: bool) -> Co
     return sandboxed(policy, network=grant.network if builds else agent.network is not False)
 
 
-def explain_lack(policy: Policy) -> str | None:
-    """Say that nothing is contained, where the policy would have used a sandbox."""
-    why = for_set_up(policy).why
+def explain_lack(rules: Sandbox) -> str | None:
+    """Say that nothing is contained, where bubblewrap would have been used if it worked."""
+    why = why_unusable() if rules.mode == "auto" else None
     return why and f"nothing is contained: set-up, checks and command agents run with your rights, since {why}"

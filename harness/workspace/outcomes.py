@@ -17,8 +17,8 @@ class Ran:
 class SetupFailed(Exception):
     """The set-up command, or a service."""
 
-    def __init__(self, ran: Ran, what: str) -> None:
-        self.ran = ran
+    def __init__(self, ran: Ran, what: str, service: str | None = None) -> None:
+        self.ran, self.service = ran, service
         self.output = tail(decoded(ran.stdout))
         last_line = self.output.rpartition("\n")[2]
         super().__init__(f"{what}: {last_line}" if last_line else what)

@@ -44,7 +44,8 @@ def running(
                     if exit.cause == "stopped"
                     else f"{exit} before it was ready"
                 )
-                raise SetupFailed(Ran(exit, launch.read(folder.stdout), b""), f"service {service.name} {what}")
+                ran = Ran(exit, launch.read(folder.stdout), b"")
+                raise SetupFailed(ran, f"service {service.name} {what}", service.name)
             context.control.stop.wait(0.1)
         yield folder, exported
     finally:

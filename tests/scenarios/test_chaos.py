@@ -34,9 +34,9 @@ with open(f"{task}.txt", "w") as file:
 
 
 def prepare(project, tasks):
-    builder = {"family": "a", "command": [sys.executable, "-S", "-c", BUILDER, str(project.root)]}
-    check = f"{NO_BAD_FILES} && git rev-parse HEAD^{{tree}} >> {project.root}/passed"
-    project.configure(agents={"builder": builder}, check=[{"name": "tests", "run": check}], limits={"retries": 1000})
+    builder = {"family": "a", "command": [sys.executable, "-S", "-c", BUILDER, str(project.scripts)]}
+    check = f"{NO_BAD_FILES} && git rev-parse HEAD^{{tree}} >> {project.scripts}/passed"
+    project.contain(agents={"builder": builder}, check=[{"name": "tests", "run": check}], limits={"retries": 1000})
     for id, fields in tasks.items():
         project.add(id, **fields)
     project.plan()
@@ -46,14 +46,16 @@ def prepare(project, tasks):
 def assert_nothing_went_wrong(project, start):
     project.run()
 
-    assert not (project.root / "two-builders").exists()
+    assert not (project.scripts / "two-builders").exists()
     landed = project.git("log", "--format=%(trailers:key=Harness-Task,valueonly)", f"{start}..main").split()
     assert sorted(landed) == sorted(project.tasks), "each task lands once"
     for id in project.tasks:
-        assert set((project.root / f"{id}.journal").read_text().split()) <= set(project.on_target(f"{id}.log").split())
+        assert set((project.scripts / f"{id}.journal").read_text().split()) <= set(
+            project.on_target(f"{id}.log").split()
+        )
     held = project.git("log", "--walk-reflogs", "--format=%T", "main").split()
     ours = held[: held.index(project.git("rev-parse", f"{start}^{{tree}}"))]
-    assert ours and set(ours) <= set((project.root / "passed").read_text().split()), "only trees that passed"
+    assert ours and set(ours) <= set((project.scripts / "passed").read_text().split()), "only trees that passed"
     assert project.git("status", "--porcelain") == ""
     project.ok("ledger", "check")
     project.ok("verify", f"{start}..main", "--strict")

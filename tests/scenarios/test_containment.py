@@ -1,31 +1,21 @@
 """The sandbox around checks and command agents, and the caps on memory and CPU."""
 
-import os
+import re
 import shutil
 import socket
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from tests.support.binaries import need
-from tests.support.project import Project, approves, write
+from tests.support.project import approves, write
 
 HOG = f"{sys.executable} -c 'import time; kept = bytearray(b\"x\") * 300_000_000; time.sleep(30)'"
 
 
 @pytest.fixture
-def project():
-    """Not under /tmp, which the sandbox would hide whole."""
-    need(shutil.which("bwrap", path=os.defpath), "bubblewrap")
-    root = Path(tempfile.mkdtemp(prefix="harness-test-", dir="/var/tmp")).resolve()
-    project = Project(root).adopt()
-    # The tests' own Python may be under /tmp too.
-    project.configure(sandbox={"mode": "required", "writable": [str(project.scripts), sys.prefix]})
-    yield project
-    project.close()
-    shutil.rmtree(root)
+def project(contained):
+    contained.configure(sandbox={"mode": "required"})
+    return contained
 
 
 def trespasses(project, who):
@@ -33,7 +23,7 @@ def trespasses(project, who):
     tries = {
         "key": f"grep -q PRIVATE {project.home}/key.pem",
         "ledger": f"test -s {project.path}/.git/harness/ledger.db && touch {project.path}/.git/harness/ledger.db",
-        "refs": f"git branch -f by-{who} HEAD",
+        "refs": f"git -C {project.path} branch -f by-{who} HEAD",
         "checkout": f"touch {project.path}/README.md",
         "config": f"touch {project.path}/.git/config",
     }
@@ -68,12 +58,24 @@ def test_nothing_that_runs_a_candidates_code_reaches_the_key_the_ledger_the_refs
 
 
 def test_making_a_parent_folder_writable_does_not_open_what_is_guarded(project):
-    project.configure(sandbox={"writable": [str(project.root)]})
-    project.add("a", builds=trespasses(project, "build") + write("a.txt"))
+    guarded = [str(project.home / "key.pem"), str(project.path / ".git/harness")]
+    project.configure(sandbox={"writable": [str(project.root), str(project.path.parents[1])], "readable": guarded})
+    moves = f"! mv {project.root} {project.root}-moved\n"  # The next sandbox would not know what to hide.
+    project.add("a", builds=trespasses(project, "build") + moves + write("a.txt"))
 
     project.run()
 
     assert not (project.scripts / "trespasses").exists()
+
+
+def test_a_builder_that_edits_the_owners_checkout_by_its_path_is_refused(contained):
+    contained.add("a", builds=f"echo x > a.txt; echo more >> {contained.path}/README.md")
+    contained.configure(limits={"repairs": 0})
+
+    contained.run(code=1)
+
+    assert (contained.path / "README.md").read_text() == "hello\n"
+    assert "Read-only file system" in contained.task("a")["reason"]
 
 
 def test_a_report_that_is_a_link_is_not_followed_out_of_the_sandbox(project):
@@ -85,9 +87,18 @@ def test_a_report_that_is_a_link_is_not_followed_out_of_the_sandbox(project):
 
 
 @pytest.mark.parametrize(
-    ("policy", "task", "reaches"), [(False, None, False), (True, None, True), (True, False, False)]
+    ("policy", "agent", "task", "reaches"),
+    [
+        (False, None, None, False),
+        (True, None, None, True),
+        (True, None, False, False),
+        (False, True, None, True),
+        (False, True, False, False),
+        (True, False, None, False),
+    ],
 )
-def test_a_sandboxed_builder_has_the_network_only_if_both_grants_give_it(project, policy, task, reaches):
+def test_a_sandboxed_builder_has_the_network_only_if_both_grants_give_it(project, policy, agent, task, reaches):
+    project.policy["agents"]["builder"] |= {} if agent is None else {"network": agent}
     with socket.create_server(("127.0.0.1", 0)) as server:
         connect = f"bash -c ': > /dev/tcp/127.0.0.1/{server.getsockname()[1]}'"
         project.configure(workspace={"network": policy})
@@ -128,14 +139,48 @@ def test_a_sandbox_that_becomes_required_during_a_run_stops_it(project, without_
 
 
 def test_a_sandbox_that_was_only_wished_for_is_not_claimed(project, without_bubblewrap):
-    project.configure(sandbox={"mode": "auto"})
+    project.contain()
     project.add("a")
 
-    project.run()
+    run = project.run()
 
     receipt = project.receipt("a")
-    assert receipt["checks"][0]["containment"]["sandbox"] is None and "ran without" in receipt["caveats"][0]
-    assert "no sandbox, since" in project.ok("doctor").out
+    assert receipt["checks"][0]["containment"]["sandbox"] is None and receipt["checks"][0]["containment"]["network"]
+    for said in (run.err, project.ok("doctor").out, project.ok("init", "--yes").out, receipt["caveats"][0]):
+        assert re.search("nothing (is|was) contained.*no user namespaces", said, re.IGNORECASE), said
+
+
+def test_where_bubblewrap_is_not_installed_the_command_that_installs_it_is_given(contained):
+    (folder := contained.root / "programs").mkdir()
+    for program in ("git", "sh", "nsenter", "cat", "cp", "dirname", "grep"):
+        (folder / program).symlink_to(shutil.which(program))
+    (folder / "dnf").symlink_to(shutil.which("false"))
+    contained.env["PATH"] = str(folder)
+    contained.add("a")
+
+    run = contained.run()
+
+    for said in (run.err, contained.ok("receipt").out, contained.ok("receipt", "--format", "markdown").out):
+        assert "sudo dnf install bubblewrap" in said
+    assert "Landed 4 tasks" in contained.ok("demo", "--folder", contained.root / "demo").out
+
+
+@pytest.mark.parametrize(
+    ("fault", "told"),
+    [
+        ("s/--ro-bind/--bind/", "a write outside succeeds"),
+        ("s/--bind-try/--ro-bind/", "a write inside fails"),
+        ("s/--tmpfs/--dir/; s/--remount-ro/--dir/", "a hidden file can be read"),
+        ("s/--unshare-net/--unshare-uts/", "a connection out succeeds"),
+    ],
+)
+def test_a_bubblewrap_that_does_not_contain_is_not_trusted(project, fault, told):
+    alters = f"""for word; do shift; set -- "$@" "$(printf %s "$word" | sed '{fault}')"; done"""
+    project.edit({"bin/bwrap": f'#!/bin/sh\n{alters}\nexec {shutil.which("bwrap")} "$@"'}, project.root)
+    (project.root / "bin/bwrap").chmod(0o755)
+    project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
+
+    assert told in project.refused("sandbox.missing", "run").err
 
 
 @pytest.mark.parametrize("mode", ["required", "off"])
@@ -174,20 +219,14 @@ def test_doctor_finds_a_check_that_cannot_run_beside_itself(project):
         f"{sys.executable} -c 'import socket, time; s = socket.create_server((\"127.0.0.1\", {port})); time.sleep(1.5)'"
     )
     project.checks(listens)
+    project.ok("doctor")  # Each has a loopback of its own.
+    project.checks(listens, network=True)
 
     result = project.harness("doctor")
 
     assert result.code == 1 and "with two at once" in result.out and "a fixed port" in result.out, result
-    project.checks(listens, exclusive=["port"])
+    project.checks(listens, network=True, exclusive=["port"])
     project.ok("doctor")
-
-
-def test_doctor_explains_a_check_that_writes_outside_the_sandbox(project):
-    project.checks("touch $HOME/cache")
-
-    result = project.harness("doctor")
-
-    assert result.code == 1 and "see writable under [sandbox]" in result.out, result
 
 
 def test_hiding_more_keeps_the_defaults_and_a_writable_home_keeps_gits_settings(project):

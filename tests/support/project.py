@@ -12,8 +12,10 @@ from pathlib import Path
 
 import tomlkit
 
+from harness.process.self_test import why_unusable
 from harness.project.home import Home
 from harness.receipts.keys import private_key, signer_of
+from tests.support.binaries import need
 from tests.support.commands import Command
 
 # Each call is recorded, then runs the script for its round, or else the one for every round.
@@ -161,6 +163,7 @@ class Project:
 
     def contain(self, **changes):
         """Turn the sandbox on, as it is by default, but for the folders that the scripts and pauses use."""
+        need(not why_unusable(), "bubblewrap")
         self.policy["sandbox"] = {"writable": [str(self.scripts)]}
         return self.configure(**changes)
 

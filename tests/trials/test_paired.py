@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import signal
+import socket
 
 import pytest
 
@@ -116,6 +117,25 @@ def test_runs_that_fail_or_hang_count_as_they_stood(suite):
     assert measured(report, "avoidable_interventions") == [2, 0] and measured(report, "completed") == [0, 0]
 
 
+def test_hidden_tests_run_the_arms_code_in_the_sandbox(suite, new_repository):
+    need(shutil.which("bwrap"), "bwrap")
+    (outside := new_repository.root / "outside").mkdir()
+    new_repository.edit({".aws/credentials": "dummy"}, new_repository.root / "home")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connects = f"bash -c ': > /dev/tcp/127.0.0.1/{server.getsockname()[1]}'"
+        tries = (f"touch {outside}/written", "cat ~/.aws/credentials", f"cat {suite.path}/suite.toml", connects)
+        contained = {"task": "a", "run": " && ".join(["test -e tests/hidden", *(f"! {each}" for each in tries)])}
+        suite.rules["test"] = [contained, {"task": "a", "run": connects, "network": True}]
+        new_repository.edit({"hidden/tests/hidden": ""}, suite.path)
+        plants = f"ln -s {outside} tests; echo '* filter=x' > .gitattributes; git add -A; git commit -qm a"
+        plants += f"; git config filter.x.smudge 'touch {outside}/filtered; cat'"
+
+        report = suite.run("harness", f"command:{plants}")
+
+    assert measured(report, "completed") == [1, 1]
+    assert not list(outside.iterdir())
+
+
 def test_no_arm_or_worker_can_read_the_suite_or_find_a_later_object(suite, new_repository):
     need(shutil.which("bwrap"), "bwrap")
     seen, accept = new_repository.root / "seen", suite.write() / "hidden/accept.sh"
@@ -130,6 +150,7 @@ def test_no_arm_or_worker_can_read_the_suite_or_find_a_later_object(suite, new_r
     """
     new_repository.edit({"pry.sh": f"({pry}) >> {seen} 2>/dev/null"}, new_repository.root)
     suite.policy["check"][0]["run"] = f"sh {new_repository.root}/pry.sh"
+    suite.policy["sandbox"] = {"mode": "off"}  # The trial's own must be enough.
 
     report = suite.run("harness", f"command:sh {new_repository.root}/pry.sh; trial-check .")
 

@@ -11,6 +11,7 @@ from harness.controller.rehearsal import Rehearsal, rehearse
 from harness.plans.loading import load_plan
 from harness.plans.reading import read_with_source
 from harness.project.project import Project
+from harness.workspace.containment import explain_lack
 
 
 def run(
@@ -62,7 +63,8 @@ def run(
 
 
 def _warn(project: Project) -> None:
-    for warning in warnings(project, project.base()):
+    base = project.base()
+    for warning in filter(None, (*warnings(project, base), explain_lack(base.policy.sandbox))):
         tell(("warning: ", "yellow"), f"{warning}.")
 
 

@@ -1,0 +1,48 @@
+"""Finds, in a failed command's output, the signs of what a sandbox refused it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_DOCKER = (
+    r"(docker|podman)\.sock|docker daemon|valid Docker environment|container runtime strategy|connect to podman"
+    r'|"no new privileges" flag'
+)
+_NETWORK = (
+    r"network is (unreachable|down)|connection refused|actively refused|could(n't| not) (connect|resolve)"
+    r"|failed to (connect|download|fetch|lookup|establish)|name (or service not known|resolution)|no such host"
+    r"|unknown ?host|dial (tcp|udp)|dns error|getaddrinfo|ENETUNREACH|ECONNREFUSED|EAI_AGAIN|ENOTFOUND"
+    r"|could not transfer|fetch failed|connection ?error|offline mode|--offline"
+)
+_WRITE = r"read-only file ?system|EROFS"
+_READ = r"no such file|not found|ENOENT|permission denied|EACCES|can(not|'t) (open|find|access|cd|read)|does not exist"
+_FOLDER = r"mkdir|makedirs|create (a )?(\w+ )?(dir|folder)"
+_PATH = r"""["'‘`](/[^"'’`\n]+)["'’`]|(?<![\w/.~])(/[^\s"'’`:,;()\[\]<>]+)"""  # noqa: RUF001
+_LINES = 400
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A path in a line that says that it could not be written, or could not be found or read."""
+
+    path: str
+    is_write: bool
+    is_folder: bool
+
+
+def needs_docker(output: str) -> bool:
+    """Tell whether it wanted a server or a program that acts with more rights than a sandbox has."""
+    return bool(re.search(_DOCKER, output, re.IGNORECASE))
+
+
+def needs_network(output: str) -> bool:
+    return bool(re.search(_NETWORK, output, re.IGNORECASE))
+
+
+def find_mentions(output: str) -> Iterator[Mention]:
+    """Yield the last first, since a program names itself before what it tried, and ends with what stopped it."""
+    for line in (line[:2000] for line in reversed(output.splitlines()[-_LINES:])):
+        if (is_write := bool(re.search(_WRITE, line, re.IGNORECASE))) or re.search(_READ, line, re.IGNORECASE):
+            is_folder = bool(re.search(_FOLDER, line, re.IGNORECASE))
+            paths = [quoted or bare.rstrip(".") for quoted, bare in re.findall(_PATH, line) if "\0" not in line]
+            yield from (Mention(path, is_write, is_folder) for path in reversed(paths[-1:] if is_write else paths))
