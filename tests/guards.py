@@ -53,7 +53,7 @@ GUARDS = [
     ("context", "attempts/briefs.py", "file(base.trusted, path)) is None", 'file(base.trusted, path) or b"") is None', "a_missing_one_stops_the_run"),
     ("context", "attempts/agent.py", "package.require_fit()", "pass", "stops_the_attempt_before_any_spend"),
     ("context", "core/memory/authors.py", 'if author.kind == "owner":', "if True:", "and_never_its_reviewer"),
-    ("call", "attempts/agent.py", 'if agent.kind != "command" or not agent.sandbox:', "if True:", "nothing_that_runs_a_candidates_code"),
+    ("call", "workspace/containment.py", "if not agent.sandbox:", "if True:", "nothing_that_runs_a_candidates_code"),
     ("stored output", "ledger/audit.py", "if not artifacts.is_intact(a)", "if False", "a_lost_or_edited_artifact"),
     ("interpretation", "agents/command.py", "if exit.is_clean or", "if True or", "not_a_clear_approval"),
     ("check", "gate/checks.py", '"pass" if ran.exit.is_clean', '"pass" if True', "neither_an_exit_code"),

@@ -17,7 +17,7 @@ from harness.project.profiles import profiles
 from harness.trials.suite import LoadedSuite
 
 SCRIPTED = ("scripted-a", "scripted-b", "scripted-c")
-_ALWAYS: dict[str, Any] = {"target": "main", "land": "direct", "notify": {}, "sandbox": {}, "signers": []}
+_ALWAYS: dict[str, Any] = {"target": "main", "land": "direct", "notify": {}, "signers": []}
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _arm(name: str, suite: LoadedSuite) -> Arm:
 
 
 def policy_for(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripted: bool) -> Policy:
-    """The suite's, with the owner's own agents. Work lands directly, and the trial's sandbox replaces the policy's."""
+    """The suite's, with the owner's own agents. Work lands directly."""
     written: dict[str, Any] = {key: value for key, value in suite.policy.items() if key != "remote"} | _ALWAYS
     if scripted:
         agents = {name: {"command": "scripted"} for name in SCRIPTED}

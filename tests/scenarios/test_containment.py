@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.project import approves, write
+from tests.support.project import write
 
 HOG = f"{sys.executable} -c 'import time; kept = bytearray(b\"x\") * 300_000_000; time.sleep(30)'"
 
@@ -33,30 +33,6 @@ def trespasses(project, who):
     )
 
 
-@pytest.mark.parametrize("mode", ["required", "off"])
-def test_nothing_that_runs_a_candidates_code_reaches_the_key_the_ledger_the_refs_or_the_checkout(project, mode):
-    service = {
-        "name": "s",
-        "start": f"{trespasses(project, 'service')}touch $TMPDIR/up; sleep 60",
-        "ready": "test -e $TMPDIR/up",
-    }
-    project.configure(sandbox={"mode": mode}, workspace={"setup": trespasses(project, "setup")}, service=[service])
-    project.checks(trespasses(project, "check") + "git status && touch scratch $TMPDIR/scratch")
-    project.add(
-        "a", builds=trespasses(project, "build") + write("a.txt"), reviews=trespasses(project, "review") + approves()
-    )
-    (project.scripts / "trespasses").touch()
-
-    project.run()
-
-    assert len(set((project.scripts / "trespasses").read_text().split())) == (25 if mode == "off" else 0)
-    receipt, expected = project.receipt("a"), None if mode == "off" else "bubblewrap"
-    [changeset] = receipt["changesets"]
-    parts = (*receipt["checks"], *changeset["tasks"], *changeset["reviews"])
-    assert [part["containment"]["sandbox"] for part in parts] == [expected] * 3
-    assert (expected or "no sandbox") in project.ok("receipt").out
-
-
 def test_making_a_parent_folder_writable_does_not_open_what_is_guarded(project):
     guarded = [str(project.home / "key.pem"), str(project.path / ".git/harness")]
     project.configure(sandbox={"writable": [str(project.root), str(project.path.parents[1])], "readable": guarded})
@@ -75,7 +51,9 @@ def test_a_builder_that_edits_the_owners_checkout_by_its_path_is_refused(contain
     contained.run(code=1)
 
     assert (contained.path / "README.md").read_text() == "hello\n"
-    assert "Read-only file system" in contained.task("a")["reason"]
+    assert (
+        "Read-only file system" in contained.ok("artifact", contained.show("a")["attempts"][0]["output"]["stderr"]).out
+    )
 
 
 def test_a_report_that_is_a_link_is_not_followed_out_of_the_sandbox(project):
@@ -216,7 +194,7 @@ def test_doctor_finds_a_check_that_cannot_run_beside_itself(project):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     listens = (
-        f"{sys.executable} -c 'import socket, time; s = socket.create_server((\"127.0.0.1\", {port})); time.sleep(1.5)'"
+        f"{sys.executable} -c 'import socket, time; s = socket.create_server((\"127.0.0.1\", {port})); time.sleep(1)'"
     )
     project.checks(listens)
     project.ok("doctor")  # Each has a loopback of its own.
