@@ -19,6 +19,8 @@ class Recipe:
     keep: tuple[str, ...] = ()
     through: str = ""
     """A pattern for the commands that reach what set-up makes. Empty where any command does."""
+    network: str = ""
+    """Why the check needs the network, where set-up cannot fetch all that it uses."""
 
     def serves(self, command: str) -> bool:
         return command == self.check or bool(re.search(self.through, command))
@@ -36,12 +38,6 @@ class _TestNeeds:
 Read = Callable[[str], str]
 """A file's text, which is empty if there is no such file."""
 
-_SELF_CONTAINED = {
-    "go.mod": Recipe("go test ./..."),
-    "gradlew": Recipe("./gradlew test"),
-    "pom.xml": Recipe("mvn -q test"),
-    "mix.exs": Recipe("mix test", "mix deps.get", ("mix.lock",), ("/deps", "/_build")),
-}
 _NODE_INSTALLS = {
     "pnpm-lock.yaml": ("pnpm install --frozen-lockfile", "pnpm test"),
     "yarn.lock": ("yarn install --frozen-lockfile", "yarn test"),
@@ -52,23 +48,46 @@ _NODE_INSTALLS = {
     "bun.lockb": ("bun install --frozen-lockfile", "bun run test"),
 }
 _PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
+_FETCHES = (
+    r"\b(?:(?:npm|pnpm|yarn|bun|pip3?|poetry|bundle|gem|cargo|go) (?:install|ci|get|dlx)|go run \S+@|uv (?:sync|tool)"
+    r"|mvnw? [^\n;&]*\b(?:clean|package|verify|install)|mix deps\.get|uvx|tox|nox|curl|wget|gradlew?)\b"
+)
+"""Commands that go to the network for more than a recipe's set-up has fetched."""
 
 
 def recipes_for(files: Collection[str], read: Read, *, has_pytest: bool) -> list[Recipe]:
     """Each way of testing that was found, the likeliest first."""
-    known = [recipe for name, recipe in _SELF_CONTAINED.items() if name in files]
-    guesses = (_rust(files, read), *known, _ruby(files), _node(files, read), _python(files, read, has_pytest))
+    compiled = (_rust(files, read), _go(files), _gradle(files), _maven(files), _mix(files))
+    guesses = (*compiled, _ruby(files), _node(files, read), _python(files, read, has_pytest))
     found = [recipe for recipe in guesses if recipe]
     if _makes("test", read) and not (found and ".venv" in found[0].keep):
-        found = [replace(found[0] if found else Recipe(), check="make test")]
+        found = [_through_make("test", found[0] if found else Recipe(), read)]
     found += filter(None, [_cmake(read)])
     # Beside anything else, `make check` is as likely to be a linter.
-    return found or ([Recipe("make check")] if _makes("check", read) else [])
+    return found or ([_through_make("check", Recipe(), read)] if _makes("check", read) else [])
 
 
 def _makes(target: str, read: Read) -> bool:
-    makefile = read("GNUmakefile") or read("makefile") or read("Makefile")
-    return bool(re.search(rf"^([\w.-]+ +)*{target}( +[\w.-]+)* *:(?!:?=)", makefile, re.MULTILINE))
+    return bool(_find_rules(target, read))
+
+
+def _find_rules(target: str, read: Read) -> list[tuple[str, str]]:
+    """Find the prerequisites and the commands of each rule for a target of the makefile."""
+    makefile = (read("GNUmakefile") or read("makefile") or read("Makefile")).replace("\\\n", " ")
+    rule = rf"^(?:[\w.-]+ +)*{re.escape(target)}(?: +[\w.-]+)* *:(?!:?=)(.*)((?:\n\t.*)*)"
+    return re.findall(rule, makefile, re.MULTILINE)
+
+
+def _through_make(target: str, recipe: Recipe, read: Read) -> Recipe:
+    """Put a makefile's target in place of the check, with the network if it or a prerequisite fetches something."""
+    reached, commands = [target], ""
+    for name in reached:  # It grows as prerequisites are met.
+        for prerequisites, lines in _find_rules(name, read):
+            reached += [each for each in dict.fromkeys(prerequisites.split()) if each not in reached]
+            commands += f"{prerequisites.partition(';')[2]}{lines}\n"
+    fetch = re.search(_FETCHES, commands)
+    why = f"`make {target}` runs `{fetch[0]}`, which fetches what set-up has not" if fetch else recipe.network
+    return replace(recipe, check=f"make {target}", network=why)
 
 
 def _rust(files: Collection[str], read: Read) -> Recipe | None:
@@ -77,7 +96,40 @@ def _rust(files: Collection[str], read: Read) -> Recipe | None:
     # Where the root is a package too, cargo would test that one alone.
     workspace = _table(read, "Cargo.toml", "workspace")
     whole = workspace and "default-members" not in workspace
-    return Recipe("cargo test --workspace" if whole else "cargo test", keep=("/target",))
+    check = "cargo test --workspace" if whole else "cargo test"
+    return Recipe(check, "cargo fetch", ("Cargo.toml", "Cargo.lock"), ("/target",))
+
+
+def _go(files: Collection[str]) -> Recipe | None:
+    if "go.mod" not in files:
+        return None
+    # Any command fetches the toolchain that go.mod asks for, and with vendored modules that is all there is to fetch.
+    setup = "go version" if "vendor/modules.txt" in files else "go mod download"
+    return Recipe("go test ./...", setup, ("go.mod", "go.sum", "go.work"))
+
+
+def _gradle(files: Collection[str]) -> Recipe | None:
+    if "gradlew" not in files:
+        return None
+    why = "Gradle fetches some dependencies only when the task that needs them runs"
+    return Recipe("./gradlew test", "./gradlew --no-daemon testClasses", network=why)
+
+
+def _maven(files: Collection[str]) -> Recipe | None:
+    """Surefire fetches its runner only once it has found test classes. So set-up has it find all, and run none."""
+    if "pom.xml" not in files:
+        return None
+    mvn = "./mvnw" if "mvnw" in files else "mvn"
+    no_test = "'-Dtest=*#noSuchTest' -DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false"
+    return Recipe(f"{mvn} -q -o test", f"{mvn} -q test {no_test} -Dmaven.test.failure.ignore")
+
+
+def _mix(files: Collection[str]) -> Recipe | None:
+    if "mix.exs" not in files:
+        return None
+    # Some dependencies fetch a binary when they are compiled.
+    setup = "mix deps.get && MIX_ENV=test mix deps.compile"
+    return Recipe("mix test", setup, ("mix.exs", "mix.lock"), ("/deps", "/_build"))
 
 
 def _ruby(files: Collection[str]) -> Recipe | None:

@@ -187,7 +187,11 @@ def _joined(policy: bytes, proposal: Proposal, signer: str) -> str | None:
         else:
             document["signers"] = [*current.signers, signer]
     if "check" not in written and proposal.recipe.check:
-        document["check"] = [{"name": "tests", "run": proposal.recipe.check}]
+        check = tomlkit.table().add("name", "tests").add("run", proposal.recipe.check)
+        if why := proposal.recipe.network:
+            check.add(tomlkit.comment(f"{why}.")).add("network", True)
+        document["check"] = checks = tomlkit.aot()
+        checks.append(check)
         workspace = {key: value for key in ("setup", "inputs", "keep") if (value := getattr(proposal.recipe, key))}
         if workspace and "workspace" not in written:
             document["workspace"] = workspace

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -46,6 +47,12 @@ _REGISTRY_SETTINGS = (
     *("~/.bundle/config", "~/.hex/hex.config", "$CONFIG/composer/auth.json", "~/.composer/auth.json"),
     *("~/.nuget/NuGet", "~/.sbt/.credentials", "~/.ivy2/.credentials"),
 )
+_MIXED_SETTINGS = (
+    *("~/.cargo/config", "~/.cargo/config.toml", "$CARGO_HOME/config", "$CARGO_HOME/config.toml"),
+    *("$CONFIG/go/env", "$GOENV"),
+)
+"""Registry settings that also say how to build. They count only if they hold a password."""
+_PASSWORD = rb"""\btoken["']?\s*=|://[^/\s]*:[^/\s]*@|\b(?:GOPROXY|GOSUMDB)=.*@"""
 
 
 def find_stores() -> list[Path]:
@@ -55,7 +62,14 @@ def find_stores() -> list[Path]:
 
 def find_registry_settings() -> list[Path]:
     """Find those that set-up needs, to fetch dependencies from a private registry."""
-    return _find(_REGISTRY_SETTINGS)
+    return [*_find(_REGISTRY_SETTINGS), *filter(holds_password, _find(_MIXED_SETTINGS))]
+
+
+def holds_password(path: Path) -> bool:
+    try:
+        return bool(re.search(_PASSWORD, path.read_bytes()))
+    except OSError:
+        return False
 
 
 def _find(patterns: Iterable[str]) -> list[Path]:

@@ -1,7 +1,5 @@
 """A worktree with its own ports, temporary folder and environment, and the running of commands in it."""
 
-import json
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -20,13 +18,13 @@ from harness.process.files import remove, write_atomically
 from harness.process.job import Job, JobFolder, argv_of
 from harness.process.lock import Lock
 from harness.project.provided import copy_into
-from harness.workspace import tool_caches
 from harness.workspace.caches import Caches
 from harness.workspace.containment import for_service, for_set_up
 from harness.workspace.context import Context
 from harness.workspace.outcomes import Ran, SetupFailed
 from harness.workspace.sandbox import Sandbox
 from harness.workspace.services import last_words, running
+from harness.workspace.tool_caches import ToolCaches
 
 
 def environment(context: Context, pass_env: Iterable[str] = ()) -> dict[str, str]:
@@ -45,6 +43,8 @@ class Workspace:
     containment: Containment
     """Of the check or agent that it is for. Its services are on the same network."""
     _services: ExitStack
+    _tool_caches: ToolCaches | None
+    """None where there is no sandbox, and tools use the owner's caches."""
     is_judging: bool = False
     """What is run here decides whether a tree may land, so no other unlanded tree may have left anything behind."""
     _servers: dict[str, JobFolder] = field(default_factory=dict)
@@ -66,14 +66,13 @@ class Workspace:
         if self.is_judging:
             self._clean_caches_for(commit)
         copied = self.check_out(commit)
-        if setup := self.context.policy.workspace.setup:
-            self._set_up(setup, commit)
+        self._set_up(commit)
         for service in self.context.policy.service if services else ():
             within = for_service(self.context.policy, service, self.containment)
             server = running(self.context, service, self.job(service.start, 0), self.sandbox, within, self.locks)
             self._servers[service.name], variables = self._services.enter_context(server)
             self.variables.update(variables)
-        if setup or self.context.policy.service:
+        if self.context.policy.workspace.setup or self.context.policy.service:
             self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
 
     def run(
@@ -87,7 +86,12 @@ class Workspace:
         """Run it with the network and the owner's registry settings."""
         policy = self.context.policy
         job = self.job(command, policy.limits.setup_time)
-        return self._run(command, self.sandbox.contain(job, for_set_up(policy), is_set_up=True))
+        access = None
+        if tools := self._tool_caches:
+            tools.downloads.mkdir(exist_ok=True)
+            job = job._replace(env=job.env | tools.variables_for_set_up())
+            access = self.sandbox.decide_access(writable=[tools.downloads], is_set_up=True)
+        return self._run(command, self.sandbox.contain(job, for_set_up(policy), access, is_set_up=True))
 
     def _run(self, command: Command, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> Ran:
         if (ran := self.carry_out(job, stdin, holding)).exit.cause == "lost":
@@ -116,7 +120,7 @@ class Workspace:
 
     def fill_caches(self, commit: Sha, check: Callable[[], object]) -> None:
         """If checks keep building their caches from nothing, run this one on the target, and prepare `commit` anew."""
-        if Caches(self.worktree, self._set_up_record).take_turn_to_fill():
+        if self._caches.take_turn_to_fill():
             with suppress(SetupFailed):
                 self.prepare(self.context.base.trusted)
                 self.context.control.say("filling its caches from the target")
@@ -124,67 +128,75 @@ class Workspace:
             self.prepare(commit)
 
     def _clean_caches_for(self, commit: Sha) -> None:
-        """Leave the kept caches as only the target, or this very tree, has written them."""
-        repository, trusted, workspace = (
-            self.context.repository,
-            self.context.base.trusted,
-            self.context.policy.workspace,
-        )
-        caches, tree = Caches(self.worktree, self._set_up_record), repository.objects.tree(commit)
-        if not workspace.keep:
+        """Leave the caches as only the target, or this very tree, has written them."""
+        repository, trusted = self.context.repository, self.context.base.trusted
+        workspace, caches, tree = self.context.policy.workspace, self._caches, repository.objects.tree(commit)
+        if not (workspace.keep or self._tool_caches):
             caches.forget_user()
-        if not workspace.keep or (caches.used_by == tree and self.worktree.exists):
             return
-        landed = repository.git.text("log", "--max-count=100", "--format=%T", trusted, "--").split()
-        has_landed = self.worktree.exists and caches.used_by in landed
-        self.worktree.reset(trusted, workspace.keep)
-        if not has_landed:
-            caches.restore()
-        is_set_up = workspace.setup and tree not in landed and self._set_up_for_target(caches)
-        if has_landed or is_set_up:
-            caches.save()
+        if caches.used_by == tree and self.worktree.exists:
+            return
+        if not caches.are_unused:
+            landed = repository.git.text("log", "--max-count=100", "--format=%T", trusted, "--").split()
+            has_landed = self.worktree.exists and caches.used_by in landed
+            if workspace.keep:
+                self.worktree.reset(trusted, workspace.keep)
+            if not has_landed:
+                caches.restore()
+            is_set_up = workspace.setup and tree not in landed and self._set_up_for_target(caches)
+            if has_landed or is_set_up:
+                caches.save()
         caches.hand_to(tree)
 
     def _set_up_for_target(self, caches: Caches) -> bool:
         """Fill the caches from the target, once for each state of set-up's inputs. Returns whether it did."""
         trusted, workspace = self.context.base.trusted, self.context.policy.workspace
-        done, inputs = self.worktree.notes / "set-up-for-target", self._inputs(trusted) or self.context.setup_digest
+        done, inputs = self.worktree.notes / "set-up-for-target", self._inputs(trusted) or self._surroundings
         if not workspace.setup or (done.exists() and done.read_text() == inputs):
             return False
         caches.hand_to(self.context.repository.objects.tree(trusted))
         copied = self.check_out(trusted)
         with suppress(SetupFailed):  # The candidate may be what mends it.
-            self._set_up(workspace.setup, trusted)
+            self._set_up(trusted)
         self.worktree.mark_provided(copied, workspace.keep)
         self.worktree.reset(trusted, workspace.keep)
         write_atomically(done, inputs.encode())
         return True
 
     @property
-    def _set_up_record(self) -> Path:
-        return self.worktree.notes / "set-up.json"
+    def _caches(self) -> Caches:
+        return Caches(self.worktree, keeps=bool(self.context.policy.workspace.keep))
 
-    def _set_up(self, setup: Command, commit: Sha) -> None:
-        """Skipped only if its inputs are unchanged and everything that it made last time is still there."""
-        record, inputs = self._set_up_record, self._inputs(commit)
-        if inputs and record.exists():
-            last = json.loads(record.read_bytes())
-            if last["inputs"] == inputs and all(os.path.lexists(self.worktree.path / n) for n in last["made"]):
-                return
-        remove(record)
+    @property
+    def _surroundings(self) -> Digest:
+        """Names what set-up is given, and where it leaves what it fetches."""
+        given = self.context.setup_digest
+        return digest([given, str(self.sandbox.cache)]) if self._tool_caches else given
+
+    def _set_up(self, commit: Sha) -> None:
+        """Run the policy's set-up, unless its inputs are unchanged and all that it made last time is still there."""
+        if self._tool_caches:
+            self._tool_caches.lend()
+        if not (setup := self.context.policy.workspace.setup):
+            return
+        if (inputs := self._inputs(commit)) and self._caches.is_set_up(inputs):
+            return
+        self._caches.forget_set_up()
         self.context.control.say("setting up")
         ran = self.run_as_set_up(setup)
+        if self._tool_caches:
+            self._tool_caches.tidy()
         if not ran.exit.is_clean:
             raise SetupFailed(ran, f"set-up {ran.exit}")
         if inputs and not self.worktree.modified():
-            write_atomically(record, json.dumps({"inputs": inputs, "made": self.worktree.untracked()}).encode())
+            self._caches.record_set_up(inputs)
 
     def _inputs(self, commit: Sha) -> Digest | None:
         if not (patterns := self.context.policy.workspace.inputs):
             return None
         entries = (decoded(entry).partition("\t") for entry in self.context.repository.files(commit))
         blobs = {path: blob for blob, _, path in entries}
-        return digest([self.context.setup_digest, {path: blobs[path] for path in matching(patterns, blobs)}])
+        return digest([self._surroundings, {path: blobs[path] for path in matching(patterns, blobs)}])
 
 
 @contextmanager
@@ -208,7 +220,10 @@ def around(context: Context, worktree: Worktree, containment: Containment, *lock
     try:
         with reserved, ExitStack() as loopback, ExitStack() as services:
             sandbox = Sandbox(context, worktree, scratch, range(port, port + ports.BLOCK), loopback)
-            variables |= tool_caches.variables(sandbox.cache) if for_set_up(context.policy).sandbox else {}
-            yield Workspace(context, worktree, (*locks, reserved), variables, sandbox, containment, services)
+            tools = None
+            if for_set_up(context.policy).sandbox:
+                tools = ToolCaches(worktree, environment(context), context.policy.workspace.env)
+                variables |= tools.variables()
+            yield Workspace(context, worktree, (*locks, reserved), variables, sandbox, containment, services, tools)
     finally:
         remove(scratch)

@@ -1,3 +1,4 @@
+import re
 import shutil
 import sys
 import tomllib
@@ -86,6 +87,27 @@ def test_set_up_installs_what_the_tests_need_wherever_python_lists_it(repository
     workspace = policy(repository)["workspace"]
     assert workspace["setup"].endswith(ending) and ending in result.out
     assert sorted(workspace["inputs"]) == sorted(files)
+
+
+@pytest.mark.parametrize(
+    ("files", "setup", "why"),
+    [
+        ({"gradlew": ""}, "./gradlew --no-daemon testClasses", "Gradle fetches"),
+        ({"gradlew": "", "Makefile": "test:\n\t$(GRADLE) test\n"}, "./gradlew --no-daemon testClasses", "Gradle"),
+        ({"go.mod": "", "Makefile": "test: a\n\tgo test\na:\n\tgo install a@v1\n"}, "go mod download", "`go install`"),
+        ({"go.mod": "", "Makefile": "test:\n\tgo test\nother:\n\tgo install a@v1\n"}, "go mod download", None),
+        ({"go.mod": "", "vendor/modules.txt": ""}, "go version", None),
+    ],
+)
+@pytest.mark.parametrize("before", [{}, {"harness.toml": "workers = 2\n"}])
+def test_a_check_gets_the_network_only_where_set_up_cannot_fetch_all(repository, files, setup, why, before):
+    repository.commit(files | before)
+
+    repository.ok("init")
+
+    assert policy(repository)["workspace"]["setup"] == setup
+    assert policy(repository)["check"][0].get("network", False) == bool(why)
+    assert not why or re.search(rf"^# .*{why}.*\nnetwork = true$", (repository.path / "harness.toml").read_text(), re.M)
 
 
 def test_a_check_of_your_own_keeps_the_set_up_that_it_can_use(repository):

@@ -65,6 +65,16 @@ def without_roots_privileges():
         assert ctypes.CDLL(None).prctl(pr_capbset_drop, cap_dac_override, 0, 0, 0) == 0
 
 
+def bound_by_file_modes():
+    """So that file modes bind the command itself too."""
+    without_roots_privileges()
+    if os.geteuid() == 0:
+        header, sets = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+        assert ctypes.CDLL(None).capget(header, sets) == 0
+        sets[0] &= ~0b110  # Those that override a mode, among the effective ones.
+        assert ctypes.CDLL(None).capset(header, sets) == 0
+
+
 def worktrees_vanish_once_listed():
     """As when another thread resets one, which takes its git link away for an instant."""
     listed = Repository.checkouts
