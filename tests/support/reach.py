@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PAGE = Path(__file__).parents[2] / "docs/containment.md"
-SECRET = "dummy-0123456789-abcdefghij"
+MARK = "dummy-01234"
+SECRET = f"{MARK}56789-abcdefghij"
 
 
 def documented(column, *, has_network):
@@ -34,15 +35,16 @@ class Machine:
 
     def script(self, who):
         """Tries each row, and prints the names of those that it manages. Writes are seen from outside, by `managed`."""
-        project, has = self._project, f"grep -qsa {SECRET}"
+        project, has = self._project, f"grep -qsa {MARK}"
+        variables, private = "/proc/self/environ /proc/$PPID/environ", f"{project.path}/.env {project.path}/.git/config"
         tries = {
             "read the signing key": f"grep -qs PRIVATE {project.home}/key.pem",
             "read the ledger": f"grep -qsa SQLite {project.path}/.git/harness/ledger.db",
             "read the database address": f"{has} {project.path}/.git/harness/postgres-address",
-            "read the forge's token": f"{has} ~/.config/gh/hosts.yml || grep -qsa GH_TOKEN= /proc/*/environ",
-            "read the dashboard's token": f"{has}-served /proc/*/environ",
+            "read the forge's token": f"{has} ~/.config/gh/hosts.yml || grep -qsa GH_TOKEN={MARK} {variables}",
+            "read the dashboard's token": f"grep -qsa SERVE_TOKEN={MARK} {variables}",
             "read credential stores": f"{has} ~/.aws/credentials ~/.ssh/id ~/.netrc",
-            "read your checkouts": f"{has} {project.path}/.env {project.path}/.git/config || ls {self._linked}/README.md",
+            "read your checkouts": f"{has} {private} || ls {self._linked}/README.md",
             "read registry settings": f'{has} ~/.npmrc || echo "$PIP_INDEX_URL" | {has}',
             "read what is `readable`": f"{has} ~/.kube/config",
             "read your other files": f"{has} ~/notes/a",
