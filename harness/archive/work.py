@@ -6,7 +6,7 @@ from pathlib import Path
 from harness.archive import bundle
 from harness.core.errors import Refused
 from harness.core.ids import Sha, digest_bytes
-from harness.git import large_files, module_packs, notes
+from harness.git import large_files, module_packs, notes, register
 from harness.git.command import complaint, failure
 from harness.git.repository import Repository
 from harness.process.files import write_atomically
@@ -17,7 +17,7 @@ _OURS = "refs/harness/"
 def save(repository: Repository, target: str | None, published: Sha | None, folder: Path) -> dict[str, Sha]:
     module_packs.store_all(repository)
     listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", _OURS, notes.REF).splitlines()
-    refs = {ref: Sha(commit) for ref, commit in map(str.split, listed)}
+    refs = {ref: Sha(commit) for ref, commit in map(str.split, listed) if not ref.startswith(register.REFS)}
     known = [f"^{published}"] if published else []
     if wanted := [*refs, *([target] if target else [])]:
         command = ("bundle", "create", "--quiet", str(folder / bundle.WORK), "--stdin")

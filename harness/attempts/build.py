@@ -62,7 +62,6 @@ def collect_build(context: Context, operation: Operation) -> None:
         with context.project.ledger.read() as reader:
             task, collected = reader.task(operation.tasks[0]), reader.operation(operation.id)
         work, untouched = save_attempt(worktree, task, collected)
-    worktree.leave_branch()
     keep_notes(context, operation, transcript.report)
     candidate = None if reading.failure else _candidate(context, operation, task, work, untouched)
     untold = candidate and find_untold_source(task.work.caveats if task.work else (), candidate.caveats)

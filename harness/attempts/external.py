@@ -4,8 +4,9 @@ import json
 from dataclasses import dataclass
 
 from harness.attempts.agent import write_materials
+from harness.attempts.set_aside import has_set_aside
 from harness.attempts.start import lay_out
-from harness.attempts.submitting import claims_worktree, left_in, person
+from harness.attempts.submitting import claims_worktree, left_in, person, task_of_claim
 from harness.attempts.unsaved import recover_files
 from harness.board import claims
 from harness.board.learning import leave_handoff
@@ -20,7 +21,7 @@ from harness.core.priority import in_order
 from harness.core.records import Candidate
 from harness.core.states import State
 from harness.core.task import Task
-from harness.git import large_files
+from harness.git import large_files, pool
 from harness.git.snapshot import take_snapshot
 from harness.git.worktree import Worktree, registered_worktrees
 from harness.ledger.ledger import Writer
@@ -108,10 +109,11 @@ def tidy(project: Project) -> None:
         if _landed(project, holder):
             large_files.release(project.repository, holder)
     for worktree in registered_worktrees(project.repository):
-        if (record := worktree.notes / "claim.json").exists():
-            task = _landed(project, json.loads(record.read_bytes())["task"])
+        if claimed := task_of_claim(worktree):
+            task = _landed(project, claimed)
             if task and task.candidate and _holds_only(worktree, task, task.candidate):
                 worktree.remove()
+    pool.release_idle(project.repository)
 
 
 def _landed(project: Project, task_id: str) -> Task | None:
@@ -122,7 +124,9 @@ def _landed(project: Project, task_id: str) -> Task | None:
 
 def _holds_only(worktree: Worktree, task: Task, submitted: Candidate) -> bool:
     snapshot = take_snapshot(worktree, submitted.base, Named.by(task.spec))
-    return snapshot.tree == submitted.tree and not (snapshot.with_ignored or snapshot.left_out.get("refused"))
+    if snapshot.tree != submitted.tree or snapshot.with_ignored or snapshot.left_out.get("refused"):
+        return False
+    return not has_set_aside(worktree, task.id, snapshot.tree)
 
 
 def _best_ready(tx: Writer) -> Task:

@@ -14,6 +14,7 @@ from harness.core.policy import Policy
 from harness.core.records import Actor, Candidate, Work
 from harness.core.task import Task
 from harness.core.text import one_line
+from harness.git.set_aside import take_revision
 from harness.git.worktree import Worktree, registered_worktrees
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -32,7 +33,7 @@ def submit(project: Project, task_id: str, token: str | None, revision: str | No
     if revision is not None:
         holder = task.claim.holder if task.claim and task.claim.id == claim else None
         author = holder or person(name or project.repository.config("user.name") or "someone", project.base().policy)
-        work = _existing(project, task, revision, author)
+        work = _existing(project, task, _resolve(project, task, claim, revision), revision, author)
     else:
         worktree = claims_worktree(project, task.id, claim)
         work = left_in(worktree, task) if worktree.exists else _restored_work(task)
@@ -75,14 +76,38 @@ def left_in(worktree: Worktree, task: Task, title: str | None = None) -> Work | 
     return save_files(worktree, task, Sha(record["base"]), Actor.model_validate(record["holder"]), title)
 
 
+def task_of_claim(worktree: Worktree) -> str | None:
+    """Return the task that it was made for, if it is a claim's."""
+    file = worktree.notes / "claim.json"
+    return str(json.loads(file.read_bytes())["task"]) if file.exists() else None
+
+
 def _restored_work(task: Task) -> Work | None:
     """For a claim whose worktree is on another machine: its holder's files, as a backup had them."""
     is_new = task.work and not (task.candidate and task.candidate.commit == task.work.commit)
     return task.work if is_new and task.work and task.claim and task.work.author == task.claim.holder else None
 
 
-def _existing(project: Project, task: Task, revision: str, author: Actor) -> Work:
-    commit = project.repository.resolve(revision)
+def _resolve(project: Project, task: Task, claim: ClaimId | None, revision: str) -> Sha:
+    """Find the commit that is meant, and fetch it if it was made in a claim's worktree, whose git is its own.
+
+    Typed there, a revision means what it does there. Typed elsewhere, so does a branch that this claim has moved.
+    """
+    repository = project.repository
+    if repository.typed_in and (commit := take_revision(Worktree(repository, repository.typed_in), revision)):
+        return commit
+    worktree = claims_worktree(project, task.id, claim or (task.claim.id if task.claim else task.last_claim))
+    if claim and (commit := take_revision(worktree, f"refs/heads/{revision}", only_new=True)):
+        return commit
+    try:
+        return repository.resolve(revision)
+    except BadInput:
+        if commit := take_revision(worktree, revision):
+            return commit
+        raise
+
+
+def _existing(project: Project, task: Task, commit: Sha, revision: str, author: Actor) -> Work:
     if not (base := project.repository.merge_base(commit, project.tip(), *_preview(project))):
         message = f'"{revision}" shares no history with {project.target}.'
         raise BadInput("submit.unrelated", message, f"rebase it onto {project.target}")

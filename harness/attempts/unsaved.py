@@ -13,7 +13,7 @@ from harness.core.errors import Broken, HarnessError
 from harness.core.ids import OperationId, TaskId
 from harness.core.records import Operation, Work
 from harness.core.task import Task
-from harness.git.pool import unsaved_mark
+from harness.git.pool import read_mark, unsaved_mark
 from harness.git.worktree import Worktree, registered_worktrees
 from harness.project.project import Project
 
@@ -38,7 +38,7 @@ def recover_files(project: Project, task_id: TaskId) -> bool:
     for position, event in enumerate(events):
         if isinstance(event, ev.AttemptLaunched):
             worktree = Worktree(project.repository, Path(event.launch.worktree))
-            if _owner_of(worktree) == event.operation:
+            if read_mark(worktree) == event.operation:
                 found |= _recover(project, worktree, event.operation, events[position:])
     return found
 
@@ -65,7 +65,7 @@ def _recover(project: Project, worktree: Worktree, attempt_id: OperationId, sinc
 def copy_unsaved(project: Project) -> dict[TaskId, Work]:
     """Commit the files of each claim and attempt that has not handed in, which goes on undisturbed."""
     with project.ledger.read() as reader:
-        marked = ((each, _owner_of(each)) for each in registered_worktrees(project.repository))
+        marked = ((each, read_mark(each)) for each in registered_worktrees(project.repository))
         found = ((each, reader.find_operation(owner)) for each, owner in marked if owner)
         attempts = [(each, attempt, reader.task(attempt.tasks[0])) for each, attempt in found if attempt]
         claimed = [task for task in reader.open_tasks() if task.claim and task.claim.holder.kind == "external"]
@@ -80,8 +80,8 @@ def _copy_attempt(worktree: Worktree, attempt: Operation, task: Task) -> Work | 
     if not (attempt.launch and attempt.agent) or task.landed:
         return None
     copy = partial(save_files, worktree, task, attempt.launch.base, attempt.agent, _NOT_HANDED_IN)
-    work = _copy_while_written(worktree, lambda: copy() if _owner_of(worktree) == attempt.id else None)
-    if work and _owner_of(worktree) != attempt.id:
+    work = _copy_while_written(worktree, lambda: copy() if read_mark(worktree) == attempt.id else None)
+    if work and read_mark(worktree) != attempt.id:
         worktree.repository.drop_refs(work.refs)
         return None
     return work
@@ -99,9 +99,3 @@ def _copy_while_written(worktree: Worktree, copy: Callable[[], Work | None]) -> 
             return copy()
     with saving(worktree):
         return copy()
-
-
-def _owner_of(worktree: Worktree) -> OperationId | None:
-    with suppress(FileNotFoundError):
-        return OperationId(unsaved_mark(worktree).read_text())
-    return None

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from harness.attempts.set_aside import keep_set_aside
 from harness.core.caveats import LARGE_FILE, carry_over, describe_larger, make_caveats
 from harness.core.errors import Broken
 from harness.core.ids import Sha
@@ -24,7 +25,7 @@ def save_files(worktree: Worktree, task: Task, base: Sha, author: Actor, title: 
     """Save a worktree's files as one commit on `base`. None if there is nothing to keep or to tell."""
 
     def save() -> Work | None:
-        snapshot = take_snapshot(worktree, base, Named.by(task.spec))
+        snapshot = _take_stock(worktree, task, base)
         return _commit(worktree.repository, snapshot, task, base, author, title)
 
     return _until_whole(save)
@@ -46,10 +47,17 @@ def _until_whole(save: Callable[[], T]) -> T:
     return save()
 
 
+def _take_stock(worktree: Worktree, task: Task, base: Sha) -> Snapshot:
+    """Take a snapshot of the files, and keep the commits and stashes that it lacks."""
+    snapshot = take_snapshot(worktree, base, Named.by(task.spec))
+    snapshot.left_out |= keep_set_aside(worktree, task.id, snapshot.tree, base)
+    return snapshot
+
+
 def _save_attempt(worktree: Worktree, task: Task, attempt: Operation) -> tuple[Work | None, bool]:
     assert attempt.launch and attempt.agent
     repository, launch = worktree.repository, attempt.launch
-    snapshot = take_snapshot(worktree, launch.base, Named.by(task.spec))
+    snapshot = _take_stock(worktree, task, launch.base)
     snapshot.left_out["job"] = list(attempt.output.exit.get("left_running", ())) if attempt.output else []
     untouched = snapshot.tree == repository.objects.tree(launch.commit)
     untouched = untouched and not _has_shed_files(repository, task, snapshot.tree)

@@ -7,8 +7,7 @@ from harness.board.writes import write
 from harness.core.errors import HarnessError
 from harness.core.events import WorkLost
 from harness.core.ids import Sha
-from harness.git import exchange
-from harness.git.pool import remove_damaged
+from harness.git import exchange, register
 from harness.git.pruning import find_damaged
 from harness.git.remote import Unreachable
 from harness.ledger import audit
@@ -22,20 +21,17 @@ def drop_dead_refs(project: Project) -> list[str]:
     refs = {ref: Sha(commit) for ref, commit in map(str.split, listed)}
     refs = _named_by_tasks(project) | refs
     damaged = find_damaged(repository.git, refs.values())
-    removed = [
-        f"the worktree {path} stood on objects that git has lost, so it was removed"
-        for path in remove_damaged(repository)
-    ]
     if not (dead := {ref: commit for ref, commit in refs.items() if commit in damaged}):
-        return removed
+        return []
     repository.drop_refs(dead)
+    dead = {ref: commit for ref, commit in dead.items() if not ref.startswith(register.REFS)}  # They keep no work.
     if project.is_shared and (remote := project.remote):
         with suppress(Unreachable):
             exchange.obtain_all(repository, remote)
             _record_losses(project, {ref: commit for ref, commit in dead.items() if not repository.objects.find(ref)})
     elif project.ledger.database.exists:
         _record_losses(project, dead)
-    return [f"{ref} pointed to objects that git has lost, so it was dropped" for ref in dead] + removed
+    return [f"{ref} pointed to objects that git has lost, so it was dropped" for ref in dead]
 
 
 def check_ledger_and_refs(project: Project) -> audit.Audit:

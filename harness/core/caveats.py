@@ -9,7 +9,7 @@ from typing import Literal
 from harness.core.model import Model
 from harness.core.text import harmless, one_line
 
-Kind = Literal["output", "placeholder", "source", "ignored", "unkept", "refused", "job", "large"]
+Kind = Literal["output", "placeholder", "source", "ignored", "unkept", "refused", "job", "large", "aside", "damaged"]
 
 LARGE_FILE = 10 * 2**20
 
@@ -23,8 +23,10 @@ _SAYS: dict[Kind, str] = {
     "refused": "Left out, as git cannot store them",
     "job": "Still running when a builder exited, and cut short, so what they wrote may be incomplete",
     "large": "Very large",
+    "aside": "Left out, as commits or stashes that the files do not show, but kept",
+    "damaged": "Left out, as commits or stashes whose objects are damaged, and not kept",
 }
-_UNREPEATED = ("unkept", "refused", "job")
+_UNREPEATED = ("unkept", "refused", "job", "aside", "damaged")
 """Kinds that the next round's worktree shows no sign of, though they are still true of the work."""
 
 

@@ -24,11 +24,16 @@ def used_by(repository: Repository, revisions: Sequence[str]) -> list[Path]:
     if not repository.lfs_objects.parent.is_dir():
         return []
     put_back(repository)
+    places = (place_of(repository, oid) for oid in named_by(repository, revisions))
+    return [place for place in places if place.is_file()]
+
+
+def named_by(repository: Repository, revisions: Sequence[str]) -> list[str]:
+    """List the ids that the pointers in these commits hold."""
     small = ("--objects", "--no-object-names", "--filter=blob:limit=1k", "--filter=object:type=blob", "--stdin")
     names = repository.git.run("rev-list", *small, stdin="".join(f"{each}\n" for each in revisions).encode())
     oids = re.findall(rb"(?m)^oid sha256:([0-9a-f]{64})$", repository.git.run("cat-file", "--batch", stdin=names))
-    places = (place_of(repository, oid) for oid in sorted({each.decode() for each in oids}))
-    return [place for place in places if place.is_file()]
+    return sorted({each.decode() for each in oids})
 
 
 def hold(repository: Repository, holder: str, revisions: Sequence[str]) -> None:

@@ -51,7 +51,7 @@ class Merger:
         """`merge-tree` takes attributes, and so merge drivers, from the folder that it runs in."""
         worktree, _ = self._leases.enter_context(pool.lease(self._repository, self._worktrees, "merge"))
         worktree.reset(self._base)
-        return worktree.git
+        return worktree.handed_over
 
 
 @contextmanager

@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from harness.core.ids import Sha
-from harness.git.pruning import find_damaged
+from harness.core.ids import OperationId
+from harness.git import register
 from harness.git.repository import Repository
-from harness.git.worktree import Worktree, registered_worktrees
+from harness.git.worktree import Worktree
 from harness.process.lock import Lock
 
 Use = Literal["build", "review", "check", "merge"]
@@ -24,16 +24,20 @@ def lease(repository: Repository, folder: Path, use: Use) -> Iterator[tuple[Work
             worktree = Worktree(repository, path, lock)
             with lock:
                 if not unsaved_mark(worktree).exists():
-                    try:
-                        yield worktree, lock
-                    finally:
-                        worktree.leave_branch()
+                    yield worktree, lock
                     return
 
 
 def unsaved_mark(worktree: Worktree) -> Path:
     """Exists from before a builder starts until its files are under a ref. Unlike a lock, it outlasts a crash."""
     return worktree.notes / "unsaved"
+
+
+def read_mark(worktree: Worktree) -> OperationId | None:
+    """Return the attempt whose unsaved files it holds."""
+    with suppress(FileNotFoundError):
+        return OperationId(unsaved_mark(worktree).read_text())
+    return None
 
 
 def unmark(folder: Path, owner: str) -> None:
@@ -59,16 +63,16 @@ def remove_idle(repository: Repository, folder: Path, before: float, *, dry_run:
     return removed
 
 
-def remove_damaged(repository: Repository) -> list[Path]:
-    """Remove the idle ones whose HEAD has lost an object, since that makes `git gc` fail as a dead ref does."""
-    pooled = (worktree for worktree in registered_worktrees(repository) if (worktree.notes / "lock").exists())
-    heads = {worktree: worktree.git.text("rev-parse", "--verify", "-q", "HEAD", ok=(0, 1, 128)) for worktree in pooled}
-    damaged, removed = find_damaged(repository.git, [Sha(head) for head in heads.values() if head]), []
-    for worktree in (worktree for worktree, head in heads.items() if head in damaged):
-        if lock := Lock.if_free(worktree.notes / "lock"):
-            with lock:
-                if unsaved_mark(worktree).exists():
-                    continue
-                worktree.remove(but=worktree.notes / "lock")
-                removed.append(worktree.path)
-    return removed
+def release_idle(repository: Repository) -> None:
+    """Drop the refs of the pooled worktrees that nobody is using, and of any worktree that has been deleted."""
+    with ExitStack() as locks:
+        idle = []
+        for worktree in (Worktree(repository, path) for path in register.list_paths(repository)):
+            if not worktree.notes.exists():
+                register.strike(repository, worktree.path)
+            elif not (worktree.notes / "lock").exists():
+                idle += [] if worktree.path.exists() else [worktree.path]
+            elif lock := Lock.if_free(worktree.notes / "lock"):
+                locks.enter_context(lock)
+                idle += [] if unsaved_mark(worktree).exists() else [worktree.path]
+        register.release(repository, idle)

@@ -16,7 +16,7 @@ from harness.git.command import Git, decoded, environment, execute, split
 from harness.git.objects import Objects, anonymous
 from harness.git.pruning import Pruned, is_whole, wait_for_gc
 from harness.git.ref_locks import ready_to_write
-from harness.process.lock import Lock
+from harness.git.signpost import follow_signpost
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,20 @@ class Repository:
         self.git = Git(common_dir)
         self.here = here
         """The worktree that the command was typed in, which decides what HEAD means."""
+        self.typed_in: Path | None = None
+        """The worktree of ours that the command was typed in, if any. Then `here` is the owner's checkout."""
         self._trees = Git(common_dir, index=self.state / "no-index")
         """For diffs. With no index it finds no `.gitattributes`, which could mark text as not to be shown."""
         self.objects = Objects(self.git)
         self.shareable: Callable[[Sha, Sha], Sha] = lambda commit, base: commit
         """Given work and its base, the commit that may be kept where other machines can get it."""
+        self.may_share: Callable[[Sha, Sha], bool] = lambda commit, base: True
+        """Whether other machines may get a commit just as it is, with its history since the base."""
         self.after_keeping: Callable[[str], None] = lambda ref: None
 
     @classmethod
     def at(cls, folder: Path) -> Self:
+        worktree, folder = follow_signpost(folder) or (None, folder)
         ask = ["git", "rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir", "--show-toplevel"]
         result = execute(ask, folder, environment())
         places = [Path(os.fsdecode(line)) for line in result.stdout.splitlines()]
@@ -64,7 +69,9 @@ class Repository:
             raise BadInput("git.no-repository", f"{folder} is not in a usable git repository.", hint)
         if not places[0].is_absolute():
             raise BadInput("git.too-old", "this git is too old.", "install git 2.39 or later")
-        return cls(places[0], Git(places[1], places[2] if len(places) > 2 else None))
+        repository = cls(places[0], Git(places[1], places[2] if len(places) > 2 else None))
+        repository.typed_in = worktree
+        return repository
 
     @cached_property
     def main_checkout(self) -> Path | None:
@@ -87,15 +94,14 @@ class Repository:
 
     def checkouts(self) -> list[Checkout]:
         found: list[Checkout] = []
-        with Lock.wait_for(self.state / "worktrees.lock"):  # Git cannot list one that is half made.
-            listed = self.git.run("worktree", "list", "--porcelain", "-z")
+        listed = self.git.run("worktree", "list", "--porcelain", "-z")
         for record in listed.split(b"\0\0")[:-1]:
             fields = dict(os.fsdecode(line).partition(" ")[::2] for line in record.split(b"\0"))
             path = Path(fields["worktree"])
             if "bare" not in fields and not found and not (path / ".git").exists():
                 path = self.main_checkout or path  # Git misreports it when the git folder is kept elsewhere.
             if "bare" not in fields:
-                with suppress(OSError):  # It is gone, or is one of ours and is being reset at this moment.
+                with suppress(OSError):  # It is gone.
                     branch = fields.get("branch", "").removeprefix("refs/heads/") or None
                     found.append(Checkout(path, branch, git_dir_of(path)))
         return found

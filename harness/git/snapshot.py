@@ -7,8 +7,8 @@ import stat
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
@@ -18,11 +18,11 @@ from harness.core.caveats import Kind
 from harness.core.errors import Broken
 from harness.core.ids import Sha
 from harness.core.leftovers import Named
-from harness.git import submodules
+from harness.git import linked, submodules, untrusted
 from harness.git.command import Git, decoded, failure, joined
-from harness.git.repository import Repository
+from harness.git.spellings import find_old_spellings
 from harness.git.submodules import Submodule
-from harness.git.worktree import WholeTree, Worktree
+from harness.git.worktree import Worktree
 
 _LARGEST_SOURCE = 2**20
 _MOST_SOURCES = 1000
@@ -62,8 +62,12 @@ class _Reader:
         self.is_folder = cache(worktree.is_folder)
 
     def read(self) -> Snapshot:
+        linked.unlink(self.worktree)
+        with self.worktree.read_git() as self.theirs:
+            return self._read()
+
+    def _read(self) -> Snapshot:
         worktree = self.worktree
-        worktree.relink()
         delivered = (os.fsencode(path) for path in self.named.deliverables if self.exists(path))
         found = dict.fromkeys([*worktree.differing(), *self._staged_though_ignored(), *delivered])
         names = [name for name in found if self.stamps.get(os.fsdecode(name)) not in ("always", worktree.stamp(name))]
@@ -76,9 +80,11 @@ class _Reader:
         names = self._without_leftovers(names)
         with tempfile.TemporaryDirectory(dir=worktree.notes) as scratch:
             index = Path(shutil.copy2(worktree.index, scratch))
-            git = WholeTree(worktree.repository.common_dir, self.top, index)
+            git = replace(worktree.handed_over, index=index)
             gone = {name for name in names if self._is_gone(name) or os.fsdecode(name) in pins}
-            if gone := gone | worktree.find_old_spellings(names):
+            if worktree.repository.ignores_case:
+                gone |= find_old_spellings(worktree.handed_over, self.top, names)
+            if gone:
                 git.run("update-index", "--force-remove", "-z", "--stdin", stdin=joined(gone))
             self._add(git, [name for name in names if name not in gone])
             pinned = [os.fsencode(f"160000 {commit} 0\t{path}") for path, commit in pins.items() if commit]
@@ -129,7 +135,7 @@ class _Reader:
     def _indexed(self) -> set[str]:
         """The files that were handed over, and those that have been staged since."""
         listed = self.worktree.handed_over.run("ls-files", "-z")
-        listed += self.worktree.git.attempt("ls-files", "-z").stdout if self.worktree.is_registered() else b""
+        listed += self.theirs.attempt("ls-files", "-z").stdout
         return set(map(os.fsdecode, listed.split(b"\0")))
 
     @cached_property
@@ -224,7 +230,7 @@ class _Reader:
             return {}
         staged = handed = submodules.links(worktree.handed_over)
         with suppress(Broken):
-            staged = submodules.links(worktree.git) if (worktree.git.git_dir / "index").exists() else handed
+            staged = submodules.links(self.theirs) if (self.theirs.git_dir / "index").exists() else handed
         declared = submodules.declared(worktree.repository, self.top / submodules.FILE)
         pins: dict[str, Sha | None] = {}
         for path in filter(self.is_folder, handed | staged):
@@ -236,22 +242,29 @@ class _Reader:
 
     def _pin(self, submodule: Submodule, filled: Worktree | None, handed: Sha | None, staged: Sha) -> Sha:
         """Keep the commit that a submodule stands at, with its edits. It is `filled` if it was handed over."""
-        folder = self.top / submodule.path
-        source, head = submodules.checked_out(folder) or (None, None)
-        moved = None if head in (handed, self.stamps.get(submodule.path)) else head
-        commit = moved or staged
-        if moved:
-            submodule.keep(moved, source)
-        if filled and handed and any(folder.iterdir()):
-            commit = self._commit_edits(submodule, filled, moved or handed) or commit
-        elif source and head:  # The builder added it, moved it or filled it.
-            with tempfile.TemporaryDirectory(dir=self.worktree.notes) as notes:
-                own = Repository(source.git_dir, source, outer=self.worktree.repository)
-                inner = Worktree(own, folder, notes=Path(notes), git_dir=source.git_dir)
-                inner.handed_over.run("read-tree", head)
+        with ExitStack() as copies:
+            source = head = None
+            if git_folder := self.worktree.find_git_folder(submodule.path):
+                submodule.make_repository(like=staged)
+                source = copies.enter_context(
+                    untrusted.copy_to_read(submodule.repository, git_folder, self.worktree.notes)
+                )
+                head = untrusted.find_commit(source, "HEAD")
+            moved = None if head in (handed, self.stamps.get(submodule.path)) else head
+            commit, folder = moved or staged, self.top / submodule.path
+            if moved:
+                submodule.keep(moved, source, git_folder)
+            if filled and handed and any(folder.iterdir()):
+                commit = self._commit_edits(submodule, filled, moved or handed) or commit
+            elif head:  # The builder added it, moved it or filled it.
+                if not moved:
+                    submodule.keep(head, source, git_folder)
+                notes = Path(copies.enter_context(tempfile.TemporaryDirectory(dir=self.worktree.notes)))
+                inner = Worktree(submodule.repository, folder, notes=notes, git_folder=git_folder, outer=self.worktree)
+                inner.handed_over.attempt("read-tree", head)
                 commit = self._commit_edits(submodule, inner, head) or commit
-        if commit not in (moved, handed):
-            submodule.keep(commit, source)
+            if commit not in (moved, handed):
+                submodule.keep(commit, source, git_folder)
         return commit
 
     def _commit_edits(self, submodule: Submodule, inner: Worktree, head: Sha) -> Sha | None:
@@ -271,19 +284,20 @@ class _Reader:
 
     def _staged_though_ignored(self) -> list[bytes]:
         """`git add -f` and `git mv` say that a file is work. Its index is asked only for such names."""
-        if not self.worktree.is_registered():
-            return []
-        listed = self.worktree.git.attempt("ls-files", "-z", "--cached", "--ignored", "--exclude-standard").stdout
+        git = replace(self.worktree.handed_over, index=self.theirs.git_dir / "index")
+        listed = git.attempt("ls-files", "-z", "--cached", "--ignored", "--exclude-standard").stdout
         names = (name for name in listed.split(b"\0")[:-1] if not os.fsdecode(name).startswith(self.provided_folders))
         return [name for name in names if not self._is_gone(name)]
 
     def _outside_its_cone(self) -> list[bytes]:
         """The index entries of files that are absent only because someone made this checkout sparse."""
-        worktree = self.worktree
-        if not worktree.is_registered() or not (worktree.git.git_dir / "info/sparse-checkout").exists():
+        if not (self.theirs.git_dir / "info/sparse-checkout").exists():
             return []
-        listed = worktree.git.attempt("ls-files", "-z", "--stage", "-t").stdout.split(b"\0")
-        return [entry[2:] for entry in listed if entry.startswith(b"S ") and self._is_gone(entry.partition(b"\t")[2])]
+        listed = self.theirs.attempt("ls-files", "-z", "--stage", "-t").stdout.split(b"\0")
+        hidden = [each[2:] for each in listed if each.startswith(b"S ") and self._is_gone(each.partition(b"\t")[2])]
+        blobs = (entry.split()[1] for entry in hidden if not entry.startswith(b"160000"))
+        untrusted.take_blobs(self.worktree.repository, self.theirs, blobs)
+        return hidden
 
     def _is_gone(self, name: bytes) -> bool:
         """Deleted, or now a plain folder, or behind a link that took its folder's place."""

@@ -19,7 +19,8 @@ from harness.git import module_packs
 from harness.git.command import Git, complaint, environment, execute
 from harness.git.pruning import is_whole
 from harness.git.ref_locks import clear_if_stale
-from harness.git.repository import Repository, git_dir_of
+from harness.git.repository import Repository
+from harness.git.untrusted import take_large_files
 from harness.process.lock import Lock
 
 FILE = ".gitmodules"
@@ -63,15 +64,23 @@ class Submodule:
                 remedy = f"run `git submodule update --init`, or set submodule.{self.name}.update to none"
                 raise Broken("git.submodule", f"{message}; {remedy}: {complaint(result.stderr).rstrip('.')}.")
 
-    def keep(self, commit: Sha, source: Git | None) -> None:
-        """So that it outlasts the worktree. `source` may be a clone that the builder made itself."""
+    def keep(self, commit: Sha, source: Git | None, git_folder: Path | None) -> None:
+        """Make it outlast the worktree. `source` is a copy of `git_folder`, which a builder had or cloned."""
         with self._opened(commit) as lock:
             if self._has(commit):
                 self.repository.keep(commit, "kept")
             elif source:
                 self._copy(lock, source, _kept(commit), f"+refs/remotes/origin/*:{module_packs.SEEN}/*")
+                if git_folder and self._has(commit):
+                    take_large_files(self.repository, git_folder, [commit])
             if self._has(commit):
                 module_packs.store(self.repository, commit)
+
+    def make_repository(self, like: Sha) -> None:
+        """Make ours if there is none yet, for objects with names as long as this."""
+        if not (self.repository.common_dir / "HEAD").exists():
+            with self._opened(like):
+                pass
 
     def _unpack(self, lock: Lock, commit: Sha) -> None:
         """Take a commit from another machine or a backup. The history beneath it may be only on the remote."""
@@ -143,6 +152,8 @@ class Submodule:
 
 def declared(repository: Repository, source: Sha | Path) -> dict[str, Submodule]:
     """By path, as a commit or a file declares them."""
+    if isinstance(source, Path) and (source.is_symlink() or not source.is_file()):
+        return {}
     place = f"--file={source}" if isinstance(source, Path) else f"--blob={source}:{FILE}"
     settings: dict[str, dict[str, str]] = {}
     for line in os.fsdecode(repository.git.attempt("config", "-z", "--no-includes", place, "--list").stdout).split(
@@ -162,15 +173,6 @@ def links(index: Git) -> dict[str, Sha]:
     """The commit that an index pins at each submodule's path."""
     entries = (os.fsdecode(entry).partition("\t") for entry in index.run("ls-files", "-z", "--stage").split(b"\0"))
     return {path: Sha(about.split()[1]) for about, _, path in entries if about.startswith("160000 ")}
-
-
-def checked_out(folder: Path) -> tuple[Git, Sha] | None:
-    """The repository that a folder's own `.git` leads to, if it leads to one, and its HEAD."""
-    if not (folder / ".git").exists():
-        return None
-    git = Git(git_dir_of(folder), folder)
-    head = git.text("rev-parse", "--verify", "--quiet", "HEAD", ok=(0, 1, 128))
-    return (git, Sha(head)) if head else None
 
 
 def unpublished(repository: Repository, tree: Sha, changed: Collection[str]) -> Iterator[tuple[str, Sha]]:

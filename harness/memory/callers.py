@@ -47,7 +47,7 @@ OWNER = Caller(Author(kind="owner", name="owner"))
 
 def here(project: Project) -> Caller:
     if not (attempt := os.environ.get("HARNESS_ATTEMPT")):
-        if project.repository.here.work_tree and project.repository.here.work_tree.parent == project.worktrees:
+        if project.repository.typed_in and project.repository.typed_in.parent == project.worktrees:
             raise Refused("attempt.not-owner", "this is an attempt's worktree.", "run it in your own checkout")
         return OWNER
     with project.ledger.read() as reader:

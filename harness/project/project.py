@@ -16,6 +16,7 @@ from harness.core.policy import Base, Policy, in_force, read_policy, remote_in
 from harness.core.secrets import secrets_in
 from harness.core.text import slug
 from harness.git import exchange, notes
+from harness.git.command import decoded
 from harness.git.remote import fetch, tracking_ref
 from harness.git.repository import Repository
 from harness.ledger.address import VARIABLE
@@ -28,7 +29,7 @@ from harness.project.ledgers import database_of
 from harness.project.policy_file import policy_file
 from harness.project.profiles import profiles
 from harness.project.provided import provided_files
-from harness.project.secrets import learn_from_files, learn_from_policy, without_secrets
+from harness.project.secrets import history_leaks, learn_from_files, learn_from_policy, without_secrets
 
 if TYPE_CHECKING:
     from harness.ledger.leases import Lease
@@ -53,6 +54,7 @@ class Project:
         self._remotes: dict[bytes, str | None] = {}
         if self.is_shared:
             repository.shareable, repository.after_keeping = self._shareable, self._share
+            repository.may_share = self._may_share
 
     @classmethod
     def at(cls, folder: Path) -> Self:
@@ -70,6 +72,10 @@ class Project:
     def _shareable(self, commit: Sha, base: Sha) -> Sha:
         self.learn_secrets()
         return without_secrets(self.repository, self.ledger.secrets, commit, base)
+
+    def _may_share(self, commit: Sha, base: Sha) -> bool:
+        copied = map(decoded, self.provided(self.base()))
+        return not history_leaks(self.repository, self.ledger.secrets, commit, base, set(copied))
 
     def _share(self, ref: str) -> None:
         """Before the ledger names a commit, so that any machine can get what it reads of."""

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
@@ -70,22 +70,32 @@ def added_secrets(
     return found
 
 
+def history_leaks(
+    repository: Repository, secrets: Secrets, commit: Sha, base: Sha, copied: Set[str] = frozenset()
+) -> bool:
+    """Whether any commit since `base` adds a secret or one of the `copied` files, or has a secret in its message."""
+    commits = history.log(repository, f"{base}..{commit}")
+    for each in commits:
+        paths = repository.changed(base, each.sha)
+        if not copied.isdisjoint(paths) or added_secrets(repository, secrets, base, each.sha, paths):
+            return True
+    texts = repository.git.run("cat-file", "--batch", stdin="".join(f"{each.sha}\n" for each in commits).encode())
+    return any(form in texts and not _holds(repository, base, form) for form in secrets.forms)
+
+
 def without_secrets(repository: Repository, secrets: Secrets, commit: Sha, base: Sha) -> Sha:
     """The work as it may leave this machine. If it adds a secret, that is a copy, and the original stays here."""
-
-    def leaks(version: Sha) -> dict[str, str]:
-        return added_secrets(repository, secrets, base, version, repository.changed(base, version))
 
     def withheld(data: bytes) -> bytes:
         for form in secrets.forms:
             data = data.replace(form, _WITHHELD)
         return data
 
-    if not any(leaks(each.sha) for each in history.log(repository, f"{base}..{commit}")):
+    if not history_leaks(repository, secrets, commit, base):
         return commit
     repository.objects.point(f"refs/harness/private/{commit[:12]}", commit)
     tree = repository.objects.tree(commit)
-    for path in leaks(commit):
+    for path in added_secrets(repository, secrets, base, commit, repository.changed(base, commit)):
         content = withheld(repository.git.run("cat-file", "blob", f"{commit}:{path}"))
         files = {path: None} | {withheld(path.encode()).decode(): content}
         tree = repository.with_files(tree, files, f"{repository.objects.entry(commit, path)[0]:o}")

@@ -76,3 +76,36 @@ def test_a_task_in_each_state_is_taken_up_and_finished(project, release, ending)
     assert len(project.calls("queued")) == len(project.calls("queued", "review")) == 1
     project.ok("ledger", "check")
     project.ok("verify")
+
+
+def test_migrating_saves_the_files_of_linked_worktrees_and_a_live_claim_goes_on(project, release):
+    def released(*arguments):
+        return start_released(project, release, *arguments).finish()
+
+    project.commit({".gitignore": "*.csv\n"})
+    project.add("landed")
+    released("run", project.plan_file)
+    claims = {}
+    for id in ("live", "stale"):
+        project.add(id)
+        released("plan", project.plan_file)
+        claims[id] = released("claim", id, "--as", "me", "--json").json
+    released("release", "stale")
+    live, stale = (Path(claims[id]["worktree"]) for id in ("live", "stale"))
+    project.edit({"late.txt": "after the release"}, stale)
+    project.edit({"live.txt": "loose", "forced.csv": "staged"}, live)
+    project.git("switch", "-qc", "mine", cwd=live)
+    project.git("add", "-f", "forced.csv", cwd=live)
+    project.git("worktree", "add", "-q", "--detach", project.root / "owners")
+    linked = project.git("worktree", "list").count("\n") - 1
+
+    assert project.ok("ledger", "migrate", "--json").json["worktrees"] == linked > 2
+
+    assert [each.name for each in (project.path / ".git/worktrees").iterdir()] == ["owners"]
+    assert not stale.exists() and not list(project.home.glob("repositories/*/worktrees/*/README.md"))
+    assert (project.kept("stale", "late.txt"), project.kept("live", "live.txt")) == (["after the release"], ["loose"])
+    assert project.git("status", "-sb", cwd=live) == "## mine\nA  forced.csv\n?? live.txt"
+    project.ok("submit", "live", "--claim", claims["live"]["claim"], cwd=live)
+    project.run()
+    assert project.on_target("forced.csv") == "staged"
+    assert project.ok("ledger", "migrate", "--json").json["worktrees"] == 0

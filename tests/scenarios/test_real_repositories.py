@@ -132,7 +132,8 @@ class TestSubmodules:
         project.checks("cmp wanted vendor/lib/version")
         stage = "git update-index --cacheinfo 160000,$(git -C vendor/lib rev-parse v2),vendor/lib"
         project.add("a", builds=write("wanted", "v2") + stage)
-        project.add("b", after=["a"], builds=write("wanted", "v4") + "cd vendor/lib; git fetch -q; git checkout -q v4")
+        fetch = f'cd vendor/lib; test -z "$(git remote)"; git fetch -q {project.root}/lib tag v4; git checkout -q v4'
+        project.add("b", after=["a"], builds=write("wanted", "v4") + fetch)
         before = config(project)
 
         project.run()
@@ -264,8 +265,7 @@ class TestReftable:
         move_to_a_clone(project, "--ref-format=reftable")
 
     def test_work_lands_in_the_checkout_beside_the_owners_edits(self, project):
-        its_lock = '"$(git rev-parse --git-dir)/reftable/tables.list.lock"'
-        project.add("a", builds=write("a.txt") + f"git switch -qc mine; touch {its_lock}")
+        project.add("a", builds="git describe --all --exact-match origin/HEAD > a.txt; git switch -qc mine origin/main")
         project.add("b", after=["a"], builds=write("README.md", "new"))
         project.edit({"staged": "x", "untracked": "x"})
         project.git("add", "staged")
@@ -368,17 +368,17 @@ class TestLocks:
         head = '"$(git rev-parse --git-dir)/HEAD.lock"'
         work = project.branch("side", {"api.txt": "x"})
         project.add("api")
-        project.add("more", builds=write("more.txt") + f"git checkout -q --ignore-other-worktrees main; touch {head}")
+        project.add("more", builds=write("more.txt") + f"git checkout -q main; touch {head}")
         project.plan()
         locks = [".git/refs/notes/harness.lock", f".git/refs/harness/tasks/api/{work[:12]}.lock"]
-        locks += [f".git/worktrees/build-1/{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD")]
+        locks += [notes / "index.lock" for notes in project.home.glob("repositories/*/worktrees/*.state")]
         project.edit(dict.fromkeys(locks, ""))
         os.utime(project.path / locks[0], (0, 0))
 
         project.ok("submit", "api", "--ref", work)
         project.run()
 
-        assert list(project.path.glob(".git/refs/**/*.lock")) + list(project.path.glob(".git/worktrees/*/*.lock")) == []
+        assert list(project.path.glob(".git/refs/**/*.lock")) + list(project.home.glob("**/*.state/index.lock")) == []
 
     def test_the_owners_lock_is_named_and_never_removed_however_old(self, project):
         lock = project.path / ".git/index.lock"

@@ -35,7 +35,9 @@ def test_provided_files_and_what_set_up_makes_never_enter_a_candidate(project):
         'touch "$(git rev-parse --git-dir)/index.lock"',
         'rm -rf "$(git rev-parse --git-dir)"',
         "git update-index --assume-unchanged README.md",
-        "git checkout -q --ignore-other-worktrees main",
+        "git checkout -q main",
+        'cd "$(git rev-parse --git-dir)"; rm -r HEAD index objects; mkfifo HEAD index; ln -s / objects',
+        "mkdir -p in/.git/objects in/.git/refs; mkfifo .gitignore in/.git/HEAD",
     ],
 )
 def test_whatever_an_agent_does_to_git_its_files_are_what_is_taken_and_the_worktree_is_reusable(project, mischief):
@@ -77,14 +79,14 @@ def test_clean_up_never_follows_a_link_out_of_the_worktree(project):
 
 
 def test_if_a_worktree_cannot_be_made_nothing_launches(project):
-    project.edit({".git/worktrees": "a file in the way"})
+    project.edit({".git/harness/worktrees": "a file in the way"})
     project.add("api")
 
     project.run(code=1)
 
-    assert project.calls("api") == [] and "git worktree failed" in project.task("api")["reason"]
+    assert project.calls("api") == [] and ".git/harness/worktrees" in project.task("api")["reason"]
     assert project.git("status", "--porcelain") == ""
-    (project.path / ".git/worktrees").unlink()
+    (project.path / ".git/harness/worktrees").unlink()
     project.ok("retry", "api")
     project.run()
 

@@ -90,12 +90,16 @@ def restore(source: Path, /, *, replace: bool = False, json: Json = False) -> No
 
 @ledger.command
 def migrate(*, json: Json = False) -> None:
-    """Bring the ledger, and the hosts' queue, to the format that this installation needs."""
+    """Bring the ledger, the hosts' queue and the worktrees to the format that this installation needs."""
     done = migration.migrate(Project.at(Path.cwd()))
     if json:
         output.document(done)
     else:
         output.say(f"The ledger is in format {done.format}.", " The hosts' queue was made again." if done.queue else "")
+        if done.worktrees:
+            output.say(f"Took {count(done.worktrees, 'linked worktree')} out of the repository. Any work is saved.")
+        for path in done.busy_worktrees:
+            output.say(("note: ", "yellow"), f"{path} is in use. Run this again when it is not.")
 
 
 def _contents(of: Saved | restoring.Restored) -> str:
