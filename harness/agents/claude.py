@@ -4,11 +4,16 @@ import json
 import re
 import shutil
 import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from harness.agents import claude_owner
 from harness.agents.answers import SCHEMAS
+from harness.agents.asking import ask
+from harness.agents.claude_sandbox import make_permissions, make_preamble, make_sandbox
+from harness.agents.inheritance import Inheritance, Table, merge
 from harness.agents.protocol import (
-    SERVER,
     Adapter,
     Call,
     Failure,
@@ -22,6 +27,7 @@ from harness.agents.statuses import classify_status
 from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import Usage
+from harness.process.access import Access
 
 _HEADLESS = ("-p", "--output-format", "stream-json", "--verbose")
 # Without these it runs the hooks and MCP servers that the worktree declares, which a candidate may have written.
@@ -36,27 +42,41 @@ _ERRORS: dict[str, FailureKind] = {
     "max_output_tokens": "work",
 }
 _COST_IS_CUMULATIVE_FROM = (2, 1, 277)
+_HIDES_CREDENTIALS_FROM = (2, 1, 187)
 
 
 class Claude(Adapter):
     parser = "claude/3"
+    project_files = claude_owner.PROJECT_FILES
+
+    def inherit(self, name: str, agent: Agent, given: Mapping[str, str], project: Sequence[Table]) -> Inheritance:
+        return claude_owner.inherit(name, agent, given, project)
 
     def invoke(self, call: Call) -> Invocation:
-        agent = call.agent
-        if call.form in SCHEMAS:
-            options = [*_REVIEW, "--add-dir", str(call.materials), "--json-schema", json.dumps(SCHEMAS[call.form])]
+        """Settings and servers go in files, since the owner's may hold secrets."""
+        agent, inherited, builds = call.agent, call.inheritance, call.form not in SCHEMAS
+        settings, servers, preamble = call.private / "settings.json", call.private / "mcp.json", call.private / "env.sh"
+        named = inherited.servers | (json.loads(call.server.config)["mcpServers"] if call.server else {})
+        files = {
+            settings: json.dumps(merge(inherited.settings, _confine(call), join_lists=True)),
+            servers: json.dumps({"mcpServers": named}),
+            preamble: make_preamble(call.worktree, inherited.private, is_sandboxed=agent.sandbox),
+        }
+        allowed = [*(["Bash"] if builds else []), *(f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}" for name in named)]
+        options = ["--mcp-config", str(servers), *(["--allowedTools", ",".join(allowed)] if allowed else [])]
+        if builds:
+            options += _BUILD
         else:
-            options = [*_BUILD, *(["--settings", _sandbox(call)] if agent.sandbox else [])]
-        allowed = [*(["Bash"] if call.form == "build" else []), *([f"mcp__{SERVER}"] if call.server else [])]
-        options = [*(["--allowedTools", ",".join(allowed)] if allowed else []), *options]
-        options = [*(["--mcp-config", call.server.config] if call.server else []), *options]
+            options += [*_REVIEW, "--add-dir", str(call.materials), "--json-schema", json.dumps(SCHEMAS[call.form])]
+        options += ["--settings", str(settings)]
         options += ["--model", agent.model] if agent.model else []
         options += ["--effort", agent.effort] if agent.effort else []
         options += ["--max-budget-usd", f"{usd:.6f}"] if (usd := call.grant.allowance.usd) else []
         options += ["--resume", call.resumes.id] if call.resumes else []
-        argv = [*call.program, *_HEADLESS, *_NO_PROJECT_CODE, *options, *agent.args]
-        sandbox = "claude read-only tools" if call.form != "build" else "claude sandbox" if agent.sandbox else None
-        return Invocation(argv, call.prompt, result_types=("result",), sandbox=sandbox, interruptible=True)
+        argv = [*call.program, *_HEADLESS, *_NO_PROJECT_CODE, *options, *inherited.args]
+        sandbox = "claude read-only tools" if not builds else "claude sandbox" if agent.sandbox else None
+        env = {"CLAUDE_ENV_FILE": str(preamble)}
+        return Invocation(argv, call.prompt, files, ("result",), sandbox, interruptible=True, env=env)
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
         """The exit code and `subtype` both say success after some failures, so neither is believed."""
@@ -104,21 +124,34 @@ class Claude(Adapter):
         needed = ("bwrap", "socat") if agent.sandbox and sys.platform == "linux" else ()
         return [program for program in needed if not shutil.which(program)]
 
-    def login_probe(self, program: list[str]) -> list[str] | None:
-        return [*program, "auth", "status"]
+    def find_sandbox_fault(self, program: Sequence[str], env: Mapping[str, str]) -> str | None:
+        """It has no command that runs its sandbox alone, and it ignores a setting that it does not know."""
+        version = re.search(r"(\d+)\.(\d+)\.(\d+) \(Claude Code\)", ask([*program, "--version"], env) or "")
+        if version and tuple(map(int, version.groups())) < _HIDES_CREDENTIALS_FROM:
+            return f"that takes version {'.'.join(map(str, _HIDES_CREDENTIALS_FROM))}, and it is {version[0]}"
+        return None
+
+    def login_probe(self, program: list[str], inheritance: Inheritance, folder: Path) -> Invocation | None:
+        settings = folder / "settings.json"
+        argv = [*program, *_NO_PROJECT_CODE, "--settings", str(settings), "auth", "status"]
+        return Invocation(argv, "", {settings: json.dumps(inheritance.settings)})
 
     def is_subscription(self, login: str) -> bool:
         by_account = re.search(r'"authMethod":\s*"(claude\.ai|oauth_token)"', login)
         return bool(by_account) and '"firstParty"' in login and "apiKeySource" not in login
 
 
-def _sandbox(call: Call) -> str:
-    """Unless told to fail, it warns and then runs with no sandbox at all. It would let a shell move any branch."""
-    sandbox: dict[str, object] = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
-    sandbox["filesystem"] = {"denyRead": list(map(str, call.private)), "denyWrite": list(map(str, call.read_only))}
-    if call.grant.network:
-        sandbox["network"] = {"allowedDomains": ["*"], "allowLocalBinding": True}  # macOS needs that to listen.
-    return json.dumps({"sandbox": sandbox})
+def _confine(call: Call) -> Table:
+    """Return the settings that hold its shell and its file tools to the call's access."""
+    access, home, builds = call.access, call.inheritance.home, call.form not in SCHEMAS
+    access = Access.from_rules(
+        ("hidden", [*access.hidden, *filter(None, [home])]),
+        ("readable", [*access.readable, call.materials, *([home / "shell-snapshots"] if home and builds else [])]),
+        ("writable" if builds else "readable", [*access.writable, call.worktree]),
+    )
+    if not (builds and call.agent.sandbox):
+        return make_permissions(access)
+    return make_permissions(access) | make_sandbox(access, call.inheritance.private, network=call.grant.network)
 
 
 def _class_of(result: dict[str, Any], error: str | None) -> FailureKind:

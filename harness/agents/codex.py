@@ -3,11 +3,14 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from harness.agents import codex_owner
 from harness.agents.answers import SCHEMAS
+from harness.agents.codex_sandbox import as_options, find_fault, find_installation, make_profile
+from harness.agents.inheritance import Inheritance, Table, merge, split_option
 from harness.agents.protocol import (
     SERVER,
     Adapter,
@@ -20,20 +23,30 @@ from harness.agents.protocol import (
     Transcript,
     events,
 )
+from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import Usage
+from harness.process.access import Access
 from harness.process.launch import read_end
 
 _LONGEST_PROMPT = 2**20
 _MOST_PICTURES = 12
-_SETTINGS = (
-    'approval_policy="never"',
-    "allow_login_shell=false",  # A login shell rebuilds PATH.
-    "features.unbounded_connection_retries=false",  # Or a refused connection is retried for ever.
-    "agents.enabled=false",  # Sub-agents would spend outside any bound.
-    "shell_environment_policy.ignore_default_excludes=false",  # Hides the API key from its shell.
-    "check_for_update_on_startup=false",
-)
+# The owner's configuration has servers, hooks and rules that act outside the sandbox, and may trust the worktree's.
+_NOTHING_OF_THE_OWNERS = ("--ignore-user-config", "--ignore-rules")
+_SETTINGS: Table = {
+    "approval_policy": "never",
+    "allow_login_shell": False,  # A login shell rebuilds PATH.
+    "agents": {"enabled": False},  # Sub-agents would spend outside any bound.
+    "check_for_update_on_startup": False,
+    "notify": [],
+    "skills": {"bundled": {"enabled": False}},  # They are in its home, which is hidden.
+    "features": {
+        "unbounded_connection_retries": False,  # Or a refused connection is retried for ever.
+        "shell_snapshot": False,  # It would restore what the owner's start-up files export.
+        "apps": False,
+        "memories": False,
+    },
+}
 # Codex gives a failure only as text, and the first that matches classes it. It has fixed words for all that waiting
 # can cure, so anything else is a refusal of this request.
 _FAILURES: tuple[tuple[FailureKind, str], ...] = (
@@ -50,31 +63,36 @@ _FAILURES: tuple[tuple[FailureKind, str], ...] = (
 class Codex(Adapter):
     parser = "codex/3"
 
+    def inherit(self, name: str, agent: Agent, given: Mapping[str, str], project: Sequence[Table]) -> Inheritance:
+        return codex_owner.inherit(name, agent, given)
+
     def invoke(self, call: Call) -> Invocation:
-        agent, files = call.agent, {}
-        settings = [*_SETTINGS, _network(call.grant.network), _server(call.server)]
-        # Without `-s`, the sandbox would depend on whether the user's config trusts the repository.
-        if call.form in SCHEMAS:
+        agent, files, judges = call.agent, {}, call.form in SCHEMAS
+        mode = "read-only" if judges else "workspace-write" if agent.sandbox else "danger-full-access"
+        settings = merge(call.inheritance.settings, _SETTINGS, _choose_additions(call), _shell(call))
+        options = [*_NOTHING_OF_THE_OWNERS, *(["--dangerously-bypass-hook-trust"] if agent.hooks else [])]
+        if agent.sandbox:
+            settings |= _profile(call)
+        else:
+            options += ["-s", mode]
+        if judges:
             schema = call.materials / "verdict.schema.json"
             files[schema] = json.dumps(SCHEMAS[call.form])
-            # Or it takes as instructions an AGENTS.md, or a skill, that the candidate wrote.
-            settings += ["project_doc_max_bytes=0", "skills.include_instructions=false"]
-            options = ["-s", "read-only", "--output-schema", str(schema)]
-        else:
-            options = ["-s", "workspace-write" if agent.sandbox else "danger-full-access"]
+            options += ["--output-schema", str(schema)]
+        settings = merge(settings, _choose_instructions(call))
         shown = [path for path in call.pictures[:_MOST_PICTURES] if "," not in str(path)]  # It splits on commas.
         options += [f"--image={path}" for path in shown]
         options += ["-m", agent.model] if agent.model else []
-        settings += [f"model_reasoning_effort={json.dumps(agent.effort)}"] if agent.effort else []
-        options += [word for setting in settings for word in ("-c", setting)]
+        settings |= {"model_reasoning_effort": agent.effort} if agent.effort else {}
+        options += as_options(settings)
         prompt = call.prompt
         if len(prompt) > _LONGEST_PROMPT:
             path = call.materials / "prompt.md"
             prompt = f"Your instructions are too long to send. Read all of {path}, then follow them."
-        argv = [*call.program, "exec", "--json", "-C", str(call.worktree), *options, *agent.args]
+        argv = [*call.program, "exec", "--json", "-C", str(call.worktree), *options, *call.inheritance.args]
         # A resumed thread remembers neither its folder nor its sandbox, so every option is given again.
         argv += ["resume", call.resumes.id, "-"] if call.resumes else ["-"]
-        sandbox = None if options[1] == "danger-full-access" else f"codex {options[1]}"
+        sandbox = None if mode == "danger-full-access" else f"codex {mode}"
         return Invocation(argv, prompt, files, ("turn.completed", "turn.failed"), sandbox)
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
@@ -130,30 +148,68 @@ class Codex(Adapter):
                     return text
         return None
 
-    def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
-        return [*program, "sandbox", "-c", 'sandbox_mode="workspace-write"', "-c", _network(network), "--"]
+    def find_sandbox_fault(self, program: Sequence[str], env: Mapping[str, str]) -> str | None:
+        return find_fault(program, env)
 
-    def login_probe(self, program: list[str]) -> list[str] | None:
-        return [*program, "login", "status"]
+    def in_builders_sandbox(self, call: Call) -> Invocation | None:
+        """This command cannot be told to ignore the owner's configuration, so it is given an empty home."""
+        argv = [*call.program, "sandbox", *as_options(_shell(call) | _profile(call)), "--"]
+        return Invocation(argv, "", {call.private / "config.toml": ""}, env={"CODEX_HOME": str(call.private)})
+
+    def login_probe(self, program: list[str], inheritance: Inheritance, folder: Path) -> Invocation | None:
+        written = [f"--config={each}" for each in split_option(inheritance.args, "-c", "--config")[0]]
+        return Invocation([*program, "login", "status", *as_options(inheritance.settings), *written], "")
 
     def is_subscription(self, login: str) -> bool:
         return "Logged in using ChatGPT" in login
 
 
-def _network(allowed: bool) -> str:
-    return f"sandbox_workspace_write.network_access={json.dumps(allowed)}"
+def _profile(call: Call) -> Table:
+    """A role that judges writes nothing, and has no network."""
+    access, home, judges = call.access, call.inheritance.home, call.form in SCHEMAS
+    plugins = [home / "plugins" / "cache"] if home and call.agent.plugins else []
+    access = Access.from_rules(
+        ("hidden", [*access.hidden, *filter(None, [home])]),
+        ("readable", [*access.readable, *plugins, find_installation(call.program[0])]),
+        ("readable" if judges else "writable", [*access.writable, call.worktree]),
+    )
+    return make_profile(access, network=call.grant.network and not judges)
 
 
-def _server(server: Server | None) -> str:
-    """Given even to turn it off: the owner's config may have one of that name, with the tools of their own chat."""
-    import tomlkit  # Slow to import.
+def _shell(call: Call) -> Table:
+    """Its default exclusions are the names with KEY, SECRET or TOKEN."""
+    return {"shell_environment_policy": {"ignore_default_excludes": False, "exclude": sorted(call.inheritance.private)}}
 
-    table = tomlkit.inline_table()
-    table.update(command=server.argv[0] if server else "false", enabled=bool(server))
-    if server:
-        table.update(args=server.argv[1:], env=server.env, env_vars=server.passed, required=True)
-        table.update(default_tools_approval_mode="approve", startup_timeout_sec=100)
-    return f"mcp_servers.{SERVER}={table.as_string()}"
+
+def _choose_additions(call: Call) -> Table:
+    """Return the harness's server, and the servers, hooks and plugins that the policy names."""
+    servers = call.inheritance.servers | ({SERVER: _server(call.server)} if call.server else {})
+    return {"mcp_servers": servers, "features": {"hooks": bool(call.agent.hooks), "plugins": bool(call.agent.plugins)}}
+
+
+def _server(server: Server) -> Table:
+    table: Table = {"command": server.argv[0], "args": server.argv[1:], "env": server.env, "env_vars": server.passed}
+    return table | {"required": True, "default_tools_approval_mode": "approve", "startup_timeout_sec": 100}
+
+
+def _choose_instructions(call: Call) -> Table:
+    """A builder follows the tree's AGENTS.md and skills. One who judges must not, since the candidate wrote them."""
+    # Its own account of the environment would list every path in the profile, and so the owner's files.
+    said = f"Your working directory is {call.worktree}. Today is {time.strftime('%Y-%m-%d')}."
+    settings: Table = {"include_environment_context": False}
+    if call.form in SCHEMAS or any((call.worktree / ".codex").glob("*")):
+        # A system-wide file may trust the folder. To say that it is untrusted also stops AGENTS.md from loading.
+        settings["projects"] = {str(call.worktree): {"trust_level": "untrusted"}}
+    if call.form in SCHEMAS:
+        settings |= {"project_doc_max_bytes": 0, "skills": {"include_instructions": False}}
+    else:
+        folders = (Path.home() / ".agents", *filter(None, [call.inheritance.home]))
+        owners = [skill for folder in folders for skill in folder.glob("skills/*/SKILL.md")]
+        settings["skills"] = {"config": [{"path": str(skill), "enabled": False} for skill in owners]}
+        said += (
+            " Read AGENTS.md there first." if "projects" in settings and (call.worktree / "AGENTS.md").exists() else ""
+        )
+    return settings | {"developer_instructions": said}
 
 
 def _failure(message: str) -> Failure:

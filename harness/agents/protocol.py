@@ -3,12 +3,13 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from harness.agents.inheritance import Inheritance, Table
 from harness.core.policy import Agent
 from harness.core.records import Session
 from harness.core.reports import Usage
@@ -50,10 +51,14 @@ class Call:
     access: Access = field(default_factory=Access)
     """What its shell and its file tools may read and write."""
     server: Server | None = None
-    private: tuple[Path, ...] = ()
-    read_only: tuple[Path, ...] = ()
+    inheritance: Inheritance = field(default_factory=Inheritance)
     pictures: tuple[Path, ...] = ()
     """Among the materials. The prompt names them too."""
+
+    @property
+    def private(self) -> Path:
+        """A folder for its vendor's settings, which is not among what the agent may read."""
+        return self.materials.with_name(f"{self.materials.name}-private")
 
 
 @dataclass(frozen=True)
@@ -129,6 +134,8 @@ class Adapter(ABC):
 
     parser: str
     """Names the version of `read`, and is recorded with what it concluded."""
+    project_files: tuple[str, ...] = ()
+    """The files of a repository in which its vendor lets a provider be chosen."""
 
     @abstractmethod
     def invoke(self, call: Call) -> Invocation: ...
@@ -152,12 +159,20 @@ class Adapter(ABC):
         """The other programs that it needs and this machine lacks."""
         return []
 
-    def in_builders_sandbox(self, program: list[str], network: bool) -> list[str] | None:
+    def inherit(self, name: str, agent: Agent, given: Mapping[str, str], project: Sequence[Table]) -> Inheritance:
+        """Find what it takes from the owner's set-up. `project` holds what the repository has in `project_files`."""
+        return Inheritance(agent.args)
+
+    def find_sandbox_fault(self, program: Sequence[str], env: Mapping[str, str]) -> str | None:
+        """Return why this installation could not hold its shell to a call's `access`, if it could not."""
+        return None
+
+    def in_builders_sandbox(self, call: Call) -> Invocation | None:
         """The words that run a command as a builder's shell would run it, if the vendor has any."""
         return None
 
-    def login_probe(self, program: list[str]) -> list[str] | None:
-        """A command that exits 0 if it has credentials, and calls no model."""
+    def login_probe(self, program: list[str], inheritance: Inheritance, folder: Path) -> Invocation | None:
+        """A command that exits 0 if it has credentials, and calls no model. Its files go in `folder`."""
         return None
 
     def is_subscription(self, login: str) -> bool:

@@ -33,6 +33,7 @@ from harness.process import launch
 from harness.process.files import write_atomically
 from harness.process.job import Answerer, Job, JobFolder
 from harness.project.ledgers import leave_address
+from harness.project.logins import find_login
 from harness.workspace import containment, remedies
 from harness.workspace.access import find_own_program, find_program_files
 from harness.workspace.context import Context
@@ -65,7 +66,10 @@ def announce(
         raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
     package = write_materials(context, brief, materials, has_tools=agent.kind != "chat")
     grant, repository, prompt = operation.grant, context.repository, package.prompt
-    env = environment(context, agent.pass_env) | agent.env | workspace.variables | offline(repository, materials)
+    login = find_login(context.project, context.base, name)
+    login.require_sandbox_holds()
+    env = environment(context, agent.pass_env) | agent.env | login.inheritance.env
+    env |= workspace.variables | offline(repository, materials)
     _folder(context).report.parent.mkdir(parents=True, exist_ok=True)
     own_files = find_program_files(context.project, context.policy.sandbox, [*program, *agent.args])
     access = workspace.sandbox.decide_access(
@@ -77,13 +81,11 @@ def announce(
     answerer = servers.for_commands(context, operation, agent, materials) if is_in_our_sandbox else None
     server = servers.for_tools(context, operation, env, answerer) if agent.mcp else None
     call = Call(agent, program, brief.form, prompt, workspace.worktree.path, materials, grant, resumes, access, server)
-    call = replace(
-        call, private=(context.project.home.key, *ledger.database.private), read_only=(repository.common_dir,)
-    )
+    call = replace(call, inheritance=login.inheritance)
     call = replace(call, pictures=tuple(materials / picture.file for picture in brief.pictures))
     invocation = ADAPTERS[agent.kind].invoke(call)
     for path, content in invocation.files.items():
-        path.write_text(content, encoding="utf-8")
+        write_atomically(path, content.encode())
     job = Job(
         invocation.argv,
         str(workspace.worktree.path),

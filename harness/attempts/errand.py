@@ -11,7 +11,6 @@ from functools import partial
 from typing import TypeVar
 
 from harness.agents.adapters import program_of
-from harness.agents.login import is_subscription
 from harness.agents.protocol import Failure, Reading
 from harness.attempts import agent
 from harness.attempts.reading import answer_in
@@ -28,6 +27,7 @@ from harness.core.policy import Base, Policy
 from harness.core.records import Operation
 from harness.core.reports import Report
 from harness.process.lock import Lock
+from harness.project.logins import is_subscription
 from harness.project.project import Project
 from harness.workspace.context import Context
 from harness.workspace.workspace import Workspace
@@ -94,7 +94,7 @@ def end_orphans(project: Project, base: Base) -> None:
 
 def _begin(context: Context, id: OperationId, name: str, reason: str, brief: Brief) -> Operation:
     policy = context.policy
-    subscription = is_subscription(policy.agents[name], policy)
+    subscription = is_subscription(context.project, context.base, name)
     if not subscription and (unheld := explain_unheld_cap(name, policy, ())):
         raise Refused("budget.unheld", f"{unheld}.", HOLD_IT)
     with write(context.project) as tx:

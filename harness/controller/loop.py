@@ -200,7 +200,7 @@ class Controller:
         self._target.look(self._project, base.commit)
         end_orphans(self._project, base)
         leases = self._mind_the_cluster(base) if self._project.is_shared else None
-        unbilled = snapshots.subscribed(base.policy)
+        unbilled = snapshots.subscribed(self._project, base)
         with self._project.ledger.read() as reader:
             has_news = self._seen[:1] != (head := reader.head(),)
             self._seen = head, leases, base.commit

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from harness.agents.adapters import ADAPTERS, program_of
-from harness.agents.login import is_subscription
 from harness.attempts.briefs import context_documents
 from harness.controller.snapshot import installed
 from harness.core.errors import Broken, HarnessError, Refused
 from harness.core.grants import HOLD_IT, explain_unheld_cap, run_caps
 from harness.core.ids import POLICY_FILE, PREVIEW_BRANCH
 from harness.core.plan import TaskSpec
-from harness.core.policy import Base, Notify, Policy
+from harness.core.policy import Base, Notify
 from harness.core.redaction import refuse_secrets
 from harness.core.secrets import Secrets
 from harness.core.text import confinement, count, listing
 from harness.git.command import version as git_version
 from harness.ledger.address import VARIABLE
+from harness.project.logins import find_login, is_subscription
 from harness.project.project import Project
 from harness.project.secrets import variable_tables
 from harness.receipts.keys import listed_key
@@ -127,8 +127,19 @@ def _vendors_sandbox(project: Project, base: Base) -> str:
     return f"{name} builds in its vendor's sandbox" if agent.sandbox else f"{name} has its sandbox turned off"
 
 
+def _logins(project: Project, base: Base) -> str:
+    if _has_hosts(project):
+        return "agents use their hosts' own"
+    agents, present = base.policy.agents, installed(base.policy)
+    names = [name for name in base.policy.agents_in_use if name in present and agents[name].kind in ("codex", "claude")]
+    for name in names:
+        find_login(project, base, name).require_sandbox_holds()
+    named = [each for name in names for each in (*agents[name].mcp_servers, *agents[name].hooks, *agents[name].plugins)]
+    return f"of your own servers, hooks and plugins, agents get {listing(dict.fromkeys(named)) or 'none'}"
+
+
 def _budget(project: Project, base: Base) -> str:
-    _require_caps_hold(base.policy, ())
+    _require_caps_hold(project, base, ())
     caps = run_caps(base.policy.limits)
     return f"a run may spend {listing([caps.say(unit) for unit in caps.given])}" if caps.given else "a run has no cap"
 
@@ -137,13 +148,14 @@ def require_task_budgets_hold(project: Project, base: Base) -> None:
     """Raise if a task's own cap on money cannot hold an agent. A run asks this once its plan is loaded."""
     with project.ledger.read() as reader:
         specs = [task.spec for task in reader.open_tasks() if task.spec.budget.usd is not None]
-    _require_caps_hold(base.policy, specs)
+    _require_caps_hold(project, base, specs)
 
 
-def _require_caps_hold(policy: Policy, specs: Sequence[TaskSpec]) -> None:
+def _require_caps_hold(project: Project, base: Base, specs: Sequence[TaskSpec]) -> None:
+    policy = base.policy
     for name in policy.agents_in_use:
         agent, unheld = policy.agents[name], explain_unheld_cap(name, policy, specs)
-        if unheld and program_of(agent) and not is_subscription(agent, policy):
+        if unheld and program_of(agent) and not is_subscription(project, base, name):
             raise Refused("budget.unheld", f"{unheld}.", HOLD_IT)
 
 
@@ -157,6 +169,7 @@ REQUIREMENTS: dict[str, Callable[[Project, Base], str]] = {
     "secrets": _secrets,
     "sandbox": _sandbox,
     "builder": _vendors_sandbox,
+    "logins": _logins,
     "budget": _budget,
 }
 """Each describes what it found, or raises."""

@@ -42,7 +42,7 @@ def rehearse(project: Project, plan_file: Path | None, workers: int | None) -> R
     """The first decision of a run. The plan is loaded, and then unloaded."""
     require_owner("rehearse a run")
     base, (plan, source) = project.base(), read_with_source(plan_file) if plan_file else (None, "")
-    unbilled = snapshots.subscribed(base.policy)
+    unbilled = snapshots.subscribed(project, base)
     landed = landed_contracts(project, plan) if plan else {}
     with project.ledger.rehearse() as tx:
         if plan:

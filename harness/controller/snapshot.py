@@ -3,22 +3,24 @@
 import time
 
 from harness.agents.adapters import program_of
-from harness.agents.login import is_subscription
 from harness.controller.backlog import Backlog
 from harness.core.policy import Base, Policy
 from harness.core.steps import Snapshot
 from harness.core.task import Changeset
 from harness.ledger.reader import Reader
+from harness.project.logins import is_subscription
+from harness.project.project import Project
 
 
 def installed(policy: Policy) -> frozenset[str]:
     return frozenset(name for name, agent in policy.agents.items() if program_of(agent))
 
 
-def subscribed(policy: Policy) -> frozenset[str]:
+def subscribed(project: Project, base: Base) -> frozenset[str]:
     """An agent that only a task names is not asked about its login."""
+    policy = base.policy
     asked = (name for name, agent in policy.agents.items() if agent.billing or name in policy.agents_in_use)
-    return frozenset(name for name in asked if is_subscription(policy.agents[name], policy))
+    return frozenset(name for name in asked if is_subscription(project, base, name))
 
 
 def take(

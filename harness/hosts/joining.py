@@ -51,7 +51,7 @@ def serve(
     name = re.sub(r"[^\w-]", "-", os.uname().nodename.partition(".")[0], flags=re.ASCII) if name is None else name
     documents.validate(_Declared, {"name": name, "label": labels}, "", "host")
     offered = _agents(base.policy, agents)
-    unbilled = tuple(each for each in offered if each in subscribed(base.policy))
+    unbilled = tuple(each for each in offered if each in subscribed(project, base))
     host = Host(
         name=name, agents=offered, subscribed=unbilled, labels=tuple(labels), slots=slots or base.policy.workers
     )

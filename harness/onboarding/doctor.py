@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from harness.agents import login
-from harness.agents.adapters import ADAPTERS, program_of
+from harness.agents.adapters import program_of
+from harness.agents.asking import ask
+from harness.agents.login import Login
 from harness.board.lost_work import drop_dead_refs
 from harness.controller.preflight import REQUIREMENTS, warnings
 from harness.controller.snapshot import installed
@@ -22,6 +23,7 @@ from harness.onboarding.diagnosis import Diagnosis
 from harness.onboarding.trying import try_checks
 from harness.process.launch import Lost
 from harness.project.forges import forge_of
+from harness.project.logins import find_login
 from harness.project.project import Project
 from harness.workspace.access import find_program_files
 from harness.workspace.containment import explain_lack, for_set_up
@@ -136,27 +138,44 @@ def _agent(context: Context, name: str) -> Diagnosis:
     agent = context.policy.agents[name]
     if not (program := program_of(agent)):
         return Diagnosis(name, "warning", "not installed, so it will not be used")
-    billing = "on a subscription" if login.is_subscription(agent, context.policy) else "counted as billed"
+    try:
+        login = find_login(context.project, context.base, name)
+    except HarnessError as error:
+        return Diagnosis(name, "problem", error.message, error.hint)
+    billing = "on a subscription" if login.is_subscription() else "counted as billed"
     family = f"{'assumed to be ' if agent.family_is_assumed else ''}of the family {agent.family}"
-    if agent.kind == "chat" and agent.key_env and not login.environment_of(agent, context.policy).get(agent.key_env):
+    if agent.kind == "chat" and agent.key_env and not login.env.get(agent.key_env):
         return Diagnosis(name, "problem", f"{agent.key_env} is not set", "export it, or correct `key_env`")
     if agent.kind == "chat":
         return Diagnosis(name, "ok", f"{agent.model} {family}, which was not called, {billing}")
-    if not (probe := ADAPTERS[agent.kind].login_probe(program)):
+    if agent.kind == "command":
         if unseen := _unseen_in_sandbox(context, agent, [*program, *agent.args]):
             hint = "move it out of /tmp and of hidden folders, or list its folder under writable in [sandbox]"
             return Diagnosis(name, "problem", f"its sandbox hides {unseen}", hint)
         return Diagnosis(name, "ok", f"a command agent {family}, {billing}")
-    env = environment(context, agent.pass_env) | agent.env
-    if (version := login.ask([*program, "--version"], env)) is None:
+    return _vendors_agent(login, program, billing)
+
+
+def _vendors_agent(login: Login, program: list[str], billing: str) -> Diagnosis:
+    """Ask Codex or Claude Code about its login, with the variables and settings that an attempt would have."""
+    name, needs = login.name, login.inheritance.needs
+    if (version := ask([*program, "--version"], login.env)) is None:
         return Diagnosis(name, "problem", f"{program[0]} does not run", f"try `{program[0]} --version`")
-    version = version.rpartition("\n")[2]
-    if keys := login.keys_of(agent, context.policy):
-        return Diagnosis(name, "ok", f"{version}, given {listing(keys)}, {billing}")
-    if login.ask(probe, env) is None:
-        hint = f"log in with {agent.kind}, or name an API key in pass_env under [agents.{name}]"
-        return Diagnosis(name, "problem", f"{version}, but not logged in", hint)
-    return Diagnosis(name, "ok", f"{version}, logged in, {billing}")
+    found = version.rpartition("\n")[2]
+    found += f", through {login.inheritance.provider}" if login.inheritance.provider else ""
+    if missing := [key for key in needs or () if not login.env.get(key)]:
+        hint = (
+            f"export {listing(missing)}, and if `args` defines the provider, name it in pass_env under [agents.{name}]"
+        )
+        return Diagnosis(name, "problem", f"{found}, but not logged in", hint)
+    if keys := [*(needs or ())] or login.list_keys():
+        return Diagnosis(name, "ok", f"{found}, given {listing(keys)}, {billing}")
+    if needs is not None:
+        return Diagnosis(name, "ok", f"{found}, which was not called, {billing}")
+    if login.ask_status() is None:
+        hint = f"log in with {login.agent.kind}, or name an API key in pass_env under [agents.{name}]"
+        return Diagnosis(name, "problem", f"{found}, but not logged in", hint)
+    return Diagnosis(name, "ok", f"{found}, logged in, {billing}")
 
 
 def _unseen_in_sandbox(context: Context, agent: Agent, words: list[str]) -> str | None:
@@ -177,7 +196,7 @@ def _editable_installs(context: Context) -> Iterator[Diagnosis]:
         "print(json.dumps([[d.name, json.loads(d.read_text('direct_url.json') or '{}')] for d in m.distributions()]))"
     )
     python = shutil.which("python3", path=env["PATH"])
-    for name, origin in json.loads(((python and login.ask([python, "-c", script], env)) or "[]").rpartition("\n")[2]):
+    for name, origin in json.loads(((python and ask([python, "-c", script], env)) or "[]").rpartition("\n")[2]):
         source = Path(unquote(urlparse(origin.get("url", "")).path))
         if checkout and origin.get("dir_info", {}).get("editable") and source.resolve().is_relative_to(checkout):
             detail = f"{python} imports {name} from your checkout, so a check that uses it may test the wrong files"

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from harness.agents.adapters import ADAPTERS, program_of
-from harness.agents.login import environment_of
+from harness.agents.protocol import Call
 from harness.contracts.files import contracts_in
 from harness.contracts.integration import integrate
 from harness.core.grants import has_network
@@ -18,18 +18,22 @@ from harness.core.orders import Owed
 from harness.core.policy import Check
 from harness.core.records import CheckResult
 from harness.core.runner_output import ran_no_test
+from harness.core.spend import Caps, Grant
 from harness.core.text import listing, one_line, tail
 from harness.gate.checks import run_check, run_once, with_pin
 from harness.git.command import decoded, split
 from harness.git.worktree import Worktree
 from harness.onboarding import comparing
 from harness.onboarding.diagnosis import Diagnosis
+from harness.process.files import write_atomically
 from harness.process.job import Job
 from harness.process.self_test import why_unusable
+from harness.project.logins import find_login
 from harness.workspace import containment
+from harness.workspace.access import find_own_program
 from harness.workspace.context import Context
 from harness.workspace.outcomes import SetupFailed
-from harness.workspace.workspace import Workspace, pooled
+from harness.workspace.workspace import Workspace, environment, pooled
 
 _CLEAN = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
 _UNTRACK = "commit what it writes or, if that is a by-product, `git rm --cached` it and add it to .gitignore"
@@ -206,11 +210,19 @@ def _walled_in(workspace: Workspace, name: str, job: Job) -> Job:
     """Claude Code has no command that runs its sandbox alone. Like ours it is bubblewrap, with its own loopback."""
     policy = workspace.context.policy
     agent, network = policy.agents[name], has_network(policy, name)
-    if words := ADAPTERS[agent.kind].in_builders_sandbox(program_of(agent) or [], network):
-        return job._replace(argv=[*words, *job.argv], env=environment_of(agent, policy) | job.env)
+    context, program = workspace.context, program_of(agent) or []
+    access = workspace.sandbox.decide_access(readable=find_own_program(), opened=agent.writable)
+    grant, materials = Grant(allowance=Caps(), network=network), context.folder / "materials"
+    inheritance = find_login(context.project, context.base, name).inheritance
+    call = Call(agent, program, "build", "", workspace.worktree.path, materials, grant, None, access, None, inheritance)
+    if sandbox := ADAPTERS[agent.kind].in_builders_sandbox(call):
+        for path, content in sandbox.files.items():
+            write_atomically(path, content.encode())
+        env = environment(context, agent.pass_env) | job.env | agent.env | sandbox.env
+        return job._replace(argv=[*sandbox.argv, *job.argv], env=env)
     network = network and (agent.kind == "command" or not policy.service)
     within = containment.caps(policy).but(sandbox=containment.BUBBLEWRAP, network=network)
-    return workspace.sandbox.contain(job, within, workspace.sandbox.decide_access(opened=agent.writable))
+    return workspace.sandbox.contain(job, within, access)
 
 
 def _end(log: bytes) -> str | None:

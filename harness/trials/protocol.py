@@ -7,6 +7,7 @@ from pathlib import Path
 import harness
 from harness.agents import login
 from harness.agents.adapters import program_of
+from harness.agents.asking import ask
 from harness.bundled import bundled
 from harness.core.errors import BadInput, Refused
 from harness.core.ids import Digest, digest
@@ -89,7 +90,7 @@ def version_of(policy: Policy, name: str) -> str:
     agent = policy.agents[name]
     if name in SCRIPTED or agent.kind == "command":
         return "scripted" if name in SCRIPTED else f"a command, {agent.identity[:12]}"
-    said = login.ask([*(program_of(agent) or ()), "--version"], login.environment_of(agent, policy))
+    said = ask([*(program_of(agent) or ()), "--version"], login.environment_of(agent, policy))
     return f"{agent.model or 'its default model'}, {one_line(said or 'version unknown', 80)}"
 
 

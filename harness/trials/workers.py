@@ -8,10 +8,11 @@ import subprocess
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.agents.adapters import ADAPTERS
+from harness.agents.login import Login
 from harness.agents.protocol import Call, Failure, Reading, Transcript, question_in
 from harness.attempts.briefs import assignment
 from harness.attempts.prompts import render
@@ -32,7 +33,9 @@ from harness.core.text import shell, tail
 from harness.git.command import decoded
 from harness.git.repository import Repository
 from harness.process import ports, tree
+from harness.process.access import Access
 from harness.process.environment import inherited
+from harness.process.files import write_atomically
 from harness.process.job import Exit, argv_of
 from harness.trials.stage import Stage
 
@@ -129,12 +132,13 @@ class Workers:
         (materials / "prompt.md").write_text(prompt, encoding="utf-8")
         grant = Grant(allowance=Caps(), network=policy.workspace.network)
         role = "review" if form == "review" else "build"
-        call = Call(agent, list(agent.command), role, prompt, folder, materials, grant, None)
-        invocation = ADAPTERS[agent.kind].invoke(call)
+        inheritance = Login.find(name, policy).inheritance
+        call = Call(agent, list(agent.command), role, prompt, folder, materials, grant, None, inheritance=inheritance)
+        invocation = ADAPTERS[agent.kind].invoke(replace(call, access=Access(writable=(folder, materials / "tmp"))))
         for path, content in invocation.files.items():
-            path.write_text(content, encoding="utf-8")
+            write_atomically(path, content.encode())
         own = {"HARNESS_ROLE": form, "HARNESS_REPORT": str(materials / "report.json"), "TMPDIR": str(materials / "tmp")}
-        env = self._environment(agent.pass_env) | agent.env | variables | own
+        env = self._environment(agent.pass_env) | agent.env | inheritance.env | invocation.env | variables | own
         return Launch(invocation.argv, env, invocation.stdin.encode(), materials / "report.json")
 
     def _attempt(self, name: str, brief: Brief, folder: Path, gone: Gone) -> Reading:

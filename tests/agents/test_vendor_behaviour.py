@@ -80,13 +80,13 @@ def test_claude_is_waited_for_only_where_waiting_can_help(error, status, kind):
 
 
 def stand_in_for_claude(project, first, resumed):
-    """A program that records its arguments and prints these events, for versions and systems that are not here."""
+    """A program that records its settings and prints these events, for versions and systems that are not here."""
 
     def prints(events):
         return "printf '%s\\n' " + " ".join(shlex.quote(json.dumps(event)) for event in events)
 
     script = f"""case "$*" in *-p*) ;; *) exit 1;; esac
-        printf '%s\\n' "$@" > {project.root}/arguments; echo x > a.txt
+        for each; do case $each in */settings.json) cp $each {project.root};; esac; done; echo x > a.txt
         case "$*" in *--resume*) {prints(resumed)};; *) {prints(first)};; esac"""
     (project.root / "claude").write_text(script)
     agent = {"command": ["sh", str(project.root / "claude")], "mcp": False}
@@ -111,5 +111,4 @@ def test_a_claude_builder_with_the_network_may_listen_on_macos_too(project):
 
     project.run()
 
-    arguments = (project.root / "arguments").read_text().splitlines()
-    assert json.loads(arguments[arguments.index("--settings") + 1])["sandbox"]["network"]["allowLocalBinding"]
+    assert json.loads((project.root / "settings.json").read_text())["sandbox"]["network"]["allowLocalBinding"]
