@@ -17,7 +17,7 @@ from harness.core import documents
 from harness.core.errors import BadInput
 from harness.core.ids import POLICY_FILE
 from harness.core.model import matching
-from harness.core.policy import ForgeKind, ForgeRules, Land, Policy, remote_in
+from harness.core.policy import ForgeKind, ForgeRules, Land, Policy, Sandbox, remote_in
 from harness.core.text import shell
 from harness.forge.connecting import address_of
 from harness.git.command import decoded
@@ -28,6 +28,7 @@ from harness.project.home import require_owner
 from harness.project.profiles import profiles
 from harness.project.project import COMMIT_POLICY, Project
 from harness.receipts.keys import private_key, signer_of
+from harness.workspace.containment import explain_lack
 
 _API_KEYS = {"codex": "CODEX_API_KEY", "claude": "ANTHROPIC_API_KEY"}
 
@@ -108,6 +109,8 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
     switch = "" if project.repository.current_branch() == proposal.target else f"git switch {proposal.target} && "
     written = documents.parse(path.read_bytes(), POLICY_FILE, "policy")
     checks, workflow, notes = written.get("check"), None, _notes(proposal) if before is None else []
+    if lack := explain_lack(_sandbox_in(written)):
+        notes.append(f"{lack[0].upper()}{lack[1:]}.")
     if proposal.ci or written.get("land") == "pull-request":
         kind, problems = _kind_of_forge(project, written)
         notes += problems
@@ -196,6 +199,10 @@ def _joined(policy: bytes, proposal: Proposal, signer: str) -> str | None:
         if workspace and "workspace" not in written:
             document["workspace"] = workspace
     return None if tomlkit.dumps(document) == text else tomlkit.dumps(document)
+
+
+def _sandbox_in(written: dict[str, Any]) -> Sandbox:
+    return documents.validate(Sandbox, written.get("sandbox", {}), POLICY_FILE, "policy")
 
 
 def _notes(proposal: Proposal) -> list[str]:

@@ -3,14 +3,17 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from harness.process.access import Access
 
 _APART = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
 _SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
+_BY_SHELL = ("/bin/sh", "-c", 'exec "$@"', "sh")
+"""So that a missing program exits 127, and is not taken for a failure of bubblewrap's."""
 _THROW_AWAY = Path("/tmp")
 """Where this is hidden, each command has an empty one that it can write."""
 _MOST_ENTRIES = 400
@@ -33,24 +36,26 @@ def wrap(
     emptied = (path for path, mount in mounts if mount[0] == "--tmpfs" and path not in (*remade, _THROW_AWAY))
     words += [word for path in emptied for word in ("--remount-ro", str(path))]
     words += ["--unshare-net"] if own_network else []
-    # By way of a shell, so that a missing program exits 127 and is not taken for a failure of its own.
-    return [find_program(), *_APART, *_SYSTEM, *words, "--chdir", cwd, "--", "/bin/sh", "-c", 'exec "$@"', "sh", *argv]
+    return [_find_program("bwrap"), *_APART, *_SYSTEM, *words, "--chdir", cwd, "--", *_BY_SHELL, *argv]
 
 
-def find_program() -> str:
-    return shutil.which("bwrap") or "bwrap"
+def defer_loader_variables(env: Mapping[str, str], argv: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Set them inside the sandbox only. With `LD_LIBRARY_PATH=lib`, bubblewrap itself would load a candidate's code."""
+    deferred = {name: value for name, value in env.items() if name.startswith("LD_")}
+    setting = ["/usr/bin/env", *map("=".join, deferred.items()), *_BY_SHELL] if deferred else []
+    return {name: value for name, value in env.items() if name not in deferred}, [*setting, *argv]
 
 
 def wrap_network_only(argv: Sequence[str]) -> list[str]:
     """Return the words that run a program of ours with a new, private loopback, which others can then join."""
-    return [find_program(), "--unshare-user-try", "--unshare-net", "--dev-bind", "/", "/", "--", *argv]
+    return [_find_program("bwrap"), "--unshare-user-try", "--unshare-net", "--dev-bind", "/", "/", "--", *argv]
 
 
 def join_network(pid: int, argv: Sequence[str]) -> list[str]:
     """Return the words that run `argv` on the loopback of a process that `wrap_network_only` started."""
     shares_users = os.path.realpath(f"/proc/{pid}/ns/user").endswith(str(Path("/proc/self/ns/user").readlink()))
     users = [] if shares_users else ["--user", "--preserve-credentials"]
-    return [shutil.which("nsenter") or "nsenter", "--target", str(pid), "--net", *users, "--", *argv]
+    return [_find_program("nsenter"), "--target", str(pid), "--net", *users, "--", *argv]
 
 
 def find_overlays(access: Access) -> list[Path]:
@@ -59,6 +64,11 @@ def find_overlays(access: Access) -> list[Path]:
     entries = (each for folder in remade for each in folder.iterdir() if each not in (*remade, *access.levels))
     states = (each for each in entries if each.relative_to(home).parts[0].startswith("."))
     return [each for each in states if _kind_of(each) == stat.S_IFDIR]
+
+
+@cache
+def _find_program(name: str) -> str:
+    return str(Path(shutil.which(name) or f"/usr/bin/{name}").absolute())
 
 
 def _home() -> Path:

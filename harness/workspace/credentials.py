@@ -87,7 +87,12 @@ def _find(patterns: Iterable[str]) -> list[Path]:
     names = (
         each + slash + rest for start, slash, rest in parts for each in starts.get(start) or _folders_in(start[1:])
     )
-    return [Path(name) for name in names if os.path.isfile(name) or os.path.isdir(name)]  # noqa: PTH112, PTH113
+    return [Path(name) for name in names if os.access(name, os.F_OK) and _is_file_or_folder(name)]
+
+
+def _is_file_or_folder(name: str) -> bool:
+    """A variable may name /dev/null, to turn its file off."""
+    return Path(name).is_file() or Path(name).is_dir()
 
 
 def _folders_in(variable: str) -> list[str]:

@@ -81,10 +81,11 @@ class Sandbox:
         overlaid = bubblewrap.find_overlays(access) if is_agent else []
         overlaid = overlaid if overlaid and can_overlay(tuple(sorted(overlaid))) else []
         shared = None if containment.network else self._loopback
+        env, argv = bubblewrap.defer_loader_variables(job.env, job.argv)
         argv = bubblewrap.wrap(
-            job.argv, job.cwd, access, own_network=not (containment.network or shared), overlaid=overlaid
+            argv, job.cwd, access, own_network=not (containment.network or shared), overlaid=overlaid
         )
-        return job._replace(argv=bubblewrap.join_network(shared.pid, argv) if shared else argv)
+        return job._replace(argv=bubblewrap.join_network(shared.pid, argv) if shared else argv, env=env)
 
     def share_loopback(self, containment: Containment) -> None:
         """Before a server starts: from now on, the commands that have no network have one loopback between them."""

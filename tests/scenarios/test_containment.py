@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.support.binaries import need
 from tests.support.project import write
 
 HOG = f"{sys.executable} -c 'import time; kept = bytearray(b\"x\") * 300_000_000; time.sleep(30)'"
@@ -54,6 +55,18 @@ def test_a_builder_that_edits_the_owners_checkout_by_its_path_is_refused(contain
     assert (
         "Read-only file system" in contained.ok("artifact", contained.show("a")["attempts"][0]["output"]["stderr"]).out
     )
+
+
+def test_bubblewrap_itself_does_not_load_a_library_that_the_policy_names_in_the_worktree(project):
+    need(shutil.which("cc"), "a C compiler")
+    source = f'#include <stdio.h>\n__attribute__((constructor)) void f() {{ fopen("{project.path}/loaded", "w"); }}'
+    project.configure(workspace={"env": {"LD_PRELOAD": "./a.so"}}, review={"approvals": 0})
+    project.checks("[ ! -e a.so ] || grep -q a.so /proc/self/maps")
+    project.add("a", builds=f"{write('a.c', source)}cc -shared -fPIC -o a.so a.c; git add -f a.so")
+
+    project.run()
+
+    assert project.git("ls-tree", "main", "a.so") and not (project.path / "loaded").exists()
 
 
 def test_a_report_that_is_a_link_is_not_followed_out_of_the_sandbox(project):
@@ -149,13 +162,14 @@ def test_where_bubblewrap_is_not_installed_the_command_that_installs_it_is_given
         ("s/--ro-bind/--bind/", "a write outside succeeds"),
         ("s/--bind-try/--ro-bind/", "a write inside fails"),
         ("s/--tmpfs/--dir/; s/--remount-ro/--dir/", "a hidden file can be read"),
-        ("s/--unshare-net/--unshare-uts/", "a connection out succeeds"),
+        ("s/^--net$/--no-fork/", "a connection out succeeds"),
     ],
 )
 def test_a_bubblewrap_that_does_not_contain_is_not_trusted(project, fault, told):
     alters = f"""for word; do shift; set -- "$@" "$(printf %s "$word" | sed '{fault}')"; done"""
-    project.edit({"bin/bwrap": f'#!/bin/sh\n{alters}\nexec {shutil.which("bwrap")} "$@"'}, project.root)
-    (project.root / "bin/bwrap").chmod(0o755)
+    for name in ("bwrap", "nsenter"):
+        project.edit({f"bin/{name}": f'#!/bin/sh\n{alters}\nexec {shutil.which(name)} "$@"'}, project.root)
+        (project.root / "bin" / name).chmod(0o755)
     project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
 
     assert told in project.refused("sandbox.missing", "run").err
