@@ -39,6 +39,7 @@ _SETTINGS: Table = {
     "agents": {"enabled": False},  # Sub-agents would spend outside any bound.
     "check_for_update_on_startup": False,
     "notify": [],
+    "project_root_markers": [],  # Or it starts a sandbox for each folder above the worktree, to look for one.
     "skills": {"bundled": {"enabled": False}},  # They are in its home, which is hidden.
     "features": {
         "unbounded_connection_retries": False,  # Or a refused connection is retried for ever.
@@ -167,10 +168,10 @@ class Codex(Adapter):
 def _profile(call: Call) -> Table:
     """A role that judges writes nothing, and has no network."""
     access, home, judges = call.access, call.inheritance.home, call.form in SCHEMAS
-    plugins = [home / "plugins" / "cache"] if home and call.agent.plugins else []
+    programs = [home / "packages", *([home / "plugins/cache"] if call.agent.plugins else [])] if home else []
     access = Access.from_rules(
         ("hidden", [*access.hidden, *filter(None, [home])]),
-        ("readable", [*access.readable, *plugins, find_installation(call.program[0])]),
+        ("readable", [*access.readable, *programs, find_installation(call.program[0])]),
         ("readable" if judges else "writable", [*access.writable, call.worktree]),
     )
     return make_profile(access, network=call.grant.network and not judges)
@@ -200,15 +201,17 @@ def _choose_instructions(call: Call) -> Table:
     if call.form in SCHEMAS or any((call.worktree / ".codex").glob("*")):
         # A system-wide file may trust the folder. To say that it is untrusted also stops AGENTS.md from loading.
         settings["projects"] = {str(call.worktree): {"trust_level": "untrusted"}}
+    has_guide = any(call.worktree.glob("AGENTS*.md"))
+    if call.form in SCHEMAS or not has_guide:
+        settings["project_doc_max_bytes"] = 0
+    elif "projects" in settings:
+        said += " Read AGENTS.md there first."
     if call.form in SCHEMAS:
-        settings |= {"project_doc_max_bytes": 0, "skills": {"include_instructions": False}}
+        settings["skills"] = {"include_instructions": False}
     else:
         folders = (Path.home() / ".agents", *filter(None, [call.inheritance.home]))
         owners = [skill for folder in folders for skill in folder.glob("skills/*/SKILL.md")]
         settings["skills"] = {"config": [{"path": str(skill), "enabled": False} for skill in owners]}
-        said += (
-            " Read AGENTS.md there first." if "projects" in settings and (call.worktree / "AGENTS.md").exists() else ""
-        )
     return settings | {"developer_instructions": said}
 
 

@@ -53,7 +53,7 @@ def inherit(name: str, agent: Agent, given: Mapping[str, str]) -> Inheritance:
     if config.get("web_search") == "disabled":
         found.settings["web_search"] = "disabled"
     found.settings["features"] = select(table_at(config, "features"), _KEPT_FEATURES)
-    _take_provider(found, config, written)
+    _take_provider(found, home, config, written)
     found.private |= set(select(given, ("CODEX_API_KEY", *_LOGIN, *(found.needs or ()))))
 
     servers = {key: server for key, server in table_at(config, "mcp_servers").items() if key != SERVER}
@@ -97,7 +97,7 @@ def _refuse_other_sandbox(name: str, agent: Agent, written: Table) -> None:
         raise BadInput("agent.bad-args", f"agents.{name}.args has {others[0]}, but harness sets the sandbox.", hint)
 
 
-def _take_provider(found: Inheritance, config: Table, written: Table) -> None:
+def _take_provider(found: Inheritance, home: Path, config: Table, written: Table) -> None:
     in_force = merge(config, written)
     chosen = str(in_force.get("model_provider", "openai"))
     found.pass_on(select(os.environ, _LOGIN))
@@ -115,7 +115,9 @@ def _take_provider(found: Inheritance, config: Table, written: Table) -> None:
     if provider:
         provider = _stow_credentials(found, provider, "experimental_bearer_token", "env_key")
         if "command" in (auth := table_at(provider, "auth")):
-            provider["auth"] = _wrap_program(found, auth)[0]
+            provider["auth"] = _wrap_program(
+                found, auth | {"cwd": str(home / Path(auth.get("cwd", ".")).expanduser())}
+            )[0]
         found.settings["model_providers"] = {chosen: provider}
     provider = merge(provider, table_at(written, "model_providers", chosen))
     found.provider = chosen

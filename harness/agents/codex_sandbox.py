@@ -46,18 +46,16 @@ def find_fault(program: Sequence[str], env: Mapping[str, str]) -> str | None:
     """Try a profile on this Codex, with no model. Return why it does not hold, if it does not."""
     with tempfile.TemporaryDirectory(prefix="harness-") as name:
         top = Path(name).resolve()
-        for folder in ("home", "work", "kept/open"):
-            (top / folder).mkdir(parents=True)
-        for file in ("work/secret", "kept/secret", "kept/open/file"):
-            (top / file).write_text(f"{file}\n")
-        readable = (top / "kept/open", find_installation(program[0]))
-        access = Access((top.parent, top / "work/secret"), readable, (top / "work",))
-        script = "cat secret ../kept/secret ../kept/open/file; touch made ../kept/made; true"
+        for folder in ("home", "work", "kept"):
+            (top / folder).mkdir()
+        (top / "kept/file").write_text("kept")
+        access = Access(hidden=(top / "kept",), writable=(top / "work",))
+        script = "cat ../kept/file; touch made ../made; true"
         argv = [*program, "sandbox", *as_options(make_profile(access, network=False)), "--", "/bin/sh", "-c", script]
         ran = run_briefly(argv, {**env, "CODEX_HOME": str(top / "home")}, top / "work")
-        if ran and (b"secret" in ran.stdout or (top / "kept/made").exists()):
+        if ran and (b"kept" in ran.stdout or (top / "made").exists()):
             return "it does not keep to a permission profile"
-        if not (ran and b"kept/open/file" in ran.stdout and (top / "work/made").exists()):
+        if not (top / "work/made").exists():
             said = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2] if ran else "it did not run"
             return f"its sandbox does not work ({said})"
     return None

@@ -83,6 +83,8 @@ class ScriptedModel(ThreadingHTTPServer):
         self.script, self.requests, self.counts = script, [], []
         self.envelopes = []
         """The path and headers of everything that was posted."""
+        self.tokens = {}
+        """What it gives to a client that refreshes its login."""
         self.context = None
         """The most tokens that it reads of a chat's prompt. With 0, it reports no usage."""
         self.closing = threading.Event()
@@ -111,14 +113,19 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = self.rfile.read(int(self.headers["content-length"]))
+        request = json.loads(body) if body.startswith(b"{") else {}
         self.server.envelopes.append((self.path, {name.lower(): value for name, value in self.headers.items()}))
         if self.path.endswith("/chat/completions"):
             return self._complete(request)
         if self.path.endswith("/embeddings"):
             return self._embed(request)
+        if self.path == "/oauth/token":
+            return self._send(200, "application/json", json.dumps(self.server.tokens))
         streams = {"responses": _openai, "messages": _anthropic, "streamRawPredict": _anthropic}
         stream = streams.get(re.split("[/:]", self.path.partition("?")[0])[-1])
+        if self.path.startswith("/model/"):  # Bedrock's stream is binary, so only its errors are spoken.
+            return self._fail(self._next_turn(request))
         if not stream:
             return self.do_GET()
         if isinstance(turn := self._next_turn(request), HttpError):
