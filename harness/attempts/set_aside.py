@@ -1,7 +1,5 @@
 """Keeps the commits and stashes that someone made in a worktree and that its files do not show."""
 
-from collections.abc import Iterator
-
 from harness.core.caveats import Kind
 from harness.core.ids import Sha, TaskId
 from harness.git import large_files
@@ -19,7 +17,7 @@ def keep_set_aside(worktree: Worktree, task: TaskId, tree: Sha, base: Sha) -> To
             told["aside"].append(f"{each.name} as {_keep(worktree, task, each.commit, base)}")
         else:
             told["damaged"].append(each.name)
-    for inner in _list_submodules(worktree):
+    for inner in worktree.list_nested():
         path = inner.path.relative_to(worktree.path)
         for each in take_set_aside(inner, None):
             if each.is_whole:
@@ -38,7 +36,7 @@ def has_set_aside(worktree: Worktree, task: TaskId, tree: Sha) -> bool:
         saved = each.repository.git.text("for-each-ref", "--format=%(objectname)", *refs).split()
         return any(found.is_whole for found in take_set_aside(each, tree, saved))
 
-    return lacks(worktree, tree) or any(lacks(inner, None) for inner in _list_submodules(worktree))
+    return lacks(worktree, tree) or any(lacks(inner, None) for inner in worktree.list_nested())
 
 
 def _keep(worktree: Worktree, task: TaskId, commit: Sha, base: Sha) -> str:
@@ -48,8 +46,3 @@ def _keep(worktree: Worktree, task: TaskId, commit: Sha, base: Sha) -> str:
     if repository.may_share(commit, base):
         return repository.keep(commit, f"tasks/{task}")
     return repository.protect(commit, f"private/{task}")
-
-
-def _list_submodules(worktree: Worktree) -> Iterator[Worktree]:
-    for inner in worktree.submodules().values():
-        yield from (inner, *_list_submodules(inner))

@@ -37,12 +37,16 @@ FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse
 PATIENCE = 300.0
 """Seconds, for a command that talks to a remote."""
 _KEPT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_EXEC_PATH")
+_WORKSPACES_CONFIG = re.compile(r"\.state/git/[^/]+$")
+"""An attempt's MCP server inherits its name, and the agent can write it."""
 _SET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 
 def environment(*, for_remote: bool = False) -> dict[str, str]:
     """Only a git that talks to a remote keeps a forge's token, which the owner's credential helper may read."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
+    if _WORKSPACES_CONFIG.search(kept.get("GIT_CONFIG_GLOBAL", "")):
+        del kept["GIT_CONFIG_GLOBAL"]
     return {k: v for k, v in kept.items() if for_remote or k not in FORGE_TOKENS} | _SET
 
 

@@ -1,6 +1,7 @@
 """What libgit2 can be trusted with. A method that raises has changed nothing, and git is asked instead."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pygit2
@@ -32,6 +33,11 @@ class Library:
         found = self._reading.revparse_single(revision)
         entry = trees.entry(found, path) if path else found
         return None if entry is None else Sha(str(entry.id))
+
+    def peel(self, name: Sha) -> Sha | None:
+        with suppress(KeyError, ValueError):
+            return Sha(str(self._reading[name].peel(pygit2.Commit).id))
+        return None
 
     def file(self, commit: str, path: str) -> bytes | None:
         entry = trees.entry(self._tree(commit), path)

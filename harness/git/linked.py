@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.core.ids import Sha
+from harness.git.pruning import Pruned
 from harness.git.repository import Repository
 from harness.git.signpost import notes_of
 from harness.git.untrusted import find_commit
@@ -40,6 +42,7 @@ def unlink(worktree: "Worktree") -> None:
     is_its_own = (old / "gitdir").is_file() and _named_in(old / "gitdir") == worktree.path.resolve()
     head = find_commit(repository.git, f"worktrees/{old.name}/HEAD") if is_its_own else None
     if head and worktree.exists:
+        _keep_if_loose(worktree, head)
         worktree.hand_over_git(head)
         for name in (name for name in _STATE if (old / name).exists() and not (old / name).is_symlink()):
             remove(worktree.git_folder / name)
@@ -62,6 +65,15 @@ def forget_linked(repository: Repository, path: Path) -> None:
     for back in repository.common_dir.glob("worktrees/*/gitdir"):
         if _named_in(back) == path and not (notes_of(path) / _NOTE).exists():
             remove(back.parent)
+
+
+def _keep_if_loose(worktree: "Worktree", head: Sha) -> None:
+    """Keep commits that someone made on its detached HEAD, which only git's register held."""
+    git = worktree.repository.git
+    is_ours = git.text("log", "-1", "--format=%cn", head, "--", ok=(0, 128)) in ("harness", "")
+    if not is_ours and not git.attempt("for-each-ref", "--count=1", f"--contains={head}").stdout:
+        with suppress(Pruned):
+            worktree.repository.protect(head, "linked")
 
 
 def _move_clones(modules: Path, worktree: "Worktree") -> None:

@@ -3,7 +3,7 @@
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
@@ -30,6 +30,7 @@ class Objects:
         self._git = git
         self._library: Library | None = None
         self._lock = threading.Lock()
+        self._peeled: dict[Sha, Sha | None] = {}
 
     def warm(self) -> None:
         """For a long-lived process: loading libgit2 costs as much as dozens of git calls."""
@@ -50,6 +51,21 @@ class Objects:
         return self._either(
             lambda library: library.find(name), lambda: Sha(self._git.text(*ask, ok=(0, 1, 128))) or None
         )
+
+    def peel(self, names: Collection[Sha]) -> dict[Sha, Sha | None]:
+        """The commit that each object is or tags, if any. Answers are remembered until they are not asked for."""
+        known = self._peeled
+
+        def by_git() -> list[Sha | None]:
+            asked = "".join(f"{name}^{{commit}}\n" for name in new).encode()
+            lines = self._git.attempt("cat-file", "--batch-check=%(objectname)", stdin=asked).stdout.splitlines()
+            return [None if b" " in line else Sha(line.decode()) for line in lines]
+
+        if new := [name for name in names if not known.get(name)]:
+            answers = self._either(lambda library: [library.peel(name) for name in new], by_git)
+            known = known | dict(zip(new, answers, strict=False))
+        self._peeled = found = {name: known.get(name) for name in names}
+        return found
 
     def tree(self, commit: Sha) -> Sha:
         return self.find(f"{commit}^{{tree}}") or self._git.sha("rev-parse", "--verify", f"{commit}^{{tree}}")

@@ -29,10 +29,10 @@ def make_private_git(
 ) -> None:
     """Replace whatever is in `folder`, and link the worktree to it."""
     _empty(folder)
+    _lend_large_files(repository, folder)
     make_skeleton(repository, folder)
     (folder / "HEAD").write_text(f"{commit}\n")
     _write_refs(folder, refs)
-    _lend_large_files(repository, folder)
     owners = read_settings(repository)
     personal = settings.select_personal(read_settings(repository.outermost))
     config = [*describe_format(repository), ("core.logallrefupdates", "true"), ("gc.auto", "0")]
@@ -59,7 +59,12 @@ def make_skeleton(repository: Repository, folder: Path) -> None:
     """Make the folders that git expects, with the repository's objects borrowed."""
     for name in ("objects", "objects/info", "objects/pack", "refs", "refs/heads", "refs/tags", "info", "hooks"):
         (folder / name).mkdir()
-    (folder / "objects/info/alternates").write_bytes(_as_alternate(repository.common_dir / "objects"))
+    (folder / "objects/info/alternates").write_bytes(list_alternates(repository, folder))
+
+
+def list_alternates(repository: Repository, folder: Path) -> bytes:
+    stores = (repository.common_dir / "objects", folder / "borrowed/objects")
+    return b"".join(_as_alternate(store) for store in stores if store.is_dir())
 
 
 def describe_format(repository: Repository) -> list[Setting]:
@@ -119,8 +124,6 @@ def _lend_large_files(repository: Repository, folder: Path) -> None:
     if repository.lfs_objects != repository.common_dir / "lfs/objects":
         (folder / "borrowed/objects").mkdir(parents=True)
         (folder / "borrowed/lfs").symlink_to(repository.lfs_objects.parent)
-        with (folder / "objects/info/alternates").open("ab") as file:
-            file.write(_as_alternate(folder / "borrowed/objects"))
 
 
 def _as_alternate(store: Path) -> bytes:

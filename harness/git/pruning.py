@@ -55,11 +55,15 @@ def find_damaged(git: Git, commits: Collection[Sha]) -> set[Sha]:
     return set(search(sorted(set(commits)))) if commits and is_whole(git, [], *_OWNERS) else set()
 
 
-def wait_for_gc(common_dir: Path) -> None:
-    """Wait out a `git gc` that is running, which may have chosen what to delete before our ref was there."""
+def wait_for_gc(common_dir: Path) -> bool:
+    """Wait out a `git gc` that is running, which may have chosen what to delete before our ref was there.
+
+    Returns whether one was.
+    """
     deadline, first = time.monotonic() + _LONGEST_WAIT, _running_gc(common_dir)
     while first and _running_gc(common_dir) == first and time.monotonic() < deadline:
         time.sleep(0.01)
+    return first is not None
 
 
 def _running_gc(common_dir: Path) -> int | None:

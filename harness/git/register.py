@@ -1,12 +1,15 @@
 """The repository's list of our worktrees, and the ref that keeps what each one stands on from `git gc`."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
+from harness.core.errors import Broken
 from harness.core.ids import Sha, digest
 from harness.git.objects import anonymous
+from harness.git.pruning import is_about_missing_object, wait_for_gc
 from harness.git.public_refs import SYMBOLIC
 from harness.git.ref_locks import ready_to_write
 from harness.git.repository import Repository
@@ -14,6 +17,9 @@ from harness.git.signpost import put_signpost
 from harness.process.files import write_atomically
 
 REFS = "refs/harness/worktrees/"
+_MOST_PARENTS = 100
+_TRIES = 3
+"""The owner's `git gc --prune=now` may take the joining commit before its ref is there."""
 _BRANCHES = (b"refs/heads/", b"refs/remotes/")
 
 
@@ -39,12 +45,35 @@ def strike(repository: Repository, worktree: Path) -> None:
 
 def hold(repository: Repository, worktree: Path, commit: Sha, refs: Mapping[bytes, bytes]) -> None:
     """Put the commit and the branches that a worktree is given under one ref, in place of those of its last use."""
-    tips = {value for name, value in refs.items() if name.startswith(_BRANCHES) and not value.startswith(SYMBOLIC)}
-    if others := sorted({Sha(tip.decode()) for tip in tips} - {commit}):
-        objects, message = repository.objects, b"What a worktree stands on\n"
-        commit = objects.commit(objects.tree(commit), [commit, *others], anonymous(at=946684800), message)
-    with ready_to_write(repository.common_dir, repository.state, ref := REFS + _name(worktree)):
-        repository.objects.point(ref, commit)
+    named = (value for name, value in refs.items() if name.startswith(_BRANCHES) and not value.startswith(SYMBOLIC))
+    tips = repository.objects.peel({Sha(value.decode()) for value in named}).values()
+    others, ref = sorted(set(filter(None, tips)) - {commit}), REFS + _name(worktree)
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            holder = _join(repository, commit, others)
+            with ready_to_write(repository.common_dir, repository.state, ref):
+                repository.objects.point(ref, holder)
+            if others and wait_for_gc(repository.common_dir):
+                _join(repository, commit, others)
+            return
+        except Broken as error:
+            if not (tries_left and is_about_missing_object(error)):
+                raise
+
+
+def _join(repository: Repository, first: Sha, others: Sequence[Sha]) -> Sha:
+    """Make a commit with all of these in its history. Many are joined in groups, most of which stay the same."""
+    if len(others) > _MOST_PARENTS:
+        groups = (list(group) for _, group in groupby(others, key=lambda commit: commit[0]))
+        others = [_commit_on(repository, group) for group in groups]
+    return _commit_on(repository, [first, *others])
+
+
+def _commit_on(repository: Repository, parents: Sequence[Sha]) -> Sha:
+    if len(parents) == 1:
+        return parents[0]
+    objects = repository.objects
+    return objects.commit(objects.tree(parents[0]), parents, anonymous(at=946684800), b"What a worktree stands on\n")
 
 
 def release(repository: Repository, worktrees: Collection[Path]) -> None:

@@ -1,13 +1,14 @@
 """Finds the commits and stashes in a worktree's git folder that its files do not show, and brings them over."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.core.errors import BadInput
 from harness.core.ids import Sha
 from harness.git import module_packs, untrusted
 from harness.git.command import Git, decoded
+from harness.git.objects import Objects
 from harness.git.worktree import Worktree
 
 _LEFT_BEHIND = re.compile(r"checkout: moving from ([0-9a-f]{40,64}) to")
@@ -30,19 +31,21 @@ def take_set_aside(worktree: Worktree, tree: Sha | None, saved: Sequence[str] = 
     with worktree.read_git() as copy:
         head = untrusted.find_commit(copy, "HEAD")
         tips: dict[Sha, str] = {}
-        for name, tip in _list_tips(copy):
-            if tip not in given:
-                tips.setdefault(tip, name)
         known = [*given, *saved, *([head] if head and not tree else [])]
-        commits = {untrusted.find_commit(copy, tip) or tip: name for tip, name in tips.items()}
-        news = {commit: _list_new(copy, commit, known) for commit in commits}
-        beneath = {each for commit, new in news.items() for each in new or () if each != commit}
+        for name, tip in _list_tips(copy):
+            if name.startswith("remotes/"):  # What was fetched is no one's work here.
+                known += [] if tip in given else [tip]
+            elif tip not in given:
+                tips.setdefault(tip, name)
+        commits = {commit or tip: tips[tip] for tip, commit in Objects(copy).peel(tips).items()}
+        beneath = {parent for parents in (_list_new(copy, commits, known) or {}).values() for parent in parents}
         for commit, name in commits.items():
-            if news[commit] == [] or (commit in beneath and not name.startswith("stash")):
+            if commit in beneath and not name.startswith("stash@"):
                 continue
-            if tree and news[commit] and _is_shown(copy, commit, news[commit] or [], tree, is_head=commit == head):
+            if (new := _list_new(copy, [commit], known)) == {}:
                 continue
-            found.append(SetAside(name, commit, _take(worktree, copy, commit)))
+            if not (tree and new and _is_shown(copy, commit, new, tree, is_head=commit == head)):
+                found.append(SetAside(name, commit, _take(worktree, copy, commit)))
     return found
 
 
@@ -69,9 +72,8 @@ def _take(worktree: Worktree, copy: Git, commit: Sha) -> bool:
 
 def _take_pinned(inner: Worktree, outer: Worktree, commit: Sha) -> None:
     """Keep the commit of a submodule that `commit` pins, which may have been made in it."""
-    entry = outer.repository.git.text(
-        "ls-tree", commit, "--", f":(literal){inner.path.relative_to(outer.path)}"
-    ).split()
+    path = inner.path.relative_to(outer.path)
+    entry = outer.repository.git.text("ls-tree", commit, "--", f":(literal){path}").split()
     if entry[:1] == ["160000"] and (pinned := Sha(entry[2])) not in inner.given():
         with inner.read_git() as copy:
             if _take(inner, copy, pinned):
@@ -95,14 +97,15 @@ def _list_tips(copy: Git) -> Iterator[tuple[str, Sha]]:
             yield "a detached HEAD", Sha(left[1])
 
 
-def _list_new(copy: Git, commit: Sha, known: Sequence[str]) -> list[Sha] | None:
-    """List its history down to what is known. None if that cannot be read."""
+def _list_new(copy: Git, commits: Iterable[Sha], known: Sequence[str]) -> dict[str, list[str]] | None:
+    """List their history down to what is known, each commit with its parents. None if that cannot be read."""
     stdin = "".join(f"^{each}\n" for each in known).encode()
-    result = copy.attempt("rev-list", commit, "--ignore-missing", "--stdin", "--", stdin=stdin)
-    return None if result.returncode else list(map(Sha, decoded(result.stdout).split()))
+    result = copy.attempt("rev-list", "--parents", *commits, "--ignore-missing", "--stdin", "--", stdin=stdin)
+    lines = map(str.split, decoded(result.stdout).splitlines())
+    return None if result.returncode else {commit: parents for commit, *parents in lines}
 
 
-def _is_shown(copy: Git, commit: Sha, new: Sequence[Sha], tree: Sha, *, is_head: bool) -> bool:
+def _is_shown(copy: Git, commit: Sha, new: Iterable[str], tree: Sha, *, is_head: bool) -> bool:
     """Whether `tree` has every version of a file that the new commits made. Only HEAD may have been built on since."""
     if not is_head and copy.attempt("diff-tree", "--quiet", "-r", commit, tree).returncode:
         return False

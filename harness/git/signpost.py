@@ -9,31 +9,36 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.core.errors import BadInput
-from harness.process.files import remove, write_atomically
+from harness.process.files import write_atomically
 
+_NOTES = ".state"
 _MODE = stat.S_IFREG | stat.S_IRUSR
 """Git checks no file out with this mode, so no commit can plant one."""
 
 
 def notes_of(worktree: Path) -> Path:
-    return worktree.with_name(f"{worktree.name}.state")
+    return worktree.with_name(f"{worktree.name}{_NOTES}")
 
 
 def put_signpost(worktree: Path, *places: Path) -> None:
     """Name the places where the project may be found, best first."""
-    file, text = notes_of(worktree) / "project", b"\0".join(map(os.fsencode, places))
     if _read(worktree) != list(places):
-        remove(file)
-        write_atomically(file, text)
-        file.chmod(stat.S_IMODE(_MODE))
+        write_atomically(draft := notes_of(worktree) / "project.new", b"\0".join(map(os.fsencode, places)))
+        draft.chmod(stat.S_IMODE(_MODE))
+        draft.replace(draft.with_suffix(""))
+
+
+def is_stale(worktree: Path) -> bool:
+    """Whether the repository is no longer where the signpost says."""
+    return any(not place.exists() for place in _read(worktree))
 
 
 def follow_signpost(folder: Path) -> tuple[Path, Path] | None:
     """Find the worktree that holds this folder, and its project. The outermost counts, as one inside may be forged."""
     steps = [folder := folder.resolve(), *folder.parents][:-1]
-    for depth, worktree in reversed(list(enumerate(steps))):
-        if places := _read(worktree):
-            if nested := next((step for step in steps[:depth] if (step / ".git").is_dir()), None):
+    for depth, step in reversed(list(enumerate(steps))):
+        if places := _read(worktree := Path(str(step).removesuffix(_NOTES))):
+            if nested := next((each for each in steps[:depth] if (each / ".git").is_dir()), None):
                 message = f"{nested} is a repository that was made inside a worktree of harness's."
                 raise BadInput("git.no-repository", message, f"run it in {worktree}")
             if not (project := next((place for place in places if place.is_dir()), None)):
@@ -44,7 +49,7 @@ def follow_signpost(folder: Path) -> tuple[Path, Path] | None:
 
 
 def _read(worktree: Path) -> list[Path]:
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         status = (file := notes_of(worktree) / "project").lstat()
         if status.st_mode == _MODE and status.st_uid == worktree.lstat().st_uid:
             return [Path(os.fsdecode(place)) for place in file.read_bytes().split(b"\0")]

@@ -18,7 +18,7 @@ from harness.core.caveats import Kind
 from harness.core.errors import Broken
 from harness.core.ids import Sha
 from harness.core.leftovers import Named
-from harness.git import linked, submodules, untrusted
+from harness.git import submodules, untrusted
 from harness.git.command import Git, decoded, failure, joined
 from harness.git.spellings import find_old_spellings
 from harness.git.submodules import Submodule
@@ -62,7 +62,7 @@ class _Reader:
         self.is_folder = cache(worktree.is_folder)
 
     def read(self) -> Snapshot:
-        linked.unlink(self.worktree)
+        self.worktree.mend_git()
         with self.worktree.read_git() as self.theirs:
             return self._read()
 

@@ -19,7 +19,8 @@ from typing import BinaryIO
 from harness.core.ids import Sha
 from harness.git import large_files, settings
 from harness.git.command import FETCH, Git, failure
-from harness.git.private import describe_format, make_skeleton
+from harness.git.private import describe_format, list_alternates, make_skeleton
+from harness.git.pruning import is_whole
 from harness.git.repository import Repository
 
 _OBJECTS = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w.-]+\.(pack|idx))")
@@ -79,8 +80,9 @@ def take_commit(repository: Repository, copy: Git, commit: Sha) -> bool:
     command = (*(word for each in checked for word in ("-c", each)), *FETCH, str(copy.git_dir), commit)
     for _ in range(_TRIES):
         if not (result := repository.git.attempt(*command)).returncode:
-            return repository.objects.find(f"{commit}^{{commit}}") is not None
-        if _OUR_FAULT.search(result.stderr):
+            if is_whole(repository.git, [commit], "--branches", "--remotes"):
+                return True
+        elif _OUR_FAULT.search(result.stderr):
             raise failure(command, result)
     return False
 
@@ -108,6 +110,17 @@ def take_large_files(repository: Repository, folder: Path, revisions: Sequence[s
                     draft.replace(place)
 
 
+def borrow_again(repository: Repository, folder: Path) -> None:
+    """Point it at the repository's objects, which have been moved."""
+    for name, parent in _walk(folder):
+        if name == "objects/info/alternates":
+            os.unlink("alternates", dir_fd=parent)
+            with os.fdopen(
+                os.open("alternates", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb"
+            ) as file:
+                file.write(list_alternates(repository, folder))
+
+
 def _real(folder: Path) -> Path:
     """Where it is, though a link may have been put in its place."""
     return folder.parent.resolve() / folder.name
@@ -132,7 +145,7 @@ def _link_plain(name: str, parent: int, destination: Path) -> None:
         os.link(name, destination, src_dir_fd=parent, follow_symlinks=False)
     except OSError:  # Not every file system has hard links.
         with (
-            suppress(FileNotFoundError, PermissionError),
+            suppress(FileNotFoundError, PermissionError, IsADirectoryError),
             _open_plain(name, parent) as source,
             destination.open("wb") as file,
         ):

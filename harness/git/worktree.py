@@ -22,7 +22,7 @@ from harness.git.command import Git, joined, split
 from harness.git.public_refs import SYMBOLIC, read_public_refs
 from harness.git.repository import Repository
 from harness.git.settings import move_filters
-from harness.git.signpost import notes_of
+from harness.git.signpost import is_stale, notes_of
 from harness.git.spellings import find_respelled
 from harness.git.submodules import Submodule, patterns_inside
 from harness.git.whole_tree import WholeTree
@@ -69,8 +69,8 @@ class Worktree:
     @property
     def borrowed(self) -> list[Path]:
         """The folders that must be readable for git to work here: stores of objects and of large files."""
-        inside = (store for inner in self.submodules().values() for store in inner.borrowed)
-        return list(dict.fromkeys((*private.list_stores(self.repository), *inside)))
+        stores = (store for each in (self, *self.list_nested()) for store in private.list_stores(each.repository))
+        return list(dict.fromkeys(stores))
 
     @property
     def own_git(self) -> list[Path]:
@@ -117,7 +117,8 @@ class Worktree:
 
     def _reset(self, commit: Sha, keep: Sequence[str]) -> None:
         git = self.handed_over.holding(*self._leases)
-        self._unlink_submodules()
+        for inner in self.list_nested():  # Git would leave the link in a folder that is no longer a submodule.
+            remove(inner.path / ".git")
         self.hand_over_git(commit)
         remove(self.index.with_suffix(".lock"))
         with nullcontext() if self.index.exists() else _FILLING:
@@ -141,6 +142,14 @@ class Worktree:
         named = {value for value in refs.values() if not value.startswith(SYMBOLIC)}
         write_atomically(self._given, b"\n".join([commit.encode(), *named]))
         private.make_private_git(self.repository, self.git_folder, self.path, commit, refs)
+
+    def mend_git(self) -> None:
+        """Make its git work again if the repository has been moved, or if an earlier version made it."""
+        linked.unlink(self)
+        if self._outermost is self and is_stale(self.path):
+            for each in (self, *self.list_nested()):
+                untrusted.borrow_again(each.repository, each.git_folder)
+            register.enter(self.repository, self.path)
 
     def read_git(self) -> AbstractContextManager[Git]:
         """Make a copy of its git folder that is safe to run git in."""
@@ -203,12 +212,6 @@ class Worktree:
             remove(note)
         register.strike(self.repository, self.path)
 
-    def _unlink_submodules(self) -> None:
-        """Git would leave the link in a folder that is no longer a submodule."""
-        for inner in self.submodules().values():
-            inner._unlink_submodules()
-            remove(inner.path / ".git")
-
     def _fill_submodules(self, commit: Sha, keep: Sequence[str]) -> None:
         remove(self._filled)
         if not (self.path / submodules.FILE).is_file():
@@ -235,6 +238,10 @@ class Worktree:
         filled = json.loads(self._filled.read_bytes()) if self._filled.exists() else {}
         present = (Submodule(self.repository, name, path) for path, name in filled.items() if self.is_folder(path))
         return {submodule.path: self._inner(submodule) for submodule in present}
+
+    def list_nested(self) -> list["Worktree"]:
+        """List its submodules and theirs."""
+        return [each for inner in self.submodules().values() for each in (inner, *inner.list_nested())]
 
     def is_folder(self, name: str) -> bool:
         """A real one, reached through no link."""

@@ -117,6 +117,8 @@ def test_nothing_that_an_agent_plants_is_run_by_harness(project):
         echo lost > README.md; git stash -q; echo lost > lib/version; git -C lib stash -q
         git init -q nested; echo x > nested/file; echo quiet > a.loud; echo '* filter=evil' > nested/.gitattributes
         echo {planted} > shout.sh
+        git config --global filter.evil.clean {planted}; harness memory add 'It holds x' --file nested/file
+        git config --global --unset filter.evil.clean
         plant nested; plant lib; plant .; touch README.md lib/version
     """
     project.add("a", builds=plant)
@@ -168,6 +170,8 @@ def test_commits_and_stashes_that_the_files_lack_are_kept_though_the_owner_prune
         {pause.script}
         git fsck --no-dangling
     """
+    project.git("tag", "-am", "No commit", "note", "main:README.md")
+    project.git("update-ref", "refs/remotes/far/tags/note", "note")
     project.add("a", builds=script)
     run = project.start_run()
     pause.reached()
@@ -213,6 +217,7 @@ def test_commands_work_from_a_claims_worktree_wherever_its_git_link_points(proje
     for planted in ("src/.git", "src.state"):
         shutil.rmtree(worktree / planted)
     (worktree / ".git").write_text(link)
+    project.path = project.path.rename(project.root / "moved")
     project.run()
 
     assert project.on_target("api.txt") == "mine" and not (decoy / ".git/harness").exists()
