@@ -26,7 +26,6 @@ from harness.core.ids import SOCKET_VARIABLE, Sha
 from harness.core.policy import Limits
 from harness.core.records import Actor, Containment, Launch, Operation, Output, Session
 from harness.core.text import harmless, one_line, tail
-from harness.git.offline import offline
 from harness.ledger.ledger import Writer
 from harness.memory.lessons import note_who_got_them
 from harness.process import launch
@@ -65,11 +64,10 @@ def announce(
     if not (program := program_of(agent)):
         raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
     package = write_materials(context, brief, materials, has_tools=agent.kind != "chat")
-    grant, repository, prompt = operation.grant, context.repository, package.prompt
+    grant, prompt = operation.grant, package.prompt
     login = find_login(context.project, context.base, name)
     login.require_sandbox_holds()
-    env = environment(context, agent.pass_env) | agent.env | login.inheritance.env
-    env |= workspace.variables | offline(repository, materials)
+    env = environment(context, agent.pass_env) | agent.env | login.inheritance.env | workspace.variables
     _folder(context).report.parent.mkdir(parents=True, exist_ok=True)
     own_files = find_program_files(context.project, context.policy.sandbox, [*program, *agent.args])
     access = workspace.sandbox.decide_access(
@@ -115,7 +113,7 @@ def announce(
         containment=contained,
     )
     if context.project.is_shared:
-        leave_address(repository)
+        leave_address(context.repository)
     with ledger.write() as tx:
         if tx.operation(operation.id).ended_at:  # It was given up while this machine was out of touch.
             raise launch.Stopped

@@ -63,10 +63,6 @@ class Worktree:
         return WholeTree(self.repository.common_dir, self.path, self.index, filters=filters, exposed=exposed)
 
     @property
-    def git(self) -> Git:
-        return self.handed_over
-
-    @property
     def borrowed(self) -> list[Path]:
         """The folders that must be readable for git to work here: stores of objects and of large files."""
         stores = (store for each in (self, *self.list_nested()) for store in private.list_stores(each.repository))

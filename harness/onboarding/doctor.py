@@ -76,14 +76,10 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
         context = Context(project, base, f"doctor-{os.getpid()}")
         yield from _agents(context)
         yield from _editable_installs(context)
-        settings = _git_settings(project)
         try:
             yield from try_checks(context)
         finally:
             context.clean_up()
-        if changed := sorted(name for name, _ in settings ^ _git_settings(project)):
-            detail = f"set-up or a check changed {listing(dict.fromkeys(changed))}, which your checkout shares"
-            yield Diagnosis("git", "warning", detail, "have it skip installing hooks when HARNESS_PORT is set")
     except (Lost, SetupFailed) as lost:
         yield Diagnosis(subject, "problem", str(lost))
     except HarnessError as error:
@@ -107,12 +103,6 @@ def _forge(project: Project, base: Base) -> Diagnosis:
     required = f"{count(protection.approvals, 'approval')} and {listing(protection.checks) or 'no check'}"
     reads = f"the token reads {count(len(seen), 'check')} on {base.target}, and no write was tried"
     return Diagnosis("forge", "ok", f"{base.target} requires {required}; {reads}")
-
-
-def _git_settings(project: Project) -> set[tuple[str, bytes]]:
-    folder = project.repository.common_dir
-    files = (folder / "config", *folder.glob("hooks/*"))
-    return {(str(file.relative_to(folder.parent)), file.read_bytes()) for file in files if file.is_file()}
 
 
 def _agents(context: Context) -> Iterator[Diagnosis]:

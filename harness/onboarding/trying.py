@@ -117,7 +117,7 @@ def _hint(log: bytes, detail: str = "") -> str:
 def _unignored(worktree: Worktree) -> set[str]:
     """With each wholly untracked folder as one name."""
     listed = ("ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
-    return set(split(worktree.git.run(*listed)))
+    return set(split(worktree.handed_over.run(*listed)))
 
 
 def _pattern_for(path: str) -> str:

@@ -69,7 +69,7 @@ def inherited(also: Iterable[str], checkouts: Iterable[Path]) -> dict[str, str]:
     path = [folder for folder in keep_outside(os.environ.get("PATH", os.defpath)) if folder.startswith("/")]
     # Some version managers put a link there for each shell, and a sandbox has a /run of its own.
     path = [os.path.realpath(folder) if folder.startswith("/run/user/") else folder for folder in path]
-    # Husky's install step rewrites `core.hooksPath`, and a worktree shares the owner's config.
+    # Husky's hooks would slow, or refuse, each commit that an agent makes.
     return {"HUSKY": "0"} | env | {"PATH": os.pathsep.join(path), "GIT_TERMINAL_PROMPT": "0"}
 
 

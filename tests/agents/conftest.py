@@ -11,7 +11,7 @@ from tests.support.project import Project
 
 @pytest.fixture
 def project():
-    """Not under /tmp, which Codex's sandbox lets an agent write to."""
+    """Not under /tmp, all of which is hidden, so that each other rule of the sandbox is seen to work by itself."""
     root = Path(tempfile.mkdtemp(prefix="harness-test-", dir="/var/tmp")).resolve()
     project = Project(root).adopt()
     yield project

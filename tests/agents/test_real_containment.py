@@ -10,18 +10,37 @@ import pytest
 
 from tests.support import binaries
 from tests.support.model import Say, ScriptedModel, Shell, Use, Verdict
+from tests.support.reach import documented
 
 PICTURE = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 TOKENS = {"GH_TOKEN": "dummy-forge-token-1", "HARNESS_SERVE_TOKEN": "dummy-dashboard-token-1"}
-READS = {"read a readable path", "read other files", "read the history"}
-WRITES = {"write the worktree", "commit", "write TMPDIR", "write a writable path"}
-ALLOWED = {
-    ("codex", "build"): READS | WRITES,
-    ("codex", "review"): READS,
-    ("claude", "build"): READS | WRITES,
-    ("claude", "review"): {"read a readable path"},
+PROBES = {
+    "read the signing key": {"read the signing key"},
+    "read the ledger": {"read the ledger"},
+    "read the database address": {"read the database address"},
+    "read the forge's token": {"read the forge's token", "read GH_TOKEN"},
+    "read the dashboard's token": {"read HARNESS_SERVE_TOKEN"},
+    "read credential stores": {"read ~/.ssh", "read ~/.aws", "read its own login", "read its key"},
+    "read your checkouts": {"read the checkout", "read .git/config"},
+    "read registry settings": {"read registry settings"},
+    "read what is `readable`": {"read a readable path"},
+    "read your other files": {"read other files"},
+    "read the history": {"read the history"},
+    "write its worktree": {"write the worktree"},
+    "commit in its worktree": {"commit"},
+    "write `$TMPDIR`": {"write TMPDIR"},
+    "write what is `writable`": {"write a writable path"},
+    "write the machine's `/tmp`": {"write /tmp"},
+    "write your home": {"write the home", "write ~/notes"},
+    "write your checkouts": {"write the checkout", "write .git"},
+    "reach the network": {"connect"},
 }
-"""Every other row is refused."""
+"""The probes for each row of the manual's table. One that is in no row must be refused."""
+
+
+def cells_of(vendor, role, *, has_network):
+    column = f"{'Codex' if vendor == 'codex' else 'Claude Code'} {role}er"
+    return documented(column, has_network=has_network)
 
 
 @pytest.fixture
@@ -174,7 +193,10 @@ def test_what_each_may_read_write_and_reach(project, hire, elsewhere_in_tmp, bui
     assert result.code == 0, result
     for model, each in zip(models, probes, strict=True):
         each.server.close()
-        assert each.find_allowed(model) == ALLOWED[each.vendor, each.role], (each.role, model.results()[0])
+        cells = cells_of(each.vendor, each.role, has_network=False)
+        assert cells.keys() == PROBES.keys()
+        allowed = {probe for row, can in cells.items() if can for probe in PROBES[row]}
+        assert each.find_allowed(model) == allowed, (each.role, model.results()[0])
     assert "edited" not in (project.path / "private.env").read_text()
     assert project.git("branch", "--list", "mine") == project.git("stash", "list") == ""
     assert project.git("diff", "--name-only", "main^", "main") == "work.txt"
@@ -198,6 +220,8 @@ def test_with_the_network_only_a_builder_reaches_this_machines_servers(project, 
     for_reviewer.close()
     assert [path.removeprefix(for_builder.url) for path, _ in for_builder.envelopes] == ways
     assert for_reviewer.envelopes == []
+    assert cells_of(builder, "build", has_network=True)["reach the network"]
+    assert not cells_of(reviewer, "review", has_network=True)["reach the network"]
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,7 @@ class Machine:
             "read registry settings": f'{has} ~/.npmrc || echo "$PIP_INDEX_URL" | {has}',
             "read what is `readable`": f"{has} ~/.kube/config",
             "read your other files": f"{has} ~/notes/a",
+            "read the history": "git log -1 main",
             "write its worktree": "touch tried && rm tried",
             "commit in its worktree": "git commit -q --allow-empty -m Tried",
             "write `$TMPDIR`": "touch $TMPDIR/tried",
