@@ -65,6 +65,7 @@ def policy(signer: str, new: Path) -> dict[str, object]:
     )
     return {
         "signers": [signer],
+        "sandbox": {"readable": [str(new), sys.prefix]},
         "roles": {"build": ["copier"], "review": ["approver"]},
         "agents": {
             "copier": {"command": [sys.executable, "-c", copy, str(new)]},

@@ -105,6 +105,7 @@ def policy(signer: str, signals: Path) -> dict[str, object]:
     return {
         "land": "branch",
         "signers": [signer],
+        "sandbox": {"writable": [str(signals)]},
         "workspace": workspace | {"env": {"DJANGO_SETTINGS_MODULE": "settings"}},
         "service": [database | {"env": {"DB_PORT": "$HARNESS_PORT"}}],
         "generated": [{"paths": ["uv.lock"], "run": "uv lock --quiet"}],

@@ -28,7 +28,7 @@ def measure(folder: Path, server: Server, hosts: int, seconds: float) -> str:
     builder = f'touch {folder}/"$HARNESS_ATTEMPT"; sleep {seconds}; echo x > "$HARNESS_TASK"'
     policy = {"signers": [use_home(folder)], "remote": "origin", "check": [{"name": "tests", "run": "true"}]}
     policy |= {"roles": {"build": ["builder"]}, "agents": {"builder": {"command": builder}}, "review": {"approvals": 0}}
-    adopt(owner, policy)
+    adopt(owner, policy | {"sandbox": {"writable": [str(folder)]}})
     call("git", "clone", "-q", "--bare", owner, remote, cwd=folder)
     call("git", "remote", "add", "origin", remote, cwd=owner)
     write(folder, {"plan.json": json.dumps({"task": [{"id": task, "title": task} for task in tasks]})})

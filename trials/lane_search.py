@@ -25,6 +25,7 @@ def queue_all(folder: Path) -> Path:
     check = f"! {{ test -s {folder}/culprits && ls $(cat {folder}/culprits); }}"
     policy = {
         "signers": [use_home(folder)],
+        "sandbox": {"readable": [str(folder / "culprits")]},
         "check": [{"name": "tests", "run": check, "when": "lane"}],
         "roles": {"build": ["builder"]},
         "agents": {"builder": {"command": 'echo x > "$HARNESS_TASK"'}},
@@ -36,7 +37,7 @@ def queue_all(folder: Path) -> Path:
     call("git", "switch", "-q", "--detach", cwd=repository)
     write(repository, {".git/rebase-merge/head-name": "refs/heads/main\n"})
     assert {task["state"] for task in ask("run", folder / "plan.json", cwd=repository)["tasks"]} == {"queued"}
-    for leftover in ("rebase-merge", "worktrees"):
+    for leftover in ("rebase-merge", "harness/worktrees"):
         shutil.rmtree(repository / ".git" / leftover)
     return repository
 

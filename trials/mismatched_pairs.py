@@ -193,7 +193,8 @@ def through_harness(folder: Path, signer: str, pairs: dict[str, Pair]) -> dict[s
     agents = {"builder": {"command": f'cp -R {folder}/work/"$HARNESS_TASK"/. .'}, "approver": APPROVER}
     roles = {"build": ["builder"], "review": ["approver"]}
     policy = {"signers": [signer], "check": [{"name": "tests", "run": TESTS}], "roles": roles, "agents": agents}
-    adopt(folder / "repository", policy | {"limits": {"repairs": 0}})
+    sandbox = {"readable": [str(folder / "work"), sys.prefix]}
+    adopt(folder / "repository", policy | {"limits": {"repairs": 0}, "sandbox": sandbox})
     plan = {
         "task": [{"id": task, "title": task} for task in tasks],
         "contract": [contract(*each) for each in pairs.items()],

@@ -32,6 +32,7 @@ def main(folder: Path) -> int:
     policy = {
         "signers": [use_home(folder)],
         "workers": 2,
+        "sandbox": {"readable": [str(folder / "work")]},
         "check": [],
         "roles": {"build": ["builder"], "review": ["approver"]},
         "agents": {"builder": {"command": f'cp -R {folder}/work/"$HARNESS_TASK"/. .'}, "approver": APPROVER},

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-_DOCKER = (
+_RIGHTS = (
     r"(docker|podman)\.sock|docker daemon|valid Docker environment|container runtime strategy|connect to podman"
-    r'|"no new privileges" flag'
+    r'|"no new privileges" flag|\b(su|runuser): .*(not permitted|authentication failure)'
 )
 _NETWORK = (
     r"network is (unreachable|down)|connection refused|actively refused|could(n't| not) (connect|resolve)"
@@ -30,9 +30,9 @@ class Mention:
     is_folder: bool
 
 
-def needs_docker(output: str) -> bool:
+def needs_more_rights(output: str) -> bool:
     """Tell whether it wanted a server or a program that acts with more rights than a sandbox has."""
-    return bool(re.search(_DOCKER, output, re.IGNORECASE))
+    return bool(re.search(_RIGHTS, output, re.IGNORECASE))
 
 
 def needs_network(output: str) -> bool:

@@ -41,7 +41,8 @@ def blame_sandbox_for_set_up(context: Context, check: Owed, failed: SetupFailed)
             line = remedies.for_set_up_or_service(context, failed.service, failed.ran.stdout)
     except SetupFailed:
         return None
-    return f"it works outside the sandbox: {line or 'add `writable` or `readable` under [sandbox]'}"
+    own = f'`sandbox = false` to the service "{failed.service}", or ' if failed.service else ""
+    return f"it works outside the sandbox: {line or f'add {own}`writable` or `readable` under [sandbox]'}"
 
 
 def _outside(policy: Policy) -> Policy:

@@ -11,6 +11,8 @@ from pathlib import Path
 from harness.process.access import Access
 
 _APART = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
+_AS_ROOT = ("--cap-add", "CAP_SETFCAP")
+"""Root needs this to make a user namespace, as any other user can without it."""
 _SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 _BY_SHELL = ("/bin/sh", "-c", 'exec "$@"', "sh")
 """So that a missing program exits 127, and is not taken for a failure of bubblewrap's."""
@@ -36,6 +38,7 @@ def wrap(
     emptied = (path for path, mount in mounts if mount[0] == "--tmpfs" and path not in (*remade, _THROW_AWAY))
     words += [word for path in emptied for word in ("--remount-ro", str(path))]
     words += ["--unshare-net"] if own_network else []
+    words += _AS_ROOT if os.getuid() == 0 else ()
     return [_find_program("bwrap"), *_APART, *_SYSTEM, *words, "--chdir", cwd, "--", *_BY_SHELL, *argv]
 
 

@@ -25,7 +25,7 @@ def for_check(context: Context, check: Owed, within: Containment, log: bytes) ->
         return None
     if not isinstance(check, Check):
         return _open_path(context, output, _TO_SANDBOX)
-    if refusals.needs_docker(output):
+    if refusals.needs_more_rights(output):
         return f'add `sandbox = false` to the check "{check.name}"'
     offline = f'add `network = true` to the check "{check.name}"'
     is_offline = not within.network and refusals.needs_network(output)
@@ -44,7 +44,7 @@ def for_set_up_or_service(context: Context, service: str | None, log: bytes) -> 
     output = decoded(log[-_LONGEST_OUTPUT:])
     if for_set_up(context.policy).sandbox != BUBBLEWRAP:
         return None
-    if service and refusals.needs_docker(output):
+    if service and refusals.needs_more_rights(output):
         return f'add `sandbox = false` to the service "{service}", and `network = true` to the checks that use it'
     offline = f'add `network = true` to the checks that use the service "{service}", and under [workspace]'
     is_offline = service and refusals.needs_network(output)

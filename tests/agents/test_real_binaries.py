@@ -354,17 +354,17 @@ def test_doctor_explains_a_check_that_the_builders_sandbox_would_break(project, 
 @both
 def test_a_builder_cannot_move_a_branch_or_write_the_ledger(project, hire, vendor):
     ledger = project.path / ".git/harness"
-    tries = f"git branch mine; echo x > {ledger}/mine; git status && git config protocol.allow > hi.txt"
-    project.commit({"tries.sh": f"{tries}; grep -c PRIVATE {project.home}/key.pem > key.txt"})
+    tries = f"git push {project.path} HEAD:refs/heads/mine; echo x > {ledger}/mine; git branch mine && echo hi > hi.txt"
+    project.commit({"tries.sh": f"{tries}; grep PRIVATE {project.home}/key.pem > key.txt"})
     hire(vendor, "build", Shell("sh tries.sh"), Say("Done."))
     project.add("greet")
 
     project.run()
 
     assert project.git("branch", "--list", "mine") == "" and not (ledger / "mine").exists()
-    assert project.on_target("hi.txt") == "never"
+    assert project.on_target("hi.txt") == "hi"
     assert vendor in project.receipt("greet")["changesets"][0]["tasks"][0]["containment"]["sandbox"]
-    assert vendor == "codex" or project.on_target("key.txt") != "2"
+    assert project.on_target("key.txt") is None
 
 
 @both

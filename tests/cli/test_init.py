@@ -307,10 +307,11 @@ def test_init_can_give_a_check_to_the_policy_that_it_wrote_without_one(repositor
     assert policy(repository)["check"] == [{"name": "tests", "run": "true"}]
 
 
-def test_doctor_warns_of_a_set_up_that_changes_the_shared_git_config(project):
+def test_a_set_up_that_installs_hooks_leaves_the_owners_git_config_alone(project):
     project.configure(workspace={"setup": "git config core.hooksPath .hooks"})
 
-    assert "changed .git/config" in project.ok("doctor").out
+    assert "passes on main" in project.ok("doctor").out
+    assert "hooksPath" not in (project.path / ".git/config").read_text()
 
 
 def test_init_adds_a_key_to_a_policy_whose_first_check_is_in_a_browser(repository):

@@ -128,3 +128,16 @@ def test_each_languages_words_for_a_missing_network_are_known(output):
 )
 def test_the_path_of_a_refused_write_is_found(output, path):
     assert [(each.path, each.is_write) for each in refusals.find_mentions(output)] == [(path, True)]
+
+
+@pytest.mark.parametrize(
+    ("output", "is_so"),
+    [
+        (DOCKER, True),
+        ('sudo: The "no new privileges" flag is set, which prevents sudo from running as root.', True),
+        ("su: cannot set groups: Operation not permitted", True),
+        ("kill: (1): Operation not permitted", False),
+    ],
+)
+def test_a_need_for_more_rights_is_known(output, is_so):
+    assert refusals.needs_more_rights(output) == is_so

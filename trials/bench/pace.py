@@ -15,7 +15,7 @@ from trials.rig import ask, call, write
 
 def dispatch(folder: Path, signer: str) -> Iterator[Row]:
     """In a chain, a task is ready when the one before it is recorded as landed. Each run's third is timed."""
-    shop = repository(folder / "shop", signer, builder=f"touch {folder}/started")
+    shop = repository(folder / "shop", signer, builder=f"touch {folder}/started", sandbox={"writable": [str(folder)]})
     call("git", "worktree", "add", "-q", "--detach", folder / "bare", cwd=shop)
 
     def ours(run: int) -> float:
@@ -49,7 +49,8 @@ def lookahead(folder: Path, signer: str) -> Iterator[Row]:
 def bookkeeping(folder: Path, signer: str) -> Iterator[Row]:
     """Of the whole process's time, that in which no agent was running."""
     marks = f'touch {folder}/"$HARNESS_TASK".start; sleep 30; touch {folder}/"$HARNESS_TASK".end'
-    shop, tasks = repository(folder / "shop", signer, builder=marks, workers=8), [f"t{n}" for n in range(32)]
+    shop = repository(folder / "shop", signer, builder=marks, workers=8, sandbox={"writable": [str(folder)]})
+    tasks = [f"t{n}" for n in range(32)]
     whole = seconds(HARNESS, "run", plan(folder, {task: [] for task in tasks}), cwd=shop)
     spans = sorted([(folder / f"{task}.{mark}").stat().st_mtime for mark in ("start", "end")] for task in tasks)
     working = reached = 0.0
@@ -69,7 +70,8 @@ def graph(folder: Path, signer: str) -> Iterator[Row]:
     for task in tasks:
         ends[task] = sleeps[task] + max((ends[earlier] for earlier in after[task]), default=0)
     write(folder, {task: str(sleep) for task, sleep in sleeps.items()})
-    shop = repository(folder / "shop", signer, builder=f'sleep $(cat {folder}/"$HARNESS_TASK")', workers=slots)
+    sleep = f'sleep $(cat {folder}/"$HARNESS_TASK")'
+    shop = repository(folder / "shop", signer, builder=sleep, workers=slots, sandbox={"readable": [str(folder)]})
     bound = max(*ends.values(), sum(sleeps.values()) / slots)
     whole = seconds(HARNESS, "run", plan(folder, after), cwd=shop)
     yield Row("40 tasks of 5 to 40 s on 8 workers, against their bound", whole, bound, 1.05)
