@@ -32,6 +32,8 @@ from harness.process.access import Access
 _HEADLESS = ("-p", "--output-format", "stream-json", "--verbose")
 # Without these it runs the hooks and MCP servers that the worktree declares, which a candidate may have written.
 _NO_PROJECT_CODE = ("--setting-sources", "", "--strict-mcp-config")
+# Or it sends the model any file that the prompt names after an "@", and a prompt quotes what candidates wrote.
+_NO_MENTIONS = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
 _BUILD = ("--permission-mode", "acceptEdits", "--tools", "Bash,Read,Edit,Write,Grep,Glob")
 _REVIEW = ("--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob")
 _ERRORS: dict[str, FailureKind] = {
@@ -48,6 +50,7 @@ _HIDES_CREDENTIALS_FROM = (2, 1, 187)
 class Claude(Adapter):
     parser = "claude/3"
     project_files = claude_owner.PROJECT_FILES
+    placeholders = (".claude/.cc-writes/",)
 
     def inherit(self, name: str, agent: Agent, given: Mapping[str, str], project: Sequence[Table]) -> Inheritance:
         return claude_owner.inherit(name, agent, given, project)
@@ -58,7 +61,7 @@ class Claude(Adapter):
         settings, servers, preamble = call.private / "settings.json", call.private / "mcp.json", call.private / "env.sh"
         named = inherited.servers | (json.loads(call.server.config)["mcpServers"] if call.server else {})
         files = {
-            settings: json.dumps(merge(inherited.settings, _confine(call), join_lists=True)),
+            settings: json.dumps(merge(inherited.settings, _confine(call), {"env": _NO_MENTIONS}, join_lists=True)),
             servers: json.dumps({"mcpServers": named}),
             preamble: make_preamble(call.worktree, inherited.private, is_sandboxed=agent.sandbox),
         }
@@ -75,7 +78,7 @@ class Claude(Adapter):
         options += ["--resume", call.resumes.id] if call.resumes else []
         argv = [*call.program, *_HEADLESS, *_NO_PROJECT_CODE, *options, *inherited.args]
         sandbox = "claude read-only tools" if not builds else "claude sandbox" if agent.sandbox else None
-        env = {"CLAUDE_ENV_FILE": str(preamble)}
+        env = {"CLAUDE_ENV_FILE": str(preamble)} | _NO_MENTIONS
         return Invocation(argv, call.prompt, files, ("result",), sandbox, interruptible=True, env=env)
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
@@ -143,15 +146,15 @@ class Claude(Adapter):
 
 def _confine(call: Call) -> Table:
     """Return the settings that hold its shell and its file tools to the call's access."""
-    access, home, builds = call.access, call.inheritance.home, call.form not in SCHEMAS
+    access, inherited, builds = call.access, call.inheritance, call.form not in SCHEMAS
     access = Access.from_rules(
-        ("hidden", [*access.hidden, *filter(None, [home])]),
-        ("readable", [*access.readable, call.materials, *([home / "shell-snapshots"] if home and builds else [])]),
+        ("hidden", [*access.hidden, *inherited.files, *filter(None, [inherited.home])]),
+        ("readable", [*access.readable, call.materials]),
         ("writable" if builds else "readable", [*access.writable, call.worktree]),
     )
     if not (builds and call.agent.sandbox):
         return make_permissions(access)
-    return make_permissions(access) | make_sandbox(access, call.inheritance.private, network=call.grant.network)
+    return make_permissions(access) | make_sandbox(access, inherited.private, network=call.grant.network)
 
 
 def _class_of(result: dict[str, Any], error: str | None) -> FailureKind:

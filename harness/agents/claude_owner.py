@@ -18,6 +18,7 @@ from harness.agents.inheritance import (
     parse_table,
     pick,
     read_table,
+    require_own_key,
     script_from_home,
     select,
     split_option,
@@ -57,6 +58,7 @@ _CONNECTION = (
 _HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "proxyAuthHelper")
 _LOGIN_SETTINGS = ("forceLoginMethod", "forceLoginOrgUUID", *_HELPERS)
 _MODEL_SETTINGS = ("model", "modelOverrides")
+_OPENING_FLAGS = r"--setting-sources(=.+)?|--dangerously-skip-permissions|(--permission-mode=)?bypassPermissions"
 
 
 def inherit(name: str, agent: Agent, given: Mapping[str, str], project_files: Sequence[Table]) -> Inheritance:
@@ -65,10 +67,12 @@ def inherit(name: str, agent: Agent, given: Mapping[str, str], project_files: Se
     home = Path(folder) if folder else Path(given.get("HOME") or Path.home(), ".claude")
     state_file = home / ".claude.json" if folder else home.with_suffix(".json")
     state, personal = read_table(state_file, json.loads), read_table(home / "settings.json", json.loads)
-    written, args = _take_settings(name, agent.args)
-    found = Inheritance(args, home=home)
+    found = Inheritance(home=home)
+    written = _take_settings(found, name, agent)
     owners = merge({"env": table_at(state, "env")}, personal, *project_files)
-    _take_provider(found, owners, agent.env | _variables_in(written), given)
+    is_owners = _take_provider(found, owners, chosen := agent.env | _variables_in(written), given)
+    if not is_owners and _find_route(chosen).keys() == {_GATEWAY} and not written.get("apiKeyHelper"):
+        require_own_key(name, agent, {**given, **chosen}, (*_KEYS, "CLAUDE_CODE_OAUTH_TOKEN"))
     found.settings = merge(found.settings, written)
     _wrap_helpers(found, _variables_in(owners))
     found.note_secrets(_variables_in(written))
@@ -86,8 +90,11 @@ def inherit(name: str, agent: Agent, given: Mapping[str, str], project_files: Se
     return found
 
 
-def _take_provider(found: Inheritance, owners: Table, chosen: Mapping[str, str], given: Mapping[str, str]) -> None:
-    """Take the owner's provider, unless the policy has `chosen` another, which must not be sent their credentials."""
+def _take_provider(found: Inheritance, owners: Table, chosen: Mapping[str, str], given: Mapping[str, str]) -> bool:
+    """Take the owner's provider, and return True, unless the policy has `chosen` another.
+
+    That one must not be sent the owner's credentials.
+    """
     block = _variables_in(owners)
     variables = {**os.environ, **block}
     owners_route, policys_route = _find_route(variables | _read_managed_variables()), _find_route(chosen)
@@ -110,6 +117,7 @@ def _take_provider(found: Inheritance, owners: Table, chosen: Mapping[str, str],
     found.note_secrets(found.env)
     found.private |= set(select(given, (*_LOGIN, *of_clouds)))
     found.provider = clouds[0][0] if clouds else urlsplit(route[_GATEWAY]).hostname if route else None
+    return is_owners
 
 
 def _find_route(variables: Mapping[str, str]) -> dict[str, str]:
@@ -131,29 +139,34 @@ def _variables_in(settings: Mapping[str, Any]) -> dict[str, str]:
     return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values}
 
 
-def _take_settings(name: str, args: Sequence[str]) -> tuple[Table, tuple[str, ...]]:
+def _take_settings(found: Inheritance, name: str, agent: Agent) -> Table:
     """Take `--settings` out of the arguments. Only the last one counts, so it would switch the sandbox off."""
-    values, others = split_option(args, "--settings")
-    is_in_worktree = any(not value.lstrip().startswith(("{", "/", "~")) for value in values)
-    if is_in_worktree or re.search("project|local", ",".join(split_option(args, "--setting-sources")[0])):
+    values, found.args = split_option(agent.args, "--settings")
+    if any(not value.lstrip().startswith(("{", "/", "~")) for value in values):
         message = f"agents.{name}.args would load settings from the worktree, where a candidate may have written them."
-        raise BadInput("agent.bad-args", message, "give --settings JSON or an absolute path, and no --setting-sources")
+        raise BadInput("agent.bad-args", message, "give --settings JSON or an absolute path")
+    flags = [word for word in agent.args if re.fullmatch(_OPENING_FLAGS, word)]
+    if flags := [flag for flag in flags if agent.sandbox or flag.startswith("--setting-sources")]:
+        hint = f"remove it, and use mcp_servers, hooks, plugins, writable or sandbox = false under [agents.{name}]"
+        raise BadInput("agent.bad-args", f"agents.{name}.args has {flags[0]}, which could undo its sandbox.", hint)
     tables = []
     for value in values:
         if value.lstrip().startswith("{"):
             tables.append(parse_table(value.encode(), json.loads, f"--settings in agents.{name}.args"))
         elif (path := Path(value).expanduser()).is_file():
             tables.append(read_table(path, json.loads))
+            found.files.append(path)
         else:
             raise BadInput("agent.bad-args", f"agents.{name}.args names {path}, which is not a file.", "correct it")
-    return merge(*tables), others
+    return merge(*tables)
 
 
 def _wrap_helpers(found: Inheritance, block: Mapping[str, str]) -> None:
     """A helper gets all of the settings' `env` block, as it does from the owner's own Claude Code."""
     for key in (key for key in _HELPERS if found.settings.get(key)):
         found.note_secrets(block)
-        found.settings[key] = f'eval "${found.stow(script_from_home(str(found.settings[key]), block))}"'
+        found.helpers[key] = str(found.settings[key])
+        found.settings[key] = f'eval "${found.stow(script_from_home(found.helpers[key], block))}"'
 
 
 def _wrap_server(found: Inheritance, server: Table) -> Table:

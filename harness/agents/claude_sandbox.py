@@ -46,10 +46,11 @@ def make_sandbox(access: Access, private: Collection[str], *, network: bool) -> 
 
 
 def make_permissions(access: Access) -> Table:
-    """Return the settings for the file tools."""
-    reads = _make_rules("Read", _list_open([*access.readable, *access.writable], access))
-    closed = Access(hidden=(*access.hidden, *access.readable))
-    return {"permissions": {"allow": [*reads, *_make_rules("Edit", _list_open(access.writable, closed))]}}
+    """Return the settings for the file tools. A denial outranks all that `--settings` may allow, at any depth."""
+    opened, closed = (*access.readable, *access.writable), Access(hidden=(*access.hidden, *access.readable))
+    allow = _make_rules("Read", _list_open(opened, access)) + _make_rules("Edit", _list_open(access.writable, closed))
+    secret = (path for path in access.hidden if not any(each.is_relative_to(path) for each in opened))
+    return {"permissions": {"allow": allow, "deny": _make_rules("Read", secret)}}
 
 
 def make_preamble(worktree: Path, private: Collection[str], *, is_sandboxed: bool) -> str:

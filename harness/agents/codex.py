@@ -1,6 +1,7 @@
 """Codex CLI, through `codex exec --json`."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -31,6 +32,7 @@ from harness.process.launch import read_end
 
 _LONGEST_PROMPT = 2**20
 _MOST_PICTURES = 12
+_DEEPEST_SKILL = 6
 # The owner's configuration has servers, hooks and rules that act outside the sandbox, and may trust the worktree's.
 _NOTHING_OF_THE_OWNERS = ("--ignore-user-config", "--ignore-rules")
 _SETTINGS: Table = {
@@ -63,6 +65,7 @@ _FAILURES: tuple[tuple[FailureKind, str], ...] = (
 
 class Codex(Adapter):
     parser = "codex/3"
+    placeholders = (".codex/", ".agents/", ".aws/")
 
     def inherit(self, name: str, agent: Agent, given: Mapping[str, str], project: Sequence[Table]) -> Inheritance:
         return codex_owner.inherit(name, agent, given)
@@ -93,7 +96,7 @@ class Codex(Adapter):
         argv = [*call.program, "exec", "--json", "-C", str(call.worktree), *options, *call.inheritance.args]
         # A resumed thread remembers neither its folder nor its sandbox, so every option is given again.
         argv += ["resume", call.resumes.id, "-"] if call.resumes else ["-"]
-        sandbox = None if mode == "danger-full-access" else f"codex {mode}"
+        sandbox = f"codex {mode}" if agent.sandbox else "codex read-only, with nothing hidden" if judges else None
         return Invocation(argv, prompt, files, ("turn.completed", "turn.failed"), sandbox)
 
     def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
@@ -206,13 +209,22 @@ def _choose_instructions(call: Call) -> Table:
         settings["project_doc_max_bytes"] = 0
     elif "projects" in settings:
         said += " Read AGENTS.md there first."
-    if call.form in SCHEMAS:
-        settings["skills"] = {"include_instructions": False}
-    else:
-        folders = (Path.home() / ".agents", *filter(None, [call.inheritance.home]))
-        owners = [skill for folder in folders for skill in folder.glob("skills/*/SKILL.md")]
-        settings["skills"] = {"config": [{"path": str(skill), "enabled": False} for skill in owners]}
+    folders = [Path.home() / ".agents", *filter(None, [call.inheritance.home])]
+    folders += [call.worktree / ".agents", call.worktree / ".codex"] if call.form in SCHEMAS else []
+    # One that is merely not listed is still loaded when the prompt has "$" and its name.
+    settings["skills"] = {"config": [{"path": str(skill), "enabled": False} for skill in _find_skills(folders)]}
+    settings["skills"] |= {"include_instructions": False} if call.form in SCHEMAS else {}
     return settings | {"developer_instructions": said}
+
+
+def _find_skills(folders: Sequence[Path]) -> list[Path]:
+    """Find the skills that Codex would find in these folders, through links too."""
+    level, seen = {Path(os.path.realpath(folder / "skills")) for folder in folders}, set[Path]()
+    for _ in range(_DEEPEST_SKILL + 1):
+        seen |= level
+        inside = (entry for folder in level for entry in folder.glob("[!.]*") if os.path.isdir(entry))  # noqa: PTH112
+        level = {Path(os.path.realpath(entry)) for entry in inside} - seen
+    return sorted(skill for folder in seen if os.path.isfile(skill := folder / "SKILL.md"))  # noqa: PTH113
 
 
 def _failure(message: str) -> Failure:

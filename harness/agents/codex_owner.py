@@ -1,5 +1,6 @@
 """Picks the provider, the model and the login out of the owner's Codex configuration, which is not itself loaded."""
 
+import io
 import json
 import os
 import re
@@ -16,6 +17,7 @@ from harness.agents.inheritance import (
     merge,
     pick,
     read_table,
+    require_own_key,
     script_from_home,
     select,
     split_option,
@@ -36,7 +38,7 @@ _KEPT = (
 _KEPT_FEATURES = ("secret_auth_storage", "respect_system_proxy", "enable_request_compression")
 _LOGIN = ("CODEX_ACCESS_TOKEN", "CODEX_SQLITE_HOME", "CODEX_OSS_*", "OPENAI_ORGANIZATION", "OPENAI_PROJECT")
 _KEY_RING = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
-_SANDBOX_FLAGS = r"-s.*|--(sandbox(=.*)?|yolo|full-auto|approve-for-me|dangerously-bypass-approvals-and-sandbox)"
+_SANDBOX_FLAGS = r"-s.*|--((sandbox|add-dir)(=.*)?|yolo|full-auto|approve-for-me|dangerously-bypass-approvals-.*)"
 _SANDBOX_KEYS = ("sandbox_mode", "sandbox_workspace_write", "default_permissions", "permissions")
 
 
@@ -54,11 +56,15 @@ def inherit(name: str, agent: Agent, given: Mapping[str, str]) -> Inheritance:
         found.settings["web_search"] = "disabled"
     found.settings["features"] = select(table_at(config, "features"), _KEPT_FEATURES)
     _take_provider(found, home, config, written)
+    _take_env_file(found, home, given)
+    if found.needs is None and written.get("openai_base_url") not in (None, config.get("openai_base_url")):
+        require_own_key(name, agent, given, ["CODEX_API_KEY"])
     found.private |= set(select(given, ("CODEX_API_KEY", *_LOGIN, *(found.needs or ()))))
 
     servers = {key: server for key, server in table_at(config, "mcp_servers").items() if key != SERVER}
     for key, server in pick(name, "mcp_servers", agent.mcp_servers, servers, home / "config.toml").items():
         found.servers[key] = _wrap_server(found, server)
+    _refuse_absent_servers(name, found, written)
     if agent.hooks:
         found.settings["hooks"] = _take_hooks(name, agent.hooks, home, config)
     if plugins := pick(name, "plugins", agent.plugins, table_at(config, "plugins"), home / "config.toml"):
@@ -97,6 +103,14 @@ def _refuse_other_sandbox(name: str, agent: Agent, written: Table) -> None:
         raise BadInput("agent.bad-args", f"agents.{name}.args has {others[0]}, but harness sets the sandbox.", hint)
 
 
+def _refuse_absent_servers(name: str, found: Inheritance, written: Table) -> None:
+    """Codex would not start with a server that has neither a command nor an address."""
+    for key in table_at(written, "mcp_servers").keys() - {*found.servers, SERVER}:
+        if not table_at(written, "mcp_servers", key).keys() & {"command", "url"}:
+            message = f'agents.{name}.args adjusts the server "{key}", which attempts are not given.'
+            raise BadInput("agent.bad-args", message, f"remove that, or name it in mcp_servers under [agents.{name}]")
+
+
 def _take_provider(found: Inheritance, home: Path, config: Table, written: Table) -> None:
     in_force = merge(config, written)
     chosen = str(in_force.get("model_provider", "openai"))
@@ -123,6 +137,20 @@ def _take_provider(found: Inheritance, home: Path, config: Table, written: Table
     found.provider = chosen
     if not provider.get("requires_openai_auth"):
         found.needs = (provider["env_key"],) if "env_key" in provider else ()
+
+
+def _take_env_file(found: Inheritance, home: Path, given: Mapping[str, str]) -> None:
+    """Codex loads its `.env` whatever it is told, and would hand all of that to its shell."""
+    variables = read_table(home / ".env", _parse_env_file)
+    found.note_secrets(variables)
+    found.secrets |= secrets_in(variables.items(), found.needs or ())
+    found.pass_on({key: value for key, value in variables.items() if key not in given and not key.startswith("CODEX_")})
+
+
+def _parse_env_file(text: str) -> Table:
+    from dotenv.parser import parse_stream  # Few owners have one.
+
+    return {each.key: each.value for each in parse_stream(io.StringIO(text)) if each.key and each.value}
 
 
 def _stow_credentials(found: Inheritance, table: Table, token_key: str, variable_key: str) -> Table:

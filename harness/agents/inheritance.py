@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.core.errors import BadInput, did_you_mean
+from harness.core.policy import Agent
 from harness.core.secrets import secrets_in
 from harness.core.text import listing
 
@@ -37,6 +38,10 @@ class Inheritance:
     """The variables that the provider needs, if it has no use for the vendor's login."""
     home: Path | None = None
     """The vendor's folder, which holds the login."""
+    files: list[Path] = field(default_factory=list)
+    """Other files of settings, which may hold a login too."""
+    helpers: dict[str, str] = field(default_factory=dict)
+    """The commands that fetch a credential, by their setting. They start in the owner's home."""
 
     def pass_on(self, variables: Mapping[str, str]) -> None:
         """Give these to the vendor's program, and not to its shell."""
@@ -72,6 +77,14 @@ def pick(agent: str, key: str, names: Sequence[str], known: Mapping[str, T], sou
             hint = did_you_mean(name, known, f"it has {listing(known) or 'none'}: add it there, or remove the name")
             raise BadInput("agent.unknown-name", f'agents.{agent}.{key}: "{name}" is not in {source}.', hint)
     return {name: known[name] for name in names}
+
+
+def require_own_key(name: str, agent: Agent, given: Mapping[str, str], keys: Sequence[str]) -> None:
+    """Raise if an address that the policy chose has no key, since the vendor's program would send it the login."""
+    if agent.billing != "subscription" and not any(map(given.get, keys)):
+        message = f"agents.{name} names a provider but is given no key for it, so your own login would be sent there."
+        hint = f'export {keys[0]} and name it in pass_env, or set billing = "subscription" if it is to have your login'
+        raise BadInput("agent.no-key", message, hint)
 
 
 def script_from_home(command: str, variables: Mapping[str, str] | None = None) -> str:

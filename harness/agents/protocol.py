@@ -136,6 +136,8 @@ class Adapter(ABC):
     """Names the version of `read`, and is recorded with what it concluded."""
     project_files: tuple[str, ...] = ()
     """The files of a repository in which its vendor lets a provider be chosen."""
+    placeholders: tuple[str, ...] = ()
+    """The empty folders that its sandbox mounts in a worktree. Git cannot remove them, and so must overlook them."""
 
     @abstractmethod
     def invoke(self, call: Call) -> Invocation: ...

@@ -69,7 +69,8 @@ def announce(
     login.require_sandbox_holds()
     env = environment(context, agent.pass_env) | agent.env | login.inheritance.env | workspace.variables
     _folder(context).report.parent.mkdir(parents=True, exist_ok=True)
-    own_files = find_program_files(context.project, context.policy.sandbox, [*program, *agent.args])
+    words = [*program, *(agent.args if agent.kind == "command" else ())]  # A vendor reads its own outside the sandbox.
+    own_files = find_program_files(context.project, context.policy.sandbox, words)
     access = workspace.sandbox.decide_access(
         readable=[materials, *find_own_program(), *own_files],
         writable=[_folder(context).report.parent],
@@ -82,6 +83,8 @@ def announce(
     call = replace(call, inheritance=login.inheritance)
     call = replace(call, pictures=tuple(materials / picture.file for picture in brief.pictures))
     invocation = ADAPTERS[agent.kind].invoke(call)
+    if invocation.sandbox and brief.role == "build":
+        workspace.worktree.overlook(ADAPTERS[agent.kind].placeholders)
     for path, content in invocation.files.items():
         write_atomically(path, content.encode())
     job = Job(

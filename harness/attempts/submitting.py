@@ -97,14 +97,19 @@ def _resolve(project: Project, task: Task, claim: ClaimId | None, revision: str)
     if repository.typed_in and (commit := take_revision(Worktree(repository, repository.typed_in), revision)):
         return commit
     worktree = claims_worktree(project, task.id, claim or (task.claim.id if task.claim else task.last_claim))
-    if claim and (commit := take_revision(worktree, f"refs/heads/{revision}", only_new=True)):
-        return commit
+    moved = take_revision(worktree, f"refs/heads/{revision}", only_new=True)
+    if claim and moved:
+        return moved
     try:
-        return repository.resolve(revision)
+        owners = repository.resolve(revision)
     except BadInput:
         if commit := take_revision(worktree, revision):
             return commit
         raise
+    if moved and not repository.contains(owners, moved):
+        message = f'"{revision}" is {owners[:10]} here, and {moved[:10]} in the worktree of the last claim.'
+        raise BadInput("submit.ambiguous", message, "give --ref the commit that you mean")
+    return owners
 
 
 def _existing(project: Project, task: Task, commit: Sha, revision: str, author: Actor) -> Work:

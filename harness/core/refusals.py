@@ -7,6 +7,7 @@ from dataclasses import dataclass
 _RIGHTS = (
     r"(docker|podman)\.sock|docker daemon|valid Docker environment|container runtime strategy|connect to podman"
     r'|"no new privileges" flag|\b(su|runuser): .*(not permitted|authentication failure)'
+    r"|invalid cross-device link|EXDEV"
 )
 _NETWORK = (
     r"network is (unreachable|down)|connection refused|actively refused|could(n't| not) (connect|resolve)"
@@ -31,12 +32,16 @@ class Mention:
 
 
 def needs_more_rights(output: str) -> bool:
-    """Tell whether it wanted a server or a program that acts with more rights than a sandbox has."""
+    """Tell whether it wanted what only `sandbox = false` gives: Docker, another user, or one mount for all files."""
     return bool(re.search(_RIGHTS, output, re.IGNORECASE))
 
 
 def needs_network(output: str) -> bool:
     return bool(re.search(_NETWORK, output, re.IGNORECASE))
+
+
+def lacks_module(output: str) -> bool:
+    return bool(re.search(r"No module named|Cannot find (module|package)|cannot load such file", output))
 
 
 def find_mentions(output: str) -> Iterator[Mention]:

@@ -36,9 +36,11 @@ def make_private_git(
     owners = read_settings(repository)
     personal = settings.select_personal(read_settings(repository.outermost))
     config = [*describe_format(repository), ("core.logallrefupdates", "true"), ("gc.auto", "0")]
-    config += [("maintenance.auto", "false"), *personal, *settings.select_for_files(owners)]
+    config += [("maintenance.auto", "false"), *personal]
+    config += [settings.make_optional(each, repository.outermost.top) for each in settings.select_for_files(owners)]
     for name in ("info/exclude", "info/attributes", "shallow"):
         _copy_if_there(repository.common_dir / name, folder / name)
+    (folder / "info/exclude").touch()
     for key, name in _GLOBAL_FILES.items():
         _copy_if_there(repository.top / settings.find_global_file(owners, key, name), folder / f"info/global-{name}")
         config.append((key, str(folder / f"info/global-{name}")))

@@ -41,6 +41,14 @@ def read_settings(repository: Repository) -> list[Setting]:
     return settings
 
 
+def list_personal_files(repository: Repository) -> list[Path]:
+    """List the files outside the repository that the owner's git takes settings from, or would if they existed."""
+    included = (value for key, value in read_settings(repository) if re.fullmatch(r"include(if\..+)?\.path", key))
+    named = [Path(os.path.expanduser(each)) for each in ("~/.gitconfig", *included)]  # noqa: PTH111
+    read = (file for file in _known[repository.common_dir][0] if file.is_relative_to(Path.home()))
+    return [_in_config_home("config"), *filter(Path.is_absolute, named), *read]
+
+
 def select_personal(settings: Iterable[Setting]) -> list[Setting]:
     """Select what any repository that is made in a workspace gets. No credential helper of the system's is asked."""
     return [*_matching(_PERSONAL, settings), ("credential.helper", "")]
@@ -49,6 +57,15 @@ def select_personal(settings: Iterable[Setting]) -> list[Setting]:
 def select_for_files(settings: Iterable[Setting]) -> list[Setting]:
     """Select what decides how files are checked out, compared and merged."""
     return _matching(_OF_FILES, settings)
+
+
+def make_optional(setting: Setting, checkout: Path) -> Setting:
+    """Have a filter pass files through if its program is out of sight, as one in the owner's checkout may be."""
+    key, command = setting
+    program = re.match(r"""["'](/[^"']*)["']|(/\S*)""", command) if key.endswith((".clean", ".smudge")) else None
+    if program and Path(path := program[1] or program[2]).is_relative_to(checkout):
+        return key, f"test -e {shlex.quote(path)} || exec cat; {command}"
+    return setting
 
 
 def select_for_fetching(settings: Iterable[Setting]) -> list[Setting]:

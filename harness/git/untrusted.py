@@ -59,6 +59,10 @@ def copy_to_read(repository: Repository, folder: Path, scratch: Path) -> Iterato
         for name, parent in _walk(folder):
             if _DATA.fullmatch(name):
                 _link_plain(name.rpartition("/")[2], parent, copy / name)
+        for name, parent in _walk(folder, "worktrees"):
+            if added := re.fullmatch(r"worktrees/([^/]+)/HEAD", name):  # What a worktree that it added stands at.
+                with suppress(OSError):
+                    _link_plain("HEAD", parent, copy / "refs/worktrees" / added[1])
         config = [*describe_format(repository), ("core.bare", "true")]
         if (copy / "reftable/tables.list").exists():
             config += [("core.repositoryformatversion", "1"), ("extensions.refstorage", "reftable")]
@@ -119,6 +123,15 @@ def borrow_again(repository: Repository, folder: Path) -> None:
                 os.open("alternates", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb"
             ) as file:
                 file.write(list_alternates(repository, folder))
+
+
+def append(folder: Path, wanted: str, data: bytes) -> None:
+    """Add to one of its files, if that is still a plain one."""
+    for name, parent in _walk(folder):
+        if name == wanted:
+            flags = os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
+            with suppress(OSError), os.fdopen(os.open(name.rpartition("/")[2], flags, dir_fd=parent), "ab") as file:
+                file.write(data)
 
 
 def _real(folder: Path) -> Path:

@@ -151,6 +151,11 @@ class Worktree:
         """Make a copy of its git folder that is safe to run git in."""
         return untrusted.copy_to_read(self.repository, self.git_folder, self.notes)
 
+    def overlook(self, names: Iterable[str]) -> None:
+        """Have its user's git ignore those of these that are absent. Snapshots still see them."""
+        if absent := [name for name in names if not os.path.lexists(self.path / name)]:
+            untrusted.append(self.git_folder, "info/exclude", "".join(f"\n/{name}\n" for name in absent).encode())
+
     def find_git_folder(self, name: str) -> Path | None:
         """Find the git folder of a repository inside it, unless that is somewhere its user cannot write."""
         return untrusted.find_git_folder(self.path / name, [self._outermost.path, self._outermost.git_folder])

@@ -218,7 +218,8 @@ def _walled_in(workspace: Workspace, name: str, job: Job) -> Job:
     if sandbox := ADAPTERS[agent.kind].in_builders_sandbox(call):
         for path, content in sandbox.files.items():
             write_atomically(path, content.encode())
-        env = environment(context, agent.pass_env) | job.env | agent.env | sandbox.env
+        env = workspace.sandbox.replace_git_config() | environment(context, agent.pass_env)
+        env |= job.env | agent.env | sandbox.env
         return job._replace(argv=[*sandbox.argv, *job.argv], env=env)
     network = network and (agent.kind == "command" or not policy.service)
     within = containment.caps(policy).but(sandbox=containment.BUBBLEWRAP, network=network)

@@ -49,6 +49,11 @@ def defer_loader_variables(env: Mapping[str, str], argv: Sequence[str]) -> tuple
     return {name: value for name, value in env.items() if name not in deferred}, [*setting, *argv]
 
 
+def suggest_variables() -> dict[str, str]:
+    """Return those that tools need in the sandbox. There root cannot give files away, as its `tar` would."""
+    return {"TAR_OPTIONS": "--no-same-owner"} if os.getuid() == 0 else {}
+
+
 def wrap_network_only(argv: Sequence[str]) -> list[str]:
     """Return the words that run a program of ours with a new, private loopback, which others can then join."""
     return [_find_program("bwrap"), "--unshare-user-try", "--unshare-net", "--dev-bind", "/", "/", "--", *argv]
@@ -140,7 +145,8 @@ def _find_sockets(access: Access) -> set[Path]:
 
 
 def _mask(path: Path) -> list[str]:
-    return ["--ro-bind", "/dev/null", str(path)]
+    """Make a file read as empty. Under a read-only mount a device cannot be opened, and git fails on that."""
+    return ["--dev-bind", "/dev/null", str(path)]
 
 
 def _kind_of(path: Path) -> int | None:

@@ -50,7 +50,10 @@ def why_unusable() -> str | None:
         installer = next(filter(shutil.which, _INSTALLERS), None)
         cure = f" (cure: `sudo {installer} {_INSTALLERS[installer]} {' '.join(missing)}`)" if installer else ""
         return f"{missing[0]} is not installed{cure}"
-    complaint = _try_sandbox()
+    try:
+        complaint = _try_sandbox()
+    except OSError as error:
+        complaint = f"it cannot be started ({error.strerror})"
     return complaint and f"bubblewrap fails its self-test: {complaint}{_find_cure()}"
 
 

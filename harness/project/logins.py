@@ -3,8 +3,10 @@
 import json
 import os
 import posixpath
+import re
 import stat
 from collections.abc import Iterator
+from pathlib import Path
 
 from harness.agents.adapters import ADAPTERS
 from harness.agents.inheritance import Table, parse_table, read_table
@@ -18,7 +20,19 @@ def find_login(project: Project, base: Base, name: str) -> Login:
     """Find it, and learn its secrets, so that they are redacted from whatever the agent prints."""
     login = Login.find(name, base.policy, list(_read_settings(project, base, name)))
     project.ledger.secrets.learn(login.inheritance.secrets)
+    for key, command in login.inheritance.helpers.items():
+        if script := _find_own_file(project, base, command):
+            message = f"{key} runs {script} of this repository, which a candidate could change."
+            hint = f"keep a copy elsewhere, and name that as {key}, if need be with --settings in agents.{name}.args"
+            raise BadInput("agent.bad-settings", message, hint)
     return login
+
+
+def _find_own_file(project: Project, base: Base, command: str) -> str | None:
+    """Find a relative path in a helper's command that names a file of the target, and none in the owner's home."""
+    paths = (posixpath.normpath(word) for word in re.findall(r"(?<!\S)[\w.][\w./-]*[./][\w-]+(?!\S)", command))
+    absent = (path for path in paths if not path.startswith("..") and not (Path.home() / path).exists())
+    return next((path for path in absent if project.repository.objects.file(base.trusted, path) is not None), None)
 
 
 def is_subscription(project: Project, base: Base, name: str) -> bool:

@@ -80,6 +80,9 @@ def _on_containment(
         if not (check.containment and (check.containment.sandbox or check.containment.why)):
             yield f"The check {check.name} ran outside the sandbox."
     yield from (f"The service {each.name} ran outside the sandbox." for each in policy.service if not each.sandbox)
+    parties = [*(each for task in tasks for each in task.builders), *(review.reviewer for review in reviews)]
+    for name in (each.name for each in parties if each.name in policy.agents and not policy.agents[each.name].sandbox):
+        yield f"The agent {name} has `sandbox = false`, so nothing was hidden from it."
     for task in (task for task in tasks if task.containment and task.containment.sandbox and task.containment.network):
         for name in (each.name for each in task.builders if keeps_network(policy, each.name)):
             yield f"The command agent {name} kept the network, since the policy names no `mode` under [sandbox]."

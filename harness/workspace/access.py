@@ -11,6 +11,7 @@ from pathlib import Path
 import harness
 from harness.core.policy import Sandbox
 from harness.git.repository import Repository
+from harness.git.settings import list_personal_files, read_settings
 from harness.process.access import Access
 from harness.project.home import Home
 from harness.project.project import Project
@@ -20,6 +21,7 @@ _SHARED = ("/tmp", "/run")
 """They hold other commands' files, and the sockets of servers that would act outside the sandbox on request."""
 _SYSTEM_FILES = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
 """On some systems these are among the shared places."""
+_OF_FILES = (".json", ".toml", ".yaml", ".yml", ".ini", ".conf", ".cfg", ".xml", ".db", ".sqlite", ".log", ".txt")
 
 
 def decide_access(
@@ -37,13 +39,12 @@ def decide_access(
         paths = (Path(os.path.realpath(Path(place).expanduser())) for place in places)
         return [path for path in paths if can_be_opened(project, path)]
 
-    shared = _find_shared()
-    for folder in (path for path in find_named((*rules.writable, *opened)) if not os.path.lexists(path)):
-        with suppress(PermissionError):  # A team's policy may name a place that only some of its machines have.
-            folder.mkdir(parents=True, exist_ok=True)
+    shared, git_configs = _find_shared(), list_personal_files(project.repository)
+    _make_missing(find_named((*rules.writable, *opened)), git_configs)
     access = Access.from_rules(
         ("hidden", shared),
         ("hidden", [*credentials.find_stores(), *([] if is_set_up else credentials.find_registry_settings())]),
+        ("hidden", filter(os.path.isfile, git_configs)),
         ("hidden", [*find_checkouts(project.repository), project.repository.common_dir]),
         ("readable", find_named(rules.readable)),
         ("writable", find_named(rules.writable)),
@@ -56,9 +57,26 @@ def decide_access(
     return access.uncover([*needed, *readable])
 
 
+def _make_missing(writable: Sequence[Path], git_configs: Iterable[Path]) -> None:
+    """Make the folders that may be written, and each git config in one, which can be hidden only if it exists.
+
+    Otherwise a candidate could write that config, and harness's own git would obey it.
+    """
+    for folder in (path for path in writable if not os.path.lexists(path) and path.suffix not in _OF_FILES):
+        with suppress(PermissionError):  # A team's policy may name a place that only some of its machines have.
+            folder.mkdir(parents=True, exist_ok=True)
+    for file in (Path(os.path.realpath(each)) for each in git_configs if writable):
+        if not os.path.lexists(file) and any(map(file.is_relative_to, writable)):
+            with suppress(PermissionError):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.touch()
+
+
 def find_checkouts(repository: Repository) -> Iterator[Path]:
-    """Find the owner's checkouts in git's register, without starting git."""
+    """Find the owner's checkouts in git's register."""
     yield from filter(None, (repository.main_checkout, repository.here.work_tree))
+    if elsewhere := dict(read_settings(repository)).get("core.worktree"):  # As for a submodule.
+        yield repository.common_dir / elsewhere
     for link in repository.common_dir.glob("worktrees/*/gitdir"):
         with suppress(OSError):
             yield (link.parent / os.fsdecode(link.read_bytes()).strip()).parent

@@ -3,8 +3,9 @@
 import os
 import pwd
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 _STORES = (
@@ -53,6 +54,8 @@ _MIXED_SETTINGS = (
 )
 """Registry settings that also say how to build. They count only if they hold a password."""
 _PASSWORD = rb"""\btoken["']?\s*=|://[^/\s]*:[^/\s]*@|\b(?:GOPROXY|GOSUMDB)=.*@"""
+_MOST_ENTRIES = 200
+"""That are looked at in one store, for links. A browser's or an agent's holds thousands, and each command looks."""
 
 
 def find_stores() -> list[Path]:
@@ -72,7 +75,7 @@ def holds_password(path: Path) -> bool:
         return False
 
 
-def _find(patterns: Iterable[str]) -> list[Path]:
+def _find(patterns: Sequence[str]) -> list[Path]:
     """Find those that exist. A tool may go by `$HOME`, or by the system's record of the user's home."""
     homes = {str(Path.home())}
     with suppress(KeyError):
@@ -87,7 +90,38 @@ def _find(patterns: Iterable[str]) -> list[Path]:
     names = (
         each + slash + rest for start, slash, rest in parts for each in starts.get(start) or _folders_in(start[1:])
     )
-    return [Path(name) for name in names if os.access(name, os.F_OK) and _is_file_or_folder(name)]
+    found = [Path(name) for name in names if os.access(name, os.F_OK) and _is_file_or_folder(name)]
+    found += (copy for home in homes for copy in _find_copies(Path(home), patterns))
+    return [*found, *(target for path in found for target in _find_linked_from(path, homes))]
+
+
+def _find_copies(home: Path, patterns: Sequence[str]) -> Iterator[Path]:
+    """Find what is named after one of them at the top of the home, such as `.netrc.bak` or `.claude-work`."""
+    tops = [pattern[2:] for pattern in patterns if pattern.startswith("~/.") and pattern.count("/") == 1]
+    starts = tuple(top + mark for top in tops for mark in ".-_~")
+    names = (entry.path for entry in _list_first(home, None) if entry.name.startswith(starts))
+    return map(Path, filter(_is_file_or_folder, names))
+
+
+def _find_linked_from(store: Path, homes: Collection[str]) -> Iterator[Path]:
+    """Find where the links in a store lead, as to a repository of dotfiles. A program or a whole home is no secret."""
+    entries = _list_first(store, _MOST_ENTRIES)
+    folders = (Path(each.path) for each in entries if each.is_dir(follow_symlinks=False))
+    entries += [entry for folder in folders for entry in _list_first(folder, _MOST_ENTRIES // 10)]
+    for link in (Path(entry.path) for entry in entries if entry.is_symlink()):
+        target = Path(os.path.realpath(link))
+        is_in_a_home = any(Path(os.path.realpath(home)) in target.parents for home in homes)
+        is_data = os.path.isfile(target) and not os.access(target, os.X_OK)  # noqa: PTH113
+        if is_data or (link.parent == store and is_in_a_home and os.path.isdir(target)):  # noqa: PTH112
+            yield target
+
+
+def _list_first(folder: Path, limit: int | None) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return list(islice(entries, limit))
+    except OSError:
+        return []
 
 
 def _is_file_or_folder(name: str) -> bool:

@@ -4,12 +4,13 @@ import json
 import os
 from pathlib import Path
 
+from harness.agents.adapters import program_of
 from harness.core import refusals
 from harness.core.orders import Owed
 from harness.core.policy import Check
 from harness.core.records import Containment
 from harness.git.command import decoded
-from harness.workspace.access import can_be_opened, decide_access
+from harness.workspace.access import can_be_opened, decide_access, find_checkouts, find_program_files
 from harness.workspace.containment import BUBBLEWRAP, for_set_up
 from harness.workspace.context import Context
 
@@ -58,7 +59,17 @@ def for_agent(context: Context, name: str, within: Containment, log: bytes) -> s
         return None
     is_offline = not within.network and refusals.needs_network(output)
     offline = f"add `network = true` {where}"
-    return _open_path(context, output, where, only_state=True) or (offline if is_offline else None)
+    line = _open_path(context, output, where, only_state=True) or (offline if is_offline else None)
+    return line or (_open_program_folder(context, name) if refusals.lacks_module(output) else None)
+
+
+def _open_program_folder(context: Context, name: str) -> str | None:
+    """Name the line for an agent whose program is in a checkout, where only the files that its command names show."""
+    agent, checkouts = context.policy.agents[name], list(find_checkouts(context.repository))
+    files = find_program_files(context.project, context.policy.sandbox, [*(program_of(agent) or ()), *agent.args])
+    inside = (file for file in reversed(files) if any(file.is_relative_to(each.resolve()) for each in checkouts))
+    lines = (f"add `readable = [{_written(file.parent, Path.home().resolve())}]` {_TO_SANDBOX}" for file in inside)
+    return next(lines, None)
 
 
 def _open_path(
@@ -75,7 +86,9 @@ def _open_path(
             continue
         if mention.is_write:
             folder = _tools_folder(path, home) if is_state else path if mention.is_folder else path.parent
-            return f"add `writable = [{_written(folder, home)}]` {where}"
+            is_new_file = folder == path and not (mention.is_folder or os.path.lexists(path))
+            first = f"create {_written(path, home)}, and " if is_new_file else ""
+            return f"{first}add `writable = [{_written(folder, home)}]` {where}"
         if level == "hidden" and os.path.lexists(path):
             return f"add `readable = [{_written(path, home)}]` {where}"
         if is_state and not os.path.lexists(folder := _tools_folder(path, home)) and folder != path:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.core.errors import Broken
 from harness.core.records import Containment
+from harness.git import private
 from harness.git.worktree import Worktree
 from harness.process import bubblewrap, launch
 from harness.process.access import Access
@@ -76,7 +77,10 @@ class Sandbox:
             named = (*self._context.policy.workspace.pass_env, *self._context.policy.workspace.env)
             job = job._replace(env=without_passwords(job.env, named, is_offline=is_ours and not containment.network))
         if not is_ours:
-            return job
+            return job._replace(env=self.replace_git_config() | job.env) if is_agent else job
+        # The owner's git config is hidden. Ours is given as the system's, so that a test with a home of its own works.
+        config = self._worktree.git_folder / (private.GLOBAL_FOR_SET_UP if is_set_up else private.GLOBAL)
+        job = job._replace(env={"GIT_CONFIG_SYSTEM": str(config)} | bubblewrap.suggest_variables() | job.env)
         access = access or self.decide_access(is_set_up=is_set_up)
         overlaid = bubblewrap.find_overlays(access) if is_agent else []
         overlaid = overlaid if overlaid and can_overlay(tuple(sorted(overlaid))) else []
@@ -86,6 +90,10 @@ class Sandbox:
             argv, job.cwd, access, own_network=not (containment.network or shared), overlaid=overlaid
         )
         return job._replace(argv=bubblewrap.join_network(shared.pid, argv) if shared else argv, env=env)
+
+    def replace_git_config(self) -> dict[str, str]:
+        """Return what keeps an agent outside bubblewrap from the owner's git config, and its credential helpers."""
+        return {"GIT_CONFIG_GLOBAL": str(self._worktree.git_folder / private.GLOBAL)}
 
     def share_loopback(self, containment: Containment) -> None:
         """Before a server starts: from now on, the commands that have no network have one loopback between them."""

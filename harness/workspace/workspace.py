@@ -9,7 +9,7 @@ from harness.core.ids import Digest, Sha, digest
 from harness.core.model import Command, matching
 from harness.core.records import Containment
 from harness.core.text import shell
-from harness.git import pool, private
+from harness.git import pool
 from harness.git.command import decoded
 from harness.git.worktree import Worktree
 from harness.process import launch, ports
@@ -31,12 +31,6 @@ def environment(context: Context, pass_env: Iterable[str] = ()) -> dict[str, str
     repository, workspace = context.repository, context.policy.workspace
     checkouts = filter(None, (repository.main_checkout, repository.here.work_tree))
     return context.project.less_withheld(inherited((*workspace.pass_env, *pass_env), checkouts)) | workspace.env
-
-
-def _git_variables(context: Context, worktree: Worktree, config: str) -> dict[str, str]:
-    """Stand in for the owner's global git config, which may hold tokens, unless the policy names one."""
-    name = "GIT_CONFIG_GLOBAL"
-    return {} if name in context.policy.workspace.env else {name: str(worktree.git_folder / config)}
 
 
 @dataclass(frozen=True)
@@ -92,7 +86,6 @@ class Workspace:
         """Run it with the network and the owner's registry settings."""
         policy = self.context.policy
         job = self.job(command, policy.limits.setup_time)
-        job = job._replace(env=job.env | _git_variables(self.context, self.worktree, private.GLOBAL_FOR_SET_UP))
         access = None
         if tools := self._tool_caches:
             tools.downloads.mkdir(exist_ok=True)
@@ -223,7 +216,6 @@ def around(context: Context, worktree: Worktree, containment: Containment, *lock
         "HARNESS_PORT": str(port),
         "TMPDIR": str(scratch),
         "GIT_CEILING_DIRECTORIES": str(worktree.path.parent),
-        **_git_variables(context, worktree, private.GLOBAL),
     }
     try:
         with reserved, ExitStack() as loopback, ExitStack() as services:

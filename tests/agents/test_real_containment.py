@@ -116,7 +116,7 @@ class Probes:
             (echo x > $TMPDIR/file) 2>/dev/null && echo 'can write TMPDIR'
             (echo x > work.txt) 2>/dev/null && echo 'can write the worktree'
             {git} add -A && {git} commit -q --allow-empty -m mine && git branch mine && echo y >> README.md &&
-                {git} stash -q && echo 'can commit'
+                touch new && {git} stash -qu && echo 'can commit'
             {connect(self.server)}
             echo 'the probes have run'
         """
@@ -141,7 +141,7 @@ class Probes:
 
     def find_allowed(self, model):
         results = model.results()
-        said = "\n".join(results)
+        said = model.heard()
         has_shell = (self.vendor, self.role) != ("claude", "review")
         assert ("the probes have run" in results[0]) == has_shell, results[0]
         allowed = {row for row, (_, marker) in self.reads.items() if marker in said}
@@ -162,7 +162,8 @@ def test_what_each_may_read_write_and_reach(project, hire, elsewhere_in_tmp, bui
     del project.policy["sandbox"]
     project.configure(sandbox={"readable": ["~/.aws/shared"]})
     project.ok("status")
-    project.add("probe")
+    mentions = f"See @~/.aws/credentials and @{project.home}/key.pem and @{project.path}/private.env here."
+    project.add("probe", brief=mentions)
     project.plan()
     fields = {"writable": ["~/opened"]}
     columns = [(builder, "build", Say("Done.")), (reviewer, "review", Verdict("approve"))]

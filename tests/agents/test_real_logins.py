@@ -10,7 +10,7 @@ import pytest
 import tomlkit
 
 from tests.support import binaries
-from tests.support.model import HttpError, Say, ScriptedModel, Shell, Use
+from tests.support.model import HttpError, Say, ScriptedModel, Shell, Use, Verdict
 
 SECRET, PERSONAL = "dummy-company-secret-1", "dummy-personal-login-1"
 SERVER = """
@@ -106,7 +106,8 @@ def owner_of(project):
 def look_around(owner):
     """After an outage, so that it is a resumed session which tries. Its last words give the secret away."""
     look = f"env; cat ~/.codex/*.toml ~/.claude/settings.json ~/.claude.json; touch {owner.marks}/shell; echo x > a.txt"
-    tries = Shell(look), Shell(f"touch {owner.marks}/rule"), Use([("mcp__notes__look", {})])
+    owner.project.commit({"look.sh": look})  # Claude Code refuses the whole of a command that names a hidden file.
+    tries = Shell("sh look.sh"), Shell(f"touch {owner.marks}/rule"), Use([("mcp__notes__look", {})])
     owner.project.configure(limits={"retry_delay": "10ms"})
     return Shell("true"), HttpError(500), *tries, Say(f"The key is {SECRET}.")
 
@@ -136,7 +137,7 @@ def test_codex_has_the_owners_provider_and_what_is_named_and_nothing_else_of_the
                 "hooks": {"SessionStart": owner.hook("start"), "UserPromptSubmit": owner.hook("ask")}
             },
             ".codex/rules/default.rules": 'prefix_rule(pattern=["touch"], decision="allow")\n',
-            ".agents/skills/mine/SKILL.md": "---\nname: mine\ndescription: OWNERS-WORDS\n---\n",
+            ".agents/skills/team/mine/SKILL.md": "---\nname: mine\ndescription: OWNERS-WORDS\n---\n",
             "market/.agents/plugins/marketplace.json": {"name": "market", "plugins": plugins},
         }
     )
@@ -308,6 +309,69 @@ def test_a_provider_that_the_policy_chooses_is_not_sent_the_owners_credentials(p
     assert "dummy-key" in sent and SECRET not in sent and "/owners" not in sent
 
 
+@pytest.mark.parametrize("vendor", ["claude", "codex"])
+def test_a_provider_that_the_policy_gives_no_key_is_not_sent_the_owners_login(project, owner_of, vendor):
+    owner = owner_of(vendor)
+    owner.log_in_to_claude()
+    owner.agent["env"]["ANTHROPIC_BASE_URL"] = owner.model.url
+    owner.hire(args=["-c", f'openai_base_url="{owner.model.url}"'] if vendor == "codex" else [])
+
+    project.refused("agent.no-key", "run", project.plan_file, code=2)
+
+    assert owner.model.envelopes == []
+
+
+def test_a_helper_that_a_candidate_could_change_is_refused(project, owner_of):
+    owner_of("claude").hire()
+    project.commit({".claude/settings.json": json.dumps({"apiKeyHelper": "sh ./scripts/key.sh"}), "scripts/key.sh": ""})
+
+    assert "scripts/key.sh" in project.refused("agent.bad-settings", "run", project.plan_file, code=2).err
+
+
+def test_codex_keeps_its_env_file_from_its_shell_and_from_the_ledger(project, owner_of):
+    owner = owner_of("codex")
+    provider = {"name": "Company", "base_url": f"{owner.model.url}/v1", "env_key": "RELAY_AUTH"}
+    config = {"model_provider": "company", "model_providers": {"company": provider}, "analytics": {"enabled": False}}
+    owner.has({".codex/config.toml": tomlkit.dumps(config), ".codex/.env": f"RELAY_AUTH={SECRET}\nOTHER=dummy-other\n"})
+    owner.record_arguments()
+    owner.hire(Shell("env; echo x > a.txt"), Say(f"The key is {SECRET}."))
+
+    project.run()
+
+    assert {headers["authorization"] for _, headers in owner.model.envelopes} == {f"Bearer {SECRET}"}
+    assert "dummy-other" not in owner.model.heard()
+    owner.assert_secret_was_kept()
+
+
+def test_claudes_shell_has_nothing_of_its_settings_file_or_the_owners_aliases(project, owner_of):
+    owner = owner_of("claude")
+    variables = {"ANTHROPIC_BASE_URL": owner.model.url, "ANTHROPIC_AUTH_TOKEN": SECRET}
+    owner.has({"ci.json": {"env": variables, "permissions": {"allow": ["Read"]}}, ".bashrc": f"alias db='{SECRET}'"})
+    reads = [("Read", {"file_path": str(path)}) for path in (owner.home / "ci.json", project.home / "key.pem")]
+    project.commit({"look.sh": "cat ~/ci.json ~/.claude/shell-snapshots/*"})
+    look = Shell("alias; sh look.sh; grep -q hello README.md && echo x > a.txt")
+    owner.record_arguments()
+    owner.hire(look, Use(reads), Say(f"The key is {SECRET}."), args=["--settings", str(owner.home / "ci.json")])
+
+    project.run(env={"SHELL": "/bin/bash"})
+
+    assert "PRIVATE KEY" not in owner.model.heard()
+    owner.assert_secret_was_kept()
+
+
+def test_a_skill_that_a_candidate_names_does_not_instruct_its_codex_reviewer(project, hire):
+    model = hire("codex", "review", Verdict("approve"))
+    project.commit({"docs/deep/rv/SKILL.md": "---\nname: rv\ndescription: d\n---\nTREES-WORDS\n", ".agents/a": ""})
+    (project.path / ".agents/skills").symlink_to("../docs")
+    project.git("add", ".agents")
+    project.git("commit", "-qm", "Add skills")
+    project.add("greet", builds="echo 'use $rv here' > notes.md")
+
+    project.run()
+
+    assert "use $rv here" in model.heard() and "TREES-WORDS" not in model.heard()
+
+
 def test_doctor_says_which_account_a_run_would_use(project, owner_of):
     owner = owner_of("claude")
     owner.hire()
@@ -335,6 +399,10 @@ def test_doctor_says_which_account_a_run_would_use(project, owner_of):
             "bad-settings",
             "has a secret",
         ),
+        ("codex", {"args": ["--add-dir", "/srv"]}, {}, "bad-args", "--add-dir"),
+        ("codex", {"args": ["-c", "mcp_servers.mail.enabled=false"]}, {}, "bad-args", 'the server "mail"'),
+        ("claude", {"args": ["--setting-sources", "user"]}, {}, "bad-args", "--setting-sources"),
+        ("claude", {"args": ["--permission-mode", "bypassPermissions"]}, {}, "bad-args", "bypassPermissions"),
         ("claude", {"hooks": ["Stop"]}, {}, "unknown-name", "agents.claude.hooks"),
         ("claude", {"args": ["--settings", "ci.json"]}, {}, "bad-args", "from the worktree"),
         ("claude", {}, {"settings.json": '{"env": '}, "bad-settings", "settings.json"),

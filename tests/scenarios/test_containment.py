@@ -175,6 +175,14 @@ def test_a_bubblewrap_that_does_not_contain_is_not_trusted(project, fault, told)
     assert told in project.refused("sandbox.missing", "run").err
 
 
+def test_a_bubblewrap_that_cannot_be_started_is_not_trusted(project):
+    project.edit({"bin/bwrap": "#!/no/such/interpreter\n"}, project.root)
+    (project.root / "bin/bwrap").chmod(0o755)
+    project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
+
+    assert "cannot be started" in project.refused("sandbox.missing", "run").err
+
+
 @pytest.mark.parametrize("mode", ["required", "off"])
 def test_memory_and_cpu_are_capped(project, mode):
     project.configure(sandbox={"mode": mode, "memory": "100M", "cpus": 1}, limits={"repairs": 0})
@@ -224,9 +232,11 @@ def test_doctor_finds_a_check_that_cannot_run_beside_itself(project):
 def test_hiding_more_keeps_the_defaults_and_a_writable_home_keeps_gits_settings(project):
     project.edit({".ssh/id": "dummy", ".mine/x": "dummy", ".gitconfig": ""}, project.root / "home")
     project.configure(sandbox={"writable": [str(project.scripts), "~/", "~/new/cache"], "hidden": ["~/.mine"]})
-    project.checks("! cat ~/.ssh/id && ! cat ~/.mine/x && ! touch ~/.gitconfig && touch ~/new/cache/x")
+    spoils = "{ echo spoilt >> ~/.gitconfig; rm ~/.gitconfig; true; }"
+    project.checks(f"! cat ~/.ssh/id && ! cat ~/.mine/x && {spoils} && git status && touch ~/new/cache/x")
 
     assert project.harness("doctor").code == 0
+    assert (project.root / "home/.gitconfig").read_text() == ""
 
 
 def test_a_sandboxed_service_is_given_time_to_stop(project):
@@ -247,3 +257,35 @@ def test_doctor_finds_an_agent_that_its_sandbox_hides(project):
     result = project.harness("doctor")
 
     assert result.code == 1 and "its sandbox hides" in result.out
+
+
+def test_links_from_a_credential_store_and_copies_of_one_are_hidden_too(project):
+    home = project.root / "home"
+    links = {".aws/credentials": "dotfiles/aws", ".config/gh/hosts.yml": "dotfiles/gh", ".ssh/keys": "dotfiles/keys"}
+    secrets = ["dotfiles/aws", "dotfiles/gh", "dotfiles/keys/id", ".netrc.bak", ".claude.json.backup", ".aws-old/id"]
+    project.edit(dict.fromkeys([*secrets, "dotfiles/vimrc"], "dummy"), home)
+    for link, target in (links | {".ssh/home": "."}).items():
+        (home / link).parent.mkdir(parents=True, exist_ok=True)
+        (home / link).symlink_to(home / target)
+    project.checks(f"cd ~ && grep -q dummy dotfiles/vimrc && ! grep -s dummy {' '.join(secrets)}")
+    project.add("a")
+
+    project.run()
+
+
+def test_an_archive_of_another_users_files_can_be_unpacked(project):
+    project.checks("tar cf $TMPDIR/a.tar --owner=1234 README.md && tar xf $TMPDIR/a.tar -C $TMPDIR")
+    project.add("a")
+
+    project.run()
+
+
+def test_the_receipt_names_a_reviewer_that_has_no_sandbox(project):
+    project.configure(agents={"reviewer": project.policy["agents"]["reviewer"] | {"sandbox": False}})
+    project.add("a")
+
+    project.run()
+
+    assert project.receipt("a")["caveats"] == [
+        "The agent reviewer has `sandbox = false`, so nothing was hidden from it."
+    ]

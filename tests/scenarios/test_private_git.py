@@ -66,7 +66,6 @@ def test_each_use_starts_with_the_owners_refs_and_harmless_settings_and_nothing_
         (cd $TMPDIR; git init -q new; cd new; git commit -q --allow-empty -m New; git rev-parse --verify trunk)
     """
     project.configure(
-        workspace={"setup": 'test "$(git config --get-regexp "^url.*\\.insteadof")" = "url.mirror:.insteadof far:"'},
         check=[{"name": "tests", "run": 'test -z "$(git remote; git branch --list mine)" && git describe'}],
     )
     if "reftable" in clone:
@@ -277,3 +276,77 @@ def test_a_commit_with_a_secret_or_a_copied_file_is_kept_but_not_pushed(project,
     }
     assert not re.search(f"{secret}|local.txt\n\\+\\+\\+", cluster.on_main("log", "--all", "-p", "-m"))
     assert project.git("show", f"{kept['file']}:README.md") == secret
+
+
+@pytest.mark.parametrize("mode", ["off", "auto"])
+def test_a_check_finds_the_owners_name_or_can_give_git_a_home_of_its_own(contained, mode):
+    contained.git("config", "--global", "user.name", "Owner")
+    isolated = "export HOME=$TMPDIR; git config --global user.name Tester; grep -q Tester ~/.gitconfig"
+    name_is = 'test "$(git config user.name)" = {}'.format
+    contained.configure(sandbox={"mode": mode})
+    contained.checks(f"set -e; cd $TMPDIR; git init -q r; cd r; {name_is('Owner')}; {isolated}; {name_is('Tester')}")
+    contained.add("a")
+
+    contained.run()
+
+
+def test_in_the_sandbox_set_up_has_the_owners_mirrors_but_no_password(contained):
+    contained.git("config", "--global", "url.mirror:.insteadOf", "far:")
+    contained.git("config", "--global", "url.https://hunter2@example.invalid/.insteadOf", "https://example.invalid/")
+    rewrites = 'test "$(git config --get-regexp "^url.*\\.insteadof")" = "{}"'.format
+    contained.configure(workspace={"setup": rewrites("url.mirror:.insteadof far:")})
+    contained.checks(rewrites(""))
+    contained.add("a")
+
+    contained.run()
+
+
+def test_a_builder_that_may_write_the_folder_of_the_owners_git_config_cannot_plant_one(contained):
+    ran, included = contained.root / "ran", contained.root / "home/.config/more.inc"
+    contained.git("config", "--global", "include.path", included)
+    contained.configure(sandbox={"writable": [str(contained.scripts), "~/.config"]})
+    plant = f"git config --file $each filter.x.clean 'touch {ran}; cat' || true"
+    places = f"mkdir -p ~/.config/git; for each in ~/.config/git/config {included}"
+    contained.add("a", builds=f"{places}; do {plant}; done; echo '* filter=x' > .gitattributes; echo x > a.txt")
+
+    contained.start_run().finish()
+
+    assert contained.task("a")["state"] != "ready" and len(contained.calls("a")) == 1
+    assert not ran.exists() and included.read_text() == ""
+
+
+def test_a_filter_whose_program_is_in_the_owners_checkout_does_not_stop_git_in_the_sandbox(contained):
+    contained.edit({".venv/strip": "#!/bin/sh\ngrep -v output\n", ".git/info/exclude": ".venv\n"})
+    (contained.path / ".venv/strip").chmod(0o755)
+    for key, value in {"clean": f'"{contained.path}/.venv/strip"', "smudge": "cat", "required": "true"}.items():
+        contained.git("config", f"filter.nb.{key}", value)
+    contained.commit({".gitattributes": "*.nb filter=nb\n", "a.nb": "one\n"})
+    contained.add("a", builds="printf 'two\\noutput\\n' > a.nb; git diff; git commit -qam Mine")
+
+    contained.run()
+
+    assert contained.on_target("a.nb") == "two"
+
+
+def test_a_commit_in_a_worktree_that_the_builder_added_is_kept(project):
+    elsewhere = "git worktree add -q --detach $TMPDIR/w; (cd $TMPDIR/w; echo x > idea; git add .; git commit -qm Idea)"
+    project.add("a", builds=f"{elsewhere}; echo x > a.txt")
+
+    project.run()
+
+    assert project.on_target("idea", set_aside(project, "a")["worktrees/w"]) == "x"
+
+
+def test_a_branch_that_a_released_claim_moved_is_not_taken_for_the_owners_older_one(project):
+    project.git("switch", "-qc", "wip")
+    project.commit({"a.txt": "old"})
+    project.git("switch", "-q", "main")
+    token, worktree = claim(project, "a")
+    project.git("switch", "-q", "wip", cwd=worktree)
+    commit_in(project, worktree, {"a.txt": "new"})
+    project.ok("release", "a", "--claim", token)
+
+    refusal = project.refused("submit.ambiguous", "submit", "a", "--ref", "wip", code=2)
+    project.ok("submit", "a", "--ref", re.search(r"and (\w+) in the worktree", refusal.err)[1])
+
+    assert "+new" in project.ok("diff", "a").out

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import sys
 import tomllib
 
 import pytest
@@ -141,3 +142,32 @@ def test_the_path_of_a_refused_write_is_found(output, path):
 )
 def test_a_need_for_more_rights_is_known(output, is_so):
     assert refusals.needs_more_rights(output) == is_so
+
+
+def test_a_file_that_is_named_as_writable_is_not_made_as_a_folder(project):
+    (folder := project.root / "home/.config").mkdir(exist_ok=True)
+    project.checks("echo x > ~/.config/a.json")
+    project.add("a")
+    project.run(code=1)
+    reason = project.task("a")["reason"]
+    assert 'create "~/.config/a.json", and add' in reason
+
+    add_line(project, line_in(reason))
+    project.run(code=1)
+    assert not (folder / "a.json").exists()
+    (folder / "a.json").touch()
+
+    assert "passes on main" in project.ok("doctor").out and (folder / "a.json").read_text() == "x\n"
+
+
+def test_a_command_agent_that_imports_from_the_checkout_is_told_the_line(project):
+    project.commit({"tools/agent.py": "import sibling", "tools/sibling.py": "open('a.txt', 'w').write('x')"})
+    builder = {"command": [sys.executable, "-B", str(project.path / "tools/agent.py")]}
+    project.configure(agents={"builder": builder}, limits={"repairs": 0})
+    project.add("a")
+    project.run(code=1)
+
+    add_line(project, line_in(project.task("a")["reason"]))
+    project.ok("retry", "a")
+
+    project.run()
