@@ -88,7 +88,10 @@ def stand_in_for_claude(project, first, resumed):
     script = f"""case "$*" in *-p*) ;; *) exit 1;; esac
         for each; do case $each in */settings.json) cp $each {project.root};; esac; done; echo x > a.txt
         case "$*" in *--resume*) {prints(resumed)};; *) {prints(first)};; esac"""
-    (project.root / "claude").write_text(script)
+    project.edit({"claude": script, "stand-ins/bwrap": "", "stand-ins/socat": ""}, project.root)
+    for needed in (project.root / "stand-ins").iterdir():  # They are looked for, and never run.
+        needed.chmod(0o755)
+    project.env["PATH"] += f":{project.root}/stand-ins"
     agent = {"command": ["sh", str(project.root / "claude")], "mcp": False}
     project.configure(agents={"claude": agent}, roles={"build": ["claude"]}, limits={"retry_delay": "10ms"})
     project.add("greet")

@@ -118,5 +118,6 @@ def test_init_says_what_is_missing_before_the_commit_and_hides_no_workflow_of_th
 
     done = project.ok("init", "--forge", "gitea", "--ci-source", "./harness.whl", "--json").json
 
-    assert done["workflow"] == ".github/workflows/harness-receipt.yml" and "*harness-receipt*" in done["notes"][0]
+    assert done["workflow"] == ".github/workflows/harness-receipt.yml"
+    assert any("*harness-receipt*" in note for note in done["notes"])
     assert 'kind = "gitea"' in (project.path / "harness.toml").read_text()
