@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 from harness.cli.examples import examples_of
 from harness.cli.main import application
-from harness.core.policy import Policy
+from harness.model.config.policy import Policy
 
 MARK = "<!-- Written by `make generate`. -->"
 

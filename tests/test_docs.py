@@ -6,10 +6,10 @@ import pytest
 
 from docs import generate
 from harness.cli.main import application
-from harness.core import browser, plan, policy
-from harness.core.design import pins
-from harness.core.memory import facts, handoffs
-from harness.trials import suite
+from harness.model.config import browser, plan, policy
+from harness.model.design import pins
+from harness.model.memory import facts, handoffs
+from harness.tools.trials import suite
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

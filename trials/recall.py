@@ -17,15 +17,15 @@ from pathlib import Path
 
 import rig
 
-from harness.attempts.briefs import assignment, bare_brief
-from harness.attempts.package import compile_package
-from harness.board import knowledge
-from harness.core.memory.authors import Author
-from harness.core.memory.facts import NewFact, Source, proposed
-from harness.core.plan import TaskSpec
-from harness.core.task import Task
+from harness.agents.attempts.briefs import assignment, bare_brief
+from harness.agents.attempts.package import compile_package
+from harness.model.config.plan import TaskSpec
+from harness.model.memory.authors import Author
+from harness.model.memory.facts import NewFact, Source, proposed
+from harness.model.tasks.task import Task
 from harness.project.project import Project
-from harness.workspace.context import Context
+from harness.project.workspace.context import Context
+from harness.tasks import knowledge
 
 TASKS, PLANTED, FIRM = 20, 5, 30
 SYLLABLES = [c + v for c in "bdfgklmnprtvz" for v in "aiou"]

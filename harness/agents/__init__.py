@@ -1,1 +1,1 @@
-"""How to start each kind of agent, and how to read what it said."""
+"""Runs agents: an adapter for each kind, and the attempts that use them."""

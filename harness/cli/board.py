@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from harness.board.overview import Overview, Period
 from harness.cli import output
 from harness.cli.output import Part, columns, heading, say
-from harness.core.states import FINISHED, State
-from harness.core.text import count, listing, one_line
 from harness.ledger.database import Database
 from harness.ledger.status import HostStatus, ObligationStatus, Status, status
+from harness.model.base.text import count, listing, one_line
+from harness.model.tasks.states import FINISHED, State
+from harness.tasks.overview import Overview, Period
 
 _FINISHED_SHOWN = 50
 _STYLES = {

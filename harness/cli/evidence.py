@@ -1,10 +1,10 @@
 """Renders receipts and their verification."""
 
 from harness.cli.output import Part, block, columns, heading, next_command, say
-from harness.core import receipt as form
-from harness.core.text import confinement, count, listing, one_line, shell
-from harness.receipts.judging import Verdict
-from harness.receipts.verifying import Verification
+from harness.lane.receipts.judging import Verdict
+from harness.lane.receipts.verifying import Verification
+from harness.model.base.text import confinement, count, listing, one_line, shell
+from harness.model.records import receipt as form
 
 _RESULTS: dict[str, Part] = {
     "verified": ("verified", "green"),

@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from harness.core.errors import Broken, Refused
-from harness.core.ids import SOCKET_VARIABLE
-from harness.process.command_socket import short_address
+from harness.model.base.errors import Broken, Refused
+from harness.model.base.ids import SOCKET_VARIABLE
+from harness.system.process.command_socket import short_address
 
 _NEED_NO_LEDGER = ("schema", "completion", "--version")
 _ALLOWED = {

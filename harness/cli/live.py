@@ -9,11 +9,11 @@ from rich.table import Column, Table
 
 from harness.cli import board, output
 from harness.cli.output import Part, styled
-from harness.controller.loop import Running
-from harness.core.states import FINISHED
-from harness.core.text import one_line
 from harness.ledger.status import Status, status
+from harness.model.base.text import one_line
+from harness.model.tasks.states import FINISHED
 from harness.project.project import Project
+from harness.scheduler.loop import Running
 
 
 @contextmanager

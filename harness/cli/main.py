@@ -13,7 +13,7 @@ from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter
 from harness import __version__
 from harness.cli import forwarding, output
 from harness.cli.examples import examples_of
-from harness.core.errors import BadInput, Broken, HarnessError
+from harness.model.base.errors import BadInput, Broken, HarnessError
 
 _BUG = 70
 _COMMANDS = {

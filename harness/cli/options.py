@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from harness.cli.forwarding import open_file
-from harness.core.errors import BadInput
+from harness.model.base.errors import BadInput
 
 Json = Annotated[bool, Parameter(help="Print one JSON document.")]
 TaskArgument = Annotated[

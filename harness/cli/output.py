@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from harness.core.text import inert, one_line
+from harness.model.base.text import inert, one_line
 
 if TYPE_CHECKING:
     from rich.console import Console

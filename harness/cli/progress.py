@@ -7,15 +7,15 @@ from contextlib import contextmanager
 
 from harness.cli import board, output
 from harness.cli.output import Part, columns, heading, say
-from harness.controller.loop import Running
-from harness.controller.run import RunSummary
-from harness.core import events as ev
-from harness.core.ids import PREVIEW_BRANCH
-from harness.core.standing import PROMOTE
-from harness.core.states import FINISHED, State
-from harness.core.telling import is_milestone, tell
-from harness.core.text import count
+from harness.model.base.ids import PREVIEW_BRANCH
+from harness.model.base.text import count
+from harness.model.records import events as ev
+from harness.model.records.descriptions import is_milestone, tell
+from harness.model.tasks.states import FINISHED, State
+from harness.model.tasks.status import PROMOTE
 from harness.project.project import Project
+from harness.scheduler.loop import Running
+from harness.scheduler.run import RunSummary
 
 
 @contextmanager

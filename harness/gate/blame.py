@@ -7,24 +7,24 @@ import bisect
 from collections.abc import Mapping
 from typing import Literal
 
-from harness.contracts.files import contracts_in
-from harness.core.ids import ContractId, Sha, TaskId
-from harness.core.orders import Owed, PinnedCheck, ProducerAlone, Tree
-from harness.core.plan import Contract
-from harness.core.policy import Check
-from harness.core.records import CheckRun, Finding
-from harness.core.refusals import needs_network
-from harness.core.scope import own_checks
-from harness.core.standing import RUN
-from harness.core.task import Changeset, Hold, Setback
-from harness.core.text import listing, tail
 from harness.gate.checks import Failed, is_flake, outcome_of
 from harness.gate.compose import Composed, compose
-from harness.git import history
-from harness.git.command import decoded
-from harness.git.merge import merger
-from harness.workspace import remedies
-from harness.workspace.context import Context
+from harness.model.base.ids import ContractId, Sha, TaskId
+from harness.model.base.text import listing, tail
+from harness.model.config.plan import Contract
+from harness.model.config.policy import Check
+from harness.model.gate.refusals import needs_network
+from harness.model.gate.scope import own_checks
+from harness.model.records.check_requests import Owed, PinnedCheck, ProducerAlone, Tree
+from harness.model.records.work import CheckRun, Finding
+from harness.model.tasks.status import RUN
+from harness.model.tasks.task import Changeset, Hold, Setback
+from harness.project.workspace import remedies
+from harness.project.workspace.context import Context
+from harness.system.git import history
+from harness.system.git.command import decoded
+from harness.system.git.merge import merger
+from harness.tasks.contracts.files import contracts_in
 
 _ONLY_SETUP = Check(name="set-up", run=("true",))
 

@@ -1,22 +1,22 @@
 """The first half of the gate, cheapest first: merge, scope, checks, contracts."""
 
-from harness.board import operations
-from harness.board.setbacks import set_back
-from harness.board.writes import write
-from harness.core.events import ChangesetChecked
-from harness.core.orders import Tree
-from harness.core.records import Checked, Operation
-from harness.core.risks import opaque_files, risks, risky_sizes
-from harness.core.scope import is_contract_file
-from harness.core.task import Changeset, Hold, Setback
-from harness.core.weakening import weakened_tests
 from harness.gate import checks
 from harness.gate.blame import blame
 from harness.gate.compose import compose
 from harness.gate.leaks import copied_line_risks, secret_setback
-from harness.git.merge import merger
-from harness.git.patches import read_diff
-from harness.workspace.context import Context
+from harness.model.gate.risks import opaque_files, risks, risky_sizes
+from harness.model.gate.scope import is_contract_file
+from harness.model.gate.weakening import weakened_tests
+from harness.model.records.check_requests import Tree
+from harness.model.records.events import ChangesetChecked
+from harness.model.records.work import Checked, Operation
+from harness.model.tasks.task import Changeset, Hold, Setback
+from harness.project.workspace.context import Context
+from harness.system.git.merge import merger
+from harness.system.git.patches import read_diff
+from harness.tasks import operations
+from harness.tasks.rework import set_back
+from harness.tasks.writes import write
 
 
 def check_changeset(context: Context, operation: Operation, changeset: Changeset) -> None:

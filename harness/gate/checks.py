@@ -6,29 +6,29 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from harness.board import operations
-from harness.contracts.files import contracts_in, retirement_of
-from harness.contracts.integration import integrate
-from harness.core import scope
-from harness.core.design.pins import Pin
-from harness.core.events import CheckRan
-from harness.core.ids import Digest, Sha, digest
-from harness.core.model import Command, matching
-from harness.core.orders import Order, Owed, PinnedCheck, Tree
-from harness.core.policy import Check
-from harness.core.records import CheckResult, CheckRun, Operation, Outcome
-from harness.core.states import FINISHED
-from harness.core.task import Changeset
-from harness.core.text import one_line, shell
-from harness.gate import elsewhere
+from harness.gate import host_checks
 from harness.ledger.reader import Reader
-from harness.process.launch import Stopped
-from harness.process.lock import Lock
-from harness.process.shared import Shared
-from harness.workspace.containment import for_check
-from harness.workspace.context import Context
-from harness.workspace.outcomes import SetupFailed
-from harness.workspace.workspace import Workspace, pooled
+from harness.model.base.fields import Command, matching
+from harness.model.base.ids import Digest, Sha, digest
+from harness.model.base.text import one_line, shell
+from harness.model.config.policy import Check
+from harness.model.design.pins import Pin
+from harness.model.gate import scope
+from harness.model.records.check_requests import Order, Owed, PinnedCheck, Tree
+from harness.model.records.events import CheckRan
+from harness.model.records.work import CheckResult, CheckRun, Operation, Outcome
+from harness.model.tasks.states import FINISHED
+from harness.model.tasks.task import Changeset
+from harness.project.workspace.containment import for_check
+from harness.project.workspace.context import Context
+from harness.project.workspace.outcomes import SetupFailed
+from harness.project.workspace.workspace import Workspace, pooled
+from harness.system.process.launch import Stopped
+from harness.system.process.lock import Lock
+from harness.system.process.shared import Shared
+from harness.tasks import operations
+from harness.tasks.contracts.files import contracts_in, retirement_of
+from harness.tasks.contracts.integration import integrate
 
 _RUNNING = Shared[CheckRun]()
 
@@ -131,7 +131,7 @@ def _recorded(context: Context, tree: Tree, check: Owed, *, after_failing: bool)
 
 def _run_and_record(context: Context, tree: Tree, check: Owed, *, after_failing: bool) -> CheckRun:
     if context.has_hosts:
-        return elsewhere.run(context, Order(tree=tree, check=check, after_failing=after_failing))
+        return host_checks.run(context, Order(tree=tree, check=check, after_failing=after_failing))
     run = run_once(context, tree.commit, check)
     with context.project.ledger.write() as tx:
         run = run.but(flaky=run.outcome == "pass" and (after_failing or _has_failed(tx, tree, run.key)))
@@ -180,7 +180,7 @@ def run_once(context: Context, commit: Sha, check: Owed) -> CheckRun:
 def run_check(workspace: Workspace, check: Check) -> CheckResult:
     with _holding(workspace.context, check.exclusive) as locks:
         if check.browser:
-            from harness.browser.checking import check_in_browser  # httpx and coloraide are slow to import.
+            from harness.gate.browser.checking import check_in_browser  # httpx and coloraide are slow to import.
 
             pin = check.pin if isinstance(check, PinnedCheck) else None
             return _unpinned(workspace, check) or check_in_browser(workspace, check.browser, pin, check.timeout, locks)

@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.contracts.files import contracts_in, path_of, text_of
-from harness.contracts.versions import objection
-from harness.core import scope
-from harness.core.commit_messages import changeset_message
-from harness.core.errors import BadInput
-from harness.core.ids import POLICY_FILE, Sha, TaskId
-from harness.core.policy import read_policy
-from harness.core.records import Finding
-from harness.core.task import Changeset, Setback, Task
-from harness.core.text import listing, one_line
-from harness.git import history, submodules
-from harness.git.merge import Merged, Merger, with_new_markers
+from harness.model.base.errors import BadInput
+from harness.model.base.ids import POLICY_FILE, Sha, TaskId
+from harness.model.base.text import listing, one_line
+from harness.model.config.policy import read_policy
+from harness.model.gate import scope
+from harness.model.records.work import Finding
+from harness.model.tasks.commit_messages import changeset_message
+from harness.model.tasks.task import Changeset, Setback, Task
 from harness.project.policy_file import policy_file
-from harness.workspace import generated
-from harness.workspace.context import Context
+from harness.project.workspace import generated
+from harness.project.workspace.context import Context
+from harness.system.git import history, submodules
+from harness.system.git.merge import Merged, Merger, with_new_markers
+from harness.tasks.contracts.files import contracts_in, path_of, text_of
+from harness.tasks.contracts.versions import objection
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from harness.core.documents import as_text
-from harness.core.records import Finding
-from harness.core.task import Changeset, Setback
-from harness.git.command import decoded
-from harness.git.search import files_holding
+from harness.model.base.documents import as_text
+from harness.model.records.work import Finding
+from harness.model.tasks.task import Changeset, Setback
 from harness.project.secrets import added_secrets, small_files
-from harness.workspace.context import Context
+from harness.project.workspace.context import Context
+from harness.system.git.command import decoded
+from harness.system.git.search import files_holding
 
 _SHORTEST_LINE = 8
 _WORD = re.compile(r"\w+")

@@ -7,36 +7,36 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from harness.agents.adapters import program_of
-from harness.agents.protocol import Failure
-from harness.attempts import agent
-from harness.attempts.briefs import assignment, bare_brief
-from harness.attempts.changes import change_of
-from harness.attempts.errand import errand
-from harness.attempts.prompts import review_instructions
-from harness.attempts.reading import answer_in
-from harness.board.agents import require_known
-from harness.core import measures, verdicts
-from harness.core.brief import Brief
-from harness.core.errors import Refused
-from harness.core.events import ReviewersMeasured
-from harness.core.ids import TaskId
-from harness.core.measures import Answer, Case, Defect, Measure, Overlap
-from harness.core.plan import TaskSpec
-from harness.core.policy import Policy
-from harness.core.records import Operation
-from harness.core.reports import ReviewReport
-from harness.core.task import Task
-from harness.core.text import slug
+from harness.agents.adapters.protocol import Failure
+from harness.agents.adapters.registry import program_of
+from harness.agents.attempts import agent
+from harness.agents.attempts.briefs import assignment, bare_brief
+from harness.agents.attempts.changes import change_of
+from harness.agents.attempts.prompts import review_instructions
+from harness.agents.attempts.results import answer_in
+from harness.agents.attempts.standalone import errand
 from harness.gate import seeding
-from harness.git.repository import Repository
-from harness.git.worktree import Worktree
-from harness.process.launch import Control, Stopped
+from harness.model.base.errors import Refused
+from harness.model.base.ids import TaskId
+from harness.model.base.text import slug
+from harness.model.config.plan import TaskSpec
+from harness.model.config.policy import Policy
+from harness.model.gate import measures, verdicts
+from harness.model.gate.measures import Answer, Case, Defect, Measure, Overlap
+from harness.model.records.brief import Brief
+from harness.model.records.events import ReviewersMeasured
+from harness.model.records.reports import ReviewReport
+from harness.model.records.work import Operation
+from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.workspace.context import Context
-from harness.workspace.outcomes import SetupFailed
-from harness.workspace.workspace import Workspace, around
+from harness.project.workspace.context import Context
+from harness.project.workspace.outcomes import SetupFailed
+from harness.project.workspace.workspace import Workspace, around
+from harness.system.git.repository import Repository
+from harness.system.git.worktrees.worktree import Worktree
+from harness.system.process.launch import Control, Stopped
+from harness.tasks.outages import require_known
 
 _NEARBY = 3
 

@@ -4,25 +4,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from harness.agents.protocol import Failure, Reading
-from harness.attempts import agent
-from harness.attempts.briefs import review_brief
-from harness.attempts.prompts import review_instructions
-from harness.attempts.reading import answer_in
-from harness.board import operations
-from harness.board.writes import write
-from harness.core import verdicts
-from harness.core.caveats import LARGE_FILE
-from harness.core.defects import is_source
-from harness.core.events import ReviewRecorded
-from harness.core.families import find_family
-from harness.core.ids import Sha
-from harness.core.records import Operation, Review
-from harness.core.reports import ReviewReport
-from harness.core.task import Changeset
-from harness.core.text import harmless
-from harness.git.repository import Repository
-from harness.workspace.context import Context
+from harness.agents.adapters.protocol import Failure, Reading
+from harness.agents.attempts import agent
+from harness.agents.attempts.briefs import review_brief
+from harness.agents.attempts.prompts import review_instructions
+from harness.agents.attempts.results import answer_in
+from harness.model.base.ids import Sha
+from harness.model.base.text import harmless
+from harness.model.config.families import find_family
+from harness.model.gate import verdicts
+from harness.model.gate.defects import is_source
+from harness.model.records.caveats import LARGE_FILE
+from harness.model.records.events import ReviewRecorded
+from harness.model.records.reports import ReviewReport
+from harness.model.records.work import Operation, Review
+from harness.model.tasks.task import Changeset
+from harness.project.workspace.context import Context
+from harness.system.git.repository import Repository
+from harness.tasks import operations
+from harness.tasks.writes import write
 
 
 def review(context: Context, operation: Operation, changeset: Changeset) -> None:

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.attempts.changes import DIFF_BUDGET
-from harness.core.defects import defects_in
-from harness.core.ids import Sha
-from harness.core.measures import Case
-from harness.git import history, large_files
-from harness.git.command import Git
-from harness.git.patches import by_file
-from harness.git.repository import Repository
+from harness.agents.attempts.changes import DIFF_BUDGET
+from harness.model.base.ids import Sha
+from harness.model.gate.defects import defects_in
+from harness.model.gate.measures import Case
+from harness.system.git import history, large_files
+from harness.system.git.command import Git
+from harness.system.git.patches import by_file
+from harness.system.git.repository import Repository
 
 _RECENT = 500
 

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from harness.board.operations import still_queued
-from harness.board.setbacks import park
-from harness.board.writes import write
-from harness.core import events as ev
-from harness.core.availability import cool_down
-from harness.core.policy import Base
-from harness.core.records import Operation
-from harness.core.standing import RUN
-from harness.core.states import State
-from harness.core.task import Changeset, Hold
-from harness.core.text import count
+from harness.model.base.text import count
+from harness.model.config.policy import Base
+from harness.model.records import events as ev
+from harness.model.records.availability import cool_down
+from harness.model.records.work import Operation
+from harness.model.tasks.states import State
+from harness.model.tasks.status import RUN
+from harness.model.tasks.task import Changeset, Hold
 from harness.project.project import Project
-from harness.workspace.context import Context
+from harness.project.workspace.context import Context
+from harness.tasks.operations import still_queued
+from harness.tasks.rework import park
+from harness.tasks.writes import write
 
 
 def wait_for_remote(context: Context, changesets: Sequence[Changeset], why: str) -> None:

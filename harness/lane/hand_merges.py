@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from harness.board.writes import write
-from harness.core.events import LandingObserved
-from harness.core.ids import Sha, TaskId
-from harness.core.records import Landing, Preview
-from harness.core.states import IN_GATE
-from harness.git import history
-from harness.git.history import Commit
-from harness.git.merge import Merger, merger
-from harness.workspace.context import Context
+from harness.model.base.ids import Sha, TaskId
+from harness.model.records.events import LandingObserved
+from harness.model.records.work import Landing, Preview
+from harness.model.tasks.states import IN_GATE
+from harness.project.workspace.context import Context
+from harness.system.git import history
+from harness.system.git.history import Commit
+from harness.system.git.merge import Merger, merger
+from harness.tasks.writes import write
 
 
 def record_hand_merges(context: Context) -> bool:

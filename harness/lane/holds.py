@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from harness.core.ids import TaskId
-from harness.core.standing import RUN
-from harness.core.steps import Snapshot
-from harness.core.task import Hold, Task
-from harness.git.repository import Repository
-from harness.git.target import Obstacle, Surroundings
+from harness.model.base.ids import TaskId
+from harness.model.scheduling.steps import Snapshot
+from harness.model.tasks.status import RUN
+from harness.model.tasks.task import Hold, Task
+from harness.system.git.repository import Repository
+from harness.system.git.target import Obstacle, Surroundings
 
 
 def hold_for(obstacle: Obstacle, changed: Sequence[str]) -> Hold:

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 
-from harness.board import operations
-from harness.board.alerts import set_alert
-from harness.board.writes import write
-from harness.core import events as ev
-from harness.core.commit_messages import changeset_message, train_message
-from harness.core.ids import Digest, Sha
-from harness.core.records import CheckRun, Landing
-from harness.core.standing import RUN
-from harness.core.task import Alert, Hold
-from harness.core.text import listing
 from harness.gate.compose import Composed
-from harness.git import notes, remote, target
-from harness.git.interrupted import find_set_aside
-from harness.git.repository import Repository
+from harness.lane.receipts.issuing import issue, withdraw
+from harness.model.base.ids import Digest, Sha
+from harness.model.base.text import listing
+from harness.model.records import events as ev
+from harness.model.records.work import CheckRun, Landing
+from harness.model.tasks.commit_messages import changeset_message, train_message
+from harness.model.tasks.status import RUN
+from harness.model.tasks.task import Alert, Hold
 from harness.project.project import Project
-from harness.receipts.issuing import issue, withdraw
-from harness.workspace.context import Context
+from harness.project.workspace.context import Context
+from harness.system.git import notes, remote, target
+from harness.system.git.interrupted import find_set_aside
+from harness.system.git.repository import Repository
+from harness.tasks import operations
+from harness.tasks.alerts import set_alert
+from harness.tasks.writes import write
 
 
 def land(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) -> Sha | None:

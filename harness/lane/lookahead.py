@@ -1,16 +1,16 @@
 """Tests the next train on top of the one in flight. All that it leaves is the record of its checks."""
 
-from harness.board import operations
-from harness.board.writes import write
-from harness.core.ids import POLICY_FILE
-from harness.core.records import Operation
-from harness.core.steps import LookAhead
-from harness.core.text import count
 from harness.gate.checks import Failed
 from harness.gate.compose import Composed, compose
-from harness.git.merge import merger
 from harness.lane.train import run_checks
-from harness.workspace.context import Context
+from harness.model.base.ids import POLICY_FILE
+from harness.model.base.text import count
+from harness.model.records.work import Operation
+from harness.model.scheduling.steps import LookAhead
+from harness.project.workspace.context import Context
+from harness.system.git.merge import merger
+from harness.tasks import operations
+from harness.tasks.writes import write
 
 
 def look_ahead(context: Context, operation: Operation, step: LookAhead) -> None:

@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 
-from harness.board import operations
-from harness.board.setbacks import park
-from harness.board.writes import write
-from harness.core.commit_messages import changeset_message
-from harness.core.events import PullRecorded
-from harness.core.ids import Sha, digest
-from harness.core.pull import Head, Pull
-from harness.core.records import CheckRun
-from harness.core.task import Changeset
-from harness.core.text import listing
 from harness.gate.compose import Composed
-from harness.git import history, notes
-from harness.git.merge import merger
-from harness.receipts.issuing import issue, withdraw
-from harness.workspace.context import Context
+from harness.lane.receipts.issuing import issue, withdraw
+from harness.model.base.ids import Sha, digest
+from harness.model.base.text import listing
+from harness.model.records.events import PullRecorded
+from harness.model.records.pull import Head, Pull
+from harness.model.records.work import CheckRun
+from harness.model.tasks.commit_messages import changeset_message
+from harness.model.tasks.task import Changeset
+from harness.project.workspace.context import Context
+from harness.system.git import history, notes
+from harness.system.git.merge import merger
+from harness.tasks import operations
+from harness.tasks.rework import park
+from harness.tasks.writes import write
 
 
 def offer(context: Context, composed: Composed, runs: Sequence[CheckRun]) -> Sha | None:

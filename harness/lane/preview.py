@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from harness.board import operations
-from harness.board.writes import write
-from harness.core import events as ev
-from harness.core.errors import Refused
-from harness.core.footing import Footing
-from harness.core.ids import PREVIEW_BRANCH, Sha, TaskId
-from harness.core.records import Preview
-from harness.core.standing import PROMOTE, RUN
-from harness.core.task import Alert, Changeset
-from harness.core.text import listing
 from harness.gate.compose import Composed
-from harness.git import target
-from harness.git.command import complaint
-from harness.git.repository import Repository
 from harness.ledger.reader import Reader
+from harness.model.base.errors import Refused
+from harness.model.base.ids import PREVIEW_BRANCH, Sha, TaskId
+from harness.model.base.text import listing
+from harness.model.records import events as ev
+from harness.model.records.work import Preview
+from harness.model.scheduling.build_base import Footing
+from harness.model.tasks.status import PROMOTE, RUN
+from harness.model.tasks.task import Alert, Changeset
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.workspace.context import Context
+from harness.project.workspace.context import Context
+from harness.system.git import target
+from harness.system.git.command import complaint
+from harness.system.git.repository import Repository
+from harness.tasks import operations
+from harness.tasks.writes import write
 
 
 def record(context: Context, train: Sequence[Composed], under: tuple[TaskId, ...]) -> Sha | None:

@@ -3,29 +3,29 @@
 import bisect
 from collections.abc import Sequence
 
-from harness.board import operations
-from harness.board.setbacks import set_back
-from harness.board.writes import write
-from harness.core import events as ev
-from harness.core.ids import POLICY_FILE, Sha
-from harness.core.orders import Owed, Tree
-from harness.core.records import CheckRun, Operation
-from harness.core.risks import risky_paths
-from harness.core.steps import RunTrain
-from harness.core.task import Changeset, Hold, Setback
-from harness.core.text import count, listing
 from harness.gate import checks
 from harness.gate.blame import blame, fault_of_work, run_on
 from harness.gate.compose import Composed, compose
-from harness.git.merge import merger
-from harness.git.remote import Unreachable
-from harness.git.target import Surroundings
 from harness.lane import delays, preview
 from harness.lane.hand_merges import record_hand_merges
 from harness.lane.holds import hold_for
 from harness.lane.landing import finish_landings, land, undo_interrupted_landing
 from harness.lane.offering import offer
-from harness.workspace.context import Context
+from harness.model.base.ids import POLICY_FILE, Sha
+from harness.model.base.text import count, listing
+from harness.model.gate.risks import risky_paths
+from harness.model.records import events as ev
+from harness.model.records.check_requests import Owed, Tree
+from harness.model.records.work import CheckRun, Operation
+from harness.model.scheduling.steps import RunTrain
+from harness.model.tasks.task import Changeset, Hold, Setback
+from harness.project.workspace.context import Context
+from harness.system.git.merge import merger
+from harness.system.git.remote import Unreachable
+from harness.system.git.target import Surroundings
+from harness.tasks import operations
+from harness.tasks.rework import set_back
+from harness.tasks.writes import write
 
 _DID = {"target": "landed", "preview": "previewed", "pull-request": "offered"}
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-from harness.core.errors import BadInput
+from harness.model.base.errors import BadInput
 
 VARIABLE = "HARNESS_LEDGER"
 _FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 
-from harness.core import events as ev
-from harness.core.availability import Availability
-from harness.core.design.studies import Design
-from harness.core.evolve import evolve
-from harness.core.records import Operation
-from harness.core.reports import Usage
-from harness.core.talks import Acceptance, Proposal, opened
-from harness.core.task import Task
 from harness.ledger.apply_memory import to_memory
 from harness.ledger.database import Sql
 from harness.ledger.reader import Reader
 from harness.ledger.rows import doc_of
+from harness.model.design.studies import Design
+from harness.model.records import events as ev
+from harness.model.records.availability import Availability
+from harness.model.records.negotiation import Acceptance, Proposal, opened
+from harness.model.records.reports import Usage
+from harness.model.records.work import Operation
+from harness.model.tasks.evolve import evolve
+from harness.model.tasks.task import Task
 
 DERIVED = (
     *("mentions", "settings", "tasks", "links", "contracts", "talks", "obligations"),

@@ -2,12 +2,12 @@
 
 import json
 
-from harness.core import events as ev
-from harness.core.memory.facts import Fact
-from harness.core.memory.handoffs import Save, place_of
 from harness.ledger.database import Sql
 from harness.ledger.memory_reader import MemoryReader
 from harness.ledger.rows import doc_of
+from harness.model.memory.facts import Fact
+from harness.model.memory.handoffs import Save, place_of
+from harness.model.records import events as ev
 
 
 def to_memory(sql: Sql, entry: ev.Entry) -> None:

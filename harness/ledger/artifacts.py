@@ -10,10 +10,10 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.core.errors import BadInput, Broken
-from harness.core.ids import Digest, digest_bytes
-from harness.core.secrets import Secrets
-from harness.process.files import TEMPORARY, write_atomically
+from harness.model.base.errors import BadInput, Broken
+from harness.model.base.ids import Digest, digest_bytes
+from harness.model.base.secrets import Secrets
+from harness.system.process.files import TEMPORARY, write_atomically
 
 _DIGEST = "[0-9a-f]{64}"
 _LONGEST_WRITE = 600

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.core import events as ev
-from harness.core.errors import Broken
-from harness.core.ids import Digest, digest
 from harness.ledger.apply import DERIVED, apply
 from harness.ledger.database import Sql
 from harness.ledger.ledger import Ledger, link
 from harness.ledger.reader import GENESIS, Reader, entry_of
+from harness.model.base.errors import Broken
+from harness.model.base.ids import Digest, digest
+from harness.model.records import events as ev
 
 
 @dataclass(frozen=True)

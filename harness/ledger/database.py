@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.core.errors import Broken
+from harness.model.base.errors import Broken
 
 if TYPE_CHECKING:
     from harness.ledger.artifacts import Store

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness.core.errors import HarnessError
 from harness.ledger.database import Database, Sql
 from harness.ledger.postgres import LAPSED, WRITING, Line, Postgres
-from harness.process import deadline
+from harness.model.base.errors import HarnessError
+from harness.system.process import deadline
 
 _RENEWALS = 8
 _RETRY = 0.5

@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from harness.core.errors import Broken, Refused
-from harness.core.events import Entry, Event
-from harness.core.ids import Digest, TaskId, digest_bytes
-from harness.core.redaction import redacted
-from harness.core.secrets import Secrets
 from harness.ledger.apply import apply
 from harness.ledger.artifacts import Artifacts
 from harness.ledger.database import Database, Sql
 from harness.ledger.reader import GENESIS, Reader
+from harness.model.base.errors import Broken, Refused
+from harness.model.base.ids import Digest, TaskId, digest_bytes
+from harness.model.base.redaction import redacted
+from harness.model.base.secrets import Secrets
+from harness.model.records.events import Entry, Event
 
 
 class Deposed(Refused):

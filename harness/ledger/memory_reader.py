@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterable
 
-from harness.core.errors import BadInput
-from harness.core.ids import TaskId
-from harness.core.memory.facts import Fact
-from harness.core.memory.handoffs import Handoff, Place, Recheck, Save
-from harness.core.memory.lessons import Lesson
-from harness.core.memory.messages import Message
 from harness.ledger.rows import Docs, read_doc
+from harness.model.base.errors import BadInput
+from harness.model.base.ids import TaskId
+from harness.model.memory.facts import Fact
+from harness.model.memory.handoffs import Handoff, Place, Recheck, Save
+from harness.model.memory.lessons import Lesson
+from harness.model.memory.messages import Message
 
 ALL = 2**31
 

@@ -13,13 +13,13 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from harness.core.errors import BadInput, Broken
-from harness.core.ids import Digest, digest
-from harness.core.text import one_line
 from harness.ledger.address import VARIABLE, Address
 from harness.ledger.artifacts import Store, Stored
 from harness.ledger.database import Database, Disconnected, GaveUp, Patience, Sql
 from harness.ledger.sqlite import Sqlite
+from harness.model.base.errors import BadInput, Broken
+from harness.model.base.ids import Digest, digest
+from harness.model.base.text import one_line
 
 _NOTICES_LOSS = {
     "connect_timeout": 5,

@@ -10,10 +10,10 @@ from typing import Any
 import procrastinate
 import psycopg
 
-from harness.core.errors import Broken
-from harness.core.ids import digest
 from harness.ledger.database import Database, Sql
 from harness.ledger.postgres import Postgres, PostgresSql
+from harness.model.base.errors import Broken
+from harness.model.base.ids import digest
 
 _JOB = "operation"
 ERRORS = (procrastinate.exceptions.ProcrastinateException, psycopg.Error)

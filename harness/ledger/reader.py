@@ -3,25 +3,25 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
-from harness.core.availability import Availability
-from harness.core.design.pins import Pin
-from harness.core.design.studies import Design
-from harness.core.errors import BadInput, Broken, did_you_mean
-from harness.core.events import DecisionWithdrawn, Entry, Event, ReviewRecorded, read_event
-from harness.core.hosts import Host
-from harness.core.ids import ContractId, Digest, OperationId, Sha, TaskId
-from harness.core.measures import Measure
-from harness.core.plan import Contract, Obligation
-from harness.core.pull import Pull, Rest
-from harness.core.records import CheckRun, Landing, Operation, Preview, Review
-from harness.core.spend import Spend
-from harness.core.states import FINISHED, State
-from harness.core.talks import Talks
-from harness.core.task import Alert, Changeset, Task, changesets
-from harness.core.verdicts import is_owners_rejection
 from harness.ledger.memory_reader import MemoryReader
 from harness.ledger.rows import Docs, read_doc
 from harness.ledger.status import host_statuses
+from harness.model.base.errors import BadInput, Broken, did_you_mean
+from harness.model.base.ids import ContractId, Digest, OperationId, Sha, TaskId
+from harness.model.config.plan import Contract, Obligation
+from harness.model.design.pins import Pin
+from harness.model.design.studies import Design
+from harness.model.gate.measures import Measure
+from harness.model.gate.verdicts import is_owners_rejection
+from harness.model.records.availability import Availability
+from harness.model.records.events import DecisionWithdrawn, Entry, Event, ReviewRecorded, read_event
+from harness.model.records.hosts import Host
+from harness.model.records.negotiation import Talks
+from harness.model.records.pull import Pull, Rest
+from harness.model.records.spend import Spend
+from harness.model.records.work import CheckRun, Landing, Operation, Preview, Review
+from harness.model.tasks.states import FINISHED, State
+from harness.model.tasks.task import Alert, Changeset, Task, changesets
 
 GENESIS = Digest("0" * 64)
 _OPEN = ", ".join(f"'{state}'" for state in State if state not in FINISHED)

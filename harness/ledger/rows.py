@@ -7,8 +7,8 @@ from typing import TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
-from harness.core.errors import Broken
 from harness.ledger.database import Sql
+from harness.model.base.errors import Broken
 
 M = TypeVar("M", bound=BaseModel)
 

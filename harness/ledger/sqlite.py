@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness.core.errors import Broken
 from harness.ledger.artifacts import Files
 from harness.ledger.database import Database, Patience, Sql, insertion
-from harness.process.lock import Lock
+from harness.model.base.errors import Broken
+from harness.system.process.lock import Lock
 
 _LONGEST_WAIT = 120
 """Seconds, for SQLite's own locks, which a reader or another program may hold."""

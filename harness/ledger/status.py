@@ -6,9 +6,9 @@ from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
-from harness.core.ids import TaskId
-from harness.core.states import FINISHED, State
 from harness.ledger.database import Database, Sql
+from harness.model.base.ids import TaskId
+from harness.model.tasks.states import FINISHED, State
 
 _STATES = {state.value: state for state in State}
 

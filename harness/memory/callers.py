@@ -8,21 +8,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harness.board import claims
-from harness.board.writes import write
-from harness.core import documents
-from harness.core import events as ev
-from harness.core.brief import Brief
-from harness.core.errors import Refused
-from harness.core.ids import ClaimId, OperationId, TaskId
-from harness.core.memory.authors import Author, Viewer
-from harness.core.model import Model
-from harness.core.records import Operation
-from harness.core.redaction import redacted, refuse_secrets
-from harness.core.text import harmless
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
+from harness.model.base import documents
+from harness.model.base.errors import Refused
+from harness.model.base.fields import Model
+from harness.model.base.ids import ClaimId, OperationId, TaskId
+from harness.model.base.redaction import redacted, refuse_secrets
+from harness.model.base.text import harmless
+from harness.model.memory.authors import Author, Viewer
+from harness.model.records import events as ev
+from harness.model.records.brief import Brief
+from harness.model.records.work import Operation
 from harness.project.project import Project
+from harness.tasks import claims
+from harness.tasks.writes import write
 
 M = TypeVar("M", bound=Model)
 MOST_NOTES = 100

@@ -5,12 +5,12 @@ import os
 from array import array
 from collections.abc import Iterable, Sequence
 
-from harness.core.ids import digest
-from harness.core.memory.facts import Fact
-from harness.core.policy import Embeddings
-from harness.core.text import one_line
-from harness.process.files import write_atomically
+from harness.model.base.ids import digest
+from harness.model.base.text import one_line
+from harness.model.config.policy import Embeddings
+from harness.model.memory.facts import Fact
 from harness.project.project import Project
+from harness.system.process.files import write_atomically
 
 _BATCH = 64
 

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from harness.core.errors import BadInput
-from harness.core.ids import digest_bytes
-from harness.core.memory.authors import Viewer
-from harness.core.memory.facts import FactType
-from harness.core.memory.handoffs import STANDING_BRIEF
-from harness.core.text import listing
 from harness.ledger.reader import Reader
 from harness.memory import pages
 from harness.memory.callers import OWNER
 from harness.memory.outside import own_share
 from harness.memory.showing import as_they_stand, commits_of, seen_by
 from harness.memory.sources import EXPORTED_FACTS
+from harness.model.base.errors import BadInput
+from harness.model.base.ids import digest_bytes
+from harness.model.base.text import listing
+from harness.model.memory.authors import Viewer
+from harness.model.memory.facts import FactType
+from harness.model.memory.handoffs import STANDING_BRIEF
 from harness.project.home import require_owner
 from harness.project.project import Project
 

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from harness.board import knowledge
-from harness.board.writes import write
-from harness.core.errors import BadInput, Refused
-from harness.core.events import FactRecorded
-from harness.core.memory.facts import Fact, NewFact, Source, may_replace, named, proposed, stance_of
-from harness.core.memory.recalled import Recalled
-from harness.core.text import harmless
-from harness.git.worktree import Worktree
 from harness.ledger.ledger import Writer
 from harness.memory.callers import OWNER, Caller, taken_in, viewer_of, writing
 from harness.memory.showing import look_up
+from harness.model.base.errors import BadInput, Refused
+from harness.model.base.text import harmless
+from harness.model.memory.facts import Fact, NewFact, Source, may_replace, named, proposed, stance_of
+from harness.model.memory.recalled import Recalled
+from harness.model.records.events import FactRecorded
 from harness.project.home import require_owner
 from harness.project.project import Project
+from harness.system.git.worktrees.worktree import Worktree
+from harness.tasks import knowledge
+from harness.tasks.writes import write
 
 
 def remember(project: Project, caller: Caller, written: object) -> Recalled:

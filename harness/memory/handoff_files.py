@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from harness.core import documents
-from harness.core.errors import BadInput, did_you_mean
-from harness.core.memory.handoffs import LONGEST, NewHandoff
-from harness.core.text import inert
 from harness.memory.pages import CHANGED, TITLES, unescaped
+from harness.model.base import documents
+from harness.model.base.errors import BadInput, did_you_mean
+from harness.model.base.text import inert
+from harness.model.memory.handoffs import LONGEST, NewHandoff
 
 LARGEST_FILE = 2**20
 _SECTIONS = {title.casefold(): name for name, title in TITLES.items()} | {name: name for name in TITLES}

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from harness.core import documents
-from harness.core.errors import BadInput, Refused, did_you_mean
-from harness.core.events import HandoffSaved
-from harness.core.ids import TaskId
-from harness.core.memory.authors import Author
-from harness.core.memory.handoffs import (
+from harness.ledger.ledger import Writer
+from harness.ledger.reader import Reader
+from harness.memory.callers import OWNER, Caller, taken_in, viewer_of, writing
+from harness.memory.pages import stamp
+from harness.model.base import documents
+from harness.model.base.errors import BadInput, Refused, did_you_mean
+from harness.model.base.fields import Name, Text, Written, at_most
+from harness.model.base.ids import TaskId
+from harness.model.memory.authors import Author
+from harness.model.memory.handoffs import (
     LONGEST,
     STANDING_BRIEF,
     Handoff,
@@ -20,11 +24,7 @@ from harness.core.memory.handoffs import (
     dated,
     saved,
 )
-from harness.core.model import Name, Text, Written, at_most
-from harness.ledger.ledger import Writer
-from harness.ledger.reader import Reader
-from harness.memory.callers import OWNER, Caller, taken_in, viewer_of, writing
-from harness.memory.pages import stamp
+from harness.model.records.events import HandoffSaved
 from harness.project.home import require_owner
 from harness.project.project import Project
 

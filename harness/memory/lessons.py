@@ -4,22 +4,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from harness.board.learning import count_against
-from harness.board.writes import write
-from harness.core import measures
-from harness.core.brief import Brief
-from harness.core.errors import Refused
-from harness.core.events import LessonRecorded, LessonsMet
-from harness.core.ids import TaskId
-from harness.core.memory.evidence import WITHHELD, Footprint, failed_test, footprint_of, reason_to_apply
-from harness.core.memory.lessons import Lesson, NewLesson, Tests, proposed
-from harness.core.task import Task
-from harness.core.text import harmless
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
 from harness.memory.callers import Caller, taken_in, writing
+from harness.model.base.errors import Refused
+from harness.model.base.ids import TaskId
+from harness.model.base.text import harmless
+from harness.model.gate import measures
+from harness.model.memory.evidence import WITHHELD, Footprint, failed_test, footprint_of, reason_to_apply
+from harness.model.memory.lessons import Lesson, NewLesson, Tests, proposed
+from harness.model.records.brief import Brief
+from harness.model.records.events import LessonRecorded, LessonsMet
+from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
+from harness.tasks.learning import count_against
+from harness.tasks.writes import write
 
 
 def propose(project: Project, caller: Caller, written: object) -> Lesson:

@@ -3,19 +3,19 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from harness.board import knowledge, mail
-from harness.board.writes import write
-from harness.core.errors import BadInput, Refused, did_you_mean
-from harness.core.ids import ContractId, TaskId
-from harness.core.memory import facts
-from harness.core.memory.messages import OWNER, Message, NewMessage, responsible
-from harness.core.model import matching
-from harness.core.states import FINISHED
-from harness.git import history
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
 from harness.memory.callers import Caller, taken_in, writing
+from harness.model.base.errors import BadInput, Refused, did_you_mean
+from harness.model.base.fields import matching
+from harness.model.base.ids import ContractId, TaskId
+from harness.model.memory import facts
+from harness.model.memory.messages import OWNER, Message, NewMessage, responsible
+from harness.model.tasks.states import FINISHED
 from harness.project.project import Project
+from harness.system.git import history
+from harness.tasks import delivery, knowledge
+from harness.tasks.writes import write
 
 
 def send(project: Project, caller: Caller, written: object) -> Message:
@@ -35,7 +35,7 @@ def send(project: Project, caller: Caller, written: object) -> Message:
         if caller.author.kind == "owner":
             _require_a_builder(tx, new.to or to)
         fields = new.model_dump(include={"kind", "text", "evidence"})
-        message = Message(id=mail.new_id(), sender=caller.author, to=to, why=why, at=tx.now, **fields)
+        message = Message(id=delivery.new_id(), sender=caller.author, to=to, why=why, at=tx.now, **fields)
         if not to and new.kind == "observation" and new.to != OWNER:
             source = facts.Source(author=caller.author, at=tx.now, evidence=new.evidence and new.evidence[:500])
             fact = knowledge.record(tx, facts.proposed(facts.NewFact(text=new.text), source, {}))
@@ -43,7 +43,7 @@ def send(project: Project, caller: Caller, written: object) -> Message:
         for earlier in tx.memory.messages_from(sender.id) if sender else ():
             if earlier.but(id=message.id, at=tx.now, why=message.why, read=False) == message:
                 return earlier
-        mail.post(tx, message.but(why="the sender asked for the owner") if new.to == OWNER else message)
+        delivery.post(tx, message.but(why="the sender asked for the owner") if new.to == OWNER else message)
         return tx.memory.message(message.id)
 
 
@@ -57,12 +57,12 @@ def _require_a_builder(reader: Reader, to: str | None) -> None:
 
 
 def _answer(tx: Writer, caller: Caller, new: NewMessage) -> Message:
-    asked = tx.memory.message((new.answers or "").removeprefix(mail.INBOX))
+    asked = tx.memory.message((new.answers or "").removeprefix(delivery.INBOX))
     if caller.author.kind != "owner" and not (asked.to and asked.to == caller.author.task):
         raise Refused("message.not-yours", f"{asked.id} is for {asked.to or 'the owner'}.")
     if not asked.open:
         raise Refused("message.closed", f"{asked.id} no longer needs an answer.", "harness message list --all")
-    return mail.reply(tx, asked, caller.author, new.text, new.evidence)
+    return delivery.reply(tx, asked, caller.author, new.text, new.evidence)
 
 
 def _leads(reader: Reader, new: NewMessage, last_changed_by: tuple[str, ...]) -> Iterator[tuple[TaskId, str]]:
@@ -99,7 +99,7 @@ def collect(project: Project, caller: Caller, sent: Collection[str]) -> list[Mes
     if not (new and claim and claim.id == caller.claim):
         return answers
     with write(project) as tx:
-        mail.mark_read(tx, new)
+        delivery.mark_read(tx, new)
     return [*new, *answers]
 
 

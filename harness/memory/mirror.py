@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from harness.board import knowledge
-from harness.core.events import FactRecorded
-from harness.core.memory.facts import Fact
 from harness.ledger.ledger import Writer
+from harness.model.memory.facts import Fact
+from harness.model.records.events import FactRecorded
+from harness.tasks import knowledge
 
 _GONE = "its source no longer has it"
 

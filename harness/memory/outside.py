@@ -5,15 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from harness.core import documents
-from harness.core.errors import BadInput
-from harness.core.memory.authors import Author
-from harness.core.memory.facts import Fact, NewFact, Source, named
-from harness.core.memory.handoffs import LONGEST, STANDING_BRIEF, Save
-from harness.core.memory.lessons import Lesson, NewLesson, proposed
-from harness.core.model import Files, Model, Name, Written
-from harness.core.text import one_line
 from harness.memory.callers import taken_in
+from harness.model.base import documents
+from harness.model.base.errors import BadInput
+from harness.model.base.fields import Files, Model, Name, Written
+from harness.model.base.text import one_line
+from harness.model.memory.authors import Author
+from harness.model.memory.facts import Fact, NewFact, Source, named
+from harness.model.memory.handoffs import LONGEST, STANDING_BRIEF, Save
+from harness.model.memory.lessons import Lesson, NewLesson, proposed
 from harness.project.project import Project
 
 

@@ -4,10 +4,10 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 
-from harness.core.memory.handoffs import STANDING_BRIEF, Handoff, Observation, Recheck
-from harness.core.memory.messages import Message
-from harness.core.memory.recalled import Advice, Recalled
-from harness.core.text import harmless, listing, one_line
+from harness.model.base.text import harmless, listing, one_line
+from harness.model.memory.handoffs import STANDING_BRIEF, Handoff, Observation, Recheck
+from harness.model.memory.messages import Message
+from harness.model.memory.recalled import Advice, Recalled
 
 TITLES = {
     "stands": "Where things stand",

@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness.core.brief import Brief
-from harness.core.memory import evidence, ranking
-from harness.core.memory.authors import Viewer
-from harness.core.memory.facts import Fact
-from harness.core.memory.handoffs import STANDING_BRIEF
-from harness.core.memory.recalled import Advice, Recalled
-from harness.core.memory.selection import Kind, Offer, tokens_in
-from harness.core.memory.terms import wording
-from harness.core.policy import Base
-from harness.core.task import Task
 from harness.ledger.reader import Reader
 from harness.memory import embeddings, pages, sources
 from harness.memory.callers import viewer_of
 from harness.memory.showing import Visible, as_they_stand, seen_by
+from harness.model.config.policy import Base
+from harness.model.memory import evidence, ranking
+from harness.model.memory.authors import Viewer
+from harness.model.memory.facts import Fact
+from harness.model.memory.handoffs import STANDING_BRIEF
+from harness.model.memory.recalled import Advice, Recalled
+from harness.model.memory.selection import Kind, Offer, tokens_in
+from harness.model.memory.terms import wording
+from harness.model.records.brief import Brief
+from harness.model.tasks.task import Task
 from harness.project.project import Project
 
 _DEPTH, _GLANCE = 500, 50

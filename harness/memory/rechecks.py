@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from harness.board.writes import write
-from harness.core.errors import BadInput
-from harness.core.events import ObservationRechecked
-from harness.core.ids import Sha
-from harness.core.memory.handoffs import Handoff, Observation, Outcome, Recheck, allowed, kept_of, outcome_of
-from harness.core.model import Command
-from harness.core.text import harmless
-from harness.git.command import decoded
 from harness.memory import handoffs
 from harness.memory.callers import Caller
+from harness.model.base.errors import BadInput
+from harness.model.base.fields import Command
+from harness.model.base.ids import Sha
+from harness.model.base.text import harmless
+from harness.model.memory.handoffs import Handoff, Observation, Outcome, Recheck, allowed, kept_of, outcome_of
+from harness.model.records.events import ObservationRechecked
 from harness.project.project import Project
-from harness.workspace.containment import sandboxed
-from harness.workspace.context import Context
-from harness.workspace.outcomes import SetupFailed
-from harness.workspace.workspace import pooled
+from harness.project.workspace.containment import sandboxed
+from harness.project.workspace.context import Context
+from harness.project.workspace.outcomes import SetupFailed
+from harness.project.workspace.workspace import pooled
+from harness.system.git.command import decoded
+from harness.tasks.writes import write
 
 _MOST = 20
 _LONGEST_OUTPUT = 2**18

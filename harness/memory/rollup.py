@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.core.memory.handoffs import STANDING_BRIEF, Save
-from harness.core.memory.recalled import Recalled
-from harness.core.states import FINISHED, State
-from harness.core.text import listing
 from harness.ledger.status import InboxItem, TaskStatus, status
 from harness.memory.callers import OWNER
 from harness.memory.pages import bullets, stamp
 from harness.memory.search import Filter, search
+from harness.model.base.text import listing
+from harness.model.memory.handoffs import STANDING_BRIEF, Save
+from harness.model.memory.recalled import Recalled
+from harness.model.tasks.states import FINISHED, State
 from harness.project.home import require_owner
 from harness.project.project import Project
 

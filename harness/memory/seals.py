@@ -4,12 +4,12 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from harness.core import events as ev
-from harness.core.errors import Refused
-from harness.core.ids import Digest, OperationId, TaskId
-from harness.core.memory.authors import Viewer
 from harness.ledger.audit import artifacts_of
 from harness.ledger.status import Status
+from harness.model.base.errors import Refused
+from harness.model.base.ids import Digest, OperationId, TaskId
+from harness.model.memory.authors import Viewer
+from harness.model.records import events as ev
 from harness.project.project import Project
 
 S = TypeVar("S", bound=Status)

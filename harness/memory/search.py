@@ -4,15 +4,15 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from harness.core.errors import BadInput
-from harness.core.memory import ranking
-from harness.core.memory.facts import Fact
-from harness.core.memory.places import surely_overlap
-from harness.core.memory.recalled import Recalled
-from harness.core.model import matching
 from harness.memory import embeddings, sources
 from harness.memory.callers import Caller, viewer_of
 from harness.memory.showing import as_they_stand, commits_of, seen_by
+from harness.model.base.errors import BadInput
+from harness.model.base.fields import matching
+from harness.model.memory import ranking
+from harness.model.memory.facts import Fact
+from harness.model.memory.places import surely_overlap
+from harness.model.memory.recalled import Recalled
 from harness.project.project import Project
 
 _NEAR = 200

@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from harness.core.errors import Refused
-from harness.core.ids import Sha
-from harness.core.memory.authors import Viewer
-from harness.core.memory.facts import Fact, Source
-from harness.core.memory.recalled import Recalled, Rival
-from harness.core.text import one_line
 from harness.ledger.reader import Reader
 from harness.memory.callers import Caller, viewer_of
+from harness.model.base.errors import Refused
+from harness.model.base.ids import Sha
+from harness.model.base.text import one_line
+from harness.model.memory.authors import Viewer
+from harness.model.memory.facts import Fact, Source
+from harness.model.memory.recalled import Recalled, Rival
 from harness.project.project import Project
 
 _RIVALS = 3

@@ -6,21 +6,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.board.writes import write
-from harness.core import documents
-from harness.core.errors import BadInput, did_you_mean
-from harness.core.events import SourceSet
-from harness.core.ids import digest
-from harness.core.memory.authors import Author
-from harness.core.memory.facts import Fact, Source, named
-from harness.core.memory.passages import passages
-from harness.core.model import Name, Written
-from harness.core.text import harmless, listing, one_line, slug
 from harness.ledger.reader import Reader
 from harness.memory.mirror import mirror
 from harness.memory.outside import as_outsiders
+from harness.model.base import documents
+from harness.model.base.errors import BadInput, did_you_mean
+from harness.model.base.fields import Name, Written
+from harness.model.base.ids import digest
+from harness.model.base.text import harmless, listing, one_line, slug
+from harness.model.memory.authors import Author
+from harness.model.memory.facts import Fact, Source, named
+from harness.model.memory.passages import passages
+from harness.model.records.events import SourceSet
 from harness.project.home import require_owner
 from harness.project.project import Project
+from harness.tasks.writes import write
 
 EXPORTED_FACTS = ".harness-facts.json"
 """In an export, beside the Markdown, which does not say enough to carry a fact whole."""

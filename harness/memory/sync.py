@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from harness.board.writes import write
-from harness.core.errors import BadInput, did_you_mean
-from harness.core.events import HandoffSaved, LessonRecorded
-from harness.core.memory.handoffs import Save
-from harness.git.shelf import Shelf
 from harness.ledger.ledger import Writer
 from harness.memory.handoffs import tasks_of
 from harness.memory.mirror import mirror
 from harness.memory.outside import Shared, as_outsiders, own_share
-from harness.process.files import write_atomically
-from harness.process.launch import read
+from harness.model.base.errors import BadInput, did_you_mean
+from harness.model.memory.handoffs import Save
+from harness.model.records.events import HandoffSaved, LessonRecorded
 from harness.project.home import require_owner
 from harness.project.project import Project
+from harness.system.git.machine_refs import Shelf
+from harness.system.process.files import write_atomically
+from harness.system.process.launch import read
+from harness.tasks.writes import write
 
 REF = "refs/harness/memory"
 _LARGEST = 2**28

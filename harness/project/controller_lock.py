@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from harness.core.errors import Refused
-from harness.core.events import ControllerStarted
-from harness.core.policy import Limits
-from harness.process.lock import Lock
+from harness.model.base.errors import Refused
+from harness.model.config.policy import Limits
+from harness.model.records.events import ControllerStarted
 from harness.project.project import Project
+from harness.system.process.lock import Lock
 
 _PICKS_UP = "it picks up new tasks by itself; see `harness status`"
 

@@ -1,10 +1,10 @@
 """The forge of a project's remote. Importing this brings httpx, so only what talks to a forge does."""
 
-from harness.core.errors import BadInput
-from harness.core.policy import Base
-from harness.forge.connecting import Address, address_of, connect, token_for
-from harness.forge.protocol import Forge
+from harness.model.base.errors import BadInput
+from harness.model.config.policy import Base
 from harness.project.project import Project
+from harness.system.forge.connecting import Address, address_of, connect, token_for
+from harness.system.forge.protocol import Forge
 
 
 def remote_of(project: Project, base: Base) -> str:

@@ -8,11 +8,11 @@ from typing import Self
 
 import platformdirs
 
-from harness.core import documents
-from harness.core.errors import Refused
-from harness.core.policy import Settings, read_settings
-from harness.process.files import write_atomically
-from harness.process.lock import Lock
+from harness.model.base import documents
+from harness.model.base.errors import Refused
+from harness.model.config.policy import Settings, read_settings
+from harness.system.process.files import write_atomically
+from harness.system.process.lock import Lock
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from harness.core.errors import BadInput, Broken, Refused
-from harness.core.ids import POLICY_FILE, digest
-from harness.core.text import slug
-from harness.git.repository import Repository
 from harness.ledger.address import VARIABLE, read_address
 from harness.ledger.database import Database, Sql
 from harness.ledger.sqlite import Sqlite
-from harness.process.files import write_atomically
+from harness.model.base.errors import BadInput, Broken, Refused
+from harness.model.base.ids import POLICY_FILE, digest
+from harness.model.base.text import slug
+from harness.system.git.repository import Repository
+from harness.system.process.files import write_atomically
 
 _PROJECT, _ADDRESS = "postgres-project", "postgres-address"
 
@@ -98,7 +98,7 @@ def _wants_postgres(repository: Repository, own: Sqlite) -> bool:
         text = next(filter(None, files), b"").decode(errors="replace")
     if "postgresql" not in text:
         return False
-    from harness.core import documents
+    from harness.model.base import documents
 
     with suppress(BadInput):
         return bool(documents.parse(text.encode(), POLICY_FILE, "policy").get("ledger") == "postgresql")

@@ -3,9 +3,9 @@
 import stat
 from functools import lru_cache
 
-from harness.core.errors import BadInput
-from harness.core.ids import POLICY_FILE, Sha
-from harness.git.repository import Repository
+from harness.model.base.errors import BadInput
+from harness.model.base.ids import POLICY_FILE, Sha
+from harness.system.git.repository import Repository
 
 
 @lru_cache(maxsize=16)

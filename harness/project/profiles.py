@@ -4,7 +4,7 @@ import tomllib
 from functools import cache
 
 from harness.bundled import bundled
-from harness.core.policy import Agent
+from harness.model.config.policy import Agent
 
 
 @cache

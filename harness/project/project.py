@@ -7,29 +7,29 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from harness.core import documents
-from harness.core.errors import BadInput, HarnessError, did_you_mean
-from harness.core.events import TargetSet
-from harness.core.footing import Footing, footing
-from harness.core.ids import DASHBOARD_TOKEN, FORGE_TOKENS, POLICY_FILE, Digest, Sha, digest, digest_bytes
-from harness.core.policy import Base, Policy, in_force, read_policy, remote_in
-from harness.core.secrets import secrets_in
-from harness.core.text import slug
-from harness.git import exchange, notes
-from harness.git.command import decoded
-from harness.git.remote import fetch, tracking_ref
-from harness.git.repository import Repository
 from harness.ledger.address import VARIABLE
 from harness.ledger.database import Database
 from harness.ledger.ledger import Ledger
 from harness.ledger.sqlite import Sqlite
-from harness.process.files import write_atomically
+from harness.model.base import documents
+from harness.model.base.errors import BadInput, HarnessError, did_you_mean
+from harness.model.base.ids import DASHBOARD_TOKEN, FORGE_TOKENS, POLICY_FILE, Digest, Sha, digest, digest_bytes
+from harness.model.base.secrets import secrets_in
+from harness.model.base.text import slug
+from harness.model.config.policy import Base, Policy, in_force, read_policy, remote_in
+from harness.model.records.events import TargetSet
+from harness.model.scheduling.build_base import Footing, footing
 from harness.project.home import Home
 from harness.project.ledgers import database_of
 from harness.project.policy_file import policy_file
 from harness.project.profiles import profiles
 from harness.project.provided import provided_files
 from harness.project.secrets import history_leaks, learn_from_files, learn_from_policy, without_secrets
+from harness.system.git import exchange, notes
+from harness.system.git.command import decoded
+from harness.system.git.remote import fetch, tracking_ref
+from harness.system.git.repository import Repository
+from harness.system.process.files import write_atomically
 
 if TYPE_CHECKING:
     from harness.ledger.leases import Lease

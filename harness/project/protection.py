@@ -4,11 +4,11 @@ import stat
 from functools import cache
 from pathlib import Path
 
-from harness.core.policy import Base
-from harness.core.programs import Entry
-from harness.core.protection import Protection, find_protection
-from harness.git.command import decoded
-from harness.git.repository import Repository
+from harness.model.config.policy import Base
+from harness.model.gate.programs import Entry
+from harness.model.gate.protection import Protection, find_protection
+from harness.system.git.command import decoded
+from harness.system.git.repository import Repository
 
 
 def read_protection(repository: Repository, base: Base) -> Protection:

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.core import documents
-from harness.core.policy import Base
-from harness.git.command import Git
-from harness.git.repository import Repository, git_dir_of
+from harness.model.base import documents
+from harness.model.config.policy import Base
+from harness.system.git.command import Git
+from harness.system.git.repository import Repository, git_dir_of
 
 _LIST = ".worktreeinclude"
 

@@ -8,14 +8,14 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
-from harness.core.documents import as_text
-from harness.core.ids import Sha, digest
-from harness.core.policy import Base, Policy
-from harness.core.secrets import Secrets, plain_passwords_in, secrets_in, settings_in
-from harness.git import history
-from harness.git.repository import Repository
-from harness.git.search import files_holding
+from harness.model.base.documents import as_text
+from harness.model.base.ids import Sha, digest
+from harness.model.base.secrets import Secrets, plain_passwords_in, secrets_in, settings_in
+from harness.model.config.policy import Base, Policy
 from harness.project.home import Home
+from harness.system.git import history
+from harness.system.git.repository import Repository
+from harness.system.git.search import files_holding
 
 _LARGEST_SETTINGS = 2**18
 _WITHHELD = f"[a secret, withheld as {digest(None):.8}]".encode()

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from harness.agents.adapters import ADAPTERS
-from harness.agents.protocol import Transcript
-from harness.process.job import Exit
+from harness.agents.adapters.protocol import Transcript
+from harness.agents.adapters.registry import ADAPTERS
+from harness.system.process.job import Exit
 from tests.support.project import approves
 
 INIT = {"type": "system", "subtype": "init", "model": "m"}

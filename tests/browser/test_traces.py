@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.browser.traces import redact_trace
+from harness.gate.browser.traces import redact_trace
 from tests.browser.test_checks import OPEN, check, html, site  # noqa: F401
 
 SERVE = """

@@ -10,9 +10,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from harness.board.writes import write as write_ledger
-from harness.core.events import TaskCancelled
+from harness.model.records.events import TaskCancelled
 from harness.project.project import Project
+from harness.tasks.writes import write as write_ledger
 from tests.support.project import approves, rejects, reports, write
 
 ROOT = Path(__file__).parents[2]

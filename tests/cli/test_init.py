@@ -6,7 +6,7 @@ import tomllib
 import pytest
 import tomlkit
 
-from harness.process.self_test import why_unusable
+from harness.system.process.self_test import why_unusable
 from tests.support.binaries import need
 from tests.support.dashboard import NOTES
 from tests.support.project import write

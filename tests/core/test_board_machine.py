@@ -22,27 +22,27 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from harness.board import claims, decisions, operations
-from harness.board.setbacks import count_failure, send_back
-from harness.board.writes import write
-from harness.controller.snapshot import take
-from harness.core import events as ev
-from harness.core import steps
-from harness.core.decide import decide
-from harness.core.errors import Refused
-from harness.core.plan import Contract, Plan, TaskSpec
-from harness.core.policy import Agent, Base, Limits, Policy, Roles
-from harness.core.records import Actor, Candidate, Checked, Finding, Landing, Review
-from harness.core.states import FINISHED, State
-from harness.core.task import Setback
-from harness.git.command import Git
-from harness.git.repository import Repository
 from harness.ledger import audit
 from harness.ledger.address import read_address
 from harness.ledger.postgres import Postgres
-from harness.plans.loading import load
+from harness.model.base.errors import Refused
+from harness.model.config.plan import Contract, Plan, TaskSpec
+from harness.model.config.policy import Agent, Base, Limits, Policy, Roles
+from harness.model.records import events as ev
+from harness.model.records.work import Actor, Candidate, Checked, Finding, Landing, Review
+from harness.model.scheduling import steps
+from harness.model.scheduling.decide import decide
+from harness.model.tasks.states import FINISHED, State
+from harness.model.tasks.task import Setback
 from harness.project.home import Home
 from harness.project.project import Project
+from harness.scheduler.snapshot import take
+from harness.system.git.command import Git
+from harness.system.git.repository import Repository
+from harness.tasks import claims, decisions, operations
+from harness.tasks.plans.loading import load
+from harness.tasks.rework import count_failure, send_back
+from harness.tasks.writes import write
 
 POLICY = Policy(
     check=(),

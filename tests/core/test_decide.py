@@ -1,15 +1,15 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.core.availability import Availability
-from harness.core.decide import decide
-from harness.core.plan import Contract, TaskSpec
-from harness.core.policy import Agent, Base, Policy, ReviewRules, Roles
-from harness.core.priority import AGEING
-from harness.core.spend import Spend
-from harness.core.states import TRANSITIONS, State
-from harness.core.steps import Attempt, Snapshot
-from harness.core.task import Standing, Task, changesets
+from harness.model.config.plan import Contract, TaskSpec
+from harness.model.config.policy import Agent, Base, Policy, ReviewRules, Roles
+from harness.model.records.availability import Availability
+from harness.model.records.spend import Spend
+from harness.model.scheduling.decide import decide
+from harness.model.scheduling.priority import AGEING
+from harness.model.scheduling.steps import Attempt, Snapshot
+from harness.model.tasks.states import TRANSITIONS, State
+from harness.model.tasks.task import Standing, Task, changesets
 
 POLICY = Policy(
     check=(),

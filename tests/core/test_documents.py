@@ -12,15 +12,15 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.core import documents
-from harness.core.documents.values import refuse_crowded
-from harness.core.errors import BadInput
-from harness.core.plan import Plan
-from harness.core.policy import Limits, read_policy
-from harness.git.patches import by_file
+from harness.lane.receipts.envelope import unseal
 from harness.ledger.address import read_address
 from harness.memory.handoff_files import read_handoff
-from harness.receipts.envelope import unseal
+from harness.model.base import documents
+from harness.model.base.documents.values import refuse_crowded
+from harness.model.base.errors import BadInput
+from harness.model.config.plan import Plan
+from harness.model.config.policy import Limits, read_policy
+from harness.system.git.patches import by_file
 
 fuzzing = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 100)), derandomize=True, deadline=None, database=None

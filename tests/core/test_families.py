@@ -1,4 +1,4 @@
-from harness.core.families import find_family
+from harness.model.config.families import find_family
 
 
 def test_a_family_is_told_from_the_models_own_name():

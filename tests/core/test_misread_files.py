@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.core import documents
-from harness.core.errors import BadInput
+from harness.model.base import documents
+from harness.model.base.errors import BadInput
 from tests.core.test_documents import load
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.core.runner_output import ran_no_test
+from harness.model.gate.runner_output import ran_no_test
 
 NONE = [
     "\n-----\nRan 0 tests in 0.000s\n\nOK\n",

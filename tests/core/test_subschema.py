@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from harness.core.subschema import changes
+from harness.model.gate.subschema import changes
 
 INT, TEXT = {"type": "integer"}, {"type": "string"}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.core.weakening import weakened_tests
+from harness.model.gate.weakening import weakened_tests
 
 
 def patch(*lines):

@@ -2,7 +2,7 @@
 
 import random
 
-from harness.git.repository import Repository
+from harness.system.git.repository import Repository
 
 PATHS = ["a", "b", "a.b", "a/x", "a/y", "a/deep/x", "a/deep/y", "b/x", "c/x", "c/y", "c-d", "é/x"]
 

@@ -9,11 +9,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
 
-from harness.git.repository import Repository
 from harness.ledger import tables
 from harness.ledger.address import read_address
 from harness.ledger.postgres import Postgres
 from harness.project import ledgers
+from harness.system.git.repository import Repository
 from tests.support.cluster import use_postgres
 from tests.support.project import Project
 from trials.postgres import PASSWORD

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.core.text import harmless
 from harness.memory import pages
+from harness.model.base.text import harmless
 from tests.support.project import rejects, reports, write
 
 pytestmark = pytest.mark.both_databases

@@ -3,12 +3,12 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.attempts import package
-from harness.core.brief import Assignment, Brief, Document
-from harness.core.memory.facts import NewFact
-from harness.core.memory.selection import Offer, select, tokens_in
+from harness.agents.attempts import package
 from harness.memory import facts
 from harness.memory.callers import OWNER
+from harness.model.memory.facts import NewFact
+from harness.model.memory.selection import Offer, select, tokens_in
+from harness.model.records.brief import Assignment, Brief, Document
 from harness.project.project import Project
 
 sizes = st.integers(0, 400)

@@ -8,9 +8,9 @@ import threading
 import psutil
 import pytest
 
-from harness.process import launch, tree
-from harness.process.job import Job, JobFolder
-from harness.process.lock import Lock
+from harness.system.process import launch, tree
+from harness.system.process.job import Job, JobFolder
+from harness.system.process.lock import Lock
 from tests.support.binaries import need
 from tests.support.project import eventually
 

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 import yaml
 
-from harness.core.policy import ForgeRules
-from harness.forge.connecting import address_of
+from harness.model.config.policy import ForgeRules
+from harness.system.forge.connecting import address_of
 from tests.support.binaries import tool
 from tests.support.project import Project, reports
 

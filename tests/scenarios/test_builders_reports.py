@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from harness.agents.report import find_fault
+from harness.agents.adapters.report import find_fault
 from tests.support.project import reports, write
 
 UNREADABLE = {

@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from harness.controller import notices, upkeep
 from harness.project.project import Project
+from harness.scheduler import maintenance, notifications
 from tests.support.project import eventually, reports
 
 
@@ -20,7 +20,7 @@ def fetch_often_and_fail_while(flag):
             raise OSError(24, "Too many open files")
         return fetch(project, remote)
 
-    upkeep._EVERY, Project.fetch = 0.05, failing
+    maintenance._EVERY, Project.fetch = 0.05, failing
 
 
 def test_periodic_fetching_goes_on_after_an_unexpected_error(project):
@@ -44,7 +44,7 @@ def test_periodic_fetching_goes_on_after_an_unexpected_error(project):
 
 
 def without_pauses():
-    notices._PAUSES = (0, 0)
+    notifications._PAUSES = (0, 0)
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_a_full_disk_is_named_spends_nothing_and_work_goes_on_when_there_is_room
 
 
 def be_brief():
-    from harness.controller import disks
+    from harness.scheduler import disks
 
     disks._LONGEST_WAIT = 0.3
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import tomlkit
 
-from harness.process.self_test import why_unusable
+from harness.system.process.self_test import why_unusable
 from tests.support.binaries import need, tool
 from tests.support.model import ScriptedModel, Verdict
 from tests.support.project import write

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness.core.measures import rate
+from harness.model.gate.measures import rate
 from tests.support.project import approves, rejects, reports, write
 
 LINES = "".join(f"rule_{n} = total == {n}\n" for n in range(12))

@@ -11,7 +11,7 @@ from securesystemslib.dsse import Envelope as DsseEnvelope
 from securesystemslib.exceptions import VerificationError
 from securesystemslib.signer import SSlibKey
 
-from harness.core.signers import public_bytes
+from harness.model.config.signers import public_bytes
 
 NOTES = "--ref=refs/notes/harness"
 

@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from harness.core import refusals
+from harness.model.gate import refusals
 from tests.support.project import write
 
 DOCKER = "Cannot connect to the Docker daemon at unix:///var/run/docker.sock"

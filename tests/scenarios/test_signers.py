@@ -5,9 +5,9 @@ import json
 
 import pytest
 
+from harness.lane.receipts.envelope import seal, unseal
+from harness.lane.receipts.keys import private_key
 from harness.project.home import Home
-from harness.receipts.envelope import seal, unseal
-from harness.receipts.keys import private_key
 from tests.scenarios.test_receipts import NOTES, attach, reasons
 
 UNTRUSTED = "not signed by a trusted key"

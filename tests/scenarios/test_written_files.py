@@ -5,12 +5,12 @@ import json
 import pytest
 import tomlkit
 
-from harness.contracts.schemas import mismatch
-from harness.core.errors import BadInput
-from harness.core.policy import in_force, read_policy, read_settings
 from harness.memory.handoff_files import read_handoff
-from harness.plans.reading import read_plan, read_request
-from harness.trials.suite import load_suite
+from harness.model.base.errors import BadInput
+from harness.model.config.policy import in_force, read_policy, read_settings
+from harness.tasks.contracts.schemas import mismatch
+from harness.tasks.plans.reading import read_plan, read_request
+from harness.tools.trials.suite import load_suite
 from tests.support.project import write
 from tests.support.suites import Suite
 

@@ -5,12 +5,12 @@ import os
 import signal
 from contextlib import contextmanager
 
-from harness.agents.adapters import ADAPTERS
-from harness.forge.protocol import Forge
-from harness.git import notes, remote, target
-from harness.git.repository import Repository
+from harness.agents.adapters.registry import ADAPTERS
 from harness.ledger.ledger import Ledger
-from harness.process import launch
+from harness.system.forge.protocol import Forge
+from harness.system.git import notes, remote, target
+from harness.system.git.repository import Repository
+from harness.system.process import launch
 
 _EFFECTS = {
     "job started": (launch, "start"),

@@ -10,8 +10,8 @@ import pytest  # noqa: F401  Each fork imports the test runner's main module aga
 
 import harness
 import tests.support.commands  # noqa: F401
-from harness.attempts import prompts
-from harness.core.model import Model
+from harness.agents.attempts import prompts
+from harness.model.base.fields import Model
 
 for module in pkgutil.walk_packages(harness.__path__, "harness."):
     if ".migrations" not in module.name and not module.name.endswith(

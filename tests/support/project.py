@@ -12,9 +12,9 @@ from pathlib import Path
 
 import tomlkit
 
-from harness.process.self_test import why_unusable
+from harness.lane.receipts.keys import private_key, signer_of
 from harness.project.home import Home
-from harness.receipts.keys import private_key, signer_of
+from harness.system.process.self_test import why_unusable
 from tests.support.binaries import need
 from tests.support.commands import Command
 

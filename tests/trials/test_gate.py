@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from harness.trials.criteria import judge, of_mean, of_median
-from harness.trials.measures import Measures
+from harness.tools.trials.criteria import judge, of_mean, of_median
+from harness.tools.trials.measures import Measures
 
 QUIET = dict.fromkeys(Measures.model_fields, 0) | {"seconds": 100, "completed": 5, "bookkeeping_share": 0.02}
 

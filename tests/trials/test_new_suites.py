@@ -1,4 +1,4 @@
-from harness.trials.suite import bundled_suites
+from harness.tools.trials.suite import bundled_suites
 from tests.support.suites import NOTHING, measured
 
 

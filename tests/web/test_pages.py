@@ -6,7 +6,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from harness.browser.probe import Probe
+from harness.gate.browser.probe import Probe
 from tests.support.dashboard import Dashboard, asks
 from tests.support.project import reports, write
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.board.writes import write
-from harness.controller import snapshot
-from harness.core import events as ev
-from harness.core.decide import decide
-from harness.core.ids import Digest
-from harness.core.plan import Contract
-from harness.core.records import CheckRun
+from harness.model.base.ids import Digest
+from harness.model.config.plan import Contract
+from harness.model.records import events as ev
+from harness.model.records.work import CheckRun
+from harness.model.scheduling.decide import decide
 from harness.project.project import Project
+from harness.scheduler import snapshot
+from harness.tasks.writes import write
 from trials.bench.measuring import HARNESS, Row, interleaved, plan, repository, seconds
 from trials.rig import call
 

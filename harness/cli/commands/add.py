@@ -5,8 +5,8 @@ from cyclopts import Parameter
 
 from harness.cli.commands.plan import show_loaded
 from harness.cli.options import Json, Prose, given
-from harness.plans.loading import add_task
 from harness.project.project import Project
+from harness.tasks.plans.loading import add_task
 
 
 def add(

@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from harness.board import roster
-from harness.board.agents import take_back
+from harness.agents import roster
 from harness.cli import output
 from harness.cli.options import Json
 from harness.project.project import Project
+from harness.tasks.outages import take_back
 
 _STYLES = {"available": "green", "not-installed": "dim"}
 

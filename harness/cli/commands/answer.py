@@ -3,13 +3,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from harness.board import decisions
-from harness.board.mail import INBOX
 from harness.cli.board import show_where
 from harness.cli.commands.message import show_sent
 from harness.cli.options import Json, TaskArgument, Why
 from harness.memory import callers, messages
 from harness.project.project import Project
+from harness.tasks import decisions
+from harness.tasks.delivery import INBOX
 
 Reply = Annotated[str | None, Parameter(help="Your reply. It may be given with --why instead.")]
 

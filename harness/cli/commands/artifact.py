@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from harness.archive.forgetting import show_artifact
 from harness.cli import output
 from harness.project.project import Project
+from harness.tools.archive.forgetting import show_artifact
 
 
 def artifact(digest: str, /) -> None:

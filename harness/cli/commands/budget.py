@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from harness.board import budget as purse
 from harness.cli import output
 from harness.cli.options import Json, Why
-from harness.core.text import count
+from harness.model.base.text import count
 from harness.project.project import Project
+from harness.tasks import budget as purse
 
 
 def budget(*, renew: bool = False, why: Why = None, json: Json = False) -> None:

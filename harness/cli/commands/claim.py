@@ -3,7 +3,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from harness.attempts import external
+from harness.agents.attempts import external
 from harness.cli import output
 from harness.cli.options import Json
 from harness.project.project import Project

@@ -3,13 +3,13 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from harness.attempts import inspection
+from harness.agents.attempts import inspection
 from harness.cli import output
 from harness.cli.options import Json, TaskArgument
 from harness.cli.output import Part, columns, heading, say
-from harness.core.errors import BadInput
-from harness.core.memory.selection import Choice, Manifest
-from harness.core.text import count
+from harness.model.base.errors import BadInput
+from harness.model.base.text import count
+from harness.model.memory.selection import Choice, Manifest
 from harness.project.project import Project
 
 _LEFT_OUT = 25

@@ -7,10 +7,10 @@ from cyclopts import App, Parameter
 from harness.cli import output
 from harness.cli.options import Json, Why
 from harness.cli.output import block, columns, heading, say
-from harness.core.text import listing, tail
-from harness.gate import contract_desk as desk
-from harness.git.command import decoded
+from harness.gate import contract_actions as desk
+from harness.model.base.text import listing, tail
 from harness.project.project import Project
+from harness.system.git.command import decoded
 
 contract = App(name="contract")
 Id = Annotated[str, Parameter(help="The contract's id.")]

@@ -4,7 +4,7 @@ from harness.cli import output, progress
 from harness.cli.evidence import show_receipt, show_verification
 from harness.cli.options import Json
 from harness.cli.output import columns, heading, tell
-from harness.trials import demo as trial
+from harness.tools.trials import demo as trial
 
 
 def demo(*, folder: Path | None = None, json: Json = False) -> int:

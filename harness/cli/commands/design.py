@@ -7,12 +7,12 @@ from cyclopts import App, Parameter, validators
 from harness.cli import output
 from harness.cli.options import Json, Prose, Why
 from harness.cli.output import Part, columns, heading, say
-from harness.core.design.comparing import Distance
-from harness.core.design.pins import MAIN
-from harness.core.text import listing
-from harness.design import pinning, proposing, studying
-from harness.design.report import DesignStatus, Placed, Studied, report
+from harness.model.base.text import listing
+from harness.model.design.comparing import Distance
+from harness.model.design.pins import MAIN
 from harness.project.project import Project
+from harness.tools.design import pinning, proposing, studying
+from harness.tools.design.report import DesignStatus, Placed, Studied, report
 
 design = App(name="design")
 Name = Annotated[str, Parameter(help="Which design, where a repository has several. By default, `main`.")]

@@ -1,11 +1,11 @@
 from pathlib import Path
 
-from harness.board.story import latest_work
 from harness.cli import output
 from harness.cli.options import Json, TaskArgument
-from harness.git.command import decoded
 from harness.memory.seals import find_seals
 from harness.project.project import Project
+from harness.system.git.command import decoded
+from harness.tasks.history import latest_work
 
 
 def diff(task: TaskArgument, /, *, stat: bool = False, json: Json = False) -> None:

@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from harness.board import alerts
 from harness.cli import output
 from harness.cli.options import Json
 from harness.project.project import Project
+from harness.tasks import alerts
 
 
 def dismiss(item: str, /, *, json: Json = False) -> None:

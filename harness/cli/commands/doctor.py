@@ -3,9 +3,9 @@ from pathlib import Path
 from harness.cli import output
 from harness.cli.options import Json
 from harness.cli.output import say
-from harness.onboarding.diagnosis import Diagnosis
-from harness.onboarding.doctor import examine
 from harness.project.project import Project
+from harness.tools.onboarding.diagnosis import Diagnosis
+from harness.tools.onboarding.doctor import examine
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 

@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from harness.archive import forgetting
 from harness.cli import output
 from harness.cli.options import Json, Why
-from harness.core.text import count
+from harness.model.base.text import count
 from harness.project.project import Project
+from harness.tools.archive import forgetting
 
 
 def forget(digest: str, /, *more: str, why: Why = None, json: Json = False) -> None:

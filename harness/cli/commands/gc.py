@@ -1,12 +1,12 @@
 from pathlib import Path
 
-from harness.archive import collecting
 from harness.cli import output
 from harness.cli.options import Json
-from harness.core import documents
-from harness.core.policy import Settings
-from harness.core.text import count
+from harness.model.base import documents
+from harness.model.base.text import count
+from harness.model.config.policy import Settings
 from harness.project.project import Project
+from harness.tools.archive import collecting
 
 
 def gc(*, older_than: str | None = None, dry_run: bool = False, json: Json = False) -> None:

@@ -5,10 +5,10 @@ from cyclopts import App, Parameter
 
 from harness.cli import output
 from harness.cli.options import Json, Prose, contents, given
-from harness.core.errors import BadInput
-from harness.core.memory.handoffs import Handoff
 from harness.memory import callers, handoffs, pages, rechecks, rollup
 from harness.memory.handoff_files import LARGEST_FILE, read_handoff
+from harness.model.base.errors import BadInput
+from harness.model.memory.handoffs import Handoff
 from harness.project.project import Project
 
 handoff = App(name="handoff")

@@ -3,12 +3,12 @@ from typing import Annotated
 
 from cyclopts import App, Parameter, validators
 
-from harness.board import hosting
 from harness.cli import board, output
 from harness.cli.options import Json
-from harness.hosts import joining
 from harness.ledger.status import status
 from harness.project.project import Project
+from harness.scheduler.hosts import joining
+from harness.tasks import hosting
 
 host = App(name="host")
 

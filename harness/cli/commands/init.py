@@ -5,9 +5,9 @@ from pathlib import Path
 from harness.cli import output
 from harness.cli.options import Json
 from harness.cli.output import columns, say
-from harness.core.policy import ForgeKind, Land
-from harness.onboarding.init import initialise, propose
+from harness.model.config.policy import ForgeKind, Land
 from harness.project.project import Project
+from harness.tools.onboarding.init import initialise, propose
 
 
 def init(

@@ -1,7 +1,7 @@
 from harness.cli import output
 from harness.cli.options import Json
+from harness.lane.receipts.keys import private_key, signer_of
 from harness.project.home import Home
-from harness.receipts.keys import private_key, signer_of
 
 
 def key(*, json: Json = False) -> None:

@@ -2,18 +2,18 @@ from pathlib import Path
 
 from cyclopts import App
 
-from harness.archive import migration
-from harness.archive import restore as restoring
-from harness.archive.backup import Saved, save
-from harness.attempts import reading
-from harness.board.lost_work import check_ledger_and_refs
+from harness.agents.attempts import results
 from harness.cli import output
 from harness.cli.options import Json
-from harness.core.text import count
-from harness.git.repository import Repository
 from harness.ledger import audit
+from harness.model.base.text import count
 from harness.project.home import require_owner
 from harness.project.project import Project
+from harness.system.git.repository import Repository
+from harness.tasks.lost_work import check_ledger_and_refs
+from harness.tools.archive import migration
+from harness.tools.archive import restore as restoring
+from harness.tools.archive.backup import Saved, save
 
 ledger = App(name="ledger")
 
@@ -34,7 +34,7 @@ def rebuild(*, json: Json = False) -> int:
 @ledger.command
 def reread(*, json: Json = False) -> None:
     """Read stored agent output again, where there is a newer parser or a new price, and correct its cost."""
-    result = reading.reread(Project.at(Path.cwd()))
+    result = results.reread(Project.at(Path.cwd()))
     if json:
         output.document(result)
     else:

@@ -5,9 +5,9 @@ from cyclopts import App, Parameter
 
 from harness.cli import output
 from harness.cli.options import Json, Prose, TaskArgument, Why, given
-from harness.core.memory.lessons import Lesson
-from harness.core.text import listing, one_line
 from harness.memory import callers, lessons, pages
+from harness.model.base.text import listing, one_line
+from harness.model.memory.lessons import Lesson
 from harness.project.project import Project
 
 lesson = App(name="lesson")
@@ -119,7 +119,7 @@ def retire(id: Id, /, *, why: Why = None, json: Json = False) -> None:
 @lesson.command
 def skill(id: Id, /, *, json: Json = False) -> None:
     """Offer a lesson that has helped as a skill file, in a task that is checked and reviewed."""
-    from harness.attempts.skills import offer_skill  # The other commands make no commit.
+    from harness.agents.attempts.skills import offer_skill  # The other commands make no commit.
     from harness.cli.board import show_where
 
     project = Project.at(Path.cwd())

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from harness.cli import output
 from harness.cli.options import Json
-from harness.core.events import Entry
-from harness.core.telling import tell
-from harness.core.text import listing
 from harness.memory.seals import find_seals
+from harness.model.base.text import listing
+from harness.model.records.descriptions import tell
+from harness.model.records.events import Entry
 from harness.project.project import Project
 
 _PAGE = 200

@@ -4,7 +4,7 @@ from cyclopts import App, Parameter
 
 from harness.cli import output
 from harness.cli.options import Json
-from harness.onboarding import chats
+from harness.tools.onboarding import chats
 
 mcp = App(name="mcp")
 
@@ -17,7 +17,7 @@ def serve(*, name: Annotated[str, Parameter(name="--as")] = "chat") -> None:
     name
         Who its claims and notes are from.
     """
-    from harness.mcp.server import serve  # The SDK is slow to import.
+    from harness.cli.mcp.server import serve  # The SDK is slow to import.
 
     serve(name)
 

@@ -6,13 +6,13 @@ from cyclopts import App, Parameter, validators
 from harness.cli import output
 from harness.cli.commands import memory_sharing
 from harness.cli.options import Json, Prose, Why, contents, given
-from harness.core.memory.facts import FactType, Standing
-from harness.core.memory.handoffs import STANDING_BRIEF
-from harness.core.memory.recalled import Recalled
-from harness.core.text import count
 from harness.memory import callers, facts, handoffs, pages, showing
 from harness.memory import search as searching
 from harness.memory.handoff_files import LARGEST_FILE, text_of
+from harness.model.base.text import count
+from harness.model.memory.facts import FactType, Standing
+from harness.model.memory.handoffs import STANDING_BRIEF
+from harness.model.memory.recalled import Recalled
 from harness.project.project import Project
 
 memory = App(name="memory")
@@ -183,7 +183,7 @@ def consolidate(*, agent: str | None = None, json: Json = False) -> None:
     agent
         By default, the first planner, reviewer or builder that is installed.
     """
-    from harness.attempts.consolidation import consolidate  # The other commands start no agent.
+    from harness.agents.attempts.consolidation import consolidate  # The other commands start no agent.
 
     done = consolidate(Project.at(Path.cwd()), agent)
     if json:

@@ -5,9 +5,9 @@ from cyclopts import App, Parameter
 
 from harness.cli import output
 from harness.cli.options import Json
-from harness.core.text import count, listing
 from harness.memory import export as exporting
 from harness.memory import sources, sync
+from harness.model.base.text import count, listing
 from harness.project.project import Project
 
 source = App(name="source", help="Opt folders of notes, or other projects' exports, in as read-only facts.")

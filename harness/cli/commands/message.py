@@ -5,8 +5,8 @@ from cyclopts import App
 
 from harness.cli import output
 from harness.cli.options import Json, Prose, given
-from harness.core.memory.messages import Kind, Message
 from harness.memory import callers, messages, pages
+from harness.model.memory.messages import Kind, Message
 from harness.project.project import Project
 
 message = App(name="message")

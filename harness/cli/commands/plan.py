@@ -7,11 +7,11 @@ from cyclopts import Parameter, validators
 
 from harness.cli import output
 from harness.cli.options import Json
-from harness.core.errors import BadInput
-from harness.core.text import count, listing
-from harness.plans.loading import Loaded, load_plan
-from harness.plans.reading import read_with_source
+from harness.model.base.errors import BadInput
+from harness.model.base.text import count, listing
 from harness.project.project import Project
+from harness.tasks.plans.loading import Loaded, load_plan
+from harness.tasks.plans.reading import read_with_source
 
 
 def plan(
@@ -54,7 +54,7 @@ def plan(
 
 
 def _import(label: str, limit: int | None, *, json: bool) -> None:
-    from harness.plans.issues import import_issues  # Loading a plan does without httpx.
+    from harness.tasks.plans.issues import import_issues  # Loading a plan does without httpx.
 
     done = import_issues(Project.at(Path.cwd()), label, limit)
     if json:
@@ -69,7 +69,7 @@ def _import(label: str, limit: int | None, *, json: bool) -> None:
 
 
 def _draft(request: Path, out: Path | None, *, json: bool) -> None:
-    from harness.onboarding.drafting import draft  # Loading a plan does without its imports.
+    from harness.tools.onboarding.drafting import draft  # Loading a plan does without its imports.
 
     done = draft(Project.at(Path.cwd()), request, out, lambda text: output.tell((text, "dim")))
     if json:

@@ -2,8 +2,8 @@ from pathlib import Path
 
 from harness.cli import board, output, progress
 from harness.cli.options import Json, Why
-from harness.controller import run as controller
 from harness.project.project import Project
+from harness.scheduler import run as controller
 
 
 def promote(*tasks: str, commit: str | None = None, why: Why = None, json: Json = False) -> int:

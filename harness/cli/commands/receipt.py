@@ -4,9 +4,9 @@ from typing import Literal
 from harness.cli import output
 from harness.cli.evidence import show_receipt
 from harness.cli.options import Json
+from harness.lane.receipts.markdown import as_markdown
+from harness.lane.receipts.verifying import find_receipt
 from harness.project.project import Project
-from harness.receipts.markdown import as_markdown
-from harness.receipts.verifying import find_receipt
 
 
 def receipt(

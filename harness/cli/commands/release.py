@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from harness.attempts import external
+from harness.agents.attempts import external
 from harness.cli.board import show_where
 from harness.cli.options import Json, TaskArgument, Token, Why
 from harness.project.project import Project

@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from harness.board import decisions
 from harness.cli.board import show_where
 from harness.cli.options import Json, TaskArgument, Why
 from harness.project.project import Project
+from harness.tasks import decisions
 
 
 def retry(task: TaskArgument, /, *, why: Why = None, json: Json = False) -> None:

@@ -4,14 +4,14 @@ from harness.cli import board, output, progress
 from harness.cli.commands.plan import describe
 from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
-from harness.controller import run as controller
-from harness.controller.mending import call_mending
-from harness.controller.preflight import require_task_budgets_hold, warnings
-from harness.controller.rehearsal import Rehearsal, rehearse
-from harness.plans.loading import load_plan
-from harness.plans.reading import read_with_source
 from harness.project.project import Project
-from harness.workspace.containment import explain_lack
+from harness.project.workspace.containment import explain_lack
+from harness.scheduler import run as controller
+from harness.scheduler.dry_run import Rehearsal, rehearse
+from harness.scheduler.mending import call_mending
+from harness.scheduler.preflight import require_task_budgets_hold, warnings
+from harness.tasks.plans.loading import load_plan
+from harness.tasks.plans.reading import read_with_source
 
 
 def run(

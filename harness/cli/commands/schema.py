@@ -4,30 +4,31 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from harness.archive.backup import Saved
-from harness.archive.bundle import Manifest
-from harness.archive.forgetting import Forgotten, Removed
-from harness.archive.restore import Restored
-from harness.attempts.external import Claimed
-from harness.attempts.inspection import Inspection
-from harness.board.budget import BudgetReport
-from harness.board.overview import Overview
-from harness.board.roster import Agents
-from harness.board.story import TaskStory
+from harness.agents.attempts.external import Claimed
+from harness.agents.attempts.inspection import Inspection
+from harness.agents.roster import Agents
 from harness.cli import output
-from harness.contracts.versions import Difference
-from harness.controller.notices import Notice
-from harness.controller.rehearsal import Rehearsal
-from harness.controller.run import Promotion, RunSummary
-from harness.core.brief import Brief
-from harness.core.design.pins import Concept
-from harness.core.errors import BadInput, did_you_mean
-from harness.core.events import Entry
-from harness.core.memory.handoffs import Handoff, NewHandoff
-from harness.core.plan import Contract, Plan
-from harness.core.policy import Policy, Settings
-from harness.core.receipt import Envelope, Statement
-from harness.core.reports import (
+from harness.cli.web.actions import Action, Moved
+from harness.cli.web.views import VIEWS
+from harness.gate.contract_actions import Contracts
+from harness.gate.measuring import ReviewerTrial
+from harness.lane.receipts.verifying import Verification
+from harness.ledger.audit import Audit
+from harness.memory.lessons import Lessons
+from harness.memory.messages import Messages
+from harness.memory.outside import Shared
+from harness.memory.rollup import RollUp
+from harness.memory.search import Found
+from harness.memory.sync import Pulled
+from harness.model.base.errors import BadInput, did_you_mean
+from harness.model.config.plan import Contract, Plan
+from harness.model.config.policy import Policy, Settings
+from harness.model.design.pins import Concept
+from harness.model.memory.handoffs import Handoff, NewHandoff
+from harness.model.records.brief import Brief
+from harness.model.records.events import Entry
+from harness.model.records.receipt import Envelope, Statement
+from harness.model.records.reports import (
     AnswerReport,
     AuditReport,
     BuildReport,
@@ -38,27 +39,26 @@ from harness.core.reports import (
     PlanReport,
     ReviewReport,
 )
-from harness.design.report import Designs
-from harness.gate.contract_desk import Contracts
-from harness.gate.measuring import ReviewerTrial
-from harness.ledger.audit import Audit
-from harness.memory.lessons import Lessons
-from harness.memory.messages import Messages
-from harness.memory.outside import Shared
-from harness.memory.rollup import RollUp
-from harness.memory.search import Found
-from harness.memory.sync import Pulled
-from harness.onboarding.doctor import Health
-from harness.onboarding.drafting import Drafted
-from harness.onboarding.init import Initialised
-from harness.plans.issues import Imported
-from harness.plans.loading import Loaded
-from harness.receipts.verifying import Verification
-from harness.trials.report import Report
-from harness.trials.sampling import Sampling
-from harness.trials.suite import Script, Suite
-from harness.web.actions import Action, Moved
-from harness.web.views import VIEWS
+from harness.scheduler.dry_run import Rehearsal
+from harness.scheduler.notifications import Notice
+from harness.scheduler.run import Promotion, RunSummary
+from harness.tasks.budget import BudgetReport
+from harness.tasks.contracts.versions import Difference
+from harness.tasks.history import TaskStory
+from harness.tasks.overview import Overview
+from harness.tasks.plans.issues import Imported
+from harness.tasks.plans.loading import Loaded
+from harness.tools.archive.backup import Saved
+from harness.tools.archive.bundle import Manifest
+from harness.tools.archive.forgetting import Forgotten, Removed
+from harness.tools.archive.restore import Restored
+from harness.tools.design.report import Designs
+from harness.tools.onboarding.doctor import Health
+from harness.tools.onboarding.drafting import Drafted
+from harness.tools.onboarding.init import Initialised
+from harness.tools.trials.report import Report
+from harness.tools.trials.sampling import Sampling
+from harness.tools.trials.suite import Script, Suite
 
 DOCUMENTS: dict[str, Any] = {
     "policy": Policy,

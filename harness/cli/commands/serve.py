@@ -5,8 +5,8 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from harness.cli import output
+from harness.cli.web import server
 from harness.project.project import Project
-from harness.web import server
 
 
 def serve(

@@ -1,13 +1,13 @@
 from pathlib import Path
 
-from harness.board.rewrites import audit_if_alone
-from harness.board.story import Attempt, RaisedFinding, TaskStory, story
 from harness.cli import board, output
 from harness.cli.options import Json, TaskArgument
 from harness.cli.output import block, columns, heading, say
-from harness.core.text import listing, one_line, tail
 from harness.memory.seals import find_seals
+from harness.model.base.text import listing, one_line, tail
 from harness.project.project import Project
+from harness.tasks.history import Attempt, RaisedFinding, TaskStory, story
+from harness.tasks.rewrites import audit_if_alone
 
 _OUTCOMES = {"pass": "green", "fail": "red", "error": "yellow"}
 

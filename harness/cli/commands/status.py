@@ -2,12 +2,12 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from harness.board.overview import overview
 from harness.cli import output
 from harness.cli.board import show_board
 from harness.cli.options import Json
-from harness.git.repository import Repository
 from harness.project.ledgers import database_of
+from harness.system.git.repository import Repository
+from harness.tasks.overview import overview
 
 
 def status(*, since: str | None = None, all: bool = False, json: Json = False) -> None:
@@ -27,8 +27,8 @@ def status(*, since: str | None = None, all: bool = False, json: Json = False) -
 
         board = find_seals(Project.at(Path.cwd())).cover_board(board)
     if since is not None:
-        from harness.board.period import period  # Reading events takes imports that a plain `status` does without.
         from harness.ledger.ledger import Ledger
+        from harness.tasks.summary import period  # Reading events takes imports that a plain `status` does without.
 
         board = replace(board, since=period(Ledger(database_of(repository)), since))
     if json:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from harness.attempts import submitting
+from harness.agents.attempts import submitting
 from harness.cli import output
 from harness.cli.board import show_where
 from harness.cli.options import Json, TaskArgument, Token

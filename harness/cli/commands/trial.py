@@ -7,10 +7,10 @@ from harness.cli import output
 from harness.cli.commands import trial_paired
 from harness.cli.options import Json
 from harness.cli.output import columns, heading, say
-from harness.core.text import count
 from harness.gate import measuring
-from harness.process.launch import Control
+from harness.model.base.text import count
 from harness.project.project import Project
+from harness.system.process.launch import Control
 
 trial = App(name="trial")
 for command in (trial_paired.run, trial_paired.sample, trial_paired.new, trial_paired.suites):

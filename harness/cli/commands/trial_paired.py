@@ -6,16 +6,16 @@ from cyclopts import Parameter, validators
 from harness.cli import output
 from harness.cli.options import Json
 from harness.cli.output import columns, heading, say
-from harness.core.errors import BadInput
-from harness.core.spend import Caps
-from harness.core.text import count, listing
+from harness.model.base.errors import BadInput
+from harness.model.base.text import count, listing
+from harness.model.records.spend import Caps
 from harness.project.project import Project
-from harness.trials import creating, paired, sampling
-from harness.trials.measures import completed
-from harness.trials.pages import figure, interval, label
-from harness.trials.records import Run
-from harness.trials.report import Report
-from harness.trials.suite import bundled_suites, load_suite
+from harness.tools.trials import creating, paired, sampling
+from harness.tools.trials.measures import completed
+from harness.tools.trials.pages import figure, interval, label
+from harness.tools.trials.records import Run
+from harness.tools.trials.report import Report
+from harness.tools.trials.suite import bundled_suites, load_suite
 
 Suite = Annotated[str, Parameter(help="A folder, or one of `harness trial suites`.")]
 Live = Annotated[bool, Parameter(help="Use real agents, and pay for them. It needs a cap.")]

@@ -3,8 +3,8 @@ from pathlib import Path
 from harness.cli import output
 from harness.cli.evidence import show_verification
 from harness.cli.options import Json
+from harness.lane.receipts import verifying
 from harness.project.project import Project
-from harness.receipts import verifying
 
 
 def verify(

@@ -1,0 +1,280 @@
+"""Runs one agent under the detached runner, and collects what it said. The same for every role."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from harness.agents.adapters.protocol import Call, Failure, Reading, Transcript
+from harness.agents.adapters.registry import ADAPTERS, program_of
+from harness.agents.adapters.report import LONGEST_REPORT
+from harness.agents.attempts import servers
+from harness.agents.attempts.meter import Meter, charge
+from harness.agents.attempts.package import Package, compile_package
+from harness.agents.attempts.results import interpret
+from harness.agents.logins import find_login
+from harness.ledger.ledger import Writer
+from harness.memory.lessons import note_who_got_them
+from harness.model.base.documents import as_text
+from harness.model.base.errors import Broken
+from harness.model.base.ids import SOCKET_VARIABLE, Sha
+from harness.model.base.text import harmless, one_line, tail
+from harness.model.config.policy import Limits
+from harness.model.records import events as ev
+from harness.model.records.brief import Brief
+from harness.model.records.work import Actor, Containment, Launch, Operation, Output, Session
+from harness.project.ledgers import leave_address
+from harness.project.workspace import containment, remedies
+from harness.project.workspace.access import find_own_program, find_program_files
+from harness.project.workspace.context import Context
+from harness.project.workspace.workspace import Workspace, environment, pooled
+from harness.system.process import launch
+from harness.system.process.files import write_atomically
+from harness.system.process.job import Answerer, Job, JobFolder
+from harness.tasks.delivery import mark_read
+from harness.tasks.operations import refuse_if_late
+from harness.tasks.outages import record_outage
+from harness.tasks.rework import count_failure, park
+
+
+def write_materials(context: Context, brief: Brief, folder: Path, *, has_tools: bool = True) -> Package:
+    """Compile the package, and put it where the agent can read it."""
+    package = compile_package(context.project, context.base, brief, folder, has_tools=has_tools)
+    package.require_fit()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "brief.json").write_bytes(package.data)
+    (folder / "prompt.md").write_text(package.prompt, encoding="utf-8")
+    if brief.change:
+        (folder / "change.diff").write_bytes(context.project.ledger.artifacts.get(brief.change.full_diff))
+    for picture in brief.pictures:
+        write_atomically(folder / picture.file, context.project.ledger.artifacts.get(picture.digest))
+    return package
+
+
+def announce(
+    workspace: Workspace, operation: Operation, brief: Brief, resumes: Session | None = None
+) -> tuple[Operation, Job, bytes]:
+    """Record what the agent is about to be given, and return the job that would give it."""
+    context, name = workspace.context, agent_of(operation).name
+    if context.control.stop.is_set():
+        raise launch.Stopped
+    agent, ledger, materials = (context.policy.agents[name], context.project.ledger, context.folder / "materials")
+    if not (program := program_of(agent)):
+        raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
+    package = write_materials(context, brief, materials, has_tools=agent.kind != "chat")
+    grant, prompt = operation.grant, package.prompt
+    login = find_login(context.project, context.base, name)
+    login.require_sandbox_holds()
+    env = environment(context, agent.pass_env) | agent.env | login.inheritance.env | workspace.variables
+    _folder(context).report.parent.mkdir(parents=True, exist_ok=True)
+    words = [*program, *(agent.args if agent.kind == "command" else ())]  # A vendor reads its own outside the sandbox.
+    own_files = find_program_files(context.project, context.policy.sandbox, words)
+    access = workspace.sandbox.decide_access(
+        readable=[materials, *find_own_program(), *own_files],
+        writable=[_folder(context).report.parent],
+        opened=agent.writable,
+    )
+    is_in_our_sandbox = agent.kind == "command" and workspace.containment.sandbox
+    answerer = servers.for_commands(context, operation, agent, materials) if is_in_our_sandbox else None
+    server = servers.for_tools(context, operation, env, answerer) if agent.mcp else None
+    call = Call(agent, program, brief.form, prompt, workspace.worktree.path, materials, grant, resumes, access, server)
+    call = replace(call, inheritance=login.inheritance)
+    call = replace(call, pictures=tuple(materials / picture.file for picture in brief.pictures))
+    invocation = ADAPTERS[agent.kind].invoke(call)
+    if invocation.sandbox and brief.role == "build":
+        workspace.worktree.overlook(ADAPTERS[agent.kind].placeholders)
+    for path, content in invocation.files.items():
+        write_atomically(path, content.encode())
+    job = Job(
+        invocation.argv,
+        str(workspace.worktree.path),
+        env | invocation.env | _protocol(context, operation, brief, answerer),
+        total=grant.allowance.given["seconds"],
+        start=agent.start_time,
+        silence=agent.silence,
+        after_result=agent.after_result,
+        result_types=invocation.result_types,
+        interruptible=invocation.interruptible,
+        names_jobs=brief.role == "build",
+        answerer=answerer,
+    )
+    contained = workspace.containment
+    if agent.kind != "command":
+        network = grant.network or agent.kind == "chat" or not invocation.sandbox
+        contained = containment.caps(context.policy).but(sandbox=invocation.sandbox, network=network)
+    job = workspace.sandbox.contain(job, contained, access, is_agent=True)
+    given = Launch(
+        package=ledger.artifacts.put(package.data),
+        prompt=ledger.artifacts.put(prompt.encode()),
+        worktree=job.cwd,
+        base=brief.base,
+        commit=workspace.worktree.head,
+        conflicts=brief.conflicts,
+        resumes=resumes,
+        containment=contained,
+    )
+    if context.project.is_shared:
+        leave_address(context.repository)
+    with ledger.write() as tx:
+        if tx.operation(operation.id).ended_at:  # It was given up while this machine was out of touch.
+            raise launch.Stopped
+        tx.append(ev.AttemptLaunched(tasks=operation.tasks, operation=operation.id, launch=given))
+        if brief.role == "build":
+            note_who_got_them(tx, package.brief)
+            mark_read(tx, (*package.brief.memory.answers, *package.brief.memory.messages))
+    return operation.but(launch=given), job, invocation.stdin.encode()
+
+
+def _protocol(context: Context, operation: Operation, brief: Brief, answerer: Answerer | None) -> dict[str, str]:
+    tasks, caps = [task.id for task in brief.tasks], operation.grant.allowance.given
+    return {
+        "HARNESS_TASK": next(iter(tasks), ""),
+        "HARNESS_TASKS": " ".join(tasks),
+        "HARNESS_ATTEMPT": operation.id,
+        "HARNESS_ROLE": brief.role,
+        "HARNESS_ROUND": str(brief.round),
+        "HARNESS_BRIEF": str(context.folder / "materials" / "brief.json"),
+        "HARNESS_REPORT": str(_folder(context).report),
+        **({SOCKET_VARIABLE: answerer.socket} if answerer else {}),
+    } | {f"HARNESS_MAX_{unit.upper()}": _number(unit, cap) for unit, cap in caps.items()}
+
+
+def containment_of(context: Context, attempt: Operation) -> Containment:
+    """Return what the attempt's workspace must be made with."""
+    agent = context.policy.agents[agent_of(attempt).name]
+    return containment.for_agent(context.policy, agent, attempt.grant, builds=attempt.kind == "build")
+
+
+@contextmanager
+def reading_room(context: Context, operation: Operation, commit: Sha) -> Iterator[Workspace]:
+    context.project.obtain(commit)
+    if operation.kind == "plan":
+        commit = _with_own_program(context, agent_of(operation).name, commit)
+    with pooled(context, "review", containment_of(context, operation)) as workspace:
+        furnish(workspace, operation, commit)
+        yield workspace
+
+
+def _with_own_program(context: Context, name: str, commit: Sha) -> Sha:
+    """Put the agent's program back as the target has it, where unlanded work has changed it."""
+    repository, trusted = context.repository, context.base.trusted
+    if not (paths := context.protection.of_program(name, repository.changed(trusted, commit))):
+        return commit
+    tree = repository.graft(repository.objects.tree(commit), trusted, paths)
+    return repository.commit(tree, [commit], f"Restore the program of {name}")
+
+
+def furnish(workspace: Workspace, operation: Operation, commit: Sha) -> None:
+    """For a role that changes nothing. Only a command that reviews may run the code, and gets set-up and secrets."""
+    if agent_of(operation).kind == "command" and operation.kind == "review":
+        workspace.prepare(commit)
+    else:
+        workspace.worktree.reset(commit)
+
+
+def launch_in(workspace: Workspace, operation: Operation, brief: Brief) -> Operation:
+    operation, job, stdin = announce(workspace, operation, brief)
+    start(workspace, job, stdin)
+    return operation
+
+
+def start(workspace: Workspace, job: Job, stdin: bytes) -> None:
+    launch.start(job, _folder(workspace.context), stdin, workspace.locks)
+
+
+def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading]:
+    """Wait for the agent, whichever process started it. Its output is stored before it is read."""
+    folder, ledger = _folder(context), context.project.ledger
+    adapter = ADAPTERS[agent_of(operation).kind]
+    verbs = {"build": "building", "review": "reviewing", "negotiate": "negotiating", "design": "designing"}
+    idle = verbs.get(operation.kind, "planning")
+    context.control.doing = lambda: adapter.activity(launch.read_end(folder.stdout, 2**16)) or idle
+    meter = Meter(operation, context.policy, folder)
+    exit = launch.wait(folder, context.control.stop, meter.is_over)
+    if operation.kind == "build":
+        jobs = (*exit.left_running, *adapter.find_unfinished(launch.read(folder.stdout)))
+        redacted = (context.redact(job.encode(errors="replace")).decode(errors="replace") for job in jobs)
+        exit = exit._replace(left_running=tuple(one_line(job, 300) for job in redacted))
+    is_its_own = folder.report.is_file() and not folder.report.is_symlink()  # A link could lead out of its sandbox.
+    report = as_text(launch.read_end(folder.report, LONGEST_REPORT)).encode() if is_its_own else None
+    raw = meter.transcript(exit, report and context.redact(report))
+    transcript = replace(raw, stdout=context.redact(raw.stdout), stderr=context.redact(raw.stderr))
+    output = Output(
+        stdout=ledger.artifacts.put(transcript.stdout),
+        stderr=ledger.artifacts.put(transcript.stderr),
+        report=None if report is None else ledger.artifacts.put(report),
+        tally=None if transcript.tally is None else ledger.artifacts.put(transcript.tally),
+        exit=exit._asdict(),
+    )
+    with ledger.write() as tx:
+        tx.append(ev.OutputStored(tasks=operation.tasks, operation=operation.id, output=output))
+    reading = interpret(operation, transcript, context.policy)
+    if operation.kind == "build" and not (is_its_own or reading.failure) and _hides_a_report(folder.report, operation):
+        reading = replace(reading, failure=Failure("report", "it is a link or a folder, and must be a plain file."))
+    return transcript, _with_remedy(context, operation, transcript, reading)
+
+
+def _with_remedy(context: Context, attempt: Operation, transcript: Transcript, reading: Reading) -> Reading:
+    """Add to an agent's failure the line of policy that would cure it, if its sandbox seems to be the cause."""
+    if not (attempt.launch and (failure := reading.failure) and failure.kind in ("work", "setup", "outage")):
+        return reading
+    name, log = agent_of(attempt).name, transcript.stdout + b"\n" + transcript.stderr
+    remedy = remedies.for_agent(context, name, attempt.launch.containment, log)
+    return replace(reading, failure=replace(failure, detail=f"{remedy}, as {failure.detail}")) if remedy else reading
+
+
+def _hides_a_report(path: Path, attempt: Operation) -> bool:
+    """Whether the agent's words may be behind it. They cannot be in a file that is older than the attempt."""
+    return os.path.lexists(path) and not (path.is_file() and path.stat().st_mtime < attempt.started_at)
+
+
+def end(tx: Writer, operation: Operation, reading: Reading, result: str) -> None:
+    """What a late attempt spent is charged all the same."""
+    if refuse_if_late(tx, operation):
+        result = f"too late: {result}"
+    ended = ev.OperationEnded(
+        tasks=operation.tasks,
+        operation=operation.id,
+        result=one_line(harmless(result), 1000),
+        usage=reading.usage,
+        parser=ADAPTERS[agent_of(operation).kind].parser,
+        summary=harmless(tail(reading.summary)) if reading.summary else None,
+        worked=not reading.failure,
+        charged=(charged := charge(tx, operation, reading)),
+        ran_out=bool(reading.failure and operation.grant.allowance.reached_by(charged)),
+    )
+    tx.append(ended)
+
+
+def record_failure(tx: Writer, operation: Operation, failure: Failure, limits: Limits) -> None:
+    """For an attempt whose failure is no reason to think worse of the work."""
+    detail = f"{agent_of(operation).name}: {failure.detail}"
+    if failure.kind == "stopped":
+        return
+    if failure.kind == "setup":
+        park(tx, operation.tasks, detail)
+    elif failure.kind in ("outage", "account"):
+        needs_owner = failure.kind == "account"
+        record_outage(tx, operation, failure.detail, limits, resets_at=failure.resets_at, needs_owner=needs_owner)
+    else:
+        count_failure(tx, operation.tasks, detail, limits)
+
+
+def brief_of(context: Context) -> Brief:
+    """The one that this attempt was given."""
+    return Brief.model_validate_json((context.folder / "materials" / "brief.json").read_bytes())
+
+
+def agent_of(operation: Operation) -> Actor:
+    assert operation.agent
+    return operation.agent
+
+
+def _folder(context: Context) -> JobFolder:
+    return JobFolder(context.folder / "agent")
+
+
+def _number(unit: str, cap: float) -> str:
+    return f"{cap:.6f}".rstrip("0").rstrip(".") if unit == "usd" else str(math.ceil(cap))

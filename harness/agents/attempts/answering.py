@@ -1,0 +1,59 @@
+"""An agent speaks for a task, to answer a builder that has stopped for it. If it cannot, the owner is asked."""
+
+from dataclasses import replace
+
+from harness.agents.adapters.protocol import Failure
+from harness.agents.attempts import agent
+from harness.agents.attempts.briefs import assignment, bare_brief
+from harness.agents.attempts.results import answer_in
+from harness.model.base.text import harmless
+from harness.model.memory.authors import Author
+from harness.model.records.events import TaskAsked
+from harness.model.records.reports import AnswerReport
+from harness.model.records.work import Operation
+from harness.model.tasks.task import Changeset
+from harness.project.workspace.context import Context
+from harness.tasks import delivery, operations
+from harness.tasks.writes import write
+
+
+def answer(context: Context, operation: Operation, changeset: Changeset) -> None:
+    question = changeset.task(operation.tasks[0]).question
+    assert question and question.message
+    with context.project.ledger.read() as reader:
+        message = reader.memory.message(question.message)
+        asked = reader.task(message.to or "")
+        contracts = tuple(reader.contracts_of(asked.id))
+    commit = asked.work.commit if asked.work and not asked.landed else context.base.commit
+    brief = bare_brief(context, "plan").but(
+        purpose="answer",
+        tasks=(assignment(asked),),
+        contracts=contracts,
+        message=message,
+        request=question.asked,
+    )
+    with agent.reading_room(context, operation, commit) as workspace:
+        collect_answer(context, agent.launch_in(workspace, operation, brief))
+
+
+def collect_answer(context: Context, operation: Operation) -> None:
+    _, reading = agent.collect(context, operation)
+    report, message = answer_in(reading, AnswerReport), agent.brief_of(context).message
+    assert message
+    text = harmless(report.answer or "").strip() if isinstance(report, AnswerReport) else ""
+    result = report.detail if isinstance(report, Failure) else "answered" if text else "it is for the owner to say"
+    with write(context.project) as tx:
+        is_wanted = operations.still_wanted(tx, operation)
+        agent.end(tx, operation, replace(reading, summary=text), result)
+        question = tx.task(operation.tasks[0]).question
+        if not (question and question.message == message.id and is_wanted):
+            return
+        if text:
+            author = Author(kind="agent", name=agent.agent_of(operation).name, task=message.to, attempt=operation.id)
+            delivery.reply(tx, tx.memory.message(message.id), author, text)
+            delivery.withdraw_questions(tx, operation.tasks[0], message.to)
+        elif isinstance(report, Failure) and report.kind in ("stopped", "outage", "account"):
+            agent.record_failure(tx, operation, report, context.policy.limits)
+        else:
+            evidence = f"An agent was asked for {message.to}: {result}\n{question.evidence or ''}".strip()
+            tx.append(TaskAsked(tasks=operation.tasks, question=question.but(for_planner=False, evidence=evidence)))

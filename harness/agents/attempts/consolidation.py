@@ -1,0 +1,104 @@
+"""Asks a model to merge near-duplicates and to summarise. Nothing in a run calls this: the owner does."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+from harness.agents.adapters.protocol import Failure
+from harness.agents.attempts.agent import reading_room
+from harness.agents.attempts.briefs import bare_brief
+from harness.agents.attempts.results import answer_in
+from harness.agents.attempts.standalone import agent_for, errand
+from harness.ledger.reader import Reader
+from harness.memory.callers import OWNER, taken_in
+from harness.memory.showing import as_they_stand, look_up, seen_by
+from harness.model.base.errors import BadInput, Refused
+from harness.model.base.text import harmless, one_line
+from harness.model.memory.authors import Author, Viewer
+from harness.model.memory.consolidation import clusters, derived, objection
+from harness.model.memory.facts import Fact, NewFact, Source
+from harness.model.memory.recalled import Recalled
+from harness.model.records.events import FactRecorded
+from harness.model.records.reports import ConsolidationReport, Merge
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.project.workspace.context import Context
+from harness.tasks import knowledge
+from harness.tasks.writes import write
+
+_LOOKED_AT = 2000
+_MOST_TEXT = 100_000
+
+
+@dataclass
+class Consolidated:
+    agent: str
+    groups: int
+    facts: list[Recalled] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+
+
+def consolidate(project: Project, name: str | None) -> Consolidated:
+    require_owner("consolidate memory")
+    with Context.passing(project, project.base(), "consolidate") as context:
+        groups, shown = _groups(context)
+        done = Consolidated(agent_for(context.policy, name), len(groups))
+        if not groups:
+            return done
+        offered = tuple(tuple(shown[fact.id] for fact in group) for group in groups)
+        brief = bare_brief(context, "plan").but(purpose="consolidate", context=(), clusters=offered)
+        room = partial(reading_room, commit=context.base.commit)
+        report = answer_in(errand(context, done.agent, "consolidating memory", brief, room), ConsolidationReport)
+    if isinstance(report, Failure):
+        raise Refused("memory.no-answer", f"{done.agent} gave nothing usable: {report.detail}", "try again")
+    for merge in report.facts:
+        try:
+            done.facts.append(look_up(project, OWNER, _record(project, done.agent, merge, groups)))
+        except (BadInput, Refused) as error:
+            done.refused.append(f'"{one_line(harmless(merge.text), 60)}": {error.message}')
+    return done
+
+
+def _groups(context: Context) -> tuple[list[list[Fact]], dict[str, Recalled]]:
+    with context.project.ledger.read() as reader:
+        newest = reader.memory.numbered(reader.memory.postings("@all", _LOOKED_AT)).values()
+        facts = [fact for fact in newest if _is_settled(reader, fact)]
+        seen = [seen_by(reader, Viewer(), fact) for fact in facts]
+    standing = as_they_stand(context.project, seen, [context.base.commit])
+    shown = {each.id: each for each in standing if each.standing == "active" and not each.conflicts_with}
+    groups, room = [], _MOST_TEXT
+    for group in reversed(clusters([fact for fact in facts if fact.id in shown])):
+        if (room := room - sum(len(fact.text) + 200 for fact in group)) >= 0:
+            groups.append(group)
+    return groups, shown
+
+
+def _is_settled(reader: Reader, fact: Fact) -> bool:
+    """What may be sealed from someone is left alone, since new words for it would not be."""
+    tasks = (reader.find_task(source.author.task) if source.author.task else None for source in fact.sources)
+    is_open_to_all = fact.vouched or any(not task or task.landed for task in tasks)
+    return is_open_to_all and not fact.origin and not reader.memory.postings(f"@cites:{fact.id}", 1) and not fact.cites
+
+
+def _record(project: Project, agent: str, merge: Merge, groups: list[list[Fact]]) -> str:
+    text = taken_in(project, NewFact, {"text": merge.text}, "its text", "fact").text.strip()
+    if why := objection(merge.cites, groups):
+        raise Refused("memory.uncited", f"{why}.")
+    with write(project) as tx:
+        inputs = [tx.memory.fact(id) for id in dict.fromkeys(merge.cites)]
+        if gone := [fact.id for fact in inputs if not fact.is_live]:
+            raise Refused("fact.ended", f"{gone[0]} no longer stands.")
+        fact = derived(
+            text, inputs, Source(author=Author(kind="agent", name=agent), at=tx.now), replaces=merge.replaces
+        )
+        if fact.id not in fact.replaces and tx.memory.find_fact(fact.id):
+            raise Refused("fact.known", f"that is {fact.id} already.")
+        if fact.id not in fact.replaces:
+            knowledge.record(tx, fact)
+        for old in (each for each in inputs if each.id in fact.replaces and each.id != fact.id):
+            tx.append(FactRecorded(fact=_with_sources(tx.memory.fact(fact.id), old), change="restated"))
+            knowledge.end(tx, old, "superseded", f"merged into {fact.id}")
+    return fact.id
+
+
+def _with_sources(fact: Fact, old: Fact) -> Fact:
+    return fact.but(sources=(*fact.sources, *old.sources)[:50])

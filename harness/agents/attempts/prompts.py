@@ -1,0 +1,58 @@
+"""Renders the templates in `agents/`."""
+
+import json
+import threading
+from functools import cache
+from typing import TYPE_CHECKING
+
+from harness.bundled import bundled
+from harness.memory import pages
+from harness.model.base import text
+from harness.model.base.ids import Digest, digest
+from harness.model.records.brief import Brief
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_COMPILING = threading.Lock()
+"""Or each of a run's first attempts would compile the same templates."""
+
+
+def render(brief: Brief, materials: str, *, has_tools: bool) -> str:
+    return rendered(brief.form, brief=brief, materials=materials, has_tools=has_tools)
+
+
+def rendered(name: str, /, **values: object) -> str:
+    with _COMPILING:
+        return _templates().get_template(f"{name}.md").render(values) + "\n"
+
+
+@cache
+def optional_heading() -> str:
+    """What stands above the optional items of a package."""
+    return str(vars(_templates().get_template("shared.md").module)["recalled"]())
+
+
+def review_instructions() -> Digest:
+    """Pins what reviewers are told, apart from what it is filled in with."""
+    return digest([bundled(f"agents/{name}.md").read_text(encoding="utf-8") for name in ("review", "shared")])
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # A run that starts no agent does without.
+
+    templates = Environment(
+        loader=FileSystemLoader(bundled("agents")), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.globals["pages"] = pages
+    templates.filters.update(
+        quoted=text.quoted,
+        fenced=text.fenced,
+        harmless=text.harmless,
+        one_line=text.one_line,
+        shell=text.shell,
+        compact=lambda value: json.dumps(value, ensure_ascii=False),
+        json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    )
+    return templates

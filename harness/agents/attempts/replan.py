@@ -1,0 +1,99 @@
+"""A planning agent's one look at a task that is out of repairs."""
+
+import itertools
+import math
+from dataclasses import replace
+
+from harness.agents.adapters.protocol import Failure
+from harness.agents.attempts import agent
+from harness.agents.attempts.briefs import plan_brief
+from harness.agents.attempts.results import answer_in
+from harness.ledger.ledger import Writer
+from harness.model.base.ids import TaskId
+from harness.model.base.text import harmless, one_line, quoted, tail
+from harness.model.config.plan import Budget
+from harness.model.config.policy import Limits
+from harness.model.records import events as ev
+from harness.model.records.reports import PlanReport
+from harness.model.records.spend import Spend
+from harness.model.records.work import Operation
+from harness.model.scheduling.grants import task_caps
+from harness.model.tasks.task import Changeset, Task
+from harness.project.workspace.context import Context
+from harness.tasks import operations
+from harness.tasks.writes import write
+
+
+def replan(context: Context, operation: Operation, changeset: Changeset) -> None:
+    task = changeset.task(operation.tasks[0])
+    with context.project.ledger.read() as reader:
+        events = reader.events(task.id)
+    findings = [finding for event in events if isinstance(event, ev.FindingsRaised) for finding in event.findings]
+    with agent.reading_room(context, operation, task.work.commit if task.work else context.base.commit) as workspace:
+        collect_plan(context, agent.launch_in(workspace, operation, plan_brief(context, task, changeset, findings)))
+
+
+def collect_plan(context: Context, operation: Operation) -> None:
+    _, reading = agent.collect(context, operation)
+    report, limits = answer_in(reading, PlanReport), context.policy.limits
+    with write(context.project) as tx:
+        is_wanted = operations.still_wanted(tx, operation)
+        if isinstance(report, Failure):
+            agent.end(tx, operation, reading, report.detail)
+        else:
+            agent.end(tx, operation, replace(reading, summary=report.advice), report.decision)
+        if is_wanted:
+            task = tx.task(operation.tasks[0])
+            if isinstance(report, PlanReport):
+                _follow(tx, task, report, limits)
+            elif report.kind in ("work", "setup") or (report.kind == "died" and task.failures >= limits.retries):
+                _escalate(tx, task, f"It came to nothing: {report.detail}")
+            else:
+                agent.record_failure(tx, operation, report, limits)
+
+
+def _follow(tx: Writer, task: Task, report: PlanReport, limits: Limits) -> None:
+    replanned = ev.TaskReplanned(tasks=(task.id,), decision=report.decision, advice=harmless(tail(report.advice)))
+    if report.decision == "escalate" or task_caps(task.spec, limits).reached_by(task.spent):
+        _escalate(tx, task, replanned.advice)
+    else:
+        tx.append(_split(tx, task, report, replanned, limits) if report.decision == "split" else replanned)
+
+
+def _escalate(tx: Writer, task: Task, advice: str) -> None:
+    assert task.question
+    evidence = f"From the planning agent: {tail(advice, 1500)}\n{task.question.evidence or ''}".strip()
+    tx.append(ev.TaskReplanned(tasks=(task.id,), decision="escalate", advice=advice))
+    tx.append(ev.TaskAsked(tasks=(task.id,), question=task.question.but(for_planner=False, evidence=evidence)))
+
+
+def _split(tx: Writer, task: Task, report: PlanReport, replanned: ev.TaskReplanned, limits: Limits) -> ev.TaskReplanned:
+    """Each part has the task's own grant, and an equal share of what is left of its budget."""
+    parts = report.parts or ()
+    left = task_caps(task.spec, limits).less(task.spent).given
+    share = {unit: amount / (len(parts) + 1) for unit, amount in left.items()}
+    budget = Budget(
+        usd=share.get("usd"),
+        tokens=math.ceil(share["tokens"]) if "tokens" in share else None,
+        time=share.get("seconds"),
+    )
+    names = (TaskId(f"{task.id[:56]}-part{number}") for number in itertools.count(1))
+    added: list[TaskId] = []
+    for part, id in zip(parts, (name for name in names if not tx.find_task(name)), strict=False):
+        brief = f"{part.brief}\n\n{_origin(task)}".strip()
+        spec = task.spec.but(id=id, title=one_line(part.title), brief=brief, criteria=part.criteria, budget=budget)
+        spec = spec.but(covers=(), deliverables=(), check=(), issue=None, after=tuple(added[-1:]) or task.spec.after)
+        tx.append(ev.TaskAdded(tasks=(id,), spec=spec, part_of=task.id))
+        added.append(id)
+    each = Spend(usd=budget.usd or 0, tokens=budget.tokens or 0, seconds=budget.time or 0)
+    return replanned.but(parts=tuple(added), handed_on=Spend().plus(each, len(added)))
+
+
+def _origin(task: Task) -> str:
+    """The owner's own words, which bind a part as they bind the whole."""
+    words = [task.spec.title, task.spec.brief, *task.notes]
+    words += [f'Asked "{one_line(each.question, 1000)}", the owner answered: {each.answer}' for each in task.answers]
+    lead = (
+        "A planning agent split this off from the task below. Do only this part, within whatever limits that task sets."
+    )
+    return lead + "\n\n" + quoted("\n\n".join(filter(None, words)))

@@ -1,0 +1,135 @@
+"""An attempt that is for no task: drafting a plan, or judging a trial's case. It is recorded and paid for like any.
+
+Its command sees it through, and holds a lock meanwhile. If that command dies, the next errand or run ends it.
+"""
+
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import TypeVar
+
+from harness.agents.adapters.protocol import Failure, Reading
+from harness.agents.adapters.registry import program_of
+from harness.agents.attempts import agent
+from harness.agents.attempts.results import answer_in
+from harness.agents.logins import is_subscription
+from harness.model.base.errors import HarnessError, Refused
+from harness.model.base.ids import OperationId
+from harness.model.config.policy import Base, Policy
+from harness.model.gate import verdicts
+from harness.model.records.brief import Brief
+from harness.model.records.events import OperationStarted
+from harness.model.records.reports import Report
+from harness.model.records.work import Operation
+from harness.model.scheduling.grants import HOLD_IT, Purse, Spent, explain_unheld_cap
+from harness.project.project import Project
+from harness.project.workspace.context import Context
+from harness.project.workspace.workspace import Workspace
+from harness.system.process.lock import Lock
+from harness.tasks import operations
+from harness.tasks.outages import require_known
+from harness.tasks.writes import write
+
+R = TypeVar("R", bound=Report)
+T = TypeVar("T")
+Room = Callable[[Context, Operation], AbstractContextManager[Workspace]]
+
+
+def errand(outer: Context, name: str, reason: str, brief: Brief, room: Room) -> Reading:
+    end_orphans(outer.project, outer.base)
+    id = OperationId(f"{brief.role}-{secrets.token_hex(4)}")
+    context = Context(outer.project, outer.base, f"errand-{id}", outer.control)
+    with Lock.wait_for(context.folder / "owner"):
+        try:
+            operation = _begin(context, id, name, reason, brief)
+            with room(context, operation) as workspace:
+                return _collect(context, agent.launch_in(workspace, operation, brief))
+        finally:
+            _end_if_open(context, id)
+
+
+def ask(context: Context, name: str, reason: str, brief: Brief, model: type[R], use: Callable[[R], T]) -> T | Failure:
+    """An answer that cannot be used, or that `use` refuses, is sent back with the reason a bounded number of times."""
+    room, problem = partial(agent.reading_room, commit=context.base.commit), None
+    for round in range(1, context.policy.limits.retries + 2):
+        answer = errand(context, name, reason, brief.but(round=round, correction=problem), room)
+        if isinstance(report := answer_in(answer, model), Failure):
+            problem = report.detail
+            if report.kind != "work":
+                return report
+            continue
+        try:
+            return use(report)
+        except HarnessError as error:
+            problem = f"{error.message} ({error.hint})"
+    return Failure("work", problem or "")
+
+
+def agent_for(policy: Policy, name: str | None, preferred: Sequence[str] = ()) -> str:
+    """The one named, or the first that is installed."""
+    if name:
+        require_known(policy, name)
+    roles = policy.roles
+    for each in [name] if name else preferred or (*roles.plan, *roles.review, *roles.build):
+        if program_of(policy.agents[each]):
+            return each
+    raise Refused("agent.missing", f"{name or 'no agent'} is {'not ' if name else ''}installed.", "harness doctor")
+
+
+def end_orphans(project: Project, base: Base) -> None:
+    with project.ledger.read() as reader:
+        errands = reader.errands()
+    for operation in (each for each in errands if not each.host):
+        context = Context(project, base, f"errand-{operation.id}")
+        if project.is_shared and not context.folder.exists():  # It is another machine's, unless it is long overdue.
+            if time.time() > operation.started_at + 2 * (operation.grant.allowance.seconds or 0):
+                operations.interrupt(project, operation)
+            continue
+        if lock := Lock.if_free(context.folder / "owner"):
+            with lock:
+                _end_if_open(context, operation.id)
+
+
+def _begin(context: Context, id: OperationId, name: str, reason: str, brief: Brief) -> Operation:
+    policy = context.policy
+    subscription = is_subscription(context.project, context.base, name)
+    if not subscription and (unheld := explain_unheld_cap(name, policy, ())):
+        raise Refused("budget.unheld", f"{unheld}.", HOLD_IT)
+    with write(context.project) as tx:
+        purse = Purse(policy, policy.workers, tx.spent(), tuple(each.grant for each in (*tx.running(), *tx.errands())))
+        grant = purse.grant((), "plan", name, subscription=subscription)  # It leaves the share that reviews need.
+        if not grant or isinstance(grant, Spent):
+            why = grant.reason if isinstance(grant, Spent) else "running attempts hold what is left of the budget"
+            raise Refused("budget.spent", f"{why}.", "harness budget --renew")
+        operation = Operation(
+            id=id,
+            kind=brief.role,
+            reason=reason,
+            versions={},
+            started_at=tx.now,
+            base=context.base.commit,
+            agent=verdicts.actor(name, policy),
+            grant=grant,
+        )
+        tx.append(OperationStarted(operation=operation))
+    return operation
+
+
+def _collect(context: Context, operation: Operation) -> Reading:
+    _, reading = agent.collect(context, operation)
+    with write(context.project) as tx:
+        agent.end(tx, operation, reading, reading.failure.detail if reading.failure else "answered")
+    return reading
+
+
+def _end_if_open(context: Context, id: OperationId) -> None:
+    context.end_jobs()
+    with context.project.ledger.read() as reader:
+        operation = next((each for each in reader.errands() if each.id == id), None)
+    if operation and operation.launch:
+        _collect(context, operation)
+    elif operation:
+        operations.interrupt(context.project, operation)
+    context.clean_up()

@@ -1,0 +1,96 @@
+"""Where a build starts from."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from harness.agents.attempts.briefs import build_brief
+from harness.memory.rechecks import recheck
+from harness.model.base.errors import Broken
+from harness.model.base.fields import matching
+from harness.model.base.ids import Sha
+from harness.model.base.text import listing
+from harness.model.gate.scope import paths_of
+from harness.model.records.brief import Brief
+from harness.model.records.work import Finding, Work
+from harness.model.tasks.task import Changeset, Task
+from harness.project.workspace import generated
+from harness.project.workspace.context import Context
+from harness.project.workspace.outcomes import SetupFailed
+from harness.project.workspace.workspace import Workspace
+from harness.system.git.merge import Merger, merger
+from harness.system.git.repository import Repository
+from harness.system.git.worktrees import pool
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    base: Sha
+    commit: Sha
+    conflicts: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+
+
+def lay_out(workspace: Workspace, task: Task, changeset: Changeset, *, services: bool = True) -> Brief:
+    """Fill the workspace for a build of this task, and return the brief that goes with it."""
+    context = workspace.context
+    start = starting_point(context, task, changeset)
+    if start.left_out:
+        text = f"{listing(start.left_out, 50)} has been taken out of the earlier work, as the target now ignores it"
+        task = task.but(findings=(*task.findings, Finding(source="scope", severity="minor", text=text)))
+    recheck(context, task.id, start.commit)
+    try:
+        workspace.prepare(start.commit, services=services)
+    except SetupFailed as failed:
+        if start.commit == context.base.commit:
+            raise
+        # If the base can be set up, then the earlier work is what broke it, and only a builder can mend that.
+        workspace.prepare(context.base.commit, services=services)
+        workspace.check_out(start.commit)
+        finding = Finding(source="check", text=f"with the earlier work, {failed}", output=failed.output)
+        task = task.but(findings=(*task.findings, finding))
+    if task.work and (with_ignored := task.work.with_ignored):
+        context.project.obtain(with_ignored)
+        workspace.worktree.copy_added_files(with_ignored)
+    return build_brief(context, task, changeset, start.base, start.conflicts)
+
+
+def starting_point(context: Context, task: Task, changeset: Changeset) -> StartingPoint:
+    """Earlier work is merged with the current base, and its conflicts are left for the builder."""
+    base, repository = context.base.commit, context.repository
+    if not task.work:
+        return StartingPoint(base, base)
+    context.project.obtain(*changeset.commits)
+    with merger(repository, context.project.worktrees, base) as merge:
+        base = _with_earlier_sides(repository, merge, base, task, changeset)
+        merged = merge.apply(repository.objects.tree(base), task.work.commit, task.work.base)
+    merged = generated.settle(context, merged, repository.objects.tree(base))
+    conflicts = tuple(dict.fromkeys((*task.work.unsettled, *merged.conflicts)))
+    litter = _litter(context, task, task.work)
+    tree = repository.graft(merged.tree, base, litter) if litter else merged.tree
+    return StartingPoint(base, repository.commit(tree, [base], f"Earlier work on {task.id}"), conflicts, litter)
+
+
+def _litter(context: Context, task: Task, work: Work) -> tuple[str, ...]:
+    """New files that could never land, and that the target has since come to ignore, such as a test run's output."""
+    repository, now = context.repository, context.base.commit
+    if not matching([".gitignore"], repository.changed(work.base, now)):
+        return ()
+    new = repository.changed(work.base, work.commit, "--find-renames", "--diff-filter=A")
+    allowed = set(new).intersection(*(matching(patterns, new) for patterns in paths_of(task.spec, context.policy)))
+    added = [path.encode() for path in new if path not in allowed]
+    with pool.lease(repository, context.project.worktrees, "merge") as (worktree, _), suppress(Broken):
+        worktree.reset(work.base)
+        forced = worktree.ignores(added)
+        worktree.reset(now)
+        return tuple(sorted(path.decode() for path in worktree.ignores(added) - forced))
+    return ()
+
+
+def _with_earlier_sides(repository: Repository, merge: Merger, base: Sha, task: Task, changeset: Changeset) -> Sha:
+    """A side is repaired on top of the sides that are merged before it, so that it can see what it must fit."""
+    for side in changeset.tasks[: changeset.ids.index(task.id)]:
+        if side.candidate:
+            merged = merge.apply(repository.objects.tree(base), side.candidate.commit, side.candidate.base)
+            if not merged.conflicts:
+                base = repository.timeless_commit(merged.tree, base, f"The other side: {side.id}")
+    return base

@@ -1,0 +1,140 @@
+"""All that the owner needs to judge a task: its story, its change, and what one attempt was given and printed."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+from harness.agents.adapters.registry import ADAPTERS
+from harness.agents.attempts import inspection
+from harness.model.base.errors import BadInput, HarnessError
+from harness.model.base.text import inert
+from harness.model.memory.selection import Manifest
+from harness.model.records.descriptions import tell
+from harness.model.records.work import Work
+from harness.model.tasks.task import Task
+from harness.project.project import Project
+from harness.system.git.command import decoded
+from harness.system.git.patches import read_diff
+from harness.system.process import launch
+from harness.system.process.job import JobFolder
+from harness.tasks.history import Attempt, TaskStory, story
+from harness.tasks.inbox import Decision, decision_on
+
+_DIFF_LINES, _FILE_LINES, _FILES = 5000, 1500, 300
+_LOG_BYTES, _LOG_LINES = 2**18, 40
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    path: str
+    added: int
+    removed: int
+    patch: str | None
+    """None where it is too long to show."""
+    protected: bool
+    """It is why the owner is asked, so it comes first and is never too long."""
+
+
+@dataclass(frozen=True)
+class Diff:
+    task: str
+    base: str
+    commit: str
+    files: list[FileDiff]
+    more_files: int
+
+
+@dataclass(frozen=True)
+class AttemptDetail:
+    id: str
+    log: str | None
+    """The end of what it printed. None if that has been forgotten."""
+    manifest: Manifest | None
+
+
+@dataclass(frozen=True)
+class Told:
+    seq: int
+    at: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Dossier:
+    story: TaskStory
+    decision: Decision
+    diffs: list[Diff]
+    """One for each task of its changeset. They are of the very commits that `decision` names."""
+    attempt: AttemptDetail | None
+    history: list[Told]
+    """Its last 200 events."""
+
+
+def dossier(project: Project, task_id: str, attempt_id: str | None) -> Dossier:
+    """By default the attempt is one that is running, or else the latest build."""
+    told = story(project, task_id)
+    with project.ledger.read() as reader:
+        decision, changeset = decision_on(reader, task_id), reader.changeset(task_id)
+        history = [Told(entry.seq, entry.at, tell(entry.event)) for entry in reader.entries(told.id)[-200:]]
+    project.obtain(*changeset.commits)
+    diffs = [_diff(project, task, work) for task in changeset.tasks if (work := task.candidate or task.work)]
+    chosen = [each for each in told.attempts if attempt_id in (None, each.id)]
+    chosen.sort(key=lambda each: (not each.ended_at, each.kind == "build"))
+    if attempt_id and not chosen:
+        raise BadInput("attempt.unknown", f'{told.id} has no attempt "{attempt_id}".', f"harness show {told.id}")
+    return Dossier(told, decision, diffs, _detail(project, told.id, chosen[-1]) if chosen else None, history)
+
+
+def _diff(project: Project, task: Task, work: Work) -> Diff:
+    patches, files, room = read_diff(project.repository, work.base, work.commit).patches, [], _DIFF_LINES
+    protected = _protected_among(patches, task)
+    for path in [*protected, *(path for path in patches if path not in protected)][: max(_FILES, len(protected))]:
+        patch = patches[path]
+        lines = [line for part in patch.split("\ndiff --git ") for line in part.partition("\n@@")[2].split("\n")[1:]]
+        fits = path in protected or (len(lines) <= min(room, _FILE_LINES) and len(patch) < 200 * _FILE_LINES)
+        room -= len(lines) if fits and path not in protected else 0
+        added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
+        files.append(FileDiff(path, added, removed, patch if fits else None, path in protected))
+    return Diff(task.id, work.base, work.commit, files, len(patches) - len(files))
+
+
+def _protected_among(patches: dict[str, str], task: Task) -> dict[str, None]:
+    """The files that are protected or meet a risk rule, under their old name or their new, in the diff's order."""
+    asked = task.question or task.checked
+    paths = {*asked.protected, *(risk.partition(":")[2] for risk in asked.risks)} if asked else set()
+    return {
+        path: None
+        for path, patch in patches.items()
+        if path in paths or not paths.isdisjoint(re.findall(r"(?m)^rename from (.*)", patch.partition("\n@@")[0]))
+    }
+
+
+def _detail(project: Project, task: str, attempt: Attempt) -> AttemptDetail:
+    manifest = log = None
+    with suppress(HarnessError):
+        manifest = inspection.past(project, task, attempt.id).manifest
+    with suppress(HarnessError):
+        log = _log_of(project, attempt)
+    return AttemptDetail(attempt.id, log, manifest)
+
+
+def _log_of(project: Project, attempt: Attempt) -> str:
+    """A vendor's stream of JSON is given as what the agent did."""
+    assert attempt.agent
+    if attempt.output:
+        stdout, stderr = map(project.ledger.artifacts.get, (attempt.output.stdout, attempt.output.stderr))
+    elif attempt.host and not (project.jobs / attempt.id).exists():
+        return f"[It is on {attempt.host}, which sends its log when it ends.]"
+    else:
+        project.learn_secrets()
+        folder = JobFolder(project.jobs / attempt.id / "agent")
+        ends = (launch.read_end(stream, 2 * _LOG_BYTES) for stream in (folder.stdout, folder.stderr))
+        stdout, stderr = map(project.ledger.secrets.redact, ends)
+    lines = stdout[-_LOG_BYTES:].splitlines()
+    if attempt.agent.kind in ("codex", "claude"):
+        said = [text for line in lines if (text := ADAPTERS[attempt.agent.kind].activity(line))]
+        said = [text for text, last in zip(said, [None, *said], strict=False) if text != last]
+    else:
+        said = list(map(decoded, lines))
+    ending = [*said[-_LOG_LINES:], *decoded(stderr[-_LOG_BYTES:]).splitlines()[-_LOG_LINES // 2 :]]
+    return inert("\n".join(line[:2000] for line in ending))

@@ -1,0 +1,101 @@
+"""Files that are still only in a worktree: a live claim's, a running builder's, or those that could not be saved."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from harness.agents.attempts.submitting import claims_worktree, left_in
+from harness.agents.attempts.work import save_attempt, save_files
+from harness.model.base.errors import Broken, HarnessError
+from harness.model.base.ids import OperationId, TaskId
+from harness.model.records import events as ev
+from harness.model.records.work import Operation, Work
+from harness.model.tasks.task import Task
+from harness.project.project import Project
+from harness.system.git.worktrees.pool import read_mark, unsaved_mark
+from harness.system.git.worktrees.worktree import Worktree, registered_worktrees
+from harness.tasks.writes import write
+
+_NOT_HANDED_IN = "Files that had not been handed in"
+
+
+@contextmanager
+def saving(worktree: Worktree) -> Iterator[None]:
+    """Turn any failure to save into one that says where the files still are."""
+    try:
+        yield
+    except (HarnessError, OSError) as error:
+        where = f", and stay in {worktree.path}" if worktree.path.exists() else ""
+        raise Broken("work.unsaved", f"its files could not be saved{where}: {error}") from error
+
+
+def recover_files(project: Project, task_id: TaskId) -> bool:
+    """Save what earlier attempts at this task could not, and free their worktrees. Returns whether there was any."""
+    with project.ledger.read() as reader:
+        events = reader.events(task_id)
+    found = False
+    for position, event in enumerate(events):
+        if isinstance(event, ev.AttemptLaunched):
+            worktree = Worktree(project.repository, Path(event.launch.worktree))
+            if read_mark(worktree) == event.operation:
+                found |= _recover(project, worktree, event.operation, events[position:])
+    return found
+
+
+def _recover(project: Project, worktree: Worktree, attempt_id: OperationId, since: Sequence[ev.Event]) -> bool:
+    """Files that newer work has overtaken are kept, but not built on."""
+    with project.ledger.read() as reader:
+        attempt = reader.operation(attempt_id)
+        task = reader.task(attempt.tasks[0])
+    if attempt.is_open:
+        return False
+    with saving(worktree):
+        work = save_attempt(worktree, task, attempt)[0] if worktree.exists else None
+    if work:
+        newer = (
+            e for e in since if isinstance(e, ev.CandidateSubmitted) or (isinstance(e, ev.WorkSaved) and e.continues)
+        )
+        with write(project) as tx:
+            tx.append(ev.WorkSaved(tasks=(task.id,), work=work, continues=next(newer, None) is None))
+    unsaved_mark(worktree).unlink(missing_ok=True)
+    return work is not None
+
+
+def copy_unsaved(project: Project) -> dict[TaskId, Work]:
+    """Commit the files of each claim and attempt that has not handed in, which goes on undisturbed."""
+    with project.ledger.read() as reader:
+        marked = ((each, read_mark(each)) for each in registered_worktrees(project.repository))
+        found = ((each, reader.find_operation(owner)) for each, owner in marked if owner)
+        attempts = [(each, attempt, reader.task(attempt.tasks[0])) for each, attempt in found if attempt]
+        claimed = [task for task in reader.open_tasks() if task.claim and task.claim.holder.kind == "external"]
+    attempts.sort(key=lambda each: each[1].started_at)
+    copies = [(task, _copy_attempt(worktree, attempt, task)) for worktree, attempt, task in attempts]
+    copies += [(task, _copy_claim(project, task)) for task in claimed]
+    return {task.id: work for task, work in copies if work}
+
+
+def _copy_attempt(worktree: Worktree, attempt: Operation, task: Task) -> Work | None:
+    """None too if it hands in meanwhile, since its worktree may then have gone to another task."""
+    if not (attempt.launch and attempt.agent) or task.landed:
+        return None
+    copy = partial(save_files, worktree, task, attempt.launch.base, attempt.agent, _NOT_HANDED_IN)
+    work = _copy_while_written(worktree, lambda: copy() if read_mark(worktree) == attempt.id else None)
+    if work and read_mark(worktree) != attempt.id:
+        worktree.repository.drop_refs(work.refs)
+        return None
+    return work
+
+
+def _copy_claim(project: Project, task: Task) -> Work | None:
+    worktree = claims_worktree(project, task.id, task.claim.id if task.claim else None)
+    return _copy_while_written(worktree, lambda: left_in(worktree, task, _NOT_HANDED_IN))
+
+
+def _copy_while_written(worktree: Worktree, copy: Callable[[], Work | None]) -> Work | None:
+    """Git gives up on a file that changes as it is read, so a failure is tried again."""
+    for _ in range(3):
+        with suppress(Broken, OSError):
+            return copy()
+    with saving(worktree):
+        return copy()

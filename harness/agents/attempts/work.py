@@ -1,0 +1,114 @@
+"""How what a builder leaves becomes a commit that cannot be lost."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from harness.agents.attempts.set_aside import keep_set_aside
+from harness.model.base.errors import Broken
+from harness.model.base.ids import Sha
+from harness.model.base.text import one_line
+from harness.model.gate.leftovers import Named
+from harness.model.records.caveats import LARGE_FILE, carry_over, describe_larger, make_caveats
+from harness.model.records.work import Actor, Candidate, Operation, Work
+from harness.model.tasks.task import Task
+from harness.system.git import large_files
+from harness.system.git.pruning import is_about_missing_object
+from harness.system.git.repository import Repository
+from harness.system.git.worktrees.snapshot import Snapshot, take_snapshot
+from harness.system.git.worktrees.worktree import Worktree
+
+T = TypeVar("T")
+_TRIES = 8
+
+
+def save_files(worktree: Worktree, task: Task, base: Sha, author: Actor, title: str | None = None) -> Work | None:
+    """Save a worktree's files as one commit on `base`. None if there is nothing to keep or to tell."""
+
+    def save() -> Work | None:
+        snapshot = _take_stock(worktree, task, base)
+        return _commit(worktree.repository, snapshot, task, base, author, title)
+
+    return _until_whole(save)
+
+
+def save_attempt(worktree: Worktree, task: Task, attempt: Operation) -> tuple[Work | None, bool]:
+    """Save a launched builder's files. Also returns whether they are just as they were handed over."""
+    return _until_whole(lambda: _save_attempt(worktree, task, attempt))
+
+
+def _until_whole(save: Callable[[], T]) -> T:
+    """Save again from the files if `git gc --prune=now` takes an object before a ref holds it."""
+    for _ in range(_TRIES - 1):
+        try:
+            return save()
+        except Broken as error:
+            if not is_about_missing_object(error):
+                raise
+    return save()
+
+
+def _take_stock(worktree: Worktree, task: Task, base: Sha) -> Snapshot:
+    """Take a snapshot of the files, and keep the commits and stashes that it lacks."""
+    snapshot = take_snapshot(worktree, base, Named.by(task.spec))
+    snapshot.left_out |= keep_set_aside(worktree, task.id, snapshot.tree, base)
+    return snapshot
+
+
+def _save_attempt(worktree: Worktree, task: Task, attempt: Operation) -> tuple[Work | None, bool]:
+    assert attempt.launch and attempt.agent
+    repository, launch = worktree.repository, attempt.launch
+    snapshot = _take_stock(worktree, task, launch.base)
+    snapshot.left_out["job"] = list(attempt.output.exit.get("left_running", ())) if attempt.output else []
+    untouched = snapshot.tree == repository.objects.tree(launch.commit)
+    untouched = untouched and not _has_shed_files(repository, task, snapshot.tree)
+    if untouched and task.work:
+        has_news = any(snapshot.left_out.values())
+        return _with_left_out(repository, task, task.work, snapshot, launch.commit) if has_news else None, True
+    if not (work := _commit(repository, snapshot, task, launch.base, attempt.agent)):
+        return None, untouched
+    touched = set(repository.changed(launch.commit, snapshot.tree))
+    conflicts = tuple(dict.fromkeys((*(task.work.conflicts if task.work else ()), *launch.conflicts)))
+    unsettled = tuple(path for path in launch.conflicts if path not in touched)
+    return work.but(conflicts=conflicts, unsettled=unsettled), untouched
+
+
+def _has_shed_files(repository: Repository, task: Task, tree: Sha) -> bool:
+    """Whether files that the earlier work added were left out of what this round was handed."""
+    added = repository.changed(task.work.base, task.work.commit, "--diff-filter=A") if task.work else []
+    return bool(added) and not set(added).issubset(repository.paths(tree))
+
+
+def _commit(
+    repository: Repository, snapshot: Snapshot, task: Task, base: Sha, author: Actor, title: str | None = None
+) -> Work | None:
+    if snapshot.tree == repository.objects.tree(base) and not any(snapshot.left_out.values()):
+        return None
+    commit = repository.commit(snapshot.tree, [base], title or one_line(task.spec.title))
+    work = kept(repository, task, commit, base, author)
+    return _with_left_out(repository, task, work, snapshot, work.commit)
+
+
+def _with_left_out(repository: Repository, task: Task, work: Work, snapshot: Snapshot, commit: Sha) -> Work:
+    """Record what the snapshot left out, and keep its ignored files on top of `commit`, which has its tree."""
+    with_ignored = None
+    if snapshot.with_ignored:
+        with_ignored = repository.commit(snapshot.with_ignored, [commit], "Files that git ignores")
+        with_ignored = repository.shareable(with_ignored, commit)
+        repository.keep(with_ignored, f"tasks/{task.id}")
+    large = (caveat for caveat in work.caveats if caveat.kind == "large")
+    new = (*make_caveats(snapshot.left_out.items()), *large)
+    return work.but(caveats=carry_over(task.work.caveats if task.work else (), new), with_ignored=with_ignored)
+
+
+def kept(repository: Repository, task: Task, commit: Sha, base: Sha, author: Actor) -> Work:
+    commit = repository.shareable(commit, base)
+    large_files.hold(repository, task.id, [commit, f"^{base}"])
+    ref = repository.keep(commit, f"tasks/{task.id}")
+    large = describe_larger(repository.objects.sizes(commit, repository.changed(base, commit)), LARGE_FILE)
+    caveats = make_caveats([("large", list(large.values()))])
+    return Work(commit=commit, base=base, ref=ref, author=author, caveats=caveats)
+
+
+def candidate_of(repository: Repository, task: Task, work: Work) -> Candidate:
+    tree, paths = repository.objects.tree(work.commit), tuple(repository.changed(work.base, work.commit))
+    return Candidate(**dict(work), tree=tree, paths=paths, round=task.round)

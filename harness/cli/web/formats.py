@@ -1,0 +1,135 @@
+"""Template filters: how numbers, times and diffs are put on a page."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from urllib.parse import urlencode
+
+from markupsafe import Markup
+from pydantic_core import to_json
+
+from harness.model.base import text
+from harness.model.records.work import Operation
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def ago(at: float) -> str:
+    seconds = time.time() - at
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if abs(seconds) >= size:
+            amount = text.count(int(abs(seconds) // size), unit)
+            return f"{amount} ago" if seconds > 0 else f"in {amount}"
+    return "just now" if seconds > -1 else "in a moment"
+
+
+def sentence(words: str) -> str:
+    """A first word that could be an id, a name or a command keeps its case."""
+    plain = (
+        "a an the it its this there no nothing another cannot two on out can comes needs checks approved neither gave"
+    )
+    first, space, rest = words.partition(" ")
+    return first.title() + space + rest if first.removesuffix(",") in plain.split() else words
+
+
+def ticked(words: str) -> Markup:
+    """What stands between backticks is set as code. All of it is escaped."""
+    parts = enumerate(re.split(r"`([^`\n]+)`", text.inert(words)))
+    return Markup().join(Markup("<code>%s</code>") % part if place % 2 else part for place, part in parts)
+
+
+def hint(words: str) -> Markup:
+    return ticked(f"`{words}`" if words.startswith(("harness ", "git ")) else words[0].upper() + words[1:])
+
+
+def revealed(code: str) -> str:
+    """In a diff, a character that cannot be seen is named, and never dropped."""
+    if code.replace("\t", "").isprintable():
+        return code
+    return "".join(c if c == "\t" or c.isprintable() else f"⟨U+{ord(c):04X}⟩" for c in code)
+
+
+@dataclass(frozen=True)
+class DiffLine:
+    kind: str
+    number: int | None
+    text: str
+
+
+def diff_lines(patch: str) -> Iterator[DiffLine]:
+    number = None
+    for line in patch.removesuffix("\n").split("\n"):
+        if line.startswith("diff --git "):
+            number = None
+        elif hunk := re.match(r"@@ -\S+ \+(\d+)", line):
+            number = int(hunk[1])
+            yield DiffLine("hunk", None, line)
+        elif number is None or not line.startswith((" ", "+", "-")):
+            if not line.startswith(("index ", "--- ", "+++ ")):
+                yield DiffLine("hunk", None, line)
+        elif line.startswith("-"):
+            yield DiffLine("removed", None, line)
+        else:
+            yield DiffLine("added" if line.startswith("+") else "same", number, line)
+            number += 1
+
+
+@dataclass(frozen=True)
+class Bar:
+    operation: Operation
+    left: float
+    width: float
+    """Both in per cent of the chart."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    start: float
+    end: float
+    lanes: dict[str, list[Bar]]
+
+
+def chart(operations: Sequence[Operation]) -> Chart:
+    """A lane for each task. What is for no task goes under the empty name."""
+    now = time.time()
+    start, end = min(each.started_at for each in operations), max(each.ended_at or now for each in operations)
+    scale, lanes = 99.5 / max(end - start, 0.001), dict[str, list[Bar]]()
+    for each in sorted(operations, key=lambda each: each.started_at):
+        width = max(((each.ended_at or now) - each.started_at) * scale, 0.5)
+        for task in each.tasks or ("",):
+            lanes.setdefault(task, []).append(Bar(each, round((each.started_at - start) * scale, 2), round(width, 2)))
+    return Chart(start, end, lanes)
+
+
+def amended(query: Mapping[str, object], **changes: object) -> str:
+    return "?" + urlencode({name: value for name, value in {**query, **changes}.items() if value})
+
+
+FILTERS: dict[str, Callable[..., object]] = {
+    "ago": ago,
+    "amended": amended,
+    "chart": chart,
+    "counted": lambda number, noun: f"{number:,} {noun}{'' if number == 1 else 's'}",
+    "diff_lines": diff_lines,
+    "duration": duration,
+    "elapsed": lambda operation: duration((operation.ended_at or time.time()) - operation.started_at),
+    "hint": hint,
+    "iso": lambda at: datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds"),
+    "json": lambda value, indent=None: to_json(value, indent=indent, by_alias=True, ensure_ascii=not indent).decode(),
+    "money": lambda cost, unpriced=0: "unknown" if cost is None else f"${cost:,.2f}{'+' if unpriced else ''}",
+    "number": "{:,.0f}".format,
+    "one_line": text.one_line,
+    "revealed": revealed,
+    "sentence": sentence,
+    "shell": text.shell,
+    "ticked": ticked,
+}

@@ -1,1 +1,0 @@
-"""Frozen values, events and pure decisions. No I/O and no clock."""

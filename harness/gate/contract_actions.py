@@ -1,0 +1,199 @@
+"""The owner's dealings with contracts: looking, comparing, trying, accepting and retiring."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.agents.attempts.owners_change import offer, prepare
+from harness.gate.checks import run_once
+from harness.gate.compose import compose
+from harness.memory.seals import find_seals
+from harness.model.base.errors import BadInput, Refused, did_you_mean
+from harness.model.base.ids import ContractId, Sha, TaskId
+from harness.model.config.plan import Contract, TaskSpec
+from harness.model.records import events as ev
+from harness.model.records.negotiation import Acceptance, by_owner
+from harness.model.records.work import CheckRun
+from harness.model.tasks.states import FINISHED
+from harness.model.tasks.task import Setback
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.project.workspace.context import Context
+from harness.system.git.merge import merger
+from harness.tasks.contracts import negotiation
+from harness.tasks.contracts.files import contracts_in, path_of, retirement_of
+from harness.tasks.contracts.versions import Difference, difference, label
+from harness.tasks.operations import stop_unwanted
+from harness.tasks.plans.reading import contracts_from
+from harness.tasks.writes import write
+
+
+@dataclass(frozen=True)
+class Version:
+    version: str
+    digest: str
+    proposed_by: str
+    """A task, `plan`, or `target` for one that was only ever read from there."""
+    why: str | None
+    terms: Contract
+
+
+@dataclass(frozen=True)
+class ContractReport:
+    id: str
+    version: str
+    digest: str
+    state: str
+    """`negotiating`, `agreed`, `landed` or `retiring`."""
+    landed: str | None
+    """The digest of the version on the target."""
+    terms: Contract
+    acceptances: list[Acceptance]
+    open_questions: list[str]
+    history: list[Version]
+
+
+@dataclass(frozen=True)
+class Contracts:
+    contracts: list[ContractReport]
+
+
+def survey(project: Project) -> Contracts:
+    """Those on the target, and those that this ledger's open tasks are working to."""
+    landed = contracts_in(project.repository, project.tip())
+    with project.ledger.read() as reader:
+        pending = {c.id: c for changeset in reader.open_changesets() for c in changeset.contracts}
+        reports = []
+        for id, contract in sorted((landed | pending).items()):
+            talks = reader.find_talks(id)
+            talks = talks if talks and talks.on_the_table.digest == contract.digest else None
+            on_target = landed[id].digest if id in landed else None
+            state = "negotiating" if not contract.agreed else "landed" if on_target == contract.digest else "agreed"
+            retirement = reader.find_task(retirement_of(contract))
+            state = "retiring" if retirement and retirement.state not in FINISHED else state
+            said = ([*talks.acceptances], [*talks.open_questions]) if talks else ([], [])
+            reports.append(ContractReport(id, contract.version, contract.digest, state, on_target, contract, *said, []))
+    return Contracts(reports)
+
+
+def show(project: Project, id: str) -> ContractReport:
+    reports = {report.id: report for report in survey(project).contracts}
+    if id not in reports:
+        hint = did_you_mean(id, reports, "`harness contract list` shows them")
+        raise BadInput("contract.unknown", f'there is no contract "{id}".', hint)
+    report, seals = reports[id], find_seals(project)
+    entries = project.ledger.scan(ev.ContractRecorded, ev.ContractProposed, holding=f'"id":"{id}"')
+    events = (entry.event for entry in entries)
+    seen = [(each, "target", None) for each in contracts_in(project.repository, project.tip()).values()]
+    told: list[tuple[Contract, str, str | None]] = []
+    for event in events:
+        if isinstance(event, ev.ContractRecorded):
+            told.append((event.contract, "plan", None))
+        elif isinstance(event, ev.ContractProposed):
+            by = event.proposal.task
+            is_sealed = by and seals.covers(by)
+            told.append((event.proposal.contract, by or "plan", None if is_sealed else event.proposal.why))
+    unknown = [each for each in seen if each[0].digest not in {contract.digest for contract, _, _ in told}]
+    report.history.extend(Version(c.version, c.digest, by, why, c) for c, by, why in (*unknown, *told) if c.id == id)
+    return report
+
+
+def compare(project: Project, old: str, new: str | None) -> Difference:
+    """With one name: from what is on the target, or else from the version before, to the current one."""
+    if new is not None:
+        first = _version(project, old, None) if not _is_file(old) else None
+        second = _version(project, new, first.id if first else None)
+        return difference(first or _version(project, old, second.id), second)
+    if _is_file(old) or "@" in old:
+        named = _version(project, old, None)
+        current = show(project, named.id).terms
+        return difference(current, named) if _is_file(old) else difference(named, current)
+    report = show(project, old)
+    earlier = [each for each in report.history if each.digest != report.digest]
+    before = next((each for each in earlier if each.digest == report.landed), earlier[-1] if earlier else None)
+    return difference(before.terms if before else report.terms, report.terms)
+
+
+def try_out(project: Project, id: str | None) -> list[CheckRun]:
+    """On the target, with any unlanded sides merged in. Nothing is recorded, and no model is called."""
+    reports = [show(project, id)] if id else [each for each in survey(project).contracts if each.state == "landed"]
+    with Context.passing(project, project.footing().base, "contract") as context:
+        return [run_once(context, _with_its_sides(context, each), each.terms) for each in reports]
+
+
+def accept(project: Project, id: str, digest: str | None, why: str | None) -> None:
+    """For every side. While the sides differ, the owner must say which version."""
+    require_owner("accept a contract")
+    report = show(project, id)
+    with write(project) as tx:
+        if report.state != "negotiating":
+            raise Refused("contract.agreed", f"{label(report.terms)} is {report.state} already.", "harness status")
+        talks = tx.talks(ContractId(id))
+        offered = {each.contract.digest: each.contract for each in talks.proposals}
+        chosen = [contract for key, contract in offered.items() if key.startswith(digest or "")]
+        if len(chosen) != 1:
+            message = f"say which version of {id}: {', '.join(map(label, offered.values()))}."
+            raise BadInput("contract.which", message, f"harness contract accept {id} --digest DIGEST")
+        negotiation.agree(tx, chosen[0], by_owner(chosen[0]), why)
+    stop_unwanted(project)
+
+
+def retire(project: Project, id: str, why: str | None) -> TaskId | None:
+    """Returns the task that takes its file off the target, if it has one."""
+    require_owner("retire a contract")
+    report, repository, tip = show(project, id), project.repository, project.tip()
+    change = None
+    if landed := contracts_in(repository, tip).get(report.terms.id):
+        spec = TaskSpec(id=TaskId(retirement_of(landed)), title=f"Retire the contract {id}", brief=why or "")
+        change = (
+            spec,
+            prepare(
+                project, spec, tip, repository.with_files(repository.objects.tree(tip), {path_of(landed.id): None})
+            ),
+        )
+    with write(project) as tx:
+        if contract := tx.find_contract(report.terms.id):
+            tx.append(ev.ContractRetired(tasks=contract.parties, contract=contract.id, why=why))
+        if change:
+            offer(tx, *change)
+    stop_unwanted(project)
+    return change[0].id if change else None
+
+
+def _is_file(name: str) -> bool:
+    return name.lower().endswith((".json", ".toml", ".yaml", ".yml"))
+
+
+def _version(project: Project, name: str, id: str | None) -> Contract:
+    """`ID`, `ID@VERSION`, `ID@DIGEST`, a contract's file, or a plan that holds the contract `id`."""
+    if _is_file(name):
+        found = [each for each in contracts_from(Path(name)) if id in (None, each.id)]
+    else:
+        report, wanted = show(project, name.partition("@")[0]), name.partition("@")[2]
+        matching = [
+            each.terms
+            for each in report.history
+            if wanted == each.version or (len(wanted) > 3 and each.digest.startswith(wanted))
+        ]
+        found = matching[-1:] if wanted else [report.terms]
+    if len(found) != 1:
+        hint = (
+            "name a contract first: harness contract diff ID FILE"
+            if found
+            else "`harness contract show ID` lists its versions"
+        )
+        raise BadInput("contract.unknown-version", f'"{name}" does not name one version of a contract.', hint)
+    return found[0]
+
+
+def _with_its_sides(context: Context, report: ContractReport) -> Sha:
+    with context.project.ledger.read() as reader:
+        open_ones = [c for c in reader.open_changesets() if report.terms in c.contracts and not c.is_previewed]
+    if not open_ones:
+        return context.base.commit
+    if unbuilt := [task.id for task in open_ones[0].tasks if not task.candidate]:
+        raise Refused("contract.unbuilt", f"{', '.join(unbuilt)} has no candidate to try.", "harness run")
+    with merger(context.repository, context.project.worktrees, context.base.commit) as merge:
+        composed = compose(context, merge, context.base.commit, open_ones[0])
+    if isinstance(composed, Setback):
+        raise Refused("contract.unmerged", f"{next(iter(composed.findings.values()))[0].text}.", "harness run")
+    return composed.commit

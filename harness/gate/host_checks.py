@@ -1,0 +1,58 @@
+"""Has a host run one of the lane's checks, so that a candidate's code stays away from the signing key."""
+
+import secrets
+from collections import Counter
+
+from harness.model.base.ids import OperationId
+from harness.model.config.policy import Check
+from harness.model.records import hosts
+from harness.model.records.check_requests import Order
+from harness.model.records.work import CheckRun, Operation
+from harness.project.workspace.context import Context
+from harness.system.process import launch
+from harness.tasks import hosting, operations
+
+_POLL = 0.05
+_TRIES = 3
+
+
+def run(context: Context, order: Order) -> CheckRun:
+    context.repository.keep(order.tree.commit, "checked")
+    for _ in range(_TRIES):
+        if run := (ended := _awaited(context, _sent(context, order))).run:
+            return run
+    raise launch.Lost(f"on {ended.host}, {ended.result}")
+
+
+def _sent(context: Context, order: Order) -> Operation:
+    labels = order.check.labels if isinstance(order.check, Check) else ()
+    while True:
+        with context.project.ledger.write() as tx:
+            if not (able := hosts.able(tx.hosts(), None, labels)):
+                raise launch.Lost(hosts.lack(None, labels))  # The next train waits for one.
+            if host := hosts.emptiest(able, Counter(each.host for each in tx.running() if each.host)):
+                operation = Operation(
+                    id=OperationId(f"check-{secrets.token_hex(4)}"),
+                    kind="check",
+                    reason=f"the lane is testing {order.tree.label}",
+                    versions={},
+                    started_at=tx.now,
+                    base=context.base.commit,
+                    above=context.base.above,
+                    host=host.name,
+                    order=order,
+                )
+                hosting.start(tx, operation)
+                return operation
+        if context.control.stop.wait(10 * _POLL):
+            raise launch.Stopped
+
+
+def _awaited(context: Context, operation: Operation) -> Operation:
+    context.control.say(f"testing on {operation.host}")
+    while not context.control.stop.wait(_POLL):
+        with context.project.ledger.read() as reader:
+            if (operation := reader.operation(operation.id)).ended_at:
+                return operation
+    operations.interrupt(context.project, operation)
+    raise launch.Stopped

@@ -1,0 +1,142 @@
+"""Brings one pull request and the ledger into line. It looks first, so it is safe after a crash or a lost reply."""
+
+import time
+from dataclasses import replace
+
+from harness.lane.pulls import completion, own_heads, publishing, pushes, steering
+from harness.lane.pulls.visit import Visit
+from harness.model.gate import pull_rules
+from harness.model.gate.pull_rules import Waiting
+from harness.model.records.events import QuestionLapsed
+from harness.model.records.pull import SeenPull
+from harness.model.tasks.states import FINISHED, State
+from harness.system.forge.client import Rejected
+from harness.system.git import remote
+from harness.tasks.rework import park
+from harness.tasks.writes import write
+
+_TRIES = 4
+_CLOSED = "was closed without being merged"
+
+
+def tend(visit: Visit) -> float | None:
+    """Returns how soon it should be looked at again, if that depends on no person."""
+    try:
+        waiting = _tend(visit)
+    except Rejected as rejected:
+        return _count_failure(visit, rejected.message.removesuffix("."))
+    visit.note("is reached again", failures=0)
+    return visit.rules.poll if waiting and waiting.on_machines else None
+
+
+def _tend(visit: Visit) -> Waiting | None:
+    seen = _look(visit)
+    if seen and seen.state != "merged" and (commit := completion.merged_by_hand(visit)):
+        if seen.state == "open":
+            visit.forge.edit_pull(seen.number, state="closed")
+        seen = replace(seen, state="merged", merge_commit=commit, target=visit.pull.target)
+    if seen and seen.state == "merged" and seen.target == visit.pull.target:
+        completion.complete(visit, seen)
+    elif _is_unwanted(visit):
+        _withdraw(visit, seen)
+    elif seen and (seen.state != "open" or seen.target != visit.pull.target):
+        _park_closed(visit, _CLOSED if seen.target == visit.pull.target else f"now goes to {seen.target}")
+    elif visit.pull.state == "closed" and seen:
+        _take_up_again(visit)
+    elif isinstance(delivered := _deliver(visit, seen), Waiting):
+        return steering.record_wait(visit, delivered)
+    elif delivered:
+        publishing.publish(visit, delivered)
+        waiting = steering.steer(visit, delivered)
+        publishing.publish(visit, delivered)
+        return steering.merge(visit, delivered) if waiting is steering.READY else waiting
+    return None
+
+
+def _look(visit: Visit) -> SeenPull | None:
+    pull = visit.pull
+    if pull.number:
+        return visit.forge.pull(pull.number)
+    if not pull.pushed:
+        return None
+    found = visit.forge.pulls_from(pull.branch, min(head.at for head in pull.heads))
+    ours = (p for p in found if p.state == "open" or (p.number not in pull.earlier and pull.find_head(p.head)))
+    return _opened(visit, seen) if (seen := next(ours, None)) else None
+
+
+def _opened(visit: Visit, seen: SeenPull) -> SeenPull:
+    visit.note(f"is open: {seen.url}", is_news=True, number=seen.number, url=seen.url)
+    return seen
+
+
+def _deliver(visit: Visit, seen: SeenPull | None) -> SeenPull | Waiting | None:
+    """The lease is on the commit that was just seen, so nothing that a person pushes is ever overwritten."""
+    pull, tip = visit.pull, visit.poll.tips.get(f"refs/heads/{visit.pull.branch}")
+    if tip and not pull.expects(tip):
+        theirs = pushes.fetch_branch(visit)
+        if not (receipt := own_heads.find_own_receipt(visit, theirs)):
+            pushes.take(visit, theirs)
+            return seen
+        own_heads.adopt(visit, theirs, receipt)
+        if (seen := seen or _look(visit)) and seen.state == "open":
+            own_heads.skip_answered_requests(visit)
+            return seen
+        return Waiting("is being looked for", on_machines=True)
+    if visit.is_on_offer():
+        if seen and not tip and pull.pushed == pull.head.commit:
+            raise Rejected(f"its branch {pull.branch} has gone.")
+        repository, head = visit.context.repository, pull.head.commit
+        if tip != head and (why := remote.push(repository, pull.remote, pull.branch, tip, head, visit.project.lead)):
+            if queued := pull_rules.for_refused_push(pull, why, visit.rules, time.time()):
+                return queued
+            raise Rejected(f"{pull.branch} could not be pushed: {why}.")
+        visit.note(f"has the head {head[:10]}", is_news=bool(seen), pushed=head, tip=head)
+        if not seen:
+            title, body = publishing.description(visit)
+            seen = _opened(visit, visit.forge.open_pull(pull.branch, pull.target, title, body))
+    return seen
+
+
+def _is_unwanted(visit: Visit) -> bool:
+    changeset = visit.changeset()
+    return set(changeset.ids) != set(visit.pull.tasks) or any(task.state in FINISHED for task in changeset.tasks)
+
+
+def _withdraw(visit: Visit, seen: SeenPull | None) -> None:
+    if seen and seen.state == "open":
+        publishing.publish(visit, seen, "**Withdrawn.** Its task was cancelled, or lands in another way.")
+        visit.forge.edit_pull(seen.number, state="closed")
+    with write(visit.project) as tx:
+        if tx.pull(visit.pull.branch).head == visit.pull.head:  # Or it has been retried and offered meanwhile.
+            visit.record(tx, "is withdrawn", is_news=True, state="done")
+
+
+def _park_closed(visit: Visit, why: str) -> None:
+    if visit.pull.state == "open":
+        with write(visit.project) as tx:
+            visit.record(tx, why, state="closed", approved=False, waits=why)
+            park(tx, visit.pull.tasks, f"{visit.pull.name} {why}; a retry opens another")
+
+
+def _take_up_again(visit: Visit) -> None:
+    with write(visit.project) as tx:
+        parked = (task for task in map(tx.task, visit.pull.tasks) if task.question)
+        if tasks := tuple(t.id for t in parked if t.question and t.question.reason.startswith(visit.pull.name)):
+            tx.append(QuestionLapsed(tasks=tasks, why=f"{visit.pull.name} is open again"))
+        visit.record(tx, "is open again", is_news=True, state="open", waits="is open again")
+
+
+def _count_failure(visit: Visit, why: str) -> float | None:
+    """A forge may answer 404 for a branch that it has only just been sent. After a few tries, only this one stops."""
+    with write(visit.project) as tx:
+        tasks = [task for task in map(tx.task, visit.pull.tasks) if task.state not in (*FINISHED, State.PARKED)]
+        if (failures := visit.pull.failures + 1) <= _TRIES:
+            visit.record(tx, f"could not be seen to: {why}", failures=failures)
+            return float(min(2 ** (failures - 1), visit.rules.poll))
+        if tasks:
+            park(tx, [task.id for task in tasks], f"{visit.pull.name} could not be seen to: {why}")
+            visit.record(tx, "is left for the owner", due=True)
+        elif visit.pull.state == "merged" or any(tx.task(task).state in FINISHED for task in visit.pull.tasks):
+            completion.raise_with_owner(tx, visit, f"could not be tidied up: {why}")
+            visit.record(tx, "is left as it is", state="done")
+    return None

@@ -1,0 +1,91 @@
+"""One look at one pull request: what every step of it needs, and the one way in which its record changes."""
+
+from dataclasses import dataclass, field
+
+from harness.ledger.ledger import Writer
+from harness.ledger.reader import Reader
+from harness.model.base.ids import Sha
+from harness.model.config.policy import ForgeRules
+from harness.model.records.events import PullRecorded
+from harness.model.records.pull import Protection, Pull
+from harness.model.tasks.states import State
+from harness.model.tasks.task import Changeset
+from harness.project.project import Project
+from harness.project.workspace.context import Context
+from harness.system.forge.protocol import Forge
+from harness.tasks.writes import write
+
+
+@dataclass
+class Poll:
+    """What the pull requests of one poll share."""
+
+    context: Context
+    forge: Forge
+    tips: dict[str, Sha]
+    conflicts: dict[tuple[Sha, Sha], bool]
+    """Of a base and a head. It outlasts the poll."""
+    is_over: bool = False
+    _writers: dict[str, bool | None] = field(default_factory=dict)
+    _protection: Protection | None = None
+
+    def can_write(self, user: str) -> bool | None:
+        if user not in self._writers:
+            self._writers[user] = self.forge.can_write(user)
+        return self._writers[user]
+
+    def protection(self) -> Protection:
+        self._protection = self._protection or self.forge.protection(self.context.base.target)
+        return self._protection
+
+
+@dataclass
+class Visit:
+    poll: Poll
+    pull: Pull
+
+    @property
+    def context(self) -> Context:
+        return self.poll.context
+
+    @property
+    def project(self) -> Project:
+        return self.poll.context.project
+
+    @property
+    def forge(self) -> Forge:
+        return self.poll.forge
+
+    @property
+    def rules(self) -> ForgeRules:
+        return self.context.policy.forge
+
+    @property
+    def number(self) -> int:
+        assert self.pull.number
+        return self.pull.number
+
+    def changeset(self) -> Changeset:
+        with self.project.ledger.read() as reader:
+            return reader.changeset(self.pull.tasks[0])
+
+    def on_offer(self, reader: Reader) -> Changeset | None:
+        """Its changeset, if that is queued and the head that this visit began with is still the one for it."""
+        changeset = reader.changeset(self.pull.tasks[0])
+        is_same = changeset.pull and changeset.pull.head == self.pull.head
+        return changeset if is_same and changeset.is_offered and changeset.is_in(State.QUEUED) else None
+
+    def is_on_offer(self) -> bool:
+        with self.project.ledger.read() as reader:
+            return self.on_offer(reader) is not None
+
+    def note(self, change: str, *, is_news: bool = False, **fields: object) -> None:
+        if self.pull.but(**fields) != self.pull:
+            with write(self.project) as tx:
+                self.record(tx, change, is_news=is_news, **fields)
+
+    def record(self, tx: Writer, change: str, *, is_news: bool = False, **fields: object) -> None:
+        """Laid over the ledger's record, to which the lane may have added a head meanwhile."""
+        pull = tx.pull(self.pull.branch).but(**fields)
+        tx.append(PullRecorded(tasks=pull.tasks, pull=pull, change=change, is_news=is_news))
+        self.pull = self.pull.but(**fields)

@@ -1,0 +1,138 @@
+"""The ledger's records as a receipt states them, and what a reader should not conclude from them."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.ledger.reader import Reader
+from harness.model.base.text import listing, one_line
+from harness.model.config.plan import Contract
+from harness.model.config.policy import Base
+from harness.model.gate.measures import Measure
+from harness.model.gate.verdicts import UNREVIEWED
+from harness.model.records import receipt as form
+from harness.model.records.events import FindingsRaised
+from harness.model.records.negotiation import Talks
+from harness.model.records.work import Actor, CheckRun, Review
+from harness.model.scheduling.grants import keeps_network
+from harness.model.tasks.task import Changeset, Task
+
+
+def of_changeset(reader: Reader, changeset: Changeset, reviews: Sequence[Review]) -> form.ChangesetEvidence:
+    assert changeset.checked
+    return form.ChangesetEvidence(
+        subject=changeset.subject,
+        tasks=tuple(_of_task(reader, task) for task in changeset.tasks),
+        contracts=tuple(_of_contract(each, reader.talks(each.id)) for each in changeset.contracts),
+        checks=tuple(map(of_check, changeset.checked.runs)),
+        reviews=tuple(_of_review(each, reader.measure(each.reviewer.name)) for each in reviews),
+        weakened_tests=changeset.checked.weakened,
+        opaque_files=changeset.checked.opaque,
+    )
+
+
+def of_check(run: CheckRun) -> form.CheckEvidence:
+    """The format has no way to say that a check did not pass."""
+    return form.CheckEvidence.model_validate(run.model_dump())
+
+
+def caveats_on(
+    base: Base, changesets: Sequence[form.ChangesetEvidence], checks: Sequence[form.CheckEvidence]
+) -> Iterator[str]:
+    if not checks:
+        yield "No check was run on the landed tree."
+    if base.policy.review.approvals == 0:
+        yield "Model review is turned off by policy."
+    yield from dict.fromkeys(_on_containment(base, changesets, checks))
+    for changeset in changesets:
+        name = "+".join(task.id for task in changeset.tasks)
+        if changeset.weakened_tests:
+            yield f"{name} deletes or skips tests: {'; '.join(changeset.weakened_tests)}."
+        if changeset.opaque_files:
+            yield f"No diff showed a reviewer the content of {listing(changeset.opaque_files, 50)} (binary, or in LFS)."
+        if any(UNREVIEWED in review.risks for review in changeset.reviews):
+            yield f"{name} changes a reviewer's own program, so the owner's approval stands in place of that review."
+        yield from (f"{task.id}: {caveat}" for task in changeset.tasks for caveat in task.caveats)
+        families = {builder.family for task in changeset.tasks for builder in task.builders}
+        for review in changeset.reviews:
+            if review.overrules:
+                yield f"The owner's approval of {name} stands in place of model review."
+            elif review.reviewer.family in families:
+                yield f"{name} was reviewed within its builder's family, {review.reviewer.family}."
+    for check in (*checks, *(check for changeset in changesets for check in changeset.checks)):
+        if check.modified:
+            yield f"The check {check.name} or its set-up changed {listing(check.modified)}. That did not land."
+
+
+def _on_containment(
+    base: Base, changesets: Sequence[form.ChangesetEvidence], landed: Sequence[form.CheckEvidence]
+) -> Iterator[str]:
+    """Say what had more than the sandbox gives by default, unless the policy turns the sandbox off."""
+    policy = base.policy
+    if policy.sandbox.mode == "off":
+        return
+    checks = [*landed, *(check for changeset in changesets for check in changeset.checks)]
+    tasks = [task for changeset in changesets for task in changeset.tasks]
+    reviews = [review for changeset in changesets for review in changeset.reviews]
+    parts: list[form.CheckEvidence | form.TaskEvidence | form.ReviewEvidence] = [*checks, *tasks, *reviews]
+    for contained in (part.containment for part in parts):
+        if contained and contained.why:
+            yield f"Nothing was contained where set-up, checks or command agents ran, since {contained.why}."
+    for check in checks:
+        if not (check.containment and (check.containment.sandbox or check.containment.why)):
+            yield f"The check {check.name} ran outside the sandbox."
+    yield from (f"The service {each.name} ran outside the sandbox." for each in policy.service if not each.sandbox)
+    parties = [*(each for task in tasks for each in task.builders), *(review.reviewer for review in reviews)]
+    for name in (each.name for each in parties if each.name in policy.agents and not policy.agents[each.name].sandbox):
+        yield f"The agent {name} has `sandbox = false`, so nothing was hidden from it."
+    for task in (task for task in tasks if task.containment and task.containment.sandbox and task.containment.network):
+        for name in (each.name for each in task.builders if keeps_network(policy, each.name)):
+            yield f"The command agent {name} kept the network, since the policy names no `mode` under [sandbox]."
+
+
+def _of_task(reader: Reader, task: Task) -> form.TaskEvidence:
+    assert task.candidate
+    events = reader.events(task.id) if task.round > 1 else ()
+    causes = [event.findings[0] for event in events if isinstance(event, FindingsRaised)][-10:]
+    return form.TaskEvidence(
+        id=task.id,
+        title=task.spec.title,
+        criteria=task.spec.criteria,
+        assignment=task.spec.digest,
+        candidate=task.candidate.commit,
+        built_on=task.candidate.base,
+        builders=tuple(map(_of_party, task.builders)),
+        package=task.candidate.package,
+        repairs=tuple(form.Repair(source=each.source, text=one_line(each.text, 300)) for each in causes),
+        issue=task.spec.issue,
+        caveats=tuple(caveat.text for caveat in task.candidate.caveats),
+        rejections=tuple(
+            form.Rejection(by=each.reviewer.name, why=each.summary, candidate=each.commit)
+            for each in reader.rejections(task)
+        ),
+        rounds=task.candidate.round,
+        cost_usd=task.cost_usd,
+        unpriced_attempts=task.unpriced_attempts,
+        containment=form.Contained(**dict(contained)) if (contained := task.candidate.containment) else None,
+    )
+
+
+def _of_party(actor: Actor) -> form.Party:
+    return form.Party.model_validate(actor.model_dump())
+
+
+def _of_review(review: Review, measure: Measure | None) -> form.ReviewEvidence:
+    """A measure of another model, definition or prompt says nothing about this review."""
+    applies = measure and all(getattr(measure, key) == getattr(review, key) for key in ("model", "prompt", "identity"))
+    measured = {"measured": measure.model_dump()} if measure and applies else {}
+    return form.ReviewEvidence.model_validate(review.model_dump() | measured)
+
+
+def _of_contract(contract: Contract, talks: Talks) -> form.ContractEvidence:
+    return form.ContractEvidence(
+        id=contract.id,
+        version=contract.version,
+        digest=contract.digest,
+        producer=contract.producer,
+        consumers=contract.consumers,
+        acceptances=tuple(form.Acceptance(task=each.task, by=each.by) for each in talks.acceptances),
+        open_questions=talks.open_questions,
+    )

@@ -1,0 +1,97 @@
+"""Whether a commit is what a trusted receipt says that it is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from harness.lane.receipts.envelope import Receipt, unseal
+from harness.model.base.ids import Sha
+from harness.system.git import history, notes
+from harness.system.git.history import Commit
+from harness.system.git.repository import Repository
+
+MISSING = "the receipt that its trailer names is missing, or was edited, or is over 16 MiB"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    commit: str
+    subject: str
+    result: Literal["verified", "no-receipt", "failed"]
+    reason: str | None = None
+    receipt: str | None = None
+    signer: str | None = None
+    tasks: tuple[str, ...] = ()
+
+
+Judged = tuple[Verdict, Receipt | None]
+FindSigners = Callable[[Sha, Sha], Sequence[str]]
+"""Gives the keys that count for a commit, and the base that it landed on."""
+
+
+def judge(repository: Repository, commits: Sequence[Commit], signers: FindSigners) -> list[Judged]:
+    """The inner commits of a linear train are verified by the receipt on its tip."""
+    lines = notes.read(repository, [sha for commit in commits for sha in (commit.sha, commit.tree)])
+    judged: dict[Sha, Judged] = {}
+    for commit in reversed(commits):
+        if commit.sha in judged:
+            continue
+        on_commit, on_tree = lines.get(commit.sha, []), lines.get(commit.tree, [])
+        verdict, receipt = judged[commit.sha] = _judge(repository, commit, on_commit, on_tree, signers)
+        if receipt and verdict.result == "verified":
+            for inner in _chain(repository, receipt, commit)[:-1]:
+                judged[inner.sha] = replace(verdict, commit=inner.sha, subject=inner.subject), receipt
+    return [judged[commit.sha] for commit in commits]
+
+
+def _judge(
+    repository: Repository, commit: Commit, on_commit: list[bytes], on_tree: list[bytes], signers: FindSigners
+) -> Judged:
+    """A commit claims a receipt by its trailer or a note. With neither it may still match one, as a squash does."""
+
+    def find_signer(receipt: Receipt) -> str | None:
+        # A receipt's own word for its base is not taken: it could name any commit that lists its key.
+        base = _chain(repository, receipt, commit)[0].parent
+        return receipt.signed_by(signers(commit.sha, base)) if base else None
+
+    receipts = [receipt for line in dict.fromkeys(on_commit + on_tree) if (receipt := unseal(line))]
+    if commit.receipts:
+        named = [receipt for receipt in receipts if receipt.digest == commit.receipts[-1]]
+        # A forge that rebases or squashes keeps the trailer, and the new commit is then given a receipt of its own.
+        own = (receipt for receipt in receipts if receipt.envelope in on_commit and find_signer(receipt))
+        receipts = [*named, *(receipt for receipt in own if not _mismatch(repository, receipt, commit))]
+    elif not on_commit:
+        receipts = [receipt for receipt in receipts if not _mismatch(repository, receipt, commit)]
+        if not receipts:
+            return Verdict(commit.sha, commit.subject, "no-receipt"), None
+    outcome: Judged = Verdict(commit.sha, commit.subject, "failed", MISSING), None
+    for receipt in receipts:
+        signer = find_signer(receipt)
+        problem = _mismatch(repository, receipt, commit)
+        problem = problem or (None if signer else "its receipt is not signed by a trusted key")
+        tasks = tuple(task.id for changeset in receipt.statement.predicate.changesets for task in changeset.tasks)
+        result: Literal["verified", "failed"] = "failed" if problem else "verified"
+        outcome = Verdict(commit.sha, commit.subject, result, problem, receipt.digest, signer, tasks), receipt
+        if not problem:
+            break
+    return outcome
+
+
+def _mismatch(repository: Repository, receipt: Receipt, commit: Commit) -> str | None:
+    statement, evidence = receipt.statement, receipt.statement.predicate
+    if statement.tree != commit.tree:
+        return f"its tree is {commit.tree[:10]}, but its receipt is for {statement.tree[:10]}"
+    chain = _chain(repository, receipt, commit)
+    if chain[0].parent != evidence.base:
+        return f"it stands on {(chain[0].parent or 'nothing')[:10]}, but it was tested on {evidence.base[:10]}"
+    if len(chain) > 1 and tuple(inner.tree for inner in chain[:-1]) != evidence.chain:
+        return "the commits before it are not those of its train"
+    return None
+
+
+def _chain(repository: Repository, receipt: Receipt, tip: Commit) -> list[Commit]:
+    """The commits that the receipt would cover, oldest first."""
+    evidence = receipt.statement.predicate
+    if not evidence.chain or tip.parent == evidence.base:
+        return [tip]
+    return history.log(repository, "--first-parent", f"--max-count={len(evidence.chain) + 1}", tip.sha)

@@ -1,0 +1,133 @@
+"""Verifies landings from a clone and its notes alone. The ledger is not needed."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from harness.lane.receipts.envelope import Receipt
+from harness.lane.receipts.judging import MISSING, FindSigners, Judged, Verdict, judge
+from harness.lane.receipts.trust import Trust, given_signers, target_tip
+from harness.model.base.errors import BadInput, HarnessError, Refused
+from harness.model.base.ids import POLICY_FILE, Sha
+from harness.model.base.text import count
+from harness.project.project import Project
+from harness.system.git import history, notes
+from harness.system.git.history import Commit
+from harness.system.git.repository import Repository
+
+_FETCH = f"git fetch REMOTE {notes.REF}:{notes.REF}, once the machine that landed it has pushed that ref"
+
+
+@dataclass(frozen=True)
+class Verification:
+    ok: bool
+    summary: str
+    next: str | None
+    signers: tuple[str, ...]
+    commits: tuple[Verdict, ...]
+
+
+def verify(
+    project: Project, span: str | None, signers: Sequence[str], *, strict: bool, fetch: bool, allow_none: bool = False
+) -> Verification:
+    """Trust comes from before the range, or from the target, so that no range can vouch for itself."""
+    repository = project.repository
+    start, end = _ends(project, span)
+    trusted, find_signers = _choose_trust(project, start, end, given_signers(signers))
+    commits = history.log(repository, "--first-parent", end, *([f"^{start}"] if start else []))
+    if not start:
+        commits = _since_adoption(repository, commits, end)
+    verdicts = [verdict for verdict, _ in _judge_all(repository, commits, find_signers, fetch)]
+    trusted = tuple(dict.fromkeys([*trusted, *(verdict.signer for verdict in verdicts if verdict.signer)]))
+    failed, bare, good = (sum(v.result == result for v in verdicts) for result in ("failed", "no-receipt", "verified"))
+    landings = len({verdict.receipt for verdict in verdicts if verdict.result == "verified"})
+    parts = [f"{count(landings, 'landing')} verified", *([f"{failed} failed"] if failed else [])]
+    parts += [f"{count(bare, 'commit')} with no receipt"] if bare else []
+    missing = any(verdict.result == "failed" and verdict.reason == MISSING for verdict in verdicts)
+    shallow = failed and not commits[0].parent and (repository.common_dir / "shallow").exists()
+    if allow_none and not (good or failed) and not _claims_any(repository, start, end):
+        summary = "no commit claims a receipt, so harness vouches for nothing here"
+        return Verification(True, summary, None, trusted, tuple(verdicts))
+    return Verification(
+        ok=good > 0 and not failed and not (strict and bare),
+        summary=", ".join(parts) if good or failed else "nothing was verified: no commit there has a receipt",
+        next=_FETCH if missing else "git fetch --unshallow" if shallow else None,
+        signers=trusted,
+        commits=tuple(verdicts),
+    )
+
+
+def find_receipt(project: Project, revision: str) -> tuple[Verdict, Receipt]:
+    """`revision` may also be a landed task, or one of the commits inside a train."""
+    repository, tip = project.repository, target_tip(project)
+    sha = _landing_of(project, revision) or repository.resolve(revision)
+    commit = history.log(repository, "--no-walk", sha)[0]
+    signers = Trust(repository, tip).find_signers
+    verdict, receipt = _judge_all(repository, [commit], signers, fetch=True)[0]
+    if commit.tasks and not receipt and not commit.receipts:
+        later = history.log(repository, "--first-parent", f"{sha}..{tip}")
+        for landing in [c for c in later if c.receipts and repository.contains(c.sha, sha)][:1]:
+            its_verdict, its = _judge_all(repository, [landing], signers, fetch=True)[0]
+            if its and not repository.contains(its.statement.predicate.base, sha):
+                verdict, receipt = its_verdict, its
+    if not receipt:
+        message = f"{commit.sha[:10]}: {verdict.reason or 'it has no receipt'}."
+        raise Refused("receipt.missing", message, _FETCH if commit.receipts else "`harness verify` lists the landings")
+    return verdict, receipt
+
+
+def _choose_trust(
+    project: Project, start: Sha | None, end: Sha, given: tuple[str, ...]
+) -> tuple[tuple[str, ...], FindSigners]:
+    """Return the keys that are trusted at the outset, and the rule for each landing."""
+    if given:
+        return given, lambda _commit, _base: given
+    revoking = [end]
+    with suppress(HarnessError):  # With a start, the target need not be known.
+        revoking.append(target_tip(project))
+    trust = Trust(project.repository, start or target_tip(project), revoking)
+    return trust.signers, trust.find_signers
+
+
+def _judge_all(repository: Repository, commits: Sequence[Commit], signers: FindSigners, fetch: bool) -> list[Judged]:
+    results = judge(repository, commits, signers)
+    lacking = any(verdict.reason == MISSING for verdict, _ in results) or not any(r for _, r in results)
+    if not (fetch and lacking and commits):
+        return results
+    for remote in repository.remotes():
+        notes.fetch(repository, remote)
+    return judge(repository, commits, signers)
+
+
+def _claims_any(repository: Repository, start: Sha | None, end: Sha) -> bool:
+    """Beneath a merge, too."""
+    return any(commit.receipts for commit in history.log(repository, end, *([f"^{start}"] if start else [])))
+
+
+def _ends(project: Project, span: str | None) -> tuple[Sha | None, Sha]:
+    resolve = project.repository.resolve
+    if span is None:
+        return None, target_tip(project)
+    if "..." in span:
+        raise BadInput("verify.range", f'"{span}" has two ends to start from.', "write it as START..END")
+    start, dots, end = span.partition("..")
+    return (resolve(start or "HEAD"), resolve(end or "HEAD")) if dots else (None, resolve(span))
+
+
+def _since_adoption(repository: Repository, commits: list[Commit], end: Sha) -> list[Commit]:
+    """Without a start, history up to the commit that first added the policy is not asked for receipts."""
+    added = history.log(repository, "--first-parent", end, "--", POLICY_FILE)
+    place = next((i for i, commit in enumerate(commits) if added and commit.sha == added[0].sha), -1)
+    return [commit for i, commit in enumerate(commits) if i > place or commit.receipts]
+
+
+def _landing_of(project: Project, task_id: str) -> Sha | None:
+    if not project.ledger.database.exists:
+        return None
+    with project.ledger.read() as reader:
+        task = reader.find_task(task_id)
+    if task and not task.landed and task.pull and task.pull.state == "open":
+        return task.pull.pushed or task.pull.head.commit
+    if task and not task.landed:
+        raise Refused("receipt.not-landed", f"{task.id} has not landed: it is {task.state}.", task.standing.next)
+    return task.landed if task else None

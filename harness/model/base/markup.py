@@ -1,0 +1,39 @@
+"""Other people's text on a forge, where markup renders, a name summons someone, and a keyword closes an issue."""
+
+import re
+
+from harness.model.base.text import harmless, one_line
+
+_JOINER = "\u2060"
+"""Invisible, and enough to stop a forge from seeing a mention or a link."""
+_CLOSING = re.compile(
+    r"(?i)\b((?:clos|fix|resolv|reopen)(?:e|es|ed|s|ing)?\b[:\s]*)(?=[(\[]?(?:[\w.-]+/[\w.-]+)?[#!]\d|GH-\d|https?:)"
+)
+_SWITCHES = re.compile(
+    r"(?i)\[(?=(?:skip|no)[ -](?:ci|actions)\]|(?:ci|actions)[ -]skip\])|(?<=skip)(?=-checks:)|^\[?W(?=IP[]:])"
+)
+
+
+def powerless(text: str) -> str:
+    """For plain text: a title, or a commit's message."""
+    text = _CLOSING.sub(lambda keyword: f"{keyword[1].rstrip()} issue ", harmless(text))
+    return re.sub(r"@(?=\w)", f"@{_JOINER}", _SWITCHES.sub(lambda found: found[0] + _JOINER, text))
+
+
+def prose(text: str, limit: int = 2000) -> str:
+    """One line of Markdown that renders as the text itself."""
+    line = powerless(one_line(text, limit))
+    line = re.sub(r"(?i)\[(?=\[)|[#!](?=\d)|:(?=[\w/+-])|www(?=\.)|\bGH(?=-\d)", lambda found: found[0] + _JOINER, line)
+    return re.sub(r"[\\`*_\[\]<>|~&$#]|^[-+=]|^\d+[.)]", lambda m: f"{m[0][:-1]}\\{m[0][-1]}", line)
+
+
+def code(text: str, limit: int = 300) -> str:
+    """A code span that can also stand in a table."""
+    line = (
+        powerless(one_line(text, limit))
+        .replace("[[", f"[{_JOINER}[")
+        .replace("\\|", f"\\{_JOINER}|")
+        .replace("|", "\\|")
+    )
+    ticks = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"

@@ -1,0 +1,1 @@
+"""What the owner writes: the policy and the plan."""

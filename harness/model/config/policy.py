@@ -1,0 +1,426 @@
+"""`harness.toml`: what the owner requires of work, and who may do it."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+
+from harness.model.base import documents
+from harness.model.base.errors import BadInput, did_you_mean
+from harness.model.base.fields import (
+    Command,
+    Count,
+    Dollars,
+    Level,
+    Many,
+    Model,
+    Name,
+    Patterns,
+    Seconds,
+    Size,
+    Strings,
+    Text,
+    Written,
+)
+from harness.model.base.ids import POLICY_FILE, Digest, Sha, digest
+from harness.model.config.browser import Browser
+from harness.model.config.families import find_family, find_model_option, normalise_family
+from harness.model.config.signers import public_bytes
+from harness.model.records.reports import Usage
+
+
+def _url(url: str) -> str:
+    if not re.fullmatch(r"https?://([^\s/@]*@)?([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?(/\S*)?", url):
+        raise ValueError('must be an address such as "https://example.com"')
+    return url
+
+
+AgentKind = Literal["codex", "claude", "chat", "command"]
+Url = Annotated[str, AfterValidator(_url)]
+ForgeKind = Literal["github", "gitea", "forgejo"]
+Land = Literal["direct", "branch", "pull-request"]
+Workers = Annotated[int, Field(ge=1, le=256, strict=True)]
+
+
+def _signer(text: str) -> str:
+    public_bytes(text)
+    return text
+
+
+def _webhook(url: str) -> str:
+    if not re.fullmatch(r"https?://\S+|\$\w+", url):
+        raise ValueError("must be an http or https URL, or $NAME for the variable that holds one")
+    return url
+
+
+def _places(places: tuple[str, ...]) -> tuple[str, ...]:
+    for place in places:
+        if not place.startswith(("/", "~/")) or "\0" in place:
+            raise ValueError(f'"{place}" must start with / or ~/')
+    return places
+
+
+Places = Annotated[Strings, AfterValidator(_places)]
+Keys = Annotated[tuple[Annotated[str, AfterValidator(_signer)], ...], Many]
+
+
+class Workspace(Written):
+    setup: Command | None = Field(None, description="Run before each attempt and check.")
+    inputs: Patterns = Field((), description="A reused worktree is set up again only when these change.")
+    network: bool = Field(False, description="Whether a sandboxed builder may use the network.")
+    provide: Patterns = Field((), alias="copy", description="Untracked files to copy from the checkout.")
+    keep: Patterns = Field((), description="Ignored caches that survive a worktree's reuse.")
+    env: dict[str, str] = Field({}, description="Set for set-up, checks and agents.")
+    pass_env: Strings = Field((), description="Inherited by set-up, checks and agents.")
+    secrets: Strings = Field(
+        (), description="Variables to redact, besides those named like secrets. `!NAME` exempts one."
+    )
+
+
+class Sandbox(Written):
+    mode: Literal["off", "auto", "required"] = Field("auto", description="Whether to use bubblewrap.")
+    writable: Places = Field((), description="Besides the worktree, `$TMPDIR` and the workspace's own cache.")
+    readable: Places = Field((), description="Hidden places that may be read after all.")
+    hidden: Places = Field((), description="Besides the key, the ledger, your checkouts and your credentials.")
+    memory: Size | None = Field(None, description="For each agent, check or service, with all that it starts.")
+    cpus: Workers | None = None
+
+
+class Check(Written):
+    is_exact = True
+
+    name: Text
+    run: Command | None = None
+    browser: Browser | None = Field(None, description="In place of `run`.")
+    timeout: Seconds = 600
+    when: Literal["always", "candidate", "lane"] = "always"
+    paths: Patterns = Field((), description="Owed only when one of these changed.")
+    exclusive: Strings = Field((), description="Resources that the check must hold alone.")
+    retries: Count = 0
+    labels: Strings = Field((), description="Those that its host must have.")
+    network: bool = Field(False, description="Whether it may reach more than its workspace's own servers.")
+    sandbox: bool = Field(True, description="False runs it with your rights, as a check that uses Docker needs.")
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if bool(self.run) == bool(self.browser):
+            raise ValueError("needs either `run` or `browser`")
+        return self
+
+    @property
+    def command(self) -> Command:
+        """As evidence states it."""
+        return self.run or f"in a browser: {'; '.join(flow.name for flow in self.browser.flow) if self.browser else ''}"
+
+
+class Service(Written):
+    name: Text
+    start: Command = Field(description="Runs the server in the foreground, on `$HARNESS_PORT`.")
+    ready: Command = Field(description="Exits 0 once it can be used.")
+    timeout: Seconds = 60
+    env: dict[str, str] = Field({}, description="For the attempt or check. `$HARNESS_PORT` is the service's.")
+    sandbox: bool = Field(True, description="False runs it with your rights. Reaching it then needs the network.")
+
+
+class Generated(Written):
+    paths: Patterns = Field(min_length=1)
+    run: Command
+
+
+class Roles(Written):
+    build: Strings = ("codex", "claude")
+    review: Strings = ("claude", "codex")
+    plan: Strings = Field((), description="Gets one look at a task that is out of repairs, before the owner.")
+    design: Strings = Field((), description="Offers design concepts. By default, any agent that has a role.")
+
+
+class Notify(Written):
+    command: Command | None = Field(None, description="Is given each notice as JSON on stdin.")
+    webhook: Annotated[str, AfterValidator(_webhook)] | None = Field(None, description="A URL, or `$VARIABLE`.")
+
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self.command or self.webhook)
+
+
+class Risk(Written):
+    """What needs the owner's approval as well, even when every reviewer has given theirs."""
+
+    paths: Patterns = ()
+    lines: Count | None = Field(None, description="More changed lines than this.")
+    deleted_tests: bool = False
+    dependencies: bool = False
+    split: bool = Field(False, description="The whole panel is heard, and the owner decides if it disagrees.")
+
+
+class ReviewRules(Written):
+    approvals: Count = 1
+    same_family: bool = False
+    risk: Risk = Risk()
+    measure_every: Annotated[Count, Field(gt=0)] | None = Field(None, description="Landings between reviewer trials.")
+    measure_cases: Annotated[Count, Field(ge=2, le=1000)] = Field(20, description="In each such trial.")
+
+
+class Limits(Written):
+    repairs: Count = Field(2, description="Build attempts after the first.")
+    conflict_repairs: Count = Field(3, description="Repairs that another landing caused.")
+    retries: Count = Field(2, description="Tries after an agent dies, or gives no verdict.")
+    proposals: Count = Field(2, description="Versions of a contract that one task may propose.")
+    questions: Count = Field(3, description="Times that a stopped builder is answered by another task's agent.")
+    retests: Count = Field(10, description="Tests again, in the lane or the gate, as the target keeps moving.")
+    outages: Count = Field(8, description="Cool-downs in a row, before an agent waits for the owner.")
+    retry_delay: Seconds = Field(30, description="The first cool-down. Each next one is twice as long.")
+    lease: Annotated[Seconds, Field(ge=3)] = Field(60, description="Until a silent host or controller is replaced.")
+    attempt_time: Seconds = 45 * 60
+    setup_time: Seconds = 15 * 60
+    contract_time: Seconds = Field(600, description="For each command of a contract.")
+    train: Annotated[int, Field(ge=1, strict=True)] = Field(32, description="Changesets tested together.")
+    attempt_usd: Annotated[Dollars, Field(gt=0)] | None = None
+    attempt_tokens: Annotated[Count, Field(gt=0)] | None = None
+    task_usd: Dollars | None = Field(None, description="Billed money for one task, until the owner retries it.")
+    task_tokens: Count | None = None
+    task_time: Seconds | None = None
+    run_usd: Dollars | None = Field(None, description="Billed money for all tasks, until the owner renews the budget.")
+    run_tokens: Count | None = None
+    run_time: Seconds | None = Field(None, description="The attempts' times, added up.")
+    review_share: float = Field(0.2, ge=0, lt=1, description="Of a task's or the run's budget, kept for reviews.")
+
+
+class Price(Written):
+    """Dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = Field(None, description="For cached input. Default: as other input.")
+
+    def of(self, usage: Usage) -> float | None:
+        if usage.input_tokens is None or usage.output_tokens is None:
+            return None
+        cached = min(usage.cached_tokens or 0, usage.input_tokens)
+        reading = (usage.input_tokens - cached) * self.input + cached * (
+            self.input if self.cached is None else self.cached
+        )
+        return (reading + usage.output_tokens * self.output) / 1e6
+
+
+class Agent(Written):
+    """A name that has a built-in profile, and an agent of that kind, inherit from the profile."""
+
+    kind: AgentKind = "command"
+    family: str = Field("", description="Agents of one family are not independent. Default: its model's.")
+    command: Command = ()
+    args: Strings = ()
+    url: Url | None = Field(None, description="A chat agent's endpoint.")
+    key_env: str | None = Field(None, description="The variable that holds a chat agent's key.")
+    model: str | None = None
+    effort: str | None = Field(None, description="The vendor's word for how hard the model thinks.")
+    level: Level = Field(3, description="The greatest difficulty that it may be given to build.")
+    skills: Strings = Field((), description="What it offers to a task's `needs`.")
+    price: Price | None = None
+    billing: Literal["api", "subscription"] | None = Field(None, description="Default: as its login says.")
+    concurrency: Workers | None = Field(None, description="How many of its attempts may run at once.")
+    sandbox: bool = Field(True, description="Whether it uses its vendor's sandbox or, as a command, the policy's.")
+    network: bool | None = Field(None, description="Whether it may use the network in its sandbox, as for its model.")
+    writable: Places = Field((), description="What it alone may write in its sandbox, such as its own folder.")
+    mcp: bool = Field(True, description="Whether it is given the harness's own tools.")
+    mcp_servers: Strings = Field((), description="Those of your own Codex or Claude Code that it may have.")
+    hooks: Strings = Field((), description="The events, such as `PreToolUse`, on which your own hooks run for it.")
+    plugins: Strings = Field((), description="Those of your own that it may have, each as NAME@MARKETPLACE.")
+    env: dict[str, str] = {}
+    pass_env: Strings = ()
+    start_time: Seconds | None = Field(None, description="Until its first output.")
+    silence: Seconds | None = Field(None, description="Between outputs.")
+    after_result: Seconds = Field(30, description="From its result to its exit.")
+    _family_is_assumed: bool = PrivateAttr(False)
+
+    @property
+    def family_is_assumed(self) -> bool:
+        """Whether neither the owner nor a well-known model's name gave its family."""
+        return self._family_is_assumed
+
+    @property
+    def identity(self) -> Digest:
+        """Changes with whatever could change its judgement."""
+        return digest([self.kind, self.command, self.args, self.url, self.model, self.effort])
+
+
+class ForgeRules(Written):
+    kind: ForgeKind | None = Field(None, description="Default: by the remote's host.")
+    url: Url | None = Field(None, description="Of its web pages. Default: the remote's host.")
+    repository: Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")] | None = Field(None, description="OWNER/NAME.")
+    merge: Literal["never", "merge", "squash", "rebase", "fast-forward"] = Field("never", description="By harness.")
+    approvals: Count = Field(1, description="From people with write access, if the forge asks for no more.")
+    checks: Strings = Field((), description="Required before harness merges, besides those that the forge requires.")
+    ignore: Strings = Field((), description="Checks whose failure is not sent to a builder.")
+    check_time: Seconds = 2 * 3600
+    open: Annotated[Count, Field(gt=0)] = Field(10, description="The most pull requests that are open at once.")
+    poll: Seconds = 60
+    template: str | None = Field(None, description="A committed Jinja file, for the title and the description.")
+
+
+class Embeddings(Written):
+    url: Url = Field(description="An OpenAI-compatible endpoint, without `/embeddings`.")
+    model: Text
+    key_env: str | None = None
+
+
+class MemoryRules(Written):
+    budget: Annotated[Count, Field(gt=0)] = Field(150_000, description="Tokens in an attempt's whole prompt.")
+    optional: Count = Field(4000, description="The most of those that may go to what is not required.")
+    recheck: Strings = Field((), description="Commands that may be run to recheck an observation.")
+    recheck_time: Seconds = 60
+
+
+class Settings(Written):
+    """What a person may override for their own machine: who works, never what is required."""
+
+    workers: Workers = 4
+    roles: Roles = Roles()
+    agents: dict[Name, Agent] = {}
+    notify: Notify = Notify()
+    embeddings: Embeddings | None = None
+    retention: Seconds = Field(30 * 86400, description="How long `gc` leaves the logs of finished tasks.")
+    chromium: Text | None = Field(None, description="The browser's program. By default, one that is on PATH.")
+    mobbin: Command | None = Field(None, description="Runs a Mobbin MCP server on stdio.")
+    _source: str = PrivateAttr(POLICY_FILE)
+
+    @property
+    def source(self) -> str:
+        return self._source
+
+    def at(self, *path: str | int) -> str:
+        """The file and line of a value, for a fault that shows only once the file has been read."""
+        return documents.at(self._source, *path)
+
+
+class Policy(Settings):
+    target: Text | None = Field(None, description="The branch that work lands on.")
+    remote: Name | None = Field(None, description="The git remote whose branch of that name is the target.")
+    ledger: Literal["any", "postgresql"] = Field("any", description="Where a run must find it.")
+    land: Land = "direct"
+    history: Literal["merge", "linear"] = "merge"
+    signers: Keys = ()
+    revoked: Keys = Field((), description="Keys whose receipts no longer verify, whenever they were signed.")
+    paths: Patterns = Field((), description="No task may change anything else. None given means any.")
+    protected: Patterns = ()
+    context: Strings = ()
+    workspace: Workspace = Workspace()
+    sandbox: Sandbox = Sandbox()
+    check: tuple[Check, ...] = Field(description="Required: write `check = []` to have none.")
+    service: tuple[Service, ...] = ()
+    generated: tuple[Generated, ...] = ()
+    review: ReviewRules = ReviewRules()
+    memory: MemoryRules = MemoryRules()
+    forge: ForgeRules = ForgeRules()
+    limits: Limits = Limits()
+
+    @property
+    def agents_in_use(self) -> tuple[str, ...]:
+        reviewers = self.roles.review if self.review.approvals else ()
+        return tuple(dict.fromkeys((*self.roles.build, *reviewers, *self.roles.plan)))
+
+    @model_validator(mode="after")
+    def _distinct_names(self) -> Self:
+        for kind in ("check", "service"):
+            first: dict[str, int] = {}
+            for place, each in enumerate(getattr(self, kind)):
+                if first.setdefault(each.name, place) != place:
+                    raise documents.Misplaced(f'two {kind}s are named "{each.name}"', "rename one", kind, place, "name")
+        return self
+
+
+class Base(Model):
+    """What work is built on at one moment: the target, or the preview above it. The policy is the target's."""
+
+    target: str
+    commit: Sha
+    policy: Policy
+    policy_digest: Digest
+    remote: str | None = None
+    above: Sha | None = None
+    """For a preview, the target's commit."""
+
+    @property
+    def trusted(self) -> Sha:
+        """The commit that the policy came from, as must all else that judges work."""
+        return self.above or self.commit
+
+
+def read_policy(data: bytes, source: str = POLICY_FILE) -> Policy:
+    written, source = documents.parse(data, source, "policy"), documents.Source(source, data)
+    if "check" not in written:
+        documents.validate(Policy, {**written, "check": []}, source, "policy")
+        hint = "add a [[check]] with a name and a command to run, or say `check = []`"
+        raise BadInput("policy.no-check", f"{source}: no check is defined.", hint)
+    policy = documents.validate(Policy, written, source, "policy").but(remote=remote_in(written))
+    policy._source = source
+    return policy
+
+
+def read_settings(data: bytes, source: str) -> Settings:
+    settings = documents.read(Settings, data, source, "settings")
+    settings._source = documents.Source(source, data)
+    return settings
+
+
+def remote_in(written: Mapping[str, Any]) -> str | None:
+    """A pull request needs one."""
+    named = written.get("remote", "origin" if written.get("land") == "pull-request" else None)
+    return named if isinstance(named, str) else None
+
+
+def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) -> Policy:
+    """The policy with this person's settings laid over it, and every agent filled in."""
+    agents = {}
+    for name in {**profiles, **policy.agents, **personal.agents}:
+        fields = _written(policy.agents.get(name)) | _written(personal.agents.get(name))
+        profile = profiles.get(fields.get("kind", name), Agent())
+        agent, author = profile.but(**fields), personal if name in personal.agents else policy
+        if agent.kind == "chat" and not (agent.url and agent.model):
+            message = f'{author.at("agents", name)}: agent "{name}" needs a `url` and a `model`.'
+            raise BadInput("policy.missing-key", message, 'such as url = "http://localhost:11434/v1"')
+        if not agent.command and agent.kind != "chat":
+            message = f'{author.at("agents", name)}: agent "{name}" has no command.'
+            raise BadInput("policy.missing-key", message, 'give it a `command`, or kind = "codex" or "claude"')
+        if agent.kind not in ("codex", "claude") and (agent.mcp_servers or agent.hooks or agent.plugins):
+            message = (
+                f'{author.at("agents", name)}: agent "{name}" cannot be given `mcp_servers`, `hooks` or `plugins`.'
+            )
+            raise BadInput("policy.unknown-key", message, 'they are for kind = "codex" or "claude"')
+        passed = (*profile.pass_env, *fields.get("pass_env", ()), *filter(None, [agent.key_env]))
+        family, is_assumed = _choose_family(name, agent, fields.get("family"))
+        agents[name] = agent.but(family=family, env=profile.env | agent.env, pass_env=passed)
+        agents[name]._family_is_assumed = is_assumed
+    roles = policy.roles.but(**_written(personal.roles))
+    for role, names in roles:
+        author = personal if role in personal.roles.model_fields_set else policy
+        for name in names:
+            if name not in agents:
+                message = f'{author.at("roles", role)}: roles.{role}: no agent is named "{name}".'
+                hint = did_you_mean(name, agents, f"define it under [agents.{name}]")
+                raise BadInput("policy.unknown-agent", message, hint)
+            if role == "build" and agents[name].kind == "chat":
+                message = f'{author.at("roles", role)}: roles.build: "{name}" is a chat agent, which has no tools.'
+                raise BadInput("policy.cannot-build", message, "list it under `review`")
+    return policy.but(**_written(personal) | {"agents": agents, "roles": roles})
+
+
+def _choose_family(name: str, agent: Agent, written: str | None) -> tuple[str, bool]:
+    """Return the agent's family, and whether that is only assumed."""
+    if written:
+        return normalise_family(written), False
+    command = [agent.command] if isinstance(agent.command, str) else agent.command
+    model = agent.model or find_model_option([*command, *agent.args])
+    if known := find_family(model):
+        return known, False
+    if agent.family:  # Its profile's, which is right for its vendor's default model.
+        return agent.family, bool(model)
+    if agent.kind == "chat":
+        return model or name, True
+    program = next(iter(" ".join(command).split()), None)
+    return find_family(program) or find_family(name) or name, True
+
+
+def _written(model: Model | None) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in model.model_fields_set} if model else {}

@@ -1,0 +1,54 @@
+"""Which of the policy's risk rules a change meets."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from harness.model.base.fields import matching
+from harness.model.base.ids import FORGE_LIMIT
+from harness.model.base.text import listing
+from harness.model.config.policy import Risk
+from harness.model.gate.defects import is_source
+from harness.model.records.caveats import describe_larger
+
+_DEPENDENCIES = (
+    *("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "requirements*.txt", "requirements*.in", "constraints*.txt"),
+    *("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "package.json", "Cargo.toml", "go.mod", "go.sum"),
+    *("Gemfile", "*.gemspec", "composer.json", "pom.xml", "build.gradle*", "*.csproj", "Package.swift", "mix.exs"),
+    ".gitmodules",
+)
+_OPAQUE = re.compile(r"(?m)^(Binary files (?!.* and /dev/null differ$)|\+oid sha256:[0-9a-f]{64}$)")
+
+
+def risks(rules: Risk, changed: Sequence[str], patches: Mapping[str, str], weakened: Sequence[str]) -> dict[str, str]:
+    """Each under a key that an approval can name, with what to tell the owner."""
+    lines = sum(line[:1] in ("+", "-") for patch in patches.values() for line in patch.partition("\n@@")[2].split("\n"))
+    found = risky_paths(rules, changed)
+    if rules.lines is not None and lines > rules.lines:
+        found["lines"] = f"it changes {lines} lines, more than {rules.lines}"
+    if rules.deleted_tests and weakened:
+        found["deleted_tests"] = f"it deletes or skips tests: {listing(weakened, 3)}"
+    opaque = [path for path, patch in patches.items() if is_source(path) and "\nBinary files " in patch]
+    if opaque and (rules.lines is not None or rules.deleted_tests):
+        found["binary"] = f"{listing(opaque)} is not text, so the other rules cannot be applied to it"
+    return found
+
+
+def risky_sizes(rules: Risk, unread: dict[str, int], *, has_copied_files: bool) -> dict[str, str]:
+    """The risks of files too large to read. One that a forge would refuse always goes to the owner."""
+    huge = describe_larger(unread, FORGE_LIMIT)
+    said = f"{listing(huge.values())} is over the {FORGE_LIMIT >> 20} MiB that a forge such as GitHub accepts"
+    found = {f"size:{path}": said for path in huge}
+    if unread and (rules.lines is not None or rules.deleted_tests or has_copied_files):
+        found["unread"] = f"{listing(unread)} is too large to read, so the other rules cannot be applied to it"
+    return found
+
+
+def opaque_files(patches: Mapping[str, str]) -> tuple[str, ...]:
+    """The added or changed files whose patch does not show their content: binary ones, and pointers to Git LFS."""
+    return tuple(path for path, patch in patches.items() if _OPAQUE.search(patch))
+
+
+def risky_paths(rules: Risk, changed: Sequence[str]) -> dict[str, str]:
+    paths, manifests = matching(rules.paths, changed), matching(_DEPENDENCIES if rules.dependencies else (), changed)
+    found = {f"paths:{path}": f"it changes {listing(paths)}" for path in paths}
+    return found | {f"dependencies:{path}": f"it may change dependencies: {listing(manifests)}" for path in manifests}

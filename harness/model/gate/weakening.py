@@ -1,0 +1,61 @@
+"""Finds, by the look of a diff, the tests that it deletes or skips. It informs a reviewer, and decides nothing."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+from harness.model.base.text import count, listing
+
+_TEST_NAME = re.compile(r"(^|/)test_[^/.]*\.\w+$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$")
+_TEST_FILE = re.compile(rf"(^|/)(tests?|specs?|__tests__)/|{_TEST_NAME.pattern}")
+_NAMED_TEST = re.compile(
+    r"""^\s*(?:(?:async\s+)?(?:def|class|fn|func|fun|(?:public\s+)?void)\s+([tT]est\w*)"""
+    r"""|(?:it|test|specify)(?:\.\w+)?[ (]\s*["'`](.+?)["'`])"""
+)
+_MARKED_TEST = re.compile(r"^\s*(#\[(\w+::)?test\]|@Test\b|\[(Fact|Test|Theory)\])")
+_SKIP = re.compile(
+    r"\b(pytest|mark)\.(skip|xfail|importorskip)|collect_ignore|--deselect|__test__\s*=\s*False|@(unittest\.)?(skip|expectedFailure)|\.skipTest\(|\bSkipTest\b"
+    r"|\b(it|test|describe)\.(skip|only|todo)\b|^\s*x(it|test|describe)[ (]|\bt\.Skip(f|Now)?\("
+    r"|#\[ignore\b|@(Disabled|Ignore)\b"
+)
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST_FILE.search(path))
+
+
+def weakened_tests(patches: Mapping[str, str]) -> tuple[str, ...]:
+    """`patches` has each changed file's diff. A test that only moves to another file is not counted."""
+    added = [line for patch in patches.values() for line in _lines(patch, "+")]
+    arrivals, found = _names(added), []
+    for path, patch in patches.items():
+        gone, new = _lines(patch, "-"), _lines(patch, "+")
+        named = _names(gone)
+        lost, arrivals = named - arrivals, arrivals - named
+        if lost:
+            found.append(f"{path} loses {listing(lost, 20)}")
+        elif (fewer := _matches(_MARKED_TEST, gone) - _matches(_MARKED_TEST, new)) > 0:
+            found.append(f"{path} loses {count(fewer, 'test')}")
+        elif not named and is_test(path) and re.search(r"(?m)^deleted file mode", patch):
+            found.append(f"{path} is deleted")
+        if (skips := _matches(_SKIP, new) - _matches(_SKIP, gone)) > 0:
+            found.append(f"{path} gains {count(skips, 'skip')}")
+        if (
+            (moved := re.search(r"(?m)^rename from (.*)", patch))
+            and _TEST_NAME.search(moved[1])
+            and not _TEST_NAME.search(path)
+        ):
+            found.append(f"{moved[1]} is renamed to {path}, which may not be run")
+    return tuple(found)
+
+
+def _lines(patch: str, sign: str) -> list[str]:
+    return [line[1:] for line in patch.partition("\n@@")[2].split("\n") if line.startswith(sign)]
+
+
+def _names(lines: list[str]) -> Counter[str]:
+    return Counter(found[1] or found[2] for line in lines if (found := _NAMED_TEST.match(line)))
+
+
+def _matches(pattern: re.Pattern[str], lines: list[str]) -> int:
+    return sum(bool(pattern.search(line)) for line in lines)

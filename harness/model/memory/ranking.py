@@ -1,0 +1,72 @@
+"""Orders facts by relevance, importance and recency. The same index and query always give the same order."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from harness.model.memory.facts import Fact
+from harness.model.memory.places import root_of
+from harness.model.memory.terms import terms
+
+_MOST_TERMS = 96
+
+
+@dataclass(frozen=True)
+class Match:
+    number: int
+    fact: Fact
+    score: float
+    why: str
+    is_relevant: bool
+
+
+def query_of(main: str, rest: str = "", paths: Sequence[str] = ()) -> dict[str, float]:
+    """Each key, with how much it counts."""
+    weights = dict.fromkeys(terms(main), 2.0)
+    roots = [root for path in paths if (root := root_of(f"/{path}"))][:20]
+    weights |= {f"@path:{'/'.join(root[:depth])}": 1.0 for root in roots for depth in (1, 2)}
+    weights = weights | dict.fromkeys(terms(" ".join([*paths[:20], rest])), 1.0) | weights
+    return dict(list(weights.items())[:_MOST_TERMS])
+
+
+def rarities(postings: Mapping[str, Sequence[int]], depths: Mapping[str, int], total: int) -> dict[str, float]:
+    """Inverse document frequency. Where only the newest were read, how far back they reach gives the count."""
+
+    def rarity(numbers: Sequence[int], depth: int | None) -> float:
+        count = len(numbers) * (total / (total - numbers[-1] + 1) if len(numbers) == depth else 1)
+        return math.log(1 + (total - count + 0.5) / (count + 0.5))
+
+    return {key: rarity(numbers, depths.get(key)) for key, numbers in postings.items() if numbers}
+
+
+def likeliest(postings: Mapping[str, Sequence[int]], weights: Mapping[str, float]) -> list[int]:
+    scores: dict[int, float] = defaultdict(float)
+    for key, weight in weights.items():
+        for number in postings[key]:
+            scores[number] += weight
+    return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
+
+
+def ranked(
+    facts: Mapping[int, Fact], weights: Mapping[str, float], total: int, similarity: Mapping[str, float]
+) -> list[Match]:
+    """Relevance counts for up to 1, as does likeness by embedding. Importance adds up to 0.3, and recency 0.1."""
+    shared = {number: [key for key in fact.index_keys if key in weights] for number, fact in facts.items()}
+    raw = {n: sum(weights[key] for key in keys) / (1 + len(facts[n].text) / 2000) for n, keys in shared.items()}
+    best, likeness = max(raw.values(), default=0) or 1, _spread(similarity)
+
+    def match(number: int, fact: Fact) -> Match:
+        score = raw[number] / best + likeness.get(fact.id, 0) + 0.3 * (fact.importance - 1) / 4
+        words = sorted(shared[number], key=lambda key: -weights[key])[:4]
+        is_close = likeness.get(fact.id, 0) > 0.5
+        why = "close in meaning" if is_close else "important" if fact.is_important else "recent"
+        why = f"matches {', '.join(word.removeprefix('@path:') for word in words)}" if words else why
+        return Match(number, fact, round(score + 0.1 / (1 + (total - number) / 50), 6), why, bool(words) or is_close)
+
+    return sorted((match(*each) for each in facts.items()), key=lambda each: (-each.score, -each.number))
+
+
+def _spread(values: Mapping[str, float]) -> dict[str, float]:
+    low, high = min(values.values(), default=0), max(values.values(), default=0)
+    return {key: (value - low) / (high - low) for key, value in values.items()} if high > low else {}

@@ -1,0 +1,55 @@
+"""Memory as one reader is shown it."""
+
+from harness.model.base.fields import Model
+from harness.model.base.ids import TaskId
+from harness.model.memory.facts import Standing
+from harness.model.memory.handoffs import Handoff
+from harness.model.memory.messages import Message
+
+
+class Rival(Model):
+    id: str
+    text: str
+    by: str
+    standing: Standing
+
+
+class Recalled(Model):
+    """A fact, with only the sources that are not sealed from its reader."""
+
+    id: str
+    type: str
+    text: str
+    standing: Standing
+    firm: bool
+    by: tuple[str, ...]
+    at: float
+    evidence: tuple[str, ...] = ()
+    task: TaskId | None = None
+    paths: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    cites: tuple[str, ...] = ()
+    version: int = 1
+    expires_at: float | None = None
+    why: str | None = None
+    """It was retired or superseded."""
+    conflicts_with: tuple[Rival, ...] = ()
+
+
+class Advice(Model):
+    """A lesson."""
+
+    id: str
+    text: str
+
+
+class Memory(Model):
+    standing_brief: str | None = None
+    decisions: tuple[Recalled, ...] = ()
+    handoff: Handoff | None = None
+    answers: tuple[Message, ...] = ()
+    """To this task's own messages, and whatever the owner has sent it."""
+    messages: tuple[Message, ...] = ()
+    lessons: tuple[Advice, ...] = ()
+    other_handoffs: tuple[Handoff, ...] = ()
+    facts: tuple[Recalled, ...] = ()

@@ -1,0 +1,84 @@
+"""Fits a package to its budget. Everything on offer ends up in the manifest, included or with the reason why not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.model.base.fields import Model
+
+Kind = Literal[
+    "instructions",
+    "standing-brief",
+    "document",
+    "task",
+    "contract",
+    "design",
+    "finding",
+    "answer",
+    "change",
+    "decision",
+    "handoff",
+    "message",
+    "lesson",
+    "fact",
+]
+
+
+@dataclass(frozen=True)
+class Offer:
+    kind: Kind
+    id: str
+    tokens: int
+    why: str
+    required: bool = False
+    barred: str | None = None
+    """Why it may not be given, whatever room there is."""
+    value: object = None
+
+
+class Choice(Model):
+    kind: Kind
+    id: str
+    tokens: int
+    required: bool
+    included: bool
+    reason: str
+
+
+class Manifest(Model):
+    """It names items and never quotes them, so it can be read by someone from whom they are sealed."""
+
+    budget: int
+    required_tokens: int
+    tokens: int
+    """Of what is included. The prompt has no more than this."""
+    items: tuple[Choice, ...]
+    other_facts: int = 0
+    """Those that are retired or superseded, or that the index ranked too low to be looked at."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def fits(self) -> bool:
+        return self.required_tokens <= self.budget
+
+
+def tokens_in(text: str) -> int:
+    """An estimate that needs no vendor's tokeniser: four bytes of UTF-8."""
+    return -(-len(text.encode(errors="replace")) // 4)
+
+
+def select(offers: Sequence[Offer], budget: int, room: int, heading: int) -> Manifest:
+    """Optional offers come best first, and take up to `room`. The first one included pays for their `heading`."""
+    required = sum(offer.tokens for offer in offers if offer.required and not offer.barred)
+    room, used, choices = min(room, budget - required), 0, []
+    for offer in offers:
+        refusal = offer.barred or ("what is required does not fit" if required > budget else None)
+        if not refusal and not offer.required:
+            if (after := (used or heading) + offer.tokens) <= room:
+                used = after
+            else:
+                refusal = f"no room: {max(room - (used or heading), 0):,} tokens were left"
+        fields = {"required": offer.required and not offer.barred, "included": not refusal}
+        choices.append(Choice(kind=offer.kind, id=offer.id, tokens=offer.tokens, reason=refusal or offer.why, **fields))
+    total = required + used if required <= budget else 0
+    return Manifest(budget=budget, required_tokens=required, tokens=total, items=tuple(choices))

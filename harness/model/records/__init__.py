@@ -1,0 +1,1 @@
+"""What the ledger stores: the events, and the values inside them."""

@@ -1,0 +1,139 @@
+"""What an attempt is told, as data. The prompt is this, rendered; a command agent gets both."""
+
+from typing import Literal
+
+from harness.model.base.fields import Command, Model
+from harness.model.base.ids import Digest, Sha, TaskId
+from harness.model.config.browser import Browser
+from harness.model.config.plan import Contract
+from harness.model.design.pins import Concept, Pin
+from harness.model.design.studies import Reference
+from harness.model.memory.messages import Message
+from harness.model.memory.recalled import Memory, Recalled
+from harness.model.memory.selection import Manifest
+from harness.model.records.negotiation import Proposal
+from harness.model.records.reports import Verdict
+from harness.model.records.work import Exchange, Finding, Role
+
+
+class Assignment(Model):
+    id: TaskId
+    title: str
+    brief: str
+    criteria: tuple[str, ...]
+    paths: tuple[str, ...]
+    deliverables: tuple[str, ...] = ()
+    owner_notes: tuple[str, ...]
+    answers: tuple[Exchange, ...] = ()
+    requests: tuple[Finding, ...] = ()
+    """From people who reviewed its pull request."""
+
+
+class Document(Model):
+    path: str
+    text: str
+
+
+class CheckSummary(Model):
+    name: str
+    command: Command
+    browser: Browser | None = None
+
+
+class Picture(Model):
+    name: str
+    digest: Digest
+    file: str
+    """From the folder that holds the brief."""
+
+
+class Change(Model):
+    """The diff under review."""
+
+    paths: tuple[str, ...]
+    diff: str
+    left_out: tuple[str, ...]
+    """Files that are binary, or whose diff is too large. The reviewer is told to open them."""
+    binary: tuple[str, ...] = ()
+    full_diff: Digest
+    weakened: tuple[str, ...] = ()
+    """The tests that it seems to delete or skip."""
+
+
+class Side(Model):
+    """One of the changes that do not work together."""
+
+    name: str
+    change: Change
+
+
+class LastVerdict(Model):
+    """A reviewer's own, on an earlier candidate."""
+
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    since: Change
+
+
+class Negotiation(Model):
+    contract: Contract
+    digest: Digest
+    earlier: tuple[Proposal, ...]
+    """Oldest first, ending with the one on the table."""
+    proposals_left: int
+
+
+class Brief(Model):
+    role: Role
+    purpose: Literal["draft", "audit", "answer", "consolidate"] | None = None
+    """For the role `plan`, unless it is to look at a task that is out of repairs."""
+    round: int
+    base: Sha
+    tasks: tuple[Assignment, ...]
+    contracts: tuple[Contract, ...]
+    context: tuple[Document, ...]
+    checks: tuple[CheckSummary, ...]
+    """For a builder, those that its work will face. For a reviewer, those that it passed."""
+    paths: tuple[str, ...] = ()
+    """What policy lets any task change. A task's own `paths` narrow it."""
+    protected: tuple[str, ...] = ()
+    resumed: bool = False
+    """The builder has the history of an attempt that was cut short."""
+    earlier_work: Sha | None = None
+    """The commit that has been merged into a builder's worktree."""
+    conflicts: tuple[str, ...] = ()
+    """For a builder, the files to settle. For a reviewer, those that were settled."""
+    caveats: tuple[str, ...] = ()
+    """What harness noticed when it saved the work, such as files that it left out."""
+    findings: tuple[Finding, ...] = ()
+    advice: str | None = None
+    """From a planning agent, to a builder."""
+    change: Change | None = None
+    sides: tuple[Side, ...] = ()
+    last_verdict: LastVerdict | None = None
+    negotiation: Negotiation | None = None
+    open_questions: tuple[str, ...] = ()
+    """What the sides of its contracts left unsettled."""
+    request: str | None = None
+    draft: str | None = None
+    correction: str | None = None
+    """Why its last answer could not be used."""
+    message: Message | None = None
+    """The one to answer."""
+    clusters: tuple[tuple[Recalled, ...], ...] = ()
+    """The facts to consolidate."""
+    pins: tuple[Pin, ...] = ()
+    """The designs that cover the work."""
+    pictures: tuple[Picture, ...] = ()
+    """For a reviewer, what the browser checks saw. For a designer, the references."""
+    references: tuple[Reference, ...] = ()
+    other_designs: tuple[Concept, ...] = ()
+    """The owner's, which a designer is to keep away from."""
+    memory: Memory = Memory()
+    manifest: Manifest | None = None
+    """What was on offer, and why each was included or left out."""
+
+    @property
+    def form(self) -> str:
+        """Names its prompt, and the shape of its answer."""
+        return self.purpose or self.role

@@ -1,0 +1,45 @@
+"""What can be run on a tree, and the order by which the lane has a host run it."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from harness.model.base.fields import Model
+from harness.model.base.ids import Sha, TaskId
+from harness.model.config.plan import Contract
+from harness.model.config.policy import Check
+from harness.model.design.pins import Pin
+
+Owed = Check | Contract
+
+
+class PinnedCheck(Check):
+    """A browser check of a change that a pin covers. The pin is thus part of what a pass is keyed by."""
+
+    pin: Pin
+
+    @property
+    def declared(self) -> Check:
+        return Check.model_construct(**{name: getattr(self, name) for name in Check.model_fields})
+
+
+class ProducerAlone(Contract):
+    """A contract less all that would try its consumers."""
+
+    @model_validator(mode="after")
+    def _can_be_tried(self) -> Self:
+        return self
+
+
+class Tree(Model):
+    """What to check, and how to speak of it in the ledger."""
+
+    commit: Sha
+    label: str
+    tasks: tuple[TaskId, ...] = ()
+
+
+class Order(Model):
+    tree: Tree
+    check: PinnedCheck | Check | Contract | ProducerAlone
+    after_failing: bool

@@ -1,0 +1,67 @@
+"""What attempts may use, and what they have used."""
+
+from harness.model.base.fields import Exact, Model
+
+
+class Spend(Model):
+    usd: float = 0
+    """Billed money."""
+    assumed_usd: float = 0
+    """The part of that which is our own guess, for attempts that were cut off before they could report."""
+    tokens: int = 0
+    seconds: float = 0
+    estimate_usd: float = 0
+    """What subscription use would have cost. It counts against no cap."""
+    unpriced_attempts: int = 0
+
+    def plus(self, other: "Spend", share: float = 1) -> "Spend":
+        return Spend(
+            usd=round(self.usd + other.usd * share, 6),
+            assumed_usd=round(self.assumed_usd + other.assumed_usd * share, 6),
+            tokens=self.tokens + round(other.tokens * share),
+            seconds=round(self.seconds + other.seconds * share, 3),
+            estimate_usd=round(self.estimate_usd + other.estimate_usd * share, 6),
+            unpriced_attempts=self.unpriced_attempts + other.unpriced_attempts,
+        )
+
+
+class Caps(Model):
+    """None means no cap."""
+
+    usd: float | None = None
+    tokens: float | None = None
+    seconds: float | None = None
+
+    @property
+    def given(self) -> dict[str, float]:
+        return {unit: cap for unit, cap in self if cap is not None}
+
+    def within(self, *others: "Caps") -> "Caps":
+        given = [caps.given for caps in (self, *others)]
+        return Caps(**{unit: min(each[unit] for each in given if unit in each) for one in given for unit in one})
+
+    def times(self, factor: float) -> "Caps":
+        return Caps(**{unit: cap * factor for unit, cap in self.given.items()})
+
+    def less(self, spend: Spend) -> "Caps":
+        return Caps(**{unit: round(cap - getattr(spend, unit), 6) for unit, cap in self.given.items()})
+
+    def reached_by(self, spend: Spend) -> str | None:
+        """The first unit in which nothing would be left."""
+        return next((unit for unit, left in self.less(spend).given.items() if left <= 0), None)
+
+    def say(self, unit: str) -> str:
+        cap = self.given[unit]
+        if unit == "seconds":
+            return f"{cap:g}s" if cap < 120 else f"{cap / 60:.0f} minutes"
+        return f"${round(cap, 4):g}" if unit == "usd" else f"{cap:,.0f} tokens"
+
+
+class Grant(Model):
+    """The authority that one attempt has. Its allowance is held against the budgets from before its launch."""
+
+    allowance: Caps
+    paths: tuple[tuple[Exact, ...], ...] = ()
+    """A changed file must match each of these lists."""
+    network: bool = False
+    subscription: bool = False

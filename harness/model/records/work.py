@@ -1,0 +1,282 @@
+"""The facts that the ledger keeps about work: who did it, what it is, and what was found."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from harness.model.base.fields import Command, Exact, Model
+from harness.model.base.ids import ClaimId, Digest, OperationId, Sha, TaskId
+from harness.model.config.policy import AgentKind
+from harness.model.records.caveats import Caveat
+from harness.model.records.check_requests import Order
+from harness.model.records.reports import Severity, Usage, Verdict
+from harness.model.records.spend import Caps, Grant
+
+Role = Literal["build", "review", "negotiate", "plan", "design"]
+OperationKind = Literal["build", "check", "review", "negotiate", "plan", "design", "train", "lookahead"]
+Outcome = Literal["pass", "fail", "error"]
+
+
+class Actor(Model):
+    name: Exact
+    family: Exact
+    kind: AgentKind | Literal["external", "owner"]
+
+
+class Containment(Model):
+    """What was really in force around a process."""
+
+    sandbox: str | None = None
+    network: bool = True
+    memory: int | None = None
+    cpus: int | None = None
+    why: str | None = None
+    """Why there was no sandbox, where the policy would have used one."""
+
+
+class Claim(Model):
+    id: ClaimId
+    holder: Actor
+
+
+class Work(Model):
+    """A commit that holds what someone wrote, on the base that they started from."""
+
+    commit: Sha
+    base: Sha
+    ref: Exact
+    author: Actor
+    conflicts: tuple[Exact, ...] = ()
+    """Where its builders were handed a conflict. The reviewer is told."""
+    unsettled: tuple[Exact, ...] = ()
+    """Those that a builder had not touched when it was cut short. The next is told."""
+    caveats: tuple[Caveat, ...] = ()
+    with_ignored: Sha | None = None
+    """A commit that adds the new files which git ignores and which may be source. They go only to the next builder."""
+
+    @property
+    def refs(self) -> tuple[str, ...]:
+        """Its own, and then that of `with_ignored`."""
+        folder = self.ref.rpartition("/")[0]
+        return (self.ref, *([f"{folder}/{self.with_ignored[:12]}"] if self.with_ignored else []))
+
+
+class Candidate(Work):
+    tree: Sha
+    paths: tuple[Exact, ...]
+    round: int
+    attempt: OperationId | None = None
+    package: Digest | None = None
+    containment: Containment | None = None
+
+
+class Finding(Model):
+    source: Literal[
+        "attempt", "report", "scope", "conflict", "check", "contract", "review", "owner", "pull-request", "forge"
+    ]
+    """The last two are a person's review of the pull request, and a check that the forge ran."""
+    severity: Severity = "major"
+    text: str
+    path: str | None = None
+    line: int | None = None
+    output: str | None = None
+    task: TaskId | None = None
+    """The side that must change, where the finder could tell."""
+    fails_with: tuple[TaskId, ...] = ()
+    """The other tasks, where this one is sound alone."""
+    commits: tuple[Sha, ...] = ()
+    """Those on the base that it fails or conflicts with."""
+
+
+class Exhibit(Model):
+    """An artifact that a browser check left."""
+
+    kind: Literal["screenshot", "trace"]
+    name: str
+    digest: Digest
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """What one run found, before it is stored."""
+
+    outcome: Outcome
+    detail: str
+    log: bytes
+    at_fault: tuple[TaskId, ...] = ()
+    exhibits: tuple[Exhibit, ...] = ()
+    blameless: bool = False
+
+
+class Exchange(Model):
+    """A builder's question, and the owner's answer."""
+
+    question: str
+    answer: str
+
+
+class CheckRun(Model):
+    name: Exact
+    command: Command
+    key: Digest
+    """The tree, the check and the set-up: a pass is reused only when all three match."""
+    tree: Sha
+    outcome: Outcome
+    detail: str
+    seconds: float
+    log: Digest
+    at_fault: tuple[TaskId, ...] = ()
+    modified: tuple[str, ...] = ()
+    """Tracked files that the check or its set-up changed. The changes were discarded."""
+    flaky: bool = False
+    """It passed only after failing on this same tree."""
+    containment: Containment = Containment()
+    exhibits: tuple[Exhibit, ...] = ()
+    pin: str | None = None
+    """The one that its pages were compared with."""
+    blameless: bool = False
+    """It is an error of the machine's or the policy's, which no builder could mend."""
+
+
+class Checked(Model):
+    """A changeset, merged onto a base, that passed scope and checks under one policy."""
+
+    subject: Digest
+    policy: Digest
+    base: Sha
+    commit: Sha
+    protected: tuple[Exact, ...]
+    runs: tuple[CheckRun, ...]
+    weakened: tuple[str, ...] = ()
+    """The tests that it deletes or skips."""
+    risks: dict[str, str] = {}
+    """Each risk rule that it meets, and how."""
+    rewrites: tuple[Exact, ...] = ()
+    """The reviewers whose own program it changes. They are not run on it."""
+    opaque: tuple[str, ...] = ()
+    """The changed files whose content no diff shows: binary ones, and those in Git LFS."""
+
+
+class Review(Model):
+    subject: Digest
+    reviewer: Actor
+    verdict: Verdict
+    summary: str | None = None
+    findings: tuple[Finding, ...] = ()
+    attempt: OperationId | None = None
+    package: Digest | None = None
+    model: str | None = None
+    containment: Containment | None = None
+    prompt: Digest | None = None
+    """Of the reviewer's instructions, apart from what they were filled in with."""
+    base: Sha | None = None
+    commit: Sha | None = None
+    unseen: tuple[str, ...] = ()
+    """Changed files that the reviewer had no way to read."""
+    missed_code: bool = False
+    """Some of those are text, so its approval needs the owner's beside it."""
+    identity: Digest | None = None
+    """Of the agent as the machine that ran it defines it."""
+    appointed: Digest | None = None
+    """Of the agent as the controller defined it. A host's own settings may differ."""
+    protected: tuple[Exact, ...] = ()
+    """The protected paths that the owner was shown."""
+    risks: tuple[Exact, ...] = ()
+    overrules: bool = False
+    """The owner's verdict stands in place of the models'."""
+
+
+class Session(Model):
+    """A vendor's own record of a conversation, which a later attempt can take up."""
+
+    agent: Exact
+    id: Exact
+    cost_usd: float = 0
+    """What the vendor has reported for it so far."""
+    tokens: Usage = Usage()
+    host: Exact | None = None
+
+
+class Launch(Model):
+    """What an agent was given."""
+
+    package: Digest
+    prompt: Digest
+    worktree: Exact
+    base: Sha
+    commit: Sha
+    conflicts: tuple[Exact, ...] = ()
+    resumes: Session | None = None
+    containment: Containment = Containment()
+
+
+class Output(Model):
+    """What an agent printed and wrote, stored before anything was made of it."""
+
+    stdout: Digest
+    stderr: Digest
+    report: Digest | None
+    tally: Digest | None = None
+    exit: dict[str, Any]
+    """The runner's exit record."""
+
+
+class Operation(Model):
+    """Something that the controller set out to do. One that has an agent is an attempt."""
+
+    id: OperationId
+    kind: OperationKind
+    reason: str
+    versions: dict[TaskId, int]
+    started_at: float
+    base: Sha
+    subject: Digest | None = None
+    claim: ClaimId | None = None
+    agent: Actor | None = None
+    identity: Digest | None = None
+    """Of that agent's definition, for a review."""
+    grant: Grant = Grant(allowance=Caps())
+    launch: Launch | None = None
+    output: Output | None = None
+    ended_at: float | None = None
+    result: str | None = None
+    usage: Usage = Usage()
+    parser: str | None = None
+    above: Sha | None = None
+    """If `base` is a preview, the target's commit."""
+    host: Exact | None = None
+    order: Order | None = None
+    run: CheckRun | None = None
+    """What came of its order, or what a lookahead failed."""
+    behind: tuple[TaskId, ...] = ()
+    """What a lookahead takes to have landed."""
+    lapsed: bool = False
+    """It was given up when its host's lease ran out, and that host has not been heard from about it."""
+
+    @property
+    def is_open(self) -> bool:
+        """Its host may still have something to say."""
+        return self.lapsed or not self.ended_at
+
+    @property
+    def tasks(self) -> tuple[TaskId, ...]:
+        return tuple(self.versions)
+
+
+class Landing(Model):
+    target: Exact
+    base: Sha
+    commit: Sha
+    tree: Sha
+    receipt: Digest | None
+    """None only where a person merged something that could not be given one."""
+    tasks: tuple[TaskId, ...]
+    remote: Exact | None = None
+    pull: int | None = None
+
+
+class Preview(Model):
+    """Queued changesets, tested together on a commit of the target and shown to the owner."""
+
+    base: Sha
+    commit: Sha
+    tasks: tuple[TaskId, ...]

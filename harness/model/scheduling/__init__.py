@@ -1,0 +1,1 @@
+"""The rules that choose what to start next, with which agent and budget."""

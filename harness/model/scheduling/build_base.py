@@ -1,0 +1,34 @@
+"""What new work is built on. With `land = "branch"` that is the preview, so one task can follow another overnight."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness.model.base.ids import PREVIEW_BRANCH, Sha, TaskId
+from harness.model.config.policy import Base
+from harness.model.records.work import Preview
+from harness.model.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Footing:
+    base: Base
+    tasks: tuple[TaskId, ...] = ()
+    """Those that are previewed, in their order."""
+    behind: bool = False
+    """The target has moved since the preview was tested."""
+    spoilt: bool = False
+    """The preview holds work that has since been taken back, so nothing may be built on it."""
+
+
+def footing(target: Base, preview: Preview | None, open_tasks: Iterable[Task]) -> Footing:
+    previewed = {task.id for task in open_tasks if task.previewed}
+    if target.policy.land != "branch" or not preview or not previewed:
+        return Footing(target)
+    tasks, behind = tuple(task for task in preview.tasks if task in previewed), preview.base != target.commit
+    if tasks != preview.tasks:
+        return Footing(target, tasks, behind, spoilt=True)
+    return Footing(previewing(target, preview.commit), tasks, behind)
+
+
+def previewing(target: Base, commit: Sha) -> Base:
+    return target.but(target=PREVIEW_BRANCH, commit=commit, above=target.commit)

@@ -1,0 +1,260 @@
+"""The next steps for the whole board, as a pure function of a snapshot. No model is consulted."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from harness.model.base.ids import PREVIEW_BRANCH, ClaimId, TaskId
+from harness.model.config.policy import Check
+from harness.model.gate import scope
+from harness.model.records import hosts
+from harness.model.records.work import Claim, Operation
+from harness.model.scheduling import grants, needs, routing, trains
+from harness.model.scheduling.priority import in_order
+from harness.model.scheduling.speculation import SLOW, Line
+from harness.model.scheduling.steps import (
+    Attempt,
+    Decision,
+    Defer,
+    LookAhead,
+    RunChecks,
+    RunTrain,
+    Snapshot,
+    Step,
+    Wait,
+    WithdrawQuestion,
+)
+from harness.model.tasks.states import IN_GATE, State
+from harness.model.tasks.status import resource_conflict, resource_in_use
+from harness.model.tasks.task import Alert, Changeset, Task
+
+RENEW = "harness budget --renew"
+
+
+def decide(snapshot: Snapshot) -> Decision:
+    board = _Board(snapshot)
+    for changeset in in_order(snapshot.changesets, snapshot.now, snapshot.chains):
+        board.consider(changeset)
+    line = Line(snapshot)
+    board.form_train(line)
+    current = {task.id: changeset for changeset in snapshot.changesets for task in changeset.tasks}
+    return Decision(
+        steps=tuple(board.steps),
+        stop=(*(op.id for op in snapshot.running if not is_wanted(op, current.get(op.tasks[0]))), *line.in_vain),
+        waits=board.waits,
+        wake_at=min((wait.until for wait in board.waits.values() if wait.until), default=None),
+        out_of_budget=board.out_of_budget,
+        lacks_host=board.lacks_host,
+    )
+
+
+def is_wanted(operation: Operation, changeset: Changeset | None) -> bool:
+    """Whether an operation's result could still be used. `changeset` is its first task's, as it is now."""
+    if operation.kind == "train":
+        return True  # Its other changesets may still land, and each is confirmed before the target moves.
+    if changeset is None:
+        return False
+    if operation.kind == "lookahead":
+        return changeset.tasks[0].lookahead == operation.id
+    if operation.kind == "build":
+        return any(task.claim and task.claim.id == operation.claim for task in changeset.tasks)
+    if operation.kind == "negotiate":
+        on_the_table = any(c.digest == operation.subject and not c.agreed for c in changeset.contracts)
+        return on_the_table and changeset.is_in(State.WAITING)
+    if operation.kind == "plan":
+        return any(task.id in operation.tasks and _awaits_planner(task) for task in changeset.tasks)
+    stage = State.CHECKING if operation.kind == "check" else State.REVIEWING
+    return changeset.subject == operation.subject and changeset.is_in(stage)
+
+
+def _awaits_planner(task: Task) -> bool:
+    return task.state is State.WAITING and bool(task.question and task.question.for_planner)
+
+
+class _Board:
+    """Hands out what is scarce within one decision: slots, resources, the budget and the lane."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.steps: list[Step] = []
+        self.waits: dict[TaskId, Wait] = {}
+        self.queue: list[Changeset] = []
+        self.stalled: list[Changeset] = []
+        """Previewed and promoted, but unable to land for now."""
+        self.once_previewed = [c for c in snapshot.changesets if c.tasks[0].previewed_at]
+        self.busy = {task: operation for operation in snapshot.running for task in operation.tasks}
+        self.agents = Counter(operation.agent.name for operation in snapshot.running if operation.agent)
+        self.granted = [*snapshot.errands, *(operation.grant for operation in snapshot.running)]
+        self.out_of_budget: Alert | None = None
+        self.lacks_host: Alert | None = None
+        self.load = Counter((each.host, each.agent is None) for each in snapshot.running)
+        """By host, and by whether it is of checks."""
+        self.checks = sum(operation.kind in ("check", "lookahead") for operation in snapshot.running)
+        self.claimed = {c.ids: c for c in snapshot.changesets if any(t.spec.exclusive for t in c.tasks)}
+        """The changesets that can be in another's way, with the claims decided so far."""
+
+    def consider(self, changeset: Changeset) -> None:
+        for task in changeset.tasks:
+            running = self.busy.get(task.id)
+            self.waits[task.id] = Wait(f"{running.id} is running" if running else task.standing.reason)
+        free = tuple(task for task in changeset.tasks if task.id not in self.busy and not task.hold)
+        for task in (task for task in free if task.state is State.READY):
+            so_far = self.claimed.get(changeset.ids, changeset)
+            self._offer((task,), so_far, needs.to_build(task, so_far, self.snapshot))
+        for task in free:
+            caps = task.question.caps if task.question else None
+            if caps and caps != grants.task_caps(task.spec, self.snapshot.base.policy.limits):
+                self._take(WithdrawQuestion((task,), "its budget has changed"))
+        for task in filter(_awaits_planner, free):
+            self._offer((task,), changeset, needs.to_plan(task, self.snapshot))
+        if free == changeset.tasks and (turn := needs.whose_turn(changeset, self.snapshot)):
+            self._offer(turn[:1], changeset, needs.to_negotiate(*turn, changeset, self.snapshot))
+        if changeset.is_previewed and changeset.tasks[0].hold:
+            self.stalled.append(changeset)
+        if free == changeset.tasks and any(changeset.is_in(stage) for stage in IN_GATE):
+            if need := needs.in_gate(changeset, self.snapshot):
+                self._offer(free, changeset, need)
+            elif taken := resource_in_use(changeset, self.claimed.values()):
+                self._offer(free, changeset, Wait(taken))
+            elif (later := free[0].not_before) > self.snapshot.now:
+                self._offer(free, changeset, Wait(free[0].standing.reason, later))
+                self.stalled += [changeset] if changeset.is_previewed else []
+            elif full := trains.without_room(changeset, self.snapshot):
+                self._offer(free, changeset, Wait(full) if free[0].remark == full else Defer(free, full))
+            else:
+                self.queue.append(changeset)
+
+    def form_train(self, line: Line) -> None:
+        step: RunTrain | LookAhead | None
+        if in_flight := line.in_flight:
+            is_room = self.checks + (in_flight.kind == "train") < self.snapshot.workers
+            step = line.lookahead(self.queue, self.stalled) if is_room else None
+            wait = Wait(f"{in_flight.id} goes first", in_flight.started_at + SLOW)
+        else:
+            step = line.next_train(self.queue, self.stalled)
+            wait = Wait(
+                "others are about to join", None if line.members else trains.boarding_until(self.queue, self.snapshot)
+            )
+        if not step:
+            return
+        if delay := wait if (wait.until or 0) > self.snapshot.now else self._lacks_hosts_for(step.changesets):
+            self.waits.update(dict.fromkeys((task.id for task in step.tasks), delay))
+        else:
+            self._take(step)
+
+    def _lacks_hosts_for(self, train: Iterable[Changeset]) -> Wait | None:
+        for labels in {(), *(check.labels for check in self._checks_of(train, "lane"))}:
+            if self.snapshot.hosts and not hosts.able(self.snapshot.hosts, None, labels):
+                return self._without_host(None, labels)
+        return None
+
+    def _offer(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.Need | Wait) -> None:
+        outcome: Step | Wait
+        if isinstance(need, needs.NeedsAgent | RunChecks) and self.snapshot.footing.spoilt:
+            outcome = Wait(f"{PREVIEW_BRANCH} is being made again")
+        elif isinstance(need, needs.NeedsAgent):
+            outcome = self._staff(tasks, changeset, need)
+        elif isinstance(need, RunChecks):
+            outcome = self._delays_checks(changeset) or self._placed(need)
+        else:
+            outcome = need
+        if isinstance(outcome, Wait):
+            self.waits.update({task.id: outcome for task in tasks})
+        else:
+            self._take(outcome)
+
+    def _delays_checks(self, changeset: Changeset) -> Wait | None:
+        if earlier := trains.awaited(changeset, self.once_previewed):
+            return Wait(f"{earlier.name} goes first, as it did before")
+        return Wait("every slot for checks is in use") if self.checks >= self.snapshot.workers else None
+
+    def _placed(self, step: RunChecks) -> RunChecks | Wait:
+        labels = {label for check in self._checks_of([step.changeset], "candidate") for label in check.labels}
+        return place if isinstance(place := self._place(None, labels), Wait) else replace(step, host=place)
+
+    def _checks_of(self, changesets: Iterable[Changeset], stage: scope.Stage) -> list[Check]:
+        if not self.snapshot.hosts:
+            return []
+        tasks = [task for changeset in changesets for task in changeset.tasks]
+        changed = [path for task in tasks if task.candidate for path in task.candidate.paths]
+        return scope.owed_checks(self.snapshot.base.policy, (task.spec for task in tasks), stage, changed)
+
+    def _place(self, agent: str | None, labels: Collection[str], preferred: str | None = None) -> str | Wait | None:
+        """A host with a free slot for that agent, or for checks. None is the controller's own machine."""
+        if not self.snapshot.hosts:
+            return None
+        if not (able := hosts.able(self.snapshot.hosts, agent, labels)):
+            return self._without_host(agent, labels)
+        load = {host.name: self.load[host.name, agent is None] for host in able}
+        if (host := hosts.emptiest(able, load, preferred)) and load[host.name] < host.slots:
+            return host.name
+        return Wait("every host that could take it is busy" if host else "its hosts are silent", self.snapshot.now + 5)
+
+    def _without_host(self, agent: str | None, labels: Collection[str]) -> Wait:
+        start = ["harness host", *(f"--label {label}" for label in sorted(labels))]
+        self.lacks_host = self.lacks_host or Alert(reason=hosts.lack(agent, labels), next=" ".join(start))
+        return Wait(hosts.lack(agent, labels))
+
+    def _staff(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.NeedsAgent) -> Step | Wait:
+        """The first agent of the ranking that is free, and that the budgets have room for."""
+        snapshot = self.snapshot
+        if need.role == "build" and (conflict := resource_conflict(tasks[0], changeset, self.claimed.values())):
+            return Wait(conflict)
+        if snapshot.lane_only:
+            return Wait("it needs an agent")
+        if self.agents.total() >= snapshot.workers:
+            return Wait("every worker is busy")
+        purse = grants.Purse(snapshot.base.policy, snapshot.workers, snapshot.spent, tuple(self.granted))
+        passed_over: list[Wait | grants.Spent] = []
+        for agent in need.ranking.agents:
+            is_subscribed = agent.name in snapshot.subscribed
+            grant = purse.grant(tasks, need.role, agent.name, subscription=is_subscribed)
+            unheld = grants.explain_unheld_cap(agent.name, snapshot.base.policy, (task.spec for task in tasks))
+            if isinstance(grant, grants.Spent):
+                passed_over.append(grant)
+            elif unheld and not is_subscribed:  # The cap has been added since the run began.
+                passed_over.append(Wait(unheld))
+            elif obstacle := routing.obstacle(agent, snapshot, self.agents):
+                passed_over.append(obstacle)
+            elif isinstance(host := self._place(agent.name, *_where(tasks[0], need)), Wait):
+                passed_over.append(host)
+            elif grant is None:
+                soon = snapshot.now + 5 if snapshot.errands else None  # No operation of ours will end and wake us.
+                passed_over.append(Wait("running attempts hold what is left of the budget", soon))
+            else:
+                why = _reasons(passed_over) or need.ranking.why
+                reason = f"{need.reason}, and {why}" if why else need.reason
+                return Attempt(tasks, reason, changeset, need.role, agent, grant, need.contract, host)
+        if waits := [each for each in passed_over if isinstance(each, Wait)]:
+            return Wait(_reasons(passed_over), min((wait.until for wait in waits if wait.until), default=None))
+        spent = [each for each in passed_over if isinstance(each, grants.Spent)]
+        if of_run := next((each for each in spent if not each.task), None):
+            self.out_of_budget = self.out_of_budget or Alert(reason=of_run.reason, next=RENEW)
+            return Wait(of_run.reason)
+        assert spent[0].task
+        return needs.without_budget(spent[0].task, spent[0].reason, snapshot)
+
+    def _take(self, step: Step) -> None:
+        self.steps.append(step)
+        if isinstance(step, Attempt):
+            self.agents[step.agent.name] += 1
+            self.granted.append(step.grant)
+        self.checks += isinstance(step, RunChecks)
+        if isinstance(step, Attempt | RunChecks):
+            self.load[step.host, isinstance(step, RunChecks)] += 1
+        for task in step.tasks:
+            self.waits.pop(task.id, None)
+        if isinstance(step, Attempt) and step.role == "build":
+            # Later steps of this decision must see the claim that this one is about to be granted.
+            claimed = step.tasks[0].but(claim=Claim(id=ClaimId(""), holder=step.agent), holds_resources=True)
+            tasks = tuple(claimed if task.id == claimed.id else task for task in step.changeset.tasks)
+            self.claimed[step.changeset.ids] = Changeset(tasks, step.changeset.contracts)
+
+
+def _where(task: Task, need: needs.NeedsAgent) -> tuple[tuple[str, ...], str | None]:
+    """The labels that a build needs, and the host that has its interrupted session."""
+    return (task.spec.labels, task.session.host if task.session else None) if need.role == "build" else ((), None)
+
+
+def _reasons(obstacles: Iterable[Wait | grants.Spent]) -> str:
+    return "; ".join(dict.fromkeys(obstacle.reason for obstacle in obstacles))

@@ -1,0 +1,169 @@
+"""What `decide` is given, and what it can return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from harness.model.base.ids import ContractId, Digest, OperationId, Sha, TaskId, digest
+from harness.model.config.plan import Contract
+from harness.model.config.policy import Base
+from harness.model.records.availability import Availability
+from harness.model.records.hosts import Host
+from harness.model.records.negotiation import Talks
+from harness.model.records.spend import Grant, Spend
+from harness.model.records.work import Actor, CheckRun, Operation, Preview, Review, Role
+from harness.model.scheduling.build_base import Footing, footing
+from harness.model.scheduling.priority import Chains
+from harness.model.tasks.task import Alert, Changeset, Hold, Question, Task
+
+Destination = Literal["target", "preview", "pull-request"]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    now: float
+    base: Base
+    workers: int
+    installed: frozenset[str]
+    changesets: tuple[Changeset, ...]
+    reviews: Mapping[Digest, tuple[Review, ...]]
+    running: tuple[Operation, ...]
+    spent: Spend
+    availability: Mapping[str, Availability]
+    subscribed: frozenset[str] = frozenset()
+    """The agents whose use is not billed."""
+    preview: Preview | None = None
+    talks: Mapping[ContractId, Talks] = field(default_factory=dict)
+    """Of the contracts that are not agreed, and whose sides could start."""
+    errands: tuple[Grant, ...] = ()
+    """Held by attempts that are for no task."""
+    lane_only: bool = False
+    """No agent may be started."""
+    hosts: tuple[Host, ...] = ()
+    """With any, no attempt or check is run by the controller itself."""
+    lookaheads: tuple[Operation, ...] = ()
+    """Those that open tasks name, running or ended."""
+    landed: Mapping[TaskId, Sha] = field(default_factory=dict)
+    """Of the tasks that those were tested on, each that has landed, and as what."""
+    chains: Chains | None = None
+    """Of the whole board, where `changesets` leave its backlog out."""
+
+    @cached_property
+    def footing(self) -> Footing:
+        return footing(self.base, self.preview, (task for changeset in self.changesets for task in changeset.tasks))
+
+    @cached_property
+    def open_pulls(self) -> int:
+        return sum(bool(each.pull and each.pull.state == "open") for each in self.changesets)
+
+    def base_for(self, step: "Start") -> Base:
+        return step.onto if isinstance(step, RunTrain) else self.footing.base
+
+    @property
+    def terms(self) -> Digest:
+        """Changes when the policy does, or the agents that are installed."""
+        return digest([self.base.policy_digest, sorted(self.installed)])
+
+    def availability_of(self, agent: str) -> Availability:
+        return self.availability.get(agent) or Availability()
+
+
+@dataclass(frozen=True)
+class _Step:
+    tasks: tuple[Task, ...]
+    """As they were when the step was decided. If one has moved since, the step is refused."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Attempt(_Step):
+    changeset: Changeset
+    role: Role
+    agent: Actor
+    grant: Grant
+    contract: Contract | None = None
+    """What is to be negotiated."""
+    host: str | None = None
+
+
+@dataclass(frozen=True)
+class RunChecks(_Step):
+    changeset: Changeset
+    host: str | None = None
+
+
+@dataclass(frozen=True)
+class RunTrain(_Step):
+    changesets: tuple[Changeset, ...]
+    onto: Base
+    to: Destination
+    under: tuple[TaskId, ...]
+    """The previewed tasks that `onto` holds."""
+    failed: CheckRun | None = None
+    """What its lookahead found."""
+
+
+@dataclass(frozen=True)
+class LookAhead(_Step):
+    changesets: tuple[Changeset, ...]
+    behind: tuple[Changeset, ...]
+
+
+@dataclass(frozen=True)
+class Enqueue(_Step):
+    changeset: Changeset
+
+
+@dataclass(frozen=True)
+class SendBack(_Step):
+    changeset: Changeset
+    review: Review
+
+
+@dataclass(frozen=True)
+class VoidChecks(_Step):
+    pass
+
+
+@dataclass(frozen=True)
+class Defer(_Step):
+    pass
+
+
+@dataclass(frozen=True)
+class AskOwner(_Step):
+    question: Question
+
+
+@dataclass(frozen=True)
+class WithdrawQuestion(_Step):
+    pass
+
+
+@dataclass(frozen=True)
+class PutOnHold(_Step):
+    hold: Hold
+
+
+Start = Attempt | RunChecks | RunTrain | LookAhead
+"""Steps that become operations."""
+Conclusion = Enqueue | SendBack | VoidChecks | Defer | AskOwner | WithdrawQuestion | PutOnHold
+"""Steps that are one ledger write."""
+Step = Start | Conclusion
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str
+    until: float | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    steps: tuple[Step, ...]
+    stop: tuple[OperationId, ...]
+    waits: Mapping[TaskId, Wait]
+    wake_at: float | None
+    out_of_budget: Alert | None = None
+    lacks_host: Alert | None = None

@@ -1,0 +1,1 @@
+"""A task, its states, and how each event changes it."""

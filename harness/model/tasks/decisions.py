@@ -1,0 +1,97 @@
+"""Which of the owner's decisions a task allows, as it stands."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from harness.model.base.errors import Refused
+from harness.model.base.fields import Model
+from harness.model.base.ids import Digest, Sha, TaskId
+from harness.model.gate.verdicts import SPLIT
+from harness.model.tasks.states import FINISHED, State
+from harness.model.tasks.status import open_question
+from harness.model.tasks.task import Changeset, Question, Task
+
+Verb = Literal["answer", "approve", "reject", "retry", "cancel"]
+
+
+class Seen(Model):
+    """What the owner was shown. A decision that carries it is refused if any part that it gives has moved."""
+
+    subject: Digest | None = None
+    candidates: dict[TaskId, Sha] | None = None
+    protected: tuple[str, ...] | None = None
+    risks: tuple[str, ...] | None = None
+    question: str | None = None
+    """A builder's, word for word."""
+
+
+@dataclass(frozen=True)
+class Case:
+    task: Task
+    changeset: Changeset
+    rejected: bool
+    """The owner or a reviewer has rejected this very changeset."""
+
+    @property
+    def question(self) -> Question | None:
+        return open_question(self.task, self.changeset)
+
+    @property
+    def is_split(self) -> bool:
+        """The owner was asked to decide between reviewers, so their approval overrules."""
+        return bool(self.question and SPLIT in self.question.risks)
+
+    @property
+    def seen(self) -> Seen:
+        question = self.question
+        return Seen(
+            subject=self.changeset.subject,
+            candidates={task: work.commit for task, work in self.changeset.candidates.items()},
+            protected=question.protected if question else (),
+            risks=question.risks if question else (),
+            question=question.asked if question else "",
+        )
+
+    @property
+    def allowed(self) -> list[Verb]:
+        """With no overruling, and less a cancelling that would change nothing."""
+        return [v for v in get_args(Verb) if not self.objection(v) and not (v == "cancel" and self.task.cancelled)]
+
+    def staleness(self, verb: Verb, seen: Seen) -> Refused | None:
+        if verb == "cancel":  # It is about the task, whatever has been built for it.
+            return None
+        now = self.seen
+        if moved := [part for part, value in seen if value is not None and value != getattr(now, part)]:
+            what = "question" if moved == ["question"] else "change"
+            message = f"cannot {verb} {self.task.id}: the {what} is no longer the one that you were shown."
+            return Refused("task.stale", message, f"look again: harness show {self.task.id}")
+        return None
+
+    def objection(self, verb: Verb, *, overrule: bool = False) -> Refused | None:
+        task, question = self.task, self.question
+        if task.landed:
+            return self.refusal(verb, "it has landed")
+        if verb == "answer" and (task.cancelled or not question or question.kind != "builder"):
+            return self.refusal(verb, f"its builder asked nothing ({task.standing.reason})", task.standing.next)
+        if verb == "retry" and not (task.cancelled or task.hold or (question and question.kind != "approval")):
+            return self.refusal(verb, f"it is {task.state} ({task.standing.reason})", task.standing.next)
+        if verb == "reject" and (task.state in FINISHED or task.owes_build):
+            hint = task.standing.next if task.state is State.PARKED else None
+            return self.refusal(verb, "it has no candidate on offer", hint)
+        return self._against_approving(overrule or self.is_split) if verb == "approve" else None
+
+    def _against_approving(self, overrule: bool) -> Refused | None:
+        task, changeset, question = self.task, self.changeset, self.question
+        if task.lost:
+            return None
+        if task.cancelled or any(side.claim or not side.candidate for side in changeset.tasks):
+            return self.refusal("approve", f"it is {task.state} ({task.standing.reason})")
+        if self.rejected and not overrule:
+            return self.refusal("approve", "this changeset was rejected", f"harness approve {task.id} --overrule")
+        if not (self.rejected or (question and question.kind == "approval") or (overrule and changeset.is_built)):
+            return self.refusal("approve", f"it is not waiting for approval ({task.standing.reason})")
+        return None
+
+    def refusal(self, verb: Verb, why: str, hint: str | None = None) -> Refused:
+        id = self.task.id
+        return Refused(f"task.cannot-{verb}", f"cannot {verb} {id}: {why}.", hint or f"harness show {id}")

@@ -1,0 +1,65 @@
+"""The dependency graph, in which the tasks that contracts join are one node."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from harness.model.base.documents import at
+from harness.model.base.errors import BadInput
+from harness.model.base.ids import TaskId
+from harness.model.config.plan import Contract, TaskSpec
+
+Node = tuple[TaskId, ...]
+
+
+def nodes(tasks: Collection[TaskId], contracts: Iterable[Contract]) -> dict[TaskId, Node]:
+    """Each of these tasks' node. Parties that are not among them join nothing."""
+    node: dict[TaskId, Node] = {task: (task,) for task in tasks}
+    for contract in contracts:
+        joined = tuple(sorted({task for party in contract.parties for task in node.get(party, ())}))
+        node.update(dict.fromkeys(joined, joined))
+    return node
+
+
+def refuse_cycles(
+    specs: Mapping[TaskId, TaskSpec], contracts: Iterable[Contract], source: str, written: Sequence[TaskId] = ()
+) -> None:
+    """`written` are the tasks of that source, in its order."""
+
+    def where(tasks: Collection[TaskId]) -> str:
+        places = (place for place, task in enumerate(written) if task in tasks and specs[task].after)
+        return source if (place := next(places, None)) is None else at(source, "task", place, "after")
+
+    node = nodes(specs, contracts)
+    for spec in specs.values():
+        for other in set(spec.after) & (set(node[spec.id]) - {spec.id}):
+            raise BadInput(
+                "plan.after-inside-contract",
+                f'{where([spec.id])}: task "{spec.id}" comes after "{other}", but a contract makes them land as one.',
+                "remove the `after`: the contract lets both sides be built at once",
+            )
+    try:
+        TopologicalSorter(_edges(specs, node)).prepare()
+    except CycleError as error:
+        steps = ["+".join(step) for step in reversed(error.args[1])]
+        path = " after ".join(steps if len(steps) < 14 else [*steps[:6], "…", *steps[-6:]])
+        message = f"{where({task for step in error.args[1] for task in step})}: a cycle: {path}."
+        raise BadInput("plan.cycle", message, "remove one of these `after`s") from None
+
+
+def chain_lengths(specs: Mapping[TaskId, TaskSpec], contracts: Iterable[Contract]) -> dict[TaskId, int]:
+    """For each task, the length of the longest chain of work that starts with it."""
+    node = nodes(specs, contracts)
+    edges = _edges(specs, node)
+    length = dict.fromkeys(node.values(), 1)
+    for later in reversed(list(TopologicalSorter(edges).static_order())):
+        for earlier in edges[later]:
+            length[earlier] = max(length[earlier], length[later] + 1)
+    return {task: length[node[task]] for task in specs}
+
+
+def _edges(specs: Mapping[TaskId, TaskSpec], node: Mapping[TaskId, Node]) -> dict[Node, set[Node]]:
+    edges: dict[Node, set[Node]] = defaultdict(set)
+    for spec in specs.values():
+        edges[node[spec.id]].update(node[other] for other in spec.after if other in node)
+    return edges

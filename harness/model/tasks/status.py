@@ -1,0 +1,158 @@
+"""Derives where a task stands from what is known about it. No other code chooses a state."""
+
+from collections.abc import Iterable, Sequence
+
+from harness.model.base.ids import PREVIEW_BRANCH
+from harness.model.base.text import listing, one_line
+from harness.model.tasks.states import IN_GATE, State
+from harness.model.tasks.task import Changeset, Question, Standing, Task
+
+RUN = "harness run"
+PROMOTE = "harness promote"
+
+
+def standing(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing:
+    """`prerequisites` are those of the whole changeset, whose tasks start together."""
+    found = _finished(task) or _building(task) or _parked(task, changeset, prerequisites)
+    found = found or _waiting(task, changeset, prerequisites) or _under_way(task, changeset)
+    if task.hold and found.state is task.state:
+        return found.but(reason=task.hold.reason, next=task.hold.next, needs_owner=True, evidence=task.hold.evidence)
+    return found
+
+
+def open_question(task: Task, changeset: Changeset) -> Question | None:
+    question = task.question
+    if question and question.subject and not (changeset.is_built and question.subject == changeset.subject):
+        return None
+    return question
+
+
+def _finished(task: Task) -> Standing | None:
+    if task.landed:
+        return Standing(state=State.LANDED, reason=f"on the target as {task.landed[:10]}")
+    if task.cancelled:
+        return Standing(state=State.CANCELLED, reason="the owner stopped it")
+    return None
+
+
+def _building(task: Task) -> Standing | None:
+    if not task.claim:
+        return None
+    holder = task.claim.holder
+    if holder.kind == "external":
+        submit = f"harness submit {task.id} --claim TOKEN"
+        return Standing(state=State.BUILDING, reason=f"claimed by {holder.name}", next=submit)
+    return Standing(state=State.BUILDING, reason=f"{holder.name} is building round {task.round}", next=RUN)
+
+
+def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing | None:
+    def parked(reason: str, next: str) -> Standing:
+        return Standing(state=State.PARKED, reason=reason, next=next, needs_owner=True)
+
+    for relation, others in (("comes after", prerequisites), ("lands as one with", changeset.tasks)):
+        for other in others:
+            if other.cancelled:
+                reason = f"it {relation} {other.id}, which is cancelled; revive that, or cancel this too"
+                return parked(reason, f"harness retry {other.id}")
+    if question := open_question(task, changeset):
+        if question.for_planner and question.message:
+            return Standing(
+                state=State.WAITING, reason=f"another task's agent is to answer {question.message}", next=RUN
+            )
+        if question.for_planner:
+            return Standing(state=State.WAITING, reason="out of repairs, so a planning agent gets one look", next=RUN)
+        return parked(question.reason, question.next).but(evidence=question.evidence)
+    return None
+
+
+def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing | None:
+    if earlier := [other for other in prerequisites if not (other.landed or other.previewed)]:
+        return _waits_for(earlier, "comes after")
+    if unagreed := [contract.id for contract in changeset.contracts if not contract.agreed]:
+        asking = [other for other in changeset.tasks if open_question(other, changeset)]
+        reason = f"contract {listing(unagreed)} is not agreed"
+        if asking:
+            return _waits_for(asking, f"{reason}, so it waits for")
+        for other in changeset.tasks:
+            if other.claim and other.claim.holder.kind == "external":
+                reason = (
+                    f"{reason}, and no agent can speak for {other.id} while {other.claim.holder.name} has claimed it"
+                )
+                accept = f"harness contract accept {unagreed[0]} --digest DIGEST"
+                return Standing(state=State.WAITING, reason=reason, next=accept, needs_owner=True)
+        return Standing(state=State.WAITING, reason=f"{reason}; its sides' agents are asked", next=RUN)
+    if task.owes_build:
+        return None
+    if sides := [other for other in changeset.tasks if other.owes_build or open_question(other, changeset)]:
+        return _waits_for(sides, "is built, and lands as one with")
+    return None
+
+
+def _waits_for(others: Sequence[Task], relation: str) -> Standing:
+    reason = f"{relation} {listing(other.id for other in others)}"
+    for other in others:
+        if blocker := other.id if other.state is State.PARKED else other.standing.blocker:
+            reason = f"{reason}; {blocker} is parked"
+            return Standing(state=State.WAITING, reason=reason, next=other.standing.next, blocker=blocker)
+    return Standing(state=State.WAITING, reason=reason, next=RUN)
+
+
+def _under_way(task: Task, changeset: Changeset) -> Standing:
+    if task.owes_build:
+        free = (
+            f"can start once nothing else holds {listing(task.spec.exclusive)}" if task.spec.exclusive else "can start"
+        )
+        reason = f"needs repair: {one_line(task.findings[0].text)}" if task.findings else free
+        return Standing(state=State.READY, reason=reason, next=RUN)
+    if not changeset.checked:
+        return Standing(state=State.CHECKING, reason="its candidate is owed checks", next=RUN)
+    if not task.approved:
+        return Standing(state=State.REVIEWING, reason="checks passed; a review is owed", next=RUN)
+    remark = f"; {task.remark}" if task.remark else ""
+    if (pull := changeset.pull) and changeset.is_offered:
+        reason, next = f"{pull.name} {pull.waits}", f"{RUN} --watch"
+        return Standing(state=State.QUEUED, reason=reason, next=next, needs_owner=pull.needs_owner, evidence=pull.url)
+    if task.previewed and not changeset.is_promoted:
+        return Standing(state=State.QUEUED, reason=f"on {PREVIEW_BRANCH}, for you to look at{remark}", next=PROMOTE)
+    return Standing(state=State.QUEUED, reason=f"approved, and waiting for the lane{remark}", next=RUN)
+
+
+def resource_conflict(task: Task, own: Changeset, others: Iterable[Changeset]) -> str | None:
+    """Why an exclusive resource keeps this task from being claimed now, if one does.
+
+    A changeset takes all its tasks' resources at once: taken one by one, two pairs could deadlock.
+    """
+    wanted = _resources(own)
+    if not wanted:
+        return None
+    for other in others:
+        for side in other.tasks:
+            if side.claim and (shared := set(task.spec.exclusive) & set(side.spec.exclusive)):
+                return f"{side.id} holds {listing(sorted(shared))}"
+        if (shared := wanted & _resources(other)) and _is_holding(other) and not _is_holding(own):
+            return f"{other.name} holds {listing(sorted(shared))}"
+    return None
+
+
+def resource_in_use(own: Changeset, others: Iterable[Changeset]) -> str | None:
+    """Why a changeset that let its resources go when it parked may not land yet: another has taken them since."""
+    if not any(task.holds_resources or task.previewed_at for task in own.tasks):
+        for other in others:
+            taken = _is_holding(other) and any(task.holds_resources for task in other.tasks)
+            if taken and (shared := _resources(own) & _resources(other)):
+                return f"{other.name} holds {listing(sorted(shared))}"
+    return None
+
+
+def _resources(changeset: Changeset) -> set[str]:
+    return {resource for task in changeset.tasks for resource in task.spec.exclusive}
+
+
+def _is_holding(changeset: Changeset) -> bool:
+    """One that waits for an earlier task holds nothing, since that task may need the same resource.
+
+    Nor does one in the preview: the next builder starts from its work.
+    """
+    started = any(task.holds_resources or task.state in IN_GATE for task in changeset.tasks)
+    stopped = changeset.is_in(State.WAITING) or any(task.state is State.PARKED for task in changeset.tasks)
+    return started and not stopped and not changeset.is_previewed

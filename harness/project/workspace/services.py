@@ -1,0 +1,69 @@
+"""Servers that an attempt or a check needs, each started afresh on a port of its own."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from string import Template
+
+from harness.model.config.policy import Service
+from harness.model.records.work import Containment
+from harness.project.workspace.context import Context
+from harness.project.workspace.outcomes import Ran, SetupFailed
+from harness.project.workspace.sandbox import LONGEST_LIFE, Sandbox
+from harness.system.process import launch, ports
+from harness.system.process.job import Job, JobFolder, argv_of
+from harness.system.process.lock import Lock
+
+
+@contextmanager
+def running(
+    context: Context, service: Service, job: Job, sandbox: Sandbox, within: Containment, locks: Sequence[Lock]
+) -> Iterator[tuple[JobFolder, dict[str, str]]]:
+    """Start a service as `job`. Yields its folder and the variables that lead to it, once it is ready."""
+    context.control.say(f"starting {service.name}")
+    port, reserved = ports.reserve(context.project.home.locks / "ports")
+    own = job.env | {"HARNESS_PORT": str(port)}
+    known = {name: own[name] for name in ("HARNESS_PORT", "TMPDIR")}
+    exported = {name: Template(value).safe_substitute(known) for name, value in service.env.items()}
+    job = job._replace(env=own | exported, total=LONGEST_LIFE)
+    with reserved:
+        sandbox.share_loopback(within)
+        probe = sandbox.contain(job._replace(argv=argv_of(service.ready), total=service.timeout), within)
+        folder = context.next_job()
+        launch.start(sandbox.contain(job, within), folder, holding=[*locks, reserved])
+    try:
+        deadline = time.monotonic() + service.timeout
+        while not _is_ready(context, probe):
+            if not launch.is_running(folder) or time.monotonic() > deadline:
+                exit = launch.stop(folder)
+                sandbox.require_loopback()
+                if exit.cause == "lost":
+                    raise launch.Lost(f"service {service.name} {exit}")
+                what = (
+                    f"was not ready in {service.timeout:g}s"
+                    if exit.cause == "stopped"
+                    else f"{exit} before it was ready"
+                )
+                ran = Ran(exit, launch.read(folder.stdout), b"")
+                raise SetupFailed(ran, f"service {service.name} {what}", service.name)
+            context.control.stop.wait(0.1)
+        yield folder, exported
+    finally:
+        launch.stop(folder)
+
+
+def last_words(name: str, folder: JobFolder) -> bytes:
+    """For a command that failed: the log of a service that ended under it. One that was killed is no one's fault."""
+    if launch.is_running(folder) and not folder.exit.exists():
+        return b""
+    if (exit := launch.stop(folder)).was_killed:
+        raise launch.Lost(f"service {name} {exit}")
+    return f"\n[service {name} {exit}]\n".encode() + launch.read_end(folder.stdout, 2000)
+
+
+def _is_ready(context: Context, probe: Job) -> bool:
+    if context.control.stop.is_set():
+        raise launch.Stopped
+    folder = context.next_job()
+    launch.start(probe, folder)
+    return launch.wait(folder, context.control.stop).is_clean

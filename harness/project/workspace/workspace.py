@@ -1,0 +1,229 @@
+"""A worktree with its own ports, temporary folder and environment, and the running of commands in it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.model.base.fields import Command, matching
+from harness.model.base.ids import Digest, Sha, digest
+from harness.model.base.text import shell
+from harness.model.records.work import Containment
+from harness.project.provided import copy_into
+from harness.project.workspace.caches import Caches
+from harness.project.workspace.containment import for_service, for_set_up
+from harness.project.workspace.context import Context
+from harness.project.workspace.outcomes import Ran, SetupFailed
+from harness.project.workspace.sandbox import Sandbox
+from harness.project.workspace.services import last_words, running
+from harness.project.workspace.tool_caches import ToolCaches
+from harness.system.git.command import decoded
+from harness.system.git.worktrees import pool
+from harness.system.git.worktrees.worktree import Worktree
+from harness.system.process import launch, ports
+from harness.system.process.environment import inherited
+from harness.system.process.files import remove, write_atomically
+from harness.system.process.job import Job, JobFolder, argv_of
+from harness.system.process.lock import Lock
+
+
+def environment(context: Context, pass_env: Iterable[str] = ()) -> dict[str, str]:
+    repository, workspace = context.repository, context.policy.workspace
+    checkouts = filter(None, (repository.main_checkout, repository.here.work_tree))
+    return context.project.less_withheld(inherited((*workspace.pass_env, *pass_env), checkouts)) | workspace.env
+
+
+@dataclass(frozen=True)
+class Workspace:
+    context: Context
+    worktree: Worktree
+    locks: tuple[Lock, ...]
+    variables: dict[str, str]
+    sandbox: Sandbox
+    containment: Containment
+    """Of the check or agent that it is for. Its services are on the same network."""
+    _services: ExitStack
+    _tool_caches: ToolCaches | None
+    """None where there is no sandbox, and tools use the owner's caches."""
+    is_judging: bool = False
+    """What is run here decides whether a tree may land, so no other unlanded tree may have left anything behind."""
+    _servers: dict[str, JobFolder] = field(default_factory=dict)
+
+    def check_out(self, commit: Sha) -> list[bytes]:
+        """`commit`, the provided files and the kept caches, and nothing else. Returns the provided files."""
+        keep = self.context.policy.workspace.keep
+        self.worktree.reset(commit, keep)
+        copied = copy_into(self.worktree.path, self.context.provided)
+        self.worktree.mark_provided(copied, keep, is_clean=not (keep or copied))
+        return copied
+
+    def prepare(self, commit: Sha, *, services: bool = True) -> None:
+        """Check `commit` out and set it up. Its services run until the workspace is left, or prepared again."""
+        self._services.close()
+        self._servers.clear()
+        for leftover in Path(self.variables["TMPDIR"]).iterdir():
+            remove(leftover)
+        if self.is_judging:
+            self._clean_caches_for(commit)
+        copied = self.check_out(commit)
+        self._set_up(commit)
+        for service in self.context.policy.service if services else ():
+            within = for_service(self.context.policy, service, self.containment)
+            server = running(self.context, service, self.job(service.start, 0), self.sandbox, within, self.locks)
+            self._servers[service.name], variables = self._services.enter_context(server)
+            self.variables.update(variables)
+        if self.context.policy.workspace.setup or self.context.policy.service:
+            self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
+
+    def run(
+        self, command: Command, timeout: float, *, stdin: bytes = b"", apart: bool = False, holding: Iterable[Lock] = ()
+    ) -> Ran:
+        """Both streams go to `stdout`, unless they are wanted `apart`."""
+        job = self.job(command, timeout)._replace(one_stream=not apart)
+        return self._run(command, self.sandbox.contain(job, self.containment), stdin, holding)
+
+    def run_as_set_up(self, command: Command) -> Ran:
+        """Run it with the network and the owner's registry settings."""
+        policy = self.context.policy
+        job = self.job(command, policy.limits.setup_time)
+        access = None
+        if tools := self._tool_caches:
+            tools.downloads.mkdir(exist_ok=True)
+            job = job._replace(env=job.env | tools.variables_for_set_up())
+            access = self.sandbox.decide_access(writable=[tools.downloads], is_set_up=True)
+        return self._run(command, self.sandbox.contain(job, for_set_up(policy), access, is_set_up=True))
+
+    def _run(self, command: Command, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> Ran:
+        if (ran := self.carry_out(job, stdin, holding)).exit.cause == "lost":
+            raise launch.Lost(f"`{shell(command)}` {ran.exit}")
+        return ran
+
+    def job(self, command: Command, timeout: float) -> Job:
+        env = environment(self.context) | self.variables
+        return Job(argv_of(command), str(self.worktree.path), env, total=timeout, one_stream=True)
+
+    def carry_out(self, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> Ran:
+        stop = self.context.control.stop
+        if stop.is_set():
+            raise launch.Stopped
+        folder = self.context.next_job()
+        launch.start(job, folder, stdin, [*self.locks, *holding])
+        exit = launch.wait(folder, stop)
+        if exit.cause == "stopped":
+            raise launch.Stopped
+        if not exit.is_clean:
+            self.sandbox.require_loopback()
+        said = b"" if exit.is_clean else b"".join(last_words(*server) for server in self._servers.items())
+        stdout = launch.read(folder.stdout) + said
+        # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.
+        return Ran(exit, self.context.redact(stdout) if job.one_stream else stdout, launch.read(folder.stderr))
+
+    def fill_caches(self, commit: Sha, check: Callable[[], object]) -> None:
+        """If checks keep building their caches from nothing, run this one on the target, and prepare `commit` anew."""
+        if self._caches.take_turn_to_fill():
+            with suppress(SetupFailed):
+                self.prepare(self.context.base.trusted)
+                self.context.control.say("filling its caches from the target")
+                check()
+            self.prepare(commit)
+
+    def _clean_caches_for(self, commit: Sha) -> None:
+        """Leave the caches as only the target, or this very tree, has written them."""
+        repository, trusted = self.context.repository, self.context.base.trusted
+        workspace, caches, tree = self.context.policy.workspace, self._caches, repository.objects.tree(commit)
+        if not (workspace.keep or self._tool_caches):
+            caches.forget_user()
+            return
+        if caches.used_by == tree and self.worktree.exists:
+            return
+        if not caches.are_unused:
+            landed = repository.git.text("log", "--max-count=100", "--format=%T", trusted, "--").split()
+            has_landed = self.worktree.exists and caches.used_by in landed
+            if workspace.keep:
+                self.worktree.reset(trusted, workspace.keep)
+            if not has_landed:
+                caches.restore()
+            is_set_up = workspace.setup and tree not in landed and self._set_up_for_target(caches)
+            if has_landed or is_set_up:
+                caches.save()
+        caches.hand_to(tree)
+
+    def _set_up_for_target(self, caches: Caches) -> bool:
+        """Fill the caches from the target, once for each state of set-up's inputs. Returns whether it did."""
+        trusted, workspace = self.context.base.trusted, self.context.policy.workspace
+        done, inputs = self.worktree.notes / "set-up-for-target", self._inputs(trusted) or self._surroundings
+        if not workspace.setup or (done.exists() and done.read_text() == inputs):
+            return False
+        caches.hand_to(self.context.repository.objects.tree(trusted))
+        copied = self.check_out(trusted)
+        with suppress(SetupFailed):  # The candidate may be what mends it.
+            self._set_up(trusted)
+        self.worktree.mark_provided(copied, workspace.keep)
+        self.worktree.reset(trusted, workspace.keep)
+        write_atomically(done, inputs.encode())
+        return True
+
+    @property
+    def _caches(self) -> Caches:
+        return Caches(self.worktree, keeps=bool(self.context.policy.workspace.keep))
+
+    @property
+    def _surroundings(self) -> Digest:
+        """Names what set-up is given, and where it leaves what it fetches."""
+        given = self.context.setup_digest
+        return digest([given, str(self.sandbox.cache)]) if self._tool_caches else given
+
+    def _set_up(self, commit: Sha) -> None:
+        """Run the policy's set-up, unless its inputs are unchanged and all that it made last time is still there."""
+        if self._tool_caches:
+            self._tool_caches.lend()
+        if not (setup := self.context.policy.workspace.setup):
+            return
+        if (inputs := self._inputs(commit)) and self._caches.is_set_up(inputs):
+            return
+        self._caches.forget_set_up()
+        self.context.control.say("setting up")
+        ran = self.run_as_set_up(setup)
+        if self._tool_caches:
+            self._tool_caches.tidy()
+        if not ran.exit.is_clean:
+            raise SetupFailed(ran, f"set-up {ran.exit}")
+        if inputs and not self.worktree.modified():
+            self._caches.record_set_up(inputs)
+
+    def _inputs(self, commit: Sha) -> Digest | None:
+        if not (patterns := self.context.policy.workspace.inputs):
+            return None
+        entries = (decoded(entry).partition("\t") for entry in self.context.repository.files(commit))
+        blobs = {path: blob for blob, _, path in entries}
+        return digest([self._surroundings, {path: blobs[path] for path in matching(patterns, blobs)}])
+
+
+@contextmanager
+def pooled(context: Context, use: pool.Use, containment: Containment) -> Iterator[Workspace]:
+    with (
+        pool.lease(context.repository, context.project.worktrees, use) as (worktree, lease),
+        around(context, worktree, containment, lease) as workspace,
+    ):
+        yield replace(workspace, is_judging=use != "build")
+
+
+@contextmanager
+def around(context: Context, worktree: Worktree, containment: Containment, *locks: Lock) -> Iterator[Workspace]:
+    port, reserved = ports.reserve(context.project.home.locks / "ports")
+    scratch = context.new_scratch()
+    variables = {
+        "HARNESS_PORT": str(port),
+        "TMPDIR": str(scratch),
+        "GIT_CEILING_DIRECTORIES": str(worktree.path.parent),
+    }
+    try:
+        with reserved, ExitStack() as loopback, ExitStack() as services:
+            sandbox = Sandbox(context, worktree, scratch, range(port, port + ports.BLOCK), loopback)
+            tools = None
+            if for_set_up(context.policy).sandbox:
+                tools = ToolCaches(worktree, environment(context), context.policy.workspace.env)
+                variables |= tools.variables()
+            yield Workspace(context, worktree, (*locks, reserved), variables, sandbox, containment, services, tools)
+    finally:
+        remove(scratch)

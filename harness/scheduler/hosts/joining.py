@@ -1,0 +1,84 @@
+"""What a host declares, and what must be so before it joins."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+
+import anyio
+
+from harness.agents.adapters.registry import ADAPTERS
+from harness.ledger.address import VARIABLE
+from harness.model.base import documents
+from harness.model.base.errors import BadInput, Broken, Refused
+from harness.model.base.fields import Name, Written
+from harness.model.config.policy import Policy
+from harness.model.records.hosts import Host
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.project.workspace.containment import explain_lack, for_set_up
+from harness.scheduler import preflight
+from harness.scheduler.snapshot import installed, subscribed
+from harness.system.git import exchange
+from harness.system.process.lock import Lock
+from harness.tasks import lapses
+from harness.tasks.outages import require_known
+
+
+class _Declared(Written):
+    name: Name
+    label: tuple[Name, ...]
+
+
+def serve(
+    project: Project,
+    name: str | None,
+    agents: Sequence[str] | None,
+    labels: Sequence[str],
+    slots: int | None,
+    say: Callable[[str], None],
+) -> Host:
+    """Returns once it has been drained."""
+    require_owner("start a host")
+    if not project.is_shared:
+        raise BadInput("host.no-ledger", "a host needs a ledger on PostgreSQL.", f"set {VARIABLE} to its URL")
+    project.repository.objects.warm()
+    if remote := project.remote:
+        exchange.try_both_ways(project.repository, remote, project.target)
+    preflight.require_remote(base := project.base())
+    for_set_up(base.policy)  # Raises if a required sandbox is missing.
+    if lack := explain_lack(base.policy.sandbox):
+        say(f"warning: {lack}.")
+    name = re.sub(r"[^\w-]", "-", os.uname().nodename.partition(".")[0], flags=re.ASCII) if name is None else name
+    documents.validate(_Declared, {"name": name, "label": labels}, "", "host")
+    offered = _agents(base.policy, agents)
+    unbilled = tuple(each for each in offered if each in subscribed(project, base))
+    host = Host(
+        name=name, agents=offered, subscribed=unbilled, labels=tuple(labels), slots=slots or base.policy.workers
+    )
+    if not (lock := Lock.if_free(project.folder / f"{host.lease}.lock")):
+        raise Refused("host.running", f'the host "{name}" is already running here.', "harness host --name NAME")
+    from harness.scheduler.hosts.worker import Worker  # It needs the `cluster` extra, which is now known to be there.
+
+    with lock:
+        project.lease = project.new_lease(host.lease, base.policy.limits.lease)
+        worker = Worker(project, host, project.lease, say)
+        worker.refill()
+        lapses.join(project, host, project.lease, base.policy.limits)
+        anyio.run(worker.run)
+    return host.but(state="left")
+
+
+def _agents(policy: Policy, named: Sequence[str] | None) -> tuple[str, ...]:
+    """By default, every one that is installed and could work."""
+
+    def lacks(name: str) -> list[str]:
+        builds = name in policy.roles.build
+        return ADAPTERS[policy.agents[name].kind].missing_for_building(policy.agents[name]) if builds else []
+
+    here = installed(policy)
+    for name in named or ():
+        require_known(policy, name)
+        if name not in here or lacks(name):
+            why = f"needs {' and '.join(lacks(name))} for its sandbox" if name in here else "is not installed here"
+            raise Broken("agent.missing", f"{name} {why}.", "harness doctor")
+    return tuple(sorted(set(named) if named is not None else {name for name in here if not lacks(name)}))

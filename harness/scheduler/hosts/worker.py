@@ -1,0 +1,209 @@
+"""A running host: it takes its jobs from the queue, stops those that are no longer wanted, and leaves when drained.
+
+Each operation has a thread that outlives the queue's worker, so losing the server interrupts no agent. Only the
+lease does that.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.to_thread import run_sync
+
+from harness.ledger import queue
+from harness.ledger.database import Disconnected
+from harness.ledger.leases import Lease
+from harness.model.base.errors import BadInput, HarnessError
+from harness.model.base.ids import OperationId
+from harness.model.base.text import count, one_line
+from harness.model.config.policy import Base, Limits
+from harness.model.records.hosts import Host
+from harness.model.records.work import Operation
+from harness.model.scheduling.build_base import previewing
+from harness.project.project import Project
+from harness.project.workspace.context import Context
+from harness.scheduler.disks import find_move
+from harness.scheduler.perform import begin_as_it_stands, perform, resumption, sweep, waited_out
+from harness.system.git.packing import pack_if_due
+from harness.system.git.remote import Unreachable
+from harness.system.process.awake import Awake
+from harness.system.process.files import never_create
+from harness.system.process.launch import Control
+from harness.tasks import hosting, lapses, operations
+
+_POLL = 0.25
+_RECONNECT = 0.5
+_PACK_EVERY = 3600
+
+
+@dataclass
+class _Job:
+    control: Control = field(default_factory=Control)
+    done: threading.Event = field(default_factory=threading.Event)
+
+
+class Worker:
+    def __init__(self, project: Project, host: Host, lease: Lease, say: Callable[[str], None]) -> None:
+        self._project, self._host, self._lease, self._say = project, host, lease, say
+        self._jobs: dict[str, _Job] = {}
+        self._signals, self._is_draining, self._is_away = 0, False, False
+        self._leaving, self._awake = threading.Event(), Awake()
+        self._seen: object = None
+        self._pack_at = 0.0
+
+    async def run(self) -> None:
+        host = self._host
+        never_create(self._project.repository.common_dir)
+        self._say(f"{host.name} has joined, with {count(host.slots, 'slot')} for {', '.join(host.agents) or 'checks'}")
+        for operation in sweep(self._project, self._project.base()):  # Those that it left when it last ended.
+            if operation.host == host.name:
+                self._take(operation.id)
+        error = None
+        async with anyio.create_task_group() as group:
+            group.start_soon(self._count_signals)
+            group.start_soon(self._work)
+            try:
+                while await self._goes_on():
+                    await anyio.sleep(_POLL)
+            except HarnessError as raised:
+                error = raised
+            self._leaving.set()
+            self._stop_all()
+            group.cancel_scope.cancel()
+        for job in list(self._jobs.values()):
+            job.done.wait()
+        self._lease.release()
+        if error:
+            raise error
+
+    def refill(self) -> None:
+        with self._project.ledger.write() as tx:
+            queue.refill(tx.sql, self._host.name, [each.id for each in tx.on_host(self._host.name)])
+
+    async def _work(self) -> None:
+        async def carry_out(operation: str) -> None:
+            await run_sync(self._take(operation).done.wait, abandon_on_cancel=True, limiter=waiting)
+
+        waiting = anyio.CapacityLimiter(1000)
+        while True:
+            with suppress(HarnessError, *queue.ERRORS):
+                await run_sync(self.refill, abandon_on_cancel=True)
+                # The controller counts the slots. This leaves room for the lane, and for jobs that are winding up.
+                await queue.work(self._project.ledger.database, self._host.name, 4 * self._host.slots + 4, carry_out)
+            await anyio.sleep(_RECONNECT)
+
+    async def _count_signals(self) -> None:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            async for _ in signals:
+                self._signals += 1
+                if self._is_stopping:
+                    self._project.ledger.database.patience.shorten()
+                if self._signals > 2:
+                    os._exit(1)  # Its runners need nothing from it, and the next start collects their work.
+                self._say("draining; a second Ctrl-C stops its agents" if self._signals == 1 else "stopping its agents")
+
+    @property
+    def _is_stopping(self) -> bool:
+        """The first Ctrl-C lets its jobs finish."""
+        return self._signals > (1 if self._jobs else 0)
+
+    async def _goes_on(self) -> bool:
+        self._jobs = {id: job for id, job in self._jobs.items() if not job.done.is_set()}
+        self._awake.hold(bool(self._jobs))
+        if self._signals > 1:
+            self._stop_all()
+        if not self._jobs and time.monotonic() > self._pack_at:
+            self._pack_at = time.monotonic() + _PACK_EVERY
+            threading.Thread(target=pack_if_due, args=(self._project.repository,), daemon=True).start()
+        try:
+            has_left = await run_sync(self._look, dict(self._jobs))
+        except Disconnected as error:
+            if self._is_stopping:
+                raise
+            if not self._is_away:
+                self._say(f"{error.message} Its agents go on while its lease lasts.")
+            self._is_away = True
+            return True
+        if self._is_away:
+            self._say("the ledger is back")
+        self._is_away = False
+        return not has_left
+
+    def _look(self, jobs: dict[str, _Job]) -> bool:
+        """Returns whether it has left."""
+        project, name = self._project, self._host.name
+        if moved := find_move(project):
+            raise moved
+        if self._lease.is_lost:
+            self._stop_all()
+            with project.ledger.read() as reader:
+                is_wanted = any(each.name == name and each.state != "left" for each in reader.hosts())
+            if self._is_draining or self._signals or not is_wanted:
+                return not jobs
+            self._say("its lease ran out, and its work was handed on; it joins again")
+            lapses.join(project, self._host, self._lease, project.base().policy.limits)
+        if self._signals and not self._is_draining:
+            hosting.drain(project, name)
+        with project.ledger.read() as reader:
+            if self._seen != (seen := (reader.head(), set(jobs))):
+                self._is_draining |= any(each.name == name and each.state == "draining" for each in reader.hosts())
+                wanted = {each.id for each in reader.on_host(name) if operations.still_wanted(reader, each)}
+                for id in jobs.keys() - wanted:
+                    jobs[id].control.stop.set()
+                self._seen = seen
+        return self._is_draining and not jobs and hosting.leave_if_idle(project, name)
+
+    def _stop_all(self) -> None:
+        for job in list(self._jobs.values()):
+            job.control.stop.set()
+
+    def _take(self, id: str) -> _Job:
+        """A job may be delivered more than once."""
+        if id not in self._jobs or self._jobs[id].done.is_set():
+            self._jobs[id] = job = _Job()
+            threading.Thread(target=self._carry_out, args=(OperationId(id), job)).start()
+        return self._jobs[id]
+
+    def _carry_out(self, id: OperationId, job: _Job) -> None:
+        """While this host holds its lease, no one else will end the operation. So it is never dropped."""
+        pause = _RECONNECT
+        while True:
+            try:
+                self._try(id, job.control)
+                break
+            except Exception as error:
+                if not isinstance(error, Disconnected):
+                    self._say(f"{id} could not go on, and is tried again: {error}")
+                    pause = min(2 * pause, 60)
+                if self._leaving.wait(pause):
+                    break
+        job.done.set()
+
+    def _try(self, id: OperationId, control: Control) -> None:
+        with self._project.ledger.read() as reader:
+            operation = reader.find_operation(id)
+        if operation and operation.is_open and (base := self._base_of(operation)):
+            context = Context(self._project, base, id, control)
+            is_new = not (operation.launch or operation.lapsed or context.folder.exists())
+            self._say(f"{id} {'starts' if is_new else 'is resumed'}: {'+'.join(operation.tasks) or operation.reason}")
+            perform(context, operation, begin_as_it_stands if is_new else resumption(operation), self._leaving)
+
+    def _base_of(self, operation: Operation) -> Base | None:
+        """The policy is read from the commit that the controller read it from."""
+        project = self._project
+        try:
+            project.obtain(operation.base, operation.above, operation.order.tree.commit if operation.order else None)
+            base = project.base_at(operation.above or operation.base)
+        except Unreachable as error:
+            self._say(f"{error.message} Until it can be, this host does not renew its lease.")
+            waited_out(project, operation, error, self._leaving)
+            raise
+        except BadInput as error:  # Such as this machine's own settings.
+            operations.lose(project, operation, one_line(f"{self._host.name}: {error}", 500), Limits())
+            return None
+        return previewing(base, operation.base) if operation.above else base

@@ -1,0 +1,301 @@
+"""The controller: take a snapshot, decide, start what was decided, sleep until something changes."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import anyio
+from anyio.abc import TaskGroup
+
+from harness.agents.attempts.standalone import end_orphans
+from harness.lane.delays import count_rechecks
+from harness.lane.holds import lifted
+from harness.ledger.database import Disconnected
+from harness.ledger.rows import UnreadableRow
+from harness.model.base.errors import BadInput, HarnessError, behind
+from harness.model.base.ids import OperationId, Sha
+from harness.model.config.policy import Base
+from harness.model.records.events import TaskHeld
+from harness.model.records.work import Operation
+from harness.model.scheduling import steps
+from harness.model.scheduling.decide import decide
+from harness.project.project import Project
+from harness.project.workspace.containment import for_set_up
+from harness.project.workspace.context import Context
+from harness.scheduler import snapshot as snapshots
+from harness.scheduler.auditing import Auditor
+from harness.scheduler.backlog import Backlog
+from harness.scheduler.disks import DiskWatch, find_full, find_move
+from harness.scheduler.maintenance import Upkeep
+from harness.scheduler.mending import mend_tables
+from harness.scheduler.perform import Performance, perform, performance_of, resumption
+from harness.scheduler.poller import Poller
+from harness.system.git.remote import Unreachable
+from harness.system.process.awake import Awake
+from harness.system.process.launch import Control
+from harness.tasks import lapses, operations
+from harness.tasks.rewrites import TargetWatch
+from harness.tasks.writes import write
+
+Running = list[tuple[Operation, Control]]
+Mode = Literal["once", "watch", "lane-only"]
+_POLL = 0.2
+_HOST_POLL = 0.05
+_CHECKOUT_POLL = 3.0
+_RECONNECT = 0.5
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Controller:
+    def __init__(self, project: Project, workers: int | None, follow: Callable[[Running], None], *, mode: Mode) -> None:
+        self._project, self._workers, self._follow, self._mode = project, workers, follow, mode
+        self._awake, self._auditor, self._poller = Awake(), Auditor(project), Poller(project)
+        self._running: dict[OperationId, tuple[Operation, Control]] = {}
+        self._backlog, self._disks = Backlog(), DiskWatch(project, waits_for_ever=mode == "watch")
+        self._target = TargetWatch()
+        self._hosted: list[Operation] = []
+        self._leaving = threading.Event()
+        self._seen: tuple[object, ...] = ()
+        self._look_again = math.inf
+        self.interrupted = False
+        self.error: Exception | None = None
+        with project.ledger.read() as reader:
+            self.first_seq, self._unfinished = reader.head()[0], reader.running()
+        self._upkeep = Upkeep(project, self.first_seq, lane_only=mode == "lane-only")
+
+    async def run(self, base: Base) -> None:
+        """Returns after a signal once every agent has stopped, or, unless watching, when only the owner can go on."""
+        self._woken, self._threads = anyio.Event(), anyio.CapacityLimiter(math.inf)
+        self._policy = base.policy
+        async with anyio.create_task_group() as group:
+            await group.start(self._stop_on_signal)
+            self._resume(group, base, self._unfinished)
+            while await self._turn_or_wait(group):
+                pass
+            self._finish()
+            group.cancel_scope.cancel()
+
+    def _finish(self) -> None:
+        self.error = find_move(self._project) or self.error
+        how = f"failed ({self.error})" if self.error else "was stopped" if self.interrupted else "has ended"
+        with suppress(HarnessError, OSError):  # The ledger may be what failed.
+            self._upkeep.finish(how)
+            self._follow([])
+
+    def _resume(self, group: TaskGroup, base: Base, operations: Iterable[Operation]) -> None:
+        for operation in operations:
+            if not (
+                operation.host or operation.id in self._running or (operation.launch and self._mode == "lane-only")
+            ):
+                self._start(group, base, operation, resumption(operation))
+
+    async def _turn_or_wait(self, group: TaskGroup) -> bool:
+        """Take a turn, and return whether to go on. A server that has gone away, or a full disk, is waited for."""
+        self._woken = anyio.Event()
+        try:
+            try:
+                return await self._turn(group)
+            except UnreadableRow as damage:
+                mend_tables(self._project, damage)
+                return True
+            except (HarnessError, OSError):
+                if self._is_ending or not self._disks.is_full():
+                    raise
+        except (Disconnected, Unreachable):
+            pass
+        except BadInput as error:  # The owner broke the policy, or the target. What is running may finish.
+            self.error = self.error or error
+        except Exception as error:
+            self._stop(error)
+        if find_move(self._project):
+            self._stop(None)
+        await anyio.sleep(_RECONNECT)
+        return bool(self._running or self._poller.is_polling or self._auditor.is_busy) or not self._is_ending
+
+    async def _turn(self, group: TaskGroup) -> bool:
+        was_polling = self._poller.is_polling  # If it has ended since, it may have left work that this turn missed.
+        decision = self._decision(group)
+        busy = bool(decision.steps or self._running or decision.wake_at or (self._hosted and not self._is_ending))
+        busy = self._mind_the_forge(was_polling) or busy
+        if not (busy or self._is_ending or self._mode == "lane-only"):
+            self._auditor.start_if_due(self._policy)
+        if self._auditor.is_busy:
+            busy, self._look_again = True, time.time() + _POLL
+        self._awake.hold(busy)
+        if decision.steps:
+            await anyio.lowlevel.checkpoint()
+        elif busy or (self._mode == "watch" and not self._is_ending):
+            if not busy:
+                self._upkeep.at_rest()
+            await self._sleep(min(decision.wake_at or math.inf, self._look_again))
+        else:
+            return False
+        return True
+
+    @property
+    def _is_ending(self) -> bool:
+        return self.interrupted or self.error is not None
+
+    def _decision(self, group: TaskGroup) -> steps.Decision:
+        if not self._leaving.is_set() and (moved := find_move(self._project)):
+            self._stop(moved)
+        if not self._is_ending:
+            return self._decide_and_start(group)
+        self._look_again = math.inf
+        if self._project.is_shared and self._running:  # The lane may be waiting for a host that has gone.
+            self._look_again = time.time() + 1
+            with suppress(HarnessError):
+                lapses.give_up_on_lapsed_hosts(self._project, self._policy.limits)
+        return steps.Decision((), (), {}, None)
+
+    def _mind_the_forge(self, was_polling: bool) -> bool:
+        """Returns whether the run should stay for it."""
+        if behind(self._poller.error, Disconnected):
+            self._poller.error = None
+        if self._poller.error and not self.error:
+            self._stop(self._poller.error)
+        if was_polling or self._poller.is_polling:
+            self._look_again = time.time() + _POLL / 4
+            return True
+        if self._is_ending:
+            return False
+        self._look_again = min(self._look_again, self._poller.wake_at)
+        return self._poller.has_work
+
+    def _decide_and_start(self, group: TaskGroup) -> steps.Decision:
+        snapshot = self._snapshot(group)
+        decision, self._policy = decide(snapshot), snapshot.base.policy
+        if self._backlog.may_hide_work(snapshot, decision):
+            return self._decide_and_start(group)
+        for operation in self._running.keys() & set(decision.stop):  # A host stops its own.
+            self._running[operation][1].stop.set()
+        if (decision.steps or self._running) and self._disks.is_full():
+            self._upkeep.send_notices(snapshot)
+            return replace(decision, steps=(), wake_at=time.time() + _RECONNECT)
+        self._upkeep.after_deciding(snapshot, decision)
+        if not self._poller.error:
+            self._poller.start_if_due(
+                snapshot.base, routinely=self._mode == "watch" or bool(snapshot.running or decision.wake_at)
+            )
+        if self._upkeep.is_obstructed:
+            self._look_again = time.time() + _CHECKOUT_POLL
+        for step, started in operations.take(self._project, decision.steps, snapshot) if decision.steps else ():
+            if started.host:
+                self._hosted.append(started)
+            else:
+                self._start(
+                    group, snapshot.base_for(step), started, performance_of(step), has_hosts=bool(snapshot.hosts)
+                )
+        return decision
+
+    def _snapshot(self, group: TaskGroup) -> steps.Snapshot:
+        base = self._project.base()
+        for_set_up(base.policy)  # A sandbox that has become required, and is missing, stops the run.
+        self._target.look(self._project, base.commit)
+        end_orphans(self._project, base)
+        leases = self._mind_the_cluster(base) if self._project.is_shared else None
+        unbilled = snapshots.subscribed(self._project, base)
+        with self._project.ledger.read() as reader:
+            has_news = self._seen[:1] != (head := reader.head(),)
+            self._seen = head, leases, base.commit
+            snapshot = snapshots.take(reader, base, self._workers, unbilled, self._backlog)
+        if has_news and self._project.tip() != base.commit:  # If that was a landing, the board is ahead of the base.
+            return self._snapshot(group)
+        if self._project.is_shared:  # An intent may have been committed just as the server went away.
+            self._resume(group, base, snapshot.running)
+            self._project.obtain(snapshot.preview.commit if snapshot.preview and snapshot.footing.tasks else None)
+        # An operation keeps its slot until it has cleaned up, so that the next one can have its worktree.
+        hosted, self._hosted = self._hosted, [operation for operation in snapshot.running if operation.host]
+        if ended := [each for each in hosted if each.kind == "check" and each not in self._hosted]:
+            for operation in ended:
+                count_rechecks(self._project, operation)
+            return self._snapshot(group)
+        snapshot = replace(snapshot, running=(*self._hosted, *(operation for operation, _ in self._running.values())))
+        snapshot = replace(snapshot, lane_only=self._mode == "lane-only")
+        held = [task for changeset in snapshot.changesets for task in changeset.tasks if task.hold]
+        self._look_again = time.time() + _CHECKOUT_POLL if held else math.inf
+        if freed := lifted(self._project.repository, snapshot, held):
+            with write(self._project) as tx:
+                tx.append(TaskHeld(tasks=freed, hold=None))
+            return self._snapshot(group)
+        return snapshot
+
+    def _mind_the_cluster(self, base: Base) -> object:
+        """Returns how the leases stood beforehand, so that one that runs out meanwhile is news."""
+        if self._project.lease and self._project.lease.is_lost:
+            self._project.ledger.require_lead()
+        with self._project.ledger.read() as reader:
+            leases = reader.sql.standings()
+        lapses.give_up_on_lapsed_hosts(self._project, base.policy.limits)
+        return leases
+
+    def _start(
+        self, group: TaskGroup, base: Base, operation: Operation, work: Performance, *, has_hosts: bool = False
+    ) -> None:
+        context = Context(self._project, base, operation.id, has_hosts=has_hosts)
+        self._running[operation.id] = operation, context.control
+
+        def carry_out() -> None:
+            perform(context, operation, work, self._leaving)
+            with suppress(HarnessError, OSError):  # The next turn meets the same, and knows what to do.
+                count_rechecks(self._project, operation)
+
+        async def in_thread() -> None:
+            try:
+                await anyio.to_thread.run_sync(carry_out, limiter=self._threads)
+            except Exception as error:  # Not even its failure could be recorded.
+                self._stop(error)
+            del self._running[operation.id]
+            self._woken.set()
+
+        group.start_soon(in_thread)
+
+    async def _sleep(self, until: float) -> None:
+        """Our own operations wake us. Other writers, and the owner's commits, are polled for."""
+        while not self._woken.is_set() and time.time() < until:
+            elsewhere = [(each, Control(doing=partial("on {}".format, each.host))) for each in self._hosted]
+            self._follow([*self._running.values(), *elsewhere])
+            with anyio.move_on_after(min(_HOST_POLL if self._hosted else _POLL, until - time.time())):
+                await self._woken.wait()
+            if not self._is_ending:
+                if find_move(self._project) or (self._running and find_full(self._project)):
+                    return
+                with self._project.ledger.read() as reader:
+                    seen = reader.head(), reader.sql.standings()
+                self._upkeep.while_waiting()
+                if (*seen, self._tip()) != self._seen or (self._project.lease and self._project.lease.is_lost):
+                    return
+
+    def _tip(self) -> Sha | None:
+        with suppress(BadInput):  # The next turn reports it.
+            return self._project.repository.objects.find(self._project.target_ref)
+        return None
+
+    async def _stop_on_signal(self, *, task_status: anyio.abc.TaskStatus[None]) -> None:
+        with anyio.open_signal_receiver(*_SIGNALS) as signals:
+            for number in _SIGNALS:
+                signal.signal(number, self._cut_waits_short)
+            task_status.started()
+            async for _ in signals:
+                self._stop(None)
+
+    def _cut_waits_short(self, *_: object) -> None:
+        """Handle a signal at once. The receiver hears of it too, but not while this thread is blocked."""
+        self.interrupted = True
+        self._project.ledger.database.patience.shorten()
+        self._upkeep.hurry()
+
+    def _stop(self, error: Exception | None) -> None:
+        self.error = self.error or error
+        self._leaving.set()
+        self._auditor.stop()
+        self._poller.stop()
+        for _, control in self._running.values():
+            control.stop.set()
+        self._woken.set()

@@ -1,0 +1,192 @@
+"""What would make a run fail after money was spent, found before any is."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from harness.agents.adapters.registry import ADAPTERS, program_of
+from harness.agents.attempts.briefs import context_documents
+from harness.agents.logins import find_login, is_subscription
+from harness.lane.receipts.keys import listed_key
+from harness.ledger.address import VARIABLE
+from harness.model.base.errors import Broken, HarnessError, Refused
+from harness.model.base.ids import POLICY_FILE, PREVIEW_BRANCH
+from harness.model.base.redaction import refuse_secrets
+from harness.model.base.secrets import Secrets
+from harness.model.base.text import confinement, count, listing
+from harness.model.config.plan import TaskSpec
+from harness.model.config.policy import Base, Notify
+from harness.model.scheduling.grants import HOLD_IT, explain_unheld_cap, run_caps
+from harness.project.project import Project
+from harness.project.secrets import variable_tables
+from harness.project.workspace.containment import for_set_up
+from harness.scheduler.snapshot import installed
+from harness.system.git.command import version as git_version
+
+
+def _git(project: Project, base: Base) -> str:
+    version = ".".join(map(str, numbers := git_version()))
+    if numbers < (2, 39):
+        raise Broken("git.too-old", f"git {version} is too old.", "install git 2.39 or later")
+    if not project.repository.has_identity():
+        hint = "git config --global user.name NAME && git config --global user.email EMAIL"
+        raise Broken("git.no-identity", "git has no user.name or user.email to commit with.", hint)
+    return f"{version}, with an identity to commit as"
+
+
+def _home(project: Project, base: Base) -> str:
+    return f"worktrees go in {project.worktrees}"
+
+
+def _ledger(project: Project, base: Base) -> str:
+    if base.policy.ledger == "postgresql" and not project.is_shared:
+        message = f"{POLICY_FILE} says that the ledger is on PostgreSQL, and {VARIABLE} is not set."
+        raise Broken("ledger.elsewhere", message, "set it to the URL that your team uses")
+    if _has_hosts(project):
+        require_remote(base)
+        from harness.ledger import queue
+
+        with project.ledger.read() as reader:
+            queue.require_current(reader.sql)
+    return str(project.ledger.database)
+
+
+def _has_hosts(project: Project) -> bool:
+    if not project.is_shared:
+        return False
+    with project.ledger.read() as reader:
+        return bool(reader.hosts())
+
+
+def require_remote(base: Base) -> None:
+    if not base.remote:
+        message = f"hosts exchange commits through a git remote, and {POLICY_FILE} names none."
+        raise Broken("host.no-remote", message, 'set remote = "origin" there, commit it and push it')
+
+
+def _key(project: Project, base: Base) -> str:
+    listed_key(project.home, base)
+    return "this machine's key is among the signers"
+
+
+def _landing(project: Project, base: Base) -> str:
+    where = f"pushed to {base.remote}/{base.target}" if base.remote else f"on the local {base.target}"
+    if base.policy.land == "direct":
+        return where
+    if base.policy.land == "pull-request":
+        return _pull_requests(project, base)
+    if project.repository.branch(parent := PREVIEW_BRANCH.partition("/")[0]):
+        message = f'git cannot have both the branch "{parent}" and the preview, {PREVIEW_BRANCH}.'
+        raise Broken("git.branch-in-the-way", message, f"git branch -m {parent} NAME")
+    return f"shown on {PREVIEW_BRANCH} and, once you promote it, {where}"
+
+
+def _pull_requests(project: Project, base: Base) -> str:
+    """It finds the token, and asks the forge nothing."""
+    from harness.lane.pulls.publishing import template_of
+    from harness.project import forges  # Other runs do without httpx.
+
+    forges.forge_of(project, base)
+    template_of(project.repository, base)
+    found = forges.address(project, base)
+    return f"by pull requests into {base.target} of {found.repository}, on {found.host}"
+
+
+def _context(project: Project, base: Base) -> str:
+    return ", ".join(document.path for document in context_documents(project.repository, base)) or "none required"
+
+
+def _secrets(project: Project, base: Base) -> str:
+    """Refuse a command or path of the policy that holds a secret, unless the policy itself gives that value."""
+    project.provided(base)
+    policy, known = base.policy, project.ledger.secrets
+    own = [value for table in variable_tables(policy) for value in table.values()]
+    private = Secrets()
+    private.learn({text: name for form, name in known.forms.items() if (text := form.decode()) not in "\n".join(own)})
+    refuse_secrets(policy.but(agents={}, notify=Notify(), mobbin=None), private, policy.source, "policy")
+    return f"{count(len(set(known.forms.values())), 'known value')}, kept out of what is stored"
+
+
+def _sandbox(project: Project, base: Base) -> str:
+    contained = for_set_up(base.policy)
+    return f"for set-up, checks and command agents: {confinement(**contained.model_dump(exclude={'why'}))}"
+
+
+def _vendors_sandbox(project: Project, base: Base) -> str:
+    if _has_hosts(project):
+        return "builders run on hosts"
+    name = next((name for name in base.policy.roles.build if name in installed(base.policy)), None)
+    if name is None or (agent := base.policy.agents[name]).kind == "command":
+        return (
+            f"{name} is a command, and runs as {'checks do' if base.policy.agents[name].sandbox else 'you'}"
+            if name
+            else "there is none whose sandbox could be tried"
+        )
+    if missing := ADAPTERS[agent.kind].missing_for_building(agent):
+        message = f"{name} needs {' and '.join(missing)} for its sandbox."
+        hint = f"install the bubblewrap and socat packages, or set sandbox = false under [agents.{name}]"
+        raise Broken("agent.no-sandbox", message, hint)
+    return f"{name} builds in its vendor's sandbox" if agent.sandbox else f"{name} has its sandbox turned off"
+
+
+def _logins(project: Project, base: Base) -> str:
+    if _has_hosts(project):
+        return "agents use their hosts' own"
+    agents, present = base.policy.agents, installed(base.policy)
+    names = [name for name in base.policy.agents_in_use if name in present and agents[name].kind in ("codex", "claude")]
+    for name in names:
+        find_login(project, base, name).require_sandbox_holds()
+    named = [each for name in names for each in (*agents[name].mcp_servers, *agents[name].hooks, *agents[name].plugins)]
+    return f"of your own servers, hooks and plugins, agents get {listing(dict.fromkeys(named)) or 'none'}"
+
+
+def _budget(project: Project, base: Base) -> str:
+    _require_caps_hold(project, base, ())
+    caps = run_caps(base.policy.limits)
+    return f"a run may spend {listing([caps.say(unit) for unit in caps.given])}" if caps.given else "a run has no cap"
+
+
+def require_task_budgets_hold(project: Project, base: Base) -> None:
+    """Raise if a task's own cap on money cannot hold an agent. A run asks this once its plan is loaded."""
+    with project.ledger.read() as reader:
+        specs = [task.spec for task in reader.open_tasks() if task.spec.budget.usd is not None]
+    _require_caps_hold(project, base, specs)
+
+
+def _require_caps_hold(project: Project, base: Base, specs: Sequence[TaskSpec]) -> None:
+    policy = base.policy
+    for name in policy.agents_in_use:
+        agent, unheld = policy.agents[name], explain_unheld_cap(name, policy, specs)
+        if unheld and program_of(agent) and not is_subscription(project, base, name):
+            raise Refused("budget.unheld", f"{unheld}.", HOLD_IT)
+
+
+REQUIREMENTS: dict[str, Callable[[Project, Base], str]] = {
+    "git": _git,
+    "home": _home,
+    "ledger": _ledger,
+    "key": _key,
+    "landing": _landing,
+    "context": _context,
+    "secrets": _secrets,
+    "sandbox": _sandbox,
+    "builder": _vendors_sandbox,
+    "logins": _logins,
+    "budget": _budget,
+}
+"""Each describes what it found, or raises."""
+
+
+def problems(project: Project, base: Base) -> list[HarnessError]:
+    found = []
+    for requirement in REQUIREMENTS.values():
+        try:
+            requirement(project, base)
+        except HarnessError as error:
+            found.append(error)
+    return found
+
+
+def warnings(project: Project, base: Base) -> Iterator[str]:
+    working, committed = project.working_policy(), project.repository.objects.file(base.commit, POLICY_FILE)
+    where = f"{base.remote}/{base.target}" if base.remote else base.target
+    if working is not None and working.splitlines() != (committed or b"").splitlines():
+        yield f"{POLICY_FILE} in your checkout differs from the one committed on {where}, which is in force"

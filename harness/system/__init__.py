@@ -1,0 +1,1 @@
+"""Processes, git and forges. Nothing here knows of tasks."""

@@ -1,0 +1,164 @@
+"""Runs git so that nothing inherited can redirect it, and nothing of the repository's runs with it."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from harness.model.base.errors import Broken
+from harness.model.base.ids import FORGE_TOKENS, Sha
+from harness.model.base.text import one_line
+from harness.system.process.lock import Lock
+
+_HOOKS = ("reference-transaction", "post-index-change", "post-checkout", "post-merge", "pre-push", "pre-auto-gc")
+"""The events that a command of ours can cause. A hook that is defined in config does not heed `core.hooksPath`."""
+_HOOKLESS = {
+    *("rev-parse", "rev-list", "cat-file", "config", "for-each-ref", "symbolic-ref", "merge-base", "log", "remote"),
+    *("var", "ls-tree", "ls-files", "diff-tree", "grep"),
+}
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    *(f"hook.{event}.enabled=false" for event in _HOOKS),
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "core.quotePath=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+    "log.showSignature=false",
+)
+FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--")
+PATIENCE = 300.0
+"""Seconds, for a command that talks to a remote."""
+_KEPT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_EXEC_PATH")
+_WORKSPACES_CONFIG = re.compile(r"\.state/git/[^/]+$")
+"""An attempt's MCP server inherits its name, and the agent can write it."""
+_SET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+
+
+def environment(*, for_remote: bool = False) -> dict[str, str]:
+    """Only a git that talks to a remote keeps a forge's token, which the owner's credential helper may read."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
+    if _WORKSPACES_CONFIG.search(kept.get("GIT_CONFIG_GLOBAL", "")):
+        del kept["GIT_CONFIG_GLOBAL"]
+    return {k: v for k, v in kept.items() if for_remote or k not in FORGE_TOKENS} | _SET
+
+
+@cache
+def _program(search_path: str) -> str:
+    """Found once, since every thread waits while a child searches."""
+    if not (found := shutil.which("git", path=search_path)):
+        raise Broken("git.missing", "git is not on PATH.", "install git 2.39 or later")
+    return str(Path(found).absolute())
+
+
+def execute(
+    argv: list[str],
+    cwd: Path,
+    env: dict[str, str],
+    stdin: bytes = b"",
+    locks: Sequence[Lock] = (),
+    timeout: float | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    """In a session of its own, so that Ctrl-C reaches only the harness and no git is left half done."""
+    held, pipe = [lock.descriptor for lock in locks], subprocess.PIPE
+    git = subprocess.Popen(
+        argv,
+        executable=_program(env.get("PATH", os.defpath)),
+        cwd=cwd,
+        env=env,
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        start_new_session=True,
+        pass_fds=held,
+    )
+    with git:
+        try:
+            stdout, stderr = git.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired:
+            os.killpg(git.pid, signal.SIGTERM)
+            stdout, stderr = b"", f"no answer in {timeout:g}s".encode()
+    return subprocess.CompletedProcess(argv, git.returncode, stdout, stderr)
+
+
+@cache
+def version() -> tuple[int, ...]:
+    said = decoded(execute(["git", "version"], Path("/"), environment()).stdout)
+    return tuple(int(part) for part in re.findall(r"\d+", said)[:3])
+
+
+def decoded(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
+
+
+def split(data: bytes) -> list[str]:
+    """The names in git's `-z` output."""
+    return [decoded(name) for name in data.split(b"\0") if name]
+
+
+def joined(names: Iterable[bytes]) -> bytes:
+    """The names as git's `-z` input."""
+    return b"".join(name + b"\0" for name in names)
+
+
+def failure(args: Sequence[str], result: subprocess.CompletedProcess[bytes]) -> Broken:
+    return Broken("git.failed", f"git {_verb(args)} failed: {complaint(result.stderr).rstrip('.')}.", "harness doctor")
+
+
+def _verb(args: Sequence[str]) -> str:
+    return next((arg for arg in args if not arg.startswith("-") and "=" not in arg), "")
+
+
+def complaint(stderr: bytes) -> str:
+    """Git names every lock that is in its way but a reftable's."""
+    named = "cannot lock references: 'reftable/tables.list.lock': File exists"
+    return one_line(decoded(stderr).replace("cannot lock references", named), 500)
+
+
+@dataclass(frozen=True)
+class Git:
+    git_dir: Path
+    work_tree: Path | None = None
+    index: Path | None = None
+    locks: tuple[Lock, ...] = ()
+
+    def holding(self, *locks: Lock) -> "Git":
+        """A git outlives a killed controller. Holding the lock itself, it cannot meet the next controller's git."""
+        return replace(self, locks=(*self.locks, *locks))
+
+    def argv(self, *args: str) -> list[str]:
+        places = [f"--git-dir={self.git_dir}", *([f"--work-tree={self.work_tree}"] if self.work_tree else [])]
+        settings = (*_SETTINGS, *(() if args and _verb(args) in _HOOKLESS else self._hooks_by_name()))
+        return ["git", *places, *(word for setting in settings for word in ("-c", setting)), *args]
+
+    def _hooks_by_name(self) -> list[str]:
+        """Git 2.54 has hooks in config, but no switch for a whole event, so each is switched off by its name."""
+        if version()[:2] != (2, 54):
+            return []
+        keys = Git(self.git_dir).attempt("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$").stdout
+        return [f"{key.removesuffix('.event')}.enabled=false" for key in split(keys)]
+
+    def attempt(
+        self, *args: str, stdin: bytes = b"", timeout: float | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
+        env = environment(for_remote=timeout is not None) | ({"GIT_INDEX_FILE": str(self.index)} if self.index else {})
+        return execute(self.argv(*args), self.work_tree or self.git_dir, env, stdin, self.locks, timeout)
+
+    def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:
+        result = self.attempt(*args, stdin=stdin)
+        if result.returncode not in ok:
+            raise failure(args, result)
+        return result.stdout
+
+    def text(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> str:
+        return decoded(self.run(*args, stdin=stdin, ok=ok)).strip()
+
+    def sha(self, *args: str, stdin: bytes = b"") -> Sha:
+        return Sha(self.text(*args, stdin=stdin))

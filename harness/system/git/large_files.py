@@ -1,0 +1,77 @@
+"""The content that Git LFS keeps outside git's own objects.
+
+`git lfs prune` spares only what branches and checkouts need. So the content of unlanded work has a second link, in a
+folder of ours, from which it is put back.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from harness.system.git.repository import Repository
+from harness.system.process.files import remove
+
+
+def place_of(repository: Repository, oid: str) -> Path:
+    return repository.lfs_objects / oid[:2] / oid[2:4] / oid
+
+
+def used_by(repository: Repository, revisions: Sequence[str]) -> list[Path]:
+    """Those that this clone has, of the ones that these commits point to."""
+    if not repository.lfs_objects.parent.is_dir():
+        return []
+    put_back(repository)
+    places = (place_of(repository, oid) for oid in named_by(repository, revisions))
+    return [place for place in places if place.is_file()]
+
+
+def named_by(repository: Repository, revisions: Sequence[str]) -> list[str]:
+    """List the ids that the pointers in these commits hold."""
+    small = ("--objects", "--no-object-names", "--filter=blob:limit=1k", "--filter=object:type=blob", "--stdin")
+    names = repository.git.run("rev-list", *small, stdin="".join(f"{each}\n" for each in revisions).encode())
+    oids = re.findall(rb"(?m)^oid sha256:([0-9a-f]{64})$", repository.git.run("cat-file", "--batch", stdin=names))
+    return sorted({each.decode() for each in oids})
+
+
+def hold(repository: Repository, holder: str, revisions: Sequence[str]) -> None:
+    """Keep the content that these commits point to until `holder` releases it."""
+    for stored in used_by(repository, revisions):
+        _link(stored, _held(repository) / holder / stored.name)
+
+
+def holders(repository: Repository) -> list[str]:
+    return [folder.name for folder in _held(repository).glob("*")]
+
+
+def release(repository: Repository, holder: str) -> None:
+    put_back(repository)
+    remove(_held(repository) / holder)
+
+
+def put_back(repository: Repository) -> None:
+    """Return to LFS whatever it has pruned of the content that is held."""
+    for held in _held(repository).glob("*/[!.]*"):
+        with suppress(FileNotFoundError):  # It has just been released.
+            _link(held, place_of(repository, held.name))
+
+
+def _held(repository: Repository) -> Path:
+    return repository.state / "lfs"
+
+
+def _link(source: Path, destination: Path) -> None:
+    if destination.exists():
+        return
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    draft = destination.with_name(f".linking-{os.urandom(8).hex()}")
+    try:
+        try:
+            draft.hardlink_to(source)
+        except OSError:  # `lfs.storage` may be on another disk.
+            shutil.copy(source, draft)
+        draft.replace(destination)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,90 @@
+"""Lines of text attached to git objects, in `refs/notes/harness`."""
+
+from collections.abc import Callable, Iterable
+
+from harness.model.base.errors import Broken
+from harness.model.base.ids import Sha
+from harness.system.git.command import FETCH, PATIENCE, Git
+from harness.system.git.objects import ANONYMOUS
+from harness.system.git.pruning import Pruned, is_about_missing_object, is_whole, wait_for_gc
+from harness.system.git.ref_locks import ready_to_write
+from harness.system.git.repository import Repository
+from harness.system.process.lock import Lock
+
+REF = "refs/notes/harness"
+_FETCHED = "refs/notes/harness-fetched"
+_TRIES = 5
+
+
+def add(repository: Repository, objects: Iterable[Sha], line: bytes) -> None:
+    _rewrite(repository, objects, lambda lines: list(dict.fromkeys([*lines, line])))
+
+
+def remove(repository: Repository, objects: Iterable[Sha], unwanted: Callable[[bytes], bool]) -> None:
+    _rewrite(repository, objects, lambda lines: [line for line in lines if not unwanted(line)])
+
+
+def _rewrite(repository: Repository, objects: Iterable[Sha], change: Callable[[list[bytes]], list[bytes]]) -> None:
+    with Lock.wait_for(repository.state / "notes.lock") as lock:  # Concurrent writers lose notes silently.
+        git, before, objects = repository.git.holding(lock), repository.objects.find(REF), list(objects)
+        for _ in range(_TRIES):
+            try:
+                _write(repository, git, objects, change)
+                wait_for_gc(repository.common_dir)
+                if not (after := repository.objects.find(REF)) or is_whole(git, [after], *filter(None, [before])):
+                    return
+            except Broken as error:
+                if not is_about_missing_object(error):
+                    raise
+            git.run("update-ref", *((REF, before) if before else ("-d", REF)))  # The owner's gc took part of it.
+    raise Pruned(REF)
+
+
+def _write(repository: Repository, git: Git, objects: list[Sha], change: Callable[[list[bytes]], list[bytes]]) -> None:
+    for sha in objects:
+        old = git.run("notes", f"--ref={REF}", "show", sha, ok=(0, 1)).splitlines()
+        if (new := change(old)) != old:
+            verb = ("add", "--force", "--file=-") if new else ("remove",)
+            with ready_to_write(repository.common_dir, repository.state, REF):
+                git.run("notes", f"--ref={REF}", *verb, sha, stdin=b"\n".join(new) + b"\n")
+
+
+def read(repository: Repository, objects: Iterable[Sha]) -> dict[Sha, list[bytes]]:
+    """The lines on each of these objects, written here or fetched."""
+    git, wanted = repository.git, set(objects)
+    notes = [
+        (blob, Sha(sha))
+        for ref in git.text("for-each-ref", "--format=%(refname)", REF, _FETCHED).split()
+        for blob, sha in map(str.split, git.text("notes", f"--ref={ref}", "list").splitlines())
+        if sha in wanted
+    ]
+    contents = git.run("cat-file", "--batch", stdin="".join(f"{blob}\n" for blob, _ in notes).encode())
+    found: dict[Sha, list[bytes]] = {}
+    start = 0
+    for _, sha in notes:
+        header_end = contents.index(b"\n", start)
+        end = header_end + 1 + int(contents[start:header_end].split()[-1])
+        found.setdefault(sha, []).extend(filter(None, contents[header_end + 1 : end].splitlines()))
+        start = end + 1
+    return found
+
+
+def fetched_ref(remote: str) -> str:
+    return f"{_FETCHED}/{remote}"
+
+
+def fetch(repository: Repository, remote: str) -> None:
+    """Into a ref of its own, so that notes written here are never overwritten. A remote may have none."""
+    repository.here.attempt(*FETCH, remote, f"+{REF}:{fetched_ref(remote)}", timeout=PATIENCE)
+
+
+def merge(repository: Repository, remote: str) -> None:
+    """Takes in what was fetched from there, so that a push loses no one's lines."""
+    if repository.objects.find(theirs := fetched_ref(remote)):
+        with (
+            Lock.wait_for(repository.state / "notes.lock") as lock,
+            ready_to_write(repository.common_dir, repository.state, REF),
+        ):
+            repository.git.holding(lock).run(
+                *ANONYMOUS, "notes", f"--ref={REF}", "merge", "--quiet", "--strategy=cat_sort_uniq", theirs
+            )

@@ -1,0 +1,233 @@
+"""One repository: where it is, and the commands that need no worktree."""
+
+import os
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
+
+from harness.model.base.errors import BadInput
+from harness.model.base.ids import FORGE_LIMIT, Sha
+from harness.model.base.text import one_line
+from harness.system.git.command import Git, decoded, environment, execute, split
+from harness.system.git.objects import Objects, anonymous
+from harness.system.git.pruning import Pruned, is_whole, wait_for_gc
+from harness.system.git.ref_locks import ready_to_write
+from harness.system.git.worktrees.project_link import follow_signpost
+
+
+@dataclass(frozen=True)
+class Checkout:
+    path: Path
+    branch: str | None
+    git_dir: Path
+
+
+def git_dir_of(work_tree: Path) -> Path:
+    link = work_tree / ".git"
+    if link.is_dir():
+        return link
+    return (work_tree / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()).resolve()
+
+
+def _reading_at_most(size: int) -> tuple[str, str]:
+    return "-c", f"core.bigFileThreshold={size}"
+
+
+class Repository:
+    def __init__(self, common_dir: Path, here: Git, outer: "Repository | None" = None) -> None:
+        """A submodule's has an `outer` one."""
+        self.common_dir = common_dir
+        self.outermost: Repository = outer.outermost if outer else self
+        self.state = common_dir / "harness"
+        self.git = Git(common_dir)
+        self.here = here
+        """The worktree that the command was typed in, which decides what HEAD means."""
+        self.typed_in: Path | None = None
+        """The worktree of ours that the command was typed in, if any. Then `here` is the owner's checkout."""
+        self._trees = Git(common_dir, index=self.state / "no-index")
+        """For diffs. With no index it finds no `.gitattributes`, which could mark text as not to be shown."""
+        self.objects = Objects(self.git)
+        self.shareable: Callable[[Sha, Sha], Sha] = lambda commit, base: commit
+        """Given work and its base, the commit that may be kept where other machines can get it."""
+        self.may_share: Callable[[Sha, Sha], bool] = lambda commit, base: True
+        """Whether other machines may get a commit just as it is, with its history since the base."""
+        self.after_keeping: Callable[[str], None] = lambda ref: None
+
+    @classmethod
+    def at(cls, folder: Path) -> Self:
+        worktree, folder = follow_signpost(folder) or (None, folder)
+        ask = ["git", "rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir", "--show-toplevel"]
+        result = execute(ask, folder, environment())
+        places = [Path(os.fsdecode(line)) for line in result.stdout.splitlines()]
+        if len(places) < 2:
+            said = one_line(decoded(result.stderr))
+            hint = "run it in a repository, or name one with -C DIR" if "not a git repo" in said else said
+            raise BadInput("git.no-repository", f"{folder} is not in a usable git repository.", hint)
+        if not places[0].is_absolute():
+            raise BadInput("git.too-old", "this git is too old.", "install git 2.39 or later")
+        repository = cls(places[0], Git(places[1], places[2] if len(places) > 2 else None))
+        repository.typed_in = worktree
+        return repository
+
+    @cached_property
+    def main_checkout(self) -> Path | None:
+        """The owner's own checkout. A bare repository has none."""
+        if self.here.git_dir == self.common_dir and self.here.work_tree:
+            return self.here.work_tree
+        return self.common_dir.parent if self.common_dir.name == ".git" else self.here.work_tree
+
+    @cached_property
+    def ignores_case(self) -> bool:
+        return self.config("core.ignoreCase", "bool") == "true"
+
+    @cached_property
+    def lfs_objects(self) -> Path:
+        return self.common_dir / (self.config("lfs.storage") or "lfs") / "objects"
+
+    @property
+    def top(self) -> Path:
+        return self.main_checkout or self.common_dir
+
+    def checkouts(self) -> list[Checkout]:
+        found: list[Checkout] = []
+        listed = self.git.run("worktree", "list", "--porcelain", "-z")
+        for record in listed.split(b"\0\0")[:-1]:
+            fields = dict(os.fsdecode(line).partition(" ")[::2] for line in record.split(b"\0"))
+            path = Path(fields["worktree"])
+            if "bare" not in fields and not found and not (path / ".git").exists():
+                path = self.main_checkout or path  # Git misreports it when the git folder is kept elsewhere.
+            if "bare" not in fields:
+                with suppress(OSError):  # It is gone.
+                    branch = fields.get("branch", "").removeprefix("refs/heads/") or None
+                    found.append(Checkout(path, branch, git_dir_of(path)))
+        return found
+
+    def config(self, key: str, kind: str | None = None) -> str:
+        return self.git.text("config", *([f"--type={kind}"] if kind else []), "--get", key, ok=(0, 1))
+
+    def has_identity(self) -> bool:
+        return all(self.git.attempt("var", f"GIT_{who}_IDENT").returncode == 0 for who in ("AUTHOR", "COMMITTER"))
+
+    def current_branch(self) -> str | None:
+        return self.symbolic("HEAD").removeprefix("refs/heads/") or None
+
+    def symbolic(self, name: str) -> str:
+        return self.here.text("symbolic-ref", "--quiet", name, ok=(0, 1, 128))
+
+    def remotes(self) -> list[str]:
+        return sorted(self.git.text("remote").split(), key=lambda name: name != "origin")
+
+    def default_branches(self) -> list[str]:
+        """The names that the main line of work may go by, likeliest first."""
+        heads = (self.symbolic(f"refs/remotes/{remote}/HEAD") for remote in self.remotes())
+        return [*(head.split("/", 3)[-1] for head in heads if head), "main", "master", "trunk"]
+
+    def branch(self, name: str) -> Sha | None:
+        return self.objects.find(f"refs/heads/{name}")
+
+    def resolve(self, revision: str) -> Sha:
+        """The commit that a person means."""
+        args = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        if found := self.here.text(*args, ok=(0, 1, 128)):
+            return Sha(found)
+        raise BadInput("git.unknown-revision", f'"{revision}" names no commit.', "git log --oneline --all")
+
+    def merge_base(self, one: Sha, *others: Sha) -> Sha | None:
+        return Sha(self.git.text("merge-base", one, *others, ok=(0, 1))) or None
+
+    def contains(self, tip: Sha, commit: Sha) -> bool:
+        return self.git.attempt("merge-base", "--is-ancestor", commit, tip).returncode == 0
+
+    def commit(self, tree: Sha, parents: Sequence[Sha], message: str) -> Sha:
+        """One that only harness will see."""
+        return self.objects.commit(tree, parents, anonymous(), message.encode())
+
+    def publisher(self) -> Callable[[Sha, Sequence[Sha], str], Sha]:
+        """Commits as the owner, and signs if the repository asks for that."""
+        if self.config("commit.gpgSign", "bool") == "true":
+            return partial(self._commit_by_git, "-S")
+        author, committer = (self.git.run("var", f"GIT_{who}_IDENT") for who in ("AUTHOR", "COMMITTER"))
+        people = b"author " + author + b"committer " + committer
+        if people.decode(errors="ignore").encode() != people:  # Git mends a name that is not UTF-8.
+            return partial(self._commit_by_git, "--no-gpg-sign")
+        return lambda tree, parents, message: self.objects.commit(tree, parents, people, message.encode())
+
+    def _commit_by_git(self, signing: str, tree: Sha, parents: Sequence[Sha], message: str) -> Sha:
+        args = ["commit-tree", signing, *(word for each in parents for word in ("-p", each)), tree]
+        return self.git.sha("-c", "i18n.commitEncoding=UTF-8", *args, stdin=message.encode())
+
+    def timeless_commit(self, tree: Sha, parent: Sha, message: str) -> Sha:
+        """One whose name depends on nothing else, for where that name is hashed."""
+        return self.objects.commit(tree, [parent], anonymous(at=946684800), f"{message}\n".encode())
+
+    def recommit(self, commit: Sha, tree: Sha, parent: Sha) -> Sha:
+        """A copy with the same people and message, and no signature."""
+        headers, _, message = self.git.run("cat-file", "commit", commit).partition(b"\n\n")
+        kept = (line for line in headers.split(b"\n") if line.startswith((b"author ", b"committer ", b"encoding ")))
+        return self.objects.commit(tree, [parent], b"".join(line + b"\n" for line in kept), message)
+
+    def graft(self, tree: Sha, source: Sha, paths: Collection[str]) -> Sha:
+        """`tree`, with these paths as `source` has them."""
+        wanted = {path.encode() for path in paths}
+        return self._edited(tree, wanted, [each for each in self.files(source) if each.partition(b"\t")[2] in wanted])
+
+    def with_files(self, tree: Sha, files: Mapping[str, bytes | None], mode: str = "100644") -> Sha:
+        """`tree`, with these contents. None removes a file."""
+        store = ("hash-object", "-w", "--no-filters", "--stdin")
+        blobs = {path: self.git.sha(*store, stdin=data) for path, data in files.items() if data is not None}
+        entries = [f"{mode} {blob}\t{path}".encode() for path, blob in blobs.items()]
+        return self._edited(tree, [path.encode() for path in files], entries)
+
+    def _edited(self, tree: Sha, without: Iterable[bytes], entries: list[bytes]) -> Sha:
+        gone = [b"0 " + b"0" * len(tree) + b"\t" + path for path in without]
+        with tempfile.TemporaryDirectory() as scratch:
+            git = Git(self.common_dir, index=Path(scratch, "index"))
+            git.run("read-tree", tree)
+            git.run("update-index", "-z", "--index-info", stdin=b"".join(line + b"\0" for line in gone + entries))
+            return git.sha("write-tree")
+
+    def keep(self, commit: Sha, name: str) -> str:
+        """Protect a commit that the ledger is about to name, and let other machines have it."""
+        self.after_keeping(ref := self.protect(commit, name))
+        return ref
+
+    def protect(self, commit: Sha, name: str, base: Sha | None = None) -> str:
+        """Put a commit beyond the reach of `git gc`, and return the ref that does so.
+
+        Raises `Pruned`, and leaves no ref, if gc got to part of it first: of all since `base`, if that is given.
+        """
+        ref = f"refs/harness/{name}/{commit[:12]}"
+        with ready_to_write(self.common_dir, self.state, ref):
+            self.objects.point(ref, commit)
+        wait_for_gc(self.common_dir)
+        is_plainly_whole = not base and self.objects.certainly_whole(commit)
+        if not (is_plainly_whole or is_whole(self.git, [commit], base or f"{commit}^@")):
+            self.drop_refs([ref])
+            raise Pruned(ref)
+        return ref
+
+    def drop_refs(self, refs: Iterable[str]) -> None:
+        self.git.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
+
+    def changed(self, old: Sha, new: Sha, *filters: str) -> list[str]:
+        """Both ends of a rename are listed, since both are changed."""
+        if not filters and (paths := self.objects.changed(old, new)) is not None:
+            return paths
+        options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", *filters)
+        return split(self._trees.run(*_reading_at_most(FORGE_LIMIT), "diff-tree", *options, old, new))
+
+    def diff(self, old: Sha, new: Sha, *options: str, largest: int = FORGE_LIMIT) -> bytes:
+        """A file of more than `largest` bytes is not read, and is listed as a binary one is."""
+        command = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv", *options, old, new)
+        return self._trees.run(*_reading_at_most(largest), *command)
+
+    def files(self, commit: Sha) -> list[bytes]:
+        """Each file as `MODE TYPE OBJECT<tab>PATH`."""
+        return self.git.run("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]
+
+    def paths(self, commit: Sha) -> list[str]:
+        return split(self.git.run("ls-tree", "-r", "-z", "--name-only", commit))

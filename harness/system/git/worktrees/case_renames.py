@@ -1,0 +1,36 @@
+"""Files that were renamed only in case, which git overlooks under `core.ignoreCase`."""
+
+import os
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+from unicodedata import normalize
+
+from harness.system.git.command import Git
+
+
+def find_respelled(git: Git) -> list[bytes]:
+    """Find the new names that differ from a tracked one only in case."""
+    tracked = set(map(_folded, git.run("ls-files", "-z").split(b"\0")[:-1]))
+    others = git.run("-c", "core.ignoreCase=false", "ls-files", "-z", "--others").split(b"\0")[:-1]
+    return [name for name in others if _folded(name) in tracked]
+
+
+def find_old_spellings(git: Git, top: Path, names: Collection[bytes]) -> set[bytes]:
+    """Find the tracked files that now go by one of these names, and that such a file system still finds."""
+    new, entries = set(map(_folded, names)), cache(_entries_of)
+    tracked = (name for name in git.run("ls-files", "-z").split(b"\0")[:-1] if _folded(name) in new)
+
+    def is_spelled_so(name: bytes) -> bool:
+        path = Path(os.fsdecode(name))
+        return all(normalize("NFC", step.name) in entries(top / step.parent) for step in (path, *path.parents[:-1]))
+
+    return {name for name in tracked if not is_spelled_so(name)}
+
+
+def _folded(name: bytes) -> str:
+    return os.fsdecode(name).casefold()
+
+
+def _entries_of(folder: Path) -> set[str]:
+    return {normalize("NFC", entry.name) for entry in folder.iterdir()} if folder.is_dir() else set()

@@ -1,0 +1,90 @@
+"""Turns a linked worktree, as earlier versions made them, into one with a git folder of its own. No file changes."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.model.base.ids import Sha
+from harness.system.git.pruning import Pruned
+from harness.system.git.repository import Repository
+from harness.system.git.worktrees.project_link import notes_of
+from harness.system.git.worktrees.untrusted import find_commit
+from harness.system.process.files import remove
+
+if TYPE_CHECKING:
+    from harness.system.git.worktrees.worktree import Worktree
+
+_NOTE = "git-dir"
+_STATE = (
+    *("index", "info/sparse-checkout", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD", "ORIG_HEAD"),
+    *("rebase-merge", "rebase-apply", "sequencer", "logs"),
+)
+
+
+def list_linked(repository: Repository) -> list[Path]:
+    """List those of ours in git's own register, with any whose folder has been deleted."""
+    found = []
+    for back in sorted(repository.common_dir.glob("worktrees/*/gitdir")):
+        with suppress(FileNotFoundError):
+            if (back.parent / "locked").read_text().strip() == "used by harness":
+                found.append(_named_in(back))
+    return found
+
+
+def unlink(worktree: "Worktree") -> None:
+    """Carry over its HEAD, its index and any rebase in progress, and take it out of git's register."""
+    if not (worktree.notes / _NOTE).exists():
+        return
+    repository = worktree.repository
+    old = repository.common_dir / "worktrees" / Path(os.fsdecode((worktree.notes / _NOTE).read_bytes())).name
+    is_its_own = (old / "gitdir").is_file() and _named_in(old / "gitdir") == worktree.path.resolve()
+    head = find_commit(repository.git, f"worktrees/{old.name}/HEAD") if is_its_own else None
+    if head and worktree.exists:
+        _keep_if_loose(worktree, head)
+        worktree.hand_over_git(head)
+        for name in (name for name in _STATE if (old / name).exists() and not (old / name).is_symlink()):
+            remove(worktree.git_folder / name)
+            if (old / name).is_dir():
+                shutil.copytree(old / name, worktree.git_folder / name, symlinks=True)
+            elif (old / name).is_file():
+                shutil.copy2(old / name, worktree.git_folder / name)
+        if branch := repository.git.attempt("symbolic-ref", "-q", f"worktrees/{old.name}/HEAD").stdout:
+            (worktree.git_folder / "HEAD").write_bytes(b"ref: " + branch)
+        _move_clones(old / "modules", worktree)
+    for inner in worktree.submodules().values():
+        unlink(inner)
+    (worktree.notes / _NOTE).unlink()
+    if is_its_own:
+        remove(old)
+
+
+def forget_linked(repository: Repository, path: Path) -> None:
+    """Take out of git's register one that no longer has a note of being in it."""
+    for back in repository.common_dir.glob("worktrees/*/gitdir"):
+        if _named_in(back) == path and not (notes_of(path) / _NOTE).exists():
+            remove(back.parent)
+
+
+def _keep_if_loose(worktree: "Worktree", head: Sha) -> None:
+    """Keep commits that someone made on its detached HEAD, which only git's register held."""
+    git = worktree.repository.git
+    is_ours = git.text("log", "-1", "--format=%cn", head, "--", ok=(0, 128)) in ("harness", "")
+    if not is_ours and not git.attempt("for-each-ref", "--count=1", f"--contains={head}").stdout:
+        with suppress(Pruned):
+            worktree.repository.protect(head, "linked")
+
+
+def _move_clones(modules: Path, worktree: "Worktree") -> None:
+    """Take along the submodules that its user cloned."""
+    if modules.is_dir() and not modules.is_symlink():
+        shutil.copytree(modules, worktree.git_folder / "modules", symlinks=True)
+        for link in (link for link in worktree.path.glob("*/**/.git") if link.is_file() and not link.is_symlink()):
+            place = (link.parent / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()).resolve()
+            if place.is_relative_to(modules):
+                link.write_bytes(b"gitdir: " + os.fsencode(worktree.git_folder / place.relative_to(modules.parent)))
+
+
+def _named_in(back: Path) -> Path:
+    return (back.parent / os.fsdecode(back.read_bytes()).strip()).parent.resolve()

@@ -1,0 +1,78 @@
+"""Worktrees are reused, because resetting one is many times cheaper than making one."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from harness.model.base.ids import OperationId
+from harness.system.git.repository import Repository
+from harness.system.git.worktrees import registry
+from harness.system.git.worktrees.worktree import Worktree
+from harness.system.process.lock import Lock
+
+Use = Literal["build", "review", "check", "merge"]
+
+
+@contextmanager
+def lease(repository: Repository, folder: Path, use: Use) -> Iterator[tuple[Worktree, Lock]]:
+    """The first worktree for this use that no one holds, and that holds no unsaved work."""
+    for number in itertools.count(1):
+        path = folder / f"{use}-{number}"
+        if lock := Lock.if_free(Worktree(repository, path).notes / "lock"):
+            worktree = Worktree(repository, path, lock)
+            with lock:
+                if not unsaved_mark(worktree).exists():
+                    yield worktree, lock
+                    return
+
+
+def unsaved_mark(worktree: Worktree) -> Path:
+    """Exists from before a builder starts until its files are under a ref. Unlike a lock, it outlasts a crash."""
+    return worktree.notes / "unsaved"
+
+
+def read_mark(worktree: Worktree) -> OperationId | None:
+    """Return the attempt whose unsaved files it holds."""
+    with suppress(FileNotFoundError):
+        return OperationId(unsaved_mark(worktree).read_text())
+    return None
+
+
+def unmark(folder: Path, owner: str) -> None:
+    """For a builder that never started."""
+    for mark in folder.glob("*.state/unsaved"):
+        with suppress(FileNotFoundError):
+            if mark.read_text() == owner:
+                mark.unlink()
+
+
+def remove_idle(repository: Repository, folder: Path, before: float, *, dry_run: bool) -> int:
+    """Those last handed out before then, unless one is in use or holds unsaved work. Returns how many."""
+    removed = 0
+    for notes in folder.glob("*.state"):
+        worktree = Worktree(repository, notes.with_suffix(""))
+        if worktree.exists and notes.stat().st_mtime < before and (lock := Lock.if_free(notes / "lock")):
+            with lock:
+                if unsaved_mark(worktree).exists():
+                    continue
+                removed += 1
+                if not dry_run:
+                    worktree.remove(but=notes / "lock")
+    return removed
+
+
+def release_idle(repository: Repository) -> None:
+    """Drop the refs of the pooled worktrees that nobody is using, and of any worktree that has been deleted."""
+    with ExitStack() as locks:
+        idle = []
+        for worktree in (Worktree(repository, path) for path in registry.list_paths(repository)):
+            if not worktree.notes.exists():
+                registry.strike(repository, worktree.path)
+            elif not (worktree.notes / "lock").exists():
+                idle += [] if worktree.path.exists() else [worktree.path]
+            elif lock := Lock.if_free(worktree.notes / "lock"):
+                locks.enter_context(lock)
+                idle += [] if unsaved_mark(worktree).exists() else [worktree.path]
+        registry.release(repository, idle)

@@ -1,0 +1,127 @@
+"""The owner's git settings: which of them a workspace is given, and where the commands that they name are run."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from harness.system.git.repository import Repository
+
+Setting = tuple[str, str]
+
+_PERSONAL = re.compile(
+    r"(user|author|committer)\.(name|email)|init\.defaultbranch|safe\.directory|protocol\.(.+\.)?allow"
+)
+_OF_FILES = re.compile(
+    r"core\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|precomposeunicode|checkroundtripencoding|trustctime"
+    r"|checkstat|whitespace|abbrev)|filter\..+\.(clean|smudge|process|required)|merge\..+\.(driver|recursive)"
+    r"|submodule\..+\.(ignore|update)|lfs\.extension\..+"
+)
+_FOR_FETCHING = re.compile(r"url\..+\.insteadof|http\.(.+\.)?(proxy|sslcainfo|sslcapath|sslbackend|sslverify|version)")
+_LOGIN = re.compile(r"(?i)https?://[^/\s]*@|://[^/\s]*:[^/\s]*@|^[^/\s]*:[^/\s]*@|://\S*\?\S*=")
+"""An address with a password. Over HTTP, a user's name alone is often a token."""
+_FILTER = re.compile(r"filter\..+\.(clean|smudge|process)")
+_LFS = re.compile(r"(\S*/)?git[- ]lfs ")
+
+_known: dict[Path, tuple[dict[Path, object], list[Setting]]] = {}
+
+
+def read_settings(repository: Repository) -> list[Setting]:
+    """List all that are in force, in git's order. Git is asked again only when one of their files has changed."""
+    stamps, settings = _known.get(repository.common_dir, ({}, []))
+    if stamps and all(_stamp(file) == stamp for file, stamp in stamps.items()):
+        return settings
+    usual = (repository.common_dir / "config", Path("~/.gitconfig").expanduser(), _in_config_home("config"))
+    stamps = {file: _stamp(file) for file in (*usual, *stamps)}
+    fields = os.fsdecode(repository.git.run("config", "-z", "--show-origin", "--list")).split("\0")
+    settings = [(key, value if has else "true") for key, has, value in (each.partition("\n") for each in fields[1::2])]
+    files = {repository.common_dir / origin[5:] for origin in fields[::2] if origin.startswith("file:")}
+    _known[repository.common_dir] = {file: _stamp(file) for file in files} | stamps, settings
+    return settings
+
+
+def list_personal_files(repository: Repository) -> list[Path]:
+    """List the files outside the repository that the owner's git takes settings from, or would if they existed."""
+    included = (value for key, value in read_settings(repository) if re.fullmatch(r"include(if\..+)?\.path", key))
+    named = [Path(os.path.expanduser(each)) for each in ("~/.gitconfig", *included)]  # noqa: PTH111
+    read = (file for file in _known[repository.common_dir][0] if file.is_relative_to(Path.home()))
+    return [_in_config_home("config"), *filter(Path.is_absolute, named), *read]
+
+
+def select_personal(settings: Iterable[Setting]) -> list[Setting]:
+    """Select what any repository that is made in a workspace gets. No credential helper of the system's is asked."""
+    return [*_matching(_PERSONAL, settings), ("credential.helper", "")]
+
+
+def select_for_files(settings: Iterable[Setting]) -> list[Setting]:
+    """Select what decides how files are checked out, compared and merged."""
+    return _matching(_OF_FILES, settings)
+
+
+def make_optional(setting: Setting, checkout: Path) -> Setting:
+    """Have a filter pass files through if its program is out of sight, as one in the owner's checkout may be."""
+    key, command = setting
+    program = re.match(r"""["'](/[^"']*)["']|(/\S*)""", command) if key.endswith((".clean", ".smudge")) else None
+    if program and Path(path := program[1] or program[2]).is_relative_to(checkout):
+        return key, f"test -e {shlex.quote(path)} || exec cat; {command}"
+    return setting
+
+
+def select_for_fetching(settings: Iterable[Setting]) -> list[Setting]:
+    """Select what set-up needs in order to reach the owner's mirrors."""
+    return _matching(_FOR_FETCHING, settings)
+
+
+def find_global_file(settings: Sequence[Setting], key: str, default: str) -> Path:
+    """Find the file of ignore rules or attributes that applies to all of the owner's repositories."""
+    named = dict(settings).get(key)
+    return _in_config_home(default) if named is None else Path(os.path.expanduser(named))  # noqa: PTH111
+
+
+def render(settings: Iterable[Setting]) -> bytes:
+    """Write them as a config file."""
+    lines = []
+    for key, value in settings:
+        section, _, rest = key.partition(".")
+        subsection, has_one, name = rest.rpartition(".")
+        lines.append(f"[{section}{' ' + quoted(subsection) if has_one else ''}]\n\t{name} = {quoted(value)}\n")
+    return os.fsencode("".join(lines))
+
+
+def quoted(value: object) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", str(value)).replace("\n", "\\n") + '"'
+
+
+def move_filters(repository: Repository) -> tuple[str, ...]:
+    """Make settings under which the owner's filters start in the owner's checkout, and not in a worktree.
+
+    A worktree's `.gitattributes` can select any of them, and a script that one names there is an agent's to rewrite.
+    LFS starts in an empty folder: it obeys the `.lfsconfig` that it finds, and takes a file's size from the disk.
+    """
+    moved = []
+    for key, command in dict(read_settings(repository)).items():
+        if command and _FILTER.fullmatch(key):
+            folder = None if _LFS.match(command) else repository.main_checkout
+            if not folder:
+                (folder := repository.state / "empty").mkdir(parents=True, exist_ok=True)
+            place, index = shlex.quote(str(folder)), shlex.quote(str(repository.here.git_dir / "index"))
+            enter = f"cd {place} || exit; export GIT_WORK_TREE={place} GIT_INDEX_FILE={index}; "
+            moved.append(f"{key}={enter if key.endswith('.process') else enter.replace('%', '%%')}{command}")
+    return tuple(moved)
+
+
+def _matching(pattern: re.Pattern[str], settings: Iterable[Setting]) -> list[Setting]:
+    return [each for each in settings if pattern.fullmatch(each[0]) and not any(map(_LOGIN.search, each))]
+
+
+def _in_config_home(name: str) -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", name).expanduser()
+
+
+def _stamp(file: Path) -> object:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size

@@ -1,0 +1,299 @@
+"""One worktree of ours: making it clean, and telling what has changed in it since.
+
+Whoever works in it has a git folder of their own, and may do anything to that. Our own git never uses it: it runs with
+the repository's folder, and with an index that is kept beside the worktree. Each submodule in it is a worktree in turn.
+"""
+
+import json
+import os
+import re
+import shutil
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from harness.model.base.errors import Broken
+from harness.model.base.fields import matching
+from harness.model.base.ids import Sha, digest
+from harness.system.git import large_files, submodules
+from harness.system.git.command import Git, joined, split
+from harness.system.git.public_refs import SYMBOLIC, read_public_refs
+from harness.system.git.repository import Repository
+from harness.system.git.submodules import Submodule, patterns_inside
+from harness.system.git.worktrees import linked, private, registry, untrusted
+from harness.system.git.worktrees.case_renames import find_respelled
+from harness.system.git.worktrees.project_link import is_stale, notes_of
+from harness.system.git.worktrees.settings import move_filters
+from harness.system.git.worktrees.whole_tree import WholeTree
+from harness.system.process.files import remove, write_atomically
+from harness.system.process.lock import Lock
+
+_FILLING = threading.Semaphore(max(os.cpu_count() or 0, 2))
+"""New worktrees are filled a few at a time. Together they would take as long, and all be ready only at the end."""
+
+
+class Worktree:
+    def __init__(
+        self,
+        repository: Repository,
+        path: Path,
+        *leases: Lock,
+        notes: Path | None = None,
+        git_folder: Path | None = None,
+        outer: "Worktree | None" = None,
+    ) -> None:
+        """A submodule's has an `outer` one, which says where its notes and its git folder are."""
+        self.repository, self.path, self._leases = repository, path, leases
+        self._outermost: Worktree = outer._outermost if outer else self
+        self.notes = notes or notes_of(path)
+        self.git_folder = git_folder or self.notes / "git"
+        """Its user's. Read it only through `read_git`."""
+        self.index = self.notes / "index"
+        self._given = self.notes / "given"
+        self._provided = self.notes / "provided.json"
+        self._kept = self.notes / "caches.json"
+        self._keep = self.notes / "keep.json"
+        self._filled = self.notes / "submodules.json"
+
+    @property
+    def handed_over(self) -> Git:
+        """Our own git for these files, with the index as it was when they were handed over."""
+        filters, exposed = move_filters(self.repository), (self.path, self._outermost.notes)
+        return WholeTree(self.repository.common_dir, self.path, self.index, filters=filters, exposed=exposed)
+
+    @property
+    def borrowed(self) -> list[Path]:
+        """The folders that must be readable for git to work here: stores of objects and of large files."""
+        stores = (store for each in (self, *self.list_nested()) for store in private.list_stores(each.repository))
+        return list(dict.fromkeys(stores))
+
+    @property
+    def own_git(self) -> list[Path]:
+        """The folders outside the worktree that its user must be able to write. Its submodules' are inside them."""
+        return [self.git_folder]
+
+    @property
+    def had_submodules(self) -> bool:
+        return self._filled.exists()
+
+    @property
+    def handed_over_at(self) -> int:
+        """In nanoseconds, by the file system's clock."""
+        return self._provided.stat().st_mtime_ns if self._provided.exists() else 0
+
+    @property
+    def exists(self) -> bool:
+        return self.index.exists() and self.path.is_dir() and not self.path.is_symlink()
+
+    @property
+    def head(self) -> Sha:
+        """The commit that it was handed over at."""
+        return self.given()[0]
+
+    def given(self) -> list[Sha]:
+        """That commit, and then the objects that its refs named."""
+        return list(map(Sha, self._given.read_text().split()))
+
+    def reset(self, commit: Sha, keep: Sequence[str] = ()) -> None:
+        """Make it hold `commit` and nothing else, but for the caches that match `keep`, with a fresh git folder.
+
+        A cache is ignored by git, or was made by set-up. A new source file that happens to match is not one.
+        """
+        large_files.put_back(self.repository)
+        linked.unlink(self)
+        if self.exists:
+            with suppress(Broken, PermissionError):  # Git cannot empty a read-only folder, but starting anew can.
+                if not self._respelled():  # Git would not undo those either.
+                    return self._reset(commit, keep)
+        remove(self.index)
+        remove(self.path)
+        self.path.mkdir(parents=True)
+        return self._reset(commit, keep)
+
+    def _reset(self, commit: Sha, keep: Sequence[str]) -> None:
+        git = self.handed_over.holding(*self._leases)
+        for inner in self.list_nested():  # Git would leave the link in a folder that is no longer a submodule.
+            remove(inner.path / ".git")
+        self.hand_over_git(commit)
+        remove(self.index.with_suffix(".lock"))
+        with nullcontext() if self.index.exists() else _FILLING:
+            failed = git.attempt("read-tree", "--reset", "-u", commit).returncode
+        if failed:
+            remove(self.index)  # A crash may have cut it short. Without one, git only takes longer.
+            git.run("read-tree", "--reset", "-u", commit)
+        if keep:
+            git.run("clean", "-ffdq", *(f"--exclude={pattern}" for pattern in self._cache_patterns()))
+        git.run("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
+        shutil.copy2(self.index, self.git_folder / "index")
+        remove(self._provided)
+        self._fill_submodules(commit, keep)
+
+    def hand_over_git(self, commit: Sha) -> None:
+        """Replace its git folder with one that stands at `commit`. The owner's `git gc` spares what that names."""
+        refs = read_public_refs(self.repository)
+        if self._outermost is self:
+            registry.enter(self.repository, self.path)
+            registry.hold(self.repository, self.path, commit, refs)
+        named = {value for value in refs.values() if not value.startswith(SYMBOLIC)}
+        write_atomically(self._given, b"\n".join([commit.encode(), *named]))
+        private.make_private_git(self.repository, self.git_folder, self.path, commit, refs)
+
+    def mend_git(self) -> None:
+        """Make its git work again if the repository has been moved, or if an earlier version made it."""
+        linked.unlink(self)
+        if self._outermost is self and is_stale(self.path):
+            for each in (self, *self.list_nested()):
+                untrusted.borrow_again(each.repository, each.git_folder)
+            registry.enter(self.repository, self.path)
+
+    def read_git(self) -> AbstractContextManager[Git]:
+        """Make a copy of its git folder that is safe to run git in."""
+        return untrusted.copy_to_read(self.repository, self.git_folder, self.notes)
+
+    def overlook(self, names: Iterable[str]) -> None:
+        """Have its user's git ignore those of these that are absent. Snapshots still see them."""
+        if absent := [name for name in names if not os.path.lexists(self.path / name)]:
+            untrusted.append(self.git_folder, "info/exclude", "".join(f"\n/{name}\n" for name in absent).encode())
+
+    def find_git_folder(self, name: str) -> Path | None:
+        """Find the git folder of a repository inside it, unless that is somewhere its user cannot write."""
+        return untrusted.find_git_folder(self.path / name, [self._outermost.path, self._outermost.git_folder])
+
+    def copy_added_files(self, commit: Sha) -> None:
+        """Write the files that `commit` adds to its parent, except where something is in the way."""
+        listed = self.repository.diff(Sha(f"{commit}^"), commit, "-z", "--name-only", "--no-renames", "--diff-filter=A")
+        scratch = self.notes / "index-copied"
+        remove(scratch.with_suffix(".lock"))
+        git = replace(self.handed_over, index=scratch)
+        git.run("read-tree", commit)
+        git.attempt("checkout-index", "--quiet", "-z", "--stdin", stdin=listed)
+        remove(scratch)
+
+    def mark_provided(self, always: Iterable[bytes], keep: Sequence[str], *, is_clean: bool = False) -> None:
+        """Keep `always` and the caches out of snapshots, and what else set-up wrote for as long as it is untouched.
+
+        If it `is_clean`, nothing untracked but `always` can be there.
+        """
+        write_atomically(self._kept, json.dumps(matching(keep, self.untracked()) if keep else []).encode())
+        if keep or self._keep.exists():
+            write_atomically(self._keep, json.dumps(keep).encode())
+        stamps = {os.fsdecode(name): self.stamp(name) for name in self.differing()}
+        ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        always = [*always, *([] if is_clean else self.handed_over.run(*ignored).split(b"\0")[:-1])]
+        stamps |= {os.fsdecode(name): "always" for name in always}
+        for path, inner in self.submodules().items():
+            inner.mark_provided((), patterns_inside(path, keep))
+            if path in stamps:
+                with inner.read_git() as copy:
+                    stamps[path] = untrusted.find_commit(copy, "HEAD") or stamps[path]
+        write_atomically(self._provided, json.dumps(stamps).encode())
+
+    def modified(self) -> list[str]:
+        """The tracked files that have changed since it was handed over."""
+        inside = [f"{path}/{name}" for path, inner in self.submodules().items() for name in inner.modified()]
+        return [*split(self.handed_over.run("ls-files", "-z", "--modified")), *inside]
+
+    def untracked(self) -> list[str]:
+        """Ignored or not, with each wholly untracked folder as one name."""
+        inside = [f"{path}/{name}" for path, inner in self.submodules().items() for name in inner.untracked()]
+        return [*split(self.handed_over.run("ls-files", "-z", "--others", "--directory")), *inside]
+
+    def ignores(self, names: Iterable[bytes]) -> set[bytes]:
+        """Those that its ignore rules match, tracked or not."""
+        ask = ("check-ignore", "--no-index", "-z", "--stdin")
+        listed = self.handed_over.run(*ask, stdin=joined(b"./" + name for name in names), ok=(0, 1))  # Not as magic.
+        return {name.removeprefix(b"./") for name in listed.split(b"\0")[:-1]}
+
+    def remove(self, but: Path | None = None) -> None:
+        """`but` is a lock in its notes, which someone may be about to take."""
+        linked.unlink(self)
+        remove(self.path)
+        for note in set(self.notes.iterdir()) - {but} if but else [self.notes]:
+            remove(note)
+        registry.strike(self.repository, self.path)
+
+    def _fill_submodules(self, commit: Sha, keep: Sequence[str]) -> None:
+        remove(self._filled)
+        if not (self.path / submodules.FILE).is_file():
+            return
+        declared, filled = submodules.declared(self.repository, commit), {}
+        for path, pinned in submodules.links(self.handed_over).items():
+            if (submodule := declared.get(path)) and submodule.setting("update") != "none":
+                filled[path] = submodule.name
+                write_atomically(self._filled, json.dumps(filled).encode())
+                submodule.provide(pinned)
+                self._inner(submodule).reset(pinned, patterns_inside(path, keep))
+            elif self.is_folder(path):
+                remove(self.path / path)
+                (self.path / path).mkdir()
+        private.activate(self.git_folder, filled.values())
+
+    def _inner(self, submodule: Submodule) -> "Worktree":
+        notes = self.notes / "submodules" / digest([submodule.name, submodule.path])[:16]
+        path, git_folder = self.path / submodule.path, self.git_folder / "modules" / submodule.name
+        return Worktree(submodule.repository, path, *self._leases, notes=notes, git_folder=git_folder, outer=self)
+
+    def submodules(self) -> dict[str, "Worktree"]:
+        """Those that were handed over, and whose folders are still there."""
+        filled = json.loads(self._filled.read_bytes()) if self._filled.exists() else {}
+        present = (Submodule(self.repository, name, path) for path, name in filled.items() if self.is_folder(path))
+        return {submodule.path: self._inner(submodule) for submodule in present}
+
+    def list_nested(self) -> list["Worktree"]:
+        """List its submodules and theirs."""
+        return [each for inner in self.submodules().values() for each in (inner, *inner.list_nested())]
+
+    def is_folder(self, name: str) -> bool:
+        """A real one, reached through no link."""
+        return (self.path / name).is_dir() and (self.path / name).resolve() == self.path.resolve() / name
+
+    def differing(self) -> Iterator[bytes]:
+        """List the files that are changed, gone or new since it was handed over, less the ignored and the caches."""
+        ignoring = ("--exclude-standard", *(f"--exclude={pattern}" for pattern in self._cache_patterns()))
+        listed = self.handed_over.run("ls-files", "-z", "--modified", "--others", *ignoring)
+        for name in listed.split(b"\0")[:-1]:
+            yield from self.inside_repository(name) if name.endswith(b"/") else [name]
+        yield from self._respelled()
+
+    def _respelled(self) -> list[bytes]:
+        return find_respelled(self.handed_over) if self.repository.ignores_case else []
+
+    def caches(self) -> list[str]:
+        return list(json.loads(self._kept.read_bytes())) if self._kept.exists() else []
+
+    def find_cached(self, paths: Iterable[str]) -> set[str]:
+        """Find those of these ignored paths that the policy calls a cache, whoever made them."""
+        return set(matching(json.loads(self._keep.read_bytes()), paths)) if self._keep.exists() else set()
+
+    def _cache_patterns(self) -> list[str]:
+        """A pattern for each, which matches nothing else."""
+        return ["/" + re.sub(r"([][*?\\ ])", r"\\\1", name) for name in self.caches()]
+
+    def inside_repository(self, folder: bytes) -> list[bytes]:
+        """Git will not look into a repository that someone made here, but its files are work too."""
+        names = []
+        for parent, folders, files in os.walk(self.path / os.fsdecode(folder)):
+            links = [name for name in folders if Path(parent, name).is_symlink()]
+            folders[:] = [name for name in folders if name != ".git"]
+            inside = Path(parent).relative_to(self.path)
+            names += [os.fsencode(inside / name) for name in (*files, *links) if name != ".git"]
+        ignored = self.ignores(names)
+        return [name for name in names if name not in ignored]
+
+    def stamps(self) -> dict[str, str]:
+        """What `mark_provided` recorded."""
+        return dict(json.loads(self._provided.read_bytes())) if self._provided.exists() else {}
+
+    def stamp(self, name: bytes) -> str:
+        try:
+            status = (self.path / os.fsdecode(name)).lstat()
+        except OSError:
+            return "absent"
+        return f"{status.st_mtime_ns}/{status.st_size}/{status.st_mode}"
+
+
+def registered_worktrees(repository: Repository) -> list[Worktree]:
+    paths = dict.fromkeys((*registry.list_paths(repository), *linked.list_linked(repository)))
+    return [worktree for path in paths if (worktree := Worktree(repository, path)).exists]

@@ -1,0 +1,34 @@
+"""Holds off idle sleep, where the system has a way to."""
+
+import shutil
+import subprocess
+
+from harness.system.process.environment import without_forge_tokens
+
+# Each runs `cat` on our pipe, so the hold ends with us however we end.
+_HOLDERS = (
+    ("caffeinate", "-i", "cat"),
+    ("systemd-inhibit", "--what=idle", "--who=harness", "--why=Agents are working", "cat"),
+)
+
+
+class Awake:
+    def __init__(self) -> None:
+        self._command = next((command for command in _HOLDERS if shutil.which(command[0])), None)
+        self._holder: subprocess.Popen[bytes] | None = None
+
+    def hold(self, wanted: bool) -> None:
+        if wanted and self._command and not self._holder:
+            quiet = subprocess.DEVNULL
+            self._holder = subprocess.Popen(
+                self._command,
+                stdin=subprocess.PIPE,
+                stdout=quiet,
+                stderr=quiet,
+                env=without_forge_tokens(),
+                start_new_session=True,
+            )
+        elif not wanted and self._holder:
+            self._holder.terminate()
+            self._holder.communicate()
+            self._holder = None

@@ -1,0 +1,52 @@
+"""Listens on a Unix socket for a sandboxed job, and starts one fixed program outside for each connection."""
+
+import os
+import socket
+import subprocess
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from harness.system.process.job import Answerer
+
+_MOST_AT_ONCE = 16
+
+
+class CommandSocket:
+    def __init__(self, answerer: Answerer) -> None:
+        self._answerer, self._turns = answerer, threading.Semaphore(_MOST_AT_ONCE)
+        self._lock, self._is_open = threading.Lock(), True
+        self._running: set[subprocess.Popen[bytes]] = set()
+        path = Path(answerer.socket)
+        path.unlink(missing_ok=True)
+        self._listener = socket.create_server(short_address(path), family=socket.AF_UNIX)
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self) -> None:
+        """End what is still answering, which is no part of what the job left running."""
+        with self._lock:
+            self._is_open = False
+            for program in self._running:
+                program.terminate()
+
+    def _accept(self) -> None:
+        while self._turns.acquire():
+            threading.Thread(target=self._answer, args=(self._listener.accept()[0],), daemon=True).start()
+
+    def _answer(self, connection: socket.socket) -> None:
+        answerer = self._answerer
+        with suppress(OSError):
+            with connection, self._lock:
+                if not self._is_open:
+                    return
+                program = subprocess.Popen(answerer.argv, cwd=answerer.cwd, env=answerer.env, stdin=connection.fileno())
+                self._running.add(program)
+            program.wait()
+            with self._lock:
+                self._running.remove(program)
+        self._turns.release()
+
+
+def short_address(path: Path) -> str:
+    """Return a name for a socket that is within the limit of about 100 bytes, and holds while this process lives."""
+    return f"/proc/self/fd/{os.open(path.parent, os.O_RDONLY)}/{path.name}"

@@ -1,0 +1,18 @@
+"""A file that says how long jobs may go on. It counts by two clocks, since each can stop or jump by itself."""
+
+import time
+from pathlib import Path
+
+from harness.system.process.files import write_atomically
+
+
+def write(file: Path, monotonic: float, wall: float, seconds: float) -> None:
+    write_atomically(file, f"{monotonic + seconds} {wall + seconds}".encode())
+
+
+def has_passed(file: Path) -> bool:
+    try:
+        monotonic, wall = map(float, file.read_text().split())
+    except (OSError, ValueError):
+        return True
+    return time.monotonic() > monotonic or time.time() > wall

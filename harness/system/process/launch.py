@@ -1,0 +1,149 @@
+"""The launcher's side of a job: start it, wait for it, or find out how it ended.
+
+The job's lock is taken before the runner exists and is inherited by it. So a free lock always means that no
+runner is alive or about to be, whenever the launcher may have died.
+"""
+
+import errno
+import json
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.model.base.ids import digest
+from harness.system.process import tree
+from harness.system.process.disk import find_full_disk, is_low, note_shortage
+from harness.system.process.job import Exit, Job, JobFolder
+from harness.system.process.lock import Lock
+from harness.system.process.spawner import Spawner
+
+_MARK = "HARNESS_JOB"
+_SPAWNER = Spawner()
+
+
+@dataclass
+class Control:
+    """Passes between a piece of work and whoever oversees it, on another thread."""
+
+    stop: threading.Event = field(default_factory=threading.Event)
+    doing: Callable[[], str] = lambda: "starting"
+
+    def say(self, text: str) -> None:
+        self.doing = lambda: text
+
+
+class Stopped(Exception):
+    """The overseer asked this work to stop."""
+
+
+class Lost(Exception):
+    """A runner died before it could say how its job ended."""
+
+
+def warm() -> None:
+    _SPAWNER.warm()
+
+
+def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> None:
+    """The runner also keeps `holding`, so what the job uses stays taken for as long as it runs."""
+    folder.report.parent.mkdir(parents=True, exist_ok=True)
+    folder.stdin.write_bytes(stdin)
+    with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
+        orders = {"folder": str(folder.path), "job": job._replace(env=job.env | {_MARK: _mark(folder)})._asdict()}
+        _SPAWNER.spawn(orders, [lock.descriptor for lock in (alive, *holding)], log)
+
+
+def wait(
+    folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool] = lambda: False, *, for_room: float = 120
+) -> Exit:
+    """Wait for any job, whoever started it. `is_over` is a further reason to stop it.
+
+    A job that fails on a full disk says nothing about the work, so it counts as stopped. That is told once there is
+    room again, for which this waits `for_room` seconds. Cleaning up first could free just enough to fail again.
+    """
+    exit, mark = _wait_for_exit(folder, stop, is_over), folder.path / "disk-full"
+    if exit.is_clean:
+        return exit
+    until = time.monotonic() + for_room
+    has_met_full_disk = mark.exists()
+    places = folder.path, Path(tempfile.gettempdir())
+    if not (has_met_full_disk or find_full_disk(*places)) and _ran_out_of_room(folder, exit):
+        has_met_full_disk = True
+        note_shortage(folder.path)
+    while place := find_full_disk(*places):
+        has_met_full_disk = True
+        with suppress(OSError):
+            mark.touch()  # For a later process. An empty file needs no block.
+        if stop.wait(0.1):
+            break
+        if time.monotonic() > until:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(place))
+    return Exit("stopped", seconds=exit.seconds) if has_met_full_disk else exit
+
+
+def _ran_out_of_room(folder: JobFolder, exit: Exit) -> bool:
+    """Tell whether a job met a full disk, even if it has deleted what filled it.
+
+    The runner may have written nothing at that moment. Then the job's own last words count, if the disk is low.
+    """
+    if folder.out_of_room.exists():
+        return True
+    said = read_end(folder.stdout, 2000) + read_end(folder.stderr, 2000)
+    return exit.cause == "exit" and os.strerror(errno.ENOSPC).lower().encode() in said.lower() and is_low(folder.path)
+
+
+def _wait_for_exit(folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool]) -> Exit:
+    watcher = threading.Thread(target=_until_free, args=(folder.lock,), daemon=True)
+    if is_running(folder):
+        watcher.start()
+    while watcher.is_alive():
+        if stop.is_set() or is_over():
+            folder.stop.touch()
+        watcher.join(0.05)
+    with Lock.wait_for(folder.lock):
+        if folder.exit.exists():
+            return Exit(**json.loads(folder.exit.read_bytes()))
+        known = json.loads(read(folder.processes) or b"{}")
+        tree.end({int(pid): at for pid, at in known.items()} | tree.marked(f"{_MARK}={_mark(folder)}"), grace=2)
+        return Exit("lost", detail=read_end(folder.runner_log, 300).decode(errors="replace"))
+
+
+def _until_free(lock: Path) -> None:
+    """The kernel wakes it the instant that the runner ends, which no polling could match."""
+    with Lock.wait_for(lock):
+        pass
+
+
+def is_running(folder: JobFolder) -> bool:
+    if not (free := Lock.if_free(folder.lock)):
+        return True
+    with free:
+        return False
+
+
+def stop(folder: JobFolder) -> Exit:
+    now = threading.Event()
+    now.set()
+    return _wait_for_exit(folder, now, lambda: True)
+
+
+def _mark(folder: JobFolder) -> str:
+    return digest(ascii(folder.path))[:32]
+
+
+def read(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def read_end(path: Path, size: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - size, 0))
+            return file.read()
+    except FileNotFoundError:
+        return b""

@@ -1,0 +1,209 @@
+"""The detached runner: one child, its logs and its deadlines, and then an exit record.
+
+Deadlines use the monotonic clock, which stands still while the machine sleeps: sleep is not silence.
+"""
+
+import errno
+import json
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from harness.system.process import deadline, tree
+from harness.system.process.command_socket import CommandSocket
+from harness.system.process.files import write_atomically
+from harness.system.process.job import LAPSED, Answerer, Cause, Exit, Job, JobFolder
+
+_TICK = 0.1
+_CENSUS = 2.0
+_SETTLING = 0.2
+_WEIGHING = 0.25
+_LONGEST_LINE = 4 * 2**20
+
+
+def main(orders: dict[str, Any]) -> None:
+    folder = JobFolder(Path(orders["folder"]))
+    try:
+        outcome = _run(Job(**orders["job"]), folder)
+        write_atomically(folder.exit, json.dumps(outcome._asdict()).encode())
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        folder.out_of_room.touch()
+
+
+def _run(job: Job, folder: JobFolder) -> Exit:
+    tree.adopt_orphans()
+    signal.signal(signal.SIGTERM, lambda *_: folder.stop.touch())
+    if job.cpus and sys.platform == "linux":
+        allowed = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {allowed[(os.getpid() + n) % len(allowed)] for n in range(job.cpus)})
+    if _has_lapsed(job):
+        return Exit("lost", detail=LAPSED)
+    commands = CommandSocket(Answerer(*job.answerer)) if job.answerer else None
+    try:
+        with folder.stdin.open("rb") as stdin:
+            child = subprocess.Popen(
+                job.argv,
+                cwd=job.cwd,
+                env=job.env,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT if job.one_stream else subprocess.PIPE,
+                start_new_session=True,
+            )
+    except OSError as error:
+        return Exit("unstartable", detail=f"{job.argv[0]}: {error.strerror}")
+    return _Watch(job, folder, child).until_it_ends(commands)
+
+
+def _has_lapsed(job: Job) -> bool:
+    return job.lease is not None and deadline.has_passed(Path(job.lease))
+
+
+class _Log:
+    """Keeps the start of a stream on disk and its end in bounded memory. A result is at the end."""
+
+    def __init__(self, path: Path, limit: int) -> None:
+        self._file = path.open("wb")
+        self._room, self._tail_limit = limit - limit // 8, limit // 8
+        self._tail, self._dropped = bytearray(), 0
+
+    def write(self, data: bytes) -> None:
+        head = data[: self._room]
+        self._file.write(head)
+        self._file.flush()  # An unbuffered write would drop what does not fit, with no error.
+        self._room -= len(head)
+        self._tail += data[len(head) :]
+        if (excess := len(self._tail) - self._tail_limit) > 0:
+            del self._tail[:excess]
+            self._dropped += excess
+
+    def close(self) -> None:
+        if self._dropped:
+            self._file.write(f"\n[{self._dropped} bytes are left out]\n".encode())
+        self._file.write(self._tail)
+        self._file.close()
+
+
+class _Watch:
+    def __init__(self, job: Job, folder: JobFolder, child: subprocess.Popen[bytes]) -> None:
+        self.job, self.folder, self.child = job, folder, child
+        self.began = time.monotonic()
+        self.heard: float | None = None
+        self.result_at: float | None = None
+        self.counted = self.weighed = self.began
+        self.known: tree.Known = {}
+        self.line = b""
+        self.out, self.err = _Log(folder.stdout, job.log_limit), _Log(folder.stderr, job.log_limit)
+        self.selector = selectors.DefaultSelector()
+        for pipe, log in ((child.stdout, self.out), (child.stderr, self.err)):
+            if pipe:
+                self.selector.register(pipe, selectors.EVENT_READ, log)
+
+    def until_it_ends(self, commands: CommandSocket | None) -> Exit:
+        cause = None
+        try:
+            self._note(tree.identify(self.child.pid))
+            while not (cause := self._cause(time.monotonic())):
+                self._read(_TICK)
+                self._census()
+            seconds = time.monotonic() - self.began
+            if commands and cause == "exit":
+                commands.close()
+            left_running = self._name_jobs() if self.job.names_jobs and cause in ("exit", "after-result") else ()
+            if self.job.interruptible and not self.result_at and cause != "lost":
+                self._interrupt()
+        finally:
+            if self.child.poll() is None or tree.may_have_orphans():
+                tree.end(self.known, 0.5 if cause == "lost" else self.job.grace, under=os.getpid())
+        until = time.monotonic() + 1  # A process that we may not end could write for ever.
+        while self._read(0) and time.monotonic() < until:
+            pass
+        self.out.close()
+        self.err.close()
+        return Exit(cause, self.child.poll(), seconds, LAPSED if cause == "lost" else "", left_running)
+
+    def _name_jobs(self) -> tuple[str, ...]:
+        """Name what is about to be cut short. A helper gets a moment to leave, and a new job to start its command."""
+        if self.child.poll() is not None and not tree.may_have_orphans():
+            return ()
+        from harness.system.process import survivors  # Few jobs leave any.
+
+        until = time.monotonic() + _SETTLING
+        while (alive := tree.living(self.known, under=os.getpid())) and time.monotonic() < until:
+            time.sleep(0.02)
+        logs = [survivors.name_pipe(pipe.fileno()) for pipe in (self.child.stdout, self.child.stderr) if pipe]
+        return survivors.name_jobs(alive, self.job.argv, logs, is_alive=self.child.poll() is None)
+
+    def _interrupt(self) -> None:
+        self.child.send_signal(signal.SIGINT)
+        until = time.monotonic() + self.job.grace
+        while self.child.poll() is None and time.monotonic() < until:
+            self._read(_TICK)
+
+    def _cause(self, now: float) -> Cause | None:
+        job = self.job
+        if self.result_at is None and job.after_result and self.folder.report.exists():
+            self.result_at = now
+        if self.child.poll() is not None:
+            return "exit"
+        if self.folder.stop.exists():
+            return "stopped"
+        if _has_lapsed(job):
+            return "lost"
+        if job.memory and now - self.weighed > _WEIGHING:
+            self.weighed = now
+            if tree.uses_more_than(job.memory, tree.living(self.known, under=os.getpid())):
+                return "memory"
+        if job.after_result and self.result_at and now - self.result_at > job.after_result:
+            return "after-result"
+        if now - self.began > job.total:
+            return "after-result" if self.result_at else "total"
+        if job.start and self.heard is None and now - self.began > job.start:
+            return "start"
+        if job.silence and not self.result_at and now - (self.heard or self.began) > job.silence:
+            return "silence"
+        return None
+
+    def _read(self, timeout: float) -> bool:
+        if not self.selector.get_map():
+            with suppress(subprocess.TimeoutExpired):
+                self.child.wait(timeout)
+            return False
+        ready = self.selector.select(timeout)
+        for key, _ in ready:
+            if not (data := os.read(key.fd, 2**16)):
+                self.selector.unregister(key.fileobj)
+                continue
+            self.heard = time.monotonic()
+            key.data.write(data)
+            if key.data is self.out and self.job.result_types:
+                self._look_for_result(data)
+        return bool(ready)
+
+    def _look_for_result(self, data: bytes) -> None:
+        *lines, rest = (self.line + data).split(b"\n")
+        self.line = rest if len(rest) < _LONGEST_LINE else b""
+        for line in lines:
+            with suppress(ValueError, TypeError, KeyError, RecursionError):
+                if json.loads(line)["type"] in self.job.result_types:
+                    self.result_at = time.monotonic()
+
+    def _census(self) -> None:
+        """Write the tree down, so that it can still be ended if this runner is killed."""
+        if time.monotonic() - self.counted < _CENSUS:
+            return
+        self.counted = time.monotonic()
+        self._note(tree.living(self.known, under=os.getpid()))
+
+    def _note(self, known: tree.Known) -> None:
+        if known != self.known:
+            self.known = known
+            write_atomically(self.folder.processes, json.dumps(known).encode())

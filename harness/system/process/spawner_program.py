@@ -1,0 +1,42 @@
+"""The spawner's own process. It imports little, since a run's first job waits for it to start."""
+
+import ctypes  # noqa: F401  Or each runner would import it for itself.
+import json
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from harness.system.process import runner
+
+_MOST_DESCRIPTORS = 250
+
+
+def main(orders: dict[str, Any]) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    with suppress(ConnectionError), socket.socket(fileno=orders["line"]) as line:
+        while descriptors := socket.recv_fds(line, 1, _MOST_DESCRIPTORS)[1]:
+            if not os.fork():
+                line.close()
+                _become_runner(*descriptors[:2])
+            for descriptor in descriptors:
+                os.close(descriptor)
+            line.send(b"!")
+
+
+def _become_runner(pipe: int, log: int) -> NoReturn:
+    try:
+        os.setsid()
+        for number in (signal.SIGCHLD, signal.SIGINT):  # A job would inherit an ignored signal.
+            signal.signal(number, signal.SIG_DFL)
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log, stream.fileno())
+        with os.fdopen(pipe, "rb") as file:
+            orders = json.load(file)
+        runner.main(orders)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(0)

@@ -1,0 +1,29 @@
+"""What needs the owner, but belongs to no one task."""
+
+from harness.model.base.errors import BadInput
+from harness.model.records.events import AlertSet
+from harness.model.tasks.task import Alert
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.tasks import delivery
+
+
+def set_alert(project: Project, id: str, alert: Alert | None) -> None:
+    """Writes only a change."""
+    with project.ledger.read() as reader:
+        if reader.alert(id) == alert:
+            return
+    with project.ledger.write() as tx:
+        tx.append(AlertSet(id=id, alert=alert))
+
+
+def dismiss(project: Project, id: str) -> None:
+    """For an item that only informs. One that is still in something's way comes back."""
+    require_owner("dismiss an inbox item")
+    with project.ledger.write() as tx:
+        if not tx.alert(id):
+            raise BadInput("inbox.unknown", f'the inbox has no item "{id}" that can be dismissed.', "harness status")
+        if id.startswith(delivery.INBOX):
+            delivery.close(tx, tx.memory.message(id.removeprefix(delivery.INBOX)))
+        else:
+            tx.append(AlertSet(id=id, alert=None))

@@ -1,0 +1,109 @@
+"""The rules of agreeing a contract. Each holds inside one ledger transaction."""
+
+from collections.abc import Mapping, Sequence
+
+from harness.ledger.ledger import Writer
+from harness.model.base import documents
+from harness.model.base.errors import BadInput
+from harness.model.base.ids import TaskId
+from harness.model.base.redaction import refuse_secrets
+from harness.model.base.text import listing, one_line
+from harness.model.config.plan import Contract
+from harness.model.config.policy import Limits
+from harness.model.records import events as ev
+from harness.model.records.negotiation import Acceptance, Proposal, Talks
+from harness.model.tasks.task import Question
+from harness.tasks.contracts.schemas import refuse_if_unsound
+from harness.tasks.contracts.versions import difference, label, next_version, objection
+
+NEGOTIABLE = ("version", "meaning", "transport", "failures", "schema", "examples", "counterexamples")
+"""Who the sides are, and the commands that try them, are the owner's to say."""
+
+
+def amended(tx: Writer, talks: Talks, terms: Mapping[str, object] | None, landed: Contract | None) -> Contract:
+    """The version on the table with these terms. It raises unless that is sound, and may follow what was agreed."""
+    current = talks.on_the_table
+    written = current.model_dump(mode="json")
+    terms = {key: value for key, value in (terms or {}).items() if value != written.get(key, ...)}
+    if fixed := [key for key in terms if key not in NEGOTIABLE]:
+        raise BadInput("contract.fixed-term", f"{listing(fixed)} cannot be changed.", f"only {listing(NEGOTIABLE)} can")
+    if isinstance(terms.get("schema"), str):
+        raise BadInput("contract.bad-schema", "the schema must be given as an object.")
+    new = documents.validate(Contract, written | terms | {"agreed": False}, "the proposal", "contract")
+    refuse_secrets(new, tx.secrets, "the proposal", "contract")
+    refuse_if_unsound(new, "the proposal")
+    for known in (talks.settled, *(each.contract for each in reversed(talks.proposals))):
+        if known and known.digest == new.but(version=known.version).digest:
+            return known.but(agreed=False)
+    if (before := talks.settled or landed) and "version" not in terms:
+        new = new.but(version=next_version(before, difference(before, new).effect))
+    stuck = [party for party in new.parties if tx.task(party).landed]
+    for old in filter(None, (talks.settled, landed)):
+        if refusal := objection(old, new, stuck):
+            raise refusal
+    return new
+
+
+def propose(
+    tx: Writer, proposal: Proposal, by: str, questions: Sequence[str], landed: Contract | None, limits: Limits
+) -> None:
+    """A side that repeats itself, or has no proposal left, does not win by speaking last: the owner is asked."""
+    assert proposal.task
+    new, talks = proposal.contract, tx.talks(proposal.contract.id)
+    is_stuck = talks.is_repeat(proposal) or tx.task(proposal.task).proposals >= limits.proposals
+    tx.append(ev.ContractProposed(tasks=new.parties, proposal=proposal, by=by, open_questions=tuple(questions)))
+    if not is_stuck:
+        _conclude(tx, new, landed)
+        return
+    other = talks.proposals[-1]
+    positions = [
+        f"{p.task or 'the plan'} wants {label(p.contract)}: {one_line(p.why or 'no reason', 500)}"
+        for p in (other, proposal)
+    ]
+    question = Question(
+        kind="contract",
+        reason=f"the sides do not agree on contract {new.id}",
+        next=f"harness contract accept {new.id} --digest DIGEST",
+        evidence="\n".join([*positions, "From the first to the second:", str(difference(other.contract, new))]),
+    )
+    tx.append(ev.TaskAsked(tasks=(proposal.task,), question=question))
+
+
+def accept(
+    tx: Writer, contract: Contract, task: TaskId, by: str, questions: Sequence[str], landed: Contract | None
+) -> None:
+    given = Acceptance(task=task, digest=contract.digest, by=by)
+    tx.append(
+        ev.ContractAccepted(
+            tasks=contract.parties, contract=contract.id, acceptance=given, open_questions=tuple(questions)
+        )
+    )
+    _conclude(tx, contract, landed)
+
+
+def agree(tx: Writer, contract: Contract, acceptances: tuple[Acceptance, ...], why: str | None = None) -> None:
+    """Work that was done for other terms is looked at again, unless it consumes and the change is compatible."""
+    talks, outdated = tx.talks(contract.id), []
+    if (before := talks.settled or talks.planned).digest != contract.digest:
+        affected = [contract.producer] if difference(before, contract).effect == "compatible" else contract.parties
+        outdated = [task.id for task in map(tx.task, affected) if not task.landed and (task.claim or task.work)]
+    agreed = ev.ContractAgreed(
+        contract=contract.but(agreed=True), acceptances=acceptances, outdated=tuple(outdated), why=why
+    )
+    tx.append(agreed.but(tasks=contract.parties))
+
+
+def _conclude(tx: Writer, contract: Contract, landed: Contract | None) -> None:
+    """A side that has landed is held to a compatible change by its checks. Any other needs the owner."""
+    talks = tx.talks(contract.id)
+    silent = [tx.task(party) for party in contract.parties if not talks.has_accepted(party)]
+    if not all(task.landed for task in silent):
+        return
+    before = landed or talks.settled or talks.planned
+    for task in silent:
+        # A consumer must be able to read all that is now allowed. A producer must be allowed all that it was.
+        old, new = (contract, before) if task.id == contract.producer else (before, contract)
+        if difference(old, new).effect != "compatible":
+            return
+    carried = (Acceptance(task=task.id, digest=contract.digest, by="landed") for task in silent)
+    agree(tx, contract, (*talks.acceptances, *carried))

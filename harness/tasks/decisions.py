@@ -1,0 +1,128 @@
+"""The owner's decisions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness.ledger.ledger import Writer
+from harness.ledger.reader import Reader
+from harness.model.base.errors import BadInput, did_you_mean
+from harness.model.gate.verdicts import is_about
+from harness.model.records import events as ev
+from harness.model.records.work import Actor, Exchange, Finding, Review
+from harness.model.tasks.decisions import Case, Seen, Verb
+from harness.model.tasks.states import FINISHED
+from harness.model.tasks.task import Changeset
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.tasks import delivery
+from harness.tasks.operations import stop_unwanted
+from harness.tasks.rewrites import audit_if_alone
+from harness.tasks.writes import write
+
+_NOTHING = Seen()
+
+
+def case_of(reader: Reader, task_id: str) -> Case:
+    task, changeset = reader.task(task_id), reader.changeset(task_id)
+    return Case(task, changeset, bool(_against(reader, changeset)))
+
+
+def _against(reader: Reader, changeset: Changeset) -> list[Review]:
+    return [each for each in reader.reviews(changeset) if each.verdict == "reject" and is_about(each, changeset)]
+
+
+@contextmanager
+def _deciding(
+    project: Project, verb: Verb, task_id: str, seen: Seen = _NOTHING, *, overrule: bool = False
+) -> Iterator[tuple[Writer, Case]]:
+    require_owner(f"{verb} a task")
+    audit_if_alone(project)
+    with write(project) as tx:
+        case = case_of(tx, task_id)
+        stale = None if case.task.landed else case.staleness(verb, seen)
+        if refusal := stale or case.objection(verb, overrule=overrule):
+            raise refusal
+        yield tx, case
+    stop_unwanted(project)
+
+
+def _owner_of(project: Project) -> Actor:
+    return Actor(name=project.repository.config("user.name") or "the owner", family="owner", kind="owner")
+
+
+def cancel(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
+    with _deciding(project, "cancel", task_id, seen) as (tx, case):
+        for each in (case.task, *map(tx.task, case.task.parts)):
+            if each.state not in FINISHED:
+                tx.append(ev.TaskCancelled(tasks=(each.id,), why=why))
+
+
+def answer(project: Project, task_id: str, text: str | None, seen: Seen = _NOTHING) -> None:
+    with _deciding(project, "answer", task_id, seen) as (tx, case):
+        if not (text and text.strip()):
+            raise BadInput("answer.empty", "the answer is empty.", case.task.standing.next)
+        exchange = Exchange(question=case.seen.question or "", answer=text.strip())
+        tx.append(ev.TaskAnswered(tasks=(case.task.id,), exchange=exchange))
+        delivery.withdraw_questions(tx, case.task.id)
+
+
+def retry(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
+    """Give a stopped task fresh bounds. The other side of a pair that stopped for the same reason gets them too."""
+    with _deciding(project, "retry", task_id, seen) as (tx, case):
+        task = case.task
+        tx.append(ev.TaskRetried(tasks=(task.id,), why=why))
+        delivery.withdraw_questions(tx, task.id)
+        for side in case.changeset.tasks:
+            alike = (side.question, side.hold) == (task.question, task.hold) and (side.question or side.hold)
+            if side.id != task.id and alike and not side.cancelled:
+                tx.append(ev.TaskRetried(tasks=(side.id,)))
+
+
+def approve(
+    project: Project,
+    task_id: str,
+    why: str | None,
+    seen: Seen = _NOTHING,
+    *,
+    candidate: str | None = None,
+    overrule: bool = False,
+) -> None:
+    """The approval is of this exact changeset. It can overrule a reviewer, but never a check.
+
+    For a landing that seems to be lost, it is the owner's word that the target holds the change.
+    """
+    owner = _owner_of(project)
+    with _deciding(project, "approve", task_id, seen, overrule=overrule) as (tx, case):
+        task, changeset = case.task, case.changeset
+        if candidate and not (task.candidate and task.candidate.commit.startswith(candidate)):
+            raise case.refusal("approve", f"its candidate is not {candidate}", f"harness diff {task.id}")
+        if task.lost:
+            tx.append(ev.LandingRegained(tasks=(task.id,), commit=task.lost, by_owner=True))
+            return
+        review = Review(subject=changeset.subject, reviewer=owner, verdict="approve", summary=why)
+        shown = {"protected": case.seen.protected, "risks": case.seen.risks, "overrules": overrule or case.is_split}
+        tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review.but(**shown)))
+
+
+def reject(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
+    """Send the candidate back to its builder, which spends no repair. What is built next returns to the owner."""
+    owner = _owner_of(project)
+    with _deciding(project, "reject", task_id, seen) as (tx, case):
+        task, changeset = case.task, case.changeset
+        dissent = [finding for review in _against(tx, changeset) for finding in review.findings]
+        finding = Finding(source="owner", text=why or "the owner rejected this change", task=task.id)
+        review = Review(subject=changeset.subject, reviewer=owner, verdict="reject", summary=why, findings=(finding,))
+        review = review.but(commit=task.candidate.commit if task.candidate else None)
+        tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review))
+        tx.append(ev.FindingsRaised(tasks=(task.id,), findings=(finding, *dissent), charge=None))
+
+
+def defer(project: Project, obligation: str, why: str) -> None:
+    require_owner("defer an obligation")
+    with write(project) as tx:
+        if obligation not in (known := tx.obligations()):
+            hint = did_you_mean(obligation, known, "`harness status` lists them")
+            raise BadInput("obligation.unknown", f'there is no obligation "{obligation}".', hint)
+        if not why.strip():
+            raise BadInput("obligation.no-reason", "an obligation is deferred for a reason.", "give one with --why")
+        tx.append(ev.ObligationDeferred(obligation=obligation, why=why))

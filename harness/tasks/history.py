@@ -1,0 +1,102 @@
+"""One task's whole story, gathered from its events."""
+
+from collections.abc import Iterator
+
+from harness.model.base.errors import Refused
+from harness.model.base.fields import Model
+from harness.model.base.ids import Digest, Sha, TaskId
+from harness.model.config.plan import Contract, TaskSpec
+from harness.model.records import events as ev
+from harness.model.records.work import CheckRun, Finding, Operation, Review, Work
+from harness.model.tasks.states import State
+from harness.project.project import Project
+
+
+class RaisedFinding(Finding):
+    round: int
+    open: bool
+
+
+class Attempt(Operation):
+    summary: str | None = None
+
+
+class TaskCheck(CheckRun):
+    on: str
+
+
+class TaskStory(Model):
+    id: TaskId
+    state: State
+    reason: str
+    next: str | None
+    candidate: Sha | None
+    landed: Sha | None
+    receipt: Digest | None
+    pull_request: str | None
+    cost_usd: float | None
+    unpriced_attempts: int
+    round: int
+    spec: TaskSpec
+    contracts: list[Contract]
+    attempts: list[Attempt]
+    checks: list[TaskCheck]
+    reviews: list[Review]
+    findings: list[RaisedFinding]
+    work: list[Work]
+    """Everything that was ever built for it, each under a ref."""
+
+
+def story(project: Project, task_id: str) -> TaskStory:
+    with project.ledger.read() as reader:
+        task = reader.task(task_id)
+        receipt = reader.landing(task.landed).receipt if task.landed else None
+        events = reader.events(task.id)
+        said = {event.operation: event.summary for event in events if isinstance(event, ev.OperationEnded)}
+        started = [event.operation for event in events if isinstance(event, ev.OperationStarted)]
+        attempts = [Attempt(**dict(reader.operation(op.id)), summary=said.get(op.id)) for op in started if op.agent]
+        contracts = reader.contracts_of(task.id)
+    raised = [event.findings for event in events if isinstance(event, ev.FindingsRaised)]
+    return TaskStory(
+        id=task.id,
+        state=task.state,
+        reason=task.standing.reason,
+        next=task.standing.next,
+        candidate=task.candidate.commit if task.candidate else None,
+        landed=task.landed,
+        receipt=receipt,
+        pull_request=task.pull.url if task.pull else None,
+        cost_usd=task.cost_usd,
+        unpriced_attempts=task.unpriced_attempts,
+        round=task.round,
+        spec=task.spec,
+        contracts=contracts,
+        attempts=attempts,
+        checks=[TaskCheck(**dict(event.run), on=event.on) for event in events if isinstance(event, ev.CheckRan)],
+        reviews=[event.review for event in events if isinstance(event, ev.ReviewRecorded)],
+        findings=[
+            RaisedFinding(**dict(finding), round=round, open=finding in task.findings)
+            for round, findings in enumerate(raised, start=1)
+            for finding in findings
+        ],
+        work=list({work.ref: work for work in _work(events)}.values()),
+    )
+
+
+def _work(events: list[ev.Event]) -> Iterator[Work]:
+    for event in events:
+        if isinstance(event, ev.WorkSaved | ev.CandidateSubmitted):
+            work = event.work if isinstance(event, ev.WorkSaved) else event.candidate
+            if work.with_ignored:
+                yield Work(commit=work.with_ignored, base=work.base, ref=work.refs[-1], author=work.author)
+            yield work
+
+
+def latest_work(project: Project, task_id: str) -> Work:
+    """Its candidate, or failing that whatever was saved of an unfinished attempt."""
+    with project.ledger.read() as reader:
+        task = reader.task(task_id)
+    if work := task.candidate or task.work:
+        project.obtain(work.commit)
+        return work
+    raise Refused("task.no-candidate", f"nothing has been built for {task.id} yet.", task.standing.next)

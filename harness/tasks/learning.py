@@ -1,0 +1,95 @@
+"""What the board remembers by itself, in the transaction in which it happens."""
+
+from collections.abc import Sequence
+
+from harness.ledger.ledger import Writer
+from harness.model.base.ids import TaskId
+from harness.model.base.text import harmless, listing, one_line, tail
+from harness.model.memory import evidence, facts, handoffs
+from harness.model.memory.authors import HARNESS, Author
+from harness.model.memory.lessons import Lesson
+from harness.model.records import events as ev
+from harness.model.records.work import Finding, Operation
+from harness.model.tasks.states import FINISHED
+from harness.model.tasks.task import Task
+from harness.tasks import delivery, knowledge
+
+
+def learn(tx: Writer) -> None:
+    for event in list(tx.appended):
+        match event:
+            case ev.AgentSetAside():
+                _note(tx, HARNESS, facts.NewFact(type="incident", text=f"{event.agent} was set aside: {event.reason}"))
+            case ev.FindingsRaised():
+                _from_setback(tx, tx.task(event.tasks[0]), event.findings[0], event.charge != "conflict_repairs")
+            case ev.OperationEnded() if (attempt := tx.operation(event.operation)).kind == "build" and attempt.launch:
+                _after_building(tx, attempt, event)
+            case ev.TaskMoved() if event.standing.state in FINISHED:
+                delivery.after_finishing(tx, event.tasks[0])
+            case ev.LandingObserved():
+                for task in event.tasks:
+                    _accept_decisions(tx, task)
+
+
+def count_against(tx: Writer, lesson: Lesson, task: Task, why: str) -> Lesson:
+    if any(each.task == task.id for each in lesson.against):
+        return lesson
+    others = (tx.task(other) for other, given in tx.memory.who_met(lesson.id).items() if given)
+    passed = sum(bool(other.landed and not other.failed_rounds) for other in others)
+    new = evidence.countered(lesson, task, why, tx.task(lesson.tests.positive) if lesson.tests else None, passed)
+    change = "is retired" if new.state == "retired" else "is narrowed" if new.against[-1].narrowed else "is doubted"
+    tx.append(ev.LessonRecorded(tasks=(task.id,), lesson=new, change=f"{change}, by {task.id}: {why}"))
+    return new
+
+
+def _note(tx: Writer, author: Author, new: facts.NewFact) -> None:
+    source = facts.Source(author=author, at=tx.now, evidence=f"the ledger, up to event {tx.head()[0]}")
+    knowledge.record(tx, facts.proposed(new.but(text=harmless(new.text)), source, {}))
+
+
+def _from_setback(tx: Writer, task: Task, finding: Finding, is_own_fault: bool) -> None:
+    said, symptom = evidence.symptom_of(finding)
+    if finding.source == "contract" or (finding.source == "check" and finding.commits):
+        partners = f" with {listing(finding.fails_with)}" if finding.fails_with else ""
+        places = f" (it changed {listing(task.candidate.paths, 5)})" if task.candidate else ""
+        text = one_line(f"{task.id} failed integration{partners}{places}: {said}", facts.LONGEST)
+        _note(tx, HARNESS.but(task=task.id), facts.NewFact(type="finding", text=text, expires=30 * facts.DAY))
+    if not is_own_fault or finding.source in ("attempt", "report", "conflict") or not task.candidate:
+        return
+    lesson = tx.memory.find_lesson(f"l-{symptom}") or evidence.suggested(task, finding).but(origins=())
+    if lesson.state in ("trial", "active") and tx.memory.met_by(task.id).get(lesson.id):
+        count_against(tx, lesson, task, "it was given the lesson, and failed in the same way")
+    elif lesson.state == "proposed" and task.id not in lesson.origins and len(lesson.origins) < 20:
+        lesson = lesson.but(origins=(*lesson.origins, task.id))
+        tx.append(ev.LessonRecorded(tasks=(task.id,), lesson=lesson, change=f"is suggested by {task.id}'s failure"))
+
+
+def _after_building(tx: Writer, attempt: Operation, end: ev.OperationEnded) -> None:
+    """An attempt that saved early and was then cut short has left a page that says too little."""
+    task = tx.task(attempt.tasks[0])
+    has_saved = any(save.author.attempt == attempt.id for save in tx.memory.heads(task.id))
+    if not (has_saved and end.worked):
+        how = "stopped to ask" if task.question and task.question.kind == "builder" else "ended"
+        journal = f"{attempt.id} by {attempt.agent and attempt.agent.name} {how}: {end.result}"
+        is_its_own = task.candidate and task.candidate.attempt == attempt.id
+        more = [f"It changed {listing(task.candidate.paths, 20)}."] if task.candidate and is_its_own else []
+        more += ["It may have done more since its last save."] if has_saved else []
+        more += [f"Its last words: {tail(end.summary, 1500)}"] if end.summary else []
+        leave_handoff(tx, task, journal, more)
+
+
+def leave_handoff(tx: Writer, task: Task, journal: str, more: Sequence[str] = ()) -> None:
+    kept = [f"The work so far is kept as {task.work.ref}."] if task.work else []
+    last = tx.memory.current(task.id)
+    sections = handoffs.mechanical(harmless("\n".join([f"{journal.rstrip('.')}.", *kept, *more])), last)
+    save = handoffs.saved(
+        task.id, sections, harmless(journal), HARNESS.but(task=task.id), tx.now, [last.id] if last else []
+    )
+    tx.append(ev.HandoffSaved(tasks=(task.id,), save=save))
+
+
+def _accept_decisions(tx: Writer, task: TaskId) -> None:
+    """They become advice for others. Only the owner can make one firm."""
+    for fact in tx.memory.keyed(f"@task:{task}"):
+        if fact.state == "proposed" and task in fact.deciders:
+            tx.append(ev.FactRecorded(tasks=(task,), fact=fact.but(state="active"), change="accepted"))

@@ -1,0 +1,212 @@
+"""Puts a plan on the board. Loading is one transaction, and loading the same plan again writes nothing."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from harness.ledger.ledger import Writer
+from harness.model.base import documents
+from harness.model.base.errors import BadInput, Refused, did_you_mean
+from harness.model.base.fields import Model
+from harness.model.base.ids import POLICY_FILE, ContractId, TaskId
+from harness.model.base.redaction import redacted, refuse_secrets
+from harness.model.base.text import slug
+from harness.model.config.plan import Contract, Plan, TaskSpec
+from harness.model.config.policy import Policy
+from harness.model.records import events as ev
+from harness.model.scheduling.grants import excesses
+from harness.model.tasks import graph
+from harness.model.tasks.states import FINISHED
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.tasks.contracts.files import contracts_in
+from harness.tasks.operations import stop_unwanted
+from harness.tasks.plans import titles
+from harness.tasks.writes import write
+
+Landed = Mapping[ContractId, Contract]
+M = TypeVar("M", bound=Model)
+
+
+@dataclass
+class Loaded:
+    added: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    """Open tasks that the plan does not mention. They stay."""
+    pruned: list[str] = field(default_factory=list)
+    cancelled: list[str] = field(default_factory=list)
+    """In the plan, but cancelled earlier. They stay cancelled until they are retried."""
+    contracts: list[str] = field(default_factory=list)
+    """Those that are new, changed or pruned."""
+    obligations: list[str] = field(default_factory=list)
+    overruled: list[str] = field(default_factory=list)
+    """Contracts whose negotiated terms the plan's have replaced."""
+    redacted: list[str] = field(default_factory=list)
+    """Tasks whose text held the value of a secret."""
+
+
+def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False) -> Loaded:
+    require_owner("change the plan")
+    policy, landed = _policy(project), landed_contracts(project, plan, prune=prune)
+    with write(project) as tx:
+        loaded = load(tx, plan, source, policy, landed, prune=prune)
+    stop_unwanted(project)
+    return loaded
+
+
+def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
+    """Add a task, or edit the one that `fields` names by its id. Without an id, the title gives one."""
+    require_owner("change the plan")
+    policy = _policy(project)
+    with write(project) as tx:
+        written = titles.laid_over(tx, {"id": titles.id_for(tx, title, slug(title)), "title": title} | fields)
+        spec = documents.validate(TaskSpec, written, "add", "plan")
+        if "id" not in fields:
+            titles.refuse_namesake(tx, spec)
+        loaded = load(tx, Plan(task=(spec,)), "add", policy, {})
+    stop_unwanted(project)
+    loaded.missing.clear()
+    return loaded
+
+
+def over_the_board(project: Project, fields: Mapping[str, object]) -> dict[str, object]:
+    """A task's fields, with those that are not given as the board has them."""
+    with project.ledger.read() as reader:
+        return titles.laid_over(reader, fields)
+
+
+def _policy(project: Project) -> Policy | None:
+    """None until there is a policy: a plan may be loaded first."""
+    with suppress(BadInput):
+        return project.base().policy
+    return None
+
+
+def landed_contracts(project: Project, plan: Plan, *, prune: bool = False) -> Landed:
+    if not (plan.contract or prune) or not project.repository.objects.find(project.target_ref):
+        return {}
+    return contracts_in(project.repository, project.tip())
+
+
+def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Landed, *, prune: bool = False) -> Loaded:
+    if documents.language_of(source) == "Markdown":
+        plan = plan.but(task=titles.checklist_tasks(tx, plan.task, source))
+    refuse_secrets(plan, tx.secrets, source, "plan")
+    _refuse_unknown_names(tx, plan, source, policy)
+    if policy:
+        _refuse_wider_grants(tx, plan, source, policy)
+    loaded = Loaded()
+    known = tx.obligations()
+    for obligation in plan.obligation:
+        if known.get(obligation.id) != _as_stored(tx, obligation):
+            tx.append(ev.ObligationRecorded(obligation=obligation))
+            loaded.obligations.append(obligation.id)
+    for spec in plan.task:
+        _load_task(tx, stored := _as_stored(tx, spec), source, loaded)
+        loaded.redacted += [spec.id] if stored != spec else []
+    for contract in plan.contract:
+        _load_contract(tx, contract, landed.get(contract.id), source, loaded)
+    mentioned = {spec.id for spec in plan.task}
+    loaded.missing = [task.id for task in tx.open_tasks() if mentioned.isdisjoint((task.id, task.part_of))]
+    if prune:
+        _prune(tx, plan, landed, source, loaded)
+    unlanded = {task.id: task.spec for task in tx.unlanded_tasks()}
+    graph.refuse_cycles(unlanded, tx.contracts(), source, [spec.id for spec in plan.task])
+    return loaded
+
+
+def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | None) -> None:
+    def require(kind: str, name: str, known: Collection[str], who: str, *where: str | int) -> None:
+        if name not in known:
+            hint = did_you_mean(name, known, f"define that {kind}, or remove the reference")
+            message = f'{documents.at(source, *where)}: {who} "{name}", which does not exist.'
+            raise BadInput(f"plan.unknown-{kind}", message, hint)
+
+    tasks = {*tx.task_ids(), *(spec.id for spec in plan.task)}
+    obligations = {*tx.obligations(), *(obligation.id for obligation in plan.obligation)}
+    for place, spec in enumerate(plan.task):
+        for n, other in enumerate(spec.after):
+            require("task", other, tasks, f'task "{spec.id}" comes after', "task", place, "after", n)
+        for n, obligation in enumerate(spec.covers):
+            require("obligation", obligation, obligations, f'task "{spec.id}" covers', "task", place, "covers", n)
+        if spec.agent and policy and spec.agent in policy.agents and policy.agents[spec.agent].kind == "chat":
+            message = f'{source}: task "{spec.id}" asks for {spec.agent}, a chat agent, which cannot build.'
+            raise BadInput("plan.cannot-build", message, "name another agent, or none")
+        if spec.agent is not None and policy:
+            require("agent", spec.agent, policy.agents, f'task "{spec.id}" asks for the agent', "task", place, "agent")
+    for place, contract in enumerate(plan.contract):
+        for party in contract.parties:
+            side = "producer" if party == contract.producer else "consumers"
+            require("task", party, tasks, f'contract "{contract.id}" names the task', "contract", place, side)
+
+
+def _refuse_wider_grants(tx: Writer, plan: Plan, source: str, policy: Policy) -> None:
+    """A task that is on the board already is not refused for a policy that has narrowed since. It gets less."""
+    for spec in plan.task:
+        if (excess := next(excesses(spec, policy), None)) and not ((old := tx.find_task(spec.id)) and old.spec == spec):
+            hint = f"a task can only narrow the run's grant: ask for less, or widen {POLICY_FILE}"
+            raise BadInput("plan.wider-grant", f'{source}: task "{spec.id}" asks for {excess}.', hint)
+
+
+def _as_stored(tx: Writer, written: M) -> M:
+    """Or a plan with a secret in it would seem to have changed each time it was loaded."""
+    return redacted(written, tx.secrets) if tx.secrets.are_in(written.model_dump_json()) else written
+
+
+def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
+    task, by_checklist = tx.find_task(spec.id), documents.language_of(source) == "Markdown"
+    if task is None:
+        tx.append(ev.TaskAdded(tasks=(spec.id,), spec=spec, by_checklist=by_checklist))
+        loaded.added.append(spec.id)
+        return
+    if task.spec != spec:
+        restart = task.spec.digest != spec.digest
+        if restart and task.landed:
+            message = f'{source}: task "{spec.id}" has landed, and its text here is different.'
+            raise Refused("plan.landed-task", message, "put the text back, and give the new work a new id")
+        for part in map(tx.task, task.parts if restart else ()):
+            if part.state not in FINISHED:
+                tx.append(ev.TaskCancelled(tasks=(part.id,), why=f"{spec.id}, which it is a part of, was edited"))
+        tx.append(ev.TaskEdited(tasks=(spec.id,), spec=spec, restart=restart, by_checklist=by_checklist))
+    (loaded.cancelled if task.cancelled else loaded.unchanged if task.spec == spec else loaded.changed).append(spec.id)
+
+
+def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, source: str, loaded: Loaded) -> None:
+    old, talks = tx.find_contract(contract.id), tx.find_talks(contract.id)
+    done = [party for party in contract.parties if tx.task(party).landed]
+    is_over = len(done) == len(contract.parties)
+    if talks and talks.planned == contract and (old or is_over):
+        return
+    if landed and landed.digest != contract.digest:
+        from harness.tasks.contracts.versions import objection  # jsonschema is slow to import.
+
+        if refusal := objection(landed, contract, done):
+            raise Refused(refusal.code, f"{source}: {refusal.message}", refusal.hint)
+    if is_over and not (landed and landed.digest == contract.digest):
+        message = f'{source}: every side of contract "{contract.id}" has landed, so no task would carry this version.'
+        raise Refused("plan.contract-without-task", message, "list a new task as its producer or as a consumer")
+    is_new_version = old is None or old.digest != contract.digest
+    affected = tuple(dict.fromkeys((*contract.parties, *(old.parties if old else ()))))
+    tx.append(ev.ContractRecorded(tasks=affected, contract=contract))
+    loaded.contracts.append(contract.id)
+    if is_new_version and old and talks and old.digest not in (talks.planned.digest, landed and landed.digest):
+        loaded.overruled.append(contract.id)
+    for task in map(tx.task, affected if is_new_version else ()):
+        if not task.landed and (task.claim or task.work):
+            tx.append(ev.TaskEdited(tasks=(task.id,), spec=task.spec, restart=True))
+
+
+def _prune(tx: Writer, plan: Plan, landed: Landed, source: str, loaded: Loaded) -> None:
+    """A contract's landed version stays in force: it is a file, and guards code which is on the target."""
+    why = f"pruned, as it is not in {source}"
+    loaded.pruned, loaded.missing = loaded.missing, []
+    for task in loaded.pruned:
+        tx.append(ev.TaskCancelled(tasks=(TaskId(task),), why=why))
+    mentioned = {each.id for each in plan.contract}
+    for contract in (each for each in tx.contracts() if each.id not in mentioned):
+        if contract.id not in landed or landed[contract.id].digest != contract.digest:
+            tx.append(ev.ContractRetired(tasks=contract.parties, contract=contract.id, why=why))
+            loaded.contracts.append(contract.id)

@@ -1,0 +1,80 @@
+"""What happens when work does not go forward. Every path here counts against a bound in the ledger."""
+
+from collections.abc import Sequence
+
+from harness.ledger.ledger import Writer
+from harness.model.base.ids import TaskId
+from harness.model.base.text import count, cut_short, harmless, one_line, tail
+from harness.model.config.policy import Limits, Policy
+from harness.model.records.events import FailureCounted, FindingsRaised, QuestionLapsed, TaskAsked, TaskHeld
+from harness.model.records.work import Finding, Operation
+from harness.model.tasks.task import ASKS, Hold, Question, Setback
+from harness.tasks import delivery
+
+
+def set_back(tx: Writer, tasks: Sequence[TaskId], cause: Setback | Hold, policy: Policy) -> None:
+    if isinstance(cause, Hold):
+        tx.append(TaskHeld(tasks=tuple(tasks), hold=cause))
+    else:
+        send_back(tx, cause, policy)
+
+
+def send_back(tx: Writer, setback: Setback, policy: Policy) -> None:
+    """Each task gets another round with its findings, or is parked if it has had them all."""
+    for task_id, findings in setback.findings.items():
+        task = tx.task(task_id)
+        spent = getattr(task, setback.charge) >= getattr(policy.limits, setback.charge)
+        tx.append(FindingsRaised(tasks=(task_id,), findings=tuple(findings), charge=None if spent else setback.charge))
+        if spent:
+            reason = f"out of repairs after {count(task.round, 'round')}: {one_line(findings[0].text)}"
+            question = Question(kind="repairs", reason=reason, next=f"harness retry {task_id}")
+            for_planner = bool(policy.roles.plan and not task.planned)
+            question = question.but(evidence=_evidence(findings), for_planner=for_planner)
+            tx.append(TaskAsked(tasks=(task_id,), question=question))
+
+
+def count_failure(tx: Writer, tasks: Sequence[TaskId], detail: str, limits: Limits) -> None:
+    """For a failure that says nothing about the work, and so spends no repair."""
+    failures = max(tx.task(task).failures for task in tasks)
+    if failures >= limits.retries:
+        park(tx, tasks, f"gave up after {count(failures + 1, 'attempt')}: {detail}")
+    else:
+        tx.append(FailureCounted(tasks=tuple(tasks), detail=one_line(detail, 1000)))
+
+
+def park(tx: Writer, tasks: Sequence[TaskId], reason: str) -> None:
+    question = Question(kind="failures", reason=one_line(reason, 500), next=f"harness retry {tasks[0]}")
+    tx.append(TaskAsked(tasks=tuple(tasks), question=question))
+
+
+def ask(tx: Writer, attempt: Operation, asked: str, summary: str | None, policy: Policy) -> None:
+    """A builder has stopped for an answer. If it put the question to another task, that task's agent is asked first."""
+    assert attempt.agent
+    task, asked = tx.task(attempt.tasks[0]), harmless(asked)
+    said = harmless(tail(summary, 1500)) if summary and harmless(summary).strip() != asked else None
+    sent = [m for m in tx.memory.messages_from(task.id) if m.sender.attempt == attempt.id and m.kind != "answer"]
+    waiting = [message for message in sent if message.wants_an_answer]
+    unseen = [m for m in tx.memory.messages_to(task.id) if not m.read and m.answers in {each.id for each in sent}]
+    asked = " ".join([asked, *(f"(It had asked: {m.text})" for m in waiting if m.text not in asked)])
+    evidence = "\n".join(filter(None, [said, *(tail(message.evidence or "", 1500) for message in waiting)]))
+    reason = f"{attempt.agent.name}{ASKS}{cut_short(asked.strip(), 8000)}"
+    question = Question(kind="builder", reason=reason, next=f"harness answer {task.id} TEXT", evidence=evidence or None)
+    to = waiting[-1].to if waiting and all(message.to for message in waiting) else None
+    if (to or (unseen and not waiting)) and task.questions < policy.limits.questions:
+        theirs = [builder.name for builder in tx.task(to).builders] if to else []
+        question = question.but(for_planner=True, answerers=tuple(dict.fromkeys((*theirs, *policy.roles.build))))
+    if to or unseen:
+        question = question.but(message=(waiting or unseen)[-1].id)
+    tx.append(TaskAsked(tasks=(task.id,), question=question))
+    if question.for_planner and not to:
+        tx.append(QuestionLapsed(tasks=(task.id,), why="it has an answer that it has not seen"))
+    for message in (each for each in waiting if not each.to):
+        delivery.close(tx, message)  # It is part of the question, and the owner is asked once.
+
+
+def _evidence(findings: Sequence[Finding]) -> str:
+    lines = []
+    for finding in findings[:5]:
+        place = f" at {finding.path}{f':{finding.line}' if finding.line else ''}" if finding.path else ""
+        lines += [f"{finding.source}{place}: {one_line(finding.text, 600)}", tail(finding.output or "", 600)]
+    return "\n".join(filter(None, lines))

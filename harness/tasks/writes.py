@@ -1,0 +1,51 @@
+"""The transaction in which tasks change. Callers record facts; the states that follow are derived here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness.ledger.ledger import Writer
+from harness.model.base.errors import Refused
+from harness.model.base.ids import TaskId
+from harness.model.records.events import LandingRegained, TaskMoved
+from harness.model.tasks.states import State, is_legal
+from harness.model.tasks.status import standing
+from harness.model.tasks.task import Standing, Task
+from harness.project.project import Project
+from harness.tasks.learning import learn
+
+
+@contextmanager
+def write(project: Project) -> Iterator[Writer]:
+    project.learn_secrets()
+    with project.ledger.write() as tx:
+        yield tx
+        settle(tx)
+        learn(tx)
+
+
+def settle(tx: Writer) -> None:
+    """Move every task that this transaction has affected, however indirectly."""
+    while tx.touched:
+        pending = list(tx.touched)
+        settled: set[TaskId] = set()
+        tx.touched.clear()
+        for task_id in pending:
+            if task_id in settled:
+                continue
+            changeset = tx.changeset(task_id)
+            prerequisites = tx.prerequisites(changeset)
+            settled.update(changeset.ids)
+            for task in changeset.tasks:
+                if (new := standing(task, changeset, prerequisites)) != task.standing:
+                    _move(tx, task, new)
+
+
+def _move(tx: Writer, task: Task, new: Standing) -> None:
+    if task.landing and new.state is not State.QUEUED:
+        message = f"{task.id} is being landed at this moment, so it cannot be changed."
+        raise Refused("task.landing", message, "look again with `harness status`; `harness run` finishes a landing")
+    is_regained = new.state is State.LANDED and any(isinstance(event, LandingRegained) for event in tx.appended)
+    if not is_legal(task.state, new.state, merged=task.pull is not None or is_regained):
+        raise AssertionError(f"{task.id} cannot go from {task.state} to {new.state}")
+    tx.append(TaskMoved(tasks=(task.id,), standing=new))
+    tx.touched.update(dict.fromkeys(tx.dependants(task.id)))

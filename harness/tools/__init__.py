@@ -1,0 +1,1 @@
+"""Jobs that are run now and then: setting up, backups, design studies and trials."""

@@ -1,0 +1,156 @@
+"""Puts a backup or an export in place. All of it is checked first, and whatever it replaces is kept."""
+
+import json
+import sqlite3
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.lane.preview import publish
+from harness.lane.receipts.keys import listed_key
+from harness.ledger.audit import broken_link, replay
+from harness.ledger.database import Database
+from harness.ledger.reader import Reader
+from harness.ledger.sqlite import Sqlite
+from harness.model.base.errors import BadInput, HarnessError, Refused
+from harness.model.base.ids import POLICY_FILE, digest_bytes
+from harness.model.base.text import listing
+from harness.model.records.events import WorkSaved
+from harness.project.controller_lock import only_controller
+from harness.project.home import Home, require_owner
+from harness.project.ledgers import database_of, holds_work, settle_on
+from harness.project.project import Project
+from harness.system.git import exchange
+from harness.system.git.repository import Repository
+from harness.system.process.files import write_atomically
+from harness.tasks.operations import interrupt
+from harness.tasks.writes import write
+from harness.tools.archive import bundle, work
+from harness.tools.archive.catching_up import catch_up
+
+
+@dataclass(frozen=True)
+class Restored:
+    events: int
+    artifacts: int
+    refs: int
+    replaced: str | None
+    """Where the ledger that was here has been put."""
+    notes: list[str]
+    next: str
+
+
+def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
+    """Into whichever database `HARNESS_LEDGER` names, which this clone then uses."""
+    require_owner("restore the ledger")
+    project, state = Project(repository, Home.of_this_user(), database_of(repository, moving=True)), repository.state
+    state.mkdir(mode=0o700, exist_ok=True)
+    with (
+        only_controller(project, "stop it first"),
+        bundle.reading(source, state) as folder,
+        tempfile.TemporaryDirectory(dir=state, prefix=".restoring-") as scratch,
+    ):
+        manifest = _manifest(folder, source)
+        draft = _draft(folder, manifest, Path(scratch), source)
+        if not replace and (loss := _loss(project.ledger.database, draft)):
+            raise Refused("restore.not-empty", f"the ledger here {loss}.", f"harness ledger restore {source} --replace")
+        _refuse_beneath_hosts(project)
+        for artifact in manifest.artifacts:
+            file = folder / bundle.ARTIFACTS / artifact
+            if not file.is_file() or digest_bytes(file.read_bytes()) != artifact:
+                raise bundle.damaged(source, f"artifact {artifact[:12]} is missing or changed")
+        work.restore(project.repository, folder, manifest, source)
+        draft.close()
+        replaced = project.ledger.database.replace_with(draft.path, time.strftime("replaced-%Y-%m-%d-%H%M%S"))
+        settle_on(repository, project.ledger.database)
+        for artifact in manifest.artifacts:
+            project.ledger.artifacts.put_exactly((folder / bundle.ARTIFACTS / artifact).read_bytes())
+        if (folder / bundle.KEY).is_file() and not project.home.key.exists():
+            project.home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomically(project.home.key, (folder / bundle.KEY).read_bytes(), durable=True)
+        with write(project) as tx:
+            for task, files in manifest.unsaved.items():
+                if found := tx.find_task(task):
+                    tx.append(WorkSaved(tasks=(task,), work=files, continues=found.owes_build))
+        with project.ledger.read() as reader:
+            running = reader.running()
+        for operation in running:
+            if not (project.jobs / operation.id).exists():  # One that is still here is the next run's to collect.
+                interrupt(project, operation)
+        caught_up = catch_up(project, manifest.target)
+        if project.is_shared and (remote := project.remote) and any("/tasks/" in ref for ref in manifest.refs):
+            exchange.share(repository, remote, *exchange.KEPT)
+        with suppress(HarnessError):
+            if project.base().policy.land == "branch":
+                publish(project.repository, project.footing())
+    remarks, next = _advice(project, manifest)
+    remarks = [*caught_up, *remarks]
+    return Restored(manifest.events, len(manifest.artifacts), len(manifest.refs), replaced, remarks, next)
+
+
+def _refuse_beneath_hosts(project: Project) -> None:
+    if project.is_shared:
+        with project.ledger.read() as reader:
+            if live := [host.name for host in reader.hosts() if host.is_there]:
+                message = f"hosts are working from this ledger: {listing(live)}."
+                raise Refused("restore.hosts", message, f"harness host drain {live[0]}")
+
+
+def _manifest(folder: Path, source: Path) -> bundle.Manifest:
+    try:
+        written = json.loads((folder / bundle.MANIFEST).read_bytes())
+        if written["format"] > bundle.FORMAT:
+            raise BadInput("backup.too-new", f"{source} was made by a newer harness.", "upgrade harness")
+        return bundle.Manifest.model_validate(written)
+    except (OSError, ValueError, LookupError, TypeError):
+        raise bundle.damaged(source, f"it has no readable {bundle.MANIFEST}") from None
+
+
+def _draft(folder: Path, manifest: bundle.Manifest, scratch: Path, source: Path) -> Sqlite:
+    draft = Sqlite(scratch)
+    with draft.transaction(writes=True) as sql:
+        try:
+            with (folder / bundle.EVENTS).open("rb") as lines:
+                for row in map(json.loads, lines):
+                    sql.insert("events", seq=row["seq"], at_ms=row["at_ms"], body=row["body"], hash=row["hash"])
+        except (OSError, ValueError, LookupError, TypeError, sqlite3.Error):
+            raise bundle.damaged(source, f"its {bundle.EVENTS} cannot be read") from None
+        if problem := broken_link(sql):
+            raise bundle.damaged(source, problem)
+        if Reader(sql).head() != (manifest.events, manifest.head):
+            raise bundle.damaged(source, "its newest events are missing")
+        replay(sql)
+    return draft
+
+
+def _loss(current: Database, draft: Database) -> str | None:
+    """Why replacing it would lose something. One that knows only its target does not count."""
+    try:
+        if not current.exists:
+            return None
+        with current.transaction(writes=False) as sql:
+            (seq, head), has_work = Reader(sql).head(), holds_work(sql)
+    except HarnessError:
+        if isinstance(current, Sqlite) and not current.path.exists():
+            return None
+        return "cannot be read, and may hold more than the backup"
+    with draft.transaction(writes=False) as sql:
+        is_earlier = sql.value("SELECT hash FROM events WHERE seq = :seq", seq=seq) == head
+    return "has events that the backup lacks" if has_work and not is_earlier else None
+
+
+def _advice(project: Project, manifest: bundle.Manifest) -> tuple[list[str], str]:
+    tip = project.repository.branch(project.target)
+    if manifest.target and not (tip and project.repository.contains(tip, manifest.target)):
+        lacks = f"{project.target} here lacks commits that it had at the backup. They have been restored, on no branch."
+        return [lacks], f"git switch {project.target} && git merge {manifest.target[:12]}"
+    try:
+        listed_key(project.home, project.base())
+    except Refused:
+        unlisted = f"This machine's key is not among the signers. `harness init` adds it to {POLICY_FILE}."
+        return [unlisted], "harness init"
+    except HarnessError as error:
+        return [error.message], error.hint or "harness doctor"
+    return [], "harness status"

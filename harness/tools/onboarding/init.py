@@ -1,0 +1,252 @@
+"""Writes a first policy, or adds this machine to one that exists. It commits nothing."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from jinja2 import Environment, StrictUndefined
+
+from harness.agents.adapters.registry import program_of
+from harness.lane.receipts.keys import private_key, signer_of
+from harness.model.base import documents
+from harness.model.base.errors import BadInput
+from harness.model.base.fields import matching
+from harness.model.base.ids import POLICY_FILE
+from harness.model.base.text import shell
+from harness.model.config.policy import ForgeKind, ForgeRules, Land, Policy, Sandbox, remote_in
+from harness.project.home import require_owner
+from harness.project.profiles import profiles
+from harness.project.project import COMMIT_POLICY, Project
+from harness.project.workspace.containment import explain_lack
+from harness.system.forge.connecting import address_of
+from harness.system.git.command import decoded
+from harness.system.process.environment import inherited
+from harness.tools.onboarding.detect import Recipe, recipes_for
+from harness.tools.onboarding.workflow import write_workflow
+
+_API_KEYS = {"codex": "CODEX_API_KEY", "claude": "ANTHROPIC_API_KEY"}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    exists: bool
+    target: str
+    found: tuple[Recipe, ...]
+    agents: tuple[str, ...]
+    context: tuple[str, ...]
+    protected: tuple[str, ...]
+    land: Land | None = None
+    forge: ForgeKind | None = None
+    ci: bool = False
+    ci_source: str | None = None
+    check: str | None = None
+    """The owner's own, in place of what was found."""
+
+    @property
+    def recipe(self) -> Recipe:
+        """The owner's check gets the set-up that it can use, and first of all one whose tool it starts with."""
+        if not (check := self.check):
+            return self.found[0] if self.found else Recipe()
+        usable = [recipe for recipe in self.found if recipe.serves(check)]
+        alike = [recipe for recipe in usable if str(recipe.check).split()[:1] == check.split()[:1]]
+        return replace(next(iter(alike + usable), Recipe()), check=check)
+
+
+@dataclass(frozen=True)
+class Initialised:
+    path: str
+    created: bool
+    changed: bool
+    target: str
+    check: str | None
+    agents: tuple[str, ...]
+    signer: str
+    workflow: str | None
+    notes: list[str]
+    next: str
+
+
+def propose(project: Project, target: str | None) -> Proposal:
+    repository, checkout = project.repository, _checkout(project)
+    target = target or project.likely_target()
+    tip = repository.branch(target)
+    if not tip and target != repository.current_branch():
+        raise BadInput("git.no-target", f'there is no branch "{target}".', "`git branch` lists them")
+    files = {decoded(entry).partition("\t")[2] for entry in repository.files(tip)} if tip else set()
+
+    def read(name: str) -> str:
+        return documents.as_text(repository.objects.file(tip, name) or b"") if tip and name in files else ""
+
+    return Proposal(
+        exists=project.working_policy() is not None,
+        target=target,
+        found=tuple(recipes_for(files, read, has_pytest=_has_pytest(checkout))),
+        agents=tuple(name for name, agent in profiles().items() if program_of(agent)),
+        context=tuple(name for name in ("AGENTS.md", "CLAUDE.md") if name in files),
+        protected=(".github/**",) if any(name.startswith(".github/") for name in files) else (),
+    )
+
+
+def initialise(project: Project, proposal: Proposal) -> Initialised:
+    require_owner("write the policy")
+    path, before = _checkout(project) / POLICY_FILE, project.working_policy()
+    if before is None and project.repository.objects.find(f"refs/heads/{proposal.target}:{POLICY_FILE}"):
+        message = f"{proposal.target} already has a {POLICY_FILE}, though this checkout does not."
+        raise BadInput("policy.elsewhere", message, f"git switch {proposal.target}")
+    signer = signer_of(private_key(project.home))
+    text = _first_policy(proposal, signer) if before is None else _joined(before, proposal, signer)
+    if text and before is None and proposal.forge:
+        text = _joined(text.encode(), proposal, signer)
+    if text is not None:
+        path.write_text(text, encoding="utf-8")
+    project.remember_target(proposal.target)
+    switch = "" if project.repository.current_branch() == proposal.target else f"git switch {proposal.target} && "
+    written = documents.parse(path.read_bytes(), POLICY_FILE, "policy")
+    checks, workflow, notes = written.get("check"), None, _notes(proposal) if before is None else []
+    if lack := explain_lack(_sandbox_in(written)):
+        notes.append(f"{lack[0].upper()}{lack[1:]}.")
+    if proposal.ci or written.get("land") == "pull-request":
+        kind, problems = _kind_of_forge(project, written)
+        notes += problems
+        if proposal.ci:
+            workflow, more = write_workflow(path.parent, kind, proposal.target, proposal.ci_source)
+            notes += more
+            text = _protect_workflows(path, workflow) or text
+    if remote_in(written) and text is not None:
+        notes.append(f"Policy is read from the remote, so this takes effect once it is on {proposal.target} there.")
+    commit = COMMIT_POLICY.replace(POLICY_FILE, f"{POLICY_FILE} {workflow}") if workflow else COMMIT_POLICY
+    then = "harness doctor" if text is None and not workflow else f"{switch}{commit} && harness doctor"
+    return Initialised(
+        path=str(path),
+        created=before is None,
+        changed=text is not None,
+        target=proposal.target,
+        check=next((shell(each["run"]) for each in checks or () if "run" in each), None),
+        agents=proposal.agents,
+        signer=signer,
+        workflow=workflow,
+        notes=notes,
+        next="harness init --check COMMAND" if checks is None else then,
+    )
+
+
+def _protect_workflows(policy: Path, workflow: str) -> str | None:
+    """Keep agents from changing the job that verifies their work. Return the policy's text, if that had to change."""
+    data = policy.read_bytes()
+    written = {"check": []} | documents.parse(data, POLICY_FILE, "policy")
+    protected = documents.validate(Policy, written, documents.Source(POLICY_FILE, data), "policy").protected
+    if matching(protected, [workflow]):
+        return None
+    document = tomlkit.parse(documents.decode(data, POLICY_FILE, "policy"))
+    pattern = f"{workflow.rpartition('/')[0]}/**"
+    if isinstance(listed := document.get("protected"), list):
+        listed.append(pattern)
+    else:
+        document["protected"] = [*protected, pattern]
+    policy.write_text(text := tomlkit.dumps(document), encoding="utf-8")
+    return text
+
+
+def _kind_of_forge(project: Project, written: dict[str, Any]) -> tuple[str, list[str]]:
+    """Said now, since on a protected target every correction to the policy takes a pull request."""
+    rules = documents.validate(ForgeRules, written.get("forge", {}), f"{POLICY_FILE}: forge", "policy")
+    url = project.repository.git.text("remote", "get-url", remote_in(written) or "origin", ok=(0, 2))
+    try:
+        return address_of(rules, url).kind, []
+    except BadInput as error:
+        return rules.kind or "github", [f"Before you commit: {error.message} Use --forge, or {error.hint}."]
+
+
+def _first_policy(proposal: Proposal, signer: str) -> str:
+    templates = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    templates.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
+    template = templates.from_string(Path(__file__).with_name("policy.toml.jinja").read_text(encoding="utf-8"))
+    return template.render(
+        **vars(proposal), recipe=proposal.recipe, signer=signer, api_keys=_keys_in_environment(proposal)
+    )
+
+
+def _joined(policy: bytes, proposal: Proposal, signer: str) -> str | None:
+    """The owner's file, comments and all, with this key and target, and a check if it has none. None if it has them."""
+    written = documents.parse(policy, POLICY_FILE, "policy")
+    current = documents.validate(Policy, {"check": []} | written, documents.Source(POLICY_FILE, policy), "policy")
+    text = documents.decode(policy, POLICY_FILE, "policy")
+    document = tomlkit.parse(text)
+    if current.target not in (None, proposal.target):
+        document["target"] = proposal.target
+    if proposal.land not in (None, current.land):
+        document["land"] = proposal.land
+    if proposal.forge not in (None, current.forge.kind):
+        document.setdefault("forge", {})["kind"] = proposal.forge
+    if signer not in current.signers:
+        if isinstance(listed := document.get("signers"), list):
+            listed.append(signer)
+        else:
+            document["signers"] = [*current.signers, signer]
+    if "check" not in written and proposal.recipe.check:
+        check = tomlkit.table().add("name", "tests").add("run", proposal.recipe.check)
+        if why := proposal.recipe.network:
+            check.add(tomlkit.comment(f"{why}.")).add("network", True)
+        document["check"] = checks = tomlkit.aot()
+        checks.append(check)
+        workspace = {key: value for key in ("setup", "inputs", "keep") if (value := getattr(proposal.recipe, key))}
+        if workspace and "workspace" not in written:
+            document["workspace"] = workspace
+    return None if tomlkit.dumps(document) == text else tomlkit.dumps(document)
+
+
+def _sandbox_in(written: dict[str, Any]) -> Sandbox:
+    return documents.validate(Sandbox, written.get("sandbox", {}), POLICY_FILE, "policy")
+
+
+def _notes(proposal: Proposal) -> list[str]:
+    notes = []
+    if not proposal.recipe.check:
+        notes.append("No test command was found. Nothing will run until there is one.")
+    notes += _left_out(proposal)
+    if not proposal.agents:
+        notes.append(f"Neither codex nor claude is on PATH. Install one, or define an agent in {POLICY_FILE}.")
+    elif len(proposal.agents) == 1:
+        notes.append(f"Only {proposal.agents[0]} is installed, so a fresh session of it reviews each change.")
+    return notes + [
+        f"{key} is set, but {name} gets it only if you uncomment its lines in {POLICY_FILE}."
+        for name, key in _keys_in_environment(proposal).items()
+    ]
+
+
+def _left_out(proposal: Proposal) -> Iterator[str]:
+    chosen = proposal.recipe
+    for other in (recipe for recipe in proposal.found if recipe.check != chosen.check):
+        if proposal.check in (None, proposal.found[0].check):
+            after = f", after the set-up `{other.setup}`" if other.setup else ""
+            yield f"There seem to be more tests, which nothing will run until you add a check: `{other.check}`{after}."
+        elif other.setup and not chosen.setup:
+            yield (
+                f"Your check has no set-up, so it may use a copy of the project other than the one being tested. "
+                f"Without --check, init would run `{other.check}` after `{other.setup}`."
+            )
+
+
+def _keys_in_environment(proposal: Proposal) -> dict[str, str]:
+    return {name: _API_KEYS[name] for name in proposal.agents if _API_KEYS[name] in os.environ}
+
+
+def _checkout(project: Project) -> Path:
+    if checkout := project.repository.main_checkout:
+        return checkout
+    raise BadInput("git.bare", "this repository has no checkout to write a policy in.", "run it in a clone")
+
+
+def _has_pytest(checkout: Path) -> bool:
+    """As a check would find it."""
+    env = inherited((), [checkout])
+    if not (python := shutil.which("python3", path=env["PATH"])):
+        return False
+    probe = "import importlib.util as u, sys; sys.exit(not u.find_spec('pytest'))"
+    return subprocess.run([python, "-c", probe], env=env, cwd="/", capture_output=True).returncode == 0

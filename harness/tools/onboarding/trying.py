@@ -1,0 +1,230 @@
+"""Tries the checks on the target in each way that a run will need: alone, two at once, and as a builder would."""
+
+import re
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from harness.agents.adapters.protocol import Call
+from harness.agents.adapters.registry import ADAPTERS, program_of
+from harness.agents.logins import find_login
+from harness.gate.checks import run_check, run_once, with_pin
+from harness.model.base.text import listing, one_line, tail
+from harness.model.config.policy import Check
+from harness.model.gate.leftovers import find_output
+from harness.model.gate.runner_output import ran_no_test
+from harness.model.records.check_requests import Owed
+from harness.model.records.spend import Caps, Grant
+from harness.model.records.work import CheckResult
+from harness.model.scheduling.grants import has_network
+from harness.project.workspace import containment
+from harness.project.workspace.access import find_own_program
+from harness.project.workspace.context import Context
+from harness.project.workspace.outcomes import SetupFailed
+from harness.project.workspace.workspace import Workspace, environment, pooled
+from harness.system.git.command import decoded, split
+from harness.system.git.worktrees.worktree import Worktree
+from harness.system.process.files import write_atomically
+from harness.system.process.job import Job
+from harness.system.process.self_test import why_unusable
+from harness.tasks.contracts.files import contracts_in
+from harness.tasks.contracts.integration import integrate
+from harness.tools.onboarding import comparing
+from harness.tools.onboarding.diagnosis import Diagnosis
+
+_CLEAN = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
+_UNTRACK = "commit what it writes or, if that is a by-product, `git rm --cached` it and add it to .gitignore"
+_NO_WRITING = r"read-only file system|permission denied|EROFS|EACCES"
+_NO_PROGRAM = r"sh: (?:(?:line )?\d+: )?([^\s:]+): (?:command )?not found$"
+_NO_PACKAGE = r"""(?:No module named|Cannot find (?:module|package)) ['"]?([\w@][^\s'"]*)"""
+
+
+def try_checks(context: Context) -> Iterator[Diagnosis]:
+    owed: list[Owed] = [*context.policy.check, *contracts_in(context.repository, context.base.commit).values()]
+    passing: list[Check] = []
+    said: set[Diagnosis] = set()
+    for check in owed:
+        try:
+            found = _alone(context, check)
+        except SetupFailed as failed:  # It would fail as slowly for every other check.
+            log = failed.ran.stdout
+            hint = comparing.blame_sandbox_for_set_up(context, check, failed) or _hint(log)
+            yield Diagnosis("set-up", "problem", f"on {context.base.target}, {failed}", hint, _end(log))
+            return
+        yield from (each for each in found if each not in said)
+        said.update(found)
+        passing += [check] if isinstance(check, Check) and found[0].result != "problem" else []
+    yield from (each for check in passing if (each := _against_its_pin(context, check)))
+    yield from (_two_at_once(context, check) for check in passing if not check.exclusive)
+    for check in (check for check in passing if check.run):
+        yield from _as_a_builder(context, check)
+
+
+def _alone(context: Context, check: Owed) -> list[Diagnosis]:
+    """The outcome first, and then what it and its set-up do to the worktree."""
+    name = f"check {check.name}" if isinstance(check, Check) else f"contract {check.id}"
+    with pooled(context, "check", containment.for_check(context.policy, check)) as workspace:
+        worktree = workspace.worktree
+        workspace.prepare(context.base.commit)
+        by_set_up, before, began = worktree.modified(), _unignored(worktree), time.monotonic()
+        result = run_check(workspace, check) if isinstance(check, Check) else integrate(workspace, check)
+        seconds = time.monotonic() - began
+        if result.outcome != "pass":
+            detail = f"on {context.base.target}, {one_line(result.detail, 1000)}"
+            hint = _hint(result.log, result.detail)
+            if isinstance(check, Check) and check.browser:
+                hint = "correct its servers or flows, or what it names"
+            hint = comparing.blame_sandbox(context, check, result) or hint
+            return [Diagnosis(name, "problem", detail, hint, _end(result.log))]
+        modified = [path for path in worktree.modified() if path not in by_set_up] if worktree.exists else []
+        left = sorted(_unignored(worktree) - before) if worktree.exists else []
+        left = [path for path in left if not find_output(path, lambda name: (worktree.path / name).exists())]
+    found = [Diagnosis(name, "ok", f"passes on {context.base.target} in {seconds:.1f}s")]
+    if ran_no_test(result.log):
+        detail = "passes, but seems to run no test, so it would let anything land"
+        found = [Diagnosis(name, "problem", detail, "add a test, or correct `run` under [[check]]", _end(result.log))]
+    if modified:
+        detail = f"passes, but changes {listing(modified)}, and so will the work of a builder that runs it"
+        found.append(Diagnosis(name, "warning", detail, _UNTRACK))
+    if left:
+        detail = (
+            f"leaves {listing(left, 4)}, which git does not ignore: a builder that runs it would submit that as work"
+        )
+        hint = f"add to .gitignore, and commit: {listing(dict.fromkeys(map(_pattern_for, left)), 20)}"
+        found.append(Diagnosis(name, "warning", detail, hint))
+    if by_set_up:
+        detail = f"changes {listing(by_set_up)}. That never lands, but set-up must run again every time"
+        found.append(Diagnosis("set-up", "warning", detail, _UNTRACK))
+    return found
+
+
+def _hint(log: bytes, detail: str = "") -> str:
+    output = _end(log) or ""
+    if "cap on memory" in detail:
+        return "raise memory under [sandbox]"
+    if missing := re.search(_NO_PROGRAM, output, re.MULTILINE):
+        return (
+            f"install {missing[1]}, or have setup under [workspace] do so: nothing untracked in your checkout is used"
+        )
+    if missing := re.search(_NO_PACKAGE, output):
+        return f"have setup under [workspace] install {missing[1]}: nothing untracked in your checkout is used"
+    return _CLEAN
+
+
+def _unignored(worktree: Worktree) -> set[str]:
+    """With each wholly untracked folder as one name."""
+    listed = ("ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
+    return set(split(worktree.handed_over.run(*listed)))
+
+
+def _pattern_for(path: str) -> str:
+    return f"*{suffix}" if (suffix := PurePosixPath(path).suffix) in (".o", ".class", ".pyc") else f"/{path}"
+
+
+def _against_its_pin(context: Context, check: Check) -> Diagnosis | None:
+    """Only a warning: a pin binds changes, and the target may be older than it."""
+    with context.project.ledger.read() as reader:
+        pinned = with_pin(check, reader.pins(), None)
+    if pinned is check:
+        return None
+    run, name = run_once(context, context.base.commit, pinned), f"check {check.name}"
+    if run.outcome == "pass":
+        return Diagnosis(name, "ok", f"{context.base.target} keeps to the design {run.pin}")
+    hint, log = (
+        "the first task that the pin covers must mend all of this",
+        context.project.ledger.artifacts.get(run.log),
+    )
+    return Diagnosis(name, "warning", f"{context.base.target} is off the design {run.pin}", hint, _end(log))
+
+
+def _two_at_once(context: Context, check: Check) -> Diagnosis:
+    together = threading.Barrier(2)
+
+    def one() -> CheckResult:
+        try:
+            with pooled(context, "check", containment.for_check(context.policy, check)) as workspace:
+                workspace.prepare(context.base.commit)
+                with suppress(threading.BrokenBarrierError):
+                    together.wait()
+                return run_check(workspace, check)
+        except SetupFailed as failed:
+            return CheckResult("error", str(failed), failed.ran.stdout)
+        finally:
+            together.abort()
+
+    with ThreadPoolExecutor(2) as threads:
+        try:
+            results = [future.result() for future in [threads.submit(one), threads.submit(one)]]
+        except KeyboardInterrupt:
+            context.control.stop.set()
+            raise
+    if not (failed := next((result for result in results if result.outcome != "pass"), None)):
+        return Diagnosis(f"check {check.name}", "ok", "two pass at once")
+    is_port = re.search(r"already in use|EADDRINUSE", decoded(failed.log), re.IGNORECASE)
+    shared = (
+        "a fixed port: use $HARNESS_PORT"
+        if is_port
+        else "a port, file or database: use $HARNESS_PORT, $TMPDIR or a [[service]]"
+    )
+    hint = f'they seem to share {shared}, or give the check exclusive = ["{check.name}"]'
+    hint += "" if is_port else ". Or a test is flaky under load"
+    return Diagnosis(f"check {check.name}", "problem", f"with two at once, {failed.detail}", hint, _end(failed.log))
+
+
+def _as_a_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
+    """A builder that cannot run the checks works blind, and learns of each failure at the cost of a repair."""
+    policy = context.policy
+    name = next((name for name in policy.roles.build if program_of(policy.agents[name])), None)
+    if not name or not (agent := policy.agents[name]).sandbox:
+        return
+    if agent.kind == "command" and check.sandbox and (has_network(policy, name) or not check.network):
+        return  # It has all that the check has.
+    if agent.kind == "command" and not containment.for_set_up(policy).sandbox:
+        return
+    if agent.kind == "claude" and why_unusable():
+        yield Diagnosis(f"check {check.name}", "warning", f"not tried as {name} would run it: {why_unusable()}")
+        return
+    with pooled(context, "check", containment.sandboxed(policy, network=has_network(policy, name))) as workspace:
+        workspace.prepare(context.base.commit)
+        ran = workspace.carry_out(_walled_in(workspace, name, workspace.job(check.command, check.timeout)))
+    where = f"a sandbox like {name}'s" if agent.kind == "claude" else f"{name}'s sandbox"
+    if ran.exit.is_clean:
+        yield Diagnosis(f"check {check.name}", "ok", f"passes in {where}")
+        return
+    if re.search(_NO_WRITING, decoded(ran.stdout), re.IGNORECASE):
+        hint = "a builder may write only its worktree and $TMPDIR: point caches there with env under [workspace]"
+    elif missing := re.search(_NO_PROGRAM, decoded(ran.stdout), re.MULTILINE):
+        hint = f"that sandbox hides {missing[1]}: move it out of /tmp and of hidden folders"
+    elif agent.kind != "claude" and not has_network(policy, name):
+        hint = "a builder has no network, and cannot reach a service, without network = true under [workspace]"
+    else:
+        hint = f"if it needs a service or a port outside the sandbox, set sandbox = false under [agents.{name}]"
+    detail = f"in {where} it {ran.exit}, so {name} cannot try its work before it submits"
+    yield Diagnosis(f"check {check.name}", "warning", detail, hint, _end(ran.stdout))
+
+
+def _walled_in(workspace: Workspace, name: str, job: Job) -> Job:
+    """Claude Code has no command that runs its sandbox alone. Like ours it is bubblewrap, with its own loopback."""
+    policy = workspace.context.policy
+    agent, network = policy.agents[name], has_network(policy, name)
+    context, program = workspace.context, program_of(agent) or []
+    access = workspace.sandbox.decide_access(readable=find_own_program(), opened=agent.writable)
+    grant, materials = Grant(allowance=Caps(), network=network), context.folder / "materials"
+    inheritance = find_login(context.project, context.base, name).inheritance
+    call = Call(agent, program, "build", "", workspace.worktree.path, materials, grant, None, access, None, inheritance)
+    if sandbox := ADAPTERS[agent.kind].in_builders_sandbox(call):
+        for path, content in sandbox.files.items():
+            write_atomically(path, content.encode())
+        env = workspace.sandbox.replace_git_config() | environment(context, agent.pass_env)
+        env |= job.env | agent.env | sandbox.env
+        return job._replace(argv=[*sandbox.argv, *job.argv], env=env)
+    network = network and (agent.kind == "command" or not policy.service)
+    within = containment.caps(policy).but(sandbox=containment.BUBBLEWRAP, network=network)
+    return workspace.sandbox.contain(job, within, access)
+
+
+def _end(log: bytes) -> str | None:
+    return tail(decoded(log), 1500) or None

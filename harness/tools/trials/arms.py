@@ -1,0 +1,114 @@
+"""Who coordinates in a trial, and the terms that every arm is to share."""
+
+import re
+import sys
+import tomllib
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from harness.agents.adapters.registry import program_of
+from harness.bundled import bundled
+from harness.model.base import documents
+from harness.model.base.errors import BadInput, Refused, did_you_mean
+from harness.model.base.fields import Command
+from harness.model.base.ids import Digest, digest
+from harness.model.config.policy import Policy, Settings, in_force
+from harness.project.profiles import profiles
+from harness.tools.trials.suite import LoadedSuite
+
+SCRIPTED = ("scripted-a", "scripted-b", "scripted-c")
+_ALWAYS: dict[str, Any] = {"target": "main", "land": "direct", "notify": {}, "signers": []}
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    kind: Literal["harness", "lead", "command"]
+    command: Command = ()
+    lead: str | None = None
+    changes: dict[str, Any] = field(default_factory=dict)
+    """To the policy."""
+
+
+def arms_named(words: list[str], suite: LoadedSuite) -> tuple[Arm, Arm]:
+    """The one on trial, and its baseline."""
+    starts = "|".join(map(re.escape, ("harness", "script", "lead", "command", *suite.rules.arms)))
+    names = words if len(words) == 2 else re.split(rf",\s*(?=(?:{starts})(?:[:,]|$))", ",".join(words))
+    names = names if len(names) > 1 else names[0].split(",")
+    if len(names) != 2:
+        raise BadInput("trial.arms", "a trial has two arms.", "such as --arms harness,script")
+    first, second = (_arm(name.strip(), suite) for name in names)
+    if first.name == second.name:
+        second = replace(second, name=f"{second.name} (again)")
+    return (second, first) if second.kind == "harness" != first.kind else (first, second)
+
+
+def _arm(name: str, suite: LoadedSuite) -> Arm:
+    kind, _, rest = name.partition(":")
+    if name in suite.rules.arms:
+        return Arm(name, "command", suite.rules.arms[name])
+    if kind == "command" and rest:
+        return Arm(name, "command", rest)
+    if name == "script":
+        return Arm(name, "command", (sys.executable, "-I", "-S", str(bundled("trials/arms/script.py"))))
+    if kind == "lead":
+        return Arm(name, "lead", lead=rest or None)
+    if kind != "harness":
+        hint = did_you_mean(kind, ["harness", "script", "lead"], "use harness, script, lead, or command:COMMAND")
+        raise BadInput("trial.unknown-arm", f'there is no arm "{name}".', hint)
+    try:
+        return Arm(name, "harness", changes=tomllib.loads(rest))
+    except ValueError:
+        raise BadInput(
+            "trial.arms", f'"{rest}" is not a setting in TOML.', "such as harness:limits.repairs=0"
+        ) from None
+
+
+def policy_for(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripted: bool) -> Policy:
+    """The suite's, with the owner's own agents. Work lands directly."""
+    written: dict[str, Any] = {key: value for key, value in suite.policy.items() if key != "remote"} | _ALWAYS
+    if scripted:
+        agents = {name: {"command": "scripted"} for name in SCRIPTED}
+        roles = {"build": SCRIPTED[:1], "review": SCRIPTED[1:2]}
+        written |= {"agents": written.get("agents", {}) | agents, "roles": roles}
+    has_roles = not scripted and "roles" in personal.model_fields_set
+    own = Settings(agents=personal.agents, roles=personal.roles) if has_roles else Settings(agents=personal.agents)
+    policy = in_force(documents.validate(Policy, _overlaid(written, arm.changes), arm.name, "policy"), own, profiles())
+    present = {name for name, agent in policy.agents.items() if (scripted and name in SCRIPTED) or program_of(agent)}
+    roles = {role: tuple(name for name in names if name in present) for role, names in policy.roles}
+    policy = policy.but(roles=policy.roles.but(**roles), agents={name: policy.agents[name] for name in sorted(present)})
+    if not policy.roles.build:
+        raise Refused("agent.missing", "no builder is installed.", "install codex or claude, or see [roles]")
+    if chat := next((name for name in policy.agents_in_use if policy.agents[name].kind == "chat"), None):
+        raise BadInput("suite.unsupported", f"{chat} is a chat agent, which a trial cannot observe.", "use another")
+    return policy
+
+
+def lead_of(arm: Arm, policy: Policy) -> str:
+    able = [name for name, agent in policy.agents.items() if agent.kind in ("claude", "codex")]
+    if (name := arm.lead or next(iter(able), None)) and name in able:
+        return name
+    raise Refused(
+        "agent.missing", f"{arm.lead or 'neither codex nor claude'} cannot be found to lead.", "harness doctor"
+    )
+
+
+def _overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    def value(key: str) -> Any:
+        both_tables = isinstance(under.get(key), dict) and isinstance(over[key], dict)
+        return _overlaid(under[key], over[key]) if both_tables else over[key]
+
+    return under | {key: value(key) for key in over}
+
+
+def terms_of(suite: LoadedSuite, policy: Policy) -> dict[str, Digest]:
+    """Of the very policy and plan from which a run's workers are started."""
+    staff = {role: [policy.agents[name] for name in getattr(policy.roles, role)] for role in ("build", "review")}
+    checks = [*policy.check, *(check for task in suite.plan.task for check in task.check), *suite.plan.contract]
+    return {
+        "briefs": digest([[task.digest for task in suite.plan.task], policy.context]),
+        "checks": digest([[each.digest_without() for each in checks], policy.review.approvals]),
+        "models": digest({role: [[each.family, each.identity] for each in agents] for role, agents in staff.items()}),
+        "tools": digest([policy.workspace.digest_without(), [each.sandbox for each in staff["build"]]]),
+        "concurrency": digest(policy.workers),
+    }

@@ -1,0 +1,110 @@
+"""Whether the claim holds: each criterion is met or missed only if its whole 95% interval says so."""
+
+from collections.abc import Sequence
+from statistics import fmean, median
+from typing import Literal
+
+from harness.model.base.fields import Model
+from harness.tools.trials.measures import Measures
+
+Verdict = Literal["met", "missed", "inconclusive"]
+Pairs = Sequence[tuple[Measures, Measures]]
+"""The arm on trial, and its baseline."""
+
+FEWEST_PAIRS = 6
+"""With fewer, no 95% interval for a median exists."""
+TARGETS = {"interventions": 0.5, "wall": 1.10, "bookkeeping": 0.05}
+
+
+class Interval(Model):
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+
+
+class Criterion(Interval):
+    verdict: Verdict
+    claim: str
+    measure: str
+    """What `value` and its interval are of."""
+    limit: float
+    note: str | None = None
+
+
+class Gate(Model):
+    interventions: Criterion
+    wall: Criterion
+    bookkeeping: Criterion
+    defects: Criterion
+    duplicates: Criterion
+    completed: Criterion
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {criterion.verdict for _, criterion in self}
+        return "missed" if "missed" in verdicts else "met" if verdicts == {"met"} else "inconclusive"
+
+
+def of_median(values: Sequence[float]) -> Interval:
+    """From order statistics, so it assumes nothing about their distribution."""
+    if len(values) < FEWEST_PAIRS:
+        return Interval(value=round(median(values), 4) if values else None)
+    from scipy import stats  # Slow to import.
+
+    low, high = stats.quantile_test(values, p=0.5).confidence_interval(0.95)
+    return Interval(value=round(median(values), 4), low=round(float(low), 4), high=round(float(high), 4))
+
+
+def of_mean(values: Sequence[float]) -> Interval:
+    """Student's. Where every pair gave the same value, it is that value alone."""
+    if len(values) < FEWEST_PAIRS:
+        return Interval(value=round(fmean(values), 4) if values else None)
+    from scipy import stats
+
+    low, high = stats.ttest_1samp(values, 0).confidence_interval(0.95) if len(set(values)) > 1 else (values[0],) * 2
+    return Interval(value=round(fmean(values), 4), low=round(float(low), 4), high=round(float(high), 4))
+
+
+def judge(pairs: Pairs) -> Gate:
+    def more(name: str, claim: str, what: str, sign: int = 1) -> Criterion:
+        differences = [sign * (getattr(ours, name) - getattr(theirs, name)) for ours, theirs in pairs]
+        return _no_more(differences, claim, f"mean of the {what} in a run")
+
+    ratios = of_median([ours.seconds / theirs.seconds for ours, theirs in pairs])
+    shares = of_median([ours.bookkeeping_share for ours, _ in pairs])
+    return Gate(
+        interventions=_interventions(pairs),
+        wall=_at_most(TARGETS["wall"], ratios, "at most 1.10 times the time", "median of the paired ratios"),
+        bookkeeping=_at_most(TARGETS["bookkeeping"], shares, "under 5% bookkeeping", "median share of active time"),
+        defects=more("defects_escaped", "no more escaped defects", "extra escaped defects"),
+        duplicates=more("duplicate_actions", "no more duplicate actions", "extra duplicate actions"),
+        completed=more("completed", "no fewer completed tasks", "tasks fewer", -1),
+    )
+
+
+def _interventions(pairs: Pairs) -> Criterion:
+    ours, theirs = ([pair[side].avoidable_interventions for pair in pairs] for side in (0, 1))
+    excess = [one - TARGETS["interventions"] * other for one, other in zip(ours, theirs, strict=True)]
+    found = _no_more(excess, "50% fewer avoidable interventions", "mean excess over half the baseline's")
+    if sum(theirs):
+        change = 1 - sum(ours) / sum(theirs)
+        note = f"{sum(ours)} against {sum(theirs)}: {abs(change):.0%} {'fewer' if change >= 0 else 'more'}"
+        return found.but(note="; ".join(filter(None, [note, found.note])))
+    note = f"{sum(ours)} against none, so no percentage is claimed: compare recovery and coordination instead"
+    return found.but(verdict="missed" if found.verdict == "missed" else "inconclusive", note=note)
+
+
+def _no_more(differences: Sequence[float], claim: str, measure: str) -> Criterion:
+    """Ties alone meet it, so ties and wins must too, though a win widens the interval."""
+    found = _at_most(0, of_mean(differences), claim, measure)
+    if found.verdict == "inconclusive" and found.low is not None and max(differences) <= 0:
+        return found.but(verdict="met", note="no pair was worse")
+    return found
+
+
+def _at_most(limit: float, interval: Interval, claim: str, measure: str) -> Criterion:
+    verdict: Verdict = "inconclusive"
+    if interval.low is not None and interval.high is not None:
+        verdict = "met" if interval.high <= limit else "missed" if interval.low > limit else "inconclusive"
+    note = f"fewer than {FEWEST_PAIRS} pairs" if interval.low is None else None
+    return Criterion(**dict(interval), verdict=verdict, claim=claim, measure=measure, limit=limit, note=note)

@@ -1,0 +1,165 @@
+"""Hears from the probes, outside every arm: it times each agent and check, counts the spend, and brings on outages."""
+
+import json
+import select
+import socket
+import socketserver
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from harness.agents.adapters.protocol import Transcript
+from harness.agents.adapters.registry import ADAPTERS
+from harness.agents.attempts.results import answer_in
+from harness.model.gate.verdicts import verdict_of
+from harness.model.records.reports import ReviewReport, Usage
+from harness.model.records.work import Session
+from harness.system.process.job import Exit
+from harness.tools.trials.budget import OutOfMoney, Purse
+from harness.tools.trials.records import Span, Struck
+from harness.tools.trials.stage import Stage
+from harness.tools.trials.suite import Suite
+
+Tool = Callable[[list[str], str, Callable[[], bool]], tuple[int, str]]
+"""From its words, its caller's folder, and whether that caller has gone, to an exit code and text."""
+
+_DOWN = "503 the provider is unavailable"
+_OUTAGES: dict[str, tuple[int, list[object]]] = {
+    "command": (75, []),
+    "codex": (1, [{"type": "turn.failed", "error": {"message": f"unexpected status {_DOWN}"}}]),
+    "claude": (
+        1,
+        [{"type": "assistant", "error": "server_error"}, {"type": "result", "is_error": True, "result": _DOWN}],
+    ),
+}
+
+
+class Observer:
+    def __init__(self, stage: Stage, suite: Suite, purse: Purse) -> None:
+        self._stage, self._suite, self._purse = stage, suite, purse
+        self._began, self._lock = time.monotonic(), threading.Lock()
+        self._started, self._is_unpaid = 0, False
+        self._sessions: dict[str, Session] = {}
+        self._open: set[socketserver.StreamRequestHandler] = set()
+        self.spans: list[Span] = []
+        self.faults: list[Struck] = []
+        self.kills: list[float] = []
+        """When the coordinator is yet to be killed."""
+
+    def now(self) -> float:
+        return round(time.monotonic() - self._began, 3)
+
+    def stop_if_unpaid(self) -> None:
+        if self._is_unpaid:
+            raise OutOfMoney
+
+    @contextmanager
+    def listening(self, tool: Tool) -> Iterator[None]:
+        """When it ends, so does whatever a probe still stands in front of."""
+        observer = self
+
+        class Handler(socketserver.StreamRequestHandler):
+            def handle(self) -> None:
+                observer._open.add(self)
+                with suppress(OSError):
+                    observer._serve(self, tool)
+                observer._open.discard(self)
+
+        class Server(socketserver.ThreadingUnixStreamServer):
+            request_queue_size = 256
+
+        with Server(str(self._stage.socket), Handler) as server:
+            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+            self._began = time.monotonic()
+            try:
+                yield
+            finally:
+                server.shutdown()
+                for handler in list(self._open):
+                    with suppress(OSError):
+                        handler.connection.shutdown(socket.SHUT_RDWR)
+
+    def _serve(self, handler: socketserver.StreamRequestHandler, tool: Tool) -> None:
+        def reply(**message: object) -> None:
+            handler.wfile.write(json.dumps(message).encode() + b"\n")
+
+        if not (first := json.loads(handler.rfile.readline() or "{}")):
+            return
+        if "call" in first:
+            code, text = tool(
+                first["call"], first["cwd"], lambda: bool(select.select([handler.connection], [], [], 0)[0])
+            )
+            reply(code=code, text=text)
+            return
+        span = self._span(first)
+        if span.agent and self._purse.is_empty:
+            self._is_unpaid = True
+        if span.agent and (self._is_unpaid or self._meets_an_outage(span)):
+            code, lines = _OUTAGES[self._stage.policy.agents[span.agent].kind]
+            self.spans.append(span.but(outcome="outage"))
+            reply(code=code, stdout="\n".join(map(json.dumps, lines)), stderr=_DOWN)
+            return
+        last = None
+        try:
+            reply()
+            last = json.loads(handler.rfile.readline() or "null")
+        finally:
+            self._end(span, last)
+
+    def _span(self, first: Any) -> Span:
+        prompt, ids = first["prompt"], tuple(first.get("task", "").split())
+        specs = [spec for spec in self._stage.plan.task if spec.id in ids]
+        texts = (text for spec in specs for text in (spec.title, spec.brief, *spec.criteria))
+        flat = " ".join(prompt.split())
+        return Span(
+            role=first["role"],
+            start=(now := self.now()),
+            end=now,
+            tasks=ids,
+            agent=first.get("agent"),
+            is_repair=first["role"] == "build" and "\n## What must be fixed\n" in prompt,
+            has_brief=all(" ".join(text.split()) in flat for text in texts),
+            has_lesson="\n**Lesson** " in prompt,
+            facts=tuple(place for place, fact in enumerate(self._suite.fact) if " ".join(fact.text.split()) in flat),
+        )
+
+    def _meets_an_outage(self, span: Span) -> bool:
+        """A lead is not a worker. It is spared, which favours that arm."""
+        if span.role == "lead":
+            return False
+        with self._lock:
+            self._started += 1
+            for fault in (each for each in self._suite.fault if each.after == self._started):
+                if fault.kind == "kill":
+                    self.kills.append(span.start + fault.delay)
+                else:
+                    self.faults.append(Struck(kind="outage", start=span.start, end=span.start + fault.lasts))
+            return any(each.kind == "outage" and each.start <= span.start < each.end for each in self.faults)
+
+    def _end(self, span: Span, last: Any) -> None:
+        outcome = "cut-off" if not last or last["cut_off"] else "failed" if last["code"] else "done"
+        span = span.but(end=self.now(), outcome=outcome)
+        if span.agent:
+            usage, rejected = self._read(span.agent, last) if last else (Usage(), False)
+            span = span.but(tokens=usage.tokens, cost_usd=usage.cost_usd, model=usage.model, rejected=rejected)
+            self._purse.charge(usage)
+        self.spans.append(span)
+
+    def _read(self, name: str, last: Any) -> tuple[Usage, bool]:
+        """What it spent, and whether it was a review that rejects. A vendor counts a resumed session from its start."""
+        agent, report = self._stage.policy.agents[name], last["report"]
+        transcript = Transcript(Exit("exit", last["code"]), last["stdout"].encode(), b"", report and report.encode())
+        try:
+            reading = ADAPTERS[agent.kind].read(transcript, None)
+            usage = ADAPTERS[agent.kind].read(transcript, self._sessions.get(reading.session or "")).usage
+        except (ValueError, TypeError, AttributeError):
+            return Usage(), False
+        if reading.session:
+            total = {"cost_usd": reading.usage.cost_usd or 0, "tokens": reading.usage}
+            self._sessions[reading.session] = Session(agent=name, id=reading.session).but(**total)
+        if agent.price and usage.cost_usd is None:
+            usage = usage.but(cost_usd=agent.price.of(usage))
+        review = answer_in(reading, ReviewReport)
+        return usage, isinstance(review, ReviewReport) and verdict_of(review) == "reject"

@@ -1,0 +1,168 @@
+"""Several sealed attempts at each task: all by one agent, against one each by different families."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from pathlib import Path
+
+from harness.model.base.errors import BadInput, did_you_mean
+from harness.model.base.fields import Model
+from harness.model.base.ids import digest
+from harness.model.config.plan import TaskSpec
+from harness.model.config.policy import Policy
+from harness.model.gate import measures
+from harness.project.home import Home, require_owner
+from harness.system.git.command import Git
+from harness.system.process.files import write_atomically
+from harness.tools.trials import acceptance
+from harness.tools.trials.arms import SCRIPTED, policy_for
+from harness.tools.trials.budget import Purse
+from harness.tools.trials.measures import total_cost
+from harness.tools.trials.observer import Observer
+from harness.tools.trials.paired import PLAIN, Options, is_scripted, require_a_cap, results_folder, spending
+from harness.tools.trials.protocol import version_of
+from harness.tools.trials.report import NO_MODEL, UNSEALED
+from harness.tools.trials.stage import has_sandbox, staged
+from harness.tools.trials.suite import LoadedSuite
+from harness.tools.trials.workers import Workers
+
+
+class Sample(Model):
+    task: str
+    agent: str
+    checked: bool
+    """It passed the checks that it could see."""
+    correct: bool
+    """And the hidden tests."""
+    tokens: int
+    cost_usd: float | None
+
+
+class Group(Model):
+    agents: tuple[str, ...]
+    solved: measures.Rate
+    """Tasks for which some attempt was correct."""
+    chosen_correctly: measures.Rate
+    """Those for which the first attempt to pass the checks was, as one would have to choose."""
+    failed_together: measures.Rate
+    """Pairs of attempts at one task that both failed."""
+    if_independent: float | None
+    """That rate, had the attempts failed as often but by chance."""
+    tokens: int
+    cost_usd: float | None
+    samples: tuple[Sample, ...]
+
+
+class Sampling(Model):
+    suite: str
+    scripted: bool
+    sandbox: bool
+    complete: bool
+    agents: dict[str, str]
+    same: Group
+    mixed: Group
+    folder: str
+
+    @property
+    def caveats(self) -> list[str]:
+        said = {NO_MODEL: self.scripted, UNSEALED: not self.sandbox, "The cap stopped it.": not self.complete}
+        return [text for text, applies in said.items() if applies]
+
+
+def run_sampling(
+    suite: LoadedSuite, names: Sequence[str], k: int, options: Options, tell: Callable[[Sample], None]
+) -> Sampling:
+    """Each attempt has a repository of its own. Only tasks that need no other are tried."""
+    require_owner("run a trial")
+    scripted = is_scripted(suite, options)
+    policy = policy_for(suite, PLAIN, Home.of_this_user().settings(), scripted=scripted)
+    agents = _agents(policy, names or (SCRIPTED if scripted else (*policy.roles.build, *policy.agents)))
+    require_a_cap(policy, [name for name in agents if name not in SCRIPTED], options.caps)
+    bound = {party for contract in suite.plan.contract for party in contract.parties}
+    tasks = [task for task in suite.plan.task if not task.after and task.id not in bound]
+    groups = {"same": [agents[0]] * k, "mixed": [agents[place % len(agents)] for place in range(k)]}
+    versions = {name: version_of(policy, name) for name in agents}
+    folder = results_folder(suite, options, digest([str(suite.folder), groups, options.seed, scripted]))
+    terms = digest([suite.digest, groups, options.seed, versions])
+
+    def sample(purse: Purse, spec: TaskSpec, place: int, agent: str) -> Sample:
+        if not (file := folder / f"{spec.id}-{place}-{terms[:10]}.json").exists():
+            made = _sample(suite, policy, spec, agent, options.seed * 100 + place, purse, file.with_suffix(".log"))
+            write_atomically(file, made.model_dump_json().encode())
+            tell(made)
+        return Sample.model_validate_json(file.read_bytes())
+
+    found: list[list[Sample]] = []
+    with spending(folder, options.caps) as purse:
+        for spec in tasks:  # In turn, so that none can read another.
+            found.append([sample(purse, spec, *each) for each in enumerate([*groups["same"], *groups["mixed"]])])
+    result = Sampling(
+        suite=suite.name,
+        scripted=scripted,
+        sandbox=has_sandbox(),
+        complete=len(found) == len(tasks),
+        agents=versions,
+        same=_group(groups["same"], [each[:k] for each in found]),
+        mixed=_group(groups["mixed"], [each[k:] for each in found]),
+        folder=str(folder),
+    )
+    write_atomically(folder / "sampling.json", result.model_dump_json(indent=2).encode())
+    return result
+
+
+def _agents(policy: Policy, names: Sequence[str]) -> list[str]:
+    """One of each family."""
+    for name in (name for name in names if name not in policy.agents):
+        hint = did_you_mean(name, policy.agents, "harness agents")
+        raise BadInput("agent.unknown", f'no agent "{name}" is installed.', hint)
+    able = [name for name in names if policy.agents[name].kind != "chat"]
+    families = {policy.agents[name].family: name for name in reversed(able)}
+    if len(families) < 2:
+        raise BadInput("trial.one-family", "sampling needs agents of two families.", "name them with --agent")
+    return [name for name in dict.fromkeys(able) if name in families.values()]
+
+
+def _commit_files(git: Git) -> None:
+    git.run("read-tree", "main")
+    git.run("add", "--all")
+    identity = ("-c", "user.name=Trial", "-c", "user.email=trial@example.com", "-c", "commit.gpgSign=false")
+    git.run(*identity, "commit", "--quiet", "--allow-empty", "--message=An attempt")
+
+
+def _sample(
+    suite: LoadedSuite, policy: Policy, spec: TaskSpec, agent: str, seed: int, purse: Purse, log: Path
+) -> Sample:
+    with staged(suite, policy, seed, log.parent) as stage, log.open("ab") as file:
+        observer, workers = Observer(stage, suite.rules.but(fault=()), purse), Workers(stage, lambda asked: asked)
+        spec = next(each for each in stage.plan.task if each.id == spec.id)
+        git = acceptance.copy_main(stage)  # Its builder could write the settings of the stage's own repository.
+        with observer.listening(workers.call):
+            is_built = workers.build(spec, stage.repository, "", workers.closed.is_set, agent)[0] == 0
+            _commit_files(Git(git.git_dir, stage.repository))
+            checked = is_built and workers.check(stage.repository, [spec], workers.closed.is_set)[0] == 0
+        observer.stop_if_unpaid()
+        own = [test for test in suite.rules.test if test.task == spec.id and checked]
+        tested = acceptance.accept(suite, policy, stage, git, own, file)
+        correct = checked and all(each.passed for each in tested)
+    span = next((each for each in observer.spans if each.agent), None)
+    usage = {"tokens": span.tokens if span else 0, "cost_usd": span.cost_usd if span else None}
+    return Sample.model_validate({"task": spec.id, "agent": agent, "checked": checked, "correct": correct} | usage)
+
+
+def _group(agents: Sequence[str], tasks: Sequence[Sequence[Sample]]) -> Group:
+    samples = [sample for task in tasks for sample in task]
+    failing = [sum(not each.correct for each in attempts) / len(tasks) for attempts in zip(*tasks, strict=True)]
+    by_chance = [one * other for one, other in combinations(failing, 2)]
+    return Group(
+        agents=tuple(agents),
+        solved=measures.rate([any(each.correct for each in task) for task in tasks]),
+        chosen_correctly=measures.rate(
+            [next((each.correct for each in task if each.checked), False) for task in tasks]
+        ),
+        failed_together=measures.rate(
+            [not (a.correct or b.correct) for task in tasks for a, b in combinations(task, 2)]
+        ),
+        if_independent=round(sum(by_chance) / len(by_chance), 4) if by_chance else None,
+        tokens=sum(sample.tokens for sample in samples),
+        cost_usd=total_cost([sample.cost_usd for sample in samples]),
+        samples=tuple(samples),
+    )

@@ -1,0 +1,223 @@
+"""Where one run happens: a new repository, a home, the commands that an arm is given, and walls around the suite."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import tomlkit
+
+from harness.agents.adapters.registry import program_of
+from harness.bundled import bundled
+from harness.lane.receipts.keys import private_key, signer_of
+from harness.model.base.errors import BadInput
+from harness.model.base.fields import Command
+from harness.model.base.ids import POLICY_FILE, Sha
+from harness.model.config.plan import Contract, Plan, TaskSpec
+from harness.model.config.policy import Check, Policy, Settings
+from harness.project.home import Home
+from harness.project.workspace.access import find_own_program
+from harness.system.git.command import Git, decoded, execute
+from harness.system.git.command import environment as git_environment
+from harness.system.git.repository import Repository
+from harness.system.process.files import remove, write_atomically
+from harness.system.process.job import argv_of
+from harness.tools.trials.arms import SCRIPTED
+from harness.tools.trials.suite import JUNK, Known, LoadedSuite
+
+TOOLS = ("build", "review", "check", "wait", "ask")
+_GIT_CONFIG = """[user]
+name = Trial
+email = trial@example.com
+[commit]
+gpgSign = false
+[core]
+hooksPath = /dev/null
+"""
+_PYTHON = (sys.executable, "-I", "-S")
+_WALLS = ("bwrap", "--unshare-user", "--cap-drop", "ALL", *(("--cap-add", "CAP_SETFCAP") if os.geteuid() == 0 else ()))
+
+
+@cache
+def has_sandbox() -> bool:
+    with suppress(OSError):
+        return subprocess.run([*_WALLS, "--dev-bind", "/", "/", "true"], capture_output=True).returncode == 0
+    return False
+
+
+@dataclass
+class Stage:
+    root: Path
+    policy: Policy
+    """With the probe in front of every agent and check, as the plan's commands have it."""
+    plan: Plan
+    hidden: Sequence[Path]
+    start: Sha = field(init=False)
+
+    @property
+    def repository(self) -> Path:
+        return self.root / "repository"
+
+    @property
+    def home(self) -> Home:
+        return Home(self.root / "home")
+
+    @property
+    def socket(self) -> Path:
+        return self.root / "socket"
+
+    @property
+    def plan_file(self) -> Path:
+        return self.root / "plan.json"
+
+    @property
+    def notes(self) -> Path:
+        return self.root / "notes.md"
+
+    @property
+    def path(self) -> str:
+        return f"{self.root / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+
+    def add_task(self, spec: TaskSpec) -> None:
+        self.plan = self.plan.but(task=(*(each for each in self.plan.task if each.id != spec.id), _observed_task(spec)))
+        self.write_plan()
+
+    def write_plan(self) -> None:
+        write_atomically(self.plan_file, self.plan.but(request=None).model_dump_json(indent=1).encode())
+
+    def walled_in(self, argv: Sequence[str]) -> list[str]:
+        """All else is as it is outside, so the vendors' own logins and sandboxes work."""
+        if not has_sandbox():
+            return list(argv)
+        ours = (*find_own_program(), bundled("agents"), bundled("trials/arms"))
+        hidden = sorted(folder for folder in self.hidden if folder.is_dir())
+        words = [word for folder in hidden for word in ("--tmpfs", str(folder))]
+        for needed in (*ours, self.root):
+            if any(needed.is_relative_to(folder) for folder in hidden):
+                words += ["--bind" if needed == self.root else "--ro-bind", str(needed), str(needed)]
+        # A folder of ours may in turn hold the suite.
+        words += [word for f in hidden if any(f.is_relative_to(each) for each in ours) for word in ("--tmpfs", str(f))]
+        return [*_WALLS, "--dev-bind", "/", "/", *words, "--", *argv]
+
+
+@contextmanager
+def staged(suite: LoadedSuite, policy: Policy, seed: int, results: Path) -> Iterator[Stage]:
+    root = Path(tempfile.mkdtemp(prefix="harness-trial-")).resolve()
+    try:
+        plan = suite.plan.but(
+            task=tuple(map(_observed_task, suite.plan.task)),
+            contract=tuple(map(_observed_contract, suite.plan.contract)),
+        )
+        stage = Stage(root, _observed_policy(policy, root, seed), plan, _to_hide(suite, results))
+        _write_commands(stage)
+        _write_script(stage, suite)
+        stage.write_plan()
+        stage.notes.write_text("".join(map(_note, suite.rules.fact)), encoding="utf-8")
+        stage.start = _make_repository(stage, suite)
+        yield stage
+    finally:
+        remove(root)
+
+
+def _note(fact: Known) -> str:
+    return f"- {fact.text} ({', '.join([fact.type, *fact.files])})\n"
+
+
+def kept_trials() -> Path:
+    return Home.of_this_user().path / "trials"
+
+
+def _to_hide(suite: LoadedSuite, results: Path) -> list[Path]:
+    """The git folder that the suite is committed in holds it too, and earlier trials hold solutions."""
+    folders = [
+        suite.folder,
+        results.resolve(),
+        kept_trials().resolve(),
+        *((suite.folder / Path(each).expanduser()).resolve() for each in suite.rules.hide),
+    ]
+    with suppress(BadInput):
+        folders.append(Repository.at(suite.folder).common_dir)
+    return folders
+
+
+def _probe(root: Path) -> tuple[str, ...]:
+    return (*_PYTHON, str(Path(__file__).with_name("probe.py")), str(root / "socket"))
+
+
+def _write_commands(stage: Stage) -> None:
+    (stage.root / "bin").mkdir()
+    for name, words in {"observed": ["check"], **{f"trial-{tool}": ["call", tool] for tool in TOOLS}}.items():
+        (file := stage.root / "bin" / name).write_text(
+            f'#!/bin/sh\nexec {shlex.join([*_probe(stage.root), *words])} "$@"\n'
+        )
+        file.chmod(0o755)
+
+
+def _write_script(stage: Stage, suite: LoadedSuite) -> None:
+    if suite.script and SCRIPTED[0] in stage.policy.agents:
+        write_atomically(stage.root / "script" / "script.json", suite.script.model_dump_json().encode())
+        for folder in {step.folder for step in suite.script.step if step.folder}:
+            shutil.copytree(suite.folder / folder, stage.root / "script" / folder, dirs_exist_ok=True)
+
+
+def _observed(command: Command) -> tuple[str, ...]:
+    return ("observed", *argv_of(command))
+
+
+def _observed_checks(checks: Sequence[Check]) -> tuple[Check, ...]:
+    return tuple(check.but(run=_observed(check.command)) for check in checks)
+
+
+def _observed_task(spec: TaskSpec) -> TaskSpec:
+    return spec.but(check=_observed_checks(spec.check))
+
+
+def _observed_contract(contract: Contract) -> Contract:
+    commands = {name: getattr(contract, name) for name in ("produce", "consume", "check")}
+    return contract.but(**{name: _observed(command) for name, command in commands.items() if command})
+
+
+def _observed_policy(policy: Policy, root: Path, seed: int) -> Policy:
+    agents = {}
+    for name, agent in policy.agents.items():
+        scripted = (
+            *_PYTHON,
+            str(Path(__file__).with_name("scripted.py")),
+            str(root / "script/script.json"),
+            str(seed),
+            name,
+        )
+        program = scripted if name in SCRIPTED else program_of(agent) or ()
+        agents[name] = agent.but(command=(*_probe(root), "agent", name, *program))
+    workspace = policy.workspace.but(setup=policy.workspace.setup and _observed(policy.workspace.setup))
+    for_probe = (*find_own_program(), root / "bin", root / "script", root / "socket")
+    sandbox = policy.sandbox.but(readable=(*policy.sandbox.readable, *map(str, for_probe)))
+    return policy.but(agents=agents, check=_observed_checks(policy.check), workspace=workspace, sandbox=sandbox)
+
+
+def _make_repository(stage: Stage, suite: LoadedSuite) -> Sha:
+    """One commit, made from files, so it can hold no later object."""
+    shutil.copytree(suite.repository, stage.repository, symlinks=True, ignore=shutil.ignore_patterns(*JUNK))
+    policy = stage.policy.but(signers=(signer_of(private_key(stage.home)),))
+    written = policy.model_dump(mode="json", exclude_defaults=True, exclude_none=True)
+    # Whether it names a mode matters, even if that is the default.
+    written["sandbox"] = policy.sandbox.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    own = {key: written.pop(key) for key in Settings.model_fields if key in written}
+    (stage.home.path / "settings.toml").write_text(tomlkit.dumps(own), encoding="utf-8")
+    (stage.repository / POLICY_FILE).write_text(tomlkit.dumps(written), encoding="utf-8")
+    done = execute(["git", "init", "--quiet", "--initial-branch=main"], stage.repository, git_environment())
+    if done.returncode:
+        raise BadInput("git.failed", f"git init failed: {decoded(done.stderr)}", "harness doctor")
+    with (stage.repository / ".git/config").open("a") as config:
+        config.write(_GIT_CONFIG)
+    git = Git(stage.repository / ".git", stage.repository)
+    git.run("add", "--all", "--force")
+    git.run("commit", "--quiet", "--message=Start")
+    return git.sha("rev-parse", "HEAD")

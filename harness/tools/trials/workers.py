@@ -1,0 +1,235 @@
+"""The commands of an arm that is not the harness. They start the same workers and checks, with the same prompts."""
+
+import itertools
+import os
+import queue
+import shlex
+import subprocess
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.agents.adapters.login import Login
+from harness.agents.adapters.protocol import Call, Failure, Reading, Transcript, question_in
+from harness.agents.adapters.registry import ADAPTERS
+from harness.agents.attempts.briefs import assignment
+from harness.agents.attempts.prompts import render
+from harness.agents.attempts.results import answer_in
+from harness.model.base.errors import BadInput, HarnessError
+from harness.model.base.fields import Command
+from harness.model.base.ids import POLICY_FILE, digest
+from harness.model.base.text import shell, tail
+from harness.model.config.plan import TaskSpec
+from harness.model.gate import verdicts
+from harness.model.gate.scope import own_checks
+from harness.model.memory.recalled import Memory
+from harness.model.records.brief import Brief, Change, CheckSummary, Document
+from harness.model.records.reports import ReviewReport
+from harness.model.records.spend import Caps, Grant
+from harness.model.records.work import Finding, Role
+from harness.model.tasks.task import Task
+from harness.system.git.command import decoded
+from harness.system.git.repository import Repository
+from harness.system.process import ports, tree
+from harness.system.process.access import Access
+from harness.system.process.environment import inherited
+from harness.system.process.files import write_atomically
+from harness.system.process.job import Exit, argv_of
+from harness.tools.trials.stage import Stage
+
+QUESTION, NO_ANSWER, OUTAGE = 3, 2, os.EX_TEMPFAIL
+Gone = Callable[[], bool]
+Result = tuple[int, str]
+_USAGE = """trial-build [--background] TASK FOLDER [WHAT TO FIX]
+trial-review [--background] TASK FOLDER
+trial-check [--background] FOLDER [TASK...]
+trial-wait
+trial-ask QUESTION"""
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]
+    env: dict[str, str]
+    stdin: bytes
+    report: Path
+
+
+class Workers:
+    def __init__(self, stage: Stage, ask: Callable[[str], str]) -> None:
+        self._stage, self._policy, self._ask = stage, stage.policy, ask
+        self._slots, self._numbers = threading.Semaphore(stage.policy.workers), itertools.count(1)
+        self._finished: queue.Queue[str] = queue.Queue()
+        self._pending: list[None] = []
+        self.closed = threading.Event()
+
+    def call(self, words: list[str], cwd: str, gone: Gone) -> Result:
+        try:
+            match words:
+                case [tool, "--background", *rest] if tool != "wait":
+                    self._pending.append(None)
+                    threading.Thread(target=self._in_background, args=([tool, *rest], cwd), daemon=True).start()
+                    return 0, "Started. `trial-wait` gives the result."
+                case ["build", task, folder, *notes]:
+                    return self.build(self._spec(task), self._folder(cwd, folder), " ".join(notes), gone)
+                case ["review", task, folder]:
+                    return self.review(self._spec(task), self._folder(cwd, folder), gone)
+                case ["check", folder, *tasks]:
+                    return self.check(self._folder(cwd, folder), list(map(self._spec, tasks)), gone)
+                case ["wait"]:
+                    return self._wait()
+                case ["ask", first, *rest]:
+                    return 0, self._ask(" ".join([first, *rest]))
+        except HarnessError as error:
+            return os.EX_USAGE, error.message
+        except OSError as error:
+            return os.EX_OSERR, f"The trial's own command failed: {error}"
+        return os.EX_USAGE, _USAGE
+
+    def build(self, spec: TaskSpec, folder: Path, to_fix: str, gone: Gone, agent: str | None = None) -> Result:
+        if failed := self._set_up(folder, gone):
+            return failed
+        findings = (Finding(source="check", text=to_fix),) if to_fix else ()
+        brief = self._brief("build", spec).but(findings=findings, round=1 + bool(to_fix))
+        reading = self._attempt(agent or spec.agent or self._policy.roles.build[0], brief, folder, gone)
+        if failure := reading.failure or question_in(reading.summary):
+            return {"question": QUESTION, "outage": OUTAGE}.get(failure.kind, 1), failure.detail
+        return 0, reading.summary or "Built. Its changes are not committed."
+
+    def review(self, spec: TaskSpec, folder: Path, gone: Gone) -> Result:
+        policy, builder = self._policy, verdicts.actor(spec.agent or self._policy.roles.build[0], self._policy)
+        repository = Repository.at(folder)
+        new = repository.resolve("HEAD")
+        old = repository.merge_base(new, repository.resolve("main")) or new
+        diff = decoded(repository.diff(old, new, "--patch"))
+        change = Change(paths=tuple(repository.changed(old, new)), diff=diff, left_out=(), full_diff=digest(diff))
+        brief = self._brief("review", spec).but(change=change)
+        for reviewer in verdicts.panel([builder], [], policy, policy.agents)[: policy.review.approvals]:
+            report = answer_in(self._attempt(reviewer.name, brief, folder, gone), ReviewReport)
+            if isinstance(report, Failure):
+                return OUTAGE if report.kind == "outage" else NO_ANSWER, report.detail
+            if verdicts.verdict_of(report) == "reject":
+                found = (f"{each.severity}: {each.path or ''} {each.text}" for each in report.findings or ())
+                return 1, "\n".join(found) or report.summary or "Rejected."
+        return 0, "Approved."
+
+    def check(self, folder: Path, specs: Sequence[TaskSpec], gone: Gone) -> Result:
+        """The policy's, these tasks' own, and the commands of each contract whose sides are all among them."""
+        owed: list[tuple[Command, float]] = [(c.command, c.timeout) for c in (*self._policy.check, *own_checks(specs))]
+        for contract in (c for c in self._stage.plan.contract if set(c.parties) <= {spec.id for spec in specs}):
+            flow = " | ".join(shell(each) for each in (contract.produce, contract.consume) if each)
+            owed += [(each, self._policy.limits.contract_time) for each in (flow, contract.check) if each]
+        results = (self._command(command, seconds, folder, gone) for command, seconds in owed)
+        return self._set_up(folder, gone) or next(filter(None, results), (0, "Passed."))
+
+    def launch(self, name: str, form: str, prompt: str, folder: Path, variables: dict[str, str]) -> Launch:
+        """A lead must commit and start commands, so it has no sandbox but the trial's."""
+        policy, materials = self._policy, self._stage.root / "calls" / str(next(self._numbers))
+        agent = policy.agents[name].but(sandbox=False) if form == "lead" else policy.agents[name]
+        (materials / "tmp").mkdir(parents=True)
+        (materials / "prompt.md").write_text(prompt, encoding="utf-8")
+        grant = Grant(allowance=Caps(), network=policy.workspace.network)
+        role = "review" if form == "review" else "build"
+        inheritance = Login.find(name, policy).inheritance
+        call = Call(agent, list(agent.command), role, prompt, folder, materials, grant, None, inheritance=inheritance)
+        invocation = ADAPTERS[agent.kind].invoke(replace(call, access=Access(writable=(folder, materials / "tmp"))))
+        for path, content in invocation.files.items():
+            write_atomically(path, content.encode())
+        own = {"HARNESS_ROLE": form, "HARNESS_REPORT": str(materials / "report.json"), "TMPDIR": str(materials / "tmp")}
+        env = self._environment(agent.pass_env) | agent.env | inheritance.env | invocation.env | variables | own
+        return Launch(invocation.argv, env, invocation.stdin.encode(), materials / "report.json")
+
+    def _attempt(self, name: str, brief: Brief, folder: Path, gone: Gone) -> Reading:
+        file, task = self._stage.root / f"brief-{next(self._numbers)}.json", brief.tasks[0].id
+        file.write_text(brief.model_dump_json(), encoding="utf-8")
+        variables = {
+            "HARNESS_TASK": task,
+            "HARNESS_TASKS": task,
+            "HARNESS_BRIEF": str(file),
+            "HARNESS_ATTEMPT": file.stem,
+        }
+        launch = self.launch(
+            name, brief.role, render(brief, "", has_tools=True), folder, variables | {"HARNESS_ROUND": str(brief.round)}
+        )
+        with self._slots:
+            exit, stdout, stderr = self._run(
+                launch.argv, launch.env, launch.stdin, folder, self._policy.limits.attempt_time, gone
+            )
+        report = launch.report.read_bytes() if launch.report.is_file() else None
+        return ADAPTERS[self._policy.agents[name].kind].read(Transcript(exit, stdout, stderr, report), None)
+
+    def _brief(self, role: Role, spec: TaskSpec) -> Brief:
+        policy, repository = self._policy, self._stage.repository
+        documents = (
+            Document(path=path, text=(repository / path).read_text(encoding="utf-8")) for path in policy.context
+        )
+        return Brief(
+            role=role,
+            round=1,
+            base=self._stage.start,
+            tasks=(assignment(Task(spec=spec, position=0)),),
+            contracts=tuple(each for each in self._stage.plan.contract if spec.id in each.parties),
+            context=tuple(documents),
+            checks=tuple(
+                CheckSummary(name=each.name, command=each.command) for each in (*policy.check, *own_checks([spec]))
+            ),
+            protected=policy.protected or (POLICY_FILE,),
+            memory=Memory(
+                standing_brief=self._stage.notes.read_text(encoding="utf-8", errors="replace").strip() or None
+            ),
+        )
+
+    def _set_up(self, folder: Path, gone: Gone) -> Result | None:
+        setup = self._policy.workspace.setup
+        return self._command(setup, self._policy.limits.setup_time, folder, gone) if setup else None
+
+    def _command(self, command: Command, seconds: float, folder: Path, gone: Gone) -> Result | None:
+        exit, stdout, stderr = self._run(argv_of(command), self._environment(()), b"", folder, seconds, gone)
+        return None if exit.is_clean else (1, f"`{shell(command)}` {exit}\n{tail(decoded(stdout + stderr))}")
+
+    def _run(
+        self, argv: list[str], env: dict[str, str], stdin: bytes, folder: Path, seconds: float, gone: Gone
+    ) -> tuple[Exit, bytes, bytes]:
+        """It ends with its caller, as a child of that caller would."""
+        port, reserved = ports.reserve(self._stage.home.locks / "ports")
+        pipe, given = subprocess.PIPE, iter([stdin])
+        argv, env = self._stage.walled_in(argv), env | {"HARNESS_PORT": str(port)}
+        with reserved, subprocess.Popen(argv, cwd=folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe) as child:
+            for tenth in itertools.count():
+                with suppress(subprocess.TimeoutExpired):
+                    stdout, stderr = child.communicate(next(given, None), timeout=0.1)
+                    return Exit("exit", child.returncode), stdout, stderr
+                if gone() or self.closed.is_set() or tenth > 10 * seconds:
+                    break
+            tree.end(tree.identify(child.pid), grace=2)
+        return Exit("total", seconds=seconds), b"", b""
+
+    def _environment(self, pass_env: Sequence[str]) -> dict[str, str]:
+        env = inherited((*self._policy.workspace.pass_env, *pass_env), ()) | self._policy.workspace.env
+        return env | {"PATH": f"{self._stage.root / 'bin'}{os.pathsep}{env['PATH']}"}
+
+    def _in_background(self, words: list[str], cwd: str) -> None:
+        code, text = self.call(words, cwd, self.closed.is_set)
+        self._finished.put(f"trial-{shlex.join(words[:3])} exited {code}:\n{text}")
+
+    def _wait(self) -> Result:
+        if not self._pending:
+            return 1, "Nothing is running."
+        try:
+            text = self._finished.get(timeout=100)  # Within what a vendor's shell tool will wait.
+        except queue.Empty:
+            return 0, "Nothing has finished yet."
+        self._pending.pop()
+        return 0, text
+
+    def _spec(self, task: str) -> TaskSpec:
+        if spec := next((each for each in self._stage.plan.task if each.id == task), None):
+            return spec
+        raise BadInput("task.unknown", f'The plan has no task "{task}".')
+
+    def _folder(self, cwd: str, name: str) -> Path:
+        if not (folder := Path(cwd, name).resolve()).is_dir() or not folder.is_relative_to(self._stage.root):
+            raise BadInput("usage", f"{folder} is not a folder under {self._stage.root}.")
+        return folder
