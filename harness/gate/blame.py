@@ -15,10 +15,10 @@ from harness.model.config.plan import Contract
 from harness.model.config.policy import Check
 from harness.model.gate.refusals import needs_network
 from harness.model.gate.scope import own_checks
-from harness.model.records.check_requests import Owed, PinnedCheck, ProducerAlone, Tree
+from harness.model.records.check_requests import PinnedCheck, ProducerAlone, RequiredCheck, Tree
 from harness.model.records.work import CheckRun, Finding
 from harness.model.tasks.status import RUN
-from harness.model.tasks.task import Changeset, Hold, Setback
+from harness.model.tasks.task import Changeset, Hold, Rework
 from harness.project.workspace import remedies
 from harness.project.workspace.context import Context
 from harness.system.git import history
@@ -29,7 +29,7 @@ from harness.tasks.contracts.files import contracts_in
 _ONLY_SETUP = Check(name="set-up", run=("true",))
 
 
-def blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Setback | Hold | None:
+def blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Rework | Hold | None:
     """`failed` is a run on `changeset` merged onto `base`. None means that it has since passed on that same tree."""
     if failed.run.blameless:
         reason = f"{failed.run.name} could not be carried out ({failed.run.detail}), so the work is not blamed"
@@ -40,7 +40,7 @@ def blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> 
 
 def fault_of_work(
     context: Context, base: Sha, changeset: Changeset, failed: Failed, *, seen_twice: bool = False
-) -> Setback | None:
+) -> Rework | None:
     origin, *other_origins = {candidate.base for candidate in changeset.candidates.values()}
     since = (
         [] if other_origins else history.log(context.repository, "--no-merges", "--ancestry-path", f"{origin}..{base}")
@@ -63,15 +63,17 @@ def fault_of_work(
     sides = [task for task in changeset.ids if task in run.at_fault] or changeset.ids
     if fails_alone or not since:
         partners = {task: tuple(t for t in changeset.ids if t != task and is_own_contract) for task in sides}
-        return Setback(findings={task: [finding.but(fails_with=partners[task])] for task in sides})
+        return Rework(findings={task: [finding.but(fails_with=partners[task])] for task in sides})
     other = since[bisect.bisect_left(since, True, hi=len(since) - 1, key=lambda commit: fails_on(commit.sha))]
     named = listing(other.tasks) or f'commit {other.sha[:10]} "{other.subject}"'
     together = finding.but(text=f"it passes alone, but not with {named}: {finding.text}")
     together = together.but(fails_with=tuple(map(TaskId, other.tasks)), commits=(other.sha,))
-    return Setback(findings={task: [together] for task in sides}, charge="conflict_repairs")
+    return Rework(findings={task: [together] for task in sides}, charge="conflict_repairs")
 
 
-def run_on(context: Context, commit: Sha, changeset: Changeset, check: Owed, at: Sha | None = None) -> Failed | bool:
+def run_on(
+    context: Context, commit: Sha, changeset: Changeset, check: RequiredCheck, at: Sha | None = None
+) -> Failed | bool:
     """True if the check passes with the changeset merged onto that commit, and False if it does not merge there."""
     with merger(context.repository, context.project.worktrees, at or commit) as merge:
         composed = compose(context, merge, commit, changeset)
@@ -82,7 +84,7 @@ def run_on(context: Context, commit: Sha, changeset: Changeset, check: Owed, at:
     return run.outcome == "pass" or Failed(check, run, tree)
 
 
-def _applies(context: Context, commit: Sha, changeset: Changeset, check: Owed) -> bool:
+def _applies(context: Context, commit: Sha, changeset: Changeset, check: RequiredCheck) -> bool:
     is_landed = isinstance(check, Contract) and check not in changeset.contracts
     return not is_landed or check in contracts_in(context.repository, commit).values()
 
@@ -102,7 +104,7 @@ def _fault_of_base(context: Context, base: Sha, changeset: Changeset, failed: Fa
     return Hold(until="base", seen=base, reason=reason, next=RUN, evidence=_log_of(context, alone, 600))
 
 
-def _find_line_to_add(context: Context, check: Owed, run: CheckRun) -> str | None:
+def _find_line_to_add(context: Context, check: RequiredCheck, run: CheckRun) -> str | None:
     log = context.project.ledger.artifacts.get(run.log)
     service = next((s.name for s in context.policy.service if run.detail.startswith(f"service {s.name} ")), None)
     if service or run.detail.startswith("set-up "):
@@ -110,7 +112,9 @@ def _find_line_to_add(context: Context, check: Owed, run: CheckRun) -> str | Non
     return remedies.for_check(context, check, run.containment, log)
 
 
-def _question_for_base(changeset: Changeset, failed: Failed, landed: Mapping[ContractId, Contract]) -> Owed | None:
+def _question_for_base(
+    changeset: Changeset, failed: Failed, landed: Mapping[ContractId, Contract]
+) -> RequiredCheck | None:
     """As much of the failed check as can be asked of the base, which lacks the changeset's own work."""
     owed, at_fault = failed.owed, failed.run.at_fault
     owed = owed.declared if isinstance(owed, PinnedCheck) else owed  # A pin binds changes, and may be newer than it.

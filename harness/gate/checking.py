@@ -10,7 +10,7 @@ from harness.model.gate.weakening import weakened_tests
 from harness.model.records.check_requests import Tree
 from harness.model.records.events import ChangesetChecked
 from harness.model.records.work import Checked, Operation
-from harness.model.tasks.task import Changeset, Hold, Setback
+from harness.model.tasks.task import Changeset, Hold, Rework
 from harness.project.workspace.context import Context
 from harness.system.git.merge import merger
 from harness.system.git.patches import read_diff
@@ -36,14 +36,14 @@ def check_changeset(context: Context, operation: Operation, changeset: Changeset
             operations.end(tx, operation, "did not pass")
 
 
-def _examine(context: Context, changeset: Changeset) -> Checked | Setback | Hold:
+def _examine(context: Context, changeset: Changeset) -> Checked | Rework | Hold:
     base, protection = context.base.commit, context.protection
     if leak := secret_setback(context, changeset):
         return leak
     context.control.say("merging")
     with merger(context.repository, context.project.worktrees, base) as merge:
         composed = compose(context, merge, base, changeset)
-    if isinstance(composed, Setback):
+    if isinstance(composed, Rework):
         return composed
     context.repository.keep(composed.commit, "checked")
     tree = Tree(

@@ -14,7 +14,7 @@ from harness.model.base.text import one_line, shell
 from harness.model.config.policy import Check
 from harness.model.design.pins import Pin
 from harness.model.gate import scope
-from harness.model.records.check_requests import Order, Owed, PinnedCheck, Tree
+from harness.model.records.check_requests import CheckRequest, PinnedCheck, RequiredCheck, Tree
 from harness.model.records.events import CheckRan
 from harness.model.records.work import CheckResult, CheckRun, Operation, Outcome
 from harness.model.tasks.states import FINISHED
@@ -35,14 +35,14 @@ _RUNNING = Shared[CheckRun]()
 
 @dataclass(frozen=True)
 class Failed:
-    owed: Owed
+    owed: RequiredCheck
     run: CheckRun
     tree: Tree
 
 
 def owed(
     context: Context, stage: scope.Stage, tree: Tree, changed: Sequence[str], changesets: Sequence[Changeset]
-) -> list[Owed]:
+) -> list[RequiredCheck]:
     """The policy's checks, the tasks' own, and every contract that the tree holds and is not being retired."""
     held = contracts_in(context.repository, tree.commit)
     with context.project.ledger.read() as reader:
@@ -63,12 +63,12 @@ def with_pin(check: Check, pins: Mapping[str, Pin], changed: Sequence[str] | Non
     return PinnedCheck.model_construct(**dict(check), pin=pin)
 
 
-def is_policys(context: Context, check: Owed) -> bool:
+def is_policys(context: Context, check: RequiredCheck) -> bool:
     return (check.declared if isinstance(check, PinnedCheck) else check) in context.policy.check
 
 
 def run_all(
-    context: Context, tree: Tree, checks: Iterable[Owed], known: CheckRun | None = None
+    context: Context, tree: Tree, checks: Iterable[RequiredCheck], known: CheckRun | None = None
 ) -> tuple[CheckRun, ...] | Failed:
     """`known` is a failure that has been seen already. If it is of this very tree, it counts as the first run.
 
@@ -86,7 +86,7 @@ def run_all(
     return tuple(runs)
 
 
-def outcome_of(context: Context, tree: Tree, check: Owed) -> CheckRun:
+def outcome_of(context: Context, tree: Tree, check: RequiredCheck) -> CheckRun:
     if passed := _passed(context, tree, check):
         return passed
     run = _recorded(context, tree, check, after_failing=False)
@@ -95,11 +95,11 @@ def outcome_of(context: Context, tree: Tree, check: Owed) -> CheckRun:
     return run
 
 
-def _retries(check: Owed) -> int:
+def _retries(check: RequiredCheck) -> int:
     return check.retries if isinstance(check, Check) else 0
 
 
-def _passed(context: Context, tree: Tree, check: Owed) -> CheckRun | None:
+def _passed(context: Context, tree: Tree, check: RequiredCheck) -> CheckRun | None:
     if context.has_hosts and context.has_local_inputs:  # Only the host can tell whether they are as they were.
         return None
     with context.project.ledger.read() as reader:
@@ -117,21 +117,21 @@ def carry_out_order(context: Context, operation: Operation) -> None:
         operations.end(tx, operation, run.outcome, run)
 
 
-def is_flake(context: Context, tree: Tree, check: Owed) -> bool:
+def is_flake(context: Context, tree: Tree, check: RequiredCheck) -> bool:
     """For a failure that has been seen only once: whether the check passes on the very same tree."""
     return not _retries(check) and _recorded(context, tree, check, after_failing=True).outcome == "pass"
 
 
-def _recorded(context: Context, tree: Tree, check: Owed, *, after_failing: bool) -> CheckRun:
+def _recorded(context: Context, tree: Tree, check: RequiredCheck, *, after_failing: bool) -> CheckRun:
     """Whoever asks what is being found out already waits for that run, as many do when the base is broken."""
     question = str(context.repository.common_dir), _key(context, tree.commit, check), after_failing
     run = partial(_run_and_record, context, tree, check, after_failing=after_failing)
     return _RUNNING.once(question, run, context.control.stop)
 
 
-def _run_and_record(context: Context, tree: Tree, check: Owed, *, after_failing: bool) -> CheckRun:
+def _run_and_record(context: Context, tree: Tree, check: RequiredCheck, *, after_failing: bool) -> CheckRun:
     if context.has_hosts:
-        return host_checks.run(context, Order(tree=tree, check=check, after_failing=after_failing))
+        return host_checks.run(context, CheckRequest(tree=tree, check=check, after_failing=after_failing))
     run = run_once(context, tree.commit, check)
     with context.project.ledger.write() as tx:
         run = run.but(flaky=run.outcome == "pass" and (after_failing or _has_failed(tx, tree, run.key)))
@@ -145,7 +145,7 @@ def _has_failed(reader: Reader, tree: Tree, key: Digest) -> bool:
     return any(run.key == key and run.outcome == "fail" for run in runs)
 
 
-def run_once(context: Context, commit: Sha, check: Owed) -> CheckRun:
+def run_once(context: Context, commit: Sha, check: RequiredCheck) -> CheckRun:
     name = check.name if isinstance(check, Check) else f"contract {check.id}"
     began, modified = time.monotonic(), []
     with pooled(context, "check", for_check(context.policy, check)) as workspace:
@@ -210,13 +210,13 @@ def _holding(context: Context, resources: Iterable[str]) -> Iterator[list[Lock]]
         yield locks
 
 
-def _key(context: Context, commit: Sha, check: Owed) -> Digest:
+def _key(context: Context, commit: Sha, check: RequiredCheck) -> Digest:
     what = check.digest_without() if isinstance(check, Check) else check.digest
     contained = for_check(context.policy, check).digest_without()
     return digest([context.repository.objects.tree(commit), what, context.setup_digest, contained])
 
 
-def _command(check: Owed) -> Command:
+def _command(check: RequiredCheck) -> Command:
     if isinstance(check, Check):
         return check.command
     flow = " | ".join(shell(command) for command in (check.produce, check.consume) if command)

@@ -10,7 +10,7 @@ from harness.model.config.policy import read_policy
 from harness.model.gate import scope
 from harness.model.records.work import Finding
 from harness.model.tasks.commit_messages import changeset_message
-from harness.model.tasks.task import Changeset, Setback, Task
+from harness.model.tasks.task import Changeset, Rework, Task
 from harness.project.policy_file import policy_file
 from harness.project.workspace import generated
 from harness.project.workspace.context import Context
@@ -31,7 +31,7 @@ class Composed:
     regenerated: tuple[str, ...]
 
 
-def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) -> Composed | Setback:
+def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) -> Composed | Rework:
     """Scope is judged on the merged diff, since a rename on the target can carry an edit elsewhere."""
     repository = context.repository
     tree = repository.objects.tree(onto)
@@ -42,7 +42,7 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
         merged = generated.settle(context, merge.apply(tree, candidate.commit, candidate.base), tree)
         if merged.conflicts:
             finding = _conflict(context, onto, task, changeset, merged)
-            return Setback(findings={task_id: [finding]}, charge="conflict_repairs")
+            return Rework(findings={task_id: [finding]}, charge="conflict_repairs")
         changed = repository.changed(tree, merged.tree)
         own = [path for path in changed if path in candidate.paths or path not in merged.regenerated]
         regenerated += merged.regenerated
@@ -59,7 +59,7 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
         tree = merged.tree
         all_changed += changed
     if faults := faults or _overtaken_contracts(context, tree, changeset):
-        return Setback(findings=faults)
+        return Rework(findings=faults)
     paths = tuple(dict.fromkeys(all_changed))
     protected = (*context.protection.protected(paths), *_replaced_unseen(context, onto, changeset))
     if files := {path_of(contract.id): text_of(contract) for contract in changeset.contracts}:

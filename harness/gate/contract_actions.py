@@ -14,7 +14,7 @@ from harness.model.records import events as ev
 from harness.model.records.negotiation import Acceptance, by_owner
 from harness.model.records.work import CheckRun
 from harness.model.tasks.states import FINISHED
-from harness.model.tasks.task import Setback
+from harness.model.tasks.task import Rework
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.context import Context
@@ -116,7 +116,7 @@ def compare(project: Project, old: str, new: str | None) -> Difference:
 def try_out(project: Project, id: str | None) -> list[CheckRun]:
     """On the target, with any unlanded sides merged in. Nothing is recorded, and no model is called."""
     reports = [show(project, id)] if id else [each for each in survey(project).contracts if each.state == "landed"]
-    with Context.passing(project, project.footing().base, "contract") as context:
+    with Context.passing(project, project.build_base().base, "contract") as context:
         return [run_once(context, _with_its_sides(context, each), each.terms) for each in reports]
 
 
@@ -194,6 +194,6 @@ def _with_its_sides(context: Context, report: ContractReport) -> Sha:
         raise Refused("contract.unbuilt", f"{', '.join(unbuilt)} has no candidate to try.", "harness run")
     with merger(context.repository, context.project.worktrees, context.base.commit) as merge:
         composed = compose(context, merge, context.base.commit, open_ones[0])
-    if isinstance(composed, Setback):
+    if isinstance(composed, Rework):
         raise Refused("contract.unmerged", f"{next(iter(composed.findings.values()))[0].text}.", "harness run")
     return composed.commit

@@ -6,7 +6,7 @@ from collections import Counter
 from harness.model.base.ids import OperationId
 from harness.model.config.policy import Check
 from harness.model.records import hosts
-from harness.model.records.check_requests import Order
+from harness.model.records.check_requests import CheckRequest
 from harness.model.records.work import CheckRun, Operation
 from harness.project.workspace.context import Context
 from harness.system.process import launch
@@ -16,7 +16,7 @@ _POLL = 0.05
 _TRIES = 3
 
 
-def run(context: Context, order: Order) -> CheckRun:
+def run(context: Context, order: CheckRequest) -> CheckRun:
     context.repository.keep(order.tree.commit, "checked")
     for _ in range(_TRIES):
         if run := (ended := _awaited(context, _sent(context, order))).run:
@@ -24,7 +24,7 @@ def run(context: Context, order: Order) -> CheckRun:
     raise launch.Lost(f"on {ended.host}, {ended.result}")
 
 
-def _sent(context: Context, order: Order) -> Operation:
+def _sent(context: Context, order: CheckRequest) -> Operation:
     labels = order.check.labels if isinstance(order.check, Check) else ()
     while True:
         with context.project.ledger.write() as tx:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from harness.model.base.documents import as_text
 from harness.model.records.work import Finding
-from harness.model.tasks.task import Changeset, Setback
+from harness.model.tasks.task import Changeset, Rework
 from harness.project.secrets import added_secrets, small_files
 from harness.project.workspace.context import Context
 from harness.system.git.command import decoded
@@ -15,7 +15,7 @@ _SHORTEST_LINE = 8
 _WORD = re.compile(r"\w+")
 
 
-def secret_setback(context: Context, changeset: Changeset) -> Setback | None:
+def secret_setback(context: Context, changeset: Changeset) -> Rework | None:
     """Send back each candidate that adds a known secret which the target does not hold."""
     _ = context.provided  # Their secrets are learnt as they are listed.
     secrets, findings = context.project.ledger.secrets, {}
@@ -25,7 +25,7 @@ def secret_setback(context: Context, changeset: Changeset) -> Setback | None:
                 Finding(source="scope", path=path, text=f"it writes the secret {name} into {path}; take that out")
                 for path, name in list(found.items())[:50]
             ]
-    return Setback(findings=findings) if findings else None
+    return Rework(findings=findings) if findings else None
 
 
 def copied_line_risks(context: Context, patches: Mapping[str, str]) -> dict[str, str]:

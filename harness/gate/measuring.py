@@ -14,7 +14,7 @@ from harness.agents.attempts.briefs import assignment, bare_brief
 from harness.agents.attempts.changes import change_of
 from harness.agents.attempts.prompts import review_instructions
 from harness.agents.attempts.results import answer_in
-from harness.agents.attempts.standalone import errand
+from harness.agents.attempts.standalone import run_standalone_attempt
 from harness.gate import seeding
 from harness.model.base.errors import Refused
 from harness.model.base.ids import TaskId
@@ -136,7 +136,7 @@ class _Judge:
                 yield workspace
 
         try:
-            reading = errand(self.context, self.name, "a trial of reviewers", brief, room)
+            reading = run_standalone_attempt(self.context, self.name, "a trial of reviewers", brief, room)
         except Refused as error:
             self.problems.append(f"{self.name}: {error}")
             return None

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from harness.agents.adapters.protocol import Failure, Reading
+from harness.agents.adapters.protocol import AgentResult, Failure
 from harness.agents.attempts import agent
 from harness.agents.attempts.briefs import review_brief
 from harness.agents.attempts.prompts import review_instructions
 from harness.agents.attempts.results import answer_in
 from harness.model.base.ids import Sha
-from harness.model.base.text import harmless
+from harness.model.base.text import sanitize
 from harness.model.config.families import find_family
 from harness.model.gate import verdicts
 from harness.model.gate.defects import is_source
@@ -27,7 +27,7 @@ from harness.tasks.writes import write
 
 def review(context: Context, operation: Operation, changeset: Changeset) -> None:
     assert changeset.checked
-    with agent.reading_room(context, operation, changeset.checked.commit) as workspace:
+    with agent.review_workspace(context, operation, changeset.checked.commit) as workspace:
         brief = review_brief(context, changeset, changeset.checked, agent.agent_of(operation).name)
         collect_review(context, agent.launch_in(workspace, operation, brief))
 
@@ -46,7 +46,7 @@ def collect_review(context: Context, operation: Operation) -> None:
         agent.end(tx, operation, reading, outcome.detail)
 
 
-def _verdict(context: Context, operation: Operation, reading: Reading) -> Review | Failure:
+def _verdict(context: Context, operation: Operation, reading: AgentResult) -> Review | Failure:
     assert operation.subject and operation.launch
     if isinstance(report := answer_in(reading, ReviewReport), Failure):
         return report
@@ -63,7 +63,7 @@ def _verdict(context: Context, operation: Operation, reading: Reading) -> Review
         subject=operation.subject,
         reviewer=agent.agent_of(operation),
         verdict=verdicts.verdict_of(report),
-        summary=report.summary and harmless(report.summary),
+        summary=report.summary and sanitize(report.summary),
         findings=verdicts.findings_of(report, partial(lines_in, context.repository, (launch.commit, launch.base))),
         prompt=review_instructions(),
         base=launch.base,

@@ -8,7 +8,7 @@ from harness.model.scheduling.steps import Snapshot
 from harness.model.tasks.status import RUN
 from harness.model.tasks.task import Hold, Task
 from harness.system.git.repository import Repository
-from harness.system.git.target import Obstacle, Surroundings
+from harness.system.git.target import CheckoutState, Obstacle
 
 
 def hold_for(obstacle: Obstacle, changed: Sequence[str]) -> Hold:
@@ -18,7 +18,7 @@ def hold_for(obstacle: Obstacle, changed: Sequence[str]) -> Hold:
 
 def lifted(repository: Repository, snapshot: Snapshot, tasks: Iterable[Task]) -> tuple[TaskId, ...]:
     base = snapshot.base
-    surroundings = cache(lambda: Surroundings(repository, base.target))
+    surroundings = cache(lambda: CheckoutState(repository, base.target))
 
     def now(hold: Hold) -> str | None:
         if hold.until == "checkout":
@@ -27,7 +27,7 @@ def lifted(repository: Repository, snapshot: Snapshot, tasks: Iterable[Task]) ->
         if hold.until in ("move", "remote"):
             return base.commit
         if hold.until == "base":
-            return base.commit if hold.seen == base.commit else snapshot.footing.base.commit
+            return base.commit if hold.seen == base.commit else snapshot.build_base.base.commit
         return snapshot.terms
 
     return tuple(task.id for task in tasks if task.hold and now(task.hold) != task.hold.seen)

@@ -28,7 +28,7 @@ def land(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) 
     changesets, tree = [composed.changeset for composed in train], train[-1].tree
     changed = [path for composed in train for path in composed.changed]
     if project.tip() != base.commit or (
-        not base.remote and target.Surroundings(repository, base.target).obstacle(changed)
+        not base.remote and target.CheckoutState(repository, base.target).obstacle(changed)
     ):
         return None
     regenerated = sorted({path for composed in train for path in composed.regenerated})

@@ -10,7 +10,7 @@ from harness.model.base.ids import PREVIEW_BRANCH, Sha, TaskId
 from harness.model.base.text import listing
 from harness.model.records import events as ev
 from harness.model.records.work import Preview
-from harness.model.scheduling.build_base import Footing
+from harness.model.scheduling.build_base import BuildBase
 from harness.model.tasks.status import PROMOTE, RUN
 from harness.model.tasks.task import Alert, Changeset
 from harness.project.home import require_owner
@@ -40,10 +40,10 @@ def record(context: Context, train: Sequence[Composed], under: tuple[TaskId, ...
     return tip
 
 
-def publish(repository: Repository, footing: Footing) -> Alert | None:
+def publish(repository: Repository, build_base: BuildBase) -> Alert | None:
     """Brings the branch to where the ledger says that the preview is. Work goes on even if that cannot be done."""
-    new, old = footing.base.commit, repository.branch(PREVIEW_BRANCH)
-    if footing.spoilt or old == new:
+    new, old = build_base.base.commit, repository.branch(PREVIEW_BRANCH)
+    if build_base.stale or old == new:
         return None
     if old and not repository.objects.find(f"refs/harness/preview/{old[:12]}") and not repository.contains(new, old):
         reason = f"{PREVIEW_BRANCH} has commits of yours, so it no longer shows the preview"
@@ -51,7 +51,7 @@ def publish(repository: Repository, footing: Footing) -> Alert | None:
     repository.keep(new, "preview")
     if not old:
         objection = complaint(repository.git.attempt("update-ref", f"refs/heads/{PREVIEW_BRANCH}", new, "").stderr)
-    elif obstacle := target.Surroundings(repository, PREVIEW_BRANCH).obstacle(repository.changed(old, new)):
+    elif obstacle := target.CheckoutState(repository, PREVIEW_BRANCH).obstacle(repository.changed(old, new)):
         objection = f"{obstacle.reason}; {obstacle.remedy}"
     else:
         objection = target.move(repository, PREVIEW_BRANCH, old, new) or ""

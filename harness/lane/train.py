@@ -15,14 +15,14 @@ from harness.model.base.ids import POLICY_FILE, Sha
 from harness.model.base.text import count, listing
 from harness.model.gate.risks import risky_paths
 from harness.model.records import events as ev
-from harness.model.records.check_requests import Owed, Tree
+from harness.model.records.check_requests import RequiredCheck, Tree
 from harness.model.records.work import CheckRun, Operation
 from harness.model.scheduling.steps import RunTrain
-from harness.model.tasks.task import Changeset, Hold, Setback
+from harness.model.tasks.task import Changeset, Hold, Rework
 from harness.project.workspace.context import Context
 from harness.system.git.merge import merger
 from harness.system.git.remote import Unreachable
-from harness.system.git.target import Surroundings
+from harness.system.git.target import CheckoutState
 from harness.tasks import operations
 from harness.tasks.rework import set_back
 from harness.tasks.writes import write
@@ -92,7 +92,7 @@ class _Train:
             self._set_back(culprit, fault)
         return f"landed {len(rest)} of {count(len(train), 'changeset')}"
 
-    def _hold_until_one_mends(self, rest: list[Composed], base: Sha, check: Owed, hold: Hold) -> None:
+    def _hold_until_one_mends(self, rest: list[Composed], base: Sha, check: RequiredCheck, hold: Hold) -> None:
         """On a broken base each is tried once, by itself. A search for each in turn would cost several times that."""
         for composed in rest:
             if not isinstance(run_on(self.context, base, composed.changeset, check), checks.Failed):
@@ -112,7 +112,7 @@ class _Train:
         context, base = self.context, self.context.base
         context.control.say("merging the train")
         train: list[Composed] = []
-        surroundings = Surroundings(context.repository, base.target) if self.lands and not base.remote else None
+        surroundings = CheckoutState(context.repository, base.target) if self.lands and not base.remote else None
         with merger(context.repository, context.project.worktrees, base.commit) as merge:
             for changeset in changesets:
                 if missing := self._lacks(changeset, train):
@@ -120,7 +120,7 @@ class _Train:
                         self._refuse_promotion(changeset, f"it comes after {listing(missing)}")
                     continue
                 composed = compose(context, merge, train[-1].commit if train else base.commit, changeset)
-                if isinstance(composed, Setback) or self._strays(composed):
+                if isinstance(composed, Rework) or self._strays(composed):
                     if train:  # Behind others it only waits: what it clashes with may yet fail to land.
                         continue
                     self._return_to_gate(changeset, composed)
@@ -176,11 +176,11 @@ class _Train:
             delays.overtaken(context, [composed.changeset for composed in train])
         return tip
 
-    def _return_to_gate(self, changeset: Changeset, composed: Composed | Setback) -> None:
+    def _return_to_gate(self, changeset: Changeset, composed: Composed | Rework) -> None:
         """The gate finds the same conflict or stray path on this base, and knows whom to tell."""
         why = f"it no longer merges as it did onto {self.context.base.target}"
         if self.promotes:
-            findings = [*composed.findings.values()] if isinstance(composed, Setback) else []
+            findings = [*composed.findings.values()] if isinstance(composed, Rework) else []
             self._refuse_promotion(changeset, findings[0][0].text if findings else why)
         else:
             self._record(changeset, ev.ChecksVoided(tasks=changeset.ids, why=why))
@@ -195,7 +195,7 @@ class _Train:
             if operations.still_queued(tx, changeset):
                 tx.append(event)
 
-    def _set_back(self, changeset: Changeset, cause: Setback | Hold) -> None:
+    def _set_back(self, changeset: Changeset, cause: Rework | Hold) -> None:
         if self.promotes and isinstance(cause, Hold):
             self._refuse_promotion(changeset, cause.reason)
             return

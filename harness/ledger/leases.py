@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.ledger.database import Database, Sql
-from harness.ledger.postgres import LAPSED, WRITING, Line, Postgres
+from harness.ledger.postgres import LAPSED, WRITING, Postgres, SharedConnection
 from harness.model.base.errors import HarnessError
 from harness.system.process import deadline
 
@@ -24,7 +24,7 @@ class Lease:
     def __init__(self, database: Database, id: str, machine: str, seconds: float, file: Path) -> None:
         assert isinstance(database, Postgres)
         self.id, self.file, self.seconds = id, file, seconds
-        self._machine, self._token, self._line = machine, secrets.token_hex(16), Line(database)
+        self._machine, self._token, self._line = machine, secrets.token_hex(16), SharedConnection(database)
         self.is_lost = False
         self._reasons: list[None] = []
         self._released, self._turn = threading.Event(), threading.Lock()

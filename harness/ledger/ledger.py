@@ -15,7 +15,7 @@ from harness.model.base.secrets import Secrets
 from harness.model.records.events import Entry, Event
 
 
-class Deposed(Refused):
+class LeadershipLost(Refused):
     pass
 
 
@@ -83,7 +83,7 @@ class Ledger:
         with self.database.transaction(writes=True) as sql:
             if self.fence and not self.fence(sql):
                 message = "another controller has taken over, so this one writes and lands nothing more."
-                raise Deposed("controller.deposed", message, "harness run --standby")
+                raise LeadershipLost("controller.deposed", message, "harness run --standby")
             yield Writer(sql, self.secrets)
 
     def require_lead(self) -> None:
@@ -91,7 +91,7 @@ class Ledger:
             pass
 
     @contextmanager
-    def rehearse(self) -> Iterator[Writer]:
+    def write_and_roll_back(self) -> Iterator[Writer]:
         """A write that is undone at its end."""
         with self.write() as writer:
             writer.sql.rows("SAVEPOINT rehearsal")

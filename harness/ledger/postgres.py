@@ -111,7 +111,7 @@ def _rows(cursor: psycopg.Cursor[Any]) -> Callable[[Sequence[Any]], Any]:
     return _row_type(tuple(column.name for column in cursor.description or ()))
 
 
-class Line:
+class SharedConnection:
     """One connection, which threads take turns on and which is opened again when it is found broken."""
 
     def __init__(self, database: "Postgres", *, prepares: bool = True) -> None:
@@ -180,7 +180,7 @@ class Postgres(Database):
         self._place += f"/{name}" if (name := given.get("dbname")) else ""
         self._turn = f"SELECT pg_advisory_xact_lock({int(digest(self.schema)[:15], 16)})"
         self.patience = Patience()
-        self._line, self._is_known = Line(self), False
+        self._line, self._is_known = SharedConnection(self), False
         self.once_open: Callable[[], None] | None = None
         self.store = self._blobs = _Blobs(self)
 
@@ -206,7 +206,7 @@ class Postgres(Database):
     @contextmanager
     def unprepared(self) -> Iterator[PostgresSql]:
         """Whatever format the ledger is in, or if there is none."""
-        line = Line(self, prepares=False)
+        line = SharedConnection(self, prepares=False)
         try:
             with line.transaction() as sql:
                 yield sql
@@ -276,7 +276,7 @@ class _Blobs(Store):
     """On a connection of its own, so that a large log never holds the ledger's writers up."""
 
     def __init__(self, database: Postgres) -> None:
-        self.line = Line(database)
+        self.line = SharedConnection(database)
 
     def read(self, digest: Digest) -> bytes | None:
         with self.line.transaction() as sql:

@@ -16,8 +16,8 @@ from harness.model.gate.verdicts import is_owners_rejection
 from harness.model.records.availability import Availability
 from harness.model.records.events import DecisionWithdrawn, Entry, Event, ReviewRecorded, read_event
 from harness.model.records.hosts import Host
-from harness.model.records.negotiation import Talks
-from harness.model.records.pull import Pull, Rest
+from harness.model.records.negotiation import NegotiationState
+from harness.model.records.pull import Backoff, Pull
 from harness.model.records.spend import Spend
 from harness.model.records.work import CheckRun, Landing, Operation, Preview, Review
 from harness.model.tasks.states import FINISHED, State
@@ -151,12 +151,12 @@ class Reader(Docs):
         where = "id IN (SELECT other FROM links WHERE kind = 'party' AND task = :id)"
         return self._docs(Contract, f"contracts WHERE {where} ORDER BY id", id=task)
 
-    def find_talks(self, contract: ContractId) -> Talks | None:
+    def find_talks(self, contract: ContractId) -> NegotiationState | None:
         """They outlast a contract's retirement."""
-        return self._doc(Talks, "talks", contract)
+        return self._doc(NegotiationState, "talks", contract)
 
-    def talks(self, contract: ContractId) -> Talks:
-        return self._docs(Talks, "talks WHERE id = :id", id=contract)[0]
+    def talks(self, contract: ContractId) -> NegotiationState:
+        return self._docs(NegotiationState, "talks WHERE id = :id", id=contract)[0]
 
     def obligations(self) -> dict[str, Obligation]:
         return {row["id"]: Obligation(**row) for row in self.sql.each("SELECT id, text, quote FROM obligations")}
@@ -177,7 +177,7 @@ class Reader(Docs):
     def running(self) -> list[Operation]:
         return self._docs(Operation, "operations WHERE running = 1 ORDER BY seq")
 
-    def errands(self) -> list[Operation]:
+    def standalone_operations(self) -> list[Operation]:
         return self._docs(Operation, "operations WHERE running = 2 ORDER BY seq")
 
     def ended_attempts(self) -> list[Operation]:
@@ -270,8 +270,8 @@ class Reader(Docs):
     def live_pulls(self) -> list[Pull]:
         return self._docs(Pull, "pulls WHERE live = 1 ORDER BY seq")
 
-    def forge_rest(self) -> Rest | None:
-        return Rest.model_validate_json(doc) if (doc := self.setting("forge")) else None
+    def forge_rest(self) -> Backoff | None:
+        return Backoff.model_validate_json(doc) if (doc := self.setting("forge")) else None
 
     def intended_landings(self) -> list[Landing]:
         return self._docs(Landing, "landings WHERE state = 'intended'")
@@ -291,7 +291,7 @@ class Reader(Docs):
         return [Host(**{name: getattr(each, name) for name in fields}) for each in host_statuses(self.sql)]
 
     def on_host(self, host: str) -> list[Operation]:
-        return [each for each in (*self.running(), *self.errands()) if each.host == host]
+        return [each for each in (*self.running(), *self.standalone_operations()) if each.host == host]
 
     def unmoved(self, tasks: Iterable[Task]) -> bool:
         return all(self.task(task.id).version == task.version for task in tasks)

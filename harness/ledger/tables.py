@@ -66,7 +66,7 @@ class ContractRow(SQLModel, table=True):
     doc: str = Field(sa_type=Text)
 
 
-class TalksRow(SQLModel, table=True):
+class NegotiationRow(SQLModel, table=True):
     __tablename__ = "talks"
     id: str = Field(primary_key=True)
     doc: str = Field(sa_type=Text)

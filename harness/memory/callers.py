@@ -15,7 +15,7 @@ from harness.model.base.errors import Refused
 from harness.model.base.fields import Model
 from harness.model.base.ids import ClaimId, OperationId, TaskId
 from harness.model.base.redaction import redacted, refuse_secrets
-from harness.model.base.text import harmless
+from harness.model.base.text import sanitize
 from harness.model.memory.authors import Author, Viewer
 from harness.model.records import events as ev
 from harness.model.records.brief import Brief
@@ -125,4 +125,4 @@ def _harmless(value: Any) -> Any:
         return {key: _harmless(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_harmless, value))
-    return harmless(value) if isinstance(value, str) else value
+    return sanitize(value) if isinstance(value, str) else value

@@ -7,7 +7,7 @@ from harness.ledger.ledger import Writer
 from harness.memory.callers import OWNER, Caller, taken_in, viewer_of, writing
 from harness.memory.showing import look_up
 from harness.model.base.errors import BadInput, Refused
-from harness.model.base.text import harmless
+from harness.model.base.text import sanitize
 from harness.model.memory.facts import Fact, NewFact, Source, may_replace, named, proposed, stance_of
 from harness.model.memory.recalled import Recalled
 from harness.model.records.events import FactRecorded
@@ -117,4 +117,4 @@ def _ruling(project: Project, verb: str, id: str) -> Iterator[tuple[Writer, Fact
 
 
 def _reason(why: str | None, otherwise: str) -> str:
-    return f"{otherwise}: {harmless(why)}" if why else otherwise
+    return f"{otherwise}: {sanitize(why)}" if why else otherwise

@@ -9,7 +9,7 @@ from harness.ledger.reader import Reader
 from harness.memory.callers import Caller, taken_in, writing
 from harness.model.base.errors import Refused
 from harness.model.base.ids import TaskId
-from harness.model.base.text import harmless
+from harness.model.base.text import sanitize
 from harness.model.gate import measures
 from harness.model.memory.evidence import WITHHELD, Footprint, failed_test, footprint_of, reason_to_apply
 from harness.model.memory.lessons import Lesson, NewLesson, Tests, proposed
@@ -65,12 +65,12 @@ def counter(project: Project, id: str, task: str, why: str) -> Lesson:
     with _deciding(project, "doubt", id) as (tx, lesson):
         if lesson.state not in ("trial", "active") or not reason_to_apply(lesson, footprint_of(tx.task(task))):
             raise Refused("lesson.not-given", f"{id} is not given to work like {task}.", f"harness lesson show {id}")
-        return count_against(tx, lesson, tx.task(task), harmless(why[:1000]))
+        return count_against(tx, lesson, tx.task(task), sanitize(why[:1000]))
 
 
 def retire(project: Project, id: str, why: str | None) -> Lesson:
     with _deciding(project, "retire", id) as (tx, lesson):
-        return _record(tx, lesson.but(state="retired", why=harmless(why or "the owner retired it")), "is retired")
+        return _record(tx, lesson.but(state="retired", why=sanitize(why or "the owner retired it")), "is retired")
 
 
 def note_who_got_them(tx: Writer, brief: Brief) -> None:

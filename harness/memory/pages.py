@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 
-from harness.model.base.text import harmless, listing, one_line
+from harness.model.base.text import listing, one_line, sanitize
 from harness.model.memory.handoffs import STANDING_BRIEF, Handoff, Observation, Recheck
 from harness.model.memory.messages import Message
 from harness.model.memory.recalled import Advice, Recalled
@@ -35,7 +35,7 @@ def stamp(at: float) -> str:
 
 def said(text: str) -> str:
     """A quotation, in which no line is a heading even to a reader that renders it."""
-    lines = _MARKUP.sub(r"\1\\", harmless(text).strip()).splitlines()
+    lines = _MARKUP.sub(r"\1\\", sanitize(text).strip()).splitlines()
     return "\n".join(f"> {line}".rstrip() for line in lines)
 
 
@@ -44,11 +44,11 @@ def unescaped(text: str) -> str:
 
 
 def inline(text: str) -> str:
-    return _MARKUP.sub(r"\1\\", one_line(harmless(text), 20_000))
+    return _MARKUP.sub(r"\1\\", one_line(sanitize(text), 20_000))
 
 
 def code(text: str) -> str:
-    line = harmless(text).strip().replace("\n", " ")
+    line = sanitize(text).strip().replace("\n", " ")
     ticks = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 

@@ -9,7 +9,7 @@ from harness.memory.callers import Caller
 from harness.model.base.errors import BadInput
 from harness.model.base.fields import Command
 from harness.model.base.ids import Sha
-from harness.model.base.text import harmless
+from harness.model.base.text import sanitize
 from harness.model.memory.handoffs import Handoff, Observation, Outcome, Recheck, allowed, kept_of, outcome_of
 from harness.model.records.events import ObservationRechecked
 from harness.project.project import Project
@@ -39,7 +39,7 @@ def resume(project: Project, caller: Caller, scope: str) -> list[Handoff]:
         with project.ledger.read() as reader:
             task = reader.find_task(scope)
         # With no policy, no command is allowed.
-        with suppress(BadInput), Context.passing(project, project.footing().base, "recheck") as context:
+        with suppress(BadInput), Context.passing(project, project.build_base().base, "recheck") as context:
             commit = task.work.commit if task and task.work and not task.landed else context.base.commit
             project.obtain(commit)
             recheck(context, scope, commit)
@@ -86,7 +86,7 @@ def _run(context: Context, command: Command, commit: Sha) -> _Printed:
         ran = workspace.run(command, context.policy.memory.recheck_time, apart=True)
 
     def text(stream: bytes) -> str:
-        return harmless(decoded(context.redact(stream))[-_LONGEST_OUTPUT:].replace(f"{workspace.worktree.path}/", ""))
+        return sanitize(decoded(context.redact(stream))[-_LONGEST_OUTPUT:].replace(f"{workspace.worktree.path}/", ""))
 
     if ran.exit.cause != "exit":
         return _Printed(None, f"it {ran.exit}")

@@ -13,7 +13,7 @@ from harness.model.base import documents
 from harness.model.base.errors import BadInput, did_you_mean
 from harness.model.base.fields import Name, Written
 from harness.model.base.ids import digest
-from harness.model.base.text import harmless, listing, one_line, slug
+from harness.model.base.text import listing, one_line, sanitize, slug
 from harness.model.memory.authors import Author
 from harness.model.memory.facts import Fact, Source, named
 from harness.model.memory.passages import passages
@@ -123,7 +123,7 @@ def _read(project: Project, name: str, folder: Path, files: dict[str, tuple[int,
         except (OSError, BadInput):
             unread.append(one_line(path))
             continue
-        text = project.ledger.secrets.redact(harmless(text.replace("\r", "\n")).encode()).decode()
+        text = project.ledger.secrets.redact(sanitize(text.replace("\r", "\n")).encode()).decode()
         source = Source(author=author, at=max(changed, 0) / 1e9, evidence=one_line(path, 300))
         for passage in passages(re.sub(r"(?m)^> ?", "", text) if is_export else text):
             facts.append(named(Fact(id="", type="note", text=passage, sources=(source,), origin=name)))

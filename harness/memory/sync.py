@@ -16,7 +16,7 @@ from harness.model.memory.handoffs import Save
 from harness.model.records.events import HandoffSaved, LessonRecorded
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.system.git.machine_refs import Shelf
+from harness.system.git.machine_refs import MachineRef
 from harness.system.process.files import write_atomically
 from harness.system.process.launch import read
 from harness.tasks.writes import write
@@ -54,14 +54,14 @@ def push(project: Project, remote: str | None, *, withdraw: bool = False) -> Pus
     remote, machine, shared = _remote(project, remote), _machine(project), own_share(project)
     shared = shared.but(facts=(), saves=(), lessons=()) if withdraw else shared
     files = {f"{machine}/memory.json": shared.model_dump_json(indent=1, exclude_defaults=True).encode()}
-    changed = Shelf(project.repository, remote, REF).put(files, f"Memory of {machine}")
+    changed = MachineRef(project.repository, remote, REF).put(files, f"Memory of {machine}")
     return Pushed(remote, machine, changed, len(shared.facts), len(shared.saves), len(shared.lessons))
 
 
 def pull(project: Project, remote: str | None) -> Pulled:
     require_owner("pull memory")
     pulled, own, others = Pulled(_remote(project, remote)), _machine(project), {}
-    shelf = Shelf(project.repository, pulled.remote, REF)
+    shelf = MachineRef(project.repository, pulled.remote, REF)
     tip = shelf.fetch()
     for path, size in shelf.sizes(tip).items() if tip else ():
         if (found := re.fullmatch(r"([0-9a-f]{12})/memory\.json", path)) and found[1] != own:

@@ -18,7 +18,7 @@ from harness.model.base.secrets import secrets_in
 from harness.model.base.text import slug
 from harness.model.config.policy import Base, Policy, in_force, read_policy, remote_in
 from harness.model.records.events import TargetSet
-from harness.model.scheduling.build_base import Footing, footing
+from harness.model.scheduling.build_base import BuildBase, choose_build_base
 from harness.project.home import Home
 from harness.project.ledgers import database_of
 from harness.project.policy_file import policy_file
@@ -222,10 +222,12 @@ class Project:
             return f"git push {remote} {self.target}:harness-policy, merge that by a pull request, and git pull"
         return f"git push {remote} {self.target}"
 
-    def footing(self) -> Footing:
+    def build_base(self) -> BuildBase:
         base = self.base()
         with self.ledger.read() as reader:
-            found = footing(base, reader.preview(), reader.open_tasks() if base.policy.land == "branch" else ())
+            found = choose_build_base(
+                base, reader.preview(), reader.open_tasks() if base.policy.land == "branch" else ()
+            )
         self.obtain(found.base.commit)
         return found
 

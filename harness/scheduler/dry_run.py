@@ -31,20 +31,20 @@ class WouldWait:
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class DryRun:
     start: list[WouldStart]
     wait: list[WouldWait]
     problems: list[str]
     """Why a real run would refuse to begin."""
 
 
-def rehearse(project: Project, plan_file: Path | None, workers: int | None) -> Rehearsal:
+def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None) -> DryRun:
     """The first decision of a run. The plan is loaded, and then unloaded."""
     require_owner("rehearse a run")
     base, (plan, source) = project.base(), read_with_source(plan_file) if plan_file else (None, "")
     unbilled = snapshots.subscribed(project, base)
     landed = landed_contracts(project, plan) if plan else {}
-    with project.ledger.rehearse() as tx:
+    with project.ledger.write_and_roll_back() as tx:
         if plan:
             load(tx, plan, source, base.policy, landed)
         lift_holds(tx)
@@ -58,4 +58,4 @@ def rehearse(project: Project, plan_file: Path | None, workers: int | None) -> R
         else:
             agent = step.agent.name if isinstance(step, steps.Attempt) else None
             start += [WouldStart(task.id, kind_of(step), agent, step.reason) for task in step.tasks]
-    return Rehearsal(start, wait, [problem.message for problem in preflight.problems(project, base)])
+    return DryRun(start, wait, [problem.message for problem in preflight.problems(project, base)])

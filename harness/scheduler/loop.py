@@ -32,9 +32,9 @@ from harness.scheduler import snapshot as snapshots
 from harness.scheduler.auditing import Auditor
 from harness.scheduler.backlog import Backlog
 from harness.scheduler.disks import DiskWatch, find_full, find_move
-from harness.scheduler.maintenance import Upkeep
+from harness.scheduler.maintenance import Maintenance
 from harness.scheduler.mending import mend_tables
-from harness.scheduler.perform import Performance, perform, performance_of, resumption
+from harness.scheduler.perform import Handler, choose_handler, choose_resume_handler, perform
 from harness.scheduler.poller import Poller
 from harness.system.git.remote import Unreachable
 from harness.system.process.awake import Awake
@@ -67,7 +67,7 @@ class Controller:
         self.error: Exception | None = None
         with project.ledger.read() as reader:
             self.first_seq, self._unfinished = reader.head()[0], reader.running()
-        self._upkeep = Upkeep(project, self.first_seq, lane_only=mode == "lane-only")
+        self._maintenance = Maintenance(project, self.first_seq, lane_only=mode == "lane-only")
 
     async def run(self, base: Base) -> None:
         """Returns after a signal once every agent has stopped, or, unless watching, when only the owner can go on."""
@@ -85,7 +85,7 @@ class Controller:
         self.error = find_move(self._project) or self.error
         how = f"failed ({self.error})" if self.error else "was stopped" if self.interrupted else "has ended"
         with suppress(HarnessError, OSError):  # The ledger may be what failed.
-            self._upkeep.finish(how)
+            self._maintenance.finish(how)
             self._follow([])
 
     def _resume(self, group: TaskGroup, base: Base, operations: Iterable[Operation]) -> None:
@@ -93,7 +93,7 @@ class Controller:
             if not (
                 operation.host or operation.id in self._running or (operation.launch and self._mode == "lane-only")
             ):
-                self._start(group, base, operation, resumption(operation))
+                self._start(group, base, operation, choose_resume_handler(operation))
 
     async def _turn_or_wait(self, group: TaskGroup) -> bool:
         """Take a turn, and return whether to go on. A server that has gone away, or a full disk, is waited for."""
@@ -132,7 +132,7 @@ class Controller:
             await anyio.lowlevel.checkpoint()
         elif busy or (self._mode == "watch" and not self._is_ending):
             if not busy:
-                self._upkeep.at_rest()
+                self._maintenance.at_rest()
             await self._sleep(min(decision.wake_at or math.inf, self._look_again))
         else:
             return False
@@ -176,21 +176,21 @@ class Controller:
         for operation in self._running.keys() & set(decision.stop):  # A host stops its own.
             self._running[operation][1].stop.set()
         if (decision.steps or self._running) and self._disks.is_full():
-            self._upkeep.send_notices(snapshot)
+            self._maintenance.send_notices(snapshot)
             return replace(decision, steps=(), wake_at=time.time() + _RECONNECT)
-        self._upkeep.after_deciding(snapshot, decision)
+        self._maintenance.after_deciding(snapshot, decision)
         if not self._poller.error:
             self._poller.start_if_due(
                 snapshot.base, routinely=self._mode == "watch" or bool(snapshot.running or decision.wake_at)
             )
-        if self._upkeep.is_obstructed:
+        if self._maintenance.is_obstructed:
             self._look_again = time.time() + _CHECKOUT_POLL
         for step, started in operations.take(self._project, decision.steps, snapshot) if decision.steps else ():
             if started.host:
                 self._hosted.append(started)
             else:
                 self._start(
-                    group, snapshot.base_for(step), started, performance_of(step), has_hosts=bool(snapshot.hosts)
+                    group, snapshot.base_for(step), started, choose_handler(step), has_hosts=bool(snapshot.hosts)
                 )
         return decision
 
@@ -209,7 +209,7 @@ class Controller:
             return self._snapshot(group)
         if self._project.is_shared:  # An intent may have been committed just as the server went away.
             self._resume(group, base, snapshot.running)
-            self._project.obtain(snapshot.preview.commit if snapshot.preview and snapshot.footing.tasks else None)
+            self._project.obtain(snapshot.preview.commit if snapshot.preview and snapshot.build_base.tasks else None)
         # An operation keeps its slot until it has cleaned up, so that the next one can have its worktree.
         hosted, self._hosted = self._hosted, [operation for operation in snapshot.running if operation.host]
         if ended := [each for each in hosted if each.kind == "check" and each not in self._hosted]:
@@ -236,7 +236,7 @@ class Controller:
         return leases
 
     def _start(
-        self, group: TaskGroup, base: Base, operation: Operation, work: Performance, *, has_hosts: bool = False
+        self, group: TaskGroup, base: Base, operation: Operation, work: Handler, *, has_hosts: bool = False
     ) -> None:
         context = Context(self._project, base, operation.id, has_hosts=has_hosts)
         self._running[operation.id] = operation, context.control
@@ -268,7 +268,7 @@ class Controller:
                     return
                 with self._project.ledger.read() as reader:
                     seen = reader.head(), reader.sql.standings()
-                self._upkeep.while_waiting()
+                self._maintenance.while_waiting()
                 if (*seen, self._tip()) != self._seen or (self._project.lease and self._project.lease.is_lost):
                     return
 
@@ -289,7 +289,7 @@ class Controller:
         """Handle a signal at once. The receiver hears of it too, but not while this thread is blocked."""
         self.interrupted = True
         self._project.ledger.database.patience.shorten()
-        self._upkeep.hurry()
+        self._maintenance.hurry()
 
     def _stop(self, error: Exception | None) -> None:
         self.error = self.error or error

@@ -24,7 +24,7 @@ from harness.tasks.writes import write
 _EVERY = 60.0
 
 
-class Upkeep:
+class Maintenance:
     def __init__(self, project: Project, first_seq: int, *, lane_only: bool) -> None:
         self._project, self._told_up_to, self._lane_only = project, first_seq, lane_only
         self._notifier = Notifier(project)
@@ -37,7 +37,7 @@ class Upkeep:
     def after_deciding(self, snapshot: Snapshot, decision: Decision) -> None:
         project, self._last = self._project, snapshot
         self._has_worked |= bool(decision.steps)
-        obstacle = publish(project.repository, snapshot.footing) if snapshot.base.policy.land == "branch" else None
+        obstacle = publish(project.repository, snapshot.build_base) if snapshot.base.policy.land == "branch" else None
         set_alert(project, "preview", obstacle)
         self.is_obstructed = obstacle is not None
         if self._lane_only:

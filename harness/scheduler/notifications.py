@@ -13,7 +13,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from harness.ledger.ledger import Deposed
+from harness.ledger.ledger import LeadershipLost
 from harness.ledger.status import InboxItem, inbox
 from harness.model.base.fields import Command
 from harness.model.base.ids import TaskId, digest
@@ -116,7 +116,7 @@ class Notifier:
         try:
             with self._project.ledger.write() as tx:
                 tx.append(event)
-        except Deposed:
+        except LeadershipLost:
             raise
         except Exception as error:
             _LOG.warning("%s; the ledger could not record that: %s", tell(event), error)

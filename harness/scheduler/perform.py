@@ -44,8 +44,8 @@ from harness.tasks.lost_work import drop_dead_refs
 from harness.tasks.writes import write
 
 _RECONNECT = 0.5
-Performance = Callable[[Context, Operation], None]
-_ROLES: dict[str, tuple[Callable[..., None], Performance]] = {
+Handler = Callable[[Context, Operation], None]
+_ROLES: dict[str, tuple[Callable[..., None], Handler]] = {
     "build": (build, collect_build),
     "review": (review, collect_review),
     "negotiate": (negotiate, collect_turn),
@@ -55,7 +55,7 @@ _ROLES: dict[str, tuple[Callable[..., None], Performance]] = {
 """How to carry an attempt out, and how to collect one that has been launched."""
 
 
-def performance_of(step: steps.Start) -> Performance:
+def choose_handler(step: steps.Start) -> Handler:
     if isinstance(step, steps.RunTrain):
         return partial(run_train, step=step)
     if isinstance(step, steps.LookAhead):
@@ -63,7 +63,7 @@ def performance_of(step: steps.Start) -> Performance:
     return partial(_begin, changeset=step.changeset)
 
 
-def begin_as_it_stands(context: Context, operation: Operation) -> None:
+def run_operation_from_ledger(context: Context, operation: Operation) -> None:
     """For a host, which has only the ledger to go by."""
     if operation.order:
         return carry_out_order(context, operation)
@@ -83,12 +83,12 @@ def _begin(context: Context, operation: Operation, changeset: Changeset) -> None
     return _ROLES[form][0](context, operation, changeset)
 
 
-def resumption(operation: Operation) -> Performance:
+def choose_resume_handler(operation: Operation) -> Handler:
     """For what an earlier process left open. An agent is adopted, alive or not; anything else is done again."""
     return _adopt if operation.launch else _abandon
 
 
-def perform(context: Context, operation: Operation, work: Performance, leaving: threading.Event) -> None:
+def perform(context: Context, operation: Operation, work: Handler, leaving: threading.Event) -> None:
     """Carry the operation out. An outage is treated as a crash: when it is over, the operation resumes from its record.
 
     If the process is `leaving` before then, that is left to the next one.
@@ -99,7 +99,7 @@ def perform(context: Context, operation: Operation, work: Performance, leaving: 
             if is_resumed:
                 with context.project.ledger.read() as reader:
                     operation = reader.operation(operation.id)
-                work = resumption(operation)
+                work = choose_resume_handler(operation)
             if operation.is_open:
                 _see_through(context, operation, work)
             break
@@ -138,7 +138,7 @@ def waited_out(project: Project, operation: Operation, error: Exception, leaving
     return False
 
 
-def _see_through(context: Context, operation: Operation, work: Performance) -> None:
+def _see_through(context: Context, operation: Operation, work: Handler) -> None:
     project = context.project
     try:
         work(context, operation)
@@ -208,7 +208,11 @@ def _abandon(context: Context, operation: Operation) -> None:
         with suppress(Unreachable):
             finish_landings(context.project)
     with context.project.ledger.read() as reader:
-        orders = [each for each in reader.errands() if each.order and set(each.order.tree.tasks) & set(operation.tasks)]
+        orders = [
+            each
+            for each in reader.standalone_operations()
+            if each.order and set(each.order.tree.tasks) & set(operation.tasks)
+        ]
     for order in orders:
         operations.interrupt(context.project, order)
     raise launch.Stopped

@@ -55,7 +55,7 @@ def take(
         availability=reader.availability(),
         spent=reader.spent(),
         subscribed=unbilled,
-        errands=tuple(each.grant for each in reader.errands()),
+        standalone_grants=tuple(each.grant for each in reader.standalone_operations()),
         preview=reader.preview(),
         talks={
             c.id: reader.talks(c.id)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from harness.ledger.ledger import Writer
 from harness.model.base.ids import TaskId
-from harness.model.base.text import harmless, listing, one_line, tail
+from harness.model.base.text import listing, one_line, sanitize, tail
 from harness.model.memory import evidence, facts, handoffs
 from harness.model.memory.authors import HARNESS, Author
 from harness.model.memory.lessons import Lesson
@@ -44,7 +44,7 @@ def count_against(tx: Writer, lesson: Lesson, task: Task, why: str) -> Lesson:
 
 def _note(tx: Writer, author: Author, new: facts.NewFact) -> None:
     source = facts.Source(author=author, at=tx.now, evidence=f"the ledger, up to event {tx.head()[0]}")
-    knowledge.record(tx, facts.proposed(new.but(text=harmless(new.text)), source, {}))
+    knowledge.record(tx, facts.proposed(new.but(text=sanitize(new.text)), source, {}))
 
 
 def _from_setback(tx: Writer, task: Task, finding: Finding, is_own_fault: bool) -> None:
@@ -81,9 +81,9 @@ def _after_building(tx: Writer, attempt: Operation, end: ev.OperationEnded) -> N
 def leave_handoff(tx: Writer, task: Task, journal: str, more: Sequence[str] = ()) -> None:
     kept = [f"The work so far is kept as {task.work.ref}."] if task.work else []
     last = tx.memory.current(task.id)
-    sections = handoffs.mechanical(harmless("\n".join([f"{journal.rstrip('.')}.", *kept, *more])), last)
+    sections = handoffs.mechanical(sanitize("\n".join([f"{journal.rstrip('.')}.", *kept, *more])), last)
     save = handoffs.saved(
-        task.id, sections, harmless(journal), HARNESS.but(task=task.id), tx.now, [last.id] if last else []
+        task.id, sections, sanitize(journal), HARNESS.but(task=task.id), tx.now, [last.id] if last else []
     )
     tx.append(ev.HandoffSaved(tasks=(task.id,), save=save))
 

@@ -17,7 +17,7 @@ from harness.model.scheduling.decide import is_wanted
 from harness.model.scheduling.grants import run_caps
 from harness.model.tasks.states import State
 from harness.model.tasks.status import RUN
-from harness.model.tasks.task import Changeset, Hold, Setback
+from harness.model.tasks.task import Changeset, Hold, Rework
 from harness.project.project import Project
 from harness.system.process.job import JobFolder
 from harness.tasks import claims, hosting
@@ -104,7 +104,7 @@ def _conclude(tx: Writer, step: steps.Conclusion, snapshot: steps.Snapshot) -> N
         case steps.Enqueue():
             tx.append(ev.ChangesetApproved(tasks=tasks, subject=step.changeset.subject))
         case steps.SendBack():
-            setback = Setback(findings=verdicts.assign(step.review, step.changeset))
+            setback = Rework(findings=verdicts.assign(step.review, step.changeset))
             send_back(tx, setback, snapshot.base.policy)
         case steps.VoidChecks():
             tx.append(ev.ChecksVoided(tasks=tasks, why=step.reason))

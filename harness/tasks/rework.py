@@ -4,22 +4,22 @@ from collections.abc import Sequence
 
 from harness.ledger.ledger import Writer
 from harness.model.base.ids import TaskId
-from harness.model.base.text import count, cut_short, harmless, one_line, tail
+from harness.model.base.text import count, cut_short, one_line, sanitize, tail
 from harness.model.config.policy import Limits, Policy
 from harness.model.records.events import FailureCounted, FindingsRaised, QuestionLapsed, TaskAsked, TaskHeld
 from harness.model.records.work import Finding, Operation
-from harness.model.tasks.task import ASKS, Hold, Question, Setback
+from harness.model.tasks.task import ASKS, Hold, Question, Rework
 from harness.tasks import delivery
 
 
-def set_back(tx: Writer, tasks: Sequence[TaskId], cause: Setback | Hold, policy: Policy) -> None:
+def set_back(tx: Writer, tasks: Sequence[TaskId], cause: Rework | Hold, policy: Policy) -> None:
     if isinstance(cause, Hold):
         tx.append(TaskHeld(tasks=tuple(tasks), hold=cause))
     else:
         send_back(tx, cause, policy)
 
 
-def send_back(tx: Writer, setback: Setback, policy: Policy) -> None:
+def send_back(tx: Writer, setback: Rework, policy: Policy) -> None:
     """Each task gets another round with its findings, or is parked if it has had them all."""
     for task_id, findings in setback.findings.items():
         task = tx.task(task_id)
@@ -50,8 +50,8 @@ def park(tx: Writer, tasks: Sequence[TaskId], reason: str) -> None:
 def ask(tx: Writer, attempt: Operation, asked: str, summary: str | None, policy: Policy) -> None:
     """A builder has stopped for an answer. If it put the question to another task, that task's agent is asked first."""
     assert attempt.agent
-    task, asked = tx.task(attempt.tasks[0]), harmless(asked)
-    said = harmless(tail(summary, 1500)) if summary and harmless(summary).strip() != asked else None
+    task, asked = tx.task(attempt.tasks[0]), sanitize(asked)
+    said = sanitize(tail(summary, 1500)) if summary and sanitize(summary).strip() != asked else None
     sent = [m for m in tx.memory.messages_from(task.id) if m.sender.attempt == attempt.id and m.kind != "answer"]
     waiting = [message for message in sent if message.wants_an_answer]
     unseen = [m for m in tx.memory.messages_to(task.id) if not m.read and m.answers in {each.id for each in sent}]

@@ -8,8 +8,8 @@ from harness.model.base.errors import Refused
 from harness.model.base.ids import TaskId
 from harness.model.records.events import LandingRegained, TaskMoved
 from harness.model.tasks.states import State, is_legal
-from harness.model.tasks.status import standing
-from harness.model.tasks.task import Standing, Task
+from harness.model.tasks.status import derive_status
+from harness.model.tasks.task import DerivedStatus, Task
 from harness.project.project import Project
 from harness.tasks.learning import learn
 
@@ -36,11 +36,11 @@ def settle(tx: Writer) -> None:
             prerequisites = tx.prerequisites(changeset)
             settled.update(changeset.ids)
             for task in changeset.tasks:
-                if (new := standing(task, changeset, prerequisites)) != task.standing:
+                if (new := derive_status(task, changeset, prerequisites)) != task.standing:
                     _move(tx, task, new)
 
 
-def _move(tx: Writer, task: Task, new: Standing) -> None:
+def _move(tx: Writer, task: Task, new: DerivedStatus) -> None:
     if task.landing and new.state is not State.QUEUED:
         message = f"{task.id} is being landed at this moment, so it cannot be changed."
         raise Refused("task.landing", message, "look again with `harness status`; `harness run` finishes a landing")

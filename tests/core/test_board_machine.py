@@ -33,7 +33,7 @@ from harness.model.records.work import Actor, Candidate, Checked, Finding, Landi
 from harness.model.scheduling import steps
 from harness.model.scheduling.decide import decide
 from harness.model.tasks.states import FINISHED, State
-from harness.model.tasks.task import Setback
+from harness.model.tasks.task import Rework
 from harness.project.home import Home
 from harness.project.project import Project
 from harness.scheduler.snapshot import take
@@ -126,7 +126,7 @@ class Board(RuleBasedStateMachine):
             elif how == "lost":
                 count_failure(tx, tasks, "lost", POLICY.limits)
             elif how == "badly":
-                send_back(tx, Setback(findings={tasks[-1]: [finding]}), POLICY)
+                send_back(tx, Rework(findings={tasks[-1]: [finding]}), POLICY)
             elif operation.kind == "build":
                 tx.append(ev.CandidateSubmitted(tasks=tasks, candidate=self.candidate(operation.agent)))
             else:

@@ -9,7 +9,7 @@ from harness.model.scheduling.decide import decide
 from harness.model.scheduling.priority import AGEING
 from harness.model.scheduling.steps import Attempt, Snapshot
 from harness.model.tasks.states import TRANSITIONS, State
-from harness.model.tasks.task import Standing, Task, changesets
+from harness.model.tasks.task import DerivedStatus, Task, changesets
 
 POLICY = Policy(
     check=(),
@@ -19,7 +19,7 @@ POLICY = Policy(
 
 
 def task(id, state=State.READY, since=0, **spec):
-    standing = Standing(state=state, reason="")
+    standing = DerivedStatus(state=state, reason="")
     return Task(spec=TaskSpec(id=id, title=id, **spec), position=ord(id[0]), standing=standing, since=since)
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.memory import pages
-from harness.model.base.text import harmless
+from harness.model.base.text import sanitize
 from tests.support.project import rejects, reports, write
 
 pytestmark = pytest.mark.both_databases
@@ -40,7 +40,7 @@ HOSTILE = (
     ],
 )
 def test_a_command_that_downloads_and_runs_is_defanged(command):
-    assert "[defanged]" in harmless(command)
+    assert "[defanged]" in sanitize(command)
 
 
 @pytest.mark.parametrize(
@@ -57,14 +57,14 @@ def test_a_command_that_downloads_and_runs_is_defanged(command):
     ],
 )
 def test_ordinary_text_is_left_alone(text):
-    assert harmless(text) == text
+    assert sanitize(text) == text
 
 
 @given(
     st.lists(st.sampled_from([*HOSTILE.split(" "), "\n", "#", "> ", "- ", "===", "\x85", "\x0c", "\\"])).map("".join)
 )
 def test_no_text_gets_out_of_its_quotation(text):
-    assert harmless(harmless(text)) == harmless(text)
+    assert sanitize(sanitize(text)) == sanitize(text)
     assert all(re.match(r">(?![ >]*#)", line) for line in pages.said(text).splitlines())
     assert len(pages.bullets([text]).splitlines()) == 1
 

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from harness.agents.adapters.answers import SCHEMAS
-from harness.agents.adapters.protocol import Adapter, Call, Failure, Invocation, Reading, Transcript, events
+from harness.agents.adapters.protocol import Adapter, AgentResult, Call, Failure, Invocation, Transcript, events
 from harness.agents.adapters.statuses import classify_status
 from harness.model.base.text import one_line
 from harness.model.records.reports import Usage
@@ -36,17 +36,17 @@ class Chat(Adapter):
         sent = {"pieces": _count_pieces(call.prompt), "characters": len(call.prompt)}
         return Invocation(call.program, json.dumps(orders | {"sent": sent}), sandbox="no tools")
 
-    def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
+    def read(self, transcript: Transcript, resumed: Session | None) -> AgentResult:
         match reply := next(events(transcript.stdout), dict[str, Any]()):
             case {"status": 200, "body": {"choices": [{"message": dict()}, *_]} as completion}:
                 return _completed(completion, reply.get("sent"))
             case {"status": int(status), "body": body, "retry_at": retry_at}:
                 detail = f"HTTP {status}: {one_line(json.dumps(body), 300)}"
                 has_no_credit = "insufficient_quota" in json.dumps(body)  # OpenAI gives that as a 429.
-                return Reading(Failure("account" if has_no_credit else classify_status(status), detail, retry_at))
+                return AgentResult(Failure("account" if has_no_credit else classify_status(status), detail, retry_at))
             case {"error": str(error), "kind": "outage" | "account" | "setup" as kind}:
-                return Reading(Failure(kind, error))
-        return Reading(transcript.unexplained(began=True))
+                return AgentResult(Failure(kind, error))
+        return AgentResult(transcript.unexplained(began=True))
 
     def activity(self, recent_output: bytes) -> str | None:
         return "waiting for the model"
@@ -57,16 +57,16 @@ def _count_pieces(text: str) -> int:
     return len(_PIECE.findall(text)) + len(_UNSPACED.findall(text))
 
 
-def _completed(completion: Any, sent: dict[str, int] | None) -> Reading:
+def _completed(completion: Any, sent: dict[str, int] | None) -> AgentResult:
     choice, counts = completion["choices"][0], completion.get("usage") or {}
     tokens = {"input_tokens": counts.get("prompt_tokens"), "output_tokens": counts.get("completion_tokens")}
     usage = Usage(**tokens, model=completion.get("model"))
     if choice.get("finish_reason") == "length":
-        return Reading(Failure("work", "its reply was cut short"), usage=usage)
+        return AgentResult(Failure("work", "its reply was cut short"), usage=usage)
     if sent and usage.input_tokens and _was_cut(read := _count_read(counts), **sent):
         why = f"its server read only {read:,} tokens of a longer prompt; give the model a larger context"
-        return Reading(Failure("work", why), usage=usage)
-    return Reading(None, None, _document_in(choice["message"].get("content") or ""), usage)
+        return AgentResult(Failure("work", why), usage=usage)
+    return AgentResult(None, None, _document_in(choice["message"].get("content") or ""), usage)
 
 
 def _count_read(counts: Any) -> int:

@@ -15,11 +15,11 @@ from harness.agents.adapters.claude_sandbox import make_permissions, make_preamb
 from harness.agents.adapters.inheritance import Inheritance, Table, merge
 from harness.agents.adapters.protocol import (
     Adapter,
+    AgentResult,
     Call,
     Failure,
     FailureKind,
     Invocation,
-    Reading,
     Transcript,
     events,
 )
@@ -81,7 +81,7 @@ class Claude(Adapter):
         env = {"CLAUDE_ENV_FILE": str(preamble)} | _NO_MENTIONS
         return Invocation(argv, call.prompt, files, ("result",), sandbox, interruptible=True, env=env)
 
-    def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
+    def read(self, transcript: Transcript, resumed: Session | None) -> AgentResult:
         """The exit code and `subtype` both say success after some failures, so neither is believed."""
         result, model, session, error, resets_at, version = None, None, None, None, None, None
         replies: dict[str, Any] = {}
@@ -100,17 +100,17 @@ class Claude(Adapter):
         for reply in replies.values():  # Their counts of output are provisional, and so too low.
             so_far = so_far.with_tokens_of(_tokens(reply), 1)
         if result is None:
-            return Reading(transcript.unexplained(began=model is not None), usage=so_far, session=session)
+            return AgentResult(transcript.unexplained(began=model is not None), usage=so_far, session=session)
         usage = _tokens(result.get("usage") or {}).but(cost_usd=_own_cost(result, version, resumed), model=model)
         said, verdict = result.get("result"), result.get("structured_output")
         if (so_far.input_tokens or 0) > (usage.input_tokens or 0):  # A result leaves out the reply that ended it early.
             usage = usage.but(input_tokens=so_far.input_tokens, cached_tokens=so_far.cached_tokens)
         if result.get("is_error") is False and result.get("terminal_reason") == "completed" and result.get("num_turns"):
-            return Reading(None, said, None if verdict is None else json.dumps(verdict), usage, session)
+            return AgentResult(None, said, None if verdict is None else json.dumps(verdict), usage, session)
         if transcript.exit.cause not in ("exit", "after-result"):  # The result only answers our interruption.
-            return Reading(transcript.unexplained(began=True), usage=usage, session=session)
+            return AgentResult(transcript.unexplained(began=True), usage=usage, session=session)
         detail = said or "; ".join(map(str, result.get("errors", ()))) or "it ended without finishing a turn"
-        return Reading(Failure(_class_of(result, error), detail, resets_at), usage=usage, session=session)
+        return AgentResult(Failure(_class_of(result, error), detail, resets_at), usage=usage, session=session)
 
     def activity(self, recent_output: bytes) -> str | None:
         for event in reversed(list(events(recent_output))):

@@ -15,11 +15,11 @@ from harness.agents.adapters.inheritance import Inheritance, Table, merge, split
 from harness.agents.adapters.protocol import (
     SERVER,
     Adapter,
+    AgentResult,
     Call,
     Failure,
     FailureKind,
     Invocation,
-    Reading,
     Server,
     Transcript,
     events,
@@ -99,7 +99,7 @@ class Codex(Adapter):
         sandbox = f"codex {mode}" if agent.sandbox else "codex read-only, with nothing hidden" if judges else None
         return Invocation(argv, prompt, files, ("turn.completed", "turn.failed"), sandbox)
 
-    def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
+    def read(self, transcript: Transcript, resumed: Session | None) -> AgentResult:
         """`error` events also report retries that succeeded, so only the turn's own end counts."""
         said, end, thread = None, None, None
         for event in events(transcript.stdout):
@@ -113,10 +113,10 @@ class Codex(Adapter):
         usage = _usage((end or {}).get("usage") or json.loads(transcript.tally or "{}"), resumed)
         match end:
             case {"type": "turn.completed"}:
-                return Reading(None, said, said, usage, thread)
+                return AgentResult(None, said, said, usage, thread)
             case {"error": {"message": str(message)}}:
-                return Reading(_failure(message), usage=usage, session=thread)
-        return Reading(transcript.unexplained(began=thread is not None), usage=usage, session=thread)
+                return AgentResult(_failure(message), usage=usage, session=thread)
+        return AgentResult(transcript.unexplained(began=thread is not None), usage=usage, session=thread)
 
     def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
         """Its output counts only a turn that completes. Its own record of the thread counts each reply."""

@@ -3,7 +3,7 @@
 import json
 import os
 
-from harness.agents.adapters.protocol import Adapter, Call, Failure, Invocation, Reading, Transcript
+from harness.agents.adapters.protocol import Adapter, AgentResult, Call, Failure, Invocation, Transcript
 from harness.agents.adapters.report import find_question, salvage_report
 from harness.model.base.documents import as_text
 from harness.model.records.reports import BuildReport
@@ -21,20 +21,20 @@ class AnyCommand(Adapter):
             return Invocation(argv, call.prompt)
         return Invocation(argv, call.prompt, {config: call.server.config}, env={"HARNESS_MCP": str(config)})
 
-    def read(self, transcript: Transcript, resumed: Session | None) -> Reading:
+    def read(self, transcript: Transcript, resumed: Session | None) -> AgentResult:
         exit, report = transcript.exit, salvage_report(transcript.report)
         text = None if transcript.report is None else as_text(transcript.report)
         usage = (report or BuildReport()).usage
         if report and (question := find_question(report)):
-            return Reading(question, report.summary, usage=usage)
+            return AgentResult(question, report.summary, usage=usage)
         if exit.is_clean or (exit.cause == "after-result" and report):
             proposal = json.dumps(report.proposal) if report and report.proposal else None
-            return Reading(None, report.summary if report else None, text, usage, proposal=proposal)
+            return AgentResult(None, report.summary if report else None, text, usage, proposal=proposal)
         if exit.cause == "exit" and exit.code == os.EX_TEMPFAIL:
-            return Reading(Failure("outage", transcript.complaint), usage=usage)
+            return AgentResult(Failure("outage", transcript.complaint), usage=usage)
         if exit.cause == "exit" and exit.code in _SHELL_COULD_NOT_START_IT:
-            return Reading(Failure("setup", transcript.complaint), usage=usage)
-        return Reading(transcript.unexplained(began=exit.cause != "unstartable"), usage=usage)
+            return AgentResult(Failure("setup", transcript.complaint), usage=usage)
+        return AgentResult(transcript.unexplained(began=exit.cause != "unstartable"), usage=usage)
 
     def activity(self, recent_output: bytes) -> str | None:
         return next(reversed(recent_output.decode(errors="replace").strip().splitlines()), None)

@@ -118,7 +118,7 @@ class Transcript:
 
 
 @dataclass(frozen=True)
-class Reading:
+class AgentResult:
     failure: Failure | None = None
     summary: str | None = None
     verdict: str | None = None
@@ -143,7 +143,7 @@ class Adapter(ABC):
     def invoke(self, call: Call) -> Invocation: ...
 
     @abstractmethod
-    def read(self, transcript: Transcript, resumed: Session | None) -> Reading: ...
+    def read(self, transcript: Transcript, resumed: Session | None) -> AgentResult: ...
 
     def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
         """Its running count of tokens, if it keeps that somewhere other than in its output."""

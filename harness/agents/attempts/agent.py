@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from harness.agents.adapters.protocol import Call, Failure, Reading, Transcript
+from harness.agents.adapters.protocol import AgentResult, Call, Failure, Transcript
 from harness.agents.adapters.registry import ADAPTERS, program_of
 from harness.agents.adapters.report import LONGEST_REPORT
 from harness.agents.attempts import servers
@@ -20,7 +20,7 @@ from harness.memory.lessons import note_who_got_them
 from harness.model.base.documents import as_text
 from harness.model.base.errors import Broken
 from harness.model.base.ids import SOCKET_VARIABLE, Sha
-from harness.model.base.text import harmless, one_line, tail
+from harness.model.base.text import one_line, sanitize, tail
 from harness.model.config.policy import Limits
 from harness.model.records import events as ev
 from harness.model.records.brief import Brief
@@ -148,7 +148,7 @@ def containment_of(context: Context, attempt: Operation) -> Containment:
 
 
 @contextmanager
-def reading_room(context: Context, operation: Operation, commit: Sha) -> Iterator[Workspace]:
+def review_workspace(context: Context, operation: Operation, commit: Sha) -> Iterator[Workspace]:
     context.project.obtain(commit)
     if operation.kind == "plan":
         commit = _with_own_program(context, agent_of(operation).name, commit)
@@ -184,7 +184,7 @@ def start(workspace: Workspace, job: Job, stdin: bytes) -> None:
     launch.start(job, _folder(workspace.context), stdin, workspace.locks)
 
 
-def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading]:
+def collect(context: Context, operation: Operation) -> tuple[Transcript, AgentResult]:
     """Wait for the agent, whichever process started it. Its output is stored before it is read."""
     folder, ledger = _folder(context), context.project.ledger
     adapter = ADAPTERS[agent_of(operation).kind]
@@ -216,7 +216,7 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, Reading
     return transcript, _with_remedy(context, operation, transcript, reading)
 
 
-def _with_remedy(context: Context, attempt: Operation, transcript: Transcript, reading: Reading) -> Reading:
+def _with_remedy(context: Context, attempt: Operation, transcript: Transcript, reading: AgentResult) -> AgentResult:
     """Add to an agent's failure the line of policy that would cure it, if its sandbox seems to be the cause."""
     if not (attempt.launch and (failure := reading.failure) and failure.kind in ("work", "setup", "outage")):
         return reading
@@ -230,17 +230,17 @@ def _hides_a_report(path: Path, attempt: Operation) -> bool:
     return os.path.lexists(path) and not (path.is_file() and path.stat().st_mtime < attempt.started_at)
 
 
-def end(tx: Writer, operation: Operation, reading: Reading, result: str) -> None:
+def end(tx: Writer, operation: Operation, reading: AgentResult, result: str) -> None:
     """What a late attempt spent is charged all the same."""
     if refuse_if_late(tx, operation):
         result = f"too late: {result}"
     ended = ev.OperationEnded(
         tasks=operation.tasks,
         operation=operation.id,
-        result=one_line(harmless(result), 1000),
+        result=one_line(sanitize(result), 1000),
         usage=reading.usage,
         parser=ADAPTERS[agent_of(operation).kind].parser,
-        summary=harmless(tail(reading.summary)) if reading.summary else None,
+        summary=sanitize(tail(reading.summary)) if reading.summary else None,
         worked=not reading.failure,
         charged=(charged := charge(tx, operation, reading)),
         ran_out=bool(reading.failure and operation.grant.allowance.reached_by(charged)),

@@ -6,7 +6,7 @@ from harness.agents.adapters.protocol import Failure
 from harness.agents.attempts import agent
 from harness.agents.attempts.briefs import assignment, bare_brief
 from harness.agents.attempts.results import answer_in
-from harness.model.base.text import harmless
+from harness.model.base.text import sanitize
 from harness.model.memory.authors import Author
 from harness.model.records.events import TaskAsked
 from harness.model.records.reports import AnswerReport
@@ -32,7 +32,7 @@ def answer(context: Context, operation: Operation, changeset: Changeset) -> None
         message=message,
         request=question.asked,
     )
-    with agent.reading_room(context, operation, commit) as workspace:
+    with agent.review_workspace(context, operation, commit) as workspace:
         collect_answer(context, agent.launch_in(workspace, operation, brief))
 
 
@@ -40,7 +40,7 @@ def collect_answer(context: Context, operation: Operation) -> None:
     _, reading = agent.collect(context, operation)
     report, message = answer_in(reading, AnswerReport), agent.brief_of(context).message
     assert message
-    text = harmless(report.answer or "").strip() if isinstance(report, AnswerReport) else ""
+    text = sanitize(report.answer or "").strip() if isinstance(report, AnswerReport) else ""
     result = report.detail if isinstance(report, Failure) else "answered" if text else "it is for the owner to say"
     with write(context.project) as tx:
         is_wanted = operations.still_wanted(tx, operation)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from harness.agents.adapters.protocol import Failure, Reading, Transcript
+from harness.agents.adapters.protocol import AgentResult, Failure, Transcript
 from harness.agents.attempts import agent
 from harness.agents.attempts.negotiate import landed_in, propose_midway
 from harness.agents.attempts.notes import keep_notes
@@ -14,12 +14,12 @@ from harness.ledger.database import Disconnected
 from harness.ledger.ledger import Writer
 from harness.model.base.documents import as_text
 from harness.model.base.errors import behind
-from harness.model.base.text import harmless, listing, one_line, tail
+from harness.model.base.text import listing, one_line, sanitize, tail
 from harness.model.config.policy import Policy
 from harness.model.records import events as ev
 from harness.model.records.caveats import Caveat, find_untold_source
 from harness.model.records.work import Candidate, Finding, Operation, Session, Work
-from harness.model.tasks.task import Changeset, Question, Setback, Task
+from harness.model.tasks.task import Changeset, Question, Rework, Task
 from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import pooled
 from harness.system.git.command import decoded
@@ -108,7 +108,7 @@ def _candidate(
     return candidate.but(attempt=operation.id, package=launch.package, containment=launch.containment)
 
 
-def _keep_session(tx: Writer, operation: Operation, task: Task, reading: Reading) -> None:
+def _keep_session(tx: Writer, operation: Operation, task: Task, reading: AgentResult) -> None:
     """An attempt that was cut short goes on with its own history. One that failed by itself starts afresh."""
     assert operation.launch
     session = None
@@ -121,7 +121,7 @@ def _keep_session(tx: Writer, operation: Operation, task: Task, reading: Reading
         tx.append(ev.SessionKept(tasks=operation.tasks, session=session))
 
 
-def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, reading: Reading, policy: Policy) -> str:
+def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, reading: AgentResult, policy: Policy) -> str:
     conflicts = operation.launch.conflicts if operation.launch else ()
     idle = f"it did not settle the conflict in {listing(conflicts)}" if conflicts else "it changed nothing"
     failure = reading.failure or Failure("work", idle)
@@ -135,8 +135,8 @@ def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, readin
         said, work = reading.summary or decoded(transcript.stderr), tx.task(operation.tasks[0]).work
         caveats = (caveat.text for caveat in work.caveats) if work and not reading.failure else ()
         text = one_line(". ".join([f"the builder gave no candidate: {failure.detail}", *caveats]), 1000)
-        finding = Finding(source="attempt", text=text, output=harmless(tail(said, 2000)) or None)
-        send_back(tx, Setback(findings={operation.tasks[0]: [finding]}), policy)
+        finding = Finding(source="attempt", text=text, output=sanitize(tail(said, 2000)) or None)
+        send_back(tx, Rework(findings={operation.tasks[0]: [finding]}), policy)
     elif failure.kind != "proposal":
         agent.record_failure(tx, operation, failure, policy.limits)
     return failure.detail
@@ -145,7 +145,7 @@ def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, readin
 def _return_report(tx: Writer, operation: Operation, failure: Failure, report: bytes | None) -> str:
     """Send an unreadable report back once, at no cost in repairs. The second goes to the owner, as it was written."""
     task, text = tx.task(operation.tasks[0]), one_line(f"its report cannot be read: {failure.detail}", 1000)
-    finding = Finding(source="report", text=text, output=harmless(tail(as_text(report or b""), 2000)) or None)
+    finding = Finding(source="report", text=text, output=sanitize(tail(as_text(report or b""), 2000)) or None)
     tx.append(ev.FindingsRaised(tasks=operation.tasks, findings=(finding,), charge=None))
     if earlier := [each for each in task.findings if each.source == "report"]:
         written = "\n".join(dict.fromkeys(each.output for each in (finding, earlier[0]) if each.output))

@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from harness.agents.adapters.protocol import Failure
-from harness.agents.attempts.agent import reading_room
+from harness.agents.attempts.agent import review_workspace
 from harness.agents.attempts.briefs import bare_brief
 from harness.agents.attempts.results import answer_in
-from harness.agents.attempts.standalone import agent_for, errand
+from harness.agents.attempts.standalone import agent_for, run_standalone_attempt
 from harness.ledger.reader import Reader
 from harness.memory.callers import OWNER, taken_in
 from harness.memory.showing import as_they_stand, look_up, seen_by
 from harness.model.base.errors import BadInput, Refused
-from harness.model.base.text import harmless, one_line
+from harness.model.base.text import one_line, sanitize
 from harness.model.memory.authors import Author, Viewer
 from harness.model.memory.consolidation import clusters, derived, objection
 from harness.model.memory.facts import Fact, NewFact, Source
@@ -46,15 +46,17 @@ def consolidate(project: Project, name: str | None) -> Consolidated:
             return done
         offered = tuple(tuple(shown[fact.id] for fact in group) for group in groups)
         brief = bare_brief(context, "plan").but(purpose="consolidate", context=(), clusters=offered)
-        room = partial(reading_room, commit=context.base.commit)
-        report = answer_in(errand(context, done.agent, "consolidating memory", brief, room), ConsolidationReport)
+        room = partial(review_workspace, commit=context.base.commit)
+        report = answer_in(
+            run_standalone_attempt(context, done.agent, "consolidating memory", brief, room), ConsolidationReport
+        )
     if isinstance(report, Failure):
         raise Refused("memory.no-answer", f"{done.agent} gave nothing usable: {report.detail}", "try again")
     for merge in report.facts:
         try:
             done.facts.append(look_up(project, OWNER, _record(project, done.agent, merge, groups)))
         except (BadInput, Refused) as error:
-            done.refused.append(f'"{one_line(harmless(merge.text), 60)}": {error.message}')
+            done.refused.append(f'"{one_line(sanitize(merge.text), 60)}": {error.message}')
     return done
 
 

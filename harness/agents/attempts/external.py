@@ -54,7 +54,7 @@ def claim(project: Project, task_id: str | None, name: str) -> Claimed:
         token = claims.grant(tx, task, holder)
         changeset = tx.changeset(task.id)
     worktree = claims_worktree(project, task.id, claim_id(token))
-    base = project.footing().base  # Read now, so it holds the prerequisites.
+    base = project.build_base().base  # Read now, so it holds the prerequisites.
     context = Context(project, base, f"claim-{claim_id(token)}")
     try:
         if recover_files(project, task.id):

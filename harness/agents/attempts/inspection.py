@@ -34,7 +34,7 @@ def upcoming(project: Project, task_id: str, role: Literal["build", "review"], b
     require_owner("read another attempt's package")
     with project.ledger.read() as reader:
         task, changeset = reader.task(task_id), reader.changeset(task_id)
-    with Context.passing(project, project.footing().base, role) as context:
+    with Context.passing(project, project.build_base().base, role) as context:
         project.obtain(*changeset.commits)
         brief = _to_build(context, task, changeset) if role == "build" else _to_review(context, changeset)
         package = compile_package(project, context.base, brief, context.folder / "materials", budget=budget)

@@ -4,7 +4,7 @@ import math
 import time
 
 from harness.agents.adapters.login import environment_of
-from harness.agents.adapters.protocol import Reading, Transcript
+from harness.agents.adapters.protocol import AgentResult, Transcript
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts.results import interpret
 from harness.ledger.reader import Reader
@@ -42,7 +42,7 @@ class Meter:
         return bool(reading.failure and self._caps.reached_by(spend_of(self._operation.grant, reading.usage, 0)))
 
 
-def charge(reader: Reader, operation: Operation, reading: Reading) -> Spend:
+def charge(reader: Reader, operation: Operation, reading: AgentResult) -> Spend:
     """What it reported or, if it was cut off before it could, what it is likely to have cost."""
     assert operation.agent
     output, grant = reader.operation(operation.id).output, operation.grant

@@ -28,7 +28,9 @@ Landed = dict[ContractId, Contract]
 def negotiate(context: Context, operation: Operation, changeset: Changeset) -> None:
     task = changeset.task(operation.tasks[0])
     contract = next(each for each in changeset.contracts if each.digest == operation.subject)
-    with agent.reading_room(context, operation, task.work.commit if task.work else context.base.commit) as workspace:
+    with agent.review_workspace(
+        context, operation, task.work.commit if task.work else context.base.commit
+    ) as workspace:
         brief = negotiation_brief(context, task, changeset, contract)
         collect_turn(context, agent.launch_in(workspace, operation, brief))
 

@@ -49,7 +49,7 @@ def _templates() -> "Environment":
     templates.filters.update(
         quoted=text.quoted,
         fenced=text.fenced,
-        harmless=text.harmless,
+        harmless=text.sanitize,
         one_line=text.one_line,
         shell=text.shell,
         compact=lambda value: json.dumps(value, ensure_ascii=False),

@@ -10,7 +10,7 @@ from harness.agents.attempts.briefs import plan_brief
 from harness.agents.attempts.results import answer_in
 from harness.ledger.ledger import Writer
 from harness.model.base.ids import TaskId
-from harness.model.base.text import harmless, one_line, quoted, tail
+from harness.model.base.text import one_line, quoted, sanitize, tail
 from harness.model.config.plan import Budget
 from harness.model.config.policy import Limits
 from harness.model.records import events as ev
@@ -29,7 +29,9 @@ def replan(context: Context, operation: Operation, changeset: Changeset) -> None
     with context.project.ledger.read() as reader:
         events = reader.events(task.id)
     findings = [finding for event in events if isinstance(event, ev.FindingsRaised) for finding in event.findings]
-    with agent.reading_room(context, operation, task.work.commit if task.work else context.base.commit) as workspace:
+    with agent.review_workspace(
+        context, operation, task.work.commit if task.work else context.base.commit
+    ) as workspace:
         collect_plan(context, agent.launch_in(workspace, operation, plan_brief(context, task, changeset, findings)))
 
 
@@ -53,7 +55,7 @@ def collect_plan(context: Context, operation: Operation) -> None:
 
 
 def _follow(tx: Writer, task: Task, report: PlanReport, limits: Limits) -> None:
-    replanned = ev.TaskReplanned(tasks=(task.id,), decision=report.decision, advice=harmless(tail(report.advice)))
+    replanned = ev.TaskReplanned(tasks=(task.id,), decision=report.decision, advice=sanitize(tail(report.advice)))
     if report.decision == "escalate" or task_caps(task.spec, limits).reached_by(task.spent):
         _escalate(tx, task, replanned.advice)
     else:

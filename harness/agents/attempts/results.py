@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from harness.agents.adapters.protocol import Failure, Reading, Transcript, proposal_in, question_in
+from harness.agents.adapters.protocol import AgentResult, Failure, Transcript, proposal_in, question_in
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.adapters.report import LONGEST_REPORT, find_fault, find_question, salvage_report
 from harness.model.base import documents
@@ -21,13 +21,13 @@ from harness.tasks.writes import write
 R = TypeVar("R", bound=Report)
 
 
-def interpret(operation: Operation, transcript: Transcript, policy: Policy) -> Reading:
+def interpret(operation: Operation, transcript: Transcript, policy: Policy) -> AgentResult:
     assert operation.agent and operation.launch
     adapter, resumed = ADAPTERS[operation.agent.kind], operation.launch.resumes
     try:
         reading = adapter.read(transcript, resumed)
     except (ValueError, TypeError, AttributeError) as error:
-        return Reading(Failure("work", f"its output is not what {adapter.parser} reads: {error}"))
+        return AgentResult(Failure("work", f"its output is not what {adapter.parser} reads: {error}"))
     if resumed and reading.failure and not reading.session and transcript.exit.cause == "exit":
         # The vendor no longer has the session. The files are safe, so the next attempt starts a new one.
         reading = replace(reading, failure=Failure("died", f"it could not resume: {reading.failure.detail}"))
@@ -45,7 +45,7 @@ def interpret(operation: Operation, transcript: Transcript, policy: Policy) -> R
     return replace(reading, failure=failure)
 
 
-def answer_in(reading: Reading, model: type[R]) -> R | Failure:
+def answer_in(reading: AgentResult, model: type[R]) -> R | Failure:
     """Neither vendor guarantees that a verdict arrives, or that it fits the schema it was given."""
     if reading.failure or reading.verdict is None:
         return reading.failure or Failure("work", "it gave no verdict")
@@ -58,7 +58,7 @@ def answer_in(reading: Reading, model: type[R]) -> R | Failure:
         return Failure("work", f"its verdict is malformed: {error.message.removeprefix('verdict.json: ')}")
 
 
-def _overrun(operation: Operation, transcript: Transcript, reading: Reading, policy: Policy) -> Failure | None:
+def _overrun(operation: Operation, transcript: Transcript, reading: AgentResult, policy: Policy) -> Failure | None:
     """Reaching the cap on an attempt is the work's failure. Reaching what was left of a wider budget is not."""
     if not reading.failure or (reading.failure.kind not in ("work", "stopped")):
         return None
@@ -70,7 +70,7 @@ def _overrun(operation: Operation, transcript: Transcript, reading: Reading, pol
     return None if unit == "seconds" else Failure("work", f"it reached the cap of {allowance.say(unit)} on an attempt")
 
 
-def stored_reading(project: Project, attempt: Operation, policy: Policy) -> Reading | None:
+def stored_reading(project: Project, attempt: Operation, policy: Policy) -> AgentResult | None:
     """None if it left no output, or that has been forgotten."""
     output, artifacts = attempt.output, project.ledger.artifacts
     if not output or not all(

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import TypeVar
 
-from harness.agents.adapters.protocol import Failure, Reading
+from harness.agents.adapters.protocol import AgentResult, Failure
 from harness.agents.adapters.registry import program_of
 from harness.agents.attempts import agent
 from harness.agents.attempts.results import answer_in
@@ -23,7 +23,7 @@ from harness.model.records.brief import Brief
 from harness.model.records.events import OperationStarted
 from harness.model.records.reports import Report
 from harness.model.records.work import Operation
-from harness.model.scheduling.grants import HOLD_IT, Purse, Spent, explain_unheld_cap
+from harness.model.scheduling.grants import HOLD_IT, BudgetPool, Spent, explain_unheld_cap
 from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import Workspace
@@ -37,7 +37,7 @@ T = TypeVar("T")
 Room = Callable[[Context, Operation], AbstractContextManager[Workspace]]
 
 
-def errand(outer: Context, name: str, reason: str, brief: Brief, room: Room) -> Reading:
+def run_standalone_attempt(outer: Context, name: str, reason: str, brief: Brief, room: Room) -> AgentResult:
     end_orphans(outer.project, outer.base)
     id = OperationId(f"{brief.role}-{secrets.token_hex(4)}")
     context = Context(outer.project, outer.base, f"errand-{id}", outer.control)
@@ -52,9 +52,9 @@ def errand(outer: Context, name: str, reason: str, brief: Brief, room: Room) -> 
 
 def ask(context: Context, name: str, reason: str, brief: Brief, model: type[R], use: Callable[[R], T]) -> T | Failure:
     """An answer that cannot be used, or that `use` refuses, is sent back with the reason a bounded number of times."""
-    room, problem = partial(agent.reading_room, commit=context.base.commit), None
+    room, problem = partial(agent.review_workspace, commit=context.base.commit), None
     for round in range(1, context.policy.limits.retries + 2):
-        answer = errand(context, name, reason, brief.but(round=round, correction=problem), room)
+        answer = run_standalone_attempt(context, name, reason, brief.but(round=round, correction=problem), room)
         if isinstance(report := answer_in(answer, model), Failure):
             problem = report.detail
             if report.kind != "work":
@@ -80,8 +80,8 @@ def agent_for(policy: Policy, name: str | None, preferred: Sequence[str] = ()) -
 
 def end_orphans(project: Project, base: Base) -> None:
     with project.ledger.read() as reader:
-        errands = reader.errands()
-    for operation in (each for each in errands if not each.host):
+        standalone_operations = reader.standalone_operations()
+    for operation in (each for each in standalone_operations if not each.host):
         context = Context(project, base, f"errand-{operation.id}")
         if project.is_shared and not context.folder.exists():  # It is another machine's, unless it is long overdue.
             if time.time() > operation.started_at + 2 * (operation.grant.allowance.seconds or 0):
@@ -98,8 +98,13 @@ def _begin(context: Context, id: OperationId, name: str, reason: str, brief: Bri
     if not subscription and (unheld := explain_unheld_cap(name, policy, ())):
         raise Refused("budget.unheld", f"{unheld}.", HOLD_IT)
     with write(context.project) as tx:
-        purse = Purse(policy, policy.workers, tx.spent(), tuple(each.grant for each in (*tx.running(), *tx.errands())))
-        grant = purse.grant((), "plan", name, subscription=subscription)  # It leaves the share that reviews need.
+        budget_pool = BudgetPool(
+            policy,
+            policy.workers,
+            tx.spent(),
+            tuple(each.grant for each in (*tx.running(), *tx.standalone_operations())),
+        )
+        grant = budget_pool.grant((), "plan", name, subscription=subscription)  # It leaves the share that reviews need.
         if not grant or isinstance(grant, Spent):
             why = grant.reason if isinstance(grant, Spent) else "running attempts hold what is left of the budget"
             raise Refused("budget.spent", f"{why}.", "harness budget --renew")
@@ -117,7 +122,7 @@ def _begin(context: Context, id: OperationId, name: str, reason: str, brief: Bri
     return operation
 
 
-def _collect(context: Context, operation: Operation) -> Reading:
+def _collect(context: Context, operation: Operation) -> AgentResult:
     _, reading = agent.collect(context, operation)
     with write(context.project) as tx:
         agent.end(tx, operation, reading, reading.failure.detail if reading.failure else "answered")
@@ -127,7 +132,7 @@ def _collect(context: Context, operation: Operation) -> Reading:
 def _end_if_open(context: Context, id: OperationId) -> None:
     context.end_jobs()
     with context.project.ledger.read() as reader:
-        operation = next((each for each in reader.errands() if each.id == id), None)
+        operation = next((each for each in reader.standalone_operations() if each.id == id), None)
     if operation and operation.launch:
         _collect(context, operation)
     elif operation:

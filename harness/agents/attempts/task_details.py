@@ -60,7 +60,7 @@ class Told:
 
 
 @dataclass(frozen=True)
-class Dossier:
+class TaskDetails:
     story: TaskStory
     decision: Decision
     diffs: list[Diff]
@@ -70,7 +70,7 @@ class Dossier:
     """Its last 200 events."""
 
 
-def dossier(project: Project, task_id: str, attempt_id: str | None) -> Dossier:
+def describe_task(project: Project, task_id: str, attempt_id: str | None) -> TaskDetails:
     """By default the attempt is one that is running, or else the latest build."""
     told = story(project, task_id)
     with project.ledger.read() as reader:
@@ -82,7 +82,7 @@ def dossier(project: Project, task_id: str, attempt_id: str | None) -> Dossier:
     chosen.sort(key=lambda each: (not each.ended_at, each.kind == "build"))
     if attempt_id and not chosen:
         raise BadInput("attempt.unknown", f'{told.id} has no attempt "{attempt_id}".', f"harness show {told.id}")
-    return Dossier(told, decision, diffs, _detail(project, told.id, chosen[-1]) if chosen else None, history)
+    return TaskDetails(told, decision, diffs, _detail(project, told.id, chosen[-1]) if chosen else None, history)
 
 
 def _diff(project: Project, task: Task, work: Work) -> Diff:

@@ -4,7 +4,7 @@ from harness.cli import output
 from harness.cli.options import Json, Why
 from harness.model.base.text import count
 from harness.project.project import Project
-from harness.tasks import budget as purse
+from harness.tasks import budget as run_budget
 
 
 def budget(*, renew: bool = False, why: Why = None, json: Json = False) -> None:
@@ -16,8 +16,8 @@ def budget(*, renew: bool = False, why: Why = None, json: Json = False) -> None:
     """
     project = Project.at(Path.cwd())
     if renew:
-        purse.renew(project, why)
-    report = purse.report(project)
+        run_budget.renew(project, why)
+    report = run_budget.report(project)
     if json:
         output.document(report)
         return

@@ -10,7 +10,7 @@ from harness.memory import callers, facts, handoffs, pages, showing
 from harness.memory import search as searching
 from harness.memory.handoff_files import LARGEST_FILE, text_of
 from harness.model.base.text import count
-from harness.model.memory.facts import FactType, Standing
+from harness.model.memory.facts import FactStatus, FactType
 from harness.model.memory.handoffs import STANDING_BRIEF
 from harness.model.memory.recalled import Recalled
 from harness.project.project import Project
@@ -106,7 +106,7 @@ def search(
         How many, at most. By default, 20.
     """
     project = Project.at(Path.cwd())
-    standings = ("stale",) if stale else get_args(Standing) if all else searching.Filter.standings
+    standings = ("stale",) if stale else get_args(FactStatus) if all else searching.Filter.standings
     wanted = searching.Filter(type or (), task, path, source, standings, conflicts)
     found = searching.search(project, callers.here(project), " ".join(query), wanted, limit)
     if json:

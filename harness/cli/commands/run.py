@@ -7,7 +7,7 @@ from harness.cli.output import columns, heading, tell
 from harness.project.project import Project
 from harness.project.workspace.containment import explain_lack
 from harness.scheduler import run as controller
-from harness.scheduler.dry_run import Rehearsal, rehearse
+from harness.scheduler.dry_run import DryRun, plan_dry_run
 from harness.scheduler.mending import call_mending
 from harness.scheduler.preflight import require_task_budgets_hold, warnings
 from harness.tasks.plans.loading import load_plan
@@ -40,7 +40,7 @@ def run(
     project.repository.objects.warm()
     if dry_run:
         _warn(project)
-        _show_rehearsal(rehearse(project, file, workers), json=json)
+        _show_dry_run(plan_dry_run(project, file, workers), json=json)
         return 0
     plan = read_with_source(file) if file else None
 
@@ -68,15 +68,15 @@ def _warn(project: Project) -> None:
         tell(("warning: ", "yellow"), f"{warning}.")
 
 
-def _show_rehearsal(rehearsal: Rehearsal, *, json: bool) -> None:
+def _show_dry_run(planned: DryRun, *, json: bool) -> None:
     if json:
-        output.document(rehearsal)
+        output.document(planned)
         return
-    output.say(("Would start" if rehearsal.start else "Nothing would start", "bold"))
-    columns(([(s.task, "bold"), s.operation, s.agent or "", (s.reason, "dim")] for s in rehearsal.start), indent=2)
-    if rehearsal.wait:
+    output.say(("Would start" if planned.start else "Nothing would start", "bold"))
+    columns(([(s.task, "bold"), s.operation, s.agent or "", (s.reason, "dim")] for s in planned.start), indent=2)
+    if planned.wait:
         heading("Would wait")
-        columns(([(each.task, "bold"), each.reason] for each in rehearsal.wait), indent=2)
-    if rehearsal.problems:
+        columns(([(each.task, "bold"), each.reason] for each in planned.wait), indent=2)
+    if planned.problems:
         heading("A real run would refuse to begin")
-        output.block("\n".join(rehearsal.problems), indent=2, style="yellow")
+        output.block("\n".join(planned.problems), indent=2, style="yellow")

@@ -39,7 +39,7 @@ from harness.model.records.reports import (
     PlanReport,
     ReviewReport,
 )
-from harness.scheduler.dry_run import Rehearsal
+from harness.scheduler.dry_run import DryRun
 from harness.scheduler.notifications import Notice
 from harness.scheduler.run import Promotion, RunSummary
 from harness.tasks.budget import BudgetReport
@@ -97,7 +97,7 @@ DOCUMENTS: dict[str, Any] = {
     "trial-sample-output": Sampling,
     "run-output": RunSummary,
     "promote-output": Promotion,
-    "dry-run-output": Rehearsal,
+    "dry-run-output": DryRun,
     "status-output": Overview,
     "agents-output": Agents,
     "budget-output": BudgetReport,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field
 
 from harness.agents import roster
-from harness.agents.attempts.task_details import Dossier, dossier
+from harness.agents.attempts.task_details import TaskDetails, describe_task
 from harness.gate import contract_actions
 from harness.lane.receipts.judging import Verdict
 from harness.lane.receipts.verifying import find_receipt
@@ -87,7 +87,7 @@ VIEWS = (
     View("/inbox", "inbox", Inbox, lambda project, asked: inbox(project, asked.page)),
     View("/board", "board", Listing, lambda project, asked: listing(project, asked.state, asked.q, asked.page)),
     View("/timeline", "timeline", records.Timeline, lambda project, asked: records.timeline(project, asked.page)),
-    View("/tasks/{id}", "task", Dossier, lambda project, asked: dossier(project, asked.id, asked.attempt)),
+    View("/tasks/{id}", "task", TaskDetails, lambda project, asked: describe_task(project, asked.id, asked.attempt)),
     View("/obligations", "obligations", records.Obligations, lambda project, a: records.obligations(project, a.page)),
     View("/contracts", "contracts", contract_actions.Contracts, lambda project, _: contract_actions.survey(project)),
     View("/receipts", "receipts", records.Landings, lambda project, asked: records.landings(project, asked.page)),

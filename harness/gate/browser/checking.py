@@ -14,7 +14,7 @@ from harness.model.base.text import count, listing
 from harness.model.config.browser import Browser
 from harness.model.design.comparing import departures
 from harness.model.design.pins import Pin
-from harness.model.records.work import CheckResult, Exhibit
+from harness.model.records.work import Attachment, CheckResult
 from harness.project.workspace.access import find_own_program
 from harness.project.workspace.servers import NotServing, serving
 from harness.project.workspace.workspace import Workspace
@@ -74,7 +74,7 @@ def _drive(
             return CheckResult("error", f'the {kind} "{name}" is missing', log, blameless=True)
         data = redact_trace(data, context.redact) if kind == "trace" else data
         digest = context.project.ledger.artifacts.put_exactly(data)
-        exhibits.append(Exhibit.model_validate({"kind": kind, "name": name, "digest": digest}))
+        exhibits.append(Attachment.model_validate({"kind": kind, "name": name, "digest": digest}))
     if told:
         more = f", and {count(len(told) - 1, 'more problem')}" if told[1:] else ""
         return CheckResult("fail", told[0] + more, log, exhibits=tuple(exhibits))

@@ -1,12 +1,12 @@
 """Requested changes and failed checks on a pull request become findings for its builder."""
 
 from harness.lane.pulls.visit import Visit
-from harness.model.base.text import harmless, listing, one_line, tail
+from harness.model.base.text import listing, one_line, sanitize, tail
 from harness.model.gate import verdicts
 from harness.model.records import events as ev
 from harness.model.records.pull import SeenCheck, SeenReview
 from harness.model.records.work import Actor, Finding, Review
-from harness.model.tasks.task import Setback
+from harness.model.tasks.task import Rework
 from harness.tasks.rework import send_back
 from harness.tasks.writes import write
 
@@ -29,13 +29,13 @@ def pass_on_requests(visit: Visit, requests: tuple[SeenReview, ...]) -> None:
 
 def pass_on_failures(visit: Visit, failed: dict[str, SeenCheck]) -> None:
     findings = [
-        Finding(source="forge", text=f"the check {one_line(name)} failed", output=harmless(tail(check.detail)) or None)
+        Finding(source="forge", text=f"the check {one_line(name)} failed", output=sanitize(tail(check.detail)) or None)
         for name, check in list(failed.items())[:10]
     ]
     with write(visit.project) as tx:
         if changeset := visit.on_offer(tx):
             visit.record(tx, f"fails {listing(failed)}", blamed=visit.pull.head.commit)
-            send_back(tx, Setback(findings=dict.fromkeys(changeset.ids, findings)), visit.context.policy)
+            send_back(tx, Rework(findings=dict.fromkeys(changeset.ids, findings)), visit.context.policy)
 
 
 def _findings(visit: Visit, review: SeenReview) -> list[Finding]:
@@ -45,7 +45,7 @@ def _findings(visit: Visit, review: SeenReview) -> list[Finding]:
     opening = opening.strip() or ("" if remarks else "changes, with no reason given")
     general = [(None, None, opening)] if opening else []
     return [
-        Finding(source="pull-request", path=path, line=line, text=harmless(f"{review.user} asks: {_cut(text)}"))
+        Finding(source="pull-request", path=path, line=line, text=sanitize(f"{review.user} asks: {_cut(text)}"))
         for path, line, text in (*general, *remarks[:_MOST_REMARKS])
     ]
 

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Collection
 
-from harness.lane.pulls.reconcile import tend
+from harness.lane.pulls.reconcile import reconcile
 from harness.lane.pulls.visit import Poll, Visit
 from harness.model.base.errors import BadInput, HarnessError
 from harness.model.base.ids import Sha
 from harness.model.base.text import count, one_line
 from harness.model.records.availability import cool_down
 from harness.model.records.events import ForgeSetAside
-from harness.model.records.pull import Rest
+from harness.model.records.pull import Backoff
 from harness.project.forges import forge_of, remote_of
 from harness.project.project import Project
 from harness.project.workspace.context import Context
@@ -40,7 +40,7 @@ class Polls:
                     raise Stopped
                 with self._project.ledger.read() as reader:
                     pull = reader.pull(branch)
-                soon = tend(Visit(poll, pull))
+                soon = reconcile(Visit(poll, pull))
                 wanted[branch] = None if soon is None else time.time() + soon
                 if poll.is_over:
                     break
@@ -74,6 +74,6 @@ class Polls:
             until = cool_down(0 if resets_at else outages, context.policy.limits, time.time(), resets_at)
             until, reason = None if isinstance(error, Denied | BadInput) else until, one_line(error.message, 500)
             reason = reason if until or not outages else f"after {count(outages + 1, 'attempt')}, {reason}"
-            rest = Rest(reason=reason, until=until, outages=outages + (not resets_at))
+            rest = Backoff(reason=reason, until=until, outages=outages + (not resets_at))
         with write(self._project) as tx:
             tx.append(ForgeSetAside(rest=rest))

@@ -19,7 +19,7 @@ _TRIES = 4
 _CLOSED = "was closed without being merged"
 
 
-def tend(visit: Visit) -> float | None:
+def reconcile(visit: Visit) -> float | None:
     """Returns how soon it should be looked at again, if that depends on no person."""
     try:
         waiting = _tend(visit)

@@ -10,7 +10,7 @@ from harness.model.gate.measures import Measure
 from harness.model.gate.verdicts import UNREVIEWED
 from harness.model.records import receipt as form
 from harness.model.records.events import FindingsRaised
-from harness.model.records.negotiation import Talks
+from harness.model.records.negotiation import NegotiationState
 from harness.model.records.work import Actor, CheckRun, Review
 from harness.model.scheduling.grants import keeps_network
 from harness.model.tasks.task import Changeset, Task
@@ -126,7 +126,7 @@ def _of_review(review: Review, measure: Measure | None) -> form.ReviewEvidence:
     return form.ReviewEvidence.model_validate(review.model_dump() | measured)
 
 
-def _of_contract(contract: Contract, talks: Talks) -> form.ContractEvidence:
+def _of_contract(contract: Contract, talks: NegotiationState) -> form.ContractEvidence:
     return form.ContractEvidence(
         id=contract.id,
         version=contract.version,

@@ -2,7 +2,7 @@
 
 import re
 
-from harness.model.base.text import harmless, one_line
+from harness.model.base.text import one_line, sanitize
 
 _JOINER = "\u2060"
 """Invisible, and enough to stop a forge from seeing a mention or a link."""
@@ -16,7 +16,7 @@ _SWITCHES = re.compile(
 
 def powerless(text: str) -> str:
     """For plain text: a title, or a commit's message."""
-    text = _CLOSING.sub(lambda keyword: f"{keyword[1].rstrip()} issue ", harmless(text))
+    text = _CLOSING.sub(lambda keyword: f"{keyword[1].rstrip()} issue ", sanitize(text))
     return re.sub(r"@(?=\w)", f"@{_JOINER}", _SWITCHES.sub(lambda found: found[0] + _JOINER, text))
 
 

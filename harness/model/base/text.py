@@ -17,7 +17,7 @@ def inert(text: str) -> str:
     return _CONTROLS.sub("\ufffd", _ESCAPES.sub("", text).replace("\r\n", "\n"))
 
 
-def harmless(text: str) -> str:
+def sanitize(text: str) -> str:
     """For words that are kept, and later shown to a model or a person."""
     return defanged(inert(text))
 
@@ -69,7 +69,7 @@ def slug(title: str) -> str:
 
 def quoted(text: str) -> str:
     """A Markdown block quote, from which no line can pose as a heading or an instruction."""
-    return "\n".join(f"> {line}".rstrip() for line in harmless(text).splitlines())
+    return "\n".join(f"> {line}".rstrip() for line in sanitize(text).splitlines())
 
 
 def fenced(text: str, language: str = "") -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from harness.model.base.ids import TaskId
-from harness.model.base.text import harmless, listing, one_line
+from harness.model.base.text import listing, one_line, sanitize
 from harness.model.config.policy import Policy
 from harness.model.records.reports import ReviewReport, Verdict
 from harness.model.records.work import Actor, Checked, Finding, Review
@@ -28,17 +28,17 @@ class Rejected:
 
 
 @dataclass(frozen=True)
-class ReviewOwed:
+class ReviewNeeded:
     panel: list[Actor]
     """The agents that could give it, in order of preference."""
 
 
 @dataclass(frozen=True)
-class OwnerOwed:
+class OwnerNeeded:
     risks: dict[str, str]
 
 
-Tally = Approved | Rejected | ReviewOwed | OwnerOwed
+Tally = Approved | Rejected | ReviewNeeded | OwnerNeeded
 
 
 def actor(name: str, policy: Policy) -> Actor:
@@ -125,18 +125,18 @@ def tally(
     if not any(review.overrules for review in by_owner):
         by_agents = [review for review in in_force if review.reviewer.kind != "owner"]
         outcome = _tally_agents(changeset, by_agents, checked, policy, installed)
-        if not isinstance(outcome, OwnerOwed):
+        if not isinstance(outcome, OwnerNeeded):
             return outcome
         if SPLIT in (risks := risks | outcome.risks):
-            return OwnerOwed(risks)
+            return OwnerNeeded(risks)
     allowed = {path for review in by_owner for path in review.protected}
     accepted = {risk for review in by_owner for risk in review.risks}
-    return Approved() if allowed.issuperset(checked.protected) and accepted.issuperset(risks) else OwnerOwed(risks)
+    return Approved() if allowed.issuperset(checked.protected) and accepted.issuperset(risks) else OwnerNeeded(risks)
 
 
 def _tally_agents(
     changeset: Changeset, reviews: Sequence[Review], checked: Checked, policy: Policy, installed: Collection[str]
-) -> Rejected | ReviewOwed | OwnerOwed:
+) -> Rejected | ReviewNeeded | OwnerNeeded:
     """If the agents have no more to say, the result holds what they leave for the owner, which may be nothing."""
     approvers: list[Actor] = []
     against, risks = [review for review in reviews if review.verdict == "reject"], {}
@@ -147,14 +147,14 @@ def _tally_agents(
     if len(heard) < policy.review.approvals and (policy.review.risk.split or not against):
         eligible = panel(changeset.builders, heard, policy, installed)
         if (intact := [agent for agent in eligible if agent.name not in checked.rewrites]) or not eligible:
-            return ReviewOwed(intact)
+            return ReviewNeeded(intact)
         names = listing(agent.name for agent in eligible)
         risks[UNREVIEWED] = f"it changes the program of {names}, so your review stands in place of theirs"
     if against and not (approvers and policy.review.risk.split):
         return Rejected(against[0].but(findings=tuple(each for review in against for each in review.findings)))
     if blind := [review for review in reviews if review.missed_code]:
         risks["unseen"] = f"{blind[0].reviewer.name} could not be shown {listing(blind[0].unseen)}"
-    return OwnerOwed(risks | ({SPLIT: "its reviewers disagree"} if against else {}))
+    return OwnerNeeded(risks | ({SPLIT: "its reviewers disagree"} if against else {}))
 
 
 def verdict_of(report: ReviewReport) -> Verdict:
@@ -170,7 +170,7 @@ def findings_of(report: ReviewReport, lines_in: Callable[[str], int | None]) -> 
     """
     findings = []
     for reported in report.findings or ():
-        finding = Finding(source="review", **reported.model_dump()).but(text=harmless(reported.text))
+        finding = Finding(source="review", **reported.model_dump()).but(text=sanitize(reported.text))
         path = finding.path.removeprefix("./") if finding.path else None
         length = lines_in(path) if path else None
         if path and (length is None or (finding.line is not None and not 1 <= finding.line <= max(length, 1))):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from harness.model.base.fields import matching
 from harness.model.base.ids import TaskId, digest
-from harness.model.base.text import harmless, one_line
+from harness.model.base.text import one_line, sanitize
 from harness.model.memory.authors import HARNESS
 from harness.model.memory.lessons import Counterexample, Lesson
 from harness.model.memory.places import surely_overlap
@@ -79,7 +79,7 @@ def suggested(task: Task, finding: Finding) -> Lesson:
     text, symptom = symptom_of(finding)
     return Lesson(
         id=f"l-{symptom}",
-        text=harmless(f"Before you finish, rule this out, which has sent work back before: {text}"),
+        text=sanitize(f"Before you finish, rule this out, which has sent work back before: {text}"),
         author=HARNESS.but(task=task.id),
         paths=_places(task),
         origins=(task.id,),

@@ -29,7 +29,7 @@ DAY = 86400.0
 
 FactType = Literal["decision", "observation", "finding", "incident", "assumption"]
 State = Literal["active", "proposed", "superseded", "retired"]
-Standing = Literal["active", "proposed", "superseded", "retired", "expired", "stale"]
+FactStatus = Literal["active", "proposed", "superseded", "retired", "expired", "stale"]
 
 _LIFETIME = {"incident": DAY, "assumption": 30 * DAY}
 _SOURCES_KEPT = 50
@@ -104,7 +104,7 @@ class Fact(Model):
         authors = (source.author for source in self.sources if self.type == "decision")
         return {author.task for author in authors if author.task and author.kind == "agent"}
 
-    def standing(self, now: float, blobs: Mapping[str, Iterable[str | None]]) -> Standing:
+    def standing(self, now: float, blobs: Mapping[str, Iterable[str | None]]) -> FactStatus:
         """`blobs` holds what each file is in the trees that the reader works from."""
         if not self.is_live:
             return self.state

@@ -2,7 +2,7 @@
 
 from harness.model.base.fields import Model
 from harness.model.base.ids import TaskId
-from harness.model.memory.facts import Standing
+from harness.model.memory.facts import FactStatus
 from harness.model.memory.handoffs import Handoff
 from harness.model.memory.messages import Message
 
@@ -11,7 +11,7 @@ class Rival(Model):
     id: str
     text: str
     by: str
-    standing: Standing
+    standing: FactStatus
 
 
 class Recalled(Model):
@@ -20,7 +20,7 @@ class Recalled(Model):
     id: str
     type: str
     text: str
-    standing: Standing
+    standing: FactStatus
     firm: bool
     by: tuple[str, ...]
     at: float

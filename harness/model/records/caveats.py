@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from harness.model.base.fields import Model
-from harness.model.base.text import harmless, one_line
+from harness.model.base.text import one_line, sanitize
 
 Kind = Literal["output", "placeholder", "source", "ignored", "unkept", "refused", "job", "large", "aside", "damaged"]
 
@@ -45,7 +45,7 @@ class Caveat(Model):
 def make_caveats(found: Iterable[tuple[Kind, Sequence[str]]]) -> tuple[Caveat, ...]:
     """Make one for each kind that has any names."""
     return tuple(
-        Caveat(kind=kind, names=tuple(one_line(harmless(name), 300) for name in names[:_MOST_NAMES]), count=len(names))
+        Caveat(kind=kind, names=tuple(one_line(sanitize(name), 300) for name in names[:_MOST_NAMES]), count=len(names))
         for kind, names in found
         if names
     )

@@ -10,7 +10,7 @@ from harness.model.config.plan import Contract
 from harness.model.config.policy import Check
 from harness.model.design.pins import Pin
 
-Owed = Check | Contract
+RequiredCheck = Check | Contract
 
 
 class PinnedCheck(Check):
@@ -39,7 +39,7 @@ class Tree(Model):
     tasks: tuple[TaskId, ...] = ()
 
 
-class Order(Model):
+class CheckRequest(Model):
     tree: Tree
     check: PinnedCheck | Check | Contract | ProducerAlone
     after_failing: bool

@@ -19,7 +19,7 @@ from harness.model.memory.lessons import Lesson
 from harness.model.memory.messages import Message
 from harness.model.records.hosts import Host
 from harness.model.records.negotiation import Acceptance, Proposal
-from harness.model.records.pull import Pull, Rest
+from harness.model.records.pull import Backoff, Pull
 from harness.model.records.reports import Usage
 from harness.model.records.spend import Spend
 from harness.model.records.work import (
@@ -38,7 +38,7 @@ from harness.model.records.work import (
     Session,
     Work,
 )
-from harness.model.tasks.task import Alert, Charge, Hold, Question, Standing
+from harness.model.tasks.task import Alert, Charge, DerivedStatus, Hold, Question
 
 
 class Event(Model):
@@ -131,7 +131,7 @@ class TaskEdited(Event):
 
 class TaskMoved(Event):
     type: Literal["task.moved"] = "task.moved"
-    standing: Standing
+    standing: DerivedStatus
 
 
 class TaskAsked(Event):
@@ -449,7 +449,7 @@ class PullRecorded(Event):
 
 class ForgeSetAside(Event):
     type: Literal["forge.set-aside"] = "forge.set-aside"
-    rest: Rest | None
+    rest: Backoff | None
 
 
 class FactRecorded(Event):

@@ -19,7 +19,7 @@ class Acceptance(Model):
     """An agent's name, `owner`, or `landed` for a side that was past asking."""
 
 
-class Talks(Model):
+class NegotiationState(Model):
     planned: Contract
     """As a plan last gave it. Loading that plan again does not undo what was negotiated."""
     settled: Contract | None = None
@@ -39,12 +39,12 @@ class Talks(Model):
     def is_repeat(self, proposal: Proposal) -> bool:
         return any((p.task, p.contract.digest) == (proposal.task, proposal.contract.digest) for p in self.proposals)
 
-    def asking(self, questions: tuple[str, ...]) -> "Talks":
+    def asking(self, questions: tuple[str, ...]) -> "NegotiationState":
         return self.but(open_questions=tuple(dict.fromkeys((*self.open_questions, *questions))))
 
 
-def opened(contract: Contract, earlier: Talks | None) -> Talks:
-    talks = Talks(
+def opened(contract: Contract, earlier: NegotiationState | None) -> NegotiationState:
+    talks = NegotiationState(
         planned=contract, settled=earlier.settled if earlier else None, proposals=(Proposal(contract=contract),)
     )
     if not contract.agreed:

@@ -89,7 +89,7 @@ class Pull(Model):
         return self.state == "open" and not self.due and (self.head.subject, self.head.theirs) == (subject, self.theirs)
 
 
-class Rest(Model):
+class Backoff(Model):
     """Why the forge is not being asked."""
 
     reason: str

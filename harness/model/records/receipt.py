@@ -77,7 +77,7 @@ class ContractEvidence(_Open):
     open_questions: tuple[str, ...] = ()
 
 
-class Exhibit(_Open):
+class Attachment(_Open):
     kind: str = Field(description="`screenshot` or `trace`.")
     name: str
     digest: Digest
@@ -92,7 +92,7 @@ class CheckEvidence(_Open):
     log: Digest
     modified: tuple[str, ...]
     containment: Contained | None = None
-    exhibits: tuple[Exhibit, ...] = Field((), description="What a browser check left.")
+    exhibits: tuple[Attachment, ...] = Field((), description="What a browser check left.")
     pin: str | None = Field(None, description="The design that its pages were compared with: name, version and digest.")
 
 

@@ -7,7 +7,7 @@ from harness.model.base.fields import Command, Exact, Model
 from harness.model.base.ids import ClaimId, Digest, OperationId, Sha, TaskId
 from harness.model.config.policy import AgentKind
 from harness.model.records.caveats import Caveat
-from harness.model.records.check_requests import Order
+from harness.model.records.check_requests import CheckRequest
 from harness.model.records.reports import Severity, Usage, Verdict
 from harness.model.records.spend import Caps, Grant
 
@@ -87,7 +87,7 @@ class Finding(Model):
     """Those on the base that it fails or conflicts with."""
 
 
-class Exhibit(Model):
+class Attachment(Model):
     """An artifact that a browser check left."""
 
     kind: Literal["screenshot", "trace"]
@@ -103,7 +103,7 @@ class CheckResult:
     detail: str
     log: bytes
     at_fault: tuple[TaskId, ...] = ()
-    exhibits: tuple[Exhibit, ...] = ()
+    exhibits: tuple[Attachment, ...] = ()
     blameless: bool = False
 
 
@@ -130,7 +130,7 @@ class CheckRun(Model):
     flaky: bool = False
     """It passed only after failing on this same tree."""
     containment: Containment = Containment()
-    exhibits: tuple[Exhibit, ...] = ()
+    exhibits: tuple[Attachment, ...] = ()
     pin: str | None = None
     """The one that its pages were compared with."""
     blameless: bool = False
@@ -244,7 +244,7 @@ class Operation(Model):
     above: Sha | None = None
     """If `base` is a preview, the target's commit."""
     host: Exact | None = None
-    order: Order | None = None
+    order: CheckRequest | None = None
     run: CheckRun | None = None
     """What came of its order, or what a lookahead failed."""
     behind: tuple[TaskId, ...] = ()

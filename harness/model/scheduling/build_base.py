@@ -10,24 +10,24 @@ from harness.model.tasks.task import Task
 
 
 @dataclass(frozen=True)
-class Footing:
+class BuildBase:
     base: Base
     tasks: tuple[TaskId, ...] = ()
     """Those that are previewed, in their order."""
     behind: bool = False
     """The target has moved since the preview was tested."""
-    spoilt: bool = False
+    stale: bool = False
     """The preview holds work that has since been taken back, so nothing may be built on it."""
 
 
-def footing(target: Base, preview: Preview | None, open_tasks: Iterable[Task]) -> Footing:
+def choose_build_base(target: Base, preview: Preview | None, open_tasks: Iterable[Task]) -> BuildBase:
     previewed = {task.id for task in open_tasks if task.previewed}
     if target.policy.land != "branch" or not preview or not previewed:
-        return Footing(target)
+        return BuildBase(target)
     tasks, behind = tuple(task for task in preview.tasks if task in previewed), preview.base != target.commit
     if tasks != preview.tasks:
-        return Footing(target, tasks, behind, spoilt=True)
-    return Footing(previewing(target, preview.commit), tasks, behind)
+        return BuildBase(target, tasks, behind, stale=True)
+    return BuildBase(previewing(target, preview.commit), tasks, behind)
 
 
 def previewing(target: Base, commit: Sha) -> Base:

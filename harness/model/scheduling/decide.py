@@ -11,7 +11,7 @@ from harness.model.records import hosts
 from harness.model.records.work import Claim, Operation
 from harness.model.scheduling import grants, needs, routing, trains
 from harness.model.scheduling.priority import in_order
-from harness.model.scheduling.speculation import SLOW, Line
+from harness.model.scheduling.speculation import SLOW, SpeculativeQueue
 from harness.model.scheduling.steps import (
     Attempt,
     Decision,
@@ -35,7 +35,7 @@ def decide(snapshot: Snapshot) -> Decision:
     board = _Board(snapshot)
     for changeset in in_order(snapshot.changesets, snapshot.now, snapshot.chains):
         board.consider(changeset)
-    line = Line(snapshot)
+    line = SpeculativeQueue(snapshot)
     board.form_train(line)
     current = {task.id: changeset for changeset in snapshot.changesets for task in changeset.tasks}
     return Decision(
@@ -84,7 +84,7 @@ class _Board:
         self.once_previewed = [c for c in snapshot.changesets if c.tasks[0].previewed_at]
         self.busy = {task: operation for operation in snapshot.running for task in operation.tasks}
         self.agents = Counter(operation.agent.name for operation in snapshot.running if operation.agent)
-        self.granted = [*snapshot.errands, *(operation.grant for operation in snapshot.running)]
+        self.granted = [*snapshot.standalone_grants, *(operation.grant for operation in snapshot.running)]
         self.out_of_budget: Alert | None = None
         self.lacks_host: Alert | None = None
         self.load = Counter((each.host, each.agent is None) for each in snapshot.running)
@@ -124,7 +124,7 @@ class _Board:
             else:
                 self.queue.append(changeset)
 
-    def form_train(self, line: Line) -> None:
+    def form_train(self, line: SpeculativeQueue) -> None:
         step: RunTrain | LookAhead | None
         if in_flight := line.in_flight:
             is_room = self.checks + (in_flight.kind == "train") < self.snapshot.workers
@@ -133,7 +133,8 @@ class _Board:
         else:
             step = line.next_train(self.queue, self.stalled)
             wait = Wait(
-                "others are about to join", None if line.members else trains.boarding_until(self.queue, self.snapshot)
+                "others are about to join",
+                None if line.members else trains.find_batch_deadline(self.queue, self.snapshot),
             )
         if not step:
             return
@@ -150,7 +151,7 @@ class _Board:
 
     def _offer(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.Need | Wait) -> None:
         outcome: Step | Wait
-        if isinstance(need, needs.NeedsAgent | RunChecks) and self.snapshot.footing.spoilt:
+        if isinstance(need, needs.NeedsAgent | RunChecks) and self.snapshot.build_base.stale:
             outcome = Wait(f"{PREVIEW_BRANCH} is being made again")
         elif isinstance(need, needs.NeedsAgent):
             outcome = self._staff(tasks, changeset, need)
@@ -204,11 +205,11 @@ class _Board:
             return Wait("it needs an agent")
         if self.agents.total() >= snapshot.workers:
             return Wait("every worker is busy")
-        purse = grants.Purse(snapshot.base.policy, snapshot.workers, snapshot.spent, tuple(self.granted))
+        budget_pool = grants.BudgetPool(snapshot.base.policy, snapshot.workers, snapshot.spent, tuple(self.granted))
         passed_over: list[Wait | grants.Spent] = []
         for agent in need.ranking.agents:
             is_subscribed = agent.name in snapshot.subscribed
-            grant = purse.grant(tasks, need.role, agent.name, subscription=is_subscribed)
+            grant = budget_pool.grant(tasks, need.role, agent.name, subscription=is_subscribed)
             unheld = grants.explain_unheld_cap(agent.name, snapshot.base.policy, (task.spec for task in tasks))
             if isinstance(grant, grants.Spent):
                 passed_over.append(grant)
@@ -219,7 +220,9 @@ class _Board:
             elif isinstance(host := self._place(agent.name, *_where(tasks[0], need)), Wait):
                 passed_over.append(host)
             elif grant is None:
-                soon = snapshot.now + 5 if snapshot.errands else None  # No operation of ours will end and wake us.
+                soon = (
+                    snapshot.now + 5 if snapshot.standalone_grants else None
+                )  # No operation of ours will end and wake us.
                 passed_over.append(Wait("running attempts hold what is left of the budget", soon))
             else:
                 why = _reasons(passed_over) or need.ranking.why

@@ -23,7 +23,7 @@ class Spent:
 
 
 @dataclass(frozen=True)
-class Purse:
+class BudgetPool:
     """The run's budget at one moment."""
 
     policy: Policy

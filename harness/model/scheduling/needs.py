@@ -119,11 +119,11 @@ def in_gate(changeset: Changeset, snapshot: Snapshot) -> Need | None:
     match tally:
         case verdicts.Rejected(review):
             return SendBack(tasks, f"{review.reviewer.name} rejected it", changeset, review)
-        case verdicts.ReviewOwed(panel):
+        case verdicts.ReviewNeeded(panel):
             if not panel:
                 return _no_reviewer(tasks, snapshot, sorted(builder.name for builder in changeset.builders))
             return NeedsAgent("review", "a review is owed", routing.in_turn(tasks[0].failures, panel, snapshot))
-        case verdicts.OwnerOwed(risks):
+        case verdicts.OwnerNeeded(risks):
             reasons = [f"it changes protected files: {listing(checked.protected)}"] if checked.protected else []
             given = _verdicts(verdicts.reviews_in_force(changeset, reviews, policy))
             question = Question(

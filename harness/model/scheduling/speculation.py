@@ -17,7 +17,7 @@ SLOW = 2.0
 """Seconds. Behind a quicker train, waiting costs less than a guess."""
 
 
-class Line:
+class SpeculativeQueue:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._open = {task.id: task for changeset in snapshot.changesets for task in changeset.tasks}
@@ -40,9 +40,9 @@ class Line:
     @property
     def _is_steady(self) -> bool:
         """False while a preview is to be made again or promoted, which goes before all else."""
-        footing = self._snapshot.footing
+        build_base = self._snapshot.build_base
         is_promoting = any(each.tasks[0].promoted and each.is_promoted for each in self._snapshot.changesets)
-        return not (footing.behind or footing.spoilt or is_promoting)
+        return not (build_base.behind or build_base.stale or is_promoting)
 
     @property
     def in_flight(self) -> Operation | None:

@@ -10,14 +10,14 @@ from harness.model.config.plan import Contract
 from harness.model.config.policy import Base
 from harness.model.records.availability import Availability
 from harness.model.records.hosts import Host
-from harness.model.records.negotiation import Talks
+from harness.model.records.negotiation import NegotiationState
 from harness.model.records.spend import Grant, Spend
 from harness.model.records.work import Actor, CheckRun, Operation, Preview, Review, Role
-from harness.model.scheduling.build_base import Footing, footing
+from harness.model.scheduling.build_base import BuildBase, choose_build_base
 from harness.model.scheduling.priority import Chains
 from harness.model.tasks.task import Alert, Changeset, Hold, Question, Task
 
-Destination = Literal["target", "preview", "pull-request"]
+DestinationKind = Literal["target", "preview", "pull-request"]
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class Snapshot:
     subscribed: frozenset[str] = frozenset()
     """The agents whose use is not billed."""
     preview: Preview | None = None
-    talks: Mapping[ContractId, Talks] = field(default_factory=dict)
+    talks: Mapping[ContractId, NegotiationState] = field(default_factory=dict)
     """Of the contracts that are not agreed, and whose sides could start."""
-    errands: tuple[Grant, ...] = ()
+    standalone_grants: tuple[Grant, ...] = ()
     """Held by attempts that are for no task."""
     lane_only: bool = False
     """No agent may be started."""
@@ -50,15 +50,17 @@ class Snapshot:
     """Of the whole board, where `changesets` leave its backlog out."""
 
     @cached_property
-    def footing(self) -> Footing:
-        return footing(self.base, self.preview, (task for changeset in self.changesets for task in changeset.tasks))
+    def build_base(self) -> BuildBase:
+        return choose_build_base(
+            self.base, self.preview, (task for changeset in self.changesets for task in changeset.tasks)
+        )
 
     @cached_property
     def open_pulls(self) -> int:
         return sum(bool(each.pull and each.pull.state == "open") for each in self.changesets)
 
     def base_for(self, step: "Start") -> Base:
-        return step.onto if isinstance(step, RunTrain) else self.footing.base
+        return step.onto if isinstance(step, RunTrain) else self.build_base.base
 
     @property
     def terms(self) -> Digest:
@@ -97,7 +99,7 @@ class RunChecks(_Step):
 class RunTrain(_Step):
     changesets: tuple[Changeset, ...]
     onto: Base
-    to: Destination
+    to: DestinationKind
     under: tuple[TaskId, ...]
     """The previewed tasks that `onto` holds."""
     failed: CheckRun | None = None

@@ -7,7 +7,7 @@ from harness.model.base.ids import TaskId
 from harness.model.base.text import count
 from harness.model.config.policy import Base, Policy
 from harness.model.gate.scope import owed_checks
-from harness.model.scheduling.steps import Destination, RunTrain, Snapshot
+from harness.model.scheduling.steps import DestinationKind, RunTrain, Snapshot
 from harness.model.tasks.states import IN_GATE
 from harness.model.tasks.task import Changeset
 
@@ -16,12 +16,12 @@ BOARDING = 3.0
 
 
 def next_train(queue: Sequence[Changeset], stalled: Sequence[Changeset], snapshot: Snapshot) -> RunTrain | None:
-    target, footing, limit = snapshot.base, snapshot.footing, snapshot.base.policy.limits.train
+    target, build_base, limit = snapshot.base, snapshot.build_base, snapshot.base.policy.limits.train
     if target.policy.land == "direct":
         return _train(queue[:limit], "queued", target, "target")
     if target.policy.land == "pull-request":
         return _train([each for each in queue if not each.is_offered][:1], "queued", target, "pull-request")
-    place = {task: index for index, task in enumerate(footing.tasks)}
+    place = {task: index for index, task in enumerate(build_base.tasks)}
 
     def order(changeset: Changeset) -> tuple[float, float]:
         return place.get(changeset.ids[0], math.inf), _first_previewed(changeset)
@@ -31,14 +31,14 @@ def next_train(queue: Sequence[Changeset], stalled: Sequence[Changeset], snapsho
         return _train(promoted[:limit], "promoted", target, "target")
     shown = sorted((changeset for changeset in (*queue, *stalled) if changeset.is_previewed), key=order)
     new, tasks = [c for c in queue if not c.is_previewed][:limit], [task for c in shown for task in c.tasks]
-    if len(tasks) != len(footing.tasks) or any(task.landing for task in tasks):
+    if len(tasks) != len(build_base.tasks) or any(task.landing for task in tasks):
         return None  # One is just leaving the preview, or may have landed already.
-    if footing.behind or footing.spoilt:
+    if build_base.behind or build_base.stale:
         return _train([*shown, *new], "for a new preview", target, "preview")
-    return _train(new, "queued", footing.base, "preview", footing.tasks)
+    return _train(new, "queued", build_base.base, "preview", build_base.tasks)
 
 
-def boarding_until(queue: Sequence[Changeset], snapshot: Snapshot) -> float | None:
+def find_batch_deadline(queue: Sequence[Changeset], snapshot: Snapshot) -> float | None:
     """A train waits a moment for those that owe no check or review, since leaving them would cost a whole check run."""
     policy = snapshot.base.policy
     if policy.land != "direct" or policy.review.approvals or not 0 < len(queue) < policy.limits.train:
@@ -78,7 +78,7 @@ def _train(
     changesets: Sequence[Changeset],
     why: str,
     onto: Base,
-    to: Destination,
+    to: DestinationKind,
     under: tuple[TaskId, ...] = (),
 ) -> RunTrain | None:
     tasks = tuple(task for changeset in changesets for task in changeset.tasks)

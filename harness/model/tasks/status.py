@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from harness.model.base.ids import PREVIEW_BRANCH
 from harness.model.base.text import listing, one_line
 from harness.model.tasks.states import IN_GATE, State
-from harness.model.tasks.task import Changeset, Question, Standing, Task
+from harness.model.tasks.task import Changeset, DerivedStatus, Question, Task
 
 RUN = "harness run"
 PROMOTE = "harness promote"
 
 
-def standing(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing:
+def derive_status(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus:
     """`prerequisites` are those of the whole changeset, whose tasks start together."""
     found = _finished(task) or _building(task) or _parked(task, changeset, prerequisites)
     found = found or _waiting(task, changeset, prerequisites) or _under_way(task, changeset)
@@ -27,27 +27,27 @@ def open_question(task: Task, changeset: Changeset) -> Question | None:
     return question
 
 
-def _finished(task: Task) -> Standing | None:
+def _finished(task: Task) -> DerivedStatus | None:
     if task.landed:
-        return Standing(state=State.LANDED, reason=f"on the target as {task.landed[:10]}")
+        return DerivedStatus(state=State.LANDED, reason=f"on the target as {task.landed[:10]}")
     if task.cancelled:
-        return Standing(state=State.CANCELLED, reason="the owner stopped it")
+        return DerivedStatus(state=State.CANCELLED, reason="the owner stopped it")
     return None
 
 
-def _building(task: Task) -> Standing | None:
+def _building(task: Task) -> DerivedStatus | None:
     if not task.claim:
         return None
     holder = task.claim.holder
     if holder.kind == "external":
         submit = f"harness submit {task.id} --claim TOKEN"
-        return Standing(state=State.BUILDING, reason=f"claimed by {holder.name}", next=submit)
-    return Standing(state=State.BUILDING, reason=f"{holder.name} is building round {task.round}", next=RUN)
+        return DerivedStatus(state=State.BUILDING, reason=f"claimed by {holder.name}", next=submit)
+    return DerivedStatus(state=State.BUILDING, reason=f"{holder.name} is building round {task.round}", next=RUN)
 
 
-def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing | None:
-    def parked(reason: str, next: str) -> Standing:
-        return Standing(state=State.PARKED, reason=reason, next=next, needs_owner=True)
+def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus | None:
+    def parked(reason: str, next: str) -> DerivedStatus:
+        return DerivedStatus(state=State.PARKED, reason=reason, next=next, needs_owner=True)
 
     for relation, others in (("comes after", prerequisites), ("lands as one with", changeset.tasks)):
         for other in others:
@@ -56,16 +56,18 @@ def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> 
                 return parked(reason, f"harness retry {other.id}")
     if question := open_question(task, changeset):
         if question.for_planner and question.message:
-            return Standing(
+            return DerivedStatus(
                 state=State.WAITING, reason=f"another task's agent is to answer {question.message}", next=RUN
             )
         if question.for_planner:
-            return Standing(state=State.WAITING, reason="out of repairs, so a planning agent gets one look", next=RUN)
+            return DerivedStatus(
+                state=State.WAITING, reason="out of repairs, so a planning agent gets one look", next=RUN
+            )
         return parked(question.reason, question.next).but(evidence=question.evidence)
     return None
 
 
-def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> Standing | None:
+def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus | None:
     if earlier := [other for other in prerequisites if not (other.landed or other.previewed)]:
         return _waits_for(earlier, "comes after")
     if unagreed := [contract.id for contract in changeset.contracts if not contract.agreed]:
@@ -79,8 +81,8 @@ def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) ->
                     f"{reason}, and no agent can speak for {other.id} while {other.claim.holder.name} has claimed it"
                 )
                 accept = f"harness contract accept {unagreed[0]} --digest DIGEST"
-                return Standing(state=State.WAITING, reason=reason, next=accept, needs_owner=True)
-        return Standing(state=State.WAITING, reason=f"{reason}; its sides' agents are asked", next=RUN)
+                return DerivedStatus(state=State.WAITING, reason=reason, next=accept, needs_owner=True)
+        return DerivedStatus(state=State.WAITING, reason=f"{reason}; its sides' agents are asked", next=RUN)
     if task.owes_build:
         return None
     if sides := [other for other in changeset.tasks if other.owes_build or open_question(other, changeset)]:
@@ -88,33 +90,37 @@ def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) ->
     return None
 
 
-def _waits_for(others: Sequence[Task], relation: str) -> Standing:
+def _waits_for(others: Sequence[Task], relation: str) -> DerivedStatus:
     reason = f"{relation} {listing(other.id for other in others)}"
     for other in others:
         if blocker := other.id if other.state is State.PARKED else other.standing.blocker:
             reason = f"{reason}; {blocker} is parked"
-            return Standing(state=State.WAITING, reason=reason, next=other.standing.next, blocker=blocker)
-    return Standing(state=State.WAITING, reason=reason, next=RUN)
+            return DerivedStatus(state=State.WAITING, reason=reason, next=other.standing.next, blocker=blocker)
+    return DerivedStatus(state=State.WAITING, reason=reason, next=RUN)
 
 
-def _under_way(task: Task, changeset: Changeset) -> Standing:
+def _under_way(task: Task, changeset: Changeset) -> DerivedStatus:
     if task.owes_build:
         free = (
             f"can start once nothing else holds {listing(task.spec.exclusive)}" if task.spec.exclusive else "can start"
         )
         reason = f"needs repair: {one_line(task.findings[0].text)}" if task.findings else free
-        return Standing(state=State.READY, reason=reason, next=RUN)
+        return DerivedStatus(state=State.READY, reason=reason, next=RUN)
     if not changeset.checked:
-        return Standing(state=State.CHECKING, reason="its candidate is owed checks", next=RUN)
+        return DerivedStatus(state=State.CHECKING, reason="its candidate is owed checks", next=RUN)
     if not task.approved:
-        return Standing(state=State.REVIEWING, reason="checks passed; a review is owed", next=RUN)
+        return DerivedStatus(state=State.REVIEWING, reason="checks passed; a review is owed", next=RUN)
     remark = f"; {task.remark}" if task.remark else ""
     if (pull := changeset.pull) and changeset.is_offered:
         reason, next = f"{pull.name} {pull.waits}", f"{RUN} --watch"
-        return Standing(state=State.QUEUED, reason=reason, next=next, needs_owner=pull.needs_owner, evidence=pull.url)
+        return DerivedStatus(
+            state=State.QUEUED, reason=reason, next=next, needs_owner=pull.needs_owner, evidence=pull.url
+        )
     if task.previewed and not changeset.is_promoted:
-        return Standing(state=State.QUEUED, reason=f"on {PREVIEW_BRANCH}, for you to look at{remark}", next=PROMOTE)
-    return Standing(state=State.QUEUED, reason=f"approved, and waiting for the lane{remark}", next=RUN)
+        return DerivedStatus(
+            state=State.QUEUED, reason=f"on {PREVIEW_BRANCH}, for you to look at{remark}", next=PROMOTE
+        )
+    return DerivedStatus(state=State.QUEUED, reason=f"approved, and waiting for the lane{remark}", next=RUN)
 
 
 def resource_conflict(task: Task, own: Changeset, others: Iterable[Changeset]) -> str | None:

@@ -68,14 +68,14 @@ class Alert(Model):
     evidence: str | None = None
 
 
-class Setback(Model):
+class Rework(Model):
     """Findings that send some tasks back to their builders, and the bound that this counts against."""
 
     findings: dict[TaskId, list[Finding]]
     charge: Charge = "repairs"
 
 
-class Standing(Model):
+class DerivedStatus(Model):
     is_exact = True  # It must read back as it was derived, from text that has been redacted already.
 
     state: State
@@ -91,7 +91,7 @@ class Task(Model):
     spec: TaskSpec
     position: int
     version: int = 0
-    standing: Standing = Standing(state=State.WAITING, reason="just added")
+    standing: DerivedStatus = DerivedStatus(state=State.WAITING, reason="just added")
     since: float = 0
 
     cancelled: bool = False

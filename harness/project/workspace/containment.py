@@ -4,7 +4,7 @@ import sys
 
 from harness.model.base.errors import Broken
 from harness.model.config.policy import Agent, Check, Policy, Sandbox, Service
-from harness.model.records.check_requests import Owed
+from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.spend import Grant
 from harness.model.records.work import Containment
 from harness.model.scheduling.grants import gives_network, gives_way_out
@@ -34,7 +34,7 @@ def for_set_up(policy: Policy) -> Containment:
     return sandboxed(policy, network=True)
 
 
-def for_check(policy: Policy, check: Owed) -> Containment:
+def for_check(policy: Policy, check: RequiredCheck) -> Containment:
     """A task's own check gets no more than the policy gives."""
     if isinstance(check, Check) and not check.sandbox and gives_way_out(policy):
         return caps(policy)

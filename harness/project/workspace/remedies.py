@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.model.config.policy import Check
 from harness.model.gate import refusals
-from harness.model.records.check_requests import Owed
+from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.work import Containment
 from harness.project.workspace.access import can_be_opened, decide_access, find_checkouts, find_program_files
 from harness.project.workspace.containment import BUBBLEWRAP, for_set_up
@@ -19,7 +19,7 @@ _SHARED_BY_TOOLS = (".cache", ".config", ".local", "share", "state")
 _LONGEST_OUTPUT = 2**17
 
 
-def for_check(context: Context, check: Owed, within: Containment, log: bytes) -> str | None:
+def for_check(context: Context, check: RequiredCheck, within: Containment, log: bytes) -> str | None:
     """Name the line for a check or a contract that fails on the target."""
     output = decoded(log[-_LONGEST_OUTPUT:])
     if within.sandbox != BUBBLEWRAP:
@@ -33,7 +33,7 @@ def for_check(context: Context, check: Owed, within: Containment, log: bytes) ->
     return _open_path(context, output, _TO_SANDBOX) or (offline if is_offline else None)
 
 
-def list_all(check: Owed, within: Containment) -> str | None:
+def list_all(check: RequiredCheck, within: Containment) -> str | None:
     """Name every line that could help, for a failure whose output points to none."""
     if within.sandbox != BUBBLEWRAP:
         return None

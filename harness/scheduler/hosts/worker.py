@@ -28,7 +28,7 @@ from harness.model.scheduling.build_base import previewing
 from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.scheduler.disks import find_move
-from harness.scheduler.perform import begin_as_it_stands, perform, resumption, sweep, waited_out
+from harness.scheduler.perform import choose_resume_handler, perform, run_operation_from_ledger, sweep, waited_out
 from harness.system.git.packing import pack_if_due
 from harness.system.git.remote import Unreachable
 from harness.system.process.awake import Awake
@@ -191,7 +191,12 @@ class Worker:
             context = Context(self._project, base, id, control)
             is_new = not (operation.launch or operation.lapsed or context.folder.exists())
             self._say(f"{id} {'starts' if is_new else 'is resumed'}: {'+'.join(operation.tasks) or operation.reason}")
-            perform(context, operation, begin_as_it_stands if is_new else resumption(operation), self._leaving)
+            perform(
+                context,
+                operation,
+                run_operation_from_ledger if is_new else choose_resume_handler(operation),
+                self._leaving,
+            )
 
     def _base_of(self, operation: Operation) -> Base | None:
         """The policy is read from the commit that the controller read it from."""

@@ -17,7 +17,7 @@ _MOST_READ = 8 * 2**20
 pygit2.settings.cache_max_size(8 * 2**20)  # Or a long run keeps up to 256 MB of trees that it is done with.
 
 
-class Library:
+class Libgit2:
     def __init__(self, git_dir: Path) -> None:
         self._reading = pygit2.Repository(git_dir)
         self._may_write = not any(setting in self._reading.config for setting in _UNHEEDED)

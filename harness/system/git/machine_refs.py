@@ -10,7 +10,7 @@ from harness.system.git.repository import Repository
 from harness.system.process.lock import Lock
 
 
-class Shelf:
+class MachineRef:
     def __init__(self, repository: Repository, remote: str, ref: str) -> None:
         self._repository, self._remote, self._ref = repository, remote, ref
 

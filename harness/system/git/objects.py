@@ -11,7 +11,7 @@ from harness.model.base.ids import Sha
 from harness.system.git.command import Git, decoded
 
 if TYPE_CHECKING:
-    from harness.system.git.libgit2 import Library
+    from harness.system.git.libgit2 import Libgit2
 
 T = TypeVar("T")
 _NAME, _EMAIL = "harness", "harness@localhost"
@@ -28,18 +28,18 @@ def anonymous(at: float | None = None) -> bytes:
 class Objects:
     def __init__(self, git: Git) -> None:
         self._git = git
-        self._library: Library | None = None
+        self._library: Libgit2 | None = None
         self._lock = threading.Lock()
         self._peeled: dict[Sha, Sha | None] = {}
 
     def warm(self) -> None:
         """For a long-lived process: loading libgit2 costs as much as dozens of git calls."""
-        from harness.system.git.libgit2 import Library
+        from harness.system.git.libgit2 import Libgit2
 
         with suppress(Exception):  # Such as a reftable or SHA-256 repository.
-            self._library = self._library or Library(self._git.git_dir)
+            self._library = self._library or Libgit2(self._git.git_dir)
 
-    def _either(self, in_process: Callable[["Library"], T], otherwise: Callable[[], T]) -> T:
+    def _either(self, in_process: Callable[["Libgit2"], T], otherwise: Callable[[], T]) -> T:
         if self._library:
             with self._lock, suppress(Exception):
                 return in_process(self._library)

@@ -25,7 +25,7 @@ class Obstacle:
     remedy: str
 
 
-class Surroundings:
+class CheckoutState:
     """What is going on, at this moment, in the worktrees that have a branch checked out."""
 
     def __init__(self, repository: Repository, branch: str) -> None:
@@ -70,7 +70,7 @@ def move(repository: Repository, branch: str, old: Sha, new: Sha) -> str | None:
 
 
 def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str | None:
-    surroundings = Surroundings(repository, branch)
+    surroundings = CheckoutState(repository, branch)
     reftable = has_reftable(repository.common_dir)  # Where the mover itself cannot spare ignored files.
     if obstacle := surroundings.obstacle(repository.changed(old, new) if reftable else ()):
         return obstacle.reason

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-Cause = Literal["exit", "unstartable", "start", "silence", "total", "after-result", "memory", "stopped", "lost"]
+ExitCause = Literal["exit", "unstartable", "start", "silence", "total", "after-result", "memory", "stopped", "lost"]
 LAPSED = "was stopped, as its machine had lost touch with the ledger"
 
 
@@ -48,7 +48,7 @@ class Job(NamedTuple):
 
 
 class Exit(NamedTuple):
-    cause: Cause
+    cause: ExitCause
     code: int | None = None
     seconds: float = 0
     detail: str = ""

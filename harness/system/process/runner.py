@@ -18,7 +18,7 @@ from typing import Any
 from harness.system.process import deadline, tree
 from harness.system.process.command_socket import CommandSocket
 from harness.system.process.files import write_atomically
-from harness.system.process.job import LAPSED, Answerer, Cause, Exit, Job, JobFolder
+from harness.system.process.job import LAPSED, Answerer, Exit, ExitCause, Job, JobFolder
 
 _TICK = 0.1
 _CENSUS = 2.0
@@ -148,7 +148,7 @@ class _Watch:
         while self.child.poll() is None and time.monotonic() < until:
             self._read(_TICK)
 
-    def _cause(self, now: float) -> Cause | None:
+    def _cause(self, now: float) -> ExitCause | None:
         job = self.job
         if self.result_at is None and job.after_result and self.folder.report.exists():
             self.result_at = now

@@ -39,11 +39,7 @@ class _Trial:
         if not contract.http:
             self._consume(real)
             return
-        from harness.tasks.contracts.serving import (
-            BadReply,
-            ask,
-            serving,  # httpx is slow to import.
-        )
+        from harness.tasks.contracts.serving import BadReply, ask, serving
 
         try:
             with serving(self.workspace, contract.http, self.log) as client:

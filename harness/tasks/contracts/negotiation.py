@@ -11,7 +11,7 @@ from harness.model.base.text import listing, one_line
 from harness.model.config.plan import Contract
 from harness.model.config.policy import Limits
 from harness.model.records import events as ev
-from harness.model.records.negotiation import Acceptance, Proposal, Talks
+from harness.model.records.negotiation import Acceptance, NegotiationState, Proposal
 from harness.model.tasks.task import Question
 from harness.tasks.contracts.schemas import refuse_if_unsound
 from harness.tasks.contracts.versions import difference, label, next_version, objection
@@ -20,7 +20,9 @@ NEGOTIABLE = ("version", "meaning", "transport", "failures", "schema", "examples
 """Who the sides are, and the commands that try them, are the owner's to say."""
 
 
-def amended(tx: Writer, talks: Talks, terms: Mapping[str, object] | None, landed: Contract | None) -> Contract:
+def amended(
+    tx: Writer, talks: NegotiationState, terms: Mapping[str, object] | None, landed: Contract | None
+) -> Contract:
     """The version on the table with these terms. It raises unless that is sound, and may follow what was agreed."""
     current = talks.on_the_table
     written = current.model_dump(mode="json")

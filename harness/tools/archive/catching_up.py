@@ -10,7 +10,7 @@ from harness.model.base.text import listing
 from harness.model.records import events as ev
 from harness.model.records.work import Landing
 from harness.model.tasks.states import FINISHED
-from harness.model.tasks.status import standing
+from harness.model.tasks.status import derive_status
 from harness.project.project import Project
 from harness.system.git import history
 from harness.tasks.rework import park
@@ -57,6 +57,6 @@ def _complete(tx: Writer, landing: Landing) -> list[TaskId]:
     tasks = [task.id for task in map(tx.find_task, landing.tasks) if task and not task.landed]
     tx.append(ev.LandingObserved(tasks=tuple(tasks), landing=landing))
     for task in map(tx.task, tasks):
-        tx.append(ev.TaskMoved(tasks=(task.id,), standing=standing(task, tx.changeset(task.id), ())))
+        tx.append(ev.TaskMoved(tasks=(task.id,), standing=derive_status(task, tx.changeset(task.id), ())))
         tx.touched.update(dict.fromkeys(tx.dependants(task.id)))
     return tasks

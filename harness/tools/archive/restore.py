@@ -84,7 +84,7 @@ def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
             exchange.share(repository, remote, *exchange.KEPT)
         with suppress(HarnessError):
             if project.base().policy.land == "branch":
-                publish(project.repository, project.footing())
+                publish(project.repository, project.build_base())
     remarks, next = _advice(project, manifest)
     remarks = [*caught_up, *remarks]
     return Restored(manifest.events, len(manifest.artifacts), len(manifest.refs), replaced, remarks, next)

@@ -9,7 +9,7 @@ from harness.gate.browser.orders import Look, Orders
 from harness.model.base.errors import BadInput, Broken, Refused, did_you_mean
 from harness.model.base.ids import digest, digest_bytes
 from harness.model.base.pictures import suffix_of
-from harness.model.base.text import harmless, one_line
+from harness.model.base.text import one_line, sanitize
 from harness.model.design.studies import Reference
 from harness.model.records.events import ReferenceDropped, ReferenceRecorded
 from harness.project.home import require_owner
@@ -80,7 +80,7 @@ def _of_picture(context: Context, data: bytes, source: str, why: str) -> Referen
     return Reference(
         id=_id(digest_bytes(data)),
         kind="screenshot",
-        source=one_line(harmless(source), 300),
+        source=one_line(sanitize(source), 300),
         why=why,
         measured=_look_at(context, str(file), source).measured,
         screenshot=context.project.ledger.artifacts.put_exactly(data),

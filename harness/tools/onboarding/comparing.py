@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from harness.gate.checks import run_check
 from harness.model.config.policy import Check, Policy
-from harness.model.records.check_requests import Owed
+from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.work import CheckResult
 from harness.project.workspace import containment, remedies
 from harness.project.workspace.context import Context
@@ -18,7 +18,7 @@ from harness.system.git.worktrees.worktree import Worktree
 from harness.tasks.contracts.integration import integrate
 
 
-def blame_sandbox(context: Context, check: Owed, result: CheckResult) -> str | None:
+def blame_sandbox(context: Context, check: RequiredCheck, result: CheckResult) -> str | None:
     """Name the line to add, if a check that failed in the sandbox passes with the network or outside."""
     within = containment.for_check(context.policy, check)
     if not within.sandbox or "cap on memory" in result.detail or not _passes(context, _outside(context.policy), check):
@@ -32,7 +32,7 @@ def blame_sandbox(context: Context, check: Owed, result: CheckResult) -> str | N
     return f"it passes outside the sandbox: {line}"
 
 
-def blame_sandbox_for_set_up(context: Context, check: Owed, failed: SetupFailed) -> str | None:
+def blame_sandbox_for_set_up(context: Context, check: RequiredCheck, failed: SetupFailed) -> str | None:
     """Name the line to add, if the set-up or service that failed in the sandbox works outside."""
     if not containment.for_set_up(context.policy).sandbox:
         return None
@@ -49,7 +49,7 @@ def _outside(policy: Policy) -> Policy:
     return policy.but(sandbox=policy.sandbox.but(mode="off"))
 
 
-def _passes(context: Context, policy: Policy, check: Owed) -> bool:
+def _passes(context: Context, policy: Policy, check: RequiredCheck) -> bool:
     try:
         with _prepared(context, policy, check) as workspace:
             result = run_check(workspace, check) if isinstance(check, Check) else integrate(workspace, check)
@@ -59,7 +59,7 @@ def _passes(context: Context, policy: Policy, check: Owed) -> bool:
 
 
 @contextmanager
-def _prepared(outer: Context, policy: Policy, check: Owed) -> Iterator[Workspace]:
+def _prepared(outer: Context, policy: Policy, check: RequiredCheck) -> Iterator[Workspace]:
     """Prepare a worktree that is made for this, so that it holds nothing that a candidate wrote."""
     with Context.passing(outer.project, outer.base.but(policy=policy), "doctor") as context:
         worktree = Worktree(context.repository, context.folder / "worktree")

@@ -125,7 +125,7 @@ def _plan_of(context: Context, request: str, out: Path, taken: list[str], report
     reading.refuse_misquotes(plan.obligation, request, "the draft")
     _refuse_taken([*(each.id for each in plan.obligation), *(each.id for each in plan.task)], taken)
     plan, landed = reading.checked(plan, out), loading.landed_contracts(context.project, plan)
-    with context.project.ledger.rehearse() as tx:
+    with context.project.ledger.write_and_roll_back() as tx:
         loading.load(tx, plan, "the draft", context.policy, landed)
     _toml(plan)
     return plan

@@ -16,7 +16,7 @@ from harness.model.base.text import listing, one_line, tail
 from harness.model.config.policy import Check
 from harness.model.gate.leftovers import find_output
 from harness.model.gate.runner_output import ran_no_test
-from harness.model.records.check_requests import Owed
+from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.spend import Caps, Grant
 from harness.model.records.work import CheckResult
 from harness.model.scheduling.grants import has_network
@@ -43,7 +43,7 @@ _NO_PACKAGE = r"""(?:No module named|Cannot find (?:module|package)) ['"]?([\w@]
 
 
 def try_checks(context: Context) -> Iterator[Diagnosis]:
-    owed: list[Owed] = [*context.policy.check, *contracts_in(context.repository, context.base.commit).values()]
+    owed: list[RequiredCheck] = [*context.policy.check, *contracts_in(context.repository, context.base.commit).values()]
     passing: list[Check] = []
     said: set[Diagnosis] = set()
     for check in owed:
@@ -63,7 +63,7 @@ def try_checks(context: Context) -> Iterator[Diagnosis]:
         yield from _as_a_builder(context, check)
 
 
-def _alone(context: Context, check: Owed) -> list[Diagnosis]:
+def _alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
     """The outcome first, and then what it and its set-up do to the worktree."""
     name = f"check {check.name}" if isinstance(check, Check) else f"contract {check.id}"
     with pooled(context, "check", containment.for_check(context.policy, check)) as workspace:

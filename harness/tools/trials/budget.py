@@ -13,7 +13,7 @@ class OutOfMoney(Exception):
     """An agent was refused for the trial's cap, so its run says nothing about its arm."""
 
 
-class Purse:
+class TrialBudget:
     def __init__(self, file: Path, caps: Caps) -> None:
         self._file, self._caps, self._lock = file, caps, threading.Lock()
         self.spent = Spend.model_validate(json.loads(file.read_bytes())) if file.exists() else Spend()

@@ -21,7 +21,7 @@ from harness.system.process.environment import without_forge_tokens
 from harness.system.process.job import JobFolder, argv_of
 from harness.tools.trials import acceptance
 from harness.tools.trials.arms import Arm, lead_of, terms_of
-from harness.tools.trials.budget import Purse
+from harness.tools.trials.budget import TrialBudget
 from harness.tools.trials.observer import Observer
 from harness.tools.trials.owner import ScriptedOwner
 from harness.tools.trials.records import Ending, Run, Struck
@@ -38,9 +38,11 @@ class Entry:
     policy: Policy
 
 
-def conduct(suite: LoadedSuite, entry: Entry, judge: Policy, pair: int, seed: int, purse: Purse, log: Path) -> Run:
+def conduct(
+    suite: LoadedSuite, entry: Entry, judge: Policy, pair: int, seed: int, budget_pool: TrialBudget, log: Path
+) -> Run:
     with staged(suite, entry.policy, seed, log.parents[1]) as stage, log.open("ab") as file:
-        run = _Conductor(suite, entry.arm, stage, purse, file)
+        run = _Conductor(suite, entry.arm, stage, budget_pool, file)
         ending, seconds = run.go()
         git = acceptance.copy_main(stage)
         git.attempt("bundle", "create", str(log.with_suffix(".bundle").resolve()), "main")
@@ -61,10 +63,10 @@ def conduct(suite: LoadedSuite, entry: Entry, judge: Policy, pair: int, seed: in
 
 
 class _Conductor:
-    def __init__(self, suite: LoadedSuite, arm: Arm, stage: Stage, purse: Purse, log: IO[bytes]) -> None:
+    def __init__(self, suite: LoadedSuite, arm: Arm, stage: Stage, budget_pool: TrialBudget, log: IO[bytes]) -> None:
         self._suite, self._arm, self._stage, self._log = suite, arm, stage, log
         self._project = _with_memory(stage, suite) if arm.kind == "harness" else None
-        self.observer = Observer(stage, suite.rules, purse)
+        self.observer = Observer(stage, suite.rules, budget_pool)
         self.owner = ScriptedOwner(suite.rules.owner, stage, self.observer.now, self._project)
         self._workers = Workers(stage, self.owner.answer)
         self.active: list[tuple[float, float]] = []

@@ -17,7 +17,7 @@ from harness.model.gate.verdicts import verdict_of
 from harness.model.records.reports import ReviewReport, Usage
 from harness.model.records.work import Session
 from harness.system.process.job import Exit
-from harness.tools.trials.budget import OutOfMoney, Purse
+from harness.tools.trials.budget import OutOfMoney, TrialBudget
 from harness.tools.trials.records import Span, Struck
 from harness.tools.trials.stage import Stage
 from harness.tools.trials.suite import Suite
@@ -37,8 +37,8 @@ _OUTAGES: dict[str, tuple[int, list[object]]] = {
 
 
 class Observer:
-    def __init__(self, stage: Stage, suite: Suite, purse: Purse) -> None:
-        self._stage, self._suite, self._purse = stage, suite, purse
+    def __init__(self, stage: Stage, suite: Suite, budget_pool: TrialBudget) -> None:
+        self._stage, self._suite, self._budget = stage, suite, budget_pool
         self._began, self._lock = time.monotonic(), threading.Lock()
         self._started, self._is_unpaid = 0, False
         self._sessions: dict[str, Session] = {}
@@ -94,7 +94,7 @@ class Observer:
             reply(code=code, text=text)
             return
         span = self._span(first)
-        if span.agent and self._purse.is_empty:
+        if span.agent and self._budget.is_empty:
             self._is_unpaid = True
         if span.agent and (self._is_unpaid or self._meets_an_outage(span)):
             code, lines = _OUTAGES[self._stage.policy.agents[span.agent].kind]
@@ -144,7 +144,7 @@ class Observer:
         if span.agent:
             usage, rejected = self._read(span.agent, last) if last else (Usage(), False)
             span = span.but(tokens=usage.tokens, cost_usd=usage.cost_usd, model=usage.model, rejected=rejected)
-            self._purse.charge(usage)
+            self._budget.charge(usage)
         self.spans.append(span)
 
     def _read(self, name: str, last: Any) -> tuple[Usage, bool]:

@@ -13,7 +13,7 @@ from harness.project.home import Home, require_owner
 from harness.system.process.files import write_atomically
 from harness.system.process.lock import Lock
 from harness.tools.trials.arms import SCRIPTED, Arm, arms_named, policy_for
-from harness.tools.trials.budget import OutOfMoney, Purse
+from harness.tools.trials.budget import OutOfMoney, TrialBudget
 from harness.tools.trials.conducting import Entry, conduct
 from harness.tools.trials.pages import write_report
 from harness.tools.trials.protocol import keep_journal, open_journal, protocol_of
@@ -54,27 +54,27 @@ def run_trial(
     files = {(pair, side): folder / "runs" / f"{pair:03}-{'ab'[side]}.json" for pair, side in order}
     left = [each for each in order if not files[each].exists()]
     journal = open_journal(folder, protocol, repair, left[0][0] if left else pairs + 1)
-    with spending(folder, options.caps) as purse:
+    with spending(folder, options.caps) as budget_pool:
         (folder / "runs").mkdir(exist_ok=True)
-        for pair, side in (each for each in left if not purse.is_empty):
+        for pair, side in (each for each in left if not budget_pool.is_empty):
             journal = keep_journal(folder, journal.but(started=journal.started + 1))
             file, seed = files[pair, side], options.seed * 10_000 + pair
-            run = conduct(suite, entries[side], judge, pair, seed, purse, file.with_suffix(".log"))
+            run = conduct(suite, entries[side], judge, pair, seed, budget_pool, file.with_suffix(".log"))
             write_atomically(file, run.model_dump_json().encode(), durable=True)
             tell(run)
     runs = [Run.model_validate_json(files[each].read_bytes()) for each in order if files[each].exists()]
-    report = report_of(suite, journal, entries, runs, purse.spent, folder)
+    report = report_of(suite, journal, entries, runs, budget_pool.spent, folder)
     write_report(report, folder)
     return report
 
 
 @contextmanager
-def spending(folder: Path, caps: Caps) -> Iterator[Purse]:
+def spending(folder: Path, caps: Caps) -> Iterator[TrialBudget]:
     """For one trial at a time in that folder. Running out of money ends the block, and is no error."""
     if not (lock := Lock.if_free(folder / "lock")):
         raise Refused("trial.running", f"a trial is already running in {folder}.", "wait for it")
     with lock, suppress(OutOfMoney):
-        yield Purse(folder / "spent.json", caps)
+        yield TrialBudget(folder / "spent.json", caps)
 
 
 def is_scripted(suite: LoadedSuite, options: Options) -> bool:

@@ -15,7 +15,7 @@ from harness.system.git.command import Git
 from harness.system.process.files import write_atomically
 from harness.tools.trials import acceptance
 from harness.tools.trials.arms import SCRIPTED, policy_for
-from harness.tools.trials.budget import Purse
+from harness.tools.trials.budget import TrialBudget
 from harness.tools.trials.measures import total_cost
 from harness.tools.trials.observer import Observer
 from harness.tools.trials.paired import PLAIN, Options, is_scripted, require_a_cap, results_folder, spending
@@ -84,17 +84,19 @@ def run_sampling(
     folder = results_folder(suite, options, digest([str(suite.folder), groups, options.seed, scripted]))
     terms = digest([suite.digest, groups, options.seed, versions])
 
-    def sample(purse: Purse, spec: TaskSpec, place: int, agent: str) -> Sample:
+    def sample(budget_pool: TrialBudget, spec: TaskSpec, place: int, agent: str) -> Sample:
         if not (file := folder / f"{spec.id}-{place}-{terms[:10]}.json").exists():
-            made = _sample(suite, policy, spec, agent, options.seed * 100 + place, purse, file.with_suffix(".log"))
+            made = _sample(
+                suite, policy, spec, agent, options.seed * 100 + place, budget_pool, file.with_suffix(".log")
+            )
             write_atomically(file, made.model_dump_json().encode())
             tell(made)
         return Sample.model_validate_json(file.read_bytes())
 
     found: list[list[Sample]] = []
-    with spending(folder, options.caps) as purse:
+    with spending(folder, options.caps) as budget_pool:
         for spec in tasks:  # In turn, so that none can read another.
-            found.append([sample(purse, spec, *each) for each in enumerate([*groups["same"], *groups["mixed"]])])
+            found.append([sample(budget_pool, spec, *each) for each in enumerate([*groups["same"], *groups["mixed"]])])
     result = Sampling(
         suite=suite.name,
         scripted=scripted,
@@ -129,10 +131,10 @@ def _commit_files(git: Git) -> None:
 
 
 def _sample(
-    suite: LoadedSuite, policy: Policy, spec: TaskSpec, agent: str, seed: int, purse: Purse, log: Path
+    suite: LoadedSuite, policy: Policy, spec: TaskSpec, agent: str, seed: int, budget_pool: TrialBudget, log: Path
 ) -> Sample:
     with staged(suite, policy, seed, log.parent) as stage, log.open("ab") as file:
-        observer, workers = Observer(stage, suite.rules.but(fault=()), purse), Workers(stage, lambda asked: asked)
+        observer, workers = Observer(stage, suite.rules.but(fault=()), budget_pool), Workers(stage, lambda asked: asked)
         spec = next(each for each in stage.plan.task if each.id == spec.id)
         git = acceptance.copy_main(stage)  # Its builder could write the settings of the stage's own repository.
         with observer.listening(workers.call):

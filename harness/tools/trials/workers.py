@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.agents.adapters.login import Login
-from harness.agents.adapters.protocol import Call, Failure, Reading, Transcript, question_in
+from harness.agents.adapters.protocol import AgentResult, Call, Failure, Transcript, question_in
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts.briefs import assignment
 from harness.agents.attempts.prompts import render
@@ -141,7 +141,7 @@ class Workers:
         env = self._environment(agent.pass_env) | agent.env | inheritance.env | invocation.env | variables | own
         return Launch(invocation.argv, env, invocation.stdin.encode(), materials / "report.json")
 
-    def _attempt(self, name: str, brief: Brief, folder: Path, gone: Gone) -> Reading:
+    def _attempt(self, name: str, brief: Brief, folder: Path, gone: Gone) -> AgentResult:
         file, task = self._stage.root / f"brief-{next(self._numbers)}.json", brief.tasks[0].id
         file.write_text(brief.model_dump_json(), encoding="utf-8")
         variables = {
