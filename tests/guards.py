@@ -22,7 +22,7 @@ GUARDS = [
     (2, "tasks/claims.py", "if task.state is not State.READY:", "if False:", "of_32_processes"),
     (2, "tasks/claims.py", "claim == (task.claim.id if task.claim else None)", "True", "a_stale_token"),
     (3, "model/tasks/status.py", "    if task.landed:", "    if task.landed or task.approved:", "has_not_landed_until"),
-    (3, "lane/landing.py", "repository.contains(tip, landing.commit)", "True", "has_not_landed_until"),
+    (3, "lane/destinations.py", "repository.contains(tip, landing.commit)", "True", "has_not_landed_until"),
     (3, "gate/checks.py", '"pass" if ran.exit.is_clean', '"pass" if True', "neither_an_exit_code"),
     (5, "system/git/target.py", "ref, new, old)", "ref, new)", "a_reset_in_the_instant"),
     (5, "system/git/mover.py", " {orders['old']}\\nprepare", "\\nprepare", "a_reset_in_the_instant"),
@@ -32,7 +32,7 @@ GUARDS = [
     (6, "model/tasks/task.py", "contract.digest for contract", "contract.id for contract", "a_changed_contract_voids"),
     (6, "model/scheduling/needs.py", "checked.policy != snapshot.base.policy_digest", "False", "a_policy_changed_during"),
     (6, "gate/checks.py", "digest([context.repository.objects.tree(commit), ", "digest([", "a_moved_base_voids"),
-    (6, "lane/landing.py", "if not all(operations", "if False and all(operations", "a_candidate_submitted_during"),
+    (6, "lane/destinations.py", "not all(operations.still_queued(tx, changeset)", "False and all(operations.still_queued(tx, changeset)", "a_candidate_submitted_during"),
     (7, "model/gate/verdicts.py", "if other.name == reviewer.name", "if False", "never_its_own_reviewer"),
     (7, "model/gate/verdicts.py", "if other.family == reviewer.family", "if False", "of_the_builders_family"),
     (7, "model/tasks/evolve.py", "(*task.builders, work.author)", "(work.author,)", "built_an_earlier_round"),
@@ -65,7 +65,7 @@ GUARDS = [
     ("decision", "model/gate/verdicts.py", "if rejections and not by_owner:", "if False:", "a_rejection_is_a_criterion"),
     ("decision", "model/gate/verdicts.py", "if allowed.issuperset(checked.protected)", "if True", "the_owners_approval_does_not_carry"),
     ("effect", "system/git/remote.py", "f\"--force-with-lease={ref}:{old or ''}\"", '"--force"', "a_lost_race_is_tested_again"),
-    ("observation", "lane/landing.py", "repository.contains(tip, landing.commit)", "True", "has_not_landed_until"),
+    ("observation", "lane/destinations.py", "repository.contains(tip, landing.commit)", "True", "has_not_landed_until"),
     ("acceptance", "lane/receipts/judging.py", "if statement.tree != commit.tree:", "if False:", "verify_fails_on_a_changed_tree"),
 ]
 # fmt: on
@@ -82,18 +82,7 @@ def main():
             file = copy / "harness" / name
             source = file.read_text()
             file.write_text(source.replace(guard, replacement))
-            command = [
-                sys.executable,
-                "-B",
-                "-m",
-                "pytest",
-                "-x",
-                "-k",
-                test,
-                "tests/scenarios",
-                "tests/ledger",
-                "tests/memory",
-            ]
+            command = [sys.executable, "-B", "-m", "pytest", "-x", "-k", test]
             failed = subprocess.run(command, cwd=copy, capture_output=True).returncode == 1
             file.write_text(source)
             unnoticed += not failed

@@ -2,7 +2,7 @@ import re
 
 from tests.guards import GUARDS, ROOT
 
-TESTS = "".join(path.read_text() for path in ROOT.glob("tests/*/test_*.py"))
+TESTS = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
 
 
 def test_every_listed_guard_and_its_test_still_exist():

@@ -25,7 +25,7 @@ from harness.model.memory.facts import NewFact, Source, proposed
 from harness.model.tasks.task import Task
 from harness.project.project import Project
 from harness.project.workspace.context import Context
-from harness.tasks import knowledge
+from harness.tasks import learning
 
 TASKS, PLANTED, FIRM = 20, 5, 30
 SYLLABLES = [c + v for c in "bdfgklmnprtvz" for v in "aiou"]
@@ -56,9 +56,9 @@ def fill(project, size, dice):
             author = Author(kind="owner" if kind == "firm" else "agent", name="someone")
             new = NewFact(text=" ".join(text), type="decision" if kind == "firm" else "observation")
             files = {"harness.toml": "0" * 40} if kind == "stale" else {}
-            fact = knowledge.record(tx, proposed(new, Source(author=author, at=tx.now), files))
+            fact = learning.record(tx, proposed(new, Source(author=author, at=tx.now), files))
             if kind == "retired":
-                knowledge.end(tx, fact, "retired", "planted")
+                learning.end(tx, fact, "retired", "planted")
             ids.setdefault(kind, set()).add(fact.id)
     return [(spec, ids[number]) for number, spec in tasks.items()], ids["firm"], ids["retired"] | ids["stale"]
 

@@ -12,8 +12,8 @@ from harness.model.records.events import ChangesetChecked
 from harness.model.records.work import Checked, Operation
 from harness.model.tasks.task import Changeset, Hold, Rework
 from harness.project.workspace.context import Context
+from harness.system.git.history import read_diff
 from harness.system.git.merge import merger
-from harness.system.git.patches import read_diff
 from harness.tasks import operations
 from harness.tasks.rework import set_back
 from harness.tasks.writes import write

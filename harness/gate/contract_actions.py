@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.agents.attempts.owners_change import offer, prepare
+from harness.agents.attempts.prebuilt import offer, prepare
 from harness.gate.checks import run_once
 from harness.gate.compose import compose
 from harness.memory.seals import find_seals

@@ -10,7 +10,7 @@ from harness.model.records.check_requests import CheckRequest
 from harness.model.records.work import CheckRun, Operation
 from harness.project.workspace.context import Context
 from harness.system.process import launch
-from harness.tasks import hosting, operations
+from harness.tasks import operations
 
 _POLL = 0.05
 _TRIES = 3
@@ -42,7 +42,7 @@ def _sent(context: Context, order: CheckRequest) -> Operation:
                     host=host.name,
                     order=order,
                 )
-                hosting.start(tx, operation)
+                operations.record_start(tx, operation)
                 return operation
         if context.control.stop.wait(10 * _POLL):
             raise launch.Stopped

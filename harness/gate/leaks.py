@@ -9,7 +9,7 @@ from harness.model.tasks.task import Changeset, Rework
 from harness.project.secrets import added_secrets, small_files
 from harness.project.workspace.context import Context
 from harness.system.git.command import decoded
-from harness.system.git.search import files_holding
+from harness.system.git.history import files_holding
 
 _SHORTEST_LINE = 8
 _WORD = re.compile(r"\w+")

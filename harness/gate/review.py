@@ -7,7 +7,7 @@ from functools import partial
 from harness.agents.adapters.protocol import AgentResult, Failure
 from harness.agents.attempts import agent
 from harness.agents.attempts.briefs import review_brief
-from harness.agents.attempts.prompts import review_instructions
+from harness.agents.attempts.package import review_instructions
 from harness.agents.attempts.results import answer_in
 from harness.model.base.ids import Sha
 from harness.model.base.text import sanitize

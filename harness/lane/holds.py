@@ -1,14 +1,90 @@
-"""Holds: obstacles outside a task, which lift by themselves once the obstacle has changed."""
+"""Delays or holds tasks that cannot land for a reason outside them, and finds the holds that have lifted.
+
+The lane tries again, up to a bound, when the remote is out of reach or the target keeps moving.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
 
 from harness.model.base.ids import TaskId
+from harness.model.base.text import count
+from harness.model.config.policy import Base
+from harness.model.records import events as ev
+from harness.model.records.availability import cool_down
+from harness.model.records.work import Operation
 from harness.model.scheduling.steps import Snapshot
+from harness.model.tasks.states import State
 from harness.model.tasks.status import RUN
-from harness.model.tasks.task import Hold, Task
+from harness.model.tasks.task import Changeset, Hold, Task
+from harness.project.project import Project
+from harness.project.workspace.context import Context
 from harness.system.git.repository import Repository
 from harness.system.git.target import CheckoutState, Obstacle
+from harness.tasks.operations import still_queued
+from harness.tasks.rework import park
+from harness.tasks.writes import write
+
+
+def wait_for_remote(context: Context, changesets: Sequence[Changeset], why: str) -> None:
+    with write(context.project) as tx:
+        tasks = tuple(task for changeset in changesets if still_queued(tx, changeset) for task in changeset.ids)
+        outages = max((tx.task(task).outages for task in tasks), default=0)
+        if until := cool_down(outages, context.policy.limits, tx.now, None):
+            tx.append(ev.LandingDelayed(tasks=tasks, why=why, until=until))
+        else:
+            reason = f"after {count(outages + 1, 'attempt')}, {why}"
+            tx.append(
+                ev.TaskHeld(tasks=tasks, hold=Hold(until="remote", seen=context.base.commit, reason=reason, next=RUN))
+            )
+
+
+def overtaken(context: Context, changesets: Sequence[Changeset]) -> None:
+    with write(context.project) as tx:
+        for changeset in (each for each in changesets if still_queued(tx, each)):
+            if (retests := tx.task(changeset.ids[0]).retests) < context.policy.limits.retests:
+                tx.append(ev.LandingOvertaken(tasks=changeset.ids))
+            else:
+                tests = count(retests + 1, "test")
+                park(tx, changeset.ids, f"{context.base.target} moved during each of its {tests} in the lane")
+
+
+def count_rechecks(project: Project, operation: Operation) -> None:
+    """Bound the checks and trains that come to nothing because the target keeps moving. Call it when one has ended.
+
+    Harness's own landings do not count, since the board runs out of them.
+    """
+    if operation.kind not in ("check", "train"):
+        return
+    base = project.base()
+    with project.ledger.read() as reader:
+        has_moved = base.commit != (operation.above or operation.base) and not reader.sql.rows(
+            "SELECT 1 FROM landings WHERE id = :id", id=base.commit
+        )
+        changesets = {each.ids: each for each in map(reader.changeset, operation.tasks)}.values()
+    for changeset in changesets:
+        rechecks = _recount(operation, changeset, base, has_moved=has_moved)
+        if rechecks == changeset.tasks[0].rechecks:
+            continue
+        with write(project) as tx:
+            if tx.changeset(changeset.ids[0]).subject != changeset.subject or tx.task(changeset.ids[0]).landing:
+                continue
+            if rechecks <= base.policy.limits.retests:
+                tx.append(ev.RechecksCounted(tasks=changeset.ids, count=rechecks))
+            else:
+                park(tx, changeset.ids, f"{base.target} moved under it {count(rechecks, 'time')} in a row")
+
+
+def _recount(operation: Operation, changeset: Changeset, base: Base, *, has_moved: bool) -> int:
+    """Add one if the changeset is to be tested again, and start afresh if it has come to rest."""
+    so_far, is_train = changeset.tasks[0].rechecks, operation.kind == "train"
+    if changeset.is_in(State.CHECKING):
+        if is_train or has_moved:
+            return so_far + 1
+        return 0 if changeset.tasks[0].hold else so_far
+    if is_train and changeset.is_in(State.QUEUED) and not changeset.is_offered:
+        return so_far + 1 if has_moved else 0
+    checked = changeset.checked if changeset.is_in(State.REVIEWING) else None
+    return so_far + bool(has_moved and checked and checked.policy != base.policy_digest)
 
 
 def hold_for(obstacle: Obstacle, changed: Sequence[str]) -> Hold:

@@ -1,23 +1,26 @@
-"""One train: merge the queued changesets in order, test them once, and take the longest run that passes."""
+"""Runs one train: merges the queued changesets in order, tests them once, and delivers the longest run that passes.
+
+The next train can be tested ahead, on top of the one in flight. That leaves only the record of its checks.
+"""
 
 import bisect
 from collections.abc import Sequence
 
 from harness.gate import checks
 from harness.gate.blame import blame, fault_of_work, run_on
+from harness.gate.checks import Failed
 from harness.gate.compose import Composed, compose
-from harness.lane import delays, preview
+from harness.lane import destinations, holds
+from harness.lane.destinations import finish_landings, land, offer, undo_interrupted_landing
 from harness.lane.hand_merges import record_hand_merges
 from harness.lane.holds import hold_for
-from harness.lane.landing import finish_landings, land, undo_interrupted_landing
-from harness.lane.offering import offer
 from harness.model.base.ids import POLICY_FILE, Sha
 from harness.model.base.text import count, listing
 from harness.model.gate.risks import risky_paths
 from harness.model.records import events as ev
 from harness.model.records.check_requests import RequiredCheck, Tree
 from harness.model.records.work import CheckRun, Operation
-from harness.model.scheduling.steps import RunTrain
+from harness.model.scheduling.steps import LookAhead, RunTrain
 from harness.model.tasks.task import Changeset, Hold, Rework
 from harness.project.workspace.context import Context
 from harness.system.git.merge import merger
@@ -36,7 +39,7 @@ def run_train(context: Context, operation: Operation, step: RunTrain) -> None:
         context.project.obtain(*(commit for changeset in step.changesets for commit in changeset.commits))
         result = _Train(context, step).run()
     except Unreachable as unreachable:
-        delays.wait_for_remote(context, step.changesets, result := unreachable.message.removesuffix("."))
+        holds.wait_for_remote(context, step.changesets, result := unreachable.message.removesuffix("."))
     with write(context.project) as tx:
         operations.end(tx, operation, result)
 
@@ -168,12 +171,12 @@ class _Train:
         """The commit that the rest now stand on, or None if what this was tested on has changed."""
         context = self.context
         if not self.lands:
-            return preview.record(context, train, self.step.under)
+            return destinations.record(context, train, self.step.under)
         if train and self.step.to == "pull-request":
             return offer(context, train[0], runs)
         tip = land(context, train, runs) if train else context.base.commit
         if not tip and context.project.tip() != context.base.commit:
-            delays.overtaken(context, [composed.changeset for composed in train])
+            holds.overtaken(context, [composed.changeset for composed in train])
         return tip
 
     def _return_to_gate(self, changeset: Changeset, composed: Composed | Rework) -> None:
@@ -202,3 +205,28 @@ class _Train:
         with write(self.context.project) as tx:
             if operations.still_queued(tx, changeset):
                 set_back(tx, changeset.ids, cause, self.context.policy)
+
+
+def look_ahead(context: Context, operation: Operation, step: LookAhead) -> None:
+    context.project.obtain(*(commit for each in (*step.behind, *step.changesets) for commit in each.commits))
+    train = [composed for composed in _merged(context, step) if composed.changeset in step.changesets]
+    outcome = run_checks(context, train) if train else ()
+    with write(context.project) as tx:
+        if isinstance(outcome, Failed):
+            operations.end(tx, operation, "did not pass", outcome.run)
+        else:
+            operations.end(tx, operation, f"tested {len(train)} of {count(len(step.changesets), 'changeset')}")
+
+
+def _merged(context: Context, step: LookAhead) -> list[Composed]:
+    """As the two trains would: what does not merge is passed over, and a new policy ends a train."""
+    context.control.say("merging the next train")
+    line: list[Composed] = []
+    with merger(context.repository, context.project.worktrees, context.base.commit) as merge:
+        for changeset in (*step.behind, *step.changesets):
+            composed = compose(context, merge, line[-1].commit if line else context.base.commit, changeset)
+            if isinstance(composed, Composed):
+                line.append(composed)
+                if POLICY_FILE in composed.changed and context.policy.land != "branch":
+                    break
+    return line

@@ -14,7 +14,7 @@ from harness.model.records.events import FactRecorded
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.system.git.worktrees.worktree import Worktree
-from harness.tasks import knowledge
+from harness.tasks import learning
 from harness.tasks.writes import write
 
 
@@ -34,7 +34,7 @@ def remember(project: Project, caller: Caller, written: object) -> Recalled:
         fact = proposed(new, Source(author=caller.author, at=tx.now, evidence=new.source), files)
         if other:
             fact = _set_against(tx, caller, fact, tx.memory.fact(other.id), replaces=bool(new.replaces))
-        knowledge.record(tx, fact)
+        learning.record(tx, fact)
     return look_up(project, caller, fact.id)
 
 
@@ -48,7 +48,7 @@ def _set_against(tx: Writer, caller: Caller, fact: Fact, other: Fact, *, replace
         raise Refused("fact.ended", f"{other.id} is {why}.", "search for what now stands")
     if not (replaces and may_replace(caller.author, other) and not other.origin):
         return fact.but(subject=other.subject, stance=stance_of(fact))
-    knowledge.end(tx, other, "superseded", f"replaced by {fact.id}")
+    learning.end(tx, other, "superseded", f"replaced by {fact.id}")
     if other.stance not in ("yes", "no"):
         fact = fact.but(subject=other.subject, stance=stance_of(fact))
     return fact.but(version=other.version + 1, replaces=(other.id,))
@@ -85,8 +85,8 @@ def accept(project: Project, id: str) -> Recalled:
         own = own.but(expires_at=None if has_expired else fact.expires_at)
         if fact.origin:  # The owner's own copy takes its place, and outlasts its source.
             own = named(own.but(origin=None, sources=(*fact.sources, Source(author=OWNER.author, at=tx.now))))
-            knowledge.end(tx, fact, "superseded", f"accepted as {own.id}")
-            fact = knowledge.record(tx, own.but(subject=fact.subject, stance=fact.stance))
+            learning.end(tx, fact, "superseded", f"accepted as {own.id}")
+            fact = learning.record(tx, own.but(subject=fact.subject, stance=fact.stance))
         else:
             tx.append(FactRecorded(fact=own, change="accepted"))
     return look_up(project, OWNER, fact.id)
@@ -95,7 +95,7 @@ def accept(project: Project, id: str) -> Recalled:
 def retire(project: Project, id: str, why: str | None) -> Recalled:
     with _ruling(project, "retire", id) as (tx, fact):
         if fact.is_live:
-            knowledge.end(tx, fact, "retired", _reason(why, "the owner retired it"))
+            learning.end(tx, fact, "retired", _reason(why, "the owner retired it"))
     return look_up(project, OWNER, id)
 
 
@@ -105,7 +105,7 @@ def resolve(project: Project, id: str, why: str | None) -> Recalled:
         if not fact.is_live or not (rivals := tx.memory.rivals(fact)):
             raise Refused("fact.no-conflict", f"{id} is in no conflict.", "harness memory search --conflicts")
         for rival in rivals:
-            knowledge.end(tx, rival, "retired", _reason(why, f"the owner chose {id}"))
+            learning.end(tx, rival, "retired", _reason(why, f"the owner chose {id}"))
     return look_up(project, OWNER, id)
 
 

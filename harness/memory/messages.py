@@ -14,7 +14,7 @@ from harness.model.memory.messages import OWNER, Message, NewMessage, responsibl
 from harness.model.tasks.states import FINISHED
 from harness.project.project import Project
 from harness.system.git import history
-from harness.tasks import delivery, knowledge
+from harness.tasks import delivery, learning
 from harness.tasks.writes import write
 
 
@@ -38,7 +38,7 @@ def send(project: Project, caller: Caller, written: object) -> Message:
         message = Message(id=delivery.new_id(), sender=caller.author, to=to, why=why, at=tx.now, **fields)
         if not to and new.kind == "observation" and new.to != OWNER:
             source = facts.Source(author=caller.author, at=tx.now, evidence=new.evidence and new.evidence[:500])
-            fact = knowledge.record(tx, facts.proposed(facts.NewFact(text=new.text), source, {}))
+            fact = learning.record(tx, facts.proposed(facts.NewFact(text=new.text), source, {}))
             message = message.but(open=False, why=f"{why}, so it is kept as the fact {fact.id}")
         for earlier in tx.memory.messages_from(sender.id) if sender else ():
             if earlier.but(id=message.id, at=tx.now, why=message.why, read=False) == message:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness.ledger.ledger import Writer
 from harness.model.memory.facts import Fact
 from harness.model.records.events import FactRecorded
-from harness.tasks import knowledge
+from harness.tasks import learning
 
 _GONE = "its source no longer has it"
 
@@ -22,7 +22,7 @@ def mirror(tx: Writer, origin: str, facts: Iterable[Fact]) -> Mirrored:
     wanted, added = {fact.id: fact for fact in facts}, 0
     gone = [old for old in tx.memory.keyed(f"@origin:{origin}") if old.id not in wanted]
     for old in gone:
-        knowledge.end(tx, old, "retired", _GONE)
+        learning.end(tx, old, "retired", _GONE)
     for fact in wanted.values():
         known = tx.memory.find_fact(fact.id)
         is_same = known and known.is_live and known.but(sources=()) == fact.but(sources=())

@@ -14,8 +14,8 @@ from harness.model.base.secrets import Secrets, plain_passwords_in, secrets_in, 
 from harness.model.config.policy import Base, Policy
 from harness.project.home import Home
 from harness.system.git import history
+from harness.system.git.history import files_holding
 from harness.system.git.repository import Repository
-from harness.system.git.search import files_holding
 
 _LARGEST_SETTINGS = 2**18
 _WITHHELD = f"[a secret, withheld as {digest(None):.8}]".encode()

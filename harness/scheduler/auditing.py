@@ -3,7 +3,7 @@
 import threading
 from contextlib import suppress
 
-from harness.gate import measuring
+from harness.gate import reviewer_trial
 from harness.model.base.errors import HarnessError
 from harness.model.config.policy import Policy
 from harness.project.project import Project
@@ -35,6 +35,6 @@ class Auditor:
 
     def _measure(self, policy: Policy) -> None:
         with suppress(HarnessError, Stopped, Lost):
-            cases = measuring.fresh_cases(self._project, policy.review.measure_cases, None)
-            measuring.measure(self._project, (), cases, self._control, lambda *_: None)
+            cases = reviewer_trial.fresh_cases(self._project, policy.review.measure_cases, None)
+            reviewer_trial.measure(self._project, (), cases, self._control, lambda *_: None)
             self._tried_at = 0

@@ -14,8 +14,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from harness.agents.attempts.standalone import end_orphans
-from harness.lane.delays import count_rechecks
-from harness.lane.holds import lifted
+from harness.lane.holds import count_rechecks, lifted
 from harness.ledger.database import Disconnected
 from harness.ledger.rows import UnreadableRow
 from harness.model.base.errors import BadInput, HarnessError, behind
@@ -30,16 +29,16 @@ from harness.project.workspace.containment import for_set_up
 from harness.project.workspace.context import Context
 from harness.scheduler import snapshot as snapshots
 from harness.scheduler.auditing import Auditor
-from harness.scheduler.backlog import Backlog
 from harness.scheduler.disks import DiskWatch, find_full, find_move
 from harness.scheduler.maintenance import Maintenance
-from harness.scheduler.mending import mend_tables
 from harness.scheduler.perform import Handler, choose_handler, choose_resume_handler, perform
 from harness.scheduler.poller import Poller
+from harness.scheduler.snapshot import Backlog
+from harness.scheduler.table_repair import mend_tables
 from harness.system.git.remote import Unreachable
 from harness.system.process.awake import Awake
 from harness.system.process.launch import Control
-from harness.tasks import lapses, operations
+from harness.tasks import hosts, operations
 from harness.tasks.rewrites import TargetWatch
 from harness.tasks.writes import write
 
@@ -151,7 +150,7 @@ class Controller:
         if self._project.is_shared and self._running:  # The lane may be waiting for a host that has gone.
             self._look_again = time.time() + 1
             with suppress(HarnessError):
-                lapses.give_up_on_lapsed_hosts(self._project, self._policy.limits)
+                hosts.give_up_on_lapsed_hosts(self._project, self._policy.limits)
         return steps.Decision((), (), {}, None)
 
     def _mind_the_forge(self, was_polling: bool) -> bool:
@@ -232,7 +231,7 @@ class Controller:
             self._project.ledger.require_lead()
         with self._project.ledger.read() as reader:
             leases = reader.sql.standings()
-        lapses.give_up_on_lapsed_hosts(self._project, base.policy.limits)
+        hosts.give_up_on_lapsed_hosts(self._project, base.policy.limits)
         return leases
 
     def _start(

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from harness.lane.preview import publish
+from harness.lane.destinations import publish
 from harness.ledger.database import Disconnected
 from harness.model.base.text import one_line
 from harness.model.config.policy import Base

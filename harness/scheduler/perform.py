@@ -16,9 +16,8 @@ from harness.agents.attempts.results import stored_reading
 from harness.gate.checking import check_changeset
 from harness.gate.checks import carry_out_order
 from harness.gate.review import collect_review, review
-from harness.lane.landing import finish_landings
-from harness.lane.lookahead import look_ahead
-from harness.lane.train import run_train
+from harness.lane.destinations import finish_landings
+from harness.lane.train import look_ahead, run_train
 from harness.ledger.database import Disconnected
 from harness.ledger.rows import UnreadableRow
 from harness.model.base.errors import HarnessError, behind
@@ -33,7 +32,7 @@ from harness.project.workspace import remedies
 from harness.project.workspace.context import Context
 from harness.project.workspace.outcomes import SetupFailed
 from harness.scheduler import disks
-from harness.scheduler.mending import mend_tables
+from harness.scheduler.table_repair import mend_tables
 from harness.system.git import exchange
 from harness.system.git.pruning import is_about_missing_object
 from harness.system.git.remote import Unreachable

@@ -10,8 +10,8 @@ from pathlib import Path
 import anyio
 
 from harness.agents.attempts.external import tidy
-from harness.lane import preview
-from harness.lane.landing import finish_landings, undo_interrupted_landing
+from harness.lane import destinations
+from harness.lane.destinations import finish_landings, undo_interrupted_landing
 from harness.ledger.database import Disconnected, GaveUp
 from harness.ledger.status import Status, status
 from harness.model.base.ids import TaskId
@@ -24,8 +24,8 @@ from harness.project.project import Project
 from harness.scheduler import preflight
 from harness.scheduler.disks import find_full
 from harness.scheduler.loop import Controller, Mode, Running
-from harness.scheduler.mending import require_known_states
 from harness.scheduler.perform import sweep
+from harness.scheduler.table_repair import require_known_states
 from harness.system.git.packing import pack_if_due
 from harness.system.git.remote import Unreachable, fence_off
 from harness.system.process import launch
@@ -111,7 +111,7 @@ def dispatch(project: Project) -> Path | None:
 def promote(project: Project, task_ids: Sequence[str], why: str | None, seen: str | None, follow: Follow) -> Promotion:
     """A controller that is running lands them. Otherwise this is one, which starts no agent."""
     summarise, interrupted = _summariser(project), False
-    promoted = preview.promote(project, task_ids, why, seen)
+    promoted = destinations.promote(project, task_ids, why, seen)
     while _is_on_its_way(project, promoted):
         follow([])
         with suppress(AlreadyRunning), only_controller(project, is_run=True):

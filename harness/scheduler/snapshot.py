@@ -1,15 +1,89 @@
-"""Gathers everything that `decide` may depend on."""
+"""Gathers everything that `decide` may depend on.
 
+On a large board, a turn leaves out the untouched tasks that wait for others, and all but the first few that are ready.
+Any event about one has it read again. So the cost of a turn does not grow with the board.
+"""
+
+import heapq
 import time
 
 from harness.agents.adapters.registry import program_of
 from harness.agents.logins import is_subscription
 from harness.ledger.reader import Reader
+from harness.model.base.ids import TaskId
 from harness.model.config.policy import Base, Policy
-from harness.model.scheduling.steps import Snapshot
-from harness.model.tasks.task import Changeset
+from harness.model.records.events import TaskAdded, TaskEdited
+from harness.model.scheduling.priority import Chains, Rank, chains_of, rank
+from harness.model.scheduling.steps import Attempt, Decision, Snapshot
+from harness.model.tasks.states import State
+from harness.model.tasks.task import Changeset, changesets
 from harness.project.project import Project
-from harness.scheduler.backlog import Backlog
+
+_LARGE = 100
+"""Open changesets."""
+_FRESH_FOR = 60.0
+"""Seconds until all are ranked again, since they age."""
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self.chains: Chains | None = None
+        self._active: set[TaskId] = set()
+        self._ready: dict[TaskId, Rank] = {}
+        self._best_hidden: Rank | None = None
+        self._seq, self._until = 0, 0.0
+
+    def changesets(self, reader: Reader, workers: int) -> list[Changeset]:
+        """Those that could move now."""
+        until, self._until = self._until, 0  # If reading fails part-way, the next turn starts afresh.
+        news = reader.events(after=self._seq) if time.monotonic() < until else None
+        self._seq = reader.head()[0]
+        if news is None or any(isinstance(event, TaskAdded | TaskEdited) for event in news):
+            return self._whole_board(reader)
+        touched, contracts = {task for event in news for task in event.tasks}, reader.contracts()
+        for task in touched:
+            self._ready.pop(task, None)
+        wanted = self._active.union(touched, *(contract.parties for contract in contracts))
+        active = self._set_aside(changesets(reader.open_among(wanted), contracts))
+        first = heapq.nsmallest(workers + 1, self._ready, key=self._ready.__getitem__)
+        self._best_hidden, self._until = self._ready[first.pop()] if len(first) > workers else None, until
+        return [*active, *changesets(reader.open_among(first), ())]
+
+    def may_hide_work(self, snapshot: Snapshot, decision: Decision) -> bool:
+        """Whether a task that was left out might have had a worker. The next turn then reads the whole board."""
+        if self._best_hidden is None:
+            return False
+        attempts = [step for step in decision.steps if isinstance(step, Attempt)]
+        is_idle = sum(operation.agent is not None for operation in snapshot.running) + len(attempts) < snapshot.workers
+        ranks = (rank(step.changeset, snapshot.now, self.chains or {}) for step in attempts)
+        if may := is_idle or any(each > self._best_hidden for each in ranks):
+            self._until = 0
+        return may
+
+    def _whole_board(self, reader: Reader) -> list[Changeset]:
+        board = reader.open_changesets()
+        self.chains, self._ready, self._best_hidden = None, {}, None
+        if len(board) > _LARGE:
+            self.chains, self._until = chains_of(board), time.monotonic() + _FRESH_FOR
+            self._set_aside(board)
+        return board
+
+    def _set_aside(self, board: list[Changeset]) -> list[Changeset]:
+        """Returns the others."""
+        active = []
+        for changeset in board:
+            if not _is_untouched(changeset):
+                active.append(changeset)
+            elif changeset.is_in(State.READY):
+                self._ready[changeset.ids[0]] = rank(changeset, time.time(), self.chains or {})
+        self._active = {task for changeset in active for task in changeset.ids}
+        return active
+
+
+def _is_untouched(changeset: Changeset) -> bool:
+    task = changeset.tasks[0]
+    has_history = changeset.contracts or task.candidate or task.question or task.hold or task.holds_resources
+    return task.state in (State.WAITING, State.READY) and not has_history
 
 
 def installed(policy: Policy) -> frozenset[str]:

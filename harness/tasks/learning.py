@@ -1,18 +1,21 @@
-"""What the board remembers by itself, in the transaction in which it happens."""
+"""Records facts in memory inside a transaction, including those that the board learns by itself."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from harness.ledger.ledger import Writer
 from harness.model.base.ids import TaskId
 from harness.model.base.text import listing, one_line, sanitize, tail
 from harness.model.memory import evidence, facts, handoffs
 from harness.model.memory.authors import HARNESS, Author
+from harness.model.memory.facts import Fact, merged
 from harness.model.memory.lessons import Lesson
 from harness.model.records import events as ev
+from harness.model.records.events import FactRecorded
 from harness.model.records.work import Finding, Operation
 from harness.model.tasks.states import FINISHED
 from harness.model.tasks.task import Task
-from harness.tasks import delivery, knowledge
+from harness.tasks import delivery
 
 
 def learn(tx: Writer) -> None:
@@ -44,7 +47,7 @@ def count_against(tx: Writer, lesson: Lesson, task: Task, why: str) -> Lesson:
 
 def _note(tx: Writer, author: Author, new: facts.NewFact) -> None:
     source = facts.Source(author=author, at=tx.now, evidence=f"the ledger, up to event {tx.head()[0]}")
-    knowledge.record(tx, facts.proposed(new.but(text=sanitize(new.text)), source, {}))
+    record(tx, facts.proposed(new.but(text=sanitize(new.text)), source, {}))
 
 
 def _from_setback(tx: Writer, task: Task, finding: Finding, is_own_fault: bool) -> None:
@@ -93,3 +96,20 @@ def _accept_decisions(tx: Writer, task: TaskId) -> None:
     for fact in tx.memory.keyed(f"@task:{task}"):
         if fact.state == "proposed" and task in fact.deciders:
             tx.append(ev.FactRecorded(tasks=(task,), fact=fact.but(state="active"), change="accepted"))
+
+
+def record(tx: Writer, new: Fact) -> Fact:
+    """Returns the fact as it now stands, which for a duplicate is the earlier one with one more source."""
+    old, task = tx.memory.find_fact(new.id), new.sources[-1].author.task
+    fact = merged(old, new) if old else new
+    tasks = (task,) if task and not new.origin and tx.find_task(task) else ()
+    tx.append(FactRecorded(tasks=tasks, fact=fact, change="restated" if old else "added"))
+    return fact
+
+
+def end(tx: Writer, fact: Fact, state: Literal["superseded", "retired"], why: str) -> None:
+    """Whatever a model derived from it goes too, unless that is what takes its place."""
+    tx.append(FactRecorded(fact=fact.but(state=state, why=why), change=state))
+    for derived in tx.memory.keyed(f"@cites:{fact.id}"):
+        if fact.id not in derived.replaces and not derived.vouched and tx.memory.fact(derived.id).is_live:
+            end(tx, derived, "retired", f"it rests on {fact.id}, which is {state}")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from harness.ledger.status import TaskStatus, status
-from harness.model.tasks.layout import layout
+from harness.model.tasks.graph import layout
 from harness.model.tasks.states import State
 from harness.project.project import Project
 from harness.tasks.paging import Paging, paging

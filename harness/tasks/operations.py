@@ -20,7 +20,7 @@ from harness.model.tasks.status import RUN
 from harness.model.tasks.task import Changeset, Hold, Rework
 from harness.project.project import Project
 from harness.system.process.job import JobFolder
-from harness.tasks import claims, hosting
+from harness.tasks import claims
 from harness.tasks.rework import count_failure, park, send_back
 from harness.tasks.writes import settle, write
 
@@ -58,7 +58,7 @@ def _begin(tx: Writer, step: steps.Start, snapshot: steps.Snapshot) -> Operation
     host = step.host if isinstance(step, steps.Attempt | steps.RunChecks) else None
     if not tx.unmoved(step.tasks) or (isinstance(step, steps.Attempt) and not _has_room(tx, step, snapshot)):
         return None
-    if host and not hosting.is_working(tx, host):
+    if host and not is_host_working(tx, host):
         return None
     operation = Operation(
         id=OperationId(f"{kind}-{secrets.token_hex(4)}"),
@@ -84,7 +84,7 @@ def _begin(tx: Writer, step: steps.Start, snapshot: steps.Snapshot) -> Operation
             operation = operation.but(subject=step.changeset.subject)
         case steps.LookAhead():
             operation = operation.but(behind=tuple(task for changeset in step.behind for task in changeset.ids))
-    hosting.start(tx, operation)
+    record_start(tx, operation)
     return operation
 
 
@@ -189,3 +189,16 @@ def stop_its_tasks(tx: Writer, operation: Operation, reason: str) -> None:
 def _answers_for_its_tasks(reader: Reader, operation: Operation) -> bool:
     """What troubles a lookahead is left for the train itself to meet."""
     return operation.kind != "lookahead" and still_wanted(reader, operation)
+
+
+def record_start(tx: Writer, operation: Operation) -> None:
+    """Record the intent. For a host, its job is queued in the same transaction."""
+    tx.append(ev.OperationStarted(tasks=operation.tasks, operation=operation))
+    if operation.host:
+        from harness.ledger import queue
+
+        queue.enqueue(tx.sql, operation.host, operation.id)
+
+
+def is_host_working(reader: Reader, name: str | None) -> bool:
+    return any(host.name == name and host.state == "working" for host in reader.hosts())

@@ -10,7 +10,7 @@ import pytest  # noqa: F401  Each fork imports the test runner's main module aga
 
 import harness
 import tests.support.commands  # noqa: F401
-from harness.agents.attempts import prompts
+from harness.agents.attempts import package
 from harness.model.base.fields import Model
 
 for module in pkgutil.walk_packages(harness.__path__, "harness."):
@@ -39,6 +39,6 @@ def _build(model):
 
 _build(Model)
 for name in ("build", "review", "shared"):
-    prompts._templates().get_template(f"{name}.md")
+    package._templates().get_template(f"{name}.md")
 anyio.run(anyio.sleep, 0)
 gc.freeze()  # Or each command's first collection copies every page of the server's.

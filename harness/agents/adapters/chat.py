@@ -5,8 +5,16 @@ import re
 from typing import Any
 
 from harness.agents.adapters.answers import SCHEMAS
-from harness.agents.adapters.protocol import Adapter, AgentResult, Call, Failure, Invocation, Transcript, events
-from harness.agents.adapters.statuses import classify_status
+from harness.agents.adapters.protocol import (
+    Adapter,
+    AgentResult,
+    Call,
+    Failure,
+    Invocation,
+    Transcript,
+    classify_status,
+    events,
+)
 from harness.model.base.text import one_line
 from harness.model.records.reports import Usage
 from harness.model.records.work import Session

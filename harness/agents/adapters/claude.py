@@ -21,9 +21,9 @@ from harness.agents.adapters.protocol import (
     FailureKind,
     Invocation,
     Transcript,
+    classify_status,
     events,
 )
-from harness.agents.adapters.statuses import classify_status
 from harness.model.config.policy import Agent
 from harness.model.records.reports import Usage
 from harness.model.records.work import Session

@@ -1,4 +1,4 @@
-"""What every kind of agent must answer. An adapter starts nothing: it says what to run, and reads what came back."""
+"""Defines what every kind of agent must answer. An adapter starts nothing: it says what to run, and reads output."""
 
 import json
 import re
@@ -202,3 +202,9 @@ def question_in(message: str | None) -> Failure | None:
 def proposal_in(message: str | None) -> str | None:
     found = re.search(r"(?ms)^(?:#+ )?[*_]*PROPOSAL[*_]*:[*_]*\s*(?:```\w*\s*)?(\{.*\})", message or "")
     return found[1] if found else None
+
+
+def classify_status(status: int) -> FailureKind:
+    if status in (401, 402, 403):
+        return "account"
+    return "outage" if status in (408, 409, 425, 429) or status >= 500 else "setup"

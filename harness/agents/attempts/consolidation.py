@@ -22,7 +22,7 @@ from harness.model.records.reports import ConsolidationReport, Merge
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.context import Context
-from harness.tasks import knowledge
+from harness.tasks import learning
 from harness.tasks.writes import write
 
 _LOOKED_AT = 2000
@@ -95,10 +95,10 @@ def _record(project: Project, agent: str, merge: Merge, groups: list[list[Fact]]
         if fact.id not in fact.replaces and tx.memory.find_fact(fact.id):
             raise Refused("fact.known", f"that is {fact.id} already.")
         if fact.id not in fact.replaces:
-            knowledge.record(tx, fact)
+            learning.record(tx, fact)
         for old in (each for each in inputs if each.id in fact.replaces and each.id != fact.id):
             tx.append(FactRecorded(fact=_with_sources(tx.memory.fact(fact.id), old), change="restated"))
-            knowledge.end(tx, old, "superseded", f"merged into {fact.id}")
+            learning.end(tx, old, "superseded", f"merged into {fact.id}")
     return fact.id
 
 

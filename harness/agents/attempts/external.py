@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass
 
 from harness.agents.attempts.agent import write_materials
-from harness.agents.attempts.set_aside import has_set_aside
 from harness.agents.attempts.start import lay_out
 from harness.agents.attempts.submitting import claims_worktree, left_in, person, task_of_claim
 from harness.agents.attempts.unsaved import recover_files
+from harness.agents.attempts.work import has_set_aside
 from harness.ledger.ledger import Writer
 from harness.model.base.errors import Broken, Refused
 from harness.model.base.ids import claim_id

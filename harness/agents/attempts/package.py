@@ -1,13 +1,19 @@
-"""The context compiler: a brief and what memory offers, fitted to a budget. The same inputs give the same bytes."""
+"""Fits a brief and memory to a budget, and renders the prompt. The same inputs give the same bytes."""
 
+import json
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from harness.agents.attempts.prompts import optional_heading, render
+from harness.bundled import bundled
+from harness.memory import pages
 from harness.memory.recall import Recall, recall
+from harness.model.base import text
 from harness.model.base.errors import Refused
-from harness.model.base.ids import POLICY_FILE
+from harness.model.base.ids import POLICY_FILE, Digest, digest
 from harness.model.base.text import listing
 from harness.model.config.policy import Base
 from harness.model.gate.findings import cut_to_fit
@@ -15,6 +21,9 @@ from harness.model.memory.recalled import Memory
 from harness.model.memory.selection import Kind, Manifest, Offer, select, tokens_in
 from harness.model.records.brief import Brief
 from harness.project.project import Project
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 _OPTIONAL = {"message": "messages", "lesson": "lessons", "handoff": "other_handoffs", "fact": "facts"}
 
@@ -105,3 +114,47 @@ def _memory_of(offers: Iterable[Offer]) -> Memory:
         else:
             fields[offer.kind.replace("-", "_")] = offer.value
     return Memory.model_validate(fields | lists)
+
+
+_COMPILING = threading.Lock()
+"""Or each of a run's first attempts would compile the same templates."""
+
+
+def render(brief: Brief, materials: str, *, has_tools: bool) -> str:
+    return rendered(brief.form, brief=brief, materials=materials, has_tools=has_tools)
+
+
+def rendered(name: str, /, **values: object) -> str:
+    with _COMPILING:
+        return _templates().get_template(f"{name}.md").render(values) + "\n"
+
+
+@cache
+def optional_heading() -> str:
+    """What stands above the optional items of a package."""
+    return str(vars(_templates().get_template("shared.md").module)["recalled"]())
+
+
+def review_instructions() -> Digest:
+    """Pins what reviewers are told, apart from what it is filled in with."""
+    return digest([bundled(f"agents/{name}.md").read_text(encoding="utf-8") for name in ("review", "shared")])
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # A run that starts no agent does without.
+
+    templates = Environment(
+        loader=FileSystemLoader(bundled("agents")), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.globals["pages"] = pages
+    templates.filters.update(
+        quoted=text.quoted,
+        fenced=text.fenced,
+        harmless=text.sanitize,
+        one_line=text.one_line,
+        shell=text.shell,
+        compact=lambda value: json.dumps(value, ensure_ascii=False),
+        json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    )
+    return templates

@@ -14,7 +14,7 @@ from harness.model.records.work import Work
 from harness.model.tasks.task import Task
 from harness.project.project import Project
 from harness.system.git.command import decoded
-from harness.system.git.patches import read_diff
+from harness.system.git.history import read_diff
 from harness.system.process import launch
 from harness.system.process.job import JobFolder
 from harness.tasks.history import Attempt, TaskStory, story

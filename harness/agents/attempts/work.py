@@ -1,19 +1,19 @@
-"""How what a builder leaves becomes a commit that cannot be lost."""
+"""Saves what a builder leaves under refs: its files as a commit, and any commits and stashes that they lack."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
-from harness.agents.attempts.set_aside import keep_set_aside
 from harness.model.base.errors import Broken
-from harness.model.base.ids import Sha
+from harness.model.base.ids import Sha, TaskId
 from harness.model.base.text import one_line
 from harness.model.gate.leftovers import Named
-from harness.model.records.caveats import LARGE_FILE, carry_over, describe_larger, make_caveats
+from harness.model.records.caveats import LARGE_FILE, Kind, carry_over, describe_larger, make_caveats
 from harness.model.records.work import Actor, Candidate, Operation, Work
 from harness.model.tasks.task import Task
 from harness.system.git import large_files
 from harness.system.git.pruning import is_about_missing_object
 from harness.system.git.repository import Repository
+from harness.system.git.worktrees.set_aside import take_set_aside
 from harness.system.git.worktrees.snapshot import Snapshot, take_snapshot
 from harness.system.git.worktrees.worktree import Worktree
 
@@ -112,3 +112,45 @@ def kept(repository: Repository, task: Task, commit: Sha, base: Sha, author: Act
 def candidate_of(repository: Repository, task: Task, work: Work) -> Candidate:
     tree, paths = repository.objects.tree(work.commit), tuple(repository.changed(work.base, work.commit))
     return Candidate(**dict(work), tree=tree, paths=paths, round=task.round)
+
+
+Told = dict[Kind, list[str]]
+
+
+def keep_set_aside(worktree: Worktree, task: TaskId, tree: Sha, base: Sha) -> Told:
+    """Put each under a ref of the task's, and return what to say of them. `tree` is the snapshot of the files."""
+    told: Told = {"aside": [], "damaged": []}
+    for each in take_set_aside(worktree, tree):
+        if each.is_whole:
+            told["aside"].append(f"{each.name} as {_keep(worktree, task, each.commit, base)}")
+        else:
+            told["damaged"].append(each.name)
+    for inner in worktree.list_nested():
+        path = inner.path.relative_to(worktree.path)
+        for each in take_set_aside(inner, None):
+            if each.is_whole:
+                ref = inner.repository.protect(each.commit, f"tasks/{task}")
+                told["aside"].append(f"{each.name} of {path} as {ref} in {inner.repository.common_dir}")
+            else:
+                told["damaged"].append(f"{each.name} of {path}")
+    return told
+
+
+def has_set_aside(worktree: Worktree, task: TaskId, tree: Sha) -> bool:
+    """Whether its git folder holds any that are under no ref of the task's yet."""
+
+    def lacks(each: Worktree, tree: Sha | None) -> bool:
+        refs = (f"refs/harness/{kind}/{task}" for kind in ("tasks", "private"))
+        saved = each.repository.git.text("for-each-ref", "--format=%(objectname)", *refs).split()
+        return any(found.is_whole for found in take_set_aside(each, tree, saved))
+
+    return lacks(worktree, tree) or any(lacks(inner, None) for inner in worktree.list_nested())
+
+
+def _keep(worktree: Worktree, task: TaskId, commit: Sha, base: Sha) -> str:
+    """One that holds a secret or a copied file stays on this machine, though the ledger be shared."""
+    repository = worktree.repository
+    large_files.hold(repository, task, [commit, f"^{base}"])
+    if repository.may_share(commit, base):
+        return repository.keep(commit, f"tasks/{task}")
+    return repository.protect(commit, f"private/{task}")

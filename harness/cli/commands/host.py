@@ -8,7 +8,7 @@ from harness.cli.options import Json
 from harness.ledger.status import status
 from harness.project.project import Project
 from harness.scheduler.hosts import joining
-from harness.tasks import hosting
+from harness.tasks import hosts as host_records
 
 host = App(name="host")
 
@@ -57,7 +57,7 @@ def drain(name: str, /, *, json: Json = False) -> None:
     name
         The host's.
     """
-    hosting.drain(project := Project.at(Path.cwd()), name)
+    host_records.drain(project := Project.at(Path.cwd()), name)
     _show(project, json=json)
 
 
@@ -70,7 +70,7 @@ def remove(name: str, /, *, json: Json = False) -> None:
     name
         The host's.
     """
-    hosting.remove(project := Project.at(Path.cwd()), name)
+    host_records.remove(project := Project.at(Path.cwd()), name)
     _show(project, json=json)
 
 

@@ -8,8 +8,8 @@ from harness.project.project import Project
 from harness.project.workspace.containment import explain_lack
 from harness.scheduler import run as controller
 from harness.scheduler.dry_run import DryRun, plan_dry_run
-from harness.scheduler.mending import call_mending
 from harness.scheduler.preflight import require_task_budgets_hold, warnings
+from harness.scheduler.table_repair import call_mending
 from harness.tasks.plans.loading import load_plan
 from harness.tasks.plans.reading import read_with_source
 

@@ -11,7 +11,7 @@ from harness.cli import output
 from harness.cli.web.actions import Action, Moved
 from harness.cli.web.views import VIEWS
 from harness.gate.contract_actions import Contracts
-from harness.gate.measuring import ReviewerTrial
+from harness.gate.reviewer_trial import ReviewerTrial
 from harness.lane.receipts.verifying import Verification
 from harness.ledger.audit import Audit
 from harness.memory.lessons import Lessons

@@ -7,7 +7,7 @@ from harness.cli import output
 from harness.cli.commands import trial_paired
 from harness.cli.options import Json
 from harness.cli.output import columns, heading, say
-from harness.gate import measuring
+from harness.gate import reviewer_trial
 from harness.model.base.text import count
 from harness.project.project import Project
 from harness.system.process.launch import Control
@@ -40,8 +40,8 @@ def reviewers(
         Use every case of the earlier trials instead, as after a change of model or prompt.
     """
     project = Project.at(Path.cwd())
-    chosen = measuring.archived_cases(project) if rescore else measuring.fresh_cases(project, cases, seed)
-    result = measuring.measure(project, reviewer or (), chosen, Control(), _progress)
+    chosen = reviewer_trial.archived_cases(project) if rescore else reviewer_trial.fresh_cases(project, cases, seed)
+    result = reviewer_trial.measure(project, reviewer or (), chosen, Control(), _progress)
     if json:
         output.document(result)
     else:
@@ -53,7 +53,7 @@ def _progress(done: int, total: int) -> None:
     output.tell((f"case {done + 1} of {total}", "dim"))
 
 
-def _show(result: measuring.ReviewerTrial) -> None:
+def _show(result: reviewer_trial.ReviewerTrial) -> None:
     say(
         (
             f"{count(result.seeded, 'seeded case')} and {result.clean} clean, from {count(result.changes, 'commit')}",

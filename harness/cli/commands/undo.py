@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from harness.agents.attempts import undo as undoing
+from harness.agents.attempts import prebuilt as undoing
 from harness.cli.board import show_where
 from harness.cli.options import Json, TaskArgument, Why
 from harness.project.project import Project

@@ -12,7 +12,7 @@ from harness.model.tasks.decisions import Seen
 from harness.model.tasks.states import State
 from harness.project.project import Project
 from harness.tasks import alerts, decisions, delivery
-from harness.tasks.taking_back import last_decision, take_back
+from harness.tasks.decisions import last_decision, take_back
 
 
 class Action(Written):

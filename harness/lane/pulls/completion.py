@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from harness.gate import checks
-from harness.lane.landing import bring_local_branch_along
+from harness.lane.destinations import bring_local_branch_along
 from harness.lane.pulls import publishing
 from harness.lane.pulls.visit import Visit
 from harness.lane.receipts.issuing import reissue

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from harness.lane.pulls import completion, own_heads, publishing, pushes, steering
+from harness.lane.pulls import completion, next_step, publishing, pushes
 from harness.lane.pulls.visit import Visit
 from harness.model.gate import pull_rules
 from harness.model.gate.pull_rules import Waiting
@@ -44,12 +44,12 @@ def _tend(visit: Visit) -> Waiting | None:
     elif visit.pull.state == "closed" and seen:
         _take_up_again(visit)
     elif isinstance(delivered := _deliver(visit, seen), Waiting):
-        return steering.record_wait(visit, delivered)
+        return next_step.record_wait(visit, delivered)
     elif delivered:
         publishing.publish(visit, delivered)
-        waiting = steering.steer(visit, delivered)
+        waiting = next_step.steer(visit, delivered)
         publishing.publish(visit, delivered)
-        return steering.merge(visit, delivered) if waiting is steering.READY else waiting
+        return next_step.merge(visit, delivered) if waiting is next_step.READY else waiting
     return None
 
 
@@ -74,12 +74,12 @@ def _deliver(visit: Visit, seen: SeenPull | None) -> SeenPull | Waiting | None:
     pull, tip = visit.pull, visit.poll.tips.get(f"refs/heads/{visit.pull.branch}")
     if tip and not pull.expects(tip):
         theirs = pushes.fetch_branch(visit)
-        if not (receipt := own_heads.find_own_receipt(visit, theirs)):
+        if not (receipt := pushes.find_own_receipt(visit, theirs)):
             pushes.take(visit, theirs)
             return seen
-        own_heads.adopt(visit, theirs, receipt)
+        pushes.adopt(visit, theirs, receipt)
         if (seen := seen or _look(visit)) and seen.state == "open":
-            own_heads.skip_answered_requests(visit)
+            pushes.skip_answered_requests(visit)
             return seen
         return Waiting("is being looked for", on_machines=True)
     if visit.is_on_offer():

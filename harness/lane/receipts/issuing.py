@@ -4,9 +4,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from harness import __version__
-from harness.lane.receipts.doubts import describe_empty_checks, describe_review_doubts
 from harness.lane.receipts.envelope import Receipt, seal, unseal
-from harness.lane.receipts.evidence import caveats_on, of_changeset, of_check
+from harness.lane.receipts.evidence import (
+    caveats_on,
+    describe_empty_checks,
+    describe_review_doubts,
+    of_changeset,
+    of_check,
+)
 from harness.lane.receipts.keys import listed_key
 from harness.model.base.ids import Digest, Sha
 from harness.model.base.redaction import redacted

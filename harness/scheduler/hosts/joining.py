@@ -20,7 +20,7 @@ from harness.scheduler import preflight
 from harness.scheduler.snapshot import installed, subscribed
 from harness.system.git import exchange
 from harness.system.process.lock import Lock
-from harness.tasks import lapses
+from harness.tasks import hosts
 from harness.tasks.outages import require_known
 
 
@@ -63,7 +63,7 @@ def serve(
         project.lease = project.new_lease(host.lease, base.policy.limits.lease)
         worker = Worker(project, host, project.lease, say)
         worker.refill()
-        lapses.join(project, host, project.lease, base.policy.limits)
+        hosts.join(project, host, project.lease, base.policy.limits)
         anyio.run(worker.run)
     return host.but(state="left")
 

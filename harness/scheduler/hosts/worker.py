@@ -34,7 +34,7 @@ from harness.system.git.remote import Unreachable
 from harness.system.process.awake import Awake
 from harness.system.process.files import never_create
 from harness.system.process.launch import Control
-from harness.tasks import hosting, lapses, operations
+from harness.tasks import hosts, operations
 
 _POLL = 0.25
 _RECONNECT = 0.5
@@ -146,9 +146,9 @@ class Worker:
             if self._is_draining or self._signals or not is_wanted:
                 return not jobs
             self._say("its lease ran out, and its work was handed on; it joins again")
-            lapses.join(project, self._host, self._lease, project.base().policy.limits)
+            hosts.join(project, self._host, self._lease, project.base().policy.limits)
         if self._signals and not self._is_draining:
-            hosting.drain(project, name)
+            hosts.drain(project, name)
         with project.ledger.read() as reader:
             if self._seen != (seen := (reader.head(), set(jobs))):
                 self._is_draining |= any(each.name == name and each.state == "draining" for each in reader.hosts())
@@ -156,7 +156,7 @@ class Worker:
                 for id in jobs.keys() - wanted:
                     jobs[id].control.stop.set()
                 self._seen = seen
-        return self._is_draining and not jobs and hosting.leave_if_idle(project, name)
+        return self._is_draining and not jobs and hosts.leave_if_idle(project, name)
 
     def _stop_all(self) -> None:
         for job in list(self._jobs.values()):

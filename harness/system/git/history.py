@@ -1,6 +1,9 @@
-"""Reads commits with their trailers."""
+"""Reads history: commits with their trailers, the files of a commit that hold some text, and the parts of a diff."""
 
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from harness.model.base.ids import RECEIPT_TRAILER, TASK_TRAILER, Sha
 from harness.system.git.command import decoded
@@ -40,3 +43,63 @@ def missing_from(repository: Repository, ref: str, commits: list[Sha]) -> set[Sh
     beyond = set(repository.git.text("rev-list", "--ignore-missing", "--stdin", f"^{ref}", "--", stdin=listed).split())
     missing = set(repository.git.text("cat-file", "--batch-check", stdin=listed).splitlines())
     return {commit for commit in commits if commit in beyond or f"{commit} missing" in missing}
+
+
+_MOST_PATHS = 500
+"""With more, the whole tree is searched, since they might not fit on a command line."""
+
+
+def files_holding(
+    repository: Repository, commit: Sha, texts: Collection[bytes], paths: Sequence[str] | None = None
+) -> list[str]:
+    """The files that hold any of these one-line texts. They go by stdin, where no other user can see them."""
+    if not texts or (paths is not None and repository.objects.certainly_lack(commit, paths, list(texts))):
+        return []
+    is_narrow = paths and len(paths) <= _MOST_PATHS and not any("\\x" in path for path in paths)
+    only = [f":(literal){path}" for path in paths or ()] if is_narrow else []
+    search = ("grep", "--no-color", "--full-name", "-z", "-l", "-a", "-F", "-f", "-", commit, "--", *only)
+    names = repository.git.run(*search, stdin=b"\n".join(texts), ok=(0, 1)).split(b"\0")[:-1]
+    found = [decoded(name).removeprefix(f"{commit}:") for name in names]
+    if paths is None:
+        return found
+    listed = repository.git.run("ls-tree", "-r", "-z", commit, *only)
+    for blob, name in re.findall(rb"(?:^|\0)120000 blob (\w+)\t([^\0]*)", listed):  # Git's search passes over links.
+        leads_to = repository.git.run("cat-file", "blob", blob.decode()) if decoded(name) in paths else b""
+        found += [decoded(name)] if any(text in leads_to for text in texts) else []
+    return sorted(set(found) & set(paths))
+
+
+_MOST_READ = 32 * 2**20
+
+
+def by_file(diff: bytes) -> dict[str, str]:
+    """A file that changes its type has two patches, which are kept together."""
+    patches: dict[str, str] = {}
+    for patch in map(decoded, filter(None, re.split(rb"(?m)^(?=diff --git )", diff))):
+        path = re.split(r' "?b/', patch.partition("\n")[0])[-1].removesuffix('"')
+        path = re.sub(r'\\(["\\])', r"\1", path)
+        header = patch.partition("\n@@")[0]
+        if named := re.search(r"(?m)^(?:rename to |\+\+\+ b/|--- a/(?=.*\n\+\+\+ /dev/null))(.*?)\t?$", header):
+            path = named[1]
+        patches[path] = patches.get(path, "") + patch
+    return patches
+
+
+@dataclass(frozen=True)
+class Diff:
+    text: bytes
+    patches: dict[str, str]
+    unread: dict[str, int]
+    """Each file that was too large to read, with its new size. Its patch is that of a binary file."""
+
+
+def read_diff(repository: Repository, old: Sha, new: Sha, *options: str) -> Diff:
+    """Read a diff in bounded memory: files are read from the smallest up, for as long as they fit."""
+    paths = repository.changed(old, new)
+    before, after = (repository.objects.sizes(commit, paths) for commit in (old, new))
+    sizes = {path: max(before.get(path, 0), after.get(path, 0)) for path in paths}
+    ascending = sorted(sizes.values())
+    over = (size for size, total in zip(ascending, accumulate(ascending), strict=True) if total > _MOST_READ)
+    largest = next(over, _MOST_READ + 1) - 1
+    text = repository.diff(old, new, "--patch", *options, largest=largest)
+    return Diff(text, by_file(text), {path: after.get(path, 0) for path in paths if sizes[path] > largest})

@@ -1,11 +1,21 @@
-"""Brings what an earlier version stored to the format that this installation needs. Events are never changed."""
+"""Brings what an earlier version stored to the current format. Events are never changed.
 
+The files of its linked worktrees are saved, and those are taken out of git's register.
+"""
+
+from contextlib import nullcontext
 from dataclasses import dataclass
 
+from harness.agents.attempts.submitting import left_in, task_of_claim
+from harness.agents.attempts.unsaved import recover_files, saving
 from harness.ledger.database import FORMAT
+from harness.model.records.events import WorkSaved
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.tools.archive.old_worktrees import remove_linked
+from harness.system.git.worktrees import linked, pool
+from harness.system.git.worktrees.worktree import Worktree
+from harness.system.process.lock import Lock
+from harness.tasks.writes import write
 
 
 @dataclass(frozen=True)
@@ -40,3 +50,53 @@ def _renew_queue(project: Project) -> bool:
             for host in tx.hosts():
                 queue.refill(tx.sql, host.name, [each.id for each in tx.on_host(host.name)])
     return is_outdated
+
+
+def remove_linked(project: Project) -> tuple[int, list[str]]:
+    """Returns how many went, and the paths of those that stay because something is running in them.
+
+    One that a claim or an unfinished attempt still needs stays where it is, with a git folder of its own.
+    """
+    removed, busy = 0, []
+    for worktree in (Worktree(project.repository, path) for path in linked.list_linked(project.repository)):
+        is_pooled = (worktree.notes / "lock").exists()
+        if not (turn := Lock.if_free(worktree.notes / "lock") if is_pooled else nullcontext()):
+            busy.append(str(worktree.path))
+            continue
+        with turn:
+            linked.unlink(worktree)
+            linked.forget_linked(project.repository, worktree.path)
+            with saving(worktree):
+                is_needed = _save_attempt(project, worktree) if is_pooled else _save_claim(project, worktree)
+            if worktree.notes.exists() and not is_needed:
+                worktree.remove(but=worktree.notes / "lock" if is_pooled else None)
+        removed += 1
+    pool.release_idle(project.repository)
+    return removed, busy
+
+
+def _save_attempt(project: Project, worktree: Worktree) -> bool:
+    """Returns whether its attempt is still open. The next run collects that."""
+    if owner := pool.read_mark(worktree):
+        with project.ledger.read() as reader:
+            attempt = reader.find_operation(owner)
+        if attempt:
+            recover_files(project, attempt.tasks[0])
+    return pool.unsaved_mark(worktree).exists()
+
+
+def _save_claim(project: Project, worktree: Worktree) -> bool:
+    """Returns whether it must stay: its claim is live, or it holds files that could not be kept."""
+    with project.ledger.read() as reader:
+        task = reader.find_task(claimed) if (claimed := task_of_claim(worktree)) else None
+    if not task:
+        return worktree.exists
+    work = left_in(worktree, task, "Files that had not been handed in")
+    known = {project.repository.objects.find(f"{each.commit}^{{tree}}") for each in (task.work, task.candidate) if each}
+    if work and (work.caveats or project.repository.objects.tree(work.commit) not in known):
+        with write(project) as tx:
+            tx.append(WorkSaved(tasks=(task.id,), work=work, continues=False))
+    elif work and work.commit not in (each.commit for each in (task.work, task.candidate) if each):
+        project.repository.drop_refs([work.ref])
+    is_live = task.claim and worktree.path.name == f"{task.id}-{task.claim.id}"
+    return bool(is_live or (work and any(each.kind in ("refused", "unkept") for each in work.caveats)))

@@ -1,4 +1,7 @@
-"""Puts a backup or an export in place. All of it is checked first, and whatever it replaces is kept."""
+"""Puts a backup or an export in place. All of it is checked first, and whatever it replaces is kept.
+
+A backup is older than the target, so what has landed since is recorded, and not built or landed again.
+"""
 
 import json
 import sqlite3
@@ -6,29 +9,36 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
-from harness.lane.preview import publish
+from harness.lane.destinations import publish
 from harness.lane.receipts.keys import listed_key
+from harness.lane.receipts.verifying import verify
 from harness.ledger.audit import broken_link, replay
 from harness.ledger.database import Database
+from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
 from harness.ledger.sqlite import Sqlite
 from harness.model.base.errors import BadInput, HarnessError, Refused
-from harness.model.base.ids import POLICY_FILE, digest_bytes
+from harness.model.base.ids import POLICY_FILE, Sha, TaskId, digest_bytes
 from harness.model.base.text import listing
+from harness.model.records import events as ev
 from harness.model.records.events import WorkSaved
+from harness.model.records.work import Landing
+from harness.model.tasks.states import FINISHED
+from harness.model.tasks.status import derive_status
 from harness.project.controller_lock import only_controller
 from harness.project.home import Home, require_owner
 from harness.project.ledgers import database_of, holds_work, settle_on
 from harness.project.project import Project
-from harness.system.git import exchange
+from harness.system.git import exchange, history
 from harness.system.git.repository import Repository
 from harness.system.process.files import write_atomically
 from harness.tasks.operations import interrupt
+from harness.tasks.rework import park
 from harness.tasks.writes import write
 from harness.tools.archive import bundle, work
-from harness.tools.archive.catching_up import catch_up
 
 
 @dataclass(frozen=True)
@@ -154,3 +164,48 @@ def _advice(project: Project, manifest: bundle.Manifest) -> tuple[list[str], str
     except HarnessError as error:
         return [error.message], error.hint or "harness doctor"
     return [], "harness status"
+
+
+def catch_up(project: Project, since: Sha | None) -> list[str]:
+    """A receipt that verifies completes its tasks. A commit that only names a task parks it. Returns what to say."""
+    if not since or not (tip := project.repository.objects.find(project.target_ref)):
+        return []
+    commits = {commit.sha: commit for commit in history.log(project.repository, f"{since}..{tip}")}
+    if not any(commit.tasks for commit in commits.values()):
+        return []
+    landings, landed, doubtful = _verified(project, f"{since}..{tip}", commits), [], []
+    with write(project) as tx:
+        for landing in landings:
+            landed += _complete(tx, landing)
+        for commit in commits.values():
+            for task in filter(None, map(tx.find_task, commit.tasks)):
+                if task.state not in FINISHED and not task.landing:
+                    park(tx, [task.id], f"{commit.sha[:10]} may be its landing, but has no receipt that verifies")
+                    doubtful.append(task.id)
+    remarks = [f"Landed since the backup, as their receipts show: {listing(landed)}."] if landed else []
+    return remarks + ([f"Parked, as they may have landed since the backup: {listing(doubtful)}."] if doubtful else [])
+
+
+def _verified(project: Project, span: str, commits: dict[Sha, history.Commit]) -> list[Landing]:
+    try:
+        verdicts = verify(project, span, (), strict=False, fetch=True).commits
+    except HarnessError:
+        return []
+    landings = []
+    for receipt, group in groupby((each for each in verdicts if each.result == "verified"), lambda each: each.receipt):
+        train = list(group)
+        first, last, tasks = commits[Sha(train[0].commit)], commits[Sha(train[-1].commit)], train[0].tasks
+        assert first.parent and receipt
+        where = {"target": project.target, "base": first.parent, "commit": last.sha, "tree": last.tree}
+        landings.append(Landing.model_validate(where | {"receipt": receipt, "tasks": tasks}))
+    return landings
+
+
+def _complete(tx: Writer, landing: Landing) -> list[TaskId]:
+    """The one way to `landed` that skips states: the events in between were lost with the newer ledger."""
+    tasks = [task.id for task in map(tx.find_task, landing.tasks) if task and not task.landed]
+    tx.append(ev.LandingObserved(tasks=tuple(tasks), landing=landing))
+    for task in map(tx.task, tasks):
+        tx.append(ev.TaskMoved(tasks=(task.id,), standing=derive_status(task, tx.changeset(task.id), ())))
+        tx.touched.update(dict.fromkeys(tx.dependants(task.id)))
+    return tasks

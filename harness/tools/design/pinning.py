@@ -1,14 +1,19 @@
-"""The owner's choice of a design, from which every later package and browser check takes it."""
+"""Pins the design that the owner chose, which later prompts and browser checks then use.
+
+Each pin is also copied to the harness home, so that a new design can be compared with the owner's others.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, HarnessError, did_you_mean
-from harness.model.base.fields import Name, Patterns, Written, matching
+from harness.model.base.fields import Model, Name, Patterns, Written, matching
 from harness.model.config.policy import Check
 from harness.model.design.comparing import illegible
 from harness.model.design.pins import MAIN, Concept, Pin
@@ -16,8 +21,8 @@ from harness.model.design.studies import Design
 from harness.model.records.events import AlertSet, ChecksVoided, DesignPinned
 from harness.project.home import require_owner
 from harness.project.project import Project
+from harness.system.process.files import write_atomically
 from harness.tasks.writes import write
-from harness.tools.design import portfolio
 
 
 class _Options(Written):
@@ -40,7 +45,7 @@ def pin(project: Project, name: str, choice: str, paths: Sequence[str] | None, w
             _void_checks(tx, last, has_checks=bool(checks))
         if tx.alert(alert_of(name)):
             tx.append(AlertSet(id=alert_of(name), alert=None))
-    portfolio.keep(project)
+    keep(project)
 
 
 def concept_of(project: Project, name: str, number: int | None) -> Concept:
@@ -108,3 +113,29 @@ def alert_of(name: str) -> str:
 
 def option_for(name: str) -> str:
     return "" if name == MAIN else f" --design {name}"
+
+
+_FILE = "pins.json"
+
+
+class _Copy(Model):
+    concepts: dict[str, Concept]
+
+
+def keep(project: Project) -> None:
+    write_atomically(project.folder / _FILE, _Copy(concepts=_own(project)).model_dump_json().encode())
+
+
+def others(project: Project, design: str) -> dict[str, Concept]:
+    """Every pin but that design's own."""
+    found = {name: concept for name, concept in _own(project).items() if name != design}
+    for file in sorted(project.folder.parent.glob(f"*/{_FILE}")):
+        with suppress(OSError, ValidationError):
+            theirs = _Copy.model_validate_json(file.read_bytes()).concepts if file.parent != project.folder else {}
+            found |= {f"{name} of {file.parent.name}": concept for name, concept in theirs.items()}
+    return found
+
+
+def _own(project: Project) -> dict[str, Concept]:
+    with project.ledger.read() as reader:
+        return {name: pin.concept for name, pin in reader.pins().items()}

@@ -14,7 +14,7 @@ from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.tasks.writes import write
-from harness.tools.design import portfolio
+from harness.tools.design import pinning
 from harness.tools.design.pinning import alert_of, option_for, require_legible, require_name
 
 _MOST_OTHERS = 8
@@ -34,7 +34,7 @@ def propose(project: Project, name: str, request: str, agent: str | None) -> Non
             references=design.references,
             pictures=pictures(context, {each.id: each.screenshot for each in design.references}),
             pins=design.pins[-1:],
-            other_designs=tuple(portfolio.others(project, name).values())[:_MOST_OTHERS],
+            other_designs=tuple(pinning.others(project, name).values())[:_MOST_OTHERS],
         )
         concepts = ask(context, agent, f"concepts for the design {name}", brief, DesignReport, _a_real_choice)
     if isinstance(concepts, Failure):

@@ -10,7 +10,7 @@ from harness.model.design.studies import Design, Reference
 from harness.model.memory.places import may_overlap
 from harness.project.project import Project
 from harness.system.git.command import decoded
-from harness.tools.design import portfolio
+from harness.tools.design import pinning
 from harness.tools.design.pinning import alert_of, browser_checks, design_named
 
 
@@ -55,7 +55,7 @@ def report(project: Project, name: str | None = None) -> Designs:
 
 def _status(project: Project, design: Design) -> DesignStatus:
     references = [Studied(each, traits_of_page(each.measured)) for each in design.references]
-    others = {name: traits_of_concept(concept) for name, concept in portfolio.others(project, design.id).items()}
+    others = {name: traits_of_concept(concept) for name, concept in pinning.others(project, design.id).items()}
 
     def placed(concept: Concept) -> Placed:
         own = traits_of_concept(concept)

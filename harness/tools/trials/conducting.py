@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
 
-from harness.agents.attempts.prompts import rendered
+from harness.agents.attempts.package import rendered
 from harness.memory.callers import OWNER
 from harness.memory.facts import remember
 from harness.model.config.policy import Policy

@@ -15,7 +15,7 @@ from harness.agents.adapters.login import Login
 from harness.agents.adapters.protocol import AgentResult, Call, Failure, Transcript, question_in
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts.briefs import assignment
-from harness.agents.attempts.prompts import render
+from harness.agents.attempts.package import render
 from harness.agents.attempts.results import answer_in
 from harness.model.base.errors import BadInput, HarnessError
 from harness.model.base.fields import Command

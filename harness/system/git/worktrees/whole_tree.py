@@ -1,12 +1,19 @@
-"""Our own git for the files of a worktree, which someone else may have written."""
+"""Runs our own git on the files of a worktree, which someone else may have written.
 
+They may have left a named pipe under a name that git reads, so a git that waits on one is freed.
+"""
+
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import CompletedProcess
 
 from harness.model.base.ids import FORGE_LIMIT
 from harness.system.git.command import Git
-from harness.system.git.worktrees.pipes import watching_for_pipes
 
 
 @dataclass(frozen=True)
@@ -24,3 +31,38 @@ class WholeTree(Git):
     def argv(self, *args: str) -> list[str]:
         own = ("core.sparseCheckout=false", "index.sparse=false", f"core.bigFileThreshold={FORGE_LIMIT}", *self.filters)
         return super().argv(*(word for setting in own for word in ("-c", setting)), *args)
+
+
+_READ_BY_GIT = {".gitignore", ".gitattributes", ".gitmodules", "HEAD", "commondir", "config", "packed-refs"}
+_PATIENCE = 1.0
+"""Seconds. A search takes as long as the worktree is large, so only a slow git is worth one."""
+
+
+@contextmanager
+def watching_for_pipes(*folders: Path) -> Iterator[None]:
+    done = threading.Event()
+
+    def watch() -> None:
+        wait = _PATIENCE
+        while not done.wait(wait):
+            _remove_pipes(folders, done)
+            wait *= 4
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def _remove_pipes(folders: tuple[Path, ...], done: threading.Event) -> None:
+    """Opening the other end lets git go on, as if from an empty file."""
+    for path, _, names in (step for folder in folders for step in os.walk(folder)):
+        if done.is_set():
+            return
+        for file in (Path(path, name) for name in names if name in _READ_BY_GIT or "/ref" in path):
+            with suppress(OSError):
+                if stat.S_ISFIFO(file.lstat().st_mode):
+                    descriptor = os.open(file, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
+                    with os.fdopen(descriptor, "rb"):
+                        file.unlink()

@@ -1,0 +1,124 @@
+"""Adds tasks that arrive already built: the revert of a landed task, or a lesson as a skill file.
+
+They go through the same checks, review and lane as any other.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from harness.agents.attempts.package import rendered
+from harness.agents.attempts.work import candidate_of, kept
+from harness.ledger.ledger import Writer
+from harness.memory.lessons import report
+from harness.model.base.errors import Refused
+from harness.model.base.ids import Sha, TaskId
+from harness.model.base.text import listing, one_line
+from harness.model.config.plan import TaskSpec
+from harness.model.gate.scope import is_contract_file
+from harness.model.records import events as ev
+from harness.model.records.work import Actor, Candidate, Review
+from harness.model.tasks.states import FINISHED
+from harness.model.tasks.task import Task
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.system.git import history
+from harness.tasks.writes import write
+
+
+def prepare(project: Project, spec: TaskSpec, base: Sha, tree: Sha) -> Candidate:
+    repository, task = project.repository, Task(spec=spec, position=0)
+    name = repository.config("user.name") or "the owner"
+    commit = repository.commit(tree, [base], spec.title)
+    return candidate_of(
+        repository, task, kept(repository, task, commit, base, Actor(name=name, family=name, kind="external"))
+    )
+
+
+def offer(
+    tx: Writer, spec: TaskSpec, candidate: Candidate, *, undoes: tuple[TaskId, ...] = (), allowed: Iterable[str] = ()
+) -> None:
+    """Put the task on the board. By asking, the owner has approved what it does to contracts and to `allowed`.
+
+    If it changes only contracts, no model is asked.
+    """
+    if earlier := tx.find_task(spec.id):
+        hint = f"harness retry {spec.id}" if earlier.cancelled else f"harness show {spec.id}"
+        raise Refused("task.exists", f"{spec.id} is on the board already: it is {earlier.state}.", hint)
+    tx.append(ev.TaskAdded(tasks=(spec.id,), spec=spec, undoes=undoes))
+    tx.append(ev.CandidateSubmitted(tasks=(spec.id,), candidate=candidate))
+    contracts = tuple(filter(is_contract_file, candidate.paths))
+    if approved := (*contracts, *allowed):
+        owner = candidate.author.but(family="owner", kind="owner")
+        review = Review(subject=tx.changeset(spec.id).subject, reviewer=owner, verdict="approve", protected=approved)
+        tx.append(ev.ReviewRecorded(tasks=(spec.id,), review=review.but(overrules=contracts == candidate.paths)))
+
+
+def undo(project: Project, task_id: str, why: str | None) -> TaskId:
+    """Returns the new task. The tasks of a pair landed as one commit, and are undone as one, with their contract."""
+    require_owner("undo a task")
+    repository = project.repository
+    with project.ledger.read() as reader:
+        task = reader.task(task_id)
+    commit = _commit_of(project, task)
+    undone = tuple(map(TaskId, commit.tasks))
+    spec = TaskSpec(
+        id=TaskId(f"undo-{undone[0]}"[:64].rstrip(".")),
+        title=f'Revert "{one_line(commit.subject)}"',
+        brief=" ".join(filter(None, [f"This takes back {listing(undone)}, which landed as {commit.sha}.", why])),
+        criteria=("What that commit changed is changed back, and later work is kept",),
+    )
+    assert commit.parent
+    candidate = prepare(project, spec, commit.sha, repository.objects.tree(commit.parent))
+    if not candidate.paths:
+        message = f"{task.id} changed nothing when it landed: {project.target} held its work already."
+        raise Refused("undo.no-change", message, "git revert the commit that brought it")
+    with write(project) as tx:
+        for later in (tx.task(each) for task_id in undone for each in tx.dependants(task_id)):
+            if later.state not in FINISHED:
+                message = f"{later.id} comes after what would be undone, and has not landed."
+                raise Refused("undo.dependant", message, f"harness cancel {later.id}")
+        offer(tx, spec, candidate, undoes=undone)
+    return spec.id
+
+
+def _commit_of(project: Project, task: Task) -> history.Commit:
+    """Its own, which in a longer train is beneath the landing."""
+    if not task.landed:
+        raise Refused("undo.not-landed", f"{task.id} has not landed: it is {task.state}.", f"harness cancel {task.id}")
+    if not project.repository.contains(project.tip(), task.landed):
+        message = f"{project.target} no longer holds {task.landed[:10]}, where {task.id} landed."
+        raise Refused("undo.rewritten", message, "if a rebased copy is still there, revert that with git")
+    with project.ledger.read() as reader:
+        landing = reader.landing(task.landed)
+    commits = history.log(project.repository, f"{landing.base}..{task.landed}")
+    if landing.pull:  # However the forge shaped it, the whole landing is this changeset's.
+        return replace(commits[-1], parent=landing.base, subject=task.spec.title, tasks=landing.tasks)
+    return next(each for each in commits if task.id in each.tasks)
+
+
+_FOLDERS = (".agents/skills", ".claude/skills")
+_LEAST = 3
+
+
+def offer_skill(project: Project, id: str) -> TaskId:
+    [found] = report(project, id).lessons
+    lesson, given, without = found.lesson, found.given, found.without
+    if lesson.state != "active" or given.count < _LEAST or without.rate is None or (given.rate or 0) <= without.rate:
+        message = f"{id} is {lesson.state}, and first passes are {given} with it and {without} without."
+        hint = f"it must be active, and do better with it on at least {_LEAST} tasks that it was not learnt from"
+        raise Refused("lesson.unproven", message, hint)
+    name, base = f"lesson-{id.removeprefix('l-')}", project.base().commit
+    text = rendered("lesson-skill", name=name, lesson=lesson).encode()
+    spec = TaskSpec(
+        id=TaskId(f"skill-{id}"),
+        title=f"Add a skill: {one_line(lesson.text, 58)}",
+        brief=f"Tasks passed first time in {given} cases with this advice, and in {without} without.",
+        criteria=("The advice is true of this project, safe to follow, and says when it applies",),
+    )
+    files = {f"{folder}/{name}/SKILL.md": text for folder in _FOLDERS}
+    candidate = prepare(
+        project, spec, base, project.repository.with_files(project.repository.objects.tree(base), files)
+    )
+    with write(project) as tx:
+        offer(tx, spec, candidate, allowed=files)
+    return spec.id

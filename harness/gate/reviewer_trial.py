@@ -1,0 +1,249 @@
+"""Measures reviewers: each judges the same landed changes, some with a defect put in, as it would in the gate.
+
+A seeded change is made in a repository of its own, which borrows the real one's objects and is thrown away. The real
+one never holds it, so nothing could land it.
+"""
+
+import itertools
+import os
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.agents.adapters.protocol import Failure
+from harness.agents.adapters.registry import program_of
+from harness.agents.attempts import agent
+from harness.agents.attempts.briefs import DIFF_BUDGET, assignment, bare_brief, change_of
+from harness.agents.attempts.package import review_instructions
+from harness.agents.attempts.results import answer_in
+from harness.agents.attempts.standalone import run_standalone_attempt
+from harness.model.base.errors import Refused
+from harness.model.base.ids import Sha, TaskId
+from harness.model.base.text import slug
+from harness.model.config.plan import TaskSpec
+from harness.model.config.policy import Policy
+from harness.model.gate import measures, verdicts
+from harness.model.gate.defects import defects_in
+from harness.model.gate.measures import Answer, Case, Defect, Measure, Overlap
+from harness.model.records.brief import Brief
+from harness.model.records.events import ReviewersMeasured
+from harness.model.records.reports import ReviewReport
+from harness.model.records.work import Operation
+from harness.model.tasks.task import Task
+from harness.project.home import require_owner
+from harness.project.project import Project
+from harness.project.workspace.context import Context
+from harness.project.workspace.outcomes import SetupFailed
+from harness.project.workspace.workspace import Workspace, around
+from harness.system.git import history, large_files
+from harness.system.git.command import Git
+from harness.system.git.history import by_file
+from harness.system.git.repository import Repository
+from harness.system.git.worktrees.worktree import Worktree
+from harness.system.process.launch import Control, Stopped
+from harness.tasks.outages import require_known
+
+_RECENT = 500
+
+
+@dataclass(frozen=True)
+class Staged:
+    base: Sha
+    commit: Sha
+    original: history.Commit
+
+
+def draw(repository: Repository, tip: Sha, number: int, seed: int) -> list[Case]:
+    """Half are seeded. Clean ones come from the same changes, so only the defect tells the two apart."""
+    chance = random.Random(seed)
+    pool = dict(_changes(repository, tip, number, chance))
+    clean = chance.sample(sorted(pool), min(number // 2, len(pool)))
+    for cases in pool.values():
+        chance.shuffle(cases)
+    in_turn = [cases[turn] for turn in range(number) for cases in pool.values() if turn < len(cases)]
+    drawn = [*in_turn[: number - number // 2], *(Case(commit=commit) for commit in clean)]
+    chance.shuffle(drawn)
+    return drawn
+
+
+def _changes(repository: Repository, tip: Sha, wanted: int, chance: random.Random) -> Iterator[tuple[Sha, list[Case]]]:
+    """Newest first, and the lane's before anyone else's. Each with one defect for every line that can take one."""
+    commits = history.log(repository, "--no-merges", f"--max-count={_RECENT}", tip)[::-1]
+    for commit in sorted(commits, key=lambda commit: not commit.tasks):
+        diff = repository.diff(commit.parent, commit.sha, "--patch") if commit.parent else b""
+        if len(diff) > DIFF_BUDGET or diff.decode(errors="replace").encode() != diff:
+            continue
+        found = [defect for path, patch in by_file(diff).items() for defect in defects_in(path, patch)]
+        chance.shuffle(found)
+        if by_line := {(defect.path, defect.line): Case(commit=commit.sha, defect=defect) for defect in found}:
+            yield commit.sha, list(by_line.values())
+            if (wanted := wanted - 1) <= 0:
+                return
+
+
+def scratch_copy(repository: Repository, folder: Path) -> Repository:
+    """It has no refs, so a reviewer cannot look up how the change really went."""
+    folder.mkdir(parents=True)
+    git = Git(folder)
+    git.run("init", "--quiet", "--bare", f"--object-format={repository.git.text('rev-parse', '--show-object-format')}")
+    git.run("config", "lfs.storage", str(large_files.place_of(repository, "0" * 64).parents[3]))
+    (folder / "objects/info/alternates").write_text(f"{repository.common_dir / 'objects'}\n")
+    if (shallow := repository.common_dir / "shallow").exists():
+        (folder / "shallow").write_bytes(shallow.read_bytes())
+    return Repository(folder, git)
+
+
+def stage(scratch: Repository, case: Case) -> Staged:
+    [original] = history.log(scratch, "--no-walk", case.commit)
+    assert original.parent
+    tree = original.tree
+    if defect := case.defect:
+        lines = (scratch.objects.file(tree, defect.path) or b"").split(b"\n")
+        lines[defect.line - 1] = defect.text.encode()
+        mode = scratch.git.text("ls-tree", tree, "--", f":(literal){defect.path}").split()[0]
+        tree = scratch.with_files(tree, {defect.path: b"\n".join(lines)}, mode)
+    return Staged(original.parent, scratch.commit(tree, [original.parent], original.subject), original)
+
+
+_NEARBY = 3
+
+
+@dataclass(frozen=True)
+class ReviewerTrial:
+    seeded: int
+    clean: int
+    changes: int
+    """The commits that the cases come from. Cases that share one are not independent."""
+    reviewers: list[Measure]
+    before: list[Measure]
+    """Their measures until now."""
+    overlaps: list[Overlap]
+    problems: list[str]
+    """Why cases went unanswered."""
+
+
+def fresh_cases(project: Project, number: int, seed: int | None) -> list[Case]:
+    tip = project.tip()
+    if not (cases := draw(project.repository, tip, number, int(tip[:8], 16) if seed is None else seed)):
+        message = f"no recent commit on {project.target} adds a line of code that a defect could be put in."
+        raise Refused("trial.no-changes", message, "try again once some code has landed")
+    return cases
+
+
+def archived_cases(project: Project) -> list[Case]:
+    with project.ledger.read() as reader:
+        trials = reader.events_of(ReviewersMeasured)
+    cases = dict.fromkeys(case for trial in trials for case in trial.cases)
+    if not (kept := [case for case in cases if project.repository.objects.find(f"{case.commit}^{{tree}}")]):
+        raise Refused("trial.no-archive", "there are no past cases to score again.", "harness trial reviewers")
+    return kept
+
+
+def measure(
+    project: Project, names: Sequence[str], cases: Sequence[Case], control: Control, on_each: Callable[[int, int], None]
+) -> ReviewerTrial:
+    require_owner("measure reviewers")
+    context = Context(project, project.base(), f"trial-{os.getpid()}", control)
+    judges = [_Judge(context, name) for name in _reviewers(context.policy, names)]
+    try:
+        scratch = scratch_copy(project.repository, context.new_scratch() / "git")
+        for done, case in enumerate(cases):
+            on_each(done, len(cases))
+            staged = stage(scratch, case)
+            brief = _brief(context, scratch, staged)
+            for judge in judges:
+                judge.ask(case, brief, scratch, staged)
+    finally:
+        context.clean_up()
+    found = [judge.measure(cases) for judge in judges]
+    problems = list(dict.fromkeys(problem for judge in judges for problem in judge.problems))
+    usable = tuple(each for each in found if each.is_sound)
+    with project.ledger.write() as tx:
+        before = [*filter(None, (tx.measure(judge.name) for judge in judges))]
+        answers = {judge.name: tuple(judge.answers) for judge in judges}
+        tx.append(ReviewersMeasured(cases=tuple(cases), answers=answers, measures=usable, problems=tuple(problems)))
+    pairs = [
+        measures.overlap((a.name, b.name), cases, a.answers, b.answers) for a, b in itertools.combinations(judges, 2)
+    ]
+    seeded, changes = sum(case.defect is not None for case in cases), len({case.commit for case in cases})
+    return ReviewerTrial(seeded, len(cases) - seeded, changes, found, before, pairs, problems)
+
+
+class _Judge:
+    def __init__(self, context: Context, name: str) -> None:
+        self.context, self.name, self.model = context, name, context.policy.agents[name].model
+        self.answers: list[Answer] = []
+        self.problems: list[str] = []
+        self._in_a_row = 0
+
+    def ask(self, case: Case, brief: Brief, scratch: Repository, staged: Staged) -> None:
+        """One that keeps giving no verdict is not paid to go on."""
+        report = None
+        try:
+            if self._in_a_row <= self.context.policy.limits.retries:
+                report = self._report(brief, scratch, staged)
+            self._in_a_row = 0 if report else self._in_a_row + 1
+        except SetupFailed as failed:
+            self.problems.append(f"on commit {case.commit[:10]}, {failed}")
+        located = bool(report and case.defect and _locates(report, case.defect))
+        self.answers.append(Answer(verdict=verdicts.verdict_of(report) if report else None, located=located))
+
+    def measure(self, cases: Sequence[Case]) -> Measure:
+        identity = self.context.policy.agents[self.name].identity
+        return measures.measure(
+            self.name, self.model, review_instructions(), identity, time.time(), cases, self.answers
+        )
+
+    def _report(self, brief: Brief, scratch: Repository, staged: Staged) -> ReviewReport | None:
+        @contextmanager
+        def room(context: Context, operation: Operation) -> Iterator[Workspace]:
+            worktree = Worktree(scratch, scratch.common_dir.with_name("review-1"))
+            with around(context, worktree, agent.containment_of(context, operation)) as workspace:
+                agent.furnish(workspace, operation, staged.commit)
+                yield workspace
+
+        try:
+            reading = run_standalone_attempt(self.context, self.name, "a trial of reviewers", brief, room)
+        except Refused as error:
+            self.problems.append(f"{self.name}: {error}")
+            return None
+        if self.context.control.stop.is_set():
+            raise Stopped
+        self.model = reading.usage.model or self.model
+        if isinstance(report := answer_in(reading, ReviewReport), Failure):
+            self.problems.append(f"{self.name}: {report.detail}")
+            return None
+        return report
+
+
+def _locates(report: ReviewReport, defect: Defect) -> bool:
+    """An agent's tools may give it absolute paths."""
+    serious = (
+        each
+        for each in report.findings or ()
+        if each.severity != "minor" and f"/{each.path}".endswith(f"/{defect.path}")
+    )
+    return any(each.line is not None and abs(each.line - defect.line) <= _NEARBY for each in serious)
+
+
+def _reviewers(policy: Policy, names: Sequence[str]) -> list[str]:
+    for name in names:
+        require_known(policy, name)
+    if not (found := [name for name in dict.fromkeys(names or policy.roles.review) if program_of(policy.agents[name])]):
+        raise Refused("trial.no-reviewer", "no such reviewer is installed.", "harness doctor")
+    return found
+
+
+def _brief(context: Context, scratch: Repository, staged: Staged) -> Brief:
+    """The assignments that it was built from or, for a commit from elsewhere, its message."""
+    commit = staged.original
+    with context.project.ledger.read() as reader:
+        tasks = [task for task in map(reader.find_task, commit.tasks) if task and task.landed]
+    if not tasks:
+        body, title = scratch.git.text("log", "-1", "--format=%b", commit.sha), commit.subject or "A change"
+        tasks = [Task(spec=TaskSpec(id=TaskId(slug(title)), title=title, brief=body), position=0)]
+    change = change_of(context, staged.base, staged.commit, within=scratch)
+    return bare_brief(context, "review").but(base=staged.base, tasks=tuple(map(assignment, tasks)), change=change)
