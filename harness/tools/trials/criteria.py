@@ -1,10 +1,11 @@
-"""Whether the claim holds: each criterion is met or missed only if its whole 95% interval says so."""
+"""Judges a paired trial. A criterion is met or missed only if its whole 95% interval says so."""
 
 from collections.abc import Sequence
 from statistics import fmean, median
 from typing import Literal
 
 from harness.model.base.fields import Model
+from harness.tools.trials.intervals import bound_mean, bound_median
 from harness.tools.trials.measures import Measures
 
 Verdict = Literal["met", "missed", "inconclusive"]
@@ -46,22 +47,18 @@ class Gate(Model):
 
 
 def of_median(values: Sequence[float]) -> Interval:
-    """From order statistics, so it assumes nothing about their distribution."""
+    """Estimate the median, with an interval if there are enough values."""
     if len(values) < FEWEST_PAIRS:
         return Interval(value=round(median(values), 4) if values else None)
-    from scipy import stats  # Slow to import.
-
-    low, high = stats.quantile_test(values, p=0.5).confidence_interval(0.95)
+    low, high = bound_median(values)
     return Interval(value=round(median(values), 4), low=round(float(low), 4), high=round(float(high), 4))
 
 
 def of_mean(values: Sequence[float]) -> Interval:
-    """Student's. Where every pair gave the same value, it is that value alone."""
+    """Estimate the mean, with an interval if there are enough values."""
     if len(values) < FEWEST_PAIRS:
         return Interval(value=round(fmean(values), 4) if values else None)
-    from scipy import stats
-
-    low, high = stats.ttest_1samp(values, 0).confidence_interval(0.95) if len(set(values)) > 1 else (values[0],) * 2
+    low, high = bound_mean(values)
     return Interval(value=round(fmean(values), 4), low=round(float(low), 4), high=round(float(high), 4))
 
 
@@ -95,7 +92,7 @@ def _interventions(pairs: Pairs) -> Criterion:
 
 
 def _no_more(differences: Sequence[float], claim: str, measure: str) -> Criterion:
-    """Ties alone meet it, so ties and wins must too, though a win widens the interval."""
+    """Judge that the mean is at most zero. Ties and wins alone meet it, though a win widens the interval."""
     found = _at_most(0, of_mean(differences), claim, measure)
     if found.verdict == "inconclusive" and found.low is not None and max(differences) <= 0:
         return found.but(verdict="met", note="no pair was worse")
