@@ -38,7 +38,7 @@ def _find_own_file(project: Project, base: Base, command: str) -> str | None:
 def is_subscription(project: Project, base: Base, name: str) -> bool:
     """In doubt it is billed. Settings that cannot be read are reported when the agent is to be used."""
     agent = base.policy.agents[name]
-    if agent.billing or agent.kind not in ("codex", "claude"):
+    if agent.billing or not agent.capabilities.has_login:
         return agent.billing == "subscription"
     try:
         return find_login(project, base, name).is_subscription()

@@ -17,43 +17,45 @@ from harness.model.base.errors import BadInput, Broken, HarnessError
 
 _BUG = 70
 _COMMANDS = {
-    "Start": {
-        "demo": "Watch the whole job on a throw-away repository, with scripted agents.",
+    "Every day": {
         "init": "Write harness.toml for this repository, and create this machine's key.",
         "doctor": "Try everything that a run needs, before anything is spent.",
+        "add": "Add one task.",
+        "run": "Build, check, review and land tasks, until all that is left needs you.",
+        "status": "Show every task, and what needs you.",
+        "show": "Show one task's attempts, checks and findings.",
+        "answer": "Reply to a builder's question, so that it can go on.",
+        "approve": "Approve a change that is waiting for you.",
+        "receipt": "Show the receipt of a landing.",
+    },
+    "Get started": {
+        "demo": "Watch the whole job on a throw-away repository, with scripted agents.",
         "key": "Print this machine's public key, as `signers` takes it.",
         "completion": "Print a script with which your shell completes commands and options.",
     },
-    "Dispatch": {
-        "add": "Put one task on the board.",
-        "plan": "Put a plan file on the board, or have one drafted from a request.",
+    "Plan work": {
+        "plan": "Load a plan file's tasks, or have a plan drafted from a request.",
         "design": "Study references, have two concepts offered, and pin one.",
-        "run": "Build, check, review and land, until only you can move the board.",
-        "host": "Lend this machine to a ledger on PostgreSQL, or list and drain hosts.",
+        "contract": "List, show, compare, check, accept or retire contracts.",
+        "defer": "Set an obligation aside, with a reason.",
     },
-    "Look": {
-        "status": "Show the board, and what needs you.",
+    "Watch": {
         "serve": "Open the dashboard, and its JSON API.",
-        "show": "Tell one task's whole story.",
         "log": "List the ledger's events.",
         "diff": "Show a task's candidate.",
         "agents": "Show each agent's availability, first-pass rate, time and cost.",
         "budget": "Show what has been spent of the run's budget, or renew it.",
         "artifact": "Print a stored prompt, log or agent output.",
     },
-    "Decide": {
-        "answer": "Reply to a builder's question, so that it can go on.",
-        "retry": "Give a parked or cancelled task another go.",
-        "approve": "Approve a changeset that is waiting for you.",
+    "Change course": {
         "reject": "Send a candidate back to its builder.",
+        "retry": "Give a parked or cancelled task another go.",
         "cancel": "Stop a task. Its work is kept, and never lands.",
         "promote": "Test the previewed tasks on the target, and land them.",
         "undo": "Take a landed task back, by a revert that goes through the lane.",
-        "defer": "Set an obligation aside, with a reason.",
         "dismiss": "Take an item that only informs out of the inbox.",
-        "contract": "List, show, compare, check, accept or retire contracts.",
     },
-    "Remember": {
+    "Share memory": {
         "context": "Show what an attempt would be told, what is left out, and why.",
         "memory": "Add, find, settle, export and share facts.",
         "handoff": "Show or save where work stands.",
@@ -66,16 +68,16 @@ _COMMANDS = {
         "submit": "Offer a claim's worktree, or a commit, as the candidate.",
         "release": "Give a claim up, keeping its work.",
     },
-    "Audit": {
-        "receipt": "Show the receipt of a landing.",
+    "Verify and measure": {
         "verify": "Verify the receipt of every landing.",
         "trial": "Measure whether harness helps, and what each reviewer catches.",
         "schema": "Print the JSON Schema of a document that harness reads or writes.",
     },
-    "Your data": {
+    "Look after data and machines": {
         "ledger": "Check, back up, restore or export the ledger.",
         "gc": "Remove old logs and idle worktrees. Work and receipts stay.",
         "forget": "Remove an artifact's bytes, leaving the chain valid.",
+        "host": "Lend this machine to a ledger on PostgreSQL, or list and drain hosts.",
     },
 }
 
@@ -84,7 +86,7 @@ def application(only: str | None = None) -> App:
     """With `only` one command, since parsing slows with each that there is."""
     app = App(
         name="harness",
-        usage="harness [-C DIR] COMMAND",
+        usage="harness [-C DIR] [--verbose] COMMAND",
         help="Run coding agents on one git repository, and land only proven work.",
         version=__version__,
         default_parameter=Parameter(negative=(), show_default=False),
@@ -127,7 +129,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _dispatch(words: list[str]) -> int:
-    words = _follow_directories(words)
+    words = _take_verbose(_follow_directories(words))
     if socket := forwarding.find_socket(words):
         return forwarding.forward(socket, words)
     for word in words:
@@ -171,6 +173,16 @@ def _follow_directories(words: list[str]) -> list[str]:
             raise BadInput("usage", f"-C {words[place + 1]}: {error.strerror}.", "check the path") from None
         del words[place : place + 2]
     return words
+
+
+def _take_verbose(words: list[str]) -> list[str]:
+    """Show the log if `--verbose` is among the options, and return the other words."""
+    end = words.index("--") if "--" in words else len(words)
+    if "--verbose" in words[:end]:
+        from harness.project import log  # `status` is quicker without it.
+
+        log.show_all()
+    return [word for word in words[:end] if word != "--verbose"] + words[end:]
 
 
 def _report(error: HarnessError, words: list[str]) -> int:

@@ -113,7 +113,7 @@ def carry_out_order(context: Context, operation: Operation) -> None:
     assert order
     run = None if order.after_failing else _passed(context, order.tree, order.check)
     run = run or _recorded(context, order.tree, order.check, after_failing=order.after_failing)
-    with context.project.ledger.write() as tx:
+    with context.project.ledger.record() as tx:
         operations.end(tx, operation, run.outcome, run)
 
 
@@ -133,7 +133,7 @@ def _run_and_record(context: Context, tree: Tree, check: RequiredCheck, *, after
     if context.has_hosts:
         return host_checks.run(context, CheckRequest(tree=tree, check=check, after_failing=after_failing))
     run = run_once(context, tree.commit, check)
-    with context.project.ledger.write() as tx:
+    with context.project.ledger.record() as tx:
         run = run.but(flaky=run.outcome == "pass" and (after_failing or _has_failed(tx, tree, run.key)))
         tx.append(CheckRan(tasks=tree.tasks, run=run, on=tree.label))
     return run

@@ -27,7 +27,7 @@ def run(context: Context, order: CheckRequest) -> CheckRun:
 def _sent(context: Context, order: CheckRequest) -> Operation:
     labels = order.check.labels if isinstance(order.check, Check) else ()
     while True:
-        with context.project.ledger.write() as tx:
+        with context.project.ledger.record() as tx:
             if not (able := hosts.able(tx.hosts(), None, labels)):
                 raise launch.Lost(hosts.lack(None, labels))  # The next train waits for one.
             if host := hosts.emptiest(able, Counter(each.host for each in tx.running() if each.host)):

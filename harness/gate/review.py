@@ -12,6 +12,7 @@ from harness.agents.attempts.results import answer_in
 from harness.model.base.ids import Sha
 from harness.model.base.text import sanitize
 from harness.model.config.families import find_family
+from harness.model.config.kinds import CAPABILITIES
 from harness.model.gate import verdicts
 from harness.model.gate.defects import is_source
 from harness.model.records.caveats import LARGE_FILE
@@ -56,7 +57,7 @@ def _verdict(context: Context, operation: Operation, reading: AgentResult) -> Re
     report = report.but(
         findings=tuple(f.but(path=f.path and f.path.removeprefix(inside)) for f in report.findings or ())
     )
-    launch, is_blind = operation.launch, agent.agent_of(operation).kind == "chat"
+    launch, is_blind = operation.launch, not CAPABILITIES[agent.agent_of(operation).kind].has_tools
     brief = agent.brief_of(context)
     change, pictures = brief.change, ("the screenshots",) if brief.pictures else ()
     return Review(

@@ -161,7 +161,7 @@ def measure(
     found = [judge.measure(cases) for judge in judges]
     problems = list(dict.fromkeys(problem for judge in judges for problem in judge.problems))
     usable = tuple(each for each in found if each.is_sound)
-    with project.ledger.write() as tx:
+    with project.ledger.record() as tx:
         before = [*filter(None, (tx.measure(judge.name) for judge in judges))]
         answers = {judge.name: tuple(judge.answers) for judge in judges}
         tx.append(ReviewersMeasured(cases=tuple(cases), answers=answers, measures=usable, problems=tuple(problems)))

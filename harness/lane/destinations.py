@@ -254,7 +254,7 @@ def publish(repository: Repository, build_base: BuildBase) -> Alert | None:
 def promote(project: Project, task_ids: Sequence[str], why: str | None, seen: str | None) -> list[TaskId]:
     """Records the owner's word, for exactly these changesets as they are now. The lane does the rest."""
     require_owner("promote a task")
-    if project.base().policy.land != "branch":
+    if not project.base().policy.landing.has_preview:
         raise Refused("promote.no-preview", 'there is no preview: policy does not say land = "branch".', RUN)
     branch = project.repository.branch(PREVIEW_BRANCH)
     with write(project) as tx:

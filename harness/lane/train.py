@@ -58,7 +58,7 @@ class _Train:
     def __init__(self, context: Context, step: RunTrain) -> None:
         self.context, self.step = context, step
         self.lands = step.to != "preview"
-        self.promotes = self.lands and context.policy.land == "branch"
+        self.promotes = self.lands and context.policy.landing.has_preview
 
     def run(self) -> str:
         undo_interrupted_landing(self.context.project)  # The disk may have had no room for that before.
@@ -227,6 +227,6 @@ def _merged(context: Context, step: LookAhead) -> list[Composed]:
             composed = compose(context, merge, line[-1].commit if line else context.base.commit, changeset)
             if isinstance(composed, Composed):
                 line.append(composed)
-                if POLICY_FILE in composed.changed and context.policy.land != "branch":
+                if POLICY_FILE in composed.changed and not context.policy.landing.has_preview:
                     break
     return line

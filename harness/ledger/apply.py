@@ -25,8 +25,9 @@ DERIVED = (
 )
 
 
-def apply(sql: Sql, entry: ev.Entry) -> None:
-    event = entry.event
+def apply(sql: Sql, entry: ev.Entry) -> bool:
+    """Apply one event to the tables, and return whether it changed a task."""
+    event, has_changed_task = entry.event, False
     _to_plan(sql, entry)
     _to_contracts(sql, event)
     _to_operations(sql, entry)
@@ -40,7 +41,9 @@ def apply(sql: Sql, entry: ev.Entry) -> None:
         task = Reader(sql).task(task_id)
         if (after := evolve(task, event, entry.at)) is not task:
             _put_task(sql, after)
+            has_changed_task = True
     sql.put("settings", id="head", value=entry.hash)  # So that losing the newest events does not go unseen.
+    return has_changed_task
 
 
 def _to_plan(sql: Sql, entry: ev.Entry) -> None:

@@ -1,5 +1,6 @@
 """Appending to the chain. A write is one short transaction, and never spans a subprocess."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,9 +15,11 @@ from harness.model.base.redaction import redacted
 from harness.model.base.secrets import Secrets
 from harness.model.records.events import Entry, Event
 
+_LOG = logging.getLogger(__name__)
+
 
 class LeadershipLost(Refused):
-    pass
+    """Another controller has taken over."""
 
 
 def link(previous: Digest, seq: int, at_ms: int, body: str) -> Digest:
@@ -34,9 +37,11 @@ class Writer(Reader):
         self.now = self._at_ms / 1000
         self.appended: list[Event] = []
         self.touched: dict[TaskId, None] = {}
+        self.has_changed_task = False
         self._seq, self._hash = self.head()
+        self.first_seq = self._seq + 1
         if self._hash != (self.setting("head") or GENESIS):
-            message = "the ledger's tables and its newest event disagree, so nothing more is written."
+            message = "cannot write to the ledger: its tables do not match its latest event, so it may be damaged."
             raise Broken("ledger.damaged", message, "harness ledger check")
 
     def append(self, event: Event) -> None:
@@ -48,7 +53,8 @@ class Writer(Reader):
         self.sql.insert("events", seq=self._seq, at_ms=self._at_ms, body=body, hash=self._hash)
         # Applied as read back, so that the tables are what a rebuild would make of the stored text.
         self.appended.append(stored := event.model_validate_json(body))
-        apply(self.sql, Entry.model_construct(seq=self._seq, at=self.now, hash=self._hash, event=stored))
+        entry = Entry.model_construct(seq=self._seq, at=self.now, hash=self._hash, event=stored)
+        self.has_changed_task |= apply(self.sql, entry)
         self.touched.update(dict.fromkeys(event.tasks))
 
 
@@ -80,11 +86,22 @@ class Ledger:
 
     @contextmanager
     def write(self) -> Iterator[Writer]:
+        """Open a transaction that holds the writer lock. Use it through `tasks.writes.write`, or else use `record`."""
         with self.database.transaction(writes=True) as sql:
             if self.fence and not self.fence(sql):
                 message = "another controller has taken over, so this one writes and lands nothing more."
                 raise LeadershipLost("controller.deposed", message, "harness run --standby")
-            yield Writer(sql, self.secrets)
+            yield (writer := Writer(sql, self.secrets))
+        if _LOG.isEnabledFor(logging.DEBUG):
+            _log_events(writer)
+
+    @contextmanager
+    def record(self) -> Iterator[Writer]:
+        """Open a write for events that change no task, so that no task's state has to be derived again."""
+        with self.write() as writer:
+            yield writer
+            if writer.has_changed_task:
+                raise AssertionError(f"one of {[event.type for event in writer.appended]} changed a task")
 
     def require_lead(self) -> None:
         with self.write():
@@ -94,6 +111,14 @@ class Ledger:
     def write_and_roll_back(self) -> Iterator[Writer]:
         """A write that is undone at its end."""
         with self.write() as writer:
-            writer.sql.rows("SAVEPOINT rehearsal")
+            writer.sql.rows("SAVEPOINT dry_run")
             yield writer
-            writer.sql.rows("ROLLBACK TO rehearsal")
+            writer.sql.rows("ROLLBACK TO dry_run")
+            writer.appended.clear()
+
+
+def _log_events(writer: Writer) -> None:
+    from harness.model.records.descriptions import tell  # Most commands keep no log.
+
+    for seq, event in enumerate(writer.appended, writer.first_seq):
+        _LOG.debug("event %d %s: %s", seq, " ".join([event.type, *event.tasks]), tell(event))

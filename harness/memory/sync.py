@@ -105,7 +105,7 @@ def _parents_first(saves: Iterable[Save]) -> Iterator[Save]:
 def _machine(project: Project) -> str:
     """It stays with a clone that is moved. A copy or a restored backup gets its own, and so overwrites no one."""
     file = project.repository.state / "machine"
-    with project.ledger.write():
+    with project.ledger.record():
         id, _, made_at = os.fsdecode(read(file)).partition(" ")
         if not id or (made_at != str(file) and Path(made_at).exists()):
             id = os.urandom(6).hex()

@@ -35,7 +35,7 @@ def only_controller(project: Project, hint: str = _PICKS_UP, *, is_run: bool = F
 @contextmanager
 def _leading(project: Project, hint: str, where: str | None) -> Iterator[None]:
     lease = project.new_lease("controller", project.base().policy.limits.lease if where else Limits().lease)
-    with project.ledger.write() as tx:
+    with project.ledger.record() as tx:
         if not lease.take(tx.sql):
             raise _running(tx.setting("controller") or "on another machine", f"{hint}. `run --standby` waits for it")
         if where:

@@ -19,6 +19,7 @@ from harness.model.base.text import slug
 from harness.model.config.policy import Base, Policy, in_force, read_policy, remote_in
 from harness.model.records.events import TargetSet
 from harness.model.scheduling.build_base import BuildBase, choose_build_base
+from harness.project import log
 from harness.project.home import Home
 from harness.project.ledgers import database_of
 from harness.project.policy_file import policy_file
@@ -45,6 +46,7 @@ class Project:
         self.repository, self.home = repository, home
         self.ledger = Ledger(database or database_of(repository))
         self.ledger.secrets.learn(secrets_in(os.environ.items()))
+        log.redact_with(self.ledger.secrets)
         self.withheld = set(filter(None, (os.environ.get(name, "").strip() for name in (VARIABLE, DASHBOARD_TOKEN))))
         """Values that no agent or check inherits, whatever policy passes on."""
         self.lease: Lease | None = None
@@ -117,6 +119,11 @@ class Project:
         return self.folder / "worktrees"
 
     @property
+    def logs(self) -> Path:
+        """The folder of the controller's and the hosts' logs. It is beside the ledger, and so hidden from sandboxes."""
+        return self.repository.state / "logs"
+
+    @property
     def jobs(self) -> Path:
         return self.folder / "jobs"
 
@@ -134,7 +141,7 @@ class Project:
         return next(iter(existing), repository.current_branch() or "main")
 
     def remember_target(self, target: str) -> None:
-        with self.ledger.write() as tx:
+        with self.ledger.record() as tx:
             if tx.setting("target") != target:
                 tx.append(TargetSet(target=target))
         self.target = target
@@ -226,7 +233,7 @@ class Project:
         base = self.base()
         with self.ledger.read() as reader:
             found = choose_build_base(
-                base, reader.preview(), reader.open_tasks() if base.policy.land == "branch" else ()
+                base, reader.preview(), reader.open_tasks() if base.policy.landing.has_preview else ()
             )
         self.obtain(found.base.commit)
         return found
@@ -237,7 +244,7 @@ class Project:
             message = f'the target is "{self.target}", but {policy.at("target")} says "{policy.target}".'
             raise BadInput("policy.other-target", message, f"harness init --target {policy.target}")
         learn_from_policy(self.ledger.secrets, policy, self.home)
-        if policy.land == "pull-request":
+        if policy.landing.uses_forge:
             self.withheld.update(filter(None, (os.environ.get(name, "").strip() for name in FORGE_TOKENS)))
         self.remember_target(self.target)
         return policy, digest_bytes(data)

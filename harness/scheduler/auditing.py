@@ -1,13 +1,15 @@
 """Measures the reviewers every so many landings, when the board has nothing else for them."""
 
+import logging
 import threading
-from contextlib import suppress
 
 from harness.gate import reviewer_trial
 from harness.model.base.errors import HarnessError
 from harness.model.config.policy import Policy
 from harness.project.project import Project
 from harness.system.process.launch import Control, Lost, Stopped
+
+_LOG = logging.getLogger(__name__)
 
 
 class Auditor:
@@ -34,7 +36,9 @@ class Auditor:
         self._control.stop.set()
 
     def _measure(self, policy: Policy) -> None:
-        with suppress(HarnessError, Stopped, Lost):
+        try:
             cases = reviewer_trial.fresh_cases(self._project, policy.review.measure_cases, None)
             reviewer_trial.measure(self._project, (), cases, self._control, lambda *_: None)
             self._tried_at = 0
+        except (HarnessError, Stopped, Lost):
+            _LOG.info("the reviewers could not be measured", exc_info=True)

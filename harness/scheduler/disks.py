@@ -14,6 +14,7 @@ from harness.project.project import Project
 from harness.system.process.disk import find_full_disk
 from harness.tasks.alerts import set_alert
 
+_LOG = logging.getLogger(__name__)
 _LONGEST_WAIT = 60.0
 """Seconds that a run waits for room, unless it watches."""
 
@@ -55,4 +56,4 @@ class DiskWatch:
         with suppress(HarnessError, OSError):  # The ledger may be on that disk.
             set_alert(self._project, "disk", Alert(reason=reason, next=RUN))
             return
-        logging.getLogger(__name__).warning(reason)
+        _LOG.warning(reason)

@@ -1,10 +1,14 @@
-"""The controller: take a snapshot, decide, start what was decided, sleep until something changes."""
+"""Runs the controller: take a snapshot, decide, start what was decided, and sleep until something changes.
 
+`Controller._turn` is one turn of that loop. Each operation that it starts runs on a thread of its own.
+"""
+
+import logging
 import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,7 +22,7 @@ from harness.lane.holds import count_rechecks, lifted
 from harness.ledger.database import Disconnected
 from harness.ledger.rows import UnreadableRow
 from harness.model.base.errors import BadInput, HarnessError, behind
-from harness.model.base.ids import OperationId, Sha
+from harness.model.base.ids import OperationId, Sha, TaskId
 from harness.model.config.policy import Base
 from harness.model.records.events import TaskHeld
 from harness.model.records.work import Operation
@@ -42,6 +46,7 @@ from harness.tasks import hosts, operations
 from harness.tasks.rewrites import TargetWatch
 from harness.tasks.writes import write
 
+_LOG = logging.getLogger(__name__)
 Running = list[tuple[Operation, Control]]
 Mode = Literal["once", "watch", "lane-only"]
 _POLL = 0.2
@@ -61,6 +66,7 @@ class Controller:
         self._hosted: list[Operation] = []
         self._leaving = threading.Event()
         self._seen: tuple[object, ...] = ()
+        self._waits: Mapping[TaskId, steps.Wait] = {}
         self._look_again = math.inf
         self.interrupted = False
         self.error: Exception | None = None
@@ -69,7 +75,7 @@ class Controller:
         self._maintenance = Maintenance(project, self.first_seq, lane_only=mode == "lane-only")
 
     async def run(self, base: Base) -> None:
-        """Returns after a signal once every agent has stopped, or, unless watching, when only the owner can go on."""
+        """Take turns until a signal has stopped every agent or, unless watching, only the owner can go on."""
         self._woken, self._threads = anyio.Event(), anyio.CapacityLimiter(math.inf)
         self._policy = base.policy
         async with anyio.create_task_group() as group:
@@ -101,14 +107,16 @@ class Controller:
             try:
                 return await self._turn(group)
             except UnreadableRow as damage:
+                _LOG.info("the ledger's tables are rebuilt", exc_info=True)
                 mend_tables(self._project, damage)
                 return True
             except (HarnessError, OSError):
                 if self._is_ending or not self._disks.is_full():
                     raise
-        except (Disconnected, Unreachable):
-            pass
+        except (Disconnected, Unreachable) as error:
+            _LOG.info("waiting: %s", error)
         except BadInput as error:  # The owner broke the policy, or the target. What is running may finish.
+            _LOG.info("nothing more is started: %s", error)
             self.error = self.error or error
         except Exception as error:
             self._stop(error)
@@ -118,34 +126,37 @@ class Controller:
         return bool(self._running or self._poller.is_polling or self._auditor.is_busy) or not self._is_ending
 
     async def _turn(self, group: TaskGroup) -> bool:
+        """Decide, act on the decision, and sleep until something changes. Return whether to take another turn."""
         was_polling = self._poller.is_polling  # If it has ended since, it may have left work that this turn missed.
-        decision = self._decision(group)
-        busy = bool(decision.steps or self._running or decision.wake_at or (self._hosted and not self._is_ending))
-        busy = self._mind_the_forge(was_polling) or busy
-        if not (busy or self._is_ending or self._mode == "lane-only"):
-            self._auditor.start_if_due(self._policy)
-        if self._auditor.is_busy:
-            busy, self._look_again = True, time.time() + _POLL
-        self._awake.hold(busy)
+        self._stop_if_moved()
+        if self._is_ending:
+            decision = self._wind_down()
+        else:
+            snapshot, decision = self._decide(group)
+            self._stop_unwanted(decision)
+            decision = self._start_steps(group, snapshot, decision)
+        is_busy = self._has_work(decision, was_polling)
+        self._awake.hold(is_busy)
         if decision.steps:
             await anyio.lowlevel.checkpoint()
-        elif busy or (self._mode == "watch" and not self._is_ending):
-            if not busy:
-                self._maintenance.at_rest()
-            await self._sleep(min(decision.wake_at or math.inf, self._look_again))
-        else:
-            return False
+            return True
+        if not is_busy:
+            if self._mode != "watch" or self._is_ending:
+                return False
+            self._maintenance.at_rest()
+        await self._sleep(min(decision.wake_at or math.inf, self._look_again))
         return True
 
     @property
     def _is_ending(self) -> bool:
         return self.interrupted or self.error is not None
 
-    def _decision(self, group: TaskGroup) -> steps.Decision:
+    def _stop_if_moved(self) -> None:
         if not self._leaving.is_set() and (moved := find_move(self._project)):
             self._stop(moved)
-        if not self._is_ending:
-            return self._decide_and_start(group)
+
+    def _wind_down(self) -> steps.Decision:
+        """Start nothing more, and only see to what the running operations may be waiting for."""
         self._look_again = math.inf
         if self._project.is_shared and self._running:  # The lane may be waiting for a host that has gone.
             self._look_again = time.time() + 1
@@ -153,27 +164,32 @@ class Controller:
                 hosts.give_up_on_lapsed_hosts(self._project, self._policy.limits)
         return steps.Decision((), (), {}, None)
 
-    def _mind_the_forge(self, was_polling: bool) -> bool:
-        """Returns whether the run should stay for it."""
-        if behind(self._poller.error, Disconnected):
-            self._poller.error = None
-        if self._poller.error and not self.error:
-            self._stop(self._poller.error)
-        if was_polling or self._poller.is_polling:
-            self._look_again = time.time() + _POLL / 4
-            return True
-        if self._is_ending:
-            return False
-        self._look_again = min(self._look_again, self._poller.wake_at)
-        return self._poller.has_work
+    def _decide(self, group: TaskGroup) -> tuple[steps.Snapshot, steps.Decision]:
+        """Take a snapshot and decide on it, again with more of a large board if the part left out could matter."""
+        while True:
+            snapshot = self._take_snapshot(group)
+            decision, self._policy = decide(snapshot), snapshot.base.policy
+            if not self._backlog.may_hide_work(snapshot, decision):
+                self._log_decision(decision)
+                return snapshot, decision
 
-    def _decide_and_start(self, group: TaskGroup) -> steps.Decision:
-        snapshot = self._snapshot(group)
-        decision, self._policy = decide(snapshot), snapshot.base.policy
-        if self._backlog.may_hide_work(snapshot, decision):
-            return self._decide_and_start(group)
+    def _log_decision(self, decision: steps.Decision) -> None:
+        """Log each step, and why a task waits whenever that changes."""
+        for step in decision.steps:
+            _LOG.info("decided %s for %s: %s", type(step).__name__, "+".join(t.id for t in step.tasks), step.reason)
+        for task, wait in decision.waits.items():
+            if task not in self._waits or self._waits[task].reason != wait.reason:
+                _LOG.info("%s waits: %s", task, wait.reason)
+        self._waits = decision.waits
+
+    def _stop_unwanted(self, decision: steps.Decision) -> None:
         for operation in self._running.keys() & set(decision.stop):  # A host stops its own.
-            self._running[operation][1].stop.set()
+            if not (stop := self._running[operation][1].stop).is_set():
+                _LOG.info("decided to stop %s: it is no longer wanted", operation)
+                stop.set()
+
+    def _start_steps(self, group: TaskGroup, snapshot: steps.Snapshot, decision: steps.Decision) -> steps.Decision:
+        """Record and start the decision's steps, and return it. While a disk is full, return it with no steps."""
         if (decision.steps or self._running) and self._disks.is_full():
             self._maintenance.send_notices(snapshot)
             return replace(decision, steps=(), wake_at=time.time() + _RECONNECT)
@@ -193,19 +209,44 @@ class Controller:
                 )
         return decision
 
-    def _snapshot(self, group: TaskGroup) -> steps.Snapshot:
+    def _has_work(self, decision: steps.Decision, was_polling: bool) -> bool:
+        """Tell whether anything will happen without the owner. If not, measure the reviewers when that is due."""
+        is_busy = bool(decision.steps or self._running or decision.wake_at or (self._hosted and not self._is_ending))
+        is_busy = self._waits_for_forge(was_polling) or is_busy
+        if not (is_busy or self._is_ending or self._mode == "lane-only"):
+            self._auditor.start_if_due(self._policy)
+        if self._auditor.is_busy:
+            is_busy, self._look_again = True, time.time() + _POLL
+        return is_busy
+
+    def _waits_for_forge(self, was_polling: bool) -> bool:
+        """Tell whether the run should stay for a pull request, and stop it if polling has failed."""
+        if behind(self._poller.error, Disconnected):
+            self._poller.error = None
+        if self._poller.error and not self.error:
+            self._stop(self._poller.error)
+        if was_polling or self._poller.is_polling:
+            self._look_again = time.time() + _POLL / 4
+            return True
+        if self._is_ending:
+            return False
+        self._look_again = min(self._look_again, self._poller.wake_at)
+        return self._poller.has_work
+
+    def _take_snapshot(self, group: TaskGroup) -> steps.Snapshot:
+        """Bring the ledger up to date with the target, the hosts and the holds, and then read it."""
         base = self._project.base()
         for_set_up(base.policy)  # A sandbox that has become required, and is missing, stops the run.
         self._target.look(self._project, base.commit)
         end_orphans(self._project, base)
-        leases = self._mind_the_cluster(base) if self._project.is_shared else None
+        leases = self._check_leases(base) if self._project.is_shared else None
         unbilled = snapshots.subscribed(self._project, base)
         with self._project.ledger.read() as reader:
             has_news = self._seen[:1] != (head := reader.head(),)
             self._seen = head, leases, base.commit
             snapshot = snapshots.take(reader, base, self._workers, unbilled, self._backlog)
         if has_news and self._project.tip() != base.commit:  # If that was a landing, the board is ahead of the base.
-            return self._snapshot(group)
+            return self._take_snapshot(group)
         if self._project.is_shared:  # An intent may have been committed just as the server went away.
             self._resume(group, base, snapshot.running)
             self._project.obtain(snapshot.preview.commit if snapshot.preview and snapshot.build_base.tasks else None)
@@ -214,7 +255,7 @@ class Controller:
         if ended := [each for each in hosted if each.kind == "check" and each not in self._hosted]:
             for operation in ended:
                 count_rechecks(self._project, operation)
-            return self._snapshot(group)
+            return self._take_snapshot(group)
         snapshot = replace(snapshot, running=(*self._hosted, *(operation for operation, _ in self._running.values())))
         snapshot = replace(snapshot, lane_only=self._mode == "lane-only")
         held = [task for changeset in snapshot.changesets for task in changeset.tasks if task.hold]
@@ -222,11 +263,11 @@ class Controller:
         if freed := lifted(self._project.repository, snapshot, held):
             with write(self._project) as tx:
                 tx.append(TaskHeld(tasks=freed, hold=None))
-            return self._snapshot(group)
+            return self._take_snapshot(group)
         return snapshot
 
-    def _mind_the_cluster(self, base: Base) -> object:
-        """Returns how the leases stood beforehand, so that one that runs out meanwhile is news."""
+    def _check_leases(self, base: Base) -> object:
+        """Give up on lapsed hosts. Return how the leases stood before, so that one that runs out meanwhile is news."""
         if self._project.lease and self._project.lease.is_lost:
             self._project.ledger.require_lead()
         with self._project.ledger.read() as reader:
@@ -256,7 +297,7 @@ class Controller:
         group.start_soon(in_thread)
 
     async def _sleep(self, until: float) -> None:
-        """Our own operations wake us. Other writers, and the owner's commits, are polled for."""
+        """Sleep until then, or until an operation ends. Other writers, and the owner's commits, are polled for."""
         while not self._woken.is_set() and time.time() < until:
             elsewhere = [(each, Control(doing=partial("on {}".format, each.host))) for each in self._hosted]
             self._follow([*self._running.values(), *elsewhere])
@@ -291,6 +332,7 @@ class Controller:
         self._maintenance.hurry()
 
     def _stop(self, error: Exception | None) -> None:
+        _LOG.info("the run stops", exc_info=error)
         self.error = self.error or error
         self._leaving.set()
         self._auditor.stop()

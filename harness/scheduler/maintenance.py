@@ -21,6 +21,7 @@ from harness.system.git.remote import Unreachable
 from harness.tasks.alerts import set_alert
 from harness.tasks.writes import write
 
+_LOG = logging.getLogger(__name__)
 _EVERY = 60.0
 
 
@@ -37,7 +38,9 @@ class Maintenance:
     def after_deciding(self, snapshot: Snapshot, decision: Decision) -> None:
         project, self._last = self._project, snapshot
         self._has_worked |= bool(decision.steps)
-        obstacle = publish(project.repository, snapshot.build_base) if snapshot.base.policy.land == "branch" else None
+        obstacle = (
+            publish(project.repository, snapshot.build_base) if snapshot.base.policy.landing.has_preview else None
+        )
         set_alert(project, "preview", obstacle)
         self.is_obstructed = obstacle is not None
         if self._lane_only:
@@ -100,14 +103,16 @@ class Maintenance:
         try:
             chore()
         except (Disconnected, Unreachable):  # The controller and the lane wait for these, and say so.
+            _LOG.info("%s must wait", what, exc_info=True)
             return
         except Exception as error:
+            _LOG.info("%s failed", what, exc_info=True)
             reason = one_line(f"{what} failed, and is tried again each minute: {type(error).__name__}: {error}", 500)
             alert = Alert(reason=reason, next=f"harness dismiss {id}")
         try:
             set_alert(self._project, id, alert)
         except Exception as error:
-            logging.getLogger(__name__).warning(alert.reason if alert else error)
+            _LOG.warning(alert.reason if alert else error)
 
     def _fetch(self, remote: str) -> None:
         """The lane fetches for itself. This keeps builders, the preview and the policy from falling far behind."""

@@ -114,7 +114,7 @@ class Notifier:
     def _record(self, event: NoticeIntended | NoticeEnded) -> None:
         """A ledger that cannot be written is the more reason to tell the owner, so that stops no notice."""
         try:
-            with self._project.ledger.write() as tx:
+            with self._project.ledger.record() as tx:
                 tx.append(event)
         except LeadershipLost:
             raise

@@ -1,5 +1,6 @@
 """Carries one operation out, on its own thread. Whatever happens, the ledger learns how it ended."""
 
+import logging
 import threading
 import traceback
 from collections.abc import Callable
@@ -27,6 +28,7 @@ from harness.model.config.policy import Base
 from harness.model.records.work import Operation, OperationKind
 from harness.model.scheduling import steps
 from harness.model.tasks.task import Changeset
+from harness.project import log
 from harness.project.project import Project
 from harness.project.workspace import remedies
 from harness.project.workspace.context import Context
@@ -42,6 +44,7 @@ from harness.tasks import operations
 from harness.tasks.lost_work import drop_dead_refs
 from harness.tasks.writes import write
 
+_LOG = logging.getLogger(__name__)
 _RECONNECT = 0.5
 Handler = Callable[[Context, Operation], None]
 _ROLES: dict[str, tuple[Callable[..., None], Handler]] = {
@@ -92,6 +95,11 @@ def perform(context: Context, operation: Operation, work: Handler, leaving: thre
 
     If the process is `leaving` before then, that is left to the next one.
     """
+    with log.about(operation.id, operation.tasks):
+        _perform(context, operation, work, leaving)
+
+
+def _perform(context: Context, operation: Operation, work: Handler, leaving: threading.Event) -> None:
     is_resumed = False
     while True:
         try:
@@ -103,6 +111,7 @@ def perform(context: Context, operation: Operation, work: Handler, leaving: thre
                 _see_through(context, operation, work)
             break
         except Exception as error:
+            _LOG.info("it was cut short", exc_info=True)
             is_resumed = True
             if isinstance(error, UnreadableRow):
                 mend_tables(context.project, error)
@@ -144,12 +153,14 @@ def _see_through(context: Context, operation: Operation, work: Handler) -> None:
     except launch.Stopped:
         operations.interrupt(project, operation)
     except launch.Lost as lost:
+        _LOG.info("its process was lost", exc_info=True)
         operations.lose(project, operation, one_line(str(lost), 500), context.policy.limits)
     except (HarnessError, SetupFailed, OSError) as error:
         if disks.find_move(project):
             raise
         if cause := _find_outage(project, error):
             raise cause from None
+        _LOG.info("it failed", exc_info=True)
         context.end_jobs()
         if is_about_missing_object(error):  # The owner's `git gc` took it. It is made again.
             drop_dead_refs(project)
@@ -160,6 +171,7 @@ def _see_through(context: Context, operation: Operation, work: Handler) -> None:
         else:
             _fail(context, operation, one_line(str(error), 500))
     except Exception as error:
+        _LOG.info("it met a bug", exc_info=True)
         context.end_jobs()
         trace = project.ledger.artifacts.put(traceback.format_exc().encode(errors="replace"))
         reason = f"a bug in harness, traced in `harness artifact {trace[:12]}`: {error!r}"

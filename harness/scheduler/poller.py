@@ -1,5 +1,6 @@
 """Decides when the forge is polled: now and then, and at once for a pull request whose task or base has moved."""
 
+import logging
 import math
 import threading
 import time
@@ -17,6 +18,7 @@ from harness.system.process.launch import Control, Lost, Stopped
 if TYPE_CHECKING:
     from harness.lane.pulls.polling import Polls
 
+_LOG = logging.getLogger(__name__)
 _GRACE = 8
 
 
@@ -80,6 +82,7 @@ class Poller:
                     self._seen[branch], self._looked_at[branch] = due[branch], time.time()
                     self._wanted_at[branch] = wanted_at
         except Exception as error:
+            _LOG.info("polling the forge failed", exc_info=True)
             self.error = Broken("process.lost", f"{error}.", "harness run") if isinstance(error, Lost) else error
 
 

@@ -69,9 +69,9 @@ def _key(project: Project, base: Base) -> str:
 
 def _landing(project: Project, base: Base) -> str:
     where = f"pushed to {base.remote}/{base.target}" if base.remote else f"on the local {base.target}"
-    if base.policy.land == "direct":
+    if base.policy.landing.moves_target:
         return where
-    if base.policy.land == "pull-request":
+    if base.policy.landing.uses_forge:
         return _pull_requests(project, base)
     if project.repository.branch(parent := PREVIEW_BRANCH.partition("/")[0]):
         message = f'git cannot have both the branch "{parent}" and the preview, {PREVIEW_BRANCH}.'
@@ -114,7 +114,7 @@ def _vendors_sandbox(project: Project, base: Base) -> str:
     if _has_hosts(project):
         return "builders run on hosts"
     name = next((name for name in base.policy.roles.build if name in installed(base.policy)), None)
-    if name is None or (agent := base.policy.agents[name]).kind == "command":
+    if name is None or (agent := base.policy.agents[name]).capabilities.needs_sandbox:
         return (
             f"{name} is a command, and runs as {'checks do' if base.policy.agents[name].sandbox else 'you'}"
             if name
@@ -131,7 +131,7 @@ def _logins(project: Project, base: Base) -> str:
     if _has_hosts(project):
         return "agents use their hosts' own"
     agents, present = base.policy.agents, installed(base.policy)
-    names = [name for name in base.policy.agents_in_use if name in present and agents[name].kind in ("codex", "claude")]
+    names = [name for name in base.policy.agents_in_use if name in present and agents[name].capabilities.has_login]
     for name in names:
         find_login(project, base, name).require_sandbox_holds()
     named = [each for name in names for each in (*agents[name].mcp_servers, *agents[name].hooks, *agents[name].plugins)]

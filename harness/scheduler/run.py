@@ -18,6 +18,7 @@ from harness.model.base.ids import TaskId
 from harness.model.records.events import LandingObserved, TargetSeen
 from harness.model.records.work import Landing
 from harness.model.tasks.states import IN_GATE
+from harness.project import log
 from harness.project.controller_lock import AlreadyRunning, is_controller, only_controller
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -90,22 +91,22 @@ def _became_controller(project: Project, held: ExitStack, *, standby: bool) -> b
 
 
 def dispatch(project: Project) -> Path | None:
-    """Starts a run that outlives this process, and returns its log. None if one is running already."""
+    """Starts a run that outlives this process, and returns the file of its output. None if one is running already."""
     require_fit_to_run(project)
     try:
         with only_controller(project):
-            log = project.folder / "run.log"
+            output = project.folder / "run.log"
     except AlreadyRunning:
         return None
-    log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("ab") as file:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with output.open("ab") as file:
         argv, folder = [*own_program("harness.cli.main"), "run"], project.repository.main_checkout or Path.cwd()
         child = subprocess.Popen(
             argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
         )
     while child.poll() is None and not is_controller(project, child.pid):
         time.sleep(0.05)
-    return log
+    return output
 
 
 def promote(project: Project, task_ids: Sequence[str], why: str | None, seen: str | None, follow: Follow) -> Promotion:
@@ -135,7 +136,7 @@ def _drive(project: Project, workers: int | None, follow: Follow, mode: Mode) ->
     undo_interrupted_landing(project)
     controller = Controller(project, workers, follow, mode=mode)
     with suppress(Unreachable):
-        if project.is_shared and project.base().policy.land == "pull-request":
+        if project.is_shared and project.base().policy.landing.uses_forge:
             _take_over_pulls(project)
         finish_landings(project)
     seen = TargetSeen(ref=project.target_ref, commit=project.tip())
@@ -144,7 +145,8 @@ def _drive(project: Project, workers: int | None, follow: Follow, mode: Mode) ->
         if tx.setting("target-ref") != seen.ref:
             tx.append(seen)
     sweep(project, base := project.base())
-    anyio.run(controller.run, base)
+    with log.to_file(project.logs, "controller"):
+        anyio.run(controller.run, base)
     if controller.error and not isinstance(controller.error, Disconnected):  # That only follows Ctrl-C.
         raise controller.error
     with suppress(Disconnected):

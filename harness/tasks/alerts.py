@@ -13,14 +13,14 @@ def set_alert(project: Project, id: str, alert: Alert | None) -> None:
     with project.ledger.read() as reader:
         if reader.alert(id) == alert:
             return
-    with project.ledger.write() as tx:
+    with project.ledger.record() as tx:
         tx.append(AlertSet(id=id, alert=alert))
 
 
 def dismiss(project: Project, id: str) -> None:
     """For an item that only informs. One that is still in something's way comes back."""
     require_owner("dismiss an inbox item")
-    with project.ledger.write() as tx:
+    with project.ledger.record() as tx:
         if not tx.alert(id):
             raise BadInput("inbox.unknown", f'the inbox has no item "{id}" that can be dismissed.', "harness status")
         if id.startswith(delivery.INBOX):

@@ -40,13 +40,13 @@ def declare_lost(tx: Writer, name: str) -> bool:
 def drain(project: Project, name: str) -> None:
     """It is given nothing more, and leaves once it has finished what it has."""
     require_owner("drain a host")
-    with project.ledger.write() as tx:
+    with project.ledger.record() as tx:
         if (state := named(tx, name).state) not in ("draining", "left"):
             _move(tx, name, "left" if state == "lost" else "draining")
 
 
 def leave_if_idle(project: Project, name: str) -> bool:
-    with project.ledger.write() as tx:
+    with project.ledger.record() as tx:
         if is_idle := not tx.on_host(name):
             _move(tx, name, "left")
     return is_idle
@@ -55,7 +55,7 @@ def leave_if_idle(project: Project, name: str) -> bool:
 def remove(project: Project, name: str) -> None:
     """With the last one gone, the controller does the work itself again."""
     require_owner("remove a host")
-    with project.ledger.write() as tx:
+    with project.ledger.record() as tx:
         if (host := named(tx, name)).is_there and (tx.on_host(name) or not declare_lost(tx, name)):
             is_lost = name in lapsed(tx)
             hint = "`harness run` hands on the work of a lost host" if is_lost else f"harness host drain {name}"

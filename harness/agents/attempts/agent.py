@@ -21,6 +21,7 @@ from harness.model.base.documents import as_text
 from harness.model.base.errors import Broken
 from harness.model.base.ids import SOCKET_VARIABLE, Sha
 from harness.model.base.text import one_line, sanitize, tail
+from harness.model.config.kinds import CAPABILITIES
 from harness.model.config.policy import Limits
 from harness.model.records import events as ev
 from harness.model.records.brief import Brief
@@ -63,20 +64,21 @@ def announce(
     agent, ledger, materials = (context.policy.agents[name], context.project.ledger, context.folder / "materials")
     if not (program := program_of(agent)):
         raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
-    package = write_materials(context, brief, materials, has_tools=agent.kind != "chat")
+    package = write_materials(context, brief, materials, has_tools=agent.capabilities.has_tools)
     grant, prompt = operation.grant, package.prompt
     login = find_login(context.project, context.base, name)
     login.require_sandbox_holds()
     env = environment(context, agent.pass_env) | agent.env | login.inheritance.env | workspace.variables
     _folder(context).report.parent.mkdir(parents=True, exist_ok=True)
-    words = [*program, *(agent.args if agent.kind == "command" else ())]  # A vendor reads its own outside the sandbox.
+    needs_sandbox = agent.capabilities.needs_sandbox
+    words = [*program, *(agent.args if needs_sandbox else ())]  # A vendor reads its own outside the sandbox.
     own_files = find_program_files(context.project, context.policy.sandbox, words)
     access = workspace.sandbox.decide_access(
         readable=[materials, *find_own_program(), *own_files],
         writable=[_folder(context).report.parent],
         opened=agent.writable,
     )
-    is_in_our_sandbox = agent.kind == "command" and workspace.containment.sandbox
+    is_in_our_sandbox = needs_sandbox and workspace.containment.sandbox
     answerer = servers.for_commands(context, operation, agent, materials) if is_in_our_sandbox else None
     server = servers.for_tools(context, operation, env, answerer) if agent.mcp else None
     call = Call(agent, program, brief.form, prompt, workspace.worktree.path, materials, grant, resumes, access, server)
@@ -101,8 +103,8 @@ def announce(
         answerer=answerer,
     )
     contained = workspace.containment
-    if agent.kind != "command":
-        network = grant.network or agent.kind == "chat" or not invocation.sandbox
+    if not needs_sandbox:
+        network = grant.network or not agent.capabilities.has_tools or not invocation.sandbox
         contained = containment.caps(context.policy).but(sandbox=invocation.sandbox, network=network)
     job = workspace.sandbox.contain(job, contained, access, is_agent=True)
     given = Launch(
@@ -117,7 +119,7 @@ def announce(
     )
     if context.project.is_shared:
         leave_address(context.repository)
-    with ledger.write() as tx:
+    with ledger.record() as tx:
         if tx.operation(operation.id).ended_at:  # It was given up while this machine was out of touch.
             raise launch.Stopped
         tx.append(ev.AttemptLaunched(tasks=operation.tasks, operation=operation.id, launch=given))
@@ -168,7 +170,7 @@ def _with_own_program(context: Context, name: str, commit: Sha) -> Sha:
 
 def furnish(workspace: Workspace, operation: Operation, commit: Sha) -> None:
     """For a role that changes nothing. Only a command that reviews may run the code, and gets set-up and secrets."""
-    if agent_of(operation).kind == "command" and operation.kind == "review":
+    if CAPABILITIES[agent_of(operation).kind].needs_sandbox and operation.kind == "review":
         workspace.prepare(commit)
     else:
         workspace.worktree.reset(commit)
@@ -208,7 +210,7 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, AgentRe
         tally=None if transcript.tally is None else ledger.artifacts.put(transcript.tally),
         exit=exit._asdict(),
     )
-    with ledger.write() as tx:
+    with ledger.record() as tx:
         tx.append(ev.OutputStored(tasks=operation.tasks, operation=operation.id, output=output))
     reading = interpret(operation, transcript, context.policy)
     if operation.kind == "build" and not (is_its_own or reading.failure) and _hides_a_report(folder.report, operation):

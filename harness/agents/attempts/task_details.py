@@ -8,6 +8,7 @@ from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts import inspection
 from harness.model.base.errors import BadInput, HarnessError
 from harness.model.base.text import inert
+from harness.model.config.kinds import CAPABILITIES
 from harness.model.memory.selection import Manifest
 from harness.model.records.descriptions import tell
 from harness.model.records.work import Work
@@ -131,7 +132,7 @@ def _log_of(project: Project, attempt: Attempt) -> str:
         ends = (launch.read_end(stream, 2 * _LOG_BYTES) for stream in (folder.stdout, folder.stderr))
         stdout, stderr = map(project.ledger.secrets.redact, ends)
     lines = stdout[-_LOG_BYTES:].splitlines()
-    if attempt.agent.kind in ("codex", "claude"):
+    if CAPABILITIES[attempt.agent.kind].has_login:
         said = [text for line in lines if (text := ADAPTERS[attempt.agent.kind].activity(line))]
         said = [text for text, last in zip(said, [None, *said], strict=False) if text != last]
     else:

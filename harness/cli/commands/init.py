@@ -5,7 +5,8 @@ from pathlib import Path
 from harness.cli import output
 from harness.cli.options import Json
 from harness.cli.output import columns, say
-from harness.model.config.policy import ForgeKind, Land
+from harness.model.config.kinds import Land
+from harness.model.config.policy import ForgeKind
 from harness.project.project import Project
 from harness.tools.onboarding.init import initialise, propose
 

@@ -35,7 +35,7 @@ def issue(
     regenerated: Sequence[str],
 ) -> Receipt:
     """`trees` has one for each commit, each on top of the last."""
-    chain = tuple(trees[:-1]) if base.policy.history == "linear" or base.policy.land == "pull-request" else ()
+    chain = tuple(trees[:-1]) if base.policy.history == "linear" or base.policy.landing.uses_forge else ()
     with project.ledger.read() as reader:
         seq, head = reader.head()
         in_force = [reviews_in_force(changeset, reader.reviews(changeset), base.policy) for changeset in train]

@@ -21,6 +21,8 @@ class Model(BaseModel):
     """Whether all its fields are `Exact`."""
 
     def but(self, **changes: object) -> Self:
+        if unknown := changes.keys() - type(self).__pydantic_fields__.keys():
+            raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}")
         return self.model_copy(update=changes)
 
     def digest_without(self, *fields: str) -> Digest:

@@ -26,6 +26,7 @@ from harness.model.base.fields import (
 from harness.model.base.ids import POLICY_FILE, Digest, Sha, digest
 from harness.model.config.browser import Browser
 from harness.model.config.families import find_family, find_model_option, normalise_family
+from harness.model.config.kinds import CAPABILITIES, LANDING_RULES, AgentCapabilities, AgentKind, Land, LandingRules
 from harness.model.config.signers import public_bytes
 from harness.model.records.reports import Usage
 
@@ -36,10 +37,8 @@ def _url(url: str) -> str:
     return url
 
 
-AgentKind = Literal["codex", "claude", "chat", "command"]
 Url = Annotated[str, AfterValidator(_url)]
 ForgeKind = Literal["github", "gitea", "forgejo"]
-Land = Literal["direct", "branch", "pull-request"]
 Workers = Annotated[int, Field(ge=1, le=256, strict=True)]
 
 
@@ -235,6 +234,10 @@ class Agent(Written):
     _family_is_assumed: bool = PrivateAttr(False)
 
     @property
+    def capabilities(self) -> AgentCapabilities:
+        return CAPABILITIES[self.kind]
+
+    @property
     def family_is_assumed(self) -> bool:
         """Whether neither the owner nor a well-known model's name gave its family."""
         return self._family_is_assumed
@@ -316,6 +319,10 @@ class Policy(Settings):
     limits: Limits = Limits()
 
     @property
+    def landing(self) -> LandingRules:
+        return LANDING_RULES[self.land]
+
+    @property
     def agents_in_use(self) -> tuple[str, ...]:
         reviewers = self.roles.review if self.review.approvals else ()
         return tuple(dict.fromkeys((*self.roles.build, *reviewers, *self.roles.plan)))
@@ -383,7 +390,7 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
         if not agent.command and agent.kind != "chat":
             message = f'{author.at("agents", name)}: agent "{name}" has no command.'
             raise BadInput("policy.missing-key", message, 'give it a `command`, or kind = "codex" or "claude"')
-        if agent.kind not in ("codex", "claude") and (agent.mcp_servers or agent.hooks or agent.plugins):
+        if not agent.capabilities.has_login and (agent.mcp_servers or agent.hooks or agent.plugins):
             message = (
                 f'{author.at("agents", name)}: agent "{name}" cannot be given `mcp_servers`, `hooks` or `plugins`.'
             )
@@ -400,7 +407,7 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
                 message = f'{author.at("roles", role)}: roles.{role}: no agent is named "{name}".'
                 hint = did_you_mean(name, agents, f"define it under [agents.{name}]")
                 raise BadInput("policy.unknown-agent", message, hint)
-            if role == "build" and agents[name].kind == "chat":
+            if role == "build" and not agents[name].capabilities.has_tools:
                 message = f'{author.at("roles", role)}: roles.build: "{name}" is a chat agent, which has no tools.'
                 raise BadInput("policy.cannot-build", message, "list it under `review`")
     return policy.but(**_written(personal) | {"agents": agents, "roles": roles})

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from harness.model.base.ids import TaskId
 from harness.model.base.text import listing, one_line, sanitize
+from harness.model.config.kinds import CAPABILITIES
 from harness.model.config.policy import Policy
 from harness.model.records.reports import ReviewReport, Verdict
 from harness.model.records.work import Actor, Checked, Finding, Review
@@ -51,8 +52,7 @@ def is_independent(reviewer: Actor, others: Iterable[Actor], policy: Policy) -> 
     for other in others:
         if other.family == reviewer.family and not policy.review.same_family:
             return False
-        # Each codex or claude attempt is a new session. Any other program may remember what it wrote.
-        if other.name == reviewer.name and reviewer.kind == "command":
+        if other.name == reviewer.name and (can := CAPABILITIES.get(reviewer.kind)) and not can.starts_fresh:
             return False
     return True
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from harness.model.base.fields import Command, Exact, Model
 from harness.model.base.ids import ClaimId, Digest, OperationId, Sha, TaskId
-from harness.model.config.policy import AgentKind
+from harness.model.config.kinds import AgentKind
 from harness.model.records.caveats import Caveat
 from harness.model.records.check_requests import CheckRequest
 from harness.model.records.reports import Severity, Usage, Verdict

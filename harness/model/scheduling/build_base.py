@@ -22,7 +22,7 @@ class BuildBase:
 
 def choose_build_base(target: Base, preview: Preview | None, open_tasks: Iterable[Task]) -> BuildBase:
     previewed = {task.id for task in open_tasks if task.previewed}
-    if target.policy.land != "branch" or not preview or not previewed:
+    if not target.policy.landing.has_preview or not preview or not previewed:
         return BuildBase(target)
     tasks, behind = tuple(task for task in preview.tasks if task in previewed), preview.base != target.commit
     if tasks != preview.tasks:

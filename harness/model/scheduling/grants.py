@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.model.config.kinds import CAPABILITIES
 from harness.model.config.plan import TaskSpec
 from harness.model.config.policy import Limits, Policy
 from harness.model.gate.scope import paths_of
@@ -74,7 +75,7 @@ def keeps_network(policy: Policy, name: str) -> bool:
     """Tell whether it has the network only since it is a command, which may call a model, and the policy is silent."""
     is_silent = "mode" not in policy.sandbox.model_fields_set and not policy.workspace.network
     agent = policy.agents.get(name)
-    return bool(is_silent and agent and agent.kind == "command" and agent.network is None)
+    return bool(is_silent and agent and agent.capabilities.needs_sandbox and agent.network is None)
 
 
 def gives_way_out(policy: Policy) -> bool:
@@ -102,7 +103,7 @@ def run_caps(limits: Limits) -> Caps:
 def explain_unheld_cap(name: str, policy: Policy, specs: Iterable[TaskSpec]) -> str | None:
     """Name a cap on money that cannot hold this billed agent: it gives no cost, and no cap on tokens is beside."""
     agent, limits = policy.agents[name], policy.limits
-    if agent.kind not in ("codex", "chat") or agent.price:
+    if agent.capabilities.reports_cost or agent.price:
         return None
     caps = {"run_usd": run_caps(limits), "attempt_usd": attempt_caps(limits)}
     caps["task_usd"] = Caps(usd=limits.task_usd, tokens=limits.task_tokens)
@@ -136,7 +137,7 @@ def assumed_cost(seen: Usage, last: Usage, kind: str) -> float:
         return last.cost_usd or 0
     if last.cost_usd and last.tokens:
         return seen.tokens * last.cost_usd / last.tokens
-    return seen.tokens * _DEAR_TOKEN if kind == "claude" else 0
+    return seen.tokens * _DEAR_TOKEN if CAPABILITIES[kind].reports_cost else 0
 
 
 def _asked(spec: TaskSpec) -> Caps:

@@ -17,9 +17,9 @@ BOARDING = 3.0
 
 def next_train(queue: Sequence[Changeset], stalled: Sequence[Changeset], snapshot: Snapshot) -> RunTrain | None:
     target, build_base, limit = snapshot.base, snapshot.build_base, snapshot.base.policy.limits.train
-    if target.policy.land == "direct":
+    if target.policy.landing.moves_target:
         return _train(queue[:limit], "queued", target, "target")
-    if target.policy.land == "pull-request":
+    if target.policy.landing.uses_forge:
         return _train([each for each in queue if not each.is_offered][:1], "queued", target, "pull-request")
     place = {task: index for index, task in enumerate(build_base.tasks)}
 
@@ -41,7 +41,7 @@ def next_train(queue: Sequence[Changeset], stalled: Sequence[Changeset], snapsho
 def find_batch_deadline(queue: Sequence[Changeset], snapshot: Snapshot) -> float | None:
     """A train waits a moment for those that owe no check or review, since leaving them would cost a whole check run."""
     policy = snapshot.base.policy
-    if policy.land != "direct" or policy.review.approvals or not 0 < len(queue) < policy.limits.train:
+    if not policy.landing.moves_target or policy.review.approvals or not 0 < len(queue) < policy.limits.train:
         return None
     until = min(task.since for changeset in queue for task in changeset.tasks) + BOARDING
     aboard = {changeset.ids for changeset in queue}
@@ -57,7 +57,7 @@ def _is_only_merged(changeset: Changeset, policy: Policy) -> bool:
 def without_room(changeset: Changeset, snapshot: Snapshot) -> str | None:
     """Why it may not have a pull request yet."""
     policy = snapshot.base.policy
-    if policy.land != "pull-request" or (changeset.pull and changeset.pull.state == "open"):
+    if not policy.landing.uses_forge or (changeset.pull and changeset.pull.state == "open"):
         return None
     is_full = snapshot.open_pulls >= policy.forge.open
     return f"policy allows {count(policy.forge.open, 'open pull request')}" if is_full else None

@@ -13,6 +13,7 @@ from harness.model.base.errors import BadInput, Broken, Refused
 from harness.model.base.fields import Name, Written
 from harness.model.config.policy import Policy
 from harness.model.records.hosts import Host
+from harness.project import log
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.containment import explain_lack, for_set_up
@@ -59,7 +60,7 @@ def serve(
         raise Refused("host.running", f'the host "{name}" is already running here.', "harness host --name NAME")
     from harness.scheduler.hosts.worker import Worker  # It needs the `cluster` extra, which is now known to be there.
 
-    with lock:
+    with lock, log.to_file(project.logs, f"host-{name}"):
         project.lease = project.new_lease(host.lease, base.policy.limits.lease)
         worker = Worker(project, host, project.lease, say)
         worker.refill()

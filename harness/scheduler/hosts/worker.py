@@ -4,6 +4,7 @@ Each operation has a thread that outlives the queue's worker, so losing the serv
 lease does that.
 """
 
+import logging
 import os
 import signal
 import threading
@@ -36,6 +37,7 @@ from harness.system.process.files import never_create
 from harness.system.process.launch import Control
 from harness.tasks import hosts, operations
 
+_LOG = logging.getLogger(__name__)
 _POLL = 0.25
 _RECONNECT = 0.5
 _PACK_EVERY = 3600
@@ -49,7 +51,7 @@ class _Job:
 
 class Worker:
     def __init__(self, project: Project, host: Host, lease: Lease, say: Callable[[str], None]) -> None:
-        self._project, self._host, self._lease, self._say = project, host, lease, say
+        self._project, self._host, self._lease, self._print = project, host, lease, say
         self._jobs: dict[str, _Job] = {}
         self._signals, self._is_draining, self._is_away = 0, False, False
         self._leaving, self._awake = threading.Event(), Awake()
@@ -71,6 +73,7 @@ class Worker:
                 while await self._goes_on():
                     await anyio.sleep(_POLL)
             except HarnessError as raised:
+                _LOG.info("the host stops", exc_info=True)
                 error = raised
             self._leaving.set()
             self._stop_all()
@@ -81,8 +84,12 @@ class Worker:
         if error:
             raise error
 
+    def _say(self, text: str) -> None:
+        _LOG.info("%s", text)
+        self._print(text)
+
     def refill(self) -> None:
-        with self._project.ledger.write() as tx:
+        with self._project.ledger.record() as tx:
             queue.refill(tx.sql, self._host.name, [each.id for each in tx.on_host(self._host.name)])
 
     async def _work(self) -> None:
@@ -177,6 +184,7 @@ class Worker:
                 self._try(id, job.control)
                 break
             except Exception as error:
+                _LOG.info("%s could not go on", id, exc_info=True)
                 if not isinstance(error, Disconnected):
                     self._say(f"{id} could not go on, and is tried again: {error}")
                     pause = min(2 * pause, 60)

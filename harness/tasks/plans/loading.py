@@ -132,7 +132,7 @@ def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | 
             require("task", other, tasks, f'task "{spec.id}" comes after', "task", place, "after", n)
         for n, obligation in enumerate(spec.covers):
             require("obligation", obligation, obligations, f'task "{spec.id}" covers', "task", place, "covers", n)
-        if spec.agent and policy and spec.agent in policy.agents and policy.agents[spec.agent].kind == "chat":
+        if policy and (agent := policy.agents.get(spec.agent or "")) and not agent.capabilities.has_tools:
             message = f'{source}: task "{spec.id}" asks for {spec.agent}, a chat agent, which cannot build.'
             raise BadInput("plan.cannot-build", message, "name another agent, or none")
         if spec.agent is not None and policy:

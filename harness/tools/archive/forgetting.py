@@ -76,7 +76,7 @@ def forget(project: Project, prefixes: Iterable[str], why: str | None) -> Forgot
 def remove(ledger: Ledger, artifacts: list[Digest], why: str) -> None:
     for start in range(0, len(artifacts), _BATCH):
         batch = tuple(artifacts[start : start + _BATCH])
-        with ledger.write() as tx:
+        with ledger.record() as tx:
             tx.append(ArtifactsForgotten(artifacts=batch, why=why))
         for artifact in batch:
             ledger.artifacts.store.remove(artifact)

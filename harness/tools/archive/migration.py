@@ -40,7 +40,7 @@ def migrate(project: Project) -> Migrated:
 
 def _renew_queue(project: Project) -> bool:
     """Make an outdated queue again. No job is lost, since the ledger says which operations each host has."""
-    with project.ledger.write() as tx:
+    with project.ledger.record() as tx:
         if not project.is_shared:
             return False
         from harness.ledger import queue

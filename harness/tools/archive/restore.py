@@ -93,7 +93,7 @@ def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
         if project.is_shared and (remote := project.remote) and any("/tasks/" in ref for ref in manifest.refs):
             exchange.share(repository, remote, *exchange.KEPT)
         with suppress(HarnessError):
-            if project.base().policy.land == "branch":
+            if project.base().policy.landing.has_preview:
                 publish(project.repository, project.build_base())
     remarks, next = _advice(project, manifest)
     remarks = [*caught_up, *remarks]

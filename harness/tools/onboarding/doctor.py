@@ -70,7 +70,7 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
             except HarnessError as error:
                 unmet.append(name)
                 yield Diagnosis(name, "problem", error.message, error.hint)
-        if base.policy.land == "pull-request" and "landing" not in unmet:
+        if base.policy.landing.uses_forge and "landing" not in unmet:
             yield _forge(project, base)
         subject = "checks"
         context = Context(project, base, f"doctor-{os.getpid()}")

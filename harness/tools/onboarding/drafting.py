@@ -18,6 +18,7 @@ from harness.model.base import documents
 from harness.model.base.errors import BadInput, Refused
 from harness.model.base.ids import POLICY_FILE
 from harness.model.base.text import one_line
+from harness.model.config.kinds import CAPABILITIES
 from harness.model.config.plan import Obligation, Plan
 from harness.model.config.policy import Policy
 from harness.model.gate import verdicts
@@ -102,7 +103,7 @@ def _staff(policy: Policy) -> tuple[str, str | None]:
     others = [
         *(each for each in rest if each.family != first.family),
         *rest,
-        *([] if first.kind == "command" else [first]),
+        *([first] if CAPABILITIES[first.kind].starts_fresh else []),
     ]
     return first.name, others[0].name if others else None
 

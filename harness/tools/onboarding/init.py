@@ -19,7 +19,8 @@ from harness.model.base.errors import BadInput
 from harness.model.base.fields import matching
 from harness.model.base.ids import POLICY_FILE
 from harness.model.base.text import shell
-from harness.model.config.policy import ForgeKind, ForgeRules, Land, Policy, Sandbox, remote_in
+from harness.model.config.kinds import Land
+from harness.model.config.policy import ForgeKind, ForgeRules, Policy, Sandbox, remote_in
 from harness.project.home import require_owner
 from harness.project.profiles import profiles
 from harness.project.project import COMMIT_POLICY, Project

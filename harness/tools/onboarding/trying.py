@@ -180,17 +180,17 @@ def _as_a_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
     name = next((name for name in policy.roles.build if program_of(policy.agents[name])), None)
     if not name or not (agent := policy.agents[name]).sandbox:
         return
-    if agent.kind == "command" and check.sandbox and (has_network(policy, name) or not check.network):
+    if agent.capabilities.needs_sandbox and check.sandbox and (has_network(policy, name) or not check.network):
         return  # It has all that the check has.
-    if agent.kind == "command" and not containment.for_set_up(policy).sandbox:
+    if agent.capabilities.needs_sandbox and not containment.for_set_up(policy).sandbox:
         return
-    if agent.kind == "claude" and why_unusable():
+    if agent.capabilities.shell_has_own_loopback and why_unusable():
         yield Diagnosis(f"check {check.name}", "warning", f"not tried as {name} would run it: {why_unusable()}")
         return
     with pooled(context, "check", containment.sandboxed(policy, network=has_network(policy, name))) as workspace:
         workspace.prepare(context.base.commit)
         ran = workspace.carry_out(_walled_in(workspace, name, workspace.job(check.command, check.timeout)))
-    where = f"a sandbox like {name}'s" if agent.kind == "claude" else f"{name}'s sandbox"
+    where = f"a sandbox like {name}'s" if agent.capabilities.shell_has_own_loopback else f"{name}'s sandbox"
     if ran.exit.is_clean:
         yield Diagnosis(f"check {check.name}", "ok", f"passes in {where}")
         return
@@ -198,7 +198,7 @@ def _as_a_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
         hint = "a builder may write only its worktree and $TMPDIR: point caches there with env under [workspace]"
     elif missing := re.search(_NO_PROGRAM, decoded(ran.stdout), re.MULTILINE):
         hint = f"that sandbox hides {missing[1]}: move it out of /tmp and of hidden folders"
-    elif agent.kind != "claude" and not has_network(policy, name):
+    elif not agent.capabilities.shell_has_own_loopback and not has_network(policy, name):
         hint = "a builder has no network, and cannot reach a service, without network = true under [workspace]"
     else:
         hint = f"if it needs a service or a port outside the sandbox, set sandbox = false under [agents.{name}]"
@@ -221,7 +221,7 @@ def _walled_in(workspace: Workspace, name: str, job: Job) -> Job:
         env = workspace.sandbox.replace_git_config() | environment(context, agent.pass_env)
         env |= job.env | agent.env | sandbox.env
         return job._replace(argv=[*sandbox.argv, *job.argv], env=env)
-    network = network and (agent.kind == "command" or not policy.service)
+    network = network and (agent.capabilities.needs_sandbox or not policy.service)
     within = containment.caps(policy).but(sandbox=containment.BUBBLEWRAP, network=network)
     return workspace.sandbox.contain(job, within, access)
 

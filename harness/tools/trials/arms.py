@@ -79,13 +79,13 @@ def policy_for(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripted: bo
     policy = policy.but(roles=policy.roles.but(**roles), agents={name: policy.agents[name] for name in sorted(present)})
     if not policy.roles.build:
         raise Refused("agent.missing", "no builder is installed.", "install codex or claude, or see [roles]")
-    if chat := next((name for name in policy.agents_in_use if policy.agents[name].kind == "chat"), None):
+    if chat := next((name for name in policy.agents_in_use if not policy.agents[name].capabilities.has_tools), None):
         raise BadInput("suite.unsupported", f"{chat} is a chat agent, which a trial cannot observe.", "use another")
     return policy
 
 
 def lead_of(arm: Arm, policy: Policy) -> str:
-    able = [name for name, agent in policy.agents.items() if agent.kind in ("claude", "codex")]
+    able = [name for name, agent in policy.agents.items() if agent.capabilities.has_login]
     if (name := arm.lead or next(iter(able), None)) and name in able:
         return name
     raise Refused(

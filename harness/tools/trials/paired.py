@@ -98,9 +98,8 @@ def require_a_cap(policy: Policy, real: list[str], caps: Caps) -> None:
         raise BadInput(
             "trial.no-cap", f"{real[0]} is a real agent, and the trial has no cap.", "pass --max-usd or --max-tokens"
         )
-    unpriced = [
-        name for name in real if (agent := policy.agents.get(name)) and agent.kind == "codex" and not agent.price
-    ]
+    agents = {name: policy.agents[name] for name in real if name in policy.agents}
+    unpriced = [name for name, agent in agents.items() if not (agent.capabilities.reports_cost or agent.price)]
     if unpriced and caps.tokens is None:
         message = f"{unpriced[0]} reports no cost, so no cap on money would hold it."
         raise BadInput("trial.no-cap", message, "pass --max-tokens too, or give it a `price` in your settings")

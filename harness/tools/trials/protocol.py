@@ -88,7 +88,7 @@ def protocol_of(suite: LoadedSuite, entries: Sequence[Entry], pairs: int, seed: 
 
 def version_of(policy: Policy, name: str) -> str:
     agent = policy.agents[name]
-    if name in SCRIPTED or agent.kind == "command":
+    if name in SCRIPTED or not agent.capabilities.has_login:
         return "scripted" if name in SCRIPTED else f"a command, {agent.identity[:12]}"
     said = ask([*(program_of(agent) or ()), "--version"], login.environment_of(agent, policy))
     return f"{agent.model or 'its default model'}, {one_line(said or 'version unknown', 80)}"

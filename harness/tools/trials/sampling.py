@@ -116,7 +116,7 @@ def _agents(policy: Policy, names: Sequence[str]) -> list[str]:
     for name in (name for name in names if name not in policy.agents):
         hint = did_you_mean(name, policy.agents, "harness agents")
         raise BadInput("agent.unknown", f'no agent "{name}" is installed.', hint)
-    able = [name for name in names if policy.agents[name].kind != "chat"]
+    able = [name for name in names if policy.agents[name].capabilities.has_tools]
     families = {policy.agents[name].family: name for name in reversed(able)}
     if len(families) < 2:
         raise BadInput("trial.one-family", "sampling needs agents of two families.", "name them with --agent")
