@@ -4,13 +4,16 @@ BIN := .venv/bin
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test tools lint guards chaos bench format generate constraints
+.PHONY: demo test test-fast tools lint guards chaos bench format generate constraints
 
 demo: .venv/.product
 	@$(BIN)/harness demo
 
 test: .venv/.dev
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+test-fast: .venv/.dev
+	$(BIN)/pytest -q -m fast $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -14,9 +14,14 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("database", ["sqlite", "postgresql"])
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Many quick ones go last, so that the workers end together."""
-    items.sort(key=lambda item: item.path.name in ("test_plans.py", "test_documents.py"))
+    """Mark as `fast` each test that needs no repository or folder. Those go last, so that the workers end together."""
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        if set(item.fixturenames) <= {*given, "monkeypatch"} and not item.get_closest_marker("slow"):
+            item.add_marker("fast")
+    items.sort(key=lambda item: item.get_closest_marker("fast") is not None)
 
 
 @pytest.fixture

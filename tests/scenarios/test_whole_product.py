@@ -13,6 +13,7 @@ from tests.support.binaries import need
 from tests.support.dashboard import chromium
 from tests.support.project import STAND_INS
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 
 
