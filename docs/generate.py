@@ -9,8 +9,8 @@ from cyclopts import App
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from harness.cli.examples import examples_of
-from harness.cli.main import application
+from harness.cli.examples import find_examples
+from harness.cli.main import build_app
 from harness.model.config.policy import Policy
 
 MARK = "<!-- Written by `make generate`. -->"
@@ -24,7 +24,7 @@ def commands(app: App, words: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
 
 def command_reference() -> Iterator[str]:
     yield f"# Command reference\n\n{MARK}\nWhat `--help` says of each command. [Commands](commands.md) is the overview."
-    for words, app in commands(application()):
+    for words, app in commands(build_app()):
         yield f"\n## {' '.join(words)}\n\n{app.help.strip().splitlines()[0]}"
         arguments = app.assemble_argument_collection(parse_docstring=True) if app.default_command else []
         if arguments:
@@ -33,7 +33,7 @@ def command_reference() -> Iterator[str]:
             names = [each.name.upper()] if each.is_positional_only() else each.names
             names = [name for name in names if name not in each.negatives]
             yield _item(names, "required" if each.required else "", each.parameter.help)
-        if len(words) == 1 and (examples := examples_of(words)):
+        if len(words) == 1 and (examples := find_examples(words)):
             yield "\n".join(["\n```sh", *examples, "```"])
 
 

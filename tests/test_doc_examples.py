@@ -14,7 +14,7 @@ import pytest
 import tomlkit
 import yaml
 
-from harness.cli.main import application
+from harness.cli.main import build_app
 from tests.support.dashboard import NOTES, asks
 from tests.support.project import reports, write
 
@@ -318,7 +318,7 @@ def test_a_pages_examples_run(project, name):
 
 
 def test_a_line_that_is_excused_still_parses_and_no_excuse_is_idle():
-    app, lines = application(), [line for lines in PAGES.values() for line in lines]
+    app, lines = build_app(), [line for lines in PAGES.values() for line in lines]
 
     assert len(lines) > 100
     assert [why for why, pattern in EXCUSED.items() if not any(re.search(pattern, line) for line in lines)] == []

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from docs import generate
-from harness.cli.main import application
+from harness.cli.main import build_app
 from harness.model.config import browser, plan, policy
 from harness.model.design import pins
 from harness.model.memory import facts, handoffs
@@ -59,7 +59,7 @@ def test_every_key_is_in_the_reference(page, models):
 def test_every_command_is_in_the_reference():
     text = (ROOT / "docs/commands.md").read_text()
 
-    assert [name for name in application() if not name.startswith("-") and f"`{name}" not in text] == []
+    assert [name for name in build_app() if not name.startswith("-") and f"`{name}" not in text] == []
 
 
 def test_every_file_that_the_architecture_names_exists():

@@ -17,11 +17,11 @@ from pathlib import Path
 
 import rig
 
-from harness.agents.attempts.briefs import assignment, bare_brief
+from harness.agents.attempts.briefs import make_assignment, make_bare_brief
 from harness.agents.attempts.package import compile_package
 from harness.model.config.plan import TaskSpec
 from harness.model.memory.authors import Author
-from harness.model.memory.facts import NewFact, Source, proposed
+from harness.model.memory.facts import NewFact, Source, make_fact
 from harness.model.tasks.task import Task
 from harness.project.project import Project
 from harness.project.workspace.context import Context
@@ -56,9 +56,9 @@ def fill(project, size, dice):
             author = Author(kind="owner" if kind == "firm" else "agent", name="someone")
             new = NewFact(text=" ".join(text), type="decision" if kind == "firm" else "observation")
             files = {"harness.toml": "0" * 40} if kind == "stale" else {}
-            fact = learning.record(tx, proposed(new, Source(author=author, at=tx.now), files))
+            fact = learning.record_fact(tx, make_fact(new, Source(author=author, at=tx.now), files))
             if kind == "retired":
-                learning.end(tx, fact, "retired", "planted")
+                learning.end_fact(tx, fact, "retired", "planted")
             ids.setdefault(kind, set()).add(fact.id)
     return [(spec, ids[number]) for number, spec in tasks.items()], ids["firm"], ids["retired"] | ids["stale"]
 
@@ -71,7 +71,7 @@ def prepare(folder, size, signer):
 
 def compiled(context, spec):
     """The seconds that it took, and the facts that it holds."""
-    brief = bare_brief(context, "build").but(tasks=(assignment(Task(spec=spec, position=0)),))
+    brief = make_bare_brief(context, "build").but(tasks=(make_assignment(Task(spec=spec, position=0)),))
     began = time.perf_counter()
     memory = compile_package(context.project, context.base, brief, context.folder).brief.memory
     return time.perf_counter() - began, {each.id for each in memory.decisions}, {each.id for each in memory.facts}
@@ -79,7 +79,7 @@ def compiled(context, spec):
 
 def newest(context, count):
     with context.project.ledger.read() as reader:
-        return {fact.id for fact in reader.memory.numbered(reader.memory.postings("@all", count)).values()}
+        return {fact.id for fact in reader.memory.facts_by_number(reader.memory.postings("@all", count)).values()}
 
 
 def main(largest):

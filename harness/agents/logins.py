@@ -17,7 +17,7 @@ from harness.project.project import Project
 
 
 def find_login(project: Project, base: Base, name: str) -> Login:
-    """Find it, and learn its secrets, so that they are redacted from whatever the agent prints."""
+    """Find an agent's login and learn its secrets, so that they are redacted from whatever the agent prints."""
     login = Login.find(name, base.policy, list(_read_settings(project, base, name)))
     project.ledger.secrets.learn(login.inheritance.secrets)
     for key, command in login.inheritance.helpers.items():
@@ -36,7 +36,10 @@ def _find_own_file(project: Project, base: Base, command: str) -> str | None:
 
 
 def is_subscription(project: Project, base: Base, name: str) -> bool:
-    """In doubt it is billed. Settings that cannot be read are reported when the agent is to be used."""
+    """Return whether the agent runs on a subscription. In doubt it counts as billed.
+
+    Settings that cannot be read are reported later, when the agent is to be used.
+    """
     agent = base.policy.agents[name]
     if agent.billing or not agent.capabilities.has_login:
         return agent.billing == "subscription"
@@ -47,7 +50,10 @@ def is_subscription(project: Project, base: Base, name: str) -> bool:
 
 
 def _read_settings(project: Project, base: Base, name: str) -> Iterator[Table]:
-    """Read each file from the target, or else from the checkout if it is untracked. A candidate may be checked out."""
+    """Yield the repository's settings files for the agent, from the target or else, if untracked, the checkout.
+
+    A tracked file is never read from the checkout, where a candidate may be checked out.
+    """
     objects, checkout = project.repository.objects, project.repository.main_checkout
     for path in ADAPTERS[base.policy.agents[name].kind].project_files:
         if (data := objects.file(base.trusted, path)) is not None:

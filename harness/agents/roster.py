@@ -1,11 +1,11 @@
-"""The agents as the owner sees them: whether each can work, and how it has done."""
+"""Reports whether each agent can work, and how it has done."""
 
 import time
 from collections import defaultdict
 from dataclasses import dataclass
 from statistics import median
 
-from harness.agents.adapters.registry import program_of
+from harness.agents.adapters.registry import find_program
 from harness.model.records.availability import Availability
 from harness.model.records.work import Operation
 from harness.model.tasks.task import Task
@@ -44,7 +44,7 @@ class Agents:
     agents: list[AgentReport]
 
 
-def report(project: Project) -> Agents:
+def report_agents(project: Project) -> Agents:
     policy, now = project.base().policy, time.time()
     attempts: dict[str, dict[str | None, list[Operation]]] = defaultdict(lambda: defaultdict(list))
     with project.ledger.read() as reader:
@@ -65,15 +65,20 @@ def report(project: Project) -> Agents:
         ):
             record = known.get(name, Availability())
             where = [host.name for host in hosts if host.is_there and name in host.agents]
-            state = _state(record, now) if (where if hosts else program_of(agent)) else "not-installed"
+            state = (
+                _describe_availability(record, now) if (where if hosts else find_program(agent)) else "not-installed"
+            )
             reason = record.reason if state in ("down", "cooling-down") else None
             until = record.until if state == "cooling-down" else None
-            records = [_record(model, own, [tasks[a.tasks[0]] for a in own]) for model, own in attempts[name].items()]
+            records = [
+                _summarize_attempts(model, own, [tasks[a.tasks[0]] for a in own])
+                for model, own in attempts[name].items()
+            ]
             reports.append(AgentReport(name, agent.kind, agent.family, state, reason, until, records, where))
     return Agents(reports)
 
 
-def _state(record: Availability, now: float) -> str:
+def _describe_availability(record: Availability, now: float) -> str:
     if record.down:
         return "down"
     if record.until > now:
@@ -81,7 +86,7 @@ def _state(record: Availability, now: float) -> str:
     return "slow" if record.is_slow(now) else "available"
 
 
-def _record(model: str | None, attempts: list[Operation], tasks: list[Task]) -> Record:
+def _summarize_attempts(model: str | None, attempts: list[Operation], tasks: list[Task]) -> Record:
     began = {task.id: task for attempt, task in zip(attempts, tasks, strict=True) if task.first_build == attempt.id}
     judged = [task for task in began.values() if task.landed or task.failed_rounds]
     costs = [attempt.usage.cost_usd for attempt in attempts if attempt.usage.cost_usd is not None]

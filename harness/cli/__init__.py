@@ -1,1 +1,1 @@
-"""The terminal: parse, call one function, render."""
+"""Provides the command line. Each command parses its arguments, calls one function and renders the result."""

@@ -5,7 +5,7 @@ from collections import Counter
 from harness.cli import output
 from harness.cli.output import Part, columns, heading, say
 from harness.ledger.database import Database
-from harness.ledger.status import HostStatus, ObligationStatus, Status, status
+from harness.ledger.status import HostStatus, ObligationStatus, Status, read_status
 from harness.model.base.text import count, listing, one_line
 from harness.model.tasks.states import FINISHED, State
 from harness.tasks.overview import Overview, Period
@@ -24,11 +24,12 @@ _STYLES = {
 }
 
 
-def state(value: State) -> Part:
+def styled_state(value: State) -> Part:
     return value.value, _STYLES[value]
 
 
-def tally(board: Status) -> str:
+def format_tally(board: Status) -> str:
+    """Return the number of tasks in each state, as one line."""
     counts = Counter(task.state for task in board.tasks)
     return ", ".join(f"{counts[each]} {each}" for each in State if counts[each])
 
@@ -46,7 +47,7 @@ def show_board(board: Overview, *, whole: bool = False) -> None:
     columns(
         [
             (t.id, "bold"),
-            state(t.state),
+            styled_state(t.state),
             one_line(t.title, 44),
             output.money(t.cost_usd, t.unpriced_attempts),
             (t.reason, "dim"),
@@ -55,7 +56,7 @@ def show_board(board: Overview, *, whole: bool = False) -> None:
     )
     if board.obligations:
         heading("Obligations")
-        columns(map(_obligation, board.obligations), indent=2)
+        columns(map(_obligation_row, board.obligations), indent=2)
     if board.hosts:
         heading("Hosts")
         show_hosts(board.hosts, indent=2)
@@ -65,7 +66,7 @@ def show_board(board: Overview, *, whole: bool = False) -> None:
         if len(moves) > 5:
             say((f"  and {len(moves) - 5} more", "dim"))
     show_inbox(board)
-    output.next_command(next_for(board))
+    output.next_command(suggest_next(board))
 
 
 def show_hosts(hosts: list[HostStatus], indent: int = 0) -> None:
@@ -77,7 +78,7 @@ def show_hosts(hosts: list[HostStatus], indent: int = 0) -> None:
     columns(map(row, hosts), indent)
 
 
-def _obligation(each: ObligationStatus) -> list[Part]:
+def _obligation_row(each: ObligationStatus) -> list[Part]:
     proof = each.reason or each.next or ", ".join(commit[:10] for commit in each.evidence)
     proof += f" (without {', '.join(each.cancelled)}, cancelled)" if each.cancelled else ""
     return [each.id, each.state, one_line(each.text, 70), (proof, "dim")]
@@ -103,14 +104,15 @@ def show_inbox(board: Status) -> None:
     if board.inbox:
         heading("Needs you")
     for item in board.inbox:
-        output.with_quoted_lines("  ", (item.task or item.id, "bold yellow"), ": ", text=item.reason)
+        output.say_quoted("  ", (item.task or item.id, "bold yellow"), ": ", text=item.reason)
         lines = (item.evidence or "").splitlines()
         repeats = bool(lines) and item.reason.endswith(lines[0].partition(": ")[2] or lines[0])
         output.block("\n".join(f"| {line}" for line in lines[repeats:]), style="dim")
         say("    ", (item.next, "cyan"))
 
 
-def next_for(board: Status) -> str | None:
+def suggest_next(board: Status) -> str | None:
+    """Return the command that the owner should run next, or None."""
     if not board.tasks:
         return "harness add TITLE, or harness plan FILE"
     asking = [item.task for item in board.inbox if item.task]
@@ -122,11 +124,11 @@ def next_for(board: Status) -> str | None:
     return next(iter(unfinished), None)
 
 
-def show_where(database: Database, task_id: str, *, json: bool) -> None:
-    """Where one task stands, after a command that moved it."""
-    task = next(task for task in status(database).tasks if task.id == task_id)
+def show_task_state(database: Database, task_id: str, *, json: bool) -> None:
+    """Print where one task stands, after a command that moved it."""
+    task = next(task for task in read_status(database).tasks if task.id == task_id)
     if json:
-        output.document(task)
+        output.print_json(task)
     else:
-        say((task.id, "bold"), " is ", state(task.state), f": {one_line(task.reason, 2000)}.")
+        say((task.id, "bold"), " is ", styled_state(task.state), f": {one_line(task.reason, 2000)}.")
         output.next_command(task.next)

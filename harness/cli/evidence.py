@@ -42,7 +42,7 @@ def show_receipt(verdict: Verdict, statement: form.Statement) -> None:
         _show_changeset(changeset)
     if evidence.checks:
         heading("Passed on the landed tree")
-        columns(map(_check, evidence.checks), indent=2)
+        columns(map(_check_row, evidence.checks), indent=2)
     every_check = (*evidence.checks, *(check for changeset in evidence.changesets for check in changeset.checks))
     for check in {check.exhibits: check for check in every_check if check.exhibits}.values():
         heading(f"What {check.name} saw on tree {check.tree[:10]}{f', against {check.pin}' if check.pin else ''}")
@@ -59,7 +59,7 @@ def _show_changeset(changeset: form.ChangesetEvidence) -> None:
         builders = listing(builder.name for builder in task.builders)
         say(
             f"  candidate {task.candidate[:10]}, built by {builders} in {count(task.rounds, 'round')}",
-            (_within(task.containment), "dim"),
+            (_format_sandbox(task.containment), "dim"),
         )
         for criterion in task.criteria:
             say(("  - ", "dim"), one_line(criterion))
@@ -75,20 +75,20 @@ def _show_changeset(changeset: form.ChangesetEvidence) -> None:
         summary = f": {one_line(review.summary)}" if review.summary else ""
         say(f"  {review.reviewer.name} ({review.reviewer.family}) {review.verdict}s{summary}")
         if review.reviewer.kind != "owner":
-            say((f"    {_record(review.measured)}", "dim"))
+            say((f"    {_format_catch_rate(review.measured)}", "dim"))
         for finding in review.findings:
             say((f"    {finding.severity}: ", "dim"), one_line(finding.text))
 
 
-def _within(contained: form.Contained | None) -> str:
+def _format_sandbox(contained: form.Contained | None) -> str:
     return f" ({confinement(**contained.model_dump(exclude={'why'}))})" if contained else ""
 
 
-def _check(check: form.CheckEvidence) -> list[Part]:
-    return [(check.name, "green"), f"{check.seconds:.1f}s", shell(check.command) + _within(check.containment)]
+def _check_row(check: form.CheckEvidence) -> list[Part]:
+    return [(check.name, "green"), f"{check.seconds:.1f}s", shell(check.command) + _format_sandbox(check.containment)]
 
 
-def _record(measured: form.Measured | str) -> str:
+def _format_catch_rate(measured: form.Measured | str) -> str:
     if isinstance(measured, str):
         return "Its catch rate has not been measured: see `harness trial reviewers`."
     caught, alarms = measured.caught, measured.false_alarms

@@ -1,4 +1,4 @@
-"""What `--help` shows beneath each command's options."""
+"""Holds the examples that `--help` shows beneath each command's options."""
 
 from collections.abc import Sequence
 
@@ -68,5 +68,5 @@ forget 3f9c2ab41d --why "It holds a password"
 EXAMPLES = _ALL.strip().splitlines()
 
 
-def examples_of(command: Sequence[str]) -> list[str]:
+def find_examples(command: Sequence[str]) -> list[str]:
     return [f"harness {line}" for line in EXAMPLES if command and line.split()[: len(command)] == list(command)]

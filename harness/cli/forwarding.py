@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from harness.model.base.errors import Broken, Refused
 from harness.model.base.ids import SOCKET_VARIABLE
-from harness.system.process.command_socket import short_address
+from harness.system.process.command_socket import make_short_address
 
 _NEED_NO_LEDGER = ("schema", "completion", "--version")
 _ALLOWED = {
@@ -31,7 +31,7 @@ _client: socket.socket | None = None
 
 
 def find_socket(words: Sequence[str]) -> Path | None:
-    """Find where this command must be sent, if it runs in a sandbox and needs the ledger."""
+    """Return the socket to send this command to, or None unless it runs in a sandbox and needs the ledger."""
     is_local = not words or words[0] in _NEED_NO_LEDGER or {"--help", "-h"} & set(words)
     return Path(named) if not (is_local or _client) and (named := os.environ.get(SOCKET_VARIABLE)) else None
 
@@ -39,7 +39,7 @@ def find_socket(words: Sequence[str]) -> Path | None:
 def forward(path: Path, words: Sequence[str]) -> int:
     """Have the command run outside, and return its exit code."""
     with socket.socket(socket.AF_UNIX) as server, suppress(ConnectionError, EOFError):
-        server.connect(short_address(path))
+        server.connect(make_short_address(path))
         _send(server, list(words), 0, 1, 2)
         while not isinstance(request := _receive(server)[0], int):
             try:

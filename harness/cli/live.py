@@ -1,4 +1,4 @@
-"""The table that stands beneath a run's milestones on a terminal."""
+"""Draws the live table of tasks beneath a run's milestones on a terminal."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from rich.table import Column, Table
 
 from harness.cli import board, output
 from harness.cli.output import Part, styled
-from harness.ledger.status import Status, status
+from harness.ledger.status import Status, read_status
 from harness.model.base.text import one_line
 from harness.model.tasks.states import FINISHED
 from harness.project.project import Project
@@ -28,23 +28,24 @@ def live_board(project: Project) -> Iterator["LiveBoard"]:
 class LiveBoard:
     def __init__(self, project: Project, live: Live) -> None:
         self._database, self._live = project.ledger.database, live
-        self._board = status(self._database)
+        self._board = read_status(self._database)
 
     def announce(self, margin: Sequence[Part], text: str, style: str) -> None:
+        """Print a milestone above the table."""
         line = Table.grid(Column(no_wrap=True), Column(overflow="fold"))
         line.add_row(styled(*margin), styled((text, style)))
         self._live.console.print(line)
 
     def show(self, running: Running, *, has_changed: bool) -> None:
-        self._board = status(self._database) if has_changed else self._board
-        self._live.update(_table(self._board, running), refresh=True)
+        self._board = read_status(self._database) if has_changed else self._board
+        self._live.update(_build_table(self._board, running), refresh=True)
 
 
-def _table(current: Status, running: Running) -> Table:
+def _build_table(current: Status, running: Running) -> Table:
     busy = {str(task): (operation, control) for operation, control in running for task in operation.tasks}
     room = max(output.console(stderr=True).height - 8, 4)
     first = sorted(current.tasks, key=lambda task: (task.id not in busy, task.state in FINISHED))[:room]
-    table = Table(box=None, expand=True, pad_edge=False, header_style="dim", caption=board.tally(current))
+    table = Table(box=None, expand=True, pad_edge=False, header_style="dim", caption=board.format_tally(current))
     table.caption_justify, table.title = "left", " "
     for name in ("task", "state", "agent", "doing", "time", "cost"):
         table.add_column(
@@ -57,6 +58,6 @@ def _table(current: Status, running: Running) -> Table:
             agent, doing = operation.agent.name if operation.agent else None, control.doing()
             elapsed = output.duration(time.time() - operation.started_at)
         cost = output.money(task.cost_usd, task.unpriced_attempts)
-        cells = (task.id, "bold"), board.state(task.state), agent or "", one_line(doing), elapsed, cost
+        cells = (task.id, "bold"), board.styled_state(task.state), agent or "", one_line(doing), elapsed, cost
         table.add_row(*map(styled, cells))
     return table

@@ -1,4 +1,4 @@
-"""The `harness` command: finds the subcommand, and turns any error into a message and an exit code."""
+"""Runs the `harness` command: finds the subcommand, and turns any error into a message and an exit code."""
 
 import gc
 import os
@@ -12,10 +12,10 @@ from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter
 
 from harness import __version__
 from harness.cli import forwarding, output
-from harness.cli.examples import examples_of
+from harness.cli.examples import find_examples
 from harness.model.base.errors import BadInput, Broken, HarnessError
 
-_BUG = 70
+_BUG_EXIT_CODE = 70
 _COMMANDS = {
     "Every day": {
         "init": "Write harness.toml for this repository, and create this machine's key.",
@@ -82,8 +82,8 @@ _COMMANDS = {
 }
 
 
-def application(only: str | None = None) -> App:
-    """With `only` one command, since parsing slows with each that there is."""
+def build_app(only: str | None = None) -> App:
+    """Build the parser. `only` limits it to one command, since each further command slows parsing."""
     app = App(
         name="harness",
         usage="harness [-C DIR] [--verbose] COMMAND",
@@ -111,19 +111,19 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         code = _dispatch(words)
         sys.stdout.flush()
     except HarnessError as error:
-        code = _report(error, words)
+        code = _report_error(error, words)
     except KeyboardInterrupt:
-        code = _report(HarnessError("interrupted", "stopped by Ctrl-C or SIGTERM."), words)
+        code = _report_error(HarnessError("interrupted", "stopped by Ctrl-C or SIGTERM."), words)
     except BrokenPipeError:  # Such as `harness log | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 1
     except OSError as error:
-        code = _report(Broken("system", f"{error}.", "put that right, and try again"), words)
+        code = _report_error(Broken("system", f"{error}.", "put that right, and try again"), words)
     except Exception as error:
         if os.environ.get("HARNESS_DEBUG"):
             traceback.print_exc()
-        _report(HarnessError("bug", f"a bug in harness: {error!r}.", "HARNESS_DEBUG=1 shows where"), words)
-        code = _BUG
+        _report_error(HarnessError("bug", f"a bug in harness: {error!r}.", "HARNESS_DEBUG=1 shows where"), words)
+        code = _BUG_EXIT_CODE
     gc.freeze()  # Collecting them at exit takes longer than many a command.
     sys.exit(code)
 
@@ -136,18 +136,23 @@ def _dispatch(words: list[str]) -> int:
         if any("\ud800" <= character <= "\udfff" for character in word):
             raise BadInput("usage", f"the argument {word!a} is not UTF-8.", "check your terminal's encoding")
     known = words[0] if words and any(words[0] in commands for commands in _COMMANDS.values()) else None
-    app = application(known)
+    app = build_app(known)
     try:
         forwarding.require_allowed(app.parse_commands(words)[0])
         if {"--help", "-h"} & set(words):
             _add_examples(app, [word for word in words if word not in ("--help", "-h")])
         return int(app(words, exit_on_error=False, print_error=False, verbose=False))
     except CycloptsError as error:
-        raise BadInput("usage", _plainly(error), f"harness {known} --help" if known else "harness --help") from None
+        raise BadInput(
+            "usage", _explain_usage_error(error), f"harness {known} --help" if known else "harness --help"
+        ) from None
 
 
-def _plainly(error: CycloptsError) -> str:
-    """Cyclopts has the same words for an option that was left out as for one that lacks its value."""
+def _explain_usage_error(error: CycloptsError) -> str:
+    """Return a parser error's message, saying plainly when a required option was left out.
+
+    Cyclopts has the same words for that as for an option that lacks its value.
+    """
     argument = error.argument if isinstance(error, MissingArgumentError) and error.keyword is None else None
     is_option = argument and argument.field_info.kind.name == "KEYWORD_ONLY"
     return f"{argument.name} is required." if argument and is_option else str(error)
@@ -155,12 +160,12 @@ def _plainly(error: CycloptsError) -> str:
 
 def _add_examples(app: App, words: list[str]) -> None:
     command, apps, _ = app.parse_commands(words)
-    if examples := examples_of(command):
+    if examples := find_examples(command):
         apps[-1].help_epilogue = "  \n".join(["**Examples**", *(f"`{example}`" for example in examples)])
 
 
 def _follow_directories(words: list[str]) -> list[str]:
-    """Obeys each `-C DIR` as git does, and returns the other words."""
+    """Change directory for each `-C DIR`, as git does, and return the other words."""
     words = list(words)
     while "-C" in words[: words.index("--") if "--" in words else None]:
         forwarding.require_allowed(["-C"])  # The agent's side has obeyed its own.
@@ -185,10 +190,11 @@ def _take_verbose(words: list[str]) -> list[str]:
     return [word for word in words[:end] if word != "--verbose"] + words[end:]
 
 
-def _report(error: HarnessError, words: list[str]) -> int:
+def _report_error(error: HarnessError, words: list[str]) -> int:
+    """Print an error, and return its exit code."""
     output.tell((f"error[{error.code}]:", "bold red"), f" {error.message}")
     if error.hint:
         output.tell(("hint:", "cyan"), f" {error.hint}")
     if "--json" in words:
-        output.document({"error": {"code": error.code, "message": error.message, "hint": error.hint}})
+        output.print_json({"error": {"code": error.code, "message": error.message, "hint": error.hint}})
     return error.exit_code

@@ -1,4 +1,4 @@
-"""The parameters that several commands share."""
+"""Defines the parameters that several commands share."""
 
 import sys
 from contextlib import nullcontext
@@ -25,8 +25,8 @@ Workers = Annotated[
 Prose = Parameter(allow_leading_hyphen=True)
 
 
-def contents(file: Path, limit: int) -> bytes:
-    """Of a file, or of stdin for `-`. One byte over the limit is read, so that the caller can tell."""
+def read_input(file: Path, limit: int) -> bytes:
+    """Read a file, or stdin for `-`. One byte over the limit is read, so that the caller can tell it is too long."""
     try:
         with nullcontext(sys.stdin.buffer) if str(file) == "-" else open_file(file) as stream:
             return stream.read(limit + 1)
@@ -34,5 +34,6 @@ def contents(file: Path, limit: int) -> bytes:
         raise BadInput("usage", f"{file}: {error.strerror}.", "check the path") from None
 
 
-def given(**fields: object) -> dict[str, object]:
+def given_fields(**fields: object) -> dict[str, object]:
+    """Return the fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}

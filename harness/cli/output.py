@@ -1,4 +1,7 @@
-"""Printing. All text passes through `inert` and none is read as markup, so a title cannot steer the terminal."""
+"""Prints to the terminal. Control characters are made harmless, and no text is read as markup.
+
+So a task's title cannot steer the terminal.
+"""
 
 import json
 import sys
@@ -7,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from harness.model.base.text import inert, one_line
+from harness.model.base.text import one_line, strip_controls
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -27,16 +30,16 @@ def console(*, stderr: bool) -> "Console":
 def styled(*parts: Part) -> "Text":
     from rich.text import Text
 
-    return Text.assemble(*((inert(_text(part)), _style(part)) for part in parts))
+    return Text.assemble(*((strip_controls(_text(part)), _style(part)) for part in parts))
 
 
 def say(*parts: Part) -> None:
-    """A line of the result, on stdout."""
+    """Print a line of the result, on stdout."""
     _print(parts, stderr=False)
 
 
 def tell(*parts: Part) -> None:
-    """A line of progress or a warning, on stderr."""
+    """Print a line of progress or a warning, on stderr."""
     _print(parts, stderr=True)
 
 
@@ -46,24 +49,24 @@ def heading(text: str) -> None:
 
 
 def block(text: str, indent: int = 4, style: str = "") -> None:
-    for line in inert(text).splitlines():
+    for line in strip_controls(text).splitlines():
         say((" " * indent + line, style))
 
 
-def with_quoted_lines(*lead: Part, text: str) -> None:
-    """A line that ends in someone's words. Their further lines are quoted, so that none can pose as ours."""
-    first, *rest = inert(text).splitlines() or [""]
+def say_quoted(*lead: Part, text: str) -> None:
+    """Print a line that ends in someone's words. Their further lines are quoted, so that none can pose as ours."""
+    first, *rest = strip_controls(text).splitlines() or [""]
     say(*lead, first)
     block("\n".join(f"> {line}" for line in rest))
 
 
-def markdown(text: str) -> None:
-    """As it is written, with its headings in bold."""
+def print_markdown(text: str) -> None:
+    """Print Markdown as it is written, with its headings in bold."""
     for line in text.splitlines():
         say((line, "bold" if line.startswith(("#", "**")) else ""))
 
 
-def notes(lines: Iterable[str]) -> None:
+def print_notes(lines: Iterable[str]) -> None:
     for line in lines:
         tell(("note: ", "yellow"), line)
 
@@ -75,7 +78,7 @@ def next_command(command: str | None) -> None:
 
 
 def columns(rows: Iterable[Sequence[Part]], indent: int = 0) -> None:
-    """Aligned, with the last column left to run on."""
+    """Print rows in aligned columns, with the last column left to run on."""
     from rich.cells import cell_len
 
     table = [[(one_line(_text(cell), 2000), _style(cell)) for cell in row] for row in rows]
@@ -89,12 +92,12 @@ def columns(rows: Iterable[Sequence[Part]], indent: int = 0) -> None:
         say(" " * indent, *padded, last)
 
 
-def document(value: object) -> None:
-    """Indented only for a terminal, since that is several times slower."""
-    print(json.dumps(value, default=_plain, check_circular=False, indent=2 if sys.stdout.isatty() else None))
+def print_json(value: object) -> None:
+    """Print a value as JSON. It is indented only for a terminal, since that is several times slower."""
+    print(json.dumps(value, default=_to_jsonable, check_circular=False, indent=2 if sys.stdout.isatty() else None))
 
 
-def long_document(key: str, items: Iterable[object]) -> None:
+def print_json_list(key: str, items: Iterable[object]) -> None:
     """Print `{key: items}` without holding the items in memory. If one fails, nothing has been printed."""
     import shutil
     import tempfile
@@ -103,19 +106,19 @@ def long_document(key: str, items: Iterable[object]) -> None:
     with tempfile.SpooledTemporaryFile(2**20, "w+", encoding="ascii") as draft:
         draft.write(f"{{{json.dumps(key)}: [")
         for place, item in enumerate(items):
-            draft.write((", " if place else "") + json.dumps(item, default=_plain, indent=indent))
+            draft.write((", " if place else "") + json.dumps(item, default=_to_jsonable, indent=indent))
         draft.write("]}\n")
         draft.seek(0)
         shutil.copyfileobj(draft, sys.stdout)
 
 
-def raw(data: bytes) -> None:
-    """The exact bytes for a pipe, and harmless ones for a terminal."""
-    sys.stdout.buffer.write(inert(data.decode(errors="replace")).encode() if sys.stdout.isatty() else data)
+def print_bytes(data: bytes) -> None:
+    """Write the exact bytes to a pipe, or a harmless form of them to a terminal."""
+    sys.stdout.buffer.write(strip_controls(data.decode(errors="replace")).encode() if sys.stdout.isatty() else data)
 
 
 def money(cost: float | None, unpriced: int = 0) -> str:
-    """A plus marks a sum that leaves out attempts whose cost is unknown."""
+    """Format a cost. A plus marks a sum that leaves out attempts whose cost is unknown."""
     return "" if cost is None else f"${cost:.2f}{'+' if unpriced else ''}"
 
 
@@ -133,7 +136,7 @@ def _print(parts: Sequence[Part], *, stderr: bool) -> None:
     if stream.isatty():
         console(stderr=stderr).print(styled(*parts), soft_wrap=True)
     else:
-        line = inert("".join(map(_text, parts))).rstrip()
+        line = strip_controls("".join(map(_text, parts))).rstrip()
         print(line.encode(stream.encoding, "replace").decode(stream.encoding), file=stream, flush=True)
 
 
@@ -145,5 +148,5 @@ def _style(part: Part) -> str:
     return "" if isinstance(part, str) else part[1]
 
 
-def _plain(value: Any) -> object:
+def _to_jsonable(value: Any) -> object:
     return vars(value) if hasattr(value, "__dataclass_fields__") else value.model_dump(mode="json")

@@ -10,7 +10,7 @@ from harness.cli.output import Part, columns, heading, say
 from harness.model.base.ids import PREVIEW_BRANCH
 from harness.model.base.text import count
 from harness.model.records import events as ev
-from harness.model.records.descriptions import is_milestone, tell
+from harness.model.records.descriptions import describe_event, is_milestone
 from harness.model.tasks.states import FINISHED, State
 from harness.model.tasks.status import PROMOTE
 from harness.project.project import Project
@@ -19,8 +19,8 @@ from harness.scheduler.run import RunSummary
 
 
 @contextmanager
-def following(project: Project) -> Iterator[Callable[[Running], None]]:
-    """Yields the function that a controller calls whenever there may be something new to show."""
+def follow_progress(project: Project) -> Iterator[Callable[[Running], None]]:
+    """Yield the function that a controller calls whenever there may be something new to show."""
     milestones = _Milestones(project)
     if not sys.stderr.isatty():
         yield lambda _: milestones.tell(lambda margin, text, style: output.tell(*margin, text))
@@ -45,7 +45,7 @@ class _Milestones:
             self._width = min(max((len(changeset.name) for changeset in reader.open_changesets()), default=0), 24)
 
     def tell(self, announce: Callable[[Sequence[Part], str, str], None]) -> None:
-        """Each new one, as its margin, its text and a style."""
+        """Pass each new milestone to `announce`, as its margin, its text and a style."""
         with self._project.ledger.read() as reader:
             entries = reader.entries(after=self.seq)
         for entry in entries:
@@ -61,7 +61,7 @@ class _Milestones:
         style = "yellow" if isinstance(event, ev.FindingsRaised | ev.TaskMoved | ev.FailureCounted) else style
         label = "+".join(event.tasks) if len(event.tasks) <= 3 else count(len(event.tasks), "task")
         elapsed = output.duration(max(entry.at - self._began, 0))
-        return ((f"{elapsed:>6}  ", "dim"), (f"{label:{self._width}}  ", "bold")), tell(event), style
+        return ((f"{elapsed:>6}  ", "dim"), (f"{label:{self._width}}  ", "bold")), describe_event(event), style
 
 
 def show_summary(summary: RunSummary) -> None:
@@ -88,7 +88,7 @@ def show_summary(summary: RunSummary) -> None:
     asking = {*(item.task for item in summary.inbox), *(task.id for task in (*previewed, *offered))}
     if left := [task for task in summary.tasks if task.state not in FINISHED and task.id not in asking]:
         heading("Not finished")
-        columns(([(task.id, "bold"), board.state(task.state), task.reason] for task in left), indent=2)
+        columns(([(task.id, "bold"), board.styled_state(task.state), task.reason] for task in left), indent=2)
     board.show_inbox(summary)
     if summary.interrupted:
         say()

@@ -1,1 +1,1 @@
-"""Scope, checks and review: what a changeset must pass before it may queue."""
+"""Applies the gate that a changeset must pass before it may queue: scope, checks and review."""

@@ -7,14 +7,14 @@ import bisect
 from collections.abc import Mapping
 from typing import Literal
 
-from harness.gate.checks import Failed, is_flake, outcome_of
+from harness.gate.checks import Failed, is_flake, run_or_reuse
 from harness.gate.compose import Composed, compose
 from harness.model.base.ids import ContractId, Sha, TaskId
 from harness.model.base.text import listing, tail
 from harness.model.config.plan import Contract
 from harness.model.config.policy import Check
 from harness.model.gate.refusals import needs_network
-from harness.model.gate.scope import own_checks
+from harness.model.gate.scope import list_task_checks
 from harness.model.records.check_requests import PinnedCheck, ProducerAlone, RequiredCheck, Tree
 from harness.model.records.work import CheckRun, Finding
 from harness.model.tasks.status import RUN
@@ -22,42 +22,49 @@ from harness.model.tasks.task import Changeset, Hold, Rework
 from harness.project.workspace import remedies
 from harness.project.workspace.context import Context
 from harness.system.git import history
-from harness.system.git.command import decoded
-from harness.system.git.merge import merger
-from harness.tasks.contracts.files import contracts_in
+from harness.system.git.command import decode_output
+from harness.system.git.merge import open_merger
+from harness.tasks.contracts.files import read_contracts
 
 _ONLY_SETUP = Check(name="set-up", run=("true",))
 
 
-def blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Rework | Hold | None:
-    """`failed` is a run on `changeset` merged onto `base`. None means that it has since passed on that same tree."""
+def assign_blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Rework | Hold | None:
+    """Return a hold if a failed check is not the work's fault, or else the findings for its builders.
+
+    `failed` is a run on `changeset` merged onto `base`. None means that the check has since passed on that same tree.
+    """
     if failed.run.blameless:
         reason = f"{failed.run.name} could not be carried out ({failed.run.detail}), so the work is not blamed"
-        hold = Hold(until="base", seen=base, reason=reason, next=RUN, evidence=_log_of(context, failed.run, 600))
+        hold = Hold(until="base", seen=base, reason=reason, next=RUN, evidence=_read_log_tail(context, failed.run, 600))
         return None if is_flake(context, failed.tree, failed.owed) else hold
-    return _fault_of_base(context, base, changeset, failed) or fault_of_work(context, base, changeset, failed)
+    return _blame_base(context, base, changeset, failed) or blame_work(context, base, changeset, failed)
 
 
-def fault_of_work(
+def blame_work(
     context: Context, base: Sha, changeset: Changeset, failed: Failed, *, seen_twice: bool = False
 ) -> Rework | None:
+    """Return findings for a changeset that fails a check, or None if the failure was chance.
+
+    If it passes on the commit that it was built on, bisect the later commits for the one that it fails with.
+    """
     origin, *other_origins = {candidate.base for candidate in changeset.candidates.values()}
     since = (
         [] if other_origins else history.log(context.repository, "--no-merges", "--ancestry-path", f"{origin}..{base}")
     )
 
     def fails_on(commit: Sha) -> bool:
-        return run_on(context, commit, changeset, failed.owed, at=base) is not True
+        return check_merged_onto(context, commit, changeset, failed.owed, at=base) is not True
 
-    is_newer = bool(since) and not _applies(context, origin, changeset, failed.owed)
+    is_newer = bool(since) and not _is_in_force(context, origin, changeset, failed.owed)
     if is_newer:  # It could not have passed where the work began, so the search starts where the contract did.
-        since = [commit for commit in since if _applies(context, commit.sha, changeset, failed.owed)]
+        since = [commit for commit in since if _is_in_force(context, commit.sha, changeset, failed.owed)]
     fails_alone = bool(since) and not is_newer and fails_on(origin)
     if not (seen_twice or fails_alone) and is_flake(context, failed.tree, failed.owed):
         return None
     run, is_own_contract = failed.run, failed.owed in changeset.contracts
     source: Literal["contract", "check"] = "contract" if isinstance(failed.owed, Contract) else "check"
-    finding = Finding(source=source, text=f"{run.name}: {run.detail}", output=_log_of(context, run, 6000))
+    finding = Finding(source=source, text=f"{run.name}: {run.detail}", output=_read_log_tail(context, run, 6000))
     if not run.containment.network and needs_network(finding.output or ""):
         finding = finding.but(text=f"{finding.text}. It runs in a sandbox that has no network")
     sides = [task for task in changeset.ids if task in run.at_fault] or changeset.ids
@@ -71,28 +78,36 @@ def fault_of_work(
     return Rework(findings={task: [together] for task in sides}, charge="conflict_repairs")
 
 
-def run_on(
+def check_merged_onto(
     context: Context, commit: Sha, changeset: Changeset, check: RequiredCheck, at: Sha | None = None
 ) -> Failed | bool:
-    """True if the check passes with the changeset merged onto that commit, and False if it does not merge there."""
-    with merger(context.repository, context.project.worktrees, at or commit) as merge:
+    """Run a check with the changeset merged onto `commit`.
+
+    Return True if it passes, the failure if it does not, and False if the changeset does not merge there.
+    """
+    with open_merger(context.repository, context.project.worktrees, at or commit) as merge:
         composed = compose(context, merge, commit, changeset)
     if not isinstance(composed, Composed):
         return False
     tree = Tree(commit=composed.commit, label=f"{changeset.name} merged onto {commit[:10]}", tasks=changeset.ids)
-    run = outcome_of(context, tree, check)
+    run = run_or_reuse(context, tree, check)
     return run.outcome == "pass" or Failed(check, run, tree)
 
 
-def _applies(context: Context, commit: Sha, changeset: Changeset, check: RequiredCheck) -> bool:
+def _is_in_force(context: Context, commit: Sha, changeset: Changeset, check: RequiredCheck) -> bool:
+    """Return whether a check applies at a commit. A landed contract applies only where the commit has it."""
     is_landed = isinstance(check, Contract) and check not in changeset.contracts
-    return not is_landed or check in contracts_in(context.repository, commit).values()
+    return not is_landed or check in read_contracts(context.repository, commit).values()
 
 
-def _fault_of_base(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Hold | None:
-    target, probe = context.base.target, _question_for_base(changeset, failed, contracts_in(context.repository, base))
+def _blame_base(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Hold | None:
+    """Return a hold if the base fails the check by itself, or None if the base is not at fault."""
+    target, probe = (
+        context.base.target,
+        _choose_check_for_base(changeset, failed, read_contracts(context.repository, base)),
+    )
     tree = Tree(commit=base, label=f"{target} alone", tasks=changeset.ids)
-    if not probe or (alone := outcome_of(context, tree, probe)).outcome == "pass" or is_flake(context, tree, probe):
+    if not probe or (alone := run_or_reuse(context, tree, probe)).outcome == "pass" or is_flake(context, tree, probe):
         return None
     remedy = "reject the previewed task that breaks it" if context.base.above else f"mend {target}"
     remedy += ", or retire the contract" if isinstance(probe, Contract) else ""
@@ -101,24 +116,25 @@ def _fault_of_base(context: Context, base: Sha, changeset: Changeset, failed: Fa
     elif lines := remedies.list_all(probe, alone.containment):
         remedy += f". If its sandbox is the cause, which `harness doctor` tells, {lines}"
     reason = f"{alone.name} does not pass on {target} itself ({alone.detail}), so the work is not blamed; {remedy}"
-    return Hold(until="base", seen=base, reason=reason, next=RUN, evidence=_log_of(context, alone, 600))
+    return Hold(until="base", seen=base, reason=reason, next=RUN, evidence=_read_log_tail(context, alone, 600))
 
 
 def _find_line_to_add(context: Context, check: RequiredCheck, run: CheckRun) -> str | None:
+    """Return the line of policy that would cure a failure which the sandbox caused, or None."""
     log = context.project.ledger.artifacts.get(run.log)
     service = next((s.name for s in context.policy.service if run.detail.startswith(f"service {s.name} ")), None)
     if service or run.detail.startswith("set-up "):
-        return remedies.for_set_up_or_service(context, service, log)
-    return remedies.for_check(context, check, run.containment, log)
+        return remedies.suggest_for_set_up(context, service, log)
+    return remedies.suggest_for_check(context, check, run.containment, log)
 
 
-def _question_for_base(
+def _choose_check_for_base(
     changeset: Changeset, failed: Failed, landed: Mapping[ContractId, Contract]
 ) -> RequiredCheck | None:
-    """As much of the failed check as can be asked of the base, which lacks the changeset's own work."""
+    """Return as much of the failed check as can be run on the base, which lacks the changeset's work, or None."""
     owed, at_fault = failed.owed, failed.run.at_fault
     owed = owed.declared if isinstance(owed, PinnedCheck) else owed  # A pin binds changes, and may be newer than it.
-    if isinstance(owed, Check) and owed in own_checks(task.spec for task in changeset.tasks):
+    if isinstance(owed, Check) and owed in list_task_checks(task.spec for task in changeset.tasks):
         return _ONLY_SETUP
     if not isinstance(owed, Contract) or owed not in changeset.contracts:
         return owed
@@ -132,5 +148,5 @@ def _question_for_base(
     return None
 
 
-def _log_of(context: Context, run: CheckRun, limit: int) -> str | None:
-    return tail(decoded(context.project.ledger.artifacts.get(run.log)), limit) or None
+def _read_log_tail(context: Context, run: CheckRun, limit: int) -> str | None:
+    return tail(decode_output(context.project.ledger.artifacts.get(run.log)), limit) or None

@@ -1,47 +1,51 @@
-"""The first half of the gate, cheapest first: merge, scope, checks, contracts."""
+"""Runs the first half of the gate, cheapest part first: merge, scope, checks, contracts."""
 
 from harness.gate import checks
-from harness.gate.blame import blame
+from harness.gate.blame import assign_blame
 from harness.gate.compose import compose
-from harness.gate.leaks import copied_line_risks, secret_setback
-from harness.model.gate.risks import opaque_files, risks, risky_sizes
+from harness.gate.leaks import check_for_secrets, find_copied_lines
+from harness.model.gate.risks import find_opaque_files, find_risks, find_size_risks
 from harness.model.gate.scope import is_contract_file
-from harness.model.gate.weakening import weakened_tests
+from harness.model.gate.weakening import find_weakened_tests
 from harness.model.records.check_requests import Tree
 from harness.model.records.events import ChangesetChecked
 from harness.model.records.work import Checked, Operation
 from harness.model.tasks.task import Changeset, Hold, Rework
 from harness.project.workspace.context import Context
 from harness.system.git.history import read_diff
-from harness.system.git.merge import merger
+from harness.system.git.merge import open_merger
 from harness.tasks import operations
-from harness.tasks.rework import set_back
+from harness.tasks.rework import record_setback
 from harness.tasks.writes import write
 
 
 def check_changeset(context: Context, operation: Operation, changeset: Changeset) -> None:
+    """Check a changeset on the base, and record that it passed, is sent back or is held.
+
+    The outcome is dropped if the changeset or a pinned design has changed meanwhile.
+    """
     with context.project.ledger.read() as reader:
         pins = reader.pins()
     outcome = _examine(context, changeset)
     with write(context.project) as tx:
-        if not operations.still_wanted(tx, operation):
-            operations.end(tx, operation, "its changeset has changed")
+        if not operations.is_still_wanted(tx, operation):
+            operations.end_operation(tx, operation, "its changeset has changed")
         elif tx.pins() != pins:
-            operations.end(tx, operation, "a design has been pinned meanwhile")
+            operations.end_operation(tx, operation, "a design has been pinned meanwhile")
         elif isinstance(outcome, Checked):
             tx.append(ChangesetChecked(tasks=changeset.ids, checked=outcome))
-            operations.end(tx, operation, "passed")
+            operations.end_operation(tx, operation, "passed")
         else:
-            set_back(tx, changeset.ids, outcome, context.policy)
-            operations.end(tx, operation, "did not pass")
+            record_setback(tx, changeset.ids, outcome, context.policy)
+            operations.end_operation(tx, operation, "did not pass")
 
 
 def _examine(context: Context, changeset: Changeset) -> Checked | Rework | Hold:
     base, protection = context.base.commit, context.protection
-    if leak := secret_setback(context, changeset):
+    if leak := check_for_secrets(context, changeset):
         return leak
     context.control.say("merging")
-    with merger(context.repository, context.project.worktrees, base) as merge:
+    with open_merger(context.repository, context.project.worktrees, base) as merge:
         composed = compose(context, merge, base, changeset)
     if isinstance(composed, Rework):
         return composed
@@ -49,9 +53,9 @@ def _examine(context: Context, changeset: Changeset) -> Checked | Rework | Hold:
     tree = Tree(
         commit=composed.commit, label="the pair" if len(changeset.tasks) > 1 else "the candidate", tasks=changeset.ids
     )
-    owed = checks.owed(context, "candidate", tree, composed.changed, [changeset])
+    owed = checks.list_required(context, "candidate", tree, composed.changed, [changeset])
     while isinstance(runs := checks.run_all(context, tree, owed), checks.Failed):
-        if fault := blame(context, base, changeset, runs):
+        if fault := assign_blame(context, base, changeset, runs):
             return fault  # Otherwise that check has now passed, and is not run again.
     diff, rules = read_diff(context.repository, base, composed.commit, "--unified=0"), context.policy.review.risk
     patches = {path: patch for path, patch in diff.patches.items() if not is_contract_file(path)}
@@ -61,11 +65,13 @@ def _examine(context: Context, changeset: Changeset) -> Checked | Rework | Hold:
         base=base,
         commit=composed.commit,
         protected=composed.protected,
-        rewrites=tuple(name for name in context.policy.roles.review if protection.of_program(name, composed.changed)),
+        rewrites=tuple(
+            name for name in context.policy.roles.review if protection.find_program_changes(name, composed.changed)
+        ),
         runs=runs,
-        opaque=opaque_files(patches),
-        weakened=(weakened := weakened_tests(patches)),
-        risks=risks(rules, composed.changed, patches, weakened)
-        | risky_sizes(rules, diff.unread, has_copied_files=bool(context.provided))
-        | copied_line_risks(context, patches),
+        opaque=find_opaque_files(patches),
+        weakened=(weakened := find_weakened_tests(patches)),
+        risks=find_risks(rules, composed.changed, patches, weakened)
+        | find_size_risks(rules, diff.unread, has_copied_files=bool(context.provided))
+        | find_copied_lines(context, patches),
     )

@@ -9,19 +9,21 @@ from harness.model.base.text import listing, one_line
 from harness.model.config.policy import read_policy
 from harness.model.gate import scope
 from harness.model.records.work import Finding
-from harness.model.tasks.commit_messages import changeset_message
+from harness.model.tasks.commit_messages import write_changeset_message
 from harness.model.tasks.task import Changeset, Rework, Task
-from harness.project.policy_file import policy_file
+from harness.project.policy_file import read_policy_file
 from harness.project.workspace import generated
 from harness.project.workspace.context import Context
 from harness.system.git import history, submodules
-from harness.system.git.merge import Merged, Merger, with_new_markers
-from harness.tasks.contracts.files import contracts_in, path_of, text_of
-from harness.tasks.contracts.versions import objection
+from harness.system.git.merge import Merged, Merger, find_new_markers
+from harness.tasks.contracts.files import contract_path, read_contracts, serialize_contract
+from harness.tasks.contracts.versions import check_new_version
 
 
 @dataclass(frozen=True)
 class Composed:
+    """A changeset merged onto a commit, with the paths that this changed."""
+
     changeset: Changeset
     commit: Sha
     """Provisional: the commit that lands has the same tree, and is signed and names its receipt."""
@@ -32,63 +34,74 @@ class Composed:
 
 
 def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) -> Composed | Rework:
-    """Scope is judged on the merged diff, since a rename on the target can carry an edit elsewhere."""
+    """Merge a changeset onto a commit. Return the result, or findings if it conflicts or is out of scope.
+
+    Scope is judged on the merged diff, since a rename on the target can carry an edit elsewhere.
+    """
     repository = context.repository
     tree = repository.objects.tree(onto)
     faults, all_changed = {}, []
     regenerated: tuple[str, ...] = ()
     for task_id, candidate in changeset.candidates.items():
         task = changeset.task(task_id)
-        merged = generated.settle(context, merge.apply(tree, candidate.commit, candidate.base), tree)
+        merged = generated.regenerate_conflicts(context, merge.apply(tree, candidate.commit, candidate.base), tree)
         if merged.conflicts:
-            finding = _conflict(context, onto, task, changeset, merged)
+            finding = _describe_conflict(context, onto, task, changeset, merged)
             return Rework(findings={task_id: [finding]}, charge="conflict_repairs")
         changed = repository.changed(tree, merged.tree)
         own = [path for path in changed if path in candidate.paths or path not in merged.regenerated]
         regenerated += merged.regenerated
-        marked = with_new_markers(repository, tree, merged.tree, changed)
-        findings = scope.scope_findings(task.spec, context.policy, own, marked)
+        marked = find_new_markers(repository, tree, merged.tree, changed)
+        findings = scope.find_scope_violations(task.spec, context.policy, own, marked)
         empty = (
             path for path in task.spec.deliverables if not (repository.objects.file(merged.tree, path) or b"").strip()
         )
         findings += [
             Finding(source="scope", path=path, text=f"it leaves {path} empty") for path in empty if path in changed
         ]
-        if findings := [*findings, *_policy_findings(context, merged.tree, changed)]:
+        if findings := [*findings, *_find_unsafe_changes(context, merged.tree, changed)]:
             faults[task_id] = findings
         tree = merged.tree
         all_changed += changed
-    if faults := faults or _overtaken_contracts(context, tree, changeset):
+    if faults := faults or _check_contract_versions(context, tree, changeset):
         return Rework(findings=faults)
     paths = tuple(dict.fromkeys(all_changed))
-    protected = (*context.protection.protected(paths), *_replaced_unseen(context, onto, changeset))
-    if files := {path_of(contract.id): text_of(contract) for contract in changeset.contracts}:
+    protected = (*context.protection.protected(paths), *_find_overwritten_contracts(context, onto, changeset))
+    if files := {contract_path(contract.id): serialize_contract(contract) for contract in changeset.contracts}:
         tree, paths = repository.with_files(tree, files), tuple(dict.fromkeys((*paths, *files)))
-    commit = repository.commit(tree, [onto], changeset_message(changeset))
+    commit = repository.commit(tree, [onto], write_changeset_message(changeset))
     return Composed(changeset, commit, tree, paths, protected, regenerated)
 
 
-def _replaced_unseen(context: Context, onto: Sha, changeset: Changeset) -> Iterator[str]:
-    """The files of contracts that someone else has changed since this work began. Only the owner may overwrite that."""
+def _find_overwritten_contracts(context: Context, onto: Sha, changeset: Changeset) -> Iterator[str]:
+    """Yield the files of contracts that someone else has changed since this work began.
+
+    Only the owner may overwrite such a change.
+    """
     for contract in changeset.contracts:
-        now = contracts_in(context.repository, onto).get(contract.id)
-        then = (contracts_in(context.repository, each.base).get(contract.id) for each in changeset.candidates.values())
+        now = read_contracts(context.repository, onto).get(contract.id)
+        then = (
+            read_contracts(context.repository, each.base).get(contract.id) for each in changeset.candidates.values()
+        )
         if now and now.digest != contract.digest and any(each != now for each in then):
-            yield path_of(contract.id)
+            yield contract_path(contract.id)
 
 
-def _overtaken_contracts(context: Context, tree: Sha, changeset: Changeset) -> dict[TaskId, list[Finding]]:
-    """Another machine may have landed a version since this one was agreed."""
+def _check_contract_versions(context: Context, tree: Sha, changeset: Changeset) -> dict[TaskId, list[Finding]]:
+    """Return a finding if a contract cannot follow its landed version.
+
+    Another machine may have landed a version since this one was agreed.
+    """
     for contract in changeset.contracts:
-        landed = contracts_in(context.repository, tree).get(contract.id)
-        if landed and (refusal := objection(landed, contract, ())):
-            text = f"{refusal.message} Propose a version that can follow the one in {path_of(contract.id)}."
+        landed = read_contracts(context.repository, tree).get(contract.id)
+        if landed and (refusal := check_new_version(landed, contract, ())):
+            text = f"{refusal.message} Propose a version that can follow the one in {contract_path(contract.id)}."
             side = next(party for party in contract.parties if party in changeset.ids)
             return {side: [Finding(source="contract", text=text)]}
     return {}
 
 
-def _conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, merged: Merged) -> Finding:
+def _describe_conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, merged: Merged) -> Finding:
     paths = merged.conflicts
     assert task.candidate
     literal = (f":(literal){path}" for path in paths[:100])
@@ -108,26 +121,26 @@ def _conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, mer
     )
 
 
-def _policy_findings(context: Context, tree: Sha, changed: Sequence[str]) -> Iterator[Finding]:
-    """What would publish one of the owner's own files, break other clones, or stop every later run."""
+def _find_unsafe_changes(context: Context, tree: Sha, changed: Sequence[str]) -> Iterator[Finding]:
+    """Yield a finding for what would publish one of the owner's own files, break other clones, or stop later runs."""
     repository, policy = context.repository, context.policy
     for path in changed:
         if path.encode() in context.provided and repository.objects.find(f"{tree}:{path}"):
             yield Finding(
                 source="scope", path=path, text=f"it adds {path}, which is provided and must not be committed"
             )
-    for path, commit in submodules.unpublished(repository, tree, changed):
+    for path, commit in submodules.find_unpublished(repository, tree, changed):
         text = f"it leaves submodule {path} at {commit[:10]}, which its remote is not known to have"
         advice = "so no one else could fetch it: check out a published commit there, and edit nothing inside it"
         yield Finding(source="scope", path=path, text=f"{text}, {advice}")
     try:
         if POLICY_FILE in changed:
-            policy = read_policy(policy_file(repository, tree) or b"")
+            policy = read_policy(read_policy_file(repository, tree) or b"")
     except BadInput as error:
         yield Finding(source="scope", path=POLICY_FILE, text=f"it leaves the policy unusable: {error.message}")
     try:
         if any(map(scope.is_contract_file, changed)):
-            contracts_in(repository, tree)
+            read_contracts(repository, tree)
     except BadInput as error:
         yield Finding(source="scope", text=f"it leaves a contract unusable: {error.message}")
     for path in policy.context:

@@ -1,9 +1,9 @@
-"""The owner's dealings with contracts: looking, comparing, trying, accepting and retiring."""
+"""Carries out the owner's commands on contracts: list, show, compare, try, accept and retire."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.agents.attempts.prebuilt import offer, prepare
+from harness.agents.attempts.prebuilt import add_prebuilt_task, prepare_candidate
 from harness.gate.checks import run_once
 from harness.gate.compose import compose
 from harness.memory.seals import find_seals
@@ -11,19 +11,19 @@ from harness.model.base.errors import BadInput, Refused, did_you_mean
 from harness.model.base.ids import ContractId, Sha, TaskId
 from harness.model.config.plan import Contract, TaskSpec
 from harness.model.records import events as ev
-from harness.model.records.negotiation import Acceptance, by_owner
+from harness.model.records.negotiation import Acceptance, accept_as_owner
 from harness.model.records.work import CheckRun
 from harness.model.tasks.states import FINISHED
 from harness.model.tasks.task import Rework
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.context import Context
-from harness.system.git.merge import merger
+from harness.system.git.merge import open_merger
 from harness.tasks.contracts import negotiation
-from harness.tasks.contracts.files import contracts_in, path_of, retirement_of
-from harness.tasks.contracts.versions import Difference, difference, label
+from harness.tasks.contracts.files import contract_path, read_contracts, retirement_task_id
+from harness.tasks.contracts.versions import Difference, compare_contracts, label_contract
 from harness.tasks.operations import stop_unwanted
-from harness.tasks.plans.reading import contracts_from
+from harness.tasks.plans.reading import read_contract_file
 from harness.tasks.writes import write
 
 
@@ -57,33 +57,34 @@ class Contracts:
     contracts: list[ContractReport]
 
 
-def survey(project: Project) -> Contracts:
-    """Those on the target, and those that this ledger's open tasks are working to."""
-    landed = contracts_in(project.repository, project.tip())
+def list_contracts(project: Project) -> Contracts:
+    """Report the contracts on the target, and those that this ledger's open tasks are working to."""
+    landed = read_contracts(project.repository, project.tip())
     with project.ledger.read() as reader:
         pending = {c.id: c for changeset in reader.open_changesets() for c in changeset.contracts}
         reports = []
         for id, contract in sorted((landed | pending).items()):
-            talks = reader.find_talks(id)
-            talks = talks if talks and talks.on_the_table.digest == contract.digest else None
+            talks = reader.find_negotiation(id)
+            talks = talks if talks and talks.latest_terms.digest == contract.digest else None
             on_target = landed[id].digest if id in landed else None
             state = "negotiating" if not contract.agreed else "landed" if on_target == contract.digest else "agreed"
-            retirement = reader.find_task(retirement_of(contract))
+            retirement = reader.find_task(retirement_task_id(contract))
             state = "retiring" if retirement and retirement.state not in FINISHED else state
             said = ([*talks.acceptances], [*talks.open_questions]) if talks else ([], [])
             reports.append(ContractReport(id, contract.version, contract.digest, state, on_target, contract, *said, []))
     return Contracts(reports)
 
 
-def show(project: Project, id: str) -> ContractReport:
-    reports = {report.id: report for report in survey(project).contracts}
+def show_contract(project: Project, id: str) -> ContractReport:
+    """Report one contract, with the history of its versions."""
+    reports = {report.id: report for report in list_contracts(project).contracts}
     if id not in reports:
         hint = did_you_mean(id, reports, "`harness contract list` shows them")
         raise BadInput("contract.unknown", f'there is no contract "{id}".', hint)
     report, seals = reports[id], find_seals(project)
     entries = project.ledger.scan(ev.ContractRecorded, ev.ContractProposed, holding=f'"id":"{id}"')
     events = (entry.event for entry in entries)
-    seen = [(each, "target", None) for each in contracts_in(project.repository, project.tip()).values()]
+    seen = [(each, "target", None) for each in read_contracts(project.repository, project.tip()).values()]
     told: list[tuple[Contract, str, str | None]] = []
     for event in events:
         if isinstance(event, ev.ContractRecorded):
@@ -98,63 +99,78 @@ def show(project: Project, id: str) -> ContractReport:
 
 
 def compare(project: Project, old: str, new: str | None) -> Difference:
-    """With one name: from what is on the target, or else from the version before, to the current one."""
+    """Compare two versions of a contract.
+
+    Given only an id, compare the version on the target, or else the previous one, with the current one.
+    """
     if new is not None:
-        first = _version(project, old, None) if not _is_file(old) else None
-        second = _version(project, new, first.id if first else None)
-        return difference(first or _version(project, old, second.id), second)
+        first = _resolve_version(project, old, None) if not _is_file(old) else None
+        second = _resolve_version(project, new, first.id if first else None)
+        return compare_contracts(first or _resolve_version(project, old, second.id), second)
     if _is_file(old) or "@" in old:
-        named = _version(project, old, None)
-        current = show(project, named.id).terms
-        return difference(current, named) if _is_file(old) else difference(named, current)
-    report = show(project, old)
+        named = _resolve_version(project, old, None)
+        current = show_contract(project, named.id).terms
+        return compare_contracts(current, named) if _is_file(old) else compare_contracts(named, current)
+    report = show_contract(project, old)
     earlier = [each for each in report.history if each.digest != report.digest]
     before = next((each for each in earlier if each.digest == report.landed), earlier[-1] if earlier else None)
-    return difference(before.terms if before else report.terms, report.terms)
+    return compare_contracts(before.terms if before else report.terms, report.terms)
 
 
-def try_out(project: Project, id: str | None) -> list[CheckRun]:
-    """On the target, with any unlanded sides merged in. Nothing is recorded, and no model is called."""
-    reports = [show(project, id)] if id else [each for each in survey(project).contracts if each.state == "landed"]
-    with Context.passing(project, project.build_base().base, "contract") as context:
-        return [run_once(context, _with_its_sides(context, each), each.terms) for each in reports]
+def try_contracts(project: Project, id: str | None) -> list[CheckRun]:
+    """Test one contract, or all landed ones, on the target with any unlanded sides merged in.
+
+    Nothing is recorded, and no model is called.
+    """
+    reports = (
+        [show_contract(project, id)]
+        if id
+        else [each for each in list_contracts(project).contracts if each.state == "landed"]
+    )
+    with Context.temporary(project, project.build_base().base, "contract") as context:
+        return [run_once(context, _merge_sides(context, each), each.terms) for each in reports]
 
 
 def accept(project: Project, id: str, digest: str | None, why: str | None) -> None:
-    """For every side. While the sides differ, the owner must say which version."""
+    """Accept a contract on behalf of every side. While the sides differ, the owner must say which version."""
     require_owner("accept a contract")
-    report = show(project, id)
+    report = show_contract(project, id)
     with write(project) as tx:
         if report.state != "negotiating":
-            raise Refused("contract.agreed", f"{label(report.terms)} is {report.state} already.", "harness status")
+            raise Refused(
+                "contract.agreed", f"{label_contract(report.terms)} is {report.state} already.", "harness status"
+            )
         talks = tx.talks(ContractId(id))
         offered = {each.contract.digest: each.contract for each in talks.proposals}
         chosen = [contract for key, contract in offered.items() if key.startswith(digest or "")]
         if len(chosen) != 1:
-            message = f"say which version of {id}: {', '.join(map(label, offered.values()))}."
+            message = f"say which version of {id}: {', '.join(map(label_contract, offered.values()))}."
             raise BadInput("contract.which", message, f"harness contract accept {id} --digest DIGEST")
-        negotiation.agree(tx, chosen[0], by_owner(chosen[0]), why)
+        negotiation.agree(tx, chosen[0], accept_as_owner(chosen[0]), why)
     stop_unwanted(project)
 
 
 def retire(project: Project, id: str, why: str | None) -> TaskId | None:
-    """Returns the task that takes its file off the target, if it has one."""
+    """Retire a contract. Return the task that takes its file off the target, or None if it has no file there."""
     require_owner("retire a contract")
-    report, repository, tip = show(project, id), project.repository, project.tip()
+    report, repository, tip = show_contract(project, id), project.repository, project.tip()
     change = None
-    if landed := contracts_in(repository, tip).get(report.terms.id):
-        spec = TaskSpec(id=TaskId(retirement_of(landed)), title=f"Retire the contract {id}", brief=why or "")
+    if landed := read_contracts(repository, tip).get(report.terms.id):
+        spec = TaskSpec(id=TaskId(retirement_task_id(landed)), title=f"Retire the contract {id}", brief=why or "")
         change = (
             spec,
-            prepare(
-                project, spec, tip, repository.with_files(repository.objects.tree(tip), {path_of(landed.id): None})
+            prepare_candidate(
+                project,
+                spec,
+                tip,
+                repository.with_files(repository.objects.tree(tip), {contract_path(landed.id): None}),
             ),
         )
     with write(project) as tx:
         if contract := tx.find_contract(report.terms.id):
             tx.append(ev.ContractRetired(tasks=contract.parties, contract=contract.id, why=why))
         if change:
-            offer(tx, *change)
+            add_prebuilt_task(tx, *change)
     stop_unwanted(project)
     return change[0].id if change else None
 
@@ -163,12 +179,12 @@ def _is_file(name: str) -> bool:
     return name.lower().endswith((".json", ".toml", ".yaml", ".yml"))
 
 
-def _version(project: Project, name: str, id: str | None) -> Contract:
-    """`ID`, `ID@VERSION`, `ID@DIGEST`, a contract's file, or a plan that holds the contract `id`."""
+def _resolve_version(project: Project, name: str, id: str | None) -> Contract:
+    """Return the version named by `ID`, `ID@VERSION`, `ID@DIGEST`, a contract's file, or a plan that holds `id`."""
     if _is_file(name):
-        found = [each for each in contracts_from(Path(name)) if id in (None, each.id)]
+        found = [each for each in read_contract_file(Path(name)) if id in (None, each.id)]
     else:
-        report, wanted = show(project, name.partition("@")[0]), name.partition("@")[2]
+        report, wanted = show_contract(project, name.partition("@")[0]), name.partition("@")[2]
         matching = [
             each.terms
             for each in report.history
@@ -185,14 +201,15 @@ def _version(project: Project, name: str, id: str | None) -> Contract:
     return found[0]
 
 
-def _with_its_sides(context: Context, report: ContractReport) -> Sha:
+def _merge_sides(context: Context, report: ContractReport) -> Sha:
+    """Return a commit of the base with the contract's unlanded sides merged in."""
     with context.project.ledger.read() as reader:
         open_ones = [c for c in reader.open_changesets() if report.terms in c.contracts and not c.is_previewed]
     if not open_ones:
         return context.base.commit
     if unbuilt := [task.id for task in open_ones[0].tasks if not task.candidate]:
         raise Refused("contract.unbuilt", f"{', '.join(unbuilt)} has no candidate to try.", "harness run")
-    with merger(context.repository, context.project.worktrees, context.base.commit) as merge:
+    with open_merger(context.repository, context.project.worktrees, context.base.commit) as merge:
         composed = compose(context, merge, context.base.commit, open_ones[0])
     if isinstance(composed, Rework):
         raise Refused("contract.unmerged", f"{next(iter(composed.findings.values()))[0].text}.", "harness run")

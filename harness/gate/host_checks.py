@@ -16,21 +16,23 @@ _POLL = 0.05
 _TRIES = 3
 
 
-def run(context: Context, order: CheckRequest) -> CheckRun:
+def run_on_host(context: Context, order: CheckRequest) -> CheckRun:
+    """Have a host run a check, and return its run. Ask again, a few times, if no run comes back."""
     context.repository.keep(order.tree.commit, "checked")
     for _ in range(_TRIES):
-        if run := (ended := _awaited(context, _sent(context, order))).run:
+        if run := (ended := _wait_for_end(context, _send_to_host(context, order))).run:
             return run
     raise launch.Lost(f"on {ended.host}, {ended.result}")
 
 
-def _sent(context: Context, order: CheckRequest) -> Operation:
+def _send_to_host(context: Context, order: CheckRequest) -> Operation:
+    """Queue the check on the least busy host that can run it, waiting for room if necessary."""
     labels = order.check.labels if isinstance(order.check, Check) else ()
     while True:
         with context.project.ledger.record() as tx:
-            if not (able := hosts.able(tx.hosts(), None, labels)):
-                raise launch.Lost(hosts.lack(None, labels))  # The next train waits for one.
-            if host := hosts.emptiest(able, Counter(each.host for each in tx.running() if each.host)):
+            if not (able := hosts.find_capable(tx.hosts(), None, labels)):
+                raise launch.Lost(hosts.describe_missing(None, labels))  # The next train waits for one.
+            if host := hosts.choose_least_loaded(able, Counter(each.host for each in tx.running() if each.host)):
                 operation = Operation(
                     id=OperationId(f"check-{secrets.token_hex(4)}"),
                     kind="check",
@@ -48,11 +50,11 @@ def _sent(context: Context, order: CheckRequest) -> Operation:
             raise launch.Stopped
 
 
-def _awaited(context: Context, operation: Operation) -> Operation:
+def _wait_for_end(context: Context, operation: Operation) -> Operation:
     context.control.say(f"testing on {operation.host}")
     while not context.control.stop.wait(_POLL):
         with context.project.ledger.read() as reader:
             if (operation := reader.operation(operation.id)).ended_at:
                 return operation
-    operations.interrupt(context.project, operation)
+    operations.record_interruption(context.project, operation)
     raise launch.Stopped

@@ -3,24 +3,24 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from harness.model.base.documents import as_text
+from harness.model.base.documents import decode_lossily
 from harness.model.records.work import Finding
 from harness.model.tasks.task import Changeset, Rework
-from harness.project.secrets import added_secrets, small_files
+from harness.project.secrets import find_added_secrets, read_small_files
 from harness.project.workspace.context import Context
-from harness.system.git.command import decoded
-from harness.system.git.history import files_holding
+from harness.system.git.command import decode_output
+from harness.system.git.history import find_files_holding
 
 _SHORTEST_LINE = 8
 _WORD = re.compile(r"\w+")
 
 
-def secret_setback(context: Context, changeset: Changeset) -> Rework | None:
-    """Send back each candidate that adds a known secret which the target does not hold."""
+def check_for_secrets(context: Context, changeset: Changeset) -> Rework | None:
+    """Return findings for each candidate that adds a known secret which the target does not hold, or None."""
     _ = context.provided  # Their secrets are learnt as they are listed.
     secrets, findings = context.project.ledger.secrets, {}
     for task, work in changeset.candidates.items():
-        if found := added_secrets(context.repository, secrets, context.base.trusted, work.commit, work.paths):
+        if found := find_added_secrets(context.repository, secrets, context.base.trusted, work.commit, work.paths):
             findings[task] = [
                 Finding(source="scope", path=path, text=f"it writes the secret {name} into {path}; take that out")
                 for path, name in list(found.items())[:50]
@@ -28,22 +28,24 @@ def secret_setback(context: Context, changeset: Changeset) -> Rework | None:
     return Rework(findings=findings) if findings else None
 
 
-def copied_line_risks(context: Context, patches: Mapping[str, str]) -> dict[str, str]:
-    """A risk for each file that gains a line of a copied file. Only the owner knows whether that line is private."""
-    origins = dict(_copied_lines(context))
+def find_copied_lines(context: Context, patches: Mapping[str, str]) -> dict[str, str]:
+    """Return a risk for each file that gains a line of a copied file. Only the owner knows if that line is private."""
+    origins = dict(_read_copied_lines(context))
     risks = {}
     for path, patch in patches.items() if origins else ():
         added = "\n".join(line[1:] for line in patch.partition("\n@@")[2].split("\n") if line.startswith("+"))
         words = set(_WORD.findall(added))  # So that few lines need be searched for.
         copied = (line for line in origins if words.issuperset(_WORD.findall(line)) and line in added)
-        new = (line for line in copied if not files_holding(context.repository, context.base.trusted, [line.encode()]))
+        new = (
+            line for line in copied if not find_files_holding(context.repository, context.base.trusted, [line.encode()])
+        )
         if line := next(new, None):
             risks[f"copied:{path}"] = f"it adds a line of your uncommitted {origins[line]} to {path}"
     return risks
 
 
-def _copied_lines(context: Context) -> Iterator[tuple[str, str]]:
-    for name, content in small_files(context.provided).items():
-        for line in map(str.strip, as_text(content).splitlines()):
+def _read_copied_lines(context: Context) -> Iterator[tuple[str, str]]:
+    for name, content in read_small_files(context.provided).items():
+        for line in map(str.strip, decode_lossily(content).splitlines()):
             if len(line) >= _SHORTEST_LINE and line.isprintable() and _WORD.search(line):
-                yield line, decoded(name)
+                yield line, decode_output(name)

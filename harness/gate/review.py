@@ -1,4 +1,4 @@
-"""The second half of the gate: one reviewer's verdict on the very tree that passed its checks."""
+"""Runs the second half of the gate: one reviewer's verdict on the very tree that passed its checks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,9 +6,9 @@ from functools import partial
 
 from harness.agents.adapters.protocol import AgentResult, Failure
 from harness.agents.attempts import agent
-from harness.agents.attempts.briefs import review_brief
-from harness.agents.attempts.package import review_instructions
-from harness.agents.attempts.results import answer_in
+from harness.agents.attempts.briefs import make_review_brief
+from harness.agents.attempts.package import digest_review_prompt
+from harness.agents.attempts.results import parse_answer
 from harness.model.base.ids import Sha
 from harness.model.base.text import sanitize
 from harness.model.config.families import find_family
@@ -26,30 +26,31 @@ from harness.tasks import operations
 from harness.tasks.writes import write
 
 
-def review(context: Context, operation: Operation, changeset: Changeset) -> None:
+def run_review(context: Context, operation: Operation, changeset: Changeset) -> None:
     assert changeset.checked
     with agent.review_workspace(context, operation, changeset.checked.commit) as workspace:
-        brief = review_brief(context, changeset, changeset.checked, agent.agent_of(operation).name)
-        collect_review(context, agent.launch_in(workspace, operation, brief))
+        brief = make_review_brief(context, changeset, changeset.checked, agent.agent_of(operation).name)
+        collect_review(context, agent.launch_agent(workspace, operation, brief))
 
 
 def collect_review(context: Context, operation: Operation) -> None:
+    """Wait for a reviewer, and record its verdict or its failure."""
     _, reading = agent.collect(context, operation)
-    outcome = _verdict(context, operation, reading)
+    outcome = _make_review(context, operation, reading)
     with write(context.project) as tx:
         if isinstance(outcome, Review):
             if not tx.operation(operation.id).ended_at:  # Another review has been asked for in its place.
                 tx.append(ReviewRecorded(tasks=operation.tasks, review=outcome))
-            agent.end(tx, operation, replace(reading, summary=outcome.summary), outcome.verdict)
+            agent.end_attempt(tx, operation, replace(reading, summary=outcome.summary), outcome.verdict)
             return
-        if operations.still_wanted(tx, operation):
+        if operations.is_still_wanted(tx, operation):
             agent.record_failure(tx, operation, outcome, context.policy.limits)
-        agent.end(tx, operation, reading, outcome.detail)
+        agent.end_attempt(tx, operation, reading, outcome.detail)
 
 
-def _verdict(context: Context, operation: Operation, reading: AgentResult) -> Review | Failure:
+def _make_review(context: Context, operation: Operation, reading: AgentResult) -> Review | Failure:
     assert operation.subject and operation.launch
-    if isinstance(report := answer_in(reading, ReviewReport), Failure):
+    if isinstance(report := parse_answer(reading, ReviewReport), Failure):
         return report
     if failure := _refuse_builders_family(context, operation, reading.usage.model):
         return failure
@@ -58,15 +59,17 @@ def _verdict(context: Context, operation: Operation, reading: AgentResult) -> Re
         findings=tuple(f.but(path=f.path and f.path.removeprefix(inside)) for f in report.findings or ())
     )
     launch, is_blind = operation.launch, not CAPABILITIES[agent.agent_of(operation).kind].has_tools
-    brief = agent.brief_of(context)
+    brief = agent.read_brief(context)
     change, pictures = brief.change, ("the screenshots",) if brief.pictures else ()
     return Review(
         subject=operation.subject,
         reviewer=agent.agent_of(operation),
-        verdict=verdicts.verdict_of(report),
+        verdict=verdicts.derive_verdict(report),
         summary=report.summary and sanitize(report.summary),
-        findings=verdicts.findings_of(report, partial(lines_in, context.repository, (launch.commit, launch.base))),
-        prompt=review_instructions(),
+        findings=verdicts.extract_findings(
+            report, partial(count_lines, context.repository, (launch.commit, launch.base))
+        ),
+        prompt=digest_review_prompt(),
         base=launch.base,
         commit=launch.commit,
         unseen=(*change.left_out, *pictures) if change and is_blind else (),
@@ -92,8 +95,11 @@ def _refuse_builders_family(context: Context, operation: Operation, model: str |
     return None
 
 
-def lines_in(repository: Repository, commits: Sequence[Sha], path: str) -> int | None:
-    """In the first of these commits that has it: a finding may be about a file that the change deletes."""
+def count_lines(repository: Repository, commits: Sequence[Sha], path: str) -> int | None:
+    """Count a file's lines in the first of these commits that has it, or return None if none does.
+
+    A finding may be about a file that the change deletes.
+    """
     for commit in commits if path.isprintable() and not path.startswith(("/", "..")) else ():
         if (size := repository.objects.sizes(commit, [path]).get(path, 0)) > LARGE_FILE:
             return size  # It is not read, and has no more lines than that.

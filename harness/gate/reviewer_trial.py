@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.agents.adapters.protocol import Failure
-from harness.agents.adapters.registry import program_of
+from harness.agents.adapters.registry import find_program
 from harness.agents.attempts import agent
-from harness.agents.attempts.briefs import DIFF_BUDGET, assignment, bare_brief, change_of
-from harness.agents.attempts.package import review_instructions
-from harness.agents.attempts.results import answer_in
+from harness.agents.attempts.briefs import DIFF_BUDGET, describe_change, make_assignment, make_bare_brief
+from harness.agents.attempts.package import digest_review_prompt
+from harness.agents.attempts.results import parse_answer
 from harness.agents.attempts.standalone import run_standalone_attempt
 from harness.model.base.errors import Refused
 from harness.model.base.ids import Sha, TaskId
@@ -26,7 +26,7 @@ from harness.model.base.text import slug
 from harness.model.config.plan import TaskSpec
 from harness.model.config.policy import Policy
 from harness.model.gate import measures, verdicts
-from harness.model.gate.defects import defects_in
+from harness.model.gate.defects import list_defects
 from harness.model.gate.measures import Answer, Case, Defect, Measure, Overlap
 from harness.model.records.brief import Brief
 from harness.model.records.events import ReviewersMeasured
@@ -37,14 +37,14 @@ from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, around
+from harness.project.workspace.workspace import Workspace, open_workspace
 from harness.system.git import history, large_files
 from harness.system.git.command import Git
-from harness.system.git.history import by_file
+from harness.system.git.history import split_diff
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.launch import Control, Stopped
-from harness.tasks.outages import require_known
+from harness.tasks.outages import require_agent
 
 _RECENT = 500
 
@@ -56,10 +56,13 @@ class Staged:
     original: history.Commit
 
 
-def draw(repository: Repository, tip: Sha, number: int, seed: int) -> list[Case]:
-    """Half are seeded. Clean ones come from the same changes, so only the defect tells the two apart."""
+def draw_cases(repository: Repository, tip: Sha, number: int, seed: int) -> list[Case]:
+    """Draw cases from recent commits, half of them seeded with a defect.
+
+    Clean ones come from the same changes, so only the defect tells the two apart.
+    """
     chance = random.Random(seed)
-    pool = dict(_changes(repository, tip, number, chance))
+    pool = dict(_find_seedable_commits(repository, tip, number, chance))
     clean = chance.sample(sorted(pool), min(number // 2, len(pool)))
     for cases in pool.values():
         chance.shuffle(cases)
@@ -69,14 +72,19 @@ def draw(repository: Repository, tip: Sha, number: int, seed: int) -> list[Case]
     return drawn
 
 
-def _changes(repository: Repository, tip: Sha, wanted: int, chance: random.Random) -> Iterator[tuple[Sha, list[Case]]]:
-    """Newest first, and the lane's before anyone else's. Each with one defect for every line that can take one."""
+def _find_seedable_commits(
+    repository: Repository, tip: Sha, wanted: int, chance: random.Random
+) -> Iterator[tuple[Sha, list[Case]]]:
+    """Yield commits, each with one case for every line that can take a defect.
+
+    The lane's come before anyone else's, and newer before older.
+    """
     commits = history.log(repository, "--no-merges", f"--max-count={_RECENT}", tip)[::-1]
     for commit in sorted(commits, key=lambda commit: not commit.tasks):
         diff = repository.diff(commit.parent, commit.sha, "--patch") if commit.parent else b""
         if len(diff) > DIFF_BUDGET or diff.decode(errors="replace").encode() != diff:
             continue
-        found = [defect for path, patch in by_file(diff).items() for defect in defects_in(path, patch)]
+        found = [defect for path, patch in split_diff(diff).items() for defect in list_defects(path, patch)]
         chance.shuffle(found)
         if by_line := {(defect.path, defect.line): Case(commit=commit.sha, defect=defect) for defect in found}:
             yield commit.sha, list(by_line.values())
@@ -84,19 +92,23 @@ def _changes(repository: Repository, tip: Sha, wanted: int, chance: random.Rando
                 return
 
 
-def scratch_copy(repository: Repository, folder: Path) -> Repository:
-    """It has no refs, so a reviewer cannot look up how the change really went."""
+def make_scratch_copy(repository: Repository, folder: Path) -> Repository:
+    """Create a bare repository that borrows this one's objects.
+
+    It has no refs, so a reviewer cannot look up how the change really went.
+    """
     folder.mkdir(parents=True)
     git = Git(folder)
     git.run("init", "--quiet", "--bare", f"--object-format={repository.git.text('rev-parse', '--show-object-format')}")
-    git.run("config", "lfs.storage", str(large_files.place_of(repository, "0" * 64).parents[3]))
+    git.run("config", "lfs.storage", str(large_files.get_object_path(repository, "0" * 64).parents[3]))
     (folder / "objects/info/alternates").write_text(f"{repository.common_dir / 'objects'}\n")
     if (shallow := repository.common_dir / "shallow").exists():
         (folder / "shallow").write_bytes(shallow.read_bytes())
     return Repository(folder, git)
 
 
-def stage(scratch: Repository, case: Case) -> Staged:
+def stage_case(scratch: Repository, case: Case) -> Staged:
+    """Commit a case's change in the scratch repository, with its defect if it has one."""
     [original] = history.log(scratch, "--no-walk", case.commit)
     assert original.parent
     tree = original.tree
@@ -125,15 +137,16 @@ class ReviewerTrial:
     """Why cases went unanswered."""
 
 
-def fresh_cases(project: Project, number: int, seed: int | None) -> list[Case]:
+def draw_fresh_cases(project: Project, number: int, seed: int | None) -> list[Case]:
     tip = project.tip()
-    if not (cases := draw(project.repository, tip, number, int(tip[:8], 16) if seed is None else seed)):
+    if not (cases := draw_cases(project.repository, tip, number, int(tip[:8], 16) if seed is None else seed)):
         message = f"no recent commit on {project.target} adds a line of code that a defect could be put in."
         raise Refused("trial.no-changes", message, "try again once some code has landed")
     return cases
 
 
-def archived_cases(project: Project) -> list[Case]:
+def read_archived_cases(project: Project) -> list[Case]:
+    """Return the cases of earlier trials whose commits still exist."""
     with project.ledger.read() as reader:
         trials = reader.events_of(ReviewersMeasured)
     cases = dict.fromkeys(case for trial in trials for case in trial.cases)
@@ -142,18 +155,19 @@ def archived_cases(project: Project) -> list[Case]:
     return kept
 
 
-def measure(
+def measure_reviewers(
     project: Project, names: Sequence[str], cases: Sequence[Case], control: Control, on_each: Callable[[int, int], None]
 ) -> ReviewerTrial:
+    """Have each reviewer judge every case, then record and return their scores."""
     require_owner("measure reviewers")
     context = Context(project, project.base(), f"trial-{os.getpid()}", control)
-    judges = [_Judge(context, name) for name in _reviewers(context.policy, names)]
+    judges = [_Judge(context, name) for name in _choose_reviewers(context.policy, names)]
     try:
-        scratch = scratch_copy(project.repository, context.new_scratch() / "git")
+        scratch = make_scratch_copy(project.repository, context.new_scratch() / "git")
         for done, case in enumerate(cases):
             on_each(done, len(cases))
-            staged = stage(scratch, case)
-            brief = _brief(context, scratch, staged)
+            staged = stage_case(scratch, case)
+            brief = _make_brief(context, scratch, staged)
             for judge in judges:
                 judge.ask(case, brief, scratch, staged)
     finally:
@@ -166,7 +180,8 @@ def measure(
         answers = {judge.name: tuple(judge.answers) for judge in judges}
         tx.append(ReviewersMeasured(cases=tuple(cases), answers=answers, measures=usable, problems=tuple(problems)))
     pairs = [
-        measures.overlap((a.name, b.name), cases, a.answers, b.answers) for a, b in itertools.combinations(judges, 2)
+        measures.compute_overlap((a.name, b.name), cases, a.answers, b.answers)
+        for a, b in itertools.combinations(judges, 2)
     ]
     seeded, changes = sum(case.defect is not None for case in cases), len({case.commit for case in cases})
     return ReviewerTrial(seeded, len(cases) - seeded, changes, found, before, pairs, problems)
@@ -180,7 +195,7 @@ class _Judge:
         self._in_a_row = 0
 
     def ask(self, case: Case, brief: Brief, scratch: Repository, staged: Staged) -> None:
-        """One that keeps giving no verdict is not paid to go on."""
+        """Record the reviewer's answer to one case. One that keeps giving no verdict is no longer paid to try."""
         report = None
         try:
             if self._in_a_row <= self.context.policy.limits.retries:
@@ -188,21 +203,21 @@ class _Judge:
             self._in_a_row = 0 if report else self._in_a_row + 1
         except SetupFailed as failed:
             self.problems.append(f"on commit {case.commit[:10]}, {failed}")
-        located = bool(report and case.defect and _locates(report, case.defect))
-        self.answers.append(Answer(verdict=verdicts.verdict_of(report) if report else None, located=located))
+        located = bool(report and case.defect and _has_located(report, case.defect))
+        self.answers.append(Answer(verdict=verdicts.derive_verdict(report) if report else None, located=located))
 
     def measure(self, cases: Sequence[Case]) -> Measure:
         identity = self.context.policy.agents[self.name].identity
-        return measures.measure(
-            self.name, self.model, review_instructions(), identity, time.time(), cases, self.answers
+        return measures.score_reviewer(
+            self.name, self.model, digest_review_prompt(), identity, time.time(), cases, self.answers
         )
 
     def _report(self, brief: Brief, scratch: Repository, staged: Staged) -> ReviewReport | None:
         @contextmanager
         def room(context: Context, operation: Operation) -> Iterator[Workspace]:
             worktree = Worktree(scratch, scratch.common_dir.with_name("review-1"))
-            with around(context, worktree, agent.containment_of(context, operation)) as workspace:
-                agent.furnish(workspace, operation, staged.commit)
+            with open_workspace(context, worktree, agent.choose_containment(context, operation)) as workspace:
+                agent.prepare_workspace(workspace, operation, staged.commit)
                 yield workspace
 
         try:
@@ -213,14 +228,14 @@ class _Judge:
         if self.context.control.stop.is_set():
             raise Stopped
         self.model = reading.usage.model or self.model
-        if isinstance(report := answer_in(reading, ReviewReport), Failure):
+        if isinstance(report := parse_answer(reading, ReviewReport), Failure):
             self.problems.append(f"{self.name}: {report.detail}")
             return None
         return report
 
 
-def _locates(report: ReviewReport, defect: Defect) -> bool:
-    """An agent's tools may give it absolute paths."""
+def _has_located(report: ReviewReport, defect: Defect) -> bool:
+    """Return whether a serious finding points at or near the defect. Its path may be absolute."""
     serious = (
         each
         for each in report.findings or ()
@@ -229,21 +244,25 @@ def _locates(report: ReviewReport, defect: Defect) -> bool:
     return any(each.line is not None and abs(each.line - defect.line) <= _NEARBY for each in serious)
 
 
-def _reviewers(policy: Policy, names: Sequence[str]) -> list[str]:
+def _choose_reviewers(policy: Policy, names: Sequence[str]) -> list[str]:
     for name in names:
-        require_known(policy, name)
-    if not (found := [name for name in dict.fromkeys(names or policy.roles.review) if program_of(policy.agents[name])]):
+        require_agent(policy, name)
+    if not (
+        found := [name for name in dict.fromkeys(names or policy.roles.review) if find_program(policy.agents[name])]
+    ):
         raise Refused("trial.no-reviewer", "no such reviewer is installed.", "harness doctor")
     return found
 
 
-def _brief(context: Context, scratch: Repository, staged: Staged) -> Brief:
-    """The assignments that it was built from or, for a commit from elsewhere, its message."""
+def _make_brief(context: Context, scratch: Repository, staged: Staged) -> Brief:
+    """Return a case's brief, from the tasks that built the commit or, if there are none, from its message."""
     commit = staged.original
     with context.project.ledger.read() as reader:
         tasks = [task for task in map(reader.find_task, commit.tasks) if task and task.landed]
     if not tasks:
         body, title = scratch.git.text("log", "-1", "--format=%b", commit.sha), commit.subject or "A change"
         tasks = [Task(spec=TaskSpec(id=TaskId(slug(title)), title=title, brief=body), position=0)]
-    change = change_of(context, staged.base, staged.commit, within=scratch)
-    return bare_brief(context, "review").but(base=staged.base, tasks=tuple(map(assignment, tasks)), change=change)
+    change = describe_change(context, staged.base, staged.commit, within=scratch)
+    return make_bare_brief(context, "review").but(
+        base=staged.base, tasks=tuple(map(make_assignment, tasks)), change=change
+    )

@@ -1,1 +1,1 @@
-"""The only code that moves the target."""
+"""Tests queued changesets on the base and lands them. No other code moves the target."""

@@ -10,12 +10,12 @@ from harness.model.tasks.states import IN_GATE
 from harness.project.workspace.context import Context
 from harness.system.git import history
 from harness.system.git.history import Commit
-from harness.system.git.merge import Merger, merger
+from harness.system.git.merge import Merger, open_merger
 from harness.tasks.writes import write
 
 
 def record_hand_merges(context: Context) -> bool:
-    """Record each previewed task that the target holds as landed, with no receipt. Returns whether there were any."""
+    """Record each previewed task that the target holds as landed, with no receipt. Return whether there were any."""
     project, base = context.project, context.base
     with project.ledger.read() as reader:
         preview = reader.preview()
@@ -42,8 +42,8 @@ def _find_landings(context: Context, preview: Preview) -> dict[Commit, list[Task
     added = history.log(repository, since)
     theirs = [commit for commit in added if not commit.receipts]
     found: dict[Commit, list[TaskId]] = defaultdict(list)
-    with merger(repository, context.project.worktrees, context.base.commit) as merge:
-        finder = _Finder(context, merge, [*theirs, *added[-1:]])
+    with open_merger(repository, context.project.worktrees, context.base.commit) as merge:
+        finder = _CommitFinder(context, merge, [*theirs, *added[-1:]])
         squash = None
         for commit in reversed(shown):  # A squash holds all that is beneath the last task in it.
             own = commit if commit in theirs else finder.find_holder(commit.parent, commit.sha)
@@ -53,7 +53,7 @@ def _find_landings(context: Context, preview: Preview) -> dict[Commit, list[Task
     return dict(reversed(found.items()))
 
 
-class _Finder:
+class _CommitFinder:
     def __init__(self, context: Context, merge: Merger, commits: Sequence[Commit]) -> None:
         self._repository, self._merge, self._tip = context.repository, merge, context.base.commit
         self._paths = {each: set(self._repository.changed(each.parent, each.sha)) for each in commits if each.parent}

@@ -10,7 +10,7 @@ from harness.model.base.ids import TaskId
 from harness.model.base.text import count
 from harness.model.config.policy import Base
 from harness.model.records import events as ev
-from harness.model.records.availability import cool_down
+from harness.model.records.availability import compute_retry_time
 from harness.model.records.work import Operation
 from harness.model.scheduling.steps import Snapshot
 from harness.model.tasks.states import State
@@ -20,16 +20,17 @@ from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.system.git.repository import Repository
 from harness.system.git.target import CheckoutState, Obstacle
-from harness.tasks.operations import still_queued
+from harness.tasks.operations import is_still_queued
 from harness.tasks.rework import park
 from harness.tasks.writes import write
 
 
 def wait_for_remote(context: Context, changesets: Sequence[Changeset], why: str) -> None:
+    """Delay changesets because the remote is out of reach, or hold them after too many outages."""
     with write(context.project) as tx:
-        tasks = tuple(task for changeset in changesets if still_queued(tx, changeset) for task in changeset.ids)
+        tasks = tuple(task for changeset in changesets if is_still_queued(tx, changeset) for task in changeset.ids)
         outages = max((tx.task(task).outages for task in tasks), default=0)
-        if until := cool_down(outages, context.policy.limits, tx.now, None):
+        if until := compute_retry_time(outages, context.policy.limits, tx.now, None):
             tx.append(ev.LandingDelayed(tasks=tasks, why=why, until=until))
         else:
             reason = f"after {count(outages + 1, 'attempt')}, {why}"
@@ -38,9 +39,10 @@ def wait_for_remote(context: Context, changesets: Sequence[Changeset], why: str)
             )
 
 
-def overtaken(context: Context, changesets: Sequence[Changeset]) -> None:
+def record_overtaken(context: Context, changesets: Sequence[Changeset]) -> None:
+    """Record that the target moved while changesets were being tested. Park any that has run out of retests."""
     with write(context.project) as tx:
-        for changeset in (each for each in changesets if still_queued(tx, each)):
+        for changeset in (each for each in changesets if is_still_queued(tx, each)):
             if (retests := tx.task(changeset.ids[0]).retests) < context.policy.limits.retests:
                 tx.append(ev.LandingOvertaken(tasks=changeset.ids))
             else:
@@ -49,7 +51,7 @@ def overtaken(context: Context, changesets: Sequence[Changeset]) -> None:
 
 
 def count_rechecks(project: Project, operation: Operation) -> None:
-    """Bound the checks and trains that come to nothing because the target keeps moving. Call it when one has ended.
+    """Count an ended check or train that was wasted because the target moved, and park its tasks at the limit.
 
     Harness's own landings do not count, since the board runs out of them.
     """
@@ -75,7 +77,7 @@ def count_rechecks(project: Project, operation: Operation) -> None:
 
 
 def _recount(operation: Operation, changeset: Changeset, base: Base, *, has_moved: bool) -> int:
-    """Add one if the changeset is to be tested again, and start afresh if it has come to rest."""
+    """Return the new count of rechecks: one more if the changeset must be tested again, or 0 if it has settled."""
     so_far, is_train = changeset.tasks[0].rechecks, operation.kind == "train"
     if changeset.is_in(State.CHECKING):
         if is_train or has_moved:
@@ -87,12 +89,14 @@ def _recount(operation: Operation, changeset: Changeset, base: Base, *, has_move
     return so_far + bool(has_moved and checked and checked.policy != base.policy_digest)
 
 
-def hold_for(obstacle: Obstacle, changed: Sequence[str]) -> Hold:
+def make_checkout_hold(obstacle: Obstacle, changed: Sequence[str]) -> Hold:
+    """Return the hold for a changeset that something in the owner's checkout keeps from landing."""
     reason = f"{obstacle.reason}; {obstacle.remedy}"
     return Hold(until="checkout", seen=obstacle.reason, reason=reason, next=RUN, paths=tuple(changed))
 
 
-def lifted(repository: Repository, snapshot: Snapshot, tasks: Iterable[Task]) -> tuple[TaskId, ...]:
+def find_lifted_holds(repository: Repository, snapshot: Snapshot, tasks: Iterable[Task]) -> tuple[TaskId, ...]:
+    """Return the held tasks for which the cause of the hold has changed."""
     base = snapshot.base
     surroundings = cache(lambda: CheckoutState(repository, base.target))
 

@@ -7,81 +7,91 @@ import bisect
 from collections.abc import Sequence
 
 from harness.gate import checks
-from harness.gate.blame import blame, fault_of_work, run_on
+from harness.gate.blame import assign_blame, blame_work, check_merged_onto
 from harness.gate.checks import Failed
 from harness.gate.compose import Composed, compose
 from harness.lane import destinations, holds
-from harness.lane.destinations import finish_landings, land, offer, undo_interrupted_landing
+from harness.lane.destinations import finish_landings, land_train, offer_pull_request, undo_interrupted_landing
 from harness.lane.hand_merges import record_hand_merges
-from harness.lane.holds import hold_for
+from harness.lane.holds import make_checkout_hold
 from harness.model.base.ids import POLICY_FILE, Sha
 from harness.model.base.text import count, listing
-from harness.model.gate.risks import risky_paths
+from harness.model.gate.risks import find_path_risks
 from harness.model.records import events as ev
 from harness.model.records.check_requests import RequiredCheck, Tree
 from harness.model.records.work import CheckRun, Operation
 from harness.model.scheduling.steps import LookAhead, RunTrain
 from harness.model.tasks.task import Changeset, Hold, Rework
 from harness.project.workspace.context import Context
-from harness.system.git.merge import merger
+from harness.system.git.merge import open_merger
 from harness.system.git.remote import Unreachable
 from harness.system.git.target import CheckoutState
 from harness.tasks import operations
-from harness.tasks.rework import set_back
+from harness.tasks.rework import record_setback
 from harness.tasks.writes import write
 
-_DID = {"target": "landed", "preview": "previewed", "pull-request": "offered"}
+_RESULT_VERBS = {"target": "landed", "preview": "previewed", "pull-request": "offered"}
 
 
 def run_train(context: Context, operation: Operation, step: RunTrain) -> None:
-    """Whatever it neither takes nor sends back stays queued for the next train."""
+    """Test and deliver one train. A changeset that it neither delivers nor sends back stays queued for the next."""
     try:
         context.project.obtain(*(commit for changeset in step.changesets for commit in changeset.commits))
         result = _Train(context, step).run()
     except Unreachable as unreachable:
         holds.wait_for_remote(context, step.changesets, result := unreachable.message.removesuffix("."))
     with write(context.project) as tx:
-        operations.end(tx, operation, result)
+        operations.end_operation(tx, operation, result)
 
 
-def run_checks(
+def check_train(
     context: Context, train: Sequence[Composed], known: CheckRun | None = None
 ) -> tuple[CheckRun, ...] | checks.Failed:
+    """Run the lane's checks on the tip of a train, and return their runs or the first failure."""
     changed = [path for composed in train for path in composed.changed]
     changesets = [composed.changeset for composed in train]
     tasks = tuple(task for changeset in changesets for task in changeset.ids)
     tree = Tree(commit=train[-1].commit, label=f"a train of {len(train)}", tasks=tasks)
-    return checks.run_all(context, tree, checks.owed(context, "lane", tree, changed, changesets), known)
+    return checks.run_all(context, tree, checks.list_required(context, "lane", tree, changed, changesets), known)
 
 
 class _Train:
+    """One train on its way through the lane."""
+
     def __init__(self, context: Context, step: RunTrain) -> None:
         self.context, self.step = context, step
         self.lands = step.to != "preview"
         self.promotes = self.lands and context.policy.landing.has_preview
 
     def run(self) -> str:
+        """Merge, test and deliver the train, blame its first failure, and return the operation's result."""
         undo_interrupted_landing(self.context.project)  # The disk may have had no room for that before.
         if self.lands and self.context.base.remote and not self._catch_up(self.context.base.remote):
             return "what it was decided on has changed at the remote"
         if not self.step.under and record_hand_merges(self.context):
             return "some of the preview had been merged by hand"
         train = self._assemble(self.step.changesets)
-        passing, runs, failed = self._search(train)
-        if failed and not (passing or failed.run.blameless) and (result := self._go_without_the_first(train, failed)):
+        passing, runs, failed = self._find_passing_prefix(train)
+        if failed and not (passing or failed.run.blameless) and (result := self._retest_without_first(train, failed)):
             return result
         if not (tip := self._deliver(train[:passing], runs)):
             return "did not land"
         if failed and self.promotes:
             self._refuse_promotion(train[passing].changeset, f"{failed.run.name}: {failed.run.detail}")
-        elif failed and (fault := blame(self.context, tip, train[passing].changeset, failed)):
+        elif failed and (fault := assign_blame(self.context, tip, train[passing].changeset, failed)):
             self._set_back(train[passing].changeset, fault)
-            if isinstance(fault, Hold) and checks.is_policys(self.context, failed.owed):
-                self._hold_until_one_mends(train[passing + 1 :], tip, failed.owed, fault)
-        return f"{_DID[self.step.to]} {passing} of {count(len(train), 'changeset')}"
+            if isinstance(fault, Hold) and checks.is_from_policy(self.context, failed.owed):
+                self._hold_on_broken_base(train[passing + 1 :], tip, failed.owed, fault)
+        return f"{_RESULT_VERBS[self.step.to]} {passing} of {count(len(train), 'changeset')}"
 
-    def _go_without_the_first(self, train: list[Composed], failed: checks.Failed) -> str | None:
-        """If the rest pass, that clears the base, and a second failure on top of them rules out chance."""
+    def _retest_without_first(self, train: list[Composed], failed: checks.Failed) -> str | None:
+        """Retest the train without its first changeset, which failed a check.
+
+        If the others pass that check, the base is not at fault: deliver them, then rerun the check with the first
+        changeset on top. A second failure sends it back for rework.
+
+        Return the operation's result, or None if the caller must assign blame.
+        """
         context, culprit = self.context, train[0].changeset
         if self.promotes or not self.lands or not (rest := self._assemble([each.changeset for each in train[1:]])):
             return None
@@ -89,20 +99,27 @@ class _Train:
             return None
         if not (tip := self._deliver(rest, runs)):
             return "did not land"
-        if isinstance(again := run_on(context, tip, culprit, failed.owed), checks.Failed):
-            fault = fault_of_work(context, context.base.commit, culprit, again, seen_twice=True)
+        if isinstance(again := check_merged_onto(context, tip, culprit, failed.owed), checks.Failed):
+            fault = blame_work(context, context.base.commit, culprit, again, seen_twice=True)
             assert fault
             self._set_back(culprit, fault)
         return f"landed {len(rest)} of {count(len(train), 'changeset')}"
 
-    def _hold_until_one_mends(self, rest: list[Composed], base: Sha, check: RequiredCheck, hold: Hold) -> None:
-        """On a broken base each is tried once, by itself. A search for each in turn would cost several times that."""
+    def _hold_on_broken_base(self, rest: list[Composed], base: Sha, check: RequiredCheck, hold: Hold) -> None:
+        """Hold each remaining changeset that also fails on a broken base, up to the first that does not.
+
+        Each is tried once, by itself. A search for each in turn would cost several times that.
+        """
         for composed in rest:
-            if not isinstance(run_on(self.context, base, composed.changeset, check), checks.Failed):
+            if not isinstance(check_merged_onto(self.context, base, composed.changeset, check), checks.Failed):
                 return
             self._set_back(composed.changeset, hold)
 
     def _catch_up(self, remote: str) -> bool:
+        """Fetch and adopt the remote's base.
+
+        Return False if the policy changed or an earlier landing had to be settled.
+        """
         project = self.context.project
         self.context.control.say(f"fetching from {remote}")
         project.fetch(remote)
@@ -112,23 +129,24 @@ class _Train:
         return True
 
     def _assemble(self, changesets: Sequence[Changeset]) -> list[Composed]:
+        """Merge changesets onto the base in order, leaving out those that cannot go in this train."""
         context, base = self.context, self.context.base
         context.control.say("merging the train")
         train: list[Composed] = []
         surroundings = CheckoutState(context.repository, base.target) if self.lands and not base.remote else None
-        with merger(context.repository, context.project.worktrees, base.commit) as merge:
+        with open_merger(context.repository, context.project.worktrees, base.commit) as merge:
             for changeset in changesets:
-                if missing := self._lacks(changeset, train):
+                if missing := self._find_missing_prerequisites(changeset, train):
                     if not train:
                         self._refuse_promotion(changeset, f"it comes after {listing(missing)}")
                     continue
                 composed = compose(context, merge, train[-1].commit if train else base.commit, changeset)
-                if isinstance(composed, Rework) or self._strays(composed):
+                if isinstance(composed, Rework) or self._has_strayed(composed):
                     if train:  # Behind others it only waits: what it clashes with may yet fail to land.
                         continue
                     self._return_to_gate(changeset, composed)
                 elif obstacle := surroundings and surroundings.obstacle(composed.changed):
-                    self._set_back(changeset, hold_for(obstacle, composed.changed))
+                    self._set_back(changeset, make_checkout_hold(obstacle, composed.changed))
                 else:
                     train.append(composed)
                     if self.lands and POLICY_FILE in composed.changed:
@@ -137,21 +155,27 @@ class _Train:
             context.repository.protect(train[-1].commit, "checked", base.commit)
         return train
 
-    def _strays(self, composed: Composed) -> bool:
-        """Whether a rename on the target has carried it to a place that needs the owner, who has not been asked."""
+    def _has_strayed(self, composed: Composed) -> bool:
+        """Return whether a rename on the target has carried the change to a path that needs the owner's approval.
+
+        Paths that the gate has already seen do not count.
+        """
         checked = composed.changeset.checked
         assert checked
-        risks = risky_paths(self.context.policy.review.risk, composed.changed)
+        risks = find_path_risks(self.context.policy.review.risk, composed.changed)
         return not (set(composed.protected) <= set(checked.protected) and risks.keys() <= checked.risks.keys())
 
-    def _lacks(self, changeset: Changeset, train: list[Composed]) -> list[str]:
-        """Its prerequisites that would not be beneath it. Only a preview lets it queue before they have landed."""
+    def _find_missing_prerequisites(self, changeset: Changeset, train: list[Composed]) -> list[str]:
+        """Return the changeset's prerequisites that would not be beneath it.
+
+        Only a preview lets a changeset queue before they have landed.
+        """
         beneath = {*self.step.under, *(task for composed in train for task in composed.changeset.ids)}
         with self.context.project.ledger.read() as reader:
             return [task.id for task in reader.prerequisites(changeset) if not task.landed and task.id not in beneath]
 
-    def _search(self, train: list[Composed]) -> tuple[int, tuple[CheckRun, ...], checks.Failed | None]:
-        """The length of the longest prefix that passes, what it passed, and how the next one failed."""
+    def _find_passing_prefix(self, train: list[Composed]) -> tuple[int, tuple[CheckRun, ...], checks.Failed | None]:
+        """Return the length of the longest prefix that passes, its runs, and how the next changeset failed."""
         results: dict[int, tuple[CheckRun, ...] | checks.Failed] = {}
 
         def fails(length: int) -> bool:
@@ -165,37 +189,46 @@ class _Train:
         return passing, runs if isinstance(runs, tuple) else (), failed if isinstance(failed, checks.Failed) else None
 
     def _test(self, train: list[Composed]) -> tuple[CheckRun, ...] | checks.Failed:
-        return run_checks(self.context, train, self.step.failed)
+        return check_train(self.context, train, self.step.failed)
 
     def _deliver(self, train: list[Composed], runs: tuple[CheckRun, ...]) -> Sha | None:
-        """The commit that the rest now stand on, or None if what this was tested on has changed."""
+        """Land, offer or preview a train that passed.
+
+        Return the commit that the rest now stand on, or None if what the train was tested on has changed.
+        """
         context = self.context
         if not self.lands:
-            return destinations.record(context, train, self.step.under)
+            return destinations.record_preview(context, train, self.step.under)
         if train and self.step.to == "pull-request":
-            return offer(context, train[0], runs)
-        tip = land(context, train, runs) if train else context.base.commit
+            return offer_pull_request(context, train[0], runs)
+        tip = land_train(context, train, runs) if train else context.base.commit
         if not tip and context.project.tip() != context.base.commit:
-            holds.overtaken(context, [composed.changeset for composed in train])
+            holds.record_overtaken(context, [composed.changeset for composed in train])
         return tip
 
     def _return_to_gate(self, changeset: Changeset, composed: Composed | Rework) -> None:
-        """The gate finds the same conflict or stray path on this base, and knows whom to tell."""
+        """Void a changeset's checks, or refuse its promotion, because it no longer merges as it did.
+
+        The gate finds the same conflict or stray path on this base, and knows whom to tell.
+        """
         why = f"it no longer merges as it did onto {self.context.base.target}"
         if self.promotes:
             findings = [*composed.findings.values()] if isinstance(composed, Rework) else []
             self._refuse_promotion(changeset, findings[0][0].text if findings else why)
         else:
-            self._record(changeset, ev.ChecksVoided(tasks=changeset.ids, why=why))
+            self._record_if_queued(changeset, ev.ChecksVoided(tasks=changeset.ids, why=why))
 
     def _refuse_promotion(self, changeset: Changeset, why: str) -> None:
-        """No builder is blamed: it may only need what is beneath it in the preview, which is tested by itself."""
-        if self.promotes:
-            self._record(changeset, ev.PromotionRefused(tasks=changeset.ids, why=why))
+        """Record why a changeset cannot be promoted, if this train is a promotion.
 
-    def _record(self, changeset: Changeset, event: ev.Event) -> None:
+        No builder is blamed: the changeset may only need what is beneath it in the preview, which is tested by itself.
+        """
+        if self.promotes:
+            self._record_if_queued(changeset, ev.PromotionRefused(tasks=changeset.ids, why=why))
+
+    def _record_if_queued(self, changeset: Changeset, event: ev.Event) -> None:
         with write(self.context.project) as tx:
-            if operations.still_queued(tx, changeset):
+            if operations.is_still_queued(tx, changeset):
                 tx.append(event)
 
     def _set_back(self, changeset: Changeset, cause: Rework | Hold) -> None:
@@ -203,26 +236,29 @@ class _Train:
             self._refuse_promotion(changeset, cause.reason)
             return
         with write(self.context.project) as tx:
-            if operations.still_queued(tx, changeset):
-                set_back(tx, changeset.ids, cause, self.context.policy)
+            if operations.is_still_queued(tx, changeset):
+                record_setback(tx, changeset.ids, cause, self.context.policy)
 
 
 def look_ahead(context: Context, operation: Operation, step: LookAhead) -> None:
+    """Test the next train on top of the one in flight, and record only its checks."""
     context.project.obtain(*(commit for each in (*step.behind, *step.changesets) for commit in each.commits))
-    train = [composed for composed in _merged(context, step) if composed.changeset in step.changesets]
-    outcome = run_checks(context, train) if train else ()
+    train = [composed for composed in _merge_both_trains(context, step) if composed.changeset in step.changesets]
+    outcome = check_train(context, train) if train else ()
     with write(context.project) as tx:
         if isinstance(outcome, Failed):
-            operations.end(tx, operation, "did not pass", outcome.run)
+            operations.end_operation(tx, operation, "did not pass", outcome.run)
         else:
-            operations.end(tx, operation, f"tested {len(train)} of {count(len(step.changesets), 'changeset')}")
+            operations.end_operation(
+                tx, operation, f"tested {len(train)} of {count(len(step.changesets), 'changeset')}"
+            )
 
 
-def _merged(context: Context, step: LookAhead) -> list[Composed]:
-    """As the two trains would: what does not merge is passed over, and a new policy ends a train."""
+def _merge_both_trains(context: Context, step: LookAhead) -> list[Composed]:
+    """Merge both trains as the lane would: skip what does not merge, and stop after a new policy."""
     context.control.say("merging the next train")
     line: list[Composed] = []
-    with merger(context.repository, context.project.worktrees, context.base.commit) as merge:
+    with open_merger(context.repository, context.project.worktrees, context.base.commit) as merge:
         for changeset in (*step.behind, *step.changesets):
             composed = compose(context, merge, line[-1].commit if line else context.base.commit, changeset)
             if isinstance(composed, Composed):

@@ -12,6 +12,8 @@ _FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 
 @dataclass(frozen=True)
 class Address:
+    """Where a ledger on PostgreSQL is, and the passwords in that address."""
+
     url: str = field(repr=False)
     """For libpq."""
     project: str | None
@@ -19,12 +21,15 @@ class Address:
     secrets: tuple[str, ...] = field(repr=False)
 
     def without_secrets(self, text: str) -> str:
+        """Return the text with the address's passwords taken out."""
         for secret in self.secrets:
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "…", text)
         return text
 
 
 def read_address(text: str) -> Address:
+    """Parse a PostgreSQL URL, or raise an error that does not quote it."""
+
     def bad(why: str, hint: str = f"write it as {_FORM}") -> BadInput:
         return BadInput("ledger.bad-url", f"{VARIABLE} {why}.", hint)
 

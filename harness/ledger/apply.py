@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from harness.ledger.database import Sql
 from harness.ledger.memory_reader import MemoryReader
 from harness.ledger.reader import Reader
-from harness.ledger.rows import doc_of
+from harness.ledger.rows import write_doc
 from harness.model.design.studies import Design
 from harness.model.memory.facts import Fact
-from harness.model.memory.handoffs import Save, place_of
+from harness.model.memory.handoffs import Save, classify_save
 from harness.model.records import events as ev
 from harness.model.records.availability import Availability
-from harness.model.records.negotiation import Acceptance, Proposal, opened
+from harness.model.records.negotiation import Acceptance, Proposal, open_negotiation
 from harness.model.records.reports import Usage
 from harness.model.records.work import Operation
 from harness.model.tasks.evolve import evolve
@@ -28,14 +28,14 @@ DERIVED = (
 def apply(sql: Sql, entry: ev.Entry) -> bool:
     """Apply one event to the tables, and return whether it changed a task."""
     event, has_changed_task = entry.event, False
-    _to_plan(sql, entry)
-    _to_contracts(sql, event)
-    _to_operations(sql, entry)
-    _to_agents(sql, entry)
-    _to_evidence(sql, entry)
-    _to_run(sql, entry)
-    _to_designs(sql, event)
-    to_memory(sql, entry)
+    _update_plan(sql, entry)
+    _update_contracts(sql, event)
+    _update_operations(sql, entry)
+    _update_agents(sql, entry)
+    _update_evidence(sql, entry)
+    _update_run(sql, entry)
+    _update_designs(sql, event)
+    _update_memory(sql, entry)
     for task_id in event.tasks:
         sql.insert("mentions", task=task_id, seq=entry.seq)
         task = Reader(sql).task(task_id)
@@ -46,13 +46,13 @@ def apply(sql: Sql, entry: ev.Entry) -> bool:
     return has_changed_task
 
 
-def _to_plan(sql: Sql, entry: ev.Entry) -> None:
+def _update_plan(sql: Sql, entry: ev.Entry) -> None:
     event = entry.event
     if isinstance(event, ev.TaskAdded):
         task = Task(spec=event.spec, position=entry.seq, since=entry.at)
         _put_task(sql, task.but(part_of=event.part_of, planned=event.part_of is not None))
-        _link(sql, "part", [(event.part_of, task.id)] if event.part_of else [])
-        _link(sql, "undoes", ((task.id, other) for other in event.undoes))
+        _insert_links(sql, "part", [(event.part_of, task.id)] if event.part_of else [])
+        _insert_links(sql, "undoes", ((task.id, other) for other in event.undoes))
     match event:
         case ev.TargetSet():
             sql.put("settings", id="target", value=event.target)
@@ -63,20 +63,20 @@ def _to_plan(sql: Sql, entry: ev.Entry) -> None:
             sql.put("settings", id="audited", value=f"{entry.seq} {event.commit}")
         case ev.TaskAdded(spec=spec) | ev.TaskEdited(spec=spec):
             sql.rows("DELETE FROM links WHERE kind IN ('after', 'covers', 'seal') AND task = :id", id=spec.id)
-            _link(sql, "after", ((spec.id, other) for other in spec.after))
-            _link(sql, "covers", ((spec.id, other) for other in spec.covers))
-            _link(sql, "seal", [(spec.id, spec.seal)] if spec.seal else [])
+            _insert_links(sql, "after", ((spec.id, other) for other in spec.after))
+            _insert_links(sql, "covers", ((spec.id, other) for other in spec.covers))
+            _insert_links(sql, "seal", [(spec.id, spec.seal)] if spec.seal else [])
         case ev.ObligationRecorded(obligation=obligation):
             sql.put("obligations", id=obligation.id, text=obligation.text, quote=obligation.quote, deferred=None)
         case ev.ObligationDeferred():
             sql.rows("UPDATE obligations SET deferred = :why WHERE id = :id", id=event.obligation, why=event.why)
 
 
-def _to_contracts(sql: Sql, event: ev.Event) -> None:
+def _update_contracts(sql: Sql, event: ev.Event) -> None:
     reader = Reader(sql)
     match event:
         case ev.ContractRecorded(contract=contract):
-            talks = opened(contract, reader.find_talks(contract.id))
+            talks = open_negotiation(contract, reader.find_negotiation(contract.id))
         case ev.ContractProposed(proposal=proposal) if proposal.task:
             contract = proposal.contract
             talks = reader.talks(contract.id).asking(event.open_questions)
@@ -84,7 +84,7 @@ def _to_contracts(sql: Sql, event: ev.Event) -> None:
             talks = talks.but(proposals=(*talks.proposals, proposal), acceptances=(own,))
         case ev.ContractAccepted():
             talks = reader.talks(event.contract).asking(event.open_questions)
-            contract, talks = talks.on_the_table, talks.but(acceptances=(*talks.acceptances, event.acceptance))
+            contract, talks = talks.latest_terms, talks.but(acceptances=(*talks.acceptances, event.acceptance))
         case ev.ContractAgreed(contract=contract):
             standing = {"settled": contract, "proposals": (Proposal(contract=contract),)}
             talks = reader.talks(contract.id).but(**standing, acceptances=event.acceptances)
@@ -94,31 +94,35 @@ def _to_contracts(sql: Sql, event: ev.Event) -> None:
             return
         case _:
             return
-    sql.put("talks", id=contract.id, doc=doc_of(talks))
-    sql.put("contracts", id=contract.id, doc=doc_of(contract))
+    sql.put("talks", id=contract.id, doc=write_doc(talks))
+    sql.put("contracts", id=contract.id, doc=write_doc(contract))
     sql.rows("DELETE FROM links WHERE kind = 'party' AND other = :id", id=contract.id)
-    _link(sql, "party", ((party, contract.id) for party in contract.parties))
+    _insert_links(sql, "party", ((party, contract.id) for party in contract.parties))
 
 
-def _to_operations(sql: Sql, entry: ev.Entry) -> None:
+def _update_operations(sql: Sql, entry: ev.Entry) -> None:
     match event := entry.event:
         case ev.OperationStarted(operation=operation):
             sql.insert(
-                "operations", id=operation.id, seq=entry.seq, running=_is_running(operation), doc=doc_of(operation)
+                "operations",
+                id=operation.id,
+                seq=entry.seq,
+                running=_encode_running(operation),
+                doc=write_doc(operation),
             )
         case ev.AttemptLaunched():
-            _update_operation(sql, Reader(sql).operation(event.operation).but(launch=event.launch))
+            _put_operation(sql, Reader(sql).operation(event.operation).but(launch=event.launch))
         case ev.OutputStored():
-            _update_operation(sql, Reader(sql).operation(event.operation).but(output=event.output))
+            _put_operation(sql, Reader(sql).operation(event.operation).but(output=event.output))
         case ev.OperationEnded():
             ended = Reader(sql).operation(event.operation).but(ended_at=entry.at, result=event.result)
             ended = ended.but(run=event.run, lapsed=event.lapsed)
-            _update_operation(sql, ended.but(usage=event.usage or ended.usage, parser=event.parser))
+            _put_operation(sql, ended.but(usage=event.usage or ended.usage, parser=event.parser))
         case ev.OutputReread():
-            _update_operation(sql, Reader(sql).operation(event.operation).but(usage=event.usage, parser=event.parser))
+            _put_operation(sql, Reader(sql).operation(event.operation).but(usage=event.usage, parser=event.parser))
 
 
-def _to_agents(sql: Sql, entry: ev.Entry) -> None:
+def _update_agents(sql: Sql, entry: ev.Entry) -> None:
     def record(name: str) -> Availability:
         return Reader(sql).availability().get(name, Availability())
 
@@ -131,29 +135,29 @@ def _to_agents(sql: Sql, entry: ev.Entry) -> None:
         case ev.OperationEnded(worked=True) if (attempt := Reader(sql).operation(event.operation)).agent:
             name = attempt.agent.name
             new = record(name).but(outages=0, last_usage=event.usage or Usage())
-            new = new.after_building(attempt.started_at, entry.at) if attempt.kind == "build" else new
+            new = new.with_build(attempt.started_at, entry.at) if attempt.kind == "build" else new
         case _:
             return
-    sql.put("agents", id=name, down=int(new.down), until=new.until, reason=new.reason, doc=doc_of(new))
+    sql.put("agents", id=name, down=int(new.down), until=new.until, reason=new.reason, doc=write_doc(new))
 
 
-def _to_evidence(sql: Sql, entry: ev.Entry) -> None:
+def _update_evidence(sql: Sql, entry: ev.Entry) -> None:
     match event := entry.event:
         case ev.CheckRan(run=run) if run.outcome == "pass":
-            sql.put("passes", id=run.key, doc=doc_of(run))
+            sql.put("passes", id=run.key, doc=write_doc(run))
         case ev.ReviewRecorded(review=review):
-            sql.insert("reviews", subject=review.subject, seq=entry.seq, doc=doc_of(review))
+            sql.insert("reviews", subject=review.subject, seq=entry.seq, doc=write_doc(review))
         case ev.DecisionWithdrawn():
             sql.rows("DELETE FROM reviews WHERE seq = :seq", seq=event.decision)
         case ev.LandingIntended() | ev.LandingAbandoned() | ev.LandingObserved():
             state = event.type.removeprefix("landing.")
-            sql.put("landings", id=event.landing.commit, seq=entry.seq, state=state, doc=doc_of(event.landing))
+            sql.put("landings", id=event.landing.commit, seq=entry.seq, state=state, doc=write_doc(event.landing))
         case ev.PullRecorded(pull=pull):
             seq = sql.value("SELECT seq FROM pulls WHERE id = :id", id=pull.branch) or entry.seq
-            sql.put("pulls", id=pull.branch, seq=seq, live=int(pull.state != "done"), doc=doc_of(pull))
+            sql.put("pulls", id=pull.branch, seq=seq, live=int(pull.state != "done"), doc=write_doc(pull))
 
 
-def _to_run(sql: Sql, entry: ev.Entry) -> None:
+def _update_run(sql: Sql, entry: ev.Entry) -> None:
     match event := entry.event:
         case ev.OperationEnded() if event.usage:
             sql.put("settings", id="spent", value=Reader(sql).spent().plus(event.charged).model_dump_json())
@@ -173,7 +177,7 @@ def _to_run(sql: Sql, entry: ev.Entry) -> None:
         case ev.ForgeSetAside():
             sql.put("settings", id="forge", value=event.rest.model_dump_json() if event.rest else "")
         case ev.PreviewSet():
-            sql.put("settings", id="preview", value=doc_of(event.preview))
+            sql.put("settings", id="preview", value=write_doc(event.preview))
         case ev.ArtifactsForgotten():
             for artifact in event.artifacts:
                 sql.put("forgotten", id=artifact, why=event.why)
@@ -182,12 +186,12 @@ def _to_run(sql: Sql, entry: ev.Entry) -> None:
         case ev.NoticeEnded():
             sql.put("notices", id=event.id, state="failed" if event.error else "delivered")
         case ev.AlertSet(alert=alert) if alert:
-            sql.put("alerts", id=event.id, since=entry.at, doc=doc_of(alert))
+            sql.put("alerts", id=event.id, since=entry.at, doc=write_doc(alert))
         case ev.AlertSet():
             sql.rows("DELETE FROM alerts WHERE id = :id", id=event.id)
 
 
-def _to_designs(sql: Sql, event: ev.Event) -> None:
+def _update_designs(sql: Sql, event: ev.Event) -> None:
     def known(id: str) -> Design:
         return Reader(sql).find_design(id) or Design(id=id)
 
@@ -205,7 +209,7 @@ def _to_designs(sql: Sql, event: ev.Event) -> None:
             design = design.but(pins=(*design.pins, pin))
         case _:
             return
-    sql.put("designs", id=design.id, doc=doc_of(design))
+    sql.put("designs", id=design.id, doc=write_doc(design))
 
 
 def _put_task(sql: Sql, task: Task) -> None:
@@ -226,30 +230,33 @@ def _put_task(sql: Sql, task: Task) -> None:
         pull_request=task.pull.url if task.pull else None,
         cost_usd=task.cost_usd,
         unpriced_attempts=task.unpriced_attempts,
-        doc=doc_of(task),
+        doc=write_doc(task),
     )
 
 
-def _update_operation(sql: Sql, operation: Operation) -> None:
+def _put_operation(sql: Sql, operation: Operation) -> None:
     sql.rows(
         "UPDATE operations SET running = :running, doc = :doc WHERE id = :id",
         id=operation.id,
-        running=_is_running(operation),
-        doc=doc_of(operation),
+        running=_encode_running(operation),
+        doc=write_doc(operation),
     )
 
 
-def _is_running(operation: Operation) -> int:
-    """2 for an errand, which is for no task, and which a controller leaves to its own command."""
+def _encode_running(operation: Operation) -> int:
+    """Return the `running` column: 0 once ended, 1 while running, and 2 while running for no task.
+
+    A controller leaves the last kind to the command that started it.
+    """
     return 0 if operation.ended_at else 1 if operation.tasks else 2
 
 
-def _link(sql: Sql, kind: str, pairs: Iterable[tuple[str, str]]) -> None:
+def _insert_links(sql: Sql, kind: str, pairs: Iterable[tuple[str, str]]) -> None:
     for task, other in sorted(set(pairs)):
         sql.insert("links", kind=kind, task=task, other=other)
 
 
-def to_memory(sql: Sql, entry: ev.Entry) -> None:
+def _update_memory(sql: Sql, entry: ev.Entry) -> None:
     match event := entry.event:
         case ev.FactRecorded():
             _put_fact(sql, event.fact)
@@ -260,16 +267,16 @@ def to_memory(sql: Sql, entry: ev.Entry) -> None:
         case ev.HandoffSaved():
             _put_save(sql, event.save, entry.seq)
         case ev.ObservationRechecked(recheck=recheck):
-            sql.insert("rechecks", observation=recheck.observation, seq=entry.seq, doc=doc_of(recheck))
+            sql.insert("rechecks", observation=recheck.observation, seq=entry.seq, doc=write_doc(recheck))
         case ev.LessonRecorded(lesson=lesson):
-            sql.put("lessons", id=lesson.id, state=lesson.state, doc=doc_of(lesson))
+            sql.put("lessons", id=lesson.id, state=lesson.state, doc=write_doc(lesson))
         case ev.LessonsMet():
             for kind, lessons in (("given", event.given), ("withheld", event.withheld)):
                 sql.insert_all("links", [{"kind": kind, "task": event.tasks[0], "other": each} for each in lessons])
         case ev.MessageRecorded(message=message):
             seq = sql.value("SELECT seq FROM messages WHERE id = :id", id=message.id) or entry.seq
             ends = {"sender": message.sender.task, "recipient": message.to}
-            sql.put("messages", id=message.id, seq=seq, **ends, doc=doc_of(message))
+            sql.put("messages", id=message.id, seq=seq, **ends, doc=write_doc(message))
 
 
 def _put_fact(sql: Sql, fact: Fact) -> None:
@@ -278,14 +285,16 @@ def _put_fact(sql: Sql, fact: Fact) -> None:
     if old := reader.find_fact(fact.id):
         forget = "DELETE FROM postings WHERE term IN (...) AND live = :live AND number = :number"
         list(sql.among(forget, old.index_keys, live=int(old.is_live), number=number))
-    sql.put("facts", id=fact.id, number=number, live=live, subject=fact.subject, stance=fact.stance, doc=doc_of(fact))
+    sql.put(
+        "facts", id=fact.id, number=number, live=live, subject=fact.subject, stance=fact.stance, doc=write_doc(fact)
+    )
     sql.insert_all("postings", [{"term": key, "live": live, "number": number} for key in fact.index_keys])
 
 
 def _put_save(sql: Sql, save: Save, seq: int) -> None:
     current = MemoryReader(sql).current(save.scope)
-    place = place_of(save, current.id if current else None)
+    place = classify_save(save, current.id if current else None)
     superseded = [parent for parent in save.parents if place == "current" or not current or parent != current.id]
     query = "UPDATE saves SET place = 'superseded' WHERE scope = :scope AND id IN (...)"
     list(sql.among(query, superseded, scope=save.scope))
-    sql.insert("saves", id=save.id, seq=seq, scope=save.scope, place=place, doc=doc_of(save))
+    sql.insert("saves", id=save.id, seq=seq, scope=save.scope, place=place, doc=write_doc(save))

@@ -1,4 +1,4 @@
-"""Prompts, raw output, logs and diffs, stored under the hash of their content."""
+"""Stores prompts, raw output, logs and diffs under the hash of their content."""
 
 import os
 import re
@@ -20,31 +20,35 @@ _LONGEST_WRITE = 600
 
 
 class Stored(NamedTuple):
+    """An artifact's size, and when it was last written."""
+
     size: int
     used_at: float
 
 
 class Store(ABC):
+    """Where artifacts' bytes are kept, by digest."""
+
     @abstractmethod
     def read(self, digest: Digest) -> bytes | None:
-        """As it is, even if damaged."""
+        """Return an artifact's bytes as they are, even if damaged, or None if it is absent."""
 
     @abstractmethod
     def write(self, digest: Digest, data: bytes) -> None:
-        """Its age counts from now, even if it was there."""
+        """Store an artifact. Its age counts from now, even if it was there already."""
 
     @abstractmethod
     def remove(self, digest: Digest) -> None: ...
 
     @abstractmethod
     def listing(self, prefix: str = "") -> Iterator[tuple[Digest, Stored]]:
-        """Yield each whose digest starts so, without holding them all in memory."""
+        """Yield each artifact whose digest has this prefix, without holding them all in memory."""
 
     def remove_unfinished(self) -> None:  # noqa: B027
         """Remove what processes that were killed in mid-write left behind."""
 
 
-class Files(Store):
+class FileStore(Store):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -81,28 +85,34 @@ class Files(Store):
 
 
 class Artifacts:
+    """A ledger's artifacts, redacted when they are stored and verified when they are read."""
+
     def __init__(self, store: Store, secrets: Secrets) -> None:
         self.store, self._secrets = store, secrets
 
     def put(self, data: bytes) -> Digest:
+        """Redact and store the data, and return its digest."""
         return self.put_exactly(self._secrets.redact(data))
 
     def put_exactly(self, data: bytes) -> Digest:
+        """Store the data without redacting it, and return its digest."""
         self.store.write(digest := digest_bytes(data), data)
         return digest
 
     def get(self, digest: Digest) -> bytes:
-        if (data := self._intact(digest)) is None:
+        """Return an artifact, or raise if it is missing or changed."""
+        if (data := self._read_if_intact(digest)) is None:
             raise Broken("ledger.artifact", f"artifact {digest} is missing or changed.", "harness ledger check")
         return data
 
     def is_intact(self, digest: Digest) -> bool:
-        return self._intact(digest) is not None
+        return self._read_if_intact(digest) is not None
 
     def __iter__(self) -> Iterator[Digest]:
         return (digest for digest, _ in self.store.listing())
 
     def complete(self, prefix: str, also: Iterable[Digest] = ()) -> Digest:
+        """Return the one digest with this prefix, among those stored and `also`, or raise."""
         if re.fullmatch(_DIGEST, prefix) and self.is_intact(Digest(prefix)):
             return Digest(prefix)
         stored = (digest for digest, _ in self.store.listing(prefix))
@@ -112,6 +122,6 @@ class Artifacts:
             raise BadInput("ledger.unknown-artifact", message, "`harness show TASK` names a task's artifacts")
         return found.pop()
 
-    def _intact(self, digest: Digest) -> bytes | None:
+    def _read_if_intact(self, digest: Digest) -> bytes | None:
         data = self.store.read(digest)
         return data if data is not None and digest_bytes(data) == digest else None

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from harness.ledger.apply import DERIVED, apply
 from harness.ledger.database import Sql
-from harness.ledger.ledger import Ledger, link
-from harness.ledger.reader import GENESIS, Reader, entry_of
+from harness.ledger.ledger import Ledger, hash_entry
+from harness.ledger.reader import GENESIS, Reader, parse_entry
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Digest, digest
 from harness.model.records import events as ev
@@ -14,6 +14,8 @@ from harness.model.records import events as ev
 
 @dataclass(frozen=True)
 class Audit:
+    """The result of checking a ledger, with the command that would mend it."""
+
     ok: bool
     events: int
     head: str
@@ -25,14 +27,15 @@ _RESTORE = "harness ledger restore BACKUP --replace"
 
 
 def check(ledger: Ledger) -> Audit:
+    """Verify the hash chain, the derived tables and the artifacts, changing nothing."""
     with ledger.database.transaction(writes=True) as sql:
         events, head = Reader(sql).head()
-        if problem := broken_link(sql):
+        if problem := find_broken_link(sql):
             return Audit(False, events, head, [problem], _RESTORE)
-        live = _fingerprints(sql)
+        live = _digest_tables(sql)
         sql.rows("SAVEPOINT trial")
         named = replay(sql) - set(Reader(sql).forgotten())
-        rebuilt = _fingerprints(sql)
+        rebuilt = _digest_tables(sql)
         sql.rows("ROLLBACK TO trial")
     stale = [f"the table of {table} is not what the events give" for table in DERIVED if live[table] != rebuilt[table]]
     artifacts = ledger.artifacts
@@ -42,20 +45,22 @@ def check(ledger: Ledger) -> Audit:
 
 
 def rebuild(ledger: Ledger) -> Audit:
+    """Rebuild the derived tables from the events, unless the chain is broken."""
     with ledger.database.transaction(writes=True) as sql:
-        if problem := broken_link(sql):
+        if problem := find_broken_link(sql):
             raise Broken("ledger.damaged", f"the tables were left as they are, because {problem}.", _RESTORE)
         replay(sql)
         return Audit(True, *Reader(sql).head(), [], None)
 
 
-def broken_link(sql: Sql) -> str | None:
+def find_broken_link(sql: Sql) -> str | None:
+    """Describe the first break in the hash chain, or return None if it is whole."""
     previous, applied = GENESIS, Reader(sql).setting("head")
     found_applied = applied is None
     for expected, row in enumerate(sql.each("SELECT * FROM events ORDER BY seq"), start=1):
         if row["seq"] != expected:
             return f"event {expected} is missing"
-        previous = link(previous, row["seq"], row["at_ms"], row["body"])
+        previous = hash_entry(previous, row["seq"], row["at_ms"], row["body"])
         if previous != row["hash"]:
             return f"event {expected} was changed after it was written"
         found_applied = found_applied or previous == applied
@@ -63,18 +68,18 @@ def broken_link(sql: Sql) -> str | None:
 
 
 def replay(sql: Sql) -> set[Digest]:
-    """Returns the artifacts that the events name."""
+    """Empty the derived tables and apply every event again. Return the artifacts that the events name."""
     for table in DERIVED:
         sql.rows(f"DELETE FROM {table}")
     named: set[Digest] = set()
     for row in sql.each("SELECT * FROM events ORDER BY seq"):
-        entry = entry_of(row)
+        entry = parse_entry(row)
         apply(sql, entry)
-        named.update(artifacts_of(entry.event))
+        named.update(list_artifacts(entry.event))
     return named
 
 
-def artifacts_of(event: ev.Event) -> Iterator[Digest]:
+def list_artifacts(event: ev.Event) -> Iterator[Digest]:
     match event:
         case ev.AttemptLaunched(launch=launch):
             yield from (launch.package, launch.prompt)
@@ -90,5 +95,5 @@ def artifacts_of(event: ev.Event) -> Iterator[Digest]:
             yield from filter(None, (event.pull.head.receipt, event.pull.landed_receipt))
 
 
-def _fingerprints(sql: Sql) -> dict[str, Digest]:
+def _digest_tables(sql: Sql) -> dict[str, Digest]:
     return {table: digest(sorted(repr(tuple(row)) for row in sql.each(f"SELECT * FROM {table}"))) for table in DERIVED}

@@ -1,4 +1,4 @@
-"""What the ledger needs of a database. SQLite and PostgreSQL both provide it, and all SQL above is the same."""
+"""Defines what the ledger needs of a database. SQLite and PostgreSQL both provide it, under the same SQL."""
 
 import math
 import time
@@ -26,7 +26,7 @@ class GaveUp(Disconnected):
     """The process was asked to stop while it waited for the ledger. The next one resumes as after a crash."""
 
 
-class Patience:
+class WaitLimit:
     """How long a process waits for the ledger: without limit, until it is asked to stop."""
 
     def __init__(self) -> None:
@@ -57,16 +57,18 @@ class Sql(ABC):
         return list(self.each(query, **values))
 
     def column(self, query: str, **values: object) -> list[Any]:
+        """Return the first column of every row."""
         return [row[0] for row in self.each(query, **values)]
 
     def value(self, query: str, **values: object) -> Any:
+        """Return the first column of the first row, or None if there is no row."""
         return next(iter(self.column(query, **values)), None)
 
     def insert(self, table: str, **row: object) -> None:
-        self.rows(insertion(table, row), **row)
+        self.rows(make_insert(table, row), **row)
 
     def among(self, query: str, items: Iterable[object], **values: object) -> Iterator[Any]:
-        """For a query with `IN (...)`, written just so."""
+        """Run a query that holds the literal text `IN (...)` over these items, in batches, and yield its rows."""
         wanted = iter(items)
         while batch := {f"item{place}": item for place, item in enumerate(islice(wanted, 500))}:
             yield from self.each(query.replace("...", ", ".join(f":{name}" for name in batch)), **batch, **values)
@@ -74,23 +76,25 @@ class Sql(ABC):
     def put(self, table: str, **row: object) -> None:
         """Insert the row, or replace the one with its `id`."""
         updates = ", ".join(f"{name} = excluded.{name}" for name in row)
-        self.rows(f"{insertion(table, row)} ON CONFLICT (id) DO UPDATE SET {updates}", **row)
+        self.rows(f"{make_insert(table, row)} ON CONFLICT (id) DO UPDATE SET {updates}", **row)
 
     def standings(self) -> dict[str, str] | None:
-        """Of each lease: `held`, `silent` or `lapsed`. None for a ledger that is one machine's."""
+        """Return each lease's state: `held`, `silent` or `lapsed`. None for a ledger that is one machine's."""
         return None
 
 
-def insertion(table: str, row: dict[str, object]) -> str:
+def make_insert(table: str, row: dict[str, object]) -> str:
     return f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join(f':{name}' for name in row)})"
 
 
 class Database(ABC):
+    """The database that holds a ledger."""
+
     is_shared = False
     """Other machines use it too."""
     store: "Store"
     """For its artifacts."""
-    patience: Patience
+    patience: WaitLimit
 
     @property
     @abstractmethod
@@ -99,15 +103,18 @@ class Database(ABC):
     @property
     @abstractmethod
     def private(self) -> tuple[Path, ...]:
-        """What an agent should not read."""
+        """The paths that an agent should not read."""
 
     @abstractmethod
     def transaction(self, *, writes: bool) -> AbstractContextManager[Sql]:
-        """A reader sees one moment. Writers take turns. The first of either creates the ledger."""
+        """Open a transaction. A reader sees one moment, and writers take turns. The first one creates the ledger."""
 
     @abstractmethod
     def replace_with(self, draft: Path, label: str) -> str | None:
-        """Takes the events and tables of that SQLite file. Returns where the events that were here have been put."""
+        """Replace the events and tables with those of an SQLite file.
+
+        Return where the events that were here have been put, or None if there were none.
+        """
 
     @abstractmethod
     def close(self) -> None: ...

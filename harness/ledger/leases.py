@@ -1,4 +1,4 @@
-"""A claim on a name, which lasts only while it is renewed. The server's clock is the only one that counts."""
+"""Holds leases: claims on a name that last only while they are renewed, by the server's clock alone."""
 
 import secrets
 import threading
@@ -19,7 +19,10 @@ _TRUSTED = 0.7
 
 
 class Lease:
-    """While it is held, `file` says until when. Each runner reads that, and stops its own job if it is not renewed."""
+    """A lease that a background thread renews.
+
+    While it is held, `file` says until when. Each runner reads that, and stops its own job if it is not renewed.
+    """
 
     def __init__(self, database: Database, id: str, machine: str, seconds: float, file: Path) -> None:
         assert isinstance(database, Postgres)
@@ -28,17 +31,20 @@ class Lease:
         self.is_lost = False
         self._reasons: list[None] = []
         self._released, self._turn = threading.Event(), threading.Lock()
-        self._keeper = threading.Thread(target=self._keep, daemon=True)
+        self._keeper = threading.Thread(target=self._keep_renewing, daemon=True)
 
     def take(self, sql: Sql) -> bool:
-        """Under the writer lock. One that this machine held is free at once: its kernel lock shows that it is over."""
+        """Try to take the lease, under the writer lock, and return whether that worked.
+
+        One that this machine held is free at once: its kernel lock shows that the earlier holder has gone.
+        """
         query = f"""INSERT INTO leases VALUES (:id, :machine, :token, clock_timestamp(), :seconds)
                     ON CONFLICT (id) DO UPDATE SET machine = :machine, token = :token, renewed = excluded.renewed,
                     seconds = :seconds WHERE leases.machine = :machine OR {LAPSED} RETURNING 1"""
         return bool(sql.rows(query, id=self.id, machine=self._machine, token=self._token, seconds=self.seconds))
 
     def hold(self) -> None:
-        """Once the transaction that took it has been committed."""
+        """Start renewing the lease. Call this once the transaction that took it has been committed."""
         self.is_lost = False
         self._renew()
         if not self._keeper.is_alive():
@@ -57,14 +63,14 @@ class Lease:
 
     @contextmanager
     def withheld(self) -> Iterator[None]:
-        """Meanwhile it is not renewed."""
+        """Stop renewing the lease while the block runs."""
         self._reasons.append(None)
         try:
             yield
         finally:
             self._reasons.pop()
 
-    def _keep(self) -> None:
+    def _keep_renewing(self) -> None:
         pause = self.seconds / _RENEWALS
         while not self._released.wait(pause):
             pause = min(_RETRY, self.seconds / _RENEWALS)
@@ -86,6 +92,6 @@ class Lease:
 
 
 def revoke(sql: Sql, id: str) -> bool:
-    """False if it is still held, or has just been renewed."""
+    """Delete a lease that has lapsed. Return False if it is still held, or has just been renewed."""
     sql.rows(f"DELETE FROM leases WHERE id = :id AND {LAPSED}", id=id)
     return not sql.rows("SELECT 1 FROM leases WHERE id = :id", id=id)

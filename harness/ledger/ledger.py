@@ -1,4 +1,4 @@
-"""Appending to the chain. A write is one short transaction, and never spans a subprocess."""
+"""Appends events to the hash chain. A write is one short transaction, and never spans a subprocess."""
 
 import logging
 import time
@@ -11,7 +11,7 @@ from harness.ledger.database import Database, Sql
 from harness.ledger.reader import GENESIS, Reader
 from harness.model.base.errors import Broken, Refused
 from harness.model.base.ids import Digest, TaskId, digest_bytes
-from harness.model.base.redaction import redacted
+from harness.model.base.redaction import redact_record
 from harness.model.base.secrets import Secrets
 from harness.model.records.events import Entry, Event
 
@@ -22,13 +22,16 @@ class LeadershipLost(Refused):
     """Another controller has taken over."""
 
 
-def link(previous: Digest, seq: int, at_ms: int, body: str) -> Digest:
-    """The hash covers the stored text, so checking the chain never depends on how a version serialises."""
+def hash_entry(previous: Digest, seq: int, at_ms: int, body: str) -> Digest:
+    """Return an event's hash, which covers the previous one.
+
+    It covers the stored text, so checking the chain never depends on how a version serialises.
+    """
     return digest_bytes(f"{previous}\n{seq}\n{at_ms}\n{body}".encode())
 
 
 class Writer(Reader):
-    """Only `Ledger.write` hands one out, so whoever holds one holds the writer lock."""
+    """A transaction that can append events. Only `Ledger.write` hands one out, with the writer lock held."""
 
     def __init__(self, sql: Sql, secrets: Secrets) -> None:
         super().__init__(sql)
@@ -45,11 +48,12 @@ class Writer(Reader):
             raise Broken("ledger.damaged", message, "harness ledger check")
 
     def append(self, event: Event) -> None:
+        """Redact an event, add it to the chain, and apply it to the tables."""
         body = event.model_dump_json()
         if self.secrets.are_in(body):
-            body = redacted(event, self.secrets).model_dump_json()
+            body = redact_record(event, self.secrets).model_dump_json()
         self._seq += 1
-        self._hash = link(self._hash, self._seq, self._at_ms, body)
+        self._hash = hash_entry(self._hash, self._seq, self._at_ms, body)
         self.sql.insert("events", seq=self._seq, at_ms=self._at_ms, body=body, hash=self._hash)
         # Applied as read back, so that the tables are what a rebuild would make of the stored text.
         self.appended.append(stored := event.model_validate_json(body))
@@ -59,6 +63,8 @@ class Writer(Reader):
 
 
 class Ledger:
+    """A project's event log, with its artifacts and its known secrets."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
         self.secrets = Secrets()
@@ -68,6 +74,7 @@ class Ledger:
 
     @contextmanager
     def read(self) -> Iterator[Reader]:
+        """Yield a reader that sees one moment."""
         with self.database.transaction(writes=False) as sql:
             yield Reader(sql)
 
@@ -104,12 +111,13 @@ class Ledger:
                 raise AssertionError(f"one of {[event.type for event in writer.appended]} changed a task")
 
     def require_lead(self) -> None:
+        """Raise if another controller has taken over."""
         with self.write():
             pass
 
     @contextmanager
     def write_and_roll_back(self) -> Iterator[Writer]:
-        """A write that is undone at its end."""
+        """Yield a writer whose changes are undone at the end."""
         with self.write() as writer:
             writer.sql.rows("SAVEPOINT dry_run")
             yield writer
@@ -118,7 +126,7 @@ class Ledger:
 
 
 def _log_events(writer: Writer) -> None:
-    from harness.model.records.descriptions import tell  # Most commands keep no log.
+    from harness.model.records.descriptions import describe_event  # Most commands keep no log.
 
     for seq, event in enumerate(writer.appended, writer.first_seq):
-        _LOG.debug("event %d %s: %s", seq, " ".join([event.type, *event.tasks]), tell(event))
+        _LOG.debug("event %d %s: %s", seq, " ".join([event.type, *event.tasks]), describe_event(event))

@@ -14,14 +14,20 @@ DIALECTS = ("sqlite", "postgresql")
 
 @compiles(String, "postgresql")
 @compiles(VARCHAR, "postgresql")
-def _ordered_as_in_sqlite(*_: object, **__: object) -> str:
-    """Or the order of ids, and so the bytes of a package, would depend on the server's language."""
+def _collate_as_sqlite(*_: object, **__: object) -> str:
+    """Make text sort as it does in SQLite.
+
+    Otherwise the order of ids, and so the bytes of a package, would depend on the server's language.
+    """
     return 'TEXT COLLATE "C"'
 
 
-def script(dialect: str) -> str:
+def render_script(dialect: str) -> str:
+    """Return the SQL that creates a ledger in this dialect."""
     written = io.StringIO()
-    command.upgrade(_config(dialect_name=dialect, output_buffer=written, transactional_ddl=False), "head", sql=True)
+    command.upgrade(
+        _make_config(dialect_name=dialect, output_buffer=written, transactional_ddl=False), "head", sql=True
+    )
     statements = [" ".join(line.split()) for line in written.getvalue().split(";\n")]
     statements = [each.partition(" -> ")[2][5:] if each.startswith("--") else each for each in statements]
     statements = [each.partition(" RETURNING ")[0] for each in statements if each]
@@ -29,7 +35,7 @@ def script(dialect: str) -> str:
     return "-- Written from the migrations by `make generate`.\n" + "".join(f"{each};\n" for each in statements)
 
 
-def _config(**context: object) -> Config:
+def _make_config(**context: object) -> Config:
     config = Config(attributes={"context": context})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     return config
@@ -37,4 +43,4 @@ def _config(**context: object) -> Config:
 
 if __name__ == "__main__":
     for name in DIALECTS:
-        (MIGRATIONS / f"{name}.sql").write_text(script(name))
+        (MIGRATIONS / f"{name}.sql").write_text(render_script(name))

@@ -1,4 +1,4 @@
-"""The ledger on PostgreSQL. Each project has a schema of its own, which also holds its artifacts and its queue."""
+"""Keeps the ledger on PostgreSQL. Each project has its own schema, which also holds its artifacts and its queue."""
 
 import re
 import threading
@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from harness.ledger.address import VARIABLE, Address
 from harness.ledger.artifacts import Store, Stored
-from harness.ledger.database import Database, Disconnected, GaveUp, Patience, Sql
+from harness.ledger.database import Database, Disconnected, GaveUp, Sql, WaitLimit
 from harness.ledger.sqlite import Sqlite
 from harness.model.base.errors import BadInput, Broken
 from harness.model.base.ids import Digest, digest
@@ -39,9 +39,9 @@ _SILENT = "renewed + seconds * INTERVAL '0.5 seconds' < clock_timestamp()"
 
 
 class Connection(psycopg.Connection[Any]):
-    """A connection whose waits for the server end when the process's patience does."""
+    """A connection that stops waiting for the server once the process's wait limit is reached."""
 
-    patience = Patience()
+    patience = WaitLimit()
 
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
         try:
@@ -51,7 +51,10 @@ class Connection(psycopg.Connection[Any]):
             raise
 
     def _check_while_idle(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        """Psycopg resumes a statement ten times a second, with nothing ready while the server is silent."""
+        """Check the wait limit whenever the server is silent.
+
+        Psycopg resumes a statement ten times a second, with nothing ready while the server is silent.
+        """
         heard_at, ready = time.monotonic(), None
         try:
             while True:
@@ -68,14 +71,16 @@ class PostgresSql(Sql):
         self.connection = connection
 
     def each(self, query: str, **values: object) -> Iterator[Any]:
-        cursor = self.connection.execute(_translated(query), {name: _storable(each) for name, each in values.items()})
+        cursor = self.connection.execute(
+            _translate_parameters(query), {name: _replace_nul(each) for name, each in values.items()}
+        )
         return iter(cursor.fetchall() if cursor.description else ())
 
     def insert_all(self, table: str, rows: Sequence[dict[str, object]]) -> None:
         for start in range(0, len(rows), 500):
             batch, marks = rows[start : start + 500], f"({', '.join(['%s'] * len(rows[0]))})"
             query = f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES {', '.join([marks] * len(batch))}"
-            self.connection.execute(query, [_storable(each) for row in batch for each in row.values()])
+            self.connection.execute(query, [_replace_nul(each) for row in batch for each in row.values()])
 
     def standings(self) -> dict[str, str]:
         standing = f"CASE WHEN {LAPSED} THEN 'lapsed' WHEN {_SILENT} THEN 'silent' ELSE 'held' END"
@@ -83,20 +88,23 @@ class PostgresSql(Sql):
 
 
 @lru_cache(maxsize=1024)
-def _translated(query: str) -> str:
+def _translate_parameters(query: str) -> str:
     def one(found: re.Match[str]) -> str:
         return f"%({found[1]})s" if found[1] else found[0].replace("%", "%%")
 
     return re.sub(r"'[^']*'|(?<!:):(\w+)", one, query)
 
 
-def _storable(value: object) -> object:
-    """Text cannot hold a NUL. Events and documents are JSON, which escapes it, so only a printed column differs."""
+def _replace_nul(value: object) -> object:
+    """Replace each NUL, which PostgreSQL's text cannot hold.
+
+    Events and documents are JSON, which escapes it, so only a printed column differs.
+    """
     return value.replace("\0", "\ufffd") if isinstance(value, str) else value
 
 
 @cache
-def _row_type(names: tuple[str, ...]) -> type[tuple[Any, ...]]:
+def _make_row_type(names: tuple[str, ...]) -> type[tuple[Any, ...]]:
     class Row(tuple[Any, ...]):
         def keys(self) -> tuple[str, ...]:
             return names
@@ -107,8 +115,8 @@ def _row_type(names: tuple[str, ...]) -> type[tuple[Any, ...]]:
     return Row
 
 
-def _rows(cursor: psycopg.Cursor[Any]) -> Callable[[Sequence[Any]], Any]:
-    return _row_type(tuple(column.name for column in cursor.description or ()))
+def _make_row_factory(cursor: psycopg.Cursor[Any]) -> Callable[[Sequence[Any]], Any]:
+    return _make_row_type(tuple(column.name for column in cursor.description or ()))
 
 
 class SharedConnection:
@@ -121,8 +129,8 @@ class SharedConnection:
 
     @contextmanager
     def transaction(self, begin: str = "BEGIN") -> Iterator[PostgresSql]:
-        with self._threads, self._database.explaining():
-            connection = self._begun(begin)
+        with self._threads, self._database.translate_errors():
+            connection = self._begin(begin)
             try:
                 yield PostgresSql(connection)
                 connection.execute("COMMIT")
@@ -136,7 +144,7 @@ class SharedConnection:
                 self._connection.close()
             self._connection = None
 
-    def _begun(self, begin: str) -> Connection:
+    def _begin(self, begin: str) -> Connection:
         if self._connection:
             assert not self._connection.info.transaction_status.name.startswith("IN"), "transactions do not nest"
             try:
@@ -144,7 +152,7 @@ class SharedConnection:
                 return self._connection
             except psycopg.Error:
                 self.close()
-        connection = Connection.connect(self._database.conninfo, autocommit=True, row_factory=_rows)
+        connection = Connection.connect(self._database.conninfo, autocommit=True, row_factory=_make_row_factory)
         connection.patience = self._database.patience
         try:
             if self._prepares:
@@ -179,7 +187,7 @@ class Postgres(Database):
         self._place = f"{given.get('host', 'this machine')}{f':{port}' if (port := given.get('port')) else ''}"
         self._place += f"/{name}" if (name := given.get("dbname")) else ""
         self._turn = f"SELECT pg_advisory_xact_lock({int(digest(self.schema)[:15], 16)})"
-        self.patience = Patience()
+        self.patience = WaitLimit()
         self._line, self._is_known = SharedConnection(self), False
         self.once_open: Callable[[], None] | None = None
         self.store = self._blobs = _Blobs(self)
@@ -194,7 +202,7 @@ class Postgres(Database):
     @property
     def exists(self) -> bool:
         if not self._is_known:
-            with self.unprepared() as sql:
+            with self.raw_transaction() as sql:
                 self._is_known = _has_tables(sql.connection)
         return self._is_known
 
@@ -204,8 +212,8 @@ class Postgres(Database):
             yield sql
 
     @contextmanager
-    def unprepared(self) -> Iterator[PostgresSql]:
-        """Whatever format the ledger is in, or if there is none."""
+    def raw_transaction(self) -> Iterator[PostgresSql]:
+        """Yield a transaction that works whatever format the ledger is in, or if there is none."""
         line = SharedConnection(self, prepares=False)
         try:
             with line.transaction() as sql:
@@ -214,6 +222,7 @@ class Postgres(Database):
             line.close()
 
     def prepare(self, connection: Connection) -> None:
+        """Create the ledger's tables if there are none, and check their format."""
         if not _has_tables(connection):
             with connection.transaction():
                 connection.execute(self._turn)
@@ -252,7 +261,8 @@ class Postgres(Database):
         self._blobs.line.close()
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
+        """Turn the driver's errors into ours, with no password in them."""
         try:
             yield
         except (psycopg.IntegrityError, psycopg.errors.SyntaxError):
@@ -273,7 +283,7 @@ def _has_tables(connection: Connection) -> bool:
 
 
 class _Blobs(Store):
-    """On a connection of its own, so that a large log never holds the ledger's writers up."""
+    """The artifact store, on a connection of its own so that a large log never holds the ledger's writers up."""
 
     def __init__(self, database: Postgres) -> None:
         self.line = SharedConnection(database)

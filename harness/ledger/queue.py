@@ -1,4 +1,7 @@
-"""Procrastinate carries each operation to its host. A job is only a name: the ledger says what is wanted of it."""
+"""Carries each operation to its host, through Procrastinate.
+
+A job is only a name: the ledger says what is wanted of it.
+"""
 
 import asyncio
 import logging
@@ -24,23 +27,26 @@ for _name in ("procrastinate", "psycopg"):
 
 
 @cache
-def _sender() -> procrastinate.App:
-    """It never connects: each job goes by the connection of the ledger's own transaction."""
+def _get_sender() -> procrastinate.App:
+    """Return the app that queues jobs. It never connects: each job goes by the ledger's own transaction."""
     return procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
 
 
 def enqueue(sql: Sql, host: str, operation: str) -> None:
     assert isinstance(sql, PostgresSql)
-    _sender().configure_task(_JOB, queue=_queue(host), connection=sql.connection).defer(operation=operation)
+    _get_sender().configure_task(_JOB, queue=_name_queue(host), connection=sql.connection).defer(operation=operation)
 
 
 def refill(sql: Sql, host: str, operations: Iterable[str]) -> None:
-    """A worker that has lost its connection may have taken a job and never begun it."""
+    """Replace a host's queued jobs with these operations, creating the queue if there is none.
+
+    A worker that has lost its connection may have taken a job and never begun it.
+    """
     assert isinstance(sql, PostgresSql)
-    if not _objects_in(sql):
-        sql.connection.execute(_sender().schema_manager.get_schema())
+    if not _list_objects(sql):
+        sql.connection.execute(_get_sender().schema_manager.get_schema())
     require_current(sql)
-    sql.rows("DELETE FROM procrastinate_jobs WHERE queue_name = :queue", queue=_queue(host))
+    sql.rows("DELETE FROM procrastinate_jobs WHERE queue_name = :queue", queue=_name_queue(host))
     for operation in operations:
         enqueue(sql, host, operation)
 
@@ -50,8 +56,8 @@ def is_outdated(sql: Sql) -> bool:
 
     It records no version, but renames each function and type that it changes.
     """
-    needed = re.findall(r"CREATE (FUNCTION|TABLE|TYPE) (\w+)", _sender().schema_manager.get_schema())
-    return bool(found := _objects_in(sql)) and not found.issuperset(needed)
+    needed = re.findall(r"CREATE (FUNCTION|TABLE|TYPE) (\w+)", _get_sender().schema_manager.get_schema())
+    return bool(found := _list_objects(sql)) and not found.issuperset(needed)
 
 
 def require_current(sql: Sql) -> None:
@@ -62,11 +68,11 @@ def require_current(sql: Sql) -> None:
 
 def drop(sql: Sql) -> None:
     """Remove all that Procrastinate made."""
-    for kind, name in sorted(_objects_in(sql)):
+    for kind, name in sorted(_list_objects(sql)):
         sql.rows(f'DROP {kind} IF EXISTS "{name}" CASCADE')
 
 
-def _objects_in(sql: Sql) -> set[tuple[str, str]]:
+def _list_objects(sql: Sql) -> set[tuple[str, str]]:
     """List Procrastinate's functions, tables and types in this ledger's schema, each as its kind and name."""
     query = """SELECT kind, name FROM (
                    SELECT 'FUNCTION' AS kind, proname AS name, pronamespace AS space FROM pg_proc
@@ -79,7 +85,7 @@ def _objects_in(sql: Sql) -> set[tuple[str, str]]:
 
 
 async def work(database: Database, host: str, concurrency: int, carry_out: Callable[[str], Awaitable[None]]) -> None:
-    """Until it is cancelled, or loses the server."""
+    """Carry out a host's jobs until this is cancelled, or loses the server."""
     assert isinstance(database, Postgres)
     connector = procrastinate.PsycopgConnector(conninfo=database.conninfo, min_size=1, max_size=2, timeout=5)
     app = procrastinate.App(connector=connector)
@@ -88,11 +94,11 @@ async def work(database: Database, host: str, concurrency: int, carry_out: Calla
     async def job(operation: str) -> None:
         await carry_out(operation)
 
-    asyncio.get_running_loop().set_exception_handler(_unless_ours)
+    asyncio.get_running_loop().set_exception_handler(_ignore_queue_errors)
     async with app.open_async():
         await app.run_worker_async(
             name=host,
-            queues=[_queue(host)],
+            queues=[_name_queue(host)],
             concurrency=concurrency,
             delete_jobs="always",
             fetch_job_polling_interval=0.25,  # A notification is only a hint, and may never come.
@@ -101,12 +107,12 @@ async def work(database: Database, host: str, concurrency: int, carry_out: Calla
         )
 
 
-def _unless_ours(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """A job whose end could not be noted in the queue is no loss: the ledger has it."""
+def _ignore_queue_errors(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Report any error but the queue's. A job whose end could not be noted there is no loss: the ledger has it."""
     if not isinstance(context.get("exception"), ERRORS):
         loop.default_exception_handler(context)
 
 
-def _queue(host: str) -> str:
-    """It is part of the name of a channel, and those are short."""
+def _name_queue(host: str) -> str:
+    """Return a host's queue name, which is a short hash since it becomes part of a channel's name."""
     return digest(host)[:16]

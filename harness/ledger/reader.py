@@ -1,11 +1,11 @@
-"""Typed reads. Those that a step uses are indexed lookups, and do not grow with the length of the history."""
+"""Reads the ledger as typed values. The reads that a step uses are indexed, and do not grow with the history."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 from harness.ledger.memory_reader import MemoryReader
-from harness.ledger.rows import Docs, read_doc
-from harness.ledger.status import host_statuses
+from harness.ledger.rows import DocReader, read_doc
+from harness.ledger.status import read_host_statuses
 from harness.model.base.errors import BadInput, Broken, did_you_mean
 from harness.model.base.ids import ContractId, Digest, OperationId, Sha, TaskId
 from harness.model.config.plan import Contract, Obligation
@@ -21,14 +21,14 @@ from harness.model.records.pull import Backoff, Pull
 from harness.model.records.spend import Spend
 from harness.model.records.work import CheckRun, Landing, Operation, Preview, Review
 from harness.model.tasks.states import FINISHED, State
-from harness.model.tasks.task import Alert, Changeset, Task, changesets
+from harness.model.tasks.task import Alert, Changeset, Task, group_changesets
 
 GENESIS = Digest("0" * 64)
 _OPEN = ", ".join(f"'{state}'" for state in State if state not in FINISHED)
 _E = TypeVar("_E", bound=Event)
 
 
-def entry_of(row: Any) -> Entry:
+def parse_entry(row: Any) -> Entry:
     try:
         event = read_event(row["body"])
         return Entry.model_construct(seq=row["seq"], at=row["at_ms"] / 1000, hash=row["hash"], event=event)
@@ -37,23 +37,26 @@ def entry_of(row: Any) -> Entry:
         raise Broken("ledger.unreadable-event", message, "harness ledger check") from None
 
 
-def _naming(kinds: Sequence[type[Event]]) -> tuple[str, dict[str, str]]:
+def _filter_by_kind(kinds: Sequence[type[Event]]) -> tuple[str, dict[str, str]]:
     """Build a condition, with its values, that every event of these kinds meets. With no kinds, all do."""
     names = {f"kind{place}": f'%"{kind.model_fields["type"].default}"%' for place, kind in enumerate(kinds)}
     return f"({' OR '.join(f'body LIKE :{name}' for name in names) or '1 = 1'})", names
 
 
-class Reader(Docs):
+class Reader(DocReader):
+    """Queries on one transaction. A `find_` method returns None where its plain twin raises."""
+
     @property
     def memory(self) -> MemoryReader:
         return MemoryReader(self.sql)
 
     def head(self) -> tuple[int, Digest]:
+        """Return the number and the hash of the newest event."""
         rows = self.sql.rows("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1")
         return (rows[0]["seq"], rows[0]["hash"]) if rows else (0, GENESIS)
 
     def identity(self) -> str:
-        """Tells this ledger from anyone else's, and survives a backup."""
+        """Return the first event's hash, which tells this ledger from any other and survives a backup."""
         return str(self.sql.value("SELECT hash FROM events WHERE seq = 1"))
 
     def setting(self, name: str) -> str | None:
@@ -63,7 +66,7 @@ class Reader(Docs):
     def entries(self, task: TaskId | None = None, after: int = 0, limit: int = 2**62) -> list[Entry]:
         about = "AND seq IN (SELECT seq FROM mentions WHERE task = :task)" if task else ""
         query = f"SELECT * FROM events WHERE seq > :after {about} ORDER BY seq LIMIT :limit"
-        return [entry_of(row) for row in self.sql.each(query, task=task, after=after, limit=limit)]
+        return [parse_entry(row) for row in self.sql.each(query, task=task, after=after, limit=limit)]
 
     def events(self, task: TaskId | None = None, after: int = 0) -> list[Event]:
         return [entry.event for entry in self.entries(task, after)]
@@ -71,16 +74,16 @@ class Reader(Docs):
     def page(self, after: int, task: TaskId | None, kinds: Sequence[type[Event]], holding: str) -> list[Entry]:
         """Read the next few events that may be about that task, of those kinds, and have that text in their JSON."""
         about = "AND seq IN (SELECT seq FROM mentions WHERE task = :task AND seq > :after)" if task else ""
-        named, names = _naming(kinds)
+        named, names = _filter_by_kind(kinds)
         quoting = "AND body LIKE :text" if holding else ""
         query = f"SELECT * FROM events WHERE seq > :after {about} AND {named} {quoting} ORDER BY seq LIMIT 200"
-        return [entry_of(row) for row in self.sql.each(query, task=task, after=after, text=f"%{holding}%", **names)]
+        return [parse_entry(row) for row in self.sql.each(query, task=task, after=after, text=f"%{holding}%", **names)]
 
     def events_of(self, *kinds: type[_E], after: int = 0) -> list[_E]:
-        """The database passes over most of the others, so that they are not parsed."""
-        named, names = _naming(kinds)
+        """Return the events of these kinds. The database passes over most others, so that they are not parsed."""
+        named, names = _filter_by_kind(kinds)
         query = f"SELECT * FROM events WHERE seq > :after AND {named} ORDER BY seq"
-        found = (entry_of(row).event for row in self.sql.each(query, after=after, **names))
+        found = (parse_entry(row).event for row in self.sql.each(query, after=after, **names))
         return [event for event in found if isinstance(event, kinds)]
 
     def find_task(self, task: str) -> Task | None:
@@ -104,19 +107,21 @@ class Reader(Docs):
         return sorted(found, key=lambda task: task.position)
 
     def unlanded_tasks(self) -> list[Task]:
-        """The open ones, and the cancelled ones, which the owner may yet retry."""
+        """Return the open tasks, and the cancelled ones, which the owner may yet retry."""
         return self._docs(Task, f"tasks WHERE state IN ({_OPEN}, 'cancelled') ORDER BY position")
 
     def dependants(self, task: TaskId) -> list[TaskId]:
+        """Return the tasks that wait directly for this one to land."""
         query = "SELECT task FROM links WHERE kind IN ('after', 'part') AND other = :id ORDER BY task"
         return self.sql.column(query, id=task)
 
     def orderings(self, tasks: Collection[str]) -> list[tuple[TaskId, TaskId]]:
-        """Each pair of an earlier and a later task that has one of these in it."""
+        """Return each pair of an earlier and a later task that has one of these in it."""
         query = "SELECT other, task FROM links WHERE kind IN ('after', 'part') AND {} IN (...)"
         return sorted({(a, b) for end in ("task", "other") for a, b in self.sql.among(query.format(end), tasks)})
 
     def sealed_with(self, task: Task) -> list[TaskId]:
+        """Return the other unlanded tasks that have this task's seal."""
         query = """SELECT task FROM links JOIN tasks ON tasks.id = links.task
                    WHERE kind = 'seal' AND other = :seal AND task != :id AND state != 'landed' ORDER BY task"""
         return self.sql.column(query, seal=task.spec.seal, id=task.id)
@@ -125,7 +130,7 @@ class Reader(Docs):
         return [self.task(other) for other in changeset.after]
 
     def changeset(self, task: str) -> Changeset:
-        """A landed task is a changeset by itself."""
+        """Return the changeset that a task belongs to. A landed task is a changeset by itself."""
         first = self.task(task)
         tasks, contracts = {first.id: first}, {}
         pending = [] if first.landed else [first.id]
@@ -136,10 +141,10 @@ class Reader(Docs):
                     if not party.landed:
                         tasks[party.id] = party
                         pending.append(party.id)
-        return changesets(tasks.values(), contracts.values())[0]
+        return group_changesets(tasks.values(), contracts.values())[0]
 
     def open_changesets(self) -> list[Changeset]:
-        return changesets(self.open_tasks(), self.contracts())
+        return group_changesets(self.open_tasks(), self.contracts())
 
     def contracts(self) -> list[Contract]:
         return self._docs(Contract, "contracts ORDER BY id")
@@ -151,8 +156,8 @@ class Reader(Docs):
         where = "id IN (SELECT other FROM links WHERE kind = 'party' AND task = :id)"
         return self._docs(Contract, f"contracts WHERE {where} ORDER BY id", id=task)
 
-    def find_talks(self, contract: ContractId) -> NegotiationState | None:
-        """They outlast a contract's retirement."""
+    def find_negotiation(self, contract: ContractId) -> NegotiationState | None:
+        """Return a contract's negotiation, which outlasts the contract's retirement, or None."""
         return self._doc(NegotiationState, "talks", contract)
 
     def talks(self, contract: ContractId) -> NegotiationState:
@@ -162,6 +167,7 @@ class Reader(Docs):
         return {row["id"]: Obligation(**row) for row in self.sql.each("SELECT id, text, quote FROM obligations")}
 
     def measure(self, reviewer: str) -> Measure | None:
+        """Return a reviewer's latest trial results, or None."""
         return Measure.model_validate_json(doc) if (doc := self.setting(f"measure:{reviewer}")) else None
 
     def landings_since_measured(self) -> int:
@@ -175,13 +181,15 @@ class Reader(Docs):
         return self._docs(Operation, "operations WHERE id = :id", id=operation)[0]
 
     def running(self) -> list[Operation]:
+        """Return the running operations that are for tasks."""
         return self._docs(Operation, "operations WHERE running = 1 ORDER BY seq")
 
     def standalone_operations(self) -> list[Operation]:
+        """Return the running operations that are for no task."""
         return self._docs(Operation, "operations WHERE running = 2 ORDER BY seq")
 
     def ended_attempts(self) -> list[Operation]:
-        """All of history: for reports that the owner asks for, never for a step."""
+        """Return every ended attempt that has output. It reads all of history: for reports, never for a step."""
         return [each for each in self._docs(Operation, "operations WHERE running = 0 ORDER BY seq") if each.output]
 
     def count_operations(self) -> int:
@@ -195,7 +203,7 @@ class Reader(Docs):
         return dict(zip(names, self._docs(Availability, "agents ORDER BY id"), strict=True))
 
     def spent(self) -> Spend:
-        """Since the owner last renewed the budget."""
+        """Return what has been spent since the owner last renewed the budget."""
         return Spend.model_validate_json(self.setting("spent") or "{}")
 
     def preview(self) -> Preview | None:
@@ -205,7 +213,7 @@ class Reader(Docs):
         return self._doc(Alert, "alerts", id)
 
     def forgotten(self, prefix: str = "") -> dict[Digest, str]:
-        """Map each forgotten artifact whose digest starts so to the reason."""
+        """Map each forgotten artifact whose digest has this prefix to the reason."""
         query = "SELECT id, why FROM forgotten WHERE id >= :prefix AND id < :beyond"
         return {row["id"]: row["why"] for row in self.sql.each(query, prefix=prefix, beyond=f"{prefix}g")}
 
@@ -213,6 +221,7 @@ class Reader(Docs):
         return self.sql.column("SELECT id FROM notices WHERE state = 'intended' ORDER BY id")
 
     def notice(self, id: str) -> str | None:
+        """Return a notice's state: `intended`, `delivered` or `failed`. None if there is no such notice."""
         state: str | None = self.sql.value("SELECT state FROM notices WHERE id = :id", id=id)
         return state
 
@@ -220,28 +229,32 @@ class Reader(Docs):
         return self.sql.value("SELECT seq FROM events WHERE at_ms < :at ORDER BY seq DESC LIMIT 1", at=at * 1000) or 0
 
     def passed(self, key: Digest) -> CheckRun | None:
+        """Return the latest passing run with this key, or None."""
         return self._doc(CheckRun, "passes", key)
 
     def reviews(self, changeset: Changeset) -> list[Review]:
-        """Those of this very changeset, and the owner's rejections of any candidate of its tasks, oldest first."""
+        """Return this very changeset's reviews, and the owner's rejections of its tasks' candidates, oldest first."""
         rows = self.sql.rows("SELECT seq, doc FROM reviews WHERE subject = :subject", subject=changeset.subject)
         found = {seq: read_doc(Review, doc, "reviews") for seq, doc in rows}
         for task in changeset.tasks:
-            found |= self._rejections(task)
+            found |= self._find_rejections(task)
         return [found[seq] for seq in sorted(found)]
 
     def rejections(self, task: Task) -> list[Review]:
-        """The owner's, of any of its candidates. Those of a task bind the parts that are split off from it."""
-        return list(self._rejections(task).values())
+        """Return the owner's rejections of any of a task's candidates.
 
-    def _rejections(self, task: Task) -> dict[int, Review]:
+        Those of a task also bind the parts that are split off from it.
+        """
+        return list(self._find_rejections(task).values())
+
+    def _find_rejections(self, task: Task) -> dict[int, Review]:
         if task.round == 1 and not task.part_of:  # A rejection begins a new round.
             return {}
         query = """SELECT * FROM events WHERE seq IN (SELECT seq FROM mentions WHERE task IN (:id, :whole))
                    AND (body LIKE :given OR body LIKE :withdrawn) ORDER BY seq"""
         kinds = {"given": '%"review.recorded"%', "withdrawn": '%"decision.withdrawn"%'}
         found: dict[int, Review] = {}
-        for entry in map(entry_of, self.sql.rows(query, id=task.id, whole=task.part_of or task.id, **kinds)):
+        for entry in map(parse_entry, self.sql.rows(query, id=task.id, whole=task.part_of or task.id, **kinds)):
             if isinstance(event := entry.event, DecisionWithdrawn):
                 found.pop(event.decision, None)
             elif isinstance(event, ReviewRecorded) and is_owners_rejection(event.review):
@@ -255,7 +268,7 @@ class Reader(Docs):
         return int(self.sql.value("SELECT COUNT(*) FROM landings WHERE state = 'observed'"))
 
     def latest_landings(self, limit: int, skip: int) -> list[tuple[float, Landing]]:
-        """Each with its time."""
+        """Return a page of landings, newest first, each with its time."""
         query = """SELECT at_ms, doc FROM landings JOIN events ON events.seq = landings.seq
                    WHERE state = 'observed' ORDER BY landings.seq DESC LIMIT :limit OFFSET :skip"""
         rows = self.sql.rows(query, limit=limit, skip=skip)
@@ -270,7 +283,8 @@ class Reader(Docs):
     def live_pulls(self) -> list[Pull]:
         return self._docs(Pull, "pulls WHERE live = 1 ORDER BY seq")
 
-    def forge_rest(self) -> Backoff | None:
+    def forge_backoff(self) -> Backoff | None:
+        """Return why the forge is not being asked, or None."""
         return Backoff.model_validate_json(doc) if (doc := self.setting("forge")) else None
 
     def intended_landings(self) -> list[Landing]:
@@ -286,12 +300,14 @@ class Reader(Docs):
         return {design.id: design.pin for design in self.designs() if design.pin}
 
     def hosts(self) -> list[Host]:
-        """As their leases stand at this moment."""
+        """Return the hosts, as their leases stand at this moment."""
         fields = Host.model_fields
-        return [Host(**{name: getattr(each, name) for name in fields}) for each in host_statuses(self.sql)]
+        return [Host(**{name: getattr(each, name) for name in fields}) for each in read_host_statuses(self.sql)]
 
     def on_host(self, host: str) -> list[Operation]:
+        """Return the operations that are running on a host."""
         return [each for each in (*self.running(), *self.standalone_operations()) if each.host == host]
 
-    def unmoved(self, tasks: Iterable[Task]) -> bool:
+    def are_unchanged(self, tasks: Iterable[Task]) -> bool:
+        """Tell whether all these tasks are still at the versions given."""
         return all(self.task(task.id).version == task.version for task in tasks)

@@ -1,4 +1,4 @@
-"""Whole records, kept as JSON in a table's `doc` column."""
+"""Reads and writes whole records, kept as JSON in a table's `doc` column."""
 
 import sqlite3
 from collections import deque
@@ -22,6 +22,7 @@ class UnreadableRow(Broken):
         self._query, self._value = f"SELECT 1 FROM {table} WHERE {column} = :value", value
 
     def is_still_in(self, sql: Sql) -> bool:
+        """Tell whether the damaged row is still there."""
         return bool(sql.rows(self._query, value=self._value))
 
 
@@ -40,24 +41,24 @@ class UndecodableRow(UnreadableRow):
         return False
 
 
-def doc_of(model: BaseModel) -> str:
+def write_doc(model: BaseModel) -> str:
     return model.model_dump_json(exclude_defaults=True)
 
 
 def read_doc(model: type[M], doc: str, table: str) -> M:
     try:
-        return cast(M, _parsed(model, doc))
+        return cast(M, _parse_cached(model, doc))
     except ValidationError:
         raise UnreadableRow(table, "doc", doc) from None
 
 
 @lru_cache(maxsize=512)
-def _parsed(model: type[BaseModel], doc: str) -> BaseModel:
-    """Most rows are as they were on the last turn, and records are frozen."""
+def _parse_cached(model: type[BaseModel], doc: str) -> BaseModel:
+    """Parse a record, with a cache: most rows are as they were on the last turn, and records are frozen."""
     return model.model_validate_json(doc)
 
 
-class Docs:
+class DocReader:
     def __init__(self, sql: Sql) -> None:
         self.sql = sql
 

@@ -1,4 +1,4 @@
-"""The ledger as a file in the repository."""
+"""Keeps the ledger as an SQLite file in the repository."""
 
 import shutil
 import sqlite3
@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness.ledger.artifacts import Files
-from harness.ledger.database import Database, Patience, Sql, insertion
+from harness.ledger.artifacts import FileStore
+from harness.ledger.database import Database, Sql, WaitLimit, make_insert
 from harness.model.base.errors import Broken
 from harness.system.process.lock import Lock
 
@@ -20,11 +20,14 @@ _LONGEST_WAIT = 120
 
 
 class _Sql(Sql):
-    def __init__(self, connection: sqlite3.Connection, patience: Patience) -> None:
+    def __init__(self, connection: sqlite3.Connection, patience: WaitLimit) -> None:
         self._connection, self._patience = connection, patience
 
     def each(self, query: str, **values: object) -> Iterator[Any]:
-        """SQLite's own wait cannot be interrupted, so that is kept short and the statement is tried again."""
+        """Run a query, trying again while the database is busy.
+
+        SQLite's own wait cannot be interrupted, so that is kept short.
+        """
         began = time.monotonic()
         while True:
             try:
@@ -36,17 +39,20 @@ class _Sql(Sql):
 
     def insert_all(self, table: str, rows: Sequence[dict[str, object]]) -> None:
         if rows:
-            self._connection.executemany(insertion(table, rows[0]), rows)
+            self._connection.executemany(make_insert(table, rows[0]), rows)
 
 
 class Sqlite(Database):
-    """It uses a rollback journal: WAL fails on some mounts, and can corrupt under SQLite before 3.51.3."""
+    """A ledger in one file.
+
+    It uses a rollback journal: WAL fails on some mounts, and can corrupt under SQLite before 3.51.3.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.path = folder / "ledger.db"
-        self.store = Files(folder / "artifacts")
-        self.patience = Patience()
+        self.store = FileStore(folder / "artifacts")
+        self.patience = WaitLimit()
         self._connection: sqlite3.Connection | None = None
         self._threads = threading.RLock()
 
@@ -62,12 +68,12 @@ class Sqlite(Database):
         if self.path.exists():
             return True
         if (self.folder / "artifacts").exists():
-            raise self._damaged("it is missing, though its artifacts are still there")
+            raise self._make_damage_error("it is missing, though its artifacts are still there")
         return False
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[Sql]:
-        """Writers queue on a kernel lock, which is fairer and quicker than SQLite's polling."""
+        """Open a transaction. Writers queue on a kernel lock, which is fairer and quicker than SQLite's polling."""
         with self._threads:
             try:
                 connection = self._connection = self._connection or self._connect()
@@ -84,7 +90,7 @@ class Sqlite(Database):
                     from harness.ledger.rows import UndecodableRow  # `status` does without pydantic.
 
                     raise UndecodableRow from error
-                raise self._damaged(str(error)) from error
+                raise self._make_damage_error(str(error)) from error
 
     def replace_with(self, draft: Path, label: str) -> str | None:
         self.close()
@@ -118,7 +124,7 @@ class Sqlite(Database):
         return connection
 
     def _create(self) -> None:
-        """Under another name until it is whole, so that a ledger without tables can only mean damage."""
+        """Create the file under another name until it is whole, so that a ledger without tables means damage."""
         with self._take_lock():
             if not self.path.exists():
                 self.folder.chmod(0o700)
@@ -130,6 +136,6 @@ class Sqlite(Database):
                     connection.executescript(f"BEGIN; {script} COMMIT;")
                 draft.rename(self.path)
 
-    def _damaged(self, cause: str) -> Broken:
+    def _make_damage_error(self, cause: str) -> Broken:
         hint = "check the disk's free space; if the file is damaged: harness ledger restore BACKUP --replace"
         return Broken("ledger.unusable", f"the ledger {self.path} cannot be used: {cause}.", hint)

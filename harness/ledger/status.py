@@ -1,4 +1,4 @@
-"""The board as `status` shows it: plain SQL into plain values, with no heavy import on the way."""
+"""Reads the board as `status` shows it: plain SQL into plain values, with no heavy import on the way."""
 
 import json
 import time
@@ -87,17 +87,18 @@ class Status:
     hosts: list[HostStatus]
 
 
-def status(database: Database) -> Status:
+def read_status(database: Database) -> Status:
+    """Return the whole board, which is empty if there is no ledger yet."""
     if not database.exists:
         database.require_reachable()
         return Status(None, True, [], [], [], [], [])
     with database.transaction(writes=False) as sql:
         rows = sql.rows(f"SELECT {', '.join(TaskStatus.__dataclass_fields__)} FROM tasks ORDER BY position")
-        undone, asking = undone_tasks(sql), inbox(sql)
-        obligations = _obligations(sql, undone)
+        undone, asking = find_undone_tasks(sql), list_inbox_items(sql)
+        obligations = _read_obligations(sql, undone)
         cooling = sql.rows("SELECT id, until, reason FROM agents WHERE until > :now ORDER BY id", now=time.time())
         target = sql.value("SELECT value FROM settings WHERE id = 'target'")
-        forge, hosts = _forge(sql), host_statuses(sql)
+        forge, hosts = _read_forge_backoff(sql), read_host_statuses(sql)
     no_agent = [f"{item.id.removeprefix('agent:')} is down" for item in asking if item.id.startswith("agent:")]
     no_agent += [f"{row['id']} is cooling down" for row in cooling]
     no_agent += [item.reason for item in asking if item.id == "budget"]
@@ -124,22 +125,27 @@ def status(database: Database) -> Status:
     return Status(target, done, tasks, obligations, asking, resting, hosts)
 
 
-def inbox(sql: Sql) -> list[InboxItem]:
+def list_inbox_items(sql: Sql) -> list[InboxItem]:
+    """Return all that waits for the owner."""
     asking = "SELECT id, reason, next, evidence, since FROM tasks WHERE needs_owner = 1 ORDER BY position"
     items = [InboxItem(f"task:{row['id']}", *row) for row in sql.rows(asking)]
-    items += [_uncovered(each) for each in _obligations(sql, undone_tasks(sql)) if each.state == "uncovered"]
+    items += [
+        _make_uncovered_item(each)
+        for each in _read_obligations(sql, find_undone_tasks(sql))
+        if each.state == "uncovered"
+    ]
     for name, reason, doc in sql.rows("SELECT id, reason, doc FROM agents WHERE down = 1 ORDER BY id"):
         since = json.loads(doc).get("failed_at")
         items.append(InboxItem(f"agent:{name}", None, reason, f"harness agents --retry {name}", since=since))
-    if (forge := _forge(sql)) and not forge["until"]:
+    if (forge := _read_forge_backoff(sql)) and not forge["until"]:
         items.append(InboxItem("forge", None, forge["reason"], "harness run"))
     wants_agent = "EXISTS (SELECT 1 FROM tasks WHERE state IN ('waiting', 'ready', 'reviewing'))"
     alerts = sql.rows(f"SELECT id, since, doc FROM alerts WHERE id != 'budget' OR {wants_agent} ORDER BY id")
     return items + [InboxItem(id, None, **json.loads(doc), since=since) for id, since, doc in alerts]
 
 
-def host_statuses(sql: Sql) -> list[HostStatus]:
-    """A ledger that has been moved to SQLite remembers its hosts, and has no use for them."""
+def read_host_statuses(sql: Sql) -> list[HostStatus]:
+    """Return each host's status. There are none on SQLite, even for a ledger that remembers its hosts."""
     if (leases := sql.standings()) is None:
         return []
     running = [json.loads(doc) for doc in sql.column("SELECT doc FROM operations WHERE running > 0 ORDER BY seq")]
@@ -151,18 +157,18 @@ def host_statuses(sql: Sql) -> list[HostStatus]:
     return found
 
 
-def _forge(sql: Sql) -> dict[str, Any]:
-    """Why it is not being asked, if it is not."""
+def _read_forge_backoff(sql: Sql) -> dict[str, Any]:
+    """Return why the forge is not being asked, or nothing."""
     return dict(json.loads(sql.value("SELECT value FROM settings WHERE id = 'forge'") or "{}"))
 
 
-def lost_tasks(sql: Sql) -> list[TaskId]:
-    """Those that are parked because the target no longer holds their landing's change."""
+def find_lost_tasks(sql: Sql) -> list[TaskId]:
+    """Return the tasks that are parked because the target no longer holds their landing's change."""
     return sql.column("SELECT id FROM tasks WHERE state = 'parked' AND doc LIKE :kind", kind='%"kind":"lost"%')
 
 
-def undone_tasks(sql: Sql) -> dict[str, str]:
-    """Each task that a landed undo has taken back, with that undo. An undo can itself be undone."""
+def find_undone_tasks(sql: Sql) -> dict[str, str]:
+    """Map each task that a landed undo has taken back to that undo. An undo can itself be undone."""
     undos = sql.rows(
         """SELECT task, other FROM links JOIN tasks ON tasks.id = links.task
            WHERE kind = 'undoes' AND state = 'landed' ORDER BY position DESC"""
@@ -174,7 +180,7 @@ def undone_tasks(sql: Sql) -> dict[str, str]:
     return undone
 
 
-def _obligations(sql: Sql, undone: Container[str]) -> list[ObligationStatus]:
+def _read_obligations(sql: Sql, undone: Container[str]) -> list[ObligationStatus]:
     found = []
     for id, text, deferred in sql.rows("SELECT id, text, deferred FROM obligations ORDER BY id"):
         rows = sql.rows(
@@ -197,6 +203,6 @@ def _obligations(sql: Sql, undone: Container[str]) -> list[ObligationStatus]:
     return found
 
 
-def _uncovered(obligation: ObligationStatus) -> InboxItem:
+def _make_uncovered_item(obligation: ObligationStatus) -> InboxItem:
     reason = f"neither covered by a task nor deferred: {obligation.text}"
     return InboxItem(f"obligation:{obligation.id}", None, reason, obligation.next or "")

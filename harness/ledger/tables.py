@@ -1,4 +1,4 @@
-"""The schema. A test holds the migrations to it; everyday code uses plain SQL and never imports it.
+"""Describes the tables. A test holds the migrations to this; everyday code uses plain SQL and never imports it.
 
 Every table but `events` is derived. A `doc` is a whole record as JSON, and the columns beside it are there to be
 searched on or printed.
@@ -17,6 +17,8 @@ class EventRow(SQLModel, table=True):
 
 
 class MentionRow(SQLModel, table=True):
+    """An index of the events that name each task."""
+
     __tablename__ = "mentions"
     task: str = Field(primary_key=True)
     seq: int = Field(primary_key=True)
@@ -121,7 +123,7 @@ class LandingRow(SQLModel, table=True):
 
 
 class PullRow(SQLModel, table=True):
-    """By its branch."""
+    """A pull request, keyed by its branch."""
 
     __tablename__ = "pulls"
     id: str = Field(primary_key=True)

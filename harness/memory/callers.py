@@ -1,4 +1,4 @@
-"""Who is reading or writing memory: the owner, an attempt under its grant, or an agent in someone's own chat."""
+"""Identifies who reads or writes memory: the owner, an attempt under its grant, or an agent in someone's chat."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from harness.model.base import documents
 from harness.model.base.errors import Refused
 from harness.model.base.fields import Model
 from harness.model.base.ids import ClaimId, OperationId, TaskId
-from harness.model.base.redaction import redacted, refuse_secrets
+from harness.model.base.redaction import redact_record, refuse_secrets
 from harness.model.base.text import sanitize
 from harness.model.memory.authors import Author, Viewer
 from harness.model.records import events as ev
@@ -31,6 +31,8 @@ MOST_NOTES = 100
 
 @dataclass(frozen=True)
 class Caller:
+    """Whoever is reading or writing memory."""
+
     author: Author
     brief: Brief | None = None
     """What it was given, if it works on a task."""
@@ -45,7 +47,8 @@ class Caller:
 OWNER = Caller(Author(kind="owner", name="owner"))
 
 
-def here(project: Project) -> Caller:
+def identify_caller(project: Project) -> Caller:
+    """Return the attempt that this command runs inside, or else the owner."""
     if not (attempt := os.environ.get("HARNESS_ATTEMPT")):
         if project.repository.typed_in and project.repository.typed_in.parent == project.worktrees:
             raise Refused("attempt.not-owner", "this is an attempt's worktree.", "run it in your own checkout")
@@ -54,17 +57,22 @@ def here(project: Project) -> Caller:
         operation = reader.find_operation(OperationId(attempt))
     if not (operation and operation.launch):
         raise Refused("attempt.unknown", f"{attempt} is not an attempt on this repository.", "unset HARNESS_ATTEMPT")
-    return of_attempt(operation, Brief.model_validate_json(project.ledger.artifacts.get(operation.launch.package)))
+    return make_attempt_caller(
+        operation, Brief.model_validate_json(project.ledger.artifacts.get(operation.launch.package))
+    )
 
 
-def of_attempt(attempt: Operation, brief: Brief) -> Caller:
+def make_attempt_caller(attempt: Operation, brief: Brief) -> Caller:
     assert attempt.agent and attempt.launch
     author = Author(kind="agent", name=attempt.agent.name, task=next(iter(attempt.tasks), None), attempt=attempt.id)
     return Caller(author, brief, attempt.claim, Path(attempt.launch.worktree))
 
 
-def viewer_of(reader: Reader, brief: Brief | None) -> Viewer:
-    """The siblings of a task are the other sides of its contracts, and the tasks that share its `seal`."""
+def make_viewer(reader: Reader, brief: Brief | None) -> Viewer:
+    """Return the viewer for an attempt's brief, or the owner's if there is no brief.
+
+    The siblings of a task are the other sides of its contracts, and the tasks that share its `seal`.
+    """
 
     @cache
     def has_landed(task: TaskId) -> bool:
@@ -82,14 +90,18 @@ def viewer_of(reader: Reader, brief: Brief | None) -> Viewer:
 
 
 @contextmanager
-def writing(project: Project, caller: Caller, *, is_note: bool = True) -> Iterator[Writer]:
-    """Whoever works on a task writes under its claim, as it would submit."""
+def write_as(project: Project, caller: Caller, *, is_note: bool = True) -> Iterator[Writer]:
+    """Yield a writer if this caller may write to memory.
+
+    Whoever works on a task writes under its claim, as it would submit. With `is_note`, the limit on an attempt's notes
+    applies.
+    """
     if not caller.may_write:
         raise Refused("attempt.read-only", "only a builder may write to memory.", "say it in your answer")
     with write(project) as tx:
         task = caller.author.task
-        if not (refused := claims.refusal(tx, tx.task(task), caller.claim, None) if task else None):
-            if is_note and task and caller.author.attempt and _notes_by(tx, task, caller.author) >= MOST_NOTES:
+        if not (refused := claims.check_claim(tx, tx.task(task), caller.claim, None) if task else None):
+            if is_note and task and caller.author.attempt and _count_notes(tx, task, caller.author) >= MOST_NOTES:
                 message = f"an attempt may leave {MOST_NOTES} facts, lessons and messages."
                 raise Refused("attempt.too-many-notes", message, "put the rest in your handoff")
             yield tx
@@ -97,7 +109,7 @@ def writing(project: Project, caller: Caller, *, is_note: bool = True) -> Iterat
     raise refused
 
 
-def _notes_by(reader: Reader, task: TaskId, author: Author) -> int:
+def _count_notes(reader: Reader, task: TaskId, author: Author) -> int:
     def by(event: ev.Event) -> Author | None:
         match event:
             case ev.FactRecorded():
@@ -111,18 +123,21 @@ def _notes_by(reader: Reader, task: TaskId, author: Author) -> int:
     return sum(by(entry.event) == author for entry in reader.entries(task))
 
 
-def taken_in(project: Project, model: type[M], written: object, source: str, kind: str) -> M:
-    """The one way in for text. Secrets and whatever could act are taken out before it is stored or named."""
+def accept_input(project: Project, model: type[M], written: object, source: str, kind: str) -> M:
+    """Validate, sanitise and redact what someone wrote. All text enters memory this way.
+
+    Secrets and whatever could act are taken out before it is stored or named.
+    """
     project.learn_secrets()
     documents.validate(model, written, source, kind)  # Limits first, so that nothing huge is scanned.
-    record, secrets = documents.validate(model, _harmless(written), source, kind), project.ledger.secrets
+    record, secrets = documents.validate(model, _sanitize_all(written), source, kind), project.ledger.secrets
     refuse_secrets(record, secrets, source, kind)
-    return documents.validate(model, redacted(record, secrets).model_dump(exclude_unset=True), source, kind)
+    return documents.validate(model, redact_record(record, secrets).model_dump(exclude_unset=True), source, kind)
 
 
-def _harmless(value: Any) -> Any:
+def _sanitize_all(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _harmless(each) for key, each in value.items()}
+        return {key: _sanitize_all(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_harmless, value))
+        return list(map(_sanitize_all, value))
     return sanitize(value) if isinstance(value, str) else value

@@ -1,4 +1,7 @@
-"""Likeness of meaning, from an OpenAI-compatible endpoint. Vectors are a cache in the home, and never the truth."""
+"""Measures likeness of meaning through an OpenAI-compatible endpoint.
+
+Vectors are a cache in the home, and never the truth.
+"""
 
 import math
 import os
@@ -15,17 +18,17 @@ from harness.system.process.files import write_atomically
 _BATCH = 64
 
 
-def similarity(
+def measure_similarity(
     project: Project, settings: Embeddings | None, query: str, facts: Iterable[Fact], notes: list[str]
 ) -> dict[str, float]:
-    """Each fact's cosine to the query. If the endpoint fails, that is noted and keywords alone decide."""
+    """Return each fact's cosine to the query. If the endpoint fails, that is noted and keywords alone decide."""
     if not settings or not (texts := {fact.id: fact.text for fact in facts}):
         return {}
     import httpx  # Slow to import, and seldom needed.
 
     query = project.ledger.secrets.redact(query[:8000].encode(errors="replace")).decode()
     try:
-        wanted, *vectors = _vectors(project, settings, [query, *texts.values()])
+        wanted, *vectors = _load_vectors(project, settings, [query, *texts.values()])
         cosines = (sum(a * b for a, b in zip(wanted, vector, strict=True)) for vector in vectors)
         return {id: round(cosine, 4) for id, cosine in zip(texts, cosines, strict=True)}
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError, OverflowError) as error:
@@ -34,19 +37,19 @@ def similarity(
         return {}
 
 
-def _vectors(project: Project, settings: Embeddings, texts: Sequence[str]) -> list["array[float]"]:
+def _load_vectors(project: Project, settings: Embeddings, texts: Sequence[str]) -> list["array[float]"]:
     files = {text: project.folder / "vectors" / digest([settings.url, settings.model, text]) for text in texts}
     missing = [text for text, file in files.items() if not file.exists()]
     for start in range(0, len(missing), _BATCH):
         batch = missing[start : start + _BATCH]
-        for text, vector in zip(batch, _ask(settings, batch), strict=True):
+        for text, vector in zip(batch, _request_vectors(settings, batch), strict=True):
             if not 0 < (length := math.hypot(*vector)) < math.inf:
                 raise ValueError("a vector has no direction")
             write_atomically(files[text], array("f", (value / length for value in vector)).tobytes())
     return [array("f", files[text].read_bytes()) for text in texts]
 
 
-def _ask(settings: Embeddings, texts: Sequence[str]) -> list[list[float]]:
+def _request_vectors(settings: Embeddings, texts: Sequence[str]) -> list[list[float]]:
     import httpx
 
     headers = {"authorization": f"Bearer {os.environ[settings.key_env].strip()}"} if settings.key_env else {}

@@ -11,8 +11,8 @@ from typing import get_args
 from harness.ledger.reader import Reader
 from harness.memory import pages
 from harness.memory.callers import OWNER
-from harness.memory.outside import own_share
-from harness.memory.showing import as_they_stand, commits_of, seen_by
+from harness.memory.outside import collect_shared
+from harness.memory.showing import apply_seals, list_reader_commits, present_facts
 from harness.memory.sources import EXPORTED_FACTS
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import digest_bytes
@@ -37,19 +37,24 @@ class Exported:
 
 
 def export(project: Project, folder: Path) -> Exported:
-    """An earlier export is brought up to date. No file is replaced or removed unless it is as that export left it."""
+    """Write memory into a folder, or bring an earlier export up to date.
+
+    No file is replaced or removed unless it is as that export left it.
+    """
     require_owner("export memory")
-    earlier, shared = _written_in(folder), own_share(project)
+    earlier, shared = _read_export_hashes(folder), collect_shared(project)
     with project.ledger.read() as reader:
-        files = dict((*_handoffs(reader), *_lessons(reader)))
-        seen = [seen_by(reader, Viewer(), fact) for fact in shared.facts]
-    facts = [each for each in as_they_stand(project, seen, commits_of(project, OWNER)) if each.standing != "expired"]
+        files = dict((*_render_handoffs(reader), *_render_lessons(reader)))
+        seen = [apply_seals(reader, Viewer(), fact) for fact in shared.facts]
+    facts = [
+        each for each in present_facts(project, seen, list_reader_commits(project, OWNER)) if each.standing != "expired"
+    ]
     for type in get_args(FactType):
         if own := [pages.fact(each) for each in reversed(facts) if each.type == type]:
             files[f"facts/{type}s.md"] = "\n\n".join([f"# {type.capitalize()}s", *own])
     index = "\n".join(f"- [{name}]({name})" for name in sorted(files))
     files["README.md"] = f"# Memory\n\n{_ABOUT}\n\n{index}".strip()
-    texts = {name: (text if name == "brief.md" else _without_html(text)) + "\n" for name, text in files.items()}
+    texts = {name: (text if name == "brief.md" else _escape_html(text)) + "\n" for name, text in files.items()}
     standing = {each.id for each in facts if each.standing == "active"}
     portable = shared.but(facts=tuple(f for f in shared.facts if f.id in standing and not f.task), saves=(), lessons=())
     texts[EXPORTED_FACTS] = portable.model_dump_json(exclude_defaults=True)
@@ -65,7 +70,8 @@ def export(project: Project, folder: Path) -> Exported:
     return Exported(str(folder), sorted(files))
 
 
-def _written_in(folder: Path) -> dict[str, str]:
+def _read_export_hashes(folder: Path) -> dict[str, str]:
+    """Return the hashes of an earlier export's files, or raise if the folder holds something else."""
     if not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*")) and not (folder / _HASHES).exists()):
         return {}
     with suppress(OSError, ValueError, AttributeError):
@@ -74,12 +80,12 @@ def _written_in(folder: Path) -> dict[str, str]:
     raise BadInput("export.in-the-way", f"{folder} holds something else.", "name a new or empty folder")
 
 
-def _without_html(text: str) -> str:
-    """Or a preview would show a forged heading, or fetch an image."""
+def _escape_html(text: str) -> str:
+    """Escape HTML and images, or a preview would show a forged heading or fetch an image."""
     return re.sub(r"(`[^`\n]*`)|(?<=!)\[|<(?=[A-Za-z/!?])", lambda found: found[1] or f"\\{found[0]}", text)
 
 
-def _handoffs(reader: Reader) -> Iterator[tuple[str, str]]:
+def _render_handoffs(reader: Reader) -> Iterator[tuple[str, str]]:
     names: set[str] = set()
     for scope in sorted(reader.memory.scopes()):
         heads = reader.memory.heads(scope)
@@ -91,11 +97,11 @@ def _handoffs(reader: Reader) -> Iterator[tuple[str, str]]:
         names.add(scope.lower())
         yield f"handoffs/{name}.md", "\n\n".join(pages.handoff(reader.memory.handoff(save)) for save in heads)
     if saves := [save for save, _ in reader.memory.saves()]:
-        lines = (f"{pages.stamp(s.at)} {s.scope} ({s.id}), {s.author}: {s.journal}" for s in saves)
+        lines = (f"{pages.format_time(s.at)} {s.scope} ({s.id}), {s.author}: {s.journal}" for s in saves)
         yield "journal.md", f"# Journal\n\n{pages.bullets(lines)}"
 
 
-def _lessons(reader: Reader) -> Iterator[tuple[str, str]]:
+def _render_lessons(reader: Reader) -> Iterator[tuple[str, str]]:
     parts = []
     for lesson in reader.memory.lessons(in_use=True):
         where = listing(map(pages.code, (*lesson.paths, *lesson.words)), 40)

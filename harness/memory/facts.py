@@ -1,14 +1,14 @@
-"""Adding to what is known, and the owner's rulings on it."""
+"""Adds facts to memory, and applies the owner's rulings on them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from harness.ledger.ledger import Writer
-from harness.memory.callers import OWNER, Caller, taken_in, viewer_of, writing
+from harness.memory.callers import OWNER, Caller, accept_input, make_viewer, write_as
 from harness.memory.showing import look_up
 from harness.model.base.errors import BadInput, Refused
 from harness.model.base.text import sanitize
-from harness.model.memory.facts import Fact, NewFact, Source, may_replace, named, proposed, stance_of
+from harness.model.memory.facts import Fact, NewFact, Source, digest_stance, identify_fact, make_fact, may_replace
 from harness.model.memory.recalled import Recalled
 from harness.model.records.events import FactRecorded
 from harness.project.home import require_owner
@@ -19,7 +19,8 @@ from harness.tasks.writes import write
 
 
 def remember(project: Project, caller: Caller, written: object) -> Recalled:
-    new = taken_in(project, NewFact, written, "the fact", "fact")
+    """Record a fact, which may replace or contradict another, and return it as the caller sees it."""
+    new = accept_input(project, NewFact, written, "the fact", "fact")
     with project.ledger.read() as reader:
         other = reader.memory.fact(named_id) if (named_id := new.replaces or new.contradicts) else None
     if other:  # It is about the same thing, so it has the same scope unless it says otherwise.
@@ -27,35 +28,39 @@ def remember(project: Project, caller: Caller, written: object) -> Recalled:
         inherited |= {"files": tuple(other.files)} if new.replaces else {}
         inherited |= {"type": other.type} if new.replaces and other.type != "note" else {}
         new = new.but(**{name: value for name, value in inherited.items() if name not in new.model_fields_set})
-    files = _pinned(project, caller, new.files)
-    with writing(project, caller) as tx:
+    files = _hash_files(project, caller, new.files)
+    with write_as(project, caller) as tx:
         if new.task:
             tx.task(new.task)
-        fact = proposed(new, Source(author=caller.author, at=tx.now, evidence=new.source), files)
+        fact = make_fact(new, Source(author=caller.author, at=tx.now, evidence=new.source), files)
         if other:
-            fact = _set_against(tx, caller, fact, tx.memory.fact(other.id), replaces=bool(new.replaces))
-        learning.record(tx, fact)
+            fact = _replace_or_contradict(tx, caller, fact, tx.memory.fact(other.id), replaces=bool(new.replaces))
+        learning.record_fact(tx, fact)
     return look_up(project, caller, fact.id)
 
 
-def _set_against(tx: Writer, caller: Caller, fact: Fact, other: Fact, *, replaces: bool) -> Fact:
+def _replace_or_contradict(tx: Writer, caller: Caller, fact: Fact, other: Fact, *, replaces: bool) -> Fact:
+    """Make the new fact supersede the other if the caller may do that, and otherwise conflict with it."""
     if other.id == fact.id:
         if replaces:
             return fact
         raise BadInput("fact.same", f"that is what {other.id} says.", "say what is true instead")
-    if not other.is_live or not (other.vouched or other.sources_for(viewer_of(tx, caller.brief))):
+    if not other.is_live or not (other.vouched or other.get_visible_sources(make_viewer(tx, caller.brief))):
         why = f"{other.state}: {other.why}" if not other.is_live else "sealed from you"
         raise Refused("fact.ended", f"{other.id} is {why}.", "search for what now stands")
     if not (replaces and may_replace(caller.author, other) and not other.origin):
-        return fact.but(subject=other.subject, stance=stance_of(fact))
-    learning.end(tx, other, "superseded", f"replaced by {fact.id}")
+        return fact.but(subject=other.subject, stance=digest_stance(fact))
+    learning.end_fact(tx, other, "superseded", f"replaced by {fact.id}")
     if other.stance not in ("yes", "no"):
-        fact = fact.but(subject=other.subject, stance=stance_of(fact))
+        fact = fact.but(subject=other.subject, stance=digest_stance(fact))
     return fact.but(version=other.version + 1, replaces=(other.id,))
 
 
-def _pinned(project: Project, caller: Caller, paths: Sequence[str]) -> dict[str, str]:
-    """A builder means a file as it now is in its worktree. For others, the fact holds once that content lands."""
+def _hash_files(project: Project, caller: Caller, paths: Sequence[str]) -> dict[str, str]:
+    """Return the blob of each file that a fact is tied to.
+
+    A builder means a file as it now is in its worktree. For others, the fact holds once that content lands.
+    """
     if not paths:
         return {}
     if not caller.worktree:
@@ -72,49 +77,49 @@ def _pinned(project: Project, caller: Caller, paths: Sequence[str]) -> dict[str,
 
 
 def accept(project: Project, id: str) -> Recalled:
-    """The owner vouches for it as things now are: a decision becomes firm, and a stale fact holds again."""
+    """Vouch for a fact as things now are: a decision becomes firm, and a stale fact holds again."""
     require_owner("accept a fact")
     with project.ledger.read() as reader:
         paths = list(reader.memory.fact(id).files)
-    files = _pinned(project, OWNER, paths)
-    with _ruling(project, "accept", id) as (tx, fact):
+    files = _hash_files(project, OWNER, paths)
+    with _write_as_owner(project, "accept", id) as (tx, fact):
         if fact.state == "superseded":
             raise Refused("fact.ended", f"{id} is superseded: {fact.why}.", "harness memory add TEXT --replaces ID")
         has_expired = fact.expires_at is not None and (fact.expires_at <= tx.now or not fact.vouched)
         own = fact.but(state="active", vouched=True, why=None, files=files)
         own = own.but(expires_at=None if has_expired else fact.expires_at)
         if fact.origin:  # The owner's own copy takes its place, and outlasts its source.
-            own = named(own.but(origin=None, sources=(*fact.sources, Source(author=OWNER.author, at=tx.now))))
-            learning.end(tx, fact, "superseded", f"accepted as {own.id}")
-            fact = learning.record(tx, own.but(subject=fact.subject, stance=fact.stance))
+            own = identify_fact(own.but(origin=None, sources=(*fact.sources, Source(author=OWNER.author, at=tx.now))))
+            learning.end_fact(tx, fact, "superseded", f"accepted as {own.id}")
+            fact = learning.record_fact(tx, own.but(subject=fact.subject, stance=fact.stance))
         else:
             tx.append(FactRecorded(fact=own, change="accepted"))
     return look_up(project, OWNER, fact.id)
 
 
 def retire(project: Project, id: str, why: str | None) -> Recalled:
-    with _ruling(project, "retire", id) as (tx, fact):
+    with _write_as_owner(project, "retire", id) as (tx, fact):
         if fact.is_live:
-            learning.end(tx, fact, "retired", _reason(why, "the owner retired it"))
+            learning.end_fact(tx, fact, "retired", _format_reason(why, "the owner retired it"))
     return look_up(project, OWNER, id)
 
 
 def resolve(project: Project, id: str, why: str | None) -> Recalled:
-    """It stands, and whatever conflicts with it is retired."""
-    with _ruling(project, "resolve", id) as (tx, fact):
+    """Keep this fact, and retire whatever conflicts with it."""
+    with _write_as_owner(project, "resolve", id) as (tx, fact):
         if not fact.is_live or not (rivals := tx.memory.rivals(fact)):
             raise Refused("fact.no-conflict", f"{id} is in no conflict.", "harness memory search --conflicts")
         for rival in rivals:
-            learning.end(tx, rival, "retired", _reason(why, f"the owner chose {id}"))
+            learning.end_fact(tx, rival, "retired", _format_reason(why, f"the owner chose {id}"))
     return look_up(project, OWNER, id)
 
 
 @contextmanager
-def _ruling(project: Project, verb: str, id: str) -> Iterator[tuple[Writer, Fact]]:
+def _write_as_owner(project: Project, verb: str, id: str) -> Iterator[tuple[Writer, Fact]]:
     require_owner(f"{verb} a fact")
     with write(project) as tx:
         yield tx, tx.memory.fact(id)
 
 
-def _reason(why: str | None, otherwise: str) -> str:
+def _format_reason(why: str | None, otherwise: str) -> str:
     return f"{otherwise}: {sanitize(why)}" if why else otherwise

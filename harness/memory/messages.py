@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
-from harness.memory.callers import Caller, taken_in, writing
+from harness.memory.callers import Caller, accept_input, write_as
 from harness.model.base.errors import BadInput, Refused, did_you_mean
-from harness.model.base.fields import matching
+from harness.model.base.fields import match_paths
 from harness.model.base.ids import ContractId, TaskId
 from harness.model.memory import facts
-from harness.model.memory.messages import OWNER, Message, NewMessage, responsible
+from harness.model.memory.messages import OWNER, Message, NewMessage, choose_recipient
 from harness.model.tasks.states import FINISHED
 from harness.project.project import Project
 from harness.system.git import history
@@ -19,26 +19,27 @@ from harness.tasks.writes import write
 
 
 def send(project: Project, caller: Caller, written: object) -> Message:
-    new = taken_in(project, NewMessage, written, "the message", "message")
-    last_changed_by = _last_changed_by(project, new.path) if new.path else ()
-    with writing(project, caller) as tx:
+    """Send a message or an answer. An observation that no task would receive is kept as a fact."""
+    new = accept_input(project, NewMessage, written, "the message", "message")
+    last_changed_by = _find_last_changers(project, new.path) if new.path else ()
+    with write_as(project, caller) as tx:
         if new.answers:
             return _answer(tx, caller, new)
         sender = tx.task(caller.author.task) if caller.author.task else None
         sealed = tx.sealed_with(sender) if sender else []
-        leads = list(_leads(tx, new, last_changed_by))
+        leads = list(_find_recipients(tx, new, last_changed_by))
         if new.to in sealed or (sender and new.to == sender.id):
             raise Refused("message.sealed", f"{caller.author.task} cannot write to {new.to}.", "ask the owner")
         if new.kind in ("observation", "proposal"):  # No agent would be started just to be told.
             leads = [(task, why) for task, why in leads if tx.task(task).state not in FINISHED]
-        to, why = responsible(caller.author.task, leads, sealed)
+        to, why = choose_recipient(caller.author.task, leads, sealed)
         if caller.author.kind == "owner":
             _require_a_builder(tx, new.to or to)
         fields = new.model_dump(include={"kind", "text", "evidence"})
-        message = Message(id=delivery.new_id(), sender=caller.author, to=to, why=why, at=tx.now, **fields)
+        message = Message(id=delivery.new_message_id(), sender=caller.author, to=to, why=why, at=tx.now, **fields)
         if not to and new.kind == "observation" and new.to != OWNER:
             source = facts.Source(author=caller.author, at=tx.now, evidence=new.evidence and new.evidence[:500])
-            fact = learning.record(tx, facts.proposed(facts.NewFact(text=new.text), source, {}))
+            fact = learning.record_fact(tx, facts.make_fact(facts.NewFact(text=new.text), source, {}))
             message = message.but(open=False, why=f"{why}, so it is kept as the fact {fact.id}")
         for earlier in tx.memory.messages_from(sender.id) if sender else ():
             if earlier.but(id=message.id, at=tx.now, why=message.why, read=False) == message:
@@ -48,7 +49,7 @@ def send(project: Project, caller: Caller, written: object) -> Message:
 
 
 def _require_a_builder(reader: Reader, to: str | None) -> None:
-    """No agent is started for a message of the owner's, so one that no builder would read is refused."""
+    """Refuse a message of the owner's that no builder would read, since no agent is started for one."""
     if not to or to == OWNER:
         raise Refused("message.no-one", "no open task is responsible for that.", "name one with --to")
     if (task := reader.task(to)).state in FINISHED or not task.owes_build:
@@ -57,7 +58,7 @@ def _require_a_builder(reader: Reader, to: str | None) -> None:
 
 
 def _answer(tx: Writer, caller: Caller, new: NewMessage) -> Message:
-    asked = tx.memory.message((new.answers or "").removeprefix(delivery.INBOX))
+    asked = tx.memory.message((new.answers or "").removeprefix(delivery.INBOX_PREFIX))
     if caller.author.kind != "owner" and not (asked.to and asked.to == caller.author.task):
         raise Refused("message.not-yours", f"{asked.id} is for {asked.to or 'the owner'}.")
     if not asked.open:
@@ -65,7 +66,8 @@ def _answer(tx: Writer, caller: Caller, new: NewMessage) -> Message:
     return delivery.reply(tx, asked, caller.author, new.text, new.evidence)
 
 
-def _leads(reader: Reader, new: NewMessage, last_changed_by: tuple[str, ...]) -> Iterator[tuple[TaskId, str]]:
+def _find_recipients(reader: Reader, new: NewMessage, last_changed_by: tuple[str, ...]) -> Iterator[tuple[TaskId, str]]:
+    """Yield the tasks that could be responsible for a message, likeliest first, each with the reason."""
     if new.to:
         if new.to != OWNER:
             yield reader.task(new.to).id, "it was addressed to it"
@@ -78,11 +80,11 @@ def _leads(reader: Reader, new: NewMessage, last_changed_by: tuple[str, ...]) ->
     if path := (new.path or "").removeprefix("./"):
         tasks = reader.open_tasks()
         yield from ((t.id, f"it changes {path}") for t in tasks if t.candidate and path in t.candidate.paths)
-        yield from ((t.id, f"{path} is among its paths") for t in tasks if matching(t.spec.paths, [path]))
+        yield from ((t.id, f"{path} is among its paths") for t in tasks if match_paths(t.spec.paths, [path]))
         yield from ((TaskId(t), f"it last changed {path}") for t in last_changed_by if reader.find_task(t))
 
 
-def _last_changed_by(project: Project, path: str) -> tuple[str, ...]:
+def _find_last_changers(project: Project, path: str) -> tuple[str, ...]:
     if path.startswith("/") or ".." in path.split("/"):
         raise BadInput("message.invalid", f'"{path}" is not a path from the top of the repository.')
     last = history.log(project.repository, "--no-merges", "--max-count=1", project.tip(), "--", f":(literal){path}")
@@ -90,7 +92,7 @@ def _last_changed_by(project: Project, path: str) -> tuple[str, ...]:
 
 
 def collect(project: Project, caller: Caller, sent: Collection[str]) -> list[Message]:
-    """What is new for the caller's task, which then counts as read, and the answers to these messages of its own."""
+    """Return the new messages for the caller's task, marking them read, and the answers to those it `sent`."""
     task = caller.author.task if caller.may_write else None
     with project.ledger.read() as reader:
         new = [m for m in reader.memory.messages_to(task) if not m.read and (m.open or m.answers)][:5] if task else []
@@ -108,8 +110,8 @@ class Messages:
     messages: list[Message]
 
 
-def listed(project: Project, caller: Caller, task: str | None, *, closed_too: bool) -> Messages:
-    """An attempt sees only its own task's, and a reviewer none."""
+def list_messages(project: Project, caller: Caller, task: str | None, *, closed_too: bool) -> Messages:
+    """List the messages that the caller may see. An attempt sees only its own task's, and a reviewer none."""
     with project.ledger.read() as reader:
         own = caller.author.task or (reader.task(task).id if task else None)
         found = [each for each in reader.memory.messages() if not own or own in (each.to, each.sender.task)]

@@ -18,11 +18,11 @@ class Mirrored:
 
 
 def mirror(tx: Writer, origin: str, facts: Iterable[Fact]) -> Mirrored:
-    """A copy that the owner has retired stays retired."""
+    """Make the copies from one origin match these facts. A copy that the owner has retired stays retired."""
     wanted, added = {fact.id: fact for fact in facts}, 0
-    gone = [old for old in tx.memory.keyed(f"@origin:{origin}") if old.id not in wanted]
+    gone = [old for old in tx.memory.facts_by_key(f"@origin:{origin}") if old.id not in wanted]
     for old in gone:
-        learning.end(tx, old, "retired", _GONE)
+        learning.end_fact(tx, old, "retired", _GONE)
     for fact in wanted.values():
         known = tx.memory.find_fact(fact.id)
         is_same = known and known.is_live and known.but(sources=()) == fact.but(sources=())

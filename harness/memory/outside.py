@@ -1,23 +1,26 @@
-"""Memory as it travels. What arrives is attributed, read-only and never firm: anyone may have written it."""
+"""Exports and imports shared memory.
+
+What arrives is attributed, read-only and never firm: anyone may have written it.
+"""
 
 from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from harness.memory.callers import taken_in
+from harness.memory.callers import accept_input
 from harness.model.base import documents
 from harness.model.base.errors import BadInput
 from harness.model.base.fields import Files, Model, Name, Written
 from harness.model.base.text import one_line
 from harness.model.memory.authors import Author
-from harness.model.memory.facts import Fact, NewFact, Source, named
+from harness.model.memory.facts import Fact, NewFact, Source, identify_fact
 from harness.model.memory.handoffs import LONGEST, STANDING_BRIEF, Save
-from harness.model.memory.lessons import Lesson, NewLesson, proposed
+from harness.model.memory.lessons import Lesson, NewLesson, make_lesson
 from harness.project.project import Project
 
 
-class Shared(Model):
+class SharedMemory(Model):
     """What a machine pushes, and an export holds beside its Markdown."""
 
     format: Literal[1]
@@ -28,19 +31,19 @@ class Shared(Model):
 
 
 class _Names(Written):
-    """Those that are shown outside a quotation."""
+    """The names, files and times in shared memory, which are checked since they are shown outside a quotation."""
 
     names: tuple[Name, ...]
     files: Files
     times: tuple[Annotated[float, Field(ge=0, lt=2**36)], ...]
 
 
-def as_outsiders(project: Project, data: bytes, path: str, origin: str, place: str) -> Shared:
-    """Held to the limits that it would have met here, and stripped of any authority that it claims."""
+def parse_shared(project: Project, data: bytes, path: str, origin: str, place: str) -> SharedMemory:
+    """Parse memory from elsewhere, held to the local limits and stripped of any authority that it claims."""
     written = documents.parse(data, path, "memory")
     with suppress(ValidationError):  # A later version may say more. Any other fault is reported below.
-        written = Shared.model_validate(written, extra="ignore").model_dump(mode="json", exclude_defaults=True)
-    shared = taken_in(project, Shared, written, path, "memory")
+        written = SharedMemory.model_validate(written, extra="ignore").model_dump(mode="json", exclude_defaults=True)
+    shared = accept_input(project, SharedMemory, written, path, "memory")
     by = one_line(shared.by, 60)
 
     def outside(author: Author) -> Author:
@@ -56,9 +59,9 @@ def as_outsiders(project: Project, data: bytes, path: str, origin: str, place: s
             for s in theirs.sources[:50]
         )
         copy = theirs.but(sources=sources, vouched=False, origin=origin, cites=(), replaces=(), why=None)
-        return named(copy).but(subject=theirs.subject, stance=theirs.stance)
+        return identify_fact(copy).but(subject=theirs.subject, stance=theirs.stance)
 
-    documents.validate(_Names, _names_in(shared), path, "memory")
+    documents.validate(_Names, _collect_names(shared), path, "memory")
     if any(save.sections.size > LONGEST for save in shared.saves):
         raise BadInput("memory.invalid", f"{path}: a handoff is over the limit of {LONGEST:,} characters.")
     lessons = ((each.model_dump(include={"text", "paths", "words"}), each.author) for each in shared.lessons)
@@ -69,12 +72,12 @@ def as_outsiders(project: Project, data: bytes, path: str, origin: str, place: s
             s.but(author=outside(s.author), origin=origin, journal=one_line(s.journal, 300)) for s in shared.saves
         ),
         lessons=tuple(
-            proposed(documents.validate(NewLesson, new, path, "memory"), outside(author)) for new, author in lessons
+            make_lesson(documents.validate(NewLesson, new, path, "memory"), outside(author)) for new, author in lessons
         ),
     )
 
 
-def _names_in(shared: Shared) -> dict[str, list[object]]:
+def _collect_names(shared: SharedMemory) -> dict[str, list[object]]:
     sources = [source for fact in shared.facts for source in fact.sources]
     authors = [each.author for group in (sources, shared.saves, shared.lessons) for each in group]
     scopes = (save.scope for save in shared.saves if save.scope != STANDING_BRIEF)
@@ -85,13 +88,14 @@ def _names_in(shared: Shared) -> dict[str, list[object]]:
     }
 
 
-def own_share(project: Project) -> Shared:
+def collect_shared(project: Project) -> SharedMemory:
+    """Return the memory that this project shares: its own facts and handoffs, and its active lessons."""
     by = project.repository.config("user.name") or "someone"
     with project.ledger.read() as reader:
-        return Shared(
+        return SharedMemory(
             format=1,
             by=by,
-            facts=tuple(fact for fact in reader.memory.keyed("@all") if not fact.origin),
+            facts=tuple(fact for fact in reader.memory.facts_by_key("@all") if not fact.origin),
             saves=tuple(save for save, _ in reader.memory.saves() if not save.origin),
             lessons=tuple(each for each in reader.memory.lessons() if each.state == "active"),
         )

@@ -1,4 +1,4 @@
-"""Memory as Markdown, for prompts, terminals, MCP and exports alike. Every heading and label in it is ours."""
+"""Renders memory as Markdown, for prompts, terminals, MCP and exports alike. Every heading and label is ours."""
 
 import re
 import time
@@ -29,25 +29,27 @@ _OUTCOMES = {
 }
 
 
-def stamp(at: float) -> str:
+def format_time(at: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
 
 
 def said(text: str) -> str:
-    """A quotation, in which no line is a heading even to a reader that renders it."""
+    """Return the text as a quotation, in which no line is a heading even to a reader that renders it."""
     lines = _MARKUP.sub(r"\1\\", sanitize(text).strip()).splitlines()
     return "\n".join(f"> {line}".rstrip() for line in lines)
 
 
-def unescaped(text: str) -> str:
+def unescape(text: str) -> str:
     return _ESCAPED.sub(r"\1", text)
 
 
 def inline(text: str) -> str:
+    """Return the text as one safe line of Markdown."""
     return _MARKUP.sub(r"\1\\", one_line(sanitize(text), 20_000))
 
 
 def code(text: str) -> str:
+    """Return the text as a code span."""
     line = sanitize(text).strip().replace("\n", " ")
     ticks = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
@@ -55,12 +57,12 @@ def code(text: str) -> str:
 
 def fact(shown: Recalled) -> str:
     kind = "Firm decision" if shown.firm else shown.type.capitalize()
-    labels = [f"from {listing(map(inline, shown.by), 3)}", stamp(shown.at)[:10]]
+    labels = [f"from {listing(map(inline, shown.by), 3)}", format_time(shown.at)[:10]]
     labels += [shown.standing] if shown.standing != "active" else []
     labels += [f"for {code(shown.task)}"] if shown.task else []
     labels += [f"for {listing(map(code, shown.paths))}"] if shown.paths else []
     labels += [f"tied to {listing(map(code, shown.files))}"] if shown.files else []
-    labels += [f"until {stamp(shown.expires_at)[:10]}"] if shown.expires_at else []
+    labels += [f"until {format_time(shown.expires_at)[:10]}"] if shown.expires_at else []
     labels += [f"drawn from {listing(shown.cites)}"] if shown.cites else []
     labels += [f"evidence {code(shown.evidence[0])}"] if shown.evidence else []
     lines = [f"**{kind}** {shown.id}, {', '.join(labels)}:", said(shown.text)]
@@ -81,23 +83,24 @@ def message(sent: Message) -> str:
 
 
 def handoff(shown: Handoff, level: int = 1) -> str:
+    """Render a handoff under a heading of this level, with any changed observations first."""
     save, results = shown.save, {each.observation: each for each in shown.rechecks}
     title = "The standing brief" if save.scope == STANDING_BRIEF else f"Handoff for {save.scope}"
-    about = f"Version {save.id}, saved by {inline(str(save.author))} at {stamp(save.at)}."
+    about = f"Version {save.id}, saved by {inline(str(save.author))} at {format_time(save.at)}."
     about += {"current": "", "superseded": " It is superseded.", "conflict": " It is not the current one."}[shown.place]
     if shown.conflicts and shown.place != "superseded":
         about += f" It conflicts with {listing(shown.conflicts)}."
     parts, mark = [f"{'#' * level} {title}", about], "#" * (level + 1)
     observations = save.sections.observations
     if changed := [each for each in observations if each.id in results and results[each.id].outcome == "changed"]:
-        parts += [f"{mark} {CHANGED}", *(_change(each, results[each.id]) for each in changed)]
+        parts += [f"{mark} {CHANGED}", *(_render_change(each, results[each.id]) for each in changed)]
     for name, heading in TITLES.items():
         if name == "stands":
             body = said(save.sections.stands)
         elif name == "observations":
-            body = "\n".join(line for each in observations for line in _observation(each, results.get(each.id)))
+            body = "\n".join(line for each in observations for line in _render_observation(each, results.get(each.id)))
         else:
-            body = "\n".join(map(_item, getattr(save.sections, name)))
+            body = "\n".join(map(_render_item, getattr(save.sections, name)))
         parts += [f"{mark} {heading}", body] if body else []
     return "\n\n".join(parts)
 
@@ -106,21 +109,21 @@ def bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {inline(item)}" for item in items)
 
 
-def _item(text: str) -> str:
+def _render_item(text: str) -> str:
     first, *rest = said(text).split("\n")
     return "\n".join([f"- {first[2:]}", *(f"  {line}" for line in rest)])
 
 
-def _observation(observation: Observation, result: Recheck | None) -> Iterator[str]:
-    yield _item(observation.text)
+def _render_observation(observation: Observation, result: Recheck | None) -> Iterator[str]:
+    yield _render_item(observation.text)
     yield f"  - at: {observation.at}"
     yield from (f"  - {name}: {code(text)}" for name in ("recheck", "saw") if (text := getattr(observation, name)))
     if result:
-        yield f"  - rechecked: {stamp(result.at)}, {_OUTCOMES[result.outcome]}"
+        yield f"  - rechecked: {format_time(result.at)}, {_OUTCOMES[result.outcome]}"
         if result.outcome in ("recorded", "error") and result.output:
             yield f"  - printed: {code(result.output[-300:])}"
 
 
-def _change(observation: Observation, result: Recheck) -> str:
+def _render_change(observation: Observation, result: Recheck) -> str:
     printed = f"and prints:\n{said(result.output[-800:])}" if result.output else "and prints nothing."
     return f"- {inline(observation.text)}\n\nNow {code(observation.recheck or '')} exits {result.exit} {printed}"

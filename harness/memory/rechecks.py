@@ -1,4 +1,4 @@
-"""On resuming, runs again the commands that the owner allows, and records each result against its observation."""
+"""Reruns a handoff's allowed commands when work resumes, and records each result against its observation."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,14 +10,22 @@ from harness.model.base.errors import BadInput
 from harness.model.base.fields import Command
 from harness.model.base.ids import Sha
 from harness.model.base.text import sanitize
-from harness.model.memory.handoffs import Handoff, Observation, Outcome, Recheck, allowed, kept_of, outcome_of
+from harness.model.memory.handoffs import (
+    Handoff,
+    Observation,
+    Outcome,
+    Recheck,
+    authorise_recheck,
+    judge_recheck,
+    shorten_output,
+)
 from harness.model.records.events import ObservationRechecked
 from harness.project.project import Project
-from harness.project.workspace.containment import sandboxed
+from harness.project.workspace.containment import choose_sandbox
 from harness.project.workspace.context import Context
 from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import pooled
-from harness.system.git.command import decoded
+from harness.project.workspace.workspace import lease_workspace
+from harness.system.git.command import decode_output
 from harness.tasks.writes import write
 
 _MOST = 20
@@ -33,13 +41,16 @@ class _Printed:
 
 
 def resume(project: Project, caller: Caller, scope: str) -> list[Handoff]:
-    """For a person or a chat. An attempt's observations were rechecked when it began."""
+    """Recheck a handoff's observations for a person or a chat, and return the handoff.
+
+    An attempt's observations were rechecked when it began.
+    """
     [current, *_] = handoffs.read(project, caller, scope)
     if not caller.author.attempt and any(each.recheck for each in current.save.sections.observations):
         with project.ledger.read() as reader:
             task = reader.find_task(scope)
         # With no policy, no command is allowed.
-        with suppress(BadInput), Context.passing(project, project.build_base().base, "recheck") as context:
+        with suppress(BadInput), Context.temporary(project, project.build_base().base, "recheck") as context:
             commit = task.work.commit if task and task.work and not task.landed else context.base.commit
             project.obtain(commit)
             recheck(context, scope, commit)
@@ -47,13 +58,16 @@ def resume(project: Project, caller: Caller, scope: str) -> list[Handoff]:
 
 
 def recheck(context: Context, scope: str, commit: Sha) -> None:
-    """Each runs as a check does: on that commit in a clean worktree, so that nothing it writes is built on."""
+    """Run the commands of a handoff's observations, and record the results.
+
+    Each runs as a check does: on that commit in a clean worktree, so that nothing it writes is built on.
+    """
     with context.project.ledger.read() as reader:
         save = reader.memory.current(scope)
     observations = {each.id: each for each in save.sections.observations if each.recheck} if save else {}
     turns = iter(range(_MOST))
     for observation in observations.values():
-        if not (command := allowed(observation.recheck or "", context.policy.memory.recheck)):
+        if not (command := authorise_recheck(observation.recheck or "", context.policy.memory.recheck)):
             printed = _Printed(None, "")
         elif next(turns, None) is None:
             printed = _Printed(None, f"only {_MOST} commands are run for one handoff")
@@ -61,23 +75,23 @@ def recheck(context: Context, scope: str, commit: Sha) -> None:
             printed = _run(context, command, commit)
         with write(context.project) as tx:
             earlier = tx.memory.rechecks(observation.id)
-            result = _judged(observation, printed, earlier, tx.now)
+            result = _make_recheck(observation, printed, earlier, tx.now)
             if result.outcome != "not-allowed" or not earlier or earlier[-1].outcome != result.outcome:
-                tx.append(ObservationRechecked(tasks=handoffs.tasks_of(tx, scope), recheck=result))
+                tx.append(ObservationRechecked(tasks=handoffs.find_scope_tasks(tx, scope), recheck=result))
 
 
-def _judged(observation: Observation, printed: _Printed, earlier: Sequence[Recheck], now: float) -> Recheck:
+def _make_recheck(observation: Observation, printed: _Printed, earlier: Sequence[Recheck], now: float) -> Recheck:
     exit, both = printed.exit, printed.stdout + printed.stderr
     if exit is None:
         outcome: Outcome = "error" if both else "not-allowed"
     else:
         first = next((each for each in earlier if each.exit == 0), None)
-        outcome = outcome_of(observation, exit, printed.stdout if exit else both, first)
-    return Recheck(observation=observation.id, outcome=outcome, at=now, exit=exit, output=kept_of(both))
+        outcome = judge_recheck(observation, exit, printed.stdout if exit else both, first)
+    return Recheck(observation=observation.id, outcome=outcome, at=now, exit=exit, output=shorten_output(both))
 
 
 def _run(context: Context, command: Command, commit: Sha) -> _Printed:
-    with pooled(context, "check", sandboxed(context.policy, network=True)) as workspace:
+    with lease_workspace(context, "check", choose_sandbox(context.policy, network=True)) as workspace:
         try:
             workspace.prepare(commit)
         except SetupFailed as failed:
@@ -86,7 +100,9 @@ def _run(context: Context, command: Command, commit: Sha) -> _Printed:
         ran = workspace.run(command, context.policy.memory.recheck_time, apart=True)
 
     def text(stream: bytes) -> str:
-        return sanitize(decoded(context.redact(stream))[-_LONGEST_OUTPUT:].replace(f"{workspace.worktree.path}/", ""))
+        return sanitize(
+            decode_output(context.redact(stream))[-_LONGEST_OUTPUT:].replace(f"{workspace.worktree.path}/", "")
+        )
 
     if ran.exit.cause != "exit":
         return _Printed(None, f"it {ran.exit}")

@@ -1,11 +1,11 @@
-"""The whole project on one page: what is done, what is decided, and what is blocked."""
+"""Sums up the whole project on one page: what is done, what is decided, and what is blocked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.ledger.status import InboxItem, TaskStatus, status
+from harness.ledger.status import InboxItem, TaskStatus, read_status
 from harness.memory.callers import OWNER
-from harness.memory.pages import bullets, stamp
+from harness.memory.pages import bullets, format_time
 from harness.memory.search import Filter, search
 from harness.model.base.text import listing
 from harness.model.memory.handoffs import STANDING_BRIEF, Save
@@ -20,6 +20,8 @@ _DONE = 30
 
 @dataclass(frozen=True)
 class Scope:
+    """The summary of one scope's current handoff."""
+
     scope: str
     version: str
     at: float
@@ -46,13 +48,13 @@ class RollUp:
 
 def roll_up(project: Project) -> RollUp:
     require_owner("read every task's handoff")
-    board = status(project.ledger.database)
+    board = read_status(project.ledger.database)
     finished, scopes = {task.id for task in board.tasks if task.state in FINISHED}, []
     with project.ledger.read() as reader:
         for scope in reader.memory.scopes():
             save, *others = reader.memory.heads(scope)
             if others or (scope not in finished and (scope != STANDING_BRIEF or save.origin)):
-                scopes.append(_scope(save, others))
+                scopes.append(_summarise_scope(save, others))
     asking = {item.task for item in board.inbox}
     open_tasks = [task for task in board.tasks if task.state not in FINISHED and task.id not in asking]
     return RollUp(
@@ -66,7 +68,7 @@ def roll_up(project: Project) -> RollUp:
     )
 
 
-def _scope(save: Save, others: Sequence[Save]) -> Scope:
+def _summarise_scope(save: Save, others: Sequence[Save]) -> Scope:
     return Scope(
         scope=save.scope,
         version=save.id,
@@ -80,12 +82,12 @@ def _scope(save: Save, others: Sequence[Save]) -> Scope:
     )
 
 
-def page(rolled: RollUp) -> str:
+def render_page(rolled: RollUp) -> str:
     def tasks(some: list[TaskStatus]) -> str:
         return bullets(f"{task.id}: {task.title} ({task.state}: {task.reason})" for task in some)
 
     earlier = f"\n- and {len(rolled.done) - _DONE} earlier" if len(rolled.done) > _DONE else ""
-    decided = (f"{_firmness(each)} {each.id}, from {each.by[0]}: {each.text}" for each in rolled.decided)
+    decided = (f"{_describe_firmness(each)} {each.id}, from {each.by[0]}: {each.text}" for each in rolled.decided)
     in_handoffs = (f"in {scope.scope}: {text}" for scope in rolled.scopes for text in scope.decisions)
     rivals = (f"{f.id} against {listing(r.id for r in f.conflicts_with)}: {f.text}" for f in rolled.conflicts)
     versions = (f"the handoff of {s.scope}: {listing([s.version, *s.conflicts])}" for s in rolled.scopes if s.conflicts)
@@ -95,7 +97,7 @@ def page(rolled: RollUp) -> str:
         "Blocked": bullets(f"{item.task or item.id}: {item.reason}. Next: {item.next}" for item in rolled.blocked),
         "Waiting": tasks(rolled.waiting),
         "Under way": tasks(rolled.under_way),
-        "Handoffs": bullets(f"{s.scope}, by {s.by} at {stamp(s.at)}: {s.journal}" for s in rolled.scopes),
+        "Handoffs": bullets(f"{s.scope}, by {s.by} at {format_time(s.at)}: {s.journal}" for s in rolled.scopes),
         "Open questions": bullets(f"in {scope.scope}: {text}" for scope in rolled.scopes for text in scope.questions),
         "Conflicts": bullets((*versions, *rivals)),
     }
@@ -105,5 +107,5 @@ def page(rolled: RollUp) -> str:
     )
 
 
-def _firmness(decision: Recalled) -> str:
+def _describe_firmness(decision: Recalled) -> str:
     return decision.standing if decision.standing != "active" else "firm" if decision.firm else "advice"

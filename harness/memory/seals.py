@@ -1,10 +1,10 @@
-"""Holds an attempt's seals over the commands that show the ledger: its stories, diffs, events and artifacts."""
+"""Hides what is sealed from an attempt in the commands that show the ledger's tasks, diffs, events and artifacts."""
 
 import os
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from harness.ledger.audit import artifacts_of
+from harness.ledger.audit import list_artifacts
 from harness.ledger.status import Status
 from harness.model.base.errors import Refused
 from harness.model.base.ids import Digest, OperationId, TaskId
@@ -28,6 +28,7 @@ class Seals:
 
     @property
     def are_any(self) -> bool:
+        """Whether anything is sealed from the caller."""
         return self.viewer.reviews or bool(self.viewer.siblings)
 
     def covers(self, task: TaskId) -> bool:
@@ -43,17 +44,20 @@ class Seals:
             self.require_story(task)
 
     def allow(self, event: ev.Event) -> bool:
-        """Tell whether it may be listed. Notes have their own commands, and one about no task may quote any."""
+        """Tell whether an event may be listed.
+
+        Notes have their own commands, and an event about no task may quote any task.
+        """
         return not self.are_any or bool(
             event.tasks and not isinstance(event, _NOTES) and not any(map(self.covers, event.tasks))
         )
 
     def require_artifact(self, project: Project, artifact: Digest) -> None:
-        """Allow only what its own tasks left, since another task's prompt may quote a sibling."""
+        """Refuse an artifact that the caller's own tasks did not leave: another task's prompt may quote a sibling."""
         if not self.are_any or artifact == self.diff:
             return
         events = (entry.event for task in self.viewer.tasks for entry in project.ledger.scan(task=task))
-        if not any(artifact in artifacts_of(event) for event in events if self._is_its_own(event)):
+        if not any(artifact in list_artifacts(event) for event in events if self._is_its_own(event)):
             raise Refused("artifact.sealed", f"{artifact[:12]} is sealed from you.", _HINT)
 
     def _is_its_own(self, event: ev.Event) -> bool:
@@ -61,8 +65,8 @@ class Seals:
             return True
         return isinstance(event, ev.CheckRan) if self.viewer.reviews else self.allow(event)
 
-    def cover_board(self, board: S) -> S:
-        """Leave out the reasons, which quote findings and questions."""
+    def redact_board(self, board: S) -> S:
+        """Return the board without sealed tasks' reasons and inbox items, which quote findings and questions."""
         if not self.are_any:
             return board
         tasks = [
@@ -81,9 +85,9 @@ def find_seals(project: Project) -> Seals:
             return Seals()
     from harness.memory import callers  # The owner's commands do without its imports.
 
-    brief = callers.here(project).brief
+    brief = callers.identify_caller(project).brief
     with project.ledger.read() as reader:
-        viewer = callers.viewer_of(reader, brief)
+        viewer = callers.make_viewer(reader, brief)
         unlanded = {task.id for task in reader.unlanded_tasks()} if viewer.reviews else set()
     viewer = replace(viewer, has_landed=lambda task: task not in unlanded)
     return Seals(viewer, attempt, brief.change.full_diff if brief and brief.change else None)

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.memory import embeddings, sources
-from harness.memory.callers import Caller, viewer_of
-from harness.memory.showing import as_they_stand, commits_of, seen_by
+from harness.memory.callers import Caller, make_viewer
+from harness.memory.showing import apply_seals, list_reader_commits, present_facts
 from harness.model.base.errors import BadInput
-from harness.model.base.fields import matching
+from harness.model.base.fields import match_paths
 from harness.model.memory import ranking
 from harness.model.memory.facts import Fact
 from harness.model.memory.places import surely_overlap
@@ -21,6 +21,8 @@ _NEAR = 200
 
 @dataclass(frozen=True)
 class Filter:
+    """The conditions that a search's facts must meet."""
+
     types: Collection[str] = ()
     task: str | None = None
     path: str | None = None
@@ -30,7 +32,7 @@ class Filter:
 
     def admits(self, fact: Fact) -> bool:
         tasks, places = {fact.task, *(source.author.task for source in fact.sources)}, (*fact.paths, *fact.files)
-        at_path = self.path and places and (matching(fact.paths, [self.path]) or surely_overlap(places, [self.path]))
+        at_path = self.path and places and (match_paths(fact.paths, [self.path]) or surely_overlap(places, [self.path]))
         return (
             (not self.types or fact.type in self.types)
             and self.task in (None, *tasks)
@@ -47,31 +49,36 @@ class Found:
 
 
 def search(project: Project, caller: Caller, text: str, wanted: Filter, limit: int) -> Found:
-    """Any text is a query. With none, the filters alone choose, newest first."""
-    notes, query, settings = sources.refresh(project), ranking.query_of(text), None
+    """Return the best facts that the caller may see. With no text, the filters alone choose, newest first."""
+    notes, query, settings = sources.refresh(project), ranking.build_query(text), None
     with suppress(BadInput):  # Memory can be used before there is a policy.
         settings = project.base().policy.embeddings if text.strip() else None
-    numbers, weights, total = _candidates(project, query if text.strip() else {"@all": 1}, wanted, near=bool(settings))
+    numbers, weights, total = _find_candidates(
+        project, query if text.strip() else {"@all": 1}, wanted, near=bool(settings)
+    )
     found: dict[int, tuple[Fact, Recalled]] = {}
-    commits, enough = commits_of(project, caller), limit + (2 * _NEAR if settings else limit if query else 0)
+    commits, enough = list_reader_commits(project, caller), limit + (2 * _NEAR if settings else limit if query else 0)
     for start in range(0, len(numbers), 200):
         with project.ledger.read() as reader:
-            viewer, batch = viewer_of(reader, caller.brief), reader.memory.numbered(numbers[start : start + 200])
-            seen = {n: seen_by(reader, viewer, fact) for n, fact in batch.items() if wanted.admits(fact)}
+            viewer, batch = (
+                make_viewer(reader, caller.brief),
+                reader.memory.facts_by_number(numbers[start : start + 200]),
+            )
+            seen = {n: apply_seals(reader, viewer, fact) for n, fact in batch.items() if wanted.admits(fact)}
         seen = {number: each for number, each in seen.items() if not each.seal}
-        for number, shown in zip(seen, as_they_stand(project, list(seen.values()), commits), strict=True):
+        for number, shown in zip(seen, present_facts(project, list(seen.values()), commits), strict=True):
             if shown.standing in wanted.standings and (shown.conflicts_with or not wanted.only_conflicts):
                 found[number] = batch[number], shown
         if len(found) >= enough:
             break
     facts = {number: fact for number, (fact, _) in found.items()}
-    similarity = embeddings.similarity(project, settings, text, facts.values(), notes)
-    matches = ranking.ranked(facts, weights, total, similarity)
+    similarity = embeddings.measure_similarity(project, settings, text, facts.values(), notes)
+    matches = ranking.rank_facts(facts, weights, total, similarity)
     order = [m.number for m in matches if m.is_relevant] if text.strip() else sorted(found, reverse=True)
     return Found([found[number][1] for number in order[:limit]], notes)
 
 
-def _candidates(
+def _find_candidates(
     project: Project, query: Mapping[str, float], wanted: Filter, *, near: bool
 ) -> tuple[list[int], dict[str, float], int]:
     ended = bool({"retired", "superseded"} & set(wanted.standings))
@@ -82,9 +89,9 @@ def _candidates(
         if wanted.task:
             reader.task(wanted.task)
         postings = {key: memory.postings(key) + (memory.postings(key, live=False) if ended else []) for key in query}
-        disputed = set(memory.disputed()) if wanted.only_conflicts else None
+        disputed = set(memory.find_disputed()) if wanted.only_conflicts else None
         recent = memory.postings("@all", _NEAR) if near else []
-    weights = {key: query[key] * rarity for key, rarity in ranking.rarities(postings, {}, total).items()}
-    matches = ranking.likeliest(postings, weights)
+    weights = {key: query[key] * rarity for key, rarity in ranking.compute_rarities(postings, {}, total).items()}
+    matches = ranking.rank_postings(postings, weights)
     numbers = dict.fromkeys((*matches[:_NEAR], *recent, *matches[_NEAR:]))
     return [number for number in numbers if disputed is None or number in disputed], weights, total

@@ -1,4 +1,4 @@
-"""Folders of Markdown or text that the owner has opted in. They are only ever read."""
+"""Reads facts from the folders of Markdown or text that the owner has opted in. It never writes to them."""
 
 import os
 import re
@@ -8,15 +8,15 @@ from pathlib import Path
 
 from harness.ledger.reader import Reader
 from harness.memory.mirror import mirror
-from harness.memory.outside import as_outsiders
+from harness.memory.outside import parse_shared
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, did_you_mean
 from harness.model.base.fields import Name, Written
 from harness.model.base.ids import digest
 from harness.model.base.text import listing, one_line, sanitize, slug
 from harness.model.memory.authors import Author
-from harness.model.memory.facts import Fact, Source, named
-from harness.model.memory.passages import passages
+from harness.model.memory.facts import Fact, Source, identify_fact
+from harness.model.memory.passages import split_passages
 from harness.model.records.events import SourceSet
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -53,7 +53,7 @@ def add(project: Project, folder: Path, name: str | None) -> Folders:
     with project.ledger.read() as reader:
         if (taken := reader.memory.sources().get(name)) and taken[0] != str(folder) and Path(taken[0]).exists():
             raise BadInput("source.name-taken", f'the source "{name}" is {taken[0]}.', "choose another with --name")
-    return listed(project, _read(project, name, folder, _files(folder)))
+    return list_sources(project, _import_folder(project, name, folder, _list_files(folder)))
 
 
 def remove(project: Project, name: str) -> Folders:
@@ -62,7 +62,7 @@ def remove(project: Project, name: str) -> Folders:
         require_known(tx, name)
         mirror(tx, name, ())
         tx.append(SourceSet(name=name, folder=None))
-    return listed(project)
+    return list_sources(project)
 
 
 def require_known(reader: Reader, name: str) -> None:
@@ -71,7 +71,7 @@ def require_known(reader: Reader, name: str) -> None:
         raise BadInput("source.unknown", f'there is no source "{name}".', hint)
 
 
-def listed(project: Project, notes: list[str] | None = None) -> Folders:
+def list_sources(project: Project, notes: list[str] | None = None) -> Folders:
     notes = [*(notes or ()), *refresh(project)]
     with project.ledger.read() as reader:
         known = reader.memory.sources().items()
@@ -79,21 +79,21 @@ def listed(project: Project, notes: list[str] | None = None) -> Folders:
 
 
 def refresh(project: Project) -> list[str]:
-    """Reads again the folders in which a file has changed. Returns what could not be read."""
+    """Read again the folders in which a file has changed. Return notes on what could not be read."""
     with project.ledger.read() as reader:
         known = reader.memory.sources()
     notes = []
     for name, (path, seen) in known.items():
         try:
-            files = _files(Path(path))
-            notes += _read(project, name, Path(path), files) if digest(files) != seen else []
+            files = _list_files(Path(path))
+            notes += _import_folder(project, name, Path(path), files) if digest(files) != seen else []
         except BadInput as error:
             notes.append(f"the source {name} is as it was last read: {error.message}")
     return notes
 
 
-def _files(folder: Path) -> dict[str, tuple[int, int]]:
-    """Links and hidden names are passed over: they could lead to what was never opted in."""
+def _list_files(folder: Path) -> dict[str, tuple[int, int]]:
+    """Return each note's size and time. Links and hidden names are skipped: they could lead outside the opt-in."""
     if not os.access(folder, os.R_OK | os.X_OK):
         raise BadInput("source.no-folder", f"{folder} cannot be read.")
     found = {}
@@ -108,10 +108,10 @@ def _files(folder: Path) -> dict[str, tuple[int, int]]:
     return found
 
 
-def _read(project: Project, name: str, folder: Path, files: dict[str, tuple[int, int]]) -> list[str]:
+def _import_folder(project: Project, name: str, folder: Path, files: dict[str, tuple[int, int]]) -> list[str]:
     project.learn_secrets()
     is_export, unread = (folder / EXPORTED_FACTS).is_file(), []
-    facts = _exported(project, name, folder / EXPORTED_FACTS) if is_export else []
+    facts = _read_exported_facts(project, name, folder / EXPORTED_FACTS) if is_export else []
     author = Author(kind="outside", name=name)
     for path, (size, changed) in files.items():
         if is_export and (path.startswith("facts/") or path in ("README.md", "journal.md")):
@@ -125,14 +125,17 @@ def _read(project: Project, name: str, folder: Path, files: dict[str, tuple[int,
             continue
         text = project.ledger.secrets.redact(sanitize(text.replace("\r", "\n")).encode()).decode()
         source = Source(author=author, at=max(changed, 0) / 1e9, evidence=one_line(path, 300))
-        for passage in passages(re.sub(r"(?m)^> ?", "", text) if is_export else text):
-            facts.append(named(Fact(id="", type="note", text=passage, sources=(source,), origin=name)))
+        for passage in split_passages(re.sub(r"(?m)^> ?", "", text) if is_export else text):
+            facts.append(identify_fact(Fact(id="", type="note", text=passage, sources=(source,), origin=name)))
     with write(project) as tx:
         mirror(tx, name, facts)
         tx.append(SourceSet(name=name, folder=str(folder), seen=digest(files)))
     return [f"{name}: left out {listing(unread)}, as unreadable, not UTF-8 or over 32 MiB"] if unread else []
 
 
-def _exported(project: Project, name: str, file: Path) -> list[Fact]:
-    """They keep their types, scopes and expiry. The files that they were tied to are another repository's."""
-    return [fact.but(files={}) for fact in as_outsiders(project, file.read_bytes(), str(file), name, name).facts]
+def _read_exported_facts(project: Project, name: str, file: Path) -> list[Fact]:
+    """Read an export's facts, with their types, scopes and expiry.
+
+    They lose the files that they were tied to, which are another repository's.
+    """
+    return [fact.but(files={}) for fact in parse_shared(project, file.read_bytes(), str(file), name, name).facts]

@@ -8,9 +8,9 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from harness.ledger.ledger import Writer
-from harness.memory.handoffs import tasks_of
+from harness.memory.handoffs import find_scope_tasks
 from harness.memory.mirror import mirror
-from harness.memory.outside import Shared, as_outsiders, own_share
+from harness.memory.outside import SharedMemory, collect_shared, parse_shared
 from harness.model.base.errors import BadInput, did_you_mean
 from harness.model.memory.handoffs import Save
 from harness.model.records.events import HandoffSaved, LessonRecorded
@@ -50,8 +50,9 @@ class Pulled:
 
 
 def push(project: Project, remote: str | None, *, withdraw: bool = False) -> Pushed:
+    """Publish this machine's memory on the remote or, with `withdraw`, replace it with nothing."""
     require_owner("push memory")
-    remote, machine, shared = _remote(project, remote), _machine(project), own_share(project)
+    remote, machine, shared = _choose_remote(project, remote), _get_machine_id(project), collect_shared(project)
     shared = shared.but(facts=(), saves=(), lessons=()) if withdraw else shared
     files = {f"{machine}/memory.json": shared.model_dump_json(indent=1, exclude_defaults=True).encode()}
     changed = MachineRef(project.repository, remote, REF).put(files, f"Memory of {machine}")
@@ -59,8 +60,9 @@ def push(project: Project, remote: str | None, *, withdraw: bool = False) -> Pus
 
 
 def pull(project: Project, remote: str | None) -> Pulled:
+    """Take in the memory that other machines have pushed."""
     require_owner("pull memory")
-    pulled, own, others = Pulled(_remote(project, remote)), _machine(project), {}
+    pulled, own, others = Pulled(_choose_remote(project, remote)), _get_machine_id(project), {}
     shelf = MachineRef(project.repository, pulled.remote, REF)
     tip = shelf.fetch()
     for path, size in shelf.sizes(tip).items() if tip else ():
@@ -69,22 +71,22 @@ def pull(project: Project, remote: str | None) -> Pulled:
                 if size > _LARGEST:
                     raise BadInput("memory.too-large", f"{path}: the limit is 256 MiB.")
                 data = project.repository.objects.file(str(tip), path) or b""
-                others[found[1]] = as_outsiders(project, data, path, f"machine:{found[1]}", f"machine {found[1][:6]}")
+                others[found[1]] = parse_shared(project, data, path, f"machine:{found[1]}", f"machine {found[1][:6]}")
             except BadInput as error:
                 pulled.problems.append(error.message)
     with write(project) as tx:
         for machine, shared in others.items():
-            _take(tx, machine, shared, pulled)
-        for save in _parents_first(save for shared in others.values() for save in shared.saves):
+            _import_machine(tx, machine, shared, pulled)
+        for save in _sort_parents_first(save for shared in others.values() for save in shared.saves):
             if not tx.memory.find_save(save.id):
-                tx.append(HandoffSaved(tasks=tasks_of(tx, save.scope), save=save))
+                tx.append(HandoffSaved(tasks=find_scope_tasks(tx, save.scope), save=save))
                 pulled.saves += 1
         heads = {scope: tx.memory.heads(scope) for scope in tx.memory.scopes()}
         pulled.conflicts = [s for s, found in heads.items() if len(found) > 1 or not tx.memory.current(s)]
     return pulled
 
 
-def _take(tx: Writer, machine: str, shared: Shared, pulled: Pulled) -> None:
+def _import_machine(tx: Writer, machine: str, shared: SharedMemory, pulled: Pulled) -> None:
     pulled.machines.append(f"{shared.by} ({machine})")
     mirrored = mirror(tx, f"machine:{machine}", shared.facts)
     pulled.facts, pulled.withdrawn = pulled.facts + mirrored.added, pulled.withdrawn + mirrored.removed
@@ -93,7 +95,7 @@ def _take(tx: Writer, machine: str, shared: Shared, pulled: Pulled) -> None:
         pulled.lessons += 1
 
 
-def _parents_first(saves: Iterable[Save]) -> Iterator[Save]:
+def _sort_parents_first(saves: Iterable[Save]) -> Iterator[Save]:
     by_id = {save.id: save for save in sorted(saves, key=lambda save: save.at)}
     try:
         order = list(TopologicalSorter({id: save.parents for id, save in by_id.items()}).static_order())
@@ -102,8 +104,11 @@ def _parents_first(saves: Iterable[Save]) -> Iterator[Save]:
     return (by_id[id] for id in order if id in by_id)
 
 
-def _machine(project: Project) -> str:
-    """It stays with a clone that is moved. A copy or a restored backup gets its own, and so overwrites no one."""
+def _get_machine_id(project: Project) -> str:
+    """Return this clone's id, making one if needed.
+
+    It stays with a clone that is moved. A copy or a restored backup gets its own, and so overwrites no one.
+    """
     file = project.repository.state / "machine"
     with project.ledger.record():
         id, _, made_at = os.fsdecode(read(file)).partition(" ")
@@ -113,7 +118,7 @@ def _machine(project: Project) -> str:
     return id
 
 
-def _remote(project: Project, named: str | None) -> str:
+def _choose_remote(project: Project, named: str | None) -> str:
     known = project.repository.remotes()
     if (remote := named or project.remote or next(iter(known), None)) and remote in known:
         return remote

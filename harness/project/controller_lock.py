@@ -1,4 +1,4 @@
-"""The lock that a controller holds, and so must whatever may not happen beneath one."""
+"""Takes the controller's lock, which also guards whatever may not happen while a controller runs."""
 
 import os
 import time
@@ -19,25 +19,30 @@ class AlreadyRunning(Refused):
 
 
 @contextmanager
-def only_controller(project: Project, hint: str = _PICKS_UP, *, is_run: bool = False) -> Iterator[None]:
-    """On a shared ledger it holds a lease as well, without which it cannot write."""
+def hold_controller_lock(project: Project, hint: str = _PICKS_UP, *, is_run: bool = False) -> Iterator[None]:
+    """Hold the controller's lock while the block runs, or raise if another process has it.
+
+    On a shared ledger it holds a lease as well, without which it cannot write.
+    """
     path = project.repository.state / "controller.lock"
-    if not (lock := Lock.if_free(path)):
+    if not (lock := Lock.try_acquire(path)):
         time.sleep(0.2)  # The winner of a close race may not have written its name yet.
-        raise _running(path.read_text(), hint)
+        raise _make_running_error(path.read_text(), hint)
     since = f"since {time.strftime('%Y-%m-%d %H:%M:%S')}"
     where = f"pid {os.getpid()} on {os.uname().nodename}, {since}" if is_run else None
-    with lock, _leading(project, hint, where) if project.is_shared else nullcontext():
+    with lock, _hold_lease(project, hint, where) if project.is_shared else nullcontext():
         path.write_text(f"pid {os.getpid()}, {since}")
         yield
 
 
 @contextmanager
-def _leading(project: Project, hint: str, where: str | None) -> Iterator[None]:
+def _hold_lease(project: Project, hint: str, where: str | None) -> Iterator[None]:
     lease = project.new_lease("controller", project.base().policy.limits.lease if where else Limits().lease)
     with project.ledger.record() as tx:
         if not lease.take(tx.sql):
-            raise _running(tx.setting("controller") or "on another machine", f"{hint}. `run --standby` waits for it")
+            raise _make_running_error(
+                tx.setting("controller") or "on another machine", f"{hint}. `run --standby` waits for it"
+            )
         if where:
             tx.append(ControllerStarted(where=where))
     try:
@@ -49,10 +54,13 @@ def _leading(project: Project, hint: str, where: str | None) -> Iterator[None]:
         project.lease, project.ledger.fence = None, None
 
 
-def _running(who: str, hint: str) -> AlreadyRunning:
+def _make_running_error(who: str, hint: str) -> AlreadyRunning:
     return AlreadyRunning("controller.running", f"another controller is running on this repository: {who}.", hint)
 
 
 def is_controller(project: Project, pid: int) -> bool:
-    """By the name that it wrote. Trying the lock could take it from a controller that is just starting."""
+    """Tell whether this process is the one that last wrote its pid in the lock file.
+
+    Trying the lock instead could take it from a controller that is just starting.
+    """
     return (project.repository.state / "controller.lock").read_text().startswith(f"pid {pid},")

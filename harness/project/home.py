@@ -1,4 +1,4 @@
-"""The harness home: what belongs to this machine, and stays out of every repository."""
+"""Locates the harness home: what belongs to this machine, and stays out of every repository."""
 
 import hmac
 import os
@@ -17,10 +17,13 @@ from harness.system.process.lock import Lock
 
 @dataclass(frozen=True)
 class Home:
+    """The folder with this machine's key, the owner's settings and the worktrees."""
+
     path: Path
 
     @classmethod
-    def of_this_user(cls) -> Self:
+    def from_environment(cls) -> Self:
+        """Return the home that `HARNESS_HOME` names, or else the default one."""
         named = os.environ.get("HARNESS_HOME")
         return cls(Path(named).expanduser().resolve()) if named else cls.by_default()
 
@@ -37,7 +40,7 @@ class Home:
         return self.path / "locks"
 
     def private_digest(self, data: bytes) -> str:
-        """A digest that only this machine can compute, so that no one can try guesses of a secret against it."""
+        """Return a digest that only this machine can compute, so that no one can test guesses of a secret on it."""
         if not (salt := self.path / "salt").exists():
             with Lock.wait_for(self.locks / "salt"):
                 if not salt.exists():
@@ -53,7 +56,7 @@ class Home:
 
 
 def require_owner(action: str) -> None:
-    """Stops an agent that reaches for the owner's commands. It is a guard rail, not a sandbox."""
+    """Refuse an action if this runs inside an attempt. It is a guard rail, not a sandbox."""
     if attempt := os.environ.get("HARNESS_ATTEMPT"):
         message = f"only the owner may {action}, and this is running inside {attempt}."
         raise Refused("attempt.not-owner", message, "finish your task, and say in your summary what is needed")

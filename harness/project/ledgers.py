@@ -1,4 +1,4 @@
-"""Which ledger a clone uses. One that has been on PostgreSQL never falls back to SQLite unasked.
+"""Chooses which ledger a clone uses. One that has been on PostgreSQL never falls back to SQLite unasked.
 
 Like `ledger.status`, it imports little.
 """
@@ -23,8 +23,8 @@ from harness.system.process.files import write_atomically
 _PROJECT, _ADDRESS = "postgres-project", "postgres-address"
 
 
-class _Elsewhere(Sqlite):
-    """Takes the place of a ledger on PostgreSQL in a clone that lacks its URL. Only `verify` and the like work."""
+class _UnreachableLedger(Sqlite):
+    """A stand-in for a ledger on PostgreSQL in a clone that lacks its URL. Only `verify` and the like work."""
 
     @property
     def exists(self) -> bool:
@@ -38,23 +38,30 @@ class _Elsewhere(Sqlite):
         self.require_reachable()
 
 
-def database_of(repository: Repository, *, moving: bool = False) -> Database:
-    """`moving` is for a restore, which is how a project goes from one kind to the other."""
+def choose_database(repository: Repository, *, moving: bool = False) -> Database:
+    """Return the database that holds this clone's ledger.
+
+    `moving` is for a restore, which is how a project goes from one kind to the other.
+    """
     state = repository.state
-    remembered, url = _text_of(state / _PROJECT), os.environ.get(VARIABLE, "").strip()
-    if not (url := url or (_text_of(state / _ADDRESS) if os.environ.get("HARNESS_ATTEMPT") else "")):
+    remembered, url = _read_text(state / _PROJECT), os.environ.get(VARIABLE, "").strip()
+    if not (url := url or (_read_text(state / _ADDRESS) if os.environ.get("HARNESS_ATTEMPT") else "")):
         if remembered and not moving:
             message = f'this clone\'s ledger is the project "{remembered}" on PostgreSQL, and {VARIABLE} is not set.'
             raise BadInput("ledger.elsewhere", message, "set it. To move back, export with it and restore without it")
         own = Sqlite(state)
-        return _Elsewhere(state) if not moving and _wants_postgres(repository, own) and not _is_in_use(own) else own
+        return (
+            _UnreachableLedger(state)
+            if not moving and _wants_postgres(repository, own) and not _is_in_use(own)
+            else own
+        )
     address = read_address(url)
     if not all(map(importlib.util.find_spec, ("psycopg", "procrastinate"))):
         message = f"{VARIABLE} is set, but harness is installed without its `cluster` extra."
         raise BadInput("ledger.no-extra", message, "in the checkout of harness: pipx install --force '.[cluster]'")
     from harness.ledger.postgres import Postgres
 
-    database = Postgres(address, address.project or remembered or _name_of(repository), (state / _ADDRESS,))
+    database = Postgres(address, address.project or remembered or _make_project_name(repository), (state / _ADDRESS,))
     if moving:
         return database
     if remembered and not database.exists:
@@ -64,12 +71,12 @@ def database_of(repository: Repository, *, moving: bool = False) -> Database:
         hint = f"env -u {VARIABLE} harness ledger export DIR && harness ledger restore DIR"
         raise Refused("ledger.not-moved", f"this clone has a ledger of its own, and {database} has none.", hint)
     if database.project != remembered:
-        database.once_open = partial(settle_on, repository, database)
+        database.once_open = partial(remember_database, repository, database)
     return database
 
 
-def settle_on(repository: Repository, database: Database) -> None:
-    """Its name is remembered, so that a change of the remote's address does not lead to another ledger."""
+def remember_database(repository: Repository, database: Database) -> None:
+    """Record which ledger this clone uses, so that a change of the remote's address does not lead to another."""
     repository.state.mkdir(mode=0o700, exist_ok=True)
     if name := getattr(database, "project", None):
         write_atomically(repository.state / _PROJECT, name.encode())
@@ -78,23 +85,29 @@ def settle_on(repository: Repository, database: Database) -> None:
             (repository.state / file).unlink(missing_ok=True)
 
 
-def leave_address(repository: Repository) -> None:
-    """For the `harness` that an agent starts. In a variable or an argument, the agent would be handed the password."""
-    if (url := os.environ.get(VARIABLE, "").strip()) and url != _text_of(repository.state / _ADDRESS):
+def save_address(repository: Repository) -> None:
+    """Write the ledger's URL to a file, for the `harness` that an agent starts.
+
+    In a variable or an argument, the agent would be handed the password.
+    """
+    if (url := os.environ.get(VARIABLE, "").strip()) and url != _read_text(repository.state / _ADDRESS):
         write_atomically(repository.state / _ADDRESS, url.encode())
 
 
 def holds_work(sql: Sql) -> bool:
-    """A ledger that knows only its target does not."""
+    """Tell whether a ledger holds any tasks, obligations, memory or designs. Its target alone does not count."""
     tables = ("tasks", "obligations", "facts", "saves", "lessons", "designs")
     return any(sql.rows(f"SELECT 1 FROM {table} LIMIT 1") for table in tables)
 
 
 def _wants_postgres(repository: Repository, own: Sqlite) -> bool:
-    """Read `ledger` from the policy in the checkout. Only a clone with neither that nor a ledger asks git."""
-    text = _text_of(repository.top / POLICY_FILE)
+    """Tell whether the policy in the checkout asks for PostgreSQL.
+
+    Only a clone with neither that file nor a ledger asks git.
+    """
+    text = _read_text(repository.top / POLICY_FILE)
     if not text and not own.path.exists():
-        files = (repository.objects.file(name, POLICY_FILE) for name in ("HEAD", *repository.default_branches()))
+        files = (repository.objects.file(name, POLICY_FILE) for name in ("HEAD", *repository.list_default_branches()))
         text = next(filter(None, files), b"").decode(errors="replace")
     if "postgresql" not in text:
         return False
@@ -112,8 +125,8 @@ def _is_in_use(own: Sqlite) -> bool:
         return holds_work(sql)
 
 
-def _name_of(repository: Repository) -> str:
-    """The same for every clone of one remote, by whatever protocol."""
+def _make_project_name(repository: Repository) -> str:
+    """Return a project name that is the same for every clone of one remote, by whatever protocol."""
     remote = next(iter(repository.remotes()), None)
     place = (repository.config(f"remote.{remote}.url") if remote else "") or str(repository.common_dir)
     url, scp = r"(?!file:)[\w+]+://(?:[^/]*@)?([^/:]+)(?::\d+)?(/.*)", r"(?:[^/@:]*@)?([^/:]+):(?!//)(.*)"
@@ -125,7 +138,7 @@ def _name_of(repository: Repository) -> str:
     return f"{slug(ascii(place.rpartition('/')[2]))[:30]}-{digest(ascii(place))[:8]}"
 
 
-def _text_of(file: Path) -> str:
+def _read_text(file: Path) -> str:
     try:
         return file.read_text(errors="replace").strip()
     except OSError:

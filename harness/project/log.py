@@ -13,7 +13,7 @@ from pathlib import Path
 from weakref import WeakSet
 
 from harness.model.base.secrets import Secrets
-from harness.model.base.text import inert
+from harness.model.base.text import strip_controls
 
 _ROOT = logging.getLogger("harness")
 _LARGEST_FILE = 5 * 2**20
@@ -80,4 +80,4 @@ class _Formatter(logging.Formatter):
         for secrets in list(_secrets):
             text = secrets.redact_text(text)
         source = record.name.removeprefix("harness.") + _subject.get()
-        return f"{self.formatTime(record)} {record.levelname} {source}: " + inert(text).replace("\n", "\n    ")
+        return f"{self.formatTime(record)} {record.levelname} {source}: " + strip_controls(text).replace("\n", "\n    ")

@@ -1,4 +1,4 @@
-"""The agents that need no definition in a policy."""
+"""Loads the built-in agents, which need no definition in a policy."""
 
 import tomllib
 from functools import cache
@@ -8,6 +8,6 @@ from harness.model.config.policy import Agent
 
 
 @cache
-def profiles() -> dict[str, Agent]:
+def load_profiles() -> dict[str, Agent]:
     written = tomllib.loads(bundled("agents/profiles.toml").read_text(encoding="utf-8"))
     return {name: Agent.model_validate(fields) for name, fields in written.items()}

@@ -1,4 +1,4 @@
-"""A repository, its ledger, and the policy that its target holds."""
+"""Ties together a repository, its ledger, and the policy that its target holds."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -14,21 +14,21 @@ from harness.ledger.sqlite import Sqlite
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, HarnessError, did_you_mean
 from harness.model.base.ids import DASHBOARD_TOKEN, FORGE_TOKENS, POLICY_FILE, Digest, Sha, digest, digest_bytes
-from harness.model.base.secrets import secrets_in
+from harness.model.base.secrets import find_secrets
 from harness.model.base.text import slug
-from harness.model.config.policy import Base, Policy, in_force, read_policy, remote_in
+from harness.model.config.policy import Base, Policy, apply_settings, get_remote, read_policy
 from harness.model.records.events import TargetSet
 from harness.model.scheduling.build_base import BuildBase, choose_build_base
 from harness.project import log
 from harness.project.home import Home
-from harness.project.ledgers import database_of
-from harness.project.policy_file import policy_file
-from harness.project.profiles import profiles
-from harness.project.provided import provided_files
-from harness.project.secrets import history_leaks, learn_from_files, learn_from_policy, without_secrets
+from harness.project.ledgers import choose_database
+from harness.project.policy_file import read_policy_file
+from harness.project.profiles import load_profiles
+from harness.project.provided import find_provided_files
+from harness.project.secrets import has_leak_in_history, learn_from_files, learn_from_policy, make_shareable
 from harness.system.git import exchange, notes
-from harness.system.git.command import decoded
-from harness.system.git.remote import fetch, tracking_ref
+from harness.system.git.command import decode_output
+from harness.system.git.remote import fetch, get_tracking_ref
 from harness.system.git.repository import Repository
 from harness.system.process.files import write_atomically
 
@@ -39,13 +39,15 @@ COMMIT_POLICY = f'git add {POLICY_FILE} && git commit -m "Configure harness"'
 
 
 class Project:
+    """One repository with its ledger, its target and its folder in the home."""
+
     def __init__(self, repository: Repository, home: Home, database: Database | None = None) -> None:
         if repository.main_checkout and home.path.is_relative_to(repository.main_checkout):
             message = f"the harness home {home.path}, which holds the key, is inside the checkout."
             raise BadInput("home.inside-checkout", message, "set HARNESS_HOME to a folder outside it")
         self.repository, self.home = repository, home
-        self.ledger = Ledger(database or database_of(repository))
-        self.ledger.secrets.learn(secrets_in(os.environ.items()))
+        self.ledger = Ledger(database or choose_database(repository))
+        self.ledger.secrets.learn(find_secrets(os.environ.items()))
         log.redact_with(self.ledger.secrets)
         self.withheld = set(filter(None, (os.environ.get(name, "").strip() for name in (VARIABLE, DASHBOARD_TOKEN))))
         """Values that no agent or check inherits, whatever policy passes on."""
@@ -55,48 +57,50 @@ class Project:
         self._policies: dict[bytes, tuple[Policy, Digest]] = {}
         self._remotes: dict[bytes, str | None] = {}
         if self.is_shared:
-            repository.shareable, repository.after_keeping = self._shareable, self._share
+            repository.shareable, repository.after_keeping = self._make_shareable, self._share
             repository.may_share = self._may_share
 
     @classmethod
     def at(cls, folder: Path) -> Self:
-        return cls(Repository.at(folder), Home.of_this_user())
+        """Open the project that holds this folder."""
+        return cls(Repository.at(folder), Home.from_environment())
 
     @classmethod
     def apart(cls, folder: Path, home: Home) -> Self:
-        """For a throw-away repository, whose ledger is its own whatever the owner's is."""
+        """Open a throw-away repository, whose ledger is its own whatever the owner's is."""
         return cls(repository := Repository.at(folder), home, Sqlite(repository.state))
 
     @property
     def is_shared(self) -> bool:
+        """Whether other machines use its ledger too."""
         return self.ledger.database.is_shared
 
-    def _shareable(self, commit: Sha, base: Sha) -> Sha:
+    def _make_shareable(self, commit: Sha, base: Sha) -> Sha:
         self.learn_secrets()
-        return without_secrets(self.repository, self.ledger.secrets, commit, base)
+        return make_shareable(self.repository, self.ledger.secrets, commit, base)
 
     def _may_share(self, commit: Sha, base: Sha) -> bool:
-        copied = map(decoded, self.provided(self.base()))
-        return not history_leaks(self.repository, self.ledger.secrets, commit, base, set(copied))
+        copied = map(decode_output, self.provided(self.base()))
+        return not has_leak_in_history(self.repository, self.ledger.secrets, commit, base, set(copied))
 
     def _share(self, ref: str) -> None:
-        """Before the ledger names a commit, so that any machine can get what it reads of."""
+        """Push a ref before the ledger names its commit, so that any machine can get what it reads of."""
         if ref != self._last_shared and (remote := self.remote):
             exchange.share(self.repository, remote, ref)
             self._last_shared = ref
 
     def obtain(self, *commits: Sha | None) -> None:
-        """Fetches those that were made on other machines."""
+        """Fetch those of these commits that were made on other machines."""
         if self.is_shared and (remote := self.remote):
             exchange.obtain(self.repository, remote, self.target, set(filter(None, commits)))
 
     @property
     def lead(self) -> Callable[[], None] | None:
-        """For a push that only the controller may make."""
+        """A check that raises unless this is still the controller, for its pushes. None if it holds no lease."""
         return self.ledger.require_lead if self.ledger.fence else None
 
     def new_lease(self, id: str, seconds: float) -> "Lease":
-        """For a process that holds a kernel lock of that name."""
+        """Make a lease, not yet taken, for a process that holds a kernel lock of that name."""
         from harness.ledger.leases import Lease
 
         if not (machine := self.folder / "machine").exists():
@@ -129,15 +133,15 @@ class Project:
 
     @cached_property
     def target(self) -> str:
-        return self.remembered_target() or self.likely_target()
+        return self.read_saved_target() or self.guess_target()
 
-    def likely_target(self) -> str:
-        """What the policy in the checkout says, or else what the repository suggests."""
+    def guess_target(self) -> str:
+        """Return the target that the policy in the checkout names, or else the one that the repository suggests."""
         repository = self.repository
         with suppress(BadInput):
-            if isinstance(named := documents.parse(self.working_policy() or b"", "", "policy").get("target"), str):
+            if isinstance(named := documents.parse(self.read_working_policy() or b"", "", "policy").get("target"), str):
                 return named
-        existing = [name for name in repository.default_branches() if repository.branch(name)]
+        existing = [name for name in repository.list_default_branches() if repository.branch(name)]
         return next(iter(existing), repository.current_branch() or "main")
 
     def remember_target(self, target: str) -> None:
@@ -146,37 +150,37 @@ class Project:
                 tx.append(TargetSet(target=target))
         self.target = target
 
-    def working_policy(self) -> bytes | None:
-        """The file in the checkout, which is never what judges work."""
+    def read_working_policy(self) -> bytes | None:
+        """Return the policy file in the checkout, or None. That copy never judges work."""
         checkout = self.repository.main_checkout
         return (checkout / POLICY_FILE).read_bytes() if checkout and (checkout / POLICY_FILE).is_file() else None
 
     @property
     def remote(self) -> str | None:
-        """As the local branch's policy says. All else is then read from the remote's."""
+        """The target's remote, as the local branch's policy says. All else is then read from the remote's policy."""
         return self._remote_at(self.repository.branch(self.target))
 
     def _remote_at(self, local: Sha | None) -> str | None:
         data = None
         with suppress(BadInput):
-            data = policy_file(self.repository, local) if local else None
+            data = read_policy_file(self.repository, local) if local else None
         if data and data not in self._remotes:
             named, source = None, documents.Source(POLICY_FILE, data)
             with suppress(BadInput):
-                named = remote_in(documents.parse(data, source, "policy"))
+                named = get_remote(documents.parse(data, source, "policy"))
             if named is not None and named not in (known := self.repository.remotes()):
                 hint = did_you_mean(named, known, f"git remote add {named} URL")
-                message = f'{documents.at(source, "remote")}: remote: there is no remote "{named}".'
+                message = f'{documents.locate(source, "remote")}: remote: there is no remote "{named}".'
                 raise BadInput("git.no-remote", message, hint)
             self._remotes[data] = named
         return self._remotes[data] if data else None
 
     @property
     def target_ref(self) -> str:
-        return tracking_ref(remote, self.target) if (remote := self.remote) else f"refs/heads/{self.target}"
+        return get_tracking_ref(remote, self.target) if (remote := self.remote) else f"refs/heads/{self.target}"
 
     def tip(self) -> Sha:
-        """A remote target's is as it was last fetched."""
+        """Return the target's commit. For a remote target, that is as it was last fetched."""
         return self._tip_and_remote()[0]
 
     def _tip_and_remote(self) -> tuple[Sha, str | None]:
@@ -185,10 +189,11 @@ class Project:
             raise BadInput("git.no-target", message, f"commit to {self.target}, or harness init --target BRANCH")
         if not (remote := self._remote_at(local)):
             return local, None
-        return self.repository.objects.find(tracking_ref(remote, self.target)) or self.fetch(remote), remote
+        return self.repository.objects.find(get_tracking_ref(remote, self.target)) or self.fetch(remote), remote
 
     def fetch(self, remote: str) -> Sha:
-        before = self.repository.objects.find(tracking_ref(remote, self.target))
+        """Fetch the target and, if it has moved, its receipts. Return its commit."""
+        before = self.repository.objects.find(get_tracking_ref(remote, self.target))
         if commit := fetch(self.repository, remote, self.target):
             if commit != before:
                 notes.fetch(self.repository, remote)
@@ -196,20 +201,20 @@ class Project:
         raise BadInput("git.no-target", f'{remote} has no branch "{self.target}".', f"git push {remote} {self.target}")
 
     def base(self) -> Base:
-        """The target as it is now. Its policy is read from that commit, never from a candidate or a checkout."""
-        return self._base(*self._tip_and_remote())
+        """Return the target as it is now. Its policy is read from that commit, never from a candidate or a checkout."""
+        return self._read_base(*self._tip_and_remote())
 
     def base_at(self, commit: Sha) -> Base:
-        """`commit` is one that the target has been at."""
-        return self._base(commit, self.remote)
+        """Return the base at a commit that the target has been at."""
+        return self._read_base(commit, self.remote)
 
-    def _base(self, commit: Sha, remote: str | None) -> Base:
-        data = policy_file(self.repository, commit)
+    def _read_base(self, commit: Sha, remote: str | None) -> Base:
+        data = read_policy_file(self.repository, commit)
         if data is None and remote:
             message = f"{POLICY_FILE} is not on {remote}/{self.target}."
             raise BadInput("policy.missing", message, self._how_to_publish(remote))
         if data is None:
-            hint = f"on {self.target}: {COMMIT_POLICY}" if self.working_policy() is not None else "harness init"
+            hint = f"on {self.target}: {COMMIT_POLICY}" if self.read_working_policy() is not None else "harness init"
             raise BadInput("policy.missing", f"{POLICY_FILE} is not committed on {self.target}.", hint)
         if data not in self._policies:
             self._policies[data] = self._read_policy(data)
@@ -230,6 +235,7 @@ class Project:
         return f"git push {remote} {self.target}"
 
     def build_base(self) -> BuildBase:
+        """Return what new work is built on: the target, or the preview above it."""
         base = self.base()
         with self.ledger.read() as reader:
             found = choose_build_base(
@@ -239,7 +245,9 @@ class Project:
         return found
 
     def _read_policy(self, data: bytes) -> tuple[Policy, Digest]:
-        policy = in_force(read_policy(data, f"{self.target}:{POLICY_FILE}"), self.home.settings(), profiles())
+        policy = apply_settings(
+            read_policy(data, f"{self.target}:{POLICY_FILE}"), self.home.settings(), load_profiles()
+        )
         if policy.target not in (None, self.target):
             message = f'the target is "{self.target}", but {policy.at("target")} says "{policy.target}".'
             raise BadInput("policy.other-target", message, f"harness init --target {policy.target}")
@@ -249,23 +257,24 @@ class Project:
         self.remember_target(self.target)
         return policy, digest_bytes(data)
 
-    def less_withheld(self, variables: Mapping[str, str]) -> dict[str, str]:
+    def drop_withheld(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables, less those whose values no agent or check may inherit."""
         return {name: value for name, value in variables.items() if value.strip() not in self.withheld}
 
     def provided(self, base: Base) -> dict[bytes, Path]:
-        """Whatever is given these files may print them, so their secrets are learnt."""
-        files = provided_files(self.repository, base)
+        """Return the untracked files that each worktree gets, and learn their secrets, since they may be printed."""
+        files = find_provided_files(self.repository, base)
         learn_from_files(self.ledger.secrets, files, self.repository, base)
         return files
 
     def learn_secrets(self) -> None:
-        """Before the first write of a command that may not otherwise have read the policy."""
+        """Learn the project's secrets, before the first write of a command that may not have read the policy."""
         if not self._knows_secrets:
             self._knows_secrets = True
             with suppress(HarnessError):
                 self.provided(self.base())
 
-    def remembered_target(self) -> str | None:
+    def read_saved_target(self) -> str | None:
         if not self.ledger.database.exists:
             return None
         with self.ledger.read() as reader:

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.model.config.policy import Base
 from harness.model.gate.programs import Entry
 from harness.model.gate.protection import Protection, find_protection
-from harness.system.git.command import decoded
+from harness.system.git.command import decode_output
 from harness.system.git.repository import Repository
 
 
@@ -17,7 +17,7 @@ def read_protection(repository: Repository, base: Base) -> Protection:
         mode, content = repository.objects.entry(base.trusted, path)
         if stat.S_ISLNK(mode):
             return Entry("link", repository.git.text("cat-file", "blob", f"{base.trusted}:{path}"))
-        return Entry("file", decoded(content)) if content is not None else Entry("folder") if mode else None
+        return Entry("file", decode_output(content)) if content is not None else Entry("folder") if mode else None
 
     tops = [str(top := repository.top)]
     if top.is_relative_to(Path.home()):

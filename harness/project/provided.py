@@ -1,4 +1,4 @@
-"""Untracked files of the owner's, such as `.env`, that each worktree gets a copy of."""
+"""Copies untracked files of the owner's, such as `.env`, into each worktree."""
 
 import os
 import shutil
@@ -8,12 +8,13 @@ from pathlib import Path
 from harness.model.base import documents
 from harness.model.config.policy import Base
 from harness.system.git.command import Git
-from harness.system.git.repository import Repository, git_dir_of
+from harness.system.git.repository import Repository, find_git_dir
 
 _LIST = ".worktreeinclude"
 
 
-def provided_files(repository: Repository, base: Base) -> dict[bytes, Path]:
+def find_provided_files(repository: Repository, base: Base) -> dict[bytes, Path]:
+    """Return the checkout's untracked files that the policy or `.worktreeinclude` names."""
     checkout = repository.main_checkout
     if not checkout:
         return {}
@@ -25,13 +26,16 @@ def provided_files(repository: Repository, base: Base) -> dict[bytes, Path]:
     if not any(patterns):
         return {}
     options = (f"--exclude={pattern}" for pattern in patterns if pattern)
-    names = Git(git_dir_of(checkout), checkout).run("ls-files", "-z", "--others", "--ignored", *options)
+    names = Git(find_git_dir(checkout), checkout).run("ls-files", "-z", "--others", "--ignored", *options)
     files = {name: checkout / os.fsdecode(name) for name in names.split(b"\0")[:-1]}
     return {name: path for name, path in files.items() if path.is_file()}
 
 
 def copy_into(worktree: Path, files: Mapping[bytes, Path]) -> list[bytes]:
-    """Returns those copied. None replaces a file of the tree, or is written through a link that the tree holds."""
+    """Copy the files into a worktree, and return the names of those copied.
+
+    No copy replaces a file of the tree, or is written through a link that leads out of it.
+    """
     copied = []
     for name, source in files.items():
         destination = worktree / os.fsdecode(name)

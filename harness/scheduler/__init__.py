@@ -1,1 +1,1 @@
-"""The loop that starts all work."""
+"""Runs the loop that starts all work."""

@@ -13,6 +13,8 @@ _LOG = logging.getLogger(__name__)
 
 
 class Auditor:
+    """The runner of periodic reviewer trials, on a thread of its own."""
+
     def __init__(self, project: Project) -> None:
         self._project, self._control = project, Control()
         self._thread: threading.Thread | None = None
@@ -23,7 +25,7 @@ class Auditor:
         return bool(self._thread and self._thread.is_alive())
 
     def start_if_due(self, policy: Policy) -> None:
-        """A trial that cannot be held is tried again after the next landing."""
+        """Start a trial if enough has landed since the last. One that fails is tried again after the next landing."""
         if self.is_busy or not (every := policy.review.measure_every):
             return
         with self._project.ledger.read() as reader:
@@ -37,8 +39,8 @@ class Auditor:
 
     def _measure(self, policy: Policy) -> None:
         try:
-            cases = reviewer_trial.fresh_cases(self._project, policy.review.measure_cases, None)
-            reviewer_trial.measure(self._project, (), cases, self._control, lambda *_: None)
+            cases = reviewer_trial.draw_fresh_cases(self._project, policy.review.measure_cases, None)
+            reviewer_trial.measure_reviewers(self._project, (), cases, self._control, lambda *_: None)
             self._tried_at = 0
         except (HarnessError, Stopped, Lost):
             _LOG.info("the reviewers could not be measured", exc_info=True)

@@ -20,10 +20,11 @@ _LONGEST_WAIT = 60.0
 
 
 def find_full(project: Project) -> Path | None:
+    """Return a place that the run writes to whose disk is full, or None."""
     return find_full_disk(project.folder, project.home.path, project.repository.common_dir, Path(tempfile.gettempdir()))
 
 
-def find_move(project: Project) -> Broken | None:
+def detect_move(project: Project) -> Broken | None:
     """Return the error to end with, if the repository is no longer where it was."""
     if project.repository.common_dir.is_dir():
         return None
@@ -38,7 +39,7 @@ class DiskWatch:
         self._may_have_alert = True
 
     def is_full(self) -> bool:
-        """Tell whether work must wait for room, and keep the inbox in step. Raises once it has waited too long."""
+        """Return whether work must wait for room, and keep the inbox's alert in step. Raise after too long a wait."""
         if not (place := find_full(self._project)):
             if self._may_have_alert:
                 set_alert(self._project, "disk", None)
@@ -47,12 +48,12 @@ class DiskWatch:
         reason = f"the disk that holds {place} is full"
         if self._full_since is None:
             self._full_since, self._may_have_alert = time.monotonic(), True
-            self._tell(f"{reason}, so work waits until there is room")
+            self._alert_owner(f"{reason}, so work waits until there is room")
         if time.monotonic() - self._full_since > self._longest_wait:
             raise Broken("disk.full", f"{reason}.", "make room there; the next run carries on")
         return True
 
-    def _tell(self, reason: str) -> None:
+    def _alert_owner(self, reason: str) -> None:
         with suppress(HarnessError, OSError):  # The ledger may be on that disk.
             set_alert(self._project, "disk", Alert(reason=reason, next=RUN))
             return

@@ -1,4 +1,4 @@
-"""What a run would do first, with the board left as it is."""
+"""Reports what a run would do first, and leaves the board as it is."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +10,10 @@ from harness.project.project import Project
 from harness.scheduler import preflight
 from harness.scheduler import snapshot as snapshots
 from harness.tasks.holds import lift_holds
-from harness.tasks.operations import kind_of
-from harness.tasks.plans.loading import landed_contracts, load
+from harness.tasks.operations import operation_kind
+from harness.tasks.plans.loading import apply_plan, read_landed_contracts
 from harness.tasks.plans.reading import read_with_source
-from harness.tasks.writes import settle
+from harness.tasks.writes import update_states
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,17 @@ class DryRun:
 
 
 def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None) -> DryRun:
-    """The first decision of a run. The plan is loaded, and then unloaded."""
+    """Return a run's first decision. The plan is loaded in a transaction that is then rolled back."""
     require_owner("rehearse a run")
     base, (plan, source) = project.base(), read_with_source(plan_file) if plan_file else (None, "")
-    unbilled = snapshots.subscribed(project, base)
-    landed = landed_contracts(project, plan) if plan else {}
+    unbilled = snapshots.find_subscribed_agents(project, base)
+    landed = read_landed_contracts(project, plan) if plan else {}
     with project.ledger.write_and_roll_back() as tx:
         if plan:
-            load(tx, plan, source, base.policy, landed)
+            apply_plan(tx, plan, source, base.policy, landed)
         lift_holds(tx)
-        settle(tx)
-        snapshot = snapshots.take(tx, base, workers, unbilled)
+        update_states(tx)
+        snapshot = snapshots.read_snapshot(tx, base, workers, unbilled)
     decision = decide(snapshot)
     start, wait = [], [WouldWait(task, waiting.reason) for task, waiting in decision.waits.items()]
     for step in decision.steps:
@@ -57,5 +57,5 @@ def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None) 
             wait += [WouldWait(task.id, step.reason) for task in step.tasks]
         else:
             agent = step.agent.name if isinstance(step, steps.Attempt) else None
-            start += [WouldStart(task.id, kind_of(step), agent, step.reason) for task in step.tasks]
-    return DryRun(start, wait, [problem.message for problem in preflight.problems(project, base)])
+            start += [WouldStart(task.id, operation_kind(step), agent, step.reason) for task in step.tasks]
+    return DryRun(start, wait, [problem.message for problem in preflight.find_problems(project, base)])

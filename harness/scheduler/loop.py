@@ -18,10 +18,10 @@ import anyio
 from anyio.abc import TaskGroup
 
 from harness.agents.attempts.standalone import end_orphans
-from harness.lane.holds import count_rechecks, lifted
+from harness.lane.holds import count_rechecks, find_lifted_holds
 from harness.ledger.database import Disconnected
 from harness.ledger.rows import UnreadableRow
-from harness.model.base.errors import BadInput, HarnessError, behind
+from harness.model.base.errors import BadInput, HarnessError, find_cause
 from harness.model.base.ids import OperationId, Sha, TaskId
 from harness.model.config.policy import Base
 from harness.model.records.events import TaskHeld
@@ -29,18 +29,18 @@ from harness.model.records.work import Operation
 from harness.model.scheduling import steps
 from harness.model.scheduling.decide import decide
 from harness.project.project import Project
-from harness.project.workspace.containment import for_set_up
+from harness.project.workspace.containment import choose_for_set_up
 from harness.project.workspace.context import Context
 from harness.scheduler import snapshot as snapshots
 from harness.scheduler.auditing import Auditor
-from harness.scheduler.disks import DiskWatch, find_full, find_move
+from harness.scheduler.disks import DiskWatch, detect_move, find_full
 from harness.scheduler.maintenance import Maintenance
 from harness.scheduler.perform import Handler, choose_handler, choose_resume_handler, perform
 from harness.scheduler.poller import Poller
 from harness.scheduler.snapshot import Backlog
-from harness.scheduler.table_repair import mend_tables
+from harness.scheduler.table_repair import repair_tables
 from harness.system.git.remote import Unreachable
-from harness.system.process.awake import Awake
+from harness.system.process.awake import SleepInhibitor
 from harness.system.process.launch import Control
 from harness.tasks import hosts, operations
 from harness.tasks.rewrites import TargetWatch
@@ -59,7 +59,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 class Controller:
     def __init__(self, project: Project, workers: int | None, follow: Callable[[Running], None], *, mode: Mode) -> None:
         self._project, self._workers, self._follow, self._mode = project, workers, follow, mode
-        self._awake, self._auditor, self._poller = Awake(), Auditor(project), Poller(project)
+        self._awake, self._auditor, self._poller = SleepInhibitor(), Auditor(project), Poller(project)
         self._running: dict[OperationId, tuple[Operation, Control]] = {}
         self._backlog, self._disks = Backlog(), DiskWatch(project, waits_for_ever=mode == "watch")
         self._target = TargetWatch()
@@ -87,7 +87,7 @@ class Controller:
             group.cancel_scope.cancel()
 
     def _finish(self) -> None:
-        self.error = find_move(self._project) or self.error
+        self.error = detect_move(self._project) or self.error
         how = f"failed ({self.error})" if self.error else "was stopped" if self.interrupted else "has ended"
         with suppress(HarnessError, OSError):  # The ledger may be what failed.
             self._maintenance.finish(how)
@@ -108,7 +108,7 @@ class Controller:
                 return await self._turn(group)
             except UnreadableRow as damage:
                 _LOG.info("the ledger's tables are rebuilt", exc_info=True)
-                mend_tables(self._project, damage)
+                repair_tables(self._project, damage)
                 return True
             except (HarnessError, OSError):
                 if self._is_ending or not self._disks.is_full():
@@ -120,7 +120,7 @@ class Controller:
             self.error = self.error or error
         except Exception as error:
             self._stop(error)
-        if find_move(self._project):
+        if detect_move(self._project):
             self._stop(None)
         await anyio.sleep(_RECONNECT)
         return bool(self._running or self._poller.is_polling or self._auditor.is_busy) or not self._is_ending
@@ -152,7 +152,7 @@ class Controller:
         return self.interrupted or self.error is not None
 
     def _stop_if_moved(self) -> None:
-        if not self._leaving.is_set() and (moved := find_move(self._project)):
+        if not self._leaving.is_set() and (moved := detect_move(self._project)):
             self._stop(moved)
 
     def _wind_down(self) -> steps.Decision:
@@ -200,7 +200,7 @@ class Controller:
             )
         if self._maintenance.is_obstructed:
             self._look_again = time.time() + _CHECKOUT_POLL
-        for step, started in operations.take(self._project, decision.steps, snapshot) if decision.steps else ():
+        for step, started in operations.record_steps(self._project, decision.steps, snapshot) if decision.steps else ():
             if started.host:
                 self._hosted.append(started)
             else:
@@ -221,7 +221,7 @@ class Controller:
 
     def _waits_for_forge(self, was_polling: bool) -> bool:
         """Tell whether the run should stay for a pull request, and stop it if polling has failed."""
-        if behind(self._poller.error, Disconnected):
+        if find_cause(self._poller.error, Disconnected):
             self._poller.error = None
         if self._poller.error and not self.error:
             self._stop(self._poller.error)
@@ -236,15 +236,15 @@ class Controller:
     def _take_snapshot(self, group: TaskGroup) -> steps.Snapshot:
         """Bring the ledger up to date with the target, the hosts and the holds, and then read it."""
         base = self._project.base()
-        for_set_up(base.policy)  # A sandbox that has become required, and is missing, stops the run.
+        choose_for_set_up(base.policy)  # A sandbox that has become required, and is missing, stops the run.
         self._target.look(self._project, base.commit)
         end_orphans(self._project, base)
         leases = self._check_leases(base) if self._project.is_shared else None
-        unbilled = snapshots.subscribed(self._project, base)
+        unbilled = snapshots.find_subscribed_agents(self._project, base)
         with self._project.ledger.read() as reader:
             has_news = self._seen[:1] != (head := reader.head(),)
             self._seen = head, leases, base.commit
-            snapshot = snapshots.take(reader, base, self._workers, unbilled, self._backlog)
+            snapshot = snapshots.read_snapshot(reader, base, self._workers, unbilled, self._backlog)
         if has_news and self._project.tip() != base.commit:  # If that was a landing, the board is ahead of the base.
             return self._take_snapshot(group)
         if self._project.is_shared:  # An intent may have been committed just as the server went away.
@@ -260,7 +260,7 @@ class Controller:
         snapshot = replace(snapshot, lane_only=self._mode == "lane-only")
         held = [task for changeset in snapshot.changesets for task in changeset.tasks if task.hold]
         self._look_again = time.time() + _CHECKOUT_POLL if held else math.inf
-        if freed := lifted(self._project.repository, snapshot, held):
+        if freed := find_lifted_holds(self._project.repository, snapshot, held):
             with write(self._project) as tx:
                 tx.append(TaskHeld(tasks=freed, hold=None))
             return self._take_snapshot(group)
@@ -304,7 +304,7 @@ class Controller:
             with anyio.move_on_after(min(_HOST_POLL if self._hosted else _POLL, until - time.time())):
                 await self._woken.wait()
             if not self._is_ending:
-                if find_move(self._project) or (self._running and find_full(self._project)):
+                if detect_move(self._project) or (self._running and find_full(self._project)):
                     return
                 with self._project.ledger.read() as reader:
                     seen = reader.head(), reader.sql.standings()

@@ -1,4 +1,4 @@
-"""What a controller sees to beside its operations: the remote, the preview's branch, packing and notices."""
+"""Does a controller's chores: fetching, updating the preview's branch, packing and sending notices."""
 
 import logging
 import math
@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from harness.lane.destinations import publish
+from harness.lane.destinations import update_preview_branch
 from harness.ledger.database import Disconnected
 from harness.model.base.text import one_line
 from harness.model.config.policy import Base
@@ -36,10 +36,13 @@ class Maintenance:
         """Something that only polling will show to have gone is in the way."""
 
     def after_deciding(self, snapshot: Snapshot, decision: Decision) -> None:
+        """Update the preview's branch and the alerts after a turn's decision, and send any notices."""
         project, self._last = self._project, snapshot
         self._has_worked |= bool(decision.steps)
         obstacle = (
-            publish(project.repository, snapshot.build_base) if snapshot.base.policy.landing.has_preview else None
+            update_preview_branch(project.repository, snapshot.build_base)
+            if snapshot.base.policy.landing.has_preview
+            else None
         )
         set_alert(project, "preview", obstacle)
         self.is_obstructed = obstacle is not None
@@ -51,23 +54,24 @@ class Maintenance:
             set_alert(project, "budget", decision.out_of_budget)
         elif not decision.out_of_budget and any(isinstance(step, Attempt) for step in decision.steps):
             set_alert(project, "budget", None)
-        self._notifier.of_new_items(snapshot.base)
+        self._notifier.notify_new_items(snapshot.base)
 
     def send_notices(self, snapshot: Snapshot) -> None:
-        """For a turn in which nothing else can be done."""
+        """Send notices of new inbox items, in a turn in which nothing else can be done."""
         self._last = snapshot
         if not self._lane_only:
-            self._notifier.of_new_items(snapshot.base)
+            self._notifier.notify_new_items(snapshot.base)
 
     def while_waiting(self) -> None:
+        """Start the periodic chores on a thread, if they are due."""
         if self._last and time.monotonic() > self._due:
             self._due = math.inf
-            threading.Thread(target=self._now_and_then, args=(self._last.base,), daemon=True).start()
+            threading.Thread(target=self._do_periodic_chores, args=(self._last.base,), daemon=True).start()
 
     def at_rest(self) -> None:
-        """For a run that watches, and so never ends."""
+        """Report the work done and pack the repository when a watching run, which never ends, becomes idle."""
         if self._has_worked:
-            self._tell("has come to rest")
+            self._announce_end("has come to rest")
             threading.Thread(target=pack_if_due, args=(self._project.repository,), daemon=True).start()
 
     def hurry(self) -> None:
@@ -75,24 +79,25 @@ class Maintenance:
         self._notifier.is_hurried = True
 
     def finish(self, how: str) -> None:
+        """Announce how the run ended, and wait for the notices to be sent."""
         try:
             if self._has_worked or not self._has_told:
-                self._tell(how)
+                self._announce_end(how)
         finally:
             self._notifier.finish()
 
-    def _tell(self, how: str) -> None:
+    def _announce_end(self, how: str) -> None:
         if self._last and not self._lane_only and self._last.base.policy.notify.is_wanted:
             with self._project.ledger.read() as reader:
                 landings, self._told_up_to = reader.events_of(LandingObserved, after=self._told_up_to), reader.head()[0]
             landed = [str(task) for landing in landings for task in landing.tasks]
-            self._notifier.of_new_items(self._last.base)
-            self._notifier.of_the_end(self._last.base, landed, how)
+            self._notifier.notify_new_items(self._last.base)
+            self._notifier.notify_run_ended(self._last.base, landed, how)
         self._has_worked, self._has_told = False, True
 
-    def _now_and_then(self, base: Base) -> None:
+    def _do_periodic_chores(self, base: Base) -> None:
         if not self._lane_only:
-            self._do_chore("notices", "looking for notices to send", partial(self._notifier.of_new_items, base))
+            self._do_chore("notices", "looking for notices to send", partial(self._notifier.notify_new_items, base))
         if base.remote:
             self._do_chore("fetch", f"fetching from {base.remote}", partial(self._fetch, base.remote))
         self._due = time.monotonic() + _EVERY
@@ -115,7 +120,10 @@ class Maintenance:
             _LOG.warning(alert.reason if alert else error)
 
     def _fetch(self, remote: str) -> None:
-        """The lane fetches for itself. This keeps builders, the preview and the policy from falling far behind."""
+        """Fetch the target, and release tasks that waited for the remote if it has come back.
+
+        The lane fetches for itself. This keeps builders, the preview and the policy from falling far behind.
+        """
         was_away, self._is_away = self._is_away, True
         self._project.fetch(remote)
         self._is_away = False

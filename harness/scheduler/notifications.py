@@ -14,18 +14,18 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from harness.ledger.ledger import LeadershipLost
-from harness.ledger.status import InboxItem, inbox
+from harness.ledger.status import InboxItem, list_inbox_items
 from harness.model.base.fields import Command
 from harness.model.base.ids import TaskId, digest
 from harness.model.base.text import count, one_line
 from harness.model.config.policy import Base
-from harness.model.records.descriptions import tell
+from harness.model.records.descriptions import describe_event
 from harness.model.records.events import NoticeEnded, NoticeIntended
 from harness.project.project import Project
 from harness.project.workspace.context import Context
-from harness.system.git.command import decoded
+from harness.system.git.command import decode_output
 from harness.system.process import launch
-from harness.system.process.job import Job, argv_of
+from harness.system.process.job import Job, make_argv
 
 _TIMEOUT = 15
 _ROUNDS, _FIRST_WAIT = 8, 120
@@ -62,11 +62,12 @@ class Notifier:
         self._sender = ThreadPoolExecutor(1)
         self._name = project.repository.top.name
 
-    def of_new_items(self, base: Base) -> None:
+    def notify_new_items(self, base: Base) -> None:
+        """Send a notice for each inbox item that has had none, or whose notice failed and is due again."""
         if not base.policy.notify.is_wanted:
             return
         with self._looking, self._project.ledger.read() as reader:
-            items = {digest([item.id, item.reason, item.since]): item for item in inbox(reader.sql)}
+            items = {digest([item.id, item.reason, item.since]): item for item in list_inbox_items(reader.sql)}
             unfinished = [] if self._has_resumed else reader.unfinished_notices()
             self._has_resumed = True
             new = [id for id in items if self._is_due(id) and (id in unfinished or reader.notice(id) in _UNSENT)]
@@ -86,9 +87,10 @@ class Notifier:
         else:
             self._record(NoticeEnded(id=id, error="its run was cut off, and its item has gone since"))
 
-    def of_the_end(self, base: Base, landed: list[str], how: str) -> None:
+    def notify_run_ended(self, base: Base, landed: list[str], how: str) -> None:
+        """Send a summary of the run, unless nothing has landed and it would repeat the last notice."""
         with self._project.ledger.read() as reader:
-            items, left = inbox(reader.sql), reader.open_tasks()
+            items, left = list_inbox_items(reader.sql), reader.open_tasks()
         previewed = sum(task.previewed for task in left)
         figures = {"previewed": previewed, "unfinished": len(left) - previewed, "for you": len(items)}
         news = [f"{count(len(landed), 'task')} landed", *(f"{n} {what}" for what, n in figures.items() if n)]
@@ -112,21 +114,24 @@ class Notifier:
         self._sender.submit(self._deliver, base, notice)
 
     def _record(self, event: NoticeIntended | NoticeEnded) -> None:
-        """A ledger that cannot be written is the more reason to tell the owner, so that stops no notice."""
+        """Record a notice's start or end, and only log a failure to do so.
+
+        A ledger that cannot be written is the more reason to tell the owner, so that stops no notice.
+        """
         try:
             with self._project.ledger.record() as tx:
                 tx.append(event)
         except LeadershipLost:
             raise
         except Exception as error:
-            _LOG.warning("%s; the ledger could not record that: %s", tell(event), error)
+            _LOG.warning("%s; the ledger could not record that: %s", describe_event(event), error)
 
     def _deliver(self, base: Base, notice: Notice) -> None:
         if self._has_given_up:  # The run is stopping, and the next one sends what is left.
             return
         context, notify = Context(self._project, base, f"notice-{notice.id[:8]}"), base.policy.notify
-        ways = {"the notify command": partial(_run, context, notify.command, notice)} if notify.command else {}
-        ways |= {"the webhook": partial(_post, notify.webhook, notice)} if notify.webhook else {}
+        ways = {"the notify command": partial(_run_command, context, notify.command, notice)} if notify.command else {}
+        ways |= {"the webhook": partial(_post_webhook, notify.webhook, notice)} if notify.webhook else {}
         errors = [error for name, way in ways.items() if (error := self._try_thrice(name, way))]
         self._has_given_up = self.is_hurried and len(errors) == len(ways)
         if len(errors) == len(ways):
@@ -149,25 +154,28 @@ class Notifier:
         return error
 
 
-def _run(context: Context, command: Command, notice: Notice) -> str | None:
-    """It is the owner's own command, so it has their whole environment, but for the token that harness uses."""
+def _run_command(context: Context, command: Command, notice: Notice) -> str | None:
+    """Run the owner's notify command, and return its error or None.
+
+    It is their own command, so it has their whole environment, except the token that harness uses.
+    """
     folder, repository = context.next_job(), context.repository
     env, place = (
-        context.project.less_withheld(os.environ) | {"HARNESS_NOTICE": notice.text},
+        context.project.drop_withheld(os.environ) | {"HARNESS_NOTICE": notice.text},
         repository.top,
     )
     try:
         context.clean_up()  # A run that crashed may have left the same notice's job.
-        launch.start(Job(argv_of(command), str(place), env, _TIMEOUT, one_stream=True), folder, notice.body)
+        launch.start(Job(make_argv(command), str(place), env, _TIMEOUT, one_stream=True), folder, notice.body)
         exit = launch.wait(folder, context.control.stop, for_room=0)
-        said = decoded(launch.read_end(folder.stdout, 300))
+        said = decode_output(launch.read_end(folder.stdout, 300))
     finally:
         context.clean_up()
     return None if exit.is_clean else one_line(f"the notify command {exit}: {said}").removesuffix(":")
 
 
-def _post(webhook: str, notice: Notice) -> str | None:
-    """The URL is a secret, so no error repeats it."""
+def _post_webhook(webhook: str, notice: Notice) -> str | None:
+    """Post a notice to the webhook, and return the error or None. The URL is a secret, so no error repeats it."""
     import httpx
 
     if not (url := os.environ.get(webhook[1:]) if webhook.startswith("$") else webhook):

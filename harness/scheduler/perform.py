@@ -9,19 +9,19 @@ from functools import partial
 from typing import get_args
 
 from harness.agents.attempts import agent
-from harness.agents.attempts.answering import answer, collect_answer
-from harness.agents.attempts.build import build, collect_build
-from harness.agents.attempts.negotiate import collect_turn, negotiate
-from harness.agents.attempts.replan import collect_plan, replan
-from harness.agents.attempts.results import stored_reading
+from harness.agents.attempts.answering import collect_answer, run_answer
+from harness.agents.attempts.build import collect_build, run_build
+from harness.agents.attempts.negotiate import collect_turn, run_negotiation
+from harness.agents.attempts.replan import collect_plan, run_replan
+from harness.agents.attempts.results import interpret_stored
 from harness.gate.checking import check_changeset
-from harness.gate.checks import carry_out_order
-from harness.gate.review import collect_review, review
+from harness.gate.checks import run_requested_check
+from harness.gate.review import collect_review, run_review
 from harness.lane.destinations import finish_landings
 from harness.lane.train import look_ahead, run_train
 from harness.ledger.database import Disconnected
 from harness.ledger.rows import UnreadableRow
-from harness.model.base.errors import HarnessError, behind
+from harness.model.base.errors import HarnessError, find_cause
 from harness.model.base.ids import OperationId
 from harness.model.base.text import one_line
 from harness.model.config.policy import Base
@@ -34,7 +34,7 @@ from harness.project.workspace import remedies
 from harness.project.workspace.context import Context
 from harness.project.workspace.outcomes import SetupFailed
 from harness.scheduler import disks
-from harness.scheduler.table_repair import mend_tables
+from harness.scheduler.table_repair import repair_tables
 from harness.system.git import exchange
 from harness.system.git.pruning import is_about_missing_object
 from harness.system.git.remote import Unreachable
@@ -48,35 +48,36 @@ _LOG = logging.getLogger(__name__)
 _RECONNECT = 0.5
 Handler = Callable[[Context, Operation], None]
 _ROLES: dict[str, tuple[Callable[..., None], Handler]] = {
-    "build": (build, collect_build),
-    "review": (review, collect_review),
-    "negotiate": (negotiate, collect_turn),
-    "plan": (replan, collect_plan),
-    "answer": (answer, collect_answer),
+    "build": (run_build, collect_build),
+    "review": (run_review, collect_review),
+    "negotiate": (run_negotiation, collect_turn),
+    "plan": (run_replan, collect_plan),
+    "answer": (run_answer, collect_answer),
 }
 """How to carry an attempt out, and how to collect one that has been launched."""
 
 
 def choose_handler(step: steps.Start) -> Handler:
+    """Return the function that carries out a step."""
     if isinstance(step, steps.RunTrain):
         return partial(run_train, step=step)
     if isinstance(step, steps.LookAhead):
         return partial(look_ahead, step=step)
-    return partial(_begin, changeset=step.changeset)
+    return partial(_run_on_changeset, changeset=step.changeset)
 
 
 def run_operation_from_ledger(context: Context, operation: Operation) -> None:
-    """For a host, which has only the ledger to go by."""
+    """Run an operation on a host, which has only the ledger's record of it and not the decided step."""
     if operation.order:
-        return carry_out_order(context, operation)
+        return run_requested_check(context, operation)
     with context.project.ledger.read() as reader:
-        if not operations.still_wanted(reader, operation):
+        if not operations.is_still_wanted(reader, operation):
             raise launch.Stopped
         changeset = reader.changeset(operation.tasks[0])
-    return _begin(context, operation, changeset)
+    return _run_on_changeset(context, operation, changeset)
 
 
-def _begin(context: Context, operation: Operation, changeset: Changeset) -> None:
+def _run_on_changeset(context: Context, operation: Operation, changeset: Changeset) -> None:
     context.project.obtain(*changeset.commits)
     if operation.kind == "check":
         return check_changeset(context, operation, changeset)
@@ -86,8 +87,11 @@ def _begin(context: Context, operation: Operation, changeset: Changeset) -> None
 
 
 def choose_resume_handler(operation: Operation) -> Handler:
-    """For what an earlier process left open. An agent is adopted, alive or not; anything else is done again."""
-    return _adopt if operation.launch else _abandon
+    """Return the function that resumes an operation which an earlier process left open.
+
+    An agent is adopted, alive or not. Anything else is ended, to be done again.
+    """
+    return _adopt_agent if operation.launch else _abandon
 
 
 def perform(context: Context, operation: Operation, work: Handler, leaving: threading.Event) -> None:
@@ -108,14 +112,16 @@ def _perform(context: Context, operation: Operation, work: Handler, leaving: thr
                     operation = reader.operation(operation.id)
                 work = choose_resume_handler(operation)
             if operation.is_open:
-                _see_through(context, operation, work)
+                _run_and_record_errors(context, operation, work)
             break
         except Exception as error:
             _LOG.info("it was cut short", exc_info=True)
             is_resumed = True
             if isinstance(error, UnreadableRow):
-                mend_tables(context.project, error)
-            elif not (_find_outage(context.project, error) and waited_out(context.project, operation, error, leaving)):
+                repair_tables(context.project, error)
+            elif not (
+                _find_outage(context.project, error) and wait_out_outage(context.project, operation, error, leaving)
+            ):
                 raise
     if is_resumed and not operation.is_open:
         unmark(context.project.worktrees, operation.id)  # Its end was recorded, though we never heard so.
@@ -124,16 +130,19 @@ def _perform(context: Context, operation: Operation, work: Handler, leaving: thr
 
 def _find_outage(project: Project, error: Exception) -> Exception | None:
     """Return the cause of an error that is no fault of the operation's, and that its tasks must not pay for."""
-    remote = behind(error, Unreachable) if project.is_shared else None
-    if cause := behind(error, Disconnected) or behind(error, UnreadableRow) or remote:
+    remote = find_cause(error, Unreachable) if project.is_shared else None
+    if cause := find_cause(error, Disconnected) or find_cause(error, UnreadableRow) or remote:
         return cause
     if isinstance(error, HarnessError) and error.code == "work.unsaved":  # The owner must hear where the files are.
         return None
     return error if disks.find_full(project) else None
 
 
-def waited_out(project: Project, operation: Operation, error: Exception, leaving: threading.Event) -> bool:
-    """A host that cannot use the remote lets its lease run out meanwhile, so that one that can gets its work."""
+def wait_out_outage(project: Project, operation: Operation, error: Exception, leaving: threading.Event) -> bool:
+    """Wait until an outage may be over. Return False if the process starts to leave first.
+
+    A host that cannot use the remote lets its lease run out meanwhile, so that one that can gets its work.
+    """
     while disks.find_full(project) and not leaving.wait(_RECONNECT):
         pass
     if not (isinstance(error, Unreachable) and (remote := project.remote)):
@@ -141,22 +150,23 @@ def waited_out(project: Project, operation: Operation, error: Exception, leaving
     with project.lease.withheld() if operation.host and project.lease else nullcontext():
         while not leaving.wait(4 * _RECONNECT):
             with suppress(Unreachable):
-                exchange.try_both_ways(project.repository, remote, project.target)
+                exchange.check_remote_access(project.repository, remote, project.target)
                 return True
     return False
 
 
-def _see_through(context: Context, operation: Operation, work: Handler) -> None:
+def _run_and_record_errors(context: Context, operation: Operation, work: Handler) -> None:
+    """Run a handler, and record any error as the operation's end. Raise an outage for the caller to wait out."""
     project = context.project
     try:
         work(context, operation)
     except launch.Stopped:
-        operations.interrupt(project, operation)
+        operations.record_interruption(project, operation)
     except launch.Lost as lost:
         _LOG.info("its process was lost", exc_info=True)
-        operations.lose(project, operation, one_line(str(lost), 500), context.policy.limits)
+        operations.record_lost_runner(project, operation, one_line(str(lost), 500), context.policy.limits)
     except (HarnessError, SetupFailed, OSError) as error:
-        if disks.find_move(project):
+        if disks.detect_move(project):
             raise
         if cause := _find_outage(project, error):
             raise cause from None
@@ -164,9 +174,9 @@ def _see_through(context: Context, operation: Operation, work: Handler) -> None:
         context.end_jobs()
         if is_about_missing_object(error):  # The owner's `git gc` took it. It is made again.
             drop_dead_refs(project)
-            operations.lose(project, operation, one_line(str(error), 500), context.policy.limits)
+            operations.record_lost_runner(project, operation, one_line(str(error), 500), context.policy.limits)
         elif isinstance(error, SetupFailed):
-            remedy = remedies.for_set_up_or_service(context, error.service, error.ran.stdout)
+            remedy = remedies.suggest_for_set_up(context, error.service, error.ran.stdout)
             _fail(context, operation, one_line(str(error), 500) + (f"; {remedy}" if remedy else ""))
         else:
             _fail(context, operation, one_line(str(error), 500))
@@ -178,8 +188,11 @@ def _see_through(context: Context, operation: Operation, work: Handler) -> None:
         _fail(context, operation, one_line(reason, 500))
 
 
-def sweep(project: Project, base: Base) -> list[Operation]:
-    """Cleans up after operations whose process died between recording their end and doing so. Returns the others."""
+def sweep_job_folders(project: Project, base: Base) -> list[Operation]:
+    """Remove the job folders of ended operations, and return the open operations that have one.
+
+    A process may have died between recording an end and cleaning up.
+    """
     left = []
     for folder in (folder for kind in get_args(OperationKind) for folder in project.jobs.glob(f"{kind}-*")):
         with project.ledger.read() as reader:
@@ -192,27 +205,29 @@ def sweep(project: Project, base: Base) -> list[Operation]:
 
 
 def _fail(context: Context, operation: Operation, reason: str) -> None:
-    """What its agent spent is charged all the same."""
+    """End an operation that could not be carried out, and stop its tasks. What its agent spent is still charged."""
     with context.project.ledger.read() as reader:
         operation = reader.operation(operation.id)
     if not operation.is_open:
         return
-    reading = stored_reading(context.project, operation, context.policy)
+    reading = interpret_stored(context.project, operation, context.policy)
     with write(context.project) as tx:
-        operations.stop_its_tasks(tx, operation, reason)
+        operations.stop_tasks(tx, operation, reason)
         if reading:
-            agent.end(tx, operation, reading, reason)
+            agent.end_attempt(tx, operation, reading, reason)
         else:
-            operations.end(tx, operation, reason)
+            operations.end_operation(tx, operation, reason)
 
 
-def _adopt(context: Context, operation: Operation) -> None:
+def _adopt_agent(context: Context, operation: Operation) -> None:
+    """Collect an agent that an earlier process launched."""
     if context.project.is_shared and not context.folder.exists():
         raise launch.Lost("the machine that began it has been replaced")
-    _ROLES[agent.brief_of(context).form if operation.kind == "plan" else operation.kind][1](context, operation)
+    _ROLES[agent.read_brief(context).form if operation.kind == "plan" else operation.kind][1](context, operation)
 
 
 def _abandon(context: Context, operation: Operation) -> None:
+    """Clean up after an operation that an earlier process left open, and end it as stopped."""
     context.end_jobs()
     unmark(context.project.worktrees, operation.id)
     if operation.kind == "train":  # It may have lost the ledger in mid-landing.
@@ -225,5 +240,5 @@ def _abandon(context: Context, operation: Operation) -> None:
             if each.order and set(each.order.tree.tasks) & set(operation.tasks)
         ]
     for order in orders:
-        operations.interrupt(context.project, order)
+        operations.record_interruption(context.project, order)
     raise launch.Stopped

@@ -38,16 +38,19 @@ class Poller:
 
     @property
     def is_polling(self) -> bool:
-        """A request that hangs does not hold up a stop: whatever came of it is seen at the next poll."""
+        """Whether a poll is under way. One that hangs does not hold up a stop: the next poll sees what came of it."""
         return bool(self._thread and self._thread.is_alive() and time.monotonic() < self._given_up_at)
 
     def start_if_due(self, base: Base, *, routinely: bool) -> None:
-        """Routine polls are for a run that is staying anyway. They must not be what keeps one going."""
+        """Start a poll of the pull requests that are due, and update `wake_at` and `has_work`.
+
+        Routine polls are for a run that is staying anyway. They must not be what keeps one going.
+        """
         if self.is_polling:
             return
         with self._project.ledger.read() as reader:
-            pulls, rest, now = reader.live_pulls(), reader.forge_rest(), time.time()
-            states = {pull.branch: _state_of(reader, pull, base) for pull in pulls}
+            pulls, rest, now = reader.live_pulls(), reader.forge_backoff(), time.time()
+            states = {pull.branch: _read_local_state(reader, pull, base) for pull in pulls}
         if not pulls or (rest and (rest.until or math.inf) > now):
             self.wake_at = (rest.until or math.inf) if pulls and rest else math.inf
             self.has_work = self.wake_at < math.inf
@@ -86,8 +89,8 @@ class Poller:
             self.error = Broken("process.lost", f"{error}.", "harness run") if isinstance(error, Lost) else error
 
 
-def _state_of(reader: Reader, pull: Pull, base: Base) -> object:
-    """All that is ours and could change what the pull request needs."""
+def _read_local_state(reader: Reader, pull: Pull, base: Base) -> object:
+    """Return all on our side that could change what the pull request needs, to compare between turns."""
     changeset = reader.changeset(pull.tasks[0])
     is_moving = (State.QUEUED, State.PARKED, *FINISHED)
     states = [task.state if task.state in is_moving else None for task in changeset.tasks]

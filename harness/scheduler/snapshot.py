@@ -7,16 +7,16 @@ Any event about one has it read again. So the cost of a turn does not grow with 
 import heapq
 import time
 
-from harness.agents.adapters.registry import program_of
+from harness.agents.adapters.registry import find_program
 from harness.agents.logins import is_subscription
 from harness.ledger.reader import Reader
 from harness.model.base.ids import TaskId
 from harness.model.config.policy import Base, Policy
 from harness.model.records.events import TaskAdded, TaskEdited
-from harness.model.scheduling.priority import Chains, Rank, chains_of, rank
+from harness.model.scheduling.priority import Chains, Rank, measure_chains, rank
 from harness.model.scheduling.steps import Attempt, Decision, Snapshot
 from harness.model.tasks.states import State
-from harness.model.tasks.task import Changeset, changesets
+from harness.model.tasks.task import Changeset, group_changesets
 from harness.project.project import Project
 
 _LARGE = 100
@@ -26,6 +26,8 @@ _FRESH_FOR = 60.0
 
 
 class Backlog:
+    """What is remembered of a large board between turns, so that a turn need not read all of it."""
+
     def __init__(self) -> None:
         self.chains: Chains | None = None
         self._active: set[TaskId] = set()
@@ -34,23 +36,26 @@ class Backlog:
         self._seq, self._until = 0, 0.0
 
     def changesets(self, reader: Reader, workers: int) -> list[Changeset]:
-        """Those that could move now."""
+        """Return the changesets that could move now."""
         until, self._until = self._until, 0  # If reading fails part-way, the next turn starts afresh.
         news = reader.events(after=self._seq) if time.monotonic() < until else None
         self._seq = reader.head()[0]
         if news is None or any(isinstance(event, TaskAdded | TaskEdited) for event in news):
-            return self._whole_board(reader)
+            return self._read_whole_board(reader)
         touched, contracts = {task for event in news for task in event.tasks}, reader.contracts()
         for task in touched:
             self._ready.pop(task, None)
         wanted = self._active.union(touched, *(contract.parties for contract in contracts))
-        active = self._set_aside(changesets(reader.open_among(wanted), contracts))
+        active = self._set_aside(group_changesets(reader.open_among(wanted), contracts))
         first = heapq.nsmallest(workers + 1, self._ready, key=self._ready.__getitem__)
         self._best_hidden, self._until = self._ready[first.pop()] if len(first) > workers else None, until
-        return [*active, *changesets(reader.open_among(first), ())]
+        return [*active, *group_changesets(reader.open_among(first), ())]
 
     def may_hide_work(self, snapshot: Snapshot, decision: Decision) -> bool:
-        """Whether a task that was left out might have had a worker. The next turn then reads the whole board."""
+        """Return whether a task that was left out might have had a worker.
+
+        If so, the next turn reads the whole board.
+        """
         if self._best_hidden is None:
             return False
         attempts = [step for step in decision.steps if isinstance(step, Attempt)]
@@ -60,16 +65,16 @@ class Backlog:
             self._until = 0
         return may
 
-    def _whole_board(self, reader: Reader) -> list[Changeset]:
+    def _read_whole_board(self, reader: Reader) -> list[Changeset]:
         board = reader.open_changesets()
         self.chains, self._ready, self._best_hidden = None, {}, None
         if len(board) > _LARGE:
-            self.chains, self._until = chains_of(board), time.monotonic() + _FRESH_FOR
+            self.chains, self._until = measure_chains(board), time.monotonic() + _FRESH_FOR
             self._set_aside(board)
         return board
 
     def _set_aside(self, board: list[Changeset]) -> list[Changeset]:
-        """Returns the others."""
+        """Set the untouched changesets aside, ranking those that are ready, and return the others."""
         active = []
         for changeset in board:
             if not _is_untouched(changeset):
@@ -86,27 +91,27 @@ def _is_untouched(changeset: Changeset) -> bool:
     return task.state in (State.WAITING, State.READY) and not has_history
 
 
-def installed(policy: Policy) -> frozenset[str]:
-    return frozenset(name for name, agent in policy.agents.items() if program_of(agent))
+def find_installed_agents(policy: Policy) -> frozenset[str]:
+    return frozenset(name for name, agent in policy.agents.items() if find_program(agent))
 
 
-def subscribed(project: Project, base: Base) -> frozenset[str]:
-    """An agent that only a task names is not asked about its login."""
+def find_subscribed_agents(project: Project, base: Base) -> frozenset[str]:
+    """Return the agents that run on a subscription. One that only a task names is not asked about its login."""
     policy = base.policy
     asked = (name for name, agent in policy.agents.items() if agent.billing or name in policy.agents_in_use)
     return frozenset(name for name in asked if is_subscription(project, base, name))
 
 
-def take(
+def read_snapshot(
     reader: Reader,
     base: Base,
     workers: int | None,
     unbilled: frozenset[str] = frozenset(),
     backlog: Backlog | None = None,
 ) -> Snapshot:
-    """With no `backlog` from earlier turns, of the whole board."""
+    """Read what the next decision depends on. With no `backlog` from earlier turns, read the whole board."""
     backlog, hosts = backlog or Backlog(), tuple(reader.hosts())
-    agents = installed(base.policy)
+    agents = find_installed_agents(base.policy)
     if hosts:  # Those that have gone count too, so that work waits for a host and not for a change of policy.
         agents = frozenset(name for host in hosts for name in host.agents if name in base.policy.agents)
         unbilled = frozenset(a for a in agents if all(a in host.subscribed for host in hosts if a in host.agents))
@@ -134,15 +139,15 @@ def take(
         talks={
             c.id: reader.talks(c.id)
             for each in changesets
-            if _could_talk(reader, each)
+            if _can_negotiate(reader, each)
             for c in each.contracts
             if not c.agreed
         },
     )
 
 
-def _could_talk(reader: Reader, changeset: Changeset) -> bool:
-    """Not before its prerequisites are there to be read."""
+def _can_negotiate(reader: Reader, changeset: Changeset) -> bool:
+    """Return whether the changeset has a contract to agree, and its prerequisites are there to be read."""
     if all(contract.agreed for contract in changeset.contracts):
         return False
     return all(task.landed or task.previewed for task in reader.prerequisites(changeset))

@@ -13,8 +13,8 @@ from harness.tasks.alerts import set_alert
 T = TypeVar("T")
 
 
-def mend_tables(project: Project, damage: UnreadableRow) -> None:
-    """Rebuild the tables, unless another thread just has, and tell the owner. Raises if that is no cure."""
+def repair_tables(project: Project, damage: UnreadableRow) -> None:
+    """Rebuild the tables, unless another thread just has, and tell the owner. Raise if the row is still unreadable."""
     with project.ledger.read() as reader:
         if not damage.is_still_in(reader.sql):
             return
@@ -26,13 +26,13 @@ def mend_tables(project: Project, damage: UnreadableRow) -> None:
     set_alert(project, "tables", Alert(reason=reason, next="harness dismiss tables"))
 
 
-def call_mending(project: Project, action: Callable[[], T]) -> T:
-    """Call `action`, and call it again after mending any row that it could not read."""
+def call_with_repair(project: Project, action: Callable[[], T]) -> T:
+    """Call `action`, and call it again after repairing any row that it could not read."""
     while True:
         try:
             return action()
         except UnreadableRow as damage:
-            mend_tables(project, damage)
+            repair_tables(project, damage)
 
 
 def require_known_states(project: Project) -> None:

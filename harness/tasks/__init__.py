@@ -1,1 +1,1 @@
-"""The rules for changing a task. Each holds inside one ledger transaction."""
+"""Changes tasks. Each rule is checked and applied inside one ledger transaction."""

@@ -1,4 +1,4 @@
-"""What needs the owner, but belongs to no one task."""
+"""Sets and dismisses alerts: inbox items that need the owner but belong to no one task."""
 
 from harness.model.base.errors import BadInput
 from harness.model.records.events import AlertSet
@@ -9,7 +9,7 @@ from harness.tasks import delivery
 
 
 def set_alert(project: Project, id: str, alert: Alert | None) -> None:
-    """Writes only a change."""
+    """Set the alert, or clear it with None. Write nothing if it is unchanged."""
     with project.ledger.read() as reader:
         if reader.alert(id) == alert:
             return
@@ -18,12 +18,12 @@ def set_alert(project: Project, id: str, alert: Alert | None) -> None:
 
 
 def dismiss(project: Project, id: str) -> None:
-    """For an item that only informs. One that is still in something's way comes back."""
+    """Remove an alert or a message from the inbox. An alert that still blocks something comes back."""
     require_owner("dismiss an inbox item")
     with project.ledger.record() as tx:
         if not tx.alert(id):
             raise BadInput("inbox.unknown", f'the inbox has no item "{id}" that can be dismissed.', "harness status")
-        if id.startswith(delivery.INBOX):
-            delivery.close(tx, tx.memory.message(id.removeprefix(delivery.INBOX)))
+        if id.startswith(delivery.INBOX_PREFIX):
+            delivery.close(tx, tx.memory.message(id.removeprefix(delivery.INBOX_PREFIX)))
         else:
             tx.append(AlertSet(id=id, alert=None))

@@ -1,47 +1,49 @@
-"""Granting a claim, and honouring only the writes that present it."""
+"""Grants claims on tasks, and refuses writes that do not present the live claim."""
 
 import secrets
 
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
 from harness.model.base.errors import Refused
-from harness.model.base.ids import ClaimId, claim_id
+from harness.model.base.ids import ClaimId, hash_claim_token
 from harness.model.records.events import ClaimGranted, WorkSaved, WriteRefused
 from harness.model.records.work import Actor, Claim, Work
 from harness.model.tasks.states import FINISHED, State
-from harness.model.tasks.status import resource_conflict
+from harness.model.tasks.status import explain_claim_conflict
 from harness.model.tasks.task import Task
 
 
 def why_not_claimable(reader: Reader, task: Task) -> str | None:
+    """Return the reason that the task cannot be claimed, or None if it can."""
     if task.state is not State.READY:
         return f"it is {task.state} ({task.standing.reason})"
     for operation in reader.running():
         if operation.kind == "build" and task.id in operation.tasks:
             return f"its last attempt, {operation.id}, is still being stopped"
-    return taken_resource(reader, task)
+    return find_resource_conflict(reader, task)
 
 
-def taken_resource(reader: Reader, task: Task) -> str | None:
+def find_resource_conflict(reader: Reader, task: Task) -> str | None:
+    """Return why an exclusive resource that the task needs is unavailable, or None."""
     own = reader.changeset(task.id)
     if not any(side.spec.exclusive for side in own.tasks):
         return None
-    return resource_conflict(task, own, reader.open_changesets())
+    return explain_claim_conflict(task, own, reader.open_changesets())
 
 
 def grant(tx: Writer, task: Task, holder: Actor) -> str:
-    """Returns the token, which is stored nowhere."""
+    """Give the holder a claim on the task and return its token, which is stored nowhere."""
     if why := why_not_claimable(tx, task):
         raise Refused("claim.unavailable", f"{task.id} cannot be claimed: {why}.", task.standing.next)
     token = secrets.token_hex(16)
-    tx.append(ClaimGranted(tasks=(task.id,), claim=Claim(id=claim_id(token), holder=holder)))
+    tx.append(ClaimGranted(tasks=(task.id,), claim=Claim(id=hash_claim_token(token), holder=holder)))
     return token
 
 
-def refusal(tx: Writer, task: Task, claim: ClaimId | None, work: Work | None) -> Refused | None:
-    """None if a write may go ahead under this claim, or under none while the task is unclaimed.
+def check_claim(tx: Writer, task: Task, claim: ClaimId | None, work: Work | None) -> Refused | None:
+    """Return None if a write may go ahead under this claim, or under none while the task is unclaimed.
 
-    Otherwise the refusal is recorded and the work is kept. It is returned, not raised, so that the caller's
+    Otherwise record the refusal and keep the work. The refusal is returned, not raised, so that the caller's
     transaction commits that record.
     """
     if task.state in FINISHED:

@@ -9,7 +9,7 @@ from harness.model.base.errors import BadInput, Refused, did_you_mean
 from harness.model.gate.verdicts import is_about, is_owners_rejection
 from harness.model.records import events as ev
 from harness.model.records.work import Actor, Exchange, Finding, Review
-from harness.model.tasks.decisions import Case, Seen, Verb
+from harness.model.tasks.decisions import DecisionContext, Seen, Verb
 from harness.model.tasks.evolve import evolve
 from harness.model.tasks.states import FINISHED
 from harness.model.tasks.task import Changeset, Task
@@ -17,49 +17,56 @@ from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.tasks import delivery
 from harness.tasks.operations import stop_unwanted
-from harness.tasks.rewrites import audit_if_alone
+from harness.tasks.rewrites import audit_if_local
 from harness.tasks.writes import write
 
 _NOTHING = Seen()
 
 
-def case_of(reader: Reader, task_id: str) -> Case:
+def read_case(reader: Reader, task_id: str) -> DecisionContext:
+    """Read what is needed to tell which decisions the owner may make on a task."""
     task, changeset = reader.task(task_id), reader.changeset(task_id)
-    return Case(task, changeset, bool(_against(reader, changeset)))
+    return DecisionContext(task, changeset, bool(_find_rejections(reader, changeset)))
 
 
-def _against(reader: Reader, changeset: Changeset) -> list[Review]:
+def _find_rejections(reader: Reader, changeset: Changeset) -> list[Review]:
     return [each for each in reader.reviews(changeset) if each.verdict == "reject" and is_about(each, changeset)]
 
 
 @contextmanager
-def _deciding(
+def _open_decision(
     project: Project, verb: Verb, task_id: str, seen: Seen = _NOTHING, *, overrule: bool = False
-) -> Iterator[tuple[Writer, Case]]:
+) -> Iterator[tuple[Writer, DecisionContext]]:
+    """Open the transaction for a decision, and raise if the decision is stale or not allowed.
+
+    Afterwards, stop the operations that the decision has made unwanted.
+    """
     require_owner(f"{verb} a task")
-    audit_if_alone(project)
+    audit_if_local(project)
     with write(project) as tx:
-        case = case_of(tx, task_id)
-        stale = None if case.task.landed else case.staleness(verb, seen)
+        case = read_case(tx, task_id)
+        stale = None if case.task.landed else case.find_stale_refusal(verb, seen)
         if refusal := stale or case.objection(verb, overrule=overrule):
             raise refusal
         yield tx, case
     stop_unwanted(project)
 
 
-def _owner_of(project: Project) -> Actor:
+def _owner_actor(project: Project) -> Actor:
     return Actor(name=project.repository.config("user.name") or "the owner", family="owner", kind="owner")
 
 
 def cancel(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
-    with _deciding(project, "cancel", task_id, seen) as (tx, case):
+    """Cancel a task, and those of its parts that are unfinished."""
+    with _open_decision(project, "cancel", task_id, seen) as (tx, case):
         for each in (case.task, *map(tx.task, case.task.parts)):
             if each.state not in FINISHED:
                 tx.append(ev.TaskCancelled(tasks=(each.id,), why=why))
 
 
 def answer(project: Project, task_id: str, text: str | None, seen: Seen = _NOTHING) -> None:
-    with _deciding(project, "answer", task_id, seen) as (tx, case):
+    """Record the owner's answer to a task's question, and withdraw what it had asked of other tasks."""
+    with _open_decision(project, "answer", task_id, seen) as (tx, case):
         if not (text and text.strip()):
             raise BadInput("answer.empty", "the answer is empty.", case.task.standing.next)
         exchange = Exchange(question=case.seen.question or "", answer=text.strip())
@@ -68,8 +75,8 @@ def answer(project: Project, task_id: str, text: str | None, seen: Seen = _NOTHI
 
 
 def retry(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
-    """Give a stopped task fresh bounds. The other side of a pair that stopped for the same reason gets them too."""
-    with _deciding(project, "retry", task_id, seen) as (tx, case):
+    """Reset a stopped task's limits. The other side of a pair that stopped for the same reason is retried too."""
+    with _open_decision(project, "retry", task_id, seen) as (tx, case):
         task = case.task
         tx.append(ev.TaskRetried(tasks=(task.id,), why=why))
         delivery.withdraw_questions(tx, task.id)
@@ -88,12 +95,12 @@ def approve(
     candidate: str | None = None,
     overrule: bool = False,
 ) -> None:
-    """The approval is of this exact changeset. It can overrule a reviewer, but never a check.
+    """Record the owner's approval of this exact changeset. It can overrule a reviewer, but never a check.
 
-    For a landing that seems to be lost, it is the owner's word that the target holds the change.
+    For a landing that seems to be lost, record the owner's word that the target holds the change.
     """
-    owner = _owner_of(project)
-    with _deciding(project, "approve", task_id, seen, overrule=overrule) as (tx, case):
+    owner = _owner_actor(project)
+    with _open_decision(project, "approve", task_id, seen, overrule=overrule) as (tx, case):
         task, changeset = case.task, case.changeset
         if candidate and not (task.candidate and task.candidate.commit.startswith(candidate)):
             raise case.refusal("approve", f"its candidate is not {candidate}", f"harness diff {task.id}")
@@ -107,10 +114,10 @@ def approve(
 
 def reject(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
     """Send the candidate back to its builder, which spends no repair. What is built next returns to the owner."""
-    owner = _owner_of(project)
-    with _deciding(project, "reject", task_id, seen) as (tx, case):
+    owner = _owner_actor(project)
+    with _open_decision(project, "reject", task_id, seen) as (tx, case):
         task, changeset = case.task, case.changeset
-        dissent = [finding for review in _against(tx, changeset) for finding in review.findings]
+        dissent = [finding for review in _find_rejections(tx, changeset) for finding in review.findings]
         finding = Finding(source="owner", text=why or "the owner rejected this change", task=task.id)
         review = Review(subject=changeset.subject, reviewer=owner, verdict="reject", summary=why, findings=(finding,))
         review = review.but(commit=task.candidate.commit if task.candidate else None)
@@ -119,6 +126,7 @@ def reject(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHIN
 
 
 def defer(project: Project, obligation: str, why: str) -> None:
+    """Record that the owner has put off an obligation, and why."""
     require_owner("defer an obligation")
     with write(project) as tx:
         if obligation not in (known := tx.obligations()):
@@ -138,8 +146,8 @@ _FOLLOWS_A_DECISION = (
 """What a run may have done since, without changing what the decision was about."""
 
 
-def last_decision(reader: Reader, task: Task) -> ev.Entry | None:
-    """The owner's latest cancel, retry or rejection, if it can still be taken back."""
+def find_last_decision(reader: Reader, task: Task) -> ev.Entry | None:
+    """Return the owner's latest cancel, retry or rejection, or None if none can still be taken back."""
     for entry in reversed(reader.entries(task.id)):
         event = entry.event
         if isinstance(event, ev.TaskCancelled | ev.TaskRetried):
@@ -151,21 +159,22 @@ def last_decision(reader: Reader, task: Task) -> ev.Entry | None:
     return None
 
 
-def take_back(project: Project, task_id: str, decision: int) -> None:
-    """Put the task back as it was before that event, with any other that the same decision moved."""
+def undo_decision(project: Project, task_id: str, decision: int) -> None:
+    """Put the task back as it was before the event numbered `decision`, with any other task that it moved."""
     require_owner("take a decision back")
     with write(project) as tx:
         task = tx.task(task_id)
-        if not (made := last_decision(tx, task)) or made.seq != decision:
+        if not (made := find_last_decision(tx, task)) or made.seq != decision:
             message = f"that decision on {task.id} cannot be taken back: the task has moved on."
             raise Refused("task.cannot-take-back", message, f"harness show {task.id}")
         for each in (*tx.changeset(task.id).tasks, *map(tx.task, task.parts)):
-            if (own := last_decision(tx, each)) and own.at == made.at:
-                tx.append(_withdrawal(tx, each, own.seq))
+            if (own := find_last_decision(tx, each)) and own.at == made.at:
+                tx.append(_make_withdrawal(tx, each, own.seq))
     stop_unwanted(project)
 
 
-def _withdrawal(reader: Reader, task: Task, decision: int) -> ev.DecisionWithdrawn:
+def _make_withdrawal(reader: Reader, task: Task, decision: int) -> ev.DecisionWithdrawn:
+    """Build the event that restores a task, by replaying its history up to the decision."""
     before = Task(spec=task.spec, position=task.position)
     for entry in (entry for entry in reader.entries(task.id) if entry.seq < decision):
         before = evolve(before, entry.event, entry.at)

@@ -1,4 +1,4 @@
-"""Delivering messages inside a transaction. One for the owner is an item in the inbox."""
+"""Delivers messages inside a transaction. A message for the owner becomes an item in the inbox."""
 
 import secrets
 from collections.abc import Iterable
@@ -12,17 +12,18 @@ from harness.model.records import events as ev
 from harness.model.tasks.states import FINISHED
 from harness.model.tasks.task import Alert
 
-INBOX = "message:"
+INBOX_PREFIX = "message:"
 
 
-def new_id() -> str:
+def new_message_id() -> str:
     return f"m-{secrets.token_hex(4)}"
 
 
 def post(tx: Writer, message: Message) -> None:
+    """Record a new or changed message, and keep it in the inbox for as long as it is open for the owner."""
     tasks = tuple(dict.fromkeys(filter(None, (message.sender.task, message.to))))
     tx.append(ev.MessageRecorded(tasks=tasks, message=message))
-    item = INBOX + message.id
+    item = INBOX_PREFIX + message.id
     if message.open and not message.to:
         reason = f"{message.kind} from {message.sender}, as {message.why}: {one_line(message.text, 2000)}"
         evidence = tail(message.evidence or "", 1500) or None
@@ -38,10 +39,10 @@ def close(tx: Writer, message: Message) -> None:
 
 
 def reply(tx: Writer, message: Message, author: Author, text: str, evidence: str | None = None) -> Message:
-    """A builder that has stopped for this answer goes on."""
+    """Answer and close a message, and return the answer. A builder that stopped for this answer goes on."""
     asker = tx.task(message.sender.task) if message.sender.task else None
     answer = Message(
-        id=new_id(),
+        id=new_message_id(),
         kind="answer",
         text=text,
         evidence=evidence,
@@ -61,7 +62,10 @@ def reply(tx: Writer, message: Message, author: Author, text: str, evidence: str
 
 
 def withdraw_questions(tx: Writer, task: TaskId, to: TaskId | None = None) -> None:
-    """Those that it put to other tasks, or to that one. They were part of what it stopped for."""
+    """Close the open questions that a task put to other tasks, or only to `to`.
+
+    They were part of what the task stopped for.
+    """
     for message in tx.memory.messages_from(task):
         if message.wants_an_answer and message.to and to in (None, message.to):
             close(tx, message)
@@ -73,8 +77,11 @@ def mark_read(tx: Writer, messages: Iterable[Message]) -> None:
             tx.append(ev.MessageRecorded(tasks=(message.to,), message=message.but(read=True)))
 
 
-def after_finishing(tx: Writer, task: TaskId) -> None:
-    """What no agent will now see to goes to the owner, unless it no longer matters."""
+def settle_messages(tx: Writer, task: TaskId) -> None:
+    """Pass a finished task's open messages to the owner, or close those that no longer matter.
+
+    A message that an agent will still deal with is left alone.
+    """
 
     def is_open(id: TaskId | None) -> bool:
         return bool(id and tx.task(id).state not in FINISHED)

@@ -1,4 +1,4 @@
-"""One task's whole story, gathered from its events."""
+"""Gathers one task's whole history from its events."""
 
 from collections.abc import Iterator
 
@@ -47,7 +47,8 @@ class TaskStory(Model):
     """Everything that was ever built for it, each under a ref."""
 
 
-def story(project: Project, task_id: str) -> TaskStory:
+def read_story(project: Project, task_id: str) -> TaskStory:
+    """Return a task's state with all its attempts, checks, reviews, findings and saved work."""
     with project.ledger.read() as reader:
         task = reader.task(task_id)
         receipt = reader.landing(task.landed).receipt if task.landed else None
@@ -79,11 +80,11 @@ def story(project: Project, task_id: str) -> TaskStory:
             for round, findings in enumerate(raised, start=1)
             for finding in findings
         ],
-        work=list({work.ref: work for work in _work(events)}.values()),
+        work=list({work.ref: work for work in _list_work(events)}.values()),
     )
 
 
-def _work(events: list[ev.Event]) -> Iterator[Work]:
+def _list_work(events: list[ev.Event]) -> Iterator[Work]:
     for event in events:
         if isinstance(event, ev.WorkSaved | ev.CandidateSubmitted):
             work = event.work if isinstance(event, ev.WorkSaved) else event.candidate
@@ -92,8 +93,8 @@ def _work(events: list[ev.Event]) -> Iterator[Work]:
             yield work
 
 
-def latest_work(project: Project, task_id: str) -> Work:
-    """Its candidate, or failing that whatever was saved of an unfinished attempt."""
+def fetch_latest_work(project: Project, task_id: str) -> Work:
+    """Return the task's candidate, or else its saved unfinished work, fetching the commit if necessary."""
     with project.ledger.read() as reader:
         task = reader.task(task_id)
     if work := task.candidate or task.work:

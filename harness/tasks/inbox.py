@@ -1,17 +1,17 @@
-"""What needs the owner, each with the decisions that it allows."""
+"""Lists what needs the owner, each item with the decisions that it allows."""
 
 from collections import Counter
 from dataclasses import dataclass
 
 from harness.ledger.reader import Reader
-from harness.ledger.status import CoolDown, InboxItem, status
-from harness.ledger.status import inbox as items_in
+from harness.ledger.status import CoolDown, InboxItem, read_status
+from harness.ledger.status import list_inbox_items as items_in
 from harness.model.tasks.decisions import Seen
 from harness.model.tasks.status import PROMOTE
 from harness.project.project import Project
 from harness.tasks import delivery
-from harness.tasks.decisions import case_of
-from harness.tasks.paging import Paging, paging
+from harness.tasks.decisions import read_case
+from harness.tasks.paging import Paging, paginate
 
 
 @dataclass(frozen=True)
@@ -44,42 +44,44 @@ class Inbox:
     cooling_down: list[CoolDown]
 
 
-def inbox(project: Project, page: int) -> Inbox:
-    board = status(project.ledger.database)
-    pages = paging(len(distinct := _distinct(board.inbox)), page, 20)
+def read_inbox(project: Project, page: int) -> Inbox:
+    board = read_status(project.ledger.database)
+    pages = paginate(len(distinct := _deduplicate(board.inbox)), page, 20)
     with project.ledger.read() as reader:
-        items, previewed = [_waiting(reader, item) for item in pages.of(distinct)], _previewed(reader)
+        items, previewed = [_describe_item(reader, item) for item in pages.of(distinct)], _list_previewed(reader)
     counts = dict(Counter(str(task.state) for task in board.tasks))
     return Inbox(items, pages, previewed, counts, board.cooling_down)
 
 
-def size(reader: Reader) -> int:
-    return len(_distinct(items_in(reader.sql))) + bool(_previewed(reader))
+def count_items(reader: Reader) -> int:
+    """Count the inbox's items. All the work that waits in the preview counts as one."""
+    return len(_deduplicate(items_in(reader.sql))) + bool(_list_previewed(reader))
 
 
-def _distinct(items: list[InboxItem]) -> list[InboxItem]:
-    """The sides of a pair wait for one approval."""
+def _deduplicate(items: list[InboxItem]) -> list[InboxItem]:
+    """Keep one item for the sides of a pair, since they wait for one approval."""
     first: dict[object, InboxItem] = {}
     for item in items:
         first.setdefault(item.next if item.next.startswith("harness approve ") else item.id, item)
     return list(first.values())
 
 
-def _previewed(reader: Reader) -> list[str]:
+def _list_previewed(reader: Reader) -> list[str]:
     return reader.sql.column(
         "SELECT id FROM tasks WHERE state = 'queued' AND next = :next ORDER BY position", next=PROMOTE
     )
 
 
-def decision_on(reader: Reader, task: str) -> Decision:
-    case = case_of(reader, task)
+def read_decision(reader: Reader, task: str) -> Decision:
+    """Return the decisions that the owner may make on a task now."""
+    case = read_case(reader, task)
     return Decision(list(case.allowed), case.seen, case.is_split, bool(case.task.lost))
 
 
-def _waiting(reader: Reader, item: InboxItem) -> Waiting:
+def _describe_item(reader: Reader, item: InboxItem) -> Waiting:
     if not item.task:
-        allowed = ["answer", "dismiss"] if item.id.startswith(delivery.INBOX) else ["dismiss"]
+        allowed = ["answer", "dismiss"] if item.id.startswith(delivery.INBOX_PREFIX) else ["dismiss"]
         return Waiting(**vars(item), decision=Decision(allowed if reader.alert(item.id) else []))
     paths = tuple(path for work in reader.changeset(item.task).candidates.values() for path in work.paths)
     title = reader.task(item.task).spec.title
-    return Waiting(**vars(item), title=title, paths=paths, decision=decision_on(reader, item.task))
+    return Waiting(**vars(item), title=title, paths=paths, decision=read_decision(reader, item.task))

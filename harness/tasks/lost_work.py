@@ -16,11 +16,11 @@ from harness.tasks.writes import write
 
 
 def drop_dead_refs(project: Project) -> list[str]:
-    """Drop each, and have whatever it held made again. Returns a sentence about each."""
+    """Drop each ref whose objects are lost, and have its work made again. Return a sentence about each."""
     repository = project.repository
     listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/harness/").splitlines()
     refs = {ref: Sha(commit) for ref, commit in map(str.split, listed)}
-    refs = _named_by_tasks(project) | refs
+    refs = _read_task_refs(project) | refs
     damaged = find_damaged(repository.git, refs.values())
     if not (dead := {ref: commit for ref, commit in refs.items() if commit in damaged}):
         return []
@@ -36,15 +36,21 @@ def drop_dead_refs(project: Project) -> list[str]:
 
 
 def check_ledger_and_refs(project: Project) -> audit.Audit:
-    """A ledger that is damaged is not written to, so its refs wait until it is mended."""
+    """Audit the ledger and, if it is sound, drop dead refs.
+
+    A damaged ledger is not written to, so its refs wait until it is mended.
+    """
     result = audit.check(project.ledger)
     if result.ok and (dropped := drop_dead_refs(project)):
         return replace(result, ok=False, problems=dropped, next="harness run")
     return result
 
 
-def _named_by_tasks(project: Project) -> dict[str, Sha]:
-    """The owner may have deleted a dead ref by hand. With a shared ledger, an absent commit is only not fetched."""
+def _read_task_refs(project: Project) -> dict[str, Sha]:
+    """Return the refs that open tasks name, since the owner may have deleted a dead one by hand.
+
+    Return none for a shared ledger, where an absent commit has merely not been fetched.
+    """
     if project.is_shared or not project.ledger.database.exists:
         return {}
     with suppress(HarnessError), project.ledger.read() as reader:

@@ -1,4 +1,7 @@
-"""Recording the controller's steps: each is refused if what it was decided on has moved."""
+"""Records the start and end of the controller's operations.
+
+A step is refused if what it was decided on has changed since.
+"""
 
 import secrets
 from collections.abc import Sequence
@@ -7,14 +10,14 @@ from typing import assert_never
 
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
-from harness.model.base.ids import OperationId, claim_id
+from harness.model.base.ids import OperationId, hash_claim_token
 from harness.model.config.policy import Limits
 from harness.model.gate import verdicts
 from harness.model.records import events as ev
 from harness.model.records.work import CheckRun, Operation, OperationKind
 from harness.model.scheduling import steps
 from harness.model.scheduling.decide import is_wanted
-from harness.model.scheduling.grants import run_caps
+from harness.model.scheduling.grants import get_run_caps
 from harness.model.tasks.states import State
 from harness.model.tasks.status import RUN
 from harness.model.tasks.task import Changeset, Hold, Rework
@@ -22,10 +25,10 @@ from harness.project.project import Project
 from harness.system.process.job import JobFolder
 from harness.tasks import claims
 from harness.tasks.rework import count_failure, park, send_back
-from harness.tasks.writes import settle, write
+from harness.tasks.writes import update_states, write
 
 
-def kind_of(step: steps.Start) -> OperationKind:
+def operation_kind(step: steps.Start) -> OperationKind:
     match step:
         case steps.Attempt():
             return step.role
@@ -37,26 +40,29 @@ def kind_of(step: steps.Start) -> OperationKind:
             return "lookahead"
 
 
-def take(
+def record_steps(
     project: Project, decided: Sequence[steps.Step], snapshot: steps.Snapshot
 ) -> list[tuple[steps.Start, Operation]]:
-    """All in one transaction, though each is refused by itself. Returns those that are now to be carried out."""
+    """Record the decided steps, and return those that must now be carried out, with their operations.
+
+    All share one transaction, but each is accepted or refused by itself.
+    """
     started = []
     with write(project) as tx:
         for step in decided:
             if isinstance(step, steps.Conclusion):
-                _conclude(tx, step, snapshot)
-            elif operation := _begin(tx, step, snapshot):
+                _record_conclusion(tx, step, snapshot)
+            elif operation := _begin_operation(tx, step, snapshot):
                 started.append((step, operation))
-            settle(tx)
+            update_states(tx)
     return started
 
 
-def _begin(tx: Writer, step: steps.Start, snapshot: steps.Snapshot) -> Operation | None:
-    """Record the intent, before anything is done about it."""
-    kind = kind_of(step)
+def _begin_operation(tx: Writer, step: steps.Start, snapshot: steps.Snapshot) -> Operation | None:
+    """Record the intent of a step before anything is done about it. Return None if the step is out of date."""
+    kind = operation_kind(step)
     host = step.host if isinstance(step, steps.Attempt | steps.RunChecks) else None
-    if not tx.unmoved(step.tasks) or (isinstance(step, steps.Attempt) and not _has_room(tx, step, snapshot)):
+    if not tx.are_unchanged(step.tasks) or (isinstance(step, steps.Attempt) and not _has_room(tx, step, snapshot)):
         return None
     if host and not is_host_working(tx, host):
         return None
@@ -74,7 +80,7 @@ def _begin(tx: Writer, step: steps.Start, snapshot: steps.Snapshot) -> Operation
         operation = operation.but(agent=step.agent, grant=step.grant)
     match step:
         case steps.Attempt(role="build"):
-            operation = operation.but(claim=claim_id(claims.grant(tx, step.tasks[0], step.agent)))
+            operation = operation.but(claim=hash_claim_token(claims.grant(tx, step.tasks[0], step.agent)))
         case steps.Attempt(contract=contract) if contract:
             operation = operation.but(subject=contract.digest)
         case steps.Attempt(role="review"):
@@ -89,22 +95,24 @@ def _begin(tx: Writer, step: steps.Start, snapshot: steps.Snapshot) -> Operation
 
 
 def _has_room(reader: Reader, step: steps.Attempt, snapshot: steps.Snapshot) -> bool:
+    """Return whether the attempt still has a free worker, the budget that it was decided on, and its claim."""
     if sum(other.agent is not None for other in reader.running()) >= snapshot.workers:
         return False
-    if run_caps(snapshot.base.policy.limits).given and reader.spent() != snapshot.spent:
+    if get_run_caps(snapshot.base.policy.limits).given and reader.spent() != snapshot.spent:
         return False
     return step.role != "build" or not claims.why_not_claimable(reader, step.tasks[0])
 
 
-def _conclude(tx: Writer, step: steps.Conclusion, snapshot: steps.Snapshot) -> None:
+def _record_conclusion(tx: Writer, step: steps.Conclusion, snapshot: steps.Snapshot) -> None:
+    """Record a step that needs no operation, unless its tasks have changed."""
     tasks = tuple(task.id for task in step.tasks)
-    if not tx.unmoved(step.tasks):
+    if not tx.are_unchanged(step.tasks):
         return
     match step:
         case steps.Enqueue():
             tx.append(ev.ChangesetApproved(tasks=tasks, subject=step.changeset.subject))
         case steps.SendBack():
-            setback = Rework(findings=verdicts.assign(step.review, step.changeset))
+            setback = Rework(findings=verdicts.assign_findings(step.review, step.changeset))
             send_back(tx, setback, snapshot.base.policy)
         case steps.VoidChecks():
             tx.append(ev.ChecksVoided(tasks=tasks, why=step.reason))
@@ -120,14 +128,18 @@ def _conclude(tx: Writer, step: steps.Conclusion, snapshot: steps.Snapshot) -> N
             assert_never(step)
 
 
-def still_wanted(reader: Reader, operation: Operation) -> bool:
-    """One that was given up is not, though its task may be owed the very same again."""
+def is_still_wanted(reader: Reader, operation: Operation) -> bool:
+    """Return whether the operation's result is still needed.
+
+    One that was given up on a host is not, though its task may need the very same again.
+    """
     if operation.host and reader.operation(operation.id).ended_at:
         return False
     return not operation.tasks or is_wanted(operation, reader.changeset(operation.tasks[0]))
 
 
 def refuse_if_late(tx: Writer, operation: Operation) -> bool:
+    """Record a refusal and return True if the operation was given up when its host's lease ran out."""
     if is_late := bool(operation.host and tx.operation(operation.id).lapsed):
         why = f"{operation.id} was given up when the lease of {operation.host} ran out"
         tx.append(ev.WriteRefused(tasks=operation.tasks, claim=operation.claim, why=why))
@@ -135,21 +147,25 @@ def refuse_if_late(tx: Writer, operation: Operation) -> bool:
 
 
 def stop_unwanted(project: Project) -> None:
-    """A controller would do this on its next turn, but an agent may have outlived its controller."""
+    """Ask the jobs of operations that are no longer wanted to stop.
+
+    A controller would do this on its next turn, but an agent may have outlived its controller.
+    """
     with project.ledger.read() as reader:
-        unwanted = [operation for operation in reader.running() if not still_wanted(reader, operation)]
+        unwanted = [operation for operation in reader.running() if not is_still_wanted(reader, operation)]
     for operation in unwanted:
-        for job in JobFolder.all_in(project.jobs / operation.id):
+        for job in JobFolder.find_all_in(project.jobs / operation.id):
             with suppress(FileNotFoundError):  # It has just been collected.
                 job.stop.touch()
 
 
-def still_queued(reader: Reader, changeset: Changeset) -> bool:
+def is_still_queued(reader: Reader, changeset: Changeset) -> bool:
     now = reader.changeset(changeset.ids[0])
     return now.subject == changeset.subject and now.is_in(State.QUEUED)
 
 
-def end(tx: Writer, operation: Operation, result: str, run: CheckRun | None = None) -> None:
+def end_operation(tx: Writer, operation: Operation, result: str, run: CheckRun | None = None) -> None:
+    """Record an operation's result. A result that comes after its host's lease ran out is marked as too late."""
     if refuse_if_late(tx, operation):
         result, run = f"too late: {result}", None
     elif operation.host and tx.operation(operation.id).ended_at:
@@ -157,42 +173,51 @@ def end(tx: Writer, operation: Operation, result: str, run: CheckRun | None = No
     tx.append(ev.OperationEnded(tasks=operation.tasks, operation=operation.id, result=result, run=run))
 
 
-def interrupt(project: Project, operation: Operation) -> None:
-    """It was stopped with nothing to collect. What it was for is still owed, and no bound is charged."""
+def record_interruption(project: Project, operation: Operation) -> None:
+    """End an operation that was stopped with nothing to collect.
+
+    Its work is still owed, and nothing counts against a limit.
+    """
     with write(project) as tx:
-        if operation.kind == "build" and still_wanted(tx, operation):
+        if operation.kind == "build" and is_still_wanted(tx, operation):
             tx.append(ev.ClaimReleased(tasks=operation.tasks, why="stopped", keeps_resources=True))
-        end(tx, operation, "stopped")
+        end_operation(tx, operation, "stopped")
 
 
-def lose(project: Project, operation: Operation, detail: str, limits: Limits) -> None:
-    """A runner died under it, which says nothing about the work. It is done again, a bounded number of times."""
+def record_lost_runner(project: Project, operation: Operation, detail: str, limits: Limits) -> None:
+    """End an operation whose runner died, and count a failure for its tasks.
+
+    That says nothing about the work, so it is done again, a bounded number of times.
+    """
     with write(project) as tx:
         if operation.kind == "train":
             tasks = tuple(task for task in operation.tasks if tx.task(task).state is State.QUEUED)
         else:
-            tasks = operation.tasks if _answers_for_its_tasks(tx, operation) else ()
+            tasks = operation.tasks if _should_charge_tasks(tx, operation) else ()
         if tasks:
             count_failure(tx, tasks, detail, limits)
-        end(tx, operation, detail)
+        end_operation(tx, operation, detail)
 
 
-def stop_its_tasks(tx: Writer, operation: Operation, reason: str) -> None:
-    """The harness itself could not carry the operation out. The other tasks go on."""
+def stop_tasks(tx: Writer, operation: Operation, reason: str) -> None:
+    """Park or hold the tasks of an operation that harness itself could not carry out. Other tasks go on."""
     if operation.kind == "train":
         queued = tuple(task for task in operation.tasks if tx.task(task).state is State.QUEUED)
         tx.append(ev.TaskHeld(tasks=queued, hold=Hold(until="base", seen=operation.base, reason=reason, next=RUN)))
-    elif operation.tasks and _answers_for_its_tasks(tx, operation):
+    elif operation.tasks and _should_charge_tasks(tx, operation):
         park(tx, operation.tasks, reason)
 
 
-def _answers_for_its_tasks(reader: Reader, operation: Operation) -> bool:
-    """What troubles a lookahead is left for the train itself to meet."""
-    return operation.kind != "lookahead" and still_wanted(reader, operation)
+def _should_charge_tasks(reader: Reader, operation: Operation) -> bool:
+    """Return whether the operation's failure counts against its tasks.
+
+    A lookahead's never does: the train itself will meet the same trouble.
+    """
+    return operation.kind != "lookahead" and is_still_wanted(reader, operation)
 
 
 def record_start(tx: Writer, operation: Operation) -> None:
-    """Record the intent. For a host, its job is queued in the same transaction."""
+    """Record that an operation has started. For a host, queue its job in the same transaction."""
     tx.append(ev.OperationStarted(tasks=operation.tasks, operation=operation))
     if operation.host:
         from harness.ledger import queue

@@ -1,11 +1,11 @@
-"""Setting an agent aside when its provider fails, and taking it back."""
+"""Sets an agent aside when its provider fails, and takes it back."""
 
 from harness.ledger.ledger import Writer
 from harness.model.base.errors import BadInput, did_you_mean
 from harness.model.base.text import count, one_line
 from harness.model.config.policy import Limits, Policy
 from harness.model.records import events as ev
-from harness.model.records.availability import Availability, cool_down
+from harness.model.records.availability import Availability, compute_retry_time
 from harness.model.records.work import Operation
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -16,12 +16,12 @@ from harness.tasks.writes import write
 def record_outage(
     tx: Writer, attempt: Operation, detail: str, limits: Limits, *, resets_at: float | None, needs_owner: bool
 ) -> None:
-    """The provider failed, not the work: the agent is set aside, and its tasks are free for another."""
+    """Set the attempt's agent aside because its provider failed, and free its tasks for another agent."""
     assert attempt.agent
     name, record = attempt.agent.name, tx.availability().get(attempt.agent.name, Availability())
     # Attempts that were already running meet the same outage, which counts once.
     if not record.down and (needs_owner or attempt.started_at >= record.failed_at):
-        until = None if needs_owner else cool_down(record.outages, limits, tx.now, resets_at)
+        until = None if needs_owner else compute_retry_time(record.outages, limits, tx.now, resets_at)
         reason = detail if until or needs_owner else f"{count(record.outages + 1, 'outage')} in a row: {detail}"
         tx.append(ev.AgentSetAside(agent=name, reason=one_line(reason, 500), until=until))
     # Only a task that itself brings the errors on can meet this many without any agent going down.
@@ -31,14 +31,15 @@ def record_outage(
         tx.append(ev.OutageMet(tasks=attempt.tasks, detail=one_line(f"{name}: {detail}", 1000)))
 
 
-def take_back(project: Project, name: str) -> None:
+def retry_agent(project: Project, name: str) -> None:
+    """Make an agent that was set aside available again."""
     require_owner("retry an agent")
-    require_known(project.base().policy, name)
+    require_agent(project.base().policy, name)
     with write(project) as tx:
         tx.append(ev.AgentTakenBack(agent=name))
 
 
-def require_known(policy: Policy, name: str) -> None:
+def require_agent(policy: Policy, name: str) -> None:
     if name not in policy.agents:
         hint = did_you_mean(name, policy.agents, "harness agents")
         raise BadInput("agent.unknown", f'there is no agent "{name}".', hint)

@@ -1,4 +1,7 @@
-"""The board, beside what git says has happened to the target since. Like `ledger.status`, it imports little."""
+"""Reports the board together with what git says has happened to the target.
+
+It imports little, so that `status` starts quickly.
+"""
 
 import json
 import re
@@ -6,9 +9,9 @@ from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from harness.ledger.status import Status, lost_tasks, status
+from harness.ledger.status import Status, find_lost_tasks, read_status
 from harness.model.base.errors import HarnessError
-from harness.project.ledgers import database_of
+from harness.project.ledgers import choose_database
 from harness.system.git import history, notes
 from harness.system.git.repository import Repository
 
@@ -49,34 +52,34 @@ class Overview(Status):
     since: Period | None = None
 
 
-def overview(repository: Repository, *, audit: bool = True) -> Overview:
-    """The board as `status` shows it. If the target may have lost or regained a landing, that is recorded first."""
-    database = database_of(repository)
-    board = status(database)
+def read_overview(repository: Repository, *, audit: bool = True) -> Overview:
+    """Return the board as `status` shows it. If the target may have lost or regained a landing, record that first."""
+    database = choose_database(repository)
+    board = read_status(database)
     if not database.exists:
         return Overview(**vars(board), without_receipt=[], rewritten=[])
     with database.transaction(writes=False) as sql:
         settings = dict(map(tuple, sql.rows("SELECT id, value FROM settings")))
         recent = f"SELECT state, doc FROM landings WHERE state != 'abandoned' ORDER BY seq DESC LIMIT {_RECENT}"
         landings = [json.loads(doc) | {"state": state} for state, doc in sql.rows(recent)]
-        lost = lost_tasks(sql)
+        lost = find_lost_tasks(sql)
     if not (ref := settings.get("target-ref")):
         return Overview(**vars(board), without_receipt=[], rewritten=[])
     window = ("--first-parent", "--ignore-missing", f"--max-count={_RECENT}", ref, f"^{settings['first-base']}", "--")
     commits = history.log(repository, *window)[::-1]
     seen = {commit.sha for commit in commits}
     ours = [each for each in landings if each["state"] == "observed" and each["target"] == board.target]
-    absent = history.missing_from(repository, ref, [each["commit"] for each in ours if each["commit"] not in seen])
+    absent = history.find_missing_from(repository, ref, [each["commit"] for each in ours if each["commit"] not in seen])
     is_in_doubt = absent or lost or any(_REVERT.search(each.subject) for each in commits if not each.tasks)
     if audit and is_in_doubt and repository.objects.find(ref) != settings.get("audited", "").partition(" ")[2]:
         _audit(repository)
-        return overview(repository, audit=False)
+        return read_overview(repository, audit=False)
     gone = f"but {board.target} has been rewritten and no longer holds that commit"
     tasks = [replace(t, reason=f"landed as {t.landed:.10}, {gone}") if t.landed in absent else t for t in board.tasks]
     bases = {each["commit"]: each["base"] for each in landings if each["receipt"]}
     return Overview(
         **vars(replace(board, tasks=tasks)),
-        without_receipt=_without_receipt(repository, commits, bases),
+        without_receipt=_find_without_receipt(repository, commits, bases),
         rewritten=[task.id for task in tasks if task.landed in absent or task.id in lost],
     )
 
@@ -84,14 +87,17 @@ def overview(repository: Repository, *, audit: bool = True) -> Overview:
 def _audit(repository: Repository) -> None:
     from harness.project.home import Home
     from harness.project.project import Project
-    from harness.tasks.rewrites import audit_if_alone  # A plain `status` does without these imports.
+    from harness.tasks.rewrites import audit_if_local  # A plain `status` does without these imports.
 
     with suppress(HarnessError, OSError):  # Whoever may only read the ledger still sees the board.
-        audit_if_alone(Project(repository, Home.of_this_user()))
+        audit_if_local(Project(repository, Home.from_environment()))
 
 
-def _without_receipt(repository: Repository, commits: list[history.Commit], bases: dict[str, str]) -> list[Move]:
-    """Another machine's landing is known by its note. Whether to believe that is for `verify`."""
+def _find_without_receipt(repository: Repository, commits: list[history.Commit], bases: dict[str, str]) -> list[Move]:
+    """Return the commits that belong to no landing with a receipt.
+
+    Another machine's landing is known by its git note. Whether to believe the note is for `verify`.
+    """
     if others := [commit.sha for commit in commits if commit.receipts and commit.sha not in bases]:
         for commit, lines in notes.read(repository, others).items():
             with suppress(ValueError, LookupError, TypeError):

@@ -1,4 +1,4 @@
-"""A long list, a page at a time."""
+"""Splits a long list into pages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,9 +20,10 @@ class Paging:
         return (self.page - 1) * self.size
 
     def of(self, items: Sequence[T]) -> list[T]:
+        """Return the items on this page."""
         return list(items[self.start : self.start + self.size])
 
 
-def paging(total: int, page: int, size: int) -> Paging:
+def paginate(total: int, page: int, size: int) -> Paging:
     pages = max(-(-total // size), 1)
     return Paging(min(page, pages), pages, size, total)

@@ -1,11 +1,11 @@
-"""The ledger's longer lists, newest first."""
+"""Reads pages of operations, landings and obligations, and finds the costliest tasks."""
 
 from dataclasses import dataclass
 
-from harness.ledger.status import ObligationStatus, TaskStatus, status
+from harness.ledger.status import ObligationStatus, TaskStatus, read_status
 from harness.model.records.work import Landing, Operation
 from harness.project.project import Project
-from harness.tasks.paging import Paging, paging
+from harness.tasks.paging import Paging, paginate
 
 
 @dataclass(frozen=True)
@@ -15,9 +15,9 @@ class Timeline:
     paging: Paging
 
 
-def timeline(project: Project, page: int) -> Timeline:
+def read_timeline(project: Project, page: int) -> Timeline:
     with project.ledger.read() as reader:
-        pages = paging(reader.count_operations(), page, 60)
+        pages = paginate(reader.count_operations(), page, 60)
         return Timeline(reader.latest_operations(pages.size, pages.start), pages)
 
 
@@ -34,9 +34,9 @@ class Landings:
     paging: Paging
 
 
-def landings(project: Project, page: int) -> Landings:
+def read_landings(project: Project, page: int) -> Landings:
     with project.ledger.read() as reader:
-        pages = paging(reader.count_landings(), page, 30)
+        pages = paginate(reader.count_landings(), page, 30)
         found = reader.latest_landings(pages.size, pages.start)
         return Landings(
             [Landed(at, each, [reader.task(t).spec.title for t in each.tasks]) for at, each in found], pages
@@ -50,13 +50,13 @@ class Obligations:
     paging: Paging
 
 
-def obligations(project: Project, page: int) -> Obligations:
+def read_obligations(project: Project, page: int) -> Obligations:
     order = ("uncovered", "open", "deferred", "met")
-    found = sorted(status(project.ledger.database).obligations, key=lambda each: order.index(each.state))
-    pages = paging(len(found), page, 50)
+    found = sorted(read_status(project.ledger.database).obligations, key=lambda each: order.index(each.state))
+    pages = paginate(len(found), page, 50)
     return Obligations(pages.of(found), pages)
 
 
-def costliest(project: Project) -> list[TaskStatus]:
-    priced = (task for task in status(project.ledger.database).tasks if task.cost_usd)
+def find_costliest_tasks(project: Project) -> list[TaskStatus]:
+    priced = (task for task in read_status(project.ledger.database).tasks if task.cost_usd)
     return sorted(priced, key=lambda task: -(task.cost_usd or 0))[:10]

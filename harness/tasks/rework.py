@@ -1,10 +1,10 @@
-"""What happens when work does not go forward. Every path here counts against a bound in the ledger."""
+"""Sends back, holds or parks work that cannot go forward. Retries count against limits in the ledger."""
 
 from collections.abc import Sequence
 
 from harness.ledger.ledger import Writer
 from harness.model.base.ids import TaskId
-from harness.model.base.text import count, cut_short, one_line, sanitize, tail
+from harness.model.base.text import count, one_line, sanitize, tail, truncate
 from harness.model.config.policy import Limits, Policy
 from harness.model.records.events import FailureCounted, FindingsRaised, QuestionLapsed, TaskAsked, TaskHeld
 from harness.model.records.work import Finding, Operation
@@ -12,7 +12,8 @@ from harness.model.tasks.task import ASKS, Hold, Question, Rework
 from harness.tasks import delivery
 
 
-def set_back(tx: Writer, tasks: Sequence[TaskId], cause: Rework | Hold, policy: Policy) -> None:
+def record_setback(tx: Writer, tasks: Sequence[TaskId], cause: Rework | Hold, policy: Policy) -> None:
+    """Put the tasks on hold or send them back for repair, as the cause says."""
     if isinstance(cause, Hold):
         tx.append(TaskHeld(tasks=tuple(tasks), hold=cause))
     else:
@@ -20,7 +21,7 @@ def set_back(tx: Writer, tasks: Sequence[TaskId], cause: Rework | Hold, policy: 
 
 
 def send_back(tx: Writer, setback: Rework, policy: Policy) -> None:
-    """Each task gets another round with its findings, or is parked if it has had them all."""
+    """Give each task another round with its findings, or park it if it has no repairs left."""
     for task_id, findings in setback.findings.items():
         task = tx.task(task_id)
         spent = getattr(task, setback.charge) >= getattr(policy.limits, setback.charge)
@@ -29,12 +30,12 @@ def send_back(tx: Writer, setback: Rework, policy: Policy) -> None:
             reason = f"out of repairs after {count(task.round, 'round')}: {one_line(findings[0].text)}"
             question = Question(kind="repairs", reason=reason, next=f"harness retry {task_id}")
             for_planner = bool(policy.roles.plan and not task.planned)
-            question = question.but(evidence=_evidence(findings), for_planner=for_planner)
+            question = question.but(evidence=_format_findings(findings), for_planner=for_planner)
             tx.append(TaskAsked(tasks=(task_id,), question=question))
 
 
 def count_failure(tx: Writer, tasks: Sequence[TaskId], detail: str, limits: Limits) -> None:
-    """For a failure that says nothing about the work, and so spends no repair."""
+    """Count a failure that says nothing about the work, and so spends no repair. Park the tasks at the limit."""
     failures = max(tx.task(task).failures for task in tasks)
     if failures >= limits.retries:
         park(tx, tasks, f"gave up after {count(failures + 1, 'attempt')}: {detail}")
@@ -43,12 +44,16 @@ def count_failure(tx: Writer, tasks: Sequence[TaskId], detail: str, limits: Limi
 
 
 def park(tx: Writer, tasks: Sequence[TaskId], reason: str) -> None:
+    """Stop the tasks until the owner retries them."""
     question = Question(kind="failures", reason=one_line(reason, 500), next=f"harness retry {tasks[0]}")
     tx.append(TaskAsked(tasks=tuple(tasks), question=question))
 
 
-def ask(tx: Writer, attempt: Operation, asked: str, summary: str | None, policy: Policy) -> None:
-    """A builder has stopped for an answer. If it put the question to another task, that task's agent is asked first."""
+def record_question(tx: Writer, attempt: Operation, asked: str, summary: str | None, policy: Policy) -> None:
+    """Record the question that a builder stopped for.
+
+    If it was put to another task, that task's agent is asked first.
+    """
     assert attempt.agent
     task, asked = tx.task(attempt.tasks[0]), sanitize(asked)
     said = sanitize(tail(summary, 1500)) if summary and sanitize(summary).strip() != asked else None
@@ -57,7 +62,7 @@ def ask(tx: Writer, attempt: Operation, asked: str, summary: str | None, policy:
     unseen = [m for m in tx.memory.messages_to(task.id) if not m.read and m.answers in {each.id for each in sent}]
     asked = " ".join([asked, *(f"(It had asked: {m.text})" for m in waiting if m.text not in asked)])
     evidence = "\n".join(filter(None, [said, *(tail(message.evidence or "", 1500) for message in waiting)]))
-    reason = f"{attempt.agent.name}{ASKS}{cut_short(asked.strip(), 8000)}"
+    reason = f"{attempt.agent.name}{ASKS}{truncate(asked.strip(), 8000)}"
     question = Question(kind="builder", reason=reason, next=f"harness answer {task.id} TEXT", evidence=evidence or None)
     to = waiting[-1].to if waiting and all(message.to for message in waiting) else None
     if (to or (unseen and not waiting)) and task.questions < policy.limits.questions:
@@ -72,7 +77,7 @@ def ask(tx: Writer, attempt: Operation, asked: str, summary: str | None, policy:
         delivery.close(tx, message)  # It is part of the question, and the owner is asked once.
 
 
-def _evidence(findings: Sequence[Finding]) -> str:
+def _format_findings(findings: Sequence[Finding]) -> str:
     lines = []
     for finding in findings[:5]:
         place = f" at {finding.path}{f':{finding.line}' if finding.line else ''}" if finding.path else ""

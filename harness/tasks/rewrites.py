@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from harness.ledger.reader import Reader
-from harness.ledger.status import lost_tasks, undone_tasks
+from harness.ledger.status import find_lost_tasks, find_undone_tasks
 from harness.model.base.errors import Refused
 from harness.model.base.ids import Sha, TaskId
 from harness.model.gate.scope import is_contract_file
 from harness.model.records import events as ev
 from harness.model.records.work import Candidate, Landing
-from harness.model.tasks.survival import Versions, share_held
+from harness.model.tasks.survival import Versions, measure_share_held
 from harness.model.tasks.task import Question, Task
 from harness.project.project import Project
 from harness.system.git import history
@@ -28,13 +28,14 @@ _MOST_REVERTS = 200
 
 
 class TargetWatch:
-    """For a process that lasts: audits the landings whenever someone else has moved the target."""
+    """A watcher by which a long-running process audits the landings when someone else moves the target."""
 
     def __init__(self) -> None:
         self._tip: Sha | None = None
         self._landing: Landing | None = None
 
     def look(self, project: Project, tip: Sha | None) -> None:
+        """Audit the landings, unless the target is unchanged or was moved only by the latest landing."""
         with project.ledger.read() as reader:
             latest = next((landing for _, landing in reader.latest_landings(1, 0)), None)
         is_as_it_was = (tip, latest) == (self._tip, self._landing)
@@ -42,51 +43,54 @@ class TargetWatch:
             self._tip, self._landing = tip, latest
 
 
-def audit_if_alone(project: Project) -> None:
-    """For a command. On a shared ledger this clone may be behind, so that is left to the controller."""
+def audit_if_local(project: Project) -> None:
+    """Audit the landings for a command, unless the ledger is shared.
+
+    With a shared ledger this clone may be behind, so the audit is left to the controller.
+    """
     if project.ledger.database.exists and not project.is_shared:
         audit_landings(project)
 
 
 def audit_landings(project: Project) -> bool:
-    """Record which landings the target has lost or regained. Returns False if that must be tried again."""
+    """Record which landings the target has lost or regained. Return False if that must be tried again."""
     repository = project.repository
     with project.ledger.read() as reader:  # First, so that the tip is no older than any landing that is read.
         ref, first = reader.setting("target-ref"), reader.setting("first-base")
         seq, _, audited = (reader.setting("audited") or "0").partition(" ")
-        landed, lost = _landed_tasks(reader), lost_tasks(reader.sql)
+        landed, lost = _read_landed_tasks(reader), find_lost_tasks(reader.sql)
     if not (landed or lost) or not (tip := repository.objects.find(ref or "")) or ref != project.target_ref:
         return True
     if not (audited and repository.contains(tip, Sha(audited))):
         seq, audited = "0", first or ""
-    absent = history.missing_from(repository, tip, [commit for commit, at in landed.values() if at > int(seq)])
-    newly_reverted = _reverts(project, audited, tip).keys()
+    absent = history.find_missing_from(repository, tip, [commit for commit, at in landed.values() if at > int(seq)])
+    newly_reverted = _find_reverts(project, audited, tip).keys()
     suspects = [task for task, (commit, _) in landed.items() if commit in absent or {task, commit} & newly_reverted]
     if not (suspects := [*suspects, *(lost if tip != audited else ())]):
         return True
     with project.ledger.read() as reader:
-        tasks = [task for task in map(reader.task, suspects) if _is_to_be_judged(reader, task)]
+        tasks = [task for task in map(reader.task, suspects) if _needs_audit(reader, task)]
     repository.objects.warm()
-    reverts = _reverts(project, first or "", tip)
-    verdicts = [_judge(project, task, tip, reverts) for task in tasks]
+    reverts = _find_reverts(project, first or "", tip)
+    verdicts = [_audit_task(project, task, tip, reverts) for task in tasks]
     with suppress(Refused):  # A task that comes after one of them is being landed at this moment.
-        return _record(project, verdicts, tip)
+        return _record_audit(project, verdicts, tip)
     return False
 
 
-def _landed_tasks(reader: Reader) -> dict[TaskId, tuple[Sha, int]]:
-    """Each with its commit and the number of its event, unless an undo has taken it back."""
+def _read_landed_tasks(reader: Reader) -> dict[TaskId, tuple[Sha, int]]:
+    """Return each landed task's commit and event number, leaving out those that an undo took back."""
     query = "SELECT tasks.id, landed, seq FROM tasks JOIN landings ON landings.id = tasks.landed"
-    undone = undone_tasks(reader.sql)
+    undone = find_undone_tasks(reader.sql)
     return {task: (commit, seq) for task, commit, seq in reader.sql.rows(query) if task not in undone}
 
 
-def _is_to_be_judged(reader: Reader, task: Task) -> bool:
+def _needs_audit(reader: Reader, task: Task) -> bool:
     return bool(task.lost or (task.landed and reader.landing(task.landed).target == reader.setting("target")))
 
 
-def _reverts(project: Project, since: str, tip: Sha) -> dict[str, Sha]:
-    """The newest of a person's commits since then that reverts each task or landing, by its id or its commit."""
+def _find_reverts(project: Project, since: str, tip: Sha) -> dict[str, Sha]:
+    """Map each reverted task id or commit to the newest commit since `since` in which a person reverted it."""
     repository, found = project.repository, dict[str, Sha]()
     commits = history.log(repository, "--ignore-missing", f"--max-count={_MOST_REVERTS}", tip, f"^{since}", "--")
     if not (by_hand := [commit for commit in commits if commit.parent and not (commit.tasks or commit.receipts)]):
@@ -101,12 +105,15 @@ def _reverts(project: Project, since: str, tip: Sha) -> dict[str, Sha]:
         named = re.findall(r"(?m)^This reverts commit ([0-9a-f]{7,64})\b", message)
         reverted = history.log(repository, "--no-walk", "--ignore-missing", *named, "--") if named else []
         names = [name for each in reverted for name in (each.sha, *each.tasks)]
-        found |= dict.fromkeys(names or _undone_by(repository, commit, recent), commit.sha)
+        found |= dict.fromkeys(names or _find_undone_tasks(repository, commit, recent), commit.sha)
     return found
 
 
-def _undone_by(repository: Repository, commit: history.Commit, tasks: Iterable[Task]) -> list[str]:
-    """The tasks that a commit takes back whole, if it does nothing else. Moving or reworking a file is no revert."""
+def _find_undone_tasks(repository: Repository, commit: history.Commit, tasks: Iterable[Task]) -> list[str]:
+    """Return the tasks that a commit wholly undoes, if it does nothing else.
+
+    Moving or reworking a file is no revert.
+    """
     assert commit.parent
     changed = {path for path in repository.changed(commit.parent, commit.sha) if not is_contract_file(path)}
     works = {task.id: work for task in tasks if (work := task.candidate) and changed.issuperset(work.paths)}
@@ -115,23 +122,26 @@ def _undone_by(repository: Repository, commit: history.Commit, tasks: Iterable[T
     return [
         id
         for id, work in works.items()
-        if all(file.now == file.before for file in _versions(repository, commit.sha, work))
-        and _holds(repository, commit.parent, work)
+        if all(file.now == file.before for file in _read_versions(repository, commit.sha, work))
+        and _has_change(repository, commit.parent, work)
     ]
 
 
-def _judge(project: Project, task: Task, tip: Sha, reverts: Mapping[str, Sha]) -> tuple[Task, ev.Event | None]:
-    """The task, with the event that it is owed if the target has lost or regained its change."""
+def _audit_task(project: Project, task: Task, tip: Sha, reverts: Mapping[str, Sha]) -> tuple[Task, ev.Event | None]:
+    """Return the task with the event that says the target lost or regained its change, or with None."""
     revert = reverts.get(task.id) or reverts.get(task.landed or task.lost or "")
     if not revert and task.question and (known := task.question.reverted_by):  # It may no longer be among the newest.
         revert = known if project.repository.contains(tip, known) else None
-    is_held = _is_held(project, task, tip, revert)
+    is_held = _is_on_target(project, task, tip, revert)
     if task.landed and not is_held:
-        return task, ev.LandingLost(tasks=(task.id,), question=_question(task, project.target).but(reverted_by=revert))
+        return task, ev.LandingLost(
+            tasks=(task.id,), question=_make_lost_question(task, project.target).but(reverted_by=revert)
+        )
     return task, ev.LandingRegained(tasks=(task.id,), commit=task.lost) if task.lost and is_held else None
 
 
-def _is_held(project: Project, task: Task, tip: Sha, revert: Sha | None) -> bool:
+def _is_on_target(project: Project, task: Task, tip: Sha, revert: Sha | None) -> bool:
+    """Return whether the target still has the task's change, in its landing or in a rewritten commit."""
     repository, commit, work = project.repository, task.landed or task.lost, task.candidate
     assert commit
     if task.vouched or (repository.contains(tip, commit) and not (revert and repository.contains(revert, commit))):
@@ -139,7 +149,7 @@ def _is_held(project: Project, task: Task, tip: Sha, revert: Sha | None) -> bool
     if not work:
         return False
     project.obtain(work.commit)
-    if _holds(repository, tip, work):
+    if _has_change(repository, tip, work):
         return True
     # Later commits may have changed the same lines or moved them, so look for the one that took the landing's place.
     since = f"{revert or work.base}..{tip}"
@@ -147,22 +157,25 @@ def _is_held(project: Project, task: Task, tip: Sha, revert: Sha | None) -> bool
     if any(task.id in copy.tasks and _is_amended(repository, copy, work) for copy in copies):
         return True
     touching = history.log(repository, since, "--", *(f":(literal){path}" for path in work.paths[:_MOST_FILES]))
-    return any(_holds(repository, each.sha, work) for each in touching[:_MOST_COMMITS])
+    return any(_has_change(repository, each.sha, work) for each in touching[:_MOST_COMMITS])
 
 
 def _is_amended(repository: Repository, copy: history.Commit, work: Candidate) -> bool:
-    """Whether a commit that names the task still changes one of its files, perhaps under another name."""
+    """Return whether a commit that names the task still changes one of its files, perhaps under another name."""
     changed = repository.changed(copy.parent, copy.sha) if copy.parent else []
     own = {repository.objects.find(f"{work.commit}:{path}") for path in work.paths[:_MOST_FILES]} - {None}
     moved = (repository.objects.find(f"{copy.sha}:{path}") in own for path in changed[:_MOST_FILES])
     return not set(changed).isdisjoint(work.paths) or any(moved)
 
 
-def _holds(repository: Repository, commit: Sha, work: Candidate) -> bool:
-    return share_held(_versions(repository, commit, work)) > 0.5
+def _has_change(repository: Repository, commit: Sha, work: Candidate) -> bool:
+    """Return whether the commit has more than half of the candidate's change."""
+    return measure_share_held(_read_versions(repository, commit, work)) > 0.5
 
 
-def _versions(repository: Repository, commit: Sha, work: Candidate) -> Iterator[Versions]:
+def _read_versions(repository: Repository, commit: Sha, work: Candidate) -> Iterator[Versions]:
+    """Yield each changed file's content before the work, after it, and in `commit`."""
+
     def content(version: Sha, path: str) -> bytes | None:
         mode, data = repository.objects.entry(version, path)
         return data if data is not None or not mode else f"\0{repository.objects.find(f'{version}:{path}')}".encode()
@@ -171,11 +184,12 @@ def _versions(repository: Repository, commit: Sha, work: Candidate) -> Iterator[
         yield Versions(*(content(each, path) for each in (work.base, work.commit, commit)))
 
 
-def _record(project: Project, verdicts: list[tuple[Task, ev.Event | None]], tip: Sha) -> bool:
+def _record_audit(project: Project, verdicts: list[tuple[Task, ev.Event | None]], tip: Sha) -> bool:
+    """Record the audit's events. Return False, and write nothing, if the target or a task has changed."""
     if project.repository.objects.find(project.target_ref) != tip:
         return False
     with write(project) as tx:
-        if not tx.unmoved(task for task, _ in verdicts):
+        if not tx.are_unchanged(task for task, _ in verdicts):
             return False
         for event in filter(None, (event for _, event in verdicts)):
             tx.append(event)
@@ -183,7 +197,7 @@ def _record(project: Project, verdicts: list[tuple[Task, ev.Event | None]], tip:
     return True
 
 
-def _question(task: Task, target: str) -> Question:
+def _make_lost_question(task: Task, target: str) -> Question:
     choices = [
         f"To land it again: harness retry {task.id}",
         f"To do without it: harness cancel {task.id}",

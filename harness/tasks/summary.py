@@ -1,4 +1,4 @@
-"""The morning summary: what the ledger records since some time."""
+"""Summarizes what the ledger has recorded since a given time."""
 
 import re
 import time
@@ -16,8 +16,8 @@ from harness.tasks.overview import Period
 _COUNTED = (ev.OperationEnded, ev.PreviewSet, ev.LandingObserved, ev.FindingsRaised, ev.AgentSetAside)
 
 
-def period(ledger: Ledger, since: str) -> Period:
-    start, events = _moment(since), []
+def summarize_period(ledger: Ledger, since: str) -> Period:
+    start, events = _parse_since(since), []
     if ledger.database.exists:
         with ledger.read() as reader:
             events = reader.events_of(*_COUNTED, after=reader.last_seq_before(start))
@@ -40,8 +40,8 @@ def period(ledger: Ledger, since: str) -> Period:
     )
 
 
-def _moment(text: str) -> float:
-    """A time of day is its last occurrence."""
+def _parse_since(text: str) -> float:
+    """Parse a duration, time or date into a timestamp. A time of day means its latest occurrence."""
     now, words = datetime.now(), text.strip().lower().removesuffix(" ago")
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
     try:

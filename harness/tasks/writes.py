@@ -1,4 +1,4 @@
-"""The transaction in which tasks change. Callers record facts; the states that follow are derived here."""
+"""Opens the transaction in which tasks change. Callers record events; the states that follow are derived here."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,20 +11,21 @@ from harness.model.tasks.states import State, is_legal
 from harness.model.tasks.status import derive_status
 from harness.model.tasks.task import DerivedStatus, Task
 from harness.project.project import Project
-from harness.tasks.learning import learn
+from harness.tasks.learning import learn_from_events
 
 
 @contextmanager
 def write(project: Project) -> Iterator[Writer]:
+    """Open a write transaction that updates the affected tasks' states, and memory, before it commits."""
     project.learn_secrets()
     with project.ledger.write() as tx:
         yield tx
-        settle(tx)
-        learn(tx)
+        update_states(tx)
+        learn_from_events(tx)
 
 
-def settle(tx: Writer) -> None:
-    """Move every task that this transaction has affected, however indirectly."""
+def update_states(tx: Writer) -> None:
+    """Derive and record the state of every task that this transaction has affected, however indirectly."""
     while tx.touched:
         pending = list(tx.touched)
         settled: set[TaskId] = set()
@@ -37,10 +38,10 @@ def settle(tx: Writer) -> None:
             settled.update(changeset.ids)
             for task in changeset.tasks:
                 if (new := derive_status(task, changeset, prerequisites)) != task.standing:
-                    _move(tx, task, new)
+                    _move_task(tx, task, new)
 
 
-def _move(tx: Writer, task: Task, new: DerivedStatus) -> None:
+def _move_task(tx: Writer, task: Task, new: DerivedStatus) -> None:
     if task.landing and new.state is not State.QUEUED:
         message = f"{task.id} is being landed at this moment, so it cannot be changed."
         raise Refused("task.landing", message, "look again with `harness status`; `harness run` finishes a landing")

@@ -1,1 +1,1 @@
-"""Jobs that are run now and then: setting up, backups, design studies and trials."""
+"""Holds the jobs that are run now and then: setting up, backups, design studies and trials."""

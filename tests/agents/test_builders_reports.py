@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from harness.agents.adapters.report import find_fault
+from harness.agents.adapters.report import find_report_fault
 from tests.support.project import reports, write
 
 UNREADABLE = {
@@ -56,13 +56,13 @@ def test_an_unreadable_report_goes_back_once_with_the_parsers_message_and_then_t
     ],
 )
 def test_whatever_looks_like_a_question_or_a_blocker_is_a_fault_if_it_is_not_read(report):
-    assert f'"{next(iter(report))}' in find_fault(json.dumps(report).encode()).detail
+    assert f'"{next(iter(report))}' in find_report_fault(json.dumps(report).encode()).detail
 
 
 def test_other_unknown_keys_are_allowed():
     report = {"status": "done", "blocked": False, "open_questions": "None.", "blocked_requests": 3, "tasks": ["a"]}
     report |= {"url": "http://localhost/?a=1", "handoff": {"stands": "Done.", "questions": ["Is it fast enough?"]}}
-    assert find_fault(json.dumps(report).encode()) is None
+    assert find_report_fault(json.dumps(report).encode()) is None
 
 
 def test_a_mended_report_is_heard_and_the_work_is_kept(project):

@@ -8,7 +8,7 @@ import threading
 import pytest
 import tomlkit
 
-from harness.system.process.self_test import can_overlay, why_unusable
+from harness.system.process.self_test import can_overlay, explain_unusable
 from tests.support.binaries import need
 from tests.support.project import approves, write
 
@@ -62,7 +62,7 @@ def test_an_agent_that_calls_its_model_and_writes_under_its_home_goes_from_init_
 ):
     project, home = new_repository, new_repository.root / "home"
     project.edit({".agent/model": model, "agent.py": AGENT}, home)
-    need(not why_unusable() and (writable or can_overlay((home / ".agent",))), "bubblewrap 0.11")
+    need(not explain_unusable() and (writable or can_overlay((home / ".agent",))), "bubblewrap 0.11")
     agent = {"command": [sys.executable, str(home / "agent.py")], "writable": writable}
     settings = {"roles": {"build": ["a"], "review": ["b"]}, "agents": {"a": agent, "b": agent}}
     project.edit({"settings.toml": tomlkit.dumps(settings)}, project.home)

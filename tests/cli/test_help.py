@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from docs.generate import commands
-from harness.cli.examples import EXAMPLES, examples_of
-from harness.cli.main import application
+from harness.cli.examples import EXAMPLES, find_examples
+from harness.cli.main import build_app
 from tests.support.binaries import need
 
 COMPLETES = {
@@ -16,16 +16,16 @@ COMPLETES = {
 
 
 def test_every_command_has_an_example_and_every_example_parses():
-    app = application()
+    app = build_app()
 
-    assert [name for name in app if not name.startswith("-") and not examples_of([name])] == []
+    assert [name for name in app if not name.startswith("-") and not find_examples([name])] == []
     for example in EXAMPLES:
         command, _, _ = app.parse_args(shlex.split(example), exit_on_error=False)
         assert command.__module__.startswith("harness.cli.commands."), example
 
 
 def test_every_argument_is_explained():
-    runnable = [(words, app) for words, app in commands(application()) if app.default_command]
+    runnable = [(words, app) for words, app in commands(build_app()) if app.default_command]
     arguments = [
         (words, each) for words, app in runnable for each in app.assemble_argument_collection(parse_docstring=True)
     ]

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness.model.gate.measures import rate
+from harness.model.gate.measures import compute_rate
 from tests.support.project import approves, rejects, reports, write
 
 LINES = "".join(f"rule_{n} = total == {n}\n" for n in range(12))
@@ -130,7 +130,7 @@ def test_a_trial_needs_code_to_seed_and_stops_at_the_budget(project):
 @pytest.mark.parametrize(("truth", "cases"), [(0.5, 10), (0.9, 30), (0.05, 100)])
 def test_the_intervals_cover_the_truth_about_as_often_as_they_say(truth, cases):
     chance = random.Random(1)
-    found = [rate([chance.random() < truth for _ in range(cases)]) for _ in range(1000)]
+    found = [compute_rate([chance.random() < truth for _ in range(cases)]) for _ in range(1000)]
 
     assert 0.93 <= sum(each.low <= truth <= each.high for each in found) / 1000 <= 0.99
 

@@ -11,7 +11,7 @@ from securesystemslib.dsse import Envelope as DsseEnvelope
 from securesystemslib.exceptions import VerificationError
 from securesystemslib.signer import SSlibKey
 
-from harness.model.config.signers import public_bytes
+from harness.model.config.signers import decode_signer
 
 NOTES = "--ref=refs/notes/harness"
 
@@ -239,7 +239,7 @@ def test_an_independent_implementation_verifies_the_envelope(project):
     project.add("api")
     project.run()
     envelope = project.ok("receipt", "--format", "envelope").out
-    public = public_bytes(project.ok("key").out.strip())
+    public = decode_signer(project.ok("key").out.strip())
     key = SSlibKey(hashlib.sha256(public).hexdigest(), "ed25519", "ed25519", {"public": public.hex()})
 
     assert list(DsseEnvelope.from_dict(json.loads(envelope)).verify([key], 1)) == [key.keyid]

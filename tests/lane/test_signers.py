@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from harness.lane.receipts.envelope import seal, unseal
-from harness.lane.receipts.keys import private_key
+from harness.lane.receipts.envelope import parse_envelope, sign_statement
+from harness.lane.receipts.keys import load_key
 from harness.project.home import Home
 from tests.lane.test_receipts import NOTES, attach, reasons
 
@@ -64,9 +64,9 @@ def test_a_retired_key_signs_nothing_new_even_on_a_base_that_lists_it(rotated):
 def test_listing_a_key_later_does_not_verify_what_it_signed_before(project):
 
     land(project, "api")
-    statement = unseal(project.git("notes", NOTES, "show", "main").encode()).statement
+    statement = parse_envelope(project.git("notes", NOTES, "show", "main").encode()).statement
     intruder = use_key(project, "intruder")
-    attach(project, seal(statement, private_key(Home(project.root / "intruder"))).envelope.decode())
+    attach(project, sign_statement(statement, load_key(Home(project.root / "intruder"))).envelope.decode())
     project.configure(signers=[intruder])
 
     assert UNTRUSTED in reasons(project)

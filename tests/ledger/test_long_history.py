@@ -9,7 +9,7 @@ from multiprocessing.util import Finalize
 import pytest
 
 from harness.ledger.address import read_address
-from harness.ledger.ledger import Ledger, link
+from harness.ledger.ledger import Ledger, hash_entry
 from harness.ledger.postgres import Postgres
 from harness.ledger.sqlite import Sqlite
 
@@ -29,7 +29,9 @@ def lengthen(project, count):
     with closing(database), Ledger(database).write() as tx:
         (last, previous), rows = tx.head(), []
         for seq in range(last + 1, last + 1 + count):
-            rows.append({"seq": seq, "at_ms": 0, "body": body, "hash": (previous := link(previous, seq, 0, body))})
+            rows.append(
+                {"seq": seq, "at_ms": 0, "body": body, "hash": (previous := hash_entry(previous, seq, 0, body))}
+            )
         tx.sql.insert_all("events", rows)
         tx.sql.put("settings", id="head", value=previous)
 

@@ -81,7 +81,7 @@ def test_one_database_holds_several_repositories_and_a_clone_finds_its_own(proje
 def test_a_remote_names_the_same_project_by_any_protocol(new_repository):
     def name(url):
         new_repository.git("config", "remote.origin.url", url)
-        return ledgers._name_of(Repository.at(new_repository.path))
+        return ledgers._make_project_name(Repository.at(new_repository.path))
 
     urls = [
         "https://me:t0ken@Example.com/Acme/shop/",

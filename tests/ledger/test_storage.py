@@ -10,12 +10,12 @@ from sqlalchemy import create_engine
 
 from harness.ledger import tables
 from harness.ledger.apply import DERIVED
-from harness.ledger.migrate import DIALECTS, MIGRATIONS, script
+from harness.ledger.migrate import DIALECTS, MIGRATIONS, render_script
 
 
 def test_the_migrations_make_the_schema_that_the_models_describe(tmp_path):
     with closing(sqlite3.connect(tmp_path / "ledger.db")) as database:
-        database.executescript(script("sqlite"))
+        database.executescript(render_script("sqlite"))
 
     engine = create_engine(f"sqlite:///{tmp_path}/ledger.db")
     with engine.connect() as connection:
@@ -34,14 +34,14 @@ def test_one_migration_makes_the_very_tables_of_the_stored_format(tmp_path):
         return objects, details, database.execute("SELECT * FROM alembic_version").fetchall()
 
     with closing(sqlite3.connect(tmp_path / "old.db")) as old, closing(sqlite3.connect(":memory:")) as new:
-        new.executescript(script("sqlite"))
+        new.executescript(render_script("sqlite"))
         assert describe(new) == describe(old)
     assert len(list(MIGRATIONS.glob("versions/*.py"))) == 1
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_new_ledger_is_what_the_migrations_would_make(dialect):
-    assert (MIGRATIONS / f"{dialect}.sql").read_text() == script(dialect), "run `make generate`"
+    assert (MIGRATIONS / f"{dialect}.sql").read_text() == render_script(dialect), "run `make generate`"
 
 
 @pytest.mark.both_databases

@@ -7,7 +7,7 @@ from harness.agents.attempts import package
 from harness.memory import facts
 from harness.memory.callers import OWNER
 from harness.model.memory.facts import NewFact
-from harness.model.memory.selection import Offer, select, tokens_in
+from harness.model.memory.selection import Offer, estimate_tokens, select
 from harness.model.records.brief import Assignment, Brief, Document
 from harness.project.project import Project
 
@@ -52,7 +52,7 @@ def test_a_real_prompt_never_exceeds_its_budget_and_accounts_for_every_fact(proj
 
         compiled = package.compile_package(opened, base, brief, Path("/materials"), budget=budget)
 
-        assert tokens_in(compiled.prompt) <= compiled.manifest.tokens <= budget
+        assert estimate_tokens(compiled.prompt) <= compiled.manifest.tokens <= budget
         items = [item for item in compiled.manifest.items if item.kind in ("fact", "decision")]
         assert len(items) + compiled.manifest.other_facts == 20
         assert all((item.id in compiled.prompt) == item.included and item.reason for item in items)

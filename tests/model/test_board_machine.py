@@ -36,11 +36,11 @@ from harness.model.tasks.states import FINISHED, State
 from harness.model.tasks.task import Rework
 from harness.project.home import Home
 from harness.project.project import Project
-from harness.scheduler.snapshot import take
+from harness.scheduler.snapshot import read_snapshot
 from harness.system.git.command import Git
 from harness.system.git.repository import Repository
 from harness.tasks import claims, decisions, operations
-from harness.tasks.plans.loading import load
+from harness.tasks.plans.loading import apply_plan
 from harness.tasks.rework import count_failure, send_back
 from harness.tasks.writes import write
 
@@ -77,12 +77,12 @@ class Board(RuleBasedStateMachine):
 
     def load(self, plan):
         with suppress(Refused), write(self.project) as tx:
-            load(tx, plan, "plan", None, {})
+            apply_plan(tx, plan, "plan", None, {})
             self.plan = plan
 
     def snapshot(self):
         with self.project.ledger.read() as reader:
-            return take(reader, BASE, None)
+            return read_snapshot(reader, BASE, None)
 
     def candidate(self, author):
         self.made += 1
@@ -94,7 +94,7 @@ class Board(RuleBasedStateMachine):
     def turn(self):
         snapshot = self.snapshot()
         decided = decide(snapshot).steps
-        started = operations.take(self.project, decided, snapshot)
+        started = operations.record_steps(self.project, decided, snapshot)
         assert len(started) == sum(isinstance(step, steps.Start) for step in decided), "a fresh step is never refused"
         self.trains |= {operation.id: getattr(step, "changesets", ()) for step, operation in started}
 
@@ -110,9 +110,9 @@ class Board(RuleBasedStateMachine):
         with write(self.project) as tx:
             if operation.kind == "train":
                 for changeset in self.trains[operation.id]:
-                    if how != "lost" and operations.still_queued(tx, changeset):
+                    if how != "lost" and operations.is_still_queued(tx, changeset):
                         self.land(tx, changeset)
-            elif operation.kind == "build" and claims.refusal(tx, tx.task(tasks[0]), operation.claim, None):
+            elif operation.kind == "build" and claims.check_claim(tx, tx.task(tasks[0]), operation.claim, None):
                 pass
             elif operation.kind == "review" and how != "lost":
                 verdict = "reject" if how == "badly" else "approve"
@@ -121,7 +121,7 @@ class Board(RuleBasedStateMachine):
                         tasks=tasks, review=Review(subject=operation.subject, reviewer=operation.agent, verdict=verdict)
                     )
                 )
-            elif not operations.still_wanted(tx, operation):
+            elif not operations.is_still_wanted(tx, operation):
                 pass
             elif how == "lost":
                 count_failure(tx, tasks, "lost", POLICY.limits)
@@ -135,7 +135,7 @@ class Board(RuleBasedStateMachine):
                     subject=operation.subject, policy="0", base="0", commit="0", protected=protected, runs=()
                 )
                 tx.append(ev.ChangesetChecked(tasks=tasks, checked=checked))
-            operations.end(tx, operation, how)
+            operations.end_operation(tx, operation, how)
 
     def land(self, tx, changeset):
         changeset = tx.changeset(changeset.ids[0])
@@ -175,7 +175,9 @@ class Board(RuleBasedStateMachine):
     @rule(task=TASKS)
     def someone_submits_a_commit(self, task):
         with write(self.project) as tx:
-            if not (claims.refusal(tx, tx.task(task), None, None) or claims.taken_resource(tx, tx.task(task))):
+            if not (
+                claims.check_claim(tx, tx.task(task), None, None) or claims.find_resource_conflict(tx, tx.task(task))
+            ):
                 tx.append(ev.CandidateSubmitted(tasks=(task,), candidate=self.candidate(STRANGER)))
 
     @invariant()

@@ -9,7 +9,7 @@ from harness.model.scheduling.decide import decide
 from harness.model.scheduling.priority import AGEING
 from harness.model.scheduling.steps import Attempt, Snapshot
 from harness.model.tasks.states import TRANSITIONS, State
-from harness.model.tasks.task import DerivedStatus, Task, changesets
+from harness.model.tasks.task import DerivedStatus, Task, group_changesets
 
 POLICY = Policy(
     check=(),
@@ -31,7 +31,7 @@ def decision(*tasks, workers=1, now=0, policy=POLICY, contracts=(), availability
             base,
             workers,
             frozenset("ab"),
-            tuple(changesets(tasks, contracts)),
+            tuple(group_changesets(tasks, contracts)),
             {},
             (),
             Spend(),
@@ -66,7 +66,7 @@ def test_an_agent_that_has_become_slow_goes_last():
     policy = POLICY.but(review=ReviewRules(approvals=0))
     record = Availability()
     for seconds in (*[100] * 9, 900):
-        record = record.after_building(-seconds, 0)
+        record = record.with_build(-seconds, 0)
 
     [step] = decision(task("a"), policy=policy, availability={"a": record}).steps
 

@@ -12,15 +12,15 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.lane.receipts.envelope import unseal
+from harness.lane.receipts.envelope import parse_envelope
 from harness.ledger.address import read_address
 from harness.memory.handoff_files import read_handoff
 from harness.model.base import documents
-from harness.model.base.documents.values import refuse_crowded
+from harness.model.base.documents.values import check_size_before_parsing
 from harness.model.base.errors import BadInput
 from harness.model.config.plan import Plan
 from harness.model.config.policy import Limits, read_policy
-from harness.system.git.history import by_file
+from harness.system.git.history import split_diff
 
 fuzzing = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 100)), derandomize=True, deadline=None, database=None
@@ -231,9 +231,9 @@ def test_what_is_past_a_limit_is_refused_under_a_cap_on_memory_and_time(new_repo
 def test_punctuation_in_a_string_or_a_comment_is_not_counted_as_values(quoted):
     text = "a = " + quoted.format("," * (10**6 + 1)) + "\n"
 
-    refuse_crowded(text)
+    check_size_before_parsing(text)
     with pytest.raises(ValueError, match="over 1,000,000 values"):
-        refuse_crowded(text + "b = [" + "0," * (10**6 + 1) + "]")
+        check_size_before_parsing(text + "b = [" + "0," * (10**6 + 1) + "]")
 
 
 @pytest.mark.parametrize(("text", "hint"), [("```toml\na = 1\n```", "code fence"), ("\na =\xa01", "no-break space")])
@@ -284,8 +284,8 @@ def test_yaml_reads_back_what_another_library_wrote(value):
 def test_the_other_parsers_never_crash(pieces):
     data = "".join(pieces).encode()
 
-    assert unseal(data) is None
-    assert "".join(by_file(data).values()).count("\n") == data.count(b"\n")
+    assert parse_envelope(data) is None
+    assert "".join(split_diff(data).values()).count("\n") == data.count(b"\n")
     for parser in (
         lambda: read_address(data.decode()),
         lambda: read_handoff(data, "handoff.md"),

@@ -3,13 +3,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from harness.model.gate.subschema import changes
+from harness.model.gate.subschema import compare_schemas
 
 INT, TEXT = {"type": "integer"}, {"type": "string"}
 
 
 def effect(old, new):
-    found = {effect for effect, _ in changes(old, new)}
+    found = {effect for effect, _ in compare_schemas(old, new)}
     return next((each for each in ("breaking", "undecided") if each in found), "compatible")
 
 

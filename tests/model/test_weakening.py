@@ -1,6 +1,6 @@
 import pytest
 
-from harness.model.gate.weakening import weakened_tests
+from harness.model.gate.weakening import find_weakened_tests
 
 
 def patch(*lines):
@@ -24,14 +24,14 @@ def patch(*lines):
     ],
 )
 def test_each_languages_way_of_losing_a_test(lines, found):
-    assert weakened_tests({"f": patch(*lines)}) == ((found,) if found else ())
+    assert find_weakened_tests({"f": patch(*lines)}) == ((found,) if found else ())
 
 
 def test_a_test_that_moves_to_another_file_is_not_lost():
-    assert weakened_tests({"tests/a.py": patch("-def test_sum():"), "tests/b.py": patch("+def test_sum():")}) == ()
+    assert find_weakened_tests({"tests/a.py": patch("-def test_sum():"), "tests/b.py": patch("+def test_sum():")}) == ()
 
 
 def test_a_file_that_is_renamed_out_of_the_suite_is_lost():
-    [found] = weakened_tests({"tests/test_a.py.off": "diff --git\nrename from tests/test_a.py\n"})
+    [found] = find_weakened_tests({"tests/test_a.py.off": "diff --git\nrename from tests/test_a.py\n"})
 
     assert "may not be run" in found

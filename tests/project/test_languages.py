@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import tomlkit
 
-from harness.system.process.self_test import why_unusable
+from harness.system.process.self_test import explain_unusable
 from tests.support.binaries import need, tool
 from tests.support.model import ScriptedModel, Verdict
 from tests.support.project import write
@@ -207,7 +207,7 @@ def maven(project, registry):
 
 @pytest.mark.parametrize("language", [maven, pip, uv, npm, go, rust, rust_with_a_token_in_its_config])
 def test_a_project_lands_a_new_dependency_with_the_policy_that_init_wrote(new_repository, registry, model, language):
-    need(not why_unusable(), "bubblewrap")
+    need(not explain_unusable(), "bubblewrap")
     project = new_repository
     files = language(project, registry)
     project.commit(files(["one"]) | {"probe": PROBE, ".gitignore": "target\nnode_modules\n.venv\n__pycache__\n"})

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.system.process.self_test import why_unusable
+from harness.system.process.self_test import explain_unusable
 from tests.support.binaries import need
 from tests.support.faults import bound_by_file_modes
 from tests.support.project import write
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap need
 
 @pytest.fixture
 def project(project):
-    need(not why_unusable(), "bubblewrap")
+    need(not explain_unusable(), "bubblewrap")
     project.contain(review={"approvals": 0}, limits={"repairs": 0}, protected=["test.sh", "held*"])
     return project
 

@@ -7,8 +7,8 @@ import tomlkit
 
 from harness.memory.handoff_files import read_handoff
 from harness.model.base.errors import BadInput
-from harness.model.config.policy import in_force, read_policy, read_settings
-from harness.tasks.contracts.schemas import mismatch
+from harness.model.config.policy import apply_settings, read_policy, read_settings
+from harness.tasks.contracts.schemas import find_mismatch
 from harness.tasks.plans.reading import read_plan, read_request
 from harness.tools.trials.suite import load_suite
 from tests.support.project import write
@@ -51,7 +51,7 @@ def test_a_refusal_names_whichever_of_the_policy_and_the_settings_is_at_fault(po
     personal = personal.but(roles=personal.roles.but(build=(), review=()))
 
     with pytest.raises(BadInput, match=refusal):
-        in_force(read_policy(f"check = []\n{policy}".encode()), personal, {})
+        apply_settings(read_policy(f"check = []\n{policy}".encode()), personal, {})
 
 
 @pytest.mark.parametrize(("kind", "keys"), [("check", "run = 'a'"), ("service", "start = 'a'\nready = 'b'")])
@@ -148,4 +148,4 @@ def test_a_pattern_still_judges_and_a_document_that_cannot_be_judged_does_not_pa
 
     with pytest.raises(BadInput, match=r"example 2 breaks the schema: .* does not match"):
         read_plan(plan_with(tmp_path, **terms))
-    assert "could not be applied" in mismatch({"pattern": "("}, "a")
+    assert "could not be applied" in find_mismatch({"pattern": "("}, "a")

@@ -39,6 +39,6 @@ def _build(model):
 
 _build(Model)
 for name in ("build", "review", "shared"):
-    package._templates().get_template(f"{name}.md")
+    package._load_templates().get_template(f"{name}.md")
 anyio.run(anyio.sleep, 0)
 gc.freeze()  # Or each command's first collection copies every page of the server's.

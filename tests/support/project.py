@@ -12,9 +12,9 @@ from pathlib import Path
 
 import tomlkit
 
-from harness.lane.receipts.keys import private_key, signer_of
+from harness.lane.receipts.keys import format_signer, load_key
 from harness.project.home import Home
-from harness.system.process.self_test import why_unusable
+from harness.system.process.self_test import explain_unusable
 from tests.support.binaries import need
 from tests.support.commands import Command
 
@@ -104,7 +104,7 @@ class Project:
         agent = ["sh", str(self.scripts / "agent")]
         self.policy = {
             "target": "main",
-            "signers": [signer_of(private_key(Home(self.home)))],
+            "signers": [format_signer(load_key(Home(self.home)))],
             # Its scripted agents and pauses work through files of the test's. See `contain`.
             "sandbox": {"mode": "off"},
             "check": [{"name": "tests", "run": NO_BAD_FILES}],
@@ -163,7 +163,7 @@ class Project:
 
     def contain(self, **changes):
         """Turn the sandbox on, as it is by default, but for the folders that the scripts and pauses use."""
-        need(not why_unusable(), "bubblewrap")
+        need(not explain_unusable(), "bubblewrap")
         self.policy["sandbox"] = {"writable": [str(self.scripts)]}
         return self.configure(**changes)
 

@@ -133,13 +133,13 @@ def test_a_job_keeps_the_locks_that_it_was_handed(folder, tmp_path):
     with Lock.wait_for(tmp_path / "worktree") as lock:
         start(folder, "sleep 60", holding=[lock])
 
-    assert Lock.if_free(tmp_path / "worktree") is None
+    assert Lock.try_acquire(tmp_path / "worktree") is None
     folder.stop.touch()
-    with eventually(lambda: Lock.if_free(tmp_path / "worktree")):
+    with eventually(lambda: Lock.try_acquire(tmp_path / "worktree")):
         assert folder.exit.exists()
 
 
 def test_ps_gives_the_same_parent_as_the_system():
 
     need(shutil.which("ps", path=os.defpath), "ps")
-    assert (os.getpid(), os.getppid()) in {(pid, parent) for pid, parent, _ in tree._from_ps()}
+    assert (os.getpid(), os.getppid()) in {(pid, parent) for pid, parent, _ in tree._list_from_ps()}

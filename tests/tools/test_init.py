@@ -6,7 +6,7 @@ import tomllib
 import pytest
 import tomlkit
 
-from harness.system.process.self_test import why_unusable
+from harness.system.process.self_test import explain_unusable
 from tests.support.binaries import need
 from tests.support.dashboard import NOTES
 from tests.support.project import write
@@ -262,7 +262,7 @@ def test_doctor_tries_a_failing_set_up_only_once(project):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap needs Linux")
 def test_doctor_gives_a_check_no_cache_that_claudes_own_sandbox_would_not(project):
-    need(not why_unusable(), "bubblewrap")
+    need(not explain_unusable(), "bubblewrap")
     project.configure(agents={"claude": {"command": sys.executable}}, roles={"build": ["claude"]})
     project.checks('touch "${XDG_CACHE_HOME:-$HOME}/lock"', exclusive=["alone"])
 

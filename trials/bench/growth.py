@@ -91,7 +91,7 @@ def _turn(project: Project) -> float:
     project.repository.objects.warm()
     began, base = time.perf_counter(), project.base()
     with project.ledger.read() as reader:
-        decide(snapshot.take(reader, base, None))
+        decide(snapshot.read_snapshot(reader, base, None))
     return 1000 * (time.perf_counter() - began)
 
 

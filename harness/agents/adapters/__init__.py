@@ -1,1 +1,1 @@
-"""How to start each kind of agent, and how to read what it said."""
+"""Builds the command that starts each kind of agent, and parses its output."""

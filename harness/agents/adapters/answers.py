@@ -1,8 +1,11 @@
-"""The shapes that vendors are asked to give structured answers in."""
+"""Defines the JSON Schemas in which vendors are asked to give structured answers."""
 
 
 def _object(**properties: object) -> dict[str, object]:
-    """OpenAI's strict mode wants every property required and no others. Claude Code refuses a `$schema` line."""
+    """Return an object's schema with every property required and no others, as OpenAI's strict mode demands.
+
+    It has no `$schema` line, which Claude Code refuses.
+    """
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 

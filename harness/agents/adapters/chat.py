@@ -1,4 +1,4 @@
-"""A model behind an OpenAI-compatible endpoint. It has no tools, so it can only judge what it is sent."""
+"""Adapts a model behind an OpenAI-compatible endpoint. It has no tools, so it can only judge what it is sent."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from harness.agents.adapters.protocol import (
     Invocation,
     Transcript,
     classify_status,
-    events,
+    parse_events,
 )
 from harness.model.base.text import one_line
 from harness.model.records.reports import Usage
@@ -45,9 +45,9 @@ class Chat(Adapter):
         return Invocation(call.program, json.dumps(orders | {"sent": sent}), sandbox="no tools")
 
     def read(self, transcript: Transcript, resumed: Session | None) -> AgentResult:
-        match reply := next(events(transcript.stdout), dict[str, Any]()):
+        match reply := next(parse_events(transcript.stdout), dict[str, Any]()):
             case {"status": 200, "body": {"choices": [{"message": dict()}, *_]} as completion}:
-                return _completed(completion, reply.get("sent"))
+                return _read_completion(completion, reply.get("sent"))
             case {"status": int(status), "body": body, "retry_at": retry_at}:
                 detail = f"HTTP {status}: {one_line(json.dumps(body), 300)}"
                 has_no_credit = "insufficient_quota" in json.dumps(body)  # OpenAI gives that as a 429.
@@ -65,7 +65,7 @@ def _count_pieces(text: str) -> int:
     return len(_PIECE.findall(text)) + len(_UNSPACED.findall(text))
 
 
-def _completed(completion: Any, sent: dict[str, int] | None) -> AgentResult:
+def _read_completion(completion: Any, sent: dict[str, int] | None) -> AgentResult:
     choice, counts = completion["choices"][0], completion.get("usage") or {}
     tokens = {"input_tokens": counts.get("prompt_tokens"), "output_tokens": counts.get("completion_tokens")}
     usage = Usage(**tokens, model=completion.get("model"))
@@ -74,7 +74,7 @@ def _completed(completion: Any, sent: dict[str, int] | None) -> AgentResult:
     if sent and usage.input_tokens and _was_cut(read := _count_read(counts), **sent):
         why = f"its server read only {read:,} tokens of a longer prompt; give the model a larger context"
         return AgentResult(Failure("work", why), usage=usage)
-    return AgentResult(None, None, _document_in(choice["message"].get("content") or ""), usage)
+    return AgentResult(None, None, _extract_document(choice["message"].get("content") or ""), usage)
 
 
 def _count_read(counts: Any) -> int:
@@ -84,12 +84,18 @@ def _count_read(counts: Any) -> int:
 
 
 def _was_cut(read: int, pieces: int, characters: int) -> bool:
-    """Tell whether a count is too low for the prompt, or is exactly a full context and lower than is likely."""
+    """Return whether the server seems to have truncated the prompt.
+
+    It has if its token count is too low for the prompt, or is exactly a full context and lower than is likely.
+    """
     return read < 0.9 * pieces or (read in _CONTEXT_SIZES and read < characters / 3.5)
 
 
-def _document_in(content: Any) -> str | None:
-    """A model may think aloud first, or use a fence. Any other words void it: it may be quoting a planted verdict."""
+def _extract_document(content: Any) -> str | None:
+    """Return a reply's text without any leading `<think>` block or enclosing code fence, or None if it is empty.
+
+    Other words are left in, and so make the document invalid: the model may be quoting a planted verdict.
+    """
     text = "".join(part.get("text", "") for part in content) if isinstance(content, list) else content
     text = text.partition("</think>")[2] if text.lstrip().startswith("<think>") else text
     fenced = re.fullmatch(r"(?s)```(?:json)?\s*(.*)```", text.strip())

@@ -1,4 +1,4 @@
-"""The process behind a chat agent: one request, and what came back as a line of JSON. It interprets nothing."""
+"""Sends a chat agent's one request, and prints the reply as a line of JSON without interpreting it."""
 
 import json
 import os
@@ -13,10 +13,10 @@ import httpx
 def main() -> None:
     orders = json.load(sys.stdin)
     sent = orders.pop("sent")  # The prompt's size, which is stored beside the reply that it is compared with.
-    print(json.dumps(_ask(**orders) | {"sent": sent}))
+    print(json.dumps(_send_request(**orders) | {"sent": sent}))
 
 
-def _ask(url: str, key_env: str | None, body: dict[str, Any]) -> dict[str, Any]:
+def _send_request(url: str, key_env: str | None, body: dict[str, Any]) -> dict[str, Any]:
     if key_env and not os.environ.get(key_env):
         return {"kind": "account", "error": f"{key_env} is not set"}
     headers = {"authorization": f"Bearer {os.environ[key_env].strip()}"} if key_env else {}

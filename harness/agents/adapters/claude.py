@@ -1,4 +1,4 @@
-"""Claude Code, through `claude -p --output-format stream-json`."""
+"""Adapts Claude Code, through `claude -p --output-format stream-json`."""
 
 import json
 import re
@@ -10,9 +10,9 @@ from typing import Any
 
 from harness.agents.adapters import claude_owner
 from harness.agents.adapters.answers import SCHEMAS
-from harness.agents.adapters.asking import ask
+from harness.agents.adapters.asking import ask_program
 from harness.agents.adapters.claude_sandbox import make_permissions, make_preamble, make_sandbox
-from harness.agents.adapters.inheritance import Inheritance, Table, merge
+from harness.agents.adapters.inheritance import Inheritance, Table, merge_tables
 from harness.agents.adapters.protocol import (
     Adapter,
     AgentResult,
@@ -22,7 +22,7 @@ from harness.agents.adapters.protocol import (
     Invocation,
     Transcript,
     classify_status,
-    events,
+    parse_events,
 )
 from harness.model.config.policy import Agent
 from harness.model.records.reports import Usage
@@ -56,12 +56,14 @@ class Claude(Adapter):
         return claude_owner.inherit(name, agent, given, project)
 
     def invoke(self, call: Call) -> Invocation:
-        """Settings and servers go in files, since the owner's may hold secrets."""
+        """Return the command for a call. Settings and servers go in files, since the owner's may hold secrets."""
         agent, inherited, builds = call.agent, call.inheritance, call.form not in SCHEMAS
         settings, servers, preamble = call.private / "settings.json", call.private / "mcp.json", call.private / "env.sh"
         named = inherited.servers | (json.loads(call.server.config)["mcpServers"] if call.server else {})
         files = {
-            settings: json.dumps(merge(inherited.settings, _confine(call), {"env": _NO_MENTIONS}, join_lists=True)),
+            settings: json.dumps(
+                merge_tables(inherited.settings, _confine(call), {"env": _NO_MENTIONS}, join_lists=True)
+            ),
             servers: json.dumps({"mcpServers": named}),
             preamble: make_preamble(call.worktree, inherited.private, is_sandboxed=agent.sandbox),
         }
@@ -82,10 +84,13 @@ class Claude(Adapter):
         return Invocation(argv, call.prompt, files, ("result",), sandbox, interruptible=True, env=env)
 
     def read(self, transcript: Transcript, resumed: Session | None) -> AgentResult:
-        """The exit code and `subtype` both say success after some failures, so neither is believed."""
+        """Parse the event stream into a result.
+
+        The exit code and `subtype` both say success after some failures, so neither is believed.
+        """
         result, model, session, error, resets_at, version = None, None, None, None, None, None
         replies: dict[str, Any] = {}
-        for event in events(transcript.stdout):
+        for event in parse_events(transcript.stdout):
             match event:
                 case {"type": "system", "subtype": "init"}:
                     model, session, version = map(event.get, ("model", "session_id", "claude_code_version"))
@@ -98,10 +103,10 @@ class Claude(Adapter):
                     result = event
         so_far = Usage(model=model)
         for reply in replies.values():  # Their counts of output are provisional, and so too low.
-            so_far = so_far.with_tokens_of(_tokens(reply), 1)
+            so_far = so_far.with_tokens_of(_read_usage(reply), 1)
         if result is None:
             return AgentResult(transcript.unexplained(began=model is not None), usage=so_far, session=session)
-        usage = _tokens(result.get("usage") or {}).but(cost_usd=_own_cost(result, version, resumed), model=model)
+        usage = _read_usage(result.get("usage") or {}).but(cost_usd=_cost_of_run(result, version, resumed), model=model)
         said, verdict = result.get("result"), result.get("structured_output")
         if (so_far.input_tokens or 0) > (usage.input_tokens or 0):  # A result leaves out the reply that ended it early.
             usage = usage.but(input_tokens=so_far.input_tokens, cached_tokens=so_far.cached_tokens)
@@ -110,10 +115,10 @@ class Claude(Adapter):
         if transcript.exit.cause not in ("exit", "after-result"):  # The result only answers our interruption.
             return AgentResult(transcript.unexplained(began=True), usage=usage, session=session)
         detail = said or "; ".join(map(str, result.get("errors", ()))) or "it ended without finishing a turn"
-        return AgentResult(Failure(_class_of(result, error), detail, resets_at), usage=usage, session=session)
+        return AgentResult(Failure(_classify_failure(result, error), detail, resets_at), usage=usage, session=session)
 
     def activity(self, recent_output: bytes) -> str | None:
-        for event in reversed(list(events(recent_output))):
+        for event in reversed(list(parse_events(recent_output))):
             match event.get("message") if event.get("type") == "assistant" else None:
                 case {"content": [*_, {"type": "tool_use", "input": {"command": str(command)}}]}:
                     return f"$ {command}"
@@ -123,18 +128,21 @@ class Claude(Adapter):
                     return text
         return None
 
-    def missing_for_building(self, agent: Agent) -> list[str]:
+    def find_missing_programs(self, agent: Agent) -> list[str]:
         needed = ("bwrap", "socat") if agent.sandbox and sys.platform == "linux" else ()
         return [program for program in needed if not shutil.which(program)]
 
     def find_sandbox_fault(self, program: Sequence[str], env: Mapping[str, str]) -> str | None:
-        """It has no command that runs its sandbox alone, and it ignores a setting that it does not know."""
-        version = re.search(r"(\d+)\.(\d+)\.(\d+) \(Claude Code\)", ask([*program, "--version"], env) or "")
+        """Return why this version is too old to hide credentials from its shell, or None.
+
+        Only the version can tell: Claude Code cannot run its sandbox alone, and ignores settings that it does not know.
+        """
+        version = re.search(r"(\d+)\.(\d+)\.(\d+) \(Claude Code\)", ask_program([*program, "--version"], env) or "")
         if version and tuple(map(int, version.groups())) < _HIDES_CREDENTIALS_FROM:
             return f"that takes version {'.'.join(map(str, _HIDES_CREDENTIALS_FROM))}, and it is {version[0]}"
         return None
 
-    def login_probe(self, program: list[str], inheritance: Inheritance, folder: Path) -> Invocation | None:
+    def make_login_probe(self, program: list[str], inheritance: Inheritance, folder: Path) -> Invocation | None:
         settings = folder / "settings.json"
         argv = [*program, *_NO_PROJECT_CODE, "--settings", str(settings), "auth", "status"]
         return Invocation(argv, "", {settings: json.dumps(inheritance.settings)})
@@ -145,7 +153,7 @@ class Claude(Adapter):
 
 
 def _confine(call: Call) -> Table:
-    """Return the settings that hold its shell and its file tools to the call's access."""
+    """Return the settings that limit Claude Code's shell and file tools to the call's access."""
     access, inherited, builds = call.access, call.inheritance, call.form not in SCHEMAS
     access = Access.from_rules(
         ("hidden", [*access.hidden, *inherited.files, *filter(None, [inherited.home])]),
@@ -157,8 +165,8 @@ def _confine(call: Call) -> Table:
     return make_permissions(access) | make_sandbox(access, inherited.private, network=call.grant.network)
 
 
-def _class_of(result: dict[str, Any], error: str | None) -> FailureKind:
-    """Class a failure by Claude Code's name for it, or else by its status. Only what can pass is an outage."""
+def _classify_failure(result: dict[str, Any], error: str | None) -> FailureKind:
+    """Classify a failure by Claude Code's name for it, or else by its status. Only a temporary one is an outage."""
     if not error or result.get("terminal_reason") == "prompt_too_long":
         return "work"
     if error in _ERRORS:
@@ -168,7 +176,7 @@ def _class_of(result: dict[str, Any], error: str | None) -> FailureKind:
     return "outage" if error == "unknown" else "account"  # With no status, "unknown" is a broken connection.
 
 
-def _own_cost(result: dict[str, Any], version: str | None, resumed: Session | None) -> float | None:
+def _cost_of_run(result: dict[str, Any], version: str | None, resumed: Session | None) -> float | None:
     """Return what this run cost. Newer versions report the whole session's cost; in doubt, all of it is charged."""
     cost: float | None = result.get("total_cost_usd")
     is_cumulative = tuple(map(int, re.findall(r"\d+", version or ""))) >= _COST_IS_CUMULATIVE_FROM
@@ -177,7 +185,7 @@ def _own_cost(result: dict[str, Any], version: str | None, resumed: Session | No
     return max(cost - resumed.cost_usd, 0)
 
 
-def _tokens(usage: dict[str, Any]) -> Usage:
+def _read_usage(usage: dict[str, Any]) -> Usage:
     inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     return Usage(
         input_tokens=sum(usage.get(kind) or 0 for kind in inputs) if usage else None,

@@ -1,4 +1,7 @@
-"""Finds the provider that the owner's own Claude Code would use. It is started with none of their settings."""
+"""Finds the provider and login that the owner's own Claude Code would use.
+
+An attempt starts Claude Code with none of the owner's settings, so these must be passed to it.
+"""
 
 import json
 import os
@@ -14,13 +17,13 @@ from harness.agents.adapters.inheritance import (
     AWS_VARIABLES,
     Inheritance,
     Table,
-    merge,
+    merge_tables,
     parse_table,
-    pick,
+    pick_named,
     read_table,
     require_own_key,
     script_from_home,
-    select,
+    select_variables,
     split_option,
     table_at,
 )
@@ -62,38 +65,43 @@ _OPENING_FLAGS = r"--setting-sources(=.+)?|--dangerously-skip-permissions|(--per
 
 
 def inherit(name: str, agent: Agent, given: Mapping[str, str], project_files: Sequence[Table]) -> Inheritance:
-    """`given` is what the policy puts in the agent's environment."""
+    """Collect the owner's provider and login, and the servers, hooks and plugins that the policy names.
+
+    `given` is what the policy puts in the agent's environment.
+    """
     folder = given.get("CLAUDE_CONFIG_DIR")
     home = Path(folder) if folder else Path(given.get("HOME") or Path.home(), ".claude")
     state_file = home / ".claude.json" if folder else home.with_suffix(".json")
     state, personal = read_table(state_file, json.loads), read_table(home / "settings.json", json.loads)
     found = Inheritance(home=home)
     written = _take_settings(found, name, agent)
-    owners = merge({"env": table_at(state, "env")}, personal, *project_files)
+    owners = merge_tables({"env": table_at(state, "env")}, personal, *project_files)
     is_owners = _take_provider(found, owners, chosen := agent.env | _variables_in(written), given)
     if not is_owners and _find_route(chosen).keys() == {_GATEWAY} and not written.get("apiKeyHelper"):
         require_own_key(name, agent, {**given, **chosen}, (*_KEYS, "CLAUDE_CODE_OAUTH_TOKEN"))
-    found.settings = merge(found.settings, written)
+    found.settings = merge_tables(found.settings, written)
     _wrap_helpers(found, _variables_in(owners))
     found.note_secrets(_variables_in(written))
-    found.private |= set(select(_variables_in(written), _LOGIN))
+    found.private |= set(select_variables(_variables_in(written), _LOGIN))
 
     servers = {key: server for key, server in table_at(state, "mcpServers").items() if key != SERVER}
-    for key, server in pick(name, "mcp_servers", agent.mcp_servers, servers, state_file).items():
+    for key, server in pick_named(name, "mcp_servers", agent.mcp_servers, servers, state_file).items():
         found.servers[key] = _wrap_server(found, server)
-    hooks = pick(name, "hooks", agent.hooks, table_at(personal, "hooks"), home / "settings.json")
+    hooks = pick_named(name, "hooks", agent.hooks, table_at(personal, "hooks"), home / "settings.json")
     register = home / "plugins" / "installed_plugins.json"
     installed = table_at(read_table(register, json.loads), "plugins") if agent.plugins else {}
-    plugins = dict.fromkeys(pick(name, "plugins", agent.plugins, installed, register), True)
+    plugins = dict.fromkeys(pick_named(name, "plugins", agent.plugins, installed, register), True)
     named = {"hooks": _wrap_commands(hooks), "enabledPlugins": plugins}
-    found.settings = merge(found.settings, {key: value for key, value in named.items() if value}, join_lists=True)
+    found.settings = merge_tables(
+        found.settings, {key: value for key, value in named.items() if value}, join_lists=True
+    )
     return found
 
 
 def _take_provider(found: Inheritance, owners: Table, chosen: Mapping[str, str], given: Mapping[str, str]) -> bool:
     """Take the owner's provider, and return True, unless the policy has `chosen` another.
 
-    That one must not be sent the owner's credentials.
+    Another provider must not be sent the owner's credentials.
     """
     block = _variables_in(owners)
     variables = {**os.environ, **block}
@@ -102,20 +110,20 @@ def _take_provider(found: Inheritance, owners: Table, chosen: Mapping[str, str],
     route = owners_route if is_owners else policys_route
     clouds = [_CLOUDS[switch] for switch in route if switch in _CLOUDS]
     of_clouds = [pattern for _, patterns in clouds for pattern in patterns]
-    taken = select(variables, of_clouds)
+    taken = select_variables(variables, of_clouds)
     if is_owners:
-        taken |= select(variables, _LOGIN)
+        taken |= select_variables(variables, _LOGIN)
         if not route:  # A key that is only in the shell must not turn a subscription into billed use.
             taken = {key: value for key, value in taken.items() if key in block or key not in _KEYS}
-            taken = {key: value for key, value in taken.items() if key not in select(taken, _MODELS)}
+            taken = {key: value for key, value in taken.items() if key not in select_variables(taken, _MODELS)}
         keys = (*_LOGIN_SETTINGS, *(_MODEL_SETTINGS if route else ()))
     else:
         keys = tuple(key for key in _HELPERS if key != "apiKeyHelper")
     found.settings = {key: owners[key] for key in keys if key in owners}
     found.pass_on({key: value for key, value in taken.items() if key not in chosen})
-    found.env |= {key: value for key, value in select(variables, _CONNECTION).items() if key not in chosen}
+    found.env |= {key: value for key, value in select_variables(variables, _CONNECTION).items() if key not in chosen}
     found.note_secrets(found.env)
-    found.private |= set(select(given, (*_LOGIN, *of_clouds)))
+    found.private |= set(select_variables(given, (*_LOGIN, *of_clouds)))
     found.provider = clouds[0][0] if clouds else urlsplit(route[_GATEWAY]).hostname if route else None
     return is_owners
 
@@ -129,9 +137,12 @@ def _find_route(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def _read_managed_variables() -> dict[str, str]:
-    """Claude Code reads these itself. They may choose a provider whose credentials are in the shell."""
+    """Return the variables of the machine's managed settings, which Claude Code reads itself.
+
+    They may choose a provider whose credentials are in the shell.
+    """
     files = (_MANAGED / "managed-settings.json", *sorted(_MANAGED.glob("managed-settings.d/*.json")))
-    return _variables_in(merge(*(read_table(file, json.loads) for file in files if os.access(file, os.R_OK))))
+    return _variables_in(merge_tables(*(read_table(file, json.loads) for file in files if os.access(file, os.R_OK))))
 
 
 def _variables_in(settings: Mapping[str, Any]) -> dict[str, str]:
@@ -140,7 +151,10 @@ def _variables_in(settings: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _take_settings(found: Inheritance, name: str, agent: Agent) -> Table:
-    """Take `--settings` out of the arguments. Only the last one counts, so it would switch the sandbox off."""
+    """Remove `--settings` from the arguments and return what it gave.
+
+    Claude Code heeds only the last one, so leaving it in would switch the sandbox off.
+    """
     values, found.args = split_option(agent.args, "--settings")
     if any(not value.lstrip().startswith(("{", "/", "~")) for value in values):
         message = f"agents.{name}.args would load settings from the worktree, where a candidate may have written them."
@@ -158,11 +172,14 @@ def _take_settings(found: Inheritance, name: str, agent: Agent) -> Table:
             found.files.append(path)
         else:
             raise BadInput("agent.bad-args", f"agents.{name}.args names {path}, which is not a file.", "correct it")
-    return merge(*tables)
+    return merge_tables(*tables)
 
 
 def _wrap_helpers(found: Inheritance, block: Mapping[str, str]) -> None:
-    """A helper gets all of the settings' `env` block, as it does from the owner's own Claude Code."""
+    """Make each credential helper start in the owner's home, with all of the settings' `env` block.
+
+    The owner's own Claude Code gives a helper that block too.
+    """
     for key in (key for key in _HELPERS if found.settings.get(key)):
         found.note_secrets(block)
         found.helpers[key] = str(found.settings[key])
@@ -170,8 +187,11 @@ def _wrap_helpers(found: Inheritance, block: Mapping[str, str]) -> None:
 
 
 def _wrap_server(found: Inheritance, server: Table) -> Table:
-    """Claude Code fills in `${NAME}` from its environment."""
-    found.pass_on(select(os.environ, re.findall(r"\$\{(\w+)", json.dumps(server))))
+    """Make an MCP server start in the owner's home, and pass on the variables that it names as `${NAME}`.
+
+    Claude Code fills those in from its environment.
+    """
+    found.pass_on(select_variables(os.environ, re.findall(r"\$\{(\w+)", json.dumps(server))))
     found.note_secrets(table_at(server, "env") | table_at(server, "headers"))
     helper = {"headersHelper": script_from_home(server["headersHelper"])} if "headersHelper" in server else {}
     return (_wrap_program(server) if "command" in server else server) | helper

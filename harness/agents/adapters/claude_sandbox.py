@@ -1,7 +1,7 @@
-"""Puts what an agent may read and write as Claude Code's settings.
+"""Translates what an agent may read and write into Claude Code's settings.
 
-Its sandbox holds only the shell. Its file tools are refused outside the worktree unless a rule allows the path, and
-for a link, its target too.
+Its sandbox holds only the shell. Its file tools are refused outside the worktree unless a rule allows the path, and for
+a link, its target too.
 """
 
 import re
@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from harness.agents.adapters.inheritance import Table
-from harness.agents.adapters.path_lists import list_around, simplify
+from harness.agents.adapters.path_lists import list_around, simplify_rules
 from harness.system.process.access import Access
 
 _IGNORE_PLACEHOLDERS = """cd "$0" && list=$(git rev-parse --git-path info/exclude) && mkdir -p "${list%/*}" || exit
@@ -21,8 +21,11 @@ done"""
 
 
 def make_sandbox(access: Access, private: Collection[str], *, network: bool) -> Table:
-    """Return the settings for the shell. Unless told to fail, it warns and then runs with no sandbox at all."""
-    rules = simplify(access)
+    """Return the sandbox settings for the shell.
+
+    They tell Claude Code to fail if it has no sandbox. By default it warns and then runs with none at all.
+    """
+    rules = simplify_rules(access)
     hidden, readable, writable = (
         [path for path in rules if rules[path] == level] for level in ("hidden", "readable", "writable")
     )
@@ -34,7 +37,7 @@ def make_sandbox(access: Access, private: Collection[str], *, network: bool) -> 
         # Of its own accord it opens the repository that a worktree belongs to.
         "denyWrite": [
             *(path for path in readable if not any(each.is_relative_to(path) for each in writable)),
-            *(path for path in hidden if access.level_of(path.parent) == "writable"),
+            *(path for path in hidden if access.find_level(path.parent) == "writable"),
         ],
     }
     sandbox: Table = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
@@ -54,7 +57,7 @@ def make_permissions(access: Access) -> Table:
 
 
 def make_preamble(worktree: Path, private: Collection[str], *, is_sandboxed: bool) -> str:
-    """Return the script that it runs before each shell command."""
+    """Return the script that Claude Code runs before each shell command."""
     lines = [f"unset {shlex.quote(name)}" for name in sorted(private)]
     if is_sandboxed:
         lines.append(f"{shlex.join(['/bin/sh', '-c', _IGNORE_PLACEHOLDERS, str(worktree)])} 2>/dev/null")

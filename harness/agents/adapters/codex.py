@@ -1,4 +1,4 @@
-"""Codex CLI, through `codex exec --json`."""
+"""Adapts Codex CLI, through `codex exec --json`."""
 
 import json
 import os
@@ -10,8 +10,8 @@ from typing import Any
 
 from harness.agents.adapters import codex_owner
 from harness.agents.adapters.answers import SCHEMAS
-from harness.agents.adapters.codex_sandbox import as_options, find_fault, find_installation, make_profile
-from harness.agents.adapters.inheritance import Inheritance, Table, merge, split_option
+from harness.agents.adapters.codex_sandbox import as_options, find_installation, make_profile, probe_sandbox
+from harness.agents.adapters.inheritance import Inheritance, Table, merge_tables, split_option
 from harness.agents.adapters.protocol import (
     SERVER,
     Adapter,
@@ -22,7 +22,7 @@ from harness.agents.adapters.protocol import (
     Invocation,
     Server,
     Transcript,
-    events,
+    parse_events,
 )
 from harness.model.config.policy import Agent
 from harness.model.records.reports import Usage
@@ -73,17 +73,17 @@ class Codex(Adapter):
     def invoke(self, call: Call) -> Invocation:
         agent, files, judges = call.agent, {}, call.form in SCHEMAS
         mode = "read-only" if judges else "workspace-write" if agent.sandbox else "danger-full-access"
-        settings = merge(call.inheritance.settings, _SETTINGS, _choose_additions(call), _shell(call))
+        settings = merge_tables(call.inheritance.settings, _SETTINGS, _choose_additions(call), _make_shell_policy(call))
         options = [*_NOTHING_OF_THE_OWNERS, *(["--dangerously-bypass-hook-trust"] if agent.hooks else [])]
         if agent.sandbox:
-            settings |= _profile(call)
+            settings |= _choose_profile(call)
         else:
             options += ["-s", mode]
         if judges:
             schema = call.materials / "verdict.schema.json"
             files[schema] = json.dumps(SCHEMAS[call.form])
             options += ["--output-schema", str(schema)]
-        settings = merge(settings, _choose_instructions(call))
+        settings = merge_tables(settings, _choose_instructions(call))
         shown = [path for path in call.pictures[:_MOST_PICTURES] if "," not in str(path)]  # It splits on commas.
         options += [f"--image={path}" for path in shown]
         options += ["-m", agent.model] if agent.model else []
@@ -100,9 +100,12 @@ class Codex(Adapter):
         return Invocation(argv, prompt, files, ("turn.completed", "turn.failed"), sandbox)
 
     def read(self, transcript: Transcript, resumed: Session | None) -> AgentResult:
-        """`error` events also report retries that succeeded, so only the turn's own end counts."""
+        """Parse the event stream into a result.
+
+        `error` events also report retries that succeeded, so only the turn's own end counts.
+        """
         said, end, thread = None, None, None
-        for event in events(transcript.stdout):
+        for event in parse_events(transcript.stdout):
             match event:
                 case {"type": "thread.started", "thread_id": str(id)}:
                     thread = id
@@ -110,22 +113,25 @@ class Codex(Adapter):
                     said = text
                 case {"type": "turn.completed" | "turn.failed"}:
                     end = event
-        usage = _usage((end or {}).get("usage") or json.loads(transcript.tally or "{}"), resumed)
+        usage = _read_usage((end or {}).get("usage") or json.loads(transcript.tally or "{}"), resumed)
         match end:
             case {"type": "turn.completed"}:
                 return AgentResult(None, said, said, usage, thread)
             case {"error": {"message": str(message)}}:
-                return AgentResult(_failure(message), usage=usage, session=thread)
+                return AgentResult(_classify_failure(message), usage=usage, session=thread)
         return AgentResult(transcript.unexplained(began=thread is not None), usage=usage, session=thread)
 
     def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
-        """Its output counts only a turn that completes. Its own record of the thread counts each reply."""
-        thread = next((event.get("thread_id") for event in events(stdout[:4096]) if "thread_id" in event), None)
+        """Read the thread's token count so far from Codex's session file, or return None if there is none.
+
+        That file counts each reply, whereas the output counts only a turn that completes.
+        """
+        thread = next((event.get("thread_id") for event in parse_events(stdout[:4096]) if "thread_id" in event), None)
         if not re.fullmatch(r"[\w-]+", str(thread or "")):
             return None
         home = Path(env.get("CODEX_HOME") or Path(env.get("HOME", "/"), ".codex"))
         for record in home.glob(f"sessions/*/*/*/rollout-*-{thread}.jsonl"):
-            for event in reversed(list(events(read_end(record, 2**20)))):
+            for event in reversed(list(parse_events(read_end(record, 2**20)))):
                 match event.get("payload"):
                     case {"thread_token_usage": dict(total)} | {"info": {"total_token_usage": dict(total)}}:
                         return json.dumps(total).encode()
@@ -133,7 +139,7 @@ class Codex(Adapter):
 
     def find_unfinished(self, stdout: bytes) -> list[str]:
         running: dict[str, str] = {}
-        for event in events(stdout):
+        for event in parse_events(stdout):
             match event.get("item"):
                 case {"type": "command_execution", "id": str(id), "command": str(command), "status": "in_progress"}:
                     running[id] = _without_shell(command)
@@ -142,7 +148,7 @@ class Codex(Adapter):
         return list(running.values())
 
     def activity(self, recent_output: bytes) -> str | None:
-        for event in reversed(list(events(recent_output))):
+        for event in reversed(list(parse_events(recent_output))):
             match event.get("item"):
                 case {"type": "command_execution", "command": str(command)}:
                     return f"$ {_without_shell(command)}"
@@ -153,14 +159,17 @@ class Codex(Adapter):
         return None
 
     def find_sandbox_fault(self, program: Sequence[str], env: Mapping[str, str]) -> str | None:
-        return find_fault(program, env)
+        return probe_sandbox(program, env)
 
-    def in_builders_sandbox(self, call: Call) -> Invocation | None:
-        """This command cannot be told to ignore the owner's configuration, so it is given an empty home."""
-        argv = [*call.program, "sandbox", *as_options(_shell(call) | _profile(call)), "--"]
+    def make_sandbox_prefix(self, call: Call) -> Invocation | None:
+        """Return the `codex sandbox` prefix that runs a command as a builder's shell would.
+
+        It cannot be told to ignore the owner's configuration, so it is given an empty home.
+        """
+        argv = [*call.program, "sandbox", *as_options(_make_shell_policy(call) | _choose_profile(call)), "--"]
         return Invocation(argv, "", {call.private / "config.toml": ""}, env={"CODEX_HOME": str(call.private)})
 
-    def login_probe(self, program: list[str], inheritance: Inheritance, folder: Path) -> Invocation | None:
+    def make_login_probe(self, program: list[str], inheritance: Inheritance, folder: Path) -> Invocation | None:
         written = [f"--config={each}" for each in split_option(inheritance.args, "-c", "--config")[0]]
         return Invocation([*program, "login", "status", *as_options(inheritance.settings), *written], "")
 
@@ -168,8 +177,8 @@ class Codex(Adapter):
         return "Logged in using ChatGPT" in login
 
 
-def _profile(call: Call) -> Table:
-    """A role that judges writes nothing, and has no network."""
+def _choose_profile(call: Call) -> Table:
+    """Return the call's permission profile. A role that only judges writes nothing, and has no network."""
     access, home, judges = call.access, call.inheritance.home, call.form in SCHEMAS
     programs = [home / "packages", *([home / "plugins/cache"] if call.agent.plugins else [])] if home else []
     access = Access.from_rules(
@@ -180,24 +189,30 @@ def _profile(call: Call) -> Table:
     return make_profile(access, network=call.grant.network and not judges)
 
 
-def _shell(call: Call) -> Table:
-    """Its default exclusions are the names with KEY, SECRET or TOKEN."""
+def _make_shell_policy(call: Call) -> Table:
+    """Return the settings that hide private variables from Codex's shell.
+
+    Codex's default exclusions stay on: they are the names with KEY, SECRET or TOKEN.
+    """
     return {"shell_environment_policy": {"ignore_default_excludes": False, "exclude": sorted(call.inheritance.private)}}
 
 
 def _choose_additions(call: Call) -> Table:
     """Return the harness's server, and the servers, hooks and plugins that the policy names."""
-    servers = call.inheritance.servers | ({SERVER: _server(call.server)} if call.server else {})
+    servers = call.inheritance.servers | ({SERVER: _describe_server(call.server)} if call.server else {})
     return {"mcp_servers": servers, "features": {"hooks": bool(call.agent.hooks), "plugins": bool(call.agent.plugins)}}
 
 
-def _server(server: Server) -> Table:
+def _describe_server(server: Server) -> Table:
     table: Table = {"command": server.argv[0], "args": server.argv[1:], "env": server.env, "env_vars": server.passed}
     return table | {"required": True, "default_tools_approval_mode": "approve", "startup_timeout_sec": 100}
 
 
 def _choose_instructions(call: Call) -> Table:
-    """A builder follows the tree's AGENTS.md and skills. One who judges must not, since the candidate wrote them."""
+    """Return the settings that say which AGENTS.md and skills Codex loads.
+
+    A builder follows the tree's own. An agent that judges must not, since the candidate wrote them.
+    """
     # Its own account of the environment would list every path in the profile, and so the owner's files.
     said = f"Your working directory is {call.worktree}. Today is {time.strftime('%Y-%m-%d')}."
     settings: Table = {"include_environment_context": False}
@@ -227,23 +242,26 @@ def _find_skills(folders: Sequence[Path]) -> list[Path]:
     return sorted(skill for folder in seen if os.path.isfile(skill := folder / "SKILL.md"))  # noqa: PTH113
 
 
-def _failure(message: str) -> Failure:
+def _classify_failure(message: str) -> Failure:
     for kind, words in _FAILURES:
         if re.search(words, message, re.IGNORECASE):
-            return Failure(kind, message, _reset_time(message))
+            return Failure(kind, message, _parse_reset_time(message))
     return Failure("setup", message)
 
 
-def _reset_time(message: str) -> float | None:
-    """From "try again at 8:07 AM" or "at Dec 26th, 2026 8:07 AM", which are local and cut down to the minute."""
+def _parse_reset_time(message: str) -> float | None:
+    """Return when a usage limit resets, or None if the message does not say.
+
+    It says "try again at 8:07 AM" or "at Dec 26th, 2026 8:07 AM", in local time and rounded down to the minute.
+    """
     if not (found := re.search(r"try again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)", message, re.IGNORECASE)):
         return None
     day = found[1] + found[2] if found[1] else time.strftime("%b %d, %Y")
     return time.mktime(time.strptime(f"{day} {found[3]}", "%b %d, %Y %I:%M %p")) + 60
 
 
-def _usage(usage: Any, resumed: Session | None) -> Usage:
-    """Codex counts the whole thread, and reports neither a cost nor a model."""
+def _read_usage(usage: Any, resumed: Session | None) -> Usage:
+    """Return this run's tokens. Codex counts the whole thread, and reports neither a cost nor a model."""
     total = Usage(
         input_tokens=usage.get("input_tokens"),
         cached_tokens=usage.get("cached_input_tokens"),

@@ -14,18 +14,18 @@ from harness.agents.adapters.inheritance import (
     AWS_VARIABLES,
     Inheritance,
     Table,
-    merge,
-    pick,
+    merge_tables,
+    pick_named,
     read_table,
     require_own_key,
     script_from_home,
-    select,
+    select_variables,
     split_option,
     table_at,
 )
 from harness.agents.adapters.protocol import SERVER
 from harness.model.base.errors import BadInput
-from harness.model.base.secrets import secrets_in
+from harness.model.base.secrets import find_secrets
 from harness.model.config.policy import Agent
 
 _KEPT = (
@@ -43,10 +43,13 @@ _SANDBOX_KEYS = ("sandbox_mode", "sandbox_workspace_write", "default_permissions
 
 
 def inherit(name: str, agent: Agent, given: Mapping[str, str]) -> Inheritance:
-    """`given` is what the policy puts in the agent's environment."""
+    """Collect the owner's provider and login, and the servers, hooks and plugins that the policy names.
+
+    `given` is what the policy puts in the agent's environment.
+    """
     home = Path(given.get("CODEX_HOME") or Path(given.get("HOME") or Path.home(), ".codex"))
     profiles, args = split_option(agent.args, "-p", "--profile")
-    written = merge(*map(_parse_override, split_option(args, "-c", "--config")[0]))
+    written = merge_tables(*map(_parse_override, split_option(args, "-c", "--config")[0]))
     _refuse_other_sandbox(name, agent, written)
     config = _read_config(name, home, profiles)
     found = Inheritance(args, {key: config[key] for key in _KEPT if key in config}, home=home)
@@ -54,20 +57,20 @@ def inherit(name: str, agent: Agent, given: Mapping[str, str]) -> Inheritance:
         found.settings[key] = str(home / Path(config[key]).expanduser())
     if config.get("web_search") == "disabled":
         found.settings["web_search"] = "disabled"
-    found.settings["features"] = select(table_at(config, "features"), _KEPT_FEATURES)
+    found.settings["features"] = select_variables(table_at(config, "features"), _KEPT_FEATURES)
     _take_provider(found, home, config, written)
     _take_env_file(found, home, given)
     if found.needs is None and written.get("openai_base_url") not in (None, config.get("openai_base_url")):
         require_own_key(name, agent, given, ["CODEX_API_KEY"])
-    found.private |= set(select(given, ("CODEX_API_KEY", *_LOGIN, *(found.needs or ()))))
+    found.private |= set(select_variables(given, ("CODEX_API_KEY", *_LOGIN, *(found.needs or ()))))
 
     servers = {key: server for key, server in table_at(config, "mcp_servers").items() if key != SERVER}
-    for key, server in pick(name, "mcp_servers", agent.mcp_servers, servers, home / "config.toml").items():
+    for key, server in pick_named(name, "mcp_servers", agent.mcp_servers, servers, home / "config.toml").items():
         found.servers[key] = _wrap_server(found, server)
     _refuse_absent_servers(name, found, written)
     if agent.hooks:
         found.settings["hooks"] = _take_hooks(name, agent.hooks, home, config)
-    if plugins := pick(name, "plugins", agent.plugins, table_at(config, "plugins"), home / "config.toml"):
+    if plugins := pick_named(name, "plugins", agent.plugins, table_at(config, "plugins"), home / "config.toml"):
         found.settings["plugins"] = {key: plugin | {"enabled": True} for key, plugin in plugins.items()}
     found.env = {key: value for key, value in found.env.items() if key not in agent.env}
     _refuse_secrets(found, home)
@@ -75,13 +78,18 @@ def inherit(name: str, agent: Agent, given: Mapping[str, str]) -> Inheritance:
 
 
 def _read_config(name: str, home: Path, profiles: Sequence[str]) -> Table:
-    """A profile is a file of its own or, in older versions, a table."""
+    """Read the owner's configuration with the chosen profile applied.
+
+    A profile is a file of its own or, in older versions, a table.
+    """
     config = read_table(home / "config.toml", tomllib.loads)
     if not (profile := profiles[-1] if profiles else config.get("profile")):
         return config
     files = {path.name.removesuffix(".config.toml"): path for path in home.glob("*.config.toml")}
-    chosen = pick(name, "args", [profile], table_at(config, "profiles") | files, f"the profiles in {home}")[profile]
-    return merge(config, read_table(chosen, tomllib.loads) if isinstance(chosen, Path) else chosen)
+    chosen = pick_named(name, "args", [profile], table_at(config, "profiles") | files, f"the profiles in {home}")[
+        profile
+    ]
+    return merge_tables(config, read_table(chosen, tomllib.loads) if isinstance(chosen, Path) else chosen)
 
 
 def _parse_override(setting: str) -> Table:
@@ -96,7 +104,10 @@ def _parse_override(setting: str) -> Table:
 
 
 def _refuse_other_sandbox(name: str, agent: Agent, written: Table) -> None:
-    """Any of these would replace the permission profile, or be ignored beside it, without a word."""
+    """Raise if the agent's arguments set a sandbox of their own.
+
+    It would silently replace harness's permission profile, or be ignored beside it.
+    """
     flags = [word for word in agent.args if re.fullmatch(_SANDBOX_FLAGS, word)]
     if agent.sandbox and (others := [*flags, *(key for key in _SANDBOX_KEYS if key in written)]):
         hint = f"remove it, and use writable, network or sandbox = false under [agents.{name}]"
@@ -104,7 +115,10 @@ def _refuse_other_sandbox(name: str, agent: Agent, written: Table) -> None:
 
 
 def _refuse_absent_servers(name: str, found: Inheritance, written: Table) -> None:
-    """Codex would not start with a server that has neither a command nor an address."""
+    """Raise if the arguments adjust an MCP server that attempts are not given.
+
+    Codex would not start with a server that has neither a command nor an address.
+    """
     for key in table_at(written, "mcp_servers").keys() - {*found.servers, SERVER}:
         if not table_at(written, "mcp_servers", key).keys() & {"command", "url"}:
             message = f'agents.{name}.args adjusts the server "{key}", which attempts are not given.'
@@ -112,20 +126,20 @@ def _refuse_absent_servers(name: str, found: Inheritance, written: Table) -> Non
 
 
 def _take_provider(found: Inheritance, home: Path, config: Table, written: Table) -> None:
-    in_force = merge(config, written)
+    in_force = merge_tables(config, written)
     chosen = str(in_force.get("model_provider", "openai"))
-    found.pass_on(select(os.environ, _LOGIN))
+    found.pass_on(select_variables(os.environ, _LOGIN))
     if in_force.get("cli_auth_credentials_store") in ("keyring", "auto"):
-        found.pass_on(select(os.environ, _KEY_RING))
+        found.pass_on(select_variables(os.environ, _KEY_RING))
     if chosen == "openai":
         # Without a gateway, a key that is only in the shell would turn a subscription into billed use.
         is_owners_gateway = "openai_base_url" in config and "openai_base_url" not in written
-        found.pass_on(select(os.environ, ["CODEX_API_KEY"] if is_owners_gateway else []))
+        found.pass_on(select_variables(os.environ, ["CODEX_API_KEY"] if is_owners_gateway else []))
         found.provider = "a gateway" if "openai_base_url" in in_force else None
         return
     provider = table_at(config, "model_providers", chosen)
     if "aws" in provider or chosen.startswith("amazon-bedrock"):
-        found.pass_on(select(os.environ, AWS_VARIABLES))
+        found.pass_on(select_variables(os.environ, AWS_VARIABLES))
     if provider:
         provider = _stow_credentials(found, provider, "experimental_bearer_token", "env_key")
         if "command" in (auth := table_at(provider, "auth")):
@@ -133,17 +147,20 @@ def _take_provider(found: Inheritance, home: Path, config: Table, written: Table
                 found, auth | {"cwd": str(home / Path(auth.get("cwd", ".")).expanduser())}
             )[0]
         found.settings["model_providers"] = {chosen: provider}
-    provider = merge(provider, table_at(written, "model_providers", chosen))
+    provider = merge_tables(provider, table_at(written, "model_providers", chosen))
     found.provider = chosen
     if not provider.get("requires_openai_auth"):
         found.needs = (provider["env_key"],) if "env_key" in provider else ()
 
 
 def _take_env_file(found: Inheritance, home: Path, given: Mapping[str, str]) -> None:
-    """Codex loads its `.env` whatever it is told, and would hand all of that to its shell."""
+    """Mark the variables in Codex's `.env` as private, and learn the secrets among them.
+
+    Codex loads that file whatever it is told, and would hand all of it to its shell.
+    """
     variables = read_table(home / ".env", _parse_env_file)
     found.note_secrets(variables)
-    found.secrets |= secrets_in(variables.items(), found.needs or ())
+    found.secrets |= find_secrets(variables.items(), found.needs or ())
     found.pass_on({key: value for key, value in variables.items() if key not in given and not key.startswith("CODEX_")})
 
 
@@ -156,12 +173,12 @@ def _parse_env_file(text: str) -> Table:
 def _stow_credentials(found: Inheritance, table: Table, token_key: str, variable_key: str) -> Table:
     """Move a token and headers into variables, since settings go on the command line. Pass on those that it names."""
     table, by_variable = dict(table), table_at(table, "env_http_headers")
-    found.pass_on(select(os.environ, [*by_variable.values(), table.get(variable_key, "")]))
+    found.pass_on(select_variables(os.environ, [*by_variable.values(), table.get(variable_key, "")]))
     if key := os.environ.get(table.get(variable_key, "")):
-        found.secrets |= secrets_in([(table[variable_key], key)], [table[variable_key]])
+        found.secrets |= find_secrets([(table[variable_key], key)], [table[variable_key]])
     if (token := table.pop(token_key, None)) and variable_key not in table:
         table[variable_key] = found.stow(token)
-        found.secrets |= secrets_in([(token_key, token)], [token_key])
+        found.secrets |= find_secrets([(token_key, token)], [token_key])
     if headers := table.pop("http_headers", None):
         found.note_secrets(headers)
         stowed = {key: found.stow(value) for key, value in headers.items() if by_variable.get(key) not in found.env}
@@ -170,7 +187,10 @@ def _stow_credentials(found: Inheritance, table: Table, token_key: str, variable
 
 
 def _wrap_program(found: Inheritance, table: Table) -> tuple[Table, str]:
-    """Make it start outside the worktree, with its arguments and variables stowed. Also return where they are."""
+    """Rewrite a program's table so that it starts outside the worktree, from a script kept in a variable.
+
+    That keeps its arguments and variables off the command line. Return the new table and the variable's name.
+    """
     variables = table_at(table, "env")
     found.note_secrets(variables)
     move = f"cd {shlex.quote(str(Path(table['cwd']).expanduser()))} && " if "cwd" in table else ""
@@ -181,14 +201,17 @@ def _wrap_program(found: Inheritance, table: Table) -> tuple[Table, str]:
 
 
 def _wrap_server(found: Inheritance, server: Table) -> Table:
-    """Nobody is there to approve a call. A server that the policy names is one that the agent needs."""
+    """Return the table for one of the owner's MCP servers, as pre-approved and required.
+
+    Nobody is there to approve a call, and a server that the policy names is one that the agent needs.
+    """
     server = {"default_tools_approval_mode": "approve", "required": True, **server, "enabled": True}
     if "http_headers_helper" in server:
         server["http_headers_helper"] = script_from_home(server["http_headers_helper"])
     if "command" not in server:
         return _stow_credentials(found, server, "bearer_token", "bearer_token_env_var")
     passed = server.get("env_vars", [])
-    found.pass_on(select(os.environ, (each["name"] if isinstance(each, dict) else each for each in passed)))
+    found.pass_on(select_variables(os.environ, (each["name"] if isinstance(each, dict) else each for each in passed)))
     server, name = _wrap_program(found, server)
     return server | {"env_vars": [*passed, name]}
 
@@ -198,7 +221,7 @@ def _take_hooks(name: str, events: Sequence[str], home: Path, config: Table) -> 
     file = home / "hooks.json"
     in_file = table_at(read_table(file, json.loads), "hooks")
     inline = {event: groups for event, groups in table_at(config, "hooks").items() if isinstance(groups, list)}
-    chosen = pick(name, "hooks", events, merge(in_file, inline, join_lists=True), f"{file} or config.toml")
+    chosen = pick_named(name, "hooks", events, merge_tables(in_file, inline, join_lists=True), f"{file} or config.toml")
     state = {
         f"{path}:{re.sub('(?<!^)(?=[A-Z])', '_', event).lower()}:{group}:{number}": {"enabled": False}
         for path in (file, home.resolve() / file.name)
@@ -222,6 +245,6 @@ def _refuse_secrets(found: Inheritance, home: Path) -> None:
     addresses = [(key, value) for table in tables for key, value in table.items() if key.endswith("url")]
     queries = [pair for table in tables for pair in table_at(table, "query_params").items()]
     queries += [pair for _, url in addresses for pair in re.findall(r"[?&]([\w-]+)=([^&]+)", url)]
-    if names := list(secrets_in([*addresses, *queries]).values()):
+    if names := list(find_secrets([*addresses, *queries]).values()):
         message = f"{home / 'config.toml'} has a secret in `{names[0]}`, which would be on Codex's command line."
         raise BadInput("agent.bad-settings", message, "send it in a header, with env_key or http_headers")

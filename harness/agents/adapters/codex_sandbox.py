@@ -1,4 +1,4 @@
-"""Puts what an agent may read and write as a Codex permission profile.
+"""Translates what an agent may read and write into a Codex permission profile.
 
 On Linux, Codex cannot open a path for reading inside one that it denies. But whatever a profile does not list is
 absent, so such a folder is hidden by listing all that is around it. What appears there later is then hidden too.
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness.agents.adapters.asking import run_briefly
 from harness.agents.adapters.inheritance import Table
-from harness.agents.adapters.path_lists import list_around, simplify
+from harness.agents.adapters.path_lists import list_around, simplify_rules
 from harness.model.base.errors import Broken
 from harness.system.process.access import Access, Level
 
@@ -26,8 +26,8 @@ _ITS_OWN = (Path("/proc"), Path("/dev"))
 
 
 def make_profile(access: Access, *, network: bool) -> Table:
-    """Return the settings. Given on the command line, they outrank `sandbox_mode` in any file."""
-    rules = simplify(access)
+    """Return the settings for a permission profile. On the command line, they outrank `sandbox_mode` in any file."""
+    rules = simplify_rules(access)
     base, rules = _unnest(access, rules) if sys.platform == "linux" else (":root", rules)
     if odd := next(filter(_is_pattern, rules), None):  # Codex would refuse to open it, or silently fail to hide it.
         message = f"Codex's sandbox cannot be told of {odd}, which it would take for a pattern."
@@ -42,8 +42,8 @@ def as_options(settings: Table) -> list[str]:
     return [word for key, value in settings.items() for word in ("-c", f"{key}={_as_toml(value)}")]
 
 
-def find_fault(program: Sequence[str], env: Mapping[str, str]) -> str | None:
-    """Try a profile on this Codex, with no model. Return why it does not hold, if it does not."""
+def probe_sandbox(program: Sequence[str], env: Mapping[str, str]) -> str | None:
+    """Try a permission profile on this Codex, with no model. Return why it is not enforced, or None if it is."""
     with tempfile.TemporaryDirectory(prefix="harness-") as name:
         top = Path(name).resolve()
         for folder in ("home", "work", "kept"):
@@ -113,8 +113,8 @@ def _list_safe(path: Path, access: Access) -> list[Path]:
     if any(map(target.is_relative_to, _ITS_OWN)) or not (os.path.isdir(target) or os.path.isfile(target)):  # noqa: PTH112, PTH113
         return []
     if target == path:
-        return [path] if access.level_of(path) == "readable" else []
-    if access.level_of(target) != "readable" and target not in access.writable:
+        return [path] if access.find_level(path) == "readable" else []
+    if access.find_level(target) != "readable" and target not in access.writable:
         return []
     parts = list_around(target, [*access.hidden, *_ITS_OWN])
     return [path / part.relative_to(target) for part in parts if not os.path.islink(part)]  # noqa: PTH114

@@ -1,11 +1,11 @@
-"""Any program: the prompt on stdin, the rest in `HARNESS_*` variables, and a JSON report in a file."""
+"""Adapts any program: the prompt goes on stdin, the rest in `HARNESS_*` variables, and its report in a file."""
 
 import json
 import os
 
 from harness.agents.adapters.protocol import Adapter, AgentResult, Call, Failure, Invocation, Transcript
 from harness.agents.adapters.report import find_question, salvage_report
-from harness.model.base.documents import as_text
+from harness.model.base.documents import decode_lossily
 from harness.model.records.reports import BuildReport
 from harness.model.records.work import Session
 
@@ -23,7 +23,7 @@ class AnyCommand(Adapter):
 
     def read(self, transcript: Transcript, resumed: Session | None) -> AgentResult:
         exit, report = transcript.exit, salvage_report(transcript.report)
-        text = None if transcript.report is None else as_text(transcript.report)
+        text = None if transcript.report is None else decode_lossily(transcript.report)
         usage = (report or BuildReport()).usage
         if report and (question := find_question(report)):
             return AgentResult(question, report.summary, usage=usage)

@@ -1,4 +1,4 @@
-"""What an agent takes from the owner's own set-up of its vendor's program, and the means of picking that out."""
+"""Describes what an agent takes from the owner's set-up of its vendor's program, and helps to read that set-up."""
 
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.model.base.errors import BadInput, did_you_mean
-from harness.model.base.secrets import secrets_in
+from harness.model.base.secrets import find_secrets
 from harness.model.base.text import listing
 from harness.model.config.policy import Agent
 
@@ -44,7 +44,7 @@ class Inheritance:
     """The commands that fetch a credential, by their setting. They start in the owner's home."""
 
     def pass_on(self, variables: Mapping[str, str]) -> None:
-        """Give these to the vendor's program, and not to its shell."""
+        """Give these variables to the vendor's program, and hide them from its shell."""
         self.env |= variables
         self.private |= set(variables)
         self.note_secrets(variables)
@@ -54,7 +54,7 @@ class Inheritance:
         pairs = [(name, str(value)) for name, value in values.items()]
         lines = (line for name, value in pairs if name.endswith("_HEADERS") for line in value.splitlines())
         pairs += [(name, value.strip()) for name, _, value in (line.partition(":") for line in lines)]
-        self.secrets |= secrets_in(pairs)
+        self.secrets |= find_secrets(pairs)
         credentials = ((name, value.rpartition(" ")[2]) for name, value in pairs if "authorization" in name.lower())
         self.secrets |= {value: name for name, value in credentials if len(value) >= 8}
 
@@ -65,12 +65,12 @@ class Inheritance:
         return name
 
 
-def select(variables: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:
+def select_variables(variables: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:
     wanted = tuple(patterns)
     return {name: value for name, value in variables.items() if any(fnmatchcase(name, each) for each in wanted)}
 
 
-def pick(agent: str, key: str, names: Sequence[str], known: Mapping[str, T], source: object) -> dict[str, T]:
+def pick_named(agent: str, key: str, names: Sequence[str], known: Mapping[str, T], source: object) -> dict[str, T]:
     """Return the owner's servers, hooks or plugins that the policy names. Raise if the owner lacks one."""
     for name in names:
         if name not in known:
@@ -107,12 +107,12 @@ def split_option(args: Sequence[str], *names: str) -> tuple[list[str], tuple[str
     return values, tuple(others)
 
 
-def merge(*tables: Mapping[str, Any], join_lists: bool = False) -> Table:
-    """Lay each table over those before it, at every depth."""
+def merge_tables(*tables: Mapping[str, Any], join_lists: bool = False) -> Table:
+    """Merge tables at every depth, with later ones overriding earlier ones."""
     merged: Table = {}
     for key, value in (pair for table in tables for pair in table.items()):
         if isinstance(value, dict) and isinstance(merged.get(key), dict):
-            merged[key] = merge(merged[key], value, join_lists=join_lists)
+            merged[key] = merge_tables(merged[key], value, join_lists=join_lists)
         elif join_lists and isinstance(value, list) and isinstance(merged.get(key), list):
             merged[key] = [*merged[key], *value]
         else:
@@ -135,7 +135,7 @@ def read_table(path: Path, parse: Callable[[str], Any]) -> Table:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:
-        raise _unreadable(path, error.strerror) from error
+        raise _unreadable_error(path, error.strerror) from error
 
 
 @lru_cache(maxsize=32)
@@ -144,16 +144,19 @@ def _read_table(path: Path, parse: Callable[[str], Any], _version: object) -> Ta
 
 
 def parse_table(data: bytes, parse: Callable[[str], Any], source: object) -> Table:
-    """Raise if it is malformed: it may name a provider, and to go without that could use the wrong account."""
+    """Parse a settings file, and raise if it is malformed.
+
+    It may name a provider, so going on without it could use the wrong account.
+    """
     try:
         table = parse(text) if (text := data.decode("utf-8-sig")).strip() else {}
     except ValueError as error:
-        raise _unreadable(source, error) from error
+        raise _unreadable_error(source, error) from error
     if not isinstance(table, dict):
-        raise _unreadable(source, "it is not a table of settings")
+        raise _unreadable_error(source, "it is not a table of settings")
     return table
 
 
-def _unreadable(source: object, why: object) -> BadInput:
+def _unreadable_error(source: object, why: object) -> BadInput:
     message = f"cannot read {source}, which may say what provider to use: {why}."
     return BadInput("agent.bad-settings", message, "correct that file")

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.agents.adapters.asking import ask
+from harness.agents.adapters.asking import ask_program
 from harness.agents.adapters.inheritance import Inheritance, Table
-from harness.agents.adapters.registry import ADAPTERS, program_of
+from harness.agents.adapters.registry import ADAPTERS, find_program
 from harness.model.base.errors import Broken
 from harness.model.config.policy import Agent, Policy
-from harness.system.process.environment import inherited
+from harness.system.process.environment import select_inherited
 from harness.system.process.files import write_atomically
 
 _answers: dict[str, str | None] = {}
 """What each installation has said of itself, which one process asks only once."""
 
 
-def environment_of(agent: Agent, policy: Policy) -> dict[str, str]:
+def agent_environment(agent: Agent, policy: Policy) -> dict[str, str]:
     """Return what the policy puts in an agent's environment."""
-    return inherited((*policy.workspace.pass_env, *agent.pass_env), ()) | policy.workspace.env | agent.env
+    return select_inherited((*policy.workspace.pass_env, *agent.pass_env), ()) | policy.workspace.env | agent.env
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Login:
 
     @classmethod
     def find(cls, name: str, policy: Policy, project: Sequence[Table] = ()) -> "Login":
-        """Raise if the owner's files cannot be read, or lack something that the policy names."""
+        """Find an agent's login. Raise if the owner's files cannot be read, or lack something that the policy names."""
         agent = policy.agents[name]
-        inheritance = ADAPTERS[agent.kind].inherit(name, agent, environment_of(agent, policy), project)
+        inheritance = ADAPTERS[agent.kind].inherit(name, agent, agent_environment(agent, policy), project)
         if inheritance.private:  # What the policy gives to all of the project's code is no secret from a shell.
-            env, shared = environment_of(agent, policy) | inheritance.env, environment_of(Agent(), policy)
+            env, shared = agent_environment(agent, policy) | inheritance.env, agent_environment(Agent(), policy)
             inheritance.private -= {key for key, value in shared.items() if env[key] == value}
         return cls(name, policy, inheritance)
 
@@ -46,39 +46,42 @@ class Login:
 
     @property
     def env(self) -> dict[str, str]:
-        return environment_of(self.agent, self.policy) | self.inheritance.env
+        return agent_environment(self.agent, self.policy) | self.inheritance.env
 
     def list_keys(self) -> list[str]:
-        """List the variables with a credential that it is given, less those for the project's code or a server."""
-        shared, vendors = environment_of(Agent(), self.policy), ("ANTHROPIC_", "CLAUDE_", "CODEX_")
-        own = environment_of(self.agent, self.policy).keys() - shared.keys()
+        """List the agent's variables that hold a credential, except those for the project's code or a server."""
+        shared, vendors = agent_environment(Agent(), self.policy), ("ANTHROPIC_", "CLAUDE_", "CODEX_")
+        own = agent_environment(self.agent, self.policy).keys() - shared.keys()
         given = (name for name, value in self.env.items() if value and name.endswith(("_KEY", "_TOKEN")))
         return [name for name in given if name in own or name.startswith(vendors)]
 
     def ask_status(self) -> str | None:
         """Ask the vendor's program about its login, with the settings of an attempt. Return None if it has none."""
-        program = program_of(self.agent) or []
+        program = find_program(self.agent) or []
         question = repr(("login", program, self.env, self.inheritance.settings, self.inheritance.args))
         if question not in _answers:
             with tempfile.TemporaryDirectory(prefix="harness-") as folder:
-                probe = ADAPTERS[self.agent.kind].login_probe(program, self.inheritance, Path(folder))
+                probe = ADAPTERS[self.agent.kind].make_login_probe(program, self.inheritance, Path(folder))
                 for path, content in probe.files.items() if probe else ():
                     write_atomically(path, content.encode())
-                _answers[question] = ask(probe.argv, self.env, with_errors=True) if probe else None
+                _answers[question] = ask_program(probe.argv, self.env, with_errors=True) if probe else None
         return _answers[question]
 
     def is_subscription(self) -> bool:
-        """In doubt it is billed, so that a cap on money holds."""
+        """Return whether the agent runs on a subscription.
+
+        In doubt it counts as billed, so that a cap on money holds.
+        """
         if self.agent.billing:
             return self.agent.billing == "subscription"
         has_key = any(key != "CLAUDE_CODE_OAUTH_TOKEN" for key in self.list_keys())
-        if has_key or self.inheritance.needs is not None or not program_of(self.agent):
+        if has_key or self.inheritance.needs is not None or not find_program(self.agent):
             return False
         return ADAPTERS[self.agent.kind].is_subscription(self.ask_status() or "")
 
     def require_sandbox_holds(self) -> None:
-        """Raise if this installation would let its shell read what is hidden."""
-        if not self.agent.sandbox or not (program := program_of(self.agent)) or not Path(program[0]).is_absolute():
+        """Raise if the installed program would let the agent's shell read what is hidden."""
+        if not self.agent.sandbox or not (program := find_program(self.agent)) or not Path(program[0]).is_absolute():
             return
         if (question := repr(("sandbox", self.agent.kind, program))) not in _answers:
             _answers[question] = ADAPTERS[self.agent.kind].find_sandbox_fault(program, self.env)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from harness.system.process.access import Access, Level
 
-_CROWD = 250
+_MOST_NAMES = 250
 """A sandbox makes a mount for each path that it is given, and all of them must fit in one argument."""
 
 
-def simplify(access: Access) -> dict[Path, Level]:
-    """Return only the rules that change something."""
-    return {path: level for path, level in access.levels.items() if level != access.level_of(path.parent)}
+def simplify_rules(access: Access) -> dict[Path, Level]:
+    """Return only the access rules that differ from what a path inherits from its parent."""
+    return {path: level for path, level in access.levels.items() if level != access.find_level(path.parent)}
 
 
 def list_around(folder: Path, holes: Collection[Path]) -> Iterator[Path]:
@@ -32,9 +32,9 @@ def list_names(folder: Path) -> list[str]:
     names = []
     with suppress(OSError):
         names = [entry.name for entry in os.scandir(folder) if entry.name.isprintable()]
-    if len(names) <= _CROWD:
+    if len(names) <= _MOST_NAMES:
         return names
     mentioned = "\n".join(os.environ.values())
     return sorted(names, key=lambda name: (f"{folder / name}" not in mentioned, not name.startswith("."), name))[
-        :_CROWD
+        :_MOST_NAMES
     ]

@@ -1,4 +1,4 @@
-"""Defines what every kind of agent must answer. An adapter starts nothing: it says what to run, and reads output."""
+"""Defines the interface of an adapter. An adapter starts nothing: it says what to run, and parses the output."""
 
 import json
 import re
@@ -32,12 +32,14 @@ class Server:
 
     @property
     def config(self) -> str:
-        """In the form that most clients read."""
+        """The server's configuration as JSON, in the form that most MCP clients read."""
         return json.dumps({"mcpServers": {SERVER: {"command": self.argv[0], "args": self.argv[1:], "env": self.env}}})
 
 
 @dataclass(frozen=True)
 class Call:
+    """Everything that an adapter needs to start one attempt."""
+
     agent: Agent
     program: list[str]
     form: str
@@ -57,12 +59,14 @@ class Call:
 
     @property
     def private(self) -> Path:
-        """A folder for its vendor's settings, which is not among what the agent may read."""
+        """A folder for the vendor's settings, which the agent may not read."""
         return self.materials.with_name(f"{self.materials.name}-private")
 
 
 @dataclass(frozen=True)
 class Invocation:
+    """A command to run, with its stdin, its variables and the files to write first."""
+
     argv: list[str]
     stdin: str
     files: dict[Path, str] = field(default_factory=dict)
@@ -76,14 +80,15 @@ class Invocation:
 
 @dataclass(frozen=True)
 class Failure:
-    """Classed by what would help.
+    """Why an attempt gave no result, classified by what would help.
 
-    `work`: it ran and did not finish, so repair. `died`: its process was killed, so go on at once.
-    `outage`: the provider failed or is limiting us, so wait. `account`: its login or credit needs the owner.
-    `setup`: it cannot run as configured, and the task needs the owner.
-    `stopped`: we ended it, or its part of a budget ran out, so go on when there is room.
-    `question`: it asked the owner something. `proposal`: it wants a contract changed before it goes on.
-    `report`: a builder's report cannot be read, and may hold a question.
+    `work`: it ran and did not finish, so repair. `died`: its process was killed, so go on at once. `outage`: the
+    provider failed or is limiting us, so wait. `account`: its login or credit needs the owner. `setup`: it cannot run
+    as configured, and the task needs the owner.
+
+    `stopped`: we ended it, or its part of a budget ran out, so go on when there is room. `question`: it asked the owner
+    something. `proposal`: it wants a contract changed before it goes on. `report`: a builder's report cannot be read,
+    and may hold a question.
     """
 
     kind: FailureKind
@@ -93,6 +98,8 @@ class Failure:
 
 @dataclass(frozen=True)
 class Transcript:
+    """The raw output of an agent's process, and how that process ended."""
+
     exit: Exit
     stdout: bytes
     stderr: bytes
@@ -101,13 +108,13 @@ class Transcript:
 
     @property
     def complaint(self) -> str:
-        """For a failure that the output does not explain: many are printed only to stderr."""
+        """How the process ended, with its last errors from stderr, where many failures are only printed."""
         lines = self.stderr.decode(errors="replace").strip().splitlines()
         lines = [line for line in lines if line.lower().startswith("error")] or lines
         return f"it {self.exit}: {' '.join(lines[-3:])}" if lines else f"it {self.exit}"
 
     def unexplained(self, *, began: bool) -> Failure:
-        """The failure of an agent that gave no result. `began` is whether it got as far as its task."""
+        """Return the failure of an agent that gave no result. `began` is whether it got as far as its task."""
         if self.exit.cause in ("start", "silence"):
             return Failure("outage", self.complaint)
         if self.exit.cause == "stopped":
@@ -119,6 +126,8 @@ class Transcript:
 
 @dataclass(frozen=True)
 class AgentResult:
+    """What an adapter concluded from an agent's output."""
+
     failure: Failure | None = None
     summary: str | None = None
     verdict: str | None = None
@@ -130,7 +139,7 @@ class AgentResult:
 
 
 class Adapter(ABC):
-    """The defaults suit an agent with no login, sandbox or records of its own."""
+    """The interface to one kind of agent. The defaults suit one with no login, sandbox or records of its own."""
 
     parser: str
     """Names the version of `read`, and is recorded with what it concluded."""
@@ -146,52 +155,58 @@ class Adapter(ABC):
     def read(self, transcript: Transcript, resumed: Session | None) -> AgentResult: ...
 
     def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
-        """Its running count of tokens, if it keeps that somewhere other than in its output."""
+        """Return the agent's running count of tokens, if it keeps that somewhere other than in its output."""
         return None
 
     def find_unfinished(self, stdout: bytes) -> list[str]:
-        """The commands that it began and then killed itself, by exiting. The runner never sees those."""
+        """List the commands that the agent began and then killed by exiting. The runner never sees those."""
         return []
 
     @abstractmethod
     def activity(self, recent_output: bytes) -> str | None:
-        """What the agent seems to be doing, for a person watching."""
+        """Return what the agent seems to be doing, for a person watching, or None if its output does not say."""
 
-    def missing_for_building(self, agent: Agent) -> list[str]:
-        """The other programs that it needs and this machine lacks."""
+    def find_missing_programs(self, agent: Agent) -> list[str]:
+        """List the other programs that the agent needs in order to build, and that this machine lacks."""
         return []
 
     def inherit(self, name: str, agent: Agent, given: Mapping[str, str], project: Sequence[Table]) -> Inheritance:
-        """Find what it takes from the owner's set-up. `project` holds what the repository has in `project_files`."""
+        """Find what the agent takes from the owner's set-up. `project` holds the repository's `project_files`."""
         return Inheritance(agent.args)
 
     def find_sandbox_fault(self, program: Sequence[str], env: Mapping[str, str]) -> str | None:
-        """Return why this installation could not hold its shell to a call's `access`, if it could not."""
+        """Return why this installation could not limit its shell to a call's `access`, or None if it could."""
         return None
 
-    def in_builders_sandbox(self, call: Call) -> Invocation | None:
-        """The words that run a command as a builder's shell would run it, if the vendor has any."""
+    def make_sandbox_prefix(self, call: Call) -> Invocation | None:
+        """Return the prefix that runs a command as a builder's shell would, or None if the vendor has none."""
         return None
 
-    def login_probe(self, program: list[str], inheritance: Inheritance, folder: Path) -> Invocation | None:
-        """A command that exits 0 if it has credentials, and calls no model. Its files go in `folder`."""
+    def make_login_probe(self, program: list[str], inheritance: Inheritance, folder: Path) -> Invocation | None:
+        """Return a command that exits 0 if the agent has credentials, or None. Its files go in `folder`.
+
+        The command calls no model.
+        """
         return None
 
     def is_subscription(self, login: str) -> bool:
-        """From what that command printed."""
+        """Return whether the login probe's output shows a subscription."""
         return False
 
 
-def events(stream: bytes) -> Iterator[dict[str, Any]]:
-    """The JSON objects among the lines. Anything else is noise, or was cut by the log's limit."""
+def parse_events(stream: bytes) -> Iterator[dict[str, Any]]:
+    """Yield the lines that are JSON objects. Anything else is noise, or was cut by the log's limit."""
     for line in stream.splitlines():
         with suppress(ValueError, RecursionError):
             if isinstance(event := json.loads(line), dict):
                 yield event
 
 
-def question_in(message: str | None) -> Failure | None:
-    """A builder asks by a paragraph of its last message. A model may dress the word in Markdown."""
+def extract_question(message: str | None) -> Failure | None:
+    """Return the QUESTION or BLOCKED paragraph of a builder's last message as a failure, or None.
+
+    A model may wrap the word in Markdown.
+    """
     prose = re.sub(r"(?ms)^```.*?^```", lambda block: block[0].replace("\n", "\n "), message or "")
     found = re.search(r"(?ms)^(?:#+ )?[*_]*(?:QUESTION|BLOCKED)[*_]*:[*_]*\s*(\S.*)", prose)
     if not found or re.match(r"(?i)(none|nothing|no|n/a)\s*([.!;\n]|$)", found[1]):
@@ -199,12 +214,14 @@ def question_in(message: str | None) -> Failure | None:
     return Failure("question", found[1].strip())
 
 
-def proposal_in(message: str | None) -> str | None:
+def extract_proposal(message: str | None) -> str | None:
+    """Return the JSON text after PROPOSAL in a builder's last message, or None."""
     found = re.search(r"(?ms)^(?:#+ )?[*_]*PROPOSAL[*_]*:[*_]*\s*(?:```\w*\s*)?(\{.*\})", message or "")
     return found[1] if found else None
 
 
 def classify_status(status: int) -> FailureKind:
+    """Return the kind of failure that an HTTP status stands for."""
     if status in (401, 402, 403):
         return "account"
     return "outage" if status in (408, 409, 425, 429) or status >= 500 else "setup"

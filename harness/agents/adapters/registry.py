@@ -1,4 +1,4 @@
-"""The adapter for each kind of agent, and whether an agent is installed."""
+"""Maps each kind of agent to its adapter, and finds an agent's program."""
 
 import shutil
 from pathlib import Path
@@ -9,19 +9,19 @@ from harness.agents.adapters.codex import Codex
 from harness.agents.adapters.command import AnyCommand
 from harness.agents.adapters.protocol import Adapter
 from harness.model.config.policy import Agent
-from harness.system.process.detach import own_program
+from harness.system.process.detach import make_module_argv
 
 ADAPTERS: dict[str, Adapter] = {"codex": Codex(), "claude": Claude(), "chat": Chat(), "command": AnyCommand()}
 
 
-def program_of(agent: Agent) -> list[str] | None:
-    """The words that start an agent, or None if it is not installed.
+def find_program(agent: Agent) -> list[str] | None:
+    """Return the command that starts an agent, or None if it is not installed.
 
-    A bare name is looked up on the owner's own PATH. A relative path is a file of the repository, which the agent
-    finds from its worktree.
+    A bare name is looked up on the owner's own PATH. A relative path is a file of the repository, which the agent finds
+    from its worktree.
     """
     if agent.kind == "chat":
-        return own_program("harness.agents.adapters.chat_client")
+        return make_module_argv("harness.agents.adapters.chat_client")
     if isinstance(agent.command, str) and agent.kind == "command":
         return ["/bin/sh", "-c", f'{agent.command} "$@"' if agent.args else agent.command, "sh"]
     name, *rest = [agent.command] if isinstance(agent.command, str) else agent.command

@@ -38,7 +38,10 @@ def parse_report(data: bytes) -> dict[str, Any]:
 
 
 def salvage_report(data: bytes | None) -> BuildReport | None:
-    """Read whichever fields are valid. One bad field must not take a question, or a cost, down with it."""
+    """Read whichever fields are valid, so that one bad field does not lose a question or a cost.
+
+    Return None if there is no report, or it cannot be parsed.
+    """
     with suppress(BadInput):
         if data is not None:
             usage = (written := parse_report(data)).get("usage")
@@ -48,14 +51,15 @@ def salvage_report(data: bytes | None) -> BuildReport | None:
 
 
 def find_question(report: BuildReport | None) -> Failure | None:
+    """Return the report's question or blocker as a failure, or None."""
     asked = (
         " ".join(filter(None, ((each or "").strip() for each in (report.question, report.blocker)))) if report else ""
     )
     return Failure("question", asked) if asked else None
 
 
-def find_fault(data: bytes) -> Failure | None:
-    """Say why a report cannot be read in full, if it cannot. What is unread may be a question."""
+def find_report_fault(data: bytes) -> Failure | None:
+    """Return why a report cannot be read in full, or None if it can. What is unread may be a question."""
     try:
         written = {key: value for key, value in parse_report(data).items() if value}
         documents.validate(BuildReport, {key: written[key] for key in written if key not in _NOTES}, _NAME, "report")
@@ -72,27 +76,27 @@ def find_fault(data: bytes) -> Failure | None:
 
 
 def _find_asking(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, object]]:
-    """Find what looks like a question or a blocker, by its key or by its words. Yields its place and its value."""
+    """Yield the place and value of whatever looks like a question or a blocker, by its key or by its words."""
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from _find_asking(inner, (*path, key))
     elif isinstance(value, list):
         for item in value:
             yield from _find_asking(item, path)
-    elif _is_asking(_words(" ".join(path)), value):
+    elif _is_asking(_normalize_words(" ".join(path)), value):
         yield ".".join(path), value
 
 
 def _is_asking(keys: str, value: object) -> bool:
     if not isinstance(value, str):  # A number is a count, as in `"blocked_requests": 3`, unless it stands for true.
         return bool(_ASKING_KEY.search(keys) if value is True else value and _ASKING_KEY.fullmatch(keys))
-    words = _words(value)
+    words = _normalize_words(value)
     if words in _NOTHING:
         return False
     return bool(_ASKING_KEY.search(keys) or _ASKING_STATUS.match(words) or _QUESTION.search(value))
 
 
-def _words(text: str) -> str:
+def _normalize_words(text: str) -> str:
     """Spell `needsInput`, `NEEDS_INPUT` and `needs-input` alike."""
     return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", text).strip().lower()
 

@@ -1,1 +1,1 @@
-"""Running an agent on a task, and turning what it left into a candidate."""
+"""Runs an agent on a task, and turns what it left into a candidate."""

@@ -1,4 +1,4 @@
-"""Runs one agent under the detached runner, and collects what it said. The same for every role."""
+"""Runs one agent under the detached runner and collects its output, in the same way for every role."""
 
 import math
 import os
@@ -8,16 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.agents.adapters.protocol import AgentResult, Call, Failure, Transcript
-from harness.agents.adapters.registry import ADAPTERS, program_of
+from harness.agents.adapters.registry import ADAPTERS, find_program
 from harness.agents.adapters.report import LONGEST_REPORT
 from harness.agents.attempts import servers
-from harness.agents.attempts.meter import Meter, charge
+from harness.agents.attempts.meter import Meter, compute_charge
 from harness.agents.attempts.package import Package, compile_package
 from harness.agents.attempts.results import interpret
 from harness.agents.logins import find_login
 from harness.ledger.ledger import Writer
-from harness.memory.lessons import note_who_got_them
-from harness.model.base.documents import as_text
+from harness.memory.lessons import record_lessons_offered
+from harness.model.base.documents import decode_lossily
 from harness.model.base.errors import Broken
 from harness.model.base.ids import SOCKET_VARIABLE, Sha
 from harness.model.base.text import one_line, sanitize, tail
@@ -26,11 +26,11 @@ from harness.model.config.policy import Limits
 from harness.model.records import events as ev
 from harness.model.records.brief import Brief
 from harness.model.records.work import Actor, Containment, Launch, Operation, Output, Session
-from harness.project.ledgers import leave_address
+from harness.project.ledgers import save_address
 from harness.project.workspace import containment, remedies
 from harness.project.workspace.access import find_own_program, find_program_files
 from harness.project.workspace.context import Context
-from harness.project.workspace.workspace import Workspace, environment, pooled
+from harness.project.workspace.workspace import Workspace, lease_workspace, make_environment
 from harness.system.process import launch
 from harness.system.process.files import write_atomically
 from harness.system.process.job import Answerer, Job, JobFolder
@@ -54,33 +54,36 @@ def write_materials(context: Context, brief: Brief, folder: Path, *, has_tools: 
     return package
 
 
-def announce(
+def prepare_launch(
     workspace: Workspace, operation: Operation, brief: Brief, resumes: Session | None = None
 ) -> tuple[Operation, Job, bytes]:
-    """Record what the agent is about to be given, and return the job that would give it."""
+    """Prepare an agent's job, and record what it is about to be given.
+
+    Return the operation with its launch, the job, and the job's stdin. Nothing is started yet.
+    """
     context, name = workspace.context, agent_of(operation).name
     if context.control.stop.is_set():
         raise launch.Stopped
     agent, ledger, materials = (context.policy.agents[name], context.project.ledger, context.folder / "materials")
-    if not (program := program_of(agent)):
+    if not (program := find_program(agent)):
         raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
     package = write_materials(context, brief, materials, has_tools=agent.capabilities.has_tools)
     grant, prompt = operation.grant, package.prompt
     login = find_login(context.project, context.base, name)
     login.require_sandbox_holds()
-    env = environment(context, agent.pass_env) | agent.env | login.inheritance.env | workspace.variables
-    _folder(context).report.parent.mkdir(parents=True, exist_ok=True)
+    env = make_environment(context, agent.pass_env) | agent.env | login.inheritance.env | workspace.variables
+    _job_folder(context).report.parent.mkdir(parents=True, exist_ok=True)
     needs_sandbox = agent.capabilities.needs_sandbox
     words = [*program, *(agent.args if needs_sandbox else ())]  # A vendor reads its own outside the sandbox.
     own_files = find_program_files(context.project, context.policy.sandbox, words)
     access = workspace.sandbox.decide_access(
         readable=[materials, *find_own_program(), *own_files],
-        writable=[_folder(context).report.parent],
+        writable=[_job_folder(context).report.parent],
         opened=agent.writable,
     )
     is_in_our_sandbox = needs_sandbox and workspace.containment.sandbox
-    answerer = servers.for_commands(context, operation, agent, materials) if is_in_our_sandbox else None
-    server = servers.for_tools(context, operation, env, answerer) if agent.mcp else None
+    answerer = servers.make_answerer(context, operation, agent, materials) if is_in_our_sandbox else None
+    server = servers.make_mcp_server(context, operation, env, answerer) if agent.mcp else None
     call = Call(agent, program, brief.form, prompt, workspace.worktree.path, materials, grant, resumes, access, server)
     call = replace(call, inheritance=login.inheritance)
     call = replace(call, pictures=tuple(materials / picture.file for picture in brief.pictures))
@@ -92,7 +95,7 @@ def announce(
     job = Job(
         invocation.argv,
         str(workspace.worktree.path),
-        env | invocation.env | _protocol(context, operation, brief, answerer),
+        env | invocation.env | _make_variables(context, operation, brief, answerer),
         total=grant.allowance.given["seconds"],
         start=agent.start_time,
         silence=agent.silence,
@@ -105,7 +108,7 @@ def announce(
     contained = workspace.containment
     if not needs_sandbox:
         network = grant.network or not agent.capabilities.has_tools or not invocation.sandbox
-        contained = containment.caps(context.policy).but(sandbox=invocation.sandbox, network=network)
+        contained = containment.choose_caps_only(context.policy).but(sandbox=invocation.sandbox, network=network)
     job = workspace.sandbox.contain(job, contained, access, is_agent=True)
     given = Launch(
         package=ledger.artifacts.put(package.data),
@@ -118,18 +121,19 @@ def announce(
         containment=contained,
     )
     if context.project.is_shared:
-        leave_address(context.repository)
+        save_address(context.repository)
     with ledger.record() as tx:
         if tx.operation(operation.id).ended_at:  # It was given up while this machine was out of touch.
             raise launch.Stopped
         tx.append(ev.AttemptLaunched(tasks=operation.tasks, operation=operation.id, launch=given))
         if brief.role == "build":
-            note_who_got_them(tx, package.brief)
+            record_lessons_offered(tx, package.brief)
             mark_read(tx, (*package.brief.memory.answers, *package.brief.memory.messages))
     return operation.but(launch=given), job, invocation.stdin.encode()
 
 
-def _protocol(context: Context, operation: Operation, brief: Brief, answerer: Answerer | None) -> dict[str, str]:
+def _make_variables(context: Context, operation: Operation, brief: Brief, answerer: Answerer | None) -> dict[str, str]:
+    """Return the `HARNESS_*` variables that tell an agent about its attempt."""
     tasks, caps = [task.id for task in brief.tasks], operation.grant.allowance.given
     return {
         "HARNESS_TASK": next(iter(tasks), ""),
@@ -138,57 +142,62 @@ def _protocol(context: Context, operation: Operation, brief: Brief, answerer: An
         "HARNESS_ROLE": brief.role,
         "HARNESS_ROUND": str(brief.round),
         "HARNESS_BRIEF": str(context.folder / "materials" / "brief.json"),
-        "HARNESS_REPORT": str(_folder(context).report),
+        "HARNESS_REPORT": str(_job_folder(context).report),
         **({SOCKET_VARIABLE: answerer.socket} if answerer else {}),
-    } | {f"HARNESS_MAX_{unit.upper()}": _number(unit, cap) for unit, cap in caps.items()}
+    } | {f"HARNESS_MAX_{unit.upper()}": _format_cap(unit, cap) for unit, cap in caps.items()}
 
 
-def containment_of(context: Context, attempt: Operation) -> Containment:
-    """Return what the attempt's workspace must be made with."""
+def choose_containment(context: Context, attempt: Operation) -> Containment:
+    """Return the sandbox, network and caps that the attempt's workspace must have."""
     agent = context.policy.agents[agent_of(attempt).name]
-    return containment.for_agent(context.policy, agent, attempt.grant, builds=attempt.kind == "build")
+    return containment.choose_for_agent(context.policy, agent, attempt.grant, builds=attempt.kind == "build")
 
 
 @contextmanager
 def review_workspace(context: Context, operation: Operation, commit: Sha) -> Iterator[Workspace]:
+    """Lend a pooled workspace at `commit` to an attempt that changes nothing."""
     context.project.obtain(commit)
     if operation.kind == "plan":
         commit = _with_own_program(context, agent_of(operation).name, commit)
-    with pooled(context, "review", containment_of(context, operation)) as workspace:
-        furnish(workspace, operation, commit)
+    with lease_workspace(context, "review", choose_containment(context, operation)) as workspace:
+        prepare_workspace(workspace, operation, commit)
         yield workspace
 
 
 def _with_own_program(context: Context, name: str, commit: Sha) -> Sha:
     """Put the agent's program back as the target has it, where unlanded work has changed it."""
     repository, trusted = context.repository, context.base.trusted
-    if not (paths := context.protection.of_program(name, repository.changed(trusted, commit))):
+    if not (paths := context.protection.find_program_changes(name, repository.changed(trusted, commit))):
         return commit
     tree = repository.graft(repository.objects.tree(commit), trusted, paths)
     return repository.commit(tree, [commit], f"Restore the program of {name}")
 
 
-def furnish(workspace: Workspace, operation: Operation, commit: Sha) -> None:
-    """For a role that changes nothing. Only a command that reviews may run the code, and gets set-up and secrets."""
+def prepare_workspace(workspace: Workspace, operation: Operation, commit: Sha) -> None:
+    """Check out `commit` for a role that changes nothing.
+
+    Only a command agent that reviews may run the code, so only it gets set-up and secrets.
+    """
     if CAPABILITIES[agent_of(operation).kind].needs_sandbox and operation.kind == "review":
         workspace.prepare(commit)
     else:
         workspace.worktree.reset(commit)
 
 
-def launch_in(workspace: Workspace, operation: Operation, brief: Brief) -> Operation:
-    operation, job, stdin = announce(workspace, operation, brief)
-    start(workspace, job, stdin)
+def launch_agent(workspace: Workspace, operation: Operation, brief: Brief) -> Operation:
+    """Record an attempt's launch and start its agent. Return the operation with that launch."""
+    operation, job, stdin = prepare_launch(workspace, operation, brief)
+    start_job(workspace, job, stdin)
     return operation
 
 
-def start(workspace: Workspace, job: Job, stdin: bytes) -> None:
-    launch.start(job, _folder(workspace.context), stdin, workspace.locks)
+def start_job(workspace: Workspace, job: Job, stdin: bytes) -> None:
+    launch.start(job, _job_folder(workspace.context), stdin, workspace.locks)
 
 
 def collect(context: Context, operation: Operation) -> tuple[Transcript, AgentResult]:
-    """Wait for the agent, whichever process started it. Its output is stored before it is read."""
-    folder, ledger = _folder(context), context.project.ledger
+    """Wait for the agent, whichever process started it, then store its output and interpret it."""
+    folder, ledger = _job_folder(context), context.project.ledger
     adapter = ADAPTERS[agent_of(operation).kind]
     verbs = {"build": "building", "review": "reviewing", "negotiate": "negotiating", "design": "designing"}
     idle = verbs.get(operation.kind, "planning")
@@ -200,7 +209,7 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, AgentRe
         redacted = (context.redact(job.encode(errors="replace")).decode(errors="replace") for job in jobs)
         exit = exit._replace(left_running=tuple(one_line(job, 300) for job in redacted))
     is_its_own = folder.report.is_file() and not folder.report.is_symlink()  # A link could lead out of its sandbox.
-    report = as_text(launch.read_end(folder.report, LONGEST_REPORT)).encode() if is_its_own else None
+    report = decode_lossily(launch.read_end(folder.report, LONGEST_REPORT)).encode() if is_its_own else None
     raw = meter.transcript(exit, report and context.redact(report))
     transcript = replace(raw, stdout=context.redact(raw.stdout), stderr=context.redact(raw.stderr))
     output = Output(
@@ -213,7 +222,7 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, AgentRe
     with ledger.record() as tx:
         tx.append(ev.OutputStored(tasks=operation.tasks, operation=operation.id, output=output))
     reading = interpret(operation, transcript, context.policy)
-    if operation.kind == "build" and not (is_its_own or reading.failure) and _hides_a_report(folder.report, operation):
+    if operation.kind == "build" and not (is_its_own or reading.failure) and _may_hide_report(folder.report, operation):
         reading = replace(reading, failure=Failure("report", "it is a link or a folder, and must be a plain file."))
     return transcript, _with_remedy(context, operation, transcript, reading)
 
@@ -223,17 +232,20 @@ def _with_remedy(context: Context, attempt: Operation, transcript: Transcript, r
     if not (attempt.launch and (failure := reading.failure) and failure.kind in ("work", "setup", "outage")):
         return reading
     name, log = agent_of(attempt).name, transcript.stdout + b"\n" + transcript.stderr
-    remedy = remedies.for_agent(context, name, attempt.launch.containment, log)
+    remedy = remedies.suggest_for_agent(context, name, attempt.launch.containment, log)
     return replace(reading, failure=replace(failure, detail=f"{remedy}, as {failure.detail}")) if remedy else reading
 
 
-def _hides_a_report(path: Path, attempt: Operation) -> bool:
-    """Whether the agent's words may be behind it. They cannot be in a file that is older than the attempt."""
+def _may_hide_report(path: Path, attempt: Operation) -> bool:
+    """Return whether the link or folder at the report's path may lead to what the agent wrote.
+
+    A file that is older than the attempt cannot hold that.
+    """
     return os.path.lexists(path) and not (path.is_file() and path.stat().st_mtime < attempt.started_at)
 
 
-def end(tx: Writer, operation: Operation, reading: AgentResult, result: str) -> None:
-    """What a late attempt spent is charged all the same."""
+def end_attempt(tx: Writer, operation: Operation, reading: AgentResult, result: str) -> None:
+    """Record an attempt's result, and charge for it. One that ends too late is charged all the same."""
     if refuse_if_late(tx, operation):
         result = f"too late: {result}"
     ended = ev.OperationEnded(
@@ -244,14 +256,14 @@ def end(tx: Writer, operation: Operation, reading: AgentResult, result: str) -> 
         parser=ADAPTERS[agent_of(operation).kind].parser,
         summary=sanitize(tail(reading.summary)) if reading.summary else None,
         worked=not reading.failure,
-        charged=(charged := charge(tx, operation, reading)),
+        charged=(charged := compute_charge(tx, operation, reading)),
         ran_out=bool(reading.failure and operation.grant.allowance.reached_by(charged)),
     )
     tx.append(ended)
 
 
 def record_failure(tx: Writer, operation: Operation, failure: Failure, limits: Limits) -> None:
-    """For an attempt whose failure is no reason to think worse of the work."""
+    """Record a failure that says nothing about the work, as an outage, a parked task or one more failed try."""
     detail = f"{agent_of(operation).name}: {failure.detail}"
     if failure.kind == "stopped":
         return
@@ -264,8 +276,8 @@ def record_failure(tx: Writer, operation: Operation, failure: Failure, limits: L
         count_failure(tx, operation.tasks, detail, limits)
 
 
-def brief_of(context: Context) -> Brief:
-    """The one that this attempt was given."""
+def read_brief(context: Context) -> Brief:
+    """Return the brief that this attempt was given."""
     return Brief.model_validate_json((context.folder / "materials" / "brief.json").read_bytes())
 
 
@@ -274,9 +286,9 @@ def agent_of(operation: Operation) -> Actor:
     return operation.agent
 
 
-def _folder(context: Context) -> JobFolder:
+def _job_folder(context: Context) -> JobFolder:
     return JobFolder(context.folder / "agent")
 
 
-def _number(unit: str, cap: float) -> str:
+def _format_cap(unit: str, cap: float) -> str:
     return f"{cap:.6f}".rstrip("0").rstrip(".") if unit == "usd" else str(math.ceil(cap))

@@ -1,11 +1,11 @@
-"""An agent speaks for a task, to answer a builder that has stopped for it. If it cannot, the owner is asked."""
+"""Has an agent answer, on behalf of one task, another task's builder. If it cannot, the owner is asked."""
 
 from dataclasses import replace
 
 from harness.agents.adapters.protocol import Failure
 from harness.agents.attempts import agent
-from harness.agents.attempts.briefs import assignment, bare_brief
-from harness.agents.attempts.results import answer_in
+from harness.agents.attempts.briefs import make_assignment, make_bare_brief
+from harness.agents.attempts.results import parse_answer
 from harness.model.base.text import sanitize
 from harness.model.memory.authors import Author
 from harness.model.records.events import TaskAsked
@@ -17,7 +17,8 @@ from harness.tasks import delivery, operations
 from harness.tasks.writes import write
 
 
-def answer(context: Context, operation: Operation, changeset: Changeset) -> None:
+def run_answer(context: Context, operation: Operation, changeset: Changeset) -> None:
+    """Run an agent on the question that the operation's task has put to another task."""
     question = changeset.task(operation.tasks[0]).question
     assert question and question.message
     with context.project.ledger.read() as reader:
@@ -25,26 +26,27 @@ def answer(context: Context, operation: Operation, changeset: Changeset) -> None
         asked = reader.task(message.to or "")
         contracts = tuple(reader.contracts_of(asked.id))
     commit = asked.work.commit if asked.work and not asked.landed else context.base.commit
-    brief = bare_brief(context, "plan").but(
+    brief = make_bare_brief(context, "plan").but(
         purpose="answer",
-        tasks=(assignment(asked),),
+        tasks=(make_assignment(asked),),
         contracts=contracts,
         message=message,
         request=question.asked,
     )
     with agent.review_workspace(context, operation, commit) as workspace:
-        collect_answer(context, agent.launch_in(workspace, operation, brief))
+        collect_answer(context, agent.launch_agent(workspace, operation, brief))
 
 
 def collect_answer(context: Context, operation: Operation) -> None:
+    """Wait for the answering agent, and deliver its answer or pass the question to the owner."""
     _, reading = agent.collect(context, operation)
-    report, message = answer_in(reading, AnswerReport), agent.brief_of(context).message
+    report, message = parse_answer(reading, AnswerReport), agent.read_brief(context).message
     assert message
     text = sanitize(report.answer or "").strip() if isinstance(report, AnswerReport) else ""
     result = report.detail if isinstance(report, Failure) else "answered" if text else "it is for the owner to say"
     with write(context.project) as tx:
-        is_wanted = operations.still_wanted(tx, operation)
-        agent.end(tx, operation, replace(reading, summary=text), result)
+        is_wanted = operations.is_still_wanted(tx, operation)
+        agent.end_attempt(tx, operation, replace(reading, summary=text), result)
         question = tx.task(operation.tasks[0]).question
         if not (question and question.message == message.id and is_wanted):
             return

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, did_you_mean
-from harness.model.base.fields import matching
+from harness.model.base.fields import match_paths
 from harness.model.base.ids import CONTRACTS_FOLDER, POLICY_FILE, Digest, Sha
-from harness.model.base.pictures import suffix_of
+from harness.model.base.pictures import detect_image_suffix
 from harness.model.base.text import listing, slug
 from harness.model.config.plan import Contract
 from harness.model.config.policy import Base
 from harness.model.design.pins import Pin
 from harness.model.gate.protection import AGENT_CONFIGURATION, COPY_LIST
-from harness.model.gate.scope import own_checks
+from harness.model.gate.scope import list_task_checks
 from harness.model.memory.places import may_overlap
 from harness.model.records.brief import (
     Assignment,
@@ -31,24 +31,26 @@ from harness.model.tasks.task import Changeset, Task
 from harness.project.workspace.context import Context
 from harness.system.git import history
 from harness.system.git.history import read_diff
-from harness.system.git.merge import merger
+from harness.system.git.merge import open_merger
 from harness.system.git.pruning import is_whole
 from harness.system.git.repository import Repository
 
 
-def build_brief(context: Context, task: Task, changeset: Changeset, base: Sha, conflicts: tuple[str, ...]) -> Brief:
-    checks = (*context.policy.check, *own_checks([task.spec]))
+def make_build_brief(
+    context: Context, task: Task, changeset: Changeset, base: Sha, conflicts: tuple[str, ...]
+) -> Brief:
+    checks = (*context.policy.check, *list_task_checks([task.spec]))
     always_protected = (POLICY_FILE, f"{CONTRACTS_FOLDER}/**", COPY_LIST, *AGENT_CONFIGURATION)
     return Brief(
         role="build",
         round=task.round,
         base=base,
-        tasks=_assignments(context, [task]),
+        tasks=_make_assignments(context, [task]),
         contracts=(contracts := tuple(each for each in changeset.contracts if task.id in each.parties)),
-        open_questions=_open_questions(context, contracts),
-        context=context_documents(context.repository, context.base),
+        open_questions=_read_open_questions(context, contracts),
+        context=read_context_documents(context.repository, context.base),
         checks=tuple(CheckSummary(name=check.name, command=check.command, browser=check.browser) for check in checks),
-        pins=tuple(pin for pin in _pins(context) if may_overlap(task.spec.paths, pin.paths)),
+        pins=tuple(pin for pin in _read_pins(context) if may_overlap(task.spec.paths, pin.paths)),
         paths=context.policy.paths,
         protected=tuple(dict.fromkeys((*always_protected, *context.policy.context, *context.policy.protected))),
         earlier_work=task.work.commit if task.work else None,
@@ -56,45 +58,45 @@ def build_brief(context: Context, task: Task, changeset: Changeset, base: Sha, c
         caveats=tuple(caveat.text for caveat in task.work.caveats) if task.work else (),
         findings=task.findings,
         advice=task.advice,
-        sides=sides_of(context, task, changeset),
+        sides=describe_sides(context, task, changeset),
     )
 
 
-def review_brief(context: Context, changeset: Changeset, checked: Checked, reviewer: str) -> Brief:
-    """Nothing in it names a builder, or repeats what a builder or another reviewer said."""
-    change = change_of(context, checked.base, checked.commit).but(weakened=checked.weakened)
+def make_review_brief(context: Context, changeset: Changeset, checked: Checked, reviewer: str) -> Brief:
+    """Return a reviewer's brief. It names no builder, and repeats nothing that a builder or another reviewer said."""
+    change = describe_change(context, checked.base, checked.commit).but(weakened=checked.weakened)
     seen = {f"{run.name}: {e.name}": e.digest for run in checked.runs for e in run.exhibits if e.kind == "screenshot"}
     return Brief(
         role="review",
         round=max(task.round for task in changeset.tasks),
         base=checked.base,
-        tasks=_assignments(context, changeset.tasks),
+        tasks=_make_assignments(context, changeset.tasks),
         contracts=changeset.contracts,
-        context=context_documents(context.repository, context.base),
+        context=read_context_documents(context.repository, context.base),
         checks=tuple(CheckSummary(name=run.name, command=run.command) for run in checked.runs),
         conflicts=tuple(path for candidate in changeset.candidates.values() for path in candidate.conflicts),
         caveats=tuple(caveat.text for candidate in changeset.candidates.values() for caveat in candidate.caveats),
         change=change,
-        pins=tuple(pin for pin in _pins(context) if not pin.paths or matching(pin.paths, change.paths)),
-        pictures=pictures(context, seen),
-        last_verdict=last_verdict(context, reviewer, changeset, checked),
+        pins=tuple(pin for pin in _read_pins(context) if not pin.paths or match_paths(pin.paths, change.paths)),
+        pictures=list_pictures(context, seen),
+        last_verdict=find_last_verdict(context, reviewer, changeset, checked),
     )
 
 
-def plan_brief(context: Context, task: Task, changeset: Changeset, findings: Sequence[Finding]) -> Brief:
-    """What its builder was told, with the findings of every round and the work so far."""
-    brief = build_brief(context, task, changeset, task.work.base if task.work else context.base.commit, ())
-    change = change_of(context, task.work.base, task.work.commit) if task.work else None
+def make_plan_brief(context: Context, task: Task, changeset: Changeset, findings: Sequence[Finding]) -> Brief:
+    """Return a planner's brief: what the builder was told, with every round's findings and the work so far."""
+    brief = make_build_brief(context, task, changeset, task.work.base if task.work else context.base.commit, ())
+    change = describe_change(context, task.work.base, task.work.commit) if task.work else None
     return brief.but(role="plan", findings=tuple(findings), change=change)
 
 
-def negotiation_brief(context: Context, task: Task, changeset: Changeset, contract: Contract) -> Brief:
+def make_negotiation_brief(context: Context, task: Task, changeset: Changeset, contract: Contract) -> Brief:
     with context.project.ledger.read() as reader:
         talks = reader.talks(contract.id)
     left = max(context.policy.limits.proposals - task.proposals, 0)
-    return bare_brief(context, "negotiate").but(
+    return make_bare_brief(context, "negotiate").but(
         round=len(talks.proposals),
-        tasks=tuple(map(assignment, (task, *(side for side in changeset.tasks if side.id != task.id)))),
+        tasks=tuple(map(make_assignment, (task, *(side for side in changeset.tasks if side.id != task.id)))),
         contracts=(contract,),
         negotiation=Negotiation(
             contract=contract, digest=contract.digest, earlier=talks.proposals, proposals_left=left
@@ -104,33 +106,39 @@ def negotiation_brief(context: Context, task: Task, changeset: Changeset, contra
     )
 
 
-def bare_brief(context: Context, role: Role) -> Brief:
-    documents = context_documents(context.repository, context.base)
+def make_bare_brief(context: Context, role: Role) -> Brief:
+    """Return a brief that has the policy's context documents, and no task."""
+    documents = read_context_documents(context.repository, context.base)
     return Brief(role=role, round=1, base=context.base.commit, tasks=(), contracts=(), context=documents, checks=())
 
 
-def pictures(context: Context, digests: dict[str, Digest]) -> tuple[Picture, ...]:
-    """By name, less any that the owner has had forgotten."""
+def list_pictures(context: Context, digests: dict[str, Digest]) -> tuple[Picture, ...]:
+    """Return the named artifacts as pictures, leaving out any that the owner has had forgotten."""
     artifacts = context.project.ledger.artifacts
     kept = [(name, digest) for name, digest in digests.items() if artifacts.is_intact(digest)]
     return tuple(
-        Picture(name=name, digest=digest, file=f"pictures/{number}-{slug(name)}{suffix_of(artifacts.get(digest))}")
+        Picture(
+            name=name, digest=digest, file=f"pictures/{number}-{slug(name)}{detect_image_suffix(artifacts.get(digest))}"
+        )
         for number, (name, digest) in enumerate(kept, start=1)
     )
 
 
-def _pins(context: Context) -> Iterable[Pin]:
+def _read_pins(context: Context) -> Iterable[Pin]:
     with context.project.ledger.read() as reader:
         return reader.pins().values()
 
 
-def _open_questions(context: Context, contracts: Iterable[Contract]) -> tuple[str, ...]:
+def _read_open_questions(context: Context, contracts: Iterable[Contract]) -> tuple[str, ...]:
     with context.project.ledger.read() as reader:
         return tuple(question for contract in contracts for question in reader.talks(contract.id).open_questions)
 
 
-def context_documents(repository: Repository, base: Base) -> tuple[Document, ...]:
-    """As committed on the target, so a candidate cannot rewrite its own reviewer's instructions."""
+def read_context_documents(repository: Repository, base: Base) -> tuple[Document, ...]:
+    """Read the policy's context documents as they are committed on the target.
+
+    So a candidate cannot rewrite its own reviewer's instructions.
+    """
     found = []
     for path in base.policy.context:
         if (content := repository.objects.file(base.trusted, path)) is None:
@@ -141,13 +149,13 @@ def context_documents(repository: Repository, base: Base) -> tuple[Document, ...
     return tuple(found)
 
 
-def _assignments(context: Context, tasks: Iterable[Task]) -> tuple[Assignment, ...]:
+def _make_assignments(context: Context, tasks: Iterable[Task]) -> tuple[Assignment, ...]:
     with context.project.ledger.read() as reader:
-        return tuple(assignment(task, reader.rejections(task)) for task in tasks)
+        return tuple(make_assignment(task, reader.rejections(task)) for task in tasks)
 
 
-def assignment(task: Task, rejections: Iterable[Review] = ()) -> Assignment:
-    """A task as an agent is given it. Each reason for which the owner rejected it is one more criterion."""
+def make_assignment(task: Task, rejections: Iterable[Review] = ()) -> Assignment:
+    """Return a task as an agent is given it. Each reason for which the owner rejected it is one more criterion."""
     reasons = dict.fromkeys(review.summary for review in rejections if review.summary)
     added = (f"This is put right, for which the owner rejected an earlier version: {reason}" for reason in reasons)
     spec = task.spec.but(criteria=(*task.spec.criteria, *added))
@@ -160,10 +168,13 @@ DIFF_BUDGET = 200_000
 _LESSER_BUDGET = 30_000
 
 
-def change_of(
+def describe_change(
     context: Context, old: Sha, new: Sha, room: int = DIFF_BUDGET, within: Repository | None = None
 ) -> Change:
-    """Binary files are left out, then whole files from the largest down, until the rest fits. None is cut short."""
+    """Return the diff between two commits, fitted into `room` bytes.
+
+    Binary files are left out, then whole files from the largest down, until the rest fits. None is cut short.
+    """
     repository, room = within or context.repository, min(room, 2 * context.policy.memory.budget)  # Half, in bytes.
     diff, shown = read_diff(repository, old, new), set()
     patches = diff.patches
@@ -179,8 +190,8 @@ def change_of(
     )
 
 
-def sides_of(context: Context, task: Task, changeset: Changeset) -> tuple[Side, ...]:
-    """For a task that does not work together with something else: its own change, and then each other one."""
+def describe_sides(context: Context, task: Task, changeset: Changeset) -> tuple[Side, ...]:
+    """Return the task's own change and then each change that it fails with, or nothing if there is none."""
     spans: dict[str, tuple[Sha, Sha]] = {}
     for finding in task.findings:
         for commit in (
@@ -194,11 +205,16 @@ def sides_of(context: Context, task: Task, changeset: Changeset) -> tuple[Side, 
     if not (spans and task.work):
         return ()
     spans = {task.id: (task.work.base, task.work.commit)} | spans
-    return tuple(Side(name=name, change=change_of(context, *span, _LESSER_BUDGET)) for name, span in spans.items())
+    return tuple(
+        Side(name=name, change=describe_change(context, *span, _LESSER_BUDGET)) for name, span in spans.items()
+    )
 
 
-def last_verdict(context: Context, reviewer: str, changeset: Changeset, checked: Checked) -> LastVerdict | None:
-    """What that reviewer judged is carried onto the present base first, so that others' landings do not show."""
+def find_last_verdict(context: Context, reviewer: str, changeset: Changeset, checked: Checked) -> LastVerdict | None:
+    """Return this reviewer's previous verdict with what has changed since, or None.
+
+    What it judged is first merged onto the present base, so that others' landings do not show.
+    """
     with context.project.ledger.read() as reader:
         events = reader.events(changeset.ids[0])
     own = [
@@ -209,7 +225,7 @@ def last_verdict(context: Context, reviewer: str, changeset: Changeset, checked:
         return None
     if not is_whole(context.repository.git, [last.commit], last.base):
         return None
-    with merger(context.repository, context.project.worktrees, checked.base) as merge:
+    with open_merger(context.repository, context.project.worktrees, checked.base) as merge:
         then = merge.apply(objects.tree(checked.base), last.commit, last.base).tree
-    since = change_of(context, then, checked.commit, _LESSER_BUDGET)
+    since = describe_change(context, then, checked.commit, _LESSER_BUDGET)
     return LastVerdict(verdict=last.verdict, findings=last.findings, since=since)

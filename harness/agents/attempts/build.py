@@ -1,19 +1,19 @@
-"""A build attempt that the harness launches."""
+"""Launches a build attempt, and records the candidate, question or failure that it ends with."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from harness.agents.adapters.protocol import AgentResult, Failure, Transcript
 from harness.agents.attempts import agent
-from harness.agents.attempts.negotiate import landed_in, propose_midway
+from harness.agents.attempts.negotiate import read_target_contracts, record_builder_proposal
 from harness.agents.attempts.notes import keep_notes
-from harness.agents.attempts.start import lay_out
-from harness.agents.attempts.unsaved import recover_files, saving
-from harness.agents.attempts.work import candidate_of, save_attempt
+from harness.agents.attempts.start import prepare_build
+from harness.agents.attempts.unsaved import explain_save_failure, recover_files
+from harness.agents.attempts.work import make_candidate, save_attempt
 from harness.ledger.database import Disconnected
 from harness.ledger.ledger import Writer
-from harness.model.base.documents import as_text
-from harness.model.base.errors import behind
+from harness.model.base.documents import decode_lossily
+from harness.model.base.errors import find_cause
 from harness.model.base.text import listing, one_line, sanitize, tail
 from harness.model.config.policy import Policy
 from harness.model.records import events as ev
@@ -21,53 +21,54 @@ from harness.model.records.caveats import Caveat, find_untold_source
 from harness.model.records.work import Candidate, Finding, Operation, Session, Work
 from harness.model.tasks.task import Changeset, Question, Rework, Task
 from harness.project.workspace.context import Context
-from harness.project.workspace.workspace import pooled
-from harness.system.git.command import decoded
-from harness.system.git.worktrees.pool import unsaved_mark
+from harness.project.workspace.workspace import lease_workspace
+from harness.system.git.command import decode_output
+from harness.system.git.worktrees.pool import get_unsaved_mark
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.files import write_atomically
 from harness.tasks import claims
-from harness.tasks.rework import ask, send_back
+from harness.tasks.rework import record_question, send_back
 from harness.tasks.writes import write
 
 
-def build(context: Context, operation: Operation, changeset: Changeset) -> None:
+def run_build(context: Context, operation: Operation, changeset: Changeset) -> None:
+    """Prepare a workspace for the task, run its builder there, and collect the result."""
     if recover_files(context.project, operation.tasks[0]):
         with context.project.ledger.read() as reader:
             changeset = reader.changeset(operation.tasks[0])
-    with pooled(context, "build", agent.containment_of(context, operation)) as workspace:
+    with lease_workspace(context, "build", agent.choose_containment(context, operation)) as workspace:
         task = changeset.task(operation.tasks[0])
         own = agent.agent_of(operation).name, operation.host  # A vendor keeps its sessions on that machine's disk.
         session = task.session if task.session and (task.session.agent, task.session.host) == own else None
-        brief = lay_out(workspace, task, changeset).but(resumed=session is not None)
+        brief = prepare_build(workspace, task, changeset).but(resumed=session is not None)
         # Marked before the launch is recorded: a restart takes this worktree's files to be this attempt's.
-        write_atomically(unsaved_mark(workspace.worktree), operation.id.encode())
+        write_atomically(get_unsaved_mark(workspace.worktree), operation.id.encode())
         try:
-            operation, job, stdin = agent.announce(workspace, operation, brief, session)
+            operation, job, stdin = agent.prepare_launch(workspace, operation, brief, session)
         except Exception as error:
-            if not behind(error, Disconnected):  # Otherwise the launch may have been recorded.
-                unsaved_mark(workspace.worktree).unlink()
+            if not find_cause(error, Disconnected):  # Otherwise the launch may have been recorded.
+                get_unsaved_mark(workspace.worktree).unlink()
             raise
-        agent.start(workspace, job, stdin)
+        agent.start_job(workspace, job, stdin)
         collect_build(context, operation)
 
 
 def collect_build(context: Context, operation: Operation) -> None:
-    """However the attempt ends, its files are saved first."""
+    """Wait for a builder and record its outcome. However the attempt ends, its files are saved first."""
     assert operation.launch
     worktree = Worktree(context.repository, Path(operation.launch.worktree))
-    with saving(worktree):
+    with explain_save_failure(worktree):
         transcript, reading = agent.collect(context, operation)
         context.control.say("saving its work")
         with context.project.ledger.read() as reader:
             task, collected = reader.task(operation.tasks[0]), reader.operation(operation.id)
         work, untouched = save_attempt(worktree, task, collected)
     keep_notes(context, operation, transcript.report)
-    candidate = None if reading.failure else _candidate(context, operation, task, work, untouched)
+    candidate = None if reading.failure else _make_candidate(context, operation, task, work, untouched)
     untold = candidate and find_untold_source(task.work.caveats if task.work else (), candidate.caveats)
-    landed = landed_in(context) if reading.proposal else {}
+    landed = read_target_contracts(context) if reading.proposal else {}
     with write(context.project) as tx:
-        if refused := claims.refusal(tx, tx.task(task.id), operation.claim, work):
+        if refused := claims.check_claim(tx, tx.task(task.id), operation.claim, work):
             result = f"set aside, as the task is now {tx.task(task.id).state}: {refused.message}"
         elif candidate and not untold:
             tx.append(ev.CandidateSubmitted(tasks=operation.tasks, candidate=candidate))
@@ -78,22 +79,23 @@ def collect_build(context: Context, operation: Operation) -> None:
             _keep_session(tx, operation, task, reading)
             if reading.proposal and reading.failure and reading.failure.kind == "proposal":
                 tx.append(ev.ClaimReleased(tasks=operation.tasks, why=reading.failure.detail))
-                unusable = propose_midway(tx, context, operation, reading.proposal, landed)
+                unusable = record_builder_proposal(tx, context, operation, reading.proposal, landed)
                 reading = replace(reading, failure=unusable or reading.failure)
             if untold:
                 result = _return_ignored_source(tx, operation, untold)
             else:
-                result = _fall_short(tx, operation, transcript, reading, context.policy)
-        agent.end(tx, operation, reading, result)
-    unsaved_mark(worktree).unlink(missing_ok=True)
+                result = _record_no_candidate(tx, operation, transcript, reading, context.policy)
+        agent.end_attempt(tx, operation, reading, result)
+    get_unsaved_mark(worktree).unlink(missing_ok=True)
 
 
-def _candidate(
+def _make_candidate(
     context: Context, operation: Operation, task: Task, work: Work | None, untouched: bool
 ) -> Candidate | None:
-    """A round that changed nothing offers the earlier work as it was, so what was held against it still stands.
+    """Return the candidate that the attempt offers, or None if it has none.
 
-    It cannot settle a conflict, though: that would let git's default pick a side.
+    A round that changed nothing offers the earlier work as it was, so the findings against it still stand. It cannot
+    settle a conflict, though: that would let git's default pick a side.
     """
     assert operation.launch
     launch, last = operation.launch, task.candidate
@@ -103,13 +105,16 @@ def _candidate(
         return None
     if last and last.commit == work.commit:
         return last.but(round=task.round, caveats=work.caveats, with_ignored=work.with_ignored)
-    if not (candidate := candidate_of(context.repository, task, work)).paths:
+    if not (candidate := make_candidate(context.repository, task, work)).paths:
         return None
     return candidate.but(attempt=operation.id, package=launch.package, containment=launch.containment)
 
 
 def _keep_session(tx: Writer, operation: Operation, task: Task, reading: AgentResult) -> None:
-    """An attempt that was cut short goes on with its own history. One that failed by itself starts afresh."""
+    """Keep the agent's session if the attempt was cut short.
+
+    After one that failed by itself, the next starts afresh.
+    """
     assert operation.launch
     session = None
     if reading.failure and reading.failure.kind != "work" and reading.session:
@@ -121,18 +126,21 @@ def _keep_session(tx: Writer, operation: Operation, task: Task, reading: AgentRe
         tx.append(ev.SessionKept(tasks=operation.tasks, session=session))
 
 
-def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, reading: AgentResult, policy: Policy) -> str:
+def _record_no_candidate(
+    tx: Writer, operation: Operation, transcript: Transcript, reading: AgentResult, policy: Policy
+) -> str:
+    """Record what follows from a build that gave no candidate, and return the operation's result."""
     conflicts = operation.launch.conflicts if operation.launch else ()
     idle = f"it did not settle the conflict in {listing(conflicts)}" if conflicts else "it changed nothing"
     failure = reading.failure or Failure("work", idle)
     if failure.kind == "stopped":
         tx.append(ev.ClaimReleased(tasks=operation.tasks, why=failure.detail, keeps_resources=True))
     elif failure.kind == "question":
-        ask(tx, operation, failure.detail, reading.summary, policy)
+        record_question(tx, operation, failure.detail, reading.summary, policy)
     elif failure.kind == "report":
         return _return_report(tx, operation, failure, transcript.report)
     elif failure.kind == "work":
-        said, work = reading.summary or decoded(transcript.stderr), tx.task(operation.tasks[0]).work
+        said, work = reading.summary or decode_output(transcript.stderr), tx.task(operation.tasks[0]).work
         caveats = (caveat.text for caveat in work.caveats) if work and not reading.failure else ()
         text = one_line(". ".join([f"the builder gave no candidate: {failure.detail}", *caveats]), 1000)
         finding = Finding(source="attempt", text=text, output=sanitize(tail(said, 2000)) or None)
@@ -145,7 +153,7 @@ def _fall_short(tx: Writer, operation: Operation, transcript: Transcript, readin
 def _return_report(tx: Writer, operation: Operation, failure: Failure, report: bytes | None) -> str:
     """Send an unreadable report back once, at no cost in repairs. The second goes to the owner, as it was written."""
     task, text = tx.task(operation.tasks[0]), one_line(f"its report cannot be read: {failure.detail}", 1000)
-    finding = Finding(source="report", text=text, output=sanitize(tail(as_text(report or b""), 2000)) or None)
+    finding = Finding(source="report", text=text, output=sanitize(tail(decode_lossily(report or b""), 2000)) or None)
     tx.append(ev.FindingsRaised(tasks=operation.tasks, findings=(finding,), charge=None))
     if earlier := [each for each in task.findings if each.source == "report"]:
         written = "\n".join(dict.fromkeys(each.output for each in (finding, earlier[0]) if each.output))
@@ -155,7 +163,10 @@ def _return_report(tx: Writer, operation: Operation, failure: Failure, report: b
 
 
 def _return_ignored_source(tx: Writer, operation: Operation, source: Caveat) -> str:
-    """Only the builder knows whether its change needs those files. It is asked once, at no cost in repairs."""
+    """Ask the builder about new source files that git ignores, once and at no cost in repairs.
+
+    Only the builder knows whether its change needs them.
+    """
     text = f"{source.text} If the task needs them, change the ignore rule or stage them. If not, change nothing."
     tx.append(ev.FindingsRaised(tasks=operation.tasks, findings=(Finding(source="attempt", text=text),), charge=None))
     return "it left new source files that git ignores"

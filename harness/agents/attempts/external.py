@@ -1,38 +1,38 @@
-"""Claims for people, and for agents that the harness did not launch."""
+"""Grants and releases claims for people, and for agents that harness did not launch."""
 
 import json
 from dataclasses import dataclass
 
 from harness.agents.attempts.agent import write_materials
-from harness.agents.attempts.start import lay_out
-from harness.agents.attempts.submitting import claims_worktree, left_in, person, task_of_claim
+from harness.agents.attempts.start import prepare_build
+from harness.agents.attempts.submitting import find_claim_worktree, make_external_actor, save_claim_files, task_of_claim
 from harness.agents.attempts.unsaved import recover_files
 from harness.agents.attempts.work import has_set_aside
 from harness.ledger.ledger import Writer
 from harness.model.base.errors import Broken, Refused
-from harness.model.base.ids import claim_id
-from harness.model.gate.leftovers import Named
+from harness.model.base.ids import hash_claim_token
+from harness.model.gate.leftovers import RequestedFiles
 from harness.model.records import events as ev
 from harness.model.records.work import Candidate
-from harness.model.scheduling.priority import in_order
+from harness.model.scheduling.priority import sort_by_priority
 from harness.model.tasks.states import State
 from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.project.workspace.containment import for_set_up
+from harness.project.workspace.containment import choose_for_set_up
 from harness.project.workspace.context import Context
 from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import around
+from harness.project.workspace.workspace import open_workspace
 from harness.system.git import large_files
 from harness.system.git.worktrees import pool
 from harness.system.git.worktrees.snapshot import take_snapshot
-from harness.system.git.worktrees.worktree import Worktree, registered_worktrees
+from harness.system.git.worktrees.worktree import Worktree, list_worktrees
 from harness.system.process.files import write_atomically
 from harness.system.process.launch import Lost
 from harness.tasks import claims
 from harness.tasks.learning import leave_handoff
 from harness.tasks.operations import stop_unwanted
-from harness.tasks.rewrites import audit_if_alone
+from harness.tasks.rewrites import audit_if_local
 from harness.tasks.writes import write
 
 
@@ -45,29 +45,30 @@ class Claimed:
     brief: str
 
 
-def claim(project: Project, task_id: str | None, name: str) -> Claimed:
+def claim_task(project: Project, task_id: str | None, name: str) -> Claimed:
+    """Claim a task, or else the best ready one, and prepare a worktree and a brief for its holder."""
     require_owner("claim a task")
-    holder = person(name, project.base().policy)
-    audit_if_alone(project)
+    holder = make_external_actor(name, project.base().policy)
+    audit_if_local(project)
     with write(project) as tx:
-        task = tx.task(task_id) if task_id else _best_ready(tx)
+        task = tx.task(task_id) if task_id else _pick_ready_task(tx)
         token = claims.grant(tx, task, holder)
         changeset = tx.changeset(task.id)
-    worktree = claims_worktree(project, task.id, claim_id(token))
+    worktree = find_claim_worktree(project, task.id, hash_claim_token(token))
     base = project.build_base().base  # Read now, so it holds the prerequisites.
-    context = Context(project, base, f"claim-{claim_id(token)}")
+    context = Context(project, base, f"claim-{hash_claim_token(token)}")
     try:
         if recover_files(project, task.id):
             with project.ledger.read() as reader:
                 task, changeset = reader.task(task.id), reader.changeset(task.id)
-        with around(context, worktree, for_set_up(base.policy)) as workspace:
-            brief = lay_out(workspace, task, changeset, services=False)
+        with open_workspace(context, worktree, choose_for_set_up(base.policy)) as workspace:
+            brief = prepare_build(workspace, task, changeset, services=False)
         write_materials(context, brief, worktree.notes)
         record = {"task": task.id, "base": brief.base, "holder": holder.model_dump()}
         write_atomically(worktree.notes / "claim.json", json.dumps(record).encode())
     except BaseException as error:
         with write(project) as tx:
-            if not claims.refusal(tx, tx.task(task.id), claim_id(token), None):
+            if not claims.check_claim(tx, tx.task(task.id), hash_claim_token(token), None):
                 tx.append(ev.ClaimReleased(tasks=(task.id,), why="it could not be made ready"))
         if isinstance(error, SetupFailed | Lost):
             raise Broken("workspace.setup", f"{error}.", "harness doctor") from None
@@ -79,18 +80,18 @@ def claim(project: Project, task_id: str | None, name: str) -> Claimed:
     )
 
 
-def release(project: Project, task_id: str, token: str | None, why: str | None) -> None:
-    """The holder gives a claim up with its token, and the owner takes one back without. The work is kept."""
+def release_claim(project: Project, task_id: str, token: str | None, why: str | None) -> None:
+    """End a claim and keep its work. The holder gives its token; the owner needs none."""
     with project.ledger.read() as reader:
         task = reader.task(task_id)
     if token is None:
         require_owner("take a claim back")
     if token is None and not task.claim:
         raise Refused("claim.none", f"{task.id} is not claimed.", task.standing.next)
-    claim = task.claim.id if token is None and task.claim else claim_id(token or "")
-    work = left_in(claims_worktree(project, task.id, claim), task)
+    claim = task.claim.id if token is None and task.claim else hash_claim_token(token or "")
+    work = save_claim_files(find_claim_worktree(project, task.id, claim), task)
     with write(project) as tx:
-        if not (refused := claims.refusal(tx, tx.task(task.id), claim, work)):
+        if not (refused := claims.check_claim(tx, tx.task(task.id), claim, work)):
             if work:
                 tx.append(ev.WorkSaved(tasks=(task.id,), work=work, continues=True))
             tx.append(ev.ClaimReleased(tasks=(task.id,), why=why))
@@ -101,37 +102,37 @@ def release(project: Project, task_id: str, token: str | None, why: str | None) 
     stop_unwanted(project)
 
 
-def tidy(project: Project) -> None:
-    """Let go of what was held for tasks that have landed: their large files, and their claims' worktrees.
+def clean_up_landed(project: Project) -> None:
+    """Release what was held for tasks that have landed: their large files, and their claims' worktrees.
 
     A worktree that holds more than was submitted stays: someone may still be working in it.
     """
-    for holder in large_files.holders(project.repository):
-        if _landed(project, holder):
+    for holder in large_files.list_holders(project.repository):
+        if _find_landed(project, holder):
             large_files.release(project.repository, holder)
-    for worktree in registered_worktrees(project.repository):
+    for worktree in list_worktrees(project.repository):
         if claimed := task_of_claim(worktree):
-            task = _landed(project, claimed)
-            if task and task.candidate and _holds_only(worktree, task, task.candidate):
+            task = _find_landed(project, claimed)
+            if task and task.candidate and _has_only_submitted(worktree, task, task.candidate):
                 worktree.remove()
     pool.release_idle(project.repository)
 
 
-def _landed(project: Project, task_id: str) -> Task | None:
+def _find_landed(project: Project, task_id: str) -> Task | None:
     with project.ledger.read() as reader:
         task = reader.find_task(task_id)
     return task if task and task.landed else None
 
 
-def _holds_only(worktree: Worktree, task: Task, submitted: Candidate) -> bool:
-    snapshot = take_snapshot(worktree, submitted.base, Named.by(task.spec))
+def _has_only_submitted(worktree: Worktree, task: Task, submitted: Candidate) -> bool:
+    snapshot = take_snapshot(worktree, submitted.base, RequestedFiles.by(task.spec))
     if snapshot.tree != submitted.tree or snapshot.with_ignored or snapshot.left_out.get("refused"):
         return False
     return not has_set_aside(worktree, task.id, snapshot.tree)
 
 
-def _best_ready(tx: Writer) -> Task:
-    for changeset in in_order(tx.open_changesets(), tx.now):
+def _pick_ready_task(tx: Writer) -> Task:
+    for changeset in sort_by_priority(tx.open_changesets(), tx.now):
         for task in changeset.tasks:
             if task.state is State.READY and not claims.why_not_claimable(tx, task):
                 return task

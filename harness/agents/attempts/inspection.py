@@ -1,11 +1,11 @@
-"""The package that an attempt would get, or that one did get."""
+"""Shows the package that an attempt would get, or that one did get."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.agents.attempts.briefs import build_brief, review_brief
+from harness.agents.attempts.briefs import make_build_brief, make_review_brief
 from harness.agents.attempts.package import compile_package
-from harness.agents.attempts.start import starting_point
+from harness.agents.attempts.start import find_starting_point
 from harness.model.base.errors import BadInput, Refused
 from harness.model.base.ids import Digest, OperationId, digest_bytes
 from harness.model.base.text import one_line
@@ -29,33 +29,34 @@ class Inspection:
     """Empty if what is required does not fit."""
 
 
-def upcoming(project: Project, task_id: str, role: Literal["build", "review"], budget: int | None) -> Inspection:
-    """It runs no recheck, and records nothing."""
+def inspect_next(project: Project, task_id: str, role: Literal["build", "review"], budget: int | None) -> Inspection:
+    """Return the package that the task's next build or review would get. Run no recheck, and record nothing."""
     require_owner("read another attempt's package")
     with project.ledger.read() as reader:
         task, changeset = reader.task(task_id), reader.changeset(task_id)
-    with Context.passing(project, project.build_base().base, role) as context:
+    with Context.temporary(project, project.build_base().base, role) as context:
         project.obtain(*changeset.commits)
-        brief = _to_build(context, task, changeset) if role == "build" else _to_review(context, changeset)
+        brief = _brief_for_build(context, task, changeset) if role == "build" else _brief_for_review(context, changeset)
         package = compile_package(project, context.base, brief, context.folder / "materials", budget=budget)
     name = digest_bytes(project.ledger.secrets.redact(package.data))
     prompt = project.ledger.secrets.redact(package.prompt.encode()).decode()
     return Inspection(task.id, role, None, package.manifest.fits, name, package.manifest, prompt)
 
 
-def _to_build(context: Context, task: Task, changeset: Changeset) -> Brief:
-    start = starting_point(context, task.but(work=None) if task.landed else task, changeset)
-    return build_brief(context, task, changeset, start.base, start.conflicts).but(resumed=task.session is not None)
+def _brief_for_build(context: Context, task: Task, changeset: Changeset) -> Brief:
+    start = find_starting_point(context, task.but(work=None) if task.landed else task, changeset)
+    return make_build_brief(context, task, changeset, start.base, start.conflicts).but(resumed=task.session is not None)
 
 
-def _to_review(context: Context, changeset: Changeset) -> Brief:
+def _brief_for_review(context: Context, changeset: Changeset) -> Brief:
     if not changeset.checked:
         message = f"{changeset.name} has no checked candidate to review."
         raise Refused("context.nothing-to-review", message, f"harness context {changeset.ids[0]} --attempt ID")
-    return review_brief(context, changeset, changeset.checked, next(iter(context.policy.roles.review), ""))
+    return make_review_brief(context, changeset, changeset.checked, next(iter(context.policy.roles.review), ""))
 
 
-def past(project: Project, task_id: str, attempt_id: str) -> Inspection:
+def inspect_past(project: Project, task_id: str, attempt_id: str) -> Inspection:
+    """Return the package that an earlier attempt was given."""
     require_owner("read another attempt's package")
     with project.ledger.read() as reader:
         task, attempt = reader.task(task_id), reader.find_operation(OperationId(attempt_id))
@@ -73,15 +74,15 @@ def past(project: Project, task_id: str, attempt_id: str) -> Inspection:
     )
 
 
-def prompt_of(project: Project, attempt: OperationId) -> str:
+def read_prompt(project: Project, attempt: OperationId) -> str:
     with project.ledger.read() as reader:
         launch = reader.operation(attempt).launch
     assert launch
     return project.ledger.artifacts.get(launch.prompt).decode()
 
 
-def openings(project: Project, manifest: Manifest) -> dict[str, str]:
-    """How each item of memory begins, for the owner. A manifest itself quotes nothing."""
+def read_excerpts(project: Project, manifest: Manifest) -> dict[str, str]:
+    """Return how each item of memory in a manifest begins, for the owner. A manifest itself quotes nothing."""
     with project.ledger.read() as reader:
         memory = reader.memory
 

@@ -3,7 +3,7 @@
 import math
 import time
 
-from harness.agents.adapters.login import environment_of
+from harness.agents.adapters.login import agent_environment
 from harness.agents.adapters.protocol import AgentResult, Transcript
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts.results import interpret
@@ -12,7 +12,7 @@ from harness.model.config.policy import Agent, Policy
 from harness.model.records.availability import Availability
 from harness.model.records.spend import Spend
 from harness.model.records.work import Operation
-from harness.model.scheduling.grants import assumed_cost, spend_of
+from harness.model.scheduling.grants import compute_spend, estimate_cost
 from harness.system.process import launch
 from harness.system.process.job import Exit, JobFolder
 
@@ -20,13 +20,13 @@ _EVERY = 0.5
 
 
 class Meter:
-    """Time is the runner's to enforce. Tokens and money are read from the agent's output so far."""
+    """A gauge of a running attempt's tokens and money, read from its output so far. The runner enforces time."""
 
     def __init__(self, operation: Operation, policy: Policy, folder: JobFolder) -> None:
         assert operation.agent
         self._operation, self._policy, self._folder = operation, policy, folder
         self._adapter = ADAPTERS[operation.agent.kind]
-        self._env = environment_of(policy.agents.get(operation.agent.name, Agent()), policy)
+        self._env = agent_environment(policy.agents.get(operation.agent.name, Agent()), policy)
         self._caps = operation.grant.allowance.but(seconds=None)
         self._next = 0.0
 
@@ -35,21 +35,22 @@ class Meter:
         return Transcript(exit, stdout, stderr, report, self._adapter.tally(stdout, self._env))
 
     def is_over(self) -> bool:
+        """Return whether the unfinished attempt has reached its allowance. Between readings, return False."""
         if not self._caps.given or (began := time.monotonic()) < self._next:
             return False
         reading = interpret(self._operation, self.transcript(Exit("stopped"), None), self._policy)
         self._next = time.monotonic() + max(_EVERY, 20 * (time.monotonic() - began))  # A long log is read less often.
-        return bool(reading.failure and self._caps.reached_by(spend_of(self._operation.grant, reading.usage, 0)))
+        return bool(reading.failure and self._caps.reached_by(compute_spend(self._operation.grant, reading.usage, 0)))
 
 
-def charge(reader: Reader, operation: Operation, reading: AgentResult) -> Spend:
-    """What it reported or, if it was cut off before it could, what it is likely to have cost."""
+def compute_charge(reader: Reader, operation: Operation, reading: AgentResult) -> Spend:
+    """Return what an attempt reported spending or, if it was cut off before it could, what it probably cost."""
     assert operation.agent
     output, grant = reader.operation(operation.id).output, operation.grant
     assert output
     exit = Exit(**output.exit)
     lived = min(time.time() - operation.started_at, grant.allowance.seconds or 0)
-    spend = spend_of(grant, reading.usage, lived if exit.cause == "lost" else exit.seconds)
+    spend = compute_spend(grant, reading.usage, lived if exit.cause == "lost" else exit.seconds)
     last = reader.availability().get(operation.agent.name, Availability()).last_usage
     cut_off = reading.failure and (exit.was_killed or exit.cause not in ("exit", "unstartable"))
     # A command that we stopped has had its chance to report, and may hardly have begun.
@@ -59,5 +60,5 @@ def charge(reader: Reader, operation: Operation, reading: AgentResult) -> Spend:
         or (exit.cause == "stopped" and not spend.tokens)
     ):
         return spend
-    assumed = round(min(assumed_cost(reading.usage, last, operation.agent.kind), grant.allowance.usd or math.inf), 6)
+    assumed = round(min(estimate_cost(reading.usage, last, operation.agent.kind), grant.allowance.usd or math.inf), 6)
     return spend.but(usd=assumed, assumed_usd=assumed)

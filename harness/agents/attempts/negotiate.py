@@ -1,11 +1,11 @@
-"""One side's turn in agreeing a contract, and a builder's proposal to change one."""
+"""Runs one side's turn in agreeing a contract, and takes a builder's proposal to change one."""
 
 from dataclasses import replace
 
 from harness.agents.adapters.protocol import Failure
 from harness.agents.attempts import agent
-from harness.agents.attempts.briefs import negotiation_brief
-from harness.agents.attempts.results import answer_in
+from harness.agents.attempts.briefs import make_negotiation_brief
+from harness.agents.attempts.results import parse_answer
 from harness.ledger.ledger import Writer
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, HarnessError
@@ -19,53 +19,56 @@ from harness.model.tasks.task import Changeset
 from harness.project.workspace.context import Context
 from harness.tasks import operations
 from harness.tasks.contracts import negotiation
-from harness.tasks.contracts.files import contracts_in
+from harness.tasks.contracts.files import read_contracts
 from harness.tasks.writes import write
 
 Landed = dict[ContractId, Contract]
 
 
-def negotiate(context: Context, operation: Operation, changeset: Changeset) -> None:
+def run_negotiation(context: Context, operation: Operation, changeset: Changeset) -> None:
     task = changeset.task(operation.tasks[0])
     contract = next(each for each in changeset.contracts if each.digest == operation.subject)
     with agent.review_workspace(
         context, operation, task.work.commit if task.work else context.base.commit
     ) as workspace:
-        brief = negotiation_brief(context, task, changeset, contract)
-        collect_turn(context, agent.launch_in(workspace, operation, brief))
+        brief = make_negotiation_brief(context, task, changeset, contract)
+        collect_turn(context, agent.launch_agent(workspace, operation, brief))
 
 
 def collect_turn(context: Context, operation: Operation) -> None:
+    """Wait for a negotiating agent, and record its acceptance, counter-proposal or failure."""
     _, reading = agent.collect(context, operation)
-    outcome, landed = answer_in(reading, NegotiationReport), landed_in(context)
+    outcome, landed = parse_answer(reading, NegotiationReport), read_target_contracts(context)
     with write(context.project) as tx:
-        if operations.still_wanted(tx, operation):
+        if operations.is_still_wanted(tx, operation):
             if isinstance(outcome, NegotiationReport):
                 reading = replace(reading, summary=outcome.why)
                 outcome = _take_turn(tx, context, operation, outcome, landed) or outcome
             if isinstance(outcome, Failure):
                 agent.record_failure(tx, operation, outcome, context.policy.limits)
-        agent.end(tx, operation, reading, outcome.detail if isinstance(outcome, Failure) else outcome.decision)
+        agent.end_attempt(tx, operation, reading, outcome.detail if isinstance(outcome, Failure) else outcome.decision)
 
 
-def landed_in(context: Context) -> Landed:
-    return contracts_in(context.repository, context.base.trusted)
+def read_target_contracts(context: Context) -> Landed:
+    return read_contracts(context.repository, context.base.trusted)
 
 
-def propose_midway(tx: Writer, context: Context, operation: Operation, text: str, landed: Landed) -> Failure | None:
-    """Returns what is wrong with a builder's proposal, if anything."""
+def record_builder_proposal(
+    tx: Writer, context: Context, operation: Operation, text: str, landed: Landed
+) -> Failure | None:
+    """Record a builder's proposal to change a contract. Return what is wrong with it, or None."""
     try:
         written = documents.parse(text.encode(errors="replace"), "proposal.json", "contract")
         report = documents.validate(ReportedProposal, written, "proposal.json", "contract")
         if not (contract := next((c for c in tx.contracts_of(operation.tasks[0]) if c.id == report.contract), None)):
             raise BadInput("contract.unknown", f'this task is no side of a contract "{report.contract}".')
-        if contract not in agent.brief_of(context).contracts:
+        if contract not in agent.read_brief(context).contracts:
             return None  # Another side's version came first. This one is asked about that, and can counter it.
-        new = negotiation.amended(tx, tx.talks(contract.id), report.terms, landed.get(contract.id))
+        new = negotiation.amend_contract(tx, tx.talks(contract.id), report.terms, landed.get(contract.id))
         if new.digest == contract.digest:
             raise BadInput("contract.no-change", "it changes nothing.")
     except HarnessError as error:
-        return _unusable(error)
+        return _as_failure(error)
     proposal = Proposal(contract=new, task=operation.tasks[0], why=report.why and one_line(report.why, 2000))
     negotiation.propose(tx, proposal, agent.agent_of(operation).name, (), landed.get(new.id), context.policy.limits)
     return None
@@ -74,15 +77,16 @@ def propose_midway(tx: Writer, context: Context, operation: Operation, text: str
 def _take_turn(
     tx: Writer, context: Context, operation: Operation, report: NegotiationReport, landed: Landed
 ) -> Failure | None:
+    """Record an acceptance or a counter-proposal. Return what is wrong with the report, or None."""
     task, by = operation.tasks[0], agent.agent_of(operation).name
     contract = next(each for each in tx.contracts_of(task) if each.digest == operation.subject)
     before, questions = landed.get(contract.id), [one_line(each, 1000) for each in report.open_questions or ()]
     try:
-        new = negotiation.amended(tx, tx.talks(contract.id), report.terms, before) if report.terms else contract
+        new = negotiation.amend_contract(tx, tx.talks(contract.id), report.terms, before) if report.terms else contract
         if (new.digest == contract.digest) != (report.decision == "accept"):
             raise BadInput("contract.unclear", "accept the terms as they are, or counter with different ones.")
     except HarnessError as error:
-        return _unusable(error)
+        return _as_failure(error)
     if report.decision == "accept":
         negotiation.accept(tx, contract, task, by, questions, before)
     else:
@@ -91,5 +95,5 @@ def _take_turn(
     return None
 
 
-def _unusable(error: HarnessError) -> Failure:
+def _as_failure(error: HarnessError) -> Failure:
     return Failure("work", f"its proposal cannot be used: {error.message}" + (f" ({error.hint})" if error.hint else ""))

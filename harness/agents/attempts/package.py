@@ -18,7 +18,7 @@ from harness.model.base.text import listing
 from harness.model.config.policy import Base
 from harness.model.gate.findings import cut_to_fit
 from harness.model.memory.recalled import Memory
-from harness.model.memory.selection import Kind, Manifest, Offer, select, tokens_in
+from harness.model.memory.selection import Kind, Manifest, Offer, estimate_tokens, select
 from harness.model.records.brief import Brief
 from harness.project.project import Project
 
@@ -30,6 +30,8 @@ _OPTIONAL = {"message": "messages", "lesson": "lessons", "handoff": "other_hando
 
 @dataclass(frozen=True)
 class Package:
+    """What an attempt is given: its brief, its prompt, and a manifest of what was included or left out."""
+
     brief: Brief
     manifest: Manifest
     prompt: str
@@ -53,36 +55,44 @@ class Package:
 def compile_package(
     project: Project, base: Base, brief: Brief, folder: Path, *, has_tools: bool = True, budget: int | None = None
 ) -> Package:
-    """`folder` is where its files will be."""
+    """Add as much memory to a brief as the budget allows, and render its prompt.
+
+    `folder` is where the package's files will be.
+    """
 
     def prompt_of(brief: Brief) -> str:
-        return render(brief, str(folder), has_tools=has_tools)
+        return render_prompt(brief, str(folder), has_tools=has_tools)
 
-    brief = _with_findings_cut(brief, (budget or base.policy.memory.budget) // 4)
+    brief = _trim_findings(brief, (budget or base.policy.memory.budget) // 4)
     found = Recall([], 0, []) if brief.clusters else recall(project, base, brief)
-    offers, rules = [*_own_parts(brief), *found.offers], base.policy.memory
+    offers, rules = [*_offer_brief_parts(brief), *found.offers], base.policy.memory
     required = [offer for offer in offers if offer.required and not offer.barred]
-    frame = tokens_in(prompt_of(brief.but(memory=_memory_of(required)))) - sum(offer.tokens for offer in required)
+    frame = estimate_tokens(prompt_of(brief.but(memory=_build_memory(required)))) - sum(
+        offer.tokens for offer in required
+    )
     offers.insert(0, Offer("instructions", brief.form, max(frame, 0), "how to do its work", required=True))
     offers.sort(key=lambda offer: not offer.required)
-    manifest = select(offers, budget or rules.budget, rules.optional, tokens_in(optional_heading()))
+    manifest = select(offers, budget or rules.budget, rules.optional, estimate_tokens(optional_heading()))
     manifest = manifest.but(other_facts=found.other_facts, notes=tuple(found.notes))
     chosen = (offer for offer, choice in zip(offers, manifest.items, strict=True) if choice.included)
-    brief = brief.but(memory=_memory_of(chosen), manifest=manifest)
+    brief = brief.but(memory=_build_memory(chosen), manifest=manifest)
     return Package(brief, manifest, prompt_of(brief) if manifest.fits else "")
 
 
-def _with_findings_cut(brief: Brief, room: int) -> Brief:
+def _trim_findings(brief: Brief, room: int) -> Brief:
     if last := brief.last_verdict:
         brief = brief.but(last_verdict=last.but(findings=cut_to_fit(last.findings, room)))
     return brief.but(findings=cut_to_fit(brief.findings, room))
 
 
-def _own_parts(brief: Brief) -> Iterator[Offer]:
-    """Each counts its own text. The wording around it goes to the instructions."""
+def _offer_brief_parts(brief: Brief) -> Iterator[Offer]:
+    """Yield a required offer for each part of the brief.
+
+    Each counts only its own text. The wording around it counts as instructions.
+    """
 
     def part(kind: Kind, id: str, why: str, *texts: str | None) -> Offer:
-        return Offer(kind, id, tokens_in("".join(filter(None, texts))), why, required=True)
+        return Offer(kind, id, estimate_tokens("".join(filter(None, texts))), why, required=True)
 
     for document in brief.context:
         yield part("document", document.path, "policy lists it under `context`", document.text)
@@ -103,7 +113,7 @@ def _own_parts(brief: Brief) -> Iterator[Offer]:
         yield part("change", brief.change.full_diff[:12], "the diff to judge", brief.change.diff)
 
 
-def _memory_of(offers: Iterable[Offer]) -> Memory:
+def _build_memory(offers: Iterable[Offer]) -> Memory:
     fields: dict[str, object] = {}
     lists: dict[str, list[object]] = {}
     for offer in (each for each in offers if each.value is not None):
@@ -120,28 +130,28 @@ _COMPILING = threading.Lock()
 """Or each of a run's first attempts would compile the same templates."""
 
 
-def render(brief: Brief, materials: str, *, has_tools: bool) -> str:
-    return rendered(brief.form, brief=brief, materials=materials, has_tools=has_tools)
+def render_prompt(brief: Brief, materials: str, *, has_tools: bool) -> str:
+    return render_template(brief.form, brief=brief, materials=materials, has_tools=has_tools)
 
 
-def rendered(name: str, /, **values: object) -> str:
+def render_template(name: str, /, **values: object) -> str:
     with _COMPILING:
-        return _templates().get_template(f"{name}.md").render(values) + "\n"
+        return _load_templates().get_template(f"{name}.md").render(values) + "\n"
 
 
 @cache
 def optional_heading() -> str:
-    """What stands above the optional items of a package."""
-    return str(vars(_templates().get_template("shared.md").module)["recalled"]())
+    """Return the heading above a package's optional items."""
+    return str(vars(_load_templates().get_template("shared.md").module)["recalled"]())
 
 
-def review_instructions() -> Digest:
-    """Pins what reviewers are told, apart from what it is filled in with."""
+def digest_review_prompt() -> Digest:
+    """Return a digest of the reviewers' prompt templates, before they are filled in."""
     return digest([bundled(f"agents/{name}.md").read_text(encoding="utf-8") for name in ("review", "shared")])
 
 
 @cache
-def _templates() -> "Environment":
+def _load_templates() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined  # A run that starts no agent does without.
 
     templates = Environment(

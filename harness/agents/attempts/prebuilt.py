@@ -6,8 +6,8 @@ They go through the same checks, review and lane as any other.
 from collections.abc import Iterable
 from dataclasses import replace
 
-from harness.agents.attempts.package import rendered
-from harness.agents.attempts.work import candidate_of, kept
+from harness.agents.attempts.package import render_template
+from harness.agents.attempts.work import keep_work, make_candidate
 from harness.ledger.ledger import Writer
 from harness.memory.lessons import report
 from harness.model.base.errors import Refused
@@ -25,21 +25,23 @@ from harness.system.git import history
 from harness.tasks.writes import write
 
 
-def prepare(project: Project, spec: TaskSpec, base: Sha, tree: Sha) -> Candidate:
+def prepare_candidate(project: Project, spec: TaskSpec, base: Sha, tree: Sha) -> Candidate:
+    """Commit `tree` on `base` in the owner's name, and return it as the task's candidate."""
     repository, task = project.repository, Task(spec=spec, position=0)
     name = repository.config("user.name") or "the owner"
     commit = repository.commit(tree, [base], spec.title)
-    return candidate_of(
-        repository, task, kept(repository, task, commit, base, Actor(name=name, family=name, kind="external"))
+    return make_candidate(
+        repository, task, keep_work(repository, task, commit, base, Actor(name=name, family=name, kind="external"))
     )
 
 
-def offer(
+def add_prebuilt_task(
     tx: Writer, spec: TaskSpec, candidate: Candidate, *, undoes: tuple[TaskId, ...] = (), allowed: Iterable[str] = ()
 ) -> None:
-    """Put the task on the board. By asking, the owner has approved what it does to contracts and to `allowed`.
+    """Put a task on the board with its candidate.
 
-    If it changes only contracts, no model is asked.
+    By asking, the owner has approved what it does to contracts and to `allowed`. If it changes only contracts, no model
+    is asked.
     """
     if earlier := tx.find_task(spec.id):
         hint = f"harness retry {spec.id}" if earlier.cancelled else f"harness show {spec.id}"
@@ -53,13 +55,16 @@ def offer(
         tx.append(ev.ReviewRecorded(tasks=(spec.id,), review=review.but(overrules=contracts == candidate.paths)))
 
 
-def undo(project: Project, task_id: str, why: str | None) -> TaskId:
-    """Returns the new task. The tasks of a pair landed as one commit, and are undone as one, with their contract."""
+def undo_task(project: Project, task_id: str, why: str | None) -> TaskId:
+    """Add a task that reverts a landed one, and return its id.
+
+    The tasks of a pair landed as one commit, and are undone as one, with their contract.
+    """
     require_owner("undo a task")
     repository = project.repository
     with project.ledger.read() as reader:
         task = reader.task(task_id)
-    commit = _commit_of(project, task)
+    commit = _find_landed_commit(project, task)
     undone = tuple(map(TaskId, commit.tasks))
     spec = TaskSpec(
         id=TaskId(f"undo-{undone[0]}"[:64].rstrip(".")),
@@ -68,7 +73,7 @@ def undo(project: Project, task_id: str, why: str | None) -> TaskId:
         criteria=("What that commit changed is changed back, and later work is kept",),
     )
     assert commit.parent
-    candidate = prepare(project, spec, commit.sha, repository.objects.tree(commit.parent))
+    candidate = prepare_candidate(project, spec, commit.sha, repository.objects.tree(commit.parent))
     if not candidate.paths:
         message = f"{task.id} changed nothing when it landed: {project.target} held its work already."
         raise Refused("undo.no-change", message, "git revert the commit that brought it")
@@ -77,12 +82,12 @@ def undo(project: Project, task_id: str, why: str | None) -> TaskId:
             if later.state not in FINISHED:
                 message = f"{later.id} comes after what would be undone, and has not landed."
                 raise Refused("undo.dependant", message, f"harness cancel {later.id}")
-        offer(tx, spec, candidate, undoes=undone)
+        add_prebuilt_task(tx, spec, candidate, undoes=undone)
     return spec.id
 
 
-def _commit_of(project: Project, task: Task) -> history.Commit:
-    """Its own, which in a longer train is beneath the landing."""
+def _find_landed_commit(project: Project, task: Task) -> history.Commit:
+    """Return the commit that landed the task, which in a longer train is beneath the train's last."""
     if not task.landed:
         raise Refused("undo.not-landed", f"{task.id} has not landed: it is {task.state}.", f"harness cancel {task.id}")
     if not project.repository.contains(project.tip(), task.landed):
@@ -96,29 +101,35 @@ def _commit_of(project: Project, task: Task) -> history.Commit:
     return next(each for each in commits if task.id in each.tasks)
 
 
-_FOLDERS = (".agents/skills", ".claude/skills")
-_LEAST = 3
+_SKILL_FOLDERS = (".agents/skills", ".claude/skills")
+_FEWEST_TASKS = 3
 
 
 def offer_skill(project: Project, id: str) -> TaskId:
+    """Add a task that turns a proven lesson into a skill file, and return its id."""
     [found] = report(project, id).lessons
     lesson, given, without = found.lesson, found.given, found.without
-    if lesson.state != "active" or given.count < _LEAST or without.rate is None or (given.rate or 0) <= without.rate:
+    if (
+        lesson.state != "active"
+        or given.count < _FEWEST_TASKS
+        or without.rate is None
+        or (given.rate or 0) <= without.rate
+    ):
         message = f"{id} is {lesson.state}, and first passes are {given} with it and {without} without."
-        hint = f"it must be active, and do better with it on at least {_LEAST} tasks that it was not learnt from"
+        hint = f"it must be active, and do better with it on at least {_FEWEST_TASKS} tasks that it was not learnt from"
         raise Refused("lesson.unproven", message, hint)
     name, base = f"lesson-{id.removeprefix('l-')}", project.base().commit
-    text = rendered("lesson-skill", name=name, lesson=lesson).encode()
+    text = render_template("lesson-skill", name=name, lesson=lesson).encode()
     spec = TaskSpec(
         id=TaskId(f"skill-{id}"),
         title=f"Add a skill: {one_line(lesson.text, 58)}",
         brief=f"Tasks passed first time in {given} cases with this advice, and in {without} without.",
         criteria=("The advice is true of this project, safe to follow, and says when it applies",),
     )
-    files = {f"{folder}/{name}/SKILL.md": text for folder in _FOLDERS}
-    candidate = prepare(
+    files = {f"{folder}/{name}/SKILL.md": text for folder in _SKILL_FOLDERS}
+    candidate = prepare_candidate(
         project, spec, base, project.repository.with_files(project.repository.objects.tree(base), files)
     )
     with write(project) as tx:
-        offer(tx, spec, candidate, allowed=files)
+        add_prebuilt_task(tx, spec, candidate, allowed=files)
     return spec.id

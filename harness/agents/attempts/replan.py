@@ -1,4 +1,4 @@
-"""A planning agent's one look at a task that is out of repairs."""
+"""Has a planning agent look once at a task that is out of repairs, to rebrief, split or escalate it."""
 
 import itertools
 import math
@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from harness.agents.adapters.protocol import Failure
 from harness.agents.attempts import agent
-from harness.agents.attempts.briefs import plan_brief
-from harness.agents.attempts.results import answer_in
+from harness.agents.attempts.briefs import make_plan_brief
+from harness.agents.attempts.results import parse_answer
 from harness.ledger.ledger import Writer
 from harness.model.base.ids import TaskId
 from harness.model.base.text import one_line, quoted, sanitize, tail
@@ -17,14 +17,14 @@ from harness.model.records import events as ev
 from harness.model.records.reports import PlanReport
 from harness.model.records.spend import Spend
 from harness.model.records.work import Operation
-from harness.model.scheduling.grants import task_caps
+from harness.model.scheduling.grants import get_task_caps
 from harness.model.tasks.task import Changeset, Task
 from harness.project.workspace.context import Context
 from harness.tasks import operations
 from harness.tasks.writes import write
 
 
-def replan(context: Context, operation: Operation, changeset: Changeset) -> None:
+def run_replan(context: Context, operation: Operation, changeset: Changeset) -> None:
     task = changeset.task(operation.tasks[0])
     with context.project.ledger.read() as reader:
         events = reader.events(task.id)
@@ -32,34 +32,37 @@ def replan(context: Context, operation: Operation, changeset: Changeset) -> None
     with agent.review_workspace(
         context, operation, task.work.commit if task.work else context.base.commit
     ) as workspace:
-        collect_plan(context, agent.launch_in(workspace, operation, plan_brief(context, task, changeset, findings)))
+        collect_plan(
+            context, agent.launch_agent(workspace, operation, make_plan_brief(context, task, changeset, findings))
+        )
 
 
 def collect_plan(context: Context, operation: Operation) -> None:
+    """Wait for the planning agent, and carry out its decision."""
     _, reading = agent.collect(context, operation)
-    report, limits = answer_in(reading, PlanReport), context.policy.limits
+    report, limits = parse_answer(reading, PlanReport), context.policy.limits
     with write(context.project) as tx:
-        is_wanted = operations.still_wanted(tx, operation)
+        is_wanted = operations.is_still_wanted(tx, operation)
         if isinstance(report, Failure):
-            agent.end(tx, operation, reading, report.detail)
+            agent.end_attempt(tx, operation, reading, report.detail)
         else:
-            agent.end(tx, operation, replace(reading, summary=report.advice), report.decision)
+            agent.end_attempt(tx, operation, replace(reading, summary=report.advice), report.decision)
         if is_wanted:
             task = tx.task(operation.tasks[0])
             if isinstance(report, PlanReport):
-                _follow(tx, task, report, limits)
+                _apply_decision(tx, task, report, limits)
             elif report.kind in ("work", "setup") or (report.kind == "died" and task.failures >= limits.retries):
                 _escalate(tx, task, f"It came to nothing: {report.detail}")
             else:
                 agent.record_failure(tx, operation, report, limits)
 
 
-def _follow(tx: Writer, task: Task, report: PlanReport, limits: Limits) -> None:
+def _apply_decision(tx: Writer, task: Task, report: PlanReport, limits: Limits) -> None:
     replanned = ev.TaskReplanned(tasks=(task.id,), decision=report.decision, advice=sanitize(tail(report.advice)))
-    if report.decision == "escalate" or task_caps(task.spec, limits).reached_by(task.spent):
+    if report.decision == "escalate" or get_task_caps(task.spec, limits).reached_by(task.spent):
         _escalate(tx, task, replanned.advice)
     else:
-        tx.append(_split(tx, task, report, replanned, limits) if report.decision == "split" else replanned)
+        tx.append(_split_task(tx, task, report, replanned, limits) if report.decision == "split" else replanned)
 
 
 def _escalate(tx: Writer, task: Task, advice: str) -> None:
@@ -69,10 +72,15 @@ def _escalate(tx: Writer, task: Task, advice: str) -> None:
     tx.append(ev.TaskAsked(tasks=(task.id,), question=task.question.but(for_planner=False, evidence=evidence)))
 
 
-def _split(tx: Writer, task: Task, report: PlanReport, replanned: ev.TaskReplanned, limits: Limits) -> ev.TaskReplanned:
-    """Each part has the task's own grant, and an equal share of what is left of its budget."""
+def _split_task(
+    tx: Writer, task: Task, report: PlanReport, replanned: ev.TaskReplanned, limits: Limits
+) -> ev.TaskReplanned:
+    """Add a task for each part, and return the event that records the split.
+
+    Each part has the task's own grant, and an equal share of what is left of its budget.
+    """
     parts = report.parts or ()
-    left = task_caps(task.spec, limits).less(task.spent).given
+    left = get_task_caps(task.spec, limits).less(task.spent).given
     share = {unit: amount / (len(parts) + 1) for unit, amount in left.items()}
     budget = Budget(
         usd=share.get("usd"),
@@ -82,7 +90,7 @@ def _split(tx: Writer, task: Task, report: PlanReport, replanned: ev.TaskReplann
     names = (TaskId(f"{task.id[:56]}-part{number}") for number in itertools.count(1))
     added: list[TaskId] = []
     for part, id in zip(parts, (name for name in names if not tx.find_task(name)), strict=False):
-        brief = f"{part.brief}\n\n{_origin(task)}".strip()
+        brief = f"{part.brief}\n\n{_quote_parent_task(task)}".strip()
         spec = task.spec.but(id=id, title=one_line(part.title), brief=brief, criteria=part.criteria, budget=budget)
         spec = spec.but(covers=(), deliverables=(), check=(), issue=None, after=tuple(added[-1:]) or task.spec.after)
         tx.append(ev.TaskAdded(tasks=(id,), spec=spec, part_of=task.id))
@@ -91,8 +99,8 @@ def _split(tx: Writer, task: Task, report: PlanReport, replanned: ev.TaskReplann
     return replanned.but(parts=tuple(added), handed_on=Spend().plus(each, len(added)))
 
 
-def _origin(task: Task) -> str:
-    """The owner's own words, which bind a part as they bind the whole."""
+def _quote_parent_task(task: Task) -> str:
+    """Quote the owner's own words for the task, which bind a part as they bind the whole."""
     words = [task.spec.title, task.spec.brief, *task.notes]
     words += [f'Asked "{one_line(each.question, 1000)}", the owner answered: {each.answer}' for each in task.answers]
     lead = (

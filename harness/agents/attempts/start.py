@@ -1,15 +1,15 @@
-"""Where a build starts from."""
+"""Works out the commit that a build starts from, and prepares its workspace."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 
-from harness.agents.attempts.briefs import build_brief
+from harness.agents.attempts.briefs import make_build_brief
 from harness.memory.rechecks import recheck
 from harness.model.base.errors import Broken
-from harness.model.base.fields import matching
+from harness.model.base.fields import match_paths
 from harness.model.base.ids import Sha
 from harness.model.base.text import listing
-from harness.model.gate.scope import paths_of
+from harness.model.gate.scope import get_allowed_paths
 from harness.model.records.brief import Brief
 from harness.model.records.work import Finding, Work
 from harness.model.tasks.task import Changeset, Task
@@ -17,7 +17,7 @@ from harness.project.workspace import generated
 from harness.project.workspace.context import Context
 from harness.project.workspace.outcomes import SetupFailed
 from harness.project.workspace.workspace import Workspace
-from harness.system.git.merge import Merger, merger
+from harness.system.git.merge import Merger, open_merger
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import pool
 
@@ -30,10 +30,10 @@ class StartingPoint:
     left_out: tuple[str, ...] = ()
 
 
-def lay_out(workspace: Workspace, task: Task, changeset: Changeset, *, services: bool = True) -> Brief:
+def prepare_build(workspace: Workspace, task: Task, changeset: Changeset, *, services: bool = True) -> Brief:
     """Fill the workspace for a build of this task, and return the brief that goes with it."""
     context = workspace.context
-    start = starting_point(context, task, changeset)
+    start = find_starting_point(context, task, changeset)
     if start.left_out:
         text = f"{listing(start.left_out, 50)} has been taken out of the earlier work, as the target now ignores it"
         task = task.but(findings=(*task.findings, Finding(source="scope", severity="minor", text=text)))
@@ -51,32 +51,37 @@ def lay_out(workspace: Workspace, task: Task, changeset: Changeset, *, services:
     if task.work and (with_ignored := task.work.with_ignored):
         context.project.obtain(with_ignored)
         workspace.worktree.copy_added_files(with_ignored)
-    return build_brief(context, task, changeset, start.base, start.conflicts)
+    return make_build_brief(context, task, changeset, start.base, start.conflicts)
 
 
-def starting_point(context: Context, task: Task, changeset: Changeset) -> StartingPoint:
-    """Earlier work is merged with the current base, and its conflicts are left for the builder."""
+def find_starting_point(context: Context, task: Task, changeset: Changeset) -> StartingPoint:
+    """Merge the task's earlier work, if any, with the current base. Conflicts are left for the builder."""
     base, repository = context.base.commit, context.repository
     if not task.work:
         return StartingPoint(base, base)
     context.project.obtain(*changeset.commits)
-    with merger(repository, context.project.worktrees, base) as merge:
-        base = _with_earlier_sides(repository, merge, base, task, changeset)
+    with open_merger(repository, context.project.worktrees, base) as merge:
+        base = _merge_earlier_sides(repository, merge, base, task, changeset)
         merged = merge.apply(repository.objects.tree(base), task.work.commit, task.work.base)
-    merged = generated.settle(context, merged, repository.objects.tree(base))
+    merged = generated.regenerate_conflicts(context, merged, repository.objects.tree(base))
     conflicts = tuple(dict.fromkeys((*task.work.unsettled, *merged.conflicts)))
-    litter = _litter(context, task, task.work)
+    litter = _find_newly_ignored(context, task, task.work)
     tree = repository.graft(merged.tree, base, litter) if litter else merged.tree
     return StartingPoint(base, repository.commit(tree, [base], f"Earlier work on {task.id}"), conflicts, litter)
 
 
-def _litter(context: Context, task: Task, work: Work) -> tuple[str, ...]:
-    """New files that could never land, and that the target has since come to ignore, such as a test run's output."""
+def _find_newly_ignored(context: Context, task: Task, work: Work) -> tuple[str, ...]:
+    """List the work's new files that could never land, and that the target has since come to ignore.
+
+    A test run's output is an example.
+    """
     repository, now = context.repository, context.base.commit
-    if not matching([".gitignore"], repository.changed(work.base, now)):
+    if not match_paths([".gitignore"], repository.changed(work.base, now)):
         return ()
     new = repository.changed(work.base, work.commit, "--find-renames", "--diff-filter=A")
-    allowed = set(new).intersection(*(matching(patterns, new) for patterns in paths_of(task.spec, context.policy)))
+    allowed = set(new).intersection(
+        *(match_paths(patterns, new) for patterns in get_allowed_paths(task.spec, context.policy))
+    )
     added = [path.encode() for path in new if path not in allowed]
     with pool.lease(repository, context.project.worktrees, "merge") as (worktree, _), suppress(Broken):
         worktree.reset(work.base)
@@ -86,11 +91,11 @@ def _litter(context: Context, task: Task, work: Work) -> tuple[str, ...]:
     return ()
 
 
-def _with_earlier_sides(repository: Repository, merge: Merger, base: Sha, task: Task, changeset: Changeset) -> Sha:
-    """A side is repaired on top of the sides that are merged before it, so that it can see what it must fit."""
+def _merge_earlier_sides(repository: Repository, merge: Merger, base: Sha, task: Task, changeset: Changeset) -> Sha:
+    """Return the base with the sides that precede this task merged in, so that a repair sees what it must fit."""
     for side in changeset.tasks[: changeset.ids.index(task.id)]:
         if side.candidate:
             merged = merge.apply(repository.objects.tree(base), side.candidate.commit, side.candidate.base)
             if not merged.conflicts:
-                base = repository.timeless_commit(merged.tree, base, f"The other side: {side.id}")
+                base = repository.commit_reproducibly(merged.tree, base, f"The other side: {side.id}")
     return base

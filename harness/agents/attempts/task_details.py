@@ -1,4 +1,4 @@
-"""All that the owner needs to judge a task: its story, its change, and what one attempt was given and printed."""
+"""Gathers what the owner needs to judge a task: its history, its diff, and one attempt's input and output."""
 
 import re
 from contextlib import suppress
@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts import inspection
 from harness.model.base.errors import BadInput, HarnessError
-from harness.model.base.text import inert
+from harness.model.base.text import strip_controls
 from harness.model.config.kinds import CAPABILITIES
 from harness.model.memory.selection import Manifest
-from harness.model.records.descriptions import tell
+from harness.model.records.descriptions import describe_event
 from harness.model.records.work import Work
 from harness.model.tasks.task import Task
 from harness.project.project import Project
-from harness.system.git.command import decoded
+from harness.system.git.command import decode_output
 from harness.system.git.history import read_diff
 from harness.system.process import launch
 from harness.system.process.job import JobFolder
-from harness.tasks.history import Attempt, TaskStory, story
-from harness.tasks.inbox import Decision, decision_on
+from harness.tasks.history import Attempt, TaskStory, read_story
+from harness.tasks.inbox import Decision, read_decision
 
 _DIFF_LINES, _FILE_LINES, _FILES = 5000, 1500, 300
 _LOG_BYTES, _LOG_LINES = 2**18, 40
@@ -72,23 +72,25 @@ class TaskDetails:
 
 
 def describe_task(project: Project, task_id: str, attempt_id: str | None) -> TaskDetails:
-    """By default the attempt is one that is running, or else the latest build."""
-    told = story(project, task_id)
+    """Return a task's details. Without `attempt_id`, show a running attempt, or else the latest build."""
+    told = read_story(project, task_id)
     with project.ledger.read() as reader:
-        decision, changeset = decision_on(reader, task_id), reader.changeset(task_id)
-        history = [Told(entry.seq, entry.at, tell(entry.event)) for entry in reader.entries(told.id)[-200:]]
+        decision, changeset = read_decision(reader, task_id), reader.changeset(task_id)
+        history = [Told(entry.seq, entry.at, describe_event(entry.event)) for entry in reader.entries(told.id)[-200:]]
     project.obtain(*changeset.commits)
-    diffs = [_diff(project, task, work) for task in changeset.tasks if (work := task.candidate or task.work)]
+    diffs = [_describe_diff(project, task, work) for task in changeset.tasks if (work := task.candidate or task.work)]
     chosen = [each for each in told.attempts if attempt_id in (None, each.id)]
     chosen.sort(key=lambda each: (not each.ended_at, each.kind == "build"))
     if attempt_id and not chosen:
         raise BadInput("attempt.unknown", f'{told.id} has no attempt "{attempt_id}".', f"harness show {told.id}")
-    return TaskDetails(told, decision, diffs, _detail(project, told.id, chosen[-1]) if chosen else None, history)
+    return TaskDetails(
+        told, decision, diffs, _describe_attempt(project, told.id, chosen[-1]) if chosen else None, history
+    )
 
 
-def _diff(project: Project, task: Task, work: Work) -> Diff:
+def _describe_diff(project: Project, task: Task, work: Work) -> Diff:
     patches, files, room = read_diff(project.repository, work.base, work.commit).patches, [], _DIFF_LINES
-    protected = _protected_among(patches, task)
+    protected = _find_protected(patches, task)
     for path in [*protected, *(path for path in patches if path not in protected)][: max(_FILES, len(protected))]:
         patch = patches[path]
         lines = [line for part in patch.split("\ndiff --git ") for line in part.partition("\n@@")[2].split("\n")[1:]]
@@ -99,8 +101,8 @@ def _diff(project: Project, task: Task, work: Work) -> Diff:
     return Diff(task.id, work.base, work.commit, files, len(patches) - len(files))
 
 
-def _protected_among(patches: dict[str, str], task: Task) -> dict[str, None]:
-    """The files that are protected or meet a risk rule, under their old name or their new, in the diff's order."""
+def _find_protected(patches: dict[str, str], task: Task) -> dict[str, None]:
+    """Return the files that are protected or meet a risk rule, under their old or new name, in the diff's order."""
     asked = task.question or task.checked
     paths = {*asked.protected, *(risk.partition(":")[2] for risk in asked.risks)} if asked else set()
     return {
@@ -110,17 +112,17 @@ def _protected_among(patches: dict[str, str], task: Task) -> dict[str, None]:
     }
 
 
-def _detail(project: Project, task: str, attempt: Attempt) -> AttemptDetail:
+def _describe_attempt(project: Project, task: str, attempt: Attempt) -> AttemptDetail:
     manifest = log = None
     with suppress(HarnessError):
-        manifest = inspection.past(project, task, attempt.id).manifest
+        manifest = inspection.inspect_past(project, task, attempt.id).manifest
     with suppress(HarnessError):
-        log = _log_of(project, attempt)
+        log = _read_log(project, attempt)
     return AttemptDetail(attempt.id, log, manifest)
 
 
-def _log_of(project: Project, attempt: Attempt) -> str:
-    """A vendor's stream of JSON is given as what the agent did."""
+def _read_log(project: Project, attempt: Attempt) -> str:
+    """Return the end of an attempt's output. A vendor's stream of JSON becomes lines that say what the agent did."""
     assert attempt.agent
     if attempt.output:
         stdout, stderr = map(project.ledger.artifacts.get, (attempt.output.stdout, attempt.output.stderr))
@@ -136,6 +138,6 @@ def _log_of(project: Project, attempt: Attempt) -> str:
         said = [text for line in lines if (text := ADAPTERS[attempt.agent.kind].activity(line))]
         said = [text for text, last in zip(said, [None, *said], strict=False) if text != last]
     else:
-        said = list(map(decoded, lines))
-    ending = [*said[-_LOG_LINES:], *decoded(stderr[-_LOG_BYTES:]).splitlines()[-_LOG_LINES // 2 :]]
-    return inert("\n".join(line[:2000] for line in ending))
+        said = list(map(decode_output, lines))
+    ending = [*said[-_LOG_LINES:], *decode_output(stderr[-_LOG_BYTES:]).splitlines()[-_LOG_LINES // 2 :]]
+    return strip_controls("\n".join(line[:2000] for line in ending))

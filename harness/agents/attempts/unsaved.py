@@ -1,11 +1,11 @@
-"""Files that are still only in a worktree: a live claim's, a running builder's, or those that could not be saved."""
+"""Saves files that are only in a worktree: a live claim's, a running builder's, or those of a failed save."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from harness.agents.attempts.submitting import claims_worktree, left_in
+from harness.agents.attempts.submitting import find_claim_worktree, save_claim_files
 from harness.agents.attempts.work import save_attempt, save_files
 from harness.model.base.errors import Broken, HarnessError
 from harness.model.base.ids import OperationId, TaskId
@@ -13,15 +13,15 @@ from harness.model.records import events as ev
 from harness.model.records.work import Operation, Work
 from harness.model.tasks.task import Task
 from harness.project.project import Project
-from harness.system.git.worktrees.pool import read_mark, unsaved_mark
-from harness.system.git.worktrees.worktree import Worktree, registered_worktrees
+from harness.system.git.worktrees.pool import get_unsaved_mark, read_mark
+from harness.system.git.worktrees.worktree import Worktree, list_worktrees
 from harness.tasks.writes import write
 
 _NOT_HANDED_IN = "Files that had not been handed in"
 
 
 @contextmanager
-def saving(worktree: Worktree) -> Iterator[None]:
+def explain_save_failure(worktree: Worktree) -> Iterator[None]:
     """Turn any failure to save into one that says where the files still are."""
     try:
         yield
@@ -31,7 +31,7 @@ def saving(worktree: Worktree) -> Iterator[None]:
 
 
 def recover_files(project: Project, task_id: TaskId) -> bool:
-    """Save what earlier attempts at this task could not, and free their worktrees. Returns whether there was any."""
+    """Save what earlier attempts at this task could not, and free their worktrees. Return whether there was any."""
     with project.ledger.read() as reader:
         events = reader.events(task_id)
     found = False
@@ -39,18 +39,21 @@ def recover_files(project: Project, task_id: TaskId) -> bool:
         if isinstance(event, ev.AttemptLaunched):
             worktree = Worktree(project.repository, Path(event.launch.worktree))
             if read_mark(worktree) == event.operation:
-                found |= _recover(project, worktree, event.operation, events[position:])
+                found |= _recover_attempt(project, worktree, event.operation, events[position:])
     return found
 
 
-def _recover(project: Project, worktree: Worktree, attempt_id: OperationId, since: Sequence[ev.Event]) -> bool:
-    """Files that newer work has overtaken are kept, but not built on."""
+def _recover_attempt(project: Project, worktree: Worktree, attempt_id: OperationId, since: Sequence[ev.Event]) -> bool:
+    """Save an ended attempt's files, and return whether there were any.
+
+    Files that newer work has overtaken are kept, but not built on.
+    """
     with project.ledger.read() as reader:
         attempt = reader.operation(attempt_id)
         task = reader.task(attempt.tasks[0])
     if attempt.is_open:
         return False
-    with saving(worktree):
+    with explain_save_failure(worktree):
         work = save_attempt(worktree, task, attempt)[0] if worktree.exists else None
     if work:
         newer = (
@@ -58,14 +61,14 @@ def _recover(project: Project, worktree: Worktree, attempt_id: OperationId, sinc
         )
         with write(project) as tx:
             tx.append(ev.WorkSaved(tasks=(task.id,), work=work, continues=next(newer, None) is None))
-    unsaved_mark(worktree).unlink(missing_ok=True)
+    get_unsaved_mark(worktree).unlink(missing_ok=True)
     return work is not None
 
 
 def copy_unsaved(project: Project) -> dict[TaskId, Work]:
-    """Commit the files of each claim and attempt that has not handed in, which goes on undisturbed."""
+    """Commit the files of each claim and attempt that has not handed in its work, without disturbing it."""
     with project.ledger.read() as reader:
-        marked = ((each, read_mark(each)) for each in registered_worktrees(project.repository))
+        marked = ((each, read_mark(each)) for each in list_worktrees(project.repository))
         found = ((each, reader.find_operation(owner)) for each, owner in marked if owner)
         attempts = [(each, attempt, reader.task(attempt.tasks[0])) for each, attempt in found if attempt]
         claimed = [task for task in reader.open_tasks() if task.claim and task.claim.holder.kind == "external"]
@@ -76,11 +79,14 @@ def copy_unsaved(project: Project) -> dict[TaskId, Work]:
 
 
 def _copy_attempt(worktree: Worktree, attempt: Operation, task: Task) -> Work | None:
-    """None too if it hands in meanwhile, since its worktree may then have gone to another task."""
+    """Commit an attempt's files, or return None if there is nothing to keep.
+
+    Also return None if it hands in meanwhile, since its worktree may then have gone to another task.
+    """
     if not (attempt.launch and attempt.agent) or task.landed:
         return None
     copy = partial(save_files, worktree, task, attempt.launch.base, attempt.agent, _NOT_HANDED_IN)
-    work = _copy_while_written(worktree, lambda: copy() if read_mark(worktree) == attempt.id else None)
+    work = _copy_with_retries(worktree, lambda: copy() if read_mark(worktree) == attempt.id else None)
     if work and read_mark(worktree) != attempt.id:
         worktree.repository.drop_refs(work.refs)
         return None
@@ -88,14 +94,14 @@ def _copy_attempt(worktree: Worktree, attempt: Operation, task: Task) -> Work | 
 
 
 def _copy_claim(project: Project, task: Task) -> Work | None:
-    worktree = claims_worktree(project, task.id, task.claim.id if task.claim else None)
-    return _copy_while_written(worktree, lambda: left_in(worktree, task, _NOT_HANDED_IN))
+    worktree = find_claim_worktree(project, task.id, task.claim.id if task.claim else None)
+    return _copy_with_retries(worktree, lambda: save_claim_files(worktree, task, _NOT_HANDED_IN))
 
 
-def _copy_while_written(worktree: Worktree, copy: Callable[[], Work | None]) -> Work | None:
-    """Git gives up on a file that changes as it is read, so a failure is tried again."""
+def _copy_with_retries(worktree: Worktree, copy: Callable[[], Work | None]) -> Work | None:
+    """Call `copy`, and retry a failure, since git gives up on a file that changes as it is read."""
     for _ in range(3):
         with suppress(Broken, OSError):
             return copy()
-    with saving(worktree):
+    with explain_save_failure(worktree):
         return copy()

@@ -6,7 +6,7 @@ from typing import TypeVar
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha, TaskId
 from harness.model.base.text import one_line
-from harness.model.gate.leftovers import Named
+from harness.model.gate.leftovers import RequestedFiles
 from harness.model.records.caveats import LARGE_FILE, Kind, carry_over, describe_larger, make_caveats
 from harness.model.records.work import Actor, Candidate, Operation, Work
 from harness.model.tasks.task import Task
@@ -22,22 +22,22 @@ _TRIES = 8
 
 
 def save_files(worktree: Worktree, task: Task, base: Sha, author: Actor, title: str | None = None) -> Work | None:
-    """Save a worktree's files as one commit on `base`. None if there is nothing to keep or to tell."""
+    """Save a worktree's files as one commit on `base`. Return None if there is nothing to keep or to report."""
 
     def save() -> Work | None:
-        snapshot = _take_stock(worktree, task, base)
-        return _commit(worktree.repository, snapshot, task, base, author, title)
+        snapshot = _snapshot_work(worktree, task, base)
+        return _commit_snapshot(worktree.repository, snapshot, task, base, author, title)
 
-    return _until_whole(save)
+    return _retry_if_pruned(save)
 
 
 def save_attempt(worktree: Worktree, task: Task, attempt: Operation) -> tuple[Work | None, bool]:
-    """Save a launched builder's files. Also returns whether they are just as they were handed over."""
-    return _until_whole(lambda: _save_attempt(worktree, task, attempt))
+    """Save a launched builder's files. Return the work, and whether the builder left the files unchanged."""
+    return _retry_if_pruned(lambda: _save_attempt(worktree, task, attempt))
 
 
-def _until_whole(save: Callable[[], T]) -> T:
-    """Save again from the files if `git gc --prune=now` takes an object before a ref holds it."""
+def _retry_if_pruned(save: Callable[[], T]) -> T:
+    """Call `save`, and again if `git gc --prune=now` takes an object before a ref holds it."""
     for _ in range(_TRIES - 1):
         try:
             return save()
@@ -47,9 +47,9 @@ def _until_whole(save: Callable[[], T]) -> T:
     return save()
 
 
-def _take_stock(worktree: Worktree, task: Task, base: Sha) -> Snapshot:
+def _snapshot_work(worktree: Worktree, task: Task, base: Sha) -> Snapshot:
     """Take a snapshot of the files, and keep the commits and stashes that it lacks."""
-    snapshot = take_snapshot(worktree, base, Named.by(task.spec))
+    snapshot = take_snapshot(worktree, base, RequestedFiles.by(task.spec))
     snapshot.left_out |= keep_set_aside(worktree, task.id, snapshot.tree, base)
     return snapshot
 
@@ -57,14 +57,14 @@ def _take_stock(worktree: Worktree, task: Task, base: Sha) -> Snapshot:
 def _save_attempt(worktree: Worktree, task: Task, attempt: Operation) -> tuple[Work | None, bool]:
     assert attempt.launch and attempt.agent
     repository, launch = worktree.repository, attempt.launch
-    snapshot = _take_stock(worktree, task, launch.base)
+    snapshot = _snapshot_work(worktree, task, launch.base)
     snapshot.left_out["job"] = list(attempt.output.exit.get("left_running", ())) if attempt.output else []
     untouched = snapshot.tree == repository.objects.tree(launch.commit)
-    untouched = untouched and not _has_shed_files(repository, task, snapshot.tree)
+    untouched = untouched and not _has_dropped_files(repository, task, snapshot.tree)
     if untouched and task.work:
         has_news = any(snapshot.left_out.values())
         return _with_left_out(repository, task, task.work, snapshot, launch.commit) if has_news else None, True
-    if not (work := _commit(repository, snapshot, task, launch.base, attempt.agent)):
+    if not (work := _commit_snapshot(repository, snapshot, task, launch.base, attempt.agent)):
         return None, untouched
     touched = set(repository.changed(launch.commit, snapshot.tree))
     conflicts = tuple(dict.fromkeys((*(task.work.conflicts if task.work else ()), *launch.conflicts)))
@@ -72,19 +72,19 @@ def _save_attempt(worktree: Worktree, task: Task, attempt: Operation) -> tuple[W
     return work.but(conflicts=conflicts, unsettled=unsettled), untouched
 
 
-def _has_shed_files(repository: Repository, task: Task, tree: Sha) -> bool:
-    """Whether files that the earlier work added were left out of what this round was handed."""
+def _has_dropped_files(repository: Repository, task: Task, tree: Sha) -> bool:
+    """Return whether files that the earlier work added were left out of what this round was given."""
     added = repository.changed(task.work.base, task.work.commit, "--diff-filter=A") if task.work else []
     return bool(added) and not set(added).issubset(repository.paths(tree))
 
 
-def _commit(
+def _commit_snapshot(
     repository: Repository, snapshot: Snapshot, task: Task, base: Sha, author: Actor, title: str | None = None
 ) -> Work | None:
     if snapshot.tree == repository.objects.tree(base) and not any(snapshot.left_out.values()):
         return None
     commit = repository.commit(snapshot.tree, [base], title or one_line(task.spec.title))
-    work = kept(repository, task, commit, base, author)
+    work = keep_work(repository, task, commit, base, author)
     return _with_left_out(repository, task, work, snapshot, work.commit)
 
 
@@ -100,7 +100,8 @@ def _with_left_out(repository: Repository, task: Task, work: Work, snapshot: Sna
     return work.but(caveats=carry_over(task.work.caveats if task.work else (), new), with_ignored=with_ignored)
 
 
-def kept(repository: Repository, task: Task, commit: Sha, base: Sha, author: Actor) -> Work:
+def keep_work(repository: Repository, task: Task, commit: Sha, base: Sha, author: Actor) -> Work:
+    """Put a commit under one of the task's refs, and return it as work, with a caveat for any large files."""
     commit = repository.shareable(commit, base)
     large_files.hold(repository, task.id, [commit, f"^{base}"])
     ref = repository.keep(commit, f"tasks/{task.id}")
@@ -109,7 +110,7 @@ def kept(repository: Repository, task: Task, commit: Sha, base: Sha, author: Act
     return Work(commit=commit, base=base, ref=ref, author=author, caveats=caveats)
 
 
-def candidate_of(repository: Repository, task: Task, work: Work) -> Candidate:
+def make_candidate(repository: Repository, task: Task, work: Work) -> Candidate:
     tree, paths = repository.objects.tree(work.commit), tuple(repository.changed(work.base, work.commit))
     return Candidate(**dict(work), tree=tree, paths=paths, round=task.round)
 
@@ -118,11 +119,14 @@ Told = dict[Kind, list[str]]
 
 
 def keep_set_aside(worktree: Worktree, task: TaskId, tree: Sha, base: Sha) -> Told:
-    """Put each under a ref of the task's, and return what to say of them. `tree` is the snapshot of the files."""
+    """Put a worktree's own commits and stashes under the task's refs, and return what to report of them.
+
+    `tree` is the snapshot of the files.
+    """
     told: Told = {"aside": [], "damaged": []}
     for each in take_set_aside(worktree, tree):
         if each.is_whole:
-            told["aside"].append(f"{each.name} as {_keep(worktree, task, each.commit, base)}")
+            told["aside"].append(f"{each.name} as {_keep_commit(worktree, task, each.commit, base)}")
         else:
             told["damaged"].append(each.name)
     for inner in worktree.list_nested():
@@ -137,7 +141,7 @@ def keep_set_aside(worktree: Worktree, task: TaskId, tree: Sha, base: Sha) -> To
 
 
 def has_set_aside(worktree: Worktree, task: TaskId, tree: Sha) -> bool:
-    """Whether its git folder holds any that are under no ref of the task's yet."""
+    """Return whether the worktree has commits or stashes that are under none of the task's refs yet."""
 
     def lacks(each: Worktree, tree: Sha | None) -> bool:
         refs = (f"refs/harness/{kind}/{task}" for kind in ("tasks", "private"))
@@ -147,8 +151,11 @@ def has_set_aside(worktree: Worktree, task: TaskId, tree: Sha) -> bool:
     return lacks(worktree, tree) or any(lacks(inner, None) for inner in worktree.list_nested())
 
 
-def _keep(worktree: Worktree, task: TaskId, commit: Sha, base: Sha) -> str:
-    """One that holds a secret or a copied file stays on this machine, though the ledger be shared."""
+def _keep_commit(worktree: Worktree, task: TaskId, commit: Sha, base: Sha) -> str:
+    """Put a commit under a ref, and return the ref.
+
+    One that holds a secret or a copied file stays on this machine, even if the ledger is shared.
+    """
     repository = worktree.repository
     large_files.hold(repository, task, [commit, f"^{base}"])
     if repository.may_share(commit, base):

@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from harness.cli.commands.plan import show_loaded
-from harness.cli.options import Json, Prose, given
+from harness.cli.options import Json, Prose, given_fields
 from harness.project.project import Project
 from harness.tasks.plans.loading import add_task
 
@@ -81,14 +81,14 @@ def add(
     priority
         Higher starts sooner.
     """
-    fields = given(
+    fields = given_fields(
         id=id,
         brief=brief,
         criteria=criteria,
         after=after,
         paths=paths,
         network=False if no_network else None,
-        budget=given(usd=usd, tokens=tokens, time=time) or None,
+        budget=given_fields(usd=usd, tokens=tokens, time=time) or None,
         exclusive=exclusive,
         seal=seal,
         covers=covers,

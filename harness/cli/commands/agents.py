@@ -4,7 +4,7 @@ from harness.agents import roster
 from harness.cli import output
 from harness.cli.options import Json
 from harness.project.project import Project
-from harness.tasks.outages import take_back
+from harness.tasks.outages import retry_agent
 
 _STYLES = {"available": "green", "not-installed": "dim"}
 
@@ -18,10 +18,10 @@ def agents(*, retry: str | None = None, json: Json = False) -> None:
     """
     project = Project.at(Path.cwd())
     if retry:
-        take_back(project, retry)
-    report = roster.report(project)
+        retry_agent(project, retry)
+    report = roster.report_agents(project)
     if json:
-        output.document(report)
+        output.print_json(report)
         return
     titles = ("agent", "availability", "model", "builds", "reviews", "first pass", "median time", "cost")
     rows: list[list[output.Part]] = [[(title, "dim") for title in titles]]

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from harness.cli.board import show_where
+from harness.cli.board import show_task_state
 from harness.cli.options import Json, TaskArgument, Why
 from harness.project.project import Project
 from harness.tasks import decisions
@@ -19,4 +19,4 @@ def approve(
     """
     project = Project.at(Path.cwd())
     decisions.approve(project, task, why, candidate=candidate, overrule=overrule)
-    show_where(project.ledger.database, task, json=json)
+    show_task_state(project.ledger.database, task, json=json)

@@ -12,4 +12,4 @@ def artifact(digest: str, /) -> None:
     digest
         The start of its digest, as `show` and `log` print it.
     """
-    output.raw(show_artifact(Project.at(Path.cwd()), digest))
+    output.print_bytes(show_artifact(Project.at(Path.cwd()), digest))

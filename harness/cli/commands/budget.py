@@ -17,9 +17,9 @@ def budget(*, renew: bool = False, why: Why = None, json: Json = False) -> None:
     project = Project.at(Path.cwd())
     if renew:
         run_budget.renew(project, why)
-    report = run_budget.report(project)
+    report = run_budget.report_budget(project)
     if json:
-        output.document(report)
+        output.print_json(report)
         return
     spent, caps = report.spent, report.caps
     is_known = spent.usd or not spent.unpriced_attempts

@@ -18,9 +18,9 @@ def claim(task: str | None = None, /, *, name: Annotated[str, Parameter(name="--
     name
         Who is doing the work.
     """
-    claimed = external.claim(Project.at(Path.cwd()), task, name)
+    claimed = external.claim_task(Project.at(Path.cwd()), task, name)
     if json:
-        output.document(claimed)
+        output.print_json(claimed)
         return
     output.say((claimed.task, "bold"), " is yours.")
     output.columns([["worktree", claimed.worktree], ["prompt", claimed.prompt]], indent=2)

@@ -1,7 +1,7 @@
 from typing import Literal
 
 from harness.cli import output
-from harness.cli.main import application
+from harness.cli.main import build_app
 
 
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
@@ -11,4 +11,4 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     shell
         The one that is to read the script.
     """
-    output.raw(application().generate_completion(shell=shell).encode())
+    output.print_bytes(build_app().generate_completion(shell=shell).encode())

@@ -40,13 +40,17 @@ def context(
     project = Project.at(Path.cwd())
     if attempt and budget:
         raise BadInput("usage", "a past package had its own budget.", "leave out --budget")
-    found = inspection.past(project, task, attempt) if attempt else inspection.upcoming(project, task, role, budget)
+    found = (
+        inspection.inspect_past(project, task, attempt)
+        if attempt
+        else inspection.inspect_next(project, task, role, budget)
+    )
     if json:
-        output.document(found)
+        output.print_json(found)
     elif prompt and found.fits:
-        output.raw(found.prompt.encode())
+        output.print_bytes(found.prompt.encode())
     elif found.manifest:
-        _show(found, found.manifest, inspection.openings(project, found.manifest))
+        _show(found, found.manifest, inspection.read_excerpts(project, found.manifest))
     return 0 if found.fits else 1
 
 
@@ -82,4 +86,4 @@ def _show(found: inspection.Inspection, manifest: Manifest, openings: dict[str, 
         heading("Left out")
         columns((row(item, item.reason) for item in left_out[:_LEFT_OUT]), indent=2)
         output.block("\n".join(rest), indent=2, style="dim")
-    output.notes(manifest.notes)
+    output.print_notes(manifest.notes)

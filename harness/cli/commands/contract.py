@@ -10,7 +10,7 @@ from harness.cli.output import block, columns, heading, say
 from harness.gate import contract_actions as desk
 from harness.model.base.text import listing, tail
 from harness.project.project import Project
-from harness.system.git.command import decoded
+from harness.system.git.command import decode_output
 
 contract = App(name="contract")
 Id = Annotated[str, Parameter(help="The contract's id.")]
@@ -20,9 +20,9 @@ _STYLES = {"compatible": "green", "undecided": "yellow", "breaking": "red", "pas
 @contract.command(name="list")
 def list_all(*, json: Json = False) -> None:
     """List the contracts on the target, and those that open tasks are working to."""
-    survey = desk.survey(Project.at(Path.cwd()))
+    survey = desk.list_contracts(Project.at(Path.cwd()))
     if json:
-        output.document(survey)
+        output.print_json(survey)
     elif survey.contracts:
         columns(map(_row, survey.contracts))
     else:
@@ -32,9 +32,9 @@ def list_all(*, json: Json = False) -> None:
 @contract.command
 def show(id: Id, /, *, json: Json = False) -> None:
     """Show its terms, who has accepted them, and each version that was proposed."""
-    report = desk.show(Project.at(Path.cwd()), id)
+    report = desk.show_contract(Project.at(Path.cwd()), id)
     if json:
-        output.document(report)
+        output.print_json(report)
         return
     columns([_row(report)])
     say()
@@ -69,7 +69,7 @@ def diff(old: str, new: str | None = None, /, *, json: Json = False) -> None:
     """
     found = desk.compare(Project.at(Path.cwd()), old, new)
     if json:
-        output.document(found)
+        output.print_json(found)
         return
     say(
         f"{found.old} to {found.new}: ",
@@ -89,16 +89,16 @@ def check(id: str | None = None, /, *, json: Json = False) -> int:
         By default, every contract that has landed.
     """
     project = Project.at(Path.cwd())
-    runs = desk.try_out(project, id)
+    runs = desk.try_contracts(project, id)
     if json:
-        output.document({"checks": runs})
+        output.print_json({"checks": runs})
     elif not runs:
         say("No contract has landed.")
     else:
         for run in runs:
             say((f"{run.outcome:6}", _STYLES.get(run.outcome, "red")), (run.name, "bold"), f": {run.detail}")
             if run.outcome != "pass":
-                block(tail(decoded(project.ledger.artifacts.get(run.log)), 1500), style="dim")
+                block(tail(decode_output(project.ledger.artifacts.get(run.log)), 1500), style="dim")
     return 0 if all(run.outcome == "pass" for run in runs) else 1
 
 
@@ -114,9 +114,9 @@ def accept(id: Id, /, *, digest: str | None = None, why: Why = None, json: Json 
     project = Project.at(Path.cwd())
     desk.accept(project, id, digest, why)
     if json:
-        output.document(desk.show(project, id))
+        output.print_json(desk.show_contract(project, id))
     else:
-        columns([_row(desk.show(project, id))])
+        columns([_row(desk.show_contract(project, id))])
         output.next_command("harness run")
 
 
@@ -125,7 +125,7 @@ def retire(id: Id, /, *, why: Why = None, json: Json = False) -> None:
     """Stop checking a contract, and let its unlanded sides land apart."""
     task = desk.retire(Project.at(Path.cwd()), id, why)
     if json:
-        output.document({"contract": id, "state": "retired", "task": task})
+        output.print_json({"contract": id, "state": "retired", "task": task})
     elif task:
         say(f"{id} is no longer checked here. The task {task} takes its file off the target.")
         output.next_command("harness run")

@@ -17,6 +17,6 @@ def defer(obligation: str, /, *, why: str, json: Json = False) -> None:
     """
     decisions.defer(Project.at(Path.cwd()), obligation, why)
     if json:
-        output.document({"obligation": obligation, "state": "deferred"})
+        output.print_json({"obligation": obligation, "state": "deferred"})
     else:
         output.say(f"{obligation} is deferred.")

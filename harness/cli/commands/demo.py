@@ -18,15 +18,15 @@ def demo(*, folder: Path | None = None, json: Json = False) -> int:
     tell(("The agents in this demo are scripted: no model is called, and no key is needed.", "bold"))
     tell("Everything else is what a real run does: worktrees, checks, reviews, the lane and its receipts.")
     tell()
-    with progress.following(project) as follow:
+    with progress.follow_progress(project) as follow:
         outcome = trial.play(project, follow)
     if json:
-        output.document(outcome)
+        output.print_json(outcome)
         return 0 if outcome.ok else 1
     progress.show_summary(outcome.run)
     if outcome.ok:
         output.say()
-        show_receipt(*trial.receipt_of_the_pair(project))
+        show_receipt(*trial.find_pair_receipt(project))
     heading("harness verify --strict")
     show_verification(outcome.verification)
     heading("The repository is yours to explore")

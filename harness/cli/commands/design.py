@@ -12,7 +12,7 @@ from harness.model.design.comparing import Distance
 from harness.model.design.pins import MAIN
 from harness.project.project import Project
 from harness.tools.design import pinning, proposing, studying
-from harness.tools.design.report import DesignStatus, Placed, Studied, report
+from harness.tools.design.report import DesignStatus, Placed, Studied, report_designs
 
 design = App(name="design")
 Name = Annotated[str, Parameter(help="Which design, where a repository has several. By default, `main`.")]
@@ -28,9 +28,9 @@ def show(*, design: str | None = None, json: Json = False) -> None:
     design
         Only this one. By default, all.
     """
-    found = report(Project.at(Path.cwd()), design)
+    found = report_designs(Project.at(Path.cwd()), design)
     if json:
-        output.document(found)
+        output.print_json(found)
     elif not found.designs:
         say("There is no design yet.")
         output.next_command("harness design study URL --why TEXT")
@@ -71,13 +71,13 @@ def study(
         new = studying.study_mobbin(project, design, source, why, platform, limit)
     else:
         new = studying.study(project, design, source, why)
-    found = report(project, design)
+    found = report_designs(project, design)
     if json:
-        output.document(found)
+        output.print_json(found)
         return
     for each in (each for each in found.designs[0].references if each.reference.id in {one.id for one in new}):
         _show_reference(each)
-    output.next_command(f"harness design propose TEXT{pinning.option_for(design)}")
+    output.next_command(f"harness design propose TEXT{pinning.design_option(design)}")
 
 
 @design.command
@@ -89,9 +89,9 @@ def drop(reference: str, /, *, design: Name = MAIN, json: Json = False) -> None:
     reference
         As `harness design` shows it.
     """
-    studying.drop(project := Project.at(Path.cwd()), design, reference)
+    studying.drop_reference(project := Project.at(Path.cwd()), design, reference)
     if json:
-        output.document(report(project, design))
+        output.print_json(report_designs(project, design))
     else:
         say(f"{reference} is dropped.")
 
@@ -110,9 +110,9 @@ def propose(
         Instead of the first for the role `design`.
     """
     proposing.propose(project := Project.at(Path.cwd()), design, request, agent)
-    found = report(project, design)
+    found = report_designs(project, design)
     if json:
-        output.document(found)
+        output.print_json(found)
     else:
         _show(found.designs[0], offers=True)
 
@@ -136,10 +136,10 @@ def pin(
     paths
         It covers only changes to these, in gitignore syntax. Repeat for more. By default, as before, or everything.
     """
-    pinning.pin(project := Project.at(Path.cwd()), design, concept, paths, why)
-    found = report(project, design)
+    pinning.pin_design(project := Project.at(Path.cwd()), design, concept, paths, why)
+    found = report_designs(project, design)
     if json:
-        output.document(found)
+        output.print_json(found)
     else:
         _show(found.designs[0], pin=True)
 
@@ -153,14 +153,14 @@ def export(number: int | None = None, /, *, design: Name = MAIN) -> None:
     number
         1 or 2. By default, the pin.
     """
-    concept = pinning.concept_of(Project.at(Path.cwd()), design, number)
-    output.raw(tomlkit.dumps(concept.model_dump(mode="json", exclude_defaults=True)).encode())
+    concept = pinning.get_concept(Project.at(Path.cwd()), design, number)
+    output.print_bytes(tomlkit.dumps(concept.model_dump(mode="json", exclude_defaults=True)).encode())
 
 
 def _show(status: DesignStatus, *, pin: bool = False, offers: bool = False, references: bool = False) -> None:
     if pin and status.pin and status.pinned:
         _show_concept(f"Pinned as {status.pin.label}, for {listing(status.pin.paths) or 'every path'}", status.pinned)
-        output.notes(status.warnings)
+        output.print_notes(status.warnings)
     for number, placed in enumerate(status.offered if offers else (), start=1):
         _show_concept(f"Concept {number} for {status.id}", placed)
     if references and status.references:
@@ -168,7 +168,7 @@ def _show(status: DesignStatus, *, pin: bool = False, offers: bool = False, refe
         for each in status.references:
             _show_reference(each)
     if offers and status.offered:
-        output.next_command(f"harness design pin NUMBER{pinning.option_for(status.id)}")
+        output.next_command(f"harness design pin NUMBER{pinning.design_option(status.id)}")
 
 
 def _show_concept(title: str, placed: Placed) -> None:

@@ -4,8 +4,8 @@ from harness.cli import output
 from harness.cli.options import Json, TaskArgument
 from harness.memory.seals import find_seals
 from harness.project.project import Project
-from harness.system.git.command import decoded
-from harness.tasks.history import latest_work
+from harness.system.git.command import decode_output
+from harness.tasks.history import fetch_latest_work
 
 
 def diff(task: TaskArgument, /, *, stat: bool = False, json: Json = False) -> None:
@@ -17,9 +17,9 @@ def diff(task: TaskArgument, /, *, stat: bool = False, json: Json = False) -> No
     """
     project = Project.at(Path.cwd())
     find_seals(project).require_diff(task)
-    work = latest_work(project, task)
+    work = fetch_latest_work(project, task)
     patch = project.repository.diff(work.base, work.commit, "--stat" if stat else "--patch")
     if json:
-        output.document({"task": task, "base": work.base, "commit": work.commit, "diff": decoded(patch)})
+        output.print_json({"task": task, "base": work.base, "commit": work.commit, "diff": decode_output(patch)})
     else:
-        output.raw(patch)
+        output.print_bytes(patch)

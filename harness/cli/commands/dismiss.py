@@ -15,6 +15,6 @@ def dismiss(item: str, /, *, json: Json = False) -> None:
     """
     alerts.dismiss(Project.at(Path.cwd()), item)
     if json:
-        output.document({"dismissed": item})
+        output.print_json({"dismissed": item})
     else:
         output.say(f"{item} is dismissed.")

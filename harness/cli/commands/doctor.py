@@ -14,7 +14,7 @@ def doctor(*, json: Json = False) -> int:
     output.tell(("This runs your set-up and checks in a clean worktree, and calls no model.", "dim"))
     health = examine(Project.at(Path.cwd()), (lambda _: None) if json else _show)
     if json:
-        output.document(health)
+        output.print_json(health)
     else:
         output.next_command("harness add TITLE, then harness run" if health.ok else "mend that, then harness doctor")
     return 0 if health.ok else 1

@@ -18,7 +18,7 @@ def forget(digest: str, /, *more: str, why: Why = None, json: Json = False) -> N
     """
     removed = forgetting.forget(Project.at(Path.cwd()), (digest, *more), why)
     if json:
-        output.document(removed)
+        output.print_json(removed)
         return
     output.say(f"Forgot {count(len(removed.artifacts), 'artifact')}. Copies in backups are unchanged.")
     if removed.left:

@@ -19,9 +19,9 @@ def gc(*, older_than: str | None = None, dry_run: bool = False, json: Json = Fal
         Only say what would be removed.
     """
     given = documents.validate(Settings, {"retention": older_than}, "--older-than", "usage") if older_than else None
-    removed = collecting.collect(Project.at(Path.cwd()), given.retention if given else None, dry_run=dry_run)
+    removed = collecting.collect_garbage(Project.at(Path.cwd()), given.retention if given else None, dry_run=dry_run)
     if json:
-        output.document(removed)
+        output.print_json(removed)
         return
     artifacts = f"{count(len(removed.artifacts), 'artifact')} ({removed.bytes / 2**20:.1f} MiB)"
     rest = f"{count(removed.worktrees, 'idle worktree')} and {count(removed.refs, 'spare ref')}"

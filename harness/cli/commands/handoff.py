@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from harness.cli import output
-from harness.cli.options import Json, Prose, contents, given
+from harness.cli.options import Json, Prose, given_fields, read_input
 from harness.memory import callers, handoffs, pages, rechecks, rollup
 from harness.memory.handoff_files import LARGEST_FILE, read_handoff
 from harness.model.base.errors import BadInput
@@ -30,18 +30,18 @@ def show(scope: str | None = None, /, *, at: str | None = None, json: Json = Fal
     """
     project = Project.at(Path.cwd())
     if scope or at:
-        _show(handoffs.read(project, callers.here(project), scope, at), json=json)
+        _show(handoffs.read(project, callers.identify_caller(project), scope, at), json=json)
     elif json:
-        output.document(rollup.roll_up(project))
+        output.print_json(rollup.roll_up(project))
     else:
-        output.markdown(rollup.page(rollup.roll_up(project)))
+        output.print_markdown(rollup.render_page(rollup.roll_up(project)))
 
 
 @handoff.command
 def resume(scope: Scope, /, *, json: Json = False) -> None:
     """Recheck its observations with the commands that policy allows, and show it with what has changed first."""
     project = Project.at(Path.cwd())
-    _show(rechecks.resume(project, callers.here(project), scope), json=json)
+    _show(rechecks.resume(project, callers.identify_caller(project), scope), json=json)
 
 
 @handoff.command
@@ -87,14 +87,14 @@ def save(
         It takes the place of every conflicting version too.
     """
     project = Project.at(Path.cwd())
-    written, made_on = read_handoff(contents(file, LARGEST_FILE), str(file)) if file else ({}, None)
+    written, made_on = read_handoff(read_input(file, LARGEST_FILE), str(file)) if file else ({}, None)
     if not isinstance(written, dict):
         raise BadInput("handoff.invalid", f"{file}: must be a table of sections.", "harness schema handoff")
-    written |= given(stands=stands, decisions=decisions, traps=traps, next=next, observations=observations)
-    written |= given(questions=questions, journal=journal)
-    saved = handoffs.save(project, callers.here(project), scope, written, on or made_on, resolves=resolve)
+    written |= given_fields(stands=stands, decisions=decisions, traps=traps, next=next, observations=observations)
+    written |= given_fields(questions=questions, journal=journal)
+    saved = handoffs.save(project, callers.identify_caller(project), scope, written, on or made_on, resolves=resolve)
     if json:
-        output.document(saved)
+        output.print_json(saved)
     elif saved.place == "current":
         output.say(f"Saved {saved.save.id}.")
     else:
@@ -125,13 +125,13 @@ def log(scope: str | None = None, /, *, json: Json = False) -> None:
         Only this task or line of work.
     """
     project = Project.at(Path.cwd())
-    journal = handoffs.journal(project, callers.here(project), scope)
+    journal = handoffs.read_journal(project, callers.identify_caller(project), scope)
     if json:
-        output.document(journal)
+        output.print_json(journal)
         return
     output.columns(
         [
-            (pages.stamp(s.at), "dim"),
+            (pages.format_time(s.at), "dim"),
             (s.scope, "bold"),
             s.version,
             (s.place, "yellow" if s.place == "conflict" else "dim"),
@@ -146,8 +146,8 @@ def log(scope: str | None = None, /, *, json: Json = False) -> None:
 
 def _show(versions: list[Handoff], *, json: bool) -> None:
     if json:
-        output.document({"versions": versions})
+        output.print_json({"versions": versions})
         return
-    output.markdown("\n\n".join(map(pages.handoff, versions)))
+    output.print_markdown("\n\n".join(map(pages.handoff, versions)))
     if len(versions) > 1:
-        output.notes(["choose with `harness handoff resolve VERSION`, or merge them and save with --resolve"])
+        output.print_notes(["choose with `harness handoff resolve VERSION`, or merge them and save with --resolve"])

@@ -5,7 +5,7 @@ from cyclopts import App, Parameter, validators
 
 from harness.cli import board, output
 from harness.cli.options import Json
-from harness.ledger.status import status
+from harness.ledger.status import read_status
 from harness.project.project import Project
 from harness.scheduler.hosts import joining
 from harness.tasks import hosts as host_records
@@ -35,9 +35,9 @@ def serve(
     slots
         How many agents it runs at once, and how many checks. By default, `workers`.
     """
-    left = joining.serve(Project.at(Path.cwd()), name, agent, label or [], slots, output.tell)
+    left = joining.serve_as_host(Project.at(Path.cwd()), name, agent, label or [], slots, output.tell)
     if json:
-        output.document(left)
+        output.print_json(left)
     else:
         output.say(f"{left.name} has left.")
 
@@ -57,7 +57,7 @@ def drain(name: str, /, *, json: Json = False) -> None:
     name
         The host's.
     """
-    host_records.drain(project := Project.at(Path.cwd()), name)
+    host_records.drain_host(project := Project.at(Path.cwd()), name)
     _show(project, json=json)
 
 
@@ -70,14 +70,14 @@ def remove(name: str, /, *, json: Json = False) -> None:
     name
         The host's.
     """
-    host_records.remove(project := Project.at(Path.cwd()), name)
+    host_records.remove_host(project := Project.at(Path.cwd()), name)
     _show(project, json=json)
 
 
 def _show(project: Project, *, json: bool) -> None:
-    hosts = status(project.ledger.database).hosts
+    hosts = read_status(project.ledger.database).hosts
     if json:
-        output.document({"hosts": hosts})
+        output.print_json({"hosts": hosts})
     elif hosts:
         board.show_hosts(hosts)
     else:

@@ -8,7 +8,7 @@ from harness.cli.output import columns, say
 from harness.model.config.kinds import Land
 from harness.model.config.policy import ForgeKind
 from harness.project.project import Project
-from harness.tools.onboarding.init import initialise, propose
+from harness.tools.onboarding.init import initialise, propose_policy
 
 
 def init(
@@ -41,7 +41,7 @@ def init(
         What that workflow has pip install. Such as a git URL with a commit.
     """
     project = Project.at(Path.cwd())
-    proposal = propose(project, target)
+    proposal = propose_policy(project, target)
     if sys.stdin.isatty() and not (yes or json or proposal.exists):
         check = check or _ask("Command that runs the tests", proposal.recipe.check)
         question = f"Look at work on a preview branch before {proposal.target} moves? (y/n)"
@@ -49,7 +49,7 @@ def init(
     proposal = replace(proposal, check=check, land=land, forge=forge, ci=ci or bool(ci_source), ci_source=ci_source)
     done = initialise(project, proposal)
     if json:
-        output.document(done)
+        output.print_json(done)
         return
     say(f"{'Wrote' if done.created else 'Updated' if done.changed else 'Nothing to change in'} {done.path}")
     agents = ", ".join(done.agents) or "none"

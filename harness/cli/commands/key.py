@@ -1,12 +1,12 @@
 from harness.cli import output
 from harness.cli.options import Json
-from harness.lane.receipts.keys import private_key, signer_of
+from harness.lane.receipts.keys import format_signer, load_key
 from harness.project.home import Home
 
 
 def key(*, json: Json = False) -> None:
-    signer = signer_of(private_key(Home.of_this_user()))
+    signer = format_signer(load_key(Home.from_environment()))
     if json:
-        output.document({"signer": signer})
+        output.print_json({"signer": signer})
     else:
         output.say(signer)

@@ -13,7 +13,7 @@ from harness.system.git.repository import Repository
 from harness.tasks.lost_work import check_ledger_and_refs
 from harness.tools.archive import migration
 from harness.tools.archive import restore as restoring
-from harness.tools.archive.backup import Saved, save
+from harness.tools.archive.backup import Saved, save_backup
 
 ledger = App(name="ledger")
 
@@ -36,7 +36,7 @@ def reread(*, json: Json = False) -> None:
     """Read stored agent output again, where there is a newer parser or a new price, and correct its cost."""
     result = results.reread(Project.at(Path.cwd()))
     if json:
-        output.document(result)
+        output.print_json(result)
     else:
         output.say(f"Read {count(len(result.attempts), 'attempt')} again.")
 
@@ -52,7 +52,7 @@ def backup(file: Path | None = None, /, *, with_key: bool = False, json: Json = 
     with_key
         Include this machine's signing key. Whoever has the archive can then sign receipts.
     """
-    _show_saved(save(Project.at(Path.cwd()), file, archive=True, with_key=with_key), json=json)
+    _show_saved(save_backup(Project.at(Path.cwd()), file, archive=True, with_key=with_key), json=json)
 
 
 @ledger.command
@@ -64,7 +64,7 @@ def export(folder: Path, /, *, json: Json = False) -> None:
     folder
         Where to write.
     """
-    _show_saved(save(Project.at(Path.cwd()), folder, archive=False), json=json)
+    _show_saved(save_backup(Project.at(Path.cwd()), folder, archive=False), json=json)
 
 
 @ledger.command
@@ -80,7 +80,7 @@ def restore(source: Path, /, *, replace: bool = False, json: Json = False) -> No
     """
     done = restoring.restore(Repository.at(Path.cwd()), source, replace=replace)
     if json:
-        output.document(done)
+        output.print_json(done)
         return
     output.say(f"Restored {_contents(done)}.", f" The ledger that was here is {done.replaced}" if done.replaced else "")
     for note in done.notes:
@@ -93,7 +93,7 @@ def migrate(*, json: Json = False) -> None:
     """Bring the ledger, the hosts' queue and the worktrees to the format that this installation needs."""
     done = migration.migrate(Project.at(Path.cwd()))
     if json:
-        output.document(done)
+        output.print_json(done)
     else:
         output.say(f"The ledger is in format {done.format}.", " The hosts' queue was made again." if done.queue else "")
         if done.worktrees:
@@ -112,14 +112,14 @@ def _show_saved(saved: Saved, *, json: bool) -> None:
     if saved.left_out:
         output.tell(("warning: ", "yellow"), f"{count(len(saved.left_out), 'damaged artifact')} could not be saved.")
     if json:
-        output.document(saved)
+        output.print_json(saved)
     else:
         output.say(f"Saved {_contents(saved)}, {'with' if saved.has_key else 'without'} the key, in {saved.path}")
 
 
 def _show(result: audit.Audit, if_ok: str, *, json: bool) -> int:
     if json:
-        output.document(result)
+        output.print_json(result)
     elif result.ok:
         output.say(f"{if_ok}: {count(result.events, 'event')}, ending in {result.head[:12]}.")
     else:

@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from harness.cli import output
-from harness.cli.options import Json, Prose, TaskArgument, Why, given
+from harness.cli.options import Json, Prose, TaskArgument, Why, given_fields
 from harness.memory import callers, lessons, pages
 from harness.model.base.text import listing, one_line
 from harness.model.memory.lessons import Lesson
@@ -23,7 +23,7 @@ def list_all(*, json: Json = False) -> None:
     """List the lessons, with how often tasks passed first time with and without each."""
     report = lessons.report(Project.at(Path.cwd()))
     if json:
-        output.document(report)
+        output.print_json(report)
         return
     output.columns(
         [(r.lesson.id, "bold"), r.lesson.state, f"with {r.given}", f"without {r.without}", one_line(r.lesson.text, 160)]
@@ -39,7 +39,7 @@ def show(id: Id, /, *, json: Json = False) -> None:
     [report] = lessons.report(Project.at(Path.cwd()), id).lessons
     rates = {"with it": report.given, "withheld": report.withheld, "without it": report.without}
     if json:
-        output.document(report)
+        output.print_json(report)
     else:
         _show(report.lesson, {name: f"first pass in {rate}" for name, rate in rates.items()}, json=False)
 
@@ -54,7 +54,10 @@ def propose(text: Annotated[str, Prose], /, *, paths: Paths = None, words: Words
         The advice.
     """
     project = Project.at(Path.cwd())
-    _show(lessons.propose(project, callers.here(project), given(text=text, paths=paths, words=words)), json=json)
+    _show(
+        lessons.propose(project, callers.identify_caller(project), given_fields(text=text, paths=paths, words=words)),
+        json=json,
+    )
 
 
 @lesson.command
@@ -75,7 +78,7 @@ def edit(
         Its new wording.
     """
     places = {name: [*filter(None, items)] for name, items in (("paths", paths), ("words", words)) if items}
-    _show(lessons.edit(Project.at(Path.cwd()), id, given(text=text, **places)), json=json)
+    _show(lessons.edit(Project.at(Path.cwd()), id, given_fields(text=text, **places)), json=json)
 
 
 @lesson.command
@@ -89,7 +92,7 @@ def trial(id: Id, /, *, positive: str, negative: str, json: Json = False) -> Non
     negative
         A task that it must not match.
     """
-    _show(lessons.trial(Project.at(Path.cwd()), id, positive, negative), json=json)
+    _show(lessons.start_trial(Project.at(Path.cwd()), id, positive, negative), json=json)
 
 
 @lesson.command
@@ -107,7 +110,7 @@ def counter(id: Id, task: TaskArgument, /, *, why: Annotated[str, Prose], json: 
     why
         What went wrong.
     """
-    _show(lessons.counter(Project.at(Path.cwd()), id, task, why), json=json)
+    _show(lessons.record_counterexample(Project.at(Path.cwd()), id, task, why), json=json)
 
 
 @lesson.command
@@ -120,22 +123,22 @@ def retire(id: Id, /, *, why: Why = None, json: Json = False) -> None:
 def skill(id: Id, /, *, json: Json = False) -> None:
     """Offer a lesson that has helped as a skill file, in a task that is checked and reviewed."""
     from harness.agents.attempts.prebuilt import offer_skill  # The other commands make no commit.
-    from harness.cli.board import show_where
+    from harness.cli.board import show_task_state
 
     project = Project.at(Path.cwd())
-    show_where(project.ledger.database, offer_skill(project, id), json=json)
+    show_task_state(project.ledger.database, offer_skill(project, id), json=json)
 
 
 def _show(shown: Lesson, more: dict[str, str] | None = None, *, json: bool) -> None:
     if json:
-        output.document(shown)
+        output.print_json(shown)
         return
     output.say(
         (shown.id, "bold"),
         f" is {'on ' if shown.state == 'trial' else ''}{shown.state}",
         f": {shown.why}" if shown.why else "",
     )
-    output.markdown(pages.said(shown.text))
+    output.print_markdown(pages.said(shown.text))
     details = {
         "paths": listing(shown.paths, 20),
         "words": listing(shown.words, 20),

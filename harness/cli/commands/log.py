@@ -7,7 +7,7 @@ from harness.cli import output
 from harness.cli.options import Json
 from harness.memory.seals import find_seals
 from harness.model.base.text import listing
-from harness.model.records.descriptions import tell
+from harness.model.records.descriptions import describe_event
 from harness.model.records.events import Entry
 from harness.project.project import Project
 
@@ -24,7 +24,7 @@ def log(task: str | None = None, /, *, json: Json = False) -> None:
     """
     entries = _select(Project.at(Path.cwd()), task)
     if json:
-        output.long_document("events", entries)
+        output.print_json_list("events", entries)
         return
     while page := list(islice(entries, _PAGE)):
         output.columns(
@@ -32,7 +32,7 @@ def log(task: str | None = None, /, *, json: Json = False) -> None:
                 (str(entry.seq), "dim"),
                 (time.strftime("%m-%d %H:%M:%S", time.localtime(entry.at)), "dim"),
                 ("" if task else listing(entry.event.tasks, 2), "bold"),
-                tell(entry.event),
+                describe_event(entry.event),
             ]
             for entry in page
         )

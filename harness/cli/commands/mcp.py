@@ -33,7 +33,7 @@ def install(*chat: chats.Vendor, json: Json = False) -> None:
     """
     done = chats.install(chat)
     if json:
-        output.document(done)
+        output.print_json(done)
         return
     for each in done.chats:
         output.say((each.name, "bold"), f" has the server, and the skill in {each.skill}.")
@@ -42,4 +42,4 @@ def install(*chat: chats.Vendor, json: Json = False) -> None:
 @mcp.command
 def skill() -> None:
     """Print the skill, for any other client."""
-    output.raw(chats.skill().encode())
+    output.print_bytes(chats.render_skill().encode())

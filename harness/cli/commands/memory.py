@@ -5,10 +5,10 @@ from cyclopts import App, Parameter, validators
 
 from harness.cli import output
 from harness.cli.commands import memory_sharing
-from harness.cli.options import Json, Prose, Why, contents, given
+from harness.cli.options import Json, Prose, Why, given_fields, read_input
 from harness.memory import callers, facts, handoffs, pages, showing
 from harness.memory import search as searching
-from harness.memory.handoff_files import LARGEST_FILE, text_of
+from harness.memory.handoff_files import LARGEST_FILE, decode_handoff
 from harness.model.base.text import count
 from harness.model.memory.facts import FactStatus, FactType
 from harness.model.memory.handoffs import STANDING_BRIEF
@@ -64,9 +64,9 @@ def add(
         A fact that it conflicts with. Both stay until you resolve that.
     """
     project = Project.at(Path.cwd())
-    written = given(text=text, type=type, task=task, paths=paths, files=files, about=about, source=source)
-    written |= given(expires=expires, importance=importance, replaces=replaces, contradicts=contradicts)
-    _show(facts.remember(project, callers.here(project), written), json=json)
+    written = given_fields(text=text, type=type, task=task, paths=paths, files=files, about=about, source=source)
+    written |= given_fields(expires=expires, importance=importance, replaces=replaces, contradicts=contradicts)
+    _show(facts.remember(project, callers.identify_caller(project), written), json=json)
 
 
 @memory.command
@@ -108,25 +108,25 @@ def search(
     project = Project.at(Path.cwd())
     standings = ("stale",) if stale else get_args(FactStatus) if all else searching.Filter.standings
     wanted = searching.Filter(type or (), task, path, source, standings, conflicts)
-    found = searching.search(project, callers.here(project), " ".join(query), wanted, limit)
+    found = searching.search(project, callers.identify_caller(project), " ".join(query), wanted, limit)
     if json:
-        output.document(found)
+        output.print_json(found)
         return
-    output.markdown("\n\n".join(map(pages.fact, found.facts)) or "Nothing was found.")
-    output.notes(found.notes)
+    output.print_markdown("\n\n".join(map(pages.fact, found.facts)) or "Nothing was found.")
+    output.print_notes(found.notes)
 
 
 @memory.command
 def show(id: Id, /, *, json: Json = False) -> None:
     """Show a fact with every source, and the versions before it."""
     project = Project.at(Path.cwd())
-    versions = showing.versions(project, callers.here(project), id)
+    versions = showing.list_versions(project, callers.identify_caller(project), id)
     if json:
-        output.document({"versions": versions})
+        output.print_json({"versions": versions})
         return
     for each in versions:
-        output.markdown(pages.fact(each))
-        until = pages.stamp(each.expires_at) if each.expires_at else ""
+        output.print_markdown(pages.fact(each))
+        until = pages.format_time(each.expires_at) if each.expires_at else ""
         details = {"version": str(each.version), "by": "; ".join(each.by), "evidence": "; ".join(each.evidence)}
         details |= {"expires": until, "why": each.why or ""}
         output.columns(([(name, "dim"), value] for name, value in details.items() if value), indent=2)
@@ -161,17 +161,19 @@ def brief(file: Annotated[Path | None, Prose] = None, /, *, json: Json = False) 
     """
     project = Project.at(Path.cwd())
     if file:
-        current = handoffs.save_brief(project, text_of(contents(file, LARGEST_FILE), str(file)))
+        current = handoffs.save_brief(project, decode_handoff(read_input(file, LARGEST_FILE), str(file)))
     else:
-        current = handoffs.read(project, callers.here(project), STANDING_BRIEF)[0]
+        current = handoffs.read(project, callers.identify_caller(project), STANDING_BRIEF)[0]
     if json:
-        output.document(current)
+        output.print_json(current)
     elif file:
         output.say(f"The standing brief is version {current.save.id}.")
     else:
-        output.markdown(current.save.sections.stands)
+        output.print_markdown(current.save.sections.stands)
         theirs = [*([current.save.id] if current.place != "current" else []), *current.conflicts]
-        output.notes(f"{id} was pulled, and is not in force: `harness handoff resolve {id}` takes it" for id in theirs)
+        output.print_notes(
+            f"{id} was pulled, and is not in force: `harness handoff resolve {id}` takes it" for id in theirs
+        )
 
 
 @memory.command
@@ -187,11 +189,11 @@ def consolidate(*, agent: str | None = None, json: Json = False) -> None:
 
     done = consolidate(Project.at(Path.cwd()), agent)
     if json:
-        output.document(done)
+        output.print_json(done)
         return
     said = f"{done.agent} read {count(done.groups, 'group')}, and wrote {count(len(done.facts), 'fact')}."
-    output.markdown("\n\n".join([*map(pages.fact, done.facts), said if done.groups else "No facts are alike."]))
-    output.notes(f"refused {each}" for each in done.refused)
+    output.print_markdown("\n\n".join([*map(pages.fact, done.facts), said if done.groups else "No facts are alike."]))
+    output.print_notes(f"refused {each}" for each in done.refused)
 
 
 for command in (memory_sharing.export, memory_sharing.push, memory_sharing.pull, memory_sharing.source):
@@ -200,7 +202,7 @@ for command in (memory_sharing.export, memory_sharing.push, memory_sharing.pull,
 
 def _show(fact: Recalled, *, json: bool) -> None:
     if json:
-        output.document(fact)
+        output.print_json(fact)
         return
-    output.markdown(pages.fact(fact))
+    output.print_markdown(pages.fact(fact))
     output.next_command("harness memory resolve ID, for the one that stands" if fact.conflicts_with else None)

@@ -24,7 +24,7 @@ def export(folder: Path = Path("harness-memory"), /, *, json: Json = False) -> N
     """
     done = exporting.export(Project.at(Path.cwd()), folder)
     if json:
-        output.document(done)
+        output.print_json(done)
     else:
         output.say(f"Wrote {count(len(done.files), 'file')} in {done.folder}. Start at README.md.")
 
@@ -39,7 +39,7 @@ def push(remote: Remote = None, /, *, withdraw: bool = False, json: Json = False
     """
     done = sync.push(Project.at(Path.cwd()), remote, withdraw=withdraw)
     if json:
-        output.document(done)
+        output.print_json(done)
         return
     parts = f"{count(done.facts, 'fact')}, {count(done.saves, 'save')} and {count(done.lessons, 'lesson')}"
     output.say(f"{done.remote} {'now' if done.changed else 'already'} has {parts} from this machine, {done.machine}.")
@@ -49,13 +49,13 @@ def pull(remote: Remote = None, /, *, json: Json = False) -> int:
     """Take in what other machines have pushed."""
     done = sync.pull(Project.at(Path.cwd()), remote)
     if json:
-        output.document(done)
+        output.print_json(done)
     else:
         news = f"{count(done.facts, 'fact')}, {count(done.saves, 'save')} and {count(done.lessons, 'lesson')} are new"
         gone = f", and {done.withdrawn} withdrawn" if done.withdrawn else ""
         nothing = "Nothing was taken in." if done.problems else f"{done.remote} has no other machine's memory."
         output.say(f"From {listing(done.machines)}: {news}{gone}." if done.machines else nothing)
-        output.notes(f"passed over {problem}" for problem in done.problems)
+        output.print_notes(f"passed over {problem}" for problem in done.problems)
         if done.conflicts:
             output.say(("Conflict: ", "yellow"), f"more than one version stands of {listing(done.conflicts)}.")
             output.next_command("harness handoff")
@@ -91,14 +91,14 @@ def remove(name: str, /, *, json: Json = False) -> None:
 @source.command(name="list")
 def list_all(*, json: Json = False) -> None:
     """List the folders that are opted in."""
-    _show(sources.listed(Project.at(Path.cwd())), json=json)
+    _show(sources.list_sources(Project.at(Path.cwd())), json=json)
 
 
 def _show(folders: sources.Folders, *, json: bool) -> None:
     if json:
-        output.document(folders)
+        output.print_json(folders)
         return
     output.columns([(each.name, "bold"), count(each.facts, "passage"), each.path] for each in folders.sources)
     if not folders.sources:
         output.say("No folder is opted in.")
-    output.notes(folders.notes)
+    output.print_notes(folders.notes)

@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import App
 
 from harness.cli import output
-from harness.cli.options import Json, Prose, given
+from harness.cli.options import Json, Prose, given_fields
 from harness.memory import callers, messages, pages
 from harness.model.memory.messages import Kind, Message
 from harness.project.project import Project
@@ -25,11 +25,11 @@ def list_all(task: str | None = None, /, *, all: bool = False, json: Json = Fals
         The closed ones, and their answers, too.
     """
     project = Project.at(Path.cwd())
-    found = messages.listed(project, callers.here(project), task, closed_too=all)
+    found = messages.list_messages(project, callers.identify_caller(project), task, closed_too=all)
     if json:
-        output.document(found)
+        output.print_json(found)
         return
-    output.markdown("\n\n".join(map(_page, found.messages)) or "There are no messages.")
+    output.print_markdown("\n\n".join(map(_page, found.messages)) or "There are no messages.")
 
 
 def _page(sent: Message) -> str:
@@ -70,12 +70,14 @@ def send(
         The message that this is the answer to.
     """
     project = Project.at(Path.cwd())
-    written = given(text=text, kind=kind, to=to, contract=contract, path=path, evidence=evidence, answers=answers)
-    show_sent(messages.send(project, callers.here(project), written), json=json)
+    written = given_fields(
+        text=text, kind=kind, to=to, contract=contract, path=path, evidence=evidence, answers=answers
+    )
+    show_sent(messages.send(project, callers.identify_caller(project), written), json=json)
 
 
 def show_sent(sent: Message, *, json: bool) -> None:
     if json:
-        output.document(sent)
+        output.print_json(sent)
     else:
         output.say(f"Sent {sent.id}{f' to {sent.to}' if sent.to else ''}: {sent.why}.")

@@ -58,7 +58,7 @@ def _import(label: str, limit: int | None, *, json: bool) -> None:
 
     done = import_issues(Project.at(Path.cwd()), label, limit)
     if json:
-        output.document(done)
+        output.print_json(done)
         return
     lines = [*describe(done), *(f"Issue {number} is claimed by {holder}." for number, holder in done.taken.items())]
     if done.edited:
@@ -69,11 +69,11 @@ def _import(label: str, limit: int | None, *, json: bool) -> None:
 
 
 def _draft(request: Path, out: Path | None, *, json: bool) -> None:
-    from harness.tools.onboarding.drafting import draft  # Loading a plan does without its imports.
+    from harness.tools.onboarding.drafting import draft_plan  # Loading a plan does without its imports.
 
-    done = draft(Project.at(Path.cwd()), request, out, lambda text: output.tell((text, "dim")))
+    done = draft_plan(Project.at(Path.cwd()), request, out, lambda text: output.tell((text, "dim")))
     if json:
-        output.document(done)
+        output.print_json(done)
         return
     parts = (
         count(len(done.obligations), "obligation"),
@@ -90,7 +90,7 @@ def _draft(request: Path, out: Path | None, *, json: bool) -> None:
 
 def show_loaded(loaded: Loaded, *, json: bool) -> None:
     if json:
-        output.document(loaded)
+        output.print_json(loaded)
         return
     for line in list(describe(loaded)) or ["The plan has no tasks."]:
         output.say(line)

@@ -17,11 +17,11 @@ def promote(*tasks: str, commit: str | None = None, why: Why = None, json: Json 
     """
     project = Project.at(Path.cwd())
     controller.require_fit_to_run(project, "promote a task")
-    with progress.following(project) as follow:
+    with progress.follow_progress(project) as follow:
         summary = controller.promote(project, tasks, why, commit, follow)
     if json:
-        output.document(summary)
+        output.print_json(summary)
     else:
         progress.show_summary(summary)
-        output.next_command(board.next_for(summary) or "harness verify")
+        output.next_command(board.suggest_next(summary) or "harness verify")
     return 0 if all(task.landed for task in summary.tasks if task.id in summary.promoted) else 1

@@ -22,11 +22,11 @@ def receipt(
     """
     verdict, found = find_receipt(Project.at(Path.cwd()), rev)
     if format == "envelope":
-        output.raw(found.envelope + b"\n")
+        output.print_bytes(found.envelope + b"\n")
     elif format == "markdown":
-        output.raw(as_markdown(found.statement, verdict.commit, verdict.reason).encode() + b"\n")
+        output.print_bytes(as_markdown(found.statement, verdict.commit, verdict.reason).encode() + b"\n")
     elif json:
-        output.document(found.statement)
+        output.print_json(found.statement)
     else:
         show_receipt(verdict, found.statement)
     if verdict.reason:

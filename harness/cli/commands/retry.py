@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from harness.cli.board import show_where
+from harness.cli.board import show_task_state
 from harness.cli.options import Json, TaskArgument, Why
 from harness.project.project import Project
 from harness.tasks import decisions
@@ -9,4 +9,4 @@ from harness.tasks import decisions
 def retry(task: TaskArgument, /, *, why: Why = None, json: Json = False) -> None:
     project = Project.at(Path.cwd())
     decisions.retry(project, task, why)
-    show_where(project.ledger.database, task, json=json)
+    show_task_state(project.ledger.database, task, json=json)

@@ -5,11 +5,11 @@ from harness.cli.commands.plan import describe
 from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
 from harness.project.project import Project
-from harness.project.workspace.containment import explain_lack
+from harness.project.workspace.containment import explain_missing_sandbox
 from harness.scheduler import run as controller
 from harness.scheduler.dry_run import DryRun, plan_dry_run
-from harness.scheduler.preflight import require_task_budgets_hold, warnings
-from harness.scheduler.table_repair import call_mending
+from harness.scheduler.preflight import find_warnings, require_task_budgets_hold
+from harness.scheduler.table_repair import call_with_repair
 from harness.tasks.plans.loading import load_plan
 from harness.tasks.plans.reading import read_with_source
 
@@ -50,27 +50,27 @@ def run(
             tell(line)
         require_task_budgets_hold(project, project.base())
         _warn(project)
-        with progress.following(project) as follow:
+        with progress.follow_progress(project) as follow:
             return controller.run(project, workers, follow, watch=watch, standby=standby)
 
-    summary = call_mending(project, load_and_run)
+    summary = call_with_repair(project, load_and_run)
     if json:
-        output.document(summary)
+        output.print_json(summary)
     else:
         progress.show_summary(summary)
-        output.next_command(board.next_for(summary) or ("harness verify" if summary.landings else None))
+        output.next_command(board.suggest_next(summary) or ("harness verify" if summary.landings else None))
     return 0 if summary.done else 1
 
 
 def _warn(project: Project) -> None:
     base = project.base()
-    for warning in filter(None, (*warnings(project, base), explain_lack(base.policy.sandbox))):
+    for warning in filter(None, (*find_warnings(project, base), explain_missing_sandbox(base.policy.sandbox))):
         tell(("warning: ", "yellow"), f"{warning}.")
 
 
 def _show_dry_run(planned: DryRun, *, json: bool) -> None:
     if json:
-        output.document(planned)
+        output.print_json(planned)
         return
     output.say(("Would start" if planned.start else "Nothing would start", "bold"))
     columns(([(s.task, "bold"), s.operation, s.agent or "", (s.reason, "dim")] for s in planned.start), indent=2)

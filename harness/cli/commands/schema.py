@@ -16,7 +16,7 @@ from harness.lane.receipts.verifying import Verification
 from harness.ledger.audit import Audit
 from harness.memory.lessons import Lessons
 from harness.memory.messages import Messages
-from harness.memory.outside import Shared
+from harness.memory.outside import SharedMemory
 from harness.memory.rollup import RollUp
 from harness.memory.search import Found
 from harness.memory.sync import Pulled
@@ -76,7 +76,7 @@ DOCUMENTS: dict[str, Any] = {
     "design-report": DesignReport,
     "concept": Concept,
     "handoff": NewHandoff,
-    "shared-memory": Shared,
+    "shared-memory": SharedMemory,
     "contract": Contract,
     "notice": Notice,
     "event": Entry,
@@ -139,7 +139,7 @@ def schema(name: str | None = None, /, *, out: Path | None = None) -> None:
     elif name is None:
         output.block("\n".join(DOCUMENTS), indent=0)
     elif name in DOCUMENTS:
-        output.raw(_text(name).encode())
+        output.print_bytes(_text(name).encode())
     else:
         hint = did_you_mean(name, DOCUMENTS, "`harness schema` lists them")
         raise BadInput("schema.unknown", f'there is no schema "{name}".', hint)

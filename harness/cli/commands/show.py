@@ -6,18 +6,18 @@ from harness.cli.output import block, columns, heading, say
 from harness.memory.seals import find_seals
 from harness.model.base.text import listing, one_line, tail
 from harness.project.project import Project
-from harness.tasks.history import Attempt, RaisedFinding, TaskStory, story
-from harness.tasks.rewrites import audit_if_alone
+from harness.tasks.history import Attempt, RaisedFinding, TaskStory, read_story
+from harness.tasks.rewrites import audit_if_local
 
 _OUTCOMES = {"pass": "green", "fail": "red", "error": "yellow"}
 
 
 def show(task: TaskArgument, /, *, json: Json = False) -> None:
     find_seals(project := Project.at(Path.cwd())).require_story(task)
-    audit_if_alone(project)
-    told = story(project, task)
+    audit_if_local(project)
+    told = read_story(project, task)
     if json:
-        output.document(told)
+        output.print_json(told)
         return
     _assignment(told)
     if told.attempts:
@@ -63,7 +63,7 @@ def show(task: TaskArgument, /, *, json: Json = False) -> None:
 def _assignment(told: TaskStory) -> None:
     spec = told.spec
     say((f"{told.id}: {one_line(spec.title, 1000)}", "bold"))
-    output.with_quoted_lines(board.state(told.state), ": ", text=told.reason)
+    output.say_quoted(board.styled_state(told.state), ": ", text=told.reason)
     if spec.brief or spec.criteria:
         say()
         block("\n".join([spec.brief.strip(), *(f"- {each}" for each in spec.criteria)]).strip(), indent=2)

@@ -5,9 +5,9 @@ from pathlib import Path
 from harness.cli import output
 from harness.cli.board import show_board
 from harness.cli.options import Json
-from harness.project.ledgers import database_of
+from harness.project.ledgers import choose_database
 from harness.system.git.repository import Repository
-from harness.tasks.overview import overview
+from harness.tasks.overview import read_overview
 
 
 def status(*, since: str | None = None, all: bool = False, json: Json = False) -> None:
@@ -20,18 +20,20 @@ def status(*, since: str | None = None, all: bool = False, json: Json = False) -
         List every finished task, and not only the last 50. JSON always does.
     """
     repository = Repository.at(Path.cwd())
-    board = overview(repository)
+    board = read_overview(repository)
     if os.environ.get("HARNESS_ATTEMPT"):
         from harness.memory.seals import find_seals  # The owner's `status` does without these imports.
         from harness.project.project import Project
 
-        board = find_seals(Project.at(Path.cwd())).cover_board(board)
+        board = find_seals(Project.at(Path.cwd())).redact_board(board)
     if since is not None:
         from harness.ledger.ledger import Ledger
-        from harness.tasks.summary import period  # Reading events takes imports that a plain `status` does without.
+        from harness.tasks.summary import (
+            summarize_period,  # Reading events takes imports that a plain `status` does without.
+        )
 
-        board = replace(board, since=period(Ledger(database_of(repository)), since))
+        board = replace(board, since=summarize_period(Ledger(choose_database(repository)), since))
     if json:
-        output.document(board)
+        output.print_json(board)
     else:
         show_board(board, whole=all)

@@ -5,7 +5,7 @@ from cyclopts import Parameter
 
 from harness.agents.attempts import submitting
 from harness.cli import output
-from harness.cli.board import show_where
+from harness.cli.board import show_task_state
 from harness.cli.options import Json, TaskArgument, Token
 from harness.project.project import Project
 
@@ -30,4 +30,4 @@ def submit(
     project = Project.at(Path.cwd())
     for caveat in submitting.submit(project, task, claim, ref, name).caveats:
         output.tell(("note: ", "yellow"), caveat.text)
-    show_where(project.ledger.database, task, json=json)
+    show_task_state(project.ledger.database, task, json=json)

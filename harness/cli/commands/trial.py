@@ -40,10 +40,14 @@ def reviewers(
         Use every case of the earlier trials instead, as after a change of model or prompt.
     """
     project = Project.at(Path.cwd())
-    chosen = reviewer_trial.archived_cases(project) if rescore else reviewer_trial.fresh_cases(project, cases, seed)
-    result = reviewer_trial.measure(project, reviewer or (), chosen, Control(), _progress)
+    chosen = (
+        reviewer_trial.read_archived_cases(project)
+        if rescore
+        else reviewer_trial.draw_fresh_cases(project, cases, seed)
+    )
+    result = reviewer_trial.measure_reviewers(project, reviewer or (), chosen, Control(), _progress)
     if json:
-        output.document(result)
+        output.print_json(result)
     else:
         _show(result)
     return 0 if all(each.is_sound for each in result.reviewers) else 1

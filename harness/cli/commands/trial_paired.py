@@ -11,7 +11,7 @@ from harness.model.base.text import count, listing
 from harness.model.records.spend import Caps
 from harness.project.project import Project
 from harness.tools.trials import creating, paired, sampling
-from harness.tools.trials.measures import completed
+from harness.tools.trials.measures import completion_by_task
 from harness.tools.trials.pages import figure, interval, label
 from harness.tools.trials.records import Run
 from harness.tools.trials.report import Report
@@ -61,7 +61,7 @@ def run(
 
     def tell(done: Run) -> None:
         made.append(done)
-        tasks, visits = completed(done), count(len(done.visits), "intervention")
+        tasks, visits = completion_by_task(done), count(len(done.visits), "intervention")
         result = f"{done.ending} in {done.seconds:.1f}s, {sum(tasks.values())} of {len(tasks)} tasks, {visits}"
         output.tell((f"pair {done.pair} of {pairs}  ", "dim"), f"{done.arm}: {result}")
 
@@ -71,7 +71,7 @@ def run(
     if kept := len(report.runs) - len(made):
         output.tell(f"{count(kept, 'run')} kept from before. For a new trial, name a new --out.")
     if json:
-        output.document(report)
+        output.print_json(report)
     else:
         _show(report)
     return 0 if report.complete else 1
@@ -137,7 +137,7 @@ def sample(
     options = paired.Options(live, seed, Caps(usd=max_usd, tokens=max_tokens), out)
     found = sampling.run_sampling(load_suite(suite), agent or (), k, options, tell)
     if json:
-        output.document(found)
+        output.print_json(found)
     else:
         _show_sampling(found)
     return 0 if found.complete else 1
@@ -189,16 +189,16 @@ def new(
     """
     project = Project.at(Path.cwd())
     if plan and hidden and not (history or tests):
-        made = creating.from_plan(project, folder, plan, hidden, run)
+        made = creating.create_from_plan(project, folder, plan, hidden, run)
     elif history and not (plan or hidden):
-        made = creating.from_history(project, folder, history, tests or (), run)
+        made = creating.create_from_history(project, folder, history, tests or (), run)
     else:
         raise BadInput("usage", "give --plan and --hidden, or --history.", "harness trial new --help")
     if json:
-        output.document(made)
+        output.print_json(made)
         return
     say(f"Wrote {made.folder}, with {count(len(made.tasks), 'task')}: {listing(made.tasks)}.")
-    output.notes(
+    output.print_notes(
         [f"left out {count(len(made.skipped), 'last commit')} without both code and tests"] if made.skipped else []
     )
     output.next_command(f"read its plan.toml, then harness trial run {made.folder} --live --max-usd N")
@@ -208,6 +208,6 @@ def suites(*, json: Json = False) -> None:
     """List the bundled suites."""
     found = {name: load_suite(name).rules.about for name in bundled_suites()}
     if json:
-        output.document({"suites": [{"name": name, "about": about} for name, about in found.items()]})
+        output.print_json({"suites": [{"name": name, "about": about} for name, about in found.items()]})
     else:
         columns([(name, "bold"), about] for name, about in found.items())

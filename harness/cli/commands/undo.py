@@ -1,11 +1,11 @@
 from pathlib import Path
 
 from harness.agents.attempts import prebuilt as undoing
-from harness.cli.board import show_where
+from harness.cli.board import show_task_state
 from harness.cli.options import Json, TaskArgument, Why
 from harness.project.project import Project
 
 
 def undo(task: TaskArgument, /, *, why: Why = None, json: Json = False) -> None:
     project = Project.at(Path.cwd())
-    show_where(project.ledger.database, undoing.undo(project, task, why), json=json)
+    show_task_state(project.ledger.database, undoing.undo_task(project, task, why), json=json)

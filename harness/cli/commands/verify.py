@@ -35,7 +35,7 @@ def verify(
         Project.at(Path.cwd()), range, signer or (), strict=strict, fetch=not no_fetch, allow_none=allow_none
     )
     if json:
-        output.document(verification)
+        output.print_json(verification)
     else:
         show_verification(verification)
     return 0 if verification.ok else 1

@@ -1,1 +1,1 @@
-"""The MCP server: the board and memory, as tools for an agent. It holds no rules."""
+"""Offers the board and memory to an agent as MCP tools. It holds no rules."""

@@ -27,12 +27,12 @@ def serve(name: str) -> None:
     tools = {name: tool for name, tool in TOOLS.items() if kind in tool.offered_to}
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_described(name, tool) for name, tool in tools.items()])
+        return types.ListToolsResult(tools=[_describe_tool(name, tool) for name, tool in tools.items()])
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         def alone() -> types.CallToolResult:
             with turn:
-                return _call(session, tools, call.name, call.arguments or {})
+                return _run_tool(session, tools, call.name, call.arguments or {})
 
         return await anyio.to_thread.run_sync(alone)
 
@@ -44,7 +44,7 @@ def serve(name: str) -> None:
     anyio.run(run)
 
 
-def _described(name: str, tool: Tool) -> types.Tool:
+def _describe_tool(name: str, tool: Tool) -> types.Tool:
     return types.Tool(
         name=name,
         description=" ".join((inspect.getdoc(tool.run) or "").split()),
@@ -53,8 +53,8 @@ def _described(name: str, tool: Tool) -> types.Tool:
     )
 
 
-def _call(session: Session, tools: dict[str, Tool], name: str, given: dict[str, Any]) -> types.CallToolResult:
-    """Messages for the caller's task ride along with whatever it asked for."""
+def _run_tool(session: Session, tools: dict[str, Tool], name: str, given: dict[str, Any]) -> types.CallToolResult:
+    """Run a tool and return its result or its error. New messages for the caller are added to a result."""
     try:
         if not (tool := tools.get(name)):
             raise Refused("mcp.no-tool", f'you have no tool "{name}".', f"yours are {', '.join(tools)}")

@@ -1,4 +1,4 @@
-"""One client's connection: who it is, and what it has been shown."""
+"""Tracks one client's connection: who it is, and what it has been shown."""
 
 import os
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from harness.agents.attempts.external import Claimed
 from harness.memory import callers, messages, pages
 from harness.memory.callers import Caller
 from harness.model.base.errors import BadInput
-from harness.model.base.ids import TaskId, claim_id
+from harness.model.base.ids import TaskId, hash_claim_token
 from harness.model.memory.authors import Author
 from harness.model.records.brief import Brief
 from harness.project.project import Project
@@ -27,32 +27,37 @@ class Session:
 
     @cached_property
     def project(self) -> Project:
-        """Opened on first use, since a chat starts its servers wherever it is."""
+        """The project, opened on first use, since a chat starts its servers in whatever folder it is in."""
         return Project.at(Path.cwd())
 
     @cached_property
     def launched(self) -> Caller | None:
-        return callers.here(self.project) if os.environ.get("HARNESS_ATTEMPT") else None
+        """The attempt that this server was started for, or None in a chat."""
+        return callers.identify_caller(self.project) if os.environ.get("HARNESS_ATTEMPT") else None
 
     @property
     def caller(self) -> Caller:
-        """A chat is an agent too, and never speaks as the owner. While it holds a claim, it writes for that task."""
+        """Who is calling.
+
+        A chat is an agent too, and never the owner. While it holds a claim, it writes for that task.
+        """
         with self.project.ledger.read() as reader:
             live = {claim.id for task in self.claims if (claim := reader.task(task).claim)}
         holders = [caller for _, caller in self.claims.values() if caller.claim in live]
         return self.launched or (holders[-1] if holders else Caller(Author(kind="agent", name=self.name)))
 
     def hold(self, claimed: Claimed) -> None:
+        """Remember a new claim as this client's latest."""
         author = Author(kind="agent", name=self.name, task=TaskId(claimed.task))
         brief = Brief.model_validate_json(Path(claimed.brief).read_bytes())
         self.claims.pop(claimed.task, None)
         self.claims[claimed.task] = (
             claimed.claim,
-            Caller(author, brief, claim_id(claimed.claim), Path(claimed.worktree)),
+            Caller(author, brief, hash_claim_token(claimed.claim), Path(claimed.worktree)),
         )
 
-    def claim_meant(self, task: str | None, token: str | None) -> tuple[str, str]:
-        """Whichever of the two is not given is that of its latest claim."""
+    def resolve_claim(self, task: str | None, token: str | None) -> tuple[str, str]:
+        """Return a task and its token, taking whichever is not given from this client's latest claim."""
         task = task or self.caller.author.task or next(reversed(self.claims), None)
         token = token or (self.claims[task][0] if task in self.claims else None)
         if not (task and token):

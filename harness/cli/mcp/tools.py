@@ -9,7 +9,7 @@ from harness.agents.attempts import external, inspection, submitting
 from harness.cli.mcp import arguments
 from harness.cli.mcp.session import Session
 from harness.gate import contract_actions
-from harness.ledger.status import status
+from harness.ledger.status import read_status
 from harness.memory import facts, handoffs, lessons, messages, pages, rechecks, rollup
 from harness.memory.search import Filter, search
 from harness.model.base import documents
@@ -51,7 +51,7 @@ def _given(model: Model) -> dict[str, Any]:
 @_tool(arguments.Nothing, CHAT, BUILDER, read_only=True)
 def _board(session: Session, _: arguments.Nothing) -> object:
     """Every task and its state. Outside a task, also why each waits, and what needs the owner."""
-    board = status(session.project.ledger.database)
+    board = read_status(session.project.ledger.database)
     if not session.caller.brief:
         return board
     return {"tasks": [{"id": task.id, "title": task.title, "state": task.state} for task in board.tasks]}
@@ -60,19 +60,19 @@ def _board(session: Session, _: arguments.Nothing) -> object:
 @_tool(arguments.Claim, CHAT)
 def _claim(session: Session, given: arguments.Claim) -> object:
     """Take a task to build yourself. Read the `prompt` file, work only in the `worktree`, and then call `submit`."""
-    session.hold(claimed := external.claim(session.project, given.task, session.name))
+    session.hold(claimed := external.claim_task(session.project, given.task, session.name))
     return claimed
 
 
 @_tool(arguments.Submit, CHAT)
 def _submit(session: Session, given: arguments.Submit) -> object:
     """Offer your claim's worktree as the task's candidate. It is then checked and reviewed by a run."""
-    task, token = session.claim_meant(given.task, given.claim)
+    task, token = session.resolve_claim(given.task, given.claim)
     if given.give_up:
-        external.release(session.project, task, token, given.give_up)
+        external.release_claim(session.project, task, token, given.give_up)
     else:
         submitting.submit(session.project, task, token, None, None)
-    return next(each for each in status(session.project.ledger.database).tasks if each.id == task)
+    return next(each for each in read_status(session.project.ledger.database).tasks if each.id == task)
 
 
 @_tool(arguments.Context, CHAT, BUILDER, READER, read_only=True)
@@ -80,11 +80,11 @@ def _context(session: Session, given: arguments.Context) -> object:
     """All that a task's builder is told. Inside an attempt, your own prompt again, word for word."""
     author = session.caller.author
     if author.attempt and given.task in (None, author.task):
-        return inspection.prompt_of(session.project, author.attempt)
+        return inspection.read_prompt(session.project, author.attempt)
     if not (task := given.task or author.task):
         raise BadInput("usage", "say which task.", "`board` lists them")
     handoffs.require_unsealed(session.project, session.caller, task)
-    found = inspection.upcoming(session.project, task, "build", None)
+    found = inspection.inspect_next(session.project, task, "build", None)
     return found.prompt if found.fits else found.manifest
 
 
@@ -113,7 +113,7 @@ def _handoff(session: Session, given: arguments.Handoff) -> object:
     if not (scope := given.scope or caller.author.task):
         if given.save:
             raise BadInput("usage", "a save needs a `scope`.", "name the line of work, such as billing")
-        return rollup.page(rollup.roll_up(project))
+        return rollup.render_page(rollup.roll_up(project))
     if not given.save:
         versions = rechecks.resume(project, caller, scope)
         session.versions[scope] = versions[0].save.id
@@ -150,9 +150,9 @@ def _lesson(session: Session, given: NewLesson) -> object:
 def _contract(session: Session, given: arguments.Contract) -> object:
     """The terms of an interface between tasks, as they now stand."""
     if given.id:
-        found = contract_actions.show(session.project, given.id)
+        found = contract_actions.show_contract(session.project, given.id)
         return {"state": found.state, "digest": found.digest, "terms": found.terms}
-    every = contract_actions.survey(session.project).contracts
+    every = contract_actions.list_contracts(session.project).contracts
     return {"contracts": [{"id": each.id, "version": each.version, "state": each.state} for each in every]}
 
 
@@ -161,8 +161,8 @@ def _plan(session: Session, given: arguments.Plan) -> object:
     """Put tasks on the board: all of them, or none. For an id that is there already, the fields that you give are
     changed and the rest are kept. Nothing starts by itself.
     """
-    written = given.model_dump() | {"task": [loading.over_the_board(session.project, task) for task in given.task]}
-    plan = reading.checked(documents.validate(Plan, written, "the plan", "plan"), Path("the plan"))
+    written = given.model_dump() | {"task": [loading.complete_fields(session.project, task) for task in given.task]}
+    plan = reading.validate_plan(documents.validate(Plan, written, "the plan", "plan"), Path("the plan"))
     loaded = vars(loading.load_plan(session.project, plan, "the plan"))
     return {name: ids for name, ids in loaded.items() if ids and name != "missing"}
 
@@ -170,5 +170,5 @@ def _plan(session: Session, given: arguments.Plan) -> object:
 @_tool(arguments.Nothing, CHAT)
 def _dispatch(session: Session, _: arguments.Nothing) -> object:
     """Start agents on the board, in a run that outlives this chat. It spends the user's money, so ask them first."""
-    log = run.dispatch(session.project)
+    log = run.start_detached_run(session.project)
     return f"A run has started, and logs to {log}." if log else "A run is going already, and picks up new tasks."

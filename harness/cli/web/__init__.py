@@ -1,1 +1,1 @@
-"""The dashboard and its JSON API. Both show what a feature returns, and hold no rules."""
+"""Serves the dashboard and its JSON API. Both show what a feature returns, and hold no rules."""

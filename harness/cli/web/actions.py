@@ -1,4 +1,4 @@
-"""The owner's decisions, as requests."""
+"""Carries out the owner's decisions that arrive as requests."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from harness.model.tasks.decisions import Seen
 from harness.model.tasks.states import State
 from harness.project.project import Project
 from harness.tasks import alerts, decisions, delivery
-from harness.tasks.decisions import last_decision, take_back
+from harness.tasks.decisions import find_last_decision, undo_decision
 
 
 class Action(Written):
@@ -32,7 +32,8 @@ class Moved:
     """The number of its event, if it can be taken back."""
 
 
-def on_task(project: Project, id: str, verb: str, action: Action) -> Moved:
+def decide_task(project: Project, id: str, verb: str, action: Action) -> Moved:
+    """Carry out a decision on a task, and return where the task now stands."""
     why = (action.text or "").strip() or None
     match verb:
         case "answer":
@@ -48,19 +49,20 @@ def on_task(project: Project, id: str, verb: str, action: Action) -> Moved:
         case "cancel":
             decisions.cancel(project, id, why, action.seen)
         case "take-back" if action.decision:
-            take_back(project, id, action.decision)
+            undo_decision(project, id, action.decision)
         case "take-back":
             raise BadInput("request.missing-key", "name the decision to take back.", "send the reply's `decision`")
         case _:
             raise BadInput("web.unknown", f'there is no decision "{verb}".', "answer, approve, reject, retry or cancel")
     with project.ledger.read() as reader:
         task = reader.task(id)
-        made = last_decision(reader, task)
+        made = find_last_decision(reader, task)
     return Moved(id, task.state, task.standing.reason, task.standing.next, made.seq if made else None)
 
 
-def on_item(project: Project, id: str, verb: str, action: Action) -> dict[str, str]:
-    if verb == "answer" and id.startswith(delivery.INBOX):
+def decide_item(project: Project, id: str, verb: str, action: Action) -> dict[str, str]:
+    """Answer or dismiss an inbox item that belongs to no task."""
+    if verb == "answer" and id.startswith(delivery.INBOX_PREFIX):
         messages.send(project, OWNER, {"text": action.text or "", "answers": id})
     elif verb == "dismiss":
         alerts.dismiss(project, id)

@@ -1,4 +1,4 @@
-"""The routes."""
+"""Defines the dashboard's routes."""
 
 import re
 import traceback
@@ -16,11 +16,11 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from harness.cli.web import actions, stream
-from harness.cli.web.replies import API, Frame, as_json, as_page, failure
+from harness.cli.web.replies import API, Frame, as_json, as_page, error_response
 from harness.cli.web.views import VIEWS, Asked, View
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, Broken, HarnessError
-from harness.model.base.pictures import suffix_of
+from harness.model.base.pictures import detect_image_suffix
 from harness.model.records.events import Entry
 from harness.project.project import Project
 from harness.tasks import inbox
@@ -43,8 +43,8 @@ class Site:
             *(Route(API + view.path, partial(self._json, view)) for view in VIEWS),
             *(Route(f"{root}/artifacts/{{id}}", self._artifact) for root in ("", API)),
             Route(f"{API}/events", self._events),
-            Route(f"{API}/tasks/{{id}}/{{verb}}", partial(self._act, actions.on_task), methods=["POST"]),
-            Route(f"{API}/inbox/{{id:path}}/{{verb}}", partial(self._act, actions.on_item), methods=["POST"]),
+            Route(f"{API}/tasks/{{id}}/{{verb}}", partial(self._act, actions.decide_task), methods=["POST"]),
+            Route(f"{API}/inbox/{{id:path}}/{{verb}}", partial(self._act, actions.decide_item), methods=["POST"]),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
         handlers = dict.fromkeys((HarnessError, HTTPException, OSError, Exception), self._failed)
@@ -53,8 +53,8 @@ class Site:
         return application
 
     @contextmanager
-    def _project(self) -> Iterator[Project]:
-        """A new one for each request, as for each command: the policy may have changed, or the ledger been restored."""
+    def _open_project(self) -> Iterator[Project]:
+        """Open the project afresh for a request, since the policy may have changed or the ledger been restored."""
         project = Project(self._repository, self._home, self._server)
         try:
             if not self._server:
@@ -66,36 +66,39 @@ class Site:
                 project.ledger.database.close()
 
     def _page(self, view: View, request: Request) -> Response:
-        with self._project() as project:
-            frame = _frame(project)  # First, so that the page hears of any event that it does not show.
-            return as_page(request, view.name, frame, it=view.read(project, _asked(request)))
+        with self._open_project() as project:
+            frame = _read_frame(project)  # First, so that the page hears of any event that it does not show.
+            return as_page(request, view.name, frame, it=view.read(project, _parse_request(request)))
 
     def _json(self, view: View, request: Request) -> Response:
-        with self._project() as project:
-            return as_json(view.read(project, _asked(request)))
+        with self._open_project() as project:
+            return as_json(view.read(project, _parse_request(request)))
 
     def _artifact(self, request: Request) -> Response:
-        """Whatever is not a picture or an archive is plain text, so nothing that an agent wrote is ever run."""
-        with self._project() as project:
-            data = read_artifact(project.ledger, name := _asked(request).id)
+        """Serve an artifact.
+
+        All but pictures and archives is plain text, so nothing that an agent wrote is ever run.
+        """
+        with self._open_project() as project:
+            data = read_artifact(project.ledger, name := _parse_request(request).id)
         if data.startswith(b"PK\x03\x04"):
             download = {"Content-Disposition": f'attachment; filename="{name[:12]}.zip"'}
             return Response(data, media_type="application/zip", headers=download)
-        if suffix := suffix_of(data):
+        if suffix := detect_image_suffix(data):
             return Response(data, media_type=f"image/{suffix[1:]}", headers={"Cache-Control": "private, max-age=3600"})
         return Response(data, media_type="text/plain")
 
     def _events(self, request: Request) -> Response:
         def read(after: int) -> list[Entry]:
-            with self._project() as project, project.ledger.read() as reader:
+            with self._open_project() as project, project.ledger.read() as reader:
                 return reader.entries(after=after, limit=stream.BATCH)
 
         given = request.headers.get("last-event-id") or request.query_params.get("after")
         if given and not re.fullmatch(r"[0-9]{1,18}", given):
             raise BadInput("request.invalid", f'after: "{given}" is not an event\'s number.', "give a `seq`, or 0")
-        with self._project() as project, project.ledger.read() as reader:
+        with self._open_project() as project, project.ledger.read() as reader:
             head = reader.head()[0]
-        events = stream.events(read, min(int(given or head), head), self._is_closing)
+        events = stream.stream_events(read, min(int(given or head), head), self._is_closing)
         return StreamingResponse(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
     async def _act(self, decide: Callable[[Project, str, str, actions.Action], object], request: Request) -> Response:
@@ -107,19 +110,19 @@ class Site:
         action = documents.validate(actions.Action, written, "the request", "request")
 
         def act() -> Response:
-            with self._project() as project:
+            with self._open_project() as project:
                 return as_json(decide(project, request.path_params["id"], request.path_params["verb"], action))
 
         return await run_in_threadpool(act)
 
     def _failed(self, request: Request, error: Exception) -> Response:
         frame = None
-        with suppress(HarnessError, OSError), self._project() as project:
-            frame = _frame(project)
-        return failure(request, _explained(request, error), frame)
+        with suppress(HarnessError, OSError), self._open_project() as project:
+            frame = _read_frame(project)
+        return error_response(request, _explain_error(request, error), frame)
 
 
-def _explained(request: Request, error: Exception) -> HarnessError:
+def _explain_error(request: Request, error: Exception) -> HarnessError:
     match error:
         case HarnessError():
             return error
@@ -133,12 +136,12 @@ def _explained(request: Request, error: Exception) -> HarnessError:
     return HarnessError("bug", f"a bug in harness: {error!r}.", "`harness serve` has printed where")
 
 
-def _asked(request: Request) -> Asked:
+def _parse_request(request: Request) -> Asked:
     given = {name: value for name, value in request.query_params.items() if value}
     return documents.validate(Asked, given | request.path_params, "", "request")
 
 
-def _frame(project: Project) -> Frame:
+def _read_frame(project: Project) -> Frame:
     name = project.repository.top.name
     with project.ledger.read() as reader:
-        return Frame(name, reader.setting("target"), reader.head()[0], inbox.size(reader), project.is_shared)
+        return Frame(name, reader.setting("target"), reader.head()[0], inbox.count_items(reader), project.is_shared)

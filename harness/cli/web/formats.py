@@ -1,4 +1,4 @@
-"""Template filters: how numbers, times and diffs are put on a page."""
+"""Defines the template filters that put numbers, times and diffs on a page."""
 
 import re
 import time
@@ -33,7 +33,7 @@ def ago(at: float) -> str:
 
 
 def sentence(words: str) -> str:
-    """A first word that could be an id, a name or a command keeps its case."""
+    """Capitalize the first word, unless it could be an id, a name or a command."""
     plain = (
         "a an the it its this there no nothing another cannot two on out can comes needs checks approved neither gave"
     )
@@ -42,17 +42,18 @@ def sentence(words: str) -> str:
 
 
 def ticked(words: str) -> Markup:
-    """What stands between backticks is set as code. All of it is escaped."""
-    parts = enumerate(re.split(r"`([^`\n]+)`", text.inert(words)))
+    """Escape text, and set what stands between backticks as code."""
+    parts = enumerate(re.split(r"`([^`\n]+)`", text.strip_controls(words)))
     return Markup().join(Markup("<code>%s</code>") % part if place % 2 else part for place, part in parts)
 
 
 def hint(words: str) -> Markup:
+    """Format an error's hint: as code if it is a command, and otherwise as a sentence."""
     return ticked(f"`{words}`" if words.startswith(("harness ", "git ")) else words[0].upper() + words[1:])
 
 
 def revealed(code: str) -> str:
-    """In a diff, a character that cannot be seen is named, and never dropped."""
+    """Replace each invisible character in a diff with its code point, so that none is dropped."""
     if code.replace("\t", "").isprintable():
         return code
     return "".join(c if c == "\t" or c.isprintable() else f"⟨U+{ord(c):04X}⟩" for c in code)
@@ -66,6 +67,7 @@ class DiffLine:
 
 
 def diff_lines(patch: str) -> Iterator[DiffLine]:
+    """Yield a patch's lines, each with its kind and its number in the new file."""
     number = None
     for line in patch.removesuffix("\n").split("\n"):
         if line.startswith("diff --git "):
@@ -99,7 +101,7 @@ class Chart:
 
 
 def chart(operations: Sequence[Operation]) -> Chart:
-    """A lane for each task. What is for no task goes under the empty name."""
+    """Lay operations out on a timeline, with a row for each task. One that has no task goes under the empty name."""
     now = time.time()
     start, end = min(each.started_at for each in operations), max(each.ended_at or now for each in operations)
     scale, lanes = 99.5 / max(end - start, 0.001), dict[str, list[Bar]]()
@@ -111,6 +113,7 @@ def chart(operations: Sequence[Operation]) -> Chart:
 
 
 def amended(query: Mapping[str, object], **changes: object) -> str:
+    """Return the query string with these changes, leaving out empty values."""
     return "?" + urlencode({name: value for name, value in {**query, **changes}.items() if value})
 
 

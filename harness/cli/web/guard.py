@@ -1,7 +1,8 @@
-"""Who may ask, and what a page may do.
+"""Decides who may use the dashboard, and sets the headers that limit what a page may do.
 
-Browsers send a cookie to every port of a host, and so to any server that an agent has written and the owner looks
-at. The cookie therefore only reads. A decision needs the token itself, which a page keeps in its origin's storage.
+There is no cookie: browsers send one to every port of a host, and so to any server that an agent has written and the
+owner looks at. A token or key in the address only reads. A decision needs the token in a header, and a page keeps it in
+its origin's storage.
 """
 
 import hmac
@@ -13,7 +14,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from harness.cli.web.replies import Denied, refusal
+from harness.cli.web.replies import Denied, refuse_request
 from harness.model.base.errors import HarnessError
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -30,6 +31,8 @@ _HEADERS = {
 
 @dataclass
 class Guard:
+    """Middleware that checks each request's host, origin and token."""
+
     app: ASGIApp
     token: str
     hosts: Collection[str]
@@ -42,28 +45,31 @@ class Guard:
             await send(message)
 
         app = self.app
-        if objection := self._objection(request := Request(scope)):
-            app = refusal(request, objection)
-        await app({**scope, "signed": self._signed}, receive, with_headers)
+        if objection := self._check_request(request := Request(scope)):
+            app = refuse_request(request, objection)
+        await app({**scope, "signed": self._sign_path}, receive, with_headers)
 
-    def _signed(self, path: str) -> str:
-        """An address that reads this one path, for a picture, a link or a stream, which can send no header."""
+    def _sign_path(self, path: str) -> str:
+        """Return an address that reads only this path, for a picture, a link or a stream, which can send no header."""
         return f"{path}?key={self._key_for(path)}"
 
     def _key_for(self, path: str) -> str:
         return hmac.new(self.token.encode(), path.encode(errors="replace"), "sha256").hexdigest()
 
-    def _objection(self, request: Request) -> HarnessError | None:
+    def _check_request(self, request: Request) -> HarnessError | None:
+        """Return the error that turns a request away, or None if it is allowed."""
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
-        if _name_in(f"//{host}") not in (*_LOOPBACK, *self.hosts):
+        if _parse_hostname(f"//{host}") not in (*_LOOPBACK, *self.hosts):
             return Denied("web.host", "this dashboard does not answer to that name.", "harness serve --allow-host NAME")
         # A tunnel may put its own Host in place of the name that the browser used.
         if origin not in (None, f"http://{host}", f"https://{host}") and origin not in self._tunnels:
             return Denied("web.origin", "another site may not use this dashboard.", "open it by its own address")
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        has_token = scheme.lower() == "bearer" and self._is(bearer, self.token)
+        has_token = scheme.lower() == "bearer" and self._matches_secret(bearer, self.token)
         path, query = request.scope["path"], request.query_params
-        may_read = self._is(query.get("token"), self.token) or self._is(query.get("key"), self._key_for(path))
+        may_read = self._matches_secret(query.get("token"), self.token) or self._matches_secret(
+            query.get("key"), self._key_for(path)
+        )
         if path.startswith("/static/") or has_token:
             return None
         if request.method in ("GET", "HEAD") and may_read:
@@ -76,11 +82,11 @@ class Guard:
         return [f"https://{host}" for host in self.hosts]
 
     @staticmethod
-    def _is(given: str | None, secret: str) -> bool:
+    def _matches_secret(given: str | None, secret: str) -> bool:
         return hmac.compare_digest((given or "").encode(errors="replace"), secret.encode())
 
 
-def _name_in(url: str) -> str | None:
+def _parse_hostname(url: str) -> str | None:
     try:
         return None if "@" in url else urlsplit(url).hostname
     except ValueError:

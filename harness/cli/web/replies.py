@@ -1,4 +1,4 @@
-"""A value as a page or as JSON, and an error as either."""
+"""Renders a value or an error as a page or as JSON."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, Response
 
 from harness.cli.web import formats
 from harness.model.base.errors import BadInput, HarnessError, Refused
-from harness.model.base.text import inert
+from harness.model.base.text import strip_controls
 
 API = "/api/v1"
 _STATUSES = {
@@ -32,7 +32,7 @@ class Denied(HarnessError):
 
 @dataclass(frozen=True)
 class Frame:
-    """What stands around every page, for one who may see it."""
+    """What is shown around every page, to someone who is allowed to see it."""
 
     name: str
     target: str | None
@@ -47,20 +47,21 @@ def as_json(value: object, status: int = 200) -> Response:
 
 def as_page(request: Request, template: str, frame: Frame | None, status: int = 200, **values: object) -> Response:
     query = {name: value for name, value in request.query_params.items() if name != "token"}
-    page = _templates().get_template(f"{template}.html")
+    page = _load_templates().get_template(f"{template}.html")
     around = {"frame": frame, "path": request.scope["path"], "query": query, "signed": request.scope.get("signed")}
     return HTMLResponse(page.render(values | around), status)
 
 
-def refusal(request: Request, error: HarnessError) -> Response:
+def refuse_request(request: Request, error: HarnessError) -> Response:
     """Turn a request away. A page that was asked for with no token gets a script, which asks again with the token."""
     is_page = request.method == "GET" and not request.scope["path"].startswith(("/api/", "/artifacts/"))
     if error.code == "web.token" and is_page and "authorization" not in request.headers:
         return as_page(request, "unlock", None, 401)
-    return failure(request, error)
+    return error_response(request, error)
 
 
-def failure(request: Request, error: HarnessError, frame: Frame | None = None) -> Response:
+def error_response(request: Request, error: HarnessError, frame: Frame | None = None) -> Response:
+    """Return an error with its HTTP status, as JSON for the API and otherwise as a page."""
     status = 400 if isinstance(error, BadInput) else 409 if isinstance(error, Refused) else 500
     is_absent = error.code.rpartition(".")[2] in _ABSENT or error.code in ("receipt.missing", "ledger.forgotten")
     status = _STATUSES.get(error.code, 404 if is_absent else status)
@@ -70,14 +71,14 @@ def failure(request: Request, error: HarnessError, frame: Frame | None = None) -
 
 
 def _as_text(value: object) -> object:
-    """Everything is escaped after this. It also loses what would reorder the words around it."""
+    """Neutralize control and reordering characters in a template's value, before it is escaped. None becomes empty."""
     if isinstance(value, str) and not isinstance(value, Markup):
-        return inert(value)
+        return strip_controls(value)
     return "" if value is None else value
 
 
 @cache
-def _templates() -> Environment:
+def _load_templates() -> Environment:
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,

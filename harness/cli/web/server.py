@@ -28,12 +28,12 @@ class Serving:
 
 
 def serve(project: Project, port: int | None, hosts: Sequence[str], announce: Callable[[Serving], None]) -> None:
-    """Until Ctrl-C or SIGTERM."""
+    """Serve the dashboard until Ctrl-C or SIGTERM."""
     require_owner("serve the dashboard")
-    names, token = list(map(_host, hosts)), _token()
+    names, token = list(map(_parse_host, hosts)), _choose_token()
     with project.ledger.read():  # One that is damaged or outdated is reported here, and not on every page.
         project.repository.objects.warm()
-    with _listening(port) as listener, suppress(KeyboardInterrupt):
+    with _open_listener(port) as listener, suppress(KeyboardInterrupt):
         port = listener.getsockname()[1]
         guard = Guard(Site(project, lambda: server.should_exit).application(), token, names)
         config = uvicorn.Config(
@@ -45,17 +45,18 @@ def serve(project: Project, port: int | None, hosts: Sequence[str], announce: Ca
         server.run([listener])
 
 
-def _listening(port: int | None) -> socket.socket:
+def _open_listener(port: int | None) -> socket.socket:
+    """Listen on `port`. With None, use the usual port, or else any that is free."""
     try:
         return socket.create_server(("127.0.0.1", _USUAL_PORT if port is None else port))
     except OSError as error:
         if port is None:
-            return _listening(0)
+            return _open_listener(0)
         message = f"port {port} cannot be used: {os.strerror(error.errno or 0)}."
         raise Refused("web.port", message, "choose another, or leave out --port") from None
 
 
-def _token() -> str:
+def _choose_token() -> str:
     if not re.fullmatch(
         r"[\w.~-]{20,}", token := os.environ.get(DASHBOARD_TOKEN) or secrets.token_urlsafe(24), re.ASCII
     ):
@@ -64,7 +65,7 @@ def _token() -> str:
     return token
 
 
-def _host(given: str) -> str:
+def _parse_host(given: str) -> str:
     if not (found := re.fullmatch(r"(?:https?://)?([a-z0-9.-]+)(?::\d+)?/?", given.lower())):
         raise BadInput("usage", f'--allow-host: "{given}" is not one host\'s name.', "such as laptop.example.net")
     return found[1]

@@ -1,1 +1,1 @@
-"""Drives a real Chromium: a check's flows, and the study of a reference."""
+"""Drives a real Chromium, to run a check's flows or to study a reference design."""

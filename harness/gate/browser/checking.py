@@ -1,4 +1,4 @@
-"""A browser check: starts the candidate's servers, has its flows walked, and judges what comes back."""
+"""Runs a browser check: starts the candidate's servers, has its flows walked, and judges the results."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -9,14 +9,14 @@ from harness.gate.browser import launching
 from harness.gate.browser.orders import Orders, Report, Walked
 from harness.gate.browser.traces import redact_trace
 from harness.model.base.errors import Broken
-from harness.model.base.pictures import suffix_of
+from harness.model.base.pictures import detect_image_suffix
 from harness.model.base.text import count, listing
 from harness.model.config.browser import Browser
-from harness.model.design.comparing import departures
+from harness.model.design.comparing import find_departures
 from harness.model.design.pins import Pin
 from harness.model.records.work import Attachment, CheckResult
 from harness.project.workspace.access import find_own_program
-from harness.project.workspace.servers import NotServing, serving
+from harness.project.workspace.servers import NotServing, serve
 from harness.project.workspace.workspace import Workspace
 from harness.system.process import launch
 from harness.system.process.lock import Lock
@@ -28,7 +28,7 @@ def check_in_browser(
     workspace: Workspace, browser: Browser, pin: Pin | None, timeout: float, holding: Iterable[Lock]
 ) -> CheckResult:
     try:
-        program = launching.chromium(workspace.context.policy)
+        program = launching.find_chromium(workspace.context.policy)
     except Broken as error:
         return CheckResult("error", f"{error.message.removesuffix('.')}: {error.hint}", b"", blameless=True)
     first, log = int(workspace.variables["HARNESS_PORT"]), bytearray()
@@ -37,40 +37,40 @@ def check_in_browser(
         with ExitStack() as servers:
             for place, server in enumerate(browser.server):
                 rules = server.start, server.ready, server.timeout
-                servers.enter_context(serving(workspace, *rules, log, port=first + place, variables=urls))
+                servers.enter_context(serve(workspace, *rules, log, port=first + place, variables=urls))
             out, url = workspace.context.next_job().path, urls[browser.server[-1].variable]
             orders = Orders(chromium=program, out=str(out), url=url, check=browser)
-            result = _drive(workspace, orders, browser, pin, timeout, holding)
+            result = _run_driver(workspace, orders, browser, pin, timeout, holding)
     except NotServing as error:
         result = CheckResult("error" if error.timed_out else "fail", str(error), b"")
     return replace(result, log=workspace.context.redact(bytes(log) + b"\n" + result.log))
 
 
-def _drive(
+def _run_driver(
     workspace: Workspace, orders: Orders, browser: Browser, pin: Pin | None, timeout: float, holding: Iterable[Lock]
 ) -> CheckResult:
     context = workspace.context
-    job = launching.job_for(orders, workspace.job("", timeout).env, timeout)
+    job = launching.make_driver_job(orders, workspace.job("", timeout).env, timeout)
     needed = [*find_own_program(), Path(orders.chromium).parent]
     access = workspace.sandbox.decide_access(readable=needed, writable=[Path(orders.out)])
     job = workspace.sandbox.contain(job, workspace.containment, access)
     ran = workspace.carry_out(job, orders.model_dump_json().encode(), holding)
     if ran.exit.cause == "lost":
         raise launch.Lost(f"the browser {ran.exit}")
-    report = launching.report_of(orders) if ran.exit.is_clean else None
+    report = launching.read_report(orders) if ran.exit.is_clean else None
     if not report or report.error:
         why = f"failed: {report.error}" if report else str(ran.exit)
         return CheckResult(
             "error", f"the browser {why}", ran.stdout, blameless=ran.exit.cause not in ("total", "memory")
         )
     problems = [
-        [*walked.problems, *_off_the_pin(walked, pin, flow.scheme == "dark", (*browser.ignore, *flow.ignore))]
+        [*walked.problems, *_find_pin_departures(walked, pin, flow.scheme == "dark", (*browser.ignore, *flow.ignore))]
         for flow, walked in zip(browser.flow, report.flows, strict=True)
     ]
     told = [f"{walked.name}: {each}" for walked, own in zip(report.flows, problems, strict=True) for each in own]
-    log, exhibits = _log(report, told, pin), []
-    for kind, name, file in _left_by(report):
-        if not (data := launch.read(file)) or (kind == "screenshot" and not suffix_of(data)):
+    log, exhibits = _format_log(report, told, pin), []
+    for kind, name, file in _list_attachments(report):
+        if not (data := launch.read(file)) or (kind == "screenshot" and not detect_image_suffix(data)):
             return CheckResult("error", f'the {kind} "{name}" is missing', log, blameless=True)
         data = redact_trace(data, context.redact) if kind == "trace" else data
         digest = context.project.ledger.artifacts.put_exactly(data)
@@ -82,20 +82,21 @@ def _drive(
     return CheckResult("pass", detail, log, exhibits=tuple(exhibits))
 
 
-def _off_the_pin(walked: Walked, pin: Pin | None, dark: bool, ignored: tuple[str, ...]) -> list[str]:
-    found = (each for look in walked.looks if pin for each in departures(look.measured, pin.concept, dark=dark))
+def _find_pin_departures(walked: Walked, pin: Pin | None, dark: bool, ignored: tuple[str, ...]) -> list[str]:
+    found = (each for look in walked.looks if pin for each in find_departures(look.measured, pin.concept, dark=dark))
     return [each for each in dict.fromkeys(found) if not any(text in each for text in ignored)]
 
 
-def _left_by(report: Report) -> Iterator[tuple[str, str, Path]]:
+def _list_attachments(report: Report) -> Iterator[tuple[str, str, Path]]:
+    """Yield the kind, name and file of each screenshot and trace in a report."""
     for walked in report.flows:
         for look in walked.looks:
             yield "screenshot", f"{walked.name}: {look.name}, at {look.width}px", Path(look.file)
         yield "trace", walked.name, Path(walked.trace)
 
 
-def _log(report: Report, problems: list[str], pin: Pin | None) -> bytes:
-    """The problems come last, since a builder is given the end."""
+def _format_log(report: Report, problems: list[str], pin: Pin | None) -> bytes:
+    """Return the check's log. The problems come last, since a builder is given only the end."""
     lines = [f"Chromium {report.version}{f', against the design {pin.label}' if pin else ''}"]
     lines += [f"\nFlow: {walked.name}\n{walked.log}" for walked in report.flows]
     lines += [f"\n{count(len(problems), 'problem')}", *(f"- {each}" for each in problems[:_MOST_TOLD])]

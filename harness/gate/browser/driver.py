@@ -1,4 +1,4 @@
-"""The program that holds the browser. It runs as a job, so its deadline also ends a browser that hangs."""
+"""Controls the browser from a separate program. It runs as a job, so its deadline also ends a browser that hangs."""
 
 import os
 import sys
@@ -19,14 +19,14 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 def main() -> None:
     orders = Orders.model_validate_json(sys.stdin.buffer.read())
     try:
-        report = _carry_out(orders)
+        report = _run_orders(orders)
     except Error as error:
         print(error.message)
         report = Report(error=error.message.splitlines()[0])
     write_atomically(Path(orders.out, REPORT), report.model_dump_json().encode())
 
 
-def _carry_out(orders: Orders) -> Report:
+def _run_orders(orders: Orders) -> Report:
     # A candidate's server already runs with the check's rights. A reference is a stranger's, and gets Chromium's
     # own sandbox, which cannot start as root.
     is_walled_in = bool(orders.study) and os.geteuid() != 0
@@ -36,7 +36,7 @@ def _carry_out(orders: Orders) -> Report:
         )
         report, out = Report(version=chromium.version), Path(orders.out)
         if orders.study:
-            return report.but(studied=_study(chromium, orders.study, out / "reference.png"))
+            return report.but(studied=_study_reference(chromium, orders.study, out / "reference.png"))
         assert orders.check
         visited: set[str] = set()
         for number, flow in enumerate(orders.check.flow, start=1):
@@ -46,7 +46,8 @@ def _carry_out(orders: Orders) -> Report:
         return report
 
 
-def _study(chromium: Chromium, subject: str, file: Path) -> Look:
+def _study_reference(chromium: Chromium, subject: str, file: Path) -> Look:
+    """Open a page or a picture, and measure its design."""
     page = chromium.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")
     if is_picture := subject.startswith("/"):
         page.route("**/*", lambda route: route.fulfill(path=subject))

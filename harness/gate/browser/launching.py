@@ -1,4 +1,4 @@
-"""Finds a browser, and runs its driver as a job."""
+"""Finds a browser, describes the job that runs its driver, and reads the driver's report."""
 
 import importlib.util
 import os
@@ -9,7 +9,7 @@ from harness.gate.browser.orders import REPORT, Orders, Report
 from harness.model.base.errors import Broken
 from harness.model.config.policy import Settings
 from harness.system.process import launch
-from harness.system.process.detach import own_program
+from harness.system.process.detach import make_module_argv
 from harness.system.process.job import Job
 
 _NAMES = (
@@ -19,7 +19,8 @@ _NAMES = (
 _ON_MACOS = tuple(f"/Applications/{name}.app/Contents/MacOS/{name}" for name in ("Chromium", "Google Chrome"))
 
 
-def chromium(settings: Settings) -> str:
+def find_chromium(settings: Settings) -> str:
+    """Return the path of Chromium. Raise if it is missing, or if the `browser` extra is."""
     if not all(map(importlib.util.find_spec, ("playwright", "axe_playwright_python"))):
         hint = "in the checkout of harness: pipx install --force '.[browser]'"
         raise Broken("browser.missing", "harness is installed without its `browser` extra.", hint)
@@ -30,13 +31,16 @@ def chromium(settings: Settings) -> str:
     return os.path.abspath(found)  # noqa: PTH100  A link may be to a launcher that goes by the name it is called.
 
 
-def job_for(orders: Orders, env: dict[str, str], timeout: float) -> Job:
-    """Its orders go to its stdin. The browser keeps nothing in the owner's folders."""
+def make_driver_job(orders: Orders, env: dict[str, str], timeout: float) -> Job:
+    """Return the job that runs the driver, which takes its orders on stdin.
+
+    The browser keeps nothing in the owner's folders.
+    """
     Path(orders.out).mkdir(parents=True, exist_ok=True)
     own = {name: str(Path(env["TMPDIR"], "chromium")) for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME")}
-    return Job(own_program("harness.gate.browser.driver"), orders.out, env | own, total=timeout, one_stream=True)
+    return Job(make_module_argv("harness.gate.browser.driver"), orders.out, env | own, total=timeout, one_stream=True)
 
 
-def report_of(orders: Orders) -> Report | None:
+def read_report(orders: Orders) -> Report | None:
     written = launch.read(Path(orders.out, REPORT))
     return Report.model_validate_json(written) if written else None

@@ -12,7 +12,8 @@ from harness.model.config.browser import Browser
 _REDIRECTS = 10
 
 
-def dead_links(urls: Iterable[str], origin: str, cookies: str, check: Browser) -> Iterator[tuple[str, str]]:
+def find_dead_links(urls: Iterable[str], origin: str, cookies: str, check: Browser) -> Iterator[tuple[str, str]]:
+    """Yield each of the site's own links that is dead, with the reason."""
     headers = {b"Accept": b"text/html,*/*"} | ({b"Cookie": cookies.encode()} if cookies else {})
     # It speaks only plain HTTP, to the check's own server.
     with httpx.Client(headers=headers, timeout=check.patience, trust_env=False, verify=False) as client:

@@ -1,4 +1,4 @@
-"""What passes between the harness and the program that drives the browser."""
+"""Defines the messages between harness and the program that drives the browser."""
 
 from harness.model.base.fields import Model
 from harness.model.config.browser import Browser

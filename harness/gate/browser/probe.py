@@ -1,4 +1,4 @@
-"""Looks into a page from a world of its own, where the page's scripts cannot change what is seen."""
+"""Examines a page from an isolated JavaScript world, where the page's scripts cannot change what is seen."""
 
 from functools import cache
 from importlib.resources import files
@@ -10,14 +10,14 @@ from harness.model.design.studies import Measured
 
 
 class Probe:
-    """Good until the page goes to another document."""
+    """A connection for examining one page, valid until that page navigates to another document."""
 
     def __init__(self, page: Page) -> None:
         self._session = page.context.new_cdp_session(page)
         frame = self._session.send("Page.getFrameTree")["frameTree"]["frame"]["id"]
         self._world = self._session.send("Page.createIsolatedWorld", {"frameId": frame})["executionContextId"]
         self._has_axe = False
-        self._evaluate(_script("harness.gate.browser", "probe.js"))
+        self._evaluate(_read_script("harness.gate.browser", "probe.js"))
 
     def settle(self) -> None:
         self._evaluate("probe.settle()")
@@ -26,13 +26,13 @@ class Probe:
         return Measured.model_validate_json(self._evaluate(f"probe.measure{'Picture' if is_picture else ''}()"))
 
     def misfits(self) -> list[str]:
-        """How it fails to fill, or to fit, its width."""
+        """List the ways in which the page fails to fill, or to fit, its width."""
         return list(self._evaluate("probe.misfits()"))
 
     def violations(self) -> list[str]:
-        """Those that axe-core calls serious or critical."""
+        """List the accessibility violations that axe-core calls serious or critical."""
         if not self._has_axe:
-            self._evaluate(_script("axe_playwright_python", "axe.min.js") + ";undefined")
+            self._evaluate(_read_script("axe_playwright_python", "axe.min.js") + ";undefined")
             self._has_axe = True
         return list(self._evaluate("probe.violations()"))
 
@@ -48,5 +48,5 @@ class Probe:
 
 
 @cache
-def _script(package: str, name: str) -> str:
+def _read_script(package: str, name: str) -> str:
     return files(package).joinpath(name).read_text(encoding="utf-8")

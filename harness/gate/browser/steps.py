@@ -16,8 +16,8 @@ _SELECTOR = "css="
 _IS_ANY_OPAQUE = "all => all.some(each => each.checkVisibility({opacityProperty: true}))"
 
 
-def take(step: Step, page: Page, origin: str, patience_ms: float) -> None:
-    """Raises Playwright's error, or an AssertionError, if it cannot be done or is not so."""
+def take_step(step: Step, page: Page, origin: str, patience_ms: float) -> None:
+    """Perform one step. Raise Playwright's error, or an AssertionError, if it cannot be done or does not hold."""
     if step.open:
         page.goto(origin + step.open)
     elif step.reload:
@@ -25,26 +25,29 @@ def take(step: Step, page: Page, origin: str, patience_ms: float) -> None:
     elif step.click:
         named = [page.get_by_role(role, name=step.click, exact=True) for role in _CLICKABLE]
         summary = page.locator("summary", has_text=re.compile(rf"^\s*{re.escape(step.click)}\s*$"))
-        _shown(page, step.click, reduce(Locator.or_, named, summary)).click()
+        _find_visible(page, step.click, reduce(Locator.or_, named, summary)).click()
     elif step.fill:
-        _field(page, step.fill).fill(step.value or "")
+        _find_field(page, step.fill).fill(step.value or "")
     elif step.choose:
-        _field(page, step.choose).select_option(step.value or "")
+        _find_field(page, step.choose).select_option(step.value or "")
     elif step.press:
         page.keyboard.press(step.press)
     elif text := step.see or step.gone:
         _await_text(page, text, patience_ms, is_wanted=bool(step.see))
     elif step.field:
-        expect(_field(page, step.field)).to_have_value(step.holds or "", timeout=patience_ms)
+        expect(_find_field(page, step.field)).to_have_value(step.holds or "", timeout=patience_ms)
     elif at := step.at:
         page.wait_for_url(lambda url: _is_at(url, at), wait_until="commit")
 
 
 def _await_text(page: Page, text: str, patience_ms: float, *, is_wanted: bool) -> None:
-    """Whole words in their own case, so that "Saved" is neither in "Unsaved" nor in "not saved"."""
+    """Wait for text to appear or to go.
+
+    Match whole words in their own case, so that "Saved" is found neither in "Unsaved" nor in "not saved".
+    """
     words = r"\s+".join(map(re.escape, text.split()))
     start, end = (r"\b" * (edge.isascii() and edge.isalnum()) for edge in (text.strip()[0], text.strip()[-1]))
-    found = _shown(page, text, page.get_by_text(re.compile(start + words + end)))
+    found = _find_visible(page, text, page.get_by_text(re.compile(start + words + end)))
     deadline = time.monotonic() + patience_ms / 1000
     while True:
         with suppress(Error):  # The page may be on its way to another.
@@ -55,17 +58,17 @@ def _await_text(page: Page, text: str, patience_ms: float, *, is_wanted: bool) -
         page.wait_for_timeout(50)
 
 
-def _field(page: Page, label: str) -> Locator:
+def _find_field(page: Page, label: str) -> Locator:
     roles: tuple[Any, ...] = ("textbox", "searchbox", "combobox", "listbox", "spinbutton")
     named = [page.get_by_role(role, name=label, exact=True) for role in roles]
-    return _shown(page, label, reduce(Locator.or_, named, page.get_by_label(label, exact=True)))
+    return _find_visible(page, label, reduce(Locator.or_, named, page.get_by_label(label, exact=True)))
 
 
-def _shown(page: Page, name: str, named: Locator) -> Locator:
+def _find_visible(page: Page, name: str, named: Locator) -> Locator:
     return (page.locator(name) if name.startswith(_SELECTOR) else named).filter(visible=True)
 
 
 def _is_at(url: str, wanted: str) -> bool:
-    """The query and the fragment count only where they are given."""
+    """Return whether a URL is the wanted one. The query and the fragment count only where `wanted` gives them."""
     here, there = urlsplit(unquote(url)), urlsplit(unquote(wanted))
     return here.path == there.path and there.query in ("", here.query) and there.fragment in ("", here.fragment)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote_plus, unquote_plus
 
-from harness.model.base.secrets import Secrets, plain_passwords_in, secrets_in
+from harness.model.base.secrets import Secrets, find_plain_passwords, find_secrets
 
 _CREDENTIAL_HEADER = re.compile(r"(?i)cookie|authorization|authenticat|token|secret|api-?key|session|[cx]srf|signature")
 _CREDENTIAL_FIELD = re.compile(
@@ -43,7 +43,7 @@ def redact_trace(trace: bytes, redact_known: Callable[[bytes], bytes]) -> bytes:
     found += [parameter for _, value in found for parameter in _read_parameters(value)]
     found += [("token", value) for name, value in found if _CREDENTIAL_FIELD.search(name)]
     exchanged = Secrets()
-    values = secrets_in(found) | plain_passwords_in(found)
+    values = find_secrets(found) | find_plain_passwords(found)
     exchanged.learn(values | {quote_plus(value, errors="replace"): name for value, name in values.items()})
     redacted = io.BytesIO()
     with zipfile.ZipFile(redacted, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -12,7 +12,7 @@ from playwright.sync_api import Browser as Chromium
 from playwright.sync_api import ConsoleMessage, Error, Request, Response, Route
 
 from harness.gate.browser import steps
-from harness.gate.browser.links import dead_links
+from harness.gate.browser.links import find_dead_links
 from harness.gate.browser.orders import Look, Walked
 from harness.gate.browser.probe import Probe
 from harness.model.base.text import one_line
@@ -26,10 +26,12 @@ _LOOKS = 5
 
 
 class Walk:
+    """One run through one flow, which collects its problems, screenshots and trace."""
+
     def __init__(
         self, chromium: Chromium, check: Browser, flow: Flow, origin: str, stem: Path, visited: set[str]
     ) -> None:
-        """`visited` has the addresses that any flow of the check has been at."""
+        """Open a fresh profile. `visited` has the addresses that any flow of the check has been at."""
         self._check, self._flow, self._origin, self._stem = check, flow, origin, stem
         self._width = flow.width or max(check.widths)
         self._profile = chromium.new_context(
@@ -59,7 +61,7 @@ class Walk:
 
     def run(self) -> Walked:
         self._profile.tracing.start(snapshots=True, screenshots=False, title=self._flow.name)
-        if all(self._took(number, step) for number, step in enumerate(self._flow.steps, start=1)):
+        if all(self._take_step(number, step) for number, step in enumerate(self._flow.steps, start=1)):
             if not self._flow.steps[-1].look:
                 self._look("end")
             self._mend()
@@ -67,12 +69,13 @@ class Walk:
         self._profile.tracing.stop(path=(trace := f"{self._stem}.zip"))
         self._profile.close()
         ignored = (*self._check.ignore, *self._flow.ignore)
-        told = [f"{text}{_at(widths)}" for text, widths in self._problems.items()]
+        told = [f"{text}{_format_widths(widths)}" for text, widths in self._problems.items()]
         problems = [text for text in told if text.startswith("step ") or not any(each in text for each in ignored)]
         log = "\n".join([*self._log, *(f"ignored: {text}" for text in told if text not in problems)])
         return Walked(name=self._flow.name, problems=tuple(problems), looks=tuple(self._looks), trace=trace, log=log)
 
-    def _took(self, number: int, step: Step) -> bool:
+    def _take_step(self, number: int, step: Step) -> bool:
+        """Take one step, and return whether the flow can go on."""
         self._log.append(f"{number}. {step}")
         if step.reload or step.open or step.gone or step.mend:  # None of these may overtake what is under way.
             self._await_quiet()
@@ -84,11 +87,11 @@ class Walk:
             self._mend()
         else:
             try:
-                steps.take(step, self._page, self._origin, self._check.patience * 1000)
+                steps.take_step(step, self._page, self._origin, self._check.patience * 1000)
             except (Error, AssertionError) as error:
                 if self._has_crashed or self._page.is_closed():
                     raise Error("the page crashed, or was closed") from error
-                self._note(f"step {number}, {step}: {_why(step, error, self._check.patience)}")
+                self._note(f"step {number}, {step}: {_explain_failure(step, error, self._check.patience)}")
                 self._describe_failure(number)
                 return False
             with suppress(Error):  # The page may be on its way to another.
@@ -96,7 +99,7 @@ class Walk:
         return True
 
     def _look(self, name: str) -> None:
-        """A page that goes to another meanwhile is looked at again."""
+        """Audit and photograph the page at each width. Start again if it navigates meanwhile."""
         for _ in range(_LOOKS):
             self._await_quiet()
             taken = len(self._looks)
@@ -132,38 +135,38 @@ class Walk:
     def _describe_failure(self, number: int) -> None:
         with suppress(Error):
             outline = self._page.locator("body").aria_snapshot(timeout=2000)
-            self._log.append(f"The page at {self._local(self._page.url)} then held:\n{outline[:2500]}")
+            self._log.append(f"The page at {self._strip_origin(self._page.url)} then held:\n{outline[:2500]}")
             self._looks.append(self._photograph(f"failed at step {number}", self._width))
 
     def _note(self, problem: str, width: int | None = None) -> None:
-        widths = self._problems.setdefault(one_line(self._local(problem), 500), [])
+        widths = self._problems.setdefault(one_line(self._strip_origin(problem), 500), [])
         widths += [width] if width and width not in widths else []
 
-    def _local(self, text: str) -> str:
-        """Without the port, which differs from run to run."""
+    def _strip_origin(self, text: str) -> str:
+        """Remove the server's origin from text, since its port differs from run to run."""
         return text.replace(self._origin, "")
 
     # Requests and the console
 
     def _listen(self) -> None:
         self._profile.on("request", lambda request: self._in_flight.update({request: math.inf}))
-        self._profile.on("response", self._answered)
-        self._profile.on("requestfinished", self._ended)
-        self._profile.on("requestfailed", self._ended)
+        self._profile.on("response", self._on_response)
+        self._profile.on("requestfinished", self._on_request_end)
+        self._profile.on("requestfailed", self._on_request_end)
         self._page.on("framenavigated", lambda frame: self._visited.add(frame.url))
-        self._profile.on("console", self._heard)
+        self._profile.on("console", self._on_console)
         self._profile.on("weberror", lambda thrown: self._note(f"uncaught in the page: {thrown.error.message}"))
         self._page.on("dialog", lambda dialog: dialog.accept())
         self._page.on("crash", lambda _: setattr(self, "_has_crashed", True))
 
-    def _answered(self, response: Response) -> None:
+    def _on_response(self, response: Response) -> None:
         if (request := response.request) in self._in_flight:
             self._in_flight[request] = time.monotonic() + (request.resource_type != "eventsource") * _STREAMING
 
-    def _ended(self, request: Request) -> None:
+    def _on_request_end(self, request: Request) -> None:
         self._in_flight.pop(request, None)
 
-    def _heard(self, message: ConsoleMessage) -> None:
+    def _on_console(self, message: ConsoleMessage) -> None:
         url = message.location.get("url", "")
         if message.type != "error":
             return
@@ -175,6 +178,7 @@ class Walk:
             self._note(f"console error: {message.text}: {url}")
 
     def _route(self, route: Route) -> None:
+        """Let a request through, or fail it because a step breaks it or its host is not allowed."""
         request, address = route.request, urlsplit(route.request.url)
         step = next((step for step in self._breaks if _is_broken(step, request.method, address.path)), None)
         if not step and self._may_reach(request.url):
@@ -194,6 +198,7 @@ class Walk:
         return any(fnmatchcase(urlsplit(url).hostname or "", host) for host in (*_THIS_MACHINE, *self._check.hosts))
 
     def _mend(self) -> None:
+        """Stop breaking requests, and note any break that no request met."""
         for step in (step for step in self._breaks if step not in self._met):
             self._note(f"step {step} stopped no request, so that failure was not tried")
         self._breaks, self._met = [], []
@@ -203,7 +208,7 @@ class Walk:
         self._page.wait_for_timeout(40)
         while time.monotonic() < min(deadline, max(self._in_flight.values(), default=0)):
             self._page.wait_for_timeout(40)
-        self._log += [f"did not wait for the end of {self._local(request.url)}" for request in self._in_flight]
+        self._log += [f"did not wait for the end of {self._strip_origin(request.url)}" for request in self._in_flight]
         self._in_flight.clear()
 
     # Links
@@ -215,12 +220,15 @@ class Walk:
                 self._dangling[link["url"]] = link["text"]
 
     def _follow_links(self) -> None:
-        """Last, since one may sign the visitor out. A fragment that a flow went to is taken to be a route."""
+        """Note the dead links among those collected.
+
+        This comes last, since a link may sign the visitor out. A fragment that a flow went to is taken to be a route.
+        """
         for url, text in self._dangling.items():
             if url not in self._visited:
                 self._note(f'the link "{text}" is dead: nothing on the page is {url}')
         cookies = "; ".join(f"{each['name']}={each['value']}" for each in self._profile.cookies())
-        for url, problem in dead_links(self._links, self._origin, cookies, self._check):
+        for url, problem in find_dead_links(self._links, self._origin, cookies, self._check):
             self._note(f'the link "{self._links[url]}" is dead: {url} {problem}')
 
 
@@ -229,11 +237,11 @@ def _is_broken(step: Step, method: str, path: str) -> bool:
     return wanted in ("", method) and fnmatchcase(path, pattern)
 
 
-def _at(widths: list[int]) -> str:
+def _format_widths(widths: list[int]) -> str:
     return f" (at {', '.join(map(str, widths))}px)" if widths else ""
 
 
-def _why(step: Step, error: Exception, patience: float) -> str:
+def _explain_failure(step: Step, error: Exception, patience: float) -> str:
     said = str(error)
     if several := re.search(r"resolved to (\d+) elements", said if "strict mode" in said else ""):
         return f"{several[1]} things have that name"

@@ -1,14 +1,14 @@
-"""A merged pull request completes its tasks, by what git shows to have landed, however it was merged."""
+"""Completes the tasks of a merged pull request, by what git shows to have landed, however it was merged."""
 
 from collections.abc import Sequence
 from itertools import takewhile
 
 from harness.gate import checks
-from harness.lane.destinations import bring_local_branch_along
+from harness.lane.destinations import fast_forward_local
 from harness.lane.pulls import publishing
 from harness.lane.pulls.visit import Visit
-from harness.lane.receipts.issuing import reissue
-from harness.lane.receipts.judging import judge
+from harness.lane.receipts.issuing import reissue_receipt
+from harness.lane.receipts.judging import judge_commits
 from harness.lane.receipts.trust import Trust
 from harness.ledger.ledger import Writer
 from harness.model.base.ids import Digest, Sha
@@ -20,13 +20,14 @@ from harness.model.tasks.task import Alert, Changeset
 from harness.system.forge.client import Rejected
 from harness.system.git import history, notes, remote
 from harness.system.git.history import Commit
-from harness.system.git.merge import merger
+from harness.system.git.merge import open_merger
 from harness.tasks.writes import write
 
 
-def complete(visit: Visit, seen: SeenPull) -> None:
+def complete_pull(visit: Visit, seen: SeenPull) -> None:
+    """Record a merged pull request's landing, publish its receipt, and close its tasks' issues."""
     if visit.pull.state != "merged":
-        _observe(visit, seen)
+        _record_landing(visit, seen)
     pull = visit.pull
     if pull.landed_receipt and (why := remote.push_receipts(visit.context.repository, pull.remote)):
         raise Rejected(f"its receipt could not be pushed: {why}.")
@@ -38,8 +39,11 @@ def complete(visit: Visit, seen: SeenPull) -> None:
     visit.note("is done", state="done")
 
 
-def merged_by_hand(visit: Visit) -> Sha | None:
-    """The target's commit that brought its head in, if someone has merged it with git and the forge has not noticed."""
+def find_hand_merge(visit: Visit) -> Sha | None:
+    """Return the target's commit that brought in the pull request's head, or None.
+
+    Someone may have merged it with git, without the forge noticing.
+    """
     repository, pull, tip = visit.context.repository, visit.pull, visit.context.base.commit
     if not (head := pull.find_head(pull.pushed)) or head.base == tip or not repository.contains(tip, head.commit):
         return None
@@ -47,23 +51,23 @@ def merged_by_hand(visit: Visit) -> Sha | None:
     return next(each.sha for each in line if repository.contains(each.sha, head.commit))
 
 
-def raise_with_owner(tx: Writer, visit: Visit, why: str) -> None:
+def alert_owner(tx: Writer, visit: Visit, why: str) -> None:
     id = f"pull:{visit.pull.number or visit.pull.branch}"
     alert = Alert(reason=f"{visit.pull.name} {why}", next=f"harness dismiss {id}", evidence=visit.pull.url)
     tx.append(AlertSet(id=id, alert=alert))
 
 
-def _observe(visit: Visit, seen: SeenPull) -> None:
+def _record_landing(visit: Visit, seen: SeenPull) -> None:
     repository, pull, commit = visit.context.repository, visit.pull, seen.merge_commit
     if not commit or not repository.contains(visit.project.fetch(pull.remote), commit):
         raise Rejected(f"the forge says that it was merged, but {pull.target} does not hold that commit.")
     if not pull.find_head(seen.head):  # It may be one of ours that a restored ledger lacks, with a receipt.
         notes.fetch(repository, pull.remote)
     head, changeset = pull.find_head(seen.head) or pull.find_head(pull.pushed) or pull.head, visit.changeset()
-    chain = _commits_of(visit, commit, head)
+    chain = _find_merged_commits(visit, commit, head)
     base = chain[0].parent
     assert base
-    receipt, problem = _receipt_for(visit, chain, head)
+    receipt, problem = _obtain_receipt(visit, chain, head)
     with write(visit.project) as tx:
         tasks = tuple(task for task in pull.tasks if not tx.task(task).landed)
         landing = Landing(
@@ -75,12 +79,12 @@ def _observe(visit: Visit, seen: SeenPull) -> None:
         visit.record(tx, "is merged", state="merged", landed=commit, landed_receipt=receipt)
         tx.append(LandingObserved(tasks=tasks, landing=landing))
         if problem:
-            raise_with_owner(tx, visit, f"{problem}; `harness undo {pull.tasks[0]}` takes it back")
-    bring_local_branch_along(repository, landing)
+            alert_owner(tx, visit, f"{problem}; `harness undo {pull.tasks[0]}` takes it back")
+    fast_forward_local(repository, landing)
 
 
-def _commits_of(visit: Visit, commit: Sha, head: Head) -> list[Commit]:
-    """Those that the merge put on the first-parent line, oldest first. Only a rebase makes more than one."""
+def _find_merged_commits(visit: Visit, commit: Sha, head: Head) -> list[Commit]:
+    """Return the commits that the merge put on the first-parent line, oldest first. Only a rebase makes several."""
     repository = visit.context.repository
     subjects = [each.subject for each in history.log(repository, "--no-merges", f"{head.base}..{head.commit}")]
     line = history.log(repository, "--first-parent", f"--max-count={max(len(subjects), 1)}", commit, f"^{head.base}")
@@ -89,25 +93,30 @@ def _commits_of(visit: Visit, commit: Sha, head: Head) -> list[Commit]:
     return list(takewhile(lambda each: each.subject in subjects, reversed(line)))[::-1] or line[-1:]
 
 
-def _receipt_for(visit: Visit, chain: Sequence[Commit], head: Head) -> tuple[Digest | None, str | None]:
-    """The receipt that covers it, or why there can be none."""
+def _obtain_receipt(visit: Visit, chain: Sequence[Commit], head: Head) -> tuple[Digest | None, str | None]:
+    """Return the receipt that covers what was merged, or else why there can be none.
+
+    If the merged tree was never tested, run its checks and issue a new receipt.
+    """
     context, repository, tip = visit.context, visit.context.repository, chain[-1]
     base = chain[0].parent
     assert base
-    [(verdict, found)] = judge(repository, [tip], Trust(repository, context.base.trusted).find_signers)
+    [(verdict, found)] = judge_commits(repository, [tip], Trust(repository, context.base.trusted).find_signers)
     if found and verdict.result == "verified":
         return visit.project.ledger.artifacts.put_exactly(found.payload), None
-    with merger(repository, visit.project.worktrees, base) as merge:
+    with open_merger(repository, visit.project.worktrees, base) as merge:
         expected = merge.apply(repository.objects.tree(base), head.commit, head.base)
     with visit.project.ledger.read() as reader:
         changeset = Changeset(tuple(map(reader.task, visit.pull.tasks)), ())
     tree = Tree(commit=tip.sha, label=f"{visit.pull.name} as it was merged", tasks=visit.pull.tasks)
-    owed = checks.owed(context, "lane", tree, repository.changed(base, tip.sha), [changeset])
+    owed = checks.list_required(context, "lane", tree, repository.changed(base, tip.sha), [changeset])
     while isinstance(runs := checks.run_all(context, tree, owed), checks.Failed):
         if not checks.is_flake(context, tree, runs.owed):
             return None, f"landed as {tip.sha[:10]}, a tree that was never tested, and {runs.run.name} fails on it"
     if expected.conflicts or expected.tree != tip.tree:
         return None, f"landed as {tip.sha[:10]} with changes that no agent reviewed, so it has no receipt. Checks pass"
-    receipt = reissue(visit.project, context.base.but(commit=base), head.receipt, [each.tree for each in chain], runs)
+    receipt = reissue_receipt(
+        visit.project, context.base.but(commit=base), head.receipt, [each.tree for each in chain], runs
+    )
     notes.add(repository, [tip.sha, tip.tree], receipt.envelope)
     return receipt.digest, None

@@ -5,12 +5,12 @@ A person's push is kept, and becomes the candidate. So is a head of our own that
 
 from datetime import datetime
 
-from harness.agents.attempts.work import candidate_of, kept
+from harness.agents.attempts.work import keep_work, make_candidate
 from harness.lane.pulls.visit import Visit
 from harness.lane.receipts.envelope import Receipt
-from harness.lane.receipts.judging import judge
+from harness.lane.receipts.judging import judge_commits
 from harness.lane.receipts.trust import Trust
-from harness.model.base.fields import matching
+from harness.model.base.fields import match_paths
 from harness.model.base.ids import Sha, TaskId
 from harness.model.base.text import one_line
 from harness.model.records.events import CandidateSubmitted
@@ -20,8 +20,8 @@ from harness.model.tasks.states import FINISHED
 from harness.model.tasks.task import Changeset
 from harness.system.forge.client import Rejected
 from harness.system.git import history, notes, remote
-from harness.system.git.merge import merger
-from harness.tasks.contracts.files import path_of
+from harness.system.git.merge import open_merger
+from harness.tasks.contracts.files import contract_path
 from harness.tasks.rework import park
 from harness.tasks.writes import write
 
@@ -34,13 +34,16 @@ def fetch_branch(visit: Visit) -> Sha:
     return theirs
 
 
-def take(visit: Visit, theirs: Sha) -> None:
-    """It takes the place of any repair that is under way, whose work is kept."""
+def take_push(visit: Visit, theirs: Sha) -> None:
+    """Record a person's push and, if it changes the work, make it the candidate.
+
+    It takes the place of any repair that is under way, whose work is kept.
+    """
     repository, pull, changeset = visit.context.repository, visit.pull, visit.changeset()
     ref = repository.keep(theirs, "pulls")
     name = one_line(repository.git.text("show", "--no-patch", "--format=%an", theirs), 80)
     base = repository.merge_base(theirs, visit.project.fetch(pull.remote))
-    is_new = base and not _only_catches_up(visit, theirs, base)
+    is_new = base and not _is_only_update(visit, theirs, base)
     author = Actor(name=name, family=f"person {name}", kind="external")
     candidates = split_into_candidates(visit, changeset, theirs, base, author) if base and is_new else {}
     with write(visit.project) as tx:
@@ -55,12 +58,15 @@ def take(visit: Visit, theirs: Sha) -> None:
         visit.record(tx, change, is_news=True, theirs=theirs, tip=theirs, due=True, pushes=pushes)
 
 
-def _only_catches_up(visit: Visit, theirs: Sha, base: Sha) -> bool:
-    """As a forge's "update branch" does. That needs testing, but no new review."""
+def _is_only_update(visit: Visit, theirs: Sha, base: Sha) -> bool:
+    """Return whether a push only brings in a newer base, as a forge's "update branch" does.
+
+    That needs testing, but no new review.
+    """
     if visit.pull.tip != visit.pull.pushed or not (head := visit.pull.find_head(visit.pull.pushed)):
         return False
     objects = visit.context.repository.objects
-    with merger(visit.context.repository, visit.project.worktrees, base) as merge:
+    with open_merger(visit.context.repository, visit.project.worktrees, base) as merge:
         merged = merge.apply(objects.tree(base), head.commit, head.base)
     return not merged.conflicts and merged.tree == objects.tree(theirs)
 
@@ -68,23 +74,26 @@ def _only_catches_up(visit: Visit, theirs: Sha, base: Sha) -> bool:
 def split_into_candidates(
     visit: Visit, changeset: Changeset, theirs: Sha, base: Sha, author: Actor
 ) -> dict[TaskId, Candidate]:
-    """In a pair, each file goes to the side that had changed it, or else to one that may."""
-    repository, written_by_us = visit.context.repository, {path_of(each.id) for each in changeset.contracts}
+    """Turn a pushed commit into one candidate for each task.
+
+    In a pair, each file goes to the side that had changed it, or else to one that may.
+    """
+    repository, written_by_us = visit.context.repository, {contract_path(each.id) for each in changeset.contracts}
     shares: dict[TaskId, list[str]] = {task: [] for task in changeset.ids}
     for path in (path for path in repository.changed(base, theirs) if path not in written_by_us):
         changed = (task for task, work in changeset.candidates.items() if path in work.paths)
-        may = (task.id for task in changeset.tasks if not task.spec.paths or matching(task.spec.paths, [path]))
+        may = (task.id for task in changeset.tasks if not task.spec.paths or match_paths(task.spec.paths, [path]))
         shares[next(changed, None) or next(may, changeset.ids[-1])].append(path)
     candidates = {}
     for task in changeset.tasks:
         tree = repository.graft(repository.objects.tree(base), theirs, shares[task.id])
         commit = repository.commit(tree, [base], one_line(task.spec.title))
-        candidates[task.id] = candidate_of(repository, task, kept(repository, task, commit, base, author))
+        candidates[task.id] = make_candidate(repository, task, keep_work(repository, task, commit, base, author))
     return candidates
 
 
 def find_own_receipt(visit: Visit, tip: Sha) -> Receipt | None:
-    """Return the receipt that shows this commit to be a head of ours for these very tasks.
+    """Return the receipt that shows this commit to be a head of ours for these very tasks, or None.
 
     A head that the ledger knows does not count: only a person would put the branch back to one.
     """
@@ -93,12 +102,17 @@ def find_own_receipt(visit: Visit, tip: Sha) -> Receipt | None:
     if pull.find_head(tip) or not commit.receipts:
         return None
     notes.fetch(repository, pull.remote)
-    [(verdict, receipt)] = judge(repository, [commit], Trust(repository, visit.context.base.trusted).find_signers)
+    [(verdict, receipt)] = judge_commits(
+        repository, [commit], Trust(repository, visit.context.base.trusted).find_signers
+    )
     return receipt if verdict.result == "verified" and set(verdict.tasks) == set(pull.tasks) else None
 
 
-def adopt(visit: Visit, tip: Sha, receipt: Receipt) -> None:
-    """Record it as the head. If its change is not the ledger's, it becomes the candidate and meets the gate again."""
+def adopt_head(visit: Visit, tip: Sha, receipt: Receipt) -> None:
+    """Record a commit of ours that the ledger lacks as the pull request's head.
+
+    If its change is not the ledger's, it becomes the candidate and must pass the gate again.
+    """
     repository, evidence = visit.context.repository, receipt.statement.predicate
     repository.keep(tip, "pulls")
     visit.project.ledger.artifacts.put_exactly(receipt.payload)

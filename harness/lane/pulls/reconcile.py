@@ -20,40 +20,45 @@ _CLOSED = "was closed without being merged"
 
 
 def reconcile(visit: Visit) -> float | None:
-    """Returns how soon it should be looked at again, if that depends on no person."""
+    """Take a pull request's next step. Return the seconds until its next look, or None if there is no hurry.
+
+    There is no hurry if it waits for a person, or for nothing.
+    """
     try:
-        waiting = _tend(visit)
+        waiting = _take_next_step(visit)
     except Rejected as rejected:
         return _count_failure(visit, rejected.message.removesuffix("."))
     visit.note("is reached again", failures=0)
     return visit.rules.poll if waiting and waiting.on_machines else None
 
 
-def _tend(visit: Visit) -> Waiting | None:
-    seen = _look(visit)
-    if seen and seen.state != "merged" and (commit := completion.merged_by_hand(visit)):
+def _take_next_step(visit: Visit) -> Waiting | None:
+    """Compare the forge with the ledger, act on the difference, and return what the pull request waits for."""
+    seen = _fetch_pull(visit)
+    if seen and seen.state != "merged" and (commit := completion.find_hand_merge(visit)):
         if seen.state == "open":
             visit.forge.edit_pull(seen.number, state="closed")
         seen = replace(seen, state="merged", merge_commit=commit, target=visit.pull.target)
     if seen and seen.state == "merged" and seen.target == visit.pull.target:
-        completion.complete(visit, seen)
+        completion.complete_pull(visit, seen)
     elif _is_unwanted(visit):
         _withdraw(visit, seen)
     elif seen and (seen.state != "open" or seen.target != visit.pull.target):
         _park_closed(visit, _CLOSED if seen.target == visit.pull.target else f"now goes to {seen.target}")
     elif visit.pull.state == "closed" and seen:
-        _take_up_again(visit)
-    elif isinstance(delivered := _deliver(visit, seen), Waiting):
+        _resume_reopened(visit)
+    elif isinstance(delivered := _sync_branch(visit, seen), Waiting):
         return next_step.record_wait(visit, delivered)
     elif delivered:
         publishing.publish(visit, delivered)
-        waiting = next_step.steer(visit, delivered)
+        waiting = next_step.advance_pull(visit, delivered)
         publishing.publish(visit, delivered)
-        return next_step.merge(visit, delivered) if waiting is next_step.READY else waiting
+        return next_step.request_merge(visit, delivered) if waiting is next_step.READY else waiting
     return None
 
 
-def _look(visit: Visit) -> SeenPull | None:
+def _fetch_pull(visit: Visit) -> SeenPull | None:
+    """Return the pull request as the forge shows it, or None if it has not been opened."""
     pull = visit.pull
     if pull.number:
         return visit.forge.pull(pull.number)
@@ -61,24 +66,27 @@ def _look(visit: Visit) -> SeenPull | None:
         return None
     found = visit.forge.pulls_from(pull.branch, min(head.at for head in pull.heads))
     ours = (p for p in found if p.state == "open" or (p.number not in pull.earlier and pull.find_head(p.head)))
-    return _opened(visit, seen) if (seen := next(ours, None)) else None
+    return _record_opened(visit, seen) if (seen := next(ours, None)) else None
 
 
-def _opened(visit: Visit, seen: SeenPull) -> SeenPull:
+def _record_opened(visit: Visit, seen: SeenPull) -> SeenPull:
     visit.note(f"is open: {seen.url}", is_news=True, number=seen.number, url=seen.url)
     return seen
 
 
-def _deliver(visit: Visit, seen: SeenPull | None) -> SeenPull | Waiting | None:
-    """The lease is on the commit that was just seen, so nothing that a person pushes is ever overwritten."""
+def _sync_branch(visit: Visit, seen: SeenPull | None) -> SeenPull | Waiting | None:
+    """Take in any unexpected push, or else push the recorded head and open the pull request if necessary.
+
+    The push's lease is on the commit that was just seen, so nothing that a person pushes is ever overwritten.
+    """
     pull, tip = visit.pull, visit.poll.tips.get(f"refs/heads/{visit.pull.branch}")
     if tip and not pull.expects(tip):
         theirs = pushes.fetch_branch(visit)
         if not (receipt := pushes.find_own_receipt(visit, theirs)):
-            pushes.take(visit, theirs)
+            pushes.take_push(visit, theirs)
             return seen
-        pushes.adopt(visit, theirs, receipt)
-        if (seen := seen or _look(visit)) and seen.state == "open":
+        pushes.adopt_head(visit, theirs, receipt)
+        if (seen := seen or _fetch_pull(visit)) and seen.state == "open":
             pushes.skip_answered_requests(visit)
             return seen
         return Waiting("is being looked for", on_machines=True)
@@ -87,13 +95,13 @@ def _deliver(visit: Visit, seen: SeenPull | None) -> SeenPull | Waiting | None:
             raise Rejected(f"its branch {pull.branch} has gone.")
         repository, head = visit.context.repository, pull.head.commit
         if tip != head and (why := remote.push(repository, pull.remote, pull.branch, tip, head, visit.project.lead)):
-            if queued := pull_rules.for_refused_push(pull, why, visit.rules, time.time()):
+            if queued := pull_rules.find_push_wait(pull, why, visit.rules, time.time()):
                 return queued
             raise Rejected(f"{pull.branch} could not be pushed: {why}.")
         visit.note(f"has the head {head[:10]}", is_news=bool(seen), pushed=head, tip=head)
         if not seen:
-            title, body = publishing.description(visit)
-            seen = _opened(visit, visit.forge.open_pull(pull.branch, pull.target, title, body))
+            title, body = publishing.render_description(visit)
+            seen = _record_opened(visit, visit.forge.open_pull(pull.branch, pull.target, title, body))
     return seen
 
 
@@ -118,16 +126,20 @@ def _park_closed(visit: Visit, why: str) -> None:
             park(tx, visit.pull.tasks, f"{visit.pull.name} {why}; a retry opens another")
 
 
-def _take_up_again(visit: Visit) -> None:
+def _resume_reopened(visit: Visit) -> None:
     with write(visit.project) as tx:
         parked = (task for task in map(tx.task, visit.pull.tasks) if task.question)
-        if tasks := tuple(t.id for t in parked if t.question and t.question.reason.startswith(visit.pull.name)):
+        if tasks := tuple(t.id for t in parked if t.question and t.question.reason.startswith(f"{visit.pull.name} ")):
             tx.append(QuestionLapsed(tasks=tasks, why=f"{visit.pull.name} is open again"))
         visit.record(tx, "is open again", is_news=True, state="open", waits="is open again")
 
 
 def _count_failure(visit: Visit, why: str) -> float | None:
-    """A forge may answer 404 for a branch that it has only just been sent. After a few tries, only this one stops."""
+    """Count a request that the forge rejected, and return the seconds until the next try, or None to give up.
+
+    A forge may answer 404 for a branch that it has only just been sent. After a few tries, only this pull request
+    stops.
+    """
     with write(visit.project) as tx:
         tasks = [task for task in map(tx.task, visit.pull.tasks) if task.state not in (*FINISHED, State.PARKED)]
         if (failures := visit.pull.failures + 1) <= _TRIES:
@@ -137,6 +149,6 @@ def _count_failure(visit: Visit, why: str) -> float | None:
             park(tx, [task.id for task in tasks], f"{visit.pull.name} could not be seen to: {why}")
             visit.record(tx, "is left for the owner", due=True)
         elif visit.pull.state == "merged" or any(tx.task(task).state in FINISHED for task in visit.pull.tasks):
-            completion.raise_with_owner(tx, visit, f"could not be tidied up: {why}")
+            completion.alert_owner(tx, visit, f"could not be tidied up: {why}")
             visit.record(tx, "is left as it is", state="done")
     return None

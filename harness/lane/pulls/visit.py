@@ -1,4 +1,4 @@
-"""One look at one pull request: what every step of it needs, and the one way in which its record changes."""
+"""Holds what each step on a pull request needs, and the methods through which its record changes."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ from harness.ledger.reader import Reader
 from harness.model.base.ids import Sha
 from harness.model.config.policy import ForgeRules
 from harness.model.records.events import PullRecorded
-from harness.model.records.pull import Protection, Pull
+from harness.model.records.pull import BranchProtection, Pull
 from harness.model.tasks.states import State
 from harness.model.tasks.task import Changeset
 from harness.project.project import Project
@@ -27,20 +27,22 @@ class Poll:
     """Of a base and a head. It outlasts the poll."""
     is_over: bool = False
     _writers: dict[str, bool | None] = field(default_factory=dict)
-    _protection: Protection | None = None
+    _protection: BranchProtection | None = None
 
     def can_write(self, user: str) -> bool | None:
         if user not in self._writers:
             self._writers[user] = self.forge.can_write(user)
         return self._writers[user]
 
-    def protection(self) -> Protection:
+    def protection(self) -> BranchProtection:
         self._protection = self._protection or self.forge.protection(self.context.base.target)
         return self._protection
 
 
 @dataclass
 class Visit:
+    """One look at one pull request during a poll."""
+
     poll: Poll
     pull: Pull
 
@@ -69,23 +71,24 @@ class Visit:
         with self.project.ledger.read() as reader:
             return reader.changeset(self.pull.tasks[0])
 
-    def on_offer(self, reader: Reader) -> Changeset | None:
-        """Its changeset, if that is queued and the head that this visit began with is still the one for it."""
+    def find_offered(self, reader: Reader) -> Changeset | None:
+        """Return the changeset if it is queued and this visit's head is still the one for it, or else None."""
         changeset = reader.changeset(self.pull.tasks[0])
         is_same = changeset.pull and changeset.pull.head == self.pull.head
         return changeset if is_same and changeset.is_offered and changeset.is_in(State.QUEUED) else None
 
     def is_on_offer(self) -> bool:
         with self.project.ledger.read() as reader:
-            return self.on_offer(reader) is not None
+            return self.find_offered(reader) is not None
 
     def note(self, change: str, *, is_news: bool = False, **fields: object) -> None:
+        """Record changed fields of the pull request in a transaction of their own. Write nothing if none changed."""
         if self.pull.but(**fields) != self.pull:
             with write(self.project) as tx:
                 self.record(tx, change, is_news=is_news, **fields)
 
     def record(self, tx: Writer, change: str, *, is_news: bool = False, **fields: object) -> None:
-        """Laid over the ledger's record, to which the lane may have added a head meanwhile."""
+        """Record changed fields on top of the ledger's record, to which the lane may have added a head meanwhile."""
         pull = tx.pull(self.pull.branch).but(**fields)
         tx.append(PullRecorded(tasks=pull.tasks, pull=pull, change=change, is_news=is_news))
         self.pull = self.pull.but(**fields)

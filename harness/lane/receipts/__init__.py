@@ -1,1 +1,1 @@
-"""Signing, storing and verifying the record of a landing."""
+"""Signs, stores and verifies the record of a landing."""

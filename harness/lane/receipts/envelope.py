@@ -1,4 +1,4 @@
-"""DSSE envelopes, signed with Ed25519."""
+"""Writes and reads DSSE envelopes, signed with Ed25519."""
 
 import base64
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from harness.model.base.documents import LARGEST
 from harness.model.base.ids import Digest, digest_bytes
-from harness.model.config.signers import public_bytes
+from harness.model.config.signers import decode_signer
 from harness.model.records.receipt import PAYLOAD_TYPE, Envelope, Signature, Statement
 
 _MOST_SIGNATURES = 16
@@ -18,7 +18,7 @@ _MOST_SIGNATURES = 16
 
 @dataclass(frozen=True)
 class Receipt:
-    """An envelope that could be read. Whether to believe it is another matter."""
+    """A parsed envelope, whose signatures have not necessarily been verified."""
 
     envelope: bytes
     payload: bytes
@@ -30,27 +30,33 @@ class Receipt:
         return digest_bytes(self.payload)
 
     def signed_by(self, signers: Iterable[str]) -> str | None:
-        """Each trusted key is tried: `keyid` is only a hint, and is not signed."""
+        """Return the first of these keys that signed the receipt, or None.
+
+        Each key is tried, since `keyid` is only a hint and is not signed.
+        """
         for signer in signers:
             for signature in self.signatures:
                 try:
-                    Ed25519PublicKey.from_public_bytes(public_bytes(signer)).verify(signature, _signed(self.payload))
+                    Ed25519PublicKey.from_public_bytes(decode_signer(signer)).verify(
+                        signature, _encode_for_signing(self.payload)
+                    )
                 except InvalidSignature:
                     continue
                 return signer
         return None
 
 
-def seal(statement: Statement, key: Ed25519PrivateKey) -> Receipt:
+def sign_statement(statement: Statement, key: Ed25519PrivateKey) -> Receipt:
     payload = statement.model_dump_json().encode()
-    signature = key.sign(_signed(payload))
+    signature = key.sign(_encode_for_signing(payload))
     keyid = digest_bytes(key.public_key().public_bytes_raw())
     signatures = (Signature(keyid=keyid, sig=base64.b64encode(signature).decode()),)
     envelope = Envelope(payload_type=PAYLOAD_TYPE, payload=base64.b64encode(payload).decode(), signatures=signatures)
     return Receipt(envelope.model_dump_json().encode(), payload, (signature,), statement)
 
 
-def unseal(line: bytes) -> Receipt | None:
+def parse_envelope(line: bytes) -> Receipt | None:
+    """Parse an envelope without verifying it. Return None if it is malformed, too large or of another type."""
     if len(line) > LARGEST:
         return None
     try:
@@ -71,6 +77,6 @@ def _decode(text: str) -> bytes:
     return base64.b64decode(text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4), validate=True)
 
 
-def _signed(payload: bytes) -> bytes:
-    """DSSE's pre-authentication encoding."""
+def _encode_for_signing(payload: bytes) -> bytes:
+    """Return DSSE's pre-authentication encoding of a payload."""
     return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)

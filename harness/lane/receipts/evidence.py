@@ -20,32 +20,33 @@ from harness.model.scheduling.grants import keeps_network
 from harness.model.tasks.task import Changeset, Task
 
 
-def of_changeset(reader: Reader, changeset: Changeset, reviews: Sequence[Review]) -> form.ChangesetEvidence:
+def describe_changeset(reader: Reader, changeset: Changeset, reviews: Sequence[Review]) -> form.ChangesetEvidence:
     assert changeset.checked
     return form.ChangesetEvidence(
         subject=changeset.subject,
-        tasks=tuple(_of_task(reader, task) for task in changeset.tasks),
-        contracts=tuple(_of_contract(each, reader.talks(each.id)) for each in changeset.contracts),
-        checks=tuple(map(of_check, changeset.checked.runs)),
-        reviews=tuple(_of_review(each, reader.measure(each.reviewer.name)) for each in reviews),
+        tasks=tuple(_describe_task(reader, task) for task in changeset.tasks),
+        contracts=tuple(_describe_contract(each, reader.talks(each.id)) for each in changeset.contracts),
+        checks=tuple(map(describe_check, changeset.checked.runs)),
+        reviews=tuple(_describe_review(each, reader.measure(each.reviewer.name)) for each in reviews),
         weakened_tests=changeset.checked.weakened,
         opaque_files=changeset.checked.opaque,
     )
 
 
-def of_check(run: CheckRun) -> form.CheckEvidence:
-    """The format has no way to say that a check did not pass."""
+def describe_check(run: CheckRun) -> form.CheckEvidence:
+    """Return a passed run as evidence. The format has no way to say that a check did not pass."""
     return form.CheckEvidence.model_validate(run.model_dump())
 
 
-def caveats_on(
+def list_caveats(
     base: Base, changesets: Sequence[form.ChangesetEvidence], checks: Sequence[form.CheckEvidence]
 ) -> Iterator[str]:
+    """Yield the caveats that a reader of the receipt needs about its checks, reviews and sandboxes."""
     if not checks:
         yield "No check was run on the landed tree."
     if base.policy.review.approvals == 0:
         yield "Model review is turned off by policy."
-    yield from dict.fromkeys(_on_containment(base, changesets, checks))
+    yield from dict.fromkeys(_list_sandbox_caveats(base, changesets, checks))
     for changeset in changesets:
         name = "+".join(task.id for task in changeset.tasks)
         if changeset.weakened_tests:
@@ -66,7 +67,7 @@ def caveats_on(
             yield f"The check {check.name} or its set-up changed {listing(check.modified)}. That did not land."
 
 
-def _on_containment(
+def _list_sandbox_caveats(
     base: Base, changesets: Sequence[form.ChangesetEvidence], landed: Sequence[form.CheckEvidence]
 ) -> Iterator[str]:
     """Say what had more than the sandbox gives by default, unless the policy turns the sandbox off."""
@@ -92,7 +93,7 @@ def _on_containment(
             yield f"The command agent {name} kept the network, since the policy names no `mode` under [sandbox]."
 
 
-def _of_task(reader: Reader, task: Task) -> form.TaskEvidence:
+def _describe_task(reader: Reader, task: Task) -> form.TaskEvidence:
     assert task.candidate
     events = reader.events(task.id) if task.round > 1 else ()
     causes = [event.findings[0] for event in events if isinstance(event, FindingsRaised)][-10:]
@@ -103,7 +104,7 @@ def _of_task(reader: Reader, task: Task) -> form.TaskEvidence:
         assignment=task.spec.digest,
         candidate=task.candidate.commit,
         built_on=task.candidate.base,
-        builders=tuple(map(_of_party, task.builders)),
+        builders=tuple(map(_describe_party, task.builders)),
         package=task.candidate.package,
         repairs=tuple(form.Repair(source=each.source, text=one_line(each.text, 300)) for each in causes),
         issue=task.spec.issue,
@@ -119,18 +120,18 @@ def _of_task(reader: Reader, task: Task) -> form.TaskEvidence:
     )
 
 
-def _of_party(actor: Actor) -> form.Party:
+def _describe_party(actor: Actor) -> form.Party:
     return form.Party.model_validate(actor.model_dump())
 
 
-def _of_review(review: Review, measure: Measure | None) -> form.ReviewEvidence:
-    """A measure of another model, definition or prompt says nothing about this review."""
+def _describe_review(review: Review, measure: Measure | None) -> form.ReviewEvidence:
+    """Return a review as evidence, with its reviewer's measure if that is of the same model, definition and prompt."""
     applies = measure and all(getattr(measure, key) == getattr(review, key) for key in ("model", "prompt", "identity"))
     measured = {"measured": measure.model_dump()} if measure and applies else {}
     return form.ReviewEvidence.model_validate(review.model_dump() | measured)
 
 
-def _of_contract(contract: Contract, talks: NegotiationState) -> form.ContractEvidence:
+def _describe_contract(contract: Contract, talks: NegotiationState) -> form.ContractEvidence:
     return form.ContractEvidence(
         id=contract.id,
         version=contract.version,

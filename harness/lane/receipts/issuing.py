@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from harness import __version__
-from harness.lane.receipts.envelope import Receipt, seal, unseal
+from harness.lane.receipts.envelope import Receipt, parse_envelope, sign_statement
 from harness.lane.receipts.evidence import (
-    caveats_on,
+    describe_changeset,
+    describe_check,
     describe_empty_checks,
     describe_review_doubts,
-    of_changeset,
-    of_check,
+    list_caveats,
 )
-from harness.lane.receipts.keys import listed_key
+from harness.lane.receipts.keys import load_listed_key
 from harness.model.base.ids import Digest, Sha
-from harness.model.base.redaction import redacted
+from harness.model.base.redaction import redact_record
 from harness.model.base.text import listing
 from harness.model.config.policy import Base
-from harness.model.gate.verdicts import reviews_in_force
+from harness.model.gate.verdicts import select_valid_reviews
 from harness.model.records import receipt as form
 from harness.model.records.work import CheckRun
 from harness.model.tasks.task import Changeset
@@ -26,7 +26,7 @@ from harness.system.git import notes
 from harness.system.git.repository import Repository
 
 
-def issue(
+def issue_receipt(
     project: Project,
     base: Base,
     trees: Sequence[Sha],
@@ -34,20 +34,23 @@ def issue(
     runs: Sequence[CheckRun],
     regenerated: Sequence[str],
 ) -> Receipt:
-    """`trees` has one for each commit, each on top of the last."""
+    """Gather a train's evidence, then sign and store its receipt.
+
+    `trees` has one tree for each commit, each on top of the last.
+    """
     chain = tuple(trees[:-1]) if base.policy.history == "linear" or base.policy.landing.uses_forge else ()
     with project.ledger.read() as reader:
         seq, head = reader.head()
-        in_force = [reviews_in_force(changeset, reader.reviews(changeset), base.policy) for changeset in train]
-        changesets = tuple(of_changeset(reader, *pair) for pair in zip(train, in_force, strict=True))
+        in_force = [select_valid_reviews(changeset, reader.reviews(changeset), base.policy) for changeset in train]
+        changesets = tuple(describe_changeset(reader, *pair) for pair in zip(train, in_force, strict=True))
         doubts = [
             doubt
             for pair in zip(train, in_force, strict=True)
             for doubt in describe_review_doubts(reader, base.policy, *pair)
         ]
     reviews = [review for own in in_force for review in own]
-    checks = tuple(map(of_check, runs))
-    caveats = list(caveats_on(base, changesets, checks))
+    checks = tuple(map(describe_check, runs))
+    caveats = list(list_caveats(base, changesets, checks))
     caveats += ["The commits of this train were checked together, not one by one."] if chain else []
     caveats += [f"To settle a conflict, {listing(regenerated)} was generated again."] if regenerated else []
     caveats += [f"{each.reviewer.name} could not read {listing(each.unseen)}." for each in reviews if each.unseen]
@@ -68,32 +71,38 @@ def issue(
         chain=chain,
         caveats=tuple(dict.fromkeys(caveats)),
     )
-    return _signed(project, base, trees[-1], evidence)
+    return _sign_and_store(project, base, trees[-1], evidence)
 
 
-def reissue(project: Project, base: Base, earlier: Digest, trees: Sequence[Sha], runs: Sequence[CheckRun]) -> Receipt:
-    """For the same reviewed change, which a forge merged onto `base` before it had been tested there."""
-    evidence = statement_in(project, earlier).predicate
+def reissue_receipt(
+    project: Project, base: Base, earlier: Digest, trees: Sequence[Sha], runs: Sequence[CheckRun]
+) -> Receipt:
+    """Sign a new receipt for a reviewed change that a forge merged onto `base` before it was tested there."""
+    evidence = read_statement(project, earlier).predicate
     with project.ledger.read() as reader:
         seq, head = reader.head()
     caveat = f"It was reviewed on {evidence.base[:10]}, and checked on this base only after it had been merged."
     later = {"issued_at": _now(), "ledger": form.LedgerHead(seq=seq, hash=head), "policy": base.policy_digest}
-    evidence = evidence.but(**later, base=base.commit, checks=tuple(map(of_check, runs)), chain=tuple(trees[:-1]))
+    evidence = evidence.but(**later, base=base.commit, checks=tuple(map(describe_check, runs)), chain=tuple(trees[:-1]))
     caveats = (caveat, *evidence.caveats, *describe_empty_checks(project.ledger.artifacts, runs))
-    return _signed(project, base, trees[-1], evidence.but(caveats=tuple(dict.fromkeys(caveats))))
+    return _sign_and_store(project, base, trees[-1], evidence.but(caveats=tuple(dict.fromkeys(caveats))))
 
 
-def withdraw(repository: Repository, digest: Digest | None, objects: Sequence[Sha]) -> None:
-    """Left in the notes, it would vouch for work that the owner may go on to reject."""
-    notes.remove(repository, objects, lambda line: (receipt := unseal(line)) is not None and receipt.digest == digest)
+def withdraw_receipt(repository: Repository, digest: Digest | None, objects: Sequence[Sha]) -> None:
+    """Remove a receipt from the git notes, where it would vouch for work that the owner may go on to reject."""
+    notes.remove(
+        repository, objects, lambda line: (receipt := parse_envelope(line)) is not None and receipt.digest == digest
+    )
 
 
-def statement_in(project: Project, receipt: Digest) -> form.Statement:
+def read_statement(project: Project, receipt: Digest) -> form.Statement:
     return form.Statement.model_validate_json(project.ledger.artifacts.get(receipt))
 
 
-def _signed(project: Project, base: Base, tree: Sha, evidence: form.Evidence) -> Receipt:
-    receipt = seal(form.statement_of(tree, redacted(evidence, project.ledger.secrets)), listed_key(project.home, base))
+def _sign_and_store(project: Project, base: Base, tree: Sha, evidence: form.Evidence) -> Receipt:
+    receipt = sign_statement(
+        form.make_statement(tree, redact_record(evidence, project.ledger.secrets)), load_listed_key(project.home, base)
+    )
     project.ledger.artifacts.put_exactly(receipt.payload)
     return receipt
 

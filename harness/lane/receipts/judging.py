@@ -1,10 +1,10 @@
-"""Whether a commit is what a trusted receipt says that it is."""
+"""Decides whether a commit is what a trusted receipt says that it is."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from harness.lane.receipts.envelope import Receipt, unseal
+from harness.lane.receipts.envelope import Receipt, parse_envelope
 from harness.model.base.ids import Sha
 from harness.system.git import history, notes
 from harness.system.git.history import Commit
@@ -29,45 +29,48 @@ FindSigners = Callable[[Sha, Sha], Sequence[str]]
 """Gives the keys that count for a commit, and the base that it landed on."""
 
 
-def judge(repository: Repository, commits: Sequence[Commit], signers: FindSigners) -> list[Judged]:
-    """The inner commits of a linear train are verified by the receipt on its tip."""
+def judge_commits(repository: Repository, commits: Sequence[Commit], signers: FindSigners) -> list[Judged]:
+    """Return each commit's verdict and receipt. A linear train's inner commits are verified by its tip's receipt."""
     lines = notes.read(repository, [sha for commit in commits for sha in (commit.sha, commit.tree)])
     judged: dict[Sha, Judged] = {}
     for commit in reversed(commits):
         if commit.sha in judged:
             continue
         on_commit, on_tree = lines.get(commit.sha, []), lines.get(commit.tree, [])
-        verdict, receipt = judged[commit.sha] = _judge(repository, commit, on_commit, on_tree, signers)
+        verdict, receipt = judged[commit.sha] = _judge_commit(repository, commit, on_commit, on_tree, signers)
         if receipt and verdict.result == "verified":
-            for inner in _chain(repository, receipt, commit)[:-1]:
+            for inner in _list_covered(repository, receipt, commit)[:-1]:
                 judged[inner.sha] = replace(verdict, commit=inner.sha, subject=inner.subject), receipt
     return [judged[commit.sha] for commit in commits]
 
 
-def _judge(
+def _judge_commit(
     repository: Repository, commit: Commit, on_commit: list[bytes], on_tree: list[bytes], signers: FindSigners
 ) -> Judged:
-    """A commit claims a receipt by its trailer or a note. With neither it may still match one, as a squash does."""
+    """Return one commit's verdict and receipt.
+
+    A commit claims a receipt by its trailer or a note. With neither it may still match one, as a squash does.
+    """
 
     def find_signer(receipt: Receipt) -> str | None:
         # A receipt's own word for its base is not taken: it could name any commit that lists its key.
-        base = _chain(repository, receipt, commit)[0].parent
+        base = _list_covered(repository, receipt, commit)[0].parent
         return receipt.signed_by(signers(commit.sha, base)) if base else None
 
-    receipts = [receipt for line in dict.fromkeys(on_commit + on_tree) if (receipt := unseal(line))]
+    receipts = [receipt for line in dict.fromkeys(on_commit + on_tree) if (receipt := parse_envelope(line))]
     if commit.receipts:
         named = [receipt for receipt in receipts if receipt.digest == commit.receipts[-1]]
         # A forge that rebases or squashes keeps the trailer, and the new commit is then given a receipt of its own.
         own = (receipt for receipt in receipts if receipt.envelope in on_commit and find_signer(receipt))
-        receipts = [*named, *(receipt for receipt in own if not _mismatch(repository, receipt, commit))]
+        receipts = [*named, *(receipt for receipt in own if not _find_mismatch(repository, receipt, commit))]
     elif not on_commit:
-        receipts = [receipt for receipt in receipts if not _mismatch(repository, receipt, commit)]
+        receipts = [receipt for receipt in receipts if not _find_mismatch(repository, receipt, commit)]
         if not receipts:
             return Verdict(commit.sha, commit.subject, "no-receipt"), None
     outcome: Judged = Verdict(commit.sha, commit.subject, "failed", MISSING), None
     for receipt in receipts:
         signer = find_signer(receipt)
-        problem = _mismatch(repository, receipt, commit)
+        problem = _find_mismatch(repository, receipt, commit)
         problem = problem or (None if signer else "its receipt is not signed by a trusted key")
         tasks = tuple(task.id for changeset in receipt.statement.predicate.changesets for task in changeset.tasks)
         result: Literal["verified", "failed"] = "failed" if problem else "verified"
@@ -77,11 +80,12 @@ def _judge(
     return outcome
 
 
-def _mismatch(repository: Repository, receipt: Receipt, commit: Commit) -> str | None:
+def _find_mismatch(repository: Repository, receipt: Receipt, commit: Commit) -> str | None:
+    """Return how a commit differs from what the receipt covers, or None if it matches."""
     statement, evidence = receipt.statement, receipt.statement.predicate
     if statement.tree != commit.tree:
         return f"its tree is {commit.tree[:10]}, but its receipt is for {statement.tree[:10]}"
-    chain = _chain(repository, receipt, commit)
+    chain = _list_covered(repository, receipt, commit)
     if chain[0].parent != evidence.base:
         return f"it stands on {(chain[0].parent or 'nothing')[:10]}, but it was tested on {evidence.base[:10]}"
     if len(chain) > 1 and tuple(inner.tree for inner in chain[:-1]) != evidence.chain:
@@ -89,8 +93,8 @@ def _mismatch(repository: Repository, receipt: Receipt, commit: Commit) -> str |
     return None
 
 
-def _chain(repository: Repository, receipt: Receipt, tip: Commit) -> list[Commit]:
-    """The commits that the receipt would cover, oldest first."""
+def _list_covered(repository: Repository, receipt: Receipt, tip: Commit) -> list[Commit]:
+    """Return the commits that the receipt would cover, oldest first."""
     evidence = receipt.statement.predicate
     if not evidence.chain or tip.parent == evidence.base:
         return [tip]

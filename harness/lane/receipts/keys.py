@@ -1,4 +1,4 @@
-"""This machine's signing key. It stays in the home, and is never handed to a child."""
+"""Loads this machine's signing key. It stays in the home, and is never handed to a child process."""
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -6,14 +6,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from harness.model.base.errors import Broken, Refused
 from harness.model.base.ids import POLICY_FILE
 from harness.model.config.policy import Base
-from harness.model.config.signers import signer_text
+from harness.model.config.signers import encode_signer
 from harness.project.home import Home
 from harness.system.process.files import write_atomically
 from harness.system.process.lock import Lock
 
 
-def private_key(home: Home) -> Ed25519PrivateKey:
-    """Made on first use."""
+def load_key(home: Home) -> Ed25519PrivateKey:
+    """Load this machine's key, and create it on first use."""
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with Lock.wait_for(home.locks / "key"):
         if not home.key.exists():
@@ -29,17 +29,18 @@ def private_key(home: Home) -> Ed25519PrivateKey:
     return key
 
 
-def signer_of(key: Ed25519PrivateKey) -> str:
-    return signer_text(key.public_key().public_bytes_raw())
+def format_signer(key: Ed25519PrivateKey) -> str:
+    """Return the public key as a policy lists it."""
+    return encode_signer(key.public_key().public_bytes_raw())
 
 
-def listed_key(home: Home, base: Base) -> Ed25519PrivateKey:
-    """The key, provided that `verify` would accept what it signs."""
-    key = private_key(home)
-    if signer_of(key) in base.policy.revoked:
+def load_listed_key(home: Home, base: Base) -> Ed25519PrivateKey:
+    """Load this machine's key. Raise unless the policy trusts it, since `verify` would refuse what it signs."""
+    key = load_key(home)
+    if format_signer(key) in base.policy.revoked:
         message = f"this machine's key is revoked in {base.target}:{POLICY_FILE}."
         raise Refused("key.revoked", message, f"move {home.key} away; `harness init` then makes and lists a new one")
-    if signer_of(key) not in base.policy.signers:
+    if format_signer(key) not in base.policy.signers:
         message = f"this machine's key is not among the signers in {base.target}:{POLICY_FILE}."
         raise Refused("key.not-listed", message, f"`harness init` adds it; then commit {POLICY_FILE}")
     return key

@@ -1,4 +1,4 @@
-"""A receipt as a reviewer reads it on a forge."""
+"""Renders a receipt as Markdown, for a reviewer on a forge."""
 
 import re
 from functools import cache
@@ -16,8 +16,11 @@ _CUTS = ((1000, 2000), (100, 400), (20, 200), (8, 120), (3, 60), (1, 40))
 
 
 def as_markdown(statement: Statement, commit: str, problem: str | None = None) -> str:
-    """Lists and texts are cut, each saying so, until it fits. The verdict and the command to verify it never are."""
-    template, evidence = templates().get_template("receipt.md.jinja"), statement.predicate
+    """Render a receipt within the size limit.
+
+    Lists and texts are cut, each saying so, until it fits. The verdict and the command to verify it never are.
+    """
+    template, evidence = load_templates().get_template("receipt.md.jinja"), statement.predicate
     base = re.sub("[^0-9a-f]", "", evidence.base)  # An unverified receipt may say anything.
     values = {"evidence": evidence, "base": base, "tree": statement.tree, "commit": commit, "problem": problem}
     for items, characters in _CUTS:
@@ -28,8 +31,8 @@ def as_markdown(statement: Statement, commit: str, problem: str | None = None) -
 
 
 @cache
-def templates() -> SandboxedEnvironment:
-    """Sandboxed, since a policy can name a template of its own."""
+def load_templates() -> SandboxedEnvironment:
+    """Return the template environment, which is sandboxed since a policy can name a template of its own."""
     environment = SandboxedEnvironment(
         loader=FileSystemLoader(Path(__file__).parent), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

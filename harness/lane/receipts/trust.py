@@ -1,4 +1,4 @@
-"""Whose signatures count. The commits under suspicion never have a say in that."""
+"""Decides whose signatures count. The commits that are being verified never have a say in that."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -8,7 +8,7 @@ from typing import Any
 from harness.model.base import documents
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import POLICY_FILE, Sha
-from harness.model.config.signers import public_bytes
+from harness.model.config.signers import decode_signer
 from harness.project.project import Project
 from harness.system.git.repository import Repository
 
@@ -22,15 +22,18 @@ class Trust:
     """
 
     def __init__(self, repository: Repository, anchor: Sha, also_revoking: Iterable[Sha] = ()) -> None:
-        """`also_revoking` need not be trusted, since revoking a key can only make a commit fail."""
+        """Read the anchor's keys.
+
+        `also_revoking` need not be trusted, since revoking a key can only make a commit fail.
+        """
         self._repository, self._anchor = repository, anchor
-        policy = _policy_at(repository, anchor)
+        policy = _read_policy_at(repository, anchor)
         self._keys: dict[bytes, tuple[tuple[str, ...], tuple[str, ...]]] = {}
         self._revoked = {
-            *_listed(policy, "revoked"),
+            *_read_key_list(policy, "revoked"),
             *(key for each in also_revoking for key in self._keys_at(each)[1]),
         }
-        self.signers = tuple(key for key in _listed(policy, "signers") if key not in self._revoked)
+        self.signers = tuple(key for key in _read_key_list(policy, "signers") if key not in self._revoked)
         """The anchor's own."""
 
     def find_signers(self, commit: Sha, base: Sha) -> list[str]:
@@ -46,7 +49,7 @@ class Trust:
             self._keys[data] = (), ()
             with suppress(BadInput):
                 policy = documents.parse(data, POLICY_FILE, "policy")
-                self._keys[data] = _listed(policy, "signers"), _listed(policy, "revoked")
+                self._keys[data] = _read_key_list(policy, "signers"), _read_key_list(policy, "revoked")
         return self._keys[data]
 
     @cached_property
@@ -54,8 +57,8 @@ class Trust:
         return set(self._repository.git.text("rev-list", "--first-parent", self._anchor).split())
 
 
-def target_tip(project: Project) -> Sha:
-    """Never learnt from the checkout, which may be the very branch under suspicion.
+def find_target_tip(project: Project) -> Sha:
+    """Return the target's tip, without consulting the checkout, which may be the very branch under suspicion.
 
     A clone has no ledger, so its default branch is asked which branch is the target.
     """
@@ -65,27 +68,27 @@ def target_tip(project: Project) -> Sha:
         remote = (repository.objects.find(f"refs/remotes/{name}/{branch}") for name in repository.remotes())
         return repository.branch(branch) or next(filter(None, remote), None)
 
-    if project.remembered_target():
+    if project.read_saved_target():
         return project.tip()
-    if default := next(filter(None, map(tip, repository.default_branches())), None):
-        return tip(str(_policy_at(repository, default).get("target", ""))) or default
+    if default := next(filter(None, map(tip, repository.list_default_branches())), None):
+        return tip(str(_read_policy_at(repository, default).get("target", ""))) or default
     message = "nothing here says which branch is the target, and so whose signers to trust."
     raise BadInput("verify.no-target", message, "harness verify START..END, where START is a commit that you trust")
 
 
-def given_signers(signers: Sequence[str]) -> tuple[str, ...]:
+def validate_signers(signers: Sequence[str]) -> tuple[str, ...]:
     try:
-        return tuple(signer for signer in signers if public_bytes(signer))
+        return tuple(signer for signer in signers if decode_signer(signer))
     except ValueError as error:
         raise BadInput("verify.signer", f"{error}.", "pass the whole line, from `ed25519:` on") from None
 
 
-def _listed(policy: Any, key: str) -> tuple[str, ...]:
+def _read_key_list(policy: Any, key: str) -> tuple[str, ...]:
     """Read one list of keys and nothing else, so that a policy written for another version still lends its trust."""
     listed = policy.get(key, [])
-    return given_signers([str(signer) for signer in (listed if isinstance(listed, list) else [listed])])
+    return validate_signers([str(signer) for signer in (listed if isinstance(listed, list) else [listed])])
 
 
-def _policy_at(repository: Repository, commit: Sha) -> Any:
+def _read_policy_at(repository: Repository, commit: Sha) -> Any:
     data = repository.objects.file(commit, POLICY_FILE) or b""
     return documents.parse(data, f"{commit[:10]}:{POLICY_FILE}", "policy")

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.lane.receipts.envelope import Receipt
-from harness.lane.receipts.judging import MISSING, FindSigners, Judged, Verdict, judge
-from harness.lane.receipts.trust import Trust, given_signers, target_tip
+from harness.lane.receipts.judging import MISSING, FindSigners, Judged, Verdict, judge_commits
+from harness.lane.receipts.trust import Trust, find_target_tip, validate_signers
 from harness.model.base.errors import BadInput, HarnessError, Refused
 from harness.model.base.ids import POLICY_FILE, Sha
 from harness.model.base.text import count
@@ -30,13 +30,16 @@ class Verification:
 def verify(
     project: Project, span: str | None, signers: Sequence[str], *, strict: bool, fetch: bool, allow_none: bool = False
 ) -> Verification:
-    """Trust comes from before the range, or from the target, so that no range can vouch for itself."""
+    """Verify the landings in a range of commits.
+
+    Trust comes from before the range, or from the target, so that no range can vouch for itself.
+    """
     repository = project.repository
-    start, end = _ends(project, span)
-    trusted, find_signers = _choose_trust(project, start, end, given_signers(signers))
+    start, end = _parse_range(project, span)
+    trusted, find_signers = _choose_trust(project, start, end, validate_signers(signers))
     commits = history.log(repository, "--first-parent", end, *([f"^{start}"] if start else []))
     if not start:
-        commits = _since_adoption(repository, commits, end)
+        commits = _drop_before_policy(repository, commits, end)
     verdicts = [verdict for verdict, _ in _judge_all(repository, commits, find_signers, fetch)]
     trusted = tuple(dict.fromkeys([*trusted, *(verdict.signer for verdict in verdicts if verdict.signer)]))
     failed, bare, good = (sum(v.result == result for v in verdicts) for result in ("failed", "no-receipt", "verified"))
@@ -45,7 +48,7 @@ def verify(
     parts += [f"{count(bare, 'commit')} with no receipt"] if bare else []
     missing = any(verdict.result == "failed" and verdict.reason == MISSING for verdict in verdicts)
     shallow = failed and not commits[0].parent and (repository.common_dir / "shallow").exists()
-    if allow_none and not (good or failed) and not _claims_any(repository, start, end):
+    if allow_none and not (good or failed) and not _has_receipt_trailer(repository, start, end):
         summary = "no commit claims a receipt, so harness vouches for nothing here"
         return Verification(True, summary, None, trusted, tuple(verdicts))
     return Verification(
@@ -58,9 +61,9 @@ def verify(
 
 
 def find_receipt(project: Project, revision: str) -> tuple[Verdict, Receipt]:
-    """`revision` may also be a landed task, or one of the commits inside a train."""
-    repository, tip = project.repository, target_tip(project)
-    sha = _landing_of(project, revision) or repository.resolve(revision)
+    """Return the verdict and receipt for a revision, a landed task, or one of the commits inside a train."""
+    repository, tip = project.repository, find_target_tip(project)
+    sha = _find_task_commit(project, revision) or repository.resolve(revision)
     commit = history.log(repository, "--no-walk", sha)[0]
     signers = Trust(repository, tip).find_signers
     verdict, receipt = _judge_all(repository, [commit], signers, fetch=True)[0]
@@ -84,44 +87,46 @@ def _choose_trust(
         return given, lambda _commit, _base: given
     revoking = [end]
     with suppress(HarnessError):  # With a start, the target need not be known.
-        revoking.append(target_tip(project))
-    trust = Trust(project.repository, start or target_tip(project), revoking)
+        revoking.append(find_target_tip(project))
+    trust = Trust(project.repository, start or find_target_tip(project), revoking)
     return trust.signers, trust.find_signers
 
 
 def _judge_all(repository: Repository, commits: Sequence[Commit], signers: FindSigners, fetch: bool) -> list[Judged]:
-    results = judge(repository, commits, signers)
+    """Judge commits. If receipts are missing and `fetch` is set, fetch the notes and judge again."""
+    results = judge_commits(repository, commits, signers)
     lacking = any(verdict.reason == MISSING for verdict, _ in results) or not any(r for _, r in results)
     if not (fetch and lacking and commits):
         return results
     for remote in repository.remotes():
         notes.fetch(repository, remote)
-    return judge(repository, commits, signers)
+    return judge_commits(repository, commits, signers)
 
 
-def _claims_any(repository: Repository, start: Sha | None, end: Sha) -> bool:
-    """Beneath a merge, too."""
+def _has_receipt_trailer(repository: Repository, start: Sha | None, end: Sha) -> bool:
+    """Return whether any commit in the range names a receipt, even beneath a merge."""
     return any(commit.receipts for commit in history.log(repository, end, *([f"^{start}"] if start else [])))
 
 
-def _ends(project: Project, span: str | None) -> tuple[Sha | None, Sha]:
+def _parse_range(project: Project, span: str | None) -> tuple[Sha | None, Sha]:
     resolve = project.repository.resolve
     if span is None:
-        return None, target_tip(project)
+        return None, find_target_tip(project)
     if "..." in span:
         raise BadInput("verify.range", f'"{span}" has two ends to start from.', "write it as START..END")
     start, dots, end = span.partition("..")
     return (resolve(start or "HEAD"), resolve(end or "HEAD")) if dots else (None, resolve(span))
 
 
-def _since_adoption(repository: Repository, commits: list[Commit], end: Sha) -> list[Commit]:
-    """Without a start, history up to the commit that first added the policy is not asked for receipts."""
+def _drop_before_policy(repository: Repository, commits: list[Commit], end: Sha) -> list[Commit]:
+    """Drop the commits up to the one that first added the policy, unless they name a receipt."""
     added = history.log(repository, "--first-parent", end, "--", POLICY_FILE)
     place = next((i for i, commit in enumerate(commits) if added and commit.sha == added[0].sha), -1)
     return [commit for i, commit in enumerate(commits) if i > place or commit.receipts]
 
 
-def _landing_of(project: Project, task_id: str) -> Sha | None:
+def _find_task_commit(project: Project, task_id: str) -> Sha | None:
+    """Return the commit that a task landed as, or its open pull request's head. None means no such task."""
     if not project.ledger.database.exists:
         return None
     with project.ledger.read() as reader:

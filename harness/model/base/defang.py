@@ -1,4 +1,7 @@
-"""Takes out of stored text what a model or a hurried reader might obey. It lowers a risk, and is no sandbox."""
+"""Neutralises what a model or a hurried reader might obey in stored text.
+
+This lowers a risk, and is no sandbox.
+"""
 
 import re
 
@@ -42,15 +45,18 @@ _ARGUMENTS = re.compile(r"""[^\n]{0,300}?(?:://|\w\.\w|\$\w|\s-\w)""")
 _REACH = 600
 
 
-def defanged(text: str) -> str:
-    """Doing it twice changes nothing more."""
+def defang(text: str) -> str:
+    """Remove invisible characters, and break up role markers and commands that download and run code.
+
+    Doing it twice changes nothing more.
+    """
     text = _ROLE_MARK.sub(lambda mark: "\u2039" if mark[0] == "<" else "\u2045", _INVISIBLE.sub("", text))
     text = _RUNS_A_URL.sub(r"\1[defanged]", text)
-    return _FETCHER.sub(lambda word: f"{word[0]}[defanged]" if _feeds_a_program(text, word) else word[0], text)
+    return _FETCHER.sub(lambda word: f"{word[0]}[defanged]" if _is_download_run(text, word) else word[0], text)
 
 
-def _feeds_a_program(text: str, word: re.Match[str]) -> bool:
-    """On its own line, or on the next two, which is where a downloaded script would be run."""
+def _is_download_run(text: str, word: re.Match[str]) -> bool:
+    """Tell whether what this command fetches is then run, on its own line or on the next two."""
     after = text[word.end() : word.end() + _REACH].replace("\\\n", " ")
     after = "\n".join(after.split("\n")[:3])
     before = text[max(word.start() - 120, 0) : word.start()]

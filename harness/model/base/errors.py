@@ -1,4 +1,4 @@
-"""Errors, split by who must act. Anything else that is raised is a bug of ours."""
+"""Defines the errors, split by who must act. Anything else that is raised is a bug of ours."""
 
 import difflib
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ E = TypeVar("E", bound=BaseException)
 
 
 class HarnessError(Exception):
-    """A stable code, one sentence that names the cause, and what to do next."""
+    """An error with a stable code, one sentence that names the cause, and a hint of what to do next."""
 
     exit_code: ClassVar[int] = 1
 
@@ -18,7 +18,7 @@ class HarnessError(Exception):
 
 
 class BadInput(HarnessError):
-    """Whoever wrote the file or typed the command must change it."""
+    """An error that whoever wrote the file or typed the command must correct."""
 
     exit_code = 2
 
@@ -28,14 +28,15 @@ class Refused(HarnessError):
 
 
 class Broken(HarnessError):
-    """The machine, the repository or the ledger needs the owner's attention."""
+    """A fault in the machine, the repository or the ledger, which needs the owner's attention."""
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str) -> str:
+    """Return a hint that names the closest known word, or `otherwise` if none is close."""
     close = difflib.get_close_matches(word, list(known), n=1)
     return f'did you mean "{close[0]}"?' if close else otherwise
 
 
-def behind(error: BaseException | None, kind: type[E]) -> E | None:
-    """The error itself, or one that it was raised from, if that is of this kind."""
-    return error if error is None or isinstance(error, kind) else behind(error.__cause__, kind)
+def find_cause(error: BaseException | None, kind: type[E]) -> E | None:
+    """Return the first error of this kind among the error and those that it was raised from, or None."""
+    return error if error is None or isinstance(error, kind) else find_cause(error.__cause__, kind)

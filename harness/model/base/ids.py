@@ -1,4 +1,4 @@
-"""Names for things, and the hash that makes most of them."""
+"""Defines the id types and well-known names, and the hash that most ids are made with."""
 
 import hashlib
 import json
@@ -28,7 +28,8 @@ RECEIPT_TRAILER = "Harness-Receipt"
 TASK_TRAILER = "Harness-Task"
 
 
-def canonical(value: object) -> str:
+def to_canonical_json(value: object) -> str:
+    """Return JSON with sorted keys and no spaces, so that equal values give equal text."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
 
 
@@ -37,9 +38,13 @@ def digest_bytes(data: bytes) -> Digest:
 
 
 def digest(value: object) -> Digest:
-    return digest_bytes(canonical(value).encode())
+    """Return the SHA-256 of a value's canonical JSON."""
+    return digest_bytes(to_canonical_json(value).encode())
 
 
-def claim_id(token: str) -> ClaimId:
-    """The ledger holds only this, so reading the ledger does not let anyone write as the holder."""
+def hash_claim_token(token: str) -> ClaimId:
+    """Return the id of the claim that this token proves.
+
+    The ledger holds only the id, so reading the ledger does not let anyone write as the holder.
+    """
     return ClaimId(digest(token)[:16])

@@ -1,4 +1,4 @@
-"""Other people's text on a forge, where markup renders, a name summons someone, and a keyword closes an issue."""
+"""Escapes untrusted text for a forge, where markup renders, a name notifies someone and a keyword closes an issue."""
 
 import re
 
@@ -14,23 +14,23 @@ _SWITCHES = re.compile(
 )
 
 
-def powerless(text: str) -> str:
-    """For plain text: a title, or a commit's message."""
+def disarm_keywords(text: str) -> str:
+    """Disable mentions, issue-closing keywords and CI switches in plain text, such as a title or commit message."""
     text = _CLOSING.sub(lambda keyword: f"{keyword[1].rstrip()} issue ", sanitize(text))
     return re.sub(r"@(?=\w)", f"@{_JOINER}", _SWITCHES.sub(lambda found: found[0] + _JOINER, text))
 
 
 def prose(text: str, limit: int = 2000) -> str:
-    """One line of Markdown that renders as the text itself."""
-    line = powerless(one_line(text, limit))
+    """Return one line of Markdown that renders as the text itself."""
+    line = disarm_keywords(one_line(text, limit))
     line = re.sub(r"(?i)\[(?=\[)|[#!](?=\d)|:(?=[\w/+-])|www(?=\.)|\bGH(?=-\d)", lambda found: found[0] + _JOINER, line)
     return re.sub(r"[\\`*_\[\]<>|~&$#]|^[-+=]|^\d+[.)]", lambda m: f"{m[0][:-1]}\\{m[0][-1]}", line)
 
 
 def code(text: str, limit: int = 300) -> str:
-    """A code span that can also stand in a table."""
+    """Return the text as a code span that can also stand in a table."""
     line = (
-        powerless(one_line(text, limit))
+        disarm_keywords(one_line(text, limit))
         .replace("[[", f"[{_JOINER}[")
         .replace("\\|", f"\\{_JOINER}|")
         .replace("|", "\\|")

@@ -1,4 +1,4 @@
-"""A browser check as the owner declares it: the servers to start, and what a visitor does."""
+"""Defines a browser check as the owner declares it: the servers to start, and what a visitor does."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -15,7 +15,7 @@ _NEEDS = {"fill": "with", "choose": "with", "field": "holds"}
 
 
 class Step(Written):
-    """One action, or one thing that must be so. A control goes by its accessible name, or by `css=SELECTOR`."""
+    """One action or one assertion. A control goes by its accessible name, or by `css=SELECTOR`."""
 
     open: UrlPath | None = None
     click: Text | None = None
@@ -39,7 +39,7 @@ class Step(Written):
     look: Text | None = Field(None, description="Audits and photographs the page, under this name.")
 
     @model_validator(mode="after")
-    def _does_one_thing(self) -> Self:
+    def _check_one_action(self) -> Self:
         given = self.model_dump(exclude_none=True)
         if len(actions := [key for key in given if key in _ACTIONS]) != 1:
             raise ValueError(f"a step has exactly one of {', '.join(_ACTIONS)}")
@@ -58,6 +58,8 @@ class Step(Written):
 
 
 class Flow(Written):
+    """A named sequence of steps that a visitor takes."""
+
     name: Text
     steps: tuple[Step, ...] = Field(min_length=1)
     width: Width | None = Field(None, description="At which its steps are taken. By default, the widest.")
@@ -65,13 +67,15 @@ class Flow(Written):
     ignore: Strings = Field((), description="Besides the check's.")
 
     @model_validator(mode="after")
-    def _starts_somewhere(self) -> Self:
+    def _check_first_step(self) -> Self:
         if not next((step for step in self.steps if not step.broken), self.steps[0]).open:
             raise ValueError('it must begin with a step such as { open = "/" }')
         return self
 
 
 class Server(Written):
+    """A server that runs for the length of a browser check."""
+
     name: Name
     start: Command = Field(description="Runs in the foreground, on `$HARNESS_PORT`.")
     ready: UrlPath = Field("/", description="It is ready once this answers with a status below 500.")
@@ -79,11 +83,13 @@ class Server(Written):
 
     @property
     def variable(self) -> str:
-        """Holds its address, for every server of the check."""
+        """The environment variable that gives this server's address to every server of the check."""
         return f"HARNESS_URL_{re.sub(r'[.-]', '_', self.name).upper()}"
 
 
 class Browser(Written):
+    """A check that starts servers and walks through flows in a browser."""
+
     server: tuple[Server, ...] = Field(min_length=1, max_length=10, description="In order. Flows open the last.")
     flow: tuple[Flow, ...] = Field(min_length=1)
     widths: tuple[Width, ...] = Field((375, 768, 1280), min_length=1, max_length=6)
@@ -95,10 +101,11 @@ class Browser(Written):
 
     @property
     def design_name(self) -> str | None:
+        """The design whose pin the pages are compared with, or None if comparing is turned off."""
         return MAIN if self.design is None else self.design or None
 
     @model_validator(mode="after")
-    def _distinct_names(self) -> Self:
+    def _check_distinct_names(self) -> Self:
         for kind, names in (("servers", [s.variable for s in self.server]), ("flows", [f.name for f in self.flow])):
             if len(set(names)) < len(names):
                 raise ValueError(f"two {kind} have the same name")

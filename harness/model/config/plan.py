@@ -1,4 +1,4 @@
-"""A plan: the tasks, contracts and obligations that the owner puts on the board."""
+"""Defines a plan: the tasks, contracts and obligations that the owner puts on the board."""
 
 from typing import Annotated, Literal, Self
 
@@ -27,6 +27,8 @@ from harness.model.config.policy import Check
 
 
 class Obligation(Written):
+    """Something that the owner asked for, whether or not a task covers it yet."""
+
     id: Name
     text: Text
     quote: str = Field("", description="The words of the plan's `request` that ask for it.")
@@ -39,6 +41,8 @@ class Budget(Written):
 
 
 class TaskSpec(Written):
+    """One task, as the owner assigns it."""
+
     id: Annotated[TaskId, IsName]
     title: Text
     brief: str = ""
@@ -61,11 +65,13 @@ class TaskSpec(Written):
 
     @property
     def digest(self) -> Digest:
-        """Names the assignment. Priority, budget and `covers` can change without touching the work."""
+        """The digest of the assignment. Priority, budget and `covers` can change without touching the work."""
         return self.digest_without("priority", "budget", "covers")
 
 
 class Request(Written):
+    """An HTTP request to a contract's producer, and the reply that is expected."""
+
     path: UrlPath
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "GET"
     headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Annotated[str, Field(pattern=r"^[ -~]*$")]] = {}
@@ -83,6 +89,8 @@ class Request(Written):
 
 
 class Http(Written):
+    """How to try a contract over HTTP."""
+
     serve: Command = Field(description="Runs the real producer in the foreground, on `$HARNESS_PORT`.")
     ready: UrlPath = Field("/", description="It is ready once this answers with a status below 500.")
     timeout: Seconds = 30
@@ -91,6 +99,8 @@ class Http(Written):
 
 
 class Contract(Written):
+    """A versioned interface between a producer task and its consumers, which land together."""
+
     is_exact = True  # It is named by the digest of its terms.
 
     id: Annotated[ContractId, IsName]
@@ -128,7 +138,7 @@ class Contract(Written):
 
     @property
     def digest(self) -> Digest:
-        """Names this version, whether or not anyone has accepted it."""
+        """The digest of this version's terms, whether or not anyone has accepted it."""
         return self.digest_without("agreed")
 
 

@@ -1,4 +1,4 @@
-"""`harness.toml`: what the owner requires of work, and who may do it."""
+"""Defines and reads `harness.toml`: what the owner requires of work, and who may do it."""
 
 import re
 from collections.abc import Mapping
@@ -27,41 +27,41 @@ from harness.model.base.ids import POLICY_FILE, Digest, Sha, digest
 from harness.model.config.browser import Browser
 from harness.model.config.families import find_family, find_model_option, normalise_family
 from harness.model.config.kinds import CAPABILITIES, LANDING_RULES, AgentCapabilities, AgentKind, Land, LandingRules
-from harness.model.config.signers import public_bytes
+from harness.model.config.signers import decode_signer
 from harness.model.records.reports import Usage
 
 
-def _url(url: str) -> str:
+def _check_url(url: str) -> str:
     if not re.fullmatch(r"https?://([^\s/@]*@)?([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?(/\S*)?", url):
         raise ValueError('must be an address such as "https://example.com"')
     return url
 
 
-Url = Annotated[str, AfterValidator(_url)]
+Url = Annotated[str, AfterValidator(_check_url)]
 ForgeKind = Literal["github", "gitea", "forgejo"]
 Workers = Annotated[int, Field(ge=1, le=256, strict=True)]
 
 
-def _signer(text: str) -> str:
-    public_bytes(text)
+def _check_signer(text: str) -> str:
+    decode_signer(text)
     return text
 
 
-def _webhook(url: str) -> str:
+def _check_webhook(url: str) -> str:
     if not re.fullmatch(r"https?://\S+|\$\w+", url):
         raise ValueError("must be an http or https URL, or $NAME for the variable that holds one")
     return url
 
 
-def _places(places: tuple[str, ...]) -> tuple[str, ...]:
+def _check_places(places: tuple[str, ...]) -> tuple[str, ...]:
     for place in places:
         if not place.startswith(("/", "~/")) or "\0" in place:
             raise ValueError(f'"{place}" must start with / or ~/')
     return places
 
 
-Places = Annotated[Strings, AfterValidator(_places)]
-Keys = Annotated[tuple[Annotated[str, AfterValidator(_signer)], ...], Many]
+Places = Annotated[Strings, AfterValidator(_check_places)]
+Keys = Annotated[tuple[Annotated[str, AfterValidator(_check_signer)], ...], Many]
 
 
 class Workspace(Written):
@@ -87,6 +87,8 @@ class Sandbox(Written):
 
 
 class Check(Written):
+    """A command or browser check that work must pass."""
+
     is_exact = True
 
     name: Text
@@ -102,18 +104,20 @@ class Check(Written):
     sandbox: bool = Field(True, description="False runs it with your rights, as a check that uses Docker needs.")
 
     @model_validator(mode="after")
-    def _is_of_one_kind(self) -> Self:
+    def _check_one_kind(self) -> Self:
         if bool(self.run) == bool(self.browser):
             raise ValueError("needs either `run` or `browser`")
         return self
 
     @property
     def command(self) -> Command:
-        """As evidence states it."""
+        """The command, or a description of the browser flows, as evidence states it."""
         return self.run or f"in a browser: {'; '.join(flow.name for flow in self.browser.flow) if self.browser else ''}"
 
 
 class Service(Written):
+    """A server, such as a database, that is started for attempts and checks."""
+
     name: Text
     start: Command = Field(description="Runs the server in the foreground, on `$HARNESS_PORT`.")
     ready: Command = Field(description="Exits 0 once it can be used.")
@@ -123,6 +127,8 @@ class Service(Written):
 
 
 class Generated(Written):
+    """Files that a command generates."""
+
     paths: Patterns = Field(min_length=1)
     run: Command
 
@@ -136,7 +142,7 @@ class Roles(Written):
 
 class Notify(Written):
     command: Command | None = Field(None, description="Is given each notice as JSON on stdin.")
-    webhook: Annotated[str, AfterValidator(_webhook)] | None = Field(None, description="A URL, or `$VARIABLE`.")
+    webhook: Annotated[str, AfterValidator(_check_webhook)] | None = Field(None, description="A URL, or `$VARIABLE`.")
 
     @property
     def is_wanted(self) -> bool:
@@ -194,6 +200,7 @@ class Price(Written):
     cached: Dollars | None = Field(None, description="For cached input. Default: as other input.")
 
     def of(self, usage: Usage) -> float | None:
+        """Return the cost of this usage in dollars, or None if its tokens were not reported."""
         if usage.input_tokens is None or usage.output_tokens is None:
             return None
         cached = min(usage.cached_tokens or 0, usage.input_tokens)
@@ -204,7 +211,7 @@ class Price(Written):
 
 
 class Agent(Written):
-    """A name that has a built-in profile, and an agent of that kind, inherit from the profile."""
+    """An agent's definition. It inherits from the built-in profile of its kind or, with no kind, of its name."""
 
     kind: AgentKind = "command"
     family: str = Field("", description="Agents of one family are not independent. Default: its model's.")
@@ -244,7 +251,7 @@ class Agent(Written):
 
     @property
     def identity(self) -> Digest:
-        """Changes with whatever could change its judgement."""
+        """A digest that changes with whatever could change the agent's judgement."""
         return digest([self.kind, self.command, self.args, self.url, self.model, self.effort])
 
 
@@ -293,11 +300,13 @@ class Settings(Written):
         return self._source
 
     def at(self, *path: str | int) -> str:
-        """The file and line of a value, for a fault that shows only once the file has been read."""
-        return documents.at(self._source, *path)
+        """Return the file and line of a value, for a fault that shows only once the file has been read."""
+        return documents.locate(self._source, *path)
 
 
 class Policy(Settings):
+    """What the owner requires of work, and who may do it."""
+
     target: Text | None = Field(None, description="The branch that work lands on.")
     remote: Name | None = Field(None, description="The git remote whose branch of that name is the target.")
     ledger: Literal["any", "postgresql"] = Field("any", description="Where a run must find it.")
@@ -324,16 +333,19 @@ class Policy(Settings):
 
     @property
     def agents_in_use(self) -> tuple[str, ...]:
+        """The agents that may be asked to build, review or plan."""
         reviewers = self.roles.review if self.review.approvals else ()
         return tuple(dict.fromkeys((*self.roles.build, *reviewers, *self.roles.plan)))
 
     @model_validator(mode="after")
-    def _distinct_names(self) -> Self:
+    def _check_distinct_names(self) -> Self:
         for kind in ("check", "service"):
             first: dict[str, int] = {}
             for place, each in enumerate(getattr(self, kind)):
                 if first.setdefault(each.name, place) != place:
-                    raise documents.Misplaced(f'two {kind}s are named "{each.name}"', "rename one", kind, place, "name")
+                    raise documents.LocatedError(
+                        f'two {kind}s are named "{each.name}"', "rename one", kind, place, "name"
+                    )
         return self
 
 
@@ -355,12 +367,13 @@ class Base(Model):
 
 
 def read_policy(data: bytes, source: str = POLICY_FILE) -> Policy:
+    """Parse and validate a policy file. One that does not mention checks is refused."""
     written, source = documents.parse(data, source, "policy"), documents.Source(source, data)
     if "check" not in written:
         documents.validate(Policy, {**written, "check": []}, source, "policy")
         hint = "add a [[check]] with a name and a command to run, or say `check = []`"
         raise BadInput("policy.no-check", f"{source}: no check is defined.", hint)
-    policy = documents.validate(Policy, written, source, "policy").but(remote=remote_in(written))
+    policy = documents.validate(Policy, written, source, "policy").but(remote=get_remote(written))
     policy._source = source
     return policy
 
@@ -371,17 +384,17 @@ def read_settings(data: bytes, source: str) -> Settings:
     return settings
 
 
-def remote_in(written: Mapping[str, Any]) -> str | None:
-    """A pull request needs one."""
+def get_remote(written: Mapping[str, Any]) -> str | None:
+    """Return the remote that a parsed policy names. Pull requests need one, so they default to `origin`."""
     named = written.get("remote", "origin" if written.get("land") == "pull-request" else None)
     return named if isinstance(named, str) else None
 
 
-def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) -> Policy:
-    """The policy with this person's settings laid over it, and every agent filled in."""
+def apply_settings(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) -> Policy:
+    """Return the policy with this person's settings laid over it, and every agent filled in from its profile."""
     agents = {}
     for name in {**profiles, **policy.agents, **personal.agents}:
-        fields = _written(policy.agents.get(name)) | _written(personal.agents.get(name))
+        fields = _get_given_fields(policy.agents.get(name)) | _get_given_fields(personal.agents.get(name))
         profile = profiles.get(fields.get("kind", name), Agent())
         agent, author = profile.but(**fields), personal if name in personal.agents else policy
         if agent.kind == "chat" and not (agent.url and agent.model):
@@ -399,7 +412,7 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
         family, is_assumed = _choose_family(name, agent, fields.get("family"))
         agents[name] = agent.but(family=family, env=profile.env | agent.env, pass_env=passed)
         agents[name]._family_is_assumed = is_assumed
-    roles = policy.roles.but(**_written(personal.roles))
+    roles = policy.roles.but(**_get_given_fields(personal.roles))
     for role, names in roles:
         author = personal if role in personal.roles.model_fields_set else policy
         for name in names:
@@ -410,7 +423,7 @@ def in_force(policy: Policy, personal: Settings, profiles: Mapping[str, Agent]) 
             if role == "build" and not agents[name].capabilities.has_tools:
                 message = f'{author.at("roles", role)}: roles.build: "{name}" is a chat agent, which has no tools.'
                 raise BadInput("policy.cannot-build", message, "list it under `review`")
-    return policy.but(**_written(personal) | {"agents": agents, "roles": roles})
+    return policy.but(**_get_given_fields(personal) | {"agents": agents, "roles": roles})
 
 
 def _choose_family(name: str, agent: Agent, written: str | None) -> tuple[str, bool]:
@@ -429,5 +442,5 @@ def _choose_family(name: str, agent: Agent, written: str | None) -> tuple[str, b
     return find_family(program) or find_family(name) or name, True
 
 
-def _written(model: Model | None) -> dict[str, Any]:
+def _get_given_fields(model: Model | None) -> dict[str, Any]:
     return {name: getattr(model, name) for name in model.model_fields_set} if model else {}

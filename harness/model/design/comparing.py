@@ -1,4 +1,4 @@
-"""How a rendered page departs from a pin, and how far apart two designs are."""
+"""Compares a rendered page with a pin, and measures how far apart two designs are."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,12 +20,15 @@ _COLOURFUL = 15
 """The least chroma, in CIELCh, of an accent."""
 
 
-def departures(measured: Measured, concept: Concept, *, dark: bool) -> Iterator[str]:
-    """A see-through colour counts as the colour itself."""
+def find_departures(measured: Measured, concept: Concept, *, dark: bool) -> Iterator[str]:
+    """Describe each colour, font and type size of a page that the concept does not allow.
+
+    A see-through colour counts as the colour itself.
+    """
     palette = concept.dark if dark and concept.dark else concept.palette
     for kind, colours in (("background", measured.backgrounds), ("text", measured.texts), ("line", measured.lines)):
         for used in colours:
-            apart, role = min((difference(used.value, colour), role) for role, colour in palette.items())
+            apart, role = min((compare_colours(used.value, colour), role) for role, colour in palette.items())
             if apart > SAME_COLOUR:
                 nearest = f"the nearest is {role} {palette[role]}"
                 yield f"the {kind} colour {used.value} of {used.where} is off the pin; {nearest}"
@@ -40,8 +43,11 @@ def departures(measured: Measured, concept: Concept, *, dark: bool) -> Iterator[
             yield f"the type size {used.value}px of {used.where} is off the pin"
 
 
-def illegible(concept: Concept) -> str | None:
-    """No page could both keep to such a pin and pass its audit."""
+def explain_low_contrast(concept: Concept) -> str | None:
+    """Say which palette's text has too little contrast, or return None.
+
+    No page could both keep to such a pin and pass its audit.
+    """
     for name, palette in (("palette", concept.palette), ("dark", concept.dark)):
         if palette and (ratio := Color(palette["text"]).contrast(palette["background"])) < _LEGIBLE:
             return f"{name}: text on background has a contrast of {ratio:.2f}, and needs {_LEGIBLE}"
@@ -49,13 +55,14 @@ def illegible(concept: Concept) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def difference(one: str, other: str) -> float:
+def compare_colours(one: str, other: str) -> float:
+    """Return the CIEDE2000 difference between two colours."""
     return float(Color(one).delta_e(other, method="2000"))
 
 
 @dataclass(frozen=True)
 class Traits:
-    """What a glance takes in. None is what could not be measured."""
+    """The features of a design that show at a glance. None means not measured."""
 
     background: str | None
     text: str | None
@@ -68,17 +75,17 @@ class Traits:
     density: Density | None
 
 
-def traits_of_concept(concept: Concept) -> Traits:
+def get_concept_traits(concept: Concept) -> Traits:
     palette, fonts = concept.palette, tuple(font.family for font in concept.fonts)
     return Traits(palette["background"], palette["text"], palette["accent"], fonts, None, None, None, concept.density)
 
 
-def traits_of_page(measured: Measured) -> Traits:
-    """The accent is the most used colourful colour that is not the background."""
-    background, text = _first(measured.backgrounds), _first(measured.texts)
+def derive_page_traits(measured: Measured) -> Traits:
+    """Derive a page's traits. The accent is the most used colourful colour that is not the background."""
+    background, text = _get_most_used(measured.backgrounds), _get_most_used(measured.texts)
     shares = [pair for kind in (measured.backgrounds, measured.texts, measured.lines) for pair in _shares(kind)]
     colourful = [(share, each) for share, each in shares if each != background and _chroma(each) >= _COLOURFUL]
-    size, leading, space = _first(measured.sizes), _first(measured.leadings), _median(measured.spaces)
+    size, leading, space = _get_most_used(measured.sizes), _get_most_used(measured.leadings), _median(measured.spaces)
     return Traits(
         background=background,
         text=text,
@@ -93,7 +100,10 @@ def traits_of_page(measured: Measured) -> Traits:
 
 @dataclass(frozen=True)
 class Distance:
-    """Each figure runs from 0, the same, to 1, unrelated. None is what one of the two does not say."""
+    """How far a design is from another.
+
+    Each figure runs from 0, the same, to 1, unrelated. It is None where one of the two designs does not say.
+    """
 
     other: str
     overall: float | None
@@ -103,10 +113,10 @@ class Distance:
     alike: bool
 
 
-def distance(ours: Traits, theirs: Traits, other: str) -> Distance:
-    """Colour counts twice, and within it so does the accent."""
+def measure_distance(ours: Traits, theirs: Traits, other: str) -> Distance:
+    """Measure how far apart two designs are. Colour counts twice, and within colour so does the accent."""
     pairs = [(ours.background, theirs.background), *[(ours.accent, theirs.accent)] * 2]
-    colour = _mean(min(difference(a, b) / UNRELATED_COLOUR, 1) for a, b in pairs if a and b)
+    colour = _mean(min(compare_colours(a, b) / UNRELATED_COLOUR, 1) for a, b in pairs if a and b)
     one, two = ({font.casefold() for font in each.fonts} for each in (ours, theirs))
     type = _mean([1 - len(one & two) / len(one | two)] if one and two else [])
     steps = [get_args(Density).index(each.density) for each in (ours, theirs) if each.density]
@@ -119,7 +129,7 @@ def _mean(values: Iterable[float]) -> float | None:
     return round(mean(listed), 2) if (listed := list(values)) else None
 
 
-def _first(used: Sequence[Used]) -> str | None:
+def _get_most_used(used: Sequence[Used]) -> str | None:
     return used[0].value if used else None
 
 

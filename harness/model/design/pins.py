@@ -1,4 +1,4 @@
-"""A design concept, and the pin that makes one binding."""
+"""Defines a design concept, and the pin that makes one binding."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -16,30 +16,30 @@ Density = Literal["compact", "regular", "airy"]
 _ROLES = ("background", "text", "accent")
 
 
-def _hex(colour: str) -> str:
+def _normalise_colour(colour: str) -> str:
     if not (found := re.fullmatch(r"#([0-9a-f]{3}|[0-9a-f]{6})", colour.strip().lower())):
         raise ValueError(f'"{colour}" is not a colour such as "#1f6f5c"')
     return "#" + (found[1] if len(found[1]) == 6 else "".join(digit * 2 for digit in found[1]))
 
 
-def _by_role(palette: object) -> object:
-    """A vendor's structured output has no room for free keys, so it gives a list."""
+def _key_by_role(palette: object) -> object:
+    """Turn a list of roles and colours into a table. A vendor's structured output has no free keys."""
     if isinstance(palette, list) and all(isinstance(each, dict) for each in palette):
         return {str(each.get("role")): each.get("colour") for each in palette}
     return palette
 
 
-def _has_roles(palette: dict[str, str]) -> dict[str, str]:
+def _check_roles(palette: dict[str, str]) -> dict[str, str]:
     if palette and (missing := [role for role in _ROLES if role not in palette]):
         raise ValueError(f"needs a colour for {', '.join(missing)}")
     return palette
 
 
 Palette = Annotated[
-    dict[Name, Annotated[str, AfterValidator(_hex)]],
+    dict[Name, Annotated[str, AfterValidator(_normalise_colour)]],
     Field(max_length=64),
-    BeforeValidator(_by_role),
-    AfterValidator(_has_roles),
+    BeforeValidator(_key_by_role),
+    AfterValidator(_check_roles),
 ]
 Prose = Annotated[Text, at_most(2000)]
 Label = Annotated[Text, at_most(100)]
@@ -51,7 +51,7 @@ class Font(Written):
     licence: Label = Field(description="Such as OFL-1.1, or `system` for one that the visitor's device supplies.")
 
     @model_validator(mode="after")
-    def _is_one_family(self) -> Self:
+    def _check_one_family(self) -> Self:
         if re.search(r"[,\"]", self.family):
             raise ValueError("`family` names one font, with no quotes and no fall-backs")
         return self
@@ -70,6 +70,8 @@ class Concept(Written):
 
 
 class Pin(Model):
+    """A version of a design that the owner has made binding."""
+
     design: Exact
     version: int
     concept: Concept

@@ -1,4 +1,4 @@
-"""What was measured of a page or a picture, and all that is known of one design."""
+"""Defines the measurements of a page or picture, and the record of one design."""
 
 from typing import Literal
 
@@ -8,6 +8,8 @@ from harness.model.design.pins import Concept, Pin
 
 
 class Used(Model):
+    """One value, such as a colour or a font, and how much a page uses it."""
+
     value: str
     weight: float
     """Area for a background, characters for type, and a count for the rest."""
@@ -16,7 +18,7 @@ class Used(Model):
 
 
 class Measured(Model):
-    """Each list has its most used first. A picture gives only backgrounds."""
+    """The colours, type and spacing of a page, each with its most used first. A picture gives only backgrounds."""
 
     backgrounds: tuple[Used, ...] = ()
     texts: tuple[Used, ...] = ()
@@ -33,6 +35,8 @@ class Measured(Model):
 
 
 class Reference(Model):
+    """A page or picture that a design draws on."""
+
     id: Exact
     kind: Literal["page", "screenshot", "mobbin"]
     source: str
@@ -42,6 +46,8 @@ class Reference(Model):
 
 
 class Design(Model):
+    """One design's references, concepts and pins."""
+
     id: str
     references: tuple[Reference, ...] = ()
     concepts: tuple[Concept, ...] = ()

@@ -1,4 +1,4 @@
-"""Small mistakes to put into a line of code, in any of the common languages."""
+"""Makes small deliberate mistakes in lines of code, in any common language, to measure reviewers with."""
 
 import re
 from collections.abc import Iterator
@@ -31,20 +31,21 @@ def is_source(path: str) -> bool:
     return bool(_SOURCE.search(path))
 
 
-def defects_in(path: str, patch: str) -> Iterator[Defect]:
-    """Each way to spoil one line that this patch adds. Some will turn out to be harmless."""
+def list_defects(path: str, patch: str) -> Iterator[Defect]:
+    """Yield each way to break one line that this patch adds. Some will turn out to be harmless."""
     if not is_source(path) or is_test(path):
         return
-    for number, line in _added(patch):
+    for number, line in _find_added_lines(patch):
         code = _STRING_OR_COMMENT.sub(lambda found: "\0" * len(found[0]), line)
         if _NOT_LOGIC.match(line) or not _LOOKS_LIKE_CODE.search(code):
             continue
-        for kind, start, end, new in _sites(code):
+        for kind, start, end, new in _find_mutations(code):
             if not re.search(r"\w=$", code[:start]):  # A keyword argument is more often a preference than a rule.
                 yield Defect(path=path, line=number, kind=kind, text=line[:start] + new + line[end:])
 
 
-def _sites(code: str) -> Iterator[tuple[str, int, int, str]]:
+def _find_mutations(code: str) -> Iterator[tuple[str, int, int, str]]:
+    """Yield each possible mistake in a line: its kind, its start and end, and the text to put there."""
     for kind, swaps in _MISTAKES.items():
         for old, new in swaps.items():
             edges = (r"\b" if edge.isalpha() else "" for edge in (old[0], old[-1]))
@@ -53,7 +54,7 @@ def _sites(code: str) -> Iterator[tuple[str, int, int, str]]:
         yield "off by one", *found.span(), str(int(found[0]) + 1)
 
 
-def _added(patch: str) -> Iterator[tuple[int, str]]:
+def _find_added_lines(patch: str) -> Iterator[tuple[int, str]]:
     number = 0
     for line in patch.split("\n"):
         if hunk := re.match(r"@@ -\S+ \+(\d+)", line):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import get_args
 
-from harness.model.base.text import cut_short
-from harness.model.memory.selection import tokens_in
+from harness.model.base.text import truncate
+from harness.model.memory.selection import estimate_tokens
 from harness.model.records.reports import Severity
 from harness.model.records.work import Finding
 
@@ -15,13 +15,16 @@ _LONGEST = 20_000
 
 
 def cut_to_fit(findings: Sequence[Finding], room: int) -> tuple[Finding, ...]:
-    """As many as fit in that many tokens, the owner's and the gravest first, and a last one that counts the rest."""
-    findings = [each if each.source == "owner" else each.but(text=cut_short(each.text, _LONGEST)) for each in findings]
+    """Return as many findings as fit in `room` tokens, and a last one that counts the rest.
+
+    The owner's are always kept, and then the most severe come first.
+    """
+    findings = [each if each.source == "owner" else each.but(text=truncate(each.text, _LONGEST)) for each in findings]
     ranks = [(each.source != "owner", get_args(Severity).index(each.severity)) for each in findings]
     kept: set[int] = set()
     for place in sorted(range(len(findings)), key=ranks.__getitem__):
         finding = findings[place]
-        room -= _HEADING + tokens_in(f"{finding.text}{finding.path}{finding.output}")
+        room -= _HEADING + estimate_tokens(f"{finding.text}{finding.path}{finding.output}")
         if room < 0 and kept and finding.source != "owner":
             break
         kept.add(place)

@@ -1,4 +1,4 @@
-"""Which of the new files in a worktree are a tool's, and which of the ignored ones may be someone's work."""
+"""Decides which new files in a worktree are a tool's output, and which ignored ones may be someone's work."""
 
 import posixpath
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from harness.model.base.fields import matching
+from harness.model.base.fields import match_paths
 from harness.model.config.plan import TaskSpec
 from harness.model.gate.defects import is_source
 from harness.model.gate.weakening import is_test
@@ -49,6 +49,8 @@ _MOST_WRITTEN = 20
 
 
 class Output(NamedTuple):
+    """A folder or file that a tool made, such as `node_modules`."""
+
     kind: str
     root: str
     """The tool's folder, or its one file."""
@@ -61,12 +63,12 @@ def find_output(path: str, exists: Exists) -> Output | None:
         root = "/".join(parts[:depth])
         if name in _BY_NAME or (root == path and _COVERAGE.fullmatch(name)):
             return Output(name, root)
-        if root != path and (kind := _kind_of_folder(root, exists)):
+        if root != path and (kind := _classify_folder(root, exists)):
             return Output(kind, root)
     return None
 
 
-def _kind_of_folder(folder: str, exists: Exists) -> str | None:
+def _classify_folder(folder: str, exists: Exists) -> str | None:
     parent, name = posixpath.split(folder)
     if name == "target" and any(exists(posixpath.join(parent, manifest)) for manifest in _BESIDE_TARGET):
         return name
@@ -80,7 +82,10 @@ class Tracked:
         self.paths = set(paths)
 
     def includes(self, output: Output) -> bool:
-        """Whether the project tracks this output. Another folder of its kind, such as a fixture, does not count."""
+        """Tell whether the project tracks this output.
+
+        Another folder of its kind, such as a fixture, does not count.
+        """
         return output.root in self._folders or (output.kind == "__pycache__" and self._has_compiled_modules)
 
     @cached_property
@@ -96,7 +101,7 @@ class Tracked:
 
 
 @dataclass(frozen=True)
-class Named:
+class RequestedFiles:
     """The files that a task asks for by name."""
 
     deliverables: tuple[str, ...] = ()
@@ -104,36 +109,42 @@ class Named:
     requested: tuple[str, ...] = ()
 
     @classmethod
-    def by(cls, spec: TaskSpec) -> "Named":
-        """Collect them. A path that the task's text only mentions, as a stack trace does, is not asked for."""
+    def by(cls, spec: TaskSpec) -> "RequestedFiles":
+        """Collect the files that a task asks for.
+
+        A path that its text only mentions, as a stack trace does, is not one.
+        """
         text = "\n".join((spec.title, spec.brief, *spec.criteria))
         return cls(spec.deliverables, spec.paths, tuple(_REQUEST.findall(text)))
 
     def among(self, output: Output, paths: list[str]) -> set[str]:
-        """Select from one tool's output. A pattern such as `src/**` allows it, but does not name it."""
+        """Return the paths of one tool's output that the task asks for.
+
+        A pattern such as `src/**` allows the output, but does not ask for it.
+        """
         name = posixpath.basename(output.root)
         patterns = [pattern for pattern in self.patterns if name in pattern.removeprefix("!").split("/")]
         files = {*self.deliverables, *self.requested}
-        return {*(matching(patterns, paths) if patterns else ()), *files.intersection(paths)}
+        return {*(match_paths(patterns, paths) if patterns else ()), *files.intersection(paths)}
 
 
 def is_placeholder(path: str, size: int, mode: int) -> bool:
-    """Whether a new file is a sandbox's mount point, which stays behind when the sandbox is killed."""
+    """Tell whether a new file is a sandbox's mount point, which stays behind when the sandbox is killed."""
     return size == 0 and not mode & 0o222 and ("/" not in path or "/." in f"/{path}")
 
 
 def is_generated(path: str) -> bool:
-    """Whether an ignored path is in a folder that only tools write to."""
+    """Tell whether an ignored path is in a folder that only tools write to."""
     return bool(_GENERATED.search(path))
 
 
 def may_be_work(path: str) -> bool:
-    """Whether an ignored file may be someone's work: any that is not plainly a tool's, a log or private."""
+    """Tell whether an ignored file may be someone's work: any that is not plainly a tool's, a log or private."""
     return _is_code(path) or not (_NOISE.search(path) or _PRIVATE.search(path))
 
 
 def is_safe_to_keep(path: str) -> bool:
-    """Whether an ignored file may be stored in git. A hidden one, such as `.npmrc`, often holds a password."""
+    """Tell whether an ignored file may be stored in git. A hidden one, such as `.npmrc`, often holds a password."""
     return _is_code(path) or not posixpath.basename(path).startswith(".")
 
 

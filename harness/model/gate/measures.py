@@ -1,4 +1,4 @@
-"""What a trial of reviewers asks and finds, and how sure its figures are."""
+"""Defines the cases and results of a trial of reviewers, and computes its rates."""
 
 import math
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ _Z = 1.959964
 
 
 class Defect(Model):
+    """A mistake that is put into one line on purpose."""
+
     path: Exact
     line: int
     kind: str
@@ -26,13 +28,15 @@ class Case(Model):
 
 
 class Answer(Model):
+    """A reviewer's answer to one case."""
+
     verdict: Verdict | None
     located: bool = False
     """A serious finding cites the defect's file, and its line or one nearby."""
 
 
 class Rate(Model):
-    """With its 95% Wilson interval."""
+    """A proportion, with its 95% Wilson interval."""
 
     count: int
     of: int
@@ -45,6 +49,8 @@ class Rate(Model):
 
 
 class Measure(Model):
+    """One reviewer's results in a trial."""
+
     reviewer: Exact
     model: str | None
     prompt: Digest
@@ -58,19 +64,24 @@ class Measure(Model):
 
     @property
     def is_sound(self) -> bool:
-        """A reviewer that fails on the hard cases, or a trial that was cut short, would flatter it."""
+        """Whether enough cases of both kinds were answered to trust the rates.
+
+        Giving no verdict on the hard cases, or a trial that was cut short, would flatter the reviewer.
+        """
         answered = self.caught.of + self.false_alarms.of
         return bool(self.caught.of and self.false_alarms.of) and 4 * self.unanswered <= answered
 
 
 class Overlap(Model):
+    """How often two reviewers miss the same defect."""
+
     reviewers: tuple[str, str]
     both_missed: Rate
     if_independent: float | None
     """The rate at which two unrelated reviewers with these records would both miss."""
 
 
-def rate(outcomes: Sequence[bool]) -> Rate:
+def compute_rate(outcomes: Sequence[bool]) -> Rate:
     count, n = sum(outcomes), len(outcomes)
     if not n:
         return Rate(count=0, of=0, rate=None, low=0, high=1)
@@ -81,7 +92,7 @@ def rate(outcomes: Sequence[bool]) -> Rate:
     )
 
 
-def measure(
+def score_reviewer(
     reviewer: str,
     model: str | None,
     prompt: Digest,
@@ -90,7 +101,10 @@ def measure(
     cases: Sequence[Case],
     answers: Sequence[Answer],
 ) -> Measure:
-    """A case with no verdict counts for nothing, as in the gate, where the reviewer would be asked again."""
+    """Compute a reviewer's rates from its answers.
+
+    A case with no verdict counts for nothing, as in the gate, where the reviewer would be asked again.
+    """
     given = [(case, answer) for case, answer in zip(cases, answers, strict=True) if answer.verdict]
     return Measure(
         reviewer=reviewer,
@@ -98,15 +112,18 @@ def measure(
         prompt=prompt,
         identity=identity,
         at=at,
-        caught=rate([answer.verdict == "reject" for case, answer in given if case.defect]),
-        located=rate([answer.located for case, answer in given if case.defect]),
-        false_alarms=rate([answer.verdict == "reject" for case, answer in given if not case.defect]),
+        caught=compute_rate([answer.verdict == "reject" for case, answer in given if case.defect]),
+        located=compute_rate([answer.located for case, answer in given if case.defect]),
+        false_alarms=compute_rate([answer.verdict == "reject" for case, answer in given if not case.defect]),
         unanswered=len(cases) - len(given),
     )
 
 
-def overlap(names: tuple[str, str], cases: Sequence[Case], one: Sequence[Answer], other: Sequence[Answer]) -> Overlap:
+def compute_overlap(
+    names: tuple[str, str], cases: Sequence[Case], one: Sequence[Answer], other: Sequence[Answer]
+) -> Overlap:
+    """Compute how often both reviewers missed a defect, among the cases that both answered."""
     both = [(a, b) for case, a, b in zip(cases, one, other, strict=True) if case.defect and a.verdict and b.verdict]
     misses = [(a.verdict == "approve", b.verdict == "approve") for a, b in both]
     expected = math.prod(sum(column) / len(misses) for column in zip(*misses, strict=True)) if misses else None
-    return Overlap(reviewers=names, both_missed=rate([a and b for a, b in misses]), if_independent=expected)
+    return Overlap(reviewers=names, both_missed=compute_rate([a and b for a, b in misses]), if_independent=expected)

@@ -1,4 +1,4 @@
-"""What the reviews and checks on a pull request come to."""
+"""Decides what a pull request waits for, from its reviews and checks."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from harness.model.base.ids import Digest, digest
 from harness.model.base.text import count, listing
 from harness.model.config.policy import ForgeRules
-from harness.model.records.pull import STATUS, VERIFY_JOB, Protection, Pull, SeenCheck, SeenPull, SeenReview
+from harness.model.records.pull import STATUS, VERIFY_JOB, BranchProtection, Pull, SeenCheck, SeenPull, SeenReview
 
 MOST_MERGES = 6
 _STATES = {"pending": "still running", "other": "ended with no result", "failure": "failed", None: "never reported"}
@@ -16,6 +16,8 @@ _STATES = {"pending": "still running", "other": "ended with no result", "failure
 
 @dataclass(frozen=True)
 class Waiting:
+    """What a pull request waits for."""
+
     text: str
     needs_owner: bool = False
     stuck: bool = False
@@ -25,14 +27,19 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Opinions:
+    """Who has approved a pull request, and who asks for changes."""
+
     approvers: tuple[str, ...]
     objectors: tuple[str, ...]
     requests: tuple[SeenReview, ...]
     """Those that no builder has been told of."""
 
 
-def opinions(pull: Pull, reviews: Sequence[SeenReview]) -> Opinions:
-    """`reviews` are of people with write access, oldest first. An approval outlasts a moved base, but not a repair."""
+def collect_opinions(pull: Pull, reviews: Sequence[SeenReview]) -> Opinions:
+    """Sum up the reviews of people with write access, given oldest first.
+
+    An approval outlasts a moved base, but not a repair.
+    """
     latest = {review.user: review for review in reviews if review.state != "other"}
     same = {head.commit for head in pull.heads if head.subject == pull.head.subject}
     same |= {commit for commit, subject in pull.pushes.items() if subject == pull.head.subject}
@@ -44,13 +51,14 @@ def opinions(pull: Pull, reviews: Sequence[SeenReview]) -> Opinions:
     )
 
 
-def failed(checks: Mapping[str, SeenCheck], rules: ForgeRules) -> dict[str, SeenCheck]:
-    """Those that a builder might mend."""
+def find_failed_checks(checks: Mapping[str, SeenCheck], rules: ForgeRules) -> dict[str, SeenCheck]:
+    """Return the failed checks that a builder might mend: not harness's own, nor those that the policy ignores."""
     ours = (STATUS, f"*{VERIFY_JOB}*", *rules.ignore)
-    return {name: check for name, check in checks.items() if check.state == "failure" and not _named(name, ours)}
+    return {name: check for name, check in checks.items() if check.state == "failure" and not _matches_any(name, ours)}
 
 
-def for_people(said: Opinions, rules: ForgeRules, protection: Protection) -> Waiting | None:
+def find_review_wait(said: Opinions, rules: ForgeRules, protection: BranchProtection) -> Waiting | None:
+    """Return what the pull request needs from its reviewers, or None if it is approved."""
     if said.objectors:
         return Waiting(f"waits for {listing(said.objectors)} to look again")
     if (short := max(rules.approvals, protection.approvals) - len(said.approvers)) > 0:
@@ -58,10 +66,10 @@ def for_people(said: Opinions, rules: ForgeRules, protection: Protection) -> Wai
     return None
 
 
-def for_merging(
-    pull: Pull, checks: Mapping[str, SeenCheck], rules: ForgeRules, protection: Protection, now: float
+def find_merge_wait(
+    pull: Pull, checks: Mapping[str, SeenCheck], rules: ForgeRules, protection: BranchProtection, now: float
 ) -> Waiting | None:
-    """For one that is approved and on the latest base. None means merge it."""
+    """Return what an approved pull request on the latest base still waits for. None means merge it."""
     if protection.has_queue:
         return Waiting("waits to be merged by the merge queue, to which a person must add it")
     if rules.merge == "never":
@@ -69,7 +77,7 @@ def for_merging(
     if rules.merge != "fast-forward" and not protection.up_to_date:
         why = f"harness cannot see that {pull.target} requires up-to-date branches of it"
         return Waiting(f"waits for you to merge it: {why}, so an untested tree could land", needs_owner=True)
-    if missing := _missing(checks, (*rules.checks, *protection.checks)):
+    if missing := _find_missing_checks(checks, (*rules.checks, *protection.checks)):
         named = listing([f"{name} ({_STATES[state]})" for name, state in missing])
         if all(state in ("other", "failure") for _, state in missing):
             return Waiting(f"needs another run of {named}", needs_owner=True, stuck=True)
@@ -91,7 +99,7 @@ def needs_person(refusal: str, seen: SeenPull) -> bool:
     return seen.is_blocked and "status check" not in refusal.lower()
 
 
-def for_refused_push(pull: Pull, refusal: str, rules: ForgeRules, now: float) -> Waiting | None:
+def find_push_wait(pull: Pull, refusal: str, rules: ForgeRules, now: float) -> Waiting | None:
     """Return the wait if GitHub has locked the branch while it is in the merge queue, and otherwise None."""
     if "merge queue" not in refusal.lower():
         return None
@@ -101,15 +109,15 @@ def for_refused_push(pull: Pull, refusal: str, rules: ForgeRules, now: float) ->
     return Waiting("is in the merge queue", on_machines=now - pull.head.at <= rules.check_time)
 
 
-def _missing(checks: Mapping[str, SeenCheck], required: Iterable[str]) -> list[tuple[str, str | None]]:
+def _find_missing_checks(checks: Mapping[str, SeenCheck], required: Iterable[str]) -> list[tuple[str, str | None]]:
     """Return each required check that has not passed, with its state if it has one."""
     missing: list[tuple[str, str | None]] = []
     for pattern in dict.fromkeys(name for name in required if name != STATUS):
-        found = {name: check for name, check in checks.items() if _named(name, [pattern]) and name != STATUS}
+        found = {name: check for name, check in checks.items() if _matches_any(name, [pattern]) and name != STATUS}
         missing += [(name, check.state) for name, check in found.items() if check.state != "success"]
-        missing += [] if found or _named(STATUS, [pattern]) else [(pattern, None)]
+        missing += [] if found or _matches_any(STATUS, [pattern]) else [(pattern, None)]
     return missing
 
 
-def _named(name: str, patterns: Iterable[str]) -> bool:
+def _matches_any(name: str, patterns: Iterable[str]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)

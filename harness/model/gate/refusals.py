@@ -32,7 +32,10 @@ class Mention:
 
 
 def needs_more_rights(output: str) -> bool:
-    """Tell whether it wanted what only `sandbox = false` gives: Docker, another user, or one mount for all files."""
+    """Tell whether the command wanted what only `sandbox = false` gives.
+
+    That is Docker, another user, or one mount for all files.
+    """
     return bool(re.search(_RIGHTS, output, re.IGNORECASE))
 
 
@@ -45,7 +48,10 @@ def lacks_module(output: str) -> bool:
 
 
 def find_mentions(output: str) -> Iterator[Mention]:
-    """Yield the last first, since a program names itself before what it tried, and ends with what stopped it."""
+    """Yield the paths that the output says could not be written or read, last first.
+
+    A program names itself before what it tried, and ends with what stopped it.
+    """
     for line in (line[:2000] for line in reversed(output.splitlines()[-_LINES:])):
         if (is_write := bool(re.search(_WRITE, line, re.IGNORECASE))) or re.search(_READ, line, re.IGNORECASE):
             is_folder = bool(re.search(_FOLDER, line, re.IGNORECASE))

@@ -1,9 +1,9 @@
-"""Which of the policy's risk rules a change meets."""
+"""Finds which of the policy's risk rules a change meets."""
 
 import re
 from collections.abc import Mapping, Sequence
 
-from harness.model.base.fields import matching
+from harness.model.base.fields import match_paths
 from harness.model.base.ids import FORGE_LIMIT
 from harness.model.base.text import listing
 from harness.model.config.policy import Risk
@@ -19,10 +19,12 @@ _DEPENDENCIES = (
 _OPAQUE = re.compile(r"(?m)^(Binary files (?!.* and /dev/null differ$)|\+oid sha256:[0-9a-f]{64}$)")
 
 
-def risks(rules: Risk, changed: Sequence[str], patches: Mapping[str, str], weakened: Sequence[str]) -> dict[str, str]:
-    """Each under a key that an approval can name, with what to tell the owner."""
+def find_risks(
+    rules: Risk, changed: Sequence[str], patches: Mapping[str, str], weakened: Sequence[str]
+) -> dict[str, str]:
+    """Return a change's risks: what to tell the owner, each under a key that an approval can name."""
     lines = sum(line[:1] in ("+", "-") for patch in patches.values() for line in patch.partition("\n@@")[2].split("\n"))
-    found = risky_paths(rules, changed)
+    found = find_path_risks(rules, changed)
     if rules.lines is not None and lines > rules.lines:
         found["lines"] = f"it changes {lines} lines, more than {rules.lines}"
     if rules.deleted_tests and weakened:
@@ -33,8 +35,8 @@ def risks(rules: Risk, changed: Sequence[str], patches: Mapping[str, str], weake
     return found
 
 
-def risky_sizes(rules: Risk, unread: dict[str, int], *, has_copied_files: bool) -> dict[str, str]:
-    """The risks of files too large to read. One that a forge would refuse always goes to the owner."""
+def find_size_risks(rules: Risk, unread: dict[str, int], *, has_copied_files: bool) -> dict[str, str]:
+    """Return the risks of files too large to read. One that a forge would refuse always goes to the owner."""
     huge = describe_larger(unread, FORGE_LIMIT)
     said = f"{listing(huge.values())} is over the {FORGE_LIMIT >> 20} MiB that a forge such as GitHub accepts"
     found = {f"size:{path}": said for path in huge}
@@ -43,12 +45,16 @@ def risky_sizes(rules: Risk, unread: dict[str, int], *, has_copied_files: bool) 
     return found
 
 
-def opaque_files(patches: Mapping[str, str]) -> tuple[str, ...]:
-    """The added or changed files whose patch does not show their content: binary ones, and pointers to Git LFS."""
+def find_opaque_files(patches: Mapping[str, str]) -> tuple[str, ...]:
+    """Return the added or changed files whose patch does not show their content: binaries and Git LFS pointers."""
     return tuple(path for path, patch in patches.items() if _OPAQUE.search(patch))
 
 
-def risky_paths(rules: Risk, changed: Sequence[str]) -> dict[str, str]:
-    paths, manifests = matching(rules.paths, changed), matching(_DEPENDENCIES if rules.dependencies else (), changed)
+def find_path_risks(rules: Risk, changed: Sequence[str]) -> dict[str, str]:
+    """Return the risks that the changed paths alone show: risky paths, and dependency files."""
+    paths, manifests = (
+        match_paths(rules.paths, changed),
+        match_paths(_DEPENDENCIES if rules.dependencies else (), changed),
+    )
     found = {f"paths:{path}": f"it changes {listing(paths)}" for path in paths}
     return found | {f"dependencies:{path}": f"it may change dependencies: {listing(manifests)}" for path in manifests}

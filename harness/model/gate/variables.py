@@ -1,9 +1,9 @@
-"""Which of a check's inherited variables its result may depend on."""
+"""Selects the inherited variables that a check's result may depend on."""
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-_PASSING = (
+_TRANSIENT = (
     *("_", "PWD", "OLDPWD", "SHLVL", "PS1", "COLUMNS", "LINES", "LS_COLORS", "TMPDIR", "HARNESS_PORT"),
     *("TERM", "TERM_*", "COLORTERM", "COLORFGBG", "TMUX", "TMUX_PANE", "STY", "WINDOW", "WINDOWID", "ZELLIJ*"),
     *("ITERM_*", "KITTY_*", "WEZTERM_*", "ALACRITTY_*", "GHOSTTY_*", "KONSOLE_*", "GNOME_TERMINAL_*", "WT_*"),
@@ -15,12 +15,12 @@ _PASSING = (
 """They differ with each run, login or terminal, and say nothing about the project."""
 
 
-def lasting_variables(variables: Mapping[str, str], pass_env: Iterable[str]) -> dict[str, str]:
-    """Those that `pass_env` names, less the ones that differ with each run or terminal."""
+def select_stable_variables(variables: Mapping[str, str], pass_env: Iterable[str]) -> dict[str, str]:
+    """Return the variables that `pass_env` names, less those that differ with each run or terminal."""
 
     def is_among(name: str, patterns: Iterable[str]) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in patterns)
 
     return {
-        name: value for name, value in variables.items() if is_among(name, pass_env) and not is_among(name, _PASSING)
+        name: value for name, value in variables.items() if is_among(name, pass_env) and not is_among(name, _TRANSIENT)
     }

@@ -1,4 +1,4 @@
-"""Who may review a changeset, and what its recorded reviews add up to."""
+"""Decides who may review a changeset, and what its recorded reviews add up to."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -36,19 +36,21 @@ class ReviewNeeded:
 
 @dataclass(frozen=True)
 class OwnerNeeded:
+    """The outcome when the agents have no more to say, and the owner must decide."""
+
     risks: dict[str, str]
 
 
 Tally = Approved | Rejected | ReviewNeeded | OwnerNeeded
 
 
-def actor(name: str, policy: Policy) -> Actor:
+def make_actor(name: str, policy: Policy) -> Actor:
     agent = policy.agents[name]
     return Actor(name=name, family=agent.family, kind=agent.kind)
 
 
 def is_independent(reviewer: Actor, others: Iterable[Actor], policy: Policy) -> bool:
-    """Whether this reviewer counts beside these builders and earlier approvers."""
+    """Tell whether this reviewer counts beside these builders and earlier approvers."""
     for other in others:
         if other.family == reviewer.family and not policy.review.same_family:
             return False
@@ -57,31 +59,35 @@ def is_independent(reviewer: Actor, others: Iterable[Actor], policy: Policy) -> 
     return True
 
 
-def panel(
+def list_eligible_reviewers(
     builders: Collection[Actor], approvers: Sequence[Actor], policy: Policy, installed: Collection[str]
 ) -> list[Actor]:
-    """The agents that could give the next approval, in order of preference."""
+    """Return the agents that could give the next approval, in order of preference."""
     asked = {approver.name for approver in approvers}
-    agents = [actor(name, policy) for name in policy.roles.review if name in installed and name not in asked]
+    agents = [make_actor(name, policy) for name in policy.roles.review if name in installed and name not in asked]
     return [agent for agent in agents if is_independent(agent, [*builders, *approvers], policy)]
 
 
 def can_be_reviewed(builders: Collection[Actor], policy: Policy, installed: Collection[str]) -> bool:
+    """Tell whether enough independent reviewers are installed to approve these builders' work."""
     approvers: list[Actor] = []
     while len(approvers) < policy.review.approvals:
-        if not (eligible := panel(builders, approvers, policy, installed)):
+        if not (eligible := list_eligible_reviewers(builders, approvers, policy, installed)):
             return False
         approvers.append(eligible[0])
     return True
 
 
 def is_owners_rejection(review: Review) -> bool:
-    """A maintainer's request for changes is not one: they judge the repair on the forge, so it must be pushed."""
+    """Tell whether the owner rejected the work in this review.
+
+    A maintainer's request for changes does not count: they judge the repair on the forge, so it must be pushed.
+    """
     return review.reviewer.kind == "owner" and review.reviewer.family != MAINTAINER and review.verdict == "reject"
 
 
-def reviews_in_force(changeset: Changeset, reviews: Sequence[Review], policy: Policy) -> list[Review]:
-    """The reviews of this changeset that still count. `reviews` are in the order given.
+def select_valid_reviews(changeset: Changeset, reviews: Sequence[Review], policy: Policy) -> list[Review]:
+    """Return the reviews of this changeset that still count. `reviews` are oldest first.
 
     An agent's approval ends when the policy no longer names that very reviewer, and the owner's when they reject.
     """
@@ -95,7 +101,10 @@ def reviews_in_force(changeset: Changeset, reviews: Sequence[Review], policy: Po
 
 
 def is_about(review: Review, changeset: Changeset) -> bool:
-    """The owner's rejection is of a candidate, so no edit of its task makes it about something else."""
+    """Tell whether a review applies to this changeset.
+
+    The owner's rejection is of a candidate, so no edit of its task makes it about something else.
+    """
     is_offered_again = any(review.commit == work.commit for work in changeset.candidates.values())
     return review.subject == changeset.subject or (is_owners_rejection(review) and is_offered_again)
 
@@ -109,11 +118,14 @@ def _is_still_appointed(review: Review, policy: Policy) -> bool:
     return review.reviewer.family == agent.family and (review.appointed or review.identity) in (None, agent.identity)
 
 
-def tally(
+def tally_reviews(
     changeset: Changeset, reviews: Sequence[Review], checked: Checked, policy: Policy, installed: Collection[str]
 ) -> Tally:
-    """What a changeset's reviews add up to. `reviews` include the owner's rejections of its earlier candidates."""
-    in_force = reviews_in_force(changeset, reviews, policy)
+    """Return what a changeset's reviews add up to.
+
+    `reviews` include the owner's rejections of its earlier candidates.
+    """
+    in_force = select_valid_reviews(changeset, reviews, policy)
     by_owner = [review for review in in_force if review.reviewer.kind == "owner"]
     if by_owner and by_owner[-1].verdict == "reject":
         return Rejected(by_owner[-1])
@@ -137,7 +149,10 @@ def tally(
 def _tally_agents(
     changeset: Changeset, reviews: Sequence[Review], checked: Checked, policy: Policy, installed: Collection[str]
 ) -> Rejected | ReviewNeeded | OwnerNeeded:
-    """If the agents have no more to say, the result holds what they leave for the owner, which may be nothing."""
+    """Add up the agents' reviews alone.
+
+    If they have no more to say, the result holds what they leave for the owner, which may be nothing.
+    """
     approvers: list[Actor] = []
     against, risks = [review for review in reviews if review.verdict == "reject"], {}
     for review in reviews:
@@ -145,7 +160,7 @@ def _tally_agents(
             approvers.append(review.reviewer)
     heard = (*approvers, *(review.reviewer for review in against))
     if len(heard) < policy.review.approvals and (policy.review.risk.split or not against):
-        eligible = panel(changeset.builders, heard, policy, installed)
+        eligible = list_eligible_reviewers(changeset.builders, heard, policy, installed)
         if (intact := [agent for agent in eligible if agent.name not in checked.rewrites]) or not eligible:
             return ReviewNeeded(intact)
         names = listing(agent.name for agent in eligible)
@@ -157,16 +172,16 @@ def _tally_agents(
     return OwnerNeeded(risks | ({SPLIT: "its reviewers disagree"} if against else {}))
 
 
-def verdict_of(report: ReviewReport) -> Verdict:
-    """An approval that lists a critical or major defect contradicts itself, and does not pass."""
+def derive_verdict(report: ReviewReport) -> Verdict:
+    """Return a report's verdict. An approval that lists a critical or major defect counts as a rejection."""
     serious = any(finding.severity != "minor" for finding in report.findings or ())
     return "reject" if serious else report.verdict
 
 
-def findings_of(report: ReviewReport, lines_in: Callable[[str], int | None]) -> tuple[Finding, ...]:
-    """A place that does not exist is taken out, and the builder is told. The verdict stands: doubt is no pass.
+def extract_findings(report: ReviewReport, lines_in: Callable[[str], int | None]) -> tuple[Finding, ...]:
+    """Return a report's findings, with any file or line that does not exist taken out and the builder told so.
 
-    `lines_in` gives a file's length, or None if there is no such file.
+    The verdict stands: doubt is no pass. `lines_in` gives a file's length, or None if there is no such file.
     """
     findings = []
     for reported in report.findings or ():
@@ -182,7 +197,7 @@ def findings_of(report: ReviewReport, lines_in: Callable[[str], int | None]) -> 
     return tuple(findings)
 
 
-def assign(review: Review, changeset: Changeset) -> dict[TaskId, list[Finding]]:
+def assign_findings(review: Review, changeset: Changeset) -> dict[TaskId, list[Finding]]:
     """Hand each finding to the side that it names, or whose file it cites, or else to every side."""
     unexplained = Finding(source="review", text=review.summary or "the reviewer rejected it, giving no reason")
     assigned: dict[TaskId, list[Finding]] = {}

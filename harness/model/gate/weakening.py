@@ -24,21 +24,24 @@ def is_test(path: str) -> bool:
     return bool(_TEST_FILE.search(path))
 
 
-def weakened_tests(patches: Mapping[str, str]) -> tuple[str, ...]:
-    """`patches` has each changed file's diff. A test that only moves to another file is not counted."""
-    added = [line for patch in patches.values() for line in _lines(patch, "+")]
-    arrivals, found = _names(added), []
+def find_weakened_tests(patches: Mapping[str, str]) -> tuple[str, ...]:
+    """Describe the tests that a change deletes, skips or renames away.
+
+    `patches` has each changed file's diff. A test that only moves to another file is not counted.
+    """
+    added = [line for patch in patches.values() for line in _get_changed_lines(patch, "+")]
+    arrivals, found = _count_test_names(added), []
     for path, patch in patches.items():
-        gone, new = _lines(patch, "-"), _lines(patch, "+")
-        named = _names(gone)
+        gone, new = _get_changed_lines(patch, "-"), _get_changed_lines(patch, "+")
+        named = _count_test_names(gone)
         lost, arrivals = named - arrivals, arrivals - named
         if lost:
             found.append(f"{path} loses {listing(lost, 20)}")
-        elif (fewer := _matches(_MARKED_TEST, gone) - _matches(_MARKED_TEST, new)) > 0:
+        elif (fewer := _count_matches(_MARKED_TEST, gone) - _count_matches(_MARKED_TEST, new)) > 0:
             found.append(f"{path} loses {count(fewer, 'test')}")
         elif not named and is_test(path) and re.search(r"(?m)^deleted file mode", patch):
             found.append(f"{path} is deleted")
-        if (skips := _matches(_SKIP, new) - _matches(_SKIP, gone)) > 0:
+        if (skips := _count_matches(_SKIP, new) - _count_matches(_SKIP, gone)) > 0:
             found.append(f"{path} gains {count(skips, 'skip')}")
         if (
             (moved := re.search(r"(?m)^rename from (.*)", patch))
@@ -49,13 +52,13 @@ def weakened_tests(patches: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _lines(patch: str, sign: str) -> list[str]:
+def _get_changed_lines(patch: str, sign: str) -> list[str]:
     return [line[1:] for line in patch.partition("\n@@")[2].split("\n") if line.startswith(sign)]
 
 
-def _names(lines: list[str]) -> Counter[str]:
+def _count_test_names(lines: list[str]) -> Counter[str]:
     return Counter(found[1] or found[2] for line in lines if (found := _NAMED_TEST.match(line)))
 
 
-def _matches(pattern: re.Pattern[str], lines: list[str]) -> int:
+def _count_matches(pattern: re.Pattern[str], lines: list[str]) -> int:
     return sum(bool(pattern.search(line)) for line in lines)

@@ -1,4 +1,4 @@
-"""Who wrote something into memory, and who may be shown it."""
+"""Defines who wrote something into memory, and who may be shown it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,8 +35,11 @@ class Viewer:
     siblings: frozenset[TaskId] = frozenset()
     has_landed: Callable[[TaskId], bool] = lambda _: True
 
-    def seal_on(self, author: Author) -> str | None:
-        """Why this author's words may not be shown. The reason is shown to the viewer, so it names no one."""
+    def explain_seal(self, author: Author) -> str | None:
+        """Return why this author's words are hidden from the viewer, or None if they may be shown.
+
+        The reason is shown to the viewer, so it names no one.
+        """
         if author.kind == "owner":
             return None
         if not self.reviews:

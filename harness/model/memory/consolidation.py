@@ -1,20 +1,23 @@
-"""What a model may make of several facts. It chooses the words, and the rules choose all else."""
+"""Merges several facts into one. A model chooses the words, and these rules choose all else."""
 
 from collections.abc import Sequence
 
-from harness.model.memory.facts import Fact, Source, named
-from harness.model.memory.terms import terms
+from harness.model.memory.facts import Fact, Source, identify_fact
+from harness.model.memory.terms import extract_terms
 
 _WEAKEST_FIRST = ("assumption", "incident", "finding", "observation", "decision")
 _ALIKE = 0.3
 LARGEST_CLUSTER = 12
 
 
-def clusters(facts: Sequence[Fact]) -> list[list[Fact]]:
-    """Facts of one scope that share enough of their words. Each joins the first cluster whose first fact it is like."""
+def cluster_facts(facts: Sequence[Fact]) -> list[list[Fact]]:
+    """Group the facts of one scope that share enough of their words.
+
+    Each joins the first cluster whose first fact it is like. Clusters of one are dropped.
+    """
     found: list[tuple[set[str], list[Fact]]] = []
     for fact in facts:
-        own = set(terms(fact.text))
+        own = set(extract_terms(fact.text))
         for words, cluster in found:
             is_near = (cluster[0].task, cluster[0].paths) == (fact.task, fact.paths) and len(cluster) < LARGEST_CLUSTER
             if is_near and len(own & words) >= _ALIKE * len(own | words) > 0:
@@ -25,7 +28,8 @@ def clusters(facts: Sequence[Fact]) -> list[list[Fact]]:
     return [cluster for _, cluster in found if len(cluster) > 1]
 
 
-def objection(cites: Sequence[str], offered: Sequence[Sequence[Fact]]) -> str | None:
+def explain_bad_citations(cites: Sequence[str], offered: Sequence[Sequence[Fact]]) -> str | None:
+    """Return why a merged fact's citations are not acceptable, or None if they are."""
     if len(set(cites)) < 2:
         return "it does not cite two facts"
     if unknown := [id for id in cites if not any(fact.id == id for cluster in offered for fact in cluster)]:
@@ -35,10 +39,11 @@ def objection(cites: Sequence[str], offered: Sequence[Sequence[Fact]]) -> str | 
     return None
 
 
-def derived(text: str, inputs: Sequence[Fact], source: Source, *, replaces: bool) -> Fact:
-    """It is as weak as its weakest input, lasts no longer than any, and is never the owner's word.
+def derive_fact(text: str, inputs: Sequence[Fact], source: Source, *, replaces: bool) -> Fact:
+    """Make one fact from several.
 
-    It takes their place only if they are of one type, and the owner vouched for none.
+    It is as weak as its weakest input, lasts no longer than any, and is never the owner's word. It replaces them only
+    if they are of one type, and the owner vouched for none.
     """
     replaces = replaces and len({fact.type for fact in inputs}) == 1 and not any(fact.vouched for fact in inputs)
     ids = tuple(fact.id for fact in inputs)
@@ -56,4 +61,4 @@ def derived(text: str, inputs: Sequence[Fact], source: Source, *, replaces: bool
         replaces=ids if replaces else (),
         cites=ids,
     )
-    return named(fact)
+    return identify_fact(fact)

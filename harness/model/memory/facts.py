@@ -1,4 +1,4 @@
-"""Facts, and the rules that decide what becomes of a proposed one."""
+"""Defines facts, and the rules that decide what becomes of a proposed one."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,8 +21,8 @@ from harness.model.base.fields import (
 )
 from harness.model.base.ids import TaskId, digest
 from harness.model.memory.authors import Author, Viewer
-from harness.model.memory.places import may_overlap, root_of
-from harness.model.memory.terms import stem, terms, wording
+from harness.model.memory.places import find_fixed_prefix, may_overlap
+from harness.model.memory.terms import extract_terms, normalise_wording, stem
 
 LONGEST = 2000
 DAY = 86400.0
@@ -54,12 +54,16 @@ class NewFact(Written):
 
 
 class Source(Model):
+    """Who stated a fact, when, and on what evidence."""
+
     author: Author
     at: float
     evidence: str | None = None
 
 
 class Fact(Model):
+    """Something that is known about the project, with its sources and its scope."""
+
     id: Exact
     type: FactType | Literal["note"]
     """A note is a passage from a folder that the owner has opted in."""
@@ -92,6 +96,7 @@ class Fact(Model):
 
     @property
     def is_firm(self) -> bool:
+        """Whether it is a decision that the owner wrote or accepted."""
         return self.vouched and self.type == "decision"
 
     @property
@@ -105,35 +110,42 @@ class Fact(Model):
         return {author.task for author in authors if author.task and author.kind == "agent"}
 
     def standing(self, now: float, blobs: Mapping[str, Iterable[str | None]]) -> FactStatus:
-        """`blobs` holds what each file is in the trees that the reader works from."""
+        """Return the fact's status, which may be expired or stale.
+
+        `blobs` holds what each file is in the trees that the reader works from.
+        """
         if not self.is_live:
             return self.state
         if self.expires_at is not None and self.expires_at <= now:
             return "expired"
         return "stale" if any(blob not in blobs[path] for path, blob in self.files.items()) else self.state
 
-    def sources_for(self, viewer: Viewer) -> tuple[Source, ...]:
-        return tuple(source for source in self.sources if not viewer.seal_on(source.author))
+    def get_visible_sources(self, viewer: Viewer) -> tuple[Source, ...]:
+        """Return the sources that are not sealed from this viewer."""
+        return tuple(source for source in self.sources if not viewer.explain_seal(source.author))
 
     def applies_to(self, tasks: Sequence[TaskId], paths: Sequence[str]) -> bool:
         return self.task in (None, *tasks) and may_overlap(self.paths, paths)
 
     @property
     def index_keys(self) -> list[str]:
-        """What the index finds it by: its words, and after `@` its structure."""
+        """The keys that the index finds it by: its words and, after `@`, its structure."""
         places = (*self.paths, *self.files)
         structure = [
             *("all", *(["firm"] if self.is_firm else []), *(["important"] if self.is_important else [])),
             *(f"task:{task}" for task in {self.task, *self.deciders} if task),
-            *(f"path:{'/'.join(root_of(f'/{place}')[:2])}" for place in places),
+            *(f"path:{'/'.join(find_fixed_prefix(f'/{place}')[:2])}" for place in places),
             *(f"cites:{other}" for other in self.cites),
             *([f"origin:{self.origin}"] if self.origin else []),
         ]
-        return [*terms(" ".join([self.text, *places])), *(f"@{key}" for key in dict.fromkeys(structure))]
+        return [*extract_terms(" ".join([self.text, *places])), *(f"@{key}" for key in dict.fromkeys(structure))]
 
 
-def proposed(new: NewFact, source: Source, files: Mapping[str, str]) -> Fact:
-    """The owner's word is taken. So is an agent's, but for a decision, which waits for its task or for the owner."""
+def make_fact(new: NewFact, source: Source, files: Mapping[str, str]) -> Fact:
+    """Make a fact from what someone stated.
+
+    It is active at once, unless it is an agent's decision, which waits for its task or for the owner.
+    """
     is_owners, lifetime = source.author.kind == "owner", new.expires or _LIFETIME.get(new.type)
     fact = Fact(
         id="",
@@ -148,30 +160,38 @@ def proposed(new: NewFact, source: Source, files: Mapping[str, str]) -> Fact:
         importance=new.importance,
         expires_at=lifetime and source.at + lifetime,
     )
-    return named(fact, new.about)
+    return identify_fact(fact, new.about)
 
 
-def named(fact: Fact, about: str | None = None) -> Fact:
-    """The same words in the same scope are the same fact. The same words, but for a "not", are its rival."""
-    words, scope = wording(fact.text), [fact.task, fact.paths]
+def identify_fact(fact: Fact, about: str | None = None) -> Fact:
+    """Return the fact with its id, subject and stance filled in.
+
+    The same words in the same scope are the same fact. The same words, but for a "not", conflict with it.
+    """
+    words, scope = normalise_wording(fact.text), [fact.task, fact.paths]
     id = f"f-{digest([fact.type, words, scope, fact.origin])[:10]}"
     if about:
-        return fact.but(id=id, subject=digest(["about", wording(about), scope])[:16], stance=stance_of(fact))
+        return fact.but(
+            id=id, subject=digest(["about", normalise_wording(about), scope])[:16], stance=digest_stance(fact)
+        )
     claim, negations = _NEGATION.subn(" ", re.sub(r"\b(ca|wo)(?=n['\u2019]t)", lambda m: _WHOLE[m[1]], words))
-    subject = digest([_gist(_FILLER.sub(" ", claim)), scope])[:16]
+    subject = digest([_stem_words(_FILLER.sub(" ", claim)), scope])[:16]
     return fact.but(id=id, subject=subject, stance="no" if negations % 2 else "yes")
 
 
-def _gist(text: str) -> list[str]:
+def _stem_words(text: str) -> list[str]:
     return [stem(word) for word in text.split()]
 
 
-def stance_of(fact: Fact) -> str:
-    return digest(wording(fact.text))[:16]
+def digest_stance(fact: Fact) -> str:
+    return digest(normalise_wording(fact.text))[:16]
 
 
-def merged(old: Fact, new: Fact) -> Fact:
-    """Saying it again confirms it. Only someone who could have replaced it may change anything else about it."""
+def merge_facts(old: Fact, new: Fact) -> Fact:
+    """Return a fact as it stands after being stated again, which confirms it.
+
+    Only someone who could have replaced it may change anything else about it.
+    """
     source = new.sources[-1]
     others = [s for s in old.sources if (s.author, s.evidence) != (source.author, source.evidence)]
     restated = old.but(sources=(*others[:1], *others[1:][2 - _SOURCES_KEPT :], source))
@@ -197,7 +217,10 @@ def merged(old: Fact, new: Fact) -> Fact:
 
 
 def may_replace(author: Author, old: Fact) -> bool:
-    """An agent may correct only its own task's words. Anything else that it disagrees with becomes a conflict."""
+    """Tell whether this author may replace a fact. The owner always may.
+
+    An agent may correct only its own task's words. Anything else that it disagrees with becomes a conflict.
+    """
     if author.kind == "owner":
         return True
     own = all((s.author.kind, s.author.task) == (author.kind, author.task) for s in old.sources)

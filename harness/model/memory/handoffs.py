@@ -1,4 +1,4 @@
-"""Handoffs: where work stands. A save supersedes the version that it was made on, and erases nothing."""
+"""Defines handoffs, which say where work stands. A save supersedes the version it was made on, and erases nothing."""
 
 import shlex
 from collections.abc import Iterable, Sequence
@@ -31,7 +31,7 @@ class Observation(Written):
         return self.digest_without()[:16]
 
 
-def _observations(value: object) -> object:
+def _coerce_observations(value: object) -> object:
     many = value if isinstance(value, list | tuple) else [value]
     return [{"text": each} if isinstance(each, str) else each for each in many]
 
@@ -42,7 +42,7 @@ class Sections(Written):
     traps: Lines = Field((), description="Traps and dead ends.")
     next: Lines = Field((), description="Next steps.")
     observations: Annotated[
-        tuple[Observation, ...], BeforeValidator(_observations, json_schema_input_type=list[Observation | str])
+        tuple[Observation, ...], BeforeValidator(_coerce_observations, json_schema_input_type=list[Observation | str])
     ] = ()
     questions: Lines = Field((), description="Open questions.")
 
@@ -57,13 +57,15 @@ class NewHandoff(Sections):
     journal: Annotated[Text, at_most(300)] | None = Field(None, description="One line on what this save changes.")
 
     @model_validator(mode="after")
-    def _is_short_enough(self) -> Self:
+    def _check_length(self) -> Self:
         if self.size > LONGEST:
             raise ValueError(f"it has {self.size:,} characters, and the limit is {LONGEST:,}")
         return self
 
 
 class Save(Model):
+    """One saved version of a handoff."""
+
     id: Annotated[Exact, Field(pattern="^[0-9a-f]{10}$")]
     scope: Exact
     sections: Sections
@@ -81,6 +83,8 @@ Outcome = Literal["holds", "changed", "recorded", "not-allowed", "error"]
 
 
 class Recheck(Model):
+    """The result of running an observation's command again."""
+
     observation: Exact
     outcome: Outcome
     """`recorded` is a first result, with nothing to compare it with."""
@@ -90,7 +94,7 @@ class Recheck(Model):
 
 
 class Handoff(Model):
-    """A version as it is shown."""
+    """A version of a handoff as it is shown, with its conflicts and rechecks."""
 
     save: Save
     place: Place
@@ -100,32 +104,42 @@ class Handoff(Model):
     """The latest of each observation."""
 
 
-def saved(
+def make_save(
     scope: str, sections: Sections, journal: str | None, author: Author, at: float, parents: Iterable[str]
 ) -> Save:
+    """Make a version of a handoff, named by its digest. The journal line defaults to its first line."""
     journal = one_line(journal or sections.stands.strip().partition("\n")[0], 300)
     save = Save(id="0" * 10, scope=scope, sections=sections, journal=journal, author=author, at=at)
     save = save.but(parents=tuple(parents))
     return save.but(id=digest(save.model_dump(mode="json"))[:10])
 
 
-def dated(new: Sections, earlier: Iterable[Observation], now: str) -> Sections:
-    """An observation that is carried forward keeps its time, and with it the results of its rechecks."""
+def date_observations(new: Sections, earlier: Iterable[Observation], now: str) -> Sections:
+    """Give each observation a time.
+
+    One that is carried forward keeps its time, and with it the results of its rechecks.
+    """
     times = {each.but(at=None): each.at for each in earlier}
     observations = tuple(each.but(at=each.at or times.get(each) or now) for each in new.observations)
     fields = {name: getattr(new, name) for name in Sections.model_fields}
     return Sections.model_validate(fields | {"observations": observations})
 
 
-def place_of(save: Save, current: str | None) -> Place:
-    """A standing brief is the owner's word on this machine, so one that was pulled never takes its place."""
+def classify_save(save: Save, current: str | None) -> Place:
+    """Return whether a new save becomes the current version, or conflicts with it.
+
+    A standing brief is the owner's word on this machine, so one that was pulled never takes its place.
+    """
     if save.origin and save.scope == STANDING_BRIEF:
         return "conflict"
     return "current" if current in (None, *save.parents) else "conflict"
 
 
-def allowed(command: str, permitted: Sequence[str]) -> str | tuple[str, ...] | None:
-    """What may be run for it. Only the owner's own words go to a shell: after a `*`, the rest are plain arguments."""
+def authorise_recheck(command: str, permitted: Sequence[str]) -> str | tuple[str, ...] | None:
+    """Return what may be run for a recheck command: a shell line, arguments, or None if it is not permitted.
+
+    Only the owner's own words go to a shell: after a `*`, the rest are plain arguments.
+    """
     if command in permitted and not command.endswith(" *"):
         return command
     try:
@@ -136,23 +150,29 @@ def allowed(command: str, permitted: Sequence[str]) -> str | tuple[str, ...] | N
     return tuple(words) if any(prefix and words[: len(prefix)] == prefix for prefix in prefixes) else None
 
 
-def outcome_of(observation: Observation, exit: int, output: str, first: Recheck | None) -> Outcome:
-    """`first` is the earliest result that said anything, which later ones are held to."""
+def judge_recheck(observation: Observation, exit: int, output: str, first: Recheck | None) -> Outcome:
+    """Return whether an observation still holds, given its command's result.
+
+    `first` is the earliest result that said anything, which later ones are compared with.
+    """
     if observation.saw:
         return "holds" if " ".join(observation.saw.split()) in " ".join(output.split()) else "changed"
     if exit:
         return "changed"
-    return "recorded" if not first else "holds" if first.output == kept_of(output) else "changed"
+    return "recorded" if not first else "holds" if first.output == shorten_output(output) else "changed"
 
 
-def kept_of(output: str) -> str:
-    """The end of a long output, under a name for all of it."""
+def shorten_output(output: str) -> str:
+    """Return the output or, if it is long, its end under a digest of all of it."""
     output = output.strip()
     return output if len(output) <= 2000 else f"[output {digest(output)[:10]} ends:]\n{output[-2000:]}"
 
 
-def mechanical(account: str, last: Save | None) -> Sections:
-    """For an attempt that saved none. Only where things stand is new, and the last words of an author's are kept."""
+def make_fallback_handoff(account: str, last: Save | None) -> Sections:
+    """Make a handoff for an attempt that saved none.
+
+    Only where things stand is new, and the last words that an author wrote are kept.
+    """
     if not last:
         return Sections(stands=account)
     before = last.sections.stands.rpartition(_BEFORE)[2] if last.author.kind == "harness" else last.sections.stands

@@ -1,4 +1,4 @@
-"""Lessons: what to do differently, and where."""
+"""Defines lessons: what to do differently, and where."""
 
 from typing import Annotated, Literal
 
@@ -7,7 +7,7 @@ from pydantic import Field
 from harness.model.base.fields import Exact, Model, Patterns, Strings, Text, Written, at_most
 from harness.model.base.ids import TaskId, digest
 from harness.model.memory.authors import Author
-from harness.model.memory.terms import wording
+from harness.model.memory.terms import normalise_wording
 
 State = Literal["proposed", "trial", "active", "retired"]
 
@@ -19,17 +19,23 @@ class NewLesson(Written):
 
 
 class Tests(Model):
+    """The task that a lesson must match, and the task that it must not."""
+
     positive: TaskId
     negative: TaskId
 
 
 class Counterexample(Model):
+    """A task that speaks against a lesson, and whether the lesson was narrowed to avoid it."""
+
     task: TaskId
     why: str
     narrowed: bool
 
 
 class Lesson(Model):
+    """Advice for the tasks that match its paths or words, with the evidence for and against it."""
+
     id: Exact
     text: str
     author: Author
@@ -47,6 +53,6 @@ class Lesson(Model):
     why: str | None = None
 
 
-def proposed(new: NewLesson, author: Author) -> Lesson:
-    id, origins = f"l-{digest(wording(new.text))[:8]}", (author.task,) if author.task else ()
+def make_lesson(new: NewLesson, author: Author) -> Lesson:
+    id, origins = f"l-{digest(normalise_wording(new.text))[:8]}", (author.task,) if author.task else ()
     return Lesson(id=id, text=new.text.strip(), author=author, paths=new.paths, words=new.words, origins=origins)

@@ -1,4 +1,4 @@
-"""Messages between tasks, and whom each one is for."""
+"""Defines messages between tasks, and chooses whom each one is for."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal
@@ -46,10 +46,10 @@ class Message(Model):
         return self.open and self.kind in ("question", "blocker")
 
 
-def responsible(
+def choose_recipient(
     sender: TaskId | None, leads: Sequence[tuple[TaskId, str]], sealed: Sequence[TaskId]
 ) -> tuple[TaskId | None, str]:
-    """The first lead that is someone else, and that the sender may talk to."""
+    """Return the first of `leads` that is not the sender or sealed from it, and why. None means the owner."""
     for task, why in leads:
         if task != sender and task not in sealed:
             return task, why

@@ -9,9 +9,9 @@ from harness.model.base.text import one_line
 _LONGEST = 1000
 
 
-def passages(text: str) -> Iterator[str]:
-    """Paragraphs that follow one another, each run under the heading that it has in the file."""
-    for title, blocks in _sections(re.sub(r"(?s)\A---\n.*?\n---\n", "", text)):
+def split_passages(text: str) -> Iterator[str]:
+    """Yield runs of consecutive paragraphs, each prefixed with the heading that it has in the file."""
+    for title, blocks in _split_sections(re.sub(r"(?s)\A---\n.*?\n---\n", "", text)):
         run = ""
         for block in filter(None, map(str.strip, re.split(r"\n\s*\n", blocks))):
             pieces = [block] if len(block) <= _LONGEST else textwrap.wrap(block, _LONGEST, replace_whitespace=False)
@@ -24,7 +24,7 @@ def passages(text: str) -> Iterator[str]:
             yield title + run
 
 
-def _sections(text: str) -> Iterator[tuple[str, str]]:
+def _split_sections(text: str) -> Iterator[tuple[str, str]]:
     title, in_code = "", False
     lines: list[str] = []
     for line in text.split("\n"):

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.model.memory.facts import Fact
-from harness.model.memory.places import root_of
-from harness.model.memory.terms import terms
+from harness.model.memory.places import find_fixed_prefix
+from harness.model.memory.terms import extract_terms
 
 _MOST_TERMS = 96
 
@@ -21,17 +21,20 @@ class Match:
     is_relevant: bool
 
 
-def query_of(main: str, rest: str = "", paths: Sequence[str] = ()) -> dict[str, float]:
-    """Each key, with how much it counts."""
-    weights = dict.fromkeys(terms(main), 2.0)
-    roots = [root for path in paths if (root := root_of(f"/{path}"))][:20]
+def build_query(main: str, rest: str = "", paths: Sequence[str] = ()) -> dict[str, float]:
+    """Return the index keys to search for, each with its weight. The words of `main` count double."""
+    weights = dict.fromkeys(extract_terms(main), 2.0)
+    roots = [root for path in paths if (root := find_fixed_prefix(f"/{path}"))][:20]
     weights |= {f"@path:{'/'.join(root[:depth])}": 1.0 for root in roots for depth in (1, 2)}
-    weights = weights | dict.fromkeys(terms(" ".join([*paths[:20], rest])), 1.0) | weights
+    weights = weights | dict.fromkeys(extract_terms(" ".join([*paths[:20], rest])), 1.0) | weights
     return dict(list(weights.items())[:_MOST_TERMS])
 
 
-def rarities(postings: Mapping[str, Sequence[int]], depths: Mapping[str, int], total: int) -> dict[str, float]:
-    """Inverse document frequency. Where only the newest were read, how far back they reach gives the count."""
+def compute_rarities(postings: Mapping[str, Sequence[int]], depths: Mapping[str, int], total: int) -> dict[str, float]:
+    """Return each key's inverse document frequency.
+
+    Where only its newest postings were read, the count is estimated from how far back they reach.
+    """
 
     def rarity(numbers: Sequence[int], depth: int | None) -> float:
         count = len(numbers) * (total / (total - numbers[-1] + 1) if len(numbers) == depth else 1)
@@ -40,7 +43,8 @@ def rarities(postings: Mapping[str, Sequence[int]], depths: Mapping[str, int], t
     return {key: rarity(numbers, depths.get(key)) for key, numbers in postings.items() if numbers}
 
 
-def likeliest(postings: Mapping[str, Sequence[int]], weights: Mapping[str, float]) -> list[int]:
+def rank_postings(postings: Mapping[str, Sequence[int]], weights: Mapping[str, float]) -> list[int]:
+    """Return fact numbers by the total weight of their matching keys, and the newest first among equals."""
     scores: dict[int, float] = defaultdict(float)
     for key, weight in weights.items():
         for number in postings[key]:
@@ -48,13 +52,16 @@ def likeliest(postings: Mapping[str, Sequence[int]], weights: Mapping[str, float
     return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
 
 
-def ranked(
+def rank_facts(
     facts: Mapping[int, Fact], weights: Mapping[str, float], total: int, similarity: Mapping[str, float]
 ) -> list[Match]:
-    """Relevance counts for up to 1, as does likeness by embedding. Importance adds up to 0.3, and recency 0.1."""
+    """Score the facts, and return them best first.
+
+    Relevance counts for up to 1, as does likeness by embedding. Importance adds up to 0.3, and recency 0.1.
+    """
     shared = {number: [key for key in fact.index_keys if key in weights] for number, fact in facts.items()}
     raw = {n: sum(weights[key] for key in keys) / (1 + len(facts[n].text) / 2000) for n, keys in shared.items()}
-    best, likeness = max(raw.values(), default=0) or 1, _spread(similarity)
+    best, likeness = max(raw.values(), default=0) or 1, _normalise(similarity)
 
     def match(number: int, fact: Fact) -> Match:
         score = raw[number] / best + likeness.get(fact.id, 0) + 0.3 * (fact.importance - 1) / 4
@@ -67,6 +74,6 @@ def ranked(
     return sorted((match(*each) for each in facts.items()), key=lambda each: (-each.score, -each.number))
 
 
-def _spread(values: Mapping[str, float]) -> dict[str, float]:
+def _normalise(values: Mapping[str, float]) -> dict[str, float]:
     low, high = min(values.values(), default=0), max(values.values(), default=0)
     return {key: (value - low) / (high - low) for key, value in values.items()} if high > low else {}

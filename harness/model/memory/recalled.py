@@ -1,4 +1,4 @@
-"""Memory as one reader is shown it."""
+"""Defines memory as one reader is shown it."""
 
 from harness.model.base.fields import Model
 from harness.model.base.ids import TaskId
@@ -8,6 +8,8 @@ from harness.model.memory.messages import Message
 
 
 class Rival(Model):
+    """A fact that conflicts with the one that is shown."""
+
     id: str
     text: str
     by: str
@@ -37,13 +39,15 @@ class Recalled(Model):
 
 
 class Advice(Model):
-    """A lesson."""
+    """A lesson, as an attempt is shown it."""
 
     id: str
     text: str
 
 
 class Memory(Model):
+    """All that an attempt is given from memory."""
+
     standing_brief: str | None = None
     decisions: tuple[Recalled, ...] = ()
     handoff: Handoff | None = None

@@ -26,6 +26,8 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class Offer:
+    """An item that could go into a prompt."""
+
     kind: Kind
     id: str
     tokens: int
@@ -37,6 +39,8 @@ class Offer:
 
 
 class Choice(Model):
+    """Whether one item was included in a prompt, and why."""
+
     kind: Kind
     id: str
     tokens: int
@@ -46,7 +50,10 @@ class Choice(Model):
 
 
 class Manifest(Model):
-    """It names items and never quotes them, so it can be read by someone from whom they are sealed."""
+    """What was included in a prompt and what was left out.
+
+    It names items and never quotes them, so it can be read by someone from whom they are sealed.
+    """
 
     budget: int
     required_tokens: int
@@ -62,13 +69,16 @@ class Manifest(Model):
         return self.required_tokens <= self.budget
 
 
-def tokens_in(text: str) -> int:
-    """An estimate that needs no vendor's tokeniser: four bytes of UTF-8."""
+def estimate_tokens(text: str) -> int:
+    """Estimate a text's tokens as one for every four bytes of UTF-8, which needs no vendor's tokeniser."""
     return -(-len(text.encode(errors="replace")) // 4)
 
 
 def select(offers: Sequence[Offer], budget: int, room: int, heading: int) -> Manifest:
-    """Optional offers come best first, and take up to `room`. The first one included pays for their `heading`."""
+    """Choose the offers that fit the budget, and return the manifest.
+
+    Optional offers come best first, and take up to `room`. The first one included pays for their `heading`.
+    """
     required = sum(offer.tokens for offer in offers if offer.required and not offer.barred)
     room, used, choices = min(room, budget - required), 0, []
     for offer in offers:

@@ -1,4 +1,7 @@
-"""The words that text is indexed and searched by. The index is rebuilt from events, so a change here is a migration."""
+"""Extracts the words that text is indexed and searched by.
+
+The index is rebuilt from events, so a change here needs a migration.
+"""
 
 import re
 import unicodedata
@@ -18,18 +21,21 @@ _ACCENT = re.compile("[\u0300-\u036f]")
 _ENDING = re.compile(r"(?<=\w\w\w)(?:ing|ed|(?<![su])s)$")
 
 
-def terms(text: str) -> list[str]:
-    """Each once, in order. An identifier gives its parts too, and a script without spaces gives pairs of characters."""
+def extract_terms(text: str) -> list[str]:
+    """Return a text's stemmed words, each once, in order, without the common ones.
+
+    An identifier gives its parts too, and a script without spaces gives pairs of characters.
+    """
     plain = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    return list(dict.fromkeys(stem(word)[:48] for word in _words(plain) if word not in _COMMON))
+    return list(dict.fromkeys(stem(word)[:48] for word in _split_words(plain) if word not in _COMMON))
 
 
-def wording(text: str) -> str:
-    """Equal for two texts that differ only in case, spacing or a closing stop."""
+def normalise_wording(text: str) -> str:
+    """Return a form that is equal for texts that differ only in case, spacing or a closing stop."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".!\u3002 ")
 
 
-def _words(text: str) -> Iterator[str]:
+def _split_words(text: str) -> Iterator[str]:
     for match in _WORD.finditer(text):
         if run := match[1]:
             yield from (*run, *(run[start : start + 2] for start in range(len(run) - 1)))
@@ -42,6 +48,6 @@ def _words(text: str) -> Iterator[str]:
 
 @lru_cache(maxsize=2**16)
 def stem(word: str) -> str:
-    """Enough for "caches", "cached" and "caching" to meet."""
+    """Strip a word's ending, enough for "caches", "cached" and "caching" to match."""
     root = _ENDING.sub("", re.sub(r"(?<=\w\w)ie[sd]$", "y", word))
     return re.sub(r"(?<=\w\w\w)e$", "", re.sub(r"(?<=\w\w)([bdgmnprt])\1$", r"\1", root))

@@ -1,4 +1,4 @@
-"""What an attempt is told, as data. The prompt is this, rendered; a command agent gets both."""
+"""Defines what an attempt is told, as data. The prompt is rendered from it; a command agent gets both."""
 
 from typing import Literal
 
@@ -17,6 +17,8 @@ from harness.model.records.work import Exchange, Finding, Role
 
 
 class Assignment(Model):
+    """One task, as an attempt is told of it."""
+
     id: TaskId
     title: str
     brief: str
@@ -68,7 +70,7 @@ class Side(Model):
 
 
 class LastVerdict(Model):
-    """A reviewer's own, on an earlier candidate."""
+    """A reviewer's own verdict on an earlier candidate, and what has changed since."""
 
     verdict: Verdict
     findings: tuple[Finding, ...]
@@ -84,6 +86,8 @@ class Negotiation(Model):
 
 
 class Brief(Model):
+    """All that one attempt is told."""
+
     role: Role
     purpose: Literal["draft", "audit", "answer", "consolidate"] | None = None
     """For the role `plan`, unless it is to look at a task that is out of repairs."""
@@ -135,5 +139,5 @@ class Brief(Model):
 
     @property
     def form(self) -> str:
-        """Names its prompt, and the shape of its answer."""
+        """The name of its prompt, and of the shape of its answer."""
         return self.purpose or self.role

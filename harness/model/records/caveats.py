@@ -1,4 +1,4 @@
-"""What harness noticed when it saved a builder's files.
+"""Defines caveats: what harness noticed when it saved a builder's files.
 
 A caveat is recorded with the work. The same words go to the reviewer, the next builder, `show` and the receipt.
 """
@@ -43,7 +43,7 @@ class Caveat(Model):
 
 
 def make_caveats(found: Iterable[tuple[Kind, Sequence[str]]]) -> tuple[Caveat, ...]:
-    """Make one for each kind that has any names."""
+    """Make a caveat for each kind that has any names."""
     return tuple(
         Caveat(kind=kind, names=tuple(one_line(sanitize(name), 300) for name in names[:_MOST_NAMES]), count=len(names))
         for kind, names in found

@@ -1,4 +1,4 @@
-"""What can be run on a tree, and the order by which the lane has a host run it."""
+"""Defines what can be run on a tree, and the request by which the lane has a host run it."""
 
 from typing import Self
 
@@ -20,11 +20,12 @@ class PinnedCheck(Check):
 
     @property
     def declared(self) -> Check:
+        """The check as the owner declared it, without the pin."""
         return Check.model_construct(**{name: getattr(self, name) for name in Check.model_fields})
 
 
 class ProducerAlone(Contract):
-    """A contract less all that would try its consumers."""
+    """A contract without the parts that would try its consumers."""
 
     @model_validator(mode="after")
     def _can_be_tried(self) -> Self:
@@ -32,7 +33,7 @@ class ProducerAlone(Contract):
 
 
 class Tree(Model):
-    """What to check, and how to speak of it in the ledger."""
+    """A commit to check, and its label in the ledger."""
 
     commit: Sha
     label: str
@@ -40,6 +41,8 @@ class Tree(Model):
 
 
 class CheckRequest(Model):
+    """A request that a host run one check on one tree."""
+
     tree: Tree
     check: PinnedCheck | Check | Contract | ProducerAlone
     after_failing: bool

@@ -1,17 +1,25 @@
-"""One line of prose for each event."""
+"""Describes each event in one line of prose."""
 
 from harness.model.base.ids import PREVIEW_BRANCH
 from harness.model.base.text import count, listing, one_line
 from harness.model.records import events as ev
 
 
-def tell(event: ev.Event) -> str:
-    tellers = (_of_plan, _of_task, _of_operation, _of_gate, _of_memory, _of_design, _of_hosts)
+def describe_event(event: ev.Event) -> str:
+    tellers = (
+        _describe_plan_event,
+        _describe_task_event,
+        _describe_operation_event,
+        _describe_gate_event,
+        _describe_memory_event,
+        _describe_design_event,
+        _describe_host_event,
+    )
     return one_line(next(filter(None, (teller(event) for teller in tellers)), event.type), 400)
 
 
 def is_milestone(event: ev.Event) -> bool:
-    """Whether someone who follows a run wants to hear of it."""
+    """Tell whether someone who follows a run wants to hear of this event."""
     match event:
         case ev.TaskMoved():
             return event.standing.needs_owner
@@ -33,15 +41,15 @@ def is_milestone(event: ev.Event) -> bool:
     )
 
 
-def _because(why: str | None) -> str:
+def _format_reason(why: str | None) -> str:
     return f": {why}" if why else ""
 
 
-def _on(host: str | None) -> str:
+def _format_host(host: str | None) -> str:
     return f" on {host}" if host else ""
 
 
-def _of_plan(event: ev.Event) -> str:
+def _describe_plan_event(event: ev.Event) -> str:
     match event:
         case ev.TargetSet():
             return f"the target is {event.target}"
@@ -56,7 +64,7 @@ def _of_plan(event: ev.Event) -> str:
         case ev.ArtifactsForgotten():
             return f"forgot {listing((digest[:12] for digest in event.artifacts), 3)}: {event.why}"
         case ev.BudgetRenewed():
-            return f"the budget is renewed{_because(event.why)}"
+            return f"the budget is renewed{_format_reason(event.why)}"
         case ev.AlertSet():
             return event.alert.reason if event.alert else f"the {event.id} no longer needs the owner"
         case ev.ObligationRecorded():
@@ -67,16 +75,16 @@ def _of_plan(event: ev.Event) -> str:
             return f"contract {c.id} {c.version} ({c.digest[:10]}), {'agreed' if c.agreed else 'not agreed'}"
         case ev.ContractProposed(proposal=proposal):
             terms = f"{proposal.contract.id} {proposal.contract.version} ({proposal.contract.digest[:10]})"
-            return f"{event.by} proposes {terms} for {proposal.task}{_because(proposal.why)}"
+            return f"{event.by} proposes {terms} for {proposal.task}{_format_reason(proposal.why)}"
         case ev.ContractAccepted(acceptance=given):
             return f"{given.by} accepts {event.contract} ({given.digest[:10]}) for {given.task}"
         case ev.ContractAgreed(contract=c):
-            return f"contract {c.id} {c.version} ({c.digest[:10]}) is agreed{_because(event.why)}"
+            return f"contract {c.id} {c.version} ({c.digest[:10]}) is agreed{_format_reason(event.why)}"
         case ev.ReviewersMeasured():
             found = [*(f"{each.reviewer} caught {each.caught}" for each in event.measures), *event.problems]
             return f"a trial of reviewers on {len(event.cases)} cases: {'; '.join(found) or 'too few verdicts'}"
         case ev.ContractRetired():
-            return f"contract {event.contract} retired{_because(event.why)}"
+            return f"contract {event.contract} retired{_format_reason(event.why)}"
         case ev.TaskAdded():
             return f"added: {event.spec.title}"
         case ev.TaskEdited():
@@ -84,7 +92,7 @@ def _of_plan(event: ev.Event) -> str:
     return ""
 
 
-def _of_task(event: ev.Event) -> str:
+def _describe_task_event(event: ev.Event) -> str:
     match event:
         case ev.TaskMoved():
             return f"{event.standing.state}: {event.standing.reason}"
@@ -100,13 +108,13 @@ def _of_task(event: ev.Event) -> str:
         case ev.TaskHeld():
             return f"on hold: {event.hold.reason}" if event.hold else "no longer on hold"
         case ev.TaskRetried():
-            return f"retried by the owner{_because(event.why)}"
+            return f"retried by the owner{_format_reason(event.why)}"
         case ev.TaskCancelled():
-            return f"cancelled by the owner{_because(event.why)}"
+            return f"cancelled by the owner{_format_reason(event.why)}"
         case ev.ClaimGranted():
             return f"claimed by {event.claim.holder.name}"
         case ev.ClaimReleased():
-            return f"claim released{_because(event.why)}"
+            return f"claim released{_format_reason(event.why)}"
         case ev.WriteRefused():
             return f"write refused: {event.why}"
         case ev.WorkSaved():
@@ -122,12 +130,12 @@ def _of_task(event: ev.Event) -> str:
     return ""
 
 
-def _of_operation(event: ev.Event) -> str:
+def _describe_operation_event(event: ev.Event) -> str:
     match event:
         case ev.OperationStarted(operation=operation) if operation.agent:
-            return f"{operation.agent.name} starts {operation.id}{_on(operation.host)}: {operation.reason}"
+            return f"{operation.agent.name} starts {operation.id}{_format_host(operation.host)}: {operation.reason}"
         case ev.OperationStarted(operation=operation):
-            return f"{operation.id} starts{_on(operation.host)}: {operation.reason}"
+            return f"{operation.id} starts{_format_host(operation.host)}: {operation.reason}"
         case ev.AttemptLaunched():
             return f"{event.operation} is given prompt {event.launch.prompt[:12]}"
         case ev.OutputStored(output=output):
@@ -145,7 +153,7 @@ def _of_operation(event: ev.Event) -> str:
     return ""
 
 
-def _of_gate(event: ev.Event) -> str:
+def _describe_gate_event(event: ev.Event) -> str:
     match event:
         case ev.CheckRan(run=run):
             return f"{run.name}: {run.outcome} on {event.on} ({run.seconds:.1f}s)"
@@ -154,13 +162,13 @@ def _of_gate(event: ev.Event) -> str:
         case ev.ChecksVoided():
             return f"must be checked again: {event.why}"
         case ev.ReviewRecorded(review=review):
-            return f"{review.reviewer.name} {review.verdict}s{_because(review.summary)}"
+            return f"{review.reviewer.name} {review.verdict}s{_format_reason(review.summary)}"
         case ev.ChangesetApproved():
             return f"changeset {event.subject[:10]} has every approval"
         case ev.PreviewSet(preview=preview):
             return f"{PREVIEW_BRANCH} is {preview.commit[:10]}, with {listing(preview.tasks) or 'no task'}"
         case ev.PromotionAsked():
-            return f"promoted by the owner{_because(event.why)}"
+            return f"promoted by the owner{_format_reason(event.why)}"
         case ev.PromotionRefused():
             return f"not promoted: {event.why}"
         case ev.LandingDelayed():
@@ -198,7 +206,7 @@ def _of_gate(event: ev.Event) -> str:
     return ""
 
 
-def _of_memory(event: ev.Event) -> str:
+def _describe_memory_event(event: ev.Event) -> str:
     match event:
         case ev.FactRecorded(fact=fact):
             return f"{fact.type} {fact.id} {event.change}: {fact.why or fact.text}"
@@ -221,7 +229,7 @@ def _of_memory(event: ev.Event) -> str:
     return ""
 
 
-def _of_design(event: ev.Event) -> str:
+def _describe_design_event(event: ev.Event) -> str:
     match event:
         case ev.ReferenceRecorded(reference=reference):
             return f"reference {reference.id} for {event.design}, from {reference.source}: {reference.why}"
@@ -230,11 +238,11 @@ def _of_design(event: ev.Event) -> str:
         case ev.ConceptsOffered():
             return f"{event.by} offers {' and '.join(each.title for each in event.concepts)} for {event.design}"
         case ev.DesignPinned(pin=pin):
-            return f"{pin.concept.title} is pinned as {pin.label}{_because(pin.why)}"
+            return f"{pin.concept.title} is pinned as {pin.label}{_format_reason(pin.why)}"
     return ""
 
 
-def _of_hosts(event: ev.Event) -> str:
+def _describe_host_event(event: ev.Event) -> str:
     match event:
         case ev.HostRecorded(host=host) if host.state == "working":
             return (

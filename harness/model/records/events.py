@@ -42,6 +42,8 @@ from harness.model.tasks.task import Alert, Charge, DerivedStatus, Hold, Questio
 
 
 class Event(Model):
+    """Something that happened, and the tasks that it concerns."""
+
     version: Literal[1] = 1
     tasks: tuple[TaskId, ...] = ()
     type: str
@@ -130,11 +132,15 @@ class TaskEdited(Event):
 
 
 class TaskMoved(Event):
+    """A task's state, or the reason for it, has changed."""
+
     type: Literal["task.moved"] = "task.moved"
     standing: DerivedStatus
 
 
 class TaskAsked(Event):
+    """A task has stopped with a question."""
+
     type: Literal["task.asked"] = "task.asked"
     question: Question
 
@@ -198,6 +204,8 @@ class ClaimReleased(Event):
 
 
 class WriteRefused(Event):
+    """A write came with a claim that was not live, and was refused."""
+
     type: Literal["write.refused"] = "write.refused"
     claim: ClaimId | None
     why: str
@@ -224,6 +232,8 @@ class CandidateSubmitted(Event):
 
 
 class FindingsRaised(Event):
+    """Work is sent back to its builder."""
+
     type: Literal["findings.raised"] = "findings.raised"
     findings: tuple[Finding, ...]
     charge: Charge | None
@@ -240,6 +250,8 @@ class OutageMet(Event):
 
 
 class AgentSetAside(Event):
+    """An agent is not to be used for now."""
+
     type: Literal["agent.set-aside"] = "agent.set-aside"
     agent: Exact
     reason: str
@@ -248,6 +260,8 @@ class AgentSetAside(Event):
 
 
 class AgentTakenBack(Event):
+    """An agent that was set aside may be used again."""
+
     type: Literal["agent.taken-back"] = "agent.taken-back"
     agent: Exact
 
@@ -319,11 +333,15 @@ class AlertSet(Event):
 
 
 class SessionKept(Event):
+    """The agent's session that the next build can resume, if there is one."""
+
     type: Literal["session.kept"] = "session.kept"
     session: Session | None
 
 
 class OutputReread(Event):
+    """An attempt's stored output was parsed again, and its usage corrected."""
+
     type: Literal["output.reread"] = "output.reread"
     operation: OperationId
     parser: str
@@ -359,7 +377,7 @@ class ChangesetApproved(Event):
 
 
 class PreviewSet(Event):
-    """Its tasks are those that it adds, and those that it leaves out."""
+    """The preview has moved. The event's tasks are those that it adds, and those that it leaves out."""
 
     type: Literal["preview.set"] = "preview.set"
     preview: Preview
@@ -387,6 +405,8 @@ class LandingDelayed(Event):
 
 
 class LandingOvertaken(Event):
+    """The target moved before the train could land."""
+
     type: Literal["landing.overtaken"] = "landing.overtaken"
 
 
@@ -398,6 +418,8 @@ class RechecksCounted(Event):
 
 
 class LandingIntended(Event):
+    """The lane is about to move the target."""
+
     type: Literal["landing.intended"] = "landing.intended"
     landing: Landing
 
@@ -409,6 +431,8 @@ class LandingAbandoned(Event):
 
 
 class LandingObserved(Event):
+    """The target was seen to hold the landing."""
+
     type: Literal["landing.observed"] = "landing.observed"
     landing: Landing
 
@@ -488,7 +512,7 @@ class LessonRecorded(Event):
 
 
 class LessonsMet(Event):
-    """By a task's first build."""
+    """The lessons that a task's first build was given, and those that were withheld."""
 
     type: Literal["lessons.met"] = "lessons.met"
     given: tuple[Exact, ...]
@@ -503,7 +527,7 @@ class MessageRecorded(Event):
 
 
 class ReferenceRecorded(Event):
-    """It takes the place of one with the same id."""
+    """A design's reference, which replaces any with the same id."""
 
     type: Literal["reference.recorded"] = "reference.recorded"
     design: Exact
@@ -541,7 +565,7 @@ class HostRemoved(Event):
 
 
 class ControllerStarted(Event):
-    """On a shared ledger. From here on, no earlier one can write."""
+    """A controller has taken over a shared ledger. From here on, no earlier one can write."""
 
     type: Literal["controller.started"] = "controller.started"
     where: str
@@ -568,7 +592,10 @@ class _Kind(Model, extra="ignore"):
 
 
 def read_event(body: str) -> Event:
-    """Only its own kind's validator is built. Building them all takes longer than many a command."""
+    """Parse a stored event.
+
+    Only its own kind's validator is built, since building them all takes longer than many a command.
+    """
     if not (kind := _KINDS.get(name := _Kind.model_validate_json(body).type)):
         raise ValueError(f"there is no event {name}")
     return kind.model_validate_json(body)

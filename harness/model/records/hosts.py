@@ -1,4 +1,4 @@
-"""The machines that take attempts and checks, and which of them gets one."""
+"""Defines the machines that take attempts and checks, and chooses among them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
@@ -11,6 +11,8 @@ HostState = Literal["working", "draining", "left", "lost", "silent"]
 
 
 class Host(Model):
+    """A machine that runs attempts and checks for a shared ledger."""
+
     name: Exact
     agents: tuple[Exact, ...]
     subscribed: tuple[Exact, ...] = ()
@@ -22,25 +24,29 @@ class Host(Model):
 
     @property
     def is_there(self) -> bool:
+        """Whether it has neither left nor been lost."""
         return self.state not in ("left", "lost")
 
     @property
     def lease(self) -> str:
-        return lease_of(self.name)
+        return make_lease_name(self.name)
 
 
-def lease_of(host: str) -> str:
+def make_lease_name(host: str) -> str:
     return f"host-{host}"
 
 
-def able(hosts: Sequence[Host], agent: str | None, labels: Collection[str]) -> list[Host]:
-    """A silent one counts: it is not known to be gone."""
+def find_capable(hosts: Sequence[Host], agent: str | None, labels: Collection[str]) -> list[Host]:
+    """Return the hosts that have this agent and these labels. A silent one counts: it is not known to be gone."""
     there = (host for host in hosts if host.state in ("working", "silent"))
     return [host for host in there if agent in (None, *host.agents) and set(labels) <= set(host.labels)]
 
 
-def emptiest(hosts: Sequence[Host], load: Mapping[str, int], preferred: str | None = None) -> Host | None:
-    """Of those that are working, whether or not it has a free slot. A preferred one with room comes first."""
+def choose_least_loaded(hosts: Sequence[Host], load: Mapping[str, int], preferred: str | None = None) -> Host | None:
+    """Return the least loaded working host, even if it is full, or None if none is working.
+
+    A preferred host with room comes first.
+    """
 
     def rank(host: Host) -> tuple[float, ...]:
         share = load.get(host.name, 0) / host.slots
@@ -49,6 +55,7 @@ def emptiest(hosts: Sequence[Host], load: Mapping[str, int], preferred: str | No
     return min((host for host in hosts if host.state == "working"), key=rank, default=None)
 
 
-def lack(agent: str | None, labels: Collection[str]) -> str:
+def describe_missing(agent: str | None, labels: Collection[str]) -> str:
+    """Say what no working host has."""
     needs = [*([f"the agent {agent}"] if agent else []), *([f"the labels {listing(sorted(labels))}"] if labels else [])]
     return f"no working host has {' and '.join(needs)}" if needs else "no host is working"

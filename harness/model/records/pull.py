@@ -1,4 +1,4 @@
-"""A pull request as the ledger knows it, and what a forge says about one."""
+"""Defines a pull request as the ledger knows it, and what a forge says about one."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -23,7 +23,7 @@ class Head(Model):
 
 
 class Pull(Model):
-    """One for each changeset, for as long as its tasks are the same. Repairs and refreshes add heads."""
+    """A changeset's pull request, for as long as its tasks are the same. Repairs and refreshes add heads."""
 
     branch: Exact
     remote: Exact
@@ -80,17 +80,17 @@ class Pull(Model):
         return next((head for head in self.heads if head.commit == commit), None)
 
     def expects(self, tip: Sha) -> bool:
-        """Whether its branch is as we left it, or at a head whose push we did not live to record."""
+        """Tell whether the branch is as harness left it, or at a head whose push a crash kept from being recorded."""
         commits = [head.commit for head in self.heads]
         return tip == self.tip or tip in commits[commits.index(self.pushed) + 1 if self.pushed else 0 :]
 
     def offers(self, subject: Digest) -> bool:
-        """Whether the lane has nothing more to do for that changeset."""
+        """Tell whether it is open with this changeset as its head, so that the lane has nothing more to do."""
         return self.state == "open" and not self.due and (self.head.subject, self.head.theirs) == (subject, self.theirs)
 
 
 class Backoff(Model):
-    """Why the forge is not being asked."""
+    """Why the forge is not being asked, and until when."""
 
     reason: str
     until: float | None
@@ -100,6 +100,8 @@ class Backoff(Model):
 
 @dataclass(frozen=True)
 class SeenPull:
+    """A pull request, as the forge reports it."""
+
     number: int
     url: str
     state: Literal["open", "closed", "merged"]
@@ -114,6 +116,8 @@ class SeenPull:
 
 @dataclass(frozen=True)
 class SeenReview:
+    """A person's review, as the forge reports it."""
+
     id: int
     user: str
     state: Literal["approved", "changes", "dismissed", "other"]
@@ -125,7 +129,7 @@ class SeenReview:
 
 @dataclass(frozen=True)
 class SeenCheck:
-    """The latest run of one name on one commit."""
+    """The latest run of one named check on one commit, as the forge reports it."""
 
     state: Literal["success", "failure", "pending", "other"]
     """`other` has ended without a result, as when it is cancelled. One that was skipped is a success."""
@@ -133,7 +137,9 @@ class SeenCheck:
 
 
 @dataclass(frozen=True)
-class Protection:
+class BranchProtection:
+    """What the forge requires of a merge into the target."""
+
     checks: tuple[str, ...] = ()
     approvals: int = 0
     up_to_date: bool = False

@@ -15,6 +15,8 @@ PAYLOAD_TYPE = "application/vnd.in-toto+json"
 
 
 class _Open(Model):
+    """A model that ignores unknown fields, which a later version may have written."""
+
     model_config = ConfigDict(extra="ignore", validate_by_name=True)
 
 
@@ -183,7 +185,7 @@ class Statement(_Open):
         return self.subject[0].digest.git_tree
 
 
-def statement_of(tree: Sha, evidence: Evidence) -> Statement:
+def make_statement(tree: Sha, evidence: Evidence) -> Statement:
     return Statement(
         type="https://in-toto.io/Statement/v1",
         subject=(Subject(name=evidence.target, digest=TreeDigest(git_tree=tree)),),

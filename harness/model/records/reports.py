@@ -1,10 +1,10 @@
-"""What an agent hands back."""
+"""Defines the reports that agents hand back."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, NonNegativeInt, model_validator
 
-from harness.model.base.documents import strict_json
+from harness.model.base.documents import parse_strict_json
 from harness.model.base.fields import Model, Text
 from harness.model.design.pins import Concept
 from harness.model.memory.facts import NewFact
@@ -17,13 +17,13 @@ Verdict = Literal["approve", "reject"]
 
 
 class Reported(Model):
-    """Written by someone else's program, which may say more than we read."""
+    """A document that someone else's program writes. Unknown fields are ignored."""
 
     model_config = ConfigDict(extra="ignore")
 
 
 class Usage(Reported):
-    """None means not reported, which is not the same as zero."""
+    """The tokens and money that an attempt used. Null means not reported, which is not the same as zero."""
 
     input_tokens: NonNegativeInt | None = Field(None, description="All input, cached or not.")
     cached_tokens: NonNegativeInt | None = None
@@ -36,7 +36,7 @@ class Usage(Reported):
         return (self.input_tokens or 0) + (self.output_tokens or 0)
 
     def with_tokens_of(self, other: "Usage", sign: int) -> "Usage":
-        """Adds or takes away the other's tokens, of each kind that it reports."""
+        """Return this usage with the other's tokens added or, if `sign` is -1, taken away."""
         counts = {kind: getattr(other, kind) for kind in ("input_tokens", "cached_tokens", "output_tokens")}
         return self.but(
             **{kind: max((getattr(self, kind) or 0) + sign * n, 0) for kind, n in counts.items() if n is not None}
@@ -48,12 +48,12 @@ class Report(Reported):
     usage: Usage = Usage()
 
 
-def _decoded(value: object) -> object:
-    """A vendor's structured output has no room for free-form JSON, so that comes as text."""
-    return (strict_json(value) if value.strip() else None) if isinstance(value, str) else value
+def _decode_json_text(value: object) -> object:
+    """Parse JSON that came as text, since a vendor's structured output has no room for free-form JSON."""
+    return (parse_strict_json(value) if value.strip() else None) if isinstance(value, str) else value
 
 
-Terms = Annotated[dict[str, JsonValue] | None, BeforeValidator(_decoded)]
+Terms = Annotated[dict[str, JsonValue] | None, BeforeValidator(_decode_json_text)]
 """The fields of a contract that are to change."""
 
 
@@ -98,7 +98,7 @@ class PlanReport(Report):
     parts: tuple[Part, ...] | None = Field((), max_length=5, description="For a split: what must land first, in order.")
 
     @model_validator(mode="after")
-    def _splits_into_something(self) -> Self:
+    def _check_split_has_parts(self) -> Self:
         if self.decision == "split" and not self.parts:
             raise ValueError("a split needs parts")
         return self
@@ -118,7 +118,7 @@ class DraftedObligation(Reported):
 
 
 class DraftReport(Report):
-    """Its tasks and contracts are judged as a plan's are."""
+    """A drafted plan. Its tasks and contracts are validated as any plan's are."""
 
     obligations: tuple[DraftedObligation, ...] = Field(min_length=1)
     tasks: tuple[dict[str, JsonValue], ...]

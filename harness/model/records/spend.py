@@ -1,9 +1,11 @@
-"""What attempts may use, and what they have used."""
+"""Defines what attempts may use, and what they have used."""
 
 from harness.model.base.fields import Exact, Model
 
 
 class Spend(Model):
+    """The money, tokens and time that attempts have used."""
+
     usd: float = 0
     """Billed money."""
     assumed_usd: float = 0
@@ -15,6 +17,7 @@ class Spend(Model):
     unpriced_attempts: int = 0
 
     def plus(self, other: "Spend", share: float = 1) -> "Spend":
+        """Return the sum of this spend and a share of the other."""
         return Spend(
             usd=round(self.usd + other.usd * share, 6),
             assumed_usd=round(self.assumed_usd + other.assumed_usd * share, 6),
@@ -26,7 +29,7 @@ class Spend(Model):
 
 
 class Caps(Model):
-    """None means no cap."""
+    """Limits on money, tokens and time. Null means no cap."""
 
     usd: float | None = None
     tokens: float | None = None
@@ -34,9 +37,11 @@ class Caps(Model):
 
     @property
     def given(self) -> dict[str, float]:
+        """The caps that are set, by unit."""
         return {unit: cap for unit, cap in self if cap is not None}
 
     def within(self, *others: "Caps") -> "Caps":
+        """Return the lowest cap in each unit, among these and the others."""
         given = [caps.given for caps in (self, *others)]
         return Caps(**{unit: min(each[unit] for each in given if unit in each) for one in given for unit in one})
 
@@ -44,13 +49,15 @@ class Caps(Model):
         return Caps(**{unit: cap * factor for unit, cap in self.given.items()})
 
     def less(self, spend: Spend) -> "Caps":
+        """Return what is left of each cap after this spend."""
         return Caps(**{unit: round(cap - getattr(spend, unit), 6) for unit, cap in self.given.items()})
 
     def reached_by(self, spend: Spend) -> str | None:
-        """The first unit in which nothing would be left."""
+        """Return the first unit in which this spend leaves nothing, or None."""
         return next((unit for unit, left in self.less(spend).given.items() if left <= 0), None)
 
     def say(self, unit: str) -> str:
+        """Format one cap for a person, such as "$5" or "45 minutes"."""
         cap = self.given[unit]
         if unit == "seconds":
             return f"{cap:g}s" if cap < 120 else f"{cap / 60:.0f} minutes"

@@ -1,4 +1,4 @@
-"""The facts that the ledger keeps about work: who did it, what it is, and what was found."""
+"""Defines the ledger's records of work: who did it, what it is, and what was found."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -17,13 +17,15 @@ Outcome = Literal["pass", "fail", "error"]
 
 
 class Actor(Model):
+    """An agent or a person that builds or reviews."""
+
     name: Exact
     family: Exact
     kind: AgentKind | Literal["external", "owner"]
 
 
 class Containment(Model):
-    """What was really in force around a process."""
+    """The sandbox and limits that were really in force around a process."""
 
     sandbox: str | None = None
     network: bool = True
@@ -34,6 +36,8 @@ class Containment(Model):
 
 
 class Claim(Model):
+    """Exclusive ownership of a task."""
+
     id: ClaimId
     holder: Actor
 
@@ -55,12 +59,14 @@ class Work(Model):
 
     @property
     def refs(self) -> tuple[str, ...]:
-        """Its own, and then that of `with_ignored`."""
+        """The refs that keep it: its own, and then that of `with_ignored`."""
         folder = self.ref.rpartition("/")[0]
         return (self.ref, *([f"{folder}/{self.with_ignored[:12]}"] if self.with_ignored else []))
 
 
 class Candidate(Work):
+    """Finished work, submitted for checks and review."""
+
     tree: Sha
     paths: tuple[Exact, ...]
     round: int
@@ -70,6 +76,8 @@ class Candidate(Work):
 
 
 class Finding(Model):
+    """Something wrong with a candidate, as a check, a reviewer or the owner reports it."""
+
     source: Literal[
         "attempt", "report", "scope", "conflict", "check", "contract", "review", "owner", "pull-request", "forge"
     ]
@@ -97,7 +105,7 @@ class Attachment(Model):
 
 @dataclass(frozen=True)
 class CheckResult:
-    """What one run found, before it is stored."""
+    """What one run of a check found, before it is stored."""
 
     outcome: Outcome
     detail: str
@@ -115,6 +123,8 @@ class Exchange(Model):
 
 
 class CheckRun(Model):
+    """The record of one check on one tree."""
+
     name: Exact
     command: Command
     key: Digest
@@ -157,6 +167,8 @@ class Checked(Model):
 
 
 class Review(Model):
+    """One reviewer's verdict on an exact changeset."""
+
     subject: Digest
     reviewer: Actor
     verdict: Verdict
@@ -254,7 +266,7 @@ class Operation(Model):
 
     @property
     def is_open(self) -> bool:
-        """Its host may still have something to say."""
+        """Whether its host may still report on it: it has not ended, or it ended only because a lease ran out."""
         return self.lapsed or not self.ended_at
 
     @property
@@ -263,6 +275,8 @@ class Operation(Model):
 
 
 class Landing(Model):
+    """One move of the target, and the tasks that it lands."""
+
     target: Exact
     base: Sha
     commit: Sha

@@ -1,4 +1,7 @@
-"""What new work is built on. With `land = "branch"` that is the preview, so one task can follow another overnight."""
+"""Chooses what new work is built on.
+
+With `land = "branch"` that is the preview, so one task can follow another overnight.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +14,8 @@ from harness.model.tasks.task import Task
 
 @dataclass(frozen=True)
 class BuildBase:
+    """The commit that new work starts from, and the state of the preview."""
+
     base: Base
     tasks: tuple[TaskId, ...] = ()
     """Those that are previewed, in their order."""
@@ -21,14 +26,15 @@ class BuildBase:
 
 
 def choose_build_base(target: Base, preview: Preview | None, open_tasks: Iterable[Task]) -> BuildBase:
+    """Return the preview if it holds exactly the previewed tasks, and otherwise the target."""
     previewed = {task.id for task in open_tasks if task.previewed}
     if not target.policy.landing.has_preview or not preview or not previewed:
         return BuildBase(target)
     tasks, behind = tuple(task for task in preview.tasks if task in previewed), preview.base != target.commit
     if tasks != preview.tasks:
         return BuildBase(target, tasks, behind, stale=True)
-    return BuildBase(previewing(target, preview.commit), tasks, behind)
+    return BuildBase(make_preview_base(target, preview.commit), tasks, behind)
 
 
-def previewing(target: Base, commit: Sha) -> Base:
+def make_preview_base(target: Base, commit: Sha) -> Base:
     return target.but(target=PREVIEW_BRANCH, commit=commit, above=target.commit)

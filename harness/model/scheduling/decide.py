@@ -1,4 +1,4 @@
-"""The next steps for the whole board, as a pure function of a snapshot. No model is consulted."""
+"""Chooses the next steps for the whole board, as a pure function of a snapshot. No model is consulted."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -10,7 +10,7 @@ from harness.model.gate import scope
 from harness.model.records import hosts
 from harness.model.records.work import Claim, Operation
 from harness.model.scheduling import grants, needs, routing, trains
-from harness.model.scheduling.priority import in_order
+from harness.model.scheduling.priority import sort_by_priority
 from harness.model.scheduling.speculation import SLOW, SpeculativeQueue
 from harness.model.scheduling.steps import (
     Attempt,
@@ -25,22 +25,23 @@ from harness.model.scheduling.steps import (
     WithdrawQuestion,
 )
 from harness.model.tasks.states import IN_GATE, State
-from harness.model.tasks.status import resource_conflict, resource_in_use
+from harness.model.tasks.status import explain_claim_conflict, explain_landing_conflict
 from harness.model.tasks.task import Alert, Changeset, Task
 
 RENEW = "harness budget --renew"
 
 
 def decide(snapshot: Snapshot) -> Decision:
-    board = _Board(snapshot)
-    for changeset in in_order(snapshot.changesets, snapshot.now, snapshot.chains):
+    """Return what to start and stop now, and why each other task waits."""
+    board = _Allocator(snapshot)
+    for changeset in sort_by_priority(snapshot.changesets, snapshot.now, snapshot.chains):
         board.consider(changeset)
     line = SpeculativeQueue(snapshot)
     board.form_train(line)
     current = {task.id: changeset for changeset in snapshot.changesets for task in changeset.tasks}
     return Decision(
         steps=tuple(board.steps),
-        stop=(*(op.id for op in snapshot.running if not is_wanted(op, current.get(op.tasks[0]))), *line.in_vain),
+        stop=(*(op.id for op in snapshot.running if not is_wanted(op, current.get(op.tasks[0]))), *line.invalidated),
         waits=board.waits,
         wake_at=min((wait.until for wait in board.waits.values() if wait.until), default=None),
         out_of_budget=board.out_of_budget,
@@ -49,7 +50,7 @@ def decide(snapshot: Snapshot) -> Decision:
 
 
 def is_wanted(operation: Operation, changeset: Changeset | None) -> bool:
-    """Whether an operation's result could still be used. `changeset` is its first task's, as it is now."""
+    """Tell whether an operation's result could still be used. `changeset` is its first task's, as it is now."""
     if operation.kind == "train":
         return True  # Its other changesets may still land, and each is confirmed before the target moves.
     if changeset is None:
@@ -71,8 +72,8 @@ def _awaits_planner(task: Task) -> bool:
     return task.state is State.WAITING and bool(task.question and task.question.for_planner)
 
 
-class _Board:
-    """Hands out what is scarce within one decision: slots, resources, the budget and the lane."""
+class _Allocator:
+    """One decision in progress, which hands out what is scarce: slots, resources, the budget and the lane."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -94,37 +95,39 @@ class _Board:
         """The changesets that can be in another's way, with the claims decided so far."""
 
     def consider(self, changeset: Changeset) -> None:
+        """Choose a step or a wait for each task of a changeset, or put the changeset in the lane's queue."""
         for task in changeset.tasks:
             running = self.busy.get(task.id)
             self.waits[task.id] = Wait(f"{running.id} is running" if running else task.standing.reason)
         free = tuple(task for task in changeset.tasks if task.id not in self.busy and not task.hold)
         for task in (task for task in free if task.state is State.READY):
             so_far = self.claimed.get(changeset.ids, changeset)
-            self._offer((task,), so_far, needs.to_build(task, so_far, self.snapshot))
+            self._meet_need((task,), so_far, needs.find_build_need(task, so_far, self.snapshot))
         for task in free:
             caps = task.question.caps if task.question else None
-            if caps and caps != grants.task_caps(task.spec, self.snapshot.base.policy.limits):
-                self._take(WithdrawQuestion((task,), "its budget has changed"))
+            if caps and caps != grants.get_task_caps(task.spec, self.snapshot.base.policy.limits):
+                self._take_step(WithdrawQuestion((task,), "its budget has changed"))
         for task in filter(_awaits_planner, free):
-            self._offer((task,), changeset, needs.to_plan(task, self.snapshot))
-        if free == changeset.tasks and (turn := needs.whose_turn(changeset, self.snapshot)):
-            self._offer(turn[:1], changeset, needs.to_negotiate(*turn, changeset, self.snapshot))
+            self._meet_need((task,), changeset, needs.find_planning_need(task, self.snapshot))
+        if free == changeset.tasks and (turn := needs.find_next_negotiator(changeset, self.snapshot)):
+            self._meet_need(turn[:1], changeset, needs.find_negotiation_need(*turn, changeset, self.snapshot))
         if changeset.is_previewed and changeset.tasks[0].hold:
             self.stalled.append(changeset)
         if free == changeset.tasks and any(changeset.is_in(stage) for stage in IN_GATE):
-            if need := needs.in_gate(changeset, self.snapshot):
-                self._offer(free, changeset, need)
-            elif taken := resource_in_use(changeset, self.claimed.values()):
-                self._offer(free, changeset, Wait(taken))
+            if need := needs.find_gate_need(changeset, self.snapshot):
+                self._meet_need(free, changeset, need)
+            elif taken := explain_landing_conflict(changeset, self.claimed.values()):
+                self._meet_need(free, changeset, Wait(taken))
             elif (later := free[0].not_before) > self.snapshot.now:
-                self._offer(free, changeset, Wait(free[0].standing.reason, later))
+                self._meet_need(free, changeset, Wait(free[0].standing.reason, later))
                 self.stalled += [changeset] if changeset.is_previewed else []
-            elif full := trains.without_room(changeset, self.snapshot):
-                self._offer(free, changeset, Wait(full) if free[0].remark == full else Defer(free, full))
+            elif full := trains.explain_pull_limit(changeset, self.snapshot):
+                self._meet_need(free, changeset, Wait(full) if free[0].remark == full else Defer(free, full))
             else:
                 self.queue.append(changeset)
 
     def form_train(self, line: SpeculativeQueue) -> None:
+        """Start the next train, or a lookahead if one is in flight, or record why the queue waits."""
         step: RunTrain | LookAhead | None
         if in_flight := line.in_flight:
             is_room = self.checks + (in_flight.kind == "train") < self.snapshot.workers
@@ -138,86 +141,96 @@ class _Board:
             )
         if not step:
             return
-        if delay := wait if (wait.until or 0) > self.snapshot.now else self._lacks_hosts_for(step.changesets):
+        if delay := wait if (wait.until or 0) > self.snapshot.now else self._find_host_wait(step.changesets):
             self.waits.update(dict.fromkeys((task.id for task in step.tasks), delay))
         else:
-            self._take(step)
+            self._take_step(step)
 
-    def _lacks_hosts_for(self, train: Iterable[Changeset]) -> Wait | None:
-        for labels in {(), *(check.labels for check in self._checks_of(train, "lane"))}:
-            if self.snapshot.hosts and not hosts.able(self.snapshot.hosts, None, labels):
-                return self._without_host(None, labels)
+    def _find_host_wait(self, train: Iterable[Changeset]) -> Wait | None:
+        """Return a wait if no host could run one of the train's checks."""
+        for labels in {(), *(check.labels for check in self._list_hosted_checks(train, "lane"))}:
+            if self.snapshot.hosts and not hosts.find_capable(self.snapshot.hosts, None, labels):
+                return self._report_missing_host(None, labels)
         return None
 
-    def _offer(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.Need | Wait) -> None:
+    def _meet_need(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.Need | Wait) -> None:
+        """Take the step that these tasks need if there is room for it, or else record why they wait."""
         outcome: Step | Wait
         if isinstance(need, needs.NeedsAgent | RunChecks) and self.snapshot.build_base.stale:
             outcome = Wait(f"{PREVIEW_BRANCH} is being made again")
         elif isinstance(need, needs.NeedsAgent):
-            outcome = self._staff(tasks, changeset, need)
+            outcome = self._choose_agent(tasks, changeset, need)
         elif isinstance(need, RunChecks):
-            outcome = self._delays_checks(changeset) or self._placed(need)
+            outcome = self._find_check_wait(changeset) or self._assign_host(need)
         else:
             outcome = need
         if isinstance(outcome, Wait):
             self.waits.update({task.id: outcome for task in tasks})
         else:
-            self._take(outcome)
+            self._take_step(outcome)
 
-    def _delays_checks(self, changeset: Changeset) -> Wait | None:
-        if earlier := trains.awaited(changeset, self.once_previewed):
+    def _find_check_wait(self, changeset: Changeset) -> Wait | None:
+        if earlier := trains.find_predecessor(changeset, self.once_previewed):
             return Wait(f"{earlier.name} goes first, as it did before")
         return Wait("every slot for checks is in use") if self.checks >= self.snapshot.workers else None
 
-    def _placed(self, step: RunChecks) -> RunChecks | Wait:
-        labels = {label for check in self._checks_of([step.changeset], "candidate") for label in check.labels}
-        return place if isinstance(place := self._place(None, labels), Wait) else replace(step, host=place)
+    def _assign_host(self, step: RunChecks) -> RunChecks | Wait:
+        labels = {label for check in self._list_hosted_checks([step.changeset], "candidate") for label in check.labels}
+        return place if isinstance(place := self._choose_host(None, labels), Wait) else replace(step, host=place)
 
-    def _checks_of(self, changesets: Iterable[Changeset], stage: scope.Stage) -> list[Check]:
+    def _list_hosted_checks(self, changesets: Iterable[Changeset], stage: scope.Stage) -> list[Check]:
         if not self.snapshot.hosts:
             return []
         tasks = [task for changeset in changesets for task in changeset.tasks]
         changed = [path for task in tasks if task.candidate for path in task.candidate.paths]
-        return scope.owed_checks(self.snapshot.base.policy, (task.spec for task in tasks), stage, changed)
+        return scope.list_required_checks(self.snapshot.base.policy, (task.spec for task in tasks), stage, changed)
 
-    def _place(self, agent: str | None, labels: Collection[str], preferred: str | None = None) -> str | Wait | None:
-        """A host with a free slot for that agent, or for checks. None is the controller's own machine."""
+    def _choose_host(
+        self, agent: str | None, labels: Collection[str], preferred: str | None = None
+    ) -> str | Wait | None:
+        """Return a host with a free slot for that agent, or for checks, or else a wait.
+
+        None means the controller's own machine.
+        """
         if not self.snapshot.hosts:
             return None
-        if not (able := hosts.able(self.snapshot.hosts, agent, labels)):
-            return self._without_host(agent, labels)
+        if not (able := hosts.find_capable(self.snapshot.hosts, agent, labels)):
+            return self._report_missing_host(agent, labels)
         load = {host.name: self.load[host.name, agent is None] for host in able}
-        if (host := hosts.emptiest(able, load, preferred)) and load[host.name] < host.slots:
+        if (host := hosts.choose_least_loaded(able, load, preferred)) and load[host.name] < host.slots:
             return host.name
         return Wait("every host that could take it is busy" if host else "its hosts are silent", self.snapshot.now + 5)
 
-    def _without_host(self, agent: str | None, labels: Collection[str]) -> Wait:
+    def _report_missing_host(self, agent: str | None, labels: Collection[str]) -> Wait:
         start = ["harness host", *(f"--label {label}" for label in sorted(labels))]
-        self.lacks_host = self.lacks_host or Alert(reason=hosts.lack(agent, labels), next=" ".join(start))
-        return Wait(hosts.lack(agent, labels))
+        self.lacks_host = self.lacks_host or Alert(reason=hosts.describe_missing(agent, labels), next=" ".join(start))
+        return Wait(hosts.describe_missing(agent, labels))
 
-    def _staff(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.NeedsAgent) -> Step | Wait:
-        """The first agent of the ranking that is free, and that the budgets have room for."""
+    def _choose_agent(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.NeedsAgent) -> Step | Wait:
+        """Return an attempt by the first agent of the ranking that is free and that the budgets have room for.
+
+        If there is none, return a wait, or a question for the owner about the task's budget.
+        """
         snapshot = self.snapshot
-        if need.role == "build" and (conflict := resource_conflict(tasks[0], changeset, self.claimed.values())):
+        if need.role == "build" and (conflict := explain_claim_conflict(tasks[0], changeset, self.claimed.values())):
             return Wait(conflict)
         if snapshot.lane_only:
             return Wait("it needs an agent")
         if self.agents.total() >= snapshot.workers:
             return Wait("every worker is busy")
         budget_pool = grants.BudgetPool(snapshot.base.policy, snapshot.workers, snapshot.spent, tuple(self.granted))
-        passed_over: list[Wait | grants.Spent] = []
+        passed_over: list[Wait | grants.Exhausted] = []
         for agent in need.ranking.agents:
             is_subscribed = agent.name in snapshot.subscribed
             grant = budget_pool.grant(tasks, need.role, agent.name, subscription=is_subscribed)
-            unheld = grants.explain_unheld_cap(agent.name, snapshot.base.policy, (task.spec for task in tasks))
-            if isinstance(grant, grants.Spent):
+            unheld = grants.explain_unenforced_cap(agent.name, snapshot.base.policy, (task.spec for task in tasks))
+            if isinstance(grant, grants.Exhausted):
                 passed_over.append(grant)
             elif unheld and not is_subscribed:  # The cap has been added since the run began.
                 passed_over.append(Wait(unheld))
-            elif obstacle := routing.obstacle(agent, snapshot, self.agents):
+            elif obstacle := routing.find_obstacle(agent, snapshot, self.agents):
                 passed_over.append(obstacle)
-            elif isinstance(host := self._place(agent.name, *_where(tasks[0], need)), Wait):
+            elif isinstance(host := self._choose_host(agent.name, *_get_host_needs(tasks[0], need)), Wait):
                 passed_over.append(host)
             elif grant is None:
                 soon = (
@@ -225,19 +238,20 @@ class _Board:
                 )  # No operation of ours will end and wake us.
                 passed_over.append(Wait("running attempts hold what is left of the budget", soon))
             else:
-                why = _reasons(passed_over) or need.ranking.why
+                why = _join_reasons(passed_over) or need.ranking.why
                 reason = f"{need.reason}, and {why}" if why else need.reason
                 return Attempt(tasks, reason, changeset, need.role, agent, grant, need.contract, host)
         if waits := [each for each in passed_over if isinstance(each, Wait)]:
-            return Wait(_reasons(passed_over), min((wait.until for wait in waits if wait.until), default=None))
-        spent = [each for each in passed_over if isinstance(each, grants.Spent)]
+            return Wait(_join_reasons(passed_over), min((wait.until for wait in waits if wait.until), default=None))
+        spent = [each for each in passed_over if isinstance(each, grants.Exhausted)]
         if of_run := next((each for each in spent if not each.task), None):
             self.out_of_budget = self.out_of_budget or Alert(reason=of_run.reason, next=RENEW)
             return Wait(of_run.reason)
         assert spent[0].task
-        return needs.without_budget(spent[0].task, spent[0].reason, snapshot)
+        return needs.ask_about_budget(spent[0].task, spent[0].reason, snapshot)
 
-    def _take(self, step: Step) -> None:
+    def _take_step(self, step: Step) -> None:
+        """Add a step to the decision, and count what it uses."""
         self.steps.append(step)
         if isinstance(step, Attempt):
             self.agents[step.agent.name] += 1
@@ -254,10 +268,10 @@ class _Board:
             self.claimed[step.changeset.ids] = Changeset(tasks, step.changeset.contracts)
 
 
-def _where(task: Task, need: needs.NeedsAgent) -> tuple[tuple[str, ...], str | None]:
-    """The labels that a build needs, and the host that has its interrupted session."""
+def _get_host_needs(task: Task, need: needs.NeedsAgent) -> tuple[tuple[str, ...], str | None]:
+    """Return the labels that a build needs, and the host that has its interrupted session."""
     return (task.spec.labels, task.session.host if task.session else None) if need.role == "build" else ((), None)
 
 
-def _reasons(obstacles: Iterable[Wait | grants.Spent]) -> str:
+def _join_reasons(obstacles: Iterable[Wait | grants.Exhausted]) -> str:
     return "; ".join(dict.fromkeys(obstacle.reason for obstacle in obstacles))

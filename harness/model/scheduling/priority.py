@@ -1,4 +1,4 @@
-"""The order in which changesets get what is scarce."""
+"""Orders changesets for scarce workers and resources."""
 
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -14,18 +14,21 @@ Chains = Mapping[TaskId, int]
 Rank = tuple[float, ...]
 
 
-def in_order(changesets: Collection[Changeset], now: float, chains: Chains | None = None) -> list[Changeset]:
-    """`chains` is needed where these are only part of the board."""
-    return sorted(changesets, key=partial(rank, now=now, chains=chains or chains_of(changesets)))
+def sort_by_priority(changesets: Collection[Changeset], now: float, chains: Chains | None = None) -> list[Changeset]:
+    """Return the changesets, most urgent first. `chains` is needed where these are only part of the board."""
+    return sorted(changesets, key=partial(rank, now=now, chains=chains or measure_chains(changesets)))
 
 
-def chains_of(changesets: Collection[Changeset]) -> Chains:
+def measure_chains(changesets: Collection[Changeset]) -> Chains:
+    """Return, for each task, the length of the longest chain of work that starts with it."""
     specs = {task.id: task.spec for changeset in changesets for task in changeset.tasks}
-    return graph.chain_lengths(specs, (contract for changeset in changesets for contract in changeset.contracts))
+    return graph.compute_chain_lengths(
+        specs, (contract for changeset in changesets for contract in changeset.contracts)
+    )
 
 
 def rank(changeset: Changeset, now: float, chains: Chains) -> Rank:
-    """Work in the gate before new work; then by aged priority, longest chain, and place in the plan.
+    """Return a changeset's sort key: built work first, then aged priority, longest chain and place in the plan.
 
     One that met an outage goes behind those that have not: it may itself be what the provider fails on.
     """

@@ -1,4 +1,4 @@
-"""The line: the train in flight, and those that are tested ahead on the guess that it will pass.
+"""Tracks the train in flight, and those that are tested ahead on the guess that it will pass.
 
 A lookahead lands nothing and blames no one. If the guess holds, its changesets make the next train, which has the same
 tree and so finds its checks already passed.
@@ -10,7 +10,7 @@ from dataclasses import replace
 from harness.model.base.ids import POLICY_FILE, OperationId
 from harness.model.records.work import Operation
 from harness.model.scheduling.steps import LookAhead, RunTrain, Snapshot
-from harness.model.scheduling.trains import next_train
+from harness.model.scheduling.trains import choose_train
 from harness.model.tasks.task import Changeset, Task
 
 SLOW = 2.0
@@ -18,15 +18,18 @@ SLOW = 2.0
 
 
 class SpeculativeQueue:
+    """The running train and the lookaheads that are still valid, in order."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._open = {task.id: task for changeset in snapshot.changesets for task in changeset.tasks}
         self.members = [operation for operation in snapshot.running if operation.kind == "train"]
         for lookahead in sorted(snapshot.lookaheads, key=lambda operation: operation.started_at):
-            if self._still_holds(lookahead):
+            if self._is_still_valid(lookahead):
                 self.members.append(lookahead)
 
-    def _still_holds(self, lookahead: Operation) -> bool:
+    def _is_still_valid(self, lookahead: Operation) -> bool:
+        """Tell whether what a lookahead assumed has come true, or still may."""
         if not all(task in self._open and self._open[task].lookahead == lookahead.id for task in lookahead.tasks):
             return False
         snapshot, in_front = self._snapshot, {task for member in self.members for task in member.tasks}
@@ -35,7 +38,7 @@ class SpeculativeQueue:
         if not (unlanded := [task for task in lookahead.behind if task not in snapshot.landed]):
             return snapshot.base.commit in ([snapshot.landed[task] for task in lookahead.behind] or [lookahead.base])
         tasks = map(self._open.get, unlanded)
-        return all(task and (task.previewed or (task.id in in_front and _is_aboard(task))) for task in tasks)
+        return all(task and (task.previewed or (task.id in in_front and _can_land(task))) for task in tasks)
 
     @property
     def _is_steady(self) -> bool:
@@ -50,27 +53,30 @@ class SpeculativeQueue:
         return next((each for each in self._snapshot.running if self.members and each.id == self.members[0].id), None)
 
     @property
-    def in_vain(self) -> list[OperationId]:
+    def invalidated(self) -> list[OperationId]:
         """The running lookaheads whose guess has proved wrong."""
         members = {member.id for member in self.members}
         return [each.id for each in self._snapshot.running if each.kind == "lookahead" and each.id not in members]
 
     def next_train(self, queue: Sequence[Changeset], stalled: Sequence[Changeset]) -> RunTrain | None:
-        """Exactly what was tested ahead, if anything was."""
+        """Return the next train, which is exactly what was tested ahead if anything was."""
         tasks = self.members[0].tasks if self.members else ()
         if not (tested := sorted((c for c in queue if c.ids[0] in tasks), key=lambda c: tasks.index(c.ids[0]))):
-            return next_train(queue, stalled, self._snapshot)
-        train = next_train([*tested, *(each for each in queue if each.is_previewed)], stalled, self._snapshot)
+            return choose_train(queue, stalled, self._snapshot)
+        train = choose_train([*tested, *(each for each in queue if each.is_previewed)], stalled, self._snapshot)
         return train and replace(train, failed=self.members[0].run)
 
     def lookahead(self, queue: Sequence[Changeset], stalled: Sequence[Changeset]) -> LookAhead | None:
-        """One train deep: each further guess is likelier to be wrong, and makes the trains shorter."""
+        """Return a lookahead to start behind the train in flight, or None.
+
+        It goes one train deep: each further guess is likelier to be wrong, and makes the trains shorter.
+        """
         snapshot, (first, *others) = self._snapshot, self.members
-        if others or not self._is_steady or not (train := next_train(queue, stalled, snapshot)):
+        if others or not self._is_steady or not (train := choose_train(queue, stalled, snapshot)):
             return None
         by_first = {changeset.ids[0]: changeset for changeset in snapshot.changesets}
         aboard = [
-            by_first[task] for task in first.tasks if task in by_first and all(map(_is_aboard, by_first[task].tasks))
+            by_first[task] for task in first.tasks if task in by_first and all(map(_can_land, by_first[task].tasks))
         ]
         is_ending = any(task.landing or task.previewed for changeset in aboard for task in changeset.tasks)
         if not aboard or is_ending or any(POLICY_FILE in changeset.paths for changeset in aboard):
@@ -79,5 +85,5 @@ class SpeculativeQueue:
         return LookAhead(train.tasks, f"{train.reason} behind {first.id}", train.changesets, behind)
 
 
-def _is_aboard(task: Task) -> bool:
+def _can_land(task: Task) -> bool:
     return task.approved and not task.hold

@@ -1,4 +1,4 @@
-"""What `decide` is given, and what it can return."""
+"""Defines what `decide` is given, and the steps that it can return."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,6 +22,8 @@ DestinationKind = Literal["target", "preview", "pull-request"]
 
 @dataclass(frozen=True)
 class Snapshot:
+    """All that one decision is made from."""
+
     now: float
     base: Base
     workers: int
@@ -60,11 +62,12 @@ class Snapshot:
         return sum(bool(each.pull and each.pull.state == "open") for each in self.changesets)
 
     def base_for(self, step: "Start") -> Base:
+        """Return the base that a step works on."""
         return step.onto if isinstance(step, RunTrain) else self.build_base.base
 
     @property
     def terms(self) -> Digest:
-        """Changes when the policy does, or the agents that are installed."""
+        """A digest that changes when the policy does, or the agents that are installed."""
         return digest([self.base.policy_digest, sorted(self.installed)])
 
     def availability_of(self, agent: str) -> Availability:
@@ -80,6 +83,8 @@ class _Step:
 
 @dataclass(frozen=True)
 class Attempt(_Step):
+    """A step that starts an agent."""
+
     changeset: Changeset
     role: Role
     agent: Actor
@@ -91,12 +96,16 @@ class Attempt(_Step):
 
 @dataclass(frozen=True)
 class RunChecks(_Step):
+    """A step that runs a changeset's checks before its review."""
+
     changeset: Changeset
     host: str | None = None
 
 
 @dataclass(frozen=True)
 class RunTrain(_Step):
+    """A step that tests changesets together, and delivers them to the target, the preview or a pull request."""
+
     changesets: tuple[Changeset, ...]
     onto: Base
     to: DestinationKind
@@ -108,29 +117,35 @@ class RunTrain(_Step):
 
 @dataclass(frozen=True)
 class LookAhead(_Step):
+    """A step that tests the next train on top of the one in flight."""
+
     changesets: tuple[Changeset, ...]
     behind: tuple[Changeset, ...]
 
 
 @dataclass(frozen=True)
 class Enqueue(_Step):
+    """A step that queues an approved changeset for the lane."""
+
     changeset: Changeset
 
 
 @dataclass(frozen=True)
 class SendBack(_Step):
+    """A step that returns a rejected changeset to its builders."""
+
     changeset: Changeset
     review: Review
 
 
 @dataclass(frozen=True)
 class VoidChecks(_Step):
-    pass
+    """A step that makes a changeset pass its checks again."""
 
 
 @dataclass(frozen=True)
 class Defer(_Step):
-    pass
+    """A step that records why a queued changeset cannot have a pull request yet."""
 
 
 @dataclass(frozen=True)
@@ -157,12 +172,16 @@ Step = Start | Conclusion
 
 @dataclass(frozen=True)
 class Wait:
+    """Why a task has no step now, and when to look again."""
+
     reason: str
     until: float | None = None
 
 
 @dataclass(frozen=True)
 class Decision:
+    """The steps to take, the operations to stop, and why the other tasks wait."""
+
     steps: tuple[Step, ...]
     stop: tuple[OperationId, ...]
     waits: Mapping[TaskId, Wait]

@@ -1,4 +1,4 @@
-"""Which of the owner's decisions a task allows, as it stands."""
+"""Decides which of the owner's decisions a task allows, as it stands."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -8,7 +8,7 @@ from harness.model.base.fields import Model
 from harness.model.base.ids import Digest, Sha, TaskId
 from harness.model.gate.verdicts import SPLIT
 from harness.model.tasks.states import FINISHED, State
-from harness.model.tasks.status import open_question
+from harness.model.tasks.status import get_open_question
 from harness.model.tasks.task import Changeset, Question, Task
 
 Verb = Literal["answer", "approve", "reject", "retry", "cancel"]
@@ -26,7 +26,9 @@ class Seen(Model):
 
 
 @dataclass(frozen=True)
-class Case:
+class DecisionContext:
+    """A task with all that is needed to judge a decision about it."""
+
     task: Task
     changeset: Changeset
     rejected: bool
@@ -34,15 +36,16 @@ class Case:
 
     @property
     def question(self) -> Question | None:
-        return open_question(self.task, self.changeset)
+        return get_open_question(self.task, self.changeset)
 
     @property
     def is_split(self) -> bool:
-        """The owner was asked to decide between reviewers, so their approval overrules."""
+        """Whether the owner was asked to decide between reviewers, so that their approval overrules."""
         return bool(self.question and SPLIT in self.question.risks)
 
     @property
     def seen(self) -> Seen:
+        """What the owner would be shown now."""
         question = self.question
         return Seen(
             subject=self.changeset.subject,
@@ -54,10 +57,11 @@ class Case:
 
     @property
     def allowed(self) -> list[Verb]:
-        """With no overruling, and less a cancelling that would change nothing."""
+        """The decisions that are possible without overruling, less a cancel that would change nothing."""
         return [v for v in get_args(Verb) if not self.objection(v) and not (v == "cancel" and self.task.cancelled)]
 
-    def staleness(self, verb: Verb, seen: Seen) -> Refused | None:
+    def find_stale_refusal(self, verb: Verb, seen: Seen) -> Refused | None:
+        """Return a refusal if what the owner was shown has changed since, and otherwise None."""
         if verb == "cancel":  # It is about the task, whatever has been built for it.
             return None
         now = self.seen
@@ -68,6 +72,7 @@ class Case:
         return None
 
     def objection(self, verb: Verb, *, overrule: bool = False) -> Refused | None:
+        """Return the refusal of this decision, or None if it is allowed."""
         task, question = self.task, self.question
         if task.landed:
             return self.refusal(verb, "it has landed")
@@ -78,9 +83,9 @@ class Case:
         if verb == "reject" and (task.state in FINISHED or task.owes_build):
             hint = task.standing.next if task.state is State.PARKED else None
             return self.refusal(verb, "it has no candidate on offer", hint)
-        return self._against_approving(overrule or self.is_split) if verb == "approve" else None
+        return self._find_approval_refusal(overrule or self.is_split) if verb == "approve" else None
 
-    def _against_approving(self, overrule: bool) -> Refused | None:
+    def _find_approval_refusal(self, overrule: bool) -> Refused | None:
         task, changeset, question = self.task, self.changeset, self.question
         if task.lost:
             return None

@@ -1,4 +1,4 @@
-"""What each event does to a task that it names. Nothing here validates: by now the event has happened."""
+"""Applies each event to the tasks that it names. Nothing here validates: by now the event has happened."""
 
 from harness.model.base.ids import Sha
 from harness.model.records import events as ev
@@ -27,12 +27,17 @@ _UNCLAIMED: Changes = {"claim": None, "holds_resources": False}
 
 
 def evolve(task: Task, event: ev.Event, at: float) -> Task:
-    changes = _of_board(task, event, at) or _of_build(task, event) or _of_attempt(task, event)
-    changes = changes or _of_gate(event) or _of_lane(task, event, at) or _of_contract(task, event)
+    """Return the task after an event, with its version raised if the event affects it."""
+    changes = (
+        _apply_board_event(task, event, at) or _apply_build_event(task, event) or _apply_attempt_event(task, event)
+    )
+    changes = (
+        changes or _apply_gate_event(event) or _apply_lane_event(task, event, at) or _apply_contract_event(task, event)
+    )
     return task.but(**changes, version=task.version + 1) if changes else task
 
 
-def _of_board(task: Task, event: ev.Event, at: float) -> Changes:
+def _apply_board_event(task: Task, event: ev.Event, at: float) -> Changes:
     match event:
         case ev.TaskMoved(standing=new) if new.state is task.state:
             return {"standing": new}
@@ -83,22 +88,22 @@ def _of_board(task: Task, event: ev.Event, at: float) -> Changes:
     return {}
 
 
-def _of_build(task: Task, event: ev.Event) -> Changes:
+def _apply_build_event(task: Task, event: ev.Event) -> Changes:
     match event:
         case ev.ClaimGranted():
             return {"claim": event.claim, "last_claim": event.claim.id, "holds_resources": True}
         case ev.ClaimReleased():
             return {"claim": None, "holds_resources": event.keeps_resources}
         case ev.WorkSaved(continues=True):
-            return _continuing(task, event.work)
+            return _continue_from(task, event.work)
         case ev.CandidateSubmitted(candidate=new):
             work = Work(**{field: getattr(new, field) for field in Work.model_fields if field != "unsettled"})
             built: Changes = {"candidate": new, "owes_build": False, "findings": (), "failures": 0, "outages": 0}
             claim: Changes = {"claim": None, "last_claim": None, "holds_resources": True, "session": None}
             built |= {"previewed_at": None, "promoted": None, "rechecks": 0}
-            return _continuing(task, work) | built | claim | _UNSTUCK | _UNCHECKED
+            return _continue_from(task, work) | built | claim | _UNSTUCK | _UNCHECKED
         case ev.WorkLost() if not task.landed:
-            return _without(task, event.commit)
+            return _forget_commit(task, event.commit)
         case ev.FindingsRaised():
             charged: Changes = {event.charge: getattr(task, event.charge) + 1} if event.charge else {}
             sent_back: Changes = {"owes_build": True, "claim": None, "round": task.round + 1, **charged}
@@ -114,7 +119,7 @@ def _of_build(task: Task, event: ev.Event) -> Changes:
     return {}
 
 
-def _without(task: Task, commit: Sha) -> Changes:
+def _forget_commit(task: Task, commit: Sha) -> Changes:
     """Forget a commit that git has lost, so that whatever made it is owed again."""
     changes: Changes = dict(_UNCHECKED) if task.checked and task.checked.commit == commit else {}
     if task.candidate and task.candidate.commit == commit:
@@ -130,7 +135,7 @@ def _is_own_fault(event: ev.FindingsRaised) -> bool:
     return event.charge != "conflict_repairs" and event.findings[0].source != "conflict"
 
 
-def _of_attempt(task: Task, event: ev.Event) -> Changes:
+def _apply_attempt_event(task: Task, event: ev.Event) -> Changes:
     match event:
         case ev.OperationStarted(operation=operation) if operation.kind == "build":
             return {"first_build": operation.id} if task.round == 1 and not task.candidate else {}
@@ -142,25 +147,26 @@ def _of_attempt(task: Task, event: ev.Event) -> Changes:
             return {"session": event.session}
         case ev.OperationEnded(usage=usage) if usage:
             spent = task.spent.plus(event.charged, 1 / len(event.tasks))
-            return _costing(task, usage, len(event.tasks)) | {
+            return _add_cost(task, usage, len(event.tasks)) | {
                 "spent": spent,
                 "stops": task.stops + 1 if event.ran_out else 0,
             }
         case ev.OutputReread():
-            return _costing(
-                task.but(**_costing(task, event.replaces, len(event.tasks), -1)), event.usage, len(event.tasks)
+            return _add_cost(
+                task.but(**_add_cost(task, event.replaces, len(event.tasks), -1)), event.usage, len(event.tasks)
             )
     return {}
 
 
-def _costing(task: Task, usage: Usage, shared_by: int, sign: int = 1) -> Changes:
+def _add_cost(task: Task, usage: Usage, shared_by: int, sign: int = 1) -> Changes:
+    """Return the changes that add a task's share of an attempt's cost or, if `sign` is -1, take it away."""
     if usage.cost_usd is None:
         return {"cost_usd": task.cost_usd, "unpriced_attempts": task.unpriced_attempts + sign}
     cost = round((task.cost_usd or 0) + sign * usage.cost_usd / shared_by, 6)
     return {"cost_usd": cost, "unpriced_attempts": task.unpriced_attempts}
 
 
-def _of_gate(event: ev.Event) -> Changes:
+def _apply_gate_event(event: ev.Event) -> Changes:
     match event:
         case ev.ChangesetChecked():
             return {"checked": event.checked, "approved": False}
@@ -175,7 +181,7 @@ def _of_gate(event: ev.Event) -> Changes:
     return {}
 
 
-def _of_lane(task: Task, event: ev.Event, at: float) -> Changes:
+def _apply_lane_event(task: Task, event: ev.Event, at: float) -> Changes:
     match event:
         case ev.OperationStarted(operation=operation) if operation.kind == "lookahead":
             return {"lookahead": operation.id}
@@ -213,7 +219,7 @@ def _of_lane(task: Task, event: ev.Event, at: float) -> Changes:
     return {}
 
 
-def _of_contract(task: Task, event: ev.Event) -> Changes:
+def _apply_contract_event(task: Task, event: ev.Event) -> Changes:
     settled: Changes = {"question": None} if task.question and task.question.kind == "contract" else {}
     match event:
         case ev.ContractProposed() if task.id == event.proposal.task:
@@ -227,5 +233,5 @@ def _of_contract(task: Task, event: ev.Event) -> Changes:
     return {}
 
 
-def _continuing(task: Task, work: Work) -> Changes:
+def _continue_from(task: Task, work: Work) -> Changes:
     return {"work": work, "builders": tuple(dict.fromkeys((*task.builders, work.author)))}

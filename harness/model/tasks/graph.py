@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from statistics import mean
 
-from harness.model.base.documents import at
+from harness.model.base.documents import locate
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import TaskId
 from harness.model.config.plan import Contract, TaskSpec
@@ -13,8 +13,8 @@ from harness.model.config.plan import Contract, TaskSpec
 Node = tuple[TaskId, ...]
 
 
-def nodes(tasks: Collection[TaskId], contracts: Iterable[Contract]) -> dict[TaskId, Node]:
-    """Each of these tasks' node. Parties that are not among them join nothing."""
+def group_by_contract(tasks: Collection[TaskId], contracts: Iterable[Contract]) -> dict[TaskId, Node]:
+    """Map each task to its node: the tasks that contracts join it with. Parties not among `tasks` join nothing."""
     node: dict[TaskId, Node] = {task: (task,) for task in tasks}
     for contract in contracts:
         joined = tuple(sorted({task for party in contract.parties for task in node.get(party, ())}))
@@ -25,13 +25,16 @@ def nodes(tasks: Collection[TaskId], contracts: Iterable[Contract]) -> dict[Task
 def refuse_cycles(
     specs: Mapping[TaskId, TaskSpec], contracts: Iterable[Contract], source: str, written: Sequence[TaskId] = ()
 ) -> None:
-    """`written` are the tasks of that source, in its order."""
+    """Raise if tasks come after each other in a cycle, or after a task that they land with.
+
+    `written` are the tasks of that source, in its order, for the error's line.
+    """
 
     def where(tasks: Collection[TaskId]) -> str:
         places = (place for place, task in enumerate(written) if task in tasks and specs[task].after)
-        return source if (place := next(places, None)) is None else at(source, "task", place, "after")
+        return source if (place := next(places, None)) is None else locate(source, "task", place, "after")
 
-    node = nodes(specs, contracts)
+    node = group_by_contract(specs, contracts)
     for spec in specs.values():
         for other in set(spec.after) & (set(node[spec.id]) - {spec.id}):
             raise BadInput(
@@ -40,7 +43,7 @@ def refuse_cycles(
                 "remove the `after`: the contract lets both sides be built at once",
             )
     try:
-        TopologicalSorter(_edges(specs, node)).prepare()
+        TopologicalSorter(_build_edges(specs, node)).prepare()
     except CycleError as error:
         steps = ["+".join(step) for step in reversed(error.args[1])]
         path = " after ".join(steps if len(steps) < 14 else [*steps[:6], "…", *steps[-6:]])
@@ -48,10 +51,10 @@ def refuse_cycles(
         raise BadInput("plan.cycle", message, "remove one of these `after`s") from None
 
 
-def chain_lengths(specs: Mapping[TaskId, TaskSpec], contracts: Iterable[Contract]) -> dict[TaskId, int]:
-    """For each task, the length of the longest chain of work that starts with it."""
-    node = nodes(specs, contracts)
-    edges = _edges(specs, node)
+def compute_chain_lengths(specs: Mapping[TaskId, TaskSpec], contracts: Iterable[Contract]) -> dict[TaskId, int]:
+    """Return, for each task, the length of the longest chain of work that starts with it."""
+    node = group_by_contract(specs, contracts)
+    edges = _build_edges(specs, node)
     length = dict.fromkeys(node.values(), 1)
     for later in reversed(list(TopologicalSorter(edges).static_order())):
         for earlier in edges[later]:
@@ -59,15 +62,15 @@ def chain_lengths(specs: Mapping[TaskId, TaskSpec], contracts: Iterable[Contract
     return {task: length[node[task]] for task in specs}
 
 
-def _edges(specs: Mapping[TaskId, TaskSpec], node: Mapping[TaskId, Node]) -> dict[Node, set[Node]]:
+def _build_edges(specs: Mapping[TaskId, TaskSpec], node: Mapping[TaskId, Node]) -> dict[Node, set[Node]]:
     edges: dict[Node, set[Node]] = defaultdict(set)
     for spec in specs.values():
         edges[node[spec.id]].update(node[other] for other in spec.after if other in node)
     return edges
 
 
-def layout(nodes: Sequence[str], arrows: Iterable[tuple[str, str]]) -> dict[str, tuple[int, int]]:
-    """Each node's column and row. A node sits as nearly level with those before it as there is room for."""
+def lay_out(nodes: Sequence[str], arrows: Iterable[tuple[str, str]]) -> dict[str, tuple[int, int]]:
+    """Return each node's column and row. A node sits as nearly level with those before it as there is room for."""
     before: dict[str, list[str]] = {node: [] for node in nodes}
     for earlier, later in arrows:
         before[later].append(earlier)

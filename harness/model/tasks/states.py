@@ -37,5 +37,9 @@ FINISHED = frozenset({LANDED, CANCELLED})
 
 
 def is_legal(old: State, new: State, *, merged: bool = False) -> bool:
-    """A person can merge a task's pull request at any stage, or bring back a landing that was lost."""
+    """Tell whether a task may move between these states.
+
+    `merged` allows any move to `landed`: a person can merge a task's pull request at any stage, or bring back a landing
+    that was lost.
+    """
     return old is new or new in TRANSITIONS[old] or (merged and new is LANDED)

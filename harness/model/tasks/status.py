@@ -12,22 +12,26 @@ PROMOTE = "harness promote"
 
 
 def derive_status(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus:
-    """`prerequisites` are those of the whole changeset, whose tasks start together."""
-    found = _finished(task) or _building(task) or _parked(task, changeset, prerequisites)
-    found = found or _waiting(task, changeset, prerequisites) or _under_way(task, changeset)
+    """Return a task's state, the reason for it, and the command that moves it.
+
+    `prerequisites` are those of the whole changeset, whose tasks start together.
+    """
+    found = _derive_finished(task) or _derive_building(task) or _derive_parked(task, changeset, prerequisites)
+    found = found or _derive_waiting(task, changeset, prerequisites) or _derive_active(task, changeset)
     if task.hold and found.state is task.state:
         return found.but(reason=task.hold.reason, next=task.hold.next, needs_owner=True, evidence=task.hold.evidence)
     return found
 
 
-def open_question(task: Task, changeset: Changeset) -> Question | None:
+def get_open_question(task: Task, changeset: Changeset) -> Question | None:
+    """Return the task's question, or None if it has none or it was about another version of the changeset."""
     question = task.question
     if question and question.subject and not (changeset.is_built and question.subject == changeset.subject):
         return None
     return question
 
 
-def _finished(task: Task) -> DerivedStatus | None:
+def _derive_finished(task: Task) -> DerivedStatus | None:
     if task.landed:
         return DerivedStatus(state=State.LANDED, reason=f"on the target as {task.landed[:10]}")
     if task.cancelled:
@@ -35,7 +39,7 @@ def _finished(task: Task) -> DerivedStatus | None:
     return None
 
 
-def _building(task: Task) -> DerivedStatus | None:
+def _derive_building(task: Task) -> DerivedStatus | None:
     if not task.claim:
         return None
     holder = task.claim.holder
@@ -45,7 +49,7 @@ def _building(task: Task) -> DerivedStatus | None:
     return DerivedStatus(state=State.BUILDING, reason=f"{holder.name} is building round {task.round}", next=RUN)
 
 
-def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus | None:
+def _derive_parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus | None:
     def parked(reason: str, next: str) -> DerivedStatus:
         return DerivedStatus(state=State.PARKED, reason=reason, next=next, needs_owner=True)
 
@@ -54,7 +58,7 @@ def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> 
             if other.cancelled:
                 reason = f"it {relation} {other.id}, which is cancelled; revive that, or cancel this too"
                 return parked(reason, f"harness retry {other.id}")
-    if question := open_question(task, changeset):
+    if question := get_open_question(task, changeset):
         if question.for_planner and question.message:
             return DerivedStatus(
                 state=State.WAITING, reason=f"another task's agent is to answer {question.message}", next=RUN
@@ -67,14 +71,14 @@ def _parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> 
     return None
 
 
-def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus | None:
+def _derive_waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus | None:
     if earlier := [other for other in prerequisites if not (other.landed or other.previewed)]:
-        return _waits_for(earlier, "comes after")
+        return _make_waiting_status(earlier, "comes after")
     if unagreed := [contract.id for contract in changeset.contracts if not contract.agreed]:
-        asking = [other for other in changeset.tasks if open_question(other, changeset)]
+        asking = [other for other in changeset.tasks if get_open_question(other, changeset)]
         reason = f"contract {listing(unagreed)} is not agreed"
         if asking:
-            return _waits_for(asking, f"{reason}, so it waits for")
+            return _make_waiting_status(asking, f"{reason}, so it waits for")
         for other in changeset.tasks:
             if other.claim and other.claim.holder.kind == "external":
                 reason = (
@@ -85,12 +89,12 @@ def _waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) ->
         return DerivedStatus(state=State.WAITING, reason=f"{reason}; its sides' agents are asked", next=RUN)
     if task.owes_build:
         return None
-    if sides := [other for other in changeset.tasks if other.owes_build or open_question(other, changeset)]:
-        return _waits_for(sides, "is built, and lands as one with")
+    if sides := [other for other in changeset.tasks if other.owes_build or get_open_question(other, changeset)]:
+        return _make_waiting_status(sides, "is built, and lands as one with")
     return None
 
 
-def _waits_for(others: Sequence[Task], relation: str) -> DerivedStatus:
+def _make_waiting_status(others: Sequence[Task], relation: str) -> DerivedStatus:
     reason = f"{relation} {listing(other.id for other in others)}"
     for other in others:
         if blocker := other.id if other.state is State.PARKED else other.standing.blocker:
@@ -99,7 +103,7 @@ def _waits_for(others: Sequence[Task], relation: str) -> DerivedStatus:
     return DerivedStatus(state=State.WAITING, reason=reason, next=RUN)
 
 
-def _under_way(task: Task, changeset: Changeset) -> DerivedStatus:
+def _derive_active(task: Task, changeset: Changeset) -> DerivedStatus:
     if task.owes_build:
         free = (
             f"can start once nothing else holds {listing(task.spec.exclusive)}" if task.spec.exclusive else "can start"
@@ -123,41 +127,42 @@ def _under_way(task: Task, changeset: Changeset) -> DerivedStatus:
     return DerivedStatus(state=State.QUEUED, reason=f"approved, and waiting for the lane{remark}", next=RUN)
 
 
-def resource_conflict(task: Task, own: Changeset, others: Iterable[Changeset]) -> str | None:
-    """Why an exclusive resource keeps this task from being claimed now, if one does.
+def explain_claim_conflict(task: Task, own: Changeset, others: Iterable[Changeset]) -> str | None:
+    """Return why an exclusive resource keeps this task from being claimed now, or None.
 
     A changeset takes all its tasks' resources at once: taken one by one, two pairs could deadlock.
     """
-    wanted = _resources(own)
+    wanted = _collect_resources(own)
     if not wanted:
         return None
     for other in others:
         for side in other.tasks:
             if side.claim and (shared := set(task.spec.exclusive) & set(side.spec.exclusive)):
                 return f"{side.id} holds {listing(sorted(shared))}"
-        if (shared := wanted & _resources(other)) and _is_holding(other) and not _is_holding(own):
+        if (shared := wanted & _collect_resources(other)) and _is_holding(other) and not _is_holding(own):
             return f"{other.name} holds {listing(sorted(shared))}"
     return None
 
 
-def resource_in_use(own: Changeset, others: Iterable[Changeset]) -> str | None:
-    """Why a changeset that let its resources go when it parked may not land yet: another has taken them since."""
+def explain_landing_conflict(own: Changeset, others: Iterable[Changeset]) -> str | None:
+    """Return why a changeset may not land yet, if another took the resources that it let go when it parked."""
     if not any(task.holds_resources or task.previewed_at for task in own.tasks):
         for other in others:
             taken = _is_holding(other) and any(task.holds_resources for task in other.tasks)
-            if taken and (shared := _resources(own) & _resources(other)):
+            if taken and (shared := _collect_resources(own) & _collect_resources(other)):
                 return f"{other.name} holds {listing(sorted(shared))}"
     return None
 
 
-def _resources(changeset: Changeset) -> set[str]:
+def _collect_resources(changeset: Changeset) -> set[str]:
     return {resource for task in changeset.tasks for resource in task.spec.exclusive}
 
 
 def _is_holding(changeset: Changeset) -> bool:
-    """One that waits for an earlier task holds nothing, since that task may need the same resource.
+    """Tell whether a changeset holds its exclusive resources now.
 
-    Nor does one in the preview: the next builder starts from its work.
+    One that waits for an earlier task holds nothing, since that task may need the same resource. Nor does one in the
+    preview: the next builder starts from its work.
     """
     started = any(task.holds_resources or task.state in IN_GATE for task in changeset.tasks)
     stopped = changeset.is_in(State.WAITING) or any(task.state is State.PARKED for task in changeset.tasks)

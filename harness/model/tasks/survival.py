@@ -1,4 +1,4 @@
-"""How much of a change a tree still holds, judged by content alone."""
+"""Measures how much of a change a tree still holds, by content alone."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,13 +14,16 @@ class Versions(NamedTuple):
     now: bytes | None
 
 
-def share_held(files: Iterable[Versions]) -> float:
-    """From 0 to 1, with each changed file counting alike. A change of nothing is held whole."""
-    return mean([_share_of_file(file) for file in files if file.before != file.after] or [1])
+def measure_share_held(files: Iterable[Versions]) -> float:
+    """Return how much of a change is still there, from 0 to 1, with each changed file counting alike.
+
+    An empty change is held whole.
+    """
+    return mean([_measure_file(file) for file in files if file.before != file.after] or [1])
 
 
-def _share_of_file(file: Versions) -> float:
-    """The share of the lines that it added which are there, and of those that it removed which are gone."""
+def _measure_file(file: Versions) -> float:
+    """Return the share of a file's added lines that are there, and of its removed lines that are gone."""
     before, after, now = (Counter(filter(None, map(bytes.strip, (each or b"").splitlines()))) for each in file)
     if before == after or b"\0" in (file.after or b""):  # It has no lines to count.
         return file.now != file.before

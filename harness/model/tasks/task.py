@@ -1,4 +1,4 @@
-"""A task as the board knows it, and the changeset that it belongs to."""
+"""Defines a task as the board knows it, and the changeset that it belongs to."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -44,7 +44,7 @@ class Question(Model):
 
     @property
     def asked(self) -> str:
-        """A builder's own words."""
+        """The builder's own words, or nothing if no builder asked it."""
         return self.reason.partition(ASKS)[2] if self.kind == "builder" else ""
 
 
@@ -61,7 +61,7 @@ class Hold(Model):
 
 
 class Alert(Model):
-    """Something for the owner that is no one task's."""
+    """Something that needs the owner, and belongs to no one task."""
 
     reason: str
     next: str
@@ -76,6 +76,8 @@ class Rework(Model):
 
 
 class DerivedStatus(Model):
+    """A task's state, the reason for it, and the command that moves it."""
+
     is_exact = True  # It must read back as it was derived, from text that has been redacted already.
 
     state: State
@@ -88,6 +90,8 @@ class DerivedStatus(Model):
 
 
 class Task(Model):
+    """The record of one task, built from its events."""
+
     spec: TaskSpec
     position: int
     version: int = 0
@@ -170,7 +174,7 @@ class Task(Model):
 
     @property
     def lost(self) -> Sha | None:
-        """Its landing, while the owner is asked about the target having lost it."""
+        """Its landed commit, while the owner is asked about the target having lost it."""
         return self.question.landed if self.question and not self.cancelled else None
 
     @property
@@ -204,7 +208,7 @@ class Changeset:
 
     @property
     def commits(self) -> set[Sha]:
-        """All that it names and that the target may not hold."""
+        """Every commit that it names and that the target may not hold."""
         parts = (part for t in self.tasks for part in (t.work, t.candidate, t.checked, t.pull and t.pull.head))
         return {part.commit for part in parts if part}
 
@@ -214,6 +218,7 @@ class Changeset:
 
     @property
     def after(self) -> tuple[TaskId, ...]:
+        """The tasks that must land first."""
         return tuple(dict.fromkeys(other for task in self.tasks for other in (*task.spec.after, *task.parts)))
 
     @property
@@ -223,10 +228,12 @@ class Changeset:
 
     @property
     def agents(self) -> list[str]:
+        """The names of the agents among its builders."""
         return sorted({each.name for each in self.builders if each.kind != "external"})
 
     @property
     def people(self) -> list[str]:
+        """The names of its builders that claimed it from outside harness."""
         return sorted({each.name for each in self.builders if each.kind == "external"})
 
     @cached_property
@@ -262,10 +269,12 @@ class Changeset:
 
     @property
     def is_offered(self) -> bool:
+        """Whether its pull request is open and up to date with it."""
         return bool(self.pull and self.pull.offers(self.subject))
 
     @property
     def is_promoted(self) -> bool:
+        """Whether the owner has asked to land exactly this changeset from the preview."""
         return all(task.promoted == self.subject for task in self.tasks)
 
     def task(self, task_id: TaskId) -> Task:
@@ -275,10 +284,11 @@ class Changeset:
         return all(task.state is state for task in self.tasks)
 
 
-def changesets(tasks: Iterable[Task], contracts: Iterable[Contract]) -> list[Changeset]:
+def group_changesets(tasks: Iterable[Task], contracts: Iterable[Contract]) -> list[Changeset]:
+    """Group tasks into changesets, joining those that share a contract."""
     by_id = {task.id: task for task in tasks}
     ordered = sorted(contracts, key=lambda contract: contract.id)
-    node = graph.nodes(by_id, ordered)
+    node = graph.group_by_contract(by_id, ordered)
     binding = defaultdict(list)
     for contract in ordered:
         for members in {node[party] for party in contract.parties if party in node}:

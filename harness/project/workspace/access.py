@@ -33,7 +33,10 @@ def decide_access(
     opened: Sequence[str] = (),
     is_set_up: bool = False,
 ) -> Access:
-    """Decide for one command. `readable` and `writable` are the workspace's own; `opened` is an agent's `writable`."""
+    """Return what one command may read and write.
+
+    `readable` and `writable` are the workspace's own; `opened` is an agent's `writable`.
+    """
 
     def find_named(places: Iterable[str]) -> list[Path]:
         paths = (Path(os.path.realpath(Path(place).expanduser())) for place in places)
@@ -104,7 +107,7 @@ def find_program_files(project: Project, rules: Sandbox, words: Iterable[str]) -
 
 
 def can_be_opened(project: Project, path: Path) -> bool:
-    """Tell whether a line of policy can open that place, which has no link in it. None opens the key or the ledger."""
+    """Tell whether the policy can give access to this resolved path. It never can to the key or the ledger."""
     return not any(path.is_relative_to(os.path.realpath(each)) for each in _find_guarded(project))
 
 
@@ -114,7 +117,7 @@ def _find_shared() -> list[Path]:
 
 def _find_guarded(project: Project) -> Iterator[Path]:
     """Find the key and the ledger. A trial or the demo has a home of its own, beside the owner's."""
-    for home in {project.home, Home.of_this_user(), Home.by_default()}:
+    for home in {project.home, Home.from_environment(), Home.by_default()}:
         yield from (home.path, home.key)
     yield from (project.repository.state, *project.ledger.database.private)
 

@@ -22,7 +22,10 @@ _MANY = 200
 
 
 class Caches:
-    """Where it `keeps` files in the worktree, `save` and `restore` are for one that has just been reset."""
+    """One worktree's caches, and their clean copies.
+
+    Where it `keeps` files in the worktree, call `save` and `restore` only just after a reset.
+    """
 
     def __init__(self, worktree: Worktree, *, keeps: bool) -> None:
         notes, self._worktree = worktree.notes, worktree
@@ -39,17 +42,18 @@ class Caches:
 
     @property
     def are_unused(self) -> bool:
-        """There is nothing to clean, and nothing to put back."""
+        """Whether there is nothing to clean, and nothing to put back."""
         return not (self._kept or self._tools.exists or self._list_tool_folders())
 
     def hand_to(self, tree: Sha) -> None:
+        """Record that this tree may write to the caches from now on."""
         write_atomically(self._user, tree.encode(), durable=True)
 
     def forget_user(self) -> None:
         remove(self._user)
 
     def take_turn_to_fill(self) -> bool:
-        """True once for a worktree, after most of its caches had to be thrown away for lack of a clean copy."""
+        """Return True once for a worktree, after most of its caches were thrown away for lack of a clean copy."""
         if is_due := self._filling.exists() and self._filling.read_bytes() == b"due":
             write_atomically(self._filling, b"done")
         return is_due
@@ -80,10 +84,10 @@ class Caches:
         return all(map(os.path.lexists, made)) and all(map(os.path.lexists, fetched))
 
     def record_set_up(self, inputs: Digest) -> None:
-        """Its downloads are not listed, since no other command can use them."""
+        """Record set-up's inputs and what it left. Its downloads are not listed, as no other command can use them."""
         try:
             folders = (name for name in self._list_tool_folders() if name != "downloads")
-            fetched = [name for folder in folders for name, _ in _stamped(self._worktree.notes, folder)]
+            fetched = [name for folder in folders for name, _ in _walk_stamps(self._worktree.notes, folder)]
         except OSError:
             return
         record = {"inputs": inputs, "made": self._worktree.untracked(), "fetched": fetched}
@@ -111,11 +115,11 @@ class _CleanCopy:
 
     def save(self) -> bool:
         """Copy what has changed. Return whether that worked: with no copy, the next tree starts with empty caches."""
-        old = self._forget_stamps()
+        old = self._pop_stamps()
         if not old:
             remove(self._folder)
         try:
-            new = self._stamps_now()
+            new = self._read_current_stamps()
             for name in (name for name in old if old[name] != new.get(name) and os.path.lexists(self._copy / name)):
                 remove(self._copy / name)
             _copy_missing(self._root, self._copy, new)
@@ -127,9 +131,9 @@ class _CleanCopy:
 
     def restore(self) -> bool:
         """Put back what has been touched. Return whether all is as it was saved."""
-        clean, root = self._forget_stamps(), self._root
+        clean, root = self._pop_stamps(), self._root
         try:
-            touched = [name for name, stamp in self._stamps_now().items() if stamp != clean.get(name)]
+            touched = [name for name, stamp in self._read_current_stamps().items() if stamp != clean.get(name)]
             for name in (name for name in touched if os.path.lexists(root / name)):
                 remove(root / name)
             self.size, self.dropped = len(clean), len(touched)
@@ -141,7 +145,7 @@ class _CleanCopy:
             except OSError:
                 self._empty()
                 return False
-        now = self._stamps_now()
+        now = self._read_current_stamps()
         self._write_stamps({name: now.get(name, "absent") for name in clean})
         return now.keys() == clean.keys()
 
@@ -153,14 +157,14 @@ class _CleanCopy:
         if stamps:
             write_atomically(self._stamps, json.dumps(stamps).encode())
 
-    def _forget_stamps(self) -> Stamps:
-        """Read them and remove them, so that after a crash part-way nothing is trusted."""
+    def _pop_stamps(self) -> Stamps:
+        """Read the stamps and remove them, so that after a crash part-way nothing is trusted."""
         stamps: Stamps = json.loads(self._stamps.read_bytes() or b"{}") if self._stamps.exists() else {}
         remove(self._stamps)
         return stamps
 
-    def _stamps_now(self) -> Stamps:
-        return dict(pair for name in self._list_names() for pair in _stamped(self._root, name.removesuffix("/")))
+    def _read_current_stamps(self) -> Stamps:
+        return dict(pair for name in self._list_names() for pair in _walk_stamps(self._root, name.removesuffix("/")))
 
 
 def _is_empty(folder: Path) -> bool:
@@ -170,19 +174,22 @@ def _is_empty(folder: Path) -> bool:
         return isinstance(error, FileNotFoundError)
 
 
-def _stamped(root: Path, name: str) -> Iterator[tuple[str, str]]:
-    """Each entry beneath `name`, folders first. No program can set a file's change time, so any write shows."""
+def _walk_stamps(root: Path, name: str) -> Iterator[tuple[str, str]]:
+    """Yield each entry beneath `name` with its stamp, folders first.
+
+    No program can set a file's change time, so any write shows.
+    """
     status = os.lstat(f"{root}/{name}")
     if stat.S_ISDIR(status.st_mode):
         yield name, f"folder {status.st_mode}"
         for child in os.listdir(f"{root}/{name}"):  # noqa: PTH208  A cache has tens of thousands, and Path is slow.
-            yield from _stamped(root, f"{name}/{child}")
+            yield from _walk_stamps(root, f"{name}/{child}")
     else:
         yield name, f"{status.st_ino} {status.st_ctime_ns} {status.st_size}"
 
 
 def _copy_missing(source: Path, destination: Path, names: Iterable[str]) -> None:
-    """Copy each that is absent, but never through a link, which a tree could have put in a folder's place.
+    """Copy each name that is absent, but never through a link, which a tree could have put in a folder's place.
 
     A read-only folder, such as one of Go's modules, is copied as one that can be written.
     """

@@ -1,4 +1,4 @@
-"""What every operation is given to work with."""
+"""Defines the context that every operation works in."""
 
 import itertools
 import os
@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from harness.model.base.ids import Digest, canonical, digest, digest_bytes
+from harness.model.base.ids import Digest, digest, digest_bytes, to_canonical_json
 from harness.model.config.policy import Base, Policy
 from harness.model.gate.protection import Protection
-from harness.model.gate.variables import lasting_variables
+from harness.model.gate.variables import select_stable_variables
 from harness.project.project import Project
 from harness.project.protection import read_protection
 from harness.system.git.repository import Repository
@@ -24,6 +24,8 @@ from harness.system.process.launch import Control, stop
 
 @dataclass
 class Context:
+    """One operation's project, base, job folder and stop signal."""
+
     project: Project
     base: Base
     name: str
@@ -34,8 +36,8 @@ class Context:
 
     @classmethod
     @contextmanager
-    def passing(cls, project: Project, base: Base, purpose: str) -> Iterator[Self]:
-        """For a command's own work, which is no operation."""
+    def temporary(cls, project: Project, base: Base, purpose: str) -> Iterator[Self]:
+        """Yield a context for a command's own work, which is no operation, and clean it up afterwards."""
         context = cls(project, base, f"{purpose}-{os.urandom(4).hex()}")
         try:
             yield context
@@ -52,32 +54,37 @@ class Context:
 
     @property
     def folder(self) -> Path:
-        """Holds this operation's jobs until what they left is in the ledger."""
+        """The folder that holds this operation's jobs until what they left is in the ledger."""
         return self.project.jobs / self.name
 
     def next_job(self) -> JobFolder:
+        """Return the folder for a new job."""
         return JobFolder(self.folder / str(next(self._numbers)))
 
     def new_scratch(self) -> Path:
-        """Not in the home, since a socket's path must be short. A link to it lets a later process remove it."""
+        """Make a temporary folder, and a link to it that lets a later process remove it.
+
+        It is not in the home, since a socket's path must be short.
+        """
         scratch = Path(tempfile.mkdtemp(prefix="harness-")).resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / f"scratch-{scratch.name}").symlink_to(scratch)
         return scratch
 
     def clean_up(self) -> None:
-        """Whichever process began this work."""
+        """End the jobs and remove their folders, whichever process began this work."""
         self.end_jobs()
         for link in self.folder.glob("scratch-*"):
             remove(link.readlink())
         remove(self.folder)
 
     def end_jobs(self) -> None:
-        for job in JobFolder.all_in(self.folder):
+        for job in JobFolder.find_all_in(self.folder):
             stop(job)
 
     @cached_property
     def provided(self) -> dict[bytes, Path]:
+        """The owner's untracked files that each worktree gets a copy of."""
         return self.project.provided(self.base)
 
     @cached_property
@@ -85,6 +92,7 @@ class Context:
         return read_protection(self.repository, self.base)
 
     def redact(self, data: bytes) -> bytes:
+        """Redact the project's secrets, including those in the provided files."""
         _ = self.provided
         return self.project.ledger.secrets.redact(data)
 
@@ -95,12 +103,14 @@ class Context:
 
     @cached_property
     def setup_digest(self) -> Digest:
-        """Names everything outside the tree that a check is given, as this machine has it."""
+        """The digest of everything outside the tree that a check is given, as this machine has it."""
         workspace, sandbox = self.policy.workspace, self.policy.sandbox
         local: object = {}
         if self.has_local_inputs:
             files = {repr(name): digest_bytes(path.read_bytes()) for name, path in self.provided.items()}
-            variables = lasting_variables(self.project.less_withheld(os.environ), workspace.pass_env) | workspace.env
-            local = self.project.home.private_digest(canonical([files, variables]).encode())
+            variables = (
+                select_stable_variables(self.project.drop_withheld(os.environ), workspace.pass_env) | workspace.env
+            )
+            local = self.project.home.private_digest(to_canonical_json([files, variables]).encode())
         services = [service.digest_without() for service in self.policy.service]
         return digest([workspace.digest_without("network", "secrets"), local, services, sandbox.digest_without()])

@@ -59,36 +59,38 @@ _MOST_ENTRIES = 200
 
 
 def find_stores() -> list[Path]:
-    """Find those that nothing of a candidate's may read."""
-    return _find(_STORES)
+    """Find the credential stores that nothing of a candidate's may read."""
+    return _find_existing(_STORES)
 
 
 def find_registry_settings() -> list[Path]:
-    """Find those that set-up needs, to fetch dependencies from a private registry."""
-    return [*_find(_REGISTRY_SETTINGS), *filter(holds_password, _find(_MIXED_SETTINGS))]
+    """Find the settings that set-up needs, to fetch dependencies from a private registry."""
+    return [*_find_existing(_REGISTRY_SETTINGS), *filter(has_password, _find_existing(_MIXED_SETTINGS))]
 
 
-def holds_password(path: Path) -> bool:
+def has_password(path: Path) -> bool:
     try:
         return bool(re.search(_PASSWORD, path.read_bytes()))
     except OSError:
         return False
 
 
-def _find(patterns: Sequence[str]) -> list[Path]:
-    """Find those that exist. A tool may go by `$HOME`, or by the system's record of the user's home."""
+def _find_existing(patterns: Sequence[str]) -> list[Path]:
+    """Find the places that exist. A tool may go by `$HOME`, or by the system's record of the user's home."""
     homes = {str(Path.home())}
     with suppress(KeyError):
         homes.add(pwd.getpwuid(os.getuid()).pw_dir)
     starts = {
         "": [""],
         "~": list(homes),
-        "$CONFIG": [*(f"{home}/.config" for home in homes), *_folders_in("XDG_CONFIG_HOME")],
-        "$DATA": [*(f"{home}/.local/share" for home in homes), *_folders_in("XDG_DATA_HOME")],
+        "$CONFIG": [*(f"{home}/.config" for home in homes), *_read_path_variable("XDG_CONFIG_HOME")],
+        "$DATA": [*(f"{home}/.local/share" for home in homes), *_read_path_variable("XDG_DATA_HOME")],
     }
     parts = (pattern.partition("/") for pattern in patterns)
     names = (
-        each + slash + rest for start, slash, rest in parts for each in starts.get(start) or _folders_in(start[1:])
+        each + slash + rest
+        for start, slash, rest in parts
+        for each in starts.get(start) or _read_path_variable(start[1:])
     )
     found = [Path(name) for name in names if os.access(name, os.F_OK) and _is_file_or_folder(name)]
     found += (copy for home in homes for copy in _find_copies(Path(home), patterns))
@@ -125,9 +127,9 @@ def _list_first(folder: Path, limit: int | None) -> list[os.DirEntry[str]]:
 
 
 def _is_file_or_folder(name: str) -> bool:
-    """A variable may name /dev/null, to turn its file off."""
+    """Tell whether a path is a file or a folder. A variable may name /dev/null, to turn its file off."""
     return Path(name).is_file() or Path(name).is_dir()
 
 
-def _folders_in(variable: str) -> list[str]:
+def _read_path_variable(variable: str) -> list[str]:
     return [each for each in os.environ.get(variable, "").split(os.pathsep) if each.startswith("/")]

@@ -1,24 +1,24 @@
-"""How a command in a workspace ended."""
+"""Defines how a command in a workspace ended."""
 
 from dataclasses import dataclass
 
 from harness.model.base.text import tail
-from harness.system.git.command import decoded
+from harness.system.git.command import decode_output
 from harness.system.process.job import Exit
 
 
 @dataclass(frozen=True)
-class Ran:
+class CommandResult:
     exit: Exit
     stdout: bytes
     stderr: bytes
 
 
 class SetupFailed(Exception):
-    """The set-up command, or a service."""
+    """The set-up command failed, or a service did not start."""
 
-    def __init__(self, ran: Ran, what: str, service: str | None = None) -> None:
+    def __init__(self, ran: CommandResult, what: str, service: str | None = None) -> None:
         self.ran, self.service = ran, service
-        self.output = tail(decoded(ran.stdout))
+        self.output = tail(decode_output(ran.stdout))
         last_line = self.output.rpartition("\n")[2]
         super().__init__(f"{what}: {last_line}" if last_line else what)

@@ -9,28 +9,28 @@ from harness.model.gate import refusals
 from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.work import Containment
 from harness.project.workspace.access import can_be_opened, decide_access, find_checkouts, find_program_files
-from harness.project.workspace.containment import BUBBLEWRAP, for_set_up
+from harness.project.workspace.containment import BUBBLEWRAP, choose_for_set_up
 from harness.project.workspace.context import Context
-from harness.system.git.command import decoded
-from harness.system.process.job import argv_of
+from harness.system.git.command import decode_output
+from harness.system.process.job import make_argv
 
 _TO_SANDBOX = "under [sandbox]"
 _SHARED_BY_TOOLS = (".cache", ".config", ".local", "share", "state")
 _LONGEST_OUTPUT = 2**17
 
 
-def for_check(context: Context, check: RequiredCheck, within: Containment, log: bytes) -> str | None:
-    """Name the line for a check or a contract that fails on the target."""
-    output = decoded(log[-_LONGEST_OUTPUT:])
+def suggest_for_check(context: Context, check: RequiredCheck, within: Containment, log: bytes) -> str | None:
+    """Return the line of policy for a check or a contract that fails on the target, or None."""
+    output = decode_output(log[-_LONGEST_OUTPUT:])
     if within.sandbox != BUBBLEWRAP:
         return None
     if not isinstance(check, Check):
-        return _open_path(context, output, _TO_SANDBOX)
+        return _suggest_path(context, output, _TO_SANDBOX)
     if refusals.needs_more_rights(output):
         return f'add `sandbox = false` to the check "{check.name}"'
     offline = f'add `network = true` to the check "{check.name}"'
     is_offline = not within.network and refusals.needs_network(output)
-    return _open_path(context, output, _TO_SANDBOX) or (offline if is_offline else None)
+    return _suggest_path(context, output, _TO_SANDBOX) or (offline if is_offline else None)
 
 
 def list_all(check: RequiredCheck, within: Containment) -> str | None:
@@ -41,66 +41,73 @@ def list_all(check: RequiredCheck, within: Containment) -> str | None:
     return f"add {own if isinstance(check, Check) else ''}`writable` or `readable` {_TO_SANDBOX}"
 
 
-def for_set_up_or_service(context: Context, service: str | None, log: bytes) -> str | None:
-    output = decoded(log[-_LONGEST_OUTPUT:])
-    if for_set_up(context.policy).sandbox != BUBBLEWRAP:
+def suggest_for_set_up(context: Context, service: str | None, log: bytes) -> str | None:
+    """Return the line of policy for a failed set-up or, if one is named, a failed service, or None."""
+    output = decode_output(log[-_LONGEST_OUTPUT:])
+    if choose_for_set_up(context.policy).sandbox != BUBBLEWRAP:
         return None
     if service and refusals.needs_more_rights(output):
         return f'add `sandbox = false` to the service "{service}", and `network = true` to the checks that use it'
     offline = f'add `network = true` to the checks that use the service "{service}", and under [workspace]'
     is_offline = service and refusals.needs_network(output)
-    return _open_path(context, output, _TO_SANDBOX, is_set_up=not service) or (offline if is_offline else None)
+    return _suggest_path(context, output, _TO_SANDBOX, is_set_up=not service) or (offline if is_offline else None)
 
 
-def for_agent(context: Context, name: str, within: Containment, log: bytes) -> str | None:
-    """Name the line for a command agent that failed. A model wrote the output, so no hidden place is suggested."""
-    output, where = decoded(log[-_LONGEST_OUTPUT:]), f"under [agents.{name}]"
+def suggest_for_agent(context: Context, name: str, within: Containment, log: bytes) -> str | None:
+    """Return the line of policy for a command agent that failed, or None.
+
+    A model wrote the output, so no hidden place is suggested.
+    """
+    output, where = decode_output(log[-_LONGEST_OUTPUT:]), f"under [agents.{name}]"
     if within.sandbox != BUBBLEWRAP:
         return None
     is_offline = not within.network and refusals.needs_network(output)
     offline = f"add `network = true` {where}"
-    line = _open_path(context, output, where, only_state=True) or (offline if is_offline else None)
-    return line or (_open_program_folder(context, name) if refusals.lacks_module(output) else None)
+    line = _suggest_path(context, output, where, only_state=True) or (offline if is_offline else None)
+    return line or (_suggest_program_folder(context, name) if refusals.lacks_module(output) else None)
 
 
-def _open_program_folder(context: Context, name: str) -> str | None:
+def _suggest_program_folder(context: Context, name: str) -> str | None:
     """Name the line for an agent whose program is in a checkout, where only the files that its command names show."""
     agent, checkouts = context.policy.agents[name], list(find_checkouts(context.repository))
-    files = find_program_files(context.project, context.policy.sandbox, [*argv_of(agent.command or ()), *agent.args])
+    files = find_program_files(context.project, context.policy.sandbox, [*make_argv(agent.command or ()), *agent.args])
     inside = (file for file in reversed(files) if any(file.is_relative_to(each.resolve()) for each in checkouts))
-    lines = (f"add `readable = [{_written(file.parent, Path.home().resolve())}]` {_TO_SANDBOX}" for file in inside)
+    lines = (f"add `readable = [{_format_path(file.parent, Path.home().resolve())}]` {_TO_SANDBOX}" for file in inside)
     return next(lines, None)
 
 
-def _open_path(
+def _suggest_path(
     context: Context, output: str, where: str, *, is_set_up: bool = False, only_state: bool = False
 ) -> str | None:
+    """Return the line that opens the first path which the output complains of and the sandbox withholds."""
     access, home = decide_access(context.project, context.policy.sandbox, is_set_up=is_set_up), Path.home().resolve()
     for mention in refusals.find_mentions(output):
         path = Path(os.path.realpath(mention.path))
-        level, is_state = access.level_of(path), path.is_relative_to(home) and path != home
+        level, is_state = access.find_level(path), path.is_relative_to(home) and path != home
         is_state = is_state and path.relative_to(home).parts[0].startswith(".")
         if level == "writable" or not can_be_opened(context.project, path):
             continue
         if only_state and (level == "hidden" or not (is_state and mention.is_write)):
             continue
         if mention.is_write:
-            folder = _tools_folder(path, home) if is_state else path if mention.is_folder else path.parent
+            folder = _find_tool_folder(path, home) if is_state else path if mention.is_folder else path.parent
             is_new_file = folder == path and not (mention.is_folder or os.path.lexists(path))
-            first = f"create {_written(path, home)}, and " if is_new_file else ""
-            return f"{first}add `writable = [{_written(folder, home)}]` {where}"
+            first = f"create {_format_path(path, home)}, and " if is_new_file else ""
+            return f"{first}add `writable = [{_format_path(folder, home)}]` {where}"
         if level == "hidden" and os.path.lexists(path):
-            return f"add `readable = [{_written(path, home)}]` {where}"
-        if is_state and not os.path.lexists(folder := _tools_folder(path, home)) and folder != path:
-            return f"add `writable = [{_written(folder, home)}]` {where}, since what set-up writes there is not kept"
+            return f"add `readable = [{_format_path(path, home)}]` {where}"
+        if is_state and not os.path.lexists(folder := _find_tool_folder(path, home)) and folder != path:
+            return (
+                f"add `writable = [{_format_path(folder, home)}]` {where}, since what set-up writes there is not kept"
+            )
     return None
 
 
-def _tools_folder(path: Path, home: Path) -> Path:
+def _find_tool_folder(path: Path, home: Path) -> Path:
     """Return the folder of the home that belongs to whichever tool uses this path, such as ~/.config/tool."""
     steps = [each for each in (*reversed(path.parents), path) if each.is_relative_to(home) and each != home]
     return next((each for each in steps if each.name not in _SHARED_BY_TOOLS), path)
 
 
-def _written(path: Path, home: Path) -> str:
+def _format_path(path: Path, home: Path) -> str:
     return json.dumps(f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path), ensure_ascii=False)

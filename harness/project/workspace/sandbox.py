@@ -16,8 +16,8 @@ from harness.system.git.worktrees import private
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process import bubblewrap, launch
 from harness.system.process.access import Access
-from harness.system.process.detach import small_program
-from harness.system.process.environment import without_passwords
+from harness.system.process.detach import make_stdlib_argv
+from harness.system.process.environment import strip_passwords
 from harness.system.process.job import Job, JobFolder
 from harness.system.process.self_test import can_overlay
 
@@ -34,8 +34,10 @@ class _Loopback:
 
 
 class Sandbox:
+    """The sandbox of one workspace's commands."""
+
     def __init__(self, context: Context, worktree: Worktree, scratch: Path, ports: range, exits: ExitStack) -> None:
-        """What it starts is ended by `exits`."""
+        """Set it up. Whatever it later starts is ended by `exits`."""
         self._context, self._worktree, self._scratch = context, worktree, scratch
         self._ports, self._exits = ports, exits
         self._loopback: _Loopback | None = None
@@ -75,7 +77,7 @@ class Sandbox:
         job = job._replace(memory=containment.memory, cpus=containment.cpus, lease=str(lease.file) if lease else None)
         if containment.sandbox and not is_set_up:
             named = (*self._context.policy.workspace.pass_env, *self._context.policy.workspace.env)
-            job = job._replace(env=without_passwords(job.env, named, is_offline=is_ours and not containment.network))
+            job = job._replace(env=strip_passwords(job.env, named, is_offline=is_ours and not containment.network))
         if not is_ours:
             return job._replace(env=self.replace_git_config() | job.env) if is_agent else job
         # The owner's git config is hidden. Ours is given as the system's, so that a test with a home of its own works.
@@ -96,11 +98,13 @@ class Sandbox:
         return {"GIT_CONFIG_GLOBAL": str(self._worktree.git_folder / private.GLOBAL)}
 
     def share_loopback(self, containment: Containment) -> None:
-        """Before a server starts: from now on, the commands that have no network have one loopback between them."""
+        """Give the commands that have no network one loopback between them. Call this before a server starts."""
         if self._loopback or containment.sandbox != BUBBLEWRAP or containment.network:
             return
         folder = self._context.next_job()
-        argv = bubblewrap.wrap_network_only([*small_program("harness.system.process.loopback"), *map(str, self._ports)])
+        argv = bubblewrap.wrap_network_only(
+            [*make_stdlib_argv("harness.system.process.loopback"), *map(str, self._ports)]
+        )
         launch.start(Job(argv, str(folder.path), {}, total=LONGEST_LIFE, one_stream=True), folder)
         self._exits.callback(launch.stop, folder)
         while not (said := launch.read(folder.stdout)).endswith(b"\n") and launch.is_running(folder):
@@ -117,7 +121,7 @@ class Sandbox:
         return f"/proc/self/fd/{self._loopback.descriptor}/{port}" if self._loopback else None
 
     def require_loopback(self) -> None:
-        """After a command has failed: if the loopback's holder was killed, that is no one's fault."""
+        """Raise `Lost` if the loopback's holder was killed, since a command's failure is then no one's fault."""
         if self._loopback and (self._loopback.folder.exit.exists() or not Path(f"/proc/{self._loopback.pid}").exists()):
             self._raise_if_killed(self._loopback.folder)
 

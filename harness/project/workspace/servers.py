@@ -14,13 +14,15 @@ from harness.system.process import launch
 
 
 class NotServing(Exception):
+    """A server exited, or ran out of time, before it was ready."""
+
     def __init__(self, what: str, *, timed_out: bool) -> None:
         super().__init__(what)
         self.timed_out = timed_out
 
 
 @contextmanager
-def serving(
+def serve(
     workspace: Workspace,
     command: Command,
     ready: str,
@@ -30,7 +32,10 @@ def serving(
     port: int,
     variables: Mapping[str, str],
 ) -> Iterator[httpx.Client]:
-    """`variables` are set for it, and for the workspace's later commands. Its output ends up in `log`."""
+    """Run a server while the block runs, and yield a client for it once it is ready.
+
+    `variables` are set for it, and for the workspace's later commands. Its output ends up in `log`.
+    """
     context, env = workspace.context, workspace.job(command, timeout).env
     direct = {name: f"127.0.0.1,{env.get(name, '')}".rstrip(",") for name in ("no_proxy", "NO_PROXY")}
     workspace.variables.update(direct | dict(variables))

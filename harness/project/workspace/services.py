@@ -1,4 +1,4 @@
-"""Servers that an attempt or a check needs, each started afresh on a port of its own."""
+"""Runs the servers that an attempt or a check needs, each started afresh on a port of its own."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -8,18 +8,18 @@ from string import Template
 from harness.model.config.policy import Service
 from harness.model.records.work import Containment
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import Ran, SetupFailed
+from harness.project.workspace.outcomes import CommandResult, SetupFailed
 from harness.project.workspace.sandbox import LONGEST_LIFE, Sandbox
 from harness.system.process import launch, ports
-from harness.system.process.job import Job, JobFolder, argv_of
+from harness.system.process.job import Job, JobFolder, make_argv
 from harness.system.process.lock import Lock
 
 
 @contextmanager
-def running(
+def run_service(
     context: Context, service: Service, job: Job, sandbox: Sandbox, within: Containment, locks: Sequence[Lock]
 ) -> Iterator[tuple[JobFolder, dict[str, str]]]:
-    """Start a service as `job`. Yields its folder and the variables that lead to it, once it is ready."""
+    """Run a service as `job`. Once it is ready, yield its folder and the variables that lead to it."""
     context.control.say(f"starting {service.name}")
     port, reserved = ports.reserve(context.project.home.locks / "ports")
     own = job.env | {"HARNESS_PORT": str(port)}
@@ -28,7 +28,7 @@ def running(
     job = job._replace(env=own | exported, total=LONGEST_LIFE)
     with reserved:
         sandbox.share_loopback(within)
-        probe = sandbox.contain(job._replace(argv=argv_of(service.ready), total=service.timeout), within)
+        probe = sandbox.contain(job._replace(argv=make_argv(service.ready), total=service.timeout), within)
         folder = context.next_job()
         launch.start(sandbox.contain(job, within), folder, holding=[*locks, reserved])
     try:
@@ -44,7 +44,7 @@ def running(
                     if exit.cause == "stopped"
                     else f"{exit} before it was ready"
                 )
-                ran = Ran(exit, launch.read(folder.stdout), b"")
+                ran = CommandResult(exit, launch.read(folder.stdout), b"")
                 raise SetupFailed(ran, f"service {service.name} {what}", service.name)
             context.control.stop.wait(0.1)
         yield folder, exported
@@ -52,8 +52,11 @@ def running(
         launch.stop(folder)
 
 
-def last_words(name: str, folder: JobFolder) -> bytes:
-    """For a command that failed: the log of a service that ended under it. One that was killed is no one's fault."""
+def read_exit_log(name: str, folder: JobFolder) -> bytes:
+    """Return the end of a service's log if it ended under a command that failed, or else nothing.
+
+    One that was killed is no one's fault, and raises `Lost`.
+    """
     if launch.is_running(folder) and not folder.exit.exists():
         return b""
     if (exit := launch.stop(folder)).was_killed:

@@ -17,7 +17,7 @@ from typing import Any
 
 import tomlkit
 
-from harness.project.workspace.credentials import holds_password
+from harness.project.workspace.credentials import has_password
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.files import remove, write_atomically
 
@@ -53,7 +53,7 @@ _IN_DOWNLOADS = {
 
 
 @dataclass(frozen=True)
-class _Home:
+class _ToolHome:
     """A folder of the owner's that a variable would otherwise take out of a tool's sight."""
 
     name: str
@@ -64,41 +64,43 @@ class _Home:
     """Patterns for the settings and installed programs to link to. A link shows only what the sandbox allows."""
 
 
-_CARGO = _Home("cargo", "CARGO_HOME", "~/.cargo", ("credentials", "credentials.toml", "bin/*"))
-_COREPACK = _Home("corepack", "COREPACK_HOME", "$CACHE/node/corepack", ("v1/*/*",))
-_UV_PYTHONS = _Home("uv-python", "UV_PYTHON_INSTALL_DIR", "$DATA/uv/python", ())
+_CARGO = _ToolHome("cargo", "CARGO_HOME", "~/.cargo", ("credentials", "credentials.toml", "bin/*"))
+_COREPACK = _ToolHome("corepack", "COREPACK_HOME", "$CACHE/node/corepack", ("v1/*/*",))
+_UV_PYTHONS = _ToolHome("uv-python", "UV_PYTHON_INSTALL_DIR", "$DATA/uv/python", ())
 _HOMES = (
     _CARGO,
     _COREPACK,
-    _Home("go", "GOPATH", "~/go", ("bin/*",)),
-    _Home("gradle", "GRADLE_USER_HOME", "~/.gradle", ("gradle.properties", "init.gradle*", "init.d", "jdks/*-*")),
-    _Home("hex", "HEX_HOME", "~/.hex", ("hex.config",)),
-    _Home("ms-playwright", "PLAYWRIGHT_BROWSERS_PATH", "$CACHE/ms-playwright", ("*-*",)),
-    _Home("Cypress", "CYPRESS_CACHE_FOLDER", "$CACHE/Cypress", ("*.*",)),
+    _ToolHome("go", "GOPATH", "~/go", ("bin/*",)),
+    _ToolHome("gradle", "GRADLE_USER_HOME", "~/.gradle", ("gradle.properties", "init.gradle*", "init.d", "jdks/*-*")),
+    _ToolHome("hex", "HEX_HOME", "~/.hex", ("hex.config",)),
+    _ToolHome("ms-playwright", "PLAYWRIGHT_BROWSERS_PATH", "$CACHE/ms-playwright", ("*-*",)),
+    _ToolHome("Cypress", "CYPRESS_CACHE_FOLDER", "$CACHE/Cypress", ("*.*",)),
 )
 
 
 class ToolCaches:
+    """The cache folders of one workspace, and the variables that point tools at them."""
+
     def __init__(self, worktree: Worktree, env: Mapping[str, str], chosen: Mapping[str, str]) -> None:
-        """`env` is what a command would otherwise have. Of those variables, the policy has `chosen` some."""
+        """Set it up. `env` is what a command would otherwise have, and `chosen` the part that the policy sets."""
         self._worktree, self._env, self._chosen = worktree, env, chosen
         self.cache, self.downloads = (worktree.notes / name for name in FOLDERS)
 
     def variables(self) -> dict[str, str]:
-        """Return those for every command."""
+        """Return the variables for every command."""
         ours = {name: str(self.cache / folder) for name, folder in _IN_CACHE.items()}
         ours["UV_LINK_MODE"] = "copy"  # A hard link cannot cross from one mount to another.
-        return self._less_chosen(ours) | self._extend_lists()
+        return self._drop_chosen(ours) | self._extend_lists()
 
     def variables_for_set_up(self) -> dict[str, str]:
-        """Return those that set-up has besides."""
+        """Return the variables that set-up has besides."""
         ours = {name: str(self.downloads / folder) for name, folder in _IN_DOWNLOADS.items()}
         # Otherwise pnpm would keep its store in the worktree. Not for all projects, since npm warns of the variable.
         if os.path.lexists(self._worktree.path / "pnpm-lock.yaml"):
             ours |= dict.fromkeys(("npm_config_store_dir", "pnpm_config_store_dir"), str(self.cache / "pnpm-store"))
-        return self._less_chosen(ours | self._find_cargo_passwords())
+        return self._drop_chosen(ours | self._find_cargo_passwords())
 
-    def _less_chosen(self, ours: dict[str, str]) -> dict[str, str]:
+    def _drop_chosen(self, ours: dict[str, str]) -> dict[str, str]:
         return {name: value for name, value in ours.items() if name not in self._chosen}
 
     def _extend_lists(self) -> dict[str, str]:
@@ -125,7 +127,7 @@ class ToolCaches:
                     self._link(ours / path.relative_to(theirs), path)
         self._lend_cargo_config()
         if (versions := self._find(_COREPACK) / "lastKnownGood.json").is_file():  # Corepack adds to it.
-            copy = self._make_way(self.cache / _COREPACK.name / versions.name)
+            copy = self._make_parents(self.cache / _COREPACK.name / versions.name)
             if not os.path.lexists(copy):
                 write_atomically(copy, versions.read_bytes())
 
@@ -142,12 +144,15 @@ class ToolCaches:
                 shutil.copyfile(path, central)
 
     def _lend_cargo_config(self) -> None:
-        """Cargo needs it even offline, to know which registry a crate came from. Any password is left out."""
+        """Give Cargo the owner's config, without any password.
+
+        Cargo needs it even offline, to know which registry a crate came from.
+        """
         ours, (theirs, config) = self.cache / "cargo/config.toml", self._read_cargo_config()
-        if theirs and holds_password(theirs):
+        if theirs and has_password(theirs):
             for _, table in _list_registries(config):
                 table.pop("token", None)
-            remove(self._make_way(ours))
+            remove(self._make_parents(ours))
             write_atomically(ours, re.sub(r"(?<=://)[^/\s]*:[^/\s]*@", "", tomlkit.dumps(config)).encode())
         elif theirs and not (theirs.parent.name == ".cargo" and theirs.parents[1] in self._worktree.path.parents):
             self._link(ours, theirs)
@@ -167,7 +172,7 @@ class ToolCaches:
                 return path, tomllib.loads(path.read_text(encoding="utf-8"))
         return None, {}
 
-    def _find(self, home: _Home) -> Path:
+    def _find(self, home: _ToolHome) -> Path:
         """Find the owner's own folder."""
         if (named := self._env.get(home.variable, "").partition(os.pathsep)[0]).startswith("/"):
             return Path(named)
@@ -179,19 +184,19 @@ class ToolCaches:
         return Path(starts.get(start, Path.home()), rest)
 
     def _link(self, link: Path, target: Path) -> None:
-        if not (self._make_way(link).is_symlink() and link.readlink() == target):
+        if not (self._make_parents(link).is_symlink() and link.readlink() == target):
             remove(link)
             link.symlink_to(target)
 
     def _remove_stale_links(self, ours: Path, pattern: str, theirs: Path) -> None:
-        """Remove those to what the owner has since removed, which would keep a tool from installing it here."""
+        """Remove links to what the owner has since removed, which would keep a tool from installing it here."""
         for link in list(ours.glob(pattern)) if self._is_folder(ours) else ():
             target = theirs / link.relative_to(ours)
             if self._is_folder(link.parent) and link.is_symlink() and link.readlink() == target and not target.exists():
                 link.unlink()
 
-    def _make_way(self, path: Path) -> Path:
-        """Make each folder on the way to it a real one, and return it."""
+    def _make_parents(self, path: Path) -> Path:
+        """Make each folder on the way to a path a real one, and return the path."""
         for folder in reversed([each for each in path.parents if each.is_relative_to(self.cache)]):
             if folder.is_symlink() or not folder.is_dir():
                 remove(folder)
@@ -201,7 +206,7 @@ class ToolCaches:
         return path
 
     def _is_folder(self, path: Path) -> bool:
-        """Tell whether it is a real one that can be written, reached through no link."""
+        """Tell whether this is a real folder that can be written, reached through no link."""
         way = (each for each in reversed((path, *path.parents)) if each.is_relative_to(self.cache))
         return all(not each.is_symlink() and each.is_dir() and os.access(each, os.W_OK | os.X_OK) for each in way)
 

@@ -1,40 +1,43 @@
-"""A worktree with its own ports, temporary folder and environment, and the running of commands in it."""
+"""Sets up a worktree with its own ports, temporary folder and environment, and runs commands in it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.model.base.fields import Command, matching
+from harness.model.base.fields import Command, match_paths
 from harness.model.base.ids import Digest, Sha, digest
 from harness.model.base.text import shell
 from harness.model.records.work import Containment
 from harness.project.provided import copy_into
 from harness.project.workspace.caches import Caches
-from harness.project.workspace.containment import for_service, for_set_up
+from harness.project.workspace.containment import choose_for_service, choose_for_set_up
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import Ran, SetupFailed
+from harness.project.workspace.outcomes import CommandResult, SetupFailed
 from harness.project.workspace.sandbox import Sandbox
-from harness.project.workspace.services import last_words, running
+from harness.project.workspace.services import read_exit_log, run_service
 from harness.project.workspace.tool_caches import ToolCaches
-from harness.system.git.command import decoded
+from harness.system.git.command import decode_output
 from harness.system.git.worktrees import pool
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process import launch, ports
-from harness.system.process.environment import inherited
+from harness.system.process.environment import select_inherited
 from harness.system.process.files import remove, write_atomically
-from harness.system.process.job import Job, JobFolder, argv_of
+from harness.system.process.job import Job, JobFolder, make_argv
 from harness.system.process.lock import Lock
 
 
-def environment(context: Context, pass_env: Iterable[str] = ()) -> dict[str, str]:
+def make_environment(context: Context, pass_env: Iterable[str] = ()) -> dict[str, str]:
+    """Return a command's environment: what it may inherit, and the policy's own variables."""
     repository, workspace = context.repository, context.policy.workspace
     checkouts = filter(None, (repository.main_checkout, repository.here.work_tree))
-    return context.project.less_withheld(inherited((*workspace.pass_env, *pass_env), checkouts)) | workspace.env
+    return context.project.drop_withheld(select_inherited((*workspace.pass_env, *pass_env), checkouts)) | workspace.env
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """A worktree with its ports, variables, sandbox and services."""
+
     context: Context
     worktree: Worktree
     locks: tuple[Lock, ...]
@@ -50,7 +53,7 @@ class Workspace:
     _servers: dict[str, JobFolder] = field(default_factory=dict)
 
     def check_out(self, commit: Sha) -> list[bytes]:
-        """`commit`, the provided files and the kept caches, and nothing else. Returns the provided files."""
+        """Leave only `commit`, the provided files and the kept caches in it. Return the provided files."""
         keep = self.context.policy.workspace.keep
         self.worktree.reset(commit, keep)
         copied = copy_into(self.worktree.path, self.context.provided)
@@ -68,8 +71,8 @@ class Workspace:
         copied = self.check_out(commit)
         self._set_up(commit)
         for service in self.context.policy.service if services else ():
-            within = for_service(self.context.policy, service, self.containment)
-            server = running(self.context, service, self.job(service.start, 0), self.sandbox, within, self.locks)
+            within = choose_for_service(self.context.policy, service, self.containment)
+            server = run_service(self.context, service, self.job(service.start, 0), self.sandbox, within, self.locks)
             self._servers[service.name], variables = self._services.enter_context(server)
             self.variables.update(variables)
         if self.context.policy.workspace.setup or self.context.policy.service:
@@ -77,13 +80,13 @@ class Workspace:
 
     def run(
         self, command: Command, timeout: float, *, stdin: bytes = b"", apart: bool = False, holding: Iterable[Lock] = ()
-    ) -> Ran:
-        """Both streams go to `stdout`, unless they are wanted `apart`."""
+    ) -> CommandResult:
+        """Run a command in the sandbox. Both streams go to `stdout`, unless they are wanted `apart`."""
         job = self.job(command, timeout)._replace(one_stream=not apart)
         return self._run(command, self.sandbox.contain(job, self.containment), stdin, holding)
 
-    def run_as_set_up(self, command: Command) -> Ran:
-        """Run it with the network and the owner's registry settings."""
+    def run_as_set_up(self, command: Command) -> CommandResult:
+        """Run a command with the network and the owner's registry settings."""
         policy = self.context.policy
         job = self.job(command, policy.limits.setup_time)
         access = None
@@ -91,18 +94,20 @@ class Workspace:
             tools.downloads.mkdir(exist_ok=True)
             job = job._replace(env=job.env | tools.variables_for_set_up())
             access = self.sandbox.decide_access(writable=[tools.downloads], is_set_up=True)
-        return self._run(command, self.sandbox.contain(job, for_set_up(policy), access, is_set_up=True))
+        return self._run(command, self.sandbox.contain(job, choose_for_set_up(policy), access, is_set_up=True))
 
-    def _run(self, command: Command, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> Ran:
+    def _run(self, command: Command, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
         if (ran := self.carry_out(job, stdin, holding)).exit.cause == "lost":
             raise launch.Lost(f"`{shell(command)}` {ran.exit}")
         return ran
 
     def job(self, command: Command, timeout: float) -> Job:
-        env = environment(self.context) | self.variables
-        return Job(argv_of(command), str(self.worktree.path), env, total=timeout, one_stream=True)
+        """Return the job that would run a command here, not yet in its sandbox."""
+        env = make_environment(self.context) | self.variables
+        return Job(make_argv(command), str(self.worktree.path), env, total=timeout, one_stream=True)
 
-    def carry_out(self, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> Ran:
+    def carry_out(self, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
+        """Run a job as it is and wait for it, or raise `Stopped` if the operation is stopped."""
         stop = self.context.control.stop
         if stop.is_set():
             raise launch.Stopped
@@ -113,10 +118,12 @@ class Workspace:
             raise launch.Stopped
         if not exit.is_clean:
             self.sandbox.require_loopback()
-        said = b"" if exit.is_clean else b"".join(last_words(*server) for server in self._servers.items())
+        said = b"" if exit.is_clean else b"".join(read_exit_log(*server) for server in self._servers.items())
         stdout = launch.read(folder.stdout) + said
         # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.
-        return Ran(exit, self.context.redact(stdout) if job.one_stream else stdout, launch.read(folder.stderr))
+        return CommandResult(
+            exit, self.context.redact(stdout) if job.one_stream else stdout, launch.read(folder.stderr)
+        )
 
     def fill_caches(self, commit: Sha, check: Callable[[], object]) -> None:
         """If checks keep building their caches from nothing, run this one on the target, and prepare `commit` anew."""
@@ -149,9 +156,12 @@ class Workspace:
         caches.hand_to(tree)
 
     def _set_up_for_target(self, caches: Caches) -> bool:
-        """Fill the caches from the target, once for each state of set-up's inputs. Returns whether it did."""
+        """Fill the caches from the target, once for each state of set-up's inputs. Return whether it did."""
         trusted, workspace = self.context.base.trusted, self.context.policy.workspace
-        done, inputs = self.worktree.notes / "set-up-for-target", self._inputs(trusted) or self._surroundings
+        done, inputs = (
+            self.worktree.notes / "set-up-for-target",
+            self._digest_inputs(trusted) or self._environment_digest,
+        )
         if not workspace.setup or (done.exists() and done.read_text() == inputs):
             return False
         caches.hand_to(self.context.repository.objects.tree(trusted))
@@ -168,8 +178,8 @@ class Workspace:
         return Caches(self.worktree, keeps=bool(self.context.policy.workspace.keep))
 
     @property
-    def _surroundings(self) -> Digest:
-        """Names what set-up is given, and where it leaves what it fetches."""
+    def _environment_digest(self) -> Digest:
+        """The digest of what set-up is given, and of where it leaves what it fetches."""
         given = self.context.setup_digest
         return digest([given, str(self.sandbox.cache)]) if self._tool_caches else given
 
@@ -179,7 +189,7 @@ class Workspace:
             self._tool_caches.lend()
         if not (setup := self.context.policy.workspace.setup):
             return
-        if (inputs := self._inputs(commit)) and self._caches.is_set_up(inputs):
+        if (inputs := self._digest_inputs(commit)) and self._caches.is_set_up(inputs):
             return
         self._caches.forget_set_up()
         self.context.control.say("setting up")
@@ -191,25 +201,28 @@ class Workspace:
         if inputs and not self.worktree.modified():
             self._caches.record_set_up(inputs)
 
-    def _inputs(self, commit: Sha) -> Digest | None:
+    def _digest_inputs(self, commit: Sha) -> Digest | None:
+        """Return the digest of set-up's inputs in a commit, or None if the policy names none."""
         if not (patterns := self.context.policy.workspace.inputs):
             return None
-        entries = (decoded(entry).partition("\t") for entry in self.context.repository.files(commit))
+        entries = (decode_output(entry).partition("\t") for entry in self.context.repository.files(commit))
         blobs = {path: blob for blob, _, path in entries}
-        return digest([self._surroundings, {path: blobs[path] for path in matching(patterns, blobs)}])
+        return digest([self._environment_digest, {path: blobs[path] for path in match_paths(patterns, blobs)}])
 
 
 @contextmanager
-def pooled(context: Context, use: pool.Use, containment: Containment) -> Iterator[Workspace]:
+def lease_workspace(context: Context, use: pool.Use, containment: Containment) -> Iterator[Workspace]:
+    """Yield a workspace on a worktree from the pool."""
     with (
         pool.lease(context.repository, context.project.worktrees, use) as (worktree, lease),
-        around(context, worktree, containment, lease) as workspace,
+        open_workspace(context, worktree, containment, lease) as workspace,
     ):
         yield replace(workspace, is_judging=use != "build")
 
 
 @contextmanager
-def around(context: Context, worktree: Worktree, containment: Containment, *locks: Lock) -> Iterator[Workspace]:
+def open_workspace(context: Context, worktree: Worktree, containment: Containment, *locks: Lock) -> Iterator[Workspace]:
+    """Yield a workspace on this worktree, with fresh ports and a temporary folder."""
     port, reserved = ports.reserve(context.project.home.locks / "ports")
     scratch = context.new_scratch()
     variables = {
@@ -221,8 +234,8 @@ def around(context: Context, worktree: Worktree, containment: Containment, *lock
         with reserved, ExitStack() as loopback, ExitStack() as services:
             sandbox = Sandbox(context, worktree, scratch, range(port, port + ports.BLOCK), loopback)
             tools = None
-            if for_set_up(context.policy).sandbox:
-                tools = ToolCaches(worktree, environment(context), context.policy.workspace.env)
+            if choose_for_set_up(context.policy).sandbox:
+                tools = ToolCaches(worktree, make_environment(context), context.policy.workspace.env)
                 variables |= tools.variables()
             yield Workspace(context, worktree, (*locks, reserved), variables, sandbox, containment, services, tools)
     finally:

@@ -1,1 +1,1 @@
-"""A machine that takes attempts and checks from a shared ledger."""
+"""Runs a host: a machine that takes attempts and checks from a shared ledger."""

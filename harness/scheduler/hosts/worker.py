@@ -1,6 +1,6 @@
-"""A running host: it takes its jobs from the queue, stops those that are no longer wanted, and leaves when drained.
+"""Runs a host: takes its jobs from the queue, stops those that are no longer wanted, and leaves when drained.
 
-Each operation has a thread that outlives the queue's worker, so losing the server interrupts no agent. Only the
+Each operation has a thread that outlives the queue's worker, so losing the server interrupts no agent. Only losing the
 lease does that.
 """
 
@@ -25,14 +25,20 @@ from harness.model.base.text import count, one_line
 from harness.model.config.policy import Base, Limits
 from harness.model.records.hosts import Host
 from harness.model.records.work import Operation
-from harness.model.scheduling.build_base import previewing
+from harness.model.scheduling.build_base import make_preview_base
 from harness.project.project import Project
 from harness.project.workspace.context import Context
-from harness.scheduler.disks import find_move
-from harness.scheduler.perform import choose_resume_handler, perform, run_operation_from_ledger, sweep, waited_out
+from harness.scheduler.disks import detect_move
+from harness.scheduler.perform import (
+    choose_resume_handler,
+    perform,
+    run_operation_from_ledger,
+    sweep_job_folders,
+    wait_out_outage,
+)
 from harness.system.git.packing import pack_if_due
 from harness.system.git.remote import Unreachable
-from harness.system.process.awake import Awake
+from harness.system.process.awake import SleepInhibitor
 from harness.system.process.files import never_create
 from harness.system.process.launch import Control
 from harness.tasks import hosts, operations
@@ -54,7 +60,7 @@ class Worker:
         self._project, self._host, self._lease, self._print = project, host, lease, say
         self._jobs: dict[str, _Job] = {}
         self._signals, self._is_draining, self._is_away = 0, False, False
-        self._leaving, self._awake = threading.Event(), Awake()
+        self._leaving, self._awake = threading.Event(), SleepInhibitor()
         self._seen: object = None
         self._pack_at = 0.0
 
@@ -62,15 +68,17 @@ class Worker:
         host = self._host
         never_create(self._project.repository.common_dir)
         self._say(f"{host.name} has joined, with {count(host.slots, 'slot')} for {', '.join(host.agents) or 'checks'}")
-        for operation in sweep(self._project, self._project.base()):  # Those that it left when it last ended.
+        for operation in sweep_job_folders(
+            self._project, self._project.base()
+        ):  # Those that it left when it last ended.
             if operation.host == host.name:
-                self._take(operation.id)
+                self._start_job(operation.id)
         error = None
         async with anyio.create_task_group() as group:
             group.start_soon(self._count_signals)
-            group.start_soon(self._work)
+            group.start_soon(self._consume_queue)
             try:
-                while await self._goes_on():
+                while await self._tick():
                     await anyio.sleep(_POLL)
             except HarnessError as raised:
                 _LOG.info("the host stops", exc_info=True)
@@ -89,12 +97,13 @@ class Worker:
         self._print(text)
 
     def refill(self) -> None:
+        """Make sure that each of this host's open operations has a job in the queue."""
         with self._project.ledger.record() as tx:
             queue.refill(tx.sql, self._host.name, [each.id for each in tx.on_host(self._host.name)])
 
-    async def _work(self) -> None:
+    async def _consume_queue(self) -> None:
         async def carry_out(operation: str) -> None:
-            await run_sync(self._take(operation).done.wait, abandon_on_cancel=True, limiter=waiting)
+            await run_sync(self._start_job(operation).done.wait, abandon_on_cancel=True, limiter=waiting)
 
         waiting = anyio.CapacityLimiter(1000)
         while True:
@@ -116,10 +125,11 @@ class Worker:
 
     @property
     def _is_stopping(self) -> bool:
-        """The first Ctrl-C lets its jobs finish."""
+        """Whether the host must stop now. The first Ctrl-C lets its jobs finish."""
         return self._signals > (1 if self._jobs else 0)
 
-    async def _goes_on(self) -> bool:
+    async def _tick(self) -> bool:
+        """Do one turn of housekeeping, and return whether the host keeps running."""
         self._jobs = {id: job for id, job in self._jobs.items() if not job.done.is_set()}
         self._awake.hold(bool(self._jobs))
         if self._signals > 1:
@@ -128,7 +138,7 @@ class Worker:
             self._pack_at = time.monotonic() + _PACK_EVERY
             threading.Thread(target=pack_if_due, args=(self._project.repository,), daemon=True).start()
         try:
-            has_left = await run_sync(self._look, dict(self._jobs))
+            has_left = await run_sync(self._sync_with_ledger, dict(self._jobs))
         except Disconnected as error:
             if self._is_stopping:
                 raise
@@ -141,10 +151,10 @@ class Worker:
         self._is_away = False
         return not has_left
 
-    def _look(self, jobs: dict[str, _Job]) -> bool:
-        """Returns whether it has left."""
+    def _sync_with_ledger(self, jobs: dict[str, _Job]) -> bool:
+        """Rejoin, drain or stop jobs as the lease and the ledger require. Return whether the host has left."""
         project, name = self._project, self._host.name
-        if moved := find_move(project):
+        if moved := detect_move(project):
             raise moved
         if self._lease.is_lost:
             self._stop_all()
@@ -153,13 +163,13 @@ class Worker:
             if self._is_draining or self._signals or not is_wanted:
                 return not jobs
             self._say("its lease ran out, and its work was handed on; it joins again")
-            hosts.join(project, self._host, self._lease, project.base().policy.limits)
+            hosts.register_host(project, self._host, self._lease, project.base().policy.limits)
         if self._signals and not self._is_draining:
-            hosts.drain(project, name)
+            hosts.drain_host(project, name)
         with project.ledger.read() as reader:
             if self._seen != (seen := (reader.head(), set(jobs))):
                 self._is_draining |= any(each.name == name and each.state == "draining" for each in reader.hosts())
-                wanted = {each.id for each in reader.on_host(name) if operations.still_wanted(reader, each)}
+                wanted = {each.id for each in reader.on_host(name) if operations.is_still_wanted(reader, each)}
                 for id in jobs.keys() - wanted:
                     jobs[id].control.stop.set()
                 self._seen = seen
@@ -169,19 +179,22 @@ class Worker:
         for job in list(self._jobs.values()):
             job.control.stop.set()
 
-    def _take(self, id: str) -> _Job:
-        """A job may be delivered more than once."""
+    def _start_job(self, id: str) -> _Job:
+        """Start an operation's thread unless it is running already, since a job may be delivered more than once."""
         if id not in self._jobs or self._jobs[id].done.is_set():
             self._jobs[id] = job = _Job()
-            threading.Thread(target=self._carry_out, args=(OperationId(id), job)).start()
+            threading.Thread(target=self._run_until_ended, args=(OperationId(id), job)).start()
         return self._jobs[id]
 
-    def _carry_out(self, id: OperationId, job: _Job) -> None:
-        """While this host holds its lease, no one else will end the operation. So it is never dropped."""
+    def _run_until_ended(self, id: OperationId, job: _Job) -> None:
+        """Run an operation, and retry after any error until the host leaves.
+
+        While this host holds its lease, no one else will end the operation, so it is never dropped.
+        """
         pause = _RECONNECT
         while True:
             try:
-                self._try(id, job.control)
+                self._start_or_resume(id, job.control)
                 break
             except Exception as error:
                 _LOG.info("%s could not go on", id, exc_info=True)
@@ -192,10 +205,10 @@ class Worker:
                     break
         job.done.set()
 
-    def _try(self, id: OperationId, control: Control) -> None:
+    def _start_or_resume(self, id: OperationId, control: Control) -> None:
         with self._project.ledger.read() as reader:
             operation = reader.find_operation(id)
-        if operation and operation.is_open and (base := self._base_of(operation)):
+        if operation and operation.is_open and (base := self._load_base(operation)):
             context = Context(self._project, base, id, control)
             is_new = not (operation.launch or operation.lapsed or context.folder.exists())
             self._say(f"{id} {'starts' if is_new else 'is resumed'}: {'+'.join(operation.tasks) or operation.reason}")
@@ -206,17 +219,20 @@ class Worker:
                 self._leaving,
             )
 
-    def _base_of(self, operation: Operation) -> Base | None:
-        """The policy is read from the commit that the controller read it from."""
+    def _load_base(self, operation: Operation) -> Base | None:
+        """Return an operation's base, with the policy read from the commit that the controller read it from.
+
+        If this machine cannot use that policy, end the operation and return None.
+        """
         project = self._project
         try:
             project.obtain(operation.base, operation.above, operation.order.tree.commit if operation.order else None)
             base = project.base_at(operation.above or operation.base)
         except Unreachable as error:
             self._say(f"{error.message} Until it can be, this host does not renew its lease.")
-            waited_out(project, operation, error, self._leaving)
+            wait_out_outage(project, operation, error, self._leaving)
             raise
         except BadInput as error:  # Such as this machine's own settings.
-            operations.lose(project, operation, one_line(f"{self._host.name}: {error}", 500), Limits())
+            operations.record_lost_runner(project, operation, one_line(f"{self._host.name}: {error}", 500), Limits())
             return None
-        return previewing(base, operation.base) if operation.above else base
+        return make_preview_base(base, operation.base) if operation.above else base

@@ -1,1 +1,1 @@
-"""GitHub, Gitea and Forgejo behind one small protocol. It knows nothing of tasks."""
+"""Talks to GitHub, Gitea and Forgejo through one small protocol. It knows nothing of tasks."""

@@ -1,4 +1,4 @@
-"""A forge's HTTP API: conditional requests, whole lists, and failures classed by what would help."""
+"""Calls a forge's HTTP API, with conditional requests, paging, and errors classed by what would help."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ _MOST_PAGES, _MOST_CACHED = 200, 2000
 
 
 class Unavailable(Broken):
-    """Nothing is known, and a write may or may not have happened. Look again later."""
+    """The forge gave no usable answer, so a write may or may not have happened. Look again later."""
 
     def __init__(self, message: str, resets_at: float | None = None) -> None:
         super().__init__("forge.unavailable", message, "try again later")
@@ -35,8 +35,13 @@ class Rejected(Broken):
 
 
 class Client:
+    """A client for one forge's JSON API."""
+
     def __init__(self, root: str, token: str, page_size: dict[str, int], versions: Sequence[str] = ()) -> None:
-        """`versions` are those of GitHub's API that we read, oldest first. Older servers know only the first."""
+        """Set up the connection.
+
+        `versions` are those of GitHub's API that we read, oldest first. Older servers know only the first.
+        """
         headers = {"authorization": f"Bearer {token}", "user-agent": f"git-harness/{__version__}"}
         try:
             self._http = httpx.Client(base_url=root, headers=headers | {"accept": "application/json"}, timeout=60)
@@ -47,22 +52,28 @@ class Client:
         self._cache: dict[str, httpx.Response] = {}
 
     def get(self, path: str, **query: str | int) -> Any:
-        return self._json(self._get(path, query))
+        return self._parse_json(self._get(path, query))
 
     def send(self, method: str, path: str, **body: object) -> Any:
-        """Never repeated here: the caller looks at what happened first."""
-        reply = self._checked(self._request(self._http.build_request(method, path, json=body)))
-        return self._json(reply) if reply.content else None
+        """Make a request that changes something, and return its JSON, or None if the reply is empty.
+
+        A failed one is never repeated here: the caller looks at what happened first.
+        """
+        reply = self._check_reply(self._request(self._http.build_request(method, path, json=body)))
+        return self._parse_json(reply) if reply.content else None
 
     def each(self, path: str, key: str | None = None, **query: str | int) -> Iterator[Any]:
-        """A page that fails is an error, never the end of the list. Links are not followed: they may name any host."""
+        """Yield every item of a paged list.
+
+        A page that fails is an error, never the end of the list. Links are not followed: they may name any host.
+        """
         seen = size = 0
         for page in range(1, _MOST_PAGES + 1):
             try:
                 reply = self._get(path, query | self._page_size | {"page": page})
             except Rejected as rejected:
                 raise (rejected if page == 1 else Unavailable(rejected.message)) from None
-            items = (self._json(reply)[key] if key else self._json(reply)) or []
+            items = (self._parse_json(reply)[key] if key else self._parse_json(reply)) or []
             yield from items
             seen += len(items)
             total = reply.headers.get("x-total-count", "")
@@ -75,6 +86,7 @@ class Client:
         raise Unavailable(f"{path} has over {_MOST_PAGES} pages.")
 
     def _get(self, path: str, query: dict[str, str | int]) -> httpx.Response:
+        """Make a conditional GET, and return the cached reply if nothing has changed."""
         request = self._http.build_request("GET", path, params=query)
         if known := self._cache.pop(str(request.url), None):
             request.headers["if-none-match"] = known.headers["etag"]
@@ -82,14 +94,14 @@ class Client:
         if known and reply.status_code == 304:
             reply = known
             reply.extensions = {"from_cache": True}
-        if "etag" in self._checked(reply).headers:
+        if "etag" in self._check_reply(reply).headers:
             self._cache[str(request.url)] = reply
             if len(self._cache) > _MOST_CACHED:
                 del self._cache[next(iter(self._cache))]
         return reply
 
     def _request(self, request: httpx.Request) -> httpx.Response:
-        """Send it under the oldest version that is still served. One that is retired gives 410, and does nothing."""
+        """Send a request under the oldest API version still served. A retired one gives 410, and does nothing."""
         reply = self._send(request, next(iter(self._versions), None))
         if reply.status_code == 410 and (newer := self._versions[1:]):
             again = self._send(request, newer[0])
@@ -103,9 +115,12 @@ class Client:
         try:
             return self._http.send(request)
         except httpx.HTTPError as error:
-            raise Unavailable(f"{request.url.host} did not answer: {self._safe(str(error) or repr(error))}.") from None
+            raise Unavailable(
+                f"{request.url.host} did not answer: {self._redact(str(error) or repr(error))}."
+            ) from None
 
-    def _checked(self, reply: httpx.Response) -> httpx.Response:
+    def _check_reply(self, reply: httpx.Response) -> httpx.Response:
+        """Return a successful reply, or raise the error that says what would help."""
         if reply.is_success:
             return reply
         request, status, said = reply.request, reply.status_code, reply.reason_phrase
@@ -115,24 +130,25 @@ class Client:
             ]
             said = ": ".join(filter(None, [reply.json().get("message"), *details])) or said
         said = "it has moved, so correct the remote or [forge]" if reply.is_redirect else said
-        message = f"{request.method} {request.url.path} gave {status}: {self._safe(said).rstrip('.')}."
-        if resets_at := _reset_time(reply, said):
+        message = f"{request.method} {request.url.path} gave {status}: {self._redact(said).rstrip('.')}."
+        if resets_at := _find_reset_time(reply, said):
             raise Unavailable(message, resets_at)
         if status == 401:
             raise Denied("forge.denied", f"{request.url.host} does not accept the token.", "renew it")
         raise Unavailable(message) if status >= 500 or status == 408 else Rejected(message, status)
 
-    def _json(self, reply: httpx.Response) -> Any:
+    def _parse_json(self, reply: httpx.Response) -> Any:
         try:
             return reply.json()
         except ValueError:
             raise Unavailable(f"{reply.request.url.path} did not give JSON.") from None
 
-    def _safe(self, text: str) -> str:
+    def _redact(self, text: str) -> str:
         return one_line(text.replace(self._token, "[token]"), 300)
 
 
-def _reset_time(reply: httpx.Response, said: str) -> float | None:
+def _find_reset_time(reply: httpx.Response, said: str) -> float | None:
+    """Return when a rate limit ends, or None if the reply is not about one."""
     wait, reset = reply.headers.get("retry-after", ""), reply.headers.get("x-ratelimit-reset", "")
     if wait.isdecimal():
         return time.time() + min(int(wait), 86400)

@@ -21,6 +21,8 @@ _KNOWN = {"github.com": "github", "gitea.com": "gitea", "codeberg.org": "forgejo
 
 @dataclass(frozen=True)
 class Address:
+    """A repository's place on a forge."""
+
     kind: str
     url: str
     repository: str
@@ -31,6 +33,7 @@ class Address:
 
     @property
     def is_githubs_own(self) -> bool:
+        """Whether GitHub itself hosts it, unlike a GitHub Enterprise Server."""
         return self.host == "github.com" or self.host.endswith(".ghe.com")
 
     @property
@@ -40,8 +43,11 @@ class Address:
         return f"{self.url}/api/{'v3' if self.kind == 'github' else 'v1'}"
 
 
-def address_of(rules: ForgeRules, remote_url: str) -> Address:
-    """An unknown host is sent no token until policy says what it is."""
+def find_address(rules: ForgeRules, remote_url: str) -> Address:
+    """Work out the forge and the repository from the policy and the remote's URL.
+
+    An unknown host is refused, so that it is sent no token until the policy says what it is.
+    """
     found = re.fullmatch(
         r"(?:(?P<scheme>\w+)://)?(?:[^/]*@)?(?P<host>[^/:@]+)(?P<port>:\d+(?=/))?(?(scheme)/|:/?)"
         r"(?P<prefix>.*/)?(?P<repository>[\w.-]+/[\w.-]+?)(?:\.git)?/?",
@@ -63,8 +69,8 @@ def address_of(rules: ForgeRules, remote_url: str) -> Address:
     return Address(kind, url.rstrip("/"), repository)
 
 
-def token_for(address: Address) -> str:
-    """A token that is meant for github.com goes nowhere else."""
+def find_token(address: Address) -> str:
+    """Return the forge's token, from the environment or `gh`. One meant for github.com goes nowhere else."""
     enterprise = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
     github = ("GH_TOKEN", "GITHUB_TOKEN") if address.is_githubs_own else enterprise
     names = ("HARNESS_FORGE_TOKEN", *(github if address.kind == "github" else ("GITEA_TOKEN", "FORGEJO_TOKEN")))

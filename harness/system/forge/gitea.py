@@ -1,4 +1,4 @@
-"""Gitea, and Forgejo, which keeps its API."""
+"""Implements the forge protocol for Gitea, and for Forgejo, which keeps Gitea's API."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,37 +9,40 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from harness.model.base.ids import Sha
-from harness.model.records.pull import Protection, SeenCheck, SeenReview
+from harness.model.records.pull import BranchProtection, SeenCheck, SeenReview
 from harness.system.forge.client import Rejected
-from harness.system.forge.protocol import Forge, latest_statuses, login, reading_replies
+from harness.system.forge.protocol import Forge, catch_bad_replies, get_login, parse_statuses
 
 _VERDICTS: dict[str, Literal["approved", "changes"]] = {"APPROVED": "approved", "REQUEST_CHANGES": "changes"}
 _CLOCKS_MAY_DIFFER_BY = 86400
 
 
 class Gitea(Forge):
-    @reading_replies()
+    @catch_bad_replies()
     def can_write(self, user: str) -> bool | None:
-        """It tells only the repository's administrators."""
+        """Tell whether a user has write access.
+
+        None if the token is not an administrator's, as Gitea tells no other.
+        """
         try:
             found = self.api.get(f"{self.root}/collaborators/{quote(user, safe='')}/permission")
         except Rejected as rejected:
             return None if rejected.status == 403 else False
         return found["permission"] in ("owner", "admin", "write")
 
-    @reading_replies()
+    @catch_bad_replies()
     def checks(self, commit: Sha) -> dict[str, SeenCheck]:
-        return latest_statuses(self.api.each(f"{self.root}/commits/{commit}/statuses"), "status")
+        return parse_statuses(self.api.each(f"{self.root}/commits/{commit}/statuses"), "status")
 
-    @reading_replies()
-    def protection(self, branch: str) -> Protection:
+    @catch_bad_replies()
+    def protection(self, branch: str) -> BranchProtection:
         found, up_to_date = self.api.get(f"{self.root}/branches/{quote(branch)}"), False
         with suppress(Rejected):  # This too is for administrators.
             rules = self.api.get(f"{self.root}/branch_protections") if found["protected"] else []
             rule = next((each for each in rules if fnmatchcase(branch, each["rule_name"])), None)
             up_to_date = bool(rule and rule["block_on_outdated_branch"])
         checks = (found["status_check_contexts"] or ()) if found["enable_status_check"] else ()
-        return Protection(tuple(checks), found["required_approvals"], up_to_date)
+        return BranchProtection(tuple(checks), found["required_approvals"], up_to_date)
 
     def merge(self, number: int, head: Sha, method: str, message: str | None) -> None:
         title, _, body = (message or "").partition("\n\n")
@@ -47,22 +50,24 @@ class Gitea(Forge):
         how = "fast-forward-only" if method == "fast-forward" else method
         self.api.send("POST", f"{self.root}/pulls/{number}/merge", Do=how, head_commit_id=head, **words)
 
-    def _pulls_from(self, branch: str, since: float) -> Iterable[Any]:
-        """It cannot filter by branch, and lists the newest first."""
+    def _list_pulls(self, branch: str, since: float) -> Iterable[Any]:
+        """List the recent pull requests. Gitea cannot filter by branch, and lists the newest first."""
 
         def is_recent(pull: Any) -> bool:
             return datetime.fromisoformat(pull["created_at"]).timestamp() > since - _CLOCKS_MAY_DIFFER_BY
 
         return takewhile(is_recent, self.api.each(f"{self.root}/pulls", state="all"))
 
-    def _branch(self, pull: Any) -> str:
-        """Its `ref` changes once the branch is deleted."""
+    def _parse_branch(self, pull: Any) -> str:
+        """Return the pull request's branch from its `label`, since its `ref` changes once the branch is deleted."""
         return str(pull["head"]["label"])
 
-    def _review(self, review: Any) -> SeenReview:
+    def _parse_review(self, review: Any) -> SeenReview:
         verdict = _VERDICTS.get(review["state"])
         state = ("dismissed" if review["dismissed"] else verdict) if verdict else "other"
-        return SeenReview(review["id"], login(review), state, review["commit_id"], review["body"], review["official"])
+        return SeenReview(
+            review["id"], get_login(review), state, review["commit_id"], review["body"], review["official"]
+        )
 
-    def _line(self, remark: Any) -> int | None:
+    def _parse_line(self, remark: Any) -> int | None:
         return remark["position"] or remark["original_position"] or None

@@ -1,13 +1,13 @@
-"""GitHub, and GitHub Enterprise."""
+"""Implements the forge protocol for GitHub and GitHub Enterprise."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
 from urllib.parse import quote
 
 from harness.model.base.ids import Sha
-from harness.model.records.pull import Protection, SeenCheck, SeenReview
+from harness.model.records.pull import BranchProtection, SeenCheck, SeenReview
 from harness.system.forge.client import Rejected
-from harness.system.forge.protocol import Forge, latest_statuses, login, reading_replies
+from harness.system.forge.protocol import Forge, catch_bad_replies, get_login, parse_statuses
 
 API_VERSIONS = ("2022-11-28", "2026-03-10")
 _VERDICTS: dict[str, Literal["approved", "changes", "dismissed"]] = {
@@ -20,7 +20,7 @@ _WORST_FIRST = ("failure", "pending", "other", "success")
 
 
 class GitHub(Forge):
-    @reading_replies()
+    @catch_bad_replies()
     def can_write(self, user: str) -> bool | None:
         try:
             return self.api.get(f"{self.root}/collaborators/{quote(user, safe='')}/permission")["permission"] in _WRITES
@@ -29,60 +29,71 @@ class GitHub(Forge):
                 return False
             raise
 
-    @reading_replies()
+    @catch_bad_replies()
     def checks(self, commit: Sha) -> dict[str, SeenCheck]:
-        """A status and a check run, or two apps' runs, can share a name. Then each must pass."""
-        checks = latest_statuses(self.api.each(f"{self.root}/commits/{commit}/status", "statuses"), "state")
-        runs = sorted(self._all_shown(f"{self.root}/commits/{commit}/check-runs", "check_runs"), key=lambda r: r["id"])
+        """Return a commit's statuses and check runs by name.
+
+        A status and a check run, or two apps' runs, can share a name. Then each must pass.
+        """
+        checks = parse_statuses(self.api.each(f"{self.root}/commits/{commit}/status", "statuses"), "state")
+        runs = sorted(
+            self._list_if_allowed(f"{self.root}/commits/{commit}/check-runs", "check_runs"), key=lambda r: r["id"]
+        )
         for (name, _), run in {(run["name"], (run.get("app") or {}).get("id")): run for run in runs}.items():
-            both = filter(None, (checks.get(name), _check(run)))
+            both = filter(None, (checks.get(name), _parse_check_run(run)))
             checks[name] = min(both, key=lambda check: _WORST_FIRST.index(check.state))
         return checks
 
-    @reading_replies()
-    def protection(self, branch: str) -> Protection:
-        """From rulesets and from classic protection. A rule that this token could bypass does not make a merge safe."""
+    @catch_bad_replies()
+    def protection(self, branch: str) -> BranchProtection:
+        """Return a branch's rules, from rulesets and from classic protection.
+
+        A rule that this token could bypass does not make a merge safe.
+        """
         name = quote(branch)
         summary = self.api.get(f"{self.root}/branches/{name}")["protection"]
         checks = list(summary.get("required_status_checks", {}).get("contexts", ()))
-        classic = self._if_shown(f"{self.root}/branches/{name}/protection")
+        classic = self._get_if_allowed(f"{self.root}/branches/{name}/protection")
         approvals = classic.get("required_pull_request_reviews", {}).get("required_approving_review_count", 0)
         required = classic.get("required_status_checks", {})
         # GitHub holds a branch to being up to date only while it also requires some check.
         strict = required.get("strict") and required["contexts"] and classic.get("enforce_admins", {}).get("enabled")
-        for rule in (rules := self._all_shown(f"{self.root}/rules/branches/{name}")):
+        for rule in (rules := self._list_if_allowed(f"{self.root}/rules/branches/{name}")):
             settings = rule.get("parameters", {})
             approvals = max(approvals, settings.get("required_approving_review_count", 0))
             checks += (own := [each["context"] for each in settings.get("required_status_checks", ())])
             if own and settings.get("strict_required_status_checks_policy"):
-                ruleset = self._if_shown(f"{self.root}/rulesets/{rule['ruleset_id']}")
+                ruleset = self._get_if_allowed(f"{self.root}/rulesets/{rule['ruleset_id']}")
                 strict = strict or ruleset.get("current_user_can_bypass") == "never"
         has_queue = any(rule["type"] == "merge_queue" for rule in rules)
-        return Protection(tuple(dict.fromkeys(checks)), approvals, bool(strict), has_queue)
+        return BranchProtection(tuple(dict.fromkeys(checks)), approvals, bool(strict), has_queue)
 
     def merge(self, number: int, head: Sha, method: str, message: str | None) -> None:
         title, _, body = (message or "").partition("\n\n")
         words = {"commit_title": title, "commit_message": body} if message else {}
         self.api.send("PUT", f"{self.root}/pulls/{number}/merge", sha=head, merge_method=method, **words)
 
-    def _pulls_from(self, branch: str, since: float) -> Iterable[Any]:
+    def _list_pulls(self, branch: str, since: float) -> Iterable[Any]:
         return self.api.each(f"{self.root}/pulls", state="all", head=f"{self.repository.partition('/')[0]}:{branch}")
 
-    def _merge_commit(self, pull: Any) -> Sha | None:
-        """From version 2026-03-10, only the event of the merge names it."""
+    def _find_merge_commit(self, pull: Any) -> Sha | None:
+        """Return the commit of the merge. From API version 2026-03-10, only the merge's event names it."""
         events = self.api.each(f"{self.root}/issues/{pull['number']}/events")
         merges = (each["commit_id"] for each in events if each["event"] == "merged")
-        return super()._merge_commit(pull) or next(merges, None)
+        return super()._find_merge_commit(pull) or next(merges, None)
 
-    def _review(self, review: Any) -> SeenReview:
+    def _parse_review(self, review: Any) -> SeenReview:
         state = _VERDICTS.get(review["state"]) or "other"
-        return SeenReview(review["id"], login(review), state, review["commit_id"] or "", review["body"] or "")
+        return SeenReview(review["id"], get_login(review), state, review["commit_id"] or "", review["body"] or "")
 
-    def _line(self, remark: Any) -> int | None:
+    def _parse_line(self, remark: Any) -> int | None:
         return remark.get("line") or remark.get("original_line") or None
 
-    def _all_shown(self, path: str, key: str | None = None) -> list[Any]:
-        """An older server has no rulesets, and a fine-grained token cannot read a private repository's check runs."""
+    def _list_if_allowed(self, path: str, key: str | None = None) -> list[Any]:
+        """Return a list, or an empty one if the forge will not show it.
+
+        An older server has no rulesets, and a fine-grained token cannot read a private repository's check runs.
+        """
         try:
             return list(self.api.each(path, key))
         except Rejected as rejected:
@@ -90,14 +101,14 @@ class GitHub(Forge):
                 return []
             raise
 
-    def _if_shown(self, path: str) -> Any:
+    def _get_if_allowed(self, path: str) -> Any:
         try:
             return self.api.get(path)
         except Rejected:
             return {}
 
 
-def _check(run: Any) -> SeenCheck:
+def _parse_check_run(run: Any) -> SeenCheck:
     output = run.get("output") or {}
     detail = "\n".join(filter(None, [*map(output.get, ("title", "summary", "text")), run.get("html_url")]))
     if run["status"] != "completed":

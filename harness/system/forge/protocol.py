@@ -1,4 +1,4 @@
-"""What harness asks of a forge. Where GitHub and Gitea agree, the request is here."""
+"""Defines what harness asks of a forge, with the requests on which GitHub and Gitea agree."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 from harness.model.base.ids import Sha
-from harness.model.records.pull import STATUS, Protection, SeenCheck, SeenIssue, SeenPull, SeenReview
+from harness.model.records.pull import STATUS, BranchProtection, SeenCheck, SeenIssue, SeenPull, SeenReview
 from harness.system.forge.client import Client, Unavailable
 
 _STATES: dict[str, Literal["success", "failure", "pending"]] = {
@@ -19,8 +19,8 @@ _STATES: dict[str, Literal["success", "failure", "pending"]] = {
 
 
 @contextmanager
-def reading_replies() -> Iterator[None]:
-    """A reply of another shape tells us nothing."""
+def catch_bad_replies() -> Iterator[None]:
+    """Turn a reply of an unexpected shape into `Unavailable`, since it tells us nothing."""
     try:
         yield
     except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -28,38 +28,49 @@ def reading_replies() -> Iterator[None]:
 
 
 class Forge(ABC):
+    """One repository's pull requests, checks and issues on a forge."""
+
     def __init__(self, api: Client, repository: str) -> None:
         self.api, self.repository, self.root = api, repository, f"/repos/{repository}"
 
-    @reading_replies()
+    @catch_bad_replies()
     def can_push(self) -> bool | None:
-        """None if the forge does not say. For an app's or a workflow's token it denies even the read that it allows."""
+        """Tell whether the token may push, or return None if the forge does not say.
+
+        For an app's or a workflow's token, the forge denies even the read that it allows.
+        """
         permissions = self.api.get(self.root).get("permissions") or {}
         return bool(permissions.get("push")) if any(permissions.values()) else None
 
-    @reading_replies()
+    @catch_bad_replies()
     def pull(self, number: int) -> SeenPull:
-        return self._pull(self.api.get(f"{self.root}/pulls/{number}"))
+        return self._parse_pull(self.api.get(f"{self.root}/pulls/{number}"))
 
-    @reading_replies()
+    @catch_bad_replies()
     def pulls_from(self, branch: str, since: float) -> list[SeenPull]:
-        """In any state, newest first. Those from forks are left out, and older ones may be."""
-        ours = (each for each in self._pulls_from(branch, since) if self._is_ours(each))
-        return [pull for pull in map(self._pull, ours) if pull.branch == branch]
+        """List a branch's pull requests in any state, newest first.
 
-    @reading_replies()
+        Those from forks are left out, and those from before `since` may be.
+        """
+        ours = (each for each in self._list_pulls(branch, since) if self._is_ours(each))
+        return [pull for pull in map(self._parse_pull, ours) if pull.branch == branch]
+
+    @catch_bad_replies()
     def open_pull(self, branch: str, target: str, title: str, body: str) -> SeenPull:
-        return self._pull(self.api.send("POST", f"{self.root}/pulls", head=branch, base=target, title=title, body=body))
+        return self._parse_pull(
+            self.api.send("POST", f"{self.root}/pulls", head=branch, base=target, title=title, body=body)
+        )
 
     def edit_pull(self, number: int, **fields: str) -> None:
         self.api.send("PATCH", f"{self.root}/pulls/{number}", **fields)
 
-    @reading_replies()
+    @catch_bad_replies()
     def find_comment(self, number: int, author: str, mark: str) -> int | None:
+        """Return the id of this author's first comment that holds `mark`, or None."""
         comments = list(self.api.each(f"{self.root}/issues/{number}/comments"))
-        return next((each["id"] for each in comments if login(each) == author and mark in each["body"]), None)
+        return next((each["id"] for each in comments if get_login(each) == author and mark in each["body"]), None)
 
-    @reading_replies()
+    @catch_bad_replies()
     def add_comment(self, number: int, body: str) -> int:
         return int(self.api.send("POST", f"{self.root}/issues/{number}/comments", body=body)["id"])
 
@@ -70,32 +81,35 @@ class Forge(ABC):
         status = {"state": state, "context": STATUS, "description": description[:140], "target_url": url}
         self.api.send("POST", f"{self.root}/statuses/{commit}", **status)
 
-    @reading_replies()
+    @catch_bad_replies()
     def reviews(self, number: int) -> list[SeenReview]:
-        """Oldest first."""
-        listed = sorted(self.api.each(f"{self.root}/pulls/{number}/reviews"), key=_in_order)
-        return [self._review(each) for each in listed if login(each)]
+        """List a pull request's reviews, oldest first."""
+        listed = sorted(self.api.each(f"{self.root}/pulls/{number}/reviews"), key=_review_order)
+        return [self._parse_review(each) for each in listed if get_login(each)]
 
-    @reading_replies()
+    @catch_bad_replies()
     def remarks(self, number: int, review: int) -> list[tuple[str, int | None, str]]:
-        """What a review says about lines: each with its path and line."""
+        """List a review's comments on lines, each as its path, line and text."""
         listed = self.api.each(f"{self.root}/pulls/{number}/reviews/{review}/comments")
-        return [(each["path"], self._line(each), each["body"]) for each in listed]
+        return [(each["path"], self._parse_line(each), each["body"]) for each in listed]
 
-    @reading_replies()
+    @catch_bad_replies()
     def issues(self, label: str) -> list[SeenIssue]:
-        """The open ones, oldest first. Gitea ignores a label that it does not know, so each is looked at."""
+        """List the open issues with this label, oldest first.
+
+        Gitea ignores a label that it does not know, so each issue's labels are checked here.
+        """
         listed = list(self.api.each(f"{self.root}/issues", state="open", **({} if "," in label else {"labels": label})))
         found = {
             each["number"]: SeenIssue(
-                each["number"], each["title"], each.get("body") or "", login(each), each["html_url"]
+                each["number"], each["title"], each.get("body") or "", get_login(each), each["html_url"]
             )
             for each in listed
-            if not each.get("pull_request") and label.casefold() in _labels(each)
+            if not each.get("pull_request") and label.casefold() in _parse_labels(each)
         }
         return [found[number] for number in sorted(found)]
 
-    @reading_replies()
+    @catch_bad_replies()
     def is_open(self, issue: int) -> bool:
         return bool(self.api.get(f"{self.root}/issues/{issue}")["state"] == "open")
 
@@ -104,56 +118,59 @@ class Forge(ABC):
 
     @abstractmethod
     def can_write(self, user: str) -> bool | None:
-        """None if the forge will not tell this token."""
+        """Tell whether a user has write access, or return None if the forge will not tell this token."""
 
     @abstractmethod
     def checks(self, commit: Sha) -> dict[str, SeenCheck]: ...
 
     @abstractmethod
-    def protection(self, branch: str) -> Protection: ...
+    def protection(self, branch: str) -> BranchProtection: ...
 
     @abstractmethod
     def merge(self, number: int, head: Sha, method: str, message: str | None) -> None:
-        """Only if that is still its head."""
+        """Merge a pull request, only if `head` is still its head."""
 
     @abstractmethod
-    def _pulls_from(self, branch: str, since: float) -> Iterable[Any]: ...
+    def _list_pulls(self, branch: str, since: float) -> Iterable[Any]: ...
 
     @abstractmethod
-    def _review(self, review: Any) -> SeenReview: ...
+    def _parse_review(self, review: Any) -> SeenReview: ...
 
     @abstractmethod
-    def _line(self, remark: Any) -> int | None: ...
+    def _parse_line(self, remark: Any) -> int | None: ...
 
-    def _branch(self, pull: Any) -> str:
+    def _parse_branch(self, pull: Any) -> str:
         return str(pull["head"]["ref"])
 
-    def _merge_commit(self, pull: Any) -> Sha | None:
+    def _find_merge_commit(self, pull: Any) -> Sha | None:
         return Sha(commit) if (commit := pull.get("merge_commit_sha")) else None
 
     def _is_ours(self, pull: Any) -> bool:
         return bool((pull["head"].get("repo") or {}).get("id") == pull["base"]["repo"]["id"])
 
-    def _pull(self, pull: Any) -> SeenPull:
+    def _parse_pull(self, pull: Any) -> SeenPull:
         is_merged = bool(pull.get("merged") or pull.get("merged_at"))
         return SeenPull(
             number=int(pull["number"]),
             url=str(pull["html_url"]),
             state="merged" if is_merged else "open" if pull["state"] == "open" else "closed",
-            branch=self._branch(pull),
+            branch=self._parse_branch(pull),
             head=pull["head"]["sha"],
             target=pull["base"]["ref"],
-            author=login(pull),
-            merge_commit=self._merge_commit(pull) if is_merged else None,
+            author=get_login(pull),
+            merge_commit=self._find_merge_commit(pull) if is_merged else None,
             is_blocked=bool(pull.get("draft")) or pull.get("mergeable_state") in ("blocked", "draft"),
         )
 
 
-def login(written: Any) -> str:
+def get_login(written: Any) -> str:
+    """Return the name of the user who wrote a pull request, review or comment, or nothing."""
     return str((written.get("user") or {}).get("login") or "")
 
 
-def latest_statuses(statuses: Iterable[Any], state_key: str) -> dict[str, SeenCheck]:
+def parse_statuses(statuses: Iterable[Any], state_key: str) -> dict[str, SeenCheck]:
+    """Return the latest commit status of each name."""
+
     def check(status: Any) -> SeenCheck:
         return SeenCheck(
             _STATES.get(status[state_key]) or "other",
@@ -163,10 +180,10 @@ def latest_statuses(statuses: Iterable[Any], state_key: str) -> dict[str, SeenCh
     return {each["context"]: check(each) for each in sorted(statuses, key=lambda each: each["id"])}
 
 
-def _in_order(review: Any) -> tuple[str, int]:
-    """A review that was drafted early has a low id, however late it was submitted."""
+def _review_order(review: Any) -> tuple[str, int]:
+    """Return a review's sort key. One that was drafted early has a low id, however late it was submitted."""
     return review.get("submitted_at") or "", review["id"]
 
 
-def _labels(issue: Any) -> set[str]:
+def _parse_labels(issue: Any) -> set[str]:
     return {(each if isinstance(each, str) else each["name"]).casefold() for each in issue["labels"] or ()}

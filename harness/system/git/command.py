@@ -34,7 +34,7 @@ _SETTINGS = (
     "log.showSignature=false",
 )
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--")
-PATIENCE = 300.0
+REMOTE_TIMEOUT = 300.0
 """Seconds, for a command that talks to a remote."""
 _KEPT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_EXEC_PATH")
 _WORKSPACES_CONFIG = re.compile(r"\.state/git/[^/]+$")
@@ -42,8 +42,11 @@ _WORKSPACES_CONFIG = re.compile(r"\.state/git/[^/]+$")
 _SET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 
-def environment(*, for_remote: bool = False) -> dict[str, str]:
-    """Only a git that talks to a remote keeps a forge's token, which the owner's credential helper may read."""
+def make_git_environment(*, for_remote: bool = False) -> dict[str, str]:
+    """Return the environment for git, without inherited variables that could redirect it.
+
+    Only a git that talks to a remote keeps a forge's token, which the owner's credential helper may read.
+    """
     kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
     if _WORKSPACES_CONFIG.search(kept.get("GIT_CONFIG_GLOBAL", "")):
         del kept["GIT_CONFIG_GLOBAL"]
@@ -51,8 +54,8 @@ def environment(*, for_remote: bool = False) -> dict[str, str]:
 
 
 @cache
-def _program(search_path: str) -> str:
-    """Found once, since every thread waits while a child searches."""
+def _find_git(search_path: str) -> str:
+    """Return git's path. It is found once, since every thread waits while a child searches."""
     if not (found := shutil.which("git", path=search_path)):
         raise Broken("git.missing", "git is not on PATH.", "install git 2.39 or later")
     return str(Path(found).absolute())
@@ -66,11 +69,14 @@ def execute(
     locks: Sequence[Lock] = (),
     timeout: float | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """In a session of its own, so that Ctrl-C reaches only the harness and no git is left half done."""
+    """Run a git command line, which inherits `locks`, and return its result.
+
+    It has a session of its own, so that Ctrl-C reaches only the harness and no git is left half done.
+    """
     held, pipe = [lock.descriptor for lock in locks], subprocess.PIPE
     git = subprocess.Popen(
         argv,
-        executable=_program(env.get("PATH", os.defpath)),
+        executable=_find_git(env.get("PATH", os.defpath)),
         cwd=cwd,
         env=env,
         stdin=pipe,
@@ -89,76 +95,94 @@ def execute(
 
 
 @cache
-def version() -> tuple[int, ...]:
-    said = decoded(execute(["git", "version"], Path("/"), environment()).stdout)
+def read_git_version() -> tuple[int, ...]:
+    said = decode_output(execute(["git", "version"], Path("/"), make_git_environment()).stdout)
     return tuple(int(part) for part in re.findall(r"\d+", said)[:3])
 
 
-def decoded(data: bytes) -> str:
+def decode_output(data: bytes) -> str:
+    """Decode git's output, escaping any bytes that are not UTF-8."""
     return data.decode(errors="backslashreplace")
 
 
-def split(data: bytes) -> list[str]:
-    """The names in git's `-z` output."""
-    return [decoded(name) for name in data.split(b"\0") if name]
+def split_names(data: bytes) -> list[str]:
+    """Return the names in git's `-z` output."""
+    return [decode_output(name) for name in data.split(b"\0") if name]
 
 
-def joined(names: Iterable[bytes]) -> bytes:
-    """The names as git's `-z` input."""
+def join_names(names: Iterable[bytes]) -> bytes:
+    """Return the names as git's `-z` input."""
     return b"".join(name + b"\0" for name in names)
 
 
-def failure(args: Sequence[str], result: subprocess.CompletedProcess[bytes]) -> Broken:
-    return Broken("git.failed", f"git {_verb(args)} failed: {complaint(result.stderr).rstrip('.')}.", "harness doctor")
+def make_git_error(args: Sequence[str], result: subprocess.CompletedProcess[bytes]) -> Broken:
+    return Broken(
+        "git.failed",
+        f"git {_find_subcommand(args)} failed: {summarise_stderr(result.stderr).rstrip('.')}.",
+        "harness doctor",
+    )
 
 
-def _verb(args: Sequence[str]) -> str:
+def _find_subcommand(args: Sequence[str]) -> str:
     return next((arg for arg in args if not arg.startswith("-") and "=" not in arg), "")
 
 
-def complaint(stderr: bytes) -> str:
-    """Git names every lock that is in its way but a reftable's."""
+def summarise_stderr(stderr: bytes) -> str:
+    """Return git's error on one line. A reftable's lock is named, since git names every lock but that."""
     named = "cannot lock references: 'reftable/tables.list.lock': File exists"
-    return one_line(decoded(stderr).replace("cannot lock references", named), 500)
+    return one_line(decode_output(stderr).replace("cannot lock references", named), 500)
 
 
 @dataclass(frozen=True)
 class Git:
+    """A way to run git on one git folder, with an optional work tree and index."""
+
     git_dir: Path
     work_tree: Path | None = None
     index: Path | None = None
     locks: tuple[Lock, ...] = ()
 
     def holding(self, *locks: Lock) -> "Git":
-        """A git outlives a killed controller. Holding the lock itself, it cannot meet the next controller's git."""
+        """Return a copy whose commands inherit these locks.
+
+        A git outlives a killed controller. Holding the lock itself, it cannot meet the next controller's git.
+        """
         return replace(self, locks=(*self.locks, *locks))
 
     def argv(self, *args: str) -> list[str]:
+        """Return the full command line, with the folders named and hooks switched off."""
         places = [f"--git-dir={self.git_dir}", *([f"--work-tree={self.work_tree}"] if self.work_tree else [])]
-        settings = (*_SETTINGS, *(() if args and _verb(args) in _HOOKLESS else self._hooks_by_name()))
+        settings = (*_SETTINGS, *(() if args and _find_subcommand(args) in _HOOKLESS else self._disable_named_hooks()))
         return ["git", *places, *(word for setting in settings for word in ("-c", setting)), *args]
 
-    def _hooks_by_name(self) -> list[str]:
-        """Git 2.54 has hooks in config, but no switch for a whole event, so each is switched off by its name."""
-        if version()[:2] != (2, 54):
+    def _disable_named_hooks(self) -> list[str]:
+        """Return settings that switch off each configured hook by name.
+
+        Git 2.54 has hooks in config, but no switch for a whole event.
+        """
+        if read_git_version()[:2] != (2, 54):
             return []
         keys = Git(self.git_dir).attempt("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$").stdout
-        return [f"{key.removesuffix('.event')}.enabled=false" for key in split(keys)]
+        return [f"{key.removesuffix('.event')}.enabled=false" for key in split_names(keys)]
 
     def attempt(
         self, *args: str, stdin: bytes = b"", timeout: float | None = None
     ) -> subprocess.CompletedProcess[bytes]:
-        env = environment(for_remote=timeout is not None) | ({"GIT_INDEX_FILE": str(self.index)} if self.index else {})
+        """Run git and return its result, even if it fails. A `timeout` marks a command that talks to a remote."""
+        env = make_git_environment(for_remote=timeout is not None) | (
+            {"GIT_INDEX_FILE": str(self.index)} if self.index else {}
+        )
         return execute(self.argv(*args), self.work_tree or self.git_dir, env, stdin, self.locks, timeout)
 
     def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:
+        """Run git and return its output, or raise if its exit code is not in `ok`."""
         result = self.attempt(*args, stdin=stdin)
         if result.returncode not in ok:
-            raise failure(args, result)
+            raise make_git_error(args, result)
         return result.stdout
 
     def text(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> str:
-        return decoded(self.run(*args, stdin=stdin, ok=ok)).strip()
+        return decode_output(self.run(*args, stdin=stdin, ok=ok)).strip()
 
     def sha(self, *args: str, stdin: bytes = b"") -> Sha:
         return Sha(self.text(*args, stdin=stdin))

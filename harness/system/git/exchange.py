@@ -1,4 +1,4 @@
-"""Machines that share a ledger hand each other commits through the remote, under the refs that keep them."""
+"""Passes commits between machines that share a ledger, through the remote, under the refs that keep them."""
 
 import time
 from collections.abc import Collection
@@ -7,13 +7,14 @@ from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha
 from harness.system.git import module_packs
 from harness.system.git import remote as remotes
-from harness.system.git.command import PATIENCE
+from harness.system.git.command import REMOTE_TIMEOUT
 from harness.system.git.repository import Repository
 
 KEPT = tuple(f"refs/harness/{kind}/*" for kind in ("tasks", "checked", "preview", "pulls", "modules"))
 
 
 def share(repository: Repository, remote: str, *refs: str) -> None:
+    """Push these refs and their large files to the remote, trying up to three times."""
     for pause in (0.2, 1, None):  # Another machine may be pushing the very same ref.
         try:
             for ref in (ref for ref in refs if "*" not in ref):
@@ -28,29 +29,35 @@ def share(repository: Repository, remote: str, *refs: str) -> None:
 
 
 def obtain(repository: Repository, remote: str, target: str, commits: Collection[Sha]) -> None:
-    """One that the remote lacks too is left for whatever needs it to report."""
+    """Fetch those of these commits that are missing here.
+
+    One that the remote lacks too is left for whatever needs it to report.
+    """
 
     def missing() -> list[Sha]:
         return [commit for commit in commits if not repository.objects.find(f"{commit}^{{commit}}")]
 
     if not missing():
         return
-    with remotes.turn(repository) as lock:
+    with remotes.lock_remote(repository) as lock:
         if not (wanted := [f"refs/harness/*/{commit[:12]}" for commit in missing()]):
             return
         wanted.append(f"{module_packs.REFS}/*")  # They may pin commits of submodules that are nowhere else.
-        refspecs = [f"+refs/heads/{target}:{remotes.tracking_ref(remote, target)}", *(f"+{r}:{r}" for r in wanted)]
+        refspecs = [f"+refs/heads/{target}:{remotes.get_tracking_ref(remote, target)}", *(f"+{r}:{r}" for r in wanted)]
         remotes.fetch_refs(repository, remote, *refspecs, holding=[lock])
 
 
-def try_both_ways(repository: Repository, remote: str, target: str) -> None:
-    """Raises unless it can both fetch and push."""
+def check_remote_access(repository: Repository, remote: str, target: str) -> None:
+    """Raise unless this machine can both fetch from the remote and push to it."""
     tip = remotes.fetch(repository, remote, target)
-    result = repository.here.attempt("push", "--dry-run", "--", remote, f"{tip}:refs/harness/probe", timeout=PATIENCE)
+    result = repository.here.attempt(
+        "push", "--dry-run", "--", remote, f"{tip}:refs/harness/probe", timeout=REMOTE_TIMEOUT
+    )
     if tip and result.returncode:
         raise remotes.Unreachable(remote, result.stderr)
 
 
 def obtain_all(repository: Repository, remote: str) -> None:
-    with remotes.turn(repository) as lock:
+    """Fetch every ref that machines share."""
+    with remotes.lock_remote(repository) as lock:
         remotes.fetch_refs(repository, remote, *(f"+{ref}:{ref}" for ref in KEPT), holding=[lock])

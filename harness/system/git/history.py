@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from harness.model.base.ids import RECEIPT_TRAILER, TASK_TRAILER, Sha
-from harness.system.git.command import decoded
+from harness.system.git.command import decode_output
 from harness.system.git.repository import Repository
 
 
@@ -21,12 +21,12 @@ class Commit:
 
 
 def log(repository: Repository, *selection: str) -> list[Commit]:
-    """What `git rev-list` selects, oldest first."""
+    """Return the commits that `git rev-list` selects, oldest first."""
     trailers = [f"%(trailers:key={key},valueonly)" for key in (RECEIPT_TRAILER, TASK_TRAILER)]
     fields = ["%H", "%T", "%P", "%s", *trailers]
     form = "--format=" + "".join(f"{field}%x00" for field in fields)
     output = repository.git.run("rev-list", "--reverse", "--topo-order", "--no-commit-header", form, *selection)
-    values = [decoded(value).strip() for value in output.split(b"\0")[:-1]]
+    values = [decode_output(value).strip() for value in output.split(b"\0")[:-1]]
     commits = []
     for start in range(0, len(values), len(fields)):
         sha, tree, parents, subject, receipts, tasks = values[start : start + len(fields)]
@@ -35,8 +35,8 @@ def log(repository: Repository, *selection: str) -> list[Commit]:
     return commits
 
 
-def missing_from(repository: Repository, ref: str, commits: list[Sha]) -> set[Sha]:
-    """Those of the commits that are not in the history of `ref`, or no longer exist."""
+def find_missing_from(repository: Repository, ref: str, commits: list[Sha]) -> set[Sha]:
+    """Return those of the commits that are not in the history of `ref`, or no longer exist."""
     if not commits:
         return set()
     listed = "".join(f"{commit}\n" for commit in commits).encode()
@@ -49,33 +49,36 @@ _MOST_PATHS = 500
 """With more, the whole tree is searched, since they might not fit on a command line."""
 
 
-def files_holding(
+def find_files_holding(
     repository: Repository, commit: Sha, texts: Collection[bytes], paths: Sequence[str] | None = None
 ) -> list[str]:
-    """The files that hold any of these one-line texts. They go by stdin, where no other user can see them."""
+    """Return the files of a commit that hold any of these one-line texts.
+
+    The texts go by stdin, where no other user can see them.
+    """
     if not texts or (paths is not None and repository.objects.certainly_lack(commit, paths, list(texts))):
         return []
     is_narrow = paths and len(paths) <= _MOST_PATHS and not any("\\x" in path for path in paths)
     only = [f":(literal){path}" for path in paths or ()] if is_narrow else []
     search = ("grep", "--no-color", "--full-name", "-z", "-l", "-a", "-F", "-f", "-", commit, "--", *only)
     names = repository.git.run(*search, stdin=b"\n".join(texts), ok=(0, 1)).split(b"\0")[:-1]
-    found = [decoded(name).removeprefix(f"{commit}:") for name in names]
+    found = [decode_output(name).removeprefix(f"{commit}:") for name in names]
     if paths is None:
         return found
     listed = repository.git.run("ls-tree", "-r", "-z", commit, *only)
     for blob, name in re.findall(rb"(?:^|\0)120000 blob (\w+)\t([^\0]*)", listed):  # Git's search passes over links.
-        leads_to = repository.git.run("cat-file", "blob", blob.decode()) if decoded(name) in paths else b""
-        found += [decoded(name)] if any(text in leads_to for text in texts) else []
+        leads_to = repository.git.run("cat-file", "blob", blob.decode()) if decode_output(name) in paths else b""
+        found += [decode_output(name)] if any(text in leads_to for text in texts) else []
     return sorted(set(found) & set(paths))
 
 
 _MOST_READ = 32 * 2**20
 
 
-def by_file(diff: bytes) -> dict[str, str]:
-    """A file that changes its type has two patches, which are kept together."""
+def split_diff(diff: bytes) -> dict[str, str]:
+    """Split a diff into each file's patch. A file that changes its type has two, which are kept together."""
     patches: dict[str, str] = {}
-    for patch in map(decoded, filter(None, re.split(rb"(?m)^(?=diff --git )", diff))):
+    for patch in map(decode_output, filter(None, re.split(rb"(?m)^(?=diff --git )", diff))):
         path = re.split(r' "?b/', patch.partition("\n")[0])[-1].removesuffix('"')
         path = re.sub(r'\\(["\\])', r"\1", path)
         header = patch.partition("\n@@")[0]
@@ -102,4 +105,4 @@ def read_diff(repository: Repository, old: Sha, new: Sha, *options: str) -> Diff
     over = (size for size, total in zip(ascending, accumulate(ascending), strict=True) if total > _MOST_READ)
     largest = next(over, _MOST_READ + 1) - 1
     text = repository.diff(old, new, "--patch", *options, largest=largest)
-    return Diff(text, by_file(text), {path: after.get(path, 0) for path in paths if sizes[path] > largest})
+    return Diff(text, split_diff(text), {path: after.get(path, 0) for path in paths if sizes[path] > largest})

@@ -28,6 +28,8 @@ _BLOCK = 512
 
 
 class Move(NamedTuple):
+    """The journal's record of one move of a branch."""
+
     ref: str
     old: str
     new: str
@@ -36,14 +38,14 @@ class Move(NamedTuple):
     """None if the branch is not checked out."""
 
 
-def journal_of(repository: Repository) -> Path:
+def get_journal_path(repository: Repository) -> Path:
     return repository.state / "moving.json"
 
 
 def write_journal(repository: Repository, move: Move) -> None:
     """Record a move before it begins. Paths are relative, so that the record outlasts a move of the folder."""
     places = (place and os.path.relpath(place, repository.common_dir) for place in (move.git_dir, move.work_tree))
-    write_atomically(journal_of(repository), json.dumps([*move[:3], *places]).encode(), durable=True)
+    write_atomically(get_journal_path(repository), json.dumps([*move[:3], *places]).encode(), durable=True)
 
 
 def find_set_aside(repository: Repository) -> dict[Path, Path]:
@@ -56,7 +58,7 @@ def undo_move(repository: Repository, *, has_filled_disk: bool = False) -> str |
 
     `has_filled_disk` says that the move has just been seen to fail for lack of room.
     """
-    if not (journal := journal_of(repository)).exists():
+    if not (journal := get_journal_path(repository)).exists():
         return None
     move, began = Move(*json.loads(journal.read_bytes())), journal.stat().st_ctime_ns
     git_dir = (repository.common_dir / move.git_dir).resolve()
@@ -72,7 +74,10 @@ def undo_move(repository: Repository, *, has_filled_disk: bool = False) -> str |
 
 
 def _remove_locks(common_dir: Path, git_dir: Path, move: Move, began: int) -> None:
-    """The branch is locked first and unlocked last. So without our lock on it, no other lock can be ours."""
+    """Remove the lock files that the interrupted move left.
+
+    The branch is locked first and unlocked last. So without our lock on it, no other lock can be ours.
+    """
     first = common_dir / ("reftable/tables.list.lock" if has_reftable(common_dir) else f"{move.ref}.lock")
     if _has_changed(first, began) and move.new.startswith(first.read_text(errors="replace").strip("\0\n")):
         others = ("index", "HEAD", "ORIG_HEAD", "AUTO_MERGE", "reftable/tables.list")
@@ -86,6 +91,8 @@ def _has_changed(path: Path, since: int) -> bool:
 
 
 class _Checkout:
+    """The owner's checkout, in which a move was cut short."""
+
     def __init__(self, git: Git, top: Path, move: Move, began: int, state: Path) -> None:
         self._git, self._top, self._move, self._began, self._state = git, top, move, began, state
 
@@ -94,14 +101,16 @@ class _Checkout:
         git, move = self._git, self._move
         if git.text("rev-parse", "HEAD") == move.new:
             return
-        changed = self._names("diff-tree", "-r", move.old, move.new)
+        changed = self._list_changed("diff-tree", "-r", move.old, move.new)
         writers = {name: self._find_writer(os.fsdecode(name), has_filled_disk) for name in changed}
         ours = {name for name in changed if writers[name] != "owner"}
         for name in ours:
             if writers[name] == "either":
                 self._set_aside(os.fsdecode(name))
             self._remove(self._top / os.fsdecode(name))
-        staged = self._names("diff-index", "--cached", "HEAD") - self._names("diff-index", "--cached", move.new)
+        staged = self._list_changed("diff-index", "--cached", "HEAD") - self._list_changed(
+            "diff-index", "--cached", move.new
+        )
         if staged := staged & changed if _has_changed(git.git_dir / "index", self._began) else set():
             from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
             git.run("--literal-pathspecs", "reset", "--quiet", *from_stdin, "HEAD", stdin=_joined(staged))
@@ -112,7 +121,7 @@ class _Checkout:
         if _has_changed(draft, self._began) and move.new.encode() in draft.read_bytes():
             draft.unlink()
 
-    def _names(self, command: str, *arguments: str) -> set[bytes]:
+    def _list_changed(self, command: str, *arguments: str) -> set[bytes]:
         return set(self._git.run(command, "-z", "--name-only", "--no-renames", *arguments).split(b"\0")[:-1])
 
     def _find_writer(self, name: str, has_filled_disk: bool) -> Literal["move", "owner", "either"]:

@@ -1,4 +1,4 @@
-"""The content that Git LFS keeps outside git's own objects.
+"""Protects the content that Git LFS keeps outside git's own objects.
 
 `git lfs prune` spares only what branches and checkouts need. So the content of unlanded work has a second link, in a
 folder of ours, from which it is put back.
@@ -15,21 +15,21 @@ from harness.system.git.repository import Repository
 from harness.system.process.files import remove
 
 
-def place_of(repository: Repository, oid: str) -> Path:
+def get_object_path(repository: Repository, oid: str) -> Path:
     return repository.lfs_objects / oid[:2] / oid[2:4] / oid
 
 
-def used_by(repository: Repository, revisions: Sequence[str]) -> list[Path]:
-    """Those that this clone has, of the ones that these commits point to."""
+def list_used_objects(repository: Repository, revisions: Sequence[str]) -> list[Path]:
+    """Return the LFS files that these commits point to, and that this clone has."""
     if not repository.lfs_objects.parent.is_dir():
         return []
     put_back(repository)
-    places = (place_of(repository, oid) for oid in named_by(repository, revisions))
+    places = (get_object_path(repository, oid) for oid in list_pointer_ids(repository, revisions))
     return [place for place in places if place.is_file()]
 
 
-def named_by(repository: Repository, revisions: Sequence[str]) -> list[str]:
-    """List the ids that the pointers in these commits hold."""
+def list_pointer_ids(repository: Repository, revisions: Sequence[str]) -> list[str]:
+    """List the ids that the LFS pointers in these commits hold."""
     small = ("--objects", "--no-object-names", "--filter=blob:limit=1k", "--filter=object:type=blob", "--stdin")
     names = repository.git.run("rev-list", *small, stdin="".join(f"{each}\n" for each in revisions).encode())
     oids = re.findall(rb"(?m)^oid sha256:([0-9a-f]{64})$", repository.git.run("cat-file", "--batch", stdin=names))
@@ -38,27 +38,27 @@ def named_by(repository: Repository, revisions: Sequence[str]) -> list[str]:
 
 def hold(repository: Repository, holder: str, revisions: Sequence[str]) -> None:
     """Keep the content that these commits point to until `holder` releases it."""
-    for stored in used_by(repository, revisions):
-        _link(stored, _held(repository) / holder / stored.name)
+    for stored in list_used_objects(repository, revisions):
+        _link(stored, _get_hold_folder(repository) / holder / stored.name)
 
 
-def holders(repository: Repository) -> list[str]:
-    return [folder.name for folder in _held(repository).glob("*")]
+def list_holders(repository: Repository) -> list[str]:
+    return [folder.name for folder in _get_hold_folder(repository).glob("*")]
 
 
 def release(repository: Repository, holder: str) -> None:
     put_back(repository)
-    remove(_held(repository) / holder)
+    remove(_get_hold_folder(repository) / holder)
 
 
 def put_back(repository: Repository) -> None:
     """Return to LFS whatever it has pruned of the content that is held."""
-    for held in _held(repository).glob("*/[!.]*"):
+    for held in _get_hold_folder(repository).glob("*/[!.]*"):
         with suppress(FileNotFoundError):  # It has just been released.
-            _link(held, place_of(repository, held.name))
+            _link(held, get_object_path(repository, held.name))
 
 
-def _held(repository: Repository) -> Path:
+def _get_hold_folder(repository: Repository) -> Path:
     return repository.state / "lfs"
 
 

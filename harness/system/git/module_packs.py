@@ -1,4 +1,4 @@
-"""Unpublished commits of submodules, packed into the outermost repository.
+"""Packs unpublished commits of submodules into the outermost repository.
 
 There they are under a ref like any other work, so a backup holds them and other machines can fetch them.
 """

@@ -58,13 +58,14 @@ def _exit_if_failed(done: subprocess.CompletedProcess[bytes], orders: dict[str, 
 
 
 def _read_tree(orders: dict[str, Any], place: dict[str, Any]) -> None:
-    """A merge writes ORIG_HEAD, which in a reftable needs the very lock that we hold."""
+    """Update the files without a merge, which writes ORIG_HEAD and so needs the reftable lock that we hold."""
     subprocess.run([*orders["git"], "update-index", "-q", "--refresh"], stdout=subprocess.DEVNULL, **place)
     command = [*orders["git"], "read-tree", "-m", "-u", orders["old"], orders["new"]]
     _exit_if_failed(subprocess.run(command, **place), orders)
 
 
 def _update_files(orders: dict[str, Any], place: dict[str, Any]) -> None:
+    """Update the files by a merge that moves no ref, and keep the owner's `SQUASH_MSG` as it was."""
     draft = Path(orders["git_dir"], "SQUASH_MSG")
     owners_draft = draft.read_bytes() if draft.exists() else None
     no_options = ["-c", f"branch.{orders['ref'].removeprefix('refs/heads/')}.mergeOptions="]

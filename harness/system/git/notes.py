@@ -1,13 +1,13 @@
-"""Lines of text attached to git objects, in `refs/notes/harness`."""
+"""Reads and writes lines of text attached to git objects, in `refs/notes/harness`."""
 
 from collections.abc import Callable, Iterable
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha
-from harness.system.git.command import FETCH, PATIENCE, Git
+from harness.system.git.command import FETCH, REMOTE_TIMEOUT, Git
 from harness.system.git.objects import ANONYMOUS
 from harness.system.git.pruning import Pruned, is_about_missing_object, is_whole, wait_for_gc
-from harness.system.git.ref_locks import ready_to_write
+from harness.system.git.ref_locks import prepare_ref_write
 from harness.system.git.repository import Repository
 from harness.system.process.lock import Lock
 
@@ -45,12 +45,12 @@ def _write(repository: Repository, git: Git, objects: list[Sha], change: Callabl
         old = git.run("notes", f"--ref={REF}", "show", sha, ok=(0, 1)).splitlines()
         if (new := change(old)) != old:
             verb = ("add", "--force", "--file=-") if new else ("remove",)
-            with ready_to_write(repository.common_dir, repository.state, REF):
+            with prepare_ref_write(repository.common_dir, repository.state, REF):
                 git.run("notes", f"--ref={REF}", *verb, sha, stdin=b"\n".join(new) + b"\n")
 
 
 def read(repository: Repository, objects: Iterable[Sha]) -> dict[Sha, list[bytes]]:
-    """The lines on each of these objects, written here or fetched."""
+    """Return the lines on each of these objects, written here or fetched."""
     git, wanted = repository.git, set(objects)
     notes = [
         (blob, Sha(sha))
@@ -69,21 +69,21 @@ def read(repository: Repository, objects: Iterable[Sha]) -> dict[Sha, list[bytes
     return found
 
 
-def fetched_ref(remote: str) -> str:
+def get_fetched_ref(remote: str) -> str:
     return f"{_FETCHED}/{remote}"
 
 
 def fetch(repository: Repository, remote: str) -> None:
-    """Into a ref of its own, so that notes written here are never overwritten. A remote may have none."""
-    repository.here.attempt(*FETCH, remote, f"+{REF}:{fetched_ref(remote)}", timeout=PATIENCE)
+    """Fetch a remote's notes, if it has any, into a ref of their own, so that ours are never overwritten."""
+    repository.here.attempt(*FETCH, remote, f"+{REF}:{get_fetched_ref(remote)}", timeout=REMOTE_TIMEOUT)
 
 
 def merge(repository: Repository, remote: str) -> None:
-    """Takes in what was fetched from there, so that a push loses no one's lines."""
-    if repository.objects.find(theirs := fetched_ref(remote)):
+    """Merge in the notes that were fetched from a remote, so that a push loses no one's lines."""
+    if repository.objects.find(theirs := get_fetched_ref(remote)):
         with (
             Lock.wait_for(repository.state / "notes.lock") as lock,
-            ready_to_write(repository.common_dir, repository.state, REF),
+            prepare_ref_write(repository.common_dir, repository.state, REF),
         ):
             repository.git.holding(lock).run(
                 *ANONYMOUS, "notes", f"--ref={REF}", "merge", "--quiet", "--strategy=cat_sort_uniq", theirs

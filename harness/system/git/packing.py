@@ -24,7 +24,7 @@ def pack(repository: Repository) -> None:
 
     A failure is ignored: it loses nothing, and the owner's own `git gc` may be doing the same.
     """
-    if lock := Lock.if_free(repository.state / "packing.lock"):
+    if lock := Lock.try_acquire(repository.state / "packing.lock"):
         with lock:
             git = repository.git.holding(lock)
             if git.attempt(*_REPACK, "--geometric=2").returncode:  # An older git cannot do that in a partial clone.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha
-from harness.system.git.command import Git, decoded, failure
+from harness.system.git.command import Git, decode_output, make_git_error
 
 _LONGEST_WAIT = 5.0
 _OWNERS = ("--branches", "--remotes")
@@ -24,22 +24,24 @@ _MISSING = re.compile(
 
 
 class Pruned(Broken):
+    """Git's garbage collection deleted part of something as it was written."""
+
     def __init__(self, name: str) -> None:
         message = f"part of {name} was deleted as it was written: missing object."
         super().__init__("git.pruned", message, "do not run `git gc --prune=now` during a run")
 
 
 def is_about_missing_object(error: Exception) -> bool:
-    """Whether git failed for want of an object, so that making the object again would help."""
+    """Tell whether git failed for want of an object, so that making the object again would help."""
     return isinstance(error, Broken) and error.code.startswith("git.") and bool(_MISSING.search(error.message))
 
 
 def is_whole(git: Git, commits: Iterable[str], *trusted: str) -> bool:
-    """Whether every object of these commits is there, short of the history that `trusted` names."""
+    """Tell whether every object of these commits is there, short of the history that `trusted` names."""
     command = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", *trusted, "--")
     result = git.attempt(*command, stdin="".join(f"{commit}\n" for commit in commits).encode())
-    if result.returncode and not _MISSING.search(decoded(result.stderr)):
-        raise failure(command, result)
+    if result.returncode and not _MISSING.search(decode_output(result.stderr)):
+        raise make_git_error(command, result)
     return not result.returncode
 
 
@@ -60,13 +62,13 @@ def wait_for_gc(common_dir: Path) -> bool:
 
     Returns whether one was.
     """
-    deadline, first = time.monotonic() + _LONGEST_WAIT, _running_gc(common_dir)
-    while first and _running_gc(common_dir) == first and time.monotonic() < deadline:
+    deadline, first = time.monotonic() + _LONGEST_WAIT, _find_running_gc(common_dir)
+    while first and _find_running_gc(common_dir) == first and time.monotonic() < deadline:
         time.sleep(0.01)
     return first is not None
 
 
-def _running_gc(common_dir: Path) -> int | None:
+def _find_running_gc(common_dir: Path) -> int | None:
     with suppress(OSError, ValueError, IndexError):
         os.kill(pid := int((common_dir / "gc.pid").read_bytes().split()[0]), 0)
         return pid

@@ -1,4 +1,4 @@
-"""One repository: where it is, and the commands that need no worktree."""
+"""Finds a repository, and runs the git commands that need no worktree."""
 
 import os
 import tempfile
@@ -12,34 +12,38 @@ from typing import Self
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import FORGE_LIMIT, Sha
 from harness.model.base.text import one_line
-from harness.system.git.command import Git, decoded, environment, execute, split
-from harness.system.git.objects import Objects, anonymous
+from harness.system.git.command import Git, decode_output, execute, make_git_environment, split_names
+from harness.system.git.objects import Objects, make_anonymous_headers
 from harness.system.git.pruning import Pruned, is_whole, wait_for_gc
-from harness.system.git.ref_locks import ready_to_write
-from harness.system.git.worktrees.project_link import follow_signpost
+from harness.system.git.ref_locks import prepare_ref_write
+from harness.system.git.worktrees.project_link import follow_project_link
 
 
 @dataclass(frozen=True)
 class Checkout:
+    """One of git's own worktrees, with its branch if it is on one."""
+
     path: Path
     branch: str | None
     git_dir: Path
 
 
-def git_dir_of(work_tree: Path) -> Path:
+def find_git_dir(work_tree: Path) -> Path:
     link = work_tree / ".git"
     if link.is_dir():
         return link
     return (work_tree / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()).resolve()
 
 
-def _reading_at_most(size: int) -> tuple[str, str]:
+def _limit_file_size(size: int) -> tuple[str, str]:
     return "-c", f"core.bigFileThreshold={size}"
 
 
 class Repository:
+    """A git repository, and the folder in it that holds harness's state."""
+
     def __init__(self, common_dir: Path, here: Git, outer: "Repository | None" = None) -> None:
-        """A submodule's has an `outer` one."""
+        """Open a repository. For a submodule, `outer` is the repository that contains it."""
         self.common_dir = common_dir
         self.outermost: Repository = outer.outermost if outer else self
         self.state = common_dir / "harness"
@@ -59,12 +63,13 @@ class Repository:
 
     @classmethod
     def at(cls, folder: Path) -> Self:
-        worktree, folder = follow_signpost(folder) or (None, folder)
+        """Open the repository that holds this folder. A worktree of ours leads to its project."""
+        worktree, folder = follow_project_link(folder) or (None, folder)
         ask = ["git", "rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir", "--show-toplevel"]
-        result = execute(ask, folder, environment())
+        result = execute(ask, folder, make_git_environment())
         places = [Path(os.fsdecode(line)) for line in result.stdout.splitlines()]
         if len(places) < 2:
-            said = one_line(decoded(result.stderr))
+            said = one_line(decode_output(result.stderr))
             hint = "run it in a repository, or name one with -C DIR" if "not a git repo" in said else said
             raise BadInput("git.no-repository", f"{folder} is not in a usable git repository.", hint)
         if not places[0].is_absolute():
@@ -90,6 +95,7 @@ class Repository:
 
     @property
     def top(self) -> Path:
+        """The owner's checkout or, for a bare repository, the git folder."""
         return self.main_checkout or self.common_dir
 
     def checkouts(self) -> list[Checkout]:
@@ -103,7 +109,7 @@ class Repository:
             if "bare" not in fields:
                 with suppress(OSError):  # It is gone.
                     branch = fields.get("branch", "").removeprefix("refs/heads/") or None
-                    found.append(Checkout(path, branch, git_dir_of(path)))
+                    found.append(Checkout(path, branch, find_git_dir(path)))
         return found
 
     def config(self, key: str, kind: str | None = None) -> str:
@@ -113,24 +119,24 @@ class Repository:
         return all(self.git.attempt("var", f"GIT_{who}_IDENT").returncode == 0 for who in ("AUTHOR", "COMMITTER"))
 
     def current_branch(self) -> str | None:
-        return self.symbolic("HEAD").removeprefix("refs/heads/") or None
+        return self.read_symbolic_ref("HEAD").removeprefix("refs/heads/") or None
 
-    def symbolic(self, name: str) -> str:
+    def read_symbolic_ref(self, name: str) -> str:
         return self.here.text("symbolic-ref", "--quiet", name, ok=(0, 1, 128))
 
     def remotes(self) -> list[str]:
         return sorted(self.git.text("remote").split(), key=lambda name: name != "origin")
 
-    def default_branches(self) -> list[str]:
-        """The names that the main line of work may go by, likeliest first."""
-        heads = (self.symbolic(f"refs/remotes/{remote}/HEAD") for remote in self.remotes())
+    def list_default_branches(self) -> list[str]:
+        """Return the names that the main line of work may go by, likeliest first."""
+        heads = (self.read_symbolic_ref(f"refs/remotes/{remote}/HEAD") for remote in self.remotes())
         return [*(head.split("/", 3)[-1] for head in heads if head), "main", "master", "trunk"]
 
     def branch(self, name: str) -> Sha | None:
         return self.objects.find(f"refs/heads/{name}")
 
     def resolve(self, revision: str) -> Sha:
-        """The commit that a person means."""
+        """Return the commit that a person means by a revision, or raise if it names none."""
         args = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
         if found := self.here.text(*args, ok=(0, 1, 128)):
             return Sha(found)
@@ -140,14 +146,15 @@ class Repository:
         return Sha(self.git.text("merge-base", one, *others, ok=(0, 1))) or None
 
     def contains(self, tip: Sha, commit: Sha) -> bool:
+        """Tell whether `commit` is in the history of `tip`."""
         return self.git.attempt("merge-base", "--is-ancestor", commit, tip).returncode == 0
 
     def commit(self, tree: Sha, parents: Sequence[Sha], message: str) -> Sha:
-        """One that only harness will see."""
-        return self.objects.commit(tree, parents, anonymous(), message.encode())
+        """Make an unsigned commit in harness's own name, for its internal use."""
+        return self.objects.commit(tree, parents, make_anonymous_headers(), message.encode())
 
-    def publisher(self) -> Callable[[Sha, Sequence[Sha], str], Sha]:
-        """Commits as the owner, and signs if the repository asks for that."""
+    def make_committer(self) -> Callable[[Sha, Sequence[Sha], str], Sha]:
+        """Return a function that commits as the owner, and signs if the repository asks for that."""
         if self.config("commit.gpgSign", "bool") == "true":
             return partial(self._commit_by_git, "-S")
         author, committer = (self.git.run("var", f"GIT_{who}_IDENT") for who in ("AUTHOR", "COMMITTER"))
@@ -160,29 +167,31 @@ class Repository:
         args = ["commit-tree", signing, *(word for each in parents for word in ("-p", each)), tree]
         return self.git.sha("-c", "i18n.commitEncoding=UTF-8", *args, stdin=message.encode())
 
-    def timeless_commit(self, tree: Sha, parent: Sha, message: str) -> Sha:
-        """One whose name depends on nothing else, for where that name is hashed."""
-        return self.objects.commit(tree, [parent], anonymous(at=946684800), f"{message}\n".encode())
+    def commit_reproducibly(self, tree: Sha, parent: Sha, message: str) -> Sha:
+        """Make a commit with a fixed date, so that its name depends only on the arguments and can be hashed."""
+        return self.objects.commit(tree, [parent], make_anonymous_headers(at=946684800), f"{message}\n".encode())
 
     def recommit(self, commit: Sha, tree: Sha, parent: Sha) -> Sha:
-        """A copy with the same people and message, and no signature."""
+        """Copy a commit onto another tree and parent, with the same people and message, and no signature."""
         headers, _, message = self.git.run("cat-file", "commit", commit).partition(b"\n\n")
         kept = (line for line in headers.split(b"\n") if line.startswith((b"author ", b"committer ", b"encoding ")))
         return self.objects.commit(tree, [parent], b"".join(line + b"\n" for line in kept), message)
 
     def graft(self, tree: Sha, source: Sha, paths: Collection[str]) -> Sha:
-        """`tree`, with these paths as `source` has them."""
+        """Return `tree`, with these paths as `source` has them."""
         wanted = {path.encode() for path in paths}
-        return self._edited(tree, wanted, [each for each in self.files(source) if each.partition(b"\t")[2] in wanted])
+        return self._edit_tree(
+            tree, wanted, [each for each in self.files(source) if each.partition(b"\t")[2] in wanted]
+        )
 
     def with_files(self, tree: Sha, files: Mapping[str, bytes | None], mode: str = "100644") -> Sha:
-        """`tree`, with these contents. None removes a file."""
+        """Return `tree`, with these contents. None removes a file."""
         store = ("hash-object", "-w", "--no-filters", "--stdin")
         blobs = {path: self.git.sha(*store, stdin=data) for path, data in files.items() if data is not None}
         entries = [f"{mode} {blob}\t{path}".encode() for path, blob in blobs.items()]
-        return self._edited(tree, [path.encode() for path in files], entries)
+        return self._edit_tree(tree, [path.encode() for path in files], entries)
 
-    def _edited(self, tree: Sha, without: Iterable[bytes], entries: list[bytes]) -> Sha:
+    def _edit_tree(self, tree: Sha, without: Iterable[bytes], entries: list[bytes]) -> Sha:
         gone = [b"0 " + b"0" * len(tree) + b"\t" + path for path in without]
         with tempfile.TemporaryDirectory() as scratch:
             git = Git(self.common_dir, index=Path(scratch, "index"))
@@ -201,10 +210,10 @@ class Repository:
         Raises `Pruned`, and leaves no ref, if gc got to part of it first: of all since `base`, if that is given.
         """
         ref = f"refs/harness/{name}/{commit[:12]}"
-        with ready_to_write(self.common_dir, self.state, ref):
+        with prepare_ref_write(self.common_dir, self.state, ref):
             self.objects.point(ref, commit)
         wait_for_gc(self.common_dir)
-        is_plainly_whole = not base and self.objects.certainly_whole(commit)
+        is_plainly_whole = not base and self.objects.is_certainly_whole(commit)
         if not (is_plainly_whole or is_whole(self.git, [commit], base or f"{commit}^@")):
             self.drop_refs([ref])
             raise Pruned(ref)
@@ -214,20 +223,20 @@ class Repository:
         self.git.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
 
     def changed(self, old: Sha, new: Sha, *filters: str) -> list[str]:
-        """Both ends of a rename are listed, since both are changed."""
+        """List the paths that differ. Both ends of a rename are listed, since both are changed."""
         if not filters and (paths := self.objects.changed(old, new)) is not None:
             return paths
         options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", *filters)
-        return split(self._trees.run(*_reading_at_most(FORGE_LIMIT), "diff-tree", *options, old, new))
+        return split_names(self._trees.run(*_limit_file_size(FORGE_LIMIT), "diff-tree", *options, old, new))
 
     def diff(self, old: Sha, new: Sha, *options: str, largest: int = FORGE_LIMIT) -> bytes:
-        """A file of more than `largest` bytes is not read, and is listed as a binary one is."""
+        """Return a diff. A file of more than `largest` bytes is not read, and is listed as a binary one is."""
         command = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv", *options, old, new)
-        return self._trees.run(*_reading_at_most(largest), *command)
+        return self._trees.run(*_limit_file_size(largest), *command)
 
     def files(self, commit: Sha) -> list[bytes]:
-        """Each file as `MODE TYPE OBJECT<tab>PATH`."""
+        """List a commit's files, each as `MODE TYPE OBJECT<tab>PATH`."""
         return self.git.run("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]
 
     def paths(self, commit: Sha) -> list[str]:
-        return split(self.git.run("ls-tree", "-r", "-z", "--name-only", commit))
+        return split_names(self.git.run("ls-tree", "-r", "-z", "--name-only", commit))

@@ -1,7 +1,7 @@
-"""Submodules, without `git submodule`, which writes to the owner's config and clones again for each worktree.
+"""Handles submodules without `git submodule`, which writes to the owner's config and clones for each worktree.
 
-Each has one bare repository of ours, filled from the owner's copy, and from its remote only with what that lacks.
-In a worktree of ours, a submodule is a worktree of that repository.
+Each has one bare repository of ours, filled from the owner's copy, and from its remote only with what that lacks. In a
+worktree of ours, a submodule is a worktree of that repository.
 """
 
 import os
@@ -16,7 +16,7 @@ from pathlib import Path
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha, digest
 from harness.system.git import module_packs
-from harness.system.git.command import Git, complaint, environment, execute
+from harness.system.git.command import Git, execute, make_git_environment, summarise_stderr
 from harness.system.git.pruning import is_whole
 from harness.system.git.ref_locks import clear_if_stale
 from harness.system.git.repository import Repository
@@ -36,50 +36,53 @@ class Submodule:
     _declared: dict[str, str] = field(default_factory=dict)
 
     def setting(self, key: str) -> str:
-        """The owner's config overrides `.gitmodules`."""
+        """Return one of its settings. The owner's config overrides `.gitmodules`."""
         owners = self.parent.here.text("config", "--get", f"submodule.{self.name}.{key}", ok=(0, 1))
         return owners or self._declared.get(key, "")
 
     @cached_property
     def repository(self) -> Repository:
-        """Ours. Its `here` is the owner's copy, which is where nested submodules are looked for."""
+        """Our own repository for it, whose `here` is the owner's copy, where nested submodules are looked for."""
         folder = self.parent.state / "modules" / digest(self.name)[:16]
-        return Repository(folder, self._owners or Git(folder), outer=self.parent)
+        return Repository(folder, self._owners_copy or Git(folder), outer=self.parent)
 
     def provide(self, commit: Sha) -> None:
         """Make our repository hold `commit`, and the branches and tags that the owner has fetched."""
-        with self._opened(commit) as lock:
-            if self._owners:
-                self._copy(lock, self._owners, "+refs/remotes/origin/*:refs/remotes/origin/*", _TAGS)
-            if self._owners and not self._has(commit):
-                self._copy(lock, self._owners, _kept(commit))
+        with self._open(commit) as lock:
+            if self._owners_copy:
+                self._copy(lock, self._owners_copy, "+refs/remotes/origin/*:refs/remotes/origin/*", _TAGS)
+            if self._owners_copy and not self._has(commit):
+                self._copy(lock, self._owners_copy, _make_keep_refspec(commit))
             if not self._has(commit):
                 self._unpack(lock, commit)
-            for wanted in ((_BRANCHES, _TAGS), (_kept(commit),)):
+            for wanted in ((_BRANCHES, _TAGS), (_make_keep_refspec(commit),)):
                 if self._has(commit):
                     return
                 result = self._download(lock, *wanted)
             if not self._has(commit):
                 message = f"submodule {self.path} has no commit {commit[:10]} here, and fetching it failed"
                 remedy = f"run `git submodule update --init`, or set submodule.{self.name}.update to none"
-                raise Broken("git.submodule", f"{message}; {remedy}: {complaint(result.stderr).rstrip('.')}.")
+                raise Broken("git.submodule", f"{message}; {remedy}: {summarise_stderr(result.stderr).rstrip('.')}.")
 
     def keep(self, commit: Sha, source: Git | None, git_folder: Path | None) -> None:
-        """Make it outlast the worktree. `source` is a copy of `git_folder`, which a builder had or cloned."""
-        with self._opened(commit) as lock:
+        """Store a commit so that it outlasts the worktree.
+
+        `source` is a copy of `git_folder`, which a builder had or cloned.
+        """
+        with self._open(commit) as lock:
             if self._has(commit):
                 self.repository.keep(commit, "kept")
             elif source:
-                self._copy(lock, source, _kept(commit), f"+refs/remotes/origin/*:{module_packs.SEEN}/*")
+                self._copy(lock, source, _make_keep_refspec(commit), f"+refs/remotes/origin/*:{module_packs.SEEN}/*")
                 if git_folder and self._has(commit):
                     take_large_files(self.repository, git_folder, [commit])
             if self._has(commit):
                 module_packs.store(self.repository, commit)
 
     def make_repository(self, like: Sha) -> None:
-        """Make ours if there is none yet, for objects with names as long as this."""
+        """Make our repository if there is none yet, with the same hash function as the commit `like`."""
         if not (self.repository.common_dir / "HEAD").exists():
-            with self._opened(like):
+            with self._open(like):
                 pass
 
     def _unpack(self, lock: Lock, commit: Sha) -> None:
@@ -90,17 +93,17 @@ class Submodule:
             self.repository.keep(commit, "kept")
 
     def is_published(self, commit: Sha) -> bool:
-        """The owner answers for what their own copy holds."""
-        if self._owners and self._owners.attempt("cat-file", "-e", f"{commit}^{{commit}}").returncode == 0:
+        """Tell whether the submodule's remote has this commit, or the owner's copy, which they answer for."""
+        if self._owners_copy and self._owners_copy.attempt("cat-file", "-e", f"{commit}^{{commit}}").returncode == 0:
             return True
-        with self._opened(commit) as lock:
-            if self._leads_to(commit, "refs/remotes/origin"):
+        with self._open(commit) as lock:
+            if self._is_reachable(commit, "refs/remotes/origin"):
                 return True
             self._download(lock, "--prune", _BRANCHES, _TAGS)
-            return self._leads_to(commit, "refs/remotes/origin", "refs/tags")
+            return self._is_reachable(commit, "refs/remotes/origin", "refs/tags")
 
     @cached_property
-    def _owners(self) -> Git | None:
+    def _owners_copy(self) -> Git | None:
         parent, checkout = self.parent, self.parent.main_checkout
         folder = checkout / self.path if checkout else None
         places = [git_dir / "modules" / self.name for git_dir in (parent.here.git_dir, parent.common_dir)]
@@ -110,19 +113,20 @@ class Submodule:
         return Git(found, folder if folder and folder.is_dir() else found) if found else None
 
     @contextmanager
-    def _opened(self, commit: Sha) -> Iterator[Lock]:
+    def _open(self, commit: Sha) -> Iterator[Lock]:
+        """Lock our repository, and create or update its config."""
         with Lock.wait_for(self.repository.state / "fetch.lock") as lock:
             folder, git = self.repository.common_dir, self.repository.git.holding(lock)
             for stale in (*folder.glob("*.lock"), *folder.glob("ref*/**/*.lock")):
                 clear_if_stale(stale)
             git.run("init", "--bare", "--template=", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
-            git.run("config", "--", "remote.origin.url", self._url())
+            git.run("config", "--", "remote.origin.url", self._resolve_url())
             git.run("config", "--replace-all", "remote.origin.fetch", _BRANCHES)
-            if self._owners and (large_files := self._owners.git_dir / "lfs").is_dir():
+            if self._owners_copy and (large_files := self._owners_copy.git_dir / "lfs").is_dir():
                 git.run("config", "lfs.storage", str(large_files))
             yield lock
 
-    def _url(self) -> str:
+    def _resolve_url(self) -> str:
         url, parent = self.setting("url"), self.parent
         if not url.startswith(("./", "../")):
             return url
@@ -137,7 +141,7 @@ class Submodule:
     def _has(self, commit: Sha) -> bool:
         return self.repository.objects.find(f"{commit}^{{commit}}") is not None
 
-    def _leads_to(self, commit: Sha, *refs: str) -> bool:
+    def _is_reachable(self, commit: Sha, *refs: str) -> bool:
         return bool(self.repository.git.attempt("for-each-ref", "--count=1", f"--contains={commit}", *refs).stdout)
 
     def _copy(self, lock: Lock, source: Git, *wanted: str) -> None:
@@ -145,13 +149,16 @@ class Submodule:
         self.repository.git.holding(lock).attempt(*allowed, *_FETCH, str(source.git_dir), *wanted)
 
     def _download(self, lock: Lock, *wanted: str) -> subprocess.CompletedProcess[bytes]:
-        """The address may come from a commit, so it gets only the protocols that git allows a submodule."""
-        git, env = self.repository.git, environment() | {"GIT_PROTOCOL_FROM_USER": "0"}
+        """Fetch from the submodule's remote.
+
+        The address may come from a commit, so it gets only the protocols that git allows a submodule.
+        """
+        git, env = self.repository.git, make_git_environment() | {"GIT_PROTOCOL_FROM_USER": "0"}
         return execute(git.argv(*_FETCH, "origin", *wanted), git.git_dir, env, locks=[lock])
 
 
-def declared(repository: Repository, source: Sha | Path) -> dict[str, Submodule]:
-    """By path, as a commit or a file declares them."""
+def read_declared(repository: Repository, source: Sha | Path) -> dict[str, Submodule]:
+    """Return the submodules that a commit or a `.gitmodules` file declares, by path."""
     if isinstance(source, Path) and (source.is_symlink() or not source.is_file()):
         return {}
     place = f"--file={source}" if isinstance(source, Path) else f"--blob={source}:{FILE}"
@@ -169,29 +176,29 @@ def declared(repository: Repository, source: Sha | Path) -> dict[str, Submodule]
     }
 
 
-def links(index: Git) -> dict[str, Sha]:
-    """The commit that an index pins at each submodule's path."""
+def read_gitlinks(index: Git) -> dict[str, Sha]:
+    """Return the commit that an index pins at each submodule's path."""
     entries = (os.fsdecode(entry).partition("\t") for entry in index.run("ls-files", "-z", "--stage").split(b"\0"))
     return {path: Sha(about.split()[1]) for about, _, path in entries if about.startswith("160000 ")}
 
 
-def unpublished(repository: Repository, tree: Sha, changed: Collection[str]) -> Iterator[tuple[str, Sha]]:
-    """The submodules among these paths that `tree` pins at a commit which nobody else could check out."""
+def find_unpublished(repository: Repository, tree: Sha, changed: Collection[str]) -> Iterator[tuple[str, Sha]]:
+    """Yield the submodules among these paths that `tree` pins at a commit which nobody else could check out."""
     if not repository.objects.find(f"{tree}:{FILE}"):
         return
-    for path, submodule in declared(repository, tree).items():
+    for path, submodule in read_declared(repository, tree).items():
         if path in changed:
             entry = repository.git.text("ls-tree", tree, "--", f":(literal){path}").split()
             if entry[:1] == ["160000"] and not submodule.is_published(Sha(entry[2])):
                 yield path, Sha(entry[2])
 
 
-def patterns_inside(path: str, patterns: Sequence[str]) -> list[str]:
-    """Gitignore-style patterns for a whole worktree, as they apply from a submodule's own top."""
+def rebase_patterns(path: str, patterns: Sequence[str]) -> list[str]:
+    """Rewrite gitignore-style patterns for a whole worktree as they apply from a submodule's own top."""
     anywhere = [pattern for pattern in patterns if "/" not in pattern.rstrip("/") or pattern.startswith("**/")]
     rooted = (pattern.removeprefix("/") for pattern in patterns)
     return [*anywhere, *(pattern.removeprefix(path) for pattern in rooted if pattern.startswith(f"{path}/"))]
 
 
-def _kept(commit: Sha) -> str:
+def _make_keep_refspec(commit: Sha) -> str:
     return f"+{commit}:refs/harness/kept/{commit[:12]}"

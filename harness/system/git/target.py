@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from harness.model.base.ids import Sha
 from harness.model.base.text import listing
 from harness.system.git import large_files
-from harness.system.git.command import Git, complaint, decoded, environment, split
-from harness.system.git.interrupted import Move, journal_of, undo_move, write_journal
+from harness.system.git.command import Git, decode_output, make_git_environment, split_names, summarise_stderr
+from harness.system.git.interrupted import Move, get_journal_path, undo_move, write_journal
 from harness.system.git.ref_locks import has_reftable
 from harness.system.git.repository import Repository
 from harness.system.process.detach import detach
@@ -21,6 +21,8 @@ from harness.system.process.lock import Lock
 
 @dataclass(frozen=True)
 class Obstacle:
+    """Why a branch cannot be moved now, and what the owner can do about it."""
+
     reason: str
     remedy: str
 
@@ -30,9 +32,9 @@ class CheckoutState:
 
     def __init__(self, repository: Repository, branch: str) -> None:
         checkouts = repository.checkouts()
-        self._branch, self._journal = branch, journal_of(repository)
+        self._branch, self._journal = branch, get_journal_path(repository)
         self._on_branch = [Git(c.git_dir, c.path) for c in checkouts if c.branch == branch]
-        self._rebasing = [c.path for c in checkouts if not c.branch and _rebases(c.git_dir, branch)]
+        self._rebasing = [c.path for c in checkouts if not c.branch and _is_rebasing(c.git_dir, branch)]
         self.checkout = self._on_branch[0] if self._on_branch else None
 
     @cached_property
@@ -40,7 +42,7 @@ class CheckoutState:
         return _edited(self.checkout) if self.checkout else set()
 
     def obstacle(self, changed: Collection[str]) -> Obstacle | None:
-        """What would be damaged by a move that changes these paths."""
+        """Return what stands in the way of a move that changes these paths, or None."""
         if self._rebasing:
             return Obstacle(f"{self._branch} is being rebased in {self._rebasing[0]}", "finish the rebase")
         if len(self._on_branch) > 1:
@@ -48,9 +50,9 @@ class CheckoutState:
             return Obstacle(f"{self._branch} is checked out twice: {places}", "switch one to another branch")
         if not self.checkout:
             return None
-        if _merges(self.checkout):
+        if _is_merging(self.checkout):
             return Obstacle(f"a merge is under way in {self.checkout.work_tree}", "finish the merge")
-        if changed and (files := _overlap(self._edited | _untracked(self.checkout, changed), changed)):
+        if changed and (files := _find_collisions(self._edited | _find_untracked(self.checkout, changed), changed)):
             if self._journal.exists():
                 reason = f"an interrupted landing may have left these half written: {listing(files)}"
                 return Obstacle(reason, "do not commit them; the next run puts them back if the disk has room")
@@ -59,7 +61,10 @@ class CheckoutState:
 
 
 def move(repository: Repository, branch: str, old: Sha, new: Sha) -> str | None:
-    """Returns what git objected to, if anything. Only reading the branch afterwards shows whether it moved."""
+    """Move a branch from `old` to `new`, and return git's objection, if any.
+
+    Only reading the branch afterwards shows whether it moved.
+    """
     large_files.put_back(repository)
     for pause in (0.2, 1, 0):  # An editor's own git holds the index for a moment now and then.
         objection = _move_once(repository, branch, old, new)
@@ -77,7 +82,7 @@ def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str |
     checkout = surroundings.checkout
     ref, message = f"refs/heads/{branch}", "harness: land"
     git = checkout or repository.git
-    with at_rest(repository) as lock:
+    with lock_mover(repository) as lock:
         if failure := undo_move(repository):
             return failure
         write_journal(repository, Move(ref, old, new, str(git.git_dir), str(git.work_tree) if checkout else None))
@@ -86,9 +91,9 @@ def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str |
             objection = _run_mover(repository, checkout, lock, orders, old, new)
         else:
             result = git.holding(lock).attempt("update-ref", "-m", message, ref, new, old)
-            objection = complaint(result.stderr) if result.returncode else None
+            objection = summarise_stderr(result.stderr) if result.returncode else None
         if objection is None:
-            journal_of(repository).unlink()
+            get_journal_path(repository).unlink()
             return None
         if place := find_full_disk(git.work_tree or git.git_dir, repository.common_dir):
             objection = f"the disk that holds {place} has too little room"
@@ -102,61 +107,64 @@ def _run_mover(
     # The files can only be fast-forwarded. For a preview that was made again, that is to a stand-in with its tree.
     follows = repository.contains(new, old)
     files = new if follows else repository.commit(repository.objects.tree(new), [old], "A stand-in")
-    how = {"git": checkout.argv(), "env": environment(), "files": files}
+    how = {"git": checkout.argv(), "env": make_git_environment(), "files": files}
     where = {"work_tree": str(checkout.work_tree), "git_dir": str(checkout.git_dir)}
     log = repository.state / "mover.log"
     with log.open("wb") as file:
         orders = orders | how | where | {"changed": repository.changed(old, new)}
         failed = detach("harness.system.git.mover", orders, [lock.descriptor], file).wait()
-    return complaint(log.read_bytes()) if failed else None
+    return summarise_stderr(log.read_bytes()) if failed else None
 
 
 def undo_interrupted_move(repository: Repository) -> None:
     """Put back what a move of an earlier process left half done. If that fails, the next landing says so."""
-    if journal_of(repository).exists():
-        with at_rest(repository):
+    if get_journal_path(repository).exists():
+        with lock_mover(repository):
             undo_move(repository)
 
 
-def at_rest(repository: Repository) -> Lock:
-    """Waits out a move that an earlier process began."""
+def lock_mover(repository: Repository) -> Lock:
+    """Take the lock for moving a branch, which waits out a move that an earlier process began."""
     return Lock.wait_for(repository.state / "mover.lock")
 
 
-def _rebases(git_dir: Path, branch: str) -> bool:
+def _is_rebasing(git_dir: Path, branch: str) -> bool:
     names = (git_dir / folder / "head-name" for folder in ("rebase-merge", "rebase-apply"))
-    return any(name.exists() and decoded(name.read_bytes()).strip() == f"refs/heads/{branch}" for name in names)
+    return any(name.exists() and decode_output(name.read_bytes()).strip() == f"refs/heads/{branch}" for name in names)
 
 
-def _merges(checkout: Git) -> bool:
+def _is_merging(checkout: Git) -> bool:
     if has_reftable(checkout.git_dir) and checkout.text("rev-parse", "--verify", "-q", "CHERRY_PICK_HEAD", ok=(0, 1)):
         return True
     return any((checkout.git_dir / name).exists() for name in ("MERGE_HEAD", "CHERRY_PICK_HEAD"))
 
 
 def _edited(checkout: Git) -> set[str]:
-    """A move leaves a submodule's own files alone, so one that lags behind its pin is in nobody's way."""
+    """Return the tracked files with uncommitted changes.
+
+    A move leaves a submodule's own files alone, so one that lags behind its pin is in nobody's way.
+    """
     status = checkout.run("status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=all")
-    return {entry[3:] for entry in split(status)}
+    return {entry[3:] for entry in split_names(status)}
 
 
-def _untracked(checkout: Git, changed: Iterable[str]) -> set[str]:
-    """The untracked files, ignored ones too, at or under these paths or where their folders must go."""
+def _find_untracked(checkout: Git, changed: Iterable[str]) -> set[str]:
+    """Return the untracked files, ignored ones too, at or under these paths or where their folders must go."""
     top = checkout.work_tree or Path()
     present = [path for path in changed if os.path.lexists(top / path)]
-    present += [path for path in _folders(changed) if (top / path).is_symlink() or (top / path).is_file()]
+    present += [path for path in _list_parents(changed) if (top / path).is_symlink() or (top / path).is_file()]
     found: set[str] = set()
     for start in range(0, len(present), 500):
         paths = (f":(literal){path}" for path in present[start : start + 500])
-        found.update(split(checkout.run("ls-files", "-z", "--others", "--", *paths)))
+        found.update(split_names(checkout.run("ls-files", "-z", "--others", "--", *paths)))
     return found
 
 
-def _folders(paths: Iterable[str]) -> set[str]:
+def _list_parents(paths: Iterable[str]) -> set[str]:
     return {str(parent) for path in paths for parent in PurePosixPath(path).parents[:-1]}
 
 
-def _overlap(theirs: set[str], changed: Collection[str]) -> list[str]:
+def _find_collisions(theirs: set[str], changed: Collection[str]) -> list[str]:
     files = set(changed)
-    needed = files | _folders(changed)
-    return sorted(path for path in theirs if path in needed or files & _folders([path]))
+    needed = files | _list_parents(changed)
+    return sorted(path for path in theirs if path in needed or files & _list_parents([path]))

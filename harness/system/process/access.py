@@ -1,4 +1,4 @@
-"""What a sandboxed command may read and write, in a form that each kind of sandbox can be given."""
+"""Defines what a sandboxed command may read and write, in a form that each kind of sandbox can be given."""
 
 import os
 from collections.abc import Iterable
@@ -12,7 +12,10 @@ Level = Literal["hidden", "readable", "writable"]
 
 @dataclass(frozen=True)
 class Access:
-    """The most specific path decides, and all that none covers is readable. No path has a link in it."""
+    """The paths that a command may not see, may read and may write.
+
+    The most specific path decides, and all that none covers is readable. No path has a link in it.
+    """
 
     hidden: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
@@ -20,14 +23,14 @@ class Access:
 
     @classmethod
     def from_rules(cls, *rules: tuple[Level, Iterable[Path]]) -> Self:
-        """Resolve the paths. Where two rules name the same one, the later decides."""
+        """Build it from rules, with the paths resolved. Where two rules name the same path, the later decides."""
         levels = {Path(os.path.realpath(path)): level for level, paths in rules for path in paths}
         kinds = ("hidden", "readable", "writable")
         return cls(*(tuple(path for path, level in levels.items() if level == kind) for kind in kinds))
 
     def uncover(self, paths: Iterable[Path]) -> Self:
-        """Make those readable that are hidden. One that can be written stays so."""
-        found = {each for path in paths if self.level_of(each := Path(os.path.realpath(path))) == "hidden"}
+        """Return a copy in which those of these paths that were hidden are readable. A writable one stays so."""
+        found = {each for path in paths if self.find_level(each := Path(os.path.realpath(path))) == "hidden"}
         hidden = tuple(path for path in self.hidden if path not in found)
         return type(self)(hidden, (*self.readable, *sorted(found)), self.writable)
 
@@ -42,6 +45,6 @@ class Access:
         """Find the path whose rule decides for this one."""
         return next((each for each in (path, *path.parents) if each in self.levels), None)
 
-    def level_of(self, path: Path) -> Level:
+    def find_level(self, path: Path) -> Level:
         rule = self.find_rule(path)
         return self.levels[rule] if rule else "readable"

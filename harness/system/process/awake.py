@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 
-from harness.system.process.environment import without_forge_tokens
+from harness.system.process.environment import strip_forge_tokens
 
 # Each runs `cat` on our pipe, so the hold ends with us however we end.
 _HOLDERS = (
@@ -12,12 +12,13 @@ _HOLDERS = (
 )
 
 
-class Awake:
+class SleepInhibitor:
     def __init__(self) -> None:
         self._command = next((command for command in _HOLDERS if shutil.which(command[0])), None)
         self._holder: subprocess.Popen[bytes] | None = None
 
     def hold(self, wanted: bool) -> None:
+        """Start or stop keeping the machine awake."""
         if wanted and self._command and not self._holder:
             quiet = subprocess.DEVNULL
             self._holder = subprocess.Popen(
@@ -25,7 +26,7 @@ class Awake:
                 stdin=subprocess.PIPE,
                 stdout=quiet,
                 stderr=quiet,
-                env=without_forge_tokens(),
+                env=strip_forge_tokens(),
                 start_new_session=True,
             )
         elif not wanted and self._holder:

@@ -50,7 +50,7 @@ def defer_loader_variables(env: Mapping[str, str], argv: Sequence[str]) -> tuple
 
 
 def suggest_variables() -> dict[str, str]:
-    """Return those that tools need in the sandbox. There root cannot give files away, as its `tar` would."""
+    """Return the variables that tools need in the sandbox. There root cannot give files away, as its `tar` would."""
     return {"TAR_OPTIONS": "--no-same-owner"} if os.getuid() == 0 else {}
 
 
@@ -68,10 +68,10 @@ def join_network(pid: int, argv: Sequence[str]) -> list[str]:
 
 def find_overlays(access: Access) -> list[Path]:
     """Find the read-only folders in which a program may keep its state: those of the home whose names have a dot."""
-    home, remade = _home(), _find_folders_to_remake(access)
+    home, remade = _resolve_home(), _find_folders_to_remake(access)
     entries = (each for folder in remade for each in folder.iterdir() if each not in (*remade, *access.levels))
     states = (each for each in entries if each.relative_to(home).parts[0].startswith("."))
-    return [each for each in states if _kind_of(each) == stat.S_IFDIR]
+    return [each for each in states if _read_file_type(each) == stat.S_IFDIR]
 
 
 @cache
@@ -79,7 +79,7 @@ def _find_program(name: str) -> str:
     return str(Path(shutil.which(name) or f"/usr/bin/{name}").absolute())
 
 
-def _home() -> Path:
+def _resolve_home() -> Path:
     return Path(os.path.realpath(Path.home()))
 
 
@@ -89,10 +89,10 @@ def _find_folders_to_remake(access: Access) -> set[Path]:
     So a hidden file is absent, which every tool takes well, where many fail on one that is empty or unreadable.
     And a tool that keeps notes at the top of the home can write them.
     """
-    home = _home()
-    files = (path for path in access.hidden if _kind_of(path) not in (None, stat.S_IFDIR))
+    home = _resolve_home()
+    files = (path for path in access.hidden if _read_file_type(path) not in (None, stat.S_IFDIR))
     folders = {home, *(path.parent for path in files if path.parent.is_relative_to(home))} - {Path("/")}
-    return {each for each in folders if access.level_of(each) == "readable" and _is_small_folder(each)}
+    return {each for each in folders if access.find_level(each) == "readable" and _is_small_folder(each)}
 
 
 def _is_small_folder(path: Path) -> bool:
@@ -103,9 +103,10 @@ def _is_small_folder(path: Path) -> bool:
 
 
 def _remake(folder: Path, access: Access, remade: set[Path]) -> Iterator[Mount]:
+    """Yield the mounts that rebuild a folder in memory, with the entries that have no rule of their own."""
     yield folder, ["--tmpfs", str(folder)]
     for entry in (each for each in folder.iterdir() if each not in remade and each not in access.levels):
-        if (kind := _kind_of(entry)) == stat.S_IFLNK:
+        if (kind := _read_file_type(entry)) == stat.S_IFLNK:
             yield entry, ["--symlink", str(entry.readlink()), str(entry)]
         elif kind in (stat.S_IFDIR, stat.S_IFREG):
             yield entry, ["--ro-bind-try", str(entry), str(entry)]
@@ -113,23 +114,23 @@ def _remake(folder: Path, access: Access, remade: set[Path]) -> Iterator[Mount]:
 
 def _mount_rules(access: Access, remade: set[Path]) -> Iterator[Mount]:
     for path, level in access.levels.items():
-        if path in remade or not (kind := _kind_of(path)):
+        if path in remade or not (kind := _read_file_type(path)):
             continue
         if level != "hidden":
             yield path, ["--bind-try" if level == "writable" else "--ro-bind-try", str(path), str(path)]
         elif kind == stat.S_IFDIR:
-            if access.level_of(path.parent) != "hidden" or access.find_rule(path.parent) == _THROW_AWAY:
+            if access.find_level(path.parent) != "hidden" or access.find_rule(path.parent) == _THROW_AWAY:
                 yield path, ["--tmpfs", str(path)]
-        elif access.level_of(path.parent) != "hidden" and path.parent not in remade:
+        elif access.find_level(path.parent) != "hidden" and path.parent not in remade:
             yield path, _mask(path)
         if level != "writable":
             yield from _pin_parents(path, access)
 
 
 def _pin_parents(path: Path, access: Access) -> Iterator[Mount]:
-    """Make mounts of its writable parents, which then cannot be renamed to take it away from under its rule."""
+    """Mount a path's writable parents, which then cannot be renamed to take it away from under its rule."""
     for parent in path.parents:
-        if parent in access.levels or access.level_of(parent) != "writable":
+        if parent in access.levels or access.find_level(parent) != "writable":
             return
         yield parent, ["--bind", str(parent), str(parent)]
 
@@ -141,7 +142,11 @@ def _find_sockets(access: Access) -> set[Path]:
         lines = Path("/proc/net/unix").read_bytes().splitlines()
     names = {os.fsdecode(line[line.index(b" /") + 1 :]) for line in lines if b" /" in line}
     paths = (Path(os.path.realpath(name)) for name in names if not name.startswith("/proc/"))
-    return {path for path in paths if access.find_rule(path) in (None, _home()) and _kind_of(path) == stat.S_IFSOCK}
+    return {
+        path
+        for path in paths
+        if access.find_rule(path) in (None, _resolve_home()) and _read_file_type(path) == stat.S_IFSOCK
+    }
 
 
 def _mask(path: Path) -> list[str]:
@@ -149,7 +154,7 @@ def _mask(path: Path) -> list[str]:
     return ["--dev-bind", "/dev/null", str(path)]
 
 
-def _kind_of(path: Path) -> int | None:
+def _read_file_type(path: Path) -> int | None:
     try:
         return stat.S_IFMT(path.lstat().st_mode)
     except OSError:

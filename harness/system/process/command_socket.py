@@ -19,11 +19,11 @@ class CommandSocket:
         self._running: set[subprocess.Popen[bytes]] = set()
         path = Path(answerer.socket)
         path.unlink(missing_ok=True)
-        self._listener = socket.create_server(short_address(path), family=socket.AF_UNIX)
+        self._listener = socket.create_server(make_short_address(path), family=socket.AF_UNIX)
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self) -> None:
-        """End what is still answering, which is no part of what the job left running."""
+        """Stop the programs that are still answering, which are no part of what the job left running."""
         with self._lock:
             self._is_open = False
             for program in self._running:
@@ -47,6 +47,6 @@ class CommandSocket:
         self._turns.release()
 
 
-def short_address(path: Path) -> str:
+def make_short_address(path: Path) -> str:
     """Return a name for a socket that is within the limit of about 100 bytes, and holds while this process lives."""
     return f"/proc/self/fd/{os.open(path.parent, os.O_RDONLY)}/{path.name}"

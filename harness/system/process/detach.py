@@ -8,27 +8,30 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from harness.system.process.environment import without_forge_tokens
+from harness.system.process.environment import strip_forge_tokens
 
 _IMPORT_ROOT = str(Path(__file__).parents[3])
 
 
-def own_program(module: str) -> list[str]:
-    """The words that call `module.main()`. It may start in a candidate's tree, and imports nothing from there."""
-    return [sys.executable, "-E", "-P", "-c", _calling(module)]
+def make_module_argv(module: str) -> list[str]:
+    """Return the command that calls `module.main()`. It may start in a candidate's tree, and imports nothing there."""
+    return [sys.executable, "-E", "-P", "-c", _make_main_call(module)]
 
 
-def small_program(module: str) -> list[str]:
-    """The same for a module that needs only the standard library, and so starts sooner."""
-    return [sys.executable, "-I", "-S", "-c", _calling(module)]
+def make_stdlib_argv(module: str) -> list[str]:
+    """Return the command for a module that needs only the standard library, and so starts sooner."""
+    return [sys.executable, "-I", "-S", "-c", _make_main_call(module)]
 
 
-def _calling(module: str) -> str:
+def _make_main_call(module: str) -> str:
     return f"import sys; sys.path.append({_IMPORT_ROOT!r}); import {module} as m; m.main()"
 
 
 def detach(module: str, orders: object, descriptors: Iterable[int], log: IO[bytes]) -> subprocess.Popen[bytes]:
-    """Call `module.main(orders)`. It holds `descriptors`, such as locks, from its first instant to its last."""
+    """Call `module.main(orders)` in a new, detached process.
+
+    It holds `descriptors`, such as locks, from its first instant to its last.
+    """
     start = f"import json, sys; sys.path.append({_IMPORT_ROOT!r}); import {module} as m; m.main(json.load(sys.stdin))"
     program = subprocess.Popen(
         [sys.executable, "-I", "-S", "-X", "utf8", "-c", start],
@@ -36,7 +39,7 @@ def detach(module: str, orders: object, descriptors: Iterable[int], log: IO[byte
         stdout=log,
         stderr=log,
         cwd="/",
-        env=without_forge_tokens(),
+        env=strip_forge_tokens(),
         pass_fds=list(descriptors),
         start_new_session=True,
     )

@@ -1,4 +1,4 @@
-"""What a child inherits: an allow-list, with no way back into the owner's checkout."""
+"""Chooses the variables that a child inherits: an allow-list, with no way back into the owner's checkout."""
 
 import os
 import re
@@ -46,10 +46,11 @@ _TOOLCHAINS = (
 """Where tools are installed. Like PATH, each is a list of folders."""
 
 
-def inherited(also: Iterable[str], checkouts: Iterable[Path]) -> dict[str, str]:
-    """`also` may hold wildcards. PATH, and a toolchain's variable that it does not name, lose what is in `checkouts`.
+def select_inherited(also: Iterable[str], checkouts: Iterable[Path]) -> dict[str, str]:
+    """Return the allowed variables, and those that `also` names, which may hold wildcards.
 
-    A virtual environment in the owner's checkout would import the owner's files, not the tree being tested.
+    PATH, and any toolchain's variable that `also` does not name, lose the folders that are in `checkouts`. A virtual
+    environment in the owner's checkout would import the owner's files, not the tree being tested.
     """
     allowed = (*_ALWAYS, *_PROXIES, *_REGISTRIES, *also)
     inside = tuple(f"{os.path.realpath(each).rstrip('/')}/" for each in checkouts)
@@ -73,7 +74,7 @@ def inherited(also: Iterable[str], checkouts: Iterable[Path]) -> dict[str, str]:
     return {"HUSKY": "0"} | env | {"PATH": os.pathsep.join(path), "GIT_TERMINAL_PROMPT": "0"}
 
 
-def without_passwords(env: Mapping[str, str], named: tuple[str, ...], *, is_offline: bool) -> dict[str, str]:
+def strip_passwords(env: Mapping[str, str], named: tuple[str, ...], *, is_offline: bool) -> dict[str, str]:
     """Take the passwords out of registries' addresses, and proxies away from a command that has no network.
 
     A variable that the policy has `named` stays as it is.
@@ -92,6 +93,6 @@ def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
     return name in patterns or any(fnmatchcase(name, each) for each in patterns if set(each) & set("*?["))
 
 
-def without_forge_tokens() -> dict[str, str]:
-    """For a program of ours or the owner's, which gets all else."""
+def strip_forge_tokens() -> dict[str, str]:
+    """Return the whole environment but the forge's tokens, for a program of ours or the owner's."""
     return {name: value for name, value in os.environ.items() if name not in FORGE_TOKENS}

@@ -1,4 +1,4 @@
-"""Writing and removing files so that a crash leaves either the old state or the new."""
+"""Writes and removes files so that a crash leaves either the old state or the new."""
 
 import errno
 import os
@@ -24,7 +24,7 @@ def make_folder(folder: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
-    """The file is readable by its owner alone. A durable one also survives a power cut."""
+    """Replace a file in one step, readable by its owner alone. A durable one also survives a power cut."""
     make_folder(path.parent)
     temporary = path.with_name(f"{TEMPORARY}{os.urandom(8).hex()}")
     descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)

@@ -1,4 +1,4 @@
-"""What a runner is told to do, what it reports, and where in its folder each thing is."""
+"""Defines what a runner is told to do, what it reports, and the files in its folder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,8 @@ ExitCause = Literal["exit", "unstartable", "start", "silence", "total", "after-r
 LAPSED = "was stopped, as its machine had lost touch with the ledger"
 
 
-def argv_of(command: str | Sequence[str]) -> list[str]:
+def make_argv(command: str | Sequence[str]) -> list[str]:
+    """Return a command's arguments. A string is run by the shell."""
     return ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
 
 
@@ -22,6 +23,8 @@ class Answerer(NamedTuple):
 
 
 class Job(NamedTuple):
+    """A command for a runner, with its deadlines in seconds and its caps."""
+
     argv: list[str]
     cwd: str
     env: dict[str, str]
@@ -48,6 +51,8 @@ class Job(NamedTuple):
 
 
 class Exit(NamedTuple):
+    """How a job ended."""
+
     cause: ExitCause
     code: int | None = None
     seconds: float = 0
@@ -60,7 +65,7 @@ class Exit(NamedTuple):
 
     @property
     def was_killed(self) -> bool:
-        """By SIGKILL or SIGTERM from outside: directly, or as a shell or a launcher reports it."""
+        """Whether it was lost, or killed from outside by SIGKILL or SIGTERM, directly or as a shell reports it."""
         return self.cause == "lost" or (self.cause == "exit" and self.code in (-9, -15, 128 + 9, 128 + 15))
 
     def __str__(self) -> str:
@@ -79,6 +84,8 @@ class Exit(NamedTuple):
 
 
 class JobFolder:
+    """The files through which a launcher and a runner share one job."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.stdin = path / "stdin"
@@ -95,5 +102,5 @@ class JobFolder:
         self.runner_log = path / "runner.log"
 
     @classmethod
-    def all_in(cls, folder: Path) -> list["JobFolder"]:
+    def find_all_in(cls, folder: Path) -> list["JobFolder"]:
         return [cls(lock.parent) for lock in folder.glob("*/lock")]

@@ -1,7 +1,7 @@
-"""The launcher's side of a job: start it, wait for it, or find out how it ended.
+"""Starts a job, waits for it, or finds out how it ended.
 
-The job's lock is taken before the runner exists and is inherited by it. So a free lock always means that no
-runner is alive or about to be, whenever the launcher may have died.
+The job's lock is taken before the runner exists and is inherited by it. So a free lock always means that no runner is
+alive or about to be, whenever the launcher may have died.
 """
 
 import errno
@@ -28,12 +28,13 @@ _SPAWNER = Spawner()
 
 @dataclass
 class Control:
-    """Passes between a piece of work and whoever oversees it, on another thread."""
+    """A stop signal and a progress line, shared by a piece of work and the thread that oversees it."""
 
     stop: threading.Event = field(default_factory=threading.Event)
     doing: Callable[[], str] = lambda: "starting"
 
     def say(self, text: str) -> None:
+        """Set the line that says what the work is doing."""
         self.doing = lambda: text
 
 
@@ -46,15 +47,19 @@ class Lost(Exception):
 
 
 def warm() -> None:
+    """Start the spawner early, so that the first job need not wait for it."""
     _SPAWNER.warm()
 
 
 def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> None:
-    """The runner also keeps `holding`, so what the job uses stays taken for as long as it runs."""
+    """Start a job under a detached runner.
+
+    The runner also keeps the locks in `holding`, so what the job uses stays taken for as long as it runs.
+    """
     folder.report.parent.mkdir(parents=True, exist_ok=True)
     folder.stdin.write_bytes(stdin)
     with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
-        orders = {"folder": str(folder.path), "job": job._replace(env=job.env | {_MARK: _mark(folder)})._asdict()}
+        orders = {"folder": str(folder.path), "job": job._replace(env=job.env | {_MARK: _make_mark(folder)})._asdict()}
         _SPAWNER.spawn(orders, [lock.descriptor for lock in (alive, *holding)], log)
 
 
@@ -98,7 +103,7 @@ def _ran_out_of_room(folder: JobFolder, exit: Exit) -> bool:
 
 
 def _wait_for_exit(folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool]) -> Exit:
-    watcher = threading.Thread(target=_until_free, args=(folder.lock,), daemon=True)
+    watcher = threading.Thread(target=_wait_until_free, args=(folder.lock,), daemon=True)
     if is_running(folder):
         watcher.start()
     while watcher.is_alive():
@@ -109,38 +114,43 @@ def _wait_for_exit(folder: JobFolder, stop: threading.Event, is_over: Callable[[
         if folder.exit.exists():
             return Exit(**json.loads(folder.exit.read_bytes()))
         known = json.loads(read(folder.processes) or b"{}")
-        tree.end({int(pid): at for pid, at in known.items()} | tree.marked(f"{_MARK}={_mark(folder)}"), grace=2)
+        tree.end(
+            {int(pid): at for pid, at in known.items()} | tree.find_marked(f"{_MARK}={_make_mark(folder)}"), grace=2
+        )
         return Exit("lost", detail=read_end(folder.runner_log, 300).decode(errors="replace"))
 
 
-def _until_free(lock: Path) -> None:
-    """The kernel wakes it the instant that the runner ends, which no polling could match."""
+def _wait_until_free(lock: Path) -> None:
+    """Block on the job's lock. The kernel wakes us the instant that the runner ends, as no polling could."""
     with Lock.wait_for(lock):
         pass
 
 
 def is_running(folder: JobFolder) -> bool:
-    if not (free := Lock.if_free(folder.lock)):
+    if not (free := Lock.try_acquire(folder.lock)):
         return True
     with free:
         return False
 
 
 def stop(folder: JobFolder) -> Exit:
+    """Stop a job, and return how it ended."""
     now = threading.Event()
     now.set()
     return _wait_for_exit(folder, now, lambda: True)
 
 
-def _mark(folder: JobFolder) -> str:
+def _make_mark(folder: JobFolder) -> str:
     return digest(ascii(folder.path))[:32]
 
 
 def read(path: Path) -> bytes:
+    """Return a file's bytes, or none if it is not there."""
     return path.read_bytes() if path.is_file() else b""
 
 
 def read_end(path: Path, size: int) -> bytes:
+    """Return the last `size` bytes of a file, or none if it is not there."""
     try:
         with path.open("rb") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - size, 0))

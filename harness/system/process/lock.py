@@ -1,4 +1,4 @@
-"""A lock that the kernel holds, and that a child process can keep holding.
+"""Provides a lock that the kernel holds, and that a child process can keep holding.
 
 The `filelock` package hides its descriptor and unlocks explicitly, which would take the lock from the child too.
 """
@@ -14,19 +14,20 @@ from harness.system.process.files import make_folder
 
 
 class Lock:
-    """Held until every process that has the descriptor has closed it or died."""
+    """A file lock, held until every process that has its descriptor has closed it or died."""
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
 
     @classmethod
     def wait_for(cls, path: Path) -> Self:
+        """Take the lock, waiting for as long as another holds it."""
         return cls._take(path, fcntl.LOCK_EX)
 
     @classmethod
     def wait_while(cls, path: Path, check: Callable[[], None]) -> Self:
         """Wait in the kernel's queue as `wait_for` does, but call `check` meanwhile, which gives up by raising."""
-        if free := cls.if_free(path):
+        if free := cls.try_acquire(path):
             return free
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
@@ -42,7 +43,8 @@ class Lock:
         return cls(descriptor)
 
     @classmethod
-    def if_free(cls, path: Path) -> Self | None:
+    def try_acquire(cls, path: Path) -> Self | None:
+        """Take the lock, or return None if another holds it."""
         try:
             return cls._take(path, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -67,6 +69,9 @@ class Lock:
 
 
 def _lock_and_close(duplicate: int) -> None:
-    """The lock stays with the original descriptor. If that has been closed, it is released at once."""
+    """Take the lock through a duplicate descriptor, and close that.
+
+    The lock stays with the original descriptor. If that has been closed, it is released at once.
+    """
     with Lock(duplicate):
         fcntl.flock(duplicate, fcntl.LOCK_EX)

@@ -1,6 +1,7 @@
-"""The program that holds a workspace's private loopback, and lets harness's probes reach the servers on it.
+"""Holds a workspace's private loopback, and lets harness's probes reach the servers on it.
 
-For each port it listens on a Unix socket of that name in its working folder, and passes connections on to the port.
+For each port this program listens on a Unix socket of that name in its working folder, and passes connections on to the
+port.
 """
 
 import os
@@ -19,10 +20,10 @@ def main() -> None:
     while True:
         for key, _ in selector.select():
             assert isinstance(key.fileobj, socket.socket)
-            threading.Thread(target=_pass_on, args=(key.fileobj.accept()[0], key.data), daemon=True).start()
+            threading.Thread(target=_forward, args=(key.fileobj.accept()[0], key.data), daemon=True).start()
 
 
-def _pass_on(probe: socket.socket, port: int) -> None:
+def _forward(probe: socket.socket, port: int) -> None:
     with probe, suppress(OSError), socket.create_connection(("127.0.0.1", port)) as server:
         requests = threading.Thread(target=_copy, args=(probe, server), daemon=True)
         requests.start()

@@ -1,4 +1,4 @@
-"""Blocks of ten ports, each held by one job at a time."""
+"""Reserves blocks of ten ports, each held by one job at a time."""
 
 import errno
 import random
@@ -14,11 +14,14 @@ _FIRSTS = range(20_000, 30_000, BLOCK)  # Below the ranges that Linux and macOS 
 
 
 def reserve(locks: Path) -> tuple[int, Lock]:
-    """The search starts anywhere, so that two people on one machine, who share no locks, rarely meet."""
+    """Return the first port of a free block, and the lock that holds the block.
+
+    The search starts anywhere, so that two people on one machine, who share no locks, rarely meet.
+    """
     start = random.randrange(len(_FIRSTS))
     for first in chain(_FIRSTS[start:], _FIRSTS[:start]):
         unused = not any(_is_bound(port) for port in range(first, first + BLOCK))
-        if unused and (lock := Lock.if_free(locks / str(first))):
+        if unused and (lock := Lock.try_acquire(locks / str(first))):
             return first, lock
     raise Broken("process.no-ports", "no ten ports in a row are free from 20000 to 29999.", "stop some servers")
 

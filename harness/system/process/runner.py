@@ -1,4 +1,4 @@
-"""The detached runner: one child, its logs and its deadlines, and then an exit record.
+"""Runs one job, detached: starts the child, keeps its logs and deadlines, and writes an exit record.
 
 Deadlines use the monotonic clock, which stands still while the machine sleeps: sleep is not silence.
 """
@@ -21,9 +21,9 @@ from harness.system.process.files import write_atomically
 from harness.system.process.job import LAPSED, Answerer, Exit, ExitCause, Job, JobFolder
 
 _TICK = 0.1
-_CENSUS = 2.0
+_RECORD_EVERY = 2.0
 _SETTLING = 0.2
-_WEIGHING = 0.25
+_CHECK_MEMORY_EVERY = 0.25
 _LONGEST_LINE = 4 * 2**20
 
 
@@ -60,7 +60,7 @@ def _run(job: Job, folder: JobFolder) -> Exit:
             )
     except OSError as error:
         return Exit("unstartable", detail=f"{job.argv[0]}: {error.strerror}")
-    return _Watch(job, folder, child).until_it_ends(commands)
+    return _Supervisor(job, folder, child).watch_until_exit(commands)
 
 
 def _has_lapsed(job: Job) -> bool:
@@ -68,7 +68,7 @@ def _has_lapsed(job: Job) -> bool:
 
 
 class _Log:
-    """Keeps the start of a stream on disk and its end in bounded memory. A result is at the end."""
+    """A capped log, with the start of a stream on disk and its end, where a result is, in bounded memory."""
 
     def __init__(self, path: Path, limit: int) -> None:
         self._file = path.open("wb")
@@ -92,7 +92,9 @@ class _Log:
         self._file.close()
 
 
-class _Watch:
+class _Supervisor:
+    """The watcher of a running child's output, deadlines and descendants."""
+
     def __init__(self, job: Job, folder: JobFolder, child: subprocess.Popen[bytes]) -> None:
         self.job, self.folder, self.child = job, folder, child
         self.began = time.monotonic()
@@ -107,13 +109,14 @@ class _Watch:
             if pipe:
                 self.selector.register(pipe, selectors.EVENT_READ, log)
 
-    def until_it_ends(self, commands: CommandSocket | None) -> Exit:
+    def watch_until_exit(self, commands: CommandSocket | None) -> Exit:
+        """Watch the job until it exits or must be ended, then end its whole process tree."""
         cause = None
         try:
-            self._note(tree.identify(self.child.pid))
-            while not (cause := self._cause(time.monotonic())):
+            self._save_processes(tree.identify(self.child.pid))
+            while not (cause := self._find_exit_cause(time.monotonic())):
                 self._read(_TICK)
-                self._census()
+                self._record_tree()
             seconds = time.monotonic() - self.began
             if commands and cause == "exit":
                 commands.close()
@@ -137,7 +140,7 @@ class _Watch:
         from harness.system.process import survivors  # Few jobs leave any.
 
         until = time.monotonic() + _SETTLING
-        while (alive := tree.living(self.known, under=os.getpid())) and time.monotonic() < until:
+        while (alive := tree.find_living(self.known, under=os.getpid())) and time.monotonic() < until:
             time.sleep(0.02)
         logs = [survivors.name_pipe(pipe.fileno()) for pipe in (self.child.stdout, self.child.stderr) if pipe]
         return survivors.name_jobs(alive, self.job.argv, logs, is_alive=self.child.poll() is None)
@@ -148,7 +151,8 @@ class _Watch:
         while self.child.poll() is None and time.monotonic() < until:
             self._read(_TICK)
 
-    def _cause(self, now: float) -> ExitCause | None:
+    def _find_exit_cause(self, now: float) -> ExitCause | None:
+        """Return why the job has ended or must be ended, or None if it may go on."""
         job = self.job
         if self.result_at is None and job.after_result and self.folder.report.exists():
             self.result_at = now
@@ -158,9 +162,9 @@ class _Watch:
             return "stopped"
         if _has_lapsed(job):
             return "lost"
-        if job.memory and now - self.weighed > _WEIGHING:
+        if job.memory and now - self.weighed > _CHECK_MEMORY_EVERY:
             self.weighed = now
-            if tree.uses_more_than(job.memory, tree.living(self.known, under=os.getpid())):
+            if tree.uses_more_than(job.memory, tree.find_living(self.known, under=os.getpid())):
                 return "memory"
         if job.after_result and self.result_at and now - self.result_at > job.after_result:
             return "after-result"
@@ -173,6 +177,7 @@ class _Watch:
         return None
 
     def _read(self, timeout: float) -> bool:
+        """Copy waiting output to the logs, and return whether any pipe was ready."""
         if not self.selector.get_map():
             with suppress(subprocess.TimeoutExpired):
                 self.child.wait(timeout)
@@ -196,14 +201,14 @@ class _Watch:
                 if json.loads(line)["type"] in self.job.result_types:
                     self.result_at = time.monotonic()
 
-    def _census(self) -> None:
-        """Write the tree down, so that it can still be ended if this runner is killed."""
-        if time.monotonic() - self.counted < _CENSUS:
+    def _record_tree(self) -> None:
+        """Write the process tree down now and then, so that it can still be ended if this runner is killed."""
+        if time.monotonic() - self.counted < _RECORD_EVERY:
             return
         self.counted = time.monotonic()
-        self._note(tree.living(self.known, under=os.getpid()))
+        self._save_processes(tree.find_living(self.known, under=os.getpid()))
 
-    def _note(self, known: tree.Known) -> None:
+    def _save_processes(self, known: tree.Known) -> None:
         if known != self.known:
             self.known = known
             write_atomically(self.folder.processes, json.dumps(known).encode())

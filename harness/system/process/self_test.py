@@ -42,7 +42,7 @@ _PATIENCE = 60
 
 
 @cache
-def why_unusable() -> str | None:
+def explain_unusable() -> str | None:
     """Say why bubblewrap cannot be used, and which command cures that if one does. None if it can."""
     if sys.platform != "linux":
         return "bubblewrap runs only on Linux"
@@ -75,7 +75,7 @@ def _try_sandbox() -> str | None:
         access = Access.from_rules(("hidden", [hidden, Path.home() / ".ssh"]), ("writable", [inside]))
         tries = [sys.executable, "-I", "-S", "-c", _TRIES, str(server.getsockname()[1])]
         wrapped = bubblewrap.wrap(tries, str(inside.resolve()), access, own_network=False)
-        complaint = _complaint_of(bubblewrap.join_network(int(said), wrapped))
+        complaint = _run_for_error(bubblewrap.join_network(int(said), wrapped))
         return complaint or (None if (inside / "file").exists() else "a write inside is lost")
 
 
@@ -89,11 +89,15 @@ def _find_cure() -> str:
 
 @cache
 def can_overlay(folders: tuple[Path, ...]) -> bool:
-    """Tell whether throw-away layers can be laid over them. That needs bubblewrap 0.11, and no mount inside one."""
-    return not _complaint_of(bubblewrap.wrap(["true"], "/", Access(), own_network=False, overlaid=folders))
+    """Tell whether throw-away layers can be laid over these folders.
+
+    That needs bubblewrap 0.11, and no mount inside any of them.
+    """
+    return not _run_for_error(bubblewrap.wrap(["true"], "/", Access(), own_network=False, overlaid=folders))
 
 
-def _complaint_of(argv: Sequence[str]) -> str | None:
+def _run_for_error(argv: Sequence[str]) -> str | None:
+    """Run a command, and return what went wrong, or None if it succeeds."""
     try:
         ran = subprocess.run(argv, input=b"", capture_output=True, timeout=_PATIENCE, start_new_session=True)
     except subprocess.TimeoutExpired:

@@ -1,4 +1,4 @@
-"""Lets threads that want the same slow answer at the same time share one working-out of it."""
+"""Lets threads that want the same slow answer at the same time share one computation of it."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -16,12 +16,17 @@ class _Work(Generic[T]):
     answer: T | None = None
 
 
-class Shared(Generic[T]):
+class SingleFlight(Generic[T]):
+    """The computations that are under way, by question."""
+
     def __init__(self) -> None:
         self._under_way: dict[Hashable, _Work[T]] = {}
 
     def once(self, question: Hashable, work_out: Callable[[], T], stop: threading.Event) -> T:
-        """Nothing is remembered afterwards. If whoever began it fails or is stopped, the next one begins again."""
+        """Return the answer, computing it only if no other thread is doing so already.
+
+        Nothing is remembered afterwards. If whoever began it fails or is stopped, the next one begins again.
+        """
         own = _Work[T]()
         while (theirs := self._under_way.setdefault(question, own)) is not own:
             while not theirs.ended.wait(0.05):

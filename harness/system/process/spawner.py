@@ -22,15 +22,16 @@ class Spawner:
         self._turn = threading.Lock()
 
     def spawn(self, orders: object, locks: Sequence[int], log: IO[bytes]) -> None:
-        """The orders travel by pipe, so an environment with secrets in it is never written to disk.
+        """Have a runner forked, and send it its orders.
 
-        A spawner that was killed is replaced. If a new one dies too, `log` says why.
+        They travel by pipe, so an environment with secrets in it is never written to disk. A spawner that was killed is
+        replaced. If a new one dies too, `log` says why.
         """
         for _ in range(2):
             reading, writing = os.pipe()
             with suppress(BrokenPipeError), os.fdopen(writing, "wb") as pipe:
                 try:
-                    forked = self._ask([reading, log.fileno(), *locks], log)
+                    forked = self._request_fork([reading, log.fileno(), *locks], log)
                 finally:
                     os.close(reading)
                 if not forked:
@@ -39,13 +40,13 @@ class Spawner:
             return
 
     def warm(self) -> None:
-        """It gets ready while the launcher does."""
+        """Start the spawner's process now, so that it gets ready while the launcher does."""
         with self._turn, Path(os.devnull).open("wb") as log:
-            self._line = self._line or _started(log)
+            self._line = self._line or _start_spawner(log)
 
-    def _ask(self, descriptors: list[int], log: IO[bytes]) -> bool:
+    def _request_fork(self, descriptors: list[int], log: IO[bytes]) -> bool:
         with self._turn:
-            self._line = self._line or _started(log)
+            self._line = self._line or _start_spawner(log)
             with suppress(ConnectionError):
                 socket.send_fds(self._line, [b"?"], descriptors)
                 if self._line.recv(1):
@@ -55,7 +56,7 @@ class Spawner:
             return False
 
 
-def _started(log: IO[bytes]) -> socket.socket:
+def _start_spawner(log: IO[bytes]) -> socket.socket:
     line, theirs = socket.socketpair()
     with theirs:
         program = detach(f"{__name__}_program", {"line": theirs.fileno()}, [theirs.fileno()], log)

@@ -1,4 +1,7 @@
-"""The spawner's own process. It imports little, since a run's first job waits for it to start."""
+"""Forks a runner for each request, in the spawner's own process.
+
+It imports little, since a run's first job waits for it to start.
+"""
 
 import ctypes  # noqa: F401  Or each runner would import it for itself.
 import json

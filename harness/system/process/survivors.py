@@ -71,7 +71,7 @@ def name_jobs(pids: Collection[int], agent: Sequence[str], logs: Collection[str]
         is_spoken_to = all(process.pipes) and stdout not in logs and (stdin == stdout or stdin not in written)
         if is_spoken_to and (process.parent not in found or is_agent(process.parent)):
             return True
-        return (not is_waiting_shell(pid) and _is_known(process.argv)) or is_helper(process.parent)
+        return (not is_waiting_shell(pid) and _is_known_helper(process.argv)) or is_helper(process.parent)
 
     own = (pid for pid in sorted(found) if not (is_agent(pid) or is_waiting_shell(pid) or is_helper(pid)))
     jobs = (shlex.join(found[pid].argv)[:4000] for pid in own)
@@ -79,11 +79,12 @@ def name_jobs(pids: Collection[int], agent: Sequence[str], logs: Collection[str]
 
 
 def name_pipe(descriptor: int) -> str:
+    """Return a pipe's name as `/proc` shows it."""
     return f"pipe:[{os.fstat(descriptor).st_ino}]"
 
 
-def _is_known(argv: list[str]) -> bool:
-    """Judge a command by the program that it starts, and not by the files that it is given."""
+def _is_known_helper(argv: list[str]) -> bool:
+    """Tell whether a command is a known helper or daemon, by its program and not by the files that it is given."""
     words = argv[0].split() if len(argv) == 1 else argv  # A program may have rewritten its own title.
     plain = [word for word in words if not word.startswith("-")]
     runner = _PACKAGE_RUNNER.match(" ".join(Path(word).name for word in plain))
@@ -104,11 +105,11 @@ def _describe(pid: int) -> _Process | None:
             return _Process(int(parent), [program, *rest])
         line = Path(f"/proc/{pid}/cmdline").read_bytes().rstrip(b"\0").decode(errors="replace")
         if line:
-            return _Process(tree.parent_of(pid), line.split("\0"), (_pipe_at(pid, 0), _pipe_at(pid, 1)))
+            return _Process(tree.find_parent(pid), line.split("\0"), (_read_pipe_name(pid, 0), _read_pipe_name(pid, 1)))
     return None
 
 
-def _pipe_at(pid: int, descriptor: int) -> str:
+def _read_pipe_name(pid: int, descriptor: int) -> str:
     with suppress(OSError):
         if (name := str(Path(f"/proc/{pid}/fd/{descriptor}").readlink())).startswith(("pipe:", "socket:")):
             return name

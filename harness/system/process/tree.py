@@ -26,7 +26,10 @@ def adopt_orphans() -> None:
 
 
 def may_have_orphans() -> bool:
-    """On Linux they would be our children, which is far quicker to ask than to list every process."""
+    """Tell whether any descendant may be left.
+
+    On Linux they would be our children, which is far quicker to ask than to list every process.
+    """
     try:
         return sys.platform != "linux" or os.waitpid(-1, os.WNOHANG) is not None
     except ChildProcessError:
@@ -34,19 +37,20 @@ def may_have_orphans() -> bool:
 
 
 def identify(pid: int) -> Known:
-    listed = _from_proc([str(pid)]) if sys.platform == "linux" else _from_ps()
+    """Return a process's pid with its start time, or nothing if it has ended."""
+    listed = _list_from_proc([str(pid)]) if sys.platform == "linux" else _list_from_ps()
     return {each: start for each, _, start in listed if each == pid}
 
 
-def parent_of(pid: int) -> int:
-    """On Linux. Zero if it has ended."""
-    return next((parent for _, parent, _ in _from_proc([str(pid)])), 0)
+def find_parent(pid: int) -> int:
+    """Return a process's parent on Linux, or zero if the process has ended."""
+    return next((parent for _, parent, _ in _list_from_proc([str(pid)])), 0)
 
 
-def living(known: Known, under: int | None = None) -> Known:
-    """The known processes that still run, and everything that descends from them or from `under`."""
+def find_living(known: Known, under: int | None = None) -> Known:
+    """Return the known processes that still run, and everything that descends from them or from `under`."""
     started, children = {}, defaultdict(list)
-    for pid, parent, start in _from_proc() if sys.platform == "linux" else _from_ps():
+    for pid, parent, start in _list_from_proc() if sys.platform == "linux" else _list_from_ps():
         started[pid] = start
         children[parent].append(pid)
     pending = [pid for pid, start in known.items() if started.get(pid) == start]
@@ -59,10 +63,13 @@ def living(known: Known, under: int | None = None) -> Known:
     return found
 
 
-def marked(variable: str) -> Known:
-    """On Linux, the processes that were started with this `NAME=value`: those too new for a dead runner's census."""
+def find_marked(variable: str) -> Known:
+    """Return the processes that were started with this `NAME=value`, on Linux only.
+
+    This finds those too new for a dead runner to have recorded.
+    """
     found = {}
-    for pid, _, start in _from_proc() if sys.platform == "linux" else ():
+    for pid, _, start in _list_from_proc() if sys.platform == "linux" else ():
         with suppress(OSError):
             if variable.encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
                 found[pid] = start
@@ -70,10 +77,10 @@ def marked(variable: str) -> Known:
 
 
 def end(known: Known, grace: float, under: int | None = None) -> None:
-    """Ask each to stop, and after `grace` seconds kill whatever is left or has appeared since."""
+    """Ask each process to stop, and after `grace` seconds kill whatever is left or has appeared since."""
     asked: set[int] = set()
     deadline = time.monotonic() + grace
-    while (known := living(known, under)) and (late := time.monotonic() - deadline) < 10:
+    while (known := find_living(known, under)) and (late := time.monotonic() - deadline) < 10:
         for pid in known:
             if late > 0 or pid not in asked:
                 with suppress(ProcessLookupError, PermissionError):
@@ -83,26 +90,30 @@ def end(known: Known, grace: float, under: int | None = None) -> None:
 
 
 def uses_more_than(limit: int, known: Known) -> bool:
-    """Memory that they share counts once on Linux. That is slow to measure, so a rough sum is tried first."""
+    """Tell whether these processes together use more than `limit` bytes of memory.
+
+    Memory that they share counts once on Linux. That is slow to measure, so a rough sum is tried first.
+    """
     if sys.platform != "linux":
         sizes = subprocess.run(["/bin/ps", "-o", "rss=", "-p", ",".join(map(str, known))], capture_output=True).stdout
         return 1024 * sum(map(int, sizes.split())) > limit
     return all(
-        sum(_size(pid, *source) for pid in known) > limit for source in (("status", "VmRSS"), ("smaps_rollup", "Pss"))
+        sum(_read_memory(pid, *source) for pid in known) > limit
+        for source in (("status", "VmRSS"), ("smaps_rollup", "Pss"))
     )
 
 
-def _size(pid: int, file: str, field: str) -> int:
+def _read_memory(pid: int, file: str, field: str) -> int:
     try:
         found = re.search(rf"^{field}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text(errors="replace"), re.MULTILINE)
     except PermissionError:
-        return _size(pid, "status", "VmRSS") if file != "status" else 0
+        return _read_memory(pid, "status", "VmRSS") if file != "status" else 0
     except OSError:
         return 0
     return 1024 * int(found[1]) if found else 0
 
 
-def _from_proc(only: Sequence[str] = ()) -> Iterator[tuple[int, int, str]]:
+def _list_from_proc(only: Sequence[str] = ()) -> Iterator[tuple[int, int, str]]:
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     for name in only or (entry.name for entry in os.scandir("/proc") if entry.name.isdigit()):
         with suppress(OSError, IndexError):  # It ended while we looked.
@@ -111,7 +122,7 @@ def _from_proc(only: Sequence[str] = ()) -> Iterator[tuple[int, int, str]]:
                 yield int(name), int(fields[1]), f"{boot}/{int(fields[19])}"
 
 
-def _from_ps() -> Iterator[tuple[int, int, str]]:
+def _list_from_ps() -> Iterator[tuple[int, int, str]]:
     command = ["ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "stat=", "-o", "lstart="]
     env = {"PATH": "/bin:/usr/bin", "LC_ALL": "C", "TZ": "UTC"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as ps:

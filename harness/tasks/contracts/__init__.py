@@ -1,1 +1,1 @@
-"""Validating a contract, and trying its two real sides against each other."""
+"""Validates and negotiates contracts, and tests their real producers and consumers against each other."""

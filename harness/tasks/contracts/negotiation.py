@@ -1,4 +1,4 @@
-"""The rules of agreeing a contract. Each holds inside one ledger transaction."""
+"""Records proposals, acceptances and agreement on a contract, each inside one ledger transaction."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,17 +14,20 @@ from harness.model.records import events as ev
 from harness.model.records.negotiation import Acceptance, NegotiationState, Proposal
 from harness.model.tasks.task import Question
 from harness.tasks.contracts.schemas import refuse_if_unsound
-from harness.tasks.contracts.versions import difference, label, next_version, objection
+from harness.tasks.contracts.versions import check_new_version, compare_contracts, label_contract, next_version
 
 NEGOTIABLE = ("version", "meaning", "transport", "failures", "schema", "examples", "counterexamples")
 """Who the sides are, and the commands that try them, are the owner's to say."""
 
 
-def amended(
+def amend_contract(
     tx: Writer, talks: NegotiationState, terms: Mapping[str, object] | None, landed: Contract | None
 ) -> Contract:
-    """The version on the table with these terms. It raises unless that is sound, and may follow what was agreed."""
-    current = talks.on_the_table
+    """Return the version under negotiation with these terms applied.
+
+    Raise unless the result is sound and may follow what was already agreed.
+    """
+    current = talks.latest_terms
     written = current.model_dump(mode="json")
     terms = {key: value for key, value in (terms or {}).items() if value != written.get(key, ...)}
     if fixed := [key for key in terms if key not in NEGOTIABLE]:
@@ -38,10 +41,10 @@ def amended(
         if known and known.digest == new.but(version=known.version).digest:
             return known.but(agreed=False)
     if (before := talks.settled or landed) and "version" not in terms:
-        new = new.but(version=next_version(before, difference(before, new).effect))
+        new = new.but(version=next_version(before, compare_contracts(before, new).effect))
     stuck = [party for party in new.parties if tx.task(party).landed]
     for old in filter(None, (talks.settled, landed)):
-        if refusal := objection(old, new, stuck):
+        if refusal := check_new_version(old, new, stuck):
             raise refusal
     return new
 
@@ -49,24 +52,27 @@ def amended(
 def propose(
     tx: Writer, proposal: Proposal, by: str, questions: Sequence[str], landed: Contract | None, limits: Limits
 ) -> None:
-    """A side that repeats itself, or has no proposal left, does not win by speaking last: the owner is asked."""
+    """Record one side's proposal, and agree the contract if no other side still has to accept it.
+
+    A side that repeats itself, or has no proposal left, does not win by speaking last: the owner is asked.
+    """
     assert proposal.task
     new, talks = proposal.contract, tx.talks(proposal.contract.id)
     is_stuck = talks.is_repeat(proposal) or tx.task(proposal.task).proposals >= limits.proposals
     tx.append(ev.ContractProposed(tasks=new.parties, proposal=proposal, by=by, open_questions=tuple(questions)))
     if not is_stuck:
-        _conclude(tx, new, landed)
+        _agree_if_accepted(tx, new, landed)
         return
     other = talks.proposals[-1]
     positions = [
-        f"{p.task or 'the plan'} wants {label(p.contract)}: {one_line(p.why or 'no reason', 500)}"
+        f"{p.task or 'the plan'} wants {label_contract(p.contract)}: {one_line(p.why or 'no reason', 500)}"
         for p in (other, proposal)
     ]
     question = Question(
         kind="contract",
         reason=f"the sides do not agree on contract {new.id}",
         next=f"harness contract accept {new.id} --digest DIGEST",
-        evidence="\n".join([*positions, "From the first to the second:", str(difference(other.contract, new))]),
+        evidence="\n".join([*positions, "From the first to the second:", str(compare_contracts(other.contract, new))]),
     )
     tx.append(ev.TaskAsked(tasks=(proposal.task,), question=question))
 
@@ -74,20 +80,26 @@ def propose(
 def accept(
     tx: Writer, contract: Contract, task: TaskId, by: str, questions: Sequence[str], landed: Contract | None
 ) -> None:
+    """Record one side's acceptance, and agree the contract if no other side still has to accept it."""
     given = Acceptance(task=task, digest=contract.digest, by=by)
     tx.append(
         ev.ContractAccepted(
             tasks=contract.parties, contract=contract.id, acceptance=given, open_questions=tuple(questions)
         )
     )
-    _conclude(tx, contract, landed)
+    _agree_if_accepted(tx, contract, landed)
 
 
 def agree(tx: Writer, contract: Contract, acceptances: tuple[Acceptance, ...], why: str | None = None) -> None:
-    """Work that was done for other terms is looked at again, unless it consumes and the change is compatible."""
+    """Record that the contract is agreed, and mark work that was done for other terms as outdated.
+
+    A consumer's work stays valid if the change is compatible.
+    """
     talks, outdated = tx.talks(contract.id), []
     if (before := talks.settled or talks.planned).digest != contract.digest:
-        affected = [contract.producer] if difference(before, contract).effect == "compatible" else contract.parties
+        affected = (
+            [contract.producer] if compare_contracts(before, contract).effect == "compatible" else contract.parties
+        )
         outdated = [task.id for task in map(tx.task, affected) if not task.landed and (task.claim or task.work)]
     agreed = ev.ContractAgreed(
         contract=contract.but(agreed=True), acceptances=acceptances, outdated=tuple(outdated), why=why
@@ -95,8 +107,12 @@ def agree(tx: Writer, contract: Contract, acceptances: tuple[Acceptance, ...], w
     tx.append(agreed.but(tasks=contract.parties))
 
 
-def _conclude(tx: Writer, contract: Contract, landed: Contract | None) -> None:
-    """A side that has landed is held to a compatible change by its checks. Any other needs the owner."""
+def _agree_if_accepted(tx: Writer, contract: Contract, landed: Contract | None) -> None:
+    """Agree the contract if every side has accepted it or has landed.
+
+    A landed side counts as accepting a compatible change, since its checks hold it to that. Any other change needs the
+    owner.
+    """
     talks = tx.talks(contract.id)
     silent = [tx.task(party) for party in contract.parties if not talks.has_accepted(party)]
     if not all(task.landed for task in silent):
@@ -105,7 +121,7 @@ def _conclude(tx: Writer, contract: Contract, landed: Contract | None) -> None:
     for task in silent:
         # A consumer must be able to read all that is now allowed. A producer must be allowed all that it was.
         old, new = (contract, before) if task.id == contract.producer else (before, contract)
-        if difference(old, new).effect != "compatible":
+        if compare_contracts(old, new).effect != "compatible":
             return
     carried = (Acceptance(task=task.id, digest=contract.digest, by="landed") for task in silent)
     agree(tx, contract, (*talks.acceptances, *carried))

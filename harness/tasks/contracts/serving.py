@@ -1,4 +1,4 @@
-"""Starts a contract's real producer as an HTTP service, and asks it what the contract says that it answers."""
+"""Starts a contract's real producer as an HTTP service, and checks its replies to the contract's requests."""
 
 import time
 from collections.abc import Iterator
@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 import httpx
 
-from harness.model.base.documents import strict_json
-from harness.model.base.ids import canonical
+from harness.model.base.documents import parse_strict_json
+from harness.model.base.ids import to_canonical_json
 from harness.model.base.text import one_line
 from harness.model.config.plan import Contract, Http, Request
 from harness.project.workspace import servers
 from harness.project.workspace.workspace import Workspace
-from harness.tasks.contracts.schemas import mismatch
+from harness.tasks.contracts.schemas import find_mismatch
 
 _LONGEST_REPLY = 16 * 2**20
 
@@ -22,19 +22,25 @@ class BadReply(Exception):
 
 
 @contextmanager
-def serving(workspace: Workspace, http: Http, log: bytearray) -> Iterator[httpx.Client]:
-    """While it runs, the workspace's commands find it at `$HARNESS_URL`. Its output ends up in `log`."""
+def serve_producer(workspace: Workspace, http: Http, log: bytearray) -> Iterator[httpx.Client]:
+    """Run the producer's server for the length of the block, and yield a client for it.
+
+    The workspace's commands find it at `$HARNESS_URL`. Its output ends up in `log`.
+    """
     port = int(workspace.variables["HARNESS_PORT"])
     rules, variables = (http.serve, http.ready, http.timeout), {"HARNESS_URL": f"http://127.0.0.1:{port}"}
     try:
-        with servers.serving(workspace, *rules, log, port=port, variables=variables) as client:
+        with servers.serve(workspace, *rules, log, port=port, variables=variables) as client:
             yield client
     except servers.NotServing as error:
         raise BadReply(str(error)) from None
 
 
-def ask(client: httpx.Client, contract: Contract, request: Request, log: bytearray) -> bytes | None:
-    """Returns the reply if it is one of the documents that the contract's own schema describes."""
+def check_request(client: httpx.Client, contract: Contract, request: Request, log: bytearray) -> bytes | None:
+    """Send one of the contract's requests, and raise BadReply unless the reply is as the contract says.
+
+    Return the reply's body if the contract's own schema describes it, and None otherwise.
+    """
     what, body = f"{request.method} {request.path}", bytearray()
     deadline = time.monotonic() + (client.timeout.read or 0)
     try:
@@ -50,16 +56,18 @@ def ask(client: httpx.Client, contract: Contract, request: Request, log: bytearr
         raise BadReply(f"{what} answered {reply.status_code}, where the contract says {request.status}")
     schema = contract.data_schema if request.is_data else request.reply_schema
     if schema is not None or request.expect is not None:
-        _judge(what, bytes(body), schema, request.expect)
+        _check_body(what, bytes(body), schema, request.expect)
     return bytes(body) if request.is_data else None
 
 
-def _judge(what: str, body: bytes, schema: object, expected: object) -> None:
+def _check_body(what: str, body: bytes, schema: object, expected: object) -> None:
     try:
-        document = strict_json(body)
+        document = parse_strict_json(body)
     except ValueError as error:
         raise BadReply(f"the reply to {what} is not JSON: {error}") from None
-    if problem := mismatch(schema, document):
+    if problem := find_mismatch(schema, document):
         raise BadReply(f"the reply to {what} breaks the schema: {problem}")
-    if expected is not None and mismatch({"const": expected}, document):
-        raise BadReply(f"{what} gave {one_line(canonical(document))}, not {one_line(canonical(expected))}")
+    if expected is not None and find_mismatch({"const": expected}, document):
+        raise BadReply(
+            f"{what} gave {one_line(to_canonical_json(document))}, not {one_line(to_canonical_json(expected))}"
+        )

@@ -1,1 +1,1 @@
-"""From a plan file to tasks, contracts and obligations on the board."""
+"""Turns a plan file into tasks, contracts and obligations on the board."""

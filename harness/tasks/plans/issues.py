@@ -8,11 +8,11 @@ from harness.model.base.ids import TaskId
 from harness.model.base.text import one_line, quoted, sanitize
 from harness.model.config.plan import Plan, TaskSpec
 from harness.model.records.pull import SeenIssue
-from harness.project.forges import forge_of, remote_of
+from harness.project.forges import choose_remote, connect_forge
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.system.git import remote
-from harness.system.git.command import FETCH, PATIENCE
+from harness.system.git.command import FETCH, REMOTE_TIMEOUT
 from harness.tasks.decisions import cancel
 from harness.tasks.plans.loading import Loaded, load_plan
 
@@ -32,13 +32,17 @@ class Imported(Loaded):
 
 
 def import_issues(project: Project, label: str, limit: int | None) -> Imported:
+    """Claim the open issues that have a label and load them as tasks, at most `limit` of them new.
+
+    Cancel a task whose issue was closed, or is claimed by someone else.
+    """
     require_owner("change the plan")
     base = project.base()
-    forge, name = forge_of(project, base), remote_of(project, base)
-    issues, claims, imported, specs = forge.issues(label), _Claims(project, name), Imported(), []
+    forge, name = connect_forge(project, base), choose_remote(project, base)
+    issues, claims, imported, specs = forge.issues(label), _IssueClaims(project, name), Imported(), []
     room = len(issues) if limit is None else limit
     for issue in issues:
-        spec = _task(project, issue)
+        spec = _make_task(project, issue)
         with project.ledger.read() as reader:
             known = reader.find_task(spec.id)
         if known and known.spec.issue != issue.number:
@@ -47,7 +51,7 @@ def import_issues(project: Project, label: str, limit: int | None) -> Imported:
             )
         if not known and not room:
             continue
-        if holder := claims.other_holder(issue.number, take=not (known and known.cancelled)):
+        if holder := claims.find_other_holder(issue.number, take=not (known and known.cancelled)):
             imported.taken[str(issue.number)] = holder
             if known and not (known.landed or known.cancelled):
                 cancel(project, known.id, f"{holder} has claimed its issue")
@@ -69,8 +73,11 @@ def import_issues(project: Project, label: str, limit: int | None) -> Imported:
     return replace(imported, **vars(replace(loaded, missing=[], pruned=gone, unchanged=unchanged)))
 
 
-def _task(project: Project, issue: SeenIssue) -> TaskSpec:
-    """What a forge's page hides in a comment is left out, since whoever gave the label never saw it."""
+def _make_task(project: Project, issue: SeenIssue) -> TaskSpec:
+    """Turn an issue into a task.
+
+    Leave out text that the forge's page hides, since whoever gave the label never saw it.
+    """
     text = _HIDDEN.sub(lambda found: found["code"] or "", issue.text).strip()
     if len(text) > _LONGEST:
         text = f"{text[:_LONGEST]}\n[{len(text) - _LONGEST} more characters are left out]"
@@ -84,15 +91,17 @@ def _task(project: Project, issue: SeenIssue) -> TaskSpec:
     return TaskSpec(id=id, title=one_line(title) or id, brief=brief, issue=issue.number)
 
 
-class _Claims:
+class _IssueClaims:
+    """The refs on the remote that say which ledger has claimed each issue."""
+
     def __init__(self, project: Project, name: str) -> None:
         self._repository, self._remote = project.repository, name
         with project.ledger.read() as reader:
             self._mark = f"Harness-Ledger: {reader.identity()}"
         self._fetch()
 
-    def other_holder(self, number: int, *, take: bool) -> str | None:
-        """None once it is this ledger's."""
+    def find_other_holder(self, number: int, *, take: bool) -> str | None:
+        """Return who else has claimed the issue, or None. With `take`, claim it if nobody has."""
         repository, ref = self._repository, f"{REFS}/{number}"
         if not repository.objects.find(ref) and take:
             message = f"{repository.config('user.name') or 'someone'}\n\nhas claimed issue {number}.\n\n{self._mark}\n"
@@ -111,5 +120,5 @@ class _Claims:
 
     def _fetch(self) -> None:
         words = (FETCH[0], "--prune", *FETCH[1:], self._remote, f"+{REFS}/*:{REFS}/*")
-        if (result := self._repository.here.attempt(*words, timeout=PATIENCE)).returncode:
+        if (result := self._repository.here.attempt(*words, timeout=REMOTE_TIMEOUT)).returncode:
             raise remote.Unreachable(self._remote, result.stderr)

@@ -10,17 +10,17 @@ from harness.model.base import documents
 from harness.model.base.errors import BadInput, Refused, did_you_mean
 from harness.model.base.fields import Model
 from harness.model.base.ids import POLICY_FILE, ContractId, TaskId
-from harness.model.base.redaction import redacted, refuse_secrets
+from harness.model.base.redaction import redact_record, refuse_secrets
 from harness.model.base.text import slug
 from harness.model.config.plan import Contract, Plan, TaskSpec
 from harness.model.config.policy import Policy
 from harness.model.records import events as ev
-from harness.model.scheduling.grants import excesses
+from harness.model.scheduling.grants import find_excesses
 from harness.model.tasks import graph
 from harness.model.tasks.states import FINISHED
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.tasks.contracts.files import contracts_in
+from harness.tasks.contracts.files import read_contracts
 from harness.tasks.operations import stop_unwanted
 from harness.tasks.plans import titles
 from harness.tasks.writes import write
@@ -49,10 +49,11 @@ class Loaded:
 
 
 def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False) -> Loaded:
+    """Load a plan for the owner, and stop the operations that it makes unwanted."""
     require_owner("change the plan")
-    policy, landed = _policy(project), landed_contracts(project, plan, prune=prune)
+    policy, landed = _find_policy(project), read_landed_contracts(project, plan, prune=prune)
     with write(project) as tx:
-        loaded = load(tx, plan, source, policy, landed, prune=prune)
+        loaded = apply_plan(tx, plan, source, policy, landed, prune=prune)
     stop_unwanted(project)
     return loaded
 
@@ -60,40 +61,44 @@ def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False)
 def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
     """Add a task, or edit the one that `fields` names by its id. Without an id, the title gives one."""
     require_owner("change the plan")
-    policy = _policy(project)
+    policy = _find_policy(project)
     with write(project) as tx:
-        written = titles.laid_over(tx, {"id": titles.id_for(tx, title, slug(title)), "title": title} | fields)
+        written = titles.merge_fields(tx, {"id": titles.choose_id(tx, title, slug(title)), "title": title} | fields)
         spec = documents.validate(TaskSpec, written, "add", "plan")
         if "id" not in fields:
-            titles.refuse_namesake(tx, spec)
-        loaded = load(tx, Plan(task=(spec,)), "add", policy, {})
+            titles.refuse_title_clash(tx, spec)
+        loaded = apply_plan(tx, Plan(task=(spec,)), "add", policy, {})
     stop_unwanted(project)
     loaded.missing.clear()
     return loaded
 
 
-def over_the_board(project: Project, fields: Mapping[str, object]) -> dict[str, object]:
-    """A task's fields, with those that are not given as the board has them."""
+def complete_fields(project: Project, fields: Mapping[str, object]) -> dict[str, object]:
+    """Return a task's fields, taking those that are not given from the board."""
     with project.ledger.read() as reader:
-        return titles.laid_over(reader, fields)
+        return titles.merge_fields(reader, fields)
 
 
-def _policy(project: Project) -> Policy | None:
-    """None until there is a policy: a plan may be loaded first."""
+def _find_policy(project: Project) -> Policy | None:
+    """Return the policy, or None if there is none yet: a plan may be loaded first."""
     with suppress(BadInput):
         return project.base().policy
     return None
 
 
-def landed_contracts(project: Project, plan: Plan, *, prune: bool = False) -> Landed:
+def read_landed_contracts(project: Project, plan: Plan, *, prune: bool = False) -> Landed:
+    """Return the contracts on the target, or none if loading this plan does not need them."""
     if not (plan.contract or prune) or not project.repository.objects.find(project.target_ref):
         return {}
-    return contracts_in(project.repository, project.tip())
+    return read_contracts(project.repository, project.tip())
 
 
-def load(tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Landed, *, prune: bool = False) -> Loaded:
-    if documents.language_of(source) == "Markdown":
-        plan = plan.but(task=titles.checklist_tasks(tx, plan.task, source))
+def apply_plan(
+    tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Landed, *, prune: bool = False
+) -> Loaded:
+    """Check a plan against the board and record what is new or changed, in the caller's transaction."""
+    if documents.detect_language(source) == "Markdown":
+        plan = plan.but(task=titles.resolve_checklist(tx, plan.task, source))
     refuse_secrets(plan, tx.secrets, source, "plan")
     _refuse_unknown_names(tx, plan, source, policy)
     if policy:
@@ -122,7 +127,7 @@ def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | 
     def require(kind: str, name: str, known: Collection[str], who: str, *where: str | int) -> None:
         if name not in known:
             hint = did_you_mean(name, known, f"define that {kind}, or remove the reference")
-            message = f'{documents.at(source, *where)}: {who} "{name}", which does not exist.'
+            message = f'{documents.locate(source, *where)}: {who} "{name}", which does not exist.'
             raise BadInput(f"plan.unknown-{kind}", message, hint)
 
     tasks = {*tx.task_ids(), *(spec.id for spec in plan.task)}
@@ -144,20 +149,25 @@ def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | 
 
 
 def _refuse_wider_grants(tx: Writer, plan: Plan, source: str, policy: Policy) -> None:
-    """A task that is on the board already is not refused for a policy that has narrowed since. It gets less."""
+    """Raise if a new or edited task asks for more than the policy grants.
+
+    An unchanged task is not refused for a policy that has narrowed since. It gets less.
+    """
     for spec in plan.task:
-        if (excess := next(excesses(spec, policy), None)) and not ((old := tx.find_task(spec.id)) and old.spec == spec):
+        if (excess := next(find_excesses(spec, policy), None)) and not (
+            (old := tx.find_task(spec.id)) and old.spec == spec
+        ):
             hint = f"a task can only narrow the run's grant: ask for less, or widen {POLICY_FILE}"
             raise BadInput("plan.wider-grant", f'{source}: task "{spec.id}" asks for {excess}.', hint)
 
 
 def _as_stored(tx: Writer, written: M) -> M:
-    """Or a plan with a secret in it would seem to have changed each time it was loaded."""
-    return redacted(written, tx.secrets) if tx.secrets.are_in(written.model_dump_json()) else written
+    """Redact a value as the ledger would, or a plan with a secret would seem changed at every load."""
+    return redact_record(written, tx.secrets) if tx.secrets.are_in(written.model_dump_json()) else written
 
 
 def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
-    task, by_checklist = tx.find_task(spec.id), documents.language_of(source) == "Markdown"
+    task, by_checklist = tx.find_task(spec.id), documents.detect_language(source) == "Markdown"
     if task is None:
         tx.append(ev.TaskAdded(tasks=(spec.id,), spec=spec, by_checklist=by_checklist))
         loaded.added.append(spec.id)
@@ -175,15 +185,15 @@ def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
 
 
 def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, source: str, loaded: Loaded) -> None:
-    old, talks = tx.find_contract(contract.id), tx.find_talks(contract.id)
+    old, talks = tx.find_contract(contract.id), tx.find_negotiation(contract.id)
     done = [party for party in contract.parties if tx.task(party).landed]
     is_over = len(done) == len(contract.parties)
     if talks and talks.planned == contract and (old or is_over):
         return
     if landed and landed.digest != contract.digest:
-        from harness.tasks.contracts.versions import objection  # jsonschema is slow to import.
+        from harness.tasks.contracts.versions import check_new_version  # jsonschema is slow to import.
 
-        if refusal := objection(landed, contract, done):
+        if refusal := check_new_version(landed, contract, done):
             raise Refused(refusal.code, f"{source}: {refusal.message}", refusal.hint)
     if is_over and not (landed and landed.digest == contract.digest):
         message = f'{source}: every side of contract "{contract.id}" has landed, so no task would carry this version.'
@@ -200,7 +210,10 @@ def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, sour
 
 
 def _prune(tx: Writer, plan: Plan, landed: Landed, source: str, loaded: Loaded) -> None:
-    """A contract's landed version stays in force: it is a file, and guards code which is on the target."""
+    """Cancel the tasks and retire the contracts that the plan does not mention.
+
+    A contract's landed version stays in force: it is a file, and guards code that is on the target.
+    """
     why = f"pruned, as it is not in {source}"
     loaded.pruned, loaded.missing = loaded.missing, []
     for task in loaded.pruned:

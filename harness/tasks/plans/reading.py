@@ -1,4 +1,4 @@
-"""Reads a plan file, with everything that can be judged without the board."""
+"""Reads a plan file, and checks all that can be checked without the board."""
 
 import re
 from collections.abc import Iterable
@@ -19,36 +19,36 @@ def read_plan(path: Path) -> Plan:
 
 
 def read_with_source(path: Path) -> tuple[Plan, str]:
-    """With the name by which loading it can say what line is at fault."""
+    """Read a plan, and return it with its source, by which later errors can name the line at fault."""
     if path.suffix.lower() not in _SUFFIXES and not path.is_dir():
         hint = f"end the file's name with one of {', '.join(_SUFFIXES)}"
         raise BadInput("plan.format", f"{path}: a plan is TOML, JSON, YAML or a Markdown checklist.", hint)
-    source = _source(path, str(path))
+    source = _read_source(path, str(path))
     plan = documents.read(Plan, source.data, source, "plan")
     if not plan.model_fields_set:  # Such as a failed export, which with --prune would cancel everything.
         raise BadInput("plan.empty", f"{source}: the file is empty.", "for a plan with no tasks, write `task = []`")
     if plan.request is not None:
         refuse_misquotes(plan.obligation, read_request(path.parent / plan.request), source)
-    return checked(plan, path, source), source
+    return validate_plan(plan, path, source), source
 
 
-def contracts_from(path: Path) -> tuple[Contract, ...]:
-    """Those of a plan, or the one that the file is."""
-    source = _source(path, str(path))
+def read_contract_file(path: Path) -> tuple[Contract, ...]:
+    """Return the contracts in a plan file, or the single contract that the file defines."""
+    source = _read_source(path, str(path))
     if isinstance(written := documents.parse(source.data, source, "plan"), dict) and "producer" in written:
-        return (_resolved(documents.validate(Contract, written, source, "contract"), path, source),)
+        return (_resolve_contract(documents.validate(Contract, written, source, "contract"), path, source),)
     return read_plan(path).contract
 
 
 def read_request(path: Path) -> str:
-    text = documents.decode(_source(path, str(path)).data, str(path), "plan", limited=True)
+    text = documents.decode(_read_source(path, str(path)).data, str(path), "plan", limited=True)
     if not text.strip():
         raise BadInput("plan.empty", f"{path}: the request is empty.", "write down what you want done")
     return normalize("NFC", text)
 
 
 def is_quoted(quote: str, request: str) -> bool:
-    """Word for word. Only line breaks and spacing may differ."""
+    """Return whether the quote is in the request word for word. Only line breaks and spacing may differ."""
     words = re.escape(" ".join(normalize("NFC", quote).split()))
     whole = rf"(?<![A-Za-z]){words}(?![A-Za-z])"
     return bool(re.search(r"\w", quote) and re.search(whole, " ".join(request.split())))
@@ -57,41 +57,42 @@ def is_quoted(quote: str, request: str) -> bool:
 def refuse_misquotes(obligations: Iterable[Obligation], request: str, source: str) -> None:
     for place, each in enumerate(obligations):
         if not is_quoted(each.quote, request):
-            where = documents.at(source, "obligation", place, "quote")
+            where = documents.locate(source, "obligation", place, "quote")
             message = f'{where}: obligation "{each.id}" quotes "{one_line(each.quote)}", which is not in the request.'
             raise BadInput("plan.misquote", message, "give its `quote` word for word")
 
 
-def checked(plan: Plan, path: Path, source: str | None = None) -> Plan:
+def validate_plan(plan: Plan, path: Path, source: str | None = None) -> Plan:
+    """Refuse duplicate ids and unsound contracts, and return the plan with its schemas inlined."""
     source = source or str(path)
     for kind in ("task", "contract", "obligation"):
         first: dict[str, int] = {}
         for place, item in enumerate(getattr(plan, kind)):
             if first.setdefault(item.id, place) != place:
-                here, there = (documents.at(source, kind, each, "id") for each in (place, first[item.id]))
+                here, there = (documents.locate(source, kind, each, "id") for each in (place, first[item.id]))
                 hint = f"rename it, or the one at {there}" if there != here else "rename one"
                 raise BadInput("plan.duplicate-id", f'{here}: another {kind} has the id "{item.id}".', hint)
-    contracts = (_resolved(each, path, source, "contract", place) for place, each in enumerate(plan.contract))
+    contracts = (_resolve_contract(each, path, source, "contract", place) for place, each in enumerate(plan.contract))
     return plan.but(contract=tuple(contracts))
 
 
-def _resolved(contract: Contract, plan: Path, source: str, *where: str | int) -> Contract:
-    """With its schema inline, so that its digest covers the schema and not a file name."""
+def _resolve_contract(contract: Contract, plan: Path, source: str, *where: str | int) -> Contract:
+    """Inline a contract's schema, so that its digest covers the schema and not a file name, and check it."""
     if isinstance(contract.data_schema, str):
         file = plan.parent / contract.data_schema
-        found = _source(file, f'{plan}: contract "{contract.id}": {file}')
+        found = _read_source(file, f'{plan}: contract "{contract.id}": {file}')
         if not isinstance(schema := documents.parse(found.data, found, "plan"), dict) or not schema:
             raise BadInput("contract.bad-schema", f"{file}: a JSON Schema is an object with keys.", f"correct {file}")
         contract = documents.validate(Contract, contract.model_dump() | {"schema": schema}, str(file), "plan")
     try:
         refuse_if_unsound(contract, source)
     except BadInput as error:
-        message = documents.at(source, *where) + error.message.removeprefix(source)
+        message = documents.locate(source, *where) + error.message.removeprefix(source)
         raise BadInput(error.code, message, error.hint) from None
     return contract
 
 
-def _source(path: Path, name: str) -> documents.Source:
+def _read_source(path: Path, name: str) -> documents.Source:
     try:
         with path.open("rb") as file:
             return documents.Source(name, file.read(documents.LARGEST + 1))

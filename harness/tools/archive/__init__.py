@@ -1,1 +1,1 @@
-"""The owner's data: backing it up, restoring it, and letting parts of it go."""
+"""Backs up, restores, migrates and deletes the owner's data."""

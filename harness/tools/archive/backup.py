@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import __version__
 from harness.agents.attempts.unsaved import copy_unsaved
-from harness.ledger.audit import broken_link
+from harness.ledger.audit import find_broken_link
 from harness.ledger.reader import Reader
 from harness.model.base.errors import Broken, Refused
 from harness.model.base.ids import Digest, Sha, TaskId, digest_bytes
@@ -17,7 +17,7 @@ from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.system.git import exchange
-from harness.system.git.remote import tracking_ref
+from harness.system.git.remote import get_tracking_ref
 from harness.system.process.files import write_atomically
 from harness.tasks.lost_work import drop_dead_refs
 from harness.tools.archive import bundle, work
@@ -34,20 +34,23 @@ class Saved:
     """Artifacts whose bytes were damaged."""
 
 
-def save(project: Project, destination: Path | None, *, archive: bool, with_key: bool = False) -> Saved:
-    """Events first: whatever they name was stored before them, so the rest can only be newer."""
+def save_backup(project: Project, destination: Path | None, *, archive: bool, with_key: bool = False) -> Saved:
+    """Write a backup as an archive or a folder, by default in the home.
+
+    Events are copied first: whatever they name was stored before them, so the rest can only be newer.
+    """
     require_owner("copy the ledger")
     ledger = project.ledger
     if not ledger.database.exists:
         raise Refused("backup.nothing", "this repository has no ledger yet.", "harness add TITLE")
     drop_dead_refs(project)  # Git can bundle none while one is there.
-    path = destination.resolve() if destination else _in_the_home(project)
-    with bundle.writing(path, archive=archive) as folder:
+    path = destination.resolve() if destination else _default_path(project)
+    with bundle.open_for_writing(path, archive=archive) as folder:
         with (
             ledger.database.transaction(writes=False) as sql,
             (folder / bundle.EVENTS).open("w", encoding="ascii") as file,
         ):
-            if problem := broken_link(sql):
+            if problem := find_broken_link(sql):
                 raise Broken("ledger.damaged", f"no copy was made, because {problem}.", "harness ledger check")
             file.writelines(json.dumps(dict(row)) + "\n" for row in sql.each("SELECT * FROM events ORDER BY seq"))
             events, head = Reader(sql).head()
@@ -58,8 +61,10 @@ def save(project: Project, destination: Path | None, *, archive: bool, with_key:
             exchange.obtain_all(project.repository, remote)
         target = project.repository.objects.find(project.target_ref)
         copies = copy_unsaved(project)
-        unsaved = _handed_in_since(project, building) | copies
-        refs = work.save(project.repository, project.target_ref if target else None, _published(project), folder)
+        unsaved = _find_newer_work(project, building) | copies
+        refs = work.save_refs(
+            project.repository, project.target_ref if target else None, _find_published_tip(project), folder
+        )
         project.repository.drop_refs(
             ref for each in copies.values() for ref in each.refs
         )  # Only the backup names them.
@@ -72,24 +77,25 @@ def save(project: Project, destination: Path | None, *, archive: bool, with_key:
     return Saved(str(path), events, len(copied), len(refs), with_key, left_out)
 
 
-def _handed_in_since(project: Project, building: list[Task]) -> dict[TaskId, Work]:
+def _find_newer_work(project: Project, building: list[Task]) -> dict[TaskId, Work]:
     """Find the work that these tasks have handed in since the events were copied."""
     with project.ledger.read() as reader:
         now = {task.id: reader.task(task.id).work for task in building}
     return {task.id: new for task in building if (new := now[task.id]) and new != task.work}
 
 
-def _in_the_home(project: Project) -> Path:
+def _default_path(project: Project) -> Path:
     return project.folder / "backups" / f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.getpid()}.tar.gz"
 
 
-def _published(project: Project) -> Sha | None:
-    """The history that any new clone will have, and that a backup therefore leaves out."""
+def _find_published_tip(project: Project) -> Sha | None:
+    """Return the remote's tip of the target, or None. Any new clone has that history, so a backup leaves it out."""
     remote = project.remote or next(iter(project.repository.remotes()), None)
-    return project.repository.objects.find(tracking_ref(remote, project.target)) if remote else None
+    return project.repository.objects.find(get_tracking_ref(remote, project.target)) if remote else None
 
 
 def _copy_artifacts(project: Project, folder: Path) -> tuple[tuple[Digest, ...], list[Digest]]:
+    """Copy the artifacts into a folder, and return those that were copied and those that are damaged."""
     folder.mkdir()
     copied, damaged = [], []
     for artifact in sorted(project.ledger.artifacts):

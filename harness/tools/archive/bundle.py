@@ -1,4 +1,4 @@
-"""The files of a backup or an export, whichever of the two holds them: one archive, or a folder."""
+"""Reads and writes the files of a backup or an export, as one archive or as a folder."""
 
 import gzip
 import os
@@ -35,8 +35,8 @@ class Manifest(Model):
 
 
 @contextmanager
-def writing(destination: Path, *, archive: bool) -> Iterator[Path]:
-    """Yields a private folder to fill. The destination appears whole, or not at all."""
+def open_for_writing(destination: Path, *, archive: bool) -> Iterator[Path]:
+    """Yield a private folder to fill. The destination appears whole, or not at all."""
     if destination.exists() and (archive or not destination.is_dir() or any(destination.iterdir())):
         raise BadInput("backup.exists", f"{destination} already exists.", "name another, or remove it")
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -56,8 +56,8 @@ def writing(destination: Path, *, archive: bool) -> Iterator[Path]:
 
 
 @contextmanager
-def reading(source: Path, scratch: Path) -> Iterator[Path]:
-    """Yields a folder with its files. An archive cannot choose where they are put."""
+def open_for_reading(source: Path, scratch: Path) -> Iterator[Path]:
+    """Yield a folder with a backup's files. Only known names are extracted, so an archive cannot choose paths."""
     if source.is_dir():
         yield source
         return
@@ -68,19 +68,19 @@ def reading(source: Path, scratch: Path) -> Iterator[Path]:
             with tarfile.open(source) as packed:
                 for member in packed:
                     name = member.name.removeprefix("./")
-                    if _is_ours(name) and member.isfile() and (content := packed.extractfile(member)):
+                    if _is_backup_file(name) and member.isfile() and (content := packed.extractfile(member)):
                         with Path(folder, name).open("wb") as file:
                             shutil.copyfileobj(content, file)
         except FileNotFoundError:
             raise BadInput("backup.missing", f"{source} does not exist.", "check the path") from None
         except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile):
-            raise damaged(source, "it is not a whole archive") from None
+            raise damaged_error(source, "it is not a whole archive") from None
         yield Path(folder)
 
 
-def damaged(source: Path, why: str) -> BadInput:
+def damaged_error(source: Path, why: str) -> BadInput:
     return BadInput("backup.damaged", f"{source} cannot be restored: {why}.", "nothing was changed; try another backup")
 
 
-def _is_ours(name: str) -> bool:
+def _is_backup_file(name: str) -> bool:
     return name in (MANIFEST, EVENTS, WORK, KEY) or bool(re.fullmatch(rf"({ARTIFACTS}|{LARGE})/[0-9a-f]{{64}}", name))

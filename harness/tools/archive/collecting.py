@@ -1,8 +1,8 @@
-"""Garbage: the old logs of finished tasks, idle worktrees, and the refs of merges that nothing needs."""
+"""Collects garbage: the old logs of finished tasks, idle worktrees, and the refs of merges that nothing needs."""
 
 import time
 
-from harness.ledger.audit import artifacts_of
+from harness.ledger.audit import list_artifacts
 from harness.ledger.ledger import Ledger
 from harness.model.base.ids import PREVIEW_BRANCH, Digest, TaskId
 from harness.model.records.events import LandingIntended, PullRecorded
@@ -12,16 +12,19 @@ from harness.system.git import exchange
 from harness.system.git.packing import pack
 from harness.system.git.remote import push_refs
 from harness.system.git.worktrees import pool
-from harness.tools.archive.forgetting import Removed, remove
+from harness.tools.archive.forgetting import Removed, remove_artifacts
 
 
-def collect(project: Project, age: float | None, *, dry_run: bool) -> Removed:
-    """Receipts, work, references, and whatever an open task's events name are never collected."""
+def collect_garbage(project: Project, age: float | None, *, dry_run: bool) -> Removed:
+    """Remove unused artifacts, worktrees and refs that are older than `age`, or else the policy's retention.
+
+    Receipts, work, design references, and whatever an open task's events name are never collected.
+    """
     require_owner("collect garbage")
     ledger, before = project.ledger, time.time() - (project.base().policy.retention if age is None else age)
     with ledger.read() as reader:
         tasks, preview, running = reader.open_tasks(), reader.preview(), reader.running()
-    kept = _in_use(ledger, {task.id for task in tasks})
+    kept = _find_artifacts_in_use(ledger, {task.id for task in tasks})
     before = min([before, *(operation.started_at for operation in running)])
     old, size = [], 0
     for artifact, stored in ledger.artifacts.store.listing():
@@ -32,7 +35,7 @@ def collect(project: Project, age: float | None, *, dry_run: bool) -> Removed:
     remote = project.remote if project.is_shared else None
     if remote:
         exchange.obtain_all(project.repository, remote)
-    refs = _spare_refs(project, wanted, before)
+    refs = _find_spare_refs(project, wanted, before)
     worktrees = pool.remove_idle(project.repository, project.worktrees, before, dry_run=dry_run)
     if dry_run:
         return Removed(old, size, worktrees, len(refs))
@@ -40,22 +43,22 @@ def collect(project: Project, age: float | None, *, dry_run: bool) -> Removed:
         for start in range(0, len(refs), 500):
             push_refs(project.repository, remote, [f":{ref}" for ref in refs[start : start + 500]])
     project.repository.git.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
-    remove(ledger, old, "older than the retention period")
+    remove_artifacts(ledger, old, "older than the retention period")
     ledger.artifacts.store.remove_unfinished()
     pack(project.repository)
     return Removed(old, size, worktrees, len(refs))
 
 
-def _in_use(ledger: Ledger, open_tasks: set[TaskId]) -> set[Digest]:
+def _find_artifacts_in_use(ledger: Ledger, open_tasks: set[TaskId]) -> set[Digest]:
     with ledger.read() as reader:
         kept = {each.screenshot for design in reader.designs() for each in design.references}
     for entries in (ledger.scan(LandingIntended, PullRecorded), *(ledger.scan(task=task) for task in open_tasks)):
-        kept.update(artifact for entry in entries for artifact in artifacts_of(entry.event))
+        kept.update(artifact for entry in entries for artifact in list_artifacts(entry.event))
     return kept
 
 
-def _spare_refs(project: Project, wanted: set[str], before: float) -> list[str]:
-    """Of merges that were made only to be checked or previewed."""
+def _find_spare_refs(project: Project, wanted: set[str], before: float) -> list[str]:
+    """List the old, unwanted refs of merges that were made only to be checked or previewed."""
     repository = project.repository
     form = "--format=%(refname) %(objectname) %(committerdate:unix)"
     listed = repository.git.text("for-each-ref", form, "refs/harness/checked", "refs/harness/preview").splitlines()

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
-from harness.ledger.audit import artifacts_of
+from harness.ledger.audit import list_artifacts
 from harness.ledger.ledger import Ledger
 from harness.memory.seals import find_seals
 from harness.model.base.errors import Refused
@@ -18,7 +18,7 @@ from harness.model.records import events as ev
 from harness.model.records.events import ArtifactsForgotten, AttemptLaunched, Event
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.system.git.command import decoded
+from harness.system.git.command import decode_output
 from harness.system.git.repository import Repository
 
 _BATCH = 500
@@ -40,7 +40,10 @@ class Forgotten(Removed):
 
 
 def read_artifact(ledger: Ledger, prefix: str) -> bytes:
-    """One that was forgotten is refused with the reason, and is not taken for damage."""
+    """Read the artifact whose digest starts with `prefix`.
+
+    One that was forgotten is refused with the reason, and is not reported as damage.
+    """
     with ledger.read() as reader:
         forgotten = reader.forgotten(prefix)
     artifact = ledger.artifacts.complete(prefix, forgotten)
@@ -61,19 +64,20 @@ def forget(project: Project, prefixes: Iterable[str], why: str | None) -> Forgot
     require_owner("forget an artifact")
     project.learn_secrets()
     ledger, store = project.ledger, project.ledger.artifacts.store
-    artifacts, tasks = [_complete(ledger, prefix) for prefix in prefixes], set[TaskId]()
-    for event in [event for artifact in artifacts for event in _find_naming(ledger, artifact)]:
+    artifacts, tasks = [_resolve_prefix(ledger, prefix) for prefix in prefixes], set[TaskId]()
+    for event in [event for artifact in artifacts for event in _find_naming_events(ledger, artifact)]:
         tasks.update(event.tasks)
         if isinstance(event, AttemptLaunched):
             artifacts += [event.launch.prompt, event.launch.package]
     artifacts = list(dict.fromkeys(artifacts))
     size = sum(stored.size for artifact in artifacts for _, stored in store.listing(artifact))
     left = find_quotations(project, artifacts, tasks)
-    remove(ledger, artifacts, why or "the owner asked")
+    remove_artifacts(ledger, artifacts, why or "the owner asked")
     return Forgotten(artifacts, size, left=left)
 
 
-def remove(ledger: Ledger, artifacts: list[Digest], why: str) -> None:
+def remove_artifacts(ledger: Ledger, artifacts: list[Digest], why: str) -> None:
+    """Record that artifacts are forgotten, and delete their bytes."""
     for start in range(0, len(artifacts), _BATCH):
         batch = tuple(artifacts[start : start + _BATCH])
         with ledger.record() as tx:
@@ -82,18 +86,18 @@ def remove(ledger: Ledger, artifacts: list[Digest], why: str) -> None:
             ledger.artifacts.store.remove(artifact)
 
 
-def _complete(ledger: Ledger, prefix: str) -> Digest:
+def _resolve_prefix(ledger: Ledger, prefix: str) -> Digest:
     """Find the artifact that is meant, even if it is lost or was forgotten before."""
     with ledger.read() as reader:
         forgotten = reader.forgotten(prefix)
-    named = (each for event in _find_naming(ledger, prefix) for each in artifacts_of(event))
+    named = (each for event in _find_naming_events(ledger, prefix) for each in list_artifacts(event))
     return ledger.artifacts.complete(prefix, chain(forgotten, named))
 
 
-def _find_naming(ledger: Ledger, prefix: str) -> Iterator[Event]:
+def _find_naming_events(ledger: Ledger, prefix: str) -> Iterator[Event]:
     """Yield the events that name an artifact whose digest starts so."""
     for entry in ledger.scan(holding=f'"{prefix}') if re.fullmatch("[0-9a-f]+", prefix) else ():
-        if any(each.startswith(prefix) for each in artifacts_of(entry.event)):
+        if any(each.startswith(prefix) for each in list_artifacts(entry.event)):
             yield entry.event
 
 
@@ -113,8 +117,8 @@ def find_quotations(project: Project, artifacts: Collection[Digest], tasks: Coll
     quoted: set[str] = set()
     others: set[Digest] = set()
     for entry in chain(*(ledger.scan(task=task) for task in tasks), ledger.scan(*_MEMORY)):
-        others.update(artifacts_of(entry.event))
-        if shared := {line for line in _lines_in(entry.event.model_dump(mode="json")) if line in text}:
+        others.update(list_artifacts(entry.event))
+        if shared := {line for line in _list_written_lines(entry.event.model_dump(mode="json")) if line in text}:
             events[entry.seq] = f"event {entry.seq} ({entry.event.type}), which is part of the chain"
             quoted |= shared
     forms = {form.encode() for line in quoted for form in (line, json.dumps(line, ensure_ascii=False)[1:-1])}
@@ -134,19 +138,19 @@ def _find_commits(repository: Repository, tasks: Collection[TaskId], words: str)
     for refs in (owners, ("--all", "--not", *owners)) if tasks else ():  # A branch says more than a ref of ours.
         form = ("-z", "--no-show-signature", "--format=%H %S%n%B")
         for commit in repository.git.run("log", *form, "--basic-regexp", *of_tasks, *refs, "--").split(b"\0")[:-1]:
-            head, *message = decoded(commit).splitlines()
+            head, *message = decode_output(commit).splitlines()
             lines = (" ".join(line.removeprefix("- ").split()) for line in message)
             if any(len(line) >= _SHORTEST and line in words for line in lines):
                 sha, _, ref = head.partition(" ")
                 yield f"the message of commit {sha[:12]}, in the history of {ref}"
 
 
-def _lines_in(value: object, *, is_words: bool = False) -> Iterator[str]:
+def _list_written_lines(value: object, *, is_words: bool = False) -> Iterator[str]:
     if isinstance(value, dict):
         for key, each in value.items():
-            yield from _lines_in(each, is_words=key in _WORDS)
+            yield from _list_written_lines(each, is_words=key in _WORDS)
     elif isinstance(value, list):
         for each in value:
-            yield from _lines_in(each, is_words=is_words)
+            yield from _list_written_lines(each, is_words=is_words)
     elif is_words and isinstance(value, str):
         yield from (line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST)

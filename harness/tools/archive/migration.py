@@ -6,8 +6,8 @@ The files of its linked worktrees are saved, and those are taken out of git's re
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from harness.agents.attempts.submitting import left_in, task_of_claim
-from harness.agents.attempts.unsaved import recover_files, saving
+from harness.agents.attempts.submitting import save_claim_files, task_of_claim
+from harness.agents.attempts.unsaved import explain_save_failure, recover_files
 from harness.ledger.database import FORMAT
 from harness.model.records.events import WorkSaved
 from harness.project.home import require_owner
@@ -34,7 +34,7 @@ class Migrated:
 def migrate(project: Project) -> Migrated:
     require_owner("migrate the ledger")
     is_new_queue = _renew_queue(project)
-    removed, busy = remove_linked(project)
+    removed, busy = remove_linked_worktrees(project)
     return Migrated(FORMAT, None, is_new_queue, removed, tuple(busy))
 
 
@@ -52,21 +52,22 @@ def _renew_queue(project: Project) -> bool:
     return is_outdated
 
 
-def remove_linked(project: Project) -> tuple[int, list[str]]:
-    """Returns how many went, and the paths of those that stay because something is running in them.
+def remove_linked_worktrees(project: Project) -> tuple[int, list[str]]:
+    """Save and remove an earlier version's linked worktrees. Return their number, and the paths of busy ones.
 
-    One that a claim or an unfinished attempt still needs stays where it is, with a git folder of its own.
+    A busy one is left as it is. One that a claim or an unfinished attempt still needs stays where it is, with a git
+    folder of its own.
     """
     removed, busy = 0, []
     for worktree in (Worktree(project.repository, path) for path in linked.list_linked(project.repository)):
         is_pooled = (worktree.notes / "lock").exists()
-        if not (turn := Lock.if_free(worktree.notes / "lock") if is_pooled else nullcontext()):
+        if not (turn := Lock.try_acquire(worktree.notes / "lock") if is_pooled else nullcontext()):
             busy.append(str(worktree.path))
             continue
         with turn:
             linked.unlink(worktree)
             linked.forget_linked(project.repository, worktree.path)
-            with saving(worktree):
+            with explain_save_failure(worktree):
                 is_needed = _save_attempt(project, worktree) if is_pooled else _save_claim(project, worktree)
             if worktree.notes.exists() and not is_needed:
                 worktree.remove(but=worktree.notes / "lock" if is_pooled else None)
@@ -76,22 +77,22 @@ def remove_linked(project: Project) -> tuple[int, list[str]]:
 
 
 def _save_attempt(project: Project, worktree: Worktree) -> bool:
-    """Returns whether its attempt is still open. The next run collects that."""
+    """Save a pooled worktree's files. Return whether its attempt is still open, for the next run to collect."""
     if owner := pool.read_mark(worktree):
         with project.ledger.read() as reader:
             attempt = reader.find_operation(owner)
         if attempt:
             recover_files(project, attempt.tasks[0])
-    return pool.unsaved_mark(worktree).exists()
+    return pool.get_unsaved_mark(worktree).exists()
 
 
 def _save_claim(project: Project, worktree: Worktree) -> bool:
-    """Returns whether it must stay: its claim is live, or it holds files that could not be kept."""
+    """Save a claim's files. Return whether its worktree must stay, for a live claim or for files not kept."""
     with project.ledger.read() as reader:
         task = reader.find_task(claimed) if (claimed := task_of_claim(worktree)) else None
     if not task:
         return worktree.exists
-    work = left_in(worktree, task, "Files that had not been handed in")
+    work = save_claim_files(worktree, task, "Files that had not been handed in")
     known = {project.repository.objects.find(f"{each.commit}^{{tree}}") for each in (task.work, task.candidate) if each}
     if work and (work.caveats or project.repository.objects.tree(work.commit) not in known):
         with write(project) as tx:

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from harness.lane.destinations import publish
-from harness.lane.receipts.keys import listed_key
+from harness.lane.destinations import update_preview_branch
+from harness.lane.receipts.keys import load_listed_key
 from harness.lane.receipts.verifying import verify
-from harness.ledger.audit import broken_link, replay
+from harness.ledger.audit import find_broken_link, replay
 from harness.ledger.database import Database
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
@@ -28,14 +28,14 @@ from harness.model.records.events import WorkSaved
 from harness.model.records.work import Landing
 from harness.model.tasks.states import FINISHED
 from harness.model.tasks.status import derive_status
-from harness.project.controller_lock import only_controller
+from harness.project.controller_lock import hold_controller_lock
 from harness.project.home import Home, require_owner
-from harness.project.ledgers import database_of, holds_work, settle_on
+from harness.project.ledgers import choose_database, holds_work, remember_database
 from harness.project.project import Project
 from harness.system.git import exchange, history
 from harness.system.git.repository import Repository
 from harness.system.process.files import write_atomically
-from harness.tasks.operations import interrupt
+from harness.tasks.operations import record_interruption
 from harness.tasks.rework import park
 from harness.tasks.writes import write
 from harness.tools.archive import bundle, work
@@ -53,28 +53,31 @@ class Restored:
 
 
 def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
-    """Into whichever database `HARNESS_LEDGER` names, which this clone then uses."""
+    """Restore a backup into whichever database `HARNESS_LEDGER` names, which this clone then uses."""
     require_owner("restore the ledger")
-    project, state = Project(repository, Home.of_this_user(), database_of(repository, moving=True)), repository.state
+    project, state = (
+        Project(repository, Home.from_environment(), choose_database(repository, moving=True)),
+        repository.state,
+    )
     state.mkdir(mode=0o700, exist_ok=True)
     with (
-        only_controller(project, "stop it first"),
-        bundle.reading(source, state) as folder,
+        hold_controller_lock(project, "stop it first"),
+        bundle.open_for_reading(source, state) as folder,
         tempfile.TemporaryDirectory(dir=state, prefix=".restoring-") as scratch,
     ):
-        manifest = _manifest(folder, source)
-        draft = _draft(folder, manifest, Path(scratch), source)
-        if not replace and (loss := _loss(project.ledger.database, draft)):
+        manifest = _read_manifest(folder, source)
+        draft = _build_draft(folder, manifest, Path(scratch), source)
+        if not replace and (loss := _explain_loss(project.ledger.database, draft)):
             raise Refused("restore.not-empty", f"the ledger here {loss}.", f"harness ledger restore {source} --replace")
-        _refuse_beneath_hosts(project)
+        _refuse_if_hosts_live(project)
         for artifact in manifest.artifacts:
             file = folder / bundle.ARTIFACTS / artifact
             if not file.is_file() or digest_bytes(file.read_bytes()) != artifact:
-                raise bundle.damaged(source, f"artifact {artifact[:12]} is missing or changed")
-        work.restore(project.repository, folder, manifest, source)
+                raise bundle.damaged_error(source, f"artifact {artifact[:12]} is missing or changed")
+        work.restore_refs(project.repository, folder, manifest, source)
         draft.close()
         replaced = project.ledger.database.replace_with(draft.path, time.strftime("replaced-%Y-%m-%d-%H%M%S"))
-        settle_on(repository, project.ledger.database)
+        remember_database(repository, project.ledger.database)
         for artifact in manifest.artifacts:
             project.ledger.artifacts.put_exactly((folder / bundle.ARTIFACTS / artifact).read_bytes())
         if (folder / bundle.KEY).is_file() and not project.home.key.exists():
@@ -88,19 +91,19 @@ def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
             running = reader.running()
         for operation in running:
             if not (project.jobs / operation.id).exists():  # One that is still here is the next run's to collect.
-                interrupt(project, operation)
-        caught_up = catch_up(project, manifest.target)
+                record_interruption(project, operation)
+        caught_up = record_later_landings(project, manifest.target)
         if project.is_shared and (remote := project.remote) and any("/tasks/" in ref for ref in manifest.refs):
             exchange.share(repository, remote, *exchange.KEPT)
         with suppress(HarnessError):
             if project.base().policy.landing.has_preview:
-                publish(project.repository, project.build_base())
-    remarks, next = _advice(project, manifest)
+                update_preview_branch(project.repository, project.build_base())
+    remarks, next = _advise_next_step(project, manifest)
     remarks = [*caught_up, *remarks]
     return Restored(manifest.events, len(manifest.artifacts), len(manifest.refs), replaced, remarks, next)
 
 
-def _refuse_beneath_hosts(project: Project) -> None:
+def _refuse_if_hosts_live(project: Project) -> None:
     if project.is_shared:
         with project.ledger.read() as reader:
             if live := [host.name for host in reader.hosts() if host.is_there]:
@@ -108,17 +111,18 @@ def _refuse_beneath_hosts(project: Project) -> None:
                 raise Refused("restore.hosts", message, f"harness host drain {live[0]}")
 
 
-def _manifest(folder: Path, source: Path) -> bundle.Manifest:
+def _read_manifest(folder: Path, source: Path) -> bundle.Manifest:
     try:
         written = json.loads((folder / bundle.MANIFEST).read_bytes())
         if written["format"] > bundle.FORMAT:
             raise BadInput("backup.too-new", f"{source} was made by a newer harness.", "upgrade harness")
         return bundle.Manifest.model_validate(written)
     except (OSError, ValueError, LookupError, TypeError):
-        raise bundle.damaged(source, f"it has no readable {bundle.MANIFEST}") from None
+        raise bundle.damaged_error(source, f"it has no readable {bundle.MANIFEST}") from None
 
 
-def _draft(folder: Path, manifest: bundle.Manifest, scratch: Path, source: Path) -> Sqlite:
+def _build_draft(folder: Path, manifest: bundle.Manifest, scratch: Path, source: Path) -> Sqlite:
+    """Build a scratch ledger from the backup's events, and raise unless their chain is whole."""
     draft = Sqlite(scratch)
     with draft.transaction(writes=True) as sql:
         try:
@@ -126,17 +130,20 @@ def _draft(folder: Path, manifest: bundle.Manifest, scratch: Path, source: Path)
                 for row in map(json.loads, lines):
                     sql.insert("events", seq=row["seq"], at_ms=row["at_ms"], body=row["body"], hash=row["hash"])
         except (OSError, ValueError, LookupError, TypeError, sqlite3.Error):
-            raise bundle.damaged(source, f"its {bundle.EVENTS} cannot be read") from None
-        if problem := broken_link(sql):
-            raise bundle.damaged(source, problem)
+            raise bundle.damaged_error(source, f"its {bundle.EVENTS} cannot be read") from None
+        if problem := find_broken_link(sql):
+            raise bundle.damaged_error(source, problem)
         if Reader(sql).head() != (manifest.events, manifest.head):
-            raise bundle.damaged(source, "its newest events are missing")
+            raise bundle.damaged_error(source, "its newest events are missing")
         replay(sql)
     return draft
 
 
-def _loss(current: Database, draft: Database) -> str | None:
-    """Why replacing it would lose something. One that knows only its target does not count."""
+def _explain_loss(current: Database, draft: Database) -> str | None:
+    """Return why replacing the current ledger would lose something, or None.
+
+    A ledger that knows only its target has nothing to lose.
+    """
     try:
         if not current.exists:
             return None
@@ -151,13 +158,14 @@ def _loss(current: Database, draft: Database) -> str | None:
     return "has events that the backup lacks" if has_work and not is_earlier else None
 
 
-def _advice(project: Project, manifest: bundle.Manifest) -> tuple[list[str], str]:
+def _advise_next_step(project: Project, manifest: bundle.Manifest) -> tuple[list[str], str]:
+    """Return notes for the owner, and the command to run next."""
     tip = project.repository.branch(project.target)
     if manifest.target and not (tip and project.repository.contains(tip, manifest.target)):
         lacks = f"{project.target} here lacks commits that it had at the backup. They have been restored, on no branch."
         return [lacks], f"git switch {project.target} && git merge {manifest.target[:12]}"
     try:
-        listed_key(project.home, project.base())
+        load_listed_key(project.home, project.base())
     except Refused:
         unlisted = f"This machine's key is not among the signers. `harness init` adds it to {POLICY_FILE}."
         return [unlisted], "harness init"
@@ -166,17 +174,20 @@ def _advice(project: Project, manifest: bundle.Manifest) -> tuple[list[str], str
     return [], "harness status"
 
 
-def catch_up(project: Project, since: Sha | None) -> list[str]:
-    """A receipt that verifies completes its tasks. A commit that only names a task parks it. Returns what to say."""
+def record_later_landings(project: Project, since: Sha | None) -> list[str]:
+    """Record what has landed since the backup, and return notes for the owner.
+
+    A receipt that verifies completes its tasks. A commit that only names a task parks it.
+    """
     if not since or not (tip := project.repository.objects.find(project.target_ref)):
         return []
     commits = {commit.sha: commit for commit in history.log(project.repository, f"{since}..{tip}")}
     if not any(commit.tasks for commit in commits.values()):
         return []
-    landings, landed, doubtful = _verified(project, f"{since}..{tip}", commits), [], []
+    landings, landed, doubtful = _find_verified_landings(project, f"{since}..{tip}", commits), [], []
     with write(project) as tx:
         for landing in landings:
-            landed += _complete(tx, landing)
+            landed += _mark_landed(tx, landing)
         for commit in commits.values():
             for task in filter(None, map(tx.find_task, commit.tasks)):
                 if task.state not in FINISHED and not task.landing:
@@ -186,7 +197,7 @@ def catch_up(project: Project, since: Sha | None) -> list[str]:
     return remarks + ([f"Parked, as they may have landed since the backup: {listing(doubtful)}."] if doubtful else [])
 
 
-def _verified(project: Project, span: str, commits: dict[Sha, history.Commit]) -> list[Landing]:
+def _find_verified_landings(project: Project, span: str, commits: dict[Sha, history.Commit]) -> list[Landing]:
     try:
         verdicts = verify(project, span, (), strict=False, fetch=True).commits
     except HarnessError:
@@ -201,8 +212,11 @@ def _verified(project: Project, span: str, commits: dict[Sha, history.Commit]) -
     return landings
 
 
-def _complete(tx: Writer, landing: Landing) -> list[TaskId]:
-    """The one way to `landed` that skips states: the events in between were lost with the newer ledger."""
+def _mark_landed(tx: Writer, landing: Landing) -> list[TaskId]:
+    """Move a landing's tasks straight to `landed`, and return them.
+
+    Only this skips states: the events in between were lost with the newer ledger.
+    """
     tasks = [task.id for task in map(tx.find_task, landing.tasks) if task and not task.landed]
     tx.append(ev.LandingObserved(tasks=tuple(tasks), landing=landing))
     for task in map(tx.task, tasks):

@@ -1,1 +1,1 @@
-"""The design role: studying references, having concepts offered, and pinning one."""
+"""Studies reference designs, has concepts offered, and pins the one that the owner chooses."""

@@ -11,8 +11,8 @@ import anyio
 from harness.model.base.errors import BadInput, Refused
 from harness.model.base.text import one_line, shell
 from harness.model.config.policy import Settings
-from harness.system.process.environment import without_forge_tokens
-from harness.system.process.job import argv_of
+from harness.system.process.environment import strip_forge_tokens
+from harness.system.process.job import make_argv
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
@@ -32,7 +32,9 @@ def search(settings: Settings, query: str, platform: str, limit: int) -> list[Sc
         hint = "name its command as `mobbin` in settings.toml, or study an address or a screenshot"
         raise BadInput("design.no-mobbin", "no Mobbin MCP server is set up.", hint)
     try:
-        result = anyio.run(_call, argv_of(settings.mobbin), {"query": query, "platform": platform, "limit": limit})
+        result = anyio.run(
+            _call_server, make_argv(settings.mobbin), {"query": query, "platform": platform, "limit": limit}
+        )
     except Exception as error:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
@@ -43,20 +45,20 @@ def search(settings: Settings, query: str, platform: str, limit: int) -> list[Sc
     if result.is_error or not pictures:
         message = f'Mobbin gave no screen for "{query}": {one_line(" ".join(said)) or "it found none"}.'
         raise Refused("design.mobbin-failed", message, "check its login, or try other words")
-    return [Screen(_source(said, place, query), data) for place, data in enumerate(pictures[:limit])]
+    return [Screen(_describe_source(said, place, query), data) for place, data in enumerate(pictures[:limit])]
 
 
-async def _call(argv: list[str], arguments: dict[str, object]) -> "CallToolResult":
+async def _call_server(argv: list[str], arguments: dict[str, object]) -> "CallToolResult":
     from mcp import Client, StdioServerParameters  # It is slow to import.
 
-    server = StdioServerParameters(command=argv[0], args=argv[1:], env=without_forge_tokens())
+    server = StdioServerParameters(command=argv[0], args=argv[1:], env=strip_forge_tokens())
     with anyio.fail_after(_PATIENCE):
         async with Client(server) as client:
             return await client.call_tool("search_screens", arguments)
 
 
-def _source(said: list[str], place: int, query: str) -> str:
-    """One text block lists the screens, in the order of their pictures."""
+def _describe_source(said: list[str], place: int, query: str) -> str:
+    """Return where a screen comes from. One text block lists the screens, in the order of their pictures."""
     for text in said:
         with suppress(ValueError, LookupError, TypeError):
             screen = json.loads(text)["screens"][place]

@@ -1,1 +1,1 @@
-"""Setting a repository up, and finding what would stop a run before anything is spent."""
+"""Sets a repository up, and finds what would stop a run before anything is spent."""

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from harness.agents.adapters.protocol import SERVER
-from harness.agents.attempts.package import rendered
+from harness.agents.attempts.package import render_template
 from harness.model.base.errors import Broken
 from harness.model.base.text import one_line
 from harness.project.home import require_owner
-from harness.system.process.detach import own_program
+from harness.system.process.detach import make_module_argv
 
 Vendor = Literal["claude", "codex"]
 
@@ -29,12 +29,15 @@ class Installed:
     chats: list[Chat]
 
 
-def skill() -> str:
-    return rendered("skill")
+def render_skill() -> str:
+    return render_template("skill")
 
 
 def install(vendors: Sequence[Vendor]) -> Installed:
-    """Each vendor's own command changes its settings. Doing it again replaces what it did before."""
+    """Add the MCP server and the skill to these vendors' programs, or else to all that are installed.
+
+    Each vendor's own command changes its settings. Doing it again replaces what it did before.
+    """
     require_owner("change a chat's settings")
     every: tuple[Vendor, ...] = ("claude", "codex")
     wanted = vendors or [name for name in every if shutil.which(name)]
@@ -51,7 +54,7 @@ def _install(name: Vendor) -> Chat:
         if (path := os.environ.get("HARNESS_HOME"))
         else []
     )
-    server = [*own_program("harness.cli.main"), "mcp", "--as", name]
+    server = [*make_module_argv("harness.cli.main"), "mcp", "--as", name]
     for words in (["remove", *scope, SERVER], ["add", *scope, SERVER, *home, "--", *server]):
         done = subprocess.run([name, "mcp", *words], capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if done.returncode:
@@ -61,5 +64,5 @@ def _install(name: Vendor) -> Chat:
     settings = os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude" if name == "claude" else "~/.agents"
     file = Path(settings).expanduser() / "skills" / SERVER / "SKILL.md"
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(skill(), encoding="utf-8")
+    file.write_text(render_skill(), encoding="utf-8")
     return Chat(name, str(file))

@@ -13,58 +13,62 @@ from harness.model.records.work import CheckResult
 from harness.project.workspace import containment, remedies
 from harness.project.workspace.context import Context
 from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, around
+from harness.project.workspace.workspace import Workspace, open_workspace
 from harness.system.git.worktrees.worktree import Worktree
-from harness.tasks.contracts.integration import integrate
+from harness.tasks.contracts.integration import check_contract
 
 
 def blame_sandbox(context: Context, check: RequiredCheck, result: CheckResult) -> str | None:
     """Name the line to add, if a check that failed in the sandbox passes with the network or outside."""
-    within = containment.for_check(context.policy, check)
-    if not within.sandbox or "cap on memory" in result.detail or not _passes(context, _outside(context.policy), check):
+    within = containment.choose_for_check(context.policy, check)
+    if (
+        not within.sandbox
+        or "cap on memory" in result.detail
+        or not _passes(context, _without_sandbox(context.policy), check)
+    ):
         return None
     if isinstance(check, Check) and not within.network:
         online = check.but(network=True)
         if _passes(context, context.policy.but(check=(online,)), online):
             return f'it passes with the network: add `network = true` to the check "{check.name}"'
         within = within.but(network=True)
-    line = remedies.for_check(context, check, within, result.log) or remedies.list_all(check, within)
+    line = remedies.suggest_for_check(context, check, within, result.log) or remedies.list_all(check, within)
     return f"it passes outside the sandbox: {line}"
 
 
 def blame_sandbox_for_set_up(context: Context, check: RequiredCheck, failed: SetupFailed) -> str | None:
     """Name the line to add, if the set-up or service that failed in the sandbox works outside."""
-    if not containment.for_set_up(context.policy).sandbox:
+    if not containment.choose_for_set_up(context.policy).sandbox:
         return None
     try:
-        with _prepared(context, _outside(context.policy), check):
-            line = remedies.for_set_up_or_service(context, failed.service, failed.ran.stdout)
+        with _fresh_workspace(context, _without_sandbox(context.policy), check):
+            line = remedies.suggest_for_set_up(context, failed.service, failed.ran.stdout)
     except SetupFailed:
         return None
     own = f'`sandbox = false` to the service "{failed.service}", or ' if failed.service else ""
     return f"it works outside the sandbox: {line or f'add {own}`writable` or `readable` under [sandbox]'}"
 
 
-def _outside(policy: Policy) -> Policy:
+def _without_sandbox(policy: Policy) -> Policy:
     return policy.but(sandbox=policy.sandbox.but(mode="off"))
 
 
 def _passes(context: Context, policy: Policy, check: RequiredCheck) -> bool:
     try:
-        with _prepared(context, policy, check) as workspace:
-            result = run_check(workspace, check) if isinstance(check, Check) else integrate(workspace, check)
+        with _fresh_workspace(context, policy, check) as workspace:
+            result = run_check(workspace, check) if isinstance(check, Check) else check_contract(workspace, check)
     except SetupFailed:
         return False
     return result.outcome == "pass"
 
 
 @contextmanager
-def _prepared(outer: Context, policy: Policy, check: RequiredCheck) -> Iterator[Workspace]:
+def _fresh_workspace(outer: Context, policy: Policy, check: RequiredCheck) -> Iterator[Workspace]:
     """Prepare a worktree that is made for this, so that it holds nothing that a candidate wrote."""
-    with Context.passing(outer.project, outer.base.but(policy=policy), "doctor") as context:
+    with Context.temporary(outer.project, outer.base.but(policy=policy), "doctor") as context:
         worktree = Worktree(context.repository, context.folder / "worktree")
         try:
-            with around(context, worktree, containment.for_check(policy, check)) as workspace:
+            with open_workspace(context, worktree, containment.choose_for_check(policy, check)) as workspace:
                 workspace.prepare(outer.base.trusted)
                 yield workspace
         finally:

@@ -13,6 +13,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Recipe:
+    """One way to set a project up and test it."""
+
     check: str | None = None
     setup: str | None = None
     inputs: tuple[str, ...] = ()
@@ -23,6 +25,7 @@ class Recipe:
     """Why the check needs the network, where set-up cannot fetch all that it uses."""
 
     def serves(self, command: str) -> bool:
+        """Return whether a command would use what this recipe's set-up makes."""
         return command == self.check or bool(re.search(self.through, command))
 
 
@@ -55,19 +58,25 @@ _FETCHES = (
 """Commands that go to the network for more than a recipe's set-up has fetched."""
 
 
-def recipes_for(files: Collection[str], read: Read, *, has_pytest: bool) -> list[Recipe]:
-    """Each way of testing that was found, the likeliest first."""
-    compiled = (_rust(files, read), _go(files), _gradle(files), _maven(files), _mix(files))
-    guesses = (*compiled, _ruby(files), _node(files, read), _python(files, read, has_pytest))
+def detect_recipes(files: Collection[str], read: Read, *, has_pytest: bool) -> list[Recipe]:
+    """Return each way of testing that was found, the likeliest first."""
+    compiled = (
+        _detect_rust(files, read),
+        _detect_go(files),
+        _detect_gradle(files),
+        _detect_maven(files),
+        _detect_mix(files),
+    )
+    guesses = (*compiled, _detect_ruby(files), _detect_node(files, read), _detect_python(files, read, has_pytest))
     found = [recipe for recipe in guesses if recipe]
-    if _makes("test", read) and not (found and ".venv" in found[0].keep):
+    if _has_make_target("test", read) and not (found and ".venv" in found[0].keep):
         found = [_through_make("test", found[0] if found else Recipe(), read)]
-    found += filter(None, [_cmake(read)])
+    found += filter(None, [_detect_cmake(read)])
     # Beside anything else, `make check` is as likely to be a linter.
-    return found or ([_through_make("check", Recipe(), read)] if _makes("check", read) else [])
+    return found or ([_through_make("check", Recipe(), read)] if _has_make_target("check", read) else [])
 
 
-def _makes(target: str, read: Read) -> bool:
+def _has_make_target(target: str, read: Read) -> bool:
     return bool(_find_rules(target, read))
 
 
@@ -90,17 +99,17 @@ def _through_make(target: str, recipe: Recipe, read: Read) -> Recipe:
     return replace(recipe, check=f"make {target}", network=why)
 
 
-def _rust(files: Collection[str], read: Read) -> Recipe | None:
+def _detect_rust(files: Collection[str], read: Read) -> Recipe | None:
     if "Cargo.toml" not in files:
         return None
     # Where the root is a package too, cargo would test that one alone.
-    workspace = _table(read, "Cargo.toml", "workspace")
+    workspace = _read_toml_table(read, "Cargo.toml", "workspace")
     whole = workspace and "default-members" not in workspace
     check = "cargo test --workspace" if whole else "cargo test"
     return Recipe(check, "cargo fetch", ("Cargo.toml", "Cargo.lock"), ("/target",))
 
 
-def _go(files: Collection[str]) -> Recipe | None:
+def _detect_go(files: Collection[str]) -> Recipe | None:
     if "go.mod" not in files:
         return None
     # Any command fetches the toolchain that go.mod asks for, and with vendored modules that is all there is to fetch.
@@ -108,15 +117,18 @@ def _go(files: Collection[str]) -> Recipe | None:
     return Recipe("go test ./...", setup, ("go.mod", "go.sum", "go.work"))
 
 
-def _gradle(files: Collection[str]) -> Recipe | None:
+def _detect_gradle(files: Collection[str]) -> Recipe | None:
     if "gradlew" not in files:
         return None
     why = "Gradle fetches some dependencies only when the task that needs them runs"
     return Recipe("./gradlew test", "./gradlew --no-daemon testClasses", network=why)
 
 
-def _maven(files: Collection[str]) -> Recipe | None:
-    """Surefire fetches its runner only once it has found test classes. So set-up has it find all, and run none."""
+def _detect_maven(files: Collection[str]) -> Recipe | None:
+    """Return Maven's recipe, if the project has a pom.xml.
+
+    Surefire fetches its runner only once it has found test classes. So set-up has it find all, and run none.
+    """
     if "pom.xml" not in files:
         return None
     mvn = "./mvnw" if "mvnw" in files else "mvn"
@@ -124,7 +136,7 @@ def _maven(files: Collection[str]) -> Recipe | None:
     return Recipe(f"{mvn} -q -o test", f"{mvn} -q test {no_test} -Dmaven.test.failure.ignore")
 
 
-def _mix(files: Collection[str]) -> Recipe | None:
+def _detect_mix(files: Collection[str]) -> Recipe | None:
     if "mix.exs" not in files:
         return None
     # Some dependencies fetch a binary when they are compiled.
@@ -132,22 +144,25 @@ def _mix(files: Collection[str]) -> Recipe | None:
     return Recipe("mix test", setup, ("mix.exs", "mix.lock"), ("/deps", "/_build"))
 
 
-def _ruby(files: Collection[str]) -> Recipe | None:
-    """A Gemfile alone may serve only a documentation site, or a phone app's tools."""
+def _detect_ruby(files: Collection[str]) -> Recipe | None:
+    """Return Ruby's recipe, if the project has a Gemfile and a way to run tests.
+
+    A Gemfile alone may serve only a documentation site, or a phone app's tools.
+    """
     check = "rspec" if ".rspec" in files else "rake test" if "Rakefile" in files else None
     if not check or "Gemfile" not in files:
         return None
     return Recipe(f"bundle exec {check}", "bundle install", ("Gemfile", "Gemfile.lock"))
 
 
-def _cmake(read: Read) -> Recipe | None:
+def _detect_cmake(read: Read) -> Recipe | None:
     if not re.search(r"^\s*(enable_testing\s*\(|include\s*\(\s*CTest)", read("CMakeLists.txt"), re.I | re.M):
         return None
     check = "cmake --build .build && ctest --test-dir .build --output-on-failure --no-tests=error"
     return Recipe(check, "cmake -S . -B .build", keep=("/.build",), through=r"\.build")
 
 
-def _node(files: Collection[str], read: Read) -> Recipe | None:
+def _detect_node(files: Collection[str], read: Read) -> Recipe | None:
     with suppress(ValueError, LookupError, TypeError):
         package = json.loads(read("package.json"))
         lock = next((name for name in _NODE_INSTALLS if name in files), None)
@@ -162,12 +177,15 @@ def _node(files: Collection[str], read: Read) -> Recipe | None:
     return None
 
 
-def _python(files: Collection[str], read: Read, has_pytest: bool) -> Recipe | None:
-    """Each worktree gets an environment of its own: the owner's would import the owner's checkout."""
+def _detect_python(files: Collection[str], read: Read, has_pytest: bool) -> Recipe | None:
+    """Return Python's recipe, if the project has tests.
+
+    Each worktree gets an environment of its own: the owner's would import the owner's checkout.
+    """
     tests = sorted(name for name in files if re.search(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$", name))
     if not tests:
         return None
-    needs, run = _test_needs(files, read), _python_runner(files, read, tests)
+    needs, run = _find_test_needs(files, read), _choose_python_runner(files, read, tests)
     plain = run.removeprefix("python -m ")
     if "uv.lock" in files:
         chosen = [*(f"--extra {name}" for name in needs.extras), *(f"--group {name}" for name in needs.groups)]
@@ -181,12 +199,12 @@ def _python(files: Collection[str], read: Read, has_pytest: bool) -> Recipe | No
         return Recipe(f"poetry run {plain}", "poetry install", through="poetry run")
     wanted = [f"-r {name}" for name in ("requirements.txt", *needs.requirements) if name in files]
     wanted += [f"--group {name}" for name in needs.groups]
-    if "setup.py" in files or _table(read, "pyproject.toml").keys() & {"project", "build-system"}:
+    if "setup.py" in files or _read_toml_table(read, "pyproject.toml").keys() & {"project", "build-system"}:
         wanted.append(f"-e '.[{','.join(needs.extras)}]'" if needs.extras else "-e .")
     if not wanted and (has_pytest or "pytest" not in run):
         return Recipe(run.replace("python", "python3", 1))
     if not wanted and all("unittest" in read(name) for name in tests[:20]):
-        return Recipe(_unittest(files, tests))
+        return Recipe(_make_unittest_command(files, tests))
     # An older pip, as venv may bring, knows no dependency groups.
     installs = [*(["'pip>=25.1'"] if needs.groups else []), " ".join(wanted + (["pytest"] if "pytest" in run else []))]
     setup = " && ".join(["python3 -m venv .venv", *(f".venv/bin/pip install -q {each}" for each in installs)])
@@ -196,7 +214,7 @@ def _python(files: Collection[str], read: Read, has_pytest: bool) -> Recipe | No
     return Recipe(f". .venv/bin/activate && {run}", setup, tuple(inputs), (".venv", "*.egg-info"), through=r"\.venv")
 
 
-def _python_runner(files: Collection[str], read: Read, tests: list[str]) -> str:
+def _choose_python_runner(files: Collection[str], read: Read, tests: list[str]) -> str:
     settings = "".join(read(name) for name in ("pytest.ini", "tox.ini", *_PYTHON_MANIFESTS))
     if "django" in read("manage.py") and "conftest.py" not in files and "DJANGO_SETTINGS_MODULE" not in settings:
         return "python manage.py test"
@@ -205,8 +223,11 @@ def _python_runner(files: Collection[str], read: Read, tests: list[str]) -> str:
     return " ".join(["python -m pytest -q", *(map(shlex.quote, tests) if unseen else [])])
 
 
-def _unittest(files: Collection[str], tests: list[str]) -> str:
-    """Discovery enters only packages, and before Python 3.12 it passes when it has found nothing."""
+def _make_unittest_command(files: Collection[str], tests: list[str]) -> str:
+    """Return a unittest command that finds these tests.
+
+    Discovery enters only packages, and before Python 3.12 it passes when it has found nothing.
+    """
     folder = posixpath.commonpath([posixpath.dirname(name) for name in tests])
     parts = folder.split("/") if folder else []
     reached = all("/".join([*parts[: depth + 1], "__init__.py"]) in files for depth in range(len(parts)))
@@ -215,10 +236,13 @@ def _unittest(files: Collection[str], tests: list[str]) -> str:
     return " ".join(["python3 -m unittest", *(["discover", *options] if options else [])])
 
 
-def _test_needs(files: Collection[str], read: Read) -> _TestNeeds:
-    """A list for development is the second choice, since it tends to hold much that tests do without."""
-    declared = _table(read, "pyproject.toml", "project", "optional-dependencies")
-    groups = _table(read, "pyproject.toml", "dependency-groups")
+def _find_test_needs(files: Collection[str], read: Read) -> _TestNeeds:
+    """Find the extras, groups and requirements files that list what the tests need.
+
+    A list for development is the second choice, since it tends to hold much that tests do without.
+    """
+    declared = _read_toml_table(read, "pyproject.toml", "project", "optional-dependencies")
+    groups = _read_toml_table(read, "pyproject.toml", "dependency-groups")
     in_cfg = read("setup.cfg").partition("[options.extras_require]")[2].partition("\n[")[0]
     in_script = read("setup.py").partition("extras_require")[2]
     extras = dict.fromkeys([*declared, *re.findall(r"^(\w+) *=", in_cfg, re.M)])
@@ -235,8 +259,8 @@ def _test_needs(files: Collection[str], read: Read) -> _TestNeeds:
     return needs
 
 
-def _table(read: Read, file: str, *keys: str) -> dict[str, Any]:
-    """Empty if it is missing or malformed."""
+def _read_toml_table(read: Read, file: str, *keys: str) -> dict[str, Any]:
+    """Return the table under these keys of a TOML file, which is empty if it is missing or malformed."""
     with suppress(ValueError, LookupError, TypeError):
         table = tomllib.loads(read(file))
         for key in keys:

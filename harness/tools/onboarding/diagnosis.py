@@ -1,4 +1,4 @@
-"""One line of `doctor`'s report."""
+"""Defines one line of `doctor`'s report."""
 
 from dataclasses import dataclass
 from typing import Literal

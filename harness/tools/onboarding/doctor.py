@@ -8,24 +8,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from harness.agents.adapters.asking import ask
+from harness.agents.adapters.asking import ask_program
 from harness.agents.adapters.login import Login
-from harness.agents.adapters.registry import program_of
+from harness.agents.adapters.registry import find_program
 from harness.agents.logins import find_login
 from harness.model.base.errors import HarnessError
 from harness.model.base.ids import POLICY_FILE
 from harness.model.base.text import count, listing
 from harness.model.config.policy import Agent, Base
 from harness.model.gate import verdicts
-from harness.project.forges import forge_of
+from harness.project.forges import connect_forge
 from harness.project.project import Project
 from harness.project.workspace.access import find_program_files
-from harness.project.workspace.containment import explain_lack, for_set_up
+from harness.project.workspace.containment import choose_for_set_up, explain_missing_sandbox
 from harness.project.workspace.context import Context
 from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import environment, pooled
-from harness.scheduler.preflight import REQUIREMENTS, warnings
-from harness.scheduler.snapshot import installed
+from harness.project.workspace.workspace import lease_workspace, make_environment
+from harness.scheduler.preflight import REQUIREMENTS, find_warnings
+from harness.scheduler.snapshot import find_installed_agents
 from harness.system.process.launch import Lost
 from harness.tasks.lost_work import drop_dead_refs
 from harness.tools.onboarding.diagnosis import Diagnosis
@@ -39,14 +39,15 @@ class Health:
 
 
 def examine(project: Project, on_each: Callable[[Diagnosis], None]) -> Health:
+    """Run every diagnosis, passing each to `on_each` as it is made, and return them all."""
     diagnoses = []
-    for diagnosis in _diagnoses(project):
+    for diagnosis in _diagnose_all(project):
         on_each(diagnosis)
         diagnoses.append(diagnosis)
     return Health(all(diagnosis.result != "problem" for diagnosis in diagnoses), diagnoses)
 
 
-def _diagnoses(project: Project) -> Iterator[Diagnosis]:
+def _diagnose_all(project: Project) -> Iterator[Diagnosis]:
     subject = "refs"
     try:
         for dropped in drop_dead_refs(project):
@@ -60,22 +61,22 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
         yield Diagnosis(
             "policy", "ok", f"{POLICY_FILE} on {base.target}, with {count(len(base.policy.check), 'check')}"
         )
-        for warning in warnings(project, base):
+        for warning in find_warnings(project, base):
             yield Diagnosis("policy", "warning", warning)
         unmet = []
         for name, requirement in REQUIREMENTS.items():
             try:
-                lack = explain_lack(base.policy.sandbox) if name == "sandbox" else None
+                lack = explain_missing_sandbox(base.policy.sandbox) if name == "sandbox" else None
                 yield Diagnosis(name, "warning", lack) if lack else Diagnosis(name, "ok", requirement(project, base))
             except HarnessError as error:
                 unmet.append(name)
                 yield Diagnosis(name, "problem", error.message, error.hint)
         if base.policy.landing.uses_forge and "landing" not in unmet:
-            yield _forge(project, base)
+            yield _diagnose_forge(project, base)
         subject = "checks"
         context = Context(project, base, f"doctor-{os.getpid()}")
-        yield from _agents(context)
-        yield from _editable_installs(context)
+        yield from _diagnose_agents(context)
+        yield from _find_editable_installs(context)
         try:
             yield from try_checks(context)
         finally:
@@ -86,9 +87,9 @@ def _diagnoses(project: Project) -> Iterator[Diagnosis]:
         yield Diagnosis(subject, "problem", error.message, error.hint)
 
 
-def _forge(project: Project, base: Base) -> Diagnosis:
+def _diagnose_forge(project: Project, base: Base) -> Diagnosis:
     try:
-        forge, merge = forge_of(project, base), base.policy.forge.merge
+        forge, merge = connect_forge(project, base), base.policy.forge.merge
         can_push, protection, seen = forge.can_push(), forge.protection(base.target), forge.checks(base.commit)
     except HarnessError as error:
         return Diagnosis("forge", "problem", error.message, error.hint)
@@ -105,14 +106,16 @@ def _forge(project: Project, base: Base) -> Diagnosis:
     return Diagnosis("forge", "ok", f"{base.target} requires {required}; {reads}")
 
 
-def _agents(context: Context) -> Iterator[Diagnosis]:
-    policy, present = context.policy, installed(context.policy)
+def _diagnose_agents(context: Context) -> Iterator[Diagnosis]:
+    policy, present = context.policy, find_installed_agents(context.policy)
     for name in policy.agents_in_use:
-        yield _agent(context, name)
+        yield _diagnose_agent(context, name)
     builders = [name for name in policy.roles.build if name in present]
-    able = [name for name in builders if verdicts.can_be_reviewed([verdicts.actor(name, policy)], policy, present)]
+    able = [name for name in builders if verdicts.can_be_reviewed([verdicts.make_actor(name, policy)], policy, present)]
     if able:
-        panel = verdicts.panel([verdicts.actor(able[0], policy)], [], policy, present)[: policy.review.approvals]
+        panel = verdicts.list_eligible_reviewers([verdicts.make_actor(able[0], policy)], [], policy, present)[
+            : policy.review.approvals
+        ]
         reviews = f"{listing(agent.name for agent in panel)} reviews" if panel else "model review is off"
         yield Diagnosis("roles", "ok", f"{able[0]} builds, and {reviews}")
     elif builders:
@@ -124,9 +127,9 @@ def _agents(context: Context) -> Iterator[Diagnosis]:
         yield Diagnosis("roles", "ok", "no builder is named, so work comes only from `harness submit`")
 
 
-def _agent(context: Context, name: str) -> Diagnosis:
+def _diagnose_agent(context: Context, name: str) -> Diagnosis:
     agent = context.policy.agents[name]
-    if not (program := program_of(agent)):
+    if not (program := find_program(agent)):
         return Diagnosis(name, "warning", "not installed, so it will not be used")
     try:
         login = find_login(context.project, context.base, name)
@@ -139,17 +142,17 @@ def _agent(context: Context, name: str) -> Diagnosis:
     if agent.kind == "chat":
         return Diagnosis(name, "ok", f"{agent.model} {family}, which was not called, {billing}")
     if agent.kind == "command":
-        if unseen := _unseen_in_sandbox(context, agent, [*program, *agent.args]):
+        if unseen := _find_hidden_program(context, agent, [*program, *agent.args]):
             hint = "move it out of /tmp and of hidden folders, or list its folder under writable in [sandbox]"
             return Diagnosis(name, "problem", f"its sandbox hides {unseen}", hint)
         return Diagnosis(name, "ok", f"a command agent {family}, {billing}")
-    return _vendors_agent(login, program, billing)
+    return _diagnose_vendor_agent(login, program, billing)
 
 
-def _vendors_agent(login: Login, program: list[str], billing: str) -> Diagnosis:
+def _diagnose_vendor_agent(login: Login, program: list[str], billing: str) -> Diagnosis:
     """Ask Codex or Claude Code about its login, with the variables and settings that an attempt would have."""
     name, needs = login.name, login.inheritance.needs
-    if (version := ask([*program, "--version"], login.env)) is None:
+    if (version := ask_program([*program, "--version"], login.env)) is None:
         return Diagnosis(name, "problem", f"{program[0]} does not run", f"try `{program[0]} --version`")
     found = version.rpartition("\n")[2]
     found += f", through {login.inheritance.provider}" if login.inheritance.provider else ""
@@ -168,25 +171,29 @@ def _vendors_agent(login: Login, program: list[str], billing: str) -> Diagnosis:
     return Diagnosis(name, "ok", f"{found}, logged in, {billing}")
 
 
-def _unseen_in_sandbox(context: Context, agent: Agent, words: list[str]) -> str | None:
+def _find_hidden_program(context: Context, agent: Agent, words: list[str]) -> str | None:
+    """Return a file in the agent's command that its sandbox would hide, or None."""
     files = [word for each in words for word in each.split() if word.startswith("/") and Path(word).is_file()]
-    if not (agent.sandbox and for_set_up(context.policy).sandbox):
+    if not (agent.sandbox and choose_for_set_up(context.policy).sandbox):
         return None
-    with pooled(context, "check", for_set_up(context.policy)) as workspace:
+    with lease_workspace(context, "check", choose_for_set_up(context.policy)) as workspace:
         own = find_program_files(context.project, context.policy.sandbox, words)
         access = workspace.sandbox.decide_access(readable=own, opened=agent.writable)
-    return next((file for file in files if access.level_of(Path(file).resolve()) == "hidden"), None)
+    return next((file for file in files if access.find_level(Path(file).resolve()) == "hidden"), None)
 
 
-def _editable_installs(context: Context) -> Iterator[Diagnosis]:
-    """A check that imports the project from the owner's checkout would pass whatever the candidate holds."""
-    env, checkout = environment(context), context.repository.main_checkout
+def _find_editable_installs(context: Context) -> Iterator[Diagnosis]:
+    """Warn of each Python package that is installed from the owner's checkout.
+
+    A check that imports the project from there would pass whatever the candidate holds.
+    """
+    env, checkout = make_environment(context), context.repository.main_checkout
     script = (
         "import importlib.metadata as m, json;"
         "print(json.dumps([[d.name, json.loads(d.read_text('direct_url.json') or '{}')] for d in m.distributions()]))"
     )
     python = shutil.which("python3", path=env["PATH"])
-    for name, origin in json.loads(((python and ask([python, "-c", script], env)) or "[]").rpartition("\n")[2]):
+    for name, origin in json.loads(((python and ask_program([python, "-c", script], env)) or "[]").rpartition("\n")[2]):
         source = Path(unquote(urlparse(origin.get("url", "")).path))
         if checkout and origin.get("dir_info", {}).get("editable") and source.resolve().is_relative_to(checkout):
             detail = f"{python} imports {name} from your checkout, so a check that uses it may test the wrong files"

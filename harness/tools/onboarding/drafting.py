@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import tomlkit
 
 from harness.agents.adapters.protocol import Failure
-from harness.agents.adapters.registry import program_of
-from harness.agents.attempts.briefs import bare_brief
-from harness.agents.attempts.standalone import ask
+from harness.agents.adapters.registry import find_program
+from harness.agents.attempts.briefs import make_bare_brief
+from harness.agents.attempts.standalone import ask_agent
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, Refused
 from harness.model.base.ids import POLICY_FILE
@@ -48,28 +48,29 @@ class Drafted:
     notes: list[str]
 
 
-def draft(project: Project, request_file: Path, out: Path | None, say: Callable[[str], None]) -> Drafted:
+def draft_plan(project: Project, request_file: Path, out: Path | None, say: Callable[[str], None]) -> Drafted:
+    """Have one agent draft a plan from a request and another look for omissions, then write it as TOML."""
     require_owner("draft a plan")
     request, out = reading.read_request(request_file), out or request_file.with_suffix(".plan.toml")
     if out.suffix.lower() != ".toml" or out.exists() or not out.parent.is_dir():
         why = "already exists" if out.exists() else "is not a .toml file in a folder that exists"
         raise BadInput("plan.cannot-write", f"{out} {why}.", "name another file with --out")
     context = Context(project, project.base(), f"draft-{os.getpid()}")
-    (drafter, auditor), notes = _staff(context.policy), []
+    (drafter, auditor), notes = _choose_agents(context.policy), []
     with project.ledger.read() as reader:
         taken = [*reader.task_ids(), *reader.obligations()]
-    brief = bare_brief(context, "plan").but(request=request)
+    brief = make_bare_brief(context, "plan").but(request=request)
     say(f"{drafter} is drafting the plan")
-    plan = _ask(
-        context, drafter, brief.but(purpose="draft"), DraftReport, partial(_plan_of, context, request, out, taken)
+    plan = _ask_for_plan(
+        context, drafter, brief.but(purpose="draft"), DraftReport, partial(_parse_draft, context, request, out, taken)
     )
     first = {each.id for each in plan.obligation}
     try:
         if not auditor:
             raise Refused("plan.no-auditor", "no second agent is installed.")
         say(f"{auditor} is looking for what it missed")
-        audit = brief.but(purpose="audit", draft=_toml(plan))
-        plan = _ask(context, auditor, audit, AuditReport, partial(_with_missing, plan, request, taken))
+        audit = brief.but(purpose="audit", draft=_as_toml(plan))
+        plan = _ask_for_plan(context, auditor, audit, AuditReport, partial(_add_missing, plan, request, taken))
     except Refused as refused:
         auditor, notes = None, [f"The draft was not checked for omissions: {refused.message}"]
     plan = plan.but(request=os.path.relpath(request_file, out.parent))
@@ -83,23 +84,26 @@ def draft(project: Project, request_file: Path, out: Path | None, say: Callable[
         contracts=[contract.id for contract in plan.contract],
         missed=[id for id in ids if id not in first],
         uncovered=[id for id in ids if id not in covered],
-        unquoted=_unquoted(request, plan),
+        unquoted=_find_unquoted(request, plan),
         notes=notes,
     )
     with out.open("x", encoding="utf-8") as file:
-        file.write(_preface(result) + _toml(plan))
+        file.write(_format_preface(result) + _as_toml(plan))
     return result
 
 
-def _staff(policy: Policy) -> tuple[str, str | None]:
-    """The second is of another family where there is one, and otherwise a fresh session."""
+def _choose_agents(policy: Policy) -> tuple[str, str | None]:
+    """Return the agent that drafts, and the one that audits or None.
+
+    The second is of another family where there is one, and otherwise a fresh session.
+    """
     roles = policy.roles
     able = [
-        name for name in dict.fromkeys((*roles.plan, *roles.review, *roles.build)) if program_of(policy.agents[name])
+        name for name in dict.fromkeys((*roles.plan, *roles.review, *roles.build)) if find_program(policy.agents[name])
     ]
     if not able:
         raise Refused("plan.no-planner", "no agent is installed to draft a plan.", f"see [roles] in {POLICY_FILE}")
-    first, *rest = (verdicts.actor(name, policy) for name in able)
+    first, *rest = (verdicts.make_actor(name, policy) for name in able)
     others = [
         *(each for each in rest if each.family != first.family),
         *rest,
@@ -108,31 +112,32 @@ def _staff(policy: Policy) -> tuple[str, str | None]:
     return first.name, others[0].name if others else None
 
 
-def _ask(context: Context, name: str, brief: Brief, model: type[R], use: Callable[[R], Plan]) -> Plan:
-    if isinstance(plan := ask(context, name, f"a plan's {brief.purpose}", brief, model, use), Failure):
+def _ask_for_plan(context: Context, name: str, brief: Brief, model: type[R], use: Callable[[R], Plan]) -> Plan:
+    if isinstance(plan := ask_agent(context, name, f"a plan's {brief.purpose}", brief, model, use), Failure):
         raise Refused(
             "plan.no-draft", f"{name} gave nothing usable: {plan.detail}", "`harness log` names what it wrote"
         )
     return plan
 
 
-def _plan_of(context: Context, request: str, out: Path, taken: list[str], report: DraftReport) -> Plan:
-    contracts = [_decoded(each) | {"agreed": False} for each in report.contracts]
+def _parse_draft(context: Context, request: str, out: Path, taken: list[str], report: DraftReport) -> Plan:
+    """Turn an agent's draft into a plan, and raise unless it would load."""
+    contracts = [_decode_contract(each) | {"agreed": False} for each in report.contracts]
     obligations = [each.model_dump() for each in report.obligations]
-    written = {"obligation": obligations, "task": [_given(each) for each in report.tasks], "contract": contracts}
+    written = {"obligation": obligations, "task": [_drop_nulls(each) for each in report.tasks], "contract": contracts}
     plan = documents.validate(Plan, written, "the draft", "plan")
     if any(isinstance(each.data_schema, str) for each in plan.contract):
         raise BadInput("contract.bad-schema", "a schema is not an object.", "give the schema itself")
     reading.refuse_misquotes(plan.obligation, request, "the draft")
     _refuse_taken([*(each.id for each in plan.obligation), *(each.id for each in plan.task)], taken)
-    plan, landed = reading.checked(plan, out), loading.landed_contracts(context.project, plan)
+    plan, landed = reading.validate_plan(plan, out), loading.read_landed_contracts(context.project, plan)
     with context.project.ledger.write_and_roll_back() as tx:
-        loading.load(tx, plan, "the draft", context.policy, landed)
-    _toml(plan)
+        loading.apply_plan(tx, plan, "the draft", context.policy, landed)
+    _as_toml(plan)
     return plan
 
 
-def _with_missing(plan: Plan, request: str, taken: list[str], report: AuditReport) -> Plan:
+def _add_missing(plan: Plan, request: str, taken: list[str], report: AuditReport) -> Plan:
     missing = [documents.validate(Obligation, each.model_dump(), "the answer", "plan") for each in report.missing]
     reading.refuse_misquotes(missing, request, "the answer")
     for place, each in enumerate(missing):
@@ -145,33 +150,34 @@ def _refuse_taken(ids: list[str], taken: list[str]) -> None:
         raise BadInput("plan.duplicate-id", f"these ids are in use already: {', '.join(clashes)}.", "choose others")
 
 
-def _given(fields: dict[str, Any]) -> dict[str, Any]:
+def _drop_nulls(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def _decoded(contract: dict[str, Any]) -> dict[str, Any]:
-    """A vendor's structured output can hold these only as text."""
+def _decode_contract(contract: dict[str, Any]) -> dict[str, Any]:
+    """Parse a drafted contract's schema and examples, which a vendor's structured output can hold only as text."""
     texts = {key: contract[key] for key in ("schema", "examples") if isinstance(contract.get(key), str)}
-    return _given(contract) | {
+    return _drop_nulls(contract) | {
         key: documents.parse(text.encode(), f"{key}.json", "plan") for key, text in texts.items()
     }
 
 
-def _toml(plan: Plan) -> str:
+def _as_toml(plan: Plan) -> str:
     try:
         return tomlkit.dumps(plan.model_dump(mode="json", exclude_defaults=True))
     except ValueError:
         raise BadInput("plan.invalid", "a plan file cannot hold a null.", "leave out examples that have one") from None
 
 
-def _unquoted(request: str, plan: Plan) -> list[str]:
+def _find_unquoted(request: str, plan: Plan) -> list[str]:
+    """Return the sentences of the request that no obligation quotes any part of."""
     passages = (each.strip() for each in re.split(r"(?<=[.!?])\s+|\n\s*\n|\n\s*(?:[-*+]|\d+\.)\s|(?m:^#.*$)", request))
     quotes = [each.quote for each in plan.obligation]
     left = (p for p in passages if p and not any(reading.is_quoted(q, p) or reading.is_quoted(p, q) for q in quotes))
     return [one_line(passage, 160) for passage in left]
 
 
-def _preface(result: Drafted) -> str:
+def _format_preface(result: Drafted) -> str:
     checked = f", and checked for omissions by {result.audited_by}" if result.audited_by else ""
     lines = [
         f"Drafted by {result.drafted_by}{checked}. Read it before you run it: its commands will be run.",

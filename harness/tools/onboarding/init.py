@@ -12,23 +12,23 @@ from typing import Any
 import tomlkit
 from jinja2 import Environment, StrictUndefined
 
-from harness.agents.adapters.registry import program_of
-from harness.lane.receipts.keys import private_key, signer_of
+from harness.agents.adapters.registry import find_program
+from harness.lane.receipts.keys import format_signer, load_key
 from harness.model.base import documents
 from harness.model.base.errors import BadInput
-from harness.model.base.fields import matching
+from harness.model.base.fields import match_paths
 from harness.model.base.ids import POLICY_FILE
 from harness.model.base.text import shell
 from harness.model.config.kinds import Land
-from harness.model.config.policy import ForgeKind, ForgeRules, Policy, Sandbox, remote_in
+from harness.model.config.policy import ForgeKind, ForgeRules, Policy, Sandbox, get_remote
 from harness.project.home import require_owner
-from harness.project.profiles import profiles
+from harness.project.profiles import load_profiles
 from harness.project.project import COMMIT_POLICY, Project
-from harness.project.workspace.containment import explain_lack
-from harness.system.forge.connecting import address_of
-from harness.system.git.command import decoded
-from harness.system.process.environment import inherited
-from harness.tools.onboarding.detect import Recipe, recipes_for
+from harness.project.workspace.containment import explain_missing_sandbox
+from harness.system.forge.connecting import find_address
+from harness.system.git.command import decode_output
+from harness.system.process.environment import select_inherited
+from harness.tools.onboarding.detect import Recipe, detect_recipes
 from harness.tools.onboarding.workflow import write_workflow
 
 _API_KEYS = {"codex": "CODEX_API_KEY", "claude": "ANTHROPIC_API_KEY"}
@@ -36,6 +36,8 @@ _API_KEYS = {"codex": "CODEX_API_KEY", "claude": "ANTHROPIC_API_KEY"}
 
 @dataclass(frozen=True)
 class Proposal:
+    """What `init` has detected, with the owner's options, before anything is written."""
+
     exists: bool
     target: str
     found: tuple[Recipe, ...]
@@ -51,7 +53,7 @@ class Proposal:
 
     @property
     def recipe(self) -> Recipe:
-        """The owner's check gets the set-up that it can use, and first of all one whose tool it starts with."""
+        """The recipe to write. The owner's own check gets a set-up that it can use, preferably of the same tool."""
         if not (check := self.check):
             return self.found[0] if self.found else Recipe()
         usable = [recipe for recipe in self.found if recipe.serves(check)]
@@ -73,53 +75,55 @@ class Initialised:
     next: str
 
 
-def propose(project: Project, target: str | None) -> Proposal:
-    repository, checkout = project.repository, _checkout(project)
-    target = target or project.likely_target()
+def propose_policy(project: Project, target: str | None) -> Proposal:
+    """Detect the target, the tests and the agents that a first policy would name."""
+    repository, checkout = project.repository, _require_checkout(project)
+    target = target or project.guess_target()
     tip = repository.branch(target)
     if not tip and target != repository.current_branch():
         raise BadInput("git.no-target", f'there is no branch "{target}".', "`git branch` lists them")
-    files = {decoded(entry).partition("\t")[2] for entry in repository.files(tip)} if tip else set()
+    files = {decode_output(entry).partition("\t")[2] for entry in repository.files(tip)} if tip else set()
 
     def read(name: str) -> str:
-        return documents.as_text(repository.objects.file(tip, name) or b"") if tip and name in files else ""
+        return documents.decode_lossily(repository.objects.file(tip, name) or b"") if tip and name in files else ""
 
     return Proposal(
-        exists=project.working_policy() is not None,
+        exists=project.read_working_policy() is not None,
         target=target,
-        found=tuple(recipes_for(files, read, has_pytest=_has_pytest(checkout))),
-        agents=tuple(name for name, agent in profiles().items() if program_of(agent)),
+        found=tuple(detect_recipes(files, read, has_pytest=_has_pytest(checkout))),
+        agents=tuple(name for name, agent in load_profiles().items() if find_program(agent)),
         context=tuple(name for name in ("AGENTS.md", "CLAUDE.md") if name in files),
         protected=(".github/**",) if any(name.startswith(".github/") for name in files) else (),
     )
 
 
 def initialise(project: Project, proposal: Proposal) -> Initialised:
+    """Write a first policy or add this machine to the existing one, with a CI workflow if one was asked for."""
     require_owner("write the policy")
-    path, before = _checkout(project) / POLICY_FILE, project.working_policy()
+    path, before = _require_checkout(project) / POLICY_FILE, project.read_working_policy()
     if before is None and project.repository.objects.find(f"refs/heads/{proposal.target}:{POLICY_FILE}"):
         message = f"{proposal.target} already has a {POLICY_FILE}, though this checkout does not."
         raise BadInput("policy.elsewhere", message, f"git switch {proposal.target}")
-    signer = signer_of(private_key(project.home))
-    text = _first_policy(proposal, signer) if before is None else _joined(before, proposal, signer)
+    signer = format_signer(load_key(project.home))
+    text = _render_first_policy(proposal, signer) if before is None else _amend_policy(before, proposal, signer)
     if text and before is None and proposal.forge:
-        text = _joined(text.encode(), proposal, signer)
+        text = _amend_policy(text.encode(), proposal, signer)
     if text is not None:
         path.write_text(text, encoding="utf-8")
     project.remember_target(proposal.target)
     switch = "" if project.repository.current_branch() == proposal.target else f"git switch {proposal.target} && "
     written = documents.parse(path.read_bytes(), POLICY_FILE, "policy")
-    checks, workflow, notes = written.get("check"), None, _notes(proposal) if before is None else []
-    if lack := explain_lack(_sandbox_in(written)):
+    checks, workflow, notes = written.get("check"), None, _list_notes(proposal) if before is None else []
+    if lack := explain_missing_sandbox(_read_sandbox(written)):
         notes.append(f"{lack[0].upper()}{lack[1:]}.")
     if proposal.ci or written.get("land") == "pull-request":
-        kind, problems = _kind_of_forge(project, written)
+        kind, problems = _detect_forge(project, written)
         notes += problems
         if proposal.ci:
             workflow, more = write_workflow(path.parent, kind, proposal.target, proposal.ci_source)
             notes += more
             text = _protect_workflows(path, workflow) or text
-    if remote_in(written) and text is not None:
+    if get_remote(written) and text is not None:
         notes.append(f"Policy is read from the remote, so this takes effect once it is on {proposal.target} there.")
     commit = COMMIT_POLICY.replace(POLICY_FILE, f"{POLICY_FILE} {workflow}") if workflow else COMMIT_POLICY
     then = "harness doctor" if text is None and not workflow else f"{switch}{commit} && harness doctor"
@@ -142,7 +146,7 @@ def _protect_workflows(policy: Path, workflow: str) -> str | None:
     data = policy.read_bytes()
     written = {"check": []} | documents.parse(data, POLICY_FILE, "policy")
     protected = documents.validate(Policy, written, documents.Source(POLICY_FILE, data), "policy").protected
-    if matching(protected, [workflow]):
+    if match_paths(protected, [workflow]):
         return None
     document = tomlkit.parse(documents.decode(data, POLICY_FILE, "policy"))
     pattern = f"{workflow.rpartition('/')[0]}/**"
@@ -154,17 +158,20 @@ def _protect_workflows(policy: Path, workflow: str) -> str | None:
     return text
 
 
-def _kind_of_forge(project: Project, written: dict[str, Any]) -> tuple[str, list[str]]:
-    """Said now, since on a protected target every correction to the policy takes a pull request."""
+def _detect_forge(project: Project, written: dict[str, Any]) -> tuple[str, list[str]]:
+    """Return the kind of forge, and a note if it cannot be told.
+
+    The owner hears now, since on a protected target every correction to the policy takes a pull request.
+    """
     rules = documents.validate(ForgeRules, written.get("forge", {}), f"{POLICY_FILE}: forge", "policy")
-    url = project.repository.git.text("remote", "get-url", remote_in(written) or "origin", ok=(0, 2))
+    url = project.repository.git.text("remote", "get-url", get_remote(written) or "origin", ok=(0, 2))
     try:
-        return address_of(rules, url).kind, []
+        return find_address(rules, url).kind, []
     except BadInput as error:
         return rules.kind or "github", [f"Before you commit: {error.message} Use --forge, or {error.hint}."]
 
 
-def _first_policy(proposal: Proposal, signer: str) -> str:
+def _render_first_policy(proposal: Proposal, signer: str) -> str:
     templates = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     templates.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
     template = templates.from_string(Path(__file__).with_name("policy.toml.jinja").read_text(encoding="utf-8"))
@@ -173,8 +180,11 @@ def _first_policy(proposal: Proposal, signer: str) -> str:
     )
 
 
-def _joined(policy: bytes, proposal: Proposal, signer: str) -> str | None:
-    """The owner's file, comments and all, with this key and target, and a check if it has none. None if it has them."""
+def _amend_policy(policy: bytes, proposal: Proposal, signer: str) -> str | None:
+    """Return the owner's policy, comments and all, with this key and target, and a check if it has none.
+
+    Return None if nothing needs to change.
+    """
     written = documents.parse(policy, POLICY_FILE, "policy")
     current = documents.validate(Policy, {"check": []} | written, documents.Source(POLICY_FILE, policy), "policy")
     text = documents.decode(policy, POLICY_FILE, "policy")
@@ -202,15 +212,15 @@ def _joined(policy: bytes, proposal: Proposal, signer: str) -> str | None:
     return None if tomlkit.dumps(document) == text else tomlkit.dumps(document)
 
 
-def _sandbox_in(written: dict[str, Any]) -> Sandbox:
+def _read_sandbox(written: dict[str, Any]) -> Sandbox:
     return documents.validate(Sandbox, written.get("sandbox", {}), POLICY_FILE, "policy")
 
 
-def _notes(proposal: Proposal) -> list[str]:
+def _list_notes(proposal: Proposal) -> list[str]:
     notes = []
     if not proposal.recipe.check:
         notes.append("No test command was found. Nothing will run until there is one.")
-    notes += _left_out(proposal)
+    notes += _describe_unused_recipes(proposal)
     if not proposal.agents:
         notes.append(f"Neither codex nor claude is on PATH. Install one, or define an agent in {POLICY_FILE}.")
     elif len(proposal.agents) == 1:
@@ -221,7 +231,7 @@ def _notes(proposal: Proposal) -> list[str]:
     ]
 
 
-def _left_out(proposal: Proposal) -> Iterator[str]:
+def _describe_unused_recipes(proposal: Proposal) -> Iterator[str]:
     chosen = proposal.recipe
     for other in (recipe for recipe in proposal.found if recipe.check != chosen.check):
         if proposal.check in (None, proposal.found[0].check):
@@ -238,15 +248,15 @@ def _keys_in_environment(proposal: Proposal) -> dict[str, str]:
     return {name: _API_KEYS[name] for name in proposal.agents if _API_KEYS[name] in os.environ}
 
 
-def _checkout(project: Project) -> Path:
+def _require_checkout(project: Project) -> Path:
     if checkout := project.repository.main_checkout:
         return checkout
     raise BadInput("git.bare", "this repository has no checkout to write a policy in.", "run it in a clone")
 
 
 def _has_pytest(checkout: Path) -> bool:
-    """As a check would find it."""
-    env = inherited((), [checkout])
+    """Return whether the Python that a check would find has pytest."""
+    env = select_inherited((), [checkout])
     if not (python := shutil.which("python3", path=env["PATH"])):
         return False
     probe = "import importlib.util as u, sys; sys.exit(not u.find_spec('pytest'))"

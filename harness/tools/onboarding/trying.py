@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from harness.agents.adapters.protocol import Call
-from harness.agents.adapters.registry import ADAPTERS, program_of
+from harness.agents.adapters.registry import ADAPTERS, find_program
 from harness.agents.logins import find_login
 from harness.gate.checks import run_check, run_once, with_pin
 from harness.model.base.text import listing, one_line, tail
@@ -24,14 +24,14 @@ from harness.project.workspace import containment
 from harness.project.workspace.access import find_own_program
 from harness.project.workspace.context import Context
 from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, environment, pooled
-from harness.system.git.command import decoded, split
+from harness.project.workspace.workspace import Workspace, lease_workspace, make_environment
+from harness.system.git.command import decode_output, split_names
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.files import write_atomically
 from harness.system.process.job import Job
-from harness.system.process.self_test import why_unusable
-from harness.tasks.contracts.files import contracts_in
-from harness.tasks.contracts.integration import integrate
+from harness.system.process.self_test import explain_unusable
+from harness.tasks.contracts.files import read_contracts
+from harness.tasks.contracts.integration import check_contract
 from harness.tools.onboarding import comparing
 from harness.tools.onboarding.diagnosis import Diagnosis
 
@@ -43,49 +43,54 @@ _NO_PACKAGE = r"""(?:No module named|Cannot find (?:module|package)) ['"]?([\w@]
 
 
 def try_checks(context: Context) -> Iterator[Diagnosis]:
-    owed: list[RequiredCheck] = [*context.policy.check, *contracts_in(context.repository, context.base.commit).values()]
+    owed: list[RequiredCheck] = [
+        *context.policy.check,
+        *read_contracts(context.repository, context.base.commit).values(),
+    ]
     passing: list[Check] = []
     said: set[Diagnosis] = set()
     for check in owed:
         try:
-            found = _alone(context, check)
+            found = _try_alone(context, check)
         except SetupFailed as failed:  # It would fail as slowly for every other check.
             log = failed.ran.stdout
-            hint = comparing.blame_sandbox_for_set_up(context, check, failed) or _hint(log)
-            yield Diagnosis("set-up", "problem", f"on {context.base.target}, {failed}", hint, _end(log))
+            hint = comparing.blame_sandbox_for_set_up(context, check, failed) or _choose_hint(log)
+            yield Diagnosis("set-up", "problem", f"on {context.base.target}, {failed}", hint, _log_tail(log))
             return
         yield from (each for each in found if each not in said)
         said.update(found)
         passing += [check] if isinstance(check, Check) and found[0].result != "problem" else []
-    yield from (each for check in passing if (each := _against_its_pin(context, check)))
-    yield from (_two_at_once(context, check) for check in passing if not check.exclusive)
+    yield from (each for check in passing if (each := _try_against_pin(context, check)))
+    yield from (_try_two_at_once(context, check) for check in passing if not check.exclusive)
     for check in (check for check in passing if check.run):
-        yield from _as_a_builder(context, check)
+        yield from _try_as_builder(context, check)
 
 
-def _alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
-    """The outcome first, and then what it and its set-up do to the worktree."""
+def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
+    """Run one check by itself. Return its outcome, then what it and its set-up do to the worktree."""
     name = f"check {check.name}" if isinstance(check, Check) else f"contract {check.id}"
-    with pooled(context, "check", containment.for_check(context.policy, check)) as workspace:
+    with lease_workspace(context, "check", containment.choose_for_check(context.policy, check)) as workspace:
         worktree = workspace.worktree
         workspace.prepare(context.base.commit)
-        by_set_up, before, began = worktree.modified(), _unignored(worktree), time.monotonic()
-        result = run_check(workspace, check) if isinstance(check, Check) else integrate(workspace, check)
+        by_set_up, before, began = worktree.modified(), _list_unignored(worktree), time.monotonic()
+        result = run_check(workspace, check) if isinstance(check, Check) else check_contract(workspace, check)
         seconds = time.monotonic() - began
         if result.outcome != "pass":
             detail = f"on {context.base.target}, {one_line(result.detail, 1000)}"
-            hint = _hint(result.log, result.detail)
+            hint = _choose_hint(result.log, result.detail)
             if isinstance(check, Check) and check.browser:
                 hint = "correct its servers or flows, or what it names"
             hint = comparing.blame_sandbox(context, check, result) or hint
-            return [Diagnosis(name, "problem", detail, hint, _end(result.log))]
+            return [Diagnosis(name, "problem", detail, hint, _log_tail(result.log))]
         modified = [path for path in worktree.modified() if path not in by_set_up] if worktree.exists else []
-        left = sorted(_unignored(worktree) - before) if worktree.exists else []
+        left = sorted(_list_unignored(worktree) - before) if worktree.exists else []
         left = [path for path in left if not find_output(path, lambda name: (worktree.path / name).exists())]
     found = [Diagnosis(name, "ok", f"passes on {context.base.target} in {seconds:.1f}s")]
     if ran_no_test(result.log):
         detail = "passes, but seems to run no test, so it would let anything land"
-        found = [Diagnosis(name, "problem", detail, "add a test, or correct `run` under [[check]]", _end(result.log))]
+        found = [
+            Diagnosis(name, "problem", detail, "add a test, or correct `run` under [[check]]", _log_tail(result.log))
+        ]
     if modified:
         detail = f"passes, but changes {listing(modified)}, and so will the work of a builder that runs it"
         found.append(Diagnosis(name, "warning", detail, _UNTRACK))
@@ -101,8 +106,8 @@ def _alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
     return found
 
 
-def _hint(log: bytes, detail: str = "") -> str:
-    output = _end(log) or ""
+def _choose_hint(log: bytes, detail: str = "") -> str:
+    output = _log_tail(log) or ""
     if "cap on memory" in detail:
         return "raise memory under [sandbox]"
     if missing := re.search(_NO_PROGRAM, output, re.MULTILINE):
@@ -114,18 +119,21 @@ def _hint(log: bytes, detail: str = "") -> str:
     return _CLEAN
 
 
-def _unignored(worktree: Worktree) -> set[str]:
-    """With each wholly untracked folder as one name."""
+def _list_unignored(worktree: Worktree) -> set[str]:
+    """Return the untracked files that git does not ignore, with each wholly untracked folder as one name."""
     listed = ("ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
-    return set(split(worktree.handed_over.run(*listed)))
+    return set(split_names(worktree.handed_over.run(*listed)))
 
 
 def _pattern_for(path: str) -> str:
     return f"*{suffix}" if (suffix := PurePosixPath(path).suffix) in (".o", ".class", ".pyc") else f"/{path}"
 
 
-def _against_its_pin(context: Context, check: Check) -> Diagnosis | None:
-    """Only a warning: a pin binds changes, and the target may be older than it."""
+def _try_against_pin(context: Context, check: Check) -> Diagnosis | None:
+    """Run a browser check against its pinned design, or return None if it has none.
+
+    A failure is only a warning: a pin binds changes, and the target may be older than it.
+    """
     with context.project.ledger.read() as reader:
         pinned = with_pin(check, reader.pins(), None)
     if pinned is check:
@@ -137,15 +145,16 @@ def _against_its_pin(context: Context, check: Check) -> Diagnosis | None:
         "the first task that the pin covers must mend all of this",
         context.project.ledger.artifacts.get(run.log),
     )
-    return Diagnosis(name, "warning", f"{context.base.target} is off the design {run.pin}", hint, _end(log))
+    return Diagnosis(name, "warning", f"{context.base.target} is off the design {run.pin}", hint, _log_tail(log))
 
 
-def _two_at_once(context: Context, check: Check) -> Diagnosis:
+def _try_two_at_once(context: Context, check: Check) -> Diagnosis:
+    """Run two copies of a check at once, to find a port or a file that they share."""
     together = threading.Barrier(2)
 
     def one() -> CheckResult:
         try:
-            with pooled(context, "check", containment.for_check(context.policy, check)) as workspace:
+            with lease_workspace(context, "check", containment.choose_for_check(context.policy, check)) as workspace:
                 workspace.prepare(context.base.commit)
                 with suppress(threading.BrokenBarrierError):
                     together.wait()
@@ -163,7 +172,7 @@ def _two_at_once(context: Context, check: Check) -> Diagnosis:
             raise
     if not (failed := next((result for result in results if result.outcome != "pass"), None)):
         return Diagnosis(f"check {check.name}", "ok", "two pass at once")
-    is_port = re.search(r"already in use|EADDRINUSE", decoded(failed.log), re.IGNORECASE)
+    is_port = re.search(r"already in use|EADDRINUSE", decode_output(failed.log), re.IGNORECASE)
     shared = (
         "a fixed port: use $HARNESS_PORT"
         if is_port
@@ -171,60 +180,70 @@ def _two_at_once(context: Context, check: Check) -> Diagnosis:
     )
     hint = f'they seem to share {shared}, or give the check exclusive = ["{check.name}"]'
     hint += "" if is_port else ". Or a test is flaky under load"
-    return Diagnosis(f"check {check.name}", "problem", f"with two at once, {failed.detail}", hint, _end(failed.log))
+    return Diagnosis(
+        f"check {check.name}", "problem", f"with two at once, {failed.detail}", hint, _log_tail(failed.log)
+    )
 
 
-def _as_a_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
-    """A builder that cannot run the checks works blind, and learns of each failure at the cost of a repair."""
+def _try_as_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
+    """Run a check in the first builder's sandbox.
+
+    A builder that cannot run the checks learns of each failure only at the cost of a repair.
+    """
     policy = context.policy
-    name = next((name for name in policy.roles.build if program_of(policy.agents[name])), None)
+    name = next((name for name in policy.roles.build if find_program(policy.agents[name])), None)
     if not name or not (agent := policy.agents[name]).sandbox:
         return
     if agent.capabilities.needs_sandbox and check.sandbox and (has_network(policy, name) or not check.network):
         return  # It has all that the check has.
-    if agent.capabilities.needs_sandbox and not containment.for_set_up(policy).sandbox:
+    if agent.capabilities.needs_sandbox and not containment.choose_for_set_up(policy).sandbox:
         return
-    if agent.capabilities.shell_has_own_loopback and why_unusable():
-        yield Diagnosis(f"check {check.name}", "warning", f"not tried as {name} would run it: {why_unusable()}")
+    if agent.capabilities.shell_has_own_loopback and explain_unusable():
+        yield Diagnosis(f"check {check.name}", "warning", f"not tried as {name} would run it: {explain_unusable()}")
         return
-    with pooled(context, "check", containment.sandboxed(policy, network=has_network(policy, name))) as workspace:
+    with lease_workspace(
+        context, "check", containment.choose_sandbox(policy, network=has_network(policy, name))
+    ) as workspace:
         workspace.prepare(context.base.commit)
-        ran = workspace.carry_out(_walled_in(workspace, name, workspace.job(check.command, check.timeout)))
+        ran = workspace.carry_out(_in_builder_sandbox(workspace, name, workspace.job(check.command, check.timeout)))
     where = f"a sandbox like {name}'s" if agent.capabilities.shell_has_own_loopback else f"{name}'s sandbox"
     if ran.exit.is_clean:
         yield Diagnosis(f"check {check.name}", "ok", f"passes in {where}")
         return
-    if re.search(_NO_WRITING, decoded(ran.stdout), re.IGNORECASE):
+    if re.search(_NO_WRITING, decode_output(ran.stdout), re.IGNORECASE):
         hint = "a builder may write only its worktree and $TMPDIR: point caches there with env under [workspace]"
-    elif missing := re.search(_NO_PROGRAM, decoded(ran.stdout), re.MULTILINE):
+    elif missing := re.search(_NO_PROGRAM, decode_output(ran.stdout), re.MULTILINE):
         hint = f"that sandbox hides {missing[1]}: move it out of /tmp and of hidden folders"
     elif not agent.capabilities.shell_has_own_loopback and not has_network(policy, name):
         hint = "a builder has no network, and cannot reach a service, without network = true under [workspace]"
     else:
         hint = f"if it needs a service or a port outside the sandbox, set sandbox = false under [agents.{name}]"
     detail = f"in {where} it {ran.exit}, so {name} cannot try its work before it submits"
-    yield Diagnosis(f"check {check.name}", "warning", detail, hint, _end(ran.stdout))
+    yield Diagnosis(f"check {check.name}", "warning", detail, hint, _log_tail(ran.stdout))
 
 
-def _walled_in(workspace: Workspace, name: str, job: Job) -> Job:
-    """Claude Code has no command that runs its sandbox alone. Like ours it is bubblewrap, with its own loopback."""
+def _in_builder_sandbox(workspace: Workspace, name: str, job: Job) -> Job:
+    """Return the job wrapped in a builder's sandbox, or in ours if the vendor's cannot be run alone.
+
+    Claude Code's cannot. Like ours it is bubblewrap, with its own loopback.
+    """
     policy = workspace.context.policy
     agent, network = policy.agents[name], has_network(policy, name)
-    context, program = workspace.context, program_of(agent) or []
+    context, program = workspace.context, find_program(agent) or []
     access = workspace.sandbox.decide_access(readable=find_own_program(), opened=agent.writable)
     grant, materials = Grant(allowance=Caps(), network=network), context.folder / "materials"
     inheritance = find_login(context.project, context.base, name).inheritance
     call = Call(agent, program, "build", "", workspace.worktree.path, materials, grant, None, access, None, inheritance)
-    if sandbox := ADAPTERS[agent.kind].in_builders_sandbox(call):
+    if sandbox := ADAPTERS[agent.kind].make_sandbox_prefix(call):
         for path, content in sandbox.files.items():
             write_atomically(path, content.encode())
-        env = workspace.sandbox.replace_git_config() | environment(context, agent.pass_env)
+        env = workspace.sandbox.replace_git_config() | make_environment(context, agent.pass_env)
         env |= job.env | agent.env | sandbox.env
         return job._replace(argv=[*sandbox.argv, *job.argv], env=env)
     network = network and (agent.capabilities.needs_sandbox or not policy.service)
-    within = containment.caps(policy).but(sandbox=containment.BUBBLEWRAP, network=network)
+    within = containment.choose_caps_only(policy).but(sandbox=containment.BUBBLEWRAP, network=network)
     return workspace.sandbox.contain(job, within, access)
 
 
-def _end(log: bytes) -> str | None:
-    return tail(decoded(log), 1500) or None
+def _log_tail(log: bytes) -> str | None:
+    return tail(decode_output(log), 1500) or None

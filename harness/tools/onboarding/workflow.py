@@ -27,10 +27,13 @@ class _Template(Template):
 
 
 def write_workflow(checkout: Path, kind: str, target: str, source: str | None) -> tuple[str, list[str]]:
-    """Returns its path in the repository, and notes for the owner. One that the owner wrote is never replaced."""
+    """Write the workflow, and return its path in the repository with notes for the owner.
+
+    A file that the owner wrote is never replaced.
+    """
     folders = [f".{each}/workflows" for each in _READS[_READS.index(kind) :]]
     folder = next((each for each in folders if (checkout / each).is_dir()), folders[0])
-    name, source = f"{folder}/{VERIFY_JOB}.yml", source or _installed_from()
+    name, source = f"{folder}/{VERIFY_JOB}.yml", source or _find_install_source()
     if (file := checkout / name).exists() and not file.read_text(encoding="utf-8").startswith(_MARK):
         raise BadInput("init.in-the-way", f"{name} is there already, and is not one that harness wrote.", "move it")
     template = _Template(Path(__file__).with_name("workflow.yml").read_text(encoding="utf-8"))
@@ -43,8 +46,11 @@ def write_workflow(checkout: Path, kind: str, target: str, source: str | None) -
     return name, [*([] if source else [where]), f"Make {check} a required check on {target}."]
 
 
-def _installed_from() -> str | None:
-    """The very commit, if this copy came from a repository that others can reach. A bare name could be anyone's."""
+def _find_install_source() -> str | None:
+    """Return pip's address of this very commit, or None unless it came from a repository that others can reach.
+
+    A bare package name could be anyone's.
+    """
     with suppress(metadata.PackageNotFoundError, LookupError):
         origin = json.loads(metadata.distribution("git-harness").read_text("direct_url.json") or "{}")
         if re.match(r"https://[^@]+$", origin["url"]):

@@ -1,1 +1,1 @@
-"""Whole runs on throw-away repositories."""
+"""Measures whole runs on throw-away repositories, and plays the demo."""

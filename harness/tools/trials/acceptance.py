@@ -15,10 +15,10 @@ from harness.model.base.text import shell
 from harness.model.config.policy import Base, Policy
 from harness.project.project import Project
 from harness.project.workspace.access import find_checkouts, find_own_program
-from harness.project.workspace.containment import sandboxed
+from harness.project.workspace.containment import choose_sandbox
 from harness.project.workspace.context import Context
 from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, around
+from harness.project.workspace.workspace import Workspace, open_workspace
 from harness.system.git.command import Git
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees.worktree import Worktree
@@ -28,8 +28,8 @@ from harness.tools.trials.stage import Stage
 from harness.tools.trials.suite import JUNK, HiddenTest, LoadedSuite
 
 
-def landings(git: Git, start: Sha, moves: Sequence[tuple[float, str]]) -> tuple[Landed, ...]:
-    """The tasks that each move of main brought, by a `Task:` or `Harness-Task:` line in a commit's message."""
+def list_landings(git: Git, start: Sha, moves: Sequence[tuple[float, str]]) -> tuple[Landed, ...]:
+    """Return the tasks that each move of main brought, by a `Task:` or `Harness-Task:` line in a commit's message."""
     found = []
     for place, (at, commit) in enumerate(moves):
         earlier = (f"^{each}" for each in (start, *(commit for _, commit in moves[:place])))
@@ -50,25 +50,27 @@ def copy_main(stage: Stage) -> Git:
     return git
 
 
-def accept(
+def run_hidden_tests(
     suite: LoadedSuite, policy: Policy, stage: Stage, git: Git, tests: Sequence[HiddenTest], log: IO[bytes]
 ) -> tuple[Tested, ...]:
     """Run each test in the sandbox that a check has. `git` is from `copy_main`, and `policy` is the suite's own."""
     assert git.work_tree
-    project, policy = Project.apart(git.work_tree, stage.home), _for_hidden_tests(policy, stage)
+    project, policy = Project.apart(git.work_tree, stage.home), _make_test_policy(policy, stage)
     main = project.repository.branch("main")
     base = Base(target="main", commit=stage.start, policy=policy, policy_digest=policy.digest_without())
     worktree = Worktree(project.repository, git.work_tree.with_name(f"{git.work_tree.name}-tree"))
     with (
-        Context.passing(project, base, "accept") as context,
-        around(context, worktree, sandboxed(policy, network=False)) as workspace,
+        Context.temporary(project, base, "accept") as context,
+        open_workspace(context, worktree, choose_sandbox(policy, network=False)) as workspace,
     ):
         is_ready = main is not None and _prepare(workspace, main, log)
 
         def passes(test: HiddenTest, hidden: Path) -> bool:
             if hidden.is_dir():
                 _copy_over(hidden, worktree.path)
-            ran = replace(workspace, containment=sandboxed(policy, network=test.network)).run(test.run, test.timeout)
+            ran = replace(workspace, containment=choose_sandbox(policy, network=test.network)).run(
+                test.run, test.timeout
+            )
             log.write(f"\n$ {shell(test.run)}\n".encode() + ran.stdout)
             return ran.exit.is_clean
 
@@ -79,8 +81,11 @@ def accept(
         return tuple(map(judge, tests))
 
 
-def _for_hidden_tests(policy: Policy, stage: Stage) -> Policy:
-    """Keep its set-up and sandbox. Hide the suite, and the repository that the trial was started in."""
+def _make_test_policy(policy: Policy, stage: Stage) -> Policy:
+    """Return the policy for hidden tests, which keeps its set-up and sandbox.
+
+    It also hides the suite, and the repository that the trial was started in.
+    """
     hidden = list(stage.hidden)
     with suppress(BadInput):
         repository = Repository.at(Path.cwd())
@@ -93,6 +98,7 @@ def _for_hidden_tests(policy: Policy, stage: Stage) -> Policy:
 
 
 def _prepare(workspace: Workspace, commit: Sha, log: IO[bytes]) -> bool:
+    """Set the workspace up at `commit`, and return whether that worked. A failure goes in the log."""
     try:
         workspace.prepare(commit)
     except SetupFailed as failed:

@@ -1,4 +1,4 @@
-"""Who coordinates in a trial, and the terms that every arm is to share."""
+"""Defines a trial's arms, which are its ways of coordinating agents, and the terms that they must share."""
 
 import re
 import sys
@@ -6,14 +6,14 @@ import tomllib
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from harness.agents.adapters.registry import program_of
+from harness.agents.adapters.registry import find_program
 from harness.bundled import bundled
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, Refused, did_you_mean
 from harness.model.base.fields import Command
 from harness.model.base.ids import Digest, digest
-from harness.model.config.policy import Policy, Settings, in_force
-from harness.project.profiles import profiles
+from harness.model.config.policy import Policy, Settings, apply_settings
+from harness.project.profiles import load_profiles
 from harness.tools.trials.suite import LoadedSuite
 
 SCRIPTED = ("scripted-a", "scripted-b", "scripted-c")
@@ -30,20 +30,20 @@ class Arm:
     """To the policy."""
 
 
-def arms_named(words: list[str], suite: LoadedSuite) -> tuple[Arm, Arm]:
-    """The one on trial, and its baseline."""
+def parse_arms(words: list[str], suite: LoadedSuite) -> tuple[Arm, Arm]:
+    """Return the arm on trial and its baseline."""
     starts = "|".join(map(re.escape, ("harness", "script", "lead", "command", *suite.rules.arms)))
     names = words if len(words) == 2 else re.split(rf",\s*(?=(?:{starts})(?:[:,]|$))", ",".join(words))
     names = names if len(names) > 1 else names[0].split(",")
     if len(names) != 2:
         raise BadInput("trial.arms", "a trial has two arms.", "such as --arms harness,script")
-    first, second = (_arm(name.strip(), suite) for name in names)
+    first, second = (_parse_arm(name.strip(), suite) for name in names)
     if first.name == second.name:
         second = replace(second, name=f"{second.name} (again)")
     return (second, first) if second.kind == "harness" != first.kind else (first, second)
 
 
-def _arm(name: str, suite: LoadedSuite) -> Arm:
+def _parse_arm(name: str, suite: LoadedSuite) -> Arm:
     kind, _, rest = name.partition(":")
     if name in suite.rules.arms:
         return Arm(name, "command", suite.rules.arms[name])
@@ -64,8 +64,8 @@ def _arm(name: str, suite: LoadedSuite) -> Arm:
         ) from None
 
 
-def policy_for(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripted: bool) -> Policy:
-    """The suite's, with the owner's own agents. Work lands directly."""
+def make_arm_policy(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripted: bool) -> Policy:
+    """Return the suite's policy with the arm's changes, and the owner's own or scripted agents. Work lands directly."""
     written: dict[str, Any] = {key: value for key, value in suite.policy.items() if key != "remote"} | _ALWAYS
     if scripted:
         agents = {name: {"command": "scripted"} for name in SCRIPTED}
@@ -73,8 +73,10 @@ def policy_for(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripted: bo
         written |= {"agents": written.get("agents", {}) | agents, "roles": roles}
     has_roles = not scripted and "roles" in personal.model_fields_set
     own = Settings(agents=personal.agents, roles=personal.roles) if has_roles else Settings(agents=personal.agents)
-    policy = in_force(documents.validate(Policy, _overlaid(written, arm.changes), arm.name, "policy"), own, profiles())
-    present = {name for name, agent in policy.agents.items() if (scripted and name in SCRIPTED) or program_of(agent)}
+    policy = apply_settings(
+        documents.validate(Policy, _merge_tables(written, arm.changes), arm.name, "policy"), own, load_profiles()
+    )
+    present = {name for name, agent in policy.agents.items() if (scripted and name in SCRIPTED) or find_program(agent)}
     roles = {role: tuple(name for name in names if name in present) for role, names in policy.roles}
     policy = policy.but(roles=policy.roles.but(**roles), agents={name: policy.agents[name] for name in sorted(present)})
     if not policy.roles.build:
@@ -84,7 +86,8 @@ def policy_for(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripted: bo
     return policy
 
 
-def lead_of(arm: Arm, policy: Policy) -> str:
+def choose_lead(arm: Arm, policy: Policy) -> str:
+    """Return the agent that coordinates a `lead` arm."""
     able = [name for name, agent in policy.agents.items() if agent.capabilities.has_login]
     if (name := arm.lead or next(iter(able), None)) and name in able:
         return name
@@ -93,16 +96,16 @@ def lead_of(arm: Arm, policy: Policy) -> str:
     )
 
 
-def _overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+def _merge_tables(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     def value(key: str) -> Any:
         both_tables = isinstance(under.get(key), dict) and isinstance(over[key], dict)
-        return _overlaid(under[key], over[key]) if both_tables else over[key]
+        return _merge_tables(under[key], over[key]) if both_tables else over[key]
 
     return under | {key: value(key) for key in over}
 
 
-def terms_of(suite: LoadedSuite, policy: Policy) -> dict[str, Digest]:
-    """Of the very policy and plan from which a run's workers are started."""
+def digest_terms(suite: LoadedSuite, policy: Policy) -> dict[str, Digest]:
+    """Return a digest of each term that arms must share, from the very policy and plan that start a run's workers."""
     staff = {role: [policy.agents[name] for name in getattr(policy.roles, role)] for role in ("build", "review")}
     checks = [*policy.check, *(check for task in suite.plan.task for check in task.check), *suite.plan.contract]
     return {

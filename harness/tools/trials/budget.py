@@ -1,4 +1,4 @@
-"""A trial's cap on spending. What was spent is on disk at once, so a run that is abandoned still counts."""
+"""Enforces a trial's cap on spending. What was spent is on disk at once, so an abandoned run still counts."""
 
 import json
 import threading

@@ -1,4 +1,4 @@
-"""The demo: a small project and scripted agents, driven by the same code as any run."""
+"""Runs the demo: a small project and scripted agents, driven by the same code as any run."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness.bundled import bundled
 from harness.lane.receipts.judging import Verdict
-from harness.lane.receipts.keys import private_key, signer_of
+from harness.lane.receipts.keys import format_signer, load_key
 from harness.lane.receipts.verifying import Verification, find_receipt, verify
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import POLICY_FILE
@@ -36,7 +36,7 @@ class Demo:
 
 
 def set_up(folder: Path | None) -> Project:
-    """It has a home of its own, so the demo leaves nothing outside its folder."""
+    """Create the demo's repository and load its plan. It has its own home, so nothing is left outside its folder."""
     folder = (folder or Path(tempfile.mkdtemp(prefix="harness-demo-"))).resolve()
     if folder.exists() and any(folder.iterdir()):
         raise BadInput("demo.not-empty", f"{folder} is not empty.", "name a new folder")
@@ -44,7 +44,7 @@ def set_up(folder: Path | None) -> Project:
     for name, destination in (("shop", checkout), ("agents", agents)):
         shutil.copytree(bundled("trials/demo") / name, destination, ignore=shutil.ignore_patterns("__pycache__"))
     blanks = {
-        "SIGNER": signer_of(private_key(home)),
+        "SIGNER": format_signer(load_key(home)),
         "AGENT": str(agents / "agent.py"),
         "PYTHON": sys.executable,
         "PATH": os.pathsep.join((str(Path(sys.executable).parent), os.defpath)),
@@ -68,12 +68,13 @@ def set_up(folder: Path | None) -> Project:
 
 
 def play(project: Project, follow: Callable[[Running], None]) -> Demo:
+    """Run the demo's board, and verify its receipts."""
     summary = run(project, None, follow)
     verification = verify(project, None, (), strict=True, fetch=False)
     checkout, home = str(project.repository.main_checkout), str(project.home.path)
     return Demo(summary.done and verification.ok, True, checkout, home, summary, verification)
 
 
-def receipt_of_the_pair(project: Project) -> tuple[Verdict, Statement]:
+def find_pair_receipt(project: Project) -> tuple[Verdict, Statement]:
     verdict, receipt = find_receipt(project, "orders")
     return verdict, receipt.statement

@@ -1,4 +1,4 @@
-"""What a run comes to. The same pure function serves every arm, and reads only what was seen from outside."""
+"""Computes a run's measures. The same pure function serves every arm, and reads only what was seen from outside."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ _WORK = ("build", "review", "check")
 
 
 class Measures(Model):
-    """None where a measure does not apply to the run."""
+    """The figures for one run. A measure that does not apply to the run has no value."""
 
     seconds: float
     interventions: int
@@ -36,22 +36,24 @@ class Measures(Model):
     lesson_benefit: float | None
 
 
-def completed(run: Run) -> dict[str, bool]:
+def completion_by_task(run: Run) -> dict[str, bool]:
+    """Return, for each task, whether all its hidden tests passed."""
     return {test.task: all(t.passed for t in run.tests if t.task == test.task) for test in run.tests}
 
 
-def landed_at(run: Run) -> dict[str, float]:
+def landing_times(run: Run) -> dict[str, float]:
+    """Return when each task first landed."""
     return {task: landing.at for landing in reversed(run.landings) for task in landing.tasks}
 
 
 def total_cost(costs: Sequence[float | None]) -> float | None:
-    """Unknown unless every one is known."""
+    """Return the sum of the costs, or None if there are none or any is unknown."""
     return None if None in costs or not costs else round(sum(filter(None, costs)), 6)
 
 
-def measure(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[Known]) -> Measures:
+def measure_run(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[Known]) -> Measures:
     agents = [span for span in run.spans if span.agent and span.outcome != "outage"]
-    builds, landed = [span for span in agents if span.role == "build"], landed_at(run)
+    builds, landed = [span for span in agents if span.role == "build"], landing_times(run)
     vouched_for = (t for t in run.tests if not t.passed and (t.task in landed or run.ending == "done"))
     flows = [test for test in run.tests if test.flow]
     needed = [place in b.facts for b in builds for place, f in enumerate(facts) if b.tasks[0] in f.needed_by]
@@ -62,28 +64,30 @@ def measure(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[Known]
         interventions=len(run.visits),
         avoidable_interventions=sum(visit.avoidable for visit in run.visits),
         owner_minutes=sum(visit.minutes for visit in run.visits),
-        completed=sum(completed(run).values()),
+        completed=sum(completion_by_task(run).values()),
         defects_caught=sum(span.is_repair and span.outcome != "cut-off" for span in builds) + len(left_rejected),
         defects_escaped=sum(test.severity != "minor" for test in vouched_for),
-        duplicate_actions=_duplicates(run, builds, landed),
-        bookkeeping_share=_bookkeeping(run),
-        ready_latency=_ready_latency(builds, after, landed),
-        recovery_seconds=_recovery(run),
+        duplicate_actions=_count_duplicates(run, builds, landed),
+        bookkeeping_share=_measure_bookkeeping(run),
+        ready_latency=_measure_ready_latency(builds, after, landed),
+        recovery_seconds=_measure_recovery(run),
         coordination_tokens=sum(span.tokens for span in agents if span.role not in _WORK),
         tokens=sum(span.tokens for span in agents),
         cost_usd=total_cost([span.cost_usd for span in agents]),
         checks_run=sum(span.role == "check" for span in run.spans),
-        peak_workers=_peak([span for span in agents if span.role != "lead"]),
+        peak_workers=_count_peak([span for span in agents if span.role != "lead"]),
         flow_failures=sum(not test.passed for test in flows) if flows else None,
         stale_facts_given=sum(stale) if stale else None,
         required_fact_recall=sum(needed) / len(needed) if needed else None,
-        lesson_benefit=_lesson_benefit(builds),
+        lesson_benefit=_measure_lesson_benefit(builds),
     )
 
 
-def _duplicates(run: Run, builds: Sequence[Span], landed: Mapping[str, float]) -> int:
-    """A build that starts while another of its task is running, or after that one was cut off, or after the task has
-    landed. And each further landing of a task.
+def _count_duplicates(run: Run, builds: Sequence[Span], landed: Mapping[str, float]) -> int:
+    """Count the builds and landings that repeated others.
+
+    A build does if it starts while another of its task is running, after that one was cut off, or after the task has
+    landed. So does each further landing of a task.
     """
     last: dict[str, Span] = {}
     again = 0
@@ -96,26 +100,27 @@ def _duplicates(run: Run, builds: Sequence[Span], landed: Mapping[str, float]) -
     return again + sum(times - 1 for times in Counter(task for each in run.landings for task in each.tasks).values())
 
 
-def _bookkeeping(run: Run) -> float:
-    """The share of the arm's running time in which no worker or check ran, and no outage or owner was awaited."""
+def _measure_bookkeeping(run: Run) -> float:
+    """Return the share of the arm's running time with no worker or check running, and no outage or owner awaited."""
     accounted = [(span.start, span.end) for span in run.spans if span.role in _WORK]
     accounted += [(fault.start, fault.end) for fault in run.faults] + [(v.asked_at, v.at) for v in run.visits]
     active = sum(end - start for start, end in run.active)
     within = ((max(start, low), min(end, high)) for start, end in accounted for low, high in run.active)
-    return round(1 - _length(within) / active, 4) if active else 0
+    return round(1 - _covered_length(within) / active, 4) if active else 0
 
 
-def _length(intervals: Iterable[tuple[float, float]]) -> float:
+def _covered_length(intervals: Iterable[tuple[float, float]]) -> float:
+    """Return the total length that the intervals cover, counting overlaps once."""
     total = reached = 0.0
     for start, end in sorted(each for each in intervals if each[0] < each[1]):
         total, reached = total + max(end - max(start, reached), 0), max(reached, end)
     return total
 
 
-def _ready_latency(
+def _measure_ready_latency(
     builds: Sequence[Span], after: Mapping[str, Sequence[str]], landed: Mapping[str, float]
 ) -> float | None:
-    """From a task's last prerequisite landing, or the run's start, to its first builder."""
+    """Return the median time from a task's last prerequisite landing, or the run's start, to its first builder."""
     first = {build.tasks[0]: build.start for build in reversed(builds)}
     waits = [
         max(at - max((landed.get(o, 0) for o in after[task]), default=0), 0)
@@ -125,8 +130,8 @@ def _ready_latency(
     return round(median(waits), 3) if waits else None
 
 
-def _recovery(run: Run) -> float | None:
-    """From the end of a fault to the next landing, or else to the end of the run."""
+def _measure_recovery(run: Run) -> float | None:
+    """Return the longest time from the end of a fault to the next landing, or else to the end of the run."""
     times = [
         next((each.at for each in run.landings if each.at >= fault.end), run.seconds) - fault.end
         for fault in run.faults
@@ -134,12 +139,12 @@ def _recovery(run: Run) -> float | None:
     return round(max(*times, 0), 3) if times else None
 
 
-def _peak(spans: Sequence[Span]) -> int:
+def _count_peak(spans: Sequence[Span]) -> int:
     return max((sum(other.start <= span.start < other.end for other in spans) for span in spans), default=0)
 
 
-def _lesson_benefit(builds: Sequence[Span]) -> float | None:
-    """The first-pass rate of tasks that were given a lesson, less that of the rest."""
+def _measure_lesson_benefit(builds: Sequence[Span]) -> float | None:
+    """Return the first-pass rate of tasks that were given a lesson, less that of the rest."""
     repaired = {build.tasks[0] for build in builds if build.is_repair}
     given = {build.tasks[0]: build.has_lesson for build in reversed(builds)}
     groups = [[task not in repaired for task, had in given.items() if had == wanted] for wanted in (True, False)]

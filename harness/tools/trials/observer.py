@@ -1,4 +1,4 @@
-"""Hears from the probes, outside every arm: it times each agent and check, counts the spend, and brings on outages."""
+"""Listens to the probes from outside every arm: times agents and checks, counts spending, and injects outages."""
 
 import json
 import select
@@ -12,8 +12,8 @@ from typing import Any
 
 from harness.agents.adapters.protocol import Transcript
 from harness.agents.adapters.registry import ADAPTERS
-from harness.agents.attempts.results import answer_in
-from harness.model.gate.verdicts import verdict_of
+from harness.agents.attempts.results import parse_answer
+from harness.model.gate.verdicts import derive_verdict
 from harness.model.records.reports import ReviewReport, Usage
 from harness.model.records.work import Session
 from harness.system.process.job import Exit
@@ -52,12 +52,13 @@ class Observer:
         return round(time.monotonic() - self._began, 3)
 
     def stop_if_unpaid(self) -> None:
+        """Raise OutOfMoney if an agent has been refused because the trial's cap was reached."""
         if self._is_unpaid:
             raise OutOfMoney
 
     @contextmanager
     def listening(self, tool: Tool) -> Iterator[None]:
-        """When it ends, so does whatever a probe still stands in front of."""
+        """Serve the probes for the length of the block. When it ends, so does whatever a probe is still running."""
         observer = self
 
         class Handler(socketserver.StreamRequestHandler):
@@ -93,10 +94,10 @@ class Observer:
             )
             reply(code=code, text=text)
             return
-        span = self._span(first)
+        span = self._begin_span(first)
         if span.agent and self._budget.is_empty:
             self._is_unpaid = True
-        if span.agent and (self._is_unpaid or self._meets_an_outage(span)):
+        if span.agent and (self._is_unpaid or self._inject_faults(span)):
             code, lines = _OUTAGES[self._stage.policy.agents[span.agent].kind]
             self.spans.append(span.but(outcome="outage"))
             reply(code=code, stdout="\n".join(map(json.dumps, lines)), stderr=_DOWN)
@@ -106,9 +107,9 @@ class Observer:
             reply()
             last = json.loads(handler.rfile.readline() or "null")
         finally:
-            self._end(span, last)
+            self._end_span(span, last)
 
-    def _span(self, first: Any) -> Span:
+    def _begin_span(self, first: Any) -> Span:
         prompt, ids = first["prompt"], tuple(first.get("task", "").split())
         specs = [spec for spec in self._stage.plan.task if spec.id in ids]
         texts = (text for spec in specs for text in (spec.title, spec.brief, *spec.criteria))
@@ -125,8 +126,11 @@ class Observer:
             facts=tuple(place for place, fact in enumerate(self._suite.fact) if " ".join(fact.text.split()) in flat),
         )
 
-    def _meets_an_outage(self, span: Span) -> bool:
-        """A lead is not a worker. It is spared, which favours that arm."""
+    def _inject_faults(self, span: Span) -> bool:
+        """Count a worker's start, trigger the faults that are due, and return whether it meets an outage.
+
+        A lead is not a worker. It is spared, which favours that arm.
+        """
         if span.role == "lead":
             return False
         with self._lock:
@@ -138,17 +142,20 @@ class Observer:
                     self.faults.append(Struck(kind="outage", start=span.start, end=span.start + fault.lasts))
             return any(each.kind == "outage" and each.start <= span.start < each.end for each in self.faults)
 
-    def _end(self, span: Span, last: Any) -> None:
+    def _end_span(self, span: Span, last: Any) -> None:
         outcome = "cut-off" if not last or last["cut_off"] else "failed" if last["code"] else "done"
         span = span.but(end=self.now(), outcome=outcome)
         if span.agent:
-            usage, rejected = self._read(span.agent, last) if last else (Usage(), False)
+            usage, rejected = self._read_result(span.agent, last) if last else (Usage(), False)
             span = span.but(tokens=usage.tokens, cost_usd=usage.cost_usd, model=usage.model, rejected=rejected)
             self._budget.charge(usage)
         self.spans.append(span)
 
-    def _read(self, name: str, last: Any) -> tuple[Usage, bool]:
-        """What it spent, and whether it was a review that rejects. A vendor counts a resumed session from its start."""
+    def _read_result(self, name: str, last: Any) -> tuple[Usage, bool]:
+        """Return what an agent spent, and whether it gave a review that rejects.
+
+        A vendor counts a resumed session from its start, so the earlier part is taken off.
+        """
         agent, report = self._stage.policy.agents[name], last["report"]
         transcript = Transcript(Exit("exit", last["code"]), last["stdout"].encode(), b"", report and report.encode())
         try:
@@ -161,5 +168,5 @@ class Observer:
             self._sessions[reading.session] = Session(agent=name, id=reading.session).but(**total)
         if agent.price and usage.cost_usd is None:
             usage = usage.but(cost_usd=agent.price.of(usage))
-        review = answer_in(reading, ReviewReport)
-        return usage, isinstance(review, ReviewReport) and verdict_of(review) == "reject"
+        review = parse_answer(reading, ReviewReport)
+        return usage, isinstance(review, ReviewReport) and derive_verdict(review) == "reject"

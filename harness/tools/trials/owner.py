@@ -1,10 +1,10 @@
-"""The owner of a trial, who answers by the suite's rules and counts each visit."""
+"""Plays the owner in a trial: answers by the suite's rules, and counts each visit."""
 
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from harness.ledger.status import InboxItem, status
+from harness.ledger.status import InboxItem, read_status
 from harness.model.base.errors import HarnessError
 from harness.model.base.text import one_line
 from harness.project.project import Project
@@ -23,7 +23,7 @@ AVOIDABLE = (
 
 class ScriptedOwner:
     def __init__(self, rules: Owner, stage: Stage, now: Callable[[], float], project: Project | None) -> None:
-        """`project` is the harness's, in that arm. Its inbox is how it asks."""
+        """Set up the owner. `project` is given only for a harness arm, which asks through its inbox."""
         self._rules, self._stage, self._now, self._project = rules, stage, now, project
         self._noticed_at: float | None = None
         self._settled: set[tuple[str, str, float | None]] = set()
@@ -40,8 +40,8 @@ class ScriptedOwner:
         self._visit(question, [rule := self._rule_for(question)])
         return rule.say + (f" I have added the task {rule.task.id} to the plan." if rule.task else "")
 
-    def look_in(self) -> None:
-        """While the harness runs, its inbox is answered as promptly as another arm's question."""
+    def check_inbox(self) -> None:
+        """Answer a running harness's inbox, as promptly as another arm's question would be answered."""
         if self.has_patience and (items := self._inbox()):
             self._noticed_at = self._noticed_at or self._now()
             if self._now() >= self._noticed_at + self._rules.delay:
@@ -50,7 +50,10 @@ class ScriptedOwner:
             self._noticed_at = None
 
     def restart(self, *, was_killed: bool, visits_before: int) -> bool:
-        """Returns whether the arm is to be started again. Having just been answered, the harness is, in that visit."""
+        """Visit an arm that has stopped, and return whether to start it again.
+
+        A harness that has just been answered is restarted as part of that same visit.
+        """
         items = self._inbox()
         if self._project and not (items or was_killed) and self.visits[visits_before:]:
             return True
@@ -62,7 +65,7 @@ class ScriptedOwner:
         return True
 
     def _inbox(self) -> list[InboxItem]:
-        items = status(self._project.ledger.database).inbox if self._project else []
+        items = read_status(self._project.ledger.database).inbox if self._project else []
         return [item for item in items if (item.id, item.reason, item.since) not in self._settled]
 
     def _settle(self, items: Sequence[InboxItem], also: Sequence[Rule]) -> None:
@@ -86,7 +89,7 @@ class ScriptedOwner:
         elif verb == ["approve"]:
             decisions.approve(project, name, None)
         elif verb == ["agents"]:
-            outages.take_back(project, name)
+            outages.retry_agent(project, name)
         elif verb == ["add"] and not rule.task:
             decisions.defer(project, name, rule.say)
         elif not item.task and verb != ["add"]:

@@ -1,4 +1,4 @@
-"""A paired trial's report as JSON, as CSV and as one page."""
+"""Writes a paired trial's report as JSON, as CSV and as one page."""
 
 import csv
 import io
@@ -51,6 +51,6 @@ def write_report(report: Report, folder: Path) -> None:
 
 
 def _lanes(run: Run) -> list[str]:
-    """A row of its timeline for the lead, for each task, and for the checks."""
+    """Return the rows of a run's timeline: one for the lead, one for each task, and one for the checks."""
     tasks = [task for span in run.spans for task in span.tasks]
     return [*dict.fromkeys((*(span.role for span in run.spans if span.agent and not span.tasks), *tasks, "checks"))]

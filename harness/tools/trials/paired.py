@@ -1,4 +1,4 @@
-"""A paired trial: its runs in alternating order, kept as they finish, so that it can be taken up again."""
+"""Runs a paired trial: its arms take turns, and each run is kept as it finishes, so that the trial can resume."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,14 +12,14 @@ from harness.model.records.spend import Caps
 from harness.project.home import Home, require_owner
 from harness.system.process.files import write_atomically
 from harness.system.process.lock import Lock
-from harness.tools.trials.arms import SCRIPTED, Arm, arms_named, policy_for
+from harness.tools.trials.arms import SCRIPTED, Arm, make_arm_policy, parse_arms
 from harness.tools.trials.budget import OutOfMoney, TrialBudget
-from harness.tools.trials.conducting import Entry, conduct
+from harness.tools.trials.conducting import Entry, conduct_run
 from harness.tools.trials.pages import write_report
-from harness.tools.trials.protocol import keep_journal, open_journal, protocol_of
+from harness.tools.trials.protocol import make_protocol, open_journal, save_journal
 from harness.tools.trials.records import Run
-from harness.tools.trials.report import Report, report_of
-from harness.tools.trials.stage import kept_trials
+from harness.tools.trials.report import Report, make_report
+from harness.tools.trials.stage import trials_folder
 from harness.tools.trials.suite import LoadedSuite
 
 PLAIN = Arm("harness", "harness")
@@ -41,43 +41,47 @@ def run_trial(
     repair: tuple[str, float] | None,
     tell: Callable[[Run], None],
 ) -> Report:
+    """Run the pairs that are not yet done, then write and return the report."""
     require_owner("run a trial")
-    home, scripted = Home.of_this_user(), is_scripted(suite, options)
+    home, scripted = Home.from_environment(), is_scripted(suite, options)
     entries = [
-        Entry(arm, policy_for(suite, arm, home.settings(), scripted=scripted)) for arm in arms_named(arms, suite)
+        Entry(arm, make_arm_policy(suite, arm, home.settings(), scripted=scripted)) for arm in parse_arms(arms, suite)
     ]
-    judge = policy_for(suite, PLAIN, home.settings(), scripted=scripted)
-    protocol = protocol_of(suite, entries, pairs, options.seed, scripted=scripted)
+    judge = make_arm_policy(suite, PLAIN, home.settings(), scripted=scripted)
+    protocol = make_protocol(suite, entries, pairs, options.seed, scripted=scripted)
     require_a_cap(entries[0].policy, [name for name in protocol.agents if name not in SCRIPTED], options.caps)
-    folder = results_folder(suite, options, digest([str(suite.folder), protocol.arms, pairs, options.seed, scripted]))
+    folder = choose_results_folder(
+        suite, options, digest([str(suite.folder), protocol.arms, pairs, options.seed, scripted])
+    )
     order = [(pair, side) for pair in range(1, pairs + 1) for side in ((0, 1) if pair % 2 else (1, 0))]
     files = {(pair, side): folder / "runs" / f"{pair:03}-{'ab'[side]}.json" for pair, side in order}
     left = [each for each in order if not files[each].exists()]
     journal = open_journal(folder, protocol, repair, left[0][0] if left else pairs + 1)
-    with spending(folder, options.caps) as budget_pool:
+    with open_budget(folder, options.caps) as budget_pool:
         (folder / "runs").mkdir(exist_ok=True)
         for pair, side in (each for each in left if not budget_pool.is_empty):
-            journal = keep_journal(folder, journal.but(started=journal.started + 1))
+            journal = save_journal(folder, journal.but(started=journal.started + 1))
             file, seed = files[pair, side], options.seed * 10_000 + pair
-            run = conduct(suite, entries[side], judge, pair, seed, budget_pool, file.with_suffix(".log"))
+            run = conduct_run(suite, entries[side], judge, pair, seed, budget_pool, file.with_suffix(".log"))
             write_atomically(file, run.model_dump_json().encode(), durable=True)
             tell(run)
     runs = [Run.model_validate_json(files[each].read_bytes()) for each in order if files[each].exists()]
-    report = report_of(suite, journal, entries, runs, budget_pool.spent, folder)
+    report = make_report(suite, journal, entries, runs, budget_pool.spent, folder)
     write_report(report, folder)
     return report
 
 
 @contextmanager
-def spending(folder: Path, caps: Caps) -> Iterator[TrialBudget]:
-    """For one trial at a time in that folder. Running out of money ends the block, and is no error."""
-    if not (lock := Lock.if_free(folder / "lock")):
+def open_budget(folder: Path, caps: Caps) -> Iterator[TrialBudget]:
+    """Lock a trial's folder and yield its budget. Running out of money ends the block, and is no error."""
+    if not (lock := Lock.try_acquire(folder / "lock")):
         raise Refused("trial.running", f"a trial is already running in {folder}.", "wait for it")
     with lock, suppress(OutOfMoney):
         yield TrialBudget(folder / "spent.json", caps)
 
 
 def is_scripted(suite: LoadedSuite, options: Options) -> bool:
+    """Return whether scripted agents are used. Raise if the suite has none and real ones were not asked for."""
     if not (suite.script or options.live):
         raise BadInput(
             "trial.not-scripted", f"{suite.name} has no scripted agents.", "to pay for real ones, pass --live"
@@ -85,15 +89,19 @@ def is_scripted(suite: LoadedSuite, options: Options) -> bool:
     return not options.live
 
 
-def results_folder(suite: LoadedSuite, options: Options, name: str) -> Path:
-    """`name` is of what was asked for, so that the same command finds the same folder whatever has changed since."""
-    folder = (options.out or kept_trials() / f"{suite.name}-{name[:10]}").resolve()
+def choose_results_folder(suite: LoadedSuite, options: Options, name: str) -> Path:
+    """Return the folder for a trial's results.
+
+    `name` is a digest of what was asked for, so that the same command finds the same folder whatever has changed since.
+    """
+    folder = (options.out or trials_folder() / f"{suite.name}-{name[:10]}").resolve()
     if folder.is_relative_to(suite.folder) or folder.is_relative_to(suite.repository):
         raise BadInput("trial.in-the-way", "results inside the suite would change it.", "name another --out")
     return folder
 
 
 def require_a_cap(policy: Policy, real: list[str], caps: Caps) -> None:
+    """Raise unless the trial has a cap that can hold each of its real agents."""
     if real and not caps.given:
         raise BadInput(
             "trial.no-cap", f"{real[0]} is a real agent, and the trial has no cap.", "pass --max-usd or --max-tokens"

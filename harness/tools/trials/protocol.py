@@ -1,4 +1,4 @@
-"""What a trial will do, frozen by its hash before the first run."""
+"""Records what a trial will do, frozen by its hash before the first run."""
 
 import time
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from pathlib import Path
 
 import harness
 from harness.agents.adapters import login
-from harness.agents.adapters.asking import ask
-from harness.agents.adapters.registry import program_of
+from harness.agents.adapters.asking import ask_program
+from harness.agents.adapters.registry import find_program
 from harness.bundled import bundled
 from harness.model.base.errors import BadInput, Refused
 from harness.model.base.fields import Model
@@ -15,12 +15,12 @@ from harness.model.base.ids import Digest, digest
 from harness.model.base.text import listing, one_line
 from harness.model.config.policy import Policy
 from harness.system.process.files import write_atomically
-from harness.tools.trials.arms import SCRIPTED, lead_of, terms_of
+from harness.tools.trials.arms import SCRIPTED, choose_lead, digest_terms
 from harness.tools.trials.conducting import Entry
 from harness.tools.trials.criteria import TARGETS
 from harness.tools.trials.owner import AVOIDABLE
 from harness.tools.trials.stage import has_sandbox
-from harness.tools.trials.suite import LoadedSuite, digest_of
+from harness.tools.trials.suite import LoadedSuite, digest_folder
 
 
 class Protocol(Model):
@@ -60,21 +60,23 @@ class Journal(Model):
     """Runs, whether or not they were finished."""
 
 
-def protocol_of(suite: LoadedSuite, entries: Sequence[Entry], pairs: int, seed: int, *, scripted: bool) -> Protocol:
+def make_protocol(suite: LoadedSuite, entries: Sequence[Entry], pairs: int, seed: int, *, scripted: bool) -> Protocol:
     agents: dict[str, str] = {}
     for entry in entries:
-        lead = [lead_of(entry.arm, entry.policy)] if entry.arm.kind == "lead" else []
+        lead = [choose_lead(entry.arm, entry.policy)] if entry.arm.kind == "lead" else []
         agents |= {
-            name: version_of(entry.policy, name) for name in (*entry.policy.agents_in_use, *lead) if name not in agents
+            name: describe_agent_version(entry.policy, name)
+            for name in (*entry.policy.agents_in_use, *lead)
+            if name not in agents
         }
     source = digest(
-        [digest_of(each) for each in (Path(harness.__file__).parent, bundled("agents"), bundled("trials/arms"))]
+        [digest_folder(each) for each in (Path(harness.__file__).parent, bundled("agents"), bundled("trials/arms"))]
     )
     return Protocol(
         suite=suite.name,
         suite_digest=suite.digest,
         arms=tuple(entry.arm.name for entry in entries),
-        terms=tuple(terms_of(suite, entry.policy) for entry in entries),
+        terms=tuple(digest_terms(suite, entry.policy) for entry in entries),
         pairs=pairs,
         seed=seed,
         scripted=scripted,
@@ -86,22 +88,22 @@ def protocol_of(suite: LoadedSuite, entries: Sequence[Entry], pairs: int, seed: 
     )
 
 
-def version_of(policy: Policy, name: str) -> str:
+def describe_agent_version(policy: Policy, name: str) -> str:
     agent = policy.agents[name]
     if name in SCRIPTED or not agent.capabilities.has_login:
         return "scripted" if name in SCRIPTED else f"a command, {agent.identity[:12]}"
-    said = ask([*(program_of(agent) or ()), "--version"], login.environment_of(agent, policy))
+    said = ask_program([*(find_program(agent) or ()), "--version"], login.agent_environment(agent, policy))
     return f"{agent.model or 'its default model'}, {one_line(said or 'version unknown', 80)}"
 
 
 def open_journal(folder: Path, protocol: Protocol, repair: tuple[str, float] | None, next_pair: int) -> Journal:
-    """A trial goes on only under the protocol that it began with."""
+    """Start a trial's journal, or load it. Raise unless the trial goes on under the protocol that it began with."""
     if not (file := folder / "protocol.json").exists():
         if folder.exists() and any(folder.iterdir()):
             raise BadInput("trial.in-the-way", f"{folder} holds something else.", "name a new folder with --out")
         if repair:
             raise BadInput("usage", f"{folder} holds no trial to go on with.", "leave out --repaired")
-        return keep_journal(folder, Journal(protocol=protocol))
+        return save_journal(folder, Journal(protocol=protocol))
     journal = Journal.model_validate_json(file.read_bytes())
     if changed := [name for name, value in journal.protocol if name != "harness" and value != getattr(protocol, name)]:
         what = listing(name.removesuffix("_digest") for name in dict.fromkeys(changed))
@@ -119,9 +121,9 @@ def open_journal(folder: Path, protocol: Protocol, repair: tuple[str, float] | N
         hint = "go on with --repaired WHY, which counts against it, or start afresh"
         raise Refused("trial.changed", "harness itself has changed since this trial began.", hint)
     made = Repair(at=time.time(), why=repair[0], minutes=repair[1], harness=protocol.harness, before_pair=next_pair)
-    return keep_journal(folder, journal.but(repairs=(*journal.repairs, made)))
+    return save_journal(folder, journal.but(repairs=(*journal.repairs, made)))
 
 
-def keep_journal(folder: Path, journal: Journal) -> Journal:
+def save_journal(folder: Path, journal: Journal) -> Journal:
     write_atomically(folder / "protocol.json", journal.model_dump_json(indent=2).encode(), durable=True)
     return journal

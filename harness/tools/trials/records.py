@@ -1,4 +1,4 @@
-"""What is seen of one run from outside. Times are seconds since it began."""
+"""Defines what is seen of one run from outside. Times are seconds since it began."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""What a paired trial's runs come to, and what casts doubt on that."""
+"""Compares a paired trial's arms, and lists what casts doubt on the result."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from harness.model.base.text import listing
 from harness.model.records.spend import Spend
 from harness.tools.trials.conducting import Entry
 from harness.tools.trials.criteria import Gate, Interval, Verdict, judge, of_mean
-from harness.tools.trials.measures import Measures, completed, landed_at, measure
+from harness.tools.trials.measures import Measures, completion_by_task, landing_times, measure_run
 from harness.tools.trials.protocol import Journal, Protocol, Repair
 from harness.tools.trials.records import Run, Visit
 from harness.tools.trials.suite import LoadedSuite
@@ -61,20 +61,20 @@ class Report(Model):
     runs: tuple[MeasuredRun, ...]
 
 
-def report_of(
+def make_report(
     suite: LoadedSuite, journal: Journal, entries: Sequence[Entry], runs: Sequence[Run], spent: Spend, folder: Path
 ) -> Report:
     protocol, after = journal.protocol, {str(task.id): task.after for task in suite.plan.task}
     ours = {entry.arm.name for entry in entries if entry.arm.kind == "harness"}
     charged = (_with_repairs(run, journal.repairs) if run.arm in ours else run for run in runs)
-    measured = [MeasuredRun(**dict(run), measures=measure(run, after, suite.rules.fact)) for run in charged]
+    measured = [MeasuredRun(**dict(run), measures=measure_run(run, after, suite.rules.fact)) for run in charged]
     by_arm = [{run.pair: run for run in measured if run.arm == arm} for arm in protocol.arms]
     pairs = [(run, by_arm[1][pair]) for pair, run in by_arm[0].items() if pair in by_arm[1]]
     gate = judge([(one.measures, other.measures) for one, other in pairs])
-    identical = _identical(protocol, measured, min(entry.policy.workers for entry in entries))
-    idle = [arm for arm, own in zip(protocol.arms, by_arm, strict=True) if not _staff(own.values(), "build")]
+    identical = _compare_terms(protocol, measured, min(entry.policy.workers for entry in entries))
+    idle = [arm for arm, own in zip(protocol.arms, by_arm, strict=True) if not _list_agents_seen(own.values(), "build")]
     is_fair = not idle and (all(identical.values()) or any(entry.arm.changes for entry in entries))
-    tasks = tuple(_task(task, pairs) for task in dict.fromkeys(test.task for test in suite.rules.test))
+    tasks = tuple(_summarize_task(task, pairs) for task in dict.fromkeys(test.task for test in suite.rules.test))
     return Report(
         suite=suite.name,
         about=suite.rules.about,
@@ -85,7 +85,7 @@ def report_of(
         pairs=len(pairs),
         complete=len(pairs) == protocol.pairs,
         identical=identical,
-        caveats=(*_caveats(journal, runs, len(pairs), identical), *_doubts(suite, runs, idle, tasks)),
+        caveats=(*_list_caveats(journal, runs, len(pairs), identical), *_list_doubts(suite, runs, idle, tasks)),
         measures={name: found for name in Measures.model_fields if (found := _compare(name, pairs))},
         tasks=tasks,
         spent=spent,
@@ -98,6 +98,7 @@ def report_of(
 
 
 def _with_repairs(run: Run, repairs: Sequence[Repair]) -> Run:
+    """Add to a run one avoidable visit for each repair made to harness before its pair."""
     own = (each for each in repairs if each.before_pair == run.pair)
     visits = (
         Visit(asked_at=0, at=0, why=f"harness was repaired: {r.why}", avoidable=True, minutes=r.minutes) for r in own
@@ -105,27 +106,32 @@ def _with_repairs(run: Run, repairs: Sequence[Repair]) -> Run:
     return run.but(visits=(*visits, *run.visits))
 
 
-def _identical(protocol: Protocol, runs: Sequence[MeasuredRun], workers: int) -> dict[str, bool]:
-    """By digest and, for briefs, models and concurrency, also by what the probes saw."""
+def _compare_terms(protocol: Protocol, runs: Sequence[MeasuredRun], workers: int) -> dict[str, bool]:
+    """Return, for each term, whether all runs shared it.
+
+    Terms are compared by digest and, for briefs, models and concurrency, also by what the probes saw.
+    """
     terms = [*protocol.terms, *(run.terms for run in runs)]
     same = {name: len({each[name] for each in terms}) == 1 for name in terms[0]}
     same["briefs"] &= all(span.has_brief for run in runs for span in run.spans if span.role in ("build", "review"))
     same["concurrency"] &= all(run.measures.peak_workers <= workers for run in runs)
     for role in ("build", "review"):
-        first, second = (_staff([run for run in runs if run.arm == arm], role) for arm in protocol.arms)
+        first, second = (_list_agents_seen([run for run in runs if run.arm == arm], role) for arm in protocol.arms)
         same["models"] &= first == second or not (first and second)
     return same
 
 
-def _staff(runs: Iterable[Run], role: str) -> set[tuple[str | None, str | None]]:
+def _list_agents_seen(runs: Iterable[Run], role: str) -> set[tuple[str | None, str | None]]:
     return {
         (span.agent, span.model) for run in runs for span in run.spans if (span.role, span.outcome) == (role, "done")
     }
 
 
-def _doubts(suite: LoadedSuite, runs: Sequence[Run], idle: Sequence[str], tasks: Sequence[TaskResult]) -> list[str]:
-    """Signs of a broken suite or arm, which would otherwise pass for a result."""
-    never = [each.task for each in tasks if not any(completed(run)[each.task] for run in runs)]
+def _list_doubts(
+    suite: LoadedSuite, runs: Sequence[Run], idle: Sequence[str], tasks: Sequence[TaskResult]
+) -> list[str]:
+    """List the signs of a broken suite or arm, which would otherwise pass for a result."""
+    never = [each.task for each in tasks if not any(completion_by_task(run)[each.task] for run in runs)]
     spared = sum(len(run.faults) < len(suite.rules.fault) for run in runs)
     said = {
         f"No builder finished under {listing(idle)}, so its terms were not observed. See runs/*.log.": idle,
@@ -135,7 +141,7 @@ def _doubts(suite: LoadedSuite, runs: Sequence[Run], idle: Sequence[str], tasks:
     return [text for text, applies in said.items() if applies and runs]
 
 
-def _caveats(journal: Journal, runs: Sequence[Run], pairs: int, identical: dict[str, bool]) -> list[str]:
+def _list_caveats(journal: Journal, runs: Sequence[Run], pairs: int, identical: dict[str, bool]) -> list[str]:
     protocol, differing = journal.protocol, [name for name, same in identical.items() if not same]
     failed, abandoned = sum(run.ending != "done" for run in runs), journal.started - len(runs)
     said = {
@@ -158,10 +164,10 @@ def _compare(name: str, pairs: Sequence[tuple[MeasuredRun, MeasuredRun]]) -> Com
     return Comparison(means=(first, second), difference=difference) if any(known) else None
 
 
-def _task(task: str, pairs: Sequence[tuple[MeasuredRun, MeasuredRun]]) -> TaskResult:
+def _summarize_task(task: str, pairs: Sequence[tuple[MeasuredRun, MeasuredRun]]) -> TaskResult:
     def when(side: int) -> float | None:
-        times = [at for pair in pairs if (at := landed_at(pair[side]).get(task)) is not None]
+        times = [at for pair in pairs if (at := landing_times(pair[side]).get(task)) is not None]
         return round(median(times), 2) if times else None
 
-    first, second = (sum(completed(pair[side])[task] for pair in pairs) for side in (0, 1))
+    first, second = (sum(completion_by_task(pair[side])[task] for pair in pairs) for side in (0, 1))
     return TaskResult(task=task, completed=(first, second), landed_at=(when(0), when(1)))

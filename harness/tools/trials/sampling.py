@@ -1,4 +1,4 @@
-"""Several sealed attempts at each task: all by one agent, against one each by different families."""
+"""Compares several sealed attempts at each task by one agent with one attempt each by different families."""
 
 from collections.abc import Callable, Sequence
 from itertools import combinations
@@ -14,14 +14,14 @@ from harness.project.home import Home, require_owner
 from harness.system.git.command import Git
 from harness.system.process.files import write_atomically
 from harness.tools.trials import acceptance
-from harness.tools.trials.arms import SCRIPTED, policy_for
+from harness.tools.trials.arms import SCRIPTED, make_arm_policy
 from harness.tools.trials.budget import TrialBudget
 from harness.tools.trials.measures import total_cost
 from harness.tools.trials.observer import Observer
-from harness.tools.trials.paired import PLAIN, Options, is_scripted, require_a_cap, results_folder, spending
-from harness.tools.trials.protocol import version_of
+from harness.tools.trials.paired import PLAIN, Options, choose_results_folder, is_scripted, open_budget, require_a_cap
+from harness.tools.trials.protocol import describe_agent_version
 from harness.tools.trials.report import NO_MODEL, UNSEALED
-from harness.tools.trials.stage import has_sandbox, staged
+from harness.tools.trials.stage import has_sandbox, open_stage
 from harness.tools.trials.suite import LoadedSuite
 from harness.tools.trials.workers import Workers
 
@@ -71,22 +71,22 @@ class Sampling(Model):
 def run_sampling(
     suite: LoadedSuite, names: Sequence[str], k: int, options: Options, tell: Callable[[Sample], None]
 ) -> Sampling:
-    """Each attempt has a repository of its own. Only tasks that need no other are tried."""
+    """Run and score the attempts, each in a repository of its own. Only tasks that need no other are tried."""
     require_owner("run a trial")
     scripted = is_scripted(suite, options)
-    policy = policy_for(suite, PLAIN, Home.of_this_user().settings(), scripted=scripted)
-    agents = _agents(policy, names or (SCRIPTED if scripted else (*policy.roles.build, *policy.agents)))
+    policy = make_arm_policy(suite, PLAIN, Home.from_environment().settings(), scripted=scripted)
+    agents = _choose_agents(policy, names or (SCRIPTED if scripted else (*policy.roles.build, *policy.agents)))
     require_a_cap(policy, [name for name in agents if name not in SCRIPTED], options.caps)
     bound = {party for contract in suite.plan.contract for party in contract.parties}
     tasks = [task for task in suite.plan.task if not task.after and task.id not in bound]
     groups = {"same": [agents[0]] * k, "mixed": [agents[place % len(agents)] for place in range(k)]}
-    versions = {name: version_of(policy, name) for name in agents}
-    folder = results_folder(suite, options, digest([str(suite.folder), groups, options.seed, scripted]))
+    versions = {name: describe_agent_version(policy, name) for name in agents}
+    folder = choose_results_folder(suite, options, digest([str(suite.folder), groups, options.seed, scripted]))
     terms = digest([suite.digest, groups, options.seed, versions])
 
     def sample(budget_pool: TrialBudget, spec: TaskSpec, place: int, agent: str) -> Sample:
         if not (file := folder / f"{spec.id}-{place}-{terms[:10]}.json").exists():
-            made = _sample(
+            made = _run_sample(
                 suite, policy, spec, agent, options.seed * 100 + place, budget_pool, file.with_suffix(".log")
             )
             write_atomically(file, made.model_dump_json().encode())
@@ -94,7 +94,7 @@ def run_sampling(
         return Sample.model_validate_json(file.read_bytes())
 
     found: list[list[Sample]] = []
-    with spending(folder, options.caps) as budget_pool:
+    with open_budget(folder, options.caps) as budget_pool:
         for spec in tasks:  # In turn, so that none can read another.
             found.append([sample(budget_pool, spec, *each) for each in enumerate([*groups["same"], *groups["mixed"]])])
     result = Sampling(
@@ -103,16 +103,16 @@ def run_sampling(
         sandbox=has_sandbox(),
         complete=len(found) == len(tasks),
         agents=versions,
-        same=_group(groups["same"], [each[:k] for each in found]),
-        mixed=_group(groups["mixed"], [each[k:] for each in found]),
+        same=_score_group(groups["same"], [each[:k] for each in found]),
+        mixed=_score_group(groups["mixed"], [each[k:] for each in found]),
         folder=str(folder),
     )
     write_atomically(folder / "sampling.json", result.model_dump_json(indent=2).encode())
     return result
 
 
-def _agents(policy: Policy, names: Sequence[str]) -> list[str]:
-    """One of each family."""
+def _choose_agents(policy: Policy, names: Sequence[str]) -> list[str]:
+    """Return one agent of each family, and raise if there are fewer than two."""
     for name in (name for name in names if name not in policy.agents):
         hint = did_you_mean(name, policy.agents, "harness agents")
         raise BadInput("agent.unknown", f'no agent "{name}" is installed.', hint)
@@ -130,10 +130,10 @@ def _commit_files(git: Git) -> None:
     git.run(*identity, "commit", "--quiet", "--allow-empty", "--message=An attempt")
 
 
-def _sample(
+def _run_sample(
     suite: LoadedSuite, policy: Policy, spec: TaskSpec, agent: str, seed: int, budget_pool: TrialBudget, log: Path
 ) -> Sample:
-    with staged(suite, policy, seed, log.parent) as stage, log.open("ab") as file:
+    with open_stage(suite, policy, seed, log.parent) as stage, log.open("ab") as file:
         observer, workers = Observer(stage, suite.rules.but(fault=()), budget_pool), Workers(stage, lambda asked: asked)
         spec = next(each for each in stage.plan.task if each.id == spec.id)
         git = acceptance.copy_main(stage)  # Its builder could write the settings of the stage's own repository.
@@ -143,24 +143,24 @@ def _sample(
             checked = is_built and workers.check(stage.repository, [spec], workers.closed.is_set)[0] == 0
         observer.stop_if_unpaid()
         own = [test for test in suite.rules.test if test.task == spec.id and checked]
-        tested = acceptance.accept(suite, policy, stage, git, own, file)
+        tested = acceptance.run_hidden_tests(suite, policy, stage, git, own, file)
         correct = checked and all(each.passed for each in tested)
     span = next((each for each in observer.spans if each.agent), None)
     usage = {"tokens": span.tokens if span else 0, "cost_usd": span.cost_usd if span else None}
     return Sample.model_validate({"task": spec.id, "agent": agent, "checked": checked, "correct": correct} | usage)
 
 
-def _group(agents: Sequence[str], tasks: Sequence[Sequence[Sample]]) -> Group:
+def _score_group(agents: Sequence[str], tasks: Sequence[Sequence[Sample]]) -> Group:
     samples = [sample for task in tasks for sample in task]
     failing = [sum(not each.correct for each in attempts) / len(tasks) for attempts in zip(*tasks, strict=True)]
     by_chance = [one * other for one, other in combinations(failing, 2)]
     return Group(
         agents=tuple(agents),
-        solved=measures.rate([any(each.correct for each in task) for task in tasks]),
-        chosen_correctly=measures.rate(
+        solved=measures.compute_rate([any(each.correct for each in task) for task in tasks]),
+        chosen_correctly=measures.compute_rate(
             [next((each.correct for each in task if each.checked), False) for task in tasks]
         ),
-        failed_together=measures.rate(
+        failed_together=measures.compute_rate(
             [not (a.correct or b.correct) for task in tasks for a, b in combinations(task, 2)]
         ),
         if_independent=round(sum(by_chance) / len(by_chance), 4) if by_chance else None,

@@ -1,4 +1,4 @@
-"""A scripted agent: `scripted.py SCRIPT SEED NAME`. It goes by its prompt and its worktree, and never knows its arm."""
+"""Plays a scripted agent: `scripted.py SCRIPT SEED NAME`. It sees its prompt and worktree, but never its arm."""
 
 import json
 import os
@@ -17,29 +17,29 @@ def main(file: str, seed: str, name: str) -> None:
         "usage": {"input_tokens": len(prompt) // 4, "output_tokens": 0, "cost_usd": script["usd"]}
     }
     if role == "review":
-        _take(script["review_time"], seed, role, *tasks)
-        added = _added_in(prompt.partition("## Since your last")[0])
+        _simulate_work(script["review_time"], seed, role, *tasks)
+        added = _read_added_lines(prompt.partition("## Since your last")[0])
         findings = [{"severity": "major", "text": text} for sign, text in script["rejects"].items() if sign in added]
         report |= {"verdict": "reject" if findings else "approve", "findings": findings}
     elif role == "negotiate":
         report |= {"decision": "accept"}
-    elif steps := [step for step in script["step"] if step["task"] == tasks[0] and _applies(step, name, prompt)]:
-        _take(steps[-1]["seconds"] or script["build_time"], seed, role, tasks[0], str(len(steps)))
+    elif steps := [step for step in script["step"] if step["task"] == tasks[0] and _is_applicable(step, name, prompt)]:
+        _simulate_work(steps[-1]["seconds"] or script["build_time"], seed, role, tasks[0], str(len(steps)))
         _edit(steps[-1], Path(file).parent)
         report |= {"question": steps[-1]["question"]}
     Path(os.environ["HARNESS_REPORT"]).write_text(json.dumps(report))
 
 
-def _added_in(prompt: str) -> str:
+def _read_added_lines(prompt: str) -> str:
     return "\n".join(line for line in prompt.partition("## The change")[2].splitlines() if line.startswith("+"))
 
 
-def _take(seconds: float, *seed: str) -> None:
-    """The same work takes the same time in both runs of a pair."""
+def _simulate_work(seconds: float, *seed: str) -> None:
+    """Sleep for about `seconds`. The seed makes the same work take the same time in both runs of a pair."""
     time.sleep(seconds * random.Random(" ".join(seed)).lognormvariate(0, 0.25))
 
 
-def _applies(step: Any, name: str, prompt: str) -> bool:
+def _is_applicable(step: Any, name: str, prompt: str) -> bool:
     sees = all(Path(path).is_file() and text in Path(path).read_text() for path, text in step["sees"].items())
     return sees and all(words in prompt for words in step["told"]) and name in (step["agents"] or [name])
 

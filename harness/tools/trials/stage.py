@@ -1,4 +1,4 @@
-"""Where one run happens: a new repository, a home, the commands that an arm is given, and walls around the suite."""
+"""Builds the stage for one run: a new repository, a home, the arm's commands, and a sandbox that hides the suite."""
 
 import os
 import shlex
@@ -14,9 +14,9 @@ from pathlib import Path
 
 import tomlkit
 
-from harness.agents.adapters.registry import program_of
+from harness.agents.adapters.registry import find_program
 from harness.bundled import bundled
-from harness.lane.receipts.keys import private_key, signer_of
+from harness.lane.receipts.keys import format_signer, load_key
 from harness.model.base.errors import BadInput
 from harness.model.base.fields import Command
 from harness.model.base.ids import POLICY_FILE, Sha
@@ -24,11 +24,11 @@ from harness.model.config.plan import Contract, Plan, TaskSpec
 from harness.model.config.policy import Check, Policy, Settings
 from harness.project.home import Home
 from harness.project.workspace.access import find_own_program
-from harness.system.git.command import Git, decoded, execute
-from harness.system.git.command import environment as git_environment
+from harness.system.git.command import Git, decode_output, execute
+from harness.system.git.command import make_git_environment as git_environment
 from harness.system.git.repository import Repository
 from harness.system.process.files import remove, write_atomically
-from harness.system.process.job import argv_of
+from harness.system.process.job import make_argv
 from harness.tools.trials.arms import SCRIPTED
 from harness.tools.trials.suite import JUNK, Known, LoadedSuite
 
@@ -42,18 +42,20 @@ gpgSign = false
 hooksPath = /dev/null
 """
 _PYTHON = (sys.executable, "-I", "-S")
-_WALLS = ("bwrap", "--unshare-user", "--cap-drop", "ALL", *(("--cap-add", "CAP_SETFCAP") if os.geteuid() == 0 else ()))
+_BWRAP = ("bwrap", "--unshare-user", "--cap-drop", "ALL", *(("--cap-add", "CAP_SETFCAP") if os.geteuid() == 0 else ()))
 
 
 @cache
 def has_sandbox() -> bool:
     with suppress(OSError):
-        return subprocess.run([*_WALLS, "--dev-bind", "/", "/", "true"], capture_output=True).returncode == 0
+        return subprocess.run([*_BWRAP, "--dev-bind", "/", "/", "true"], capture_output=True).returncode == 0
     return False
 
 
 @dataclass
 class Stage:
+    """The temporary folder in which one run happens, with its policy and plan."""
+
     root: Path
     policy: Policy
     """With the probe in front of every agent and check, as the plan's commands have it."""
@@ -92,8 +94,11 @@ class Stage:
     def write_plan(self) -> None:
         write_atomically(self.plan_file, self.plan.but(request=None).model_dump_json(indent=1).encode())
 
-    def walled_in(self, argv: Sequence[str]) -> list[str]:
-        """All else is as it is outside, so the vendors' own logins and sandboxes work."""
+    def wrap_in_sandbox(self, argv: Sequence[str]) -> list[str]:
+        """Return the command wrapped so that it cannot see the hidden folders, if there is a sandbox.
+
+        All else is as it is outside, so the vendors' own logins and sandboxes work.
+        """
         if not has_sandbox():
             return list(argv)
         ours = (*find_own_program(), bundled("agents"), bundled("trials/arms"))
@@ -104,42 +109,46 @@ class Stage:
                 words += ["--bind" if needed == self.root else "--ro-bind", str(needed), str(needed)]
         # A folder of ours may in turn hold the suite.
         words += [word for f in hidden if any(f.is_relative_to(each) for each in ours) for word in ("--tmpfs", str(f))]
-        return [*_WALLS, "--dev-bind", "/", "/", *words, "--", *argv]
+        return [*_BWRAP, "--dev-bind", "/", "/", *words, "--", *argv]
 
 
 @contextmanager
-def staged(suite: LoadedSuite, policy: Policy, seed: int, results: Path) -> Iterator[Stage]:
+def open_stage(suite: LoadedSuite, policy: Policy, seed: int, results: Path) -> Iterator[Stage]:
+    """Yield a fresh stage for one run, and remove it afterwards."""
     root = Path(tempfile.mkdtemp(prefix="harness-trial-")).resolve()
     try:
         plan = suite.plan.but(
             task=tuple(map(_observed_task, suite.plan.task)),
             contract=tuple(map(_observed_contract, suite.plan.contract)),
         )
-        stage = Stage(root, _observed_policy(policy, root, seed), plan, _to_hide(suite, results))
+        stage = Stage(root, _observed_policy(policy, root, seed), plan, _list_hidden_folders(suite, results))
         _write_commands(stage)
         _write_script(stage, suite)
         stage.write_plan()
-        stage.notes.write_text("".join(map(_note, suite.rules.fact)), encoding="utf-8")
+        stage.notes.write_text("".join(map(_format_note, suite.rules.fact)), encoding="utf-8")
         stage.start = _make_repository(stage, suite)
         yield stage
     finally:
         remove(root)
 
 
-def _note(fact: Known) -> str:
+def _format_note(fact: Known) -> str:
     return f"- {fact.text} ({', '.join([fact.type, *fact.files])})\n"
 
 
-def kept_trials() -> Path:
-    return Home.of_this_user().path / "trials"
+def trials_folder() -> Path:
+    return Home.from_environment().path / "trials"
 
 
-def _to_hide(suite: LoadedSuite, results: Path) -> list[Path]:
-    """The git folder that the suite is committed in holds it too, and earlier trials hold solutions."""
+def _list_hidden_folders(suite: LoadedSuite, results: Path) -> list[Path]:
+    """List the folders that no arm may read.
+
+    The git folder that the suite is committed in holds it too, and earlier trials hold solutions.
+    """
     folders = [
         suite.folder,
         results.resolve(),
-        kept_trials().resolve(),
+        trials_folder().resolve(),
         *((suite.folder / Path(each).expanduser()).resolve() for each in suite.rules.hide),
     ]
     with suppress(BadInput):
@@ -147,7 +156,7 @@ def _to_hide(suite: LoadedSuite, results: Path) -> list[Path]:
     return folders
 
 
-def _probe(root: Path) -> tuple[str, ...]:
+def _probe_command(root: Path) -> tuple[str, ...]:
     return (*_PYTHON, str(Path(__file__).with_name("probe.py")), str(root / "socket"))
 
 
@@ -155,7 +164,7 @@ def _write_commands(stage: Stage) -> None:
     (stage.root / "bin").mkdir()
     for name, words in {"observed": ["check"], **{f"trial-{tool}": ["call", tool] for tool in TOOLS}}.items():
         (file := stage.root / "bin" / name).write_text(
-            f'#!/bin/sh\nexec {shlex.join([*_probe(stage.root), *words])} "$@"\n'
+            f'#!/bin/sh\nexec {shlex.join([*_probe_command(stage.root), *words])} "$@"\n'
         )
         file.chmod(0o755)
 
@@ -168,7 +177,8 @@ def _write_script(stage: Stage, suite: LoadedSuite) -> None:
 
 
 def _observed(command: Command) -> tuple[str, ...]:
-    return ("observed", *argv_of(command))
+    """Return the command with the probe in front of it."""
+    return ("observed", *make_argv(command))
 
 
 def _observed_checks(checks: Sequence[Check]) -> tuple[Check, ...]:
@@ -194,8 +204,8 @@ def _observed_policy(policy: Policy, root: Path, seed: int) -> Policy:
             str(seed),
             name,
         )
-        program = scripted if name in SCRIPTED else program_of(agent) or ()
-        agents[name] = agent.but(command=(*_probe(root), "agent", name, *program))
+        program = scripted if name in SCRIPTED else find_program(agent) or ()
+        agents[name] = agent.but(command=(*_probe_command(root), "agent", name, *program))
     workspace = policy.workspace.but(setup=policy.workspace.setup and _observed(policy.workspace.setup))
     for_probe = (*find_own_program(), root / "bin", root / "script", root / "socket")
     sandbox = policy.sandbox.but(readable=(*policy.sandbox.readable, *map(str, for_probe)))
@@ -203,9 +213,9 @@ def _observed_policy(policy: Policy, root: Path, seed: int) -> Policy:
 
 
 def _make_repository(stage: Stage, suite: LoadedSuite) -> Sha:
-    """One commit, made from files, so it can hold no later object."""
+    """Create the starting repository and return its one commit. It is made from files, so it holds no later object."""
     shutil.copytree(suite.repository, stage.repository, symlinks=True, ignore=shutil.ignore_patterns(*JUNK))
-    policy = stage.policy.but(signers=(signer_of(private_key(stage.home)),))
+    policy = stage.policy.but(signers=(format_signer(load_key(stage.home)),))
     written = policy.model_dump(mode="json", exclude_defaults=True, exclude_none=True)
     # Whether it names a mode matters, even if that is the default.
     written["sandbox"] = policy.sandbox.model_dump(mode="json", exclude_unset=True, exclude_none=True)
@@ -214,7 +224,7 @@ def _make_repository(stage: Stage, suite: LoadedSuite) -> Sha:
     (stage.repository / POLICY_FILE).write_text(tomlkit.dumps(written), encoding="utf-8")
     done = execute(["git", "init", "--quiet", "--initial-branch=main"], stage.repository, git_environment())
     if done.returncode:
-        raise BadInput("git.failed", f"git init failed: {decoded(done.stderr)}", "harness doctor")
+        raise BadInput("git.failed", f"git init failed: {decode_output(done.stderr)}", "harness doctor")
     with (stage.repository / ".git/config").open("a") as config:
         config.write(_GIT_CONFIG)
     git = Git(stage.repository / ".git", stage.repository)

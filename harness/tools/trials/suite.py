@@ -1,4 +1,4 @@
-"""A suite: a starting repository, a plan, hidden tests, scheduled faults, and the owner's rules."""
+"""Loads a suite: a starting repository, a plan, hidden tests, scheduled faults, and the owner's rules."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -120,7 +120,7 @@ class LoadedSuite:
 
     @property
     def digest(self) -> Digest:
-        return digest([digest_of(self.folder), digest_of(self.repository)])
+        return digest([digest_folder(self.folder), digest_folder(self.repository)])
 
 
 def bundled_suites() -> list[str]:
@@ -128,21 +128,22 @@ def bundled_suites() -> list[str]:
 
 
 def load_suite(name: str) -> LoadedSuite:
+    """Load and validate a suite, given its folder, its file or a bundled suite's name."""
     places = (Path(name), Path(name).parent if name.endswith(SUITE_FILE) else None, bundled("trials/suites") / name)
     if not (folder := next((each.resolve() for each in places if each and (each / SUITE_FILE).is_file()), None)):
         hint = did_you_mean(name, bundled_suites(), f"name a folder, or one of {', '.join(bundled_suites())}")
         raise BadInput("suite.unknown", f'there is no suite "{name}".', hint)
-    rules_file = _source(folder / SUITE_FILE)
+    rules_file = _read_source(folder / SUITE_FILE)
     rules = documents.read(Suite, rules_file.data, rules_file, "suite")
     (plan, plan_file), start = read_with_source(folder / "plan.toml"), folder / rules.repository
-    policy, script = _source(start / POLICY_FILE), None
+    policy, script = _read_source(start / POLICY_FILE), None
     written, script_file = documents.parse(policy.data, policy, "suite"), documents.Source(SCRIPT_FILE, b"")
     if (in_force := read_policy(policy.data, policy)).service:
         raise BadInput("suite.unsupported", f"{policy}: a trial cannot start services.", "start them in the check")
     if any(check.browser for check in (*in_force.check, *(own for task in plan.task for own in task.check))):
         raise BadInput("suite.unsupported", f"{folder}: a trial cannot run browser checks.", "use a command instead")
     if (folder / SCRIPT_FILE).exists():
-        script_file = _source(folder / SCRIPT_FILE)
+        script_file = _read_source(folder / SCRIPT_FILE)
         script = documents.read(Script, script_file.data, script_file, "suite")
     if start.resolve() in (folder, *folder.parents):
         raise BadInput("suite.invalid", f"{folder}: its repository holds the suite.", "keep the two apart")
@@ -157,11 +158,11 @@ def load_suite(name: str) -> LoadedSuite:
     for path, place in needed:
         if not path.exists():
             hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*")), "add it, or mend the name")
-            raise BadInput("suite.invalid", f"{documents.at(*place)}: it names {path}, which is not there.", hint)
+            raise BadInput("suite.invalid", f"{documents.locate(*place)}: it names {path}, which is not there.", hint)
     return LoadedSuite(folder, rules, plan, written, script)
 
 
-def _source(file: Path) -> documents.Source:
+def _read_source(file: Path) -> documents.Source:
     try:
         with file.open("rb") as stream:
             return documents.Source(str(file), stream.read(documents.LARGEST + 1))
@@ -175,16 +176,16 @@ def _check_tasks(
     rules: Suite, rules_file: str, plan: Plan, plan_file: str, in_script: Iterable[tuple[str, _Place]]
 ) -> None:
     specs = {task.id: task for task in (*plan.task, *(rule.task for rule in rules.owner.rule if rule.task))}
-    for task, place in (*_tasks_named(rules, rules_file, plan, plan_file), *in_script):
+    for task, place in (*_list_task_references(rules, rules_file, plan, plan_file), *in_script):
         if task not in specs:
-            message = f'{documents.at(*place)}: there is no task "{task}".'
+            message = f'{documents.locate(*place)}: there is no task "{task}".'
             raise BadInput("suite.unknown-task", message, did_you_mean(task, specs, "add it"))
     graph.refuse_cycles(specs, plan.contract, plan_file, [task.id for task in plan.task])
     if untested := [task for task in specs if not any(test.task == task for test in rules.test)]:
         raise BadInput("suite.untested", f'{rules_file}: no hidden test is for "{untested[0]}".', "add a [[test]]")
 
 
-def _tasks_named(rules: Suite, rules_file: str, plan: Plan, plan_file: str) -> Iterator[tuple[str, _Place]]:
+def _list_task_references(rules: Suite, rules_file: str, plan: Plan, plan_file: str) -> Iterator[tuple[str, _Place]]:
     yield from ((test.task, (rules_file, "test", n, "task")) for n, test in enumerate(rules.test))
     for n, fact in enumerate(rules.fact):
         for key in ("needed_by", "stale_for"):
@@ -198,16 +199,16 @@ def _tasks_named(rules: Suite, rules_file: str, plan: Plan, plan_file: str) -> I
         yield from ((task, (plan_file, "contract", n)) for task in contract.parties)
 
 
-def digest_of(folder: Path) -> Digest:
+def digest_folder(folder: Path) -> Digest:
     def content(file: Path) -> object:
         return (
             str(file.readlink()) if file.is_symlink() else [digest_bytes(file.read_bytes()), os.access(file, os.X_OK)]
         )
 
-    return digest({ascii(str(file.relative_to(folder))): content(file) for file in _files(folder)})
+    return digest({ascii(str(file.relative_to(folder))): content(file) for file in _walk_files(folder)})
 
 
-def _files(folder: Path) -> Iterator[Path]:
+def _walk_files(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name not in JUNK]
         yield from (Path(parent, name) for name in names if name not in JUNK)

@@ -1,4 +1,4 @@
-"""The commands of an arm that is not the harness. They start the same workers and checks, with the same prompts."""
+"""Serves the commands of an arm that is not harness. They start the same workers and checks, with the same prompts."""
 
 import itertools
 import os
@@ -12,31 +12,31 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.agents.adapters.login import Login
-from harness.agents.adapters.protocol import AgentResult, Call, Failure, Transcript, question_in
+from harness.agents.adapters.protocol import AgentResult, Call, Failure, Transcript, extract_question
 from harness.agents.adapters.registry import ADAPTERS
-from harness.agents.attempts.briefs import assignment
-from harness.agents.attempts.package import render
-from harness.agents.attempts.results import answer_in
+from harness.agents.attempts.briefs import make_assignment
+from harness.agents.attempts.package import render_prompt
+from harness.agents.attempts.results import parse_answer
 from harness.model.base.errors import BadInput, HarnessError
 from harness.model.base.fields import Command
 from harness.model.base.ids import POLICY_FILE, digest
 from harness.model.base.text import shell, tail
 from harness.model.config.plan import TaskSpec
 from harness.model.gate import verdicts
-from harness.model.gate.scope import own_checks
+from harness.model.gate.scope import list_task_checks
 from harness.model.memory.recalled import Memory
 from harness.model.records.brief import Brief, Change, CheckSummary, Document
 from harness.model.records.reports import ReviewReport
 from harness.model.records.spend import Caps, Grant
 from harness.model.records.work import Finding, Role
 from harness.model.tasks.task import Task
-from harness.system.git.command import decoded
+from harness.system.git.command import decode_output
 from harness.system.git.repository import Repository
 from harness.system.process import ports, tree
 from harness.system.process.access import Access
-from harness.system.process.environment import inherited
+from harness.system.process.environment import select_inherited
 from harness.system.process.files import write_atomically
-from harness.system.process.job import Exit, argv_of
+from harness.system.process.job import Exit, make_argv
 from harness.tools.trials.stage import Stage
 
 QUESTION, NO_ANSWER, OUTAGE = 3, 2, os.EX_TEMPFAIL
@@ -66,6 +66,7 @@ class Workers:
         self.closed = threading.Event()
 
     def call(self, words: list[str], cwd: str, gone: Gone) -> Result:
+        """Run one of the `trial-*` commands, and return its exit code and output."""
         try:
             match words:
                 case [tool, "--background", *rest] if tool != "wait":
@@ -94,38 +95,45 @@ class Workers:
         findings = (Finding(source="check", text=to_fix),) if to_fix else ()
         brief = self._brief("build", spec).but(findings=findings, round=1 + bool(to_fix))
         reading = self._attempt(agent or spec.agent or self._policy.roles.build[0], brief, folder, gone)
-        if failure := reading.failure or question_in(reading.summary):
+        if failure := reading.failure or extract_question(reading.summary):
             return {"question": QUESTION, "outage": OUTAGE}.get(failure.kind, 1), failure.detail
         return 0, reading.summary or "Built. Its changes are not committed."
 
     def review(self, spec: TaskSpec, folder: Path, gone: Gone) -> Result:
-        policy, builder = self._policy, verdicts.actor(spec.agent or self._policy.roles.build[0], self._policy)
+        policy, builder = self._policy, verdicts.make_actor(spec.agent or self._policy.roles.build[0], self._policy)
         repository = Repository.at(folder)
         new = repository.resolve("HEAD")
         old = repository.merge_base(new, repository.resolve("main")) or new
-        diff = decoded(repository.diff(old, new, "--patch"))
+        diff = decode_output(repository.diff(old, new, "--patch"))
         change = Change(paths=tuple(repository.changed(old, new)), diff=diff, left_out=(), full_diff=digest(diff))
         brief = self._brief("review", spec).but(change=change)
-        for reviewer in verdicts.panel([builder], [], policy, policy.agents)[: policy.review.approvals]:
-            report = answer_in(self._attempt(reviewer.name, brief, folder, gone), ReviewReport)
+        for reviewer in verdicts.list_eligible_reviewers([builder], [], policy, policy.agents)[
+            : policy.review.approvals
+        ]:
+            report = parse_answer(self._attempt(reviewer.name, brief, folder, gone), ReviewReport)
             if isinstance(report, Failure):
                 return OUTAGE if report.kind == "outage" else NO_ANSWER, report.detail
-            if verdicts.verdict_of(report) == "reject":
+            if verdicts.derive_verdict(report) == "reject":
                 found = (f"{each.severity}: {each.path or ''} {each.text}" for each in report.findings or ())
                 return 1, "\n".join(found) or report.summary or "Rejected."
         return 0, "Approved."
 
     def check(self, folder: Path, specs: Sequence[TaskSpec], gone: Gone) -> Result:
-        """The policy's, these tasks' own, and the commands of each contract whose sides are all among them."""
-        owed: list[tuple[Command, float]] = [(c.command, c.timeout) for c in (*self._policy.check, *own_checks(specs))]
+        """Run the policy's checks, these tasks' own, and those of each contract whose sides are all among them."""
+        owed: list[tuple[Command, float]] = [
+            (c.command, c.timeout) for c in (*self._policy.check, *list_task_checks(specs))
+        ]
         for contract in (c for c in self._stage.plan.contract if set(c.parties) <= {spec.id for spec in specs}):
             flow = " | ".join(shell(each) for each in (contract.produce, contract.consume) if each)
             owed += [(each, self._policy.limits.contract_time) for each in (flow, contract.check) if each]
-        results = (self._command(command, seconds, folder, gone) for command, seconds in owed)
+        results = (self._run_command(command, seconds, folder, gone) for command, seconds in owed)
         return self._set_up(folder, gone) or next(filter(None, results), (0, "Passed."))
 
     def launch(self, name: str, form: str, prompt: str, folder: Path, variables: dict[str, str]) -> Launch:
-        """A lead must commit and start commands, so it has no sandbox but the trial's."""
+        """Return the command that starts an agent.
+
+        A lead must commit and start commands, so it has no sandbox but the trial's.
+        """
         policy, materials = self._policy, self._stage.root / "calls" / str(next(self._numbers))
         agent = policy.agents[name].but(sandbox=False) if form == "lead" else policy.agents[name]
         (materials / "tmp").mkdir(parents=True)
@@ -151,7 +159,11 @@ class Workers:
             "HARNESS_ATTEMPT": file.stem,
         }
         launch = self.launch(
-            name, brief.role, render(brief, "", has_tools=True), folder, variables | {"HARNESS_ROUND": str(brief.round)}
+            name,
+            brief.role,
+            render_prompt(brief, "", has_tools=True),
+            folder,
+            variables | {"HARNESS_ROUND": str(brief.round)},
         )
         with self._slots:
             exit, stdout, stderr = self._run(
@@ -169,11 +181,12 @@ class Workers:
             role=role,
             round=1,
             base=self._stage.start,
-            tasks=(assignment(Task(spec=spec, position=0)),),
+            tasks=(make_assignment(Task(spec=spec, position=0)),),
             contracts=tuple(each for each in self._stage.plan.contract if spec.id in each.parties),
             context=tuple(documents),
             checks=tuple(
-                CheckSummary(name=each.name, command=each.command) for each in (*policy.check, *own_checks([spec]))
+                CheckSummary(name=each.name, command=each.command)
+                for each in (*policy.check, *list_task_checks([spec]))
             ),
             protected=policy.protected or (POLICY_FILE,),
             memory=Memory(
@@ -183,19 +196,20 @@ class Workers:
 
     def _set_up(self, folder: Path, gone: Gone) -> Result | None:
         setup = self._policy.workspace.setup
-        return self._command(setup, self._policy.limits.setup_time, folder, gone) if setup else None
+        return self._run_command(setup, self._policy.limits.setup_time, folder, gone) if setup else None
 
-    def _command(self, command: Command, seconds: float, folder: Path, gone: Gone) -> Result | None:
-        exit, stdout, stderr = self._run(argv_of(command), self._environment(()), b"", folder, seconds, gone)
-        return None if exit.is_clean else (1, f"`{shell(command)}` {exit}\n{tail(decoded(stdout + stderr))}")
+    def _run_command(self, command: Command, seconds: float, folder: Path, gone: Gone) -> Result | None:
+        """Run a command, and return its failure, or None if it passes."""
+        exit, stdout, stderr = self._run(make_argv(command), self._environment(()), b"", folder, seconds, gone)
+        return None if exit.is_clean else (1, f"`{shell(command)}` {exit}\n{tail(decode_output(stdout + stderr))}")
 
     def _run(
         self, argv: list[str], env: dict[str, str], stdin: bytes, folder: Path, seconds: float, gone: Gone
     ) -> tuple[Exit, bytes, bytes]:
-        """It ends with its caller, as a child of that caller would."""
+        """Run a process in the trial's sandbox. It ends with its caller, as a child of that caller would."""
         port, reserved = ports.reserve(self._stage.home.locks / "ports")
         pipe, given = subprocess.PIPE, iter([stdin])
-        argv, env = self._stage.walled_in(argv), env | {"HARNESS_PORT": str(port)}
+        argv, env = self._stage.wrap_in_sandbox(argv), env | {"HARNESS_PORT": str(port)}
         with reserved, subprocess.Popen(argv, cwd=folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe) as child:
             for tenth in itertools.count():
                 with suppress(subprocess.TimeoutExpired):
@@ -207,7 +221,7 @@ class Workers:
         return Exit("total", seconds=seconds), b"", b""
 
     def _environment(self, pass_env: Sequence[str]) -> dict[str, str]:
-        env = inherited((*self._policy.workspace.pass_env, *pass_env), ()) | self._policy.workspace.env
+        env = select_inherited((*self._policy.workspace.pass_env, *pass_env), ()) | self._policy.workspace.env
         return env | {"PATH": f"{self._stage.root / 'bin'}{os.pathsep}{env['PATH']}"}
 
     def _in_background(self, words: list[str], cwd: str) -> None:

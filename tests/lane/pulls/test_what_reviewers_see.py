@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from harness.model.config.policy import ForgeRules
-from harness.system.forge.connecting import address_of
+from harness.system.forge.connecting import find_address
 from tests.support.binaries import tool
 from tests.support.project import Project, reports
 
@@ -106,7 +106,7 @@ def test_the_workflow_is_valid_and_its_step_rejects_a_pull_request_that_lists_it
     ],
 )
 def test_the_forge_is_found_from_the_remotes_address(remote, kind, api):
-    address = address_of(ForgeRules(kind=kind), remote)
+    address = find_address(ForgeRules(kind=kind), remote)
     assert (address.api, address.repository) == (api, "lead/shop")
 
 

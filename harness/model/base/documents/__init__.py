@@ -1,18 +1,27 @@
-"""From the bytes that someone wrote to a model, or to an error that names the file and the line."""
+"""Turns a file's bytes into a model, or into an error that names the file and the line."""
 
-from harness.model.base.documents.parsing import LARGEST, Source, as_text, at, decode, language_of, parse, strict_json
-from harness.model.base.documents.validating import Misplaced, read, validate
+from harness.model.base.documents.parsing import (
+    LARGEST,
+    Source,
+    decode,
+    decode_lossily,
+    detect_language,
+    locate,
+    parse,
+    parse_strict_json,
+)
+from harness.model.base.documents.validating import LocatedError, read, validate
 
 __all__ = [
     "LARGEST",
-    "Misplaced",
+    "LocatedError",
     "Source",
-    "as_text",
-    "at",
     "decode",
-    "language_of",
+    "decode_lossily",
+    "detect_language",
+    "locate",
     "parse",
+    "parse_strict_json",
     "read",
-    "strict_json",
     "validate",
 ]

@@ -1,4 +1,4 @@
-"""A Markdown checklist as a plan: each unticked item is a task, and what is indented beneath it is its brief."""
+"""Reads a Markdown checklist as a plan: each unticked item is a task, and the text under it is its brief."""
 
 import re
 import textwrap
@@ -47,7 +47,10 @@ class _Item:
 
 
 def load(text: str, lines: dict[Path, int] | None = None) -> dict[str, Any]:
-    """Each id is the one that `harness add` would give. A ticked item still has its id, so ticking renames no other."""
+    """Return the checklist as a plan document, and fill `lines` with the line of each task.
+
+    Each id is the one that `harness add` would give. A ticked item still has its id, so ticking renames no other.
+    """
     if len(text) > _LARGEST:
         raise Malformed("it is over the limit of 1 MiB for a checklist")
     tasks: list[dict[str, str]] = []

@@ -1,4 +1,4 @@
-"""Finds the line of a value in JSON or TOML, whose parsers do not say. It is asked only once there is an error."""
+"""Finds the line of a value in JSON or TOML, whose parsers do not say. It is used only to report an error."""
 
 import bisect
 import json
@@ -15,8 +15,8 @@ _MOST_PARSED = 2**21
 """Characters. Past this an error goes without its line, and is not kept waiting."""
 
 
-def in_json(text: str) -> Iterator[tuple[Path, int]]:
-    """Each key and each item of a list, in order. The text must be well formed."""
+def scan_json(text: str) -> Iterator[tuple[Path, int]]:
+    """Yield the path and line of each key and each list item, in order. The text must be well formed."""
     path: list[str | int] = []
     line, counted, last = 1, 0, ""
     for token in _TOKEN.finditer(text):
@@ -31,8 +31,11 @@ def in_json(text: str) -> Iterator[tuple[Path, int]]:
         last = word
 
 
-def in_toml(text: str, path: Path) -> int | None:
-    """The line on which the statement that gives it begins: that of the shortest start of the text to hold it."""
+def find_in_toml(text: str, path: Path) -> int | None:
+    """Return the line of the statement that sets this value, or None if it cannot be found quickly.
+
+    It bisects for the shortest start of the text that holds the value.
+    """
     starts, parsed = [*(found.start() for found in _STATEMENT.finditer(text)), len(text)], 0
 
     def holds(end: int) -> bool:
@@ -41,7 +44,7 @@ def in_toml(text: str, path: Path) -> int | None:
             if (parsed := parsed + later) > 20 * _MOST_PARSED:
                 raise TimeoutError
             try:
-                return _has(tomllib.loads(text[:later]), path)
+                return _has_path(tomllib.loads(text[:later]), path)
             except tomllib.TOMLDecodeError:
                 continue
         return False
@@ -55,7 +58,7 @@ def in_toml(text: str, path: Path) -> int | None:
     return text.count("\n", 0, starts[end - 1]) + 1 if 0 < end < len(starts) else None
 
 
-def _has(value: Any, path: Path) -> bool:
+def _has_path(value: Any, path: Path) -> bool:
     try:
         for key in path:
             value = value[key]

@@ -1,4 +1,4 @@
-"""Bytes to values, in the language that a file's name says."""
+"""Parses bytes into plain values, in the language that the file's name indicates."""
 
 import json
 import re
@@ -7,7 +7,14 @@ from contextlib import suppress
 from typing import Any, NoReturn, Self
 
 from harness.model.base.documents import lines
-from harness.model.base.documents.values import DEEPEST, Malformed, Path, fraction, refuse_crowded, refuse_excess
+from harness.model.base.documents.values import (
+    DEEPEST,
+    Malformed,
+    Path,
+    check_size_and_depth,
+    check_size_before_parsing,
+    parse_float,
+)
 from harness.model.base.errors import BadInput
 
 LARGEST = 16 * 2**20
@@ -19,7 +26,7 @@ _DEEP_KEY = re.compile(
 
 
 class Source(str):
-    """A file's name, which can also say on what line of the file a value is."""
+    """A file's name that also carries its bytes, so that an error can give a value's line."""
 
     data: bytes
 
@@ -29,26 +36,30 @@ class Source(str):
         return source
 
 
-def at(source: str, *path: str | int) -> str:
-    """Such as `plan.toml:12`. For a value that is missing, the line is that of what should hold it."""
+def locate(source: str, *path: str | int) -> str:
+    """Return the file and line of a value, such as `plan.toml:12`, or only the file if the line is unknown.
+
+    For a value that is missing, the line is that of what should hold it.
+    """
     if not isinstance(source, Source):
         return source
-    text, language, known = decode(source.data, source, "file"), language_of(source), dict[Path, int]()
+    text, language, known = decode(source.data, source, "file"), detect_language(source), dict[Path, int]()
     if language == "JSON":
-        known = dict(lines.in_json(text))
+        known = dict(lines.scan_json(text))
     elif language != "TOML":
-        _loaded(text, language, known)
+        _load(text, language, known)
     for outer in (path[:end] for end in range(len(path), 0, -1)):
-        if line := lines.in_toml(text, outer) if language == "TOML" else known.get(outer):
+        if line := lines.find_in_toml(text, outer) if language == "TOML" else known.get(outer):
             return f"{source}:{line}"
     return source
 
 
-def language_of(name: str) -> str:
+def detect_language(name: str) -> str:
     return _LANGUAGES.get(name.lower().rpartition(".")[2], "TOML")
 
 
 def decode(data: bytes, source: str, kind: str, *, limited: bool = False) -> str:
+    """Decode a file as UTF-8, 16 or 32, with Unix line ends. With `limited`, refuse one that is too large."""
     if limited and len(data) > LARGEST:
         raise BadInput(f"{kind}.too-large", f"{source}: it is over the limit of {LARGEST >> 20} MiB.", "split it")
     encoding = json.detect_encoding(data)
@@ -59,17 +70,17 @@ def decode(data: bytes, source: str, kind: str, *, limited: bool = False) -> str
         raise BadInput(f"{kind}.encoding", f"{source}:{line}: not UTF-8.", "save it as UTF-8") from None
 
 
-def as_text(data: bytes) -> str:
-    """For a file that is of use even if some of it is not text."""
+def decode_lossily(data: bytes) -> str:
+    """Decode a file, replacing invalid bytes. This suits one that is useful even if some of it is not text."""
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def parse(data: bytes, source: str, kind: str) -> Any:
-    """TOML, unless `source` ends as another language's files do. `kind` prefixes the error codes."""
-    text, language = decode(data, source, kind, limited=True), language_of(source)
+    """Parse a file as TOML, unless `source` has another language's suffix. `kind` prefixes the error codes."""
+    text, language = decode(data, source, kind, limited=True), detect_language(source)
     hint = None
     try:
-        refuse_excess(document := _loaded(text, language))
+        check_size_and_depth(document := _load(text, language))
         return document
     except RecursionError:
         problem, line = f"it is nested over {DEEPEST} deep", None
@@ -80,11 +91,11 @@ def parse(data: bytes, source: str, kind: str) -> Any:
         if placed := re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", problem):
             problem, line = placed[1].replace("Cannot overwrite a value", "a key appears twice"), int(placed[2])
     message = f"{source}{f':{line}' if line else ''}: not valid {language}: {problem}."
-    hint = hint or _remedy(problem, *["", *text.split("\n", line)][line - 1 : line + 1] if line else ())
+    hint = hint or _suggest_fix(problem, *["", *text.split("\n", line)][line - 1 : line + 1] if line else ())
     raise BadInput(f"{kind}.syntax", message, hint)
 
 
-def _remedy(problem: str, line_before: str = "", line: str = "") -> str:
+def _suggest_fix(problem: str, line_before: str = "", line: str = "") -> str:
     if "appears twice" in problem:
         return "remove one of the two, or name it differently"
     if "\N{NO-BREAK SPACE}" in line_before + line:
@@ -96,11 +107,11 @@ def _remedy(problem: str, line_before: str = "", line: str = "") -> str:
     return "take out the code fence" if line.startswith("```") else "correct it, and try again"
 
 
-def _loaded(text: str, language: str, known: dict[Path, int] | None = None) -> Any:
+def _load(text: str, language: str, known: dict[Path, int] | None = None) -> Any:
     if language in ("JSON", "TOML"):
-        refuse_crowded(text)
+        check_size_before_parsing(text)
     if language == "JSON":
-        return strict_json(text)
+        return parse_strict_json(text)
     if language == "YAML":
         from harness.model.base.documents import yaml  # Each is slow to import.
 
@@ -111,32 +122,32 @@ def _loaded(text: str, language: str, known: dict[Path, int] | None = None) -> A
         return checklist.load(text, known)
     if deep := _DEEP_KEY.search(text):
         raise Malformed(f"it is nested over {DEEPEST} deep", text.count("\n", 0, deep.end()) + 1)
-    return tomllib.loads(text, parse_float=fraction)
+    return tomllib.loads(text, parse_float=parse_float)
 
 
-def strict_json(text: str | bytes) -> Any:
-    """JSON without what Python tolerates and others do not: repeated keys, NaN and half characters."""
+def parse_strict_json(text: str | bytes) -> Any:
+    """Parse JSON, refusing what Python tolerates and others do not: repeated keys, NaN and lone surrogates."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(found := dict(pairs)) < len(pairs):
-            raise _repeated(text if isinstance(text, str) else text.decode(errors="replace"))
+            raise _make_repeated_key_error(text if isinstance(text, str) else text.decode(errors="replace"))
         return found
 
     def refuse(constant: str) -> NoReturn:
         raise ValueError(f"{constant} is not JSON")
 
     try:
-        value = json.loads(text, object_pairs_hook=unique, parse_constant=refuse, parse_float=fraction)
+        value = json.loads(text, object_pairs_hook=unique, parse_constant=refuse, parse_float=parse_float)
         json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
     except RecursionError:
         raise ValueError(f"it is nested over {DEEPEST} deep") from None
     return value
 
 
-def _repeated(text: str) -> Malformed:
+def _make_repeated_key_error(text: str) -> Malformed:
     seen = set()
     with suppress(ValueError, IndexError):
-        for path, line in lines.in_json(text):
+        for path, line in lines.scan_json(text):
             if path in seen:
                 return Malformed(f'the key "{path[-1]}" appears twice', line)
             seen.add(path)

@@ -1,4 +1,4 @@
-"""Values to a model."""
+"""Validates parsed values against a model, and explains the first error in the writer's terms."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from harness.model.base.documents.parsing import Source, at, parse
+from harness.model.base.documents.parsing import Source, locate, parse
 from harness.model.base.errors import BadInput
 from harness.model.base.fields import Written
 
 M = TypeVar("M", bound=BaseModel)
 
 
-class Misplaced(ValueError):
-    """From a validator that judges a whole model, and knows which value within it is at fault."""
+class LocatedError(ValueError):
+    """An error from a validator of a whole model, with the path of the value that is at fault."""
 
     def __init__(self, problem: str, hint: str, *path: str | int) -> None:
         super().__init__(problem)
@@ -23,19 +23,21 @@ class Misplaced(ValueError):
 
 
 def read(model: type[M], data: bytes, name: str, kind: str) -> M:
+    """Parse a file and validate it as this model."""
     return validate(model, parse(data, name, kind), Source(name, data), kind)
 
 
 def validate(model: type[M], data: object, source: str, kind: str) -> M:
+    """Return the data as this model, or raise `BadInput` with the place of the first error and a hint."""
     try:
-        return model.model_validate(_as_meant(model, data))
+        return model.model_validate(_coerce(model, data))
     except ValidationError as error:
         first = error.errors()[0]
     code, hint, path = "invalid", "correct it, and try again", first["loc"]
     problem = first["msg"].removeprefix("Value error, ")
     if first["type"] == "unknown-key":
         code, hint, path = "unknown-key", first["ctx"]["hint"], (*path, first["ctx"]["key"])
-    elif isinstance(cause := first.get("ctx", {}).get("error"), Misplaced):
+    elif isinstance(cause := first.get("ctx", {}).get("error"), LocatedError):
         hint, path = cause.hint, (*path, *cause.path)
     elif first["type"] == "missing":
         code, problem = "missing-key", "is required"
@@ -48,39 +50,39 @@ def validate(model: type[M], data: object, source: str, kind: str) -> M:
         problem = "must be a list"
         if isinstance(first["input"], dict):
             hint = f"in TOML, write [[{first['loc'][-1]}]] with double brackets; in YAML, start each item with a dash"
-    place = ": ".join(filter(None, [at(source, *path), _place(first["loc"], data)]))
+    place = ": ".join(filter(None, [locate(source, *path), _describe_location(first["loc"], data)]))
     raise BadInput(f"{kind}.{code}", f"{place}: {problem[0].lower()}{problem[1:]}.", hint)
 
 
-def _as_meant(model: type[BaseModel], data: Any) -> Any:
-    """Where only text is due, a number is the text that it was written as. A key with no value is not given."""
+def _coerce(model: type[BaseModel], data: Any) -> Any:
+    """Turn a number back into the text that was written, where only text is allowed, and drop keys with no value."""
     if not (isinstance(data, dict) and issubclass(model, Written)):
         return data
-    fields, meant = _fields(model), {}
+    fields, meant = _inspect_fields(model), {}
     for key, value in data.items():
         inner, is_keyed, takes_null = fields.get(key, (None, False, True))
         if value is None and not takes_null:
             continue
         if inner and isinstance(value, list):
-            value = [_one(inner, each) for each in value]
+            value = [_coerce_value(inner, each) for each in value]
         elif inner and is_keyed and isinstance(value, dict):
-            value = {name: _one(inner, each) for name, each in value.items()}
-        meant[key] = _one(inner, value) if inner and not is_keyed else value
+            value = {name: _coerce_value(inner, each) for name, each in value.items()}
+        meant[key] = _coerce_value(inner, value) if inner and not is_keyed else value
     return meant
 
 
-def _one(inner: type, value: Any) -> Any:
+def _coerce_value(inner: type, value: Any) -> Any:
     if inner is not str:
-        return _as_meant(inner, value)
+        return _coerce(inner, value)
     return getattr(value, "text", str(value).lower()) if isinstance(value, int | float) else value
 
 
 @cache
-def _fields(model: type[BaseModel]) -> dict[str, tuple[type | None, bool, bool]]:
-    """For each key: the one kind of thing that it holds, whether under free keys, and whether it may be null."""
+def _inspect_fields(model: type[BaseModel]) -> dict[str, tuple[type | None, bool, bool]]:
+    """Return, for each key, the one type that it holds, whether under free keys, and whether it may be null."""
     found = {}
     for name, field in model.model_fields.items():
-        leaves = _leaves(field.annotation)
+        leaves = _find_leaf_types(field.annotation)
         is_keyed = get_origin(field.annotation) is dict
         kinds = leaves - {NoneType} - ({str} if is_keyed and len(leaves) > 1 else set())
         inner = next(iter(kinds)) if len(kinds) == 1 else None
@@ -89,17 +91,20 @@ def _fields(model: type[BaseModel]) -> dict[str, tuple[type | None, bool, bool]]
     return found
 
 
-def _leaves(annotation: Any) -> set[Any]:
+def _find_leaf_types(annotation: Any) -> set[Any]:
     origin, inside = get_origin(annotation), get_args(annotation)
     if origin in (None, Literal):
         return {getattr(annotation, "__supertype__", annotation)}
     return {
-        leaf for each in (inside[:1] if origin is Annotated else inside) if each is not ... for leaf in _leaves(each)
+        leaf
+        for each in (inside[:1] if origin is Annotated else inside)
+        if each is not ...
+        for leaf in _find_leaf_types(each)
     }
 
 
-def _place(location: Sequence[str | int], data: Any) -> str:
-    """Such as `task "api": paths`: an item of a list goes by its id where it has one."""
+def _describe_location(location: Sequence[str | int], data: Any) -> str:
+    """Describe where a value is, such as `task "api": paths`. A list item goes by its id if it has one."""
     place = ""
     for key in location:
         try:

@@ -1,4 +1,4 @@
-"""What every language's parser shares: its limits, its error, and numbers that remember how they were written."""
+"""Holds what all the parsers share: limits, the syntax error, and numbers that remember their text."""
 
 import re
 from typing import Any
@@ -13,37 +13,43 @@ _STRING_OR_COMMENT = re.compile(
 
 
 class Malformed(ValueError):
+    """A syntax error, with its line and a hint where they are known."""
+
     def __init__(self, problem: str, line: int | None = None, hint: str | None = None) -> None:
         super().__init__(problem)
         self.line, self.hint = line, hint
 
 
-class Whole(int):
-    """Such as 007, which may turn out to be an id."""
+class WrittenInt(int):
+    """An integer that keeps its text, such as 007, which may turn out to be an id."""
 
     text: str
 
 
-class Fraction(float):
-    """Such as 1.10, which may turn out to be a version."""
+class WrittenFloat(float):
+    """A float that keeps its text, such as 1.10, which may turn out to be a version."""
 
     text: str
 
 
-def number(text: str, value: float) -> float:
+def keep_number_text(text: str, value: float) -> float:
+    """Return the number, with its text attached if Python would print it differently."""
     if repr(value) == text:
         return value
-    kept = Whole(value) if isinstance(value, int) else Fraction(value)
+    kept = WrittenInt(value) if isinstance(value, int) else WrittenFloat(value)
     kept.text = text
     return kept
 
 
-def fraction(text: str) -> float:
-    return number(text, float(text))
+def parse_float(text: str) -> float:
+    return keep_number_text(text, float(text))
 
 
-def refuse_crowded(text: str) -> None:
-    """For JSON and TOML, whose parsers would take gigabytes or minutes before the values could be counted."""
+def check_size_before_parsing(text: str) -> None:
+    """Refuse JSON or TOML text that seems to have too many values.
+
+    Their parsers would take gigabytes or minutes before the values could be counted.
+    """
 
     def is_crowded(text: str) -> bool:
         return any(text.count(mark) > MOST_VALUES for mark in ",=[{.")
@@ -52,7 +58,8 @@ def refuse_crowded(text: str) -> None:
         raise Malformed(f"it has over {MOST_VALUES:,} values")
 
 
-def refuse_excess(document: Any) -> None:
+def check_size_and_depth(document: Any) -> None:
+    """Refuse a parsed document that has too many values, or is nested too deeply."""
     level, seen = [document], 0
     for _ in range(DEEPEST + 1):
         inner = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))

@@ -1,6 +1,7 @@
-"""YAML as JSON's values. Only `true`, `false`, `null` and plain numbers are not text, so `no` is an id like any other.
+"""Reads YAML as JSON's values.
 
-It is built from the parser's events, so that a limit is met before the work that it limits is done.
+Only `true`, `false`, `null` and plain numbers are not text, so `no` is an id like any other. Values are built from the
+parser's events, so that a limit is met before the work that it limits is done.
 """
 
 import re
@@ -10,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from harness.model.base.documents.values import DEEPEST, MOST_VALUES, Malformed, Path, fraction, number
+from harness.model.base.documents.values import DEEPEST, MOST_VALUES, Malformed, Path, keep_number_text, parse_float
 
 _WORDS = {
     form: value
@@ -27,6 +28,8 @@ _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 
 @dataclass
 class _Builder:
+    """A builder of values from the parser's events, which enforces the limits as it goes."""
+
     events: Iterator[Any]
     lines: dict[Path, int] | None
     written: list[str]
@@ -52,13 +55,15 @@ class _Builder:
             raise Malformed(f"it is nested over {DEEPEST} deep", line)
         self._count(line, 1, len(getattr(event, "value", "")))
         if isinstance(event, yaml.ScalarEvent):
-            value = _plain(event.value) if event.implicit[0] and not event.tag else event.value
+            value = _parse_scalar(event.value) if event.implicit[0] and not event.tag else event.value
             if self.written and not event.style:
                 self._refuse_if_cut_short(event, value, path)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self.value(item, (*path, place)) for place, item in enumerate(self._until(yaml.SequenceEndEvent))]
+            value = [
+                self.value(item, (*path, place)) for place, item in enumerate(self._read_until(yaml.SequenceEndEvent))
+            ]
         else:
-            value = self._mapping(path)
+            value = self._build_mapping(path)
         if event.anchor:
             self.anchors[event.anchor] = value, self.values - before[0], self.characters - before[1]
         return value
@@ -84,9 +89,9 @@ class _Builder:
             hint = 'put the value in quotes or, if that is a comment, start it with two spaces and "# "'
             raise Malformed(f'"{rest.strip():.60}" would be dropped as a comment', number + 1, hint)
 
-    def _mapping(self, path: Path) -> dict[str, Any]:
+    def _build_mapping(self, path: Path) -> dict[str, Any]:
         own: dict[str, Any] = {}
-        for key in self._until(yaml.MappingEndEvent):
+        for key in self._read_until(yaml.MappingEndEvent):
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarEvent):
                 raise Malformed("a key must be text", line)
@@ -96,12 +101,12 @@ class _Builder:
                 self.lines[(*path, key.value)] = line
             self._count(line, 0, len(key.value))
             own[key.value] = value = self.value(next(self.events), (*path, key.value))
-            if key.value == _MERGE and not all(isinstance(each, dict) for each in _listed(value)):
+            if key.value == _MERGE and not all(isinstance(each, dict) for each in _to_list(value)):
                 raise Malformed(f"{_MERGE} takes mappings", line)
-        inherited = reversed(_listed(own.pop(_MERGE, [])))
+        inherited = reversed(_to_list(own.pop(_MERGE, [])))
         return {key: value for mapping in (*inherited, own) for key, value in mapping.items()}
 
-    def _until(self, end: type) -> Iterator[Any]:
+    def _read_until(self, end: type) -> Iterator[Any]:
         while not isinstance(event := next(self.events), end):
             yield event
 
@@ -111,12 +116,12 @@ class _Builder:
             raise Malformed(f"with its aliases written out, it has over {MOST_VALUES:,} values or 64 MiB of text", line)
 
 
-def _line(mark: Any) -> int | None:
+def _get_line(mark: Any) -> int | None:
     return None if mark is None else int(mark.line) + 1
 
 
 def load(text: str, lines: dict[Path, int] | None = None) -> Any:
-    """`lines` is filled with where each value is."""
+    """Parse a single YAML document, and fill `lines` with the line of each value."""
     events = iter(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     builder = _Builder(events, lines, _LINE_BREAK.split(text) if "#" in text else [])
     documents = []
@@ -124,23 +129,25 @@ def load(text: str, lines: dict[Path, int] | None = None) -> Any:
         for event in (event for event in builder.events if isinstance(event, yaml.NodeEvent)):
             documents += [value] if (value := builder.value(event, ())) is not None else []
             if len(documents) > 1:
-                raise Malformed("it holds a second document", _line(event.start_mark))
+                raise Malformed("it holds a second document", _get_line(event.start_mark))
     except yaml.MarkedYAMLError as error:
         is_deep = "nesting depth" in str(error.problem)  # libyaml reads ahead of us.
         problem = f"it is nested over {DEEPEST} deep" if is_deep else str(error.problem)
-        raise Malformed(problem, _line(error.problem_mark)) from None
+        raise Malformed(problem, _get_line(error.problem_mark)) from None
     except yaml.YAMLError as error:
         raise Malformed(str(error).partition("\n")[0]) from None
     return documents[0] if documents else {}
 
 
-def _plain(text: str) -> object:
+def _parse_scalar(text: str) -> object:
     if text in _WORDS or text in ("", "~"):
         return _WORDS.get(text)
     if re.fullmatch(r"[-+]?[0-9]{1,100}", text):
-        return number(text, int(text))
-    return fraction(text) if re.fullmatch(r"[-+]?([0-9]{1,100}\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?", text) else text
+        return keep_number_text(text, int(text))
+    return (
+        parse_float(text) if re.fullmatch(r"[-+]?([0-9]{1,100}\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?", text) else text
+    )
 
 
-def _listed(value: Any) -> list[Any]:
+def _to_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]

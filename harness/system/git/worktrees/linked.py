@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from harness.model.base.ids import Sha
 from harness.system.git.pruning import Pruned
 from harness.system.git.repository import Repository
-from harness.system.git.worktrees.project_link import notes_of
+from harness.system.git.worktrees.project_link import get_notes_folder
 from harness.system.git.worktrees.untrusted import find_commit
 from harness.system.process.files import remove
 
@@ -24,22 +24,22 @@ _STATE = (
 
 
 def list_linked(repository: Repository) -> list[Path]:
-    """List those of ours in git's own register, with any whose folder has been deleted."""
+    """List our worktrees that are in git's own register, including any whose folder has been deleted."""
     found = []
     for back in sorted(repository.common_dir.glob("worktrees/*/gitdir")):
         with suppress(FileNotFoundError):
             if (back.parent / "locked").read_text().strip() == "used by harness":
-                found.append(_named_in(back))
+                found.append(_read_worktree_path(back))
     return found
 
 
 def unlink(worktree: "Worktree") -> None:
-    """Carry over its HEAD, its index and any rebase in progress, and take it out of git's register."""
+    """Carry over a linked worktree's HEAD, index and any rebase in progress, and take it out of git's register."""
     if not (worktree.notes / _NOTE).exists():
         return
     repository = worktree.repository
     old = repository.common_dir / "worktrees" / Path(os.fsdecode((worktree.notes / _NOTE).read_bytes())).name
-    is_its_own = (old / "gitdir").is_file() and _named_in(old / "gitdir") == worktree.path.resolve()
+    is_its_own = (old / "gitdir").is_file() and _read_worktree_path(old / "gitdir") == worktree.path.resolve()
     head = find_commit(repository.git, f"worktrees/{old.name}/HEAD") if is_its_own else None
     if head and worktree.exists:
         _keep_if_loose(worktree, head)
@@ -61,9 +61,9 @@ def unlink(worktree: "Worktree") -> None:
 
 
 def forget_linked(repository: Repository, path: Path) -> None:
-    """Take out of git's register one that no longer has a note of being in it."""
+    """Take a worktree out of git's register, if it no longer has a note of being linked."""
     for back in repository.common_dir.glob("worktrees/*/gitdir"):
-        if _named_in(back) == path and not (notes_of(path) / _NOTE).exists():
+        if _read_worktree_path(back) == path and not (get_notes_folder(path) / _NOTE).exists():
             remove(back.parent)
 
 
@@ -86,5 +86,5 @@ def _move_clones(modules: Path, worktree: "Worktree") -> None:
                 link.write_bytes(b"gitdir: " + os.fsencode(worktree.git_folder / place.relative_to(modules.parent)))
 
 
-def _named_in(back: Path) -> Path:
+def _read_worktree_path(back: Path) -> Path:
     return (back.parent / os.fsdecode(back.read_bytes()).strip()).parent.resolve()

@@ -1,4 +1,4 @@
-"""Worktrees are reused, because resetting one is many times cheaper than making one."""
+"""Lends out worktrees from a pool, because resetting one is many times cheaper than making one."""
 
 import itertools
 from collections.abc import Iterator
@@ -17,31 +17,34 @@ Use = Literal["build", "review", "check", "merge"]
 
 @contextmanager
 def lease(repository: Repository, folder: Path, use: Use) -> Iterator[tuple[Worktree, Lock]]:
-    """The first worktree for this use that no one holds, and that holds no unsaved work."""
+    """Lock and yield the first worktree for this use that no one holds, and that holds no unsaved work."""
     for number in itertools.count(1):
         path = folder / f"{use}-{number}"
-        if lock := Lock.if_free(Worktree(repository, path).notes / "lock"):
+        if lock := Lock.try_acquire(Worktree(repository, path).notes / "lock"):
             worktree = Worktree(repository, path, lock)
             with lock:
-                if not unsaved_mark(worktree).exists():
+                if not get_unsaved_mark(worktree).exists():
                     yield worktree, lock
                     return
 
 
-def unsaved_mark(worktree: Worktree) -> Path:
-    """Exists from before a builder starts until its files are under a ref. Unlike a lock, it outlasts a crash."""
+def get_unsaved_mark(worktree: Worktree) -> Path:
+    """Return the file that marks a worktree as holding unsaved work.
+
+    It exists from before a builder starts until its files are under a ref. Unlike a lock, it outlasts a crash.
+    """
     return worktree.notes / "unsaved"
 
 
 def read_mark(worktree: Worktree) -> OperationId | None:
-    """Return the attempt whose unsaved files it holds."""
+    """Return the attempt whose unsaved files the worktree holds, or None."""
     with suppress(FileNotFoundError):
-        return OperationId(unsaved_mark(worktree).read_text())
+        return OperationId(get_unsaved_mark(worktree).read_text())
     return None
 
 
 def unmark(folder: Path, owner: str) -> None:
-    """For a builder that never started."""
+    """Remove the unsaved mark of an attempt whose builder never started."""
     for mark in folder.glob("*.state/unsaved"):
         with suppress(FileNotFoundError):
             if mark.read_text() == owner:
@@ -49,13 +52,16 @@ def unmark(folder: Path, owner: str) -> None:
 
 
 def remove_idle(repository: Repository, folder: Path, before: float, *, dry_run: bool) -> int:
-    """Those last handed out before then, unless one is in use or holds unsaved work. Returns how many."""
+    """Remove the worktrees last handed out before that time, and return how many.
+
+    One that is in use or holds unsaved work stays.
+    """
     removed = 0
     for notes in folder.glob("*.state"):
         worktree = Worktree(repository, notes.with_suffix(""))
-        if worktree.exists and notes.stat().st_mtime < before and (lock := Lock.if_free(notes / "lock")):
+        if worktree.exists and notes.stat().st_mtime < before and (lock := Lock.try_acquire(notes / "lock")):
             with lock:
-                if unsaved_mark(worktree).exists():
+                if get_unsaved_mark(worktree).exists():
                     continue
                 removed += 1
                 if not dry_run:
@@ -69,10 +75,10 @@ def release_idle(repository: Repository) -> None:
         idle = []
         for worktree in (Worktree(repository, path) for path in registry.list_paths(repository)):
             if not worktree.notes.exists():
-                registry.strike(repository, worktree.path)
+                registry.unregister(repository, worktree.path)
             elif not (worktree.notes / "lock").exists():
                 idle += [] if worktree.path.exists() else [worktree.path]
-            elif lock := Lock.if_free(worktree.notes / "lock"):
+            elif lock := Lock.try_acquire(worktree.notes / "lock"):
                 locks.enter_context(lock)
-                idle += [] if unsaved_mark(worktree).exists() else [worktree.path]
+                idle += [] if get_unsaved_mark(worktree).exists() else [worktree.path]
         registry.release(repository, idle)

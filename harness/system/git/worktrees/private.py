@@ -28,7 +28,7 @@ def make_private_git(
     repository: Repository, folder: Path, work_tree: Path, commit: Sha, refs: Mapping[bytes, bytes]
 ) -> None:
     """Replace whatever is in `folder`, and link the worktree to it."""
-    _empty(folder)
+    _empty_folder(folder)
     _lend_large_files(repository, folder)
     make_skeleton(repository, folder)
     (folder / "HEAD").write_text(f"{commit}\n")
@@ -65,8 +65,9 @@ def make_skeleton(repository: Repository, folder: Path) -> None:
 
 
 def list_alternates(repository: Repository, folder: Path) -> bytes:
+    """Return the content of the `alternates` file, which names the borrowed object stores."""
     stores = (repository.common_dir / "objects", folder / "borrowed/objects")
-    return b"".join(_as_alternate(store) for store in stores if store.is_dir())
+    return b"".join(_format_alternate(store) for store in stores if store.is_dir())
 
 
 def describe_format(repository: Repository) -> list[Setting]:
@@ -84,12 +85,12 @@ def list_stores(repository: Repository) -> list[Path]:
     for store in stores:
         with suppress(OSError):
             named = (line for line in (store / "info/alternates").read_bytes().splitlines() if line[:1] not in b"#")
-            stores += [path for line in named if (path := (store / _unquoted(line)).resolve()) not in stores]
+            stores += [path for line in named if (path := (store / _unquote(line)).resolve()) not in stores]
     return [store for store in (*stores, repository.lfs_objects) if store.is_dir()]
 
 
-def _empty(folder: Path) -> None:
-    """The folder itself stays, since a service's sandbox may have it mounted."""
+def _empty_folder(folder: Path) -> None:
+    """Remove all that is in a folder. The folder itself stays, since a service's sandbox may have it mounted."""
     if folder.is_symlink() or not folder.is_dir():
         remove(folder)
         folder.mkdir(parents=True)
@@ -122,18 +123,18 @@ def _write_refs(folder: Path, refs: Mapping[bytes, bytes]) -> None:
 
 
 def _lend_large_files(repository: Repository, folder: Path) -> None:
-    """LFS looks for `lfs/objects` beside each borrowed store, so one that is kept elsewhere gets a stand-in."""
+    """Link to an LFS store that is kept elsewhere, since LFS looks for `lfs/objects` beside a borrowed store."""
     if repository.lfs_objects != repository.common_dir / "lfs/objects":
         (folder / "borrowed/objects").mkdir(parents=True)
         (folder / "borrowed/lfs").symlink_to(repository.lfs_objects.parent)
 
 
-def _as_alternate(store: Path) -> bytes:
-    """Not all of git's imitators read the quoted form."""
-    return os.fsencode(settings.quoted(store) if "\n" in str(store) else store) + b"\n"
+def _format_alternate(store: Path) -> bytes:
+    """Return a line of `alternates`, quoted only if it must be: not all of git's imitators read quotes."""
+    return os.fsencode(settings.quote_value(store) if "\n" in str(store) else store) + b"\n"
 
 
-def _unquoted(line: bytes) -> str:
+def _unquote(line: bytes) -> str:
     return os.fsdecode(codecs.escape_decode(line[1:-1])[0] if line.startswith(b'"') else line)
 
 

@@ -1,6 +1,6 @@
 """Leads a command that is typed in a worktree of ours to its project.
 
-The worktree's `.git` cannot, since its user may point that anywhere. The signpost is beside the worktree, not in it.
+The worktree's `.git` cannot, since its user may point that anywhere. The link is a file beside the worktree.
 """
 
 import os
@@ -16,25 +16,29 @@ _MODE = stat.S_IFREG | stat.S_IRUSR
 """Git checks no file out with this mode, so no commit can plant one."""
 
 
-def notes_of(worktree: Path) -> Path:
+def get_notes_folder(worktree: Path) -> Path:
+    """Return the folder beside a worktree in which harness keeps its state."""
     return worktree.with_name(f"{worktree.name}{_NOTES}")
 
 
-def put_signpost(worktree: Path, *places: Path) -> None:
-    """Name the places where the project may be found, best first."""
+def write_project_link(worktree: Path, *places: Path) -> None:
+    """Record beside a worktree the places where its project may be found, best first."""
     if _read(worktree) != list(places):
-        write_atomically(draft := notes_of(worktree) / "project.new", b"\0".join(map(os.fsencode, places)))
+        write_atomically(draft := get_notes_folder(worktree) / "project.new", b"\0".join(map(os.fsencode, places)))
         draft.chmod(stat.S_IMODE(_MODE))
         draft.replace(draft.with_suffix(""))
 
 
 def is_stale(worktree: Path) -> bool:
-    """Whether the repository is no longer where the signpost says."""
+    """Tell whether the repository is no longer where the worktree's link says."""
     return any(not place.exists() for place in _read(worktree))
 
 
-def follow_signpost(folder: Path) -> tuple[Path, Path] | None:
-    """Find the worktree that holds this folder, and its project. The outermost counts, as one inside may be forged."""
+def follow_project_link(folder: Path) -> tuple[Path, Path] | None:
+    """Return the worktree that holds this folder and its project, or None.
+
+    The outermost worktree counts, as one inside it may be forged.
+    """
     steps = [folder := folder.resolve(), *folder.parents][:-1]
     for depth, step in reversed(list(enumerate(steps))):
         if places := _read(worktree := Path(str(step).removesuffix(_NOTES))):
@@ -50,7 +54,7 @@ def follow_signpost(folder: Path) -> tuple[Path, Path] | None:
 
 def _read(worktree: Path) -> list[Path]:
     with suppress(OSError, ValueError):
-        status = (file := notes_of(worktree) / "project").lstat()
+        status = (file := get_notes_folder(worktree) / "project").lstat()
         if status.st_mode == _MODE and status.st_uid == worktree.lstat().st_uid:
             return [Path(os.fsdecode(place)) for place in file.read_bytes().split(b"\0")]
     return []

@@ -1,4 +1,4 @@
-"""The repository's list of our worktrees, and the ref that keeps what each one stands on from `git gc`."""
+"""Keeps the repository's list of our worktrees, and the refs that protect their commits from `git gc`."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -8,12 +8,12 @@ from pathlib import Path
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha, digest
-from harness.system.git.objects import anonymous
+from harness.system.git.objects import make_anonymous_headers
 from harness.system.git.pruning import is_about_missing_object, wait_for_gc
 from harness.system.git.public_refs import SYMBOLIC
-from harness.system.git.ref_locks import ready_to_write
+from harness.system.git.ref_locks import prepare_ref_write
 from harness.system.git.repository import Repository
-from harness.system.git.worktrees.project_link import put_signpost
+from harness.system.git.worktrees.project_link import write_project_link
 from harness.system.process.files import write_atomically
 
 REFS = "refs/harness/worktrees/"
@@ -23,35 +23,39 @@ _TRIES = 3
 _BRANCHES = (b"refs/heads/", b"refs/remotes/")
 
 
-def enter(repository: Repository, worktree: Path) -> None:
-    """Let each find the other. The list still names a worktree after the repository or the home has been moved."""
-    if not (entry := _folder(repository) / _name(worktree)).exists():
+def register(repository: Repository, worktree: Path) -> None:
+    """Add a worktree to the list, and link it back to the repository.
+
+    The list still names a worktree after the repository or the home has been moved.
+    """
+    if not (entry := _get_folder(repository) / _make_name(worktree)).exists():
         write_atomically(entry, os.fsencode(worktree))
-    put_signpost(worktree, repository.top, repository.common_dir)
+    write_project_link(worktree, repository.top, repository.common_dir)
 
 
 def list_paths(repository: Repository) -> list[Path]:
     found = []
-    for entry in sorted(_folder(repository).glob("[!.]*")):
+    for entry in sorted(_get_folder(repository).glob("[!.]*")):
         with suppress(FileNotFoundError):
             found.append(Path(os.fsdecode(entry.read_bytes())))
     return found
 
 
-def strike(repository: Repository, worktree: Path) -> None:
+def unregister(repository: Repository, worktree: Path) -> None:
+    """Take a worktree off the list, and drop its ref."""
     release(repository, [worktree])
-    (_folder(repository) / _name(worktree)).unlink(missing_ok=True)
+    (_get_folder(repository) / _make_name(worktree)).unlink(missing_ok=True)
 
 
 def hold(repository: Repository, worktree: Path, commit: Sha, refs: Mapping[bytes, bytes]) -> None:
     """Put the commit and the branches that a worktree is given under one ref, in place of those of its last use."""
     named = (value for name, value in refs.items() if name.startswith(_BRANCHES) and not value.startswith(SYMBOLIC))
     tips = repository.objects.peel({Sha(value.decode()) for value in named}).values()
-    others, ref = sorted(set(filter(None, tips)) - {commit}), REFS + _name(worktree)
+    others, ref = sorted(set(filter(None, tips)) - {commit}), REFS + _make_name(worktree)
     for tries_left in reversed(range(_TRIES)):
         try:
             holder = _join(repository, commit, others)
-            with ready_to_write(repository.common_dir, repository.state, ref):
+            with prepare_ref_write(repository.common_dir, repository.state, ref):
                 repository.objects.point(ref, holder)
             if others and wait_for_gc(repository.common_dir):
                 _join(repository, commit, others)
@@ -73,19 +77,21 @@ def _commit_on(repository: Repository, parents: Sequence[Sha]) -> Sha:
     if len(parents) == 1:
         return parents[0]
     objects = repository.objects
-    return objects.commit(objects.tree(parents[0]), parents, anonymous(at=946684800), b"What a worktree stands on\n")
+    return objects.commit(
+        objects.tree(parents[0]), parents, make_anonymous_headers(at=946684800), b"What a worktree stands on\n"
+    )
 
 
 def release(repository: Repository, worktrees: Collection[Path]) -> None:
-    """Drop their refs. If a lock of the owner's is in the way, the next run does."""
+    """Drop these worktrees' refs. If a lock of the owner's is in the way, the next run does."""
     if worktrees:
-        orders = "".join(f"delete {REFS}{_name(worktree)}\n" for worktree in worktrees)
+        orders = "".join(f"delete {REFS}{_make_name(worktree)}\n" for worktree in worktrees)
         repository.git.attempt("update-ref", "--stdin", stdin=orders.encode())
 
 
-def _folder(repository: Repository) -> Path:
+def _get_folder(repository: Repository) -> Path:
     return repository.state / "worktrees"
 
 
-def _name(worktree: Path) -> str:
+def _make_name(worktree: Path) -> str:
     return digest(ascii(str(worktree)))[:16]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import Sha
 from harness.system.git import module_packs
-from harness.system.git.command import Git, decoded
+from harness.system.git.command import Git, decode_output
 from harness.system.git.objects import Objects
 from harness.system.git.worktrees import untrusted
 from harness.system.git.worktrees.worktree import Worktree
@@ -17,6 +17,8 @@ _LEFT_BEHIND = re.compile(r"checkout: moving from ([0-9a-f]{40,64}) to")
 
 @dataclass(frozen=True)
 class SetAside:
+    """A commit or stash that a worktree's files do not show."""
+
     name: str
     """What its maker knows it by, such as `stash@{0}` or a branch."""
     commit: Sha
@@ -25,7 +27,10 @@ class SetAside:
 
 
 def take_set_aside(worktree: Worktree, tree: Sha | None, saved: Sequence[str] = ()) -> list[SetAside]:
-    """Fetch what `tree` lacks, under no ref. Without a tree, what HEAD leads to counts as saved, as does `saved`."""
+    """Fetch the commits and stashes that `tree` does not show, under no ref.
+
+    Without a tree, what HEAD leads to counts as saved, as does `saved`.
+    """
     if not untrusted.has_objects(worktree.git_folder):
         return []
     given, found = set(worktree.given()), []
@@ -51,7 +56,10 @@ def take_set_aside(worktree: Worktree, tree: Sha | None, saved: Sequence[str] = 
 
 
 def take_revision(worktree: Worktree, revision: str, *, only_new: bool = False) -> Sha | None:
-    """Fetch the commit that a revision names in the worktree's git, under no ref. A new one was not handed over."""
+    """Fetch the commit that a revision names in the worktree's git, under no ref, or return None.
+
+    With `only_new`, a commit that the worktree was given counts as none.
+    """
     if not worktree.git_folder.is_dir():
         return None
     with worktree.read_git() as copy:
@@ -86,7 +94,7 @@ def _list_tips(copy: Git) -> Iterator[tuple[str, Sha]]:
     """List the stashes, the refs, HEAD, and each detached commit that a checkout left behind."""
 
     def lines(*command: str) -> list[str]:
-        return decoded(copy.attempt(*command).stdout).splitlines()
+        return decode_output(copy.attempt(*command).stdout).splitlines()
 
     for number, commit in enumerate(lines("rev-list", "--walk-reflogs", "refs/stash", "--")):
         yield f"stash@{{{number}}}", Sha(commit)
@@ -102,12 +110,15 @@ def _list_new(copy: Git, commits: Iterable[Sha], known: Sequence[str]) -> dict[s
     """List their history down to what is known, each commit with its parents. None if that cannot be read."""
     stdin = "".join(f"^{each}\n" for each in known).encode()
     result = copy.attempt("rev-list", "--parents", *commits, "--ignore-missing", "--stdin", "--", stdin=stdin)
-    lines = map(str.split, decoded(result.stdout).splitlines())
+    lines = map(str.split, decode_output(result.stdout).splitlines())
     return None if result.returncode else {commit: parents for commit, *parents in lines}
 
 
 def _is_shown(copy: Git, commit: Sha, new: Iterable[str], tree: Sha, *, is_head: bool) -> bool:
-    """Whether `tree` has every version of a file that the new commits made. Only HEAD may have been built on since."""
+    """Tell whether `tree` has every version of a file that the new commits made.
+
+    Only HEAD may have been built on since.
+    """
     if not is_head and copy.attempt("diff-tree", "--quiet", "-r", commit, tree).returncode:
         return False
     stdin = "".join(f"{each}\n" for each in new).encode()

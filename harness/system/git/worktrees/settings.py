@@ -1,4 +1,4 @@
-"""The owner's git settings: which of them a workspace is given, and where the commands that they name are run."""
+"""Chooses which of the owner's git settings a workspace gets, and where the commands that they name are run."""
 
 import os
 import re
@@ -28,16 +28,16 @@ _known: dict[Path, tuple[dict[Path, object], list[Setting]]] = {}
 
 
 def read_settings(repository: Repository) -> list[Setting]:
-    """List all that are in force, in git's order. Git is asked again only when one of their files has changed."""
+    """List the git settings in force, in git's order. Git is asked again only when one of their files changes."""
     stamps, settings = _known.get(repository.common_dir, ({}, []))
-    if stamps and all(_stamp(file) == stamp for file, stamp in stamps.items()):
+    if stamps and all(_read_stamp(file) == stamp for file, stamp in stamps.items()):
         return settings
-    usual = (repository.common_dir / "config", Path("~/.gitconfig").expanduser(), _in_config_home("config"))
-    stamps = {file: _stamp(file) for file in (*usual, *stamps)}
+    usual = (repository.common_dir / "config", Path("~/.gitconfig").expanduser(), _get_config_path("config"))
+    stamps = {file: _read_stamp(file) for file in (*usual, *stamps)}
     fields = os.fsdecode(repository.git.run("config", "-z", "--show-origin", "--list")).split("\0")
     settings = [(key, value if has else "true") for key, has, value in (each.partition("\n") for each in fields[1::2])]
     files = {repository.common_dir / origin[5:] for origin in fields[::2] if origin.startswith("file:")}
-    _known[repository.common_dir] = {file: _stamp(file) for file in files} | stamps, settings
+    _known[repository.common_dir] = {file: _read_stamp(file) for file in files} | stamps, settings
     return settings
 
 
@@ -46,17 +46,17 @@ def list_personal_files(repository: Repository) -> list[Path]:
     included = (value for key, value in read_settings(repository) if re.fullmatch(r"include(if\..+)?\.path", key))
     named = [Path(os.path.expanduser(each)) for each in ("~/.gitconfig", *included)]  # noqa: PTH111
     read = (file for file in _known[repository.common_dir][0] if file.is_relative_to(Path.home()))
-    return [_in_config_home("config"), *filter(Path.is_absolute, named), *read]
+    return [_get_config_path("config"), *filter(Path.is_absolute, named), *read]
 
 
 def select_personal(settings: Iterable[Setting]) -> list[Setting]:
     """Select what any repository that is made in a workspace gets. No credential helper of the system's is asked."""
-    return [*_matching(_PERSONAL, settings), ("credential.helper", "")]
+    return [*_select_matching(_PERSONAL, settings), ("credential.helper", "")]
 
 
 def select_for_files(settings: Iterable[Setting]) -> list[Setting]:
     """Select what decides how files are checked out, compared and merged."""
-    return _matching(_OF_FILES, settings)
+    return _select_matching(_OF_FILES, settings)
 
 
 def make_optional(setting: Setting, checkout: Path) -> Setting:
@@ -70,26 +70,28 @@ def make_optional(setting: Setting, checkout: Path) -> Setting:
 
 def select_for_fetching(settings: Iterable[Setting]) -> list[Setting]:
     """Select what set-up needs in order to reach the owner's mirrors."""
-    return _matching(_FOR_FETCHING, settings)
+    return _select_matching(_FOR_FETCHING, settings)
 
 
 def find_global_file(settings: Sequence[Setting], key: str, default: str) -> Path:
     """Find the file of ignore rules or attributes that applies to all of the owner's repositories."""
     named = dict(settings).get(key)
-    return _in_config_home(default) if named is None else Path(os.path.expanduser(named))  # noqa: PTH111
+    return _get_config_path(default) if named is None else Path(os.path.expanduser(named))  # noqa: PTH111
 
 
 def render(settings: Iterable[Setting]) -> bytes:
-    """Write them as a config file."""
+    """Return the settings as a git config file."""
     lines = []
     for key, value in settings:
         section, _, rest = key.partition(".")
         subsection, has_one, name = rest.rpartition(".")
-        lines.append(f"[{section}{' ' + quoted(subsection) if has_one else ''}]\n\t{name} = {quoted(value)}\n")
+        lines.append(
+            f"[{section}{' ' + quote_value(subsection) if has_one else ''}]\n\t{name} = {quote_value(value)}\n"
+        )
     return os.fsencode("".join(lines))
 
 
-def quoted(value: object) -> str:
+def quote_value(value: object) -> str:
     return '"' + re.sub(r'(["\\])', r"\\\1", str(value)).replace("\n", "\\n") + '"'
 
 
@@ -111,15 +113,16 @@ def move_filters(repository: Repository) -> tuple[str, ...]:
     return tuple(moved)
 
 
-def _matching(pattern: re.Pattern[str], settings: Iterable[Setting]) -> list[Setting]:
+def _select_matching(pattern: re.Pattern[str], settings: Iterable[Setting]) -> list[Setting]:
+    """Select the settings whose keys match, less any that hold a login."""
     return [each for each in settings if pattern.fullmatch(each[0]) and not any(map(_LOGIN.search, each))]
 
 
-def _in_config_home(name: str) -> Path:
+def _get_config_path(name: str) -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", name).expanduser()
 
 
-def _stamp(file: Path) -> object:
+def _read_stamp(file: Path) -> object:
     try:
         status = file.stat()
     except OSError:

@@ -16,10 +16,10 @@ from pathlib import Path
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha
 from harness.model.gate import leftovers
-from harness.model.gate.leftovers import Named
+from harness.model.gate.leftovers import RequestedFiles
 from harness.model.records.caveats import Kind
 from harness.system.git import submodules
-from harness.system.git.command import Git, decoded, failure, joined
+from harness.system.git.command import Git, decode_output, join_names, make_git_error
 from harness.system.git.submodules import Submodule
 from harness.system.git.worktrees import untrusted
 from harness.system.git.worktrees.case_renames import find_old_spellings
@@ -28,30 +28,39 @@ from harness.system.git.worktrees.worktree import Worktree
 _LARGEST_SOURCE = 2**20
 _MOST_SOURCES = 1000
 """In one ignored folder. More than that were generated."""
-_NOTHING = Named()
+_NOTHING = RequestedFiles()
 
 
 @dataclass
 class Snapshot:
+    """A worktree's files as a tree, with the names of those that were left out."""
+
     tree: Sha
     left_out: dict[Kind, list[str]] = field(default_factory=dict)
     with_ignored: Sha | None = None
     """The same tree, with the ignored files that may be work."""
 
 
-def take_snapshot(worktree: Worktree, base: Sha | None = None, named: Named = _NOTHING) -> Snapshot:
+def take_snapshot(worktree: Worktree, base: Sha | None = None, named: RequestedFiles = _NOTHING) -> Snapshot:
     """Store the files as they are now, committed or not. `base` is the commit that the work started from."""
     return _Reader(worktree, base, named).read()
 
 
-def tree_with_set_up(worktree: Worktree) -> Sha:
+def snapshot_with_set_up(worktree: Worktree) -> Sha:
     """Store the files as they are now, with what set-up changed."""
     return _Reader(worktree, worktree.head, with_set_up=True).read().tree
 
 
 class _Reader:
+    """One snapshot of one worktree, as it is being taken."""
+
     def __init__(
-        self, worktree: Worktree, base: Sha | None = None, named: Named = _NOTHING, *, with_set_up: bool = False
+        self,
+        worktree: Worktree,
+        base: Sha | None = None,
+        named: RequestedFiles = _NOTHING,
+        *,
+        with_set_up: bool = False,
     ) -> None:
         self.worktree, self.base, self.named, self.with_set_up = worktree, base, named, with_set_up
         self.top = worktree.path
@@ -63,22 +72,22 @@ class _Reader:
         self.is_folder = cache(worktree.is_folder)
 
     def read(self) -> Snapshot:
-        self.worktree.mend_git()
+        self.worktree.repair_git()
         with self.worktree.read_git() as self.theirs:
             return self._read()
 
     def _read(self) -> Snapshot:
         worktree = self.worktree
         delivered = (os.fsencode(path) for path in self.named.deliverables if self.exists(path))
-        found = dict.fromkeys([*worktree.differing(), *self._staged_though_ignored(), *delivered])
+        found = dict.fromkeys([*worktree.differing(), *self._list_staged_ignored(), *delivered])
         names = [name for name in found if self.stamps.get(os.fsdecode(name)) not in ("always", worktree.stamp(name))]
-        pins = self._pins()
+        pins = self._find_pins()
         inside = tuple(os.fsencode(f"{path}/") for path, commit in pins.items() if commit)
         names = [name for name in names if not (name + b"/").startswith(inside)]
         for path in (os.fsencode(path) for path, commit in pins.items() if not commit):
-            names += [path, *worktree.inside_repository(path)]
+            names += [path, *worktree.list_inner_files(path)]
         ignored = self._find_passed_over({*found, *names}, inside)
-        names = self._without_leftovers(names)
+        names = self._drop_leftovers(names)
         with tempfile.TemporaryDirectory(dir=worktree.notes) as scratch:
             index = Path(shutil.copy2(worktree.index, scratch))
             git = replace(worktree.handed_over, index=index)
@@ -86,11 +95,11 @@ class _Reader:
             if worktree.repository.ignores_case:
                 gone |= find_old_spellings(worktree.handed_over, self.top, names)
             if gone:
-                git.run("update-index", "--force-remove", "-z", "--stdin", stdin=joined(gone))
+                git.run("update-index", "--force-remove", "-z", "--stdin", stdin=join_names(gone))
             self._add(git, [name for name in names if name not in gone])
             pinned = [os.fsencode(f"160000 {commit} 0\t{path}") for path, commit in pins.items() if commit]
-            if entries := [*self._outside_its_cone(), *pinned]:
-                git.run("update-index", "-z", "--index-info", stdin=joined(entries))
+            if entries := [*self._list_sparse_entries(), *pinned]:
+                git.run("update-index", "-z", "--index-info", stdin=join_names(entries))
             snapshot = Snapshot(git.sha("write-tree"), self.left_out)
             if ignored:
                 self._add(git, ignored)
@@ -98,18 +107,18 @@ class _Reader:
         return snapshot
 
     def _add(self, git: Git, names: list[bytes]) -> None:
-        """Git passes over a name such as `git~1` with only a warning."""
+        """Add files to the index, and note any that git passes over with only a warning, such as `git~1`."""
         command = ("-c", "core.ignoreCase=false", "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-        if (result := git.attempt(*command, stdin=joined(names))).returncode:
-            raise failure(command, result)
+        if (result := git.attempt(*command, stdin=join_names(names))).returncode:
+            raise make_git_error(command, result)
         if b"Ignoring path " in result.stderr:
             held = set(git.run("ls-files", "-z").split(b"\0"))
             self._note("refused", (name for name in names if name not in held))
 
     def _note(self, kind: Kind, names: Iterable[bytes | str]) -> None:
-        self.left_out[kind] += (decoded(os.fsencode(name)) for name in names)
+        self.left_out[kind] += (decode_output(os.fsencode(name)) for name in names)
 
-    def _without_leftovers(self, names: list[bytes]) -> list[bytes]:
+    def _drop_leftovers(self, names: list[bytes]) -> list[bytes]:
         """Take out a tool's output and a sandbox's placeholders, unless they are tracked, named or staged."""
         outputs, placeholders = defaultdict(list), []
         for path in map(os.fsdecode, names):
@@ -159,9 +168,11 @@ class _Reader:
         for name in (name for name in folders if name in ignored and os.fsdecode(name) not in cached):
             by_top[unseen[name]].append(os.fsdecode(name))
         in_folder = {os.fsdecode(name) for name, folder in folders.items() if folder in ignored}
-        return [os.fsencode(path) for top in by_top for path in self._sort_ignored(top, by_top[top], in_folder, seen)]
+        return [
+            os.fsencode(path) for top in by_top for path in self._classify_ignored(top, by_top[top], in_folder, seen)
+        ]
 
-    def _sort_ignored(self, top: str, paths: list[str], in_folder: set[str], seen: Collection[bytes]) -> list[str]:
+    def _classify_ignored(self, top: str, paths: list[str], in_folder: set[str], seen: Collection[bytes]) -> list[str]:
         """Note the ignored files under one untracked path, and return those to keep."""
         work = sorted(path for path in paths if leftovers.may_be_work(path) and not self._is_program(path))
         if len(work) > _MOST_SOURCES:
@@ -177,7 +188,10 @@ class _Reader:
         return kept
 
     def _has_new_spelling(self, name: bytes) -> bool:
-        """Where case is ignored, git lists a renamed folder as new, and not the files in it."""
+        """Tell whether this is a tracked file in a folder that was renamed only in case.
+
+        Where case is ignored, git lists such a folder as new, and not the files in it.
+        """
         return self.worktree.repository.ignores_case and os.fsdecode(name) in self._indexed
 
     def _walk(self, top: str, caches: Collection[str], seen: Collection[bytes]) -> Iterator[bytes]:
@@ -194,15 +208,15 @@ class _Reader:
                     continue
                 if is_folder and not leftovers.is_generated(path):
                     pending += (f"{path}/{entry.name}" for entry in os.scandir(f"{self.top}/{path}"))
-                elif not is_folder and not self._is_set_ups(path, status):
+                elif not is_folder and not self._is_from_set_up(path, status):
                     yield os.fsencode(path)
             except FileNotFoundError:
                 continue
             except OSError:
                 yield os.fsencode(path)
 
-    def _is_set_ups(self, path: str, status: os.stat_result) -> bool:
-        """Whether it is from before the hand-over. Within one tick of the clock, that goes by who made its folder."""
+    def _is_from_set_up(self, path: str, status: os.stat_result) -> bool:
+        """Tell whether a file is from before the hand-over. Within one clock tick, that goes by who made its folder."""
         age = self.handed_over_at - status.st_ctime_ns
         return age > 0 or (age == 0 and path.startswith(self.provided_folders))
 
@@ -214,7 +228,7 @@ class _Reader:
         return False
 
     def _is_program(self, path: str) -> bool:
-        """Whether a compiler made it: it is executable, and no script."""
+        """Tell whether a compiler made this file: it is executable, and no script."""
         return os.access(self.top / path, os.X_OK) and self._is_binary(path)
 
     def _is_binary(self, path: str) -> bool:
@@ -224,15 +238,15 @@ class _Reader:
                     return b"\0" in file.read(8000)  # As git decides it.
         return False
 
-    def _pins(self) -> dict[str, Sha | None]:
-        """The commit that each submodule now stands at, or None where one has become a plain folder."""
+    def _find_pins(self) -> dict[str, Sha | None]:
+        """Return the commit that each submodule now stands at, or None where one has become a plain folder."""
         worktree, filled = self.worktree, self.worktree.submodules()
         if not worktree.had_submodules and not (self.top / submodules.FILE).is_file():
             return {}
-        staged = handed = submodules.links(worktree.handed_over)
+        staged = handed = submodules.read_gitlinks(worktree.handed_over)
         with suppress(Broken):
-            staged = submodules.links(self.theirs) if (self.theirs.git_dir / "index").exists() else handed
-        declared = submodules.declared(worktree.repository, self.top / submodules.FILE)
+            staged = submodules.read_gitlinks(self.theirs) if (self.theirs.git_dir / "index").exists() else handed
+        declared = submodules.read_declared(worktree.repository, self.top / submodules.FILE)
         pins: dict[str, Sha | None] = {}
         for path in filter(self.is_folder, handed | staged):
             if path in declared and path in staged:
@@ -283,15 +297,18 @@ class _Reader:
             return None
         return repository.commit(snapshot.tree, [head], "Uncommitted changes")
 
-    def _staged_though_ignored(self) -> list[bytes]:
-        """`git add -f` and `git mv` say that a file is work. Its index is asked only for such names."""
+    def _list_staged_ignored(self) -> list[bytes]:
+        """List the ignored files that were staged, since `git add -f` and `git mv` say that a file is work.
+
+        The worktree's own index is asked only for such names.
+        """
         git = replace(self.worktree.handed_over, index=self.theirs.git_dir / "index")
         listed = git.attempt("ls-files", "-z", "--cached", "--ignored", "--exclude-standard").stdout
         names = (name for name in listed.split(b"\0")[:-1] if not os.fsdecode(name).startswith(self.provided_folders))
         return [name for name in names if not self._is_gone(name)]
 
-    def _outside_its_cone(self) -> list[bytes]:
-        """The index entries of files that are absent only because someone made this checkout sparse."""
+    def _list_sparse_entries(self) -> list[bytes]:
+        """List the index entries of files that are absent only because someone made this checkout sparse."""
         if not (self.theirs.git_dir / "info/sparse-checkout").exists():
             return []
         listed = self.theirs.attempt("ls-files", "-z", "--stage", "-t").stdout.split(b"\0")
@@ -301,7 +318,7 @@ class _Reader:
         return hidden
 
     def _is_gone(self, name: bytes) -> bool:
-        """Deleted, or now a plain folder, or behind a link that took its folder's place."""
+        """Tell whether a file is deleted, or now a plain folder, or behind a link that took its folder's place."""
         path = os.fsdecode(name)
         try:
             if not self.is_folder(posixpath.dirname(path)):

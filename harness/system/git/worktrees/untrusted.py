@@ -18,7 +18,7 @@ from typing import BinaryIO
 
 from harness.model.base.ids import Sha
 from harness.system.git import large_files
-from harness.system.git.command import FETCH, Git, failure
+from harness.system.git.command import FETCH, Git, make_git_error
 from harness.system.git.pruning import is_whole
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import settings
@@ -42,19 +42,19 @@ def find_git_folder(work_tree: Path, within: Sequence[Path]) -> Path | None:
         if not found.is_dir():
             with _open_plain(found) as file:
                 found = work_tree / os.fsdecode(file.read(8192)).removeprefix("gitdir:").strip()
-        if (found := found.resolve()).is_dir() and any(found.is_relative_to(_real(each)) for each in within):
+        if (found := found.resolve()).is_dir() and any(found.is_relative_to(_resolve_parent(each)) for each in within):
             return found
     return None
 
 
 def has_objects(folder: Path) -> bool:
-    """Whether anything has been stored there, as by a commit or a stash."""
+    """Tell whether anything has been stored in this git folder, as by a commit or a stash."""
     return any(_OBJECTS.fullmatch(name) for name, _ in _walk(folder))
 
 
 @contextmanager
 def copy_to_read(repository: Repository, folder: Path, scratch: Path) -> Iterator[Git]:
-    """Copy it under `scratch`, borrowing from `repository`."""
+    """Yield git on a safe, temporary copy of a git folder, made under `scratch` and borrowing from `repository`."""
     with tempfile.TemporaryDirectory(dir=scratch) as made:
         make_skeleton(repository, copy := Path(made))
         for name, parent in _walk(folder):
@@ -88,12 +88,12 @@ def take_commit(repository: Repository, copy: Git, commit: Sha) -> bool:
             if is_whole(repository.git, [commit], "--branches", "--remotes"):
                 return True
         elif _OUR_FAULT.search(result.stderr):
-            raise failure(command, result)
+            raise make_git_error(command, result)
     return False
 
 
 def take_blobs(repository: Repository, copy: Git, blobs: Iterable[bytes]) -> None:
-    """Bring over those that are stored only in the copy."""
+    """Bring into the repository those of these blobs that are stored only in the copy."""
     pack = copy.attempt("pack-objects", "-q", "--local", "--stdout", stdin=b"".join(each + b"\n" for each in blobs))
     if not pack.returncode:
         repository.git.attempt("unpack-objects", "-q", stdin=pack.stdout)
@@ -102,9 +102,11 @@ def take_blobs(repository: Repository, copy: Git, blobs: Iterable[bytes]) -> Non
 def take_large_files(repository: Repository, folder: Path, revisions: Sequence[str]) -> None:
     """Bring over the content that LFS stored in `folder` for these commits, where it matches its name."""
     stored = {name.rpartition("/")[2] for name, _ in _walk(folder, "lfs")}
-    wanted = set(large_files.named_by(repository, revisions)) & stored if stored else set()
+    wanted = set(large_files.list_pointer_ids(repository, revisions)) & stored if stored else set()
     for name, parent in _walk(folder, "lfs") if wanted else ():
-        if (oid := name.rpartition("/")[2]) in wanted and not (place := large_files.place_of(repository, oid)).exists():
+        if (oid := name.rpartition("/")[2]) in wanted and not (
+            place := large_files.get_object_path(repository, oid)
+        ).exists():
             place.parent.mkdir(parents=True, exist_ok=True)
             with _open_plain(oid, parent) as source, tempfile.TemporaryDirectory(dir=place.parent) as scratch:
                 with (draft := Path(scratch, oid)).open("w+b") as file:
@@ -115,8 +117,8 @@ def take_large_files(repository: Repository, folder: Path, revisions: Sequence[s
                     draft.replace(place)
 
 
-def borrow_again(repository: Repository, folder: Path) -> None:
-    """Point it at the repository's objects, which have been moved."""
+def repoint_alternates(repository: Repository, folder: Path) -> None:
+    """Point a git folder at the repository's objects, which have been moved."""
     for name, parent in _walk(folder):
         if name == "objects/info/alternates":
             os.unlink("alternates", dir_fd=parent)
@@ -127,7 +129,7 @@ def borrow_again(repository: Repository, folder: Path) -> None:
 
 
 def append(folder: Path, wanted: str, data: bytes) -> None:
-    """Add to one of its files, if that is still a plain one."""
+    """Append to one file of a git folder, if that is still a plain file."""
     for name, parent in _walk(folder):
         if name == wanted:
             flags = os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -135,8 +137,8 @@ def append(folder: Path, wanted: str, data: bytes) -> None:
                 file.write(data)
 
 
-def _real(folder: Path) -> Path:
-    """Where it is, though a link may have been put in its place."""
+def _resolve_parent(folder: Path) -> Path:
+    """Resolve all of a path but its last part, since a link may have been put in the folder's place."""
     return folder.parent.resolve() / folder.name
 
 

@@ -18,14 +18,17 @@ from harness.system.git.command import Git
 
 @dataclass(frozen=True)
 class WholeTree(Git):
-    """The common git folder is also the owner's checkout's, and holds their sparse-checkout patterns."""
+    """Git on every file of a worktree, with sparse checkout switched off.
+
+    The common git folder is also the owner's checkout's, and holds their sparse-checkout patterns.
+    """
 
     filters: tuple[str, ...] = ()
     exposed: tuple[Path, ...] = ()
     """The folders that someone else could write."""
 
     def attempt(self, *args: str, stdin: bytes = b"", timeout: float | None = None) -> CompletedProcess[bytes]:
-        with watching_for_pipes(*self.exposed):
+        with watch_for_pipes(*self.exposed):
             return super().attempt(*args, stdin=stdin, timeout=timeout)
 
     def argv(self, *args: str) -> list[str]:
@@ -39,7 +42,8 @@ _PATIENCE = 1.0
 
 
 @contextmanager
-def watching_for_pipes(*folders: Path) -> Iterator[None]:
+def watch_for_pipes(*folders: Path) -> Iterator[None]:
+    """While the block runs, remove any named pipe in these folders that could keep git waiting."""
     done = threading.Event()
 
     def watch() -> None:
@@ -56,7 +60,7 @@ def watching_for_pipes(*folders: Path) -> Iterator[None]:
 
 
 def _remove_pipes(folders: tuple[Path, ...], done: threading.Event) -> None:
-    """Opening the other end lets git go on, as if from an empty file."""
+    """Open and remove each named pipe that git may read. That lets git go on, as if from an empty file."""
     for path, _, names in (step for folder in folders for step in os.walk(folder)):
         if done.is_set():
             return

@@ -1,4 +1,4 @@
-"""One worktree of ours: making it clean, and telling what has changed in it since.
+"""Resets one worktree of ours, and tells what has changed in it since.
 
 Whoever works in it has a git folder of their own, and may do anything to that. Our own git never uses it: it runs with
 the repository's folder, and with an index that is kept beside the worktree. Each submodule in it is a worktree in turn.
@@ -15,16 +15,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.model.base.errors import Broken
-from harness.model.base.fields import matching
+from harness.model.base.fields import match_paths
 from harness.model.base.ids import Sha, digest
 from harness.system.git import large_files, submodules
-from harness.system.git.command import Git, joined, split
+from harness.system.git.command import Git, join_names, split_names
 from harness.system.git.public_refs import SYMBOLIC, read_public_refs
 from harness.system.git.repository import Repository
-from harness.system.git.submodules import Submodule, patterns_inside
+from harness.system.git.submodules import Submodule, rebase_patterns
 from harness.system.git.worktrees import linked, private, registry, untrusted
 from harness.system.git.worktrees.case_renames import find_respelled
-from harness.system.git.worktrees.project_link import is_stale, notes_of
+from harness.system.git.worktrees.project_link import get_notes_folder, is_stale
 from harness.system.git.worktrees.settings import move_filters
 from harness.system.git.worktrees.whole_tree import WholeTree
 from harness.system.process.files import remove, write_atomically
@@ -35,6 +35,8 @@ _FILLING = threading.Semaphore(max(os.cpu_count() or 0, 2))
 
 
 class Worktree:
+    """A folder in which an agent or a check works, with harness's notes on it kept alongside."""
+
     def __init__(
         self,
         repository: Repository,
@@ -44,10 +46,10 @@ class Worktree:
         git_folder: Path | None = None,
         outer: "Worktree | None" = None,
     ) -> None:
-        """A submodule's has an `outer` one, which says where its notes and its git folder are."""
+        """Name a worktree, without creating it. A submodule's has an `outer` one, and its own notes and git folder."""
         self.repository, self.path, self._leases = repository, path, leases
         self._outermost: Worktree = outer._outermost if outer else self
-        self.notes = notes or notes_of(path)
+        self.notes = notes or get_notes_folder(path)
         self.git_folder = git_folder or self.notes / "git"
         """Its user's. Read it only through `read_git`."""
         self.index = self.notes / "index"
@@ -80,7 +82,7 @@ class Worktree:
 
     @property
     def handed_over_at(self) -> int:
-        """In nanoseconds, by the file system's clock."""
+        """When it was handed over, in nanoseconds by the file system's clock."""
         return self._provided.stat().st_mtime_ns if self._provided.exists() else 0
 
     @property
@@ -93,7 +95,7 @@ class Worktree:
         return self.given()[0]
 
     def given(self) -> list[Sha]:
-        """That commit, and then the objects that its refs named."""
+        """Return the commit that it was handed over at, and then the objects that its refs named."""
         return list(map(Sha, self._given.read_text().split()))
 
     def reset(self, commit: Sha, keep: Sequence[str] = ()) -> None:
@@ -105,7 +107,7 @@ class Worktree:
         linked.unlink(self)
         if self.exists:
             with suppress(Broken, PermissionError):  # Git cannot empty a read-only folder, but starting anew can.
-                if not self._respelled():  # Git would not undo those either.
+                if not self._find_respelled():  # Git would not undo those either.
                     return self._reset(commit, keep)
         remove(self.index)
         remove(self.path)
@@ -124,7 +126,7 @@ class Worktree:
             remove(self.index)  # A crash may have cut it short. Without one, git only takes longer.
             git.run("read-tree", "--reset", "-u", commit)
         if keep:
-            git.run("clean", "-ffdq", *(f"--exclude={pattern}" for pattern in self._cache_patterns()))
+            git.run("clean", "-ffdq", *(f"--exclude={pattern}" for pattern in self._make_cache_patterns()))
         git.run("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
         shutil.copy2(self.index, self.git_folder / "index")
         remove(self._provided)
@@ -134,26 +136,26 @@ class Worktree:
         """Replace its git folder with one that stands at `commit`. The owner's `git gc` spares what that names."""
         refs = read_public_refs(self.repository)
         if self._outermost is self:
-            registry.enter(self.repository, self.path)
+            registry.register(self.repository, self.path)
             registry.hold(self.repository, self.path, commit, refs)
         named = {value for value in refs.values() if not value.startswith(SYMBOLIC)}
         write_atomically(self._given, b"\n".join([commit.encode(), *named]))
         private.make_private_git(self.repository, self.git_folder, self.path, commit, refs)
 
-    def mend_git(self) -> None:
+    def repair_git(self) -> None:
         """Make its git work again if the repository has been moved, or if an earlier version made it."""
         linked.unlink(self)
         if self._outermost is self and is_stale(self.path):
             for each in (self, *self.list_nested()):
-                untrusted.borrow_again(each.repository, each.git_folder)
-            registry.enter(self.repository, self.path)
+                untrusted.repoint_alternates(each.repository, each.git_folder)
+            registry.register(self.repository, self.path)
 
     def read_git(self) -> AbstractContextManager[Git]:
         """Make a copy of its git folder that is safe to run git in."""
         return untrusted.copy_to_read(self.repository, self.git_folder, self.notes)
 
     def overlook(self, names: Iterable[str]) -> None:
-        """Have its user's git ignore those of these that are absent. Snapshots still see them."""
+        """Have its user's git ignore those of these names that are absent. Snapshots still see them."""
         if absent := [name for name in names if not os.path.lexists(self.path / name)]:
             untrusted.append(self.git_folder, "info/exclude", "".join(f"\n/{name}\n" for name in absent).encode())
 
@@ -172,11 +174,12 @@ class Worktree:
         remove(scratch)
 
     def mark_provided(self, always: Iterable[bytes], keep: Sequence[str], *, is_clean: bool = False) -> None:
-        """Keep `always` and the caches out of snapshots, and what else set-up wrote for as long as it is untouched.
+        """Record what is not work, so that snapshots leave it out.
 
-        If it `is_clean`, nothing untracked but `always` can be there.
+        That is `always` and the caches, and what else set-up wrote for as long as it is untouched. If the worktree
+        `is_clean`, nothing untracked but `always` can be there.
         """
-        write_atomically(self._kept, json.dumps(matching(keep, self.untracked()) if keep else []).encode())
+        write_atomically(self._kept, json.dumps(match_paths(keep, self.untracked()) if keep else []).encode())
         if keep or self._keep.exists():
             write_atomically(self._keep, json.dumps(keep).encode())
         stamps = {os.fsdecode(name): self.stamp(name) for name in self.differing()}
@@ -184,95 +187,98 @@ class Worktree:
         always = [*always, *([] if is_clean else self.handed_over.run(*ignored).split(b"\0")[:-1])]
         stamps |= {os.fsdecode(name): "always" for name in always}
         for path, inner in self.submodules().items():
-            inner.mark_provided((), patterns_inside(path, keep))
+            inner.mark_provided((), rebase_patterns(path, keep))
             if path in stamps:
                 with inner.read_git() as copy:
                     stamps[path] = untrusted.find_commit(copy, "HEAD") or stamps[path]
         write_atomically(self._provided, json.dumps(stamps).encode())
 
     def modified(self) -> list[str]:
-        """The tracked files that have changed since it was handed over."""
+        """List the tracked files that have changed since it was handed over."""
         inside = [f"{path}/{name}" for path, inner in self.submodules().items() for name in inner.modified()]
-        return [*split(self.handed_over.run("ls-files", "-z", "--modified")), *inside]
+        return [*split_names(self.handed_over.run("ls-files", "-z", "--modified")), *inside]
 
     def untracked(self) -> list[str]:
-        """Ignored or not, with each wholly untracked folder as one name."""
+        """List the untracked files, ignored or not, with each wholly untracked folder as one name."""
         inside = [f"{path}/{name}" for path, inner in self.submodules().items() for name in inner.untracked()]
-        return [*split(self.handed_over.run("ls-files", "-z", "--others", "--directory")), *inside]
+        return [*split_names(self.handed_over.run("ls-files", "-z", "--others", "--directory")), *inside]
 
     def ignores(self, names: Iterable[bytes]) -> set[bytes]:
-        """Those that its ignore rules match, tracked or not."""
+        """Return those of these names that its ignore rules match, tracked or not."""
         ask = ("check-ignore", "--no-index", "-z", "--stdin")
-        listed = self.handed_over.run(*ask, stdin=joined(b"./" + name for name in names), ok=(0, 1))  # Not as magic.
+        listed = self.handed_over.run(
+            *ask, stdin=join_names(b"./" + name for name in names), ok=(0, 1)
+        )  # Not as magic.
         return {name.removeprefix(b"./") for name in listed.split(b"\0")[:-1]}
 
     def remove(self, but: Path | None = None) -> None:
-        """`but` is a lock in its notes, which someone may be about to take."""
+        """Delete the worktree and its notes. `but` is a lock to spare, which someone may be about to take."""
         linked.unlink(self)
         remove(self.path)
         for note in set(self.notes.iterdir()) - {but} if but else [self.notes]:
             remove(note)
-        registry.strike(self.repository, self.path)
+        registry.unregister(self.repository, self.path)
 
     def _fill_submodules(self, commit: Sha, keep: Sequence[str]) -> None:
         remove(self._filled)
         if not (self.path / submodules.FILE).is_file():
             return
-        declared, filled = submodules.declared(self.repository, commit), {}
-        for path, pinned in submodules.links(self.handed_over).items():
+        declared, filled = submodules.read_declared(self.repository, commit), {}
+        for path, pinned in submodules.read_gitlinks(self.handed_over).items():
             if (submodule := declared.get(path)) and submodule.setting("update") != "none":
                 filled[path] = submodule.name
                 write_atomically(self._filled, json.dumps(filled).encode())
                 submodule.provide(pinned)
-                self._inner(submodule).reset(pinned, patterns_inside(path, keep))
+                self._make_inner(submodule).reset(pinned, rebase_patterns(path, keep))
             elif self.is_folder(path):
                 remove(self.path / path)
                 (self.path / path).mkdir()
         private.activate(self.git_folder, filled.values())
 
-    def _inner(self, submodule: Submodule) -> "Worktree":
+    def _make_inner(self, submodule: Submodule) -> "Worktree":
         notes = self.notes / "submodules" / digest([submodule.name, submodule.path])[:16]
         path, git_folder = self.path / submodule.path, self.git_folder / "modules" / submodule.name
         return Worktree(submodule.repository, path, *self._leases, notes=notes, git_folder=git_folder, outer=self)
 
     def submodules(self) -> dict[str, "Worktree"]:
-        """Those that were handed over, and whose folders are still there."""
+        """Return the submodules that were handed over and whose folders are still there, by path."""
         filled = json.loads(self._filled.read_bytes()) if self._filled.exists() else {}
         present = (Submodule(self.repository, name, path) for path, name in filled.items() if self.is_folder(path))
-        return {submodule.path: self._inner(submodule) for submodule in present}
+        return {submodule.path: self._make_inner(submodule) for submodule in present}
 
     def list_nested(self) -> list["Worktree"]:
         """List its submodules and theirs."""
         return [each for inner in self.submodules().values() for each in (inner, *inner.list_nested())]
 
     def is_folder(self, name: str) -> bool:
-        """A real one, reached through no link."""
+        """Tell whether this is a real folder, reached through no link."""
         return (self.path / name).is_dir() and (self.path / name).resolve() == self.path.resolve() / name
 
     def differing(self) -> Iterator[bytes]:
         """List the files that are changed, gone or new since it was handed over, less the ignored and the caches."""
-        ignoring = ("--exclude-standard", *(f"--exclude={pattern}" for pattern in self._cache_patterns()))
+        ignoring = ("--exclude-standard", *(f"--exclude={pattern}" for pattern in self._make_cache_patterns()))
         listed = self.handed_over.run("ls-files", "-z", "--modified", "--others", *ignoring)
         for name in listed.split(b"\0")[:-1]:
-            yield from self.inside_repository(name) if name.endswith(b"/") else [name]
-        yield from self._respelled()
+            yield from self.list_inner_files(name) if name.endswith(b"/") else [name]
+        yield from self._find_respelled()
 
-    def _respelled(self) -> list[bytes]:
+    def _find_respelled(self) -> list[bytes]:
         return find_respelled(self.handed_over) if self.repository.ignores_case else []
 
     def caches(self) -> list[str]:
+        """List the untracked paths that were recorded as caches at the hand-over."""
         return list(json.loads(self._kept.read_bytes())) if self._kept.exists() else []
 
     def find_cached(self, paths: Iterable[str]) -> set[str]:
         """Find those of these ignored paths that the policy calls a cache, whoever made them."""
-        return set(matching(json.loads(self._keep.read_bytes()), paths)) if self._keep.exists() else set()
+        return set(match_paths(json.loads(self._keep.read_bytes()), paths)) if self._keep.exists() else set()
 
-    def _cache_patterns(self) -> list[str]:
-        """A pattern for each, which matches nothing else."""
+    def _make_cache_patterns(self) -> list[str]:
+        """Return a pattern for each cache, which matches nothing else."""
         return ["/" + re.sub(r"([][*?\\ ])", r"\\\1", name) for name in self.caches()]
 
-    def inside_repository(self, folder: bytes) -> list[bytes]:
-        """Git will not look into a repository that someone made here, but its files are work too."""
+    def list_inner_files(self, folder: bytes) -> list[bytes]:
+        """List the files of a repository that someone made here. Git will not look into it, but they are work too."""
         names = []
         for parent, folders, files in os.walk(self.path / os.fsdecode(folder)):
             links = [name for name in folders if Path(parent, name).is_symlink()]
@@ -283,10 +289,11 @@ class Worktree:
         return [name for name in names if name not in ignored]
 
     def stamps(self) -> dict[str, str]:
-        """What `mark_provided` recorded."""
+        """Return the stamp of each path that `mark_provided` recorded."""
         return dict(json.loads(self._provided.read_bytes())) if self._provided.exists() else {}
 
     def stamp(self, name: bytes) -> str:
+        """Return a file's time, size and mode, by which a later change shows."""
         try:
             status = (self.path / os.fsdecode(name)).lstat()
         except OSError:
@@ -294,6 +301,6 @@ class Worktree:
         return f"{status.st_mtime_ns}/{status.st_size}/{status.st_mode}"
 
 
-def registered_worktrees(repository: Repository) -> list[Worktree]:
+def list_worktrees(repository: Repository) -> list[Worktree]:
     paths = dict.fromkeys((*registry.list_paths(repository), *linked.list_linked(repository)))
     return [worktree for path in paths if (worktree := Worktree(repository, path)).exists]
