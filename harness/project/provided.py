@@ -7,10 +7,9 @@ from pathlib import Path
 
 from harness.model.base import documents
 from harness.model.config.policy import Base
+from harness.model.gate.protection import COPY_LIST
 from harness.system.git.command import Git
 from harness.system.git.repository import Repository, find_git_dir
-
-_LIST = ".worktreeinclude"
 
 
 def find_provided_files(repository: Repository, base: Base) -> dict[bytes, Path]:
@@ -18,10 +17,10 @@ def find_provided_files(repository: Repository, base: Base) -> dict[bytes, Path]
     checkout = repository.main_checkout
     if not checkout:
         return {}
-    listed = repository.objects.file(base.trusted, _LIST)
-    if listed is None and (checkout / _LIST).is_file():
-        listed = (checkout / _LIST).read_bytes()
-    lines = documents.decode(listed or b"", _LIST, "policy").splitlines()
+    listed = repository.objects.file(base.trusted, COPY_LIST)
+    if listed is None and (checkout / COPY_LIST).is_file():
+        listed = (checkout / COPY_LIST).read_bytes()
+    lines = documents.decode(listed or b"", COPY_LIST, "policy").splitlines()
     patterns = [*base.policy.workspace.provide, *(line.strip() for line in lines if not line.startswith("#"))]
     if not any(patterns):
         return {}

@@ -220,9 +220,7 @@ class _Finder:
             chosen += [r for r in rules if r not in chosen and set(r[0].split()) & set(prerequisites.split())]
             recipe = recipe.replace("$<", prerequisites).replace("$^", prerequisites) + prerequisites.partition(";")[2]
             for _ in range(3):
-                recipe = re.sub(
-                    r"(?:\$[({]|\{\{) *(\w+) *(?:\}\}|[)}])", lambda use: variables.get(use[1], "."), recipe
-                )
+                recipe = _VARIABLE.sub(lambda use: variables.get(use[1], "."), recipe)
             self.read_command([recipe], start)
 
     def _read_package(self, start: str, wanted: Sequence[str]) -> None:

@@ -1,4 +1,14 @@
-"""A task's states, and every legal move between them."""
+"""Defines a task's states, and every legal move between them.
+
+These always hold:
+
+- A state is never set. `status.derive_status` works it out from the task's record at the end of each transaction.
+- Every move is in `TRANSITIONS`, or is one of the two that `is_legal` names. Any other aborts the transaction.
+- Work goes forward one stage at a time, and can be sent back from any stage.
+- A task is building exactly while it has a claim, and it has at most one.
+- A task has landed only once git has shown that the target holds it.
+- While its landing is under way, a task stays queued, and nothing may change it.
+"""
 
 from enum import StrEnum
 
@@ -17,7 +27,6 @@ class State(StrEnum):
 
 WAITING, READY, BUILDING, CHECKING, REVIEWING, QUEUED, LANDED, PARKED, CANCELLED = State
 
-# Work goes forward one stage at a time, and can be set back from any stage.
 _SET_BACK = frozenset({WAITING, READY, CHECKING, PARKED, CANCELLED})
 
 TRANSITIONS: dict[State, frozenset[State]] = {

@@ -10,7 +10,6 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from itertools import product
@@ -18,7 +17,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from harness.model.base.errors import Broken
-from harness.system.git.command import Git
+from harness.system.git.command import Git, join_names
 from harness.system.git.ref_locks import clear_if_stale, has_reftable
 from harness.system.git.repository import Repository
 from harness.system.process.files import make_folder, write_atomically
@@ -113,10 +112,10 @@ class _Checkout:
         )
         if staged := staged & changed if _has_changed(git.git_dir / "index", self._began) else set():
             from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
-            git.run("--literal-pathspecs", "reset", "--quiet", *from_stdin, "HEAD", stdin=_joined(staged))
+            git.run("--literal-pathspecs", "reset", "--quiet", *from_stdin, "HEAD", stdin=join_names(staged))
         tracked = {entry[2:] for entry in git.run("ls-files", "-z", "-t").split(b"\0") if entry.startswith(b"H")}
         if missing := [name for name in ours & tracked if not os.path.lexists(self._top / os.fsdecode(name))]:
-            git.run("checkout-index", "--index", "-z", "--stdin", stdin=_joined(missing))
+            git.run("checkout-index", "--index", "-z", "--stdin", stdin=join_names(missing))
         draft = git.git_dir / "SQUASH_MSG"
         if _has_changed(draft, self._began) and move.new.encode() in draft.read_bytes():
             draft.unlink()
@@ -166,7 +165,3 @@ class _Checkout:
         for folder in (each for each in path.parents if self._top in each.parents):
             with suppress(OSError):
                 folder.rmdir()
-
-
-def _joined(names: Iterable[bytes]) -> bytes:
-    return b"".join(name + b"\0" for name in names)

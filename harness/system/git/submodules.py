@@ -16,7 +16,7 @@ from pathlib import Path
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha, digest
 from harness.system.git import module_packs
-from harness.system.git.command import Git, execute, make_git_environment, summarise_stderr
+from harness.system.git.command import REMOTE_TIMEOUT, Git, execute, make_git_environment, summarise_stderr
 from harness.system.git.pruning import is_whole
 from harness.system.git.ref_locks import clear_if_stale
 from harness.system.git.repository import Repository
@@ -24,6 +24,8 @@ from harness.system.git.worktrees.untrusted import take_large_files
 from harness.system.process.lock import Lock
 
 FILE = ".gitmodules"
+_FETCH_TIMEOUT = 12 * REMOTE_TIMEOUT
+"""A first fetch is a whole clone."""
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow")
 _BRANCHES, _TAGS = "+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"
 
@@ -154,7 +156,7 @@ class Submodule:
         The address may come from a commit, so it gets only the protocols that git allows a submodule.
         """
         git, env = self.repository.git, make_git_environment() | {"GIT_PROTOCOL_FROM_USER": "0"}
-        return execute(git.argv(*_FETCH, "origin", *wanted), git.git_dir, env, locks=[lock])
+        return execute(git.argv(*_FETCH, "origin", *wanted), git.git_dir, env, locks=[lock], timeout=_FETCH_TIMEOUT)
 
 
 def read_declared(repository: Repository, source: Sha | Path) -> dict[str, Submodule]:

@@ -6,6 +6,7 @@ import tomllib
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from harness.agents.adapters.inheritance import merge_tables
 from harness.agents.adapters.registry import find_program
 from harness.bundled import bundled
 from harness.model.base import documents
@@ -74,7 +75,7 @@ def make_arm_policy(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripte
     has_roles = not scripted and "roles" in personal.model_fields_set
     own = Settings(agents=personal.agents, roles=personal.roles) if has_roles else Settings(agents=personal.agents)
     policy = apply_settings(
-        documents.validate(Policy, _merge_tables(written, arm.changes), arm.name, "policy"), own, load_profiles()
+        documents.validate(Policy, merge_tables(written, arm.changes), arm.name, "policy"), own, load_profiles()
     )
     present = {name for name, agent in policy.agents.items() if (scripted and name in SCRIPTED) or find_program(agent)}
     roles = {role: tuple(name for name in names if name in present) for role, names in policy.roles}
@@ -94,14 +95,6 @@ def choose_lead(arm: Arm, policy: Policy) -> str:
     raise Refused(
         "agent.missing", f"{arm.lead or 'neither codex nor claude'} cannot be found to lead.", "harness doctor"
     )
-
-
-def _merge_tables(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    def value(key: str) -> Any:
-        both_tables = isinstance(under.get(key), dict) and isinstance(over[key], dict)
-        return _merge_tables(under[key], over[key]) if both_tables else over[key]
-
-    return under | {key: value(key) for key in over}
 
 
 def digest_terms(suite: LoadedSuite, policy: Policy) -> dict[str, Digest]:
