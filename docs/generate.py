@@ -1,7 +1,13 @@
-"""Writes the two references from the commands and models themselves. Run by `make generate`."""
+"""Writes the manual's generated pages from the commands, the models and the table of states. Run by `make generate`.
+
+Keys, defaults and moves come from the code. A key is described by `descriptions.toml` if that has words for it, and
+otherwise by its field.
+"""
 
 import json
-from collections.abc import Iterator
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,76 +15,145 @@ from cyclopts import App
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from harness.cli.examples import find_examples
-from harness.cli.main import build_app
+from harness.cli.examples import examples_of
+from harness.cli.main import application
+from harness.model.config.plan import Plan
 from harness.model.config.policy import Policy
+from harness.model.design.pins import Concept
+from harness.model.memory.facts import NewFact
+from harness.model.memory.handoffs import NewHandoff
+from harness.model.tasks.states import TRANSITIONS, State
+from harness.tools.trials.suite import Script, Suite
 
-MARK = "<!-- Written by `make generate`. -->"
+DOCS = Path(__file__).parent
+MARK = "<!-- Written by `make generate`. Edit the code or docs/descriptions.toml instead. -->"
+WORDS = tomllib.loads((DOCS / "descriptions.toml").read_text(encoding="utf-8"))
+
+# Each page of keys, with its documents: their name in `descriptions.toml`, their heading and their model.
+KEY_PAGES: dict[str, list[tuple[str, str, type[BaseModel]]]] = {
+    "policy.md": [("policy", "Top level", Policy)],
+    "plan.md": [("plan", "Top level", Plan)],
+    "suite.md": [("suite", "suite.toml", Suite), ("script", "script.toml", Script)],
+    "notes.md": [("fact", "A fact", NewFact), ("handoff", "A handoff", NewHandoff), ("concept", "A design", Concept)],
+}
 
 
-def commands(app: App, words: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], App]]:
+def anchor_of(heading: str) -> str:
+    """Returns the fragment that a forge gives a Markdown heading."""
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+def open_page(name: str) -> str:
+    title, _, introduction = WORDS["pages"][name].strip().partition("\n")
+    return f"# {title}\n\n{MARK}\n{introduction}"
+
+
+def format_row(*cells: str) -> str:
+    return "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |"
+
+
+def list_commands(app: App, words: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], App]]:
     for name in (name for name in app if not name.startswith("-")):
         yield (*words, name), app[name]
-        yield from commands(app[name], (*words, name))
+        yield from list_commands(app[name], (*words, name))
 
 
-def command_reference() -> Iterator[str]:
-    yield f"# Command reference\n\n{MARK}\nWhat `--help` says of each command. [Commands](commands.md) is the overview."
-    for words, app in commands(build_app()):
-        yield f"\n## {' '.join(words)}\n\n{app.help.strip().splitlines()[0]}"
+def write_commands() -> Iterator[str]:
+    yield open_page("commands.md")
+    for words, app in list_commands(application()):
+        name = " ".join(words)
+        yield f"\n{'##' if len(words) == 1 else '###'} {name}\n\n{app.help.strip().splitlines()[0]}"
+        if more := WORDS["commands"].get(name):
+            yield more
         arguments = app.assemble_argument_collection(parse_docstring=True) if app.default_command else []
         if arguments:
             yield ""
         for each in arguments:
             names = [each.name.upper()] if each.is_positional_only() else each.names
-            names = [name for name in names if name not in each.negatives]
-            yield _item(names, "required" if each.required else "", each.parameter.help)
-        if len(words) == 1 and (examples := find_examples(words)):
+            listed = ", ".join(f"`{name}`" for name in names if name not in each.negatives)
+            text = " ".join((each.parameter.help or "").split())
+            yield f"- {listed}{' (required)' if each.required else ''}{': ' + text if text else ''}"
+        if len(words) == 1 and (examples := examples_of(words)):
             yield "\n".join(["\n```sh", *examples, "```"])
 
 
-def policy_reference() -> Iterator[str]:
-    yield f"# Policy reference\n\n{MARK}\nEvery key of `harness.toml`, with its default. Times are in seconds."
-    yield "[Policy](policy.md) explains them."
-    yield from _table(Policy, "", "Top level")
+def write_keys(page: str, links: dict[type[BaseModel], str]) -> Iterator[str]:
+    """Writes a table for each model. `links` says where each model's table is, so that none is written twice."""
+
+    def write_table(model: type[BaseModel], document: str, path: str, heading: str) -> Iterator[str]:
+        words, inner = WORDS.get(f"{document}.{path}".rstrip("."), {}), []
+        keys = {field.alias or name: field for name, field in model.model_fields.items()}
+        if unknown := set(words) - set(keys) - {"_"}:
+            raise ValueError(f"descriptions.toml describes keys that {heading} lacks: {sorted(unknown)}")
+        yield f"\n## {heading}\n"
+        if "_" in words:
+            yield words["_"] + "\n"
+        yield "| key | default | meaning |\n| --- | --- | --- |"
+        for key, field in keys.items():
+            text, table = words.get(key) or field.description or "", find_model(field.annotation)
+            if table and table not in links:
+                name = f"{path}.{key}{'.NAME' if field.default == {} else ''}".lstrip(".")
+                title = f"`[[{name}]]`" if ... in get_args(field.annotation) else f"`[{name}]`"
+                links[table] = f"{page}#{anchor_of(title)}"
+                inner += write_table(table, document, name, title)
+            if table:
+                text += f" See [its keys]({links[table].removeprefix(page)})."
+            if not text:
+                raise ValueError(f"{key} of {heading} needs a description, on its field or in descriptions.toml")
+            yield format_row(f"`{key}`", format_default(field), text)
+        yield from inner
+
+    yield open_page(page)
+    for document, heading, model in KEY_PAGES[page]:
+        yield from write_table(model, document, "", heading)
 
 
-def _table(model: type[BaseModel], prefix: str, title: str) -> Iterator[str]:
-    yield f"\n## {title}\n"
-    inner = []
-    for name, field in model.model_fields.items():
-        key = field.alias or name
-        if table := _model_in(field.annotation):
-            path = f"{prefix}{key}.NAME" if field.default == {} else prefix + key
-            is_list = ... in get_args(field.annotation)
-            inner += _table(table, f"{path}.", f"`[[{path}]]`" if is_list else f"`[{path}]`")
-        else:
-            yield _item([key], _default(field), field.description)
-    yield from inner
-
-
-def _model_in(annotation: Any) -> type[BaseModel] | None:
+def find_model(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
+    return next(filter(None, map(find_model, get_args(annotation))), None)
 
 
-def _default(field: FieldInfo) -> str:
+def format_default(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
-    return "" if field.default in (None, (), {}, "") else f"`{json.dumps(field.default)}`"
+    if find_model(field.annotation) or field.default in (None, (), {}, ""):
+        return ""
+    return f"`{json.dumps(field.default)}`"
 
 
-def _item(names: Any, note: str, text: str | None) -> str:
-    listed = ", ".join(f"`{name}`" for name in names)
-    return f"- {listed}{f' ({note})' if note else ''}{': ' + ' '.join(text.split()) if text else ''}"
+def write_states() -> Iterator[str]:
+    """Draws the moves that all unlanded states share from one node, since an arrow for each would hide the rest."""
+
+    def in_order(states: Iterable[State]) -> list[State]:
+        return [state for state in State if state in states]
+
+    unlanded = [state for state in State if state is not State.LANDED]
+    shared = frozenset.intersection(*(TRANSITIONS[state] for state in unlanded))
+    yield open_page("states.md")
+    yield '\n```mermaid\nstateDiagram-v2\n    state "any state but landed" as any'
+    for state in State:
+        for following in in_order(TRANSITIONS[state] - (shared if state in unlanded else frozenset())):
+            yield f"    {state} --> {following}"
+    for following in in_order(shared):
+        yield f"    any --> {following}"
+    yield "```\n\n| state | meaning | can become |\n| --- | --- | --- |"
+    for state in State:
+        moves = ", ".join(f"`{following}`" for following in in_order(TRANSITIONS[state] - {state}))
+        yield format_row(f"`{state}`", WORDS["states"][state], moves)
+    yield "\n" + WORDS["states"]["_"].strip()
 
 
 def pages() -> dict[str, str]:
-    made = {"command-reference.md": command_reference(), "policy-reference.md": policy_reference()}
+    links: dict[type[BaseModel], str] = {}
+    made = {
+        "reference/commands.md": write_commands(),
+        **{f"reference/{page}": write_keys(page, links) for page in KEY_PAGES},
+        "design/states.md": write_states(),
+    }
     return {name: "\n".join(lines) + "\n" for name, lines in made.items()}
 
 
 if __name__ == "__main__":
-    for page, content in pages().items():
-        Path(__file__).with_name(page).write_text(content, encoding="utf-8")
+    for name, content in pages().items():
+        (DOCS / name).write_text(content, encoding="utf-8")
