@@ -40,17 +40,21 @@ def is_excused(line):
 
 
 PAGES = {
-    page.stem: lines
-    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
-    if (lines := lines_in(page.read_text()))
+    str(page.relative_to(ROOT)): text
+    for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))
+    if lines_in(text := page.read_text())
 }
 
 
 class Reader:
     """Types a page's lines. `fills` has the real value for each word that stands for one, such as TOKEN."""
 
-    def __init__(self, project, lines):
-        self.project, self.left, self.fills = project, [line for line in lines if not is_excused(line)], {}
+    def __init__(self, project, text):
+        self.project, self.text, self.fills = project, text, {}
+        self.left = [line for line in lines_in(text) if not is_excused(line)]
+
+    def blocks(self, language):
+        return re.findall(rf"```{language}\n(.*?)```", self.text, re.DOTALL)
 
     def until(self, start):
         assert any(line.startswith(start) for line in self.left), f"no example starts with {start}"
@@ -100,11 +104,9 @@ def words_of(line):
 STORIES = {}
 
 
-def story(function):
-    """For the page that it is named after."""
-    name = next(name for name in PAGES if name.lower().replace("-", "_") == function.__name__)
-    STORIES[name] = function
-    return function
+def story(name):
+    assert name in PAGES, f"{name} has no examples"
+    return lambda function: STORIES.setdefault(name, function)
 
 
 def planned(project, *ids):
@@ -133,10 +135,10 @@ def can_design(project):
 
 
 def has_a_message(project):
-    """From the task `api`, for the owner. Returns its id in the inbox."""
+    """From the task `api`, which then waits on the preview branch. Returns its id in the inbox."""
     question = {"kind": "question", "text": "May I drop the old route?", "to": "owner"}
     project.add("api", builds=write("api.txt") + reports({"messages": [question]}))
-    project.configure(review={"approvals": 0})
+    project.configure(land="branch", review={"approvals": 0})
     project.harness("run", project.plan_file)
     return next(item["id"] for item in project.status()["inbox"] if item["id"].startswith("message:"))
 
@@ -145,7 +147,7 @@ def an_artifact(project):
     return next(event["output"]["stdout"] for event in project.events() if event.get("output"))
 
 
-@story
+@story("README.md")
 def readme(project, page):
     """`init` finds no vendor's agent here, so the scripted ones are this user's own."""
     (project.home / "settings.toml").write_text(
@@ -158,8 +160,76 @@ def readme(project, page):
     Path(project.env["HOME"], "your-project").symlink_to(project.path)
 
 
-@story
-def agents(project, page):
+@story("docs/tutorial/first-run.md")
+def tutorial(project, page):
+    """Starts from an empty folder, with the page's own agents, and compares the output that the page quotes."""
+    project.git("config", "--global", "user.name", "Owner")
+    project.git("config", "--global", "user.email", "owner@example.com")
+    page.through("cd ~/greeter")
+    scripted, project.path = project.policy, Path(project.env["HOME"], "greeter")
+    page.through("harness init")
+
+    def edit_policy(tables):
+        policy = tomllib.loads((project.path / "harness.toml").read_text())
+        project.edit({"harness.toml": tomlkit.dumps(policy | tables)})
+
+    def shows(result, quoted):
+        def steady(text):
+            return re.sub(r"\b[0-9a-f]{8,}\b|[\d.]+s\b|\s", "", text)
+
+        assert [line for line in quoted.splitlines() if steady(line) not in steady(result.out + result.err)] == []
+
+    project.edit(dict(zip(("builder.sh", "reviewer.sh"), page.blocks("bash"), strict=True)))
+    edit_policy(tomllib.loads(page.blocks("toml")[0]))
+    first_run, question = page.blocks("text")
+    shows(page.through("harness run"), first_run)
+    page.through("harness run", code=1)
+    shows(page.through("harness status"), question)
+    page.through("harness run")
+    assert project.states() == {"farewell": "landed", "readme": "landed"}
+
+    # The last step is for Codex and Claude Code, whose place the scripted agents take.
+    edit_policy({key: scripted[key] for key in ("roles", "agents", "sandbox")})
+
+
+@story("docs/guides/plan-work.md")
+def plan_work(project, page):
+    project.edit({"plan.toml": page.blocks("toml")[0]})
+    project.script("api", builds=write("shop/api.py"))
+    can_draft(project, "csv-file")
+
+
+@story("docs/guides/review-changes.md")
+def review_changes(project, page):
+    project.commit({"rules.py": "is_free = total == 0\n"})
+    project.configure(protected=["api.txt"])
+    project.add("api")
+    project.run(code=1)
+
+
+@story("docs/guides/share-knowledge.md")
+def share_knowledge(project, page):
+    project.commit({"src/rates.py": "CACHED = 3600\n"})
+    project.edit({"notes.md": "Prices are in cents.\n", "first.md": page.blocks("markdown")[0]})
+    project.ok("handoff", "save", "billing", "first.md")
+    project.add("add-invoices", builds=[write("db/invoices.txt", "BAD"), write("db/invoices.txt")])
+    landed(project, "restyle-footer")
+    page.fills["l-1a2b3c4d"] = project.ok("lesson", "--json").json["lessons"][0]["lesson"]["id"]
+    page.fills["message:m-1a2b3c4d"] = has_a_message(project)
+    page.fills["build-1a2b3c4d"] = project.calls("api")[0].rpartition(".")[2]
+    planned(project, "web")
+    project.edit({"home/notes/shop/tax.md": "Tax is included.\n"}, project.root)
+    project.ok("memory", "export", "../billing/harness-memory")
+
+
+@story("docs/guides/troubleshoot.md")
+def troubleshoot(project, page):
+    landed(project, "api")
+    page.fills["DIGEST"] = an_artifact(project)
+
+
+@story("docs/guides/work-by-hand.md")
+def work_by_hand(project, page):
     planned(project, "api")
     claim = page.through("harness claim").json
     page.fills["TOKEN"] = claim["claim"]
@@ -170,45 +240,25 @@ def agents(project, page):
     project.branch("my-branch", {"api.txt": "elsewhere"})
 
 
-@story
-def browser(project, page):
+@story("docs/guides/check-a-web-app.md")
+def check_a_web_app(project, page):
     landed(project, "api")
     page.fills["DIGEST"] = an_artifact(project)
-
-
-@story
-def cluster(project, page):
-    planned(project, "api")
-
-
-@story
-def context(project, page):
-    project.queue(api={"api.txt": "x"})
-    page.fills["build-1a2b3c4d"] = project.calls("api")[0].rpartition(".")[2]
-    project.edit({"notes.md": "Prices are in cents.\n"})
-
-
-@story
-def data(project, page):
-    planned(project, "api")
-
-
-@story
-def design(project, page):
     can_design(project)
 
 
-@story
-def handoffs(project, page):
-    written = re.search(r"```markdown\n(.*?)```", (ROOT / "docs/handoffs.md").read_text(), re.DOTALL)[1]
-    project.edit({"first.md": written})
-    project.ok("handoff", "save", "billing", "first.md")
-    page.fills["message:m-1a2b3c4d"] = has_a_message(project)
-    planned(project, "web")
+@story("docs/guides/use-several-machines.md")
+def use_several_machines(project, page):
+    planned(project, "api")
 
 
-@story
-def landing(project, page):
+@story("docs/guides/back-up.md")
+def back_up(project, page):
+    planned(project, "api")
+
+
+@story("docs/guides/land-changes.md")
+def land_changes(project, page):
     project.configure(land="branch", review={"approvals": 0})
     planned(project, "api", "docs")
     page.through("harness run", code=1)
@@ -220,33 +270,14 @@ def landing(project, page):
     project.run()
 
 
-@story
-def lessons(project, page):
-    project.add("add-invoices", builds=[write("db/invoices.txt", "BAD"), write("db/invoices.txt")])
-    landed(project, "restyle-footer")
-    page.fills["l-1a2b3c4d"] = project.ok("lesson", "--json").json["lessons"][0]["lesson"]["id"]
-
-
-@story
-def memory(project, page):
-    project.commit({"src/rates.py": "CACHED = 3600\n"})
-    project.edit({"home/notes/shop/tax.md": "Tax is included.\n"}, project.root)
-    project.ok("memory", "export", "../billing/harness-memory")
-
-
-@story
-def plan(project, page):
-    can_draft(project, "api")
-
-
-@story
-def pull_requests(project, page):
+@story("docs/guides/use-pull-requests.md")
+def use_pull_requests(project, page):
     project.git("init", "-q", "--bare", "../origin.git")
     project.git("remote", "add", "origin", "../origin.git")
 
 
-@story
-def receipts(project, page):
+@story("docs/guides/verify-receipts.md")
+def verify_receipts(project, page):
     landed(project, "api")
     project.git("tag", "v1.0", "main^")
     project.git("init", "-q", "--bare", "../origin.git")
@@ -254,13 +285,8 @@ def receipts(project, page):
     project.git("push", "-q", "origin", "refs/notes/harness")
 
 
-@story
-def review(project, page):
-    project.commit({"rules.py": "is_free = total == 0\n"})
-
-
-@story
-def trials(project, page):
+@story("docs/guides/run-a-trial.md")
+def run_a_trial(project, page):
     project.git("tag", "v1.0")
     project.commit({"vat.py": "RATE = 20\n", "test_vat.py": "import vat\n"}, "Add VAT")
     project.edit(
@@ -268,8 +294,8 @@ def trials(project, page):
     )
 
 
-@story
-def command_reference(project, page):
+@story("docs/reference/commands.md")
+def commands(project, page):
     """Each command's example stands alone, so this takes one task through every state that they need."""
     rules = {"land": "branch", "protected": ["api.txt"], "review": {"approvals": 0}}
     project.edit({"harness.toml": tomlkit.dumps(project.policy | rules)})
@@ -308,7 +334,7 @@ def command_reference(project, page):
     page.only("dismiss")
 
 
-@pytest.mark.parametrize("name", [name for name, lines in PAGES.items() if not all(map(is_excused, lines))])
+@pytest.mark.parametrize("name", [name for name, text in PAGES.items() if not all(map(is_excused, lines_in(text)))])
 def test_a_pages_examples_run(project, name):
     page = Reader(project, PAGES[name])
 
@@ -318,7 +344,7 @@ def test_a_pages_examples_run(project, name):
 
 
 def test_a_line_that_is_excused_still_parses_and_no_excuse_is_idle():
-    app, lines = build_app(), [line for lines in PAGES.values() for line in lines]
+    app, lines = application(), [line for text in PAGES.values() for line in lines_in(text)]
 
     assert len(lines) > 100
     assert [why for why, pattern in EXCUSED.items() if not any(re.search(pattern, line) for line in lines)] == []
@@ -332,4 +358,4 @@ def test_a_line_that_is_excused_still_parses_and_no_excuse_is_idle():
 @pytest.mark.parametrize("line", ["harness show nobody", "harness status --colour", "git log nowhere"])
 def test_a_wrong_example_is_noticed(new_repository, line):
     with pytest.raises(AssertionError, match=line):
-        Reader(new_repository, lines_in(f"```sh\n{line}\n```")).finish()
+        Reader(new_repository, f"```sh\n{line}\n```").finish()

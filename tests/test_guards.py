@@ -12,7 +12,7 @@ def test_every_listed_guard_and_its_test_still_exist():
 
 
 def test_each_link_in_the_manual_names_a_test_that_a_guard_is_tried_against():
-    rows = re.findall(r"(?m)^\| ([a-z ]+) \|.*`(test_\w+)` \|$", (ROOT / "docs/enforcement.md").read_text())
+    rows = re.findall(r"(?m)^\| ([a-z ]+) \|.*`(test_\w+)` \|$", (ROOT / "docs/design/guarantees.md").read_text())
     guarded = [(link, test) for link, *_, test in GUARDS if isinstance(link, str)]
 
     for (link, test), (its_link, words) in zip(rows, guarded, strict=True):

@@ -220,7 +220,7 @@ def test_a_shallow_clone_is_told_what_it_lacks(landed):
 
 
 def test_two_clones_share_their_receipts_as_the_manual_says(landed):
-    manual = (Path(__file__).parents[2] / "docs/receipts.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/verify-receipts.md").read_text()
     steps = [line.split()[1:] for line in manual.splitlines() if line.startswith("git ")]
     remote, second = landed.root / "remote.git", landed.root / "second"
     landed.git("clone", "-q", "--mirror", landed.path, remote)

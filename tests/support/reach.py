@@ -7,7 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs/containment.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/sandbox.md"
 MARK = "dummy-01234"
 SECRET = f"{MARK}56789-abcdefghij"
 

@@ -21,7 +21,7 @@ def test_each_view_is_documented_json_that_fits_its_schema(full, view):
     document = full.api(view.path.replace("{id}", "orders"))
 
     jsonschema.validate(document, json.loads((ROOT / f"contracts/api-{view.name}.schema.json").read_text()))
-    assert f"`GET {view.path.replace('{id}', 'ID')}" in (ROOT / "docs/dashboard.md").read_text()
+    assert f"`GET {view.path.replace('{id}', 'ID')}" in (ROOT / "docs/reference/interfaces.md").read_text()
 
 
 @reading
