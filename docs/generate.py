@@ -15,8 +15,8 @@ from cyclopts import App
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from harness.cli.examples import examples_of
-from harness.cli.main import application
+from harness.cli.examples import find_examples
+from harness.cli.main import build_app
 from harness.model.config.plan import Plan
 from harness.model.config.policy import Policy
 from harness.model.design.pins import Concept
@@ -60,7 +60,7 @@ def list_commands(app: App, words: tuple[str, ...] = ()) -> Iterator[tuple[tuple
 
 def write_commands() -> Iterator[str]:
     yield open_page("commands.md")
-    for words, app in list_commands(application()):
+    for words, app in list_commands(build_app()):
         name = " ".join(words)
         yield f"\n{'##' if len(words) == 1 else '###'} {name}\n\n{app.help.strip().splitlines()[0]}"
         if more := WORDS["commands"].get(name):
@@ -73,7 +73,7 @@ def write_commands() -> Iterator[str]:
             listed = ", ".join(f"`{name}`" for name in names if name not in each.negatives)
             text = " ".join((each.parameter.help or "").split())
             yield f"- {listed}{' (required)' if each.required else ''}{': ' + text if text else ''}"
-        if len(words) == 1 and (examples := examples_of(words)):
+        if len(words) == 1 and (examples := find_examples(words)):
             yield "\n".join(["\n```sh", *examples, "```"])
 
 

@@ -344,7 +344,7 @@ def test_a_pages_examples_run(project, name):
 
 
 def test_a_line_that_is_excused_still_parses_and_no_excuse_is_idle():
-    app, lines = application(), [line for text in PAGES.values() for line in lines_in(text)]
+    app, lines = build_app(), [line for text in PAGES.values() for line in lines_in(text)]
 
     assert len(lines) > 100
     assert [why for why, pattern in EXCUSED.items() if not any(re.search(pattern, line) for line in lines)] == []

@@ -55,7 +55,7 @@ def test_every_key_is_in_the_reference(page, models):
 def test_every_command_is_in_the_reference():
     text = (ROOT / "docs/reference/commands.md").read_text()
 
-    assert [name for name in application() if not name.startswith("-") and f"\n## {name}\n" not in text] == []
+    assert [name for name in build_app() if not name.startswith("-") and f"\n## {name}\n" not in text] == []
 
 
 def test_every_file_that_the_architecture_names_exists():
