@@ -278,7 +278,7 @@ def test_a_prompt_too_long_for_codex_goes_by_file(project, hire):
 def test_doctor_says_when_an_agent_is_not_logged_in(project, hire, vendor):
     agent = getattr(binaries, vendor)(model := ScriptedModel(), project.root / "empty-home")
     agent["env"] = {name: value for name, value in agent["env"].items() if not name.endswith("_KEY")}
-    project.configure(agents={vendor: agent}, roles={"build": [vendor]})
+    project.configure(agents={vendor: agent | {"billing": "subscription"}}, roles={"build": [vendor]})
 
     result = project.harness("doctor")
 
