@@ -77,7 +77,7 @@ _COMMANDS = {
         "ledger": "Check, back up, restore or export the ledger.",
         "gc": "Remove old logs and idle worktrees. Work and receipts stay.",
         "forget": "Remove an artifact's bytes, leaving the chain valid.",
-        "host": "Lend this machine to a ledger on PostgreSQL, or list and drain hosts.",
+        "host": "Run agents and checks here for a shared ledger, or list and drain hosts.",
     },
 }
 

@@ -109,7 +109,7 @@ def _blame_base(context: Context, base: Sha, changeset: Changeset, failed: Faile
     tree = Tree(commit=base, label=f"{target} alone", tasks=changeset.ids)
     if not probe or (alone := run_or_reuse(context, tree, probe)).outcome == "pass" or is_flake(context, tree, probe):
         return None
-    remedy = "reject the previewed task that breaks it" if context.base.above else f"mend {target}"
+    remedy = "reject the previewed task that breaks it" if context.base.above else f"fix {target}"
     remedy += ", or retire the contract" if isinstance(probe, Contract) else ""
     if line := _find_line_to_add(context, probe, alone):
         remedy = f"it runs in a sandbox, so {line}; or else {remedy}"

@@ -14,7 +14,7 @@ from harness.model.records import events as ev
 
 @dataclass(frozen=True)
 class Audit:
-    """The result of checking a ledger, with the command that would mend it."""
+    """The result of checking a ledger, with the command that would fix it."""
 
     ok: bool
     events: int

@@ -38,7 +38,7 @@ def drop_dead_refs(project: Project) -> list[str]:
 def check_ledger_and_refs(project: Project) -> audit.Audit:
     """Audit the ledger and, if it is sound, drop dead refs.
 
-    A damaged ledger is not written to, so its refs wait until it is mended.
+    A damaged ledger is not written to, so its refs wait until it is fixed.
     """
     result = audit.check(project.ledger)
     if result.ok and (dropped := drop_dead_refs(project)):

@@ -43,7 +43,7 @@ def prepare_build(workspace: Workspace, task: Task, changeset: Changeset, *, ser
     except SetupFailed as failed:
         if start.commit == context.base.commit:
             raise
-        # If the base can be set up, then the earlier work is what broke it, and only a builder can mend that.
+        # If the base can be set up, then the earlier work is what broke it, and only a builder can fix that.
         workspace.prepare(context.base.commit, services=services)
         workspace.check_out(start.commit)
         finding = Finding(source="check", text=f"with the earlier work, {failed}", output=failed.output)

@@ -16,7 +16,7 @@ def doctor(*, json: Json = False) -> int:
     if json:
         output.print_json(health)
     else:
-        output.next_command("harness add TITLE, then harness run" if health.ok else "mend that, then harness doctor")
+        output.next_command("harness add TITLE, then harness run" if health.ok else "fix that, then harness doctor")
     return 0 if health.ok else 1
 
 

@@ -56,7 +56,7 @@ def advance_pull(visit: Visit, seen: SeenPull) -> Waiting | None:
         _refresh(visit, why)
         return None
     if failed:
-        why = "and its builder found nothing to mend" if own else f"as {visit.pull.target} itself does"
+        why = "and its builder found nothing to fix" if own else f"as {visit.pull.target} itself does"
         waiting = Waiting(f"fails {listing(failed)}, {why}", needs_owner=True, stuck=True)
     elif is_behind and not protection.has_queue:
         waiting = people or Waiting("waits its turn to be tested on the latest base")
@@ -131,7 +131,7 @@ def _find_refresh_reason(visit: Visit, *, was_on_a_broken_base: bool) -> str | N
     if first and first.branch == visit.pull.branch and not visit.poll.protection().has_queue:
         return "is next to merge"
     if was_on_a_broken_base and not pull_rules.find_failed_checks(visit.forge.checks(context.base.commit), visit.rules):
-        return "stands on a base that has since been mended"
+        return "stands on a base that has since been fixed"
     if (pair := (context.base.commit, head.commit)) not in visit.poll.conflicts:
         with open_merger(context.repository, visit.project.worktrees, context.base.commit) as merge:
             merged = merge.apply(context.repository.objects.tree(context.base.commit), head.commit, head.base)

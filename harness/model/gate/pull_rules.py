@@ -52,7 +52,7 @@ def collect_opinions(pull: Pull, reviews: Sequence[SeenReview]) -> Opinions:
 
 
 def find_failed_checks(checks: Mapping[str, SeenCheck], rules: ForgeRules) -> dict[str, SeenCheck]:
-    """Return the failed checks that a builder might mend: not harness's own, nor those that the policy ignores."""
+    """Return the failed checks that a builder might fix: not harness's own, nor those that the policy ignores."""
     ours = (STATUS, f"*{VERIFY_JOB}*", *rules.ignore)
     return {name: check for name, check in checks.items() if check.state == "failure" and not _matches_any(name, ours)}
 

@@ -144,7 +144,7 @@ class CheckRun(Model):
     pin: str | None = None
     """The one that its pages were compared with."""
     blameless: bool = False
-    """It is an error of the machine's or the policy's, which no builder could mend."""
+    """It is an error of the machine's or the policy's, which no builder could fix."""
 
 
 class Checked(Model):

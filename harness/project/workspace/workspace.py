@@ -166,7 +166,7 @@ class Workspace:
             return False
         caches.hand_to(self.context.repository.objects.tree(trusted))
         copied = self.check_out(trusted)
-        with suppress(SetupFailed):  # The candidate may be what mends it.
+        with suppress(SetupFailed):  # The candidate may be what fixes it.
             self._set_up(trusted)
         self.worktree.mark_provided(copied, workspace.keep)
         self.worktree.reset(trusted, workspace.keep)

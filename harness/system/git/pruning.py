@@ -46,7 +46,7 @@ def is_whole(git: Git, commits: Iterable[str], *trusted: str) -> bool:
 
 
 def find_damaged(git: Git, commits: Collection[Sha]) -> set[Sha]:
-    """Find the commits that lead to a missing object. If a branch does too, that is the owner's to mend first."""
+    """Find the commits that lead to a missing object. If a branch does too, that is the owner's to fix first."""
 
     def search(commits: list[Sha]) -> list[Sha]:
         if is_whole(git, commits, *_OWNERS):

@@ -159,7 +159,7 @@ class Repository:
             return partial(self._commit_by_git, "-S")
         author, committer = (self.git.run("var", f"GIT_{who}_IDENT") for who in ("AUTHOR", "COMMITTER"))
         people = b"author " + author + b"committer " + committer
-        if people.decode(errors="ignore").encode() != people:  # Git mends a name that is not UTF-8.
+        if people.decode(errors="ignore").encode() != people:  # Git fixes a name that is not UTF-8.
             return partial(self._commit_by_git, "--no-gpg-sign")
         return lambda tree, parents, message: self.objects.commit(tree, parents, people, message.encode())
 

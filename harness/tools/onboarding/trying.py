@@ -142,7 +142,7 @@ def _try_against_pin(context: Context, check: Check) -> Diagnosis | None:
     if run.outcome == "pass":
         return Diagnosis(name, "ok", f"{context.base.target} keeps to the design {run.pin}")
     hint, log = (
-        "the first task that the pin covers must mend all of this",
+        "the first task that the pin covers must fix all of this",
         context.project.ledger.artifacts.get(run.log),
     )
     return Diagnosis(name, "warning", f"{context.base.target} is off the design {run.pin}", hint, _log_tail(log))

@@ -157,7 +157,7 @@ def load_suite(name: str) -> LoadedSuite:
             needed += [(folder / name, (rules_file, "test", n, "hidden")) for name in test.hidden]
     for path, place in needed:
         if not path.exists():
-            hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*")), "add it, or mend the name")
+            hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*")), "add it, or fix the name")
             raise BadInput("suite.invalid", f"{documents.locate(*place)}: it names {path}, which is not there.", hint)
     return LoadedSuite(folder, rules, plan, written, script)
 
@@ -168,7 +168,7 @@ def _read_source(file: Path) -> documents.Source:
             return documents.Source(str(file), stream.read(documents.LARGEST + 1))
     except OSError as error:
         raise BadInput(
-            "suite.unreadable", f"{file}: {error.strerror}.", "see docs/trials.md for a suite's files"
+            "suite.unreadable", f"{file}: {error.strerror}.", "see docs/reference/trials.md for a suite's files"
         ) from None
 
 

@@ -281,7 +281,7 @@ def test_a_failure_that_the_builder_cannot_mend_spends_one_repair_and_a_rerun_cl
 
     project.run(code=1)
 
-    assert len(project.calls("api")) == 2 and "nothing to mend" in project.status()["inbox"][0]["reason"]
+    assert len(project.calls("api")) == 2 and "nothing to fix" in project.status()["inbox"][0]["reason"]
     site.report(site.head(1), "ci", "success")
     project.run(code=1)
     assert project.status()["inbox"] == []
