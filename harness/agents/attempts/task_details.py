@@ -115,7 +115,8 @@ def _find_protected(patches: dict[str, str], task: Task) -> dict[str, None]:
 def _describe_attempt(project: Project, task: str, attempt: Attempt) -> AttemptDetail:
     manifest = log = None
     with suppress(HarnessError):
-        manifest = inspection.inspect_past(project, task, attempt.id).manifest
+        if attempt.launch:  # It may have been launched since it was read.
+            manifest = inspection.inspect_past(project, task, attempt.id).manifest
     with suppress(HarnessError):
         log = _read_log(project, attempt)
     return AttemptDetail(attempt.id, log, manifest)

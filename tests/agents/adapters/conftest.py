@@ -9,10 +9,19 @@ from tests.support.model import ScriptedModel
 from tests.support.project import Project
 
 
+@pytest.fixture(scope="session")
+def workers_folder():
+    """Not under /tmp, all of which is hidden, so that each other rule of the sandbox is seen to work by itself.
+
+    Each worker has its own, since Codex's sandbox mounts what is beside a project, and fails if that vanishes.
+    """
+    with tempfile.TemporaryDirectory(prefix="harness-test-", dir="/var/tmp") as name:
+        yield name
+
+
 @pytest.fixture
-def project():
-    """Not under /tmp, all of which is hidden, so that each other rule of the sandbox is seen to work by itself."""
-    root = Path(tempfile.mkdtemp(prefix="harness-test-", dir="/var/tmp")).resolve()
+def project(workers_folder):
+    root = Path(tempfile.mkdtemp(dir=workers_folder)).resolve()
     project = Project(root).adopt()
     yield project
     project.close()
