@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from docs.generate import commands
+from docs.generate import list_commands
 from harness.cli.examples import EXAMPLES, find_examples
 from harness.cli.main import build_app
 from tests.support.binaries import need
@@ -25,7 +25,7 @@ def test_every_command_has_an_example_and_every_example_parses():
 
 
 def test_every_argument_is_explained():
-    runnable = [(words, app) for words, app in commands(build_app()) if app.default_command]
+    runnable = [(words, app) for words, app in list_commands(build_app()) if app.default_command]
     arguments = [
         (words, each) for words, app in runnable for each in app.assemble_argument_collection(parse_docstring=True)
     ]
