@@ -87,14 +87,16 @@ def _describe_availability(record: Availability, now: float) -> str:
 
 
 def _summarize_attempts(model: str | None, attempts: list[Operation], tasks: list[Task]) -> Record:
-    began = {task.id: task for attempt, task in zip(attempts, tasks, strict=True) if task.first_build == attempt.id}
-    judged = [task for task in began.values() if task.landed or task.failed_rounds]
+    began = {
+        task.id: task for attempt, task in zip(attempts, tasks, strict=True) if task.history.first_build == attempt.id
+    }
+    judged = [task for task in began.values() if task.delivery.landed or task.history.failed_rounds]
     costs = [attempt.usage.cost_usd for attempt in attempts if attempt.usage.cost_usd is not None]
     return Record(
         model=model,
         builds=sum(attempt.kind == "build" for attempt in attempts),
         reviews=sum(attempt.kind == "review" for attempt in attempts),
-        first_pass_rate=sum(not task.failed_rounds for task in judged) / len(judged) if judged else None,
+        first_pass_rate=sum(not task.history.failed_rounds for task in judged) / len(judged) if judged else None,
         median_seconds=round(median((attempt.ended_at or 0) - attempt.started_at for attempt in attempts), 3),
         cost_usd=round(sum(costs), 6) if costs else None,
         unpriced_attempts=len(attempts) - len(costs),

@@ -17,8 +17,9 @@ from harness.model.gate.refusals import needs_network
 from harness.model.gate.scope import list_task_checks
 from harness.model.records.check_requests import PinnedCheck, ProducerAlone, RequiredCheck, Tree
 from harness.model.records.work import CheckRun, Finding
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.status import RUN
-from harness.model.tasks.task import Changeset, Hold, Rework
+from harness.model.tasks.task import Hold, Rework
 from harness.project.workspace import remedies
 from harness.project.workspace.context import Context
 from harness.system.git import history
@@ -37,7 +38,7 @@ def assign_blame(context: Context, base: Sha, changeset: Changeset, failed: Fail
     if failed.run.blameless:
         reason = f"{failed.run.name} could not be carried out ({failed.run.detail}), so the work is not blamed"
         hold = Hold(until="base", seen=base, reason=reason, next=RUN, evidence=_read_log_tail(context, failed.run, 600))
-        return None if is_flake(context, failed.tree, failed.owed) else hold
+        return None if is_flake(context, failed.tree, failed.check) else hold
     return _blame_base(context, base, changeset, failed) or blame_work(context, base, changeset, failed)
 
 
@@ -54,16 +55,16 @@ def blame_work(
     )
 
     def fails_on(commit: Sha) -> bool:
-        return check_merged_onto(context, commit, changeset, failed.owed, at=base) is not True
+        return check_merged_onto(context, commit, changeset, failed.check, at=base) is not True
 
-    is_newer = bool(since) and not _is_in_force(context, origin, changeset, failed.owed)
+    is_newer = bool(since) and not _is_in_force(context, origin, changeset, failed.check)
     if is_newer:  # It could not have passed where the work began, so the search starts where the contract did.
-        since = [commit for commit in since if _is_in_force(context, commit.sha, changeset, failed.owed)]
+        since = [commit for commit in since if _is_in_force(context, commit.sha, changeset, failed.check)]
     fails_alone = bool(since) and not is_newer and fails_on(origin)
-    if not (seen_twice or fails_alone) and is_flake(context, failed.tree, failed.owed):
+    if not (seen_twice or fails_alone) and is_flake(context, failed.tree, failed.check):
         return None
-    run, is_own_contract = failed.run, failed.owed in changeset.contracts
-    source: Literal["contract", "check"] = "contract" if isinstance(failed.owed, Contract) else "check"
+    run, is_own_contract = failed.run, failed.check in changeset.contracts
+    source: Literal["contract", "check"] = "contract" if isinstance(failed.check, Contract) else "check"
     finding = Finding(source=source, text=f"{run.name}: {run.detail}", output=_read_log_tail(context, run, 6000))
     if not run.containment.network and needs_network(finding.output or ""):
         finding = finding.but(text=f"{finding.text}. It runs in a sandbox that has no network")
@@ -122,9 +123,8 @@ def _blame_base(context: Context, base: Sha, changeset: Changeset, failed: Faile
 def _find_line_to_add(context: Context, check: RequiredCheck, run: CheckRun) -> str | None:
     """Return the line of policy that would cure a failure which the sandbox caused, or None."""
     log = context.project.ledger.artifacts.get(run.log)
-    service = next((s.name for s in context.policy.service if run.detail.startswith(f"service {s.name} ")), None)
-    if service or run.detail.startswith("set-up "):
-        return remedies.suggest_for_set_up(context, service, log)
+    if run.cause:
+        return remedies.suggest_for_set_up(context, run.cause.service, log)
     return remedies.suggest_for_check(context, check, run.containment, log)
 
 
@@ -132,7 +132,7 @@ def _choose_check_for_base(
     changeset: Changeset, failed: Failed, landed: Mapping[ContractId, Contract]
 ) -> RequiredCheck | None:
     """Return as much of the failed check as can be run on the base, which lacks the changeset's work, or None."""
-    owed, at_fault = failed.owed, failed.run.at_fault
+    owed, at_fault = failed.check, failed.run.at_fault
     owed = owed.declared if isinstance(owed, PinnedCheck) else owed  # A pin binds changes, and may be newer than it.
     if isinstance(owed, Check) and owed in list_task_checks(task.spec for task in changeset.tasks):
         return _ONLY_SETUP

@@ -10,7 +10,8 @@ from harness.model.gate.weakening import find_weakened_tests
 from harness.model.records.check_requests import Tree
 from harness.model.records.events import ChangesetChecked
 from harness.model.records.work import Checked, Operation
-from harness.model.tasks.task import Changeset, Hold, Rework
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Hold, Rework
 from harness.project.workspace.context import Context
 from harness.system.git.history import read_diff
 from harness.system.git.merge import open_merger

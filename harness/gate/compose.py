@@ -9,8 +9,9 @@ from harness.model.base.text import listing, one_line
 from harness.model.config.policy import read_policy
 from harness.model.gate import scope
 from harness.model.records.work import Finding
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.commit_messages import write_changeset_message
-from harness.model.tasks.task import Changeset, Rework, Task
+from harness.model.tasks.task import Rework, Task
 from harness.project.policy_file import read_policy_file
 from harness.project.workspace import generated
 from harness.project.workspace.context import Context
@@ -103,9 +104,9 @@ def _check_contract_versions(context: Context, tree: Sha, changeset: Changeset) 
 
 def _describe_conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, merged: Merged) -> Finding:
     paths = merged.conflicts
-    assert task.candidate
+    assert task.build.candidate
     literal = (f":(literal){path}" for path in paths[:100])
-    since = history.log(context.repository, "--no-merges", f"{task.candidate.base}..{onto}", "--", *literal)
+    since = history.log(context.repository, "--no-merges", f"{task.build.candidate.base}..{onto}", "--", *literal)
     sides = [side for side, work in changeset.candidates.items() if side != task.id and set(work.paths) & set(paths)]
     others = tuple(dict.fromkeys((*(TaskId(other) for commit in since for other in commit.tasks), *sides)))
     text = f"it conflicts with {listing(others) or context.base.target} in {listing(paths)}"

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.agents.attempts.prebuilt import add_prebuilt_task, prepare_candidate
-from harness.gate.checks import run_once
 from harness.gate.compose import compose
+from harness.gate.executors.local import run_once
 from harness.memory.seals import find_seals
 from harness.model.base.errors import BadInput, Refused, did_you_mean
 from harness.model.base.ids import ContractId, Sha, TaskId
@@ -207,7 +207,7 @@ def _merge_sides(context: Context, report: ContractReport) -> Sha:
         open_ones = [c for c in reader.open_changesets() if report.terms in c.contracts and not c.is_previewed]
     if not open_ones:
         return context.base.commit
-    if unbuilt := [task.id for task in open_ones[0].tasks if not task.candidate]:
+    if unbuilt := [task.id for task in open_ones[0].tasks if not task.build.candidate]:
         raise Refused("contract.unbuilt", f"{', '.join(unbuilt)} has no candidate to try.", "harness run")
     with open_merger(context.repository, context.project.worktrees, context.base.commit) as merge:
         composed = compose(context, merge, context.base.commit, open_ones[0])

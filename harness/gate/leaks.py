@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from harness.model.base.documents import decode_lossily
 from harness.model.records.work import Finding
-from harness.model.tasks.task import Changeset, Rework
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Rework
 from harness.project.secrets import find_added_secrets, read_small_files
 from harness.project.workspace.context import Context
 from harness.system.git.command import decode_output

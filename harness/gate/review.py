@@ -19,7 +19,7 @@ from harness.model.records.caveats import LARGE_FILE
 from harness.model.records.events import ReviewRecorded
 from harness.model.records.reports import ReviewReport
 from harness.model.records.work import Operation, Review
-from harness.model.tasks.task import Changeset
+from harness.model.tasks.changeset import Changeset
 from harness.project.workspace.context import Context
 from harness.system.git.repository import Repository
 from harness.tasks import operations

@@ -258,7 +258,7 @@ def _make_brief(context: Context, scratch: Repository, staged: Staged) -> Brief:
     """Return a case's brief, from the tasks that built the commit or, if there are none, from its message."""
     commit = staged.original
     with context.project.ledger.read() as reader:
-        tasks = [task for task in map(reader.find_task, commit.tasks) if task and task.landed]
+        tasks = [task for task in map(reader.find_task, commit.tasks) if task and task.delivery.landed]
     if not tasks:
         body, title = scratch.git.text("log", "-1", "--format=%b", commit.sha), commit.subject or "A change"
         tasks = [Task(spec=TaskSpec(id=TaskId(slug(title)), title=title, brief=body), position=0)]

@@ -19,7 +19,7 @@ def record_hand_merges(context: Context) -> bool:
     project, base = context.project, context.base
     with project.ledger.read() as reader:
         preview = reader.preview()
-        if not preview or preview.base == base.commit or not any(reader.task(t).previewed for t in preview.tasks):
+        if not preview or preview.base == base.commit or not any(reader.task(t).gate.previewed for t in preview.tasks):
             return False
     project.obtain(preview.commit)
     if not (found := _find_landings(context, preview)):
@@ -27,7 +27,7 @@ def record_hand_merges(context: Context) -> bool:
     with write(project) as tx:
         before = tx.head()
         for commit, ids in found.items():
-            tasks = tuple(task.id for task in map(tx.task, ids) if task.previewed and task.state in IN_GATE)
+            tasks = tuple(task.id for task in map(tx.task, ids) if task.gate.previewed and task.state in IN_GATE)
             if tasks and commit.parent:
                 where = {"target": base.target, "base": commit.parent, "commit": commit.sha, "tree": commit.tree}
                 landing = Landing.model_validate(where | {"receipt": None, "tasks": tasks, "remote": base.remote})

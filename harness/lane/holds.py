@@ -13,9 +13,10 @@ from harness.model.records import events as ev
 from harness.model.records.availability import compute_retry_time
 from harness.model.records.work import Operation
 from harness.model.scheduling.steps import Snapshot
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import State
 from harness.model.tasks.status import RUN
-from harness.model.tasks.task import Changeset, Hold, Task
+from harness.model.tasks.task import Hold, Task
 from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.system.git.repository import Repository
@@ -29,7 +30,7 @@ def wait_for_remote(context: Context, changesets: Sequence[Changeset], why: str)
     """Delay changesets because the remote is out of reach, or hold them after too many outages."""
     with write(context.project) as tx:
         tasks = tuple(task for changeset in changesets if is_still_queued(tx, changeset) for task in changeset.ids)
-        outages = max((tx.task(task).outages for task in tasks), default=0)
+        outages = max((tx.task(task).counters.outages for task in tasks), default=0)
         if until := compute_retry_time(outages, context.policy.limits, tx.now, None):
             tx.append(ev.LandingDelayed(tasks=tasks, why=why, until=until))
         else:
@@ -43,7 +44,7 @@ def record_overtaken(context: Context, changesets: Sequence[Changeset]) -> None:
     """Record that the target moved while changesets were being tested. Park any that has run out of retests."""
     with write(context.project) as tx:
         for changeset in (each for each in changesets if is_still_queued(tx, each)):
-            if (retests := tx.task(changeset.ids[0]).retests) < context.policy.limits.retests:
+            if (retests := tx.task(changeset.ids[0]).counters.retests) < context.policy.limits.retests:
                 tx.append(ev.LandingOvertaken(tasks=changeset.ids))
             else:
                 tests = count(retests + 1, "test")
@@ -65,10 +66,13 @@ def count_rechecks(project: Project, operation: Operation) -> None:
         changesets = {each.ids: each for each in map(reader.changeset, operation.tasks)}.values()
     for changeset in changesets:
         rechecks = _recount(operation, changeset, base, has_moved=has_moved)
-        if rechecks == changeset.tasks[0].rechecks:
+        if rechecks == changeset.tasks[0].counters.rechecks:
             continue
         with write(project) as tx:
-            if tx.changeset(changeset.ids[0]).subject != changeset.subject or tx.task(changeset.ids[0]).landing:
+            if (
+                tx.changeset(changeset.ids[0]).subject != changeset.subject
+                or tx.task(changeset.ids[0]).delivery.landing
+            ):
                 continue
             if rechecks <= base.policy.limits.retests:
                 tx.append(ev.RechecksCounted(tasks=changeset.ids, count=rechecks))
@@ -78,7 +82,7 @@ def count_rechecks(project: Project, operation: Operation) -> None:
 
 def _recount(operation: Operation, changeset: Changeset, base: Base, *, has_moved: bool) -> int:
     """Return the new count of rechecks: one more if the changeset must be tested again, or 0 if it has settled."""
-    so_far, is_train = changeset.tasks[0].rechecks, operation.kind == "train"
+    so_far, is_train = changeset.tasks[0].counters.rechecks, operation.kind == "train"
     if changeset.is_in(State.CHECKING):
         if is_train or has_moved:
             return so_far + 1

@@ -10,8 +10,12 @@ from harness.gate import checks
 from harness.gate.blame import assign_blame, blame_work, check_merged_onto
 from harness.gate.checks import Failed
 from harness.gate.compose import Composed, compose
-from harness.lane import destinations, holds
-from harness.lane.destinations import finish_landings, land_train, offer_pull_request, undo_interrupted_landing
+from harness.gate.executors.local import is_from_policy
+from harness.lane import holds
+from harness.lane.destinations.preview import ToPreview
+from harness.lane.destinations.protocol import Destination
+from harness.lane.destinations.pull_request import ToPullRequest
+from harness.lane.destinations.target import ToTarget, undo_interrupted_landing
 from harness.lane.hand_merges import record_hand_merges
 from harness.lane.holds import make_checkout_hold
 from harness.model.base.ids import POLICY_FILE, Sha
@@ -20,17 +24,21 @@ from harness.model.gate.risks import find_path_risks
 from harness.model.records import events as ev
 from harness.model.records.check_requests import RequiredCheck, Tree
 from harness.model.records.work import CheckRun, Operation
-from harness.model.scheduling.steps import LookAhead, RunTrain
-from harness.model.tasks.task import Changeset, Hold, Rework
+from harness.model.scheduling.steps import DestinationKind, LookAhead, RunTrain
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Hold, Rework
 from harness.project.workspace.context import Context
 from harness.system.git.merge import open_merger
 from harness.system.git.remote import Unreachable
-from harness.system.git.target import CheckoutState
 from harness.tasks import operations
 from harness.tasks.rework import record_setback
 from harness.tasks.writes import write
 
-_RESULT_VERBS = {"target": "landed", "preview": "previewed", "pull-request": "offered"}
+_DESTINATIONS: dict[DestinationKind, type[Destination]] = {
+    "target": ToTarget,
+    "preview": ToPreview,
+    "pull-request": ToPullRequest,
+}
 
 
 def run_train(context: Context, operation: Operation, step: RunTrain) -> None:
@@ -60,13 +68,13 @@ class _Train:
 
     def __init__(self, context: Context, step: RunTrain) -> None:
         self.context, self.step = context, step
-        self.lands = step.to != "preview"
-        self.promotes = self.lands and context.policy.landing.has_preview
+        self.destination = _DESTINATIONS[step.to](context, step)
+        self.promotes = self.destination.is_final and context.policy.landing.has_preview
 
     def run(self) -> str:
         """Merge, test and deliver the train, blame its first failure, and return the operation's result."""
         undo_interrupted_landing(self.context.project)  # The disk may have had no room for that before.
-        if self.lands and self.context.base.remote and not self._catch_up(self.context.base.remote):
+        if not self.destination.prepare():
             return "what it was decided on has changed at the remote"
         if not self.step.under and record_hand_merges(self.context):
             return "some of the preview had been merged by hand"
@@ -74,15 +82,15 @@ class _Train:
         passing, runs, failed = self._find_passing_prefix(train)
         if failed and not (passing or failed.run.blameless) and (result := self._retest_without_first(train, failed)):
             return result
-        if not (tip := self._deliver(train[:passing], runs)):
+        if not (tip := self.destination.deliver(train[:passing], runs)):
             return "did not land"
         if failed and self.promotes:
             self._refuse_promotion(train[passing].changeset, f"{failed.run.name}: {failed.run.detail}")
         elif failed and (fault := assign_blame(self.context, tip, train[passing].changeset, failed)):
             self._set_back(train[passing].changeset, fault)
-            if isinstance(fault, Hold) and checks.is_from_policy(self.context, failed.owed):
-                self._hold_on_broken_base(train[passing + 1 :], tip, failed.owed, fault)
-        return f"{_RESULT_VERBS[self.step.to]} {passing} of {count(len(train), 'changeset')}"
+            if isinstance(fault, Hold) and is_from_policy(self.context, failed.check):
+                self._hold_on_broken_base(train[passing + 1 :], tip, failed.check, fault)
+        return f"{self.destination.verb} {passing} of {count(len(train), 'changeset')}"
 
     def _retest_without_first(self, train: list[Composed], failed: checks.Failed) -> str | None:
         """Retest the train without its first changeset, which failed a check.
@@ -93,13 +101,17 @@ class _Train:
         Return the operation's result, or None if the caller must assign blame.
         """
         context, culprit = self.context, train[0].changeset
-        if self.promotes or not self.lands or not (rest := self._assemble([each.changeset for each in train[1:]])):
+        if (
+            self.promotes
+            or not self.destination.is_final
+            or not (rest := self._assemble([each.changeset for each in train[1:]]))
+        ):
             return None
         if isinstance(runs := self._test(rest), checks.Failed) or failed.run.name not in (run.name for run in runs):
             return None
-        if not (tip := self._deliver(rest, runs)):
+        if not (tip := self.destination.deliver(rest, runs)):
             return "did not land"
-        if isinstance(again := check_merged_onto(context, tip, culprit, failed.owed), checks.Failed):
+        if isinstance(again := check_merged_onto(context, tip, culprit, failed.check), checks.Failed):
             fault = blame_work(context, context.base.commit, culprit, again, seen_twice=True)
             assert fault
             self._set_back(culprit, fault)
@@ -115,25 +127,12 @@ class _Train:
                 return
             self._set_back(composed.changeset, hold)
 
-    def _catch_up(self, remote: str) -> bool:
-        """Fetch and adopt the remote's base.
-
-        Return False if the policy changed or an earlier landing had to be settled.
-        """
-        project = self.context.project
-        self.context.control.say(f"fetching from {remote}")
-        project.fetch(remote)
-        if finish_landings(project) or (base := project.base()).policy_digest != self.context.base.policy_digest:
-            return False
-        self.context.base = base
-        return True
-
     def _assemble(self, changesets: Sequence[Changeset]) -> list[Composed]:
         """Merge changesets onto the base in order, leaving out those that cannot go in this train."""
         context, base = self.context, self.context.base
         context.control.say("merging the train")
         train: list[Composed] = []
-        surroundings = CheckoutState(context.repository, base.target) if self.lands and not base.remote else None
+        checkout = self.destination.read_checkout()
         with open_merger(context.repository, context.project.worktrees, base.commit) as merge:
             for changeset in changesets:
                 if missing := self._find_missing_prerequisites(changeset, train):
@@ -145,11 +144,11 @@ class _Train:
                     if train:  # Behind others it only waits: what it clashes with may yet fail to land.
                         continue
                     self._return_to_gate(changeset, composed)
-                elif obstacle := surroundings and surroundings.obstacle(composed.changed):
+                elif obstacle := checkout and checkout.obstacle(composed.changed):
                     self._set_back(changeset, make_checkout_hold(obstacle, composed.changed))
                 else:
                     train.append(composed)
-                    if self.lands and POLICY_FILE in composed.changed:
+                    if self.destination.is_final and POLICY_FILE in composed.changed:
                         break  # What follows must be judged by the new policy.
         if train:
             context.repository.protect(train[-1].commit, "checked", base.commit)
@@ -172,7 +171,11 @@ class _Train:
         """
         beneath = {*self.step.under, *(task for composed in train for task in composed.changeset.ids)}
         with self.context.project.ledger.read() as reader:
-            return [task.id for task in reader.prerequisites(changeset) if not task.landed and task.id not in beneath]
+            return [
+                task.id
+                for task in reader.prerequisites(changeset)
+                if not task.delivery.landed and task.id not in beneath
+            ]
 
     def _find_passing_prefix(self, train: list[Composed]) -> tuple[int, tuple[CheckRun, ...], checks.Failed | None]:
         """Return the length of the longest prefix that passes, its runs, and how the next changeset failed."""
@@ -190,21 +193,6 @@ class _Train:
 
     def _test(self, train: list[Composed]) -> tuple[CheckRun, ...] | checks.Failed:
         return check_train(self.context, train, self.step.failed)
-
-    def _deliver(self, train: list[Composed], runs: tuple[CheckRun, ...]) -> Sha | None:
-        """Land, offer or preview a train that passed.
-
-        Return the commit that the rest now stand on, or None if what the train was tested on has changed.
-        """
-        context = self.context
-        if not self.lands:
-            return destinations.record_preview(context, train, self.step.under)
-        if train and self.step.to == "pull-request":
-            return offer_pull_request(context, train[0], runs)
-        tip = land_train(context, train, runs) if train else context.base.commit
-        if not tip and context.project.tip() != context.base.commit:
-            holds.record_overtaken(context, [composed.changeset for composed in train])
-        return tip
 
     def _return_to_gate(self, changeset: Changeset, composed: Composed | Rework) -> None:
         """Void a changeset's checks, or refuse its promotion, because it no longer merges as it did.

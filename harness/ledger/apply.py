@@ -7,6 +7,7 @@ from harness.ledger.database import Sql
 from harness.ledger.memory_reader import MemoryReader
 from harness.ledger.reader import Reader
 from harness.ledger.rows import write_doc
+from harness.ledger.task_rows import write_task
 from harness.model.design.studies import Design
 from harness.model.memory.facts import Fact
 from harness.model.memory.handoffs import Save, classify_save
@@ -16,7 +17,7 @@ from harness.model.records.negotiation import Acceptance, Proposal, open_negotia
 from harness.model.records.reports import Usage
 from harness.model.records.work import Operation
 from harness.model.tasks.evolve import evolve
-from harness.model.tasks.task import Task
+from harness.model.tasks.task import Replan, Task
 
 DERIVED = (
     *("mentions", "settings", "tasks", "links", "contracts", "talks", "obligations"),
@@ -49,8 +50,9 @@ def apply(sql: Sql, entry: ev.Entry) -> bool:
 def _update_plan(sql: Sql, entry: ev.Entry) -> None:
     event = entry.event
     if isinstance(event, ev.TaskAdded):
-        task = Task(spec=event.spec, position=entry.seq, since=entry.at)
-        _put_task(sql, task.but(part_of=event.part_of, planned=event.part_of is not None))
+        replan = Replan(planned=event.part_of is not None)
+        task = Task(spec=event.spec, position=entry.seq, part_of=event.part_of, since=entry.at, replan=replan)
+        _put_task(sql, task)
         _insert_links(sql, "part", [(event.part_of, task.id)] if event.part_of else [])
         _insert_links(sql, "undoes", ((task.id, other) for other in event.undoes))
     match event:
@@ -219,18 +221,18 @@ def _put_task(sql: Sql, task: Task) -> None:
         position=task.position,
         title=task.spec.title,
         state=task.state.value,
-        reason=task.standing.reason,
-        next=task.standing.next,
-        needs_owner=int(task.standing.needs_owner),
-        evidence=task.standing.evidence,
+        reason=task.status.reason,
+        next=task.status.next,
+        needs_owner=int(task.status.needs_owner),
+        evidence=task.status.evidence,
         since=task.since,
         agent=task.builder.name if task.builder else None,
-        candidate=task.candidate.commit if task.candidate else None,
-        landed=task.landed,
-        pull_request=task.pull.url if task.pull else None,
-        cost_usd=task.cost_usd,
-        unpriced_attempts=task.unpriced_attempts,
-        doc=write_doc(task),
+        candidate=task.build.candidate_commit,
+        landed=task.delivery.landed,
+        pull_request=task.delivery.pull.url if task.delivery.pull else None,
+        cost_usd=task.history.cost_usd,
+        unpriced_attempts=task.history.unpriced_attempts,
+        doc=write_task(task),
     )
 
 

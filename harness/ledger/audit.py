@@ -1,6 +1,8 @@
 """Checks that the ledger is what was written, and rebuilds its tables from its events."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.ledger.apply import DERIVED, apply
@@ -96,4 +98,13 @@ def list_artifacts(event: ev.Event) -> Iterator[Digest]:
 
 
 def _digest_tables(sql: Sql) -> dict[str, Digest]:
-    return {table: digest(sorted(repr(tuple(row)) for row in sql.each(f"SELECT * FROM {table}"))) for table in DERIVED}
+    return {table: digest(sorted(_list_rows(sql, table))) for table in DERIVED}
+
+
+def _list_rows(sql: Sql, table: str) -> Iterator[str]:
+    """Yield each row as text. The keys of a task's record are sorted, since their order differs between versions."""
+    for row in map(dict, sql.each(f"SELECT * FROM {table}")):
+        if table == "tasks":
+            with suppress(ValueError, TypeError):  # A damaged record is compared as it is.
+                row["doc"] = json.dumps(json.loads(row["doc"]), sort_keys=True)
+        yield repr(row)

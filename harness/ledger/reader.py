@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from harness.ledger.memory_reader import MemoryReader
 from harness.ledger.rows import DocReader, read_doc
 from harness.ledger.status import read_host_statuses
+from harness.ledger.task_rows import read_task
 from harness.model.base.errors import BadInput, Broken, did_you_mean
 from harness.model.base.ids import ContractId, Digest, OperationId, Sha, TaskId
 from harness.model.config.plan import Contract, Obligation
@@ -20,8 +21,9 @@ from harness.model.records.negotiation import NegotiationState
 from harness.model.records.pull import Backoff, Pull
 from harness.model.records.spend import Spend
 from harness.model.records.work import CheckRun, Landing, Operation, Preview, Review
+from harness.model.tasks.changeset import Changeset, group_changesets
 from harness.model.tasks.states import FINISHED, State
-from harness.model.tasks.task import Alert, Changeset, Task, group_changesets
+from harness.model.tasks.task import Alert, Task
 
 GENESIS = Digest("0" * 64)
 _OPEN = ", ".join(f"'{state}'" for state in State if state not in FINISHED)
@@ -87,7 +89,10 @@ class Reader(DocReader):
         return [event for event in found if isinstance(event, kinds)]
 
     def find_task(self, task: str) -> Task | None:
-        return self._doc(Task, "tasks", task)
+        return next(iter(self._tasks("id = :id", id=task)), None)
+
+    def _tasks(self, condition: str, **values: object) -> list[Task]:
+        return list(map(read_task, self.sql.column(f"SELECT doc FROM tasks WHERE {condition}", **values)))
 
     def task(self, task: str) -> Task:
         if found := self.find_task(task):
@@ -99,16 +104,16 @@ class Reader(DocReader):
         return self.sql.column("SELECT id FROM tasks ORDER BY position")
 
     def open_tasks(self) -> list[Task]:
-        return self._docs(Task, f"tasks WHERE state IN ({_OPEN}) ORDER BY position")
+        return self._tasks(f"state IN ({_OPEN}) ORDER BY position")
 
     def open_among(self, tasks: Iterable[TaskId]) -> list[Task]:
         rows = self.sql.among("SELECT state, doc FROM tasks WHERE id IN (...)", tasks)
-        found = (read_doc(Task, doc, "tasks") for state, doc in rows if State(state) not in FINISHED)
+        found = (read_task(doc) for state, doc in rows if State(state) not in FINISHED)
         return sorted(found, key=lambda task: task.position)
 
     def unlanded_tasks(self) -> list[Task]:
         """Return the open tasks, and the cancelled ones, which the owner may yet retry."""
-        return self._docs(Task, f"tasks WHERE state IN ({_OPEN}, 'cancelled') ORDER BY position")
+        return self._tasks(f"state IN ({_OPEN}, 'cancelled') ORDER BY position")
 
     def dependants(self, task: TaskId) -> list[TaskId]:
         """Return the tasks that wait directly for this one to land."""
@@ -133,12 +138,12 @@ class Reader(DocReader):
         """Return the changeset that a task belongs to. A landed task is a changeset by itself."""
         first = self.task(task)
         tasks, contracts = {first.id: first}, {}
-        pending = [] if first.landed else [first.id]
+        pending = [] if first.delivery.landed else [first.id]
         while pending:
             for contract in self.contracts_of(pending.pop()):
                 contracts[contract.id] = contract
                 for party in (self.task(party) for party in contract.parties if party not in tasks):
-                    if not party.landed:
+                    if not party.delivery.landed:
                         tasks[party.id] = party
                         pending.append(party.id)
         return group_changesets(tasks.values(), contracts.values())[0]
@@ -248,7 +253,7 @@ class Reader(DocReader):
         return list(self._find_rejections(task).values())
 
     def _find_rejections(self, task: Task) -> dict[int, Review]:
-        if task.round == 1 and not task.part_of:  # A rejection begins a new round.
+        if task.history.round == 1 and not task.part_of:  # A rejection begins a new round.
             return {}
         query = """SELECT * FROM events WHERE seq IN (SELECT seq FROM mentions WHERE task IN (:id, :whole))
                    AND (body LIKE :given OR body LIKE :withdrawn) ORDER BY seq"""

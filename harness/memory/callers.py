@@ -76,7 +76,7 @@ def make_viewer(reader: Reader, brief: Brief | None) -> Viewer:
 
     @cache
     def has_landed(task: TaskId) -> bool:
-        return bool((found := reader.find_task(task)) and found.landed)
+        return bool((found := reader.find_task(task)) and found.delivery.landed)
 
     if brief and brief.role == "review":
         return Viewer(tuple(task.id for task in brief.tasks), at_work=True, reviews=True, has_landed=has_landed)

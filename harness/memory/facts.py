@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from harness.ledger.ledger import Writer
 from harness.memory.callers import OWNER, Caller, accept_input, make_viewer, write_as
 from harness.memory.showing import look_up
+from harness.model.base.causes import Replaced
 from harness.model.base.errors import BadInput, Refused
 from harness.model.base.text import sanitize
 from harness.model.memory.facts import Fact, NewFact, Source, digest_stance, identify_fact, make_fact, may_replace
@@ -50,7 +51,7 @@ def _replace_or_contradict(tx: Writer, caller: Caller, fact: Fact, other: Fact, 
         raise Refused("fact.ended", f"{other.id} is {why}.", "search for what now stands")
     if not (replaces and may_replace(caller.author, other) and not other.origin):
         return fact.but(subject=other.subject, stance=digest_stance(fact))
-    learning.end_fact(tx, other, "superseded", f"replaced by {fact.id}")
+    learning.end_fact(tx, other, "superseded", f"replaced by {fact.id}", Replaced(by=fact.id))
     if other.stance not in ("yes", "no"):
         fact = fact.but(subject=other.subject, stance=digest_stance(fact))
     return fact.but(version=other.version + 1, replaces=(other.id,))
@@ -86,7 +87,7 @@ def accept(project: Project, id: str) -> Recalled:
         if fact.state == "superseded":
             raise Refused("fact.ended", f"{id} is superseded: {fact.why}.", "harness memory add TEXT --replaces ID")
         has_expired = fact.expires_at is not None and (fact.expires_at <= tx.now or not fact.vouched)
-        own = fact.but(state="active", vouched=True, why=None, files=files)
+        own = fact.but(state="active", vouched=True, why=None, stored_cause=None, files=files)
         own = own.but(expires_at=None if has_expired else fact.expires_at)
         if fact.origin:  # The owner's own copy takes its place, and outlasts its source.
             own = identify_fact(own.but(origin=None, sources=(*fact.sources, Source(author=OWNER.author, at=tx.now))))

@@ -11,7 +11,7 @@ from harness.model.base.errors import Refused
 from harness.model.base.ids import TaskId
 from harness.model.base.text import sanitize
 from harness.model.gate import measures
-from harness.model.memory.evidence import WITHHELD, Footprint, explain_failed_test, explain_match, make_footprint
+from harness.model.memory.evidence import Footprint, explain_failed_test, explain_match, make_footprint
 from harness.model.memory.lessons import Lesson, NewLesson, Tests, make_lesson
 from harness.model.records.brief import Brief
 from harness.model.records.events import LessonRecorded, LessonsMet
@@ -83,7 +83,7 @@ def record_lessons_offered(tx: Writer, brief: Brief) -> None:
         return
     offered = [item for item in brief.manifest.items if item.kind == "lesson"]
     given = tuple(item.id for item in offered if item.included)
-    withheld = tuple(item.id for item in offered if item.reason == WITHHELD)
+    withheld = tuple(item.id for item in offered if item.is_withheld)
     if given or withheld:
         tx.append(LessonsMet(tasks=(task,), given=given, withheld=withheld))
 
@@ -133,8 +133,8 @@ def report(project: Project, id: str | None = None) -> Lessons:
     require_owner("read every lesson")
     with project.ledger.read() as reader:
         lessons = [reader.memory.lesson(id)] if id else reader.memory.lessons()
-        tasks = [task for task in map(reader.task, reader.task_ids() if lessons else ()) if task.first_build]
-        judged = [(task, make_footprint(task)) for task in tasks if task.landed or task.failed_rounds]
+        tasks = [task for task in map(reader.task, reader.task_ids() if lessons else ()) if task.history.first_build]
+        judged = [(task, make_footprint(task)) for task in tasks if task.delivery.landed or task.history.failed_rounds]
         return Lessons([_compute_rates(each, judged, reader.memory.tasks_offered(each.id)) for each in lessons])
 
 
@@ -143,6 +143,6 @@ def _compute_rates(lesson: Lesson, judged: list[tuple[Task, Footprint]], met: di
     matching = [t for t, footprint in judged if t.id not in own and (t.id in met or explain_match(lesson, footprint))]
 
     def rate(*given: bool | None) -> measures.Rate:
-        return measures.compute_rate([not task.failed_rounds for task in matching if met.get(task.id) in given])
+        return measures.compute_rate([not task.history.failed_rounds for task in matching if met.get(task.id) in given])
 
     return LessonReport(lesson, rate(True), rate(False), rate(False, None))

@@ -52,7 +52,7 @@ def _require_a_builder(reader: Reader, to: str | None) -> None:
     """Refuse a message of the owner's that no builder would read, since no agent is started for one."""
     if not to or to == OWNER:
         raise Refused("message.no-one", "no open task is responsible for that.", "name one with --to")
-    if (task := reader.task(to)).state in FINISHED or not task.owes_build:
+    if (task := reader.task(to)).state in FINISHED or not task.build.is_needed:
         hint = "harness add TITLE" if task.state in FINISHED else f"harness reject {task.id} --why TEXT"
         raise Refused("message.no-builder", f"{task.id} is {task.state}, so no builder would read that.", hint)
 
@@ -79,7 +79,7 @@ def _find_recipients(reader: Reader, new: NewMessage, last_changed_by: tuple[str
         yield from ((side, f"it is a side of {contract.id}") for side in contract.parties if reader.find_task(side))
     if path := (new.path or "").removeprefix("./"):
         tasks = reader.open_tasks()
-        yield from ((t.id, f"it changes {path}") for t in tasks if t.candidate and path in t.candidate.paths)
+        yield from ((t.id, f"it changes {path}") for t in tasks if path in t.build.paths)
         yield from ((t.id, f"{path} is among its paths") for t in tasks if match_paths(t.spec.paths, [path]))
         yield from ((TaskId(t), f"it last changed {path}") for t in last_changed_by if reader.find_task(t))
 
@@ -97,7 +97,7 @@ def collect(project: Project, caller: Caller, sent: Collection[str]) -> list[Mes
     with project.ledger.read() as reader:
         new = [m for m in reader.memory.messages_to(task) if not m.read and (m.open or m.answers)][:5] if task else []
         answers = [m for m in reader.memory.messages() if m.answers in sent and not m.to] if sent else []
-        claim = reader.task(task).claim if task else None
+        claim = reader.task(task).ownership.claim if task else None
     if not (new and claim and claim.id == caller.claim):
         return answers
     with write(project) as tx:

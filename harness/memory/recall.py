@@ -85,7 +85,7 @@ def _offer_own_handoffs(reader: Reader, task: Task) -> Iterator[Offer]:
 
 
 def _offer_other_handoffs(reader: Reader, viewer: Viewer, task: Task) -> Iterator[Offer]:
-    before = (*task.spec.after, *task.parts, *filter(None, [task.part_of]))
+    before = (*task.spec.after, *task.replan.parts, *filter(None, [task.part_of]))
     words = normalise_wording(evidence.make_footprint(task).text).replace(",", " ").replace(". ", " ").split()
     for scope in reader.memory.scopes({*before, *viewer.siblings, *words} - {task.id}):
         is_before, is_sibling = scope in before, scope in viewer.siblings
@@ -120,8 +120,12 @@ def _offer_lessons(reader: Reader, task: Task) -> Iterator[Offer]:
     for lesson in reader.memory.lessons(in_use=True):
         advice, why = Advice(id=lesson.id, text=lesson.text), evidence.explain_match(lesson, footprint)
         is_withheld = lesson.state == "trial" and not met.get(lesson.id, not evidence.is_withheld(lesson, task.id))
-        barred = "it is for other work" if not why else evidence.WITHHELD if is_withheld else None
-        yield replace(_make_offer("lesson", lesson.id, pages.lesson(advice), why or "", advice), barred=barred)
+        offer = _make_offer("lesson", lesson.id, pages.lesson(advice), why or "", advice)
+        if not why:
+            offer = replace(offer, barred="it is for other work")
+        elif is_withheld:
+            offer = replace(offer, barred="on trial, and this task is one of those that go without", is_withheld=True)
+        yield offer
 
 
 def _find_facts(

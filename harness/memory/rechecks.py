@@ -51,7 +51,9 @@ def resume(project: Project, caller: Caller, scope: str) -> list[Handoff]:
             task = reader.find_task(scope)
         # With no policy, no command is allowed.
         with suppress(BadInput), Context.temporary(project, project.build_base().base, "recheck") as context:
-            commit = task.work.commit if task and task.work and not task.landed else context.base.commit
+            commit = (
+                task.build.work.commit if task and task.build.work and not task.delivery.landed else context.base.commit
+            )
             project.obtain(commit)
             recheck(context, scope, commit)
     return handoffs.read(project, caller, scope)

@@ -1,28 +1,30 @@
-"""Measures the reviewers every so many landings, when the board has nothing else for them."""
+"""Measures the reviewers every so many landings, when there is nothing else for them to do."""
 
 import logging
-import threading
+from functools import partial
 
 from harness.gate import reviewer_trial
 from harness.model.base.errors import HarnessError
 from harness.model.config.policy import Policy
 from harness.project.project import Project
+from harness.scheduler.maintenance import report_chore
+from harness.scheduler.supervisor import Supervisor
 from harness.system.process.launch import Control, Lost, Stopped
 
 _LOG = logging.getLogger(__name__)
+_JOB = "measuring the reviewers"
 
 
 class Auditor:
     """The runner of periodic reviewer trials, on a thread of its own."""
 
-    def __init__(self, project: Project) -> None:
-        self._project, self._control = project, Control()
-        self._thread: threading.Thread | None = None
+    def __init__(self, project: Project, jobs: Supervisor) -> None:
+        self._project, self._jobs, self._control = project, jobs, Control()
         self._tried_at = 0
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._thread and self._thread.is_alive())
+        return self._jobs.is_running(_JOB)
 
     def start_if_due(self, policy: Policy) -> None:
         """Start a trial if enough has landed since the last. One that fails is tried again after the next landing."""
@@ -31,8 +33,8 @@ class Auditor:
         with self._project.ledger.read() as reader:
             landings = reader.landings_since_measured()
         if landings >= every and landings != self._tried_at:
-            self._tried_at, self._thread = landings, threading.Thread(target=self._measure, args=(policy,))
-            self._thread.start()
+            self._tried_at = landings
+            self._jobs.start(_JOB, partial(self._measure, policy), partial(report_chore, self._project, "audit", _JOB))
 
     def stop(self) -> None:
         self._control.stop.set()

@@ -15,7 +15,6 @@ from functools import partial
 from typing import Literal
 
 import anyio
-from anyio.abc import TaskGroup
 
 from harness.agents.attempts.standalone import end_orphans
 from harness.lane.holds import count_rechecks, find_lifted_holds
@@ -38,6 +37,7 @@ from harness.scheduler.maintenance import Maintenance
 from harness.scheduler.perform import Handler, choose_handler, choose_resume_handler, perform
 from harness.scheduler.poller import Poller
 from harness.scheduler.snapshot import Backlog
+from harness.scheduler.supervisor import Supervisor
 from harness.scheduler.table_repair import repair_tables
 from harness.system.git.remote import Unreachable
 from harness.system.process.awake import SleepInhibitor
@@ -59,7 +59,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 class Controller:
     def __init__(self, project: Project, workers: int | None, follow: Callable[[Running], None], *, mode: Mode) -> None:
         self._project, self._workers, self._follow, self._mode = project, workers, follow, mode
-        self._awake, self._auditor, self._poller = SleepInhibitor(), Auditor(project), Poller(project)
+        self._awake = SleepInhibitor()
         self._running: dict[OperationId, tuple[Operation, Control]] = {}
         self._backlog, self._disks = Backlog(), DiskWatch(project, waits_for_ever=mode == "watch")
         self._target = TargetWatch()
@@ -72,16 +72,17 @@ class Controller:
         self.error: Exception | None = None
         with project.ledger.read() as reader:
             self.first_seq, self._unfinished = reader.head()[0], reader.running()
-        self._maintenance = Maintenance(project, self.first_seq, lane_only=mode == "lane-only")
 
     async def run(self, base: Base) -> None:
         """Take turns until a signal has stopped every agent or, unless watching, only the owner can go on."""
-        self._woken, self._threads = anyio.Event(), anyio.CapacityLimiter(math.inf)
-        self._policy = base.policy
+        project, self._woken, self._policy = self._project, anyio.Event(), base.policy
         async with anyio.create_task_group() as group:
+            self._jobs = jobs = Supervisor(group, lambda: self._woken.set())
+            self._auditor, self._poller = Auditor(project, jobs), Poller(project, jobs)
+            self._maintenance = Maintenance(project, jobs, self.first_seq, lane_only=self._mode == "lane-only")
             await group.start(self._stop_on_signal)
-            self._resume(group, base, self._unfinished)
-            while await self._turn_or_wait(group):
+            self._resume(base, self._unfinished)
+            while await self._turn_or_wait():
                 pass
             self._finish()
             group.cancel_scope.cancel()
@@ -93,19 +94,19 @@ class Controller:
             self._maintenance.finish(how)
             self._follow([])
 
-    def _resume(self, group: TaskGroup, base: Base, operations: Iterable[Operation]) -> None:
+    def _resume(self, base: Base, operations: Iterable[Operation]) -> None:
         for operation in operations:
             if not (
                 operation.host or operation.id in self._running or (operation.launch and self._mode == "lane-only")
             ):
-                self._start(group, base, operation, choose_resume_handler(operation))
+                self._start(base, operation, choose_resume_handler(operation))
 
-    async def _turn_or_wait(self, group: TaskGroup) -> bool:
+    async def _turn_or_wait(self) -> bool:
         """Take a turn, and return whether to go on. A server that has gone away, or a full disk, is waited for."""
         self._woken = anyio.Event()
         try:
             try:
-                return await self._turn(group)
+                return await self._turn()
             except UnreadableRow as damage:
                 _LOG.info("the ledger's tables are rebuilt", exc_info=True)
                 repair_tables(self._project, damage)
@@ -125,17 +126,16 @@ class Controller:
         await anyio.sleep(_RECONNECT)
         return bool(self._running or self._poller.is_polling or self._auditor.is_busy) or not self._is_ending
 
-    async def _turn(self, group: TaskGroup) -> bool:
+    async def _turn(self) -> bool:
         """Decide, act on the decision, and sleep until something changes. Return whether to take another turn."""
-        was_polling = self._poller.is_polling  # If it has ended since, it may have left work that this turn missed.
         self._stop_if_moved()
         if self._is_ending:
             decision = self._wind_down()
         else:
-            snapshot, decision = self._decide(group)
+            snapshot, decision = self._decide()
             self._stop_unwanted(decision)
-            decision = self._start_steps(group, snapshot, decision)
-        is_busy = self._has_work(decision, was_polling)
+            decision = self._start_steps(snapshot, decision)
+        is_busy = self._has_work(decision)
         self._awake.hold(is_busy)
         if decision.steps:
             await anyio.lowlevel.checkpoint()
@@ -143,7 +143,7 @@ class Controller:
         if not is_busy:
             if self._mode != "watch" or self._is_ending:
                 return False
-            self._maintenance.at_rest()
+            self._maintenance.on_idle()
         await self._sleep(min(decision.wake_at or math.inf, self._look_again))
         return True
 
@@ -164,10 +164,10 @@ class Controller:
                 hosts.give_up_on_lapsed_hosts(self._project, self._policy.limits)
         return steps.Decision((), (), {}, None)
 
-    def _decide(self, group: TaskGroup) -> tuple[steps.Snapshot, steps.Decision]:
+    def _decide(self) -> tuple[steps.Snapshot, steps.Decision]:
         """Take a snapshot and decide on it, again with more of a large board if the part left out could matter."""
         while True:
-            snapshot = self._take_snapshot(group)
+            snapshot = self._take_snapshot()
             decision, self._policy = decide(snapshot), snapshot.base.policy
             if not self._backlog.may_hide_work(snapshot, decision):
                 self._log_decision(decision)
@@ -188,7 +188,7 @@ class Controller:
                 _LOG.info("decided to stop %s: it is no longer wanted", operation)
                 stop.set()
 
-    def _start_steps(self, group: TaskGroup, snapshot: steps.Snapshot, decision: steps.Decision) -> steps.Decision:
+    def _start_steps(self, snapshot: steps.Snapshot, decision: steps.Decision) -> steps.Decision:
         """Record and start the decision's steps, and return it. While a disk is full, return it with no steps."""
         if (decision.steps or self._running) and self._disks.is_full():
             self._maintenance.send_notices(snapshot)
@@ -204,36 +204,33 @@ class Controller:
             if started.host:
                 self._hosted.append(started)
             else:
-                self._start(
-                    group, snapshot.base_for(step), started, choose_handler(step), has_hosts=bool(snapshot.hosts)
-                )
+                self._start(snapshot.base_for(step), started, choose_handler(step), has_hosts=bool(snapshot.hosts))
         return decision
 
-    def _has_work(self, decision: steps.Decision, was_polling: bool) -> bool:
+    def _has_work(self, decision: steps.Decision) -> bool:
         """Tell whether anything will happen without the owner. If not, measure the reviewers when that is due."""
         is_busy = bool(decision.steps or self._running or decision.wake_at or (self._hosted and not self._is_ending))
-        is_busy = self._waits_for_forge(was_polling) or is_busy
+        is_busy = self._waits_for_forge() or is_busy
         if not (is_busy or self._is_ending or self._mode == "lane-only"):
             self._auditor.start_if_due(self._policy)
-        if self._auditor.is_busy:
-            is_busy, self._look_again = True, time.time() + _POLL
-        return is_busy
+        return is_busy or self._auditor.is_busy
 
-    def _waits_for_forge(self, was_polling: bool) -> bool:
+    def _waits_for_forge(self) -> bool:
         """Tell whether the run should stay for a pull request, and stop it if polling has failed."""
         if find_cause(self._poller.error, Disconnected):
             self._poller.error = None
         if self._poller.error and not self.error:
             self._stop(self._poller.error)
-        if was_polling or self._poller.is_polling:
-            self._look_again = time.time() + _POLL / 4
+        if self._poller.is_polling:
+            if self._is_ending:  # A poll that hangs is given up on.
+                self._look_again = time.time() + _POLL
             return True
         if self._is_ending:
             return False
         self._look_again = min(self._look_again, self._poller.wake_at)
         return self._poller.has_work
 
-    def _take_snapshot(self, group: TaskGroup) -> steps.Snapshot:
+    def _take_snapshot(self) -> steps.Snapshot:
         """Bring the ledger up to date with the target, the hosts and the holds, and then read it."""
         base = self._project.base()
         choose_for_set_up(base.policy)  # A sandbox that has become required, and is missing, stops the run.
@@ -246,16 +243,16 @@ class Controller:
             self._seen = head, leases, base.commit
             snapshot = snapshots.read_snapshot(reader, base, self._workers, unbilled, self._backlog)
         if has_news and self._project.tip() != base.commit:  # If that was a landing, the board is ahead of the base.
-            return self._take_snapshot(group)
+            return self._take_snapshot()
         if self._project.is_shared:  # An intent may have been committed just as the server went away.
-            self._resume(group, base, snapshot.running)
+            self._resume(base, snapshot.running)
             self._project.obtain(snapshot.preview.commit if snapshot.preview and snapshot.build_base.tasks else None)
         # An operation keeps its slot until it has cleaned up, so that the next one can have its worktree.
         hosted, self._hosted = self._hosted, [operation for operation in snapshot.running if operation.host]
         if ended := [each for each in hosted if each.kind == "check" and each not in self._hosted]:
             for operation in ended:
                 count_rechecks(self._project, operation)
-            return self._take_snapshot(group)
+            return self._take_snapshot()
         snapshot = replace(snapshot, running=(*self._hosted, *(operation for operation, _ in self._running.values())))
         snapshot = replace(snapshot, lane_only=self._mode == "lane-only")
         held = [task for changeset in snapshot.changesets for task in changeset.tasks if task.hold]
@@ -263,7 +260,7 @@ class Controller:
         if freed := find_lifted_holds(self._project.repository, snapshot, held):
             with write(self._project) as tx:
                 tx.append(TaskHeld(tasks=freed, hold=None))
-            return self._take_snapshot(group)
+            return self._take_snapshot()
         return snapshot
 
     def _check_leases(self, base: Base) -> object:
@@ -275,9 +272,7 @@ class Controller:
         hosts.give_up_on_lapsed_hosts(self._project, base.policy.limits)
         return leases
 
-    def _start(
-        self, group: TaskGroup, base: Base, operation: Operation, work: Handler, *, has_hosts: bool = False
-    ) -> None:
+    def _start(self, base: Base, operation: Operation, work: Handler, *, has_hosts: bool = False) -> None:
         context = Context(self._project, base, operation.id, has_hosts=has_hosts)
         self._running[operation.id] = operation, context.control
 
@@ -286,15 +281,12 @@ class Controller:
             with suppress(HarnessError, OSError):  # The next turn meets the same, and knows what to do.
                 count_rechecks(self._project, operation)
 
-        async def in_thread() -> None:
-            try:
-                await anyio.to_thread.run_sync(carry_out, limiter=self._threads)
-            except Exception as error:  # Not even its failure could be recorded.
+        def on_end(error: Exception | None) -> None:
+            if error:  # Not even its failure could be recorded.
                 self._stop(error)
             del self._running[operation.id]
-            self._woken.set()
 
-        group.start_soon(in_thread)
+        self._jobs.start(operation.id, carry_out, on_end)
 
     async def _sleep(self, until: float) -> None:
         """Sleep until then, or until an operation ends. Other writers, and the owner's commits, are polled for."""

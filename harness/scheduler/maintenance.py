@@ -1,21 +1,19 @@
 """Does a controller's chores: fetching, updating the preview's branch, packing and sending notices."""
 
 import logging
-import math
-import threading
 import time
 from collections.abc import Callable
 from functools import partial
 
-from harness.lane.destinations import update_preview_branch
+from harness.lane.destinations.preview import update_preview_branch
 from harness.ledger.database import Disconnected
 from harness.model.base.text import one_line
-from harness.model.config.policy import Base
 from harness.model.records.events import LandingObserved, TaskHeld
 from harness.model.scheduling.steps import Attempt, Decision, Snapshot
 from harness.model.tasks.task import Alert
 from harness.project.project import Project
 from harness.scheduler.notifications import Notifier
+from harness.scheduler.supervisor import Supervisor
 from harness.system.git.packing import pack_if_due
 from harness.system.git.remote import Unreachable
 from harness.tasks.alerts import set_alert
@@ -26,9 +24,9 @@ _EVERY = 60.0
 
 
 class Maintenance:
-    def __init__(self, project: Project, first_seq: int, *, lane_only: bool) -> None:
+    def __init__(self, project: Project, jobs: Supervisor, first_seq: int, *, lane_only: bool) -> None:
         self._project, self._told_up_to, self._lane_only = project, first_seq, lane_only
-        self._notifier = Notifier(project)
+        self._jobs, self._notifier = jobs, Notifier(project)
         self._due, self._is_away = time.monotonic() + _EVERY, False
         self._last: Snapshot | None = None
         self._has_worked = self._has_told = False
@@ -63,16 +61,19 @@ class Maintenance:
             self._notifier.notify_new_items(snapshot.base)
 
     def while_waiting(self) -> None:
-        """Start the periodic chores on a thread, if they are due."""
+        """Start the periodic chores if they are due."""
         if self._last and time.monotonic() > self._due:
-            self._due = math.inf
-            threading.Thread(target=self._do_periodic_chores, args=(self._last.base,), daemon=True).start()
+            base, self._due = self._last.base, time.monotonic() + _EVERY
+            if not self._lane_only:
+                self._start("notices", "looking for notices to send", partial(self._notifier.notify_new_items, base))
+            if base.remote:
+                self._start("fetch", f"fetching from {base.remote}", partial(self._fetch, base.remote))
 
-    def at_rest(self) -> None:
+    def on_idle(self) -> None:
         """Report the work done and pack the repository when a watching run, which never ends, becomes idle."""
         if self._has_worked:
             self._announce_end("has come to rest")
-            threading.Thread(target=pack_if_due, args=(self._project.repository,), daemon=True).start()
+            self._start("packing", "packing the repository", partial(pack_if_due, self._project.repository))
 
     def hurry(self) -> None:
         """Stop retrying notices. A signal handler may call this."""
@@ -95,29 +96,9 @@ class Maintenance:
             self._notifier.notify_run_ended(self._last.base, landed, how)
         self._has_worked, self._has_told = False, True
 
-    def _do_periodic_chores(self, base: Base) -> None:
-        if not self._lane_only:
-            self._do_chore("notices", "looking for notices to send", partial(self._notifier.notify_new_items, base))
-        if base.remote:
-            self._do_chore("fetch", f"fetching from {base.remote}", partial(self._fetch, base.remote))
-        self._due = time.monotonic() + _EVERY
-
-    def _do_chore(self, id: str, what: str, chore: Callable[[], None]) -> None:
-        """Do something that will be done again, and never raise. An error is in the inbox until the chore succeeds."""
-        alert = None
-        try:
-            chore()
-        except (Disconnected, Unreachable):  # The controller and the lane wait for these, and say so.
-            _LOG.info("%s must wait", what, exc_info=True)
-            return
-        except Exception as error:
-            _LOG.info("%s failed", what, exc_info=True)
-            reason = one_line(f"{what} failed, and is tried again each minute: {type(error).__name__}: {error}", 500)
-            alert = Alert(reason=reason, next=f"harness dismiss {id}")
-        try:
-            set_alert(self._project, id, alert)
-        except Exception as error:
-            _LOG.warning(alert.reason if alert else error)
+    def _start(self, id: str, what: str, chore: Callable[[], None]) -> None:
+        if not self._jobs.is_running(what):
+            self._jobs.start(what, chore, partial(report_chore, self._project, id, what))
 
     def _fetch(self, remote: str) -> None:
         """Fetch the target, and release tasks that waited for the remote if it has come back.
@@ -131,3 +112,14 @@ class Maintenance:
             with write(self._project) as tx:
                 if held := tuple(task.id for task in tx.open_tasks() if task.hold and task.hold.until == "remote"):
                     tx.append(TaskHeld(tasks=held, hold=None))
+
+
+def report_chore(project: Project, id: str, what: str, error: Exception | None) -> None:
+    """Put a chore's error in the inbox, or take it out once the chore has succeeded. Never raise."""
+    if isinstance(error, Disconnected | Unreachable):  # The controller and the lane wait for these, and say so.
+        return
+    reason = one_line(f"{what} failed, and will be tried again: {type(error).__name__}: {error}", 500)
+    try:
+        set_alert(project, id, Alert(reason=reason, next=f"harness dismiss {id}") if error else None)
+    except Exception as unrecorded:
+        _LOG.warning(reason if error else unrecorded)

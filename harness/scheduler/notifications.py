@@ -91,7 +91,7 @@ class Notifier:
         """Send a summary of the run, unless nothing has landed and it would repeat the last notice."""
         with self._project.ledger.read() as reader:
             items, left = list_inbox_items(reader.sql), reader.open_tasks()
-        previewed = sum(task.previewed for task in left)
+        previewed = sum(task.gate.previewed for task in left)
         figures = {"previewed": previewed, "unfinished": len(left) - previewed, "for you": len(items)}
         news = [f"{count(len(landed), 'task')} landed", *(f"{n} {what}" for what, n in figures.items() if n)]
         text = f"{self._name}: the run {how}: {', '.join(news)}."

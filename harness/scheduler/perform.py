@@ -17,7 +17,7 @@ from harness.agents.attempts.results import interpret_stored
 from harness.gate.checking import check_changeset
 from harness.gate.checks import run_requested_check
 from harness.gate.review import collect_review, run_review
-from harness.lane.destinations import finish_landings
+from harness.lane.destinations.target import finish_landings
 from harness.lane.train import look_ahead, run_train
 from harness.ledger.database import Disconnected
 from harness.ledger.rows import UnreadableRow
@@ -27,7 +27,7 @@ from harness.model.base.text import one_line
 from harness.model.config.policy import Base
 from harness.model.records.work import Operation, OperationKind
 from harness.model.scheduling import steps
-from harness.model.tasks.task import Changeset
+from harness.model.tasks.changeset import Changeset
 from harness.project import log
 from harness.project.project import Project
 from harness.project.workspace import remedies

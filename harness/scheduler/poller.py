@@ -1,10 +1,9 @@
 """Decides when the forge is polled: now and then, and at once for a pull request whose task or base has moved."""
 
-import logging
 import math
-import threading
 import time
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from harness.ledger.reader import Reader
@@ -13,20 +12,20 @@ from harness.model.config.policy import Base
 from harness.model.records.pull import Pull
 from harness.model.tasks.states import FINISHED, State
 from harness.project.project import Project
+from harness.scheduler.supervisor import Supervisor
 from harness.system.process.launch import Control, Lost, Stopped
 
 if TYPE_CHECKING:
     from harness.lane.pulls.polling import Polls
 
-_LOG = logging.getLogger(__name__)
+_JOB = "polling the forge"
 _GRACE = 8
 
 
 class Poller:
-    def __init__(self, project: Project) -> None:
-        self._project, self._control = project, Control()
+    def __init__(self, project: Project, jobs: Supervisor) -> None:
+        self._project, self._jobs, self._control = project, jobs, Control()
         self._polls: Polls | None = None
-        self._thread: threading.Thread | None = None
         self._seen: dict[str, object] = {}
         self._looked_at: dict[str, float] = {}
         self._wanted_at: dict[str, float | None] = {}
@@ -39,7 +38,7 @@ class Poller:
     @property
     def is_polling(self) -> bool:
         """Whether a poll is under way. One that hangs does not hold up a stop: the next poll sees what came of it."""
-        return bool(self._thread and self._thread.is_alive() and time.monotonic() < self._given_up_at)
+        return self._jobs.is_running(_JOB) and time.monotonic() < self._given_up_at
 
     def start_if_due(self, base: Base, *, routinely: bool) -> None:
         """Start a poll of the pull requests that are due, and update `wake_at` and `has_work`.
@@ -68,8 +67,7 @@ class Poller:
         if self.wake_at <= now:
             soon = now + base.policy.forge.poll / 4  # So that they share a poll.
             due = {b: state for b, state in states.items() if due_at(b) <= (now if self._wanted_at.get(b) else soon)}
-            self._thread = threading.Thread(target=self._poll, args=(due,), daemon=True)
-            self._thread.start()
+            self._jobs.start(_JOB, partial(self._poll, due), self._keep_error)
 
     def stop(self) -> None:
         self._control.stop.set()
@@ -79,14 +77,13 @@ class Poller:
         from harness.lane.pulls.polling import Polls  # A run with no pull requests does without httpx.
 
         self._polls = self._polls or Polls(self._project, self._control)
-        try:
-            with suppress(Stopped):
-                for branch, wanted_at in self._polls.poll(list(due)).items():
-                    self._seen[branch], self._looked_at[branch] = due[branch], time.time()
-                    self._wanted_at[branch] = wanted_at
-        except Exception as error:
-            _LOG.info("polling the forge failed", exc_info=True)
-            self.error = Broken("process.lost", f"{error}.", "harness run") if isinstance(error, Lost) else error
+        with suppress(Stopped):
+            for branch, wanted_at in self._polls.poll(list(due)).items():
+                self._seen[branch], self._looked_at[branch] = due[branch], time.time()
+                self._wanted_at[branch] = wanted_at
+
+    def _keep_error(self, error: Exception | None) -> None:
+        self.error = Broken("process.lost", f"{error}.", "harness run") if isinstance(error, Lost) else error
 
 
 def _read_local_state(reader: Reader, pull: Pull, base: Base) -> object:

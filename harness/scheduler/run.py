@@ -10,8 +10,8 @@ from pathlib import Path
 import anyio
 
 from harness.agents.attempts.external import clean_up_landed
-from harness.lane import destinations
-from harness.lane.destinations import finish_landings, undo_interrupted_landing
+from harness.lane.destinations.preview import request_promotion
+from harness.lane.destinations.target import finish_landings, undo_interrupted_landing
 from harness.ledger.database import Disconnected, GaveUp
 from harness.ledger.status import Status, read_status
 from harness.model.base.ids import TaskId
@@ -120,7 +120,7 @@ def promote(project: Project, task_ids: Sequence[str], why: str | None, seen: st
     A controller that is running lands them. Otherwise this process becomes one, which starts no agent.
     """
     summarise, interrupted = _start_summary(project), False
-    promoted = destinations.request_promotion(project, task_ids, why, seen)
+    promoted = request_promotion(project, task_ids, why, seen)
     while _is_promotion_pending(project, promoted):
         follow([])
         with suppress(AlreadyRunning), hold_controller_lock(project, is_run=True):

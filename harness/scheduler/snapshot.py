@@ -15,8 +15,8 @@ from harness.model.config.policy import Base, Policy
 from harness.model.records.events import TaskAdded, TaskEdited
 from harness.model.scheduling.priority import Chains, Rank, measure_chains, rank
 from harness.model.scheduling.steps import Attempt, Decision, Snapshot
+from harness.model.tasks.changeset import Changeset, group_changesets
 from harness.model.tasks.states import State
-from harness.model.tasks.task import Changeset, group_changesets
 from harness.project.project import Project
 
 _LARGE = 100
@@ -87,7 +87,9 @@ class Backlog:
 
 def _is_untouched(changeset: Changeset) -> bool:
     task = changeset.tasks[0]
-    has_history = changeset.contracts or task.candidate or task.question or task.hold or task.holds_resources
+    has_history = (
+        changeset.contracts or task.build.candidate or task.question or task.hold or task.ownership.holds_resources
+    )
     return task.state in (State.WAITING, State.READY) and not has_history
 
 
@@ -118,7 +120,9 @@ def read_snapshot(
         workers = workers or sum(host.slots for host in hosts if host.is_there)
     workers = workers or base.policy.workers
     changesets = tuple(backlog.changesets(reader, workers))
-    lookaheads = tuple(map(reader.operation, {t.lookahead for c in changesets for t in c.tasks if t.lookahead}))
+    lookaheads = tuple(
+        map(reader.operation, {t.gate.lookahead for c in changesets for t in c.tasks if t.gate.lookahead})
+    )
     return Snapshot(
         now=time.time(),
         base=base,
@@ -130,7 +134,7 @@ def read_snapshot(
         reviews={c.subject: tuple(reader.reviews(c)) for c in changesets if c.checked},
         running=tuple(reader.running()),
         lookaheads=lookaheads,
-        landed={task: sha for each in lookaheads for task in each.behind if (sha := reader.task(task).landed)},
+        landed={task: sha for each in lookaheads for task in each.behind if (sha := reader.task(task).delivery.landed)},
         availability=reader.availability(),
         spent=reader.spent(),
         subscribed=unbilled,
@@ -150,4 +154,4 @@ def _can_negotiate(reader: Reader, changeset: Changeset) -> bool:
     """Return whether the changeset has a contract to agree, and its prerequisites are there to be read."""
     if all(contract.agreed for contract in changeset.contracts):
         return False
-    return all(task.landed or task.previewed for task in reader.prerequisites(changeset))
+    return all(task.delivery.landed or task.gate.previewed for task in reader.prerequisites(changeset))

@@ -16,7 +16,7 @@ from harness.model.tasks.task import Task
 def why_not_claimable(reader: Reader, task: Task) -> str | None:
     """Return the reason that the task cannot be claimed, or None if it can."""
     if task.state is not State.READY:
-        return f"it is {task.state} ({task.standing.reason})"
+        return f"it is {task.state} ({task.status.reason})"
     for operation in reader.running():
         if operation.kind == "build" and task.id in operation.tasks:
             return f"its last attempt, {operation.id}, is still being stopped"
@@ -34,7 +34,7 @@ def find_resource_conflict(reader: Reader, task: Task) -> str | None:
 def grant(tx: Writer, task: Task, holder: Actor) -> str:
     """Give the holder a claim on the task and return its token, which is stored nowhere."""
     if why := why_not_claimable(tx, task):
-        raise Refused("claim.unavailable", f"{task.id} cannot be claimed: {why}.", task.standing.next)
+        raise Refused("claim.unavailable", f"{task.id} cannot be claimed: {why}.", task.status.next)
     token = secrets.token_hex(16)
     tx.append(ClaimGranted(tasks=(task.id,), claim=Claim(id=hash_claim_token(token), holder=holder)))
     return token
@@ -48,15 +48,15 @@ def check_claim(tx: Writer, task: Task, claim: ClaimId | None, work: Work | None
     """
     if task.state in FINISHED:
         why = f"{task.id} is {task.state}"
-    elif claim == (task.claim.id if task.claim else None):
+    elif claim == task.ownership.claim_id:
         return None
-    elif task.claim:
-        why = f"{task.id} is claimed by {task.claim.holder.name}, under another token"
+    elif task.ownership.claim:
+        why = f"{task.id} is claimed by {task.ownership.claim.holder.name}, under another token"
     else:
         why = f"that claim on {task.id} is not live"
     tx.append(WriteRefused(tasks=(task.id,), claim=claim, why=why))
     if work:
-        overtaken = claim is None or claim != task.last_claim
+        overtaken = claim is None or claim != task.ownership.last_claim
         tx.append(WorkSaved(tasks=(task.id,), work=work, continues=not overtaken))
     kept = f"; the work is kept as {work.ref}" if work else ""
     return Refused("claim.stale", f"{why}{kept}.", f"harness show {task.id}")

@@ -9,10 +9,11 @@ from harness.model.base.errors import BadInput, Refused, did_you_mean
 from harness.model.gate.verdicts import is_about, is_owners_rejection
 from harness.model.records import events as ev
 from harness.model.records.work import Actor, Exchange, Finding, Review
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.decisions import DecisionContext, Seen, Verb
 from harness.model.tasks.evolve import evolve
 from harness.model.tasks.states import FINISHED
-from harness.model.tasks.task import Changeset, Task
+from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.tasks import delivery
@@ -45,7 +46,7 @@ def _open_decision(
     audit_if_local(project)
     with write(project) as tx:
         case = read_case(tx, task_id)
-        stale = None if case.task.landed else case.find_stale_refusal(verb, seen)
+        stale = None if case.task.delivery.landed else case.find_stale_refusal(verb, seen)
         if refusal := stale or case.objection(verb, overrule=overrule):
             raise refusal
         yield tx, case
@@ -59,7 +60,7 @@ def _owner_actor(project: Project) -> Actor:
 def cancel(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
     """Cancel a task, and those of its parts that are unfinished."""
     with _open_decision(project, "cancel", task_id, seen) as (tx, case):
-        for each in (case.task, *map(tx.task, case.task.parts)):
+        for each in (case.task, *map(tx.task, case.task.replan.parts)):
             if each.state not in FINISHED:
                 tx.append(ev.TaskCancelled(tasks=(each.id,), why=why))
 
@@ -68,7 +69,7 @@ def answer(project: Project, task_id: str, text: str | None, seen: Seen = _NOTHI
     """Record the owner's answer to a task's question, and withdraw what it had asked of other tasks."""
     with _open_decision(project, "answer", task_id, seen) as (tx, case):
         if not (text and text.strip()):
-            raise BadInput("answer.empty", "the answer is empty.", case.task.standing.next)
+            raise BadInput("answer.empty", "the answer is empty.", case.task.status.next)
         exchange = Exchange(question=case.seen.question or "", answer=text.strip())
         tx.append(ev.TaskAnswered(tasks=(case.task.id,), exchange=exchange))
         delivery.withdraw_questions(tx, case.task.id)
@@ -102,7 +103,7 @@ def approve(
     owner = _owner_actor(project)
     with _open_decision(project, "approve", task_id, seen, overrule=overrule) as (tx, case):
         task, changeset = case.task, case.changeset
-        if candidate and not (task.candidate and task.candidate.commit.startswith(candidate)):
+        if candidate and not (task.build.candidate_commit or "").startswith(candidate):
             raise case.refusal("approve", f"its candidate is not {candidate}", f"harness diff {task.id}")
         if task.lost:
             tx.append(ev.LandingRegained(tasks=(task.id,), commit=task.lost, by_owner=True))
@@ -120,7 +121,7 @@ def reject(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHIN
         dissent = [finding for review in _find_rejections(tx, changeset) for finding in review.findings]
         finding = Finding(source="owner", text=why or "the owner rejected this change", task=task.id)
         review = Review(subject=changeset.subject, reviewer=owner, verdict="reject", summary=why, findings=(finding,))
-        review = review.but(commit=task.candidate.commit if task.candidate else None)
+        review = review.but(commit=task.build.candidate_commit)
         tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review))
         tx.append(ev.FindingsRaised(tasks=(task.id,), findings=(finding, *dissent), charge=None))
 
@@ -167,7 +168,7 @@ def undo_decision(project: Project, task_id: str, decision: int) -> None:
         if not (made := find_last_decision(tx, task)) or made.seq != decision:
             message = f"that decision on {task.id} cannot be taken back: the task has moved on."
             raise Refused("task.cannot-take-back", message, f"harness show {task.id}")
-        for each in (*tx.changeset(task.id).tasks, *map(tx.task, task.parts)):
+        for each in (*tx.changeset(task.id).tasks, *map(tx.task, task.replan.parts)):
             if (own := find_last_decision(tx, each)) and own.at == made.at:
                 tx.append(_make_withdrawal(tx, each, own.seq))
     stop_unwanted(project)
@@ -178,5 +179,12 @@ def _make_withdrawal(reader: Reader, task: Task, decision: int) -> ev.DecisionWi
     before = Task(spec=task.spec, position=task.position)
     for entry in (entry for entry in reader.entries(task.id) if entry.seq < decision):
         before = evolve(before, entry.event, entry.at)
-    kept = {name: getattr(before, name) for name in ("cancelled", "question", "owes_build", "findings", "notes")}
-    return ev.DecisionWithdrawn(tasks=(task.id,), decision=decision, **kept)
+    return ev.DecisionWithdrawn(
+        tasks=(task.id,),
+        decision=decision,
+        cancelled=before.cancelled,
+        question=before.question,
+        owes_build=before.build.is_needed,
+        findings=before.build.findings,
+        notes=before.history.notes,
+    )

@@ -51,7 +51,7 @@ def read_story(project: Project, task_id: str) -> TaskStory:
     """Return a task's state with all its attempts, checks, reviews, findings and saved work."""
     with project.ledger.read() as reader:
         task = reader.task(task_id)
-        receipt = reader.landing(task.landed).receipt if task.landed else None
+        receipt = reader.landing(task.delivery.landed).receipt if task.delivery.landed else None
         events = reader.events(task.id)
         said = {event.operation: event.summary for event in events if isinstance(event, ev.OperationEnded)}
         started = [event.operation for event in events if isinstance(event, ev.OperationStarted)]
@@ -61,22 +61,22 @@ def read_story(project: Project, task_id: str) -> TaskStory:
     return TaskStory(
         id=task.id,
         state=task.state,
-        reason=task.standing.reason,
-        next=task.standing.next,
-        candidate=task.candidate.commit if task.candidate else None,
-        landed=task.landed,
+        reason=task.status.reason,
+        next=task.status.next,
+        candidate=task.build.candidate_commit,
+        landed=task.delivery.landed,
         receipt=receipt,
-        pull_request=task.pull.url if task.pull else None,
-        cost_usd=task.cost_usd,
-        unpriced_attempts=task.unpriced_attempts,
-        round=task.round,
+        pull_request=task.delivery.pull.url if task.delivery.pull else None,
+        cost_usd=task.history.cost_usd,
+        unpriced_attempts=task.history.unpriced_attempts,
+        round=task.history.round,
         spec=task.spec,
         contracts=contracts,
         attempts=attempts,
-        checks=[TaskCheck(**dict(event.run), on=event.on) for event in events if isinstance(event, ev.CheckRan)],
+        checks=[TaskCheck(**event.run.model_dump(), on=event.on) for event in events if isinstance(event, ev.CheckRan)],
         reviews=[event.review for event in events if isinstance(event, ev.ReviewRecorded)],
         findings=[
-            RaisedFinding(**dict(finding), round=round, open=finding in task.findings)
+            RaisedFinding(**dict(finding), round=round, open=finding in task.build.findings)
             for round, findings in enumerate(raised, start=1)
             for finding in findings
         ],
@@ -97,7 +97,7 @@ def fetch_latest_work(project: Project, task_id: str) -> Work:
     """Return the task's candidate, or else its saved unfinished work, fetching the commit if necessary."""
     with project.ledger.read() as reader:
         task = reader.task(task_id)
-    if work := task.candidate or task.work:
+    if work := task.build.candidate or task.build.work:
         project.obtain(work.commit)
         return work
-    raise Refused("task.no-candidate", f"nothing has been built for {task.id} yet.", task.standing.next)
+    raise Refused("task.no-candidate", f"nothing has been built for {task.id} yet.", task.status.next)

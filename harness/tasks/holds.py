@@ -10,7 +10,7 @@ def lift_holds(tx: Writer) -> None:
 
     Starting a run is how the owner says that an obstacle may have gone.
     """
-    if held := tuple(task.id for task in tx.open_tasks() if task.hold or task.not_before > tx.now):
+    if held := tuple(task.id for task in tx.open_tasks() if task.hold or task.delivery.not_before > tx.now):
         tx.append(TaskHeld(tasks=held, hold=None))
     for pull in (each for each in tx.live_pulls() if each.merges >= MOST_MERGES):
         tx.append(PullRecorded(tasks=pull.tasks, pull=pull.but(merges=0), change="may be merged again"))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from harness.ledger.ledger import Writer
+from harness.model.base.causes import Replaced, SourceGone
 from harness.model.base.ids import TaskId
 from harness.model.base.text import listing, one_line, sanitize, tail
 from harness.model.memory import evidence, facts, handoffs
@@ -42,7 +43,7 @@ def count_against(tx: Writer, lesson: Lesson, task: Task, why: str) -> Lesson:
     if any(each.task == task.id for each in lesson.against):
         return lesson
     others = (tx.task(other) for other, given in tx.memory.tasks_offered(lesson.id).items() if given)
-    passed = sum(bool(other.landed and not other.failed_rounds) for other in others)
+    passed = sum(bool(other.delivery.landed and not other.history.failed_rounds) for other in others)
     new = evidence.add_counterexample(
         lesson, task, why, tx.task(lesson.tests.positive) if lesson.tests else None, passed
     )
@@ -61,10 +62,10 @@ def _learn_from_finding(tx: Writer, task: Task, finding: Finding, is_own_fault: 
     said, symptom = evidence.extract_symptom(finding)
     if finding.source == "contract" or (finding.source == "check" and finding.commits):
         partners = f" with {listing(finding.fails_with)}" if finding.fails_with else ""
-        places = f" (it changed {listing(task.candidate.paths, 5)})" if task.candidate else ""
+        places = f" (it changed {listing(task.build.paths, 5)})" if task.build.candidate else ""
         text = one_line(f"{task.id} failed integration{partners}{places}: {said}", facts.LONGEST)
         _note_fact(tx, HARNESS.but(task=task.id), facts.NewFact(type="finding", text=text, expires=30 * facts.DAY))
-    if not is_own_fault or finding.source in ("attempt", "report", "conflict") or not task.candidate:
+    if not is_own_fault or finding.source in ("attempt", "report", "conflict") or not task.build.candidate:
         return
     lesson = tx.memory.find_lesson(f"l-{symptom}") or evidence.suggest_lesson(task, finding).but(origins=())
     if lesson.state in ("trial", "active") and tx.memory.lessons_offered_to(task.id).get(lesson.id):
@@ -84,8 +85,8 @@ def _hand_off_build(tx: Writer, attempt: Operation, end: ev.OperationEnded) -> N
     if not (has_saved and end.worked):
         how = "stopped to ask" if task.question and task.question.kind == "builder" else "ended"
         journal = f"{attempt.id} by {attempt.agent and attempt.agent.name} {how}: {end.result}"
-        is_its_own = task.candidate and task.candidate.attempt == attempt.id
-        more = [f"It changed {listing(task.candidate.paths, 20)}."] if task.candidate and is_its_own else []
+        is_its_own = task.build.candidate and task.build.candidate.attempt == attempt.id
+        more = [f"It changed {listing(task.build.paths, 20)}."] if is_its_own else []
         more += ["It may have done more since its last save."] if has_saved else []
         more += [f"Its last words: {tail(end.summary, 1500)}"] if end.summary else []
         leave_handoff(tx, task, journal, more)
@@ -93,7 +94,7 @@ def _hand_off_build(tx: Writer, attempt: Operation, end: ev.OperationEnded) -> N
 
 def leave_handoff(tx: Writer, task: Task, journal: str, more: Sequence[str] = ()) -> None:
     """Save a handoff in harness's name that says what happened and where the task's work is kept."""
-    kept = [f"The work so far is kept as {task.work.ref}."] if task.work else []
+    kept = [f"The work so far is kept as {task.build.work.ref}."] if task.build.work else []
     last = tx.memory.current(task.id)
     sections = handoffs.make_fallback_handoff(sanitize("\n".join([f"{journal.rstrip('.')}.", *kept, *more])), last)
     save = handoffs.make_save(
@@ -118,9 +119,15 @@ def record_fact(tx: Writer, new: Fact) -> Fact:
     return fact
 
 
-def end_fact(tx: Writer, fact: Fact, state: Literal["superseded", "retired"], why: str) -> None:
+def end_fact(
+    tx: Writer,
+    fact: Fact,
+    state: Literal["superseded", "retired"],
+    why: str,
+    cause: Replaced | SourceGone | None = None,
+) -> None:
     """Supersede or retire a fact, and retire what a model derived from it, unless that is its replacement."""
-    tx.append(FactRecorded(fact=fact.but(state=state, why=why), change=state))
+    tx.append(FactRecorded(fact=fact.but(state=state, why=why, stored_cause=cause), change=state))
     for derived in tx.memory.facts_by_key(f"@cites:{fact.id}"):
         if fact.id not in derived.replaces and not derived.vouched and tx.memory.fact(derived.id).is_live:
             end_fact(tx, derived, "retired", f"it rests on {fact.id}, which is {state}")

@@ -54,7 +54,7 @@ def _read_task_refs(project: Project) -> dict[str, Sha]:
     if project.is_shared or not project.ledger.database.exists:
         return {}
     with suppress(HarnessError), project.ledger.read() as reader:
-        works = (work for task in reader.open_tasks() for work in (task.work, task.candidate) if work)
+        works = (work for task in reader.open_tasks() for work in (task.build.work, task.build.candidate) if work)
         return {work.ref: work.commit for work in works}
     return {}
 
@@ -63,7 +63,7 @@ def _record_losses(project: Project, dead: dict[str, Sha]) -> None:
     with write(project) as tx:
         tasks = tx.open_tasks()
         for ref, commit in dead.items():
-            named = {task.id for task in tasks if task.checked and task.checked.commit == commit}
+            named = {task.id for task in tasks if task.gate.checked and task.gate.checked.commit == commit}
             if ref.startswith("refs/harness/tasks/") and (owner := tx.find_task(ref.split("/")[3])):
                 named.add(owner.id)
             tx.append(WorkLost(tasks=tuple(sorted(named)), ref=ref, commit=commit))

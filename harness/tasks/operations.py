@@ -18,9 +18,10 @@ from harness.model.records.work import CheckRun, Operation, OperationKind
 from harness.model.scheduling import steps
 from harness.model.scheduling.decide import is_wanted
 from harness.model.scheduling.grants import get_run_caps
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import State
 from harness.model.tasks.status import RUN
-from harness.model.tasks.task import Changeset, Hold, Rework
+from harness.model.tasks.task import Hold, Rework
 from harness.project.project import Project
 from harness.system.process.job import JobFolder
 from harness.tasks import claims

@@ -25,7 +25,7 @@ def record_outage(
         reason = detail if until or needs_owner else f"{count(record.outages + 1, 'outage')} in a row: {detail}"
         tx.append(ev.AgentSetAside(agent=name, reason=one_line(reason, 500), until=until))
     # Only a task that itself brings the errors on can meet this many without any agent going down.
-    if (met := max(tx.task(task).outages for task in attempt.tasks)) > 3 * (limits.outages + 1):
+    if (met := max(tx.task(task).counters.outages for task in attempt.tasks)) > 3 * (limits.outages + 1):
         park(tx, attempt.tasks, f"gave up after {count(met + 1, 'outage')}: {name}: {detail}")
     else:
         tx.append(ev.OutageMet(tasks=attempt.tasks, detail=one_line(f"{name}: {detail}", 1000)))

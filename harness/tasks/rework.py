@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from harness.ledger.ledger import Writer
+from harness.model.base.causes import BuilderAsked, PullProblem
 from harness.model.base.ids import TaskId
 from harness.model.base.text import count, one_line, sanitize, tail, truncate
 from harness.model.config.policy import Limits, Policy
 from harness.model.records.events import FailureCounted, FindingsRaised, QuestionLapsed, TaskAsked, TaskHeld
 from harness.model.records.work import Finding, Operation
-from harness.model.tasks.task import ASKS, Hold, Question, Rework
+from harness.model.tasks.task import Hold, Question, Rework
 from harness.tasks import delivery
 
 
@@ -20,32 +21,32 @@ def record_setback(tx: Writer, tasks: Sequence[TaskId], cause: Rework | Hold, po
         send_back(tx, cause, policy)
 
 
-def send_back(tx: Writer, setback: Rework, policy: Policy) -> None:
+def send_back(tx: Writer, rework: Rework, policy: Policy) -> None:
     """Give each task another round with its findings, or park it if it has no repairs left."""
-    for task_id, findings in setback.findings.items():
+    for task_id, findings in rework.findings.items():
         task = tx.task(task_id)
-        spent = getattr(task, setback.charge) >= getattr(policy.limits, setback.charge)
-        tx.append(FindingsRaised(tasks=(task_id,), findings=tuple(findings), charge=None if spent else setback.charge))
+        spent = getattr(task.counters, rework.charge) >= getattr(policy.limits, rework.charge)
+        tx.append(FindingsRaised(tasks=(task_id,), findings=tuple(findings), charge=None if spent else rework.charge))
         if spent:
-            reason = f"out of repairs after {count(task.round, 'round')}: {one_line(findings[0].text)}"
+            reason = f"out of repairs after {count(task.history.round, 'round')}: {one_line(findings[0].text)}"
             question = Question(kind="repairs", reason=reason, next=f"harness retry {task_id}")
-            for_planner = bool(policy.roles.plan and not task.planned)
+            for_planner = bool(policy.roles.plan and not task.replan.planned)
             question = question.but(evidence=_format_findings(findings), for_planner=for_planner)
             tx.append(TaskAsked(tasks=(task_id,), question=question))
 
 
 def count_failure(tx: Writer, tasks: Sequence[TaskId], detail: str, limits: Limits) -> None:
     """Count a failure that says nothing about the work, and so spends no repair. Park the tasks at the limit."""
-    failures = max(tx.task(task).failures for task in tasks)
+    failures = max(tx.task(task).counters.failures for task in tasks)
     if failures >= limits.retries:
         park(tx, tasks, f"gave up after {count(failures + 1, 'attempt')}: {detail}")
     else:
         tx.append(FailureCounted(tasks=tuple(tasks), detail=one_line(detail, 1000)))
 
 
-def park(tx: Writer, tasks: Sequence[TaskId], reason: str) -> None:
+def park(tx: Writer, tasks: Sequence[TaskId], reason: str, cause: PullProblem | None = None) -> None:
     """Stop the tasks until the owner retries them."""
-    question = Question(kind="failures", reason=one_line(reason, 500), next=f"harness retry {tasks[0]}")
+    question = Question(kind="failures", reason=one_line(reason, 500), next=f"harness retry {tasks[0]}", cause=cause)
     tx.append(TaskAsked(tasks=tuple(tasks), question=question))
 
 
@@ -62,11 +63,12 @@ def record_question(tx: Writer, attempt: Operation, asked: str, summary: str | N
     unseen = [m for m in tx.memory.messages_to(task.id) if not m.read and m.answers in {each.id for each in sent}]
     asked = " ".join([asked, *(f"(It had asked: {m.text})" for m in waiting if m.text not in asked)])
     evidence = "\n".join(filter(None, [said, *(tail(message.evidence or "", 1500) for message in waiting)]))
-    reason = f"{attempt.agent.name}{ASKS}{truncate(asked.strip(), 8000)}"
-    question = Question(kind="builder", reason=reason, next=f"harness answer {task.id} TEXT", evidence=evidence or None)
+    cause = BuilderAsked(text=truncate(asked.strip(), 8000))
+    reason, next = f"{attempt.agent.name} asks: {cause.text}", f"harness answer {task.id} TEXT"
+    question = Question(kind="builder", reason=reason, next=next, evidence=evidence or None, cause=cause)
     to = waiting[-1].to if waiting and all(message.to for message in waiting) else None
-    if (to or (unseen and not waiting)) and task.questions < policy.limits.questions:
-        theirs = [builder.name for builder in tx.task(to).builders] if to else []
+    if (to or (unseen and not waiting)) and task.counters.questions < policy.limits.questions:
+        theirs = [builder.name for builder in tx.task(to).history.builders] if to else []
         question = question.but(for_planner=True, answerers=tuple(dict.fromkeys((*theirs, *policy.roles.build))))
     if to or unseen:
         question = question.but(message=(waiting or unseen)[-1].id)

@@ -86,7 +86,9 @@ def _read_landed_tasks(reader: Reader) -> dict[TaskId, tuple[Sha, int]]:
 
 
 def _needs_audit(reader: Reader, task: Task) -> bool:
-    return bool(task.lost or (task.landed and reader.landing(task.landed).target == reader.setting("target")))
+    return bool(
+        task.lost or (task.delivery.landed and reader.landing(task.delivery.landed).target == reader.setting("target"))
+    )
 
 
 def _find_reverts(project: Project, since: str, tip: Sha) -> dict[str, Sha]:
@@ -98,7 +100,9 @@ def _find_reverts(project: Project, since: str, tip: Sha) -> dict[str, Sha]:
     repository.objects.warm()
     with project.ledger.read() as reader:
         query = "SELECT id FROM tasks WHERE landed IS NOT NULL OR state = 'parked' ORDER BY since DESC LIMIT :most"
-        recent = [task for task in map(reader.task, reader.sql.column(query, most=_MOST_REVERTS)) if task.candidate]
+        recent = [
+            task for task in map(reader.task, reader.sql.column(query, most=_MOST_REVERTS)) if task.build.candidate
+        ]
     shas = "".join(f"{commit.sha}\n" for commit in by_hand).encode()
     messages = repository.git.text("log", "--no-walk=unsorted", "--stdin", "-z", "--format=%B", stdin=shas)
     for commit, message in zip(by_hand, messages.split("\0"), strict=False):
@@ -116,7 +120,7 @@ def _find_undone_tasks(repository: Repository, commit: history.Commit, tasks: It
     """
     assert commit.parent
     changed = {path for path in repository.changed(commit.parent, commit.sha) if not is_contract_file(path)}
-    works = {task.id: work for task in tasks if (work := task.candidate) and changed.issuperset(work.paths)}
+    works = {task.id: work for task in tasks if (work := task.build.candidate) and changed.issuperset(work.paths)}
     if changed - {path for work in works.values() for path in work.paths}:
         return []
     return [
@@ -129,11 +133,11 @@ def _find_undone_tasks(repository: Repository, commit: history.Commit, tasks: It
 
 def _audit_task(project: Project, task: Task, tip: Sha, reverts: Mapping[str, Sha]) -> tuple[Task, ev.Event | None]:
     """Return the task with the event that says the target lost or regained its change, or with None."""
-    revert = reverts.get(task.id) or reverts.get(task.landed or task.lost or "")
+    revert = reverts.get(task.id) or reverts.get(task.delivery.landed or task.lost or "")
     if not revert and task.question and (known := task.question.reverted_by):  # It may no longer be among the newest.
         revert = known if project.repository.contains(tip, known) else None
     is_held = _is_on_target(project, task, tip, revert)
-    if task.landed and not is_held:
+    if task.delivery.landed and not is_held:
         return task, ev.LandingLost(
             tasks=(task.id,), question=_make_lost_question(task, project.target).but(reverted_by=revert)
         )
@@ -142,9 +146,11 @@ def _audit_task(project: Project, task: Task, tip: Sha, reverts: Mapping[str, Sh
 
 def _is_on_target(project: Project, task: Task, tip: Sha, revert: Sha | None) -> bool:
     """Return whether the target still has the task's change, in its landing or in a rewritten commit."""
-    repository, commit, work = project.repository, task.landed or task.lost, task.candidate
+    repository, commit, work = project.repository, task.delivery.landed or task.lost, task.build.candidate
     assert commit
-    if task.vouched or (repository.contains(tip, commit) and not (revert and repository.contains(revert, commit))):
+    if task.delivery.vouched or (
+        repository.contains(tip, commit) and not (revert and repository.contains(revert, commit))
+    ):
         return True
     if not work:
         return False
@@ -203,6 +209,6 @@ def _make_lost_question(task: Task, target: str) -> Question:
         f"To do without it: harness cancel {task.id}",
         f"If {target} does hold it: harness approve {task.id}",
     ]
-    reason = f"it landed as {task.landed:.10}, but {target} no longer holds its change"
+    reason = f"it landed as {task.delivery.landed:.10}, but {target} no longer holds its change"
     next, evidence = f"harness retry {task.id}", "\n".join(choices)
-    return Question(kind="lost", reason=reason, next=next, evidence=evidence, landed=task.landed)
+    return Question(kind="lost", reason=reason, next=next, evidence=evidence, landed=task.delivery.landed)

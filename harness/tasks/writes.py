@@ -37,16 +37,16 @@ def update_states(tx: Writer) -> None:
             prerequisites = tx.prerequisites(changeset)
             settled.update(changeset.ids)
             for task in changeset.tasks:
-                if (new := derive_status(task, changeset, prerequisites)) != task.standing:
+                if (new := derive_status(task, changeset, prerequisites)) != task.status:
                     _move_task(tx, task, new)
 
 
 def _move_task(tx: Writer, task: Task, new: DerivedStatus) -> None:
-    if task.landing and new.state is not State.QUEUED:
+    if task.delivery.landing and new.state is not State.QUEUED:
         message = f"{task.id} is being landed at this moment, so it cannot be changed."
         raise Refused("task.landing", message, "look again with `harness status`; `harness run` finishes a landing")
     is_regained = new.state is State.LANDED and any(isinstance(event, LandingRegained) for event in tx.appended)
-    if not is_legal(task.state, new.state, merged=task.pull is not None or is_regained):
+    if not is_legal(task.state, new.state, merged=task.delivery.pull is not None or is_regained):
         raise AssertionError(f"{task.id} cannot go from {task.state} to {new.state}")
     tx.append(TaskMoved(tasks=(task.id,), standing=new))
     tx.touched.update(dict.fromkeys(tx.dependants(task.id)))

@@ -146,7 +146,7 @@ class Board(RuleBasedStateMachine):
         assert any(review.reviewer.family not in builders for review in approvals)
         assert any(r.overrules for r in reviews) or not any(r.verdict == "reject" for r in reviews)
         assert not changeset.checked.protected or any(review.protected for review in reviews)
-        assert all(earlier.landed for earlier in tx.prerequisites(changeset))
+        assert all(earlier.delivery.landed for earlier in tx.prerequisites(changeset))
         landing = Landing(
             target="main",
             base="0",
@@ -185,7 +185,10 @@ class Board(RuleBasedStateMachine):
         snapshot = self.snapshot()
         building = [operation.tasks for operation in snapshot.running if operation.kind == "build"]
         holders = [
-            task for changeset in snapshot.changesets for task in changeset.tasks if task.claim and task.spec.exclusive
+            task
+            for changeset in snapshot.changesets
+            for task in changeset.tasks
+            if task.ownership.claim and task.spec.exclusive
         ]
         assert len(building) == len(set(building)) and len(holders) <= 1
         assert sum(operation.agent is not None for operation in snapshot.running) <= POLICY.workers
@@ -193,7 +196,7 @@ class Board(RuleBasedStateMachine):
     @invariant()
     def whatever_is_unfinished_says_why_and_what_moves_it(self):
         for changeset in self.snapshot().changesets:
-            assert all(task.standing.reason and task.standing.next.startswith("harness ") for task in changeset.tasks)
+            assert all(task.status.reason and task.status.next.startswith("harness ") for task in changeset.tasks)
 
     def teardown(self):
         """If all goes well from here, the board comes to rest with nothing stuck that the owner is not told of."""
@@ -204,9 +207,9 @@ class Board(RuleBasedStateMachine):
             if not decide(self.snapshot()).steps:
                 break
         tasks = [task for changeset in self.snapshot().changesets for task in changeset.tasks]
-        asking = any(task.standing.needs_owner for task in tasks)
+        asking = any(task.status.needs_owner for task in tasks)
         assert not decide(self.snapshot()).steps
-        assert all(task.state in FINISHED or task.standing.needs_owner or asking for task in tasks), tasks
+        assert all(task.state in FINISHED or task.status.needs_owner or asking for task in tasks), tasks
         assert not any(task.state is State.BUILDING for task in tasks)
         assert audit.check(self.project.ledger).problems == []
         self.project.ledger.database.close()

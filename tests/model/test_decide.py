@@ -8,8 +8,9 @@ from harness.model.records.spend import Spend
 from harness.model.scheduling.decide import decide
 from harness.model.scheduling.priority import AGEING
 from harness.model.scheduling.steps import Attempt, Snapshot
+from harness.model.tasks.changeset import group_changesets
 from harness.model.tasks.states import TRANSITIONS, State
-from harness.model.tasks.task import DerivedStatus, Task, group_changesets
+from harness.model.tasks.task import DerivedStatus, Task
 
 POLICY = Policy(
     check=(),
@@ -20,7 +21,7 @@ POLICY = Policy(
 
 def task(id, state=State.READY, since=0, **spec):
     standing = DerivedStatus(state=state, reason="")
-    return Task(spec=TaskSpec(id=id, title=id, **spec), position=ord(id[0]), standing=standing, since=since)
+    return Task(spec=TaskSpec(id=id, title=id, **spec), position=ord(id[0]), status=standing, since=since)
 
 
 def decision(*tasks, workers=1, now=0, policy=POLICY, contracts=(), availability=None):

@@ -11,7 +11,7 @@ from harness.model.memory.authors import Author
 from harness.model.records.events import TaskAsked
 from harness.model.records.reports import AnswerReport
 from harness.model.records.work import Operation
-from harness.model.tasks.task import Changeset
+from harness.model.tasks.changeset import Changeset
 from harness.project.workspace.context import Context
 from harness.tasks import delivery, operations
 from harness.tasks.writes import write
@@ -25,7 +25,7 @@ def run_answer(context: Context, operation: Operation, changeset: Changeset) -> 
         message = reader.memory.message(question.message)
         asked = reader.task(message.to or "")
         contracts = tuple(reader.contracts_of(asked.id))
-    commit = asked.work.commit if asked.work and not asked.landed else context.base.commit
+    commit = asked.build.work.commit if asked.build.work and not asked.delivery.landed else context.base.commit
     brief = make_bare_brief(context, "plan").but(
         purpose="answer",
         tasks=(make_assignment(asked),),

@@ -27,7 +27,8 @@ from harness.model.records.brief import (
 )
 from harness.model.records.events import ReviewRecorded
 from harness.model.records.work import Checked, Finding, Review, Role
-from harness.model.tasks.task import Changeset, Task
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Task
 from harness.project.workspace.context import Context
 from harness.system.git import history
 from harness.system.git.history import read_diff
@@ -43,7 +44,7 @@ def make_build_brief(
     always_protected = (POLICY_FILE, f"{CONTRACTS_FOLDER}/**", COPY_LIST, *AGENT_CONFIGURATION)
     return Brief(
         role="build",
-        round=task.round,
+        round=task.history.round,
         base=base,
         tasks=_make_assignments(context, [task]),
         contracts=(contracts := tuple(each for each in changeset.contracts if task.id in each.parties)),
@@ -53,11 +54,11 @@ def make_build_brief(
         pins=tuple(pin for pin in _read_pins(context) if may_overlap(task.spec.paths, pin.paths)),
         paths=context.policy.paths,
         protected=tuple(dict.fromkeys((*always_protected, *context.policy.context, *context.policy.protected))),
-        earlier_work=task.work.commit if task.work else None,
+        earlier_work=task.build.work_commit,
         conflicts=conflicts,
-        caveats=tuple(caveat.text for caveat in task.work.caveats) if task.work else (),
-        findings=task.findings,
-        advice=task.advice,
+        caveats=tuple(caveat.text for caveat in task.build.caveats),
+        findings=task.build.findings,
+        advice=task.replan.advice,
         sides=describe_sides(context, task, changeset),
     )
 
@@ -68,7 +69,7 @@ def make_review_brief(context: Context, changeset: Changeset, checked: Checked, 
     seen = {f"{run.name}: {e.name}": e.digest for run in checked.runs for e in run.exhibits if e.kind == "screenshot"}
     return Brief(
         role="review",
-        round=max(task.round for task in changeset.tasks),
+        round=max(task.history.round for task in changeset.tasks),
         base=checked.base,
         tasks=_make_assignments(context, changeset.tasks),
         contracts=changeset.contracts,
@@ -85,15 +86,17 @@ def make_review_brief(context: Context, changeset: Changeset, checked: Checked, 
 
 def make_plan_brief(context: Context, task: Task, changeset: Changeset, findings: Sequence[Finding]) -> Brief:
     """Return a planner's brief: what the builder was told, with every round's findings and the work so far."""
-    brief = make_build_brief(context, task, changeset, task.work.base if task.work else context.base.commit, ())
-    change = describe_change(context, task.work.base, task.work.commit) if task.work else None
+    brief = make_build_brief(
+        context, task, changeset, task.build.work.base if task.build.work else context.base.commit, ()
+    )
+    change = describe_change(context, task.build.work.base, task.build.work.commit) if task.build.work else None
     return brief.but(role="plan", findings=tuple(findings), change=change)
 
 
 def make_negotiation_brief(context: Context, task: Task, changeset: Changeset, contract: Contract) -> Brief:
     with context.project.ledger.read() as reader:
         talks = reader.talks(contract.id)
-    left = max(context.policy.limits.proposals - task.proposals, 0)
+    left = max(context.policy.limits.proposals - task.counters.proposals, 0)
     return make_bare_brief(context, "negotiate").but(
         round=len(talks.proposals),
         tasks=tuple(map(make_assignment, (task, *(side for side in changeset.tasks if side.id != task.id)))),
@@ -102,7 +105,7 @@ def make_negotiation_brief(context: Context, task: Task, changeset: Changeset, c
             contract=contract, digest=contract.digest, earlier=talks.proposals, proposals_left=left
         ),
         open_questions=talks.open_questions,
-        correction=task.last_failure if task.failures else None,
+        correction=task.history.last_failure if task.counters.failures else None,
     )
 
 
@@ -160,7 +163,9 @@ def make_assignment(task: Task, rejections: Iterable[Review] = ()) -> Assignment
     added = (f"This is put right, for which the owner rejected an earlier version: {reason}" for reason in reasons)
     spec = task.spec.but(criteria=(*task.spec.criteria, *added))
     written = spec.model_dump(include={"id", "title", "brief", "criteria", "paths", "deliverables"})
-    return Assignment(**written, owner_notes=task.notes, answers=task.answers, requests=task.requests)
+    return Assignment(
+        **written, owner_notes=task.history.notes, answers=task.history.answers, requests=task.history.requests
+    )
 
 
 DIFF_BUDGET = 200_000
@@ -193,7 +198,7 @@ def describe_change(
 def describe_sides(context: Context, task: Task, changeset: Changeset) -> tuple[Side, ...]:
     """Return the task's own change and then each change that it fails with, or nothing if there is none."""
     spans: dict[str, tuple[Sha, Sha]] = {}
-    for finding in task.findings:
+    for finding in task.build.findings:
         for commit in (
             history.log(context.repository, "--no-walk", "--ignore-missing", *finding.commits)
             if finding.commits
@@ -202,9 +207,9 @@ def describe_sides(context: Context, task: Task, changeset: Changeset) -> tuple[
             if commit.parent:
                 spans[listing(commit.tasks) or f"commit {commit.sha[:10]}"] = commit.parent, commit.sha
         spans |= {id: (work.base, work.commit) for id, work in changeset.candidates.items() if id in finding.fails_with}
-    if not (spans and task.work):
+    if not (spans and task.build.work):
         return ()
-    spans = {task.id: (task.work.base, task.work.commit)} | spans
+    spans = {task.id: (task.build.work.base, task.build.work.commit)} | spans
     return tuple(
         Side(name=name, change=describe_change(context, *span, _LESSER_BUDGET)) for name, span in spans.items()
     )

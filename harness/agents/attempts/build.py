@@ -19,7 +19,8 @@ from harness.model.config.policy import Policy
 from harness.model.records import events as ev
 from harness.model.records.caveats import Caveat, find_untold_source
 from harness.model.records.work import Candidate, Finding, Operation, Session, Work
-from harness.model.tasks.task import Changeset, Question, Rework, Task
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Question, Rework, Task
 from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import lease_workspace
 from harness.system.git.command import decode_output
@@ -39,7 +40,11 @@ def run_build(context: Context, operation: Operation, changeset: Changeset) -> N
     with lease_workspace(context, "build", agent.choose_containment(context, operation)) as workspace:
         task = changeset.task(operation.tasks[0])
         own = agent.agent_of(operation).name, operation.host  # A vendor keeps its sessions on that machine's disk.
-        session = task.session if task.session and (task.session.agent, task.session.host) == own else None
+        session = (
+            task.build.session
+            if task.build.session and (task.build.session.agent, task.build.session.host) == own
+            else None
+        )
         brief = prepare_build(workspace, task, changeset).but(resumed=session is not None)
         # Marked before the launch is recorded: a restart takes this worktree's files to be this attempt's.
         write_atomically(get_unsaved_mark(workspace.worktree), operation.id.encode())
@@ -65,7 +70,7 @@ def collect_build(context: Context, operation: Operation) -> None:
         work, untouched = save_attempt(worktree, task, collected)
     keep_notes(context, operation, transcript.report)
     candidate = None if reading.failure else _make_candidate(context, operation, task, work, untouched)
-    untold = candidate and find_untold_source(task.work.caveats if task.work else (), candidate.caveats)
+    untold = candidate and find_untold_source(task.build.caveats, candidate.caveats)
     landed = read_target_contracts(context) if reading.proposal else {}
     with write(context.project) as tx:
         if refused := claims.check_claim(tx, tx.task(task.id), operation.claim, work):
@@ -98,13 +103,13 @@ def _make_candidate(
     settle a conflict, though: that would let git's default pick a side.
     """
     assert operation.launch
-    launch, last = operation.launch, task.candidate
+    launch, last = operation.launch, task.build.candidate
     if untouched:
-        work = None if launch.conflicts else work or task.work
+        work = None if launch.conflicts else work or task.build.work
     if not work:
         return None
     if last and last.commit == work.commit:
-        return last.but(round=task.round, caveats=work.caveats, with_ignored=work.with_ignored)
+        return last.but(round=task.history.round, caveats=work.caveats, with_ignored=work.with_ignored)
     if not (candidate := make_candidate(context.repository, task, work)).paths:
         return None
     return candidate.but(attempt=operation.id, package=launch.package, containment=launch.containment)
@@ -122,7 +127,7 @@ def _keep_session(tx: Writer, operation: Operation, task: Task, reading: AgentRe
         earlier = operation.launch.resumes or session
         cost = earlier.cost_usd + (reading.usage.cost_usd or 0)
         session = session.but(cost_usd=cost, tokens=earlier.tokens.with_tokens_of(reading.usage, 1))
-    if session != task.session:
+    if session != task.build.session:
         tx.append(ev.SessionKept(tasks=operation.tasks, session=session))
 
 
@@ -140,7 +145,7 @@ def _record_no_candidate(
     elif failure.kind == "report":
         return _return_report(tx, operation, failure, transcript.report)
     elif failure.kind == "work":
-        said, work = reading.summary or decode_output(transcript.stderr), tx.task(operation.tasks[0]).work
+        said, work = reading.summary or decode_output(transcript.stderr), tx.task(operation.tasks[0]).build.work
         caveats = (caveat.text for caveat in work.caveats) if work and not reading.failure else ()
         text = one_line(". ".join([f"the builder gave no candidate: {failure.detail}", *caveats]), 1000)
         finding = Finding(source="attempt", text=text, output=sanitize(tail(said, 2000)) or None)
@@ -155,7 +160,7 @@ def _return_report(tx: Writer, operation: Operation, failure: Failure, report: b
     task, text = tx.task(operation.tasks[0]), one_line(f"its report cannot be read: {failure.detail}", 1000)
     finding = Finding(source="report", text=text, output=sanitize(tail(decode_lossily(report or b""), 2000)) or None)
     tx.append(ev.FindingsRaised(tasks=operation.tasks, findings=(finding,), charge=None))
-    if earlier := [each for each in task.findings if each.source == "report"]:
+    if earlier := [each for each in task.build.findings if each.source == "report"]:
         written = "\n".join(dict.fromkeys(each.output for each in (finding, earlier[0]) if each.output))
         question = Question(kind="failures", reason=text, next=f"harness retry {task.id}", evidence=written or None)
         tx.append(ev.TaskAsked(tasks=operation.tasks, question=question))

@@ -81,7 +81,7 @@ def _can_consolidate(reader: Reader, fact: Fact) -> bool:
     One that may be sealed from someone is left alone, since its new wording would not be sealed.
     """
     tasks = (reader.find_task(source.author.task) if source.author.task else None for source in fact.sources)
-    is_open_to_all = fact.vouched or any(not task or task.landed for task in tasks)
+    is_open_to_all = fact.vouched or any(not task or task.delivery.landed for task in tasks)
     return is_open_to_all and not fact.origin and not reader.memory.postings(f"@cites:{fact.id}", 1) and not fact.cites
 
 

@@ -86,17 +86,17 @@ def release_claim(project: Project, task_id: str, token: str | None, why: str | 
         task = reader.task(task_id)
     if token is None:
         require_owner("take a claim back")
-    if token is None and not task.claim:
-        raise Refused("claim.none", f"{task.id} is not claimed.", task.standing.next)
-    claim = task.claim.id if token is None and task.claim else hash_claim_token(token or "")
+    if token is None and not task.ownership.claim:
+        raise Refused("claim.none", f"{task.id} is not claimed.", task.status.next)
+    claim = task.ownership.claim.id if token is None and task.ownership.claim else hash_claim_token(token or "")
     work = save_claim_files(find_claim_worktree(project, task.id, claim), task)
     with write(project) as tx:
         if not (refused := claims.check_claim(tx, tx.task(task.id), claim, work)):
             if work:
                 tx.append(ev.WorkSaved(tasks=(task.id,), work=work, continues=True))
             tx.append(ev.ClaimReleased(tasks=(task.id,), why=why))
-            if task.claim and task.claim.holder.kind == "external":
-                leave_handoff(tx, tx.task(task.id), f"the claim of {task.claim.holder.name} ended: {why or 'released'}")
+            if (ended := task.ownership.claim) and ended.holder.kind == "external":
+                leave_handoff(tx, tx.task(task.id), f"the claim of {ended.holder.name} ended: {why or 'released'}")
     if refused:
         raise refused
     stop_unwanted(project)
@@ -113,7 +113,7 @@ def clean_up_landed(project: Project) -> None:
     for worktree in list_worktrees(project.repository):
         if claimed := task_of_claim(worktree):
             task = _find_landed(project, claimed)
-            if task and task.candidate and _has_only_submitted(worktree, task, task.candidate):
+            if task and task.build.candidate and _has_only_submitted(worktree, task, task.build.candidate):
                 worktree.remove()
     pool.release_idle(project.repository)
 
@@ -121,7 +121,7 @@ def clean_up_landed(project: Project) -> None:
 def _find_landed(project: Project, task_id: str) -> Task | None:
     with project.ledger.read() as reader:
         task = reader.find_task(task_id)
-    return task if task and task.landed else None
+    return task if task and task.delivery.landed else None
 
 
 def _has_only_submitted(worktree: Worktree, task: Task, submitted: Candidate) -> bool:

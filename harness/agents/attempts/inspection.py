@@ -1,6 +1,6 @@
 """Shows the package that an attempt would get, or that one did get."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.agents.attempts.briefs import make_build_brief, make_review_brief
@@ -11,7 +11,8 @@ from harness.model.base.ids import Digest, OperationId, digest_bytes
 from harness.model.base.text import one_line
 from harness.model.memory.selection import Manifest
 from harness.model.records.brief import Brief
-from harness.model.tasks.task import Changeset, Task
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.context import Context
@@ -44,8 +45,11 @@ def inspect_next(project: Project, task_id: str, role: Literal["build", "review"
 
 
 def _brief_for_build(context: Context, task: Task, changeset: Changeset) -> Brief:
-    start = find_starting_point(context, task.but(work=None) if task.landed else task, changeset)
-    return make_build_brief(context, task, changeset, start.base, start.conflicts).but(resumed=task.session is not None)
+    afresh = replace(task, build=replace(task.build, work=None))
+    start = find_starting_point(context, afresh if task.delivery.landed else task, changeset)
+    return make_build_brief(context, task, changeset, start.base, start.conflicts).but(
+        resumed=task.build.session is not None
+    )
 
 
 def _brief_for_review(context: Context, changeset: Changeset) -> Brief:

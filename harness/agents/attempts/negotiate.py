@@ -15,7 +15,7 @@ from harness.model.config.plan import Contract
 from harness.model.records.negotiation import Proposal
 from harness.model.records.reports import NegotiationReport, ReportedProposal
 from harness.model.records.work import Operation
-from harness.model.tasks.task import Changeset
+from harness.model.tasks.changeset import Changeset
 from harness.project.workspace.context import Context
 from harness.tasks import operations
 from harness.tasks.contracts import negotiation
@@ -28,9 +28,7 @@ Landed = dict[ContractId, Contract]
 def run_negotiation(context: Context, operation: Operation, changeset: Changeset) -> None:
     task = changeset.task(operation.tasks[0])
     contract = next(each for each in changeset.contracts if each.digest == operation.subject)
-    with agent.review_workspace(
-        context, operation, task.work.commit if task.work else context.base.commit
-    ) as workspace:
+    with agent.review_workspace(context, operation, task.build.work_commit or context.base.commit) as workspace:
         brief = make_negotiation_brief(context, task, changeset, contract)
         collect_turn(context, agent.launch_agent(workspace, operation, brief))
 

@@ -88,14 +88,14 @@ def undo_task(project: Project, task_id: str, why: str | None) -> TaskId:
 
 def _find_landed_commit(project: Project, task: Task) -> history.Commit:
     """Return the commit that landed the task, which in a longer train is beneath the train's last."""
-    if not task.landed:
+    if not task.delivery.landed:
         raise Refused("undo.not-landed", f"{task.id} has not landed: it is {task.state}.", f"harness cancel {task.id}")
-    if not project.repository.contains(project.tip(), task.landed):
-        message = f"{project.target} no longer holds {task.landed[:10]}, where {task.id} landed."
+    if not project.repository.contains(project.tip(), task.delivery.landed):
+        message = f"{project.target} no longer holds {task.delivery.landed[:10]}, where {task.id} landed."
         raise Refused("undo.rewritten", message, "if a rebased copy is still there, revert that with git")
     with project.ledger.read() as reader:
-        landing = reader.landing(task.landed)
-    commits = history.log(project.repository, f"{landing.base}..{task.landed}")
+        landing = reader.landing(task.delivery.landed)
+    commits = history.log(project.repository, f"{landing.base}..{task.delivery.landed}")
     if landing.pull:  # However the forge shaped it, the whole landing is this changeset's.
         return replace(commits[-1], parent=landing.base, subject=task.spec.title, tasks=landing.tasks)
     return next(each for each in commits if task.id in each.tasks)

@@ -18,7 +18,8 @@ from harness.model.records.reports import PlanReport
 from harness.model.records.spend import Spend
 from harness.model.records.work import Operation
 from harness.model.scheduling.grants import get_task_caps
-from harness.model.tasks.task import Changeset, Task
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Task
 from harness.project.workspace.context import Context
 from harness.tasks import operations
 from harness.tasks.writes import write
@@ -29,9 +30,7 @@ def run_replan(context: Context, operation: Operation, changeset: Changeset) -> 
     with context.project.ledger.read() as reader:
         events = reader.events(task.id)
     findings = [finding for event in events if isinstance(event, ev.FindingsRaised) for finding in event.findings]
-    with agent.review_workspace(
-        context, operation, task.work.commit if task.work else context.base.commit
-    ) as workspace:
+    with agent.review_workspace(context, operation, task.build.work_commit or context.base.commit) as workspace:
         collect_plan(
             context, agent.launch_agent(workspace, operation, make_plan_brief(context, task, changeset, findings))
         )
@@ -51,7 +50,9 @@ def collect_plan(context: Context, operation: Operation) -> None:
             task = tx.task(operation.tasks[0])
             if isinstance(report, PlanReport):
                 _apply_decision(tx, task, report, limits)
-            elif report.kind in ("work", "setup") or (report.kind == "died" and task.failures >= limits.retries):
+            elif report.kind in ("work", "setup") or (
+                report.kind == "died" and task.counters.failures >= limits.retries
+            ):
                 _escalate(tx, task, f"It came to nothing: {report.detail}")
             else:
                 agent.record_failure(tx, operation, report, limits)
@@ -59,7 +60,7 @@ def collect_plan(context: Context, operation: Operation) -> None:
 
 def _apply_decision(tx: Writer, task: Task, report: PlanReport, limits: Limits) -> None:
     replanned = ev.TaskReplanned(tasks=(task.id,), decision=report.decision, advice=sanitize(tail(report.advice)))
-    if report.decision == "escalate" or get_task_caps(task.spec, limits).reached_by(task.spent):
+    if report.decision == "escalate" or get_task_caps(task.spec, limits).reached_by(task.counters.spent):
         _escalate(tx, task, replanned.advice)
     else:
         tx.append(_split_task(tx, task, report, replanned, limits) if report.decision == "split" else replanned)
@@ -80,7 +81,7 @@ def _split_task(
     Each part has the task's own grant, and an equal share of what is left of its budget.
     """
     parts = report.parts or ()
-    left = get_task_caps(task.spec, limits).less(task.spent).given
+    left = get_task_caps(task.spec, limits).less(task.counters.spent).given
     share = {unit: amount / (len(parts) + 1) for unit, amount in left.items()}
     budget = Budget(
         usd=share.get("usd"),
@@ -101,8 +102,10 @@ def _split_task(
 
 def _quote_parent_task(task: Task) -> str:
     """Quote the owner's own words for the task, which bind a part as they bind the whole."""
-    words = [task.spec.title, task.spec.brief, *task.notes]
-    words += [f'Asked "{one_line(each.question, 1000)}", the owner answered: {each.answer}' for each in task.answers]
+    words = [task.spec.title, task.spec.brief, *task.history.notes]
+    words += [
+        f'Asked "{one_line(each.question, 1000)}", the owner answered: {each.answer}' for each in task.history.answers
+    ]
     lead = (
         "A planning agent split this off from the task below. Do only this part, within whatever limits that task sets."
     )

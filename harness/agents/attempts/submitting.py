@@ -32,7 +32,7 @@ def submit(project: Project, task_id: str, token: str | None, revision: str | No
     claim = None if token is None else hash_claim_token(token)
     work: Work | None
     if revision is not None:
-        holder = task.claim.holder if task.claim and task.claim.id == claim else None
+        holder = task.ownership.claim.holder if task.ownership.claim and task.ownership.claim.id == claim else None
         author = holder or make_external_actor(
             name or project.repository.config("user.name") or "someone", project.base().policy
         )
@@ -89,8 +89,12 @@ def task_of_claim(worktree: Worktree) -> str | None:
 
 def _restored_work(task: Task) -> Work | None:
     """Return the holder's files as a backup had them, for a claim whose worktree is on another machine."""
-    is_new = task.work and not (task.candidate and task.candidate.commit == task.work.commit)
-    return task.work if is_new and task.work and task.claim and task.work.author == task.claim.holder else None
+    is_new = task.build.work and task.build.candidate_commit != task.build.work_commit
+    return (
+        task.build.work
+        if is_new and task.build.work and task.ownership.claim and task.build.work.author == task.ownership.claim.holder
+        else None
+    )
 
 
 def _resolve_revision(project: Project, task: Task, claim: ClaimId | None, revision: str) -> Sha:
@@ -101,7 +105,7 @@ def _resolve_revision(project: Project, task: Task, claim: ClaimId | None, revis
     repository = project.repository
     if repository.typed_in and (commit := take_revision(Worktree(repository, repository.typed_in), revision)):
         return commit
-    worktree = find_claim_worktree(project, task.id, claim or (task.claim.id if task.claim else task.last_claim))
+    worktree = find_claim_worktree(project, task.id, claim or task.ownership.claim_id or task.ownership.last_claim)
     moved = take_revision(worktree, f"refs/heads/{revision}", only_new=True)
     if claim and moved:
         return moved

@@ -78,7 +78,11 @@ def describe_task(project: Project, task_id: str, attempt_id: str | None) -> Tas
         decision, changeset = read_decision(reader, task_id), reader.changeset(task_id)
         history = [Told(entry.seq, entry.at, describe_event(entry.event)) for entry in reader.entries(told.id)[-200:]]
     project.obtain(*changeset.commits)
-    diffs = [_describe_diff(project, task, work) for task in changeset.tasks if (work := task.candidate or task.work)]
+    diffs = [
+        _describe_diff(project, task, work)
+        for task in changeset.tasks
+        if (work := task.build.candidate or task.build.work)
+    ]
     chosen = [each for each in told.attempts if attempt_id in (None, each.id)]
     chosen.sort(key=lambda each: (not each.ended_at, each.kind == "build"))
     if attempt_id and not chosen:
@@ -103,7 +107,7 @@ def _describe_diff(project: Project, task: Task, work: Work) -> Diff:
 
 def _find_protected(patches: dict[str, str], task: Task) -> dict[str, None]:
     """Return the files that are protected or meet a risk rule, under their old or new name, in the diff's order."""
-    asked = task.question or task.checked
+    asked = task.question or task.gate.checked
     paths = {*asked.protected, *(risk.partition(":")[2] for risk in asked.risks)} if asked else set()
     return {
         path: None

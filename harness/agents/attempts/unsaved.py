@@ -71,7 +71,7 @@ def copy_unsaved(project: Project) -> dict[TaskId, Work]:
         marked = ((each, read_mark(each)) for each in list_worktrees(project.repository))
         found = ((each, reader.find_operation(owner)) for each, owner in marked if owner)
         attempts = [(each, attempt, reader.task(attempt.tasks[0])) for each, attempt in found if attempt]
-        claimed = [task for task in reader.open_tasks() if task.claim and task.claim.holder.kind == "external"]
+        claimed = [task for task in reader.open_tasks() if task.ownership.is_external]
     attempts.sort(key=lambda each: each[1].started_at)
     copies = [(task, _copy_attempt(worktree, attempt, task)) for worktree, attempt, task in attempts]
     copies += [(task, _copy_claim(project, task)) for task in claimed]
@@ -83,7 +83,7 @@ def _copy_attempt(worktree: Worktree, attempt: Operation, task: Task) -> Work | 
 
     Also return None if it hands in meanwhile, since its worktree may then have gone to another task.
     """
-    if not (attempt.launch and attempt.agent) or task.landed:
+    if not (attempt.launch and attempt.agent) or task.delivery.landed:
         return None
     copy = partial(save_files, worktree, task, attempt.launch.base, attempt.agent, _NOT_HANDED_IN)
     work = _copy_with_retries(worktree, lambda: copy() if read_mark(worktree) == attempt.id else None)
@@ -94,7 +94,7 @@ def _copy_attempt(worktree: Worktree, attempt: Operation, task: Task) -> Work | 
 
 
 def _copy_claim(project: Project, task: Task) -> Work | None:
-    worktree = find_claim_worktree(project, task.id, task.claim.id if task.claim else None)
+    worktree = find_claim_worktree(project, task.id, task.ownership.claim_id)
     return _copy_with_retries(worktree, lambda: save_claim_files(worktree, task, _NOT_HANDED_IN))
 
 

@@ -61,20 +61,22 @@ def _save_attempt(worktree: Worktree, task: Task, attempt: Operation) -> tuple[W
     snapshot.left_out["job"] = list(attempt.output.exit.get("left_running", ())) if attempt.output else []
     untouched = snapshot.tree == repository.objects.tree(launch.commit)
     untouched = untouched and not _has_dropped_files(repository, task, snapshot.tree)
-    if untouched and task.work:
+    if untouched and task.build.work:
         has_news = any(snapshot.left_out.values())
-        return _with_left_out(repository, task, task.work, snapshot, launch.commit) if has_news else None, True
+        return _with_left_out(repository, task, task.build.work, snapshot, launch.commit) if has_news else None, True
     if not (work := _commit_snapshot(repository, snapshot, task, launch.base, attempt.agent)):
         return None, untouched
     touched = set(repository.changed(launch.commit, snapshot.tree))
-    conflicts = tuple(dict.fromkeys((*(task.work.conflicts if task.work else ()), *launch.conflicts)))
+    conflicts = tuple(dict.fromkeys((*(task.build.work.conflicts if task.build.work else ()), *launch.conflicts)))
     unsettled = tuple(path for path in launch.conflicts if path not in touched)
     return work.but(conflicts=conflicts, unsettled=unsettled), untouched
 
 
 def _has_dropped_files(repository: Repository, task: Task, tree: Sha) -> bool:
     """Return whether files that the earlier work added were left out of what this round was given."""
-    added = repository.changed(task.work.base, task.work.commit, "--diff-filter=A") if task.work else []
+    added = (
+        repository.changed(task.build.work.base, task.build.work.commit, "--diff-filter=A") if task.build.work else []
+    )
     return bool(added) and not set(added).issubset(repository.paths(tree))
 
 
@@ -97,7 +99,7 @@ def _with_left_out(repository: Repository, task: Task, work: Work, snapshot: Sna
         repository.keep(with_ignored, f"tasks/{task.id}")
     large = (caveat for caveat in work.caveats if caveat.kind == "large")
     new = (*make_caveats(snapshot.left_out.items()), *large)
-    return work.but(caveats=carry_over(task.work.caveats if task.work else (), new), with_ignored=with_ignored)
+    return work.but(caveats=carry_over(task.build.caveats, new), with_ignored=with_ignored)
 
 
 def keep_work(repository: Repository, task: Task, commit: Sha, base: Sha, author: Actor) -> Work:
@@ -112,7 +114,7 @@ def keep_work(repository: Repository, task: Task, commit: Sha, base: Sha, author
 
 def make_candidate(repository: Repository, task: Task, work: Work) -> Candidate:
     tree, paths = repository.objects.tree(work.commit), tuple(repository.changed(work.base, work.commit))
-    return Candidate(**dict(work), tree=tree, paths=paths, round=task.round)
+    return Candidate(**dict(work), tree=tree, paths=paths, round=task.history.round)
 
 
 Told = dict[Kind, list[str]]

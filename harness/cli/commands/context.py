@@ -78,7 +78,7 @@ def _show(found: inspection.Inspection, manifest: Manifest, openings: dict[str, 
         if items := [item for item in manifest.items if item.included and item.required == required]:
             heading(title)
             columns((row(item, item.reason) for item in items), indent=2)
-    left_out = sorted((item for item in manifest.items if not item.included), key=lambda i: "no room" in i.reason)
+    left_out = sorted((item for item in manifest.items if not item.included), key=lambda i: i.lacked_room)
     rest = [f"{len(left_out) - _LEFT_OUT} more, which --json lists"] if len(left_out) > _LEFT_OUT else []
     if manifest.other_facts:
         rest.append(f"{count(manifest.other_facts, 'other fact')}: retired, superseded or ranked too low")

@@ -42,7 +42,7 @@ class Session:
         A chat is an agent too, and never the owner. While it holds a claim, it writes for that task.
         """
         with self.project.ledger.read() as reader:
-            live = {claim.id for task in self.claims if (claim := reader.task(task).claim)}
+            live = {claim.id for task in self.claims if (claim := reader.task(task).ownership.claim)}
         holders = [caller for _, caller in self.claims.values() if caller.claim in live]
         return self.launched or (holders[-1] if holders else Caller(Author(kind="agent", name=self.name)))
 

@@ -57,7 +57,7 @@ def decide_task(project: Project, id: str, verb: str, action: Action) -> Moved:
     with project.ledger.read() as reader:
         task = reader.task(id)
         made = find_last_decision(reader, task)
-    return Moved(id, task.state, task.standing.reason, task.standing.next, made.seq if made else None)
+    return Moved(id, task.state, task.status.reason, task.status.next, made.seq if made else None)
 
 
 def decide_item(project: Project, id: str, verb: str, action: Action) -> dict[str, str]:

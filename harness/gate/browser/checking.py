@@ -60,8 +60,10 @@ def _run_driver(
     report = launching.read_report(orders) if ran.exit.is_clean else None
     if not report or report.error:
         why = f"failed: {report.error}" if report else str(ran.exit)
+        is_over_memory = ran.exit.cause == "memory"
+        blameless = not is_over_memory and ran.exit.cause != "total"
         return CheckResult(
-            "error", f"the browser {why}", ran.stdout, blameless=ran.exit.cause not in ("total", "memory")
+            "error", f"the browser {why}", ran.stdout, blameless=blameless, is_over_memory=is_over_memory
         )
     problems = [
         [*walked.problems, *_find_pin_departures(walked, pin, flow.scheme == "dark", (*browser.ignore, *flow.ignore))]

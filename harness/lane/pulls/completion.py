@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from harness.gate import checks
-from harness.lane.destinations import fast_forward_local
+from harness.lane.destinations.target import fast_forward_local
 from harness.lane.pulls import publishing
 from harness.lane.pulls.visit import Visit
 from harness.lane.receipts.issuing import reissue_receipt
@@ -16,7 +16,8 @@ from harness.model.records.check_requests import Tree
 from harness.model.records.events import AlertSet, LandingObserved
 from harness.model.records.pull import Head, SeenPull
 from harness.model.records.work import Landing
-from harness.model.tasks.task import Alert, Changeset
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Alert
 from harness.system.forge.client import Rejected
 from harness.system.git import history, notes, remote
 from harness.system.git.history import Commit
@@ -69,7 +70,7 @@ def _record_landing(visit: Visit, seen: SeenPull) -> None:
     assert base
     receipt, problem = _obtain_receipt(visit, chain, head)
     with write(visit.project) as tx:
-        tasks = tuple(task for task in pull.tasks if not tx.task(task).landed)
+        tasks = tuple(task for task in pull.tasks if not tx.task(task).delivery.landed)
         landing = Landing(
             target=pull.target, base=base, commit=commit, tree=chain[-1].tree, receipt=receipt, tasks=tasks
         )
@@ -111,7 +112,7 @@ def _obtain_receipt(visit: Visit, chain: Sequence[Commit], head: Head) -> tuple[
     tree = Tree(commit=tip.sha, label=f"{visit.pull.name} as it was merged", tasks=visit.pull.tasks)
     owed = checks.list_required(context, "lane", tree, repository.changed(base, tip.sha), [changeset])
     while isinstance(runs := checks.run_all(context, tree, owed), checks.Failed):
-        if not checks.is_flake(context, tree, runs.owed):
+        if not checks.is_flake(context, tree, runs.check):
             return None, f"landed as {tip.sha[:10]}, a tree that was never tested, and {runs.run.name} fails on it"
     if expected.conflicts or expected.tree != tip.tree:
         return None, f"landed as {tip.sha[:10]} with changes that no agent reviewed, so it has no receipt. Checks pass"

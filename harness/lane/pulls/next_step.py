@@ -18,7 +18,7 @@ from harness.model.tasks.task import Rework
 from harness.system.forge.client import Rejected
 from harness.system.git import remote
 from harness.system.git.merge import open_merger
-from harness.tasks.rework import park, send_back
+from harness.tasks.rework import send_back
 from harness.tasks.writes import write
 
 READY = Waiting("is being merged", on_machines=True)
@@ -145,10 +145,10 @@ def _refresh(visit: Visit, why: str) -> None:
         if not (changeset := visit.find_offered(tx)):
             return
         visit.record(tx, f"{why}, so it is tested again", is_news=True, due=True)
-        if (retests := changeset.tasks[0].retests) < visit.context.policy.limits.retests:
+        if (retests := changeset.tasks[0].counters.retests) < visit.context.policy.limits.retests:
             tx.append(ev.LandingOvertaken(tasks=changeset.ids))
         else:
-            park(tx, changeset.ids, f"{visit.pull.name} was tested on {retests + 1} bases, and has not been merged")
+            visit.park(tx, changeset.ids, f"was tested on {retests + 1} bases, and has not been merged")
 
 
 _MOST_REMARKS, _LONGEST_REMARK = 50, 8000

@@ -16,8 +16,8 @@ from harness.model.base.text import one_line
 from harness.model.records.events import CandidateSubmitted
 from harness.model.records.pull import Head
 from harness.model.records.work import Actor, Candidate
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import FINISHED
-from harness.model.tasks.task import Changeset
 from harness.system.forge.client import Rejected
 from harness.system.git import history, notes, remote
 from harness.system.git.merge import open_merger

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from harness.lane.pulls import completion, next_step, publishing, pushes
 from harness.lane.pulls.visit import Visit
+from harness.model.base.causes import PullProblem
 from harness.model.gate import pull_rules
 from harness.model.gate.pull_rules import Waiting
 from harness.model.records.events import QuestionLapsed
@@ -12,7 +13,6 @@ from harness.model.records.pull import SeenPull
 from harness.model.tasks.states import FINISHED, State
 from harness.system.forge.client import Rejected
 from harness.system.git import remote
-from harness.tasks.rework import park
 from harness.tasks.writes import write
 
 _TRIES = 4
@@ -123,13 +123,13 @@ def _park_closed(visit: Visit, why: str) -> None:
     if visit.pull.state == "open":
         with write(visit.project) as tx:
             visit.record(tx, why, state="closed", approved=False, waits=why)
-            park(tx, visit.pull.tasks, f"{visit.pull.name} {why}; a retry opens another")
+            visit.park(tx, visit.pull.tasks, f"{why}; a retry opens another")
 
 
 def _resume_reopened(visit: Visit) -> None:
     with write(visit.project) as tx:
-        parked = (task for task in map(tx.task, visit.pull.tasks) if task.question)
-        if tasks := tuple(t.id for t in parked if t.question and t.question.reason.startswith(f"{visit.pull.name} ")):
+        cause = PullProblem(pull=visit.pull.name)
+        if tasks := tuple(t.id for t in map(tx.task, visit.pull.tasks) if t.question and t.question.cause == cause):
             tx.append(QuestionLapsed(tasks=tasks, why=f"{visit.pull.name} is open again"))
         visit.record(tx, "is open again", is_news=True, state="open", waits="is open again")
 
@@ -146,7 +146,7 @@ def _count_failure(visit: Visit, why: str) -> float | None:
             visit.record(tx, f"could not be seen to: {why}", failures=failures)
             return float(min(2 ** (failures - 1), visit.rules.poll))
         if tasks:
-            park(tx, [task.id for task in tasks], f"{visit.pull.name} could not be seen to: {why}")
+            visit.park(tx, [task.id for task in tasks], f"could not be seen to: {why}")
             visit.record(tx, "is left for the owner", due=True)
         elif visit.pull.state == "merged" or any(tx.task(task).state in FINISHED for task in visit.pull.tasks):
             completion.alert_owner(tx, visit, f"could not be tidied up: {why}")

@@ -1,18 +1,21 @@
 """Holds what each step on a pull request needs, and the methods through which its record changes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
-from harness.model.base.ids import Sha
+from harness.model.base.causes import PullProblem
+from harness.model.base.ids import Sha, TaskId
 from harness.model.config.policy import ForgeRules
 from harness.model.records.events import PullRecorded
 from harness.model.records.pull import BranchProtection, Pull
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import State
-from harness.model.tasks.task import Changeset
 from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.system.forge.protocol import Forge
+from harness.tasks.rework import park
 from harness.tasks.writes import write
 
 
@@ -80,6 +83,10 @@ class Visit:
     def is_on_offer(self) -> bool:
         with self.project.ledger.read() as reader:
             return self.find_offered(reader) is not None
+
+    def park(self, tx: Writer, tasks: Sequence[TaskId], problem: str) -> None:
+        """Stop the tasks for a problem with the pull request. Reopening it lets them go on."""
+        park(tx, tasks, f"{self.pull.name} {problem}", PullProblem(pull=self.pull.name))
 
     def note(self, change: str, *, is_news: bool = False, **fields: object) -> None:
         """Record changed fields of the pull request in a transaction of their own. Write nothing if none changed."""

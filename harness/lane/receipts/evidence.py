@@ -17,7 +17,8 @@ from harness.model.records.events import FindingsRaised
 from harness.model.records.negotiation import NegotiationState
 from harness.model.records.work import Actor, CheckRun, Review
 from harness.model.scheduling.grants import keeps_network
-from harness.model.tasks.task import Changeset, Task
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Task
 
 
 def describe_changeset(reader: Reader, changeset: Changeset, reviews: Sequence[Review]) -> form.ChangesetEvidence:
@@ -94,29 +95,29 @@ def _list_sandbox_caveats(
 
 
 def _describe_task(reader: Reader, task: Task) -> form.TaskEvidence:
-    assert task.candidate
-    events = reader.events(task.id) if task.round > 1 else ()
+    assert task.build.candidate
+    events = reader.events(task.id) if task.history.round > 1 else ()
     causes = [event.findings[0] for event in events if isinstance(event, FindingsRaised)][-10:]
     return form.TaskEvidence(
         id=task.id,
         title=task.spec.title,
         criteria=task.spec.criteria,
         assignment=task.spec.digest,
-        candidate=task.candidate.commit,
-        built_on=task.candidate.base,
-        builders=tuple(map(_describe_party, task.builders)),
-        package=task.candidate.package,
+        candidate=task.build.candidate.commit,
+        built_on=task.build.candidate.base,
+        builders=tuple(map(_describe_party, task.history.builders)),
+        package=task.build.candidate.package,
         repairs=tuple(form.Repair(source=each.source, text=one_line(each.text, 300)) for each in causes),
         issue=task.spec.issue,
-        caveats=tuple(caveat.text for caveat in task.candidate.caveats),
+        caveats=tuple(caveat.text for caveat in task.build.candidate.caveats),
         rejections=tuple(
             form.Rejection(by=each.reviewer.name, why=each.summary, candidate=each.commit)
             for each in reader.rejections(task)
         ),
-        rounds=task.candidate.round,
-        cost_usd=task.cost_usd,
-        unpriced_attempts=task.unpriced_attempts,
-        containment=form.Contained(**dict(contained)) if (contained := task.candidate.containment) else None,
+        rounds=task.build.candidate.round,
+        cost_usd=task.history.cost_usd,
+        unpriced_attempts=task.history.unpriced_attempts,
+        containment=form.Contained(**dict(contained)) if (contained := task.build.candidate.containment) else None,
     )
 
 

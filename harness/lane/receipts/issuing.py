@@ -20,7 +20,7 @@ from harness.model.config.policy import Base
 from harness.model.gate.verdicts import select_valid_reviews
 from harness.model.records import receipt as form
 from harness.model.records.work import CheckRun
-from harness.model.tasks.task import Changeset
+from harness.model.tasks.changeset import Changeset
 from harness.project.project import Project
 from harness.system.git import notes
 from harness.system.git.repository import Repository

@@ -10,7 +10,7 @@ from harness.system.git import history, notes
 from harness.system.git.history import Commit
 from harness.system.git.repository import Repository
 
-MISSING = "the receipt that its trailer names is missing, or was edited, or is over 16 MiB"
+_MISSING = "the receipt that its trailer names is missing, or was edited, or is over 16 MiB"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class Verdict:
     receipt: str | None = None
     signer: str | None = None
     tasks: tuple[str, ...] = ()
+
+    @property
+    def lacks_receipt(self) -> bool:
+        """Whether the commit claims a receipt that is not here."""
+        return self.result == "failed" and not self.receipt
 
 
 Judged = tuple[Verdict, Receipt | None]
@@ -67,7 +72,7 @@ def _judge_commit(
         receipts = [receipt for receipt in receipts if not _find_mismatch(repository, receipt, commit)]
         if not receipts:
             return Verdict(commit.sha, commit.subject, "no-receipt"), None
-    outcome: Judged = Verdict(commit.sha, commit.subject, "failed", MISSING), None
+    outcome: Judged = Verdict(commit.sha, commit.subject, "failed", _MISSING), None
     for receipt in receipts:
         signer = find_signer(receipt)
         problem = _find_mismatch(repository, receipt, commit)

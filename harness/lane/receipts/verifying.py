@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.lane.receipts.envelope import Receipt
-from harness.lane.receipts.judging import MISSING, FindSigners, Judged, Verdict, judge_commits
+from harness.lane.receipts.judging import FindSigners, Judged, Verdict, judge_commits
 from harness.lane.receipts.trust import Trust, find_target_tip, validate_signers
 from harness.model.base.errors import BadInput, HarnessError, Refused
 from harness.model.base.ids import POLICY_FILE, Sha
@@ -46,7 +46,7 @@ def verify(
     landings = len({verdict.receipt for verdict in verdicts if verdict.result == "verified"})
     parts = [f"{count(landings, 'landing')} verified", *([f"{failed} failed"] if failed else [])]
     parts += [f"{count(bare, 'commit')} with no receipt"] if bare else []
-    missing = any(verdict.result == "failed" and verdict.reason == MISSING for verdict in verdicts)
+    missing = any(verdict.lacks_receipt for verdict in verdicts)
     shallow = failed and not commits[0].parent and (repository.common_dir / "shallow").exists()
     if allow_none and not (good or failed) and not _has_receipt_trailer(repository, start, end):
         summary = "no commit claims a receipt, so harness vouches for nothing here"
@@ -95,7 +95,7 @@ def _choose_trust(
 def _judge_all(repository: Repository, commits: Sequence[Commit], signers: FindSigners, fetch: bool) -> list[Judged]:
     """Judge commits. If receipts are missing and `fetch` is set, fetch the notes and judge again."""
     results = judge_commits(repository, commits, signers)
-    lacking = any(verdict.reason == MISSING for verdict, _ in results) or not any(r for _, r in results)
+    lacking = any(verdict.lacks_receipt for verdict, _ in results) or not any(r for _, r in results)
     if not (fetch and lacking and commits):
         return results
     for remote in repository.remotes():
@@ -131,8 +131,8 @@ def _find_task_commit(project: Project, task_id: str) -> Sha | None:
         return None
     with project.ledger.read() as reader:
         task = reader.find_task(task_id)
-    if task and not task.landed and task.pull and task.pull.state == "open":
-        return task.pull.pushed or task.pull.head.commit
-    if task and not task.landed:
-        raise Refused("receipt.not-landed", f"{task.id} has not landed: it is {task.state}.", task.standing.next)
-    return task.landed if task else None
+    if task and not task.delivery.landed and task.delivery.pull and task.delivery.pull.state == "open":
+        return task.delivery.pull.pushed or task.delivery.pull.head.commit
+    if task and not task.delivery.landed:
+        raise Refused("receipt.not-landed", f"{task.id} has not landed: it is {task.state}.", task.status.next)
+    return task.delivery.landed if task else None

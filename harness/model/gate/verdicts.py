@@ -9,7 +9,7 @@ from harness.model.config.kinds import CAPABILITIES
 from harness.model.config.policy import Policy
 from harness.model.records.reports import ReviewReport, Verdict
 from harness.model.records.work import Actor, Checked, Finding, Review
-from harness.model.tasks.task import Changeset
+from harness.model.tasks.changeset import Changeset
 
 MAINTAINER = "maintainer"
 """The family of a person who reviews on the forge."""

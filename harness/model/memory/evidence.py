@@ -14,7 +14,6 @@ from harness.model.memory.terms import extract_terms, normalise_wording
 from harness.model.records.work import Finding
 from harness.model.tasks.task import Task
 
-WITHHELD = "on trial, and this task is one of those that go without"
 RETIRED_AT = 3
 """Counterexamples, if they also outnumber the tasks that passed with it."""
 
@@ -32,7 +31,7 @@ def make_footprint(task: Task) -> Footprint:
     spec = task.spec
     text = "\n".join([spec.title, spec.brief, *spec.criteria])
     named = [path.rstrip(".") for path in re.findall(r"(?<![\w/:.-])[\w.-]+/[\w./-]*", text)]
-    changed = task.candidate.paths if task.candidate else ()
+    changed = task.build.paths
     return Footprint(text, tuple(dict.fromkeys((*spec.paths, *spec.deliverables, *named, *changed))))
 
 
@@ -69,7 +68,7 @@ def explain_failed_test(lesson: Lesson, positive: Task, negative: Task, *, was_g
     """
     if not explain_match(lesson, make_footprint(positive)):
         return f"it does not match its positive test, {positive.id}"
-    if not positive.landed or not (positive.failed_rounds or was_given):
+    if not positive.delivery.landed or not (positive.history.failed_rounds or was_given):
         return f"{positive.id} shows nothing: it must have landed after being sent back, or with the lesson"
     if why := explain_match(lesson, make_footprint(negative)):
         return f"it matches its negative test, {negative.id}: {why}"

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from harness.model.base import causes
 from harness.model.base.fields import (
     EXACT,
     Exact,
@@ -89,6 +90,11 @@ class Fact(Model):
     """The machine or folder that it is a read-only copy from."""
     why: str | None = None
     """It was retired or superseded."""
+    stored_cause: causes.Replaced | causes.SourceGone | None = Field(None, alias="cause", exclude_if=causes.is_absent)
+
+    @property
+    def cause(self) -> causes.Replaced | causes.SourceGone | None:
+        return self.stored_cause or causes.read_fact(self.why or "", self.origin)
 
     @property
     def is_live(self) -> bool:
@@ -195,7 +201,7 @@ def merge_facts(old: Fact, new: Fact) -> Fact:
     source = new.sources[-1]
     others = [s for s in old.sources if (s.author, s.evidence) != (source.author, source.evidence)]
     restated = old.but(sources=(*others[:1], *others[1:][2 - _SOURCES_KEPT :], source))
-    takes_back = any(old.why == f"replaced by {id}" for id in new.replaces)
+    takes_back = isinstance(cause := old.cause, causes.Replaced) and cause.by in new.replaces
     if not new.vouched and (old.vouched or not (old.is_live or takes_back)):
         return restated
     if not may_replace(source.author, old):
@@ -213,6 +219,7 @@ def merge_facts(old: Fact, new: Fact) -> Fact:
         version=max(old.version, new.version),
         replaces=new.replaces or old.replaces,
         why=None,
+        stored_cause=None,
     )
 
 

@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
 from harness.model.base.fields import Model
 
+_NO_ROOM = "no room: "
 Kind = Literal[
     "instructions",
     "standing-brief",
@@ -36,6 +40,8 @@ class Offer:
     barred: str | None = None
     """Why it may not be given, whatever room there is."""
     value: object = None
+    is_withheld: bool = False
+    """It is a lesson on trial, and is barred only so that there is something to compare with."""
 
 
 class Choice(Model):
@@ -47,6 +53,12 @@ class Choice(Model):
     required: bool
     included: bool
     reason: str
+    is_withheld: SkipJsonSchema[bool] = Field(False, exclude=True)
+
+    @property
+    def lacked_room(self) -> bool:
+        """Whether it was left out only for lack of room. A stored manifest has no record of that but the reason."""
+        return self.reason.startswith(_NO_ROOM)
 
 
 class Manifest(Model):
@@ -87,8 +99,12 @@ def select(offers: Sequence[Offer], budget: int, room: int, heading: int) -> Man
             if (after := (used or heading) + offer.tokens) <= room:
                 used = after
             else:
-                refusal = f"no room: {max(room - (used or heading), 0):,} tokens were left"
-        fields = {"required": offer.required and not offer.barred, "included": not refusal}
+                refusal = f"{_NO_ROOM}{max(room - (used or heading), 0):,} tokens were left"
+        fields = {
+            "required": offer.required and not offer.barred,
+            "included": not refusal,
+            "is_withheld": offer.is_withheld,
+        }
         choices.append(Choice(kind=offer.kind, id=offer.id, tokens=offer.tokens, reason=refusal or offer.why, **fields))
     total = required + used if required <= budget else 0
     return Manifest(budget=budget, required_tokens=required, tokens=total, items=tuple(choices))

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import Field
+
+from harness.model.base import causes
 from harness.model.base.fields import Command, Exact, Model
 from harness.model.base.ids import ClaimId, Digest, OperationId, Sha, TaskId
 from harness.model.config.kinds import AgentKind
@@ -113,6 +116,8 @@ class CheckResult:
     at_fault: tuple[TaskId, ...] = ()
     exhibits: tuple[Attachment, ...] = ()
     blameless: bool = False
+    is_over_memory: bool = False
+    """The sandbox's cap on memory ended it."""
 
 
 class Exchange(Model):
@@ -145,6 +150,11 @@ class CheckRun(Model):
     """The one that its pages were compared with."""
     blameless: bool = False
     """It is an error of the machine's or the policy's, which no builder could fix."""
+    stored_cause: causes.SetupFailure | None = Field(None, alias="cause", exclude_if=causes.is_absent)
+
+    @property
+    def cause(self) -> causes.SetupFailure | None:
+        return self.stored_cause or causes.read_check(self.detail)
 
 
 class Checked(Model):

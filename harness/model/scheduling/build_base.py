@@ -27,7 +27,7 @@ class BuildBase:
 
 def choose_build_base(target: Base, preview: Preview | None, open_tasks: Iterable[Task]) -> BuildBase:
     """Return the preview if it holds exactly the previewed tasks, and otherwise the target."""
-    previewed = {task.id for task in open_tasks if task.previewed}
+    previewed = {task.id for task in open_tasks if task.gate.previewed}
     if not target.policy.landing.has_preview or not preview or not previewed:
         return BuildBase(target)
     tasks, behind = tuple(task for task in preview.tasks if task in previewed), preview.base != target.commit

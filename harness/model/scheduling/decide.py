@@ -24,9 +24,10 @@ from harness.model.scheduling.steps import (
     Wait,
     WithdrawQuestion,
 )
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import IN_GATE, State
 from harness.model.tasks.status import explain_claim_conflict, explain_landing_conflict
-from harness.model.tasks.task import Alert, Changeset, Task
+from harness.model.tasks.task import Alert, Ownership, Task
 
 RENEW = "harness budget --renew"
 
@@ -56,9 +57,9 @@ def is_wanted(operation: Operation, changeset: Changeset | None) -> bool:
     if changeset is None:
         return False
     if operation.kind == "lookahead":
-        return changeset.tasks[0].lookahead == operation.id
+        return changeset.tasks[0].gate.lookahead == operation.id
     if operation.kind == "build":
-        return any(task.claim and task.claim.id == operation.claim for task in changeset.tasks)
+        return any(task.ownership.claim and task.ownership.claim.id == operation.claim for task in changeset.tasks)
     if operation.kind == "negotiate":
         on_the_table = any(c.digest == operation.subject and not c.agreed for c in changeset.contracts)
         return on_the_table and changeset.is_in(State.WAITING)
@@ -82,7 +83,7 @@ class _Allocator:
         self.queue: list[Changeset] = []
         self.stalled: list[Changeset] = []
         """Previewed and promoted, but unable to land for now."""
-        self.once_previewed = [c for c in snapshot.changesets if c.tasks[0].previewed_at]
+        self.once_previewed = [c for c in snapshot.changesets if c.tasks[0].build.previewed_at]
         self.busy = {task: operation for operation in snapshot.running for task in operation.tasks}
         self.agents = Counter(operation.agent.name for operation in snapshot.running if operation.agent)
         self.granted = [*snapshot.standalone_grants, *(operation.grant for operation in snapshot.running)]
@@ -98,7 +99,7 @@ class _Allocator:
         """Choose a step or a wait for each task of a changeset, or put the changeset in the lane's queue."""
         for task in changeset.tasks:
             running = self.busy.get(task.id)
-            self.waits[task.id] = Wait(f"{running.id} is running" if running else task.standing.reason)
+            self.waits[task.id] = Wait(f"{running.id} is running" if running else task.status.reason)
         free = tuple(task for task in changeset.tasks if task.id not in self.busy and not task.hold)
         for task in (task for task in free if task.state is State.READY):
             so_far = self.claimed.get(changeset.ids, changeset)
@@ -118,11 +119,11 @@ class _Allocator:
                 self._meet_need(free, changeset, need)
             elif taken := explain_landing_conflict(changeset, self.claimed.values()):
                 self._meet_need(free, changeset, Wait(taken))
-            elif (later := free[0].not_before) > self.snapshot.now:
-                self._meet_need(free, changeset, Wait(free[0].standing.reason, later))
+            elif (later := free[0].delivery.not_before) > self.snapshot.now:
+                self._meet_need(free, changeset, Wait(free[0].status.reason, later))
                 self.stalled += [changeset] if changeset.is_previewed else []
             elif full := trains.explain_pull_limit(changeset, self.snapshot):
-                self._meet_need(free, changeset, Wait(full) if free[0].remark == full else Defer(free, full))
+                self._meet_need(free, changeset, Wait(full) if free[0].delivery.remark == full else Defer(free, full))
             else:
                 self.queue.append(changeset)
 
@@ -182,7 +183,7 @@ class _Allocator:
         if not self.snapshot.hosts:
             return []
         tasks = [task for changeset in changesets for task in changeset.tasks]
-        changed = [path for task in tasks if task.candidate for path in task.candidate.paths]
+        changed = [path for task in tasks for path in task.build.paths]
         return scope.list_required_checks(self.snapshot.base.policy, (task.spec for task in tasks), stage, changed)
 
     def _choose_host(
@@ -263,14 +264,16 @@ class _Allocator:
             self.waits.pop(task.id, None)
         if isinstance(step, Attempt) and step.role == "build":
             # Later steps of this decision must see the claim that this one is about to be granted.
-            claimed = step.tasks[0].but(claim=Claim(id=ClaimId(""), holder=step.agent), holds_resources=True)
+            ownership = Ownership(Claim(id=ClaimId(""), holder=step.agent), holds_resources=True)
+            claimed = replace(step.tasks[0], ownership=ownership)
             tasks = tuple(claimed if task.id == claimed.id else task for task in step.changeset.tasks)
             self.claimed[step.changeset.ids] = Changeset(tasks, step.changeset.contracts)
 
 
 def _get_host_needs(task: Task, need: needs.NeedsAgent) -> tuple[tuple[str, ...], str | None]:
     """Return the labels that a build needs, and the host that has its interrupted session."""
-    return (task.spec.labels, task.session.host if task.session else None) if need.role == "build" else ((), None)
+    session = task.build.session
+    return (task.spec.labels, session.host if session else None) if need.role == "build" else ((), None)
 
 
 def _join_reasons(obstacles: Iterable[Wait | grants.Exhausted]) -> str:

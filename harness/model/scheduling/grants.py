@@ -47,7 +47,7 @@ class BudgetPool:
             return caps.but(usd=None) if subscription else caps
 
         own = usable(get_attempt_caps(policy.limits))
-        budgets = [(usable(get_task_caps(task.spec, policy.limits)), task.spent) for task in tasks]
+        budgets = [(usable(get_task_caps(task.spec, policy.limits)), task.counters.spent) for task in tasks]
         for task, (caps, spent) in zip(tasks, budgets, strict=True):
             if unit := caps.times(share).reached_by(spent):
                 return Exhausted(task, f"it has spent its {_describe_budget(caps, unit, spent)}")
@@ -59,7 +59,7 @@ class BudgetPool:
             return None
         # With no cap of its own an attempt gets one worker's part, or the first would hold the whole budget.
         # A reviewer or planner that runs out must start again, so its part is larger, and grows fast.
-        growth = 1 if role == "build" else 2 * 4 ** min(max((task.stops for task in tasks), default=0), 8)
+        growth = 1 if role == "build" else 2 * 4 ** min(max((task.history.stops for task in tasks), default=0), 8)
         part = run.times(growth * share / self.workers).but(**own.given)
         of_tasks = (caps.times(share).less(spent).times(len(tasks)) for caps, spent in budgets)
         grant = Grant(allowance=part.within(free.less(held), *of_tasks), subscription=subscription)

@@ -21,9 +21,10 @@ from harness.model.scheduling.steps import (
     Snapshot,
     VoidChecks,
 )
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import State
 from harness.model.tasks.status import RUN, get_open_question
-from harness.model.tasks.task import Changeset, Hold, Question, Task
+from harness.model.tasks.task import Hold, Question, Task
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def find_build_need(task: Task, changeset: Changeset, snapshot: Snapshot) -> Nee
     ]
     if not reviewable:
         return _hold_for_reviewer((task,), snapshot, [builders[0].name])
-    need = "it is ready" if task.round == 1 else f"round {task.round} is owed"
+    need = "it is ready" if task.history.round == 1 else f"round {task.history.round} is owed"
     return NeedsAgent("build", need, routing.rank_builders(task, reviewable, snapshot))
 
 
@@ -103,7 +104,7 @@ def find_planning_need(task: Task, snapshot: Snapshot) -> Need:
     usable = (name for name in wanted if name in snapshot.installed and not snapshot.availability_of(name).down)
     if planners := [verdicts.make_actor(name, policy) for name in usable]:
         reason = f"it waits for an answer to {message}" if message else "it is out of repairs"
-        return NeedsAgent("plan", reason, routing.rank_in_turn(task.failures, planners, snapshot))
+        return NeedsAgent("plan", reason, routing.rank_in_turn(task.counters.failures, planners, snapshot))
     return AskOwner((task,), "no agent can be asked", task.question.but(for_planner=False))
 
 
@@ -119,7 +120,7 @@ def ask_about_budget(task: Task, reason: str, snapshot: Snapshot) -> AskOwner:
 def find_gate_need(changeset: Changeset, snapshot: Snapshot) -> Need | None:
     """Return what a built changeset needs next, or None once it is queued and still has a right to be."""
     tasks, policy, checked = changeset.tasks, snapshot.base.policy, changeset.checked
-    if tasks[0].landing:
+    if tasks[0].delivery.landing:
         return None
     if not checked:
         return RunChecks(tasks, "checks are owed", changeset)
@@ -135,7 +136,9 @@ def find_gate_need(changeset: Changeset, snapshot: Snapshot) -> Need | None:
         case verdicts.ReviewNeeded(panel):
             if not panel:
                 return _hold_for_reviewer(tasks, snapshot, sorted(builder.name for builder in changeset.builders))
-            return NeedsAgent("review", "a review is owed", routing.rank_in_turn(tasks[0].failures, panel, snapshot))
+            return NeedsAgent(
+                "review", "a review is owed", routing.rank_in_turn(tasks[0].counters.failures, panel, snapshot)
+            )
         case verdicts.OwnerNeeded(risks):
             reasons = [f"it changes protected files: {listing(checked.protected)}"] if checked.protected else []
             given = _describe_verdicts(verdicts.select_valid_reviews(changeset, reviews, policy))

@@ -5,7 +5,7 @@ from functools import partial
 
 from harness.model.base.ids import TaskId
 from harness.model.tasks import graph
-from harness.model.tasks.task import Changeset
+from harness.model.tasks.changeset import Changeset
 
 AGEING = 600.0
 """Seconds of waiting that are worth one point of priority, so that no task starves."""
@@ -34,5 +34,5 @@ def rank(changeset: Changeset, now: float, chains: Chains) -> Rank:
     """
     urgency = max(task.spec.priority + max(now - task.since, 0) // AGEING for task in changeset.tasks)
     position = min(task.position for task in changeset.tasks)
-    outages = max(task.outages for task in changeset.tasks)
+    outages = max(task.counters.outages for task in changeset.tasks)
     return (outages, not changeset.is_built, -urgency, -chains.get(changeset.ids[0], 1), position)

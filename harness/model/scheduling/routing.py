@@ -30,14 +30,14 @@ def rank_builders(task: Task, able: Sequence[Actor], snapshot: Snapshot) -> Rank
     agents = snapshot.base.policy.agents
     ranked = _sort_by_price(able, snapshot)
     # The first failure gets an ordinary repair. After that, each goes a level above whoever failed last.
-    if task.failed_rounds >= 2 and task.failed_by in agents:
-        failed_at = agents[task.failed_by].level
+    if task.history.failed_rounds >= 2 and task.history.failed_by in agents:
+        failed_at = agents[task.history.failed_by].level
         floor = min((agents[a.name].level for a in able if agents[a.name].level > failed_at), default=failed_at)
         strong = [actor for actor in ranked if agents[actor.name].level >= floor]
         if strong != ranked and any(not _find_outage(actor, snapshot) for actor in strong):
             verb = "escalates to" if floor > failed_at else "stays at"
             return Ranking(strong, f"a failed repair {verb} level {floor}")
-    interrupted = [actor for actor in ranked if task.session and actor.name == task.session.agent]
+    interrupted = [actor for actor in ranked if task.build.session and actor.name == task.build.session.agent]
     if interrupted and not _find_outage(interrupted[0], snapshot):
         return Ranking(interrupted, "it resumes its interrupted session")
     return Ranking(ranked, _explain_first(ranked, snapshot))

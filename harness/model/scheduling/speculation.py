@@ -11,7 +11,8 @@ from harness.model.base.ids import POLICY_FILE, OperationId
 from harness.model.records.work import Operation
 from harness.model.scheduling.steps import LookAhead, RunTrain, Snapshot
 from harness.model.scheduling.trains import choose_train
-from harness.model.tasks.task import Changeset, Task
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Task
 
 SLOW = 2.0
 """Seconds. Behind a quicker train, waiting costs less than a guess."""
@@ -30,7 +31,7 @@ class SpeculativeQueue:
 
     def _is_still_valid(self, lookahead: Operation) -> bool:
         """Tell whether what a lookahead assumed has come true, or still may."""
-        if not all(task in self._open and self._open[task].lookahead == lookahead.id for task in lookahead.tasks):
+        if not all(task in self._open and self._open[task].gate.lookahead == lookahead.id for task in lookahead.tasks):
             return False
         snapshot, in_front = self._snapshot, {task for member in self.members for task in member.tasks}
         if not self._is_steady:
@@ -38,13 +39,13 @@ class SpeculativeQueue:
         if not (unlanded := [task for task in lookahead.behind if task not in snapshot.landed]):
             return snapshot.base.commit in ([snapshot.landed[task] for task in lookahead.behind] or [lookahead.base])
         tasks = map(self._open.get, unlanded)
-        return all(task and (task.previewed or (task.id in in_front and _can_land(task))) for task in tasks)
+        return all(task and (task.gate.previewed or (task.id in in_front and _can_land(task))) for task in tasks)
 
     @property
     def _is_steady(self) -> bool:
         """False while a preview is to be made again or promoted, which goes before all else."""
         build_base = self._snapshot.build_base
-        is_promoting = any(each.tasks[0].promoted and each.is_promoted for each in self._snapshot.changesets)
+        is_promoting = any(each.tasks[0].build.promoted and each.is_promoted for each in self._snapshot.changesets)
         return not (build_base.behind or build_base.stale or is_promoting)
 
     @property
@@ -78,7 +79,9 @@ class SpeculativeQueue:
         aboard = [
             by_first[task] for task in first.tasks if task in by_first and all(map(_can_land, by_first[task].tasks))
         ]
-        is_ending = any(task.landing or task.previewed for changeset in aboard for task in changeset.tasks)
+        is_ending = any(
+            task.delivery.landing or task.gate.previewed for changeset in aboard for task in changeset.tasks
+        )
         if not aboard or is_ending or any(POLICY_FILE in changeset.paths for changeset in aboard):
             return None
         behind = () if train.to == "pull-request" else tuple(aboard)
@@ -86,4 +89,4 @@ class SpeculativeQueue:
 
 
 def _can_land(task: Task) -> bool:
-    return task.approved and not task.hold
+    return task.gate.approved and not task.hold

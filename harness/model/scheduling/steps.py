@@ -15,7 +15,8 @@ from harness.model.records.spend import Grant, Spend
 from harness.model.records.work import Actor, CheckRun, Operation, Preview, Review, Role
 from harness.model.scheduling.build_base import BuildBase, choose_build_base
 from harness.model.scheduling.priority import Chains
-from harness.model.tasks.task import Alert, Changeset, Hold, Question, Task
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Alert, Hold, Question, Task
 
 DestinationKind = Literal["target", "preview", "pull-request"]
 

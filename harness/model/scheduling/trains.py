@@ -8,8 +8,8 @@ from harness.model.base.text import count
 from harness.model.config.policy import Base, Policy
 from harness.model.gate.scope import list_required_checks
 from harness.model.scheduling.steps import DestinationKind, RunTrain, Snapshot
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import IN_GATE
-from harness.model.tasks.task import Changeset
 
 BATCH_WINDOW = 3.0
 """The most seconds that a queued changeset waits for others to join its train."""
@@ -35,7 +35,7 @@ def choose_train(queue: Sequence[Changeset], stalled: Sequence[Changeset], snaps
         return _make_train(promoted[:limit], "promoted", target, "target")
     shown = sorted((changeset for changeset in (*queue, *stalled) if changeset.is_previewed), key=order)
     new, tasks = [c for c in queue if not c.is_previewed][:limit], [task for c in shown for task in c.tasks]
-    if len(tasks) != len(build_base.tasks) or any(task.landing for task in tasks):
+    if len(tasks) != len(build_base.tasks) or any(task.delivery.landing for task in tasks):
         return None  # One is just leaving the preview, or may have landed already.
     if build_base.behind or build_base.stale:
         return _make_train([*shown, *new], "for a new preview", target, "preview")
@@ -81,7 +81,7 @@ def find_predecessor(changeset: Changeset, others: Sequence[Changeset]) -> Chang
 
 
 def _get_preview_time(changeset: Changeset) -> float:
-    return max(task.previewed_at or math.inf for task in changeset.tasks)
+    return max(task.build.previewed_at or math.inf for task in changeset.tasks)
 
 
 def _make_train(

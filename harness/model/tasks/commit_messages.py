@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from harness.model.base.ids import RECEIPT_TRAILER, TASK_TRAILER, Digest
 from harness.model.base.markup import disarm_keywords
 from harness.model.base.text import count, one_line
-from harness.model.tasks.task import Changeset, Task
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.task import Task
 
 _WIDTH = 72
 

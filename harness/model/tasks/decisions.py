@@ -7,9 +7,10 @@ from harness.model.base.errors import Refused
 from harness.model.base.fields import Model
 from harness.model.base.ids import Digest, Sha, TaskId
 from harness.model.gate.verdicts import SPLIT
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import FINISHED, State
 from harness.model.tasks.status import get_open_question
-from harness.model.tasks.task import Changeset, Question, Task
+from harness.model.tasks.task import Question, Task
 
 Verb = Literal["answer", "approve", "reject", "retry", "cancel"]
 
@@ -74,14 +75,14 @@ class DecisionContext:
     def objection(self, verb: Verb, *, overrule: bool = False) -> Refused | None:
         """Return the refusal of this decision, or None if it is allowed."""
         task, question = self.task, self.question
-        if task.landed:
+        if task.delivery.landed:
             return self.refusal(verb, "it has landed")
         if verb == "answer" and (task.cancelled or not question or question.kind != "builder"):
-            return self.refusal(verb, f"its builder asked nothing ({task.standing.reason})", task.standing.next)
+            return self.refusal(verb, f"its builder asked nothing ({task.status.reason})", task.status.next)
         if verb == "retry" and not (task.cancelled or task.hold or (question and question.kind != "approval")):
-            return self.refusal(verb, f"it is {task.state} ({task.standing.reason})", task.standing.next)
-        if verb == "reject" and (task.state in FINISHED or task.owes_build):
-            hint = task.standing.next if task.state is State.PARKED else None
+            return self.refusal(verb, f"it is {task.state} ({task.status.reason})", task.status.next)
+        if verb == "reject" and (task.state in FINISHED or task.build.is_needed):
+            hint = task.status.next if task.state is State.PARKED else None
             return self.refusal(verb, "it has no candidate on offer", hint)
         return self._find_approval_refusal(overrule or self.is_split) if verb == "approve" else None
 
@@ -89,12 +90,12 @@ class DecisionContext:
         task, changeset, question = self.task, self.changeset, self.question
         if task.lost:
             return None
-        if task.cancelled or any(side.claim or not side.candidate for side in changeset.tasks):
-            return self.refusal("approve", f"it is {task.state} ({task.standing.reason})")
+        if task.cancelled or any(side.ownership.claim or not side.build.candidate for side in changeset.tasks):
+            return self.refusal("approve", f"it is {task.state} ({task.status.reason})")
         if self.rejected and not overrule:
             return self.refusal("approve", "this changeset was rejected", f"harness approve {task.id} --overrule")
         if not (self.rejected or (question and question.kind == "approval") or (overrule and changeset.is_built)):
-            return self.refusal("approve", f"it is not waiting for approval ({task.standing.reason})")
+            return self.refusal("approve", f"it is not waiting for approval ({task.status.reason})")
         return None
 
     def refusal(self, verb: Verb, why: str, hint: str | None = None) -> Refused:

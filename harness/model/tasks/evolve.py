@@ -1,237 +1,286 @@
 """Applies each event to the tasks that it names. Nothing here validates: by now the event has happened."""
 
+from dataclasses import replace
+
 from harness.model.base.ids import Sha
 from harness.model.records import events as ev
 from harness.model.records.reports import Usage
-from harness.model.records.spend import Spend
-from harness.model.records.work import Work
+from harness.model.records.work import Candidate, Work
 from harness.model.tasks.states import FINISHED, IN_GATE, State
-from harness.model.tasks.task import Task
-
-Changes = dict[str, object]
-
-_FRESH_BOUNDS: Changes = {
-    "repairs": 0,
-    "conflict_repairs": 0,
-    "failures": 0,
-    "outages": 0,
-    "retests": 0,
-    "rechecks": 0,
-    "proposals": 0,
-    "questions": 0,
-    "spent": Spend(),
-}
-_UNSTUCK: Changes = {"question": None, "hold": None}
-_UNCHECKED: Changes = {"checked": None, "approved": False, "previewed": False, "lookahead": None}
-_UNCLAIMED: Changes = {"claim": None, "holds_resources": False}
+from harness.model.tasks.task import BuildState, Counters, DerivedStatus, GateState, History, Ownership, Replan, Task
 
 
 def evolve(task: Task, event: ev.Event, at: float) -> Task:
     """Return the task after an event, with its version raised if the event affects it."""
-    changes = (
-        _apply_board_event(task, event, at) or _apply_build_event(task, event) or _apply_attempt_event(task, event)
+    after = (
+        _apply_task_event(task, event, at)
+        or _apply_decision(task, event)
+        or _apply_build_event(task, event)
+        or _apply_attempt_event(task, event)
+        or _apply_gate_event(task, event)
+        or _apply_queue_event(task, event, at)
+        or _apply_landing_event(task, event)
+        or _apply_contract_event(task, event)
     )
-    changes = (
-        changes or _apply_gate_event(event) or _apply_lane_event(task, event, at) or _apply_contract_event(task, event)
-    )
-    return task.but(**changes, version=task.version + 1) if changes else task
+    return replace(after, version=task.version + 1) if after else task
 
 
-def _apply_board_event(task: Task, event: ev.Event, at: float) -> Changes:
+def _apply_task_event(task: Task, event: ev.Event, at: float) -> Task | None:
     match event:
-        case ev.TaskMoved(standing=new) if new.state is task.state:
-            return {"standing": new}
-        case ev.TaskMoved(standing=new):
-            moved: Changes = {"standing": new, "since": at, "hold": None, "previewed": False, "remark": None}
-            lets_go = new.state in FINISHED or new.state is State.PARKED
-            return moved | (_UNCLAIMED if lets_go else {}) | ({} if new.state in IN_GATE else _UNCHECKED)
+        case ev.TaskMoved():
+            return _move(task, event.standing, at)
         case ev.TaskEdited(restart=True):
-            restart = _FRESH_BOUNDS | _UNSTUCK | _UNCHECKED | _UNCLAIMED
-            restart |= {"planned": task.part_of is not None, "advice": None, "parts": ()}
-            return restart | {"spec": event.spec, "owes_build": True, "session": None}
+            build = replace(task.build, is_needed=True, session=None)
+            replan = Replan(planned=task.part_of is not None)
+            return replace(_let_go(_start_over(task)), spec=event.spec, build=build, replan=replan, counters=Counters())
         case ev.TaskEdited():
-            return {"spec": event.spec}
-        case ev.TaskAsked():
-            to_a_task = bool(event.question.message and event.question.for_planner)
-            return {"question": event.question, "questions": task.questions + to_a_task} | _UNCLAIMED
+            return replace(task, spec=event.spec)
+        case ev.TaskAsked(question=question):
+            asked = task.counters.questions + bool(question.message and question.for_planner)
+            return replace(_let_go(task), question=question, counters=replace(task.counters, questions=asked))
         case ev.QuestionLapsed():
-            return {"question": None}
-        case ev.TaskAnswered():
-            return {"answers": (*task.answers, event.exchange)} | _UNSTUCK
-        case ev.TaskReplanned(decision="escalate"):
-            return {"planned": True}
+            return replace(task, question=None)
         case ev.TaskReplanned():
-            again: Changes = {"planned": True, "advice": event.advice, "repairs": 0, "conflict_repairs": 0}
-            split: Changes = {
-                "parts": event.parts,
-                "work": None,
-                "findings": (),
-                "spent": task.spent.plus(event.handed_on),
-            }
-            return again | _UNSTUCK | (split if event.parts else {})
-        case ev.TaskHeld(hold=hold) if hold and (task.landing or hold.until in ("move", "remote")):
-            return {"hold": hold}  # Nothing is wrong with the work, so it stays in the preview.
+            return _replan(task, event)
+        case ev.TaskHeld(hold=None):
+            counters = replace(task.counters, outages=0) if task.hold else task.counters
+            return replace(task, hold=None, delivery=replace(task.delivery, not_before=0), counters=counters)
+        case ev.TaskHeld(hold=hold) if hold and (task.delivery.landing or hold.until in ("move", "remote")):
+            return replace(task, hold=hold)  # Nothing is wrong with the work, so it stays in the preview.
         case ev.TaskHeld():
-            return (
-                {"hold": event.hold, "previewed": False}
-                if event.hold
-                else {"hold": None, "not_before": 0} | ({"outages": 0} if task.hold else {})
-            )
-        case ev.TaskRetried():
-            notes = (*task.notes, event.why) if event.why else task.notes
-            return _FRESH_BOUNDS | _UNSTUCK | _UNCHECKED | {"cancelled": False, "notes": notes}
-        case ev.TaskCancelled():
-            return {"cancelled": True, "promoted": None} | _UNCLAIMED
-        case ev.DecisionWithdrawn():
-            before = ("cancelled", "question", "owes_build", "findings", "notes")
-            return {name: getattr(event, name) for name in before} | _UNCLAIMED
-    return {}
+            return replace(task, hold=event.hold, gate=replace(task.gate, previewed=False))
+    return None
 
 
-def _apply_build_event(task: Task, event: ev.Event) -> Changes:
+def _move(task: Task, status: DerivedStatus, at: float) -> Task:
+    if status.state is task.state:
+        return replace(task, status=status)
+    if status.state in FINISHED or status.state is State.PARKED:
+        task = _let_go(task)
+    gate = replace(task.gate, previewed=False) if status.state in IN_GATE else GateState()
+    return replace(task, status=status, since=at, hold=None, gate=gate, delivery=replace(task.delivery, remark=None))
+
+
+def _replan(task: Task, event: ev.TaskReplanned) -> Task:
+    replan = replace(task.replan, planned=True)
+    if event.decision == "escalate":
+        return replace(task, replan=replan)
+    build, counters = task.build, replace(task.counters, repairs=0, conflict_repairs=0)
+    if event.parts:
+        replan, build = replace(replan, parts=event.parts), replace(build, work=None, findings=())
+        counters = replace(counters, spent=counters.spent.plus(event.handed_on))
+    return replace(_unblock(task), replan=replace(replan, advice=event.advice), build=build, counters=counters)
+
+
+def _apply_decision(task: Task, event: ev.Event) -> Task | None:
+    history = task.history
     match event:
-        case ev.ClaimGranted():
-            return {"claim": event.claim, "last_claim": event.claim.id, "holds_resources": True}
+        case ev.TaskAnswered():
+            return replace(_unblock(task), history=replace(history, answers=(*history.answers, event.exchange)))
+        case ev.TaskRetried():
+            notes = (*history.notes, event.why) if event.why else history.notes
+            return replace(
+                _start_over(task), cancelled=False, counters=Counters(), history=replace(history, notes=notes)
+            )
+        case ev.TaskCancelled():
+            return replace(_let_go(task), cancelled=True, build=replace(task.build, promoted=None))
+        case ev.DecisionWithdrawn():
+            return replace(
+                _let_go(task),
+                cancelled=event.cancelled,
+                question=event.question,
+                build=replace(task.build, is_needed=event.owes_build, findings=event.findings),
+                history=replace(history, notes=event.notes),
+            )
+    return None
+
+
+def _apply_build_event(task: Task, event: ev.Event) -> Task | None:
+    match event:
+        case ev.ClaimGranted(claim=claim):
+            return replace(task, ownership=Ownership(claim, last_claim=claim.id, holds_resources=True))
         case ev.ClaimReleased():
-            return {"claim": None, "holds_resources": event.keeps_resources}
+            return replace(task, ownership=replace(task.ownership, claim=None, holds_resources=event.keeps_resources))
         case ev.WorkSaved(continues=True):
             return _continue_from(task, event.work)
-        case ev.CandidateSubmitted(candidate=new):
-            work = Work(**{field: getattr(new, field) for field in Work.model_fields if field != "unsettled"})
-            built: Changes = {"candidate": new, "owes_build": False, "findings": (), "failures": 0, "outages": 0}
-            claim: Changes = {"claim": None, "last_claim": None, "holds_resources": True, "session": None}
-            built |= {"previewed_at": None, "promoted": None, "rechecks": 0}
-            return _continue_from(task, work) | built | claim | _UNSTUCK | _UNCHECKED
-        case ev.WorkLost() if not task.landed:
+        case ev.CandidateSubmitted():
+            return _take_candidate(task, event.candidate)
+        case ev.WorkLost() if not task.delivery.landed:
             return _forget_commit(task, event.commit)
         case ev.FindingsRaised():
-            charged: Changes = {event.charge: getattr(task, event.charge) + 1} if event.charge else {}
-            sent_back: Changes = {"owes_build": True, "claim": None, "round": task.round + 1, **charged}
-            if _is_own_fault(event):
-                sent_back |= {
-                    "failed_rounds": task.failed_rounds + 1,
-                    "failed_by": task.builder.name if task.builder else "",
-                }
-            if not event.charge:
-                asked = (each for each in event.findings if each.source == "pull-request")
-                sent_back |= {"requests": tuple(dict.fromkeys((*task.requests, *asked)))}
-            return sent_back | {"findings": (*event.findings, *task.findings)} | _UNSTUCK | _UNCHECKED
-    return {}
+            return _send_back(task, event)
+    return None
 
 
-def _forget_commit(task: Task, commit: Sha) -> Changes:
-    """Forget a commit that git has lost, so that whatever made it is owed again."""
-    changes: Changes = dict(_UNCHECKED) if task.checked and task.checked.commit == commit else {}
-    if task.candidate and task.candidate.commit == commit:
-        changes |= {"candidate": None, "owes_build": True} | _UNCHECKED
-    if task.work and task.work.commit == commit:
-        changes |= {"work": None}
-    elif task.work and task.work.with_ignored == commit:
-        changes |= {"work": task.work.but(with_ignored=None)}
-    return changes
+def _take_candidate(task: Task, candidate: Candidate) -> Task:
+    work = Work(**{field: getattr(candidate, field) for field in Work.model_fields if field != "unsettled"})
+    return replace(
+        _continue_from(_start_over(task), work),
+        ownership=Ownership(holds_resources=True),
+        build=BuildState(is_needed=False, work=work, candidate=candidate),
+        counters=replace(task.counters, failures=0, outages=0, rechecks=0),
+    )
 
 
-def _is_own_fault(event: ev.FindingsRaised) -> bool:
-    return event.charge != "conflict_repairs" and event.findings[0].source != "conflict"
+def _send_back(task: Task, event: ev.FindingsRaised) -> Task:
+    history, counters = replace(task.history, round=task.history.round + 1), task.counters
+    if event.charge != "conflict_repairs" and event.findings[0].source != "conflict":  # The work's own fault.
+        builder = task.builder.name if task.builder else ""
+        history = replace(history, failed_rounds=history.failed_rounds + 1, failed_by=builder)
+    if event.charge == "repairs":
+        counters = replace(counters, repairs=counters.repairs + 1)
+    elif event.charge == "conflict_repairs":
+        counters = replace(counters, conflict_repairs=counters.conflict_repairs + 1)
+    else:
+        asked = (each for each in event.findings if each.source == "pull-request")
+        history = replace(history, requests=tuple(dict.fromkeys((*history.requests, *asked))))
+    build = replace(task.build, is_needed=True, findings=(*event.findings, *task.build.findings))
+    return replace(_end_claim(_start_over(task)), build=build, counters=counters, history=history)
 
 
-def _apply_attempt_event(task: Task, event: ev.Event) -> Changes:
+def _forget_commit(task: Task, commit: Sha) -> Task | None:
+    """Forget a commit that git has lost, so that whatever made it is done again."""
+    after, work = task, task.build.work
+    if task.gate.checked and task.gate.checked.commit == commit:
+        after = replace(after, gate=GateState())
+    if task.build.candidate_commit == commit:
+        after = replace(after, build=replace(after.build, candidate=None, is_needed=True), gate=GateState())
+    if work and commit in (work.commit, work.with_ignored):
+        left = None if work.commit == commit else work.but(with_ignored=None)
+        after = replace(after, build=replace(after.build, work=left))
+    return None if after is task else after
+
+
+def _apply_attempt_event(task: Task, event: ev.Event) -> Task | None:
+    history, counters = task.history, task.counters
     match event:
         case ev.OperationStarted(operation=operation) if operation.kind == "build":
-            return {"first_build": operation.id} if task.round == 1 and not task.candidate else {}
+            is_first = history.round == 1 and not task.build.candidate
+            return replace(task, history=replace(history, first_build=operation.id)) if is_first else None
         case ev.FailureCounted():
-            return {"claim": None, "failures": task.failures + 1, "last_failure": event.detail}
+            counters = replace(counters, failures=counters.failures + 1)
+            return replace(_end_claim(task), counters=counters, history=replace(history, last_failure=event.detail))
         case ev.OutageMet():
-            return {"claim": None, "outages": task.outages + 1}
+            return replace(_end_claim(task), counters=replace(counters, outages=counters.outages + 1))
         case ev.SessionKept():
-            return {"session": event.session}
+            return replace(task, build=replace(task.build, session=event.session))
         case ev.OperationEnded(usage=usage) if usage:
-            spent = task.spent.plus(event.charged, 1 / len(event.tasks))
-            return _add_cost(task, usage, len(event.tasks)) | {
-                "spent": spent,
-                "stops": task.stops + 1 if event.ran_out else 0,
-            }
+            spent = counters.spent.plus(event.charged, 1 / len(event.tasks))
+            history = replace(history, stops=history.stops + 1 if event.ran_out else 0)
+            history = _add_cost(history, usage, len(event.tasks))
+            return replace(task, counters=replace(counters, spent=spent), history=history)
         case ev.OutputReread():
-            return _add_cost(
-                task.but(**_add_cost(task, event.replaces, len(event.tasks), -1)), event.usage, len(event.tasks)
-            )
-    return {}
+            history = _add_cost(history, event.replaces, len(event.tasks), sign=-1)
+            return replace(task, history=_add_cost(history, event.usage, len(event.tasks)))
+    return None
 
 
-def _add_cost(task: Task, usage: Usage, shared_by: int, sign: int = 1) -> Changes:
-    """Return the changes that add a task's share of an attempt's cost or, if `sign` is -1, take it away."""
+def _add_cost(history: History, usage: Usage, shared_by: int, sign: int = 1) -> History:
+    """Add a task's share of an attempt's cost or, if `sign` is -1, take it away."""
     if usage.cost_usd is None:
-        return {"cost_usd": task.cost_usd, "unpriced_attempts": task.unpriced_attempts + sign}
-    cost = round((task.cost_usd or 0) + sign * usage.cost_usd / shared_by, 6)
-    return {"cost_usd": cost, "unpriced_attempts": task.unpriced_attempts}
+        return replace(history, unpriced_attempts=history.unpriced_attempts + sign)
+    return replace(history, cost_usd=round((history.cost_usd or 0) + sign * usage.cost_usd / shared_by, 6))
 
 
-def _apply_gate_event(event: ev.Event) -> Changes:
+def _apply_gate_event(task: Task, event: ev.Event) -> Task | None:
     match event:
         case ev.ChangesetChecked():
-            return {"checked": event.checked, "approved": False}
+            return replace(task, gate=replace(task.gate, checked=event.checked, approved=False))
         case ev.ChecksVoided():
-            return _UNCHECKED
+            return replace(task, gate=GateState())
         case ev.ReviewRecorded(review=review) if review.reviewer.kind != "owner":
-            return {"failures": 0, "outages": 0}
+            return replace(task, counters=replace(task.counters, failures=0, outages=0))
         case ev.ReviewRecorded(review=review) if review.verdict == "approve":
-            return {"owes_build": False, "findings": ()} | _UNSTUCK | _UNCHECKED
+            return replace(_start_over(task), build=replace(task.build, is_needed=False, findings=()))
         case ev.ChangesetApproved():
-            return {"approved": True}
-    return {}
+            return replace(task, gate=replace(task.gate, approved=True))
+    return None
 
 
-def _apply_lane_event(task: Task, event: ev.Event, at: float) -> Changes:
+def _apply_queue_event(task: Task, event: ev.Event, at: float) -> Task | None:
+    build, gate, delivery, counters = task.build, task.gate, task.delivery, task.counters
     match event:
         case ev.OperationStarted(operation=operation) if operation.kind == "lookahead":
-            return {"lookahead": operation.id}
-        case ev.OperationStarted(operation=operation) if operation.kind == "train" and task.lookahead:
-            return {"lookahead": None}
+            return replace(task, gate=replace(gate, lookahead=operation.id))
+        case ev.OperationStarted(operation=operation) if operation.kind == "train" and gate.lookahead:
+            return replace(task, gate=replace(gate, lookahead=None))
         case ev.PreviewSet() if task.id in event.preview.tasks:
-            return {"previewed": True, "previewed_at": task.previewed_at or at, "holds_resources": False}
+            ownership = replace(task.ownership, holds_resources=False)
+            build = replace(build, previewed_at=build.previewed_at or at)
+            return replace(task, ownership=ownership, build=build, gate=replace(gate, previewed=True))
         case ev.PreviewSet():
-            return {"previewed": False}
+            return replace(task, gate=replace(gate, previewed=False))
         case ev.PromotionAsked():
-            return {"promoted": event.subject, "remark": None}
+            return replace(task, build=replace(build, promoted=event.subject), delivery=replace(delivery, remark=None))
         case ev.PromotionRefused():
-            return {"promoted": None, "remark": f"it was not promoted: {event.why}"}
+            delivery = replace(delivery, remark=f"it was not promoted: {event.why}")
+            return replace(task, build=replace(build, promoted=None), delivery=delivery)
         case ev.LandingDelayed():
-            return {"not_before": event.until, "outages": task.outages + 1, "remark": event.why}
+            delivery = replace(delivery, not_before=event.until, remark=event.why)
+            return replace(task, delivery=delivery, counters=replace(counters, outages=counters.outages + 1))
         case ev.LandingDeferred():
-            return {"remark": event.why}
-        case ev.PullRecorded(pull=pull) if not task.pull or pull.head.at >= task.pull.head.at:
-            return {"pull": pull, "remark": None}
+            return replace(task, delivery=replace(delivery, remark=event.why))
+        case ev.PullRecorded(pull=pull) if not delivery.pull or pull.head.at >= delivery.pull.head.at:
+            return replace(task, delivery=replace(delivery, pull=pull, remark=None))
         case ev.LandingOvertaken():
-            return {"retests": task.retests + 1}
+            return replace(task, counters=replace(counters, retests=counters.retests + 1))
         case ev.RechecksCounted():
-            return {"rechecks": event.count}
+            return replace(task, counters=replace(counters, rechecks=event.count))
+    return None
+
+
+def _apply_landing_event(task: Task, event: ev.Event) -> Task | None:
+    delivery = task.delivery
+    match event:
         case ev.LandingIntended():
-            return {"landing": True}
+            return replace(task, delivery=replace(delivery, landing=True))
         case ev.LandingAbandoned():
-            return {"landing": False}
+            return replace(task, delivery=replace(delivery, landing=False))
         case ev.LandingObserved():
-            return {"landing": False, "landed": event.landing.commit, "cancelled": False} | _UNSTUCK
+            delivery = replace(delivery, landing=False, landed=event.landing.commit)
+            return replace(_unblock(task), cancelled=False, delivery=delivery)
         case ev.LandingLost():
-            undone: Changes = {"landed": None, "pull": None, "promoted": None, "previewed_at": None}
-            return undone | {"question": event.question, "owes_build": task.candidate is None}
+            build = replace(task.build, is_needed=not task.build.candidate, promoted=None, previewed_at=None)
+            delivery = replace(delivery, landed=None, pull=None)
+            return replace(task, question=event.question, build=build, delivery=delivery)
         case ev.LandingRegained():
-            return {"landed": event.commit, "vouched": event.by_owner} | _UNSTUCK
-    return {}
+            return replace(_unblock(task), delivery=replace(delivery, landed=event.commit, vouched=event.by_owner))
+    return None
 
 
-def _apply_contract_event(task: Task, event: ev.Event) -> Changes:
-    settled: Changes = {"question": None} if task.question and task.question.kind == "contract" else {}
+def _apply_contract_event(task: Task, event: ev.Event) -> Task | None:
+    counters, is_asking = task.counters, task.question and task.question.kind == "contract"
     match event:
         case ev.ContractProposed() if task.id == event.proposal.task:
-            return {"proposals": task.proposals + 1, "failures": 0, "outages": 0}
+            return replace(task, counters=replace(counters, proposals=counters.proposals + 1, failures=0, outages=0))
         case ev.ContractAccepted() if task.id == event.acceptance.task:
-            return {"failures": 0, "outages": 0}
+            return replace(task, counters=replace(counters, failures=0, outages=0))
         case ev.ContractAgreed() if task.id in event.outdated:
-            return settled | {"owes_build": True, "claim": None} | _UNCHECKED
-        case ev.ContractAgreed() | ev.ContractRecorded() | ev.ContractRetired():
-            return settled
-    return {}
+            question, build = None if is_asking else task.question, replace(task.build, is_needed=True)
+            return replace(_end_claim(task), question=question, build=build, gate=GateState())
+        case ev.ContractAgreed() | ev.ContractRecorded() | ev.ContractRetired() if is_asking:
+            return replace(task, question=None)
+    return None
 
 
-def _continue_from(task: Task, work: Work) -> Changes:
-    return {"work": work, "builders": tuple(dict.fromkeys((*task.builders, work.author)))}
+def _continue_from(task: Task, work: Work) -> Task:
+    builders = tuple(dict.fromkeys((*task.history.builders, work.author)))
+    return replace(task, build=replace(task.build, work=work), history=replace(task.history, builders=builders))
+
+
+def _end_claim(task: Task) -> Task:
+    return replace(task, ownership=replace(task.ownership, claim=None))
+
+
+def _let_go(task: Task) -> Task:
+    """End the claim, and free the exclusive resources too."""
+    return replace(task, ownership=Ownership(last_claim=task.ownership.last_claim))
+
+
+def _unblock(task: Task) -> Task:
+    return replace(task, question=None, hold=None)
+
+
+def _start_over(task: Task) -> Task:
+    """Unblock the task, and void its checks and approval."""
+    return replace(_unblock(task), gate=GateState())

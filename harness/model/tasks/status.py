@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from harness.model.base.ids import PREVIEW_BRANCH
 from harness.model.base.text import listing, one_line
+from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import IN_GATE, State
-from harness.model.tasks.task import Changeset, DerivedStatus, Question, Task
+from harness.model.tasks.task import DerivedStatus, Question, Task
 
 RUN = "harness run"
 PROMOTE = "harness promote"
@@ -32,21 +33,21 @@ def get_open_question(task: Task, changeset: Changeset) -> Question | None:
 
 
 def _derive_finished(task: Task) -> DerivedStatus | None:
-    if task.landed:
-        return DerivedStatus(state=State.LANDED, reason=f"on the target as {task.landed[:10]}")
+    if task.delivery.landed:
+        return DerivedStatus(state=State.LANDED, reason=f"on the target as {task.delivery.landed[:10]}")
     if task.cancelled:
         return DerivedStatus(state=State.CANCELLED, reason="the owner stopped it")
     return None
 
 
 def _derive_building(task: Task) -> DerivedStatus | None:
-    if not task.claim:
+    if not task.ownership.claim:
         return None
-    holder = task.claim.holder
+    holder = task.ownership.claim.holder
     if holder.kind == "external":
         submit = f"harness submit {task.id} --claim TOKEN"
         return DerivedStatus(state=State.BUILDING, reason=f"claimed by {holder.name}", next=submit)
-    return DerivedStatus(state=State.BUILDING, reason=f"{holder.name} is building round {task.round}", next=RUN)
+    return DerivedStatus(state=State.BUILDING, reason=f"{holder.name} is building round {task.history.round}", next=RUN)
 
 
 def _derive_parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus | None:
@@ -72,7 +73,7 @@ def _derive_parked(task: Task, changeset: Changeset, prerequisites: Sequence[Tas
 
 
 def _derive_waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus | None:
-    if earlier := [other for other in prerequisites if not (other.landed or other.previewed)]:
+    if earlier := [other for other in prerequisites if not (other.delivery.landed or other.gate.previewed)]:
         return _make_waiting_status(earlier, "comes after")
     if unagreed := [contract.id for contract in changeset.contracts if not contract.agreed]:
         asking = [other for other in changeset.tasks if get_open_question(other, changeset)]
@@ -80,16 +81,14 @@ def _derive_waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Ta
         if asking:
             return _make_waiting_status(asking, f"{reason}, so it waits for")
         for other in changeset.tasks:
-            if other.claim and other.claim.holder.kind == "external":
-                reason = (
-                    f"{reason}, and no agent can speak for {other.id} while {other.claim.holder.name} has claimed it"
-                )
+            if (claim := other.ownership.claim) and claim.holder.kind == "external":
+                reason = f"{reason}, and no agent can speak for {other.id} while {claim.holder.name} has claimed it"
                 accept = f"harness contract accept {unagreed[0]} --digest DIGEST"
                 return DerivedStatus(state=State.WAITING, reason=reason, next=accept, needs_owner=True)
         return DerivedStatus(state=State.WAITING, reason=f"{reason}; its sides' agents are asked", next=RUN)
-    if task.owes_build:
+    if task.build.is_needed:
         return None
-    if sides := [other for other in changeset.tasks if other.owes_build or get_open_question(other, changeset)]:
+    if sides := [other for other in changeset.tasks if other.build.is_needed or get_open_question(other, changeset)]:
         return _make_waiting_status(sides, "is built, and lands as one with")
     return None
 
@@ -97,30 +96,30 @@ def _derive_waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Ta
 def _make_waiting_status(others: Sequence[Task], relation: str) -> DerivedStatus:
     reason = f"{relation} {listing(other.id for other in others)}"
     for other in others:
-        if blocker := other.id if other.state is State.PARKED else other.standing.blocker:
+        if blocker := other.id if other.state is State.PARKED else other.status.blocker:
             reason = f"{reason}; {blocker} is parked"
-            return DerivedStatus(state=State.WAITING, reason=reason, next=other.standing.next, blocker=blocker)
+            return DerivedStatus(state=State.WAITING, reason=reason, next=other.status.next, blocker=blocker)
     return DerivedStatus(state=State.WAITING, reason=reason, next=RUN)
 
 
 def _derive_active(task: Task, changeset: Changeset) -> DerivedStatus:
-    if task.owes_build:
+    if task.build.is_needed:
         free = (
             f"can start once nothing else holds {listing(task.spec.exclusive)}" if task.spec.exclusive else "can start"
         )
-        reason = f"needs repair: {one_line(task.findings[0].text)}" if task.findings else free
+        reason = f"needs repair: {one_line(task.build.findings[0].text)}" if task.build.findings else free
         return DerivedStatus(state=State.READY, reason=reason, next=RUN)
     if not changeset.checked:
         return DerivedStatus(state=State.CHECKING, reason="its candidate is owed checks", next=RUN)
-    if not task.approved:
+    if not task.gate.approved:
         return DerivedStatus(state=State.REVIEWING, reason="checks passed; a review is owed", next=RUN)
-    remark = f"; {task.remark}" if task.remark else ""
+    remark = f"; {task.delivery.remark}" if task.delivery.remark else ""
     if (pull := changeset.pull) and changeset.is_offered:
         reason, next = f"{pull.name} {pull.waits}", f"{RUN} --watch"
         return DerivedStatus(
             state=State.QUEUED, reason=reason, next=next, needs_owner=pull.needs_owner, evidence=pull.url
         )
-    if task.previewed and not changeset.is_promoted:
+    if task.gate.previewed and not changeset.is_promoted:
         return DerivedStatus(
             state=State.QUEUED, reason=f"on {PREVIEW_BRANCH}, for you to look at{remark}", next=PROMOTE
         )
@@ -137,7 +136,7 @@ def explain_claim_conflict(task: Task, own: Changeset, others: Iterable[Changese
         return None
     for other in others:
         for side in other.tasks:
-            if side.claim and (shared := set(task.spec.exclusive) & set(side.spec.exclusive)):
+            if side.ownership.claim and (shared := set(task.spec.exclusive) & set(side.spec.exclusive)):
                 return f"{side.id} holds {listing(sorted(shared))}"
         if (shared := wanted & _collect_resources(other)) and _is_holding(other) and not _is_holding(own):
             return f"{other.name} holds {listing(sorted(shared))}"
@@ -146,9 +145,9 @@ def explain_claim_conflict(task: Task, own: Changeset, others: Iterable[Changese
 
 def explain_landing_conflict(own: Changeset, others: Iterable[Changeset]) -> str | None:
     """Return why a changeset may not land yet, if another took the resources that it let go when it parked."""
-    if not any(task.holds_resources or task.previewed_at for task in own.tasks):
+    if not any(task.ownership.holds_resources or task.build.previewed_at for task in own.tasks):
         for other in others:
-            taken = _is_holding(other) and any(task.holds_resources for task in other.tasks)
+            taken = _is_holding(other) and any(task.ownership.holds_resources for task in other.tasks)
             if taken and (shared := _collect_resources(own) & _collect_resources(other)):
                 return f"{other.name} holds {listing(sorted(shared))}"
     return None
@@ -164,6 +163,6 @@ def _is_holding(changeset: Changeset) -> bool:
     One that waits for an earlier task holds nothing, since that task may need the same resource. Nor does one in the
     preview: the next builder starts from its work.
     """
-    started = any(task.holds_resources or task.state in IN_GATE for task in changeset.tasks)
+    started = any(task.ownership.holds_resources or task.state in IN_GATE for task in changeset.tasks)
     stopped = changeset.is_in(State.WAITING) or any(task.state is State.PARKED for task in changeset.tasks)
     return started and not stopped and not changeset.is_previewed

@@ -1,22 +1,21 @@
-"""Defines a task as the board knows it, and the changeset that it belongs to."""
+"""Defines the record of a task, and the questions and holds that can stop it."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
+from pydantic import Field
+
+from harness.model.base import causes
 from harness.model.base.fields import Exact, Model
-from harness.model.base.ids import ClaimId, Digest, OperationId, Sha, TaskId, digest
-from harness.model.config.plan import Contract, TaskSpec
+from harness.model.base.ids import ClaimId, Digest, OperationId, Sha, TaskId
+from harness.model.config.plan import TaskSpec
+from harness.model.records.caveats import Caveat
 from harness.model.records.pull import Pull
 from harness.model.records.spend import Caps, Spend
 from harness.model.records.work import Actor, Candidate, Checked, Claim, Exchange, Finding, Session, Work
-from harness.model.tasks import graph
 from harness.model.tasks.states import State
 
 Charge = Literal["repairs", "conflict_repairs"]
-ASKS = " asks: "
 
 
 class Question(Model):
@@ -41,11 +40,18 @@ class Question(Model):
     landed: Sha | None = None
     """The landing that the target has lost."""
     reverted_by: Sha | None = None
+    stored_cause: causes.BuilderAsked | causes.PullProblem | None = Field(
+        None, alias="cause", exclude_if=causes.is_absent
+    )
+
+    @property
+    def cause(self) -> causes.BuilderAsked | causes.PullProblem | None:
+        return self.stored_cause or causes.read_question(self.kind, self.reason)
 
     @property
     def asked(self) -> str:
         """The builder's own words, or nothing if no builder asked it."""
-        return self.reason.partition(ASKS)[2] if self.kind == "builder" else ""
+        return cause.text if isinstance(cause := self.cause, causes.BuilderAsked) else ""
 
 
 class Hold(Model):
@@ -89,84 +95,163 @@ class DerivedStatus(Model):
     """The parked task that this one is waiting for, however indirectly."""
 
 
-class Task(Model):
-    """The record of one task, built from its events."""
+_NOTHING_SPENT = Spend()
+_JUST_ADDED = DerivedStatus(state=State.WAITING, reason="just added")
 
-    spec: TaskSpec
-    position: int
-    version: int = 0
-    standing: DerivedStatus = DerivedStatus(state=State.WAITING, reason="just added")
-    since: float = 0
 
-    cancelled: bool = False
-    question: Question | None = None
-    hold: Hold | None = None
+@dataclass(frozen=True)
+class Ownership:
+    """Who may write the task's work. It lasts for one claim."""
 
     claim: Claim | None = None
     last_claim: ClaimId | None = None
     holds_resources: bool = False
-    owes_build: bool = True
+
+    @property
+    def claim_id(self) -> ClaimId | None:
+        return self.claim.id if self.claim else None
+
+    @property
+    def is_external(self) -> bool:
+        """Whether someone has claimed it from outside harness."""
+        return bool(self.claim and self.claim.holder.kind == "external")
+
+
+@dataclass(frozen=True)
+class BuildState:
+    """The work so far, and what is wrong with it. It lasts for one candidate."""
+
+    is_needed: bool = True
+    """Whether a builder must run before the task can go to the gate."""
     work: Work | None = None
     """Where the next build starts."""
     session: Session | None = None
     """Of the last build attempt, if it was cut short."""
     candidate: Candidate | None = None
-    builders: tuple[Actor, ...] = ()
     findings: tuple[Finding, ...] = ()
-    notes: tuple[str, ...] = ()
-    """What the owner said when sending it back. Unlike findings, these outlast a candidate."""
-    requests: tuple[Finding, ...] = ()
-    """What people asked for on its pull request. These outlast a candidate too."""
-    answers: tuple[Exchange, ...] = ()
-    planned: bool = False
-    """A planning agent has had its one look."""
-    advice: str | None = None
-    parts: tuple[TaskId, ...] = ()
-    """Split off from it by that agent. They land first."""
-    part_of: TaskId | None = None
+    previewed_at: float | None = None
+    """When this candidate was first previewed. Later ones may be built on it, so it keeps its place."""
+    promoted: Digest | None = None
+    """The changeset that the owner asked to have landed."""
+
+    @property
+    def work_commit(self) -> Sha | None:
+        return self.work.commit if self.work else None
+
+    @property
+    def candidate_commit(self) -> Sha | None:
+        return self.candidate.commit if self.candidate else None
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """The paths that the candidate changes."""
+        return self.candidate.paths if self.candidate else ()
+
+    @property
+    def caveats(self) -> tuple[Caveat, ...]:
+        """What was left out of the work so far."""
+        return self.work.caveats if self.work else ()
+
+
+@dataclass(frozen=True)
+class GateState:
+    """How far the candidate has come through checks and review. It lasts until its checks are voided."""
 
     checked: Checked | None = None
     approved: bool = False
-    lookahead: OperationId | None = None
-    """It is tested with the others of that operation, so its train is to be the same."""
     previewed: bool = False
-    previewed_at: float | None = None
-    """When this candidate first was. Later ones may rest on it, so it keeps its place."""
-    promoted: Digest | None = None
-    """The changeset that the owner asked to have landed."""
+    lookahead: OperationId | None = None
+    """The operation that tests it early. Its train is to hold the same tasks."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The way from the queue to the target."""
+
     remark: str | None = None
     """From the lane: why it is not landing as it was meant to."""
     not_before: float = 0
-    retests: int = 0
-    rechecks: int = 0
-    """Like `retests`, for returns to the gate and new previews. It counts only those in a row."""
     pull: Pull | None = None
     landing: bool = False
     landed: Sha | None = None
     vouched: bool = False
     """The owner has said that the target holds its change."""
 
-    round: int = 1
+
+@dataclass(frozen=True)
+class Counters:
+    """What the task has used of the policy's limits and of its budget. A retry resets them."""
+
     repairs: int = 0
     conflict_repairs: int = 0
     failures: int = 0
     outages: int = 0
+    retests: int = 0
+    rechecks: int = 0
+    """Like `retests`, for returns to the gate and new previews. It counts only those in a row."""
+    proposals: int = 0
+    questions: int = 0
+    """Those that it stopped for, and that went to another task."""
+    spent: Spend = _NOTHING_SPENT
+
+
+@dataclass(frozen=True)
+class Replan:
+    """What a planning agent made of the task. It lasts until an edit restarts the task."""
+
+    planned: bool = False
+    """A planning agent has had its one look."""
+    advice: str | None = None
+    parts: tuple[TaskId, ...] = ()
+    """Split off from it by that agent. They land first."""
+
+
+@dataclass(frozen=True)
+class History:
+    """What is remembered for as long as the task exists."""
+
+    builders: tuple[Actor, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the owner said when sending it back."""
+    requests: tuple[Finding, ...] = ()
+    """What people asked for on its pull request."""
+    answers: tuple[Exchange, ...] = ()
+    round: int = 1
     failed_rounds: int = 0
-    """Rounds sent back for the work's own fault. Unlike the bounds above, a retry does not reset it."""
+    """Rounds sent back for the work's own fault."""
     failed_by: str = ""
     """Who built the last of those."""
     first_build: OperationId | None = None
     """The attempt whose work was, or is to be, judged first."""
     last_failure: str | None = None
-    proposals: int = 0
-    questions: int = 0
-    """Those that it stopped for, and that went to another task."""
     stops: int = 0
     """Attempts in a row that ran out of their allowance."""
-    spent: Spend = Spend()
-    """Against its budget, which a retry renews."""
     cost_usd: float | None = None
     unpriced_attempts: int = 0
+
+
+@dataclass(frozen=True)
+class Task:
+    """The record of one task, built from its events. The fields that are reset together form a group."""
+
+    spec: TaskSpec
+    position: int
+    part_of: TaskId | None = None
+    version: int = 0
+    status: DerivedStatus = _JUST_ADDED
+    since: float = 0
+
+    cancelled: bool = False
+    question: Question | None = None
+    hold: Hold | None = None
+
+    ownership: Ownership = Ownership()
+    build: BuildState = BuildState()
+    gate: GateState = GateState()
+    delivery: Delivery = Delivery()
+    counters: Counters = Counters()
+    replan: Replan = Replan()
+    history: History = History()
 
     @property
     def id(self) -> TaskId:
@@ -179,124 +264,10 @@ class Task(Model):
 
     @property
     def state(self) -> State:
-        return self.standing.state
+        return self.status.state
 
     @property
     def builder(self) -> Actor | None:
         """Who is building it, or else who last did."""
-        return self.claim.holder if self.claim else self.work.author if self.work else None
-
-
-@dataclass(frozen=True)
-class Changeset:
-    """The unlanded tasks that contracts join, producers first: the order in which they are merged."""
-
-    tasks: tuple[Task, ...]
-    contracts: tuple[Contract, ...]
-
-    @property
-    def ids(self) -> tuple[TaskId, ...]:
-        return tuple(task.id for task in self.tasks)
-
-    @property
-    def name(self) -> str:
-        return "+".join(self.ids)
-
-    @property
-    def candidates(self) -> dict[TaskId, Candidate]:
-        return {task.id: task.candidate for task in self.tasks if task.candidate}
-
-    @property
-    def commits(self) -> set[Sha]:
-        """Every commit that it names and that the target may not hold."""
-        parts = (part for t in self.tasks for part in (t.work, t.candidate, t.checked, t.pull and t.pull.head))
-        return {part.commit for part in parts if part}
-
-    @property
-    def paths(self) -> list[str]:
-        return [path for candidate in self.candidates.values() for path in candidate.paths]
-
-    @property
-    def after(self) -> tuple[TaskId, ...]:
-        """The tasks that must land first."""
-        return tuple(dict.fromkeys(other for task in self.tasks for other in (*task.spec.after, *task.parts)))
-
-    @property
-    def builders(self) -> set[Actor]:
-        working = {task.claim.holder for task in self.tasks if task.claim}
-        return working | {builder for task in self.tasks for builder in task.builders}
-
-    @property
-    def agents(self) -> list[str]:
-        """The names of the agents among its builders."""
-        return sorted({each.name for each in self.builders if each.kind != "external"})
-
-    @property
-    def people(self) -> list[str]:
-        """The names of its builders that claimed it from outside harness."""
-        return sorted({each.name for each in self.builders if each.kind == "external"})
-
-    @cached_property
-    def subject(self) -> Digest:
-        """What a review binds to: the candidates, the assignments and the contracts, but not the base.
-
-        A candidate counts by its content, so committing the same files again buys no second opinion.
-        """
-        candidates = {task: [work.base, work.tree] for task, work in self.candidates.items()}
-        assignments = [task.spec.digest for task in self.tasks]
-        return digest([candidates, assignments, sorted(contract.digest for contract in self.contracts)])
-
-    @property
-    def is_built(self) -> bool:
-        return not any(task.owes_build for task in self.tasks)
-
-    @property
-    def checked(self) -> Checked | None:
-        """The record of passed checks, if it is about exactly this changeset."""
-        checked = self.tasks[0].checked
-        if checked and checked.subject == self.subject and all(t.checked == checked for t in self.tasks):
-            return checked
-        return None
-
-    @property
-    def is_previewed(self) -> bool:
-        return all(task.previewed for task in self.tasks)
-
-    @property
-    def pull(self) -> Pull | None:
-        pull = self.tasks[0].pull
-        return pull if pull and set(pull.tasks) == set(self.ids) else None
-
-    @property
-    def is_offered(self) -> bool:
-        """Whether its pull request is open and up to date with it."""
-        return bool(self.pull and self.pull.offers(self.subject))
-
-    @property
-    def is_promoted(self) -> bool:
-        """Whether the owner has asked to land exactly this changeset from the preview."""
-        return all(task.promoted == self.subject for task in self.tasks)
-
-    def task(self, task_id: TaskId) -> Task:
-        return self.tasks[self.ids.index(task_id)]
-
-    def is_in(self, state: State) -> bool:
-        return all(task.state is state for task in self.tasks)
-
-
-def group_changesets(tasks: Iterable[Task], contracts: Iterable[Contract]) -> list[Changeset]:
-    """Group tasks into changesets, joining those that share a contract."""
-    by_id = {task.id: task for task in tasks}
-    ordered = sorted(contracts, key=lambda contract: contract.id)
-    node = graph.group_by_contract(by_id, ordered)
-    binding = defaultdict(list)
-    for contract in ordered:
-        for members in {node[party] for party in contract.parties if party in node}:
-            binding[members].append(contract)
-
-    def changeset(members: graph.Node) -> Changeset:
-        producers = {contract.producer for contract in binding[members]}
-        in_order = sorted(members, key=lambda task: task not in producers)
-        return Changeset(tuple(by_id[task] for task in in_order), tuple(binding[members]))
-
-    return [changeset(members) for members in dict.fromkeys(node.values())]
+        claim, work = self.ownership.claim, self.build.work
+        return claim.holder if claim else work.author if work else None

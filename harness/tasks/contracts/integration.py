@@ -9,12 +9,13 @@ from harness.model.base.text import shell
 from harness.model.config.plan import Contract
 from harness.model.records.work import CheckResult, Outcome
 from harness.project.workspace.workspace import Workspace
+from harness.system.process.job import ExitCause
 from harness.tasks.contracts.schemas import find_violations
 
 
 class _ContractViolation(Exception):
-    def __init__(self, at_fault: tuple[TaskId, ...], detail: str, outcome: Outcome = "fail") -> None:
-        self.at_fault, self.detail, self.outcome = at_fault, detail, outcome
+    def __init__(self, at_fault: tuple[TaskId, ...], detail: str, ended_by: ExitCause = "exit") -> None:
+        self.at_fault, self.detail, self.ended_by = at_fault, detail, ended_by
 
 
 def check_contract(workspace: Workspace, contract: Contract) -> CheckResult:
@@ -23,7 +24,9 @@ def check_contract(workspace: Workspace, contract: Contract) -> CheckResult:
     try:
         trial.run()
     except _ContractViolation as violated:
-        return CheckResult(violated.outcome, violated.detail, bytes(trial.log), violated.at_fault)
+        outcome: Outcome = "fail" if violated.ended_by == "exit" else "error"
+        is_over_memory = violated.ended_by == "memory"
+        return CheckResult(outcome, violated.detail, bytes(trial.log), violated.at_fault, is_over_memory=is_over_memory)
     return CheckResult("pass", "both sides keep it", bytes(trial.log))
 
 
@@ -87,9 +90,7 @@ class _ContractTest:
         ran = self.workspace.run(command, self.workspace.context.policy.limits.contract_time, stdin=stdin, apart=True)
         self.log += f"$ {shown}\n".encode() + (b"stdin: " + stdin if stdin else b"") + ran.stdout + ran.stderr + b"\n"
         if not ran.exit.is_clean:
-            raise _ContractViolation(
-                sides, f"{when}, `{shown}` {ran.exit}", "fail" if ran.exit.cause == "exit" else "error"
-            )
+            raise _ContractViolation(sides, f"{when}, `{shown}` {ran.exit}", ran.exit.cause)
         return ran.stdout
 
 

@@ -42,7 +42,7 @@ def amend_contract(
             return known.but(agreed=False)
     if (before := talks.settled or landed) and "version" not in terms:
         new = new.but(version=next_version(before, compare_contracts(before, new).effect))
-    stuck = [party for party in new.parties if tx.task(party).landed]
+    stuck = [party for party in new.parties if tx.task(party).delivery.landed]
     for old in filter(None, (talks.settled, landed)):
         if refusal := check_new_version(old, new, stuck):
             raise refusal
@@ -58,7 +58,7 @@ def propose(
     """
     assert proposal.task
     new, talks = proposal.contract, tx.talks(proposal.contract.id)
-    is_stuck = talks.is_repeat(proposal) or tx.task(proposal.task).proposals >= limits.proposals
+    is_stuck = talks.is_repeat(proposal) or tx.task(proposal.task).counters.proposals >= limits.proposals
     tx.append(ev.ContractProposed(tasks=new.parties, proposal=proposal, by=by, open_questions=tuple(questions)))
     if not is_stuck:
         _agree_if_accepted(tx, new, landed)
@@ -100,7 +100,11 @@ def agree(tx: Writer, contract: Contract, acceptances: tuple[Acceptance, ...], w
         affected = (
             [contract.producer] if compare_contracts(before, contract).effect == "compatible" else contract.parties
         )
-        outdated = [task.id for task in map(tx.task, affected) if not task.landed and (task.claim or task.work)]
+        outdated = [
+            task.id
+            for task in map(tx.task, affected)
+            if not task.delivery.landed and (task.ownership.claim or task.build.work)
+        ]
     agreed = ev.ContractAgreed(
         contract=contract.but(agreed=True), acceptances=acceptances, outdated=tuple(outdated), why=why
     )
@@ -115,7 +119,7 @@ def _agree_if_accepted(tx: Writer, contract: Contract, landed: Contract | None) 
     """
     talks = tx.talks(contract.id)
     silent = [tx.task(party) for party in contract.parties if not talks.has_accepted(party)]
-    if not all(task.landed for task in silent):
+    if not all(task.delivery.landed for task in silent):
         return
     before = landed or talks.settled or talks.planned
     for task in silent:

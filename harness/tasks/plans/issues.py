@@ -53,13 +53,13 @@ def import_issues(project: Project, label: str, limit: int | None) -> Imported:
             continue
         if holder := claims.find_other_holder(issue.number, take=not (known and known.cancelled)):
             imported.taken[str(issue.number)] = holder
-            if known and not (known.landed or known.cancelled):
+            if known and not (known.delivery.landed or known.cancelled):
                 cancel(project, known.id, f"{holder} has claimed its issue")
             continue
         room -= not known
         if known:
             spec = known.spec.but(title=spec.title, brief=spec.brief)
-            if spec != known.spec and (known.landed or not forge.can_write(issue.author)):
+            if spec != known.spec and (known.delivery.landed or not forge.can_write(issue.author)):
                 imported.edited.append(spec.id)
                 spec = known.spec
         specs.append(spec)

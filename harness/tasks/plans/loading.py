@@ -174,10 +174,10 @@ def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
         return
     if task.spec != spec:
         restart = task.spec.digest != spec.digest
-        if restart and task.landed:
+        if restart and task.delivery.landed:
             message = f'{source}: task "{spec.id}" has landed, and its text here is different.'
             raise Refused("plan.landed-task", message, "put the text back, and give the new work a new id")
-        for part in map(tx.task, task.parts if restart else ()):
+        for part in map(tx.task, task.replan.parts if restart else ()):
             if part.state not in FINISHED:
                 tx.append(ev.TaskCancelled(tasks=(part.id,), why=f"{spec.id}, which it is a part of, was edited"))
         tx.append(ev.TaskEdited(tasks=(spec.id,), spec=spec, restart=restart, by_checklist=by_checklist))
@@ -186,7 +186,7 @@ def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
 
 def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, source: str, loaded: Loaded) -> None:
     old, talks = tx.find_contract(contract.id), tx.find_negotiation(contract.id)
-    done = [party for party in contract.parties if tx.task(party).landed]
+    done = [party for party in contract.parties if tx.task(party).delivery.landed]
     is_over = len(done) == len(contract.parties)
     if talks and talks.planned == contract and (old or is_over):
         return
@@ -205,7 +205,7 @@ def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, sour
     if is_new_version and old and talks and old.digest not in (talks.planned.digest, landed and landed.digest):
         loaded.overruled.append(contract.id)
     for task in map(tx.task, affected if is_new_version else ()):
-        if not task.landed and (task.claim or task.work):
+        if not task.delivery.landed and (task.ownership.claim or task.build.work):
             tx.append(ev.TaskEdited(tasks=(task.id,), spec=task.spec, restart=True))
 
 

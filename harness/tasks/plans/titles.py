@@ -43,7 +43,7 @@ def refuse_title_clash(tx: Writer, spec: TaskSpec) -> None:
     if earlier.spec.digest != redact_record(spec, tx.secrets).digest or not set(earlier.spec.covers) <= set(
         spec.covers
     ):
-        edit = "" if earlier.landed else f", or --id {spec.id} to edit that one"
+        edit = "" if earlier.delivery.landed else f", or --id {spec.id} to edit that one"
         raise Refused("task.exists", _describe_clash(earlier), f"give --id with a new name to add this one{edit}")
 
 
@@ -60,7 +60,7 @@ def resolve_checklist(tx: Writer, items: Sequence[TaskSpec], source: str) -> tup
 
 def _resolve_item(tx: Writer, item: TaskSpec, source: str) -> TaskSpec:
     given = item.model_dump(exclude_defaults=True) | {"id": choose_id(tx, item.title, item.id)}
-    if (task := tx.find_task(given["id"])) and task.landed:  # Notes beneath work that is done ask for nothing.
+    if (task := tx.find_task(given["id"])) and task.delivery.landed:  # Notes beneath work that is done ask for nothing.
         return task.spec
     if task and item.brief and task.spec.brief not in ("", tx.secrets.redact_text(item.brief)):
         versions = (event for event in tx.events(task.id) if isinstance(event, TaskAdded | TaskEdited))

@@ -54,7 +54,7 @@ def save_backup(project: Project, destination: Path | None, *, archive: bool, wi
                 raise Broken("ledger.damaged", f"no copy was made, because {problem}.", "harness ledger check")
             file.writelines(json.dumps(dict(row)) + "\n" for row in sql.each("SELECT * FROM events ORDER BY seq"))
             events, head = Reader(sql).head()
-            building = [task for task in Reader(sql).open_tasks() if task.claim]
+            building = [task for task in Reader(sql).open_tasks() if task.ownership.claim]
         copied, left_out = _copy_artifacts(project, folder / bundle.ARTIFACTS)
         if project.is_shared and (remote := project.remote):
             project.fetch(remote)
@@ -80,8 +80,8 @@ def save_backup(project: Project, destination: Path | None, *, archive: bool, wi
 def _find_newer_work(project: Project, building: list[Task]) -> dict[TaskId, Work]:
     """Find the work that these tasks have handed in since the events were copied."""
     with project.ledger.read() as reader:
-        now = {task.id: reader.task(task.id).work for task in building}
-    return {task.id: new for task in building if (new := now[task.id]) and new != task.work}
+        now = {task.id: reader.task(task.id).build.work for task in building}
+    return {task.id: new for task in building if (new := now[task.id]) and new != task.build.work}
 
 
 def _default_path(project: Project) -> Path:

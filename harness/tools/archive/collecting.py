@@ -31,7 +31,7 @@ def collect_garbage(project: Project, age: float | None, *, dry_run: bool) -> Re
         if artifact not in kept and stored.used_at < before:
             old.append(artifact)
             size += stored.size
-    wanted: set[str] = {each.commit for each in (preview, *(task.checked for task in tasks)) if each}
+    wanted: set[str] = {each.commit for each in (preview, *(task.gate.checked for task in tasks)) if each}
     remote = project.remote if project.is_shared else None
     if remote:
         exchange.obtain_all(project.repository, remote)

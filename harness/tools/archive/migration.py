@@ -93,11 +93,15 @@ def _save_claim(project: Project, worktree: Worktree) -> bool:
     if not task:
         return worktree.exists
     work = save_claim_files(worktree, task, "Files that had not been handed in")
-    known = {project.repository.objects.find(f"{each.commit}^{{tree}}") for each in (task.work, task.candidate) if each}
+    known = {
+        project.repository.objects.find(f"{each.commit}^{{tree}}")
+        for each in (task.build.work, task.build.candidate)
+        if each
+    }
     if work and (work.caveats or project.repository.objects.tree(work.commit) not in known):
         with write(project) as tx:
             tx.append(WorkSaved(tasks=(task.id,), work=work, continues=False))
-    elif work and work.commit not in (each.commit for each in (task.work, task.candidate) if each):
+    elif work and work.commit not in (each.commit for each in (task.build.work, task.build.candidate) if each):
         project.repository.drop_refs([work.ref])
-    is_live = task.claim and worktree.path.name == f"{task.id}-{task.claim.id}"
+    is_live = task.ownership.claim and worktree.path.name == f"{task.id}-{task.ownership.claim.id}"
     return bool(is_live or (work and any(each.kind in ("refused", "unkept") for each in work.caveats)))

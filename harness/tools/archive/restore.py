@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from harness.lane.destinations import update_preview_branch
+from harness.lane.destinations.preview import update_preview_branch
 from harness.lane.receipts.keys import load_listed_key
 from harness.lane.receipts.verifying import verify
 from harness.ledger.audit import find_broken_link, replay
@@ -86,7 +86,7 @@ def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
         with write(project) as tx:
             for task, files in manifest.unsaved.items():
                 if found := tx.find_task(task):
-                    tx.append(WorkSaved(tasks=(task,), work=files, continues=found.owes_build))
+                    tx.append(WorkSaved(tasks=(task,), work=files, continues=found.build.is_needed))
         with project.ledger.read() as reader:
             running = reader.running()
         for operation in running:
@@ -190,7 +190,7 @@ def record_later_landings(project: Project, since: Sha | None) -> list[str]:
             landed += _mark_landed(tx, landing)
         for commit in commits.values():
             for task in filter(None, map(tx.find_task, commit.tasks)):
-                if task.state not in FINISHED and not task.landing:
+                if task.state not in FINISHED and not task.delivery.landing:
                     park(tx, [task.id], f"{commit.sha[:10]} may be its landing, but has no receipt that verifies")
                     doubtful.append(task.id)
     remarks = [f"Landed since the backup, as their receipts show: {listing(landed)}."] if landed else []
@@ -217,7 +217,7 @@ def _mark_landed(tx: Writer, landing: Landing) -> list[TaskId]:
 
     Only this skips states: the events in between were lost with the newer ledger.
     """
-    tasks = [task.id for task in map(tx.find_task, landing.tasks) if task and not task.landed]
+    tasks = [task.id for task in map(tx.find_task, landing.tasks) if task and not task.delivery.landed]
     tx.append(ev.LandingObserved(tasks=tuple(tasks), landing=landing))
     for task in map(tx.task, tasks):
         tx.append(ev.TaskMoved(tasks=(task.id,), standing=derive_status(task, tx.changeset(task.id), ())))

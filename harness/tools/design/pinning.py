@@ -88,7 +88,12 @@ def _void_checks(tx: Writer, pin: Pin, *, has_checks: bool) -> None:
         changed = changeset.paths
         is_covered = not pin.paths or match_paths(pin.paths, changed)
         is_compared = has_checks or any(check.browser for task in changeset.tasks for check in task.spec.check)
-        if changeset.checked and is_covered and is_compared and not any(task.landing for task in changeset.tasks):
+        if (
+            changeset.checked
+            and is_covered
+            and is_compared
+            and not any(task.delivery.landing for task in changeset.tasks)
+        ):
             tx.append(ChecksVoided(tasks=changeset.ids, why=f"the design is now {pin.label}"))
 
 

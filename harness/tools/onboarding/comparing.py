@@ -6,7 +6,7 @@ Only `doctor` does this, and only with the target, whose code the owner has alre
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness.gate.checks import run_check
+from harness.gate.executors.local import run_check
 from harness.model.config.policy import Check, Policy
 from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.work import CheckResult
@@ -21,11 +21,7 @@ from harness.tasks.contracts.integration import check_contract
 def blame_sandbox(context: Context, check: RequiredCheck, result: CheckResult) -> str | None:
     """Name the line to add, if a check that failed in the sandbox passes with the network or outside."""
     within = containment.choose_for_check(context.policy, check)
-    if (
-        not within.sandbox
-        or "cap on memory" in result.detail
-        or not _passes(context, _without_sandbox(context.policy), check)
-    ):
+    if not within.sandbox or result.is_over_memory or not _passes(context, _without_sandbox(context.policy), check):
         return None
     if isinstance(check, Check) and not within.network:
         online = check.but(network=True)

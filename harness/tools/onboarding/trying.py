@@ -11,7 +11,8 @@ from pathlib import PurePosixPath
 from harness.agents.adapters.protocol import Call
 from harness.agents.adapters.registry import ADAPTERS, find_program
 from harness.agents.logins import find_login
-from harness.gate.checks import run_check, run_once, with_pin
+from harness.gate.checks import with_pin
+from harness.gate.executors.local import run_check, run_once
 from harness.model.base.text import listing, one_line, tail
 from harness.model.config.policy import Check
 from harness.model.gate.leftovers import find_output
@@ -77,7 +78,7 @@ def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
         seconds = time.monotonic() - began
         if result.outcome != "pass":
             detail = f"on {context.base.target}, {one_line(result.detail, 1000)}"
-            hint = _choose_hint(result.log, result.detail)
+            hint = "raise memory under [sandbox]" if result.is_over_memory else _choose_hint(result.log)
             if isinstance(check, Check) and check.browser:
                 hint = "correct its servers or flows, or what it names"
             hint = comparing.blame_sandbox(context, check, result) or hint
@@ -106,10 +107,8 @@ def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
     return found
 
 
-def _choose_hint(log: bytes, detail: str = "") -> str:
+def _choose_hint(log: bytes) -> str:
     output = _log_tail(log) or ""
-    if "cap on memory" in detail:
-        return "raise memory under [sandbox]"
     if missing := re.search(_NO_PROGRAM, output, re.MULTILINE):
         return (
             f"install {missing[1]}, or have setup under [workspace] do so: nothing untracked in your checkout is used"

@@ -16,18 +16,18 @@ _POLL = 0.05
 _TRIES = 3
 
 
-def run_on_host(context: Context, order: CheckRequest) -> CheckRun:
+def run_on_host(context: Context, request: CheckRequest) -> CheckRun:
     """Have a host run a check, and return its run. Ask again, a few times, if no run comes back."""
-    context.repository.keep(order.tree.commit, "checked")
+    context.repository.keep(request.tree.commit, "checked")
     for _ in range(_TRIES):
-        if run := (ended := _wait_for_end(context, _send_to_host(context, order))).run:
+        if run := (ended := _wait_for_end(context, _send_to_host(context, request))).run:
             return run
     raise launch.Lost(f"on {ended.host}, {ended.result}")
 
 
-def _send_to_host(context: Context, order: CheckRequest) -> Operation:
+def _send_to_host(context: Context, request: CheckRequest) -> Operation:
     """Queue the check on the least busy host that can run it, waiting for room if necessary."""
-    labels = order.check.labels if isinstance(order.check, Check) else ()
+    labels = request.check.labels if isinstance(request.check, Check) else ()
     while True:
         with context.project.ledger.record() as tx:
             if not (able := hosts.find_capable(tx.hosts(), None, labels)):
@@ -36,13 +36,13 @@ def _send_to_host(context: Context, order: CheckRequest) -> Operation:
                 operation = Operation(
                     id=OperationId(f"check-{secrets.token_hex(4)}"),
                     kind="check",
-                    reason=f"the lane is testing {order.tree.label}",
+                    reason=f"the lane is testing {request.tree.label}",
                     versions={},
                     started_at=tx.now,
                     base=context.base.commit,
                     above=context.base.above,
                     host=host.name,
-                    order=order,
+                    order=request,
                 )
                 operations.record_start(tx, operation)
                 return operation

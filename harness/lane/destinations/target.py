@@ -1,0 +1,191 @@
+"""Lands a train on the target, and settles a landing that was cut short.
+
+The order is: sign the receipt, record the intent, store the receipt, move the branch, and read it back.
+"""
+
+from collections.abc import Sequence
+
+from harness.gate.compose import Composed
+from harness.lane import holds
+from harness.lane.destinations.protocol import Destination
+from harness.lane.receipts.issuing import issue_receipt, withdraw_receipt
+from harness.model.base.ids import Digest, Sha
+from harness.model.base.text import listing
+from harness.model.records import events as ev
+from harness.model.records.work import CheckRun, Landing
+from harness.model.tasks.commit_messages import write_changeset_message, write_train_message
+from harness.model.tasks.status import RUN
+from harness.model.tasks.task import Alert, Hold
+from harness.project.project import Project
+from harness.project.workspace.context import Context
+from harness.system.git import notes, remote, target
+from harness.system.git.interrupted import find_set_aside
+from harness.system.git.repository import Repository
+from harness.tasks import operations
+from harness.tasks.alerts import set_alert
+from harness.tasks.writes import write
+
+
+class ToTarget(Destination):
+    verb = "landed"
+
+    def prepare(self) -> bool:
+        return catch_up_with_remote(self.context)
+
+    def read_checkout(self) -> target.CheckoutState | None:
+        base = self.context.base
+        return None if base.remote else target.CheckoutState(self.context.repository, base.target)
+
+    def deliver(self, train: Sequence[Composed], runs: Sequence[CheckRun]) -> Sha | None:
+        context = self.context
+        tip = _land_train(context, train, runs) if train else context.base.commit
+        if not tip and context.project.tip() != context.base.commit:
+            holds.record_overtaken(context, [composed.changeset for composed in train])
+        return tip
+
+
+def catch_up_with_remote(context: Context) -> bool:
+    """Fetch and adopt the base at the target's remote, if it has one.
+
+    Return False if the policy changed or an earlier landing had to be settled.
+    """
+    project = context.project
+    if context.base.remote:
+        context.control.say(f"fetching from {context.base.remote}")
+        project.fetch(context.base.remote)
+        if finish_landings(project) or (base := project.base()).policy_digest != context.base.policy_digest:
+            return False
+        context.base = base
+    return True
+
+
+def _land_train(context: Context, train: Sequence[Composed], runs: Sequence[CheckRun]) -> Sha | None:
+    """Sign a receipt for a train, move the target to it, and return the new tip.
+
+    Return None if anything that the train was tested on has changed, or git would not move the target.
+    """
+    project, repository, base = context.project, context.repository, context.base
+    context.control.say("landing")
+    changesets, tree = [composed.changeset for composed in train], train[-1].tree
+    changed = [path for composed in train for path in composed.changed]
+    if project.tip() != base.commit or (
+        not base.remote and target.CheckoutState(repository, base.target).obstacle(changed)
+    ):
+        return None
+    regenerated = sorted({path for composed in train for path in composed.regenerated})
+    receipt = issue_receipt(project, base, [composed.tree for composed in train], changesets, runs, regenerated)
+    commit = _commit_train(context, train, receipt.digest)
+    repository.protect(commit, "checked", base.commit)  # The target must never move to a commit that is not whole.
+    tasks = tuple(task for changeset in changesets for task in changeset.ids)
+    landing = Landing(
+        target=base.target, base=base.commit, commit=commit, tree=tree, receipt=receipt.digest, tasks=tasks
+    ).but(remote=base.remote)
+    with write(project) as tx:
+        if not all(operations.is_still_queued(tx, changeset) for changeset in changesets):
+            return None
+        tx.append(ev.LandingIntended(tasks=tasks, landing=landing))
+    objection, pushed = None, False
+    try:
+        notes.add(repository, [commit, tree], receipt.envelope)
+        if base.remote:
+            objection = remote.push(repository, base.remote, base.target, base.commit, commit, project.lead)
+            pushed = not objection
+        else:
+            objection = target.move(repository, base.target, base.commit, commit)
+    finally:
+        landed = observe_landing(project, landing, objection, pushed=pushed)
+    return commit if landed else None
+
+
+def undo_interrupted_landing(project: Project) -> None:
+    """Put the owner's checkout back, if a landing left it half updated."""
+    target.undo_interrupted_move(project.repository)
+    _report_files_set_aside(project)
+
+
+def _report_files_set_aside(project: Project) -> None:
+    """Tell the owner, once, where the files are that undoing a landing took out of their checkout."""
+    for folder, mark in find_set_aside(project.repository).items():
+        if files := sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()):
+            id = f"set-aside-{folder.name}"
+            reason = f"an interrupted landing left these half written, or you shortened them: {listing(files)}."
+            reason += f" They were replaced, and are kept in {folder}"
+            set_alert(project, id, Alert(reason=reason, next=f"harness dismiss {id}"))
+        mark.unlink(missing_ok=True)
+
+
+def finish_landings(project: Project) -> bool:
+    """Settle the landings whose end was never seen, after a crash or a lost connection.
+
+    Return whether there were any.
+    """
+    with project.ledger.read() as reader:
+        unobserved = reader.intended_landings()
+    for landing in unobserved:
+        if landing.remote and project.is_shared:  # Whoever meant to make it may be frozen, and not dead.
+            remote.fence_off(project.repository, landing.remote, project.ledger.require_lead)
+        observe_landing(project, landing)
+    return bool(unobserved)
+
+
+def observe_landing(project: Project, landing: Landing, objection: str | None = None, *, pushed: bool = False) -> bool:
+    """Ask git whether the target took a landing, record the answer, and return it.
+
+    While the target's remote cannot be asked, the recorded intent stands.
+    """
+    repository = project.repository
+    if pushed:  # The remote has said so. A fetch may go to a mirror that lags.
+        tip: Sha | None = landing.commit
+    elif landing.remote:
+        tip = remote.fetch(repository, landing.remote, landing.target)
+    else:
+        with target.lock_mover(repository):
+            tip = repository.branch(landing.target)
+    landed = tip is not None and repository.contains(tip, landing.commit)
+    if not landed:
+        withdraw_receipt(repository, landing.receipt, [landing.commit, landing.tree])
+    elif landing.remote:
+        fast_forward_local(repository, landing)
+    _report_files_set_aside(project)
+    with write(project) as tx:
+        if landed:
+            tx.append(ev.LandingObserved(tasks=landing.tasks, landing=landing))
+            return True
+        tx.append(ev.LandingAbandoned(tasks=landing.tasks, landing=landing, why=objection or "the target did not move"))
+        if objection and tip == landing.base:
+            reason = f"{landing.target} could not be moved: {objection}"
+            hold = Hold(until="move", seen=tip, reason=reason, next=RUN)
+            tx.append(ev.TaskHeld(tasks=landing.tasks, hold=hold))
+    return False
+
+
+def fast_forward_local(repository: Repository, landing: Landing) -> None:
+    """Fast-forward the local target branch to a landing on the remote, as `git pull --ff-only` would.
+
+    If the owner's commits or edits are in the way, it is left alone.
+    """
+    if (
+        (local := repository.branch(landing.target))
+        and local != landing.commit
+        and repository.contains(landing.commit, local)
+    ):
+        target.move(repository, landing.target, local, landing.commit)
+
+
+def _commit_train(context: Context, train: Sequence[Composed], receipt: Digest) -> Sha:
+    """Make the commits that land a train, and return the last.
+
+    Unless history is linear, several changesets land as a merge, so that the first-parent line holds only trees that
+    passed.
+    """
+    commit, base, secrets = context.repository.make_committer(), context.base.commit, context.project.ledger.secrets
+    as_merge, tip = len(train) > 1 and context.policy.history == "merge", base
+    for composed in train:
+        message = write_changeset_message(
+            composed.changeset, receipt if composed is train[-1] and not as_merge else None
+        )
+        tip = commit(composed.tree, [tip], secrets.redact_text(message))
+    if not as_merge:
+        return tip
+    message = write_train_message([composed.changeset for composed in train], receipt)
+    return commit(train[-1].tree, [base, tip], secrets.redact_text(message))

@@ -1,0 +1,133 @@
+"""Defines the changeset: the tasks that are checked, reviewed and landed as one."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.model.base.ids import Digest, Sha, TaskId, digest
+from harness.model.config.plan import Contract
+from harness.model.records.pull import Pull
+from harness.model.records.work import Actor, Candidate, Checked
+from harness.model.tasks import graph
+from harness.model.tasks.states import State
+from harness.model.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Changeset:
+    """The unlanded tasks that contracts join, producers first: the order in which they are merged."""
+
+    tasks: tuple[Task, ...]
+    contracts: tuple[Contract, ...]
+
+    @property
+    def ids(self) -> tuple[TaskId, ...]:
+        return tuple(task.id for task in self.tasks)
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.ids)
+
+    @property
+    def candidates(self) -> dict[TaskId, Candidate]:
+        return {task.id: task.build.candidate for task in self.tasks if task.build.candidate}
+
+    @property
+    def commits(self) -> set[Sha]:
+        """Every commit that it names and that the target may not hold."""
+        parts = (
+            part
+            for t in self.tasks
+            for part in (t.build.work, t.build.candidate, t.gate.checked, t.delivery.pull and t.delivery.pull.head)
+        )
+        return {part.commit for part in parts if part}
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for candidate in self.candidates.values() for path in candidate.paths]
+
+    @property
+    def after(self) -> tuple[TaskId, ...]:
+        """The tasks that must land first."""
+        return tuple(dict.fromkeys(other for task in self.tasks for other in (*task.spec.after, *task.replan.parts)))
+
+    @property
+    def builders(self) -> set[Actor]:
+        working = {task.ownership.claim.holder for task in self.tasks if task.ownership.claim}
+        return working | {builder for task in self.tasks for builder in task.history.builders}
+
+    @property
+    def agents(self) -> list[str]:
+        """The names of the agents among its builders."""
+        return sorted({each.name for each in self.builders if each.kind != "external"})
+
+    @property
+    def people(self) -> list[str]:
+        """The names of its builders that claimed it from outside harness."""
+        return sorted({each.name for each in self.builders if each.kind == "external"})
+
+    @cached_property
+    def subject(self) -> Digest:
+        """What a review binds to: the candidates, the assignments and the contracts, but not the base.
+
+        A candidate counts by its content, so committing the same files again buys no second opinion.
+        """
+        candidates = {task: [work.base, work.tree] for task, work in self.candidates.items()}
+        assignments = [task.spec.digest for task in self.tasks]
+        return digest([candidates, assignments, sorted(contract.digest for contract in self.contracts)])
+
+    @property
+    def is_built(self) -> bool:
+        return not any(task.build.is_needed for task in self.tasks)
+
+    @property
+    def checked(self) -> Checked | None:
+        """The record of passed checks, if it is about exactly this changeset."""
+        checked = self.tasks[0].gate.checked
+        if checked and checked.subject == self.subject and all(t.gate.checked == checked for t in self.tasks):
+            return checked
+        return None
+
+    @property
+    def is_previewed(self) -> bool:
+        return all(task.gate.previewed for task in self.tasks)
+
+    @property
+    def pull(self) -> Pull | None:
+        pull = self.tasks[0].delivery.pull
+        return pull if pull and set(pull.tasks) == set(self.ids) else None
+
+    @property
+    def is_offered(self) -> bool:
+        """Whether its pull request is open and up to date with it."""
+        return bool(self.pull and self.pull.offers(self.subject))
+
+    @property
+    def is_promoted(self) -> bool:
+        """Whether the owner has asked to land exactly this changeset from the preview."""
+        return all(task.build.promoted == self.subject for task in self.tasks)
+
+    def task(self, task_id: TaskId) -> Task:
+        return self.tasks[self.ids.index(task_id)]
+
+    def is_in(self, state: State) -> bool:
+        return all(task.state is state for task in self.tasks)
+
+
+def group_changesets(tasks: Iterable[Task], contracts: Iterable[Contract]) -> list[Changeset]:
+    """Group tasks into changesets, joining those that share a contract."""
+    by_id = {task.id: task for task in tasks}
+    ordered = sorted(contracts, key=lambda contract: contract.id)
+    node = graph.group_by_contract(by_id, ordered)
+    binding = defaultdict(list)
+    for contract in ordered:
+        for members in {node[party] for party in contract.parties if party in node}:
+            binding[members].append(contract)
+
+    def changeset(members: graph.Node) -> Changeset:
+        producers = {contract.producer for contract in binding[members]}
+        in_order = sorted(members, key=lambda task: task not in producers)
+        return Changeset(tuple(by_id[task] for task in in_order), tuple(binding[members]))
+
+    return [changeset(members) for members in dict.fromkeys(node.values())]
