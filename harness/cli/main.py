@@ -87,7 +87,7 @@ def build_app(only: str | None = None) -> App:
     app = App(
         name="harness",
         usage="harness [-C DIR] [--verbose] COMMAND",
-        help="Run coding agents on one git repository, and land only proven work.",
+        help="Run coding agents on one git repository, and land only what passes checks and review.",
         version=__version__,
         default_parameter=Parameter(negative=(), show_default=False),
         result_action="return_int_as_exit_code_else_zero",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from harness.model.base.documents import decode_lossily
+from harness.model.base.patches import list_changed_lines
 from harness.model.records.work import Finding
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Rework
@@ -34,7 +35,7 @@ def find_copied_lines(context: Context, patches: Mapping[str, str]) -> dict[str,
     origins = dict(_read_copied_lines(context))
     risks = {}
     for path, patch in patches.items() if origins else ():
-        added = "\n".join(line[1:] for line in patch.partition("\n@@")[2].split("\n") if line.startswith("+"))
+        added = "\n".join(list_changed_lines(patch, "+"))
         words = set(_WORD.findall(added))  # So that few lines need be searched for.
         copied = (line for line in origins if words.issuperset(_WORD.findall(line)) and line in added)
         new = (

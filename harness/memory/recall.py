@@ -95,7 +95,13 @@ def _offer_other_handoffs(reader: Reader, viewer: Viewer, task: Task) -> Iterato
         handoff, why = reader.memory.handoff(save), f"the task {'follows on from' if is_before else 'mentions'} {scope}"
         offer = _make_offer("handoff", save.id, pages.handoff(handoff, level=3), why, handoff)
         is_bare = save.author.kind == "harness" and not (save.sections.decisions or save.sections.traps)
-        barred = "sealed: a sibling task wrote it" if is_sibling else "it holds no advice" if is_bare else None
+        barred = (
+            "sealed: another task with the same seal wrote it"
+            if is_sibling
+            else "it holds no advice"
+            if is_bare
+            else None
+        )
         yield replace(offer, barred=barred, tokens=0 if is_sibling else offer.tokens)
 
 

@@ -16,7 +16,8 @@ from harness.model.base.errors import BadInput, HarnessError, did_you_mean
 from harness.model.base.ids import DASHBOARD_TOKEN, FORGE_TOKENS, POLICY_FILE, Digest, Sha, digest, digest_bytes
 from harness.model.base.secrets import find_secrets
 from harness.model.base.text import slug
-from harness.model.config.policy import Base, Policy, apply_settings, get_remote, read_policy
+from harness.model.config.overrides import apply_settings
+from harness.model.config.policy import Base, Policy, get_remote, read_policy
 from harness.model.records.events import TargetSet
 from harness.model.scheduling.build_base import BuildBase, choose_build_base
 from harness.project import log

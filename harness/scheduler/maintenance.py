@@ -72,7 +72,7 @@ class Maintenance:
     def on_idle(self) -> None:
         """Report the work done and pack the repository when a watching run, which never ends, becomes idle."""
         if self._has_worked:
-            self._announce_end("has come to rest")
+            self._announce_end("is idle")
             self._start("packing", "packing the repository", partial(pack_if_due, self._project.repository))
 
     def hurry(self) -> None:

@@ -7,7 +7,8 @@ import tomlkit
 
 from harness.memory.handoff_files import read_handoff
 from harness.model.base.errors import BadInput
-from harness.model.config.policy import apply_settings, read_policy, read_settings
+from harness.model.config.overrides import apply_settings
+from harness.model.config.policy import read_policy, read_settings
 from harness.tasks.contracts.schemas import find_mismatch
 from harness.tasks.plans.reading import read_plan, read_request
 from harness.tools.trials.suite import load_suite

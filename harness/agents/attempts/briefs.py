@@ -6,6 +6,7 @@ from harness.model.base import documents
 from harness.model.base.errors import BadInput, did_you_mean
 from harness.model.base.fields import match_paths
 from harness.model.base.ids import CONTRACTS_FOLDER, POLICY_FILE, Digest, Sha
+from harness.model.base.patches import is_binary
 from harness.model.base.pictures import detect_image_suffix
 from harness.model.base.text import listing, slug
 from harness.model.config.plan import Contract
@@ -190,7 +191,7 @@ def describe_change(
         paths=tuple(repository.changed(old, new)),
         diff="".join(patch for path, patch in patches.items() if path in shown),
         left_out=tuple(path for path in patches if path not in shown),
-        binary=tuple(path for path, patch in patches.items() if "\nBinary files " in patch and path not in diff.unread),
+        binary=tuple(path for path, patch in patches.items() if is_binary(patch) and path not in diff.unread),
         full_diff=context.project.ledger.artifacts.put(diff.text),
     )
 

@@ -1,12 +1,12 @@
 """Gathers what the owner needs to judge a task: its history, its diff, and one attempt's input and output."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts import inspection
 from harness.model.base.errors import BadInput, HarnessError
+from harness.model.base.patches import find_old_name, list_hunk_lines
 from harness.model.base.text import strip_controls
 from harness.model.config.kinds import CAPABILITIES
 from harness.model.memory.selection import Manifest
@@ -97,7 +97,7 @@ def _describe_diff(project: Project, task: Task, work: Work) -> Diff:
     protected = _find_protected(patches, task)
     for path in [*protected, *(path for path in patches if path not in protected)][: max(_FILES, len(protected))]:
         patch = patches[path]
-        lines = [line for part in patch.split("\ndiff --git ") for line in part.partition("\n@@")[2].split("\n")[1:]]
+        lines = list_hunk_lines(patch)
         fits = path in protected or (len(lines) <= min(room, _FILE_LINES) and len(patch) < 200 * _FILE_LINES)
         room -= len(lines) if fits and path not in protected else 0
         added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
@@ -109,11 +109,7 @@ def _find_protected(patches: dict[str, str], task: Task) -> dict[str, None]:
     """Return the files that are protected or meet a risk rule, under their old or new name, in the diff's order."""
     asked = task.question or task.gate.checked
     paths = {*asked.protected, *(risk.partition(":")[2] for risk in asked.risks)} if asked else set()
-    return {
-        path: None
-        for path, patch in patches.items()
-        if path in paths or not paths.isdisjoint(re.findall(r"(?m)^rename from (.*)", patch.partition("\n@@")[0]))
-    }
+    return {path: None for path, patch in patches.items() if path in paths or find_old_name(patch) in paths}
 
 
 def _describe_attempt(project: Project, task: str, attempt: Attempt) -> AttemptDetail:

@@ -143,10 +143,10 @@ def _count_failure(visit: Visit, why: str) -> float | None:
     with write(visit.project) as tx:
         tasks = [task for task in map(tx.task, visit.pull.tasks) if task.state not in (*FINISHED, State.PARKED)]
         if (failures := visit.pull.failures + 1) <= _TRIES:
-            visit.record(tx, f"could not be seen to: {why}", failures=failures)
+            visit.record(tx, f"could not be updated: {why}", failures=failures)
             return float(min(2 ** (failures - 1), visit.rules.poll))
         if tasks:
-            visit.park(tx, [task.id for task in tasks], f"could not be seen to: {why}")
+            visit.park(tx, [task.id for task in tasks], f"could not be updated: {why}")
             visit.record(tx, "is left for the owner", due=True)
         elif visit.pull.state == "merged" or any(tx.task(task).state in FINISHED for task in visit.pull.tasks):
             completion.alert_owner(tx, visit, f"could not be tidied up: {why}")

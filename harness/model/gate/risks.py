@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from harness.model.base.fields import match_paths
 from harness.model.base.ids import FORGE_LIMIT
+from harness.model.base.patches import is_binary, list_changed_lines
 from harness.model.base.text import listing
 from harness.model.config.policy import Risk
 from harness.model.gate.defects import is_source
@@ -23,13 +24,13 @@ def find_risks(
     rules: Risk, changed: Sequence[str], patches: Mapping[str, str], weakened: Sequence[str]
 ) -> dict[str, str]:
     """Return a change's risks: what to tell the owner, each under a key that an approval can name."""
-    lines = sum(line[:1] in ("+", "-") for patch in patches.values() for line in patch.partition("\n@@")[2].split("\n"))
+    lines = sum(len(list_changed_lines(patch, sign)) for patch in patches.values() for sign in "+-")
     found = find_path_risks(rules, changed)
     if rules.lines is not None and lines > rules.lines:
         found["lines"] = f"it changes {lines} lines, more than {rules.lines}"
     if rules.deleted_tests and weakened:
         found["deleted_tests"] = f"it deletes or skips tests: {listing(weakened, 3)}"
-    opaque = [path for path, patch in patches.items() if is_source(path) and "\nBinary files " in patch]
+    opaque = [path for path, patch in patches.items() if is_source(path) and is_binary(patch)]
     if opaque and (rules.lines is not None or rules.deleted_tests):
         found["binary"] = f"{listing(opaque)} is not text, so the other rules cannot be applied to it"
     return found

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
+from harness.model.base.patches import find_old_name, list_changed_lines
 from harness.model.base.text import count, listing
 
 _TEST_NAME = re.compile(r"(^|/)test_[^/.]*\.\w+$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$")
@@ -29,10 +30,10 @@ def find_weakened_tests(patches: Mapping[str, str]) -> tuple[str, ...]:
 
     `patches` has each changed file's diff. A test that only moves to another file is not counted.
     """
-    added = [line for patch in patches.values() for line in _get_changed_lines(patch, "+")]
+    added = [line for patch in patches.values() for line in list_changed_lines(patch, "+")]
     arrivals, found = _count_test_names(added), []
     for path, patch in patches.items():
-        gone, new = _get_changed_lines(patch, "-"), _get_changed_lines(patch, "+")
+        gone, new = list_changed_lines(patch, "-"), list_changed_lines(patch, "+")
         named = _count_test_names(gone)
         lost, arrivals = named - arrivals, arrivals - named
         if lost:
@@ -43,17 +44,9 @@ def find_weakened_tests(patches: Mapping[str, str]) -> tuple[str, ...]:
             found.append(f"{path} is deleted")
         if (skips := _count_matches(_SKIP, new) - _count_matches(_SKIP, gone)) > 0:
             found.append(f"{path} gains {count(skips, 'skip')}")
-        if (
-            (moved := re.search(r"(?m)^rename from (.*)", patch))
-            and _TEST_NAME.search(moved[1])
-            and not _TEST_NAME.search(path)
-        ):
-            found.append(f"{moved[1]} is renamed to {path}, which may not be run")
+        if (moved := find_old_name(patch)) and _TEST_NAME.search(moved) and not _TEST_NAME.search(path):
+            found.append(f"{moved} is renamed to {path}, which may not be run")
     return tuple(found)
-
-
-def _get_changed_lines(patch: str, sign: str) -> list[str]:
-    return [line[1:] for line in patch.partition("\n@@")[2].split("\n") if line.startswith(sign)]
 
 
 def _count_test_names(lines: list[str]) -> Counter[str]:

@@ -43,7 +43,7 @@ class Viewer:
         if author.kind == "owner":
             return None
         if not self.reviews:
-            return "sealed: a sibling task wrote it" if author.task in self.siblings else None
+            return "sealed: another task with the same seal wrote it" if author.task in self.siblings else None
         if author.kind != "outside" and author.task and author.task not in self.tasks and self.has_landed(author.task):
             return None
         return "sealed: a reviewer gets only the owner's words, and what other landed work left"

@@ -49,6 +49,9 @@ class Event(Model):
     type: str
 
 
+# The plan
+
+
 class TargetSet(Event):
     type: Literal["target.set"] = "target.set"
     target: Exact
@@ -71,6 +74,33 @@ class ObligationDeferred(Event):
     type: Literal["obligation.deferred"] = "obligation.deferred"
     obligation: Exact
     why: str
+
+
+class TaskAdded(Event):
+    type: Literal["task.added"] = "task.added"
+    spec: TaskSpec
+    part_of: TaskId | None = None
+    undoes: tuple[TaskId, ...] = ()
+    by_checklist: bool = False
+
+
+class TaskEdited(Event):
+    type: Literal["task.edited"] = "task.edited"
+    spec: TaskSpec
+    restart: bool
+    by_checklist: bool = False
+
+
+class TaskReplanned(Event):
+    type: Literal["task.replanned"] = "task.replanned"
+    decision: Literal["rebrief", "split", "escalate"]
+    advice: str
+    parts: tuple[TaskId, ...] = ()
+    handed_on: Spend = Spend()
+    """The budget that went to its parts."""
+
+
+# Contracts
 
 
 class ContractRecorded(Event):
@@ -101,34 +131,13 @@ class ContractAgreed(Event):
     why: str | None = None
 
 
-class ReviewersMeasured(Event):
-    type: Literal["reviewers.measured"] = "reviewers.measured"
-    cases: tuple[Case, ...]
-    answers: dict[str, tuple[Answer, ...]]
-    measures: tuple[Measure, ...]
-    """Those that are sound."""
-    problems: tuple[str, ...] = ()
-
-
 class ContractRetired(Event):
     type: Literal["contract.retired"] = "contract.retired"
     contract: ContractId
     why: str | None = None
 
 
-class TaskAdded(Event):
-    type: Literal["task.added"] = "task.added"
-    spec: TaskSpec
-    part_of: TaskId | None = None
-    undoes: tuple[TaskId, ...] = ()
-    by_checklist: bool = False
-
-
-class TaskEdited(Event):
-    type: Literal["task.edited"] = "task.edited"
-    spec: TaskSpec
-    restart: bool
-    by_checklist: bool = False
+# A task's state, and the owner's decisions
 
 
 class TaskMoved(Event):
@@ -150,23 +159,14 @@ class QuestionLapsed(Event):
     why: str
 
 
-class TaskAnswered(Event):
-    type: Literal["task.answered"] = "task.answered"
-    exchange: Exchange
-
-
-class TaskReplanned(Event):
-    type: Literal["task.replanned"] = "task.replanned"
-    decision: Literal["rebrief", "split", "escalate"]
-    advice: str
-    parts: tuple[TaskId, ...] = ()
-    handed_on: Spend = Spend()
-    """The budget that went to its parts."""
-
-
 class TaskHeld(Event):
     type: Literal["task.held"] = "task.held"
     hold: Hold | None
+
+
+class TaskAnswered(Event):
+    type: Literal["task.answered"] = "task.answered"
+    exchange: Exchange
 
 
 class TaskRetried(Event):
@@ -190,6 +190,9 @@ class DecisionWithdrawn(Event):
     owes_build: bool
     findings: tuple[Finding, ...]
     notes: tuple[str, ...]
+
+
+# Claims and work
 
 
 class ClaimGranted(Event):
@@ -239,31 +242,7 @@ class FindingsRaised(Event):
     charge: Charge | None
 
 
-class FailureCounted(Event):
-    type: Literal["failure.counted"] = "failure.counted"
-    detail: str
-
-
-class OutageMet(Event):
-    type: Literal["outage.met"] = "outage.met"
-    detail: str
-
-
-class AgentSetAside(Event):
-    """An agent is not to be used for now."""
-
-    type: Literal["agent.set-aside"] = "agent.set-aside"
-    agent: Exact
-    reason: str
-    until: float | None
-    """None means until the owner acts."""
-
-
-class AgentTakenBack(Event):
-    """An agent that was set aside may be used again."""
-
-    type: Literal["agent.taken-back"] = "agent.taken-back"
-    agent: Exact
+# Operations and attempts
 
 
 class OperationStarted(Event):
@@ -299,37 +278,14 @@ class OperationEnded(Event):
     lapsed: bool = False
 
 
-class BudgetRenewed(Event):
-    type: Literal["budget.renewed"] = "budget.renewed"
-    why: str | None = None
+class OutputReread(Event):
+    """An attempt's stored output was parsed again, and its usage corrected."""
 
-
-class NoticeIntended(Event):
-    type: Literal["notice.intended"] = "notice.intended"
-    id: Exact
-    text: str
-    landed: tuple[TaskId, ...] | None = None
-    """Only for the end of a run, whose notice the inbox could not give again."""
-
-
-class NoticeEnded(Event):
-    type: Literal["notice.ended"] = "notice.ended"
-    id: Exact
-    error: str | None
-    partial: str | None = None
-    """Why the command or the webhook failed, where the other delivered it."""
-
-
-class ArtifactsForgotten(Event):
-    type: Literal["artifacts.forgotten"] = "artifacts.forgotten"
-    artifacts: tuple[Digest, ...]
-    why: str
-
-
-class AlertSet(Event):
-    type: Literal["alert.set"] = "alert.set"
-    id: Exact
-    alert: Alert | None
+    type: Literal["output.reread"] = "output.reread"
+    operation: OperationId
+    parser: str
+    usage: Usage
+    replaces: Usage
 
 
 class SessionKept(Event):
@@ -339,14 +295,34 @@ class SessionKept(Event):
     session: Session | None
 
 
-class OutputReread(Event):
-    """An attempt's stored output was parsed again, and its usage corrected."""
+class FailureCounted(Event):
+    type: Literal["failure.counted"] = "failure.counted"
+    detail: str
 
-    type: Literal["output.reread"] = "output.reread"
-    operation: OperationId
-    parser: str
-    usage: Usage
-    replaces: Usage
+
+class OutageMet(Event):
+    type: Literal["outage.met"] = "outage.met"
+    detail: str
+
+
+class AgentSetAside(Event):
+    """An agent is not to be used for now."""
+
+    type: Literal["agent.set-aside"] = "agent.set-aside"
+    agent: Exact
+    reason: str
+    until: float | None
+    """None means until the owner acts."""
+
+
+class AgentTakenBack(Event):
+    """An agent that was set aside may be used again."""
+
+    type: Literal["agent.taken-back"] = "agent.taken-back"
+    agent: Exact
+
+
+# The gate
 
 
 class CheckRan(Event):
@@ -376,6 +352,18 @@ class ChangesetApproved(Event):
     subject: Digest
 
 
+class ReviewersMeasured(Event):
+    type: Literal["reviewers.measured"] = "reviewers.measured"
+    cases: tuple[Case, ...]
+    answers: dict[str, tuple[Answer, ...]]
+    measures: tuple[Measure, ...]
+    """Those that are sound."""
+    problems: tuple[str, ...] = ()
+
+
+# The lane
+
+
 class PreviewSet(Event):
     """The preview has moved. The event's tasks are those that it adds, and those that it leaves out."""
 
@@ -395,6 +383,11 @@ class PromotionAsked(Event):
 
 class PromotionRefused(Event):
     type: Literal["promotion.refused"] = "promotion.refused"
+    why: str
+
+
+class LandingDeferred(Event):
+    type: Literal["landing.deferred"] = "landing.deferred"
     why: str
 
 
@@ -457,11 +450,6 @@ class TargetAudited(Event):
     commit: Sha
 
 
-class LandingDeferred(Event):
-    type: Literal["landing.deferred"] = "landing.deferred"
-    why: str
-
-
 class PullRecorded(Event):
     """The pull request as it now stands. A new head is the intent to push it, and one more of `merges` to merge it."""
 
@@ -474,6 +462,9 @@ class PullRecorded(Event):
 class ForgeSetAside(Event):
     type: Literal["forge.set-aside"] = "forge.set-aside"
     rest: Backoff | None
+
+
+# Memory
 
 
 class FactRecorded(Event):
@@ -526,6 +517,9 @@ class MessageRecorded(Event):
     message: Message
 
 
+# Design
+
+
 class ReferenceRecorded(Event):
     """A design's reference, which replaces any with the same id."""
 
@@ -550,6 +544,42 @@ class ConceptsOffered(Event):
 class DesignPinned(Event):
     type: Literal["design.pinned"] = "design.pinned"
     pin: Pin
+
+
+# The run and its machines
+
+
+class BudgetRenewed(Event):
+    type: Literal["budget.renewed"] = "budget.renewed"
+    why: str | None = None
+
+
+class AlertSet(Event):
+    type: Literal["alert.set"] = "alert.set"
+    id: Exact
+    alert: Alert | None
+
+
+class NoticeIntended(Event):
+    type: Literal["notice.intended"] = "notice.intended"
+    id: Exact
+    text: str
+    landed: tuple[TaskId, ...] | None = None
+    """Only for the end of a run, whose notice the inbox could not give again."""
+
+
+class NoticeEnded(Event):
+    type: Literal["notice.ended"] = "notice.ended"
+    id: Exact
+    error: str | None
+    partial: str | None = None
+    """Why the command or the webhook failed, where the other delivered it."""
+
+
+class ArtifactsForgotten(Event):
+    type: Literal["artifacts.forgotten"] = "artifacts.forgotten"
+    artifacts: tuple[Digest, ...]
+    why: str
 
 
 class HostRecorded(Event):

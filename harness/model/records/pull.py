@@ -31,7 +31,7 @@ class Pull(Model):
     tasks: tuple[TaskId, ...]
     heads: tuple[Head, ...]
     state: Literal["open", "closed", "merged", "done"] = "open"
-    """A closed one is still watched. A merged one is done once its receipt, comment and issues are seen to."""
+    """A closed one is still watched. A merged one is done once its receipt, comment and issues are up to date."""
     number: int | None = None
     url: Exact | None = None
     earlier: tuple[int, ...] = ()

@@ -62,7 +62,7 @@ def find_build_need(task: Task, changeset: Changeset, snapshot: Snapshot) -> Nee
     ]
     if not reviewable:
         return _hold_for_reviewer((task,), snapshot, [builders[0].name])
-    need = "it is ready" if task.history.round == 1 else f"round {task.history.round} is owed"
+    need = "it is ready" if task.history.round == 1 else f"it needs round {task.history.round}"
     return NeedsAgent("build", need, routing.rank_builders(task, reviewable, snapshot))
 
 
@@ -123,7 +123,7 @@ def find_gate_need(changeset: Changeset, snapshot: Snapshot) -> Need | None:
     if tasks[0].delivery.landing:
         return None
     if not checked:
-        return RunChecks(tasks, "checks are owed", changeset)
+        return RunChecks(tasks, "it needs checks", changeset)
     if checked.policy != snapshot.base.policy_digest:
         return VoidChecks(tasks, "the policy changed")
     reviews = snapshot.reviews.get(changeset.subject, ())
@@ -137,7 +137,7 @@ def find_gate_need(changeset: Changeset, snapshot: Snapshot) -> Need | None:
             if not panel:
                 return _hold_for_reviewer(tasks, snapshot, sorted(builder.name for builder in changeset.builders))
             return NeedsAgent(
-                "review", "a review is owed", routing.rank_in_turn(tasks[0].counters.failures, panel, snapshot)
+                "review", "it needs a review", routing.rank_in_turn(tasks[0].counters.failures, panel, snapshot)
             )
         case verdicts.OwnerNeeded(risks):
             reasons = [f"it changes protected files: {listing(checked.protected)}"] if checked.protected else []

@@ -110,9 +110,9 @@ def _derive_active(task: Task, changeset: Changeset) -> DerivedStatus:
         reason = f"needs repair: {one_line(task.build.findings[0].text)}" if task.build.findings else free
         return DerivedStatus(state=State.READY, reason=reason, next=RUN)
     if not changeset.checked:
-        return DerivedStatus(state=State.CHECKING, reason="its candidate is owed checks", next=RUN)
+        return DerivedStatus(state=State.CHECKING, reason="its candidate needs checks", next=RUN)
     if not task.gate.approved:
-        return DerivedStatus(state=State.REVIEWING, reason="checks passed; a review is owed", next=RUN)
+        return DerivedStatus(state=State.REVIEWING, reason="checks passed; it needs a review", next=RUN)
     remark = f"; {task.delivery.remark}" if task.delivery.remark else ""
     if (pull := changeset.pull) and changeset.is_offered:
         reason, next = f"{pull.name} {pull.waits}", f"{RUN} --watch"

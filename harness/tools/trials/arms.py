@@ -13,7 +13,8 @@ from harness.model.base import documents
 from harness.model.base.errors import BadInput, Refused, did_you_mean
 from harness.model.base.fields import Command
 from harness.model.base.ids import Digest, digest
-from harness.model.config.policy import Policy, Settings, apply_settings
+from harness.model.config.overrides import apply_settings
+from harness.model.config.policy import Policy, Settings
 from harness.project.profiles import load_profiles
 from harness.tools.trials.suite import LoadedSuite
 
