@@ -1,7 +1,7 @@
-"""Writes the manual's generated pages from the commands, the models and the table of states. Run by `make generate`.
+"""Writes the manual's generated pages, and the generated tables in its other pages. Run by `make generate`.
 
-Keys, defaults and moves come from the code. A key is described by `descriptions.toml` if that has words for it, and
-otherwise by its field.
+Commands, keys, defaults, moves, tools and routes come from the code. A key is described by `descriptions.toml` if that
+has words for it, and otherwise by its field.
 """
 
 import json
@@ -17,11 +17,14 @@ from pydantic.fields import FieldInfo
 
 from harness.cli.examples import find_examples
 from harness.cli.main import build_app
+from harness.cli.mcp import tools
+from harness.cli.web.views import VIEWS, Asked
 from harness.model.config.plan import Plan
 from harness.model.config.policy import Policy
 from harness.model.design.pins import Concept
 from harness.model.memory.facts import NewFact
 from harness.model.memory.handoffs import NewHandoff
+from harness.model.records import receipt, reports
 from harness.model.tasks.states import TRANSITIONS, State
 from harness.tools.trials.suite import Script, Suite
 
@@ -36,6 +39,14 @@ KEY_PAGES: dict[str, list[tuple[str, str, type[BaseModel]]]] = {
     "suite.md": [("suite", "suite.toml", Suite), ("script", "script.toml", Script)],
     "notes.md": [("fact", "A fact", NewFact), ("handoff", "A handoff", NewHandoff), ("concept", "A design", Concept)],
 }
+
+# The JSON documents of `fields.md`, by their heading.
+DOCUMENTS: dict[str, type[BaseModel]] = {
+    "A builder's report": reports.BuildReport,
+    "A reviewer's report": reports.ReviewReport,
+    "A receipt": receipt.Statement,
+}
+DESCRIBED_ELSEWHERE = {"NewFact": "[a fact](notes.md#a-fact)", "NewHandoff": "[a handoff](notes.md#a-handoff)"}
 
 
 def anchor_of(heading: str) -> str:
@@ -144,11 +155,81 @@ def write_states() -> Iterator[str]:
     yield "\n" + WORDS["states"]["_"].strip()
 
 
+def write_fields() -> Iterator[str]:
+    """Writes a table for each document, with a row for every field at any depth. An object is spelt out only once."""
+    known = dict(DESCRIBED_ELSEWHERE)
+
+    def write_rows(title: str, definitions: dict[str, Any], path: str) -> Iterator[str]:
+        schema, words = definitions[title], WORDS["fields"].get(title, {})
+        if unknown := set(words) - set(schema["properties"]):
+            raise ValueError(f"descriptions.toml describes fields that {title} lacks: {sorted(unknown)}")
+        for key, field in schema["properties"].items():
+            named = re.findall(r'"#/\$defs/(\w+)"', json.dumps(field))
+            inner = next((name for name in named if "properties" in definitions[name]), None)
+            holds, text = format_type(field, known), words.get(key) or field.get("description", "")
+            yield format_row(f"`{path}{key}`", holds, "yes" if key in schema.get("required", ()) else "", text)
+            if inner and inner not in known:
+                name = path + key + ("[]" if holds.startswith("list") else "")
+                known[inner] = f"as `{name}`"
+                yield from write_rows(inner, definitions, f"{name}.")
+
+    yield open_page("fields.md")
+    for heading, model in DOCUMENTS.items():
+        schema = model.model_json_schema()
+        yield f"\n## {heading}\n\n| field | type | required | meaning |\n| --- | --- | --- | --- |"
+        yield from write_rows(model.__name__, schema["$defs"] | {model.__name__: schema}, "")
+
+
+def format_type(schema: dict[str, Any], known: dict[str, str]) -> str:
+    if "$ref" in schema:
+        return known.get(schema["$ref"].rpartition("/")[2], "object")
+    if "anyOf" in schema:
+        return " or ".join(format_type(each, known) for each in schema["anyOf"])
+    if "const" in schema or "enum" in schema:
+        return " or ".join(f"`{value}`" for value in schema.get("enum") or [schema["const"]])
+    if schema["type"] == "array":
+        each = format_type(schema.get("items") or schema["prefixItems"][0], known)
+        return f"list of {each}s" if each.isalpha() else f"list, each {each}"
+    return str(schema["type"])
+
+
+def write_tools() -> Iterator[str]:
+    callers = {tools.CHAT: "your chat", tools.BUILDER: "a builder", tools.READER: "other roles"}
+    yield "| tool | offered to | arguments | what the agent is told |\n| --- | --- | --- | --- |"
+    for name, tool in tools.TOOLS.items():
+        arguments = ", ".join(f"`{field.alias or key}`" for key, field in tool.arguments.model_fields.items())
+        yield format_row(
+            f"`{name}`", ", ".join(map(callers.__getitem__, tool.offered_to)), arguments, tool.run.__doc__ or ""
+        )
+
+
+def write_routes() -> Iterator[str]:
+    """A view's parameters are the fields of the request that its function reads."""
+    yield "| route | schema | parameters |\n| --- | --- | --- |"
+    for view in VIEWS:
+        read = [f"`{name}`" for name in Asked.model_fields if name != "id" and name in view.read.__code__.co_names]
+        schema = f"[`api-{view.name}`](../../contracts/api-{view.name}.schema.json)"
+        yield format_row(f"`GET {view.path.replace('{id}', 'ID')}`", schema, ", ".join(read))
+
+
+def fill_tables(page: str, **tables: Iterator[str]) -> list[str]:
+    """Returns a page that is written by hand, with each table put between the two comments that mark its place."""
+    text = (DOCS / page).read_text(encoding="utf-8")
+    for name, rows in tables.items():
+        before, start, rest = text.partition(f"<!-- generated: {name} -->\n")
+        if not start:
+            raise ValueError(f"{page} has no place for the table of {name}")
+        text = before + start + "\n".join(["", *rows, "", ""]) + rest[rest.index("<!-- end -->") :]
+    return text.splitlines()
+
+
 def pages() -> dict[str, str]:
     links: dict[type[BaseModel], str] = {}
-    made = {
+    made: dict[str, Iterable[str]] = {
         "reference/commands.md": write_commands(),
         **{f"reference/{page}": write_keys(page, links) for page in KEY_PAGES},
+        "reference/fields.md": write_fields(),
+        "reference/interfaces.md": fill_tables("reference/interfaces.md", tools=write_tools(), routes=write_routes()),
         "design/states.md": write_states(),
     }
     return {name: "\n".join(lines) + "\n" for name, lines in made.items()}
