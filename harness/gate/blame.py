@@ -132,18 +132,19 @@ def _choose_check_for_base(
     changeset: Changeset, failed: Failed, landed: Mapping[ContractId, Contract]
 ) -> RequiredCheck | None:
     """Return as much of the failed check as can be run on the base, which lacks the changeset's work, or None."""
-    owed, at_fault = failed.check, failed.run.at_fault
-    owed = owed.declared if isinstance(owed, PinnedCheck) else owed  # A pin binds changes, and may be newer than it.
-    if isinstance(owed, Check) and owed in list_task_checks(task.spec for task in changeset.tasks):
+    check, at_fault = failed.check, failed.run.at_fault
+    if isinstance(check, PinnedCheck):  # A pin binds changes, and may be newer than the base.
+        check = check.declared
+    if isinstance(check, Check) and check in list_task_checks(task.spec for task in changeset.tasks):
         return _ONLY_SETUP
-    if not isinstance(owed, Contract) or owed not in changeset.contracts:
-        return owed
+    if not isinstance(check, Contract) or check not in changeset.contracts:
+        return check
     if not at_fault:
         return _ONLY_SETUP
-    if owed.id in landed and set(at_fault).isdisjoint(changeset.ids):
-        return landed[owed.id]
-    if at_fault == (owed.producer,) and owed.producer not in changeset.ids:
-        alone = owed.but(consume=None, check=None, http=owed.http and owed.http.but(consume=None))
+    if check.id in landed and set(at_fault).isdisjoint(changeset.ids):
+        return landed[check.id]
+    if at_fault == (check.producer,) and check.producer not in changeset.ids:
+        alone = check.but(consume=None, check=None, http=check.http and check.http.but(consume=None))
         return ProducerAlone.model_validate(alone.model_dump())
     return None
 

@@ -54,8 +54,8 @@ def _examine(context: Context, changeset: Changeset) -> Checked | Rework | Hold:
     tree = Tree(
         commit=composed.commit, label="the pair" if len(changeset.tasks) > 1 else "the candidate", tasks=changeset.ids
     )
-    owed = checks.list_required(context, "candidate", tree, composed.changed, [changeset])
-    while isinstance(runs := checks.run_all(context, tree, owed), checks.Failed):
+    required = checks.list_required(context, "candidate", tree, composed.changed, [changeset])
+    while isinstance(runs := checks.run_all(context, tree, required), checks.Failed):
         if fault := assign_blame(context, base, changeset, runs):
             return fault  # Otherwise that check has now passed, and is not run again.
     diff, rules = read_diff(context.repository, base, composed.commit, "--unified=0"), context.policy.review.risk

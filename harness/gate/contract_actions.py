@@ -64,13 +64,13 @@ def list_contracts(project: Project) -> Contracts:
         pending = {c.id: c for changeset in reader.open_changesets() for c in changeset.contracts}
         reports = []
         for id, contract in sorted((landed | pending).items()):
-            talks = reader.find_negotiation(id)
-            talks = talks if talks and talks.latest_terms.digest == contract.digest else None
+            negotiated = reader.find_negotiation(id)
+            negotiated = negotiated if negotiated and negotiated.latest_terms.digest == contract.digest else None
             on_target = landed[id].digest if id in landed else None
             state = "negotiating" if not contract.agreed else "landed" if on_target == contract.digest else "agreed"
             retirement = reader.find_task(retirement_task_id(contract))
             state = "retiring" if retirement and retirement.state not in FINISHED else state
-            said = ([*talks.acceptances], [*talks.open_questions]) if talks else ([], [])
+            said = ([*negotiated.acceptances], [*negotiated.open_questions]) if negotiated else ([], [])
             reports.append(ContractReport(id, contract.version, contract.digest, state, on_target, contract, *said, []))
     return Contracts(reports)
 
@@ -140,8 +140,8 @@ def accept(project: Project, id: str, digest: str | None, why: str | None) -> No
             raise Refused(
                 "contract.agreed", f"{label_contract(report.terms)} is {report.state} already.", "harness status"
             )
-        talks = tx.talks(ContractId(id))
-        offered = {each.contract.digest: each.contract for each in talks.proposals}
+        negotiated = tx.negotiation(ContractId(id))
+        offered = {each.contract.digest: each.contract for each in negotiated.proposals}
         chosen = [contract for key, contract in offered.items() if key.startswith(digest or "")]
         if len(chosen) != 1:
             message = f"say which version of {id}: {', '.join(map(label_contract, offered.values()))}."

@@ -102,11 +102,11 @@ def make_checkout_hold(obstacle: Obstacle, changed: Sequence[str]) -> Hold:
 def find_lifted_holds(repository: Repository, snapshot: Snapshot, tasks: Iterable[Task]) -> tuple[TaskId, ...]:
     """Return the held tasks for which the cause of the hold has changed."""
     base = snapshot.base
-    surroundings = cache(lambda: CheckoutState(repository, base.target))
+    read_checkout = cache(lambda: CheckoutState(repository, base.target))
 
     def now(hold: Hold) -> str | None:
         if hold.until == "checkout":
-            obstacle = surroundings().obstacle(hold.paths)
+            obstacle = read_checkout().obstacle(hold.paths)
             return obstacle.reason if obstacle else None
         if hold.until in ("move", "remote"):
             return base.commit

@@ -78,25 +78,28 @@ def _update_contracts(sql: Sql, event: ev.Event) -> None:
     reader = Reader(sql)
     match event:
         case ev.ContractRecorded(contract=contract):
-            talks = open_negotiation(contract, reader.find_negotiation(contract.id))
+            negotiation = open_negotiation(contract, reader.find_negotiation(contract.id))
         case ev.ContractProposed(proposal=proposal) if proposal.task:
             contract = proposal.contract
-            talks = reader.talks(contract.id).asking(event.open_questions)
+            negotiation = reader.negotiation(contract.id).asking(event.open_questions)
             own = Acceptance(task=proposal.task, digest=contract.digest, by=event.by)
-            talks = talks.but(proposals=(*talks.proposals, proposal), acceptances=(own,))
+            negotiation = negotiation.but(proposals=(*negotiation.proposals, proposal), acceptances=(own,))
         case ev.ContractAccepted():
-            talks = reader.talks(event.contract).asking(event.open_questions)
-            contract, talks = talks.latest_terms, talks.but(acceptances=(*talks.acceptances, event.acceptance))
+            negotiation = reader.negotiation(event.contract).asking(event.open_questions)
+            contract, negotiation = (
+                negotiation.latest_terms,
+                negotiation.but(acceptances=(*negotiation.acceptances, event.acceptance)),
+            )
         case ev.ContractAgreed(contract=contract):
-            standing = {"settled": contract, "proposals": (Proposal(contract=contract),)}
-            talks = reader.talks(contract.id).but(**standing, acceptances=event.acceptances)
+            agreed = {"settled": contract, "proposals": (Proposal(contract=contract),)}
+            negotiation = reader.negotiation(contract.id).but(**agreed, acceptances=event.acceptances)
         case ev.ContractRetired():
             sql.rows("DELETE FROM contracts WHERE id = :id", id=event.contract)
             sql.rows("DELETE FROM links WHERE kind = 'party' AND other = :id", id=event.contract)
             return
         case _:
             return
-    sql.put("talks", id=contract.id, doc=write_doc(talks))
+    sql.put("talks", id=contract.id, doc=write_doc(negotiation))
     sql.put("contracts", id=contract.id, doc=write_doc(contract))
     sql.rows("DELETE FROM links WHERE kind = 'party' AND other = :id", id=contract.id)
     _insert_links(sql, "party", ((party, contract.id) for party in contract.parties))

@@ -78,7 +78,7 @@ class Sql(ABC):
         updates = ", ".join(f"{name} = excluded.{name}" for name in row)
         self.rows(f"{make_insert(table, row)} ON CONFLICT (id) DO UPDATE SET {updates}", **row)
 
-    def standings(self) -> dict[str, str] | None:
+    def read_lease_states(self) -> dict[str, str] | None:
         """Return each lease's state: `held`, `silent` or `lapsed`. None for a ledger that is one machine's."""
         return None
 

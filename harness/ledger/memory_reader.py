@@ -41,7 +41,7 @@ class MemoryReader(DocReader):
         """Return the live facts under an index key, oldest first."""
         return list(self.facts_by_number(self.postings(key)).values())
 
-    def rivals(self, fact: Fact, limit: int = ALL) -> list[Fact]:
+    def conflicting_facts(self, fact: Fact, limit: int = ALL) -> list[Fact]:
         """Return the live facts that conflict with this one, newest first."""
         where = "subject = :subject AND live = 1 AND stance != :stance ORDER BY number DESC LIMIT :limit"
         return self._docs(Fact, f"facts WHERE {where}", subject=fact.subject, stance=fact.stance, limit=limit)

@@ -82,9 +82,9 @@ class PostgresSql(Sql):
             query = f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES {', '.join([marks] * len(batch))}"
             self.connection.execute(query, [_replace_nul(each) for row in batch for each in row.values()])
 
-    def standings(self) -> dict[str, str]:
-        standing = f"CASE WHEN {LAPSED} THEN 'lapsed' WHEN {_SILENT} THEN 'silent' ELSE 'held' END"
-        return dict(map(tuple, self.each(f"SELECT id, {standing} FROM leases")))
+    def read_lease_states(self) -> dict[str, str]:
+        state = f"CASE WHEN {LAPSED} THEN 'lapsed' WHEN {_SILENT} THEN 'silent' ELSE 'held' END"
+        return dict(map(tuple, self.each(f"SELECT id, {state} FROM leases")))
 
 
 @lru_cache(maxsize=1024)

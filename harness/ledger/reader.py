@@ -165,7 +165,7 @@ class Reader(DocReader):
         """Return a contract's negotiation, which outlasts the contract's retirement, or None."""
         return self._doc(NegotiationState, "talks", contract)
 
-    def talks(self, contract: ContractId) -> NegotiationState:
+    def negotiation(self, contract: ContractId) -> NegotiationState:
         return self._docs(NegotiationState, "talks WHERE id = :id", id=contract)[0]
 
     def obligations(self) -> dict[str, Obligation]:

@@ -146,7 +146,7 @@ def list_inbox_items(sql: Sql) -> list[InboxItem]:
 
 def read_host_statuses(sql: Sql) -> list[HostStatus]:
     """Return each host's status. There are none on SQLite, even for a ledger that remembers its hosts."""
-    if (leases := sql.standings()) is None:
+    if (leases := sql.read_lease_states()) is None:
         return []
     running = [json.loads(doc) for doc in sql.column("SELECT doc FROM operations WHERE running > 0 ORDER BY seq")]
     found = []

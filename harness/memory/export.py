@@ -55,8 +55,8 @@ def export(project: Project, folder: Path) -> Exported:
     index = "\n".join(f"- [{name}]({name})" for name in sorted(files))
     files["README.md"] = f"# Memory\n\n{_ABOUT}\n\n{index}".strip()
     texts = {name: (text if name == "brief.md" else _escape_html(text)) + "\n" for name, text in files.items()}
-    standing = {each.id for each in facts if each.standing == "active"}
-    portable = shared.but(facts=tuple(f for f in shared.facts if f.id in standing and not f.task), saves=(), lessons=())
+    active = {each.id for each in facts if each.standing == "active"}
+    portable = shared.but(facts=tuple(f for f in shared.facts if f.id in active and not f.task), saves=(), lessons=())
     texts[EXPORTED_FACTS] = portable.model_dump_json(exclude_defaults=True)
     for name in (name for name in {*texts, *earlier} if (folder / name).exists()):
         if digest_bytes((folder / name).read_bytes()) != earlier.get(name):

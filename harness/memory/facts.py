@@ -108,7 +108,7 @@ def retire(project: Project, id: str, why: str | None) -> Recalled:
 def resolve(project: Project, id: str, why: str | None) -> Recalled:
     """Keep this fact, and retire whatever conflicts with it."""
     with _write_as_owner(project, "resolve", id) as (tx, fact):
-        if not fact.is_live or not (rivals := tx.memory.rivals(fact)):
+        if not fact.is_live or not (rivals := tx.memory.conflicting_facts(fact)):
             raise Refused("fact.no-conflict", f"{id} is in no conflict.", "harness memory search --conflicts")
         for rival in rivals:
             learning.end_fact(tx, rival, "retired", _format_reason(why, f"the owner chose {id}"))

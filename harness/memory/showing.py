@@ -30,7 +30,7 @@ class VisibleFact:
     def recalled(self, now: float, blobs: Mapping[str, Iterable[str | None]]) -> Recalled:
         """Return the fact as it is shown, with its status at this time and with these files."""
         fact = self.fact
-        standing = (rival.fact for rival in self.rivals if rival.fact.standing(now, blobs) in ("active", "proposed"))
+        standing = (rival.fact for rival in self.rivals if rival.fact.get_status(now, blobs) in ("active", "proposed"))
         rivals = (
             Rival(id=f.id, text=one_line(f.text, 300), by=_list_authors(f)[0], standing=f.state)
             for f in standing
@@ -51,7 +51,7 @@ class VisibleFact:
             cites=fact.cites,
             version=fact.version,
             why=fact.why,
-            standing=fact.standing(now, blobs),
+            standing=fact.get_status(now, blobs),
             firm=fact.is_firm,
             by=_list_authors(fact),
             at=max((source.at for source in fact.sources), default=0),
@@ -71,7 +71,7 @@ def apply_seals(reader: Reader, viewer: Viewer, fact: Fact, *, with_rivals: bool
     """Return a fact with only the sources and conflicting facts that this viewer may see."""
     shown = fact.get_visible_sources(viewer)
     seal = None if shown or fact.vouched else viewer.explain_seal(fact.sources[0].author)
-    rivals = reader.memory.rivals(fact, 4 * _RIVALS) if with_rivals and not seal else []
+    rivals = reader.memory.conflicting_facts(fact, 4 * _RIVALS) if with_rivals and not seal else []
     rivals = [r for r in rivals if r.state != "proposed" or not viewer.at_work or r.deciders.intersection(viewer.tasks)]
     visible = (apply_seals(reader, viewer, rival, with_rivals=False) for rival in rivals)
     return VisibleFact(fact.but(sources=shown), seal, tuple(each for each in visible if not each.seal))

@@ -44,7 +44,7 @@ class Pulled:
     saves: int = 0
     lessons: int = 0
     conflicts: list[str] = field(default_factory=list)
-    """The scopes that have more than one version standing."""
+    """The scopes that have more than one current version."""
     problems: list[str] = field(default_factory=list)
     """Machines whose memory could not be read. What was pulled from them earlier stays."""
 

@@ -268,7 +268,7 @@ class Controller:
         if self._project.lease and self._project.lease.is_lost:
             self._project.ledger.require_lead()
         with self._project.ledger.read() as reader:
-            leases = reader.sql.standings()
+            leases = reader.sql.read_lease_states()
         hosts.give_up_on_lapsed_hosts(self._project, base.policy.limits)
         return leases
 
@@ -299,7 +299,7 @@ class Controller:
                 if detect_move(self._project) or (self._running and find_full(self._project)):
                     return
                 with self._project.ledger.read() as reader:
-                    seen = reader.head(), reader.sql.standings()
+                    seen = reader.head(), reader.sql.read_lease_states()
                 self._maintenance.while_waiting()
                 if (*seen, self._tip()) != self._seen or (self._project.lease and self._project.lease.is_lost):
                     return

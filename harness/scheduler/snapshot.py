@@ -140,8 +140,8 @@ def read_snapshot(
         subscribed=unbilled,
         standalone_grants=tuple(each.grant for each in reader.standalone_operations()),
         preview=reader.preview(),
-        talks={
-            c.id: reader.talks(c.id)
+        negotiations={
+            c.id: reader.negotiation(c.id)
             for each in changesets
             if _can_negotiate(reader, each)
             for c in each.contracts

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def find_lapsed_hosts(reader: Reader) -> list[str]:
     """Return the names of the hosts that are recorded as present but whose leases have run out."""
-    leases = reader.sql.standings() or {}
+    leases = reader.sql.read_lease_states() or {}
     return [host.name for host in reader.hosts() if host.is_there and leases.get(host.lease, "lapsed") == "lapsed"]
 
 

@@ -113,8 +113,8 @@ def _record_conclusion(tx: Writer, step: steps.Conclusion, snapshot: steps.Snaps
         case steps.Enqueue():
             tx.append(ev.ChangesetApproved(tasks=tasks, subject=step.changeset.subject))
         case steps.SendBack():
-            setback = Rework(findings=verdicts.assign_findings(step.review, step.changeset))
-            send_back(tx, setback, snapshot.base.policy)
+            rework = Rework(findings=verdicts.assign_findings(step.review, step.changeset))
+            send_back(tx, rework, snapshot.base.policy)
         case steps.VoidChecks():
             tx.append(ev.ChecksVoided(tasks=tasks, why=step.reason))
         case steps.Defer():
@@ -177,7 +177,7 @@ def end_operation(tx: Writer, operation: Operation, result: str, run: CheckRun |
 def record_interruption(project: Project, operation: Operation) -> None:
     """End an operation that was stopped with nothing to collect.
 
-    Its work is still owed, and nothing counts against a limit.
+    Its work is still to be done, and nothing counts against a limit.
     """
     with write(project) as tx:
         if operation.kind == "build" and is_still_wanted(tx, operation):

@@ -96,16 +96,16 @@ def make_plan_brief(context: Context, task: Task, changeset: Changeset, findings
 
 def make_negotiation_brief(context: Context, task: Task, changeset: Changeset, contract: Contract) -> Brief:
     with context.project.ledger.read() as reader:
-        talks = reader.talks(contract.id)
+        negotiated = reader.negotiation(contract.id)
     left = max(context.policy.limits.proposals - task.counters.proposals, 0)
     return make_bare_brief(context, "negotiate").but(
-        round=len(talks.proposals),
+        round=len(negotiated.proposals),
         tasks=tuple(map(make_assignment, (task, *(side for side in changeset.tasks if side.id != task.id)))),
         contracts=(contract,),
         negotiation=Negotiation(
-            contract=contract, digest=contract.digest, earlier=talks.proposals, proposals_left=left
+            contract=contract, digest=contract.digest, earlier=negotiated.proposals, proposals_left=left
         ),
-        open_questions=talks.open_questions,
+        open_questions=negotiated.open_questions,
         correction=task.history.last_failure if task.counters.failures else None,
     )
 
@@ -135,7 +135,7 @@ def _read_pins(context: Context) -> Iterable[Pin]:
 
 def _read_open_questions(context: Context, contracts: Iterable[Contract]) -> tuple[str, ...]:
     with context.project.ledger.read() as reader:
-        return tuple(question for contract in contracts for question in reader.talks(contract.id).open_questions)
+        return tuple(question for contract in contracts for question in reader.negotiation(contract.id).open_questions)
 
 
 def read_context_documents(repository: Repository, base: Base) -> tuple[Document, ...]:

@@ -66,8 +66,8 @@ def _group_facts(context: Context) -> tuple[list[list[Fact]], dict[str, Recalled
         newest = reader.memory.facts_by_number(reader.memory.postings("@all", _LOOKED_AT)).values()
         facts = [fact for fact in newest if _can_consolidate(reader, fact)]
         seen = [apply_seals(reader, Viewer(), fact) for fact in facts]
-    standing = present_facts(context.project, seen, [context.base.commit])
-    shown = {each.id: each for each in standing if each.standing == "active" and not each.conflicts_with}
+    recalled = present_facts(context.project, seen, [context.base.commit])
+    shown = {each.id: each for each in recalled if each.standing == "active" and not each.conflicts_with}
     groups, room = [], _MOST_TEXT
     for group in reversed(cluster_facts([fact for fact in facts if fact.id in shown])):
         if (room := room - sum(len(fact.text) + 200 for fact in group)) >= 0:

@@ -62,7 +62,7 @@ def record_builder_proposal(
             raise BadInput("contract.unknown", f'this task is no side of a contract "{report.contract}".')
         if contract not in agent.read_brief(context).contracts:
             return None  # Another side's version came first. This one is asked about that, and can counter it.
-        new = negotiation.amend_contract(tx, tx.talks(contract.id), report.terms, landed.get(contract.id))
+        new = negotiation.amend_contract(tx, tx.negotiation(contract.id), report.terms, landed.get(contract.id))
         if new.digest == contract.digest:
             raise BadInput("contract.no-change", "it changes nothing.")
     except HarnessError as error:
@@ -80,7 +80,11 @@ def _take_turn(
     contract = next(each for each in tx.contracts_of(task) if each.digest == operation.subject)
     before, questions = landed.get(contract.id), [one_line(each, 1000) for each in report.open_questions or ()]
     try:
-        new = negotiation.amend_contract(tx, tx.talks(contract.id), report.terms, before) if report.terms else contract
+        new = (
+            negotiation.amend_contract(tx, tx.negotiation(contract.id), report.terms, before)
+            if report.terms
+            else contract
+        )
         if (new.digest == contract.digest) != (report.decision == "accept"):
             raise BadInput("contract.unclear", "accept the terms as they are, or counter with different ones.")
     except HarnessError as error:

@@ -99,7 +99,7 @@ class Walk:
         return True
 
     def _look(self, name: str) -> None:
-        """Audit and photograph the page at each width. Start again if it navigates meanwhile."""
+        """Audit the page and take a screenshot at each width. Start again if it navigates meanwhile."""
         for _ in range(_LOOKS):
             self._await_quiet()
             taken = len(self._looks)

@@ -110,8 +110,8 @@ def _obtain_receipt(visit: Visit, chain: Sequence[Commit], head: Head) -> tuple[
     with visit.project.ledger.read() as reader:
         changeset = Changeset(tuple(map(reader.task, visit.pull.tasks)), ())
     tree = Tree(commit=tip.sha, label=f"{visit.pull.name} as it was merged", tasks=visit.pull.tasks)
-    owed = checks.list_required(context, "lane", tree, repository.changed(base, tip.sha), [changeset])
-    while isinstance(runs := checks.run_all(context, tree, owed), checks.Failed):
+    required = checks.list_required(context, "lane", tree, repository.changed(base, tip.sha), [changeset])
+    while isinstance(runs := checks.run_all(context, tree, required), checks.Failed):
         if not checks.is_flake(context, tree, runs.check):
             return None, f"landed as {tip.sha[:10]}, a tree that was never tested, and {runs.run.name} fails on it"
     if expected.conflicts or expected.tree != tip.tree:

@@ -26,7 +26,7 @@ def describe_changeset(reader: Reader, changeset: Changeset, reviews: Sequence[R
     return form.ChangesetEvidence(
         subject=changeset.subject,
         tasks=tuple(_describe_task(reader, task) for task in changeset.tasks),
-        contracts=tuple(_describe_contract(each, reader.talks(each.id)) for each in changeset.contracts),
+        contracts=tuple(_describe_contract(each, reader.negotiation(each.id)) for each in changeset.contracts),
         checks=tuple(map(describe_check, changeset.checked.runs)),
         reviews=tuple(_describe_review(each, reader.measure(each.reviewer.name)) for each in reviews),
         weakened_tests=changeset.checked.weakened,
@@ -132,15 +132,15 @@ def _describe_review(review: Review, measure: Measure | None) -> form.ReviewEvid
     return form.ReviewEvidence.model_validate(review.model_dump() | measured)
 
 
-def _describe_contract(contract: Contract, talks: NegotiationState) -> form.ContractEvidence:
+def _describe_contract(contract: Contract, negotiation: NegotiationState) -> form.ContractEvidence:
     return form.ContractEvidence(
         id=contract.id,
         version=contract.version,
         digest=contract.digest,
         producer=contract.producer,
         consumers=contract.consumers,
-        acceptances=tuple(form.Acceptance(task=each.task, by=each.by) for each in talks.acceptances),
-        open_questions=talks.open_questions,
+        acceptances=tuple(form.Acceptance(task=each.task, by=each.by) for each in negotiation.acceptances),
+        open_questions=negotiation.open_questions,
     )
 
 

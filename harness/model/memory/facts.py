@@ -115,7 +115,7 @@ class Fact(Model):
         authors = (source.author for source in self.sources if self.type == "decision")
         return {author.task for author in authors if author.task and author.kind == "agent"}
 
-    def standing(self, now: float, blobs: Mapping[str, Iterable[str | None]]) -> FactStatus:
+    def get_status(self, now: float, blobs: Mapping[str, Iterable[str | None]]) -> FactStatus:
         """Return the fact's status, which may be expired or stale.
 
         `blobs` holds what each file is in the trees that the reader works from.

@@ -6,7 +6,7 @@ from harness.model.records import events as ev
 
 
 def describe_event(event: ev.Event) -> str:
-    tellers = (
+    describers = (
         _describe_plan_event,
         _describe_task_event,
         _describe_operation_event,
@@ -15,7 +15,7 @@ def describe_event(event: ev.Event) -> str:
         _describe_design_event,
         _describe_host_event,
     )
-    return one_line(next(filter(None, (teller(event) for teller in tellers)), event.type), 400)
+    return one_line(next(filter(None, (describe(event) for describe in describers)), event.type), 400)
 
 
 def is_milestone(event: ev.Event) -> bool:
@@ -35,9 +35,9 @@ def is_milestone(event: ev.Event) -> bool:
             return event.rest is not None
     of_work = (ev.CandidateSubmitted, ev.FindingsRaised, ev.FailureCounted, ev.WriteRefused, ev.TaskReplanned)
     of_lane = (ev.PreviewSet, ev.PromotionRefused, ev.LandingDelayed, ev.LandingAbandoned, ev.LandingObserved)
-    of_talks = (ev.ContractProposed, ev.ContractAccepted, ev.ContractAgreed, ev.ReviewersMeasured)
+    of_contracts = (ev.ContractProposed, ev.ContractAccepted, ev.ContractAgreed, ev.ReviewersMeasured)
     return isinstance(
-        event, (*of_work, *of_talks, ev.AgentSetAside, ev.HostRecorded, ev.CheckRan, ev.ReviewRecorded, *of_lane)
+        event, (*of_work, *of_contracts, ev.AgentSetAside, ev.HostRecorded, ev.CheckRan, ev.ReviewRecorded, *of_lane)
     )
 
 

@@ -50,12 +50,12 @@ class NegotiationState(Model):
 
 def open_negotiation(contract: Contract, earlier: NegotiationState | None) -> NegotiationState:
     """Start a negotiation on a plan's version of a contract. One that the owner has agreed is settled at once."""
-    talks = NegotiationState(
+    opened = NegotiationState(
         planned=contract, settled=earlier.settled if earlier else None, proposals=(Proposal(contract=contract),)
     )
     if not contract.agreed:
-        return talks
-    return talks.but(settled=contract, acceptances=accept_as_owner(contract))
+        return opened
+    return opened.but(settled=contract, acceptances=accept_as_owner(contract))
 
 
 def accept_as_owner(contract: Contract) -> tuple[Acceptance, ...]:

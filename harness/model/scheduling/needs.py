@@ -74,9 +74,9 @@ def find_next_negotiator(changeset: Changeset, snapshot: Snapshot) -> tuple[Task
     if any(task.state is not State.WAITING or get_open_question(task, changeset) for task in changeset.tasks):
         return None
     for contract in changeset.contracts:
-        if talks := snapshot.talks.get(contract.id):
+        if negotiation := snapshot.negotiations.get(contract.id):
             sides = (party for party in contract.parties if party in changeset.ids)
-            return changeset.task(min(sides, key=talks.has_accepted)), contract
+            return changeset.task(min(sides, key=negotiation.has_accepted)), contract
     return None
 
 
@@ -86,7 +86,7 @@ def find_negotiation_need(task: Task, contract: Contract, changeset: Changeset, 
     Whoever would build a side speaks for it.
     """
     accept = f"harness contract accept {contract.id}"
-    if snapshot.talks[contract.id].has_accepted(task.id):
+    if snapshot.negotiations[contract.id].has_accepted(task.id):
         reason = f"contract {contract.id} may not be compatible, and a side that has landed cannot be asked"
         evidence = f"The difference: harness contract diff {contract.id}"
         return AskOwner((task,), reason, Question(kind="contract", reason=reason, next=accept, evidence=evidence))

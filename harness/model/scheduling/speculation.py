@@ -76,15 +76,15 @@ class SpeculativeQueue:
         if others or not self._is_steady or not (train := choose_train(queue, stalled, snapshot)):
             return None
         by_first = {changeset.ids[0]: changeset for changeset in snapshot.changesets}
-        aboard = [
+        in_train = [
             by_first[task] for task in first.tasks if task in by_first and all(map(_can_land, by_first[task].tasks))
         ]
         is_ending = any(
-            task.delivery.landing or task.gate.previewed for changeset in aboard for task in changeset.tasks
+            task.delivery.landing or task.gate.previewed for changeset in in_train for task in changeset.tasks
         )
-        if not aboard or is_ending or any(POLICY_FILE in changeset.paths for changeset in aboard):
+        if not in_train or is_ending or any(POLICY_FILE in changeset.paths for changeset in in_train):
             return None
-        behind = () if train.to == "pull-request" else tuple(aboard)
+        behind = () if train.to == "pull-request" else tuple(in_train)
         return LookAhead(train.tasks, f"{train.reason} behind {first.id}", train.changesets, behind)
 
 

@@ -37,7 +37,7 @@ class Snapshot:
     subscribed: frozenset[str] = frozenset()
     """The agents whose use is not billed."""
     preview: Preview | None = None
-    talks: Mapping[ContractId, NegotiationState] = field(default_factory=dict)
+    negotiations: Mapping[ContractId, NegotiationState] = field(default_factory=dict)
     """Of the contracts that are not agreed, and whose sides could start."""
     standalone_grants: tuple[Grant, ...] = ()
     """Held by attempts that are for no task."""

@@ -51,14 +51,14 @@ def find_batch_deadline(queue: Sequence[Changeset], snapshot: Snapshot) -> float
     if not policy.landing.moves_target or policy.review.approvals or not 0 < len(queue) < policy.limits.train:
         return None
     until = min(task.since for changeset in queue for task in changeset.tasks) + BATCH_WINDOW
-    aboard = {changeset.ids for changeset in queue}
-    in_gate = (each for each in snapshot.changesets if each.ids not in aboard and any(map(each.is_in, IN_GATE)))
+    queued = {changeset.ids for changeset in queue}
+    in_gate = (each for each in snapshot.changesets if each.ids not in queued and any(map(each.is_in, IN_GATE)))
     return until if until > snapshot.now and any(_needs_only_merging(each, policy) for each in in_gate) else None
 
 
 def _needs_only_merging(changeset: Changeset, policy: Policy) -> bool:
-    owed = list_required_checks(policy, (task.spec for task in changeset.tasks), "candidate", changeset.paths)
-    return not (owed or changeset.contracts or any(task.hold for task in changeset.tasks))
+    required = list_required_checks(policy, (task.spec for task in changeset.tasks), "candidate", changeset.paths)
+    return not (required or changeset.contracts or any(task.hold for task in changeset.tasks))
 
 
 def explain_pull_limit(changeset: Changeset, snapshot: Snapshot) -> str | None:

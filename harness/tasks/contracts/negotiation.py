@@ -21,13 +21,13 @@ NEGOTIABLE = ("version", "meaning", "transport", "failures", "schema", "examples
 
 
 def amend_contract(
-    tx: Writer, talks: NegotiationState, terms: Mapping[str, object] | None, landed: Contract | None
+    tx: Writer, negotiation: NegotiationState, terms: Mapping[str, object] | None, landed: Contract | None
 ) -> Contract:
     """Return the version under negotiation with these terms applied.
 
     Raise unless the result is sound and may follow what was already agreed.
     """
-    current = talks.latest_terms
+    current = negotiation.latest_terms
     written = current.model_dump(mode="json")
     terms = {key: value for key, value in (terms or {}).items() if value != written.get(key, ...)}
     if fixed := [key for key in terms if key not in NEGOTIABLE]:
@@ -37,13 +37,13 @@ def amend_contract(
     new = documents.validate(Contract, written | terms | {"agreed": False}, "the proposal", "contract")
     refuse_secrets(new, tx.secrets, "the proposal", "contract")
     refuse_if_unsound(new, "the proposal")
-    for known in (talks.settled, *(each.contract for each in reversed(talks.proposals))):
+    for known in (negotiation.settled, *(each.contract for each in reversed(negotiation.proposals))):
         if known and known.digest == new.but(version=known.version).digest:
             return known.but(agreed=False)
-    if (before := talks.settled or landed) and "version" not in terms:
+    if (before := negotiation.settled or landed) and "version" not in terms:
         new = new.but(version=next_version(before, compare_contracts(before, new).effect))
     stuck = [party for party in new.parties if tx.task(party).delivery.landed]
-    for old in filter(None, (talks.settled, landed)):
+    for old in filter(None, (negotiation.settled, landed)):
         if refusal := check_new_version(old, new, stuck):
             raise refusal
     return new
@@ -57,13 +57,13 @@ def propose(
     A side that repeats itself, or has no proposal left, does not win by speaking last: the owner is asked.
     """
     assert proposal.task
-    new, talks = proposal.contract, tx.talks(proposal.contract.id)
-    is_stuck = talks.is_repeat(proposal) or tx.task(proposal.task).counters.proposals >= limits.proposals
+    new, negotiation = proposal.contract, tx.negotiation(proposal.contract.id)
+    is_stuck = negotiation.is_repeat(proposal) or tx.task(proposal.task).counters.proposals >= limits.proposals
     tx.append(ev.ContractProposed(tasks=new.parties, proposal=proposal, by=by, open_questions=tuple(questions)))
     if not is_stuck:
         _agree_if_accepted(tx, new, landed)
         return
-    other = talks.proposals[-1]
+    other = negotiation.proposals[-1]
     positions = [
         f"{p.task or 'the plan'} wants {label_contract(p.contract)}: {one_line(p.why or 'no reason', 500)}"
         for p in (other, proposal)
@@ -95,8 +95,8 @@ def agree(tx: Writer, contract: Contract, acceptances: tuple[Acceptance, ...], w
 
     A consumer's work stays valid if the change is compatible.
     """
-    talks, outdated = tx.talks(contract.id), []
-    if (before := talks.settled or talks.planned).digest != contract.digest:
+    negotiation, outdated = tx.negotiation(contract.id), []
+    if (before := negotiation.settled or negotiation.planned).digest != contract.digest:
         affected = (
             [contract.producer] if compare_contracts(before, contract).effect == "compatible" else contract.parties
         )
@@ -117,15 +117,15 @@ def _agree_if_accepted(tx: Writer, contract: Contract, landed: Contract | None) 
     A landed side counts as accepting a compatible change, since its checks hold it to that. Any other change needs the
     owner.
     """
-    talks = tx.talks(contract.id)
-    silent = [tx.task(party) for party in contract.parties if not talks.has_accepted(party)]
+    negotiation = tx.negotiation(contract.id)
+    silent = [tx.task(party) for party in contract.parties if not negotiation.has_accepted(party)]
     if not all(task.delivery.landed for task in silent):
         return
-    before = landed or talks.settled or talks.planned
+    before = landed or negotiation.settled or negotiation.planned
     for task in silent:
         # A consumer must be able to read all that is now allowed. A producer must be allowed all that it was.
         old, new = (contract, before) if task.id == contract.producer else (before, contract)
         if compare_contracts(old, new).effect != "compatible":
             return
     carried = (Acceptance(task=task.id, digest=contract.digest, by="landed") for task in silent)
-    agree(tx, contract, (*talks.acceptances, *carried))
+    agree(tx, contract, (*negotiation.acceptances, *carried))

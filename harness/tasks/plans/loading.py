@@ -185,10 +185,10 @@ def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
 
 
 def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, source: str, loaded: Loaded) -> None:
-    old, talks = tx.find_contract(contract.id), tx.find_negotiation(contract.id)
+    old, negotiated = tx.find_contract(contract.id), tx.find_negotiation(contract.id)
     done = [party for party in contract.parties if tx.task(party).delivery.landed]
     is_over = len(done) == len(contract.parties)
-    if talks and talks.planned == contract and (old or is_over):
+    if negotiated and negotiated.planned == contract and (old or is_over):
         return
     if landed and landed.digest != contract.digest:
         from harness.tasks.contracts.versions import check_new_version  # jsonschema is slow to import.
@@ -202,7 +202,12 @@ def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, sour
     affected = tuple(dict.fromkeys((*contract.parties, *(old.parties if old else ()))))
     tx.append(ev.ContractRecorded(tasks=affected, contract=contract))
     loaded.contracts.append(contract.id)
-    if is_new_version and old and talks and old.digest not in (talks.planned.digest, landed and landed.digest):
+    if (
+        is_new_version
+        and old
+        and negotiated
+        and old.digest not in (negotiated.planned.digest, landed and landed.digest)
+    ):
         loaded.overruled.append(contract.id)
     for task in map(tx.task, affected if is_new_version else ()):
         if not task.delivery.landed and (task.ownership.claim or task.build.work):
