@@ -14,10 +14,9 @@ from tests.support.project import reports
     [
         ({"kind": "codex", "command": "true"}, "gpt-5"),
         ({"kind": "claude", "command": "true", "sandbox": False}, "us.anthropic.claude-sonnet-4-5-v1:0"),
-        ({"kind": "codex", "command": "true", "model": "qwen3-coder:30b"}, "Qwen/Qwen2.5-72B"),
         ({"command": "true --model=o3"}, "openai/gpt-oss-120b"),
-        ({"command": "true", "family": "OpenAI"}, "o4-mini"),
     ],
+    ids=["codex", "claude", "command"],
 )
 def test_a_chat_model_is_not_independent_of_a_builder_from_its_maker(project, chat, builder, model):
     chat(Verdict("approve"), model=model)

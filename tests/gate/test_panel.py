@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.model import OUTPUT_TOKENS, HttpError, Say, ScriptedModel, Verdict
-from tests.support.project import approves, rejects, write
+from tests.support.project import approves, rejects, reports, write
 
 
 def seat(project, **scripts):
@@ -26,27 +26,21 @@ def test_approvals_come_from_distinct_families_each_with_its_prompt_pinned(proje
     assert len(reviews[0]["prompt"]) == 64 and reviews[0]["prompt"] == reviews[1]["prompt"]
 
 
-@pytest.mark.parametrize(
-    ("rule", "builds", "told"),
-    [
-        ({"paths": ["auth/**"]}, write("auth/x.txt"), "it changes auth/x.txt"),
-        ({"lines": 3}, "seq 4 > long.txt", "4 lines, more than 3"),
-        ({"deleted_tests": True}, "rm test_a.py", "test_a.py loses test_a"),
-        ({"dependencies": True}, write("web/package.json"), "may change dependencies: web/package.json"),
-    ],
-)
-def test_a_risk_rule_sends_an_approved_change_to_the_owner(project, rule, builds, told):
+def test_a_risk_rule_sends_an_approved_change_to_the_owner(project):
     project.commit({"test_a.py": "def test_a(): ...\n"})
-    project.configure(review={"risk": rule})
-    project.add("risky", builds=builds)
+    project.configure(review={"risk": {"paths": ["auth/**"], "lines": 3, "deleted_tests": True, "dependencies": True}})
+    project.add("risky", builds=write("auth/x.txt") + write("web/package.json") + "rm test_a.py; echo 1 > long.txt")
     project.add("plain")
 
     project.run(code=1)
 
-    assert project.states() == {"risky": "parked", "plain": "landed"} and told in project.task("risky")["reason"]
+    assert project.states() == {"risky": "parked", "plain": "landed"}
+    reason = project.task("risky")["reason"]
+    assert all(told in reason for told in ("auth/x.txt", "4 lines", "loses test_a", "dependencies: web/package.json"))
     project.ok("approve", "risky")
     project.run()
-    assert project.receipt("risky")["changesets"][0]["reviews"][-1]["risks"][0].startswith(*rule)
+    accepted = project.receipt("risky")["changesets"][0]["reviews"][-1]["risks"]
+    assert sorted(accepted) == ["deleted_tests", "dependencies:web/package.json", "lines", "paths:auth/x.txt"]
 
 
 def test_the_owners_approval_of_a_risk_binds_to_that_candidate_and_that_risk(project):
@@ -92,23 +86,24 @@ def test_a_panel_that_rejects_as_one_needs_no_owner_and_the_builder_hears_all_of
     assert "x objects" in project.prompts("api")[1] and "y objects" in project.prompts("api")[1]
 
 
-@pytest.mark.parametrize(
-    ("cited", "kept"),
-    [
-        ({"path": "./api.txt", "line": 1}, ("api.txt", 1)),
-        ({"path": "README.md", "line": 1}, ("README.md", 1)),
-        ({"path": "api.txt", "line": 99}, ("api.txt", None)),
-        ({"path": "../ghost.py", "line": 1}, (None, None)),
-    ],
-)
-def test_a_finding_keeps_only_a_place_that_exists_and_the_rejection_stands(project, cited, kept):
+def test_a_finding_keeps_only_a_place_that_exists_and_the_rejection_stands(project):
+    kept = {
+        ("./api.txt", 1): ("api.txt", 1),
+        ("README.md", 1): ("README.md", 1),
+        ("api.txt", 99): ("api.txt", None),
+        ("../ghost.py", 1): (None, None),
+    }
+    cited = [{"severity": "major", "text": "it is wrong", "path": path, "line": line} for path, line in kept]
     project.configure(limits={"repairs": 0})
-    project.add("api", builds=write("api.txt") + "rm README.md", reviews=rejects(**cited))
+    project.add(
+        "api", builds=write("api.txt") + "rm README.md", reviews=reports({"verdict": "reject", "findings": cited})
+    )
 
     project.run(code=1)
 
-    [finding] = project.show("api")["findings"]
-    assert (finding["path"], finding["line"]) == kept and ("does not exist" in finding["text"]) == (kept[1] is None)
+    findings = project.show("api")["findings"]
+    assert [(finding["path"], finding["line"]) for finding in findings] == list(kept.values())
+    assert ["does not exist" in finding["text"] for finding in findings] == [False, False, True, True]
 
 
 def test_a_reviewer_sees_what_changed_since_its_last_verdict_and_not_what_else_landed(project):

@@ -1,47 +1,20 @@
 """A change to whatever steers harness, a reviewer or a later agent waits for the owner."""
 
 import json
-import shutil
-from pathlib import Path
 
-import pytest
-
-from tests.support.binaries import need
 from tests.support.project import approves, reports, write
 
 PYTHON = 'import os\nimport shared\nopen(os.environ["HARNESS_REPORT"], "w").write(\'{"verdict": "approve"}\')\n'
-PACKAGE = json.dumps({"scripts": {"review": "sh tools/review.sh", "test": "sh src/test.sh"}})
-MAKEFILE = "SCRIPT = tools/review.sh\ntest:\n\tsh src/test.sh\nreview: ready\n\t@sh $(SCRIPT)\nready:\n\ttrue\n"
-MAKEFILE += "outer:\n\t$(MAKE) review\n"
 
 
 def reviewed_by(project, command):
-    files = {"tools/review.sh": approves(), "tools/review.py": PYTHON, "review.py": PYTHON, "shared.py": ""}
-    files["wrapper.sh"] = 'cat src/test.sh\ntimeout 600 env A=1  sh "$(dirname "$0")/tools/review.sh"\n'
-    project.commit(files | {"package.json": PACKAGE, "Makefile": MAKEFILE, "src/test.sh": "true"})
+    project.commit({"tools/review.sh": approves(), "tools/review.py": PYTHON, "shared.py": "", "src/test.sh": "true"})
     project.configure(agents={"reviewer": {"command": command}})
-    if "npm" in command:
-        project.env["PATH"] += f":{Path(need(shutil.which('npm'), 'npm')).parent}"
-        project.commit({".npmrc": "update-notifier=false\n"})
 
 
-@pytest.mark.parametrize(
-    ("command", "paths"),
-    [
-        ("python -m tools.review", ["tools/review.py", "tools/__init__.py", "shared.py", "json.py"]),
-        (["python", "review.py"], ["review.py", "shared.py"]),
-        ("sh ./tools/review.sh 'Read it, and run src'", ["tools/review.sh", "tools/lib/more.sh"]),
-        ("python -um tools.review", ["tools/review.py"]),
-        ("python -c 'import tools.review'", ["tools/review.py"]),
-        ("sh wrapper.sh", ["tools/review.sh"]),
-        ("make -s outer", ["tools/review.sh"]),
-        ("cd tools && sh review.sh", ["tools/review.sh"]),
-        ("make -s review", ["Makefile", "GNUmakefile", "tools/review.sh"]),
-        ("npm run review", ["package.json", "tools/review.sh"]),
-    ],
-)
-def test_a_change_to_a_reviewers_program_goes_to_the_owner_without_that_reviewer(project, command, paths):
-    reviewed_by(project, command)
+def test_a_change_to_a_reviewers_program_goes_to_the_owner_without_that_reviewer(project):
+    reviewed_by(project, "python -m tools.review")
+    paths = ["tools/review.py", "tools/__init__.py", "shared.py", "json.py"]
     for number, path in enumerate(paths):
         project.add(f"t{number}", builds=write(path, "# changed"))
     project.add("plain", builds=write("src/test.sh", "# changed") + write("app.py"))

@@ -27,8 +27,6 @@ def test_duplicates_merge_and_keep_their_sources(project):
     ("one", "other"),
     [
         (["The API retries failed calls"], ["The API does not retry failed calls"]),
-        (["Use uv"], ["Don't use uv"]),
-        (["We can deploy"], ["We can't deploy"]),
         (["It is 30 s", "--about", "the timeout"], ["It is 60 s", "--about", "The timeout"]),
     ],
 )

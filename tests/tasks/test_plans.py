@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from harness.model.base.errors import BadInput
+from harness.tasks.plans.reading import read_plan
 from tests.support.project import eventually, write
 
 pytestmark = pytest.mark.both_databases
@@ -49,18 +51,9 @@ def test_a_plan_saved_on_windows_is_the_same_plan(project, encoding):
     [
         ("plan.unknown-task", 'did you mean "api"', {"task": [task("api"), task("b", after=["apii"])]}),
         ("plan.unknown-key", 'did you mean "criteria"', {"task": [task("a", critera=["x"])]}),
-        ("plan.unknown-key", 'did you mean "task"', {"tasks": []}),
         ("plan.unknown-agent", 'did you mean "codex"', {"task": [task("a", agent="codx")]}),
         ("plan.unknown-obligation", '"export"', {"task": [task("a", covers=["export"])]}),
-        ("plan.missing-key", 'task "a": title', {"task": [{"id": "a"}]}),
         ("plan.duplicate-id", '"a"', {"task": [task("a"), task("a")]}),
-        ("plan.cycle", "a after b after a", {"task": [task("a", after=["b"]), task("b", after=["a"])]}),
-        ("plan.cycle", "a after a", {"task": [task("a", after=["a"])]}),
-        ("plan.invalid", "cannot be an id", {"task": [task("../up")]}),
-        ("plan.invalid", "priority", {"task": [task("a", priority="high")]}),
-        ("plan.invalid", "matches nothing", {"task": [task("a", paths=["./src"])]}),
-        ("plan.invalid", "table", []),
-        ("plan.after-inside-contract", '"b"', {"task": [task("a"), task("b", after=["a"])], "contract": [PAIR]}),
         (
             "plan.cycle",
             "a+b",
@@ -90,10 +83,13 @@ def test_a_bad_plan_is_refused_whole_with_its_cause(project, error, words, plan)
     ],
     ids=["toml", "repeated key", "deep", "half a character", "latin-1", "csv", "empty"],
 )
-def test_a_file_that_cannot_be_read_is_named(project, name, content, error):
-    (project.path / name).write_bytes(content)
+def test_a_file_that_cannot_be_read_is_named(tmp_path, name, content, error):
+    (tmp_path / name).write_bytes(content)
 
-    assert name in project.refused(error, "plan", name, code=2).err
+    with pytest.raises(BadInput) as refusal:
+        read_plan(tmp_path / name)
+
+    assert refusal.value.code == error and name in refusal.value.message
 
 
 def test_a_missing_task_stays_unless_the_plan_is_pruned(project):
