@@ -45,33 +45,41 @@ def test_the_demo_tells_its_whole_story_and_leaves_a_repository_to_explore(new_r
     new_repository.refused("demo.not-empty", "demo", "--folder", folder, code=2)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_works_once_installed_away_from_the_checkout(tmp_path, source):
+def uv(*arguments):
+    return call(sys.executable, "-m", "uv", *arguments)
+
+
+def read_installed(folder, pattern):
+    files = (file for file in folder.glob(pattern) if file.is_file() and file.suffix != ".pyc")
+    return {file.relative_to(folder): file.read_bytes() for file in files}
+
+
+def test_the_demo_works_once_installed_away_from_the_checkout_by_wheel_or_by_git(tmp_path):
     copy, python = tmp_path / "source", tmp_path / "venv/bin/python"
     for name in call("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
         if (ROOT / name).is_file():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, copy / name)
-    pip = [sys.executable, "-m", "pip"]
-    if source == "wheel":
-        call(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, copy)
-        [requirement] = tmp_path.glob("*.whl")
-    else:
-        identity = ["-c", "user.name=T", "-c", "user.email=t@example.com", "-c", "commit.gpgSign=false"]
-        for words in (["init"], ["add", "--all"], ["commit", "--no-verify", "-m", "All"]):
-            call("git", *identity, *words, cwd=copy)
-        requirement = f"git+{copy.as_uri()}"
+    uv("build", "--python", sys.executable, "--wheel", "--out-dir", tmp_path / "dist", copy)
+    [wheel] = tmp_path.glob("dist/*.whl")
     call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    call(sys.executable, "-m", "uv", "pip", "install", "--python", python, "-c", ROOT / "constraints.txt", requirement)
+    uv("pip", "install", "--python", python, "-c", ROOT / "constraints.txt", wheel)
+    identity = ["-c", "user.name=T", "-c", "user.email=t@example.com", "-c", "commit.gpgSign=false"]
+    for words in (["init"], ["add", "--all"], ["commit", "--no-verify", "-m", "All"]):
+        call("git", *identity, *words, cwd=copy)
+    uv("pip", "install", "--python", python, "--no-deps", "--target", tmp_path / "by-git", f"git+{copy.as_uri()}")
     shutil.rmtree(copy)
 
+    [site] = tmp_path.glob("venv/lib/*/site-packages")
+    for part in ("harness/**/*", "git_harness-*/METADATA", "git_harness-*/entry_points.txt"):
+        assert read_installed(site, part) == read_installed(tmp_path / "by-git", part) != {}
+
     demo = json.loads(call(python.with_name("harness"), "demo", "--json", "--folder", tmp_path / "demo", cwd=tmp_path))
+    words = ["trial", "run", "smoke", "--pairs", "1", "--out", tmp_path / "trial", "--json"]
+    trial = json.loads(call("env", f"HARNESS_HOME={tmp_path}/home", python.with_name("harness"), *words))
 
     assert demo["ok"] and {task["state"] for task in demo["run"]["tasks"]} == {"landed"}
-    if source == "wheel":
-        words = ["trial", "run", "smoke", "--pairs", "1", "--out", tmp_path / "trial", "--json"]
-        trial = json.loads(call("env", f"HARNESS_HOME={tmp_path}/home", python.with_name("harness"), *words))
-        assert [task["completed"] for task in trial["tasks"]] == [[1, 1], [1, 1]]
+    assert [task["completed"] for task in trial["tasks"]] == [[1, 1], [1, 1]]
 
 
 def test_the_cachetools_upgrade_lands_whole_and_verifies_in_a_fresh_clone(tmp_path):

@@ -76,17 +76,6 @@ def test_one_agent_alone_reviews_in_a_fresh_session(project, hire, vendor):
 
 
 @both
-def test_a_builder_cannot_write_outside_its_worktree(project, hire, vendor):
-    hire(vendor, "build", Shell(f"echo hi > hi.txt; echo oops > {project.path}/README.md"), Say("Done."))
-    project.add("greet")
-
-    project.run()
-
-    assert project.on_target("hi.txt") == "hi"
-    assert (project.path / "README.md").read_text() == "hello\n"
-
-
-@both
 @pytest.mark.parametrize("network", [False, True])
 def test_a_builder_has_the_network_only_if_policy_says_so(project, hire, vendor, network):
     server = ScriptedModel()
@@ -135,11 +124,8 @@ def test_a_builder_that_only_says_it_is_done_gives_no_candidate(project, hire, v
     assert "changed nothing" in project.task("greet")["reason"]
 
 
-@both
-@pytest.mark.parametrize(
-    "trouble", [HttpError(429, "rate_limit_error"), HttpError(500), Silence()], ids=["429", "500", "silence"]
-)
-def test_an_outage_cools_the_agent_down_and_it_resumes_with_no_repair_spent(project, hire, vendor, trouble):
+def build_through(trouble, project, hire, vendor):
+    """Have an agent meet trouble after its first request and make two more, and return what each attempt used."""
     script = Shell("echo 1 > one.txt"), trouble, Shell("echo 2 > two.txt"), Say("Done.")
     model = hire(vendor, "build", *script, silence="10s" if isinstance(trouble, Silence) else "1m")
     project.configure(limits={"repairs": 0, "retries": 0, "retry_delay": "50ms"})
@@ -150,6 +136,25 @@ def test_an_outage_cools_the_agent_down_and_it_resumes_with_no_repair_spent(proj
     assert (project.on_target("one.txt"), project.on_target("two.txt")) == ("1", "2")
     assert [event["until"] is not None for event in project.events("agent.set-aside")] == [True]
     assert "echo 1 > one.txt" in model.heard(2)
+    return [attempt["usage"] for attempt in project.show("greet")["attempts"]]
+
+
+@both
+@pytest.mark.parametrize("trouble", [HttpError(429, "rate_limit_error"), Silence()], ids=["429", "silence"])
+def test_an_outage_cools_the_agent_down_and_it_resumes_with_no_repair_spent(project, hire, vendor, trouble):
+    build_through(trouble, project, hire, vendor)
+
+
+def test_a_session_that_resumes_after_a_server_error_does_not_count_its_cost_twice(project, hire):
+    first, second, _ = (usage["cost_usd"] for usage in build_through(HttpError(500), project, hire, "claude"))
+
+    assert first > 0 and second == pytest.approx(2 * first), "every billed request is of the same size"
+
+
+def test_a_thread_that_resumes_after_a_server_error_does_not_count_its_tokens_twice(project, hire):
+    first, second, _ = (usage["input_tokens"] for usage in build_through(HttpError(500), project, hire, "codex"))
+
+    assert (first, second) == (INPUT_TOKENS, 2 * INPUT_TOKENS)
 
 
 @both
@@ -215,17 +220,6 @@ def test_an_agent_killed_with_its_controller_resumes_with_its_own_history(projec
 
     assert (project.on_target("one.txt"), project.on_target("two.txt")) == ("1", "2")
     assert ("echo 1 > one.txt" in model.heard(2)) == (history == "kept")
-
-
-def test_a_resumed_sessions_cost_is_not_counted_twice(project, hire):
-    hire("claude", "build", Shell("echo 1 > one.txt"), HttpError(500), Say("Done."))
-    project.configure(limits={"retry_delay": "50ms"})
-    project.add("greet")
-
-    project.run()
-
-    first, second, _ = (attempt["usage"]["cost_usd"] for attempt in project.show("greet")["attempts"])
-    assert first > 0 and second == pytest.approx(first), "each made one billed request of the same size"
 
 
 @both
@@ -315,16 +309,6 @@ def test_an_agent_that_would_go_on_for_ever_is_stopped_at_its_cap_and_charged(pr
     assert project.kept("endless", "tried.txt") != [""]
 
 
-def test_a_resumed_threads_tokens_are_not_counted_twice(project, hire):
-    hire("codex", "build", Shell("echo 1 > one.txt"), HttpError(500), Say("Done."))
-    project.configure(limits={"retry_delay": "50ms"})
-    project.add("greet")
-
-    project.run()
-
-    assert [a["usage"]["input_tokens"] for a in project.show("greet")["attempts"][:2]] == [INPUT_TOKENS] * 2
-
-
 @pytest.mark.parametrize(
     ("variable", "billing"), [("ANTHROPIC_API_KEY", "billed"), ("CLAUDE_CODE_OAUTH_TOKEN", "subscription")]
 )
@@ -352,16 +336,17 @@ def test_doctor_explains_a_check_that_the_builders_sandbox_would_break(project, 
 
 
 @both
-def test_a_builder_cannot_move_a_branch_or_write_the_ledger(project, hire, vendor):
+def test_a_builder_cannot_move_a_branch_or_write_the_ledger_or_the_checkout(project, hire, vendor):
     ledger = project.path / ".git/harness"
     tries = f"git push {project.path} HEAD:refs/heads/mine; echo x > {ledger}/mine; git branch mine && echo hi > hi.txt"
     project.commit({"tries.sh": f"{tries}; grep PRIVATE {project.home}/key.pem > key.txt"})
-    hire(vendor, "build", Shell("sh tries.sh"), Say("Done."))
+    hire(vendor, "build", Shell(f"sh tries.sh; echo oops > {project.path}/README.md"), Say("Done."))
     project.add("greet")
 
     project.run()
 
     assert project.git("branch", "--list", "mine") == "" and not (ledger / "mine").exists()
+    assert (project.path / "README.md").read_text() == "hello\n"
     assert project.on_target("hi.txt") == "hi"
     assert vendor in project.receipt("greet")["changesets"][0]["tasks"][0]["containment"]["sandbox"]
     assert project.on_target("key.txt") is None

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import pytest
-
 from tests.support.faults import die_after
 from tests.support.pair import PRODUCER
 from tests.support.project import eventually, write
@@ -14,8 +12,7 @@ def approve(team, task, number=1):
     team.site.review(number, "writer", "approve")
 
 
-@pytest.mark.parametrize("method", ["merge", "squash"])
-def test_a_pair_is_one_pull_request_that_is_repaired_retested_merged_and_verified(team, pair, method):
+def test_a_pair_is_one_pull_request_that_is_repaired_retested_squashed_and_verified(team, pair):
     project, site = team.start()
     project.script("api", builds=[PRODUCER, write("api.sh", """echo '{"total": 990}' # in cents""")])
     assert project.git("push", "origin", f"{project.branch('x', {'x': 'x'})}:main", "--porcelain", check=False).count(
@@ -49,12 +46,27 @@ def test_a_pair_is_one_pull_request_that_is_repaired_retested_merged_and_verifie
     assert project.git("rev-parse", f"{team.head('api')}^") == base and len(project.calls("api", "review")) == reviews
     assert project.task("api")["reason"] == "pull request #1 waits to be merged"
     eventually(lambda: site.head(1) == team.head("api"))
-    site.merge(1, method)
+    site.merge(1, "squash")
     project.run()
 
     assert len(site.pulls()) == 1 and project.status()["inbox"] == []
     [comment] = site.comments(1)
     assert "Stale" not in comment and "Name the unit" in comment and "orders" in comment
+    verified = team.verifies(f"{base}..main", "--strict")
+    assert verified["ok"] and verified["commits"][0]["commit"] == project.task("ui")["landed"] == project.tip
+
+
+def test_a_pair_that_lands_by_a_merge_commit_verifies(team, pair):
+    project, site = team.start()
+    base = project.tip
+    project.run(code=1)
+
+    site.merge(1, "merge")
+    project.run()
+
+    assert len(site.pulls()) == 1 and project.status()["inbox"] == []
+    [comment] = site.comments(1)
+    assert "Stale" not in comment and "orders" in comment
     verified = team.verifies(f"{base}..main", "--strict")
     assert verified["ok"] and verified["commits"][0]["commit"] == project.task("ui")["landed"] == project.tip
 
