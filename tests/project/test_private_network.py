@@ -102,7 +102,7 @@ def test_harness_probes_a_contracts_server_on_the_private_loopback(pair, outside
 def test_no_one_is_blamed_when_the_loopback_is_killed(contained):
     pause = contained.pause()
     ready = f"[ -e a.txt ] && {{ {pause.script.strip()}; }}; {connects('$PORT')}"
-    contained.configure(service=[service(ready=ready)], review={"approvals": 0}, limits={"repairs": 0})
+    contained.configure(service=[service(ready=ready, timeout=10)], review={"approvals": 0}, limits={"repairs": 0})
     contained.add("a")
     run = contained.start_run()
     pause.reached()

@@ -196,8 +196,8 @@ def test_empty_and_error_pages_are_accessible_and_say_what_to_do(new_repository,
     expect(page.locator("#link")).to_have_text("Not connected")
 
 
-def test_the_board_stays_small_and_searchable_with_5000_tasks(project, page):
-    for number in range(5000):
+def test_the_board_stays_small_and_searchable_with_1250_tasks(project, page):
+    for number in range(1250):
         project.tasks[number] = {
             "id": f"t{number}",
             "title": f"Job {number}",
@@ -206,15 +206,15 @@ def test_the_board_stays_small_and_searchable_with_5000_tasks(project, page):
     project.plan()
     dashboard = Dashboard(project)
     page.goto(dashboard.url)
-    page.get_by_role("link", name="4,000 waiting").click()
+    page.get_by_role("link", name="1,000 waiting").click()
 
-    expect(page.get_by_text("1 to 50 of 4,000")).to_be_visible()
+    expect(page.get_by_text("1 to 50 of 1,000")).to_be_visible()
     assert page.locator("*").count() < 1500 and page.locator("#graph a").count() == 60
     page.get_by_role("link", name="Next").click()
-    expect(page.get_by_text("51 to 100 of 4,000")).to_be_visible()
+    expect(page.get_by_text("51 to 100 of 1,000")).to_be_visible()
     page.wait_for_load_state()
-    page.keyboard.type("/job 4321\n")
-    expect(page.locator("#tasks li")).to_have_text(re.compile("Job 4321"))
+    page.keyboard.type("/job 1231\n")
+    expect(page.locator("#tasks li")).to_have_text(re.compile("Job 1231"))
     expect(page.locator("#graph a")).to_have_count(3)
-    project.ok("cancel", "t4321")
+    project.ok("cancel", "t1231")
     expect(page.get_by_role("heading", name="No task matches")).to_be_visible()

@@ -60,6 +60,13 @@ def test_being_worse_in_one_way_misses_that_criterion_alone(criterion, worse):
     assert gate.verdict == "missed" and [name for name, each in gate if each.verdict != "met"] == [criterion]
 
 
+def test_arms_that_never_need_the_owner_cannot_meet_the_gate_on_any_number_of_pairs():
+    gate = judge([(ours, ours) for ours, _ in pairs()])
+
+    assert gate.verdict == gate.interventions.verdict == "inconclusive"
+    assert "no percentage is claimed" in gate.interventions.note
+
+
 def test_an_interval_across_the_limit_settles_nothing():
     assert judge(pairs(seconds=110)).wall.verdict == "inconclusive"
 

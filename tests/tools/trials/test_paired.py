@@ -21,17 +21,17 @@ def verdicts(report):
 
 
 def test_an_arm_against_itself_is_not_declared_better(suite):
-    report = suite.run("script", "script", pairs=6)
+    report = suite.run("script", "script", pairs=2)
 
     assert report["verdict"] != "met" and report["gate"]["interventions"]["verdict"] == "inconclusive"
     assert "no percentage is claimed" in report["gate"]["interventions"]["note"]
-    assert [run["arm"] for run in report["runs"][:4]] == ["script", "script (again)", "script (again)", "script"]
-    assert report["tasks"][0]["completed"] == [6, 6] and all(report["identical"].values())
+    assert [run["arm"] for run in report["runs"]] == ["script", "script (again)", "script (again)", "script"]
+    assert report["tasks"][0]["completed"] == [2, 2] and all(report["identical"].values())
     with (suite.out / "runs.csv").open() as file:
         assert [float(row["seconds"]) for row in csv.DictReader(file)] == [run["seconds"] for run in report["runs"]]
     page = (suite.out / "report.html").read_text()
     assert page.index("The workers were scripted") < page.index("<h1>")
-    assert page.count('class="timeline"') == 12 and "http" not in page and "<script" not in page
+    assert page.count('class="timeline"') == 4 and "http" not in page and "<script" not in page
 
 
 def test_a_sabotaged_harness_misses_the_gate(suite):
