@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import jsonschema
@@ -18,8 +19,17 @@ from tests.support.project import approves, rejects, reports, write
 ROOT = Path(__file__).parents[2]
 
 
+@cache
+def load_validator(name):
+    """Checking a schema takes far longer than checking a document against it."""
+    schema = json.loads((ROOT / f"contracts/{name}.schema.json").read_text())
+    kind = jsonschema.validators.validator_for(schema)
+    kind.check_schema(schema)
+    return kind(schema)
+
+
 def conforms(document, name):
-    jsonschema.validate(document, json.loads((ROOT / f"contracts/{name}.schema.json").read_text()))
+    load_validator(name).validate(document)
 
 
 def test_the_published_schemas_are_current(new_repository, tmp_path):

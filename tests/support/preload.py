@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 
 import anyio
+import httpcore  # noqa: F401
 import pygit2  # noqa: F401
 import pytest  # noqa: F401  Each fork imports the test runner's main module again.
 
@@ -12,6 +13,8 @@ import harness
 import tests.support.commands  # noqa: F401
 from harness.agents.attempts import package
 from harness.model.base.fields import Model
+from harness.model.config.families import find_family
+from harness.model.gate.runner_output import ran_no_test
 
 for module in pkgutil.walk_packages(harness.__path__, "harness."):
     if ".migrations" not in module.name and not module.name.endswith(
@@ -41,4 +44,7 @@ _build(Model)
 for name in ("build", "review", "shared"):
     package._load_templates().get_template(f"{name}.md")
 anyio.run(anyio.sleep, 0)
+# These compile long patterns on first use, which is in nearly every command.
+find_family("")
+ran_no_test(b"Ran 0 tests")
 gc.freeze()  # Or each command's first collection copies every page of the server's.
