@@ -12,6 +12,7 @@ import pytest  # noqa: F401  Each fork imports the test runner's main module aga
 import harness
 import tests.support.commands  # noqa: F401
 from harness.agents.attempts import package
+from harness.cli.main import build_app
 from harness.model.base.fields import Model
 from harness.model.config.families import find_family
 from harness.model.gate.runner_output import ran_no_test
@@ -47,4 +48,6 @@ anyio.run(anyio.sleep, 0)
 # These compile long patterns on first use, which is in nearly every command.
 find_family("")
 ran_no_test(b"Ran 0 tests")
+for command in ("status", "log", "run") * 8:  # Python adapts code to its first few runs, which each fork would repeat.
+    build_app(command).parse_args([command, "--json"])
 gc.freeze()  # Or each command's first collection copies every page of the server's.
