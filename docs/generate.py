@@ -15,10 +15,9 @@ from cyclopts import App
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from harness.cli.examples import find_examples
-from harness.cli.main import build_app
+from harness.cli.main import build_app, find_examples
 from harness.cli.mcp import tools
-from harness.cli.web.views import VIEWS, Asked
+from harness.cli.web.api import VIEWS, Asked
 from harness.model.config.plan import Plan
 from harness.model.config.policy import Policy
 from harness.model.design.pins import Concept

@@ -5,8 +5,7 @@ import subprocess
 import pytest
 
 from docs.generate import list_commands
-from harness.cli.examples import EXAMPLES, find_examples
-from harness.cli.main import build_app
+from harness.cli.main import EXAMPLES, build_app, find_examples
 from tests.support.binaries import need
 
 COMPLETES = {

@@ -1,9 +1,9 @@
 from pathlib import Path
 
 from harness.cli import output, progress
-from harness.cli.evidence import show_receipt, show_verification
 from harness.cli.options import Json
 from harness.cli.output import columns, heading, tell
+from harness.cli.receipts import show_receipt, show_verification
 from harness.tools.trials import demo as trial
 
 

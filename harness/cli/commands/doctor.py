@@ -4,8 +4,8 @@ from harness.cli import output
 from harness.cli.options import Json
 from harness.cli.output import say
 from harness.project.project import Project
-from harness.tools.onboarding.diagnosis import Diagnosis
 from harness.tools.onboarding.doctor import examine
+from harness.tools.onboarding.doctor_checks import Diagnosis
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 

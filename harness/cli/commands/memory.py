@@ -4,19 +4,22 @@ from typing import Annotated, Literal, get_args
 from cyclopts import App, Parameter, validators
 
 from harness.cli import output
-from harness.cli.commands import memory_sharing
 from harness.cli.options import Json, Prose, Why, given_fields, read_input
-from harness.memory import callers, facts, handoffs, pages, showing
+from harness.memory import callers, facts, handoffs, pages, showing, sources, sync
+from harness.memory import export as exporting
 from harness.memory import search as searching
 from harness.memory.handoff_files import LARGEST_FILE, decode_handoff
-from harness.model.base.text import count
+from harness.model.base.text import count, listing
 from harness.model.memory.facts import FactStatus, FactType
 from harness.model.memory.handoffs import STANDING_BRIEF
 from harness.model.memory.recalled import Recalled
 from harness.project.project import Project
 
 memory = App(name="memory")
+source = App(name="source", help="Opt folders of notes, or other projects' exports, in as read-only facts.")
 Id = Annotated[str, Parameter(help="The fact's id.")]
+
+Remote = Annotated[str | None, Parameter(help="By default the target's remote, or else origin.")]
 
 
 @memory.command
@@ -66,7 +69,7 @@ def add(
     project = Project.at(Path.cwd())
     written = given_fields(text=text, type=type, task=task, paths=paths, files=files, about=about, source=source)
     written |= given_fields(expires=expires, importance=importance, replaces=replaces, contradicts=contradicts)
-    _show(facts.remember(project, callers.identify_caller(project), written), json=json)
+    _show_fact(facts.remember(project, callers.identify_caller(project), written), json=json)
 
 
 @memory.command
@@ -135,19 +138,19 @@ def show(id: Id, /, *, json: Json = False) -> None:
 @memory.command
 def accept(id: Id, /, *, json: Json = False) -> None:
     """Vouch for a fact as things now are: a decision becomes firm, and a stale fact holds again."""
-    _show(facts.accept(Project.at(Path.cwd()), id), json=json)
+    _show_fact(facts.accept(Project.at(Path.cwd()), id), json=json)
 
 
 @memory.command
 def retire(id: Id, /, *, why: Why = None, json: Json = False) -> None:
     """Stop giving a fact to anyone. It stays in the ledger."""
-    _show(facts.retire(Project.at(Path.cwd()), id, why), json=json)
+    _show_fact(facts.retire(Project.at(Path.cwd()), id, why), json=json)
 
 
 @memory.command
 def resolve(id: Id, /, *, why: Why = None, json: Json = False) -> None:
     """Keep this fact, and retire those that conflict with it."""
-    _show(facts.resolve(Project.at(Path.cwd()), id, why), json=json)
+    _show_fact(facts.resolve(Project.at(Path.cwd()), id, why), json=json)
 
 
 @memory.command
@@ -196,13 +199,105 @@ def consolidate(*, agent: str | None = None, json: Json = False) -> None:
     output.print_notes(f"refused {each}" for each in done.refused)
 
 
-for command in (memory_sharing.export, memory_sharing.push, memory_sharing.pull, memory_sharing.source):
-    memory.command(command)
+@memory.command
+def export(folder: Path = Path("harness-memory"), /, *, json: Json = False) -> None:
+    """Write memory out as plain Markdown.
+
+    Parameters
+    ----------
+    folder
+        A new folder, or an earlier export. By default, harness-memory.
+    """
+    done = exporting.export(Project.at(Path.cwd()), folder)
+    if json:
+        output.print_json(done)
+    else:
+        output.say(f"Wrote {count(len(done.files), 'file')} in {done.folder}. Start at README.md.")
 
 
-def _show(fact: Recalled, *, json: bool) -> None:
+@memory.command
+def push(remote: Remote = None, /, *, withdraw: bool = False, json: Json = False) -> None:
+    """Publish this machine's facts, handoffs and active lessons, for everyone who can read the remote.
+
+    Parameters
+    ----------
+    withdraw
+        Publish nothing in their place, so that others' copies of its facts are retired. The ref's history keeps them.
+    """
+    done = sync.push(Project.at(Path.cwd()), remote, withdraw=withdraw)
+    if json:
+        output.print_json(done)
+        return
+    parts = f"{count(done.facts, 'fact')}, {count(done.saves, 'save')} and {count(done.lessons, 'lesson')}"
+    output.say(f"{done.remote} {'now' if done.changed else 'already'} has {parts} from this machine, {done.machine}.")
+
+
+@memory.command
+def pull(remote: Remote = None, /, *, json: Json = False) -> int:
+    """Take in what other machines have pushed."""
+    done = sync.pull(Project.at(Path.cwd()), remote)
+    if json:
+        output.print_json(done)
+    else:
+        news = f"{count(done.facts, 'fact')}, {count(done.saves, 'save')} and {count(done.lessons, 'lesson')} are new"
+        gone = f", and {done.withdrawn} withdrawn" if done.withdrawn else ""
+        nothing = "Nothing was taken in." if done.problems else f"{done.remote} has no other machine's memory."
+        output.say(f"From {listing(done.machines)}: {news}{gone}." if done.machines else nothing)
+        output.print_notes(f"passed over {problem}" for problem in done.problems)
+        if done.conflicts:
+            output.say(("Conflict: ", "yellow"), f"more than one version stands of {listing(done.conflicts)}.")
+            output.next_command("harness handoff")
+    return 1 if done.problems else 0
+
+
+memory.command(source)
+
+
+@source.command(name="add")
+def add_source(folder: Path, /, *, name: str | None = None, json: Json = False) -> None:
+    """Read a folder's Markdown and text files, now and whenever they change.
+
+    Parameters
+    ----------
+    folder
+        The one to read.
+    name
+        What its facts are attributed to. By default, the folder's.
+    """
+    _show_sources(sources.add(Project.at(Path.cwd()), folder, name), json=json)
+
+
+@source.command(name="remove")
+def remove_source(name: str, /, *, json: Json = False) -> None:
+    """Stop reading a folder, and retire its facts.
+
+    Parameters
+    ----------
+    name
+        As `harness memory source list` shows it.
+    """
+    _show_sources(sources.remove(Project.at(Path.cwd()), name), json=json)
+
+
+@source.command(name="list")
+def list_sources(*, json: Json = False) -> None:
+    """List the folders that are opted in."""
+    _show_sources(sources.list_sources(Project.at(Path.cwd())), json=json)
+
+
+def _show_fact(fact: Recalled, *, json: bool) -> None:
     if json:
         output.print_json(fact)
         return
     output.print_markdown(pages.fact(fact))
     output.next_command("harness memory resolve ID, for the one that stands" if fact.conflicts_with else None)
+
+
+def _show_sources(folders: sources.Folders, *, json: bool) -> None:
+    if json:
+        output.print_json(folders)
+        return
+    output.columns([(each.name, "bold"), count(each.facts, "passage"), each.path] for each in folders.sources)
+    if not folders.sources:
+        output.say("No folder is opted in.")
+    output.print_notes(folders.notes)

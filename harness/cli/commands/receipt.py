@@ -2,8 +2,8 @@ from pathlib import Path
 from typing import Literal
 
 from harness.cli import output
-from harness.cli.evidence import show_receipt
 from harness.cli.options import Json
+from harness.cli.receipts import show_receipt
 from harness.lane.receipts.markdown import as_markdown
 from harness.lane.receipts.verifying import find_receipt
 from harness.project.project import Project

@@ -8,8 +8,7 @@ from harness.agents.attempts.external import Claimed
 from harness.agents.attempts.inspection import Inspection
 from harness.agents.roster import Agents
 from harness.cli import output
-from harness.cli.web.actions import Action, Moved
-from harness.cli.web.views import VIEWS
+from harness.cli.web.api import VIEWS, Action, Moved
 from harness.gate.contract_actions import Contracts
 from harness.gate.reviewer_trial import ReviewerTrial
 from harness.lane.receipts.verifying import Verification

@@ -4,17 +4,218 @@ from typing import Annotated
 from cyclopts import App, Parameter, validators
 
 from harness.cli import output
-from harness.cli.commands import trial_paired
 from harness.cli.options import Json
 from harness.cli.output import columns, heading, say
 from harness.gate import reviewer_trial
-from harness.model.base.text import count
+from harness.model.base.errors import BadInput
+from harness.model.base.text import count, listing
+from harness.model.records.spend import Caps
 from harness.project.project import Project
 from harness.system.process.launch import Control
+from harness.tools.trials import creating, paired, sampling
+from harness.tools.trials.measures import Run, completion_by_task
+from harness.tools.trials.report import Report, figure, interval, label
+from harness.tools.trials.suite import bundled_suites, load_suite
 
 trial = App(name="trial")
-for command in (trial_paired.run, trial_paired.sample, trial_paired.new, trial_paired.suites):
-    trial.command(command)
+Suite = Annotated[str, Parameter(help="A folder, or one of `harness trial suites`.")]
+Live = Annotated[bool, Parameter(help="Use real agents, and pay for them. It needs a cap.")]
+Seed = Annotated[int, Parameter(help="For the scripted agents' times.")]
+Usd = Annotated[float | None, Parameter(help="Stop once this much is spent.", validator=validators.Number(gt=0))]
+Tokens = Annotated[int | None, Parameter(help="Stop once this many are spent.", validator=validators.Number(gt=0))]
+Out = Annotated[
+    Path | None, Parameter(help="The folder for the results. Naming it again resumes. By default, in the home.")
+]
+_STYLES = {"met": "green", "missed": "red", "inconclusive": "yellow"}
+
+
+@trial.command
+def run(
+    suite: Suite,
+    /,
+    *,
+    arms: list[str] | None = None,
+    pairs: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=999))] = 6,
+    live: Live = False,
+    max_usd: Usd = None,
+    max_tokens: Tokens = None,
+    seed: Seed = 1,
+    out: Out = None,
+    repaired: str | None = None,
+    repair_minutes: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 30,
+    json: Json = False,
+) -> int:
+    """Run two arms on one suite, in pairs, and say whether the first is better. Exit 1 if the cap stopped it.
+
+    Parameters
+    ----------
+    arms
+        Two of harness, script, lead, lead:AGENT, harness:SETTING=VALUE and command:COMMAND. By default harness,script.
+    pairs
+        By default 6, the fewest that can settle anything.
+    repaired
+        To resume after harness itself has changed: why it did. That counts against it.
+    repair_minutes
+        How long the repair took you. By default, 30.
+    """
+
+    made = []
+
+    def tell(done: Run) -> None:
+        made.append(done)
+        tasks, visits = completion_by_task(done), count(len(done.visits), "intervention")
+        result = f"{done.ending} in {done.seconds:.1f}s, {sum(tasks.values())} of {len(tasks)} tasks, {visits}"
+        output.tell((f"pair {done.pair} of {pairs}  ", "dim"), f"{done.arm}: {result}")
+
+    options = paired.Options(live, seed, Caps(usd=max_usd, tokens=max_tokens), out)
+    repair = (repaired, repair_minutes) if repaired else None
+    report = paired.run_trial(load_suite(suite), arms or ["harness,script"], pairs, options, repair, tell)
+    if kept := len(report.runs) - len(made):
+        output.tell(f"{count(kept, 'run')} kept from before. For a new trial, name a new --out.")
+    if json:
+        output.print_json(report)
+    else:
+        _show_report(report)
+    return 0 if report.complete else 1
+
+
+def _show_report(report: Report) -> None:
+    output.block("\n".join(report.caveats), indent=0, style="yellow")
+    heading(f"{' against '.join(report.arms)} on {report.suite}, {count(report.pairs, 'pair')}: {report.verdict}")
+    columns(
+        (
+            [(each.verdict, _STYLES[each.verdict]), each.claim, interval(each), (each.note or each.measure, "dim")]
+            for _, each in report.gate
+        ),
+        indent=2,
+    )
+    heading("Means for a run")
+    rows: list[list[output.Part]] = [["", *((arm, "dim") for arm in report.arms), ("difference", "dim")]]
+    rows += [
+        [label(name), *map(figure, each.means), interval(each.difference)] for name, each in report.measures.items()
+    ]
+    columns(rows, indent=2)
+    heading("Runs in which each task passed its hidden tests")
+    columns(
+        (
+            [task.task, *(f"{arm} {done}" for arm, done in zip(report.arms, task.completed, strict=True))]
+            for task in report.tasks
+        ),
+        indent=2,
+    )
+    say()
+    same = listing(name for name, identical in report.identical.items() if identical)
+    say(f"Both arms were given the same: {same or 'nothing'}.")
+    say(f"Protocol {report.protocol_hash[:12]}. The page, the JSON and the CSV: {report.folder}/report.html")
+
+
+@trial.command
+def sample(
+    suite: Suite,
+    /,
+    *,
+    k: Annotated[int, Parameter(alias="-k", validator=validators.Number(gte=2, lte=20))] = 3,
+    agent: list[str] | None = None,
+    live: Live = False,
+    max_usd: Usd = None,
+    max_tokens: Tokens = None,
+    seed: Seed = 1,
+    out: Out = None,
+    json: Json = False,
+) -> int:
+    """Compare k sealed attempts by one agent with k by different families.
+
+    Parameters
+    ----------
+    k
+        Attempts at each task, in each group. By default, 3.
+    agent
+        One of each family. The first also works alone. Repeat for more.
+    """
+
+    def tell(done: sampling.Sample) -> None:
+        result = "correct" if done.correct else "passed only its checks" if done.checked else "failed"
+        output.tell(f"{done.task}  {done.agent}: {result}")
+
+    options = paired.Options(live, seed, Caps(usd=max_usd, tokens=max_tokens), out)
+    found = sampling.run_sampling(load_suite(suite), agent or (), k, options, tell)
+    if json:
+        output.print_json(found)
+    else:
+        _show_sampling(found)
+    return 0 if found.complete else 1
+
+
+def _show_sampling(found: sampling.Sampling) -> None:
+    output.block("\n".join(found.caveats), indent=0, style="yellow")
+    groups = (found.same, found.mixed)
+    columns(
+        [
+            ["", *((listing(dict.fromkeys(group.agents)), "bold") for group in groups)],
+            ["some attempt was correct", *(str(group.solved) for group in groups)],
+            ["the first to pass the checks was", *(str(group.chosen_correctly) for group in groups)],
+            ["two attempts failed together", *(f"{g.failed_together.count} of {g.failed_together.of}" for g in groups)],
+            ["  which by chance would be", *(figure((g.if_independent or 0) * g.failed_together.of) for g in groups)],
+            ["tokens", *(f"{group.tokens:,}" for group in groups)],
+            ["cost", *(output.money(group.cost_usd) or "unknown" for group in groups)],
+        ]
+    )
+
+
+@trial.command
+def new(
+    folder: Path,
+    /,
+    *,
+    run: str,
+    plan: Path | None = None,
+    hidden: Path | None = None,
+    history: str | None = None,
+    tests: list[str] | None = None,
+    json: Json = False,
+) -> None:
+    """Make a suite of this repository: from a plan and hidden tests, or from its own history.
+
+    Parameters
+    ----------
+    folder
+        Where the suite goes. Keep it outside the repository.
+    run
+        The command that runs hidden tests, with {} for their files, such as "pytest -q {}".
+    plan
+        The tasks. They start from the target.
+    hidden
+        The folder of hidden tests, laid out as in the repository.
+    history
+        Instead, START..END. Each commit that changed both code and tests becomes a task.
+    tests
+        With --history, which files are tests. Repeat for more. By default, the usual names.
+    """
+    project = Project.at(Path.cwd())
+    if plan and hidden and not (history or tests):
+        made = creating.create_from_plan(project, folder, plan, hidden, run)
+    elif history and not (plan or hidden):
+        made = creating.create_from_history(project, folder, history, tests or (), run)
+    else:
+        raise BadInput("usage", "give --plan and --hidden, or --history.", "harness trial new --help")
+    if json:
+        output.print_json(made)
+        return
+    say(f"Wrote {made.folder}, with {count(len(made.tasks), 'task')}: {listing(made.tasks)}.")
+    output.print_notes(
+        [f"left out {count(len(made.skipped), 'last commit')} without both code and tests"] if made.skipped else []
+    )
+    output.next_command(f"read its plan.toml, then harness trial run {made.folder} --live --max-usd N")
+
+
+@trial.command
+def suites(*, json: Json = False) -> None:
+    """List the bundled suites."""
+    found = {name: load_suite(name).rules.about for name in bundled_suites()}
+    if json:
+        output.print_json({"suites": [{"name": name, "about": about} for name, about in found.items()]})
+    else:
+        columns([(name, "bold"), about] for name, about in found.items())
 
 
 @trial.command
@@ -49,7 +250,7 @@ def reviewers(
     if json:
         output.print_json(result)
     else:
-        _show(result)
+        _show_reviewers(result)
     return 0 if all(each.is_sound for each in result.reviewers) else 1
 
 
@@ -57,7 +258,7 @@ def _progress(done: int, total: int) -> None:
     output.tell((f"case {done + 1} of {total}", "dim"))
 
 
-def _show(result: reviewer_trial.ReviewerTrial) -> None:
+def _show_reviewers(result: reviewer_trial.ReviewerTrial) -> None:
     say(
         (
             f"{count(result.seeded, 'seeded case')} and {result.clean} clean, from {count(result.changes, 'commit')}",

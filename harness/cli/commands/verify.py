@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from harness.cli import output
-from harness.cli.evidence import show_verification
 from harness.cli.options import Json
+from harness.cli.receipts import show_verification
 from harness.lane.receipts import verifying
 from harness.project.project import Project
 

@@ -15,9 +15,9 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from harness.cli.web import actions, stream
-from harness.cli.web.replies import API, Frame, as_json, as_page, error_response
-from harness.cli.web.views import VIEWS, Asked, View
+from harness.cli.web import stream
+from harness.cli.web.api import VIEWS, Action, Asked, View, decide_item, decide_task
+from harness.cli.web.rendering import API, Frame, as_json, as_page, error_response
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, Broken, HarnessError
 from harness.model.base.pictures import detect_image_suffix
@@ -43,8 +43,8 @@ class Site:
             *(Route(API + view.path, partial(self._json, view)) for view in VIEWS),
             *(Route(f"{root}/artifacts/{{id}}", self._artifact) for root in ("", API)),
             Route(f"{API}/events", self._events),
-            Route(f"{API}/tasks/{{id}}/{{verb}}", partial(self._act, actions.decide_task), methods=["POST"]),
-            Route(f"{API}/inbox/{{id:path}}/{{verb}}", partial(self._act, actions.decide_item), methods=["POST"]),
+            Route(f"{API}/tasks/{{id}}/{{verb}}", partial(self._act, decide_task), methods=["POST"]),
+            Route(f"{API}/inbox/{{id:path}}/{{verb}}", partial(self._act, decide_item), methods=["POST"]),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
         handlers = dict.fromkeys((HarnessError, HTTPException, OSError, Exception), self._failed)
@@ -101,13 +101,13 @@ class Site:
         events = stream.stream_events(read, min(int(given or head), head), self._is_closing)
         return StreamingResponse(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
-    async def _act(self, decide: Callable[[Project, str, str, actions.Action], object], request: Request) -> Response:
+    async def _act(self, decide: Callable[[Project, str, str, Action], object], request: Request) -> Response:
         body = b""
         async for chunk in request.stream():
             if len(body := body + chunk) > _LARGEST_BODY:
                 raise BadInput("web.too-large", "the request is over 1 MiB.", "send less")
         written = documents.parse(body or b"{}", "request.json", "request")
-        action = documents.validate(actions.Action, written, "the request", "request")
+        action = documents.validate(Action, written, "the request", "request")
 
         def act() -> Response:
             with self._open_project() as project:

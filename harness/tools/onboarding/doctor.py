@@ -28,8 +28,7 @@ from harness.scheduler.preflight import REQUIREMENTS, find_warnings
 from harness.scheduler.snapshot import find_installed_agents
 from harness.system.process.launch import Lost
 from harness.tasks.lost_work import drop_dead_refs
-from harness.tools.onboarding.diagnosis import Diagnosis
-from harness.tools.onboarding.trying import try_checks
+from harness.tools.onboarding.doctor_checks import Diagnosis, try_checks
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from harness.system.git.command import Git
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.files import remove
-from harness.tools.trials.records import Landed, Tested
+from harness.tools.trials.measures import Landed, Tested
 from harness.tools.trials.stage import Stage
 from harness.tools.trials.suite import JUNK, HiddenTest, LoadedSuite
 

@@ -21,10 +21,9 @@ from harness.system.process.environment import strip_forge_tokens
 from harness.system.process.job import JobFolder, make_argv
 from harness.tools.trials import acceptance
 from harness.tools.trials.arms import Arm, choose_lead, digest_terms
-from harness.tools.trials.budget import TrialBudget
-from harness.tools.trials.observer import Observer
+from harness.tools.trials.measures import Ending, Run, Struck
+from harness.tools.trials.observer import Observer, TrialBudget
 from harness.tools.trials.owner import ScriptedOwner
-from harness.tools.trials.records import Ending, Run, Struck
 from harness.tools.trials.stage import Stage, open_stage
 from harness.tools.trials.suite import LoadedSuite
 from harness.tools.trials.workers import Workers

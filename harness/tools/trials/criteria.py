@@ -1,17 +1,19 @@
 """Judges a paired trial. A criterion is met or missed only if its whole 95% interval says so."""
 
+import math
 from collections.abc import Sequence
-from statistics import fmean, median
+from itertools import accumulate
+from statistics import fmean, median, stdev
 from typing import Literal
 
 from harness.model.base.fields import Model
-from harness.tools.trials.intervals import bound_mean, bound_median
 from harness.tools.trials.measures import Measures
 
 Verdict = Literal["met", "missed", "inconclusive"]
 Pairs = Sequence[tuple[Measures, Measures]]
 """The arm on trial, and its baseline."""
 
+_CONFIDENCE = 0.95
 FEWEST_PAIRS = 6
 """With fewer, no 95% interval for a median exists."""
 TARGETS = {"interventions": 0.5, "wall": 1.10, "bookkeeping": 0.05}
@@ -105,3 +107,35 @@ def _at_most(limit: float, interval: Interval, claim: str, measure: str) -> Crit
         verdict = "met" if interval.high <= limit else "missed" if interval.low > limit else "inconclusive"
     note = f"fewer than {FEWEST_PAIRS} pairs" if interval.low is None else None
     return Criterion(**dict(interval), verdict=verdict, claim=claim, measure=measure, limit=limit, note=note)
+
+
+def bound_median(values: Sequence[float]) -> tuple[float, float]:
+    """Return the order statistics that enclose the median, whatever the distribution. It takes six values or more."""
+    ordered, size = sorted(values), len(values)
+    tails = accumulate(math.comb(size, below) / 2**size for below in range(size))
+    rank = sum(tail <= (1 - _CONFIDENCE) / 2 for tail in tails)
+    return ordered[rank - 1], ordered[size - rank]
+
+
+def bound_mean(values: Sequence[float]) -> tuple[float, float]:
+    """Return Student's interval. It takes two values or more."""
+    margin = _find_critical_t(len(values) - 1) * stdev(values) / math.sqrt(len(values))
+    return fmean(values) - margin, fmean(values) + margin
+
+
+def _find_critical_t(freedom: int) -> float:
+    """Find the t that bounds that share of Student's distribution, by bisecting the angle `atan(t / √freedom)`."""
+    low, high = 0.0, math.pi / 2
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _share_within(middle, freedom) < _CONFIDENCE else (low, middle)
+    return math.sqrt(freedom) * math.tan(low)
+
+
+def _share_within(angle: float, freedom: int) -> float:
+    """Integrate the distribution, whose density in the angle is a power of its cosine, by the reduction formula."""
+    sine, cosine = math.sin(angle), math.cos(angle)
+    part, whole = (angle, math.pi / 2) if freedom % 2 else (sine, 1.0)
+    for power in range(3 - freedom % 2, freedom, 2):
+        part, whole = (cosine ** (power - 1) * sine + (power - 1) * part) / power, whole * (power - 1) / power
+    return part / whole

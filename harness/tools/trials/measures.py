@@ -1,14 +1,86 @@
-"""Computes a run's measures. The same pure function serves every arm, and reads only what was seen from outside."""
+"""Defines what is seen of one run from outside, and computes its measures in the same way for every arm.
+
+Times are seconds since the run began.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
+from typing import Literal
 
 from harness.model.base.fields import Model
-from harness.tools.trials.records import Run, Span
+from harness.model.base.ids import Digest
+from harness.model.records.reports import Severity
 from harness.tools.trials.suite import Known
 
+Ending = Literal["done", "gave-up", "timed-out"]
+
 _WORK = ("build", "review", "check")
+
+
+class Span(Model):
+    """One agent or check."""
+
+    role: str
+    start: float
+    end: float
+    tasks: tuple[str, ...] = ()
+    agent: str | None = None
+    outcome: Literal["done", "failed", "cut-off", "outage"] = "done"
+    rejected: bool = False
+    is_repair: bool = False
+    has_brief: bool = True
+    """Its prompt held its tasks word for word."""
+    has_lesson: bool = False
+    facts: tuple[int, ...] = ()
+    """Which of the suite's facts its prompt held."""
+    tokens: int = 0
+    cost_usd: float | None = None
+    model: str | None = None
+
+
+class Visit(Model):
+    """One intervention by the owner."""
+
+    asked_at: float
+    at: float
+    why: str
+    avoidable: bool
+    minutes: float
+
+
+class Struck(Model):
+    kind: str
+    start: float
+    end: float
+
+
+class Landed(Model):
+    at: float
+    tasks: tuple[str, ...]
+
+
+class Tested(Model):
+    task: str
+    severity: Severity
+    flow: bool
+    passed: bool
+
+
+class Run(Model):
+    pair: int
+    arm: str
+    seed: int
+    ending: Ending
+    seconds: float
+    active: tuple[tuple[float, float], ...]
+    """While the arm's own process was running."""
+    spans: tuple[Span, ...]
+    visits: tuple[Visit, ...]
+    faults: tuple[Struck, ...]
+    landings: tuple[Landed, ...]
+    tests: tuple[Tested, ...]
+    terms: dict[str, Digest]
 
 
 class Measures(Model):

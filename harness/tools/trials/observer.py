@@ -1,4 +1,4 @@
-"""Listens to the probes from outside every arm: times agents and checks, counts spending, and injects outages."""
+"""Listens to the probes from outside every arm: times agents and checks, caps spending, and injects outages."""
 
 import json
 import select
@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from harness.agents.adapters.protocol import Transcript
@@ -15,16 +16,16 @@ from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts.results import parse_answer
 from harness.model.gate.verdicts import derive_verdict
 from harness.model.records.reports import ReviewReport, Usage
+from harness.model.records.spend import Caps, Spend
 from harness.model.records.work import Session
+from harness.system.process.files import write_atomically
 from harness.system.process.job import Exit
-from harness.tools.trials.budget import OutOfMoney, TrialBudget
-from harness.tools.trials.records import Span, Struck
+from harness.tools.trials.measures import Span, Struck
 from harness.tools.trials.stage import Stage
 from harness.tools.trials.suite import Suite
 
 Tool = Callable[[list[str], str, Callable[[], bool]], tuple[int, str]]
 """From its words, its caller's folder, and whether that caller has gone, to an exit code and text."""
-
 _DOWN = "503 the provider is unavailable"
 _OUTAGES: dict[str, tuple[int, list[object]]] = {
     "command": (75, []),
@@ -34,6 +35,28 @@ _OUTAGES: dict[str, tuple[int, list[object]]] = {
         [{"type": "assistant", "error": "server_error"}, {"type": "result", "is_error": True, "result": _DOWN}],
     ),
 }
+
+
+class OutOfMoney(Exception):
+    """An agent was refused for the trial's cap, so its run says nothing about its arm."""
+
+
+class TrialBudget:
+    """A trial's cap on spending. What was spent is on disk at once, so an abandoned run still counts."""
+
+    def __init__(self, file: Path, caps: Caps) -> None:
+        self._file, self._caps, self._lock = file, caps, threading.Lock()
+        self.spent = Spend.model_validate(json.loads(file.read_bytes())) if file.exists() else Spend()
+
+    @property
+    def is_empty(self) -> bool:
+        return self._caps.reached_by(self.spent) is not None
+
+    def charge(self, usage: Usage) -> None:
+        with self._lock:
+            more = Spend(usd=usage.cost_usd or 0, tokens=usage.tokens, unpriced_attempts=usage.cost_usd is None)
+            self.spent = self.spent.plus(more)
+            write_atomically(self._file, self.spent.model_dump_json().encode())
 
 
 class Observer:

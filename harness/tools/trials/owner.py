@@ -10,7 +10,7 @@ from harness.model.base.text import one_line
 from harness.project.project import Project
 from harness.tasks import alerts, decisions, outages
 from harness.tasks.plans.loading import load_plan
-from harness.tools.trials.records import Visit
+from harness.tools.trials.measures import Visit
 from harness.tools.trials.stage import Stage
 from harness.tools.trials.suite import Owner, Rule
 

@@ -13,12 +13,11 @@ from harness.project.home import Home, require_owner
 from harness.system.process.files import write_atomically
 from harness.system.process.lock import Lock
 from harness.tools.trials.arms import SCRIPTED, Arm, make_arm_policy, parse_arms
-from harness.tools.trials.budget import OutOfMoney, TrialBudget
 from harness.tools.trials.conducting import Entry, conduct_run
-from harness.tools.trials.pages import write_report
+from harness.tools.trials.measures import Run
+from harness.tools.trials.observer import OutOfMoney, TrialBudget
 from harness.tools.trials.protocol import make_protocol, open_journal, save_journal
-from harness.tools.trials.records import Run
-from harness.tools.trials.report import Report, make_report
+from harness.tools.trials.report import Report, make_report, write_report
 from harness.tools.trials.stage import trials_folder
 from harness.tools.trials.suite import LoadedSuite
 

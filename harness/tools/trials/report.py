@@ -1,22 +1,35 @@
-"""Compares a paired trial's arms, and lists what casts doubt on the result."""
+"""Compares a paired trial's arms, lists what casts doubt on the result, and writes that as JSON, CSV and a page."""
 
+import csv
+import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean, median
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from harness.model.base.fields import Model
 from harness.model.base.ids import Digest
 from harness.model.base.text import listing
 from harness.model.records.spend import Spend
+from harness.system.process.files import write_atomically
 from harness.tools.trials.conducting import Entry
 from harness.tools.trials.criteria import Gate, Interval, Verdict, judge, of_mean
-from harness.tools.trials.measures import Measures, completion_by_task, landing_times, measure_run
+from harness.tools.trials.measures import Measures, Run, Visit, completion_by_task, landing_times, measure_run
 from harness.tools.trials.protocol import Journal, Protocol, Repair
-from harness.tools.trials.records import Run, Visit
 from harness.tools.trials.suite import LoadedSuite
 
 NO_MODEL = "The workers were scripted. This trial tests coordination, and says nothing about any model."
 UNSEALED = "There was no sandbox, so an arm could have read the suite."
+
+_LABELS = {
+    "seconds": "elapsed seconds",
+    "bookkeeping_share": "bookkeeping share",
+    "ready_latency": "ready-work latency, s",
+    "recovery_seconds": "recovery, s",
+    "cost_usd": "cost, $",
+    "required_fact_recall": "required-fact recall",
+}
 
 
 class MeasuredRun(Run):
@@ -171,3 +184,37 @@ def _summarize_task(task: str, pairs: Sequence[tuple[MeasuredRun, MeasuredRun]])
 
     first, second = (sum(completion_by_task(pair[side])[task] for pair in pairs) for side in (0, 1))
     return TaskResult(task=task, completed=(first, second), landed_at=(when(0), when(1)))
+
+
+def label(name: str) -> str:
+    return _LABELS.get(name, name.replace("_", " "))
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0:.3g}"
+
+
+def interval(found: Interval) -> str:
+    return figure(found.value) + ("" if found.low is None else f" ({figure(found.low)} to {figure(found.high)})")
+
+
+def write_report(report: Report, folder: Path) -> None:
+    table = io.StringIO()
+    rows = csv.writer(table, lineterminator="\n")
+    rows.writerow(["suite", "scripted", "pair", "arm", "seed", "ending", *Measures.model_fields])
+    for run in report.runs:
+        rows.writerow(
+            [report.suite, report.scripted, run.pair, run.arm, run.seed, run.ending, *dict(run.measures).values()]
+        )
+    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), undefined=StrictUndefined, autoescape=True)
+    templates.filters.update(label=label, figure=figure, interval=interval, lanes=_lanes)
+    page = templates.get_template("report.html.jinja").render(report=report)
+    files = {"report.json": report.model_dump_json(indent=2), "runs.csv": table.getvalue(), "report.html": page}
+    for name, text in files.items():
+        write_atomically(folder / name, text.encode())
+
+
+def _lanes(run: Run) -> list[str]:
+    """Return the rows of a run's timeline: one for the lead, one for each task, and one for the checks."""
+    tasks = [task for span in run.spans for task in span.tasks]
+    return [*dict.fromkeys((*(span.role for span in run.spans if span.agent and not span.tasks), *tasks, "checks"))]

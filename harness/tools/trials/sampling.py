@@ -15,9 +15,8 @@ from harness.system.git.command import Git
 from harness.system.process.files import write_atomically
 from harness.tools.trials import acceptance
 from harness.tools.trials.arms import SCRIPTED, make_arm_policy
-from harness.tools.trials.budget import TrialBudget
 from harness.tools.trials.measures import total_cost
-from harness.tools.trials.observer import Observer
+from harness.tools.trials.observer import Observer, TrialBudget
 from harness.tools.trials.paired import PLAIN, Options, choose_results_folder, is_scripted, open_budget, require_a_cap
 from harness.tools.trials.protocol import describe_agent_version
 from harness.tools.trials.report import NO_MODEL, UNSEALED

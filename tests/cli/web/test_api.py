@@ -7,7 +7,7 @@ import jsonschema
 import psutil
 import pytest
 
-from harness.cli.web.views import VIEWS
+from harness.cli.web.api import VIEWS
 from tests.support.dashboard import Dashboard, asks
 from tests.support.project import eventually, write
 

@@ -3,7 +3,7 @@ import random
 import pytest
 from scipy import stats
 
-from harness.tools.trials.intervals import bound_mean, bound_median
+from harness.tools.trials.criteria import bound_mean, bound_median
 
 
 @pytest.mark.parametrize("size", [*range(6, 42), 100, 101, 1500])

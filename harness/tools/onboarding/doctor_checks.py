@@ -1,12 +1,18 @@
-"""Tries the checks on the target in each way that a run will need: alone, two at once, and as a builder would."""
+"""Tries the checks on the target in each way that a run will need: alone, two at once, and as a builder would.
+
+To find out whether the sandbox is why one fails, it is run again with fewer limits. Only `doctor` does that, and only
+with the target, whose code the owner has already accepted.
+"""
 
 import re
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Literal
 
 from harness.agents.adapters.protocol import Call
 from harness.agents.adapters.registry import ADAPTERS, find_program
@@ -14,18 +20,18 @@ from harness.agents.logins import find_login
 from harness.gate.checks import with_pin
 from harness.gate.executors.local import run_check, run_once
 from harness.model.base.text import listing, one_line, tail
-from harness.model.config.policy import Check
+from harness.model.config.policy import Check, Policy
 from harness.model.gate.leftovers import find_output
 from harness.model.gate.runner_output import ran_no_test
 from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.spend import Caps, Grant
 from harness.model.records.work import CheckResult
 from harness.model.scheduling.grants import has_network
-from harness.project.workspace import containment
+from harness.project.workspace import containment, remedies
 from harness.project.workspace.access import find_own_program
 from harness.project.workspace.context import Context
 from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, lease_workspace, make_environment
+from harness.project.workspace.workspace import Workspace, lease_workspace, make_environment, open_workspace
 from harness.system.git.command import decode_output, split_names
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.files import write_atomically
@@ -33,14 +39,21 @@ from harness.system.process.job import Job
 from harness.system.process.self_test import explain_unusable
 from harness.tasks.contracts.files import read_contracts
 from harness.tasks.contracts.integration import check_contract
-from harness.tools.onboarding import comparing
-from harness.tools.onboarding.diagnosis import Diagnosis
 
 _CLEAN = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
 _UNTRACK = "commit what it writes or, if that is a by-product, `git rm --cached` it and add it to .gitignore"
 _NO_WRITING = r"read-only file system|permission denied|EROFS|EACCES"
 _NO_PROGRAM = r"sh: (?:(?:line )?\d+: )?([^\s:]+): (?:command )?not found$"
 _NO_PACKAGE = r"""(?:No module named|Cannot find (?:module|package)) ['"]?([\w@][^\s'"]*)"""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    name: str
+    result: Literal["ok", "warning", "problem"]
+    detail: str
+    hint: str | None = None
+    output: str | None = None
 
 
 def try_checks(context: Context) -> Iterator[Diagnosis]:
@@ -55,7 +68,7 @@ def try_checks(context: Context) -> Iterator[Diagnosis]:
             found = _try_alone(context, check)
         except SetupFailed as failed:  # It would fail as slowly for every other check.
             log = failed.ran.stdout
-            hint = comparing.blame_sandbox_for_set_up(context, check, failed) or _choose_hint(log)
+            hint = _blame_sandbox_for_set_up(context, check, failed) or _choose_hint(log)
             yield Diagnosis("set-up", "problem", f"on {context.base.target}, {failed}", hint, _log_tail(log))
             return
         yield from (each for each in found if each not in said)
@@ -81,7 +94,7 @@ def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
             hint = "raise memory under [sandbox]" if result.is_over_memory else _choose_hint(result.log)
             if isinstance(check, Check) and check.browser:
                 hint = "correct its servers or flows, or what it names"
-            hint = comparing.blame_sandbox(context, check, result) or hint
+            hint = _blame_sandbox(context, check, result) or hint
             return [Diagnosis(name, "problem", detail, hint, _log_tail(result.log))]
         modified = [path for path in worktree.modified() if path not in by_set_up] if worktree.exists else []
         left = sorted(_list_unignored(worktree) - before) if worktree.exists else []
@@ -246,3 +259,56 @@ def _in_builder_sandbox(workspace: Workspace, name: str, job: Job) -> Job:
 
 def _log_tail(log: bytes) -> str | None:
     return tail(decode_output(log), 1500) or None
+
+
+def _blame_sandbox(context: Context, check: RequiredCheck, result: CheckResult) -> str | None:
+    """Name the line to add, if a check that failed in the sandbox passes with the network or outside."""
+    within = containment.choose_for_check(context.policy, check)
+    if not within.sandbox or result.is_over_memory or not _passes(context, _without_sandbox(context.policy), check):
+        return None
+    if isinstance(check, Check) and not within.network:
+        online = check.but(network=True)
+        if _passes(context, context.policy.but(check=(online,)), online):
+            return f'it passes with the network: add `network = true` to the check "{check.name}"'
+        within = within.but(network=True)
+    line = remedies.suggest_for_check(context, check, within, result.log) or remedies.list_all(check, within)
+    return f"it passes outside the sandbox: {line}"
+
+
+def _blame_sandbox_for_set_up(context: Context, check: RequiredCheck, failed: SetupFailed) -> str | None:
+    """Name the line to add, if the set-up or service that failed in the sandbox works outside."""
+    if not containment.choose_for_set_up(context.policy).sandbox:
+        return None
+    try:
+        with _fresh_workspace(context, _without_sandbox(context.policy), check):
+            line = remedies.suggest_for_set_up(context, failed.service, failed.ran.stdout)
+    except SetupFailed:
+        return None
+    own = f'`sandbox = false` to the service "{failed.service}", or ' if failed.service else ""
+    return f"it works outside the sandbox: {line or f'add {own}`writable` or `readable` under [sandbox]'}"
+
+
+def _without_sandbox(policy: Policy) -> Policy:
+    return policy.but(sandbox=policy.sandbox.but(mode="off"))
+
+
+def _passes(context: Context, policy: Policy, check: RequiredCheck) -> bool:
+    try:
+        with _fresh_workspace(context, policy, check) as workspace:
+            result = run_check(workspace, check) if isinstance(check, Check) else check_contract(workspace, check)
+    except SetupFailed:
+        return False
+    return result.outcome == "pass"
+
+
+@contextmanager
+def _fresh_workspace(outer: Context, policy: Policy, check: RequiredCheck) -> Iterator[Workspace]:
+    """Prepare a worktree that is made for this, so that it holds nothing that a candidate wrote."""
+    with Context.temporary(outer.project, outer.base.but(policy=policy), "doctor") as context:
+        worktree = Worktree(context.repository, context.folder / "worktree")
+        try:
+            with open_workspace(context, worktree, containment.choose_for_check(policy, check)) as workspace:
+                workspace.prepare(outer.base.trusted)
+                yield workspace
+        finally:
+            worktree.remove()
