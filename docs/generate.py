@@ -17,7 +17,7 @@ from pydantic.fields import FieldInfo
 
 from harness.cli.main import build_app, find_examples
 from harness.cli.mcp import tools
-from harness.cli.web.api import VIEWS, Asked
+from harness.cli.web.api import VIEWS, Params
 from harness.model.config.plan import Plan
 from harness.model.config.policy import Policy
 from harness.model.design.pins import Concept
@@ -206,7 +206,7 @@ def write_routes() -> Iterator[str]:
     """A view's parameters are the fields of the request that its function reads."""
     yield "| route | schema | parameters |\n| --- | --- | --- |"
     for view in VIEWS:
-        read = [f"`{name}`" for name in Asked.model_fields if name != "id" and name in view.read.__code__.co_names]
+        read = [f"`{name}`" for name in Params.model_fields if name != "id" and name in view.read.__code__.co_names]
         schema = f"[`api-{view.name}`](../../contracts/api-{view.name}.schema.json)"
         yield format_row(f"`GET {view.path.replace('{id}', 'ID')}`", schema, ", ".join(read))
 

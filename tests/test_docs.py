@@ -42,7 +42,7 @@ def test_links_lead_somewhere_and_examples_are_valid(page):
         ("policy.md", [policy.ForgeRules, browser.Browser, browser.Server, browser.Flow, browser.Step]),
         ("plan.md", [plan.TaskSpec, plan.Contract, plan.Http, plan.Request]),
         ("notes.md", [pins.Concept, pins.Font, facts.NewFact, handoffs.NewHandoff]),
-        ("suite.md", [suite.HiddenTest, suite.Fault, suite.Rule, suite.Known, suite.Step]),
+        ("suite.md", [suite.HiddenTest, suite.Fault, suite.Rule, suite.SuiteFact, suite.Step]),
     ],
 )
 def test_every_key_is_in_the_reference(page, models):

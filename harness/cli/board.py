@@ -34,12 +34,12 @@ def format_tally(board: Status) -> str:
     return ", ".join(f"{counts[each]} {each}" for each in State if counts[each])
 
 
-def show_board(board: Overview, *, whole: bool = False) -> None:
+def show_board(board: Overview, *, show_all: bool = False) -> None:
     tasks = board.tasks
     if board.since:
         _show_period(board.since)
         tasks = [task for task in tasks if task.state not in FINISHED or task.id in board.since.landed]
-    elif not whole and (older := set([task.id for task in tasks if task.state in FINISHED][:-_FINISHED_SHOWN])):
+    elif not show_all and (older := set([task.id for task in tasks if task.state in FINISHED][:-_FINISHED_SHOWN])):
         say((f"Not shown: {count(len(older), 'earlier task')}, landed or cancelled. --all shows them.", "dim"))
         tasks = [task for task in tasks if task.id not in older]
     if not board.tasks:
@@ -56,7 +56,7 @@ def show_board(board: Overview, *, whole: bool = False) -> None:
     )
     if board.obligations:
         heading("Obligations")
-        columns(map(_obligation_row, board.obligations), indent=2)
+        columns(map(_format_obligation, board.obligations), indent=2)
     if board.hosts:
         heading("Hosts")
         show_hosts(board.hosts, indent=2)
@@ -70,30 +70,29 @@ def show_board(board: Overview, *, whole: bool = False) -> None:
 
 
 def show_hosts(hosts: list[HostStatus], indent: int = 0) -> None:
-    def row(host: HostStatus) -> list[Part]:
+    def format_row(host: HostStatus) -> list[Part]:
         style = {"working": "green", "left": "dim"}.get(host.state, "yellow")
-        offers = count(host.slots, "slot"), ", ".join(host.agents), ", ".join(host.labels)
-        return [(host.name, "bold"), (host.state, style), *offers, (listing(host.operations), "dim")]
+        capacity = count(host.slots, "slot"), ", ".join(host.agents), ", ".join(host.labels)
+        return [(host.name, "bold"), (host.state, style), *capacity, (listing(host.operations), "dim")]
 
-    columns(map(row, hosts), indent)
+    columns(map(format_row, hosts), indent)
 
 
-def _obligation_row(each: ObligationStatus) -> list[Part]:
-    proof = each.reason or each.next or ", ".join(commit[:10] for commit in each.evidence)
-    proof += f" (without {', '.join(each.cancelled)}, cancelled)" if each.cancelled else ""
-    return [each.id, each.state, one_line(each.text, 70), (proof, "dim")]
+def _format_obligation(each: ObligationStatus) -> list[Part]:
+    evidence = each.reason or each.next or ", ".join(commit[:10] for commit in each.evidence)
+    evidence += f" (without {', '.join(each.cancelled)}, cancelled)" if each.cancelled else ""
+    return [each.id, each.state, one_line(each.text, 70), (evidence, "dim")]
 
 
 def _show_period(period: Period) -> None:
-    news = [f"{len(period.landed)} landed", *([f"{len(period.previewed)} previewed"] if period.previewed else [])]
-    news += [count(period.attempts, "attempt"), f"{period.repairs} sent back"]
-    news += [count(period.outages, "outage")] if period.outages else []
+    counts = [f"{len(period.landed)} landed", *([f"{len(period.previewed)} previewed"] if period.previewed else [])]
+    counts += [count(period.attempts, "attempt"), f"{period.repairs} sent back"]
+    counts += [count(period.outages, "outage")] if period.outages else []
     spent = [f"{output.money(period.billed_usd)} billed"] if period.billed_usd else []
     spent += [f"about {output.money(period.estimate_usd)} of subscription use"] if period.estimate_usd else []
     spent += [f"{count(period.unpriced_attempts, 'attempt')} of unknown cost"] if period.unpriced_attempts else []
-    say(
-        (f"Since {output.clock(period.start)}: ", "bold"), ", ".join(news), "; " if spent else "", ", ".join(spent), "."
-    )
+    summary = "; ".join(", ".join(parts) for parts in (counts, spent) if parts)
+    say((f"Since {output.clock(period.start)}: ", "bold"), f"{summary}.")
     say()
 
 
@@ -115,9 +114,9 @@ def suggest_next(board: Status) -> str | None:
     """Return the command that the owner should run next, or None."""
     if not board.tasks:
         return "harness add TITLE, or harness plan FILE"
-    asking = [item.task for item in board.inbox if item.task]
-    if asking:
-        return f"harness show {asking[0]}"
+    in_inbox = [item.task for item in board.inbox if item.task]
+    if in_inbox:
+        return f"harness show {in_inbox[0]}"
     unfinished = [task.next for task in board.tasks if task.state not in FINISHED]
     if board.inbox and unfinished:
         return board.inbox[0].next
@@ -125,7 +124,7 @@ def suggest_next(board: Status) -> str | None:
 
 
 def show_task_state(database: Database, task_id: str, *, json: bool) -> None:
-    """Print where one task stands, after a command that moved it."""
+    """Print one task's state, after a command that moved it."""
     task = next(task for task in read_status(database).tasks if task.id == task_id)
     if json:
         output.print_json(task)

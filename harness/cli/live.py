@@ -43,15 +43,15 @@ class LiveBoard:
 
 def _build_table(current: Status, running: Running) -> Table:
     busy = {str(task): (operation, control) for operation, control in running for task in operation.tasks}
-    room = max(output.console(stderr=True).height - 8, 4)
-    first = sorted(current.tasks, key=lambda task: (task.id not in busy, task.state in FINISHED))[:room]
+    max_rows = max(output.console(stderr=True).height - 8, 4)
+    visible = sorted(current.tasks, key=lambda task: (task.id not in busy, task.state in FINISHED))[:max_rows]
     table = Table(box=None, expand=True, pad_edge=False, header_style="dim", caption=board.format_tally(current))
     table.caption_justify, table.title = "left", " "
     for name in ("task", "state", "agent", "doing", "time", "cost"):
         table.add_column(
             name, no_wrap=True, ratio=1 if name == "doing" else None, max_width=None if name == "doing" else 28
         )
-    for task in (task for task in current.tasks if task in first):
+    for task in (task for task in current.tasks if task in visible):
         agent, doing, elapsed = task.agent, task.reason, ""
         if task.id in busy:
             operation, control = busy[task.id]

@@ -34,9 +34,9 @@ _COMMANDS = {
     },
     "Plan work": {
         "plan": "Load a plan file's tasks, or have a plan drafted from a request.",
-        "design": "Study references, have two concepts offered, and pin one.",
+        "design": "Study references, have two concepts proposed, and pin one.",
         "contract": "List, show, compare, check, accept or retire contracts.",
-        "defer": "Set an obligation aside, with a reason.",
+        "defer": "Defer an obligation, with a reason.",
     },
     "Watch": {
         "serve": "Open the dashboard, and its JSON API.",
@@ -48,15 +48,15 @@ _COMMANDS = {
     },
     "Change course": {
         "reject": "Send a candidate back to its builder.",
-        "retry": "Give a parked or cancelled task another go.",
+        "retry": "Try a parked or cancelled task again.",
         "cancel": "Stop a task. Its work is kept, and never lands.",
         "promote": "Test the previewed tasks on the target, and land them.",
-        "undo": "Take a landed task back, by a revert that goes through the lane.",
-        "dismiss": "Take an item that only informs out of the inbox.",
+        "undo": "Revert a landed task. The revert goes through the lane.",
+        "dismiss": "Remove an item that needs no decision from the inbox.",
     },
     "Share memory": {
         "context": "Show what an attempt would be told, what is left out, and why.",
-        "memory": "Add, find, settle, export and share facts.",
+        "memory": "Add, find, resolve, export and share facts.",
         "handoff": "Show or save where work stands.",
         "lesson": "Propose, test and activate what builders should do differently.",
         "message": "List or send messages between tasks.",
@@ -65,14 +65,14 @@ _COMMANDS = {
     "Work by hand": {
         "claim": "Take a task, and get a worktree for it.",
         "submit": "Offer a claim's worktree, or a commit, as the candidate.",
-        "release": "Give a claim up, keeping its work.",
+        "release": "Give up a claim, keeping its work.",
     },
     "Verify and measure": {
         "verify": "Verify the receipt of every landing.",
         "trial": "Measure whether harness helps, and what each reviewer catches.",
         "schema": "Print the JSON Schema of a document that harness reads or writes.",
     },
-    "Look after data and machines": {
+    "Manage data and hosts": {
         "ledger": "Check, back up, restore or export the ledger.",
         "gc": "Remove old logs and idle worktrees. Work and receipts stay.",
         "forget": "Remove an artifact's bytes, leaving the chain valid.",
@@ -182,7 +182,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 1
     except OSError as error:
-        code = _report_error(Broken("system", f"{error}.", "put that right, and try again"), words)
+        code = _report_error(Broken("system", f"{error}.", "fix that, and try again"), words)
     except Exception as error:
         if os.environ.get("HARNESS_DEBUG"):
             traceback.print_exc()
@@ -193,7 +193,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _dispatch(words: list[str]) -> int:
-    words = _take_verbose(_follow_directories(words))
+    words = _apply_verbose(_change_directories(words))
     if socket := forwarding.find_socket(words):
         return forwarding.forward(socket, words)
     for word in words:
@@ -232,7 +232,7 @@ def _add_examples(app: App, words: list[str]) -> None:
         apps[-1].help_epilogue = "  \n".join(["**Examples**", *(f"`{example}`" for example in examples)])
 
 
-def _follow_directories(words: list[str]) -> list[str]:
+def _change_directories(words: list[str]) -> list[str]:
     """Change directory for each `-C DIR`, as git does, and return the other words."""
     words = list(words)
     while "-C" in words[: words.index("--") if "--" in words else None]:
@@ -248,7 +248,7 @@ def _follow_directories(words: list[str]) -> list[str]:
     return words
 
 
-def _take_verbose(words: list[str]) -> list[str]:
+def _apply_verbose(words: list[str]) -> list[str]:
     """Show the log if `--verbose` is among the options, and return the other words."""
     end = words.index("--") if "--" in words else len(words)
     if "--verbose" in words[:end]:

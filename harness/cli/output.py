@@ -1,6 +1,6 @@
-"""Prints to the terminal. Control characters are made harmless, and no text is read as markup.
+"""Prints to the terminal.
 
-So a task's title cannot steer the terminal.
+Control characters are neutralized and no text is read as markup, so a task's title cannot steer the terminal.
 """
 
 import json
@@ -66,9 +66,13 @@ def print_markdown(text: str) -> None:
         say((line, "bold" if line.startswith(("#", "**")) else ""))
 
 
-def print_notes(lines: Iterable[str]) -> None:
+def print_notes(lines: Iterable[str], *, stderr: bool = True) -> None:
     for line in lines:
-        tell(("note: ", "yellow"), line)
+        _print([("note: ", "yellow"), line], stderr=stderr)
+
+
+def warn(text: str) -> None:
+    tell(("warning: ", "yellow"), text)
 
 
 def next_command(command: str | None) -> None:
@@ -92,6 +96,11 @@ def columns(rows: Iterable[Sequence[Part]], indent: int = 0) -> None:
         say(" " * indent, *padded, last)
 
 
+def print_fields(fields: Iterable[tuple[str, str | None]], indent: int = 2) -> None:
+    """Print each label beside its value, leaving out those that have none."""
+    columns(([(label, "dim"), value] for label, value in fields if value), indent)
+
+
 def print_json(value: object) -> None:
     """Print a value as JSON. It is indented only for a terminal, since that is several times slower."""
     print(json.dumps(value, default=_to_jsonable, check_circular=False, indent=2 if sys.stdout.isatty() else None))
@@ -103,17 +112,17 @@ def print_json_list(key: str, items: Iterable[object]) -> None:
     import tempfile
 
     indent = 2 if sys.stdout.isatty() else None
-    with tempfile.SpooledTemporaryFile(2**20, "w+", encoding="ascii") as draft:
-        draft.write(f"{{{json.dumps(key)}: [")
+    with tempfile.SpooledTemporaryFile(2**20, "w+", encoding="ascii") as buffer:
+        buffer.write(f"{{{json.dumps(key)}: [")
         for place, item in enumerate(items):
-            draft.write((", " if place else "") + json.dumps(item, default=_to_jsonable, indent=indent))
-        draft.write("]}\n")
-        draft.seek(0)
-        shutil.copyfileobj(draft, sys.stdout)
+            buffer.write((", " if place else "") + json.dumps(item, default=_to_jsonable, indent=indent))
+        buffer.write("]}\n")
+        buffer.seek(0)
+        shutil.copyfileobj(buffer, sys.stdout)
 
 
 def print_bytes(data: bytes) -> None:
-    """Write the exact bytes to a pipe, or a harmless form of them to a terminal."""
+    """Write the exact bytes to a pipe, or a sanitized form of them to a terminal."""
     sys.stdout.buffer.write(strip_controls(data.decode(errors="replace")).encode() if sys.stdout.isatty() else data)
 
 

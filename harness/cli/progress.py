@@ -23,7 +23,7 @@ def follow_progress(project: Project) -> Iterator[Callable[[Running], None]]:
     """Yield the function that a controller calls whenever there may be something new to show."""
     milestones = _Milestones(project)
     if not sys.stderr.isatty():
-        yield lambda _: milestones.tell(lambda margin, text, style: output.tell(*margin, text))
+        yield lambda _: milestones.announce_new(lambda margin, text, style: output.tell(*margin, text))
         return
     from harness.cli.live import live_board  # rich is slow to import.
 
@@ -31,7 +31,7 @@ def follow_progress(project: Project) -> Iterator[Callable[[Running], None]]:
 
         def follow(running: Running) -> None:
             seen = milestones.seq
-            milestones.tell(live.announce)
+            milestones.announce_new(live.announce)
             live.show(running, has_changed=milestones.seq != seen)
 
         yield follow
@@ -44,16 +44,16 @@ class _Milestones:
             self.seq = reader.head()[0]
             self._width = min(max((len(changeset.name) for changeset in reader.open_changesets()), default=0), 24)
 
-    def tell(self, announce: Callable[[Sequence[Part], str, str], None]) -> None:
+    def announce_new(self, announce: Callable[[Sequence[Part], str, str], None]) -> None:
         """Pass each new milestone to `announce`, as its margin, its text and a style."""
         with self._project.ledger.read() as reader:
             entries = reader.entries(after=self.seq)
         for entry in entries:
             self.seq = entry.seq
             if is_milestone(entry.event):
-                announce(*self._line(entry))
+                announce(*self._format_line(entry))
 
-    def _line(self, entry: ev.Entry) -> tuple[Sequence[Part], str, str]:
+    def _format_line(self, entry: ev.Entry) -> tuple[Sequence[Part], str, str]:
         event = entry.event
         style = "green" if isinstance(event, ev.LandingObserved) else ""
         if isinstance(event, ev.AgentSetAside) and event.until:
@@ -85,8 +85,8 @@ def show_summary(summary: RunSummary) -> None:
         columns(([(task.id, "bold"), (task.pull_request or "", "cyan"), task.reason] for task in offered), indent=2)
     if not (landed or previewed or offered):
         heading("Nothing landed" if summary.tasks else "The board is empty")
-    asking = {*(item.task for item in summary.inbox), *(task.id for task in (*previewed, *offered))}
-    if left := [task for task in summary.tasks if task.state not in FINISHED and task.id not in asking]:
+    shown = {*(item.task for item in summary.inbox), *(task.id for task in (*previewed, *offered))}
+    if left := [task for task in summary.tasks if task.state not in FINISHED and task.id not in shown]:
         heading("Not finished")
         columns(([(task.id, "bold"), board.styled_state(task.state), task.reason] for task in left), indent=2)
     board.show_inbox(summary)

@@ -4,7 +4,7 @@ from harness.cli.output import Part, block, columns, heading, next_command, say
 from harness.lane.receipts.judging import Verdict
 from harness.lane.receipts.verifying import Verification
 from harness.model.base.text import confinement, count, listing, one_line, shell
-from harness.model.records import receipt as form
+from harness.model.records import receipt
 
 _RESULTS: dict[str, Part] = {
     "verified": ("verified", "green"),
@@ -22,7 +22,7 @@ def show_verification(verification: Verification) -> None:
     next_command(verification.next)
 
 
-def show_receipt(verdict: Verdict, statement: form.Statement) -> None:
+def show_receipt(verdict: Verdict, statement: receipt.Statement) -> None:
     evidence = statement.predicate
     say(
         (f"Receipt for {verdict.commit[:10]}: ", "bold"),
@@ -42,7 +42,7 @@ def show_receipt(verdict: Verdict, statement: form.Statement) -> None:
         _show_changeset(changeset)
     if evidence.checks:
         heading("Passed on the landed tree")
-        columns(map(_check_row, evidence.checks), indent=2)
+        columns(map(_format_check, evidence.checks), indent=2)
     every_check = (*evidence.checks, *(check for changeset in evidence.changesets for check in changeset.checks))
     for check in {check.exhibits: check for check in every_check if check.exhibits}.values():
         heading(f"What {check.name} saw on tree {check.tree[:10]}{f', against {check.pin}' if check.pin else ''}")
@@ -52,7 +52,7 @@ def show_receipt(verdict: Verdict, statement: form.Statement) -> None:
         block("\n".join(evidence.caveats), indent=2, style="yellow")
 
 
-def _show_changeset(changeset: form.ChangesetEvidence) -> None:
+def _show_changeset(changeset: receipt.ChangesetEvidence) -> None:
     say()
     for task in changeset.tasks:
         say((f"{task.id}: {one_line(task.title)}", "bold"))
@@ -80,15 +80,15 @@ def _show_changeset(changeset: form.ChangesetEvidence) -> None:
             say((f"    {finding.severity}: ", "dim"), one_line(finding.text))
 
 
-def _format_sandbox(contained: form.Contained | None) -> str:
+def _format_sandbox(contained: receipt.Contained | None) -> str:
     return f" ({confinement(**contained.model_dump(exclude={'why'}))})" if contained else ""
 
 
-def _check_row(check: form.CheckEvidence) -> list[Part]:
+def _format_check(check: receipt.CheckEvidence) -> list[Part]:
     return [(check.name, "green"), f"{check.seconds:.1f}s", shell(check.command) + _format_sandbox(check.containment)]
 
 
-def _format_catch_rate(measured: form.Measured | str) -> str:
+def _format_catch_rate(measured: receipt.Measured | str) -> str:
     if isinstance(measured, str):
         return "Its catch rate has not been measured: see `harness trial reviewers`."
     caught, alarms = measured.caught, measured.false_alarms

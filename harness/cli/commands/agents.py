@@ -26,8 +26,9 @@ def agents(*, retry: str | None = None, json: Json = False) -> None:
     titles = ("agent", "availability", "model", "builds", "reviews", "first pass", "median time", "cost")
     rows: list[list[output.Part]] = [[(title, "dim") for title in titles]]
     for agent in report.agents:
-        who: list[output.Part] = [(agent.name, "bold"), (agent.availability, _STYLES.get(agent.availability, "yellow"))]
-        rows += [[*who, *_figures(record)] for record in agent.records] or [[*who, "", "0", "0", "", "", ""]]
+        style = _STYLES.get(agent.availability, "yellow")
+        for cells in list(map(_format_record, agent.records)) or [["", "0", "0", "", "", ""]]:
+            rows.append([(agent.name, "bold"), (agent.availability, style), *cells])
     output.columns(rows)
     if hosted := [agent for agent in report.agents if agent.hosts]:
         output.heading("Hosts")
@@ -40,7 +41,7 @@ def agents(*, retry: str | None = None, json: Json = False) -> None:
             )
 
 
-def _figures(record: roster.Record) -> list[str]:
+def _format_record(record: roster.Record) -> list[str]:
     rate = "" if record.first_pass_rate is None else f"{record.first_pass_rate:.0%}"
     cost = output.money(record.cost_usd, record.unpriced_attempts) or "unknown"
     counts = str(record.builds), str(record.reviews)

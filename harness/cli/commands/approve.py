@@ -15,7 +15,7 @@ def approve(
     candidate
         Refuse unless the task's candidate is still this commit.
     overrule
-        Stand in place of the model reviews. Checks must still pass, and the receipt says what you did.
+        Approve in place of the model reviews. Checks must still pass, and the receipt says what you did.
     """
     project = Project.at(Path.cwd())
     decisions.approve(project, task, why, candidate=candidate, overrule=overrule)

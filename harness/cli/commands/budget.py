@@ -12,7 +12,7 @@ def budget(*, renew: bool = False, why: Why = None, json: Json = False) -> None:
     Parameters
     ----------
     renew
-        Count from nothing again.
+        Start counting from zero again.
     """
     project = Project.at(Path.cwd())
     if renew:
@@ -24,14 +24,14 @@ def budget(*, renew: bool = False, why: Why = None, json: Json = False) -> None:
     spent, caps = report.spent, report.caps
     is_known = spent.usd or not spent.unpriced_attempts
 
-    def of(unit: str) -> output.Part:
+    def format_cap(unit: str) -> output.Part:
         return f"of {caps.say(unit)}" if unit in caps.given else ("no cap", "dim")
 
     output.say((f"Spent since {output.clock(report.renewed_at) if report.renewed_at else 'the first run'}", "bold"))
     rows: list[list[output.Part]] = [
-        ["billed", output.money(spent.usd, spent.unpriced_attempts) if is_known else "unknown", of("usd")],
-        ["tokens", f"{spent.tokens:,}", of("tokens")],
-        ["agents' time", output.duration(spent.seconds), of("seconds")],
+        ["billed", output.money(spent.usd, spent.unpriced_attempts) if is_known else "unknown", format_cap("usd")],
+        ["tokens", f"{spent.tokens:,}", format_cap("tokens")],
+        ["agents' time", output.duration(spent.seconds), format_cap("seconds")],
     ]
     if spent.estimate_usd:
         rows.insert(1, ["subscriptions", output.money(spent.estimate_usd), ("an estimate, and not capped", "dim")])

@@ -9,6 +9,6 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     Parameters
     ----------
     shell
-        The one that is to read the script.
+        The shell that the script is for.
     """
     output.print_bytes(build_app().generate_completion(shell=shell).encode())

@@ -12,7 +12,7 @@ from harness.model.base.text import count
 from harness.model.memory.selection import Choice, Manifest
 from harness.project.project import Project
 
-_LEFT_OUT = 25
+_LEFT_OUT_SHOWN = 25
 
 
 def context(
@@ -50,40 +50,40 @@ def context(
     elif prompt and found.fits:
         output.print_bytes(found.prompt.encode())
     elif found.manifest:
-        _show(found, found.manifest, inspection.read_excerpts(project, found.manifest))
+        _show_package(found, found.manifest, inspection.read_excerpts(project, found.manifest))
     return 0 if found.fits else 1
 
 
-def _show(found: inspection.Inspection, manifest: Manifest, openings: dict[str, str]) -> None:
-    def row(item: Choice, reason: str) -> list[Part]:
+def _show_package(found: inspection.Inspection, manifest: Manifest, excerpts: dict[str, str]) -> None:
+    def format_row(item: Choice, reason: str) -> list[Part]:
         return [
             item.kind,
             (item.id, "bold"),
             f"{item.tokens:>6,}" if item.tokens else "",
             (reason, "dim"),
-            openings.get(item.id, ""),
+            excerpts.get(item.id, ""),
         ]
 
-    whose = (f"{found.attempt or found.role} of {found.task}: ", "bold")
+    label = (f"{found.attempt or found.role} of {found.task}: ", "bold")
     if not found.fits:
         say(
-            whose, (f"{manifest.required_tokens:,} tokens are required, over the budget of {manifest.budget:,}.", "red")
+            label, (f"{manifest.required_tokens:,} tokens are required, over the budget of {manifest.budget:,}.", "red")
         )
         heading("Required")
-        columns((row(item, "") for item in manifest.items if item.required), indent=2)
+        columns((format_row(item, "") for item in manifest.items if item.required), indent=2)
         output.next_command("shorten these, or raise `budget` under [memory] in harness.toml")
         return
-    say(whose, f"package {found.package[:12]}, {manifest.tokens:,} of {manifest.budget:,} tokens")
+    say(label, f"package {found.package[:12]}, {manifest.tokens:,} of {manifest.budget:,} tokens")
     for title, required in (("Required", True), ("Optional", False)):
         if items := [item for item in manifest.items if item.included and item.required == required]:
             heading(title)
-            columns((row(item, item.reason) for item in items), indent=2)
+            columns((format_row(item, item.reason) for item in items), indent=2)
     left_out = sorted((item for item in manifest.items if not item.included), key=lambda i: i.lacked_room)
-    rest = [f"{len(left_out) - _LEFT_OUT} more, which --json lists"] if len(left_out) > _LEFT_OUT else []
+    rest = [f"{len(left_out) - _LEFT_OUT_SHOWN} more, which --json lists"] if len(left_out) > _LEFT_OUT_SHOWN else []
     if manifest.other_facts:
         rest.append(f"{count(manifest.other_facts, 'other fact')}: retired, superseded or ranked too low")
     if left_out or rest:
         heading("Left out")
-        columns((row(item, item.reason) for item in left_out[:_LEFT_OUT]), indent=2)
+        columns((format_row(item, item.reason) for item in left_out[:_LEFT_OUT_SHOWN]), indent=2)
         output.block("\n".join(rest), indent=2, style="dim")
     output.print_notes(manifest.notes)

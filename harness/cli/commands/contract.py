@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 from harness.cli import output
 from harness.cli.options import Json, Why
 from harness.cli.output import block, columns, heading, say
-from harness.gate import contract_actions as desk
+from harness.gate import contract_actions
 from harness.model.base.text import listing, tail
 from harness.project.project import Project
 from harness.system.git.command import decode_output
@@ -18,33 +18,31 @@ _STYLES = {"compatible": "green", "undecided": "yellow", "breaking": "red", "pas
 
 
 @contract.command(name="list")
-def list_all(*, json: Json = False) -> None:
-    """List the contracts on the target, and those that open tasks are working to."""
-    survey = desk.list_contracts(Project.at(Path.cwd()))
+def list_contracts(*, json: Json = False) -> None:
+    """List the contracts on the target, and those that open tasks use."""
+    found = contract_actions.list_contracts(Project.at(Path.cwd()))
     if json:
-        output.print_json(survey)
-    elif survey.contracts:
-        columns(map(_row, survey.contracts))
+        output.print_json(found)
+    elif found.contracts:
+        columns(map(_format_row, found.contracts))
     else:
         say("There are no contracts.")
 
 
 @contract.command
 def show(id: Id, /, *, json: Json = False) -> None:
-    """Show its terms, who has accepted them, and each version that was proposed."""
-    report = desk.show_contract(Project.at(Path.cwd()), id)
+    """Show a contract's terms, who has accepted them, and each version that was proposed."""
+    report = contract_actions.show_contract(Project.at(Path.cwd()), id)
     if json:
         output.print_json(report)
         return
-    columns([_row(report)])
+    columns([_format_row(report)])
     say()
     terms = report.terms.model_dump(
         mode="json", exclude_defaults=True, exclude={"id", "version", "producer", "consumers", "agreed"}
     )
-    columns(
-        ([(key, "dim"), value if isinstance(value, str) else json_text.dumps(value)] for key, value in terms.items()),
-        indent=2,
-    )
+    texts = {key: value if isinstance(value, str) else json_text.dumps(value) for key, value in terms.items()}
+    columns(([(key, "dim"), text] for key, text in texts.items()), indent=2)
     sections: dict[str, list[list[output.Part]]] = {
         "Accepted": [[each.task, f"by {each.by}"] for each in report.acceptances],
         "Left open": [[question] for question in report.open_questions],
@@ -58,16 +56,16 @@ def show(id: Id, /, *, json: Json = False) -> None:
 
 @contract.command
 def diff(old: str, new: str | None = None, /, *, json: Json = False) -> None:
-    """Class a change as compatible, breaking or undecided, as its consumers would meet it.
+    """Say whether a change is compatible, breaking or undecided for its consumers.
 
     Parameters
     ----------
     old
         ID, ID@VERSION, ID@DIGEST, or a contract's or plan's file. Alone, it is compared with the version before.
     new
-        The same.
+        The version to compare it with, in the same form.
     """
-    found = desk.compare(Project.at(Path.cwd()), old, new)
+    found = contract_actions.compare(Project.at(Path.cwd()), old, new)
     if json:
         output.print_json(found)
         return
@@ -81,7 +79,7 @@ def diff(old: str, new: str | None = None, /, *, json: Json = False) -> None:
 
 @contract.command
 def check(id: str | None = None, /, *, json: Json = False) -> int:
-    """Try the real sides against each other. Calls no model.
+    """Test a contract's producer and consumers against each other. Calls no model.
 
     Parameters
     ----------
@@ -89,7 +87,7 @@ def check(id: str | None = None, /, *, json: Json = False) -> int:
         By default, every contract that has landed.
     """
     project = Project.at(Path.cwd())
-    runs = desk.try_contracts(project, id)
+    runs = contract_actions.try_contracts(project, id)
     if json:
         output.print_json({"checks": runs})
     elif not runs:
@@ -104,7 +102,7 @@ def check(id: str | None = None, /, *, json: Json = False) -> int:
 
 @contract.command
 def accept(id: Id, /, *, digest: str | None = None, why: Why = None, json: Json = False) -> None:
-    """Accept a version for every side.
+    """Accept a version for the producer and every consumer.
 
     Parameters
     ----------
@@ -112,18 +110,19 @@ def accept(id: Id, /, *, digest: str | None = None, why: Why = None, json: Json 
         The start of the version's digest. Needed once more than one has been proposed.
     """
     project = Project.at(Path.cwd())
-    desk.accept(project, id, digest, why)
+    contract_actions.accept(project, id, digest, why)
+    report = contract_actions.show_contract(project, id)
     if json:
-        output.print_json(desk.show_contract(project, id))
+        output.print_json(report)
     else:
-        columns([_row(desk.show_contract(project, id))])
+        columns([_format_row(report)])
         output.next_command("harness run")
 
 
 @contract.command
 def retire(id: Id, /, *, why: Why = None, json: Json = False) -> None:
-    """Stop checking a contract, and let its unlanded sides land apart."""
-    task = desk.retire(Project.at(Path.cwd()), id, why)
+    """Stop checking a contract, and let its unlanded tasks land separately."""
+    task = contract_actions.retire(Project.at(Path.cwd()), id, why)
     if json:
         output.print_json({"contract": id, "state": "retired", "task": task})
     elif task:
@@ -133,7 +132,7 @@ def retire(id: Id, /, *, why: Why = None, json: Json = False) -> None:
         say(f"{id} is retired. Take it out of your plan file too, or loading that will bring it back.")
 
 
-def _row(report: desk.ContractReport) -> list[output.Part]:
+def _format_row(report: contract_actions.ContractReport) -> list[output.Part]:
     sides = f"{report.terms.producer} to {listing(report.terms.consumers)}"
     state = report.state, _STYLES.get(report.state, "yellow")
     return [(report.id, "bold"), report.version, (report.digest[:10], "dim"), state, sides]

@@ -21,7 +21,7 @@ Name = Annotated[str, Parameter(help="Which design, where a repository has sever
 @design.default
 @design.command
 def show(*, design: str | None = None, json: Json = False) -> None:
-    """Show each design: its pin, the concepts on offer, its references, and how far apart they all are.
+    """Show each design: its pin, the proposed concepts, its references, and the distances between them.
 
     Parameters
     ----------
@@ -36,7 +36,7 @@ def show(*, design: str | None = None, json: Json = False) -> None:
         output.next_command("harness design study URL --why TEXT")
     else:
         for status in found.designs:
-            _show(status, pin=True, offers=status.undecided or not status.pin, references=True)
+            _show_design(status, pin=True, offers=status.undecided or not status.pin, references=True)
 
 
 @design.command
@@ -62,7 +62,7 @@ def study(
     mobbin
         Search the Mobbin MCP server that your settings name.
     platform
-        Of Mobbin's screens.
+        The platform of Mobbin's screens. By default, web.
     limit
         How many of Mobbin's screens to keep. By default, 3.
     """
@@ -82,7 +82,7 @@ def study(
 
 @design.command
 def drop(reference: str, /, *, design: Name = MAIN, json: Json = False) -> None:
-    """Take a reference away, by its id.
+    """Remove a reference, by its id.
 
     Parameters
     ----------
@@ -100,7 +100,7 @@ def drop(reference: str, /, *, design: Name = MAIN, json: Json = False) -> None:
 def propose(
     request: Annotated[str, Prose], /, *, agent: str | None = None, design: Name = MAIN, json: Json = False
 ) -> None:
-    """Have the design agent offer two concepts.
+    """Have the design agent propose two concepts.
 
     Parameters
     ----------
@@ -114,7 +114,7 @@ def propose(
     if json:
         output.print_json(found)
     else:
-        _show(found.designs[0], offers=True)
+        _show_design(found.designs[0], offers=True)
 
 
 @design.command
@@ -132,7 +132,7 @@ def pin(
     Parameters
     ----------
     concept
-        1 or 2 of those on offer, an earlier version such as v1, or a TOML or JSON file.
+        Proposed concept 1 or 2, an earlier version such as v1, or a TOML or JSON file.
     paths
         It covers only changes to these, in gitignore syntax. Repeat for more. By default, as before, or everything.
     """
@@ -141,12 +141,12 @@ def pin(
     if json:
         output.print_json(found)
     else:
-        _show(found.designs[0], pin=True)
+        _show_design(found.designs[0], pin=True)
 
 
 @design.command
 def export(number: int | None = None, /, *, design: Name = MAIN) -> None:
-    """Print the pin, or that concept of those on offer, as a file to edit and pin.
+    """Print the pin, or a proposed concept, as a file to edit and pin.
 
     Parameters
     ----------
@@ -157,7 +157,7 @@ def export(number: int | None = None, /, *, design: Name = MAIN) -> None:
     output.print_bytes(tomlkit.dumps(concept.model_dump(mode="json", exclude_defaults=True)).encode())
 
 
-def _show(status: DesignStatus, *, pin: bool = False, offers: bool = False, references: bool = False) -> None:
+def _show_design(status: DesignStatus, *, pin: bool = False, offers: bool = False, references: bool = False) -> None:
     if pin and status.pin and status.pinned:
         _show_concept(f"Pinned as {status.pin.label}, for {listing(status.pin.paths) or 'every path'}", status.pinned)
         output.print_notes(status.warnings)
@@ -184,16 +184,16 @@ def _show_concept(title: str, placed: Placed) -> None:
         "density": concept.density,
         "interaction": concept.interaction,
     }
-    columns(([(name, "dim"), value] for name, value in rows.items() if value), indent=2)
+    output.print_fields(rows.items())
     if distances := [*placed.from_references, *placed.from_other_pins]:
         say()
         titles = ("distance, 0 to 1, from", "overall", "colour", "type", "density", "")
-        columns([[(each, "dim") for each in titles], *map(_distance, distances)], indent=2)
+        columns([[(each, "dim") for each in titles], *map(_format_distance, distances)], indent=2)
 
 
-def _distance(apart: Distance) -> list[Part]:
-    figures = (apart.overall, apart.colour, apart.type, apart.density)
-    return [apart.other, *("-" if n is None else f"{n:.2f}" for n in figures), ("alike" * apart.alike, "yellow")]
+def _format_distance(distance: Distance) -> list[Part]:
+    figures = (distance.overall, distance.colour, distance.type, distance.density)
+    return [distance.other, *("-" if n is None else f"{n:.2f}" for n in figures), ("alike" * distance.alike, "yellow")]
 
 
 def _show_reference(studied: Studied) -> None:
@@ -207,4 +207,4 @@ def _show_reference(studied: Studied) -> None:
         "type": f"{listing(traits.fonts)} at {sizes}px, with a line height of {traits.leading}" if traits.fonts else "",
         "spacing": f"{traits.density}, with a median of {traits.space:g}px" if traits.space else "",
     }
-    columns(([(name, "dim"), value] for name, value in rows.items() if value), indent=4)
+    output.print_fields(rows.items(), indent=4)

@@ -12,7 +12,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
 def doctor(*, json: Json = False) -> int:
     output.tell(("This runs your set-up and checks in a clean worktree, and calls no model.", "dim"))
-    health = examine(Project.at(Path.cwd()), (lambda _: None) if json else _show)
+    health = examine(Project.at(Path.cwd()), (lambda _: None) if json else _show_diagnosis)
     if json:
         output.print_json(health)
     else:
@@ -20,7 +20,7 @@ def doctor(*, json: Json = False) -> int:
     return 0 if health.ok else 1
 
 
-def _show(diagnosis: Diagnosis) -> None:
+def _show_diagnosis(diagnosis: Diagnosis) -> None:
     say((f"{diagnosis.result:8}", _STYLES[diagnosis.result]), (f"{diagnosis.name:12} ", "bold"), diagnosis.detail)
     output.block(diagnosis.output or "", indent=21, style="dim")
     output.block(diagnosis.hint or "", indent=21, style="cyan")

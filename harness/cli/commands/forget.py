@@ -22,5 +22,5 @@ def forget(digest: str, /, *more: str, why: Why = None, json: Json = False) -> N
         return
     output.say(f"Forgot {count(len(removed.artifacts), 'artifact')}. Copies in backups are unchanged.")
     if removed.left:
-        output.heading("Some of the words are still in")
+        output.heading("Some of its text is still in")
         output.block("\n".join(removed.left), indent=2)

@@ -30,7 +30,7 @@ def show(scope: str | None = None, /, *, at: str | None = None, json: Json = Fal
     """
     project = Project.at(Path.cwd())
     if scope or at:
-        _show(handoffs.read(project, callers.identify_caller(project), scope, at), json=json)
+        _show_versions(handoffs.read(project, callers.identify_caller(project), scope, at), json=json)
     elif json:
         output.print_json(rollup.roll_up(project))
     else:
@@ -39,9 +39,9 @@ def show(scope: str | None = None, /, *, at: str | None = None, json: Json = Fal
 
 @handoff.command
 def resume(scope: Scope, /, *, json: Json = False) -> None:
-    """Recheck its observations with the commands that policy allows, and show it with what has changed first."""
+    """Recheck a handoff's observations with the commands that policy allows, and show it with the changes first."""
     project = Project.at(Path.cwd())
-    _show(rechecks.resume(project, callers.identify_caller(project), scope), json=json)
+    _show_versions(rechecks.resume(project, callers.identify_caller(project), scope), json=json)
 
 
 @handoff.command
@@ -84,15 +84,15 @@ def save(
     on
         The version that it was made on. By default the one that the file names, or else the current one.
     resolve
-        It takes the place of every conflicting version too.
+        Replace every conflicting version too.
     """
     project = Project.at(Path.cwd())
-    written, made_on = read_handoff(read_input(file, LARGEST_FILE), str(file)) if file else ({}, None)
+    written, parent = read_handoff(read_input(file, LARGEST_FILE), str(file)) if file else ({}, None)
     if not isinstance(written, dict):
         raise BadInput("handoff.invalid", f"{file}: must be a table of sections.", "harness schema handoff")
     written |= given_fields(stands=stands, decisions=decisions, traps=traps, next=next, observations=observations)
     written |= given_fields(questions=questions, journal=journal)
-    saved = handoffs.save(project, callers.identify_caller(project), scope, written, on or made_on, resolves=resolve)
+    saved = handoffs.save(project, callers.identify_caller(project), scope, written, on or parent, resolves=resolve)
     if json:
         output.print_json(saved)
     elif saved.place == "current":
@@ -105,19 +105,19 @@ def save(
 
 @handoff.command
 def resolve(version: str, /, *, json: Json = False) -> None:
-    """Make that version the current one, in place of all that conflict.
+    """Make a version the current one, in place of all that conflict.
 
     Parameters
     ----------
     version
         As `harness handoff SCOPE` shows it.
     """
-    _show([handoffs.resolve(Project.at(Path.cwd()), version)], json=json)
+    _show_versions([handoffs.resolve(Project.at(Path.cwd()), version)], json=json)
 
 
 @handoff.command
 def log(scope: str | None = None, /, *, json: Json = False) -> None:
-    """The journal: one line for each save.
+    """List the journal, with one line for each save.
 
     Parameters
     ----------
@@ -144,7 +144,7 @@ def log(scope: str | None = None, /, *, json: Json = False) -> None:
         output.say("Nothing has been saved.")
 
 
-def _show(versions: list[Handoff], *, json: bool) -> None:
+def _show_versions(versions: list[Handoff], *, json: bool) -> None:
     if json:
         output.print_json({"versions": versions})
         return

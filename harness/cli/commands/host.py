@@ -27,11 +27,11 @@ def serve(
     Parameters
     ----------
     name
-        By default, this machine's.
+        The host's name. By default, this machine's.
     agent
-        One that it offers. Repeat for more. By default, all that are installed.
+        An agent that it offers. Repeat for more. By default, all that are installed.
     label
-        What it has, for tasks and checks that ask. Repeat for more.
+        A label that tasks and checks can require. Repeat for more.
     slots
         How many agents it runs at once, and how many checks. By default, `workers`.
     """
@@ -43,38 +43,38 @@ def serve(
 
 
 @host.command(name="list")
-def list_all(*, json: Json = False) -> None:
+def list_hosts(*, json: Json = False) -> None:
     """Show each host, and what it is doing."""
-    _show(Project.at(Path.cwd()), json=json)
+    _show_hosts(Project.at(Path.cwd()), json=json)
 
 
 @host.command
 def drain(name: str, /, *, json: Json = False) -> None:
-    """Give it nothing more, and have it leave once it has finished what it has.
+    """Give a host no more work, and have it leave once it has finished what it has.
 
     Parameters
     ----------
     name
-        The host's.
+        The host's name.
     """
     host_records.drain_host(project := Project.at(Path.cwd()), name)
-    _show(project, json=json)
+    _show_hosts(project, json=json)
 
 
 @host.command
 def remove(name: str, /, *, json: Json = False) -> None:
-    """Forget one that has left, or is lost. With none left, `run` does the work itself again.
+    """Remove a host that has left, or is lost. With none left, `run` does the work itself again.
 
     Parameters
     ----------
     name
-        The host's.
+        The host's name.
     """
     host_records.remove_host(project := Project.at(Path.cwd()), name)
-    _show(project, json=json)
+    _show_hosts(project, json=json)
 
 
-def _show(project: Project, *, json: bool) -> None:
+def _show_hosts(project: Project, *, json: bool) -> None:
     hosts = read_status(project.ledger.database).hosts
     if json:
         output.print_json({"hosts": hosts})

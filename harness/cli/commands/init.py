@@ -34,18 +34,18 @@ def init(
     land
         With `branch`, work waits on harness/next until you promote it. With `pull-request`, people merge it.
     forge
-        What kind the remote's host is, unless it is github.com, gitea.com or codeberg.org.
+        The kind of forge that the remote is on, unless it is github.com, gitea.com or codeberg.org.
     ci
         Also write a workflow that verifies each pull request's receipt.
     ci_source
-        What that workflow has pip install. Such as a git URL with a commit.
+        What that workflow installs with pip, such as a git URL with a commit.
     """
     project = Project.at(Path.cwd())
     proposal = propose_policy(project, target)
     if sys.stdin.isatty() and not (yes or json or proposal.exists):
-        check = check or _ask("Command that runs the tests", proposal.recipe.check)
+        check = check or _ask_user("Command that runs the tests", proposal.recipe.check)
         question = f"Look at work on a preview branch before {proposal.target} moves? (y/n)"
-        land = land or ("branch" if str(_ask(question, "n")).lower().startswith("y") else "direct")
+        land = land or ("branch" if str(_ask_user(question, "n")).lower().startswith("y") else "direct")
     proposal = replace(proposal, check=check, land=land, forge=forge, ci=ci or bool(ci_source), ci_source=ci_source)
     done = initialise(project, proposal)
     if json:
@@ -55,13 +55,13 @@ def init(
     agents = ", ".join(done.agents) or "none"
     setup = [["set-up", proposal.recipe.setup]] if done.created and proposal.recipe.setup else []
     columns([["target", done.target], *setup, ["check", done.check or "none"], ["agents", agents]], indent=2)
-    output.block(f"Wrote {done.workflow}" if done.workflow else "", indent=0)
-    for note in done.notes:
-        say(("note: ", "yellow"), note)
+    if done.workflow:
+        say(f"Wrote {done.workflow}")
+    output.print_notes(done.notes, stderr=False)
     output.next_command(done.next)
 
 
-def _ask(question: str, default: str | None) -> str | None:
+def _ask_user(question: str, default: str | None) -> str | None:
     try:
         return input(f"{question} [{default}]: " if default else f"{question}: ").strip() or default
     except EOFError:

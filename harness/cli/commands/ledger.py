@@ -21,14 +21,14 @@ ledger = App(name="ledger")
 @ledger.command
 def check(*, json: Json = False) -> int:
     """Check the hash chain, the artifacts and the tables, and drop any ref whose work git has lost."""
-    return _show(check_ledger_and_refs(Project.at(Path.cwd())), "The ledger is intact", json=json)
+    return _show_audit(check_ledger_and_refs(Project.at(Path.cwd())), "The ledger is intact", json=json)
 
 
 @ledger.command
 def rebuild(*, json: Json = False) -> int:
-    """Make the tables again from the events."""
+    """Rebuild the tables from the events."""
     require_owner("rebuild the ledger")
-    return _show(audit.rebuild(Project.at(Path.cwd()).ledger), "The tables were rebuilt", json=json)
+    return _show_audit(audit.rebuild(Project.at(Path.cwd()).ledger), "The tables were rebuilt", json=json)
 
 
 @ledger.command
@@ -69,7 +69,7 @@ def export(folder: Path, /, *, json: Json = False) -> None:
 
 @ledger.command
 def restore(source: Path, /, *, replace: bool = False, json: Json = False) -> None:
-    """Put a backup or an export in place. No branch is moved.
+    """Restore a backup or an export. No branch is moved.
 
     Parameters
     ----------
@@ -82,9 +82,9 @@ def restore(source: Path, /, *, replace: bool = False, json: Json = False) -> No
     if json:
         output.print_json(done)
         return
-    output.say(f"Restored {_contents(done)}.", f" The ledger that was here is {done.replaced}" if done.replaced else "")
-    for note in done.notes:
-        output.say(("note: ", "yellow"), note)
+    replaced = f" The ledger that was here is {done.replaced}" if done.replaced else ""
+    output.say(f"Restored {_list_contents(done)}.", replaced)
+    output.print_notes(done.notes, stderr=False)
     output.next_command(done.next)
 
 
@@ -98,30 +98,31 @@ def migrate(*, json: Json = False) -> None:
         output.say(f"The ledger is in format {done.format}.", " The hosts' queue was made again." if done.queue else "")
         if done.worktrees:
             output.say(f"Took {count(done.worktrees, 'linked worktree')} out of the repository. Any work is saved.")
-        for path in done.busy_worktrees:
-            output.say(("note: ", "yellow"), f"{path} is in use. Run this again when it is not.")
+        notes = (f"{path} is in use. Run this again when it is not." for path in done.busy_worktrees)
+        output.print_notes(notes, stderr=False)
 
 
-def _contents(of: Saved | restoring.Restored) -> str:
-    return f"{count(of.events, 'event')}, {count(of.artifacts, 'artifact')} and {count(of.refs, 'ref')}"
+def _list_contents(backup: Saved | restoring.Restored) -> str:
+    return f"{count(backup.events, 'event')}, {count(backup.artifacts, 'artifact')} and {count(backup.refs, 'ref')}"
 
 
 def _show_saved(saved: Saved, *, json: bool) -> None:
     if saved.has_key:
-        output.tell(("warning: ", "yellow"), "it holds your key, so keep it where no agent or check can read it.")
+        output.warn("it holds your key, so keep it where no agent or check can read it.")
     if saved.left_out:
-        output.tell(("warning: ", "yellow"), f"{count(len(saved.left_out), 'damaged artifact')} could not be saved.")
+        output.warn(f"{count(len(saved.left_out), 'damaged artifact')} could not be saved.")
     if json:
         output.print_json(saved)
     else:
-        output.say(f"Saved {_contents(saved)}, {'with' if saved.has_key else 'without'} the key, in {saved.path}")
+        output.say(f"Saved {_list_contents(saved)}, {'with' if saved.has_key else 'without'} the key, in {saved.path}")
 
 
-def _show(result: audit.Audit, if_ok: str, *, json: bool) -> int:
+def _show_audit(result: audit.Audit, headline: str, *, json: bool) -> int:
+    """Print the problems, or `headline` if there are none, and return the exit code."""
     if json:
         output.print_json(result)
     elif result.ok:
-        output.say(f"{if_ok}: {count(result.events, 'event')}, ending in {result.head[:12]}.")
+        output.say(f"{headline}: {count(result.events, 'event')}, ending in {result.head[:12]}.")
     else:
         output.say(("The ledger is damaged:", "bold red"))
         output.block("\n".join(result.problems), indent=2)

@@ -14,12 +14,12 @@ lesson = App(name="lesson")
 Id = Annotated[str, Parameter(help="The lesson's id.")]
 Paths = Annotated[list[str] | None, Parameter(alias="--path", help="It is for tasks that work here. Repeat for more.")]
 Words = Annotated[list[str] | None, Parameter(alias="--word", help="Or whose text has this. Repeat for more.")]
-_NEXT = {"proposed": "trial {} --positive TASK --negative TASK", "trial": "activate {}"}
+_NEXT_STEPS = {"proposed": "trial {} --positive TASK --negative TASK", "trial": "activate {}"}
 
 
 @lesson.default
 @lesson.command(name="list")
-def list_all(*, json: Json = False) -> None:
+def list_lessons(*, json: Json = False) -> None:
     """List the lessons, with how often tasks passed first time with and without each."""
     report = lessons.report(Project.at(Path.cwd()))
     if json:
@@ -35,13 +35,13 @@ def list_all(*, json: Json = False) -> None:
 
 @lesson.command
 def show(id: Id, /, *, json: Json = False) -> None:
-    """Show where it applies, its tests, its first-pass rates, and what counts against it."""
+    """Show where a lesson applies, its tests, its first-pass rates, and what counts against it."""
     [report] = lessons.report(Project.at(Path.cwd()), id).lessons
     rates = {"with it": report.given, "withheld": report.withheld, "without it": report.without}
     if json:
         output.print_json(report)
     else:
-        _show(report.lesson, {name: f"first pass in {rate}" for name, rate in rates.items()}, json=False)
+        _show_lesson(report.lesson, {name: f"first pass in {rate}" for name, rate in rates.items()}, json=False)
 
 
 @lesson.command
@@ -54,7 +54,7 @@ def propose(text: Annotated[str, Prose], /, *, paths: Paths = None, words: Words
         The advice.
     """
     project = Project.at(Path.cwd())
-    _show(
+    _show_lesson(
         lessons.propose(project, callers.identify_caller(project), given_fields(text=text, paths=paths, words=words)),
         json=json,
     )
@@ -70,7 +70,7 @@ def edit(
     words: Words = None,
     json: Json = False,
 ) -> None:
-    """Reword it, or change where it applies. It must then be tested again. An empty path or word clears those.
+    """Reword a lesson, or change where it applies. It must then be tested again. An empty path or word clears those.
 
     Parameters
     ----------
@@ -78,12 +78,12 @@ def edit(
         Its new wording.
     """
     places = {name: [*filter(None, items)] for name, items in (("paths", paths), ("words", words)) if items}
-    _show(lessons.edit(Project.at(Path.cwd()), id, given_fields(text=text, **places)), json=json)
+    _show_lesson(lessons.edit(Project.at(Path.cwd()), id, given_fields(text=text, **places)), json=json)
 
 
 @lesson.command
 def trial(id: Id, /, *, positive: str, negative: str, json: Json = False) -> None:
-    """Test it and, if it passes, give it to half the tasks that it matches.
+    """Test a lesson and, if it passes, give it to half the tasks that it matches.
 
     Parameters
     ----------
@@ -92,31 +92,31 @@ def trial(id: Id, /, *, positive: str, negative: str, json: Json = False) -> Non
     negative
         A task that it must not match.
     """
-    _show(lessons.start_trial(Project.at(Path.cwd()), id, positive, negative), json=json)
+    _show_lesson(lessons.start_trial(Project.at(Path.cwd()), id, positive, negative), json=json)
 
 
 @lesson.command
 def activate(id: Id, /, *, json: Json = False) -> None:
     """Give a tested lesson to every task that it matches."""
-    _show(lessons.activate(Project.at(Path.cwd()), id), json=json)
+    _show_lesson(lessons.activate(Project.at(Path.cwd()), id), json=json)
 
 
 @lesson.command
 def counter(id: Id, task: TaskArgument, /, *, why: Annotated[str, Prose], json: Json = False) -> None:
-    """Record a task for which it was wrong. That narrows it or, in time, retires it.
+    """Record a task for which a lesson was wrong. That narrows it or, in time, retires it.
 
     Parameters
     ----------
     why
         What went wrong.
     """
-    _show(lessons.record_counterexample(Project.at(Path.cwd()), id, task, why), json=json)
+    _show_lesson(lessons.record_counterexample(Project.at(Path.cwd()), id, task, why), json=json)
 
 
 @lesson.command
 def retire(id: Id, /, *, why: Why = None, json: Json = False) -> None:
-    """Stop giving it to anyone."""
-    _show(lessons.retire(Project.at(Path.cwd()), id, why), json=json)
+    """Stop giving a lesson to anyone."""
+    _show_lesson(lessons.retire(Project.at(Path.cwd()), id, why), json=json)
 
 
 @lesson.command
@@ -129,24 +129,24 @@ def skill(id: Id, /, *, json: Json = False) -> None:
     show_task_state(project.ledger.database, offer_skill(project, id), json=json)
 
 
-def _show(shown: Lesson, more: dict[str, str] | None = None, *, json: bool) -> None:
+def _show_lesson(found: Lesson, more: dict[str, str] | None = None, *, json: bool) -> None:
     if json:
-        output.print_json(shown)
+        output.print_json(found)
         return
     output.say(
-        (shown.id, "bold"),
-        f" is {'on ' if shown.state == 'trial' else ''}{shown.state}",
-        f": {shown.why}" if shown.why else "",
+        (found.id, "bold"),
+        f" is {'on ' if found.state == 'trial' else ''}{found.state}",
+        f": {found.why}" if found.why else "",
     )
-    output.print_markdown(pages.said(shown.text))
+    output.print_markdown(pages.said(found.text))
     details = {
-        "paths": listing(shown.paths, 20),
-        "words": listing(shown.words, 20),
-        "but not": listing(shown.unless, 20),
+        "paths": listing(found.paths, 20),
+        "words": listing(found.words, 20),
+        "but not": listing(found.unless, 20),
     }
-    details |= {"from": f"{shown.author}; seen in {listing(shown.origins)}" if shown.origins else str(shown.author)}
-    details |= {"tests": f"matches {shown.tests.positive}, and not {shown.tests.negative}"} if shown.tests else {}
-    rows = [*(details | (more or {})).items(), *(("against", f"{each.task}: {each.why}") for each in shown.against)]
-    output.columns(([(name, "dim"), value] for name, value in rows if value), indent=2)
-    step = _NEXT.get(shown.state) if shown.paths or shown.words else "edit {} --path PATTERN --word WORD"
-    output.next_command(step and f"harness lesson {step.format(shown.id)}")
+    details |= {"from": f"{found.author}; seen in {listing(found.origins)}" if found.origins else str(found.author)}
+    details |= {"tests": f"matches {found.tests.positive}, and not {found.tests.negative}"} if found.tests else {}
+    rows = [*(details | (more or {})).items(), *(("against", f"{each.task}: {each.why}") for each in found.against)]
+    output.print_fields(rows)
+    step = _NEXT_STEPS.get(found.state) if found.paths or found.words else "edit {} --path PATTERN --word WORD"
+    output.next_command(step and f"harness lesson {step.format(found.id)}")

@@ -11,8 +11,8 @@ from harness.model.records.descriptions import describe_event
 from harness.model.records.events import Entry
 from harness.project.project import Project
 
-_PAGE = 200
-"""Lines that are aligned together."""
+_PAGE_SIZE = 200
+"""How many lines are aligned together."""
 
 
 def log(task: str | None = None, /, *, json: Json = False) -> None:
@@ -22,11 +22,11 @@ def log(task: str | None = None, /, *, json: Json = False) -> None:
     task
         List only the events about this task.
     """
-    entries = _select(Project.at(Path.cwd()), task)
+    entries = _select_entries(Project.at(Path.cwd()), task)
     if json:
         output.print_json_list("events", entries)
         return
-    while page := list(islice(entries, _PAGE)):
+    while page := list(islice(entries, _PAGE_SIZE)):
         output.columns(
             [
                 (str(entry.seq), "dim"),
@@ -38,7 +38,8 @@ def log(task: str | None = None, /, *, json: Json = False) -> None:
         )
 
 
-def _select(project: Project, task: str | None) -> Iterator[Entry]:
+def _select_entries(project: Project, task: str | None) -> Iterator[Entry]:
+    """Return the events that the caller may see, for one task or for all."""
     seals = find_seals(project)
     with project.ledger.read() as reader:
         about = reader.task(task).id if task else None

@@ -109,8 +109,8 @@ def search(
         How many, at most. By default, 20.
     """
     project = Project.at(Path.cwd())
-    standings = ("stale",) if stale else get_args(FactStatus) if all else searching.Filter.standings
-    wanted = searching.Filter(type or (), task, path, source, standings, conflicts)
+    statuses = ("stale",) if stale else get_args(FactStatus) if all else searching.Filter.standings
+    wanted = searching.Filter(type or (), task, path, source, statuses, conflicts)
     found = searching.search(project, callers.identify_caller(project), " ".join(query), wanted, limit)
     if json:
         output.print_json(found)
@@ -132,12 +132,12 @@ def show(id: Id, /, *, json: Json = False) -> None:
         until = pages.format_time(each.expires_at) if each.expires_at else ""
         details = {"version": str(each.version), "by": "; ".join(each.by), "evidence": "; ".join(each.evidence)}
         details |= {"expires": until, "why": each.why or ""}
-        output.columns(([(name, "dim"), value] for name, value in details.items() if value), indent=2)
+        output.print_fields(details.items())
 
 
 @memory.command
 def accept(id: Id, /, *, json: Json = False) -> None:
-    """Vouch for a fact as things now are: a decision becomes firm, and a stale fact holds again."""
+    """Confirm a fact as it is now: a decision becomes firm, and a stale fact holds again."""
     _show_fact(facts.accept(Project.at(Path.cwd()), id), json=json)
 
 
@@ -173,9 +173,9 @@ def brief(file: Annotated[Path | None, Prose] = None, /, *, json: Json = False) 
         output.say(f"The standing brief is version {current.save.id}.")
     else:
         output.print_markdown(current.save.sections.stands)
-        theirs = [*([current.save.id] if current.place != "current" else []), *current.conflicts]
+        pulled = [*([current.save.id] if current.place != "current" else []), *current.conflicts]
         output.print_notes(
-            f"{id} was pulled, and is not in force: `harness handoff resolve {id}` takes it" for id in theirs
+            f"{id} was pulled, and does not apply: `harness handoff resolve {id}` takes it" for id in pulled
         )
 
 
@@ -194,8 +194,9 @@ def consolidate(*, agent: str | None = None, json: Json = False) -> None:
     if json:
         output.print_json(done)
         return
-    said = f"{done.agent} read {count(done.groups, 'group')}, and wrote {count(len(done.facts), 'fact')}."
-    output.print_markdown("\n\n".join([*map(pages.fact, done.facts), said if done.groups else "No facts are alike."]))
+    summary = f"{done.agent} read {count(done.groups, 'group')}, and wrote {count(len(done.facts), 'fact')}."
+    parts = [*map(pages.fact, done.facts), summary if done.groups else "No facts are alike."]
+    output.print_markdown("\n\n".join(parts))
     output.print_notes(f"refused {each}" for each in done.refused)
 
 
@@ -234,18 +235,18 @@ def push(remote: Remote = None, /, *, withdraw: bool = False, json: Json = False
 
 @memory.command
 def pull(remote: Remote = None, /, *, json: Json = False) -> int:
-    """Take in what other machines have pushed."""
+    """Fetch what other machines have pushed."""
     done = sync.pull(Project.at(Path.cwd()), remote)
     if json:
         output.print_json(done)
     else:
         news = f"{count(done.facts, 'fact')}, {count(done.saves, 'save')} and {count(done.lessons, 'lesson')} are new"
         gone = f", and {done.withdrawn} withdrawn" if done.withdrawn else ""
-        nothing = "Nothing was taken in." if done.problems else f"{done.remote} has no other machine's memory."
+        nothing = "Nothing was pulled." if done.problems else f"{done.remote} has no other machine's memory."
         output.say(f"From {listing(done.machines)}: {news}{gone}." if done.machines else nothing)
-        output.print_notes(f"passed over {problem}" for problem in done.problems)
+        output.print_notes(f"skipped {problem}" for problem in done.problems)
         if done.conflicts:
-            output.say(("Conflict: ", "yellow"), f"more than one version stands of {listing(done.conflicts)}.")
+            output.say(("Conflict: ", "yellow"), f"more than one version of {listing(done.conflicts)} is current.")
             output.next_command("harness handoff")
     return 1 if done.problems else 0
 
@@ -260,7 +261,7 @@ def add_source(folder: Path, /, *, name: str | None = None, json: Json = False) 
     Parameters
     ----------
     folder
-        The one to read.
+        The folder to read.
     name
         What its facts are attributed to. By default, the folder's.
     """
@@ -290,7 +291,7 @@ def _show_fact(fact: Recalled, *, json: bool) -> None:
         output.print_json(fact)
         return
     output.print_markdown(pages.fact(fact))
-    output.next_command("harness memory resolve ID, for the one that stands" if fact.conflicts_with else None)
+    output.next_command("harness memory resolve ID, for the one to keep" if fact.conflicts_with else None)
 
 
 def _show_sources(folders: sources.Folders, *, json: bool) -> None:

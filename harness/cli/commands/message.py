@@ -14,7 +14,7 @@ message = App(name="message")
 
 @message.default
 @message.command(name="list")
-def list_all(task: str | None = None, /, *, all: bool = False, json: Json = False) -> None:
+def list_messages(task: str | None = None, /, *, all: bool = False, json: Json = False) -> None:
     """List the messages that are still open.
 
     Parameters
@@ -29,10 +29,10 @@ def list_all(task: str | None = None, /, *, all: bool = False, json: Json = Fals
     if json:
         output.print_json(found)
         return
-    output.print_markdown("\n\n".join(map(_page, found.messages)) or "There are no messages.")
+    output.print_markdown("\n\n".join(map(_format_message, found.messages)) or "There are no messages.")
 
 
-def _page(sent: Message) -> str:
+def _format_message(sent: Message) -> str:
     to = sent.to or ("its sender" if sent.answers else "the owner")
     return f"{pages.message(sent)}\n\nTo {to}: {pages.inline(sent.why)}."
 

@@ -42,25 +42,26 @@ def plan(
         Claim no more than this many new issues.
     """
     if issues and not (file or request or out or prune):
-        _import(issues, limit, json=json)
+        _import_issues(issues, limit, json=json)
     elif issues or limit:
         raise BadInput("usage", "--issues takes a label and --limit, and nothing else.", "harness plan --help")
     elif request and not prune and not (file and out):
-        _draft(request, out or file, json=json)
+        _draft_plan(request, out or file, json=json)
     elif file and not (request or out):
         show_loaded(load_plan(Project.at(Path.cwd()), *read_with_source(file), prune=prune), json=json)
     else:
         raise BadInput("usage", "give a plan to load, or a request to draft one from.", "harness plan --help")
 
 
-def _import(label: str, limit: int | None, *, json: bool) -> None:
+def _import_issues(label: str, limit: int | None, *, json: bool) -> None:
     from harness.tasks.plans.issues import import_issues  # Loading a plan does without httpx.
 
     done = import_issues(Project.at(Path.cwd()), label, limit)
     if json:
         output.print_json(done)
         return
-    lines = [*describe(done), *(f"Issue {number} is claimed by {holder}." for number, holder in done.taken.items())]
+    lines = list(describe_loaded(done))
+    lines += [f"Issue {number} is claimed by {holder}." for number, holder in done.taken.items()]
     if done.edited:
         kept = listing(done.edited, 30)
         lines.append(f"Edited by someone not known to have write access, or too late, and kept: {kept}")
@@ -68,23 +69,20 @@ def _import(label: str, limit: int | None, *, json: bool) -> None:
     output.next_command("harness run" if done.added or done.changed else None)
 
 
-def _draft(request: Path, out: Path | None, *, json: bool) -> None:
+def _draft_plan(request: Path, out: Path | None, *, json: bool) -> None:
     from harness.tools.onboarding.drafting import draft_plan  # Loading a plan does without its imports.
 
     done = draft_plan(Project.at(Path.cwd()), request, out, lambda text: output.tell((text, "dim")))
     if json:
         output.print_json(done)
         return
-    parts = (
-        count(len(done.obligations), "obligation"),
-        count(len(done.tasks), "task"),
-        count(len(done.contracts), "contract"),
-    )
-    output.say(f"Wrote {done.path}, with {parts[0]}, {parts[1]} and {parts[2]}. Nothing is on the board yet.")
+    obligations, tasks = count(len(done.obligations), "obligation"), count(len(done.tasks), "task")
+    contracts = count(len(done.contracts), "contract")
+    output.say(f"Wrote {done.path}, with {obligations}, {tasks} and {contracts}. Nothing is on the board yet.")
     notes = [f"{done.audited_by} found that the draft missed {listing(done.missed)}."] if done.missed else []
     notes += [f"No task covers {listing(done.uncovered)}."] if done.uncovered else []
-    for note in (*done.notes, *notes, *(f"No obligation quotes: {passage}" for passage in done.unquoted)):
-        output.say(("note: ", "yellow"), note)
+    notes += [f"No obligation quotes: {passage}" for passage in done.unquoted]
+    output.print_notes([*done.notes, *notes], stderr=False)
     output.next_command(f"read it, then harness run {shlex.quote(done.path)}")
 
 
@@ -92,12 +90,13 @@ def show_loaded(loaded: Loaded, *, json: bool) -> None:
     if json:
         output.print_json(loaded)
         return
-    for line in list(describe(loaded)) or ["The plan has no tasks."]:
+    for line in describe_loaded(loaded):
         output.say(line)
     output.next_command("harness run" if loaded.added or loaded.changed or loaded.contracts else None)
 
 
-def describe(loaded: Loaded) -> Iterator[str]:
+def describe_loaded(loaded: Loaded) -> Iterator[str]:
+    """Yield a line for each kind of change that loading a plan made."""
     for label, ids in (
         ("Added", loaded.added),
         ("Changed", loaded.changed),

@@ -30,5 +30,5 @@ def receipt(
     else:
         show_receipt(verdict, found.statement)
     if verdict.reason:
-        output.tell(("warning: ", "yellow"), f"this does not verify: {verdict.reason}.")
+        output.warn(f"this does not verify: {verdict.reason}.")
     return 0 if verdict.result == "verified" else 1

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from harness.cli import board, output, progress
-from harness.cli.commands.plan import describe
+from harness.cli.commands.plan import describe_loaded
 from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
 from harness.project.project import Project
@@ -32,24 +32,24 @@ def run(
     watch
         Keep going as tasks arrive and as you answer, until stopped.
     standby
-        If a controller is running, wait for it to end or fall silent, and then take over.
+        If a controller is running, wait for it to end or stop responding, and then take over.
     dry_run
         Show what would start, with which agent, and why the rest waits. The board is not changed.
     """
     project = Project.at(Path.cwd())
     project.repository.objects.warm()
     if dry_run:
-        _warn(project)
+        _print_warnings(project)
         _show_dry_run(plan_dry_run(project, file, workers), json=json)
         return 0
     plan = read_with_source(file) if file else None
 
     def load_and_run() -> controller.RunSummary:
         controller.require_fit_to_run(project)
-        for line in describe(load_plan(project, *plan)) if plan else ():
+        for line in describe_loaded(load_plan(project, *plan)) if plan else ():
             tell(line)
         require_task_budgets_hold(project, project.base())
-        _warn(project)
+        _print_warnings(project)
         with progress.follow_progress(project) as follow:
             return controller.run(project, workers, follow, watch=watch, standby=standby)
 
@@ -62,10 +62,10 @@ def run(
     return 0 if summary.done else 1
 
 
-def _warn(project: Project) -> None:
+def _print_warnings(project: Project) -> None:
     base = project.base()
     for warning in filter(None, (*find_warnings(project, base), explain_missing_sandbox(base.policy.sandbox))):
-        tell(("warning: ", "yellow"), f"{warning}.")
+        output.warn(f"{warning}.")
 
 
 def _show_dry_run(planned: DryRun, *, json: bool) -> None:

@@ -116,7 +116,7 @@ DOCUMENTS: dict[str, Any] = {
     "restore-output": Restored,
     "gc-output": Removed,
     "forget-output": Forgotten,
-    **{f"api-{view.name}": view.gives for view in VIEWS},
+    **{f"api-{view.name}": view.returns for view in VIEWS},
     "api-decision": Action,
     "api-decision-output": Moved,
 }
@@ -127,23 +127,23 @@ def schema(name: str | None = None, /, *, out: Path | None = None) -> None:
     Parameters
     ----------
     name
-        Which one. By default, their names are listed.
+        The schema to print. By default, the names are listed.
     out
         Write every schema into this folder.
     """
     if out:
         out.mkdir(parents=True, exist_ok=True)
         for each in DOCUMENTS:
-            (out / f"{each}.schema.json").write_text(_text(each), encoding="utf-8")
+            (out / f"{each}.schema.json").write_text(_format_schema(each), encoding="utf-8")
     elif name is None:
         output.block("\n".join(DOCUMENTS), indent=0)
     elif name in DOCUMENTS:
-        output.print_bytes(_text(name).encode())
+        output.print_bytes(_format_schema(name).encode())
     else:
         hint = did_you_mean(name, DOCUMENTS, "`harness schema` lists them")
         raise BadInput("schema.unknown", f'there is no schema "{name}".', hint)
 
 
-def _text(name: str) -> str:
+def _format_schema(name: str) -> str:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return json.dumps(dialect | TypeAdapter(DOCUMENTS[name]).json_schema(), indent=2) + "\n"

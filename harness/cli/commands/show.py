@@ -9,78 +9,70 @@ from harness.project.project import Project
 from harness.tasks.history import Attempt, RaisedFinding, TaskStory, read_story
 from harness.tasks.rewrites import audit_if_local
 
-_OUTCOMES = {"pass": "green", "fail": "red", "error": "yellow"}
+_STYLES = {"pass": "green", "fail": "red", "error": "yellow"}
 
 
 def show(task: TaskArgument, /, *, json: Json = False) -> None:
     find_seals(project := Project.at(Path.cwd())).require_story(task)
     audit_if_local(project)
-    told = read_story(project, task)
+    history = read_story(project, task)
     if json:
-        output.print_json(told)
+        output.print_json(history)
         return
-    _assignment(told)
-    if told.attempts:
+    _show_assignment(history)
+    if history.attempts:
         heading("Attempts")
-    for attempt in told.attempts:
-        _attempt(attempt)
-    if told.checks:
+    for attempt in history.attempts:
+        _show_attempt(attempt)
+    if history.checks:
         heading("Checks")
-        columns(
-            (
-                [
-                    c.name,
-                    (c.outcome, _OUTCOMES[c.outcome]),
-                    f"on {c.on}",
-                    f"{c.seconds:.1f}s",
-                    (f"log {c.log[:12]}", "dim"),
-                ]
-                for c in told.checks
-            ),
-            indent=2,
-        )
-    for check in {check.name: check for check in told.checks if check.exhibits}.values():
+        rows: list[list[output.Part]] = [
+            [c.name, (c.outcome, _STYLES[c.outcome]), f"on {c.on}", f"{c.seconds:.1f}s", (f"log {c.log[:12]}", "dim")]
+            for c in history.checks
+        ]
+        columns(rows, indent=2)
+    for check in {check.name: check for check in history.checks if check.exhibits}.values():
         heading(f"What {check.name} last saw")
         columns(([each.kind, (each.digest[:12], "dim"), each.name] for each in check.exhibits), indent=2)
-    if told.reviews:
+    if history.reviews:
         heading("Reviews")
-    for review in told.reviews:
+    for review in history.reviews:
         say(f"  {review.reviewer.name} {review.verdict}s changeset {review.subject[:10]}")
         block("\n".join(f"{finding.severity}: {one_line(finding.text)}" for finding in review.findings))
-    if told.findings:
+    if history.findings:
         heading("Sent back for")
-    for finding in told.findings:
-        _finding(finding)
-    if told.work:
+    for finding in history.findings:
+        _show_finding(finding)
+    if history.work:
         heading("Work")
-    with_ignored = {work.with_ignored for work in told.work}
-    for work in told.work:
+    with_ignored = {work.with_ignored for work in history.work}
+    for work in history.work:
         say(f"  {work.ref}  by {work.author.name}", ", with its ignored files" if work.commit in with_ignored else "")
         block("\n".join(caveat.text for caveat in work.caveats), style="yellow")
-    output.next_command(f"harness receipt {told.id}" if told.landed else told.next)
+    output.next_command(f"harness receipt {history.id}" if history.landed else history.next)
 
 
-def _assignment(told: TaskStory) -> None:
-    spec = told.spec
-    say((f"{told.id}: {one_line(spec.title, 1000)}", "bold"))
-    output.say_quoted(board.styled_state(told.state), ": ", text=told.reason)
+def _show_assignment(history: TaskStory) -> None:
+    spec = history.spec
+    say((f"{history.id}: {one_line(spec.title, 1000)}", "bold"))
+    output.say_quoted(board.styled_state(history.state), ": ", text=history.reason)
     if spec.brief or spec.criteria:
         say()
         block("\n".join([spec.brief.strip(), *(f"- {each}" for each in spec.criteria)]).strip(), indent=2)
-    facts = {
+    fields = {
         "after": listing(spec.after),
         "paths": listing(spec.paths),
         "exclusive": listing(spec.exclusive),
-        "contracts": listing(f"{c.id} {c.version} ({c.digest[:10]})" for c in told.contracts),
-        "pull request": told.pull_request or "",
-        "cost": output.money(told.cost_usd, told.unpriced_attempts),
+        "contracts": listing(f"{c.id} {c.version} ({c.digest[:10]})" for c in history.contracts),
+        "pull request": history.pull_request,
+        "cost": output.money(history.cost_usd, history.unpriced_attempts),
     }
-    if rows := [[(name, "dim"), (value, "")] for name, value in facts.items() if value]:
+    if any(fields.values()):
         say()
-        columns(rows, indent=2)
+        output.print_fields(fields.items())
 
 
-def _attempt(attempt: Attempt) -> None:
+def _show_attempt(attempt: Attempt) -> None:
     took = f" in {output.duration(attempt.ended_at - attempt.started_at)}" if attempt.ended_at else ""
     cost = f" for {output.money(attempt.usage.cost_usd)}" if attempt.usage.cost_usd is not None else ""
     say(f"  {attempt.id} by {attempt.agent and attempt.agent.name}{took}{cost}: {attempt.result or 'running'}")
@@ -90,7 +82,7 @@ def _attempt(attempt: Attempt) -> None:
     block(", ".join(stored), style="dim")
 
 
-def _finding(finding: RaisedFinding) -> None:
+def _show_finding(finding: RaisedFinding) -> None:
     place = f" at {finding.path}{f':{finding.line}' if finding.line else ''}" if finding.path else ""
     say(
         (f"  round {finding.round}, {finding.source}{place}: ", "yellow" if finding.open else "dim"),

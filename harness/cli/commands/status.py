@@ -27,13 +27,11 @@ def status(*, since: str | None = None, all: bool = False, json: Json = False) -
 
         board = find_seals(Project.at(Path.cwd())).redact_board(board)
     if since is not None:
-        from harness.ledger.ledger import Ledger
-        from harness.tasks.summary import (
-            summarize_period,  # Reading events takes imports that a plain `status` does without.
-        )
+        from harness.ledger.ledger import Ledger  # A plain `status` reads no events, and is quicker without these.
+        from harness.tasks.summary import summarize_period
 
         board = replace(board, since=summarize_period(Ledger(choose_database(repository)), since))
     if json:
         output.print_json(board)
     else:
-        show_board(board, whole=all)
+        show_board(board, show_all=all)

@@ -28,6 +28,5 @@ def submit(
         Who wrote that commit, if there is no claim. By default, git's user.name.
     """
     project = Project.at(Path.cwd())
-    for caveat in submitting.submit(project, task, claim, ref, name).caveats:
-        output.tell(("note: ", "yellow"), caveat.text)
+    output.print_notes(caveat.text for caveat in submitting.submit(project, task, claim, ref, name).caveats)
     show_task_state(project.ledger.database, task, json=json)

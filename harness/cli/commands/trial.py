@@ -14,7 +14,7 @@ from harness.project.project import Project
 from harness.system.process.launch import Control
 from harness.tools.trials import creating, paired, sampling
 from harness.tools.trials.measures import Run, completion_by_task
-from harness.tools.trials.report import Report, figure, interval, label
+from harness.tools.trials.report import Report, format_interval, format_label, format_number
 from harness.tools.trials.suite import bundled_suites, load_suite
 
 trial = App(name="trial")
@@ -52,7 +52,7 @@ def run(
     arms
         Two of harness, script, lead, lead:AGENT, harness:SETTING=VALUE and command:COMMAND. By default harness,script.
     pairs
-        By default 6, the fewest that can settle anything.
+        By default 6, the fewest that can give a verdict.
     repaired
         To resume after harness itself has changed: why it did. That counts against it.
     repair_minutes
@@ -61,15 +61,15 @@ def run(
 
     made = []
 
-    def tell(done: Run) -> None:
+    def show_run(done: Run) -> None:
         made.append(done)
-        tasks, visits = completion_by_task(done), count(len(done.visits), "intervention")
-        result = f"{done.ending} in {done.seconds:.1f}s, {sum(tasks.values())} of {len(tasks)} tasks, {visits}"
+        tasks, interventions = completion_by_task(done), count(len(done.visits), "intervention")
+        result = f"{done.ending} in {done.seconds:.1f}s, {sum(tasks.values())} of {len(tasks)} tasks, {interventions}"
         output.tell((f"pair {done.pair} of {pairs}  ", "dim"), f"{done.arm}: {result}")
 
     options = paired.Options(live, seed, Caps(usd=max_usd, tokens=max_tokens), out)
     repair = (repaired, repair_minutes) if repaired else None
-    report = paired.run_trial(load_suite(suite), arms or ["harness,script"], pairs, options, repair, tell)
+    report = paired.run_trial(load_suite(suite), arms or ["harness,script"], pairs, options, repair, show_run)
     if kept := len(report.runs) - len(made):
         output.tell(f"{count(kept, 'run')} kept from before. For a new trial, name a new --out.")
     if json:
@@ -82,17 +82,16 @@ def run(
 def _show_report(report: Report) -> None:
     output.block("\n".join(report.caveats), indent=0, style="yellow")
     heading(f"{' against '.join(report.arms)} on {report.suite}, {count(report.pairs, 'pair')}: {report.verdict}")
-    columns(
-        (
-            [(each.verdict, _STYLES[each.verdict]), each.claim, interval(each), (each.note or each.measure, "dim")]
-            for _, each in report.gate
-        ),
-        indent=2,
-    )
+    criteria: list[list[output.Part]] = [
+        [(each.verdict, _STYLES[each.verdict]), each.claim, format_interval(each), (each.note or each.measure, "dim")]
+        for _, each in report.gate
+    ]
+    columns(criteria, indent=2)
     heading("Means for a run")
     rows: list[list[output.Part]] = [["", *((arm, "dim") for arm in report.arms), ("difference", "dim")]]
     rows += [
-        [label(name), *map(figure, each.means), interval(each.difference)] for name, each in report.measures.items()
+        [format_label(name), *map(format_number, each.means), format_interval(each.difference)]
+        for name, each in report.measures.items()
     ]
     columns(rows, indent=2)
     heading("Runs in which each task passed its hidden tests")
@@ -133,12 +132,12 @@ def sample(
         One of each family. The first also works alone. Repeat for more.
     """
 
-    def tell(done: sampling.Sample) -> None:
+    def show_sample(done: sampling.Sample) -> None:
         result = "correct" if done.correct else "passed only its checks" if done.checked else "failed"
         output.tell(f"{done.task}  {done.agent}: {result}")
 
     options = paired.Options(live, seed, Caps(usd=max_usd, tokens=max_tokens), out)
-    found = sampling.run_sampling(load_suite(suite), agent or (), k, options, tell)
+    found = sampling.run_sampling(load_suite(suite), agent or (), k, options, show_sample)
     if json:
         output.print_json(found)
     else:
@@ -149,13 +148,14 @@ def sample(
 def _show_sampling(found: sampling.Sampling) -> None:
     output.block("\n".join(found.caveats), indent=0, style="yellow")
     groups = (found.same, found.mixed)
+    by_chance = [(group.if_independent or 0) * group.failed_together.of for group in groups]
     columns(
         [
             ["", *((listing(dict.fromkeys(group.agents)), "bold") for group in groups)],
             ["some attempt was correct", *(str(group.solved) for group in groups)],
             ["the first to pass the checks was", *(str(group.chosen_correctly) for group in groups)],
             ["two attempts failed together", *(f"{g.failed_together.count} of {g.failed_together.of}" for g in groups)],
-            ["  which by chance would be", *(figure((g.if_independent or 0) * g.failed_together.of) for g in groups)],
+            ["  which by chance would be", *map(format_number, by_chance)],
             ["tokens", *(f"{group.tokens:,}" for group in groups)],
             ["cost", *(output.money(group.cost_usd) or "unknown" for group in groups)],
         ]
@@ -202,9 +202,8 @@ def new(
         output.print_json(made)
         return
     say(f"Wrote {made.folder}, with {count(len(made.tasks), 'task')}: {listing(made.tasks)}.")
-    output.print_notes(
-        [f"left out {count(len(made.skipped), 'last commit')} without both code and tests"] if made.skipped else []
-    )
+    if made.skipped:
+        output.print_notes([f"left out {count(len(made.skipped), 'last commit')} without both code and tests"])
     output.next_command(f"read its plan.toml, then harness trial run {made.folder} --live --max-usd N")
 
 
@@ -246,7 +245,7 @@ def reviewers(
         if rescore
         else reviewer_trial.draw_fresh_cases(project, cases, seed)
     )
-    result = reviewer_trial.measure_reviewers(project, reviewer or (), chosen, Control(), _progress)
+    result = reviewer_trial.measure_reviewers(project, reviewer or (), chosen, Control(), _show_progress)
     if json:
         output.print_json(result)
     else:
@@ -254,17 +253,13 @@ def reviewers(
     return 0 if all(each.is_sound for each in result.reviewers) else 1
 
 
-def _progress(done: int, total: int) -> None:
+def _show_progress(done: int, total: int) -> None:
     output.tell((f"case {done + 1} of {total}", "dim"))
 
 
 def _show_reviewers(result: reviewer_trial.ReviewerTrial) -> None:
-    say(
-        (
-            f"{count(result.seeded, 'seeded case')} and {result.clean} clean, from {count(result.changes, 'commit')}",
-            "bold",
-        )
-    )
+    cases = f"{count(result.seeded, 'seeded case')} and {result.clean} clean"
+    say((f"{cases}, from {count(result.changes, 'commit')}", "bold"))
     before = {each.reviewer: str(each.caught) for each in result.before}
     titles = ("reviewer", "model", "caught", "at the right line", "false alarms", "no verdict", "caught before")
     rows: list[list[output.Part]] = [[(title, "dim") for title in titles]]
@@ -284,6 +279,6 @@ def _show_reviewers(result: reviewer_trial.ReviewerTrial) -> None:
     say()
     say(("The ranges are 95% intervals. Nobody has vetted the defects, and some may be harmless.", "dim"))
     for each in (each for each in result.reviewers if not each.is_sound):
-        output.tell(("warning: ", "yellow"), f"{each.reviewer} gave too few verdicts for receipts to use this trial.")
+        output.warn(f"{each.reviewer} gave too few verdicts for receipts to use this trial.")
     for problem in result.problems:
-        output.tell(("warning: ", "yellow"), problem)
+        output.warn(problem)

@@ -22,8 +22,8 @@ class Session:
     """Each task's token, and who writes under it. The latest comes last."""
     versions: dict[str, str] = field(default_factory=dict)
     """The handoff that it last read or saved, in each scope."""
-    asked: set[str] = field(default_factory=set)
-    """Its messages that are for no task's sake, and that it has had no answer to."""
+    unanswered: set[str] = field(default_factory=set)
+    """The messages that it sent outside any task, and that have no answer yet."""
 
     @cached_property
     def project(self) -> Project:
@@ -31,7 +31,7 @@ class Session:
         return Project.at(Path.cwd())
 
     @cached_property
-    def launched(self) -> Caller | None:
+    def attempt(self) -> Caller | None:
         """The attempt that this server was started for, or None in a chat."""
         return callers.identify_caller(self.project) if os.environ.get("HARNESS_ATTEMPT") else None
 
@@ -44,9 +44,9 @@ class Session:
         with self.project.ledger.read() as reader:
             live = {claim.id for task in self.claims if (claim := reader.task(task).ownership.claim)}
         holders = [caller for _, caller in self.claims.values() if caller.claim in live]
-        return self.launched or (holders[-1] if holders else Caller(Author(kind="agent", name=self.name)))
+        return self.attempt or (holders[-1] if holders else Caller(Author(kind="agent", name=self.name)))
 
-    def hold(self, claimed: Claimed) -> None:
+    def add_claim(self, claimed: Claimed) -> None:
         """Remember a new claim as this client's latest."""
         author = Author(kind="agent", name=self.name, task=TaskId(claimed.task))
         brief = Brief.model_validate_json(Path(claimed.brief).read_bytes())
@@ -64,7 +64,7 @@ class Session:
             raise BadInput("submit.nothing", "you have no claim on that.", "call `claim`, or give `task` and `claim`")
         return task, token
 
-    def new_messages(self) -> list[str]:
-        new = messages.collect(self.project, self.caller, self.asked)
-        self.asked -= {each.answers for each in new}
+    def collect_messages(self) -> list[str]:
+        new = messages.collect(self.project, self.caller, self.unanswered)
+        self.unanswered -= {each.answers for each in new}
         return list(map(pages.message, new))

@@ -49,7 +49,7 @@ def _tool(model: type[Model], *offered_to: str, read_only: bool = False) -> Call
     return register
 
 
-def _given(model: Model) -> dict[str, Any]:
+def _dump_given(model: Model) -> dict[str, Any]:
     return model.model_dump(mode="json", exclude_unset=True, exclude_none=True)
 
 
@@ -73,7 +73,7 @@ class Claim(Written):
 @_tool(Claim, CHAT)
 def _claim(session: Session, given: Claim) -> object:
     """Take a task to build yourself. Read the `prompt` file, work only in the `worktree`, and then call `submit`."""
-    session.hold(claimed := external.claim_task(session.project, given.task, session.name))
+    session.add_claim(claimed := external.claim_task(session.project, given.task, session.name))
     return claimed
 
 
@@ -132,7 +132,7 @@ def _remember(session: Session, given: NewFact) -> object:
     """Record one thing that others should not have to find out again. If you have not checked it, it is an assumption.
     A decision binds your own task at once, and others only if the owner accepts it.
     """
-    return pages.fact(facts.remember(session.project, session.caller, _given(given)))
+    return pages.fact(facts.remember(session.project, session.caller, _dump_given(given)))
 
 
 class Handoff(Written):
@@ -155,7 +155,7 @@ def _handoff(session: Session, given: Handoff) -> object:
         session.versions[scope] = versions[0].save.id
         return "\n\n".join(map(pages.handoff, versions))
     on = session.versions.get(scope) or (None if scope == caller.author.task else handoffs.NONE)
-    saved = handoffs.save(project, caller, scope, _given(given.save), on)
+    saved = handoffs.save(project, caller, scope, _dump_given(given.save), on)
     session.versions[scope] = saved.save.id
     if saved.place == "current":
         return f"Saved {saved.save.id}."
@@ -167,18 +167,18 @@ def _ask(session: Session, given: NewMessage) -> object:
     """Send a question, blocker, observation or proposal to the task that is responsible, or answer a message.
     Name a task, a contract or a path. It goes to the owner only if no task is responsible. It does not wait.
     """
-    sent = messages.send(session.project, session.caller, _given(given))
-    session.asked |= set() if sent.sender.task else {sent.id}
+    sent = messages.send(session.project, session.caller, _dump_given(given))
+    session.unanswered |= set() if sent.sender.task else {sent.id}
     if sent.kind == "answer" or not sent.open:
         return f"Sent {sent.id}: {sent.why}."
-    stop = " Go on if you can. If you cannot, end with BLOCKED: and the question." if sent.wants_an_answer else ""
-    return f"Sent {sent.id} to {sent.to or 'the owner'}: {sent.why}.{stop if session.launched else ''}"
+    advice = " Go on if you can. If you cannot, end with BLOCKED: and the question." if sent.wants_an_answer else ""
+    return f"Sent {sent.id} to {sent.to or 'the owner'}: {sent.why}.{advice if session.attempt else ''}"
 
 
 @_tool(NewLesson, CHAT, BUILDER)
 def _lesson(session: Session, given: NewLesson) -> object:
     """Propose something that builders of similar tasks should do differently. The owner tests it before any is told."""
-    lesson = lessons.propose(session.project, session.caller, _given(given))
+    lesson = lessons.propose(session.project, session.caller, _dump_given(given))
     return f"{lesson.id} is {lesson.state}."
 
 

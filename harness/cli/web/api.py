@@ -30,8 +30,8 @@ from harness.tasks.listing import Listing, list_tasks
 from harness.tools.design.report import Designs, report_designs
 
 
-class Asked(Model):
-    """What a request's path and query say."""
+class Params(Model):
+    """The parameters in a request's path and query."""
 
     model_config = ConfigDict(extra="ignore")
     id: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = ""
@@ -66,17 +66,17 @@ class Hosts:
     hosts: list[HostStatus]
 
 
-def _read_receipt(project: Project, asked: Asked) -> Receipt:
-    verdict, receipt = find_receipt(project, asked.id)
+def _read_receipt(project: Project, params: Params) -> Receipt:
+    verdict, receipt = find_receipt(project, params.id)
     return Receipt(verdict, receipt.statement)
 
 
-def _read_memory(project: Project, asked: Asked) -> Memory:
-    found = search.search(project, OWNER, asked.q, search.Filter(), 50)
+def _read_memory(project: Project, params: Params) -> Memory:
+    found = search.search(project, OWNER, params.q, search.Filter(), 50)
     return Memory(found, rollup.roll_up(project).scopes[:30], lessons.report(project).lessons)
 
 
-def _read_spend(project: Project, _: Asked) -> Spend:
+def _read_spend(project: Project, _: Params) -> Spend:
     return Spend(
         budget.report_budget(project), roster.report_agents(project).agents, records.find_costliest_tasks(project)
     )
@@ -86,18 +86,18 @@ def _read_spend(project: Project, _: Asked) -> Spend:
 class View:
     path: str
     name: str
-    """Of its template and its schema."""
-    gives: type
-    read: Callable[[Project, Asked], Any]
+    """The name of its template and of its schema."""
+    returns: type
+    read: Callable[[Project, Params], Any]
 
 
 VIEWS = (
-    View("/inbox", "inbox", Inbox, lambda project, asked: read_inbox(project, asked.page)),
-    View("/board", "board", Listing, lambda project, asked: list_tasks(project, asked.state, asked.q, asked.page)),
-    View("/timeline", "timeline", records.Timeline, lambda project, asked: records.read_timeline(project, asked.page)),
-    View("/tasks/{id}", "task", TaskDetails, lambda project, asked: describe_task(project, asked.id, asked.attempt)),
+    View("/inbox", "inbox", Inbox, lambda project, p: read_inbox(project, p.page)),
+    View("/board", "board", Listing, lambda project, p: list_tasks(project, p.state, p.q, p.page)),
+    View("/timeline", "timeline", records.Timeline, lambda project, p: records.read_timeline(project, p.page)),
+    View("/tasks/{id}", "task", TaskDetails, lambda project, p: describe_task(project, p.id, p.attempt)),
     View(
-        "/obligations", "obligations", records.Obligations, lambda project, a: records.read_obligations(project, a.page)
+        "/obligations", "obligations", records.Obligations, lambda project, p: records.read_obligations(project, p.page)
     ),
     View(
         "/contracts",
@@ -105,7 +105,7 @@ VIEWS = (
         contract_actions.Contracts,
         lambda project, _: contract_actions.list_contracts(project),
     ),
-    View("/receipts", "receipts", records.Landings, lambda project, asked: records.read_landings(project, asked.page)),
+    View("/receipts", "receipts", records.Landings, lambda project, p: records.read_landings(project, p.page)),
     View("/receipts/{id}", "receipt", Receipt, _read_receipt),
     View("/memory", "memory", Memory, _read_memory),
     View("/design", "design", Designs, lambda project, _: report_designs(project)),
@@ -132,7 +132,7 @@ class Moved:
 
 
 def decide_task(project: Project, id: str, verb: str, action: Action) -> Moved:
-    """Carry out a decision on a task, and return where the task now stands."""
+    """Carry out a decision on a task, and return the task's new state."""
     why = (action.text or "").strip() or None
     match verb:
         case "answer":

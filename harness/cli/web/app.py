@@ -16,8 +16,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from harness.cli.web import stream
-from harness.cli.web.api import VIEWS, Action, Asked, View, decide_item, decide_task
-from harness.cli.web.rendering import API, Frame, as_json, as_page, error_response
+from harness.cli.web.api import VIEWS, Action, Params, View, decide_item, decide_task
+from harness.cli.web.rendering import API, Layout, render_error, render_json, render_page
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, Broken, HarnessError
 from harness.model.base.pictures import detect_image_suffix
@@ -30,24 +30,24 @@ from harness.tools.archive.forgetting import read_artifact
 _LARGEST_BODY = 2**20
 
 
-class Site:
+class Dashboard:
     def __init__(self, project: Project, is_closing: Callable[[], bool]) -> None:
         self._repository, self._home, self._is_closing = project.repository, project.home, is_closing
         self._server = project.ledger.database if project.is_shared else None
         self._watch = TargetWatch()
 
-    def application(self) -> Starlette:
+    def build_app(self) -> Starlette:
         routes = [
-            Route("/", partial(self._page, VIEWS[0])),
-            *(Route(view.path, partial(self._page, view)) for view in VIEWS),
-            *(Route(API + view.path, partial(self._json, view)) for view in VIEWS),
-            *(Route(f"{root}/artifacts/{{id}}", self._artifact) for root in ("", API)),
+            Route("/", partial(self._serve_page, VIEWS[0])),
+            *(Route(view.path, partial(self._serve_page, view)) for view in VIEWS),
+            *(Route(API + view.path, partial(self._serve_json, view)) for view in VIEWS),
+            *(Route(f"{root}/artifacts/{{id}}", self._serve_artifact) for root in ("", API)),
             Route(f"{API}/events", self._events),
-            Route(f"{API}/tasks/{{id}}/{{verb}}", partial(self._act, decide_task), methods=["POST"]),
-            Route(f"{API}/inbox/{{id:path}}/{{verb}}", partial(self._act, decide_item), methods=["POST"]),
+            Route(f"{API}/tasks/{{id}}/{{verb}}", partial(self._serve_decision, decide_task), methods=["POST"]),
+            Route(f"{API}/inbox/{{id:path}}/{{verb}}", partial(self._serve_decision, decide_item), methods=["POST"]),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
-        handlers = dict.fromkeys((HarnessError, HTTPException, OSError, Exception), self._failed)
+        handlers = dict.fromkeys((HarnessError, HTTPException, OSError, Exception), self._serve_error)
         application = Starlette(routes=routes, exception_handlers=dict(handlers.items()))
         application.router.redirect_slashes = False
         return application
@@ -65,16 +65,16 @@ class Site:
             if not self._server:
                 project.ledger.database.close()
 
-    def _page(self, view: View, request: Request) -> Response:
+    def _serve_page(self, view: View, request: Request) -> Response:
         with self._open_project() as project:
-            frame = _read_frame(project)  # First, so that the page hears of any event that it does not show.
-            return as_page(request, view.name, frame, it=view.read(project, _parse_request(request)))
+            layout = _read_layout(project)  # First, so that the page hears of any event that it does not show.
+            return render_page(request, view.name, layout, data=view.read(project, _parse_request(request)))
 
-    def _json(self, view: View, request: Request) -> Response:
+    def _serve_json(self, view: View, request: Request) -> Response:
         with self._open_project() as project:
-            return as_json(view.read(project, _parse_request(request)))
+            return render_json(view.read(project, _parse_request(request)))
 
-    def _artifact(self, request: Request) -> Response:
+    def _serve_artifact(self, request: Request) -> Response:
         """Serve an artifact.
 
         All but pictures and archives is plain text, so nothing that an agent wrote is ever run.
@@ -101,7 +101,9 @@ class Site:
         events = stream.stream_events(read, min(int(given or head), head), self._is_closing)
         return StreamingResponse(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
-    async def _act(self, decide: Callable[[Project, str, str, Action], object], request: Request) -> Response:
+    async def _serve_decision(
+        self, decide: Callable[[Project, str, str, Action], object], request: Request
+    ) -> Response:
         body = b""
         async for chunk in request.stream():
             if len(body := body + chunk) > _LARGEST_BODY:
@@ -111,15 +113,15 @@ class Site:
 
         def act() -> Response:
             with self._open_project() as project:
-                return as_json(decide(project, request.path_params["id"], request.path_params["verb"], action))
+                return render_json(decide(project, request.path_params["id"], request.path_params["verb"], action))
 
         return await run_in_threadpool(act)
 
-    def _failed(self, request: Request, error: Exception) -> Response:
-        frame = None
+    def _serve_error(self, request: Request, error: Exception) -> Response:
+        layout = None
         with suppress(HarnessError, OSError), self._open_project() as project:
-            frame = _read_frame(project)
-        return error_response(request, _explain_error(request, error), frame)
+            layout = _read_layout(project)
+        return render_error(request, _explain_error(request, error), layout)
 
 
 def _explain_error(request: Request, error: Exception) -> HarnessError:
@@ -131,17 +133,17 @@ def _explain_error(request: Request, error: Exception) -> HarnessError:
         case HTTPException():
             return BadInput("web.unknown", "there is nothing at this address.", "start again from the inbox")
         case OSError():
-            return Broken("system", f"{error}.", "put that right, and try again")
+            return Broken("system", f"{error}.", "fix that, and try again")
     traceback.print_exception(error)
     return HarnessError("bug", f"a bug in harness: {error!r}.", "`harness serve` has printed where")
 
 
-def _parse_request(request: Request) -> Asked:
+def _parse_request(request: Request) -> Params:
     given = {name: value for name, value in request.query_params.items() if value}
-    return documents.validate(Asked, given | request.path_params, "", "request")
+    return documents.validate(Params, given | request.path_params, "", "request")
 
 
-def _read_frame(project: Project) -> Frame:
+def _read_layout(project: Project) -> Layout:
     name = project.repository.top.name
     with project.ledger.read() as reader:
-        return Frame(name, reader.setting("target"), reader.head()[0], inbox.count_items(reader), project.is_shared)
+        return Layout(name, reader.setting("target"), reader.head()[0], inbox.count_items(reader), project.is_shared)

@@ -29,16 +29,16 @@ _STATUSES = {
     "web.too-large": 413,
     "ledger.unreachable": 503,
 }
-_ABSENT = ("unknown", "unknown-artifact", "unknown-revision")
+_NOT_FOUND = ("unknown", "unknown-artifact", "unknown-revision")
 
 
 class Denied(HarnessError):
-    """Whoever asks has not shown that they are the owner."""
+    """The request does not show that it comes from the owner."""
 
 
 @dataclass(frozen=True)
-class Frame:
-    """What is shown around every page, to someone who is allowed to see it."""
+class Layout:
+    """What every page's header and navigation show, to someone who is allowed to see them."""
 
     name: str
     target: str | None
@@ -47,33 +47,35 @@ class Frame:
     is_shared: bool
 
 
-def as_json(value: object, status: int = 200) -> Response:
+def render_json(value: object, status: int = 200) -> Response:
     return Response(to_json(value, by_alias=True), status, media_type="application/json")
 
 
-def as_page(request: Request, template: str, frame: Frame | None, status: int = 200, **values: object) -> Response:
+def render_page(
+    request: Request, template: str, layout: Layout | None, status: int = 200, **values: object
+) -> Response:
     query = {name: value for name, value in request.query_params.items() if name != "token"}
     page = _load_templates().get_template(f"{template}.html")
-    around = {"frame": frame, "path": request.scope["path"], "query": query, "signed": request.scope.get("signed")}
-    return HTMLResponse(page.render(values | around), status)
+    common = {"layout": layout, "path": request.scope["path"], "query": query, "signed": request.scope.get("signed")}
+    return HTMLResponse(page.render(values | common), status)
 
 
 def refuse_request(request: Request, error: HarnessError) -> Response:
     """Turn a request away. A page that was asked for with no token gets a script, which asks again with the token."""
     is_page = request.method == "GET" and not request.scope["path"].startswith(("/api/", "/artifacts/"))
     if error.code == "web.token" and is_page and "authorization" not in request.headers:
-        return as_page(request, "unlock", None, 401)
-    return error_response(request, error)
+        return render_page(request, "unlock", None, 401)
+    return render_error(request, error)
 
 
-def error_response(request: Request, error: HarnessError, frame: Frame | None = None) -> Response:
+def render_error(request: Request, error: HarnessError, layout: Layout | None = None) -> Response:
     """Return an error with its HTTP status, as JSON for the API and otherwise as a page."""
     status = 400 if isinstance(error, BadInput) else 409 if isinstance(error, Refused) else 500
-    is_absent = error.code.rpartition(".")[2] in _ABSENT or error.code in ("receipt.missing", "ledger.forgotten")
-    status = _STATUSES.get(error.code, 404 if is_absent else status)
+    is_not_found = error.code.rpartition(".")[2] in _NOT_FOUND or error.code in ("receipt.missing", "ledger.forgotten")
+    status = _STATUSES.get(error.code, 404 if is_not_found else status)
     if request.scope["path"].startswith("/api/"):
-        return as_json({"error": {"code": error.code, "message": error.message, "hint": error.hint}}, status)
-    return as_page(request, "error", frame, status, error=error, code=status)
+        return render_json({"error": {"code": error.code, "message": error.message, "hint": error.hint}}, status)
+    return render_page(request, "error", layout, status, error=error, code=status)
 
 
 def _as_text(value: object) -> object:
@@ -124,18 +126,18 @@ def sentence(words: str) -> str:
     return first.title() + space + rest if first.removesuffix(",") in plain.split() else words
 
 
-def ticked(words: str) -> Markup:
-    """Escape text, and set what stands between backticks as code."""
+def mark_code(words: str) -> Markup:
+    """Escape text, and mark what is between backticks as code."""
     parts = enumerate(re.split(r"`([^`\n]+)`", text.strip_controls(words)))
     return Markup().join(Markup("<code>%s</code>") % part if place % 2 else part for place, part in parts)
 
 
 def hint(words: str) -> Markup:
     """Format an error's hint: as code if it is a command, and otherwise as a sentence."""
-    return ticked(f"`{words}`" if words.startswith(("harness ", "git ")) else words[0].upper() + words[1:])
+    return mark_code(f"`{words}`" if words.startswith(("harness ", "git ")) else words[0].upper() + words[1:])
 
 
-def revealed(code: str) -> str:
+def reveal_invisible(code: str) -> str:
     """Replace each invisible character in a diff with its code point, so that none is dropped."""
     if code.replace("\t", "").isprintable():
         return code
@@ -180,29 +182,29 @@ class Bar:
 class Chart:
     start: float
     end: float
-    lanes: dict[str, list[Bar]]
+    rows: dict[str, list[Bar]]
 
 
 def chart(operations: Sequence[Operation]) -> Chart:
     """Lay operations out on a timeline, with a row for each task. One that has no task goes under the empty name."""
     now = time.time()
     start, end = min(each.started_at for each in operations), max(each.ended_at or now for each in operations)
-    scale, lanes = 99.5 / max(end - start, 0.001), dict[str, list[Bar]]()
+    scale, rows = 99.5 / max(end - start, 0.001), dict[str, list[Bar]]()
     for each in sorted(operations, key=lambda each: each.started_at):
         width = max(((each.ended_at or now) - each.started_at) * scale, 0.5)
         for task in each.tasks or ("",):
-            lanes.setdefault(task, []).append(Bar(each, round((each.started_at - start) * scale, 2), round(width, 2)))
-    return Chart(start, end, lanes)
+            rows.setdefault(task, []).append(Bar(each, round((each.started_at - start) * scale, 2), round(width, 2)))
+    return Chart(start, end, rows)
 
 
-def amended(query: Mapping[str, object], **changes: object) -> str:
+def amend_query(query: Mapping[str, object], **changes: object) -> str:
     """Return the query string with these changes, leaving out empty values."""
     return "?" + urlencode({name: value for name, value in {**query, **changes}.items() if value})
 
 
 _FILTERS: dict[str, Callable[..., object]] = {
     "ago": ago,
-    "amended": amended,
+    "amend_query": amend_query,
     "chart": chart,
     "counted": lambda number, noun: f"{number:,} {noun}{'' if number == 1 else 's'}",
     "diff_lines": diff_lines,
@@ -214,8 +216,8 @@ _FILTERS: dict[str, Callable[..., object]] = {
     "money": lambda cost, unpriced=0: "unknown" if cost is None else f"${cost:,.2f}{'+' if unpriced else ''}",
     "number": "{:,.0f}".format,
     "one_line": text.one_line,
-    "revealed": revealed,
+    "reveal_invisible": reveal_invisible,
     "sentence": sentence,
     "shell": text.shell,
-    "ticked": ticked,
+    "mark_code": mark_code,
 }

@@ -20,14 +20,14 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from harness.cli.web.app import Site
+from harness.cli.web.app import Dashboard
 from harness.cli.web.rendering import Denied, refuse_request
 from harness.model.base.errors import BadInput, HarnessError, Refused
 from harness.model.base.ids import DASHBOARD_TOKEN
 from harness.project.home import require_owner
 from harness.project.project import Project
 
-_USUAL_PORT = 7420
+_DEFAULT_PORT = 7420
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _HEADERS = {
@@ -56,7 +56,7 @@ def serve(project: Project, port: int | None, hosts: Sequence[str], announce: Ca
         project.repository.objects.warm()
     with _open_listener(port) as listener, suppress(KeyboardInterrupt):
         port = listener.getsockname()[1]
-        guard = Guard(Site(project, lambda: server.should_exit).application(), token, names)
+        guard = Guard(Dashboard(project, lambda: server.should_exit).build_app(), token, names)
         config = uvicorn.Config(
             guard, log_level="critical", lifespan="off", ws="none", proxy_headers=False, server_header=False
         )
@@ -67,9 +67,9 @@ def serve(project: Project, port: int | None, hosts: Sequence[str], announce: Ca
 
 
 def _open_listener(port: int | None) -> socket.socket:
-    """Listen on `port`. With None, use the usual port, or else any that is free."""
+    """Listen on `port`. With None, use the default port, or else any that is free."""
     try:
-        return socket.create_server(("127.0.0.1", _USUAL_PORT if port is None else port))
+        return socket.create_server(("127.0.0.1", _DEFAULT_PORT if port is None else port))
     except OSError as error:
         if port is None:
             return _open_listener(0)
@@ -78,9 +78,8 @@ def _open_listener(port: int | None) -> socket.socket:
 
 
 def _choose_token() -> str:
-    if not re.fullmatch(
-        r"[\w.~-]{20,}", token := os.environ.get(DASHBOARD_TOKEN) or secrets.token_urlsafe(24), re.ASCII
-    ):
+    token = os.environ.get(DASHBOARD_TOKEN) or secrets.token_urlsafe(24)
+    if not re.fullmatch(r"[\w.~-]{20,}", token, re.ASCII):
         message = f"{DASHBOARD_TOKEN} needs at least 20 letters, digits, dots or dashes."
         raise BadInput("web.weak-token", message, "use what `openssl rand -hex 16` prints")
     return token
@@ -108,8 +107,8 @@ class Guard:
             await send(message)
 
         app = self.app
-        if objection := self._check_request(request := Request(scope)):
-            app = refuse_request(request, objection)
+        if error := self._check_request(request := Request(scope)):
+            app = refuse_request(request, error)
         await app({**scope, "signed": self._sign_path}, receive, with_headers)
 
     def _sign_path(self, path: str) -> str:
@@ -125,14 +124,13 @@ class Guard:
         if _parse_hostname(f"//{host}") not in (*_LOOPBACK, *self.hosts):
             return Denied("web.host", "this dashboard does not answer to that name.", "harness serve --allow-host NAME")
         # A tunnel may put its own Host in place of the name that the browser used.
-        if origin not in (None, f"http://{host}", f"https://{host}") and origin not in self._tunnels:
+        if origin not in (None, f"http://{host}", *(f"https://{name}" for name in (host, *self.hosts))):
             return Denied("web.origin", "another site may not use this dashboard.", "open it by its own address")
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        has_token = scheme.lower() == "bearer" and self._matches_secret(bearer, self.token)
+        has_token = scheme.lower() == "bearer" and _matches_secret(bearer, self.token)
         path, query = request.scope["path"], request.query_params
-        may_read = self._matches_secret(query.get("token"), self.token) or self._matches_secret(
-            query.get("key"), self._key_for(path)
-        )
+        has_key = _matches_secret(query.get("key"), self._key_for(path))
+        may_read = has_key or _matches_secret(query.get("token"), self.token)
         if path.startswith("/static/") or has_token:
             return None
         if request.method in ("GET", "HEAD") and may_read:
@@ -140,13 +138,9 @@ class Guard:
         hint = "open the whole address that `harness serve` printed. It changes each time that it starts"
         return Denied("web.token", "this needs the dashboard's token.", hint)
 
-    @property
-    def _tunnels(self) -> list[str]:
-        return [f"https://{host}" for host in self.hosts]
 
-    @staticmethod
-    def _matches_secret(given: str | None, secret: str) -> bool:
-        return hmac.compare_digest((given or "").encode(errors="replace"), secret.encode())
+def _matches_secret(given: str | None, secret: str) -> bool:
+    return hmac.compare_digest((given or "").encode(errors="replace"), secret.encode())
 
 
 def _parse_hostname(url: str) -> str | None:

@@ -19,14 +19,14 @@ class Recipe:
     setup: str | None = None
     inputs: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
-    through: str = ""
+    used_by: str = ""
     """A pattern for the commands that reach what set-up makes. Empty where any command does."""
     network: str = ""
     """Why the check needs the network, where set-up cannot fetch all that it uses."""
 
     def serves(self, command: str) -> bool:
         """Return whether a command would use what this recipe's set-up makes."""
-        return command == self.check or bool(re.search(self.through, command))
+        return command == self.check or bool(re.search(self.used_by, command))
 
 
 @dataclass(frozen=True)
@@ -69,15 +69,11 @@ def detect_recipes(files: Collection[str], read: Read, *, has_pytest: bool) -> l
     )
     guesses = (*compiled, _detect_ruby(files), _detect_node(files, read), _detect_python(files, read, has_pytest))
     found = [recipe for recipe in guesses if recipe]
-    if _has_make_target("test", read) and not (found and ".venv" in found[0].keep):
+    if _find_rules("test", read) and not (found and ".venv" in found[0].keep):
         found = [_through_make("test", found[0] if found else Recipe(), read)]
     found += filter(None, [_detect_cmake(read)])
     # Beside anything else, `make check` is as likely to be a linter.
-    return found or ([_through_make("check", Recipe(), read)] if _has_make_target("check", read) else [])
-
-
-def _has_make_target(target: str, read: Read) -> bool:
-    return bool(_find_rules(target, read))
+    return found or ([_through_make("check", Recipe(), read)] if _find_rules("check", read) else [])
 
 
 def _find_rules(target: str, read: Read) -> list[tuple[str, str]]:
@@ -159,7 +155,7 @@ def _detect_cmake(read: Read) -> Recipe | None:
     if not re.search(r"^\s*(enable_testing\s*\(|include\s*\(\s*CTest)", read("CMakeLists.txt"), re.I | re.M):
         return None
     check = "cmake --build .build && ctest --test-dir .build --output-on-failure --no-tests=error"
-    return Recipe(check, "cmake -S . -B .build", keep=("/.build",), through=r"\.build")
+    return Recipe(check, "cmake -S . -B .build", keep=("/.build",), used_by=r"\.build")
 
 
 def _detect_node(files: Collection[str], read: Read) -> Recipe | None:
@@ -194,9 +190,9 @@ def _detect_python(files: Collection[str], read: Read, has_pytest: bool) -> Reci
         setup = " ".join(["uv sync", *chosen]) + (" && uv pip install pytest" if lacking else "")
         # A builder's sandbox cannot write uv's cache, which `uv run` locks even when it has nothing to install.
         check = f"uv run --no-sync --no-cache {plain}"
-        return Recipe(check, setup, ("uv.lock", "pyproject.toml"), (".venv", "*.egg-info"), through=r"uv run|\.venv")
+        return Recipe(check, setup, ("uv.lock", "pyproject.toml"), (".venv", "*.egg-info"), used_by=r"uv run|\.venv")
     if "poetry.lock" in files:
-        return Recipe(f"poetry run {plain}", "poetry install", through="poetry run")
+        return Recipe(f"poetry run {plain}", "poetry install", used_by="poetry run")
     wanted = [f"-r {name}" for name in ("requirements.txt", *needs.requirements) if name in files]
     wanted += [f"--group {name}" for name in needs.groups]
     if "setup.py" in files or _read_toml_table(read, "pyproject.toml").keys() & {"project", "build-system"}:
@@ -211,7 +207,7 @@ def _detect_python(files: Collection[str], read: Read, has_pytest: bool) -> Reci
     listed = sorted(name for name in files if re.fullmatch(r"(requirements/[^/]*|[^/]*requirements[^/]*)\.txt", name))
     inputs = dict.fromkeys([*listed, *needs.requirements, *(name for name in _PYTHON_MANIFESTS if name in files)])
     # Activated, or a test that starts the project's own command would find whichever copy is on PATH.
-    return Recipe(f". .venv/bin/activate && {run}", setup, tuple(inputs), (".venv", "*.egg-info"), through=r"\.venv")
+    return Recipe(f". .venv/bin/activate && {run}", setup, tuple(inputs), (".venv", "*.egg-info"), used_by=r"\.venv")
 
 
 def _choose_python_runner(files: Collection[str], read: Read, tests: list[str]) -> str:
@@ -219,8 +215,8 @@ def _choose_python_runner(files: Collection[str], read: Read, tests: list[str]) 
     if "django" in read("manage.py") and "conftest.py" not in files and "DJANGO_SETTINGS_MODULE" not in settings:
         return "python manage.py test"
     # Unless it is given their paths, pytest does not collect files of this name.
-    unseen = all(posixpath.basename(name) == "tests.py" for name in tests)
-    return " ".join(["python -m pytest -q", *(map(shlex.quote, tests) if unseen else [])])
+    uncollected = all(posixpath.basename(name) == "tests.py" for name in tests)
+    return " ".join(["python -m pytest -q", *(map(shlex.quote, tests) if uncollected else [])])
 
 
 def _make_unittest_command(files: Collection[str], tests: list[str]) -> str:

@@ -65,8 +65,8 @@ def _diagnose_all(project: Project) -> Iterator[Diagnosis]:
         unmet = []
         for name, requirement in REQUIREMENTS.items():
             try:
-                lack = explain_missing_sandbox(base.policy.sandbox) if name == "sandbox" else None
-                yield Diagnosis(name, "warning", lack) if lack else Diagnosis(name, "ok", requirement(project, base))
+                gap = explain_missing_sandbox(base.policy.sandbox) if name == "sandbox" else None
+                yield Diagnosis(name, "warning", gap) if gap else Diagnosis(name, "ok", requirement(project, base))
             except HarnessError as error:
                 unmet.append(name)
                 yield Diagnosis(name, "problem", error.message, error.hint)
@@ -89,7 +89,7 @@ def _diagnose_all(project: Project) -> Iterator[Diagnosis]:
 def _diagnose_forge(project: Project, base: Base) -> Diagnosis:
     try:
         forge, merge = connect_forge(project, base), base.policy.forge.merge
-        can_push, protection, seen = forge.can_push(), forge.protection(base.target), forge.checks(base.commit)
+        can_push, protection, checks = forge.can_push(), forge.protection(base.target), forge.checks(base.commit)
     except HarnessError as error:
         return Diagnosis("forge", "problem", error.message, error.hint)
     if can_push is False:
@@ -101,22 +101,23 @@ def _diagnose_forge(project: Project, base: Base) -> Diagnosis:
         detail = f"harness will not merge: it cannot see that {base.target} requires up-to-date branches of it"
         return Diagnosis("forge", "warning", detail, "require that, with no bypass, and let the token read the rule")
     required = f"{count(protection.approvals, 'approval')} and {listing(protection.checks) or 'no check'}"
-    reads = f"the token reads {count(len(seen), 'check')} on {base.target}, and no write was tried"
+    reads = f"the token reads {count(len(checks), 'check')} on {base.target}, and no write was tried"
     return Diagnosis("forge", "ok", f"{base.target} requires {required}; {reads}")
 
 
 def _diagnose_agents(context: Context) -> Iterator[Diagnosis]:
-    policy, present = context.policy, find_installed_agents(context.policy)
+    policy, installed = context.policy, find_installed_agents(context.policy)
     for name in policy.agents_in_use:
         yield _diagnose_agent(context, name)
-    builders = [name for name in policy.roles.build if name in present]
-    able = [name for name in builders if verdicts.can_be_reviewed([verdicts.make_actor(name, policy)], policy, present)]
-    if able:
-        panel = verdicts.list_eligible_reviewers([verdicts.make_actor(able[0], policy)], [], policy, present)[
-            : policy.review.approvals
-        ]
-        reviews = f"{listing(agent.name for agent in panel)} reviews" if panel else "model review is off"
-        yield Diagnosis("roles", "ok", f"{able[0]} builds, and {reviews}")
+    builders = [name for name in policy.roles.build if name in installed]
+    usable = [
+        name for name in builders if verdicts.can_be_reviewed([verdicts.make_actor(name, policy)], policy, installed)
+    ]
+    if usable:
+        eligible = verdicts.list_eligible_reviewers([verdicts.make_actor(usable[0], policy)], [], policy, installed)
+        reviewers = [agent.name for agent in eligible[: policy.review.approvals]]
+        reviews = f"{listing(reviewers)} reviews" if reviewers else "model review is off"
+        yield Diagnosis("roles", "ok", f"{usable[0]} builds, and {reviews}")
     elif builders:
         hint = "list a reviewer of another family, or set same_family = true under [review]"
         yield Diagnosis("roles", "problem", f"too few reviewers are independent of {listing(builders)}", hint)
@@ -141,9 +142,9 @@ def _diagnose_agent(context: Context, name: str) -> Diagnosis:
     if agent.kind == "chat":
         return Diagnosis(name, "ok", f"{agent.model} {family}, which was not called, {billing}")
     if agent.kind == "command":
-        if unseen := _find_hidden_program(context, agent, [*program, *agent.args]):
+        if hidden := _find_hidden_program(context, agent, [*program, *agent.args]):
             hint = "move it out of /tmp and of hidden folders, or list its folder under writable in [sandbox]"
-            return Diagnosis(name, "problem", f"its sandbox hides {unseen}", hint)
+            return Diagnosis(name, "problem", f"its sandbox hides {hidden}", hint)
         return Diagnosis(name, "ok", f"a command agent {family}, {billing}")
     return _diagnose_vendor_agent(login, program, billing)
 

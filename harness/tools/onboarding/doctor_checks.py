@@ -40,11 +40,11 @@ from harness.system.process.self_test import explain_unusable
 from harness.tasks.contracts.files import read_contracts
 from harness.tasks.contracts.integration import check_contract
 
-_CLEAN = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
-_UNTRACK = "commit what it writes or, if that is a by-product, `git rm --cached` it and add it to .gitignore"
-_NO_WRITING = r"read-only file system|permission denied|EROFS|EACCES"
-_NO_PROGRAM = r"sh: (?:(?:line )?\d+: )?([^\s:]+): (?:command )?not found$"
-_NO_PACKAGE = r"""(?:No module named|Cannot find (?:module|package)) ['"]?([\w@][^\s'"]*)"""
+_CLEAN_WORKTREE_HINT = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
+_UNTRACK_HINT = "commit what it writes or, if that is a by-product, `git rm --cached` it and add it to .gitignore"
+_WRITE_REFUSED = r"read-only file system|permission denied|EROFS|EACCES"
+_MISSING_PROGRAM = r"sh: (?:(?:line )?\d+: )?([^\s:]+): (?:command )?not found$"
+_MISSING_PACKAGE = r"""(?:No module named|Cannot find (?:module|package)) ['"]?([\w@][^\s'"]*)"""
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,13 @@ class Diagnosis:
 
 
 def try_checks(context: Context) -> Iterator[Diagnosis]:
-    owed: list[RequiredCheck] = [
+    required: list[RequiredCheck] = [
         *context.policy.check,
         *read_contracts(context.repository, context.base.commit).values(),
     ]
     passing: list[Check] = []
-    said: set[Diagnosis] = set()
-    for check in owed:
+    reported: set[Diagnosis] = set()
+    for check in required:
         try:
             found = _try_alone(context, check)
         except SetupFailed as failed:  # It would fail as slowly for every other check.
@@ -71,8 +71,8 @@ def try_checks(context: Context) -> Iterator[Diagnosis]:
             hint = _blame_sandbox_for_set_up(context, check, failed) or _choose_hint(log)
             yield Diagnosis("set-up", "problem", f"on {context.base.target}, {failed}", hint, _log_tail(log))
             return
-        yield from (each for each in found if each not in said)
-        said.update(found)
+        yield from (each for each in found if each not in reported)
+        reported.update(found)
         passing += [check] if isinstance(check, Check) and found[0].result != "problem" else []
     yield from (each for check in passing if (each := _try_against_pin(context, check)))
     yield from (_try_two_at_once(context, check) for check in passing if not check.exclusive)
@@ -107,7 +107,7 @@ def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
         ]
     if modified:
         detail = f"passes, but changes {listing(modified)}, and so will the work of a builder that runs it"
-        found.append(Diagnosis(name, "warning", detail, _UNTRACK))
+        found.append(Diagnosis(name, "warning", detail, _UNTRACK_HINT))
     if left:
         detail = (
             f"leaves {listing(left, 4)}, which git does not ignore: a builder that runs it would submit that as work"
@@ -116,19 +116,19 @@ def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
         found.append(Diagnosis(name, "warning", detail, hint))
     if by_set_up:
         detail = f"changes {listing(by_set_up)}. That never lands, but set-up must run again every time"
-        found.append(Diagnosis("set-up", "warning", detail, _UNTRACK))
+        found.append(Diagnosis("set-up", "warning", detail, _UNTRACK_HINT))
     return found
 
 
 def _choose_hint(log: bytes) -> str:
     output = _log_tail(log) or ""
-    if missing := re.search(_NO_PROGRAM, output, re.MULTILINE):
+    if missing := re.search(_MISSING_PROGRAM, output, re.MULTILINE):
         return (
             f"install {missing[1]}, or have setup under [workspace] do so: nothing untracked in your checkout is used"
         )
-    if missing := re.search(_NO_PACKAGE, output):
+    if missing := re.search(_MISSING_PACKAGE, output):
         return f"have setup under [workspace] install {missing[1]}: nothing untracked in your checkout is used"
-    return _CLEAN
+    return _CLEAN_WORKTREE_HINT
 
 
 def _list_unignored(worktree: Worktree) -> set[str]:
@@ -152,33 +152,33 @@ def _try_against_pin(context: Context, check: Check) -> Diagnosis | None:
         return None
     run, name = run_once(context, context.base.commit, pinned), f"check {check.name}"
     if run.outcome == "pass":
-        return Diagnosis(name, "ok", f"{context.base.target} keeps to the design {run.pin}")
-    hint, log = (
-        "the first task that the pin covers must fix all of this",
-        context.project.ledger.artifacts.get(run.log),
+        return Diagnosis(name, "ok", f"{context.base.target} follows the design {run.pin}")
+    hint = "the first task that the pin covers must fix all of this"
+    log = context.project.ledger.artifacts.get(run.log)
+    return Diagnosis(
+        name, "warning", f"{context.base.target} does not follow the design {run.pin}", hint, _log_tail(log)
     )
-    return Diagnosis(name, "warning", f"{context.base.target} is off the design {run.pin}", hint, _log_tail(log))
 
 
 def _try_two_at_once(context: Context, check: Check) -> Diagnosis:
     """Run two copies of a check at once, to find a port or a file that they share."""
-    together = threading.Barrier(2)
+    barrier = threading.Barrier(2)
 
-    def one() -> CheckResult:
+    def run_copy() -> CheckResult:
         try:
             with lease_workspace(context, "check", containment.choose_for_check(context.policy, check)) as workspace:
                 workspace.prepare(context.base.commit)
                 with suppress(threading.BrokenBarrierError):
-                    together.wait()
+                    barrier.wait()
                 return run_check(workspace, check)
         except SetupFailed as failed:
             return CheckResult("error", str(failed), failed.ran.stdout)
         finally:
-            together.abort()
+            barrier.abort()
 
     with ThreadPoolExecutor(2) as threads:
         try:
-            results = [future.result() for future in [threads.submit(one), threads.submit(one)]]
+            results = [future.result() for future in [threads.submit(run_copy), threads.submit(run_copy)]]
         except KeyboardInterrupt:
             context.control.stop.set()
             raise
@@ -222,9 +222,9 @@ def _try_as_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
     if ran.exit.is_clean:
         yield Diagnosis(f"check {check.name}", "ok", f"passes in {where}")
         return
-    if re.search(_NO_WRITING, decode_output(ran.stdout), re.IGNORECASE):
+    if re.search(_WRITE_REFUSED, decode_output(ran.stdout), re.IGNORECASE):
         hint = "a builder may write only its worktree and $TMPDIR: point caches there with env under [workspace]"
-    elif missing := re.search(_NO_PROGRAM, decode_output(ran.stdout), re.MULTILINE):
+    elif missing := re.search(_MISSING_PROGRAM, decode_output(ran.stdout), re.MULTILINE):
         hint = f"that sandbox hides {missing[1]}: move it out of /tmp and of hidden folders"
     elif not agent.capabilities.shell_has_own_loopback and not has_network(policy, name):
         hint = "a builder has no network, and cannot reach a service, without network = true under [workspace]"
@@ -253,8 +253,8 @@ def _in_builder_sandbox(workspace: Workspace, name: str, job: Job) -> Job:
         env |= job.env | agent.env | sandbox.env
         return job._replace(argv=[*sandbox.argv, *job.argv], env=env)
     network = network and (agent.capabilities.needs_sandbox or not policy.service)
-    within = containment.choose_caps_only(policy).but(sandbox=containment.BUBBLEWRAP, network=network)
-    return workspace.sandbox.contain(job, within, access)
+    limits = containment.choose_caps_only(policy).but(sandbox=containment.BUBBLEWRAP, network=network)
+    return workspace.sandbox.contain(job, limits, access)
 
 
 def _log_tail(log: bytes) -> str | None:
@@ -263,15 +263,15 @@ def _log_tail(log: bytes) -> str | None:
 
 def _blame_sandbox(context: Context, check: RequiredCheck, result: CheckResult) -> str | None:
     """Name the line to add, if a check that failed in the sandbox passes with the network or outside."""
-    within = containment.choose_for_check(context.policy, check)
-    if not within.sandbox or result.is_over_memory or not _passes(context, _without_sandbox(context.policy), check):
+    limits = containment.choose_for_check(context.policy, check)
+    if not limits.sandbox or result.is_over_memory or not _passes(context, _without_sandbox(context.policy), check):
         return None
-    if isinstance(check, Check) and not within.network:
+    if isinstance(check, Check) and not limits.network:
         online = check.but(network=True)
         if _passes(context, context.policy.but(check=(online,)), online):
             return f'it passes with the network: add `network = true` to the check "{check.name}"'
-        within = within.but(network=True)
-    line = remedies.suggest_for_check(context, check, within, result.log) or remedies.list_all(check, within)
+        limits = limits.but(network=True)
+    line = remedies.suggest_for_check(context, check, limits, result.log) or remedies.list_all(check, limits)
     return f"it passes outside the sandbox: {line}"
 
 

@@ -48,7 +48,7 @@ class Drafted:
     notes: list[str]
 
 
-def draft_plan(project: Project, request_file: Path, out: Path | None, say: Callable[[str], None]) -> Drafted:
+def draft_plan(project: Project, request_file: Path, out: Path | None, on_progress: Callable[[str], None]) -> Drafted:
     """Have one agent draft a plan from a request and another look for omissions, then write it as TOML."""
     require_owner("draft a plan")
     request, out = reading.read_request(request_file), out or request_file.with_suffix(".plan.toml")
@@ -60,7 +60,7 @@ def draft_plan(project: Project, request_file: Path, out: Path | None, say: Call
     with project.ledger.read() as reader:
         taken = [*reader.task_ids(), *reader.obligations()]
     brief = make_bare_brief(context, "plan").but(request=request)
-    say(f"{drafter} is drafting the plan")
+    on_progress(f"{drafter} is drafting the plan")
     plan = _ask_for_plan(
         context, drafter, brief.but(purpose="draft"), DraftReport, partial(_parse_draft, context, request, out, taken)
     )
@@ -68,7 +68,7 @@ def draft_plan(project: Project, request_file: Path, out: Path | None, say: Call
     try:
         if not auditor:
             raise Refused("plan.no-auditor", "no second agent is installed.")
-        say(f"{auditor} is looking for what it missed")
+        on_progress(f"{auditor} is looking for what it missed")
         audit = brief.but(purpose="audit", draft=_as_toml(plan))
         plan = _ask_for_plan(context, auditor, audit, AuditReport, partial(_add_missing, plan, request, taken))
     except Refused as refused:
@@ -98,12 +98,12 @@ def _choose_agents(policy: Policy) -> tuple[str, str | None]:
     The second is of another family where there is one, and otherwise a fresh session.
     """
     roles = policy.roles
-    able = [
+    installed = [
         name for name in dict.fromkeys((*roles.plan, *roles.review, *roles.build)) if find_program(policy.agents[name])
     ]
-    if not able:
+    if not installed:
         raise Refused("plan.no-planner", "no agent is installed to draft a plan.", f"see [roles] in {POLICY_FILE}")
-    first, *rest = (verdicts.make_actor(name, policy) for name in able)
+    first, *rest = (verdicts.make_actor(name, policy) for name in installed)
     others = [
         *(each for each in rest if each.family != first.family),
         *rest,

@@ -114,8 +114,9 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
     switch = "" if project.repository.current_branch() == proposal.target else f"git switch {proposal.target} && "
     written = documents.parse(path.read_bytes(), POLICY_FILE, "policy")
     checks, workflow, notes = written.get("check"), None, _list_notes(proposal) if before is None else []
-    if lack := explain_missing_sandbox(_read_sandbox(written)):
-        notes.append(f"{lack[0].upper()}{lack[1:]}.")
+    sandbox = documents.validate(Sandbox, written.get("sandbox", {}), POLICY_FILE, "policy")
+    if missing := explain_missing_sandbox(sandbox):
+        notes.append(f"{missing[0].upper()}{missing[1:]}.")
     if proposal.ci or written.get("land") == "pull-request":
         kind, problems = _detect_forge(project, written)
         notes += problems
@@ -210,10 +211,6 @@ def _amend_policy(policy: bytes, proposal: Proposal, signer: str) -> str | None:
         if workspace and "workspace" not in written:
             document["workspace"] = workspace
     return None if tomlkit.dumps(document) == text else tomlkit.dumps(document)
-
-
-def _read_sandbox(written: dict[str, Any]) -> Sandbox:
-    return documents.validate(Sandbox, written.get("sandbox", {}), POLICY_FILE, "policy")
 
 
 def _list_notes(proposal: Proposal) -> list[str]:

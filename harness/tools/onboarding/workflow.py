@@ -11,8 +11,8 @@ from harness.model.base.errors import BadInput
 from harness.model.records.pull import VERIFY_JOB
 
 _MARK = "# Written by `harness init --ci`."
-_READS = ("forgejo", "gitea", "github")
-"""Each reads only the first folder of workflows that exists, from its own on. A new one would hide the team's."""
+_FOLDER_ORDER = ("forgejo", "gitea", "github")
+"""Each forge reads only the first folder of workflows that exists, from its own on. A new one would hide the team's."""
 _GITHUB_EVENTS = """\
   # GitHub blocks pull_request_target on public repositories. Have code owners review changes to this file.
   merge_group:
@@ -31,7 +31,7 @@ def write_workflow(checkout: Path, kind: str, target: str, source: str | None) -
 
     A file that the owner wrote is never replaced.
     """
-    folders = [f".{each}/workflows" for each in _READS[_READS.index(kind) :]]
+    folders = [f".{each}/workflows" for each in _FOLDER_ORDER[_FOLDER_ORDER.index(kind) :]]
     folder = next((each for each in folders if (checkout / each).is_dir()), folders[0])
     name, source = f"{folder}/{VERIFY_JOB}.yml", source or _find_install_source()
     if (file := checkout / name).exists() and not file.read_text(encoding="utf-8").startswith(_MARK):

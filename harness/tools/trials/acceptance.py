@@ -23,24 +23,24 @@ from harness.system.git.command import Git
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.files import remove
-from harness.tools.trials.measures import Landed, Tested
-from harness.tools.trials.stage import Stage
-from harness.tools.trials.suite import JUNK, HiddenTest, LoadedSuite
+from harness.tools.trials.measures import HiddenTestResult, Landing
+from harness.tools.trials.suite import IGNORED_NAMES, HiddenTest, LoadedSuite
+from harness.tools.trials.testbed import Testbed
 
 
-def list_landings(git: Git, start: Sha, moves: Sequence[tuple[float, str]]) -> tuple[Landed, ...]:
+def list_landings(git: Git, start: Sha, moves: Sequence[tuple[float, str]]) -> tuple[Landing, ...]:
     """Return the tasks that each move of main brought, by a `Task:` or `Harness-Task:` line in a commit's message."""
     found = []
     for place, (at, commit) in enumerate(moves):
         earlier = (f"^{each}" for each in (start, *(commit for _, commit in moves[:place])))
         messages = git.text("log", "--format=%B", "--ignore-missing", commit, *earlier, "--")
-        found.append(Landed(at=at, tasks=tuple(sorted(set(re.findall(r"(?m)^(?:Harness-)?Task: *(\S+)", messages))))))
+        found.append(Landing(at=at, tasks=tuple(sorted(set(re.findall(r"(?m)^(?:Harness-)?Task: *(\S+)", messages))))))
     return tuple(found)
 
 
-def copy_main(stage: Stage) -> Git:
+def copy_main(testbed: Testbed) -> Git:
     """Make a repository with the arm's objects and its main, and none of the settings that it could write."""
-    arms, folder = Git(stage.repository / ".git"), stage.root / f"accept-{os.urandom(4).hex()}"
+    arms, folder = Git(testbed.repository / ".git"), testbed.root / f"accept-{os.urandom(4).hex()}"
     (folder / ".git").mkdir(parents=True)
     git = Git(folder / ".git", folder)
     git.run("init", "--quiet", "--initial-branch=main")
@@ -51,13 +51,13 @@ def copy_main(stage: Stage) -> Git:
 
 
 def run_hidden_tests(
-    suite: LoadedSuite, policy: Policy, stage: Stage, git: Git, tests: Sequence[HiddenTest], log: IO[bytes]
-) -> tuple[Tested, ...]:
+    suite: LoadedSuite, policy: Policy, testbed: Testbed, git: Git, tests: Sequence[HiddenTest], log: IO[bytes]
+) -> tuple[HiddenTestResult, ...]:
     """Run each test in the sandbox that a check has. `git` is from `copy_main`, and `policy` is the suite's own."""
     assert git.work_tree
-    project, policy = Project.apart(git.work_tree, stage.home), _make_test_policy(policy, stage)
+    project, policy = Project.apart(git.work_tree, testbed.home), _make_test_policy(policy, testbed)
     main = project.repository.branch("main")
-    base = Base(target="main", commit=stage.start, policy=policy, policy_digest=policy.digest_without())
+    base = Base(target="main", commit=testbed.start, policy=policy, policy_digest=policy.digest_without())
     worktree = Worktree(project.repository, git.work_tree.with_name(f"{git.work_tree.name}-tree"))
     with (
         Context.temporary(project, base, "accept") as context,
@@ -74,19 +74,19 @@ def run_hidden_tests(
             log.write(f"\n$ {shell(test.run)}\n".encode() + ran.stdout)
             return ran.exit.is_clean
 
-        def judge(test: HiddenTest) -> Tested:
+        def judge(test: HiddenTest) -> HiddenTestResult:
             passed = is_ready and any(passes(test, suite.folder / hidden) for hidden in test.hidden)
-            return Tested(task=test.task, severity=test.severity, flow=test.flow, passed=passed)
+            return HiddenTestResult(task=test.task, severity=test.severity, flow=test.flow, passed=passed)
 
         return tuple(map(judge, tests))
 
 
-def _make_test_policy(policy: Policy, stage: Stage) -> Policy:
+def _make_test_policy(policy: Policy, testbed: Testbed) -> Policy:
     """Return the policy for hidden tests, which keeps its set-up and sandbox.
 
     It also hides the suite, and the repository that the trial was started in.
     """
-    hidden = list(stage.hidden)
+    hidden = list(testbed.hidden)
     with suppress(BadInput):
         repository = Repository.at(Path.cwd())
         hidden += [repository.common_dir, *find_checkouts(repository)]
@@ -117,7 +117,7 @@ def _copy_over(source: Path, destination: Path) -> None:
     if source.is_dir():
         destination.mkdir(exist_ok=True)
         names = [each.name for each in source.iterdir()]
-        for name in set(names) - shutil.ignore_patterns(*JUNK)(source, names):
+        for name in set(names) - shutil.ignore_patterns(*IGNORED_NAMES)(source, names):
             _copy_over(source / name, destination / name)
     else:
         remove(destination)

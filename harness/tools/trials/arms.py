@@ -19,7 +19,7 @@ from harness.project.profiles import load_profiles
 from harness.tools.trials.suite import LoadedSuite
 
 SCRIPTED = ("scripted-a", "scripted-b", "scripted-c")
-_ALWAYS: dict[str, Any] = {"target": "main", "land": "direct", "notify": {}, "signers": []}
+_FIXED_SETTINGS: dict[str, Any] = {"target": "main", "land": "direct", "notify": {}, "signers": []}
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,15 @@ class Arm:
     command: Command = ()
     lead: str | None = None
     changes: dict[str, Any] = field(default_factory=dict)
-    """To the policy."""
+    """Its changes to the suite's policy."""
+
+
+@dataclass(frozen=True)
+class ArmSetup:
+    """An arm, with the policy that it runs under."""
+
+    arm: Arm
+    policy: Policy
 
 
 def parse_arms(words: list[str], suite: LoadedSuite) -> tuple[Arm, Arm]:
@@ -68,7 +76,7 @@ def _parse_arm(name: str, suite: LoadedSuite) -> Arm:
 
 def make_arm_policy(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripted: bool) -> Policy:
     """Return the suite's policy with the arm's changes, and the owner's own or scripted agents. Work lands directly."""
-    written: dict[str, Any] = {key: value for key, value in suite.policy.items() if key != "remote"} | _ALWAYS
+    written: dict[str, Any] = {key: value for key, value in suite.policy.items() if key != "remote"} | _FIXED_SETTINGS
     if scripted:
         agents = {name: {"command": "scripted"} for name in SCRIPTED}
         roles = {"build": SCRIPTED[:1], "review": SCRIPTED[1:2]}
@@ -90,8 +98,8 @@ def make_arm_policy(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripte
 
 def choose_lead(arm: Arm, policy: Policy) -> str:
     """Return the agent that coordinates a `lead` arm."""
-    able = [name for name, agent in policy.agents.items() if agent.capabilities.has_login]
-    if (name := arm.lead or next(iter(able), None)) and name in able:
+    eligible = [name for name, agent in policy.agents.items() if agent.capabilities.has_login]
+    if (name := arm.lead or next(iter(eligible), None)) and name in eligible:
         return name
     raise Refused(
         "agent.missing", f"{arm.lead or 'neither codex nor claude'} cannot be found to lead.", "harness doctor"
@@ -100,12 +108,12 @@ def choose_lead(arm: Arm, policy: Policy) -> str:
 
 def digest_terms(suite: LoadedSuite, policy: Policy) -> dict[str, Digest]:
     """Return a digest of each term that arms must share, from the very policy and plan that start a run's workers."""
-    staff = {role: [policy.agents[name] for name in getattr(policy.roles, role)] for role in ("build", "review")}
+    by_role = {role: [policy.agents[name] for name in getattr(policy.roles, role)] for role in ("build", "review")}
     checks = [*policy.check, *(check for task in suite.plan.task for check in task.check), *suite.plan.contract]
     return {
         "briefs": digest([[task.digest for task in suite.plan.task], policy.context]),
         "checks": digest([[each.digest_without() for each in checks], policy.review.approvals]),
-        "models": digest({role: [[each.family, each.identity] for each in agents] for role, agents in staff.items()}),
-        "tools": digest([policy.workspace.digest_without(), [each.sandbox for each in staff["build"]]]),
+        "models": digest({role: [[each.family, each.identity] for each in agents] for role, agents in by_role.items()}),
+        "tools": digest([policy.workspace.digest_without(), [each.sandbox for each in by_role["build"]]]),
         "concurrency": digest(policy.workers),
     }

@@ -21,9 +21,9 @@ from harness.project.project import Project
 from harness.system.git import history
 from harness.system.git.command import Git
 from harness.tasks.plans.reading import read_plan
-from harness.tools.trials.suite import JUNK, SCRIPT_FILE, SUITE_FILE, load_suite
+from harness.tools.trials.suite import IGNORED_NAMES, SCRIPT_FILE, SUITE_FILE, load_suite
 
-TESTS = ("tests/", "test/", "spec/", "test_*", "*_test.*", "*.test.*", "*.spec.*")
+_TEST_PATTERNS = ("tests/", "test/", "spec/", "test_*", "*_test.*", "*.test.*", "*.spec.*")
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ def create_from_plan(project: Project, folder: Path, plan_file: Path, hidden: Pa
     """
     plan = read_plan(plan_file)
     files = sorted(
-        str(f.relative_to(hidden)) for f in hidden.rglob("*") if f.is_file() and not set(f.parts) & set(JUNK)
+        str(f.relative_to(hidden)) for f in hidden.rglob("*") if f.is_file() and not set(f.parts) & set(IGNORED_NAMES)
     )
     if not files:
         raise BadInput("suite.untested", f"{hidden} holds no files.", "name the folder of the hidden tests")
     own = {task.id: [name for name in files if _words_of(task.id) in _words_of(name)] or files for task in plan.task}
     with _draft_suite(project, folder, project.tip()) as draft:
-        shutil.copytree(hidden, draft / "hidden", ignore=shutil.ignore_patterns(*JUNK))
+        shutil.copytree(hidden, draft / "hidden", ignore=shutil.ignore_patterns(*IGNORED_NAMES))
         _write_toml(draft / "plan.toml", plan.but(request=None).model_dump(mode="json", exclude_defaults=True))
         _write_suite(
             project,
@@ -81,7 +81,7 @@ def create_from_history(project: Project, folder: Path, span: str, tests: Sequen
         for commit in commits:
             changed = [path for path in repository.changed(since, commit.sha) if path != POLICY_FILE]
             kept = set(repository.changed(since, commit.sha, "--diff-filter=d"))
-            hidden = [path for path in match_paths(tests or TESTS, changed) if path in kept]
+            hidden = [path for path in match_paths(tests or _TEST_PATTERNS, changed) if path in kept]
             code = [path for path in changed if path not in hidden]
             skipped.append(commit)
             gone = (gone | set(changed)) - kept

@@ -14,7 +14,7 @@ Pairs = Sequence[tuple[Measures, Measures]]
 """The arm on trial, and its baseline."""
 
 _CONFIDENCE = 0.95
-FEWEST_PAIRS = 6
+MIN_PAIRS = 6
 """With fewer, no 95% interval for a median exists."""
 TARGETS = {"interventions": 0.5, "wall": 1.10, "bookkeeping": 0.05}
 
@@ -48,43 +48,45 @@ class Gate(Model):
         return "missed" if "missed" in verdicts else "met" if verdicts == {"met"} else "inconclusive"
 
 
-def of_median(values: Sequence[float]) -> Interval:
+def estimate_median(values: Sequence[float]) -> Interval:
     """Estimate the median, with an interval if there are enough values."""
-    if len(values) < FEWEST_PAIRS:
+    if len(values) < MIN_PAIRS:
         return Interval(value=round(median(values), 4) if values else None)
     low, high = bound_median(values)
-    return Interval(value=round(median(values), 4), low=round(float(low), 4), high=round(float(high), 4))
+    return Interval(value=round(median(values), 4), low=round(low, 4), high=round(high, 4))
 
 
-def of_mean(values: Sequence[float]) -> Interval:
+def estimate_mean(values: Sequence[float]) -> Interval:
     """Estimate the mean, with an interval if there are enough values."""
-    if len(values) < FEWEST_PAIRS:
+    if len(values) < MIN_PAIRS:
         return Interval(value=round(fmean(values), 4) if values else None)
     low, high = bound_mean(values)
-    return Interval(value=round(fmean(values), 4), low=round(float(low), 4), high=round(float(high), 4))
+    return Interval(value=round(fmean(values), 4), low=round(low, 4), high=round(high, 4))
 
 
-def judge(pairs: Pairs) -> Gate:
-    def more(name: str, claim: str, what: str, sign: int = 1) -> Criterion:
+def judge_pairs(pairs: Pairs) -> Gate:
+    def judge_extra(name: str, claim: str, what: str, sign: int = 1) -> Criterion:
         differences = [sign * (getattr(ours, name) - getattr(theirs, name)) for ours, theirs in pairs]
-        return _no_more(differences, claim, f"mean of the {what} in a run")
+        return _judge_no_increase(differences, claim, f"mean of the {what} in a run")
 
-    ratios = of_median([ours.seconds / theirs.seconds for ours, theirs in pairs])
-    shares = of_median([ours.bookkeeping_share for ours, _ in pairs])
+    ratios = estimate_median([ours.seconds / theirs.seconds for ours, theirs in pairs])
+    shares = estimate_median([ours.bookkeeping_share for ours, _ in pairs])
     return Gate(
-        interventions=_interventions(pairs),
-        wall=_at_most(TARGETS["wall"], ratios, "at most 1.10 times the time", "median of the paired ratios"),
-        bookkeeping=_at_most(TARGETS["bookkeeping"], shares, "under 5% bookkeeping", "median share of active time"),
-        defects=more("defects_escaped", "no more escaped defects", "extra escaped defects"),
-        duplicates=more("duplicate_actions", "no more duplicate actions", "extra duplicate actions"),
-        completed=more("completed", "no fewer completed tasks", "tasks fewer", -1),
+        interventions=_judge_interventions(pairs),
+        wall=_judge_at_most(TARGETS["wall"], ratios, "at most 1.10 times the time", "median of the paired ratios"),
+        bookkeeping=_judge_at_most(
+            TARGETS["bookkeeping"], shares, "under 5% bookkeeping", "median share of active time"
+        ),
+        defects=judge_extra("defects_escaped", "no more escaped defects", "extra escaped defects"),
+        duplicates=judge_extra("duplicate_actions", "no more duplicate actions", "extra duplicate actions"),
+        completed=judge_extra("completed", "no fewer completed tasks", "tasks fewer", -1),
     )
 
 
-def _interventions(pairs: Pairs) -> Criterion:
+def _judge_interventions(pairs: Pairs) -> Criterion:
     ours, theirs = ([pair[side].avoidable_interventions for pair in pairs] for side in (0, 1))
     excess = [one - TARGETS["interventions"] * other for one, other in zip(ours, theirs, strict=True)]
-    found = _no_more(excess, "50% fewer avoidable interventions", "mean excess over half the baseline's")
+    found = _judge_no_increase(excess, "50% fewer avoidable interventions", "mean excess over half the baseline's")
     if sum(theirs):
         change = 1 - sum(ours) / sum(theirs)
         note = f"{sum(ours)} against {sum(theirs)}: {abs(change):.0%} {'fewer' if change >= 0 else 'more'}"
@@ -93,19 +95,19 @@ def _interventions(pairs: Pairs) -> Criterion:
     return found.but(verdict="missed" if found.verdict == "missed" else "inconclusive", note=note)
 
 
-def _no_more(differences: Sequence[float], claim: str, measure: str) -> Criterion:
+def _judge_no_increase(differences: Sequence[float], claim: str, measure: str) -> Criterion:
     """Judge that the mean is at most zero. Ties and wins alone meet it, though a win widens the interval."""
-    found = _at_most(0, of_mean(differences), claim, measure)
+    found = _judge_at_most(0, estimate_mean(differences), claim, measure)
     if found.verdict == "inconclusive" and found.low is not None and max(differences) <= 0:
         return found.but(verdict="met", note="no pair was worse")
     return found
 
 
-def _at_most(limit: float, interval: Interval, claim: str, measure: str) -> Criterion:
+def _judge_at_most(limit: float, interval: Interval, claim: str, measure: str) -> Criterion:
     verdict: Verdict = "inconclusive"
     if interval.low is not None and interval.high is not None:
         verdict = "met" if interval.high <= limit else "missed" if interval.low > limit else "inconclusive"
-    note = f"fewer than {FEWEST_PAIRS} pairs" if interval.low is None else None
+    note = f"fewer than {MIN_PAIRS} pairs" if interval.low is None else None
     return Criterion(**dict(interval), verdict=verdict, claim=claim, measure=measure, limit=limit, note=note)
 
 

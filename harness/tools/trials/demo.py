@@ -10,12 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.bundled import bundled
-from harness.lane.receipts.judging import Verdict
 from harness.lane.receipts.keys import format_signer, load_key
-from harness.lane.receipts.verifying import Verification, find_receipt, verify
+from harness.lane.receipts.verifying import Verification, verify
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import POLICY_FILE
-from harness.model.records.receipt import Statement
 from harness.project.home import Home
 from harness.project.project import Project
 from harness.scheduler.loop import Running
@@ -35,7 +33,7 @@ class Demo:
     verification: Verification
 
 
-def set_up(folder: Path | None) -> Project:
+def set_up_demo(folder: Path | None) -> Project:
     """Create the demo's repository and load its plan. It has its own home, so nothing is left outside its folder."""
     folder = (folder or Path(tempfile.mkdtemp(prefix="harness-demo-"))).resolve()
     if folder.exists() and any(folder.iterdir()):
@@ -43,15 +41,15 @@ def set_up(folder: Path | None) -> Project:
     checkout, agents, home = folder / "shop", folder / "agents", Home(folder / "home")
     for name, destination in (("shop", checkout), ("agents", agents)):
         shutil.copytree(bundled("trials/demo") / name, destination, ignore=shutil.ignore_patterns("__pycache__"))
-    blanks = {
+    placeholders = {
         "SIGNER": format_signer(load_key(home)),
         "AGENT": str(agents / "agent.py"),
         "PYTHON": sys.executable,
         "PATH": os.pathsep.join((str(Path(sys.executable).parent), os.defpath)),
     }
     policy = (checkout / POLICY_FILE).read_text(encoding="utf-8")
-    for blank, value in blanks.items():
-        policy = policy.replace(f'"<{blank}>"', json.dumps(value, ensure_ascii=False))
+    for placeholder, value in placeholders.items():
+        policy = policy.replace(f'"<{placeholder}>"', json.dumps(value, ensure_ascii=False))
     (checkout / POLICY_FILE).write_text(policy, encoding="utf-8")
     (checkout / ".gitignore").write_text("__pycache__/\n")
     (checkout / ".git").mkdir()
@@ -67,14 +65,9 @@ def set_up(folder: Path | None) -> Project:
     return project
 
 
-def play(project: Project, follow: Callable[[Running], None]) -> Demo:
+def run_demo(project: Project, follow: Callable[[Running], None]) -> Demo:
     """Run the demo's board, and verify its receipts."""
     summary = run(project, None, follow)
     verification = verify(project, None, (), strict=True, fetch=False)
     checkout, home = str(project.repository.main_checkout), str(project.home.path)
     return Demo(summary.done and verification.ok, True, checkout, home, summary, verification)
-
-
-def find_pair_receipt(project: Project) -> tuple[Verdict, Statement]:
-    verdict, receipt = find_receipt(project, "orders")
-    return verdict, receipt.statement

@@ -11,7 +11,7 @@ from typing import Literal
 from harness.model.base.fields import Model
 from harness.model.base.ids import Digest
 from harness.model.records.reports import Severity
-from harness.tools.trials.suite import Known
+from harness.tools.trials.suite import SuiteFact
 
 Ending = Literal["done", "gave-up", "timed-out"]
 
@@ -49,18 +49,18 @@ class Visit(Model):
     minutes: float
 
 
-class Struck(Model):
+class InjectedFault(Model):
     kind: str
     start: float
     end: float
 
 
-class Landed(Model):
+class Landing(Model):
     at: float
     tasks: tuple[str, ...]
 
 
-class Tested(Model):
+class HiddenTestResult(Model):
     task: str
     severity: Severity
     flow: bool
@@ -77,9 +77,9 @@ class Run(Model):
     """While the arm's own process was running."""
     spans: tuple[Span, ...]
     visits: tuple[Visit, ...]
-    faults: tuple[Struck, ...]
-    landings: tuple[Landed, ...]
-    tests: tuple[Tested, ...]
+    faults: tuple[InjectedFault, ...]
+    landings: tuple[Landing, ...]
+    tests: tuple[HiddenTestResult, ...]
     terms: dict[str, Digest]
 
 
@@ -123,10 +123,10 @@ def total_cost(costs: Sequence[float | None]) -> float | None:
     return None if None in costs or not costs else round(sum(filter(None, costs)), 6)
 
 
-def measure_run(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[Known]) -> Measures:
+def measure_run(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[SuiteFact]) -> Measures:
     agents = [span for span in run.spans if span.agent and span.outcome != "outage"]
     builds, landed = [span for span in agents if span.role == "build"], landing_times(run)
-    vouched_for = (t for t in run.tests if not t.passed and (t.task in landed or run.ending == "done"))
+    escaped = (t for t in run.tests if not t.passed and (t.task in landed or run.ending == "done"))
     flows = [test for test in run.tests if test.flow]
     needed = [place in b.facts for b in builds for place, f in enumerate(facts) if b.tasks[0] in f.needed_by]
     stale = [place in b.facts for b in builds for place, f in enumerate(facts) if b.tasks[0] in f.stale_for]
@@ -138,7 +138,7 @@ def measure_run(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[Kn
         owner_minutes=sum(visit.minutes for visit in run.visits),
         completed=sum(completion_by_task(run).values()),
         defects_caught=sum(span.is_repair and span.outcome != "cut-off" for span in builds) + len(left_rejected),
-        defects_escaped=sum(test.severity != "minor" for test in vouched_for),
+        defects_escaped=sum(test.severity != "minor" for test in escaped),
         duplicate_actions=_count_duplicates(run, builds, landed),
         bookkeeping_share=_measure_bookkeeping(run),
         ready_latency=_measure_ready_latency(builds, after, landed),

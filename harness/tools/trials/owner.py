@@ -11,8 +11,8 @@ from harness.project.project import Project
 from harness.tasks import alerts, decisions, outages
 from harness.tasks.plans.loading import load_plan
 from harness.tools.trials.measures import Visit
-from harness.tools.trials.stage import Stage
 from harness.tools.trials.suite import Owner, Rule
+from harness.tools.trials.testbed import Testbed
 
 AVOIDABLE = (
     "An intervention is one visit by the owner, however many things it settles. It is avoidable unless all that it "
@@ -22,30 +22,30 @@ AVOIDABLE = (
 
 
 class ScriptedOwner:
-    def __init__(self, rules: Owner, stage: Stage, now: Callable[[], float], project: Project | None) -> None:
+    def __init__(self, rules: Owner, testbed: Testbed, now: Callable[[], float], project: Project | None) -> None:
         """Set up the owner. `project` is given only for a harness arm, which asks through its inbox."""
-        self._rules, self._stage, self._now, self._project = rules, stage, now, project
+        self._rules, self._testbed, self._now, self._project = rules, testbed, now, project
         self._noticed_at: float | None = None
-        self._settled: set[tuple[str, str, float | None]] = set()
+        self._handled: set[tuple[str, str, float | None]] = set()
         self.visits: list[Visit] = []
 
     @property
-    def has_patience(self) -> bool:
+    def will_answer(self) -> bool:
         return len(self.visits) < self._rules.patience
 
     def answer(self, question: str) -> str:
-        if not self.has_patience:
+        if not self.will_answer:
             return "The owner does not answer."
         time.sleep(self._rules.delay)
-        self._visit(question, [rule := self._rule_for(question)])
+        self._record_visit(question, [rule := self._find_rule(question)])
         return rule.say + (f" I have added the task {rule.task.id} to the plan." if rule.task else "")
 
     def check_inbox(self) -> None:
         """Answer a running harness's inbox, as promptly as another arm's question would be answered."""
-        if self.has_patience and (items := self._inbox()):
+        if self.will_answer and (items := self._read_inbox()):
             self._noticed_at = self._noticed_at or self._now()
             if self._now() >= self._noticed_at + self._rules.delay:
-                self._settle(items, [])
+                self._handle(items, [])
         else:
             self._noticed_at = None
 
@@ -54,26 +54,28 @@ class ScriptedOwner:
 
         A harness that has just been answered is restarted as part of that same visit.
         """
-        items = self._inbox()
+        items = self._read_inbox()
         if self._project and not (items or was_killed) and self.visits[visits_before:]:
             return True
-        if not self.has_patience:
+        if not self.will_answer:
             return False
         time.sleep(max((self._noticed_at or self._now()) + self._rules.delay - self._now(), 0))
         why = "it was killed" if was_killed else "it stopped with work undone"
-        self._settle(items, [Rule(when=why, avoidable=not was_killed)] if was_killed or not items else [])
+        self._handle(items, [Rule(when=why, avoidable=not was_killed)] if was_killed or not items else [])
         return True
 
-    def _inbox(self) -> list[InboxItem]:
+    def _read_inbox(self) -> list[InboxItem]:
         items = read_status(self._project.ledger.database).inbox if self._project else []
-        return [item for item in items if (item.id, item.reason, item.since) not in self._settled]
+        return [item for item in items if (item.id, item.reason, item.since) not in self._handled]
 
-    def _settle(self, items: Sequence[InboxItem], also: Sequence[Rule]) -> None:
-        rules = [self._rule_for(f"{item.id}: {item.reason}") for item in items]
-        self._visit("; ".join([*(rule.when for rule in also), *(item.reason for item in items)]), [*also, *rules])
+    def _handle(self, items: Sequence[InboxItem], also: Sequence[Rule]) -> None:
+        rules = [self._find_rule(f"{item.id}: {item.reason}") for item in items]
+        self._record_visit(
+            "; ".join([*(rule.when for rule in also), *(item.reason for item in items)]), [*also, *rules]
+        )
         for item, rule in zip(items, rules, strict=True):
-            self._settled.add((item.id, item.reason, item.since))
-            with suppress(HarnessError):  # It may have settled itself.
+            self._handled.add((item.id, item.reason, item.since))
+            with suppress(HarnessError):  # It may have been resolved in the meantime.
                 self._act(item, rule)
         self._noticed_at = None
 
@@ -81,7 +83,7 @@ class ScriptedOwner:
         project, verb, name = self._project, item.next.split()[1:2], item.task or item.id.partition(":")[2]
         assert project
         if rule.task:
-            load_plan(project, self._stage.plan.but(request=None), "the plan")
+            load_plan(project, self._testbed.plan.but(request=None), "the plan")
         if verb == ["answer"] and item.task:
             decisions.answer(project, name, rule.say)
         elif verb == ["retry"]:
@@ -95,12 +97,12 @@ class ScriptedOwner:
         elif not item.task and verb != ["add"]:
             alerts.dismiss(project, item.id)
 
-    def _rule_for(self, text: str) -> Rule:
+    def _find_rule(self, text: str) -> Rule:
         return next((rule for rule in self._rules.rule if rule.when.casefold() in text.casefold()), Rule(when="else"))
 
-    def _visit(self, why: str, rules: Sequence[Rule]) -> None:
+    def _record_visit(self, why: str, rules: Sequence[Rule]) -> None:
         for spec in (rule.task for rule in rules if rule.task):
-            self._stage.add_task(spec)
+            self._testbed.add_task(spec)
         avoidable = any(rule.avoidable for rule in rules)
         self.visits.append(
             Visit(

@@ -12,16 +12,16 @@ from harness.model.records.spend import Caps
 from harness.project.home import Home, require_owner
 from harness.system.process.files import write_atomically
 from harness.system.process.lock import Lock
-from harness.tools.trials.arms import SCRIPTED, Arm, make_arm_policy, parse_arms
-from harness.tools.trials.conducting import Entry, conduct_run
+from harness.tools.trials.arm_run import run_arm
+from harness.tools.trials.arms import SCRIPTED, Arm, ArmSetup, make_arm_policy, parse_arms
 from harness.tools.trials.measures import Run
-from harness.tools.trials.observer import OutOfMoney, TrialBudget
+from harness.tools.trials.observer import BudgetExhausted, TrialBudget
 from harness.tools.trials.protocol import make_protocol, open_journal, save_journal
 from harness.tools.trials.report import Report, make_report, write_report
-from harness.tools.trials.stage import trials_folder
 from harness.tools.trials.suite import LoadedSuite
+from harness.tools.trials.testbed import trials_folder
 
-PLAIN = Arm("harness", "harness")
+DEFAULT_ARM = Arm("harness", "harness")
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,18 @@ def run_trial(
     pairs: int,
     options: Options,
     repair: tuple[str, float] | None,
-    tell: Callable[[Run], None],
+    on_run: Callable[[Run], None],
 ) -> Report:
     """Run the pairs that are not yet done, then write and return the report."""
     require_owner("run a trial")
     home, scripted = Home.from_environment(), is_scripted(suite, options)
-    entries = [
-        Entry(arm, make_arm_policy(suite, arm, home.settings(), scripted=scripted)) for arm in parse_arms(arms, suite)
+    setups = [
+        ArmSetup(arm, make_arm_policy(suite, arm, home.settings(), scripted=scripted))
+        for arm in parse_arms(arms, suite)
     ]
-    judge = make_arm_policy(suite, PLAIN, home.settings(), scripted=scripted)
-    protocol = make_protocol(suite, entries, pairs, options.seed, scripted=scripted)
-    require_a_cap(entries[0].policy, [name for name in protocol.agents if name not in SCRIPTED], options.caps)
+    test_policy = make_arm_policy(suite, DEFAULT_ARM, home.settings(), scripted=scripted)
+    protocol = make_protocol(suite, setups, pairs, options.seed, scripted=scripted)
+    require_cap(setups[0].policy, [name for name in protocol.agents if name not in SCRIPTED], options.caps)
     folder = choose_results_folder(
         suite, options, digest([str(suite.folder), protocol.arms, pairs, options.seed, scripted])
     )
@@ -56,16 +57,16 @@ def run_trial(
     files = {(pair, side): folder / "runs" / f"{pair:03}-{'ab'[side]}.json" for pair, side in order}
     left = [each for each in order if not files[each].exists()]
     journal = open_journal(folder, protocol, repair, left[0][0] if left else pairs + 1)
-    with open_budget(folder, options.caps) as budget_pool:
+    with open_budget(folder, options.caps) as budget:
         (folder / "runs").mkdir(exist_ok=True)
-        for pair, side in (each for each in left if not budget_pool.is_empty):
+        for pair, side in (each for each in left if not budget.is_exhausted):
             journal = save_journal(folder, journal.but(started=journal.started + 1))
             file, seed = files[pair, side], options.seed * 10_000 + pair
-            run = conduct_run(suite, entries[side], judge, pair, seed, budget_pool, file.with_suffix(".log"))
+            run = run_arm(suite, setups[side], test_policy, pair, seed, budget, file.with_suffix(".log"))
             write_atomically(file, run.model_dump_json().encode(), durable=True)
-            tell(run)
+            on_run(run)
     runs = [Run.model_validate_json(files[each].read_bytes()) for each in order if files[each].exists()]
-    report = make_report(suite, journal, entries, runs, budget_pool.spent, folder)
+    report = make_report(suite, journal, setups, runs, budget.spent, folder)
     write_report(report, folder)
     return report
 
@@ -75,7 +76,7 @@ def open_budget(folder: Path, caps: Caps) -> Iterator[TrialBudget]:
     """Lock a trial's folder and yield its budget. Running out of money ends the block, and is no error."""
     if not (lock := Lock.try_acquire(folder / "lock")):
         raise Refused("trial.running", f"a trial is already running in {folder}.", "wait for it")
-    with lock, suppress(OutOfMoney):
+    with lock, suppress(BudgetExhausted):
         yield TrialBudget(folder / "spent.json", caps)
 
 
@@ -99,7 +100,7 @@ def choose_results_folder(suite: LoadedSuite, options: Options, name: str) -> Pa
     return folder
 
 
-def require_a_cap(policy: Policy, real: list[str], caps: Caps) -> None:
+def require_cap(policy: Policy, real: list[str], caps: Caps) -> None:
     """Raise unless the trial has a cap that can hold each of its real agents."""
     if real and not caps.given:
         raise BadInput(

@@ -15,12 +15,11 @@ from harness.model.base.ids import Digest, digest
 from harness.model.base.text import listing, one_line
 from harness.model.config.policy import Policy
 from harness.system.process.files import write_atomically
-from harness.tools.trials.arms import SCRIPTED, choose_lead, digest_terms
-from harness.tools.trials.conducting import Entry
+from harness.tools.trials.arms import SCRIPTED, ArmSetup, choose_lead, digest_terms
 from harness.tools.trials.criteria import TARGETS
 from harness.tools.trials.owner import AVOIDABLE
-from harness.tools.trials.stage import has_sandbox
 from harness.tools.trials.suite import LoadedSuite, digest_folder
+from harness.tools.trials.testbed import has_sandbox
 
 
 class Protocol(Model):
@@ -60,13 +59,13 @@ class Journal(Model):
     """Runs, whether or not they were finished."""
 
 
-def make_protocol(suite: LoadedSuite, entries: Sequence[Entry], pairs: int, seed: int, *, scripted: bool) -> Protocol:
+def make_protocol(suite: LoadedSuite, setups: Sequence[ArmSetup], pairs: int, seed: int, *, scripted: bool) -> Protocol:
     agents: dict[str, str] = {}
-    for entry in entries:
-        lead = [choose_lead(entry.arm, entry.policy)] if entry.arm.kind == "lead" else []
+    for setup in setups:
+        lead = [choose_lead(setup.arm, setup.policy)] if setup.arm.kind == "lead" else []
         agents |= {
-            name: describe_agent_version(entry.policy, name)
-            for name in (*entry.policy.agents_in_use, *lead)
+            name: describe_agent_version(setup.policy, name)
+            for name in (*setup.policy.agents_in_use, *lead)
             if name not in agents
         }
     source = digest(
@@ -75,8 +74,8 @@ def make_protocol(suite: LoadedSuite, entries: Sequence[Entry], pairs: int, seed
     return Protocol(
         suite=suite.name,
         suite_digest=suite.digest,
-        arms=tuple(entry.arm.name for entry in entries),
-        terms=tuple(digest_terms(suite, entry.policy) for entry in entries),
+        arms=tuple(setup.arm.name for setup in setups),
+        terms=tuple(digest_terms(suite, setup.policy) for setup in setups),
         pairs=pairs,
         seed=seed,
         scripted=scripted,
@@ -92,8 +91,8 @@ def describe_agent_version(policy: Policy, name: str) -> str:
     agent = policy.agents[name]
     if name in SCRIPTED or not agent.capabilities.has_login:
         return "scripted" if name in SCRIPTED else f"a command, {agent.identity[:12]}"
-    said = ask_program([*(find_program(agent) or ()), "--version"], login.agent_environment(agent, policy))
-    return f"{agent.model or 'its default model'}, {one_line(said or 'version unknown', 80)}"
+    version = ask_program([*(find_program(agent) or ()), "--version"], login.agent_environment(agent, policy))
+    return f"{agent.model or 'its default model'}, {one_line(version or 'version unknown', 80)}"
 
 
 def open_journal(folder: Path, protocol: Protocol, repair: tuple[str, float] | None, next_pair: int) -> Journal:
@@ -109,13 +108,11 @@ def open_journal(folder: Path, protocol: Protocol, repair: tuple[str, float] | N
         what = listing(name.removesuffix("_digest") for name in dict.fromkeys(changed))
         raise Refused(
             "trial.changed",
-            f"the trial in {folder} began otherwise. Changed since: {what}.",
+            f"the trial in {folder} began with another protocol. Changed since: {what}.",
             "start afresh, with a new --out",
         )
-    if (
-        protocol.harness == (journal.repairs[-1] if journal.repairs else journal.protocol).harness
-        or next_pair > protocol.pairs
-    ):
+    last = journal.repairs[-1] if journal.repairs else journal.protocol
+    if protocol.harness == last.harness or next_pair > protocol.pairs:
         return journal
     if not repair:
         hint = "go on with --repaired WHY, which counts against it, or start afresh"

@@ -13,14 +13,14 @@ from harness.model.base.ids import Digest
 from harness.model.base.text import listing
 from harness.model.records.spend import Spend
 from harness.system.process.files import write_atomically
-from harness.tools.trials.conducting import Entry
-from harness.tools.trials.criteria import Gate, Interval, Verdict, judge, of_mean
+from harness.tools.trials.arms import ArmSetup
+from harness.tools.trials.criteria import Gate, Interval, Verdict, estimate_mean, judge_pairs
 from harness.tools.trials.measures import Measures, Run, Visit, completion_by_task, landing_times, measure_run
 from harness.tools.trials.protocol import Journal, Protocol, Repair
 from harness.tools.trials.suite import LoadedSuite
 
 NO_MODEL = "The workers were scripted. This trial tests coordination, and says nothing about any model."
-UNSEALED = "There was no sandbox, so an arm could have read the suite."
+NO_SANDBOX = "There was no sandbox, so an arm could have read the suite."
 
 _LABELS = {
     "seconds": "elapsed seconds",
@@ -75,18 +75,18 @@ class Report(Model):
 
 
 def make_report(
-    suite: LoadedSuite, journal: Journal, entries: Sequence[Entry], runs: Sequence[Run], spent: Spend, folder: Path
+    suite: LoadedSuite, journal: Journal, setups: Sequence[ArmSetup], runs: Sequence[Run], spent: Spend, folder: Path
 ) -> Report:
     protocol, after = journal.protocol, {str(task.id): task.after for task in suite.plan.task}
-    ours = {entry.arm.name for entry in entries if entry.arm.kind == "harness"}
-    charged = (_with_repairs(run, journal.repairs) if run.arm in ours else run for run in runs)
-    measured = [MeasuredRun(**dict(run), measures=measure_run(run, after, suite.rules.fact)) for run in charged]
+    harness_arms = {setup.arm.name for setup in setups if setup.arm.kind == "harness"}
+    with_repairs = (_with_repairs(run, journal.repairs) if run.arm in harness_arms else run for run in runs)
+    measured = [MeasuredRun(**dict(run), measures=measure_run(run, after, suite.rules.fact)) for run in with_repairs]
     by_arm = [{run.pair: run for run in measured if run.arm == arm} for arm in protocol.arms]
     pairs = [(run, by_arm[1][pair]) for pair, run in by_arm[0].items() if pair in by_arm[1]]
-    gate = judge([(one.measures, other.measures) for one, other in pairs])
-    identical = _compare_terms(protocol, measured, min(entry.policy.workers for entry in entries))
+    gate = judge_pairs([(one.measures, other.measures) for one, other in pairs])
+    identical = _compare_terms(protocol, measured, min(setup.policy.workers for setup in setups))
     idle = [arm for arm, own in zip(protocol.arms, by_arm, strict=True) if not _list_agents_seen(own.values(), "build")]
-    is_fair = not idle and (all(identical.values()) or any(entry.arm.changes for entry in entries))
+    is_fair = not idle and (all(identical.values()) or any(setup.arm.changes for setup in setups))
     tasks = tuple(_summarize_task(task, pairs) for task in dict.fromkeys(test.task for test in suite.rules.test))
     return Report(
         suite=suite.name,
@@ -98,7 +98,7 @@ def make_report(
         pairs=len(pairs),
         complete=len(pairs) == protocol.pairs,
         identical=identical,
-        caveats=(*_list_caveats(journal, runs, len(pairs), identical), *_list_doubts(suite, runs, idle, tasks)),
+        caveats=(*_list_caveats(journal, runs, len(pairs), identical), *_list_anomalies(suite, runs, idle, tasks)),
         measures={name: found for name in Measures.model_fields if (found := _compare(name, pairs))},
         tasks=tasks,
         spent=spent,
@@ -140,40 +140,40 @@ def _list_agents_seen(runs: Iterable[Run], role: str) -> set[tuple[str | None, s
     }
 
 
-def _list_doubts(
+def _list_anomalies(
     suite: LoadedSuite, runs: Sequence[Run], idle: Sequence[str], tasks: Sequence[TaskResult]
 ) -> list[str]:
     """List the signs of a broken suite or arm, which would otherwise pass for a result."""
     never = [each.task for each in tasks if not any(completion_by_task(run)[each.task] for run in runs)]
-    spared = sum(len(run.faults) < len(suite.rules.fault) for run in runs)
-    said = {
+    without_fault = sum(len(run.faults) < len(suite.rules.fault) for run in runs)
+    notes = {
         f"No builder finished under {listing(idle)}, so its terms were not observed. See runs/*.log.": idle,
         f"No run passed the hidden tests of {listing(never)}. If they are broken, runs/*.log shows it.": never,
-        f"Runs that ended before a scheduled fault could strike: {spared}.": spared,
+        f"Runs that ended before a scheduled fault could strike: {without_fault}.": without_fault,
     }
-    return [text for text, applies in said.items() if applies and runs]
+    return [text for text, applies in notes.items() if applies and runs]
 
 
 def _list_caveats(journal: Journal, runs: Sequence[Run], pairs: int, identical: dict[str, bool]) -> list[str]:
     protocol, differing = journal.protocol, [name for name, same in identical.items() if not same]
     failed, abandoned = sum(run.ending != "done" for run in runs), journal.started - len(runs)
-    said = {
+    notes = {
         NO_MODEL: protocol.scripted,
         f"The arms differ in their {' and '.join(differing)}.": differing,
-        UNSEALED: not protocol.sandbox,
+        NO_SANDBOX: not protocol.sandbox,
         f"Only {pairs} of {protocol.pairs} pairs were run.": pairs < protocol.pairs,
         f"Runs that gave up or timed out, and count as they stood: {failed}.": failed,
         f"Runs that were cut short by you or by the cap, and are not counted: {abandoned}.": abandoned,
         f"Repairs to harness, each an intervention against a harness arm: {len(journal.repairs)}.": journal.repairs,
     }
-    return [text for text, applies in said.items() if applies]
+    return [text for text, applies in notes.items() if applies]
 
 
 def _compare(name: str, pairs: Sequence[tuple[MeasuredRun, MeasuredRun]]) -> Comparison | None:
     values = [(getattr(one.measures, name), getattr(other.measures, name)) for one, other in pairs]
     known = [[pair[side] for pair in values if pair[side] is not None] for side in (0, 1)]
     first, second = (round(fmean(each), 4) if each else None for each in known)
-    difference = of_mean([one - other for one, other in values if one is not None and other is not None])
+    difference = estimate_mean([one - other for one, other in values if one is not None and other is not None])
     return Comparison(means=(first, second), difference=difference) if any(known) else None
 
 
@@ -186,16 +186,17 @@ def _summarize_task(task: str, pairs: Sequence[tuple[MeasuredRun, MeasuredRun]])
     return TaskResult(task=task, completed=(first, second), landed_at=(when(0), when(1)))
 
 
-def label(name: str) -> str:
+def format_label(name: str) -> str:
     return _LABELS.get(name, name.replace("_", " "))
 
 
-def figure(value: float | None) -> str:
+def format_number(value: float | None) -> str:
     return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0:.3g}"
 
 
-def interval(found: Interval) -> str:
-    return figure(found.value) + ("" if found.low is None else f" ({figure(found.low)} to {figure(found.high)})")
+def format_interval(found: Interval) -> str:
+    value, low, high = map(format_number, (found.value, found.low, found.high))
+    return value if found.low is None else f"{value} ({low} to {high})"
 
 
 def write_report(report: Report, folder: Path) -> None:
@@ -207,14 +208,14 @@ def write_report(report: Report, folder: Path) -> None:
             [report.suite, report.scripted, run.pair, run.arm, run.seed, run.ending, *dict(run.measures).values()]
         )
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), undefined=StrictUndefined, autoescape=True)
-    templates.filters.update(label=label, figure=figure, interval=interval, lanes=_lanes)
+    templates.filters.update(label=format_label, number=format_number, interval=format_interval, rows=_list_rows)
     page = templates.get_template("report.html.jinja").render(report=report)
     files = {"report.json": report.model_dump_json(indent=2), "runs.csv": table.getvalue(), "report.html": page}
     for name, text in files.items():
         write_atomically(folder / name, text.encode())
 
 
-def _lanes(run: Run) -> list[str]:
+def _list_rows(run: Run) -> list[str]:
     """Return the rows of a run's timeline: one for the lead, one for each task, and one for the checks."""
     tasks = [task for span in run.spans for task in span.tasks]
     return [*dict.fromkeys((*(span.role for span in run.spans if span.agent and not span.tasks), *tasks, "checks"))]

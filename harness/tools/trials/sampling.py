@@ -13,15 +13,14 @@ from harness.model.gate import measures
 from harness.project.home import Home, require_owner
 from harness.system.git.command import Git
 from harness.system.process.files import write_atomically
-from harness.tools.trials import acceptance
+from harness.tools.trials import acceptance, paired
 from harness.tools.trials.arms import SCRIPTED, make_arm_policy
 from harness.tools.trials.measures import total_cost
 from harness.tools.trials.observer import Observer, TrialBudget
-from harness.tools.trials.paired import PLAIN, Options, choose_results_folder, is_scripted, open_budget, require_a_cap
 from harness.tools.trials.protocol import describe_agent_version
-from harness.tools.trials.report import NO_MODEL, UNSEALED
-from harness.tools.trials.stage import has_sandbox, open_stage
+from harness.tools.trials.report import NO_MODEL, NO_SANDBOX
 from harness.tools.trials.suite import LoadedSuite
+from harness.tools.trials.testbed import has_sandbox, open_testbed
 from harness.tools.trials.workers import Workers
 
 
@@ -63,39 +62,37 @@ class Sampling(Model):
 
     @property
     def caveats(self) -> list[str]:
-        said = {NO_MODEL: self.scripted, UNSEALED: not self.sandbox, "The cap stopped it.": not self.complete}
-        return [text for text, applies in said.items() if applies]
+        notes = {NO_MODEL: self.scripted, NO_SANDBOX: not self.sandbox, "The cap stopped it.": not self.complete}
+        return [text for text, applies in notes.items() if applies]
 
 
 def run_sampling(
-    suite: LoadedSuite, names: Sequence[str], k: int, options: Options, tell: Callable[[Sample], None]
+    suite: LoadedSuite, names: Sequence[str], k: int, options: paired.Options, on_sample: Callable[[Sample], None]
 ) -> Sampling:
     """Run and score the attempts, each in a repository of its own. Only tasks that need no other are tried."""
     require_owner("run a trial")
-    scripted = is_scripted(suite, options)
-    policy = make_arm_policy(suite, PLAIN, Home.from_environment().settings(), scripted=scripted)
+    scripted = paired.is_scripted(suite, options)
+    policy = make_arm_policy(suite, paired.DEFAULT_ARM, Home.from_environment().settings(), scripted=scripted)
     agents = _choose_agents(policy, names or (SCRIPTED if scripted else (*policy.roles.build, *policy.agents)))
-    require_a_cap(policy, [name for name in agents if name not in SCRIPTED], options.caps)
-    bound = {party for contract in suite.plan.contract for party in contract.parties}
-    tasks = [task for task in suite.plan.task if not task.after and task.id not in bound]
+    paired.require_cap(policy, [name for name in agents if name not in SCRIPTED], options.caps)
+    in_contracts = {party for contract in suite.plan.contract for party in contract.parties}
+    tasks = [task for task in suite.plan.task if not task.after and task.id not in in_contracts]
     groups = {"same": [agents[0]] * k, "mixed": [agents[place % len(agents)] for place in range(k)]}
     versions = {name: describe_agent_version(policy, name) for name in agents}
-    folder = choose_results_folder(suite, options, digest([str(suite.folder), groups, options.seed, scripted]))
+    folder = paired.choose_results_folder(suite, options, digest([str(suite.folder), groups, options.seed, scripted]))
     terms = digest([suite.digest, groups, options.seed, versions])
 
-    def sample(budget_pool: TrialBudget, spec: TaskSpec, place: int, agent: str) -> Sample:
+    def sample(budget: TrialBudget, spec: TaskSpec, place: int, agent: str) -> Sample:
         if not (file := folder / f"{spec.id}-{place}-{terms[:10]}.json").exists():
-            made = _run_sample(
-                suite, policy, spec, agent, options.seed * 100 + place, budget_pool, file.with_suffix(".log")
-            )
+            made = _run_sample(suite, policy, spec, agent, options.seed * 100 + place, budget, file.with_suffix(".log"))
             write_atomically(file, made.model_dump_json().encode())
-            tell(made)
+            on_sample(made)
         return Sample.model_validate_json(file.read_bytes())
 
     found: list[list[Sample]] = []
-    with open_budget(folder, options.caps) as budget_pool:
+    with paired.open_budget(folder, options.caps) as budget:
         for spec in tasks:  # In turn, so that none can read another.
-            found.append([sample(budget_pool, spec, *each) for each in enumerate([*groups["same"], *groups["mixed"]])])
+            found.append([sample(budget, spec, *each) for each in enumerate([*groups["same"], *groups["mixed"]])])
     result = Sampling(
         suite=suite.name,
         scripted=scripted,
@@ -115,11 +112,11 @@ def _choose_agents(policy: Policy, names: Sequence[str]) -> list[str]:
     for name in (name for name in names if name not in policy.agents):
         hint = did_you_mean(name, policy.agents, "harness agents")
         raise BadInput("agent.unknown", f'no agent "{name}" is installed.', hint)
-    able = [name for name in names if policy.agents[name].capabilities.has_tools]
-    families = {policy.agents[name].family: name for name in reversed(able)}
+    eligible = [name for name in names if policy.agents[name].capabilities.has_tools]
+    families = {policy.agents[name].family: name for name in reversed(eligible)}
     if len(families) < 2:
         raise BadInput("trial.one-family", "sampling needs agents of two families.", "name them with --agent")
-    return [name for name in dict.fromkeys(able) if name in families.values()]
+    return [name for name in dict.fromkeys(eligible) if name in families.values()]
 
 
 def _commit_files(git: Git) -> None:
@@ -130,19 +127,19 @@ def _commit_files(git: Git) -> None:
 
 
 def _run_sample(
-    suite: LoadedSuite, policy: Policy, spec: TaskSpec, agent: str, seed: int, budget_pool: TrialBudget, log: Path
+    suite: LoadedSuite, policy: Policy, spec: TaskSpec, agent: str, seed: int, budget: TrialBudget, log: Path
 ) -> Sample:
-    with open_stage(suite, policy, seed, log.parent) as stage, log.open("ab") as file:
-        observer, workers = Observer(stage, suite.rules.but(fault=()), budget_pool), Workers(stage, lambda asked: asked)
-        spec = next(each for each in stage.plan.task if each.id == spec.id)
-        git = acceptance.copy_main(stage)  # Its builder could write the settings of the stage's own repository.
+    with open_testbed(suite, policy, seed, log.parent) as testbed, log.open("ab") as file:
+        observer, workers = Observer(testbed, suite.rules.but(fault=()), budget), Workers(testbed, lambda asked: asked)
+        spec = next(each for each in testbed.plan.task if each.id == spec.id)
+        git = acceptance.copy_main(testbed)  # Its builder could write the settings of the testbed's own repository.
         with observer.listening(workers.call):
-            is_built = workers.build(spec, stage.repository, "", workers.closed.is_set, agent)[0] == 0
-            _commit_files(Git(git.git_dir, stage.repository))
-            checked = is_built and workers.check(stage.repository, [spec], workers.closed.is_set)[0] == 0
-        observer.stop_if_unpaid()
+            is_built = workers.build(spec, testbed.repository, "", workers.closed.is_set, agent)[0] == 0
+            _commit_files(Git(git.git_dir, testbed.repository))
+            checked = is_built and workers.check(testbed.repository, [spec], workers.closed.is_set)[0] == 0
+        observer.stop_if_over_budget()
         own = [test for test in suite.rules.test if test.task == spec.id and checked]
-        tested = acceptance.run_hidden_tests(suite, policy, stage, git, own, file)
+        tested = acceptance.run_hidden_tests(suite, policy, testbed, git, own, file)
         correct = checked and all(each.passed for each in tested)
     span = next((each for each in observer.spans if each.agent), None)
     usage = {"tokens": span.tokens if span else 0, "cost_usd": span.cost_usd if span else None}

@@ -21,7 +21,7 @@ from harness.model.tasks import graph
 from harness.tasks.plans.reading import read_with_source
 
 SUITE_FILE, SCRIPT_FILE = "suite.toml", "script.toml"
-JUNK = ("__pycache__", ".git", ".DS_Store")
+IGNORED_NAMES = ("__pycache__", ".git", ".DS_Store")
 _Place = tuple[str, *tuple[str | int, ...]]
 """A file, and the path to a value in it."""
 
@@ -57,7 +57,7 @@ class Owner(Written):
     rule: tuple[Rule, ...] = ()
 
 
-class Known(Written):
+class SuiteFact(Written):
     """In the harness's memory, and in any other arm's notes."""
 
     text: Text
@@ -75,7 +75,7 @@ class Suite(Written):
     test: tuple[HiddenTest, ...] = Field(min_length=1)
     fault: tuple[Fault, ...] = ()
     owner: Owner = Owner()
-    fact: tuple[Known, ...] = ()
+    fact: tuple[SuiteFact, ...] = ()
     arms: dict[Name, Command] = {}
 
 
@@ -210,5 +210,5 @@ def digest_folder(folder: Path) -> Digest:
 
 def _walk_files(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name not in JUNK]
-        yield from (Path(parent, name) for name in names if name not in JUNK)
+        folders[:] = [name for name in folders if name not in IGNORED_NAMES]
+        yield from (Path(parent, name) for name in names if name not in IGNORED_NAMES)

@@ -37,10 +37,11 @@ from harness.system.process.access import Access
 from harness.system.process.environment import select_inherited
 from harness.system.process.files import write_atomically
 from harness.system.process.job import Exit, make_argv
-from harness.tools.trials.stage import Stage
+from harness.tools.trials.testbed import Testbed
 
 QUESTION, NO_ANSWER, OUTAGE = 3, 2, os.EX_TEMPFAIL
-Gone = Callable[[], bool]
+IsGone = Callable[[], bool]
+"""Returns whether the caller of a command has disconnected."""
 Result = tuple[int, str]
 _USAGE = """trial-build [--background] TASK FOLDER [WHAT TO FIX]
 trial-review [--background] TASK FOLDER
@@ -58,27 +59,29 @@ class Launch:
 
 
 class Workers:
-    def __init__(self, stage: Stage, ask: Callable[[str], str]) -> None:
-        self._stage, self._policy, self._ask = stage, stage.policy, ask
-        self._slots, self._numbers = threading.Semaphore(stage.policy.workers), itertools.count(1)
+    def __init__(self, testbed: Testbed, ask: Callable[[str], str]) -> None:
+        self._testbed, self._policy, self._ask = testbed, testbed.policy, ask
+        self._slots, self._numbers = threading.Semaphore(testbed.policy.workers), itertools.count(1)
         self._finished: queue.Queue[str] = queue.Queue()
         self._pending: list[None] = []
         self.closed = threading.Event()
 
-    def call(self, words: list[str], cwd: str, gone: Gone) -> Result:
+    def call(self, words: list[str], cwd: str, is_gone: IsGone) -> Result:
         """Run one of the `trial-*` commands, and return its exit code and output."""
         try:
             match words:
                 case [tool, "--background", *rest] if tool != "wait":
                     self._pending.append(None)
-                    threading.Thread(target=self._in_background, args=([tool, *rest], cwd), daemon=True).start()
+                    threading.Thread(target=self._run_in_background, args=([tool, *rest], cwd), daemon=True).start()
                     return 0, "Started. `trial-wait` gives the result."
                 case ["build", task, folder, *notes]:
-                    return self.build(self._spec(task), self._folder(cwd, folder), " ".join(notes), gone)
+                    return self.build(
+                        self._find_spec(task), self._resolve_folder(cwd, folder), " ".join(notes), is_gone
+                    )
                 case ["review", task, folder]:
-                    return self.review(self._spec(task), self._folder(cwd, folder), gone)
+                    return self.review(self._find_spec(task), self._resolve_folder(cwd, folder), is_gone)
                 case ["check", folder, *tasks]:
-                    return self.check(self._folder(cwd, folder), list(map(self._spec, tasks)), gone)
+                    return self.check(self._resolve_folder(cwd, folder), list(map(self._find_spec, tasks)), is_gone)
                 case ["wait"]:
                     return self._wait()
                 case ["ask", first, *rest]:
@@ -89,28 +92,27 @@ class Workers:
             return os.EX_OSERR, f"The trial's own command failed: {error}"
         return os.EX_USAGE, _USAGE
 
-    def build(self, spec: TaskSpec, folder: Path, to_fix: str, gone: Gone, agent: str | None = None) -> Result:
-        if failed := self._set_up(folder, gone):
+    def build(self, spec: TaskSpec, folder: Path, to_fix: str, is_gone: IsGone, agent: str | None = None) -> Result:
+        if failed := self._set_up(folder, is_gone):
             return failed
         findings = (Finding(source="check", text=to_fix),) if to_fix else ()
-        brief = self._brief("build", spec).but(findings=findings, round=1 + bool(to_fix))
-        reading = self._attempt(agent or spec.agent or self._policy.roles.build[0], brief, folder, gone)
-        if failure := reading.failure or extract_question(reading.summary):
+        brief = self._make_brief("build", spec).but(findings=findings, round=1 + bool(to_fix))
+        result = self._run_agent(agent or spec.agent or self._policy.roles.build[0], brief, folder, is_gone)
+        if failure := result.failure or extract_question(result.summary):
             return {"question": QUESTION, "outage": OUTAGE}.get(failure.kind, 1), failure.detail
-        return 0, reading.summary or "Built. Its changes are not committed."
+        return 0, result.summary or "Built. Its changes are not committed."
 
-    def review(self, spec: TaskSpec, folder: Path, gone: Gone) -> Result:
+    def review(self, spec: TaskSpec, folder: Path, is_gone: IsGone) -> Result:
         policy, builder = self._policy, verdicts.make_actor(spec.agent or self._policy.roles.build[0], self._policy)
         repository = Repository.at(folder)
         new = repository.resolve("HEAD")
         old = repository.merge_base(new, repository.resolve("main")) or new
         diff = decode_output(repository.diff(old, new, "--patch"))
         change = Change(paths=tuple(repository.changed(old, new)), diff=diff, left_out=(), full_diff=digest(diff))
-        brief = self._brief("review", spec).but(change=change)
-        for reviewer in verdicts.list_eligible_reviewers([builder], [], policy, policy.agents)[
-            : policy.review.approvals
-        ]:
-            report = parse_answer(self._attempt(reviewer.name, brief, folder, gone), ReviewReport)
+        brief = self._make_brief("review", spec).but(change=change)
+        eligible = verdicts.list_eligible_reviewers([builder], [], policy, policy.agents)
+        for reviewer in eligible[: policy.review.approvals]:
+            report = parse_answer(self._run_agent(reviewer.name, brief, folder, is_gone), ReviewReport)
             if isinstance(report, Failure):
                 return OUTAGE if report.kind == "outage" else NO_ANSWER, report.detail
             if verdicts.derive_verdict(report) == "reject":
@@ -118,71 +120,68 @@ class Workers:
                 return 1, "\n".join(found) or report.summary or "Rejected."
         return 0, "Approved."
 
-    def check(self, folder: Path, specs: Sequence[TaskSpec], gone: Gone) -> Result:
+    def check(self, folder: Path, specs: Sequence[TaskSpec], is_gone: IsGone) -> Result:
         """Run the policy's checks, these tasks' own, and those of each contract whose sides are all among them."""
-        owed: list[tuple[Command, float]] = [
+        commands: list[tuple[Command, float]] = [
             (c.command, c.timeout) for c in (*self._policy.check, *list_task_checks(specs))
         ]
-        for contract in (c for c in self._stage.plan.contract if set(c.parties) <= {spec.id for spec in specs}):
+        for contract in (c for c in self._testbed.plan.contract if set(c.parties) <= {spec.id for spec in specs}):
             flow = " | ".join(shell(each) for each in (contract.produce, contract.consume) if each)
-            owed += [(each, self._policy.limits.contract_time) for each in (flow, contract.check) if each]
-        results = (self._run_command(command, seconds, folder, gone) for command, seconds in owed)
-        return self._set_up(folder, gone) or next(filter(None, results), (0, "Passed."))
+            commands += [(each, self._policy.limits.contract_time) for each in (flow, contract.check) if each]
+        results = (self._run_command(command, seconds, folder, is_gone) for command, seconds in commands)
+        return self._set_up(folder, is_gone) or next(filter(None, results), (0, "Passed."))
 
-    def launch(self, name: str, form: str, prompt: str, folder: Path, variables: dict[str, str]) -> Launch:
+    def launch(self, name: str, role: str, prompt: str, folder: Path, variables: dict[str, str]) -> Launch:
         """Return the command that starts an agent.
 
         A lead must commit and start commands, so it has no sandbox but the trial's.
         """
-        policy, materials = self._policy, self._stage.root / "calls" / str(next(self._numbers))
-        agent = policy.agents[name].but(sandbox=False) if form == "lead" else policy.agents[name]
+        policy, materials = self._policy, self._testbed.root / "calls" / str(next(self._numbers))
+        agent = policy.agents[name].but(sandbox=False) if role == "lead" else policy.agents[name]
         (materials / "tmp").mkdir(parents=True)
         (materials / "prompt.md").write_text(prompt, encoding="utf-8")
         grant = Grant(allowance=Caps(), network=policy.workspace.network)
-        role = "review" if form == "review" else "build"
+        acts_as = "review" if role == "review" else "build"
         inheritance = Login.find(name, policy).inheritance
-        call = Call(agent, list(agent.command), role, prompt, folder, materials, grant, None, inheritance=inheritance)
+        call = Call(
+            agent, list(agent.command), acts_as, prompt, folder, materials, grant, None, inheritance=inheritance
+        )
         invocation = ADAPTERS[agent.kind].invoke(replace(call, access=Access(writable=(folder, materials / "tmp"))))
         for path, content in invocation.files.items():
             write_atomically(path, content.encode())
-        own = {"HARNESS_ROLE": form, "HARNESS_REPORT": str(materials / "report.json"), "TMPDIR": str(materials / "tmp")}
-        env = self._environment(agent.pass_env) | agent.env | inheritance.env | invocation.env | variables | own
+        own = {"HARNESS_ROLE": role, "HARNESS_REPORT": str(materials / "report.json"), "TMPDIR": str(materials / "tmp")}
+        env = self._make_environment(agent.pass_env) | agent.env | inheritance.env | invocation.env | variables | own
         return Launch(invocation.argv, env, invocation.stdin.encode(), materials / "report.json")
 
-    def _attempt(self, name: str, brief: Brief, folder: Path, gone: Gone) -> AgentResult:
-        file, task = self._stage.root / f"brief-{next(self._numbers)}.json", brief.tasks[0].id
+    def _run_agent(self, name: str, brief: Brief, folder: Path, is_gone: IsGone) -> AgentResult:
+        file, task = self._testbed.root / f"brief-{next(self._numbers)}.json", brief.tasks[0].id
         file.write_text(brief.model_dump_json(), encoding="utf-8")
         variables = {
             "HARNESS_TASK": task,
             "HARNESS_TASKS": task,
             "HARNESS_BRIEF": str(file),
             "HARNESS_ATTEMPT": file.stem,
+            "HARNESS_ROUND": str(brief.round),
         }
-        launch = self.launch(
-            name,
-            brief.role,
-            render_prompt(brief, "", has_tools=True),
-            folder,
-            variables | {"HARNESS_ROUND": str(brief.round)},
-        )
+        launch = self.launch(name, brief.role, render_prompt(brief, "", has_tools=True), folder, variables)
         with self._slots:
             exit, stdout, stderr = self._run(
-                launch.argv, launch.env, launch.stdin, folder, self._policy.limits.attempt_time, gone
+                launch.argv, launch.env, launch.stdin, folder, self._policy.limits.attempt_time, is_gone
             )
         report = launch.report.read_bytes() if launch.report.is_file() else None
         return ADAPTERS[self._policy.agents[name].kind].read(Transcript(exit, stdout, stderr, report), None)
 
-    def _brief(self, role: Role, spec: TaskSpec) -> Brief:
-        policy, repository = self._policy, self._stage.repository
+    def _make_brief(self, role: Role, spec: TaskSpec) -> Brief:
+        policy, repository = self._policy, self._testbed.repository
         documents = (
             Document(path=path, text=(repository / path).read_text(encoding="utf-8")) for path in policy.context
         )
         return Brief(
             role=role,
             round=1,
-            base=self._stage.start,
+            base=self._testbed.start,
             tasks=(make_assignment(Task(spec=spec, position=0)),),
-            contracts=tuple(each for each in self._stage.plan.contract if spec.id in each.parties),
+            contracts=tuple(each for each in self._testbed.plan.contract if spec.id in each.parties),
             context=tuple(documents),
             checks=tuple(
                 CheckSummary(name=each.name, command=each.command)
@@ -190,41 +189,41 @@ class Workers:
             ),
             protected=policy.protected or (POLICY_FILE,),
             memory=Memory(
-                standing_brief=self._stage.notes.read_text(encoding="utf-8", errors="replace").strip() or None
+                standing_brief=self._testbed.notes.read_text(encoding="utf-8", errors="replace").strip() or None
             ),
         )
 
-    def _set_up(self, folder: Path, gone: Gone) -> Result | None:
+    def _set_up(self, folder: Path, is_gone: IsGone) -> Result | None:
         setup = self._policy.workspace.setup
-        return self._run_command(setup, self._policy.limits.setup_time, folder, gone) if setup else None
+        return self._run_command(setup, self._policy.limits.setup_time, folder, is_gone) if setup else None
 
-    def _run_command(self, command: Command, seconds: float, folder: Path, gone: Gone) -> Result | None:
+    def _run_command(self, command: Command, seconds: float, folder: Path, is_gone: IsGone) -> Result | None:
         """Run a command, and return its failure, or None if it passes."""
-        exit, stdout, stderr = self._run(make_argv(command), self._environment(()), b"", folder, seconds, gone)
+        exit, stdout, stderr = self._run(make_argv(command), self._make_environment(()), b"", folder, seconds, is_gone)
         return None if exit.is_clean else (1, f"`{shell(command)}` {exit}\n{tail(decode_output(stdout + stderr))}")
 
     def _run(
-        self, argv: list[str], env: dict[str, str], stdin: bytes, folder: Path, seconds: float, gone: Gone
+        self, argv: list[str], env: dict[str, str], stdin: bytes, folder: Path, seconds: float, is_gone: IsGone
     ) -> tuple[Exit, bytes, bytes]:
         """Run a process in the trial's sandbox. It ends with its caller, as a child of that caller would."""
-        port, reserved = ports.reserve(self._stage.home.locks / "ports")
+        port, reserved = ports.reserve(self._testbed.home.locks / "ports")
         pipe, given = subprocess.PIPE, iter([stdin])
-        argv, env = self._stage.wrap_in_sandbox(argv), env | {"HARNESS_PORT": str(port)}
+        argv, env = self._testbed.wrap_in_sandbox(argv), env | {"HARNESS_PORT": str(port)}
         with reserved, subprocess.Popen(argv, cwd=folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe) as child:
             for tenth in itertools.count():
                 with suppress(subprocess.TimeoutExpired):
                     stdout, stderr = child.communicate(next(given, None), timeout=0.1)
                     return Exit("exit", child.returncode), stdout, stderr
-                if gone() or self.closed.is_set() or tenth > 10 * seconds:
+                if is_gone() or self.closed.is_set() or tenth > 10 * seconds:
                     break
             tree.end(tree.identify(child.pid), grace=2)
         return Exit("total", seconds=seconds), b"", b""
 
-    def _environment(self, pass_env: Sequence[str]) -> dict[str, str]:
+    def _make_environment(self, pass_env: Sequence[str]) -> dict[str, str]:
         env = select_inherited((*self._policy.workspace.pass_env, *pass_env), ()) | self._policy.workspace.env
-        return env | {"PATH": f"{self._stage.root / 'bin'}{os.pathsep}{env['PATH']}"}
+        return env | {"PATH": f"{self._testbed.root / 'bin'}{os.pathsep}{env['PATH']}"}
 
-    def _in_background(self, words: list[str], cwd: str) -> None:
+    def _run_in_background(self, words: list[str], cwd: str) -> None:
         code, text = self.call(words, cwd, self.closed.is_set)
         self._finished.put(f"trial-{shlex.join(words[:3])} exited {code}:\n{text}")
 
@@ -238,12 +237,12 @@ class Workers:
         self._pending.pop()
         return 0, text
 
-    def _spec(self, task: str) -> TaskSpec:
-        if spec := next((each for each in self._stage.plan.task if each.id == task), None):
+    def _find_spec(self, task: str) -> TaskSpec:
+        if spec := next((each for each in self._testbed.plan.task if each.id == task), None):
             return spec
         raise BadInput("task.unknown", f'The plan has no task "{task}".')
 
-    def _folder(self, cwd: str, name: str) -> Path:
-        if not (folder := Path(cwd, name).resolve()).is_dir() or not folder.is_relative_to(self._stage.root):
-            raise BadInput("usage", f"{folder} is not a folder under {self._stage.root}.")
+    def _resolve_folder(self, cwd: str, name: str) -> Path:
+        if not (folder := Path(cwd, name).resolve()).is_dir() or not folder.is_relative_to(self._testbed.root):
+            raise BadInput("usage", f"{folder} is not a folder under {self._testbed.root}.")
         return folder

@@ -203,7 +203,7 @@ def test_a_pin_binds_the_changes_that_it_covers_though_the_target_is_off_it(site
         protected=["index.html"],
     )
     site.ok("design", "pin", NOTES / "design.toml", "--path", "/index.html")
-    assert "main is off the design main v1" in site.ok("doctor").out
+    assert "main does not follow the design main v1" in site.ok("doctor").out
     off = '<p style="color: oklch(40% 0.2 300 / 0.9); font: 20px monospace">Hello</p>'
     site.add("style", builds=[write("index.html", html(ON_THE_PIN + body)) for body in (off, "Hello")])
     site.add("docs", paths=["docs/**"], builds=write("docs/a.md"))

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from harness.tools.trials.criteria import judge, of_mean, of_median
+from harness.tools.trials.criteria import estimate_mean, estimate_median, judge_pairs
 from harness.tools.trials.measures import Measures
 
 QUIET = dict.fromkeys(Measures.model_fields, 0) | {"seconds": 100, "completed": 5, "bookkeeping_share": 0.02}
@@ -24,9 +24,14 @@ def pairs(count=10, **ours):
 @pytest.mark.parametrize(
     ("interval", "draw", "truth", "rate"),
     [
-        (of_median, lambda r: r.lognormvariate(0.1, 0.4), math.exp(0.1), 0.9785),  # Exact, for ten values.
-        (of_mean, lambda r: r.gauss(3, 2), 3, 0.95),
-        (of_mean, lambda r: sum(r.random() < 0.3 for _ in range(4)) - sum(r.random() < 0.25 for _ in "ab"), 0.7, 0.95),
+        (estimate_median, lambda r: r.lognormvariate(0.1, 0.4), math.exp(0.1), 0.9785),  # Exact, for ten values.
+        (estimate_mean, lambda r: r.gauss(3, 2), 3, 0.95),
+        (
+            estimate_mean,
+            lambda r: sum(r.random() < 0.3 for _ in range(4)) - sum(r.random() < 0.25 for _ in "ab"),
+            0.7,
+            0.95,
+        ),
     ],
     ids=["ratios", "times", "counts"],
 )
@@ -39,8 +44,8 @@ def test_intervals_cover_the_truth_at_about_their_stated_rate(interval, draw, tr
 
 
 def test_a_better_arm_meets_the_gate_but_not_on_five_pairs():
-    assert judge(pairs()).verdict == "met"
-    assert {criterion.verdict for _, criterion in judge(pairs(5))} == {"inconclusive"}
+    assert judge_pairs(pairs()).verdict == "met"
+    assert {criterion.verdict for _, criterion in judge_pairs(pairs(5))} == {"inconclusive"}
 
 
 @pytest.mark.parametrize(
@@ -55,7 +60,7 @@ def test_a_better_arm_meets_the_gate_but_not_on_five_pairs():
     ],
 )
 def test_being_worse_in_one_way_misses_that_criterion_alone(criterion, worse):
-    gate = judge(pairs(**worse))
+    gate = judge_pairs(pairs(**worse))
 
     assert gate.verdict == "missed" and [name for name, each in gate if each.verdict != "met"] == [criterion]
 
@@ -68,11 +73,11 @@ def test_arms_that_never_need_the_owner_cannot_meet_the_gate_on_any_number_of_pa
 
 
 def test_an_interval_across_the_limit_settles_nothing():
-    assert judge(pairs(seconds=110)).wall.verdict == "inconclusive"
+    assert judge_pairs(pairs(seconds=110)).wall.verdict == "inconclusive"
 
 
 def test_ties_with_one_win_are_no_worse_than_ties_alone():
     (ours, theirs), *rest = pairs()
 
-    assert judge([(ours, theirs.but(defects_escaped=1)), *rest]).defects.verdict == "met"
-    assert judge([(ours.but(defects_escaped=1), theirs), *rest]).defects.verdict == "inconclusive"
+    assert judge_pairs([(ours, theirs.but(defects_escaped=1)), *rest]).defects.verdict == "met"
+    assert judge_pairs([(ours.but(defects_escaped=1), theirs), *rest]).defects.verdict == "inconclusive"

@@ -1,4 +1,4 @@
-"""Builds the stage for one run: a new repository, a home, the arm's commands, and a sandbox that hides the suite."""
+"""Builds the testbed for one run: a new repository, a home, the arm's commands, and a sandbox that hides the suite."""
 
 import os
 import shlex
@@ -24,13 +24,12 @@ from harness.model.config.plan import Contract, Plan, TaskSpec
 from harness.model.config.policy import Check, Policy, Settings
 from harness.project.home import Home
 from harness.project.workspace.access import find_own_program
-from harness.system.git.command import Git, decode_output, execute
-from harness.system.git.command import make_git_environment as git_environment
+from harness.system.git.command import Git, decode_output, execute, make_git_environment
 from harness.system.git.repository import Repository
 from harness.system.process.files import remove, write_atomically
 from harness.system.process.job import make_argv
 from harness.tools.trials.arms import SCRIPTED
-from harness.tools.trials.suite import JUNK, Known, LoadedSuite
+from harness.tools.trials.suite import IGNORED_NAMES, LoadedSuite, SuiteFact
 
 TOOLS = ("build", "review", "check", "wait", "ask")
 _GIT_CONFIG = """[user]
@@ -53,7 +52,7 @@ def has_sandbox() -> bool:
 
 
 @dataclass
-class Stage:
+class Testbed:
     """The temporary folder in which one run happens, with its policy and plan."""
 
     root: Path
@@ -84,7 +83,7 @@ class Stage:
         return self.root / "notes.md"
 
     @property
-    def path(self) -> str:
+    def search_path(self) -> str:
         return f"{self.root / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
 
     def add_task(self, spec: TaskSpec) -> None:
@@ -113,26 +112,26 @@ class Stage:
 
 
 @contextmanager
-def open_stage(suite: LoadedSuite, policy: Policy, seed: int, results: Path) -> Iterator[Stage]:
-    """Yield a fresh stage for one run, and remove it afterwards."""
+def open_testbed(suite: LoadedSuite, policy: Policy, seed: int, results: Path) -> Iterator[Testbed]:
+    """Yield a fresh testbed for one run, and remove it afterwards."""
     root = Path(tempfile.mkdtemp(prefix="harness-trial-")).resolve()
     try:
         plan = suite.plan.but(
             task=tuple(map(_observed_task, suite.plan.task)),
             contract=tuple(map(_observed_contract, suite.plan.contract)),
         )
-        stage = Stage(root, _observed_policy(policy, root, seed), plan, _list_hidden_folders(suite, results))
-        _write_commands(stage)
-        _write_script(stage, suite)
-        stage.write_plan()
-        stage.notes.write_text("".join(map(_format_note, suite.rules.fact)), encoding="utf-8")
-        stage.start = _make_repository(stage, suite)
-        yield stage
+        testbed = Testbed(root, _observed_policy(policy, root, seed), plan, _list_hidden_folders(suite, results))
+        _write_commands(testbed)
+        _write_script(testbed, suite)
+        testbed.write_plan()
+        testbed.notes.write_text("".join(map(_format_note, suite.rules.fact)), encoding="utf-8")
+        testbed.start = _make_repository(testbed, suite)
+        yield testbed
     finally:
         remove(root)
 
 
-def _format_note(fact: Known) -> str:
+def _format_note(fact: SuiteFact) -> str:
     return f"- {fact.text} ({', '.join([fact.type, *fact.files])})\n"
 
 
@@ -160,20 +159,20 @@ def _probe_command(root: Path) -> tuple[str, ...]:
     return (*_PYTHON, str(Path(__file__).with_name("probe.py")), str(root / "socket"))
 
 
-def _write_commands(stage: Stage) -> None:
-    (stage.root / "bin").mkdir()
+def _write_commands(testbed: Testbed) -> None:
+    (testbed.root / "bin").mkdir()
     for name, words in {"observed": ["check"], **{f"trial-{tool}": ["call", tool] for tool in TOOLS}}.items():
-        (file := stage.root / "bin" / name).write_text(
-            f'#!/bin/sh\nexec {shlex.join([*_probe_command(stage.root), *words])} "$@"\n'
+        (file := testbed.root / "bin" / name).write_text(
+            f'#!/bin/sh\nexec {shlex.join([*_probe_command(testbed.root), *words])} "$@"\n'
         )
         file.chmod(0o755)
 
 
-def _write_script(stage: Stage, suite: LoadedSuite) -> None:
-    if suite.script and SCRIPTED[0] in stage.policy.agents:
-        write_atomically(stage.root / "script" / "script.json", suite.script.model_dump_json().encode())
+def _write_script(testbed: Testbed, suite: LoadedSuite) -> None:
+    if suite.script and SCRIPTED[0] in testbed.policy.agents:
+        write_atomically(testbed.root / "script" / "script.json", suite.script.model_dump_json().encode())
         for folder in {step.folder for step in suite.script.step if step.folder}:
-            shutil.copytree(suite.folder / folder, stage.root / "script" / folder, dirs_exist_ok=True)
+            shutil.copytree(suite.folder / folder, testbed.root / "script" / folder, dirs_exist_ok=True)
 
 
 def _observed(command: Command) -> tuple[str, ...]:
@@ -212,22 +211,22 @@ def _observed_policy(policy: Policy, root: Path, seed: int) -> Policy:
     return policy.but(agents=agents, check=_observed_checks(policy.check), workspace=workspace, sandbox=sandbox)
 
 
-def _make_repository(stage: Stage, suite: LoadedSuite) -> Sha:
+def _make_repository(testbed: Testbed, suite: LoadedSuite) -> Sha:
     """Create the starting repository and return its one commit. It is made from files, so it holds no later object."""
-    shutil.copytree(suite.repository, stage.repository, symlinks=True, ignore=shutil.ignore_patterns(*JUNK))
-    policy = stage.policy.but(signers=(format_signer(load_key(stage.home)),))
+    shutil.copytree(suite.repository, testbed.repository, symlinks=True, ignore=shutil.ignore_patterns(*IGNORED_NAMES))
+    policy = testbed.policy.but(signers=(format_signer(load_key(testbed.home)),))
     written = policy.model_dump(mode="json", exclude_defaults=True, exclude_none=True)
     # Whether it names a mode matters, even if that is the default.
     written["sandbox"] = policy.sandbox.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     own = {key: written.pop(key) for key in Settings.model_fields if key in written}
-    (stage.home.path / "settings.toml").write_text(tomlkit.dumps(own), encoding="utf-8")
-    (stage.repository / POLICY_FILE).write_text(tomlkit.dumps(written), encoding="utf-8")
-    done = execute(["git", "init", "--quiet", "--initial-branch=main"], stage.repository, git_environment())
+    (testbed.home.path / "settings.toml").write_text(tomlkit.dumps(own), encoding="utf-8")
+    (testbed.repository / POLICY_FILE).write_text(tomlkit.dumps(written), encoding="utf-8")
+    done = execute(["git", "init", "--quiet", "--initial-branch=main"], testbed.repository, make_git_environment())
     if done.returncode:
         raise BadInput("git.failed", f"git init failed: {decode_output(done.stderr)}", "harness doctor")
-    with (stage.repository / ".git/config").open("a") as config:
+    with (testbed.repository / ".git/config").open("a") as config:
         config.write(_GIT_CONFIG)
-    git = Git(stage.repository / ".git", stage.repository)
+    git = Git(testbed.repository / ".git", testbed.repository)
     git.run("add", "--all", "--force")
     git.run("commit", "--quiet", "--message=Start")
     return git.sha("rev-parse", "HEAD")
