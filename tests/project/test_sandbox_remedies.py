@@ -55,6 +55,22 @@ def test_a_hold_names_the_line_that_cures_the_check_and_nothing_runs_outside_bef
     assert len(project.calls("a")) == 1
 
 
+@pytest.mark.parametrize("place", ["home/.tool/s", "s"], ids=["masked", "hidden"])
+def test_a_refused_unix_socket_is_cured_by_readable(project, place):
+    path = project.root / place
+    connects = f"import socket, sys; sys.exit(socket.socket(socket.AF_UNIX).connect_ex('{path}'))"
+    project.checks(f'{sys.executable} -c "{connects}" || {{ echo Could not connect to Redis at {path}: no; false; }}')
+    project.add("a")
+
+    with socket.create_server(str(path), family=socket.AF_UNIX, backlog=100):
+        project.run(code=1)
+
+        line = line_in(project.task("a")["reason"])
+        assert line == {"readable": ["~/.tool/s" if place.startswith("home") else str(path)]}
+        add_line(project, line)
+        project.run()
+
+
 def test_a_failure_that_shows_no_cause_lists_the_lines_and_doctor_finds_which(project):
     project.checks(f"{project.connects} 2>/dev/null")
     project.add("a")

@@ -17,6 +17,7 @@ _NETWORK = (
 )
 _WRITE = r"read-only file ?system|EROFS"
 _READ = r"no such file|not found|ENOENT|permission denied|EACCES|can(not|'t) (open|find|access|cd|read)|does not exist"
+_CONNECTION = r"connect|ECONNREFUSED|socket|dial unix"
 _FOLDER = r"mkdir|makedirs|create (a )?(\w+ )?(dir|folder)"
 _PATH = r"""["'‘`](/[^"'’`\n]+)["'’`]|(?<![\w/.~])(/[^\s"'’`:,;()\[\]<>]+)"""  # noqa: RUF001
 _LINES = 400
@@ -52,8 +53,23 @@ def find_mentions(output: str) -> Iterator[Mention]:
 
     A program names itself before what it tried, and ends with what stopped it.
     """
-    for line in (line[:2000] for line in reversed(output.splitlines()[-_LINES:])):
+    for line in _list_last_lines(output):
         if (is_write := bool(re.search(_WRITE, line, re.IGNORECASE))) or re.search(_READ, line, re.IGNORECASE):
             is_folder = bool(re.search(_FOLDER, line, re.IGNORECASE))
-            paths = [quoted or bare.rstrip(".") for quoted, bare in re.findall(_PATH, line) if "\0" not in line]
+            paths = _find_paths(line)
             yield from (Mention(path, is_write, is_folder) for path in reversed(paths[-1:] if is_write else paths))
+
+
+def find_socket_paths(output: str) -> Iterator[str]:
+    """Yield the paths in the lines that speak of a connection, last first. Any of them may be a Unix socket."""
+    for line in _list_last_lines(output):
+        if re.search(_CONNECTION, line, re.IGNORECASE):
+            yield from _find_paths(line.replace("unix://", " "))
+
+
+def _list_last_lines(output: str) -> list[str]:
+    return [line[:2000] for line in reversed(output.splitlines()[-_LINES:])]
+
+
+def _find_paths(line: str) -> list[str]:
+    return [quoted or bare.rstrip(".") for quoted, bare in re.findall(_PATH, line) if "\0" not in line]

@@ -12,6 +12,8 @@ from harness.project.workspace.access import can_be_opened, decide_access, find_
 from harness.project.workspace.containment import BUBBLEWRAP, choose_for_set_up
 from harness.project.workspace.context import Context
 from harness.system.git.command import decode_output
+from harness.system.process.access import Access
+from harness.system.process.bubblewrap import blocks_socket
 from harness.system.process.job import make_argv
 
 _TO_SANDBOX = "under [sandbox]"
@@ -61,7 +63,8 @@ def suggest_for_agent(context: Context, name: str, within: Containment, log: byt
     output, where = decode_output(log[-_LONGEST_OUTPUT:]), f"under [agents.{name}]"
     if within.sandbox != BUBBLEWRAP:
         return None
-    is_offline = not within.network and refusals.needs_network(output)
+    access = decide_access(context.project, context.policy.sandbox)
+    is_offline = not within.network and refusals.needs_network(output) and not _find_blocked_socket(access, output)
     offline = f"add `network = true` {where}"
     line = _suggest_path(context, output, where, only_state=True) or (offline if is_offline else None)
     return line or (_suggest_program_folder(context, name) if refusals.lacks_module(output) else None)
@@ -100,7 +103,15 @@ def _suggest_path(
             return (
                 f"add `writable = [{_format_path(folder, home)}]` {where}, since what set-up writes there is not kept"
             )
+    if not only_state and (socket := _find_blocked_socket(access, output)) and can_be_opened(context.project, socket):
+        return f"add `readable = [{_format_path(socket, home)}]` {where}"
     return None
+
+
+def _find_blocked_socket(access: Access, output: str) -> Path | None:
+    """Find a Unix socket that the output names and the sandbox blocks. Its error reads like a missing network's."""
+    paths = (Path(os.path.realpath(path)) for path in refusals.find_socket_paths(output))
+    return next((path for path in paths if blocks_socket(access, path)), None)
 
 
 def _find_tool_folder(path: Path, home: Path) -> Path:

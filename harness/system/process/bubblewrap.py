@@ -66,6 +66,12 @@ def join_network(pid: int, argv: Sequence[str]) -> list[str]:
     return [_find_program("nsenter"), "--target", str(pid), "--net", *users, "--", *argv]
 
 
+def blocks_socket(access: Access, path: Path) -> bool:
+    """Tell whether this resolved path is a socket that a command in the sandbox cannot connect to."""
+    is_out_of_reach = access.find_level(path) == "hidden" or access.find_rule(path) in (None, _resolve_home())
+    return is_out_of_reach and _read_file_type(path) == stat.S_IFSOCK
+
+
 def find_overlays(access: Access) -> list[Path]:
     """Find the read-only folders in which a program may keep its state: those of the home whose names have a dot."""
     home, remade = _resolve_home(), _find_folders_to_remake(access)
