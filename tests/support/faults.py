@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from harness.agents.adapters.registry import ADAPTERS
 from harness.ledger.ledger import Ledger
-from harness.system.forge.protocol import Forge
+from harness.system.forge.github_style import GitHubStyleForge
 from harness.system.git import notes, remote, target
 from harness.system.git.repository import Repository
 from harness.system.process import launch
@@ -20,8 +20,8 @@ _EFFECTS = {
 }
 _REMOTE_EFFECTS = {
     "pushed": (remote, "push"),
-    "pull request opened": (Forge, "open_pull"),
-    "comment added": (Forge, "add_comment"),
+    "pull request opened": (GitHubStyleForge, "open_pull"),
+    "comment added": (GitHubStyleForge, "add_comment"),
 }
 # The first instant after each intent is durable, and after each effect that the ledger does not know of yet.
 GAPS = [

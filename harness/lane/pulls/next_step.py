@@ -184,7 +184,7 @@ def pass_on_failures(visit: Visit, failed: dict[str, SeenCheck]) -> None:
 
 
 def _make_findings(visit: Visit, review: SeenReview) -> list[Finding]:
-    remarks = visit.forge.remarks(visit.number, review.id)
+    remarks = visit.forge.review_comments(visit.number, review.id)
     rest = len(remarks) - _MOST_REMARKS
     opening = f"{review.text}\n[{rest} more remarks on lines are left out.]" if rest > 0 else review.text
     opening = opening.strip() or ("" if remarks else "changes, with no reason given")

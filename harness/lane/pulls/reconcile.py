@@ -37,7 +37,7 @@ def _take_next_step(visit: Visit) -> Waiting | None:
     seen = _fetch_pull(visit)
     if seen and seen.state != "merged" and (commit := completion.find_hand_merge(visit)):
         if seen.state == "open":
-            visit.forge.edit_pull(seen.number, state="closed")
+            visit.forge.close_pull(seen.number)
         seen = replace(seen, state="merged", merge_commit=commit, target=visit.pull.target)
     if seen and seen.state == "merged" and seen.target == visit.pull.target:
         completion.complete_pull(visit, seen)
@@ -113,7 +113,7 @@ def _is_unwanted(visit: Visit) -> bool:
 def _withdraw(visit: Visit, seen: SeenPull | None) -> None:
     if seen and seen.state == "open":
         publishing.publish(visit, seen, "**Withdrawn.** Its task was cancelled, or lands in another way.")
-        visit.forge.edit_pull(seen.number, state="closed")
+        visit.forge.close_pull(seen.number)
     with write(visit.project) as tx:
         if tx.pull(visit.pull.branch).head == visit.pull.head:  # Or it has been retried and offered meanwhile.
             visit.record(tx, "is withdrawn", is_news=True, state="done")

@@ -11,13 +11,13 @@ from urllib.parse import quote
 from harness.model.base.ids import Sha
 from harness.model.records.pull import BranchProtection, SeenCheck, SeenReview
 from harness.system.forge.client import Rejected
-from harness.system.forge.protocol import Forge, catch_bad_replies, get_login, parse_statuses
+from harness.system.forge.github_style import GitHubStyleForge, catch_bad_replies, get_login, parse_statuses
 
 _VERDICTS: dict[str, Literal["approved", "changes"]] = {"APPROVED": "approved", "REQUEST_CHANGES": "changes"}
 _CLOCKS_MAY_DIFFER_BY = 86400
 
 
-class Gitea(Forge):
+class Gitea(GitHubStyleForge):
     @catch_bad_replies()
     def can_write(self, user: str) -> bool | None:
         """Tell whether a user has write access.
@@ -25,10 +25,9 @@ class Gitea(Forge):
         None if the token is not an administrator's, as Gitea tells no other.
         """
         try:
-            found = self.api.get(f"{self.root}/collaborators/{quote(user, safe='')}/permission")
+            return self._get_permission(user) in ("owner", "admin", "write")
         except Rejected as rejected:
             return None if rejected.status == 403 else False
-        return found["permission"] in ("owner", "admin", "write")
 
     @catch_bad_replies()
     def checks(self, commit: Sha) -> dict[str, SeenCheck]:
@@ -69,5 +68,5 @@ class Gitea(Forge):
             review["id"], get_login(review), state, review["commit_id"], review["body"], review["official"]
         )
 
-    def _parse_line(self, remark: Any) -> int | None:
-        return remark["position"] or remark["original_position"] or None
+    def _parse_line(self, comment: Any) -> int | None:
+        return comment["position"] or comment["original_position"] or None

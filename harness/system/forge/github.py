@@ -7,7 +7,7 @@ from urllib.parse import quote
 from harness.model.base.ids import Sha
 from harness.model.records.pull import BranchProtection, SeenCheck, SeenReview
 from harness.system.forge.client import Rejected
-from harness.system.forge.protocol import Forge, catch_bad_replies, get_login, parse_statuses
+from harness.system.forge.github_style import GitHubStyleForge, catch_bad_replies, get_login, parse_statuses
 
 API_VERSIONS = ("2022-11-28", "2026-03-10")
 _VERDICTS: dict[str, Literal["approved", "changes", "dismissed"]] = {
@@ -15,15 +15,14 @@ _VERDICTS: dict[str, Literal["approved", "changes", "dismissed"]] = {
     "CHANGES_REQUESTED": "changes",
     "DISMISSED": "dismissed",
 }
-_WRITES = ("admin", "write")
 _WORST_FIRST = ("failure", "pending", "other", "success")
 
 
-class GitHub(Forge):
+class GitHub(GitHubStyleForge):
     @catch_bad_replies()
     def can_write(self, user: str) -> bool | None:
         try:
-            return self.api.get(f"{self.root}/collaborators/{quote(user, safe='')}/permission")["permission"] in _WRITES
+            return self._get_permission(user) in ("admin", "write")
         except Rejected as rejected:
             if rejected.status == 404:
                 return False
@@ -86,8 +85,8 @@ class GitHub(Forge):
         state = _VERDICTS.get(review["state"]) or "other"
         return SeenReview(review["id"], get_login(review), state, review["commit_id"] or "", review["body"] or "")
 
-    def _parse_line(self, remark: Any) -> int | None:
-        return remark.get("line") or remark.get("original_line") or None
+    def _parse_line(self, comment: Any) -> int | None:
+        return comment.get("line") or comment.get("original_line") or None
 
     def _list_if_allowed(self, path: str, key: str | None = None) -> list[Any]:
         """Return a list, or an empty one if the forge will not show it.
