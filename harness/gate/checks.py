@@ -21,11 +21,10 @@ from harness.model.tasks.states import FINISHED
 from harness.model.tasks.task import Changeset
 from harness.project.workspace.containment import choose_for_check
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, lease_workspace
+from harness.project.workspace.workspace import SetupFailed, Workspace, lease_workspace
 from harness.system.process.launch import Stopped
 from harness.system.process.lock import Lock
-from harness.system.process.shared import SingleFlight
+from harness.system.process.single_flight import SingleFlight
 from harness.tasks import operations
 from harness.tasks.contracts.files import read_contracts, retirement_task_id
 from harness.tasks.contracts.integration import check_contract

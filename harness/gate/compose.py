@@ -11,7 +11,7 @@ from harness.model.gate import scope
 from harness.model.records.work import Finding
 from harness.model.tasks.commit_messages import write_changeset_message
 from harness.model.tasks.task import Changeset, Rework, Task
-from harness.project.policy_file import read_policy_file
+from harness.project.policy import read_policy_file
 from harness.project.workspace import generated
 from harness.project.workspace.context import Context
 from harness.system.git import history, submodules

@@ -36,8 +36,7 @@ from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, open_workspace
+from harness.project.workspace.workspace import SetupFailed, Workspace, open_workspace
 from harness.system.git import history, large_files
 from harness.system.git.command import Git
 from harness.system.git.history import split_diff

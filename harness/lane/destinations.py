@@ -26,9 +26,9 @@ from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.system.git import history, notes, remote, target
 from harness.system.git.command import summarise_stderr
-from harness.system.git.interrupted import find_set_aside
 from harness.system.git.merge import open_merger
 from harness.system.git.repository import Repository
+from harness.system.git.target import find_set_aside
 from harness.tasks import operations
 from harness.tasks.alerts import set_alert
 from harness.tasks.rework import park

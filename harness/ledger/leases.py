@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.ledger.database import Database, Sql
 from harness.ledger.postgres import LAPSED, WRITING, Postgres, SharedConnection
 from harness.model.base.errors import HarnessError
-from harness.system.process import deadline
+from harness.system.process.job import write_deadline
 
 _RENEWALS = 8
 _RETRY = 0.5
@@ -87,7 +87,7 @@ class Lease:
             query = "UPDATE leases SET renewed = clock_timestamp() WHERE id = :id AND token = :token RETURNING 1"
             with self._line.transaction(WRITING) as sql:
                 is_lost = not sql.rows(query, id=self.id, token=self._token)
-            deadline.write(self.file, *asked, 0 if is_lost else self.seconds * _TRUSTED)
+            write_deadline(self.file, *asked, 0 if is_lost else self.seconds * _TRUSTED)
             self.is_lost = is_lost
 
 

@@ -23,8 +23,7 @@ from harness.model.records.events import ObservationRechecked
 from harness.project.project import Project
 from harness.project.workspace.containment import choose_sandbox
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import lease_workspace
+from harness.project.workspace.workspace import SetupFailed, lease_workspace
 from harness.system.git.command import decode_output
 from harness.tasks.writes import write
 

@@ -16,7 +16,7 @@ from harness.model.memory.handoffs import Save
 from harness.model.records.events import HandoffSaved, LessonRecorded
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.system.git.machine_refs import MachineRef
+from harness.system.git.exchange import MachineRef
 from harness.system.process.files import write_atomically
 from harness.system.process.launch import read
 from harness.tasks.writes import write

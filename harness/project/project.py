@@ -22,9 +22,7 @@ from harness.model.scheduling.build_base import BuildBase, choose_build_base
 from harness.project import log
 from harness.project.home import Home
 from harness.project.ledgers import choose_database
-from harness.project.policy_file import read_policy_file
-from harness.project.profiles import load_profiles
-from harness.project.provided import find_provided_files
+from harness.project.policy import find_provided_files, load_profiles, read_policy_file
 from harness.project.secrets import has_leak_in_history, learn_from_files, learn_from_policy, make_shareable
 from harness.system.git import exchange, notes
 from harness.system.git.command import decode_output

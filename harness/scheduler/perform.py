@@ -32,7 +32,7 @@ from harness.project import log
 from harness.project.project import Project
 from harness.project.workspace import remedies
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
+from harness.project.workspace.workspace import SetupFailed
 from harness.scheduler import disks
 from harness.scheduler.table_repair import repair_tables
 from harness.system.git import exchange

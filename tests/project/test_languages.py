@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import tomlkit
 
-from harness.system.process.self_test import explain_unusable
+from harness.system.process.bubblewrap import explain_unusable
 from tests.support.binaries import need, tool
 from tests.support.model import ScriptedModel, Verdict
 from tests.support.project import write

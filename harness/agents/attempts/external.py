@@ -21,8 +21,7 @@ from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.containment import choose_for_set_up
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import open_workspace
+from harness.project.workspace.workspace import SetupFailed, open_workspace
 from harness.system.git import large_files
 from harness.system.git.worktrees import pool
 from harness.system.git.worktrees.snapshot import take_snapshot

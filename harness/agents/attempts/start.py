@@ -15,8 +15,7 @@ from harness.model.records.work import Finding, Work
 from harness.model.tasks.task import Changeset, Task
 from harness.project.workspace import generated
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace
+from harness.project.workspace.workspace import SetupFailed, Workspace
 from harness.system.git.merge import Merger, open_merger
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import pool

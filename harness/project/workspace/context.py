@@ -14,8 +14,8 @@ from harness.model.base.ids import Digest, digest, digest_bytes, to_canonical_js
 from harness.model.config.policy import Base, Policy
 from harness.model.gate.protection import Protection
 from harness.model.gate.variables import select_stable_variables
+from harness.project.policy import read_protection
 from harness.project.project import Project
-from harness.project.protection import read_protection
 from harness.system.git.repository import Repository
 from harness.system.process.files import remove
 from harness.system.process.job import JobFolder

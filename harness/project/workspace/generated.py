@@ -8,8 +8,7 @@ from harness.model.base.ids import Sha
 from harness.model.base.text import listing, shell
 from harness.project.workspace.containment import choose_for_set_up
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import lease_workspace
+from harness.project.workspace.workspace import SetupFailed, lease_workspace
 from harness.system.git.merge import Merged
 from harness.system.git.worktrees.snapshot import snapshot_with_set_up
 

@@ -16,10 +16,10 @@ from harness.system.git.worktrees import private
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process import bubblewrap, launch
 from harness.system.process.access import Access
+from harness.system.process.bubblewrap import can_overlay
 from harness.system.process.detach import make_stdlib_argv
 from harness.system.process.environment import strip_passwords
 from harness.system.process.job import Job, JobFolder
-from harness.system.process.self_test import can_overlay
 
 LONGEST_LIFE = 12 * 3600.0
 """Of a server, and only for one whose controller died and was never restarted."""

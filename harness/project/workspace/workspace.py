@@ -1,21 +1,23 @@
-"""Sets up a worktree with its own ports, temporary folder and environment, and runs commands in it."""
+"""Sets up a worktree with its own ports, temporary folder, environment and services, and runs commands in it."""
 
-from collections.abc import Callable, Iterable, Iterator
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from string import Template
 
 from harness.model.base.fields import Command, match_paths
 from harness.model.base.ids import Digest, Sha, digest
-from harness.model.base.text import shell
+from harness.model.base.text import shell, tail
+from harness.model.config.policy import Service
 from harness.model.records.work import Containment
-from harness.project.provided import copy_into
 from harness.project.workspace.caches import Caches
 from harness.project.workspace.containment import choose_for_service, choose_for_set_up
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import CommandResult, SetupFailed
-from harness.project.workspace.sandbox import Sandbox
-from harness.project.workspace.services import read_exit_log, run_service
+from harness.project.workspace.sandbox import LONGEST_LIFE, Sandbox
 from harness.project.workspace.tool_caches import ToolCaches
 from harness.system.git.command import decode_output
 from harness.system.git.worktrees import pool
@@ -23,8 +25,25 @@ from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process import launch, ports
 from harness.system.process.environment import select_inherited
 from harness.system.process.files import remove, write_atomically
-from harness.system.process.job import Job, JobFolder, make_argv
+from harness.system.process.job import Exit, Job, JobFolder, make_argv
 from harness.system.process.lock import Lock
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    exit: Exit
+    stdout: bytes
+    stderr: bytes
+
+
+class SetupFailed(Exception):
+    """The set-up command failed, or a service did not start."""
+
+    def __init__(self, ran: CommandResult, what: str, service: str | None = None) -> None:
+        self.ran, self.service = ran, service
+        self.output = tail(decode_output(ran.stdout))
+        last_line = self.output.rpartition("\n")[2]
+        super().__init__(f"{what}: {last_line}" if last_line else what)
 
 
 def make_environment(context: Context, pass_env: Iterable[str] = ()) -> dict[str, str]:
@@ -56,7 +75,7 @@ class Workspace:
         """Leave only `commit`, the provided files and the kept caches in it. Return the provided files."""
         keep = self.context.policy.workspace.keep
         self.worktree.reset(commit, keep)
-        copied = copy_into(self.worktree.path, self.context.provided)
+        copied = _copy_into(self.worktree.path, self.context.provided)
         self.worktree.mark_provided(copied, keep, is_clean=not (keep or copied))
         return copied
 
@@ -72,7 +91,7 @@ class Workspace:
         self._set_up(commit)
         for service in self.context.policy.service if services else ():
             within = choose_for_service(self.context.policy, service, self.containment)
-            server = run_service(self.context, service, self.job(service.start, 0), self.sandbox, within, self.locks)
+            server = _run_service(self.context, service, self.job(service.start, 0), self.sandbox, within, self.locks)
             self._servers[service.name], variables = self._services.enter_context(server)
             self.variables.update(variables)
         if self.context.policy.workspace.setup or self.context.policy.service:
@@ -118,7 +137,7 @@ class Workspace:
             raise launch.Stopped
         if not exit.is_clean:
             self.sandbox.require_loopback()
-        said = b"" if exit.is_clean else b"".join(read_exit_log(*server) for server in self._servers.items())
+        said = b"" if exit.is_clean else b"".join(_read_exit_log(*server) for server in self._servers.items())
         stdout = launch.read(folder.stdout) + said
         # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.
         return CommandResult(
@@ -240,3 +259,75 @@ def open_workspace(context: Context, worktree: Worktree, containment: Containmen
             yield Workspace(context, worktree, (*locks, reserved), variables, sandbox, containment, services, tools)
     finally:
         remove(scratch)
+
+
+def _copy_into(worktree: Path, files: Mapping[bytes, Path]) -> list[bytes]:
+    """Copy the files into a worktree, and return the names of those copied.
+
+    No copy replaces a file of the tree, or is written through a link that leads out of it.
+    """
+    copied = []
+    for name, source in files.items():
+        destination = worktree / os.fsdecode(name)
+        if not os.path.lexists(destination) and destination.resolve().is_relative_to(worktree.resolve()):
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, destination)
+            copied.append(name)
+    return copied
+
+
+@contextmanager
+def _run_service(
+    context: Context, service: Service, job: Job, sandbox: Sandbox, within: Containment, locks: Sequence[Lock]
+) -> Iterator[tuple[JobFolder, dict[str, str]]]:
+    """Run a service as `job`. Once it is ready, yield its folder and the variables that lead to it."""
+    context.control.say(f"starting {service.name}")
+    port, reserved = ports.reserve(context.project.home.locks / "ports")
+    own = job.env | {"HARNESS_PORT": str(port)}
+    known = {name: own[name] for name in ("HARNESS_PORT", "TMPDIR")}
+    exported = {name: Template(value).safe_substitute(known) for name, value in service.env.items()}
+    job = job._replace(env=own | exported, total=LONGEST_LIFE)
+    with reserved:
+        sandbox.share_loopback(within)
+        probe = sandbox.contain(job._replace(argv=make_argv(service.ready), total=service.timeout), within)
+        folder = context.next_job()
+        launch.start(sandbox.contain(job, within), folder, holding=[*locks, reserved])
+    try:
+        deadline = time.monotonic() + service.timeout
+        while not _is_ready(context, probe):
+            if not launch.is_running(folder) or time.monotonic() > deadline:
+                exit = launch.stop(folder)
+                sandbox.require_loopback()
+                if exit.cause == "lost":
+                    raise launch.Lost(f"service {service.name} {exit}")
+                what = (
+                    f"was not ready in {service.timeout:g}s"
+                    if exit.cause == "stopped"
+                    else f"{exit} before it was ready"
+                )
+                ran = CommandResult(exit, launch.read(folder.stdout), b"")
+                raise SetupFailed(ran, f"service {service.name} {what}", service.name)
+            context.control.stop.wait(0.1)
+        yield folder, exported
+    finally:
+        launch.stop(folder)
+
+
+def _read_exit_log(name: str, folder: JobFolder) -> bytes:
+    """Return the end of a service's log if it ended under a command that failed, or else nothing.
+
+    One that was killed is no one's fault, and raises `Lost`.
+    """
+    if launch.is_running(folder) and not folder.exit.exists():
+        return b""
+    if (exit := launch.stop(folder)).was_killed:
+        raise launch.Lost(f"service {name} {exit}")
+    return f"\n[service {name} {exit}]\n".encode() + launch.read_end(folder.stdout, 2000)
+
+
+def _is_ready(context: Context, probe: Job) -> bool:
+    if context.control.stop.is_set():
+        raise launch.Stopped
+    folder = context.next_job()
+    launch.start(probe, folder)
+    return launch.wait(folder, context.control.stop).is_clean

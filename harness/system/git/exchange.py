@@ -1,14 +1,15 @@
-"""Passes commits between machines that share a ledger, through the remote, under the refs that keep them."""
+"""Passes commits and files between machines, through refs on the remote."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from harness.model.base.errors import Broken
+from harness.model.base.errors import Broken, Refused
 from harness.model.base.ids import Sha
-from harness.system.git import module_packs
 from harness.system.git import remote as remotes
-from harness.system.git.command import REMOTE_TIMEOUT
+from harness.system.git.command import REMOTE_TIMEOUT, decode_output, summarise_stderr
+from harness.system.git.refs import MODULE_REFS
 from harness.system.git.repository import Repository
+from harness.system.process.lock import Lock
 
 KEPT = tuple(f"refs/harness/{kind}/*" for kind in ("tasks", "checked", "preview", "pulls", "modules"))
 
@@ -42,7 +43,7 @@ def obtain(repository: Repository, remote: str, target: str, commits: Collection
     with remotes.lock_remote(repository) as lock:
         if not (wanted := [f"refs/harness/*/{commit[:12]}" for commit in missing()]):
             return
-        wanted.append(f"{module_packs.REFS}/*")  # They may pin commits of submodules that are nowhere else.
+        wanted.append(f"{MODULE_REFS}/*")  # They may pin commits of submodules that are nowhere else.
         refspecs = [f"+refs/heads/{target}:{remotes.get_tracking_ref(remote, target)}", *(f"+{r}:{r}" for r in wanted)]
         remotes.fetch_refs(repository, remote, *refspecs, holding=[lock])
 
@@ -61,3 +62,43 @@ def obtain_all(repository: Repository, remote: str) -> None:
     """Fetch every ref that machines share."""
     with remotes.lock_remote(repository) as lock:
         remotes.fetch_refs(repository, remote, *(f"+{ref}:{ref}" for ref in KEPT), holding=[lock])
+
+
+class MachineRef:
+    """A remote ref in which each machine has its own folder, so that no two edit the same file."""
+
+    def __init__(self, repository: Repository, remote: str, ref: str) -> None:
+        self._repository, self._remote, self._ref = repository, remote, ref
+
+    def fetch(self) -> Sha | None:
+        """Fetch the ref and return its commit, or None if nothing has been put there yet."""
+        with Lock.wait_for(self._repository.state / "shelf.lock"):
+            exists = remotes.fetch_refs(self._repository, self._remote, f"+{self._ref}:{self._ref}", may_lack=True)
+            return self._repository.objects.find(self._ref) if exists else None
+
+    def sizes(self, commit: Sha) -> dict[str, int]:
+        entries = self._repository.git.run("ls-tree", "-r", "-l", "-z", commit).split(b"\0")[:-1]
+        described = (decode_output(entry).partition("\t") for entry in entries)
+        return {path: int(about.split()[3]) for about, _, path in described if about.startswith("100")}
+
+    def put(self, files: Mapping[str, bytes], message: str) -> bool:
+        """Commit and push these files, and return whether that changed anything.
+
+        Losing a race only means adding the same files to a newer commit.
+        """
+        repository = self._repository
+        for _ in range(10):
+            tip = self.fetch()
+            old = repository.objects.tree(tip) if tip else repository.git.sha("mktree")
+            if (tree := repository.with_files(old, files)) == old:
+                return False
+            commit = repository.commit(tree, [tip] if tip else [], message)
+            result = repository.here.attempt(
+                *remotes.PUSH, "--", self._remote, f"{commit}:{self._ref}", timeout=REMOTE_TIMEOUT
+            )
+            if not result.returncode:
+                return True
+            if self.fetch() == tip:
+                break
+        said = summarise_stderr(result.stdout + result.stderr)
+        raise Refused("git.push-refused", f"{self._remote} did not take {self._ref}: {said}.", "try again")

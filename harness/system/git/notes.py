@@ -7,7 +7,7 @@ from harness.model.base.ids import Sha
 from harness.system.git.command import FETCH, REMOTE_TIMEOUT, Git
 from harness.system.git.objects import ANONYMOUS
 from harness.system.git.pruning import Pruned, is_about_missing_object, is_whole, wait_for_gc
-from harness.system.git.ref_locks import prepare_ref_write
+from harness.system.git.refs import prepare_ref_write
 from harness.system.git.repository import Repository
 from harness.system.process.lock import Lock
 

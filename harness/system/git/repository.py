@@ -15,7 +15,7 @@ from harness.model.base.text import one_line
 from harness.system.git.command import Git, decode_output, execute, make_git_environment, split_names
 from harness.system.git.objects import Objects, make_anonymous_headers
 from harness.system.git.pruning import Pruned, is_whole, wait_for_gc
-from harness.system.git.ref_locks import prepare_ref_write
+from harness.system.git.refs import prepare_ref_write
 from harness.system.git.worktrees.project_link import follow_project_link
 
 

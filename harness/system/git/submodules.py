@@ -2,6 +2,9 @@
 
 Each has one bare repository of ours, filled from the owner's copy, and from its remote only with what that lacks. In a
 worktree of ours, a submodule is a worktree of that repository.
+
+Unpublished commits are packed into the outermost repository. There they are under a ref like any other work, so a
+backup holds them and other machines can fetch them.
 """
 
 import os
@@ -15,10 +18,9 @@ from pathlib import Path
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha, digest
-from harness.system.git import module_packs
 from harness.system.git.command import REMOTE_TIMEOUT, Git, execute, make_git_environment, summarise_stderr
 from harness.system.git.pruning import is_whole
-from harness.system.git.ref_locks import clear_if_stale
+from harness.system.git.refs import MODULE_REFS, clear_if_stale
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees.untrusted import take_large_files
 from harness.system.process.lock import Lock
@@ -28,6 +30,9 @@ _FETCH_TIMEOUT = 12 * REMOTE_TIMEOUT
 """A first fetch is a whole clone."""
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow")
 _BRANCHES, _TAGS = "+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"
+_SEEN = "refs/harness/seen"
+"""In our copy of a submodule: the remote's branches, as a clone that a builder made had them."""
+_PACK_FILE = "objects.pack"
 
 
 @dataclass(frozen=True)
@@ -75,11 +80,11 @@ class Submodule:
             if self._has(commit):
                 self.repository.keep(commit, "kept")
             elif source:
-                self._copy(lock, source, _make_keep_refspec(commit), f"+refs/remotes/origin/*:{module_packs.SEEN}/*")
+                self._copy(lock, source, _make_keep_refspec(commit), f"+refs/remotes/origin/*:{_SEEN}/*")
                 if git_folder and self._has(commit):
                     take_large_files(self.repository, git_folder, [commit])
             if self._has(commit):
-                module_packs.store(self.repository, commit)
+                store_pack(self.repository, commit)
 
     def make_repository(self, like: Sha) -> None:
         """Make our repository if there is none yet, with the same hash function as the commit `like`."""
@@ -89,7 +94,7 @@ class Submodule:
 
     def _unpack(self, lock: Lock, commit: Sha) -> None:
         """Take a commit from another machine or a backup. The history beneath it may be only on the remote."""
-        if module_packs.load(self.repository, commit):
+        if _load_pack(self.repository, commit):
             if not is_whole(self.repository.git, [commit]):
                 self._download(lock, _BRANCHES, _TAGS)
             self.repository.keep(commit, "kept")
@@ -204,3 +209,36 @@ def rebase_patterns(path: str, patterns: Sequence[str]) -> list[str]:
 
 def _make_keep_refspec(commit: Sha) -> str:
     return f"+{commit}:refs/harness/kept/{commit[:12]}"
+
+
+def store_pack(module: Repository, commit: Sha) -> None:
+    """Pack what the submodule's remote lacks of this commit, if it lacks anything."""
+    outer = module.outermost
+    if _find_pack(outer, commit):
+        return
+    if objects := module.git.run("rev-list", "--objects", commit, "--not", "--remotes", f"--glob={_SEEN}"):
+        pack = module.git.run("pack-objects", "--quiet", "--stdout", stdin=objects)
+        tree = outer.with_files(outer.git.sha("mktree"), {_PACK_FILE: pack})
+        outer.keep(outer.commit(tree, [], f"Commit {commit} of a submodule"), f"modules/{commit}")
+
+
+def store_all_packs(repository: Repository) -> None:
+    """Pack every commit that is kept in our copies of its submodules, nested ones too."""
+    for head in (repository.state / "modules").glob("*/HEAD"):
+        module = Repository(head.parent, Git(head.parent), outer=repository)
+        for commit in module.git.text("for-each-ref", "--format=%(objectname)", "refs/harness/kept").split():
+            store_pack(module, Sha(commit))
+        store_all_packs(module)
+
+
+def _load_pack(module: Repository, commit: Sha) -> bool:
+    """Unpack this commit into our copy of the submodule. Returns whether there was a pack of it."""
+    outer = module.outermost
+    if not ((holder := _find_pack(outer, commit)) and (pack := outer.objects.file(holder, _PACK_FILE))):
+        return False
+    module.git.run("index-pack", "--stdin", stdin=pack)
+    return True
+
+
+def _find_pack(outer: Repository, commit: Sha) -> str:
+    return outer.git.text("for-each-ref", "--count=1", "--format=%(objectname)", f"{MODULE_REFS}/{commit}")

@@ -7,23 +7,24 @@ alive or about to be, whenever the launcher may have died.
 import errno
 import json
 import os
+import socket
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from harness.model.base.ids import digest
 from harness.system.process import tree
+from harness.system.process.detach import detach
 from harness.system.process.disk import find_full_disk, is_low, note_shortage
 from harness.system.process.job import Exit, Job, JobFolder
 from harness.system.process.lock import Lock
-from harness.system.process.spawner import Spawner
 
 _MARK = "HARNESS_JOB"
-_SPAWNER = Spawner()
 
 
 @dataclass
@@ -157,3 +158,59 @@ def read_end(path: Path, size: int) -> bytes:
             return file.read()
     except FileNotFoundError:
         return b""
+
+
+class _Spawner:
+    """The launcher's end of the process that forks runners. It ends with the launcher.
+
+    Each request is a set of descriptors: a pipe for the runner's orders, its log, and its locks.
+    """
+
+    def __init__(self) -> None:
+        self._socket: socket.socket | None = None
+        self._lock = threading.Lock()
+
+    def spawn(self, orders: object, locks: Sequence[int], log: IO[bytes]) -> None:
+        """Have a runner forked, and send it its orders.
+
+        They travel by pipe, so an environment with secrets in it is never written to disk. A spawner that was killed is
+        replaced. If a new one dies too, `log` says why.
+        """
+        for _ in range(2):
+            reading, writing = os.pipe()
+            with suppress(BrokenPipeError), os.fdopen(writing, "wb") as pipe:
+                try:
+                    forked = self._request_fork([reading, log.fileno(), *locks], log)
+                finally:
+                    os.close(reading)
+                if not forked:
+                    continue
+                pipe.write(json.dumps(orders).encode())
+            return
+
+    def warm(self) -> None:
+        """Start the spawner's process now, so that it gets ready while the launcher does."""
+        with self._lock, Path(os.devnull).open("wb") as log:
+            self._socket = self._socket or _start_spawner(log)
+
+    def _request_fork(self, descriptors: list[int], log: IO[bytes]) -> bool:
+        with self._lock:
+            self._socket = self._socket or _start_spawner(log)
+            with suppress(ConnectionError):
+                socket.send_fds(self._socket, [b"?"], descriptors)
+                if self._socket.recv(1):
+                    return True
+            self._socket.close()
+            self._socket = None
+            return False
+
+
+def _start_spawner(log: IO[bytes]) -> socket.socket:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        program = detach("harness.system.process.spawner", {"socket": theirs.fileno()}, [theirs.fileno()], log)
+    threading.Thread(target=program.wait, daemon=True).start()
+    return ours
+
+
+_SPAWNER = _Spawner()

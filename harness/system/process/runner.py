@@ -15,10 +15,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from harness.system.process import deadline, tree
+from harness.system.process import tree
 from harness.system.process.command_socket import CommandSocket
 from harness.system.process.files import write_atomically
-from harness.system.process.job import LAPSED, Answerer, Exit, ExitCause, Job, JobFolder
+from harness.system.process.job import LAPSED, Answerer, Exit, ExitCause, Job, JobFolder, has_deadline_passed
 
 _TICK = 0.1
 _RECORD_EVERY = 2.0
@@ -64,7 +64,7 @@ def _run(job: Job, folder: JobFolder) -> Exit:
 
 
 def _has_lapsed(job: Job) -> bool:
-    return job.lease is not None and deadline.has_passed(Path(job.lease))
+    return job.lease is not None and has_deadline_passed(Path(job.lease))
 
 
 class _Log:

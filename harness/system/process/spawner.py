@@ -1,64 +1,46 @@
-"""Forks runners. A new interpreter for each job would cost ten times as much.
+"""Forks a runner for each of a launcher's requests. A new interpreter for each job would cost ten times as much.
 
-A launcher has one spawner, which ends with it. Each request is a set of descriptors: a pipe for the runner's orders,
-its log, and its locks. The runner has a session of its own and needs nothing more from either.
+A runner has a session of its own, and needs nothing more from the spawner or the launcher.
+This program imports little, since a run's first job waits for it to start.
 """
 
+import ctypes  # noqa: F401  Or each runner would import it for itself.
 import json
 import os
+import signal
 import socket
-import threading
-from collections.abc import Sequence
+import sys
 from contextlib import suppress
-from pathlib import Path
-from typing import IO
+from typing import Any, NoReturn
 
-from harness.system.process.detach import detach
+from harness.system.process import runner
 
-
-class Spawner:
-    def __init__(self) -> None:
-        self._line: socket.socket | None = None
-        self._turn = threading.Lock()
-
-    def spawn(self, orders: object, locks: Sequence[int], log: IO[bytes]) -> None:
-        """Have a runner forked, and send it its orders.
-
-        They travel by pipe, so an environment with secrets in it is never written to disk. A spawner that was killed is
-        replaced. If a new one dies too, `log` says why.
-        """
-        for _ in range(2):
-            reading, writing = os.pipe()
-            with suppress(BrokenPipeError), os.fdopen(writing, "wb") as pipe:
-                try:
-                    forked = self._request_fork([reading, log.fileno(), *locks], log)
-                finally:
-                    os.close(reading)
-                if not forked:
-                    continue
-                pipe.write(json.dumps(orders).encode())
-            return
-
-    def warm(self) -> None:
-        """Start the spawner's process now, so that it gets ready while the launcher does."""
-        with self._turn, Path(os.devnull).open("wb") as log:
-            self._line = self._line or _start_spawner(log)
-
-    def _request_fork(self, descriptors: list[int], log: IO[bytes]) -> bool:
-        with self._turn:
-            self._line = self._line or _start_spawner(log)
-            with suppress(ConnectionError):
-                socket.send_fds(self._line, [b"?"], descriptors)
-                if self._line.recv(1):
-                    return True
-            self._line.close()
-            self._line = None
-            return False
+_MOST_DESCRIPTORS = 250
 
 
-def _start_spawner(log: IO[bytes]) -> socket.socket:
-    line, theirs = socket.socketpair()
-    with theirs:
-        program = detach(f"{__name__}_program", {"line": theirs.fileno()}, [theirs.fileno()], log)
-    threading.Thread(target=program.wait, daemon=True).start()
-    return line
+def main(orders: dict[str, Any]) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    with suppress(ConnectionError), socket.socket(fileno=orders["socket"]) as launcher:
+        while descriptors := socket.recv_fds(launcher, 1, _MOST_DESCRIPTORS)[1]:
+            if not os.fork():
+                launcher.close()
+                _become_runner(*descriptors[:2])
+            for descriptor in descriptors:
+                os.close(descriptor)
+            launcher.send(b"!")
+
+
+def _become_runner(pipe: int, log: int) -> NoReturn:
+    try:
+        os.setsid()
+        for number in (signal.SIGCHLD, signal.SIGINT):  # A job would inherit an ignored signal.
+            signal.signal(number, signal.SIG_DFL)
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log, stream.fileno())
+        with os.fdopen(pipe, "rb") as file:
+            orders = json.load(file)
+        runner.main(orders)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(0)

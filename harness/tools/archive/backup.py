@@ -20,7 +20,7 @@ from harness.system.git import exchange
 from harness.system.git.remote import get_tracking_ref
 from harness.system.process.files import write_atomically
 from harness.tasks.lost_work import drop_dead_refs
-from harness.tools.archive import bundle, work
+from harness.tools.archive import bundle
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def save_backup(project: Project, destination: Path | None, *, archive: bool, wi
         target = project.repository.objects.find(project.target_ref)
         copies = copy_unsaved(project)
         unsaved = _find_newer_work(project, building) | copies
-        refs = work.save_refs(
+        refs = bundle.save_refs(
             project.repository, project.target_ref if target else None, _find_published_tip(project), folder
         )
         project.repository.drop_refs(

@@ -38,7 +38,7 @@ from harness.system.process.files import write_atomically
 from harness.tasks.operations import record_interruption
 from harness.tasks.rework import park
 from harness.tasks.writes import write
-from harness.tools.archive import bundle, work
+from harness.tools.archive import bundle
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
             file = folder / bundle.ARTIFACTS / artifact
             if not file.is_file() or digest_bytes(file.read_bytes()) != artifact:
                 raise bundle.damaged_error(source, f"artifact {artifact[:12]} is missing or changed")
-        work.restore_refs(project.repository, folder, manifest, source)
+        bundle.restore_refs(project.repository, folder, manifest, source)
         draft.close()
         replaced = project.ledger.database.replace_with(draft.path, time.strftime("replaced-%Y-%m-%d-%H%M%S"))
         remember_database(repository, project.ledger.database)

@@ -12,8 +12,7 @@ from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.work import CheckResult
 from harness.project.workspace import containment, remedies
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, open_workspace
+from harness.project.workspace.workspace import SetupFailed, Workspace, open_workspace
 from harness.system.git.worktrees.worktree import Worktree
 from harness.tasks.contracts.integration import check_contract
 

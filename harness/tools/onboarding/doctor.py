@@ -22,8 +22,7 @@ from harness.project.project import Project
 from harness.project.workspace.access import find_program_files
 from harness.project.workspace.containment import choose_for_set_up, explain_missing_sandbox
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import lease_workspace, make_environment
+from harness.project.workspace.workspace import SetupFailed, lease_workspace, make_environment
 from harness.scheduler.preflight import REQUIREMENTS, find_warnings
 from harness.scheduler.snapshot import find_installed_agents
 from harness.system.process.launch import Lost

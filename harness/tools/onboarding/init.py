@@ -22,7 +22,7 @@ from harness.model.base.text import shell
 from harness.model.config.kinds import Land
 from harness.model.config.policy import ForgeKind, ForgeRules, Policy, Sandbox, get_remote
 from harness.project.home import require_owner
-from harness.project.profiles import load_profiles
+from harness.project.policy import load_profiles
 from harness.project.project import COMMIT_POLICY, Project
 from harness.project.workspace.containment import explain_missing_sandbox
 from harness.system.forge.connecting import find_address

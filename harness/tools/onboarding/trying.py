@@ -23,13 +23,12 @@ from harness.model.scheduling.grants import has_network
 from harness.project.workspace import containment
 from harness.project.workspace.access import find_own_program
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, lease_workspace, make_environment
+from harness.project.workspace.workspace import SetupFailed, Workspace, lease_workspace, make_environment
 from harness.system.git.command import decode_output, split_names
 from harness.system.git.worktrees.worktree import Worktree
+from harness.system.process.bubblewrap import explain_unusable
 from harness.system.process.files import write_atomically
 from harness.system.process.job import Job
-from harness.system.process.self_test import explain_unusable
 from harness.tasks.contracts.files import read_contracts
 from harness.tasks.contracts.integration import check_contract
 from harness.tools.onboarding import comparing

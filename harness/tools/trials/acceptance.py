@@ -17,8 +17,7 @@ from harness.project.project import Project
 from harness.project.workspace.access import find_checkouts, find_own_program
 from harness.project.workspace.containment import choose_sandbox
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, open_workspace
+from harness.project.workspace.workspace import SetupFailed, Workspace, open_workspace
 from harness.system.git.command import Git
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees.worktree import Worktree

@@ -14,7 +14,7 @@ from harness.model.base.errors import BadInput, Refused, did_you_mean
 from harness.model.base.fields import Command
 from harness.model.base.ids import Digest, digest
 from harness.model.config.policy import Policy, Settings, apply_settings
-from harness.project.profiles import load_profiles
+from harness.project.policy import load_profiles
 from harness.tools.trials.suite import LoadedSuite
 
 SCRIPTED = ("scripted-a", "scripted-b", "scripted-c")

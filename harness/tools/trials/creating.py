@@ -16,7 +16,7 @@ from harness.model.base.errors import BadInput
 from harness.model.base.fields import match_paths
 from harness.model.base.ids import POLICY_FILE, Sha
 from harness.model.base.text import slug
-from harness.project.policy_file import read_policy_file
+from harness.project.policy import read_policy_file
 from harness.project.project import Project
 from harness.system.git import history
 from harness.system.git.command import Git

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.model.base.ids import Sha
-from harness.system.git.public_refs import SYMBOLIC
+from harness.system.git.refs import SYMBOLIC
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import settings
 from harness.system.git.worktrees.settings import Setting, read_settings

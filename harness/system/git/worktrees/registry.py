@@ -10,8 +10,7 @@ from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha, digest
 from harness.system.git.objects import make_anonymous_headers
 from harness.system.git.pruning import is_about_missing_object, wait_for_gc
-from harness.system.git.public_refs import SYMBOLIC
-from harness.system.git.ref_locks import prepare_ref_write
+from harness.system.git.refs import SYMBOLIC, prepare_ref_write
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees.project_link import write_project_link
 from harness.system.process.files import write_atomically

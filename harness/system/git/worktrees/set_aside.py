@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import Sha
-from harness.system.git import module_packs
+from harness.system.git import submodules
 from harness.system.git.command import Git, decode_output
 from harness.system.git.objects import Objects
 from harness.system.git.worktrees import untrusted
@@ -87,7 +87,7 @@ def _take_pinned(inner: Worktree, outer: Worktree, commit: Sha) -> None:
         with inner.read_git() as copy:
             if _take(inner, copy, pinned):
                 inner.repository.keep(pinned, "kept")
-                module_packs.store(inner.repository, pinned)
+                submodules.store_pack(inner.repository, pinned)
 
 
 def _list_tips(copy: Git) -> Iterator[tuple[str, Sha]]:

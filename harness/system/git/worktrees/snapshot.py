@@ -22,7 +22,7 @@ from harness.system.git import submodules
 from harness.system.git.command import Git, decode_output, join_names, make_git_error
 from harness.system.git.submodules import Submodule
 from harness.system.git.worktrees import untrusted
-from harness.system.git.worktrees.case_renames import find_old_spellings
+from harness.system.git.worktrees.whole_tree import find_old_spellings
 from harness.system.git.worktrees.worktree import Worktree
 
 _LARGEST_SOURCE = 2**20

@@ -1,16 +1,19 @@
 """Runs our own git on the files of a worktree, which someone else may have written.
 
-They may have left a named pipe under a name that git reads, so a git that waits on one is freed.
+They may have left a named pipe under a name that git reads, so a git that waits on one is freed. They may also have
+renamed a file only in case, which git overlooks under `core.ignoreCase`.
 """
 
 import os
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from subprocess import CompletedProcess
+from unicodedata import normalize
 
 from harness.model.base.ids import FORGE_LIMIT
 from harness.system.git.command import Git
@@ -70,3 +73,30 @@ def _remove_pipes(folders: tuple[Path, ...], done: threading.Event) -> None:
                     descriptor = os.open(file, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
                     with os.fdopen(descriptor, "rb"):
                         file.unlink()
+
+
+def find_respelled(git: Git) -> list[bytes]:
+    """Find the new names that differ from a tracked one only in case."""
+    tracked = set(map(_fold_case, git.run("ls-files", "-z").split(b"\0")[:-1]))
+    others = git.run("-c", "core.ignoreCase=false", "ls-files", "-z", "--others").split(b"\0")[:-1]
+    return [name for name in others if _fold_case(name) in tracked]
+
+
+def find_old_spellings(git: Git, top: Path, names: Collection[bytes]) -> set[bytes]:
+    """Find the tracked files that now go by one of these names, and that such a file system still finds."""
+    new, entries = set(map(_fold_case, names)), cache(_list_entries)
+    tracked = (name for name in git.run("ls-files", "-z").split(b"\0")[:-1] if _fold_case(name) in new)
+
+    def is_spelled_so(name: bytes) -> bool:
+        path = Path(os.fsdecode(name))
+        return all(normalize("NFC", step.name) in entries(top / step.parent) for step in (path, *path.parents[:-1]))
+
+    return {name for name in tracked if not is_spelled_so(name)}
+
+
+def _fold_case(name: bytes) -> str:
+    return os.fsdecode(name).casefold()
+
+
+def _list_entries(folder: Path) -> set[str]:
+    return {normalize("NFC", entry.name) for entry in folder.iterdir()} if folder.is_dir() else set()

@@ -19,14 +19,13 @@ from harness.model.base.fields import match_paths
 from harness.model.base.ids import Sha, digest
 from harness.system.git import large_files, submodules
 from harness.system.git.command import Git, join_names, split_names
-from harness.system.git.public_refs import SYMBOLIC, read_public_refs
+from harness.system.git.refs import SYMBOLIC, read_public_refs
 from harness.system.git.repository import Repository
 from harness.system.git.submodules import Submodule, rebase_patterns
 from harness.system.git.worktrees import linked, private, registry, untrusted
-from harness.system.git.worktrees.case_renames import find_respelled
 from harness.system.git.worktrees.project_link import get_notes_folder, is_stale
 from harness.system.git.worktrees.settings import move_filters
-from harness.system.git.worktrees.whole_tree import WholeTree
+from harness.system.git.worktrees.whole_tree import WholeTree, find_respelled
 from harness.system.process.files import remove, write_atomically
 from harness.system.process.lock import Lock
 
@@ -134,7 +133,7 @@ class Worktree:
 
     def hand_over_git(self, commit: Sha) -> None:
         """Replace its git folder with one that stands at `commit`. The owner's `git gc` spares what that names."""
-        refs = read_public_refs(self.repository)
+        refs = read_public_refs(self.repository.git)
         if self._outermost is self:
             registry.register(self.repository, self.path)
             registry.hold(self.repository, self.path, commit, refs)
