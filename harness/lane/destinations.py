@@ -115,7 +115,7 @@ def observe_landing(project: Project, landing: Landing, objection: str | None = 
     elif landing.remote:
         tip = remote.fetch(repository, landing.remote, landing.target)
     else:
-        with target.lock_mover(repository):
+        with repository.lock_mover():
             tip = repository.branch(landing.target)
     landed = tip is not None and repository.contains(tip, landing.commit)
     if not landed:

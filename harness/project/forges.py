@@ -8,7 +8,7 @@ from harness.system.forge.protocol import Forge
 
 
 def choose_remote(project: Project, base: Base) -> str:
-    if remote := base.remote or next(iter(project.repository.remotes()), None):
+    if remote := base.remote or project.repository.default_remote():
         return remote
     raise BadInput("git.no-remote", "this repository has no remote.", "git remote add origin URL")
 

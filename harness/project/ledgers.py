@@ -50,11 +50,8 @@ def choose_database(repository: Repository, *, moving: bool = False) -> Database
             message = f'this clone\'s ledger is the project "{remembered}" on PostgreSQL, and {VARIABLE} is not set.'
             raise BadInput("ledger.elsewhere", message, "set it. To move back, export with it and restore without it")
         own = Sqlite(state)
-        return (
-            _UnreachableLedger(state)
-            if not moving and _wants_postgres(repository, own) and not _is_in_use(own)
-            else own
-        )
+        is_elsewhere = not moving and _wants_postgres(repository, own) and not _is_in_use(own)
+        return _UnreachableLedger(state) if is_elsewhere else own
     address = read_address(url)
     if not all(map(importlib.util.find_spec, ("psycopg", "procrastinate"))):
         message = f"{VARIABLE} is set, but harness is installed without its `cluster` extra."
@@ -127,7 +124,7 @@ def _is_in_use(own: Sqlite) -> bool:
 
 def _make_project_name(repository: Repository) -> str:
     """Return a project name that is the same for every clone of one remote, by whatever protocol."""
-    remote = next(iter(repository.remotes()), None)
+    remote = repository.default_remote()
     place = (repository.config(f"remote.{remote}.url") if remote else "") or str(repository.common_dir)
     url, scp = r"(?!file:)[\w+]+://(?:[^/]*@)?([^/:]+)(?::\d+)?(/.*)", r"(?:[^/@:]*@)?([^/:]+):(?!//)(.*)"
     if found := re.fullmatch(url, place) or re.fullmatch(scp, place):

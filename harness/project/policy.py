@@ -65,6 +65,6 @@ def find_provided_files(repository: Repository, base: Base) -> dict[bytes, Path]
     if not any(patterns):
         return {}
     options = (f"--exclude={pattern}" for pattern in patterns if pattern)
-    names = Git(find_git_dir(checkout), checkout).run("ls-files", "-z", "--others", "--ignored", *options)
-    files = {name: checkout / os.fsdecode(name) for name in names.split(b"\0")[:-1]}
+    names = Git(find_git_dir(checkout), checkout).records("ls-files", "-z", "--others", "--ignored", *options)
+    files = {name: checkout / os.fsdecode(name) for name in names}
     return {name: path for name, path in files.items() if path.is_file()}

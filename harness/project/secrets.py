@@ -14,6 +14,7 @@ from harness.model.base.secrets import Secrets, find_plain_passwords, find_secre
 from harness.model.config.policy import Base, Policy
 from harness.project.home import Home
 from harness.system.git import history
+from harness.system.git.command import join_lines
 from harness.system.git.history import find_files_holding
 from harness.system.git.repository import Repository
 
@@ -86,7 +87,7 @@ def has_leak_in_history(
         paths = repository.changed(base, each.sha)
         if not copied.isdisjoint(paths) or find_added_secrets(repository, secrets, base, each.sha, paths):
             return True
-    texts = repository.git.run("cat-file", "--batch", stdin="".join(f"{each.sha}\n" for each in commits).encode())
+    texts = repository.git.run("cat-file", "--batch", stdin=join_lines(each.sha for each in commits))
     return any(form in texts and not _has_text(repository, base, form) for form in secrets.forms)
 
 

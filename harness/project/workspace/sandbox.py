@@ -58,7 +58,7 @@ class Sandbox:
             self._context.project,
             self._context.policy.sandbox,
             readable=[*worktree.borrowed, *readable],
-            writable=[worktree.path, *worktree.own_git, self._scratch, self.cache, *writable],
+            writable=[worktree.path, worktree.git_folder, self._scratch, self.cache, *writable],
             opened=opened,
             is_set_up=is_set_up,
         )

@@ -177,10 +177,8 @@ class Workspace:
     def _set_up_for_target(self, caches: Caches) -> bool:
         """Fill the caches from the target, once for each state of set-up's inputs. Return whether it did."""
         trusted, workspace = self.context.base.trusted, self.context.policy.workspace
-        done, inputs = (
-            self.worktree.notes / "set-up-for-target",
-            self._digest_inputs(trusted) or self._environment_digest,
-        )
+        done = self.worktree.notes / "set-up-for-target"
+        inputs = self._digest_inputs(trusted) or self._environment_digest
         if not workspace.setup or (done.exists() and done.read_text() == inputs):
             return False
         caches.hand_to(self.context.repository.objects.tree(trusted))
@@ -300,11 +298,8 @@ def _run_service(
                 sandbox.require_loopback()
                 if exit.cause == "lost":
                     raise launch.Lost(f"service {service.name} {exit}")
-                what = (
-                    f"was not ready in {service.timeout:g}s"
-                    if exit.cause == "stopped"
-                    else f"{exit} before it was ready"
-                )
+                is_late = exit.cause == "stopped"
+                what = f"was not ready in {service.timeout:g}s" if is_late else f"{exit} before it was ready"
                 ran = CommandResult(exit, launch.read(folder.stdout), b"")
                 raise SetupFailed(ran, f"service {service.name} {what}", service.name)
             context.control.stop.wait(0.1)

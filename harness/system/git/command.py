@@ -115,6 +115,15 @@ def join_names(names: Iterable[bytes]) -> bytes:
     return b"".join(name + b"\0" for name in names)
 
 
+def join_lines(lines: Iterable[str]) -> bytes:
+    """Return the lines as git's `--stdin` input."""
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def make_config_options(*settings: str) -> list[str]:
+    return [word for setting in settings for word in ("-c", setting)]
+
+
 def make_git_error(args: Sequence[str], result: subprocess.CompletedProcess[bytes]) -> Broken:
     return Broken(
         "git.failed",
@@ -153,7 +162,7 @@ class Git:
         """Return the full command line, with the folders named and hooks switched off."""
         places = [f"--git-dir={self.git_dir}", *([f"--work-tree={self.work_tree}"] if self.work_tree else [])]
         settings = (*_SETTINGS, *(() if args and _find_subcommand(args) in _HOOKLESS else self._disable_named_hooks()))
-        return ["git", *places, *(word for setting in settings for word in ("-c", setting)), *args]
+        return ["git", *places, *make_config_options(*settings), *args]
 
     def _disable_named_hooks(self) -> list[str]:
         """Return settings that switch off each configured hook by name.
@@ -169,9 +178,9 @@ class Git:
         self, *args: str, stdin: bytes = b"", timeout: float | None = None
     ) -> subprocess.CompletedProcess[bytes]:
         """Run git and return its result, even if it fails. A `timeout` marks a command that talks to a remote."""
-        env = make_git_environment(for_remote=timeout is not None) | (
-            {"GIT_INDEX_FILE": str(self.index)} if self.index else {}
-        )
+        env = make_git_environment(for_remote=timeout is not None)
+        if self.index:
+            env["GIT_INDEX_FILE"] = str(self.index)
         return execute(self.argv(*args), self.work_tree or self.git_dir, env, stdin, self.locks, timeout)
 
     def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:
@@ -186,3 +195,11 @@ class Git:
 
     def sha(self, *args: str, stdin: bytes = b"") -> Sha:
         return Sha(self.text(*args, stdin=stdin))
+
+    def records(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> list[bytes]:
+        """Run a command that has `-z`, and return its records undecoded."""
+        return self.run(*args, stdin=stdin, ok=ok).split(b"\0")[:-1]
+
+    def find(self, revision: str) -> Sha | None:
+        """Return the object that a revision names, or None."""
+        return Sha(self.text("rev-parse", "--verify", "--quiet", "--end-of-options", revision, ok=(0, 1, 128))) or None

@@ -77,7 +77,7 @@ class MachineRef:
             return self._repository.objects.find(self._ref) if exists else None
 
     def sizes(self, commit: Sha) -> dict[str, int]:
-        entries = self._repository.git.run("ls-tree", "-r", "-l", "-z", commit).split(b"\0")[:-1]
+        entries = self._repository.git.records("ls-tree", "-r", "-l", "-z", commit)
         described = (decode_output(entry).partition("\t") for entry in entries)
         return {path: int(about.split()[3]) for about, _, path in described if about.startswith("100")}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from harness.model.base.ids import RECEIPT_TRAILER, TASK_TRAILER, Sha
-from harness.system.git.command import decode_output
+from harness.system.git.command import decode_output, join_lines
 from harness.system.git.repository import Repository
 
 
@@ -25,8 +25,8 @@ def log(repository: Repository, *selection: str) -> list[Commit]:
     trailers = [f"%(trailers:key={key},valueonly)" for key in (RECEIPT_TRAILER, TASK_TRAILER)]
     fields = ["%H", "%T", "%P", "%s", *trailers]
     form = "--format=" + "".join(f"{field}%x00" for field in fields)
-    output = repository.git.run("rev-list", "--reverse", "--topo-order", "--no-commit-header", form, *selection)
-    values = [decode_output(value).strip() for value in output.split(b"\0")[:-1]]
+    output = repository.git.records("rev-list", "--reverse", "--topo-order", "--no-commit-header", form, *selection)
+    values = [decode_output(value).strip() for value in output]
     commits = []
     for start in range(0, len(values), len(fields)):
         sha, tree, parents, subject, receipts, tasks = values[start : start + len(fields)]
@@ -39,7 +39,7 @@ def find_missing_from(repository: Repository, ref: str, commits: list[Sha]) -> s
     """Return those of the commits that are not in the history of `ref`, or no longer exist."""
     if not commits:
         return set()
-    listed = "".join(f"{commit}\n" for commit in commits).encode()
+    listed = join_lines(commits)
     beyond = set(repository.git.text("rev-list", "--ignore-missing", "--stdin", f"^{ref}", "--", stdin=listed).split())
     missing = set(repository.git.text("cat-file", "--batch-check", stdin=listed).splitlines())
     return {commit for commit in commits if commit in beyond or f"{commit} missing" in missing}
@@ -61,7 +61,7 @@ def find_files_holding(
     is_narrow = paths and len(paths) <= _MOST_PATHS and not any("\\x" in path for path in paths)
     only = [f":(literal){path}" for path in paths or ()] if is_narrow else []
     search = ("grep", "--no-color", "--full-name", "-z", "-l", "-a", "-F", "-f", "-", commit, "--", *only)
-    names = repository.git.run(*search, stdin=b"\n".join(texts), ok=(0, 1)).split(b"\0")[:-1]
+    names = repository.git.records(*search, stdin=b"\n".join(texts), ok=(0, 1))
     found = [decode_output(name).removeprefix(f"{commit}:") for name in names]
     if paths is None:
         return found

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from harness.system.git.command import join_lines
 from harness.system.git.repository import Repository
 from harness.system.process.files import remove
 
@@ -31,7 +32,7 @@ def list_used_objects(repository: Repository, revisions: Sequence[str]) -> list[
 def list_pointer_ids(repository: Repository, revisions: Sequence[str]) -> list[str]:
     """List the ids that the LFS pointers in these commits hold."""
     small = ("--objects", "--no-object-names", "--filter=blob:limit=1k", "--filter=object:type=blob", "--stdin")
-    names = repository.git.run("rev-list", *small, stdin="".join(f"{each}\n" for each in revisions).encode())
+    names = repository.git.run("rev-list", *small, stdin=join_lines(revisions))
     oids = re.findall(rb"(?m)^oid sha256:([0-9a-f]{64})$", repository.git.run("cat-file", "--batch", stdin=names))
     return sorted({each.decode() for each in oids})
 

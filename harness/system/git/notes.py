@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha
-from harness.system.git.command import FETCH, REMOTE_TIMEOUT, Git
+from harness.system.git.command import FETCH, REMOTE_TIMEOUT, Git, join_lines
 from harness.system.git.objects import ANONYMOUS
 from harness.system.git.pruning import Pruned, is_about_missing_object, is_whole, wait_for_gc
-from harness.system.git.refs import prepare_ref_write
 from harness.system.git.repository import Repository
 from harness.system.process.lock import Lock
 
@@ -45,7 +44,7 @@ def _write(repository: Repository, git: Git, objects: list[Sha], change: Callabl
         old = git.run("notes", f"--ref={REF}", "show", sha, ok=(0, 1)).splitlines()
         if (new := change(old)) != old:
             verb = ("add", "--force", "--file=-") if new else ("remove",)
-            with prepare_ref_write(repository.common_dir, repository.state, REF):
+            with repository.prepare_ref_write(REF):
                 git.run("notes", f"--ref={REF}", *verb, sha, stdin=b"\n".join(new) + b"\n")
 
 
@@ -58,7 +57,7 @@ def read(repository: Repository, objects: Iterable[Sha]) -> dict[Sha, list[bytes
         for blob, sha in map(str.split, git.text("notes", f"--ref={ref}", "list").splitlines())
         if sha in wanted
     ]
-    contents = git.run("cat-file", "--batch", stdin="".join(f"{blob}\n" for blob, _ in notes).encode())
+    contents = git.run("cat-file", "--batch", stdin=join_lines(blob for blob, _ in notes))
     found: dict[Sha, list[bytes]] = {}
     start = 0
     for _, sha in notes:
@@ -83,7 +82,7 @@ def merge(repository: Repository, remote: str) -> None:
     if repository.objects.find(theirs := get_fetched_ref(remote)):
         with (
             Lock.wait_for(repository.state / "notes.lock") as lock,
-            prepare_ref_write(repository.common_dir, repository.state, REF),
+            repository.prepare_ref_write(REF),
         ):
             repository.git.holding(lock).run(
                 *ANONYMOUS, "notes", f"--ref={REF}", "merge", "--quiet", "--strategy=cat_sort_uniq", theirs

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from harness.model.base.ids import Sha
-from harness.system.git.command import Git, decode_output
+from harness.system.git.command import Git, decode_output, join_lines
 
 if TYPE_CHECKING:
     from harness.system.git.libgit2 import Libgit2
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _NAME, _EMAIL = "harness", "harness@localhost"
 ANONYMOUS = ("-c", f"user.name={_NAME}", "-c", f"user.email={_EMAIL}")
+FIXED_DATE = 946684800
+"""For a commit whose name must depend only on its content."""
 _FEW = 50
 
 
@@ -50,10 +52,7 @@ class Objects:
 
     def find(self, name: str) -> Sha | None:
         """Return the object that a revision names, such as `refs/heads/main` or `COMMIT:PATH`, or None."""
-        ask = ("rev-parse", "--verify", "--quiet", "--end-of-options", name)
-        return self._try_in_process(
-            lambda library: library.find(name), lambda: Sha(self._git.text(*ask, ok=(0, 1, 128))) or None
-        )
+        return self._try_in_process(lambda library: library.find(name), lambda: self._git.find(name))
 
     def peel(self, names: Collection[Sha]) -> dict[Sha, Sha | None]:
         """Return the commit that each object is or tags, if any.
@@ -63,7 +62,7 @@ class Objects:
         known = self._peeled
 
         def by_git() -> list[Sha | None]:
-            asked = "".join(f"{name}^{{commit}}\n" for name in new).encode()
+            asked = join_lines(f"{name}^{{commit}}" for name in new)
             lines = self._git.attempt("cat-file", "--batch-check=%(objectname)", stdin=asked).stdout.splitlines()
             return [None if b" " in line else Sha(line.decode()) for line in lines]
 
@@ -80,7 +79,7 @@ class Objects:
         """Return each path's blob in each of the commits, or None where it is no file, with one call to git."""
         if not (wanted := sorted(set(paths))):
             return {}
-        asked = "".join(f"{commit}:{path}\n" for path in wanted for commit in commits).encode()
+        asked = join_lines(f"{commit}:{path}" for path in wanted for commit in commits)
         lines = self._git.run("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=asked).splitlines()
         found = iter(line.split()[0].decode() if line.endswith(b" blob") else None for line in lines)
         return {path: [next(found) for _ in commits] for path in wanted}
@@ -115,14 +114,12 @@ class Objects:
         """Return the size in bytes of each of these files that the commit has, without reading them."""
 
         def by_git() -> dict[str, int]:
-            listed = (
-                decode_output(each).partition("\t") for each in self._git.run("ls-tree", "-rlz", commit).split(b"\0")
-            )
+            listed = (decode_output(each).partition("\t") for each in self._git.records("ls-tree", "-rlz", commit))
             found = {path: about.rpartition(" ")[2] for about, _, path in listed}
             return {path: int(found[path]) for path in paths if found.get(path, "").isdigit()}
 
         def by_name() -> dict[str, int]:
-            asked = "".join(f"{commit}:{path}\n" for path in paths).encode()
+            asked = join_lines(f"{commit}:{path}" for path in paths)
             sizes = self._git.text("cat-file", "--batch-check=%(objectsize)", stdin=asked).split("\n")
             return {path: int(size) for path, size in zip(paths, sizes, strict=False) if size.isdigit()}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha
-from harness.system.git.command import Git, decode_output, make_git_error
+from harness.system.git.command import Git, decode_output, join_lines, make_git_error
 
 _LONGEST_WAIT = 5.0
 _OWNERS = ("--branches", "--remotes")
@@ -39,7 +39,7 @@ def is_about_missing_object(error: Exception) -> bool:
 def is_whole(git: Git, commits: Iterable[str], *trusted: str) -> bool:
     """Tell whether every object of these commits is there, short of the history that `trusted` names."""
     command = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", *trusted, "--")
-    result = git.attempt(*command, stdin="".join(f"{commit}\n" for commit in commits).encode())
+    result = git.attempt(*command, stdin=join_lines(commits))
     if result.returncode and not _MISSING.search(decode_output(result.stderr)):
         raise make_git_error(command, result)
     return not result.returncode

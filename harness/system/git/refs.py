@@ -3,12 +3,10 @@
 import os
 import re
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from harness.system.git.command import Git
-from harness.system.process.lock import Lock
 
 _KINDS = ("refs/heads", "refs/remotes", "refs/tags")
 _PACKED = re.compile(rb"(?m)^([0-9a-f]+) (refs/(?:heads|remotes|tags)/.+)$")
@@ -46,20 +44,6 @@ def _read_loose(common_dir: Path) -> dict[bytes, bytes]:
 
 def has_reftable(common_dir: Path) -> bool:
     return (common_dir / "reftable").is_dir()
-
-
-@contextmanager
-def prepare_ref_write(common_dir: Path, state: Path, ref: str) -> Iterator[None]:
-    """Clear a stale lock on a ref of ours or, with a reftable, wait for any landing to end.
-
-    A reftable has one lock for all refs: it may be the owner's, and a landing holds it long.
-    """
-    with ExitStack() as turn:
-        if has_reftable(common_dir):
-            turn.enter_context(Lock.wait_for(state / "mover.lock"))
-        else:
-            clear_if_stale(common_dir / f"{ref}.lock")
-        yield
 
 
 def clear_if_stale(lock: Path) -> None:

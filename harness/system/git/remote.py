@@ -74,8 +74,7 @@ def fence_off(repository: Repository, remote: str, lead: Callable[[], None]) -> 
     """Move the fence ref, so that no push that an earlier controller has begun can succeed."""
     for _ in range(3):  # Such a push may get in first.
         lease, refspec = _prepare_fence_move(repository, remote, lead)
-        result = repository.here.attempt(*PUSH, lease, "--", remote, refspec, timeout=REMOTE_TIMEOUT)
-        if not (why := _read_objection(remote, result)):
+        if not (why := push_refs(repository, remote, [refspec], lease)):
             return
     raise Unreachable(remote, f"it refused {_FENCE}: {why}".encode())
 
@@ -91,9 +90,10 @@ def _prepare_fence_move(repository: Repository, remote: str, lead: Callable[[], 
     return f"--force-with-lease={_FENCE}:{seen}", f"{new}:{_FENCE}"
 
 
-def push_refs(repository: Repository, remote: str, refspecs: Sequence[str]) -> str | None:
+def push_refs(repository: Repository, remote: str, refspecs: Sequence[str], *options: str) -> str | None:
     """Push these refspecs, and return the remote's objection, if any."""
-    return _read_objection(remote, repository.here.attempt(*PUSH, "--", remote, *refspecs, timeout=REMOTE_TIMEOUT))
+    result = repository.here.attempt(*PUSH, *options, "--", remote, *refspecs, timeout=REMOTE_TIMEOUT)
+    return _read_objection(remote, result)
 
 
 def push_receipts(repository: Repository, remote: str) -> str | None:
@@ -107,9 +107,7 @@ def create(repository: Repository, remote: str, ref: str, commit: Sha) -> str | 
 
     Of any number who try, the remote lets only one succeed.
     """
-    lease = f"--force-with-lease={ref}:"
-    result = repository.here.attempt(*PUSH, lease, "--", remote, f"{commit}:{ref}", timeout=REMOTE_TIMEOUT)
-    return _read_objection(remote, result)
+    return push_refs(repository, remote, [f"{commit}:{ref}"], f"--force-with-lease={ref}:")
 
 
 def _push_with_receipts(
@@ -134,22 +132,17 @@ def _find_refused_refs(result: CompletedProcess[bytes]) -> list[str]:
 def _read_objection(remote: str, result: CompletedProcess[bytes]) -> str | None:
     if not (refused := _find_refused_refs(result)) and result.returncode:
         raise Unreachable(remote, result.stderr)
-    said = [
-        line.removeprefix("remote:") for line in decode_output(result.stderr).splitlines() if line.startswith("remote:")
-    ]
+    lines = decode_output(result.stderr).splitlines()
+    said = [line.removeprefix("remote:") for line in lines if line.startswith("remote:")]
     return one_line(" ".join([refused[0].partition(":")[2], *said]), 500) if refused else None
 
 
 def push_large_files(repository: Repository, remote: str, commit: str) -> None:
     """Push a commit's LFS content. Git LFS would do this from a hook, and we run none."""
     large_files.put_back(repository)
-    uses_lfs = (
-        repository.git.attempt("grep", "-q", "filter=lfs", commit, "--", ":(glob)**/.gitattributes").returncode == 0
-    )
-    if (
-        uses_lfs
-        and (result := repository.here.attempt("lfs", "push", remote, commit, timeout=12 * REMOTE_TIMEOUT)).returncode
-    ):
+    if repository.git.attempt("grep", "-q", "filter=lfs", commit, "--", ":(glob)**/.gitattributes").returncode:
+        return
+    if (result := repository.here.attempt("lfs", "push", remote, commit, timeout=12 * REMOTE_TIMEOUT)).returncode:
         raise Unreachable(remote, result.stderr)
 
 

@@ -2,8 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,11 +12,20 @@ from typing import Self
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import FORGE_LIMIT, Sha
 from harness.model.base.text import one_line
-from harness.system.git.command import Git, decode_output, execute, make_git_environment, split_names
-from harness.system.git.objects import Objects, make_anonymous_headers
+from harness.system.git.command import (
+    Git,
+    decode_output,
+    execute,
+    join_lines,
+    join_names,
+    make_git_environment,
+    split_names,
+)
+from harness.system.git.objects import FIXED_DATE, Objects, make_anonymous_headers
 from harness.system.git.pruning import Pruned, is_whole, wait_for_gc
-from harness.system.git.refs import prepare_ref_write
+from harness.system.git.refs import clear_if_stale, has_reftable
 from harness.system.git.worktrees.project_link import follow_project_link
+from harness.system.process.lock import Lock
 
 
 @dataclass(frozen=True)
@@ -127,6 +136,9 @@ class Repository:
     def remotes(self) -> list[str]:
         return sorted(self.git.text("remote").split(), key=lambda name: name != "origin")
 
+    def default_remote(self) -> str | None:
+        return next(iter(self.remotes()), None)
+
     def list_default_branches(self) -> list[str]:
         """Return the names that the main line of work may go by, likeliest first."""
         heads = (self.read_symbolic_ref(f"refs/remotes/{remote}/HEAD") for remote in self.remotes())
@@ -137,9 +149,8 @@ class Repository:
 
     def resolve(self, revision: str) -> Sha:
         """Return the commit that a person means by a revision, or raise if it names none."""
-        args = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-        if found := self.here.text(*args, ok=(0, 1, 128)):
-            return Sha(found)
+        if found := self.here.find(f"{revision}^{{commit}}"):
+            return found
         raise BadInput("git.unknown-revision", f'"{revision}" names no commit.', "git log --oneline --all")
 
     def merge_base(self, one: Sha, *others: Sha) -> Sha | None:
@@ -169,7 +180,7 @@ class Repository:
 
     def commit_reproducibly(self, tree: Sha, parent: Sha, message: str) -> Sha:
         """Make a commit with a fixed date, so that its name depends only on the arguments and can be hashed."""
-        return self.objects.commit(tree, [parent], make_anonymous_headers(at=946684800), f"{message}\n".encode())
+        return self.objects.commit(tree, [parent], make_anonymous_headers(at=FIXED_DATE), f"{message}\n".encode())
 
     def recommit(self, commit: Sha, tree: Sha, parent: Sha) -> Sha:
         """Copy a commit onto another tree and parent, with the same people and message, and no signature."""
@@ -180,9 +191,8 @@ class Repository:
     def graft(self, tree: Sha, source: Sha, paths: Collection[str]) -> Sha:
         """Return `tree`, with these paths as `source` has them."""
         wanted = {path.encode() for path in paths}
-        return self._edit_tree(
-            tree, wanted, [each for each in self.files(source) if each.partition(b"\t")[2] in wanted]
-        )
+        entries = [each for each in self.files(source) if each.partition(b"\t")[2] in wanted]
+        return self._edit_tree(tree, wanted, entries)
 
     def with_files(self, tree: Sha, files: Mapping[str, bytes | None], mode: str = "100644") -> Sha:
         """Return `tree`, with these contents. None removes a file."""
@@ -196,7 +206,7 @@ class Repository:
         with tempfile.TemporaryDirectory() as scratch:
             git = Git(self.common_dir, index=Path(scratch, "index"))
             git.run("read-tree", tree)
-            git.run("update-index", "-z", "--index-info", stdin=b"".join(line + b"\0" for line in gone + entries))
+            git.run("update-index", "-z", "--index-info", stdin=join_names(gone + entries))
             return git.sha("write-tree")
 
     def keep(self, commit: Sha, name: str) -> str:
@@ -210,7 +220,7 @@ class Repository:
         Raises `Pruned`, and leaves no ref, if gc got to part of it first: of all since `base`, if that is given.
         """
         ref = f"refs/harness/{name}/{commit[:12]}"
-        with prepare_ref_write(self.common_dir, self.state, ref):
+        with self.prepare_ref_write(ref):
             self.objects.point(ref, commit)
         wait_for_gc(self.common_dir)
         is_plainly_whole = not base and self.objects.is_certainly_whole(commit)
@@ -219,8 +229,25 @@ class Repository:
             raise Pruned(ref)
         return ref
 
+    @contextmanager
+    def prepare_ref_write(self, ref: str) -> Iterator[None]:
+        """Clear a stale lock on a ref of ours or, with a reftable, wait for any landing to end.
+
+        A reftable has one lock for all refs: it may be the owner's, and a landing holds it long.
+        """
+        if has_reftable(self.common_dir):
+            with self.lock_mover():
+                yield
+        else:
+            clear_if_stale(self.common_dir / f"{ref}.lock")
+            yield
+
+    def lock_mover(self) -> Lock:
+        """Take the lock for moving a branch, which waits out a move that an earlier process began."""
+        return Lock.wait_for(self.state / "mover.lock")
+
     def drop_refs(self, refs: Iterable[str]) -> None:
-        self.git.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
+        self.git.run("update-ref", "--stdin", stdin=join_lines(f"delete {ref}" for ref in refs))
 
     def changed(self, old: Sha, new: Sha, *filters: str) -> list[str]:
         """List the paths that differ. Both ends of a rename are listed, since both are changed."""
@@ -236,7 +263,7 @@ class Repository:
 
     def files(self, commit: Sha) -> list[bytes]:
         """List a commit's files, each as `MODE TYPE OBJECT<tab>PATH`."""
-        return self.git.run("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]
+        return self.git.records("ls-tree", "-r", "-z", commit)
 
     def paths(self, commit: Sha) -> list[str]:
         return split_names(self.git.run("ls-tree", "-r", "-z", "--name-only", commit))

@@ -18,7 +18,14 @@ from pathlib import Path
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha, digest
-from harness.system.git.command import REMOTE_TIMEOUT, Git, execute, make_git_environment, summarise_stderr
+from harness.system.git.command import (
+    REMOTE_TIMEOUT,
+    Git,
+    execute,
+    make_config_options,
+    make_git_environment,
+    summarise_stderr,
+)
 from harness.system.git.pruning import is_whole
 from harness.system.git.refs import MODULE_REFS, clear_if_stale
 from harness.system.git.repository import Repository
@@ -152,7 +159,7 @@ class Submodule:
         return bool(self.repository.git.attempt("for-each-ref", "--count=1", f"--contains={commit}", *refs).stdout)
 
     def _copy(self, lock: Lock, source: Git, *wanted: str) -> None:
-        allowed = ("-c", "protocol.file.allow=always", "-c", "protocol.version=2")
+        allowed = make_config_options("protocol.file.allow=always", "protocol.version=2")
         self.repository.git.holding(lock).attempt(*allowed, *_FETCH, str(source.git_dir), *wanted)
 
     def _download(self, lock: Lock, *wanted: str) -> subprocess.CompletedProcess[bytes]:
@@ -170,9 +177,8 @@ def read_declared(repository: Repository, source: Sha | Path) -> dict[str, Submo
         return {}
     place = f"--file={source}" if isinstance(source, Path) else f"--blob={source}:{FILE}"
     settings: dict[str, dict[str, str]] = {}
-    for line in os.fsdecode(repository.git.attempt("config", "-z", "--no-includes", place, "--list").stdout).split(
-        "\0"
-    ):
+    listed = repository.git.attempt("config", "-z", "--no-includes", place, "--list").stdout
+    for line in os.fsdecode(listed).split("\0"):
         if found := re.fullmatch(r"submodule\.([^\n]+)\.(\w+)\n(.*)", line, re.DOTALL):
             settings.setdefault(found[1], {})[found[2]] = found[3]
     sound = ((name, values) for name, values in settings.items() if ".." not in name.split("/") and name[0] != "/")
@@ -189,15 +195,19 @@ def read_gitlinks(index: Git) -> dict[str, Sha]:
     return {path: Sha(about.split()[1]) for about, _, path in entries if about.startswith("160000 ")}
 
 
+def find_gitlink(repository: Repository, tree: Sha, path: str) -> Sha | None:
+    """Return the commit that a tree pins at this path, or None if that is no submodule."""
+    entry = repository.git.text("ls-tree", tree, "--", f":(literal){path}").split()
+    return Sha(entry[2]) if entry[:1] == ["160000"] else None
+
+
 def find_unpublished(repository: Repository, tree: Sha, changed: Collection[str]) -> Iterator[tuple[str, Sha]]:
     """Yield the submodules among these paths that `tree` pins at a commit which nobody else could check out."""
     if not repository.objects.find(f"{tree}:{FILE}"):
         return
     for path, submodule in read_declared(repository, tree).items():
-        if path in changed:
-            entry = repository.git.text("ls-tree", tree, "--", f":(literal){path}").split()
-            if entry[:1] == ["160000"] and not submodule.is_published(Sha(entry[2])):
-                yield path, Sha(entry[2])
+        if path in changed and (pinned := find_gitlink(repository, tree, path)) and not submodule.is_published(pinned):
+            yield path, pinned
 
 
 def rebase_patterns(path: str, patterns: Sequence[str]) -> list[str]:

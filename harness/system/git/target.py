@@ -105,7 +105,7 @@ def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str |
     checkout = state.checkout
     ref, message = f"refs/heads/{branch}", "harness: land"
     git = checkout or repository.git
-    with lock_mover(repository) as lock:
+    with repository.lock_mover() as lock:
         if failure := _undo_move(repository):
             return failure
         _write_journal(repository, _Move(ref, old, new, str(git.git_dir), str(git.work_tree) if checkout else None))
@@ -142,13 +142,8 @@ def _run_mover(
 def undo_interrupted_move(repository: Repository) -> None:
     """Put back what a move of an earlier process left half done. If that fails, the next landing says so."""
     if _get_journal_path(repository).exists():
-        with lock_mover(repository):
+        with repository.lock_mover():
             _undo_move(repository)
-
-
-def lock_mover(repository: Repository) -> Lock:
-    """Take the lock for moving a branch, which waits out a move that an earlier process began."""
-    return Lock.wait_for(repository.state / "mover.lock")
 
 
 def _is_rebasing(git_dir: Path, branch: str) -> bool:
@@ -276,9 +271,8 @@ class _InterruptedCheckout:
             if writers[name] == "either":
                 self._set_aside(os.fsdecode(name))
             self._remove(self._top / os.fsdecode(name))
-        staged = self._list_changed("diff-index", "--cached", "HEAD") - self._list_changed(
-            "diff-index", "--cached", move.new
-        )
+        unlike_new = self._list_changed("diff-index", "--cached", move.new)
+        staged = self._list_changed("diff-index", "--cached", "HEAD") - unlike_new
         if staged := staged & changed if _has_changed(git.git_dir / "index", self._began) else set():
             from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
             git.run("--literal-pathspecs", "reset", "--quiet", *from_stdin, "HEAD", stdin=join_names(staged))
@@ -290,7 +284,7 @@ class _InterruptedCheckout:
             draft.unlink()
 
     def _list_changed(self, command: str, *arguments: str) -> set[bytes]:
-        return set(self._git.run(command, "-z", "--name-only", "--no-renames", *arguments).split(b"\0")[:-1])
+        return set(self._git.records(command, "-z", "--name-only", "--no-renames", *arguments))
 
     def _find_writer(self, name: str, has_filled_disk: bool) -> Literal["move", "owner", "either"]:
         """Tell who left a file as it is.

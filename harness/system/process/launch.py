@@ -115,9 +115,8 @@ def _wait_for_exit(folder: JobFolder, stop: threading.Event, is_over: Callable[[
         if folder.exit.exists():
             return Exit(**json.loads(folder.exit.read_bytes()))
         known = json.loads(read(folder.processes) or b"{}")
-        tree.end(
-            {int(pid): at for pid, at in known.items()} | tree.find_marked(f"{_MARK}={_make_mark(folder)}"), grace=2
-        )
+        marked = tree.find_marked(f"{_MARK}={_make_mark(folder)}")
+        tree.end({int(pid): at for pid, at in known.items()} | marked, grace=2)
         return Exit("lost", detail=read_end(folder.runner_log, 300).decode(errors="replace"))
 
 

@@ -65,9 +65,8 @@ def save_backup(project: Project, destination: Path | None, *, archive: bool, wi
         refs = bundle.save_refs(
             project.repository, project.target_ref if target else None, _find_published_tip(project), folder
         )
-        project.repository.drop_refs(
-            ref for each in copies.values() for ref in each.refs
-        )  # Only the backup names them.
+        # Only the backup names these.
+        project.repository.drop_refs(ref for each in copies.values() for ref in each.refs)
         if with_key := with_key and project.home.key.exists():
             write_atomically(folder / bundle.KEY, project.home.key.read_bytes())
         manifest = bundle.Manifest(
@@ -90,7 +89,7 @@ def _default_path(project: Project) -> Path:
 
 def _find_published_tip(project: Project) -> Sha | None:
     """Return the remote's tip of the target, or None. Any new clone has that history, so a backup leaves it out."""
-    remote = project.remote or next(iter(project.repository.remotes()), None)
+    remote = project.remote or project.repository.default_remote()
     return project.repository.objects.find(get_tracking_ref(remote, project.target)) if remote else None
 
 

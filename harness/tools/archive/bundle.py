@@ -19,7 +19,7 @@ from harness.model.base.fields import Model
 from harness.model.base.ids import Digest, Sha, TaskId, digest_bytes
 from harness.model.records.work import Work
 from harness.system.git import large_files, notes, submodules
-from harness.system.git.command import make_git_error, summarise_stderr
+from harness.system.git.command import join_lines, make_git_error, summarise_stderr
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import registry
 from harness.system.process.files import write_atomically
@@ -103,7 +103,7 @@ def save_refs(repository: Repository, target: str | None, published: Sha | None,
     known = [f"^{published}"] if published else []
     if wanted := [*refs, *([target] if target else [])]:
         command = ("bundle", "create", "--quiet", str(folder / WORK), "--stdin")
-        result = repository.git.attempt(*command, stdin="".join(f"{line}\n" for line in (*wanted, *known)).encode())
+        result = repository.git.attempt(*command, stdin=join_lines((*wanted, *known)))
         if result.returncode and b"empty bundle" not in result.stderr:
             raise make_git_error(command, result)
         (folder / LARGE).mkdir()

@@ -142,7 +142,7 @@ def _find_commits(repository: Repository, tasks: Collection[TaskId], words: str)
     owners = ("--branches", "--tags", "--remotes")
     for refs in (owners, ("--all", "--not", *owners)) if tasks else ():  # A branch says more than a ref of ours.
         form = ("-z", "--no-show-signature", "--format=%H %S%n%B")
-        for commit in repository.git.run("log", *form, "--basic-regexp", *of_tasks, *refs, "--").split(b"\0")[:-1]:
+        for commit in repository.git.records("log", *form, "--basic-regexp", *of_tasks, *refs, "--"):
             head, *message = decode_output(commit).splitlines()
             lines = (" ".join(line.removeprefix("- ").split()) for line in message)
             if any(len(line) >= _SHORTEST and line in words for line in lines):
@@ -188,7 +188,7 @@ def collect_garbage(project: Project, age: float | None, *, dry_run: bool) -> Re
     if remote:
         for start in range(0, len(refs), 500):
             push_refs(project.repository, remote, [f":{ref}" for ref in refs[start : start + 500]])
-    project.repository.git.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
+    project.repository.drop_refs(refs)
     _remove_artifacts(ledger, old, "older than the retention period")
     ledger.artifacts.store.remove_unfinished()
     pack(project.repository)

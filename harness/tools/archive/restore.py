@@ -55,10 +55,8 @@ class Restored:
 def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
     """Restore a backup into whichever database `HARNESS_LEDGER` names, which this clone then uses."""
     require_owner("restore the ledger")
-    project, state = (
-        Project(repository, Home.from_environment(), choose_database(repository, moving=True)),
-        repository.state,
-    )
+    project = Project(repository, Home.from_environment(), choose_database(repository, moving=True))
+    state = repository.state
     state.mkdir(mode=0o700, exist_ok=True)
     with (
         hold_controller_lock(project, "stop it first"),

@@ -9,9 +9,7 @@ from harness.model.design.pins import Concept, Pin
 from harness.model.design.studies import Design, Reference
 from harness.model.memory.places import may_overlap
 from harness.project.project import Project
-from harness.system.git.command import decode_output
-from harness.tools.design import pinning
-from harness.tools.design.pinning import design_alert_id, get_design, list_browser_checks
+from harness.tools.design.pinning import design_alert_id, find_other_pins, get_design, list_browser_checks
 
 
 @dataclass(frozen=True)
@@ -55,9 +53,7 @@ def report_designs(project: Project, name: str | None = None) -> Designs:
 
 def _describe_design(project: Project, design: Design) -> DesignStatus:
     references = [Studied(each, derive_page_traits(each.measured)) for each in design.references]
-    others = {
-        name: get_concept_traits(concept) for name, concept in pinning.find_other_pins(project, design.id).items()
-    }
+    others = {name: get_concept_traits(concept) for name, concept in find_other_pins(project, design.id).items()}
 
     def placed(concept: Concept) -> Placed:
         own = get_concept_traits(concept)
@@ -80,6 +76,6 @@ def _find_warnings(project: Project, pin: Pin) -> Iterator[str]:
     if not any(may_overlap(check.paths, pin.paths) for check in checks):
         yield "no browser check in the policy compares the pages of this pin's paths with it"
     if pin.paths and (tip := project.repository.objects.find(project.target_ref)):
-        files = [decode_output(entry.partition(b"\t")[2]) for entry in project.repository.files(tip)]
+        files = project.repository.paths(tip)
         for pattern in (each for each in pin.paths if not each.startswith("!") and not match_paths([each], files)):
             yield f"no file on {project.target} matches {pattern} yet"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from harness.model.base.ids import Sha
 from harness.system.git.pruning import Pruned
-from harness.system.git.repository import Repository
+from harness.system.git.repository import Repository, find_git_dir
 from harness.system.git.worktrees.project_link import get_notes_folder
 from harness.system.git.worktrees.untrusted import find_commit
 from harness.system.process.files import remove
@@ -81,8 +81,7 @@ def _move_clones(modules: Path, worktree: "Worktree") -> None:
     if modules.is_dir() and not modules.is_symlink():
         shutil.copytree(modules, worktree.git_folder / "modules", symlinks=True)
         for link in (link for link in worktree.path.glob("*/**/.git") if link.is_file() and not link.is_symlink()):
-            place = (link.parent / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()).resolve()
-            if place.is_relative_to(modules):
+            if (place := find_git_dir(link.parent)).is_relative_to(modules):
                 link.write_bytes(b"gitdir: " + os.fsencode(worktree.git_folder / place.relative_to(modules.parent)))
 
 

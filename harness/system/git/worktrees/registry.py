@@ -8,9 +8,9 @@ from pathlib import Path
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha, digest
-from harness.system.git.objects import make_anonymous_headers
+from harness.system.git.objects import FIXED_DATE, make_anonymous_headers
 from harness.system.git.pruning import is_about_missing_object, wait_for_gc
-from harness.system.git.refs import SYMBOLIC, prepare_ref_write
+from harness.system.git.refs import SYMBOLIC
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees.project_link import write_project_link
 from harness.system.process.files import write_atomically
@@ -54,7 +54,7 @@ def hold(repository: Repository, worktree: Path, commit: Sha, refs: Mapping[byte
     for tries_left in reversed(range(_TRIES)):
         try:
             holder = _join(repository, commit, others)
-            with prepare_ref_write(repository.common_dir, repository.state, ref):
+            with repository.prepare_ref_write(ref):
                 repository.objects.point(ref, holder)
             if others and wait_for_gc(repository.common_dir):
                 _join(repository, commit, others)
@@ -75,10 +75,8 @@ def _join(repository: Repository, first: Sha, others: Sequence[Sha]) -> Sha:
 def _commit_on(repository: Repository, parents: Sequence[Sha]) -> Sha:
     if len(parents) == 1:
         return parents[0]
-    objects = repository.objects
-    return objects.commit(
-        objects.tree(parents[0]), parents, make_anonymous_headers(at=946684800), b"What a worktree stands on\n"
-    )
+    tree, headers = repository.objects.tree(parents[0]), make_anonymous_headers(at=FIXED_DATE)
+    return repository.objects.commit(tree, parents, headers, b"What a worktree stands on\n")
 
 
 def release(repository: Repository, worktrees: Collection[Path]) -> None:

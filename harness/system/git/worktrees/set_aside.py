@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import Sha
 from harness.system.git import submodules
-from harness.system.git.command import Git, decode_output
+from harness.system.git.command import Git, decode_output, join_lines
 from harness.system.git.objects import Objects
 from harness.system.git.worktrees import untrusted
 from harness.system.git.worktrees.worktree import Worktree
@@ -81,9 +81,8 @@ def _take(worktree: Worktree, copy: Git, commit: Sha) -> bool:
 
 def _take_pinned(inner: Worktree, outer: Worktree, commit: Sha) -> None:
     """Keep the commit of a submodule that `commit` pins, which may have been made in it."""
-    path = inner.path.relative_to(outer.path)
-    entry = outer.repository.git.text("ls-tree", commit, "--", f":(literal){path}").split()
-    if entry[:1] == ["160000"] and (pinned := Sha(entry[2])) not in inner.given():
+    pinned = submodules.find_gitlink(outer.repository, commit, str(inner.path.relative_to(outer.path)))
+    if pinned and pinned not in inner.given():
         with inner.read_git() as copy:
             if _take(inner, copy, pinned):
                 inner.repository.keep(pinned, "kept")
@@ -108,7 +107,7 @@ def _list_tips(copy: Git) -> Iterator[tuple[str, Sha]]:
 
 def _list_new(copy: Git, commits: Iterable[Sha], known: Sequence[str]) -> dict[str, list[str]] | None:
     """List their history down to what is known, each commit with its parents. None if that cannot be read."""
-    stdin = "".join(f"^{each}\n" for each in known).encode()
+    stdin = join_lines(f"^{each}" for each in known)
     result = copy.attempt("rev-list", "--parents", *commits, "--ignore-missing", "--stdin", "--", stdin=stdin)
     lines = map(str.split, decode_output(result.stdout).splitlines())
     return None if result.returncode else {commit: parents for commit, *parents in lines}
@@ -121,7 +120,7 @@ def _is_shown(copy: Git, commit: Sha, new: Iterable[str], tree: Sha, *, is_head:
     """
     if not is_head and copy.attempt("diff-tree", "--quiet", "-r", commit, tree).returncode:
         return False
-    stdin = "".join(f"{each}\n" for each in new).encode()
+    stdin = join_lines(new)
     made = copy.attempt("diff-tree", "--stdin", "-r", "-c", "--root", "--no-renames", "--no-abbrev", stdin=stdin)
     blobs = set(re.findall(rb"(?m)^:.* (?!0+ )([0-9a-f]{40,64}) [A-Z]+\t", made.stdout))
     held = re.findall(rb"(?m)^\d+ \w+ (\w+)\t", copy.attempt("ls-tree", "-r", tree).stdout)

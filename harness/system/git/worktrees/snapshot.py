@@ -41,7 +41,7 @@ class Snapshot:
     """The same tree, with the ignored files that may be work."""
 
 
-def take_snapshot(worktree: Worktree, base: Sha | None = None, named: RequestedFiles = _NOTHING) -> Snapshot:
+def take_snapshot(worktree: Worktree, base: Sha, named: RequestedFiles) -> Snapshot:
     """Store the files as they are now, committed or not. `base` is the commit that the work started from."""
     return _Reader(worktree, base, named).read()
 
@@ -55,12 +55,7 @@ class _Reader:
     """One snapshot of one worktree, as it is being taken."""
 
     def __init__(
-        self,
-        worktree: Worktree,
-        base: Sha | None = None,
-        named: RequestedFiles = _NOTHING,
-        *,
-        with_set_up: bool = False,
+        self, worktree: Worktree, base: Sha, named: RequestedFiles = _NOTHING, *, with_set_up: bool = False
     ) -> None:
         self.worktree, self.base, self.named, self.with_set_up = worktree, base, named, with_set_up
         self.top = worktree.path
@@ -150,12 +145,12 @@ class _Reader:
 
     @cached_property
     def _tracked(self) -> leftovers.Tracked:
-        return leftovers.Tracked(self.worktree.repository.paths(self.base) if self.base else ())
+        return leftovers.Tracked(self.worktree.repository.paths(self.base))
 
     def _find_passed_over(self, seen: Collection[bytes], submodules: tuple[bytes, ...]) -> list[bytes]:
         """Note the new files that git does not list. Returns those that are ignored and are to be kept."""
         caches = set(self.worktree.caches())
-        listed = self.worktree.handed_over.run("ls-files", "-z", "--others", "--directory").split(b"\0")[:-1]
+        listed = self.worktree.handed_over.records("ls-files", "-z", "--others", "--directory")
         tops = [os.fsdecode(name).removesuffix("/") for name in listed if not name.startswith(submodules)]
         unseen = {name: top for top in tops for name in self._walk(top, caches, seen) if name not in seen}
         if not unseen:

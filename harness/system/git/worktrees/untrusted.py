@@ -18,7 +18,7 @@ from typing import BinaryIO
 
 from harness.model.base.ids import Sha
 from harness.system.git import large_files
-from harness.system.git.command import FETCH, Git, make_git_error
+from harness.system.git.command import FETCH, Git, make_config_options, make_git_error
 from harness.system.git.pruning import is_whole
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import settings
@@ -81,8 +81,8 @@ def find_commit(copy: Git, revision: str) -> Sha | None:
 
 def take_commit(repository: Repository, copy: Git, commit: Sha) -> bool:
     """Fetch a commit and its history, under no ref. Returns False if an object is absent, forged or malformed."""
-    checked = ("protocol.file.allow=always", "protocol.version=2", "fetch.fsckObjects=true")
-    command = (*(word for each in checked for word in ("-c", each)), *FETCH, str(copy.git_dir), commit)
+    checked = make_config_options("protocol.file.allow=always", "protocol.version=2", "fetch.fsckObjects=true")
+    command = (*checked, *FETCH, str(copy.git_dir), commit)
     for _ in range(_TRIES):
         if not (result := repository.git.attempt(*command)).returncode:
             if is_whole(repository.git, [commit], "--branches", "--remotes"):
@@ -104,9 +104,8 @@ def take_large_files(repository: Repository, folder: Path, revisions: Sequence[s
     stored = {name.rpartition("/")[2] for name, _ in _walk(folder, "lfs")}
     wanted = set(large_files.list_pointer_ids(repository, revisions)) & stored if stored else set()
     for name, parent in _walk(folder, "lfs") if wanted else ():
-        if (oid := name.rpartition("/")[2]) in wanted and not (
-            place := large_files.get_object_path(repository, oid)
-        ).exists():
+        oid = name.rpartition("/")[2]
+        if oid in wanted and not (place := large_files.get_object_path(repository, oid)).exists():
             place.parent.mkdir(parents=True, exist_ok=True)
             with _open_plain(oid, parent) as source, tempfile.TemporaryDirectory(dir=place.parent) as scratch:
                 with (draft := Path(scratch, oid)).open("w+b") as file:
@@ -122,9 +121,8 @@ def repoint_alternates(repository: Repository, folder: Path) -> None:
     for name, parent in _walk(folder):
         if name == "objects/info/alternates":
             os.unlink("alternates", dir_fd=parent)
-            with os.fdopen(
-                os.open("alternates", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb"
-            ) as file:
+            descriptor = os.open("alternates", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
+            with os.fdopen(descriptor, "wb") as file:
                 file.write(list_alternates(repository, folder))
 
 

@@ -16,7 +16,7 @@ from subprocess import CompletedProcess
 from unicodedata import normalize
 
 from harness.model.base.ids import FORGE_LIMIT
-from harness.system.git.command import Git
+from harness.system.git.command import Git, make_config_options
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class WholeTree(Git):
 
     def argv(self, *args: str) -> list[str]:
         own = ("core.sparseCheckout=false", "index.sparse=false", f"core.bigFileThreshold={FORGE_LIMIT}", *self.filters)
-        return super().argv(*(word for setting in own for word in ("-c", setting)), *args)
+        return super().argv(*make_config_options(*own), *args)
 
 
 _READ_BY_GIT = {".gitignore", ".gitattributes", ".gitmodules", "HEAD", "commondir", "config", "packed-refs"}
@@ -77,15 +77,15 @@ def _remove_pipes(folders: tuple[Path, ...], done: threading.Event) -> None:
 
 def find_respelled(git: Git) -> list[bytes]:
     """Find the new names that differ from a tracked one only in case."""
-    tracked = set(map(_fold_case, git.run("ls-files", "-z").split(b"\0")[:-1]))
-    others = git.run("-c", "core.ignoreCase=false", "ls-files", "-z", "--others").split(b"\0")[:-1]
+    tracked = set(map(_fold_case, git.records("ls-files", "-z")))
+    others = git.records("-c", "core.ignoreCase=false", "ls-files", "-z", "--others")
     return [name for name in others if _fold_case(name) in tracked]
 
 
 def find_old_spellings(git: Git, top: Path, names: Collection[bytes]) -> set[bytes]:
     """Find the tracked files that now go by one of these names, and that such a file system still finds."""
     new, entries = set(map(_fold_case, names)), cache(_list_entries)
-    tracked = (name for name in git.run("ls-files", "-z").split(b"\0")[:-1] if _fold_case(name) in new)
+    tracked = (name for name in git.records("ls-files", "-z") if _fold_case(name) in new)
 
     def is_spelled_so(name: bytes) -> bool:
         path = Path(os.fsdecode(name))

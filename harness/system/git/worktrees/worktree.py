@@ -18,7 +18,7 @@ from harness.model.base.errors import Broken
 from harness.model.base.fields import match_paths
 from harness.model.base.ids import Sha, digest
 from harness.system.git import large_files, submodules
-from harness.system.git.command import Git, join_names, split_names
+from harness.system.git.command import Git, join_lines, join_names, split_names
 from harness.system.git.refs import SYMBOLIC, read_public_refs
 from harness.system.git.repository import Repository
 from harness.system.git.submodules import Submodule, rebase_patterns
@@ -50,7 +50,7 @@ class Worktree:
         self._outermost: Worktree = outer._outermost if outer else self
         self.notes = notes or get_notes_folder(path)
         self.git_folder = git_folder or self.notes / "git"
-        """Its user's. Read it only through `read_git`."""
+        """Its user's, with its submodules' inside. Read it only through `read_git`."""
         self.index = self.notes / "index"
         self._given = self.notes / "given"
         self._provided = self.notes / "provided.json"
@@ -69,11 +69,6 @@ class Worktree:
         """The folders that must be readable for git to work here: stores of objects and of large files."""
         stores = (store for each in (self, *self.list_nested()) for store in private.list_stores(each.repository))
         return list(dict.fromkeys(stores))
-
-    @property
-    def own_git(self) -> list[Path]:
-        """The folders outside the worktree that its user must be able to write. Its submodules' are inside them."""
-        return [self.git_folder]
 
     @property
     def had_submodules(self) -> bool:
@@ -156,7 +151,7 @@ class Worktree:
     def overlook(self, names: Iterable[str]) -> None:
         """Have its user's git ignore those of these names that are absent. Snapshots still see them."""
         if absent := [name for name in names if not os.path.lexists(self.path / name)]:
-            untrusted.append(self.git_folder, "info/exclude", "".join(f"\n/{name}\n" for name in absent).encode())
+            untrusted.append(self.git_folder, "info/exclude", join_lines(f"\n/{name}" for name in absent))
 
     def find_git_folder(self, name: str) -> Path | None:
         """Find the git folder of a repository inside it, unless that is somewhere its user cannot write."""
@@ -183,7 +178,7 @@ class Worktree:
             write_atomically(self._keep, json.dumps(keep).encode())
         stamps = {os.fsdecode(name): self.stamp(name) for name in self.differing()}
         ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        always = [*always, *([] if is_clean else self.handed_over.run(*ignored).split(b"\0")[:-1])]
+        always = [*always, *([] if is_clean else self.handed_over.records(*ignored))]
         stamps |= {os.fsdecode(name): "always" for name in always}
         for path, inner in self.submodules().items():
             inner.mark_provided((), rebase_patterns(path, keep))
@@ -205,10 +200,8 @@ class Worktree:
     def ignores(self, names: Iterable[bytes]) -> set[bytes]:
         """Return those of these names that its ignore rules match, tracked or not."""
         ask = ("check-ignore", "--no-index", "-z", "--stdin")
-        listed = self.handed_over.run(
-            *ask, stdin=join_names(b"./" + name for name in names), ok=(0, 1)
-        )  # Not as magic.
-        return {name.removeprefix(b"./") for name in listed.split(b"\0")[:-1]}
+        plain = join_names(b"./" + name for name in names)  # So that none is taken for pathspec magic.
+        return {name.removeprefix(b"./") for name in self.handed_over.records(*ask, stdin=plain, ok=(0, 1))}
 
     def remove(self, but: Path | None = None) -> None:
         """Delete the worktree and its notes. `but` is a lock to spare, which someone may be about to take."""
@@ -256,8 +249,7 @@ class Worktree:
     def differing(self) -> Iterator[bytes]:
         """List the files that are changed, gone or new since it was handed over, less the ignored and the caches."""
         ignoring = ("--exclude-standard", *(f"--exclude={pattern}" for pattern in self._make_cache_patterns()))
-        listed = self.handed_over.run("ls-files", "-z", "--modified", "--others", *ignoring)
-        for name in listed.split(b"\0")[:-1]:
+        for name in self.handed_over.records("ls-files", "-z", "--modified", "--others", *ignoring):
             yield from self.list_inner_files(name) if name.endswith(b"/") else [name]
         yield from self._find_respelled()
 
