@@ -5,6 +5,7 @@ as a tree of the target left it. After any other tree has used them, the files t
 """
 
 import json
+import logging
 import os
 import shutil
 import stat
@@ -16,6 +17,7 @@ from harness.project.workspace.tool_caches import FOLDERS
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.files import remove, write_atomically
 
+_LOG = logging.getLogger(__name__)
 Stamps = dict[str, str]
 _MANY = 200
 """Files. A check that writes more into the tools' folders is building something, where fewer are likely logs."""
@@ -88,7 +90,8 @@ class Caches:
         try:
             folders = (name for name in self._list_tool_folders() if name != "downloads")
             fetched = [name for folder in folders for name, _ in _walk_stamps(self._worktree.notes, folder)]
-        except OSError:
+        except OSError as error:
+            _LOG.info("set-up will run again, since what it fetched cannot be listed: %s", error)
             return
         record = {"inputs": inputs, "made": self._worktree.untracked(), "fetched": fetched}
         write_atomically(self._set_up, json.dumps(record).encode())
@@ -123,7 +126,8 @@ class _CleanCopy:
             for name in (name for name in old if old[name] != new.get(name) and os.path.lexists(self._copy / name)):
                 remove(self._copy / name)
             _copy_missing(self._root, self._copy, new)
-        except OSError:  # Such as an unreadable folder.
+        except OSError as error:  # Such as an unreadable folder.
+            _LOG.info("no clean copy of the caches was saved: %s", error)
             remove(self._folder)
             return False
         self._write_stamps(new)
@@ -142,7 +146,8 @@ class _CleanCopy:
             self._empty()
             try:
                 _copy_missing(self._copy, root, clean)
-            except OSError:
+            except OSError as error:
+                _LOG.info("the caches start empty, since their clean copy cannot be put back: %s", error)
                 self._empty()
                 return False
         now = self._read_current_stamps()

@@ -1,6 +1,6 @@
 """Settles a conflict in generated files by generating them again, with no model."""
 
-from contextlib import suppress
+import logging
 from dataclasses import replace
 
 from harness.model.base.fields import match_paths
@@ -11,6 +11,8 @@ from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import SetupFailed, lease_workspace
 from harness.system.git.merge import Merged
 from harness.system.git.worktrees.snapshot import snapshot_with_set_up
+
+_LOG = logging.getLogger(__name__)
 
 
 def regenerate_conflicts(context: Context, merged: Merged, ours: Sha) -> Merged:
@@ -28,8 +30,10 @@ def regenerate_conflicts(context: Context, merged: Merged, ours: Sha) -> Merged:
     with lease_workspace(context, "check", choose_for_set_up(context.policy)) as workspace:
         # A generator may read its last output, as a lock file's does, and could not read conflict markers.
         start = repository.commit(repository.graft(merged.tree, ours, merged.conflicts), [], "Before generating")
-        with suppress(SetupFailed):  # It may need the very files that are about to be generated.
+        try:
             workspace.prepare(start)
+        except SetupFailed as error:  # It may need the very files that are about to be generated.
+            _LOG.info("before generating, %s", error)
         for rule in rules:
             context.control.say(f"running {shell(rule.run)}")
             if not (ran := workspace.run_as_set_up(rule.run)).exit.is_clean:

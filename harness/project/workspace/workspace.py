@@ -1,10 +1,11 @@
 """Sets up a worktree with its own ports, temporary folder, environment and services, and runs commands in it."""
 
+import logging
 import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from string import Template
@@ -27,6 +28,8 @@ from harness.system.process.environment import select_inherited
 from harness.system.process.files import remove, write_atomically
 from harness.system.process.job import Exit, Job, JobFolder, make_argv
 from harness.system.process.lock import Lock
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -147,10 +150,12 @@ class Workspace:
     def fill_caches(self, commit: Sha, check: Callable[[], object]) -> None:
         """If checks keep building their caches from nothing, run this one on the target, and prepare `commit` anew."""
         if self._caches.take_turn_to_fill():
-            with suppress(SetupFailed):
+            try:
                 self.prepare(self.context.base.trusted)
                 self.context.control.say("filling its caches from the target")
                 check()
+            except SetupFailed as error:
+                _LOG.info("the caches were not filled from the target: %s", error)
             self.prepare(commit)
 
     def _clean_caches_for(self, commit: Sha) -> None:
@@ -183,8 +188,10 @@ class Workspace:
             return False
         caches.hand_to(self.context.repository.objects.tree(trusted))
         copied = self.check_out(trusted)
-        with suppress(SetupFailed):  # The candidate may be what fixes it.
+        try:
             self._set_up(trusted)
+        except SetupFailed as error:  # The candidate may be what fixes it.
+            _LOG.info("on the target, %s", error)
         self.worktree.mark_provided(copied, workspace.keep)
         self.worktree.reset(trusted, workspace.keep)
         write_atomically(done, inputs.encode())

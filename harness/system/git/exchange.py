@@ -1,5 +1,6 @@
 """Passes commits and files between machines, through refs on the remote."""
 
+import logging
 import time
 from collections.abc import Collection, Mapping
 
@@ -11,6 +12,7 @@ from harness.system.git.refs import MODULE_REFS
 from harness.system.git.repository import Repository
 from harness.system.process.lock import Lock
 
+_LOG = logging.getLogger(__name__)
 KEPT = tuple(f"refs/harness/{kind}/*" for kind in ("tasks", "checked", "preview", "pulls", "modules"))
 
 
@@ -23,9 +25,10 @@ def share(repository: Repository, remote: str, *refs: str) -> None:
             if not (why := remotes.push_refs(repository, remote, [f"+{ref}:{ref}" for ref in refs])):
                 return
             raise Broken("git.refused", f"{remote} refused {refs[0]}: {why}.", "let it take refs under refs/harness/")
-        except Broken:
+        except Broken as error:
             if pause is None:
                 raise
+            _LOG.info("pushing %s again: %s", refs[0], error.message)
             time.sleep(pause)
 
 

@@ -1,11 +1,14 @@
 """Packs loose objects and refs. Nothing is ever pruned, not even an object that no ref reaches."""
 
+import logging
 import os
 from itertools import islice
 
+from harness.system.git.command import summarise_stderr
 from harness.system.git.repository import Repository
 from harness.system.process.lock import Lock
 
+_LOG = logging.getLogger(__name__)
 _MANY = 100
 """Loose objects. It is git's own threshold for `git maintenance`."""
 _REPACK = ("repack", "-d", "-l", "-n", "-q", "--no-write-bitmap-index")
@@ -22,11 +25,14 @@ def pack_if_due(repository: Repository) -> None:
 def pack(repository: Repository) -> None:
     """Merge the loose objects and the small packs into one, leaving large packs alone, and pack the refs.
 
-    A failure is ignored: it loses nothing, and the owner's own `git gc` may be doing the same.
+    A failure is only logged: it loses nothing, and the owner's own `git gc` may be doing the same.
     """
     if lock := Lock.try_acquire(repository.state / "packing.lock"):
         with lock:
             git = repository.git.holding(lock)
-            if git.attempt(*_REPACK, "--geometric=2").returncode:  # An older git cannot do that in a partial clone.
-                git.attempt(*_REPACK)
+            result = git.attempt(*_REPACK, "--geometric=2")
+            if result.returncode:  # An older git cannot do that in a partial clone.
+                result = git.attempt(*_REPACK)
+            if result.returncode:
+                _LOG.info("packing failed: %s", summarise_stderr(result.stderr))
             git.attempt("pack-refs", "--all")

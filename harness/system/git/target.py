@@ -7,6 +7,7 @@ deleted.
 """
 
 import json
+import logging
 import os
 import shutil
 import tempfile
@@ -38,6 +39,7 @@ from harness.system.process.disk import find_full_disk
 from harness.system.process.files import make_folder, write_atomically
 from harness.system.process.lock import Lock
 
+_LOG = logging.getLogger(__name__)
 _BLOCK = 512
 """Bytes. A write that is cut short usually ends at a multiple of this."""
 
@@ -143,7 +145,7 @@ def undo_interrupted_move(repository: Repository) -> None:
     """Put back what a move of an earlier process left half done. If that fails, the next landing says so."""
     if _get_journal_path(repository).exists():
         with repository.lock_mover():
-            _undo_move(repository)
+            _LOG.info("%s", _undo_move(repository) or "no interrupted landing is left half done")
 
 
 def _is_rebasing(git_dir: Path, branch: str) -> bool:

@@ -4,6 +4,7 @@ A backup is older than the target, so what has landed since is recorded, and not
 """
 
 import json
+import logging
 import sqlite3
 import tempfile
 import time
@@ -39,6 +40,8 @@ from harness.tasks.operations import record_interruption
 from harness.tasks.rework import park
 from harness.tasks.writes import write
 from harness.tools.archive import bundle
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -198,7 +201,8 @@ def record_later_landings(project: Project, since: Sha | None) -> list[str]:
 def _find_verified_landings(project: Project, span: str, commits: dict[Sha, history.Commit]) -> list[Landing]:
     try:
         verdicts = verify(project, span, (), strict=False, fetch=True).commits
-    except HarnessError:
+    except HarnessError as error:
+        _LOG.info("the landings since the backup could not be verified: %s", error.message)
         return []
     landings = []
     for receipt, group in groupby((each for each in verdicts if each.result == "verified"), lambda each: each.receipt):

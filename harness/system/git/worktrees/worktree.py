@@ -5,12 +5,13 @@ the repository's folder, and with an index that is kept beside the worktree. Eac
 """
 
 import json
+import logging
 import os
 import re
 import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,6 +30,7 @@ from harness.system.git.worktrees.whole_tree import WholeTree, find_respelled
 from harness.system.process.files import remove, write_atomically
 from harness.system.process.lock import Lock
 
+_LOG = logging.getLogger(__name__)
 _FILLING = threading.Semaphore(max(os.cpu_count() or 0, 2))
 """New worktrees are filled a few at a time. Together they would take as long, and all be ready only at the end."""
 
@@ -100,9 +102,11 @@ class Worktree:
         large_files.put_back(self.repository)
         linked.unlink(self)
         if self.exists:
-            with suppress(Broken, PermissionError):  # Git cannot empty a read-only folder, but starting anew can.
-                if not self._find_respelled():  # Git would not undo those either.
+            try:
+                if not self._find_respelled():  # Git would not undo a rename that is only in case.
                     return self._reset(commit, keep)
+            except (Broken, PermissionError) as error:  # Git cannot empty a read-only folder, but starting anew can.
+                _LOG.info("making %s anew, since it could not be reset: %s", self.path, error)
         remove(self.index)
         remove(self.path)
         self.path.mkdir(parents=True)
