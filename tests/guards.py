@@ -25,7 +25,7 @@ GUARDS = [
     (3, "lane/destinations.py", "repository.contains(tip, landing.commit)", "True", "has_not_landed_until"),
     (3, "gate/checks.py", '"pass" if ran.exit.is_clean', '"pass" if True', "neither_an_exit_code"),
     (5, "system/git/target.py", "ref, new, old)", "ref, new)", "a_reset_in_the_instant"),
-    (5, "system/git/mover.py", " {orders['old']}\\nprepare", "\\nprepare", "a_reset_in_the_instant"),
+    (5, "system/git/mover.py", " {request['old']}\\nprepare", "\\nprepare", "a_reset_in_the_instant"),
     (5, "lane/train.py", 'checks.list_required(context, "lane", tree, changed, changesets)', "[]", "two_that_pass_alone"),
     (6, "model/tasks/task.py", "digest([candidates, ", "digest([", "a_new_candidate_voids"),
     (6, "model/tasks/task.py", "[task.spec.digest for task in self.tasks]", "[]", "a_changed_assignment_voids"),

@@ -11,7 +11,7 @@ from harness.model.records.events import ControllerStarted
 from harness.project.project import Project
 from harness.system.process.lock import Lock
 
-_PICKS_UP = "it picks up new tasks by itself; see `harness status`"
+_DEFAULT_HINT = "it picks up new tasks by itself; see `harness status`"
 
 
 class AlreadyRunning(Refused):
@@ -19,7 +19,7 @@ class AlreadyRunning(Refused):
 
 
 @contextmanager
-def hold_controller_lock(project: Project, hint: str = _PICKS_UP, *, is_run: bool = False) -> Iterator[None]:
+def hold_controller_lock(project: Project, hint: str = _DEFAULT_HINT, *, is_run: bool = False) -> Iterator[None]:
     """Hold the controller's lock while the block runs, or raise if another process has it.
 
     On a shared ledger it holds a lease as well, without which it cannot write.

@@ -16,8 +16,8 @@ from harness.model.base.secrets import Secrets
 from harness.model.base.text import strip_controls
 
 _ROOT = logging.getLogger("harness")
-_LARGEST_FILE = 5 * 2**20
-_OLDER_FILES = 3
+_MAX_FILE_BYTES = 5 * 2**20
+_BACKUP_COUNT = 3
 _secrets: WeakSet[Secrets] = WeakSet()
 _subject: ContextVar[str] = ContextVar("subject", default="")
 
@@ -53,7 +53,7 @@ def to_file(folder: Path, name: str) -> Iterator[None]:
 
     with suppress(OSError):
         folder.mkdir(mode=0o700, exist_ok=True)
-    file = QuietFile(folder / f"{name}.log", "a", _LARGEST_FILE, _OLDER_FILES, "utf-8", delay=True)
+    file = QuietFile(folder / f"{name}.log", "a", _MAX_FILE_BYTES, _BACKUP_COUNT, "utf-8", delay=True)
     handlers, level = list(_ROOT.handlers), _ROOT.level
     if not handlers and logging.lastResort:  # It shows warnings by itself only while there is no other handler.
         _ROOT.addHandler(logging.lastResort)

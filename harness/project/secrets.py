@@ -18,7 +18,7 @@ from harness.system.git.command import join_lines
 from harness.system.git.history import find_files_holding
 from harness.system.git.repository import Repository
 
-_LARGEST_SETTINGS = 2**18
+_MAX_SETTINGS_BYTES = 2**18
 _WITHHELD = f"[a secret, withheld as {digest(None):.8}]".encode()
 """Stands for a secret in work that is pushed before the gate has seen it. The gate takes it for one."""
 
@@ -59,7 +59,7 @@ def learn_from_files(secrets: Secrets, files: Mapping[bytes, Path], repository: 
 
 def read_small_files(files: Mapping[bytes, Path]) -> dict[bytes, bytes]:
     """Return the content of the files that are small enough to be settings."""
-    return {name: path.read_bytes() for name, path in files.items() if path.stat().st_size < _LARGEST_SETTINGS}
+    return {name: path.read_bytes() for name, path in files.items() if path.stat().st_size < _MAX_SETTINGS_BYTES}
 
 
 def find_added_secrets(

@@ -21,7 +21,7 @@ _SHARED = ("/tmp", "/run")
 """They hold other commands' files, and the sockets of servers that would act outside the sandbox on request."""
 _SYSTEM_FILES = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
 """On some systems these are among the shared places."""
-_OF_FILES = (".json", ".toml", ".yaml", ".yml", ".ini", ".conf", ".cfg", ".xml", ".db", ".sqlite", ".log", ".txt")
+_FILE_SUFFIXES = (".json", ".toml", ".yaml", ".yml", ".ini", ".conf", ".cfg", ".xml", ".db", ".sqlite", ".log", ".txt")
 
 
 def decide_access(
@@ -65,7 +65,7 @@ def _make_missing(writable: Sequence[Path], git_configs: Iterable[Path]) -> None
 
     Otherwise a candidate could write that config, and harness's own git would obey it.
     """
-    for folder in (path for path in writable if not os.path.lexists(path) and path.suffix not in _OF_FILES):
+    for folder in (path for path in writable if not os.path.lexists(path) and path.suffix not in _FILE_SUFFIXES):
         with suppress(PermissionError):  # A team's policy may name a place that only some of its machines have.
             folder.mkdir(parents=True, exist_ok=True)
     for file in (Path(os.path.realpath(each)) for each in git_configs if writable):

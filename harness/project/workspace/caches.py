@@ -19,7 +19,7 @@ from harness.system.process.files import remove, write_atomically
 
 _LOG = logging.getLogger(__name__)
 Stamps = dict[str, str]
-_MANY = 200
+_MAX_LOG_FILES = 200
 """Files. A check that writes more into the tools' folders is building something, where fewer are likely logs."""
 
 
@@ -34,13 +34,13 @@ class Caches:
         self._kept = _CleanCopy(worktree.path, worktree.untracked, notes / "clean-caches") if keeps else None
         self._tools = _CleanCopy(notes, self._list_tool_folders, notes / "clean-tool-caches")
         self._set_up, self._clean_set_up = notes / "set-up.json", notes / "clean-set-up.json"
-        self._user = notes / "caches-used-by"
-        self._filling = notes / "caches-filling"
+        self._used_by_file = notes / "caches-used-by"
+        self._fill_state_file = notes / "caches-filling"
 
     @property
     def used_by(self) -> Sha | None:
         """The tree that could last write to them."""
-        return Sha(self._user.read_text()) if self._user.exists() else None
+        return Sha(self._used_by_file.read_text()) if self._used_by_file.exists() else None
 
     @property
     def are_unused(self) -> bool:
@@ -49,15 +49,15 @@ class Caches:
 
     def hand_to(self, tree: Sha) -> None:
         """Record that this tree may write to the caches from now on."""
-        write_atomically(self._user, tree.encode(), durable=True)
+        write_atomically(self._used_by_file, tree.encode(), durable=True)
 
     def forget_user(self) -> None:
-        remove(self._user)
+        remove(self._used_by_file)
 
     def take_turn_to_fill(self) -> bool:
         """Return True once for a worktree, after most of its caches were thrown away for lack of a clean copy."""
-        if is_due := self._filling.exists() and self._filling.read_bytes() == b"due":
-            write_atomically(self._filling, b"done")
+        if is_due := self._fill_state_file.exists() and self._fill_state_file.read_bytes() == b"due":
+            write_atomically(self._fill_state_file, b"done")
         return is_due
 
     def save(self) -> None:
@@ -73,9 +73,9 @@ class Caches:
         are_whole = [copy.restore() for copy in (self._kept, self._tools) if copy]
         if all(are_whole) and self._clean_set_up.exists():
             write_atomically(self._set_up, self._clean_set_up.read_bytes())
-        is_cold = self._tools.dropped > _MANY or (self._kept and self._kept.dropped > self._kept.size)
-        if is_cold and not self._filling.exists():
-            write_atomically(self._filling, b"due")
+        is_cold = self._tools.dropped > _MAX_LOG_FILES or (self._kept and self._kept.dropped > self._kept.size)
+        if is_cold and not self._fill_state_file.exists():
+            write_atomically(self._fill_state_file, b"due")
 
     def is_set_up(self, inputs: Digest) -> bool:
         """Tell whether set-up last ran with these inputs, and all that it made and fetched is still there."""

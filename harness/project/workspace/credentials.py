@@ -54,7 +54,7 @@ _MIXED_SETTINGS = (
 )
 """Registry settings that also say how to build. They count only if they hold a password."""
 _PASSWORD = rb"""\btoken["']?\s*=|://[^/\s]*:[^/\s]*@|\b(?:GOPROXY|GOSUMDB)=.*@"""
-_MOST_ENTRIES = 200
+_MAX_ENTRIES = 200
 """That are looked at in one store, for links. A browser's or an agent's holds thousands, and each command looks."""
 
 
@@ -107,9 +107,9 @@ def _find_copies(home: Path, patterns: Sequence[str]) -> Iterator[Path]:
 
 def _find_linked_from(store: Path, homes: Collection[str]) -> Iterator[Path]:
     """Find where the links in a store lead, as to a repository of dotfiles. A program or a whole home is no secret."""
-    entries = _list_first(store, _MOST_ENTRIES)
+    entries = _list_first(store, _MAX_ENTRIES)
     folders = (Path(each.path) for each in entries if each.is_dir(follow_symlinks=False))
-    entries += [entry for folder in folders for entry in _list_first(folder, _MOST_ENTRIES // 10)]
+    entries += [entry for folder in folders for entry in _list_first(folder, _MAX_ENTRIES // 10)]
     for link in (Path(entry.path) for entry in entries if entry.is_symlink()):
         target = Path(os.path.realpath(link))
         is_in_a_home = any(Path(os.path.realpath(home)) in target.parents for home in homes)

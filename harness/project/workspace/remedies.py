@@ -18,34 +18,34 @@ from harness.system.process.job import make_argv
 
 _TO_SANDBOX = "under [sandbox]"
 _SHARED_BY_TOOLS = (".cache", ".config", ".local", "share", "state")
-_LONGEST_OUTPUT = 2**17
+_MAX_OUTPUT = 2**17
 
 
-def suggest_for_check(context: Context, check: RequiredCheck, within: Containment, log: bytes) -> str | None:
+def suggest_for_check(context: Context, check: RequiredCheck, containment: Containment, log: bytes) -> str | None:
     """Return the line of policy for a check or a contract that fails on the target, or None."""
-    output = decode_output(log[-_LONGEST_OUTPUT:])
-    if within.sandbox != BUBBLEWRAP:
+    output = decode_output(log[-_MAX_OUTPUT:])
+    if containment.sandbox != BUBBLEWRAP:
         return None
     if not isinstance(check, Check):
         return _suggest_path(context, output, _TO_SANDBOX)
     if refusals.needs_more_rights(output):
         return f'add `sandbox = false` to the check "{check.name}"'
     offline = f'add `network = true` to the check "{check.name}"'
-    is_offline = not within.network and refusals.needs_network(output)
+    is_offline = not containment.network and refusals.needs_network(output)
     return _suggest_path(context, output, _TO_SANDBOX) or (offline if is_offline else None)
 
 
-def list_all(check: RequiredCheck, within: Containment) -> str | None:
+def list_all(check: RequiredCheck, containment: Containment) -> str | None:
     """Name every line that could help, for a failure whose output points to none."""
-    if within.sandbox != BUBBLEWRAP:
+    if containment.sandbox != BUBBLEWRAP:
         return None
-    own = f"{'' if within.network else '`network = true` or '}`sandbox = false` to the check, or "
+    own = f"{'' if containment.network else '`network = true` or '}`sandbox = false` to the check, or "
     return f"add {own if isinstance(check, Check) else ''}`writable` or `readable` {_TO_SANDBOX}"
 
 
 def suggest_for_set_up(context: Context, service: str | None, log: bytes) -> str | None:
     """Return the line of policy for a failed set-up or, if one is named, a failed service, or None."""
-    output = decode_output(log[-_LONGEST_OUTPUT:])
+    output = decode_output(log[-_MAX_OUTPUT:])
     if choose_for_set_up(context.policy).sandbox != BUBBLEWRAP:
         return None
     if service and refusals.needs_more_rights(output):
@@ -55,16 +55,16 @@ def suggest_for_set_up(context: Context, service: str | None, log: bytes) -> str
     return _suggest_path(context, output, _TO_SANDBOX, is_set_up=not service) or (offline if is_offline else None)
 
 
-def suggest_for_agent(context: Context, name: str, within: Containment, log: bytes) -> str | None:
+def suggest_for_agent(context: Context, name: str, containment: Containment, log: bytes) -> str | None:
     """Return the line of policy for a command agent that failed, or None.
 
     A model wrote the output, so no hidden place is suggested.
     """
-    output, where = decode_output(log[-_LONGEST_OUTPUT:]), f"under [agents.{name}]"
-    if within.sandbox != BUBBLEWRAP:
+    output, where = decode_output(log[-_MAX_OUTPUT:]), f"under [agents.{name}]"
+    if containment.sandbox != BUBBLEWRAP:
         return None
     access = decide_access(context.project, context.policy.sandbox)
-    is_offline = not within.network and refusals.needs_network(output) and not _find_blocked_socket(access, output)
+    is_offline = not containment.network and refusals.needs_network(output) and not _find_blocked_socket(access, output)
     offline = f"add `network = true` {where}"
     line = _suggest_path(context, output, where, only_state=True) or (offline if is_offline else None)
     return line or (_suggest_program_folder(context, name) if refusals.lacks_module(output) else None)

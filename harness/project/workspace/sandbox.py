@@ -21,7 +21,7 @@ from harness.system.process.detach import make_stdlib_argv
 from harness.system.process.environment import strip_passwords
 from harness.system.process.job import Job, JobFolder
 
-LONGEST_LIFE = 12 * 3600.0
+SERVER_TIMEOUT = 12 * 3600.0
 """Of a server, and only for one whose controller died and was never restarted."""
 
 
@@ -105,15 +105,15 @@ class Sandbox:
         argv = bubblewrap.wrap_network_only(
             [*make_stdlib_argv("harness.system.process.loopback"), *map(str, self._ports)]
         )
-        launch.start(Job(argv, str(folder.path), {}, total=LONGEST_LIFE, one_stream=True), folder)
+        launch.start(Job(argv, str(folder.path), {}, total=SERVER_TIMEOUT, one_stream=True), folder)
         self._exits.callback(launch.stop, folder)
-        while not (said := launch.read(folder.stdout)).endswith(b"\n") and launch.is_running(folder):
+        while not (output := launch.read(folder.stdout)).endswith(b"\n") and launch.is_running(folder):
             time.sleep(0.005)
-        if not said.strip().isdigit():
+        if not output.strip().isdigit():
             self._raise_if_killed(folder)
             message = f"a private loopback could not be made: {launch.read(folder.stdout).decode(errors='replace')}"
             raise Broken("sandbox.no-loopback", message.strip(), "harness doctor")
-        self._loopback = _Loopback(folder, int(said), os.open(folder.path, os.O_RDONLY))
+        self._loopback = _Loopback(folder, int(output), os.open(folder.path, os.O_RDONLY))
         self._exits.callback(os.close, self._loopback.descriptor)
 
     def find_socket(self, port: int) -> str | None:

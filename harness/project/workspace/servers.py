@@ -8,7 +8,7 @@ import httpx
 
 from harness.model.base.fields import Command
 from harness.model.base.text import shell
-from harness.project.workspace.sandbox import LONGEST_LIFE
+from harness.project.workspace.sandbox import SERVER_TIMEOUT
 from harness.project.workspace.workspace import Workspace
 from harness.system.process import launch
 
@@ -40,14 +40,14 @@ def serve(
     direct = {name: f"127.0.0.1,{env.get(name, '')}".rstrip(",") for name in ("no_proxy", "NO_PROXY")}
     workspace.variables.update(direct | dict(variables))
     workspace.sandbox.share_loopback(workspace.containment)
-    folder, job = context.next_job(), workspace.job(command, LONGEST_LIFE)
+    folder, job = context.next_job(), workspace.job(command, SERVER_TIMEOUT)
     job = job._replace(env=job.env | {"HARNESS_PORT": str(port)})
     launch.start(workspace.sandbox.contain(job, workspace.containment), folder, holding=workspace.locks)
     try:
         # It speaks plain HTTP, and loading certificates would take longer than many a server does to start.
-        way_in = httpx.HTTPTransport(uds=workspace.sandbox.find_socket(port), verify=False, trust_env=False)
+        transport = httpx.HTTPTransport(uds=workspace.sandbox.find_socket(port), verify=False, trust_env=False)
         with httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=timeout, transport=way_in
+            base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=timeout, transport=transport
         ) as client:
             deadline = time.monotonic() + timeout
             while not _is_ready(client, ready):

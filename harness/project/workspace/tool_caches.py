@@ -60,7 +60,7 @@ class _ToolHome:
     """Of the folder in the cache that takes its place."""
     variable: str
     default: str
-    lent: tuple[str, ...]
+    linked: tuple[str, ...]
     """Patterns for the settings and installed programs to link to. A link shows only what the sandbox allows."""
 
 
@@ -81,9 +81,9 @@ _HOMES = (
 class ToolCaches:
     """The cache folders of one workspace, and the variables that point tools at them."""
 
-    def __init__(self, worktree: Worktree, env: Mapping[str, str], chosen: Mapping[str, str]) -> None:
-        """Set it up. `env` is what a command would otherwise have, and `chosen` the part that the policy sets."""
-        self._worktree, self._env, self._chosen = worktree, env, chosen
+    def __init__(self, worktree: Worktree, env: Mapping[str, str], policy_env: Mapping[str, str]) -> None:
+        """Set it up. `env` is what a command would otherwise have, and `policy_env` the part that the policy sets."""
+        self._worktree, self._env, self._policy_env = worktree, env, policy_env
         self.cache, self.downloads = (worktree.notes / name for name in FOLDERS)
 
     def variables(self) -> dict[str, str]:
@@ -101,7 +101,7 @@ class ToolCaches:
         return self._drop_chosen(ours | self._find_cargo_passwords())
 
     def _drop_chosen(self, ours: dict[str, str]) -> dict[str, str]:
-        return {name: value for name, value in ours.items() if name not in self._chosen}
+        return {name: value for name, value in ours.items() if name not in self._policy_env}
 
     def _extend_lists(self) -> dict[str, str]:
         """Add to the variables that hold a list, so that what the owner has put there stays."""
@@ -111,27 +111,27 @@ class ToolCaches:
             lists["PATH"] = os.pathsep.join([env["PATH"], *map(str, pythons)])
         if gems := env.get("GEM_HOME"):
             lists["GEM_PATH"] = os.pathsep.join([gems, env.get("GEM_PATH", "")])
-        option, carrier = f"-Dmaven.repo.local={self.cache}/maven/repository", "MAVEN_OPTS"
+        option, variable = f"-Dmaven.repo.local={self.cache}/maven/repository", "MAVEN_OPTS"
         # Maven's script splits that at spaces, and .mavenrc may replace it. Java announces the other at each start.
         if re.search(r"\s", option) or (Path.home() / ".mavenrc").exists():
-            option, carrier = shlex.quote(option), "JAVA_TOOL_OPTIONS"
-        return lists | {carrier: f"{option} {env.get(carrier, '')}".strip()}
+            option, variable = shlex.quote(option), "JAVA_TOOL_OPTIONS"
+        return lists | {variable: f"{option} {env.get(variable, '')}".strip()}
 
-    def lend(self) -> None:
+    def link_owners_files(self) -> None:
         """Put the owner's settings and installed programs where the tools now look. No command may be running."""
         for home in _HOMES:
             theirs, ours = self._find(home), self.cache / home.name
-            for pattern in home.lent:
+            for pattern in home.linked:
                 self._remove_stale_links(ours, pattern, theirs)
                 for path in theirs.glob(pattern):
                     self._link(ours / path.relative_to(theirs), path)
-        self._lend_cargo_config()
+        self._provide_cargo_config()
         if (versions := self._find(_COREPACK) / "lastKnownGood.json").is_file():  # Corepack adds to it.
             copy = self._make_parents(self.cache / _COREPACK.name / versions.name)
             if not os.path.lexists(copy):
                 write_atomically(copy, versions.read_bytes())
 
-    def tidy(self) -> None:
+    def remove_registry_traces(self) -> None:
         """After set-up, remove what ties the cache to the registries' settings, which no other command has."""
         if self._is_folder(logs := self.cache / "gradle/daemon"):  # They list the environment.
             remove(logs)
@@ -143,7 +143,7 @@ class ToolCaches:
                 remove(central := path.with_name("maven-metadata-central.xml"))
                 shutil.copyfile(path, central)
 
-    def _lend_cargo_config(self) -> None:
+    def _provide_cargo_config(self) -> None:
         """Give Cargo the owner's config, without any password.
 
         Cargo needs it even offline, to know which registry a crate came from.

@@ -18,7 +18,7 @@ from harness.model.records.work import Containment
 from harness.project.workspace.caches import Caches
 from harness.project.workspace.containment import choose_for_service, choose_for_set_up
 from harness.project.workspace.context import Context
-from harness.project.workspace.sandbox import LONGEST_LIFE, Sandbox
+from harness.project.workspace.sandbox import SERVER_TIMEOUT, Sandbox
 from harness.project.workspace.tool_caches import ToolCaches
 from harness.system.git.command import decode_output
 from harness.system.git.worktrees import pool
@@ -70,7 +70,7 @@ class Workspace:
     _services: ExitStack
     _tool_caches: ToolCaches | None
     """None where there is no sandbox, and tools use the owner's caches."""
-    is_judging: bool = False
+    is_for_gate: bool = False
     """What is run here decides whether a tree may land, so no other unlanded tree may have left anything behind."""
     _servers: dict[str, JobFolder] = field(default_factory=dict)
 
@@ -88,13 +88,15 @@ class Workspace:
         self._servers.clear()
         for leftover in Path(self.variables["TMPDIR"]).iterdir():
             remove(leftover)
-        if self.is_judging:
+        if self.is_for_gate:
             self._clean_caches_for(commit)
         copied = self.check_out(commit)
         self._set_up(commit)
         for service in self.context.policy.service if services else ():
-            within = choose_for_service(self.context.policy, service, self.containment)
-            server = _run_service(self.context, service, self.job(service.start, 0), self.sandbox, within, self.locks)
+            containment = choose_for_service(self.context.policy, service, self.containment)
+            server = _run_service(
+                self.context, service, self.job(service.start, 0), self.sandbox, containment, self.locks
+            )
             self._servers[service.name], variables = self._services.enter_context(server)
             self.variables.update(variables)
         if self.context.policy.workspace.setup or self.context.policy.service:
@@ -140,8 +142,8 @@ class Workspace:
             raise launch.Stopped
         if not exit.is_clean:
             self.sandbox.require_loopback()
-        said = b"" if exit.is_clean else b"".join(_read_exit_log(*server) for server in self._servers.items())
-        stdout = launch.read(folder.stdout) + said
+        service_logs = b"" if exit.is_clean else b"".join(_read_exit_log(*server) for server in self._servers.items())
+        stdout = launch.read(folder.stdout) + service_logs
         # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.
         return CommandResult(
             exit, self.context.redact(stdout) if job.one_stream else stdout, launch.read(folder.stderr)
@@ -210,7 +212,7 @@ class Workspace:
     def _set_up(self, commit: Sha) -> None:
         """Run the policy's set-up, unless its inputs are unchanged and all that it made last time is still there."""
         if self._tool_caches:
-            self._tool_caches.lend()
+            self._tool_caches.link_owners_files()
         if not (setup := self.context.policy.workspace.setup):
             return
         if (inputs := self._digest_inputs(commit)) and self._caches.is_set_up(inputs):
@@ -219,7 +221,7 @@ class Workspace:
         self.context.control.say("setting up")
         ran = self.run_as_set_up(setup)
         if self._tool_caches:
-            self._tool_caches.tidy()
+            self._tool_caches.remove_registry_traces()
         if not ran.exit.is_clean:
             raise SetupFailed(ran, f"set-up {ran.exit}")
         if inputs and not self.worktree.modified():
@@ -241,7 +243,7 @@ def lease_workspace(context: Context, use: pool.Use, containment: Containment) -
         pool.lease(context.repository, context.project.worktrees, use) as (worktree, lease),
         open_workspace(context, worktree, containment, lease) as workspace,
     ):
-        yield replace(workspace, is_judging=use != "build")
+        yield replace(workspace, is_for_gate=use != "build")
 
 
 @contextmanager
@@ -283,7 +285,7 @@ def _copy_into(worktree: Path, files: Mapping[bytes, Path]) -> list[bytes]:
 
 @contextmanager
 def _run_service(
-    context: Context, service: Service, job: Job, sandbox: Sandbox, within: Containment, locks: Sequence[Lock]
+    context: Context, service: Service, job: Job, sandbox: Sandbox, containment: Containment, locks: Sequence[Lock]
 ) -> Iterator[tuple[JobFolder, dict[str, str]]]:
     """Run a service as `job`. Once it is ready, yield its folder and the variables that lead to it."""
     context.control.say(f"starting {service.name}")
@@ -291,12 +293,12 @@ def _run_service(
     own = job.env | {"HARNESS_PORT": str(port)}
     known = {name: own[name] for name in ("HARNESS_PORT", "TMPDIR")}
     exported = {name: Template(value).safe_substitute(known) for name, value in service.env.items()}
-    job = job._replace(env=own | exported, total=LONGEST_LIFE)
+    job = job._replace(env=own | exported, total=SERVER_TIMEOUT)
     with reserved:
-        sandbox.share_loopback(within)
-        probe = sandbox.contain(job._replace(argv=make_argv(service.ready), total=service.timeout), within)
+        sandbox.share_loopback(containment)
+        probe = sandbox.contain(job._replace(argv=make_argv(service.ready), total=service.timeout), containment)
         folder = context.next_job()
-        launch.start(sandbox.contain(job, within), folder, holding=[*locks, reserved])
+        launch.start(sandbox.contain(job, containment), folder, holding=[*locks, reserved])
     try:
         deadline = time.monotonic() + service.timeout
         while not _is_ready(context, probe):

@@ -11,7 +11,7 @@ from harness import __version__
 from harness.model.base.errors import Broken
 from harness.model.base.text import one_line
 
-_MOST_PAGES, _MOST_CACHED = 200, 2000
+_MAX_PAGES, _MAX_CACHED = 200, 2000
 
 
 class Unavailable(Broken):
@@ -68,7 +68,7 @@ class Client:
         A page that fails is an error, never the end of the list. Links are not followed: they may name any host.
         """
         seen = size = 0
-        for page in range(1, _MOST_PAGES + 1):
+        for page in range(1, _MAX_PAGES + 1):
             try:
                 reply = self._get(path, query | self._page_size | {"page": page})
             except Rejected as rejected:
@@ -83,7 +83,7 @@ class Client:
             could_grow = reply.extensions.get("from_cache") and (len(items) == size if page > 1 else len(items) > 1)
             if not items or not (has_more or could_grow):
                 return
-        raise Unavailable(f"{path} has over {_MOST_PAGES} pages.")
+        raise Unavailable(f"{path} has over {_MAX_PAGES} pages.")
 
     def _get(self, path: str, query: dict[str, str | int]) -> httpx.Response:
         """Make a conditional GET, and return the cached reply if nothing has changed."""
@@ -96,7 +96,7 @@ class Client:
             reply.extensions = {"from_cache": True}
         if "etag" in self._check_reply(reply).headers:
             self._cache[str(request.url)] = reply
-            if len(self._cache) > _MOST_CACHED:
+            if len(self._cache) > _MAX_CACHED:
                 del self._cache[next(iter(self._cache))]
         return reply
 
@@ -123,15 +123,15 @@ class Client:
         """Return a successful reply, or raise the error that says what would help."""
         if reply.is_success:
             return reply
-        request, status, said = reply.request, reply.status_code, reply.reason_phrase
+        request, status, reason = reply.request, reply.status_code, reply.reason_phrase
         with suppress(ValueError, AttributeError, TypeError):
             details = [
                 each.get("message") if isinstance(each, dict) else each for each in reply.json().get("errors") or ()
             ]
-            said = ": ".join(filter(None, [reply.json().get("message"), *details])) or said
-        said = "it has moved, so correct the remote or [forge]" if reply.is_redirect else said
-        message = f"{request.method} {request.url.path} gave {status}: {self._redact(said).rstrip('.')}."
-        if resets_at := _find_reset_time(reply, said):
+            reason = ": ".join(filter(None, [reply.json().get("message"), *details])) or reason
+        reason = "it has moved, so correct the remote or [forge]" if reply.is_redirect else reason
+        message = f"{request.method} {request.url.path} gave {status}: {self._redact(reason).rstrip('.')}."
+        if resets_at := _find_reset_time(reply, reason):
             raise Unavailable(message, resets_at)
         if status == 401:
             raise Denied("forge.denied", f"{request.url.host} does not accept the token.", "renew it")
@@ -147,11 +147,11 @@ class Client:
         return one_line(text.replace(self._token, "[token]"), 300)
 
 
-def _find_reset_time(reply: httpx.Response, said: str) -> float | None:
+def _find_reset_time(reply: httpx.Response, reason: str) -> float | None:
     """Return when a rate limit ends, or None if the reply is not about one."""
     wait, reset = reply.headers.get("retry-after", ""), reply.headers.get("x-ratelimit-reset", "")
     if wait.isdecimal():
         return time.time() + min(int(wait), 86400)
     if reply.status_code in (403, 429) and reply.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return min(int(reset) + 1, time.time() + 86400)
-    return time.time() + 60 if reply.status_code == 429 or "rate limit" in said.lower() else None
+    return time.time() + 60 if reply.status_code == 429 or "rate limit" in reason.lower() else None

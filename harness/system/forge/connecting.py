@@ -16,7 +16,7 @@ from harness.system.forge.gitea import Gitea
 from harness.system.forge.github import API_VERSIONS, GitHub
 from harness.system.forge.protocol import Forge
 
-_KNOWN = {"github.com": "github", "gitea.com": "gitea", "codeberg.org": "forgejo"}
+_KINDS_BY_HOST = {"github.com": "github", "gitea.com": "gitea", "codeberg.org": "forgejo"}
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def find_address(rules: ForgeRules, remote_url: str) -> Address:
     if not (url and repository):
         hint = f"set `url` and `repository` under [forge] in {POLICY_FILE}"
         raise BadInput("forge.unknown", "the remote's address does not say which forge it is on.", hint)
-    if not (kind := rules.kind or _KNOWN.get(urlsplit(url).netloc.lower())):
+    if not (kind := rules.kind or _KINDS_BY_HOST.get(urlsplit(url).netloc.lower())):
         hint = 'under [forge], set `kind` to "github", "gitea" or "forgejo", and `url` if that is not its address'
         raise BadInput("forge.unknown", f"it is not known which kind of forge {urlsplit(url).hostname} is.", hint)
     if kind == "github" and rules.merge == "fast-forward":
@@ -77,8 +77,8 @@ def find_token(address: Address) -> str:
     token = next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
     if not token and address.kind == "github" and shutil.which("gh"):
         with suppress(OSError, subprocess.TimeoutExpired):
-            ask = ["gh", "auth", "token", "--hostname", address.host]
-            done = subprocess.run(ask, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=30)
+            command = ["gh", "auth", "token", "--hostname", address.host]
+            done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=30)
             token = "" if done.returncode else done.stdout.strip()
     if not re.fullmatch(r"[!-~]+", token):
         hint = f"set {names[1]}" + (", or run `gh auth login`" if address.kind == "github" else "")

@@ -14,7 +14,7 @@ from harness.system.forge.client import Rejected
 from harness.system.forge.github_style import GitHubStyleForge, catch_bad_replies, get_login, parse_statuses
 
 _VERDICTS: dict[str, Literal["approved", "changes"]] = {"APPROVED": "approved", "REQUEST_CHANGES": "changes"}
-_CLOCKS_MAY_DIFFER_BY = 86400
+_MAX_CLOCK_SKEW = 86400
 
 
 class Gitea(GitHubStyleForge):
@@ -45,15 +45,15 @@ class Gitea(GitHubStyleForge):
 
     def merge(self, number: int, head: Sha, method: str, message: str | None) -> None:
         title, _, body = (message or "").partition("\n\n")
-        words = {"MergeTitleField": title, "MergeMessageField": body} if message else {}
-        how = "fast-forward-only" if method == "fast-forward" else method
-        self.api.send("POST", f"{self.root}/pulls/{number}/merge", Do=how, head_commit_id=head, **words)
+        fields = {"MergeTitleField": title, "MergeMessageField": body} if message else {}
+        style = "fast-forward-only" if method == "fast-forward" else method
+        self.api.send("POST", f"{self.root}/pulls/{number}/merge", Do=style, head_commit_id=head, **fields)
 
     def _list_pulls(self, branch: str, since: float) -> Iterable[Any]:
         """List the recent pull requests. Gitea cannot filter by branch, and lists the newest first."""
 
         def is_recent(pull: Any) -> bool:
-            return datetime.fromisoformat(pull["created_at"]).timestamp() > since - _CLOCKS_MAY_DIFFER_BY
+            return datetime.fromisoformat(pull["created_at"]).timestamp() > since - _MAX_CLOCK_SKEW
 
         return takewhile(is_recent, self.api.each(f"{self.root}/pulls", state="all"))
 

@@ -69,8 +69,8 @@ class GitHub(GitHubStyleForge):
 
     def merge(self, number: int, head: Sha, method: str, message: str | None) -> None:
         title, _, body = (message or "").partition("\n\n")
-        words = {"commit_title": title, "commit_message": body} if message else {}
-        self.api.send("PUT", f"{self.root}/pulls/{number}/merge", sha=head, merge_method=method, **words)
+        fields = {"commit_title": title, "commit_message": body} if message else {}
+        self.api.send("PUT", f"{self.root}/pulls/{number}/merge", sha=head, merge_method=method, **fields)
 
     def _list_pulls(self, branch: str, since: float) -> Iterable[Any]:
         return self.api.each(f"{self.root}/pulls", state="all", head=f"{self.repository.partition('/')[0]}:{branch}")

@@ -36,10 +36,10 @@ _SETTINGS = (
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--")
 REMOTE_TIMEOUT = 300.0
 """Seconds, for a command that talks to a remote."""
-_KEPT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_EXEC_PATH")
+_INHERITED = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_EXEC_PATH")
 _WORKSPACES_CONFIG = re.compile(r"\.state/git/[^/]+$")
 """An attempt's MCP server inherits its name, and the agent can write it."""
-_SET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+_FIXED_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 
 def make_git_environment(*, for_remote: bool = False) -> dict[str, str]:
@@ -47,10 +47,10 @@ def make_git_environment(*, for_remote: bool = False) -> dict[str, str]:
 
     Only a git that talks to a remote keeps a forge's token, which the owner's credential helper may read.
     """
-    kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
     if _WORKSPACES_CONFIG.search(kept.get("GIT_CONFIG_GLOBAL", "")):
         del kept["GIT_CONFIG_GLOBAL"]
-    return {k: v for k, v in kept.items() if for_remote or k not in FORGE_TOKENS} | _SET
+    return {k: v for k, v in kept.items() if for_remote or k not in FORGE_TOKENS} | _FIXED_VARIABLES
 
 
 @cache
@@ -96,8 +96,8 @@ def execute(
 
 @cache
 def read_git_version() -> tuple[int, ...]:
-    said = decode_output(execute(["git", "version"], Path("/"), make_git_environment()).stdout)
-    return tuple(int(part) for part in re.findall(r"\d+", said)[:3])
+    output = decode_output(execute(["git", "version"], Path("/"), make_git_environment()).stdout)
+    return tuple(int(part) for part in re.findall(r"\d+", output)[:3])
 
 
 def decode_output(data: bytes) -> str:

@@ -103,5 +103,5 @@ class MachineRef:
                 return True
             if self.fetch() == tip:
                 break
-        said = summarise_stderr(result.stdout + result.stderr)
-        raise Refused("git.push-refused", f"{self._remote} did not take {self._ref}: {said}.", "try again")
+        output = summarise_stderr(result.stdout + result.stderr)
+        raise Refused("git.push-refused", f"{self._remote} did not take {self._ref}: {output}.", "try again")

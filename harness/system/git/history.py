@@ -45,7 +45,7 @@ def find_missing_from(repository: Repository, ref: str, commits: list[Sha]) -> s
     return {commit for commit in commits if commit in beyond or f"{commit} missing" in missing}
 
 
-_MOST_PATHS = 500
+_MAX_PATHS = 500
 """With more, the whole tree is searched, since they might not fit on a command line."""
 
 
@@ -58,7 +58,7 @@ def find_files_holding(
     """
     if not texts or (paths is not None and repository.objects.certainly_lack(commit, paths, list(texts))):
         return []
-    is_narrow = paths and len(paths) <= _MOST_PATHS and not any("\\x" in path for path in paths)
+    is_narrow = paths and len(paths) <= _MAX_PATHS and not any("\\x" in path for path in paths)
     only = [f":(literal){path}" for path in paths or ()] if is_narrow else []
     search = ("grep", "--no-color", "--full-name", "-z", "-l", "-a", "-F", "-f", "-", commit, "--", *only)
     names = repository.git.records(*search, stdin=b"\n".join(texts), ok=(0, 1))
@@ -72,7 +72,7 @@ def find_files_holding(
     return sorted(set(found) & set(paths))
 
 
-_MOST_READ = 32 * 2**20
+_MAX_DIFF_BYTES = 32 * 2**20
 
 
 def split_diff(diff: bytes) -> dict[str, str]:
@@ -102,7 +102,7 @@ def read_diff(repository: Repository, old: Sha, new: Sha, *options: str) -> Diff
     before, after = (repository.objects.sizes(commit, paths) for commit in (old, new))
     sizes = {path: max(before.get(path, 0), after.get(path, 0)) for path in paths}
     ascending = sorted(sizes.values())
-    over = (size for size, total in zip(ascending, accumulate(ascending), strict=True) if total > _MOST_READ)
-    largest = next(over, _MOST_READ + 1) - 1
+    over = (size for size, total in zip(ascending, accumulate(ascending), strict=True) if total > _MAX_DIFF_BYTES)
+    largest = next(over, _MAX_DIFF_BYTES + 1) - 1
     text = repository.diff(old, new, "--patch", *options, largest=largest)
     return Diff(text, split_diff(text), {path: after.get(path, 0) for path in paths if sizes[path] > largest})

@@ -13,12 +13,12 @@ import pygit2
 from harness.model.base.ids import Sha
 from harness.system.git.command import decode_output
 
-_UNHEEDED = ("core.sharedRepository", "core.fsync", "core.fsyncObjectFiles")
+_UNSUPPORTED = ("core.sharedRepository", "core.fsync", "core.fsyncObjectFiles")
 """Settings for how files are written, which libgit2 would not obey as git does."""
-_MOST_READ = 8 * 2**20
+_MAX_SEARCH_BYTES = 8 * 2**20
 
 pygit2.settings.cache_max_size(8 * 2**20)  # Or a long run keeps up to 256 MB of trees that it is done with.
-_WIDEST = 2000
+_MAX_TREE_ENTRIES = 2000
 """Entries in one folder. Past that, starting git is quicker."""
 
 
@@ -27,7 +27,7 @@ class Libgit2:
 
     def __init__(self, git_dir: Path) -> None:
         self._reading = pygit2.Repository(git_dir)
-        self._may_write = not any(setting in self._reading.config for setting in _UNHEEDED)
+        self._may_write = not any(setting in self._reading.config for setting in _UNSUPPORTED)
 
     @property
     def _writing(self) -> pygit2.Repository:
@@ -55,7 +55,7 @@ class Libgit2:
         return (0, None) if entry is None else (entry.filemode or 0, _read_content(entry))
 
     def lacks(self, tree: Sha, paths: Sequence[str], needles: Sequence[bytes]) -> bool:
-        if sum(self.sizes(tree, paths).values()) > _MOST_READ:
+        if sum(self.sizes(tree, paths).values()) > _MAX_SEARCH_BYTES:
             raise _NeedsGit
         contents = (_read_content(_find_entry(self._read_tree(tree), path)) for path in paths)
         return not any(needle in content for content in contents for needle in needles)
@@ -164,7 +164,7 @@ def _union(library: pygit2.Repository, base: pygit2.Tree, ours: pygit2.Tree, the
 
 
 def _read_entries(tree: pygit2.Tree | None) -> dict[bytes, pygit2.Object]:
-    if tree is not None and len(tree) > _WIDEST:
+    if tree is not None and len(tree) > _MAX_TREE_ENTRIES:
         raise _NeedsGit
     return {each.raw_name or b"": each for each in tree or ()}
 

@@ -12,34 +12,34 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_FEW = 1000
+_MAX_FSYNCS = 1000
 
 
-def main(orders: dict[str, Any]) -> None:
-    git, ref = orders["git"], orders["ref"]
-    place = {"cwd": orders["work_tree"], "env": orders["env"]}
-    command = [*git, "update-ref", "-m", orders["message"], "--stdin"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **place) as update:
+def main(request: dict[str, Any]) -> None:
+    git, ref = request["git"], request["ref"]
+    options = {"cwd": request["work_tree"], "env": request["env"]}
+    command = [*git, "update-ref", "-m", request["message"], "--stdin"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options) as update:
 
-        def say(request: str) -> None:
+        def send(line: str) -> None:
             assert update.stdin and update.stdout
-            print(request, file=update.stdin, flush=True)
+            print(line, file=update.stdin, flush=True)
             if not update.stdout.readline().endswith(": ok\n"):
                 sys.exit(1)  # Git has said why. Closing its input abandons the update.
 
-        say("start")
-        say(f"update {ref} {orders['new']} {orders['old']}\nprepare")
-        head = subprocess.run([*git, "symbolic-ref", "--quiet", "HEAD"], stdout=subprocess.PIPE, text=True, **place)
+        send("start")
+        send(f"update {ref} {request['new']} {request['old']}\nprepare")
+        head = subprocess.run([*git, "symbolic-ref", "--quiet", "HEAD"], stdout=subprocess.PIPE, text=True, **options)
         if head.stdout.strip() != ref:
             sys.exit("the checkout has switched to another branch")
-        (_read_tree if orders["reftable"] else _update_files)(orders, place)
-        _flush([Path(orders["git_dir"], "index"), *(Path(orders["work_tree"], path) for path in orders["changed"])])
-        say("commit")
+        (_read_tree if request["reftable"] else _update_files)(request, options)
+        _flush([Path(request["git_dir"], "index"), *(Path(request["work_tree"], path) for path in request["changed"])])
+        send("commit")
 
 
 def _flush(files: list[Path]) -> None:
     """Get the files onto the disk before the branch moves, so that a power cut cannot leave it ahead of them."""
-    if len(files) > _FEW:
+    if len(files) > _MAX_FSYNCS:
         os.sync()
         return
     for file in files:
@@ -49,31 +49,31 @@ def _flush(files: list[Path]) -> None:
                     os.fsync(opened.fileno())
 
 
-def _exit_if_failed(done: subprocess.CompletedProcess[bytes], orders: dict[str, Any]) -> None:
+def _exit_if_failed(done: subprocess.CompletedProcess[bytes], request: dict[str, Any]) -> None:
     if done.returncode < 0:  # A git that is killed leaves its lock.
-        Path(orders["git_dir"], "index.lock").unlink(missing_ok=True)
+        Path(request["git_dir"], "index.lock").unlink(missing_ok=True)
         sys.exit(f"git was killed by signal {-done.returncode}")
     if done.returncode:
         sys.exit(1)
 
 
-def _read_tree(orders: dict[str, Any], place: dict[str, Any]) -> None:
+def _read_tree(request: dict[str, Any], options: dict[str, Any]) -> None:
     """Update the files without a merge, which writes ORIG_HEAD and so needs the reftable lock that we hold."""
-    subprocess.run([*orders["git"], "update-index", "-q", "--refresh"], stdout=subprocess.DEVNULL, **place)
-    command = [*orders["git"], "read-tree", "-m", "-u", orders["old"], orders["new"]]
-    _exit_if_failed(subprocess.run(command, **place), orders)
+    subprocess.run([*request["git"], "update-index", "-q", "--refresh"], stdout=subprocess.DEVNULL, **options)
+    command = [*request["git"], "read-tree", "-m", "-u", request["old"], request["new"]]
+    _exit_if_failed(subprocess.run(command, **options), request)
 
 
-def _update_files(orders: dict[str, Any], place: dict[str, Any]) -> None:
+def _update_files(request: dict[str, Any], options: dict[str, Any]) -> None:
     """Update the files by a merge that moves no ref, and keep the owner's `SQUASH_MSG` as it was."""
-    draft = Path(orders["git_dir"], "SQUASH_MSG")
+    draft = Path(request["git_dir"], "SQUASH_MSG")
     owners_draft = draft.read_bytes() if draft.exists() else None
-    no_options = ["-c", f"branch.{orders['ref'].removeprefix('refs/heads/')}.mergeOptions="]
+    no_options = ["-c", f"branch.{request['ref'].removeprefix('refs/heads/')}.mergeOptions="]
     merge = ["merge", "--quiet", "--squash", "--ff-only", "--no-autostash", "--no-overwrite-ignore"]
-    command = [*orders["git"], *no_options, *merge, "--no-verify-signatures", orders["files"]]
-    merged = subprocess.run(command, stdout=subprocess.DEVNULL, **place)
+    command = [*request["git"], *no_options, *merge, "--no-verify-signatures", request["files"]]
+    merged = subprocess.run(command, stdout=subprocess.DEVNULL, **options)
     if owners_draft is None:
         draft.unlink(missing_ok=True)
     else:
         draft.write_bytes(owners_draft)
-    _exit_if_failed(merged, orders)
+    _exit_if_failed(merged, request)

@@ -18,7 +18,7 @@ _NAME, _EMAIL = "harness", "harness@localhost"
 ANONYMOUS = ("-c", f"user.name={_NAME}", "-c", f"user.email={_EMAIL}")
 FIXED_DATE = 946684800
 """For a commit whose name must depend only on its content."""
-_FEW = 50
+_MAX_PATHS = 50
 
 
 def make_anonymous_headers(at: float | None = None) -> bytes:
@@ -106,7 +106,7 @@ class Objects:
 
     def certainly_lack(self, tree: Sha, paths: Sequence[str], needles: Sequence[bytes]) -> bool:
         """Return True only if each path is a plain file that holds no needle, and that is cheap to know."""
-        return len(paths) <= _FEW and self._try_in_process(
+        return len(paths) <= _MAX_PATHS and self._try_in_process(
             lambda library: library.lacks(tree, paths, needles), lambda: False
         )
 
@@ -123,7 +123,7 @@ class Objects:
             sizes = self._git.text("cat-file", "--batch-check=%(objectsize)", stdin=asked).split("\n")
             return {path: int(size) for path, size in zip(paths, sizes, strict=False) if size.isdigit()}
 
-        if len(paths) > 20 * _FEW or any(not path.isprintable() or "\\" in path for path in paths):
+        if len(paths) > 20 * _MAX_PATHS or any(not path.isprintable() or "\\" in path for path in paths):
             return by_git()
         return self._try_in_process(lambda library: library.sizes(commit, paths), by_name)
 

@@ -9,7 +9,7 @@ from harness.system.git.repository import Repository
 from harness.system.process.lock import Lock
 
 _LOG = logging.getLogger(__name__)
-_MANY = 100
+_MAX_LOOSE = 100
 """Loose objects. It is git's own threshold for `git maintenance`."""
 _REPACK = ("repack", "-d", "-l", "-n", "-q", "--no-write-bitmap-index")
 
@@ -18,7 +18,7 @@ def pack_if_due(repository: Repository) -> None:
     """Pack once there are many loose objects. Finding that out starts no process."""
     objects = repository.common_dir / "objects"
     loose = (file for folder in objects.glob("??") for _, _, files in os.walk(folder) for file in files)
-    if next(islice(loose, _MANY, None), None):
+    if next(islice(loose, _MAX_LOOSE, None), None):
         pack(repository)
 
 

@@ -11,8 +11,8 @@ from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha
 from harness.system.git.command import Git, decode_output, join_lines, make_git_error
 
-_LONGEST_WAIT = 5.0
-_OWNERS = ("--branches", "--remotes")
+_MAX_GC_WAIT = 5.0
+_OWNERS_REFS = ("--branches", "--remotes")
 _MISSING = re.compile(
     r"missing (blob|tree|commit|object)|(bad|invalid|nonexistent) (tree )?object|not a (valid (\S+ )?|tree )object"
     r"|(unable to|could not) (read|parse|unpack) (sha1 file|tree|object|commit|[0-9a-f]{40})|failed to traverse parents"
@@ -49,12 +49,12 @@ def find_damaged(git: Git, commits: Collection[Sha]) -> set[Sha]:
     """Find the commits that lead to a missing object. If a branch does too, that is the owner's to fix first."""
 
     def search(commits: list[Sha]) -> list[Sha]:
-        if is_whole(git, commits, *_OWNERS):
+        if is_whole(git, commits, *_OWNERS_REFS):
             return []
         half = len(commits) // 2
         return search(commits[:half]) + search(commits[half:]) if half else commits
 
-    return set(search(sorted(set(commits)))) if commits and is_whole(git, [], *_OWNERS) else set()
+    return set(search(sorted(set(commits)))) if commits and is_whole(git, [], *_OWNERS_REFS) else set()
 
 
 def wait_for_gc(common_dir: Path) -> bool:
@@ -62,7 +62,7 @@ def wait_for_gc(common_dir: Path) -> bool:
 
     Returns whether one was.
     """
-    deadline, first = time.monotonic() + _LONGEST_WAIT, _find_running_gc(common_dir)
+    deadline, first = time.monotonic() + _MAX_GC_WAIT, _find_running_gc(common_dir)
     while first and _find_running_gc(common_dir) == first and time.monotonic() < deadline:
         time.sleep(0.01)
     return first is not None

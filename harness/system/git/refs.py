@@ -14,7 +14,7 @@ _LOOSE = re.compile(rb"[0-9a-f]{40}|[0-9a-f]{64}|ref: refs/.+")
 SYMBOLIC = b"ref: "
 MODULE_REFS = "refs/harness/modules"
 """They keep the packs of submodules' unpublished commits."""
-_LONGEST_HOLD = 2.0
+_STALE_AFTER = 2.0
 
 
 def read_public_refs(git: Git) -> dict[bytes, bytes]:
@@ -53,6 +53,6 @@ def clear_if_stale(lock: Path) -> None:
     """
     with suppress(FileNotFoundError, NotADirectoryError):
         found = lock.stat()
-        time.sleep(min(max(found.st_mtime + _LONGEST_HOLD - time.time(), 0), _LONGEST_HOLD))
+        time.sleep(min(max(found.st_mtime + _STALE_AFTER - time.time(), 0), _STALE_AFTER))
         if lock.stat().st_mtime_ns == found.st_mtime_ns:
             lock.unlink()

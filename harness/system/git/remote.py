@@ -53,40 +53,45 @@ def list_tips(repository: Repository, remote: str, refs: Sequence[str]) -> dict[
 
 
 def push(
-    repository: Repository, remote: str, branch: str, old: Sha | None, new: Sha, lead: Callable[[], None] | None = None
+    repository: Repository,
+    remote: str,
+    branch: str,
+    old: Sha | None,
+    new: Sha,
+    check_leadership: Callable[[], None] | None = None,
 ) -> str | None:
     """Move a branch from `old` to `new`, with the receipts, and return the remote's objection, if any.
 
-    If no answer came, only a fetch can show whether it moved. With no `old`, the branch must not exist. `lead` raises
-    unless this is still the controller.
+    If no answer came, only a fetch can show whether it moved. With no `old`, the branch must not exist.
+    `check_leadership` raises unless this is still the controller.
     """
     ref = f"refs/heads/{branch}"
     leases, refs = [f"--force-with-lease={ref}:{old or ''}"], [f"{new}:{ref}"]
     with lock_remote(repository) as lock:
         push_large_files(repository, remote, new)
-        if lead:
-            lease, refspec = _prepare_fence_move(repository, remote, lead)
+        if check_leadership:
+            lease, refspec = _prepare_fence_move(repository, remote, check_leadership)
             leases, refs = [*leases, lease], [*refs, refspec]
         return _push_with_receipts(repository, remote, lock, leases, refs)
 
 
-def fence_off(repository: Repository, remote: str, lead: Callable[[], None]) -> None:
+def fence_off(repository: Repository, remote: str, check_leadership: Callable[[], None]) -> None:
     """Move the fence ref, so that no push that an earlier controller has begun can succeed."""
     for _ in range(3):  # Such a push may get in first.
-        lease, refspec = _prepare_fence_move(repository, remote, lead)
+        lease, refspec = _prepare_fence_move(repository, remote, check_leadership)
         if not (why := push_refs(repository, remote, [refspec], lease)):
             return
     raise Unreachable(remote, f"it refused {_FENCE}: {why}".encode())
 
 
-def _prepare_fence_move(repository: Repository, remote: str, lead: Callable[[], None]) -> tuple[str, str]:
+def _prepare_fence_move(repository: Repository, remote: str, check_leadership: Callable[[], None]) -> tuple[str, str]:
     """Return the lease option and the refspec that move the fence.
 
-    The fence is read before `lead` is asked, so a controller that takes over after that makes the push fail.
+    The fence is read before leadership is checked, so a controller that takes over after that makes the push fail.
     """
     seen = list_tips(repository, remote, [_FENCE]).get(_FENCE, "")
     new = repository.commit(repository.git.sha("mktree"), [], f"The fence of a controller, {os.urandom(16).hex()}")
-    lead()
+    check_leadership()
     return f"--force-with-lease={_FENCE}:{seen}", f"{new}:{_FENCE}"
 
 
@@ -116,8 +121,8 @@ def _push_with_receipts(
     for _ in range(5):  # Someone may push receipts in between, for another branch.
         notes.fetch(repository, remote)
         notes.merge(repository, remote)
-        words = (*PUSH, "--atomic", *leases, "--", remote, *refs, f"{notes.REF}:{notes.REF}")
-        refused = _find_refused_refs(result := repository.here.holding(lock).attempt(*words, timeout=REMOTE_TIMEOUT))
+        command = (*PUSH, "--atomic", *leases, "--", remote, *refs, f"{notes.REF}:{notes.REF}")
+        refused = _find_refused_refs(result := repository.here.holding(lock).attempt(*command, timeout=REMOTE_TIMEOUT))
         lost_the_race = f"cannot lock ref '{notes.REF}'" in decode_output(result.stderr)
         if not (refused and (lost_the_race or all(notes.REF in line and "\t[rejected]" in line for line in refused))):
             break
@@ -133,8 +138,8 @@ def _read_objection(remote: str, result: CompletedProcess[bytes]) -> str | None:
     if not (refused := _find_refused_refs(result)) and result.returncode:
         raise Unreachable(remote, result.stderr)
     lines = decode_output(result.stderr).splitlines()
-    said = [line.removeprefix("remote:") for line in lines if line.startswith("remote:")]
-    return one_line(" ".join([refused[0].partition(":")[2], *said]), 500) if refused else None
+    messages = [line.removeprefix("remote:") for line in lines if line.startswith("remote:")]
+    return one_line(" ".join([refused[0].partition(":")[2], *messages]), 500) if refused else None
 
 
 def push_large_files(repository: Repository, remote: str, commit: str) -> None:

@@ -74,12 +74,12 @@ class Repository:
     def at(cls, folder: Path) -> Self:
         """Open the repository that holds this folder. A worktree of ours leads to its project."""
         worktree, folder = follow_project_link(folder) or (None, folder)
-        ask = ["git", "rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir", "--show-toplevel"]
-        result = execute(ask, folder, make_git_environment())
+        command = ["git", "rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir", "--show-toplevel"]
+        result = execute(command, folder, make_git_environment())
         places = [Path(os.fsdecode(line)) for line in result.stdout.splitlines()]
         if len(places) < 2:
-            said = one_line(decode_output(result.stderr))
-            hint = "run it in a repository, or name one with -C DIR" if "not a git repo" in said else said
+            error = one_line(decode_output(result.stderr))
+            hint = "run it in a repository, or name one with -C DIR" if "not a git repo" in error else error
             raise BadInput("git.no-repository", f"{folder} is not in a usable git repository.", hint)
         if not places[0].is_absolute():
             raise BadInput("git.too-old", "this git is too old.", "install git 2.39 or later")

@@ -86,17 +86,17 @@ class CheckoutState:
 
 
 def move(repository: Repository, branch: str, old: Sha, new: Sha) -> str | None:
-    """_Move a branch from `old` to `new`, and return git's objection, if any.
+    """_Move a branch from `old` to `new`, and return git's error, if any.
 
     Only reading the branch afterwards shows whether it moved.
     """
     large_files.put_back(repository)
     for pause in (0.2, 1, 0):  # An editor's own git holds the index for a moment now and then.
-        objection = _move_once(repository, branch, old, new)
-        if not objection or ".lock': File exists" not in objection:
+        error = _move_once(repository, branch, old, new)
+        if not error or ".lock': File exists" not in error:
             break
         time.sleep(pause)
-    return objection
+    return error
 
 
 def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str | None:
@@ -112,22 +112,22 @@ def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str |
             return failure
         _write_journal(repository, _Move(ref, old, new, str(git.git_dir), str(git.work_tree) if checkout else None))
         if checkout:
-            orders = {"ref": ref, "old": old, "new": new, "reftable": reftable, "message": message}
-            objection = _run_mover(repository, checkout, lock, orders, old, new)
+            request = {"ref": ref, "old": old, "new": new, "reftable": reftable, "message": message}
+            error = _run_mover(repository, checkout, lock, request, old, new)
         else:
             result = git.holding(lock).attempt("update-ref", "-m", message, ref, new, old)
-            objection = summarise_stderr(result.stderr) if result.returncode else None
-        if objection is None:
+            error = summarise_stderr(result.stderr) if result.returncode else None
+        if error is None:
             _get_journal_path(repository).unlink()
             return None
         if place := find_full_disk(git.work_tree or git.git_dir, repository.common_dir):
-            objection = f"the disk that holds {place} has too little room"
+            error = f"the disk that holds {place} has too little room"
         failure = _undo_move(repository, has_filled_disk=place is not None)
-        return "; ".join(filter(None, [objection or "git failed", failure]))
+        return "; ".join(filter(None, [error or "git failed", failure]))
 
 
 def _run_mover(
-    repository: Repository, checkout: Git, lock: Lock, orders: dict[str, object], old: Sha, new: Sha
+    repository: Repository, checkout: Git, lock: Lock, request: dict[str, object], old: Sha, new: Sha
 ) -> str | None:
     # The files can only be fast-forwarded. For a preview that was made again, that is to a stand-in with its tree.
     follows = repository.contains(new, old)
@@ -136,8 +136,8 @@ def _run_mover(
     where = {"work_tree": str(checkout.work_tree), "git_dir": str(checkout.git_dir)}
     log = repository.state / "mover.log"
     with log.open("wb") as file:
-        orders = orders | how | where | {"changed": repository.changed(old, new)}
-        failed = detach("harness.system.git.mover", orders, [lock.descriptor], file).wait()
+        request = request | how | where | {"changed": repository.changed(old, new)}
+        failed = detach("harness.system.git.mover", request, [lock.descriptor], file).wait()
     return summarise_stderr(log.read_bytes()) if failed else None
 
 

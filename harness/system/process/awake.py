@@ -6,7 +6,7 @@ import subprocess
 from harness.system.process.environment import strip_forge_tokens
 
 # Each runs `cat` on our pipe, so the hold ends with us however we end.
-_HOLDERS = (
+_INHIBITORS = (
     ("caffeinate", "-i", "cat"),
     ("systemd-inhibit", "--what=idle", "--who=harness", "--why=Agents are working", "cat"),
 )
@@ -14,14 +14,14 @@ _HOLDERS = (
 
 class SleepInhibitor:
     def __init__(self) -> None:
-        self._command = next((command for command in _HOLDERS if shutil.which(command[0])), None)
-        self._holder: subprocess.Popen[bytes] | None = None
+        self._command = next((command for command in _INHIBITORS if shutil.which(command[0])), None)
+        self._process: subprocess.Popen[bytes] | None = None
 
     def hold(self, wanted: bool) -> None:
         """Start or stop keeping the machine awake."""
-        if wanted and self._command and not self._holder:
+        if wanted and self._command and not self._process:
             quiet = subprocess.DEVNULL
-            self._holder = subprocess.Popen(
+            self._process = subprocess.Popen(
                 self._command,
                 stdin=subprocess.PIPE,
                 stdout=quiet,
@@ -29,7 +29,7 @@ class SleepInhibitor:
                 env=strip_forge_tokens(),
                 start_new_session=True,
             )
-        elif not wanted and self._holder:
-            self._holder.terminate()
-            self._holder.communicate()
-            self._holder = None
+        elif not wanted and self._process:
+            self._process.terminate()
+            self._process.communicate()
+            self._process = None

@@ -17,19 +17,19 @@ from pathlib import Path
 
 from harness.system.process.access import Access
 
-_APART = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
+_ISOLATION = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
 _AS_ROOT = ("--cap-add", "CAP_SETFCAP")
 """Root needs this to make a user namespace, as any other user can without it."""
 _SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 _BY_SHELL = ("/bin/sh", "-c", 'exec "$@"', "sh")
 """So that a missing program exits 127, and is not taken for a failure of bubblewrap's."""
-_THROW_AWAY = Path("/tmp")
+_PRIVATE_TMP = Path("/tmp")
 """Where this is hidden, each command has an empty one that it can write."""
-_MOST_ENTRIES = 400
+_MAX_ENTRIES = 400
 """In a folder that is remade. Each is a mount, and bubblewrap takes longer for each than for the last."""
 
 Mount = tuple[Path, list[str]]
-_TRIES = """
+_SELF_TEST = """
 import _socket, sys
 def succeeds(action):
     try:
@@ -48,31 +48,31 @@ if succeeds(lambda: _socket.socket().connect(("127.0.0.1", int(sys.argv[1])))):
 """
 _INSTALLERS = {"apt-get": "install", "dnf": "install", "zypper": "install", "pacman": "-S", "apk": "add"}
 _PACKAGES = {"bwrap": "bubblewrap", "nsenter": "util-linux"}
-_SWITCHES = {
+_SYSCTLS = {
     "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
     "kernel.unprivileged_userns_clone": ("0", "1"),
     "user.max_user_namespaces": ("0", "15000"),
 }
 """The kernel's settings that forbid user namespaces: the value that does, and one that does not."""
-_PATIENCE = 60
+_SELF_TEST_TIMEOUT = 60
 
 
 def wrap(
     argv: Sequence[str], cwd: str, access: Access, *, own_network: bool, overlaid: Sequence[Path] = ()
 ) -> list[str]:
-    """Return the words that run `argv` in the sandbox. What it writes in the `overlaid` folders is thrown away."""
+    """Return the arguments that run `argv` in the sandbox. What it writes in the `overlaid` folders is thrown away."""
     remade = _find_folders_to_remake(access)
     mounts = [mount for folder in remade for mount in _remake(folder, access, remade)]
     mounts += [(folder, ["--overlay-src", str(folder), "--tmp-overlay", str(folder)]) for folder in overlaid]
     mounts += _mount_rules(access, remade)
     mounts += [(path, _mask(path)) for path in _find_sockets(access)]
-    words = [word for _, mount in sorted(mounts, key=lambda each: len(each[0].parts)) for word in mount]
+    args = [word for _, mount in sorted(mounts, key=lambda each: len(each[0].parts)) for word in mount]
     # Last, since mounts inside a hidden folder need their places made in it.
-    emptied = (path for path, mount in mounts if mount[0] == "--tmpfs" and path not in (*remade, _THROW_AWAY))
-    words += [word for path in emptied for word in ("--remount-ro", str(path))]
-    words += ["--unshare-net"] if own_network else []
-    words += _AS_ROOT if os.getuid() == 0 else ()
-    return [_find_program("bwrap"), *_APART, *_SYSTEM, *words, "--chdir", cwd, "--", *_BY_SHELL, *argv]
+    emptied = (path for path, mount in mounts if mount[0] == "--tmpfs" and path not in (*remade, _PRIVATE_TMP))
+    args += [word for path in emptied for word in ("--remount-ro", str(path))]
+    args += ["--unshare-net"] if own_network else []
+    args += _AS_ROOT if os.getuid() == 0 else ()
+    return [_find_program("bwrap"), *_ISOLATION, *_SYSTEM, *args, "--chdir", cwd, "--", *_BY_SHELL, *argv]
 
 
 def defer_loader_variables(env: Mapping[str, str], argv: Sequence[str]) -> tuple[dict[str, str], list[str]]:
@@ -88,12 +88,12 @@ def suggest_variables() -> dict[str, str]:
 
 
 def wrap_network_only(argv: Sequence[str]) -> list[str]:
-    """Return the words that run a program of ours with a new, private loopback, which others can then join."""
+    """Return the arguments that run a program of ours with a new, private loopback, which others can then join."""
     return [_find_program("bwrap"), "--unshare-user-try", "--unshare-net", "--dev-bind", "/", "/", "--", *argv]
 
 
 def join_network(pid: int, argv: Sequence[str]) -> list[str]:
-    """Return the words that run `argv` on the loopback of a process that `wrap_network_only` started."""
+    """Return the arguments that run `argv` on the loopback of a process that `wrap_network_only` started."""
     shares_users = os.path.realpath(f"/proc/{pid}/ns/user").endswith(str(Path("/proc/self/ns/user").readlink()))
     users = [] if shares_users else ["--user", "--preserve-credentials"]
     return [_find_program("nsenter"), "--target", str(pid), "--net", *users, "--", *argv]
@@ -136,7 +136,7 @@ def _find_folders_to_remake(access: Access) -> set[Path]:
 
 def _is_small_folder(path: Path) -> bool:
     try:
-        return len(os.listdir(path)) <= _MOST_ENTRIES  # noqa: PTH208
+        return len(os.listdir(path)) <= _MAX_ENTRIES  # noqa: PTH208
     except OSError:
         return False
 
@@ -158,7 +158,7 @@ def _mount_rules(access: Access, remade: set[Path]) -> Iterator[Mount]:
         if level != "hidden":
             yield path, ["--bind-try" if level == "writable" else "--ro-bind-try", str(path), str(path)]
         elif kind == stat.S_IFDIR:
-            if access.find_level(path.parent) != "hidden" or access.find_rule(path.parent) == _THROW_AWAY:
+            if access.find_level(path.parent) != "hidden" or access.find_rule(path.parent) == _PRIVATE_TMP:
                 yield path, ["--tmpfs", str(path)]
         elif access.find_level(path.parent) != "hidden" and path.parent not in remade:
             yield path, _mask(path)
@@ -210,36 +210,38 @@ def explain_unusable() -> str | None:
         cure = f" (cure: `sudo {installer} {_INSTALLERS[installer]} {' '.join(missing)}`)" if installer else ""
         return f"{missing[0]} is not installed{cure}"
     try:
-        complaint = _try_sandbox()
+        failure = _try_sandbox()
     except OSError as error:
-        complaint = f"it cannot be started ({error.strerror})"
-    return complaint and f"bubblewrap fails its self-test: {complaint}{_find_cure()}"
+        failure = f"it cannot be started ({error.strerror})"
+    return failure and f"bubblewrap fails its self-test: {failure}{_find_cure()}"
 
 
 def _try_sandbox() -> str | None:
-    """Run the four tries as a check with a service runs: on a loopback that another process holds."""
-    pipe, hold = subprocess.PIPE, wrap_network_only(["/bin/sh", "-c", "echo $$; read -r _"])
+    """Run the self-test as a check with a service runs: on a loopback that another process holds."""
+    pipe, holder_argv = subprocess.PIPE, wrap_network_only(["/bin/sh", "-c", "echo $$; read -r _"])
     with (
         tempfile.TemporaryDirectory(prefix="harness-") as name,
         socket.create_server(("127.0.0.1", 0)) as server,
-        subprocess.Popen(hold, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True) as holder,
+        subprocess.Popen(
+            holder_argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True
+        ) as holder,
     ):
         assert holder.stdout
-        if not (said := holder.stdout.readline().decode(errors="replace").strip()).isdecimal():
-            return said or "it runs nothing"
+        if not (output := holder.stdout.readline().decode(errors="replace").strip()).isdecimal():
+            return output or "it runs nothing"
         inside, hidden = Path(name, "inside"), Path(name, "hidden")
         inside.mkdir()
         hidden.mkdir()
         (hidden / "file").touch()
         access = Access.from_rules(("hidden", [hidden, Path.home() / ".ssh"]), ("writable", [inside]))
-        tries = [sys.executable, "-I", "-S", "-c", _TRIES, str(server.getsockname()[1])]
-        wrapped = wrap(tries, str(inside.resolve()), access, own_network=False)
-        complaint = _run_for_error(join_network(int(said), wrapped))
-        return complaint or (None if (inside / "file").exists() else "a write inside is lost")
+        self_test = [sys.executable, "-I", "-S", "-c", _SELF_TEST, str(server.getsockname()[1])]
+        wrapped = wrap(self_test, str(inside.resolve()), access, own_network=False)
+        failure = _run_for_error(join_network(int(output), wrapped))
+        return failure or (None if (inside / "file").exists() else "a write inside is lost")
 
 
 def _find_cure() -> str:
-    for setting, (forbidding, allowing) in _SWITCHES.items():
+    for setting, (forbidding, allowing) in _SYSCTLS.items():
         with suppress(OSError):
             if Path("/proc/sys", *setting.split(".")).read_text().strip() == forbidding:
                 return f" (cure: `sudo sysctl -w {setting}={allowing}`)"
@@ -258,7 +260,7 @@ def can_overlay(folders: tuple[Path, ...]) -> bool:
 def _run_for_error(argv: Sequence[str]) -> str | None:
     """Run a command, and return what went wrong, or None if it succeeds."""
     try:
-        ran = subprocess.run(argv, input=b"", capture_output=True, timeout=_PATIENCE, start_new_session=True)
+        ran = subprocess.run(argv, input=b"", capture_output=True, timeout=_SELF_TEST_TIMEOUT, start_new_session=True)
     except subprocess.TimeoutExpired:
         return "it hangs"
     return (ran.stderr.decode(errors="replace").strip() or f"it exits {ran.returncode}") if ran.returncode else None

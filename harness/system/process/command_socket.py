@@ -9,12 +9,12 @@ from pathlib import Path
 
 from harness.system.process.job import Answerer
 
-_MOST_AT_ONCE = 16
+_MAX_CONNECTIONS = 16
 
 
 class CommandSocket:
     def __init__(self, answerer: Answerer) -> None:
-        self._answerer, self._turns = answerer, threading.Semaphore(_MOST_AT_ONCE)
+        self._answerer, self._slots = answerer, threading.Semaphore(_MAX_CONNECTIONS)
         self._lock, self._is_open = threading.Lock(), True
         self._running: set[subprocess.Popen[bytes]] = set()
         path = Path(answerer.socket)
@@ -30,7 +30,7 @@ class CommandSocket:
                 program.terminate()
 
     def _accept(self) -> None:
-        while self._turns.acquire():
+        while self._slots.acquire():
             threading.Thread(target=self._answer, args=(self._listener.accept()[0],), daemon=True).start()
 
     def _answer(self, connection: socket.socket) -> None:
@@ -44,7 +44,7 @@ class CommandSocket:
             program.wait()
             with self._lock:
                 self._running.remove(program)
-        self._turns.release()
+        self._slots.release()
 
 
 def make_short_address(path: Path) -> str:

@@ -27,8 +27,8 @@ def _make_main_call(module: str) -> str:
     return f"import sys; sys.path.append({_IMPORT_ROOT!r}); import {module} as m; m.main()"
 
 
-def detach(module: str, orders: object, descriptors: Iterable[int], log: IO[bytes]) -> subprocess.Popen[bytes]:
-    """Call `module.main(orders)` in a new, detached process.
+def detach(module: str, request: object, descriptors: Iterable[int], log: IO[bytes]) -> subprocess.Popen[bytes]:
+    """Call `module.main(request)` in a new, detached process.
 
     It holds `descriptors`, such as locks, from its first instant to its last.
     """
@@ -45,5 +45,5 @@ def detach(module: str, orders: object, descriptors: Iterable[int], log: IO[byte
     )
     assert program.stdin
     with suppress(BrokenPipeError), program.stdin as pipe:  # If it died at once, its log says why.
-        pipe.write(json.dumps(orders).encode())
+        pipe.write(json.dumps(request).encode())
     return program

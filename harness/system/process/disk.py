@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_LEAST_BYTES, _LEAST_FILES = 2**20, 32
+_MIN_BYTES, _MIN_FILES = 2**20, 32
 _LOW_BYTES = 2**28
-_PAUSE = 300.0
+_BACKOFF = 300.0
 
 
 class _Shortage(NamedTuple):
@@ -42,14 +42,14 @@ def note_shortage(place: Path) -> None:
     """
     device = place.stat().st_dev
     times = _SHORTAGES.get(device, _Shortage()).times
-    _SHORTAGES[device] = _Shortage(times + 1, _count_free_bytes(place), time.monotonic() + _PAUSE * (2**times - 1))
+    _SHORTAGES[device] = _Shortage(times + 1, _count_free_bytes(place), time.monotonic() + _BACKOFF * (2**times - 1))
 
 
 def _is_full(place: Path) -> bool:
     with suppress(OSError):
         disk, shortage = os.statvfs(place), _SHORTAGES.get(place.stat().st_dev, _Shortage())
-        least = _LEAST_BYTES + (shortage.free if time.monotonic() < shortage.until else 0)
-        return _count_free_bytes(place) < least or bool(disk.f_files and disk.f_ffree < _LEAST_FILES)
+        least = _MIN_BYTES + (shortage.free if time.monotonic() < shortage.until else 0)
+        return _count_free_bytes(place) < least or bool(disk.f_files and disk.f_ffree < _MIN_FILES)
     return False
 
 

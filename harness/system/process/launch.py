@@ -24,7 +24,7 @@ from harness.system.process.disk import find_full_disk, is_low, note_shortage
 from harness.system.process.job import Exit, Job, JobFolder
 from harness.system.process.lock import Lock
 
-_MARK = "HARNESS_JOB"
+_JOB_VARIABLE = "HARNESS_JOB"
 
 
 @dataclass
@@ -60,8 +60,11 @@ def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Loc
     folder.report.parent.mkdir(parents=True, exist_ok=True)
     folder.stdin.write_bytes(stdin)
     with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
-        orders = {"folder": str(folder.path), "job": job._replace(env=job.env | {_MARK: _make_mark(folder)})._asdict()}
-        _SPAWNER.spawn(orders, [lock.descriptor for lock in (alive, *holding)], log)
+        request = {
+            "folder": str(folder.path),
+            "job": job._replace(env=job.env | {_JOB_VARIABLE: _make_mark(folder)})._asdict(),
+        }
+        _SPAWNER.spawn(request, [lock.descriptor for lock in (alive, *holding)], log)
 
 
 def wait(
@@ -99,8 +102,8 @@ def _ran_out_of_room(folder: JobFolder, exit: Exit) -> bool:
     """
     if folder.out_of_room.exists():
         return True
-    said = read_end(folder.stdout, 2000) + read_end(folder.stderr, 2000)
-    return exit.cause == "exit" and os.strerror(errno.ENOSPC).lower().encode() in said.lower() and is_low(folder.path)
+    output = read_end(folder.stdout, 2000) + read_end(folder.stderr, 2000)
+    return exit.cause == "exit" and os.strerror(errno.ENOSPC).lower().encode() in output.lower() and is_low(folder.path)
 
 
 def _wait_for_exit(folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool]) -> Exit:
@@ -115,7 +118,7 @@ def _wait_for_exit(folder: JobFolder, stop: threading.Event, is_over: Callable[[
         if folder.exit.exists():
             return Exit(**json.loads(folder.exit.read_bytes()))
         known = json.loads(read(folder.processes) or b"{}")
-        marked = tree.find_marked(f"{_MARK}={_make_mark(folder)}")
+        marked = tree.find_marked(f"{_JOB_VARIABLE}={_make_mark(folder)}")
         tree.end({int(pid): at for pid, at in known.items()} | marked, grace=2)
         return Exit("lost", detail=read_end(folder.runner_log, 300).decode(errors="replace"))
 
@@ -162,18 +165,18 @@ def read_end(path: Path, size: int) -> bytes:
 class _Spawner:
     """The launcher's end of the process that forks runners. It ends with the launcher.
 
-    Each request is a set of descriptors: a pipe for the runner's orders, its log, and its locks.
+    Each request is a set of descriptors: a pipe for the runner's job, its log, and its locks.
     """
 
     def __init__(self) -> None:
         self._socket: socket.socket | None = None
         self._lock = threading.Lock()
 
-    def spawn(self, orders: object, locks: Sequence[int], log: IO[bytes]) -> None:
-        """Have a runner forked, and send it its orders.
+    def spawn(self, request: object, locks: Sequence[int], log: IO[bytes]) -> None:
+        """Have a runner forked, and send it the request.
 
-        They travel by pipe, so an environment with secrets in it is never written to disk. A spawner that was killed is
-        replaced. If a new one dies too, `log` says why.
+        That travels by pipe, so an environment with secrets in it is never written to disk. A spawner that was killed
+        is replaced. If a new one dies too, `log` says why.
         """
         for _ in range(2):
             reading, writing = os.pipe()
@@ -184,7 +187,7 @@ class _Spawner:
                     os.close(reading)
                 if not forked:
                     continue
-                pipe.write(json.dumps(orders).encode())
+                pipe.write(json.dumps(request).encode())
             return
 
     def warm(self) -> None:

@@ -10,7 +10,7 @@ from harness.model.base.errors import Broken
 from harness.system.process.lock import Lock
 
 BLOCK = 10
-_FIRSTS = range(20_000, 30_000, BLOCK)  # Below the ranges that Linux and macOS hand out by themselves.
+_BLOCK_STARTS = range(20_000, 30_000, BLOCK)  # Below the ranges that Linux and macOS hand out by themselves.
 
 
 def reserve(locks: Path) -> tuple[int, Lock]:
@@ -18,8 +18,8 @@ def reserve(locks: Path) -> tuple[int, Lock]:
 
     The search starts anywhere, so that two people on one machine, who share no locks, rarely meet.
     """
-    start = random.randrange(len(_FIRSTS))
-    for first in chain(_FIRSTS[start:], _FIRSTS[:start]):
+    start = random.randrange(len(_BLOCK_STARTS))
+    for first in chain(_BLOCK_STARTS[start:], _BLOCK_STARTS[:start]):
         unused = not any(_is_bound(port) for port in range(first, first + BLOCK))
         if unused and (lock := Lock.try_acquire(locks / str(first))):
             return first, lock

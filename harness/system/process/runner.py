@@ -22,15 +22,15 @@ from harness.system.process.job import LAPSED, Answerer, Exit, ExitCause, Job, J
 
 _TICK = 0.1
 _RECORD_EVERY = 2.0
-_SETTLING = 0.2
+_SETTLE_SECONDS = 0.2
 _CHECK_MEMORY_EVERY = 0.25
-_LONGEST_LINE = 4 * 2**20
+_MAX_LINE = 4 * 2**20
 
 
-def main(orders: dict[str, Any]) -> None:
-    folder = JobFolder(Path(orders["folder"]))
+def main(request: dict[str, Any]) -> None:
+    folder = JobFolder(Path(request["folder"]))
     try:
-        outcome = _run(Job(**orders["job"]), folder)
+        outcome = _run(Job(**request["job"]), folder)
         write_atomically(folder.exit, json.dumps(outcome._asdict()).encode())
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
@@ -72,14 +72,14 @@ class _Log:
 
     def __init__(self, path: Path, limit: int) -> None:
         self._file = path.open("wb")
-        self._room, self._tail_limit = limit - limit // 8, limit // 8
+        self._remaining, self._tail_limit = limit - limit // 8, limit // 8
         self._tail, self._dropped = bytearray(), 0
 
     def write(self, data: bytes) -> None:
-        head = data[: self._room]
+        head = data[: self._remaining]
         self._file.write(head)
         self._file.flush()  # An unbuffered write would drop what does not fit, with no error.
-        self._room -= len(head)
+        self._remaining -= len(head)
         self._tail += data[len(head) :]
         if (excess := len(self._tail) - self._tail_limit) > 0:
             del self._tail[:excess]
@@ -97,12 +97,12 @@ class _Supervisor:
 
     def __init__(self, job: Job, folder: JobFolder, child: subprocess.Popen[bytes]) -> None:
         self.job, self.folder, self.child = job, folder, child
-        self.began = time.monotonic()
-        self.heard: float | None = None
+        self.started_at = time.monotonic()
+        self.last_output_at: float | None = None
         self.result_at: float | None = None
-        self.counted = self.weighed = self.began
+        self.recorded_at = self.memory_checked_at = self.started_at
         self.known: tree.Known = {}
-        self.line = b""
+        self.partial_line = b""
         self.out, self.err = _Log(folder.stdout, job.log_limit), _Log(folder.stderr, job.log_limit)
         self.selector = selectors.DefaultSelector()
         for pipe, log in ((child.stdout, self.out), (child.stderr, self.err)):
@@ -117,7 +117,7 @@ class _Supervisor:
             while not (cause := self._find_exit_cause(time.monotonic())):
                 self._read(_TICK)
                 self._record_tree()
-            seconds = time.monotonic() - self.began
+            seconds = time.monotonic() - self.started_at
             if commands and cause == "exit":
                 commands.close()
             left_running = self._name_jobs() if self.job.names_jobs and cause in ("exit", "after-result") else ()
@@ -139,7 +139,7 @@ class _Supervisor:
             return ()
         from harness.system.process import survivors  # Few jobs leave any.
 
-        until = time.monotonic() + _SETTLING
+        until = time.monotonic() + _SETTLE_SECONDS
         while (alive := tree.find_living(self.known, under=os.getpid())) and time.monotonic() < until:
             time.sleep(0.02)
         logs = [survivors.name_pipe(pipe.fileno()) for pipe in (self.child.stdout, self.child.stderr) if pipe]
@@ -162,17 +162,17 @@ class _Supervisor:
             return "stopped"
         if _has_lapsed(job):
             return "lost"
-        if job.memory and now - self.weighed > _CHECK_MEMORY_EVERY:
-            self.weighed = now
+        if job.memory and now - self.memory_checked_at > _CHECK_MEMORY_EVERY:
+            self.memory_checked_at = now
             if tree.uses_more_than(job.memory, tree.find_living(self.known, under=os.getpid())):
                 return "memory"
         if job.after_result and self.result_at and now - self.result_at > job.after_result:
             return "after-result"
-        if now - self.began > job.total:
+        if now - self.started_at > job.total:
             return "after-result" if self.result_at else "total"
-        if job.start and self.heard is None and now - self.began > job.start:
+        if job.start and self.last_output_at is None and now - self.started_at > job.start:
             return "start"
-        if job.silence and not self.result_at and now - (self.heard or self.began) > job.silence:
+        if job.silence and not self.result_at and now - (self.last_output_at or self.started_at) > job.silence:
             return "silence"
         return None
 
@@ -187,15 +187,15 @@ class _Supervisor:
             if not (data := os.read(key.fd, 2**16)):
                 self.selector.unregister(key.fileobj)
                 continue
-            self.heard = time.monotonic()
+            self.last_output_at = time.monotonic()
             key.data.write(data)
             if key.data is self.out and self.job.result_types:
                 self._look_for_result(data)
         return bool(ready)
 
     def _look_for_result(self, data: bytes) -> None:
-        *lines, rest = (self.line + data).split(b"\n")
-        self.line = rest if len(rest) < _LONGEST_LINE else b""
+        *lines, rest = (self.partial_line + data).split(b"\n")
+        self.partial_line = rest if len(rest) < _MAX_LINE else b""
         for line in lines:
             with suppress(ValueError, TypeError, KeyError, RecursionError):
                 if json.loads(line)["type"] in self.job.result_types:
@@ -203,9 +203,9 @@ class _Supervisor:
 
     def _record_tree(self) -> None:
         """Write the process tree down now and then, so that it can still be ended if this runner is killed."""
-        if time.monotonic() - self.counted < _RECORD_EVERY:
+        if time.monotonic() - self.recorded_at < _RECORD_EVERY:
             return
-        self.counted = time.monotonic()
+        self.recorded_at = time.monotonic()
         self._save_processes(tree.find_living(self.known, under=os.getpid()))
 
     def _save_processes(self, known: tree.Known) -> None:

@@ -11,32 +11,32 @@ T = TypeVar("T")
 
 
 @dataclass
-class _Work(Generic[T]):
+class _Call(Generic[T]):
     ended: threading.Event = field(default_factory=threading.Event)
-    answer: T | None = None
+    result: T | None = None
 
 
 class SingleFlight(Generic[T]):
-    """The computations that are under way, by question."""
+    """The computations that are under way, by key."""
 
     def __init__(self) -> None:
-        self._under_way: dict[Hashable, _Work[T]] = {}
+        self._in_flight: dict[Hashable, _Call[T]] = {}
 
-    def once(self, question: Hashable, work_out: Callable[[], T], stop: threading.Event) -> T:
-        """Return the answer, computing it only if no other thread is doing so already.
+    def once(self, key: Hashable, compute: Callable[[], T], stop: threading.Event) -> T:
+        """Return the result, computing it only if no other thread is doing so already.
 
         Nothing is remembered afterwards. If whoever began it fails or is stopped, the next one begins again.
         """
-        own = _Work[T]()
-        while (theirs := self._under_way.setdefault(question, own)) is not own:
+        own = _Call[T]()
+        while (theirs := self._in_flight.setdefault(key, own)) is not own:
             while not theirs.ended.wait(0.05):
                 if stop.is_set():
                     raise Stopped
-            if theirs.answer is not None:
-                return theirs.answer
+            if theirs.result is not None:
+                return theirs.result
         try:
-            own.answer = work_out()
-            return own.answer
+            own.result = compute()
+            return own.result
         finally:
-            del self._under_way[question]
+            del self._in_flight[key]
             own.ended.set()

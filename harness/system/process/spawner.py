@@ -15,13 +15,13 @@ from typing import Any, NoReturn
 
 from harness.system.process import runner
 
-_MOST_DESCRIPTORS = 250
+_MAX_DESCRIPTORS = 250
 
 
-def main(orders: dict[str, Any]) -> None:
+def main(request: dict[str, Any]) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    with suppress(ConnectionError), socket.socket(fileno=orders["socket"]) as launcher:
-        while descriptors := socket.recv_fds(launcher, 1, _MOST_DESCRIPTORS)[1]:
+    with suppress(ConnectionError), socket.socket(fileno=request["socket"]) as launcher:
+        while descriptors := socket.recv_fds(launcher, 1, _MAX_DESCRIPTORS)[1]:
             if not os.fork():
                 launcher.close()
                 _become_runner(*descriptors[:2])
@@ -38,8 +38,8 @@ def _become_runner(pipe: int, log: int) -> NoReturn:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log, stream.fileno())
         with os.fdopen(pipe, "rb") as file:
-            orders = json.load(file)
-        runner.main(orders)
+            request = json.load(file)
+        runner.main(request)
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from harness.system.process import tree
 
-_MOST = 50
+_MAX_JOBS = 50
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _SCRIPT_OPTION = re.compile(r"-[a-z]*c")
 _LAUNCHER = re.compile(r"(ba|da|z)?sh|node|bun|deno|npx|bunx|uvx?|pipx|python[\d.]*|ruby|env|exec|run")
@@ -68,14 +68,14 @@ def name_jobs(pids: Collection[int], agent: Sequence[str], logs: Collection[str]
         if not (process := found.get(pid)) or is_agent(pid):
             return False
         stdin, stdout = process.pipes
-        is_spoken_to = all(process.pipes) and stdout not in logs and (stdin == stdout or stdin not in written)
-        if is_spoken_to and (process.parent not in found or is_agent(process.parent)):
+        is_stdio_server = all(process.pipes) and stdout not in logs and (stdin == stdout or stdin not in written)
+        if is_stdio_server and (process.parent not in found or is_agent(process.parent)):
             return True
         return (not is_waiting_shell(pid) and _is_known_helper(process.argv)) or is_helper(process.parent)
 
     own = (pid for pid in sorted(found) if not (is_agent(pid) or is_waiting_shell(pid) or is_helper(pid)))
     jobs = (shlex.join(found[pid].argv)[:4000] for pid in own)
-    return tuple(dict.fromkeys(jobs))[:_MOST]
+    return tuple(dict.fromkeys(jobs))[:_MAX_JOBS]
 
 
 def name_pipe(descriptor: int) -> str:
@@ -100,8 +100,10 @@ def _is_known_helper(argv: list[str]) -> bool:
 def _describe(pid: int) -> _Process | None:
     with suppress(OSError, ValueError, IndexError):  # It ended while we looked.
         if sys.platform != "linux":
-            ask = ["/bin/ps", "-ww", "-o", "ppid=", "-o", "args=", "-p", str(pid)]
-            parent, program, *rest = subprocess.run(ask, capture_output=True).stdout.decode(errors="replace").split()
+            command = ["/bin/ps", "-ww", "-o", "ppid=", "-o", "args=", "-p", str(pid)]
+            parent, program, *rest = (
+                subprocess.run(command, capture_output=True).stdout.decode(errors="replace").split()
+            )
             return _Process(int(parent), [program, *rest])
         line = Path(f"/proc/{pid}/cmdline").read_bytes().rstrip(b"\0").decode(errors="replace")
         if line:

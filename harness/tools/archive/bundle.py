@@ -27,7 +27,7 @@ from harness.system.process.files import write_atomically
 MANIFEST, EVENTS, WORK, KEY, ARTIFACTS = "manifest.json", "events.jsonl", "work.bundle", "key.pem", "artifacts"
 LARGE = "lfs"
 FORMAT = 1
-_OURS = "refs/harness/"
+_HARNESS_REFS = "refs/harness/"
 
 
 class Manifest(Model):
@@ -98,7 +98,9 @@ def _is_backup_file(name: str) -> bool:
 def save_refs(repository: Repository, target: str | None, published: Sha | None, folder: Path) -> dict[str, Sha]:
     """Write harness's refs and the target to a git bundle, less the `published` history. Return the refs."""
     submodules.store_all_packs(repository)
-    listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", _OURS, notes.REF).splitlines()
+    listed = repository.git.text(
+        "for-each-ref", "--format=%(refname) %(objectname)", _HARNESS_REFS, notes.REF
+    ).splitlines()
     refs = {ref: Sha(commit) for ref, commit in map(str.split, listed) if not ref.startswith(registry.REFS)}
     known = [f"^{published}"] if published else []
     if wanted := [*refs, *([target] if target else [])]:
@@ -128,14 +130,14 @@ def restore_refs(repository: Repository, folder: Path, manifest: Manifest, sourc
         if digest_bytes(content := large.read_bytes()) != large.name:
             raise damaged_error(source, f"the large file {large.name[:12]} was changed")
         write_atomically(large_files.get_object_path(repository, large.name), content)
-    refs = {ref: commit for ref, commit in manifest.refs.items() if ref.startswith(_OURS)}
+    refs = {ref: commit for ref, commit in manifest.refs.items() if ref.startswith(_HARNESS_REFS)}
     refs |= {notes.get_fetched_ref("backup"): manifest.refs[notes.REF]} if notes.REF in manifest.refs else {}
     refs |= {f"refs/harness/restored/{manifest.target[:12]}": manifest.target} if manifest.target else {}
     updates = "".join(f"update {ref}\0{commit}\0\0" for ref, commit in refs.items())
     if (result := git.attempt("update-ref", "-z", "--stdin", stdin=updates.encode())).returncode:
         raise damaged_error(source, f"some of its work is missing: {summarise_stderr(result.stderr)}")
     for ref, commit in refs.items() if any((folder / LARGE).glob("*")) else ():
-        if ref.startswith(f"{_OURS}tasks/"):
+        if ref.startswith(f"{_HARNESS_REFS}tasks/"):
             large_files.hold(repository, ref.split("/")[3], [f"{commit}^!"])
     notes.merge(repository, "backup")
 

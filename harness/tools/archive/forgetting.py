@@ -106,11 +106,23 @@ def _find_naming_events(ledger: Ledger, prefix: str) -> Iterator[Event]:
             yield entry.event
 
 
-_SHORTEST = 8
+_MIN_LINE = 8
 """Characters. A shorter line is as likely to match by chance."""
-_MEMORY = (ev.FactRecorded, ev.HandoffSaved, ev.LessonRecorded, ev.MessageRecorded)
-_WORDS = {"title", "brief", "criteria", "text", "output", "summary", "detail", "reason", "evidence", "why", "result"}
-_WORDS |= {"question", "answer", "advice", "journal"}
+_MEMORY_EVENTS = (ev.FactRecorded, ev.HandoffSaved, ev.LessonRecorded, ev.MessageRecorded)
+_PROSE_FIELDS = {
+    "title",
+    "brief",
+    "criteria",
+    "text",
+    "output",
+    "summary",
+    "detail",
+    "reason",
+    "evidence",
+    "why",
+    "result",
+}
+_PROSE_FIELDS |= {"question", "answer", "advice", "journal"}
 """The fields in which an event keeps what a person, an agent or a check wrote."""
 
 
@@ -121,7 +133,7 @@ def _find_quotations(project: Project, artifacts: Collection[Digest], tasks: Col
     events: dict[int, str] = {}
     quoted: set[str] = set()
     others: set[Digest] = set()
-    for entry in chain(*(ledger.scan(task=task) for task in tasks), ledger.scan(*_MEMORY)):
+    for entry in chain(*(ledger.scan(task=task) for task in tasks), ledger.scan(*_MEMORY_EVENTS)):
         others.update(list_artifacts(entry.event))
         if shared := {line for line in _list_written_lines(entry.event.model_dump(mode="json")) if line in text}:
             events[entry.seq] = f"event {entry.seq} ({entry.event.type}), which is part of the chain"
@@ -145,20 +157,20 @@ def _find_commits(repository: Repository, tasks: Collection[TaskId], words: str)
         for commit in repository.git.records("log", *form, "--basic-regexp", *of_tasks, *refs, "--"):
             head, *message = decode_output(commit).splitlines()
             lines = (" ".join(line.removeprefix("- ").split()) for line in message)
-            if any(len(line) >= _SHORTEST and line in words for line in lines):
+            if any(len(line) >= _MIN_LINE and line in words for line in lines):
                 sha, _, ref = head.partition(" ")
                 yield f"the message of commit {sha[:12]}, in the history of {ref}"
 
 
-def _list_written_lines(value: object, *, is_words: bool = False) -> Iterator[str]:
+def _list_written_lines(value: object, *, is_prose: bool = False) -> Iterator[str]:
     if isinstance(value, dict):
         for key, each in value.items():
-            yield from _list_written_lines(each, is_words=key in _WORDS)
+            yield from _list_written_lines(each, is_prose=key in _PROSE_FIELDS)
     elif isinstance(value, list):
         for each in value:
-            yield from _list_written_lines(each, is_words=is_words)
-    elif is_words and isinstance(value, str):
-        yield from (line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST)
+            yield from _list_written_lines(each, is_prose=is_prose)
+    elif is_prose and isinstance(value, str):
+        yield from (line for line in map(str.strip, value.splitlines()) if len(line) >= _MIN_LINE)
 
 
 def collect_garbage(project: Project, age: float | None, *, dry_run: bool) -> Removed:

@@ -61,10 +61,10 @@ def remove_linked_worktrees(project: Project) -> tuple[int, list[str]]:
     removed, busy = 0, []
     for worktree in (Worktree(project.repository, path) for path in linked.list_linked(project.repository)):
         is_pooled = (worktree.notes / "lock").exists()
-        if not (turn := Lock.try_acquire(worktree.notes / "lock") if is_pooled else nullcontext()):
+        if not (lock := Lock.try_acquire(worktree.notes / "lock") if is_pooled else nullcontext()):
             busy.append(str(worktree.path))
             continue
-        with turn:
+        with lock:
             linked.unlink(worktree)
             linked.forget_linked(project.repository, worktree.path)
             with explain_save_failure(worktree):

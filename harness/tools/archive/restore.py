@@ -99,9 +99,9 @@ def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
         with suppress(HarnessError):
             if project.base().policy.landing.has_preview:
                 update_preview_branch(project.repository, project.build_base())
-    remarks, next = _advise_next_step(project, manifest)
-    remarks = [*caught_up, *remarks]
-    return Restored(manifest.events, len(manifest.artifacts), len(manifest.refs), replaced, remarks, next)
+    notes, next = _advise_next_step(project, manifest)
+    notes = [*caught_up, *notes]
+    return Restored(manifest.events, len(manifest.artifacts), len(manifest.refs), replaced, notes, next)
 
 
 def _refuse_if_hosts_live(project: Project) -> None:
@@ -194,8 +194,8 @@ def record_later_landings(project: Project, since: Sha | None) -> list[str]:
                 if task.state not in FINISHED and not task.landing:
                     park(tx, [task.id], f"{commit.sha[:10]} may be its landing, but has no receipt that verifies")
                     doubtful.append(task.id)
-    remarks = [f"Landed since the backup, as their receipts show: {listing(landed)}."] if landed else []
-    return remarks + ([f"Parked, as they may have landed since the backup: {listing(doubtful)}."] if doubtful else [])
+    notes = [f"Landed since the backup, as their receipts show: {listing(landed)}."] if landed else []
+    return notes + ([f"Parked, as they may have landed since the backup: {listing(doubtful)}."] if doubtful else [])
 
 
 def _find_verified_landings(project: Project, span: str, commits: dict[Sha, history.Commit]) -> list[Landing]:

@@ -31,7 +31,7 @@ from harness.project.workspace.context import Context
 from harness.system.process.files import write_atomically
 from harness.tasks.writes import write
 
-_MOST_OTHERS = 8
+_MAX_OTHER_DESIGNS = 8
 
 
 def propose(project: Project, name: str, request: str, agent: str | None) -> None:
@@ -49,7 +49,7 @@ def propose(project: Project, name: str, request: str, agent: str | None) -> Non
             references=design.references,
             pictures=list_pictures(context, {each.id: each.screenshot for each in design.references}),
             pins=design.pins[-1:],
-            other_designs=tuple(find_other_pins(project, name).values())[:_MOST_OTHERS],
+            other_designs=tuple(find_other_pins(project, name).values())[:_MAX_OTHER_DESIGNS],
         )
         concepts = ask_agent(context, agent, f"concepts for the design {name}", brief, DesignReport, _validate_concepts)
     if isinstance(concepts, Failure):
@@ -170,7 +170,7 @@ def design_option(name: str) -> str:
     return "" if name == MAIN else f" --design {name}"
 
 
-_FILE = "pins.json"
+_PINS_FILE = "pins.json"
 
 
 class _Copy(Model):
@@ -178,13 +178,13 @@ class _Copy(Model):
 
 
 def _copy_pins_to_home(project: Project) -> None:
-    write_atomically(project.folder / _FILE, _Copy(concepts=_read_own_pins(project)).model_dump_json().encode())
+    write_atomically(project.folder / _PINS_FILE, _Copy(concepts=_read_own_pins(project)).model_dump_json().encode())
 
 
 def find_other_pins(project: Project, design: str) -> dict[str, Concept]:
     """Return every pinned concept but that design's own, including those of the owner's other repositories."""
     found = {name: concept for name, concept in _read_own_pins(project).items() if name != design}
-    for file in sorted(project.folder.parent.glob(f"*/{_FILE}")):
+    for file in sorted(project.folder.parent.glob(f"*/{_PINS_FILE}")):
         with suppress(OSError, ValidationError):
             theirs = _Copy.model_validate_json(file.read_bytes()).concepts if file.parent != project.folder else {}
             found |= {f"{name} of {file.parent.name}": concept for name, concept in theirs.items()}

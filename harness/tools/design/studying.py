@@ -33,7 +33,7 @@ from harness.tools.design.pinning import get_design, require_name
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
 
-_LARGEST_PICTURE = 20 * 2**20
+_MAX_PICTURE_BYTES = 20 * 2**20
 _BROWSER_TIMEOUT = 90
 _MOBBIN_TIMEOUT = 180
 """Seconds. The first call may wait for the owner to sign in."""
@@ -86,14 +86,14 @@ def _validate_request(design: str, why: str) -> None:
 def _read_picture(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(_LARGEST_PICTURE + 1)
+            return file.read(_MAX_PICTURE_BYTES + 1)
     except OSError as error:
         hint = "give a picture's path, or an address that starts with https://"
         raise BadInput("design.bad-source", f"{path}: {error.strerror}.", hint) from None
 
 
 def _study_picture(context: Context, data: bytes, source: str, why: str) -> Reference:
-    if not (suffix := detect_image_suffix(data)) or len(data) > _LARGEST_PICTURE:
+    if not (suffix := detect_image_suffix(data)) or len(data) > _MAX_PICTURE_BYTES:
         raise BadInput("design.bad-source", f"{source} is not a PNG, JPEG or WebP of up to 20 MiB.", "convert it")
     write_atomically(file := context.folder / f"picture{suffix}", data)
     return Reference(
@@ -149,12 +149,12 @@ def _search_mobbin(settings: Settings, query: str, platform: str, limit: int) ->
             error = error.exceptions[0]
         message = f"`{shell(settings.mobbin)}` gave no answer: {one_line(str(error) or type(error).__name__)}."
         raise Refused("design.mobbin-failed", message, "try that command by itself") from None
-    said = [block.text for block in result.content if block.type == "text"]
+    texts = [block.text for block in result.content if block.type == "text"]
     pictures = [base64.b64decode(block.data) for block in result.content if block.type == "image"]
     if result.is_error or not pictures:
-        message = f'Mobbin gave no screen for "{query}": {one_line(" ".join(said)) or "it found none"}.'
+        message = f'Mobbin gave no screen for "{query}": {one_line(" ".join(texts)) or "it found none"}.'
         raise Refused("design.mobbin-failed", message, "check its login, or try other words")
-    return [_Screen(_describe_source(said, place, query), data) for place, data in enumerate(pictures[:limit])]
+    return [_Screen(_describe_source(texts, place, query), data) for place, data in enumerate(pictures[:limit])]
 
 
 async def _call_mobbin(argv: list[str], arguments: dict[str, object]) -> "CallToolResult":
@@ -166,9 +166,9 @@ async def _call_mobbin(argv: list[str], arguments: dict[str, object]) -> "CallTo
             return await client.call_tool("search_screens", arguments)
 
 
-def _describe_source(said: list[str], place: int, query: str) -> str:
+def _describe_source(texts: list[str], place: int, query: str) -> str:
     """Return where a screen comes from. One text block lists the screens, in the order of their pictures."""
-    for text in said:
+    for text in texts:
         with suppress(ValueError, LookupError, TypeError):
             screen = json.loads(text)["screens"][place]
             return f"{screen['app_name']}, {screen['mobbin_url']}"

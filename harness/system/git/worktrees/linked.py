@@ -16,8 +16,8 @@ from harness.system.process.files import remove
 if TYPE_CHECKING:
     from harness.system.git.worktrees.worktree import Worktree
 
-_NOTE = "git-dir"
-_STATE = (
+_LINK_FILE = "git-dir"
+_CARRIED_OVER = (
     *("index", "info/sparse-checkout", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD", "ORIG_HEAD"),
     *("rebase-merge", "rebase-apply", "sequencer", "logs"),
 )
@@ -26,25 +26,25 @@ _STATE = (
 def list_linked(repository: Repository) -> list[Path]:
     """List our worktrees that are in git's own register, including any whose folder has been deleted."""
     found = []
-    for back in sorted(repository.common_dir.glob("worktrees/*/gitdir")):
+    for gitdir_file in sorted(repository.common_dir.glob("worktrees/*/gitdir")):
         with suppress(FileNotFoundError):
-            if (back.parent / "locked").read_text().strip() == "used by harness":
-                found.append(_read_worktree_path(back))
+            if (gitdir_file.parent / "locked").read_text().strip() == "used by harness":
+                found.append(_read_worktree_path(gitdir_file))
     return found
 
 
 def unlink(worktree: "Worktree") -> None:
     """Carry over a linked worktree's HEAD, index and any rebase in progress, and take it out of git's register."""
-    if not (worktree.notes / _NOTE).exists():
+    if not (worktree.notes / _LINK_FILE).exists():
         return
     repository = worktree.repository
-    old = repository.common_dir / "worktrees" / Path(os.fsdecode((worktree.notes / _NOTE).read_bytes())).name
+    old = repository.common_dir / "worktrees" / Path(os.fsdecode((worktree.notes / _LINK_FILE).read_bytes())).name
     is_its_own = (old / "gitdir").is_file() and _read_worktree_path(old / "gitdir") == worktree.path.resolve()
     head = find_commit(repository.git, f"worktrees/{old.name}/HEAD") if is_its_own else None
     if head and worktree.exists:
         _keep_if_loose(worktree, head)
         worktree.hand_over_git(head)
-        for name in (name for name in _STATE if (old / name).exists() and not (old / name).is_symlink()):
+        for name in (name for name in _CARRIED_OVER if (old / name).exists() and not (old / name).is_symlink()):
             remove(worktree.git_folder / name)
             if (old / name).is_dir():
                 shutil.copytree(old / name, worktree.git_folder / name, symlinks=True)
@@ -55,16 +55,16 @@ def unlink(worktree: "Worktree") -> None:
         _move_clones(old / "modules", worktree)
     for inner in worktree.submodules().values():
         unlink(inner)
-    (worktree.notes / _NOTE).unlink()
+    (worktree.notes / _LINK_FILE).unlink()
     if is_its_own:
         remove(old)
 
 
 def forget_linked(repository: Repository, path: Path) -> None:
     """Take a worktree out of git's register, if it no longer has a note of being linked."""
-    for back in repository.common_dir.glob("worktrees/*/gitdir"):
-        if _read_worktree_path(back) == path and not (get_notes_folder(path) / _NOTE).exists():
-            remove(back.parent)
+    for gitdir_file in repository.common_dir.glob("worktrees/*/gitdir"):
+        if _read_worktree_path(gitdir_file) == path and not (get_notes_folder(path) / _LINK_FILE).exists():
+            remove(gitdir_file.parent)
 
 
 def _keep_if_loose(worktree: "Worktree", head: Sha) -> None:
@@ -85,5 +85,5 @@ def _move_clones(modules: Path, worktree: "Worktree") -> None:
                 link.write_bytes(b"gitdir: " + os.fsencode(worktree.git_folder / place.relative_to(modules.parent)))
 
 
-def _read_worktree_path(back: Path) -> Path:
-    return (back.parent / os.fsdecode(back.read_bytes()).strip()).parent.resolve()
+def _read_worktree_path(gitdir_file: Path) -> Path:
+    return (gitdir_file.parent / os.fsdecode(gitdir_file.read_bytes()).strip()).parent.resolve()

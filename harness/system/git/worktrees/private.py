@@ -19,7 +19,7 @@ from harness.system.git.worktrees.settings import Setting, read_settings
 from harness.system.process.files import remove
 
 GLOBAL, GLOBAL_FOR_SET_UP = "global.config", "set-up.config"
-_NOWHERE = "/dev/null/harness-lands-the-work/"
+_NO_PUSH_URL = "/dev/null/harness-lands-the-work/"
 _PROTOCOLS = ("", ".file", ".git", ".ssh", ".http", ".https")
 _GLOBAL_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
 
@@ -104,7 +104,7 @@ def _write_global_configs(repository: Repository, folder: Path) -> None:
     owners = read_settings(repository)
     lfs = (each for each in settings.select_for_files(owners) if each[0].startswith("filter.lfs."))
     config = [*settings.select_personal(owners), *lfs]
-    (folder / "no-push.config").write_bytes(settings.render([(f"url.{_NOWHERE}.pushinsteadof", "")]))
+    (folder / "no-push.config").write_bytes(settings.render([(f"url.{_NO_PUSH_URL}.pushinsteadof", "")]))
     (folder / "offline.config").write_bytes(settings.render((f"protocol{name}.allow", "never") for name in _PROTOCOLS))
     for place, rules in ((folder, "no-push.config"), (repository.common_dir, "offline.config")):
         pattern = re.sub(r"([][*?\\])", r"\\\1", str(place))

@@ -11,14 +11,14 @@ from pathlib import Path
 from harness.model.base.errors import BadInput
 from harness.system.process.files import write_atomically
 
-_NOTES = ".state"
+_SUFFIX = ".state"
 _MODE = stat.S_IFREG | stat.S_IRUSR
 """Git checks no file out with this mode, so no commit can plant one."""
 
 
 def get_notes_folder(worktree: Path) -> Path:
     """Return the folder beside a worktree in which harness keeps its state."""
-    return worktree.with_name(f"{worktree.name}{_NOTES}")
+    return worktree.with_name(f"{worktree.name}{_SUFFIX}")
 
 
 def write_project_link(worktree: Path, *places: Path) -> None:
@@ -41,7 +41,7 @@ def follow_project_link(folder: Path) -> tuple[Path, Path] | None:
     """
     steps = [folder := folder.resolve(), *folder.parents][:-1]
     for depth, step in reversed(list(enumerate(steps))):
-        if places := _read(worktree := Path(str(step).removesuffix(_NOTES))):
+        if places := _read(worktree := Path(str(step).removesuffix(_SUFFIX))):
             if nested := next((each for each in steps[:depth] if (each / ".git").is_dir()), None):
                 message = f"{nested} is a repository that was made inside a worktree of harness's."
                 raise BadInput("git.no-repository", message, f"run it in {worktree}")

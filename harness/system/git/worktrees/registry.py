@@ -16,7 +16,7 @@ from harness.system.git.worktrees.project_link import write_project_link
 from harness.system.process.files import write_atomically
 
 REFS = "refs/harness/worktrees/"
-_MOST_PARENTS = 100
+_MAX_PARENTS = 100
 _TRIES = 3
 """The owner's `git gc --prune=now` may take the joining commit before its ref is there."""
 _BRANCHES = (b"refs/heads/", b"refs/remotes/")
@@ -66,7 +66,7 @@ def hold(repository: Repository, worktree: Path, commit: Sha, refs: Mapping[byte
 
 def _join(repository: Repository, first: Sha, others: Sequence[Sha]) -> Sha:
     """Make a commit with all of these in its history. Many are joined in groups, most of which stay the same."""
-    if len(others) > _MOST_PARENTS:
+    if len(others) > _MAX_PARENTS:
         groups = (list(group) for _, group in groupby(others, key=lambda commit: commit[0]))
         others = [_commit_on(repository, group) for group in groups]
     return _commit_on(repository, [first, *others])
@@ -82,8 +82,8 @@ def _commit_on(repository: Repository, parents: Sequence[Sha]) -> Sha:
 def release(repository: Repository, worktrees: Collection[Path]) -> None:
     """Drop these worktrees' refs. If a lock of the owner's is in the way, the next run does."""
     if worktrees:
-        orders = "".join(f"delete {REFS}{_make_name(worktree)}\n" for worktree in worktrees)
-        repository.git.attempt("update-ref", "--stdin", stdin=orders.encode())
+        deletions = "".join(f"delete {REFS}{_make_name(worktree)}\n" for worktree in worktrees)
+        repository.git.attempt("update-ref", "--stdin", stdin=deletions.encode())
 
 
 def _get_folder(repository: Repository) -> Path:

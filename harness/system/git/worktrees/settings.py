@@ -13,7 +13,7 @@ Setting = tuple[str, str]
 _PERSONAL = re.compile(
     r"(user|author|committer)\.(name|email)|init\.defaultbranch|safe\.directory|protocol\.(.+\.)?allow"
 )
-_OF_FILES = re.compile(
+_FOR_FILES = re.compile(
     r"core\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|precomposeunicode|checkroundtripencoding|trustctime"
     r"|checkstat|whitespace|abbrev)|filter\..+\.(clean|smudge|process|required)|merge\..+\.(driver|recursive)"
     r"|submodule\..+\.(ignore|update)|lfs\.extension\..+"
@@ -24,12 +24,12 @@ _LOGIN = re.compile(r"(?i)https?://[^/\s]*@|://[^/\s]*:[^/\s]*@|^[^/\s]*:[^/\s]*
 _FILTER = re.compile(r"filter\..+\.(clean|smudge|process)")
 _LFS = re.compile(r"(\S*/)?git[- ]lfs ")
 
-_known: dict[Path, tuple[dict[Path, object], list[Setting]]] = {}
+_cache: dict[Path, tuple[dict[Path, object], list[Setting]]] = {}
 
 
 def read_settings(repository: Repository) -> list[Setting]:
     """List the git settings in force, in git's order. Git is asked again only when one of their files changes."""
-    stamps, settings = _known.get(repository.common_dir, ({}, []))
+    stamps, settings = _cache.get(repository.common_dir, ({}, []))
     if stamps and all(_read_stamp(file) == stamp for file, stamp in stamps.items()):
         return settings
     usual = (repository.common_dir / "config", Path("~/.gitconfig").expanduser(), _get_config_path("config"))
@@ -37,7 +37,7 @@ def read_settings(repository: Repository) -> list[Setting]:
     fields = os.fsdecode(repository.git.run("config", "-z", "--show-origin", "--list")).split("\0")
     settings = [(key, value if has else "true") for key, has, value in (each.partition("\n") for each in fields[1::2])]
     files = {repository.common_dir / origin[5:] for origin in fields[::2] if origin.startswith("file:")}
-    _known[repository.common_dir] = {file: _read_stamp(file) for file in files} | stamps, settings
+    _cache[repository.common_dir] = {file: _read_stamp(file) for file in files} | stamps, settings
     return settings
 
 
@@ -45,7 +45,7 @@ def list_personal_files(repository: Repository) -> list[Path]:
     """List the files outside the repository that the owner's git takes settings from, or would if they existed."""
     included = (value for key, value in read_settings(repository) if re.fullmatch(r"include(if\..+)?\.path", key))
     named = [Path(os.path.expanduser(each)) for each in ("~/.gitconfig", *included)]  # noqa: PTH111
-    read = (file for file in _known[repository.common_dir][0] if file.is_relative_to(Path.home()))
+    read = (file for file in _cache[repository.common_dir][0] if file.is_relative_to(Path.home()))
     return [_get_config_path("config"), *filter(Path.is_absolute, named), *read]
 
 
@@ -56,7 +56,7 @@ def select_personal(settings: Iterable[Setting]) -> list[Setting]:
 
 def select_for_files(settings: Iterable[Setting]) -> list[Setting]:
     """Select what decides how files are checked out, compared and merged."""
-    return _select_matching(_OF_FILES, settings)
+    return _select_matching(_FOR_FILES, settings)
 
 
 def make_optional(setting: Setting, checkout: Path) -> Setting:

@@ -25,8 +25,8 @@ from harness.system.git.worktrees import untrusted
 from harness.system.git.worktrees.whole_tree import find_old_spellings
 from harness.system.git.worktrees.worktree import Worktree
 
-_LARGEST_SOURCE = 2**20
-_MOST_SOURCES = 1000
+_MAX_SOURCE_BYTES = 2**20
+_MAX_SOURCES = 1000
 """In one ignored folder. More than that were generated."""
 _NOTHING = RequestedFiles()
 
@@ -68,7 +68,7 @@ class _Reader:
 
     def read(self) -> Snapshot:
         self.worktree.repair_git()
-        with self.worktree.read_git() as self.theirs:
+        with self.worktree.read_git() as self.git_copy:
             return self._read()
 
     def _read(self) -> Snapshot:
@@ -140,7 +140,7 @@ class _Reader:
     def _indexed(self) -> set[str]:
         """The files that were handed over, and those that have been staged since."""
         listed = self.worktree.handed_over.run("ls-files", "-z")
-        listed += self.theirs.attempt("ls-files", "-z").stdout
+        listed += self.git_copy.attempt("ls-files", "-z").stdout
         return set(map(os.fsdecode, listed.split(b"\0")))
 
     @cached_property
@@ -170,7 +170,7 @@ class _Reader:
     def _classify_ignored(self, top: str, paths: list[str], in_folder: set[str], seen: Collection[bytes]) -> list[str]:
         """Note the ignored files under one untracked path, and return those to keep."""
         work = sorted(path for path in paths if leftovers.may_be_work(path) and not self._is_program(path))
-        if len(work) > _MOST_SOURCES:
+        if len(work) > _MAX_SOURCES:
             self._note("output", [f"{top}/"])
             return []
         kept = [path for path in work if leftovers.is_safe_to_keep(path) and self._is_small_file(path)]
@@ -218,7 +218,7 @@ class _Reader:
     def _is_small_file(self, path: str) -> bool:
         with suppress(OSError):
             status = (self.top / path).lstat()
-            is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_SOURCE
+            is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_SOURCE_BYTES
             return is_small and os.access(self.top / path, os.R_OK)
         return False
 
@@ -240,7 +240,7 @@ class _Reader:
             return {}
         staged = handed = submodules.read_gitlinks(worktree.handed_over)
         with suppress(Broken):
-            staged = submodules.read_gitlinks(self.theirs) if (self.theirs.git_dir / "index").exists() else handed
+            staged = submodules.read_gitlinks(self.git_copy) if (self.git_copy.git_dir / "index").exists() else handed
         declared = submodules.read_declared(worktree.repository, self.top / submodules.FILE)
         pins: dict[str, Sha | None] = {}
         for path in filter(self.is_folder, handed | staged):
@@ -286,8 +286,8 @@ class _Reader:
             return None
         snapshot = _Reader(inner, head, with_set_up=self.with_set_up).read()
         for kind, names in snapshot.left_out.items():
-            told_as: Kind = "unkept" if kind in ("source", "ignored") else kind
-            self.left_out[told_as] += (f"{submodule.path}/{name}" for name in names)
+            reported_as: Kind = "unkept" if kind in ("source", "ignored") else kind
+            self.left_out[reported_as] += (f"{submodule.path}/{name}" for name in names)
         if not repository.changed(head, snapshot.tree, *(["--diff-filter=a"] if ignore == "untracked" else [])):
             return None
         return repository.commit(snapshot.tree, [head], "Uncommitted changes")
@@ -297,19 +297,19 @@ class _Reader:
 
         The worktree's own index is asked only for such names.
         """
-        git = replace(self.worktree.handed_over, index=self.theirs.git_dir / "index")
+        git = replace(self.worktree.handed_over, index=self.git_copy.git_dir / "index")
         listed = git.attempt("ls-files", "-z", "--cached", "--ignored", "--exclude-standard").stdout
         names = (name for name in listed.split(b"\0")[:-1] if not os.fsdecode(name).startswith(self.provided_folders))
         return [name for name in names if not self._is_gone(name)]
 
     def _list_sparse_entries(self) -> list[bytes]:
         """List the index entries of files that are absent only because someone made this checkout sparse."""
-        if not (self.theirs.git_dir / "info/sparse-checkout").exists():
+        if not (self.git_copy.git_dir / "info/sparse-checkout").exists():
             return []
-        listed = self.theirs.attempt("ls-files", "-z", "--stage", "-t").stdout.split(b"\0")
+        listed = self.git_copy.attempt("ls-files", "-z", "--stage", "-t").stdout.split(b"\0")
         hidden = [each[2:] for each in listed if each.startswith(b"S ") and self._is_gone(each.partition(b"\t")[2])]
         blobs = (entry.split()[1] for entry in hidden if not entry.startswith(b"160000"))
-        untrusted.take_blobs(self.worktree.repository, self.theirs, blobs)
+        untrusted.take_blobs(self.worktree.repository, self.git_copy, blobs)
         return hidden
 
     def _is_gone(self, name: bytes) -> bool:

@@ -25,12 +25,12 @@ from harness.system.git.worktrees import settings
 from harness.system.git.worktrees.private import describe_format, list_alternates, make_skeleton
 
 _OBJECTS = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w.-]+\.(pack|idx))")
-_DATA = re.compile(
+_COPIED_FILES = re.compile(
     r"(ORIG_|FETCH_)?HEAD|index|sharedindex\.\w+|packed-refs|shallow|info/sparse-checkout"
     rf"|(refs|logs|reftable)/.+(?<!\.lock)|{_OBJECTS.pattern}"
 )
-_PASSED_OVER = ("modules", "lfs", "worktrees", "hooks")
-_OUR_FAULT = re.compile(rb"No space left|quota exceeded|Read-only file system|insufficient permission|File too large")
+_SKIPPED_FOLDERS = ("modules", "lfs", "worktrees", "hooks")
+_DISK_ERROR = re.compile(rb"No space left|quota exceeded|Read-only file system|insufficient permission|File too large")
 _TRIES = 3
 """The owner's `git gc --prune=now` may take objects as they arrive."""
 
@@ -58,7 +58,7 @@ def copy_to_read(repository: Repository, folder: Path, scratch: Path) -> Iterato
     with tempfile.TemporaryDirectory(dir=scratch) as made:
         make_skeleton(repository, copy := Path(made))
         for name, parent in _walk(folder):
-            if _DATA.fullmatch(name):
+            if _COPIED_FILES.fullmatch(name):
                 _link_plain(name.rpartition("/")[2], parent, copy / name)
         for name, parent in _walk(folder, "worktrees"):
             if added := re.fullmatch(r"worktrees/([^/]+)/HEAD", name):  # What a worktree that it added stands at.
@@ -87,7 +87,7 @@ def take_commit(repository: Repository, copy: Git, commit: Sha) -> bool:
         if not (result := repository.git.attempt(*command)).returncode:
             if is_whole(repository.git, [commit], "--branches", "--remotes"):
                 return True
-        elif _OUR_FAULT.search(result.stderr):
+        elif _DISK_ERROR.search(result.stderr):
             raise make_git_error(command, result)
     return False
 
@@ -111,8 +111,8 @@ def take_large_files(repository: Repository, folder: Path, revisions: Sequence[s
                 with (draft := Path(scratch, oid)).open("w+b") as file:
                     shutil.copyfileobj(source, file)
                     file.seek(0)
-                    is_true = hashlib.file_digest(file, "sha256").hexdigest() == oid
-                if is_true:
+                    is_intact = hashlib.file_digest(file, "sha256").hexdigest() == oid
+                if is_intact:
                     draft.replace(place)
 
 
@@ -146,7 +146,7 @@ def _walk(folder: Path, only: str | None = None) -> Iterator[tuple[str, int]]:
         return
     for path, folders, files, parent in os.fwalk(folder):
         if not (inside := path[len(str(folder)) + 1 :]):
-            folders[:] = [name for name in folders if (name == only if only else name not in _PASSED_OVER)]
+            folders[:] = [name for name in folders if (name == only if only else name not in _SKIPPED_FOLDERS)]
         for name in files if inside or not only else ():
             with suppress(FileNotFoundError, PermissionError):
                 if stat.S_ISREG(os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode):

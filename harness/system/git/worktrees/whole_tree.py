@@ -27,11 +27,11 @@ class WholeTree(Git):
     """
 
     filters: tuple[str, ...] = ()
-    exposed: tuple[Path, ...] = ()
+    untrusted_folders: tuple[Path, ...] = ()
     """The folders that someone else could write."""
 
     def attempt(self, *args: str, stdin: bytes = b"", timeout: float | None = None) -> CompletedProcess[bytes]:
-        with watch_for_pipes(*self.exposed):
+        with watch_for_pipes(*self.untrusted_folders):
             return super().attempt(*args, stdin=stdin, timeout=timeout)
 
     def argv(self, *args: str) -> list[str]:
@@ -40,7 +40,7 @@ class WholeTree(Git):
 
 
 _READ_BY_GIT = {".gitignore", ".gitattributes", ".gitmodules", "HEAD", "commondir", "config", "packed-refs"}
-_PATIENCE = 1.0
+_FIRST_SEARCH_AFTER = 1.0
 """Seconds. A search takes as long as the worktree is large, so only a slow git is worth one."""
 
 
@@ -50,7 +50,7 @@ def watch_for_pipes(*folders: Path) -> Iterator[None]:
     done = threading.Event()
 
     def watch() -> None:
-        wait = _PATIENCE
+        wait = _FIRST_SEARCH_AFTER
         while not done.wait(wait):
             _remove_pipes(folders, done)
             wait *= 4

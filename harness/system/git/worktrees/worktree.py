@@ -31,7 +31,7 @@ from harness.system.process.files import remove, write_atomically
 from harness.system.process.lock import Lock
 
 _LOG = logging.getLogger(__name__)
-_FILLING = threading.Semaphore(max(os.cpu_count() or 0, 2))
+_CHECKOUT_SLOTS = threading.Semaphore(max(os.cpu_count() or 0, 2))
 """New worktrees are filled a few at a time. Together they would take as long, and all be ready only at the end."""
 
 
@@ -54,17 +54,19 @@ class Worktree:
         self.git_folder = git_folder or self.notes / "git"
         """Its user's, with its submodules' inside. Read it only through `read_git`."""
         self.index = self.notes / "index"
-        self._given = self.notes / "given"
-        self._provided = self.notes / "provided.json"
-        self._kept = self.notes / "caches.json"
-        self._keep = self.notes / "keep.json"
-        self._filled = self.notes / "submodules.json"
+        self._commits_file = self.notes / "given"
+        self._stamps_file = self.notes / "provided.json"
+        self._caches_file = self.notes / "caches.json"
+        self._keep_file = self.notes / "keep.json"
+        self._submodules_file = self.notes / "submodules.json"
 
     @property
     def handed_over(self) -> Git:
         """Our own git for these files, with the index as it was when they were handed over."""
-        filters, exposed = move_filters(self.repository), (self.path, self._outermost.notes)
-        return WholeTree(self.repository.common_dir, self.path, self.index, filters=filters, exposed=exposed)
+        filters, untrusted_folders = move_filters(self.repository), (self.path, self._outermost.notes)
+        return WholeTree(
+            self.repository.common_dir, self.path, self.index, filters=filters, untrusted_folders=untrusted_folders
+        )
 
     @property
     def borrowed(self) -> list[Path]:
@@ -74,12 +76,12 @@ class Worktree:
 
     @property
     def had_submodules(self) -> bool:
-        return self._filled.exists()
+        return self._submodules_file.exists()
 
     @property
     def handed_over_at(self) -> int:
         """When it was handed over, in nanoseconds by the file system's clock."""
-        return self._provided.stat().st_mtime_ns if self._provided.exists() else 0
+        return self._stamps_file.stat().st_mtime_ns if self._stamps_file.exists() else 0
 
     @property
     def exists(self) -> bool:
@@ -92,7 +94,7 @@ class Worktree:
 
     def given(self) -> list[Sha]:
         """Return the commit that it was handed over at, and then the objects that its refs named."""
-        return list(map(Sha, self._given.read_text().split()))
+        return list(map(Sha, self._commits_file.read_text().split()))
 
     def reset(self, commit: Sha, keep: Sequence[str] = ()) -> None:
         """Make it hold `commit` and nothing else, but for the caches that match `keep`, with a fresh git folder.
@@ -118,7 +120,7 @@ class Worktree:
             remove(inner.path / ".git")
         self.hand_over_git(commit)
         remove(self.index.with_suffix(".lock"))
-        with nullcontext() if self.index.exists() else _FILLING:
+        with nullcontext() if self.index.exists() else _CHECKOUT_SLOTS:
             failed = git.attempt("read-tree", "--reset", "-u", commit).returncode
         if failed:
             remove(self.index)  # A crash may have cut it short. Without one, git only takes longer.
@@ -127,7 +129,7 @@ class Worktree:
             git.run("clean", "-ffdq", *(f"--exclude={pattern}" for pattern in self._make_cache_patterns()))
         git.run("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
         shutil.copy2(self.index, self.git_folder / "index")
-        remove(self._provided)
+        remove(self._stamps_file)
         self._fill_submodules(commit, keep)
 
     def hand_over_git(self, commit: Sha) -> None:
@@ -137,7 +139,7 @@ class Worktree:
             registry.register(self.repository, self.path)
             registry.hold(self.repository, self.path, commit, refs)
         named = {value for value in refs.values() if not value.startswith(SYMBOLIC)}
-        write_atomically(self._given, b"\n".join([commit.encode(), *named]))
+        write_atomically(self._commits_file, b"\n".join([commit.encode(), *named]))
         private.make_private_git(self.repository, self.git_folder, self.path, commit, refs)
 
     def repair_git(self) -> None:
@@ -177,9 +179,9 @@ class Worktree:
         That is `always` and the caches, and what else set-up wrote for as long as it is untouched. If the worktree
         `is_clean`, nothing untracked but `always` can be there.
         """
-        write_atomically(self._kept, json.dumps(match_paths(keep, self.untracked()) if keep else []).encode())
-        if keep or self._keep.exists():
-            write_atomically(self._keep, json.dumps(keep).encode())
+        write_atomically(self._caches_file, json.dumps(match_paths(keep, self.untracked()) if keep else []).encode())
+        if keep or self._keep_file.exists():
+            write_atomically(self._keep_file, json.dumps(keep).encode())
         stamps = {os.fsdecode(name): self.stamp(name) for name in self.differing()}
         ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         always = [*always, *([] if is_clean else self.handed_over.records(*ignored))]
@@ -189,7 +191,7 @@ class Worktree:
             if path in stamps:
                 with inner.read_git() as copy:
                     stamps[path] = untrusted.find_commit(copy, "HEAD") or stamps[path]
-        write_atomically(self._provided, json.dumps(stamps).encode())
+        write_atomically(self._stamps_file, json.dumps(stamps).encode())
 
     def modified(self) -> list[str]:
         """List the tracked files that have changed since it was handed over."""
@@ -203,9 +205,9 @@ class Worktree:
 
     def ignores(self, names: Iterable[bytes]) -> set[bytes]:
         """Return those of these names that its ignore rules match, tracked or not."""
-        ask = ("check-ignore", "--no-index", "-z", "--stdin")
+        command = ("check-ignore", "--no-index", "-z", "--stdin")
         plain = join_names(b"./" + name for name in names)  # So that none is taken for pathspec magic.
-        return {name.removeprefix(b"./") for name in self.handed_over.records(*ask, stdin=plain, ok=(0, 1))}
+        return {name.removeprefix(b"./") for name in self.handed_over.records(*command, stdin=plain, ok=(0, 1))}
 
     def remove(self, but: Path | None = None) -> None:
         """Delete the worktree and its notes. `but` is a lock to spare, which someone may be about to take."""
@@ -216,14 +218,14 @@ class Worktree:
         registry.unregister(self.repository, self.path)
 
     def _fill_submodules(self, commit: Sha, keep: Sequence[str]) -> None:
-        remove(self._filled)
+        remove(self._submodules_file)
         if not (self.path / submodules.FILE).is_file():
             return
         declared, filled = submodules.read_declared(self.repository, commit), {}
         for path, pinned in submodules.read_gitlinks(self.handed_over).items():
             if (submodule := declared.get(path)) and submodule.setting("update") != "none":
                 filled[path] = submodule.name
-                write_atomically(self._filled, json.dumps(filled).encode())
+                write_atomically(self._submodules_file, json.dumps(filled).encode())
                 submodule.provide(pinned)
                 self._make_inner(submodule).reset(pinned, rebase_patterns(path, keep))
             elif self.is_folder(path):
@@ -238,7 +240,7 @@ class Worktree:
 
     def submodules(self) -> dict[str, "Worktree"]:
         """Return the submodules that were handed over and whose folders are still there, by path."""
-        filled = json.loads(self._filled.read_bytes()) if self._filled.exists() else {}
+        filled = json.loads(self._submodules_file.read_bytes()) if self._submodules_file.exists() else {}
         present = (Submodule(self.repository, name, path) for path, name in filled.items() if self.is_folder(path))
         return {submodule.path: self._make_inner(submodule) for submodule in present}
 
@@ -262,11 +264,11 @@ class Worktree:
 
     def caches(self) -> list[str]:
         """List the untracked paths that were recorded as caches at the hand-over."""
-        return list(json.loads(self._kept.read_bytes())) if self._kept.exists() else []
+        return list(json.loads(self._caches_file.read_bytes())) if self._caches_file.exists() else []
 
     def find_cached(self, paths: Iterable[str]) -> set[str]:
         """Find those of these ignored paths that the policy calls a cache, whoever made them."""
-        return set(match_paths(json.loads(self._keep.read_bytes()), paths)) if self._keep.exists() else set()
+        return set(match_paths(json.loads(self._keep_file.read_bytes()), paths)) if self._keep_file.exists() else set()
 
     def _make_cache_patterns(self) -> list[str]:
         """Return a pattern for each cache, which matches nothing else."""
@@ -285,7 +287,7 @@ class Worktree:
 
     def stamps(self) -> dict[str, str]:
         """Return the stamp of each path that `mark_provided` recorded."""
-        return dict(json.loads(self._provided.read_bytes())) if self._provided.exists() else {}
+        return dict(json.loads(self._stamps_file.read_bytes())) if self._stamps_file.exists() else {}
 
     def stamp(self, name: bytes) -> str:
         """Return a file's time, size and mode, by which a later change shows."""
