@@ -55,7 +55,7 @@ def _build_table(current: Status, running: Running) -> Table:
         agent, doing, elapsed = task.agent, task.reason, ""
         if task.id in busy:
             operation, control = busy[task.id]
-            agent, doing = operation.agent.name if operation.agent else None, control.doing()
+            agent, doing = operation.agent.name if operation.agent else None, control.activity()
             elapsed = output.duration(time.time() - operation.started_at)
         cost = output.money(task.cost_usd, task.unpriced_attempts)
         cells = (task.id, "bold"), board.styled_state(task.state), agent or "", one_line(doing), elapsed, cost

@@ -64,7 +64,7 @@ def land_train(context: Context, train: Sequence[Composed], runs: Sequence[Check
     try:
         notes.add(repository, [commit, tree], receipt.envelope)
         if base.remote:
-            objection = remote.push(repository, base.remote, base.target, base.commit, commit, project.lead)
+            objection = remote.push(repository, base.remote, base.target, base.commit, commit, project.leadership_check)
             pushed = not objection
         else:
             objection = target.move(repository, base.target, base.commit, commit)

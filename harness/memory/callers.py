@@ -50,7 +50,7 @@ OWNER = Caller(Author(kind="owner", name="owner"))
 def identify_caller(project: Project) -> Caller:
     """Return the attempt that this command runs inside, or else the owner."""
     if not (attempt := os.environ.get("HARNESS_ATTEMPT")):
-        if project.repository.typed_in and project.repository.typed_in.parent == project.worktrees:
+        if project.repository.current_worktree and project.repository.current_worktree.parent == project.worktrees:
             raise Refused("attempt.not-owner", "this is an attempt's worktree.", "run it in your own checkout")
         return OWNER
     with project.ledger.read() as reader:

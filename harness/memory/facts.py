@@ -69,7 +69,7 @@ def _hash_files(project: Project, caller: Caller, paths: Sequence[str]) -> dict[
     else:
         where, worktree = "your worktree", Worktree(project.repository, caller.worktree)
         inside = [p for p in paths if (f := worktree.path / p).is_file() and f.resolve() == worktree.path.resolve() / p]
-        found = {path: worktree.handed_over.sha("hash-object", "--", path) for path in inside}
+        found = {path: worktree.git.sha("hash-object", "--", path) for path in inside}
     if missing := [path for path in paths if not found.get(path)]:
         hint = "name it from the top of the repository; for a folder, use `paths`"
         raise BadInput("fact.no-file", f'"{missing[0]}" is not a file in {where}.', hint)

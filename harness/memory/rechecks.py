@@ -96,7 +96,7 @@ def _run(context: Context, command: Command, commit: Sha) -> _Printed:
         except SetupFailed as failed:
             return _Printed(None, str(failed))
         context.control.say("rechecking an observation")
-        ran = workspace.run(command, context.policy.memory.recheck_time, apart=True)
+        ran = workspace.run(command, context.policy.memory.recheck_time, separate_stderr=True)
 
     def text(stream: bytes) -> str:
         return sanitize(

@@ -64,7 +64,7 @@ class Project:
         return cls(Repository.at(folder), Home.from_environment())
 
     @classmethod
-    def apart(cls, folder: Path, home: Home) -> Self:
+    def standalone(cls, folder: Path, home: Home) -> Self:
         """Open a throw-away repository, whose ledger is its own whatever the owner's is."""
         return cls(repository := Repository.at(folder), home, Sqlite(repository.state))
 
@@ -93,7 +93,7 @@ class Project:
             exchange.obtain(self.repository, remote, self.target, set(filter(None, commits)))
 
     @property
-    def lead(self) -> Callable[[], None] | None:
+    def leadership_check(self) -> Callable[[], None] | None:
         """A check that raises unless this is still the controller, for its pushes. None if it holds no lease."""
         return self.ledger.require_lead if self.ledger.fence else None
 

@@ -299,7 +299,7 @@ class Controller:
     async def _sleep(self, until: float) -> None:
         """Sleep until then, or until an operation ends. Other writers, and the owner's commits, are polled for."""
         while not self._woken.is_set() and time.time() < until:
-            elsewhere = [(each, Control(doing=partial("on {}".format, each.host))) for each in self._hosted]
+            elsewhere = [(each, Control(activity=partial("on {}".format, each.host))) for each in self._hosted]
             self._follow([*self._running.values(), *elsewhere])
             with anyio.move_on_after(min(_HOST_POLL if self._hosted else _POLL, until - time.time())):
                 await self._woken.wait()

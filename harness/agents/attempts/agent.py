@@ -33,7 +33,7 @@ from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import Workspace, lease_workspace, make_environment
 from harness.system.process import launch
 from harness.system.process.files import write_atomically
-from harness.system.process.job import Answerer, Job, JobFolder
+from harness.system.process.job import Job, JobFolder, SocketHandler
 from harness.tasks.delivery import mark_read
 from harness.tasks.operations import refuse_if_late
 from harness.tasks.outages import record_outage
@@ -89,7 +89,7 @@ def prepare_launch(
     call = replace(call, pictures=tuple(materials / picture.file for picture in brief.pictures))
     invocation = ADAPTERS[agent.kind].invoke(call)
     if invocation.sandbox and brief.role == "build":
-        workspace.worktree.overlook(ADAPTERS[agent.kind].placeholders)
+        workspace.worktree.exclude(ADAPTERS[agent.kind].placeholders)
     for path, content in invocation.files.items():
         write_atomically(path, content.encode())
     job = Job(
@@ -103,7 +103,7 @@ def prepare_launch(
         result_types=invocation.result_types,
         interruptible=invocation.interruptible,
         names_jobs=brief.role == "build",
-        answerer=answerer,
+        socket_handler=answerer,
     )
     contained = workspace.containment
     if not needs_sandbox:
@@ -132,7 +132,9 @@ def prepare_launch(
     return operation.but(launch=given), job, invocation.stdin.encode()
 
 
-def _make_variables(context: Context, operation: Operation, brief: Brief, answerer: Answerer | None) -> dict[str, str]:
+def _make_variables(
+    context: Context, operation: Operation, brief: Brief, answerer: SocketHandler | None
+) -> dict[str, str]:
     """Return the `HARNESS_*` variables that tell an agent about its attempt."""
     tasks, caps = [task.id for task in brief.tasks], operation.grant.allowance.given
     return {
@@ -201,7 +203,7 @@ def collect(context: Context, operation: Operation) -> tuple[Transcript, AgentRe
     adapter = ADAPTERS[agent_of(operation).kind]
     verbs = {"build": "building", "review": "reviewing", "negotiate": "negotiating", "design": "designing"}
     idle = verbs.get(operation.kind, "planning")
-    context.control.doing = lambda: adapter.activity(launch.read_end(folder.stdout, 2**16)) or idle
+    context.control.activity = lambda: adapter.activity(launch.read_end(folder.stdout, 2**16)) or idle
     meter = Meter(operation, context.policy, folder)
     exit = launch.wait(folder, context.control.stop, meter.is_over)
     if operation.kind == "build":

@@ -62,9 +62,9 @@ def claim_task(project: Project, task_id: str | None, name: str) -> Claimed:
                 task, changeset = reader.task(task.id), reader.changeset(task.id)
         with open_workspace(context, worktree, choose_for_set_up(base.policy)) as workspace:
             brief = prepare_build(workspace, task, changeset, services=False)
-        write_materials(context, brief, worktree.notes)
+        write_materials(context, brief, worktree.state)
         record = {"task": task.id, "base": brief.base, "holder": holder.model_dump()}
-        write_atomically(worktree.notes / "claim.json", json.dumps(record).encode())
+        write_atomically(worktree.state / "claim.json", json.dumps(record).encode())
     except BaseException as error:
         with write(project) as tx:
             if not claims.check_claim(tx, tx.task(task.id), hash_claim_token(token), None):
@@ -75,7 +75,7 @@ def claim_task(project: Project, task_id: str | None, name: str) -> Claimed:
     finally:
         context.clean_up()
     return Claimed(
-        task.id, token, str(worktree.path), str(worktree.notes / "prompt.md"), str(worktree.notes / "brief.json")
+        task.id, token, str(worktree.path), str(worktree.state / "prompt.md"), str(worktree.state / "brief.json")
     )
 
 

@@ -12,10 +12,10 @@ from harness.model.records.work import Operation
 from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import make_environment
 from harness.system.process.detach import make_module_argv
-from harness.system.process.job import Answerer
+from harness.system.process.job import SocketHandler
 
 
-def make_answerer(context: Context, attempt: Operation, agent: Agent, materials: Path) -> Answerer:
+def make_answerer(context: Context, attempt: Operation, agent: Agent, materials: Path) -> SocketHandler:
     """Describe what runs the `harness` commands of an agent under bubblewrap.
 
     It has the agent's variables, so that it knows which of the agent's words are secrets. It has none of the
@@ -23,10 +23,12 @@ def make_answerer(context: Context, attempt: Operation, agent: Agent, materials:
     """
     env = make_environment(context, agent.pass_env) | agent.env | _identity_variables(context, attempt)
     program = make_module_argv("harness.cli.forwarding")
-    return Answerer(str(materials / "commands.socket"), program, str(context.repository.top), env)
+    return SocketHandler(str(materials / "commands.socket"), program, str(context.repository.top), env)
 
 
-def make_mcp_server(context: Context, attempt: Operation, env: dict[str, str], answerer: Answerer | None) -> Server:
+def make_mcp_server(
+    context: Context, attempt: Operation, env: dict[str, str], answerer: SocketHandler | None
+) -> Server:
     """Describe the MCP server that the agent starts. Under bubblewrap it is one more command for the `answerer`."""
     program = make_module_argv("harness.cli.main")
     if answerer:

@@ -75,7 +75,7 @@ def find_claim_worktree(project: Project, task: TaskId, claim: ClaimId | None) -
 
 def save_claim_files(worktree: Worktree, task: Task, title: str | None = None) -> Work | None:
     """Save the files in a claim's worktree. Return None if it is gone, or has nothing to keep."""
-    if not worktree.exists or not (file := worktree.notes / "claim.json").exists():
+    if not worktree.exists or not (file := worktree.state / "claim.json").exists():
         return None
     record = json.loads(file.read_bytes())
     return save_files(worktree, task, Sha(record["base"]), Actor.model_validate(record["holder"]), title)
@@ -83,7 +83,7 @@ def save_claim_files(worktree: Worktree, task: Task, title: str | None = None) -
 
 def task_of_claim(worktree: Worktree) -> str | None:
     """Return the task that a worktree was claimed for, or None if it is not a claim's."""
-    file = worktree.notes / "claim.json"
+    file = worktree.state / "claim.json"
     return str(json.loads(file.read_bytes())["task"]) if file.exists() else None
 
 
@@ -99,7 +99,9 @@ def _resolve_revision(project: Project, task: Task, claim: ClaimId | None, revis
     Typed there, a revision means what it does there. Typed elsewhere, so does a branch that this claim has moved.
     """
     repository = project.repository
-    if repository.typed_in and (commit := take_revision(Worktree(repository, repository.typed_in), revision)):
+    if repository.current_worktree and (
+        commit := take_revision(Worktree(repository, repository.current_worktree), revision)
+    ):
         return commit
     worktree = find_claim_worktree(project, task.id, claim or (task.claim.id if task.claim else task.last_claim))
     moved = take_revision(worktree, f"refs/heads/{revision}", only_new=True)

@@ -54,7 +54,7 @@ def _run_driver(
     needed = [*find_own_program(), Path(orders.chromium).parent]
     access = workspace.sandbox.decide_access(readable=needed, writable=[Path(orders.out)])
     job = workspace.sandbox.contain(job, workspace.containment, access)
-    ran = workspace.carry_out(job, orders.model_dump_json().encode(), holding)
+    ran = workspace.run_job(job, orders.model_dump_json().encode(), holding)
     if ran.exit.cause == "lost":
         raise launch.Lost(f"the browser {ran.exit}")
     report = launching.read_report(orders) if ran.exit.is_clean else None

@@ -94,7 +94,9 @@ def _sync_branch(visit: Visit, seen: SeenPull | None) -> SeenPull | Waiting | No
         if seen and not tip and pull.pushed == pull.head.commit:
             raise Rejected(f"its branch {pull.branch} has gone.")
         repository, head = visit.context.repository, pull.head.commit
-        if tip != head and (why := remote.push(repository, pull.remote, pull.branch, tip, head, visit.project.lead)):
+        if tip != head and (
+            why := remote.push(repository, pull.remote, pull.branch, tip, head, visit.project.leadership_check)
+        ):
             if queued := pull_rules.find_push_wait(pull, why, visit.rules, time.time()):
                 return queued
             raise Rejected(f"{pull.branch} could not be pushed: {why}.")

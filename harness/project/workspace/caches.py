@@ -30,12 +30,12 @@ class Caches:
     """
 
     def __init__(self, worktree: Worktree, *, keeps: bool) -> None:
-        notes, self._worktree = worktree.notes, worktree
-        self._kept = _CleanCopy(worktree.path, worktree.untracked, notes / "clean-caches") if keeps else None
-        self._tools = _CleanCopy(notes, self._list_tool_folders, notes / "clean-tool-caches")
-        self._set_up, self._clean_set_up = notes / "set-up.json", notes / "clean-set-up.json"
-        self._used_by_file = notes / "caches-used-by"
-        self._fill_state_file = notes / "caches-filling"
+        state, self._worktree = worktree.state, worktree
+        self._kept = _CleanCopy(worktree.path, worktree.untracked, state / "clean-caches") if keeps else None
+        self._tools = _CleanCopy(state, self._list_tool_folders, state / "clean-tool-caches")
+        self._set_up, self._clean_set_up = state / "set-up.json", state / "clean-set-up.json"
+        self._used_by_file = state / "caches-used-by"
+        self._fill_state_file = state / "caches-filling"
 
     @property
     def used_by(self) -> Sha | None:
@@ -82,14 +82,14 @@ class Caches:
         if not self._set_up.exists() or (last := json.loads(self._set_up.read_bytes()))["inputs"] != inputs:
             return False
         made = (f"{self._worktree.path}/{name}" for name in last["made"])
-        fetched = (f"{self._worktree.notes}/{name}" for name in last.get("fetched", ()))
+        fetched = (f"{self._worktree.state}/{name}" for name in last.get("fetched", ()))
         return all(map(os.path.lexists, made)) and all(map(os.path.lexists, fetched))
 
     def record_set_up(self, inputs: Digest) -> None:
         """Record set-up's inputs and what it left. Its downloads are not listed, as no other command can use them."""
         try:
             folders = (name for name in self._list_tool_folders() if name != "downloads")
-            fetched = [name for folder in folders for name, _ in _walk_stamps(self._worktree.notes, folder)]
+            fetched = [name for folder in folders for name, _ in _walk_stamps(self._worktree.state, folder)]
         except OSError as error:
             _LOG.info("set-up will run again, since what it fetched cannot be listed: %s", error)
             return
@@ -100,7 +100,7 @@ class Caches:
         remove(self._set_up)
 
     def _list_tool_folders(self) -> list[str]:
-        return [name for name in FOLDERS if not _is_empty(self._worktree.notes / name)]
+        return [name for name in FOLDERS if not _is_empty(self._worktree.state / name)]
 
 
 class _CleanCopy:

@@ -41,7 +41,7 @@ class Sandbox:
         self._context, self._worktree, self._scratch = context, worktree, scratch
         self._ports, self._exits = ports, exits
         self._loopback: _Loopback | None = None
-        self.cache = worktree.notes / "cache"
+        self.cache = worktree.state / "cache"
 
     def decide_access(
         self,

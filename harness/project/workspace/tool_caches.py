@@ -22,7 +22,7 @@ from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.files import remove, write_atomically
 
 FOLDERS = ("cache", "downloads")
-"""In a worktree's notes."""
+"""In a worktree's state folder."""
 
 _IN_CACHE = {
     "XDG_CACHE_HOME": "",
@@ -84,7 +84,7 @@ class ToolCaches:
     def __init__(self, worktree: Worktree, env: Mapping[str, str], policy_env: Mapping[str, str]) -> None:
         """Set it up. `env` is what a command would otherwise have, and `policy_env` the part that the policy sets."""
         self._worktree, self._env, self._policy_env = worktree, env, policy_env
-        self.cache, self.downloads = (worktree.notes / name for name in FOLDERS)
+        self.cache, self.downloads = (worktree.state / name for name in FOLDERS)
 
     def variables(self) -> dict[str, str]:
         """Return the variables for every command."""

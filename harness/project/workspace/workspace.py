@@ -103,10 +103,16 @@ class Workspace:
             self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
 
     def run(
-        self, command: Command, timeout: float, *, stdin: bytes = b"", apart: bool = False, holding: Iterable[Lock] = ()
+        self,
+        command: Command,
+        timeout: float,
+        *,
+        stdin: bytes = b"",
+        separate_stderr: bool = False,
+        holding: Iterable[Lock] = (),
     ) -> CommandResult:
-        """Run a command in the sandbox. Both streams go to `stdout`, unless they are wanted `apart`."""
-        job = self.job(command, timeout)._replace(one_stream=not apart)
+        """Run a command in the sandbox. Both streams go to `stdout`, unless `separate_stderr` is set."""
+        job = self.job(command, timeout)._replace(one_stream=not separate_stderr)
         return self._run(command, self.sandbox.contain(job, self.containment), stdin, holding)
 
     def run_as_set_up(self, command: Command) -> CommandResult:
@@ -121,7 +127,7 @@ class Workspace:
         return self._run(command, self.sandbox.contain(job, choose_for_set_up(policy), access, is_set_up=True))
 
     def _run(self, command: Command, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
-        if (ran := self.carry_out(job, stdin, holding)).exit.cause == "lost":
+        if (ran := self.run_job(job, stdin, holding)).exit.cause == "lost":
             raise launch.Lost(f"`{shell(command)}` {ran.exit}")
         return ran
 
@@ -130,7 +136,7 @@ class Workspace:
         env = make_environment(self.context) | self.variables
         return Job(make_argv(command), str(self.worktree.path), env, total=timeout, one_stream=True)
 
-    def carry_out(self, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
+    def run_job(self, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
         """Run a job as it is and wait for it, or raise `Stopped` if the operation is stopped."""
         stop = self.context.control.stop
         if stop.is_set():
@@ -184,7 +190,7 @@ class Workspace:
     def _set_up_for_target(self, caches: Caches) -> bool:
         """Fill the caches from the target, once for each state of set-up's inputs. Return whether it did."""
         trusted, workspace = self.context.base.trusted, self.context.policy.workspace
-        done = self.worktree.notes / "set-up-for-target"
+        done = self.worktree.state / "set-up-for-target"
         inputs = self._digest_inputs(trusted) or self._environment_digest
         if not workspace.setup or (done.exists() and done.read_text() == inputs):
             return False

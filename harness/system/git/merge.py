@@ -55,7 +55,7 @@ class Merger:
         """Git in a worktree at the base, since `merge-tree` takes attributes and merge drivers from its folder."""
         worktree, _ = self._leases.enter_context(pool.lease(self._repository, self._worktrees, "merge"))
         worktree.reset(self._base)
-        return worktree.handed_over
+        return worktree.git
 
 
 @contextmanager

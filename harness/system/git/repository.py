@@ -59,7 +59,7 @@ class Repository:
         self.git = Git(common_dir)
         self.here = here
         """The worktree that the command was typed in, which decides what HEAD means."""
-        self.typed_in: Path | None = None
+        self.current_worktree: Path | None = None
         """The worktree of ours that the command was typed in, if any. Then `here` is the owner's checkout."""
         self._trees = Git(common_dir, index=self.state / "no-index")
         """For diffs. With no index it finds no `.gitattributes`, which could mark text as not to be shown."""
@@ -84,7 +84,7 @@ class Repository:
         if not places[0].is_absolute():
             raise BadInput("git.too-old", "this git is too old.", "install git 2.39 or later")
         repository = cls(places[0], Git(places[1], places[2] if len(places) > 2 else None))
-        repository.typed_in = worktree
+        repository.current_worktree = worktree
         return repository
 
     @cached_property

@@ -86,7 +86,7 @@ class CheckoutState:
 
 
 def move(repository: Repository, branch: str, old: Sha, new: Sha) -> str | None:
-    """_Move a branch from `old` to `new`, and return git's error, if any.
+    """Move a branch from `old` to `new`, and return git's error, if any.
 
     Only reading the branch afterwards shows whether it moved.
     """

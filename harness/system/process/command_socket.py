@@ -7,17 +7,17 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from harness.system.process.job import Answerer
+from harness.system.process.job import SocketHandler
 
 _MAX_CONNECTIONS = 16
 
 
 class CommandSocket:
-    def __init__(self, answerer: Answerer) -> None:
-        self._answerer, self._slots = answerer, threading.Semaphore(_MAX_CONNECTIONS)
+    def __init__(self, handler: SocketHandler) -> None:
+        self._handler, self._slots = handler, threading.Semaphore(_MAX_CONNECTIONS)
         self._lock, self._is_open = threading.Lock(), True
         self._running: set[subprocess.Popen[bytes]] = set()
-        path = Path(answerer.socket)
+        path = Path(handler.socket)
         path.unlink(missing_ok=True)
         self._listener = socket.create_server(make_short_address(path), family=socket.AF_UNIX)
         threading.Thread(target=self._accept, daemon=True).start()
@@ -34,12 +34,12 @@ class CommandSocket:
             threading.Thread(target=self._answer, args=(self._listener.accept()[0],), daemon=True).start()
 
     def _answer(self, connection: socket.socket) -> None:
-        answerer = self._answerer
+        handler = self._handler
         with suppress(OSError):
             with connection, self._lock:
                 if not self._is_open:
                     return
-                program = subprocess.Popen(answerer.argv, cwd=answerer.cwd, env=answerer.env, stdin=connection.fileno())
+                program = subprocess.Popen(handler.argv, cwd=handler.cwd, env=handler.env, stdin=connection.fileno())
                 self._running.add(program)
             program.wait()
             with self._lock:

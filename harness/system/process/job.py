@@ -16,7 +16,7 @@ def make_argv(command: str | Sequence[str]) -> list[str]:
     return ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
 
 
-class Answerer(NamedTuple):
+class SocketHandler(NamedTuple):
     """A program that runs outside a job's sandbox for each connection to `socket`, which it gets as its stdin."""
 
     socket: str
@@ -48,7 +48,7 @@ class Job(NamedTuple):
     cpus: int | None = None
     lease: str | None = None
     """A file from `write_deadline`. The job is ended once that has passed."""
-    answerer: Answerer | None = None
+    socket_handler: SocketHandler | None = None
     grace: float = 5
     log_limit: int = 32 * 2**20
 

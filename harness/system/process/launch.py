@@ -32,11 +32,11 @@ class Control:
     """A stop signal and a progress line, shared by a piece of work and the thread that oversees it."""
 
     stop: threading.Event = field(default_factory=threading.Event)
-    doing: Callable[[], str] = lambda: "starting"
+    activity: Callable[[], str] = lambda: "starting"
 
     def say(self, text: str) -> None:
         """Set the line that says what the work is doing."""
-        self.doing = lambda: text
+        self.activity = lambda: text
 
 
 class Stopped(Exception):
@@ -60,10 +60,8 @@ def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Loc
     folder.report.parent.mkdir(parents=True, exist_ok=True)
     folder.stdin.write_bytes(stdin)
     with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
-        request = {
-            "folder": str(folder.path),
-            "job": job._replace(env=job.env | {_JOB_VARIABLE: _make_mark(folder)})._asdict(),
-        }
+        marked = job._replace(env=job.env | {_JOB_VARIABLE: _make_mark(folder)})
+        request = {"folder": str(folder.path), "job": marked._asdict()}
         _SPAWNER.spawn(request, [lock.descriptor for lock in (alive, *holding)], log)
 
 

@@ -18,7 +18,7 @@ from typing import Any
 from harness.system.process import tree
 from harness.system.process.command_socket import CommandSocket
 from harness.system.process.files import write_atomically
-from harness.system.process.job import LAPSED, Answerer, Exit, ExitCause, Job, JobFolder, has_deadline_passed
+from harness.system.process.job import LAPSED, Exit, ExitCause, Job, JobFolder, SocketHandler, has_deadline_passed
 
 _TICK = 0.1
 _RECORD_EVERY = 2.0
@@ -46,7 +46,7 @@ def _run(job: Job, folder: JobFolder) -> Exit:
         os.sched_setaffinity(0, {allowed[(os.getpid() + n) % len(allowed)] for n in range(job.cpus)})
     if _has_lapsed(job):
         return Exit("lost", detail=LAPSED)
-    commands = CommandSocket(Answerer(*job.answerer)) if job.answerer else None
+    commands = CommandSocket(SocketHandler(*job.socket_handler)) if job.socket_handler else None
     try:
         with folder.stdin.open("rb") as stdin:
             child = subprocess.Popen(

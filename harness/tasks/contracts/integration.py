@@ -84,7 +84,9 @@ class _ContractTest:
     def _run_or_blame(self, command: Command, sides: tuple[TaskId, ...], when: str, stdin: bytes = b"") -> bytes:
         """Run a command and return its stdout. If it fails, raise a violation that blames `sides`."""
         shown = shell(command)
-        ran = self.workspace.run(command, self.workspace.context.policy.limits.contract_time, stdin=stdin, apart=True)
+        ran = self.workspace.run(
+            command, self.workspace.context.policy.limits.contract_time, stdin=stdin, separate_stderr=True
+        )
         self.log += f"$ {shown}\n".encode() + (b"stdin: " + stdin if stdin else b"") + ran.stdout + ran.stderr + b"\n"
         if not ran.exit.is_clean:
             raise _ContractViolation(

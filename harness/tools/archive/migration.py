@@ -60,8 +60,8 @@ def remove_linked_worktrees(project: Project) -> tuple[int, list[str]]:
     """
     removed, busy = 0, []
     for worktree in (Worktree(project.repository, path) for path in linked.list_linked(project.repository)):
-        is_pooled = (worktree.notes / "lock").exists()
-        if not (lock := Lock.try_acquire(worktree.notes / "lock") if is_pooled else nullcontext()):
+        is_pooled = (worktree.state / "lock").exists()
+        if not (lock := Lock.try_acquire(worktree.state / "lock") if is_pooled else nullcontext()):
             busy.append(str(worktree.path))
             continue
         with lock:
@@ -69,8 +69,8 @@ def remove_linked_worktrees(project: Project) -> tuple[int, list[str]]:
             linked.forget_linked(project.repository, worktree.path)
             with explain_save_failure(worktree):
                 is_needed = _save_attempt(project, worktree) if is_pooled else _save_claim(project, worktree)
-            if worktree.notes.exists() and not is_needed:
-                worktree.remove(but=worktree.notes / "lock" if is_pooled else None)
+            if worktree.state.exists() and not is_needed:
+                worktree.remove(but=worktree.state / "lock" if is_pooled else None)
         removed += 1
     pool.release_idle(project.repository)
     return removed, busy

@@ -121,7 +121,7 @@ def _choose_hint(log: bytes, detail: str = "") -> str:
 def _list_unignored(worktree: Worktree) -> set[str]:
     """Return the untracked files that git does not ignore, with each wholly untracked folder as one name."""
     listed = ("ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
-    return set(split_names(worktree.handed_over.run(*listed)))
+    return set(split_names(worktree.git.run(*listed)))
 
 
 def _pattern_for(path: str) -> str:
@@ -204,7 +204,7 @@ def _try_as_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
         context, "check", containment.choose_sandbox(policy, network=has_network(policy, name))
     ) as workspace:
         workspace.prepare(context.base.commit)
-        ran = workspace.carry_out(_in_builder_sandbox(workspace, name, workspace.job(check.command, check.timeout)))
+        ran = workspace.run_job(_in_builder_sandbox(workspace, name, workspace.job(check.command, check.timeout)))
     where = f"a sandbox like {name}'s" if agent.capabilities.shell_has_own_loopback else f"{name}'s sandbox"
     if ran.exit.is_clean:
         yield Diagnosis(f"check {check.name}", "ok", f"passes in {where}")

@@ -54,7 +54,7 @@ def run_hidden_tests(
 ) -> tuple[Tested, ...]:
     """Run each test in the sandbox that a check has. `git` is from `copy_main`, and `policy` is the suite's own."""
     assert git.work_tree
-    project, policy = Project.apart(git.work_tree, stage.home), _make_test_policy(policy, stage)
+    project, policy = Project.standalone(git.work_tree, stage.home), _make_test_policy(policy, stage)
     main = project.repository.branch("main")
     base = Base(target="main", commit=stage.start, policy=policy, policy_digest=policy.digest_without())
     worktree = Worktree(project.repository, git.work_tree.with_name(f"{git.work_tree.name}-tree"))

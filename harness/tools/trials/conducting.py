@@ -176,7 +176,7 @@ def _has_ended(process: subprocess.Popen[bytes]) -> bool:
 
 def _open_with_facts(stage: Stage, suite: LoadedSuite) -> Project:
     """Open the stage's project as `harness init` would leave it, with the facts that other arms get as notes."""
-    project = Project.apart(stage.repository, stage.home)
+    project = Project.standalone(stage.repository, stage.home)
     project.base()
     for fact in suite.rules.fact:
         remember(project, OWNER, fact.model_dump(include={"text", "type", "files"}))

@@ -61,7 +61,7 @@ def set_up(folder: Path | None) -> Project:
         git.run("config", key, value)
     git.run("add", "--all", "--force")
     git.run("commit", "--quiet", "--message=Start the shop")
-    project = Project.apart(checkout, home)
+    project = Project.standalone(checkout, home)
     require_fit_to_run(project)
     load_plan(project, read_plan(checkout / "plan.toml"), "plan.toml")
     return project

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from harness.model.base.ids import Sha
 from harness.system.git.pruning import Pruned
 from harness.system.git.repository import Repository, find_git_dir
-from harness.system.git.worktrees.project_link import get_notes_folder
+from harness.system.git.worktrees.project_link import get_state_folder
 from harness.system.git.worktrees.untrusted import find_commit
 from harness.system.process.files import remove
 
@@ -35,10 +35,10 @@ def list_linked(repository: Repository) -> list[Path]:
 
 def unlink(worktree: "Worktree") -> None:
     """Carry over a linked worktree's HEAD, index and any rebase in progress, and take it out of git's register."""
-    if not (worktree.notes / _LINK_FILE).exists():
+    if not (worktree.state / _LINK_FILE).exists():
         return
     repository = worktree.repository
-    old = repository.common_dir / "worktrees" / Path(os.fsdecode((worktree.notes / _LINK_FILE).read_bytes())).name
+    old = repository.common_dir / "worktrees" / Path(os.fsdecode((worktree.state / _LINK_FILE).read_bytes())).name
     is_its_own = (old / "gitdir").is_file() and _read_worktree_path(old / "gitdir") == worktree.path.resolve()
     head = find_commit(repository.git, f"worktrees/{old.name}/HEAD") if is_its_own else None
     if head and worktree.exists:
@@ -55,7 +55,7 @@ def unlink(worktree: "Worktree") -> None:
         _move_clones(old / "modules", worktree)
     for inner in worktree.submodules().values():
         unlink(inner)
-    (worktree.notes / _LINK_FILE).unlink()
+    (worktree.state / _LINK_FILE).unlink()
     if is_its_own:
         remove(old)
 
@@ -63,7 +63,7 @@ def unlink(worktree: "Worktree") -> None:
 def forget_linked(repository: Repository, path: Path) -> None:
     """Take a worktree out of git's register, if it no longer has a note of being linked."""
     for gitdir_file in repository.common_dir.glob("worktrees/*/gitdir"):
-        if _read_worktree_path(gitdir_file) == path and not (get_notes_folder(path) / _LINK_FILE).exists():
+        if _read_worktree_path(gitdir_file) == path and not (get_state_folder(path) / _LINK_FILE).exists():
             remove(gitdir_file.parent)
 
 

@@ -20,7 +20,7 @@ def lease(repository: Repository, folder: Path, use: Use) -> Iterator[tuple[Work
     """Lock and yield the first worktree for this use that no one holds, and that holds no unsaved work."""
     for number in itertools.count(1):
         path = folder / f"{use}-{number}"
-        if lock := Lock.try_acquire(Worktree(repository, path).notes / "lock"):
+        if lock := Lock.try_acquire(Worktree(repository, path).state / "lock"):
             worktree = Worktree(repository, path, lock)
             with lock:
                 if not get_unsaved_mark(worktree).exists():
@@ -33,7 +33,7 @@ def get_unsaved_mark(worktree: Worktree) -> Path:
 
     It exists from before a builder starts until its files are under a ref. Unlike a lock, it outlasts a crash.
     """
-    return worktree.notes / "unsaved"
+    return worktree.state / "unsaved"
 
 
 def read_mark(worktree: Worktree) -> OperationId | None:
@@ -57,15 +57,15 @@ def remove_idle(repository: Repository, folder: Path, before: float, *, dry_run:
     One that is in use or holds unsaved work stays.
     """
     removed = 0
-    for notes in folder.glob("*.state"):
-        worktree = Worktree(repository, notes.with_suffix(""))
-        if worktree.exists and notes.stat().st_mtime < before and (lock := Lock.try_acquire(notes / "lock")):
+    for state in folder.glob("*.state"):
+        worktree = Worktree(repository, state.with_suffix(""))
+        if worktree.exists and state.stat().st_mtime < before and (lock := Lock.try_acquire(state / "lock")):
             with lock:
                 if get_unsaved_mark(worktree).exists():
                     continue
                 removed += 1
                 if not dry_run:
-                    worktree.remove(but=notes / "lock")
+                    worktree.remove(but=state / "lock")
     return removed
 
 
@@ -74,11 +74,11 @@ def release_idle(repository: Repository) -> None:
     with ExitStack() as locks:
         idle = []
         for worktree in (Worktree(repository, path) for path in registry.list_paths(repository)):
-            if not worktree.notes.exists():
+            if not worktree.state.exists():
                 registry.unregister(repository, worktree.path)
-            elif not (worktree.notes / "lock").exists():
+            elif not (worktree.state / "lock").exists():
                 idle += [] if worktree.path.exists() else [worktree.path]
-            elif lock := Lock.try_acquire(worktree.notes / "lock"):
+            elif lock := Lock.try_acquire(worktree.state / "lock"):
                 locks.enter_context(lock)
                 idle += [] if get_unsaved_mark(worktree).exists() else [worktree.path]
         registry.release(repository, idle)

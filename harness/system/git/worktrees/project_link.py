@@ -16,7 +16,7 @@ _MODE = stat.S_IFREG | stat.S_IRUSR
 """Git checks no file out with this mode, so no commit can plant one."""
 
 
-def get_notes_folder(worktree: Path) -> Path:
+def get_state_folder(worktree: Path) -> Path:
     """Return the folder beside a worktree in which harness keeps its state."""
     return worktree.with_name(f"{worktree.name}{_SUFFIX}")
 
@@ -24,7 +24,7 @@ def get_notes_folder(worktree: Path) -> Path:
 def write_project_link(worktree: Path, *places: Path) -> None:
     """Record beside a worktree the places where its project may be found, best first."""
     if _read(worktree) != list(places):
-        write_atomically(draft := get_notes_folder(worktree) / "project.new", b"\0".join(map(os.fsencode, places)))
+        write_atomically(draft := get_state_folder(worktree) / "project.new", b"\0".join(map(os.fsencode, places)))
         draft.chmod(stat.S_IMODE(_MODE))
         draft.replace(draft.with_suffix(""))
 
@@ -54,7 +54,7 @@ def follow_project_link(folder: Path) -> tuple[Path, Path] | None:
 
 def _read(worktree: Path) -> list[Path]:
     with suppress(OSError, ValueError):
-        status = (file := get_notes_folder(worktree) / "project").lstat()
+        status = (file := get_state_folder(worktree) / "project").lstat()
         if status.st_mode == _MODE and status.st_uid == worktree.lstat().st_uid:
             return [Path(os.fsdecode(place)) for place in file.read_bytes().split(b"\0")]
     return []

@@ -83,12 +83,12 @@ class _Reader:
             names += [path, *worktree.list_inner_files(path)]
         ignored = self._find_passed_over({*found, *names}, inside)
         names = self._drop_leftovers(names)
-        with tempfile.TemporaryDirectory(dir=worktree.notes) as scratch:
+        with tempfile.TemporaryDirectory(dir=worktree.state) as scratch:
             index = Path(shutil.copy2(worktree.index, scratch))
-            git = replace(worktree.handed_over, index=index)
+            git = replace(worktree.git, index=index)
             gone = {name for name in names if self._is_gone(name) or os.fsdecode(name) in pins}
             if worktree.repository.ignores_case:
-                gone |= find_old_spellings(worktree.handed_over, self.top, names)
+                gone |= find_old_spellings(worktree.git, self.top, names)
             if gone:
                 git.run("update-index", "--force-remove", "-z", "--stdin", stdin=join_names(gone))
             self._add(git, [name for name in names if name not in gone])
@@ -139,7 +139,7 @@ class _Reader:
     @cached_property
     def _indexed(self) -> set[str]:
         """The files that were handed over, and those that have been staged since."""
-        listed = self.worktree.handed_over.run("ls-files", "-z")
+        listed = self.worktree.git.run("ls-files", "-z")
         listed += self.git_copy.attempt("ls-files", "-z").stdout
         return set(map(os.fsdecode, listed.split(b"\0")))
 
@@ -150,7 +150,7 @@ class _Reader:
     def _find_passed_over(self, seen: Collection[bytes], submodules: tuple[bytes, ...]) -> list[bytes]:
         """Note the new files that git does not list. Returns those that are ignored and are to be kept."""
         caches = set(self.worktree.caches())
-        listed = self.worktree.handed_over.records("ls-files", "-z", "--others", "--directory")
+        listed = self.worktree.git.records("ls-files", "-z", "--others", "--directory")
         tops = [os.fsdecode(name).removesuffix("/") for name in listed if not name.startswith(submodules)]
         unseen = {name: top for top in tops for name in self._walk(top, caches, seen) if name not in seen}
         if not unseen:
@@ -238,7 +238,7 @@ class _Reader:
         worktree, filled = self.worktree, self.worktree.submodules()
         if not worktree.had_submodules and not (self.top / submodules.FILE).is_file():
             return {}
-        staged = handed = submodules.read_gitlinks(worktree.handed_over)
+        staged = handed = submodules.read_gitlinks(worktree.git)
         with suppress(Broken):
             staged = submodules.read_gitlinks(self.git_copy) if (self.git_copy.git_dir / "index").exists() else handed
         declared = submodules.read_declared(worktree.repository, self.top / submodules.FILE)
@@ -257,7 +257,7 @@ class _Reader:
             if git_folder := self.worktree.find_git_folder(submodule.path):
                 submodule.make_repository(like=staged)
                 source = copies.enter_context(
-                    untrusted.copy_to_read(submodule.repository, git_folder, self.worktree.notes)
+                    untrusted.copy_to_read(submodule.repository, git_folder, self.worktree.state)
                 )
                 head = untrusted.find_commit(source, "HEAD")
             moved = None if head in (handed, self.stamps.get(submodule.path)) else head
@@ -269,9 +269,9 @@ class _Reader:
             elif head:  # The builder added it, moved it or filled it.
                 if not moved:
                     submodule.keep(head, source, git_folder)
-                notes = Path(copies.enter_context(tempfile.TemporaryDirectory(dir=self.worktree.notes)))
-                inner = Worktree(submodule.repository, folder, notes=notes, git_folder=git_folder, outer=self.worktree)
-                inner.handed_over.attempt("read-tree", head)
+                state = Path(copies.enter_context(tempfile.TemporaryDirectory(dir=self.worktree.state)))
+                inner = Worktree(submodule.repository, folder, state=state, git_folder=git_folder, outer=self.worktree)
+                inner.git.attempt("read-tree", head)
                 commit = self._commit_edits(submodule, inner, head) or commit
             if commit not in (moved, handed):
                 submodule.keep(commit, source, git_folder)
@@ -297,7 +297,7 @@ class _Reader:
 
         The worktree's own index is asked only for such names.
         """
-        git = replace(self.worktree.handed_over, index=self.git_copy.git_dir / "index")
+        git = replace(self.worktree.git, index=self.git_copy.git_dir / "index")
         listed = git.attempt("ls-files", "-z", "--cached", "--ignored", "--exclude-standard").stdout
         names = (name for name in listed.split(b"\0")[:-1] if not os.fsdecode(name).startswith(self.provided_folders))
         return [name for name in names if not self._is_gone(name)]

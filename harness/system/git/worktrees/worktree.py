@@ -24,7 +24,7 @@ from harness.system.git.refs import SYMBOLIC, read_public_refs
 from harness.system.git.repository import Repository
 from harness.system.git.submodules import Submodule, rebase_patterns
 from harness.system.git.worktrees import linked, private, registry, untrusted
-from harness.system.git.worktrees.project_link import get_notes_folder, is_stale
+from harness.system.git.worktrees.project_link import get_state_folder, is_stale
 from harness.system.git.worktrees.settings import move_filters
 from harness.system.git.worktrees.whole_tree import WholeTree, find_respelled
 from harness.system.process.files import remove, write_atomically
@@ -36,34 +36,34 @@ _CHECKOUT_SLOTS = threading.Semaphore(max(os.cpu_count() or 0, 2))
 
 
 class Worktree:
-    """A folder in which an agent or a check works, with harness's notes on it kept alongside."""
+    """A folder in which an agent or a check works, with harness's state for it kept alongside."""
 
     def __init__(
         self,
         repository: Repository,
         path: Path,
         *leases: Lock,
-        notes: Path | None = None,
+        state: Path | None = None,
         git_folder: Path | None = None,
         outer: "Worktree | None" = None,
     ) -> None:
-        """Name a worktree, without creating it. A submodule's has an `outer` one, and its own notes and git folder."""
+        """Name a worktree, without creating it. A submodule's has an `outer` one, and its own state and git folders."""
         self.repository, self.path, self._leases = repository, path, leases
         self._outermost: Worktree = outer._outermost if outer else self
-        self.notes = notes or get_notes_folder(path)
-        self.git_folder = git_folder or self.notes / "git"
+        self.state = state or get_state_folder(path)
+        self.git_folder = git_folder or self.state / "git"
         """Its user's, with its submodules' inside. Read it only through `read_git`."""
-        self.index = self.notes / "index"
-        self._commits_file = self.notes / "given"
-        self._stamps_file = self.notes / "provided.json"
-        self._caches_file = self.notes / "caches.json"
-        self._keep_file = self.notes / "keep.json"
-        self._submodules_file = self.notes / "submodules.json"
+        self.index = self.state / "index"
+        self._commits_file = self.state / "given"
+        self._stamps_file = self.state / "provided.json"
+        self._caches_file = self.state / "caches.json"
+        self._keep_file = self.state / "keep.json"
+        self._submodules_file = self.state / "submodules.json"
 
     @property
-    def handed_over(self) -> Git:
+    def git(self) -> Git:
         """Our own git for these files, with the index as it was when they were handed over."""
-        filters, untrusted_folders = move_filters(self.repository), (self.path, self._outermost.notes)
+        filters, untrusted_folders = move_filters(self.repository), (self.path, self._outermost.state)
         return WholeTree(
             self.repository.common_dir, self.path, self.index, filters=filters, untrusted_folders=untrusted_folders
         )
@@ -115,7 +115,7 @@ class Worktree:
         return self._reset(commit, keep)
 
     def _reset(self, commit: Sha, keep: Sequence[str]) -> None:
-        git = self.handed_over.holding(*self._leases)
+        git = self.git.holding(*self._leases)
         for inner in self.list_nested():  # Git would leave the link in a folder that is no longer a submodule.
             remove(inner.path / ".git")
         self.hand_over_git(commit)
@@ -152,9 +152,9 @@ class Worktree:
 
     def read_git(self) -> AbstractContextManager[Git]:
         """Make a copy of its git folder that is safe to run git in."""
-        return untrusted.copy_to_read(self.repository, self.git_folder, self.notes)
+        return untrusted.copy_to_read(self.repository, self.git_folder, self.state)
 
-    def overlook(self, names: Iterable[str]) -> None:
+    def exclude(self, names: Iterable[str]) -> None:
         """Have its user's git ignore those of these names that are absent. Snapshots still see them."""
         if absent := [name for name in names if not os.path.lexists(self.path / name)]:
             untrusted.append(self.git_folder, "info/exclude", join_lines(f"\n/{name}" for name in absent))
@@ -166,9 +166,9 @@ class Worktree:
     def copy_added_files(self, commit: Sha) -> None:
         """Write the files that `commit` adds to its parent, except where something is in the way."""
         listed = self.repository.diff(Sha(f"{commit}^"), commit, "-z", "--name-only", "--no-renames", "--diff-filter=A")
-        scratch = self.notes / "index-copied"
+        scratch = self.state / "index-copied"
         remove(scratch.with_suffix(".lock"))
-        git = replace(self.handed_over, index=scratch)
+        git = replace(self.git, index=scratch)
         git.run("read-tree", commit)
         git.attempt("checkout-index", "--quiet", "-z", "--stdin", stdin=listed)
         remove(scratch)
@@ -184,7 +184,7 @@ class Worktree:
             write_atomically(self._keep_file, json.dumps(keep).encode())
         stamps = {os.fsdecode(name): self.stamp(name) for name in self.differing()}
         ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        always = [*always, *([] if is_clean else self.handed_over.records(*ignored))]
+        always = [*always, *([] if is_clean else self.git.records(*ignored))]
         stamps |= {os.fsdecode(name): "always" for name in always}
         for path, inner in self.submodules().items():
             inner.mark_provided((), rebase_patterns(path, keep))
@@ -196,25 +196,25 @@ class Worktree:
     def modified(self) -> list[str]:
         """List the tracked files that have changed since it was handed over."""
         inside = [f"{path}/{name}" for path, inner in self.submodules().items() for name in inner.modified()]
-        return [*split_names(self.handed_over.run("ls-files", "-z", "--modified")), *inside]
+        return [*split_names(self.git.run("ls-files", "-z", "--modified")), *inside]
 
     def untracked(self) -> list[str]:
         """List the untracked files, ignored or not, with each wholly untracked folder as one name."""
         inside = [f"{path}/{name}" for path, inner in self.submodules().items() for name in inner.untracked()]
-        return [*split_names(self.handed_over.run("ls-files", "-z", "--others", "--directory")), *inside]
+        return [*split_names(self.git.run("ls-files", "-z", "--others", "--directory")), *inside]
 
     def ignores(self, names: Iterable[bytes]) -> set[bytes]:
         """Return those of these names that its ignore rules match, tracked or not."""
         command = ("check-ignore", "--no-index", "-z", "--stdin")
         plain = join_names(b"./" + name for name in names)  # So that none is taken for pathspec magic.
-        return {name.removeprefix(b"./") for name in self.handed_over.records(*command, stdin=plain, ok=(0, 1))}
+        return {name.removeprefix(b"./") for name in self.git.records(*command, stdin=plain, ok=(0, 1))}
 
     def remove(self, but: Path | None = None) -> None:
-        """Delete the worktree and its notes. `but` is a lock to spare, which someone may be about to take."""
+        """Delete the worktree and its state. `but` is a lock to spare, which someone may be about to take."""
         linked.unlink(self)
         remove(self.path)
-        for note in set(self.notes.iterdir()) - {but} if but else [self.notes]:
-            remove(note)
+        for entry in set(self.state.iterdir()) - {but} if but else [self.state]:
+            remove(entry)
         registry.unregister(self.repository, self.path)
 
     def _fill_submodules(self, commit: Sha, keep: Sequence[str]) -> None:
@@ -222,7 +222,7 @@ class Worktree:
         if not (self.path / submodules.FILE).is_file():
             return
         declared, filled = submodules.read_declared(self.repository, commit), {}
-        for path, pinned in submodules.read_gitlinks(self.handed_over).items():
+        for path, pinned in submodules.read_gitlinks(self.git).items():
             if (submodule := declared.get(path)) and submodule.setting("update") != "none":
                 filled[path] = submodule.name
                 write_atomically(self._submodules_file, json.dumps(filled).encode())
@@ -234,9 +234,9 @@ class Worktree:
         private.activate(self.git_folder, filled.values())
 
     def _make_inner(self, submodule: Submodule) -> "Worktree":
-        notes = self.notes / "submodules" / digest([submodule.name, submodule.path])[:16]
+        state = self.state / "submodules" / digest([submodule.name, submodule.path])[:16]
         path, git_folder = self.path / submodule.path, self.git_folder / "modules" / submodule.name
-        return Worktree(submodule.repository, path, *self._leases, notes=notes, git_folder=git_folder, outer=self)
+        return Worktree(submodule.repository, path, *self._leases, state=state, git_folder=git_folder, outer=self)
 
     def submodules(self) -> dict[str, "Worktree"]:
         """Return the submodules that were handed over and whose folders are still there, by path."""
@@ -255,12 +255,12 @@ class Worktree:
     def differing(self) -> Iterator[bytes]:
         """List the files that are changed, gone or new since it was handed over, less the ignored and the caches."""
         ignoring = ("--exclude-standard", *(f"--exclude={pattern}" for pattern in self._make_cache_patterns()))
-        for name in self.handed_over.records("ls-files", "-z", "--modified", "--others", *ignoring):
+        for name in self.git.records("ls-files", "-z", "--modified", "--others", *ignoring):
             yield from self.list_inner_files(name) if name.endswith(b"/") else [name]
         yield from self._find_respelled()
 
     def _find_respelled(self) -> list[bytes]:
-        return find_respelled(self.handed_over) if self.repository.ignores_case else []
+        return find_respelled(self.git) if self.repository.ignores_case else []
 
     def caches(self) -> list[str]:
         """List the untracked paths that were recorded as caches at the hand-over."""
