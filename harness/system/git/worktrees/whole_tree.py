@@ -27,11 +27,11 @@ class WholeTree(Git):
     """
 
     filters: tuple[str, ...] = ()
-    untrusted_folders: tuple[Path, ...] = ()
+    watched: tuple[Path, ...] = ()
     """The folders that someone else could write."""
 
     def attempt(self, *args: str, stdin: bytes = b"", timeout: float | None = None) -> CompletedProcess[bytes]:
-        with watch_for_pipes(*self.untrusted_folders):
+        with watch_for_pipes(*self.watched):
             return super().attempt(*args, stdin=stdin, timeout=timeout)
 
     def argv(self, *args: str) -> list[str]:

@@ -63,10 +63,8 @@ class Worktree:
     @property
     def git(self) -> Git:
         """Our own git for these files, with the index as it was when they were handed over."""
-        filters, untrusted_folders = move_filters(self.repository), (self.path, self._outermost.state)
-        return WholeTree(
-            self.repository.common_dir, self.path, self.index, filters=filters, untrusted_folders=untrusted_folders
-        )
+        filters, watched = move_filters(self.repository), (self.path, self._outermost.state)
+        return WholeTree(self.repository.common_dir, self.path, self.index, filters=filters, watched=watched)
 
     @property
     def borrowed(self) -> list[Path]:
