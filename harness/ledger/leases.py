@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.ledger.database import Database, Sql
 from harness.ledger.postgres import LAPSED, WRITING, Postgres, SharedConnection
 from harness.model.base.errors import HarnessError
-from harness.system.process.job import write_deadline
+from harness.system.process.files import write_deadline
 
 _RENEWALS = 8
 _RETRY = 0.5

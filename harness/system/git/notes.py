@@ -1,17 +1,15 @@
 """Reads and writes lines of text attached to git objects, in `refs/notes/harness`."""
 
-import logging
 from collections.abc import Callable, Iterable
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha
-from harness.system.git.command import FETCH, REMOTE_TIMEOUT, Git, join_lines, summarise_stderr
+from harness.system.git.command import FETCH, REMOTE_TIMEOUT, Git, join_lines
 from harness.system.git.objects import ANONYMOUS
 from harness.system.git.pruning import Pruned, is_about_missing_object, is_whole, wait_for_gc
 from harness.system.git.repository import Repository
 from harness.system.process.lock import Lock
 
-_LOG = logging.getLogger(__name__)
 REF = "refs/notes/harness"
 _FETCHED = "refs/notes/harness-fetched"
 _TRIES = 5
@@ -37,8 +35,7 @@ def _rewrite(repository: Repository, objects: Iterable[Sha], change: Callable[[l
             except Broken as error:
                 if not is_about_missing_object(error):
                     raise
-            _LOG.info("the owner's gc took part of %s, so it is written again", REF)
-            git.run("update-ref", *((REF, before) if before else ("-d", REF)))
+            git.run("update-ref", *((REF, before) if before else ("-d", REF)))  # The owner's gc took part of it.
     raise Pruned(REF)
 
 
@@ -77,9 +74,7 @@ def get_fetched_ref(remote: str) -> str:
 
 def fetch(repository: Repository, remote: str) -> None:
     """Fetch a remote's notes, if it has any, into a ref of their own, so that ours are never overwritten."""
-    result = repository.here.attempt(*FETCH, remote, f"+{REF}:{get_fetched_ref(remote)}", timeout=REMOTE_TIMEOUT)
-    if result.returncode:
-        _LOG.info("no notes were fetched from %s: %s", remote, summarise_stderr(result.stderr))
+    repository.here.attempt(*FETCH, remote, f"+{REF}:{get_fetched_ref(remote)}", timeout=REMOTE_TIMEOUT)
 
 
 def merge(repository: Repository, remote: str) -> None:

@@ -1,8 +1,9 @@
-"""Writes and removes files so that a crash leaves either the old state or the new."""
+"""Writes and removes files so that a crash leaves either the old state or the new, and keeps a lease's deadline."""
 
 import errno
 import os
 import stat
+import time
 from pathlib import Path
 
 TEMPORARY = ".writing-"
@@ -55,3 +56,17 @@ def remove(path: Path) -> None:
         for child in path.iterdir():
             remove(child)
         path.rmdir()
+
+
+def write_deadline(file: Path, monotonic: float, wall: float, seconds: float) -> None:
+    """Let jobs go on for `seconds` after these readings of two clocks. Both count, since each can stop or jump."""
+    write_atomically(file, f"{monotonic + seconds} {wall + seconds}".encode())
+
+
+def has_deadline_passed(file: Path) -> bool:
+    """Tell whether either clock is past the deadline. A file that cannot be read counts as passed."""
+    try:
+        monotonic, wall = map(float, file.read_text().split())
+    except (OSError, ValueError):
+        return True
+    return time.monotonic() > monotonic or time.time() > wall

@@ -1,11 +1,8 @@
 """Defines what a runner is told to do, what it reports, and the files in its folder."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
-
-from harness.system.process.files import write_atomically
 
 ExitCause = Literal["exit", "unstartable", "start", "silence", "total", "after-result", "memory", "stopped", "lost"]
 LAPSED = "was stopped, as its machine had lost touch with the ledger"
@@ -107,17 +104,3 @@ class JobFolder:
     @classmethod
     def find_all_in(cls, folder: Path) -> list["JobFolder"]:
         return [cls(lock.parent) for lock in folder.glob("*/lock")]
-
-
-def write_deadline(file: Path, monotonic: float, wall: float, seconds: float) -> None:
-    """Let jobs go on for `seconds` after these readings of two clocks. Both count, since each can stop or jump."""
-    write_atomically(file, f"{monotonic + seconds} {wall + seconds}".encode())
-
-
-def has_deadline_passed(file: Path) -> bool:
-    """Tell whether either clock is past the deadline. A file that cannot be read counts as passed."""
-    try:
-        monotonic, wall = map(float, file.read_text().split())
-    except (OSError, ValueError):
-        return True
-    return time.monotonic() > monotonic or time.time() > wall

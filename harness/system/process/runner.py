@@ -17,8 +17,8 @@ from typing import Any
 
 from harness.system.process import tree
 from harness.system.process.command_socket import CommandSocket
-from harness.system.process.files import write_atomically
-from harness.system.process.job import LAPSED, Exit, ExitCause, Job, JobFolder, SocketHandler, has_deadline_passed
+from harness.system.process.files import has_deadline_passed, write_atomically
+from harness.system.process.job import LAPSED, Exit, ExitCause, Job, JobFolder, SocketHandler
 
 _TICK = 0.1
 _RECORD_EVERY = 2.0
