@@ -15,7 +15,7 @@ from harness.model.records.work import CheckRun, Operation
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import FINISHED
 from harness.project.workspace.context import Context
-from harness.system.process.shared import SingleFlight
+from harness.system.process.single_flight import SingleFlight
 from harness.tasks import operations
 from harness.tasks.contracts.files import read_contracts, retirement_task_id
 

@@ -12,7 +12,7 @@ from harness.model.records.work import Finding
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.commit_messages import write_changeset_message
 from harness.model.tasks.task import Rework, Task
-from harness.project.policy_file import read_policy_file
+from harness.project.policy import read_policy_file
 from harness.project.workspace import generated
 from harness.project.workspace.context import Context
 from harness.system.git import history, submodules

@@ -4,13 +4,14 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.ledger.database import Database, Sql
 from harness.ledger.postgres import LAPSED, WRITING, Postgres, SharedConnection
 from harness.model.base.errors import HarnessError
-from harness.system.process import deadline
+from harness.system.errors import log_and_ignore
+from harness.system.process.files import write_deadline
 
 _RENEWALS = 8
 _RETRY = 0.5
@@ -55,7 +56,7 @@ class Lease:
 
     def release(self) -> None:
         self._released.set()
-        with self._turn, suppress(HarnessError):
+        with self._turn, log_and_ignore("giving up the lease", HarnessError):
             self.file.unlink(missing_ok=True)
             with self._line.transaction(WRITING) as sql:
                 sql.rows("DELETE FROM leases WHERE id = :id AND token = :token", id=self.id, token=self._token)
@@ -75,7 +76,7 @@ class Lease:
         while not self._released.wait(pause):
             pause = min(_RETRY, self.seconds / _RENEWALS)
             if not self._reasons:
-                with suppress(HarnessError, OSError):
+                with log_and_ignore("renewing the lease", HarnessError, OSError):
                     self._renew()
                     pause = self.seconds / _RENEWALS
 
@@ -87,7 +88,7 @@ class Lease:
             query = "UPDATE leases SET renewed = clock_timestamp() WHERE id = :id AND token = :token RETURNING 1"
             with self._line.transaction(WRITING) as sql:
                 is_lost = not sql.rows(query, id=self.id, token=self._token)
-            deadline.write(self.file, *asked, 0 if is_lost else self.seconds * _TRUSTED)
+            write_deadline(self.file, *asked, 0 if is_lost else self.seconds * _TRUSTED)
             self.is_lost = is_lost
 
 

@@ -1,7 +1,6 @@
 """Reruns a handoff's allowed commands when work resumes, and records each result against its observation."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.memory import handoffs
@@ -23,8 +22,8 @@ from harness.model.records.events import ObservationRechecked
 from harness.project.project import Project
 from harness.project.workspace.containment import choose_sandbox
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import lease_workspace
+from harness.project.workspace.workspace import SetupFailed, lease_workspace
+from harness.system.errors import log_and_ignore
 from harness.system.git.command import decode_output
 from harness.tasks.writes import write
 
@@ -50,7 +49,10 @@ def resume(project: Project, caller: Caller, scope: str) -> list[Handoff]:
         with project.ledger.read() as reader:
             task = reader.find_task(scope)
         # With no policy, no command is allowed.
-        with suppress(BadInput), Context.temporary(project, project.build_base().base, "recheck") as context:
+        with (
+            log_and_ignore("rechecking", BadInput),
+            Context.temporary(project, project.build_base().base, "recheck") as context,
+        ):
             commit = (
                 task.build.work.commit if task and task.build.work and not task.delivery.landed else context.base.commit
             )
@@ -99,7 +101,7 @@ def _run(context: Context, command: Command, commit: Sha) -> _Printed:
         except SetupFailed as failed:
             return _Printed(None, str(failed))
         context.control.say("rechecking an observation")
-        ran = workspace.run(command, context.policy.memory.recheck_time, apart=True)
+        ran = workspace.run(command, context.policy.memory.recheck_time, separate_stderr=True)
 
     def text(stream: bytes) -> str:
         return sanitize(

@@ -23,9 +23,7 @@ from harness.model.scheduling.build_base import BuildBase, choose_build_base
 from harness.project import log
 from harness.project.home import Home
 from harness.project.ledgers import choose_database
-from harness.project.policy_file import read_policy_file
-from harness.project.profiles import load_profiles
-from harness.project.provided import find_provided_files
+from harness.project.policy import find_provided_files, load_profiles, read_policy_file
 from harness.project.secrets import has_leak_in_history, learn_from_files, learn_from_policy, make_shareable
 from harness.system.git import exchange, notes
 from harness.system.git.command import decode_output
@@ -67,7 +65,7 @@ class Project:
         return cls(Repository.at(folder), Home.from_environment())
 
     @classmethod
-    def apart(cls, folder: Path, home: Home) -> Self:
+    def standalone(cls, folder: Path, home: Home) -> Self:
         """Open a throw-away repository, whose ledger is its own whatever the owner's is."""
         return cls(repository := Repository.at(folder), home, Sqlite(repository.state))
 
@@ -96,7 +94,7 @@ class Project:
             exchange.obtain(self.repository, remote, self.target, set(filter(None, commits)))
 
     @property
-    def lead(self) -> Callable[[], None] | None:
+    def leadership_check(self) -> Callable[[], None] | None:
         """A check that raises unless this is still the controller, for its pushes. None if it holds no lease."""
         return self.ledger.require_lead if self.ledger.fence else None
 

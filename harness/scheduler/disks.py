@@ -4,13 +4,13 @@ import logging
 import math
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from harness.model.base.errors import Broken, HarnessError
 from harness.model.tasks.status import RUN
 from harness.model.tasks.task import Alert
 from harness.project.project import Project
+from harness.system.errors import log_and_ignore
 from harness.system.process.disk import find_full_disk
 from harness.tasks.alerts import set_alert
 
@@ -54,7 +54,7 @@ class DiskWatch:
         return True
 
     def _alert_owner(self, reason: str) -> None:
-        with suppress(HarnessError, OSError):  # The ledger may be on that disk.
+        with log_and_ignore("reporting the full disk", HarnessError, OSError):  # The ledger may be on that disk.
             set_alert(self._project, "disk", Alert(reason=reason, next=RUN))
             return
         _LOG.warning(reason)

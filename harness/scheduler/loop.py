@@ -39,6 +39,7 @@ from harness.scheduler.poller import Poller
 from harness.scheduler.snapshot import Backlog
 from harness.scheduler.supervisor import Supervisor
 from harness.scheduler.table_repair import repair_tables
+from harness.system.errors import log_and_ignore
 from harness.system.git.remote import Unreachable
 from harness.system.process.awake import SleepInhibitor
 from harness.system.process.launch import Control
@@ -90,7 +91,7 @@ class Controller:
     def _finish(self) -> None:
         self.error = detect_move(self._project) or self.error
         how = f"failed ({self.error})" if self.error else "was stopped" if self.interrupted else "has ended"
-        with suppress(HarnessError, OSError):  # The ledger may be what failed.
+        with log_and_ignore("announcing the end of the run", HarnessError, OSError):  # The ledger may be what failed.
             self._maintenance.finish(how)
             self._follow([])
 
@@ -160,7 +161,7 @@ class Controller:
         self._look_again = math.inf
         if self._project.is_shared and self._running:  # The lane may be waiting for a host that has gone.
             self._look_again = time.time() + 1
-            with suppress(HarnessError):
+            with log_and_ignore("giving up on lapsed hosts", HarnessError):
                 hosts.give_up_on_lapsed_hosts(self._project, self._policy.limits)
         return steps.Decision((), (), {}, None)
 
@@ -278,7 +279,8 @@ class Controller:
 
         def carry_out() -> None:
             perform(context, operation, work, self._leaving)
-            with suppress(HarnessError, OSError):  # The next turn meets the same, and knows what to do.
+            # The next turn meets the same error, and knows what to do.
+            with log_and_ignore("counting rechecks", HarnessError, OSError):
                 count_rechecks(self._project, operation)
 
         def on_end(error: Exception | None) -> None:
@@ -291,7 +293,7 @@ class Controller:
     async def _sleep(self, until: float) -> None:
         """Sleep until then, or until an operation ends. Other writers, and the owner's commits, are polled for."""
         while not self._woken.is_set() and time.time() < until:
-            elsewhere = [(each, Control(doing=partial("on {}".format, each.host))) for each in self._hosted]
+            elsewhere = [(each, Control(activity=partial("on {}".format, each.host))) for each in self._hosted]
             self._follow([*self._running.values(), *elsewhere])
             with anyio.move_on_after(min(_HOST_POLL if self._hosted else _POLL, until - time.time())):
                 await self._woken.wait()

@@ -32,9 +32,10 @@ from harness.project import log
 from harness.project.project import Project
 from harness.project.workspace import remedies
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
+from harness.project.workspace.workspace import SetupFailed
 from harness.scheduler import disks
 from harness.scheduler.table_repair import repair_tables
+from harness.system.errors import log_and_ignore
 from harness.system.git import exchange
 from harness.system.git.pruning import is_about_missing_object
 from harness.system.git.remote import Unreachable
@@ -231,7 +232,7 @@ def _abandon(context: Context, operation: Operation) -> None:
     context.end_jobs()
     unmark(context.project.worktrees, operation.id)
     if operation.kind == "train":  # It may have lost the ledger in mid-landing.
-        with suppress(Unreachable):
+        with log_and_ignore("settling the landing", Unreachable):
             finish_landings(context.project)
     with context.project.ledger.read() as reader:
         orders = [

@@ -27,6 +27,7 @@ from harness.scheduler.disks import find_full
 from harness.scheduler.loop import Controller, Mode, Running
 from harness.scheduler.perform import sweep_job_folders
 from harness.scheduler.table_repair import require_known_states
+from harness.system.errors import log_and_ignore
 from harness.system.git.packing import pack_if_due
 from harness.system.git.remote import Unreachable, fence_off
 from harness.system.process import launch
@@ -56,7 +57,8 @@ def require_fit_to_run(project: Project, action: str = "start a run") -> None:
     require_owner(action)
     never_create(project.repository.common_dir)
     if remote := project.remote:
-        with suppress(Unreachable):  # Building can begin on what was last fetched, and the lane waits for the remote.
+        # Building can begin on what was last fetched, and the lane waits for the remote.
+        with log_and_ignore("fetching", Unreachable):
             project.fetch(remote)
     if problems := preflight.find_problems(project, project.base()):
         raise problems[0]
@@ -73,7 +75,7 @@ def run(
         while not _try_become_controller(project, held, standby=standby):
             time.sleep(_STANDING_BY)
         if standby and (remote := project.remote):
-            with suppress(Unreachable):
+            with log_and_ignore("fetching", Unreachable):
                 project.fetch(remote)
         while True:
             try:
@@ -143,7 +145,7 @@ def _run_controller(project: Project, workers: int | None, follow: Follow, mode:
     require_known_states(project)
     undo_interrupted_landing(project)
     controller = Controller(project, workers, follow, mode=mode)
-    with suppress(Unreachable):
+    with log_and_ignore("settling earlier landings", Unreachable):
         if project.is_shared and project.base().policy.landing.uses_forge:
             _take_over_pulls(project)
         finish_landings(project)
@@ -157,7 +159,7 @@ def _run_controller(project: Project, workers: int | None, follow: Follow, mode:
         anyio.run(controller.run, base)
     if controller.error and not isinstance(controller.error, Disconnected):  # That only follows Ctrl-C.
         raise controller.error
-    with suppress(Disconnected):
+    with log_and_ignore("cleaning up", Disconnected):
         clean_up_landed(project)
     if not (controller.interrupted or find_full(project)):
         pack_if_due(project.repository)

@@ -8,6 +8,7 @@ from harness.model.base.errors import HarnessError
 from harness.model.base.ids import Sha
 from harness.model.records.events import WorkLost
 from harness.project.project import Project
+from harness.system.errors import log_and_ignore
 from harness.system.git import exchange
 from harness.system.git.pruning import find_damaged
 from harness.system.git.remote import Unreachable
@@ -27,7 +28,7 @@ def drop_dead_refs(project: Project) -> list[str]:
     repository.drop_refs(dead)
     dead = {ref: commit for ref, commit in dead.items() if not ref.startswith(registry.REFS)}  # They keep no work.
     if project.is_shared and (remote := project.remote):
-        with suppress(Unreachable):
+        with log_and_ignore("fetching lost work", Unreachable):
             exchange.obtain_all(repository, remote)
             _record_losses(project, {ref: commit for ref, commit in dead.items() if not repository.objects.find(ref)})
     elif project.ledger.database.exists:

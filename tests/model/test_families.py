@@ -3,7 +3,7 @@ import pytest
 from harness.model.config.families import find_family
 from harness.model.config.policy import Policy, Settings, apply_settings
 from harness.model.gate.verdicts import can_be_reviewed, make_actor
-from harness.project.profiles import load_profiles
+from harness.project.policy import load_profiles
 
 
 def test_a_family_is_told_from_the_models_own_name():

@@ -161,7 +161,7 @@ def _make_assignments(context: Context, tasks: Iterable[Task]) -> tuple[Assignme
 def make_assignment(task: Task, rejections: Iterable[Review] = ()) -> Assignment:
     """Return a task as an agent is given it. Each reason for which the owner rejected it is one more criterion."""
     reasons = dict.fromkeys(review.summary for review in rejections if review.summary)
-    added = (f"This is put right, for which the owner rejected an earlier version: {reason}" for reason in reasons)
+    added = (f"It fixes what the owner rejected an earlier version for: {reason}" for reason in reasons)
     spec = task.spec.but(criteria=(*task.spec.criteria, *added))
     written = spec.model_dump(include={"id", "title", "brief", "criteria", "paths", "deliverables"})
     return Assignment(

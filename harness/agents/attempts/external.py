@@ -21,8 +21,7 @@ from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.containment import choose_for_set_up
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import open_workspace
+from harness.project.workspace.workspace import SetupFailed, open_workspace
 from harness.system.git import large_files
 from harness.system.git.worktrees import pool
 from harness.system.git.worktrees.snapshot import take_snapshot
@@ -63,9 +62,9 @@ def claim_task(project: Project, task_id: str | None, name: str) -> Claimed:
                 task, changeset = reader.task(task.id), reader.changeset(task.id)
         with open_workspace(context, worktree, choose_for_set_up(base.policy)) as workspace:
             brief = prepare_build(workspace, task, changeset, services=False)
-        write_materials(context, brief, worktree.notes)
+        write_materials(context, brief, worktree.state)
         record = {"task": task.id, "base": brief.base, "holder": holder.model_dump()}
-        write_atomically(worktree.notes / "claim.json", json.dumps(record).encode())
+        write_atomically(worktree.state / "claim.json", json.dumps(record).encode())
     except BaseException as error:
         with write(project) as tx:
             if not claims.check_claim(tx, tx.task(task.id), hash_claim_token(token), None):
@@ -76,7 +75,7 @@ def claim_task(project: Project, task_id: str | None, name: str) -> Claimed:
     finally:
         context.clean_up()
     return Claimed(
-        task.id, token, str(worktree.path), str(worktree.notes / "prompt.md"), str(worktree.notes / "brief.json")
+        task.id, token, str(worktree.path), str(worktree.state / "prompt.md"), str(worktree.state / "brief.json")
     )
 
 

@@ -1,6 +1,5 @@
 """Works out the commit that a build starts from, and prepares its workspace."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from harness.agents.attempts.briefs import make_build_brief
@@ -16,8 +15,8 @@ from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Task
 from harness.project.workspace import generated
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace
+from harness.project.workspace.workspace import SetupFailed, Workspace
+from harness.system.errors import log_and_ignore
 from harness.system.git.merge import Merger, open_merger
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import pool
@@ -84,7 +83,10 @@ def _find_newly_ignored(context: Context, task: Task, work: Work) -> tuple[str, 
         *(match_paths(patterns, new) for patterns in get_allowed_paths(task.spec, context.policy))
     )
     added = [path.encode() for path in new if path not in allowed]
-    with pool.lease(repository, context.project.worktrees, "merge") as (worktree, _), suppress(Broken):
+    with (
+        pool.lease(repository, context.project.worktrees, "merge") as (worktree, _),
+        log_and_ignore("finding the files that the target now ignores", Broken),
+    ):
         worktree.reset(work.base)
         forced = worktree.ignores(added)
         worktree.reset(now)

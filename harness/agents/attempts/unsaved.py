@@ -1,7 +1,7 @@
 """Saves files that are only in a worktree: a live claim's, a running builder's, or those of a failed save."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from harness.model.records import events as ev
 from harness.model.records.work import Operation, Work
 from harness.model.tasks.task import Task
 from harness.project.project import Project
+from harness.system.errors import log_and_ignore
 from harness.system.git.worktrees.pool import get_unsaved_mark, read_mark
 from harness.system.git.worktrees.worktree import Worktree, list_worktrees
 from harness.tasks.writes import write
@@ -101,7 +102,7 @@ def _copy_claim(project: Project, task: Task) -> Work | None:
 def _copy_with_retries(worktree: Worktree, copy: Callable[[], Work | None]) -> Work | None:
     """Call `copy`, and retry a failure, since git gives up on a file that changes as it is read."""
     for _ in range(3):
-        with suppress(Broken, OSError):
+        with log_and_ignore("a try at saving the work", Broken, OSError):
             return copy()
     with explain_save_failure(worktree):
         return copy()

@@ -42,7 +42,9 @@ def check_in_browser(
             orders = Orders(chromium=program, out=str(out), url=url, check=browser)
             result = _run_driver(workspace, orders, browser, pin, timeout, holding)
     except NotServing as error:
-        result = CheckResult("error" if error.timed_out else "fail", str(error), b"")
+        result = CheckResult(
+            "error" if error.timed_out else "fail", str(error), b"", is_over_memory=error.is_over_memory
+        )
     return replace(result, log=workspace.context.redact(bytes(log) + b"\n" + result.log))
 
 
@@ -54,7 +56,7 @@ def _run_driver(
     needed = [*find_own_program(), Path(orders.chromium).parent]
     access = workspace.sandbox.decide_access(readable=needed, writable=[Path(orders.out)])
     job = workspace.sandbox.contain(job, workspace.containment, access)
-    ran = workspace.carry_out(job, orders.model_dump_json().encode(), holding)
+    ran = workspace.run_job(job, orders.model_dump_json().encode(), holding)
     if ran.exit.cause == "lost":
         raise launch.Lost(f"the browser {ran.exit}")
     report = launching.read_report(orders) if ran.exit.is_clean else None

@@ -16,8 +16,7 @@ from harness.model.records.events import CheckRan
 from harness.model.records.work import CheckResult, CheckRun, Outcome
 from harness.project.workspace.containment import choose_for_check
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, lease_workspace
+from harness.project.workspace.workspace import SetupFailed, Workspace, lease_workspace
 from harness.system.process.launch import Stopped
 from harness.system.process.lock import Lock
 from harness.tasks.contracts.integration import check_contract

@@ -19,8 +19,8 @@ from harness.model.tasks.task import Alert, Hold
 from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.system.git import notes, remote, target
-from harness.system.git.interrupted import find_set_aside
 from harness.system.git.repository import Repository
+from harness.system.git.target import find_set_aside
 from harness.tasks import operations
 from harness.tasks.alerts import set_alert
 from harness.tasks.writes import write
@@ -88,7 +88,7 @@ def _land_train(context: Context, train: Sequence[Composed], runs: Sequence[Chec
     try:
         notes.add(repository, [commit, tree], receipt.envelope)
         if base.remote:
-            objection = remote.push(repository, base.remote, base.target, base.commit, commit, project.lead)
+            objection = remote.push(repository, base.remote, base.target, base.commit, commit, project.leadership_check)
             pushed = not objection
         else:
             objection = target.move(repository, base.target, base.commit, commit)
@@ -139,7 +139,7 @@ def observe_landing(project: Project, landing: Landing, objection: str | None = 
     elif landing.remote:
         tip = remote.fetch(repository, landing.remote, landing.target)
     else:
-        with target.lock_mover(repository):
+        with repository.lock_mover():
             tip = repository.branch(landing.target)
     landed = tip is not None and repository.contains(tip, landing.commit)
     if not landed:

@@ -97,8 +97,8 @@ def request_merge(visit: Visit, seen: SeenPull) -> Waiting | None:
 def _record_refusal(visit: Visit, seen: SeenPull, rejected: Rejected, reviews: Sequence[SeenReview]) -> Waiting:
     """Wait for a person if the forge wants one. Otherwise ask again soon: it may not have decided yet."""
     said, conditions = rejected.message.removesuffix("."), pull_rules.digest_merge_conditions(visit.pull, seen, reviews)
-    if rejected.status == 405 and pull_rules.needs_person(said.partition(": ")[2], seen):
-        text = f"waits for a person to meet the forge's rules: {said.partition(': ')[2]}"
+    if rejected.status == 405 and pull_rules.needs_person(rejected.reason, seen):
+        text = f"waits for a person to meet the forge's rules: {rejected.reason}"
         visit.note("is blocked", merges=pull_rules.MOST_MERGES, refused_at=conditions, blocked=text, approved=False)
         return record_wait(visit, Waiting(text))
     is_last = visit.pull.merges >= pull_rules.MOST_MERGES
@@ -184,7 +184,7 @@ def pass_on_failures(visit: Visit, failed: dict[str, SeenCheck]) -> None:
 
 
 def _make_findings(visit: Visit, review: SeenReview) -> list[Finding]:
-    remarks = visit.forge.remarks(visit.number, review.id)
+    remarks = visit.forge.review_comments(visit.number, review.id)
     rest = len(remarks) - _MOST_REMARKS
     opening = f"{review.text}\n[{rest} more remarks on lines are left out.]" if rest > 0 else review.text
     opening = opening.strip() or ("" if remarks else "changes, with no reason given")

@@ -5,10 +5,12 @@ as a tree of the target left it. After any other tree has used them, the files t
 """
 
 import json
+import logging
 import os
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from harness.model.base.ids import Digest, Sha
@@ -16,8 +18,9 @@ from harness.project.workspace.tool_caches import FOLDERS
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.files import remove, write_atomically
 
+_LOG = logging.getLogger(__name__)
 Stamps = dict[str, str]
-_MANY = 200
+_MAX_LOG_FILES = 200
 """Files. A check that writes more into the tools' folders is building something, where fewer are likely logs."""
 
 
@@ -28,17 +31,17 @@ class Caches:
     """
 
     def __init__(self, worktree: Worktree, *, keeps: bool) -> None:
-        notes, self._worktree = worktree.notes, worktree
-        self._kept = _CleanCopy(worktree.path, worktree.untracked, notes / "clean-caches") if keeps else None
-        self._tools = _CleanCopy(notes, self._list_tool_folders, notes / "clean-tool-caches")
-        self._set_up, self._clean_set_up = notes / "set-up.json", notes / "clean-set-up.json"
-        self._user = notes / "caches-used-by"
-        self._filling = notes / "caches-filling"
+        state, self._worktree = worktree.state, worktree
+        self._kept = _CleanCopy(worktree.path, worktree.untracked, state / "clean-caches") if keeps else None
+        self._tools = _CleanCopy(state, self._list_tool_folders, state / "clean-tool-caches")
+        self._set_up, self._clean_set_up = state / "set-up.json", state / "clean-set-up.json"
+        self._used_by_file = state / "caches-used-by"
+        self._fill_state_file = state / "caches-filling"
 
     @property
     def used_by(self) -> Sha | None:
         """The tree that could last write to them."""
-        return Sha(self._user.read_text()) if self._user.exists() else None
+        return Sha(self._used_by_file.read_text()) if self._used_by_file.exists() else None
 
     @property
     def are_unused(self) -> bool:
@@ -47,15 +50,15 @@ class Caches:
 
     def hand_to(self, tree: Sha) -> None:
         """Record that this tree may write to the caches from now on."""
-        write_atomically(self._user, tree.encode(), durable=True)
+        write_atomically(self._used_by_file, tree.encode(), durable=True)
 
     def forget_user(self) -> None:
-        remove(self._user)
+        remove(self._used_by_file)
 
     def take_turn_to_fill(self) -> bool:
         """Return True once for a worktree, after most of its caches were thrown away for lack of a clean copy."""
-        if is_due := self._filling.exists() and self._filling.read_bytes() == b"due":
-            write_atomically(self._filling, b"done")
+        if is_due := self._fill_state_file.exists() and self._fill_state_file.read_bytes() == b"due":
+            write_atomically(self._fill_state_file, b"done")
         return is_due
 
     def save(self) -> None:
@@ -71,24 +74,25 @@ class Caches:
         are_whole = [copy.restore() for copy in (self._kept, self._tools) if copy]
         if all(are_whole) and self._clean_set_up.exists():
             write_atomically(self._set_up, self._clean_set_up.read_bytes())
-        is_cold = self._tools.dropped > _MANY or (self._kept and self._kept.dropped > self._kept.size)
-        if is_cold and not self._filling.exists():
-            write_atomically(self._filling, b"due")
+        is_cold = self._tools.dropped > _MAX_LOG_FILES or (self._kept and self._kept.dropped > self._kept.size)
+        if is_cold and not self._fill_state_file.exists():
+            write_atomically(self._fill_state_file, b"due")
 
     def is_set_up(self, inputs: Digest) -> bool:
         """Tell whether set-up last ran with these inputs, and all that it made and fetched is still there."""
         if not self._set_up.exists() or (last := json.loads(self._set_up.read_bytes()))["inputs"] != inputs:
             return False
         made = (f"{self._worktree.path}/{name}" for name in last["made"])
-        fetched = (f"{self._worktree.notes}/{name}" for name in last.get("fetched", ()))
+        fetched = (f"{self._worktree.state}/{name}" for name in last.get("fetched", ()))
         return all(map(os.path.lexists, made)) and all(map(os.path.lexists, fetched))
 
     def record_set_up(self, inputs: Digest) -> None:
         """Record set-up's inputs and what it left. Its downloads are not listed, as no other command can use them."""
         try:
             folders = (name for name in self._list_tool_folders() if name != "downloads")
-            fetched = [name for folder in folders for name, _ in _walk_stamps(self._worktree.notes, folder)]
-        except OSError:
+            fetched = [name for folder in folders for name, _ in _walk_stamps(self._worktree.state, folder)]
+        except OSError as error:
+            _LOG.info("set-up will run again, since what it fetched cannot be listed: %s", error)
             return
         record = {"inputs": inputs, "made": self._worktree.untracked(), "fetched": fetched}
         write_atomically(self._set_up, json.dumps(record).encode())
@@ -97,7 +101,7 @@ class Caches:
         remove(self._set_up)
 
     def _list_tool_folders(self) -> list[str]:
-        return [name for name in FOLDERS if not _is_empty(self._worktree.notes / name)]
+        return [name for name in FOLDERS if not _is_empty(self._worktree.state / name)]
 
 
 class _CleanCopy:
@@ -123,7 +127,8 @@ class _CleanCopy:
             for name in (name for name in old if old[name] != new.get(name) and os.path.lexists(self._copy / name)):
                 remove(self._copy / name)
             _copy_missing(self._root, self._copy, new)
-        except OSError:  # Such as an unreadable folder.
+        except OSError as error:  # Such as an unreadable folder.
+            _LOG.info("no clean copy of the caches was saved: %s", error)
             remove(self._folder)
             return False
         self._write_stamps(new)
@@ -142,7 +147,8 @@ class _CleanCopy:
             self._empty()
             try:
                 _copy_missing(self._copy, root, clean)
-            except OSError:
+            except OSError as error:
+                _LOG.info("the caches start empty, since their clean copy cannot be put back: %s", error)
                 self._empty()
                 return False
         now = self._read_current_stamps()
@@ -194,11 +200,18 @@ def _copy_missing(source: Path, destination: Path, names: Iterable[str]) -> None
     A read-only folder, such as one of Go's modules, is copied as one that can be written.
     """
     top = destination.resolve()
-    for name in (name for name in names if not os.path.lexists(f"{destination}/{name}")):
-        old, new = source / name, top / name
-        if new.parent.resolve() == new.parent:
-            new.parent.mkdir(parents=True, exist_ok=True)
-            if old.is_symlink() or old.is_file():
+
+    @cache  # A cache has tens of thousands of files in far fewer folders.
+    def make_folder(name: str) -> bool:
+        if is_safe := (top / name).resolve() == top / name:
+            (top / name).mkdir(parents=True, exist_ok=True)
+        return is_safe
+
+    for name in names:
+        old, new = f"{source}/{name}", f"{top}/{name}"
+        if not os.path.lexists(new) and make_folder(name.rpartition("/")[0]) and os.path.lexists(old):
+            mode = os.lstat(old).st_mode
+            if stat.S_ISDIR(mode):
+                Path(new).mkdir(mode=stat.S_IMODE(mode) | stat.S_IRWXU)
+            elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
                 shutil.copy2(old, new, follow_symlinks=False)
-            elif old.is_dir():
-                new.mkdir(mode=stat.S_IMODE(old.stat().st_mode) | stat.S_IRWXU)

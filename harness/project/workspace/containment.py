@@ -8,7 +8,7 @@ from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.spend import Grant
 from harness.model.records.work import Containment
 from harness.model.scheduling.grants import allows_network, allows_unsandboxed
-from harness.system.process.self_test import explain_unusable
+from harness.system.process.bubblewrap import explain_unusable
 
 BUBBLEWRAP = "bubblewrap"
 
@@ -28,7 +28,7 @@ def choose_sandbox(policy: Policy, *, network: bool) -> Containment:
     if not (why := explain_unusable()):
         return choose_caps_only(policy).but(sandbox=BUBBLEWRAP, network=network)
     if policy.sandbox.mode == "required":
-        hint = 'put that right, or set mode = "auto" under [sandbox]'
+        hint = 'fix that, or set mode = "auto" under [sandbox]'
         raise Broken("sandbox.missing", f"policy requires a sandbox, but {why}.", hint)
     return choose_caps_only(policy).but(why=why)
 

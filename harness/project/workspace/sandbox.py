@@ -16,12 +16,12 @@ from harness.system.git.worktrees import private
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process import bubblewrap, launch
 from harness.system.process.access import Access
+from harness.system.process.bubblewrap import can_overlay
 from harness.system.process.detach import make_stdlib_argv
 from harness.system.process.environment import strip_passwords
 from harness.system.process.job import Job, JobFolder
-from harness.system.process.self_test import can_overlay
 
-LONGEST_LIFE = 12 * 3600.0
+SERVER_TIMEOUT = 12 * 3600.0
 """Of a server, and only for one whose controller died and was never restarted."""
 
 
@@ -41,7 +41,7 @@ class Sandbox:
         self._context, self._worktree, self._scratch = context, worktree, scratch
         self._ports, self._exits = ports, exits
         self._loopback: _Loopback | None = None
-        self.cache = worktree.notes / "cache"
+        self.cache = worktree.state / "cache"
 
     def decide_access(
         self,
@@ -58,7 +58,7 @@ class Sandbox:
             self._context.project,
             self._context.policy.sandbox,
             readable=[*worktree.borrowed, *readable],
-            writable=[worktree.path, *worktree.own_git, self._scratch, self.cache, *writable],
+            writable=[worktree.path, worktree.git_folder, self._scratch, self.cache, *writable],
             opened=opened,
             is_set_up=is_set_up,
         )
@@ -105,15 +105,15 @@ class Sandbox:
         argv = bubblewrap.wrap_network_only(
             [*make_stdlib_argv("harness.system.process.loopback"), *map(str, self._ports)]
         )
-        launch.start(Job(argv, str(folder.path), {}, total=LONGEST_LIFE, one_stream=True), folder)
+        launch.start(Job(argv, str(folder.path), {}, total=SERVER_TIMEOUT, one_stream=True), folder)
         self._exits.callback(launch.stop, folder)
-        while not (said := launch.read(folder.stdout)).endswith(b"\n") and launch.is_running(folder):
+        while not (output := launch.read(folder.stdout)).endswith(b"\n") and launch.is_running(folder):
             time.sleep(0.005)
-        if not said.strip().isdigit():
+        if not output.strip().isdigit():
             self._raise_if_killed(folder)
             message = f"a private loopback could not be made: {launch.read(folder.stdout).decode(errors='replace')}"
             raise Broken("sandbox.no-loopback", message.strip(), "harness doctor")
-        self._loopback = _Loopback(folder, int(said), os.open(folder.path, os.O_RDONLY))
+        self._loopback = _Loopback(folder, int(output), os.open(folder.path, os.O_RDONLY))
         self._exits.callback(os.close, self._loopback.descriptor)
 
     def find_socket(self, port: int) -> str | None:

@@ -8,17 +8,18 @@ import httpx
 
 from harness.model.base.fields import Command
 from harness.model.base.text import shell
-from harness.project.workspace.sandbox import LONGEST_LIFE
+from harness.project.workspace.sandbox import SERVER_TIMEOUT
 from harness.project.workspace.workspace import Workspace
 from harness.system.process import launch
+from harness.system.process.job import ExitCause
 
 
 class NotServing(Exception):
     """A server exited, or ran out of time, before it was ready."""
 
-    def __init__(self, what: str, *, timed_out: bool) -> None:
+    def __init__(self, what: str, ended_by: ExitCause | None) -> None:
         super().__init__(what)
-        self.timed_out = timed_out
+        self.timed_out, self.is_over_memory = ended_by is None, ended_by == "memory"
 
 
 @contextmanager
@@ -40,23 +41,24 @@ def serve(
     direct = {name: f"127.0.0.1,{env.get(name, '')}".rstrip(",") for name in ("no_proxy", "NO_PROXY")}
     workspace.variables.update(direct | dict(variables))
     workspace.sandbox.share_loopback(workspace.containment)
-    folder, job = context.next_job(), workspace.job(command, LONGEST_LIFE)
+    folder, job = context.next_job(), workspace.job(command, SERVER_TIMEOUT)
     job = job._replace(env=job.env | {"HARNESS_PORT": str(port)})
     launch.start(workspace.sandbox.contain(job, workspace.containment), folder, holding=workspace.locks)
     try:
         # It speaks plain HTTP, and loading certificates would take longer than many a server does to start.
-        way_in = httpx.HTTPTransport(uds=workspace.sandbox.find_socket(port), verify=False, trust_env=False)
+        transport = httpx.HTTPTransport(uds=workspace.sandbox.find_socket(port), verify=False, trust_env=False)
         with httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=timeout, transport=way_in
+            base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=timeout, transport=transport
         ) as client:
             deadline = time.monotonic() + timeout
             while not _is_ready(client, ready):
                 if context.control.stop.wait(0.05):
                     raise launch.Stopped
                 if not launch.is_running(folder):
-                    raise NotServing(f"`{shell(command)}` {launch.stop(folder)} before it was ready", timed_out=False)
+                    exit = launch.stop(folder)
+                    raise NotServing(f"`{shell(command)}` {exit} before it was ready", exit.cause)
                 if time.monotonic() > deadline:
-                    raise NotServing(f"`{shell(command)}` did not answer {ready} in {timeout:g}s", timed_out=True)
+                    raise NotServing(f"`{shell(command)}` did not answer {ready} in {timeout:g}s", None)
             yield client
     finally:
         exit = launch.stop(folder)

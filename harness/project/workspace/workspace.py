@@ -1,21 +1,24 @@
-"""Sets up a worktree with its own ports, temporary folder and environment, and runs commands in it."""
+"""Sets up a worktree with its own ports, temporary folder, environment and services, and runs commands in it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import logging
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from string import Template
 
 from harness.model.base.fields import Command, match_paths
 from harness.model.base.ids import Digest, Sha, digest
-from harness.model.base.text import shell
+from harness.model.base.text import shell, tail
+from harness.model.config.policy import Service
 from harness.model.records.work import Containment
-from harness.project.provided import copy_into
 from harness.project.workspace.caches import Caches
 from harness.project.workspace.containment import choose_for_service, choose_for_set_up
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import CommandResult, SetupFailed
-from harness.project.workspace.sandbox import Sandbox
-from harness.project.workspace.services import read_exit_log, run_service
+from harness.project.workspace.sandbox import SERVER_TIMEOUT, Sandbox
 from harness.project.workspace.tool_caches import ToolCaches
 from harness.system.git.command import decode_output
 from harness.system.git.worktrees import pool
@@ -23,8 +26,27 @@ from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process import launch, ports
 from harness.system.process.environment import select_inherited
 from harness.system.process.files import remove, write_atomically
-from harness.system.process.job import Job, JobFolder, make_argv
+from harness.system.process.job import Exit, Job, JobFolder, make_argv
 from harness.system.process.lock import Lock
+
+_LOG = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    exit: Exit
+    stdout: bytes
+    stderr: bytes
+
+
+class SetupFailed(Exception):
+    """The set-up command failed, or a service did not start."""
+
+    def __init__(self, ran: CommandResult, what: str, service: str | None = None) -> None:
+        self.ran, self.service = ran, service
+        self.output = tail(decode_output(ran.stdout))
+        last_line = self.output.rpartition("\n")[2]
+        super().__init__(f"{what}: {last_line}" if last_line else what)
 
 
 def make_environment(context: Context, pass_env: Iterable[str] = ()) -> dict[str, str]:
@@ -48,7 +70,7 @@ class Workspace:
     _services: ExitStack
     _tool_caches: ToolCaches | None
     """None where there is no sandbox, and tools use the owner's caches."""
-    is_judging: bool = False
+    is_for_gate: bool = False
     """What is run here decides whether a tree may land, so no other unlanded tree may have left anything behind."""
     _servers: dict[str, JobFolder] = field(default_factory=dict)
 
@@ -56,7 +78,7 @@ class Workspace:
         """Leave only `commit`, the provided files and the kept caches in it. Return the provided files."""
         keep = self.context.policy.workspace.keep
         self.worktree.reset(commit, keep)
-        copied = copy_into(self.worktree.path, self.context.provided)
+        copied = _copy_into(self.worktree.path, self.context.provided)
         self.worktree.mark_provided(copied, keep, is_clean=not (keep or copied))
         return copied
 
@@ -66,23 +88,31 @@ class Workspace:
         self._servers.clear()
         for leftover in Path(self.variables["TMPDIR"]).iterdir():
             remove(leftover)
-        if self.is_judging:
+        if self.is_for_gate:
             self._clean_caches_for(commit)
         copied = self.check_out(commit)
         self._set_up(commit)
         for service in self.context.policy.service if services else ():
-            within = choose_for_service(self.context.policy, service, self.containment)
-            server = run_service(self.context, service, self.job(service.start, 0), self.sandbox, within, self.locks)
+            containment = choose_for_service(self.context.policy, service, self.containment)
+            server = _run_service(
+                self.context, service, self.job(service.start, 0), self.sandbox, containment, self.locks
+            )
             self._servers[service.name], variables = self._services.enter_context(server)
             self.variables.update(variables)
         if self.context.policy.workspace.setup or self.context.policy.service:
             self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
 
     def run(
-        self, command: Command, timeout: float, *, stdin: bytes = b"", apart: bool = False, holding: Iterable[Lock] = ()
+        self,
+        command: Command,
+        timeout: float,
+        *,
+        stdin: bytes = b"",
+        separate_stderr: bool = False,
+        holding: Iterable[Lock] = (),
     ) -> CommandResult:
-        """Run a command in the sandbox. Both streams go to `stdout`, unless they are wanted `apart`."""
-        job = self.job(command, timeout)._replace(one_stream=not apart)
+        """Run a command in the sandbox. Both streams go to `stdout`, unless `separate_stderr` is set."""
+        job = self.job(command, timeout)._replace(one_stream=not separate_stderr)
         return self._run(command, self.sandbox.contain(job, self.containment), stdin, holding)
 
     def run_as_set_up(self, command: Command) -> CommandResult:
@@ -97,7 +127,7 @@ class Workspace:
         return self._run(command, self.sandbox.contain(job, choose_for_set_up(policy), access, is_set_up=True))
 
     def _run(self, command: Command, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
-        if (ran := self.carry_out(job, stdin, holding)).exit.cause == "lost":
+        if (ran := self.run_job(job, stdin, holding)).exit.cause == "lost":
             raise launch.Lost(f"`{shell(command)}` {ran.exit}")
         return ran
 
@@ -106,7 +136,7 @@ class Workspace:
         env = make_environment(self.context) | self.variables
         return Job(make_argv(command), str(self.worktree.path), env, total=timeout, one_stream=True)
 
-    def carry_out(self, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
+    def run_job(self, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
         """Run a job as it is and wait for it, or raise `Stopped` if the operation is stopped."""
         stop = self.context.control.stop
         if stop.is_set():
@@ -118,8 +148,8 @@ class Workspace:
             raise launch.Stopped
         if not exit.is_clean:
             self.sandbox.require_loopback()
-        said = b"" if exit.is_clean else b"".join(read_exit_log(*server) for server in self._servers.items())
-        stdout = launch.read(folder.stdout) + said
+        service_logs = b"" if exit.is_clean else b"".join(_read_exit_log(*server) for server in self._servers.items())
+        stdout = launch.read(folder.stdout) + service_logs
         # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.
         return CommandResult(
             exit, self.context.redact(stdout) if job.one_stream else stdout, launch.read(folder.stderr)
@@ -128,10 +158,12 @@ class Workspace:
     def fill_caches(self, commit: Sha, check: Callable[[], object]) -> None:
         """If checks keep building their caches from nothing, run this one on the target, and prepare `commit` anew."""
         if self._caches.take_turn_to_fill():
-            with suppress(SetupFailed):
+            try:
                 self.prepare(self.context.base.trusted)
                 self.context.control.say("filling its caches from the target")
                 check()
+            except SetupFailed as error:
+                _LOG.info("the caches were not filled from the target: %s", error)
             self.prepare(commit)
 
     def _clean_caches_for(self, commit: Sha) -> None:
@@ -158,16 +190,16 @@ class Workspace:
     def _set_up_for_target(self, caches: Caches) -> bool:
         """Fill the caches from the target, once for each state of set-up's inputs. Return whether it did."""
         trusted, workspace = self.context.base.trusted, self.context.policy.workspace
-        done, inputs = (
-            self.worktree.notes / "set-up-for-target",
-            self._digest_inputs(trusted) or self._environment_digest,
-        )
+        done = self.worktree.state / "set-up-for-target"
+        inputs = self._digest_inputs(trusted) or self._environment_digest
         if not workspace.setup or (done.exists() and done.read_text() == inputs):
             return False
         caches.hand_to(self.context.repository.objects.tree(trusted))
         copied = self.check_out(trusted)
-        with suppress(SetupFailed):  # The candidate may be what fixes it.
+        try:
             self._set_up(trusted)
+        except SetupFailed as error:  # The candidate may be what fixes it.
+            _LOG.info("on the target, %s", error)
         self.worktree.mark_provided(copied, workspace.keep)
         self.worktree.reset(trusted, workspace.keep)
         write_atomically(done, inputs.encode())
@@ -186,7 +218,7 @@ class Workspace:
     def _set_up(self, commit: Sha) -> None:
         """Run the policy's set-up, unless its inputs are unchanged and all that it made last time is still there."""
         if self._tool_caches:
-            self._tool_caches.lend()
+            self._tool_caches.link_owners_files()
         if not (setup := self.context.policy.workspace.setup):
             return
         if (inputs := self._digest_inputs(commit)) and self._caches.is_set_up(inputs):
@@ -195,7 +227,7 @@ class Workspace:
         self.context.control.say("setting up")
         ran = self.run_as_set_up(setup)
         if self._tool_caches:
-            self._tool_caches.tidy()
+            self._tool_caches.remove_registry_traces()
         if not ran.exit.is_clean:
             raise SetupFailed(ran, f"set-up {ran.exit}")
         if inputs and not self.worktree.modified():
@@ -217,7 +249,7 @@ def lease_workspace(context: Context, use: pool.Use, containment: Containment) -
         pool.lease(context.repository, context.project.worktrees, use) as (worktree, lease),
         open_workspace(context, worktree, containment, lease) as workspace,
     ):
-        yield replace(workspace, is_judging=use != "build")
+        yield replace(workspace, is_for_gate=use != "build")
 
 
 @contextmanager
@@ -240,3 +272,72 @@ def open_workspace(context: Context, worktree: Worktree, containment: Containmen
             yield Workspace(context, worktree, (*locks, reserved), variables, sandbox, containment, services, tools)
     finally:
         remove(scratch)
+
+
+def _copy_into(worktree: Path, files: Mapping[bytes, Path]) -> list[bytes]:
+    """Copy the files into a worktree, and return the names of those copied.
+
+    No copy replaces a file of the tree, or is written through a link that leads out of it.
+    """
+    copied = []
+    for name, source in files.items():
+        destination = worktree / os.fsdecode(name)
+        if not os.path.lexists(destination) and destination.resolve().is_relative_to(worktree.resolve()):
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, destination)
+            copied.append(name)
+    return copied
+
+
+@contextmanager
+def _run_service(
+    context: Context, service: Service, job: Job, sandbox: Sandbox, containment: Containment, locks: Sequence[Lock]
+) -> Iterator[tuple[JobFolder, dict[str, str]]]:
+    """Run a service as `job`. Once it is ready, yield its folder and the variables that lead to it."""
+    context.control.say(f"starting {service.name}")
+    port, reserved = ports.reserve(context.project.home.locks / "ports")
+    own = job.env | {"HARNESS_PORT": str(port)}
+    known = {name: own[name] for name in ("HARNESS_PORT", "TMPDIR")}
+    exported = {name: Template(value).safe_substitute(known) for name, value in service.env.items()}
+    job = job._replace(env=own | exported, total=SERVER_TIMEOUT)
+    with reserved:
+        sandbox.share_loopback(containment)
+        probe = sandbox.contain(job._replace(argv=make_argv(service.ready), total=service.timeout), containment)
+        folder = context.next_job()
+        launch.start(sandbox.contain(job, containment), folder, holding=[*locks, reserved])
+    try:
+        deadline = time.monotonic() + service.timeout
+        while not _is_ready(context, probe):
+            if not launch.is_running(folder) or time.monotonic() > deadline:
+                exit = launch.stop(folder)
+                sandbox.require_loopback()
+                if exit.cause == "lost":
+                    raise launch.Lost(f"service {service.name} {exit}")
+                is_late = exit.cause == "stopped"
+                what = f"was not ready in {service.timeout:g}s" if is_late else f"{exit} before it was ready"
+                ran = CommandResult(exit, launch.read(folder.stdout), b"")
+                raise SetupFailed(ran, f"service {service.name} {what}", service.name)
+            context.control.stop.wait(0.1)
+        yield folder, exported
+    finally:
+        launch.stop(folder)
+
+
+def _read_exit_log(name: str, folder: JobFolder) -> bytes:
+    """Return the end of a service's log if it ended under a command that failed, or else nothing.
+
+    One that was killed is no one's fault, and raises `Lost`.
+    """
+    if launch.is_running(folder) and not folder.exit.exists():
+        return b""
+    if (exit := launch.stop(folder)).was_killed:
+        raise launch.Lost(f"service {name} {exit}")
+    return f"\n[service {name} {exit}]\n".encode() + launch.read_end(folder.stdout, 2000)
+
+
+def _is_ready(context: Context, probe: Job) -> bool:
+    if context.control.stop.is_set():
+        raise launch.Stopped
+    folder = context.next_job()
+    launch.start(probe, folder)
+    return launch.wait(folder, context.control.stop).is_clean

@@ -10,7 +10,6 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import anyio
@@ -36,6 +35,7 @@ from harness.scheduler.perform import (
     sweep_job_folders,
     wait_out_outage,
 )
+from harness.system.errors import log_and_ignore
 from harness.system.git.packing import pack_if_due
 from harness.system.git.remote import Unreachable
 from harness.system.process.awake import SleepInhibitor
@@ -107,7 +107,7 @@ class Worker:
 
         waiting = anyio.CapacityLimiter(1000)
         while True:
-            with suppress(HarnessError, *queue.ERRORS):
+            with log_and_ignore("refilling the queue", HarnessError, *queue.ERRORS):
                 await run_sync(self.refill, abandon_on_cancel=True)
                 # The controller counts the slots. This leaves room for the lane, and for jobs that are winding up.
                 await queue.work(self._project.ledger.database, self._host.name, 4 * self._host.slots + 4, carry_out)

@@ -36,10 +36,10 @@ _SETTINGS = (
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--")
 REMOTE_TIMEOUT = 300.0
 """Seconds, for a command that talks to a remote."""
-_KEPT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_EXEC_PATH")
+_INHERITED = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_EXEC_PATH")
 _WORKSPACES_CONFIG = re.compile(r"\.state/git/[^/]+$")
 """An attempt's MCP server inherits its name, and the agent can write it."""
-_SET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+_FIXED_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 
 def make_git_environment(*, for_remote: bool = False) -> dict[str, str]:
@@ -47,10 +47,10 @@ def make_git_environment(*, for_remote: bool = False) -> dict[str, str]:
 
     Only a git that talks to a remote keeps a forge's token, which the owner's credential helper may read.
     """
-    kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
     if _WORKSPACES_CONFIG.search(kept.get("GIT_CONFIG_GLOBAL", "")):
         del kept["GIT_CONFIG_GLOBAL"]
-    return {k: v for k, v in kept.items() if for_remote or k not in FORGE_TOKENS} | _SET
+    return {k: v for k, v in kept.items() if for_remote or k not in FORGE_TOKENS} | _FIXED_VARIABLES
 
 
 @cache
@@ -96,8 +96,8 @@ def execute(
 
 @cache
 def read_git_version() -> tuple[int, ...]:
-    said = decode_output(execute(["git", "version"], Path("/"), make_git_environment()).stdout)
-    return tuple(int(part) for part in re.findall(r"\d+", said)[:3])
+    output = decode_output(execute(["git", "version"], Path("/"), make_git_environment()).stdout)
+    return tuple(int(part) for part in re.findall(r"\d+", output)[:3])
 
 
 def decode_output(data: bytes) -> str:
@@ -113,6 +113,15 @@ def split_names(data: bytes) -> list[str]:
 def join_names(names: Iterable[bytes]) -> bytes:
     """Return the names as git's `-z` input."""
     return b"".join(name + b"\0" for name in names)
+
+
+def join_lines(lines: Iterable[str]) -> bytes:
+    """Return the lines as git's `--stdin` input."""
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def make_config_options(*settings: str) -> list[str]:
+    return [word for setting in settings for word in ("-c", setting)]
 
 
 def make_git_error(args: Sequence[str], result: subprocess.CompletedProcess[bytes]) -> Broken:
@@ -153,7 +162,7 @@ class Git:
         """Return the full command line, with the folders named and hooks switched off."""
         places = [f"--git-dir={self.git_dir}", *([f"--work-tree={self.work_tree}"] if self.work_tree else [])]
         settings = (*_SETTINGS, *(() if args and _find_subcommand(args) in _HOOKLESS else self._disable_named_hooks()))
-        return ["git", *places, *(word for setting in settings for word in ("-c", setting)), *args]
+        return ["git", *places, *make_config_options(*settings), *args]
 
     def _disable_named_hooks(self) -> list[str]:
         """Return settings that switch off each configured hook by name.
@@ -169,9 +178,9 @@ class Git:
         self, *args: str, stdin: bytes = b"", timeout: float | None = None
     ) -> subprocess.CompletedProcess[bytes]:
         """Run git and return its result, even if it fails. A `timeout` marks a command that talks to a remote."""
-        env = make_git_environment(for_remote=timeout is not None) | (
-            {"GIT_INDEX_FILE": str(self.index)} if self.index else {}
-        )
+        env = make_git_environment(for_remote=timeout is not None)
+        if self.index:
+            env["GIT_INDEX_FILE"] = str(self.index)
         return execute(self.argv(*args), self.work_tree or self.git_dir, env, stdin, self.locks, timeout)
 
     def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:
@@ -186,3 +195,11 @@ class Git:
 
     def sha(self, *args: str, stdin: bytes = b"") -> Sha:
         return Sha(self.text(*args, stdin=stdin))
+
+    def records(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> list[bytes]:
+        """Run a command that has `-z`, and return its records undecoded."""
+        return self.run(*args, stdin=stdin, ok=ok).split(b"\0")[:-1]
+
+    def find(self, revision: str) -> Sha | None:
+        """Return the object that a revision names, or None."""
+        return Sha(self.text("rev-parse", "--verify", "--quiet", "--end-of-options", revision, ok=(0, 1, 128))) or None

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha
-from harness.system.git.command import Git, decode_output, make_git_error
+from harness.system.git.command import Git, decode_output, join_lines, make_git_error
 
-_LONGEST_WAIT = 5.0
-_OWNERS = ("--branches", "--remotes")
+_MAX_GC_WAIT = 5.0
+_OWNERS_REFS = ("--branches", "--remotes")
 _MISSING = re.compile(
     r"missing (blob|tree|commit|object)|(bad|invalid|nonexistent) (tree )?object|not a (valid (\S+ )?|tree )object"
     r"|(unable to|could not) (read|parse|unpack) (sha1 file|tree|object|commit|[0-9a-f]{40})|failed to traverse parents"
@@ -39,7 +39,7 @@ def is_about_missing_object(error: Exception) -> bool:
 def is_whole(git: Git, commits: Iterable[str], *trusted: str) -> bool:
     """Tell whether every object of these commits is there, short of the history that `trusted` names."""
     command = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", *trusted, "--")
-    result = git.attempt(*command, stdin="".join(f"{commit}\n" for commit in commits).encode())
+    result = git.attempt(*command, stdin=join_lines(commits))
     if result.returncode and not _MISSING.search(decode_output(result.stderr)):
         raise make_git_error(command, result)
     return not result.returncode
@@ -49,12 +49,12 @@ def find_damaged(git: Git, commits: Collection[Sha]) -> set[Sha]:
     """Find the commits that lead to a missing object. If a branch does too, that is the owner's to fix first."""
 
     def search(commits: list[Sha]) -> list[Sha]:
-        if is_whole(git, commits, *_OWNERS):
+        if is_whole(git, commits, *_OWNERS_REFS):
             return []
         half = len(commits) // 2
         return search(commits[:half]) + search(commits[half:]) if half else commits
 
-    return set(search(sorted(set(commits)))) if commits and is_whole(git, [], *_OWNERS) else set()
+    return set(search(sorted(set(commits)))) if commits and is_whole(git, [], *_OWNERS_REFS) else set()
 
 
 def wait_for_gc(common_dir: Path) -> bool:
@@ -62,7 +62,7 @@ def wait_for_gc(common_dir: Path) -> bool:
 
     Returns whether one was.
     """
-    deadline, first = time.monotonic() + _LONGEST_WAIT, _find_running_gc(common_dir)
+    deadline, first = time.monotonic() + _MAX_GC_WAIT, _find_running_gc(common_dir)
     while first and _find_running_gc(common_dir) == first and time.monotonic() < deadline:
         time.sleep(0.01)
     return first is not None

@@ -2,6 +2,9 @@
 
 Each has one bare repository of ours, filled from the owner's copy, and from its remote only with what that lacks. In a
 worktree of ours, a submodule is a worktree of that repository.
+
+Unpublished commits are packed into the outermost repository. There they are under a ref like any other work, so a
+backup holds them and other machines can fetch them.
 """
 
 import os
@@ -15,10 +18,16 @@ from pathlib import Path
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha, digest
-from harness.system.git import module_packs
-from harness.system.git.command import REMOTE_TIMEOUT, Git, execute, make_git_environment, summarise_stderr
+from harness.system.git.command import (
+    REMOTE_TIMEOUT,
+    Git,
+    execute,
+    make_config_options,
+    make_git_environment,
+    summarise_stderr,
+)
 from harness.system.git.pruning import is_whole
-from harness.system.git.ref_locks import clear_if_stale
+from harness.system.git.refs import MODULE_REFS, clear_if_stale
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees.untrusted import take_large_files
 from harness.system.process.lock import Lock
@@ -28,6 +37,9 @@ _FETCH_TIMEOUT = 12 * REMOTE_TIMEOUT
 """A first fetch is a whole clone."""
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow")
 _BRANCHES, _TAGS = "+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"
+_SEEN = "refs/harness/seen"
+"""In our copy of a submodule: the remote's branches, as a clone that a builder made had them."""
+_PACK_FILE = "objects.pack"
 
 
 @dataclass(frozen=True)
@@ -75,11 +87,11 @@ class Submodule:
             if self._has(commit):
                 self.repository.keep(commit, "kept")
             elif source:
-                self._copy(lock, source, _make_keep_refspec(commit), f"+refs/remotes/origin/*:{module_packs.SEEN}/*")
+                self._copy(lock, source, _make_keep_refspec(commit), f"+refs/remotes/origin/*:{_SEEN}/*")
                 if git_folder and self._has(commit):
                     take_large_files(self.repository, git_folder, [commit])
             if self._has(commit):
-                module_packs.store(self.repository, commit)
+                store_pack(self.repository, commit)
 
     def make_repository(self, like: Sha) -> None:
         """Make our repository if there is none yet, with the same hash function as the commit `like`."""
@@ -89,7 +101,7 @@ class Submodule:
 
     def _unpack(self, lock: Lock, commit: Sha) -> None:
         """Take a commit from another machine or a backup. The history beneath it may be only on the remote."""
-        if module_packs.load(self.repository, commit):
+        if _load_pack(self.repository, commit):
             if not is_whole(self.repository.git, [commit]):
                 self._download(lock, _BRANCHES, _TAGS)
             self.repository.keep(commit, "kept")
@@ -147,7 +159,7 @@ class Submodule:
         return bool(self.repository.git.attempt("for-each-ref", "--count=1", f"--contains={commit}", *refs).stdout)
 
     def _copy(self, lock: Lock, source: Git, *wanted: str) -> None:
-        allowed = ("-c", "protocol.file.allow=always", "-c", "protocol.version=2")
+        allowed = make_config_options("protocol.file.allow=always", "protocol.version=2")
         self.repository.git.holding(lock).attempt(*allowed, *_FETCH, str(source.git_dir), *wanted)
 
     def _download(self, lock: Lock, *wanted: str) -> subprocess.CompletedProcess[bytes]:
@@ -165,9 +177,8 @@ def read_declared(repository: Repository, source: Sha | Path) -> dict[str, Submo
         return {}
     place = f"--file={source}" if isinstance(source, Path) else f"--blob={source}:{FILE}"
     settings: dict[str, dict[str, str]] = {}
-    for line in os.fsdecode(repository.git.attempt("config", "-z", "--no-includes", place, "--list").stdout).split(
-        "\0"
-    ):
+    listed = repository.git.attempt("config", "-z", "--no-includes", place, "--list").stdout
+    for line in os.fsdecode(listed).split("\0"):
         if found := re.fullmatch(r"submodule\.([^\n]+)\.(\w+)\n(.*)", line, re.DOTALL):
             settings.setdefault(found[1], {})[found[2]] = found[3]
     sound = ((name, values) for name, values in settings.items() if ".." not in name.split("/") and name[0] != "/")
@@ -184,15 +195,19 @@ def read_gitlinks(index: Git) -> dict[str, Sha]:
     return {path: Sha(about.split()[1]) for about, _, path in entries if about.startswith("160000 ")}
 
 
+def find_gitlink(repository: Repository, tree: Sha, path: str) -> Sha | None:
+    """Return the commit that a tree pins at this path, or None if that is no submodule."""
+    entry = repository.git.text("ls-tree", tree, "--", f":(literal){path}").split()
+    return Sha(entry[2]) if entry[:1] == ["160000"] else None
+
+
 def find_unpublished(repository: Repository, tree: Sha, changed: Collection[str]) -> Iterator[tuple[str, Sha]]:
     """Yield the submodules among these paths that `tree` pins at a commit which nobody else could check out."""
     if not repository.objects.find(f"{tree}:{FILE}"):
         return
     for path, submodule in read_declared(repository, tree).items():
-        if path in changed:
-            entry = repository.git.text("ls-tree", tree, "--", f":(literal){path}").split()
-            if entry[:1] == ["160000"] and not submodule.is_published(Sha(entry[2])):
-                yield path, Sha(entry[2])
+        if path in changed and (pinned := find_gitlink(repository, tree, path)) and not submodule.is_published(pinned):
+            yield path, pinned
 
 
 def rebase_patterns(path: str, patterns: Sequence[str]) -> list[str]:
@@ -204,3 +219,36 @@ def rebase_patterns(path: str, patterns: Sequence[str]) -> list[str]:
 
 def _make_keep_refspec(commit: Sha) -> str:
     return f"+{commit}:refs/harness/kept/{commit[:12]}"
+
+
+def store_pack(module: Repository, commit: Sha) -> None:
+    """Pack what the submodule's remote lacks of this commit, if it lacks anything."""
+    outer = module.outermost
+    if _find_pack(outer, commit):
+        return
+    if objects := module.git.run("rev-list", "--objects", commit, "--not", "--remotes", f"--glob={_SEEN}"):
+        pack = module.git.run("pack-objects", "--quiet", "--stdout", stdin=objects)
+        tree = outer.with_files(outer.git.sha("mktree"), {_PACK_FILE: pack})
+        outer.keep(outer.commit(tree, [], f"Commit {commit} of a submodule"), f"modules/{commit}")
+
+
+def store_all_packs(repository: Repository) -> None:
+    """Pack every commit that is kept in our copies of its submodules, nested ones too."""
+    for head in (repository.state / "modules").glob("*/HEAD"):
+        module = Repository(head.parent, Git(head.parent), outer=repository)
+        for commit in module.git.text("for-each-ref", "--format=%(objectname)", "refs/harness/kept").split():
+            store_pack(module, Sha(commit))
+        store_all_packs(module)
+
+
+def _load_pack(module: Repository, commit: Sha) -> bool:
+    """Unpack this commit into our copy of the submodule. Returns whether there was a pack of it."""
+    outer = module.outermost
+    if not ((holder := _find_pack(outer, commit)) and (pack := outer.objects.file(holder, _PACK_FILE))):
+        return False
+    module.git.run("index-pack", "--stdin", stdin=pack)
+    return True
+
+
+def _find_pack(outer: Repository, commit: Sha) -> str:
+    return outer.git.text("for-each-ref", "--count=1", "--format=%(objectname)", f"{MODULE_REFS}/{commit}")

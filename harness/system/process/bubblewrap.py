@@ -1,8 +1,15 @@
-"""Builds the bubblewrap command that holds another to an `Access`, and hides the machine's other processes."""
+"""Builds the bubblewrap command that holds another to an `Access`, and hides the machine's other processes.
+
+A self-test finds out whether that works on this machine, and what would cure it if not.
+"""
 
 import os
 import shutil
+import socket
 import stat
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -10,36 +17,62 @@ from pathlib import Path
 
 from harness.system.process.access import Access
 
-_APART = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
+_ISOLATION = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
 _AS_ROOT = ("--cap-add", "CAP_SETFCAP")
 """Root needs this to make a user namespace, as any other user can without it."""
 _SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 _BY_SHELL = ("/bin/sh", "-c", 'exec "$@"', "sh")
 """So that a missing program exits 127, and is not taken for a failure of bubblewrap's."""
-_THROW_AWAY = Path("/tmp")
+_PRIVATE_TMP = Path("/tmp")
 """Where this is hidden, each command has an empty one that it can write."""
-_MOST_ENTRIES = 400
+_MAX_ENTRIES = 400
 """In a folder that is remade. Each is a mount, and bubblewrap takes longer for each than for the last."""
 
 Mount = tuple[Path, list[str]]
+_SELF_TEST = """
+import _socket, sys
+def succeeds(action):
+    try:
+        action()
+    except OSError:
+        return False
+    return True
+if not succeeds(lambda: open("file", "w")):
+    sys.exit("a write inside fails")
+if succeeds(lambda: open("../file", "w")):
+    sys.exit("a write outside succeeds")
+if succeeds(lambda: open("../hidden/file")):
+    sys.exit("a hidden file can be read")
+if succeeds(lambda: _socket.socket().connect(("127.0.0.1", int(sys.argv[1])))):
+    sys.exit("a connection out succeeds")
+"""
+_INSTALLERS = {"apt-get": "install", "dnf": "install", "zypper": "install", "pacman": "-S", "apk": "add"}
+_PACKAGES = {"bwrap": "bubblewrap", "nsenter": "util-linux"}
+_SYSCTLS = {
+    "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
+    "kernel.unprivileged_userns_clone": ("0", "1"),
+    "user.max_user_namespaces": ("0", "15000"),
+}
+"""The kernel's settings that forbid user namespaces: the value that does, and one that does not."""
+_SELF_TEST_TIMEOUT = 60
 
 
 def wrap(
     argv: Sequence[str], cwd: str, access: Access, *, own_network: bool, overlaid: Sequence[Path] = ()
 ) -> list[str]:
-    """Return the words that run `argv` in the sandbox. What it writes in the `overlaid` folders is thrown away."""
+    """Return the arguments that run `argv` in the sandbox. What it writes in the `overlaid` folders is thrown away."""
     remade = _find_folders_to_remake(access)
     mounts = [mount for folder in remade for mount in _remake(folder, access, remade)]
     mounts += [(folder, ["--overlay-src", str(folder), "--tmp-overlay", str(folder)]) for folder in overlaid]
     mounts += _mount_rules(access, remade)
     mounts += [(path, _mask(path)) for path in _find_sockets(access)]
-    words = [word for _, mount in sorted(mounts, key=lambda each: len(each[0].parts)) for word in mount]
+    args = [word for _, mount in sorted(mounts, key=lambda each: len(each[0].parts)) for word in mount]
     # Last, since mounts inside a hidden folder need their places made in it.
-    emptied = (path for path, mount in mounts if mount[0] == "--tmpfs" and path not in (*remade, _THROW_AWAY))
-    words += [word for path in emptied for word in ("--remount-ro", str(path))]
-    words += ["--unshare-net"] if own_network else []
-    words += _AS_ROOT if os.getuid() == 0 else ()
-    return [_find_program("bwrap"), *_APART, *_SYSTEM, *words, "--chdir", cwd, "--", *_BY_SHELL, *argv]
+    emptied = (path for path, mount in mounts if mount[0] == "--tmpfs" and path not in (*remade, _PRIVATE_TMP))
+    args += [word for path in emptied for word in ("--remount-ro", str(path))]
+    args += ["--unshare-net"] if own_network else []
+    args += _AS_ROOT if os.getuid() == 0 else ()
+    return [_find_program("bwrap"), *_ISOLATION, *_SYSTEM, *args, "--chdir", cwd, "--", *_BY_SHELL, *argv]
 
 
 def defer_loader_variables(env: Mapping[str, str], argv: Sequence[str]) -> tuple[dict[str, str], list[str]]:
@@ -55,15 +88,21 @@ def suggest_variables() -> dict[str, str]:
 
 
 def wrap_network_only(argv: Sequence[str]) -> list[str]:
-    """Return the words that run a program of ours with a new, private loopback, which others can then join."""
+    """Return the arguments that run a program of ours with a new, private loopback, which others can then join."""
     return [_find_program("bwrap"), "--unshare-user-try", "--unshare-net", "--dev-bind", "/", "/", "--", *argv]
 
 
 def join_network(pid: int, argv: Sequence[str]) -> list[str]:
-    """Return the words that run `argv` on the loopback of a process that `wrap_network_only` started."""
+    """Return the arguments that run `argv` on the loopback of a process that `wrap_network_only` started."""
     shares_users = os.path.realpath(f"/proc/{pid}/ns/user").endswith(str(Path("/proc/self/ns/user").readlink()))
     users = [] if shares_users else ["--user", "--preserve-credentials"]
     return [_find_program("nsenter"), "--target", str(pid), "--net", *users, "--", *argv]
+
+
+def blocks_socket(access: Access, path: Path) -> bool:
+    """Tell whether this resolved path is a socket that a command in the sandbox cannot connect to."""
+    is_out_of_reach = access.find_level(path) == "hidden" or access.find_rule(path) in (None, _resolve_home())
+    return is_out_of_reach and _read_file_type(path) == stat.S_IFSOCK
 
 
 def find_overlays(access: Access) -> list[Path]:
@@ -97,7 +136,7 @@ def _find_folders_to_remake(access: Access) -> set[Path]:
 
 def _is_small_folder(path: Path) -> bool:
     try:
-        return len(os.listdir(path)) <= _MOST_ENTRIES  # noqa: PTH208
+        return len(os.listdir(path)) <= _MAX_ENTRIES  # noqa: PTH208
     except OSError:
         return False
 
@@ -119,7 +158,7 @@ def _mount_rules(access: Access, remade: set[Path]) -> Iterator[Mount]:
         if level != "hidden":
             yield path, ["--bind-try" if level == "writable" else "--ro-bind-try", str(path), str(path)]
         elif kind == stat.S_IFDIR:
-            if access.find_level(path.parent) != "hidden" or access.find_rule(path.parent) == _THROW_AWAY:
+            if access.find_level(path.parent) != "hidden" or access.find_rule(path.parent) == _PRIVATE_TMP:
                 yield path, ["--tmpfs", str(path)]
         elif access.find_level(path.parent) != "hidden" and path.parent not in remade:
             yield path, _mask(path)
@@ -159,3 +198,69 @@ def _read_file_type(path: Path) -> int | None:
         return stat.S_IFMT(path.lstat().st_mode)
     except OSError:
         return None
+
+
+@cache
+def explain_unusable() -> str | None:
+    """Say why bubblewrap cannot be used, and which command cures that if one does. None if it can."""
+    if sys.platform != "linux":
+        return "bubblewrap runs only on Linux"
+    if missing := [package for program, package in _PACKAGES.items() if not shutil.which(program)]:
+        installer = next(filter(shutil.which, _INSTALLERS), None)
+        cure = f" (cure: `sudo {installer} {_INSTALLERS[installer]} {' '.join(missing)}`)" if installer else ""
+        return f"{missing[0]} is not installed{cure}"
+    try:
+        failure = _try_sandbox()
+    except OSError as error:
+        failure = f"it cannot be started ({error.strerror})"
+    return failure and f"bubblewrap fails its self-test: {failure}{_find_cure()}"
+
+
+def _try_sandbox() -> str | None:
+    """Run the self-test as a check with a service runs: on a loopback that another process holds."""
+    pipe, holder_argv = subprocess.PIPE, wrap_network_only(["/bin/sh", "-c", "echo $$; read -r _"])
+    with (
+        tempfile.TemporaryDirectory(prefix="harness-") as name,
+        socket.create_server(("127.0.0.1", 0)) as server,
+        subprocess.Popen(
+            holder_argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True
+        ) as holder,
+    ):
+        assert holder.stdout
+        if not (output := holder.stdout.readline().decode(errors="replace").strip()).isdecimal():
+            return output or "it runs nothing"
+        inside, hidden = Path(name, "inside"), Path(name, "hidden")
+        inside.mkdir()
+        hidden.mkdir()
+        (hidden / "file").touch()
+        access = Access.from_rules(("hidden", [hidden, Path.home() / ".ssh"]), ("writable", [inside]))
+        self_test = [sys.executable, "-I", "-S", "-c", _SELF_TEST, str(server.getsockname()[1])]
+        wrapped = wrap(self_test, str(inside.resolve()), access, own_network=False)
+        failure = _run_for_error(join_network(int(output), wrapped))
+        return failure or (None if (inside / "file").exists() else "a write inside is lost")
+
+
+def _find_cure() -> str:
+    for setting, (forbidding, allowing) in _SYSCTLS.items():
+        with suppress(OSError):
+            if Path("/proc/sys", *setting.split(".")).read_text().strip() == forbidding:
+                return f" (cure: `sudo sysctl -w {setting}={allowing}`)"
+    return ""
+
+
+@cache
+def can_overlay(folders: tuple[Path, ...]) -> bool:
+    """Tell whether throw-away layers can be laid over these folders.
+
+    That needs bubblewrap 0.11, and no mount inside any of them.
+    """
+    return not _run_for_error(wrap(["true"], "/", Access(), own_network=False, overlaid=folders))
+
+
+def _run_for_error(argv: Sequence[str]) -> str | None:
+    """Run a command, and return what went wrong, or None if it succeeds."""
+    try:
+        ran = subprocess.run(argv, input=b"", capture_output=True, timeout=_SELF_TEST_TIMEOUT, start_new_session=True)
+    except subprocess.TimeoutExpired:
+        return "it hangs"
+    return (ran.stderr.decode(errors="replace").strip() or f"it exits {ran.returncode}") if ran.returncode else None

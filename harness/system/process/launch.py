@@ -7,23 +7,24 @@ alive or about to be, whenever the launcher may have died.
 import errno
 import json
 import os
+import socket
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from harness.model.base.ids import digest
 from harness.system.process import tree
+from harness.system.process.detach import detach
 from harness.system.process.disk import find_full_disk, is_low, note_shortage
 from harness.system.process.job import Exit, Job, JobFolder
 from harness.system.process.lock import Lock
-from harness.system.process.spawner import Spawner
 
-_MARK = "HARNESS_JOB"
-_SPAWNER = Spawner()
+_JOB_VARIABLE = "HARNESS_JOB"
 
 
 @dataclass
@@ -31,11 +32,11 @@ class Control:
     """A stop signal and a progress line, shared by a piece of work and the thread that oversees it."""
 
     stop: threading.Event = field(default_factory=threading.Event)
-    doing: Callable[[], str] = lambda: "starting"
+    activity: Callable[[], str] = lambda: "starting"
 
     def say(self, text: str) -> None:
         """Set the line that says what the work is doing."""
-        self.doing = lambda: text
+        self.activity = lambda: text
 
 
 class Stopped(Exception):
@@ -59,8 +60,9 @@ def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Loc
     folder.report.parent.mkdir(parents=True, exist_ok=True)
     folder.stdin.write_bytes(stdin)
     with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
-        orders = {"folder": str(folder.path), "job": job._replace(env=job.env | {_MARK: _make_mark(folder)})._asdict()}
-        _SPAWNER.spawn(orders, [lock.descriptor for lock in (alive, *holding)], log)
+        marked = job._replace(env=job.env | {_JOB_VARIABLE: _make_mark(folder)})
+        request = {"folder": str(folder.path), "job": marked._asdict()}
+        _SPAWNER.spawn(request, [lock.descriptor for lock in (alive, *holding)], log)
 
 
 def wait(
@@ -98,8 +100,8 @@ def _ran_out_of_room(folder: JobFolder, exit: Exit) -> bool:
     """
     if folder.out_of_room.exists():
         return True
-    said = read_end(folder.stdout, 2000) + read_end(folder.stderr, 2000)
-    return exit.cause == "exit" and os.strerror(errno.ENOSPC).lower().encode() in said.lower() and is_low(folder.path)
+    output = read_end(folder.stdout, 2000) + read_end(folder.stderr, 2000)
+    return exit.cause == "exit" and os.strerror(errno.ENOSPC).lower().encode() in output.lower() and is_low(folder.path)
 
 
 def _wait_for_exit(folder: JobFolder, stop: threading.Event, is_over: Callable[[], bool]) -> Exit:
@@ -114,9 +116,8 @@ def _wait_for_exit(folder: JobFolder, stop: threading.Event, is_over: Callable[[
         if folder.exit.exists():
             return Exit(**json.loads(folder.exit.read_bytes()))
         known = json.loads(read(folder.processes) or b"{}")
-        tree.end(
-            {int(pid): at for pid, at in known.items()} | tree.find_marked(f"{_MARK}={_make_mark(folder)}"), grace=2
-        )
+        marked = tree.find_marked(f"{_JOB_VARIABLE}={_make_mark(folder)}")
+        tree.end({int(pid): at for pid, at in known.items()} | marked, grace=2)
         return Exit("lost", detail=read_end(folder.runner_log, 300).decode(errors="replace"))
 
 
@@ -157,3 +158,59 @@ def read_end(path: Path, size: int) -> bytes:
             return file.read()
     except FileNotFoundError:
         return b""
+
+
+class _Spawner:
+    """The launcher's end of the process that forks runners. It ends with the launcher.
+
+    Each request is a set of descriptors: a pipe for the runner's job, its log, and its locks.
+    """
+
+    def __init__(self) -> None:
+        self._socket: socket.socket | None = None
+        self._lock = threading.Lock()
+
+    def spawn(self, request: object, locks: Sequence[int], log: IO[bytes]) -> None:
+        """Have a runner forked, and send it the request.
+
+        That travels by pipe, so an environment with secrets in it is never written to disk. A spawner that was killed
+        is replaced. If a new one dies too, `log` says why.
+        """
+        for _ in range(2):
+            reading, writing = os.pipe()
+            with suppress(BrokenPipeError), os.fdopen(writing, "wb") as pipe:
+                try:
+                    forked = self._request_fork([reading, log.fileno(), *locks], log)
+                finally:
+                    os.close(reading)
+                if not forked:
+                    continue
+                pipe.write(json.dumps(request).encode())
+            return
+
+    def warm(self) -> None:
+        """Start the spawner's process now, so that it gets ready while the launcher does."""
+        with self._lock, Path(os.devnull).open("wb") as log:
+            self._socket = self._socket or _start_spawner(log)
+
+    def _request_fork(self, descriptors: list[int], log: IO[bytes]) -> bool:
+        with self._lock:
+            self._socket = self._socket or _start_spawner(log)
+            with suppress(ConnectionError):
+                socket.send_fds(self._socket, [b"?"], descriptors)
+                if self._socket.recv(1):
+                    return True
+            self._socket.close()
+            self._socket = None
+            return False
+
+
+def _start_spawner(log: IO[bytes]) -> socket.socket:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        program = detach("harness.system.process.spawner", {"socket": theirs.fileno()}, [theirs.fileno()], log)
+    threading.Thread(target=program.wait, daemon=True).start()
+    return ours
+
+
+_SPAWNER = _Spawner()

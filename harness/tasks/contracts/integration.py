@@ -1,6 +1,7 @@
 """Feeds the real producer's output to the real consumer, and says which side broke the contract."""
 
 import json
+from dataclasses import replace
 
 from harness.model.base.documents import parse_strict_json
 from harness.model.base.fields import Command
@@ -9,13 +10,14 @@ from harness.model.base.text import shell
 from harness.model.config.plan import Contract
 from harness.model.records.work import CheckResult, Outcome
 from harness.project.workspace.workspace import Workspace
-from harness.system.process.job import ExitCause
 from harness.tasks.contracts.schemas import find_violations
 
 
 class _ContractViolation(Exception):
-    def __init__(self, at_fault: tuple[TaskId, ...], detail: str, ended_by: ExitCause = "exit") -> None:
-        self.at_fault, self.detail, self.ended_by = at_fault, detail, ended_by
+    def __init__(
+        self, at_fault: tuple[TaskId, ...], detail: str, outcome: Outcome = "fail", *, is_over_memory: bool = False
+    ) -> None:
+        self.result = CheckResult(outcome, detail, b"", at_fault, is_over_memory=is_over_memory)
 
 
 def check_contract(workspace: Workspace, contract: Contract) -> CheckResult:
@@ -24,9 +26,7 @@ def check_contract(workspace: Workspace, contract: Contract) -> CheckResult:
     try:
         trial.run()
     except _ContractViolation as violated:
-        outcome: Outcome = "fail" if violated.ended_by == "exit" else "error"
-        is_over_memory = violated.ended_by == "memory"
-        return CheckResult(outcome, violated.detail, bytes(trial.log), violated.at_fault, is_over_memory=is_over_memory)
+        return replace(violated.result, log=bytes(trial.log))
     return CheckResult("pass", "both sides keep it", bytes(trial.log))
 
 
@@ -58,7 +58,7 @@ class _ContractTest:
                     self._run_or_blame(contract.http.consume, contract.consumers, "against the real producer")
                 self._consume(real)
         except BadReply as bad:
-            raise _ContractViolation((contract.producer,), str(bad)) from None
+            raise _ContractViolation((contract.producer,), str(bad), is_over_memory=bad.is_over_memory) from None
 
     def _consume(self, real: list[bytes]) -> None:
         contract = self.contract
@@ -87,10 +87,14 @@ class _ContractTest:
     def _run_or_blame(self, command: Command, sides: tuple[TaskId, ...], when: str, stdin: bytes = b"") -> bytes:
         """Run a command and return its stdout. If it fails, raise a violation that blames `sides`."""
         shown = shell(command)
-        ran = self.workspace.run(command, self.workspace.context.policy.limits.contract_time, stdin=stdin, apart=True)
+        ran = self.workspace.run(
+            command, self.workspace.context.policy.limits.contract_time, stdin=stdin, separate_stderr=True
+        )
         self.log += f"$ {shown}\n".encode() + (b"stdin: " + stdin if stdin else b"") + ran.stdout + ran.stderr + b"\n"
         if not ran.exit.is_clean:
-            raise _ContractViolation(sides, f"{when}, `{shown}` {ran.exit}", ran.exit.cause)
+            outcome: Outcome = "fail" if ran.exit.cause == "exit" else "error"
+            detail = f"{when}, `{shown}` {ran.exit}"
+            raise _ContractViolation(sides, detail, outcome, is_over_memory=ran.exit.cause == "memory")
         return ran.stdout
 
 

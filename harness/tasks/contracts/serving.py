@@ -20,6 +20,10 @@ _LONGEST_REPLY = 16 * 2**20
 class BadReply(Exception):
     """The producer did not do as the contract says."""
 
+    def __init__(self, what: str, *, is_over_memory: bool = False) -> None:
+        super().__init__(what)
+        self.is_over_memory = is_over_memory
+
 
 @contextmanager
 def serve_producer(workspace: Workspace, http: Http, log: bytearray) -> Iterator[httpx.Client]:
@@ -33,7 +37,7 @@ def serve_producer(workspace: Workspace, http: Http, log: bytearray) -> Iterator
         with servers.serve(workspace, *rules, log, port=port, variables=variables) as client:
             yield client
     except servers.NotServing as error:
-        raise BadReply(str(error)) from None
+        raise BadReply(str(error), is_over_memory=error.is_over_memory) from None
 
 
 def check_request(client: httpx.Client, contract: Contract, request: Request, log: bytearray) -> bytes | None:

@@ -20,7 +20,7 @@ from harness.system.git import exchange
 from harness.system.git.remote import get_tracking_ref
 from harness.system.process.files import write_atomically
 from harness.tasks.lost_work import drop_dead_refs
-from harness.tools.archive import bundle, work
+from harness.tools.archive import bundle
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,11 @@ def save_backup(project: Project, destination: Path | None, *, archive: bool, wi
         target = project.repository.objects.find(project.target_ref)
         copies = copy_unsaved(project)
         unsaved = _find_newer_work(project, building) | copies
-        refs = work.save_refs(
+        refs = bundle.save_refs(
             project.repository, project.target_ref if target else None, _find_published_tip(project), folder
         )
-        project.repository.drop_refs(
-            ref for each in copies.values() for ref in each.refs
-        )  # Only the backup names them.
+        # Only the backup names these.
+        project.repository.drop_refs(ref for each in copies.values() for ref in each.refs)
         if with_key := with_key and project.home.key.exists():
             write_atomically(folder / bundle.KEY, project.home.key.read_bytes())
         manifest = bundle.Manifest(
@@ -90,7 +89,7 @@ def _default_path(project: Project) -> Path:
 
 def _find_published_tip(project: Project) -> Sha | None:
     """Return the remote's tip of the target, or None. Any new clone has that history, so a backup leaves it out."""
-    remote = project.remote or next(iter(project.repository.remotes()), None)
+    remote = project.remote or project.repository.default_remote()
     return project.repository.objects.find(get_tracking_ref(remote, project.target)) if remote else None
 
 

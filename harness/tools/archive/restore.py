@@ -4,6 +4,7 @@ A backup is older than the target, so what has landed since is recorded, and not
 """
 
 import json
+import logging
 import sqlite3
 import tempfile
 import time
@@ -38,7 +39,9 @@ from harness.system.process.files import write_atomically
 from harness.tasks.operations import record_interruption
 from harness.tasks.rework import park
 from harness.tasks.writes import write
-from harness.tools.archive import bundle, work
+from harness.tools.archive import bundle
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,8 @@ class Restored:
 def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
     """Restore a backup into whichever database `HARNESS_LEDGER` names, which this clone then uses."""
     require_owner("restore the ledger")
-    project, state = (
-        Project(repository, Home.from_environment(), choose_database(repository, moving=True)),
-        repository.state,
-    )
+    project = Project(repository, Home.from_environment(), choose_database(repository, moving=True))
+    state = repository.state
     state.mkdir(mode=0o700, exist_ok=True)
     with (
         hold_controller_lock(project, "stop it first"),
@@ -74,7 +75,7 @@ def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
             file = folder / bundle.ARTIFACTS / artifact
             if not file.is_file() or digest_bytes(file.read_bytes()) != artifact:
                 raise bundle.damaged_error(source, f"artifact {artifact[:12]} is missing or changed")
-        work.restore_refs(project.repository, folder, manifest, source)
+        bundle.restore_refs(project.repository, folder, manifest, source)
         draft.close()
         replaced = project.ledger.database.replace_with(draft.path, time.strftime("replaced-%Y-%m-%d-%H%M%S"))
         remember_database(repository, project.ledger.database)
@@ -98,9 +99,9 @@ def restore(repository: Repository, source: Path, *, replace: bool) -> Restored:
         with suppress(HarnessError):
             if project.base().policy.landing.has_preview:
                 update_preview_branch(project.repository, project.build_base())
-    remarks, next = _advise_next_step(project, manifest)
-    remarks = [*caught_up, *remarks]
-    return Restored(manifest.events, len(manifest.artifacts), len(manifest.refs), replaced, remarks, next)
+    notes, next = _advise_next_step(project, manifest)
+    notes = [*caught_up, *notes]
+    return Restored(manifest.events, len(manifest.artifacts), len(manifest.refs), replaced, notes, next)
 
 
 def _refuse_if_hosts_live(project: Project) -> None:
@@ -193,14 +194,15 @@ def record_later_landings(project: Project, since: Sha | None) -> list[str]:
                 if task.state not in FINISHED and not task.delivery.landing:
                     park(tx, [task.id], f"{commit.sha[:10]} may be its landing, but has no receipt that verifies")
                     doubtful.append(task.id)
-    remarks = [f"Landed since the backup, as their receipts show: {listing(landed)}."] if landed else []
-    return remarks + ([f"Parked, as they may have landed since the backup: {listing(doubtful)}."] if doubtful else [])
+    notes = [f"Landed since the backup, as their receipts show: {listing(landed)}."] if landed else []
+    return notes + ([f"Parked, as they may have landed since the backup: {listing(doubtful)}."] if doubtful else [])
 
 
 def _find_verified_landings(project: Project, span: str, commits: dict[Sha, history.Commit]) -> list[Landing]:
     try:
         verdicts = verify(project, span, (), strict=False, fetch=True).commits
-    except HarnessError:
+    except HarnessError as error:
+        _LOG.info("the landings since the backup could not be verified: %s", error.message)
         return []
     landings = []
     for receipt, group in groupby((each for each in verdicts if each.result == "verified"), lambda each: each.receipt):

@@ -30,13 +30,18 @@ from harness.model.scheduling.grants import has_network
 from harness.project.workspace import containment, remedies
 from harness.project.workspace.access import find_own_program
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, lease_workspace, make_environment, open_workspace
+from harness.project.workspace.workspace import (
+    SetupFailed,
+    Workspace,
+    lease_workspace,
+    make_environment,
+    open_workspace,
+)
 from harness.system.git.command import decode_output, split_names
 from harness.system.git.worktrees.worktree import Worktree
+from harness.system.process.bubblewrap import explain_unusable
 from harness.system.process.files import write_atomically
 from harness.system.process.job import Job
-from harness.system.process.self_test import explain_unusable
 from harness.tasks.contracts.files import read_contracts
 from harness.tasks.contracts.integration import check_contract
 
@@ -134,7 +139,7 @@ def _choose_hint(log: bytes) -> str:
 def _list_unignored(worktree: Worktree) -> set[str]:
     """Return the untracked files that git does not ignore, with each wholly untracked folder as one name."""
     listed = ("ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
-    return set(split_names(worktree.handed_over.run(*listed)))
+    return set(split_names(worktree.git.run(*listed)))
 
 
 def _pattern_for(path: str) -> str:
@@ -217,7 +222,7 @@ def _try_as_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
         context, "check", containment.choose_sandbox(policy, network=has_network(policy, name))
     ) as workspace:
         workspace.prepare(context.base.commit)
-        ran = workspace.carry_out(_in_builder_sandbox(workspace, name, workspace.job(check.command, check.timeout)))
+        ran = workspace.run_job(_in_builder_sandbox(workspace, name, workspace.job(check.command, check.timeout)))
     where = f"a sandbox like {name}'s" if agent.capabilities.shell_has_own_loopback else f"{name}'s sandbox"
     if ran.exit.is_clean:
         yield Diagnosis(f"check {check.name}", "ok", f"passes in {where}")

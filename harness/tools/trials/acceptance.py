@@ -17,8 +17,7 @@ from harness.project.project import Project
 from harness.project.workspace.access import find_checkouts, find_own_program
 from harness.project.workspace.containment import choose_sandbox
 from harness.project.workspace.context import Context
-from harness.project.workspace.outcomes import SetupFailed
-from harness.project.workspace.workspace import Workspace, open_workspace
+from harness.project.workspace.workspace import SetupFailed, Workspace, open_workspace
 from harness.system.git.command import Git
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees.worktree import Worktree
@@ -55,7 +54,7 @@ def run_hidden_tests(
 ) -> tuple[HiddenTestResult, ...]:
     """Run each test in the sandbox that a check has. `git` is from `copy_main`, and `policy` is the suite's own."""
     assert git.work_tree
-    project, policy = Project.apart(git.work_tree, testbed.home), _make_test_policy(policy, testbed)
+    project, policy = Project.standalone(git.work_tree, testbed.home), _make_test_policy(policy, testbed)
     main = project.repository.branch("main")
     base = Base(target="main", commit=testbed.start, policy=policy, policy_digest=policy.digest_without())
     worktree = Worktree(project.repository, git.work_tree.with_name(f"{git.work_tree.name}-tree"))

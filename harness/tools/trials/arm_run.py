@@ -167,7 +167,7 @@ def _has_ended(process: subprocess.Popen[bytes]) -> bool:
 
 def _open_with_facts(testbed: Testbed, suite: LoadedSuite) -> Project:
     """Open the testbed's project as `harness init` would leave it, with the facts that other arms get as notes."""
-    project = Project.apart(testbed.repository, testbed.home)
+    project = Project.standalone(testbed.repository, testbed.home)
     project.base()
     for fact in suite.rules.fact:
         remember(project, OWNER, fact.model_dump(include={"text", "type", "files"}))

@@ -49,6 +49,7 @@ def test_nothing_is_shown_without_the_token(full, path, given):
 
     assert reply.status_code == 401 and "repo" not in reply.text and "set-cookie" not in reply.headers
     assert "default-src 'none'" in (policy := reply.headers["content-security-policy"]) and "unsafe" not in policy
+    assert "frame-ancestors 'none'" in policy
 
 
 @reading

@@ -66,7 +66,7 @@ def test_being_worse_in_one_way_misses_that_criterion_alone(criterion, worse):
 
 
 def test_arms_that_never_need_the_owner_cannot_meet_the_gate_on_any_number_of_pairs():
-    gate = judge([(ours, ours) for ours, _ in pairs()])
+    gate = judge_pairs([(ours, ours) for ours, _ in pairs()])
 
     assert gate.verdict == gate.interventions.verdict == "inconclusive"
     assert "no percentage is claimed" in gate.interventions.note

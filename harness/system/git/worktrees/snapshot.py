@@ -22,11 +22,11 @@ from harness.system.git import submodules
 from harness.system.git.command import Git, decode_output, join_names, make_git_error
 from harness.system.git.submodules import Submodule
 from harness.system.git.worktrees import untrusted
-from harness.system.git.worktrees.case_renames import find_old_spellings
+from harness.system.git.worktrees.whole_tree import find_old_spellings
 from harness.system.git.worktrees.worktree import Worktree
 
-_LARGEST_SOURCE = 2**20
-_MOST_SOURCES = 1000
+_MAX_SOURCE_BYTES = 2**20
+_MAX_SOURCES = 1000
 """In one ignored folder. More than that were generated."""
 _NOTHING = RequestedFiles()
 
@@ -41,7 +41,7 @@ class Snapshot:
     """The same tree, with the ignored files that may be work."""
 
 
-def take_snapshot(worktree: Worktree, base: Sha | None = None, named: RequestedFiles = _NOTHING) -> Snapshot:
+def take_snapshot(worktree: Worktree, base: Sha, named: RequestedFiles) -> Snapshot:
     """Store the files as they are now, committed or not. `base` is the commit that the work started from."""
     return _Reader(worktree, base, named).read()
 
@@ -55,12 +55,7 @@ class _Reader:
     """One snapshot of one worktree, as it is being taken."""
 
     def __init__(
-        self,
-        worktree: Worktree,
-        base: Sha | None = None,
-        named: RequestedFiles = _NOTHING,
-        *,
-        with_set_up: bool = False,
+        self, worktree: Worktree, base: Sha, named: RequestedFiles = _NOTHING, *, with_set_up: bool = False
     ) -> None:
         self.worktree, self.base, self.named, self.with_set_up = worktree, base, named, with_set_up
         self.top = worktree.path
@@ -73,7 +68,7 @@ class _Reader:
 
     def read(self) -> Snapshot:
         self.worktree.repair_git()
-        with self.worktree.read_git() as self.theirs:
+        with self.worktree.read_git() as self.git_copy:
             return self._read()
 
     def _read(self) -> Snapshot:
@@ -88,12 +83,12 @@ class _Reader:
             names += [path, *worktree.list_inner_files(path)]
         ignored = self._find_passed_over({*found, *names}, inside)
         names = self._drop_leftovers(names)
-        with tempfile.TemporaryDirectory(dir=worktree.notes) as scratch:
+        with tempfile.TemporaryDirectory(dir=worktree.state) as scratch:
             index = Path(shutil.copy2(worktree.index, scratch))
-            git = replace(worktree.handed_over, index=index)
+            git = replace(worktree.git, index=index)
             gone = {name for name in names if self._is_gone(name) or os.fsdecode(name) in pins}
             if worktree.repository.ignores_case:
-                gone |= find_old_spellings(worktree.handed_over, self.top, names)
+                gone |= find_old_spellings(worktree.git, self.top, names)
             if gone:
                 git.run("update-index", "--force-remove", "-z", "--stdin", stdin=join_names(gone))
             self._add(git, [name for name in names if name not in gone])
@@ -144,18 +139,18 @@ class _Reader:
     @cached_property
     def _indexed(self) -> set[str]:
         """The files that were handed over, and those that have been staged since."""
-        listed = self.worktree.handed_over.run("ls-files", "-z")
-        listed += self.theirs.attempt("ls-files", "-z").stdout
+        listed = self.worktree.git.run("ls-files", "-z")
+        listed += self.git_copy.attempt("ls-files", "-z").stdout
         return set(map(os.fsdecode, listed.split(b"\0")))
 
     @cached_property
     def _tracked(self) -> leftovers.Tracked:
-        return leftovers.Tracked(self.worktree.repository.paths(self.base) if self.base else ())
+        return leftovers.Tracked(self.worktree.repository.paths(self.base))
 
     def _find_passed_over(self, seen: Collection[bytes], submodules: tuple[bytes, ...]) -> list[bytes]:
         """Note the new files that git does not list. Returns those that are ignored and are to be kept."""
         caches = set(self.worktree.caches())
-        listed = self.worktree.handed_over.run("ls-files", "-z", "--others", "--directory").split(b"\0")[:-1]
+        listed = self.worktree.git.records("ls-files", "-z", "--others", "--directory")
         tops = [os.fsdecode(name).removesuffix("/") for name in listed if not name.startswith(submodules)]
         unseen = {name: top for top in tops for name in self._walk(top, caches, seen) if name not in seen}
         if not unseen:
@@ -175,7 +170,7 @@ class _Reader:
     def _classify_ignored(self, top: str, paths: list[str], in_folder: set[str], seen: Collection[bytes]) -> list[str]:
         """Note the ignored files under one untracked path, and return those to keep."""
         work = sorted(path for path in paths if leftovers.may_be_work(path) and not self._is_program(path))
-        if len(work) > _MOST_SOURCES:
+        if len(work) > _MAX_SOURCES:
             self._note("output", [f"{top}/"])
             return []
         kept = [path for path in work if leftovers.is_safe_to_keep(path) and self._is_small_file(path)]
@@ -223,7 +218,7 @@ class _Reader:
     def _is_small_file(self, path: str) -> bool:
         with suppress(OSError):
             status = (self.top / path).lstat()
-            is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_SOURCE
+            is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_SOURCE_BYTES
             return is_small and os.access(self.top / path, os.R_OK)
         return False
 
@@ -243,9 +238,9 @@ class _Reader:
         worktree, filled = self.worktree, self.worktree.submodules()
         if not worktree.had_submodules and not (self.top / submodules.FILE).is_file():
             return {}
-        staged = handed = submodules.read_gitlinks(worktree.handed_over)
+        staged = handed = submodules.read_gitlinks(worktree.git)
         with suppress(Broken):
-            staged = submodules.read_gitlinks(self.theirs) if (self.theirs.git_dir / "index").exists() else handed
+            staged = submodules.read_gitlinks(self.git_copy) if (self.git_copy.git_dir / "index").exists() else handed
         declared = submodules.read_declared(worktree.repository, self.top / submodules.FILE)
         pins: dict[str, Sha | None] = {}
         for path in filter(self.is_folder, handed | staged):
@@ -262,7 +257,7 @@ class _Reader:
             if git_folder := self.worktree.find_git_folder(submodule.path):
                 submodule.make_repository(like=staged)
                 source = copies.enter_context(
-                    untrusted.copy_to_read(submodule.repository, git_folder, self.worktree.notes)
+                    untrusted.copy_to_read(submodule.repository, git_folder, self.worktree.state)
                 )
                 head = untrusted.find_commit(source, "HEAD")
             moved = None if head in (handed, self.stamps.get(submodule.path)) else head
@@ -274,9 +269,9 @@ class _Reader:
             elif head:  # The builder added it, moved it or filled it.
                 if not moved:
                     submodule.keep(head, source, git_folder)
-                notes = Path(copies.enter_context(tempfile.TemporaryDirectory(dir=self.worktree.notes)))
-                inner = Worktree(submodule.repository, folder, notes=notes, git_folder=git_folder, outer=self.worktree)
-                inner.handed_over.attempt("read-tree", head)
+                state = Path(copies.enter_context(tempfile.TemporaryDirectory(dir=self.worktree.state)))
+                inner = Worktree(submodule.repository, folder, state=state, git_folder=git_folder, outer=self.worktree)
+                inner.git.attempt("read-tree", head)
                 commit = self._commit_edits(submodule, inner, head) or commit
             if commit not in (moved, handed):
                 submodule.keep(commit, source, git_folder)
@@ -291,8 +286,8 @@ class _Reader:
             return None
         snapshot = _Reader(inner, head, with_set_up=self.with_set_up).read()
         for kind, names in snapshot.left_out.items():
-            told_as: Kind = "unkept" if kind in ("source", "ignored") else kind
-            self.left_out[told_as] += (f"{submodule.path}/{name}" for name in names)
+            reported_as: Kind = "unkept" if kind in ("source", "ignored") else kind
+            self.left_out[reported_as] += (f"{submodule.path}/{name}" for name in names)
         if not repository.changed(head, snapshot.tree, *(["--diff-filter=a"] if ignore == "untracked" else [])):
             return None
         return repository.commit(snapshot.tree, [head], "Uncommitted changes")
@@ -302,19 +297,19 @@ class _Reader:
 
         The worktree's own index is asked only for such names.
         """
-        git = replace(self.worktree.handed_over, index=self.theirs.git_dir / "index")
+        git = replace(self.worktree.git, index=self.git_copy.git_dir / "index")
         listed = git.attempt("ls-files", "-z", "--cached", "--ignored", "--exclude-standard").stdout
         names = (name for name in listed.split(b"\0")[:-1] if not os.fsdecode(name).startswith(self.provided_folders))
         return [name for name in names if not self._is_gone(name)]
 
     def _list_sparse_entries(self) -> list[bytes]:
         """List the index entries of files that are absent only because someone made this checkout sparse."""
-        if not (self.theirs.git_dir / "info/sparse-checkout").exists():
+        if not (self.git_copy.git_dir / "info/sparse-checkout").exists():
             return []
-        listed = self.theirs.attempt("ls-files", "-z", "--stage", "-t").stdout.split(b"\0")
+        listed = self.git_copy.attempt("ls-files", "-z", "--stage", "-t").stdout.split(b"\0")
         hidden = [each[2:] for each in listed if each.startswith(b"S ") and self._is_gone(each.partition(b"\t")[2])]
         blobs = (entry.split()[1] for entry in hidden if not entry.startswith(b"160000"))
-        untrusted.take_blobs(self.worktree.repository, self.theirs, blobs)
+        untrusted.take_blobs(self.worktree.repository, self.git_copy, blobs)
         return hidden
 
     def _is_gone(self, name: bytes) -> bool:

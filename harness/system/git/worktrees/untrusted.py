@@ -18,19 +18,19 @@ from typing import BinaryIO
 
 from harness.model.base.ids import Sha
 from harness.system.git import large_files
-from harness.system.git.command import FETCH, Git, make_git_error
+from harness.system.git.command import FETCH, Git, make_config_options, make_git_error
 from harness.system.git.pruning import is_whole
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import settings
 from harness.system.git.worktrees.private import describe_format, list_alternates, make_skeleton
 
 _OBJECTS = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w.-]+\.(pack|idx))")
-_DATA = re.compile(
+_COPIED_FILES = re.compile(
     r"(ORIG_|FETCH_)?HEAD|index|sharedindex\.\w+|packed-refs|shallow|info/sparse-checkout"
     rf"|(refs|logs|reftable)/.+(?<!\.lock)|{_OBJECTS.pattern}"
 )
-_PASSED_OVER = ("modules", "lfs", "worktrees", "hooks")
-_OUR_FAULT = re.compile(rb"No space left|quota exceeded|Read-only file system|insufficient permission|File too large")
+_SKIPPED_FOLDERS = ("modules", "lfs", "worktrees", "hooks")
+_DISK_ERROR = re.compile(rb"No space left|quota exceeded|Read-only file system|insufficient permission|File too large")
 _TRIES = 3
 """The owner's `git gc --prune=now` may take objects as they arrive."""
 
@@ -58,7 +58,7 @@ def copy_to_read(repository: Repository, folder: Path, scratch: Path) -> Iterato
     with tempfile.TemporaryDirectory(dir=scratch) as made:
         make_skeleton(repository, copy := Path(made))
         for name, parent in _walk(folder):
-            if _DATA.fullmatch(name):
+            if _COPIED_FILES.fullmatch(name):
                 _link_plain(name.rpartition("/")[2], parent, copy / name)
         for name, parent in _walk(folder, "worktrees"):
             if added := re.fullmatch(r"worktrees/([^/]+)/HEAD", name):  # What a worktree that it added stands at.
@@ -81,13 +81,13 @@ def find_commit(copy: Git, revision: str) -> Sha | None:
 
 def take_commit(repository: Repository, copy: Git, commit: Sha) -> bool:
     """Fetch a commit and its history, under no ref. Returns False if an object is absent, forged or malformed."""
-    checked = ("protocol.file.allow=always", "protocol.version=2", "fetch.fsckObjects=true")
-    command = (*(word for each in checked for word in ("-c", each)), *FETCH, str(copy.git_dir), commit)
+    checked = make_config_options("protocol.file.allow=always", "protocol.version=2", "fetch.fsckObjects=true")
+    command = (*checked, *FETCH, str(copy.git_dir), commit)
     for _ in range(_TRIES):
         if not (result := repository.git.attempt(*command)).returncode:
             if is_whole(repository.git, [commit], "--branches", "--remotes"):
                 return True
-        elif _OUR_FAULT.search(result.stderr):
+        elif _DISK_ERROR.search(result.stderr):
             raise make_git_error(command, result)
     return False
 
@@ -104,16 +104,15 @@ def take_large_files(repository: Repository, folder: Path, revisions: Sequence[s
     stored = {name.rpartition("/")[2] for name, _ in _walk(folder, "lfs")}
     wanted = set(large_files.list_pointer_ids(repository, revisions)) & stored if stored else set()
     for name, parent in _walk(folder, "lfs") if wanted else ():
-        if (oid := name.rpartition("/")[2]) in wanted and not (
-            place := large_files.get_object_path(repository, oid)
-        ).exists():
+        oid = name.rpartition("/")[2]
+        if oid in wanted and not (place := large_files.get_object_path(repository, oid)).exists():
             place.parent.mkdir(parents=True, exist_ok=True)
             with _open_plain(oid, parent) as source, tempfile.TemporaryDirectory(dir=place.parent) as scratch:
                 with (draft := Path(scratch, oid)).open("w+b") as file:
                     shutil.copyfileobj(source, file)
                     file.seek(0)
-                    is_true = hashlib.file_digest(file, "sha256").hexdigest() == oid
-                if is_true:
+                    is_intact = hashlib.file_digest(file, "sha256").hexdigest() == oid
+                if is_intact:
                     draft.replace(place)
 
 
@@ -122,9 +121,8 @@ def repoint_alternates(repository: Repository, folder: Path) -> None:
     for name, parent in _walk(folder):
         if name == "objects/info/alternates":
             os.unlink("alternates", dir_fd=parent)
-            with os.fdopen(
-                os.open("alternates", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb"
-            ) as file:
+            descriptor = os.open("alternates", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
+            with os.fdopen(descriptor, "wb") as file:
                 file.write(list_alternates(repository, folder))
 
 
@@ -148,7 +146,7 @@ def _walk(folder: Path, only: str | None = None) -> Iterator[tuple[str, int]]:
         return
     for path, folders, files, parent in os.fwalk(folder):
         if not (inside := path[len(str(folder)) + 1 :]):
-            folders[:] = [name for name in folders if (name == only if only else name not in _PASSED_OVER)]
+            folders[:] = [name for name in folders if (name == only if only else name not in _SKIPPED_FOLDERS)]
         for name in files if inside or not only else ():
             with suppress(FileNotFoundError, PermissionError):
                 if stat.S_ISREG(os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode):
