@@ -1,7 +1,8 @@
 import pytest
 
 from harness.model.config.families import find_family
-from harness.model.config.policy import Policy, Settings, apply_settings
+from harness.model.config.overrides import apply_settings
+from harness.model.config.policy import Policy, Settings
 from harness.model.gate.verdicts import can_be_reviewed, make_actor
 from harness.project.policy import load_profiles
 
