@@ -64,8 +64,8 @@ def run_all(
 ) -> tuple[CheckRun, ...] | Failed:
     """Run checks in order, and return all their runs or the first failure.
 
-    `known` is a failure that has been seen already. If it is of this very tree, it counts as the first run. Not so for
-    a check with retries: no further run would confirm it, and it may have met the train before it.
+    `known` is a failure that has been seen already. If it is of this very tree, it counts as the first run. A check
+    with retries is run afresh: nothing would confirm that failure, which the train running beside it may have caused.
     """
     runs = []
     for check in checks:

@@ -106,6 +106,9 @@ class Reader(DocReader):
     def open_tasks(self) -> list[Task]:
         return self._tasks(f"state IN ({_OPEN}) ORDER BY position")
 
+    def tasks_in(self, state: State) -> list[Task]:
+        return self._tasks("state = :state ORDER BY position", state=state.value)
+
     def open_among(self, tasks: Iterable[TaskId]) -> list[Task]:
         rows = self.sql.among("SELECT state, doc FROM tasks WHERE id IN (...)", tasks)
         found = (read_task(doc) for state, doc in rows if State(state) not in FINISHED)

@@ -15,10 +15,10 @@ from harness.model.tasks.task import Task
 
 _STORED_AS = {"status": "standing", "is_needed": "owes_build"}
 _GROUPS = {each.name: fields(each.type) for each in fields(Task) if is_dataclass(each.type)}
-_PLACES = {
-    _STORED_AS.get(each.name, each.name): (group, each.name) for group, members in _GROUPS.items() for each in members
-}
-_PLACES |= {_STORED_AS.get(each.name, each.name): ("", each.name) for each in fields(Task) if each.name not in _GROUPS}
+_FIELDS = [("", each.name) for each in fields(Task) if each.name not in _GROUPS]
+_FIELDS += [(group, each.name) for group, members in _GROUPS.items() for each in members]
+_PLACES = {_STORED_AS.get(name, name): (group, name) for group, name in _FIELDS}
+assert len(_PLACES) == len(_FIELDS), "two of a task's fields would share a key in its row"
 
 
 @cache

@@ -44,5 +44,7 @@ class Auditor:
             cases = reviewer_trial.draw_fresh_cases(self._project, policy.review.measure_cases, None)
             reviewer_trial.measure_reviewers(self._project, (), cases, self._control, lambda *_: None)
             self._tried_at = 0
-        except (HarnessError, Stopped, Lost):
-            _LOG.info("the reviewers could not be measured", exc_info=True)
+        except Stopped:
+            return
+        except (HarnessError, Lost) as error:
+            _LOG.warning("the reviewers were not measured: %s", error)

@@ -20,7 +20,7 @@ from harness.agents.attempts.standalone import end_orphans
 from harness.lane.holds import count_rechecks, find_lifted_holds
 from harness.ledger.database import Disconnected
 from harness.ledger.rows import UnreadableRow
-from harness.model.base.errors import BadInput, HarnessError, find_cause
+from harness.model.base.errors import BadInput, HarnessError
 from harness.model.base.ids import OperationId, Sha, TaskId
 from harness.model.config.policy import Base
 from harness.model.records.events import TaskHeld
@@ -125,17 +125,19 @@ class Controller:
         if detect_move(self._project):
             self._stop(None)
         await anyio.sleep(_RECONNECT)
-        return bool(self._running or self._poller.is_polling or self._auditor.is_busy) or not self._is_ending
+        return self._has_threads or not self._is_ending
 
     async def _turn(self) -> bool:
         """Decide, act on the decision, and sleep until something changes. Return whether to take another turn."""
-        self._stop_if_moved()
+        self._stop_if_broken()
         if self._is_ending:
             decision = self._wind_down()
         else:
             snapshot, decision = self._decide()
             self._stop_unwanted(decision)
             decision = self._start_steps(snapshot, decision)
+        if not (self._has_work(decision) or self._is_ending or self._mode == "lane-only"):
+            self._auditor.start_if_due(self._policy)
         is_busy = self._has_work(decision)
         self._awake.hold(is_busy)
         if decision.steps:
@@ -145,22 +147,28 @@ class Controller:
             if self._mode != "watch" or self._is_ending:
                 return False
             self._maintenance.on_idle()
-        await self._sleep(min(decision.wake_at or math.inf, self._look_again))
+        await self._sleep(min(decision.wake_at or math.inf, self._look_again, self._poller.wake_at))
         return True
 
     @property
     def _is_ending(self) -> bool:
         return self.interrupted or self.error is not None
 
-    def _stop_if_moved(self) -> None:
+    def _stop_if_broken(self) -> None:
+        """Stop the run if the repository has been moved, or polling the forge has failed."""
         if not self._leaving.is_set() and (moved := detect_move(self._project)):
             self._stop(moved)
+        if self._poller.error and not self.error:
+            self._stop(self._poller.error)
 
     def _wind_down(self) -> steps.Decision:
         """Start nothing more, and only see to what the running operations may be waiting for."""
-        self._look_again = math.inf
+        self._poller.wake_at = math.inf
+        self._look_again = (
+            time.time() + _POLL if self._poller.is_polling else math.inf
+        )  # One that hangs is given up on.
         if self._project.is_shared and self._running:  # The lane may be waiting for a host that has gone.
-            self._look_again = time.time() + 1
+            self._look_again = min(self._look_again, time.time() + 1)
             with log_and_ignore("giving up on lapsed hosts", HarnessError):
                 hosts.give_up_on_lapsed_hosts(self._project, self._policy.limits)
         return steps.Decision((), (), {}, None)
@@ -186,19 +194,18 @@ class Controller:
     def _stop_unwanted(self, decision: steps.Decision) -> None:
         for operation in self._running.keys() & set(decision.stop):  # A host stops its own.
             if not (stop := self._running[operation][1].stop).is_set():
-                _LOG.info("decided to stop %s: it is no longer wanted", operation)
+                _LOG.info("%s has ended or is no longer wanted, so it is told to stop", operation)
                 stop.set()
 
     def _start_steps(self, snapshot: steps.Snapshot, decision: steps.Decision) -> steps.Decision:
         """Record and start the decision's steps, and return it. While a disk is full, return it with no steps."""
         if (decision.steps or self._running) and self._disks.is_full():
             self._maintenance.send_notices(snapshot)
+            self._poller.wake_at = math.inf
             return replace(decision, steps=(), wake_at=time.time() + _RECONNECT)
         self._maintenance.after_deciding(snapshot, decision)
-        if not self._poller.error:
-            self._poller.start_if_due(
-                snapshot.base, routinely=self._mode == "watch" or bool(snapshot.running or decision.wake_at)
-            )
+        is_staying = self._mode == "watch" or bool(snapshot.running or decision.wake_at)
+        self._poller.start_if_due(snapshot.base, routinely=is_staying)
         if self._maintenance.is_obstructed:
             self._look_again = time.time() + _CHECKOUT_POLL
         for step, started in operations.record_steps(self._project, decision.steps, snapshot) if decision.steps else ():
@@ -209,27 +216,13 @@ class Controller:
         return decision
 
     def _has_work(self, decision: steps.Decision) -> bool:
-        """Tell whether anything will happen without the owner. If not, measure the reviewers when that is due."""
-        is_busy = bool(decision.steps or self._running or decision.wake_at or (self._hosted and not self._is_ending))
-        is_busy = self._waits_for_forge() or is_busy
-        if not (is_busy or self._is_ending or self._mode == "lane-only"):
-            self._auditor.start_if_due(self._policy)
-        return is_busy or self._auditor.is_busy
+        """Tell whether anything will happen without the owner."""
+        is_coming = (self._hosted or self._poller.has_work) and not self._is_ending
+        return bool(decision.steps or decision.wake_at or is_coming or self._has_threads)
 
-    def _waits_for_forge(self) -> bool:
-        """Tell whether the run should stay for a pull request, and stop it if polling has failed."""
-        if find_cause(self._poller.error, Disconnected):
-            self._poller.error = None
-        if self._poller.error and not self.error:
-            self._stop(self._poller.error)
-        if self._poller.is_polling:
-            if self._is_ending:  # A poll that hangs is given up on.
-                self._look_again = time.time() + _POLL
-            return True
-        if self._is_ending:
-            return False
-        self._look_again = min(self._look_again, self._poller.wake_at)
-        return self._poller.has_work
+    @property
+    def _has_threads(self) -> bool:
+        return bool(self._running or self._poller.is_polling or self._auditor.is_busy)
 
     def _take_snapshot(self) -> steps.Snapshot:
         """Bring the ledger up to date with the target, the hosts and the holds, and then read it."""
@@ -292,6 +285,7 @@ class Controller:
 
     async def _sleep(self, until: float) -> None:
         """Sleep until then, or until an operation ends. Other writers, and the owner's commits, are polled for."""
+        await anyio.lowlevel.checkpoint()  # Jobs start and end only while the loop waits, however briefly.
         while not self._woken.is_set() and time.time() < until:
             elsewhere = [(each, Control(activity=partial("on {}".format, each.host))) for each in self._hosted]
             self._follow([*self._running.values(), *elsewhere])

@@ -7,13 +7,17 @@ from functools import partial
 
 from harness.lane.destinations.preview import update_preview_branch
 from harness.ledger.database import Disconnected
+from harness.ledger.reader import Reader
+from harness.model.base.ids import TaskId
 from harness.model.base.text import one_line
 from harness.model.records.events import LandingObserved, TaskHeld
 from harness.model.scheduling.steps import Attempt, Decision, Snapshot
+from harness.model.tasks.states import State
 from harness.model.tasks.task import Alert
 from harness.project.project import Project
 from harness.scheduler.notifications import Notifier
 from harness.scheduler.supervisor import Supervisor
+from harness.system.git.exchange import check_remote_access
 from harness.system.git.packing import pack_if_due
 from harness.system.git.remote import Unreachable
 from harness.tasks.alerts import set_alert
@@ -27,7 +31,7 @@ class Maintenance:
     def __init__(self, project: Project, jobs: Supervisor, first_seq: int, *, lane_only: bool) -> None:
         self._project, self._told_up_to, self._lane_only = project, first_seq, lane_only
         self._jobs, self._notifier = jobs, Notifier(project)
-        self._due, self._is_away = time.monotonic() + _EVERY, False
+        self._due = time.monotonic() + _EVERY
         self._last: Snapshot | None = None
         self._has_worked = self._has_told = False
         self.is_obstructed = False
@@ -105,13 +109,19 @@ class Maintenance:
 
         The lane fetches for itself. This keeps builders, the preview and the policy from falling far behind.
         """
-        was_away, self._is_away = self._is_away, True
-        self._project.fetch(remote)
-        self._is_away = False
-        if was_away:
-            with write(self._project) as tx:
-                if held := tuple(task.id for task in tx.open_tasks() if task.hold and task.hold.until == "remote"):
-                    tx.append(TaskHeld(tasks=held, hold=None))
+        project = self._project
+        project.fetch(remote)
+        with project.ledger.read() as reader:
+            if not _list_held_for_remote(reader):
+                return
+        check_remote_access(project.repository, remote, project.target)  # It may be only pushing that fails.
+        with write(project) as tx:
+            if held := _list_held_for_remote(tx):
+                tx.append(TaskHeld(tasks=held, hold=None))
+
+
+def _list_held_for_remote(reader: Reader) -> tuple[TaskId, ...]:
+    return tuple(task.id for task in reader.tasks_in(State.QUEUED) if task.hold and task.hold.until == "remote")
 
 
 def report_chore(project: Project, id: str, what: str, error: Exception | None) -> None:

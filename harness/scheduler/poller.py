@@ -6,8 +6,9 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from harness.ledger.database import Disconnected
 from harness.ledger.reader import Reader
-from harness.model.base.errors import Broken
+from harness.model.base.errors import Broken, find_cause
 from harness.model.config.policy import Base
 from harness.model.records.pull import Pull
 from harness.model.tasks.states import FINISHED, State
@@ -68,6 +69,7 @@ class Poller:
             soon = now + base.policy.forge.poll / 4  # So that they share a poll.
             due = {b: state for b, state in states.items() if due_at(b) <= (now if self._wanted_at.get(b) else soon)}
             self._jobs.start(_JOB, partial(self._poll, due), self._keep_error)
+            self.wake_at = math.inf  # Its end wakes the loop.
 
     def stop(self) -> None:
         self._control.stop.set()
@@ -83,7 +85,8 @@ class Poller:
                 self._wanted_at[branch] = wanted_at
 
     def _keep_error(self, error: Exception | None) -> None:
-        self.error = Broken("process.lost", f"{error}.", "harness run") if isinstance(error, Lost) else error
+        if not find_cause(error, Disconnected):  # The controller waits for the ledger, and the poll is still due.
+            self.error = Broken("process.lost", f"{error}.", "harness run") if isinstance(error, Lost) else error
 
 
 def _read_local_state(reader: Reader, pull: Pull, base: Base) -> object:

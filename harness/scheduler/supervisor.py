@@ -18,7 +18,7 @@ class Supervisor:
         self._running: set[str] = set()
 
     def is_running(self, name: str) -> bool:
-        """Tell whether a job is under way. The answer changes only between the loop's turns."""
+        """Tell whether a job is under way. Its end is noticed only while the loop waits, never in mid-decision."""
         return name in self._running
 
     def start(self, name: str, job: Callable[[], object], on_end: Callable[[Exception | None], None]) -> None:

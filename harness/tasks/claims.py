@@ -8,8 +8,8 @@ from harness.model.base.errors import Refused
 from harness.model.base.ids import ClaimId, hash_claim_token
 from harness.model.records.events import ClaimGranted, WorkSaved, WriteRefused
 from harness.model.records.work import Actor, Claim, Work
+from harness.model.tasks.resources import explain_claim_conflict
 from harness.model.tasks.states import FINISHED, State
-from harness.model.tasks.status import explain_claim_conflict
 from harness.model.tasks.task import Task
 
 

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.support.binaries import need_ps
 from tests.support.project import approves, rejects, write
 
 _STARTS_A_SERVER = """
@@ -44,6 +45,7 @@ def test_an_agents_own_helpers_and_build_daemons_do_not_count(project):
 
 
 def test_a_job_that_only_mentions_a_server_is_named(project):
+    need_ps()
     jobs = ("npm run build:mcp", "npm run mcp-server", "npm install @modelcontextprotocol/sdk", "npx lsp-docs")
     jobs += ("python gen_mcp_docs.py a.txt", "python build.py harness mcp", "build-mcp-server", "yarn lsp")
     helpers = ("npm exec @playwright/mcp@latest", "npx -y @modelcontextprotocol/server-git", "uvx mcp-server-git")

@@ -293,3 +293,10 @@ def test_the_other_parsers_never_crash(pieces):
     ):
         with suppress(BadInput):
             assert parser()
+
+
+def test_a_top_level_key_that_was_added_below_a_table_is_told_where_it_goes():
+    with pytest.raises(BadInput, match=r'harness.toml:4: limits: unknown key "remote"') as refused:
+        read_policy(b'check = []\n[limits]\nrepairs = 1\nremote = "origin"\n')
+
+    assert refused.value.hint == "move it to the top of the file, before any [table]"

@@ -43,6 +43,38 @@ def test_periodic_fetching_goes_on_after_an_unexpected_error(project):
     eventually(lambda: project.status()["inbox"] == [])
 
 
+def fetch_only_while(flag):
+    fetch = maintenance.Maintenance._fetch
+    maintenance._EVERY = 0.05
+    maintenance.Maintenance._fetch = lambda *arguments: flag.exists() and fetch(*arguments)
+
+
+def test_a_hold_is_lifted_though_the_outage_fell_between_two_fetches(project):
+    remote, flag, pause = project.root / "shop.git", project.root / "fetching", project.pause()
+    project.git("init", "-q", "--bare", "-b", "main", remote)
+    project.git("remote", "add", "origin", remote)
+    project.configure(remote="origin", limits={"retry_delay": "10ms", "outages": 1})
+    project.git("push", "-q", "origin", "main")
+    project.add("api", builds=pause.script + "touch api.txt")
+    project.start_run("--watch", first=partial(fetch_only_while, flag))
+    pause.reached()
+    away = remote.rename(project.root / "away")
+    pause.release()
+    eventually(lambda: project.events("task.held"))
+
+    away.rename(remote)
+    flag.touch()
+
+    eventually(lambda: project.state("api") == "landed", timeout=20)
+
+
+def test_the_owner_is_told_when_the_reviewers_cannot_be_measured(project):
+    project.configure(review={"measure_every": 1})
+    project.add("api")
+
+    assert "the reviewers were not measured: " in project.run().err
+
+
 def without_pauses():
     notifications._PAUSES = (0, 0)
 

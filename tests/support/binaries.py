@@ -4,9 +4,12 @@ import importlib.util
 import os
 import shutil
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from harness.agents.adapters.codex_sandbox import probe_sandbox
 
 TOOLS = Path(os.environ.get("HARNESS_TEST_TOOLS") or Path(sys.prefix, "tools"))
 
@@ -15,6 +18,10 @@ def need(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available")
     return found
+
+
+def need_ps():
+    need(shutil.which("ps", path=os.defpath), "ps")
 
 
 def tool(name):
@@ -27,7 +34,15 @@ def _inside(package, path):
     return str(Path(spec.origin).parent / path)
 
 
+@cache
+def _can_run_codex():
+    """Its sandbox needs user namespaces, which many containers and some distributions refuse."""
+    program = _inside("codex_cli_bin", "bin/codex")
+    return "does not work" not in (probe_sandbox([program], {"PATH": os.defpath}) or "")
+
+
 def codex(model, home):
+    need(_can_run_codex(), "Codex's sandbox")
     home.mkdir(exist_ok=True)
     provider = f'base_url="{model.url}/v1",env_key="SCRIPTED_KEY",wire_api="responses"'
     settings = [

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.support.binaries import need_ps
 from tests.support.project import write
 
 
@@ -12,6 +13,7 @@ from tests.support.project import write
 def cut_off(project):
     """Git has written a.txt and deleted gone.txt, and is about to write z.slow, when everything dies."""
     pause, group, smudge = project.pause(), project.root / "group", project.root / "smudge"
+    need_ps()
     smudge.write_text(f"if grep -qs new {project.path}/a.txt; then ps -o pgid= $$ > {group}\n{pause.script}fi\ncat")
     old = {"a.txt": "old\n", "b.txt": "old\nand more\n", "gone.txt": "old\n"}
     project.commit({".gitattributes": "*.slow filter=slow\n"} | old)

@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import signal
 import sys
 import threading
@@ -11,7 +10,7 @@ import pytest
 from harness.system.process import launch, tree
 from harness.system.process.job import Job, JobFolder
 from harness.system.process.lock import Lock
-from tests.support.binaries import need
+from tests.support.binaries import need_ps
 from tests.support.project import eventually
 
 
@@ -141,5 +140,5 @@ def test_a_job_keeps_the_locks_that_it_was_handed(folder, tmp_path):
 
 def test_ps_gives_the_same_parent_as_the_system():
 
-    need(shutil.which("ps", path=os.defpath), "ps")
+    need_ps()
     assert (os.getpid(), os.getppid()) in {(pid, parent) for pid, parent, _ in tree._list_from_ps()}

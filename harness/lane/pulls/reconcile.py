@@ -125,12 +125,13 @@ def _park_closed(visit: Visit, why: str) -> None:
     if visit.pull.state == "open":
         with write(visit.project) as tx:
             visit.record(tx, why, state="closed", approved=False, waits=why)
-            visit.park(tx, visit.pull.tasks, f"{why}; a retry opens another")
+            visit.park(tx, visit.pull.tasks, f"{why}; reopen it, or retry to open another")
 
 
 def _resume_reopened(visit: Visit) -> None:
+    """Let the tasks go on that were parked for a problem with this pull request, now that it is open again."""
     with write(visit.project) as tx:
-        cause = PullProblem(pull=visit.pull.name)
+        cause = PullProblem(pull=visit.pull.number)
         if tasks := tuple(t.id for t in map(tx.task, visit.pull.tasks) if t.question and t.question.cause == cause):
             tx.append(QuestionLapsed(tasks=tasks, why=f"{visit.pull.name} is open again"))
         visit.record(tx, "is open again", is_news=True, state="open", waits="is open again")

@@ -86,7 +86,7 @@ class Visit:
 
     def park(self, tx: Writer, tasks: Sequence[TaskId], problem: str) -> None:
         """Stop the tasks for a problem with the pull request. Reopening it lets them go on."""
-        park(tx, tasks, f"{self.pull.name} {problem}", PullProblem(pull=self.pull.name))
+        park(tx, tasks, f"{self.pull.name} {problem}", PullProblem(pull=self.pull.number))
 
     def note(self, change: str, *, is_news: bool = False, **fields: object) -> None:
         """Record changed fields of the pull request in a transaction of their own. Write nothing if none changed."""

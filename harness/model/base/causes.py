@@ -1,7 +1,7 @@
 """Defines the causes that code branches on, so that a sentence for people can be reworded freely.
 
-A record keeps its cause beside its sentence. Storage format 1 has only the sentence, and the functions here are the one
-place where that is read.
+A record keeps its cause beside its sentence. Storage format 1 has only the sentence, so a record without a cause is
+given the one that its sentence meant then. The functions here are the only ones that do that.
 """
 
 import re
@@ -16,9 +16,9 @@ class BuilderAsked(Model):
 
 
 class PullProblem(Model):
-    """Something is wrong with the pull request of this name."""
+    """Something is wrong with the pull request of this number, or with one that has not been opened yet."""
 
-    pull: Exact
+    pull: int | None
 
 
 class SetupFailure(Model):
@@ -47,8 +47,8 @@ def is_absent(cause: object) -> bool:
 def read_question(kind: str, reason: str) -> BuilderAsked | PullProblem | None:
     if kind == "builder":
         return BuilderAsked(text=reason.partition(" asks: ")[2])
-    found = re.match(r"(pull request #\d+|its pull request) ", reason)
-    return PullProblem(pull=found[1]) if found else None
+    found = re.match(r"pull request #(\d+) |its pull request ", reason)
+    return PullProblem(pull=int(found[1]) if found[1] else None) if found else None
 
 
 def read_check(detail: str) -> SetupFailure | None:

@@ -25,8 +25,8 @@ from harness.model.scheduling.steps import (
     WithdrawQuestion,
 )
 from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.resources import explain_claim_conflict, explain_landing_conflict
 from harness.model.tasks.states import IN_GATE, State
-from harness.model.tasks.status import explain_claim_conflict, explain_landing_conflict
 from harness.model.tasks.task import Alert, Ownership, Task
 
 RENEW = "harness budget --renew"

@@ -17,9 +17,10 @@ def full(tmp_path_factory):
 def browser():
     from playwright.sync_api import expect, sync_playwright
 
+    program = chromium()
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium(), args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 
 
 @pytest.fixture

@@ -2,9 +2,11 @@
 
 import shutil
 import time
+from functools import partial
 
 import pytest
 
+from harness.scheduler.disks import DiskWatch
 from tests.support.project import Project, eventually, write
 
 
@@ -285,3 +287,30 @@ def test_a_failure_that_the_builder_cannot_mend_spends_one_repair_and_a_rerun_cl
     site.report(site.head(1), "ci", "success")
     project.run(code=1)
     assert project.status()["inbox"] == []
+
+
+def time_turns_on_a_full_disk(flag, times):
+    def is_full(watch):
+        if flag.exists():
+            with times.open("a") as file:
+                print(time.monotonic(), file=file)
+        return flag.exists()
+
+    DiskWatch.is_full = is_full
+
+
+def test_a_poll_that_is_due_does_not_make_the_run_spin_while_a_disk_is_full(on_github):
+    project, _ = on_github.start()
+    flag, times, pause = project.root / "full", project.root / "times", project.pause()
+    project.add("api")
+    project.run(code=1)
+    project.add("slow", builds=pause.script + write("slow.txt"))
+    project.start_run("--watch", first=partial(time_turns_on_a_full_disk, flag, times))
+    pause.reached()
+
+    flag.touch()
+
+    eventually(lambda: times.exists() and len(times.read_text().split()) > 10)
+    turns = [float(each) for each in times.read_text().split()]
+    assert turns[9] - turns[5] > 0.5
+    flag.unlink()

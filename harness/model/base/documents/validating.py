@@ -37,6 +37,8 @@ def validate(model: type[M], data: object, source: str, kind: str) -> M:
     problem = first["msg"].removeprefix("Value error, ")
     if first["type"] == "unknown-key":
         code, hint, path = "unknown-key", first["ctx"]["hint"], (*path, first["ctx"]["key"])
+        if kind in ("policy", "settings") and len(path) > 1 and _is_top_level_value(model, path[-1], first["input"]):
+            hint = "move it to the top of the file, before any [table]"
     elif isinstance(cause := first.get("ctx", {}).get("error"), LocatedError):
         hint, path = cause.hint, (*path, *cause.path)
     elif first["type"] == "missing":
@@ -52,6 +54,11 @@ def validate(model: type[M], data: object, source: str, kind: str) -> M:
             hint = f"in TOML, write [[{first['loc'][-1]}]] with double brackets; in YAML, start each item with a dash"
     place = ": ".join(filter(None, [locate(source, *path), _describe_location(first["loc"], data)]))
     raise BadInput(f"{kind}.{code}", f"{place}: {problem[0].lower()}{problem[1:]}.", hint)
+
+
+def _is_top_level_value(model: type[BaseModel], key: str | int, table: Any) -> bool:
+    """Tell whether a key that is unknown in its table belongs at the top. In TOML, a line below a table is in it."""
+    return key in model.model_fields and not isinstance(table[key], dict)
 
 
 def _coerce(model: type[BaseModel], data: Any) -> Any:
