@@ -5,7 +5,6 @@ import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from harness.model.base.defang import defang
 from harness.model.base.ids import digest
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
@@ -19,6 +18,8 @@ def strip_controls(text: str) -> str:
 
 def sanitize(text: str) -> str:
     """Make text safe to store and later show to a model or a person."""
+    from harness.model.base.defang import defang  # Most commands need none of its patterns.
+
     return defang(strip_controls(text))
 
 

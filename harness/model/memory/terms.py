@@ -15,7 +15,8 @@ _COMMON = frozenset(
     """.split()  # noqa: SIM905
 )
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W{_UNSPACED}]+")
+_WORD = rf"([{_UNSPACED}]+)|[^\W{_UNSPACED}]+"
+"""Compiled on first use, since its ranges take milliseconds."""
 _PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _ENDING = re.compile(r"(?<=\w\w\w)(?:ing|ed|(?<![su])s)$")
@@ -36,7 +37,7 @@ def normalise_wording(text: str) -> str:
 
 
 def _split_words(text: str) -> Iterator[str]:
-    for match in _WORD.finditer(text):
+    for match in re.finditer(_WORD, text):
         if run := match[1]:
             yield from (*run, *(run[start : start + 2] for start in range(len(run) - 1)))
         else:
