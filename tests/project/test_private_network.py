@@ -1,9 +1,8 @@
 """One private loopback for each workspace, and the lines of policy that give a check more."""
 
-import os
-import signal
 import socket
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -107,9 +106,10 @@ def test_no_one_is_blamed_when_the_loopback_is_killed(contained):
     run = contained.start_run()
     pause.reached()
 
-    ours = [each for each in psutil.Process(run.pid).children(recursive=True) if "loopback" in str(each.cmdline())]
+    ours = run.descendants(lambda each: "loopback" in str(each.cmdline()))
     for holder in ours:
-        os.kill(holder.pid, signal.SIGKILL)
+        with suppress(psutil.NoSuchProcess):  # It ended with its parent.
+            holder.kill()
     pause.release()
 
     assert ours and run.finish().code == 0

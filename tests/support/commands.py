@@ -8,8 +8,11 @@ import multiprocessing
 import os
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["tests.support.preload"])
@@ -55,6 +58,14 @@ class Command:
 
     def signal(self, number):
         os.kill(self.pid, number)
+
+    def descendants(self, matching):
+        """Those that match, of its processes at any depth. One may end while it is being looked at."""
+        found = []
+        for process in psutil.Process(self.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                found += [process] if matching(process) else []
+        return found
 
     def finish(self, timeout=120):
         self._process.join(timeout)

@@ -5,8 +5,6 @@ import subprocess
 import tomllib
 from pathlib import Path
 
-import psutil
-
 from tests.support import binaries
 from tests.support.model import HttpError, Say, ScriptedModel, Shell, Silence, Tool, Verdict
 from tests.support.project import eventually
@@ -28,7 +26,7 @@ def test_claude_saves_a_handoff_and_is_killed_and_codex_goes_on_from_it(project,
 
     run = project.start_run()
     eventually(lambda: len(claude.requests) == 3)
-    [agent] = [each for each in psutil.Process(run.pid).children(recursive=True) if each.name() == "claude"]
+    [agent] = run.descendants(lambda each: each.name() == "claude")
     agent.kill()
 
     assert run.finish().code == 0
