@@ -83,6 +83,19 @@ def test_a_check_that_fills_the_disk_and_frees_it_again_waits_for_more_room(proj
         assert [event for event in project.events() if event["type"] in SPENDING] == []
 
 
+def test_room_that_is_made_just_as_a_check_fails_for_want_of_it_is_used(project):
+    runs, filler = project.root / "runs", project.home / "filler"
+    fill = 'said=$(head -c 8000000 /dev/zero 2>&1 > out.bin); r=$?; rm out.bin; echo "$said"'
+    project.checks(f"echo >> {runs}; {fill}; [ $(wc -l < {runs}) = 2 ] && rm {filler}; exit $r")
+    project.add("api")
+    with small_disk(project.home):
+        filler.write_bytes(b"x" * 15 * 2**20)
+
+        project.run(first=be_brief)
+
+        assert project.state("api") == "landed"
+
+
 def test_a_landing_that_does_not_fit_leaves_the_checkout_as_it_was(project):
     project.commit({"a.txt": "old\n", "gone.txt": "old\n", "mine.txt": "old\n"})
     change = (

@@ -13,7 +13,7 @@ _BACKOFF = 300.0
 
 
 class _Shortage(NamedTuple):
-    """Jobs have filled a disk `times` times, and `free` bytes were left once the last had ended."""
+    """Jobs have filled a disk `times` times, and the last of them did not fit into `free` bytes."""
 
     times: int = 0
     free: float = 0
@@ -31,29 +31,29 @@ def find_full_disk(*places: Path) -> Path | None:
 
 def is_low(place: Path) -> bool:
     """Tell whether the disk has so little room that an ordinary job could fill it."""
-    return _count_free_bytes(place) < _LOW_BYTES
+    return count_free_bytes(place) < _LOW_BYTES
 
 
-def note_shortage(place: Path) -> None:
+def note_shortage(place: Path, room_at_start: float) -> None:
     """Remember that a job ran out of room on this disk, though it gave the room back as it ended.
 
-    The first time may be chance. After that the disk counts as full until it has more room than now, or until a pause
-    is over that doubles each time. So a job that cannot fit is not run again and again.
+    The first time may be chance. After that the disk counts as full until it has more room than the job had, or until a
+    pause is over that doubles each time. So a job that cannot fit is not run again and again.
     """
-    device = place.stat().st_dev
+    device, free = place.stat().st_dev, min(room_at_start, count_free_bytes(place))
     times = _SHORTAGES.get(device, _Shortage()).times
-    _SHORTAGES[device] = _Shortage(times + 1, _count_free_bytes(place), time.monotonic() + _BACKOFF * (2**times - 1))
+    _SHORTAGES[device] = _Shortage(times + 1, free, time.monotonic() + _BACKOFF * (2**times - 1))
 
 
 def _is_full(place: Path) -> bool:
     with suppress(OSError):
         disk, shortage = os.statvfs(place), _SHORTAGES.get(place.stat().st_dev, _Shortage())
         least = _MIN_BYTES + (shortage.free if time.monotonic() < shortage.until else 0)
-        return _count_free_bytes(place) < least or bool(disk.f_files and disk.f_ffree < _MIN_FILES)
+        return count_free_bytes(place) < least or bool(disk.f_files and disk.f_ffree < _MIN_FILES)
     return False
 
 
-def _count_free_bytes(place: Path) -> float:
+def count_free_bytes(place: Path) -> float:
     """Count the room on a disk. One with no limit reports a total of zero. Only root may use the reserved blocks."""
     disk = os.statvfs(place)
     return (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize if disk.f_blocks else math.inf

@@ -97,6 +97,7 @@ class JobFolder:
         self.lock = path / "lock"
         self.processes = path / "processes.json"
         self.exit = path / "exit.json"
+        self.room_at_start = path / "room-at-start"
         self.out_of_room = path / "out-of-room"
         """Left by a runner that could not write. An empty file needs no block."""
         self.runner_log = path / "runner.log"

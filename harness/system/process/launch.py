@@ -20,7 +20,7 @@ from typing import IO
 from harness.model.base.ids import digest
 from harness.system.process import tree
 from harness.system.process.detach import detach
-from harness.system.process.disk import find_full_disk, is_low, note_shortage
+from harness.system.process.disk import count_free_bytes, find_full_disk, is_low, note_shortage
 from harness.system.process.job import Exit, Job, JobFolder
 from harness.system.process.lock import Lock
 
@@ -59,6 +59,7 @@ def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Loc
     """
     folder.report.parent.mkdir(parents=True, exist_ok=True)
     folder.stdin.write_bytes(stdin)
+    folder.room_at_start.write_text(str(count_free_bytes(folder.path)))
     with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
         marked = job._replace(env=job.env | {_JOB_VARIABLE: _make_mark(folder)})
         request = {"folder": str(folder.path), "job": marked._asdict()}
@@ -81,7 +82,7 @@ def wait(
     places = folder.path, Path(tempfile.gettempdir())
     if not (has_met_full_disk or find_full_disk(*places)) and _ran_out_of_room(folder, exit):
         has_met_full_disk = True
-        note_shortage(folder.path)
+        note_shortage(folder.path, float(read(folder.room_at_start) or "inf"))
     while place := find_full_disk(*places):
         has_met_full_disk = True
         with suppress(OSError):
