@@ -47,8 +47,9 @@ class TaskSpec(Written):
     title: Text
     brief: str = ""
     criteria: Strings = ()
-    after: Annotated[tuple[TaskId, ...], Many] = Field((), description="Starts once these have landed.")
+    after: Annotated[tuple[TaskId, ...], Many] = Field((), description="Starts once these have landed, or as `schedule.after` says.")
     paths: Patterns = Field((), description="May change only these. None given means any.")
+    touches: Patterns = Field((), description="The files that it will probably change. A hint, never enforced.")
     network: bool | None = Field(None, description="False withholds the network that policy gives a builder.")
     budget: Budget = Field(Budget(), description="It can only lower the policy's caps on a task.")
     exclusive: Names = Field((), description="Held from the claim until the task lands or parks.")
@@ -65,8 +66,8 @@ class TaskSpec(Written):
 
     @property
     def digest(self) -> Digest:
-        """The digest of the assignment. Priority, budget and `covers` can change without touching the work."""
-        return self.digest_without("priority", "budget", "covers")
+        """The digest of the assignment. Priority, budget, `covers` and `touches` can change without a rebuild."""
+        return self.digest_without("priority", "budget", "covers", "touches")
 
 
 class Request(Written):

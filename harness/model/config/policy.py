@@ -168,7 +168,7 @@ class ReviewRules(Written):
 
 class Limits(Written):
     repairs: Count = Field(2, description="Build attempts after the first.")
-    conflict_repairs: Count = Field(3, description="Repairs that another landing caused.")
+    conflict_repairs: Count = Field(3, description="Repairs that others caused, unless by winning a race to a file.")
     retries: Count = Field(2, description="Tries after an agent dies, or gives no verdict.")
     proposals: Count = Field(2, description="Versions of a contract that one task may propose.")
     questions: Count = Field(3, description="Times that a stopped builder is answered by another task's agent.")
@@ -189,6 +189,19 @@ class Limits(Written):
     run_tokens: Count | None = None
     run_time: Seconds | None = Field(None, description="The attempts' times, added up.")
     review_share: float = Field(0.2, ge=0, lt=1, description="Of a task's or the run's budget, kept for reviews.")
+
+
+class Schedule(Written):
+    """How tasks that overlap, or that come after one another, are ordered."""
+
+    overlap: Literal["avoid", "ignore"] = Field(
+        "avoid", description="Whether tasks that are likely to conflict are built one on top of another, or at once."
+    )
+    after: Literal["landed", "built"] = Field(
+        "landed", description="How far the tasks that one comes `after` must be before it starts. It lands after them."
+    )
+    depth: Count = Field(3, description="The most unreviewed candidates that a new build may stand on.")
+    ordered: Patterns = Field((), description="Folders in which any two tasks overlap, such as `**/migrations/`.")
 
 
 class Price(Written):
@@ -324,6 +337,7 @@ class Policy(Settings):
     review: ReviewRules = ReviewRules()
     memory: MemoryRules = MemoryRules()
     forge: ForgeRules = ForgeRules()
+    schedule: Schedule = Schedule()
     limits: Limits = Limits()
 
     @property
