@@ -4,12 +4,12 @@ No builder is blamed for a failure that has been seen only once.
 """
 
 import bisect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Literal
 
 from harness.gate.checks import Failed, is_flake, run_or_reuse
-from harness.gate.compose import Composed, compose
-from harness.model.base.ids import ContractId, Sha, TaskId
+from harness.model.base.ids import ContractId, Sha
 from harness.model.base.text import listing, tail
 from harness.model.config.plan import Contract
 from harness.model.config.policy import Check
@@ -19,27 +19,53 @@ from harness.model.records.check_requests import PinnedCheck, ProducerAlone, Req
 from harness.model.records.work import CheckRun, Finding
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.status import RUN
-from harness.model.tasks.task import Hold, Rework
+from harness.model.tasks.task import Hold, Rework, Task
 from harness.project.workspace import remedies
 from harness.project.workspace.context import Context
 from harness.system.git import history
 from harness.system.git.command import decode_output
+from harness.system.git.history import Commit
 from harness.system.git.merge import open_merger
+from harness.tasks.compose import Composed, compose
 from harness.tasks.contracts.files import read_contracts
+from harness.tasks.drift import Drift, find_drift, list_tasks
+from harness.tasks.stacking import MergedStack, StackChanged, send_layer_back
 
 _ONLY_SETUP = Check(name="set-up", run=("true",))
 
 
-def assign_blame(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Rework | Hold | None:
+def assign_blame(
+    context: Context, base: Sha, changeset: Changeset, failed: Failed, beneath: MergedStack | None = None
+) -> Rework | Hold | None:
     """Return a hold if a failed check is not the work's fault, or else the findings for its builders.
 
-    `failed` is a run on `changeset` merged onto `base`. None means that the check has since passed on that same tree.
+    `failed` is a run on `changeset` merged onto `base`, with any unlanded work `beneath` it in between. If that work is
+    at fault, it is sent back and `StackChanged` is raised. None means that the check has since passed on the same tree.
     """
     if failed.run.blameless:
         reason = f"{failed.run.name} could not be carried out ({failed.run.detail}), so the work is not blamed"
         hold = Hold(until="base", seen=base, reason=reason, next=RUN, evidence=_read_log_tail(context, failed.run, 600))
         return None if is_flake(context, failed.tree, failed.check) else hold
-    return _blame_base(context, base, changeset, failed) or blame_work(context, base, changeset, failed)
+    tip = beneath.tip if beneath else base
+    if on_tip := _fails_without(context, tip, changeset, failed, is_stacked=tip != base):
+        if on_base := on_tip if tip == base else _fails_without(context, base, changeset, failed, is_stacked=False):
+            return _hold_for_base(context, on_base)
+        assert beneath
+        raise _blame_layer(beneath, changeset, failed)
+    return blame_work(context, tip, changeset, failed)
+
+
+def _blame_layer(beneath: MergedStack, changeset: Changeset, failed: Failed) -> StackChanged:
+    """Send back the lowest layer of a stack on which a check fails without the changeset."""
+    context, layers, under = beneath.context, beneath.layers, beneath.copy()
+    fails_at = cache(lambda commit: _fails_without(context, commit, changeset, failed, is_stacked=True))
+    first = bisect.bisect_left(layers, True, hi=len(layers) - 1, key=lambda layer: bool(fails_at(layer.commit)))
+    culprit, under.layers = layers[first].changeset, layers[:first]
+    if not (own := fails_at(layers[first].commit)):
+        return StackChanged(f"{failed.run.name} failed on {culprit.name}, which is beneath it, only by chance")
+    rework = blame_work(context, under.tip, culprit, own, seen_twice=True)
+    assert rework
+    return send_layer_back(context, culprit, rework, under)
 
 
 def blame_work(
@@ -50,9 +76,7 @@ def blame_work(
     If it passes on the commit that it was built on, bisect the later commits for the one that it fails with.
     """
     origin, *other_origins = {candidate.base for candidate in changeset.candidates.values()}
-    since = (
-        [] if other_origins else history.log(context.repository, "--no-merges", "--ancestry-path", f"{origin}..{base}")
-    )
+    since, drift = ([], None) if other_origins else _list_suspects(context, changeset.tasks[0], base)
 
     def fails_on(commit: Sha) -> bool:
         return check_merged_onto(context, commit, changeset, failed.check, at=base) is not True
@@ -60,7 +84,8 @@ def blame_work(
     is_newer = bool(since) and not _is_in_force(context, origin, changeset, failed.check)
     if is_newer:  # It could not have passed where the work began, so the search starts where the contract did.
         since = [commit for commit in since if _is_in_force(context, commit.sha, changeset, failed.check)]
-    fails_alone = bool(since) and not is_newer and fails_on(origin)
+    has_moved = bool(since or (drift and drift.gone))
+    fails_alone = has_moved and not is_newer and fails_on(origin)
     if not (seen_twice or fails_alone) and is_flake(context, failed.tree, failed.check):
         return None
     run, is_own_contract = failed.run, failed.check in changeset.contracts
@@ -69,14 +94,49 @@ def blame_work(
     if not run.containment.network and needs_network(finding.output or ""):
         finding = finding.but(text=f"{finding.text}. It runs in a sandbox that has no network")
     sides = [task for task in changeset.ids if task in run.at_fault] or changeset.ids
-    if fails_alone or not since:
+    if fails_alone or not has_moved:
         partners = {task: tuple(t for t in changeset.ids if t != task and is_own_contract) for task in sides}
         return Rework(findings={task: [finding.but(fails_with=partners[task])] for task in sides})
-    other = since[bisect.bisect_left(since, True, hi=len(since) - 1, key=lambda commit: fails_on(commit.sha))]
-    named = listing(other.tasks) or f'commit {other.sha[:10]} "{other.subject}"'
-    together = finding.but(text=f"it passes alone, but not with {named}: {finding.text}")
-    together = together.but(fails_with=tuple(map(TaskId, other.tasks)), commits=(other.sha,))
+    first = bisect.bisect_left(since, True, hi=max(len(since) - 1, 0), key=lambda commit: fails_on(commit.sha))
+    others, gone = since[first : first + 1], []
+    if drift and not first:  # Any difference up to there may be the cause.
+        others, gone = [each for each in drift.added if each not in since[1:]][-5:], drift.gone[-5:]
+    together = _name_others(finding, others, gone)
     return Rework(findings={task: [together] for task in sides}, charge="conflict_repairs")
+
+
+def _list_suspects(context: Context, task: Task, base: Sha) -> tuple[list[Commit], Drift | None]:
+    """Return the commits of the base that a task's candidate could be tried on, oldest first.
+
+    For one that was built on a stack, they begin where the base has all that it still has of that stack. Then the
+    whole difference between the two bases is returned too.
+    """
+    assert task.build.candidate
+    repository, origin = context.repository, task.build.candidate.base
+    stood_on = history.log(repository, "--no-merges", f"{base}..{origin}") if origin != base else []
+    fork = stood_on[0].parent if stood_on else origin
+    if not (fork and all(commit.tasks for commit in stood_on)):
+        return [], None
+    since = history.log(repository, "--no-merges", "--ancestry-path", f"{fork}..{base}")
+    if not stood_on:
+        return since, None
+    drift, stacked = find_drift(context, task, base), set(list_tasks(stood_on))
+    last = max((index for index, commit in enumerate(since) if stacked.intersection(commit.tasks)), default=0)
+    return since[last:] if drift.added else [], drift
+
+
+def _name_others(finding: Finding, others: Sequence[Commit], gone: Sequence[Commit]) -> Finding:
+    """Add to a finding the commits that the work fails with, and those that it fails without."""
+    names = (listing(other.tasks) or f'commit {other.sha[:10]} "{other.subject}"' for other in others)
+    causes = [f"with {listing(names)}"] if others else []
+    causes += [f"without {listing(list_tasks(gone))} as it was"] if gone else []
+    where = "where it was built" if gone else "alone"
+    return finding.but(
+        text=f"it passes {where}, but not {', or '.join(causes) or 'here'}: {finding.text}",
+        fails_with=list_tasks(others),
+        commits=tuple(other.sha for other in others),
+        gone=tuple(each.sha for each in gone),
+    )
 
 
 def check_merged_onto(
@@ -101,15 +161,21 @@ def _is_in_force(context: Context, commit: Sha, changeset: Changeset, check: Req
     return not is_landed or check in read_contracts(context.repository, commit).values()
 
 
-def _blame_base(context: Context, base: Sha, changeset: Changeset, failed: Failed) -> Hold | None:
-    """Return a hold if the base fails the check by itself, or None if the base is not at fault."""
-    target, probe = (
-        context.base.target,
-        _choose_check_for_base(changeset, failed, read_contracts(context.repository, base)),
-    )
-    tree = Tree(commit=base, label=f"{target} alone", tasks=changeset.ids)
+def _fails_without(
+    context: Context, commit: Sha, changeset: Changeset, failed: Failed, *, is_stacked: bool
+) -> Failed | None:
+    """Return how a commit fails the check by itself, twice, or None if it does not."""
+    probe = _choose_check_for_base(changeset, failed, read_contracts(context.repository, commit))
+    label = f"the work beneath {changeset.name}" if is_stacked else f"{context.base.target} alone"
+    tree = Tree(commit=commit, label=label, tasks=changeset.ids)
     if not probe or (alone := run_or_reuse(context, tree, probe)).outcome == "pass" or is_flake(context, tree, probe):
         return None
+    return Failed(probe, alone, tree)
+
+
+def _hold_for_base(context: Context, failed: Failed) -> Hold:
+    """Return the hold for work whose base fails a check by itself."""
+    target, probe, alone, base = context.base.target, failed.check, failed.run, failed.tree.commit
     remedy = "reject the previewed task that breaks it" if context.base.above else f"fix {target}"
     remedy += ", or retire the contract" if isinstance(probe, Contract) else ""
     if line := _find_line_to_add(context, probe, alone):

@@ -2,8 +2,9 @@
 
 from harness.gate import checks
 from harness.gate.blame import assign_blame
-from harness.gate.compose import compose
 from harness.gate.leaks import check_for_secrets, find_copied_lines
+from harness.gate.placing import merge_on_trial, record_trial
+from harness.ledger.ledger import Writer
 from harness.model.gate.risks import find_opaque_files, find_risks, find_size_risks
 from harness.model.gate.scope import is_contract_file
 from harness.model.gate.weakening import find_weakened_tests
@@ -14,49 +15,58 @@ from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Hold, Rework
 from harness.project.workspace.context import Context
 from harness.system.git.history import read_diff
-from harness.system.git.merge import open_merger
 from harness.tasks import operations
+from harness.tasks.compose import Composed
 from harness.tasks.rework import record_setback
+from harness.tasks.stacking import MergedStack
 from harness.tasks.writes import write
 
 
 def check_changeset(context: Context, operation: Operation, changeset: Changeset) -> None:
-    """Check a changeset on the base, and record that it passed, is sent back or is held.
+    """Check a changeset on what it stands on, and record that it passed, is sent back or is held.
 
     The outcome is dropped if the changeset or a pinned design has changed meanwhile.
     """
     with context.project.ledger.read() as reader:
         pins = reader.pins()
-    outcome = _examine(context, changeset)
+    outcome: Checked | Rework | Hold | None = check_for_secrets(context, changeset)
+    if not outcome:
+        context.control.say("merging")
+        trial = merge_on_trial(context, changeset, operation.stack)
+        with write(context.project) as tx:
+            if not operations.is_still_wanted(tx, operation):
+                return operations.end_operation(tx, operation, "its changeset has changed")
+            record_trial(tx, changeset, trial)
+            if isinstance(trial.outcome, Rework):
+                return _record_outcome(tx, context, operation, trial.outcome)
+        outcome = _examine(context, trial.beneath, trial.outcome)
     with write(context.project) as tx:
         if not operations.is_still_wanted(tx, operation):
             operations.end_operation(tx, operation, "its changeset has changed")
         elif tx.pins() != pins:
             operations.end_operation(tx, operation, "a design has been pinned meanwhile")
-        elif isinstance(outcome, Checked):
-            tx.append(ChangesetChecked(tasks=changeset.ids, checked=outcome))
-            operations.end_operation(tx, operation, "passed")
         else:
-            record_setback(tx, changeset.ids, outcome, context.policy)
-            operations.end_operation(tx, operation, "did not pass")
+            _record_outcome(tx, context, operation, outcome)
+    return None
 
 
-def _examine(context: Context, changeset: Changeset) -> Checked | Rework | Hold:
-    base, protection = context.base.commit, context.protection
-    if leak := check_for_secrets(context, changeset):
-        return leak
-    context.control.say("merging")
-    with open_merger(context.repository, context.project.worktrees, base) as merge:
-        composed = compose(context, merge, base, changeset)
-    if isinstance(composed, Rework):
-        return composed
+def _record_outcome(tx: Writer, context: Context, operation: Operation, outcome: Checked | Rework | Hold) -> None:
+    if isinstance(outcome, Checked):
+        tx.append(ChangesetChecked(tasks=operation.tasks, checked=outcome))
+    else:
+        record_setback(tx, operation.tasks, outcome, context.policy)
+    operations.end_operation(tx, operation, "passed" if isinstance(outcome, Checked) else "did not pass")
+
+
+def _examine(context: Context, beneath: MergedStack, composed: Composed) -> Checked | Rework | Hold:
+    base, changeset, protection = beneath.tip, composed.changeset, context.protection
     context.repository.keep(composed.commit, "checked")
     tree = Tree(
         commit=composed.commit, label="the pair" if len(changeset.tasks) > 1 else "the candidate", tasks=changeset.ids
     )
     required = checks.list_required(context, "candidate", tree, composed.changed, [changeset])
     while isinstance(runs := checks.run_all(context, tree, required), checks.Failed):
-        if fault := assign_blame(context, base, changeset, runs):
+        if fault := assign_blame(context, context.base.commit, changeset, runs, beneath):
             return fault  # Otherwise that check has now passed, and is not run again.
     diff, rules = read_diff(context.repository, base, composed.commit, "--unified=0"), context.policy.review.risk
     patches = {path: patch for path, patch in diff.patches.items() if not is_contract_file(path)}

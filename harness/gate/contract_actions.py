@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.agents.attempts.prebuilt import add_prebuilt_task, prepare_candidate
-from harness.gate.compose import compose
 from harness.gate.executors.local import run_once
 from harness.memory.seals import find_seals
 from harness.model.base.errors import BadInput, Refused, did_you_mean
@@ -19,11 +18,13 @@ from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.system.git.merge import open_merger
+from harness.tasks.compose import compose
 from harness.tasks.contracts import negotiation
 from harness.tasks.contracts.files import contract_path, read_contracts, retirement_task_id
 from harness.tasks.contracts.versions import Difference, compare_contracts, label_contract
 from harness.tasks.operations import stop_unwanted
 from harness.tasks.plans.reading import read_contract_file
+from harness.tasks.stacking import merge_without_blame
 from harness.tasks.writes import write
 
 
@@ -209,8 +210,9 @@ def _merge_sides(context: Context, report: ContractReport) -> Sha:
         return context.base.commit
     if unbuilt := [task.id for task in open_ones[0].tasks if not task.build.candidate]:
         raise Refused("contract.unbuilt", f"{', '.join(unbuilt)} has no candidate to try.", "harness run")
+    beneath = merge_without_blame(context, open_ones[0])
     with open_merger(context.repository, context.project.worktrees, context.base.commit) as merge:
-        composed = compose(context, merge, context.base.commit, open_ones[0])
+        composed = compose(context, merge, beneath.tip, open_ones[0])
     if isinstance(composed, Rework):
         raise Refused("contract.unmerged", f"{next(iter(composed.findings.values()))[0].text}.", "harness run")
     return composed.commit

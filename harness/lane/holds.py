@@ -60,9 +60,7 @@ def count_rechecks(project: Project, operation: Operation) -> None:
         return
     base = project.base()
     with project.ledger.read() as reader:
-        has_moved = base.commit != (operation.above or operation.base) and not reader.sql.rows(
-            "SELECT 1 FROM landings WHERE id = :id", id=base.commit
-        )
+        has_moved = base.commit != (operation.above or operation.base) and not reader.is_landing(base.commit)
         changesets = {each.ids: each for each in map(reader.changeset, operation.tasks)}.values()
     for changeset in changesets:
         rechecks = _recount(operation, changeset, base, has_moved=has_moved)

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from harness.gate import checks
 from harness.gate.blame import assign_blame, blame_work, check_merged_onto
 from harness.gate.checks import Failed
-from harness.gate.compose import Composed, compose
 from harness.gate.executors.local import is_from_policy
 from harness.lane import holds
 from harness.lane.destinations.preview import ToPreview
@@ -18,7 +17,7 @@ from harness.lane.destinations.pull_request import ToPullRequest
 from harness.lane.destinations.target import ToTarget, undo_interrupted_landing
 from harness.lane.hand_merges import record_hand_merges
 from harness.lane.holds import make_checkout_hold
-from harness.model.base.ids import POLICY_FILE, Sha
+from harness.model.base.ids import POLICY_FILE, Sha, TaskId
 from harness.model.base.text import count, listing
 from harness.model.gate.risks import find_path_risks
 from harness.model.records import events as ev
@@ -28,10 +27,11 @@ from harness.model.scheduling.steps import DestinationKind, LookAhead, RunTrain
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Hold, Rework
 from harness.project.workspace.context import Context
-from harness.system.git.merge import open_merger
 from harness.system.git.remote import Unreachable
 from harness.tasks import operations
+from harness.tasks.compose import Composed
 from harness.tasks.rework import record_setback
+from harness.tasks.stacking import open_stack
 from harness.tasks.writes import write
 
 _DESTINATIONS: dict[DestinationKind, type[Destination]] = {
@@ -131,15 +131,15 @@ class _Train:
         """Merge changesets onto the base in order, leaving out those that cannot go in this train."""
         context, base = self.context, self.context.base
         context.control.say("merging the train")
-        train: list[Composed] = []
         checkout = self.destination.read_checkout()
-        with open_merger(context.repository, context.project.worktrees, base.commit) as merge:
+        with open_stack(context) as stack:
+            train = stack.layers
             for changeset in changesets:
                 if missing := self._find_missing_prerequisites(changeset, train):
                     if not train:
                         self._refuse_promotion(changeset, f"it comes after {listing(missing)}")
                     continue
-                composed = compose(context, merge, train[-1].commit if train else base.commit, changeset)
+                composed = stack.compose(changeset)
                 if isinstance(composed, Rework) or self._has_strayed(composed):
                     if train:  # Behind others it only waits: what it clashes with may yet fail to land.
                         continue
@@ -167,13 +167,13 @@ class _Train:
     def _find_missing_prerequisites(self, changeset: Changeset, train: list[Composed]) -> list[str]:
         """Return the changeset's prerequisites that would not be beneath it.
 
-        Only a preview lets a changeset queue before they have landed.
+        A stack or a preview lets a changeset queue before they have landed.
         """
         beneath = {*self.step.under, *(task for composed in train for task in composed.changeset.ids)}
         with self.context.project.ledger.read() as reader:
             return [
                 task.id
-                for task in reader.prerequisites(changeset)
+                for task in map(reader.task, changeset.prerequisites)
                 if not task.delivery.landed and task.id not in beneath
             ]
 
@@ -197,12 +197,15 @@ class _Train:
     def _return_to_gate(self, changeset: Changeset, composed: Composed | Rework) -> None:
         """Void a changeset's checks, or refuse its promotion, because it no longer merges as it did.
 
-        The gate finds the same conflict or stray path on this base, and knows whom to tell.
+        The gate finds the same conflict or stray path on this base, and knows whom to tell. One that has only lost a
+        race goes straight to its repair, since a return to the gate counts against a limit.
         """
         why = f"it no longer merges as it did onto {self.context.base.target}"
         if self.promotes:
             findings = [*composed.findings.values()] if isinstance(composed, Rework) else []
             self._refuse_promotion(changeset, findings[0][0].text if findings else why)
+        elif isinstance(composed, Rework) and not composed.charge:
+            self._set_back(changeset, composed)
         else:
             self._record_if_queued(changeset, ev.ChecksVoided(tasks=changeset.ids, why=why))
 
@@ -245,12 +248,14 @@ def look_ahead(context: Context, operation: Operation, step: LookAhead) -> None:
 def _merge_both_trains(context: Context, step: LookAhead) -> list[Composed]:
     """Merge both trains as the lane would: skip what does not merge, and stop after a new policy."""
     context.control.say("merging the next train")
-    line: list[Composed] = []
-    with open_merger(context.repository, context.project.worktrees, context.base.commit) as merge:
+    skipped: set[TaskId] = set()
+    with open_stack(context) as stack:
         for changeset in (*step.behind, *step.changesets):
-            composed = compose(context, merge, line[-1].commit if line else context.base.commit, changeset)
-            if isinstance(composed, Composed):
-                line.append(composed)
-                if POLICY_FILE in composed.changed and not context.policy.landing.has_preview:
-                    break
-    return line
+            composed = stack.compose(changeset) if skipped.isdisjoint(changeset.prerequisites) else None
+            if not isinstance(composed, Composed):
+                skipped.update(changeset.ids)
+                continue
+            stack.layers.append(composed)
+            if POLICY_FILE in composed.changed and not context.policy.landing.has_preview:
+                break
+    return stack.layers

@@ -16,6 +16,7 @@ from harness.model.records.availability import Availability
 from harness.model.records.negotiation import Acceptance, Proposal, open_negotiation
 from harness.model.records.reports import Usage
 from harness.model.records.work import Operation
+from harness.model.scheduling.overlap import update_rate
 from harness.model.tasks.evolve import evolve
 from harness.model.tasks.task import Replan, Task
 
@@ -34,6 +35,7 @@ def apply(sql: Sql, entry: ev.Entry) -> bool:
     _update_operations(sql, entry)
     _update_agents(sql, entry)
     _update_evidence(sql, entry)
+    _update_overlaps(sql, event)
     _update_run(sql, entry)
     _update_designs(sql, event)
     _update_memory(sql, entry)
@@ -42,6 +44,9 @@ def apply(sql: Sql, entry: ev.Entry) -> bool:
         task = Reader(sql).task(task_id)
         if (after := evolve(task, event, entry.at)) is not task:
             _put_task(sql, after)
+            if after.stack.beneath != task.stack.beneath:
+                sql.rows("DELETE FROM links WHERE kind = 'stacked' AND task = :id", id=task_id)
+                _insert_links(sql, "stacked", ((task_id, other) for other in after.stack.beneath))
             has_changed_task = True
     sql.put("settings", id="head", value=entry.hash)  # So that losing the newest events does not go unseen.
     return has_changed_task
@@ -160,6 +165,19 @@ def _update_evidence(sql: Sql, entry: ev.Entry) -> None:
         case ev.PullRecorded(pull=pull):
             seq = sql.value("SELECT seq FROM pulls WHERE id = :id", id=pull.branch) or entry.seq
             sql.put("pulls", id=pull.branch, seq=seq, live=int(pull.state != "done"), doc=write_doc(pull))
+
+
+def _update_overlaps(sql: Sql, event: ev.Event) -> None:
+    match event:
+        case ev.ChangesetPlaced(observed=observed) if observed:
+            rates = Reader(sql).conflict_rates(observed)
+            for path, has_conflicted in observed.items():
+                sql.put("settings", id=f"conflicts:{path}", value=str(update_rate(rates, path, has_conflicted)))
+        case ev.OverlapsNoted():
+            sql.put("settings", id="overlaps", value=json.dumps(event.behind))
+            for path, tasks in event.waiting.items():
+                list(sql.among("DELETE FROM links WHERE kind = 'waits' AND task IN (...)", tasks))
+                sql.insert_all("links", [{"kind": "waits", "task": task, "other": path} for task in tasks if path])
 
 
 def _update_run(sql: Sql, entry: ev.Entry) -> None:

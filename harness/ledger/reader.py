@@ -1,5 +1,6 @@
 """Reads the ledger as typed values. The reads that a step uses are indexed, and do not grow with the history."""
 
+import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -122,6 +123,26 @@ class Reader(DocReader):
         """Return the tasks that wait directly for this one to land."""
         query = "SELECT task FROM links WHERE kind IN ('after', 'part') AND other = :id ORDER BY task"
         return self.sql.column(query, id=task)
+
+    def affected_by(self, task: TaskId) -> list[TaskId]:
+        """Return the tasks whose status can depend on this one's: its dependants, and those that are stacked on it."""
+        query = "SELECT task FROM links WHERE kind IN ('after', 'part', 'stacked') AND other = :id ORDER BY task"
+        return self.sql.column(query, id=task)
+
+    def conflict_rates(self, paths: Iterable[str]) -> dict[str, float]:
+        """Return the learned rate of each of these paths that has one."""
+        rows = self.sql.among("SELECT id, value FROM settings WHERE id IN (...)", (f"conflicts:{p}" for p in paths))
+        return {id.removeprefix("conflicts:"): float(value) for id, value in rows}
+
+    def contested_paths(self) -> dict[str, TaskId]:
+        """Return each path that ready tasks were last seen to wait for, and the task that had it."""
+        return dict(json.loads(self.setting("overlaps") or "{}"))
+
+    def awaited_paths(self) -> dict[TaskId, str]:
+        """Return the path that each task was last seen to wait for."""
+        return {
+            row["task"]: row["other"] for row in self.sql.rows("SELECT task, other FROM links WHERE kind = 'waits'")
+        }
 
     def orderings(self, tasks: Collection[str]) -> list[tuple[TaskId, TaskId]]:
         """Return each pair of an earlier and a later task that has one of these in it."""
@@ -271,6 +292,10 @@ class Reader(DocReader):
 
     def landing(self, commit: Sha) -> Landing:
         return self._docs(Landing, "landings WHERE id = :id", id=commit)[0]
+
+    def is_landing(self, commit: Sha) -> bool:
+        """Tell whether this ledger's lane made a commit to move the target to."""
+        return bool(self.sql.rows("SELECT 1 FROM landings WHERE id = :id", id=commit))
 
     def count_landings(self) -> int:
         return int(self.sql.value("SELECT COUNT(*) FROM landings WHERE state = 'observed'"))

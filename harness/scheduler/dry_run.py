@@ -9,6 +9,7 @@ from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.scheduler import preflight
 from harness.scheduler import snapshot as snapshots
+from harness.scheduler.footprints import Footprints
 from harness.tasks.holds import lift_holds
 from harness.tasks.operations import operation_kind
 from harness.tasks.plans.loading import apply_plan, read_landed_contracts
@@ -50,7 +51,7 @@ def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None) 
         lift_holds(tx)
         update_states(tx)
         snapshot = snapshots.read_snapshot(tx, base, workers, unbilled)
-    decision = decide(snapshot)
+    decision = decide(snapshots.add_footprints(project, snapshot, Footprints(project.repository)))
     start, wait = [], [WouldWait(task, waiting.reason) for task, waiting in decision.waits.items()]
     for step in decision.steps:
         if isinstance(step, steps.Conclusion):

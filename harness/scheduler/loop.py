@@ -32,11 +32,12 @@ from harness.project.workspace.containment import choose_for_set_up
 from harness.project.workspace.context import Context
 from harness.scheduler import snapshot as snapshots
 from harness.scheduler.auditing import Auditor
+from harness.scheduler.backlog import Backlog
 from harness.scheduler.disks import DiskWatch, detect_move, find_full
+from harness.scheduler.footprints import Footprints
 from harness.scheduler.maintenance import Maintenance
 from harness.scheduler.perform import Handler, choose_handler, choose_resume_handler, perform
 from harness.scheduler.poller import Poller
-from harness.scheduler.snapshot import Backlog
 from harness.scheduler.supervisor import Supervisor
 from harness.scheduler.table_repair import repair_tables
 from harness.system.errors import log_and_ignore
@@ -63,7 +64,7 @@ class Controller:
         self._awake = SleepInhibitor()
         self._running: dict[OperationId, tuple[Operation, Control]] = {}
         self._backlog, self._disks = Backlog(), DiskWatch(project, waits_for_ever=mode == "watch")
-        self._target = TargetWatch()
+        self._target, self._footprints = TargetWatch(), Footprints(project.repository)
         self._hosted: list[Operation] = []
         self._leaving = threading.Event()
         self._seen: tuple[object, ...] = ()
@@ -176,9 +177,9 @@ class Controller:
     def _decide(self) -> tuple[steps.Snapshot, steps.Decision]:
         """Take a snapshot and decide on it, again with more of a large board if the part left out could matter."""
         while True:
-            snapshot = self._take_snapshot()
+            snapshot = snapshots.add_footprints(self._project, self._take_snapshot(), self._footprints)
             decision, self._policy = decide(snapshot), snapshot.base.policy
-            if not self._backlog.may_hide_work(snapshot, decision):
+            if not self._backlog.may_hide_work(snapshot, decision, self._footprints):
                 self._log_decision(decision)
                 return snapshot, decision
 

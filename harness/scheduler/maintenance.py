@@ -16,6 +16,7 @@ from harness.model.tasks.states import State
 from harness.model.tasks.task import Alert
 from harness.project.project import Project
 from harness.scheduler.notifications import Notifier
+from harness.scheduler.overlap_notes import OverlapNotes
 from harness.scheduler.supervisor import Supervisor
 from harness.system.git.exchange import check_remote_access
 from harness.system.git.packing import pack_if_due
@@ -31,6 +32,7 @@ class Maintenance:
     def __init__(self, project: Project, jobs: Supervisor, first_seq: int, *, lane_only: bool) -> None:
         self._project, self._told_up_to, self._lane_only = project, first_seq, lane_only
         self._jobs, self._notifier = jobs, Notifier(project)
+        self._overlaps: OverlapNotes | None = None
         self._due = time.monotonic() + _EVERY
         self._last: Snapshot | None = None
         self._has_worked = self._has_told = False
@@ -38,7 +40,7 @@ class Maintenance:
         """Something that only polling will show to have gone is in the way."""
 
     def after_deciding(self, snapshot: Snapshot, decision: Decision) -> None:
-        """Update the preview's branch and the alerts after a turn's decision, and send any notices."""
+        """Update the preview's branch, the waits and the alerts after a turn's decision, and send any notices."""
         project, self._last = self._project, snapshot
         self._has_worked |= bool(decision.steps)
         obstacle = (
@@ -50,6 +52,8 @@ class Maintenance:
         self.is_obstructed = obstacle is not None
         if self._lane_only:
             return
+        self._overlaps = self._overlaps or OverlapNotes(project)
+        self._overlaps.update(snapshot, decision)
         if project.is_shared and not (decision.lacks_host and decision.steps):
             set_alert(project, "hosts", decision.lacks_host)
         if not snapshot.running and not decision.steps:  # Until then, the owner is not what anything waits for.
@@ -86,6 +90,8 @@ class Maintenance:
     def finish(self, how: str) -> None:
         """Announce how the run ended, and wait for the notices to be sent."""
         try:
+            if self._overlaps:
+                self._overlaps.clear()
             if self._has_worked or not self._has_told:
                 self._announce_end(how)
         finally:

@@ -43,6 +43,7 @@ from harness.system.git.worktrees.pool import unmark
 from harness.system.process import launch
 from harness.tasks import operations
 from harness.tasks.lost_work import drop_dead_refs
+from harness.tasks.stacking import StackChanged
 from harness.tasks.writes import write
 
 _LOG = logging.getLogger(__name__)
@@ -163,6 +164,9 @@ def _run_and_record_errors(context: Context, operation: Operation, work: Handler
         work(context, operation)
     except launch.Stopped:
         operations.record_interruption(project, operation)
+    except StackChanged as changed:
+        context.end_jobs()
+        operations.record_interruption(project, operation, one_line(changed.message.removesuffix("."), 500))
     except launch.Lost as lost:
         _LOG.info("its process was lost", exc_info=True)
         operations.record_lost_runner(project, operation, one_line(str(lost), 500), context.policy.limits)

@@ -1,96 +1,23 @@
-"""Gathers everything that `decide` may depend on.
+"""Gathers everything that `decide` may depend on."""
 
-On a large board, a turn leaves out the untouched tasks that wait for others, and all but the first few that are ready.
-Any event about one has it read again. So the cost of a turn does not grow with the board.
-"""
-
-import heapq
 import time
+from dataclasses import replace
+from itertools import islice
 
 from harness.agents.adapters.registry import find_program
 from harness.agents.logins import is_subscription
 from harness.ledger.reader import Reader
-from harness.model.base.ids import TaskId
+from harness.model.base.marks import MARKS
 from harness.model.config.policy import Base, Policy
-from harness.model.records.events import TaskAdded, TaskEdited
-from harness.model.scheduling.priority import Chains, Rank, measure_chains, rank
-from harness.model.scheduling.steps import Attempt, Decision, Snapshot
-from harness.model.tasks.changeset import Changeset, group_changesets
-from harness.model.tasks.states import State
+from harness.model.scheduling.steps import Snapshot
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.status import is_met
 from harness.project.project import Project
+from harness.scheduler.backlog import Backlog
+from harness.scheduler.footprints import Footprints
 
-_LARGE = 100
-"""Open changesets."""
-_FRESH_FOR = 60.0
-"""Seconds until all are ranked again, since they age."""
-
-
-class Backlog:
-    """What is remembered of a large board between turns, so that a turn need not read all of it."""
-
-    def __init__(self) -> None:
-        self.chains: Chains | None = None
-        self._active: set[TaskId] = set()
-        self._ready: dict[TaskId, Rank] = {}
-        self._best_hidden: Rank | None = None
-        self._seq, self._until = 0, 0.0
-
-    def changesets(self, reader: Reader, workers: int) -> list[Changeset]:
-        """Return the changesets that could move now."""
-        until, self._until = self._until, 0  # If reading fails part-way, the next turn starts afresh.
-        news = reader.events(after=self._seq) if time.monotonic() < until else None
-        self._seq = reader.head()[0]
-        if news is None or any(isinstance(event, TaskAdded | TaskEdited) for event in news):
-            return self._read_whole_board(reader)
-        touched, contracts = {task for event in news for task in event.tasks}, reader.contracts()
-        for task in touched:
-            self._ready.pop(task, None)
-        wanted = self._active.union(touched, *(contract.parties for contract in contracts))
-        active = self._set_aside(group_changesets(reader.open_among(wanted), contracts))
-        first = heapq.nsmallest(workers + 1, self._ready, key=self._ready.__getitem__)
-        self._best_hidden, self._until = self._ready[first.pop()] if len(first) > workers else None, until
-        return [*active, *group_changesets(reader.open_among(first), ())]
-
-    def may_hide_work(self, snapshot: Snapshot, decision: Decision) -> bool:
-        """Return whether a task that was left out might have had a worker.
-
-        If so, the next turn reads the whole board.
-        """
-        if self._best_hidden is None:
-            return False
-        attempts = [step for step in decision.steps if isinstance(step, Attempt)]
-        is_idle = sum(operation.agent is not None for operation in snapshot.running) + len(attempts) < snapshot.workers
-        ranks = (rank(step.changeset, snapshot.now, self.chains or {}) for step in attempts)
-        if may := is_idle or any(each > self._best_hidden for each in ranks):
-            self._until = 0
-        return may
-
-    def _read_whole_board(self, reader: Reader) -> list[Changeset]:
-        board = reader.open_changesets()
-        self.chains, self._ready, self._best_hidden = None, {}, None
-        if len(board) > _LARGE:
-            self.chains, self._until = measure_chains(board), time.monotonic() + _FRESH_FOR
-            self._set_aside(board)
-        return board
-
-    def _set_aside(self, board: list[Changeset]) -> list[Changeset]:
-        """Set the untouched changesets aside, ranking those that are ready, and return the others."""
-        active = []
-        for changeset in board:
-            if not _is_untouched(changeset):
-                active.append(changeset)
-            elif changeset.is_in(State.READY):
-                self._ready[changeset.ids[0]] = rank(changeset, time.time(), self.chains or {})
-        self._active = {task for changeset in active for task in changeset.ids}
-        return active
-
-
-def _is_untouched(changeset: Changeset) -> bool:
-    task = changeset.tasks[0]
-    has_history = (
-        changeset.contracts or task.build.candidate or task.question or task.hold or task.ownership.holds_resources
-    )
-    return task.state in (State.WAITING, State.READY) and not has_history
+_MOST_RATES = 1000
+"""Looked up for one footprint. The rest of a larger one are taken to be contested."""
 
 
 def find_installed_agents(policy: Policy) -> frozenset[str]:
@@ -123,6 +50,9 @@ def read_snapshot(
     lookaheads = tuple(
         map(reader.operation, {t.gate.lookahead for c in changesets for t in c.tasks if t.gate.lookahead})
     )
+    on_board = {task for changeset in changesets for task in changeset.ids}
+    assumed = {task for each in lookaheads for task in each.behind}
+    assumed.update(task for each in changesets for task in each.beneath if task not in on_board)
     return Snapshot(
         now=time.time(),
         base=base,
@@ -134,7 +64,7 @@ def read_snapshot(
         reviews={c.subject: tuple(reader.reviews(c)) for c in changesets if c.checked},
         running=tuple(reader.running()),
         lookaheads=lookaheads,
-        landed={task: sha for each in lookaheads for task in each.behind if (sha := reader.task(task).delivery.landed)},
+        landed={task: sha for task in assumed if (sha := reader.task(task).delivery.landed)},
         availability=reader.availability(),
         spent=reader.spent(),
         subscribed=unbilled,
@@ -150,8 +80,18 @@ def read_snapshot(
     )
 
 
+def add_footprints(project: Project, snapshot: Snapshot, footprints: Footprints) -> Snapshot:
+    """Return a snapshot with its tasks' footprints and the rates of their paths. It may run git."""
+    found = footprints.read(snapshot.base, (task for changeset in snapshot.changesets for task in changeset.tasks))
+    if not found:
+        return snapshot
+    with project.ledger.read() as reader:
+        rates = reader.conflict_rates(MARKS.union(*(islice(each, _MOST_RATES) for each in found.values())))
+    return replace(snapshot, footprints=found, rates=rates)
+
+
 def _can_negotiate(reader: Reader, changeset: Changeset) -> bool:
     """Return whether the changeset has a contract to agree, and its prerequisites are there to be read."""
     if all(contract.agreed for contract in changeset.contracts):
         return False
-    return all(task.delivery.landed or task.gate.previewed for task in reader.prerequisites(changeset))
+    return all(is_met(task, changeset) for task in reader.prerequisites(changeset))

@@ -79,9 +79,13 @@ def _begin_operation(tx: Writer, step: steps.Start, snapshot: steps.Snapshot) ->
     )
     if isinstance(step, steps.Attempt):
         operation = operation.but(agent=step.agent, grant=step.grant)
+    if isinstance(step, steps.Attempt | steps.RunChecks) and step.stack.layers:
+        operation = operation.but(stack=step.stack)
     match step:
-        case steps.Attempt(role="build"):
-            operation = operation.but(claim=hash_claim_token(claims.grant(tx, step.tasks[0], step.agent)))
+        case steps.Attempt(role="build", tasks=(task, *_)):
+            operation = operation.but(claim=hash_claim_token(claims.grant(tx, task, step.agent)))
+            predicted = () if task.build.candidate else tuple(sorted(snapshot.footprints.get(task.id, ())))
+            operation = operation.but(purpose=task.next_purpose, predicted=predicted)
         case steps.Attempt(contract=contract) if contract:
             operation = operation.but(subject=contract.digest)
         case steps.Attempt(role="review"):
@@ -117,6 +121,8 @@ def _record_conclusion(tx: Writer, step: steps.Conclusion, snapshot: steps.Snaps
             send_back(tx, rework, snapshot.base.policy)
         case steps.VoidChecks():
             tx.append(ev.ChecksVoided(tasks=tasks, why=step.reason))
+        case steps.MoveOff():
+            tx.append(ev.ChangesetMoved(tasks=tasks, off=step.others, why=step.reason))
         case steps.Defer():
             tx.append(ev.LandingDeferred(tasks=tasks, why=step.reason))
         case steps.AskOwner():
@@ -174,15 +180,15 @@ def end_operation(tx: Writer, operation: Operation, result: str, run: CheckRun |
     tx.append(ev.OperationEnded(tasks=operation.tasks, operation=operation.id, result=result, run=run))
 
 
-def record_interruption(project: Project, operation: Operation) -> None:
+def record_interruption(project: Project, operation: Operation, why: str = "stopped") -> None:
     """End an operation that was stopped with nothing to collect.
 
     Its work is still to be done, and nothing counts against a limit.
     """
     with write(project) as tx:
         if operation.kind == "build" and is_still_wanted(tx, operation):
-            tx.append(ev.ClaimReleased(tasks=operation.tasks, why="stopped", keeps_resources=True))
-        end_operation(tx, operation, "stopped")
+            tx.append(ev.ClaimReleased(tasks=operation.tasks, why=why, keeps_resources=True))
+        end_operation(tx, operation, why)
 
 
 def record_lost_runner(project: Project, operation: Operation, detail: str, limits: Limits) -> None:

@@ -25,8 +25,9 @@ def send_back(tx: Writer, rework: Rework, policy: Policy) -> None:
     """Give each task another round with its findings, or park it if it has no repairs left."""
     for task_id, findings in rework.findings.items():
         task = tx.task(task_id)
-        spent = getattr(task.counters, rework.charge) >= getattr(policy.limits, rework.charge)
-        tx.append(FindingsRaised(tasks=(task_id,), findings=tuple(findings), charge=None if spent else rework.charge))
+        charge = rework.charge
+        spent = charge and getattr(task.counters, charge) >= getattr(policy.limits, charge)
+        tx.append(FindingsRaised(tasks=(task_id,), findings=tuple(findings), charge=None if spent else charge))
         if spent:
             reason = f"out of repairs after {count(task.history.round, 'round')}: {one_line(findings[0].text)}"
             question = Question(kind="repairs", reason=reason, next=f"harness retry {task_id}")

@@ -34,10 +34,10 @@ def update_states(tx: Writer) -> None:
             if task_id in settled:
                 continue
             changeset = tx.changeset(task_id)
-            prerequisites = tx.prerequisites(changeset)
+            prerequisites, beneath = tx.prerequisites(changeset), list(map(tx.task, changeset.beneath))
             settled.update(changeset.ids)
             for task in changeset.tasks:
-                if (new := derive_status(task, changeset, prerequisites)) != task.status:
+                if (new := derive_status(task, changeset, prerequisites, beneath)) != task.status:
                     _move_task(tx, task, new)
 
 
@@ -49,4 +49,4 @@ def _move_task(tx: Writer, task: Task, new: DerivedStatus) -> None:
     if not is_legal(task.state, new.state, merged=task.delivery.pull is not None or is_regained):
         raise AssertionError(f"{task.id} cannot go from {task.state} to {new.state}")
     tx.append(TaskMoved(tasks=(task.id,), standing=new))
-    tx.touched.update(dict.fromkeys(tx.dependants(task.id)))
+    tx.touched.update(dict.fromkeys(tx.affected_by(task.id)))

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -197,15 +197,25 @@ def start_job(workspace: Workspace, job: Job, stdin: bytes) -> None:
     launch.start(job, _job_folder(workspace.context), stdin, workspace.locks)
 
 
-def collect(context: Context, operation: Operation) -> tuple[Transcript, AgentResult]:
-    """Wait for the agent, whichever process started it, then store its output and interpret it."""
+def collect(
+    context: Context, operation: Operation, meanwhile: Callable[[], None] = lambda: None
+) -> tuple[Transcript, AgentResult]:
+    """Wait for the agent, whichever process started it, then store its output and interpret it.
+
+    `meanwhile` is called many times a second until the agent ends.
+    """
     folder, ledger = _job_folder(context), context.project.ledger
     adapter = ADAPTERS[agent_of(operation).kind]
     verbs = {"build": "building", "review": "reviewing", "negotiate": "negotiating", "design": "designing"}
     idle = verbs.get(operation.kind, "planning")
     context.control.activity = lambda: adapter.activity(launch.read_end(folder.stdout, 2**16)) or idle
     meter = Meter(operation, context.policy, folder)
-    exit = launch.wait(folder, context.control.stop, meter.is_over)
+
+    def is_over() -> bool:
+        meanwhile()
+        return meter.is_over()
+
+    exit = launch.wait(folder, context.control.stop, is_over)
     if operation.kind == "build":
         jobs = (*exit.left_running, *adapter.find_unfinished(launch.read(folder.stdout)))
         redacted = (context.redact(job.encode(errors="replace")).decode(errors="replace") for job in jobs)

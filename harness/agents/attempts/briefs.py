@@ -26,7 +26,7 @@ from harness.model.records.brief import (
     Picture,
     Side,
 )
-from harness.model.records.events import ReviewRecorded
+from harness.model.records.events import ChangesetMoved, FindingsRaised, ReviewRecorded
 from harness.model.records.work import Checked, Finding, Review, Role
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Task
@@ -197,41 +197,52 @@ def describe_change(
 
 
 def describe_sides(context: Context, task: Task, changeset: Changeset) -> tuple[Side, ...]:
-    """Return the task's own change and then each change that it fails with, or nothing if there is none."""
+    """Return the task's own change and then each change that it fails with or has lost, or nothing if there is none."""
     spans: dict[str, tuple[Sha, Sha]] = {}
+    gone: dict[str, tuple[Sha, Sha]] = {}
     for finding in task.build.findings:
-        for commit in (
-            history.log(context.repository, "--no-walk", "--ignore-missing", *finding.commits)
-            if finding.commits
-            else ()
-        ):
-            if commit.parent:
-                spans[listing(commit.tasks) or f"commit {commit.sha[:10]}"] = commit.parent, commit.sha
+        spans |= _find_spans(context.repository, finding.commits)
         spans |= {id: (work.base, work.commit) for id, work in changeset.candidates.items() if id in finding.fails_with}
-    if not (spans and task.build.work):
+        gone |= _find_spans(context.repository, finding.gone)
+    if not ((spans or gone) and task.build.work):
         return ()
     spans = {task.id: (task.build.work.base, task.build.work.commit)} | spans
     return tuple(
-        Side(name=name, change=describe_change(context, *span, _LESSER_BUDGET)) for name, span in spans.items()
+        Side(name=name, change=describe_change(context, *span, _LESSER_BUDGET), is_gone=some is gone)
+        for some in (spans, gone)
+        for name, span in some.items()
     )
+
+
+def _find_spans(repository: Repository, commits: Sequence[Sha]) -> dict[str, tuple[Sha, Sha]]:
+    """Return the parent and the commit of each of these that git still has, by a name that a builder can read."""
+    found = history.log(repository, "--no-walk", "--ignore-missing", *commits) if commits else ()
+    return {listing(each.tasks) or f"commit {each.sha[:10]}": (each.parent, each.sha) for each in found if each.parent}
 
 
 def find_last_verdict(context: Context, reviewer: str, changeset: Changeset, checked: Checked) -> LastVerdict | None:
     """Return this reviewer's previous verdict with what has changed since, or None.
 
-    What it judged is first merged onto the present base, so that others' landings do not show.
+    What it judged is first merged onto the present base, so that others' landings do not show. After a conflict or a
+    move off other work, that would mislead: an approval is then forgotten, and the whole change counts as new.
     """
     with context.project.ledger.read() as reader:
         events = reader.events(changeset.ids[0])
-    own = [
-        event.review for event in events if isinstance(event, ReviewRecorded) and event.review.reviewer.name == reviewer
-    ]
+    own, has_moved = [], False
+    for event in events:
+        if isinstance(event, ReviewRecorded) and event.review.reviewer.name == reviewer:
+            own, has_moved = [event.review], False
+        elif isinstance(event, FindingsRaised):
+            has_moved |= any(finding.is_about_other_work for finding in event.findings)
+        has_moved |= isinstance(event, ChangesetMoved)
+    if own and has_moved and own[-1].verdict == "approve":
+        return None
     objects = context.repository.objects
     if not own or not ((last := own[-1]).commit and last.base and objects.find(f"{last.commit}^{{tree}}")):
         return None
     if not is_whole(context.repository.git, [last.commit], last.base):
         return None
     with open_merger(context.repository, context.project.worktrees, checked.base) as merge:
-        then = merge.apply(objects.tree(checked.base), last.commit, last.base).tree
+        then = checked.base if has_moved else merge.apply(objects.tree(checked.base), last.commit, last.base).tree
     since = describe_change(context, then, checked.commit, _LESSER_BUDGET)
     return LastVerdict(verdict=last.verdict, findings=last.findings, since=since)

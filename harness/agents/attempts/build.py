@@ -9,6 +9,7 @@ from harness.agents.attempts.negotiate import read_target_contracts, record_buil
 from harness.agents.attempts.notes import keep_notes
 from harness.agents.attempts.start import prepare_build
 from harness.agents.attempts.unsaved import explain_save_failure, recover_files
+from harness.agents.attempts.watching import BuildWatcher
 from harness.agents.attempts.work import make_candidate, save_attempt
 from harness.ledger.database import Disconnected
 from harness.ledger.ledger import Writer
@@ -45,7 +46,7 @@ def run_build(context: Context, operation: Operation, changeset: Changeset) -> N
             if task.build.session and (task.build.session.agent, task.build.session.host) == own
             else None
         )
-        brief = prepare_build(workspace, task, changeset).but(resumed=session is not None)
+        brief = prepare_build(workspace, task, changeset, operation.stack).but(resumed=session is not None)
         # Marked before the launch is recorded: a restart takes this worktree's files to be this attempt's.
         write_atomically(get_unsaved_mark(workspace.worktree), operation.id.encode())
         try:
@@ -63,7 +64,7 @@ def collect_build(context: Context, operation: Operation) -> None:
     assert operation.launch
     worktree = Worktree(context.repository, Path(operation.launch.worktree))
     with explain_save_failure(worktree):
-        transcript, reading = agent.collect(context, operation)
+        transcript, reading = agent.collect(context, operation, BuildWatcher(context, operation, worktree).look_if_due)
         context.control.say("saving its work")
         with context.project.ledger.read() as reader:
             task, collected = reader.task(operation.tasks[0]), reader.operation(operation.id)

@@ -32,6 +32,7 @@ from harness.tasks import claims
 from harness.tasks.learning import leave_handoff
 from harness.tasks.operations import stop_unwanted
 from harness.tasks.rewrites import audit_if_local
+from harness.tasks.stacking import read_stack
 from harness.tasks.writes import write
 
 
@@ -53,6 +54,7 @@ def claim_task(project: Project, task_id: str | None, name: str) -> Claimed:
         task = tx.task(task_id) if task_id else _pick_ready_task(tx)
         token = claims.grant(tx, task, holder)
         changeset = tx.changeset(task.id)
+        stack = read_stack(tx, changeset)
     worktree = find_claim_worktree(project, task.id, hash_claim_token(token))
     base = project.build_base().base  # Read now, so it holds the prerequisites.
     context = Context(project, base, f"claim-{hash_claim_token(token)}")
@@ -61,7 +63,7 @@ def claim_task(project: Project, task_id: str | None, name: str) -> Claimed:
             with project.ledger.read() as reader:
                 task, changeset = reader.task(task.id), reader.changeset(task.id)
         with open_workspace(context, worktree, choose_for_set_up(base.policy)) as workspace:
-            brief = prepare_build(workspace, task, changeset, services=False)
+            brief = prepare_build(workspace, task, changeset, stack, services=False)
         write_materials(context, brief, worktree.state)
         record = {"task": task.id, "base": brief.base, "holder": holder.model_dump()}
         write_atomically(worktree.state / "claim.json", json.dumps(record).encode())

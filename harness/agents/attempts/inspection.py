@@ -16,6 +16,7 @@ from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.context import Context
+from harness.tasks.stacking import merge_without_blame
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,10 @@ def inspect_next(project: Project, task_id: str, role: Literal["build", "review"
 
 def _brief_for_build(context: Context, task: Task, changeset: Changeset) -> Brief:
     afresh = replace(task, build=replace(task.build, work=None))
-    start = find_starting_point(context, afresh if task.delivery.landed else task, changeset)
+    beneath = merge_without_blame(context, changeset)
+    start = find_starting_point(beneath, afresh if task.delivery.landed else task, changeset)
     return make_build_brief(context, task, changeset, start.base, start.conflicts).but(
-        resumed=task.build.session is not None
+        resumed=task.build.session is not None, stacked_on=tuple(beneath.candidates)
     )
 
 

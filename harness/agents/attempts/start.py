@@ -10,9 +10,10 @@ from harness.model.base.ids import Sha
 from harness.model.base.text import listing
 from harness.model.gate.scope import get_allowed_paths
 from harness.model.records.brief import Brief
-from harness.model.records.work import Finding, Work
+from harness.model.records.events import BuildStacked
+from harness.model.records.work import Finding, Stack, Work
 from harness.model.tasks.changeset import Changeset
-from harness.model.tasks.task import Task
+from harness.model.tasks.task import Rework, Task
 from harness.project.workspace import generated
 from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import SetupFailed, Workspace
@@ -20,6 +21,8 @@ from harness.system.errors import log_and_ignore
 from harness.system.git.merge import Merger, open_merger
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import pool
+from harness.tasks.stacking import MergedStack, merge_base_of, send_layer_back
+from harness.tasks.writes import write
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,12 @@ class StartingPoint:
     left_out: tuple[str, ...] = ()
 
 
-def prepare_build(workspace: Workspace, task: Task, changeset: Changeset, *, services: bool = True) -> Brief:
-    """Fill the workspace for a build of this task, and return the brief that goes with it."""
-    context = workspace.context
-    start, findings = find_starting_point(context, task, changeset), list(task.build.findings)
+def prepare_build(
+    workspace: Workspace, task: Task, changeset: Changeset, stack: Stack | None, *, services: bool = True
+) -> Brief:
+    """Fill the workspace for a build of this task on a stack, and return the brief that goes with it."""
+    context, beneath = workspace.context, merge_base_of(workspace.context, stack)
+    start, findings = find_starting_point(beneath, task, changeset), list(task.build.findings)
     if start.left_out:
         text = f"{listing(start.left_out, 50)} has been taken out of the earlier work, as the target now ignores it"
         findings.append(Finding(source="scope", severity="minor", text=text))
@@ -43,24 +48,46 @@ def prepare_build(workspace: Workspace, task: Task, changeset: Changeset, *, ser
     except SetupFailed as failed:
         if start.commit == context.base.commit:
             raise
-        # If the base can be set up, then the earlier work is what broke it, and only a builder can fix that.
-        workspace.prepare(context.base.commit, services=services)
+        # If all beneath can be set up, then the earlier work is what broke it, and only a builder can fix that.
+        _set_up_each_layer(workspace, beneath, services=services)
         workspace.check_out(start.commit)
-        findings.append(Finding(source="check", text=f"with the earlier work, {failed}", output=failed.output))
+        if task.build.work:
+            findings.append(Finding(source="check", text=f"with the earlier work, {failed}", output=failed.output))
     if task.build.work and (with_ignored := task.build.work.with_ignored):
         context.project.obtain(with_ignored)
         workspace.worktree.copy_added_files(with_ignored)
     task = replace(task, build=replace(task.build, findings=tuple(findings)))
-    return make_build_brief(context, task, changeset, start.base, start.conflicts)
+    _record_stack(beneath, task)
+    brief = make_build_brief(context, task, changeset, start.base, start.conflicts)
+    return brief.but(stacked_on=tuple(beneath.candidates))
 
 
-def find_starting_point(context: Context, task: Task, changeset: Changeset) -> StartingPoint:
-    """Merge the task's earlier work, if any, with the current base. Conflicts are left for the builder."""
-    base, repository = context.base.commit, context.repository
+def _set_up_each_layer(workspace: Workspace, beneath: MergedStack, *, services: bool) -> None:
+    """Set up the base and then each layer of a stack, and send back the first layer that cannot be set up."""
+    workspace.prepare(workspace.context.base.commit, services=services)
+    for layer in beneath.layers:
+        try:
+            workspace.prepare(layer.commit, services=services)
+        except SetupFailed as failed:
+            finding = Finding(source="check", text=f"with this work, {failed}", output=failed.output)
+            rework = Rework(findings={task: [finding] for task in layer.changeset.ids})
+            raise send_layer_back(workspace.context, layer.changeset, rework, beneath) from None
+
+
+def _record_stack(beneath: MergedStack, task: Task) -> None:
+    if beneath.layers:
+        with write(beneath.context.project) as tx:
+            if tx.task(task.id).ownership.claim:
+                tx.append(BuildStacked(tasks=(task.id,), on=beneath.candidates, base=beneath.tip))
+
+
+def find_starting_point(beneath: MergedStack, task: Task, changeset: Changeset) -> StartingPoint:
+    """Merge the task's earlier work, if any, with what it stands on. Conflicts are left for the builder."""
+    context, base, repository = beneath.context, beneath.tip, beneath.context.repository
     if not task.build.work:
         return StartingPoint(base, base)
     context.project.obtain(*changeset.commits)
-    with open_merger(repository, context.project.worktrees, base) as merge:
+    with open_merger(repository, context.project.worktrees, context.base.commit) as merge:
         base = _merge_earlier_sides(repository, merge, base, task, changeset)
         merged = merge.apply(repository.objects.tree(base), task.build.work.commit, task.build.work.base)
     merged = generated.regenerate_conflicts(context, merged, repository.objects.tree(base))

@@ -124,7 +124,11 @@ def _resolve_revision(project: Project, task: Task, claim: ClaimId | None, revis
 
 
 def _keep_commit(project: Project, task: Task, commit: Sha, revision: str, author: Actor) -> Work:
-    if not (base := project.repository.merge_base(commit, project.tip(), *_list_previews(project))):
+    if not (
+        base := project.repository.merge_base(
+            commit, project.tip(), *_list_previews(project), *_list_stacks(project, task)
+        )
+    ):
         message = f'"{revision}" shares no history with {project.target}.'
         raise BadInput("submit.unrelated", message, f"rebase it onto {project.target}")
     return keep_work(project.repository, task, commit, base, author)
@@ -134,3 +138,10 @@ def _list_previews(project: Project) -> list[Sha]:
     """List the recent preview commits, so that work made on top of one does not offer that work as its own."""
     newest = ("--sort=-committerdate", "--count=500", "--format=%(objectname)", "refs/harness/preview")
     return list(map(Sha, project.repository.git.text("for-each-ref", *newest).split()))
+
+
+def _list_stacks(project: Project, task: Task) -> list[Sha]:
+    """List the stacks that the task has been built on and that git still has, for the same reason."""
+    with project.ledger.read() as reader:
+        bases = [event.base for event in reader.events(task.id) if isinstance(event, ev.BuildStacked)]
+    return [base for base in bases if project.repository.objects.find(f"{base}^{{commit}}")]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from harness.gate.compose import Composed
 from harness.lane.destinations.protocol import Destination
 from harness.ledger.reader import Reader
 from harness.model.base.errors import Refused
@@ -21,6 +20,7 @@ from harness.system.git import target
 from harness.system.git.command import summarise_stderr
 from harness.system.git.repository import Repository
 from harness.tasks import operations
+from harness.tasks.compose import Composed
 from harness.tasks.writes import write
 
 

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from harness.gate.compose import Composed
 from harness.model.base.ids import Sha
 from harness.model.records.work import CheckRun
 from harness.model.scheduling.steps import RunTrain
 from harness.project.workspace.context import Context
 from harness.system.git.target import CheckoutState
+from harness.tasks.compose import Composed
 
 
 class Destination(ABC):

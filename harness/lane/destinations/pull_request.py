@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from harness.gate.compose import Composed
 from harness.lane.destinations.protocol import Destination
 from harness.lane.destinations.target import catch_up_with_remote
 from harness.lane.receipts.issuing import issue_receipt, withdraw_receipt
@@ -17,6 +16,7 @@ from harness.project.workspace.context import Context
 from harness.system.git import history, notes
 from harness.system.git.merge import open_merger
 from harness.tasks import operations
+from harness.tasks.compose import Composed
 from harness.tasks.rework import park
 from harness.tasks.writes import write
 

@@ -5,7 +5,6 @@ The order is: sign the receipt, record the intent, store the receipt, move the b
 
 from collections.abc import Sequence
 
-from harness.gate.compose import Composed
 from harness.lane import holds
 from harness.lane.destinations.protocol import Destination
 from harness.lane.receipts.issuing import issue_receipt, withdraw_receipt
@@ -23,6 +22,7 @@ from harness.system.git.repository import Repository
 from harness.system.git.target import find_set_aside
 from harness.tasks import operations
 from harness.tasks.alerts import set_alert
+from harness.tasks.compose import Composed
 from harness.tasks.writes import write
 
 

@@ -140,11 +140,16 @@ def _find_refresh_reason(visit: Visit, *, was_on_a_broken_base: bool) -> str | N
 
 
 def _refresh(visit: Visit, why: str) -> None:
-    """Send the pull request back to the lane for a new base, or park it if it has run out of retests."""
+    """Send the pull request back to the lane for a new base, or park it if it has run out of retests.
+
+    A base that another task's landing moved counts against nothing.
+    """
     with write(visit.project) as tx:
         if not (changeset := visit.find_offered(tx)):
             return
         visit.record(tx, f"{why}, so it is tested again", is_news=True, due=True)
+        if tx.is_landing(visit.context.base.commit):
+            return
         if (retests := changeset.tasks[0].counters.retests) < visit.context.policy.limits.retests:
             tx.append(ev.LandingOvertaken(tasks=changeset.ids))
         else:

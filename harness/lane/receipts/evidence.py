@@ -105,6 +105,7 @@ def _describe_task(reader: Reader, task: Task) -> form.TaskEvidence:
         assignment=task.spec.digest,
         candidate=task.build.candidate.commit,
         built_on=task.build.candidate.base,
+        stacked_on=tuple(task.stack.built_on),
         builders=tuple(map(_describe_party, task.history.builders)),
         package=task.build.candidate.package,
         repairs=tuple(form.Repair(source=each.source, text=one_line(each.text, 300)) for each in causes),

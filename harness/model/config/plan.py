@@ -47,7 +47,9 @@ class TaskSpec(Written):
     title: Text
     brief: str = ""
     criteria: Strings = ()
-    after: Annotated[tuple[TaskId, ...], Many] = Field((), description="Starts once these have landed, or as `schedule.after` says.")
+    after: Annotated[tuple[TaskId, ...], Many] = Field(
+        (), description="Starts once these have landed, or as `schedule.after` says."
+    )
     paths: Patterns = Field((), description="May change only these. None given means any.")
     touches: Patterns = Field((), description="The files that it will probably change. A hint, never enforced.")
     network: bool | None = Field(None, description="False withholds the network that policy gives a builder.")

@@ -67,6 +67,8 @@ class Side(Model):
 
     name: str
     change: Change
+    is_gone: bool = False
+    """The task was built on it, and the base no longer has it."""
 
 
 class LastVerdict(Model):
@@ -103,6 +105,8 @@ class Brief(Model):
     protected: tuple[str, ...] = ()
     resumed: bool = False
     """The builder has the history of an attempt that was cut short."""
+    stacked_on: tuple[TaskId, ...] = ()
+    """The tasks whose work `base` holds, though it has not landed."""
     earlier_work: Sha | None = None
     """The commit that has been merged into a builder's worktree."""
     conflicts: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """Describes each event in one line of prose."""
 
 from harness.model.base.ids import PREVIEW_BRANCH
+from harness.model.base.marks import describe_overlap
 from harness.model.base.text import count, listing, one_line
 from harness.model.records import events as ev
 
@@ -10,6 +11,7 @@ def describe_event(event: ev.Event) -> str:
         _describe_plan_event,
         _describe_task_event,
         _describe_operation_event,
+        _describe_stack_event,
         _describe_gate_event,
         _describe_memory_event,
         _describe_design_event,
@@ -36,9 +38,8 @@ def is_milestone(event: ev.Event) -> bool:
     of_work = (ev.CandidateSubmitted, ev.FindingsRaised, ev.FailureCounted, ev.WriteRefused, ev.TaskReplanned)
     of_lane = (ev.PreviewSet, ev.PromotionRefused, ev.LandingDelayed, ev.LandingAbandoned, ev.LandingObserved)
     of_contracts = (ev.ContractProposed, ev.ContractAccepted, ev.ContractAgreed, ev.ReviewersMeasured)
-    return isinstance(
-        event, (*of_work, *of_contracts, ev.AgentSetAside, ev.HostRecorded, ev.CheckRan, ev.ReviewRecorded, *of_lane)
-    )
+    of_gate = (ev.BuildStacked, ev.ChangesetMoved, ev.CheckRan, ev.ReviewRecorded)
+    return isinstance(event, (*of_work, *of_contracts, ev.AgentSetAside, ev.HostRecorded, *of_gate, *of_lane))
 
 
 def _format_reason(why: str | None) -> str:
@@ -150,6 +151,24 @@ def _describe_operation_event(event: ev.Event) -> str:
             return f"the output of {event.operation} was read again by {event.parser}"
         case ev.OperationEnded():
             return f"{event.operation} ended: {event.result}"
+    return ""
+
+
+def _describe_stack_event(event: ev.Event) -> str:
+    match event:
+        case ev.BuildStacked():
+            return f"is built on top of {listing(event.on)}"
+        case ev.FootprintSeen():
+            return f"has so far changed {listing(event.paths, 4) or 'nothing'}"
+        case ev.ChangesetPlaced(placement=None):
+            return f"keeps its place, and is repaired on top of {listing(event.beneath) or 'the target'}"
+        case ev.ChangesetPlaced():
+            return "merges with all that is ahead" + (f", on top of {listing(event.beneath)}" if event.beneath else "")
+        case ev.ChangesetMoved():
+            return f"moves off {listing(event.off)}: {event.why}"
+        case ev.OverlapsNoted():
+            waits = (f"{describe_overlap(path)}, behind {task}" for path, task in event.behind.items())
+            return f"tasks wait for {'; '.join(waits)}" if event.behind else "no task waits for a file"
     return ""
 
 

@@ -33,6 +33,7 @@ from harness.model.records.work import (
     Launch,
     Operation,
     Output,
+    Placement,
     Preview,
     Review,
     Session,
@@ -320,6 +321,55 @@ class AgentTakenBack(Event):
 
     type: Literal["agent.taken-back"] = "agent.taken-back"
     agent: Exact
+
+
+# Stacks and overlap
+
+
+class BuildStacked(Event):
+    """A build starts on these unlanded candidates."""
+
+    type: Literal["build.stacked"] = "build.stacked"
+    on: dict[TaskId, Sha]
+    base: Sha
+    """The commit in which they are merged."""
+
+
+class FootprintSeen(Event):
+    """What a running builder has changed so far."""
+
+    type: Literal["footprint.seen"] = "footprint.seen"
+    paths: tuple[Exact, ...]
+
+
+class ChangesetPlaced(Event):
+    """A changeset has been merged on trial with those ahead of it."""
+
+    type: Literal["changeset.placed"] = "changeset.placed"
+    place: int
+    beneath: tuple[TaskId, ...] = ()
+    placement: Placement | None
+    """None if it is to be repaired on top of them."""
+    observed: dict[Exact, bool] = {}
+    """For each path, whether it would have conflicted there if it had been built side by side with the others."""
+
+
+class ChangesetMoved(Event):
+    """A changeset no longer stands on these tasks. It may have relied on them, so it is checked and reviewed again."""
+
+    type: Literal["changeset.moved"] = "changeset.moved"
+    off: tuple[TaskId, ...]
+    why: str
+
+
+class OverlapsNoted(Event):
+    """Which paths ready tasks are waiting for."""
+
+    type: Literal["overlaps.noted"] = "overlaps.noted"
+    behind: dict[Exact, TaskId]
+    """Each path that is waited for now, and the task that has it."""
+    waiting: dict[Exact, tuple[TaskId, ...]] = {}
+    """By path, the tasks that did not wait for it before. Under the empty path are those that no longer wait."""
 
 
 # The gate

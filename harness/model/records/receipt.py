@@ -52,6 +52,7 @@ class TaskEvidence(_Open):
     assignment: Digest
     candidate: Sha
     built_on: Sha
+    stacked_on: tuple[Exact, ...] = Field((), description="The tasks that it was built on before they had landed.")
     builders: tuple[Party, ...]
     package: Digest | None
     rounds: int

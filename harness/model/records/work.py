@@ -16,6 +16,7 @@ from harness.model.records.spend import Caps, Grant
 
 Role = Literal["build", "review", "negotiate", "plan", "design"]
 OperationKind = Literal["build", "check", "review", "negotiate", "plan", "design", "train", "lookahead"]
+BuildPurpose = Literal["first", "repair", "conflict"]
 Outcome = Literal["pass", "fail", "error"]
 
 
@@ -96,6 +97,13 @@ class Finding(Model):
     """The other tasks, where this one is sound alone."""
     commits: tuple[Sha, ...] = ()
     """Those on the base that it fails or conflicts with."""
+    gone: tuple[Sha, ...] = ()
+    """Those of other tasks that it was built on, and that the base no longer has."""
+
+    @property
+    def is_about_other_work(self) -> bool:
+        """Whether the candidate clashes with work on its base, in the text or in a check."""
+        return self.source == "conflict" or bool(self.commits or self.gone)
 
 
 class Attachment(Model):
@@ -242,6 +250,28 @@ class Output(Model):
     """The runner's exit record."""
 
 
+class Stack(Model):
+    """The unlanded candidates that an operation merges onto its base, lowest first."""
+
+    layers: dict[TaskId, Sha] = {}
+    optional: tuple[TaskId, ...] = ()
+    """Those that its changeset only overlaps, and does not yet stand on. They are left out if they do not merge."""
+
+
+class Placement(Model):
+    """What a trial merge found of one version of a changeset: it merges with all that is ahead of it."""
+
+    subject: Digest
+    on: dict[TaskId, Sha] = {}
+    """The candidates that it stood on."""
+    needs: tuple[TaskId, ...] = ()
+    """Those of them that it cannot do without."""
+    needs_owner: bool = False
+    """It changes paths that the owner must approve, so nothing stands on it before it lands."""
+    is_followable: bool = False
+    """The tasks that come after it need not wait for it to land."""
+
+
 class Operation(Model):
     """Something that the controller set out to do. One that has an agent is an attempt."""
 
@@ -271,6 +301,10 @@ class Operation(Model):
     """What came of its order, or what a lookahead failed."""
     behind: tuple[TaskId, ...] = ()
     """What a lookahead takes to have landed."""
+    stack: Stack | None = None
+    purpose: BuildPurpose | None = None
+    predicted: tuple[Exact, ...] = ()
+    """The footprint that a first build was scheduled by."""
     lapsed: bool = False
     """It was given up when its host's lease ran out, and that host has not been heard from about it."""
 

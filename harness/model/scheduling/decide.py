@@ -8,19 +8,22 @@ from harness.model.base.ids import PREVIEW_BRANCH, ClaimId, TaskId
 from harness.model.config.policy import Check
 from harness.model.gate import scope
 from harness.model.records import hosts
-from harness.model.records.work import Claim, Operation
+from harness.model.records.work import Claim, Operation, Stack
 from harness.model.scheduling import grants, needs, routing, trains
 from harness.model.scheduling.priority import sort_by_priority
 from harness.model.scheduling.speculation import SLOW, SpeculativeQueue
+from harness.model.scheduling.stacks import Stacks
 from harness.model.scheduling.steps import (
     Attempt,
     Decision,
     Defer,
     LookAhead,
+    MoveOff,
     RunChecks,
     RunTrain,
     Snapshot,
     Step,
+    VoidChecks,
     Wait,
     WithdrawQuestion,
 )
@@ -34,9 +37,11 @@ RENEW = "harness budget --renew"
 
 def decide(snapshot: Snapshot) -> Decision:
     """Return what to start and stop now, and why each other task waits."""
-    board = _Allocator(snapshot)
-    for changeset in sort_by_priority(snapshot.changesets, snapshot.now, snapshot.chains):
-        board.consider(changeset)
+    in_order = sort_by_priority(snapshot.changesets, snapshot.now, snapshot.chains)
+    board = _allocate(snapshot, in_order, stuck=set())
+    started = (task.id for changeset in in_order if changeset.candidates for task in changeset.tasks)
+    if stuck := {task for task in started if task in board.waits and board.waits[task].is_stuck}:
+        board = _allocate(snapshot, in_order, stuck)  # Now that they are known, nothing need wait behind them.
     line = SpeculativeQueue(snapshot)
     board.form_train(line)
     current = {task.id: changeset for changeset in snapshot.changesets for task in changeset.tasks}
@@ -47,7 +52,15 @@ def decide(snapshot: Snapshot) -> Decision:
         wake_at=min((wait.until for wait in board.waits.values() if wait.until), default=None),
         out_of_budget=board.out_of_budget,
         lacks_host=board.lacks_host,
+        contention=board.stacks.contention,
     )
+
+
+def _allocate(snapshot: Snapshot, changesets: Iterable[Changeset], stuck: Collection[TaskId]) -> "_Allocator":
+    board = _Allocator(snapshot, Stacks(snapshot, stuck))
+    for changeset in changesets:
+        board.consider(changeset)
+    return board
 
 
 def is_wanted(operation: Operation, changeset: Changeset | None) -> bool:
@@ -76,8 +89,8 @@ def _awaits_planner(task: Task) -> bool:
 class _Allocator:
     """One decision in progress, which hands out what is scarce: slots, resources, the budget and the lane."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
+    def __init__(self, snapshot: Snapshot, stacks: Stacks) -> None:
+        self.snapshot, self.stacks = snapshot, stacks
         self.steps: list[Step] = []
         self.waits: dict[TaskId, Wait] = {}
         self.queue: list[Changeset] = []
@@ -100,6 +113,9 @@ class _Allocator:
         for task in changeset.tasks:
             running = self.busy.get(task.id)
             self.waits[task.id] = Wait(f"{running.id} is running" if running else task.status.reason)
+        if correction := self._find_correction(changeset):
+            self._take_step(correction)
+            return
         free = tuple(task for task in changeset.tasks if task.id not in self.busy and not task.hold)
         for task in (task for task in free if task.state is State.READY):
             so_far = self.claimed.get(changeset.ids, changeset)
@@ -127,19 +143,32 @@ class _Allocator:
             else:
                 self.queue.append(changeset)
 
+    def _find_correction(self, changeset: Changeset) -> MoveOff | VoidChecks | None:
+        """Return the step that follows from a change beneath a changeset, if it can be taken now.
+
+        A move stops a check or a review, whose result it would void. Anything else is left to finish.
+        """
+        if not (correction := self.stacks.find_correction(changeset)):
+            return None
+        running = {self.busy[task].kind for task in changeset.ids if task in self.busy}
+        may_stop = {"check", "review", "lookahead"} if isinstance(correction, MoveOff) else set()
+        is_resting = any(task.hold or task.ownership.claim or task.delivery.landing for task in changeset.tasks)
+        is_active = all(task.state is not State.PARKED for task in changeset.tasks)
+        return correction if running <= may_stop and is_active and not is_resting else None
+
     def form_train(self, line: SpeculativeQueue) -> None:
         """Start the next train, or a lookahead if one is in flight, or record why the queue waits."""
         step: RunTrain | LookAhead | None
         if in_flight := line.in_flight:
             is_room = self.checks + (in_flight.kind == "train") < self.snapshot.workers
-            step = line.lookahead(self.queue, self.stalled) if is_room else None
+            queue = self.stacks.sort_queue(self.queue, in_flight.tasks)
+            step = line.lookahead(queue, self.stalled) if is_room else None
             wait = Wait(f"{in_flight.id} goes first", in_flight.started_at + SLOW)
         else:
-            step = line.next_train(self.queue, self.stalled)
-            wait = Wait(
-                "others are about to join",
-                None if line.members else trains.find_batch_deadline(self.queue, self.snapshot),
-            )
+            queue = self.stacks.sort_queue(self.queue)
+            step = line.next_train(queue, self.stalled)
+            deadline = None if line.members else trains.find_batch_deadline(queue, self.snapshot)
+            wait = Wait("others are about to join", deadline)
         if not step:
             return
         if delay := wait if (wait.until or 0) > self.snapshot.now else self._find_host_wait(step.changesets):
@@ -160,9 +189,9 @@ class _Allocator:
         if isinstance(need, needs.NeedsAgent | RunChecks) and self.snapshot.build_base.stale:
             outcome = Wait(f"{PREVIEW_BRANCH} is being made again")
         elif isinstance(need, needs.NeedsAgent):
-            outcome = self._choose_agent(tasks, changeset, need)
+            outcome = self._plan_attempt(tasks, changeset, need)
         elif isinstance(need, RunChecks):
-            outcome = self._find_check_wait(changeset) or self._assign_host(need)
+            outcome = self._find_check_wait(changeset) or self._plan_checks(need)
         else:
             outcome = need
         if isinstance(outcome, Wait):
@@ -171,13 +200,35 @@ class _Allocator:
             self._take_step(outcome)
 
     def _find_check_wait(self, changeset: Changeset) -> Wait | None:
-        if earlier := trains.find_predecessor(changeset, self.once_previewed):
+        others = [each for each in self.once_previewed if not self.stacks.stands_on(each, changeset)]
+        if earlier := trains.find_predecessor(changeset, others):
             return Wait(f"{earlier.name} goes first, as it did before")
         return Wait("every slot for checks is in use") if self.checks >= self.snapshot.workers else None
 
-    def _assign_host(self, step: RunChecks) -> RunChecks | Wait:
+    def _plan_attempt(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.NeedsAgent) -> Step | Wait:
+        """Return an attempt with the stack that it works on, or what it must wait for.
+
+        A reviewer gets the commit that was checked, and a planner the work as it is, so neither needs a stack.
+        """
+        stack: Stack | Wait = Stack()
+        if need.role == "build":
+            stack = self.stacks.choose_for_build(tasks[0], changeset)
+        elif need.role == "negotiate":
+            stack = self.stacks.find_wait(changeset) or self.stacks.get_stack(changeset)
+        elif need.role == "review":
+            stack = self.stacks.find_wait(changeset) or stack
+        if isinstance(stack, Wait):
+            return stack
+        outcome = self._choose_agent(tasks, changeset, need)
+        return replace(outcome, stack=stack) if isinstance(outcome, Attempt) else outcome
+
+    def _plan_checks(self, step: RunChecks) -> RunChecks | Wait:
+        if isinstance(stack := self.stacks.choose_for_checks(step.changeset), Wait):
+            return stack
         labels = {label for check in self._list_hosted_checks([step.changeset], "candidate") for label in check.labels}
-        return place if isinstance(place := self._choose_host(None, labels), Wait) else replace(step, host=place)
+        if isinstance(host := self._choose_host(None, labels), Wait):
+            return host
+        return replace(step, host=host, stack=stack)
 
     def _list_hosted_checks(self, changesets: Iterable[Changeset], stage: scope.Stage) -> list[Check]:
         if not self.snapshot.hosts:
@@ -205,7 +256,7 @@ class _Allocator:
     def _report_missing_host(self, agent: str | None, labels: Collection[str]) -> Wait:
         start = ["harness host", *(f"--label {label}" for label in sorted(labels))]
         self.lacks_host = self.lacks_host or Alert(reason=hosts.describe_missing(agent, labels), next=" ".join(start))
-        return Wait(hosts.describe_missing(agent, labels))
+        return Wait(hosts.describe_missing(agent, labels), is_stuck=True)
 
     def _choose_agent(self, tasks: tuple[Task, ...], changeset: Changeset, need: needs.NeedsAgent) -> Step | Wait:
         """Return an attempt by the first agent of the ranking that is free and that the budgets have room for.
@@ -214,9 +265,9 @@ class _Allocator:
         """
         snapshot = self.snapshot
         if need.role == "build" and (conflict := explain_claim_conflict(tasks[0], changeset, self.claimed.values())):
-            return Wait(conflict)
+            return Wait(conflict, is_stuck=True)
         if snapshot.lane_only:
-            return Wait("it needs an agent")
+            return Wait("it needs an agent", is_stuck=True)
         if self.agents.total() >= snapshot.workers:
             return Wait("every worker is busy")
         budget_pool = grants.BudgetPool(snapshot.base.policy, snapshot.workers, snapshot.spent, tuple(self.granted))
@@ -228,7 +279,7 @@ class _Allocator:
             if isinstance(grant, grants.Exhausted):
                 passed_over.append(grant)
             elif unheld and not is_subscribed:  # The cap has been added since the run began.
-                passed_over.append(Wait(unheld))
+                passed_over.append(Wait(unheld, is_stuck=True))
             elif obstacle := routing.find_obstacle(agent, snapshot, self.agents):
                 passed_over.append(obstacle)
             elif isinstance(host := self._choose_host(agent.name, *_get_host_needs(tasks[0], need)), Wait):
@@ -243,11 +294,12 @@ class _Allocator:
                 reason = f"{need.reason}, and {why}" if why else need.reason
                 return Attempt(tasks, reason, changeset, need.role, agent, grant, need.contract, host)
         if waits := [each for each in passed_over if isinstance(each, Wait)]:
-            return Wait(_join_reasons(passed_over), min((wait.until for wait in waits if wait.until), default=None))
+            until = min((wait.until for wait in waits if wait.until), default=None)
+            return Wait(_join_reasons(passed_over), until, is_stuck=all(wait.is_stuck for wait in waits))
         spent = [each for each in passed_over if isinstance(each, grants.Exhausted)]
         if of_run := next((each for each in spent if not each.task), None):
             self.out_of_budget = self.out_of_budget or Alert(reason=of_run.reason, next=RENEW)
-            return Wait(of_run.reason)
+            return Wait(of_run.reason, is_stuck=True)
         assert spent[0].task
         return needs.ask_about_budget(spent[0].task, spent[0].reason, snapshot)
 
@@ -262,7 +314,10 @@ class _Allocator:
             self.load[step.host, isinstance(step, RunChecks)] += 1
         for task in step.tasks:
             self.waits.pop(task.id, None)
+        if isinstance(step, RunChecks):
+            self.stacks.note_start("check", step.tasks[0])
         if isinstance(step, Attempt) and step.role == "build":
+            self.stacks.note_start("build", step.tasks[0])
             # Later steps of this decision must see the claim that this one is about to be granted.
             ownership = Ownership(Claim(id=ClaimId(""), holder=step.agent), holds_resources=True)
             claimed = replace(step.tasks[0], ownership=ownership)

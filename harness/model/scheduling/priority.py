@@ -1,5 +1,6 @@
 """Orders changesets for scarce workers and resources."""
 
+import math
 from collections.abc import Collection, Mapping
 from functools import partial
 
@@ -28,11 +29,12 @@ def measure_chains(changesets: Collection[Changeset]) -> Chains:
 
 
 def rank(changeset: Changeset, now: float, chains: Chains) -> Rank:
-    """Return a changeset's sort key: built work first, then aged priority, longest chain and place in the plan.
+    """Return a changeset's sort key: built work first, then aged priority, place in a stack, chain and plan order.
 
     One that met an outage goes behind those that have not: it may itself be what the provider fails on.
     """
     urgency = max(task.spec.priority + max(now - task.since, 0) // AGEING for task in changeset.tasks)
     position = min(task.position for task in changeset.tasks)
     outages = max(task.counters.outages for task in changeset.tasks)
-    return (outages, not changeset.is_built, -urgency, -chains.get(changeset.ids[0], 1), position)
+    place = math.inf if changeset.is_built else changeset.place or math.inf  # Others may be waiting for a repair.
+    return (outages, not changeset.is_built, -urgency, place, -chains.get(changeset.ids[0], 1), position)

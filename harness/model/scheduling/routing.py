@@ -84,7 +84,7 @@ def _is_slow(actor: Actor, snapshot: Snapshot) -> bool:
 def _find_outage(actor: Actor, snapshot: Snapshot) -> Wait | None:
     record = snapshot.availability_of(actor.name)
     if record.down:
-        return Wait(f"{actor.name} needs the owner")
+        return Wait(f"{actor.name} needs the owner", is_stuck=True)
     if record.until > snapshot.now:
         return Wait(f"{actor.name} is cooling down", record.until)
     return None

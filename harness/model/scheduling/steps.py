@@ -12,13 +12,16 @@ from harness.model.records.availability import Availability
 from harness.model.records.hosts import Host
 from harness.model.records.negotiation import NegotiationState
 from harness.model.records.spend import Grant, Spend
-from harness.model.records.work import Actor, CheckRun, Operation, Preview, Review, Role
+from harness.model.records.work import Actor, CheckRun, Operation, Preview, Review, Role, Stack
 from harness.model.scheduling.build_base import BuildBase, choose_build_base
+from harness.model.scheduling.footprints import Footprint
+from harness.model.scheduling.overlap import Contention, Rates
 from harness.model.scheduling.priority import Chains
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Alert, Hold, Question, Task
 
 DestinationKind = Literal["target", "preview", "pull-request"]
+_NO_STACK = Stack()
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,12 @@ class Snapshot:
     lookaheads: tuple[Operation, ...] = ()
     """Those that open tasks name, running or ended."""
     landed: Mapping[TaskId, Sha] = field(default_factory=dict)
-    """Of the tasks that those were tested on, each that has landed, and as what."""
+    """Of the tasks that those were tested on, or that others are stacked on, each that has landed, and as what."""
     chains: Chains | None = None
     """Of the whole board, where `changesets` leave its backlog out."""
+    footprints: Mapping[TaskId, Footprint] = field(default_factory=dict)
+    rates: Rates = field(default_factory=dict)
+    """What has been learned of the paths in those footprints."""
 
     @cached_property
     def build_base(self) -> BuildBase:
@@ -93,6 +99,7 @@ class Attempt(_Step):
     contract: Contract | None = None
     """What is to be negotiated."""
     host: str | None = None
+    stack: Stack = _NO_STACK
 
 
 @dataclass(frozen=True)
@@ -101,6 +108,7 @@ class RunChecks(_Step):
 
     changeset: Changeset
     host: str | None = None
+    stack: Stack = _NO_STACK
 
 
 @dataclass(frozen=True)
@@ -145,6 +153,13 @@ class VoidChecks(_Step):
 
 
 @dataclass(frozen=True)
+class MoveOff(_Step):
+    """A step that takes a changeset off tasks that it only overlapped."""
+
+    others: tuple[TaskId, ...]
+
+
+@dataclass(frozen=True)
 class Defer(_Step):
     """A step that records why a queued changeset cannot have a pull request yet."""
 
@@ -166,7 +181,7 @@ class PutOnHold(_Step):
 
 Start = Attempt | RunChecks | RunTrain | LookAhead
 """Steps that become operations."""
-Conclusion = Enqueue | SendBack | VoidChecks | Defer | AskOwner | WithdrawQuestion | PutOnHold
+Conclusion = Enqueue | SendBack | VoidChecks | MoveOff | Defer | AskOwner | WithdrawQuestion | PutOnHold
 """Steps that are one ledger write."""
 Step = Start | Conclusion
 
@@ -177,6 +192,11 @@ class Wait:
 
     reason: str
     until: float | None = None
+    is_stuck: bool = False
+    """It lasts until the owner acts, though the task itself has no question."""
+    path: str | None = None
+    behind: TaskId | None = None
+    """The task that has that path."""
 
 
 @dataclass(frozen=True)
@@ -189,3 +209,5 @@ class Decision:
     wake_at: float | None
     out_of_budget: Alert | None = None
     lacks_host: Alert | None = None
+    contention: Contention = field(default_factory=lambda: Contention({}), compare=False)
+    """What new builds must wait for, once these steps have been taken."""

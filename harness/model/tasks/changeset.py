@@ -8,7 +8,7 @@ from functools import cached_property
 from harness.model.base.ids import Digest, Sha, TaskId, digest
 from harness.model.config.plan import Contract
 from harness.model.records.pull import Pull
-from harness.model.records.work import Actor, Candidate, Checked
+from harness.model.records.work import Actor, Candidate, Checked, Placement
 from harness.model.tasks import graph
 from harness.model.tasks.states import State
 from harness.model.tasks.task import Task
@@ -53,6 +53,28 @@ class Changeset:
         return tuple(dict.fromkeys(other for task in self.tasks for other in (*task.spec.after, *task.replan.parts)))
 
     @property
+    def beneath(self) -> tuple[TaskId, ...]:
+        """The tasks that it was stacked on, and has not moved off."""
+        return tuple(dict.fromkeys(other for t in self.tasks for other in t.stack.beneath if other not in self.ids))
+
+    @property
+    def prerequisites(self) -> tuple[TaskId, ...]:
+        """The tasks that it lands after, whether by the plan or by its stack."""
+        return tuple(dict.fromkeys((*self.after, *self.beneath)))
+
+    @property
+    def place(self) -> int | None:
+        place = self.tasks[0].stack.place
+        return place if all(task.stack.place == place for task in self.tasks) else None
+
+    @property
+    def placement(self) -> Placement | None:
+        """The record of a clean trial merge, if it is about exactly this changeset."""
+        found = self.tasks[0].stack.placement
+        is_shared = found and all(task.stack.placement == found for task in self.tasks)
+        return found if found and is_shared and found.subject == self.subject else None
+
+    @property
     def builders(self) -> set[Actor]:
         working = {task.ownership.claim.holder for task in self.tasks if task.ownership.claim}
         return working | {builder for task in self.tasks for builder in task.history.builders}
@@ -71,11 +93,13 @@ class Changeset:
     def subject(self) -> Digest:
         """What a review binds to: the candidates, the assignments and the contracts, but not the base.
 
-        A candidate counts by its content, so committing the same files again buys no second opinion.
+        A candidate counts by its content, so committing the same files again buys no second opinion. Moving off a task
+        changes the subject, since a reviewer may have counted on that task's work.
         """
         candidates = {task: [work.base, work.tree] for task, work in self.candidates.items()}
         assignments = [task.spec.digest for task in self.tasks]
-        return digest([candidates, assignments, sorted(contract.digest for contract in self.contracts)])
+        moves = [task.stack.moves for task in self.tasks if task.stack.moves]
+        return digest([candidates, assignments, sorted(contract.digest for contract in self.contracts), *moves])
 
     @property
     def is_built(self) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from harness.model.base.ids import Sha
+from harness.model.base.ids import Sha, TaskId
 from harness.model.records import events as ev
 from harness.model.records.reports import Usage
 from harness.model.records.work import Candidate, Work
@@ -17,6 +17,7 @@ def evolve(task: Task, event: ev.Event, at: float) -> Task:
         or _apply_decision(task, event)
         or _apply_build_event(task, event)
         or _apply_attempt_event(task, event)
+        or _apply_stack_event(task, event)
         or _apply_gate_event(task, event)
         or _apply_queue_event(task, event, at)
         or _apply_landing_event(task, event)
@@ -32,7 +33,8 @@ def _apply_task_event(task: Task, event: ev.Event, at: float) -> Task | None:
         case ev.TaskEdited(restart=True):
             build = replace(task.build, is_needed=True, session=None)
             replan = Replan(planned=task.part_of is not None)
-            return replace(_let_go(_start_over(task)), spec=event.spec, build=build, replan=replan, counters=Counters())
+            task = _lose_place(_let_go(_start_over(task)))
+            return replace(task, spec=event.spec, build=build, replan=replan, counters=Counters())
         case ev.TaskEdited():
             return replace(task, spec=event.spec)
         case ev.TaskAsked(question=question):
@@ -56,7 +58,7 @@ def _move(task: Task, status: DerivedStatus, at: float) -> Task:
     if status.state is task.state:
         return replace(task, status=status)
     if status.state in FINISHED or status.state is State.PARKED:
-        task = _let_go(task)
+        task = _lose_place(_let_go(task))
     gate = replace(task.gate, previewed=False) if status.state in IN_GATE else GateState()
     return replace(task, status=status, since=at, hold=None, gate=gate, delivery=replace(task.delivery, remark=None))
 
@@ -118,6 +120,7 @@ def _take_candidate(task: Task, candidate: Candidate) -> Task:
         _continue_from(_start_over(task), work),
         ownership=Ownership(holds_resources=True),
         build=BuildState(is_needed=False, work=work, candidate=candidate),
+        stack=replace(task.stack, placement=None, seen=()),
         counters=replace(task.counters, failures=0, outages=0, rechecks=0),
     )
 
@@ -182,6 +185,31 @@ def _add_cost(history: History, usage: Usage, shared_by: int, sign: int = 1) -> 
     return replace(history, cost_usd=round((history.cost_usd or 0) + sign * usage.cost_usd / shared_by, 6))
 
 
+def _apply_stack_event(task: Task, event: ev.Event) -> Task | None:
+    stack = task.stack
+    match event:
+        case ev.BuildStacked():
+            beneath = tuple(dict.fromkeys((*stack.beneath, *event.on)))
+            return replace(task, stack=replace(stack, beneath=beneath, built_on=stack.built_on | event.on))
+        case ev.FootprintSeen():
+            return replace(task, stack=replace(stack, seen=event.paths))
+        case ev.ChangesetPlaced():
+            beneath = tuple(dict.fromkeys((*stack.beneath, *event.beneath)))
+            return replace(task, stack=replace(stack, place=event.place, beneath=beneath, placement=event.placement))
+        case ev.ChangesetMoved():
+            return _move_off(task, event.off)
+    return None
+
+
+def _move_off(task: Task, others: tuple[TaskId, ...]) -> Task:
+    """Take a task off others. If only a conflict was to be repaired, it is tried again first: that may have gone."""
+    build, beneath = task.build, tuple(other for other in task.stack.beneath if other not in others)
+    if {finding.source for finding in build.findings} == {"conflict"} and build.work_commit == build.candidate_commit:
+        build = replace(build, is_needed=task.stack.place is None, findings=())
+    stack = replace(task.stack, beneath=beneath, placement=None, moves=task.stack.moves + 1)
+    return replace(task, build=build, stack=stack, gate=GateState())
+
+
 def _apply_gate_event(task: Task, event: ev.Event) -> Task | None:
     match event:
         case ev.ChangesetChecked():
@@ -207,7 +235,8 @@ def _apply_queue_event(task: Task, event: ev.Event, at: float) -> Task | None:
         case ev.PreviewSet() if task.id in event.preview.tasks:
             ownership = replace(task.ownership, holds_resources=False)
             build = replace(build, previewed_at=build.previewed_at or at)
-            return replace(task, ownership=ownership, build=build, gate=replace(gate, previewed=True))
+            stack = replace(task.stack, beneath=())  # From here on, the preview keeps the order.
+            return replace(task, ownership=ownership, build=build, stack=stack, gate=replace(gate, previewed=True))
         case ev.PreviewSet():
             return replace(task, gate=replace(gate, previewed=False))
         case ev.PromotionAsked():
@@ -275,6 +304,10 @@ def _end_claim(task: Task) -> Task:
 def _let_go(task: Task) -> Task:
     """End the claim, and free the exclusive resources too."""
     return replace(task, ownership=Ownership(last_claim=task.ownership.last_claim))
+
+
+def _lose_place(task: Task) -> Task:
+    return replace(task, stack=replace(task.stack, place=None, placement=None))
 
 
 def _unblock(task: Task) -> Task:

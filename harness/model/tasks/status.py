@@ -5,23 +5,47 @@ from collections.abc import Sequence
 from harness.model.base.ids import PREVIEW_BRANCH
 from harness.model.base.text import listing, one_line
 from harness.model.tasks.changeset import Changeset
-from harness.model.tasks.states import State
+from harness.model.tasks.states import IN_GATE, State
 from harness.model.tasks.task import DerivedStatus, Question, Task
 
 RUN = "harness run"
 PROMOTE = "harness promote"
 
 
-def derive_status(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus:
+def derive_status(
+    task: Task, changeset: Changeset, prerequisites: Sequence[Task], beneath: Sequence[Task] = ()
+) -> DerivedStatus:
     """Return a task's state, the reason for it, and the command that moves it.
 
-    `prerequisites` are those of the whole changeset, whose tasks start together.
+    `prerequisites` are those of the whole changeset, whose tasks start together. So are the tasks `beneath` it.
     """
     found = _derive_finished(task) or _derive_building(task) or _derive_parked(task, changeset, prerequisites)
     found = found or _derive_waiting(task, changeset, prerequisites) or _derive_active(task, changeset)
     if task.hold and found.state is task.state:
         return found.but(reason=task.hold.reason, next=task.hold.next, needs_owner=True, evidence=task.hold.evidence)
+    stacked_on = dict.fromkeys(other.id for other in (*beneath, *prerequisites) if _is_in_a_stack(other))
+    if stacked_on and found.state in (State.READY, State.BUILDING, *IN_GATE):
+        return found.but(reason=f"{found.reason}; stacked on {listing(stacked_on)}")
     return found
+
+
+def _is_in_a_stack(task: Task) -> bool:
+    return task.stack.place is not None and not task.is_delivered
+
+
+def is_met(prerequisite: Task, changeset: Changeset) -> bool:
+    """Tell whether a task has come far enough for a changeset that comes after it to go on.
+
+    Under `after = "built"` a candidate is enough. While that is repaired, what is built on it already stays as it is.
+    """
+    if prerequisite.is_delivered:
+        return True
+    stack = prerequisite.stack
+    if stack.place is None or prerequisite.status.blocker:
+        return False
+    if changeset.is_built and prerequisite.id in changeset.beneath:
+        return True
+    return bool(stack.placement and stack.placement.is_followable and prerequisite.state in IN_GATE)
 
 
 def get_open_question(task: Task, changeset: Changeset) -> Question | None:
@@ -73,7 +97,7 @@ def _derive_parked(task: Task, changeset: Changeset, prerequisites: Sequence[Tas
 
 
 def _derive_waiting(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus | None:
-    if earlier := [other for other in prerequisites if not (other.delivery.landed or other.gate.previewed)]:
+    if earlier := [other for other in prerequisites if not is_met(other, changeset)]:
         return _make_waiting_status(earlier, "comes after")
     if unagreed := [contract.id for contract in changeset.contracts if not contract.agreed]:
         asking = [other for other in changeset.tasks if get_open_question(other, changeset)]

@@ -1,6 +1,6 @@
 """Defines the record of a task, and the questions and holds that can stop it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import Field
@@ -12,7 +12,18 @@ from harness.model.config.plan import TaskSpec
 from harness.model.records.caveats import Caveat
 from harness.model.records.pull import Pull
 from harness.model.records.spend import Caps, Spend
-from harness.model.records.work import Actor, Candidate, Checked, Claim, Exchange, Finding, Session, Work
+from harness.model.records.work import (
+    Actor,
+    BuildPurpose,
+    Candidate,
+    Checked,
+    Claim,
+    Exchange,
+    Finding,
+    Placement,
+    Session,
+    Work,
+)
 from harness.model.tasks.states import State
 
 Charge = Literal["repairs", "conflict_repairs"]
@@ -78,7 +89,8 @@ class Rework(Model):
     """Findings that send some tasks back to their builders, and the bound that this counts against."""
 
     findings: dict[TaskId, list[Finding]]
-    charge: Charge = "repairs"
+    charge: Charge | None = "repairs"
+    """None if the tasks have only lost a race to another."""
 
 
 class DerivedStatus(Model):
@@ -151,6 +163,23 @@ class BuildState:
     def caveats(self) -> tuple[Caveat, ...]:
         """What was left out of the work so far."""
         return self.work.caveats if self.work else ()
+
+
+@dataclass(frozen=True)
+class Stacking:
+    """Where the task is among the unlanded work that it overlaps or comes after. It lasts through repairs."""
+
+    place: int | None = None
+    """Lower ones go first."""
+    beneath: tuple[TaskId, ...] = ()
+    """The tasks that it stands on. Some may have landed since."""
+    built_on: dict[TaskId, Sha] = field(default_factory=dict)
+    """Each task that a build of it has stood on, with the latest such candidate."""
+    placement: Placement | None = None
+    moves: int = 0
+    """How often it has moved off a task."""
+    seen: tuple[str, ...] = ()
+    """What its builder has changed so far."""
 
 
 @dataclass(frozen=True)
@@ -247,6 +276,7 @@ class Task:
 
     ownership: Ownership = Ownership()
     build: BuildState = BuildState()
+    stack: Stacking = Stacking()
     gate: GateState = GateState()
     delivery: Delivery = Delivery()
     counters: Counters = Counters()
@@ -265,6 +295,19 @@ class Task:
     @property
     def state(self) -> State:
         return self.status.state
+
+    @property
+    def is_delivered(self) -> bool:
+        """Whether every new base holds its work: it has landed, or is in the preview."""
+        return bool(self.delivery.landed or self.gate.previewed)
+
+    @property
+    def next_purpose(self) -> BuildPurpose:
+        """What its next build is for."""
+        if self.history.round == 1 and not self.build.candidate:
+            return "first"
+        latest = self.build.findings[:1]
+        return "conflict" if any(each.is_about_other_work for each in latest) else "repair"
 
     @property
     def builder(self) -> Actor | None:

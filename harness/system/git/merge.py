@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.model.base.ids import Sha
+from harness.system.git import unions
 from harness.system.git.command import Git, make_git_error, split_names
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import pool
@@ -48,7 +49,10 @@ class Merger:
         if not result.stdout:
             raise make_git_error(command, result)
         merged, *conflicts = split_names(result.stdout)
-        return Merged(Sha(merged), tuple(conflicts or ["a renamed folder"]) if result.returncode else ())
+        return Merged(
+            unions.keep_lines_out(self._repository, self._at_base, Sha(merged), (tree, started_from, commit)),
+            tuple(conflicts or ["a renamed folder"]) if result.returncode else (),
+        )
 
     @cached_property
     def _at_base(self) -> Git:

@@ -15,10 +15,11 @@ from harness.model.tasks.task import Rework, Task
 from harness.project.policy import read_policy_file
 from harness.project.workspace import generated
 from harness.project.workspace.context import Context
-from harness.system.git import history, submodules
+from harness.system.git import submodules
 from harness.system.git.merge import Merged, Merger, find_new_markers
 from harness.tasks.contracts.files import contract_path, read_contracts, serialize_contract
 from harness.tasks.contracts.versions import check_new_version
+from harness.tasks.drift import find_drift, list_tasks
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
         task = changeset.task(task_id)
         merged = generated.regenerate_conflicts(context, merge.apply(tree, candidate.commit, candidate.base), tree)
         if merged.conflicts:
-            finding = _describe_conflict(context, onto, task, changeset, merged)
-            return Rework(findings={task_id: [finding]}, charge="conflict_repairs")
+            return _describe_conflict(context, onto, task, changeset, merged)
         changed = repository.changed(tree, merged.tree)
         own = [path for path in changed if path in candidate.paths or path not in merged.regenerated]
         regenerated += merged.regenerated
@@ -102,24 +102,28 @@ def _check_contract_versions(context: Context, tree: Sha, changeset: Changeset) 
     return {}
 
 
-def _describe_conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, merged: Merged) -> Finding:
+def _describe_conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, merged: Merged) -> Rework:
+    """Return the finding for a conflict. Losing a race to another task counts against no limit."""
     paths = merged.conflicts
-    assert task.build.candidate
-    literal = (f":(literal){path}" for path in paths[:100])
-    since = history.log(context.repository, "--no-merges", f"{task.build.candidate.base}..{onto}", "--", *literal)
+    drift = find_drift(context, task, onto, paths)
     sides = [side for side, work in changeset.candidates.items() if side != task.id and set(work.paths) & set(paths)]
-    others = tuple(dict.fromkeys((*(TaskId(other) for commit in since for other in commit.tasks), *sides)))
+    is_race = drift.is_race and not sides
+    if not (drift.added or drift.gone or sides):  # A rename has brought it to a path that no commit names.
+        is_race = find_drift(context, task, onto).is_race
+    others = tuple(dict.fromkeys((*list_tasks(drift.added), *sides)))
     text = f"it conflicts with {listing(others) or context.base.target} in {listing(paths)}"
+    text += f"; it was built on {listing(list_tasks(drift.gone))}, which has changed or left" if drift.gone else ""
     text += f"; {merged.note}" if merged.note else ""
-    commits = "\n".join(f"{commit.sha[:10]} {one_line(commit.subject)}" for commit in since[-20:])
-    return Finding(
+    finding = Finding(
         source="conflict",
         text=text,
         path=paths[0],
-        output=commits or None,
+        output="\n".join(f"{commit.sha[:10]} {one_line(commit.subject)}" for commit in drift.added[-20:]) or None,
         fails_with=others,
-        commits=tuple(each.sha for each in since[-5:]),
+        commits=tuple(each.sha for each in drift.added[-5:]),
+        gone=tuple(each.sha for each in drift.gone[-5:]),
     )
+    return Rework(findings={task.id: [finding]}, charge=None if is_race else "conflict_repairs")
 
 
 def _find_unsafe_changes(context: Context, tree: Sha, changed: Sequence[str]) -> Iterator[Finding]:

@@ -1,0 +1,74 @@
+"""Finds the files that git merges with its `union` driver, and keeps that driver from bringing back removed lines.
+
+The driver settles a conflict by keeping all of both sides. So a line that was added beside another task's would carry
+that other line along, after its task had been cancelled.
+"""
+
+import re
+import stat
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from harness.model.base.ids import Sha
+from harness.system.git.command import Git, join_names, split_names
+from harness.system.git.repository import Repository
+
+_MARKER_SIZE = 71
+_CONFLICT = re.compile(
+    rb"(?ms)^<{%d}[^\n]*\n(.*?)^\|{%d}[^\n]*\n(.*?)^={%d}\r?\n(.*?)^>{%d}[^\n]*\n" % ((_MARKER_SIZE,) * 4)
+)
+
+
+def select_unions(git: Git, paths: Iterable[str], *options: str) -> list[str]:
+    """Return those of the paths that have the attribute `merge=union`."""
+    fields = split_names(
+        git.run("check-attr", *options, "-z", "--stdin", "merge", stdin=join_names(map(str.encode, paths)))
+    )
+    return [path for path, driver in zip(fields[::3], fields[2::3], strict=True) if driver == "union"]
+
+
+def select_unions_at(repository: Repository, commit: Sha, paths: Iterable[str]) -> list[str]:
+    """Return those of the paths that have that attribute in a commit."""
+    with tempfile.TemporaryDirectory() as scratch:
+        git = Git(repository.common_dir, index=Path(scratch, "index"))
+        git.run("read-tree", commit)
+        return select_unions(git, paths, "--cached")
+
+
+def keep_lines_out(repository: Repository, git: Git, merged: Sha, sides: tuple[Sha, Sha, Sha]) -> Sha:
+    """Return a merged tree without the lines that our side removed and the union driver brought back.
+
+    `sides` are ours, the base and theirs. `git` is where the merge took its attributes from.
+    """
+    ours, base, theirs = sides
+    in_both = set(repository.changed(base, ours)).intersection(repository.changed(base, theirs))
+    for path in select_unions(git, in_both) if in_both else ():
+        versions = [repository.objects.file(side, path) or b"" for side in sides]
+        mode, content = repository.objects.entry(merged, path)
+        has_removed = Counter(versions[1].splitlines()) - Counter(versions[0].splitlines())
+        is_text = versions[0] and stat.S_ISREG(mode) and not any(b"\0" in each for each in versions)
+        if has_removed and is_text and (redone := _merge_additions(git, versions)) != content:
+            merged = repository.with_files(merged, {path: redone}, f"{mode:o}")
+    return merged
+
+
+def _merge_additions(git: Git, versions: Sequence[bytes]) -> bytes:
+    """Merge three versions of a file. Each conflict becomes our side, and then only the lines that theirs added."""
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [Path(scratch, name) for name in ("ours", "base", "theirs")]
+        for file, content in zip(files, versions, strict=True):
+            file.write_bytes(content)
+        options = ("--stdout", "--diff3", f"--marker-size={_MARKER_SIZE}")
+        marked = git.run("merge-file", *options, *map(str, files), ok=range(128))
+    return _CONFLICT.sub(_settle_conflict, marked)
+
+
+def _settle_conflict(conflict: re.Match[bytes]) -> bytes:
+    ours, base, theirs = conflict.groups()
+    unmatched, added = Counter(base.splitlines()), []
+    for line in theirs.splitlines(keepends=True):
+        unmatched[text := line.rstrip(b"\r\n")] -= 1
+        added += [line] if unmatched[text] < 0 else []
+    return b"".join([ours, *added])
