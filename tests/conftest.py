@@ -4,6 +4,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.binaries import need  # noqa: E402
 from tests.support.cluster import use_postgres  # noqa: E402
+from tests.support.overlap import board  # noqa: E402, F401
 from tests.support.pair import pair  # noqa: E402, F401
 from tests.support.project import Project  # noqa: E402
 from trials import postgres as postgresql  # noqa: E402

@@ -28,6 +28,7 @@ def results(project, kind):
     return [event["result"] for event in project.events("operation.ended") if event["operation"].startswith(kind)]
 
 
+@pytest.mark.both_databases
 def test_the_next_train_is_tested_during_the_last_and_lands_on_that_test_though_others_have_queued_since(project):
     run, ahead, behind = two_trains(project)
     project.ok("add", "c", "--priority", "5")

@@ -17,7 +17,7 @@ from tests.support.project import NO_BAD_FILES, Project
 
 # A second live builder would find the lock taken. Each line is in the worktree before it is in the journal.
 BUILDER = """
-import fcntl, os, sys, time
+import fcntl, json, os, sys, time
 task, attempt, root = os.environ["HARNESS_TASK"], os.environ["HARNESS_ATTEMPT"], sys.argv[1]
 lock = open(f"{root}/{task}.lock", "w")
 try:
@@ -30,6 +30,8 @@ for path in (f"{task}.log", f"{root}/{task}.journal"):
 time.sleep(0.3)
 with open(f"{task}.txt", "w") as file:
     file.write("BAD" if task == "flawed" and os.environ["HARNESS_ROUND"] == "1" else "good")
+if "shared.list" in (brief := json.load(open(os.environ["HARNESS_BRIEF"])))["tasks"][0]["brief"]:
+    os.system(f"git show {brief['base']}:shared.list > shared.list; echo {task} >> shared.list")
 """
 
 
@@ -37,6 +39,8 @@ def prepare(project, tasks):
     builder = {"family": "a", "command": [sys.executable, "-S", "-c", BUILDER, str(project.scripts)]}
     check = f"{NO_BAD_FILES} && git rev-parse HEAD^{{tree}} >> {project.scripts}/passed"
     project.contain(agents={"builder": builder}, check=[{"name": "tests", "run": check}], limits={"retries": 1000})
+    project.commit({"shared.list": "start\n"})
+    project.configure(schedule={"after": "built"})
     for id, fields in tasks.items():
         project.add(id, **fields)
     project.plan()
@@ -53,6 +57,8 @@ def assert_nothing_went_wrong(project, start):
         assert set((project.scripts / f"{id}.journal").read_text().split()) <= set(
             project.on_target(f"{id}.log").split()
         )
+    sharing = [id for id in landed if "brief" in project.tasks[id]]
+    assert sorted(project.on_target("shared.list").split()[1:]) == sorted(sharing)
     held = project.git("log", "--walk-reflogs", "--format=%T", "main").split()
     ours = held[: held.index(project.git("rev-parse", f"{start}^{{tree}}"))]
     assert ours and set(ours) <= set((project.scripts / "passed").read_text().split()), "only trees that passed"
@@ -99,7 +105,8 @@ def test_seeded_kills_lose_nothing_and_repeat_nothing(tmp_path):
     while kills.total() < int(os.environ.get("CHAOS_KILLS", 15)):
         plans += 1
         project = Project(tmp_path / str(plans)).adopt()
-        start = prepare(project, {"one": {}, "two": {}, "flawed": {}, "later": {"after": ["one", "two"]}})
+        shares = {"brief": "Add to shared.list"}
+        start = prepare(project, {"one": shares, "two": {}, "flawed": shares, "later": {"after": ["one", "two"]}})
         for _ in range(20):
             if strike(project, chance, kills):
                 break

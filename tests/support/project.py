@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import tomlkit
@@ -233,15 +234,21 @@ class Project:
         return result
 
     def queue(self, **changes):
-        """Get each task's files approved and queued, with none landed: the lane waits out a pretended rebase."""
+        """Get each task's files approved and queued, with none landed."""
         for id, files in changes.items():
             self.add(id, builds="".join(write(path, text) for path, text in files.items()))
+        with self.blocked_lane():
+            self.run(code=1)
+        assert {self.state(id) for id in changes} == {"queued"}
+
+    @contextmanager
+    def blocked_lane(self):
+        """The lane waits out a pretended rebase."""
         rebasing = self.root / "rebasing"
         self.git("worktree", "add", "-q", "--detach", rebasing)
         self.edit({"rebase-merge/head-name": "refs/heads/main\n"}, self.path / ".git/worktrees/rebasing")
-        self.run(code=1)
+        yield
         self.git("worktree", "remove", "--force", rebasing)
-        assert {self.state(id) for id in changes} == {"queued"}
 
     def pause(self):
         self._pauses.append(Pause(self.scripts / f"pause-{len(self._pauses)}"))

@@ -7,6 +7,7 @@ import psutil
 import psycopg
 import pytest
 
+from tests.support import overlap
 from tests.support.cluster import Cluster
 from tests.support.dashboard import Dashboard
 from tests.support.project import approves, eventually, rejects, write
@@ -270,3 +271,20 @@ def test_a_pass_counts_only_with_the_variables_that_the_host_has(cluster, projec
     project.run(code=1)
 
     assert "one.txt" not in cluster.on_main("ls-tree", "main")
+
+
+def test_a_host_builds_and_checks_on_a_candidate_that_another_host_made(cluster, board):
+    board.git("push", "-q", "origin", "main")
+    cluster.host("one", "--label", "one")
+    cluster.host("two", "--label", "two")
+    review = board.pause()
+    overlap.add(board, "a", labels=["one"], reviews=review.script + approves())
+    overlap.add(board, "b", labels=["two"])
+    run = board.start_run()
+    review.reached()
+    eventually(lambda: board.state("b") == "queued")
+    review.release()
+
+    assert run.finish().code == 0
+    assert cluster.on_main("show", "main:list.txt").split() == ["start", "a", "b"]
+    assert overlap.count_runs(board) == overlap.count_runs(board, "review") == {"a": 1, "b": 1}
