@@ -5,7 +5,6 @@ No builder is blamed for a failure that has been seen only once.
 
 import bisect
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Literal
 
 from harness.gate.checks import Failed, is_flake, run_or_reuse
@@ -51,19 +50,22 @@ def assign_blame(
         if on_base := on_tip if tip == base else _fails_without(context, base, changeset, failed, is_stacked=False):
             return _hold_for_base(context, on_base)
         assert beneath
-        raise _blame_layer(beneath, changeset, failed)
+        raise _blame_layer(beneath, changeset, failed, on_tip)
     return blame_work(context, tip, changeset, failed)
 
 
-def _blame_layer(beneath: MergedStack, changeset: Changeset, failed: Failed) -> StackChanged:
-    """Send back the lowest layer of a stack on which a check fails without the changeset."""
+def _blame_layer(beneath: MergedStack, changeset: Changeset, failed: Failed, on_tip: Failed) -> StackChanged:
+    """Send back the lowest layer of a stack on which a check fails without the changeset, as it does on the tip."""
     context, layers, under = beneath.context, beneath.layers, beneath.copy()
-    fails_at = cache(lambda commit: _fails_without(context, commit, changeset, failed, is_stacked=True))
-    first = bisect.bisect_left(layers, True, hi=len(layers) - 1, key=lambda layer: bool(fails_at(layer.commit)))
-    culprit, under.layers = layers[first].changeset, layers[:first]
-    if not (own := fails_at(layers[first].commit)):
-        return StackChanged(f"{failed.run.name} failed on {culprit.name}, which is beneath it, only by chance")
-    rework = blame_work(context, under.tip, culprit, own, seen_twice=True)
+    failures: dict[Sha, Failed | None] = {beneath.tip: on_tip}
+
+    def fails(layer: Composed) -> bool:
+        failures[layer.commit] = _fails_without(context, layer.commit, changeset, failed, is_stacked=True)
+        return failures[layer.commit] is not None
+
+    first = bisect.bisect_left(layers, True, hi=len(layers) - 1, key=fails)
+    culprit, own, under.layers = layers[first].changeset, failures[layers[first].commit], layers[:first]
+    rework = own and blame_work(context, under.tip, culprit, own, seen_twice=True)
     assert rework
     return send_layer_back(context, culprit, rework, under)
 

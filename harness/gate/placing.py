@@ -52,16 +52,23 @@ def _is_conflict(outcome: Composed | Rework) -> bool:
 
 
 def _make_placement(context: Context, beneath: MergedStack, composed: Composed) -> Placement:
-    changeset, policy = composed.changeset, context.policy
-    changes_agent = any(context.protection.find_program_changes(name, composed.changed) for name in policy.agents)
+    changeset, needs_owner = composed.changeset, _will_need_owner(context, composed)
     is_sealed = any(task.spec.seal for task in changeset.tasks)
-    needs_owner = bool(composed.protected or changes_agent or find_path_risks(policy.review.risk, composed.changed))
     return Placement(
         subject=changeset.subject,
         on=beneath.candidates,
         needs_owner=needs_owner,
-        is_followable=policy.schedule.after == "built" and not (is_sealed or needs_owner),
+        is_followable=context.policy.schedule.after == "built" and not (is_sealed or needs_owner),
     )
+
+
+def _will_need_owner(context: Context, composed: Composed) -> bool:
+    """Tell whether the paths of a change, or an earlier rejection, already show that the owner must approve it."""
+    policy, changed = context.policy, composed.changed
+    with context.project.ledger.read() as reader:
+        was_rejected = any(reader.rejections(task) for task in composed.changeset.tasks)
+    changes_agent = any(context.protection.find_program_changes(name, changed) for name in policy.agents)
+    return bool(was_rejected or changes_agent or composed.protected or find_path_risks(policy.review.risk, changed))
 
 
 def _find_needs(beneath: MergedStack, composed: Composed) -> tuple[TaskId, ...]:

@@ -166,6 +166,12 @@ class Overlapping(RuleBasedStateMachine):
 
     def finish_the_work(self):
         for _ in range(400):
+            for task in () if self.controller.running else self.tasks().values():
+                if task.state is State.PARKED and task.status.next.startswith("harness approve"):
+                    assert task.status.reason == "you rejected an earlier version"
+                    with suppress(Refused):  # The other side's approval was for both.
+                        decisions.approve(self.product, task.id, None, candidate=None, overrule=False)
+                    self.controller.settle()
             if not self.controller.running and self.land == "branch":
                 self.promote()
             if not self.controller.running:

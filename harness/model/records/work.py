@@ -267,7 +267,7 @@ class Placement(Model):
     needs: tuple[TaskId, ...] = ()
     """Those of them that it cannot do without."""
     needs_owner: bool = False
-    """It changes paths that the owner must approve, so nothing stands on it before it lands."""
+    """The owner must approve it, so nothing stands on it before it lands."""
     is_followable: bool = False
     """The tasks that come after it need not wait for it to land."""
 

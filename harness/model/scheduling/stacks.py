@@ -25,6 +25,9 @@ from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import IN_GATE, State
 from harness.model.tasks.task import Task
 
+_MOST_TRIED = 20
+"""Changesets in one trial merge, besides what they stand on. A conflict with an earlier one is found in the lane."""
+
 
 @dataclass(eq=False)
 class _Layer:
@@ -187,7 +190,7 @@ class Stacks:
         """Return what a changeset is to be checked on, and the others ahead that it must merge with on trial."""
         layer = self._get(changeset)
         ahead = () if changeset.tasks[0].build.previewed_at else self._list_ahead(layer)  # The preview keeps its order.
-        sharing = [other for other in ahead if other.footprint & layer.footprint]
+        sharing = [other for other in ahead if other.footprint & layer.footprint][-_MOST_TRIED:]
         ordered = [other for other in sharing if any(map(is_ordered_folder, other.footprint & layer.footprint))]
         required = _close([*layer.beneath, *ordered])
         if wait := self.find_wait(changeset) or _wait_for_unsettled(required):
@@ -239,7 +242,7 @@ def _needs_person(changeset: Changeset) -> bool:
 
 
 def _is_guarded(changeset: Changeset) -> bool:
-    """Tell whether a changeset alters what may only come from the target, such as the policy or an agent's settings."""
+    """Tell whether a changeset needs the owner's approval. Even with it, it may alter what only the target may give."""
     return bool(changeset.placement and changeset.placement.needs_owner)
 
 
