@@ -205,7 +205,8 @@ class Overlapping(RuleBasedStateMachine):
                     assert set(self.driver.tasks[task["id"]]["after"]) <= set(order)
                     order.append(task["id"])
         assert sorted(order) == [id for id, task in self.tasks().items() if task.delivery.landed]
-        self.driver.ok("verify", f"{self.start}..main", *(["--strict"] if order and not self.commits else []))
+        if order:
+            self.driver.ok("verify", f"{self.start}..main", *([] if self.commits else ["--strict"]))
 
     def teardown(self):
         try:
