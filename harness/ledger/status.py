@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.ledger.database import Database, Sql
+from harness.ledger.overlaps import FileWait, read_file_waits, read_stacks
 from harness.model.base.ids import TaskId
 from harness.model.tasks.states import FINISHED, State
 
 _STATES = {state.value: state for state in State}
+_COLUMNS = "id, title, state, reason, next, agent, candidate, landed, pull_request, cost_usd, unpriced_attempts"
 
 
 @dataclass  # Frozen, thousands of these would take most of the time of a `status`.
@@ -28,6 +30,9 @@ class TaskStatus:
     cost_usd: float | None
     """The sum of what its attempts reported, or None if none did."""
     unpriced_attempts: int
+    waits_for: FileWait | None = None
+    stacked_on: tuple[str, ...] = ()
+    """The unlanded tasks that it is built on, lowest first."""
 
 
 @dataclass(frozen=True)
@@ -93,12 +98,13 @@ def read_status(database: Database) -> Status:
         database.require_reachable()
         return Status(None, True, [], [], [], [], [])
     with database.transaction(writes=False) as sql:
-        rows = sql.rows(f"SELECT {', '.join(TaskStatus.__dataclass_fields__)} FROM tasks ORDER BY position")
+        rows = sql.rows(f"SELECT {_COLUMNS} FROM tasks ORDER BY position")
         undone, asking = find_undone_tasks(sql), list_inbox_items(sql)
         obligations = _read_obligations(sql, undone)
         cooling = sql.rows("SELECT id, until, reason FROM agents WHERE until > :now ORDER BY id", now=time.time())
         target = sql.value("SELECT value FROM settings WHERE id = 'target'")
         forge, hosts = _read_forge_backoff(sql), read_host_statuses(sql)
+        waits, stacks = read_file_waits(sql), read_stacks(sql)
     no_agent = [f"{item.id.removeprefix('agent:')} is down" for item in asking if item.id.startswith("agent:")]
     no_agent += [f"{row['id']} is cooling down" for row in cooling]
     no_agent += [item.reason for item in asking if item.id == "budget"]
@@ -110,6 +116,9 @@ def read_status(database: Database) -> Status:
 
             raise UnreadableRow("tasks", "state", task.state)
         task.state = _STATES[task.state]
+        task.stacked_on = stacks.get(task.id, ())
+        if wait := waits.get(task.id):
+            task.waits_for, task.reason = wait, wait.explain(task.reason)
         if task.id in undone:
             task.reason += f"; undone by {undone[task.id]}"
         elif no_agent and task.state in (State.READY, State.REVIEWING):

@@ -2,10 +2,11 @@
 
 import os
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from harness.ledger.audit import list_artifacts
-from harness.ledger.status import Status
+from harness.ledger.overlaps import FileWait
+from harness.ledger.status import Status, TaskStatus
 from harness.model.base.errors import Refused
 from harness.model.base.ids import Digest, OperationId, TaskId
 from harness.model.memory.authors import Viewer
@@ -14,6 +15,7 @@ from harness.project.project import Project
 
 S = TypeVar("S", bound=Status)
 _NOTES = (ev.FactRecorded, ev.HandoffSaved, ev.ObservationRechecked, ev.LessonRecorded, ev.MessageRecorded)
+_HIDDEN_WAIT = "waits behind a task that is sealed from you"
 _HINT = "your prompt has all that you are meant to know of it"
 
 
@@ -69,11 +71,17 @@ class Seals:
         """Return the board without sealed tasks' reasons and inbox items, which quote findings and questions."""
         if not self.are_any:
             return board
-        tasks = [
-            replace(task, reason="sealed from you") if self.covers(TaskId(task.id)) else task for task in board.tasks
-        ]
         inbox = [item for item in board.inbox if item.task and not self.covers(TaskId(item.task))]
-        return replace(board, tasks=tasks, inbox=inbox)
+        return replace(board, tasks=list(map(self._redact_task, board.tasks)), inbox=inbox)
+
+    def _redact_task(self, task: TaskStatus) -> TaskStatus:
+        if self.covers(TaskId(task.id)):
+            return replace(task, reason="sealed from you", waits_for=None, stacked_on=())
+        return replace(task, **self.redact_wait(task.waits_for))
+
+    def redact_wait(self, wait: FileWait | None) -> dict[str, Any]:
+        """Return the fields to replace in a task that waits behind a sealed one, whose files the wait would name."""
+        return {"reason": _HIDDEN_WAIT, "waits_for": None} if wait and self.covers(TaskId(wait.behind)) else {}
 
 
 def find_seals(project: Project) -> Seals:

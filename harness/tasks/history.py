@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from harness.ledger.overlaps import FileWait, read_file_waits, read_stacks
 from harness.model.base.errors import Refused
 from harness.model.base.fields import Model
 from harness.model.base.ids import Digest, Sha, TaskId
@@ -45,6 +46,9 @@ class TaskStory(Model):
     findings: list[RaisedFinding]
     work: list[Work]
     """Everything that was ever built for it, each under a ref."""
+    waits_for: FileWait | None = None
+    stacked_on: tuple[str, ...] = ()
+    """The unlanded tasks that it is built on, lowest first."""
 
 
 def read_story(project: Project, task_id: str) -> TaskStory:
@@ -57,11 +61,12 @@ def read_story(project: Project, task_id: str) -> TaskStory:
         started = [event.operation for event in events if isinstance(event, ev.OperationStarted)]
         attempts = [Attempt(**dict(reader.operation(op.id)), summary=said.get(op.id)) for op in started if op.agent]
         contracts = reader.contracts_of(task.id)
+        wait, stacked_on = read_file_waits(reader.sql).get(task.id), read_stacks(reader.sql).get(task.id, ())
     raised = [event.findings for event in events if isinstance(event, ev.FindingsRaised)]
     return TaskStory(
         id=task.id,
         state=task.state,
-        reason=task.status.reason,
+        reason=wait.explain(task.status.reason) if wait else task.status.reason,
         next=task.status.next,
         candidate=task.build.candidate_commit,
         landed=task.delivery.landed,
@@ -81,6 +86,8 @@ def read_story(project: Project, task_id: str) -> TaskStory:
             for finding in findings
         ],
         work=list({work.ref: work for work in _list_work(events)}.values()),
+        waits_for=wait,
+        stacked_on=stacked_on,
     )
 
 

@@ -13,9 +13,11 @@ _STYLES = {"pass": "green", "fail": "red", "error": "yellow"}
 
 
 def show(task: TaskArgument, /, *, json: Json = False) -> None:
-    find_seals(project := Project.at(Path.cwd())).require_story(task)
+    seals = find_seals(project := Project.at(Path.cwd()))
+    seals.require_story(task)
     audit_if_local(project)
     history = read_story(project, task)
+    history = history.but(**seals.redact_wait(history.waits_for))
     if json:
         output.print_json(history)
         return
@@ -62,6 +64,7 @@ def _show_assignment(history: TaskStory) -> None:
     fields = {
         "after": listing(spec.after),
         "paths": listing(spec.paths),
+        "touches": listing(spec.touches),
         "exclusive": listing(spec.exclusive),
         "contracts": listing(f"{c.id} {c.version} ({c.digest[:10]})" for c in history.contracts),
         "pull request": history.pull_request,

@@ -119,9 +119,8 @@ def ago(at: float) -> str:
 
 def sentence(words: str) -> str:
     """Capitalize the first word, unless it could be an id, a name or a command."""
-    plain = (
-        "a an the it its this there no nothing another cannot two on out can comes needs checks approved neither gave"
-    )
+    plain = "a an the it its this there no nothing another cannot two on out can comes needs checks approved neither"
+    plain += " gave waits"
     first, space, rest = words.partition(" ")
     return first.title() + space + rest if first.removesuffix(",") in plain.split() else words
 

@@ -1,0 +1,102 @@
+"""The owner can see what a task is stacked on, and which file it waits for."""
+
+import re
+
+import pytest
+
+from harness.ledger.overlaps import FileWait
+from tests.support.dashboard import Dashboard
+from tests.support.project import approves, eventually
+
+NOTES = "<b>notes.txt"
+
+
+def add_writer(project, id, before="", **fields):
+    project.add(id, builds=f"{before}echo {id} >> '{NOTES}'\n", touches=[NOTES], **fields)
+
+
+def test_every_view_says_what_a_task_is_stacked_on_or_waits_for(project):
+    review, build = project.pause(), project.pause()
+    add_writer(project, "a", reviews=review.script + approves())
+    add_writer(project, "b", build.script)
+    for id in "cd":
+        add_writer(project, id)
+    run, dashboard = project.start_run(), Dashboard(project)
+    build.reached()
+    eventually(lambda: project.task("d")["waits_for"] == {"path": NOTES, "behind": "b"})
+
+    waits = "waits for <b>notes.txt, behind b"
+    for tasks in (project.status()["tasks"], dashboard.api("/board")["tasks"], map(project.show, "abd")):
+        a, b, d = (task for task in sorted(tasks, key=lambda task: task["id"]) if task["id"] != "c")
+        assert (a["stacked_on"], b["stacked_on"], b["waits_for"], d["reason"]) == ([], ["a"], None, waits)
+    board = project.ok("status").out
+    assert re.search(r"^b .*; stacked on a$", board, re.M) and re.search(rf"^d +ready +Do d +{waits}$", board, re.M)
+    assert f"ready: {waits}\n" in project.ok("show", "d").out
+    for page in (dashboard.get("/board").text, dashboard.get("/tasks/d").text):
+        assert "for &lt;b&gt;notes.txt, behind b" in page and "<b>notes" not in page
+    assert '<dt>Stacked on</dt><dd><a class="id" href="/tasks/a">' in dashboard.get("/tasks/b").text
+
+    build.release()
+    review.release()
+    assert run.finish().code == 0
+    assert [(task["waits_for"], task["stacked_on"]) for task in project.status()["tasks"]] == [(None, [])] * 4
+
+
+def test_a_wait_ends_with_the_task_that_it_is_behind_though_no_controller_says_so(project):
+    build = project.pause()
+    add_writer(project, "a", build.script)
+    add_writer(project, "b")
+    run = project.start_run()
+    build.reached()
+    eventually(lambda: project.task("b")["waits_for"])
+    run.signal(9)
+    run.finish()
+
+    project.ok("cancel", "a")
+
+    assert (project.task("b")["reason"], project.show("b")["waits_for"]) == ("can start", None)
+
+
+def test_both_sides_of_a_contract_are_stacked_on_what_either_comes_after(project):
+    project.configure(schedule={"after": "built"}, workers=1)
+    review = project.pause()
+    project.add("base", reviews=review.script + approves())
+    project.add("api", after=["base"], builds=review.script)
+    project.add("web", builds=review.script)
+    project.contracts["c"] = {"id": "c", "producer": "api", "consumers": ["web"], "check": "true", "agreed": True}
+    project.start_run()
+    review.reached()
+
+    for task in project.status()["tasks"][1:]:
+        assert task["reason"].endswith("; stacked on base") and task["stacked_on"] == ["base"]
+
+
+def test_no_wait_tells_a_builder_which_files_a_sealed_task_changes(project):
+    api, web = project.pause(), project.pause()
+    add_writer(project, "api", api.script)
+    project.add("web", builds=web.script)
+    project.contracts["c"] = {"id": "c", "producer": "api", "consumers": ["web"], "check": "true", "agreed": True}
+    for id in "bcde":
+        add_writer(project, id)
+    project.start_run()
+    web.reached()
+    eventually(lambda: project.task("e")["waits_for"])
+    env = {"HARNESS_ATTEMPT": project.calls("web")[-1].rpartition(".")[2]}
+
+    for words in (["status"], ["status", "--json"], ["log"]):
+        assert "notes" not in project.ok(*words, env=env).out and "notes" in project.ok(*words).out
+    shown = project.ok("show", "e", "--json", env=env).json
+    assert (shown["reason"], shown["waits_for"]) == ("waits behind a task that is sealed from you", None)
+
+
+@pytest.mark.parametrize(
+    ("path", "reason", "shown"),
+    [
+        (None, "can start", "waits for files that no plan named, behind a"),
+        ("db/", "can start; stacked on b", "waits for db/, behind a; stacked on b"),
+        ("x\n\x1b[31my", "needs repair: it is wrong", "waits for x y, behind a; needs repair: it is wrong"),
+        ("x", "can start once db is free", "waits for x, behind a; after that it can start once db is free"),
+    ],
+)
+def test_a_task_that_waits_is_not_said_to_be_free_to_start(path, reason, shown):
+    assert FileWait(path, "a").explain(reason) == shown
