@@ -7,6 +7,7 @@ from harness.cli.output import Part, columns, heading, say
 from harness.ledger.database import Database
 from harness.ledger.status import HostStatus, ObligationStatus, Status, read_status
 from harness.model.base.text import count, listing, one_line
+from harness.model.scheduling.hot_file import HotFile
 from harness.model.tasks.states import FINISHED, State
 from harness.tasks.overview import Overview, Period
 
@@ -65,8 +66,15 @@ def show_board(board: Overview, *, show_all: bool = False) -> None:
         columns(([(move.commit[:10], "dim"), one_line(move.subject, 80)] for move in moves[:5]), indent=2)
         if len(moves) > 5:
             say((f"  and {len(moves) - 5} more", "dim"))
+    show_hot_file(board.hot_file)
     show_inbox(board)
     output.next_command(suggest_next(board))
+
+
+def show_hot_file(hot_file: HotFile | None) -> None:
+    if hot_file:
+        heading(hot_file.describe())
+        output.block(hot_file.cure, indent=2)
 
 
 def show_hosts(hosts: list[HostStatus], indent: int = 0) -> None:

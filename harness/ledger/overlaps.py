@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +10,13 @@ from typing import Any
 from harness.ledger.database import Sql
 from harness.model.base.marks import MARKS, UNPREDICTED, describe_wait
 from harness.model.base.text import one_line
+from harness.model.scheduling.hot_file import HotFile, choose_hot_file, is_most
 from harness.model.tasks.states import FINISHED, IN_GATE, State
 
 _ACTIVE = ", ".join(f"'{state}'" for state in (State.READY, State.BUILDING, *sorted(IN_GATE)))
 _CAN_START = "can start"
+ORDERING_RATE = 0.25
+"""The scheduler's `overlap.LIMIT`, whose module is too slow to import here."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,45 @@ def read_stacks(sql: Sql) -> dict[str, tuple[str, ...]]:
     rows = sql.among("SELECT id, state FROM tasks WHERE id IN (...)", beneath)
     active = (id for id, state in rows if state in (State.READY, State.BUILDING, *IN_GATE))
     return {task: tuple(sorted(beneath[task], key=lambda other: (places[other], other))) for task in active}
+
+
+def find_hot_file(
+    sql: Sql, waits: Mapping[str, FileWait], stacks: Mapping[str, tuple[str, ...]], unfinished: int
+) -> HotFile | None:
+    """Return the file that most of the unfinished tasks wait for or are stacked because of, or None."""
+    if not is_most(len(waits.keys() | stacks.keys()), unfinished):
+        return None
+    ordered = defaultdict(set)
+    for task, wait in waits.items():
+        ordered[wait.path or UNPREDICTED].add(task)
+    shared = list(_list_shared_paths(sql, stacks))
+    rows = sql.among("SELECT id, value FROM settings WHERE id IN (...)", {f"conflicts:{each[1]}" for each in shared})
+    rates = {id.removeprefix("conflicts:"): float(value) for id, value in rows}
+    for task, path, is_predicted in shared:
+        # A path that never counts as overlap, such as a generated one, is neither predicted nor given a rate.
+        if rates[path] > ORDERING_RATE if path in rates else is_predicted:
+            ordered[path].add(task)
+    return choose_hot_file({path: len(tasks) for path, tasks in ordered.items()}, rates, unfinished)
+
+
+def _list_shared_paths(sql: Sql, stacks: Mapping[str, tuple[str, ...]]) -> Iterator[tuple[str, str, bool]]:
+    """Yield each stacked task with each path that it shares with one beneath, and whether that is only predicted.
+
+    The tasks that it comes after are left out: it would be stacked on those whatever they changed.
+    """
+    docs, changed_by = _read_docs(sql, set(stacks).union(*stacks.values())), defaultdict(set)
+    changed = {task: doc.get("candidate", {}).get("paths", ()) for task, doc in docs.items()}
+    for task, paths in changed.items():
+        for path in paths:
+            changed_by[path].add(task)
+    running = map(_parse, sql.column("SELECT doc FROM operations WHERE running = 1"))
+    predicted = {task: each.get("predicted", ()) for each in running for task in each.get("versions", ())}
+    for task, beneath in stacks.items():
+        after = docs[task].get("spec", {}).get("after", ())
+        overlapped = set(beneath).difference(after, *(stacks.get(other, ()) for other in after))
+        for path in changed[task] or predicted.get(task, ()):
+            if not overlapped.isdisjoint(changed_by[path]):
+                yield task, path, not changed[task]
 
 
 def _read_sides(sql: Sql) -> dict[str, set[str]]:

@@ -3,12 +3,13 @@
 import json
 import time
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness.ledger.database import Database, Sql
-from harness.ledger.overlaps import FileWait, read_file_waits, read_stacks
+from harness.ledger.overlaps import FileWait, find_hot_file, read_file_waits, read_stacks
 from harness.model.base.ids import TaskId
+from harness.model.scheduling.hot_file import HotFile
 from harness.model.tasks.states import FINISHED, State
 
 _STATES = {state.value: state for state in State}
@@ -90,6 +91,7 @@ class Status:
     inbox: list[InboxItem]
     cooling_down: list[CoolDown]
     hosts: list[HostStatus]
+    hot_file: HotFile | None = field(default=None, kw_only=True)
 
 
 def read_status(database: Database) -> Status:
@@ -105,6 +107,8 @@ def read_status(database: Database) -> Status:
         target = sql.value("SELECT value FROM settings WHERE id = 'target'")
         forge, hosts = _read_forge_backoff(sql), read_host_statuses(sql)
         waits, stacks = read_file_waits(sql), read_stacks(sql)
+        unfinished = sum(row["state"] not in FINISHED for row in rows) if waits or stacks else 0
+        hot_file = find_hot_file(sql, waits, stacks, unfinished)
     no_agent = [f"{item.id.removeprefix('agent:')} is down" for item in asking if item.id.startswith("agent:")]
     no_agent += [f"{row['id']} is cooling down" for row in cooling]
     no_agent += [item.reason for item in asking if item.id == "budget"]
@@ -131,7 +135,7 @@ def read_status(database: Database) -> Status:
     resting += (
         [CoolDown("the forge", forge["until"], forge["reason"])] if (forge.get("until") or 0) > time.time() else []
     )
-    return Status(target, done, tasks, obligations, asking, resting, hosts)
+    return Status(target, done, tasks, obligations, asking, resting, hosts, hot_file=hot_file)
 
 
 def list_inbox_items(sql: Sql) -> list[InboxItem]:

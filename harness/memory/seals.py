@@ -68,11 +68,14 @@ class Seals:
         return isinstance(event, ev.CheckRan) if self.viewer.reviews else self.allow(event)
 
     def redact_board(self, board: S) -> S:
-        """Return the board without sealed tasks' reasons and inbox items, which quote findings and questions."""
+        """Return the board without sealed tasks' reasons and inbox items, which quote findings and questions.
+
+        Whatever could name a file that one of them changes is left out too.
+        """
         if not self.are_any:
             return board
         inbox = [item for item in board.inbox if item.task and not self.covers(TaskId(item.task))]
-        return replace(board, tasks=list(map(self._redact_task, board.tasks)), inbox=inbox)
+        return replace(board, tasks=list(map(self._redact_task, board.tasks)), inbox=inbox, hot_file=None)
 
     def _redact_task(self, task: TaskStatus) -> TaskStatus:
         if self.covers(TaskId(task.id)):

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from harness.ledger.status import TaskStatus, read_status
+from harness.model.scheduling.hot_file import HotFile
 from harness.model.tasks.graph import lay_out
 from harness.model.tasks.states import State
 from harness.project.project import Project
@@ -48,10 +49,12 @@ class Listing:
     counts: dict[str, int]
     """By state, of all the tasks that the words match."""
     graph: Graph
+    hot_file: HotFile | None = None
 
 
 def list_tasks(project: Project, state: State | None, words: str, page: int) -> Listing:
-    every = {task.id: task for task in read_status(project.ledger.database).tasks}
+    board = read_status(project.ledger.database)
+    every = {task.id: task for task in board.tasks}
     terms = words.casefold().split()
     matches = [t for t in every.values() if all(term in f"{t.id} {t.title}".casefold() for term in terms)]
     counts = Counter(str(task.state) for task in matches)
@@ -59,7 +62,8 @@ def list_tasks(project: Project, state: State | None, words: str, page: int) -> 
     pages = paginate(len(chosen), page, 50)
     shown = [task.id for task in pages.of(chosen)]
     graph = _build_graph(every, shown, _read_edges(project, set(shown)))
-    return Listing(pages.of(chosen), pages, {each: counts[each] for each in _ORDER if counts[each]}, graph)
+    by_state = {each: counts[each] for each in _ORDER if counts[each]}
+    return Listing(pages.of(chosen), pages, by_state, graph, board.hot_file)
 
 
 def _read_edges(project: Project, tasks: Collection[str]) -> list[Edge]:

@@ -4,7 +4,10 @@ import re
 
 import pytest
 
-from harness.ledger.overlaps import FileWait
+from harness.ledger.overlaps import ORDERING_RATE, FileWait
+from harness.model.base.marks import UNPREDICTED
+from harness.model.scheduling.hot_file import choose_hot_file
+from harness.model.scheduling.overlap import LIMIT
 from tests.support.dashboard import Dashboard
 from tests.support.project import approves, eventually
 
@@ -36,10 +39,53 @@ def test_every_view_says_what_a_task_is_stacked_on_or_waits_for(project):
         assert "for &lt;b&gt;notes.txt, behind b" in page and "<b>notes" not in page
     assert '<dt>Stacked on</dt><dd><a class="id" href="/tasks/a">' in dashboard.get("/tasks/b").text
 
+    status, advice = project.status(), "notes.txt orders 3 of the 4 unfinished tasks."  # Two wait, and one is stacked.
+    assert (status["hot_file"]["path"], status["hot_file"]["tasks"], status["inbox"]) == (NOTES, 3, [])
+    for view in (board, dashboard.get("/board").text):
+        assert advice in view and "merge=union" in view and "[[generated]]" in view
+
     build.release()
+    eventually(lambda: project.state("d") == "queued")
+    status = project.status()
+    assert (status["tasks"][3]["stacked_on"], status["hot_file"]["tasks"]) == ([*"abc"], 3)
+
     review.release()
     assert run.finish().code == 0
     assert [(task["waits_for"], task["stacked_on"]) for task in project.status()["tasks"]] == [(None, [])] * 4
+
+
+def test_a_file_is_not_blamed_for_an_order_that_the_plan_asks_for(project):
+    project.configure(schedule={"after": "built"})
+    review, build = project.pause(), project.pause()
+    add_writer(project, "a", reviews=review.script + approves())
+    for earlier, id in ("ab", "bc", "cd"):
+        add_writer(project, id, build.script if id == "d" else "", after=[earlier])
+    project.start_run()
+    build.reached()
+
+    status = project.status()
+
+    assert (status["tasks"][3]["stacked_on"], status["hot_file"]) == ([*"abc"], None)
+
+
+@pytest.mark.parametrize(
+    ("ordered", "unfinished", "named"),
+    [
+        ({"a": 3, "b": 4}, 5, "b"),
+        ({"a": 4, "conflicts": 4}, 5, "conflicts"),
+        ({"a": 2}, 3, None),
+        ({"a": 3}, 6, None),
+        ({UNPREDICTED: 9, "migrations/": 9}, 10, None),
+    ],
+)
+def test_only_a_file_that_orders_most_tasks_and_at_least_a_few_is_named(ordered, unfinished, named):
+    hot_file = choose_hot_file(ordered, {"conflicts": 0.9}, unfinished)
+
+    assert (hot_file and hot_file.path) == named
+
+
+def test_status_and_the_scheduler_agree_on_the_rate_that_orders_tasks():
+    assert ORDERING_RATE == LIMIT
 
 
 def test_a_wait_ends_with_the_task_that_it_is_behind_though_no_controller_says_so(project):
