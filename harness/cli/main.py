@@ -90,6 +90,7 @@ completion bash
 add "Add a --version flag" --criterion "It prints the version and exits 0"
 add "Document the endpoint" --after api --paths "docs/**"
 plan plan.yaml
+plan plan.yaml --dry-run
 plan TODO.md --prune
 plan --from REQUEST.md --out plan.toml
 design study https://example.com --why "Dense tables that stay calm"

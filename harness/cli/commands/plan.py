@@ -19,6 +19,7 @@ def plan(
     /,
     *,
     prune: bool = False,
+    dry_run: bool = False,
     request: Annotated[Path | None, Parameter(name="--from")] = None,
     out: Path | None = None,
     issues: str | None = None,
@@ -32,6 +33,8 @@ def plan(
         The plan, in TOML, JSON or YAML, or a Markdown checklist.
     prune
         Cancel the open tasks that it does not mention.
+    dry_run
+        Load nothing. Show the expected order of the tasks, their overlaps and the longest chain.
     request
         Instead, have agents draft a plan file from this request in prose, for you to read.
     out
@@ -41,7 +44,11 @@ def plan(
     limit
         Claim no more than this many new issues.
     """
-    if issues and not (file or request or out or prune):
+    if dry_run and (not file or request or out or issues or limit):
+        raise BadInput("usage", "--dry-run takes a plan file and --prune, and nothing else.", "harness plan --help")
+    if dry_run and file:
+        _show_dry_run(file, prune=prune, json=json)
+    elif issues and not (file or request or out or prune):
         _import_issues(issues, limit, json=json)
     elif issues or limit:
         raise BadInput("usage", "--issues takes a label and --limit, and nothing else.", "harness plan --help")
@@ -51,6 +58,20 @@ def plan(
         show_loaded(load_plan(Project.at(Path.cwd()), *read_with_source(file), prune=prune), json=json)
     else:
         raise BadInput("usage", "give a plan to load, or a request to draft one from.", "harness plan --help")
+
+
+def _show_dry_run(file: Path, *, prune: bool, json: bool) -> None:
+    from harness.cli.forecast import show_forecast  # Loading a plan does without the scheduler's imports.
+    from harness.scheduler.plan_dry_run import forecast_plan
+
+    forecast = forecast_plan(Project.at(Path.cwd()), file, prune=prune)
+    if json:
+        output.print_json(forecast)
+        return
+    output.say(("Nothing was loaded. Loading it would report:", "bold"))
+    output.block("\n".join(describe_loaded(forecast.would_load)), indent=2)
+    show_forecast(forecast)
+    output.next_command(f"harness plan {shlex.quote(str(file))}{' --prune' if prune else ''}")
 
 
 def _import_issues(label: str, limit: int | None, *, json: bool) -> None:

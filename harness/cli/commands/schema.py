@@ -40,6 +40,7 @@ from harness.model.records.reports import (
 )
 from harness.scheduler.dry_run import DryRun
 from harness.scheduler.notifications import Notice
+from harness.scheduler.plan_dry_run import PlanDryRun
 from harness.scheduler.run import Promotion, RunSummary
 from harness.tasks.budget import BudgetReport
 from harness.tasks.contracts.versions import Difference
@@ -84,6 +85,7 @@ DOCUMENTS: dict[str, Any] = {
     "init-output": Initialised,
     "doctor-output": Health,
     "plan-output": Loaded,
+    "plan-dry-run-output": PlanDryRun,
     "plan-issues-output": Imported,
     "draft-output": Drafted,
     "contract-list-output": Contracts,
