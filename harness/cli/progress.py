@@ -14,6 +14,7 @@ from harness.model.records.descriptions import describe_event, is_milestone
 from harness.model.tasks.states import FINISHED, State
 from harness.model.tasks.status import PROMOTE
 from harness.project.project import Project
+from harness.scheduler.agent_runs import AgentRuns
 from harness.scheduler.loop import Running
 from harness.scheduler.run import RunSummary
 
@@ -89,7 +90,17 @@ def show_summary(summary: RunSummary) -> None:
     if left := [task for task in summary.tasks if task.state not in FINISHED and task.id not in shown]:
         heading("Not finished")
         columns(([(task.id, "bold"), board.styled_state(task.state), task.reason] for task in left), indent=2)
+    _show_agent_runs(summary.agent_runs)
     board.show_inbox(summary)
     if summary.interrupted:
         say()
         say("Stopped as you asked. The agents' work is kept, and the next run carries on from it.")
+
+
+def _show_agent_runs(runs: AgentRuns) -> None:
+    if total := sum(vars(runs).values()):
+        parts = [count(runs.first_builds, "first build"), count(runs.repairs, "repair")]
+        parts += [count(runs.conflicts, "conflict repair"), count(runs.reviews, "review")]
+        parts += [count(runs.other, "other")] if runs.other else []
+        say()
+        say((count(total, "agent run"), "bold"), f": {', '.join(parts)}.")

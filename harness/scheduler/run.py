@@ -23,6 +23,7 @@ from harness.project.controller_lock import AlreadyRunning, hold_controller_lock
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.scheduler import preflight
+from harness.scheduler.agent_runs import AgentRuns, count_agent_runs
 from harness.scheduler.disks import find_full
 from harness.scheduler.loop import Controller, Mode, Running
 from harness.scheduler.perform import sweep_job_folders
@@ -45,6 +46,7 @@ class RunSummary(Status):
     landings: list[Landing]
     interrupted: bool
     seconds: float
+    agent_runs: AgentRuns
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,7 @@ def _start_summary(project: Project) -> Callable[[bool], RunSummary]:
     def summarise(interrupted: bool) -> RunSummary:
         with project.ledger.read() as reader:
             landed = reader.events_of(LandingObserved, after=first_seq)
+            agent_runs = count_agent_runs(reader, first_seq)
         board = read_status(project.ledger.database)
         held = {(task.id, task.landed) for task in board.tasks}  # The owner may have reset one away since.
         landings = (
@@ -195,6 +198,7 @@ def _start_summary(project: Project) -> Callable[[bool], RunSummary]:
             landings=[landing for landing in landings if landing.tasks],
             interrupted=interrupted,
             seconds=round(time.monotonic() - began, 3),
+            agent_runs=agent_runs,
         )
 
     return summarise
