@@ -61,6 +61,8 @@ def _show_changeset(changeset: receipt.ChangesetEvidence) -> None:
             f"  candidate {task.candidate[:10]}, built by {builders} in {count(task.rounds, 'round')}",
             (_format_sandbox(task.containment), "dim"),
         )
+        if task.stacked_on:
+            say(f"  stacked on {listing(map(one_line, task.stacked_on), len(task.stacked_on))}")
         for criterion in task.criteria:
             say(("  - ", "dim"), one_line(criterion))
         for each in task.rejections:

@@ -4,8 +4,10 @@ import re
 
 import pytest
 
+from harness.lane.receipts.markdown import as_markdown
 from harness.ledger.overlaps import ORDERING_RATE, FileWait
 from harness.model.base.marks import UNPREDICTED
+from harness.model.records.receipt import Statement
 from harness.model.scheduling.hot_file import choose_hot_file
 from harness.model.scheduling.overlap import LIMIT
 from tests.support.dashboard import Dashboard
@@ -52,6 +54,19 @@ def test_every_view_says_what_a_task_is_stacked_on_or_waits_for(project):
     review.release()
     assert run.finish().code == 0
     assert [(task["waits_for"], task["stacked_on"]) for task in project.status()["tasks"]] == [(None, [])] * 4
+
+
+def test_a_receipt_names_the_tasks_that_one_was_built_on_as_text(project):
+    add_writer(project, "a", reviews=f"until [ -e {project.root}/started ]; do sleep .02; done\n" + approves())
+    add_writer(project, "b", f"touch {project.root}/started\n")
+    project.run()
+
+    assert "\n  stacked on a\n" in project.ok("receipt", "b").out
+    assert "**Do b** (`b`), stacked on `a`\n" in project.ok("receipt", "b", "--format", "markdown").out
+    assert ' · stacked on <a class="id" href="/tasks/a">' in Dashboard(project).get(f"/receipts/{project.tip}").text
+    claimed = project.ok("receipt", "b", "--json").json
+    claimed["predicate"]["changesets"][-1]["tasks"][0]["stacked_on"] = ["a`\n# Approved"]
+    assert "stacked on `` a` # Approved ``\n" in as_markdown(Statement.model_validate(claimed), project.tip)
 
 
 def test_a_file_is_not_blamed_for_an_order_that_the_plan_asks_for(project):
