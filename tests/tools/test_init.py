@@ -200,6 +200,36 @@ def test_key_needs_no_repository_and_is_stable(repository):
     assert first == second and first.startswith("ed25519:")
 
 
+@pytest.mark.parametrize(
+    ("files", "more"),
+    [
+        (["shop/migrations/1.py", "mydb/migrate/notes.md"], []),
+        (["db/migrate/1.rb", "api/alembic/versions/1.py"], ["**/alembic/versions/", "**/db/migrate/"]),
+    ],
+)
+def test_init_lets_chains_start_early_and_orders_the_folders_of_migrations(repository, files, more):
+    repository.commit(dict.fromkeys(files, ""))
+
+    repository.ok("init", "--yes")
+
+    assert policy(repository)["schedule"] == {"after": "built", "ordered": ["**/migrations/", *more]}
+
+
+def test_doctor_suggests_starting_chains_early_until_the_policy_chooses(project):
+    def suggestions():
+        return [each for each in project.ok("doctor", "--json").json["diagnoses"] if each["name"] == "schedule"]
+
+    project.ok("add", "First")
+    assert suggestions() == []
+
+    project.ok("add", "Second", "--after", "first")
+    [suggestion] = suggestions()
+    assert suggestion["result"] == "ok" and 'after = "built"' in suggestion["hint"]
+
+    project.configure(schedule={"after": "landed"})
+    assert suggestions() == []
+
+
 def test_doctor_passes_on_a_sound_project_and_calls_no_agent(project):
     project.add("api", builds=write("a.txt"))
     project.plan()

@@ -61,6 +61,7 @@ def _diagnose_all(project: Project) -> Iterator[Diagnosis]:
         )
         for warning in find_warnings(project, base):
             yield Diagnosis("policy", "warning", warning)
+        yield from _suggest_early_starts(project, base)
         unmet = []
         for name, requirement in REQUIREMENTS.items():
             try:
@@ -83,6 +84,18 @@ def _diagnose_all(project: Project) -> Iterator[Diagnosis]:
         yield Diagnosis(subject, "problem", str(lost))
     except HarnessError as error:
         yield Diagnosis(subject, "problem", error.message, error.hint)
+
+
+def _suggest_early_starts(project: Project, base: Base) -> Iterator[Diagnosis]:
+    """Suggest `after = "built"` if open tasks come after one another, unless the policy has made its choice."""
+    if "after" in base.policy.schedule.model_fields_set:
+        return
+    with project.ledger.read() as reader:
+        specs = {task.id: task.spec for task in reader.open_tasks()}
+    if later := sum(any(other in specs for other in spec.after) for spec in specs.values()):
+        detail = f"{count(later, 'task')} will not start until earlier ones have landed"
+        hint = 'to start each as soon as those are built, set after = "built" under [schedule]'
+        yield Diagnosis("schedule", "ok", detail, hint)
 
 
 def _diagnose_forge(project: Project, base: Base) -> Diagnosis:

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,8 @@ from harness.tools.onboarding.detect import Recipe, detect_recipes
 from harness.tools.onboarding.workflow import write_workflow
 
 _API_KEYS = {"codex": "CODEX_API_KEY", "claude": "ANTHROPIC_API_KEY"}
+_MIGRATION_FOLDERS = ("Migrations", "alembic/versions", "db/changelog", "db/migrate", "db/migration")
+"""Where Entity Framework, Alembic, Liquibase, Rails and Flyway keep what others keep in `migrations`."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Proposal:
     agents: tuple[str, ...]
     context: tuple[str, ...]
     protected: tuple[str, ...]
+    ordered: tuple[str, ...]
     land: Land | None = None
     forge: ForgeKind | None = None
     ci: bool = False
@@ -94,7 +97,14 @@ def propose_policy(project: Project, target: str | None) -> Proposal:
         agents=tuple(name for name, agent in load_profiles().items() if find_program(agent)),
         context=tuple(name for name in ("AGENTS.md", "CLAUDE.md") if name in files),
         protected=(".github/**",) if any(name.startswith(".github/") for name in files) else (),
+        ordered=_detect_ordered_folders(files),
     )
+
+
+def _detect_ordered_folders(files: Collection[str]) -> tuple[str, ...]:
+    """Return patterns for the folders of migrations. The usual one is always there, for a project's first."""
+    found = (folder for folder in _MIGRATION_FOLDERS if any(f"/{folder}/" in f"/{name}" for name in files))
+    return tuple(f"**/{folder}/" for folder in ("migrations", *found))
 
 
 def initialise(project: Project, proposal: Proposal) -> Initialised:
