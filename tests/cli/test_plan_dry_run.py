@@ -130,6 +130,14 @@ def test_it_counts_the_board_as_it_is_and_honours_prune(project):
     assert project.events() == before
 
 
+def test_a_task_that_is_added_by_hand_can_say_what_it_touches(project):
+    project.ok("add", "First", "--touches", "x.py", "--touches", "y.py")
+    add(project, second="y.py")
+
+    assert re.search(r"touches +x.py, y.py", project.ok("show", "first").out)
+    assert beneath(project.plan("--dry-run")) == {"second": [("first", "y.py")]}
+
+
 def test_a_large_plan_is_summed_up_in_a_screen_or_so(project):
     add(project, **{f"t{number}": "NEWS.md" for number in range(300)})
 

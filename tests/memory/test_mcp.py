@@ -19,8 +19,9 @@ def test_a_chat_plans_builds_remembers_and_dispatches(project):
         tasks = [{"id": "mine", "title": "By hand"}, {"id": "theirs", "title": "By an agent", "after": ["min"]}]
         assert 'did you mean "mine"' in chat.call("plan", task=tasks, fails=True)
         chat.call("plan", task=[tasks[0], tasks[1] | {"after": ["mine"]}])
-        chat.call("plan", task=[{"id": "theirs", "title": "Renamed"}])
-        assert project.show("theirs")["spec"]["after"] == ["mine"]
+        chat.call("plan", task=[{"id": "theirs", "title": "Renamed", "touches": ["a.py"]}])
+        spec = project.show("theirs")["spec"]
+        assert (spec["after"], spec["touches"]) == (["mine"], ["a.py"])
         chat.call("ask", text="Which currency?")
         project.ok("answer", project.status()["inbox"][0]["id"], "Euros")
         assert "Euros" in chat.call("board") and "Euros" not in chat.call("board")

@@ -9,7 +9,10 @@ CSV = {"id": "csv", "text": "Orders export", "quote": "Export the orders as CSV"
 AUDITORS = {"id": "auditors", "text": "Tell them", "quote": "tell the auditors"}
 DRAFT = {
     "obligations": [CSV],
-    "tasks": [{"id": "api", "title": "Export", "covers": ["csv"]}, {"id": "ui", "title": "Show"}],
+    "tasks": [
+        {"id": "api", "title": "Export", "covers": ["csv"], "touches": ["api.py"]},
+        {"id": "ui", "title": "Show"},
+    ],
     "contracts": [
         {
             "id": "k",
@@ -48,6 +51,7 @@ def test_a_draft_is_a_file_to_read_and_what_it_missed_stays_uncovered_until_the_
     )
     project.refused("plan.cannot-write", "plan", "--from", "REQUEST.md", code=2)
     project.ok("plan", "REQUEST.plan.toml")
+    assert "`touches`" in (project.root / "prompt").read_text() and project.show("api")["spec"]["touches"] == ["api.py"]
     assert project.ok("contract", "show", "k", "--json").json["state"] == "negotiating", (
         "a model cannot agree for the owner"
     )

@@ -32,7 +32,15 @@ _PART = _object(title=_TEXT, brief=_TEXT, criteria=_TEXTS)
 _OBLIGATIONS = _list(_object(id=_TEXT, text=_TEXT, quote=_TEXT))
 _CHECKS = _list(_object(name=_TEXT, run=_TEXT))
 _TASK = _object(
-    id=_TEXT, title=_TEXT, brief=_TEXT, criteria=_TEXTS, after=_TEXTS, covers=_TEXTS, deliverables=_TEXTS, check=_CHECKS
+    id=_TEXT,
+    title=_TEXT,
+    brief=_TEXT,
+    criteria=_TEXTS,
+    after=_TEXTS,
+    touches=_TEXTS,
+    covers=_TEXTS,
+    deliverables=_TEXTS,
+    check=_CHECKS,
 )
 _CONTRACT = _object(
     id=_TEXT,

@@ -18,6 +18,7 @@ def add(
     criteria: Annotated[list[str] | None, Prose, Parameter(alias="--criterion")] = None,
     after: list[str] | None = None,
     paths: Annotated[list[str] | None, Parameter(alias="--path")] = None,
+    touches: list[str] | None = None,
     no_network: bool = False,
     usd: float | None = None,
     tokens: int | None = None,
@@ -50,6 +51,8 @@ def add(
         A task that must land first. Repeat for more.
     paths
         What it may change, in gitignore syntax. Repeat for more.
+    touches
+        A file that it will probably change: a hint for the order of work. Repeat for more.
     no_network
         Withhold the network that policy gives a builder.
     usd
@@ -87,6 +90,7 @@ def add(
         criteria=criteria,
         after=after,
         paths=paths,
+        touches=touches,
         network=False if no_network else None,
         budget=given_fields(usd=usd, tokens=tokens, time=time) or None,
         exclusive=exclusive,

@@ -198,7 +198,9 @@ def _contract(session: Session, given: Contract) -> object:
 
 class Plan(Written):
     task: list[dict[str, JsonValue]] = Field(
-        [], description="Each has `id` and `title`, and may have `brief`, `criteria`, `after`, `paths` and `covers`."
+        [],
+        description="Each has `id` and `title`, and may have `brief`, `criteria`, `after`, `paths`, `covers` and "
+        "`touches`: the files that it will probably change.",
     )
     contract: list[dict[str, JsonValue]] = Field([], description="As in a plan file: `harness schema plan`.")
     obligation: list[dict[str, JsonValue]] = Field([], description="Each has `id` and `text`.")

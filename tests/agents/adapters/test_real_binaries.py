@@ -453,6 +453,7 @@ def test_one_drafts_a_plan_and_the_other_finds_what_it_missed(project, hire):
         "brief": "",
         "criteria": [],
         "after": [],
+        "touches": ["export.py"],
         "covers": ["o"],
         "deliverables": [],
     }
