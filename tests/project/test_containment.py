@@ -153,7 +153,7 @@ def test_where_bubblewrap_is_not_installed_the_command_that_installs_it_is_given
 
     for said in (run.err, contained.ok("receipt").out, contained.ok("receipt", "--format", "markdown").out):
         assert "sudo dnf install bubblewrap" in said
-    assert "Landed 4 tasks" in contained.ok("demo", "--folder", contained.root / "demo").out
+    assert "Landed 6 tasks" in contained.ok("demo", "--folder", contained.root / "demo").out
 
 
 @pytest.mark.parametrize(

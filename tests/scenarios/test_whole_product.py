@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -41,6 +42,9 @@ def test_the_demo_tells_its_whole_story_and_leaves_a_repository_to_explore(new_r
     assert [review["verdict"] for review in discount["reviews"]] == ["reject", "approve"]
     assert orders["landed"] == new_repository.task("report")["landed"]
     assert discount["attempts"][0]["started_at"] < orders["attempts"][0]["ended_at"]
+    assert re.search("scones +is built on top of coffee", result.err)
+    assert "6 first builds, 2 repairs, 0 conflict repairs" in result.out
+    assert new_repository.on_target("shop/store.py").endswith('["coffee"] = 300\nPRICES["scone"] = 275')
     new_repository.ok("verify", "--strict")
     new_repository.refused("demo.not-empty", "demo", "--folder", folder, code=2)
 

@@ -37,6 +37,7 @@ def demo(*, folder: Path | None = None, json: Json = False) -> int:
             [(f"cd {outcome.repository}", "cyan"), ""],
             [("harness show orders", "cyan"), "passed its own tests, but broke the contract"],
             [("harness show discount", "cyan"), "was sent back by its reviewer"],
+            [("harness log scones", "cyan"), "changes the same file as coffee, so it was built on top of that, once"],
             [("git log --graph", "cyan"), "what landed"],
         ],
         indent=2,

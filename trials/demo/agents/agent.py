@@ -1,13 +1,12 @@
 """The demo's stand-in for a model, and a small example of a command agent.
 
-As a builder it copies in the files under TASK/ROUND beside it. As a reviewer it tries one case that the first
-voucher code forgets, and approves everything else.
+As a builder it copies in the files under TASK/ROUND beside it, and adds one that is named FILE.append to the end of
+FILE. As a reviewer it tries one case that the first voucher code forgets, and approves everything else.
 """
 
 import json
 import os
 import runpy
-import shutil
 import time
 from pathlib import Path
 
@@ -16,12 +15,14 @@ PAUSE = 0.6  # So that a person can watch.
 
 def build(task: str, round: str) -> dict[str, object]:
     source = Path(__file__).parent / task / round
-    files = sorted(path.relative_to(source) for path in source.rglob("*") if path.is_file())
-    for file in files:
+    given = sorted(path for path in source.rglob("*") if path.is_file())
+    files = {str(path.relative_to(source)).removesuffix(".append"): path for path in given}
+    for file, path in files.items():
         print(f"writing {file}", flush=True)
         time.sleep(PAUSE)
-        shutil.copyfile(source / file, file)
-    return {"summary": f"Wrote {' and '.join(map(str, files))}."}
+        with Path(file).open("ab" if path.suffix == ".append" else "wb") as written:
+            written.write(path.read_bytes())
+    return {"summary": f"Wrote {' and '.join(files)}."}
 
 
 def review(changed: list[str]) -> dict[str, object]:
