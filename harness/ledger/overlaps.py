@@ -11,12 +11,11 @@ from harness.ledger.database import Sql
 from harness.model.base.marks import MARKS, UNPREDICTED, describe_wait
 from harness.model.base.text import one_line
 from harness.model.scheduling.hot_file import HotFile, choose_hot_file, is_most
+from harness.model.scheduling.overlap import LIMIT
 from harness.model.tasks.states import FINISHED, IN_GATE, State
 
 _ACTIVE = ", ".join(f"'{state}'" for state in (State.READY, State.BUILDING, *sorted(IN_GATE)))
 _CAN_START = "can start"
-ORDERING_RATE = 0.25
-"""The scheduler's `overlap.LIMIT`, whose module is too slow to import here."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def find_hot_file(
     rates = {id.removeprefix("conflicts:"): float(value) for id, value in rows}
     for task, path, is_predicted in shared:
         # A path that never counts as overlap, such as a generated one, is neither predicted nor given a rate.
-        if rates[path] > ORDERING_RATE if path in rates else is_predicted:
+        if rates[path] > LIMIT if path in rates else is_predicted:
             ordered[path].add(task)
     return choose_hot_file({path: len(tasks) for path, tasks in ordered.items()}, rates, unfinished)
 

@@ -10,13 +10,8 @@ from harness.model.base.ids import Sha, TaskId
 from harness.model.base.marks import UNFORESEEN, UNPREDICTED
 from harness.model.config.plan import TaskSpec
 from harness.model.config.policy import Base
-from harness.model.scheduling.footprints import (
-    FileIndex,
-    Footprint,
-    FootprintRules,
-    is_ordered_folder,
-    predict_footprint,
-)
+from harness.model.scheduling.footprints import FileIndex, FootprintRules, predict_footprint
+from harness.model.scheduling.overlap import Footprint, is_ordered_folder
 from harness.model.tasks.states import State
 from harness.model.tasks.task import Task
 from harness.system.git.repository import Repository

@@ -5,11 +5,10 @@ import re
 import pytest
 
 from harness.lane.receipts.markdown import as_markdown
-from harness.ledger.overlaps import ORDERING_RATE, FileWait
+from harness.ledger.overlaps import FileWait
 from harness.model.base.marks import UNPREDICTED
 from harness.model.records.receipt import Statement
 from harness.model.scheduling.hot_file import choose_hot_file
-from harness.model.scheduling.overlap import LIMIT
 from tests.support.dashboard import Dashboard
 from tests.support.project import approves, eventually
 
@@ -97,10 +96,6 @@ def test_only_a_file_that_orders_most_tasks_and_at_least_a_few_is_named(ordered,
     hot_file = choose_hot_file(ordered, {"conflicts": 0.9}, unfinished)
 
     assert (hot_file and hot_file.path) == named
-
-
-def test_status_and_the_scheduler_agree_on_the_rate_that_orders_tasks():
-    assert ORDERING_RATE == LIMIT
 
 
 def test_a_wait_ends_with_the_task_that_it_is_behind_though_no_controller_says_so(project):

@@ -88,7 +88,7 @@ def test_two_that_fail_only_together_are_named_and_the_repair_has_a_bound_of_its
 
 def test_of_two_changes_to_one_line_the_later_is_repaired_on_the_new_base_and_reviewed_again(project):
     project.configure(limits={"repairs": 0})
-    project.queue(a={"README.md": "from a"}, b={"README.md": "from b"})
+    project.queue("rivals", a={"README.md": "from a"}, b={"README.md": "from b"})
     project.script("b", builds=RESOLVE)
 
     project.run()
@@ -100,7 +100,7 @@ def test_of_two_changes_to_one_line_the_later_is_repaired_on_the_new_base_and_re
 
 
 def test_conflict_markers_left_in_a_repair_are_refused(project):
-    project.queue(a={"README.md": "from a"}, b={"README.md": "from b"})
+    project.queue("rivals", a={"README.md": "from a"}, b={"README.md": "from b"})
     project.script("b", builds="echo $HARNESS_ROUND >> README.md")
 
     project.run(code=1)
@@ -178,7 +178,7 @@ def test_a_landing_that_did_not_happen_leaves_no_receipt_to_vouch_for_it(project
 
 def test_a_conflict_without_markers_is_not_settled_by_doing_nothing(project):
     project.add("delete", builds="rm README.md")
-    project.queue(edit={"README.md": "edited"})
+    project.queue("rivals", edit={"README.md": "edited"})
     project.script("edit", builds="true")
     project.run(code=1)
 
@@ -222,7 +222,7 @@ def test_commits_are_signed_where_the_repository_asks(project):
 
 def test_a_merge_driver_is_honoured(project):
     project.commit({".gitattributes": "README.md merge=union\n"})
-    project.queue(a={"README.md": "from a"}, b={"README.md": "from b"})
+    project.queue("rivals", a={"README.md": "from a"}, b={"README.md": "from b"})
 
     project.run()
 
@@ -259,7 +259,7 @@ def test_verify_fails_when_the_inner_commits_of_a_linear_train_are_not_its_own(l
 
 def test_a_conflict_is_not_forgotten_when_its_builder_is_killed(project):
     project.add("delete", builds="rm README.md")
-    project.queue(edit={"README.md": "edited"})
+    project.queue("rivals", edit={"README.md": "edited"})
     project.script("edit", builds=f"if mkdir {project.root}/once; then touch other.txt; kill -9 $$; fi")
 
     project.run(code=1)

@@ -233,10 +233,11 @@ class Project:
         assert result.code == code, result
         return result
 
-    def queue(self, **changes):
-        """Get each task's files approved and queued, with none landed."""
+    def queue(self, seal=None, **changes):
+        """Get each task's files approved and queued, with none landed. Under a seal, they meet only in the lane."""
         for id, files in changes.items():
             self.add(id, builds="".join(write(path, text) for path, text in files.items()))
+            self.tasks[id] |= {"seal": seal} if seal else {}
         with self.blocked_lane():
             self.run(code=1)
         assert {self.state(id) for id in changes} == {"queued"}

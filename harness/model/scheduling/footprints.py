@@ -1,7 +1,6 @@
 """Works out a task's footprint: the paths by which it can overlap another task.
 
-Until the task has a candidate, the footprint is predicted from its assignment. Besides files, it can hold an `ordered`
-folder, which ends in a slash, and one of the marks in `model/base/marks.py`, which begin with one.
+Until the task has a candidate, the footprint is predicted from its assignment.
 """
 
 import bisect
@@ -15,8 +14,7 @@ import pathspec
 
 from harness.model.config.plan import TaskSpec
 from harness.model.config.policy import Policy
-
-Footprint = frozenset[str]
+from harness.model.scheduling.overlap import Footprint
 
 _NARROW = 30
 """A pattern or a name that selects more files than this predicts nothing."""
@@ -99,7 +97,3 @@ def _list_words(spec: TaskSpec) -> Iterator[str]:
     text = " ".join((spec.title, spec.brief, *spec.criteria))
     words = (word.rstrip(".").removeprefix("./").lstrip("/") for word in re.findall(r"[\w./@+-]+", text))
     yield from filter(None, dict.fromkeys(words))
-
-
-def is_ordered_folder(path: str) -> bool:
-    return path.endswith("/")

@@ -13,9 +13,8 @@ from graphlib import TopologicalSorter
 from harness.model.base.ids import TaskId
 from harness.model.base.marks import MARKS
 from harness.model.config.policy import Schedule
-from harness.model.scheduling.footprints import Footprint
 from harness.model.scheduling.hot_file import HotFile, choose_hot_file
-from harness.model.scheduling.overlap import LIMIT, Rates, find_overlap, get_rate
+from harness.model.scheduling.overlap import LIMIT, Footprint, Rates, find_overlap, get_rate
 from harness.model.scheduling.priority import sort_by_priority
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import State

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from harness.model.base.ids import TaskId
 from harness.model.base.marks import MARKS, UNFORESEEN, UNPREDICTED
-from harness.model.scheduling.footprints import Footprint, is_ordered_folder
 
+Footprint = frozenset[str]
+"""Files, `ordered` folders, which end in a slash, and marks, which begin with one."""
 Rates = Mapping[str, float]
 
 LIMIT = 0.25
@@ -19,6 +20,10 @@ _FIRST_RATE, _FIRST_RATE_OF_A_MARK = 0.5, 0.1
 _WEIGHT = 0.25
 """Of the newest observation. Three clean merges free a new path, and one conflict orders the tasks under a mark."""
 _MOST_OBSERVED = 300
+
+
+def is_ordered_folder(path: str) -> bool:
+    return path.endswith("/")
 
 
 def get_rate(rates: Rates, path: str) -> float:

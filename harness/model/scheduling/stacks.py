@@ -18,8 +18,7 @@ from harness.model.base.ids import Sha, TaskId
 from harness.model.base.marks import describe_wait
 from harness.model.base.text import count, listing
 from harness.model.records.work import Stack
-from harness.model.scheduling.footprints import Footprint, is_ordered_folder
-from harness.model.scheduling.overlap import Blocker, Contention, find_overlap
+from harness.model.scheduling.overlap import Blocker, Contention, Footprint, find_overlap, is_ordered_folder
 from harness.model.scheduling.steps import MoveOff, Snapshot, VoidChecks, Wait
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import IN_GATE, State

@@ -14,8 +14,7 @@ from harness.model.records.negotiation import NegotiationState
 from harness.model.records.spend import Grant, Spend
 from harness.model.records.work import Actor, CheckRun, Operation, Preview, Review, Role, Stack
 from harness.model.scheduling.build_base import BuildBase, choose_build_base
-from harness.model.scheduling.footprints import Footprint
-from harness.model.scheduling.overlap import Contention, Rates
+from harness.model.scheduling.overlap import Contention, Footprint, Rates
 from harness.model.scheduling.priority import Chains
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Alert, Hold, Question, Task
