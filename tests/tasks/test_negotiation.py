@@ -245,7 +245,7 @@ def test_a_landed_contract_guards_the_code_on_a_machine_that_never_saw_the_plan(
         ("sly", f"rm {FILE} api.sh"),
         ("junk", f"echo [ > {FILE}"),
     ):
-        other.tasks[id] = {"id": id, "title": id, "seal": "each by itself"}
+        other.tasks[id] = {"id": id, "title": id, "seal": "apart"}
         pair.script(id, builds=script)
 
     other.run(code=1)
