@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from trials.bench import growth, pace, peer
+from trials.bench import growth, pace, peer, stacks
 from trials.rig import use_home
 
 GROUPS = {
@@ -19,6 +19,7 @@ GROUPS = {
     "tasks": growth.tasks,
     "files": growth.files,
     "idle": pace.idle,
+    "stacks": stacks.stacks,
     "backlog": growth.backlog,
 }
 USUAL = [group for group in GROUPS if group != "backlog"]

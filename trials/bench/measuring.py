@@ -20,16 +20,19 @@ class Row:
     work: str
     ours: float
     theirs: float
-    target: float
+    target: float | None
+    """The most that `ours` may be, as a multiple of `theirs`. None for a figure that is only reported."""
     unit: str = "s"
 
     @property
     def is_met(self) -> bool:
-        return self.ours <= self.target * self.theirs
+        return self.target is None or self.ours <= self.target * self.theirs
 
     def __str__(self) -> str:
         ours, theirs, ratio = map(_rounded, (self.ours, self.theirs, self.ours / self.theirs))
         figures = f"{ours} {self.unit} | {theirs} {self.unit} | {ratio}"
+        if self.target is None:
+            return f"| {self.work} | {figures} | | |"
         return f"| {self.work} | {figures} | {self.target:g} | {'yes' if self.is_met else '**no**'} |"
 
 
@@ -62,6 +65,9 @@ def repository(folder: Path, signer: str, *, files: int = 1000, builder: str = "
 
 
 def plan(folder: Path, after: dict[str, list[str]]) -> Path:
-    tasks = [{"id": task, "title": task, "after": earlier} for task, earlier in after.items()]
+    return write_plan(folder, [{"id": task, "title": task, "after": earlier} for task, earlier in after.items()])
+
+
+def write_plan(folder: Path, tasks: list[dict[str, Any]]) -> Path:
     write(folder, {"plan.json": json.dumps({"task": tasks})})
     return folder / "plan.json"
