@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from trials.bench import growth, pace, peer, stacks
+from trials.bench import growth, overlap, pace, peer, stacks
 from trials.rig import use_home
 
 GROUPS = {
@@ -21,8 +21,9 @@ GROUPS = {
     "idle": pace.idle,
     "stacks": stacks.stacks,
     "backlog": growth.backlog,
+    "overlap": overlap.overlap,
 }
-USUAL = [group for group in GROUPS if group != "backlog"]
+USUAL = [group for group in GROUPS if group not in ("backlog", "overlap")]
 
 if unknown := set(sys.argv[1:]) - set(GROUPS):
     sys.exit(f"There is no group {', '.join(sorted(unknown))}. The groups are {', '.join(GROUPS)}.")
