@@ -1,6 +1,8 @@
 """Renders the board."""
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from harness.cli import output
 from harness.cli.output import Part, columns, heading, say
@@ -10,6 +12,9 @@ from harness.model.base.text import count, listing, one_line
 from harness.model.scheduling.hot_file import HotFile
 from harness.model.tasks.states import FINISHED, State
 from harness.tasks.overview import Overview, Period
+
+if TYPE_CHECKING:
+    from harness.tasks.loose_ends import LooseEnd
 
 _FINISHED_SHOWN = 50
 _STYLES = {
@@ -116,6 +121,17 @@ def show_inbox(board: Status) -> None:
         repeats = bool(lines) and item.reason.endswith(lines[0].partition(": ")[2] or lines[0])
         output.block("\n".join(f"| {line}" for line in lines[repeats:]), style="dim")
         say("    ", (item.next, "cyan"))
+
+
+def show_loose_ends(ends: "Sequence[LooseEnd]") -> None:
+    """List what agents left for later, each with its follow-up or the command that makes one."""
+    if ends:
+        heading("Left for later")
+    for end in ends:
+        place = f", at {end.path}{f':{end.line}' if end.line else ''}" if end.path else ""
+        output.say_quoted("  ", (end.task, "bold"), f", from its {end.source}{one_line(place)}: ", text=end.text)
+        command = f"harness followup {end.task} --item {end.number}"
+        say("    ", (f"followed up by {end.followup}", "dim") if end.followup else (command, "cyan"))
 
 
 def suggest_next(board: Status) -> str | None:

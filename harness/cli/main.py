@@ -47,6 +47,7 @@ _COMMANDS = {
         "artifact": "Print a stored prompt, log or agent output.",
     },
     "Change course": {
+        "followup": "Add a task that carries on from an earlier one, or from what its agents left.",
         "reject": "Send a candidate back to its builder.",
         "retry": "Try a parked or cancelled task again.",
         "cancel": "Stop a task. Its work is kept, and never lands.",

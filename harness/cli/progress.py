@@ -77,6 +77,9 @@ def show_summary(summary: RunSummary) -> None:
             ),
             indent=2,
         )
+    if closed := [task for task in summary.tasks if task.id in summary.closed]:
+        heading("Done already")
+        columns(([(task.id, "bold"), task.title, (task.reason, "dim")] for task in closed), indent=2)
     previewed = [task for task in summary.tasks if task.next == PROMOTE and task.state is State.QUEUED]
     if previewed:
         heading(f"On {PREVIEW_BRANCH}: git log -p {summary.target}..{PREVIEW_BRANCH}")
@@ -84,13 +87,14 @@ def show_summary(summary: RunSummary) -> None:
     if offered := [task for task in summary.tasks if task.pull_request and task.state is State.QUEUED]:
         heading("In pull requests")
         columns(([(task.id, "bold"), (task.pull_request or "", "cyan"), task.reason] for task in offered), indent=2)
-    if not (landed or previewed or offered):
+    if not (landed or closed or previewed or offered):
         heading("Nothing landed" if summary.tasks else "The board is empty")
     shown = {*(item.task for item in summary.inbox), *(task.id for task in (*previewed, *offered))}
     if left := [task for task in summary.tasks if task.state not in FINISHED and task.id not in shown]:
         heading("Not finished")
         columns(([(task.id, "bold"), board.styled_state(task.state), task.reason] for task in left), indent=2)
     _show_agent_runs(summary.agent_runs)
+    board.show_loose_ends(summary.loose_ends)
     board.show_inbox(summary)
     if summary.interrupted:
         say()

@@ -70,6 +70,7 @@ def _examine(context: Context, beneath: MergedStack, composed: Composed) -> Chec
             return fault  # Otherwise that check has now passed, and is not run again.
     diff, rules = read_diff(context.repository, base, composed.commit, "--unified=0"), context.policy.review.risk
     patches = {path: patch for path, patch in diff.patches.items() if not is_contract_file(path)}
+    unconfirmed = {"already-done": "its builder says that it is done already, and no reviewer confirms that"}
     return Checked(
         subject=changeset.subject,
         policy=context.base.policy_digest,
@@ -84,5 +85,6 @@ def _examine(context: Context, beneath: MergedStack, composed: Composed) -> Chec
         weakened=(weakened := find_weakened_tests(patches)),
         risks=find_risks(rules, composed.changed, patches, weakened)
         | find_size_risks(rules, diff.unread, has_copied_files=bool(context.provided))
-        | find_copied_lines(context, patches),
+        | find_copied_lines(context, patches)
+        | (unconfirmed if changeset.is_done_already and not context.policy.review.approvals else {}),
     )

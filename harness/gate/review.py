@@ -60,7 +60,9 @@ def _make_review(context: Context, operation: Operation, reading: AgentResult) -
     )
     launch, is_blind = operation.launch, not CAPABILITIES[agent.agent_of(operation).kind].has_tools
     brief = agent.read_brief(context)
-    change, pictures = brief.change, ("the screenshots",) if brief.pictures else ()
+    change, others = brief.change, ["the screenshots"] if brief.pictures else []
+    others += ["the project's files"] if brief.done_already else []
+    has_unread_code = bool(change and any(p not in change.binary or is_source(p) for p in change.left_out))
     return Review(
         subject=operation.subject,
         reviewer=agent.agent_of(operation),
@@ -72,8 +74,8 @@ def _make_review(context: Context, operation: Operation, reading: AgentResult) -
         prompt=digest_review_prompt(),
         base=launch.base,
         commit=launch.commit,
-        unseen=(*change.left_out, *pictures) if change and is_blind else (),
-        missed_code=bool(change and is_blind and any(p not in change.binary or is_source(p) for p in change.left_out)),
+        unseen=(*change.left_out, *others) if change and is_blind else (),
+        missed_code=is_blind and (has_unread_code or bool(brief.done_already)),
         identity=judge.identity if (judge := context.policy.agents.get(agent.agent_of(operation).name)) else None,
         appointed=operation.identity,
         attempt=operation.id,

@@ -69,9 +69,12 @@ def _update_plan(sql: Sql, entry: ev.Entry) -> None:
         case ev.TargetAudited():
             sql.put("settings", id="audited", value=f"{entry.seq} {event.commit}")
         case ev.TaskAdded(spec=spec) | ev.TaskEdited(spec=spec):
-            sql.rows("DELETE FROM links WHERE kind IN ('after', 'covers', 'seal') AND task = :id", id=spec.id)
+            sql.rows(
+                "DELETE FROM links WHERE kind IN ('after', 'covers', 'seal', 'follows') AND task = :id", id=spec.id
+            )
             _insert_links(sql, "after", ((spec.id, other) for other in spec.after))
             _insert_links(sql, "covers", ((spec.id, other) for other in spec.covers))
+            _insert_links(sql, "follows", [(spec.id, spec.follows)] if spec.follows else [])
             _insert_links(sql, "seal", [(spec.id, spec.seal)] if spec.seal else [])
         case ev.ObligationRecorded(obligation=obligation):
             sql.put("obligations", id=obligation.id, text=obligation.text, quote=obligation.quote, deferred=None)

@@ -124,6 +124,20 @@ class Reader(DocReader):
         query = "SELECT task FROM links WHERE kind IN ('after', 'part') AND other = :id ORDER BY task"
         return self.sql.column(query, id=task)
 
+    def open_titles_near(self, position: int, each_way: int) -> list[tuple[TaskId, str]]:
+        """Return the id and title of the open tasks that were added just before and after this position."""
+        query = """SELECT id, title FROM tasks WHERE position {} :position
+                   AND state IN ('waiting', 'ready', 'building', 'checking', 'reviewing', 'queued', 'parked')
+                   ORDER BY position {} LIMIT :most"""
+        before, after = (
+            self.sql.rows(query.format(*way), position=position, most=each_way) for way in (("<", "DESC"), (">", "ASC"))
+        )
+        return [(id, title) for id, title in (*reversed(before), *after)]
+
+    def followers(self, task: TaskId) -> list[TaskId]:
+        """Return the tasks that were added as follow-ups of this one."""
+        return self.sql.column("SELECT task FROM links WHERE kind = 'follows' AND other = :id ORDER BY task", id=task)
+
     def affected_by(self, task: TaskId) -> list[TaskId]:
         """Return the tasks whose status can depend on this one's: its dependants, and those that are stacked on it."""
         query = "SELECT task FROM links WHERE kind IN ('after', 'part', 'stacked') AND other = :id ORDER BY task"

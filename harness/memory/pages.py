@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from harness.model.base.text import listing, one_line, sanitize
 from harness.model.memory.handoffs import STANDING_BRIEF, Handoff, Observation, Recheck
 from harness.model.memory.messages import Message
-from harness.model.memory.recalled import Advice, Recalled
+from harness.model.memory.recalled import Advice, EarlierTask, OtherTask, Recalled
 
 TITLES = {
     "stands": "Where things stand",
@@ -53,6 +53,21 @@ def code(text: str) -> str:
     line = sanitize(text).strip().replace("\n", " ")
     ticks = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+
+
+def earlier_task(task: EarlierTask) -> str:
+    where = f"landed as {task.commit[:10]}" if task.commit else "has not landed yet"
+    lines = [
+        f"**Task** {code(task.id)}, {inline(task.title)}: {where}, and changed {listing(map(code, task.paths), 20)}."
+    ]
+    lines += ["Its builder said:", said(task.summary)] if task.summary else []
+    lines += ["It left this open:", said("\n".join(f"- {each}" for each in task.caveats))] if task.caveats else []
+    return "\n".join(lines)
+
+
+def other_tasks(tasks: Iterable[OtherTask]) -> str:
+    lines = (f"- {code(task.id)}: {inline(task.title)}" for task in tasks)
+    return "\n".join(["**Other open tasks.** Their work is not part of this one:", *lines])
 
 
 def fact(shown: Recalled) -> str:

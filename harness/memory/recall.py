@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from harness.ledger.reader import Reader
-from harness.memory import embeddings, pages, sources
+from harness.memory import embeddings, neighbours, pages, sources
 from harness.memory.callers import make_viewer
 from harness.memory.showing import VisibleFact, apply_seals, present_facts
 from harness.model.config.policy import Base
@@ -52,6 +52,10 @@ def recall(project: Project, base: Base, brief: Brief) -> Recall:
         elif viewer.reviews:
             offers += _list_sealed_handoffs(reader, viewer)
             offers += (offer for task in tasks for offer in _offer_messages(reader, task, brief))
+        others: list[Offer] = []
+        if tasks and brief.role in ("build", "review"):
+            offers += neighbours.offer_earlier_tasks(reader, viewer, tasks, brief.stacked_on)
+            others += neighbours.offer_other_tasks(reader, viewer, tasks)
         facts, weights, total = _find_facts(reader, viewer, ranking.build_query(title, " ".join(details), places))
         seen = {number: apply_seals(reader, viewer, fact) for number, fact in facts.items()}
     open_to_it = (each.fact for each in seen.values() if not each.seal)
@@ -64,7 +68,7 @@ def recall(project: Project, base: Base, brief: Brief) -> Recall:
     shown = present_facts(project, [seen[match.number] for match in matches], commits)
     reach = () if not all(task.paths for task in own) else tuple(path for task in own for path in task.paths)
     judged = [_offer_fact(m, seen[m.number], each, viewer, reach) for m, each in zip(matches, shown, strict=True)]
-    return Recall([*offers, *_bar_repeats(judged)], total - len(facts), notes)
+    return Recall([*offers, *_bar_repeats(judged), *others], total - len(facts), notes)
 
 
 def _make_offer(kind: Kind, id: str, page: str, why: str, value: object, *, required: bool = False) -> Offer:

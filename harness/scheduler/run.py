@@ -15,7 +15,7 @@ from harness.lane.destinations.target import finish_landings, undo_interrupted_l
 from harness.ledger.database import Disconnected, GaveUp
 from harness.ledger.status import Status, read_status
 from harness.model.base.ids import TaskId
-from harness.model.records.events import LandingObserved, TargetSeen
+from harness.model.records.events import LandingObserved, TargetSeen, TaskClosed
 from harness.model.records.work import Landing
 from harness.model.tasks.states import IN_GATE
 from harness.project import log
@@ -35,6 +35,7 @@ from harness.system.process import launch
 from harness.system.process.detach import make_module_argv
 from harness.system.process.files import never_create
 from harness.tasks.holds import lift_holds
+from harness.tasks.loose_ends import LooseEnd, list_loose_ends_since
 from harness.tasks.writes import write
 
 _STANDING_BY = 0.5
@@ -46,6 +47,9 @@ class RunSummary(Status):
     landings: list[Landing]
     interrupted: bool
     seconds: float
+    closed: list[str]
+    """The tasks that were found to be done already."""
+    loose_ends: list[LooseEnd]
     agent_runs: AgentRuns
 
 
@@ -186,6 +190,8 @@ def _start_summary(project: Project) -> Callable[[bool], RunSummary]:
     def summarise(interrupted: bool) -> RunSummary:
         with project.ledger.read() as reader:
             landed = reader.events_of(LandingObserved, after=first_seq)
+            closed = [str(task) for event in reader.events_of(TaskClosed, after=first_seq) for task in event.tasks]
+            loose_ends = list_loose_ends_since(reader, first_seq)
             agent_runs = count_agent_runs(reader, first_seq)
         board = read_status(project.ledger.database)
         held = {(task.id, task.landed) for task in board.tasks}  # The owner may have reset one away since.
@@ -196,6 +202,8 @@ def _start_summary(project: Project) -> Callable[[bool], RunSummary]:
         return RunSummary(
             **vars(board),
             landings=[landing for landing in landings if landing.tasks],
+            closed=closed,
+            loose_ends=loose_ends,
             interrupted=interrupted,
             seconds=round(time.monotonic() - began, 3),
             agent_runs=agent_runs,

@@ -10,7 +10,7 @@ from harness.model.config.policy import read_policy
 from harness.model.gate import scope
 from harness.model.records.work import Finding
 from harness.model.tasks.changeset import Changeset
-from harness.model.tasks.commit_messages import write_changeset_message
+from harness.model.tasks.commit_messages import add_trailers, list_task_trailers, write_changeset_message
 from harness.model.tasks.task import Rework, Task
 from harness.project.policy import read_policy_file
 from harness.project.workspace import generated
@@ -34,6 +34,10 @@ class Composed:
     protected: tuple[str, ...]
     regenerated: tuple[str, ...]
 
+    @property
+    def needs_no_commit(self) -> bool:
+        return self.changeset.is_done_already and not self.changed
+
 
 def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) -> Composed | Rework:
     """Merge a changeset onto a commit. Return the result, or findings if it conflicts or is out of scope.
@@ -51,6 +55,7 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
             return _describe_conflict(context, onto, task, changeset, merged)
         changed = repository.changed(tree, merged.tree)
         own = [path for path in changed if path in candidate.paths or path not in merged.regenerated]
+        own += (p for p in task.spec.deliverables if candidate.is_done_already and repository.objects.file(tree, p))
         regenerated += merged.regenerated
         marked = find_new_markers(repository, tree, merged.tree, changed)
         findings = scope.find_scope_violations(task.spec, context.policy, own, marked)
@@ -70,7 +75,9 @@ def compose(context: Context, merge: Merger, onto: Sha, changeset: Changeset) ->
     protected = (*context.protection.protected(paths), *_find_overwritten_contracts(context, onto, changeset))
     if files := {contract_path(contract.id): serialize_contract(contract) for contract in changeset.contracts}:
         tree, paths = repository.with_files(tree, files), tuple(dict.fromkeys((*paths, *files)))
-    commit = repository.commit(tree, [onto], write_changeset_message(changeset))
+    commit = repository.commit(
+        tree, [onto], add_trailers(write_changeset_message(changeset), list_task_trailers(changeset))
+    )
     return Composed(changeset, commit, tree, paths, protected, regenerated)
 
 

@@ -17,6 +17,7 @@ from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.tasks import delivery
+from harness.tasks.learning import clear_handoff
 from harness.tasks.operations import stop_unwanted
 from harness.tasks.rewrites import audit_if_local
 from harness.tasks.writes import write
@@ -65,6 +66,27 @@ def cancel(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHIN
                 tx.append(ev.TaskCancelled(tasks=(each.id,), why=why))
 
 
+def close(project: Project, task_id: str, why: str | None) -> None:
+    """Record the owner's word that a task was done elsewhere, so that what comes after it can start."""
+    tip = project.tip()
+    with _open_decision(project, "cancel", task_id) as (tx, case):
+        task = case.task
+        if task.delivery.pull and task.delivery.pull.state != "done":
+            hint = f"harness cancel {task.id}, then harness run to close that, and then this again"
+            raise case.refusal("cancel", f"it has {task.delivery.pull.name}", hint)
+        for part in (each for each in map(tx.task, task.replan.parts) if each.state not in FINISHED):
+            tx.append(ev.TaskCancelled(tasks=(part.id,), why=f"{task.id} was done elsewhere"))
+        why = "it was done elsewhere" + (f": {why}" if why else "")
+        tx.append(ev.TaskClosed(tasks=(task.id,), commit=tip, why=why))
+
+
+def discard_work(tx: Writer, task: Task) -> None:
+    """Have a task's next build start from nothing, and with no notes on the earlier work."""
+    if task.build.work or task.ownership.claim:
+        tx.append(ev.WorkDiscarded(tasks=(task.id,)))
+        clear_handoff(tx, task, "The owner discarded the earlier work, so the task starts afresh")
+
+
 def answer(project: Project, task_id: str, text: str | None, seen: Seen = _NOTHING) -> None:
     """Record the owner's answer to a task's question, and withdraw what it had asked of other tasks."""
     with _open_decision(project, "answer", task_id, seen) as (tx, case):
@@ -75,12 +97,14 @@ def answer(project: Project, task_id: str, text: str | None, seen: Seen = _NOTHI
         delivery.withdraw_questions(tx, case.task.id)
 
 
-def retry(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
+def retry(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING, *, fresh: bool = False) -> None:
     """Reset a stopped task's limits. The other side of a pair that stopped for the same reason is retried too."""
     with _open_decision(project, "retry", task_id, seen) as (tx, case):
         task = case.task
         tx.append(ev.TaskRetried(tasks=(task.id,), why=why))
         delivery.withdraw_questions(tx, task.id)
+        if fresh:
+            discard_work(tx, task)
         for side in case.changeset.tasks:
             alike = (side.question, side.hold) == (task.question, task.hold) and (side.question or side.hold)
             if side.id != task.id and alike and not side.cancelled:

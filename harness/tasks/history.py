@@ -9,8 +9,10 @@ from harness.model.base.ids import Digest, Sha, TaskId
 from harness.model.config.plan import Contract, TaskSpec
 from harness.model.records import events as ev
 from harness.model.records.work import CheckRun, Finding, Operation, Review, Work
+from harness.model.tasks.commit_messages import get_message
 from harness.model.tasks.states import State
 from harness.project.project import Project
+from harness.tasks.loose_ends import LooseEnd, list_loose_ends
 
 
 class RaisedFinding(Finding):
@@ -49,13 +51,17 @@ class TaskStory(Model):
     waits_for: FileWait | None = None
     stacked_on: tuple[str, ...] = ()
     """The unlanded tasks that it is built on, lowest first."""
+    commit_message: str | None = None
+    loose_ends: list[LooseEnd] = []
 
 
 def read_story(project: Project, task_id: str) -> TaskStory:
     """Return a task's state with all its attempts, checks, reviews, findings and saved work."""
     with project.ledger.read() as reader:
         task = reader.task(task_id)
-        receipt = reader.landing(task.delivery.landed).receipt if task.delivery.landed else None
+        landed = None if task.delivery.closed else task.delivery.landed
+        receipt = reader.landing(landed).receipt if landed else None
+        loose_ends = list_loose_ends(reader, task)
         events = reader.events(task.id)
         said = {event.operation: event.summary for event in events if isinstance(event, ev.OperationEnded)}
         started = [event.operation for event in events if isinstance(event, ev.OperationStarted)]
@@ -88,6 +94,8 @@ def read_story(project: Project, task_id: str) -> TaskStory:
         work=list({work.ref: work for work in _list_work(events)}.values()),
         waits_for=wait,
         stacked_on=stacked_on,
+        commit_message=get_message(task),
+        loose_ends=loose_ends,
     )
 
 

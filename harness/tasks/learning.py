@@ -103,6 +103,14 @@ def leave_handoff(tx: Writer, task: Task, journal: str, more: Sequence[str] = ()
     tx.append(ev.HandoffSaved(tasks=(task.id,), save=save))
 
 
+def clear_handoff(tx: Writer, task: Task, journal: str) -> None:
+    """Replace every handoff of a task by one that carries nothing forward."""
+    if heads := tx.memory.heads(task.id):
+        sections, parents = handoffs.make_fallback_handoff(f"{journal}.", None), [each.id for each in heads]
+        save = handoffs.make_save(task.id, sections, journal, HARNESS.but(task=task.id), tx.now, parents)
+        tx.append(ev.HandoffSaved(tasks=(task.id,), save=save))
+
+
 def _accept_decisions(tx: Writer, task: TaskId) -> None:
     """Activate the decisions that a landed task proposed, as advice for others. Only the owner can make one firm."""
     for fact in tx.memory.facts_by_key(f"@task:{task}"):

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from harness.ledger.ledger import Writer
 from harness.model.base.causes import BuilderAsked, PullProblem
+from harness.model.base.fields import match_paths
 from harness.model.base.ids import TaskId
 from harness.model.base.text import count, one_line, sanitize, tail, truncate
 from harness.model.config.policy import Limits, Policy
 from harness.model.records.events import FailureCounted, FindingsRaised, QuestionLapsed, TaskAsked, TaskHeld
 from harness.model.records.work import Finding, Operation
-from harness.model.tasks.task import Hold, Question, Rework
+from harness.model.tasks.task import Charge, Hold, Question, Rework, Task
 from harness.tasks import delivery
 
 
@@ -30,10 +31,34 @@ def send_back(tx: Writer, rework: Rework, policy: Policy) -> None:
         tx.append(FindingsRaised(tasks=(task_id,), findings=tuple(findings), charge=None if spent else charge))
         if spent:
             reason = f"out of repairs after {count(task.history.round, 'round')}: {one_line(findings[0].text)}"
-            question = Question(kind="repairs", reason=reason, next=f"harness retry {task_id}")
+            question = Question(kind="repairs", reason=reason, next=_suggest_way_on(task, findings[0], charge))
             for_planner = bool(policy.roles.plan and not task.replan.planned)
-            question = question.but(evidence=_format_findings(findings), for_planner=for_planner)
+            question = question.but(
+                evidence=_format_findings(findings) + _quote_builder(task, findings[0]), for_planner=for_planner
+            )
             tx.append(TaskAsked(tasks=(task_id,), question=question))
+
+
+def _suggest_way_on(task: Task, finding: Finding, charge: Charge | None) -> str:
+    """Return the command for a task that is out of repairs. A bare retry helps only if other work was the cause."""
+    if charge == "conflict_repairs":
+        return f"harness retry {task.id}"
+    is_outside_paths = finding.source == "scope" and finding.path and not match_paths(task.spec.paths, [finding.path])
+    if task.spec.paths and is_outside_paths:
+        return f"harness edit {task.id}"
+    return f"harness retry {task.id} --why ADVICE"
+
+
+def _quote_builder(task: Task, finding: Finding) -> str:
+    """Return the builder's own account of its last candidate. A round with none has that in its finding."""
+    candidate = task.build.candidate
+    if not candidate or finding.source == "attempt":
+        return ""
+    said = [
+        *filter(None, [candidate.summary]),
+        *(each for each in candidate.not_done if each not in (candidate.summary or "")),
+    ]
+    return f"\nIts builder said: {one_line(' '.join(said), 1500)}" if said else ""
 
 
 def count_failure(tx: Writer, tasks: Sequence[TaskId], detail: str, limits: Limits) -> None:

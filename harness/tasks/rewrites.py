@@ -86,9 +86,8 @@ def _read_landed_tasks(reader: Reader) -> dict[TaskId, tuple[Sha, int]]:
 
 
 def _needs_audit(reader: Reader, task: Task) -> bool:
-    return bool(
-        task.lost or (task.delivery.landed and reader.landing(task.delivery.landed).target == reader.setting("target"))
-    )
+    landed = None if task.delivery.closed else task.delivery.landed
+    return bool(task.lost or (landed and reader.landing(landed).target == reader.setting("target")))
 
 
 def _find_reverts(project: Project, since: str, tip: Sha) -> dict[str, Sha]:
@@ -100,9 +99,7 @@ def _find_reverts(project: Project, since: str, tip: Sha) -> dict[str, Sha]:
     repository.objects.warm()
     with project.ledger.read() as reader:
         query = "SELECT id FROM tasks WHERE landed IS NOT NULL OR state = 'parked' ORDER BY since DESC LIMIT :most"
-        recent = [
-            task for task in map(reader.task, reader.sql.column(query, most=_MOST_REVERTS)) if task.build.candidate
-        ]
+        recent = [task for task in map(reader.task, reader.sql.column(query, most=_MOST_REVERTS)) if task.build.paths]
     shas = "".join(f"{commit.sha}\n" for commit in by_hand).encode()
     messages = repository.git.text("log", "--no-walk=unsorted", "--stdin", "-z", "--format=%B", stdin=shas)
     for commit, message in zip(by_hand, messages.split("\0"), strict=False):

@@ -46,7 +46,7 @@ def _move_task(tx: Writer, task: Task, new: DerivedStatus) -> None:
         message = f"{task.id} is being landed at this moment, so it cannot be changed."
         raise Refused("task.landing", message, "look again with `harness status`; `harness run` finishes a landing")
     is_regained = new.state is State.LANDED and any(isinstance(event, LandingRegained) for event in tx.appended)
-    if not is_legal(task.state, new.state, merged=task.delivery.pull is not None or is_regained):
+    if not is_legal(task.state, new.state, merged=bool(task.delivery.pull or task.delivery.closed) or is_regained):
         raise AssertionError(f"{task.id} cannot go from {task.state} to {new.state}")
     tx.append(TaskMoved(tasks=(task.id,), standing=new))
     tx.touched.update(dict.fromkeys(tx.affected_by(task.id)))

@@ -21,6 +21,7 @@ from harness.model.records.brief import (
     Change,
     CheckSummary,
     Document,
+    Followed,
     LastVerdict,
     Negotiation,
     Picture,
@@ -29,6 +30,8 @@ from harness.model.records.brief import (
 from harness.model.records.events import ChangesetMoved, FindingsRaised, ReviewRecorded
 from harness.model.records.work import Checked, Finding, Review, Role
 from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.commit_messages import get_message, write_changeset_message
+from harness.model.tasks.edits import describe_edits, trace_edits
 from harness.model.tasks.task import Task
 from harness.project.workspace.context import Context
 from harness.system.git import history
@@ -43,6 +46,11 @@ def make_build_brief(
 ) -> Brief:
     checks = (*context.policy.check, *list_task_checks([task.spec]))
     always_protected = (POLICY_FILE, f"{CONTRACTS_FOLDER}/**", COPY_LIST, *AGENT_CONFIGURATION)
+    with context.project.ledger.read() as reader:
+        edited = trace_edits(reader.events(task.id) if task.build.work else ())
+    edits = tuple(describe_edits(edited.built_for, task.spec)) if edited.built_for else ()
+    # The gate will find again whatever is still out of scope under the task as it now is.
+    outdated = [each for each in edited.findings if each.source == "scope" and each.path] if edits else []
     return Brief(
         role="build",
         round=task.history.round,
@@ -58,16 +66,25 @@ def make_build_brief(
         earlier_work=task.build.work_commit,
         conflicts=conflicts,
         caveats=tuple(caveat.text for caveat in task.build.caveats),
-        findings=task.build.findings,
+        findings=tuple(each for each in task.build.findings if each not in outdated),
+        edits=edits,
+        follows=describe_followed(context, [task], with_findings=True),
+        wants_message=not task.spec.message,
+        commit_message=get_message(task),
+        recent_subjects=() if task.spec.message else history.list_subjects(context.repository, context.base.trusted, 8),
+        subject_pattern=context.policy.subject,
         advice=task.replan.advice,
         sides=describe_sides(context, task, changeset),
     )
 
 
 def make_review_brief(context: Context, changeset: Changeset, checked: Checked, reviewer: str) -> Brief:
-    """Return a reviewer's brief. It names no builder, and repeats nothing that a builder or another reviewer said."""
+    """Return a reviewer's brief. It names no builder, and of what agents said it has only the commit message."""
     change = describe_change(context, checked.base, checked.commit).but(weakened=checked.weakened)
     seen = {f"{run.name}: {e.name}": e.digest for run in checked.runs for e in run.exhibits if e.kind == "screenshot"}
+    is_written = any(
+        task.build.candidate and task.build.candidate.message and not task.spec.message for task in changeset.tasks
+    )
     return Brief(
         role="review",
         round=max(task.history.round for task in changeset.tasks),
@@ -81,6 +98,9 @@ def make_review_brief(context: Context, changeset: Changeset, checked: Checked, 
         change=change,
         pins=tuple(pin for pin in _read_pins(context) if not pin.paths or match_paths(pin.paths, change.paths)),
         pictures=list_pictures(context, seen),
+        follows=describe_followed(context, changeset.tasks, with_findings=False),
+        commit_message=write_changeset_message(changeset) if is_written else None,
+        done_already=tuple(id for id, work in changeset.candidates.items() if work.is_done_already),
         last_verdict=find_last_verdict(context, reviewer, changeset, checked),
     )
 
@@ -155,7 +175,33 @@ def read_context_documents(repository: Repository, base: Base) -> tuple[Document
 
 def _make_assignments(context: Context, tasks: Iterable[Task]) -> tuple[Assignment, ...]:
     with context.project.ledger.read() as reader:
-        return tuple(make_assignment(task, reader.rejections(task)) for task in tasks)
+        return tuple(
+            make_assignment(task, reader.rejections(task)).but(
+                notes_before_edit=trace_edits(reader.events(task.id)).notes if task.history.notes else 0
+            )
+            for task in tasks
+        )
+
+
+def describe_followed(context: Context, tasks: Iterable[Task], *, with_findings: bool) -> tuple[Followed, ...]:
+    """Return each task that one of these follows up, with its diff and, if wanted, its last findings."""
+    found = []
+    for id in filter(None, (task.spec.follows for task in tasks)):
+        with context.project.ledger.read() as reader:
+            task, events = reader.task(id), reader.events(id) if with_findings else []
+        said = (
+            e.review.findings if isinstance(e, ReviewRecorded) else e.findings
+            for e in events
+            if isinstance(e, ReviewRecorded | FindingsRaised)
+        )
+        findings = [*dict.fromkeys(each.but(output=None) for some in said for each in some)][-10:]
+        context.project.obtain(task.build.work_commit)
+        work = task.build.work if context.repository.objects.find(f"{task.build.work_commit}^{{commit}}") else None
+        change = describe_change(context, work.base, work.commit, _LESSER_BUDGET) if work else None
+        found.append(
+            Followed(task=make_assignment(task), commit=task.delivery.landed, change=change, findings=tuple(findings))
+        )
+    return tuple(found)
 
 
 def make_assignment(task: Task, rejections: Iterable[Review] = ()) -> Assignment:

@@ -3,14 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
+from harness.agents.adapters.account import read_account
 from harness.agents.adapters.protocol import AgentResult, Failure, Transcript
 from harness.agents.attempts import agent
 from harness.agents.attempts.negotiate import read_target_contracts, record_builder_proposal
 from harness.agents.attempts.notes import keep_notes
+from harness.agents.attempts.offering import find_bad_subject, find_offer
 from harness.agents.attempts.start import prepare_build
 from harness.agents.attempts.unsaved import explain_save_failure, recover_files
 from harness.agents.attempts.watching import BuildWatcher
-from harness.agents.attempts.work import make_candidate, save_attempt
+from harness.agents.attempts.work import save_attempt
 from harness.ledger.database import Disconnected
 from harness.ledger.ledger import Writer
 from harness.model.base.documents import decode_lossily
@@ -19,7 +21,7 @@ from harness.model.base.text import listing, one_line, sanitize, tail
 from harness.model.config.policy import Policy
 from harness.model.records import events as ev
 from harness.model.records.caveats import Caveat, find_untold_source
-from harness.model.records.work import Candidate, Finding, Operation, Session, Work
+from harness.model.records.work import Finding, Operation, Session
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Question, Rework, Task
 from harness.project.workspace.context import Context
@@ -70,13 +72,16 @@ def collect_build(context: Context, operation: Operation) -> None:
             task, collected = reader.task(operation.tasks[0]), reader.operation(operation.id)
         work, untouched = save_attempt(worktree, task, collected)
     keep_notes(context, operation, transcript.report)
-    candidate = None if reading.failure else _make_candidate(context, operation, task, work, untouched)
+    account, candidate = read_account(reading.summary, transcript.report), None
+    if not reading.failure:
+        candidate = find_offer(context.repository, operation, task, work, account, untouched=untouched)
+    bad_subject = candidate and find_bad_subject(candidate, task, context.policy)
     untold = candidate and find_untold_source(task.build.caveats, candidate.caveats)
     landed = read_target_contracts(context) if reading.proposal else {}
     with write(context.project) as tx:
         if refused := claims.check_claim(tx, tx.task(task.id), operation.claim, work):
             result = f"set aside, as the task is now {tx.task(task.id).state}: {refused.message}"
-        elif candidate and not untold:
+        elif candidate and not (untold or bad_subject):
             tx.append(ev.CandidateSubmitted(tasks=operation.tasks, candidate=candidate))
             result = f"candidate {candidate.commit[:10]}"
         else:
@@ -89,31 +94,13 @@ def collect_build(context: Context, operation: Operation) -> None:
                 reading = replace(reading, failure=unusable or reading.failure)
             if untold:
                 result = _return_ignored_source(tx, operation, untold)
+            elif bad_subject:
+                send_back(tx, Rework(findings={task.id: [bad_subject]}), context.policy)
+                result = "its commit message cannot be used"
             else:
                 result = _record_no_candidate(tx, operation, transcript, reading, context.policy)
         agent.end_attempt(tx, operation, reading, result)
     get_unsaved_mark(worktree).unlink(missing_ok=True)
-
-
-def _make_candidate(
-    context: Context, operation: Operation, task: Task, work: Work | None, untouched: bool
-) -> Candidate | None:
-    """Return the candidate that the attempt offers, or None if it has none.
-
-    A round that changed nothing offers the earlier work as it was, so the findings against it still stand. It cannot
-    settle a conflict, though: that would let git's default pick a side.
-    """
-    assert operation.launch
-    launch, last = operation.launch, task.build.candidate
-    if untouched:
-        work = None if launch.conflicts else work or task.build.work
-    if not work:
-        return None
-    if last and last.commit == work.commit:
-        return last.but(round=task.history.round, caveats=work.caveats, with_ignored=work.with_ignored)
-    if not (candidate := make_candidate(context.repository, task, work)).paths:
-        return None
-    return candidate.but(attempt=operation.id, package=launch.package, containment=launch.containment)
 
 
 def _keep_session(tx: Writer, operation: Operation, task: Task, reading: AgentResult) -> None:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 _OPTIONAL = {"message": "messages", "lesson": "lessons", "handoff": "other_handoffs", "fact": "facts"}
+_OPTIONAL |= {"earlier-task": "earlier_tasks"}
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ def _build_memory(offers: Iterable[Offer]) -> Memory:
     fields: dict[str, object] = {}
     lists: dict[str, list[object]] = {}
     for offer in (each for each in offers if each.value is not None):
-        if not offer.required:
+        if offer.kind in _OPTIONAL and not offer.required:
             lists.setdefault(_OPTIONAL[offer.kind], []).append(offer.value)
         elif offer.kind in ("decision", "message"):
             lists.setdefault("decisions" if offer.kind == "decision" else "answers", []).append(offer.value)

@@ -90,6 +90,8 @@ def _find_landed_commit(project: Project, task: Task) -> history.Commit:
     """Return the commit that landed the task, which in a longer train is beneath the train's last."""
     if not task.delivery.landed:
         raise Refused("undo.not-landed", f"{task.id} has not landed: it is {task.state}.", f"harness cancel {task.id}")
+    if task.delivery.closed:
+        raise Refused("undo.no-change", f"{task.id} was {task.status.reason}.", "git revert the commit that did it")
     if not project.repository.contains(project.tip(), task.delivery.landed):
         message = f"{project.target} no longer holds {task.delivery.landed[:10]}, where {task.id} landed."
         raise Refused("undo.rewritten", message, "if a rebased copy is still there, revert that with git")

@@ -5,26 +5,43 @@ import json
 from harness.agents.attempts.work import keep_work, make_candidate, save_files
 from harness.model.base.errors import BadInput, Refused
 from harness.model.base.ids import ClaimId, Sha, TaskId, hash_claim_token
-from harness.model.base.text import one_line
+from harness.model.base.text import one_line, truncate
 from harness.model.config.families import find_family
 from harness.model.config.policy import Policy
 from harness.model.gate import verdicts
 from harness.model.records import events as ev
 from harness.model.records.work import Actor, Candidate, Work
+from harness.model.tasks.commit_messages import (
+    clean_builders_message,
+    clean_persons_message,
+    explain_bad_subject,
+    split_trailers,
+)
 from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
+from harness.system.git import history
+from harness.system.git.authorship import read_authorship
 from harness.system.git.worktrees.set_aside import take_revision
 from harness.system.git.worktrees.worktree import Worktree, list_worktrees
 from harness.tasks import claims
 from harness.tasks.writes import write
 
 
-def submit(project: Project, task_id: str, token: str | None, revision: str | None, name: str | None) -> Candidate:
-    """Submit a claim's worktree, or an existing commit, as the task's candidate."""
+def submit(
+    project: Project,
+    task_id: str,
+    token: str | None,
+    revision: str | None,
+    name: str | None,
+    message: str | None = None,
+) -> Candidate:
+    """Submit a claim's worktree with a commit message, or else existing commits, as the task's candidate."""
     if token is None and revision is None:
         hint = f"harness submit {task_id} --claim TOKEN, or --ref COMMIT"
         raise BadInput("submit.nothing", "name the claim or the commit to submit.", hint)
+    if message and revision is not None:
+        raise BadInput("submit.two-messages", "commits keep their own messages.", "leave out --message, or --ref")
     if token is None:
         require_owner("submit without a claim")
     with project.ledger.read() as reader:
@@ -41,6 +58,8 @@ def submit(project: Project, task_id: str, token: str | None, revision: str | No
         worktree = find_claim_worktree(project, task.id, claim)
         work = save_claim_files(worktree, task) if worktree.exists else _restored_work(task)
     candidate = make_candidate(project.repository, task, work) if work else None
+    if candidate and candidate.paths:
+        candidate = _add_messages(project, task, candidate, message, has_commits=revision is not None)
     with write(project) as tx:
         task = tx.task(task.id)
         if not (refused := claims.check_claim(tx, task, claim, work)):
@@ -52,6 +71,25 @@ def submit(project: Project, task_id: str, token: str | None, revision: str | No
             tx.append(ev.CandidateSubmitted(tasks=(task.id,), candidate=candidate))
             return candidate
     raise refused
+
+
+def _add_messages(
+    project: Project, task: Task, candidate: Candidate, message: str | None, *, has_commits: bool
+) -> Candidate:
+    """Return a candidate with what its commits are to say, for its reviewer. Raise if the policy refuses a subject."""
+    repository = project.repository
+    if has_commits:
+        commits = history.log(repository, "--no-merges", f"{candidate.base}..{candidate.commit}")
+        texts = [clean_persons_message(each.message) for each in read_authorship(repository, [c.sha for c in commits])]
+        joined = texts[0] if len(texts) == 1 else "\n\n".join(split_trailers(text)[0] for text in texts)
+        candidate = candidate.but(has_commits=True, message=truncate(joined, 20_000) or None)
+    else:
+        candidate = candidate.but(message=clean_builders_message(message or "", task.spec) or candidate.message)
+        texts = [candidate.message or task.spec.title]
+    for text in () if task.spec.message else texts:
+        if why := explain_bad_subject(text, project.base().policy.subject):
+            raise BadInput("submit.subject", f"{why}.", "reword that commit" if has_commits else "give --message")
+    return candidate
 
 
 def make_external_actor(name: str, policy: Policy) -> Actor:

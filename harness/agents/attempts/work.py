@@ -113,8 +113,10 @@ def keep_work(repository: Repository, task: Task, commit: Sha, base: Sha, author
 
 
 def make_candidate(repository: Repository, task: Task, work: Work) -> Candidate:
+    """Return work as a candidate. It keeps the last candidate's commit message."""
     tree, paths = repository.objects.tree(work.commit), tuple(repository.changed(work.base, work.commit))
-    return Candidate(**dict(work), tree=tree, paths=paths, round=task.history.round)
+    message = task.build.candidate.message if task.build.candidate else None
+    return Candidate(**dict(work), tree=tree, paths=paths, round=task.history.round, message=message)
 
 
 Told = dict[Kind, list[str]]

@@ -16,6 +16,7 @@ def add(
     id: str | None = None,
     brief: Annotated[str | None, Prose] = None,
     criteria: Annotated[list[str] | None, Prose, Parameter(alias="--criterion")] = None,
+    message: Annotated[str | None, Prose] = None,
     after: list[str] | None = None,
     paths: Annotated[list[str] | None, Parameter(alias="--path")] = None,
     touches: list[str] | None = None,
@@ -40,13 +41,15 @@ def add(
     Parameters
     ----------
     title
-        What to do, in a line. It becomes the commit's subject.
+        What to do, in a line.
     id
         By default, made from the title.
     brief
         What the builder needs to know.
     criteria
         Something that must be true when it is done. Repeat for more.
+    message
+        Its commit's message. By default, its builder writes one.
     after
         A task that must land first. Repeat for more.
     paths
@@ -88,6 +91,7 @@ def add(
         id=id,
         brief=brief,
         criteria=criteria,
+        message=message,
         after=after,
         paths=paths,
         touches=touches,

@@ -45,13 +45,17 @@ def show(task: TaskArgument, /, *, json: Json = False) -> None:
         heading("Sent back for")
     for finding in history.findings:
         _show_finding(finding)
+    if history.commit_message:
+        heading("Commit message")
+        block(history.commit_message, indent=2)
+    board.show_loose_ends(history.loose_ends)
     if history.work:
         heading("Work")
     with_ignored = {work.with_ignored for work in history.work}
     for work in history.work:
         say(f"  {work.ref}  by {work.author.name}", ", with its ignored files" if work.commit in with_ignored else "")
         block("\n".join(caveat.text for caveat in work.caveats), style="yellow")
-    output.next_command(f"harness receipt {history.id}" if history.landed else history.next)
+    output.next_command(f"harness receipt {history.id}" if history.receipt else history.next)
 
 
 def _show_assignment(history: TaskStory) -> None:
@@ -62,6 +66,7 @@ def _show_assignment(history: TaskStory) -> None:
         say()
         block("\n".join([spec.brief.strip(), *(f"- {each}" for each in spec.criteria)]).strip(), indent=2)
     fields = {
+        "follows": spec.follows,
         "after": listing(spec.after),
         "paths": listing(spec.paths),
         "touches": listing(spec.touches),

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 from harness.agents.attempts import submitting
 from harness.cli import output
 from harness.cli.board import show_task_state
-from harness.cli.options import Json, TaskArgument, Token
+from harness.cli.options import Json, Prose, TaskArgument, Token
 from harness.project.project import Project
 
 
@@ -17,16 +17,19 @@ def submit(
     claim: Token = None,
     ref: str | None = None,
     name: Annotated[str | None, Parameter(name="--as")] = None,
+    message: Annotated[str | None, Prose] = None,
     json: Json = False,
 ) -> None:
     """
     Parameters
     ----------
     ref
-        A commit to offer instead of the worktree. It needs no claim while the task is unclaimed.
+        Commits to offer instead of the worktree. They keep their authors, and need no claim while the task has none.
     name
         Who wrote that commit, if there is no claim. By default, git's user.name.
+    message
+        The commit message for the worktree's files. By default, the task's title.
     """
     project = Project.at(Path.cwd())
-    output.print_notes(caveat.text for caveat in submitting.submit(project, task, claim, ref, name).caveats)
+    output.print_notes(caveat.text for caveat in submitting.submit(project, task, claim, ref, name, message).caveats)
     show_task_state(project.ledger.database, task, json=json)

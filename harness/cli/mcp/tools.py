@@ -80,6 +80,7 @@ def _claim(session: Session, given: Claim) -> object:
 class Submit(Written):
     task: str | None = Field(None, description="By default, the one that you have claimed.")
     claim: str | None = Field(None, description="Its token, if you claimed it in another session.")
+    message: str | None = Field(None, description="Its commit message. By default, the task's title.")
     give_up: str | None = Field(None, description="Why you release the claim instead. The work is kept.")
 
 
@@ -90,7 +91,7 @@ def _submit(session: Session, given: Submit) -> object:
     if given.give_up:
         external.release_claim(session.project, task, token, given.give_up)
     else:
-        submitting.submit(session.project, task, token, None, None)
+        submitting.submit(session.project, task, token, None, None, given.message)
     return next(each for each in read_status(session.project.ledger.database).tasks if each.id == task)
 
 

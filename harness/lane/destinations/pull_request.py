@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from harness.lane.commits import make_commits, plan_commits
 from harness.lane.destinations.protocol import Destination
-from harness.lane.destinations.target import catch_up_with_remote
+from harness.lane.destinations.target import catch_up_with_remote, close_done_already
 from harness.lane.receipts.issuing import issue_receipt, withdraw_receipt
 from harness.model.base.ids import Sha, digest
 from harness.model.base.text import listing
@@ -11,7 +12,6 @@ from harness.model.records.events import PullRecorded
 from harness.model.records.pull import Head, Pull
 from harness.model.records.work import CheckRun
 from harness.model.tasks.changeset import Changeset
-from harness.model.tasks.commit_messages import write_changeset_message
 from harness.project.workspace.context import Context
 from harness.system.git import history, notes
 from harness.system.git.merge import open_merger
@@ -28,7 +28,11 @@ class ToPullRequest(Destination):
         return catch_up_with_remote(self.context)
 
     def deliver(self, train: Sequence[Composed], runs: Sequence[CheckRun]) -> Sha | None:
-        return _offer_changeset(self.context, train[0], runs) if train else self.context.base.commit
+        context = self.context
+        if train and not (train[0].needs_no_commit and not train[0].changeset.pull):
+            return _offer_changeset(context, train[0], runs)
+        close_done_already(context, train, context.base.commit)
+        return context.base.commit
 
 
 def _offer_changeset(context: Context, composed: Composed, runs: Sequence[CheckRun]) -> Sha | None:
@@ -48,13 +52,13 @@ def _offer_changeset(context: Context, composed: Composed, runs: Sequence[CheckR
                 park(tx, changeset.ids, f"{base.target} already holds all that it does; cancel it, or edit it")
         return None
     beneath = _rebase_pushed_commits(context, theirs) if theirs else []
-    trees = [*map(repository.objects.tree, beneath), composed.tree]
+    pushed = [each.sha for each in _list_pushed_commits(context, theirs) if not each.receipts] if theirs else []
+    about = _describe_authorship(changeset, repository.config("user.name") or None)
+    parent = beneath[-1] if beneath else base.commit
+    planned = plan_commits(context, composed, repository.objects.tree(parent), about, pushed)
+    trees = [*map(repository.objects.tree, beneath), *(each.tree for each in planned)]
     receipt = issue_receipt(project, base, trees, [changeset], runs, sorted(composed.regenerated))
-    message = write_changeset_message(
-        changeset, receipt.digest, _describe_authorship(changeset, receipt.statement.predicate.dispatcher)
-    )
-    message = project.ledger.secrets.redact_text(message)
-    commit = repository.make_committer()(composed.tree, beneath[-1:] or [base.commit], message)
+    commit = make_commits(context, planned, parent, receipt.digest)
     repository.keep(commit, "pulls")
     notes.add(repository, [commit, composed.tree], receipt.envelope)
     with write(project) as tx:
@@ -68,10 +72,14 @@ def _offer_changeset(context: Context, composed: Composed, runs: Sequence[CheckR
     return None
 
 
+def _list_pushed_commits(context: Context, theirs: Sha) -> list[history.Commit]:
+    return history.log(context.repository, "--no-merges", f"{context.base.commit}..{theirs}")
+
+
 def _rebase_pushed_commits(context: Context, theirs: Sha) -> list[Sha]:
     """Return a person's commits, rebased if the base has moved. From a conflict on, only their content is kept."""
     repository, line = context.repository, [context.base.commit]
-    commits = history.log(repository, "--no-merges", f"{line[0]}..{theirs}")
+    commits = _list_pushed_commits(context, theirs)
     if all(commit.receipts for commit in commits):
         return []
     with open_merger(repository, context.project.worktrees, line[0]) as merge:

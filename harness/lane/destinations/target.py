@@ -6,13 +6,15 @@ The order is: sign the receipt, record the intent, store the receipt, move the b
 from collections.abc import Sequence
 
 from harness.lane import holds
+from harness.lane.commits import PlannedCommit, make_commits, plan_commits
 from harness.lane.destinations.protocol import Destination
 from harness.lane.receipts.issuing import issue_receipt, withdraw_receipt
 from harness.model.base.ids import Digest, Sha
 from harness.model.base.text import listing
 from harness.model.records import events as ev
 from harness.model.records.work import CheckRun, Landing
-from harness.model.tasks.commit_messages import write_changeset_message, write_train_message
+from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.commit_messages import write_train_message
 from harness.model.tasks.status import RUN
 from harness.model.tasks.task import Alert, Hold
 from harness.project.project import Project
@@ -37,8 +39,10 @@ class ToTarget(Destination):
         return None if base.remote else target.CheckoutState(self.context.repository, base.target)
 
     def deliver(self, train: Sequence[Composed], runs: Sequence[CheckRun]) -> Sha | None:
-        context = self.context
-        tip = _land_train(context, train, runs) if train else context.base.commit
+        context, changing = self.context, [each for each in train if not each.needs_no_commit]
+        tip = _land_train(context, changing, runs) if changing else context.base.commit
+        if tip and len(changing) < len(train):
+            close_done_already(context, train, tip)
         if not tip and context.project.tip() != context.base.commit:
             holds.record_overtaken(context, [composed.changeset for composed in train])
         return tip
@@ -73,8 +77,10 @@ def _land_train(context: Context, train: Sequence[Composed], runs: Sequence[Chec
     ):
         return None
     regenerated = sorted({path for composed in train for path in composed.regenerated})
-    receipt = issue_receipt(project, base, [composed.tree for composed in train], changesets, runs, regenerated)
-    commit = _commit_train(context, train, receipt.digest)
+    beneath = [repository.objects.tree(base.commit), *(composed.tree for composed in train)]
+    planned = [each for pair in zip(train, beneath, strict=False) for each in plan_commits(context, *pair)]
+    receipt = issue_receipt(project, base, [each.tree for each in planned], changesets, runs, regenerated)
+    commit = _commit_train(context, changesets, planned, receipt.digest)
     repository.protect(commit, "checked", base.commit)  # The target must never move to a commit that is not whole.
     tasks = tuple(task for changeset in changesets for task in changeset.ids)
     landing = Landing(
@@ -172,20 +178,27 @@ def fast_forward_local(repository: Repository, landing: Landing) -> None:
         target.move(repository, landing.target, local, landing.commit)
 
 
-def _commit_train(context: Context, train: Sequence[Composed], receipt: Digest) -> Sha:
+def _commit_train(
+    context: Context, changesets: Sequence[Changeset], planned: Sequence[PlannedCommit], receipt: Digest
+) -> Sha:
     """Make the commits that land a train, and return the last.
 
-    Unless history is linear, several changesets land as a merge, so that the first-parent line holds only trees that
+    Unless history is linear, several commits land as a merge, so that the first-parent line holds only trees that
     passed.
     """
-    commit, base, secrets = context.repository.make_committer(), context.base.commit, context.project.ledger.secrets
-    as_merge, tip = len(train) > 1 and context.policy.history == "merge", base
-    for composed in train:
-        message = write_changeset_message(
-            composed.changeset, receipt if composed is train[-1] and not as_merge else None
-        )
-        tip = commit(composed.tree, [tip], secrets.redact_text(message))
-    if not as_merge:
-        return tip
-    message = write_train_message([composed.changeset for composed in train], receipt)
-    return commit(train[-1].tree, [base, tip], secrets.redact_text(message))
+    base = context.base.commit
+    if len(planned) == 1 or context.policy.history == "linear":
+        return make_commits(context, planned, base, receipt)
+    message = context.project.ledger.secrets.redact_text(write_train_message(changesets, receipt))
+    parents = [base, make_commits(context, planned, base, None)]
+    return context.repository.make_committer()(planned[-1].tree, parents, message)
+
+
+def close_done_already(context: Context, train: Sequence[Composed], tip: Sha) -> None:
+    """Close the changesets of a train that were found to need no change, now that all before them has landed."""
+    with write(context.project) as tx:
+        for changeset in (each.changeset for each in train if each.needs_no_commit):
+            if operations.is_still_queued(tx, changeset):
+                names = listing(dict.fromkeys(r.reviewer.name for r in tx.reviews(changeset) if r.verdict == "approve"))
+                why = f"{context.base.target} did it already at {tip[:10]}, as {names} confirmed"
+                tx.append(ev.TaskClosed(tasks=changeset.ids, commit=tip, why=why))

@@ -98,6 +98,7 @@ def _describe_task(reader: Reader, task: Task) -> form.TaskEvidence:
     assert task.build.candidate
     events = reader.events(task.id) if task.history.round > 1 else ()
     causes = [event.findings[0] for event in events if isinstance(event, FindingsRaised)][-10:]
+    not_done = (f"Its builder left this undone: {each}" for each in task.build.candidate.not_done)
     return form.TaskEvidence(
         id=task.id,
         title=task.spec.title,
@@ -110,7 +111,7 @@ def _describe_task(reader: Reader, task: Task) -> form.TaskEvidence:
         package=task.build.candidate.package,
         repairs=tuple(form.Repair(source=each.source, text=one_line(each.text, 300)) for each in causes),
         issue=task.spec.issue,
-        caveats=tuple(caveat.text for caveat in task.build.candidate.caveats),
+        caveats=(*(each.text for each in task.build.candidate.caveats), *not_done),
         rejections=tuple(
             form.Rejection(by=each.reviewer.name, why=each.summary, candidate=each.commit)
             for each in reader.rejections(task)

@@ -131,6 +131,10 @@ def _find_task_commit(project: Project, task_id: str) -> Sha | None:
         return None
     with project.ledger.read() as reader:
         task = reader.find_task(task_id)
+    if task and task.delivery.closed:
+        raise Refused(
+            "receipt.closed", f"{task.id} has no receipt: it was {task.status.reason}.", f"harness show {task.id}"
+        )
     if task and not task.delivery.landed and task.delivery.pull and task.delivery.pull.state == "open":
         return task.delivery.pull.pushed or task.delivery.pull.head.commit
     if task and not task.delivery.landed:

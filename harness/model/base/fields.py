@@ -125,6 +125,14 @@ def _check_text(text: str) -> str:
     return text
 
 
+def _check_regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
 def _check_url_path(path: str) -> str:
     if not path.startswith("/") or not path.isprintable():
         raise ValueError(f'"{path}" is not a path such as "/orders"')
@@ -146,6 +154,7 @@ Many = BeforeValidator(_wrap_in_list, json_schema_input_type=str | list[str])
 IsName = AfterValidator(_check_name)
 Name = Annotated[Exact, IsName]
 Text = Annotated[str, AfterValidator(_check_text)]
+Regex = Annotated[Exact, AfterValidator(_check_regex)]
 Strings = Annotated[tuple[str, ...], Many]
 Names = Annotated[Strings, EXACT]
 Patterns = Annotated[Names, AfterValidator(_check_patterns)]

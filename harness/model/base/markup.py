@@ -16,8 +16,20 @@ _SWITCHES = re.compile(
 
 def disarm_keywords(text: str) -> str:
     """Disable mentions, issue-closing keywords and CI switches in plain text, such as a title or commit message."""
+    return re.sub(r"@(?=\w)", f"@{_JOINER}", _disarm_actions(text))
+
+
+def disarm_commands(text: str) -> str:
+    """Do the same for a text that stays in history, where a decorator or a package must still be found by its name.
+
+    A mention is put in backticks, in which a forge notifies no one.
+    """
+    return re.sub(r"(`[^`\n]*`)|(?<![\w.])@\w[\w/-]*", lambda found: found[1] or f"`{found[0]}`", _disarm_actions(text))
+
+
+def _disarm_actions(text: str) -> str:
     text = _CLOSING.sub(lambda keyword: f"{keyword[1].rstrip()} issue ", sanitize(text))
-    return re.sub(r"@(?=\w)", f"@{_JOINER}", _SWITCHES.sub(lambda found: found[0] + _JOINER, text))
+    return _SWITCHES.sub(lambda found: found[0] + _JOINER, text)
 
 
 def prose(text: str, limit: int = 2000) -> str:

@@ -47,6 +47,8 @@ class TaskSpec(Written):
     title: Text
     brief: str = ""
     criteria: Strings = ()
+    message: Text | None = Field(None, description="Its commit's message. By default, its builder writes one.")
+    follows: TaskId | None = Field(None, description="A task whose brief, diff and findings its builder is given.")
     after: Annotated[tuple[TaskId, ...], Many] = Field(
         (), description="Starts once these have landed, or as `schedule.after` says."
     )
@@ -68,8 +70,8 @@ class TaskSpec(Written):
 
     @property
     def digest(self) -> Digest:
-        """The digest of the assignment. Priority, budget, `covers` and `touches` can change without a rebuild."""
-        return self.digest_without("priority", "budget", "covers", "touches")
+        """The digest of the assignment. What it leaves out can change without a rebuild."""
+        return self.digest_without("priority", "budget", "covers", "touches", "message")
 
 
 class Request(Written):

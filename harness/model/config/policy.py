@@ -17,6 +17,7 @@ from harness.model.base.fields import (
     Model,
     Name,
     Patterns,
+    Regex,
     Seconds,
     Size,
     Strings,
@@ -324,6 +325,7 @@ class Policy(Settings):
     ledger: Literal["any", "postgresql"] = Field("any", description="Where a run must find it.")
     land: Land = "direct"
     history: Literal["merge", "linear"] = "merge"
+    subject: Regex | None = Field(None, description="A regular expression that each commit's subject must match.")
     signers: Keys = ()
     revoked: Keys = Field((), description="Keys whose receipts no longer verify, whenever they were signed.")
     paths: Patterns = Field((), description="No task may change anything else. None given means any.")

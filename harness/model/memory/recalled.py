@@ -1,7 +1,7 @@
 """Defines memory as one reader is shown it."""
 
 from harness.model.base.fields import Model
-from harness.model.base.ids import TaskId
+from harness.model.base.ids import Sha, TaskId
 from harness.model.memory.facts import FactStatus
 from harness.model.memory.handoffs import Handoff
 from harness.model.memory.messages import Message
@@ -45,6 +45,23 @@ class Advice(Model):
     text: str
 
 
+class EarlierTask(Model):
+    """What a task before this one did."""
+
+    id: TaskId
+    title: str
+    commit: Sha | None
+    """None until it has landed."""
+    paths: tuple[str, ...]
+    summary: str | None = None
+    caveats: tuple[str, ...] = ()
+
+
+class OtherTask(Model):
+    id: TaskId
+    title: str
+
+
 class Memory(Model):
     """All that an attempt is given from memory."""
 
@@ -53,6 +70,9 @@ class Memory(Model):
     handoff: Handoff | None = None
     answers: tuple[Message, ...] = ()
     """To this task's own messages, and whatever the owner has sent it."""
+    earlier_tasks: tuple[EarlierTask, ...] = ()
+    other_tasks: tuple[OtherTask, ...] = ()
+    """Those that are still open."""
     messages: tuple[Message, ...] = ()
     lessons: tuple[Advice, ...] = ()
     other_handoffs: tuple[Handoff, ...] = ()

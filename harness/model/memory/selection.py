@@ -25,6 +25,8 @@ Kind = Literal[
     "message",
     "lesson",
     "fact",
+    "earlier-task",
+    "other-tasks",
 ]
 
 

@@ -26,6 +26,8 @@ class Assignment(Model):
     paths: tuple[str, ...]
     deliverables: tuple[str, ...] = ()
     owner_notes: tuple[str, ...]
+    notes_before_edit: int = 0
+    """How many of those are older than the owner's last edit of the task."""
     answers: tuple[Exchange, ...] = ()
     requests: tuple[Finding, ...] = ()
     """From people who reviewed its pull request."""
@@ -69,6 +71,15 @@ class Side(Model):
     change: Change
     is_gone: bool = False
     """The task was built on it, and the base no longer has it."""
+
+
+class Followed(Model):
+    """The task that a follow-up carries on from."""
+
+    task: Assignment
+    commit: Sha | None
+    change: Change | None
+    findings: tuple[Finding, ...]
 
 
 class LastVerdict(Model):
@@ -116,6 +127,17 @@ class Brief(Model):
     findings: tuple[Finding, ...] = ()
     advice: str | None = None
     """From a planning agent, to a builder."""
+    edits: tuple[str, ...] = ()
+    """How the owner has changed the task since the earlier work was done."""
+    follows: tuple[Followed, ...] = ()
+    recent_subjects: tuple[str, ...] = ()
+    """Of the target's commits, newest first, for a builder who is to write a commit message."""
+    subject_pattern: str | None = None
+    commit_message: str | None = None
+    """The one that the work would land with. For a builder, that of the last round."""
+    wants_message: bool = False
+    done_already: tuple[TaskId, ...] = ()
+    """For a reviewer, the tasks whose builders say that the base meets them."""
     change: Change | None = None
     sides: tuple[Side, ...] = ()
     last_verdict: LastVerdict | None = None

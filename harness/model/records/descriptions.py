@@ -38,7 +38,7 @@ def is_milestone(event: ev.Event) -> bool:
     of_work = (ev.CandidateSubmitted, ev.FindingsRaised, ev.FailureCounted, ev.WriteRefused, ev.TaskReplanned)
     of_lane = (ev.PreviewSet, ev.PromotionRefused, ev.LandingDelayed, ev.LandingAbandoned, ev.LandingObserved)
     of_contracts = (ev.ContractProposed, ev.ContractAccepted, ev.ContractAgreed, ev.ReviewersMeasured)
-    of_gate = (ev.BuildStacked, ev.ChangesetMoved, ev.CheckRan, ev.ReviewRecorded)
+    of_gate = (ev.TaskClosed, ev.BuildStacked, ev.ChangesetMoved, ev.CheckRan, ev.ReviewRecorded)
     return isinstance(event, (*of_work, *of_contracts, ev.AgentSetAside, ev.HostRecorded, *of_gate, *of_lane))
 
 
@@ -110,6 +110,10 @@ def _describe_task_event(event: ev.Event) -> str:
             return f"on hold: {event.hold.reason}" if event.hold else "no longer on hold"
         case ev.TaskRetried():
             return f"retried by the owner{_format_reason(event.why)}"
+        case ev.TaskClosed():
+            return f"closed with no commit of its own: {event.why}"
+        case ev.WorkDiscarded():
+            return "starts afresh, without its earlier work"
         case ev.TaskCancelled():
             return f"cancelled by the owner{_format_reason(event.why)}"
         case ev.ClaimGranted():

@@ -180,6 +180,21 @@ class TaskCancelled(Event):
     why: str | None = None
 
 
+class TaskClosed(Event):
+    """A task counts as landed with no commit of its own, since the target holds what it asks for."""
+
+    type: Literal["task.closed"] = "task.closed"
+    commit: Sha
+    """The target at that time."""
+    why: str
+
+
+class WorkDiscarded(Event):
+    """The next build starts from the base. The earlier work stays under its refs."""
+
+    type: Literal["work.discarded"] = "work.discarded"
+
+
 class DecisionWithdrawn(Event):
     """The owner takes back a cancel, a retry or a rejection. The other fields are the task's, as they were before."""
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, NonNegativeInt, model_validator
 
 from harness.model.base.documents import parse_strict_json
-from harness.model.base.fields import Model, Text
+from harness.model.base.fields import Model, Strings, Text
 from harness.model.design.pins import Concept
 from harness.model.memory.facts import NewFact
 from harness.model.memory.handoffs import NewHandoff
@@ -67,6 +67,9 @@ class BuildReport(Report):
     proposal: dict[str, JsonValue] | None = Field(None, description="`contract`, `terms` and `why`: a new version.")
     question: str | None = Field(None, description="Parks the task until the owner answers.")
     blocker: str | None = Field(None, description="The same, for an obstacle that only the owner can remove.")
+    commit_message: str | None = Field(None, description="In the style of the repository's history.")
+    not_done: Strings = Field((), description="What it could not do or check, for the owner.")
+    already_done: str | None = Field(None, description="Why the task needs no change. A reviewer must confirm it.")
     handoff: NewHandoff | None = None
     facts: tuple[NewFact, ...] = ()
     lessons: tuple[NewLesson, ...] = ()

@@ -77,6 +77,16 @@ class Candidate(Work):
     attempt: OperationId | None = None
     package: Digest | None = None
     containment: Containment | None = None
+    message: str | None = None
+    """For its commit."""
+    summary: str | None = None
+    """Its builder's last words."""
+    not_done: tuple[str, ...] = ()
+    """What its builder says that it could not do."""
+    is_done_already: bool = False
+    """It changes nothing, since its builder found that the base meets the task."""
+    has_commits: bool = False
+    """A person offered it as commits of their own, which are to land as they are."""
 
 
 class Finding(Model):

@@ -39,7 +39,13 @@ class Changeset:
         parts = (
             part
             for t in self.tasks
-            for part in (t.build.work, t.build.candidate, t.gate.checked, t.delivery.pull and t.delivery.pull.head)
+            for part in (
+                t.build.work,
+                t.build.candidate,
+                t.history.submitted,
+                t.gate.checked,
+                t.delivery.pull and t.delivery.pull.head,
+            )
         )
         return {part.commit for part in parts if part}
 
@@ -93,13 +99,19 @@ class Changeset:
     def subject(self) -> Digest:
         """What a review binds to: the candidates, the assignments and the contracts, but not the base.
 
-        A candidate counts by its content, so committing the same files again buys no second opinion. Moving off a task
-        changes the subject, since a reviewer may have counted on that task's work.
+        A candidate counts by its content and message, so committing the same files again buys no second opinion.
+        Moving off a task changes the subject, since a reviewer may have counted on that task's work.
         """
-        candidates = {task: [work.base, work.tree] for task, work in self.candidates.items()}
+        candidates = {
+            task: [work.base, work.tree, *filter(None, [work.message])] for task, work in self.candidates.items()
+        }
         assignments = [task.spec.digest for task in self.tasks]
         moves = [task.stack.moves for task in self.tasks if task.stack.moves]
         return digest([candidates, assignments, sorted(contract.digest for contract in self.contracts), *moves])
+
+    @property
+    def is_done_already(self) -> bool:
+        return self.is_built and all(candidate.is_done_already for candidate in self.candidates.values())
 
     @property
     def is_built(self) -> bool:

@@ -7,7 +7,17 @@ from harness.model.records import events as ev
 from harness.model.records.reports import Usage
 from harness.model.records.work import Candidate, Work
 from harness.model.tasks.states import FINISHED, IN_GATE, State
-from harness.model.tasks.task import BuildState, Counters, DerivedStatus, GateState, History, Ownership, Replan, Task
+from harness.model.tasks.task import (
+    BuildState,
+    Counters,
+    DerivedStatus,
+    GateState,
+    History,
+    Ownership,
+    Replan,
+    Stacking,
+    Task,
+)
 
 
 def evolve(task: Task, event: ev.Event, at: float) -> Task:
@@ -86,6 +96,12 @@ def _apply_decision(task: Task, event: ev.Event) -> Task | None:
             )
         case ev.TaskCancelled():
             return replace(_let_go(task), cancelled=True, build=replace(task.build, promoted=None))
+        case ev.TaskClosed():
+            delivery = replace(task.delivery, landed=event.commit, closed=event.why)
+            return replace(_let_go(_unblock(task)), cancelled=False, delivery=delivery)
+        case ev.WorkDiscarded():
+            task, stack = _let_go(_start_over(task)), Stacking(moves=task.stack.moves)
+            return replace(task, build=BuildState(), stack=stack, history=replace(history, submitted=None))
         case ev.DecisionWithdrawn():
             return replace(
                 _let_go(task),
@@ -116,6 +132,7 @@ def _apply_build_event(task: Task, event: ev.Event) -> Task | None:
 
 def _take_candidate(task: Task, candidate: Candidate) -> Task:
     work = Work(**{field: getattr(candidate, field) for field in Work.model_fields if field != "unsettled"})
+    task = replace(task, history=replace(task.history, submitted=work)) if candidate.has_commits else task
     return replace(
         _continue_from(_start_over(task), work),
         ownership=Ownership(holds_resources=True),

@@ -6,7 +6,7 @@ These always hold:
 - Every move is in `TRANSITIONS`, or is one of the two that `is_legal` names. Any other aborts the transaction.
 - Work goes forward one stage at a time, and can be sent back from any stage.
 - A task is building exactly while it has a claim, and it has at most one.
-- A task has landed only once git has shown that the target holds it.
+- A task has landed only once git has shown that the target holds it, or it is closed as needing no change.
 - While its landing is under way, a task stays queued, and nothing may change it.
 """
 
@@ -48,7 +48,7 @@ FINISHED = frozenset({LANDED, CANCELLED})
 def is_legal(old: State, new: State, *, merged: bool = False) -> bool:
     """Tell whether a task may move between these states.
 
-    `merged` allows any move to `landed`: a person can merge a task's pull request at any stage, or bring back a landing
-    that was lost.
+    `merged` allows any move to `landed`: a person can merge a task's pull request at any stage, bring back a landing
+    that was lost, or close a task as done elsewhere.
     """
     return old is new or new in TRANSITIONS[old] or (merged and new is LANDED)

@@ -57,6 +57,8 @@ def get_open_question(task: Task, changeset: Changeset) -> Question | None:
 
 
 def _derive_finished(task: Task) -> DerivedStatus | None:
+    if task.delivery.closed:
+        return DerivedStatus(state=State.LANDED, reason=f"closed with no commit: {one_line(task.delivery.closed)}")
     if task.delivery.landed:
         return DerivedStatus(state=State.LANDED, reason=f"on the target as {task.delivery.landed[:10]}")
     if task.cancelled:

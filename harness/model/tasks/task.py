@@ -205,6 +205,8 @@ class Delivery:
     landed: Sha | None = None
     vouched: bool = False
     """The owner has said that the target holds its change."""
+    closed: str | None = None
+    """Why it counts as landed with no commit of its own."""
 
 
 @dataclass(frozen=True)
@@ -245,6 +247,8 @@ class History:
     requests: tuple[Finding, ...] = ()
     """What people asked for on its pull request."""
     answers: tuple[Exchange, ...] = ()
+    submitted: Work | None = None
+    """The commits that a person last offered for it."""
     round: int = 1
     failed_rounds: int = 0
     """Rounds sent back for the work's own fault."""

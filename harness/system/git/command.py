@@ -150,6 +150,7 @@ class Git:
     work_tree: Path | None = None
     index: Path | None = None
     locks: tuple[Lock, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()
 
     def holding(self, *locks: Lock) -> "Git":
         """Return a copy whose commands inherit these locks.
@@ -178,7 +179,7 @@ class Git:
         self, *args: str, stdin: bytes = b"", timeout: float | None = None
     ) -> subprocess.CompletedProcess[bytes]:
         """Run git and return its result, even if it fails. A `timeout` marks a command that talks to a remote."""
-        env = make_git_environment(for_remote=timeout is not None)
+        env = make_git_environment(for_remote=timeout is not None) | dict(self.variables)
         if self.index:
             env["GIT_INDEX_FILE"] = str(self.index)
         return execute(self.argv(*args), self.work_tree or self.git_dir, env, stdin, self.locks, timeout)

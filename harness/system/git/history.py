@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from harness.model.base.ids import RECEIPT_TRAILER, TASK_TRAILER, Sha
+from harness.model.base.text import one_line
 from harness.system.git.command import decode_output, join_lines
 from harness.system.git.repository import Repository
 
@@ -33,6 +34,13 @@ def log(repository: Repository, *selection: str) -> list[Commit]:
         parent = Sha(parents.split()[0]) if parents else None
         commits.append(Commit(Sha(sha), Sha(tree), parent, subject, tuple(receipts.split()), tuple(tasks.split())))
     return commits
+
+
+def list_subjects(repository: Repository, commit: Sha, most: int) -> tuple[str, ...]:
+    """Return the subjects of the newest commits that are not merges, newest first."""
+    return tuple(
+        one_line(each.subject) for each in reversed(log(repository, "--no-merges", f"--max-count={most}", commit))
+    )
 
 
 def find_missing_from(repository: Repository, ref: str, commits: list[Sha]) -> set[Sha]:

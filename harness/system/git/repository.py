@@ -4,10 +4,10 @@ import os
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import FORGE_LIMIT, Sha
@@ -35,6 +35,21 @@ class Checkout:
     path: Path
     branch: str | None
     git_dir: Path
+
+
+@dataclass(frozen=True)
+class Author:
+    name: str
+    email: str
+    date: str
+    """As git stores it: seconds, and then the zone."""
+
+    def __str__(self) -> str:
+        return f"{self.name} <{self.email}>"
+
+
+class Committer(Protocol):
+    def __call__(self, tree: Sha, parents: Sequence[Sha], message: str, author: Author | None = None) -> Sha: ...
 
 
 def find_git_dir(work_tree: Path) -> Path:
@@ -164,19 +179,28 @@ class Repository:
         """Make an unsigned commit in harness's own name, for its internal use."""
         return self.objects.commit(tree, parents, make_anonymous_headers(), message.encode())
 
-    def make_committer(self) -> Callable[[Sha, Sequence[Sha], str], Sha]:
+    def make_committer(self) -> Committer:
         """Return a function that commits as the owner, and signs if the repository asks for that."""
         if self.config("commit.gpgSign", "bool") == "true":
             return partial(self._commit_by_git, "-S")
-        author, committer = (self.git.run("var", f"GIT_{who}_IDENT") for who in ("AUTHOR", "COMMITTER"))
-        people = b"author " + author + b"committer " + committer
-        if people.decode(errors="ignore").encode() != people:  # Git fixes a name that is not UTF-8.
+        owner, committer = (self.git.run("var", f"GIT_{who}_IDENT") for who in ("AUTHOR", "COMMITTER"))
+        if (owner + committer).decode(errors="ignore").encode() != owner + committer:  # Git fixes what is not UTF-8.
             return partial(self._commit_by_git, "--no-gpg-sign")
-        return lambda tree, parents, message: self.objects.commit(tree, parents, people, message.encode())
 
-    def _commit_by_git(self, signing: str, tree: Sha, parents: Sequence[Sha], message: str) -> Sha:
+        def commit(tree: Sha, parents: Sequence[Sha], message: str, author: Author | None = None) -> Sha:
+            written_by = f"{author} {author.date}\n".encode() if author else owner
+            people = b"author " + written_by + b"committer " + committer
+            return self.objects.commit(tree, parents, people, message.encode())
+
+        return commit
+
+    def _commit_by_git(
+        self, signing: str, tree: Sha, parents: Sequence[Sha], message: str, author: Author | None = None
+    ) -> Sha:
         args = ["commit-tree", signing, *(word for each in parents for word in ("-p", each)), tree]
-        return self.git.sha("-c", "i18n.commitEncoding=UTF-8", *args, stdin=message.encode())
+        variables = {f"GIT_AUTHOR_{key.upper()}": value for key, value in asdict(author).items()} if author else {}
+        git = replace(self.git, variables=tuple(variables.items()))
+        return git.sha("-c", "i18n.commitEncoding=UTF-8", *args, stdin=message.encode())
 
     def commit_reproducibly(self, tree: Sha, parent: Sha, message: str) -> Sha:
         """Make a commit with a fixed date, so that its name depends only on the arguments and can be hashed."""

@@ -17,6 +17,7 @@ from harness.model.config.policy import Policy
 from harness.model.records import events as ev
 from harness.model.scheduling.grants import find_excesses
 from harness.model.tasks import graph
+from harness.model.tasks.commit_messages import explain_bad_subject
 from harness.model.tasks.states import FINISHED
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -135,6 +136,13 @@ def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | 
     for place, spec in enumerate(plan.task):
         for n, other in enumerate(spec.after):
             require("task", other, tasks, f'task "{spec.id}" comes after', "task", place, "after", n)
+        if spec.follows:
+            require("task", spec.follows, tasks, f'task "{spec.id}" follows', "task", place, "follows")
+        if why := spec.message and policy and explain_bad_subject(spec.message, policy.subject):
+            old = tx.find_task(spec.id)
+            if not (old and old.spec.message == spec.message):
+                where = documents.locate(source, "task", place, "message")
+                raise BadInput("plan.subject", f"{where}: {why}.", "reword it, or leave it to the builder")
         for n, obligation in enumerate(spec.covers):
             require("obligation", obligation, obligations, f'task "{spec.id}" covers', "task", place, "covers", n)
         if policy and (agent := policy.agents.get(spec.agent or "")) and not agent.capabilities.has_tools:
