@@ -74,8 +74,7 @@ class Backlog:
             return False
         waits = [decision.waits[task] for task in self._shown if task in decision.waits]
         if len(added) < _MOST_ADDED and any(wait.path for wait in waits):
-            self._ready.index(snapshot, footprints)
-            free = self._ready.list_best_free(snapshot.workers, decision.contention, without=self._shown)
+            free = self._ready.list_best_free(snapshot, decision.contention, footprints, without=self._shown)
             more = [task for task in free if is_idle or self._ready.ranks[task] < max(ranks)]
             self._added = [*added, *more] if more else []
             return bool(more)
@@ -110,35 +109,51 @@ class _ReadyTasks:
         self._unindexed: dict[TaskId, Task] = {}
         self._by_path: dict[str, dict[int, set[TaskId]]] = defaultdict(lambda: defaultdict(set))
         """Then by priority. It may still hold tasks that are no longer ready."""
-        self._free: tuple[dict[str, int], set[TaskId]] | None = None
-        """The contested paths with their priorities when last asked, and the tasks that those left free."""
+        self._best: list[TaskId] = []
+        self._contested: dict[str, int] | None = None
+        """Each contested path when last asked, with the highest priority that held it."""
+        self._free: set[TaskId] = set()
+        """The tasks that those left free."""
 
     def add(self, task: Task, rank: Rank) -> None:
-        self.ranks[task.id], self._unindexed[task.id], self._free = rank, task, None
+        self.ranks[task.id], self._unindexed[task.id] = rank, task
+        if self._best and rank < self.ranks[self._best[-1]]:
+            self._best = []
 
     def remove(self, task: TaskId) -> None:
-        if self.ranks.pop(task, None):
-            self._unindexed.pop(task, None)
-            self._free = None
-
-    def index(self, snapshot: Snapshot, footprints: Footprints) -> None:
-        for id, footprint in footprints.read(snapshot.base, self._unindexed.values()).items():
-            spec = self._unindexed[id].spec
-            for path in () if spec.seal else (*footprint, _ANY):
-                self._by_path[path][spec.priority].add(id)
-        self._unindexed = {}
+        self.ranks.pop(task, None)
+        self._unindexed.pop(task, None)
+        self._free.discard(task)
+        if task in self._best:
+            self._best = []
 
     def list_best(self, count: int) -> list[TaskId]:
-        return heapq.nsmallest(count, self.ranks, key=self.ranks.__getitem__)
+        if len(self._best) != count:
+            self._best = heapq.nsmallest(count, self.ranks, key=self.ranks.__getitem__)
+        return [*self._best]
 
-    def list_best_free(self, count: int, contention: Contention, without: Collection[TaskId]) -> list[TaskId]:
-        """Return the best tasks that need not wait for a contested path."""
+    def list_best_free(
+        self, snapshot: Snapshot, contention: Contention, footprints: Footprints, without: Collection[TaskId]
+    ) -> list[TaskId]:
+        """Return the best tasks that need not wait for a contested path, as many as there are workers."""
         blockers = {**contention.by_path, _ANY: contention.with_all}
         contested = {path: max(each.priority for each in some) for path, some in blockers.items() if some}
-        if not self._free or self._free[0] != contested:
-            groups = ((group, top) for path, top in contested.items() for group in self._by_path.get(path, {}).items())
-            self._free = contested, set(self.ranks).difference(*(ids for (level, ids), top in groups if level <= top))
-        return heapq.nsmallest(count, self._free[1].difference(without), key=self.ranks.__getitem__)
+        new = self._index(snapshot, footprints)
+        unsorted, self._free = (new, self._free) if contested == self._contested else (set(self.ranks), set())
+        for path, highest in contested.items():
+            for priority, tasks in self._by_path.get(path, {}).items():
+                unsorted = unsorted - tasks if priority <= highest else unsorted
+        self._free |= unsorted
+        self._contested = contested
+        return heapq.nsmallest(snapshot.workers, self._free.difference(without), key=self.ranks.__getitem__)
+
+    def _index(self, snapshot: Snapshot, footprints: Footprints) -> set[TaskId]:
+        """Index the tasks that have been added since the last time, and return them."""
+        tasks, self._unindexed = self._unindexed, {}
+        for id, footprint in footprints.read(snapshot.base, tasks.values()).items():
+            for path in () if tasks[id].spec.seal else (*footprint, _ANY):
+                self._by_path[path][tasks[id].spec.priority].add(id)
+        return set(tasks)
 
 
 def _is_untouched(changeset: Changeset) -> bool:

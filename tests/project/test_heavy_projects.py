@@ -76,7 +76,9 @@ def two_new_dependencies(project, run, **extra):
     project.commit({"deps/base": "base\n", "deps.lock": "base\n"})
     project.configure(generated=[{"paths": ["deps.lock"], "run": run}])
     project.checks("cat deps/* | cmp - deps.lock")
-    project.queue(**{id: {f"deps/{id}": id, "deps.lock": f"base\n{id}"} | dict.fromkeys(extra, id) for id in "xy"})
+    project.queue(
+        "rivals", **{id: {f"deps/{id}": id, "deps.lock": f"base\n{id}"} | dict.fromkeys(extra, id) for id in "xy"}
+    )
 
 
 def test_a_conflict_in_a_generated_file_is_settled_with_no_model(project):

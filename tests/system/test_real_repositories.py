@@ -65,7 +65,7 @@ class TestLargeFileStorage:
         project.git("lfs", "fsck")
 
     def test_two_changes_to_one_file_conflict_and_the_mangled_pointer_never_lands(self, project):
-        project.queue(a={"old.bin": "from a"}, b={"old.bin": "from b"})
+        project.queue("rivals", a={"old.bin": "from a"}, b={"old.bin": "from b"})
         project.script("b", builds="true")
 
         project.run(code=1)

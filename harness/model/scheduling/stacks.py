@@ -159,20 +159,19 @@ class Stacks:
 
         A repair keeps its place, so it looks at no new overlap.
         """
-        layer = self._get(changeset)
         if wait := self.find_wait(changeset):
             return wait
         if self._rules.after == "landed" and (early := [each for each in changeset.after if each in self._layers]):
             return Wait(f"it comes after {listing(early)}")
-        if layer.place < math.inf:
-            return _make_stack(layer.beneath)
-        overlaps: dict[_Layer, str] = {}
-        if self._rules.overlap == "avoid" and not task.spec.seal:
-            footprint, rates = self._snapshot.footprints.get(task.id, frozenset()), self._snapshot.rates
-            if blocked := self.contention.find_blocker(footprint, task.spec.priority, changeset.ids):
-                return _wait_for_path(*blocked)
-            ahead = self._list_ahead(layer)
-            overlaps = {other: path for other in ahead if (path := find_overlap(footprint, other.footprint, rates))}
+        if (known := self._layers.get(task.id)) and known.place < math.inf:
+            return _make_stack(known.beneath)
+        footprint, rates = self._snapshot.footprints.get(task.id, frozenset()), self._snapshot.rates
+        is_avoiding = self._rules.overlap == "avoid" and not task.spec.seal
+        if blocked := is_avoiding and self.contention.find_blocker(footprint, task.spec.priority, changeset.ids):
+            return _wait_for_path(*blocked)
+        layer = self._get(changeset)
+        ahead = self._list_ahead(layer) if is_avoiding else ()
+        overlaps = {other: path for other in ahead if (path := find_overlap(footprint, other.footprint, rates))}
         if not self._is_too_deep([*layer.beneath, *overlaps]):
             return _make_stack(layer.beneath, overlaps)
         if overlaps:

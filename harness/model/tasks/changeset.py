@@ -21,7 +21,7 @@ class Changeset:
     tasks: tuple[Task, ...]
     contracts: tuple[Contract, ...]
 
-    @property
+    @cached_property
     def ids(self) -> tuple[TaskId, ...]:
         return tuple(task.id for task in self.tasks)
 

@@ -173,7 +173,7 @@ class Stacking:
     """Lower ones go first."""
     beneath: tuple[TaskId, ...] = ()
     """The tasks that it stands on. Some may have landed since."""
-    built_on: dict[TaskId, Sha] = field(default_factory=dict)
+    built_on: dict[TaskId, Sha] = field(default_factory=dict, hash=False)  # Or pydantic copies the group.
     """Each task that a build of it has stood on, with the latest such candidate."""
     placement: Placement | None = None
     moves: int = 0
