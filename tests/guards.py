@@ -49,7 +49,7 @@ GUARDS = [
     (9, "agents/attempts/build.py", "work=work, continues=True))\n            _keep", "work=work, continues=False))\n            _keep", "a_stopped_run_keeps"),
     (13, "system/git/unions.py", "if has_removed and", "if False and", "merges_without_a_cancelled_one"),
     (13, "system/git/merge.py", "commit(tree, [started_from], ", "commit(tree, [self._base], ", "merges_without_a_cancelled_one"),
-    (13, "agents/attempts/submitting.py", "*_list_stacks(project, task)", "*()", "offers_only_its_own_change"),
+    (13, "agents/attempts/submitting.py", "if task.stack.built_on else ()", "if False else ()", "offers_only_its_own_change"),
     ("request", "ledger/status.py", 'each.state != "uncovered"', "True", "an_obligation_that_nothing_covers"),
     ("grant", "model/scheduling/grants.py", "if free.reached_by(held := _sum_allowances(self.held)):", "if not (held := Spend()):", "never_allowed_more_than_is_left"),
     ("task", "tasks/claims.py", "claim == task.ownership.claim_id", "True", "a_stale_token"),

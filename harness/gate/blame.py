@@ -122,7 +122,7 @@ def _list_suspects(context: Context, task: Task, base: Sha) -> tuple[list[Commit
     since = history.log(repository, "--no-merges", "--ancestry-path", f"{fork}..{base}")
     if not stood_on:
         return since, None
-    drift, stacked = find_drift(context, task, base), set(list_tasks(stood_on))
+    drift, stacked = find_drift(context, task, origin, base), set(list_tasks(stood_on))
     last = max((index for index, commit in enumerate(since) if stacked.intersection(commit.tasks)), default=0)
     return since[last:] if drift.added else [], drift
 

@@ -8,7 +8,7 @@ from harness.model.base.ids import FORGE_LIMIT, Digest, Sha
 from harness.model.config.policy import Policy
 from harness.model.gate.verdicts import select_valid_reviews
 from harness.model.records import events as ev
-from harness.model.records.work import Actor, Work
+from harness.model.records.work import Actor
 from harness.model.tasks import commit_messages as messages
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Task
@@ -47,7 +47,7 @@ def plan_commits(
     has it. `pushed` are commits of theirs that a pull request already has, and `about` is what its commit adds.
     """
     changeset, repository = composed.changeset, context.repository
-    offered = [commit for task in changeset.tasks for commit in _list_offered(context, task.history.submitted)]
+    offered = [commit for task in changeset.tasks for commit in _list_offered(context, task)]
     theirs = read_authorship(repository, [*(commit.sha for commit in offered), *pushed])
     is_replayed = len(changeset.tasks) == 1 and not (pushed or changeset.tasks[0].spec.message)
     trees = _replay(context, offered, onto) if is_replayed else []
@@ -88,10 +88,12 @@ def _is_by_person(task: Task) -> bool:
     return bool(task.build.candidate and task.build.candidate.has_commits)
 
 
-def _list_offered(context: Context, work: Work | None) -> list[Commit]:
+def _list_offered(context: Context, task: Task) -> list[Commit]:
+    work = task.history.submitted
     if not (work and context.repository.objects.find(f"{work.commit}^{{commit}}")):
         return []
-    return history.log(context.repository, "--no-merges", f"{work.base}..{work.commit}")
+    commits = history.log(context.repository, "--no-merges", f"{work.base}..{work.commit}")
+    return [each for each in commits if not task.was_built_on(each.tasks)]
 
 
 def _replay(context: Context, commits: Sequence[Commit], tree: Sha) -> list[Sha]:

@@ -111,12 +111,12 @@ def _check_contract_versions(context: Context, tree: Sha, changeset: Changeset) 
 
 def _describe_conflict(context: Context, onto: Sha, task: Task, changeset: Changeset, merged: Merged) -> Rework:
     """Return the finding for a conflict. Losing a race to another task counts against no limit."""
-    paths = merged.conflicts
-    drift = find_drift(context, task, onto, paths)
+    assert task.build.candidate
+    paths, origin = merged.conflicts, task.build.candidate.base
+    drift = find_drift(context, task, origin, onto, paths)
     sides = [side for side, work in changeset.candidates.items() if side != task.id and set(work.paths) & set(paths)]
-    is_race = drift.is_race and not sides
     if not (drift.added or drift.gone or sides):  # A rename has brought it to a path that no commit names.
-        is_race = find_drift(context, task, onto).is_race
+        drift = find_drift(context, task, origin, onto)
     others = tuple(dict.fromkeys((*list_tasks(drift.added), *sides)))
     text = f"it conflicts with {listing(others) or context.base.target} in {listing(paths)}"
     text += f"; it was built on {listing(list_tasks(drift.gone))}, which has changed or left" if drift.gone else ""
@@ -130,7 +130,7 @@ def _describe_conflict(context: Context, onto: Sha, task: Task, changeset: Chang
         commits=tuple(each.sha for each in drift.added[-5:]),
         gone=tuple(each.sha for each in drift.gone[-5:]),
     )
-    return Rework(findings={task.id: [finding]}, charge=None if is_race else "conflict_repairs")
+    return Rework(findings={task.id: [finding]}, charge=None if drift.is_race and not sides else "conflict_repairs")
 
 
 def _find_unsafe_changes(context: Context, tree: Sha, changed: Sequence[str]) -> Iterator[Finding]:

@@ -166,7 +166,7 @@ _FOLLOWS_A_DECISION = (
     *(ev.TaskMoved, ev.FindingsRaised, ev.ClaimGranted, ev.ClaimReleased, ev.OperationStarted, ev.AttemptLaunched),
     *(ev.OutputStored, ev.OperationEnded, ev.WorkSaved, ev.WriteRefused, ev.SessionKept, ev.LessonsMet, ev.CheckRan),
     *(ev.HandoffSaved, ev.MessageRecorded, ev.LessonRecorded, ev.FactRecorded, ev.PreviewSet, ev.PullRecorded),
-    *(ev.ChangesetChecked, ev.TaskHeld),
+    *(ev.ChangesetChecked, ev.TaskHeld, ev.FootprintSeen, ev.BuildStacked, ev.ChangesetPlaced, ev.ChangesetMoved),
 )
 """What a run may have done since, without changing what the decision was about."""
 

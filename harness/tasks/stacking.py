@@ -89,7 +89,7 @@ def _read_layers(reader: Reader, stack: Stack) -> list[Changeset]:
     layers = {changeset.ids: changeset for changeset in map(reader.changeset, stack.layers)}
     for layer in layers.values():
         for task in layer.tasks:
-            if task.stack.place is None or task.build.candidate_commit != stack.layers.get(task.id):
+            if not task.is_in_line or task.build.candidate_commit != stack.layers.get(task.id):
                 raise StackChanged(f"{task.id}, which is beneath it, has changed")
     return list(layers.values())
 
@@ -102,14 +102,15 @@ def send_layer_back(context: Context, layer: Changeset, rework: Rework, beneath:
     findings = [finding for each in rework.findings.values() for finding in each]
     others = [task for finding in findings for task in finding.fails_with if task in beneath.candidates]
     with write(context.project) as tx:
-        if (now := tx.changeset(layer.ids[0])).subject == layer.subject and now.place and _is_settled(now):
+        if (now := tx.changeset(layer.ids[0])).subject == layer.subject and now.place and _can_be_sent_back(now):
             record_place(tx, ChangesetPlaced(tasks=now.ids, place=now.place, beneath=tuple(others), placement=None))
             send_back(tx, rework, context.policy)
     return StackChanged(f"{layer.name}, which is beneath it, must be repaired first: {findings[0].text}")
 
 
-def _is_settled(changeset: Changeset) -> bool:
-    return changeset.is_built and not any(task.ownership.claim or task.delivery.landing for task in changeset.tasks)
+def _can_be_sent_back(changeset: Changeset) -> bool:
+    is_busy = any(task.ownership.claim or task.delivery.landing for task in changeset.tasks)
+    return changeset.is_in_line and changeset.is_built and not is_busy
 
 
 def record_place(tx: Writer, placed: ChangesetPlaced) -> None:
@@ -124,14 +125,14 @@ def read_stack(reader: Reader, changeset: Changeset) -> Stack:
     pending = list(changeset.prerequisites)
     while pending:
         layer = reader.changeset(pending.pop())
-        if layer.place and not layer.is_previewed and layer.ids not in (*found, changeset.ids):
+        if layer.is_in_line and not layer.is_previewed and layer.ids not in (*found, changeset.ids):
             found[layer.ids] = layer
             pending += layer.prerequisites
     in_order = sorted(found.values(), key=lambda each: each.place or 0)
     return Stack(layers={task: work.commit for each in in_order for task, work in each.candidates.items()})
 
 
-def merge_base_of(context: Context, stack: Stack | None) -> MergedStack:
+def merge_stack(context: Context, stack: Stack | None) -> MergedStack:
     """Return the stack that an agent works on, merged. Nothing more can be merged onto it."""
     with open_stack(context) as empty:
         return merge_layers(empty, stack)[1]
@@ -141,4 +142,4 @@ def merge_without_blame(context: Context, changeset: Changeset) -> MergedStack:
     """Return as much as merges of what a changeset stands on now, for a command that records nothing."""
     with context.project.ledger.read() as reader:
         stack = read_stack(reader, changeset)
-    return merge_base_of(context, stack.but(optional=tuple(stack.layers)))
+    return merge_stack(context, stack.but(optional=tuple(stack.layers)))

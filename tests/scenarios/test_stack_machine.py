@@ -42,16 +42,19 @@ SPECS = st.fixed_dictionaries(
         "places": st.sets(st.sampled_from(list(PLACES)), min_size=1, max_size=2),
         "is_named": st.booleans(),
         "after": st.sets(TASKS, max_size=2),
+        "exclusive": st.sampled_from([[], [], [], ["db"]]),
         "priority": st.sampled_from([0, 0, 0, 1]),
     }
 )
 LIMITS = {"repairs": 2, "conflict_repairs": 2}
 
-# It replaces its own line, and leaves all others as it finds them. In a conflict it starts from the base's side.
+# It replaces its own line, and leaves all others as it finds them. In a conflict it keeps both sides, unless it is told
+# that some lines on its side are not its own.
 _WRITE = """
 put() {
     mkdir -p migrations; test -e "$1" || echo "$HARNESS_TASK new" > "$1"
-    if grep -q '^<<<<<<<' "$1"; then git show "HEAD^:$1" > "$1"; fi
+    if grep -q '^<<<<<<<' "$1" && grep -q 'never yours' "$call.prompt"; then git show "HEAD^:$1" > "$1"; fi
+    awk '!/^[<=>|]/ && !seen[$0]++' "$1" > "$1.new"; mv "$1.new" "$1"
     sed -i -e "$2a $HARNESS_TASK $3 $HARNESS_ROUND $4" -e "/^$HARNESS_TASK $3 /d" "$1"
 }
 """
@@ -87,7 +90,9 @@ class Overlapping(RuleBasedStateMachine):
         for id, spec in self.specs.items():
             names = " ".join(PLACES[place][0].format(id=id) for place in sorted(spec["places"]) if spec["is_named"])
             earlier = sorted(other for other in spec["after"] if other < min(id, "d" if paired else id))
-            driver.add(id, brief=f"Change {names}", after=earlier, priority=spec["priority"])
+            driver.add(
+                id, brief=f"Change {names}", after=earlier, priority=spec["priority"], exclusive=spec["exclusive"]
+            )
         if paired:
             driver.contracts["k"] = {"id": "k", "producer": "d", "consumers": ["e"], "check": "true", "agreed": True}
         self.is_paired, self.start = paired, driver.tip
@@ -129,6 +134,15 @@ class Overlapping(RuleBasedStateMachine):
             getattr(decisions, verb)(self.product, task, None)
             self.disturbances += 1
         self.controller.settle()
+
+    @rule(task=TASKS, edit=st.sampled_from([{"criteria": ["It is edited"]}, {"priority": 2}]), after=st.integers(0, 4))
+    def the_owner_edits(self, task, edit, after):
+        self.operations_go_on([(after, True)] * after)
+        if not any(each.delivery.landed for each in self.tasks().values() if each.id == task):
+            self.driver.tasks[task] |= edit
+            self.driver.plan()
+            self.disturbances += 1
+            self.controller.settle()
 
     @rule(path=st.sampled_from(list(START)), after=st.integers(0, 4))
     def the_owner_commits(self, path, after):

@@ -6,21 +6,10 @@ from functools import partial
 import pytest
 
 from tests.support.faults import die_after
-from tests.support.overlap import LIST, add, appends, count_runs, lines, wait_for_all
-from tests.support.project import approves, eventually, rejects, reports, write
+from tests.support.overlap import LIST, add, appends, count_runs, lines, stack_b_on_a, wait_for_all
+from tests.support.project import approves, eventually, reports, write
 
 BUILT = {"after": "built"}
-
-
-def stack_b_on_a(board, *, is_rejected=False, **fields):
-    """Return a run in which b is approved on top of a, whose first review waits, and that pause."""
-    review, verdict = board.pause(), rejects() if is_rejected else approves()
-    add(board, "a", builds=[appends("a"), appends("A")], reviews=[review.script + verdict, approves()])
-    add(board, "b", **fields)
-    run = board.start_run()
-    review.reached()
-    eventually(lambda: board.state("b") == "queued")
-    return run, review
 
 
 @pytest.mark.both_databases

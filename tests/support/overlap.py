@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.project import approves, eventually, rejects
+
 LIST = "list.txt"
 
 
@@ -34,3 +36,15 @@ def wait_for_all(project, count):
     """A script that goes on once that many tasks have reached it."""
     marks = f"{project.scripts}/reached"
     return f"touch {marks}-$HARNESS_TASK; until [ $(ls {marks}-* | wc -l) -ge {count} ]; do sleep 0.02; done\n"
+
+
+def stack_b_on_a(board, *, is_rejected=False, a=None, **fields):
+    """Return a run in which b is approved on top of a, whose first review waits, and that pause."""
+    review, verdict = board.pause(), rejects() if is_rejected else approves()
+    scripts = {"builds": [appends("a"), appends("A")], "reviews": [review.script + verdict, approves()]}
+    add(board, "a", **scripts | (a or {}))
+    add(board, "b", **fields)
+    run = board.start_run()
+    review.reached()
+    eventually(lambda: board.state("b") == "queued")
+    return run, review

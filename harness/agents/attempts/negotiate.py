@@ -20,7 +20,7 @@ from harness.project.workspace.context import Context
 from harness.tasks import operations
 from harness.tasks.contracts import negotiation
 from harness.tasks.contracts.files import read_contracts
-from harness.tasks.stacking import merge_base_of
+from harness.tasks.stacking import merge_stack
 from harness.tasks.writes import write
 
 Landed = dict[ContractId, Contract]
@@ -29,7 +29,7 @@ Landed = dict[ContractId, Contract]
 def run_negotiation(context: Context, operation: Operation, changeset: Changeset) -> None:
     task = changeset.task(operation.tasks[0])
     contract = next(each for each in changeset.contracts if each.digest == operation.subject)
-    commit = task.build.work_commit or merge_base_of(context, operation.stack).tip
+    commit = task.build.work_commit or merge_stack(context, operation.stack).tip
     with agent.review_workspace(context, operation, commit) as workspace:
         brief = make_negotiation_brief(context, task, changeset, contract)
         collect_turn(context, agent.launch_agent(workspace, operation, brief))

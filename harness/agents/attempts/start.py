@@ -21,7 +21,8 @@ from harness.system.errors import log_and_ignore
 from harness.system.git.merge import Merger, open_merger
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import pool
-from harness.tasks.stacking import MergedStack, merge_base_of, send_layer_back
+from harness.tasks.drift import find_drift, list_tasks
+from harness.tasks.stacking import MergedStack, merge_stack, send_layer_back
 from harness.tasks.writes import write
 
 
@@ -37,11 +38,12 @@ def prepare_build(
     workspace: Workspace, task: Task, changeset: Changeset, stack: Stack | None, *, services: bool = True
 ) -> Brief:
     """Fill the workspace for a build of this task on a stack, and return the brief that goes with it."""
-    context, beneath = workspace.context, merge_base_of(workspace.context, stack)
+    context, beneath = workspace.context, merge_stack(workspace.context, stack)
     start, findings = find_starting_point(beneath, task, changeset), list(task.build.findings)
     if start.left_out:
         text = f"{listing(start.left_out, 50)} has been taken out of the earlier work, as the target now ignores it"
         findings.append(Finding(source="scope", severity="minor", text=text))
+    findings += _find_foreign_lines(context, task, start)
     recheck(context, task.id, start.commit)
     try:
         workspace.prepare(start.commit, services=services)
@@ -57,9 +59,27 @@ def prepare_build(
         context.project.obtain(with_ignored)
         workspace.worktree.copy_added_files(with_ignored)
     task = replace(task, build=replace(task.build, findings=tuple(findings)))
-    _record_stack(beneath, task)
+    _record_stack(beneath, task, start.base)
     brief = make_build_brief(context, task, changeset, start.base, start.conflicts)
     return brief.but(stacked_on=tuple(beneath.candidates))
+
+
+def _find_foreign_lines(context: Context, task: Task, start: StartingPoint) -> list[Finding]:
+    """Return a finding if the task's side of a conflict holds lines of work that was beneath it, and has gone.
+
+    A conflict that an interrupted builder left unsettled is from an earlier base.
+    """
+    if not (start.conflicts and (work := task.build.work)):
+        return []
+    with context.project.ledger.read() as reader:
+        earlier = [each.base for each in reader.events(task.id) if work.unsettled and isinstance(each, BuildStacked)]
+    origins = [each for each in {work.base, *earlier} if context.repository.objects.find(f"{each}^{{commit}}")]
+    drifts = (find_drift(context, task, origin, start.base, start.conflicts) for origin in sorted(origins))
+    told = {commit for finding in task.build.findings for commit in finding.gone}
+    if not (gone := [commit for drift in drifts for commit in drift.gone if commit.sha not in told]):
+        return []
+    text = f"the earlier work was built on {listing(list_tasks(gone))}, which has changed or left"
+    return [Finding(source="conflict", text=text, gone=tuple(commit.sha for commit in gone[-5:]))]
 
 
 def _set_up_each_layer(workspace: Workspace, beneath: MergedStack, *, services: bool) -> None:
@@ -74,11 +94,11 @@ def _set_up_each_layer(workspace: Workspace, beneath: MergedStack, *, services: 
             raise send_layer_back(workspace.context, layer.changeset, rework, beneath) from None
 
 
-def _record_stack(beneath: MergedStack, task: Task) -> None:
+def _record_stack(beneath: MergedStack, task: Task, base: Sha) -> None:
     if beneath.layers:
         with write(beneath.context.project) as tx:
             if tx.task(task.id).ownership.claim:
-                tx.append(BuildStacked(tasks=(task.id,), on=beneath.candidates, base=beneath.tip))
+                tx.append(BuildStacked(tasks=(task.id,), on=beneath.candidates, base=base))
 
 
 def find_starting_point(beneath: MergedStack, task: Task, changeset: Changeset) -> StartingPoint:

@@ -22,6 +22,7 @@ from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.system.git import history
 from harness.system.git.authorship import read_authorship
+from harness.system.git.merge import open_merger
 from harness.system.git.worktrees.set_aside import take_revision
 from harness.system.git.worktrees.worktree import Worktree, list_worktrees
 from harness.tasks import claims
@@ -80,6 +81,7 @@ def _add_messages(
     repository = project.repository
     if has_commits:
         commits = history.log(repository, "--no-merges", f"{candidate.base}..{candidate.commit}")
+        commits = [each for each in commits if not task.was_built_on(each.tasks)]
         texts = [clean_persons_message(each.message) for each in read_authorship(repository, [c.sha for c in commits])]
         joined = texts[0] if len(texts) == 1 else "\n\n".join(split_trailers(text)[0] for text in texts)
         candidate = candidate.but(has_commits=True, message=truncate(joined, 20_000) or None)
@@ -162,14 +164,10 @@ def _resolve_revision(project: Project, task: Task, claim: ClaimId | None, revis
 
 
 def _keep_commit(project: Project, task: Task, commit: Sha, revision: str, author: Actor) -> Work:
-    if not (
-        base := project.repository.merge_base(
-            commit, project.tip(), *_list_previews(project), *_list_stacks(project, task)
-        )
-    ):
+    if not (base := project.repository.merge_base(commit, project.tip(), *_list_previews(project))):
         message = f'"{revision}" shares no history with {project.target}.'
         raise BadInput("submit.unrelated", message, f"rebase it onto {project.target}")
-    return keep_work(project.repository, task, commit, base, author)
+    return keep_work(project.repository, task, *_leave_out_stack(project, task, commit, base), author)
 
 
 def _list_previews(project: Project) -> list[Sha]:
@@ -178,8 +176,21 @@ def _list_previews(project: Project) -> list[Sha]:
     return list(map(Sha, project.repository.git.text("for-each-ref", *newest).split()))
 
 
-def _list_stacks(project: Project, task: Task) -> list[Sha]:
-    """List the stacks that the task has been built on and that git still has, for the same reason."""
-    with project.ledger.read() as reader:
-        bases = [event.base for event in reader.events(task.id) if isinstance(event, ev.BuildStacked)]
-    return [base for base in bases if project.repository.objects.find(f"{base}^{{commit}}")]
+def _leave_out_stack(project: Project, task: Task, commit: Sha, base: Sha) -> tuple[Sha, Sha]:
+    """Return a commit and its base such that the work of tasks beneath, in that history, is on the base's side.
+
+    A person may have rebased those commits along with their own, or merged the target into them.
+    """
+    repository, fork = project.repository, base
+    commits = history.log(repository, "--no-merges", f"{base}..{commit}") if task.stack.built_on else ()
+    with open_merger(repository, project.worktrees, fork) as merge:
+        for each in (each for each in commits if task.was_built_on(each.tasks)):
+            assert each.parent
+            merged = merge.apply(repository.objects.tree(base), each.sha, each.parent)
+            if merged.conflicts:
+                message = f"{each.sha[:10]} is the work of {each.tasks[0]}, and cannot be told apart from yours."
+                raise BadInput("submit.stacked", message, f"rebase your own commits alone onto {project.target}")
+            base = each.sha if each.parent == base else repository.recommit(each.sha, merged.tree, base)
+    if base != fork and not repository.contains(commit, base):
+        commit = repository.commit(repository.objects.tree(commit), [base, commit], one_line(task.spec.title))
+    return commit, base

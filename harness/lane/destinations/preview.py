@@ -111,5 +111,7 @@ def _find_must_land_first(reader: Reader, changeset: Changeset, preview: Preview
     earlier = map(reader.task, takewhile(lambda task: task not in changeset.ids, preview.tasks))
     sharing = [task for task in earlier if task.gate.previewed and resources.intersection(task.spec.exclusive)]
     return list(
-        dict.fromkeys(task.id for task in (*reader.prerequisites(changeset), *sharing) if not task.delivery.landed)
+        dict.fromkeys(
+            task.id for task in (*map(reader.task, changeset.prerequisites), *sharing) if not task.delivery.landed
+        )
     )

@@ -19,6 +19,7 @@ from harness.model.records.work import Actor, CheckRun, Review
 from harness.model.scheduling.grants import keeps_network
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Task
+from harness.tasks.drift import find_stack
 
 
 def describe_changeset(reader: Reader, changeset: Changeset, reviews: Sequence[Review]) -> form.ChangesetEvidence:
@@ -96,7 +97,7 @@ def _list_sandbox_caveats(
 
 def _describe_task(reader: Reader, task: Task) -> form.TaskEvidence:
     assert task.build.candidate
-    events = reader.events(task.id) if task.history.round > 1 else ()
+    events = reader.events(task.id) if task.history.round > 1 or task.stack.built_on else ()
     causes = [event.findings[0] for event in events if isinstance(event, FindingsRaised)][-10:]
     not_done = (f"Its builder left this undone: {each}" for each in task.build.candidate.not_done)
     return form.TaskEvidence(
@@ -106,7 +107,7 @@ def _describe_task(reader: Reader, task: Task) -> form.TaskEvidence:
         assignment=task.spec.digest,
         candidate=task.build.candidate.commit,
         built_on=task.build.candidate.base,
-        stacked_on=tuple(task.stack.built_on),
+        stacked_on=tuple(find_stack(events, task.build.candidate.base)),
         builders=tuple(map(_describe_party, task.history.builders)),
         package=task.build.candidate.package,
         repairs=tuple(form.Repair(source=each.source, text=one_line(each.text, 300)) for each in causes),

@@ -85,7 +85,10 @@ def _check_patterns(patterns: tuple[str, ...]) -> tuple[str, ...]:
     for pattern in patterns:
         if not pattern.strip() or pattern.startswith(("./", "../")):
             raise ValueError(f'"{pattern}" matches nothing: write paths from the top, such as "src/**"')
-    pathspec.GitIgnoreSpec.from_lines(patterns)
+        try:
+            pathspec.GitIgnoreSpec.from_lines([pattern])
+        except re.error as error:
+            raise ValueError(f'"{pattern}" is not a pattern: {error.msg}') from None
     return patterns
 
 

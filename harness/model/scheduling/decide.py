@@ -265,9 +265,9 @@ class _Allocator:
         """
         snapshot = self.snapshot
         if need.role == "build" and (conflict := explain_claim_conflict(tasks[0], changeset, self.claimed.values())):
-            return Wait(conflict, is_stuck=True)
+            return Wait(conflict)
         if snapshot.lane_only:
-            return Wait("it needs an agent", is_stuck=True)
+            return Wait("it needs an agent")
         if self.agents.total() >= snapshot.workers:
             return Wait("every worker is busy")
         budget_pool = grants.BudgetPool(snapshot.base.policy, snapshot.workers, snapshot.spent, tuple(self.granted))
@@ -299,7 +299,7 @@ class _Allocator:
         spent = [each for each in passed_over if isinstance(each, grants.Exhausted)]
         if of_run := next((each for each in spent if not each.task), None):
             self.out_of_budget = self.out_of_budget or Alert(reason=of_run.reason, next=RENEW)
-            return Wait(of_run.reason, is_stuck=True)
+            return Wait(of_run.reason)
         assert spent[0].task
         return needs.ask_about_budget(spent[0].task, spent[0].reason, snapshot)
 

@@ -2,8 +2,8 @@
 
 These always hold:
 
-- A changeset takes a *place* when its first candidate has been merged on trial. It keeps that place through repairs,
-  and loses it when it parks, is cancelled or is edited.
+- A changeset takes a *place* when its first candidate has been merged on trial. It keeps that place until it
+  lands, though nothing stands on it while it is parked or cancelled.
 - It stands only on changesets with an earlier place, so there is no cycle.
 - Nothing new starts on a stack until all that is beneath has a candidate that has been merged on trial.
 - It lands after all that it stands on. It leaves one only by a recorded move, which voids its reviews.
@@ -21,6 +21,7 @@ from harness.model.records.work import Stack
 from harness.model.scheduling.overlap import Blocker, Contention, Footprint, find_overlap, is_ordered_folder
 from harness.model.scheduling.steps import MoveOff, Snapshot, VoidChecks, Wait
 from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.resources import explain_landing_conflict
 from harness.model.tasks.states import IN_GATE, State
 from harness.model.tasks.task import Task
 
@@ -50,6 +51,7 @@ class _Layer:
 
     @property
     def is_settled(self) -> bool:
+        """Whether its candidate is final for now: merged on trial, owing no repair, and not in mid-landing."""
         return self.is_placed and self.changeset.is_built and not self.changeset.tasks[0].delivery.landing
 
 
@@ -60,6 +62,8 @@ class Stacks:
         """`stuck` are tasks that need an agent and can get none without the owner."""
         self._snapshot, self._stuck, self._rules = snapshot, stuck, snapshot.base.policy.schedule
         self._open = {task.id: task for changeset in snapshot.changesets for task in changeset.tasks}
+        self._exclusive = [each for each in snapshot.changesets if any(task.spec.exclusive for task in each.tasks)]
+        self._sides = {task: each.ids for each in snapshot.changesets if each.contracts for task in each.ids}
         self._layers: dict[TaskId, _Layer] = {}
         self._placed: list[_Layer] = []
         self._being_placed: list[_Layer] = []
@@ -78,7 +82,9 @@ class Stacks:
         is_coming = layer.is_usable or all(task.state in IN_GATE for task in changeset.tasks)
         is_settled = all(each.is_settled for each in (layer, *layer.beneath))
         is_ready = layer.is_usable and is_settled and not self._is_too_deep([layer])
-        if is_coming and not (is_ready or layer.is_stalled or _needs_person(changeset)):
+        awaits_owner = _is_guarded(changeset) and not changeset.is_in(State.QUEUED)
+        awaits_resource = explain_landing_conflict(changeset, self._exclusive)
+        if is_coming and not (is_ready or layer.is_stalled or awaits_owner or awaits_resource):
             self._block(changeset.tasks[0], layer.footprint)
 
     def _describe(self, changeset: Changeset, place: float) -> _Layer:
@@ -92,11 +98,12 @@ class Stacks:
         layer.lacks = [task for task in after if not self._is_usable(task)]
         layer.gone = [task for task in overlapped if not self._is_usable(task)]
         layer.place, layer.beneath = place, _close(map(self._layers.get, filter(self._is_usable, after + overlapped)))
-        layer.is_usable = place < math.inf and not (_needs_person(changeset) or _is_guarded(changeset))
+        is_clear = not (_is_guarded(changeset) or explain_landing_conflict(changeset, self._exclusive))
+        layer.is_usable = place < math.inf and changeset.is_in_line and is_clear
         layer.is_stalled = bool(
             layer.lacks
             or changeset.is_offered
-            or any(task.hold or task.id in self._stuck for task in changeset.tasks)
+            or any(task.hold or task.ownership.is_external or task.id in self._stuck for task in changeset.tasks)
             or any(each.is_stalled for each in layer.beneath)
         )
         now, placement = _list_candidates(layer.beneath), changeset.placement
@@ -119,7 +126,8 @@ class Stacks:
     def note_start(self, kind: str, task: Task) -> None:
         """Take account of a build or a run of checks that is under way, or has just been decided on."""
         if kind == "build":
-            self._block(task, self._snapshot.footprints.get(task.id, frozenset()))
+            footprints = (self._snapshot.footprints.get(side, ()) for side in self._sides.get(task.id, (task.id,)))
+            self._block(task, frozenset().union(*footprints))
         elif (layer := self._layers.get(task.id)) and layer.place == math.inf:
             self._being_placed.append(layer)
 
@@ -136,7 +144,7 @@ class Stacks:
         return None
 
     def _find_spare(self, layer: _Layer) -> tuple[TaskId, ...]:
-        """Return the tasks beneath that wait for a person, and that the changeset can do without.
+        """Return the tasks beneath that wait for a person or are less urgent, and that the changeset can do without.
 
         Every pull request may wait for one. A changeset that is to be repaired stays on whatever is ready for that.
         """
@@ -148,7 +156,8 @@ class Stacks:
 
         def may_leave(other: _Layer) -> bool:
             if changeset.is_built:
-                return other.is_stalled or is_by_pull
+                is_slower = _get_priority(other) < _get_priority(layer) and not other.changeset.is_in(State.QUEUED)
+                return other.is_stalled or is_by_pull or is_slower
             return other.is_stalled and not all(each.is_placed and each.changeset.is_built for each in _close([other]))
 
         kept = _close(each for each in layer.beneath if needed & set(each.changeset.ids) or not may_leave(each))
@@ -233,12 +242,6 @@ class Stacks:
         return list(line.values())
 
 
-def _needs_person(changeset: Changeset) -> bool:
-    """Tell whether a changeset is in a person's hands, or is known to need the owner's approval."""
-    is_unapproved = _is_guarded(changeset) and not changeset.is_in(State.QUEUED)
-    return is_unapproved or any(task.ownership.is_external for task in changeset.tasks)
-
-
 def _is_guarded(changeset: Changeset) -> bool:
     """Tell whether a changeset needs the owner's approval. Even with it, it may alter what only the target may give."""
     return bool(changeset.placement and changeset.placement.needs_owner)
@@ -246,10 +249,13 @@ def _is_guarded(changeset: Changeset) -> bool:
 
 def _may_stand_on(layer: _Layer, other: _Layer) -> bool:
     """Tell whether overlap may put one changeset behind another. Sealed work is hidden from its rivals."""
-    own, theirs = layer.changeset.tasks, other.changeset.tasks
-    is_sealed = any(task.spec.seal for task in (*own, *theirs))
-    is_as_urgent = max(task.spec.priority for task in theirs) >= max(task.spec.priority for task in own)
+    is_sealed = any(task.spec.seal for task in (*layer.changeset.tasks, *other.changeset.tasks))
+    is_as_urgent = _get_priority(other) >= _get_priority(layer)
     return is_as_urgent and not is_sealed and other.changeset.ids != layer.changeset.ids
+
+
+def _get_priority(layer: _Layer) -> int:
+    return max(task.spec.priority for task in layer.changeset.tasks)
 
 
 def _close(layers: Iterable[_Layer | None]) -> list[_Layer]:

@@ -192,7 +192,7 @@ class Wait:
     reason: str
     until: float | None = None
     is_stuck: bool = False
-    """It lasts until the owner acts, though the task itself has no question."""
+    """It lasts until the owner acts, though the task has no question, and others could go on meanwhile."""
     path: str | None = None
     behind: TaskId | None = None
     """The task that has that path."""

@@ -74,6 +74,10 @@ class Changeset:
         return place if all(task.stack.place == place for task in self.tasks) else None
 
     @property
+    def is_in_line(self) -> bool:
+        return self.place is not None and all(task.is_in_line for task in self.tasks)
+
+    @property
     def placement(self) -> Placement | None:
         """The record of a clean trial merge, if it is about exactly this changeset."""
         found = self.tasks[0].stack.placement

@@ -41,10 +41,11 @@ def _apply_task_event(task: Task, event: ev.Event, at: float) -> Task | None:
         case ev.TaskMoved():
             return _move(task, event.standing, at)
         case ev.TaskEdited(restart=True):
-            build = replace(task.build, is_needed=True, session=None)
             replan = Replan(planned=task.part_of is not None)
-            task = _lose_place(_let_go(_start_over(task)))
-            return replace(task, spec=event.spec, build=build, replan=replan, counters=Counters())
+            task = _owe_build(_let_go(_start_over(task)))
+            return replace(
+                task, spec=event.spec, build=replace(task.build, session=None), replan=replan, counters=Counters()
+            )
         case ev.TaskEdited():
             return replace(task, spec=event.spec)
         case ev.TaskAsked(question=question):
@@ -68,7 +69,8 @@ def _move(task: Task, status: DerivedStatus, at: float) -> Task:
     if status.state is task.state:
         return replace(task, status=status)
     if status.state in FINISHED or status.state is State.PARKED:
-        task = _lose_place(_let_go(task))
+        place = None if status.state is State.LANDED else task.stack.place
+        task = replace(_let_go(task), stack=replace(task.stack, place=place, placement=None))
     gate = replace(task.gate, previewed=False) if status.state in IN_GATE else GateState()
     return replace(task, status=status, since=at, hold=None, gate=gate, delivery=replace(task.delivery, remark=None))
 
@@ -222,7 +224,7 @@ def _move_off(task: Task, others: tuple[TaskId, ...]) -> Task:
     """Take a task off others. If only a conflict was to be repaired, it is tried again first: that may have gone."""
     build, beneath = task.build, tuple(other for other in task.stack.beneath if other not in others)
     if {finding.source for finding in build.findings} == {"conflict"} and build.work_commit == build.candidate_commit:
-        build = replace(build, is_needed=task.stack.place is None, findings=())
+        build = replace(build, is_needed=False, findings=())
     stack = replace(task.stack, beneath=beneath, placement=None, moves=task.stack.moves + 1)
     return replace(task, build=build, stack=stack, gate=GateState())
 
@@ -252,8 +254,7 @@ def _apply_queue_event(task: Task, event: ev.Event, at: float) -> Task | None:
         case ev.PreviewSet() if task.id in event.preview.tasks:
             ownership = replace(task.ownership, holds_resources=False)
             build = replace(build, previewed_at=build.previewed_at or at)
-            stack = replace(task.stack, beneath=())  # From here on, the preview keeps the order.
-            return replace(task, ownership=ownership, build=build, stack=stack, gate=replace(gate, previewed=True))
+            return replace(task, ownership=ownership, build=build, gate=replace(gate, previewed=True))
         case ev.PreviewSet():
             return replace(task, gate=replace(gate, previewed=False))
         case ev.PromotionAsked():
@@ -302,8 +303,8 @@ def _apply_contract_event(task: Task, event: ev.Event) -> Task | None:
         case ev.ContractAccepted() if task.id == event.acceptance.task:
             return replace(task, counters=replace(counters, failures=0, outages=0))
         case ev.ContractAgreed() if task.id in event.outdated:
-            question, build = None if is_asking else task.question, replace(task.build, is_needed=True)
-            return replace(_end_claim(task), question=question, build=build, gate=GateState())
+            question = None if is_asking else task.question
+            return replace(_owe_build(_end_claim(task)), question=question, gate=GateState())
         case ev.ContractAgreed() | ev.ContractRecorded() | ev.ContractRetired() if is_asking:
             return replace(task, question=None)
     return None
@@ -323,8 +324,10 @@ def _let_go(task: Task) -> Task:
     return replace(task, ownership=Ownership(last_claim=task.ownership.last_claim))
 
 
-def _lose_place(task: Task) -> Task:
-    return replace(task, stack=replace(task.stack, place=None, placement=None))
+def _owe_build(task: Task) -> Task:
+    """Require a build for the task's own sake. That meets any conflict with a stack, so it is no longer a finding."""
+    findings = (each for each in task.build.findings if not (task.stack.place and each.source == "conflict"))
+    return replace(task, build=replace(task.build, is_needed=True, findings=tuple(findings)))
 
 
 def _unblock(task: Task) -> Task:

@@ -23,14 +23,12 @@ def derive_status(
     found = found or _derive_waiting(task, changeset, prerequisites) or _derive_active(task, changeset)
     if task.hold and found.state is task.state:
         return found.but(reason=task.hold.reason, next=task.hold.next, needs_owner=True, evidence=task.hold.evidence)
-    stacked_on = dict.fromkeys(other.id for other in (*beneath, *prerequisites) if _is_in_a_stack(other))
-    if stacked_on and found.state in (State.READY, State.BUILDING, *IN_GATE):
-        return found.but(reason=f"{found.reason}; stacked on {listing(stacked_on)}")
-    return found
-
-
-def _is_in_a_stack(task: Task) -> bool:
-    return task.stack.place is not None and not task.is_delivered
+    stacked_on = {each.id: each for each in (*beneath, *prerequisites) if each.is_in_line and not each.is_delivered}
+    if not (stacked_on and found.state in (State.READY, State.BUILDING, *IN_GATE)):
+        return found
+    unbuilt = [id for id, other in stacked_on.items() if other.build.is_needed and found.state is not State.BUILDING]
+    waits = f", and waits for {listing(unbuilt)} to be built again" if unbuilt else ""
+    return found.but(reason=f"{found.reason}; stacked on {listing(stacked_on)}{waits}")
 
 
 def is_met(prerequisite: Task, changeset: Changeset) -> bool:
@@ -41,7 +39,7 @@ def is_met(prerequisite: Task, changeset: Changeset) -> bool:
     if prerequisite.is_delivered:
         return True
     stack = prerequisite.stack
-    if stack.place is None or prerequisite.status.blocker:
+    if not prerequisite.is_in_line or prerequisite.status.blocker:
         return False
     if changeset.is_built and prerequisite.id in changeset.beneath:
         return True

@@ -1,5 +1,6 @@
 """Defines the record of a task, and the questions and holds that can stop it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -167,7 +168,7 @@ class BuildState:
 
 @dataclass(frozen=True)
 class Stacking:
-    """Where the task is among the unlanded work that it overlaps or comes after. It lasts through repairs."""
+    """Where the task is among the unlanded work that it overlaps or comes after. It lasts until it lands."""
 
     place: int | None = None
     """Lower ones go first."""
@@ -301,9 +302,18 @@ class Task:
         return self.status.state
 
     @property
+    def is_in_line(self) -> bool:
+        """Whether it has a place among the unlanded work, and has not stopped."""
+        return self.stack.place is not None and self.state not in (State.PARKED, State.CANCELLED)
+
+    @property
     def is_delivered(self) -> bool:
         """Whether every new base holds its work: it has landed, or is in the preview."""
         return bool(self.delivery.landed or self.gate.previewed)
+
+    def was_built_on(self, others: Iterable[str]) -> bool:
+        """Tell whether any of these tasks was ever beneath a build of this one."""
+        return not self.stack.built_on.keys().isdisjoint(others)
 
     @property
     def next_purpose(self) -> BuildPurpose:

@@ -42,16 +42,26 @@ def keep_lines_out(repository: Repository, git: Git, merged: Sha, sides: tuple[S
 
     `sides` are ours, the base and theirs. `git` is where the merge took its attributes from.
     """
-    ours, base, theirs = sides
-    in_both = set(repository.changed(base, ours)).intersection(repository.changed(base, theirs))
-    for path in select_unions(git, in_both) if in_both else ():
-        versions = [repository.objects.file(side, path) or b"" for side in sides]
+    changed = repository.changed(sides[0], merged)
+    for path in select_unions(git, changed) if changed else ():
         mode, content = repository.objects.entry(merged, path)
-        has_removed = Counter(versions[1].splitlines()) - Counter(versions[0].splitlines())
-        is_text = versions[0] and stat.S_ISREG(mode) and not any(b"\0" in each for each in versions)
-        if has_removed and is_text and (redone := _merge_additions(git, versions)) != content:
+        versions = _read_versions(repository, path, sides) if stat.S_ISREG(mode) else []
+        is_text = len(versions) == len(sides) and not any(b"\0" in each for each in versions)
+        has_removed = is_text and Counter(versions[1].splitlines()) - Counter(versions[0].splitlines())
+        if has_removed and (redone := _merge_additions(git, versions)) != content:
             merged = repository.with_files(merged, {path: redone}, f"{mode:o}")
     return merged
+
+
+def _read_versions(repository: Repository, path: str, sides: tuple[Sha, Sha, Sha]) -> list[bytes]:
+    """Return a file's content on each side that has it, under its old name where one side has renamed it."""
+    ours, base, theirs = sides
+    names = [path]
+    for side in (ours, theirs) if repository.objects.file(base, path) is None else ():
+        fields = split_names(repository.diff(base, side, "-z", "--name-status", "--diff-filter=R"))
+        names += [old for old, new in zip(fields[1::3], fields[2::3], strict=True) if new == path]
+    found = ([each for name in names if (each := repository.objects.file(side, name)) is not None] for side in sides)
+    return [contents[0] for contents in found if contents]
 
 
 def _merge_additions(git: Git, versions: Sequence[bytes]) -> bytes:
