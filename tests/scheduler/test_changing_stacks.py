@@ -162,8 +162,8 @@ def test_a_conflict_with_a_renamed_folder_that_is_found_from_above_takes_one_rep
     board.commit({"old/1.txt": "one\n", "old/2.txt": "two\n"})
     board.configure(schedule={"after": "built"})
     review, renamed = board.pause(), board.pause()
-    board.add("a", builds=renamed.script + "mv old new", reviews=review.script + approves())
-    board.add("b", builds=["echo 3 > old/3.txt", "echo three > new/3.txt"], reviews=review.script + approves())
+    board.add("a", builds=[renamed.script + "mv old new", "echo three > new/3.txt"], reviews=review.script + approves())
+    board.add("b", builds="echo 3 > old/3.txt", reviews=review.script + approves())
     board.add("c", after=["a", "b"])
     with board.blocked_lane():
         run = board.start_run()
