@@ -138,6 +138,7 @@ submit api --ref my-branch
 release api --why "Out of time"
 receipt main
 verify --strict
+verify --reissue
 trial run smoke
 trial reviewers --cases 20
 schema plan

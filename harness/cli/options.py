@@ -17,6 +17,7 @@ TaskArgument = Annotated[
         help="The task's id, or its inbox item's.", converter=lambda _, tokens: tokens[0].value.removeprefix("task:")
     ),
 ]
+TaskOrCommit = Annotated[TaskArgument, Parameter(help="The task's id, its inbox item's, or a commit that it landed.")]
 Why = Annotated[str | None, Parameter(help="Your reason, which is recorded.", allow_leading_hyphen=True)]
 Token = Annotated[str | None, Parameter(help="The token that `harness claim` gave.")]
 Workers = Annotated[

@@ -165,6 +165,11 @@ def _update_evidence(sql: Sql, entry: ev.Entry) -> None:
         case ev.LandingIntended() | ev.LandingAbandoned() | ev.LandingObserved():
             state = event.type.removeprefix("landing.")
             sql.put("landings", id=event.landing.commit, seq=entry.seq, state=state, doc=write_doc(event.landing))
+        case ev.LandingReissued():
+            sql.put("landings", id=event.landing.commit, seq=entry.seq, state="observed", doc=write_doc(event.landing))
+            for commit in event.replaces:  # One that a task still names stays, so that its absence is still noticed.
+                if set(event.tasks).issuperset(sql.column("SELECT id FROM tasks WHERE landed = :id", id=commit)):
+                    sql.rows("UPDATE landings SET state = 'replaced' WHERE id = :id", id=commit)
         case ev.PullRecorded(pull=pull):
             seq = sql.value("SELECT seq FROM pulls WHERE id = :id", id=pull.branch) or entry.seq
             sql.put("pulls", id=pull.branch, seq=seq, live=int(pull.state != "done"), doc=write_doc(pull))

@@ -4,7 +4,6 @@ They go through the same checks, review and lane as any other.
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from harness.agents.attempts.package import render_template
 from harness.agents.attempts.work import keep_work, make_candidate
@@ -12,16 +11,13 @@ from harness.ledger.ledger import Writer
 from harness.memory.lessons import report
 from harness.model.base.errors import Refused
 from harness.model.base.ids import Sha, TaskId
-from harness.model.base.text import listing, one_line
+from harness.model.base.text import one_line
 from harness.model.config.plan import TaskSpec
 from harness.model.gate.scope import is_contract_file
 from harness.model.records import events as ev
 from harness.model.records.work import Actor, Candidate, Review
-from harness.model.tasks.states import FINISHED
 from harness.model.tasks.task import Task
-from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.system.git import history
 from harness.tasks.writes import write
 
 
@@ -53,54 +49,6 @@ def add_prebuilt_task(
         owner = candidate.author.but(family="owner", kind="owner")
         review = Review(subject=tx.changeset(spec.id).subject, reviewer=owner, verdict="approve", protected=approved)
         tx.append(ev.ReviewRecorded(tasks=(spec.id,), review=review.but(overrules=contracts == candidate.paths)))
-
-
-def undo_task(project: Project, task_id: str, why: str | None) -> TaskId:
-    """Add a task that reverts a landed one, and return its id.
-
-    The tasks of a pair landed as one commit, and are undone as one, with their contract.
-    """
-    require_owner("undo a task")
-    repository = project.repository
-    with project.ledger.read() as reader:
-        task = reader.task(task_id)
-    commit = _find_landed_commit(project, task)
-    undone = tuple(map(TaskId, commit.tasks))
-    spec = TaskSpec(
-        id=TaskId(f"undo-{undone[0]}"[:64].rstrip(".")),
-        title=f'Revert "{one_line(commit.subject)}"',
-        brief=" ".join(filter(None, [f"This takes back {listing(undone)}, which landed as {commit.sha}.", why])),
-        criteria=("What that commit changed is changed back, and later work is kept",),
-    )
-    assert commit.parent
-    candidate = prepare_candidate(project, spec, commit.sha, repository.objects.tree(commit.parent))
-    if not candidate.paths:
-        message = f"{task.id} changed nothing when it landed: {project.target} held its work already."
-        raise Refused("undo.no-change", message, "git revert the commit that brought it")
-    with write(project) as tx:
-        for later in (tx.task(each) for task_id in undone for each in tx.dependants(task_id)):
-            if later.state not in FINISHED:
-                message = f"{later.id} comes after what would be undone, and has not landed."
-                raise Refused("undo.dependant", message, f"harness cancel {later.id}")
-        add_prebuilt_task(tx, spec, candidate, undoes=undone)
-    return spec.id
-
-
-def _find_landed_commit(project: Project, task: Task) -> history.Commit:
-    """Return the commit that landed the task, which in a longer train is beneath the train's last."""
-    if not task.delivery.landed:
-        raise Refused("undo.not-landed", f"{task.id} has not landed: it is {task.state}.", f"harness cancel {task.id}")
-    if task.delivery.closed:
-        raise Refused("undo.no-change", f"{task.id} was {task.status.reason}.", "git revert the commit that did it")
-    if not project.repository.contains(project.tip(), task.delivery.landed):
-        message = f"{project.target} no longer holds {task.delivery.landed[:10]}, where {task.id} landed."
-        raise Refused("undo.rewritten", message, "if a rebased copy is still there, revert that with git")
-    with project.ledger.read() as reader:
-        landing = reader.landing(task.delivery.landed)
-    commits = history.log(project.repository, f"{landing.base}..{task.delivery.landed}")
-    if landing.pull:  # However the forge shaped it, the whole landing is this changeset's.
-        return replace(commits[-1], parent=landing.base, subject=task.spec.title, tasks=landing.tasks)
-    return next(each for each in commits if task.id in each.tasks)
 
 
 _SKILL_FOLDERS = (".agents/skills", ".claude/skills")

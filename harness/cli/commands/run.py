@@ -4,6 +4,7 @@ from harness.cli import board, output, progress
 from harness.cli.commands.plan import describe_loaded
 from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
+from harness.lane.receipts.verifying import suggest_push
 from harness.project.project import Project
 from harness.project.workspace.containment import explain_missing_sandbox
 from harness.scheduler import run as controller
@@ -58,6 +59,8 @@ def run(
         output.print_json(summary)
     else:
         progress.show_summary(summary)
+        if summary.landings and (push := suggest_push(project)):
+            output.say(("Nothing was pushed. To push it with its receipts: ", "dim"), push)
         output.next_command(board.suggest_next(summary) or ("harness verify" if summary.landings else None))
     return 0 if summary.done else 1
 

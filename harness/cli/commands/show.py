@@ -1,19 +1,23 @@
 from pathlib import Path
 
 from harness.cli import board, output
-from harness.cli.options import Json, TaskArgument
+from harness.cli.options import Json, TaskOrCommit
 from harness.cli.output import block, columns, heading, say
 from harness.memory.seals import find_seals
 from harness.model.base.text import listing, one_line, tail
 from harness.project.project import Project
 from harness.tasks.history import Attempt, RaisedFinding, TaskStory, read_story
+from harness.tasks.landed_commits import find_tasks
 from harness.tasks.rewrites import audit_if_local
 
 _STYLES = {"pass": "green", "fail": "red", "error": "yellow"}
 
 
-def show(task: TaskArgument, /, *, json: Json = False) -> None:
+def show(task: TaskOrCommit, /, *, json: Json = False) -> None:
     seals = find_seals(project := Project.at(Path.cwd()))
+    task, *others = find_tasks(project, task)
+    if others:
+        output.warn(f"that commit also landed {listing(others, len(others))}.")
     seals.require_story(task)
     audit_if_local(project)
     history = read_story(project, task)

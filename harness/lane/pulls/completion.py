@@ -7,7 +7,7 @@ from harness.gate import checks
 from harness.lane.destinations.target import fast_forward_local
 from harness.lane.pulls import publishing
 from harness.lane.pulls.visit import Visit
-from harness.lane.receipts.issuing import reissue_receipt
+from harness.lane.receipts.issuing import read_statement, reissue_receipt
 from harness.lane.receipts.judging import judge_commits
 from harness.lane.receipts.trust import Trust
 from harness.ledger.ledger import Writer
@@ -116,8 +116,8 @@ def _obtain_receipt(visit: Visit, chain: Sequence[Commit], head: Head) -> tuple[
             return None, f"landed as {tip.sha[:10]}, a tree that was never tested, and {runs.run.name} fails on it"
     if expected.conflicts or expected.tree != tip.tree:
         return None, f"landed as {tip.sha[:10]} with changes that no agent reviewed, so it has no receipt. Checks pass"
-    receipt = reissue_receipt(
-        visit.project, context.base.but(commit=base), head.receipt, [each.tree for each in chain], runs
-    )
+    earlier, trees = read_statement(visit.project, head.receipt).predicate, [each.tree for each in chain]
+    caveat = f"It was reviewed on {earlier.base[:10]}, and checked on this base only after it had been merged."
+    receipt = reissue_receipt(visit.project, context.base.but(commit=base), earlier, trees, runs, caveat)
     notes.add(repository, [tip.sha, tip.tree], receipt.envelope)
     return receipt.digest, None

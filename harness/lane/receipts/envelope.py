@@ -29,6 +29,10 @@ class Receipt:
     def digest(self) -> Digest:
         return digest_bytes(self.payload)
 
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return tuple(task.id for changeset in self.statement.predicate.changesets for task in changeset.tasks)
+
     def signed_by(self, signers: Iterable[str]) -> str | None:
         """Return the first of these keys that signed the receipt, or None.
 

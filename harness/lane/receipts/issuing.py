@@ -75,13 +75,11 @@ def issue_receipt(
 
 
 def reissue_receipt(
-    project: Project, base: Base, earlier: Digest, trees: Sequence[Sha], runs: Sequence[CheckRun]
+    project: Project, base: Base, evidence: form.Evidence, trees: Sequence[Sha], runs: Sequence[CheckRun], caveat: str
 ) -> Receipt:
-    """Sign a new receipt for a reviewed change that a forge merged onto `base` before it was tested there."""
-    evidence = read_statement(project, earlier).predicate
+    """Sign earlier evidence again, with new checks, for changes that someone has since put on another base."""
     with project.ledger.read() as reader:
         seq, head = reader.head()
-    caveat = f"It was reviewed on {evidence.base[:10]}, and checked on this base only after it had been merged."
     later = {"issued_at": _now(), "ledger": form.LedgerHead(seq=seq, hash=head), "policy": base.policy_digest}
     evidence = evidence.but(**later, base=base.commit, checks=tuple(map(describe_check, runs)), chain=tuple(trees[:-1]))
     caveats = (caveat, *evidence.caveats, *describe_empty_checks(project.ledger.artifacts, runs))

@@ -22,6 +22,8 @@ class Verdict:
     receipt: str | None = None
     signer: str | None = None
     tasks: tuple[str, ...] = ()
+    rewritten: bool = False
+    """It was rebased or amended after it was signed."""
 
     @property
     def lacks_receipt(self) -> bool:
@@ -44,7 +46,7 @@ def judge_commits(repository: Repository, commits: Sequence[Commit], signers: Fi
         on_commit, on_tree = lines.get(commit.sha, []), lines.get(commit.tree, [])
         verdict, receipt = judged[commit.sha] = _judge_commit(repository, commit, on_commit, on_tree, signers)
         if receipt and verdict.result == "verified":
-            for inner in _list_covered(repository, receipt, commit)[:-1]:
+            for inner in list_covered(repository, receipt, commit)[:-1]:
                 judged[inner.sha] = replace(verdict, commit=inner.sha, subject=inner.subject), receipt
     return [judged[commit.sha] for commit in commits]
 
@@ -59,7 +61,7 @@ def _judge_commit(
 
     def find_signer(receipt: Receipt) -> str | None:
         # A receipt's own word for its base is not taken: it could name any commit that lists its key.
-        base = _list_covered(repository, receipt, commit)[0].parent
+        base = list_covered(repository, receipt, commit)[0].parent
         return receipt.signed_by(signers(commit.sha, base)) if base else None
 
     receipts = [receipt for line in dict.fromkeys(on_commit + on_tree) if (receipt := parse_envelope(line))]
@@ -67,30 +69,29 @@ def _judge_commit(
         named = [receipt for receipt in receipts if receipt.digest == commit.receipts[-1]]
         # A forge that rebases or squashes keeps the trailer, and the new commit is then given a receipt of its own.
         own = (receipt for receipt in receipts if receipt.envelope in on_commit and find_signer(receipt))
-        receipts = [*named, *(receipt for receipt in own if not _find_mismatch(repository, receipt, commit))]
+        receipts = [*named, *(receipt for receipt in own if not find_mismatch(repository, receipt, commit))]
     elif not on_commit:
-        receipts = [receipt for receipt in receipts if not _find_mismatch(repository, receipt, commit)]
+        receipts = [receipt for receipt in receipts if not find_mismatch(repository, receipt, commit)]
         if not receipts:
             return Verdict(commit.sha, commit.subject, "no-receipt"), None
     outcome: Judged = Verdict(commit.sha, commit.subject, "failed", _MISSING), None
     for receipt in receipts:
         signer = find_signer(receipt)
-        problem = _find_mismatch(repository, receipt, commit)
+        problem = find_mismatch(repository, receipt, commit)
         problem = problem or (None if signer else "its receipt is not signed by a trusted key")
-        tasks = tuple(task.id for changeset in receipt.statement.predicate.changesets for task in changeset.tasks)
         result: Literal["verified", "failed"] = "failed" if problem else "verified"
-        outcome = Verdict(commit.sha, commit.subject, result, problem, receipt.digest, signer, tasks), receipt
+        outcome = Verdict(commit.sha, commit.subject, result, problem, receipt.digest, signer, receipt.tasks), receipt
         if not problem:
             break
     return outcome
 
 
-def _find_mismatch(repository: Repository, receipt: Receipt, commit: Commit) -> str | None:
+def find_mismatch(repository: Repository, receipt: Receipt, commit: Commit) -> str | None:
     """Return how a commit differs from what the receipt covers, or None if it matches."""
     statement, evidence = receipt.statement, receipt.statement.predicate
     if statement.tree != commit.tree:
         return f"its tree is {commit.tree[:10]}, but its receipt is for {statement.tree[:10]}"
-    chain = _list_covered(repository, receipt, commit)
+    chain = list_covered(repository, receipt, commit)
     if chain[0].parent != evidence.base:
         return f"it stands on {(chain[0].parent or 'nothing')[:10]}, but it was tested on {evidence.base[:10]}"
     if len(chain) > 1 and tuple(inner.tree for inner in chain[:-1]) != evidence.chain:
@@ -98,7 +99,7 @@ def _find_mismatch(repository: Repository, receipt: Receipt, commit: Commit) -> 
     return None
 
 
-def _list_covered(repository: Repository, receipt: Receipt, tip: Commit) -> list[Commit]:
+def list_covered(repository: Repository, receipt: Receipt, tip: Commit) -> list[Commit]:
     """Return the commits that the receipt would cover, oldest first."""
     evidence = receipt.statement.predicate
     if not evidence.chain or tip.parent == evidence.base:

@@ -1,9 +1,12 @@
 """Verifies landings from a clone and its notes alone. The ledger is not needed."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import dropwhile, takewhile
 
+from harness.lane.receipts.diagnosing import explain_rewrites
 from harness.lane.receipts.envelope import Receipt
 from harness.lane.receipts.judging import FindSigners, Judged, Verdict, judge_commits
 from harness.lane.receipts.trust import Trust, find_target_tip, validate_signers
@@ -13,9 +16,11 @@ from harness.model.base.text import count
 from harness.project.project import Project
 from harness.system.git import history, notes
 from harness.system.git.history import Commit
+from harness.system.git.remote import get_tracking_ref
 from harness.system.git.repository import Repository
 
 _FETCH = f"git fetch REMOTE {notes.REF}:{notes.REF}, once the machine that landed it has pushed that ref"
+_REISSUE = "harness verify --reissue"
 
 
 @dataclass(frozen=True)
@@ -41,23 +46,49 @@ def verify(
     if not start:
         commits = _drop_before_policy(repository, commits, end)
     verdicts = [verdict for verdict, _ in _judge_all(repository, commits, find_signers, fetch)]
+    verdicts = explain_rewrites(repository, commits, verdicts)
     trusted = tuple(dict.fromkeys([*trusted, *(verdict.signer for verdict in verdicts if verdict.signer)]))
     failed, bare, good = (sum(v.result == result for v in verdicts) for result in ("failed", "no-receipt", "verified"))
     landings = len({verdict.receipt for verdict in verdicts if verdict.result == "verified"})
     parts = [f"{count(landings, 'landing')} verified", *([f"{failed} failed"] if failed else [])]
     parts += [f"{count(bare, 'commit')} with no receipt"] if bare else []
-    missing = any(verdict.lacks_receipt for verdict in verdicts)
-    shallow = failed and not commits[0].parent and (repository.common_dir / "shallow").exists()
+    if rewritten := sum(verdict.rewritten for verdict in verdicts):
+        parts[-1] += f"; {count(rewritten, 'commit')} changed after signing, as by `git pull --rebase`"
     if allow_none and not (good or failed) and not _has_receipt_trailer(repository, start, end):
         summary = "no commit claims a receipt, so harness vouches for nothing here"
         return Verification(True, summary, None, trusted, tuple(verdicts))
     return Verification(
         ok=good > 0 and not failed and not (strict and bare),
-        summary=", ".join(parts) if good or failed else "nothing was verified: no commit there has a receipt",
-        next=_FETCH if missing else "git fetch --unshallow" if shallow else None,
+        summary=", ".join(parts)
+        if good or failed or rewritten
+        else "nothing was verified: no commit there has a receipt",
+        next=_suggest_next(project, commits, verdicts),
         signers=trusted,
         commits=tuple(verdicts),
     )
+
+
+def _suggest_next(project: Project, commits: Sequence[Commit], verdicts: Sequence[Verdict]) -> str | None:
+    is_ours = project.ledger.database.exists
+    if any(verdict.lacks_receipt for verdict in verdicts):
+        return _FETCH
+    if any(verdict.rewritten for verdict in verdicts):
+        return _REISSUE if is_ours else f"{_REISSUE}, on the machine that landed them"
+    if any(verdict.result == "failed" for verdict in verdicts):
+        is_shallow = not commits[0].parent and (project.repository.common_dir / "shallow").exists()
+        return "git fetch --unshallow" if is_shallow else None
+    return suggest_push(project) if is_ours and any(verdict.result == "verified" for verdict in verdicts) else None
+
+
+def suggest_push(project: Project) -> str | None:
+    """Return the command that publishes the target with its receipts, if that is the owner's to do and is not done."""
+    repository = project.repository
+    if project.remote or not (remote := repository.default_remote()):
+        return None
+    pushed = repository.objects.find(get_tracking_ref(remote, project.target))
+    if not pushed or repository.contains(pushed, project.tip()):
+        return None
+    return shlex.join(["git", "push", "--atomic", remote, project.target, notes.REF])
 
 
 def find_receipt(project: Project, revision: str) -> tuple[Verdict, Receipt]:
@@ -67,16 +98,24 @@ def find_receipt(project: Project, revision: str) -> tuple[Verdict, Receipt]:
     commit = history.log(repository, "--no-walk", sha)[0]
     signers = Trust(repository, tip).find_signers
     verdict, receipt = _judge_all(repository, [commit], signers, fetch=True)[0]
-    if commit.tasks and not receipt and not commit.receipts:
-        later = history.log(repository, "--first-parent", f"{sha}..{tip}")
-        for landing in [c for c in later if c.receipts and repository.contains(c.sha, sha)][:1]:
-            its_verdict, its = _judge_all(repository, [landing], signers, fetch=True)[0]
-            if its and not repository.contains(its.statement.predicate.base, sha):
-                verdict, receipt = its_verdict, its
+    if (commit.tasks or commit.receipts) and verdict.result != "verified":
+        verdict, receipt = _find_covering_receipt(repository, commit, tip, signers) or (verdict, receipt)
     if not receipt:
-        message = f"{commit.sha[:10]}: {verdict.reason or 'it has no receipt'}."
-        raise Refused("receipt.missing", message, _FETCH if commit.receipts else "`harness verify` lists the landings")
+        [verdict] = explain_rewrites(repository, [commit], [verdict])
+        hint = _REISSUE if verdict.rewritten else _FETCH if commit.receipts else "`harness verify` lists the landings"
+        raise Refused("receipt.missing", f"{commit.sha[:10]}: {verdict.reason or 'it has no receipt'}.", hint)
     return verdict, receipt
+
+
+def _find_covering_receipt(repository: Repository, commit: Commit, tip: Sha, signers: FindSigners) -> Judged | None:
+    """Return the verdict and receipt of the later commit whose receipt covers this one, or None."""
+    line = history.log(repository, "--first-parent", f"{commit.sha}..{tip}")
+    later = dropwhile(lambda each: not repository.contains(each.sha, commit.sha), line)
+    ours = list(takewhile(lambda each: each.tasks or each.receipts, later))
+    for verdict, receipt in _judge_all(repository, ours, signers, fetch=True):
+        if receipt and (verdict.result == "verified" or not commit.receipts):
+            return None if repository.contains(receipt.statement.predicate.base, commit.sha) else (verdict, receipt)
+    return None
 
 
 def _choose_trust(

@@ -216,6 +216,8 @@ def _describe_gate_event(event: ev.Event) -> str:
             return "the owner takes that decision back"
         case ev.LandingObserved(landing=landing):
             return f"landed on {landing.target} as {landing.commit[:10]}, receipt {landing.receipt or 'none':.10}"
+        case ev.LandingReissued(landing=landing):
+            return f"checked again after a rebase, as {landing.commit[:10]}, receipt {landing.receipt or 'none':.10}"
         case ev.LandingDeferred():
             return event.why
         case ev.PullRecorded(pull=pull):

@@ -495,6 +495,15 @@ class LandingObserved(Event):
     landing: Landing
 
 
+class LandingReissued(Event):
+    """Landed changes that the owner rebased have been checked and signed for where they now are."""
+
+    type: Literal["landing.reissued"] = "landing.reissued"
+    landing: Landing
+    replaces: tuple[Sha, ...]
+    """The earlier landings of those changes."""
+
+
 class LandingLost(Event):
     """The target no longer holds the change that this task landed."""
 

@@ -164,6 +164,7 @@ class Evidence(_Open):
     checks: tuple[CheckEvidence, ...] = Field(description="Run on the landed tree.")
     chain: tuple[Sha, ...] = Field((), description="For a linear train, the trees between the base and the subject.")
     caveats: tuple[str, ...] = Field(description="What was not checked.")
+    replaces: tuple[Digest, ...] = Field((), description="The receipts that these changes had before a rebase.")
 
 
 class TreeDigest(_Open):

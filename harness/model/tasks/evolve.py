@@ -286,6 +286,8 @@ def _apply_landing_event(task: Task, event: ev.Event) -> Task | None:
         case ev.LandingObserved():
             delivery = replace(delivery, landing=False, landed=event.landing.commit)
             return replace(_unblock(task), cancelled=False, delivery=delivery)
+        case ev.LandingReissued() if delivery.landed:
+            return replace(task, delivery=replace(delivery, landed=event.landing.commit))
         case ev.LandingLost():
             build = replace(task.build, is_needed=not task.build.candidate, promoted=None, previewed_at=None)
             delivery = replace(delivery, landed=None, pull=None)

@@ -43,6 +43,12 @@ def list_subjects(repository: Repository, commit: Sha, most: int) -> tuple[str, 
     )
 
 
+def is_linear(repository: Repository, commit: Sha, most: int = 100) -> bool:
+    """Tell whether none of the newest commits is a merge."""
+    lines = repository.git.text("rev-list", "--first-parent", "--parents", f"--max-count={most}", commit).splitlines()
+    return all(len(line.split()) <= 2 for line in lines)
+
+
 def find_missing_from(repository: Repository, ref: str, commits: list[Sha]) -> set[Sha]:
     """Return those of the commits that are not in the history of `ref`, or no longer exist."""
     if not commits:

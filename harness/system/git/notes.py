@@ -50,13 +50,26 @@ def _write(repository: Repository, git: Git, objects: list[Sha], change: Callabl
 
 def read(repository: Repository, objects: Iterable[Sha]) -> dict[Sha, list[bytes]]:
     """Return the lines on each of these objects, written here or fetched."""
-    git, wanted = repository.git, set(objects)
-    notes = [
+    wanted = set(objects)
+    return _read_notes(repository.git, [(blob, sha) for blob, sha in _list_notes(repository.git) if sha in wanted])
+
+
+def read_all(repository: Repository) -> set[bytes]:
+    """Return every line, whichever object it is on."""
+    notes = list(dict(_list_notes(repository.git)).items())
+    return {line for lines in _read_notes(repository.git, notes).values() for line in lines}
+
+
+def _list_notes(git: Git) -> list[tuple[str, Sha]]:
+    """Return each note's blob and the object that it is on."""
+    return [
         (blob, Sha(sha))
         for ref in git.text("for-each-ref", "--format=%(refname)", REF, _FETCHED).split()
         for blob, sha in map(str.split, git.text("notes", f"--ref={ref}", "list").splitlines())
-        if sha in wanted
     ]
+
+
+def _read_notes(git: Git, notes: list[tuple[str, Sha]]) -> dict[Sha, list[bytes]]:
     contents = git.run("cat-file", "--batch", stdin=join_lines(blob for blob, _ in notes))
     found: dict[Sha, list[bytes]] = {}
     start = 0

@@ -26,6 +26,7 @@ from harness.project.policy import load_profiles
 from harness.project.project import COMMIT_POLICY, Project
 from harness.project.workspace.containment import explain_missing_sandbox
 from harness.system.forge.connecting import find_address
+from harness.system.git import history
 from harness.system.git.command import decode_output
 from harness.system.process.environment import select_inherited
 from harness.tools.onboarding.detect import Recipe, detect_recipes
@@ -47,6 +48,8 @@ class Proposal:
     context: tuple[str, ...]
     protected: tuple[str, ...]
     ordered: tuple[str, ...]
+    is_linear: bool = False
+    """The target's recent history has no merges."""
     land: Land | None = None
     forge: ForgeKind | None = None
     ci: bool = False
@@ -98,6 +101,7 @@ def propose_policy(project: Project, target: str | None) -> Proposal:
         context=tuple(name for name in ("AGENTS.md", "CLAUDE.md") if name in files),
         protected=(".github/**",) if any(name.startswith(".github/") for name in files) else (),
         ordered=_detect_ordered_folders(files),
+        is_linear=not tip or history.is_linear(repository, tip),
     )
 
 
