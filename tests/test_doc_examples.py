@@ -259,7 +259,15 @@ def back_up(project, page):
 
 @story("docs/guides/land-changes.md")
 def land_changes(project, page):
-    project.configure(land="branch", review={"approvals": 0})
+    project.configure(review={"approvals": 0})
+    project.git("init", "-q", "--bare", "../origin.git")
+    project.git("remote", "add", "origin", "../origin.git")
+    project.commit({"theirs.txt": "A colleague's\n"})
+    project.git("push", "-q", "-u", "origin", "main")
+    project.git("reset", "-q", "--hard", "main~1")
+    landed(project, "refunds")
+    page.through("git push")
+    project.configure(land="branch")
     planned(project, "api", "docs")
     page.through("harness run", code=1)
     page.through("harness promote")

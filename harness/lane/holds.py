@@ -94,7 +94,8 @@ def _recount(operation: Operation, changeset: Changeset, base: Base, *, has_move
 def make_checkout_hold(obstacle: Obstacle, changed: Sequence[str]) -> Hold:
     """Return the hold for a changeset that something in the owner's checkout keeps from landing."""
     reason = f"{obstacle.reason}; {obstacle.remedy}"
-    return Hold(until="checkout", seen=obstacle.reason, reason=reason, next=RUN, paths=tuple(changed))
+    paths = tuple(changed) if obstacle.is_about_paths else ()
+    return Hold(until="checkout", seen=obstacle.reason, reason=reason, next=RUN, paths=paths)
 
 
 def find_lifted_holds(repository: Repository, snapshot: Snapshot, tasks: Iterable[Task]) -> tuple[TaskId, ...]:

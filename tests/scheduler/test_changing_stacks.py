@@ -175,7 +175,8 @@ def test_a_conflict_with_a_renamed_folder_that_is_found_from_above_takes_one_rep
 
     board.run()
 
-    assert sorted(count_runs(board).values()) == [1, 1, 2]
+    assert count_runs(board) == {"a": 2, "b": 1, "c": 1}
+    assert not board.events("changeset.moved"), "nothing gains by passing a task that waits out a rebase"
 
 
 def test_a_side_that_is_built_orders_others_while_its_partner_is_building(board, pair):

@@ -103,7 +103,8 @@ class Stacks:
         layer.is_stalled = bool(
             layer.lacks
             or changeset.is_offered
-            or any(task.hold or task.ownership.is_external or task.id in self._stuck for task in changeset.tasks)
+            or any(task.hold and not task.hold.stops_all for task in changeset.tasks)
+            or any(task.ownership.is_external or task.id in self._stuck for task in changeset.tasks)
             or any(each.is_stalled for each in layer.beneath)
         )
         now, placement = _list_candidates(layer.beneath), changeset.placement

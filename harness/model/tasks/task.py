@@ -77,6 +77,11 @@ class Hold(Model):
     paths: tuple[Exact, ...] = ()
     evidence: str | None = None
 
+    @property
+    def stops_all(self) -> bool:
+        """Whether no other task could land either, so that none gains by going ahead of this one."""
+        return self.until == "remote" or (self.until == "checkout" and not self.paths)
+
 
 class Alert(Model):
     """Something that needs the owner, and belongs to no one task."""

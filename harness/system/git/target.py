@@ -50,6 +50,8 @@ class Obstacle:
 
     reason: str
     remedy: str
+    is_about_paths: bool = False
+    """It does not stand in the way of a move that changes other paths."""
 
 
 class CheckoutState:
@@ -80,8 +82,10 @@ class CheckoutState:
         if changed and (files := _find_collisions(self._edited | _find_untracked(self.checkout, changed), changed)):
             if self._journal.exists():
                 reason = f"an interrupted landing may have left these half written: {listing(files)}"
-                return Obstacle(reason, "do not commit them; the next run puts them back if the disk has room")
-            return Obstacle(f"your uncommitted changes are in the way: {listing(files)}", "commit, stash or move them")
+                return Obstacle(reason, "do not commit them; the next run puts them back if the disk has room", True)
+            return Obstacle(
+                f"your uncommitted changes are in the way: {listing(files)}", "commit, stash or move them", True
+            )
         return None
 
 
