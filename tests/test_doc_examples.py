@@ -259,7 +259,6 @@ def back_up(project, page):
 
 @story("docs/guides/land-changes.md")
 def land_changes(project, page):
-    project.configure(review={"approvals": 0})
     project.git("init", "-q", "--bare", "../origin.git")
     project.git("remote", "add", "origin", "../origin.git")
     project.commit({"theirs.txt": "A colleague's\n"})
