@@ -12,6 +12,7 @@ from harness.model.base.text import count, listing, one_line
 from harness.model.scheduling.hot_file import HotFile
 from harness.model.tasks.states import FINISHED, State
 from harness.tasks.overview import Overview, Period
+from harness.tasks.progress import INTERRUPTED
 
 if TYPE_CHECKING:
     from harness.tasks.loose_ends import LooseEnd
@@ -42,6 +43,7 @@ def format_tally(board: Status) -> str:
 
 def show_board(board: Overview, *, show_all: bool = False) -> None:
     tasks = board.tasks
+    _show_run(board)
     if board.since:
         _show_period(board.since)
         tasks = [task for task in tasks if task.state not in FINISHED or task.id in board.since.landed]
@@ -53,8 +55,9 @@ def show_board(board: Overview, *, show_all: bool = False) -> None:
     columns(
         [
             (t.id, "bold"),
-            styled_state(t.state),
+            (t.phase, "yellow" if t.phase == INTERRUPTED else _STYLES[t.state]) if t.phase else styled_state(t.state),
             one_line(t.title, 44),
+            format_time(t.phase_seconds, t.seconds),
             output.money(t.cost_usd, t.unpriced_attempts),
             (t.reason, "dim"),
         ]
@@ -73,7 +76,28 @@ def show_board(board: Overview, *, show_all: bool = False) -> None:
             say((f"  and {len(moves) - 5} more", "dim"))
     show_hot_file(board.hot_file)
     show_inbox(board)
-    output.next_command(suggest_next(board))
+    command = suggest_next(board)
+    output.next_command(None if board.run and (command or "").startswith("harness run") else command)
+
+
+def _show_run(board: Overview) -> None:
+    if run := board.run:
+        only = f" It runs only {listing(run.only)}, and what that needs." if run.only else ""
+        say(("A run is active", "green"), f": {run.name}.{only}", " It is stopping." if run.is_stopping else "")
+    elif any(task.phase == INTERRUPTED for task in board.tasks):
+        say(("No run is active: the last one died.", "yellow"), " Its agents may still be at work.")
+        say("`harness run` carries on, and `harness stop` stops them.")
+    elif not board.done:
+        say("No run is active.")
+    else:
+        return
+    say()
+
+
+def format_time(phase_seconds: float | None, seconds: float | None) -> str:
+    """Return how long a task's phase has lasted, if it is in one, and how long agents have worked on it."""
+    phase, total = ("" if each is None else output.duration(each) for each in (phase_seconds, seconds))
+    return f"{phase} (agents {total})" if phase and total and phase != total else phase or total
 
 
 def show_hot_file(hot_file: HotFile | None) -> None:
@@ -141,7 +165,8 @@ def suggest_next(board: Status) -> str | None:
     in_inbox = [item.task for item in board.inbox if item.task]
     if in_inbox:
         return f"harness show {in_inbox[0]}"
-    unfinished = [task.next for task in board.tasks if task.state not in FINISHED]
+    open_tasks = (task for task in board.tasks if task.state not in FINISHED)
+    unfinished = [task.next for task in sorted(open_tasks, key=lambda task: task.paused)]
     if board.inbox and unfinished:
         return board.inbox[0].next
     return next(iter(unfinished), None)
@@ -149,9 +174,16 @@ def suggest_next(board: Status) -> str | None:
 
 def show_task_state(database: Database, task_id: str, *, json: bool) -> None:
     """Print one task's state, after a command that moved it."""
-    task = next(task for task in read_status(database).tasks if task.id == task_id)
+    show_task_states(database, [task_id], json=json)
+
+
+def show_task_states(database: Database, task_ids: Sequence[str], *, json: bool) -> None:
+    """Print the state of each task that a command has moved. In JSON, several come as a list under `tasks`."""
+    on_board = {task.id: task for task in read_status(database).tasks}
+    tasks = [on_board[id] for id in dict.fromkeys(task_ids)]
     if json:
-        output.print_json(task)
-    else:
+        output.print_json(tasks[0] if len(task_ids) == 1 else {"tasks": tasks})
+        return
+    for task in tasks:
         say((task.id, "bold"), " is ", styled_state(task.state), f": {one_line(task.reason, 2000)}.")
-        output.next_command(task.next)
+    output.next_command(next((task.next for task in tasks if task.next), None))

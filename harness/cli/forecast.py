@@ -16,7 +16,7 @@ def show_forecast(forecast: Forecast) -> None:
         heading("Expected order: the tasks of one step can be built side by side")
         _show_order(forecast.order)
     if forecast.parked:
-        heading("Parked, or waiting for a task that is")
+        heading("Parked or paused, or waiting for a task that is")
         say(f"  {listing(forecast.parked)}")
     if overlaps := forecast.overlaps:
         heading("Overlaps")

@@ -47,10 +47,12 @@ _COMMANDS = {
         "artifact": "Print a stored prompt, log or agent output.",
     },
     "Change course": {
+        "edit": "Change, pause or unpause a task, by options or in your editor.",
         "followup": "Add a task that carries on from an earlier one, or from what its agents left.",
         "reject": "Send a candidate back to its builder.",
         "retry": "Try a parked or cancelled task again.",
         "cancel": "Stop a task. Its work is kept, and never lands.",
+        "stop": "End the run that is active, from another terminal.",
         "promote": "Test the previewed tasks on the target, and land them.",
         "undo": "Revert a landed task. The revert goes through the lane.",
         "dismiss": "Remove an item that needs no decision from the inbox.",
@@ -100,6 +102,9 @@ design pin 2 --paths "web/**"
 run plan.toml --workers 8
 run --dry-run
 run --watch
+run api docs
+stop
+stop --drain
 host --name build-1 --slots 4
 host drain build-1
 status --since yesterday
@@ -116,6 +121,11 @@ retry api --why "The fixture is in tests/data now"
 approve api --candidate 3f9c2ab41d
 reject api --why "It drops the old route"
 cancel api
+cancel api docs --done --why "Merged by hand"
+edit api
+edit api --drop-after db --priority 5
+edit api docs --pause
+followup api "Also accept dates"
 promote api docs
 undo api --why "It slowed the checkout page"
 defer offline --why "Not before the next release"

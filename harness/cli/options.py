@@ -18,6 +18,13 @@ TaskArgument = Annotated[
     ),
 ]
 TaskOrCommit = Annotated[TaskArgument, Parameter(help="The task's id, its inbox item's, or a commit that it landed.")]
+TaskArguments = Annotated[
+    list[str],
+    Parameter(
+        help="The id of each task, or of its inbox item. If one is refused, none is changed.",
+        converter=lambda _, tokens: [token.value.removeprefix("task:") for token in tokens],
+    ),
+]
 Why = Annotated[str | None, Parameter(help="Your reason, which is recorded.", allow_leading_hyphen=True)]
 Token = Annotated[str | None, Parameter(help="The token that `harness claim` gave.")]
 Workers = Annotated[

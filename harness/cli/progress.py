@@ -7,8 +7,9 @@ from contextlib import contextmanager
 
 from harness.cli import board, output
 from harness.cli.output import Part, columns, heading, say
+from harness.ledger.status import TaskStatus
 from harness.model.base.ids import PREVIEW_BRANCH
-from harness.model.base.text import count
+from harness.model.base.text import count, listing
 from harness.model.records import events as ev
 from harness.model.records.descriptions import describe_event, is_milestone
 from harness.model.tasks.states import FINISHED, State
@@ -65,7 +66,7 @@ class _Milestones:
         return ((f"{elapsed:>6}  ", "dim"), (f"{label:{self._width}}  ", "bold")), describe_event(event), style
 
 
-def show_summary(summary: RunSummary) -> None:
+def show_summary(summary: RunSummary, only: Sequence[str] = ()) -> None:
     landed = {task for landing in summary.landings for task in landing.tasks}
     if landed:
         heading(f"Landed {count(len(landed), 'task')} on {summary.target} in {output.duration(summary.seconds)}")
@@ -90,15 +91,26 @@ def show_summary(summary: RunSummary) -> None:
     if not (landed or closed or previewed or offered):
         heading("Nothing landed" if summary.tasks else "The board is empty")
     shown = {*(item.task for item in summary.inbox), *(task.id for task in (*previewed, *offered))}
-    if left := [task for task in summary.tasks if task.state not in FINISHED and task.id not in shown]:
-        heading("Not finished")
-        columns(([(task.id, "bold"), board.styled_state(task.state), task.reason] for task in left), indent=2)
+    _show_unfinished([task for task in summary.tasks if task.state not in FINISHED and task.id not in shown], only)
     _show_agent_runs(summary.agent_runs)
     board.show_loose_ends(summary.loose_ends)
     board.show_inbox(summary)
     if summary.interrupted:
         say()
         say("Stopped as you asked. The agents' work is kept, and the next run carries on from it.")
+
+
+def _show_unfinished(tasks: Sequence[TaskStatus], only: Sequence[str]) -> None:
+    """List the tasks that the run was to finish, and only name those that are paused or that it was not given."""
+    if left := [task for task in tasks if not task.paused and (not only or task.id in only)]:
+        heading("Not finished")
+        columns(([(task.id, "bold"), board.styled_state(task.state), task.reason] for task in left), indent=2)
+    if paused := [task.id for task in tasks if task.paused]:
+        say()
+        say(("Paused, or waiting for a task that is: ", "bold"), listing(paused, 30))
+    if others := [task.id for task in tasks if only and not task.paused and task.id not in only]:
+        say()
+        say(("Also on the board: ", "bold"), listing(others, 30))
 
 
 def _show_agent_runs(runs: AgentRuns) -> None:

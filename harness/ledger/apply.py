@@ -205,6 +205,8 @@ def _update_run(sql: Sql, entry: ev.Entry) -> None:
             sql.rows("DELETE FROM hosts WHERE id = :id", id=event.host)
         case ev.ControllerStarted():
             sql.put("settings", id="controller", value=event.where)
+        case ev.StopAsked():
+            sql.put("settings", id="stop", value=f"{event.when} {event.run}")
         case ev.ForgeSetAside():
             sql.put("settings", id="forge", value=event.rest.model_dump_json() if event.rest else "")
         case ev.PreviewSet():

@@ -34,6 +34,13 @@ class TaskStatus:
     waits_for: FileWait | None = None
     stacked_on: tuple[str, ...] = ()
     """The unlanded tasks that it is built on, lowest first."""
+    paused: bool = False
+    """It waits because it is paused, or a task that it needs is."""
+    phase: str | None = None
+    """What is being done for it now, such as `setting up`, or `interrupted` if the run that was doing it has died."""
+    phase_seconds: float | None = None
+    seconds: float | None = None
+    """How long agents have worked on it. None if none has, or it finished before the last 200 that did."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,9 @@ def read_status(database: Database) -> Status:
         target = sql.value("SELECT value FROM settings WHERE id = 'target'")
         forge, hosts = _read_forge_backoff(sql), read_host_statuses(sql)
         waits, stacks = read_file_waits(sql), read_stacks(sql)
+        paused = set(
+            sql.column("SELECT id FROM tasks WHERE state = 'waiting' AND doc LIKE :mark", mark='%"is_paused":true%')
+        )
         unfinished = sum(row["state"] not in FINISHED for row in rows) if waits or stacks else 0
         hot_file = find_hot_file(sql, waits, stacks, unfinished)
     no_agent = [f"{item.id.removeprefix('agent:')} is down" for item in asking if item.id.startswith("agent:")]
@@ -120,7 +130,7 @@ def read_status(database: Database) -> Status:
 
             raise UnreadableRow("tasks", "state", task.state)
         task.state = _STATES[task.state]
-        task.stacked_on = stacks.get(task.id, ())
+        task.stacked_on, task.paused = stacks.get(task.id, ()), task.id in paused
         if wait := waits.get(task.id):
             task.waits_for, task.reason = wait, wait.explain(task.reason)
         if task.id in undone:

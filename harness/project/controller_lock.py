@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from harness.model.base.errors import Refused
 from harness.model.config.policy import Limits
 from harness.model.records.events import ControllerStarted
+from harness.project.active_run import mark_active
 from harness.project.project import Project
 from harness.system.process.lock import Lock
 
@@ -19,10 +20,13 @@ class AlreadyRunning(Refused):
 
 
 @contextmanager
-def hold_controller_lock(project: Project, hint: str = _DEFAULT_HINT, *, is_run: bool = False) -> Iterator[None]:
+def hold_controller_lock(
+    project: Project, hint: str = _DEFAULT_HINT, *, is_run: bool = False, only: Sequence[str] = ()
+) -> Iterator[str]:
     """Hold the controller's lock while the block runs, or raise if another process has it.
 
-    On a shared ledger it holds a lease as well, without which it cannot write.
+    On a shared ledger it holds a lease as well, without which it cannot write. A run is also marked as active, with
+    the tasks that it is limited to, and is given its name.
     """
     path = project.repository.state / "controller.lock"
     if not (lock := Lock.try_acquire(path)):
@@ -30,9 +34,11 @@ def hold_controller_lock(project: Project, hint: str = _DEFAULT_HINT, *, is_run:
         raise _make_running_error(path.read_text(), hint)
     since = f"since {time.strftime('%Y-%m-%d %H:%M:%S')}"
     where = f"pid {os.getpid()} on {os.uname().nodename}, {since}" if is_run else None
-    with lock, _hold_lease(project, hint, where) if project.is_shared else nullcontext():
+    with ExitStack() as last, lock, _hold_lease(project, hint, where) if project.is_shared else nullcontext():
         path.write_text(f"pid {os.getpid()}, {since}")
-        yield
+        if where:  # It is let go of last, so whoever has seen the run end can start another.
+            last.enter_context(mark_active(project.repository, where, only))
+        yield where or ""
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Reports what a run would do first, and leaves the board as it is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from harness.project.project import Project
 from harness.scheduler import preflight
 from harness.scheduler import snapshot as snapshots
 from harness.scheduler.footprints import Footprints
+from harness.scheduler.naming import admit
 from harness.tasks.holds import lift_holds
 from harness.tasks.operations import operation_kind
 from harness.tasks.plans.loading import apply_plan, read_landed_contracts
@@ -39,7 +41,7 @@ class DryRun:
     """Why a real run would refuse to begin."""
 
 
-def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None) -> DryRun:
+def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None, only: Sequence[str] = ()) -> DryRun:
     """Return a run's first decision. The plan is loaded in a transaction that is then rolled back."""
     require_owner("rehearse a run")
     base, (plan, source) = project.base(), read_with_source(plan_file) if plan_file else (None, "")
@@ -48,9 +50,11 @@ def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None) 
     with project.ledger.write_and_roll_back() as tx:
         if plan:
             apply_plan(tx, plan, source, base.policy, landed)
+        if only:
+            admit(tx, only)
         lift_holds(tx)
         update_states(tx)
-        snapshot = snapshots.read_snapshot(tx, base, workers, unbilled)
+        snapshot = snapshots.read_snapshot(tx, base, workers, unbilled, only=only or None)
     decision = decide(snapshots.add_footprints(project, snapshot, Footprints(project.repository)))
     start, wait = [], [WouldWait(task, waiting.reason) for task, waiting in decision.waits.items()]
     for step in decision.steps:

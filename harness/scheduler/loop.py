@@ -8,7 +8,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,6 +19,7 @@ import anyio
 from harness.agents.attempts.standalone import end_orphans
 from harness.lane.holds import count_rechecks, find_lifted_holds
 from harness.ledger.database import Disconnected
+from harness.ledger.reader import Reader
 from harness.ledger.rows import UnreadableRow
 from harness.model.base.errors import BadInput, HarnessError
 from harness.model.base.ids import OperationId, Sha, TaskId
@@ -27,6 +28,8 @@ from harness.model.records.events import TaskHeld
 from harness.model.records.work import Operation
 from harness.model.scheduling import steps
 from harness.model.scheduling.decide import decide
+from harness.model.scheduling.selection import list_started, select_for_run
+from harness.project.active_run import read_stop_request
 from harness.project.project import Project
 from harness.project.workspace.containment import choose_for_set_up
 from harness.project.workspace.context import Context
@@ -59,7 +62,18 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Controller:
-    def __init__(self, project: Project, workers: int | None, follow: Callable[[Running], None], *, mode: Mode) -> None:
+    def __init__(
+        self,
+        project: Project,
+        workers: int | None,
+        follow: Callable[[Running], None],
+        *,
+        mode: Mode,
+        name: str = "",
+        only: Collection[str] | None = None,
+    ) -> None:
+        """`name` is the one by which `harness stop` addresses this run. `only` are the tasks that it is limited to."""
+        self._name, self._only = name, only
         self._project, self._workers, self._follow, self._mode = project, workers, follow, mode
         self._awake = SleepInhibitor()
         self._running: dict[OperationId, tuple[Operation, Control]] = {}
@@ -70,7 +84,7 @@ class Controller:
         self._seen: tuple[object, ...] = ()
         self._waits: Mapping[TaskId, steps.Wait] = {}
         self._look_again = math.inf
-        self.interrupted = False
+        self.interrupted = self.is_draining = False
         self.error: Exception | None = None
         with project.ledger.read() as reader:
             self.first_seq, self._unfinished = reader.head()[0], reader.running()
@@ -91,7 +105,13 @@ class Controller:
 
     def _finish(self) -> None:
         self.error = detect_move(self._project) or self.error
-        how = f"failed ({self.error})" if self.error else "was stopped" if self.interrupted else "has ended"
+        how = (
+            f"failed ({self.error})"
+            if self.error
+            else "was stopped"
+            if self.interrupted or self.is_draining
+            else "has ended"
+        )
         with log_and_ignore("announcing the end of the run", HarnessError, OSError):  # The ledger may be what failed.
             self._maintenance.finish(how)
             self._follow([])
@@ -135,9 +155,11 @@ class Controller:
             decision = self._wind_down()
         else:
             snapshot, decision = self._decide()
+            if self._leaving.is_set():  # Reading the ledger has shown a request to stop.
+                return True
             self._stop_unwanted(decision)
             decision = self._start_steps(snapshot, decision)
-        if not (self._has_work(decision) or self._is_ending or self._mode == "lane-only"):
+        if not (self._has_work(decision) or self._is_ending or self._mode == "lane-only" or self._only is not None):
             self._auditor.start_if_due(self._policy)
         is_busy = self._has_work(decision)
         self._awake.hold(is_busy)
@@ -161,6 +183,24 @@ class Controller:
             self._stop(moved)
         if self._poller.error and not self.error:
             self._stop(self._poller.error)
+
+    def _obey_stop_request(self, reader: Reader) -> None:
+        """Stop at once if the owner has asked for that, or limit the run to what it has started."""
+        request = read_stop_request(reader.sql, self._name)
+        if request == "drain" and not self.is_draining:
+            self._drain(reader)
+        elif request == "now":
+            self._cut_waits_short()
+            self._stop(None)
+
+    def _drain(self, reader: Reader) -> None:
+        board = reader.open_changesets()
+        own = board if self._only is None else select_for_run(board, self._only)
+        self._only = list_started(own, reader.running()) & {task for each in own for task in each.ids}
+        _LOG.info("the run ends after %s", ", ".join(sorted(self._only)) or "this turn")
+        self.is_draining, self._backlog = True, Backlog()
+        self._mode = "once" if self._mode == "watch" else self._mode
+        self._auditor.stop()
 
     def _wind_down(self) -> steps.Decision:
         """Start nothing more, and only see to what the running operations may be waiting for."""
@@ -236,7 +276,8 @@ class Controller:
         with self._project.ledger.read() as reader:
             has_news = self._seen[:1] != (head := reader.head(),)
             self._seen = head, leases, base.commit
-            snapshot = snapshots.read_snapshot(reader, base, self._workers, unbilled, self._backlog)
+            self._obey_stop_request(reader)
+            snapshot = snapshots.read_snapshot(reader, base, self._workers, unbilled, self._backlog, self._only)
         if has_news and self._project.tip() != base.commit:  # If that was a landing, the board is ahead of the base.
             return self._take_snapshot()
         if self._project.is_shared:  # An intent may have been committed just as the server went away.

@@ -21,7 +21,7 @@ class OverlapNotes:
         contested = decision.contention.by_path if snapshot.chains else {}
         behind = {path: contested[path][0].task for path in self._behind if contested.get(path)}
         changed: dict[str, list[TaskId]] = defaultdict(list)
-        for task in (task for changeset in snapshot.changesets for task in changeset.ids):
+        for task in (task for changeset in (*snapshot.changesets, *snapshot.left_out) for task in changeset.ids):
             wait = decision.waits.get(task)
             if wait and wait.path and wait.behind:
                 behind[wait.path] = wait.behind

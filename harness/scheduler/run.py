@@ -17,7 +17,7 @@ from harness.ledger.status import Status, read_status
 from harness.model.base.ids import TaskId
 from harness.model.records.events import LandingObserved, TargetSeen, TaskClosed
 from harness.model.records.work import Landing
-from harness.model.tasks.states import IN_GATE
+from harness.model.tasks.states import FINISHED, IN_GATE
 from harness.project import log
 from harness.project.controller_lock import AlreadyRunning, hold_controller_lock, is_controller
 from harness.project.home import require_owner
@@ -52,6 +52,12 @@ class RunSummary(Status):
     loose_ends: list[LooseEnd]
     agent_runs: AgentRuns
 
+    def has_succeeded(self, only: Sequence[str]) -> bool:
+        """Tell whether nothing that the run was asked for is left, but for what the owner has paused."""
+        asked = (task for task in self.tasks if not only or task.id in only)
+        is_covered = bool(only) or all(each.state != "uncovered" for each in self.obligations)
+        return is_covered and all(task.state in FINISHED or task.paused for task in asked)
+
 
 @dataclass(frozen=True)
 class Promotion(RunSummary):
@@ -71,14 +77,20 @@ def require_fit_to_run(project: Project, action: str = "start a run") -> None:
 
 
 def run(
-    project: Project, workers: int | None, follow: Follow, *, watch: bool = False, standby: bool = False
+    project: Project,
+    workers: int | None,
+    follow: Follow,
+    *,
+    watch: bool = False,
+    standby: bool = False,
+    only: Sequence[str] = (),
 ) -> RunSummary:
-    """Become the controller, run the board, and return a summary.
+    """Become the controller, run the board or `only` some tasks and what they need, and return a summary.
 
     A standby first waits for the controller that is running to end, or for its lease to run out.
     """
     with ExitStack() as held:
-        while not _try_become_controller(project, held, standby=standby):
+        while not (name := _try_become_controller(project, held, only, standby=standby)):
             time.sleep(_STANDING_BY)
         if standby and (remote := project.remote):
             with log_and_ignore("fetching", Unreachable):
@@ -86,7 +98,7 @@ def run(
         while True:
             try:
                 summarise = _start_summary(project)
-                interrupted = _run_controller(project, workers, follow, "watch" if watch else "once")
+                interrupted = _run_controller(project, workers, follow, "watch" if watch else "once", name, only)
                 break
             except GaveUp:
                 raise
@@ -95,12 +107,11 @@ def run(
     return summarise(interrupted)
 
 
-def _try_become_controller(project: Project, held: ExitStack, *, standby: bool) -> bool:
-    """Take the controller's lock, and return whether that worked. Only a standby gets False instead of an error."""
+def _try_become_controller(project: Project, held: ExitStack, only: Sequence[str], *, standby: bool) -> str | None:
+    """Take the controller's lock, and return the run's name. Only a standby gets None instead of an error."""
     with suppress(*((AlreadyRunning, Disconnected) if standby else ())):
-        held.enter_context(hold_controller_lock(project, is_run=True))
-        return True
-    return False
+        return held.enter_context(hold_controller_lock(project, is_run=True, only=only))
+    return None
 
 
 def start_detached_run(project: Project) -> Path | None:
@@ -131,8 +142,8 @@ def promote(project: Project, task_ids: Sequence[str], why: str | None, seen: st
     promoted = request_promotion(project, task_ids, why, seen)
     while _is_promotion_pending(project, promoted):
         follow([])
-        with suppress(AlreadyRunning), hold_controller_lock(project, is_run=True):
-            interrupted = _run_controller(project, None, follow, "lane-only")
+        with suppress(AlreadyRunning), hold_controller_lock(project, is_run=True) as name:
+            interrupted = _run_controller(project, None, follow, "lane-only", name)
             break
     follow([])
     return Promotion(**vars(summarise(interrupted)), promoted=list(promoted))
@@ -144,13 +155,15 @@ def _is_promotion_pending(project: Project, tasks: Sequence[TaskId]) -> bool:
         return any(task.state in IN_GATE and not task.hold for changeset in promoted for task in changeset.tasks)
 
 
-def _run_controller(project: Project, workers: int | None, follow: Follow, mode: Mode) -> bool:
+def _run_controller(
+    project: Project, workers: int | None, follow: Follow, mode: Mode, name: str, only: Sequence[str] = ()
+) -> bool:
     """Recover from any earlier run, run the loop, and clean up. Return whether it was interrupted."""
     project.repository.objects.warm()
     launch.warm()
     require_known_states(project)
     undo_interrupted_landing(project)
-    controller = Controller(project, workers, follow, mode=mode)
+    controller = Controller(project, workers, follow, mode=mode, name=name, only=only or None)
     with log_and_ignore("settling earlier landings", Unreachable):
         if project.is_shared and project.base().policy.landing.uses_forge:
             _take_over_pulls(project)
@@ -169,7 +182,7 @@ def _run_controller(project: Project, workers: int | None, follow: Follow, mode:
         clean_up_landed(project)
     if not (controller.interrupted or find_full(project)):
         pack_if_due(project.repository)
-    return controller.interrupted
+    return controller.interrupted or controller.is_draining
 
 
 def _take_over_pulls(project: Project) -> None:

@@ -1,6 +1,7 @@
 """Gathers everything that `decide` may depend on."""
 
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
 
@@ -9,6 +10,7 @@ from harness.agents.logins import is_subscription
 from harness.ledger.reader import Reader
 from harness.model.base.marks import MARKS
 from harness.model.config.policy import Base, Policy
+from harness.model.scheduling.selection import select_for_run
 from harness.model.scheduling.steps import Snapshot
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.status import is_met
@@ -37,8 +39,12 @@ def read_snapshot(
     workers: int | None,
     unbilled: frozenset[str] = frozenset(),
     backlog: Backlog | None = None,
+    only: Collection[str] | None = None,
 ) -> Snapshot:
-    """Read what the next decision depends on. With no `backlog` from earlier turns, read the whole board."""
+    """Read what the next decision depends on. With no `backlog` from earlier turns, read the whole board.
+
+    `only` names the tasks of a run that leaves the others alone.
+    """
     backlog, hosts = backlog or Backlog(), tuple(reader.hosts())
     agents = find_installed_agents(base.policy)
     if hosts:  # Those that have gone count too, so that work waits for a host and not for a change of policy.
@@ -46,7 +52,8 @@ def read_snapshot(
         unbilled = frozenset(a for a in agents if all(a in host.subscribed for host in hosts if a in host.agents))
         workers = workers or sum(host.slots for host in hosts if host.is_there)
     workers = workers or base.policy.workers
-    changesets = tuple(backlog.changesets(reader, workers))
+    board = backlog.changesets(reader, workers) if only is None else reader.open_changesets()
+    changesets = tuple(board if only is None else select_for_run(board, only))
     lookaheads = tuple(
         map(reader.operation, {t.gate.lookahead for c in changesets for t in c.tasks if t.gate.lookahead})
     )
@@ -60,6 +67,7 @@ def read_snapshot(
         installed=agents,
         hosts=hosts,
         changesets=changesets,
+        left_out=tuple(each for each in board if each.ids[0] not in on_board),
         chains=backlog.chains,
         reviews={c.subject: tuple(reader.reviews(c)) for c in changesets if c.checked},
         running=tuple(reader.running()),

@@ -1,6 +1,6 @@
 """Carries out the owner's decisions, and takes back a cancel, retry or rejection that was made by mistake."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from harness.ledger.ledger import Writer
@@ -12,7 +12,6 @@ from harness.model.records.work import Actor, Exchange, Finding, Review
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.decisions import DecisionContext, Seen, Verb
 from harness.model.tasks.evolve import evolve
-from harness.model.tasks.states import FINISHED
 from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -23,6 +22,8 @@ from harness.tasks.rewrites import audit_if_local
 from harness.tasks.writes import write
 
 _NOTHING = Seen()
+TaskIds = str | Sequence[str]
+"""One task, or several that are decided together or not at all."""
 
 
 def read_case(reader: Reader, task_id: str) -> DecisionContext:
@@ -37,20 +38,21 @@ def _find_rejections(reader: Reader, changeset: Changeset) -> list[Review]:
 
 @contextmanager
 def _open_decision(
-    project: Project, verb: Verb, task_id: str, seen: Seen = _NOTHING, *, overrule: bool = False
-) -> Iterator[tuple[Writer, DecisionContext]]:
-    """Open the transaction for a decision, and raise if the decision is stale or not allowed.
+    project: Project, verb: Verb, task_ids: TaskIds, seen: Seen = _NOTHING, *, overrule: bool = False
+) -> Iterator[tuple[Writer, list[DecisionContext]]]:
+    """Open the transaction for a decision on some tasks, and raise if it is stale or not allowed for any of them.
 
     Afterwards, stop the operations that the decision has made unwanted.
     """
     require_owner(f"{verb} a task")
     audit_if_local(project)
     with write(project) as tx:
-        case = read_case(tx, task_id)
-        stale = None if case.task.delivery.landed else case.find_stale_refusal(verb, seen)
-        if refusal := stale or case.objection(verb, overrule=overrule):
-            raise refusal
-        yield tx, case
+        cases = [read_case(tx, id) for id in dict.fromkeys([task_ids] if isinstance(task_ids, str) else task_ids)]
+        for case in cases:
+            stale = None if case.task.delivery.landed else case.find_stale_refusal(verb, seen)
+            if refusal := stale or case.objection(verb, overrule=overrule):
+                raise refusal
+        yield tx, cases
     stop_unwanted(project)
 
 
@@ -58,38 +60,46 @@ def _owner_actor(project: Project) -> Actor:
     return Actor(name=project.repository.config("user.name") or "the owner", family="owner", kind="owner")
 
 
-def cancel(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
-    """Cancel a task, and those of its parts that are unfinished."""
-    with _open_decision(project, "cancel", task_id, seen) as (tx, case):
-        for each in (case.task, *map(tx.task, case.task.replan.parts)):
-            if each.state not in FINISHED:
-                tx.append(ev.TaskCancelled(tasks=(each.id,), why=why))
+def cancel(project: Project, task_ids: TaskIds, why: str | None, seen: Seen = _NOTHING) -> None:
+    """Cancel tasks, and those of their parts that are unfinished."""
+    with _open_decision(project, "cancel", task_ids, seen) as (tx, cases):
+        for case in cases:
+            _cancel_unfinished(tx, (case.task.id, *case.task.replan.parts), why)
 
 
-def close(project: Project, task_id: str, why: str | None) -> None:
-    """Record the owner's word that a task was done elsewhere, so that what comes after it can start."""
-    tip = project.tip()
-    with _open_decision(project, "cancel", task_id) as (tx, case):
-        task = case.task
-        if task.delivery.pull and task.delivery.pull.state != "done":
-            hint = f"harness cancel {task.id}, then harness run to close that, and then this again"
-            raise case.refusal("cancel", f"it has {task.delivery.pull.name}", hint)
-        for part in (each for each in map(tx.task, task.replan.parts) if each.state not in FINISHED):
-            tx.append(ev.TaskCancelled(tasks=(part.id,), why=f"{task.id} was done elsewhere"))
-        why = "it was done elsewhere" + (f": {why}" if why else "")
-        tx.append(ev.TaskClosed(tasks=(task.id,), commit=tip, why=why))
+def _cancel_unfinished(tx: Writer, task_ids: Sequence[str], why: str | None) -> None:
+    for task in map(tx.task, task_ids):
+        if not (task.cancelled or task.delivery.landed):
+            tx.append(ev.TaskCancelled(tasks=(task.id,), why=why))
 
 
-def discard_work(tx: Writer, task: Task) -> None:
-    """Have a task's next build start from nothing, and with no notes on the earlier work."""
-    if task.build.work or task.ownership.claim:
+def close(project: Project, task_ids: TaskIds, why: str | None) -> None:
+    """Record the owner's word that tasks were done elsewhere, so that what comes after them can start."""
+    tip, why = project.tip(), "it was done elsewhere" + (f": {why}" if why else "")
+    with _open_decision(project, "cancel", task_ids) as (tx, cases):
+        for case in cases:
+            task = case.task
+            if task.delivery.pull and task.delivery.pull.state != "done":
+                hint = f"harness cancel {task.id}, then harness run to close that, and then this again"
+                raise case.refusal("cancel", f"it has {task.delivery.pull.name}", hint)
+            _cancel_unfinished(tx, task.replan.parts, f"{task.id} was done elsewhere")
+            tx.append(ev.TaskClosed(tasks=(task.id,), commit=tip, why=why))
+
+
+def discard_work(tx: Writer, task: Task) -> bool:
+    """Have a task's next build start from nothing, with no notes on the earlier work. Return whether it had any.
+
+    An attempt that is still being stopped counts, since it has yet to hand in its files.
+    """
+    if has_work := bool(task.build.work or task.ownership.last_claim):
         tx.append(ev.WorkDiscarded(tasks=(task.id,)))
         clear_handoff(tx, task, "The owner discarded the earlier work, so the task starts afresh")
+    return has_work
 
 
 def answer(project: Project, task_id: str, text: str | None, seen: Seen = _NOTHING) -> None:
     """Record the owner's answer to a task's question, and withdraw what it had asked of other tasks."""
-    with _open_decision(project, "answer", task_id, seen) as (tx, case):
+    with _open_decision(project, "answer", task_id, seen) as (tx, [case]):
         if not (text and text.strip()):
             raise BadInput("answer.empty", "the answer is empty.", case.task.status.next)
         exchange = Exchange(question=case.seen.question or "", answer=text.strip())
@@ -97,57 +107,66 @@ def answer(project: Project, task_id: str, text: str | None, seen: Seen = _NOTHI
         delivery.withdraw_questions(tx, case.task.id)
 
 
-def retry(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING, *, fresh: bool = False) -> None:
-    """Reset a stopped task's limits. The other side of a pair that stopped for the same reason is retried too."""
-    with _open_decision(project, "retry", task_id, seen) as (tx, case):
-        task = case.task
-        tx.append(ev.TaskRetried(tasks=(task.id,), why=why))
-        delivery.withdraw_questions(tx, task.id)
-        if fresh:
-            discard_work(tx, task)
-        for side in case.changeset.tasks:
-            alike = (side.question, side.hold) == (task.question, task.hold) and (side.question or side.hold)
-            if side.id != task.id and alike and not side.cancelled:
-                tx.append(ev.TaskRetried(tasks=(side.id,)))
+def retry(project: Project, task_ids: TaskIds, why: str | None, seen: Seen = _NOTHING, *, fresh: bool = False) -> None:
+    """Reset stopped tasks' limits. The other side of a pair that stopped for the same reason is retried too."""
+    with _open_decision(project, "retry", task_ids, seen) as (tx, cases):
+        retried = {case.task.id for case in cases}
+        for case in cases:
+            task = case.task
+            tx.append(ev.TaskRetried(tasks=(task.id,), why=why))
+            delivery.withdraw_questions(tx, task.id)
+            if fresh:
+                discard_work(tx, task)
+            for side in case.changeset.tasks:
+                alike = (side.question, side.hold) == (task.question, task.hold) and (side.question or side.hold)
+                if side.id not in retried and alike and not side.cancelled:
+                    tx.append(ev.TaskRetried(tasks=(side.id,)))
+                    retried.add(side.id)
 
 
 def approve(
     project: Project,
-    task_id: str,
+    task_ids: TaskIds,
     why: str | None,
     seen: Seen = _NOTHING,
     *,
     candidate: str | None = None,
     overrule: bool = False,
 ) -> None:
-    """Record the owner's approval of this exact changeset. It can overrule a reviewer, but never a check.
+    """Record the owner's approval of these exact changesets. It can overrule a reviewer, but never a check.
 
     For a landing that seems to be lost, record the owner's word that the target holds the change.
     """
-    owner = _owner_actor(project)
-    with _open_decision(project, "approve", task_id, seen, overrule=overrule) as (tx, case):
-        task, changeset = case.task, case.changeset
-        if candidate and not (task.build.candidate_commit or "").startswith(candidate):
-            raise case.refusal("approve", f"its candidate is not {candidate}", f"harness diff {task.id}")
-        if task.lost:
-            tx.append(ev.LandingRegained(tasks=(task.id,), commit=task.lost, by_owner=True))
-            return
-        review = Review(subject=changeset.subject, reviewer=owner, verdict="approve", summary=why)
-        shown = {"protected": case.seen.protected, "risks": case.seen.risks, "overrules": overrule or case.is_split}
-        tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review.but(**shown)))
+    owner, approved = _owner_actor(project), set[str]()
+    with _open_decision(project, "approve", task_ids, seen, overrule=overrule) as (tx, cases):
+        for case in cases:
+            task, changeset = case.task, case.changeset
+            if candidate and not (task.build.candidate_commit or "").startswith(candidate):
+                raise case.refusal("approve", f"its candidate is not {candidate}", f"harness diff {task.id}")
+            if task.lost:
+                tx.append(ev.LandingRegained(tasks=(task.id,), commit=task.lost, by_owner=True))
+            elif task.id not in approved:
+                review = Review(subject=changeset.subject, reviewer=owner, verdict="approve", summary=why)
+                review = review.but(protected=case.seen.protected, risks=case.seen.risks)
+                tx.append(
+                    ev.ReviewRecorded(tasks=changeset.ids, review=review.but(overrules=overrule or case.is_split))
+                )
+                approved.update(changeset.ids)
 
 
-def reject(project: Project, task_id: str, why: str | None, seen: Seen = _NOTHING) -> None:
-    """Send the candidate back to its builder, which spends no repair. What is built next returns to the owner."""
+def reject(project: Project, task_ids: TaskIds, why: str | None, seen: Seen = _NOTHING) -> None:
+    """Send candidates back to their builders, which spends no repair. What is built next returns to the owner."""
     owner = _owner_actor(project)
-    with _open_decision(project, "reject", task_id, seen) as (tx, case):
-        task, changeset = case.task, case.changeset
-        dissent = [finding for review in _find_rejections(tx, changeset) for finding in review.findings]
-        finding = Finding(source="owner", text=why or "the owner rejected this change", task=task.id)
-        review = Review(subject=changeset.subject, reviewer=owner, verdict="reject", summary=why, findings=(finding,))
-        review = review.but(commit=task.build.candidate_commit)
-        tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review))
-        tx.append(ev.FindingsRaised(tasks=(task.id,), findings=(finding, *dissent), charge=None))
+    with _open_decision(project, "reject", task_ids, seen) as (tx, cases):
+        earlier = [_find_rejections(tx, case.changeset) for case in cases]
+        for case, rejections in zip(cases, earlier, strict=True):
+            task, changeset = case.task, case.changeset
+            dissent = [finding for review in rejections for finding in review.findings]
+            finding = Finding(source="owner", text=why or "the owner rejected this change", task=task.id)
+            review = Review(subject=changeset.subject, reviewer=owner, verdict="reject", summary=why)
+            review = review.but(findings=(finding,), commit=task.build.candidate_commit)
+            tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review))
+            tx.append(ev.FindingsRaised(tasks=(task.id,), findings=(finding, *dissent), charge=None))
 
 
 def defer(project: Project, obligation: str, why: str) -> None:

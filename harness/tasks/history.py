@@ -11,8 +11,10 @@ from harness.model.records import events as ev
 from harness.model.records.work import CheckRun, Finding, Operation, Review, Work
 from harness.model.tasks.commit_messages import get_message
 from harness.model.tasks.states import State
+from harness.project.active_run import find_active_run
 from harness.project.project import Project
 from harness.tasks.loose_ends import LooseEnd, list_loose_ends
+from harness.tasks.progress import AT_REST, Progress, read_progress
 
 
 class RaisedFinding(Finding):
@@ -53,10 +55,15 @@ class TaskStory(Model):
     """The unlanded tasks that it is built on, lowest first."""
     commit_message: str | None = None
     loose_ends: list[LooseEnd] = []
+    phase: str | None = None
+    phase_seconds: float | None = None
+    seconds: float | None = None
+    """How long agents have worked on it."""
 
 
 def read_story(project: Project, task_id: str) -> TaskStory:
     """Return a task's state with all its attempts, checks, reviews, findings and saved work."""
+    has_run = bool(find_active_run(project.repository, project.ledger.database))
     with project.ledger.read() as reader:
         task = reader.task(task_id)
         landed = None if task.delivery.closed else task.delivery.landed
@@ -68,11 +75,13 @@ def read_story(project: Project, task_id: str) -> TaskStory:
         attempts = [Attempt(**dict(reader.operation(op.id)), summary=said.get(op.id)) for op in started if op.agent]
         contracts = reader.contracts_of(task.id)
         wait, stacked_on = read_file_waits(reader.sql).get(task.id), read_stacks(reader.sql).get(task.id, ())
+        progress = read_progress(reader.sql, [task.id], has_run=has_run).get(task.id, Progress())
+    progress = Progress(seconds=progress.seconds) if task.state in AT_REST else progress
     raised = [event.findings for event in events if isinstance(event, ev.FindingsRaised)]
     return TaskStory(
         id=task.id,
         state=task.state,
-        reason=wait.explain(task.status.reason) if wait else task.status.reason,
+        reason=progress.explain(wait.explain(task.status.reason) if wait else task.status.reason),
         next=task.status.next,
         candidate=task.build.candidate_commit,
         landed=task.delivery.landed,
@@ -96,6 +105,7 @@ def read_story(project: Project, task_id: str) -> TaskStory:
         stacked_on=stacked_on,
         commit_message=get_message(task),
         loose_ends=loose_ends,
+        **vars(progress),
     )
 
 

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from harness.ledger.status import TaskStatus, read_status
+from harness.ledger.status import TaskStatus
 from harness.model.scheduling.hot_file import HotFile
 from harness.model.tasks.graph import lay_out
 from harness.model.tasks.states import State
 from harness.project.project import Project
+from harness.tasks.overview import read_live_status
 from harness.tasks.paging import Paging, paginate
 
 _ORDER = ("parked", "building", "checking", "reviewing", "queued", "ready", "waiting", "landed", "cancelled")
@@ -53,7 +54,7 @@ class Listing:
 
 
 def list_tasks(project: Project, state: State | None, words: str, page: int) -> Listing:
-    board = read_status(project.ledger.database)
+    board = read_live_status(project.repository, project.ledger.database)
     every = {task.id: task for task in board.tasks}
     terms = words.casefold().split()
     matches = [t for t in every.values() if all(term in f"{t.id} {t.title}".casefold() for term in terms)]

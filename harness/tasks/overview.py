@@ -7,13 +7,16 @@ import json
 import re
 from base64 import b64decode
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from harness.ledger.database import Database
 from harness.ledger.status import Status, find_lost_tasks, read_status
 from harness.model.base.errors import HarnessError
+from harness.project.active_run import ActiveRun, find_active_run
 from harness.project.ledgers import choose_database
 from harness.system.git import history, notes
 from harness.system.git.repository import Repository
+from harness.tasks.progress import add_progress
 
 _RECENT = 200
 """Commits and landings looked at, so that a long history costs nothing more."""
@@ -44,7 +47,13 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Overview(Status):
+class LiveStatus(Status):
+    run: ActiveRun | None = field(default=None, kw_only=True)
+    """The run that is alive, if one is."""
+
+
+@dataclass(frozen=True)
+class Overview(LiveStatus):
     without_receipt: list[Move]
     """The target's commits since the first run that no lane landed, newest first. Most are the owner's own."""
     rewritten: list[str]
@@ -52,10 +61,17 @@ class Overview(Status):
     since: Period | None = None
 
 
+def read_live_status(repository: Repository, database: Database) -> LiveStatus:
+    """Return the board with the run that is alive, and with each task's phase and time."""
+    board, run = read_status(database), find_active_run(repository, database)
+    add_progress(database, board.tasks, has_run=bool(run))
+    return LiveStatus(**vars(board), run=run)
+
+
 def read_overview(repository: Repository, *, audit: bool = True) -> Overview:
     """Return the board as `status` shows it. If the target may have lost or regained a landing, record that first."""
     database = choose_database(repository)
-    board = read_status(database)
+    board = read_live_status(repository, database)
     if not database.exists:
         return Overview(**vars(board), without_receipt=[], rewritten=[])
     with database.transaction(writes=False) as sql:

@@ -57,9 +57,8 @@ def _recover_attempt(project: Project, worktree: Worktree, attempt_id: Operation
     with explain_save_failure(worktree):
         work = save_attempt(worktree, task, attempt)[0] if worktree.exists else None
     if work:
-        newer = (
-            e for e in since if isinstance(e, ev.CandidateSubmitted) or (isinstance(e, ev.WorkSaved) and e.continues)
-        )
+        replacing = ev.CandidateSubmitted | ev.WorkDiscarded
+        newer = (e for e in since if isinstance(e, replacing) or (isinstance(e, ev.WorkSaved) and e.continues))
         with write(project) as tx:
             tx.append(ev.WorkSaved(tasks=(task.id,), work=work, continues=next(newer, None) is None))
     get_unsaved_mark(worktree).unlink(missing_ok=True)

@@ -1,13 +1,19 @@
 from pathlib import Path
 
-from harness.cli.board import show_task_state
-from harness.cli.options import Json, TaskArgument, Why
+from harness.cli.board import show_task_states
+from harness.cli.options import Json, TaskArguments, Why
 from harness.project.project import Project
 from harness.tasks import decisions
 
 
 def approve(
-    task: TaskArgument, /, *, why: Why = None, candidate: str | None = None, overrule: bool = False, json: Json = False
+    tasks: TaskArguments,
+    /,
+    *,
+    why: Why = None,
+    candidate: str | None = None,
+    overrule: bool = False,
+    json: Json = False,
 ) -> None:
     """
     Parameters
@@ -18,5 +24,5 @@ def approve(
         Approve in place of the model reviews. Checks must still pass, and the receipt says what you did.
     """
     project = Project.at(Path.cwd())
-    decisions.approve(project, task, why, candidate=candidate, overrule=overrule)
-    show_task_state(project.ledger.database, task, json=json)
+    decisions.approve(project, tasks, why, candidate=candidate, overrule=overrule)
+    show_task_states(project.ledger.database, tasks, json=json)

@@ -107,13 +107,18 @@ def _draft_plan(request: Path, out: Path | None, *, json: bool) -> None:
     output.next_command(f"read it, then harness run {shlex.quote(done.path)}")
 
 
-def show_loaded(loaded: Loaded, *, json: bool) -> None:
+def show_loaded(loaded: Loaded, *, json: bool, is_paused: bool = False) -> None:
     if json:
         output.print_json(loaded)
         return
     for line in describe_loaded(loaded):
         output.say(line)
-    output.next_command("harness run" if loaded.added or loaded.changed or loaded.contracts else None)
+    run = (
+        " ".join(["harness run", *loaded.added, *loaded.changed]) + ", when it is to start"
+        if is_paused
+        else "harness run"
+    )
+    output.next_command(run if loaded.added or loaded.changed or loaded.contracts else None)
 
 
 def describe_loaded(loaded: Loaded) -> Iterator[str]:
@@ -122,6 +127,8 @@ def describe_loaded(loaded: Loaded) -> Iterator[str]:
         ("Added", loaded.added),
         ("Changed", loaded.changed),
         ("Unchanged", loaded.unchanged),
+        ("Edited by you, and kept so", loaded.edits_kept),
+        ("Your edit replaced, where the plan has changed the same field", loaded.edits_replaced),
         ("Still cancelled (`harness retry` revives one)", loaded.cancelled),
         ("Missing from the file, and kept (--prune cancels them)", loaded.missing),
         ("Pruned", loaded.pruned),

@@ -1,12 +1,12 @@
 from pathlib import Path
 
-from harness.cli.board import show_task_state
-from harness.cli.options import Json, TaskArgument, Why
+from harness.cli.board import show_task_states
+from harness.cli.options import Json, TaskArguments, Why
 from harness.project.project import Project
 from harness.tasks import decisions
 
 
-def reject(task: TaskArgument, /, *, why: Why = None, json: Json = False) -> None:
+def reject(tasks: TaskArguments, /, *, why: Why = None, json: Json = False) -> None:
     project = Project.at(Path.cwd())
-    decisions.reject(project, task, why)
-    show_task_state(project.ledger.database, task, json=json)
+    decisions.reject(project, tasks, why)
+    show_task_states(project.ledger.database, tasks, json=json)

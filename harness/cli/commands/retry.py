@@ -1,12 +1,18 @@
 from pathlib import Path
 
-from harness.cli.board import show_task_state
-from harness.cli.options import Json, TaskArgument, Why
+from harness.cli.board import show_task_states
+from harness.cli.options import Json, TaskArguments, Why
 from harness.project.project import Project
 from harness.tasks import decisions
 
 
-def retry(task: TaskArgument, /, *, why: Why = None, json: Json = False) -> None:
+def retry(tasks: TaskArguments, /, *, why: Why = None, fresh: bool = False, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    fresh
+        Discard its work so far, so that the next build starts from nothing.
+    """
     project = Project.at(Path.cwd())
-    decisions.retry(project, task, why)
-    show_task_state(project.ledger.database, task, json=json)
+    decisions.retry(project, tasks, why, fresh=fresh)
+    show_task_states(project.ledger.database, tasks, json=json)

@@ -1,14 +1,19 @@
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from harness.cli import board, output, progress
 from harness.cli.commands.plan import describe_loaded
 from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
 from harness.lane.receipts.verifying import suggest_push
+from harness.model.base.text import listing
 from harness.project.project import Project
 from harness.project.workspace.containment import explain_missing_sandbox
 from harness.scheduler import run as controller
 from harness.scheduler.dry_run import DryRun, plan_dry_run
+from harness.scheduler.naming import admit_named, split_arguments
 from harness.scheduler.preflight import find_warnings, require_task_budgets_hold
 from harness.scheduler.table_repair import call_with_repair
 from harness.tasks.plans.loading import load_plan
@@ -16,7 +21,7 @@ from harness.tasks.plans.reading import read_with_source
 
 
 def run(
-    file: Path | None = None,
+    words: Annotated[list[str] | None, Parameter(name="FILE-OR-TASKS")] = None,
     /,
     *,
     workers: Workers = None,
@@ -28,8 +33,8 @@ def run(
     """
     Parameters
     ----------
-    file
-        A plan to load first.
+    words
+        A plan to load first, the tasks to run, or both. Named tasks are unpaused, and only they and what they need run.
     watch
         Keep going as tasks arrive and as you answer, until stopped.
     standby
@@ -39,9 +44,10 @@ def run(
     """
     project = Project.at(Path.cwd())
     project.repository.objects.warm()
+    file, only = split_arguments(project, words or ())
     if dry_run:
         _print_warnings(project)
-        _show_dry_run(plan_dry_run(project, file, workers), json=json)
+        _show_dry_run(plan_dry_run(project, file, workers, only), json=json)
         return 0
     plan = read_with_source(file) if file else None
 
@@ -50,19 +56,21 @@ def run(
         for line in describe_loaded(load_plan(project, *plan)) if plan else ():
             tell(line)
         require_task_budgets_hold(project, project.base())
+        if only and (unpaused := admit_named(project, only)):
+            tell(f"Unpaused: {listing(unpaused, 30)}")
         _print_warnings(project)
         with progress.follow_progress(project) as follow:
-            return controller.run(project, workers, follow, watch=watch, standby=standby)
+            return controller.run(project, workers, follow, watch=watch, standby=standby, only=only)
 
     summary = call_with_repair(project, load_and_run)
     if json:
         output.print_json(summary)
     else:
-        progress.show_summary(summary)
+        progress.show_summary(summary, only)
         if summary.landings and (push := suggest_push(project)):
             output.say(("Nothing was pushed. To push it with its receipts: ", "dim"), push)
         output.next_command(board.suggest_next(summary) or ("harness verify" if summary.landings else None))
-    return 0 if summary.done else 1
+    return 0 if summary.has_succeeded(only) else 1
 
 
 def _print_warnings(project: Project) -> None:

@@ -42,6 +42,7 @@ from harness.scheduler.dry_run import DryRun
 from harness.scheduler.notifications import Notice
 from harness.scheduler.plan_dry_run import PlanDryRun
 from harness.scheduler.run import Promotion, RunSummary
+from harness.scheduler.stopping import StopResult
 from harness.tasks.budget import BudgetReport
 from harness.tasks.contracts.versions import Difference
 from harness.tasks.history import TaskStory
@@ -99,6 +100,7 @@ DOCUMENTS: dict[str, Any] = {
     "run-output": RunSummary,
     "promote-output": Promotion,
     "dry-run-output": DryRun,
+    "stop-output": StopResult,
     "status-output": Overview,
     "agents-output": Agents,
     "budget-output": BudgetReport,

@@ -77,6 +77,8 @@ def _show_assignment(history: TaskStory) -> None:
         "exclusive": listing(spec.exclusive),
         "contracts": listing(f"{c.id} {c.version} ({c.digest[:10]})" for c in history.contracts),
         "pull request": history.pull_request,
+        "phase": history.phase,
+        "time": board.format_time(history.phase_seconds, history.seconds),
         "cost": output.money(history.cost_usd, history.unpriced_attempts),
     }
     if any(fields.values()):

@@ -25,6 +25,7 @@ from harness.model.memory.handoffs import NewHandoff
 from harness.model.memory.lessons import NewLesson
 from harness.model.memory.messages import NewMessage
 from harness.scheduler import run
+from harness.tasks.overview import read_live_status
 from harness.tasks.plans import loading, reading
 
 CHAT, BUILDER, READER = "chat", "builder", "reader"
@@ -60,7 +61,7 @@ class Nothing(Written):
 @_tool(Nothing, CHAT, BUILDER, read_only=True)
 def _board(session: Session, _: Nothing) -> object:
     """Every task and its state. Outside a task, also why each waits, and what needs the owner."""
-    board = read_status(session.project.ledger.database)
+    board = read_live_status(session.project.repository, session.project.ledger.database)
     if not session.caller.brief:
         return board
     return {"tasks": [{"id": task.id, "title": task.title, "state": task.state} for task in board.tasks]}
@@ -214,7 +215,7 @@ def _plan(session: Session, given: Plan) -> object:
     """
     written = given.model_dump() | {"task": [loading.complete_fields(session.project, task) for task in given.task]}
     plan = reading.validate_plan(documents.validate(PlanFile, written, "the plan", "plan"), Path("the plan"))
-    loaded = vars(loading.load_plan(session.project, plan, "the plan"))
+    loaded = vars(loading.load_plan(session.project, plan, "the plan", is_edit=True))
     return {name: ids for name, ids in loaded.items() if ids and name != "missing"}
 
 

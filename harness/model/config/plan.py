@@ -67,11 +67,12 @@ class TaskSpec(Written):
     labels: Names = Field((), description="Those that its builder's host must have.")
     difficulty: Level = Field(1, description="The least level that its builder must have.")
     priority: Annotated[int, Field(strict=True, ge=-(10**6), le=10**6)] = 0
+    paused: bool = Field(False, strict=True, description="Nothing is started for it until it is unpaused.")
 
     @property
     def digest(self) -> Digest:
         """The digest of the assignment. What it leaves out can change without a rebuild."""
-        return self.digest_without("priority", "budget", "covers", "touches", "message")
+        return self.digest_without("priority", "budget", "covers", "touches", "message", "paused")
 
 
 class Request(Written):

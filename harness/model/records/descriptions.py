@@ -39,7 +39,9 @@ def is_milestone(event: ev.Event) -> bool:
     of_lane = (ev.PreviewSet, ev.PromotionRefused, ev.LandingDelayed, ev.LandingAbandoned, ev.LandingObserved)
     of_contracts = (ev.ContractProposed, ev.ContractAccepted, ev.ContractAgreed, ev.ReviewersMeasured)
     of_gate = (ev.TaskClosed, ev.BuildStacked, ev.ChangesetMoved, ev.CheckRan, ev.ReviewRecorded)
-    return isinstance(event, (*of_work, *of_contracts, ev.AgentSetAside, ev.HostRecorded, *of_gate, *of_lane))
+    return isinstance(
+        event, (*of_work, *of_contracts, ev.AgentSetAside, ev.HostRecorded, ev.StopAsked, *of_gate, *of_lane)
+    )
 
 
 def _format_reason(why: str | None) -> str:
@@ -64,6 +66,8 @@ def _describe_plan_event(event: ev.Event) -> str:
             return f"notice {event.id[:8]} was {f'not delivered: {event.error}' if event.error else 'delivered'}"
         case ev.ArtifactsForgotten():
             return f"forgot {listing((digest[:12] for digest in event.artifacts), 3)}: {event.why}"
+        case ev.StopAsked():
+            return f"the owner asks the run to end {'now' if event.when == 'now' else 'after what it has started'}"
         case ev.BudgetRenewed():
             return f"the budget is renewed{_format_reason(event.why)}"
         case ev.AlertSet():
@@ -87,9 +91,10 @@ def _describe_plan_event(event: ev.Event) -> str:
         case ev.ContractRetired():
             return f"contract {event.contract} retired{_format_reason(event.why)}"
         case ev.TaskAdded():
-            return f"added: {event.spec.title}"
+            return f"added{', paused' if event.spec.paused else ''}: {event.spec.title}"
         case ev.TaskEdited():
-            return "edited, so it is built again" if event.restart else "edited, without affecting its work"
+            edited = "edited, so it is built again" if event.restart else "edited, without affecting its work"
+            return f"{edited}; it is paused" if event.spec.paused else edited
     return ""
 
 

@@ -90,6 +90,8 @@ class TaskEdited(Event):
     spec: TaskSpec
     restart: bool
     by_checklist: bool = False
+    planned: TaskSpec | None = None
+    """The task as its plan has it, if the owner's edits make it differ."""
 
 
 class TaskReplanned(Event):
@@ -666,6 +668,14 @@ class HostRecorded(Event):
 class HostRemoved(Event):
     type: Literal["host.removed"] = "host.removed"
     host: Exact
+
+
+class StopAsked(Event):
+    """The owner has asked a run to end."""
+
+    type: Literal["stop.asked"] = "stop.asked"
+    run: Exact
+    when: Literal["now", "drain"]
 
 
 class ControllerStarted(Event):

@@ -113,6 +113,8 @@ class _Allocator:
         for task in changeset.tasks:
             running = self.busy.get(task.id)
             self.waits[task.id] = Wait(f"{running.id} is running" if running else task.status.reason)
+        if any(task.status.is_paused for task in changeset.tasks):
+            return
         if correction := self._find_correction(changeset):
             self._take_step(correction)
             return

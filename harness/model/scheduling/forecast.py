@@ -54,7 +54,7 @@ class Overlap:
 class Forecast:
     order: list[ExpectedBuild]
     parked: list[str]
-    """The tasks that are parked, or wait for one that is. They are in no step."""
+    """The tasks that are parked or paused, or wait for one that is. They are in no step."""
     overlaps: list[Overlap]
     """Those of the most tasks first."""
     longest_chain: list[str]

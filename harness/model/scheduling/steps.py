@@ -56,6 +56,8 @@ class Snapshot:
     footprints: Mapping[TaskId, Footprint] = field(default_factory=dict)
     rates: Rates = field(default_factory=dict)
     """What has been learned of the paths in those footprints."""
+    left_out: tuple[Changeset, ...] = ()
+    """Those that this run does not work on."""
 
     @cached_property
     def build_base(self) -> BuildBase:
@@ -65,7 +67,7 @@ class Snapshot:
 
     @cached_property
     def open_pulls(self) -> int:
-        return sum(bool(each.pull and each.pull.state == "open") for each in self.changesets)
+        return sum(bool(each.pull and each.pull.state == "open") for each in (*self.changesets, *self.left_out))
 
     def base_for(self, step: "Start") -> Base:
         """Return the base that a step works on."""

@@ -1,12 +1,16 @@
-"""Says how the owner has changed a task, for a builder who goes on from work on its earlier version."""
+"""Works out how the owner has changed a task: to tell its builder, and to keep that when its plan is loaded again."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
+from harness.model.base.fields import Model
 from harness.model.base.text import listing, truncate
 from harness.model.config.plan import TaskSpec
 from harness.model.records import events as ev
 from harness.model.records.work import Finding
+
+M = TypeVar("M", bound=Model)
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,23 @@ class EditHistory:
     """How many of the owner's notes came before the last edit."""
     findings: tuple[Finding, ...] = ()
     """Those that were raised before it."""
+
+
+def list_changed_fields(old: Model, new: Model) -> list[str]:
+    return [name for name, value in new if value != getattr(old, name)]
+
+
+def apply_changes(old: M, new: M, onto: M) -> M:
+    """Return `onto` with each field that differs between `old` and `new` set as in `new`.
+
+    A table, such as a budget, is taken key by key.
+    """
+
+    def choose(name: str) -> object:
+        value = getattr(new, name)
+        return apply_changes(getattr(old, name), value, getattr(onto, name)) if isinstance(value, Model) else value
+
+    return onto.but(**{name: choose(name) for name in list_changed_fields(old, new)})
 
 
 def trace_edits(events: Iterable[ev.Event]) -> EditHistory:

@@ -42,12 +42,10 @@ def _apply_task_event(task: Task, event: ev.Event, at: float) -> Task | None:
             return _move(task, event.standing, at)
         case ev.TaskEdited(restart=True):
             replan = Replan(planned=task.part_of is not None)
-            task = _owe_build(_let_go(_start_over(task)))
-            return replace(
-                task, spec=event.spec, build=replace(task.build, session=None), replan=replan, counters=Counters()
-            )
+            task = _owe_build(_let_go(_start_over(_take_spec(task, event))))
+            return replace(task, build=replace(task.build, session=None), replan=replan, counters=Counters())
         case ev.TaskEdited():
-            return replace(task, spec=event.spec)
+            return _take_spec(task, event)
         case ev.TaskAsked(question=question):
             asked = task.counters.questions + bool(question.message and question.for_planner)
             return replace(_let_go(task), question=question, counters=replace(task.counters, questions=asked))
@@ -65,7 +63,13 @@ def _apply_task_event(task: Task, event: ev.Event, at: float) -> Task | None:
     return None
 
 
+def _take_spec(task: Task, event: ev.TaskEdited) -> Task:
+    return replace(task, spec=event.spec, history=replace(task.history, in_plan=event.planned))
+
+
 def _move(task: Task, status: DerivedStatus, at: float) -> Task:
+    if status.is_paused:
+        task = replace(_let_go(task), stack=replace(task.stack, placement=None))
     if status.state is task.state:
         return replace(task, status=status)
     if status.state in FINISHED or status.state is State.PARKED:
@@ -102,7 +106,8 @@ def _apply_decision(task: Task, event: ev.Event) -> Task | None:
             delivery = replace(task.delivery, landed=event.commit, closed=event.why)
             return replace(_let_go(_unblock(task)), cancelled=False, delivery=delivery)
         case ev.WorkDiscarded():
-            task, stack = _let_go(_start_over(task)), Stacking(moves=task.stack.moves)
+            # With no last claim, what an attempt that is still being stopped hands in is not built on.
+            task, stack = replace(_start_over(task), ownership=Ownership()), Stacking(moves=task.stack.moves)
             return replace(task, build=BuildState(), stack=stack, history=replace(history, submitted=None))
         case ev.DecisionWithdrawn():
             return replace(

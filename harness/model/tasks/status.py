@@ -20,6 +20,8 @@ def derive_status(
     `prerequisites` are those of the whole changeset, whose tasks start together. So are the tasks `beneath` it.
     """
     found = _derive_finished(task) or _derive_building(task) or _derive_parked(task, changeset, prerequisites)
+    if not found or found.state is State.WAITING:
+        found = _derive_paused(task, changeset) or found
     found = found or _derive_waiting(task, changeset, prerequisites) or _derive_active(task, changeset)
     if task.hold and found.state is task.state:
         return found.but(reason=task.hold.reason, next=task.hold.next, needs_owner=True, evidence=task.hold.evidence)
@@ -71,7 +73,16 @@ def _derive_building(task: Task) -> DerivedStatus | None:
     if holder.kind == "external":
         submit = f"harness submit {task.id} --claim TOKEN"
         return DerivedStatus(state=State.BUILDING, reason=f"claimed by {holder.name}", next=submit)
-    return DerivedStatus(state=State.BUILDING, reason=f"{holder.name} is building round {task.history.round}", next=RUN)
+    reason = f"{holder.name} is building round {task.history.round}{'; then it is paused' if task.spec.paused else ''}"
+    return DerivedStatus(state=State.BUILDING, reason=reason, next=RUN)
+
+
+def _derive_paused(task: Task, changeset: Changeset) -> DerivedStatus | None:
+    if not (paused := next((each for each in (task, *changeset.tasks) if each.spec.paused), None)):
+        return None
+    reason = "paused by the owner" if paused is task else f"lands as one with {paused.id}, which is paused"
+    unpause = f"harness edit {paused.id} --unpause"
+    return DerivedStatus(state=State.WAITING, reason=reason, next=unpause, blocker=paused.id, is_paused=True)
 
 
 def _derive_parked(task: Task, changeset: Changeset, prerequisites: Sequence[Task]) -> DerivedStatus | None:
@@ -121,8 +132,11 @@ def _make_waiting_status(others: Sequence[Task], relation: str) -> DerivedStatus
     reason = f"{relation} {listing(other.id for other in others)}"
     for other in others:
         if blocker := other.id if other.state is State.PARKED else other.status.blocker:
-            reason = f"{reason}; {blocker} is parked"
-            return DerivedStatus(state=State.WAITING, reason=reason, next=other.status.next, blocker=blocker)
+            is_paused = other.status.is_paused
+            reason = f"{reason}; {blocker} is {'paused' if is_paused else 'parked'}"
+            return DerivedStatus(
+                state=State.WAITING, reason=reason, next=other.status.next, blocker=blocker, is_paused=is_paused
+            )
     return DerivedStatus(state=State.WAITING, reason=reason, next=RUN)
 
 

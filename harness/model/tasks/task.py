@@ -110,7 +110,9 @@ class DerivedStatus(Model):
     needs_owner: bool = False
     evidence: str | None = None
     blocker: TaskId | None = None
-    """The parked task that this one is waiting for, however indirectly."""
+    """The parked or paused task that this one is waiting for, however indirectly."""
+    is_paused: bool = Field(False, exclude_if=lambda value: not value)
+    """It waits because it is paused, or its blocker is."""
 
 
 _NOTHING_SPENT = Spend()
@@ -255,6 +257,8 @@ class History:
     answers: tuple[Exchange, ...] = ()
     submitted: Work | None = None
     """The commits that a person last offered for it."""
+    in_plan: TaskSpec | None = None
+    """The task as its plan has it, while the owner's edits make it differ."""
     round: int = 1
     failed_rounds: int = 0
     """Rounds sent back for the work's own fault."""
@@ -298,6 +302,11 @@ class Task:
         return self.spec.id
 
     @property
+    def planned_spec(self) -> TaskSpec:
+        """The task as it was last loaded, without the owner's edits."""
+        return self.history.in_plan or self.spec
+
+    @property
     def lost(self) -> Sha | None:
         """Its landed commit, while the owner is asked about the target having lost it."""
         return self.question.landed if self.question and not self.cancelled else None
@@ -309,7 +318,8 @@ class Task:
     @property
     def is_in_line(self) -> bool:
         """Whether it has a place among the unlanded work, and has not stopped."""
-        return self.stack.place is not None and self.state not in (State.PARKED, State.CANCELLED)
+        has_stopped = self.spec.paused or self.state in (State.PARKED, State.CANCELLED)
+        return self.stack.place is not None and not has_stopped
 
     @property
     def is_delivered(self) -> bool:

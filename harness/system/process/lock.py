@@ -68,6 +68,21 @@ class Lock:
         os.close(self.descriptor)
 
 
+def is_locked(path: Path) -> bool:
+    """Tell whether a lock is held, creating nothing.
+
+    Asking takes a free lock for an instant, so use this only on one that its holders take with `wait_for`.
+    """
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    return False
+
+
 def _lock_and_close(duplicate: int) -> None:
     """Take the lock through a duplicate descriptor, and close that.
 

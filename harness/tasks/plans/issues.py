@@ -58,10 +58,10 @@ def import_issues(project: Project, label: str, limit: int | None) -> Imported:
             continue
         room -= not known
         if known:
-            spec = known.spec.but(title=spec.title, brief=spec.brief)
-            if spec != known.spec and (known.delivery.landed or not forge.can_write(issue.author)):
+            spec = known.planned_spec.but(title=spec.title, brief=spec.brief)
+            if spec != known.planned_spec and (known.delivery.landed or not forge.can_write(issue.author)):
                 imported.edited.append(spec.id)
-                spec = known.spec
+                spec = known.planned_spec
         specs.append(spec)
     loaded = load_plan(project, Plan(task=tuple(specs)), f"the issues labelled {label}")
     with project.ledger.read() as reader:

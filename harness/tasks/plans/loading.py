@@ -18,7 +18,9 @@ from harness.model.records import events as ev
 from harness.model.scheduling.grants import find_excesses
 from harness.model.tasks import graph
 from harness.model.tasks.commit_messages import explain_bad_subject
+from harness.model.tasks.edits import apply_changes
 from harness.model.tasks.states import FINISHED
+from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.tasks.contracts.files import read_contracts
@@ -47,14 +49,18 @@ class Loaded:
     """Contracts whose negotiated terms the plan's have replaced."""
     redacted: list[str] = field(default_factory=list)
     """Tasks whose text held the value of a secret."""
+    edits_kept: list[str] = field(default_factory=list)
+    """Tasks that differ from the plan, since the owner has edited fields that the plan has not changed."""
+    edits_replaced: list[str] = field(default_factory=list)
+    """Tasks of which the plan has changed a field that the owner had edited."""
 
 
-def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False) -> Loaded:
+def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False, is_edit: bool = False) -> Loaded:
     """Load a plan for the owner, and stop the operations that it makes unwanted."""
     require_owner("change the plan")
-    policy, landed = _find_policy(project), read_landed_contracts(project, plan, prune=prune)
+    policy, landed = find_policy(project), read_landed_contracts(project, plan, prune=prune)
     with write(project) as tx:
-        loaded = apply_plan(tx, plan, source, policy, landed, prune=prune)
+        loaded = apply_plan(tx, plan, source, policy, landed, prune=prune, is_edit=is_edit)
     stop_unwanted(project)
     return loaded
 
@@ -62,13 +68,13 @@ def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False)
 def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
     """Add a task, or edit the one that `fields` names by its id. Without an id, the title gives one."""
     require_owner("change the plan")
-    policy = _find_policy(project)
+    policy = find_policy(project)
     with write(project) as tx:
         written = titles.merge_fields(tx, {"id": titles.choose_id(tx, title, slug(title)), "title": title} | fields)
         spec = documents.validate(TaskSpec, written, "add", "plan")
         if "id" not in fields:
             titles.refuse_title_clash(tx, spec)
-        loaded = apply_plan(tx, Plan(task=(spec,)), "add", policy, {})
+        loaded = apply_plan(tx, Plan(task=(spec,)), "add", policy, {}, is_edit=True)
     stop_unwanted(project)
     loaded.missing.clear()
     return loaded
@@ -80,7 +86,7 @@ def complete_fields(project: Project, fields: Mapping[str, object]) -> dict[str,
         return titles.merge_fields(reader, fields)
 
 
-def _find_policy(project: Project) -> Policy | None:
+def find_policy(project: Project) -> Policy | None:
     """Return the policy, or None if there is none yet: a plan may be loaded first."""
     with suppress(BadInput):
         return project.base().policy
@@ -95,23 +101,35 @@ def read_landed_contracts(project: Project, plan: Plan, *, prune: bool = False) 
 
 
 def apply_plan(
-    tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Landed, *, prune: bool = False
+    tx: Writer,
+    plan: Plan,
+    source: str,
+    policy: Policy | None,
+    landed: Landed,
+    *,
+    prune: bool = False,
+    is_edit: bool = False,
 ) -> Loaded:
-    """Check a plan against the board and record what is new or changed, in the caller's transaction."""
+    """Check a plan against the board and record what is new or changed, in the caller's transaction.
+
+    With `is_edit`, it is the owner's word on these tasks, which outlasts the next loading of a file that has them.
+    """
     if documents.detect_language(source) == "Markdown":
         plan = plan.but(task=titles.resolve_checklist(tx, plan.task, source))
     refuse_secrets(plan, tx.secrets, source, "plan")
+    loaded, written = Loaded(), plan.task
+    if not is_edit:
+        plan = plan.but(task=tuple(_keep_edits(tx, spec, loaded) for spec in written))
     _refuse_unknown_names(tx, plan, source, policy)
     if policy:
         _refuse_wider_grants(tx, plan, source, policy)
-    loaded = Loaded()
     known = tx.obligations()
     for obligation in plan.obligation:
         if known.get(obligation.id) != _as_stored(tx, obligation):
             tx.append(ev.ObligationRecorded(obligation=obligation))
             loaded.obligations.append(obligation.id)
-    for spec in plan.task:
-        _load_task(tx, stored := _as_stored(tx, spec), source, loaded)
+    for spec, in_file in zip(plan.task, written, strict=True):
+        _load_task(tx, stored := _as_stored(tx, spec), None if is_edit else _as_stored(tx, in_file), source, loaded)
         loaded.redacted += [spec.id] if stored != spec else []
     for contract in plan.contract:
         _load_contract(tx, contract, landed.get(contract.id), source, loaded)
@@ -174,22 +192,45 @@ def _as_stored(tx: Writer, written: M) -> M:
     return redact_record(written, tx.secrets) if tx.secrets.are_in(written.model_dump_json()) else written
 
 
-def _load_task(tx: Writer, spec: TaskSpec, source: str, loaded: Loaded) -> None:
+def _keep_edits(tx: Writer, spec: TaskSpec, loaded: Loaded) -> TaskSpec:
+    """Return a plan's task with the owner's edits, in each field that the plan has not changed since."""
+    if not ((task := tx.find_task(spec.id)) and (planned := task.history.in_plan)):
+        return spec
+    stored = _as_stored(tx, spec)
+    merged = apply_changes(planned, stored, task.spec)
+    loaded.edits_kept += [spec.id] if merged != stored else []
+    loaded.edits_replaced += [spec.id] if merged != apply_changes(planned, task.spec, stored) else []
+    return merged
+
+
+def _load_task(tx: Writer, spec: TaskSpec, in_file: TaskSpec | None, source: str, loaded: Loaded) -> None:
+    """Record a task if it is new or changed. `in_file` is how its plan has it, or None for an edit."""
     task, by_checklist = tx.find_task(spec.id), documents.detect_language(source) == "Markdown"
     if task is None:
         tx.append(ev.TaskAdded(tasks=(spec.id,), spec=spec, by_checklist=by_checklist))
         loaded.added.append(spec.id)
         return
-    if task.spec != spec:
+    planned = in_file or task.planned_spec
+    if (task.spec, task.planned_spec) != (spec, planned):
         restart = task.spec.digest != spec.digest
         if restart and task.delivery.landed:
             message = f'{source}: task "{spec.id}" has landed, and its text here is different.'
             raise Refused("plan.landed-task", message, "put the text back, and give the new work a new id")
-        for part in map(tx.task, task.replan.parts if restart else ()):
-            if part.state not in FINISHED:
-                tx.append(ev.TaskCancelled(tasks=(part.id,), why=f"{spec.id}, which it is a part of, was edited"))
-        tx.append(ev.TaskEdited(tasks=(spec.id,), spec=spec, restart=restart, by_checklist=by_checklist))
+        record_edit(tx, task, spec, planned, restart=restart, by_checklist=by_checklist)
     (loaded.cancelled if task.cancelled else loaded.unchanged if task.spec == spec else loaded.changed).append(spec.id)
+
+
+def record_edit(
+    tx: Writer, task: Task, spec: TaskSpec, planned: TaskSpec, *, restart: bool, by_checklist: bool = False
+) -> None:
+    """Record a task's new version. Its unfinished parts are cancelled by a restart, and otherwise pause with it."""
+    for part in (each for each in map(tx.task, task.replan.parts) if each.state not in FINISHED):
+        if restart:
+            tx.append(ev.TaskCancelled(tasks=(part.id,), why=f"{spec.id}, which it is a part of, was edited"))
+        elif spec.paused != task.spec.paused:
+            record_edit(tx, part, part.spec.but(paused=spec.paused), part.planned_spec, restart=False)
+    edited = ev.TaskEdited(tasks=(spec.id,), spec=spec, restart=restart, by_checklist=by_checklist)
+    tx.append(edited.but(planned=planned if planned != spec else None))
 
 
 def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, source: str, loaded: Loaded) -> None:
@@ -219,7 +260,7 @@ def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, sour
         loaded.overruled.append(contract.id)
     for task in map(tx.task, affected if is_new_version else ()):
         if not task.delivery.landed and (task.ownership.claim or task.build.work):
-            tx.append(ev.TaskEdited(tasks=(task.id,), spec=task.spec, restart=True))
+            tx.append(ev.TaskEdited(tasks=(task.id,), spec=task.spec, restart=True, planned=task.history.in_plan))
 
 
 def _prune(tx: Writer, plan: Plan, landed: Landed, source: str, loaded: Loaded) -> None:

@@ -21,9 +21,13 @@ def choose_id(tx: Writer, title: str, wanted: str) -> str:
     """
     stored = tx.secrets.redact_text(title)
     plain, distinct = slug(stored), f"{slug(stored)}-{digest(stored)[:6]}"
-    known = (id for id in (plain, distinct) if (task := tx.find_task(id)) and task.spec.title == stored)
+    known = (id for id in (plain, distinct) if (task := tx.find_task(id)) and stored in _list_titles(task))
     wanted = wanted if stored == title else plain
     return next(known, distinct if tx.find_task(wanted) else wanted)
+
+
+def _list_titles(task: Task) -> tuple[str, str]:
+    return task.spec.title, task.planned_spec.title
 
 
 def merge_fields(reader: Reader, fields: Mapping[str, object]) -> dict[str, object]:
@@ -62,10 +66,11 @@ def _resolve_item(tx: Writer, item: TaskSpec, source: str) -> TaskSpec:
     given = item.model_dump(exclude_defaults=True) | {"id": choose_id(tx, item.title, item.id)}
     if (task := tx.find_task(given["id"])) and task.delivery.landed:  # Notes beneath work that is done ask for nothing.
         return task.spec
-    if task and item.brief and task.spec.brief not in ("", tx.secrets.redact_text(item.brief)):
+    brief = tx.secrets.redact_text(item.brief)
+    if task and brief not in ("", task.planned_spec.brief) and task.spec.brief not in ("", brief):
         versions = (event for event in tx.events(task.id) if isinstance(event, TaskAdded | TaskEdited))
         if not any(event.by_checklist and event.spec.brief == task.spec.brief for event in versions):
-            hint = f"reword the item, or edit that task with harness add --id {task.id}"
+            hint = f"reword the item, or edit that task with harness edit {task.id}"
             raise Refused("task.exists", f"{source}: {_describe_clash(task)}", hint)
     return TaskSpec.model_validate(merge_fields(tx, given))
 
