@@ -78,7 +78,7 @@ def write_commands() -> Iterator[str]:
         arguments = app.assemble_argument_collection(parse_docstring=True) if app.default_command else []
         if arguments:
             yield ""
-        for each in arguments:
+        for each in (each for each in arguments if not each.children):  # A group of options has no name of its own.
             names = [each.name.upper()] if each.is_positional_only() else each.names
             listed = ", ".join(f"`{name}`" for name in names if name not in each.negatives)
             text = " ".join((each.parameter.help or "").split())

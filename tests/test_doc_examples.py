@@ -301,6 +301,17 @@ def run_a_trial(project, page):
     )
 
 
+def has_a_backlog(project):
+    project.env["EDITOR"] = "true"
+    project.add("search", after=["db"])
+    planned(project, "db", "export")
+
+
+@story("docs/guides/manage-the-board.md")
+def manage_the_board(project, page):
+    has_a_backlog(project)
+
+
 @story("docs/reference/commands.md")
 def commands(project, page):
     """Each command's example stands alone, so this takes one task through every state that they need."""
@@ -326,6 +337,9 @@ def commands(project, page):
 
     page.fills["3f9c2ab41d"] = an_artifact(project)
     page.only("artifact", "forget")
+
+    has_a_backlog(project)
+    page.only("run search", code=1)
 
     project.add("shop")
     project.add("report")

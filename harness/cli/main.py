@@ -51,7 +51,7 @@ _COMMANDS = {
         "followup": "Add a task that carries on from an earlier one, or from what its agents left.",
         "reject": "Send a candidate back to its builder.",
         "retry": "Try a parked or cancelled task again.",
-        "cancel": "Stop a task. Its work is kept, and never lands.",
+        "cancel": "Stop a task, or close it as done elsewhere. Its work is kept, and never lands.",
         "stop": "End the run that is active, from another terminal.",
         "promote": "Test the previewed tasks on the target, and land them.",
         "undo": "Revert a landed task. The revert goes through the lane.",
@@ -102,7 +102,7 @@ design pin 2 --paths "web/**"
 run plan.toml --workers 8
 run --dry-run
 run --watch
-run api docs
+run search export
 stop
 stop --drain
 host --name build-1 --slots 4
@@ -121,10 +121,10 @@ retry api --why "The fixture is in tests/data now"
 approve api --candidate 3f9c2ab41d
 reject api --why "It drops the old route"
 cancel api
-cancel api docs --done --why "Merged by hand"
-edit api
-edit api --drop-after db --priority 5
-edit api docs --pause
+cancel search export --done --why "Merged by hand"
+edit search
+edit search --drop-after db --priority 5
+edit search export --pause
 followup api "Also accept dates"
 promote api docs
 undo api --why "It slowed the checkout page"

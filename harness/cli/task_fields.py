@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from harness.cli.options import Prose, given_fields
 
 
-@Parameter(name="*")
+@Parameter(name="*", help="The fields of the task, each as an option.")
 @dataclass(frozen=True, kw_only=True)
 class TaskFields:
     """

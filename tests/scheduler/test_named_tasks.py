@@ -1,5 +1,7 @@
 """`harness run TASK...` works on those tasks and what they need, and on nothing else."""
 
+import signal
+
 from tests.support.overlap import add, count_runs, lines, stack_b_on_a
 from tests.support.project import approves, write
 
@@ -90,6 +92,20 @@ def test_a_named_task_moves_off_one_that_is_left_out(board):
     assert lines(board) == "b" and len(board.calls("a")) == len(board.calls("a", "review")) == 1
     board.ok("run")
     assert lines(board) == "bA"
+
+
+def test_an_agent_that_a_killed_run_left_on_another_task_is_stopped_with_its_work_kept(board):
+    pause = board.pause()
+    add(board, "a", builds=write("a.txt") + pause.script)
+    run = board.start_run()
+    pause.reached()
+    run.signal(signal.SIGKILL)
+    run.finish()
+    add(board, "b")
+
+    board.run("b", "--workers", "1")
+
+    assert board.states() == {"a": "ready", "b": "landed"} and board.kept("a", "a.txt") == ["x"]
 
 
 def test_the_holder_of_an_exclusive_resource_is_needed_by_a_task_that_wants_it(project):

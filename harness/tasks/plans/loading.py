@@ -81,8 +81,12 @@ def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
 
 
 def complete_fields(project: Project, fields: Mapping[str, object]) -> dict[str, object]:
-    """Return a task's fields, taking those that are not given from the board."""
+    """Return the fields that a chat gives a task, with the rest from the board. It may not lift the owner's pause."""
     with project.ledger.read() as reader:
+        task = reader.find_task(str(fields.get("id")))
+        if task and task.spec.paused and fields.get("paused", True) is not True:
+            hint = f"ask them to run: harness edit {task.id} --unpause"
+            raise Refused("task.paused", f"only the owner may unpause {task.id}.", hint)
         return titles.merge_fields(reader, fields)
 
 
