@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from harness.model.base.errors import Refused
 from harness.model.config.policy import Limits
 from harness.model.records.events import ControllerStarted
-from harness.project.active_run import mark_active
+from harness.project.active_run import find_active_run, mark_active
 from harness.project.project import Project
 from harness.system.process.lock import Lock
 
@@ -31,6 +31,8 @@ def hold_controller_lock(
     path = project.repository.state / "controller.lock"
     if not (lock := Lock.try_acquire(path)):
         time.sleep(0.2)  # The winner of a close race may not have written its name yet.
+        if (run := find_active_run(project.repository, project.ledger.database)) and run.only:
+            hint = "that one runs only the tasks that it was given: wait for it, or end it with `harness stop`"
         raise _make_running_error(path.read_text(), hint)
     since = f"since {time.strftime('%Y-%m-%d %H:%M:%S')}"
     where = f"pid {os.getpid()} on {os.uname().nodename}, {since}" if is_run else None

@@ -75,6 +75,7 @@ def test_a_run_is_seen_and_stopped_from_another_machine(project, postgres):
 def test_after_a_run_is_killed_status_says_so_and_stop_ends_its_agents(project):
     run, _ = start_building(project, "api")
     assert project.status()["run"]["only"] == ["api"] and "A run is active" in project.ok("status").out
+    assert "only the tasks that it was given" in project.refused("controller.running", "run").err
 
     run.signal(signal.SIGKILL)
     run.finish()

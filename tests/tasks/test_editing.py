@@ -102,12 +102,12 @@ def test_the_editor_changes_only_what_was_typed(project):
 
     assert "No field of api was changed" in project.ok("edit", "api", env=editor(project, "true")).out
     assert "No field of api was changed" in project.ok("edit", "api", env=editor(project, ': > "$1"')).out
-    meanwhile = "harness edit api --priority 7\n"
+    meanwhile = """harness edit api --priority 7; echo 'seal = "s"' >> "$1"\n"""
     project.ok(
         "edit", "api", env=editor(project, meanwhile + """sed 's/"Two"/"Three"/' "$1" > "$1~"; mv "$1~" "$1" """)
     )
 
-    assert spec(project) == before | {"criteria": ["One", "Three"], "priority": 7}
+    assert spec(project) == before | {"criteria": ["One", "Three"], "priority": 7, "seal": "s"}
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import pytest
 
+from tests.support.mcp import connect
 from tests.support.overlap import add, count_runs, lines, stack_b_on_a
-from tests.support.project import eventually, write
+from tests.support.project import eventually, reports, write
 
 
 @pytest.mark.both_databases
@@ -47,6 +48,40 @@ def test_loading_a_plan_again_leaves_a_pause_as_the_owner_last_set_it(project):
 
     assert project.plan()["edits_kept"] == ["api", "docs"]
     assert project.states() == {"api": "ready", "docs": "waiting"}
+
+
+def test_a_chat_can_change_a_paused_task_but_not_unpause_it(project):
+    project.ok("add", "API", "--paused")
+
+    with connect(project) as chat:
+        assert "only the owner" in chat.call("plan", task=[{"id": "api", "paused": False}], fails=True)
+        chat.call("plan", task=[{"id": "api", "brief": "More"}])
+
+    assert project.task("api")["paused"] and project.show("api")["spec"]["brief"] == "More"
+
+
+def test_a_task_can_be_paused_though_the_policy_has_narrowed_since(project):
+    project.ok("add", "API", "--tokens", "900")
+    project.configure(limits={"task_tokens": 500})
+
+    assert project.ok("edit", "api", "--pause", "--json").json["paused"]
+
+
+def test_the_parts_of_a_task_pause_with_it_and_run_with_it(project):
+    project.configure(roles={"plan": ["reviewer"]}, limits={"repairs": 0})
+    (project.scripts / "plan").write_text(reports({"decision": "split", "advice": "x", "parts": [{"title": "One"}]}))
+    pause = project.pause()
+    project.add("api", builds=[write("api.txt", "BAD"), write("api.txt")])
+    project.script("api-part1", builds=pause.script + write("part.txt"))
+    run = project.start_run("api")
+    pause.reached()
+
+    project.ok("edit", "api", "--pause")
+    pause.release()
+
+    assert run.finish().code == 0 and project.states() == {"api": "waiting", "api-part1": "waiting"}
+    project.ok("run", "api")
+    assert set(project.states().values()) == {"landed"}
 
 
 def test_a_build_that_is_paused_finishes_and_is_not_built_again(project):

@@ -38,9 +38,7 @@ def edit_as_file(project: Project, task_id: str, open_editor: Callable[[Path], N
             open_editor(draft)
             edit = _apply_draft(project, shown, draft)
         except HarnessError as error:
-            if _read(draft) == _format(shown).encode():
-                draft.unlink()
-            elif draft.exists():
+            if _has_typed_text(draft, shown):
                 kept = f"Your text is kept in {draft}, and `harness edit {spec.id}` opens it again"
                 error.hint = "\n".join(filter(None, (error.hint, kept)))
             raise
@@ -50,13 +48,19 @@ def edit_as_file(project: Project, task_id: str, open_editor: Callable[[Path], N
 
 
 def _start_draft(spec: TaskSpec, draft: Path, original: Path) -> TaskSpec:
-    """Write a draft unless there is one, and return the version of the task that it was begun from."""
-    if not draft.exists():
-        write_atomically(original, spec.model_dump_json().encode())
-        write_atomically(draft, _format(spec).encode())
+    """Write a draft unless there is one with typed text, and return the version of the task that it began from."""
+    earlier = spec
     with suppress(ValueError):
-        return TaskSpec.model_validate_json(_read(original))
+        earlier = TaskSpec.model_validate_json(_read(original))
+    if _has_typed_text(draft, earlier):
+        return earlier
+    write_atomically(original, spec.model_dump_json().encode())
+    write_atomically(draft, _format(spec).encode())
     return spec
+
+
+def _has_typed_text(draft: Path, shown: TaskSpec) -> bool:
+    return _read(draft) not in (b"", _format(shown).encode())
 
 
 def _apply_draft(project: Project, shown: TaskSpec, draft: Path) -> Edited:
@@ -91,7 +95,11 @@ def _format_value(value: object) -> object:
     if isinstance(value, str) and "\n" in value and "\r" not in value:
         lines = (json.dumps(line, ensure_ascii=False)[1:-1].replace("\x7f", "\\u007f") for line in value.split("\n"))
         return tomlkit.value('"""\n' + "\n".join(lines) + '"""')
-    if isinstance(value, list) and len(value) > 1 and isinstance(value[0], str):
+    if isinstance(value, dict):  # Under a [table]'s heading, a key that is typed at the end would belong to that.
+        table = tomlkit.inline_table()
+        table.update(value)
+        return table
+    if isinstance(value, list) and value:
         items = tomlkit.array()
         items.extend(value)
         return items.multiline(multiline=True)

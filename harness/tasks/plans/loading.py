@@ -181,11 +181,11 @@ def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | 
 def _refuse_wider_grants(tx: Writer, plan: Plan, source: str, policy: Policy) -> None:
     """Raise if a new or edited task asks for more than the policy grants.
 
-    An unchanged task is not refused for a policy that has narrowed since. It gets less.
+    A task that is unchanged, or only paused, is not refused for a policy that has narrowed since. It gets less.
     """
     for spec in plan.task:
         if (excess := next(find_excesses(spec, policy), None)) and not (
-            (old := tx.find_task(spec.id)) and old.spec == spec
+            (old := tx.find_task(spec.id)) and old.spec.but(paused=spec.paused) == spec
         ):
             hint = f"a task can only narrow the run's grant: ask for less, or widen {POLICY_FILE}"
             raise BadInput("plan.wider-grant", f'{source}: task "{spec.id}" asks for {excess}.', hint)
