@@ -2,7 +2,7 @@
 
 
 def test_an_approved_pull_request_is_merged_only_once_its_task_is_unpaused(on_github):
-    project, site = on_github.start(up_to_date=True, merge="squash")
+    project, site = on_github.start(["harness/receipt"], up_to_date=True, merge="squash")
     project.add("api")
     project.run(code=1)
     project.refused("task.cannot-cancel", "cancel", "api", "--done")
