@@ -1,12 +1,16 @@
 """Reports whether each agent can work, and how it has done."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import median
 
 from harness.agents.adapters.registry import find_program
+from harness.model.base.ids import OperationId, TaskId
 from harness.model.records.availability import Availability
+from harness.model.records.events import OperationEnded
+from harness.model.records.spend import Spend, add_up
 from harness.model.records.work import Operation
 from harness.model.tasks.task import Task
 from harness.project.project import Project
@@ -23,7 +27,18 @@ class Record:
     """Of the tasks whose first round it built and whose fate is known, those that landed with no repair."""
     median_seconds: float
     cost_usd: float | None
+    """What they reported, billed or not."""
     unpriced_attempts: int
+    others: int
+    """Attempts that neither built nor reviewed a task, such as those that drafted a plan."""
+    spent: Spend
+    """What the budget was charged for them."""
+
+    @property
+    def corrected_usd(self) -> float | None:
+        """The cost that `ledger reread` has found, if that is not what was charged."""
+        charged = self.spent.usd - self.spent.assumed_usd + self.spent.estimate_usd
+        return self.cost_usd if abs((self.cost_usd or 0) - charged) > 1e-4 else None
 
 
 @dataclass(frozen=True)
@@ -42,17 +57,26 @@ class AgentReport:
 @dataclass(frozen=True)
 class Agents:
     agents: list[AgentReport]
+    """Those that the policy no longer names come last, with the availability `removed`."""
+    total: Spend
+    """Over all time. The records add up to it."""
 
 
 def report_agents(project: Project) -> Agents:
     policy, now = project.base().policy, time.time()
     attempts: dict[str, dict[str | None, list[Operation]]] = defaultdict(lambda: defaultdict(list))
+    ended = (entry.event for entry in project.ledger.scan(OperationEnded))
+    charged = {each.operation: each.charged for each in ended if isinstance(each, OperationEnded) and each.usage}
     with project.ledger.read() as reader:
         known, tasks = reader.availability(), {task: reader.task(task) for task in reader.task_ids()}
         hosts = reader.hosts()
-        for attempt in (each for each in reader.ended_attempts() if each.tasks):
+        for attempt in map(reader.operation, charged):
             assert attempt.agent
             attempts[attempt.agent.name][attempt.usage.model].append(attempt)
+    records = {
+        name: [_summarize_attempts(model, own, tasks, charged) for model, own in by_model.items()]
+        for name, by_model in attempts.items()
+    }
     reports = []
     for name, agent in policy.agents.items():
         if name in (
@@ -70,12 +94,14 @@ def report_agents(project: Project) -> Agents:
             )
             reason = record.reason if state in ("down", "cooling-down") else None
             until = record.until if state == "cooling-down" else None
-            records = [
-                _summarize_attempts(model, own, [tasks[a.tasks[0]] for a in own])
-                for model, own in attempts[name].items()
-            ]
-            reports.append(AgentReport(name, agent.kind, agent.family, state, reason, until, records, where))
-    return Agents(reports)
+            reports.append(
+                AgentReport(name, agent.kind, agent.family, state, reason, until, records.get(name, []), where)
+            )
+    for name in (name for name in attempts if name not in policy.agents):
+        actor = next(iter(attempts[name].values()))[-1].agent
+        assert actor
+        reports.append(AgentReport(name, actor.kind, actor.family, "removed", None, None, records[name], []))
+    return Agents(reports, add_up(charged.values()))
 
 
 def _describe_availability(record: Availability, now: float) -> str:
@@ -86,18 +112,21 @@ def _describe_availability(record: Availability, now: float) -> str:
     return "slow" if record.is_slow(now) else "available"
 
 
-def _summarize_attempts(model: str | None, attempts: list[Operation], tasks: list[Task]) -> Record:
-    began = {
-        task.id: task for attempt, task in zip(attempts, tasks, strict=True) if task.history.first_build == attempt.id
-    }
-    judged = [task for task in began.values() if task.delivery.landed or task.history.failed_rounds]
+def _summarize_attempts(
+    model: str | None, attempts: list[Operation], tasks: Mapping[TaskId, Task], charged: Mapping[OperationId, Spend]
+) -> Record:
+    began = [tasks[id] for each in attempts for id in each.tasks if tasks[id].history.first_build == each.id]
+    roles = Counter(each.kind if each.tasks else None for each in attempts)
+    judged = [task for task in began if task.delivery.landed or task.history.failed_rounds]
     costs = [attempt.usage.cost_usd for attempt in attempts if attempt.usage.cost_usd is not None]
     return Record(
         model=model,
-        builds=sum(attempt.kind == "build" for attempt in attempts),
-        reviews=sum(attempt.kind == "review" for attempt in attempts),
+        builds=roles["build"],
+        reviews=roles["review"],
         first_pass_rate=sum(not task.history.failed_rounds for task in judged) / len(judged) if judged else None,
         median_seconds=round(median((attempt.ended_at or 0) - attempt.started_at for attempt in attempts), 3),
         cost_usd=round(sum(costs), 6) if costs else None,
         unpriced_attempts=len(attempts) - len(costs),
+        others=len(attempts) - roles["build"] - roles["review"],
+        spent=add_up(charged[attempt.id] for attempt in attempts),
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from harness.cli import output
 from harness.cli.output import Part, columns, heading, say
 from harness.ledger.database import Database
-from harness.ledger.status import HostStatus, ObligationStatus, Status, read_status
+from harness.ledger.status import HostStatus, InboxItem, ObligationStatus, Status, read_status
 from harness.model.base.text import count, listing, one_line
 from harness.model.scheduling.hot_file import HotFile
 from harness.model.tasks.states import FINISHED, State
@@ -139,7 +139,11 @@ def show_inbox(board: Status) -> None:
         columns(([(c.agent, "bold"), f"until {output.clock(c.until)}", c.reason] for c in board.cooling_down), indent=2)
     if board.inbox:
         heading("Needs you")
-    for item in board.inbox:
+    show_inbox_items(board.inbox)
+
+
+def show_inbox_items(items: Sequence[InboxItem]) -> None:
+    for item in items:
         output.say_quoted("  ", (item.task or item.id, "bold yellow"), ": ", text=item.reason)
         lines = (item.evidence or "").splitlines()
         repeats = bool(lines) and item.reason.endswith(lines[0].partition(": ")[2] or lines[0])
@@ -152,10 +156,9 @@ def show_loose_ends(ends: "Sequence[LooseEnd]") -> None:
     if ends:
         heading("Left for later")
     for end in ends:
-        place = f", at {end.path}{f':{end.line}' if end.line else ''}" if end.path else ""
+        place = f", at {end.place}" if end.place else ""
         output.say_quoted("  ", (end.task, "bold"), f", from its {end.source}{one_line(place)}: ", text=end.text)
-        command = f"harness followup {end.task} --item {end.number}"
-        say("    ", (f"followed up by {end.followup}", "dim") if end.followup else (command, "cyan"))
+        say("    ", (f"followed up by {end.followup}", "dim") if end.followup else (end.command, "cyan"))
 
 
 def suggest_next(board: Status) -> str | None:

@@ -22,6 +22,7 @@ _COMMANDS = {
         "add": "Add one task.",
         "run": "Build, check, review and land tasks, until all that is left needs you.",
         "status": "Show every task, and what needs you.",
+        "report": "Show what landed, what needs you, what agents left undone, and what it cost.",
         "show": "Show one task's attempts, checks and findings.",
         "answer": "Reply to a builder's question, so that it can go on.",
         "approve": "Approve a change that is waiting for you.",
@@ -109,9 +110,13 @@ host --name build-1 --slots 4
 host drain build-1
 status --since yesterday
 status --json
+report --since 22:00
+report --format markdown
 serve --port 8700
 show api
 log api --json
+log --since 2h -n 50
+log --follow
 diff api --stat
 agents --retry codex
 budget --renew --why "A new night"

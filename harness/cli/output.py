@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from harness.model.base.text import money as format_money
 from harness.model.base.text import one_line, strip_controls
 
 if TYPE_CHECKING:
@@ -121,6 +122,12 @@ def print_json_list(key: str, items: Iterable[object]) -> None:
         shutil.copyfileobj(buffer, sys.stdout)
 
 
+def print_json_lines(items: Iterable[object]) -> None:
+    """Print each item at once, as a line of JSON."""
+    for item in items:
+        print(json.dumps(item, default=_to_jsonable), flush=True)
+
+
 def print_bytes(data: bytes) -> None:
     """Write the exact bytes to a pipe, or a sanitized form of them to a terminal."""
     sys.stdout.buffer.write(strip_controls(data.decode(errors="replace")).encode() if sys.stdout.isatty() else data)
@@ -128,7 +135,7 @@ def print_bytes(data: bytes) -> None:
 
 def money(cost: float | None, unpriced: int = 0) -> str:
     """Format a cost. A plus marks a sum that leaves out attempts whose cost is unknown."""
-    return "" if cost is None else f"${cost:.2f}{'+' if unpriced else ''}"
+    return "" if cost is None else format_money(cost, unpriced)
 
 
 def clock(at: float) -> str:
@@ -137,6 +144,8 @@ def clock(at: float) -> str:
 
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 

@@ -15,7 +15,6 @@ from harness.model.records.descriptions import describe_event, is_milestone
 from harness.model.tasks.states import FINISHED, State
 from harness.model.tasks.status import PROMOTE
 from harness.project.project import Project
-from harness.scheduler.agent_runs import AgentRuns
 from harness.scheduler.loop import Running
 from harness.scheduler.run import RunSummary
 
@@ -92,7 +91,9 @@ def show_summary(summary: RunSummary, only: Sequence[str] = ()) -> None:
         heading("Nothing landed" if summary.tasks else "The board is empty")
     shown = {*(item.task for item in summary.inbox), *(task.id for task in (*previewed, *offered))}
     _show_unfinished([task for task in summary.tasks if task.state not in FINISHED and task.id not in shown], only)
-    _show_agent_runs(summary.agent_runs)
+    if runs := summary.agent_runs.describe():
+        say()
+        say(runs)
     board.show_loose_ends(summary.loose_ends)
     board.show_inbox(summary)
     if summary.interrupted:
@@ -111,12 +112,3 @@ def _show_unfinished(tasks: Sequence[TaskStatus], only: Sequence[str]) -> None:
     if others := [task.id for task in tasks if only and not task.paused and task.id not in only]:
         say()
         say(("Also on the board: ", "bold"), listing(others, 30))
-
-
-def _show_agent_runs(runs: AgentRuns) -> None:
-    if total := sum(vars(runs).values()):
-        parts = [count(runs.first_builds, "first build"), count(runs.repairs, "repair")]
-        parts += [count(runs.conflicts, "conflict repair"), count(runs.reviews, "review")]
-        parts += [count(runs.other, "other")] if runs.other else []
-        say()
-        say((count(total, "agent run"), "bold"), f": {', '.join(parts)}.")

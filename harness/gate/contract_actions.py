@@ -51,6 +51,8 @@ class ContractReport:
     acceptances: list[Acceptance]
     open_questions: list[str]
     history: list[Version]
+    in_force: Contract | None = None
+    """The terms on the target, if `terms` have yet to replace them."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,10 @@ def list_contracts(project: Project) -> Contracts:
             retirement = reader.find_task(retirement_task_id(contract))
             state = "retiring" if retirement and retirement.state not in FINISHED else state
             said = ([*negotiated.acceptances], [*negotiated.open_questions]) if negotiated else ([], [])
-            reports.append(ContractReport(id, contract.version, contract.digest, state, on_target, contract, *said, []))
+            older = landed.get(id) if on_target != contract.digest else None
+            reports.append(
+                ContractReport(id, contract.version, contract.digest, state, on_target, contract, *said, [], older)
+            )
     return Contracts(reports)
 
 

@@ -128,7 +128,7 @@ def _update_operations(sql: Sql, entry: ev.Entry) -> None:
         case ev.OutputStored():
             _put_operation(sql, Reader(sql).operation(event.operation).but(output=event.output))
         case ev.OperationEnded():
-            ended = Reader(sql).operation(event.operation).but(ended_at=entry.at, result=event.result)
+            ended = Reader(sql).operation(event.operation).but(ended_at=event.ended_at or entry.at, result=event.result)
             ended = ended.but(run=event.run, lapsed=event.lapsed)
             _put_operation(sql, ended.but(usage=event.usage or ended.usage, parser=event.parser))
         case ev.OutputReread():
@@ -148,7 +148,7 @@ def _update_agents(sql: Sql, entry: ev.Entry) -> None:
         case ev.OperationEnded(worked=True) if (attempt := Reader(sql).operation(event.operation)).agent:
             name = attempt.agent.name
             new = record(name).but(outages=0, last_usage=event.usage or Usage())
-            new = new.with_build(attempt.started_at, entry.at) if attempt.kind == "build" else new
+            new = new.with_build(attempt.started_at, event.ended_at or entry.at) if attempt.kind == "build" else new
         case _:
             return
     sql.put("agents", id=name, down=int(new.down), until=new.until, reason=new.reason, doc=write_doc(new))

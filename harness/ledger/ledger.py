@@ -78,13 +78,15 @@ class Ledger:
         with self.database.transaction(writes=False) as sql:
             yield Reader(sql)
 
-    def scan(self, *kinds: type[Event], task: TaskId | None = None, holding: str = "") -> Iterator[Entry]:
+    def scan(
+        self, *kinds: type[Event], task: TaskId | None = None, holding: str = "", after: int = 0
+    ) -> Iterator[Entry]:
         """Yield the events that there are now, oldest first: all, or those of these kinds, task and text.
 
         Each page has a transaction of its own, so memory stays flat and a slow consumer holds no writer up.
         """
         with self.read() as reader:
-            after, last = 0, reader.head()[0]
+            last = reader.head()[0]
         while after < last:
             with self.read() as reader:
                 page = reader.page(after, task, kinds, holding)

@@ -238,6 +238,9 @@ class Reader(DocReader):
     def count_operations(self) -> int:
         return int(self.sql.value("SELECT COUNT(*) FROM operations"))
 
+    def count_operations_before(self, at: float) -> int:
+        return int(self.sql.value("SELECT COUNT(*) FROM operations WHERE seq <= :seq", seq=self.last_seq_before(at)))
+
     def latest_operations(self, limit: int, skip: int) -> list[Operation]:
         return self._docs(Operation, "operations ORDER BY seq DESC LIMIT :limit OFFSET :skip", limit=limit, skip=skip)
 
@@ -270,6 +273,12 @@ class Reader(DocReader):
 
     def last_seq_before(self, at: float) -> int:
         return self.sql.value("SELECT seq FROM events WHERE at_ms < :at ORDER BY seq DESC LIMIT 1", at=at * 1000) or 0
+
+    def last_seq_of(self, kind: type[Event]) -> int:
+        """Return the number of the newest event of a kind, or 0."""
+        named, names = _filter_by_kind([kind])
+        found = map(parse_entry, self.sql.rows(f"SELECT * FROM events WHERE {named} ORDER BY seq DESC", **names))
+        return next((entry.seq for entry in found if isinstance(entry.event, kind)), 0)
 
     def passed(self, key: Digest) -> CheckRun | None:
         """Return the latest passing run with this key, or None."""
@@ -310,6 +319,11 @@ class Reader(DocReader):
     def is_landing(self, commit: Sha) -> bool:
         """Tell whether this ledger's lane made a commit to move the target to."""
         return bool(self.sql.rows("SELECT 1 FROM landings WHERE id = :id", id=commit))
+
+    def find_landing_with(self, receipt: str) -> Landing | None:
+        """Return the landing that has the receipt with this digest, or None."""
+        found = self._docs(Landing, "landings WHERE state = 'observed' AND doc LIKE :digest", digest=f"%{receipt}%")
+        return next((each for each in found if each.receipt == receipt), None)
 
     def count_landings(self) -> int:
         return int(self.sql.value("SELECT COUNT(*) FROM landings WHERE state = 'observed'"))

@@ -56,6 +56,10 @@ class ObligationStatus:
     reason: str | None
     """Why it is deferred."""
     next: str | None
+    undone: tuple[str, ...] = ()
+    """Tasks that landed for it, and were undone."""
+    lost: tuple[str, ...] = ()
+    """Those of its tasks whose landing the target no longer holds."""
 
 
 @dataclass(frozen=True)
@@ -204,8 +208,9 @@ def find_undone_tasks(sql: Sql) -> dict[str, str]:
 
 
 def _read_obligations(sql: Sql, undone: Container[str]) -> list[ObligationStatus]:
-    found = []
-    for id, text, deferred in sql.rows("SELECT id, text, deferred FROM obligations ORDER BY id"):
+    found, obligations = [], sql.rows("SELECT id, text, deferred FROM obligations ORDER BY id")
+    lost = set(find_lost_tasks(sql) if obligations else ())
+    for id, text, deferred in obligations:
         rows = sql.rows(
             """SELECT tasks.id, state, landed, next FROM links JOIN tasks ON tasks.id = links.task
                WHERE kind = 'covers' AND other = :id ORDER BY position""",
@@ -222,7 +227,8 @@ def _read_obligations(sql: Sql, undone: Container[str]) -> list[ObligationStatus
             left[0]["next"] if state == "open" else f"harness add TITLE --covers {id}" if state == "uncovered" else None
         )
         tasks, reason = [row["id"] for row in covering], deferred if state == "deferred" else None
-        found.append(ObligationStatus(id, text, state, tasks, cancelled, [*dict.fromkeys(landed)], reason, next))
+        gone = tuple(row["id"] for row in rows if row["id"] in undone), tuple(id for id in tasks if id in lost)
+        found.append(ObligationStatus(id, text, state, tasks, cancelled, [*dict.fromkeys(landed)], reason, next, *gone))
     return found
 
 

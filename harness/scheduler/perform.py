@@ -41,6 +41,7 @@ from harness.system.git.pruning import is_about_missing_object
 from harness.system.git.remote import Unreachable
 from harness.system.git.worktrees.pool import unmark
 from harness.system.process import launch
+from harness.system.process.job import JobFolder
 from harness.tasks import operations
 from harness.tasks.lost_work import drop_dead_refs
 from harness.tasks.stacking import StackChanged
@@ -246,4 +247,5 @@ def _abandon(context: Context, operation: Operation) -> None:
         ]
     for order in orders:
         operations.record_interruption(context.project, order)
-    raise launch.Stopped
+    signs_of_life = (job.read_last_activity() for job in JobFolder.find_all_in(context.folder))
+    operations.record_interruption(context.project, operation, at=max([operation.started_at, *signs_of_life]))

@@ -23,7 +23,6 @@ from harness.project.controller_lock import AlreadyRunning, hold_controller_lock
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.scheduler import preflight
-from harness.scheduler.agent_runs import AgentRuns, count_agent_runs
 from harness.scheduler.disks import find_full
 from harness.scheduler.loop import Controller, Mode, Running
 from harness.scheduler.perform import sweep_job_folders
@@ -34,6 +33,7 @@ from harness.system.git.remote import Unreachable, fence_off
 from harness.system.process import launch
 from harness.system.process.detach import make_module_argv
 from harness.system.process.files import never_create
+from harness.tasks.agent_runs import AgentRuns, count_agent_runs
 from harness.tasks.holds import lift_holds
 from harness.tasks.loose_ends import LooseEnd, list_loose_ends_since
 from harness.tasks.writes import write

@@ -8,7 +8,7 @@ from harness.model.base.fields import Model
 from harness.model.base.ids import Digest, Sha, TaskId
 from harness.model.config.plan import Contract, TaskSpec
 from harness.model.records import events as ev
-from harness.model.records.work import CheckRun, Finding, Operation, Review, Work
+from harness.model.records.work import CheckRun, Exchange, Finding, Operation, Review, Work
 from harness.model.tasks.commit_messages import get_message
 from harness.model.tasks.states import State
 from harness.project.active_run import find_active_run
@@ -59,6 +59,9 @@ class TaskStory(Model):
     phase_seconds: float | None = None
     seconds: float | None = None
     """How long agents have worked on it."""
+    answers: tuple[Exchange, ...] = ()
+    advice: tuple[str, ...] = ()
+    """What the owner said with each retry."""
 
 
 def read_story(project: Project, task_id: str) -> TaskStory:
@@ -106,6 +109,8 @@ def read_story(project: Project, task_id: str) -> TaskStory:
         commit_message=get_message(task),
         loose_ends=loose_ends,
         **vars(progress),
+        answers=task.history.answers,
+        advice=task.history.notes,
     )
 
 

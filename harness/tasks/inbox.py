@@ -44,9 +44,11 @@ class Inbox:
     cooling_down: list[CoolDown]
 
 
-def read_inbox(project: Project, page: int) -> Inbox:
+def read_inbox(project: Project, page: int | None) -> Inbox:
+    """Return one page of the inbox or, with no page, all of it."""
     board = read_status(project.ledger.database)
-    pages = paginate(len(distinct := _deduplicate(board.inbox)), page, 20)
+    distinct = _deduplicate(board.inbox)
+    pages = paginate(len(distinct), page or 1, 20 if page else max(len(distinct), 1))
     with project.ledger.read() as reader:
         items, previewed = [_describe_item(reader, item) for item in pages.of(distinct)], _list_previewed(reader)
     counts = dict(Counter(str(task.state) for task in board.tasks))

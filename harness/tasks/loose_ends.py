@@ -21,9 +21,19 @@ class LooseEnd(Model):
     """The task that was made of it."""
 
     @property
+    def place(self) -> str:
+        """Its file and line, or nothing."""
+        return f"{self.path}{f':{self.line}' if self.line else ''}" if self.path else ""
+
+    @property
+    def command(self) -> str:
+        """The command that makes a task of it."""
+        return f"harness followup {self.task} --item {self.number}"
+
+    @property
     def as_brief(self) -> str:
         """The brief of a task that is made of it. The words are an agent's, so they are quoted."""
-        place = f", about {self.path}{f':{self.line}' if self.line else ''}" if self.path else ""
+        place = f", about {self.place}" if self.place else ""
         quoted = "\n".join(f"> {line}" for line in self.text.splitlines())
         return f"Deal with this, which the {self.source} of {self.task} left{place}:\n\n{quoted}"
 

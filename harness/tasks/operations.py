@@ -171,24 +171,26 @@ def is_still_queued(reader: Reader, changeset: Changeset) -> bool:
     return now.subject == changeset.subject and now.is_in(State.QUEUED)
 
 
-def end_operation(tx: Writer, operation: Operation, result: str, run: CheckRun | None = None) -> None:
+def end_operation(
+    tx: Writer, operation: Operation, result: str, run: CheckRun | None = None, at: float | None = None
+) -> None:
     """Record an operation's result. A result that comes after its host's lease ran out is marked as too late."""
     if refuse_if_late(tx, operation):
         result, run = f"too late: {result}", None
     elif operation.host and tx.operation(operation.id).ended_at:
         return  # The lane has stopped waiting for it.
-    tx.append(ev.OperationEnded(tasks=operation.tasks, operation=operation.id, result=result, run=run))
+    tx.append(ev.OperationEnded(tasks=operation.tasks, operation=operation.id, result=result, run=run, ended_at=at))
 
 
-def record_interruption(project: Project, operation: Operation, why: str = "stopped") -> None:
+def record_interruption(project: Project, operation: Operation, why: str = "stopped", at: float | None = None) -> None:
     """End an operation that was stopped with nothing to collect.
 
-    Its work is still to be done, and nothing counts against a limit.
+    Its work is still to be done, and nothing counts against a limit. `at` is when it stopped, if that was earlier.
     """
     with write(project) as tx:
         if operation.kind == "build" and is_still_wanted(tx, operation):
             tx.append(ev.ClaimReleased(tasks=operation.tasks, why=why, keeps_resources=True))
-        end_operation(tx, operation, why)
+        end_operation(tx, operation, why, at=at)
 
 
 def record_lost_runner(project: Project, operation: Operation, detail: str, limits: Limits) -> None:

@@ -10,22 +10,20 @@ from harness.ledger.ledger import Ledger
 from harness.model.base.errors import BadInput
 from harness.model.base.fields import Seconds
 from harness.model.records import events as ev
-from harness.model.records.spend import Spend
+from harness.model.records.spend import add_up
 from harness.tasks.overview import Period
 
 _COUNTED = (ev.OperationEnded, ev.PreviewSet, ev.LandingObserved, ev.FindingsRaised, ev.AgentSetAside)
 
 
 def summarize_period(ledger: Ledger, since: str) -> Period:
-    start, events = _parse_since(since), []
+    start, events = parse_since(since), []
     if ledger.database.exists:
         with ledger.read() as reader:
             events = reader.events_of(*_COUNTED, after=reader.last_seq_before(start))
     attempts = [event for event in events if isinstance(event, ev.OperationEnded) and event.usage]
     previewed = (task for event in events if isinstance(event, ev.PreviewSet) for task in event.added)
-    spent = Spend()
-    for attempt in attempts:
-        spent = spent.plus(attempt.charged)
+    spent = add_up(attempt.charged for attempt in attempts)
     return Period(
         start=start,
         landed=[task for event in events if isinstance(event, ev.LandingObserved) for task in event.tasks],
@@ -40,7 +38,7 @@ def summarize_period(ledger: Ledger, since: str) -> Period:
     )
 
 
-def _parse_since(text: str) -> float:
+def parse_since(text: str) -> float:
     """Parse a duration, time or date into a timestamp. A time of day means its latest occurrence."""
     now, words = datetime.now(), text.strip().lower().removesuffix(" ago")
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)

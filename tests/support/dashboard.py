@@ -51,9 +51,9 @@ def asks(question):
     return reports({"question": question})
 
 
-def spends(usd, summary):
+def spends(usd, summary, **more):
     return reports(
-        {"summary": summary, "usage": {"cost_usd": usd, "input_tokens": int(usd * 90_000), "output_tokens": 900}}
+        {"summary": summary, "usage": {"cost_usd": usd, "input_tokens": int(usd * 90_000), "output_tokens": 900}} | more
     )
 
 
@@ -82,7 +82,11 @@ def populate(project, words=""):
         ],
         reviews=[rejects(f"A total can be a fraction of a cent.{words}", path="shop/orders.py", line=3), approves()],
     )
-    project.add("report", title="Print the daily report", builds=write("shop/report.py") + spends(0.52, "Done."))
+    project.add(
+        "report",
+        title="Print the daily report",
+        builds=write("shop/report.py") + spends(0.52, "Done.", not_done=[f"It has no test for an empty day.{words}"]),
+    )
     project.contracts["totals"] = {
         "id": "totals",
         "producer": "orders",

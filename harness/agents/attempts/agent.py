@@ -215,6 +215,7 @@ def collect(
         meanwhile()
         return meter.is_over()
 
+    ended_at = None if launch.is_running(folder) else max(folder.read_last_activity(), operation.started_at)
     exit = launch.wait(folder, context.control.stop, is_over)
     if operation.kind == "build":
         jobs = (*exit.left_running, *adapter.find_unfinished(launch.read(folder.stdout)))
@@ -230,6 +231,7 @@ def collect(
         report=None if report is None else ledger.artifacts.put(report),
         tally=None if transcript.tally is None else ledger.artifacts.put(transcript.tally),
         exit=exit._asdict(),
+        ended_at=ended_at,
     )
     with ledger.record() as tx:
         tx.append(ev.OutputStored(tasks=operation.tasks, operation=operation.id, output=output))
@@ -260,6 +262,7 @@ def end_attempt(tx: Writer, operation: Operation, reading: AgentResult, result: 
     """Record an attempt's result, and charge for it. One that ends too late is charged all the same."""
     if refuse_if_late(tx, operation):
         result = f"too late: {result}"
+    output = tx.operation(operation.id).output
     ended = ev.OperationEnded(
         tasks=operation.tasks,
         operation=operation.id,
@@ -270,6 +273,7 @@ def end_attempt(tx: Writer, operation: Operation, reading: AgentResult, result: 
         worked=not reading.failure,
         charged=(charged := compute_charge(tx, operation, reading)),
         ran_out=bool(reading.failure and operation.grant.allowance.reached_by(charged)),
+        ended_at=output.ended_at if output else None,
     )
     tx.append(ended)
 

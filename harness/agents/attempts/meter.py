@@ -49,7 +49,7 @@ def compute_charge(reader: Reader, operation: Operation, reading: AgentResult) -
     output, grant = reader.operation(operation.id).output, operation.grant
     assert output
     exit = Exit(**output.exit)
-    lived = min(time.time() - operation.started_at, grant.allowance.seconds or 0)
+    lived = min((output.ended_at or time.time()) - operation.started_at, grant.allowance.seconds or 0)
     spend = compute_spend(grant, reading.usage, lived if exit.cause == "lost" else exit.seconds)
     last = reader.availability().get(operation.agent.name, Availability()).last_usage
     cut_off = reading.failure and (exit.was_killed or exit.cause not in ("exit", "unstartable"))

@@ -11,6 +11,7 @@ from harness.model.base.text import strip_controls
 from harness.model.config.kinds import CAPABILITIES
 from harness.model.memory.selection import Manifest
 from harness.model.records.descriptions import describe_event
+from harness.model.records.events import CandidateSubmitted, ClaimGranted, Entry, FindingsRaised
 from harness.model.records.work import Work
 from harness.model.tasks.task import Task
 from harness.project.project import Project
@@ -69,6 +70,8 @@ class TaskDetails:
     attempt: AttemptDetail | None
     history: list[Told]
     """Its last 200 events."""
+    round: int
+    """The last that has begun. The story's `round` is already the next once the work has been sent back."""
 
 
 def describe_task(project: Project, task_id: str, attempt_id: str | None) -> TaskDetails:
@@ -76,7 +79,8 @@ def describe_task(project: Project, task_id: str, attempt_id: str | None) -> Tas
     told = read_story(project, task_id)
     with project.ledger.read() as reader:
         decision, changeset = read_decision(reader, task_id), reader.changeset(task_id)
-        history = [Told(entry.seq, entry.at, describe_event(entry.event)) for entry in reader.entries(told.id)[-200:]]
+        entries = reader.entries(told.id)
+    history = [Told(entry.seq, entry.at, describe_event(entry.event)) for entry in entries[-200:]]
     project.obtain(*changeset.commits)
     diffs = [
         _describe_diff(project, task, work)
@@ -87,9 +91,17 @@ def describe_task(project: Project, task_id: str, attempt_id: str | None) -> Tas
     chosen.sort(key=lambda each: (not each.ended_at, each.kind == "build"))
     if attempt_id and not chosen:
         raise BadInput("attempt.unknown", f'{told.id} has no attempt "{attempt_id}".', f"harness show {told.id}")
-    return TaskDetails(
-        told, decision, diffs, _describe_attempt(project, told.id, chosen[-1]) if chosen else None, history
-    )
+    attempt = _describe_attempt(project, told.id, chosen[-1]) if chosen else None
+    return TaskDetails(told, decision, diffs, attempt, history, _find_last_round(entries))
+
+
+def _find_last_round(entries: list[Entry]) -> int:
+    """Return the number of the last round in which anyone claimed the task or offered work for it."""
+    last = upcoming = 1
+    for event in (entry.event for entry in entries):
+        upcoming += isinstance(event, FindingsRaised)
+        last = upcoming if isinstance(event, ClaimGranted | CandidateSubmitted) else last
+    return last
 
 
 def _describe_diff(project: Project, task: Task, work: Work) -> Diff:

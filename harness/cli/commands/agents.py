@@ -6,7 +6,7 @@ from harness.cli.options import Json
 from harness.project.project import Project
 from harness.tasks.outages import retry_agent
 
-_STYLES = {"available": "green", "not-installed": "dim"}
+_STYLES = {"available": "green", "not-installed": "dim", "removed": "dim"}
 
 
 def agents(*, retry: str | None = None, json: Json = False) -> None:
@@ -23,12 +23,13 @@ def agents(*, retry: str | None = None, json: Json = False) -> None:
     if json:
         output.print_json(report)
         return
-    titles = ("agent", "availability", "model", "builds", "reviews", "first pass", "median time", "cost")
+    titles = ("agent", "availability", "model", "builds", "reviews", "other", "first pass", "median time", "cost")
     rows: list[list[output.Part]] = [[(title, "dim") for title in titles]]
     for agent in report.agents:
         style = _STYLES.get(agent.availability, "yellow")
-        for cells in list(map(_format_record, agent.records)) or [["", "0", "0", "", "", ""]]:
+        for cells in list(map(_format_record, agent.records)) or [["", "0", "0", "0", "", "", ""]]:
             rows.append([(agent.name, "bold"), (agent.availability, style), *cells])
+    rows.append([("total", "bold"), *[""] * (len(titles) - 2), (report.total.say_cost(), "bold")])
     output.columns(rows)
     if hosted := [agent for agent in report.agents if agent.hosts]:
         output.heading("Hosts")
@@ -43,6 +44,6 @@ def agents(*, retry: str | None = None, json: Json = False) -> None:
 
 def _format_record(record: roster.Record) -> list[str]:
     rate = "" if record.first_pass_rate is None else f"{record.first_pass_rate:.0%}"
-    cost = output.money(record.cost_usd, record.unpriced_attempts) or "unknown"
-    counts = str(record.builds), str(record.reviews)
+    corrected = "" if record.corrected_usd is None else f", since corrected to {output.money(record.corrected_usd)}"
+    cost, counts = record.spent.say_cost() + corrected, map(str, (record.builds, record.reviews, record.others))
     return [record.model or "", *counts, rate, output.duration(record.median_seconds), cost]

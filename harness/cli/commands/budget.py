@@ -2,7 +2,6 @@ from pathlib import Path
 
 from harness.cli import output
 from harness.cli.options import Json, Why
-from harness.model.base.text import count
 from harness.project.project import Project
 from harness.tasks import budget as run_budget
 
@@ -22,21 +21,20 @@ def budget(*, renew: bool = False, why: Why = None, json: Json = False) -> None:
         output.print_json(report)
         return
     spent, caps = report.spent, report.caps
-    is_known = spent.usd or not spent.unpriced_attempts
 
     def format_cap(unit: str) -> output.Part:
         return f"of {caps.say(unit)}" if unit in caps.given else ("no cap", "dim")
 
     output.say((f"Spent since {output.clock(report.renewed_at) if report.renewed_at else 'the first run'}", "bold"))
     rows: list[list[output.Part]] = [
-        ["billed", output.money(spent.usd, spent.unpriced_attempts) if is_known else "unknown", format_cap("usd")],
+        ["billed", spent.say_billed(), format_cap("usd")],
         ["tokens", f"{spent.tokens:,}", format_cap("tokens")],
         ["agents' time", output.duration(spent.seconds), format_cap("seconds")],
     ]
     if spent.estimate_usd:
         rows.insert(1, ["subscriptions", output.money(spent.estimate_usd), ("an estimate, and not capped", "dim")])
     output.columns(rows, indent=2)
-    if spent.unpriced_attempts:
-        unknown = f"The cost of {count(spent.unpriced_attempts, 'attempt')} is unknown."
-        assumed = f" {output.money(spent.assumed_usd)} of the above is assumed for those cut off."
-        output.say(unknown, assumed if spent.assumed_usd else "")
+    if unknown := spent.explain_unknown():
+        output.say(unknown)
+    if report.stopped:
+        output.say((report.stopped, "yellow"))

@@ -134,5 +134,6 @@ def retire(id: Id, /, *, why: Why = None, json: Json = False) -> None:
 
 def _format_row(report: contract_actions.ContractReport) -> list[output.Part]:
     sides = f"{report.terms.producer} to {listing(report.terms.consumers)}"
+    sides += f"; {report.in_force.version} is in force until this lands" if report.in_force else ""
     state = report.state, _STYLES.get(report.state, "yellow")
     return [(report.id, "bold"), report.version, (report.digest[:10], "dim"), state, sides]

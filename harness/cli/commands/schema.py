@@ -43,6 +43,7 @@ from harness.scheduler.notifications import Notice
 from harness.scheduler.plan_dry_run import PlanDryRun
 from harness.scheduler.run import Promotion, RunSummary
 from harness.scheduler.stopping import StopResult
+from harness.tasks import report
 from harness.tasks.budget import BudgetReport
 from harness.tasks.contracts.versions import Difference
 from harness.tasks.history import TaskStory
@@ -102,6 +103,7 @@ DOCUMENTS: dict[str, Any] = {
     "dry-run-output": DryRun,
     "stop-output": StopResult,
     "status-output": Overview,
+    "report-output": report.Report,
     "agents-output": Agents,
     "budget-output": BudgetReport,
     "show-output": TaskStory,

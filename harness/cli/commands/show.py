@@ -26,6 +26,7 @@ def show(task: TaskOrCommit, /, *, json: Json = False) -> None:
         output.print_json(history)
         return
     _show_assignment(history)
+    _show_owners_words(history)
     if history.attempts:
         heading("Attempts")
     for attempt in history.attempts:
@@ -84,6 +85,16 @@ def _show_assignment(history: TaskStory) -> None:
     if any(fields.values()):
         say()
         output.print_fields(fields.items())
+
+
+def _show_owners_words(history: TaskStory) -> None:
+    if history.answers or history.advice:
+        heading("What you told its builder")
+    for exchange in history.answers:
+        output.say_quoted(("  it asked: ", "dim"), text=exchange.question)
+        output.say_quoted(("  you answered: ", "dim"), text=exchange.answer)
+    for advice in history.advice:
+        output.say_quoted(("  you advised: ", "dim"), text=advice)
 
 
 def _show_attempt(attempt: Attempt) -> None:

@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field
 from harness.agents import roster
 from harness.agents.attempts.task_details import TaskDetails, describe_task
 from harness.gate import contract_actions
+from harness.lane.receipts import listing
 from harness.lane.receipts.judging import Verdict
 from harness.lane.receipts.verifying import find_receipt
 from harness.ledger.status import HostStatus, TaskStatus, read_status
@@ -19,7 +20,10 @@ from harness.memory import lessons, messages, rollup, search
 from harness.memory.callers import OWNER
 from harness.model.base.errors import BadInput
 from harness.model.base.fields import Model, Written
+from harness.model.base.ids import TaskId
+from harness.model.records import spend
 from harness.model.records.receipt import Statement
+from harness.model.tasks import costs
 from harness.model.tasks.decisions import Seen
 from harness.model.tasks.states import State
 from harness.project.project import Project
@@ -27,7 +31,12 @@ from harness.tasks import alerts, budget, decisions, delivery, records
 from harness.tasks.decisions import find_last_decision, undo_decision
 from harness.tasks.inbox import Inbox, read_inbox
 from harness.tasks.listing import Listing, list_tasks
+from harness.tasks.report import Report, read_expenses, read_report
+from harness.tasks.timeline import Timeline, read_timeline
 from harness.tools.design.report import Designs, report_designs
+
+_FACTS = 50
+"""On one page."""
 
 
 class Params(Model):
@@ -39,12 +48,17 @@ class Params(Model):
     q: Annotated[str, Field(max_length=1000)] = ""
     state: State | None = None
     attempt: str | None = None
+    since: Annotated[str, Field(max_length=100)] | None = None
+    start: Annotated[float, Field(ge=0, lt=2**34)] | None = None
+    end: Annotated[float, Field(ge=0, lt=2**34)] | None = None
 
 
 @dataclass(frozen=True)
 class Receipt:
     verdict: Verdict
     statement: Statement
+    reversals: list[str]
+    """A sentence for each of its tasks that has been undone since, or that the target has lost."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,8 @@ class Memory:
     found: search.Found
     handoffs: list[rollup.Scope]
     lessons: list[lessons.LessonReport]
+    has_more: bool
+    """The next page has further facts."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,10 @@ class Spend:
     budget: budget.BudgetReport
     agents: list[roster.AgentReport]
     costliest: list[TaskStatus]
+    by_task: dict[str, spend.Spend]
+    """What each of the costliest was charged."""
+    total: spend.Spend
+    """Over all time. The agents' records add up to it."""
 
 
 @dataclass(frozen=True)
@@ -68,18 +88,21 @@ class Hosts:
 
 def _read_receipt(project: Project, params: Params) -> Receipt:
     verdict, receipt = find_receipt(project, params.id)
-    return Receipt(verdict, receipt.statement)
+    return Receipt(verdict, receipt.statement, listing.list_reversals(project, verdict.receipt))
 
 
-def _read_memory(project: Project, params: Params) -> Memory:
-    found = search.search(project, OWNER, params.q, search.Filter(), 50)
-    return Memory(found, rollup.roll_up(project).scopes[:30], lessons.report(project).lessons)
+def _read_memory(project: Project, words: str, page: int) -> Memory:
+    end = page * _FACTS
+    found = search.search(project, OWNER, words, search.Filter(), end + 1)
+    shown = search.Found(found.facts[end - _FACTS : end], found.notes)
+    return Memory(shown, rollup.roll_up(project).scopes[:30], lessons.report(project).lessons, len(found.facts) > end)
 
 
 def _read_spend(project: Project, _: Params) -> Spend:
-    return Spend(
-        budget.report_budget(project), roster.report_agents(project).agents, records.find_costliest_tasks(project)
-    )
+    agents, costliest = roster.report_agents(project), records.find_costliest_tasks(project)
+    by_task = costs.add_up_tasks(read_expenses(project))
+    charged = {task.id: by_task[TaskId(task.id)] for task in costliest}
+    return Spend(budget.report_budget(project), agents.agents, costliest, charged, agents.total)
 
 
 @dataclass(frozen=True)
@@ -92,9 +115,10 @@ class View:
 
 
 VIEWS = (
+    View("/report", "report", Report, lambda project, p: read_report(project, p.since, p.page)),
     View("/inbox", "inbox", Inbox, lambda project, p: read_inbox(project, p.page)),
     View("/board", "board", Listing, lambda project, p: list_tasks(project, p.state, p.q, p.page)),
-    View("/timeline", "timeline", records.Timeline, lambda project, p: records.read_timeline(project, p.page)),
+    View("/timeline", "timeline", Timeline, lambda project, p: read_timeline(project, p.page, p.start, p.end)),
     View("/tasks/{id}", "task", TaskDetails, lambda project, p: describe_task(project, p.id, p.attempt)),
     View(
         "/obligations", "obligations", records.Obligations, lambda project, p: records.read_obligations(project, p.page)
@@ -105,9 +129,9 @@ VIEWS = (
         contract_actions.Contracts,
         lambda project, _: contract_actions.list_contracts(project),
     ),
-    View("/receipts", "receipts", records.Landings, lambda project, p: records.read_landings(project, p.page)),
+    View("/receipts", "receipts", listing.Landings, lambda project, p: listing.read_landings(project, p.page)),
     View("/receipts/{id}", "receipt", Receipt, _read_receipt),
-    View("/memory", "memory", Memory, _read_memory),
+    View("/memory", "memory", Memory, lambda project, p: _read_memory(project, p.q, p.page)),
     View("/design", "design", Designs, lambda project, _: report_designs(project)),
     View("/hosts", "hosts", Hosts, lambda project, _: Hosts(read_status(project.ledger.database).hosts)),
     View("/spend", "spend", Spend, _read_spend),
@@ -162,7 +186,9 @@ def decide_task(project: Project, id: str, verb: str, action: Action) -> Moved:
 def decide_item(project: Project, id: str, verb: str, action: Action) -> dict[str, str]:
     """Answer or dismiss an inbox item that belongs to no task."""
     if verb == "answer" and id.startswith(delivery.INBOX_PREFIX):
-        messages.send(project, OWNER, {"text": action.text or "", "answers": id})
+        if not (action.text or "").strip():
+            raise BadInput("answer.empty", "the answer is empty.", "write one, or dismiss the message")
+        messages.send(project, OWNER, {"text": action.text, "answers": id})
     elif verb == "dismiss":
         alerts.dismiss(project, id)
     else:

@@ -22,6 +22,7 @@ from harness.model.base import documents
 from harness.model.base.errors import BadInput, Broken, HarnessError
 from harness.model.base.pictures import detect_image_suffix
 from harness.model.records.events import Entry
+from harness.project.active_run import find_active_run
 from harness.project.project import Project
 from harness.tasks import inbox
 from harness.tasks.rewrites import TargetWatch
@@ -42,6 +43,7 @@ class Dashboard:
             *(Route(view.path, partial(self._serve_page, view)) for view in VIEWS),
             *(Route(API + view.path, partial(self._serve_json, view)) for view in VIEWS),
             *(Route(f"{root}/artifacts/{{id}}", self._serve_artifact) for root in ("", API)),
+            Route(f"{API}/run", self._serve_run),
             Route(f"{API}/events", self._events),
             Route(f"{API}/tasks/{{id}}/{{verb}}", partial(self._serve_decision, decide_task), methods=["POST"]),
             Route(f"{API}/inbox/{{id:path}}/{{verb}}", partial(self._serve_decision, decide_item), methods=["POST"]),
@@ -73,6 +75,11 @@ class Dashboard:
     def _serve_json(self, view: View, request: Request) -> Response:
         with self._open_project() as project:
             return render_json(view.read(project, _parse_request(request)))
+
+    def _serve_run(self, _: Request) -> Response:
+        """Say whether a run is alive. A page must ask, since one that is killed records no event."""
+        with self._open_project() as project:
+            return render_json({"active": _is_run_active(project)})
 
     def _serve_artifact(self, request: Request) -> Response:
         """Serve an artifact.
@@ -131,7 +138,7 @@ def _explain_error(request: Request, error: Exception) -> HarnessError:
         case HTTPException(status_code=405):
             return BadInput("web.method", f"{request.method} does not apply here.", "GET reads, and POST decides")
         case HTTPException():
-            return BadInput("web.unknown", "there is nothing at this address.", "start again from the inbox")
+            return BadInput("web.unknown", "there is nothing at this address.", "start again from the first page")
         case OSError():
             return Broken("system", f"{error}.", "fix that, and try again")
     traceback.print_exception(error)
@@ -146,4 +153,9 @@ def _parse_request(request: Request) -> Params:
 def _read_layout(project: Project) -> Layout:
     name = project.repository.top.name
     with project.ledger.read() as reader:
-        return Layout(name, reader.setting("target"), reader.head()[0], inbox.count_items(reader), project.is_shared)
+        target, seq, waiting = reader.setting("target"), reader.head()[0], inbox.count_items(reader)
+    return Layout(name, target, seq, waiting, project.is_shared, _is_run_active(project))
+
+
+def _is_run_active(project: Project) -> bool:
+    return find_active_run(project.repository, project.ledger.database) is not None

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -15,10 +15,10 @@ from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from harness.cli.web.charts import draw_chart
 from harness.model.base import text
 from harness.model.base.errors import BadInput, HarnessError, Refused
 from harness.model.base.text import strip_controls
-from harness.model.records.work import Operation
 
 API = "/api/v1"
 _STATUSES = {
@@ -45,6 +45,7 @@ class Layout:
     seq: int
     waiting: int
     is_shared: bool
+    is_running: bool
 
 
 def render_json(value: object, status: int = 200) -> Response:
@@ -169,33 +170,6 @@ def diff_lines(patch: str) -> Iterator[DiffLine]:
             number += 1
 
 
-@dataclass(frozen=True)
-class Bar:
-    operation: Operation
-    left: float
-    width: float
-    """Both in per cent of the chart."""
-
-
-@dataclass(frozen=True)
-class Chart:
-    start: float
-    end: float
-    rows: dict[str, list[Bar]]
-
-
-def chart(operations: Sequence[Operation]) -> Chart:
-    """Lay operations out on a timeline, with a row for each task. One that has no task goes under the empty name."""
-    now = time.time()
-    start, end = min(each.started_at for each in operations), max(each.ended_at or now for each in operations)
-    scale, rows = 99.5 / max(end - start, 0.001), dict[str, list[Bar]]()
-    for each in sorted(operations, key=lambda each: each.started_at):
-        width = max(((each.ended_at or now) - each.started_at) * scale, 0.5)
-        for task in each.tasks or ("",):
-            rows.setdefault(task, []).append(Bar(each, round((each.started_at - start) * scale, 2), round(width, 2)))
-    return Chart(start, end, rows)
-
-
 def amend_query(query: Mapping[str, object], **changes: object) -> str:
     """Return the query string with these changes, leaving out empty values."""
     return "?" + urlencode({name: value for name, value in {**query, **changes}.items() if value})
@@ -204,7 +178,7 @@ def amend_query(query: Mapping[str, object], **changes: object) -> str:
 _FILTERS: dict[str, Callable[..., object]] = {
     "ago": ago,
     "amend_query": amend_query,
-    "chart": chart,
+    "draw_chart": draw_chart,
     "counted": lambda number, noun: f"{number:,} {noun}{'' if number == 1 else 's'}",
     "diff_lines": diff_lines,
     "duration": duration,
@@ -212,7 +186,7 @@ _FILTERS: dict[str, Callable[..., object]] = {
     "hint": hint,
     "iso": lambda at: datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds"),
     "json": lambda value, indent=None: to_json(value, indent=indent, by_alias=True, ensure_ascii=not indent).decode(),
-    "money": lambda cost, unpriced=0: "unknown" if cost is None else f"${cost:,.2f}{'+' if unpriced else ''}",
+    "money": lambda cost, unpriced=0: "unknown" if cost is None else text.money(cost, unpriced),
     "number": "{:,.0f}".format,
     "one_line": text.one_line,
     "reveal_invisible": reveal_invisible,

@@ -52,6 +52,12 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def money(cost: float, unpriced: int = 0) -> str:
+    """Format dollars, so that a small sum does not read as nothing. A plus marks one that leaves out unknown costs."""
+    shown = f"${max(cost, 0.0001):.4f}".rstrip("0") if 0 < cost < 0.01 else f"${cost:,.2f}"
+    return shown + ("+" if unpriced else "")
+
+
 def confinement(sandbox: str | None, network: bool, memory: int | None, cpus: int | None) -> str:
     """Describe a process's sandbox and limits in a few words."""
     parts = [sandbox or "no sandbox", *([] if network else ["no network"])]

@@ -199,6 +199,10 @@ def extract_findings(report: ReviewReport, lines_in: Callable[[str], int | None]
 
 def assign_findings(review: Review, changeset: Changeset) -> dict[TaskId, list[Finding]]:
     """Hand each finding to the side that it names, or whose file it cites, or else to every side."""
+    if is_owners_rejection(review):  # The rejection itself sent the work back, so this is the same work again.
+        text = "the builder offered the same change that the owner had rejected"
+        again = Finding(source="attempt", text=f"{text}: {review.summary}" if review.summary else text)
+        review = review.but(findings=tuple(again.but(task=finding.task) for finding in review.findings))
     unexplained = Finding(source="review", text=review.summary or "the reviewer rejected it, giving no reason")
     assigned: dict[TaskId, list[Finding]] = {}
     for finding in review.findings or [unexplained]:

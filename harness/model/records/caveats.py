@@ -37,6 +37,11 @@ class Caveat(Model):
     count: int
 
     @property
+    def is_routine(self) -> bool:
+        """Whether it names only what tools and sandboxes leave behind, which the owner need not hear of."""
+        return self.kind in ("output", "placeholder", "ignored", "unkept")
+
+    @property
     def text(self) -> str:
         more = f" and {self.count - len(self.names):,} more" if self.count > len(self.names) else ""
         return f"{_SAYS[self.kind]}: {', '.join(self.names)}{more}."

@@ -294,6 +294,8 @@ class OperationEnded(Event):
     ran_out: bool = False
     run: CheckRun | None = None
     lapsed: bool = False
+    ended_at: float | None = None
+    """When its work ended, if that was before this event, as it is when no controller was running."""
 
 
 class OutputReread(Event):

@@ -1,6 +1,9 @@
 """Defines what attempts may use, and what they have used."""
 
+from collections.abc import Iterable
+
 from harness.model.base.fields import Exact, Model
+from harness.model.base.text import count, money
 
 
 class Spend(Model):
@@ -26,6 +29,43 @@ class Spend(Model):
             estimate_usd=round(self.estimate_usd + other.estimate_usd * share, 6),
             unpriced_attempts=self.unpriced_attempts + other.unpriced_attempts,
         )
+
+    def split(self, ways: int) -> list["Spend"]:
+        """Return equal shares that add up to this spend exactly. An attempt of unknown cost counts in the first."""
+        if ways == 1:
+            return [self]
+        share = Spend().plus(self, 1 / ways).but(unpriced_attempts=0)
+        return [self.plus(share, 1 - ways), *[share] * (ways - 1)]
+
+    @property
+    def size(self) -> tuple[float, int, float]:
+        """A key to rank spends by. Tokens and time decide where agents report no money."""
+        return self.usd + self.estimate_usd, self.tokens, self.seconds
+
+    def say_billed(self) -> str:
+        """Format the billed money, which is "unknown" if attempts ran and none has a price."""
+        return money(self.usd, self.unpriced_attempts) if self.usd or not self.unpriced_attempts else "unknown"
+
+    def say_cost(self) -> str:
+        """Format the billed money and, apart from it, the estimate for subscriptions."""
+        if not self.estimate_usd:
+            return self.say_billed()
+        estimate = f"about {money(self.estimate_usd, 0 if self.usd else self.unpriced_attempts)} of subscription use"
+        return f"{self.say_billed()} and {estimate}" if self.usd else estimate
+
+    def explain_unknown(self) -> str | None:
+        """Say how many attempts have no price and what was assumed for them, or return None if all have one."""
+        if not self.unpriced_attempts:
+            return None
+        assumed = f" {money(self.assumed_usd)} of the above is assumed for those cut off." if self.assumed_usd else ""
+        return f"The cost of {count(self.unpriced_attempts, 'attempt')} is unknown.{assumed}"
+
+
+def add_up(spends: Iterable[Spend]) -> Spend:
+    total = Spend()
+    for spend in spends:
+        total = total.plus(spend)
+    return total
 
 
 class Caps(Model):

@@ -258,6 +258,8 @@ class Output(Model):
     tally: Digest | None = None
     exit: dict[str, Any]
     """The runner's exit record."""
+    ended_at: float | None = None
+    """When the agent ended, if nothing was waiting for it then."""
 
 
 class Stack(Model):

@@ -102,6 +102,11 @@ class JobFolder:
         """Left by a runner that could not write. An empty file needs no block."""
         self.runner_log = path / "runner.log"
 
+    def read_last_activity(self) -> float:
+        """Return when the job ended or, if its runner was lost, when it last showed a sign of life."""
+        written = (self.lock, self.processes, self.stdout, self.stderr, self.exit)
+        return max((path.stat().st_mtime for path in written if path.exists()), default=0)
+
     @classmethod
     def find_all_in(cls, folder: Path) -> list["JobFolder"]:
         return [cls(lock.parent) for lock in folder.glob("*/lock")]

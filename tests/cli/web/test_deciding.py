@@ -84,7 +84,7 @@ def test_going_back_does_not_put_a_draft_into_another_tasks_box(project, page):
     page.go_back()
 
     expect(page.get_by_role("article")).to_have_count(1)
-    expect(page.locator("#link")).to_have_text("Live")
+    expect(page.locator("#link")).to_have_text("Connected")
     assert page.get_by_role("textbox").input_value() == ""
 
 

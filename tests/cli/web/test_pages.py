@@ -11,7 +11,18 @@ from tests.support.dashboard import Dashboard, asks
 from tests.support.project import reports, write
 
 pytestmark = pytest.mark.xdist_group("pages")
-SECTIONS = ["/", "/board", "/timeline", "/obligations", "/contracts", "/receipts", "/memory", "/design", "/spend"]
+SECTIONS = [
+    "/",
+    "/inbox",
+    "/board",
+    "/timeline",
+    "/obligations",
+    "/contracts",
+    "/receipts",
+    "/memory",
+    "/design",
+    "/spend",
+]
 
 
 def button(place, name):
@@ -68,7 +79,7 @@ def test_a_run_is_watched_live_and_its_question_answered_by_keyboard(project, pa
     assert project.briefs("paint")[-1]["tasks"][0]["answers"] == [{"question": "Which colour?", "answer": "Ochre"}]
 
 
-@pytest.mark.parametrize("path", ["/", "/tasks/ci"])
+@pytest.mark.parametrize("path", ["/", "/inbox", "/tasks/ci"])
 def test_an_approval_of_what_has_moved_is_refused_and_a_fresh_one_lands(project, page, path):
     project.configure(protected=["ci.yml"])
     project.add("ci", builds=[write("ci.yml", "first"), write("ci.yml", "second")])
@@ -190,7 +201,7 @@ def test_empty_and_error_pages_are_accessible_and_say_what_to_do(new_repository,
     expect(page.get_by_text('There is no task "absent".')).to_be_visible()
     page.goto(f"{dashboard.origin}/spend")
     expect(page.get_by_text("harness init")).to_be_visible()
-    expect(page.locator("#link")).to_have_text("Live")
+    expect(page.locator("#link")).to_have_text("Connected")
     dashboard.command.signal(signal.SIGTERM)
     assert dashboard.command.finish().code == 0
     expect(page.locator("#link")).to_have_text("Not connected")

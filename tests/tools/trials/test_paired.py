@@ -31,6 +31,7 @@ def test_an_arm_against_itself_is_not_declared_better(suite):
         assert [float(row["seconds"]) for row in csv.DictReader(file)] == [run["seconds"] for run in report["runs"]]
     page = (suite.out / "report.html").read_text()
     assert page.index("The workers were scripted") < page.index("<h1>")
+    assert "script (again)<br>passed its hidden tests" in page  # An arm is named, and not only coloured.
     assert page.count('class="timeline"') == 4 and "http" not in page and "<script" not in page
 
 

@@ -27,6 +27,7 @@ function morph(old, fresh) {
     return;
   }
   if (old.dataset.seen !== fresh.dataset.seen && isHeld(old)) return markMoved(old);
+  if (old.matches("textarea")) old.dataset.about = fresh.dataset.about;
   if (old.matches("textarea, .refusal") || old.isEqualNode(fresh)) return;
   const isTheReaders = (name) => ["open", "aria-busy", "aria-disabled"].includes(name);
   for (const name of old.getAttributeNames()) {
@@ -77,6 +78,11 @@ function localise(root) {
   }
 }
 
+// On a phone the graph would push the tasks off the screen.
+function foldGraph(root) {
+  if (matchMedia("(max-width: 36rem)").matches) root.getElementById("graph")?.removeAttribute("open");
+}
+
 let refreshing = null;
 let isOutdated = false;
 let refreshedAt = Date.now();
@@ -101,12 +107,13 @@ async function load() {
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   if (!page.body.dataset.seq && !reply.ok) return say("lost", "Not current: reload");
   localise(page);
+  foldGraph(page);
   const focused = document.activeElement;
   const drafts = [...document.querySelectorAll("textarea")].filter((box) => box.value);
   const places = new Map(decisions().map((button) => [button, placeOf(button)]));
   document.title = page.title;
   Object.assign(document.body.dataset, page.body.dataset);
-  for (const id of ["sections", "main"]) morph(document.getElementById(id), page.getElementById(id));
+  for (const id of ["run", "sections", "main"]) morph(document.getElementById(id), page.getElementById(id));
   for (const draft of drafts.filter((box) => !box.isConnected)) {
     const box = document.getElementById(draft.id);
     if (box) box.value = draft.value;
@@ -118,8 +125,23 @@ async function load() {
   }
   decisions().filter((button) => places.get(button) !== placeOf(button)).forEach(disarm);
   refreshedAt = Date.now();
-  if (stream?.readyState === EventSource.OPEN) say("live", "Live");
+  if (stream?.readyState === EventSource.OPEN) say("connected", "Connected");
 }
+
+// A draft outlasts a reload. It returns only to its own box, and only while that is about the same question.
+
+const draftKey = (box) => `draft ${box.id} ${box.dataset.about}`;
+
+function restoreDrafts() {
+  for (const box of document.querySelectorAll(".decide textarea")) {
+    box.value ||= sessionStorage.getItem(draftKey(box)) ?? "";
+    if (box.value) box.closest("details")?.setAttribute("open", "");
+  }
+}
+
+document.addEventListener("input", ({ target }) => {
+  if (target.matches(".decide textarea")) sessionStorage.setItem(draftKey(target), target.value);
+});
 
 // Following the ledger
 
@@ -135,19 +157,28 @@ function follow() {
   stream?.close();
   if (document.hidden) return;
   stream = new EventSource(`${document.body.dataset.events}&after=${document.body.dataset.seq}`);
-  stream.onopen = () => say("live", "Live");
+  stream.onopen = () => say("connected", "Connected");
   stream.onmessage = refresh;
   stream.onerror = refresh;
 }
 
+// A run that is killed records no event, so the page has to ask.
+async function checkRun() {
+  const reply = await fetch(`${API}/run`, { headers: authorised() });
+  if (reply.ok && (await reply.json()).active !== document.getElementById("run").matches(".is-active")) refresh();
+}
+
 if (document.body.dataset.seq) {
   localise(document);
+  restoreDrafts();
+  foldGraph(document);
   follow();
   document.addEventListener("visibilitychange", follow);
   setInterval(() => {
     const isRunning = document.querySelector("[data-running]");
     if (stream?.readyState === EventSource.CLOSED) follow();
     if (Date.now() - refreshedAt > (isRunning && !document.hidden ? 1000 : 30_000)) refresh();
+    else if (!document.hidden) checkRun().catch(() => say("lost", "Not connected"));
   }, 2000);
 }
 
@@ -197,6 +228,7 @@ async function decide(form, button) {
     if (reply.error.code === "task.stale") markMoved(offer);
     refusal.textContent = sentenceOf(reply.error);
   } else {
+    if (form.elements.text) sessionStorage.removeItem(draftKey(form.elements.text));
     form.reset();
     announce(button.dataset.done, reply);
     await release(offer);

@@ -1,15 +1,16 @@
-"""Counts what a run's agents were started for."""
+"""Counts what agents were started for, in a run or in a report's period."""
 
 from collections import Counter
 from dataclasses import dataclass
 
 from harness.ledger.reader import Reader
+from harness.model.base.text import count
 from harness.model.records.events import AttemptLaunched
 
 
 @dataclass(frozen=True)
 class AgentRuns:
-    """The attempts that a run launched, by purpose."""
+    """The attempts that were launched, by purpose."""
 
     first_builds: int
     repairs: int
@@ -19,6 +20,14 @@ class AgentRuns:
     reviews: int
     other: int
     """Such as negotiating a contract, or planning."""
+
+    def describe(self) -> str | None:
+        """Return the counts as a sentence, or None if no agent ran."""
+        parts = [count(self.first_builds, "first build"), count(self.repairs, "repair")]
+        parts += [count(self.conflicts, "conflict repair"), count(self.reviews, "review")]
+        parts += [count(self.other, "other")] if self.other else []
+        total = sum(vars(self).values())
+        return f"{count(total, 'agent run')}: {', '.join(parts)}." if total else None
 
 
 def count_agent_runs(reader: Reader, after: int) -> AgentRuns:
