@@ -105,7 +105,7 @@ def test_a_planning_agent_gets_one_look_and_then_the_owner_is_asked(project, pla
     project.run(code=1)
 
     [item] = project.status()["inbox"]
-    assert told in item["evidence"] and item["next"] == "harness retry api"
+    assert told in item["evidence"] and item["next"] == "harness retry api --why ADVICE"
     project.ok("retry", "api")
     project.run(code=1)
     assert len(project.calls("api", "plan")) == 1
@@ -167,7 +167,7 @@ def test_each_item_is_announced_once_and_so_is_the_end_of_each_run(project, noti
 
     item, first, second = notices()
     assert (item["kind"], item["items"][0]["task"]) == ("needs-owner", "bad")
-    assert "no tests" in item["text"] and item["text"].endswith("harness retry bad")
+    assert "no tests" in item["text"] and item["text"].endswith("harness retry bad --why ADVICE")
     assert (first["kind"], first["landed"], second["landed"]) == ("run-ended", ["good"], [])
     project.ok("retry", "bad")
     project.run(code=1)

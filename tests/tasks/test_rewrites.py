@@ -100,7 +100,10 @@ def test_a_landing_that_was_only_rebased_amended_or_squashed_stays_landed(landed
     status = landed.status()
     assert (status["obligations"][0]["state"], status["inbox"]) == ("met", [])
     assert "api" in status["rewritten"] and len(landed.calls("api")) == 1
-    landed.refused("undo.rewritten", "undo", "api")
+    if rewrite is rebase:
+        assert landed.ok("undo", "api", "--dry-run", "--json").json["commits"] == [landed.git("rev-parse", "main~2")]
+    else:
+        landed.refused("undo.rewritten", "undo", "api")
 
 
 @pytest.mark.both_databases
