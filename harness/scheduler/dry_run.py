@@ -14,6 +14,7 @@ from harness.scheduler.footprints import Footprints
 from harness.scheduler.naming import admit
 from harness.tasks.holds import lift_holds
 from harness.tasks.operations import operation_kind
+from harness.tasks.plans.importing import Report, compare_with_target
 from harness.tasks.plans.loading import apply_plan, read_landed_contracts
 from harness.tasks.plans.reading import read_with_source
 from harness.tasks.writes import update_states
@@ -39,6 +40,8 @@ class DryRun:
     wait: list[WouldWait]
     problems: list[str]
     """Why a real run would refuse to begin."""
+    imported: Report | None = None
+    """How another tool's task list would become tasks."""
 
 
 def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None, only: Sequence[str] = ()) -> DryRun:
@@ -47,9 +50,9 @@ def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None, 
     base, (plan, source) = project.base(), read_with_source(plan_file) if plan_file else (None, "")
     unbilled = snapshots.find_subscribed_agents(project, base)
     landed = read_landed_contracts(project, plan) if plan else {}
+    plan = compare_with_target(project, plan) if plan else None
     with project.ledger.write_and_roll_back() as tx:
-        if plan:
-            apply_plan(tx, plan, source, base.policy, landed)
+        imported = apply_plan(tx, plan, source, base.policy, landed).imported if plan else None
         if only:
             admit(tx, only)
         lift_holds(tx)
@@ -63,4 +66,4 @@ def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None, 
         else:
             agent = step.agent.name if isinstance(step, steps.Attempt) else None
             start += [WouldStart(task.id, operation_kind(step), agent, step.reason) for task in step.tasks]
-    return DryRun(start, wait, [problem.message for problem in preflight.find_problems(project, base)])
+    return DryRun(start, wait, [problem.message for problem in preflight.find_problems(project, base)], imported)

@@ -53,8 +53,9 @@ def init(
         return
     say(f"{'Wrote' if done.created else 'Updated' if done.changed else 'Nothing to change in'} {done.path}")
     agents = ", ".join(done.agents) or "none"
-    setup = [["set-up", proposal.recipe.setup]] if done.created and proposal.recipe.setup else []
-    columns([["target", done.target], *setup, ["check", done.check or "none"], ["agents", agents]], indent=2)
+    setup = [["set-up", proposal.gate.recipe.setup]] if done.created and proposal.gate.recipe.setup else []
+    checks = [["check", run] for run in done.checks.values() or ["none"]]
+    columns([["target", done.target], *setup, *checks, ["agents", agents]], indent=2)
     if done.workflow:
         say(f"Wrote {done.workflow}")
     output.print_notes(done.notes, stderr=False)

@@ -1,11 +1,13 @@
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from harness.cli import output
+from harness.cli.imports import describe_import, show_import
 from harness.cli.options import Json
 from harness.model.base.errors import BadInput
 from harness.model.base.text import count, listing
@@ -30,7 +32,7 @@ def plan(
     Parameters
     ----------
     file
-        The plan, in TOML, JSON or YAML, or a Markdown checklist.
+        The plan, in TOML, JSON or YAML, a Markdown checklist, or the task list of Spec Kit, Kiro, Task Master or Beads.
     prune
         Cancel the open tasks that it does not mention.
     dry_run
@@ -68,8 +70,9 @@ def _show_dry_run(file: Path, *, prune: bool, json: bool) -> None:
     if json:
         output.print_json(forecast)
         return
+    show_import(forecast.would_load.imported)
     output.say(("Nothing was loaded. Loading it would report:", "bold"))
-    output.block("\n".join(describe_loaded(forecast.would_load)), indent=2)
+    output.block("\n".join(describe_loaded(replace(forecast.would_load, imported=None))), indent=2)
     show_forecast(forecast)
     output.next_command(f"harness plan {shlex.quote(str(file))}{' --prune' if prune else ''}")
 
@@ -123,6 +126,7 @@ def show_loaded(loaded: Loaded, *, json: bool, is_paused: bool = False) -> None:
 
 def describe_loaded(loaded: Loaded) -> Iterator[str]:
     """Yield a line for each kind of change that loading a plan made."""
+    yield from describe_import(loaded.imported) if loaded.imported else ()
     for label, ids in (
         ("Added", loaded.added),
         ("Changed", loaded.changed),

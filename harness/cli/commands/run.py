@@ -5,6 +5,7 @@ from cyclopts import Parameter
 
 from harness.cli import board, output, progress
 from harness.cli.commands.plan import describe_loaded
+from harness.cli.imports import show_import
 from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
 from harness.lane.receipts.verifying import suggest_push
@@ -83,6 +84,7 @@ def _show_dry_run(planned: DryRun, *, json: bool) -> None:
     if json:
         output.print_json(planned)
         return
+    show_import(planned.imported)
     output.say(("Would start" if planned.start else "Nothing would start", "bold"))
     columns(([(s.task, "bold"), s.operation, s.agent or "", (s.reason, "dim")] for s in planned.start), indent=2)
     if planned.wait:

@@ -60,6 +60,7 @@ class TaskSpec(Written):
     seal: Name | None = Field(None, description="Tasks with the same one never see each other's notes.")
     covers: Names = ()
     issue: Annotated[Count, Field(gt=0)] | None = Field(None, description="The forge's issue that landing it closes.")
+    task_list: Exact | None = Field(None, description="The task list that it came from, which it may not change.")
     deliverables: Files = Field((), description="Files that it must write.")
     check: tuple[Check, ...] = Field((), description="Its own, besides the policy's.")
     agent: Exact | None = None

@@ -25,6 +25,9 @@ def find_scope_violations(
     findings = [Finding(source="scope", path=path, text=f"{path} still has conflict markers") for path in with_markers]
     for path in (path for path in spec.deliverables if path not in changed):
         findings.append(Finding(source="scope", path=path, text=f"it does not write {path}, which it is to deliver"))
+    if spec.task_list in changed:
+        text = f"it changes {spec.task_list}, the owner's task list: put that back as it was"
+        findings.append(Finding(source="scope", path=spec.task_list, text=text))
     changed = [path for path in changed if not is_contract_file(path)]  # Those are the owner's to allow.
     for patterns in get_allowed_paths(spec, policy):
         allowed = set(match_paths(patterns, changed))

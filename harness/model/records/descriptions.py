@@ -95,6 +95,8 @@ def _describe_plan_event(event: ev.Event) -> str:
         case ev.TaskEdited():
             edited = "edited, so it is built again" if event.restart else "edited, without affecting its work"
             return f"{edited}; it is paused" if event.spec.paused else edited
+        case ev.TaskImported():
+            return f"read from {event.origin.file}"
     return ""
 
 

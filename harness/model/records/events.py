@@ -19,6 +19,7 @@ from harness.model.memory.lessons import Lesson
 from harness.model.memory.messages import Message
 from harness.model.records.hosts import Host
 from harness.model.records.negotiation import Acceptance, Proposal
+from harness.model.records.origins import Origin
 from harness.model.records.pull import Backoff, Pull
 from harness.model.records.reports import Usage
 from harness.model.records.spend import Spend
@@ -92,6 +93,13 @@ class TaskEdited(Event):
     by_checklist: bool = False
     planned: TaskSpec | None = None
     """The task as its plan has it, if the owner's edits make it differ."""
+
+
+class TaskImported(Event):
+    """What a task list last asked of a task. By this, the task is found again when the list has changed."""
+
+    type: Literal["task.imported"] = "task.imported"
+    origin: Origin
 
 
 class TaskReplanned(Event):

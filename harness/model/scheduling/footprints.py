@@ -93,7 +93,10 @@ def predict_footprint(spec: TaskSpec, files: FileIndex, rules: FootprintRules) -
 
 
 def _list_words(spec: TaskSpec) -> Iterator[str]:
-    """Yield the words of an assignment as paths would be written, without the punctuation around them."""
-    text = " ".join((spec.title, spec.brief, *spec.criteria))
+    """Yield the words of an assignment as paths would be written, without the punctuation around them.
+
+    A task from a task list has its files under `touches`. Its text also names the spec, which all its siblings read.
+    """
+    text = spec.title if spec.task_list else " ".join((spec.title, spec.brief, *spec.criteria))
     words = (word.rstrip(".").removeprefix("./").lstrip("/") for word in re.findall(r"[\w./@+-]+", text))
     yield from filter(None, dict.fromkeys(words))

@@ -102,6 +102,18 @@ class Workspace:
         if self.context.policy.workspace.setup or self.context.policy.service:
             self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
 
+    def time_set_up(self, commit: Sha) -> float:
+        """Check `commit` out and run the set-up even if it could be skipped. Return how many seconds that took."""
+        if self.is_for_gate:
+            self._clean_caches_for(commit)
+        copied = self.check_out(commit)
+        self._caches.forget_set_up()
+        began = time.monotonic()
+        self._set_up(commit)
+        seconds = time.monotonic() - began
+        self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
+        return seconds
+
     def run(
         self,
         command: Command,

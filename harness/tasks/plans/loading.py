@@ -25,7 +25,7 @@ from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.tasks.contracts.files import read_contracts
 from harness.tasks.operations import stop_unwanted
-from harness.tasks.plans import titles
+from harness.tasks.plans import importing, titles
 from harness.tasks.writes import write
 
 Landed = Mapping[ContractId, Contract]
@@ -53,12 +53,15 @@ class Loaded:
     """Tasks that differ from the plan, since the owner has edited fields that the plan has not changed."""
     edits_replaced: list[str] = field(default_factory=list)
     """Tasks of which the plan has changed a field that the owner had edited."""
+    imported: importing.Report | None = None
+    """How another tool's task list became these tasks."""
 
 
 def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False, is_edit: bool = False) -> Loaded:
     """Load a plan for the owner, and stop the operations that it makes unwanted."""
     require_owner("change the plan")
     policy, landed = find_policy(project), read_landed_contracts(project, plan, prune=prune)
+    plan = importing.compare_with_target(project, plan)
     with write(project) as tx:
         loaded = apply_plan(tx, plan, source, policy, landed, prune=prune, is_edit=is_edit)
     stop_unwanted(project)
@@ -118,8 +121,20 @@ def apply_plan(
 
     With `is_edit`, it is the owner's word on these tasks, which outlasts the next loading of a file that has them.
     """
+    if isinstance(plan, importing.ImportedPlan):
+        found = importing.resolve(tx, plan)
+        loaded = _apply_resolved(tx, Plan(task=found.specs), source, policy, landed, prune=prune)
+        loaded.imported = importing.record(tx, plan, found)
+        loaded.unchanged = [id for id in loaded.unchanged if id not in (*found.done, *found.dropped)]
+        return loaded
     if documents.detect_language(source) == "Markdown":
         plan = plan.but(task=titles.resolve_checklist(tx, plan.task, source))
+    return _apply_resolved(tx, plan, source, policy, landed, prune=prune, is_edit=is_edit)
+
+
+def _apply_resolved(
+    tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Landed, *, prune: bool, is_edit: bool = False
+) -> Loaded:
     refuse_secrets(plan, tx.secrets, source, "plan")
     loaded, written = Loaded(), plan.task
     if not is_edit:

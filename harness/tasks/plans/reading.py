@@ -10,8 +10,10 @@ from harness.model.base.errors import BadInput
 from harness.model.base.text import one_line
 from harness.model.config.plan import Contract, Obligation, Plan
 from harness.tasks.contracts.schemas import refuse_if_unsound
+from harness.tasks.plans.importers.registry import read_task_list
+from harness.tasks.plans.importing import make_plan
 
-_SUFFIXES = (".toml", ".json", ".yaml", ".yml", ".md", ".markdown")
+_SUFFIXES = (".toml", ".json", ".yaml", ".yml", ".md", ".markdown", ".jsonl")
 
 
 def read_plan(path: Path) -> Plan:
@@ -24,6 +26,8 @@ def read_with_source(path: Path) -> tuple[Plan, str]:
         hint = f"end the file's name with one of {', '.join(_SUFFIXES)}"
         raise BadInput("plan.format", f"{path}: a plan is TOML, JSON, YAML or a Markdown checklist.", hint)
     source = _read_source(path, str(path))
+    if task_list := read_task_list(path, source):
+        return make_plan(task_list), str(path)
     plan = documents.read(Plan, source.data, source, "plan")
     if not plan.model_fields_set:  # Such as a failed export, which with --prune would cancel everything.
         raise BadInput("plan.empty", f"{source}: the file is empty.", "for a plan with no tasks, write `task = []`")

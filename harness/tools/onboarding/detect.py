@@ -51,8 +51,9 @@ _NODE_INSTALLS = {
     "bun.lockb": ("bun install --frozen-lockfile", "bun run test"),
 }
 _PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
-_FETCHES = (
+FETCHES = (
     r"\b(?:(?:npm|pnpm|yarn|bun|pip3?|poetry|bundle|gem|cargo|go) (?:install|ci|get|dlx)|go run \S+@|uv (?:sync|tool)"
+    r"|(?:uv|python3? -m) build"
     r"|mvnw? [^\n;&]*\b(?:clean|package|verify|install)|mix deps\.get|uvx|tox|nox|curl|wget|gradlew?)\b"
 )
 """Commands that go to the network for more than a recipe's set-up has fetched."""
@@ -69,28 +70,40 @@ def detect_recipes(files: Collection[str], read: Read, *, has_pytest: bool) -> l
     )
     guesses = (*compiled, _detect_ruby(files), _detect_node(files, read), _detect_python(files, read, has_pytest))
     found = [recipe for recipe in guesses if recipe]
-    if _find_rules("test", read) and not (found and ".venv" in found[0].keep):
-        found = [_through_make("test", found[0] if found else Recipe(), read)]
+    makefile = read_makefile(read)
+    if find_rules("test", makefile) and not (found and ".venv" in found[0].keep):
+        found = [_through_make("test", found[0] if found else Recipe(), makefile)]
     found += filter(None, [_detect_cmake(read)])
     # Beside anything else, `make check` is as likely to be a linter.
-    return found or ([_through_make("check", Recipe(), read)] if _find_rules("check", read) else [])
+    return found or ([_through_make("check", Recipe(), makefile)] if find_rules("check", makefile) else [])
 
 
-def _find_rules(target: str, read: Read) -> list[tuple[str, str]]:
+def read_makefile(read: Read, folder: str = "") -> str:
+    """Return a folder's makefile and the files that it includes, with each continued line joined."""
+
+    def read_in_folder(name: str) -> str:
+        return read(posixpath.normpath(posixpath.join(folder, name)))
+
+    text = read_in_folder("GNUmakefile") or read_in_folder("makefile") or read_in_folder("Makefile")
+    included = " ".join(re.findall(r"(?m)^-?include (.*)", text)).split()
+    return "\n".join([text, *map(read_in_folder, included)]).replace("\\\n", " ")
+
+
+def find_rules(target: str, makefile: str) -> list[tuple[str, str]]:
     """Find the prerequisites and the commands of each rule for a target of the makefile."""
-    makefile = (read("GNUmakefile") or read("makefile") or read("Makefile")).replace("\\\n", " ")
-    rule = rf"^(?:[\w.-]+ +)*{re.escape(target)}(?: +[\w.-]+)* *:(?!:?=)(.*)((?:\n\t.*)*)"
+    commands = r"((?:\n(?:(?:#.*|ifn?(?:eq|def)\b.*|else\b.*|endif)?\n)*\t.*)*)"
+    rule = rf"^(?:[\w.-]+ +)*{re.escape(target)}(?: +[\w.-]+)* *:(?!:?=)(.*){commands}"
     return re.findall(rule, makefile, re.MULTILINE)
 
 
-def _through_make(target: str, recipe: Recipe, read: Read) -> Recipe:
+def _through_make(target: str, recipe: Recipe, makefile: str) -> Recipe:
     """Put a makefile's target in place of the check, with the network if it or a prerequisite fetches something."""
     reached, commands = [target], ""
     for name in reached:  # It grows as prerequisites are met.
-        for prerequisites, lines in _find_rules(name, read):
+        for prerequisites, lines in find_rules(name, makefile):
             reached += [each for each in dict.fromkeys(prerequisites.split()) if each not in reached]
             commands += f"{prerequisites.partition(';')[2]}{lines}\n"
-    fetch = re.search(_FETCHES, commands)
+    fetch = re.search(FETCHES, commands)
     why = f"`make {target}` runs `{fetch[0]}`, which fetches what set-up has not" if fetch else recipe.network
     return replace(recipe, check=f"make {target}", network=why)
 
@@ -99,7 +112,7 @@ def _detect_rust(files: Collection[str], read: Read) -> Recipe | None:
     if "Cargo.toml" not in files:
         return None
     # Where the root is a package too, cargo would test that one alone.
-    workspace = _read_toml_table(read, "Cargo.toml", "workspace")
+    workspace = read_toml_table(read, "Cargo.toml", "workspace")
     whole = workspace and "default-members" not in workspace
     check = "cargo test --workspace" if whole else "cargo test"
     return Recipe(check, "cargo fetch", ("Cargo.toml", "Cargo.lock"), ("/target",))
@@ -160,17 +173,22 @@ def _detect_cmake(read: Read) -> Recipe | None:
 
 def _detect_node(files: Collection[str], read: Read) -> Recipe | None:
     with suppress(ValueError, LookupError, TypeError):
-        package = json.loads(read("package.json"))
-        lock = next((name for name in _NODE_INSTALLS if name in files), None)
-        install, check = _NODE_INSTALLS[lock] if lock else ("npm install --no-package-lock", "npm test")
-        if "no test specified" in package["scripts"]["test"]:
-            return None
-        needs = any(package.get(key) for key in ("dependencies", "devDependencies", "workspaces"))
-        if not needs and "pnpm-workspace.yaml" not in files:
-            return Recipe("npm test")
-        # With the lock alone as input, a warm worktree would pass a package.json that the lock no longer fits.
-        return Recipe(check, install, (*filter(None, [lock]), "package.json"), ("node_modules",))
+        if "no test specified" not in json.loads(read("package.json"))["scripts"]["test"]:
+            return detect_node_set_up(files, read)
     return None
+
+
+def detect_node_set_up(files: Collection[str], read: Read) -> Recipe:
+    """Return how a package is installed, and the command that would run its tests if it has any."""
+    lock = next((name for name in _NODE_INSTALLS if name in files), None)
+    install, check = _NODE_INSTALLS[lock] if lock else ("npm install --no-package-lock", "npm test")
+    with suppress(ValueError, AttributeError):
+        package = json.loads(read("package.json"))
+        needs = any(package.get(key) for key in ("dependencies", "devDependencies", "workspaces"))
+        if needs or "pnpm-workspace.yaml" in files:
+            # With the lock alone as input, a warm worktree would pass a package.json that the lock no longer fits.
+            return Recipe(check, install, (*filter(None, [lock]), "package.json"), ("node_modules",))
+    return Recipe("npm test")
 
 
 def _detect_python(files: Collection[str], read: Read, has_pytest: bool) -> Recipe | None:
@@ -182,7 +200,7 @@ def _detect_python(files: Collection[str], read: Read, has_pytest: bool) -> Reci
     if not tests:
         return None
     needs, run = _find_test_needs(files, read), _choose_python_runner(files, read, tests)
-    plain = run.removeprefix("python -m ")
+    plain, keep = run.removeprefix("python -m "), (".venv", "*.egg-info", *_find_version_files(files, read))
     if "uv.lock" in files:
         chosen = [*(f"--extra {name}" for name in needs.extras), *(f"--group {name}" for name in needs.groups)]
         # `uv run` would fall back on a pytest from PATH, which imports from another environment.
@@ -190,12 +208,12 @@ def _detect_python(files: Collection[str], read: Read, has_pytest: bool) -> Reci
         setup = " ".join(["uv sync", *chosen]) + (" && uv pip install pytest" if lacking else "")
         # A builder's sandbox cannot write uv's cache, which `uv run` locks even when it has nothing to install.
         check = f"uv run --no-sync --no-cache {plain}"
-        return Recipe(check, setup, ("uv.lock", "pyproject.toml"), (".venv", "*.egg-info"), used_by=r"uv run|\.venv")
+        return Recipe(check, setup, ("uv.lock", "pyproject.toml"), keep, used_by=r"uv run|\.venv")
     if "poetry.lock" in files:
         return Recipe(f"poetry run {plain}", "poetry install", used_by="poetry run")
     wanted = [f"-r {name}" for name in ("requirements.txt", *needs.requirements) if name in files]
     wanted += [f"--group {name}" for name in needs.groups]
-    if "setup.py" in files or _read_toml_table(read, "pyproject.toml").keys() & {"project", "build-system"}:
+    if "setup.py" in files or read_toml_table(read, "pyproject.toml").keys() & {"project", "build-system"}:
         wanted.append(f"-e '.[{','.join(needs.extras)}]'" if needs.extras else "-e .")
     if not wanted and (has_pytest or "pytest" not in run):
         return Recipe(run.replace("python", "python3", 1))
@@ -207,7 +225,20 @@ def _detect_python(files: Collection[str], read: Read, has_pytest: bool) -> Reci
     listed = sorted(name for name in files if re.fullmatch(r"(requirements/[^/]*|[^/]*requirements[^/]*)\.txt", name))
     inputs = dict.fromkeys([*listed, *needs.requirements, *(name for name in _PYTHON_MANIFESTS if name in files)])
     # Activated, or a test that starts the project's own command would find whichever copy is on PATH.
-    return Recipe(f". .venv/bin/activate && {run}", setup, tuple(inputs), (".venv", "*.egg-info"), used_by=r"\.venv")
+    return Recipe(f". .venv/bin/activate && {run}", setup, tuple(inputs), keep, used_by=r"\.venv")
+
+
+def _find_version_files(files: Collection[str], read: Read) -> list[str]:
+    """Find the files that installing the project writes its version to, as setuptools-scm and hatch-vcs do.
+
+    Unless they are kept, set-up has to run again each time that a worktree is reset.
+    """
+    setting = r"""\b(?:write[_-]to|version[_-]file|(?:versioningit\.write\]\s+)file)["']? *[=:] *["']?([\w./-]+\.\w+)"""
+    written = re.findall(setting, "\n".join(map(read, _PYTHON_MANIFESTS)))
+    # PDM names the file from the folder of the packages.
+    is_in_src = "[tool.pdm.version]" in read("pyproject.toml") and any(name.startswith("src/") for name in files)
+    paths = (posixpath.normpath(f"src/{name.removeprefix('src/')}" if is_in_src else name) for name in written)
+    return [f"/{path}" for path in dict.fromkeys(paths) if path not in files and not path.startswith(("../", "/"))]
 
 
 def _choose_python_runner(files: Collection[str], read: Read, tests: list[str]) -> str:
@@ -237,8 +268,8 @@ def _find_test_needs(files: Collection[str], read: Read) -> _TestNeeds:
 
     A list for development is the second choice, since it tends to hold much that tests do without.
     """
-    declared = _read_toml_table(read, "pyproject.toml", "project", "optional-dependencies")
-    groups = _read_toml_table(read, "pyproject.toml", "dependency-groups")
+    declared = read_toml_table(read, "pyproject.toml", "project", "optional-dependencies")
+    groups = read_toml_table(read, "pyproject.toml", "dependency-groups")
     in_cfg = read("setup.cfg").partition("[options.extras_require]")[2].partition("\n[")[0]
     in_script = read("setup.py").partition("extras_require")[2]
     extras = dict.fromkeys([*declared, *re.findall(r"^(\w+) *=", in_cfg, re.M)])
@@ -255,7 +286,7 @@ def _find_test_needs(files: Collection[str], read: Read) -> _TestNeeds:
     return needs
 
 
-def _read_toml_table(read: Read, file: str, *keys: str) -> dict[str, Any]:
+def read_toml_table(read: Read, file: str, *keys: str) -> dict[str, Any]:
     """Return the table under these keys of a TOML file, which is empty if it is missing or malformed."""
     with suppress(ValueError, LookupError, TypeError):
         table = tomllib.loads(read(file))

@@ -25,7 +25,7 @@ from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import SetupFailed, lease_workspace, make_environment
 from harness.scheduler.preflight import REQUIREMENTS, find_warnings
 from harness.scheduler.snapshot import find_installed_agents
-from harness.system.process.launch import Lost
+from harness.system.process.launch import Control, Lost
 from harness.tasks.lost_work import drop_dead_refs
 from harness.tools.onboarding.doctor_checks import Diagnosis, try_checks
 
@@ -36,16 +36,20 @@ class Health:
     diagnoses: list[Diagnosis]
 
 
-def examine(project: Project, on_each: Callable[[Diagnosis], None]) -> Health:
-    """Run every diagnosis, passing each to `on_each` as it is made, and return them all."""
+def examine(project: Project, on_each: Callable[[Diagnosis], None], control: Control) -> Health:
+    """Run every diagnosis, passing each to `on_each` as it is made, and return them all.
+
+    Meanwhile, `control` says what is being done.
+    """
     diagnoses = []
-    for diagnosis in _diagnose_all(project):
+    for diagnosis in _diagnose_all(project, control):
         on_each(diagnosis)
+        control.say("preparing the next step")
         diagnoses.append(diagnosis)
     return Health(all(diagnosis.result != "problem" for diagnosis in diagnoses), diagnoses)
 
 
-def _diagnose_all(project: Project) -> Iterator[Diagnosis]:
+def _diagnose_all(project: Project, control: Control) -> Iterator[Diagnosis]:
     subject = "refs"
     try:
         for dropped in drop_dead_refs(project):
@@ -73,7 +77,8 @@ def _diagnose_all(project: Project) -> Iterator[Diagnosis]:
         if base.policy.landing.uses_forge and "landing" not in unmet:
             yield _diagnose_forge(project, base)
         subject = "checks"
-        context = Context(project, base, f"doctor-{os.getpid()}")
+        context = Context(project, base, f"doctor-{os.getpid()}", control)
+        control.say("looking at the agents")
         yield from _diagnose_agents(context)
         yield from _find_editable_installs(context)
         try:

@@ -4,6 +4,8 @@ To find out whether the sandbox is why one fails, it is run again with fewer lim
 with the target, whose code the owner has already accepted.
 """
 
+import json
+import os
 import re
 import threading
 import time
@@ -70,6 +72,7 @@ def try_checks(context: Context) -> Iterator[Diagnosis]:
     reported: set[Diagnosis] = set()
     for check in required:
         try:
+            yield from _try_set_up(context, check) if check is required[0] and context.policy.workspace.setup else ()
             found = _try_alone(context, check)
         except SetupFailed as failed:  # It would fail as slowly for every other check.
             log = failed.ran.stdout
@@ -85,6 +88,27 @@ def try_checks(context: Context) -> Iterator[Diagnosis]:
         yield from _try_as_builder(context, check)
 
 
+def _try_set_up(context: Context, check: RequiredCheck) -> list[Diagnosis]:
+    """Time the set-up, and find what it makes that is not kept, for which it would run again every time."""
+    rules, commit = context.policy.workspace, context.base.commit
+    with lease_workspace(context, "check", containment.choose_for_check(context.policy, check)) as workspace:
+        context.control.say("preparing a worktree")
+        is_new, seconds = not workspace.worktree.exists, workspace.time_set_up(commit)
+        made, changes_files = workspace.worktree.untracked(), workspace.worktree.modified()
+        workspace.check_out(commit)
+        lost = [name for name in made if not os.path.lexists(workspace.worktree.path / name)]
+    took = f"takes {seconds:.1f}s in a {'new' if is_new else 'used'} worktree"
+    if not rules.inputs:
+        hint = "to skip it while they are unchanged, list the files that it reads as `inputs` under [workspace]"
+        return [Diagnosis("set-up", "ok", f"{took}, before every attempt and check", hint)]
+    if lost:
+        detail = f"{took}, and runs before every attempt and check, because `keep` leaves out {listing(lost, 4)}"
+        patterns = dict.fromkeys("__pycache__" if "__pycache__" in each else f"/{each.rstrip('/')}" for each in lost)
+        hint = f"add to `keep` under [workspace]: {listing((json.dumps(each) for each in patterns), 20)}"
+        return [Diagnosis("set-up", "warning", detail, hint)]
+    return [Diagnosis("set-up", "ok", took if changes_files else f"{took}, and is skipped until its inputs change")]
+
+
 def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
     """Run one check by itself. Return its outcome, then what it and its set-up do to the worktree."""
     name = f"check {check.name}" if isinstance(check, Check) else f"contract {check.id}"
@@ -92,6 +116,7 @@ def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
         worktree = workspace.worktree
         workspace.prepare(context.base.commit)
         by_set_up, before, began = worktree.modified(), _list_unignored(worktree), time.monotonic()
+        context.control.say(f"running {name}")
         result = run_check(workspace, check) if isinstance(check, Check) else check_contract(workspace, check)
         seconds = time.monotonic() - began
         if result.outcome != "pass":
@@ -175,6 +200,7 @@ def _try_two_at_once(context: Context, check: Check) -> Diagnosis:
                 workspace.prepare(context.base.commit)
                 with suppress(threading.BrokenBarrierError):
                     barrier.wait()
+                context.control.say(f"running check {check.name} twice at once")
                 return run_check(workspace, check)
         except SetupFailed as failed:
             return CheckResult("error", str(failed), failed.ran.stdout)
@@ -222,6 +248,7 @@ def _try_as_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
         context, "check", containment.choose_sandbox(policy, network=has_network(policy, name))
     ) as workspace:
         workspace.prepare(context.base.commit)
+        context.control.say(f"running check {check.name} as {name} would")
         ran = workspace.run_job(_in_builder_sandbox(workspace, name, workspace.job(check.command, check.timeout)))
     where = f"a sandbox like {name}'s" if agent.capabilities.shell_has_own_loopback else f"{name}'s sandbox"
     if ran.exit.is_clean:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,9 @@ from harness.system.forge.connecting import find_address
 from harness.system.git import history
 from harness.system.git.command import decode_output
 from harness.system.process.environment import select_inherited
-from harness.tools.onboarding.detect import Recipe, detect_recipes
+from harness.tools.onboarding.detect import Read, Recipe, detect_recipes
+from harness.tools.onboarding.more_checks import Gate, complete_gate
+from harness.tools.onboarding.scripts import Scripts
 from harness.tools.onboarding.workflow import write_workflow
 
 _API_KEYS = {"codex": "CODEX_API_KEY", "claude": "ANTHROPIC_API_KEY"}
@@ -43,7 +46,11 @@ class Proposal:
 
     exists: bool
     target: str
+    files: Collection[str]
+    read: Read
     found: tuple[Recipe, ...]
+    unfit: tuple[str, ...]
+    """A note for each test command that was found, and must not be a check."""
     agents: tuple[str, ...]
     context: tuple[str, ...]
     protected: tuple[str, ...]
@@ -66,6 +73,11 @@ class Proposal:
         alike = [recipe for recipe in usable if str(recipe.check).split()[:1] == check.split()[:1]]
         return replace(next(iter(alike + usable), Recipe()), check=check)
 
+    @cached_property
+    def gate(self) -> Gate:
+        """That recipe with the project's other checks."""
+        return complete_gate(self.recipe, self.files, self.read, has_pre_commit=bool(shutil.which("pre-commit")))
+
 
 @dataclass(frozen=True)
 class Initialised:
@@ -79,6 +91,8 @@ class Initialised:
     workflow: str | None
     notes: list[str]
     next: str
+    checks: dict[str, str]
+    """The command of each check in the policy, by its name. `check` is the first."""
 
 
 def propose_policy(project: Project, target: str | None) -> Proposal:
@@ -93,10 +107,17 @@ def propose_policy(project: Project, target: str | None) -> Proposal:
     def read(name: str) -> str:
         return documents.decode_lossily(repository.objects.file(tip, name) or b"") if tip and name in files else ""
 
+    recipes, scripts = detect_recipes(files, read, has_pytest=_has_pytest(checkout)), Scripts(files, read)
+    unfit = {each.check: why for each in recipes if (why := scripts.explain_unfit(str(each.check), may_rewrite=True))}
     return Proposal(
         exists=project.read_working_policy() is not None,
         target=target,
-        found=tuple(detect_recipes(files, read, has_pytest=_has_pytest(checkout))),
+        files=files,
+        read=read,
+        found=tuple(
+            sorted((replace(e, check=None) if e.check in unfit else e for e in recipes), key=lambda e: not e.check)
+        ),
+        unfit=tuple(f"`{check}` is not a check, as it {why}." for check, why in unfit.items()),
         agents=tuple(name for name, agent in load_profiles().items() if find_program(agent)),
         context=tuple(name for name in ("AGENTS.md", "CLAUDE.md") if name in files),
         protected=(".github/**",) if any(name.startswith(".github/") for name in files) else (),
@@ -153,6 +174,7 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
         workflow=workflow,
         notes=notes,
         next="harness init --check COMMAND" if checks is None else then,
+        checks={str(each.get("name")): shell(each["run"]) for each in checks or () if "run" in each},
     )
 
 
@@ -191,7 +213,11 @@ def _render_first_policy(proposal: Proposal, signer: str) -> str:
     templates.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
     template = templates.from_string(Path(__file__).with_name("policy.toml.jinja").read_text(encoding="utf-8"))
     return template.render(
-        **vars(proposal), recipe=proposal.recipe, signer=signer, api_keys=_keys_in_environment(proposal)
+        vars(proposal),
+        recipe=proposal.gate.recipe,
+        checks=proposal.gate.checks,
+        signer=signer,
+        api_keys=_keys_in_environment(proposal),
     )
 
 
@@ -216,19 +242,20 @@ def _amend_policy(policy: bytes, proposal: Proposal, signer: str) -> str | None:
         else:
             document["signers"] = [*current.signers, signer]
     if "check" not in written and proposal.recipe.check:
-        check = tomlkit.table().add("name", "tests").add("run", proposal.recipe.check)
-        if why := proposal.recipe.network:
-            check.add(tomlkit.comment(f"{why}.")).add("network", True)
         document["check"] = checks = tomlkit.aot()
-        checks.append(check)
-        workspace = {key: value for key in ("setup", "inputs", "keep") if (value := getattr(proposal.recipe, key))}
+        for each in proposal.gate.checks:
+            checks.append(check := tomlkit.table().add("name", each.name).add("run", each.run))
+            if each.network:
+                check.add(tomlkit.comment(f"{each.network}.")).add("network", True)
+        recipe = proposal.gate.recipe
+        workspace = {key: value for key in ("setup", "inputs", "keep") if (value := getattr(recipe, key))}
         if workspace and "workspace" not in written:
             document["workspace"] = workspace
     return None if tomlkit.dumps(document) == text else tomlkit.dumps(document)
 
 
 def _list_notes(proposal: Proposal) -> list[str]:
-    notes = []
+    notes = [*proposal.unfit, *proposal.gate.notes]
     if not proposal.recipe.check:
         notes.append("No test command was found. Nothing will run until there is one.")
     notes += _describe_unused_recipes(proposal)
@@ -244,7 +271,7 @@ def _list_notes(proposal: Proposal) -> list[str]:
 
 def _describe_unused_recipes(proposal: Proposal) -> Iterator[str]:
     chosen = proposal.recipe
-    for other in (recipe for recipe in proposal.found if recipe.check != chosen.check):
+    for other in (recipe for recipe in proposal.found if recipe.check not in (None, chosen.check)):
         if proposal.check in (None, proposal.found[0].check):
             after = f", after the set-up `{other.setup}`" if other.setup else ""
             yield f"There seem to be more tests, which nothing will run until you add a check: `{other.check}`{after}."

@@ -26,7 +26,9 @@ _HOW = 'write it as "- [ ] Title", in line with the other items, or tick it with
 
 
 @dataclass
-class _Item:
+class Item:
+    """A line with a box, and the text beneath it."""
+
     line: int
     margin: str
     is_ticked: bool
@@ -51,12 +53,10 @@ def load(text: str, lines: dict[Path, int] | None = None) -> dict[str, Any]:
 
     Each id is the one that `harness add` would give. A ticked item still has its id, so ticking renames no other.
     """
-    if len(text) > _LARGEST:
-        raise Malformed("it is over the limit of 1 MiB for a checklist")
     tasks: list[dict[str, str]] = []
     titles: dict[str, str] = {}
     unticked: set[str] = set()
-    for item in _read_items(text.split("\n")):
+    for item in read_items(text):
         title, brief = " ".join(item.title.split()), textwrap.dedent("\n".join(item.body)).strip("\n")
         if not title and brief and not item.is_ticked:
             raise Malformed("this item has no title", item.line, "put its title after the box")
@@ -75,12 +75,18 @@ def load(text: str, lines: dict[Path, int] | None = None) -> dict[str, Any]:
     return {"task": tasks}
 
 
-def _read_items(written: list[str]) -> list[_Item]:
-    """Find the items, and give every other line to the innermost item that holds it."""
+def read_items(text: str, prose: dict[int, str] | None = None) -> list[Item]:
+    """Find the items, and give every other line to the innermost item that holds it.
+
+    With `prose`, fill that with the lines that no item holds, by number, and let a stray box pass as text.
+    """
+    if len(text) > _LARGEST:
+        raise Malformed("it is over the limit of 1 MiB for a checklist")
+    written = text.split("\n")
     tidy = [_tidy_line(line) for line in written]
     starts, fenced, comments = _find_blocks(tidy)
-    items: list[_Item] = []
-    enclosing: list[_Item] = []
+    items: list[Item] = []
+    enclosing: list[Item] = []
     for number, line in enumerate(tidy):
         margin, rest = _split_margin(line := comments.get(number, line))
         if number in comments:
@@ -91,9 +97,9 @@ def _read_items(written: list[str]) -> list[_Item]:
             enclosing.pop()
         box = _ITEM.fullmatch(rest) if number not in fenced else None
         if box and box[1] and number in starts:
-            items.append(_Item(number + 1, margin, bool(box[2]), box[3], *starts[number]))
+            items.append(Item(number + 1, margin, bool(box[2]), box[3], *starts[number]))
             enclosing.append(items[-1])
-        elif number not in fenced and _NEARLY_ITEM.match(f"{rest} "):
+        elif prose is None and number not in fenced and _NEARLY_ITEM.match(f"{rest} "):
             raise Malformed("this line has a box, but is not an item of the list", number + 1, _HOW)
         elif enclosing:
             item = enclosing[-1]
@@ -101,6 +107,8 @@ def _read_items(written: list[str]) -> list[_Item]:
                 item.title += f" {rest}"
             else:
                 item.body.append(item.remove_quote_marks(written[number] if number in fenced else line).rstrip())
+        elif prose is not None and number not in fenced:
+            prose[number + 1] = line.rstrip()
     return items
 
 

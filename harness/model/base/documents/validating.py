@@ -27,8 +27,11 @@ def read(model: type[M], data: bytes, name: str, kind: str) -> M:
     return validate(model, parse(data, name, kind), Source(name, data), kind)
 
 
-def validate(model: type[M], data: object, source: str, kind: str) -> M:
-    """Return the data as this model, or raise `BadInput` with the place of the first error and a hint."""
+def validate(model: type[M], data: object, source: str, kind: str, within: Sequence[str] = ()) -> M:
+    """Return the data as this model, or raise `BadInput` with the place of the first error and a hint.
+
+    `within` are the keys that lead to the data, if it is only a part of its source.
+    """
     try:
         return model.model_validate(_coerce(model, data))
     except ValidationError as error:
@@ -52,7 +55,7 @@ def validate(model: type[M], data: object, source: str, kind: str) -> M:
         problem = "must be a list"
         if isinstance(first["input"], dict):
             hint = f"in TOML, write [[{first['loc'][-1]}]] with double brackets; in YAML, start each item with a dash"
-    place = ": ".join(filter(None, [locate(source, *path), _describe_location(first["loc"], data)]))
+    place = ": ".join(filter(None, [locate(source, *within, *path), _describe_location(first["loc"], data)]))
     raise BadInput(f"{kind}.{code}", f"{place}: {problem[0].lower()}{problem[1:]}.", hint)
 
 
