@@ -7,6 +7,7 @@ from tests.support.cluster import use_postgres  # noqa: E402
 from tests.support.overlap import board  # noqa: E402, F401
 from tests.support.pair import pair  # noqa: E402, F401
 from tests.support.project import Project  # noqa: E402
+from tests.support.suite import suite  # noqa: E402, F401
 from trials import postgres as postgresql  # noqa: E402
 
 

@@ -45,6 +45,7 @@ _COMMANDS = {
         "diff": "Show a task's candidate.",
         "agents": "Show each agent's availability, first-pass rate, time and cost.",
         "budget": "Show what has been spent of the run's budget, or renew it.",
+        "tests": "List the target's failing, flaky and slowest tests.",
         "artifact": "Print a stored prompt, log or agent output.",
     },
     "Change course": {
@@ -120,6 +121,7 @@ log --follow
 diff api --stat
 agents --retry codex
 budget --renew --why "A new night"
+tests --json
 artifact 3f9c2ab41d
 answer api "Use UTC everywhere"
 retry api --why "The fixture is in tests/data now"

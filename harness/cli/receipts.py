@@ -67,6 +67,8 @@ def _show_changeset(changeset: receipt.ChangesetEvidence) -> None:
             say(("  - ", "dim"), one_line(criterion))
         for each in task.rejections:
             say(f"  {each.by} rejected an earlier version", f": {one_line(each.why, 2000)}" if each.why else "")
+    for tests in changeset.tests:
+        say(f"  {one_line(tests.check)}: {one_line(tests.summary)}")
     for contract in changeset.contracts:
         sides = f"{contract.producer} to {listing(contract.consumers)}"
         say(f"  contract {contract.id} {contract.version} ({contract.digest[:10]}), from {sides}")
@@ -87,7 +89,11 @@ def _format_sandbox(contained: receipt.Contained | None) -> str:
 
 
 def _format_check(check: receipt.CheckEvidence) -> list[Part]:
-    return [(check.name, "green"), f"{check.seconds:.1f}s", shell(check.command) + _format_sandbox(check.containment)]
+    return [
+        (check.name, "yellow" if check.tests and check.tests.failed else "green"),
+        f"{check.seconds:.1f}s",
+        shell(check.command) + _format_sandbox(check.containment),
+    ]
 
 
 def _format_catch_rate(measured: receipt.Measured | str) -> str:

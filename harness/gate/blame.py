@@ -5,9 +5,11 @@ No builder is blamed for a failure that has been seen only once.
 
 import bisect
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
-from harness.gate.checks import Failed, is_flake, run_or_reuse
+from harness.gate.checks import Failed, is_flake, make_tree, run_or_reuse
+from harness.gate.results.examining import make_finding
 from harness.model.base.ids import ContractId, Sha
 from harness.model.base.text import listing, tail
 from harness.model.config.plan import Contract
@@ -17,6 +19,7 @@ from harness.model.gate.scope import list_task_checks
 from harness.model.records.check_requests import PinnedCheck, ProducerAlone, RequiredCheck, Tree
 from harness.model.records.work import CheckRun, Finding
 from harness.model.tasks.changeset import Changeset
+from harness.model.tasks.states import MEND
 from harness.model.tasks.status import RUN
 from harness.model.tasks.task import Hold, Rework, Task
 from harness.project.workspace import remedies
@@ -41,11 +44,12 @@ def assign_blame(
     `failed` is a run on `changeset` merged onto `base`, with any unlanded work `beneath` it in between. If that work is
     at fault, it is sent back and `StackChanged` is raised. None means that the check has since passed on the same tree.
     """
+    tip = beneath.tip if beneath else base
+    failed = replace(failed, tree=make_tree(context, failed.tree.commit, failed.tree.label, [changeset], tip))
     if failed.run.blameless:
         reason = f"{failed.run.name} could not be carried out ({failed.run.detail}), so the work is not blamed"
         hold = Hold(until="base", seen=base, reason=reason, next=RUN, evidence=_read_log_tail(context, failed.run, 600))
         return None if is_flake(context, failed.tree, failed.check) else hold
-    tip = beneath.tip if beneath else base
     if on_tip := _fails_without(context, tip, changeset, failed, is_stacked=tip != base):
         if on_base := on_tip if tip == base else _fails_without(context, base, changeset, failed, is_stacked=False):
             return _hold_for_base(context, on_base)
@@ -92,19 +96,27 @@ def blame_work(
         return None
     run, is_own_contract = failed.run, failed.check in changeset.contracts
     source: Literal["contract", "check"] = "contract" if isinstance(failed.check, Contract) else "check"
-    finding = Finding(source=source, text=f"{run.name}: {run.detail}", output=_read_log_tail(context, run, 6000))
+    named = [make_finding(run.name, problem) for problem in (run.tests.problems if run.tests else ())]
+    text = f"{run.name}: {run.detail}" + (f": {_list_tests(run)}" if named else "")
+    finding = Finding(
+        source=source, text=text, output=None if named else _read_log_tail(context, run, 6000), log=run.log
+    )
     if not run.containment.network and needs_network(finding.output or ""):
         finding = finding.but(text=f"{finding.text}. It runs in a sandbox that has no network")
     sides = [task for task in changeset.ids if task in run.at_fault] or changeset.ids
     if fails_alone or not has_moved:
         partners = {task: tuple(t for t in changeset.ids if t != task and is_own_contract) for task in sides}
-        return Rework(findings={task: [finding.but(fails_with=partners[task])] for task in sides})
+        return Rework(findings={task: [finding.but(fails_with=partners[task]), *named] for task in sides})
     first = bisect.bisect_left(since, True, hi=max(len(since) - 1, 0), key=lambda commit: fails_on(commit.sha))
     others, gone = since[first : first + 1], []
     if drift and not first:  # Any difference up to there may be the cause.
         others, gone = [each for each in drift.added if each not in since[1:]][-5:], drift.gone[-5:]
     together = _name_others(finding, others, gone)
-    return Rework(findings={task: [together] for task in sides}, charge="conflict_repairs")
+    return Rework(findings={task: [together, *named] for task in sides}, charge="conflict_repairs")
+
+
+def _list_tests(run: CheckRun) -> str:
+    return listing(dict.fromkeys(each.test for each in run.tests.problems), 5) if run.tests else ""
 
 
 def _list_suspects(context: Context, task: Task, base: Sha) -> tuple[list[Commit], Drift | None]:
@@ -152,7 +164,7 @@ def check_merged_onto(
         composed = compose(context, merge, commit, changeset)
     if not isinstance(composed, Composed):
         return False
-    tree = Tree(commit=composed.commit, label=f"{changeset.name} merged onto {commit[:10]}", tasks=changeset.ids)
+    tree = make_tree(context, composed.commit, f"{changeset.name} merged onto {commit[:10]}", [changeset], commit)
     run = run_or_reuse(context, tree, check)
     return run.outcome == "pass" or Failed(check, run, tree)
 
@@ -169,7 +181,7 @@ def _fails_without(
     """Return how a commit fails the check by itself, twice, or None if it does not."""
     probe = _choose_check_for_base(changeset, failed, read_contracts(context.repository, commit))
     label = f"the work beneath {changeset.name}" if is_stacked else f"{context.base.target} alone"
-    tree = Tree(commit=commit, label=label, tasks=changeset.ids)
+    tree = Tree(commit=commit, label=label, tasks=changeset.ids, mends=failed.tree.mends)
     if not probe or (alone := run_or_reuse(context, tree, probe)).outcome == "pass" or is_flake(context, tree, probe):
         return None
     return Failed(probe, alone, tree)
@@ -178,6 +190,12 @@ def _fails_without(
 def _hold_for_base(context: Context, failed: Failed) -> Hold:
     """Return the hold for work whose base fails a check by itself."""
     target, probe, alone, base = context.base.target, failed.check, failed.run, failed.tree.commit
+    if alone.tests and alone.tests.problems and not context.base.above:
+        reason = f"tests fail on {target} itself, so the work is not blamed: {_list_tests(alone)}"
+        evidence = "\n".join(each.text for each in alone.tests.problems[:5])
+        line = _find_line_to_add(context, probe, alone)
+        evidence += f"\nThey run in a sandbox, so {line}." if line else ""
+        return Hold(until="base", seen=base, reason=reason, next=MEND, evidence=evidence)
     remedy = "reject the previewed task that breaks it" if context.base.above else f"fix {target}"
     remedy += ", or retire the contract" if isinstance(probe, Contract) else ""
     if line := _find_line_to_add(context, probe, alone):

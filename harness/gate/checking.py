@@ -4,11 +4,11 @@ from harness.gate import checks
 from harness.gate.blame import assign_blame
 from harness.gate.leaks import check_for_secrets, find_copied_lines
 from harness.gate.placing import merge_on_trial, record_trial
+from harness.gate.results.examining import examine_tests
 from harness.ledger.ledger import Writer
 from harness.model.gate.risks import find_opaque_files, find_risks, find_size_risks
 from harness.model.gate.scope import is_contract_file
 from harness.model.gate.weakening import find_weakened_tests
-from harness.model.records.check_requests import Tree
 from harness.model.records.events import ChangesetChecked
 from harness.model.records.work import Checked, Operation
 from harness.model.tasks.changeset import Changeset
@@ -61,15 +61,17 @@ def _record_outcome(tx: Writer, context: Context, operation: Operation, outcome:
 def _examine(context: Context, beneath: MergedStack, composed: Composed) -> Checked | Rework | Hold:
     base, changeset, protection = beneath.tip, composed.changeset, context.protection
     context.repository.keep(composed.commit, "checked")
-    tree = Tree(
-        commit=composed.commit, label="the pair" if len(changeset.tasks) > 1 else "the candidate", tasks=changeset.ids
-    )
+    label = "the pair" if len(changeset.tasks) > 1 else "the candidate"
+    tree = checks.make_tree(context, composed.commit, label, [changeset], base)
     required = checks.list_required(context, "candidate", tree, composed.changed, [changeset])
     while isinstance(runs := checks.run_all(context, tree, required), checks.Failed):
         if fault := assign_blame(context, context.base.commit, changeset, runs, beneath):
             return fault  # Otherwise that check has now passed, and is not run again.
     diff, rules = read_diff(context.repository, base, composed.commit, "--unified=0"), context.policy.review.risk
     patches = {path: patch for path, patch in diff.patches.items() if not is_contract_file(path)}
+    tests = examine_tests(context, tree, changeset, list(zip(required, runs, strict=True)), patches)
+    if tests.findings:
+        return Rework(findings=dict.fromkeys(changeset.ids, tests.findings))
     unconfirmed = {"already-done": "its builder says that it is done already, and no reviewer confirms that"}
     return Checked(
         subject=changeset.subject,
@@ -81,6 +83,8 @@ def _examine(context: Context, beneath: MergedStack, composed: Composed) -> Chec
             name for name in context.policy.roles.review if protection.find_program_changes(name, composed.changed)
         ),
         runs=runs,
+        tests=tests.tests,
+        removals=tests.removals,
         opaque=find_opaque_files(patches),
         weakened=(weakened := find_weakened_tests(patches)),
         risks=find_risks(rules, composed.changed, patches, weakened)

@@ -1,27 +1,27 @@
-"""Lists the checks that a tree must pass, and gets a run of each: reused, shared with another operation, or new."""
+"""Lists the checks that a tree must pass, and finds out whether it passes each."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
-from harness.gate.executors.hosted import run_on_host
-from harness.gate.executors.local import make_pass_key, run_here
+from harness.gate import runs
+from harness.gate.executors.local import make_pass_key
+from harness.gate.results.flakiness import may_be_chance
+from harness.gate.results.judging import judge_run
 from harness.model.base.fields import match_paths
+from harness.model.base.ids import Sha
 from harness.model.config.policy import Check
 from harness.model.design.pins import Pin
 from harness.model.gate import scope
-from harness.model.records.check_requests import CheckRequest, PinnedCheck, RequiredCheck, Tree
+from harness.model.records.check_requests import PinnedCheck, RequiredCheck, Tree
 from harness.model.records.work import CheckRun, Operation
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import FINISHED
 from harness.project.workspace.context import Context
-from harness.system.process.single_flight import SingleFlight
 from harness.tasks import operations
 from harness.tasks.contracts.files import read_contracts, retirement_task_id
 
-Executor = Callable[[Context, CheckRequest], CheckRun]
-"""Runs one check, records the run, and returns it."""
-_RUNNING = SingleFlight[CheckRun]()
+_MOST_RERUNS = 8
+"""Of a check in which only flaky tests fail."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,24 @@ def with_pin(check: Check, pins: Mapping[str, Pin], changed: Sequence[str] | Non
     return PinnedCheck.model_construct(**dict(check), pin=pin)
 
 
+def make_tree(context: Context, commit: Sha, label: str, changesets: Sequence[Changeset], beneath: Sha) -> Tree:
+    """Describe a commit that is these changesets on top of `beneath`, with what they may do to its tests."""
+    tasks = [task for changeset in changesets for task in changeset.tasks]
+    with context.project.ledger.read() as reader:
+        is_undo = any(reader.is_undo(task.id) for task in tasks)
+    mends = [task.spec.mends for task in tasks]
+    return Tree(
+        commit=commit,
+        label=label,
+        tasks=tuple(task.id for task in tasks),
+        beneath=beneath,
+        is_one_change=len(changesets) == 1,
+        may_remove=tuple(r.name for each in changesets for work in each.candidates.values() for r in work.removals),
+        is_undo=is_undo,
+        mends=tuple(filter(None, mends)) if all(mends) else (),
+    )
+
+
 def run_all(
     context: Context, tree: Tree, checks: Iterable[RequiredCheck], known: CheckRun | None = None
 ) -> tuple[CheckRun, ...] | Failed:
@@ -67,65 +85,74 @@ def run_all(
     `known` is a failure that has been seen already. If it is of this very tree, it counts as the first run. A check
     with retries is run afresh: nothing would confirm that failure, which the train running beside it may have caused.
     """
-    runs = []
+    passed = []
     for check in checks:
         if known and known.key == make_pass_key(context, tree.commit, check) and not _count_retries(check):
-            run = _find_pass(context, tree, check) or known
+            run = _reuse(context, tree, check) or judge_run(context, tree, check, known)
         else:
             run = run_or_reuse(context, tree, check)
         if run.outcome != "pass":
             return Failed(check, run, tree)
-        runs.append(run)
-    return tuple(runs)
+        passed.append(run)
+    return tuple(passed)
 
 
 def run_or_reuse(context: Context, tree: Tree, check: RequiredCheck) -> CheckRun:
-    """Return an earlier pass of the check on this tree, or else run it, with its retries."""
-    if passed := _find_pass(context, tree, check):
-        return passed
-    run = _run_shared(context, tree, check, after_failing=False)
+    """Return what the check shows on this tree, by an earlier run or else by a new one, with its retries."""
+    if reused := _reuse(context, tree, check):
+        return reused
+    run = judge_run(context, tree, check, runs.run_afresh(context, tree, check))
     for _ in range(_count_retries(check)):
-        run = run if run.outcome == "pass" else _run_shared(context, tree, check, after_failing=True)
+        run = run if run.outcome == "pass" else _rerun(context, tree, check)
     return run
+
+
+def _reuse(context: Context, tree: Tree, check: RequiredCheck) -> CheckRun | None:
+    """Judge an earlier run that passed, or that failed only as the base does. Return None if there is none."""
+    if passed := runs.find_pass(context, tree.commit, check):
+        return judge_run(context, tree, check, passed)
+    failed = runs.find_failure(context, tree.commit, check) if isinstance(check, Check) and check.report else None
+    judged = failed and judge_run(context, tree, check, failed)
+    return judged if judged and judged.outcome == "pass" else None
+
+
+def _rerun(context: Context, tree: Tree, check: RequiredCheck) -> CheckRun:
+    return judge_run(context, tree, check, runs.run_afresh(context, tree, check, after_failing=True))
 
 
 def _count_retries(check: RequiredCheck) -> int:
     return check.retries if isinstance(check, Check) else 0
 
 
-def _find_pass(context: Context, tree: Tree, check: RequiredCheck) -> CheckRun | None:
-    """Return an earlier pass of the check on this tree that can be reused, or None."""
-    if context.has_hosts and context.has_local_inputs:  # Only the host can tell whether they are as they were.
-        return None
-    with context.project.ledger.read() as reader:
-        run = reader.passed(make_pass_key(context, tree.commit, check))
-    return run if run and all(context.project.ledger.artifacts.is_intact(e.digest) for e in run.exhibits) else None
-
-
 def run_requested_check(context: Context, operation: Operation) -> None:
     """Run, on a host, a check that the lane has requested, and record its result."""
     request = operation.order
     assert request
-    run = None if request.after_failing else _find_pass(context, request.tree, request.check)
-    run = run or _run_shared(context, request.tree, request.check, after_failing=request.after_failing)
+    has_tests = isinstance(request.check, Check) and request.check.report  # The lane may want to see it fail.
+    run = None if request.after_failing or has_tests else runs.find_pass(context, request.tree.commit, request.check)
+    run = run or runs.run_afresh(context, request.tree, request.check, after_failing=request.after_failing)
     with context.project.ledger.record() as tx:
         operations.end_operation(tx, operation, run.outcome, run)
 
 
 def is_flake(context: Context, tree: Tree, check: RequiredCheck) -> bool:
-    """Rerun a check that has failed once, and return whether it now passes on the very same tree.
+    """Rerun a check that has failed, and return whether it now passes on the very same tree.
 
-    A check with retries has been rerun already, so it gives False.
+    It is run once more, unless it has retries of its own, and then for as long as only flaky tests fail.
     """
-    return not _count_retries(check) and _run_shared(context, tree, check, after_failing=True).outcome == "pass"
+    if not _count_retries(check) and _rerun(context, tree, check).outcome == "pass":
+        return True
+    for attempt in range(_MOST_RERUNS):
+        if not (isinstance(check, Check) and check.report and may_be_chance(context, tree, check, attempt)):
+            break
+        if _rerun(context, tree, check).outcome == "pass":
+            return True
+    return False
 
 
-def _run_shared(context: Context, tree: Tree, check: RequiredCheck, *, after_failing: bool) -> CheckRun:
-    """Run and record a check, or wait for an identical run that is under way.
-
-    Many operations ask for the same run when the base is broken.
-    """
-    question = str(context.repository.common_dir), make_pass_key(context, tree.commit, check), after_failing
-    execute: Executor = run_on_host if context.has_hosts else run_here
-    run = partial(execute, context, CheckRequest(tree=tree, check=check, after_failing=after_failing))
-    return _RUNNING.once(question, run, context.control.stop)
+def require_all(context: Context, tree: Tree, checks: Sequence[RequiredCheck]) -> tuple[CheckRun, ...] | Failed:
+    """Run checks where there is no builder to blame, and return their runs or a failure that is not chance."""
+    while isinstance(outcome := run_all(context, tree, checks), Failed):
+        if not is_flake(context, tree, outcome.check):
+            break
+    return outcome

@@ -63,6 +63,7 @@ def _make_review(context: Context, operation: Operation, reading: AgentResult) -
     change, others = brief.change, ["the screenshots"] if brief.pictures else []
     others += ["the project's files"] if brief.done_already else []
     has_unread_code = bool(change and any(p not in change.binary or is_source(p) for p in change.left_out))
+    accepted = {name.strip("` ") for name in report.accepted_removals or ()}
     return Review(
         subject=operation.subject,
         reviewer=agent.agent_of(operation),
@@ -71,6 +72,7 @@ def _make_review(context: Context, operation: Operation, reading: AgentResult) -
         findings=verdicts.extract_findings(
             report, partial(count_lines, context.repository, (launch.commit, launch.base))
         ),
+        accepted_removals=tuple(each.name for each in brief.removals if each.name in accepted),
         prompt=digest_review_prompt(),
         base=launch.base,
         commit=launch.commit,

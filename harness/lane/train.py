@@ -21,7 +21,7 @@ from harness.model.base.ids import POLICY_FILE, Sha, TaskId
 from harness.model.base.text import count, listing
 from harness.model.gate.risks import find_path_risks
 from harness.model.records import events as ev
-from harness.model.records.check_requests import RequiredCheck, Tree
+from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.work import CheckRun, Operation
 from harness.model.scheduling.steps import DestinationKind, LookAhead, RunTrain
 from harness.model.tasks.changeset import Changeset
@@ -58,8 +58,8 @@ def check_train(
     """Run the lane's checks on the tip of a train, and return their runs or the first failure."""
     changed = [path for composed in train for path in composed.changed]
     changesets = [composed.changeset for composed in train]
-    tasks = tuple(task for changeset in changesets for task in changeset.ids)
-    tree = Tree(commit=train[-1].commit, label=f"a train of {len(train)}", tasks=tasks)
+    beneath = context.repository.objects.find(f"{train[0].commit}^") or context.base.commit
+    tree = checks.make_tree(context, train[-1].commit, f"a train of {len(train)}", changesets, beneath)
     return checks.run_all(context, tree, checks.list_required(context, "lane", tree, changed, changesets), known)
 
 

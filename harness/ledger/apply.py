@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from harness.ledger.database import Sql
 from harness.ledger.memory_reader import MemoryReader
 from harness.ledger.reader import Reader
+from harness.ledger.results import apply_results
 from harness.ledger.rows import write_doc
 from harness.ledger.task_rows import write_task
 from harness.model.design.studies import Design
@@ -158,6 +159,8 @@ def _update_evidence(sql: Sql, entry: ev.Entry) -> None:
     match event := entry.event:
         case ev.CheckRan(run=run) if run.outcome == "pass":
             sql.put("passes", id=run.key, doc=write_doc(run))
+        case ev.CheckRan() | ev.TestsSampled():
+            apply_results(sql, event)
         case ev.ReviewRecorded(review=review):
             sql.insert("reviews", subject=review.subject, seq=entry.seq, doc=write_doc(review))
         case ev.DecisionWithdrawn():

@@ -89,6 +89,7 @@ def list_artifacts(event: ev.Event) -> Iterator[Digest]:
             yield from filter(None, (output.stdout, output.stderr, output.report, output.tally))
         case ev.CheckRan():
             yield from (event.run.log, *(exhibit.digest for exhibit in event.run.exhibits))
+            yield from (event.run.tests.cases, event.run.tests.details) if event.run.tests else ()
         case ev.ReferenceRecorded():
             yield event.reference.screenshot
         case ev.LandingIntended() if event.landing.receipt:

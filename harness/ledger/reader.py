@@ -124,6 +124,9 @@ class Reader(DocReader):
         query = "SELECT task FROM links WHERE kind IN ('after', 'part') AND other = :id ORDER BY task"
         return self.sql.column(query, id=task)
 
+    def is_undo(self, task: TaskId) -> bool:
+        return bool(self.sql.rows("SELECT 1 FROM links WHERE kind = 'undoes' AND task = :id", id=task))
+
     def open_titles_near(self, position: int, each_way: int) -> list[tuple[TaskId, str]]:
         """Return the id and title of the open tasks that were added just before and after this position."""
         query = """SELECT id, title FROM tasks WHERE position {} :position

@@ -9,8 +9,9 @@ from typing import Any
 from harness.ledger.database import Database, Sql
 from harness.ledger.overlaps import FileWait, find_hot_file, read_file_waits, read_stacks
 from harness.model.base.ids import TaskId
+from harness.model.base.text import listing
 from harness.model.scheduling.hot_file import HotFile
-from harness.model.tasks.states import FINISHED, State
+from harness.model.tasks.states import FINISHED, MEND, State
 
 _STATES = {state.value: state for state in State}
 _COLUMNS = "id, title, state, reason, next, agent, candidate, landed, pull_request, cost_usd, unpriced_attempts"
@@ -155,7 +156,7 @@ def read_status(database: Database) -> Status:
 def list_inbox_items(sql: Sql) -> list[InboxItem]:
     """Return all that waits for the owner."""
     asking = "SELECT id, reason, next, evidence, since FROM tasks WHERE needs_owner = 1 ORDER BY position"
-    items = [InboxItem(f"task:{row['id']}", *row) for row in sql.rows(asking)]
+    items = _join_held_by_tests([InboxItem(f"task:{row['id']}", *row) for row in sql.rows(asking)])
     items += [
         _make_uncovered_item(each)
         for each in _read_obligations(sql, find_undone_tasks(sql))
@@ -169,6 +170,15 @@ def list_inbox_items(sql: Sql) -> list[InboxItem]:
     wants_agent = "EXISTS (SELECT 1 FROM tasks WHERE state IN ('waiting', 'ready', 'reviewing'))"
     alerts = sql.rows(f"SELECT id, since, doc FROM alerts WHERE id != 'budget' OR {wants_agent} ORDER BY id")
     return items + [InboxItem(id, None, **json.loads(doc), since=since) for id, since, doc in alerts]
+
+
+def _join_held_by_tests(items: list[InboxItem]) -> list[InboxItem]:
+    """Make one item of those of all the tasks that wait for the target's failing tests."""
+    if not (held := [item for item in items if item.next == MEND]):
+        return items
+    first = min(held, key=lambda item: item.since or 0)
+    evidence = f"{first.evidence or ''}\nThis holds {listing(item.task or '' for item in held)}.".strip()
+    return [InboxItem("tests", None, first.reason, MEND, evidence, first.since), *(i for i in items if i.next != MEND)]
 
 
 def read_host_statuses(sql: Sql) -> list[HostStatus]:

@@ -100,7 +100,7 @@ class AgentRow(SQLModel, table=True):
 
 
 class PassRow(SQLModel, table=True):
-    """The latest pass of each check key."""
+    """The latest pass of each check key. Rows with a prefix hold what `results.py` knows of tests."""
 
     __tablename__ = "passes"
     id: str = Field(primary_key=True)

@@ -186,6 +186,7 @@ _FOLLOWS_A_DECISION = (
     *(ev.OutputStored, ev.OperationEnded, ev.WorkSaved, ev.WriteRefused, ev.SessionKept, ev.LessonsMet, ev.CheckRan),
     *(ev.HandoffSaved, ev.MessageRecorded, ev.LessonRecorded, ev.FactRecorded, ev.PreviewSet, ev.PullRecorded),
     *(ev.ChangesetChecked, ev.TaskHeld, ev.FootprintSeen, ev.BuildStacked, ev.ChangesetPlaced, ev.ChangesetMoved),
+    ev.TestsSampled,
 )
 """What a run may have done since, without changing what the decision was about."""
 

@@ -7,6 +7,7 @@ from harness.model.base.errors import Refused
 from harness.model.base.fields import Model
 from harness.model.base.ids import Digest, Sha, TaskId
 from harness.model.config.plan import Contract, TaskSpec
+from harness.model.gate.new_tests import summarize_all
 from harness.model.records import events as ev
 from harness.model.records.work import CheckRun, Exchange, Finding, Operation, Review, Work
 from harness.model.tasks.commit_messages import get_message
@@ -62,6 +63,8 @@ class TaskStory(Model):
     answers: tuple[Exchange, ...] = ()
     advice: tuple[str, ...] = ()
     """What the owner said with each retry."""
+    tests: dict[str, str] = {}
+    """What the tests of each check with a report showed of its candidate, in a line."""
 
 
 def read_story(project: Project, task_id: str) -> TaskStory:
@@ -111,6 +114,7 @@ def read_story(project: Project, task_id: str) -> TaskStory:
         **vars(progress),
         answers=task.history.answers,
         advice=task.history.notes,
+        tests=summarize_all(task.gate.checked),
     )
 
 

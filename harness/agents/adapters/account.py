@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from harness.agents.adapters.report import salvage_report
 from harness.model.base.text import one_line, sanitize, tail
+from harness.model.records.results import Removal
 
-_MOST_ITEMS = 10
+_MOST_ITEMS, _MOST_REMOVALS = 10, 200
 _COMMIT = re.compile(r"(?ms)^(`{3,})commit[ \t]*\n(.*?)^\1`*[ \t]*$")
 _FENCED = re.compile(r"(?ms)^```.*?^```")
 _NOTHING = re.compile(r"(?i)(none|nothing|no|n/a)\s*([.!;]|$)")
@@ -18,6 +19,7 @@ class Account:
     commit_message: str | None
     not_done: tuple[str, ...]
     is_done_already: bool
+    removals: tuple[Removal, ...]
 
 
 def read_account(last_message: str | None, report_file: bytes | None) -> Account:
@@ -28,12 +30,21 @@ def read_account(last_message: str | None, report_file: bytes | None) -> Account
     not_done = [*(report.not_done if report else ()), *_find_items("NOT DONE", prose)]
     not_done = [one_line(each, 1000) for each in not_done if each.strip() and not _NOTHING.match(each)]
     already = [(report and report.already_done) or "", *_find_items("ALREADY DONE", prose)]
+    removals = [Removal(name=each.test, why=each.why) for each in (report.removed_tests if report else ())]
+    removals += filter(None, map(parse_removal, _find_items("REMOVED TESTS?", prose)))
     return Account(
+        removals=tuple(each.but(why=one_line(each.why, 500)) for each in removals[:_MOST_REMOVALS]),
         summary=summary or next(map(sanitize, filter(None, already)), None),
         commit_message=(report and report.commit_message) or next(reversed(messages), None),
         not_done=tuple(dict.fromkeys(not_done))[:_MOST_ITEMS],
         is_done_already=any(each.strip() and not _NOTHING.match(each) for each in already),
     )
+
+
+def parse_removal(text: str) -> Removal | None:
+    """Read `NAME: REASON`, where the name may be in backticks. Return None if either is missing."""
+    found = re.fullmatch(r"(?s)\s*(?:`([^`]+)`[\s:,\u2013\u2014-]*|(.+?):\s+)(\w.*|[`\"'].+)", text)
+    return Removal(name=(found[1] or found[2]).strip(), why=found[3].strip()) if found else None
 
 
 def _find_items(label: str, prose: str) -> list[str]:

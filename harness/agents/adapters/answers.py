@@ -67,6 +67,9 @@ _CONCEPT = _object(
 SCHEMAS = {
     "design": _object(concepts=_list(_CONCEPT)),
     "review": _object(summary=_TEXT, findings=_list(_FINDING), verdict=_one_of("approve", "reject")),
+    "review-removals": _object(
+        summary=_TEXT, findings=_list(_FINDING), accepted_removals=_TEXTS, verdict=_one_of("approve", "reject")
+    ),
     "plan": _object(advice=_TEXT, parts=_list(_PART), decision=_one_of("rebrief", "split", "escalate")),
     "negotiate": _object(why=_TEXT, open_questions=_TEXTS, terms=_MAYBE, decision=_one_of("accept", "counter")),
     "draft": _object(obligations=_OBLIGATIONS, tasks=_list(_TASK), contracts=_list(_CONTRACT)),

@@ -49,6 +49,8 @@ def write_materials(context: Context, brief: Brief, folder: Path, *, has_tools: 
     (folder / "prompt.md").write_text(package.prompt, encoding="utf-8")
     if brief.change:
         (folder / "change.diff").write_bytes(context.project.ledger.artifacts.get(brief.change.full_diff))
+    for log in brief.logs:
+        (folder / f"{log[:12]}.log").write_bytes(context.project.ledger.artifacts.get(log))
     for picture in brief.pictures:
         write_atomically(folder / picture.file, context.project.ledger.artifacts.get(picture.digest))
     return package
@@ -84,7 +86,9 @@ def prepare_launch(
     is_in_our_sandbox = needs_sandbox and workspace.containment.sandbox
     answerer = servers.make_answerer(context, operation, agent, materials) if is_in_our_sandbox else None
     server = servers.make_mcp_server(context, operation, env, answerer) if agent.mcp else None
-    call = Call(agent, program, brief.form, prompt, workspace.worktree.path, materials, grant, resumes, access, server)
+    call = Call(
+        agent, program, brief.answer_form, prompt, workspace.worktree.path, materials, grant, resumes, access, server
+    )
     call = replace(call, inheritance=login.inheritance)
     call = replace(call, pictures=tuple(materials / picture.file for picture in brief.pictures))
     invocation = ADAPTERS[agent.kind].invoke(call)

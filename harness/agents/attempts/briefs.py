@@ -12,6 +12,7 @@ from harness.model.base.text import listing, slug
 from harness.model.config.plan import Contract
 from harness.model.config.policy import Base
 from harness.model.design.pins import Pin
+from harness.model.gate.new_tests import PHRASES, summarize
 from harness.model.gate.protection import AGENT_CONFIGURATION, COPY_LIST
 from harness.model.gate.scope import list_task_checks
 from harness.model.memory.places import may_overlap
@@ -28,7 +29,7 @@ from harness.model.records.brief import (
     Side,
 )
 from harness.model.records.events import ChangesetMoved, FindingsRaised, ReviewRecorded
-from harness.model.records.work import Checked, Finding, Review, Role
+from harness.model.records.work import Checked, CheckRun, Finding, Review, Role
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.commit_messages import get_message, write_changeset_message
 from harness.model.tasks.edits import describe_edits, trace_edits
@@ -51,6 +52,7 @@ def make_build_brief(
     edits = tuple(describe_edits(edited.built_for, task.spec)) if edited.built_for else ()
     # The gate will find again whatever is still out of scope under the task as it now is.
     outdated = [each for each in edited.findings if each.source == "scope" and each.path] if edits else []
+    logs, risk = dict.fromkeys(finding.log for finding in task.build.findings), context.policy.review.risk
     return Brief(
         role="build",
         round=task.history.round,
@@ -73,6 +75,10 @@ def make_build_brief(
         commit_message=get_message(task),
         recent_subjects=() if task.spec.message else history.list_subjects(context.repository, context.base.trusted, 8),
         subject_pattern=context.policy.subject,
+        guards_tests=any(check.report and check.complete for check in context.policy.check),
+        needs_proof=() if task.spec.proof else risk.paths if risk.proof else None,
+        removals=task.build.candidate.removals if task.build.candidate else (),
+        logs=tuple(filter(context.project.ledger.artifacts.is_intact, filter(None, logs))),
         advice=task.replan.advice,
         sides=describe_sides(context, task, changeset),
     )
@@ -92,7 +98,8 @@ def make_review_brief(context: Context, changeset: Changeset, checked: Checked, 
         tasks=_make_assignments(context, changeset.tasks),
         contracts=changeset.contracts,
         context=read_context_documents(context.repository, context.base),
-        checks=tuple(CheckSummary(name=run.name, command=run.command) for run in checked.runs),
+        checks=tuple(_summarize_run(run, checked) for run in checked.runs),
+        removals=checked.removals,
         conflicts=tuple(path for candidate in changeset.candidates.values() for path in candidate.conflicts),
         caveats=tuple(caveat.text for candidate in changeset.candidates.values() for caveat in candidate.caveats),
         change=change,
@@ -103,6 +110,13 @@ def make_review_brief(context: Context, changeset: Changeset, checked: Checked, 
         done_already=tuple(id for id, work in changeset.candidates.items() if work.is_done_already),
         last_verdict=find_last_verdict(context, reviewer, changeset, checked),
     )
+
+
+def _summarize_run(run: CheckRun, checked: Checked) -> CheckSummary:
+    summary = CheckSummary(name=run.name, command=run.command)
+    if not (tests := next((each for each in checked.tests if each.check == run.name), None)):
+        return summary
+    return summary.but(tests=summarize(tests), new_tests={test: PHRASES[kind] for test, kind in tests.examples.items()})
 
 
 def make_plan_brief(context: Context, task: Task, changeset: Changeset, findings: Sequence[Finding]) -> Brief:

@@ -50,7 +50,9 @@ def _add_account(candidate: Candidate, task: Task, account: Account) -> Candidat
         candidate = candidate.but(
             message=clean_builders_message(account.commit_message, task.spec) or candidate.message
         )
-    return candidate.but(summary=account.summary, not_done=account.not_done)
+    removals = {each.name: each for each in candidate.removals}
+    removals |= {each.name: each for each in account.removals if not (is_same and each.name in removals)}
+    return candidate.but(summary=account.summary, not_done=account.not_done, removals=tuple(removals.values()))
 
 
 def find_bad_subject(candidate: Candidate, task: Task, policy: Policy) -> Finding | None:

@@ -1,7 +1,9 @@
 """Takes work from someone whom harness did not launch. It must pass the same gate as any other."""
 
 import json
+from collections.abc import Sequence
 
+from harness.agents.adapters.account import parse_removal
 from harness.agents.attempts.work import keep_work, make_candidate, save_files
 from harness.model.base.errors import BadInput, Refused
 from harness.model.base.ids import ClaimId, Sha, TaskId, hash_claim_token
@@ -36,6 +38,7 @@ def submit(
     revision: str | None,
     name: str | None,
     message: str | None = None,
+    removes: Sequence[str] = (),
 ) -> Candidate:
     """Submit a claim's worktree with a commit message, or else existing commits, as the task's candidate."""
     if token is None and revision is None:
@@ -43,6 +46,8 @@ def submit(
         raise BadInput("submit.nothing", "name the claim or the commit to submit.", hint)
     if message and revision is not None:
         raise BadInput("submit.two-messages", "commits keep their own messages.", "leave out --message, or --ref")
+    if None in (removals := list(map(parse_removal, removes))):
+        raise BadInput("submit.removal", "a removed test needs its name and a reason.", '--removes "NAME: REASON"')
     if token is None:
         require_owner("submit without a claim")
     with project.ledger.read() as reader:
@@ -61,6 +66,8 @@ def submit(
     candidate = make_candidate(project.repository, task, work) if work else None
     if candidate and candidate.paths:
         candidate = _add_messages(project, task, candidate, message, has_commits=revision is not None)
+        declared = {each.name: each for each in (*candidate.removals, *filter(None, removals))}
+        candidate = candidate.but(removals=tuple(declared.values()))
     with write(project) as tx:
         task = tx.task(task.id)
         if not (refused := claims.check_claim(tx, task, claim, work)):

@@ -113,10 +113,10 @@ def keep_work(repository: Repository, task: Task, commit: Sha, base: Sha, author
 
 
 def make_candidate(repository: Repository, task: Task, work: Work) -> Candidate:
-    """Return work as a candidate. It keeps the last candidate's commit message."""
+    """Return work as a candidate. It keeps the last candidate's commit message and declared removals."""
     tree, paths = repository.objects.tree(work.commit), tuple(repository.changed(work.base, work.commit))
-    message = task.build.candidate.message if task.build.candidate else None
-    return Candidate(**dict(work), tree=tree, paths=paths, round=task.history.round, message=message)
+    candidate, last = Candidate(**dict(work), tree=tree, paths=paths, round=task.history.round), task.build.candidate
+    return candidate.but(message=last.message, removals=last.removals) if last else candidate
 
 
 Told = dict[Kind, list[str]]

@@ -38,6 +38,8 @@ def show(task: TaskOrCommit, /, *, json: Json = False) -> None:
             for c in history.checks
         ]
         columns(rows, indent=2)
+    for name, line in history.tests.items():
+        say(f"  {name}: {line}")
     for check in {check.name: check for check in history.checks if check.exhibits}.values():
         heading(f"What {check.name} last saw")
         columns(([each.kind, (each.digest[:12], "dim"), each.name] for each in check.exhibits), indent=2)

@@ -18,6 +18,7 @@ def submit(
     ref: str | None = None,
     name: Annotated[str | None, Parameter(name="--as")] = None,
     message: Annotated[str | None, Prose] = None,
+    removes: list[str] | None = None,
     json: Json = False,
 ) -> None:
     """
@@ -29,7 +30,10 @@ def submit(
         Who wrote that commit, if there is no claim. By default, git's user.name.
     message
         The commit message for the worktree's files. By default, the task's title.
+    removes
+        A test that the change removes, renames or skips, as "NAME: REASON". Repeat for more.
     """
     project = Project.at(Path.cwd())
-    output.print_notes(caveat.text for caveat in submitting.submit(project, task, claim, ref, name, message).caveats)
+    candidate = submitting.submit(project, task, claim, ref, name, message, removes or ())
+    output.print_notes(caveat.text for caveat in candidate.caveats)
     show_task_state(project.ledger.database, task, json=json)

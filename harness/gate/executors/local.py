@@ -11,7 +11,7 @@ from harness.model.base.fields import Command
 from harness.model.base.ids import Digest, Sha, digest
 from harness.model.base.text import one_line, shell
 from harness.model.config.policy import Check
-from harness.model.records.check_requests import CheckRequest, PinnedCheck, RequiredCheck, Tree
+from harness.model.records.check_requests import CheckRequest, PinnedCheck, RequiredCheck, SelectedCheck, Tree
 from harness.model.records.events import CheckRan
 from harness.model.records.work import CheckResult, CheckRun, Outcome
 from harness.project.workspace.containment import choose_for_check
@@ -68,6 +68,7 @@ def run_once(context: Context, commit: Sha, check: RequiredCheck) -> CheckRun:
         exhibits=result.exhibits,
         blameless=result.blameless,
         pin=check.pin.label if isinstance(check, PinnedCheck) else None,
+        tests=result.tests,
         cause=cause,
     )
 
@@ -82,10 +83,29 @@ def run_check(workspace: Workspace, check: Check) -> CheckResult:
             return _check_pin_exists(workspace, check) or check_in_browser(
                 workspace, check.browser, pin, check.timeout, locks
             )
-        ran = workspace.run(check.command, check.timeout, holding=locks)
+        run = partial(_run_command, workspace, check, locks)
+        if not check.report:
+            return run()
+        from harness.gate.reports.running import run_with_report  # A check with no report does without its parser.
+
+        for _ in range(check.times if isinstance(check, SelectedCheck) else 1):
+            result = run_with_report(workspace, check.report, run)
+            if not result.tests or result.tests.failed:
+                break
+        return result
+
+
+def _run_command(workspace: Workspace, check: Check, locks: list[Lock]) -> CheckResult:
+    if isinstance(check, SelectedCheck):
+        workspace.variables["HARNESS_TEST_PATTERN"] = check.pattern
+    ran = workspace.run(check.command, check.timeout, holding=locks)
     outcome: Outcome = "pass" if ran.exit.is_clean else "fail" if ran.exit.cause == "exit" else "error"
     return CheckResult(
-        outcome, f"`{shell(check.command)}` {ran.exit}", ran.stdout, is_over_memory=ran.exit.cause == "memory"
+        outcome,
+        f"`{shell(_describe_command(check))}` {ran.exit}",
+        ran.stdout,
+        is_over_memory=ran.exit.cause == "memory",
+        exit_code=ran.exit.code if ran.exit.cause == "exit" else None,
     )
 
 
@@ -122,7 +142,7 @@ def make_pass_key(context: Context, commit: Sha, check: RequiredCheck) -> Digest
 
 def _describe_command(check: RequiredCheck) -> Command:
     if isinstance(check, Check):
-        return check.command
+        return check.select if isinstance(check, SelectedCheck) and check.select else check.command
     flow = " | ".join(shell(command) for command in (check.produce, check.consume) if command)
     served = " & ".join(shell(each) for each in (check.http.serve, check.http.consume) if each) if check.http else ""
     return "; ".join(filter(None, (flow, served, shell(check.check or ""))))

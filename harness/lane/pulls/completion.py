@@ -12,7 +12,6 @@ from harness.lane.receipts.judging import judge_commits
 from harness.lane.receipts.trust import Trust
 from harness.ledger.ledger import Writer
 from harness.model.base.ids import Digest, Sha
-from harness.model.records.check_requests import Tree
 from harness.model.records.events import AlertSet, LandingObserved
 from harness.model.records.pull import Head, SeenPull
 from harness.model.records.work import Landing
@@ -109,11 +108,10 @@ def _obtain_receipt(visit: Visit, chain: Sequence[Commit], head: Head) -> tuple[
         expected = merge.apply(repository.objects.tree(base), head.commit, head.base)
     with visit.project.ledger.read() as reader:
         changeset = Changeset(tuple(map(reader.task, visit.pull.tasks)), ())
-    tree = Tree(commit=tip.sha, label=f"{visit.pull.name} as it was merged", tasks=visit.pull.tasks)
+    tree = checks.make_tree(context, tip.sha, f"{visit.pull.name} as it was merged", [changeset], base)
     required = checks.list_required(context, "lane", tree, repository.changed(base, tip.sha), [changeset])
-    while isinstance(runs := checks.run_all(context, tree, required), checks.Failed):
-        if not checks.is_flake(context, tree, runs.check):
-            return None, f"landed as {tip.sha[:10]}, a tree that was never tested, and {runs.run.name} fails on it"
+    if isinstance(runs := checks.require_all(context, tree, required), checks.Failed):
+        return None, f"landed as {tip.sha[:10]}, a tree that was never tested, and {runs.run.name} fails on it"
     if expected.conflicts or expected.tree != tip.tree:
         return None, f"landed as {tip.sha[:10]} with changes that no agent reviewed, so it has no receipt. Checks pass"
     earlier, trees = read_statement(visit.project, head.receipt).predicate, [each.tree for each in chain]

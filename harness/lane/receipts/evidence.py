@@ -6,10 +6,11 @@ from contextlib import suppress
 from harness.ledger.artifacts import Artifacts
 from harness.ledger.reader import Reader
 from harness.model.base.errors import Broken
-from harness.model.base.text import listing, one_line
+from harness.model.base.text import count, listing, one_line
 from harness.model.config.plan import Contract
 from harness.model.config.policy import Base, Policy
 from harness.model.gate.measures import Measure
+from harness.model.gate.new_tests import summarize
 from harness.model.gate.runner_output import ran_no_test
 from harness.model.gate.verdicts import UNREVIEWED
 from harness.model.records import receipt as form
@@ -32,6 +33,10 @@ def describe_changeset(reader: Reader, changeset: Changeset, reviews: Sequence[R
         reviews=tuple(_describe_review(each, reader.measure(each.reviewer.name)) for each in reviews),
         weakened_tests=changeset.checked.weakened,
         opaque_files=changeset.checked.opaque,
+        tests=tuple(
+            form.TestsEvidence(**each.model_dump(), summary=summarize(each)) for each in changeset.checked.tests
+        ),
+        removals=tuple(form.RemovalEvidence(**each.model_dump()) for each in changeset.checked.removals),
     )
 
 
@@ -53,6 +58,9 @@ def list_caveats(
         name = "+".join(task.id for task in changeset.tasks)
         if changeset.weakened_tests:
             yield f"{name} deletes or skips tests: {'; '.join(changeset.weakened_tests)}."
+        for each in changeset.removals:
+            yield f"{name} removes {listing(each.tests or [each.name])}: {one_line(each.why, 500).rstrip('.')}."
+        yield from (f"{name}: {caveat}" for tests in changeset.tests for caveat in tests.caveats)
         if changeset.opaque_files:
             yield f"No diff showed a reviewer the content of {listing(changeset.opaque_files, 50)} (binary, or in LFS)."
         if any(UNREVIEWED in review.risks for review in changeset.reviews):
@@ -67,6 +75,21 @@ def list_caveats(
     for check in (*checks, *(check for changeset in changesets for check in changeset.checks)):
         if check.modified:
             yield f"The check {check.name} or its set-up changed {listing(check.modified)}. That did not land."
+    yield from describe_test_doubts(checks, changesets)
+
+
+def describe_test_doubts(
+    landed: Sequence[form.CheckEvidence], changesets: Sequence[form.ChangesetEvidence]
+) -> Iterator[str]:
+    """Name the tests that fail on the landed tree, and those that have passed only on a rerun."""
+    earlier = [check for changeset in changesets for check in changeset.checks]
+    for check in {check.name: check for check in (*earlier, *landed)}.values():
+        if (tests := check.tests) and tests.failed:
+            failed = f"{count(tests.failed, 'test')} failed, as on the base ({listing(tests.known_failures, 20)})"
+            yield f"The check {check.name} does not pass: {failed}."
+    for tests in filter(None, (check.tests for check in (*landed, *earlier))):
+        yield from (f"{test} passed only on a rerun. It is flaky without this change too." for test in tests.flaky)
+        yield from (f"{test} passed only on a rerun, for no cause that was found." for test in tests.unexplained)
 
 
 def _list_sandbox_caveats(

@@ -10,6 +10,7 @@ from harness.lane.receipts.evidence import (
     describe_check,
     describe_empty_checks,
     describe_review_doubts,
+    describe_test_doubts,
     list_caveats,
 )
 from harness.lane.receipts.keys import load_listed_key
@@ -83,6 +84,7 @@ def reissue_receipt(
     later = {"issued_at": _now(), "ledger": form.LedgerHead(seq=seq, hash=head), "policy": base.policy_digest}
     evidence = evidence.but(**later, base=base.commit, checks=tuple(map(describe_check, runs)), chain=tuple(trees[:-1]))
     caveats = (caveat, *evidence.caveats, *describe_empty_checks(project.ledger.artifacts, runs))
+    caveats += tuple(describe_test_doubts(evidence.checks, ()))
     return _sign_and_store(project, base, trees[-1], evidence.but(caveats=tuple(dict.fromkeys(caveats))))
 
 

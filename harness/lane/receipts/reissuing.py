@@ -16,7 +16,6 @@ from harness.model.base.ids import POLICY_FILE, TaskId
 from harness.model.base.text import listing
 from harness.model.records import events as ev
 from harness.model.records import receipt as form
-from harness.model.records.check_requests import Tree
 from harness.model.records.work import Landing
 from harness.model.tasks.changeset import Changeset
 from harness.project.home import require_owner
@@ -135,16 +134,13 @@ def _check_and_sign(context: Context, train: Sequence[_Copy]) -> Landing | Unsig
     tasks = tuple(dict.fromkeys(task for copy in train for task in copy.change.tasks))
     with project.ledger.read() as reader:
         changeset = Changeset(tuple(map(reader.task, tasks)), ())
-    tree = Tree(commit=last.sha, label=f"{base.target} as it was rebased", tasks=tasks)
+    tree = checks.make_tree(context, last.sha, f"{base.target} as it was rebased", [changeset], base.commit)
     required = checks.list_required(
         context, "lane", tree, context.repository.changed(base.commit, last.sha), [changeset]
     )
-    runs = checks.run_all(context, tree, required)
-    while isinstance(runs, checks.Failed):
-        if not checks.is_flake(context, tree, runs.check):
-            reason = f"{runs.run.name} fails on {last.sha[:10]}: {runs.run.detail}"
-            return Unsigned(tasks, reason, f"harness artifact {runs.run.log[:12]}")
-        runs = checks.run_all(context, tree, required)
+    if isinstance(runs := checks.require_all(context, tree, required), checks.Failed):
+        reason = f"{runs.run.name} fails on {last.sha[:10]}: {runs.run.detail}"
+        return Unsigned(tasks, reason, f"harness artifact {runs.run.log[:12]}")
     trees = [commit.tree for copy in train for commit in copy.change.commits]
     caveat = "It was rebased after it had landed, and checked again on this base"
     caveat += ", together and not commit by commit." if len(trees) > 1 else "."

@@ -37,7 +37,9 @@ def tail(text: str, limit: int = 6000) -> str:
     text = strip_controls(text).strip()
     if len(text) <= limit:
         return text
-    return f"[the first {len(text) - limit} characters are left out]\n{text[-limit:]}"
+    end = text[-limit - 1 :].partition("\n")[2]  # From the start of a line, unless that loses most of it.
+    end = end if len(end) > limit // 2 else text[-limit:]
+    return f"[the first {len(text) - len(end)} characters are left out]\n{end}"
 
 
 def listing(names: Iterable[str], limit: int = 8) -> str:

@@ -23,7 +23,7 @@ from harness.model.base.fields import (
     Written,
 )
 from harness.model.base.ids import ContractId, Digest, TaskId
-from harness.model.config.policy import Check
+from harness.model.config.policy import Check, Proof
 
 
 class Obligation(Written):
@@ -63,6 +63,8 @@ class TaskSpec(Written):
     task_list: Exact | None = Field(None, description="The task list that it came from, which it may not change.")
     deliverables: Files = Field((), description="Files that it must write.")
     check: tuple[Check, ...] = Field((), description="Its own, besides the policy's.")
+    proof: Proof | None = Field(None, description="It must add a test that fails without its change.")
+    mends: Text | None = Field(None, description="A check that fails on the target. It lands if it mends some of that.")
     agent: Exact | None = None
     needs: Names = Field((), description="Skills that its builder must have.")
     labels: Names = Field((), description="Those that its builder's host must have.")

@@ -86,6 +86,22 @@ class Sandbox(Written):
     cpus: Workers | None = None
 
 
+PROVIDED_REPORT = "$HARNESS_JUNIT"
+NO_REPORT = "no check of a candidate has a `report`, so no test can be seen to fail"
+Proof = Literal["failing-test"]
+
+
+def _check_report(pattern: str) -> str:
+    if pattern.replace("{", "").replace("}", "") == PROVIDED_REPORT:
+        return PROVIDED_REPORT
+    parts = pattern.removeprefix("./").split("/")
+    if "$" in pattern or "\0" in pattern or {"", ".", ".."} & set(parts) or pattern.startswith("~"):
+        raise ValueError(f'must be "{PROVIDED_REPORT}", or a path or glob of files inside the worktree')
+    if parts[-1] == "**" or any("**" in part and part != "**" for part in parts):
+        raise ValueError('can have "**" only as a whole folder, as in "**/TEST-*.xml"')
+    return pattern
+
+
 class Check(Written):
     """A command or browser check that work must pass."""
 
@@ -102,11 +118,27 @@ class Check(Written):
     labels: Strings = Field((), description="Those that its host must have.")
     network: bool = Field(False, description="Whether it may reach more than its workspace's own servers.")
     sandbox: bool = Field(True, description="False runs it with your rights, as a check that uses Docker needs.")
+    report: Annotated[Text, AfterValidator(_check_report)] | None = Field(
+        None, description="Where `run` writes its test results: a glob in the worktree, or `$HARNESS_JUNIT`."
+    )
+    select: Command | None = Field(
+        None, description="Runs only the tests that it is given, and writes the same report."
+    )
+    complete: bool = Field(
+        True, description="False is for a runner that chooses its tests, so that some may be missing."
+    )
+    known_failures: Literal["hold", "allow"] = Field(
+        "hold", description="Whether work that adds no failure may land while tests fail on the target."
+    )
 
     @model_validator(mode="after")
     def _check_one_kind(self) -> Self:
         if bool(self.run) == bool(self.browser):
             raise ValueError("needs either `run` or `browser`")
+        if self.report and self.browser:
+            raise ValueError("`report` is for a check with `run`")
+        if not self.report and (self.select or not self.complete or self.known_failures != "hold"):
+            raise ValueError("needs a `report` for `select`, `complete` or `known_failures` to mean anything")
         return self
 
     @property
@@ -157,6 +189,9 @@ class Risk(Written):
     deleted_tests: bool = False
     dependencies: bool = False
     split: bool = Field(False, description="The whole panel is heard, and the owner decides if it disagrees.")
+    proof: Proof | None = Field(
+        None, description="A change to code in `paths`, or else to any code, must add a test that fails without it."
+    )
 
 
 class ReviewRules(Written):
@@ -362,6 +397,17 @@ class Policy(Settings):
                         f'two {kind}s are named "{each.name}"', "rename one", kind, place, "name"
                     )
         return self
+
+    @model_validator(mode="after")
+    def _check_proof_can_be_given(self) -> Self:
+        if self.review.risk.proof and not self.reads_tests:
+            raise documents.LocatedError(NO_REPORT, "add `report` to the check", "review", "risk", "proof")
+        return self
+
+    @property
+    def reads_tests(self) -> bool:
+        """Whether a candidate faces a check that names its tests."""
+        return any(check.report and check.when != "lane" for check in self.check)
 
 
 class Base(Model):

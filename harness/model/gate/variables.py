@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 _TRANSIENT = (
-    *("_", "PWD", "OLDPWD", "SHLVL", "PS1", "COLUMNS", "LINES", "LS_COLORS", "TMPDIR", "HARNESS_PORT"),
+    *("_", "PWD", "OLDPWD", "SHLVL", "PS1", "COLUMNS", "LINES", "LS_COLORS", "TMPDIR", "HARNESS_PORT", "HARNESS_JUNIT"),
     *("TERM", "TERM_*", "COLORTERM", "COLORFGBG", "TMUX", "TMUX_PANE", "STY", "WINDOW", "WINDOWID", "ZELLIJ*"),
     *("ITERM_*", "KITTY_*", "WEZTERM_*", "ALACRITTY_*", "GHOSTTY_*", "KONSOLE_*", "GNOME_TERMINAL_*", "WT_*"),
     *("VSCODE_*", "SSH_AUTH_SOCK", "SSH_AGENT_PID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "GPG_TTY"),

@@ -169,7 +169,18 @@ def _tally_agents(
         return Rejected(against[0].but(findings=tuple(each for review in against for each in review.findings)))
     if blind := [review for review in reviews if review.missed_code]:
         risks["unseen"] = f"{blind[0].reviewer.name} could not be shown {listing(blind[0].unseen)}"
+    risks |= _find_unaccepted_removals(checked, [review for review in reviews if review.verdict == "approve"])
     return OwnerNeeded(risks | ({SPLIT: "its reviewers disagree"} if against else {}))
+
+
+def _find_unaccepted_removals(checked: Checked, approvals: Sequence[Review]) -> dict[str, str]:
+    """Return a risk for each declared removal of tests, unless every approving agent has accepted it by name."""
+    doubt = ", which its reviewer did not accept" if approvals else ""
+    return {
+        f"removal:{each.name}": f"it removes {listing(each.tests or [each.name], 3)} ({one_line(each.why)}){doubt}"
+        for each in checked.removals
+        if not approvals or any(each.name not in review.accepted_removals for review in approvals)
+    }
 
 
 def derive_verdict(report: ReviewReport) -> Verdict:

@@ -16,7 +16,7 @@ _NAMED_TEST = re.compile(
 _MARKED_TEST = re.compile(r"^\s*(#\[(\w+::)?test\]|@Test\b|\[(Fact|Test|Theory)\])")
 _SKIP = re.compile(
     r"\b(pytest|mark)\.(skip|xfail|importorskip)|collect_ignore|--deselect|__test__\s*=\s*False|@(unittest\.)?(skip|expectedFailure)|\.skipTest\(|\bSkipTest\b"
-    r"|\b(it|test|describe)\.(skip|only|todo)\b|^\s*x(it|test|describe)[ (]|\bt\.Skip(f|Now)?\("
+    r"|\b(it|test|describe)\.(skip|only|todo|fails|failing)\b|^\s*x(it|test|describe)[ (]|\bt\.Skip(f|Now)?\("
     r"|#\[ignore\b|@(Disabled|Ignore)\b"
 )
 

@@ -13,6 +13,7 @@ from harness.model.memory.recalled import Memory, Recalled
 from harness.model.memory.selection import Manifest
 from harness.model.records.negotiation import Proposal
 from harness.model.records.reports import Verdict
+from harness.model.records.results import Removal
 from harness.model.records.work import Exchange, Finding, Role
 
 
@@ -42,6 +43,10 @@ class CheckSummary(Model):
     name: str
     command: Command
     browser: Browser | None = None
+    tests: str | None = None
+    """For a reviewer, what its tests showed, in a line."""
+    new_tests: dict[str, str] = {}
+    """The first few, each with what it does without the change."""
 
 
 class Picture(Model):
@@ -138,6 +143,14 @@ class Brief(Model):
     wants_message: bool = False
     done_already: tuple[TaskId, ...] = ()
     """For a reviewer, the tasks whose builders say that the base meets them."""
+    guards_tests: bool = False
+    """A test that vanishes is a finding, unless its removal is declared."""
+    needs_proof: tuple[str, ...] | None = None
+    """If a test that fails without the change is required: for changes to code in these paths, or in any."""
+    removals: tuple[Removal, ...] = ()
+    """For a reviewer, those to accept by name. For a builder, those that are declared already."""
+    logs: tuple[Digest, ...] = ()
+    """The whole logs of the findings. Each is beside the brief, named by its first 12 digits and `.log`."""
     change: Change | None = None
     sides: tuple[Side, ...] = ()
     last_verdict: LastVerdict | None = None
@@ -165,5 +178,10 @@ class Brief(Model):
 
     @property
     def form(self) -> str:
-        """The name of its prompt, and of the shape of its answer."""
+        """The name of its prompt."""
         return self.purpose or self.role
+
+    @property
+    def answer_form(self) -> str:
+        """The name of the shape of its answer."""
+        return "review-removals" if self.role == "review" and self.removals else self.form

@@ -1,10 +1,11 @@
 """Defines what can be run on a tree, and the request by which the lane has a host run it."""
 
+import re
 from typing import Self
 
 from pydantic import model_validator
 
-from harness.model.base.fields import Model
+from harness.model.base.fields import Command, Model
 from harness.model.base.ids import Sha, TaskId
 from harness.model.config.plan import Contract
 from harness.model.config.policy import Check
@@ -24,6 +25,31 @@ class PinnedCheck(Check):
         return Check.model_construct(**{name: getattr(self, name) for name in Check.model_fields})
 
 
+class SelectedCheck(Check):
+    """A check that is narrowed to some of its tests, and run by its `select`."""
+
+    tests: tuple[str, ...]
+    names: tuple[str, ...]
+    times: int = 1
+    """How often to run them in one workspace, unless they fail sooner."""
+
+    @property
+    def command(self) -> Command:
+        """The command with the tests as its arguments. They are never part of a shell's script."""
+        assert self.select
+        tests = tuple(test for test in self.tests if not test.startswith("-"))
+        if not isinstance(self.select, str):
+            return (*self.select, *tests)
+        is_placed = re.search(r"\$\{?([@*1]|HARNESS_TEST_PATTERN)", self.select)
+        return ("/bin/sh", "-c", self.select if is_placed else f'{self.select.rstrip()} "$@"', "sh", *tests)
+
+    @property
+    def pattern(self) -> str:
+        """A regular expression for the tests' own names, in the syntax that Go, Rust and JavaScript share."""
+        escaped = (re.sub(r"[][\\^$.*+?(){}|/]", r"\\\g<0>", name) for name in dict.fromkeys(self.names))
+        return f"({'|'.join(escaped)})$"
+
+
 class ProducerAlone(Contract):
     """A contract without the parts that would try its consumers."""
 
@@ -38,11 +64,20 @@ class Tree(Model):
     commit: Sha
     label: str
     tasks: tuple[TaskId, ...] = ()
+    beneath: Sha | None = None
+    """The commit whose tests it is compared with. None is for a commit that is checked as a base itself."""
+    is_one_change: bool = False
+    """One changeset is all that sets it apart from that commit."""
+    may_remove: tuple[str, ...] = ()
+    """The names of the tests that are declared to go."""
+    is_undo: bool = False
+    mends: tuple[str, ...] = ()
+    """The checks that its tasks are to mend, if all of them are there for that."""
 
 
 class CheckRequest(Model):
     """A request that a host run one check on one tree."""
 
     tree: Tree
-    check: PinnedCheck | Check | Contract | ProducerAlone
+    check: PinnedCheck | SelectedCheck | Check | Contract | ProducerAlone
     after_failing: bool

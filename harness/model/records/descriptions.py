@@ -38,7 +38,7 @@ def is_milestone(event: ev.Event) -> bool:
     of_work = (ev.CandidateSubmitted, ev.FindingsRaised, ev.FailureCounted, ev.WriteRefused, ev.TaskReplanned)
     of_lane = (ev.PreviewSet, ev.PromotionRefused, ev.LandingDelayed, ev.LandingAbandoned, ev.LandingObserved)
     of_contracts = (ev.ContractProposed, ev.ContractAccepted, ev.ContractAgreed, ev.ReviewersMeasured)
-    of_gate = (ev.TaskClosed, ev.BuildStacked, ev.ChangesetMoved, ev.CheckRan, ev.ReviewRecorded)
+    of_gate = (ev.TaskClosed, ev.BuildStacked, ev.ChangesetMoved, ev.CheckRan, ev.TestsSampled, ev.ReviewRecorded)
     return isinstance(
         event, (*of_work, *of_contracts, ev.AgentSetAside, ev.HostRecorded, ev.StopAsked, *of_gate, *of_lane)
     )
@@ -187,6 +187,9 @@ def _describe_gate_event(event: ev.Event) -> str:
     match event:
         case ev.CheckRan(run=run):
             return f"{run.name}: {run.outcome} on {event.on} ({run.seconds:.1f}s)"
+        case ev.TestsSampled():
+            rates = listing((f"{test} failed {s.failures} of {s.runs} runs" for test, s in event.samples.items()), 3)
+            return f"on {event.on}, {rates}" + (", so it is marked as flaky" if event.flaky else "")
         case ev.ChangesetChecked():
             return f"passed scope and checks on base {event.checked.base[:10]}"
         case ev.ChecksVoided():

@@ -22,6 +22,7 @@ from harness.model.records.negotiation import Acceptance, Proposal
 from harness.model.records.origins import Origin
 from harness.model.records.pull import Backoff, Pull
 from harness.model.records.reports import Usage
+from harness.model.records.results import FlakyMark, Sample
 from harness.model.records.spend import Spend
 from harness.model.records.work import (
     Candidate,
@@ -407,6 +408,17 @@ class CheckRan(Event):
     run: CheckRun
     on: str
     """What the tree was, in words."""
+
+
+class TestsSampled(Event):
+    """Tests were run repeatedly on one tree, to see whether they are flaky."""
+
+    type: Literal["tests.sampled"] = "tests.sampled"
+    key: Digest
+    """That of the whole check on that tree."""
+    on: str
+    samples: dict[str, Sample]
+    flaky: tuple[FlakyMark, ...] = ()
 
 
 class ChangesetChecked(Event):

@@ -86,6 +86,36 @@ class Attachment(_Open):
     digest: Digest
 
 
+class TestCounts(_Open):
+    passed: int
+    failed: int = Field(description="Each of these fails on the base too.")
+    skipped: int
+    known_failures: tuple[str, ...] = Field((), description="The first 20 of those that failed.")
+    flaky: tuple[str, ...] = Field((), description="Passed only on a rerun, and known to be flaky on the base.")
+    unexplained: tuple[str, ...] = Field((), description="Passed only on a rerun, for no cause that was found.")
+
+
+class TestsEvidence(_Open):
+    check: str
+    summary: str = Field(description="All of this in a line.")
+    passed: int
+    failed: int
+    skipped: int
+    is_compared: bool = Field(description="Whether tests that vanish were looked for.")
+    new: dict[str, int] = Field(
+        description="How many, without the change, `fails`, `unbuilt`, `passes`, `inseparable`."
+    )
+    examples: dict[str, str] = Field(description="The first 20 new tests, each with its kind.")
+    removed: int
+    caveats: tuple[str, ...] = ()
+
+
+class RemovalEvidence(_Open):
+    name: str
+    why: str
+    tests: tuple[str, ...]
+
+
 class CheckEvidence(_Open):
     name: str
     command: str | tuple[str, ...]
@@ -97,6 +127,7 @@ class CheckEvidence(_Open):
     containment: Contained | None = None
     exhibits: tuple[Attachment, ...] = Field((), description="What a browser check left.")
     pin: str | None = Field(None, description="The design that its pages were compared with: name, version and digest.")
+    tests: TestCounts | None = Field(None, description="As its runner reported them.")
 
 
 class Remark(_Open):
@@ -131,6 +162,7 @@ class ReviewEvidence(_Open):
     protected: tuple[str, ...]
     overrules: bool
     prompt: Digest | None = None
+    accepted_removals: tuple[str, ...] = ()
     risks: tuple[str, ...] = Field((), description="The risk rules that the owner was shown.")
     measured: Measured | Literal["unmeasured"] = Field("unmeasured", description="With this model and prompt.")
     containment: Contained | None = None
@@ -144,6 +176,8 @@ class ChangesetEvidence(_Open):
     reviews: tuple[ReviewEvidence, ...]
     weakened_tests: tuple[str, ...] = Field((), description="Those that it seems to delete or skip.")
     opaque_files: tuple[str, ...] = Field((), description="Binary and LFS files, whose content no diff shows.")
+    tests: tuple[TestsEvidence, ...] = Field((), description="For each check with a report.")
+    removals: tuple[RemovalEvidence, ...] = Field((), description="Tests that were declared to go, and accepted.")
 
 
 class LedgerHead(_Open):

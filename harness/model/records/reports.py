@@ -63,6 +63,11 @@ class ReportedProposal(Reported):
     why: str | None = None
 
 
+class ReportedRemoval(Reported):
+    test: Text = Field(description="A test's name or id, or that of its class, suite or file.")
+    why: Text
+
+
 class BuildReport(Report):
     proposal: dict[str, JsonValue] | None = Field(None, description="`contract`, `terms` and `why`: a new version.")
     question: str | None = Field(None, description="Parks the task until the owner answers.")
@@ -70,6 +75,7 @@ class BuildReport(Report):
     commit_message: str | None = Field(None, description="In the style of the repository's history.")
     not_done: Strings = Field((), description="What it could not do or check, for the owner.")
     already_done: str | None = Field(None, description="Why the task needs no change. A reviewer must confirm it.")
+    removed_tests: tuple[ReportedRemoval, ...] = Field((), description="Those that it removes, renames or skips.")
     handoff: NewHandoff | None = None
     facts: tuple[NewFact, ...] = ()
     lessons: tuple[NewLesson, ...] = ()
@@ -87,6 +93,7 @@ class ReportedFinding(Reported):
 class ReviewReport(Report):
     verdict: Verdict
     findings: tuple[ReportedFinding, ...] | None = ()
+    accepted_removals: tuple[str, ...] | None = Field((), description="The names from the brief's `removals`.")
 
 
 class Part(Reported):

@@ -12,6 +12,7 @@ from harness.model.config.kinds import AgentKind
 from harness.model.records.caveats import Caveat
 from harness.model.records.check_requests import CheckRequest
 from harness.model.records.reports import Severity, Usage, Verdict
+from harness.model.records.results import ChangedTests, Removal, Results
 from harness.model.records.spend import Caps, Grant
 
 Role = Literal["build", "review", "negotiate", "plan", "design"]
@@ -87,6 +88,8 @@ class Candidate(Work):
     """It changes nothing, since its builder found that the base meets the task."""
     has_commits: bool = False
     """A person offered it as commits of their own, which are to land as they are."""
+    removals: tuple[Removal, ...] = ()
+    """The tests that its builder means to remove, rename or skip."""
 
 
 class Finding(Model):
@@ -109,6 +112,8 @@ class Finding(Model):
     """Those on the base that it fails or conflicts with."""
     gone: tuple[Sha, ...] = ()
     """Those of other tasks that it was built on, and that the base no longer has."""
+    log: Digest | None = None
+    """The whole output of the check that failed."""
 
     @property
     def is_about_other_work(self) -> bool:
@@ -136,6 +141,9 @@ class CheckResult:
     blameless: bool = False
     is_over_memory: bool = False
     """The sandbox's cap on memory ended it."""
+    exit_code: int | None = None
+    """None unless it was a command that ended by itself."""
+    tests: Results | None = None
 
 
 class Exchange(Model):
@@ -168,6 +176,7 @@ class CheckRun(Model):
     """The one that its pages were compared with."""
     blameless: bool = False
     """It is an error of the machine's or the policy's, which no builder could fix."""
+    tests: Results | None = None
     stored_cause: causes.SetupFailure | None = Field(None, alias="cause", exclude_if=causes.is_absent)
 
     @property
@@ -192,6 +201,9 @@ class Checked(Model):
     """The reviewers whose own program it changes. They are not run on it."""
     opaque: tuple[str, ...] = ()
     """The changed files whose content no diff shows: binary ones, and those in Git LFS."""
+    tests: tuple[ChangedTests, ...] = ()
+    removals: tuple[Removal, ...] = ()
+    """The declared ones that took effect. Each must be accepted by name."""
 
 
 class Review(Model):
@@ -223,6 +235,7 @@ class Review(Model):
     risks: tuple[Exact, ...] = ()
     overrules: bool = False
     """The owner's verdict stands in place of the models'."""
+    accepted_removals: tuple[str, ...] = ()
 
 
 class Session(Model):

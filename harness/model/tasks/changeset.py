@@ -107,7 +107,13 @@ class Changeset:
         Moving off a task changes the subject, since a reviewer may have counted on that task's work.
         """
         candidates = {
-            task: [work.base, work.tree, *filter(None, [work.message])] for task, work in self.candidates.items()
+            task: [
+                work.base,
+                work.tree,
+                *filter(None, [work.message]),
+                *([each.name, each.why] for each in work.removals),
+            ]
+            for task, work in self.candidates.items()
         }
         assignments = [task.spec.digest for task in self.tasks]
         moves = [task.stack.moves for task in self.tasks if task.stack.moves]

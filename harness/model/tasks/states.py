@@ -42,6 +42,8 @@ TRANSITIONS: dict[State, frozenset[State]] = {
 }
 
 IN_GATE = frozenset({CHECKING, REVIEWING, QUEUED})
+MEND = "harness tests --mend"
+"""The next step of a task that the target's failing tests hold."""
 FINISHED = frozenset({LANDED, CANCELLED})
 
 

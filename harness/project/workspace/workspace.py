@@ -272,6 +272,7 @@ def open_workspace(context: Context, worktree: Worktree, containment: Containmen
     variables = {
         "HARNESS_PORT": str(port),
         "TMPDIR": str(scratch),
+        "HARNESS_JUNIT": str(scratch / "junit.xml"),
         "GIT_CEILING_DIRECTORIES": str(worktree.path.parent),
     }
     try:

@@ -13,7 +13,7 @@ from harness.model.base.ids import POLICY_FILE, ContractId, TaskId
 from harness.model.base.redaction import redact_record, refuse_secrets
 from harness.model.base.text import slug
 from harness.model.config.plan import Contract, Plan, TaskSpec
-from harness.model.config.policy import Policy
+from harness.model.config.policy import NO_REPORT, Policy
 from harness.model.records import events as ev
 from harness.model.scheduling.grants import find_excesses
 from harness.model.tasks import graph
@@ -180,6 +180,12 @@ def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | 
             if not (old and old.spec.message == spec.message):
                 where = documents.locate(source, "task", place, "message")
                 raise BadInput("plan.subject", f"{where}: {why}.", "reword it, or leave it to the builder")
+        if spec.proof and policy and not policy.reads_tests:
+            where = documents.locate(source, "task", place, "proof")
+            raise BadInput("plan.proof", f"{where}: {NO_REPORT}.", "add `report` to a check in the policy")
+        if spec.mends and policy:
+            with_reports = [check.name for check in policy.check if check.report]
+            require("check", spec.mends, with_reports, f'task "{spec.id}" mends the tests of', "task", place, "mends")
         for n, obligation in enumerate(spec.covers):
             require("obligation", obligation, obligations, f'task "{spec.id}" covers', "task", place, "covers", n)
         if policy and (agent := policy.agents.get(spec.agent or "")) and not agent.capabilities.has_tools:

@@ -1,0 +1,1 @@
+"""Reads the test reports that a check leaves, and stores their cases."""

@@ -1,0 +1,1 @@
+"""Works out what a check's test results mean for a change."""

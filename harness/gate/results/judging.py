@@ -1,0 +1,82 @@
+"""Decides whether a run with a report counts as a pass, by holding its tests against the base's.
+
+The ledger keeps each run as it happened, and this is worked out whenever one is used, since it depends on the base. A
+clean run does not count if a test has vanished, or if the change has made one flaky. A failed run counts if it
+fails only as the base does, and the policy or the task allows that.
+"""
+
+from harness.gate import runs
+from harness.gate.executors.local import is_from_policy
+from harness.gate.reports.storing import load_details
+from harness.gate.results.flakiness import judge_reruns
+from harness.model.base.text import count
+from harness.model.config.policy import Check
+from harness.model.gate.cases import Case, Cases, compare, is_named
+from harness.model.records.check_requests import RequiredCheck, Tree
+from harness.model.records.results import Problem
+from harness.model.records.work import CheckRun
+from harness.project.workspace.context import Context
+
+MOST_NAMED = 20
+
+
+def judge_run(context: Context, tree: Tree, check: RequiredCheck, run: CheckRun) -> CheckRun:
+    """Return the run with the outcome that counts, and with the problems of its tests."""
+    if not (isinstance(check, Check) and run.tests and (cases := runs.read_cases(context, run))):
+        return run
+    if run.outcome != "pass":
+        run = _judge_failure(context, tree, check, run, cases)
+    elif check.complete and tree.beneath and is_from_policy(context, check):
+        before = runs.read_cases(context, runs.obtain_base_run(context, tree, check))
+        if vanished := _find_vanished(tree, before, cases):
+            return _fail(run, f"{count(len(vanished), 'test')} of the base no longer ran", vanished)
+    if run.outcome != "pass":
+        return run
+    reruns = judge_reruns(context, tree, check, cases)
+    if reruns.blamed:
+        return _fail(run, "it makes a test flaky", reruns.blamed)
+    assert run.tests
+    return run.but(tests=run.tests.but(flaky=reruns.flaky[:MOST_NAMED], unexplained=reruns.unexplained[:MOST_NAMED]))
+
+
+def _judge_failure(context: Context, tree: Tree, check: Check, run: CheckRun, cases: Cases) -> CheckRun:
+    base = runs.obtain_base_run(context, tree, check) if allows_known(context, tree, check) and tree.beneath else run
+    before = runs.read_cases(context, base) if allows_known(context, tree, check) else None
+    added = [case for id, case in cases.failing.items() if not (before and id in before.failing)]
+    assert run.tests
+    if added or not (before and base.tests and cases.failing):
+        return _fail(run, run.detail, describe_failures(context, run, added))
+    if run.tests.exit_code != base.tests.exit_code:
+        return _fail(run, f"{run.detail}, where it exited {base.tests.exit_code} on the base", [])
+    if vanished := _find_vanished(tree, before, cases):
+        return _fail(run, f"{count(len(vanished), 'test')} of the base no longer ran", vanished)
+    if tree.beneath and check.name in tree.mends and cases.failing.keys() == before.failing.keys():
+        failures = describe_failures(context, run, list(cases.failing.values()))
+        return _fail(run, "it mends none of the tests that fail on the base", failures)
+    return run.but(outcome="pass", tests=run.tests.but(known_failures=tuple(cases.failing)[:MOST_NAMED]))
+
+
+def allows_known(context: Context, tree: Tree, check: Check) -> bool:
+    """Tell whether a tree may fail the tests that its base fails."""
+    return is_from_policy(context, check) and (check.known_failures == "allow" or bool(tree.mends))
+
+
+def describe_failures(context: Context, run: CheckRun, cases: list[Case]) -> list[Problem]:
+    known = load_details(context.project.ledger.artifacts, run).failures
+    return [known.get(c.id) or Problem(test=c.test, text=f"{c.id} fails", path=c.file) for c in cases[:MOST_NAMED]]
+
+
+def _find_vanished(tree: Tree, before: Cases | None, after: Cases) -> list[Problem]:
+    """Return a problem for each test that ran on the base and not here, unless it is meant to go."""
+    vanished = compare(before, after).vanished if before and not tree.is_undo else {}
+    advice = "Make it run again or, if the task calls for its removal, declare that with a reason"
+    return [
+        Problem(test=case.test, text=f"{case.test} ran on the base, and {what} here. {advice}", path=case.file)
+        for case, what in vanished.items()
+        if not any(is_named(case, name) for name in tree.may_remove)
+    ]
+
+
+def _fail(run: CheckRun, detail: str, problems: list[Problem]) -> CheckRun:
+    assert run.tests
+    return run.but(outcome="fail", detail=detail, tests=run.tests.but(problems=tuple(problems[:MOST_NAMED])))
