@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from harness.gate.checks import Failed, is_flake, make_tree, run_or_reuse
+from harness.gate.checks import Failed, find_telling_run, is_flake, make_tree, run_or_reuse
 from harness.gate.results.examining import make_finding
 from harness.model.base.ids import ContractId, Sha
 from harness.model.base.text import listing, tail
@@ -94,7 +94,7 @@ def blame_work(
     fails_alone = has_moved and not is_newer and fails_on(origin)
     if not (seen_twice or fails_alone) and is_flake(context, failed.tree, failed.check):
         return None
-    run, is_own_contract = failed.run, failed.check in changeset.contracts
+    run, is_own_contract = find_telling_run(context, failed), failed.check in changeset.contracts
     source: Literal["contract", "check"] = "contract" if isinstance(failed.check, Contract) else "check"
     named = [make_finding(run.name, problem) for problem in (run.tests.problems if run.tests else ())]
     text = f"{run.name}: {run.detail}" + (f": {_list_tests(run)}" if named else "")

@@ -150,6 +150,13 @@ def is_flake(context: Context, tree: Tree, check: RequiredCheck) -> bool:
     return False
 
 
+def find_telling_run(context: Context, failed: Failed) -> CheckRun:
+    """Return the run that best explains a failure. If a rerun passed and still does not count, that says why."""
+    passed = runs.find_pass(context, failed.tree.commit, failed.check) if failed.run.tests else None
+    judged = passed and judge_run(context, failed.tree, failed.check, passed)
+    return judged.but(log=failed.run.log) if judged and judged.outcome != "pass" else failed.run
+
+
 def require_all(context: Context, tree: Tree, checks: Sequence[RequiredCheck]) -> tuple[CheckRun, ...] | Failed:
     """Run checks where there is no builder to blame, and return their runs or a failure that is not chance."""
     while isinstance(outcome := run_all(context, tree, checks), Failed):

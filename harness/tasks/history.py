@@ -7,7 +7,7 @@ from harness.model.base.errors import Refused
 from harness.model.base.fields import Model
 from harness.model.base.ids import Digest, Sha, TaskId
 from harness.model.config.plan import Contract, TaskSpec
-from harness.model.gate.new_tests import summarize_all
+from harness.model.gate.new_tests import summarize_latest
 from harness.model.records import events as ev
 from harness.model.records.work import CheckRun, Exchange, Finding, Operation, Review, Work
 from harness.model.tasks.commit_messages import get_message
@@ -114,7 +114,7 @@ def read_story(project: Project, task_id: str) -> TaskStory:
         **vars(progress),
         answers=task.history.answers,
         advice=task.history.notes,
-        tests=summarize_all(task.gate.checked),
+        tests=summarize_latest(events) if task.gate.checked or task.delivery.landed else {},
     )
 
 

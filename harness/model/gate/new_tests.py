@@ -10,8 +10,8 @@ from harness.model.config.policy import Risk
 from harness.model.gate.cases import Case, Cases
 from harness.model.gate.defects import is_source
 from harness.model.gate.weakening import is_test
+from harness.model.records.events import ChangesetChecked, Event
 from harness.model.records.results import ChangedTests, WithoutChange
-from harness.model.records.work import Checked
 
 _TEST_SUPPORT = re.compile(r"(^|/)(conftest\.py$|testdata/|__snapshots__/|__mocks__/|__fixtures__/)")
 _HUNK = re.compile(r"(?m)^@@ -\S+ \+(\d+)(?:,(\d+))? @@")
@@ -90,7 +90,9 @@ def needs_proof(rules: Risk, specs: Iterable[TaskSpec], changed: Sequence[str]) 
     return bool(is_risky or any(spec.proof for spec in specs))
 
 
-def summarize_all(checked: Checked | None) -> dict[str, str]:
+def summarize_latest(events: Sequence[Event]) -> dict[str, str]:
+    """Return each check's line from the last time that a task passed its checks."""
+    checked = next((each.checked for each in reversed(events) if isinstance(each, ChangesetChecked)), None)
     return {each.check: summarize(each) for each in (checked.tests if checked else ())}
 
 

@@ -47,7 +47,7 @@ def test_a_steady_new_test_is_run_eight_more_times(suite):
 
 @pytest.mark.parametrize("select", [{"select": PYTEST}, {}], ids=["select", "whole runs"])
 def test_a_test_that_is_flaky_on_the_target_costs_no_repair_and_is_marked_until_its_file_changes(suite, select):
-    suite.checks(PYTEST, report="$HARNESS_JUNIT", **select)
+    suite.checks(PYTEST, report="$HARNESS_JUNIT", timeout=300, **select)
     suite.commit({FILE: fails_every(suite, 3)})
     suite.configure(workers=1)
     for task in "abc":

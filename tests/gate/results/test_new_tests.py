@@ -33,7 +33,7 @@ def test_each_new_test_is_reported_by_what_it_does_without_the_change(suite):
 
 @pytest.mark.parametrize("select", [PYTEST, None, "exit 3"], ids=["select", "none", "broken"])
 def test_an_honest_builder_gives_its_proof_in_one_round_and_one_line_says_so_everywhere(suite, select):
-    suite.checks(PYTEST, report="$HARNESS_JUNIT", **{"select": select} if select else {})
+    suite.checks(PYTEST, report="$HARNESS_JUNIT", timeout=300, **{"select": select} if select else {})
     suite.add("a", builds=writes({"calc.py": DOUBLE, TESTS: OLD + BITES}), proof="failing-test")
 
     suite.run()
@@ -79,7 +79,7 @@ def test_a_risk_rule_asks_for_proof_of_code_in_its_paths(suite):
 def test_proof_is_refused_where_no_check_could_show_it(project):
     project.add("a", proof="failing-test")
 
-    project.refused("plan.proof", "plan", project.plan_file(), code=2)
+    project.refused("plan.proof", "plan", project.plan_file, code=2)
 
 
 def test_a_tests_name_stays_text_when_it_is_selected(suite):
