@@ -17,6 +17,7 @@ import yaml
 from harness.cli.main import build_app
 from tests.support.dashboard import NOTES, asks
 from tests.support.project import reports, write
+from tests.support.suite import BROKEN, HEAD, NEGATIVE, TESTS, use_pytest
 
 ROOT = Path(__file__).parents[1]
 EXCUSED = {
@@ -275,6 +276,14 @@ def land_changes(project, page):
     project.run(code=1)
     project.ok("approve", "api")
     project.run()
+
+
+@story("docs/guides/know-the-tests.md")
+def know_the_tests(project, page):
+    project.commit({"calc.py": BROKEN, TESTS: HEAD + NEGATIVE})
+    use_pytest(project)
+    project.add("a")
+    project.run(code=1)
 
 
 @story("docs/guides/use-pull-requests.md")

@@ -4,13 +4,13 @@ import time
 from collections.abc import Iterator
 
 from harness.cli import board, output
-from harness.cli.output import columns, heading, say
+from harness.cli.output import Part, columns, heading, say
 from harness.model.base.markup import code, prose
 from harness.model.base.text import count, fenced, listing, sanitize
 from harness.model.records.spend import Spend
 from harness.model.tasks.costs import ReworkCause
 from harness.model.tasks.status import PROMOTE
-from harness.tasks.report import Report
+from harness.tasks.report import LandedTask, Report
 
 _NOTHING_NEEDED = "Nothing needs you"
 
@@ -19,10 +19,7 @@ def show_report(report: Report) -> None:
     say((_format_title(report), "bold"))
     heading("Landed" if report.landed else "Nothing landed")
     columns(
-        (
-            [(t.id, "bold"), (t.commit or "")[:10], t.spent.say_cost(), t.title + (f" ({t.note})" if t.note else "")]
-            for t in report.landed
-        ),
+        (row for task in report.landed for row in _list_landed_rows(task)),
         indent=2,
     )
     inbox = report.inbox
@@ -68,7 +65,12 @@ def _list_blocks(report: Report) -> Iterator[str]:
         [code(t.id), prose(t.title + (f" ({t.note})" if t.note else "")), (t.commit or "")[:10], t.spent.say_cost()]
         for t in report.landed
     ]
-    yield _format_table([["task", "title", "commit", "cost"], *rows]) if rows else ""
+    header = ["task", "title", "commit", "cost"]
+    if any(task.tests for task in report.landed):
+        header.append("tests")
+        for row, task in zip(rows, report.landed, strict=True):
+            row.append(prose(". ".join(_list_test_lines(task)), 1000))
+    yield _format_table([header, *rows]) if rows else ""
     inbox = report.inbox
     yield "## Needs you" if inbox.items or inbox.previewed else f"## {_NOTHING_NEEDED}"
     if inbox.previewed:
@@ -114,6 +116,17 @@ def _format_title(report: Report) -> str:
 def _format_unfinished(report: Report) -> str:
     counts = report.inbox.counts
     return ", ".join(f"{counts[state]} {state}" for state in counts if state not in ("landed", "cancelled"))
+
+
+def _list_landed_rows(task: LandedTask) -> list[list[Part]]:
+    title = task.title + (f" ({task.note})" if task.note else "")
+    first: list[Part] = [(task.id, "bold"), (task.commit or "")[:10], task.spent.say_cost(), title]
+    others: list[list[Part]] = [["", "", "", (line, "dim")] for line in _list_test_lines(task)]
+    return [first, *others]
+
+
+def _list_test_lines(task: LandedTask) -> list[str]:
+    return [f"{check}: {line}" for check, line in task.tests.items()]
 
 
 def _list_cost_rows(report: Report) -> list[list[str]]:

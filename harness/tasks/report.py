@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from harness.ledger.reader import Reader
 from harness.ledger.status import find_undone_tasks
 from harness.model.base.ids import TaskId
+from harness.model.gate.new_tests import summarize_latest
 from harness.model.records import events as ev
 from harness.model.records.spend import Spend, add_up
 from harness.model.tasks import costs
@@ -29,6 +30,8 @@ class LandedTask:
     """Why it was closed, or which task has undone it."""
     spent: Spend
     """In this period."""
+    tests: dict[str, str]
+    """What the tests of each check with a report showed, in a line."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ def read_report(project: Project, since: str | None, page: int | None = None) ->
         undone = find_undone_tasks(reader.sql)
         uses = {id: costs.find_use(reader.task(id), is_undone=id in undone) for id in by_task}
         landed = [
-            _describe_landed(task, undone.get(task.id), by_task[task.id])
+            _describe_landed(reader, task, undone.get(task.id), by_task[task.id])
             for task in _list_tasks(reader, after, ev.LandingObserved, ev.TaskClosed)
             if task.delivery.landed
         ]
@@ -109,9 +112,10 @@ def _list_tasks(reader: Reader, after: int, *kinds: type[ev.Event]) -> list[Task
     return [reader.task(id) for id in dict.fromkeys(ids)]
 
 
-def _describe_landed(task: Task, undone_by: str | None, spent: Spend) -> LandedTask:
+def _describe_landed(reader: Reader, task: Task, undone_by: str | None, spent: Spend) -> LandedTask:
     note = f"undone by {undone_by}" if undone_by else task.delivery.closed
-    return LandedTask(task.id, task.spec.title, None if task.delivery.closed else task.delivery.landed, note, spent)
+    commit = None if task.delivery.closed else task.delivery.landed
+    return LandedTask(task.id, task.spec.title, commit, note, spent, summarize_latest(reader.events(task.id)))
 
 
 def _add_up_agents(reader: Reader, expenses: Sequence[costs.Expense]) -> list[AgentCost]:

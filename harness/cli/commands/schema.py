@@ -10,6 +10,7 @@ from harness.agents.roster import Agents
 from harness.cli import output
 from harness.cli.web.api import VIEWS, Action, Moved
 from harness.gate.contract_actions import Contracts
+from harness.gate.results.overview import TargetTests
 from harness.gate.reviewer_trial import ReviewerTrial
 from harness.lane.receipts.verifying import Verification
 from harness.ledger.audit import Audit
@@ -104,6 +105,7 @@ DOCUMENTS: dict[str, Any] = {
     "stop-output": StopResult,
     "status-output": Overview,
     "report-output": report.Report,
+    "tests-output": TargetTests,
     "agents-output": Agents,
     "budget-output": BudgetReport,
     "show-output": TaskStory,

@@ -39,8 +39,9 @@ def test_an_honest_builder_gives_its_proof_in_one_round_and_one_line_says_so_eve
     suite.run()
 
     line = "3 passed; 1 new, failing without this change; none removed"
-    for command in (["receipt", "a"], ["receipt", "a", "--format", "markdown"], ["show", "a"]):
+    for command in (["receipt", "a"], ["receipt", "a", "--format", "markdown"], ["show", "a"], ["report"]):
         assert line in suite.ok(*command).out
+    assert line in suite.ok("report", "--format", "markdown").out
     whole = [on for on in list_runs(suite) if "repeating" not in on]
     assert whole == ["the candidate", "main alone", "the new tests without the change"]
     assert any("did not run" in caveat for caveat in suite.receipt("a")["caveats"]) == (select == "exit 3")
