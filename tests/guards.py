@@ -62,6 +62,8 @@ GUARDS = [
     ("stored output", "ledger/audit.py", "if not artifacts.is_intact(a)", "if False", "a_lost_or_edited_artifact"),
     ("interpretation", "agents/adapters/command.py", "if exit.is_clean or", "if True or", "not_a_clear_approval"),
     ("check", "gate/executors/local.py", '"pass" if ran.exit.is_clean', '"pass" if True', "neither_an_exit_code"),
+    ("check", "gate/results/judging.py", "if before and not tree.is_undo else", "if False else", "gets_rid_of_the_test_that_it_broke"),
+    ("review", "model/gate/verdicts.py", "for each in checked.removals", "for each in ()", "a_removal_that_no_reviewer_has_accepted"),
     ("review", "model/tasks/changeset.py", "digest([candidates, ", "digest([", "a_new_candidate_voids"),
     ("review", "model/gate/verdicts.py", "or _is_still_appointed(review, policy)", "or True", "an_approval_ends_when"),
     ("review", "model/gate/verdicts.py", "if agent.name not in checked.rewrites", "if True", "the_owner_reviewed_in_place"),

@@ -69,8 +69,8 @@ def _blame_layer(beneath: MergedStack, changeset: Changeset, failed: Failed, on_
 
     first = bisect.bisect_left(layers, True, hi=len(layers) - 1, key=fails)
     culprit, own, under.layers = layers[first].changeset, failures[layers[first].commit], layers[:first]
-    rework = own and blame_work(context, under.tip, culprit, own, seen_twice=True)
-    assert rework
+    if not (rework := own and blame_work(context, under.tip, culprit, own, seen_twice=True)):
+        return StackChanged(f"{culprit.name}, which is beneath it, failed only by chance")
     return send_layer_back(context, culprit, rework, under)
 
 
@@ -92,7 +92,7 @@ def blame_work(
         since = [commit for commit in since if _is_in_force(context, commit.sha, changeset, failed.check)]
     has_moved = bool(since or (drift and drift.gone))
     fails_alone = has_moved and not is_newer and fails_on(origin)
-    if not (seen_twice or fails_alone) and is_flake(context, failed.tree, failed.check):
+    if is_flake(context, failed.tree, failed.check, is_seen_twice=seen_twice or fails_alone):
         return None
     run, is_own_contract = find_telling_run(context, failed), failed.check in changeset.contracts
     source: Literal["contract", "check"] = "contract" if isinstance(failed.check, Contract) else "check"

@@ -87,7 +87,7 @@ def _examine(context: Context, beneath: MergedStack, composed: Composed) -> Chec
         removals=tests.removals,
         opaque=find_opaque_files(patches),
         weakened=(weakened := find_weakened_tests(patches)),
-        risks=find_risks(rules, composed.changed, patches, weakened)
+        risks=find_risks(rules, composed.changed, patches, weakened or [each.name for each in tests.removals])
         | find_size_risks(rules, diff.unread, has_copied_files=bool(context.provided))
         | find_copied_lines(context, patches)
         | (unconfirmed if changeset.is_done_already and not context.policy.review.approvals else {}),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness.gate import runs
 from harness.gate.executors.local import make_pass_key
-from harness.gate.results.flakiness import may_be_chance
+from harness.gate.results.flakiness import MOST_RERUNS, fails_only_flaky_tests, may_be_chance
 from harness.gate.results.judging import judge_run
 from harness.model.base.fields import match_paths
 from harness.model.base.ids import Sha
@@ -19,9 +19,6 @@ from harness.model.tasks.states import FINISHED
 from harness.project.workspace.context import Context
 from harness.tasks import operations
 from harness.tasks.contracts.files import read_contracts, retirement_task_id
-
-_MOST_RERUNS = 8
-"""Of a check in which only flaky tests fail."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +101,15 @@ def run_or_reuse(context: Context, tree: Tree, check: RequiredCheck) -> CheckRun
     run = judge_run(context, tree, check, runs.run_afresh(context, tree, check))
     for _ in range(_count_retries(check)):
         run = run if run.outcome == "pass" else _rerun(context, tree, check)
+    return _outlast_flaky_tests(context, tree, check, run)
+
+
+def _outlast_flaky_tests(context: Context, tree: Tree, check: RequiredCheck, run: CheckRun) -> CheckRun:
+    """Rerun a check for as long as only tests that are marked as flaky fail in it, within a bound."""
+    for _ in range(MOST_RERUNS):
+        if run.outcome == "pass" or not (run.tests and fails_only_flaky_tests(context, tree, check)):
+            break
+        run = _rerun(context, tree, check)
     return run
 
 
@@ -135,19 +141,16 @@ def run_requested_check(context: Context, operation: Operation) -> None:
         operations.end_operation(tx, operation, run.outcome, run)
 
 
-def is_flake(context: Context, tree: Tree, check: RequiredCheck) -> bool:
+def is_flake(context: Context, tree: Tree, check: RequiredCheck, *, is_seen_twice: bool = False) -> bool:
     """Rerun a check that has failed, and return whether it now passes on the very same tree.
 
-    It is run once more, unless it has retries of its own, and then for as long as only flaky tests fail.
+    Two failures are believed, unless its tests turn out to be flaky. A check with retries has failed twice already.
     """
-    if not _count_retries(check) and _rerun(context, tree, check).outcome == "pass":
+    if not (is_seen_twice or _count_retries(check)) and _rerun(context, tree, check).outcome == "pass":
         return True
-    for attempt in range(_MOST_RERUNS):
-        if not (isinstance(check, Check) and check.report and may_be_chance(context, tree, check, attempt)):
-            break
-        if _rerun(context, tree, check).outcome == "pass":
-            return True
-    return False
+    if not may_be_chance(context, tree, check):
+        return False
+    return _outlast_flaky_tests(context, tree, check, _rerun(context, tree, check)).outcome == "pass"
 
 
 def find_telling_run(context: Context, failed: Failed) -> CheckRun:

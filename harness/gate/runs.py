@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from harness.gate.executors.hosted import run_on_host
-from harness.gate.executors.local import make_pass_key, run_here
+from harness.gate.executors.local import is_from_policy, make_pass_key, run_here
 from harness.gate.reports.storing import load_cases
 from harness.ledger.results import TreeResults, read_tree_results
 from harness.model.base.ids import Sha
@@ -51,6 +51,11 @@ def obtain_base_run(context: Context, tree: Tree, check: Check) -> CheckRun:
     base = make_base_tree(context, tree)
     known = find_pass(context, base.commit, check) or find_failure(context, base.commit, check)
     return known or run_afresh(context, base, check)
+
+
+def allows_known_failures(context: Context, tree: Tree, check: Check) -> bool:
+    """Tell whether a tree may fail the tests that its base fails."""
+    return is_from_policy(context, check) and (check.known_failures == "allow" or bool(tree.mends))
 
 
 def make_base_tree(context: Context, tree: Tree) -> Tree:

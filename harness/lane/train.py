@@ -111,9 +111,10 @@ class _Train:
             return None
         if not (tip := self.destination.deliver(rest, runs)):
             return "did not land"
-        if isinstance(again := check_merged_onto(context, tip, culprit, failed.check), checks.Failed):
-            fault = blame_work(context, context.base.commit, culprit, again, seen_twice=True)
-            assert fault
+        again = check_merged_onto(context, tip, culprit, failed.check)
+        if isinstance(again, Failed) and (
+            fault := blame_work(context, context.base.commit, culprit, again, seen_twice=True)
+        ):
             self._set_back(culprit, fault)
         return f"landed {len(rest)} of {count(len(train), 'changeset')}"
 

@@ -8,7 +8,8 @@ from harness.model.records import events as ev
 from harness.model.records.results import FlakyMark, Sample
 from harness.model.records.work import CheckRun
 
-_MOST_FAILED = 8
+_MOST_FAILED = 10
+"""More than a check is ever rerun, so that the count can bound that."""
 
 
 class TreeResults(Model):

@@ -10,7 +10,7 @@ from harness.model.base.patches import is_binary
 from harness.model.base.pictures import detect_image_suffix
 from harness.model.base.text import listing, slug
 from harness.model.config.plan import Contract
-from harness.model.config.policy import Base
+from harness.model.config.policy import Base, Check
 from harness.model.design.pins import Pin
 from harness.model.gate.new_tests import PHRASES, summarize
 from harness.model.gate.protection import AGENT_CONFIGURATION, COPY_LIST
@@ -61,7 +61,7 @@ def make_build_brief(
         contracts=(contracts := tuple(each for each in changeset.contracts if task.id in each.parties)),
         open_questions=_read_open_questions(context, contracts),
         context=read_context_documents(context.repository, context.base),
-        checks=tuple(CheckSummary(name=check.name, command=check.command, browser=check.browser) for check in checks),
+        checks=tuple(_summarize_check(check, task) for check in checks),
         pins=tuple(pin for pin in _read_pins(context) if may_overlap(task.spec.paths, pin.paths)),
         paths=context.policy.paths,
         protected=tuple(dict.fromkeys((*always_protected, *context.policy.context, *context.policy.protected))),
@@ -110,6 +110,11 @@ def make_review_brief(context: Context, changeset: Changeset, checked: Checked, 
         done_already=tuple(id for id, work in changeset.candidates.items() if work.is_done_already),
         last_verdict=find_last_verdict(context, reviewer, changeset, checked),
     )
+
+
+def _summarize_check(check: Check, task: Task) -> CheckSummary:
+    is_allowed = bool(check.report and (check.known_failures == "allow" or task.spec.mends))
+    return CheckSummary(name=check.name, command=check.command, browser=check.browser, allows_known_failures=is_allowed)
 
 
 def _summarize_run(run: CheckRun, checked: Checked) -> CheckSummary:

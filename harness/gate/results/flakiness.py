@@ -15,7 +15,7 @@ from harness.model.base.ids import Sha
 from harness.model.config.policy import Check
 from harness.model.gate.cases import Case, Cases
 from harness.model.gate.new_tests import is_test_side
-from harness.model.records.check_requests import SelectedCheck, Tree
+from harness.model.records.check_requests import RequiredCheck, SelectedCheck, Tree
 from harness.model.records.events import TestsSampled
 from harness.model.records.results import FlakyMark, Problem, Sample
 from harness.project.workspace.context import Context
@@ -23,6 +23,8 @@ from harness.system.git.history import find_files_holding
 
 _SELECTED_RUNS, _WHOLE_RUNS = 12, 3
 _RUNS_TO_SEE_A_PASS = 5
+MOST_RERUNS = 8
+"""Of a check in which only flaky tests fail."""
 _MOST_SUSPECTS = 20
 """When more tests fail together, something else is the cause."""
 MOST_SELECTED = 200
@@ -45,10 +47,9 @@ def judge_reruns(context: Context, tree: Tree, check: Check, cases: Cases) -> Re
     suspects = [cases.ran[test] for test in sorted(failed) if test in cases.ran and not cases.has_failed(test)]
     if not suspects:
         return Reruns()
-    if _is_a_base(context, tree) and len(suspects) <= _MOST_SUSPECTS:
-        marked = list_flaky(context, tree.commit, check)
-        if unmarked := [case for case in suspects if case.test not in marked]:
-            _record(context, tree, check, unmarked, {case.test: Sample(runs=2, failures=1) for case in unmarked})
+    unmarked = _list_unmarked(context, tree, check, suspects)
+    if _is_a_base(context, tree) and 0 < len(unmarked) <= _MOST_SUSPECTS:
+        _record(context, tree, check, unmarked, {case.test: Sample(runs=2, failures=1) for case in unmarked})
     return measure(context, tree, check, suspects)
 
 
@@ -70,25 +71,45 @@ def measure(context: Context, tree: Tree, check: Check, suspects: Sequence[Case]
     return Reruns(tuple(t for t in tests if t in marked), tuple(t for t in tests if t not in marked), blamed)
 
 
-def may_be_chance(context: Context, tree: Tree, check: Check, attempt: int) -> bool:
-    """Tell whether a check that has failed twice or more is worth another run, since its failing tests are flaky."""
-    cases = runs.read_cases(context, runs.find_failure(context, tree.commit, check))
-    if not cases or cases.unloaded or runs.find_pass(context, tree.commit, check):
+def fails_only_flaky_tests(context: Context, tree: Tree, check: RequiredCheck) -> bool:
+    """Tell whether all that failed in the check's last run is marked as flaky, and it has reruns left."""
+    failing = _list_failing(context, tree, check)
+    return bool(failing and isinstance(check, Check) and not _list_unmarked(context, tree, check, failing))
+
+
+def may_be_chance(context: Context, tree: Tree, check: RequiredCheck) -> bool:
+    """Tell whether a check that has failed twice is worth another run, since its failing tests may be flaky."""
+    if not (isinstance(check, Check) and (failing := _list_failing(context, tree, check))):
         return False
-    base, is_a_base = runs.make_base_tree(context, tree), _is_a_base(context, tree)
-    before = None if is_a_base else runs.read_cases(context, runs.obtain_base_run(context, tree, check))
-    is_allowed = before and (check.known_failures == "allow" or tree.mends)
-    failing = {c.test: c for id, c in cases.failing.items() if not (is_allowed and before and id in before.failing)}
-    unknown = [case for test, case in failing.items() if test not in list_flaky(context, base.commit, check)]
-    if not unknown:
-        return bool(failing)
-    if len(unknown) > _MOST_SUSPECTS or not (is_a_base or (before and all(c.test in before.ran for c in unknown))):
+    if not (unknown := _list_unmarked(context, tree, check, failing)):
+        return True
+    before = runs.read_cases(context, runs.obtain_base_run(context, tree, check))
+    if len(unknown) > _MOST_SUSPECTS or not (before and all(case.test in before.ran for case in unknown)):
         return False
     if not check.select:
-        return attempt == 0
-    if not is_a_base and not all(_has_passed(context, tree, check, unknown)):
+        return len(runs.read_known(context, tree.commit, check).failed) < _WHOLE_RUNS
+    if not _is_a_base(context, tree) and not all(_has_passed(context, tree, check, unknown)):
         return False
-    return all(each.has_both_outcomes for each in _sample_base(context, base, check, unknown).values())
+    on_base = _sample_base(context, runs.make_base_tree(context, tree), check, unknown)
+    return all(each.has_both_outcomes for each in on_base.values())
+
+
+def _list_failing(context: Context, tree: Tree, check: RequiredCheck) -> list[Case]:
+    """Return the tests that keep a tree from passing, or none if another run could not help."""
+    if not (isinstance(check, Check) and check.report) or runs.find_pass(context, tree.commit, check):
+        return []
+    failed = runs.read_known(context, tree.commit, check).failed
+    if not (0 < len(failed) <= MOST_RERUNS and (cases := runs.read_cases(context, failed[-1]))):
+        return []
+    is_allowed = tree.beneath and runs.allows_known_failures(context, tree, check)
+    known = runs.read_cases(context, runs.obtain_base_run(context, tree, check)) if is_allowed else None
+    failing = [case for id, case in cases.failing.items() if not (known and id in known.failing)]
+    return [] if any(case.outcome == "unloaded" for case in failing) else list({c.test: c for c in failing}.values())
+
+
+def _list_unmarked(context: Context, tree: Tree, check: Check, cases: Sequence[Case]) -> list[Case]:
+    marked = list_flaky(context, tree.beneath or tree.commit, check)
+    return [case for case in cases if case.test not in marked]
 
 
 def list_flaky(context: Context, commit: Sha, check: Check) -> dict[str, FlakyMark]:

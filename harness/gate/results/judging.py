@@ -40,8 +40,9 @@ def judge_run(context: Context, tree: Tree, check: RequiredCheck, run: CheckRun)
 
 
 def _judge_failure(context: Context, tree: Tree, check: Check, run: CheckRun, cases: Cases) -> CheckRun:
-    base = runs.obtain_base_run(context, tree, check) if allows_known(context, tree, check) and tree.beneath else run
-    before = runs.read_cases(context, base) if allows_known(context, tree, check) else None
+    is_allowed = runs.allows_known_failures(context, tree, check)
+    base = runs.obtain_base_run(context, tree, check) if is_allowed and tree.beneath else run
+    before = runs.read_cases(context, base) if is_allowed else None
     added = [case for id, case in cases.failing.items() if not (before and id in before.failing)]
     assert run.tests
     if added or not (before and base.tests and cases.failing):
@@ -54,11 +55,6 @@ def _judge_failure(context: Context, tree: Tree, check: Check, run: CheckRun, ca
         failures = describe_failures(context, run, list(cases.failing.values()))
         return _fail(run, "it mends none of the tests that fail on the base", failures)
     return run.but(outcome="pass", tests=run.tests.but(known_failures=tuple(cases.failing)[:MOST_NAMED]))
-
-
-def allows_known(context: Context, tree: Tree, check: Check) -> bool:
-    """Tell whether a tree may fail the tests that its base fails."""
-    return is_from_policy(context, check) and (check.known_failures == "allow" or bool(tree.mends))
 
 
 def describe_failures(context: Context, run: CheckRun, cases: list[Case]) -> list[Problem]:

@@ -43,6 +43,7 @@ class CheckSummary(Model):
     name: str
     command: Command
     browser: Browser | None = None
+    allows_known_failures: bool = False
     tests: str | None = None
     """For a reviewer, what its tests showed, in a line."""
     new_tests: dict[str, str] = {}
