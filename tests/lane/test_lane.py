@@ -33,7 +33,7 @@ def test_a_train_of_one_on_an_unmoved_base_reuses_its_check_and_lands_as_its_own
     assert lane_runs(project) == []
     assert project.git("log", "--format=%P %an", "-1") == f"{base} Owner"
     assert project.git("log", "--format=%B", "-1").startswith(
-        "Serve orders\n\nOver HTTP.\n\n- It pages\n\nHarness-Task: api\n"
+        "Serve orders\n\nBuilt-by: builder\nReviewed-by: reviewer\nHarness-Task: api\n"
     )
 
 

@@ -8,7 +8,7 @@ from tests.support.project import write
 @pytest.mark.both_databases
 @pytest.mark.parametrize("named", ["prompt", "package"])
 def test_a_prompt_and_its_package_go_together_and_what_still_holds_the_words_is_named(project, named):
-    project.add("api", brief='The customer is "Ada Lovelace"')
+    project.add("api", title='Greet the customer "Ada Lovelace"')
     project.run()
     backup = project.ok("ledger", "backup", "--json").json["path"]
     built, reviewed = (attempt["launch"] for attempt in project.show("api")["attempts"])

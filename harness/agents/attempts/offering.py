@@ -45,14 +45,33 @@ def _add_account(candidate: Candidate, task: Task, account: Account) -> Candidat
     """
     last = task.build.candidate
     is_same = last and (last.base, last.tree) == (candidate.base, candidate.tree)
-    was_asked = any("commit message" in finding.text.lower() for finding in task.build.findings)
-    if account.commit_message and (was_asked or not is_same) and not (task.spec.message or candidate.is_done_already):
+    is_wanted = (_was_asked_for_message(task) or not is_same) and not (task.spec.message or candidate.is_done_already)
+    if account.commit_message and is_wanted:
         candidate = candidate.but(
             message=clean_builders_message(account.commit_message, task.spec) or candidate.message
         )
     removals = {each.name: each for each in candidate.removals}
     removals |= {each.name: each for each in account.removals if not (is_same and each.name in removals)}
-    return candidate.but(summary=account.summary, not_done=account.not_done, removals=tuple(removals.values()))
+    candidate = candidate.but(summary=account.summary, not_done=account.not_done, removals=tuple(removals.values()))
+    return keep_rejection(candidate, task)
+
+
+def keep_rejection(candidate: Candidate, task: Task) -> Candidate:
+    """Return a candidate with its earlier words if a reviewer has rejected these very files, so that this stands.
+
+    Otherwise a new message, or a needless declaration, would buy a second opinion.
+    """
+    last = task.build.candidate
+    is_rejected = any(finding.source == "review" for finding in task.build.findings)
+    if not (last and is_rejected and (last.base, last.tree) == (candidate.base, candidate.tree)):
+        return candidate
+    return candidate.but(
+        removals=last.removals, message=candidate.message if _was_asked_for_message(task) else last.message
+    )
+
+
+def _was_asked_for_message(task: Task) -> bool:
+    return any("commit message" in finding.text.lower() for finding in task.build.findings)
 
 
 def find_bad_subject(candidate: Candidate, task: Task, policy: Policy) -> Finding | None:

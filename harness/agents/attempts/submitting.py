@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from harness.agents.adapters.account import parse_removal
+from harness.agents.attempts.offering import keep_rejection
 from harness.agents.attempts.work import keep_work, make_candidate, save_files
 from harness.model.base.errors import BadInput, Refused
 from harness.model.base.ids import ClaimId, Sha, TaskId, hash_claim_token
@@ -67,7 +68,7 @@ def submit(
     if candidate and candidate.paths:
         candidate = _add_messages(project, task, candidate, message, has_commits=revision is not None)
         declared = {each.name: each for each in (*candidate.removals, *filter(None, removals))}
-        candidate = candidate.but(removals=tuple(declared.values()))
+        candidate = keep_rejection(candidate.but(removals=tuple(declared.values())), task)
     with write(project) as tx:
         task = tx.task(task.id)
         if not (refused := claims.check_claim(tx, task, claim, work)):

@@ -152,9 +152,11 @@ def _find_commits(repository: Repository, tasks: Collection[TaskId], words: str)
     """Describe each commit of these tasks whose message has some of the words. A message wraps them anew."""
     of_tasks = [f"--grep=^{TASK_TRAILER}: {task}$" for task in tasks]
     owners = ("--branches", "--tags", "--remotes")
-    for refs in (owners, ("--all", "--not", *owners)) if tasks else ():  # A branch says more than a ref of ours.
+    work = [f"--glob=refs/harness/tasks/{task}/" for task in tasks]  # Its commits have no trailer.
+    searches = (*of_tasks, *owners), (*of_tasks, "--all", "--not", *owners), (*work, "--not", *owners)
+    for search in searches if tasks else ():  # A branch says more than a ref of ours.
         form = ("-z", "--no-show-signature", "--format=%H %S%n%B")
-        for commit in repository.git.records("log", *form, "--basic-regexp", *of_tasks, *refs, "--"):
+        for commit in repository.git.records("log", *form, "--basic-regexp", *search, "--"):
             head, *message = decode_output(commit).splitlines()
             lines = (" ".join(line.removeprefix("- ").split()) for line in message)
             if any(len(line) >= _MIN_LINE and line in words for line in lines):
