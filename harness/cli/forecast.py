@@ -55,4 +55,4 @@ def _explain(build: ExpectedBuild) -> str:
 
 def _format_overlap(overlap: Overlap) -> list[Part]:
     how = "ordered" if overlap.is_ordered else "side by side"
-    return [overlap.path, how, (f"conflict rate {overlap.conflict_rate:.0%}", "dim"), listing(overlap.tasks)]
+    return [overlap.path, how, (f"chance of a conflict {overlap.conflict_rate:.0%}", "dim"), listing(overlap.tasks)]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from harness.cli import board, output
 from harness.cli.output import Part, columns, heading, say
 from harness.ledger.status import TaskStatus
-from harness.model.base.ids import PREVIEW_BRANCH
+from harness.model.base.ids import PREVIEW_BRANCH, TaskId
 from harness.model.base.text import count, listing
 from harness.model.records import events as ev
 from harness.model.records.descriptions import describe_event, is_milestone
@@ -66,13 +66,13 @@ class _Milestones:
 
 
 def show_summary(summary: RunSummary, only: Sequence[str] = ()) -> None:
-    landed = {task for landing in summary.landings for task in landing.tasks}
+    landed = {task: each.own_commits.get(task, each.commit) for each in summary.landings for task in each.tasks}
     if landed:
         heading(f"Landed {count(len(landed), 'task')} on {summary.target} in {output.duration(summary.seconds)}")
         rows = (task for task in summary.tasks if task.id in landed)
         columns(
             (
-                [(t.id, "bold"), (t.landed or "")[:10], output.money(t.cost_usd, t.unpriced_attempts), t.title]
+                [(t.id, "bold"), landed[TaskId(t.id)][:10], output.money(t.cost_usd, t.unpriced_attempts), t.title]
                 for t in rows
             ),
             indent=2,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness.ledger.reader import Reader
-from harness.model.base.ids import FORGE_LIMIT, Digest, Sha
+from harness.model.base.ids import FORGE_LIMIT, Digest, OperationId, Sha
 from harness.model.config.policy import Policy
 from harness.model.gate.verdicts import select_valid_reviews
 from harness.model.records import events as ev
@@ -58,8 +58,13 @@ def plan_commits(
     ]
     is_squashed = context.policy.landing.uses_forge and context.policy.forge.merge == "squash"
     folded = theirs if is_squashed or pushed else theirs[len(planned) :]
+    by_hand = any(each.kind == "external" for each in changeset.builders)
+    owner = repository.config("user.name") if by_hand else ""
     with context.project.ledger.read() as reader:
-        builders, reviewers = _list_builders(reader, changeset), _list_reviewers(reader, changeset, context.policy)
+        builders, reviewers = (
+            _list_builders(reader, changeset, owner),
+            _list_reviewers(reader, changeset, context.policy),
+        )
     if planned and planned[-1].tree == composed.tree:
         closing = messages.list_closing_paragraphs(changeset, about)
         last = replace(planned[-1], message=messages.add_paragraphs(planned[-1].message, closing))
@@ -127,8 +132,8 @@ def _credit_people(commits: Sequence[Authored]) -> list[str]:
     return [*(f"Co-authored-by: {each.author}" for each in commits), *kept]
 
 
-def _list_builders(reader: Reader, changeset: Changeset) -> list[str]:
-    """Return a trailer for each agent and model that has worked on the candidates, and for each holder of a claim."""
+def _list_builders(reader: Reader, changeset: Changeset, owner: str) -> list[str]:
+    """Return a trailer for each agent and model that worked on the candidates, and for each person but the owner."""
     credits = []
     for task in changeset.tasks:
         started: dict[str, Actor] = {}
@@ -137,12 +142,14 @@ def _list_builders(reader: Reader, changeset: Changeset) -> list[str]:
             if isinstance(event, ev.OperationStarted) and event.operation.kind == "build" and event.operation.agent:
                 started[event.operation.id] = event.operation.agent
             elif isinstance(event, ev.OperationEnded) and event.operation in started and event.usage:
-                models.setdefault(started[event.operation], []).append(event.usage.model)
+                models.setdefault(started[event.operation], []).append(
+                    event.usage.model or _find_set_model(reader, event.operation)
+                )
             elif isinstance(event, ev.WorkDiscarded):
                 models = {}
             elif isinstance(event, ev.CandidateSubmitted) and not event.candidate.has_commits:
                 models.setdefault(event.candidate.author, [])
-        for actor in (each for each in task.history.builders if each in models):
+        for actor in (each for each in task.history.builders if each in models and each.name != owner):
             named = list(filter(None, models[actor]))
             credits += [messages.write_credit("Built-by", actor.name, model) for model in named or [""]]
     return credits
@@ -151,4 +158,11 @@ def _list_builders(reader: Reader, changeset: Changeset) -> list[str]:
 def _list_reviewers(reader: Reader, changeset: Changeset, policy: Policy) -> list[str]:
     reviews = select_valid_reviews(changeset, reader.reviews(changeset), policy)
     approvals = (each for each in reviews if each.verdict == "approve" and each.reviewer.kind != "owner")
-    return [messages.write_credit("Reviewed-by", each.reviewer.name, each.model) for each in approvals]
+    models = ((each.reviewer.name, each.model or _find_set_model(reader, each.attempt)) for each in approvals)
+    return [messages.write_credit("Reviewed-by", name, model) for name, model in models]
+
+
+def _find_set_model(reader: Reader, attempt: OperationId | None) -> str | None:
+    """Return the model that an attempt was set to use, for an agent that reports none."""
+    launch = reader.operation(attempt).launch if attempt else None
+    return launch.model if launch else None

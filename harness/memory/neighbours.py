@@ -1,5 +1,6 @@
 """Offers an attempt what the tasks before its own did, and what the others on the board are for."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from harness.ledger.reader import Reader
@@ -33,11 +34,14 @@ def _describe(reader: Reader, viewer: Viewer, task: Task) -> EarlierTask:
     """Describe a task. A reviewer hears what another builder said only once that work has landed."""
     assert task.build.candidate
     candidate, title = task.build.candidate, one_line(task.spec.title)
-    shown = EarlierTask(id=task.id, title=title, commit=task.delivery.landed, paths=candidate.paths[:_MOST_PATHS])
+    shown = EarlierTask(id=task.id, title=title, commit=task.delivery.commit, paths=candidate.paths[:_MOST_PATHS])
     if viewer.reviews and not task.delivery.landed:
         return shown
     caveats = (*(each.text for each in candidate.caveats), *(each.text for each in list_loose_ends(reader, task)))
-    summary = candidate.summary or candidate.message
+    said = re.split(r"[*_#\s-]*NOT DONE", candidate.summary or "")[0]  # The rest is among the caveats.
+    summary = (
+        (candidate.message if candidate.round > 1 else None) or said or candidate.message
+    )  # A repair's is partial.
     return shown.but(
         summary=summary and one_line(summary, 600), caveats=tuple(one_line(each, 300) for each in caveats[:5])
     )

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
 from harness.model.base.errors import BadInput, Refused, did_you_mean
+from harness.model.base.text import listing
 from harness.model.gate.verdicts import is_about, is_owners_rejection
 from harness.model.records import events as ev
 from harness.model.records.work import Actor, Exchange, Finding, Review
@@ -122,6 +123,16 @@ def retry(project: Project, task_ids: TaskIds, why: str | None, seen: Seen = _NO
                 if side.id not in retried and alike and not side.cancelled:
                     tx.append(ev.TaskRetried(tasks=(side.id,)))
                     retried.add(side.id)
+
+
+def list_path_limits(project: Project, task_ids: Sequence[str]) -> list[str]:
+    """Say which of these tasks are held to some paths, since advice cannot widen those."""
+    with project.ledger.read() as reader:
+        limited = [task for task in map(reader.task, task_ids) if task.spec.paths]
+    return [
+        f"{task.id} may still change only {listing(task.spec.paths)}. For more: harness edit {task.id} --paths GLOB"
+        for task in limited
+    ]
 
 
 def approve(

@@ -1,11 +1,12 @@
 """Finds the commits that hold a landed task's change, even after a rebase, and the tasks that a commit holds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
 from harness.model.base.errors import BadInput
 from harness.model.base.ids import Sha, TaskId
-from harness.model.base.text import one_line
+from harness.model.base.text import listing, one_line
 from harness.model.records.work import Landing
 from harness.project.project import Project
 from harness.system.git import history
@@ -54,6 +55,11 @@ def list_landed_changes(repository: Repository, landing: Landing) -> list[Change
     return list_changes(repository, span)
 
 
+def map_own_commits(changes: Iterable[Change]) -> dict[TaskId, Sha]:
+    """Return the last commit of each task. The merge of a train is none of theirs."""
+    return {task: each.last.sha for each in changes if each.last.tasks for task in each.tasks}
+
+
 def is_same_change(repository: Repository, merge: Merger, original: Change, copy: Change) -> bool:
     """Tell whether a copy is just what git makes of the original on the copy's base, with no conflict."""
     merged = merge.apply(repository.objects.tree(copy.base), original.last.sha, original.base)
@@ -72,5 +78,8 @@ def find_tasks(project: Project, name: str) -> tuple[str, ...]:
         named = named or (reader.landing(sha).tasks if reader.is_landing(sha) else ())
         if known := tuple(filter(reader.find_task, named)):
             return known
-    hint = f"harness receipt {sha[:10]}" if named else "`harness status` lists the tasks"
+    if named:
+        message = f"{sha[:10]} is the work of {listing(named)}, which is not on this board."
+        raise BadInput("task.unknown", message, f"harness receipt {sha[:10]}")
+    hint = "`harness status` lists the tasks"
     raise BadInput("task.unknown", f'no task on this board made {sha[:10]}, "{one_line(commit.subject, 60)}".', hint)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from harness.ledger.reader import Reader
+from harness.ledger.status import find_undone_tasks
 from harness.model.base.fields import Model
 from harness.model.base.ids import TaskId
 from harness.model.records.events import CandidateSubmitted, ReviewRecorded
@@ -62,11 +63,12 @@ def list_loose_ends(reader: Reader, task: Task) -> list[LooseEnd]:
 
 
 def list_loose_ends_since(reader: Reader, seq: int) -> list[LooseEnd]:
-    """Return those of the tasks that agents have left something on since an event, unless they were cancelled."""
+    """Return those of the tasks that agents have left something on since an event, unless cancelled or undone."""
     events = reader.events_of(CandidateSubmitted, after=seq), reader.events_of(ReviewRecorded, after=seq)
     ids = [task for each in events[0] if each.candidate.not_done for task in each.tasks]
     ids += [
         task for each in events[1] if each.review.findings and each.review.verdict == "approve" for task in each.tasks
     ]
-    tasks = (task for task in map(reader.task, dict.fromkeys(ids)) if not task.cancelled)
+    undone = find_undone_tasks(reader.sql)
+    tasks = (task for task in map(reader.task, dict.fromkeys(ids)) if not (task.cancelled or task.id in undone))
     return [end for task in tasks for end in list_loose_ends(reader, task)]

@@ -114,7 +114,7 @@ def _list_tasks(reader: Reader, after: int, *kinds: type[ev.Event]) -> list[Task
 
 def _describe_landed(reader: Reader, task: Task, undone_by: str | None, spent: Spend) -> LandedTask:
     note = f"undone by {undone_by}" if undone_by else task.delivery.closed
-    commit = None if task.delivery.closed else task.delivery.landed
+    commit = None if task.delivery.closed else task.delivery.commit
     return LandedTask(task.id, task.spec.title, commit, note, spent, summarize_latest(reader.events(task.id)))
 
 

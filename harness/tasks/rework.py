@@ -1,5 +1,6 @@
 """Sends back, holds or parks work that cannot go forward. Retries count against limits in the ledger."""
 
+import re
 from collections.abc import Sequence
 
 from harness.ledger.ledger import Writer
@@ -40,11 +41,20 @@ def send_back(tx: Writer, rework: Rework, policy: Policy) -> None:
 
 
 def _suggest_way_on(task: Task, finding: Finding, charge: Charge | None) -> str:
-    """Return the command for a task that is out of repairs. A bare retry helps only if other work was the cause."""
+    """Return the command for a task that is out of repairs.
+
+    A bare retry helps only if other work was the cause, and no advice helps a builder that needs other paths.
+    """
     if charge == "conflict_repairs":
         return f"harness retry {task.id}"
     is_outside_paths = finding.source == "scope" and finding.path and not match_paths(task.spec.paths, [finding.path])
-    if task.spec.paths and is_outside_paths:
+    candidate = task.build.candidate
+    said = " ".join(filter(None, [candidate.summary, *candidate.not_done])) if candidate else ""
+    named = re.findall(r"[\w.-]+(?:/[\w.-]*\w)+", said)
+    is_wanted_outside = re.search(r"(?i)\b(outside|allowed)\b.*\bpaths?\b", said) or set(named) - set(
+        match_paths(task.spec.paths, named)
+    )
+    if task.spec.paths and (is_outside_paths or is_wanted_outside):
         return f"harness edit {task.id}"
     return f"harness retry {task.id} --why ADVICE"
 

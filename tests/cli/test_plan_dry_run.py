@@ -56,9 +56,9 @@ def test_it_shows_the_order_the_overlaps_and_the_longest_chain_and_agrees_with_a
         "2 e after b",
         "3 f after b; on top of e, for README.md",
         "Overlaps",
-        "README.md ordered conflict rate 50% e, f",
-        "x.py ordered conflict rate 50% b, a",
-        "y.py ordered conflict rate 50% b, c",
+        "README.md ordered chance of a conflict 50% e, f",
+        "x.py ordered chance of a conflict 50% b, a",
+        "y.py ordered chance of a conflict 50% b, c",
         "Longest chain: 3 builds, one after another",
         "b, e, f",
     ]

@@ -64,12 +64,17 @@ def test_with_no_message_the_subject_is_the_title_and_a_tasks_own_message_comes_
         ("fixup! Fix", "Fix"),
         ("Fix\n\nFixes #12 for @someone, with `@cache`.", "Fix\n\nFixes issue #12 for `@someone`, with `@cache`."),
         ("Fix\n\nLast time an agent broke the\nparser, so be careful with it. It parses.", "Fix\n\nIt parses."),
+        ("Fix\n\nAs asked, LAST time an agent broke the parser; I took care.\nIt parses.", "Fix\n\nIt parses."),
+        ("Fix\n\n- It parses\n- do not tell Bob\n\nIt is quick.", "Fix\n\n- It parses\n\nIt is quick."),
+        ("Last time an agent broke the parser\n\nIt parses.", None),
         ("feat!: drop 3.8\n\nBREAKING CHANGE: it needs 3.9.", "feat!: drop 3.8\n\nBREAKING CHANGE: it needs 3.9."),
         ("Harness-Task: other", None),
     ],
 )
 def test_what_is_published_of_a_builders_message(written, published):
-    assert clean_builders_message(written, TaskSpec(id="a", title="a", brief=BRIEF)) == published
+    assert (
+        clean_builders_message(written, TaskSpec(id="a", title="a", brief=f"{BRIEF}\n\nDo not tell Bob.")) == published
+    )
 
 
 def test_a_subject_that_the_policy_refuses_goes_back_before_any_check(project):

@@ -68,7 +68,8 @@ def test_verify_says_what_happened_and_one_command_signs_again_with_the_earlier_
     now = receipt(shared, "a")
     assert now == receipt(shared, "main~1") and len(now["replaces"]) == 2
     assert now["changesets"][:2] == earlier["changesets"] and "rebased" in now["caveats"][0]
-    status = shared.status()
+    status, own = shared.status(), shared.git("log", "-1", "--format=%H", "--grep=Harness-Task: a")
+    assert status["tasks"][0]["reason"] == f"on the target as {own[:10]}" and own[:10] in shared.ok("report").out
     assert not status["rewritten"] and not {"a", "b", "c"} & {each["subject"] for each in status["without_receipt"]}
     shared.git(*shlex.split(signed["next"])[1:])
     shared.git("clone", "-q", shared.root / "origin.git", shared.root / "clone")
@@ -91,6 +92,7 @@ def test_a_second_rebase_is_signed_for_too_and_signing_twice_changes_nothing(sha
 def test_a_change_that_was_altered_gets_a_receipt_only_on_the_owners_word_and_it_cites_no_reviewer(shared):
     land_a_train_and_one_more(shared)
     pull(shared, {"list.txt": "theirs\n" + LINES})
+    assert "finish the rebase" in shared.ok("verify").out
     shared.edit({"list.txt": "theirs\nfirst\n" + LINES})
     shared.git("add", "list.txt")
     shared.git("-c", "core.editor=true", "rebase", "--continue")

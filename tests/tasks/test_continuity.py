@@ -159,3 +159,16 @@ def test_what_is_read_from_a_builders_last_message(said, message, not_done, is_d
     account = read_account(said, None)
 
     assert (account.commit_message, account.not_done, account.is_done_already) == (message, not_done, is_done)
+
+
+def test_a_builder_that_needs_other_paths_gets_an_edit_and_advice_says_that_it_widens_nothing(project):
+    project.configure(limits={"repairs": 0})
+    said = reports({"not_done": ["I could not change tests/test_a.py."]})
+    project.add("a", builds=write("src/a.txt", "BAD") + said, paths=["src/**"])
+    project.run(code=1)
+    assert project.task("a")["next"] == "harness edit a"
+
+    assert "may still change only src/**" in project.ok("retry", "a", "--why", "You may update the tests").err
+
+    project.run(code=1)
+    assert "which are still only `src/**`" in project.prompts("a")[1]

@@ -9,7 +9,7 @@ import pytest
 
 from harness.model.base.errors import BadInput
 from harness.tasks.plans.reading import read_plan
-from tests.support.project import rejects, write
+from tests.support.project import rejects, reports, write
 
 SPEC_KIT, KIRO = "specs/001-shop/tasks.md", ".kiro/specs/cart/tasks.md"
 TASK_MASTER, BEADS = ".taskmaster/tasks/tasks.json", ".beads/issues.jsonl"
@@ -478,3 +478,25 @@ def test_a_cycle_is_refused_and_nothing_is_loaded(project):
     project.refused("plan.cycle", "plan", BEADS, code=2)
 
     assert project.states() == {}
+
+
+def test_pruning_a_list_spares_tasks_that_are_not_its_own(project):
+    project.ok("add", "Mine")
+
+    loaded = load(project, KIRO, None, "--prune")
+
+    assert (loaded["pruned"], loaded["missing"], project.state("mine")) == ([], [], "ready")
+
+
+def test_only_work_that_landed_whole_and_stays_is_offered_to_be_ticked(project):
+    load(project, KIRO)
+    project.script("cart-cart", builds="touch cart")
+    project.script("cart-total-the-prices", builds="touch total\n" + reports({"not_done": ["It does not round."]}))
+    project.script("cart-print-a-receipt", builds="touch receipt")
+    project.ok("run")
+    project.ok("undo", "cart-print-a-receipt")
+    project.ok("run")
+
+    notes = dict(note.rpartition(": ")[::-2] for note in load(project, KIRO)["imported"]["notes"])
+
+    assert "mark them as done" in notes["2.2"] and "left undone" in notes["4"] and "then undone" in notes["6"]

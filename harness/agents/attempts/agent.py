@@ -122,6 +122,7 @@ def prepare_launch(
         commit=workspace.worktree.head,
         conflicts=brief.conflicts,
         resumes=resumes,
+        model=agent.model or str(login.inheritance.settings.get("model") or "") or None,
         containment=contained,
     )
     if context.project.is_shared:

@@ -218,7 +218,7 @@ def describe_followed(context: Context, tasks: Iterable[Task], *, with_findings:
         work = task.build.work if context.repository.objects.find(f"{task.build.work_commit}^{{commit}}") else None
         change = describe_change(context, work.base, work.commit, _LESSER_BUDGET) if work else None
         found.append(
-            Followed(task=make_assignment(task), commit=task.delivery.landed, change=change, findings=tuple(findings))
+            Followed(task=make_assignment(task), commit=task.delivery.commit, change=change, findings=tuple(findings))
         )
     return tuple(found)
 

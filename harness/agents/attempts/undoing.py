@@ -59,15 +59,16 @@ def undo_task(project: Project, task_id: str, why: str | None, *, dry_run: bool 
 
 def _make_spec(undo: Undo, subject: str, why: str | None) -> TaskSpec:
     title = f'Revert "{one_line(subject)}"'
-    brief = [f"This takes back {listing(undo.undoes)}, which landed as {undo.commits[0]}.", why]
-    brief += [
-        f"{task} has landed since, and must go on working: {reason}." for task, reason in undo.built_on_it.items()
-    ]
+    brief = [f"This takes back {listing(undo.undoes)}, which landed as {undo.commits[0]}."]
+    brief += [f"The owner's reason: {why}"] if why else []
+    if later := [f"- {task}: {reason}" for task, reason in undo.built_on_it.items()]:
+        advice = "Keep their work, except what cannot stand without the change that is taken back, such as its tests."
+        brief += [f"These tasks have landed since. {advice}", "\n".join(later[:20])]
     return TaskSpec(
         id=undo.id,
         title=title,
-        brief="\n\n".join(filter(None, brief[:22])),
-        criteria=("What that commit changed is changed back, and later work is kept",),
+        brief="\n\n".join(brief),
+        criteria=("What that commit changed is changed back, and later work that does not need it is kept",),
         message=f"{title}\n\n" + "\n".join(f"This reverts commit {commit}." for commit in undo.commits),
     )
 

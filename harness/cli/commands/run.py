@@ -69,7 +69,7 @@ def run(
     else:
         progress.show_summary(summary, only)
         if summary.landings and (push := suggest_push(project)):
-            output.say(("Nothing was pushed. To push it with its receipts: ", "dim"), push)
+            output.say(("Nothing was pushed. To publish it with its receipts: ", "dim"), push)
         output.next_command(board.suggest_next(summary) or ("harness verify" if summary.landings else None))
     return 0 if summary.has_succeeded(only) else 1
 

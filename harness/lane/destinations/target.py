@@ -25,6 +25,7 @@ from harness.system.git.target import find_set_aside
 from harness.tasks import operations
 from harness.tasks.alerts import set_alert
 from harness.tasks.compose import Composed
+from harness.tasks.landed_commits import list_changes, map_own_commits
 from harness.tasks.writes import write
 
 
@@ -83,9 +84,10 @@ def _land_train(context: Context, train: Sequence[Composed], runs: Sequence[Chec
     commit = _commit_train(context, changesets, planned, receipt.digest)
     repository.protect(commit, "checked", base.commit)  # The target must never move to a commit that is not whole.
     tasks = tuple(task for changeset in changesets for task in changeset.ids)
+    changes = list_changes(repository, "--no-merges", f"{base.commit}..{commit}") if len(train) > 1 else []
     landing = Landing(
         target=base.target, base=base.commit, commit=commit, tree=tree, receipt=receipt.digest, tasks=tasks
-    ).but(remote=base.remote)
+    ).but(remote=base.remote, own_commits=map_own_commits(changes))
     with write(project) as tx:
         if not all(operations.is_still_queued(tx, changeset) for changeset in changesets):
             return None

@@ -23,7 +23,7 @@ from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.system.git import notes, remote
 from harness.system.git.merge import Merger, open_merger
-from harness.tasks.landed_commits import Change, is_same_change, list_changes, list_landed_changes
+from harness.tasks.landed_commits import Change, is_same_change, list_changes, list_landed_changes, map_own_commits
 from harness.tasks.rewrites import audit_if_local
 from harness.tasks.writes import write
 
@@ -146,7 +146,8 @@ def _check_and_sign(context: Context, train: Sequence[_Copy]) -> Landing | Unsig
     caveat += ", together and not commit by commit." if len(trees) > 1 else "."
     receipt = reissue_receipt(project, base, _gather_evidence(project, train), trees, runs, caveat)
     where = {"target": base.target, "base": base.commit, "commit": last.sha, "tree": last.tree, "remote": base.remote}
-    landing = Landing.model_validate(where | {"receipt": receipt.digest, "tasks": tasks})
+    own = map_own_commits(list_changes(context.repository, "--no-merges", f"{base.commit}..{last.sha}"))
+    landing = Landing.model_validate(where | {"receipt": receipt.digest, "tasks": tasks, "own_commits": own})
     replaced = tuple(dict.fromkeys(copy.landing.commit for copy in train))
     with write(project) as tx:  # First, since a change that verifies is never looked at again.
         tx.append(ev.LandingReissued(tasks=tasks, landing=landing, replaces=replaced))

@@ -18,6 +18,7 @@ from harness.system.git import history, notes
 from harness.system.git.history import Commit
 from harness.system.git.remote import get_tracking_ref
 from harness.system.git.repository import Repository
+from harness.system.git.target import CheckoutState
 
 _FETCH = f"git fetch REMOTE {notes.REF}:{notes.REF}, once the machine that landed it has pushed that ref"
 _REISSUE = "harness verify --reissue"
@@ -81,13 +82,17 @@ def _suggest_next(project: Project, commits: Sequence[Commit], verdicts: Sequenc
 
 
 def suggest_push(project: Project) -> str | None:
-    """Return the command that publishes the target with its receipts, if that is the owner's to do and is not done."""
+    """Return the next step in publishing the target with its receipts, if that is the owner's to do and is not done."""
     repository = project.repository
     if project.remote or not (remote := repository.default_remote()):
         return None
     pushed = repository.objects.find(get_tracking_ref(remote, project.target))
     if not pushed or repository.contains(pushed, project.tip()):
         return None
+    if obstacle := CheckoutState(repository, project.target).obstacle(()):
+        return f"{obstacle.remedy}, and then harness verify: {obstacle.reason}"
+    if not repository.contains(project.tip(), pushed):
+        return f"git pull --rebase && {_REISSUE}"
     return shlex.join(["git", "push", "--atomic", remote, project.target, notes.REF])
 
 

@@ -134,7 +134,8 @@ def _describe_task_event(event: ev.Event) -> str:
         case ev.WorkLost():
             return f"{event.ref} was dropped, as git has lost its objects"
         case ev.CandidateSubmitted(candidate=candidate):
-            return f"candidate {candidate.commit[:10]} changes {listing(candidate.paths, 4)}"
+            changed = listing(candidate.paths, 4) or "nothing, as its builder says that it is done already"
+            return f"candidate {candidate.commit[:10]} changes {changed}"
         case ev.FindingsRaised():
             return f"sent back: {'; '.join(finding.text for finding in event.findings)}"
         case ev.FailureCounted() | ev.OutageMet():

@@ -259,6 +259,8 @@ class Launch(Model):
     commit: Sha
     conflicts: tuple[Exact, ...] = ()
     resumes: Session | None = None
+    model: str | None = None
+    """The one that it was set to use, if that is known."""
     containment: Containment = Containment()
 
 
@@ -355,6 +357,8 @@ class Landing(Model):
     tasks: tuple[TaskId, ...]
     remote: Exact | None = None
     pull: int | None = None
+    own_commits: dict[TaskId, Sha] = {}
+    """The last commit of each task, where it lands several changesets."""
 
 
 class Preview(Model):

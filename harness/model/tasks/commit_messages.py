@@ -17,8 +17,9 @@ from harness.model.tasks.task import Task
 
 _WIDTH = 72
 _LONGEST_SUBJECT, _LONGEST_BODY = 200, 8000
-_FEWEST_QUOTED = 8
-"""Words. A shorter passage may match the brief by chance."""
+_SHORTEST_RUN, _SHORTEST_SENTENCE = 6, 3
+"""Words that count as a quotation: any six in a row, or a whole sentence of three or more."""
+_SENTENCE = re.compile(r"(?s)\S.*?(?:[.!?](?: +|\n(?!\n)|(?=\n)|$)|(?=\n\s*\n|\n *[-*] |$))")
 _OUR_TRAILER = re.compile(r"(?im)^[ \t]*Harness-[\w-]+[ \t]*:.*\n?")
 _CREDIT = re.compile(
     r"(?im)^[ \t]*(?:[\w-]+-by|Change-Id)[ \t]*:.*\n?|^\W*Generated (?:with|by) \[?(?:Claude|Codex).*\n?"
@@ -31,7 +32,7 @@ _TRAILER = re.compile(r"[A-Za-z][\w-]*: \S|[ \t]+\S|\(cherry picked from ")
 def clean_builders_message(text: str, spec: TaskSpec) -> str | None:
     """Return an agent's commit message as it may be published, or None if nothing is left of it.
 
-    Lines that credit someone go, since only harness can vouch for those. So does each sentence of the brief.
+    Lines that credit someone go, since only harness can vouch for those. So does whatever quotes the brief.
     """
     text = _drop_trailers(_drop_quotations("\n".join(sanitize(text).splitlines()), spec))
     subject, _, body = disarm_commands(text).strip().partition("\n")
@@ -47,11 +48,25 @@ def _drop_trailers(text: str) -> str:
 
 
 def _drop_quotations(text: str, spec: TaskSpec) -> str:
-    for sentence in re.split(r"(?<=[.!?])\s+|\n\s*\n", spec.brief):
-        words = sentence.split()
-        if len(words) >= _FEWEST_QUOTED and " ".join(words).rstrip(".") != spec.title.rstrip("."):
-            text = re.sub(r"\s+".join(map(re.escape, words)) + " ?", "", text)
-    return text
+    """Take out each sentence that shares a run of words with the brief. If that is the subject, nothing is left."""
+    private, public = set[str](), f" {' '.join(_list_words(spec.title))} "
+    for words in map(_list_words, _SENTENCE.findall(spec.brief)):
+        length = min(len(words), _SHORTEST_RUN) if len(words) >= _SHORTEST_SENTENCE else len(words) + 1
+        private.update(f" {' '.join(words[start : start + length])} " for start in range(len(words) - length + 1))
+
+    def is_quoted(passage: str) -> bool:
+        words = _list_words(passage)
+        lengths = range(_SHORTEST_SENTENCE, _SHORTEST_RUN + 1)
+        runs = (f" {' '.join(words[start : start + n])} " for n in lengths for start in range(len(words) - n + 1))
+        return any(run in private and run not in public for run in runs)
+
+    subject, _, body = text.strip().partition("\n")
+    body = _SENTENCE.sub(lambda found: "" if is_quoted(found[0]) else found[0], body[: 2 * _LONGEST_BODY])
+    return "" if is_quoted(subject) else f"{subject}\n{body}"
+
+
+def _list_words(text: str) -> list[str]:
+    return re.findall(r"\w+(?:['./-]\w+)*", text.casefold())
 
 
 def clean_persons_message(text: str) -> str:
@@ -110,6 +125,10 @@ def write_train_message(changesets: Sequence[Changeset], receipt: Digest) -> str
     tasks = [task for changeset in changesets for task in changeset.tasks]
     subject = one_line(f"Land {count(len(tasks), 'task')}: {', '.join(task.id for task in tasks)}", _WIDTH)
     body = "\n".join(_wrap(f"{task.id}: {task.spec.title}", "- ") for task in tasks)
+    if len(tasks) == 1:  # It merges one person's commits.
+        return add_trailers(
+            one_line(f"Merge {tasks[0].id}: {disarm_keywords(tasks[0].spec.title)}", _WIDTH), [], receipt
+        )
     body = disarm_keywords(body) if any(task.spec.issue for task in tasks) else body
     return add_trailers(f"{subject}\n\n{body}", [], receipt)
 

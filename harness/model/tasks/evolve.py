@@ -289,10 +289,13 @@ def _apply_landing_event(task: Task, event: ev.Event) -> Task | None:
         case ev.LandingAbandoned():
             return replace(task, delivery=replace(delivery, landing=False))
         case ev.LandingObserved():
-            delivery = replace(delivery, landing=False, landed=event.landing.commit)
+            delivery = replace(
+                delivery, landing=False, landed=event.landing.commit, own_commit=event.landing.own_commits.get(task.id)
+            )
             return replace(_unblock(task), cancelled=False, delivery=delivery)
         case ev.LandingReissued() if delivery.landed:
-            return replace(task, delivery=replace(delivery, landed=event.landing.commit))
+            own = event.landing.own_commits.get(task.id)
+            return replace(task, delivery=replace(delivery, landed=event.landing.commit, own_commit=own))
         case ev.LandingLost():
             build = replace(task.build, is_needed=not task.build.candidate, promoted=None, previewed_at=None)
             delivery = replace(delivery, landed=None, pull=None)

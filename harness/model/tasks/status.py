@@ -60,7 +60,7 @@ def _derive_finished(task: Task) -> DerivedStatus | None:
     if task.delivery.closed:
         return DerivedStatus(state=State.LANDED, reason=f"closed with no commit: {one_line(task.delivery.closed)}")
     if task.delivery.landed:
-        return DerivedStatus(state=State.LANDED, reason=f"on the target as {task.delivery.landed[:10]}")
+        return DerivedStatus(state=State.LANDED, reason=f"on the target as {task.delivery.commit:.10}")
     if task.cancelled:
         return DerivedStatus(state=State.CANCELLED, reason="the owner stopped it")
     return None

@@ -215,6 +215,12 @@ class Delivery:
     """The owner has said that the target holds its change."""
     closed: str | None = None
     """Why it counts as landed with no commit of its own."""
+    own_commit: Sha | None = None
+
+    @property
+    def commit(self) -> Sha | None:
+        """The commit that holds its change. `landed` is the last of its whole train."""
+        return self.landed and (self.own_commit or self.landed)
 
 
 @dataclass(frozen=True)

@@ -37,13 +37,12 @@ def log(repository: Repository, *selection: str) -> list[Commit]:
 
 
 def list_subjects(repository: Repository, commit: Sha, most: int) -> tuple[str, ...]:
-    """Return the subjects of the newest commits that are not merges, newest first."""
-    return tuple(
-        one_line(each.subject) for each in reversed(log(repository, "--no-merges", f"--max-count={most}", commit))
-    )
+    """Return the subjects of the newest commits that are not merges, newest first. People's own set the style."""
+    recent = log(repository, "--no-merges", f"--max-count={20 * most}", commit)[::-1]
+    return tuple(one_line(each.subject) for each in ([each for each in recent if not each.tasks] or recent)[:most])
 
 
-def is_linear(repository: Repository, commit: Sha, most: int = 100) -> bool:
+def is_linear(repository: Repository, commit: Sha, most: int = 30) -> bool:
     """Tell whether none of the newest commits is a merge."""
     lines = repository.git.text("rev-list", "--first-parent", "--parents", f"--max-count={most}", commit).splitlines()
     return all(len(line.split()) <= 2 for line in lines)

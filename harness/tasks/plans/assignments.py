@@ -29,7 +29,7 @@ def write_spec(task_list: TaskList, share: Share, steps: Sequence[Step], after: 
     where += (
         " Do only the steps that are named here: the others are done, or are not for this task." if is_partial else ""
     )
-    where += " Do not edit that list, or mark anything in it as done."
+    where += " The list is the owner's: the change must not edit it, or mark anything in it as done."
     where += f" Its spec is in `{'`, `'.join(task_list.spec)}`: read what bears on this task." if task_list.spec else ""
     text = " ".join([item.title, item.brief, *(f"{step.text} {step.details}" for step in steps)])
     paths = list(dict.fromkeys(_find_paths(text, (task_list.file, *task_list.spec))))

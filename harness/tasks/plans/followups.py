@@ -30,7 +30,7 @@ def add_followup(project: Project, task_id: str, text: str | None, item: int | N
         raise BadInput("followup.exists", f"{end.followup} was made of that item.", f"harness show {end.followup}")
     if id in taken:
         raise BadInput("followup.exists", f"{id} is on the board already.", "give another --id")
-    first_line = text.partition("\n")[0] or f"Follow up {task.id}: {end and end.text}"
+    first_line = text.partition("\n")[0] or f'Follow up on "{one_line(task.spec.title, _LONGEST_TITLE - 15)}"'
     title = one_line(first_line, _LONGEST_TITLE)
     names = (f"{task.id[:58].rstrip('.')}-{number}" for number in range(2, len(taken) + 3))
     fields: dict[str, object] = {

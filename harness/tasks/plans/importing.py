@@ -9,12 +9,13 @@ These hold whenever a list is loaded again:
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from pydantic import Field
 
 from harness.ledger.ledger import Writer
+from harness.ledger.status import find_undone_tasks
 from harness.model.base.ids import Digest, Sha, TaskId, digest
 from harness.model.base.redaction import redact_record
 from harness.model.base.text import listing
@@ -75,7 +76,7 @@ class Resolved:
 
 
 def make_plan(task_list: TaskList) -> ImportedPlan:
-    return ImportedPlan(task=_resolve(task_list, {}, {}, set()).specs, task_list=task_list)
+    return ImportedPlan(task=_resolve(task_list, {}, {}, set(), ()).specs, task_list=task_list)
 
 
 def compare_with_target(project: Project, plan: Plan) -> Plan:
@@ -99,7 +100,8 @@ def resolve(tx: Writer, plan: ImportedPlan) -> Resolved:
     task_list = redact_record(plan.task_list, tx.secrets)
     known = {event.tasks[0]: event.origin for event in tx.events_of(ev.TaskImported)}
     origins = select_own(task_list, known, plan.gone) | _find_checklist_tasks(tx, task_list, known)
-    return _resolve(task_list, origins, {id: tx.task(id) for id in origins}, set(tx.task_ids()))
+    tasks = {id: tx.task(id) for id in origins}
+    return _resolve(task_list, origins, tasks, set(tx.task_ids()), find_undone_tasks(tx.sql))
 
 
 def record(tx: Writer, plan: ImportedPlan, found: Resolved) -> Report:
@@ -132,7 +134,11 @@ def _find_checklist_tasks(tx: Writer, task_list: TaskList, known: Mapping[TaskId
 
 
 def _resolve(
-    task_list: TaskList, origins: Mapping[TaskId, Origin], tasks: Mapping[TaskId, Task], taken: set[str]
+    task_list: TaskList,
+    origins: Mapping[TaskId, Origin],
+    tasks: Mapping[TaskId, Task],
+    taken: set[str],
+    undone: Container[str],
 ) -> Resolved:
     task_list = leave_out_blocked(task_list)
     landed = {id for id, task in tasks.items() if task.delivery.landed}
@@ -156,7 +162,7 @@ def _resolve(
         if task and (share.id in settled or share.id in unwanted):
             specs.append(task.spec)
             origin = old and _update_landed(old, task_list, share) if share.id in landed else old
-            _remark_on_landed(share, task, remarks)
+            _remark_on_landed(share, task, remarks, is_undone=task.id in undone)
         else:
             spec, origin = _write_task(task_list, share, after[share.id], task, old, landed, remarks)
             specs.append(spec)
@@ -242,14 +248,22 @@ def _list_open_labels(share: Share) -> list[str]:
     return [] if share.item.left_out or share.item.steps else [share.item.label]
 
 
-def _remark_on_landed(share: Share, task: Task, remarks: dict[str, list[str]]) -> None:
-    if task.delivery.landed:
-        still_open = _list_open_labels(share)
-        remarks["Landed, so you can mark them as done in the list"] += [
-            e for e in still_open if e not in share.reworded
-        ]
-        remark = "Reworded since they landed, and not built again (`harness followup` asks for more)"
-        remarks[remark] += [label for label in still_open if label in share.reworded]
+def _remark_on_landed(share: Share, task: Task, remarks: dict[str, list[str]], *, is_undone: bool) -> None:
+    """Say what has become of each step that the list still has open, though its task has landed."""
+    criteria, candidate = {simplify(each) for each in task.spec.criteria}, task.build.candidate
+    dropped = [step.label for step in share.steps if simplify(step.text) not in criteria]
+    for label in _list_open_labels(share) if task.delivery.landed else ():
+        if is_undone:
+            remark = "Landed and then undone, and not built again (`harness followup` asks for that)"
+        elif label in share.reworded:
+            remark = "Reworded since they landed, and not built again (`harness followup` asks for more)"
+        elif label in dropped:
+            remark = "Not built, as they were edited out of their task"
+        elif candidate and candidate.not_done:
+            remark = f"Landed with something left undone, which `harness show {task.id}` gives"
+        else:
+            remark = "Landed, so you can mark them as done in the list"
+        remarks[remark].append(label)
 
 
 def _list_left_out(task_list: TaskList) -> dict[str, list[str]]:

@@ -123,7 +123,11 @@ def apply_plan(
     """
     if isinstance(plan, importing.ImportedPlan):
         found = importing.resolve(tx, plan)
-        loaded = _apply_resolved(tx, Plan(task=found.specs), source, policy, landed, prune=prune)
+        loaded = _apply_resolved(tx, Plan(task=found.specs), source, policy, landed, prune=False)
+        # A list speaks only for its own tasks.
+        loaded.missing = [id for id in loaded.missing if tx.task(id).spec.task_list == plan.task_list.file]
+        if prune:
+            _cancel_missing(tx, source, loaded)
         loaded.imported = importing.record(tx, plan, found)
         loaded.unchanged = [id for id in loaded.unchanged if id not in (*found.done, *found.dropped)]
         return loaded
@@ -288,15 +292,21 @@ def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, sour
             tx.append(ev.TaskEdited(tasks=(task.id,), spec=task.spec, restart=True, planned=task.history.in_plan))
 
 
+def _cancel_missing(tx: Writer, source: str, loaded: Loaded) -> str:
+    """Cancel the tasks that are missing from a file, and return the reason that is recorded."""
+    why = f"pruned, as it is not in {source}"
+    loaded.pruned, loaded.missing = loaded.missing, []
+    for task in loaded.pruned:
+        tx.append(ev.TaskCancelled(tasks=(TaskId(task),), why=why))
+    return why
+
+
 def _prune(tx: Writer, plan: Plan, landed: Landed, source: str, loaded: Loaded) -> None:
     """Cancel the tasks and retire the contracts that the plan does not mention.
 
     A contract's landed version stays in force: it is a file, and guards code that is on the target.
     """
-    why = f"pruned, as it is not in {source}"
-    loaded.pruned, loaded.missing = loaded.missing, []
-    for task in loaded.pruned:
-        tx.append(ev.TaskCancelled(tasks=(TaskId(task),), why=why))
+    why = _cancel_missing(tx, source, loaded)
     mentioned = {each.id for each in plan.contract}
     for contract in (each for each in tx.contracts() if each.id not in mentioned):
         if contract.id not in landed or landed[contract.id].digest != contract.digest:

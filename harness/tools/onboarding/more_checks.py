@@ -220,6 +220,8 @@ class _Finder:
             wanted.append(tool + ("==" if version[:1].isdecimal() else "") + version)
         if "mypy" in tools:
             wanted += sorted(set(re.findall(r"""(?m)(?:^\s*|["'])(types-[\w-]+|[\w-]+-stubs)\b""", wishes)))
+        if "flake8" in tools and "flake8" in read_toml_table(self._read, "pyproject.toml", "tool"):
+            wanted.append("flake8-pyproject")  # flake8 does not read that table by itself.
         pip = "uv pip install" if "uv.lock" in self._files else ".venv/bin/pip install"
         return f"{pip} -q {shlex.join(wanted)}"
 
