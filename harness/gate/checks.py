@@ -148,9 +148,12 @@ def is_flake(context: Context, tree: Tree, check: RequiredCheck, *, is_seen_twic
     """
     if not (is_seen_twice or _count_retries(check)) and _rerun(context, tree, check).outcome == "pass":
         return True
-    if not may_be_chance(context, tree, check):
-        return False
-    return _outlast_flaky_tests(context, tree, check, _rerun(context, tree, check)).outcome == "pass"
+    for _ in range(MOST_RERUNS):
+        if not may_be_chance(context, tree, check):
+            break
+        if _rerun(context, tree, check).outcome == "pass":
+            return True
+    return False
 
 
 def find_telling_run(context: Context, failed: Failed) -> CheckRun:

@@ -72,7 +72,11 @@ def _make_review(context: Context, operation: Operation, reading: AgentResult) -
         findings=verdicts.extract_findings(
             report, partial(count_lines, context.repository, (launch.commit, launch.base))
         ),
-        accepted_removals=tuple(each.name for each in brief.removals if each.name in accepted),
+        accepted_removals=tuple(
+            each.name
+            for each in brief.removals
+            if each.name in accepted or accepted.issuperset(each.tests or [each.name])
+        ),
         prompt=digest_review_prompt(),
         base=launch.base,
         commit=launch.commit,

@@ -48,9 +48,13 @@ def read_cases(context: Context, run: CheckRun | None) -> Cases | None:
 
 def obtain_base_run(context: Context, tree: Tree, check: Check) -> CheckRun:
     """Return a run of the check on what a tree is compared with. It is usually that of the last landing."""
-    base = make_base_tree(context, tree)
-    known = find_pass(context, base.commit, check) or find_failure(context, base.commit, check)
-    return known or run_afresh(context, base, check)
+    return obtain_run(context, make_base_tree(context, tree), check)
+
+
+def obtain_run(context: Context, tree: Tree, check: Check) -> CheckRun:
+    """Return an earlier run of a check with a report, whether it passed or failed, or else a new one."""
+    known = find_pass(context, tree.commit, check) or find_failure(context, tree.commit, check)
+    return known or run_afresh(context, tree, check)
 
 
 def allows_known_failures(context: Context, tree: Tree, check: Check) -> bool:

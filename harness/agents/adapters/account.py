@@ -31,7 +31,7 @@ def read_account(last_message: str | None, report_file: bytes | None) -> Account
     not_done = [one_line(each, 1000) for each in not_done if each.strip() and not _NOTHING.match(each)]
     already = [(report and report.already_done) or "", *_find_items("ALREADY DONE", prose)]
     removals = [Removal(name=each.test, why=each.why) for each in (report.removed_tests if report else ())]
-    removals += filter(None, map(parse_removal, _find_items("REMOVED TESTS?", prose)))
+    removals += [each for item in _find_items("REMOVED TESTS?", prose) for each in parse_removals(item)]
     return Account(
         removals=tuple(each.but(why=one_line(each.why, 500)) for each in removals[:_MOST_REMOVALS]),
         summary=summary or next(map(sanitize, filter(None, already)), None),
@@ -41,10 +41,18 @@ def read_account(last_message: str | None, report_file: bytes | None) -> Account
     )
 
 
-def parse_removal(text: str) -> Removal | None:
-    """Read `NAME: REASON`, where the name may be in backticks. Return None if either is missing."""
-    found = re.fullmatch(r"(?s)\s*(?:`([^`]+)`[\s:,\u2013\u2014-]*|(.+?):\s+)(\w.*|[`\"'].+)", text)
-    return Removal(name=(found[1] or found[2]).strip(), why=found[3].strip()) if found else None
+def parse_removals(text: str) -> list[Removal]:
+    """Read `NAME: REASON`, or return nothing if either is missing.
+
+    There may be several names in backticks. What is in brackets, or is a new name after an arrow, is passed over.
+    """
+    if not (found := re.fullmatch(r"(?s)\s*((?:`[^`]*`|[^`])+?)(?::\**\s+|\s+[\u2013\u2014-]\s+)(\S.*)", text[:2000])):
+        return []
+    named = re.sub(
+        r"(`[^`]*`)|\([^()]*\)|(?:\u2192|->|\b(?:renamed )?to\b)\s*`[^`]*`", lambda each: each[1] or "", found[1]
+    )
+    names = re.findall(r"`([^`]+)`", named) or [found[1].strip("* ")]
+    return [Removal(name=name.strip(), why=found[2].strip()) for name in names]
 
 
 def _find_items(label: str, prose: str) -> list[str]:

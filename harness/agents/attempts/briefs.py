@@ -121,7 +121,16 @@ def _summarize_run(run: CheckRun, checked: Checked) -> CheckSummary:
     summary = CheckSummary(name=run.name, command=run.command)
     if not (tests := next((each for each in checked.tests if each.check == run.name), None)):
         return summary
-    return summary.but(tests=summarize(tests), new_tests={test: PHRASES[kind] for test, kind in tests.examples.items()})
+    known = run.tests.known_failures if run.tests else ()
+    caveats = (
+        *([f"These fail, as they do without the change: {listing(known, 20)}."] if known else []),
+        *tests.caveats,
+    )
+    return summary.but(
+        caveats=caveats,
+        tests=summarize(tests),
+        new_tests={test: PHRASES[kind] for test, kind in tests.examples.items()},
+    )
 
 
 def make_plan_brief(context: Context, task: Task, changeset: Changeset, findings: Sequence[Finding]) -> Brief:

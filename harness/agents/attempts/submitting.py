@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Sequence
+from itertools import chain
 
-from harness.agents.adapters.account import parse_removal
+from harness.agents.adapters.account import parse_removals
 from harness.agents.attempts.offering import keep_rejection
 from harness.agents.attempts.work import keep_work, make_candidate, save_files
 from harness.model.base.errors import BadInput, Refused
@@ -47,7 +48,7 @@ def submit(
         raise BadInput("submit.nothing", "name the claim or the commit to submit.", hint)
     if message and revision is not None:
         raise BadInput("submit.two-messages", "commits keep their own messages.", "leave out --message, or --ref")
-    if None in (removals := list(map(parse_removal, removes))):
+    if not all(removals := list(map(parse_removals, removes))):
         raise BadInput("submit.removal", "a removed test needs its name and a reason.", '--removes "NAME: REASON"')
     if token is None:
         require_owner("submit without a claim")
@@ -67,7 +68,7 @@ def submit(
     candidate = make_candidate(project.repository, task, work) if work else None
     if candidate and candidate.paths:
         candidate = _add_messages(project, task, candidate, message, has_commits=revision is not None)
-        declared = {each.name: each for each in (*candidate.removals, *filter(None, removals))}
+        declared = {each.name: each for each in (*candidate.removals, *chain(*removals))}
         candidate = keep_rejection(candidate.but(removals=tuple(declared.values())), task)
     with write(project) as tx:
         task = tx.task(task.id)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from harness.gate import runs
 from harness.gate.executors.local import is_from_policy
-from harness.gate.results.flakiness import MOST_SELECTED, measure, narrow
-from harness.gate.results.judging import MOST_NAMED
+from harness.gate.results.flakiness import measure
+from harness.gate.results.judging import MOST_NAMED, compare_with_base
+from harness.gate.results.sampling import MOST_SELECTED, narrow
 from harness.model.base.text import listing
 from harness.model.config.policy import Check
 from harness.model.gate import new_tests
-from harness.model.gate.cases import Case, Cases, Comparison, compare, is_named
+from harness.model.gate.cases import Case, Cases, Comparison, is_named
 from harness.model.records.check_requests import RequiredCheck, Tree
 from harness.model.records.events import TestsSampled
 from harness.model.records.results import ChangedTests, Problem, Removal, WithoutChange
@@ -96,7 +97,9 @@ class _Examination:
         )
         self.before = runs.read_cases(context, runs.obtain_base_run(context, tree, check)) if check.complete else None
         self.caveats: list[str] = []
-        comparison = compare(self.before or Cases(()), cases)
+        comparison = compare_with_base(context, tree, self.before or Cases(()), cases)
+        if comparison.lost:
+            self.caveats.append(f"These cases of parametrised tests no longer run: {listing(comparison.lost)}.")
         self.vanished, self.new = list(comparison.vanished), self._list_new(comparison)
 
     def _list_new(self, comparison: Comparison) -> list[Case]:
@@ -147,6 +150,7 @@ class _Examination:
             self.check = self.check.but(select=None) if not (seen and seen.ran) else self.check
         reruns = measure(self.context, self.tree, self.check, [c for c in chosen if seen and seen.has_failed(c.test)])
         if doubtful := (*reruns.flaky, *reruns.unexplained):
+            self.check = self.check.but(select=None)  # Their failing by themselves would prove nothing.
             self.caveats.append(
                 f"{listing(doubtful)} failed when it was repeated, though not so as to blame this change."
             )
@@ -181,7 +185,7 @@ class _Examination:
         commit = repository.commit_reproducibly(grafted, beneath, "The new tests, without the change")
         tree = Tree(commit=commit, label="the new tests without the change", tasks=self.tree.tasks)
         for _ in range(2 if self.check.select else 1):  # A file that cannot be loaded may stop the rest.
-            if not left or (run := self._run(tree, narrow(self.check, left))).outcome == "error":
+            if not left or (run := runs.obtain_run(self.context, tree, narrow(self.check, left))).outcome == "error":
                 break
             seen = runs.read_cases(self.context, run)
             has_passed = run.outcome == "pass"
@@ -189,7 +193,3 @@ class _Examination:
             kinds |= {test: kind for test, kind in found.items() if kind}
             left = [case for case in left if not found[case.test]]
         return kinds
-
-    def _run(self, tree: Tree, check: Check) -> CheckRun:
-        known = runs.find_pass(self.context, tree.commit, check) or runs.find_failure(self.context, tree.commit, check)
-        return known or runs.run_afresh(self.context, tree, check)

@@ -1,34 +1,33 @@
-"""Measures whether a test that has both passed and failed is flaky on the base, or was made so by a change.
+"""Measures whether a test that has both passed and failed is flaky on the base, or was made so by a change."""
 
-Samples are recorded for each tree, so no operation repeats another's, and a verdict cannot be escaped by asking again.
-"""
-
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from harness.gate import runs
-from harness.gate.executors.local import make_pass_key
 from harness.gate.reports.storing import load_details
-from harness.ledger.results import read_flaky_marks
-from harness.model.base.ids import Sha
+from harness.gate.results.sampling import (
+    Samples,
+    count_whole_runs,
+    is_a_base,
+    list_flaky,
+    list_known_failures,
+    narrow,
+    record_samples,
+    run_tests,
+    sample,
+    sample_base,
+)
 from harness.model.config.policy import Check
 from harness.model.gate.cases import Case, Cases
-from harness.model.gate.new_tests import is_test_side
-from harness.model.records.check_requests import RequiredCheck, SelectedCheck, Tree
-from harness.model.records.events import TestsSampled
-from harness.model.records.results import FlakyMark, Problem, Sample
+from harness.model.records.check_requests import RequiredCheck, Tree
+from harness.model.records.results import Problem, Sample
 from harness.project.workspace.context import Context
-from harness.system.git.history import find_files_holding
 
-_SELECTED_RUNS, _WHOLE_RUNS = 12, 3
-_RUNS_TO_SEE_A_PASS = 5
+_RUNS_TO_SEE_A_PASS = 6
 MOST_RERUNS = 8
 """Of a check in which only flaky tests fail."""
 _MOST_SUSPECTS = 20
 """When more tests fail together, something else is the cause."""
-MOST_SELECTED = 200
-Samples = dict[str, Sample]
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,15 @@ def judge_reruns(context: Context, tree: Tree, check: Check, cases: Cases) -> Re
     if not suspects:
         return Reruns()
     unmarked = _list_unmarked(context, tree, check, suspects)
-    if _is_a_base(context, tree) and 0 < len(unmarked) <= _MOST_SUSPECTS:
-        _record(context, tree, check, unmarked, {case.test: Sample(runs=2, failures=1) for case in unmarked})
-    return measure(context, tree, check, suspects)
+    if is_a_base(context, tree) and 0 < len(unmarked) <= _MOST_SUSPECTS:
+        record_samples(context, tree, check, unmarked, {case.test: Sample(runs=2, failures=1) for case in unmarked})
+    found = measure(context, tree, check, suspects)
+    if check.select and tree.is_one_change and not found.blamed and 0 < len(found.unexplained) <= _MOST_SUSPECTS:
+        here = runs.read_known(context, tree.commit, check).samples  # Some fail only in the company of others.
+        if steady := [cases.ran[test] for test in found.unexplained if not here.get(test, Sample()).failures]:
+            sample_base(context, runs.make_base_tree(context, tree), check.but(select=None), steady)
+            return measure(context, tree, check, suspects)
+    return found
 
 
 def measure(context: Context, tree: Tree, check: Check, suspects: Sequence[Case]) -> Reruns:
@@ -59,10 +64,10 @@ def measure(context: Context, tree: Tree, check: Check, suspects: Sequence[Case]
     marked = list_flaky(context, base.commit, check)
     unknown, blamed = [case for case in suspects if case.test not in marked], []
     if unknown and tree.is_one_change and len(unknown) <= _MOST_SUSPECTS:
-        on_base = _sample_base(context, base, check, unknown)
+        on_base = sample_base(context, base, check, unknown)
         marked = list_flaky(context, base.commit, check)
         steady = [case for case in unknown if not on_base[case.test].failures]
-        here = _sample(context, tree, check, steady, _has_failed_twice)
+        here = sample(context, tree, check, steady, _has_failed_twice)
         guilty = (
             c for c in steady if here[c.test].failures >= 2 and (on_base[c.test].runs or here[c.test].has_both_outcomes)
         )
@@ -86,12 +91,15 @@ def may_be_chance(context: Context, tree: Tree, check: RequiredCheck) -> bool:
     before = runs.read_cases(context, runs.obtain_base_run(context, tree, check))
     if len(unknown) > _MOST_SUSPECTS or not (before and all(case.test in before.ran for case in unknown)):
         return False
-    if not check.select:
-        return len(runs.read_known(context, tree.commit, check).failed) < _WHOLE_RUNS
-    if not _is_a_base(context, tree) and not all(_has_passed(context, tree, check, unknown)):
+    if check.select and not is_a_base(context, tree) and not all(_has_passed(context, tree, check, unknown)):
         return False
-    on_base = _sample_base(context, runs.make_base_tree(context, tree), check, unknown)
-    return all(each.has_both_outcomes for each in on_base.values())
+    on_base = sample_base(context, runs.make_base_tree(context, tree), check, unknown) if check.select else {}
+    if on_base and all(each.has_both_outcomes for each in on_base.values()):
+        return True
+    if is_a_base(context, tree) and any(0 < each.failures == each.runs for each in on_base.values()):
+        return False
+    failures = len(runs.read_known(context, tree.commit, check).failed)
+    return failures < count_whole_runs(context, tree, check, _RUNS_TO_SEE_A_PASS)
 
 
 def _list_failing(context: Context, tree: Tree, check: RequiredCheck) -> list[Case]:
@@ -102,35 +110,14 @@ def _list_failing(context: Context, tree: Tree, check: RequiredCheck) -> list[Ca
     if not (0 < len(failed) <= MOST_RERUNS and (cases := runs.read_cases(context, failed[-1]))):
         return []
     is_allowed = tree.beneath and runs.allows_known_failures(context, tree, check)
-    known = runs.read_cases(context, runs.obtain_base_run(context, tree, check)) if is_allowed else None
-    failing = [case for id, case in cases.failing.items() if not (known and id in known.failing)]
+    known = list_known_failures(context, tree, check) if is_allowed else ()
+    failing = [case for id, case in cases.failing.items() if id not in known]
     return [] if any(case.outcome == "unloaded" for case in failing) else list({c.test: c for c in failing}.values())
 
 
 def _list_unmarked(context: Context, tree: Tree, check: Check, cases: Sequence[Case]) -> list[Case]:
     marked = list_flaky(context, tree.beneath or tree.commit, check)
     return [case for case in cases if case.test not in marked]
-
-
-def list_flaky(context: Context, commit: Sha, check: Check) -> dict[str, FlakyMark]:
-    """Return the tests that are marked as flaky, and whose files are in this commit as they were then."""
-    with context.project.ledger.read() as reader:
-        marks = read_flaky_marks(reader.sql, check.name)
-    find = context.repository.objects.find
-    return {m.test: m for m in marks if all(find(f"{commit}:{path}") == blob for path, blob in m.files.items())}
-
-
-def narrow(check: Check, cases: Collection[Case], times: int = 1) -> Check:
-    """Return the check for just these tests, or the whole check if it cannot select them."""
-    if not check.select or len(cases) > MOST_SELECTED:
-        return check
-    chosen: dict[str, Any] = {"tests": tuple(case.test for case in cases), "names": tuple(case.name for case in cases)}
-    return SelectedCheck.model_construct(**dict(check), **chosen, times=times)
-
-
-def _is_a_base(context: Context, tree: Tree) -> bool:
-    objects = context.repository.objects
-    return not tree.beneath or objects.tree(tree.beneath) == objects.tree(tree.commit)
 
 
 def _has_failed_twice(samples: Samples) -> bool:
@@ -142,64 +129,9 @@ def _has_passed(context: Context, tree: Tree, check: Check, cases: Sequence[Case
     passed = set[str]()
     for _ in range(_RUNS_TO_SEE_A_PASS):
         if left := [case for case in cases if case.test not in passed]:
-            seen = _run_once(context, tree, check, left)
+            seen = run_tests(context, tree, check, left)
             passed.update(test for test, has_failed in seen.items() if not has_failed)
     return [case.test in passed for case in cases]
-
-
-def _sample_base(context: Context, base: Tree, check: Check, cases: Sequence[Case]) -> Samples:
-    """Sample those of the tests that the base has, and mark each that has both outcomes there."""
-    before = runs.read_cases(context, runs.obtain_base_run(context, base, check))
-    old = [case for case in cases if before and case.test in before.ran]
-    found = _sample(context, base, check, old, lambda samples: all(each.has_both_outcomes for each in samples.values()))
-    return {case.test: found.get(case.test, Sample()) for case in cases}
-
-
-def _sample(
-    context: Context, tree: Tree, check: Check, cases: Sequence[Case], is_enough: Callable[[Samples], bool]
-) -> Samples:
-    """Return how often each test fails on a tree, running those of which that is not yet known."""
-    known = runs.read_known(context, tree.commit, check).samples
-    if not (cases := [case for case in cases if case.test not in known]):
-        return known
-    samples = {case.test: Sample() for case in cases}
-    for _ in range(_SELECTED_RUNS if check.select else _WHOLE_RUNS):
-        for test, has_failed in (seen := _run_once(context, tree, check, cases)).items():
-            samples[test] = Sample(runs=samples[test].runs + 1, failures=samples[test].failures + has_failed)
-        if not seen or is_enough(samples):
-            break
-    _record(context, tree, check, cases, samples)
-    return known | samples
-
-
-def _run_once(context: Context, tree: Tree, check: Check, cases: Sequence[Case]) -> dict[str, bool]:
-    """Run tests in a clean workspace, and return whether each one that ran has failed."""
-    chosen = narrow(check, cases)
-    tree = tree if chosen is check else tree.but(label=f"{tree.label}, for {len(cases)} of its tests")
-    seen = runs.read_cases(context, runs.run_afresh(context, tree, chosen))
-    return {case.test: seen.has_failed(case.test) for case in cases if seen and case.test in seen.ran}
-
-
-def _record(context: Context, tree: Tree, check: Check, cases: Sequence[Case], samples: Samples) -> None:
-    """Record samples. On a base, a test with both outcomes is marked as flaky."""
-    has_passed = not check.select and runs.find_pass(context, tree.commit, check)  # One more whole run, seen earlier.
-    marks = tuple(
-        FlakyMark(check=check.name, test=case.test, files=_find_files(context, tree.commit, case), sample=sample)
-        for case in cases
-        if _is_a_base(context, tree)
-        and ((sample := samples[case.test]).has_both_outcomes or (has_passed and sample.failures))
-    )
-    key = make_pass_key(context, tree.commit, check)
-    with context.project.ledger.record() as tx:
-        tx.append(TestsSampled(tasks=tree.tasks, key=key, on=tree.label, samples=samples, flaky=marks))
-
-
-def _find_files(context: Context, commit: Sha, case: Case) -> dict[str, str]:
-    """Return a test's file with its blob. If the report names none, take those that hold the test's name."""
-    repository = context.repository
-    paths = [case.file] if case.file else find_files_holding(repository, commit, [case.name.encode(errors="replace")])
-    paths = list(filter(is_test_side, paths)) or paths
-    return {path: blob for path in paths[:5] if (blob := repository.objects.find(f"{commit}:{path}"))}
 
 
 def _describe(context: Context, tree: Tree, check: Check, case: Case, here: Sample, on_base: Sample) -> Problem:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from harness.gate import runs
 from harness.gate.reports.storing import load_details
-from harness.gate.results.flakiness import list_flaky
 from harness.gate.results.judging import describe_failures
+from harness.gate.results.sampling import list_flaky
 from harness.model.base.errors import Refused
 from harness.model.base.ids import POLICY_FILE, Sha
 from harness.model.base.text import count, fenced, sanitize

@@ -56,7 +56,7 @@ def list_caveats(
     yield from dict.fromkeys(_list_sandbox_caveats(base, changesets, checks))
     for changeset in changesets:
         name = "+".join(task.id for task in changeset.tasks)
-        if changeset.weakened_tests:
+        if changeset.weakened_tests and not changeset.removals:
             yield f"{name} deletes or skips tests: {'; '.join(changeset.weakened_tests)}."
         for each in changeset.removals:
             yield f"{name} removes {listing(each.tests or [each.name])}: {one_line(each.why, 500).rstrip('.')}."

@@ -6,11 +6,14 @@ A parametrised test has several cases, and is judged as a whole.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 CaseOutcome = Literal["pass", "fail", "skip", "unloaded"]
 """`skip` includes an expected failure. `unloaded` is a file or package whose tests could not be started."""
+
+_MOST_ROWS, _LEAST_LIKENESS = 200, 0.6
 
 
 class Case(NamedTuple):
@@ -62,6 +65,8 @@ class Comparison:
     """A case of each test that runs now and did not before. A moved test is neither vanished nor new."""
     extended: list[Case]
     """A case of each older test that has gained cases."""
+    lost: list[str]
+    """The ids of the cases that are gone from tests which now have fewer."""
 
 
 def compare(before: Cases, after: Cases) -> Comparison:
@@ -78,7 +83,30 @@ def compare(before: Cases, after: Cases) -> Comparison:
             vanished[before.ran[case.test]] = "has a case that is now skipped, or expected to fail"
         elif case.outcome != "skip" and case.id not in outcomes:
             extended[case.test] = case
-    return Comparison(vanished, _without(arrived, moves), list(extended.values()))
+    shrunk = [test for test in after.ran if len(before.by_test.get(test, ())) > len(after.by_test[test])]
+    kept = {case.id for test in shrunk for case in after.by_test[test]}
+    lost = [case.id for test in shrunk for case in before.by_test[test] if case.id not in kept]
+    return Comparison(vanished, _without(arrived, moves), list(extended.values()), lost)
+
+
+def find_edited_rows(comparison: Comparison, after: Cases, path: str, old: str, new: str) -> list[Case]:
+    """Return the missing tests of one edited file that were rows of a table which is still there.
+
+    JavaScript's runners fill each row into its title, and do not say so. Such a title is not in the file's text, and is
+    much like those of the other rows.
+    """
+    missing = [case for case in comparison.vanished if case.file == path and case.test not in after.by_test]
+    rows = [case.id for case in after.ran.values() if case.file == path and case.name not in new]
+    return [
+        case
+        for case in missing[:_MOST_ROWS]
+        if case.name not in old and any(_is_same_table(case.id, row) for row in rows[:_MOST_ROWS])
+    ]
+
+
+def _is_same_table(one: str, other: str) -> bool:
+    (suite, _, title), (other_suite, _, other_title) = one.rpartition(" > "), other.rpartition(" > ")
+    return suite == other_suite and SequenceMatcher(None, title[:200], other_title[:200]).ratio() >= _LEAST_LIKENESS
 
 
 def _without(cases: Iterable[Case], names: Mapping[str, int]) -> list[Case]:

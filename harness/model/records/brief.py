@@ -48,6 +48,7 @@ class CheckSummary(Model):
     """For a reviewer, what its tests showed, in a line."""
     new_tests: dict[str, str] = {}
     """The first few, each with what it does without the change."""
+    caveats: tuple[str, ...] = ()
 
 
 class Picture(Model):

@@ -105,3 +105,16 @@ def test_a_new_test_that_only_cannot_be_run_alone_or_twice_is_not_called_flaky(s
     suite.run()
 
     assert any("failed when it was repeated" in caveat for caveat in suite.receipt("a")["caveats"])
+
+
+@pytest.mark.parametrize("select", [{"select": PYTEST}, {}], ids=["only in the whole suite", "no select"])
+def test_three_failures_in_a_row_that_only_whole_runs_show_blame_no_one(suite, select):
+    suite.checks(PYTEST, report="$HARNESS_JUNIT", timeout=300, **select)
+    toss = fails_every(suite, 5, "toss").replace("!= 1", "in (0, 2)")
+    tests = "def test_first():\n    calc.is_warm = True\ndef test_luck():\n    hasattr(calc, 'is_warm') and toss()\n"
+    suite.commit({FILE: HEAD + toss + tests})
+    suite.add("a")
+
+    suite.run()
+
+    assert flaky(suite) == [LUCK]

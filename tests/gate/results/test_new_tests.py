@@ -91,3 +91,13 @@ def test_a_tests_name_stays_text_when_it_is_selected(suite):
 
     assert list(evidence(suite)["examples"].values()) == ["passes"] and not (suite.root / "ran").exists()
     assert not evidence(suite)["caveats"]
+
+
+def test_a_test_that_fails_whenever_it_is_run_alone_is_no_proof(suite):
+    tests = "def test_first():\n    calc.is_warm = True\ndef test_second():\n    assert calc.is_warm\n"
+    suite.commit({TESTS: OLD + tests.partition("def test_second")[0]})
+    suite.add("a", builds=writes({"calc.py": CODE + "# A comment\n", TESTS: OLD + tests}), proof="failing-test")
+
+    suite.run(code=1)
+
+    assert "test_second is passing without it" in findings(suite, "a")[0]

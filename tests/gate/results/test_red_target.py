@@ -2,7 +2,19 @@
 
 import pytest
 
-from tests.support.suite import BROKEN, CODE, HEAD, NEGATIVE, PYTEST, SUM, TESTS, findings, use_pytest, writes
+from tests.support.suite import (
+    BROKEN,
+    CODE,
+    HEAD,
+    NEGATIVE,
+    PYTEST,
+    SUM,
+    TESTS,
+    fails_every,
+    findings,
+    use_pytest,
+    writes,
+)
 
 RED = f"{TESTS}::test_negative"
 
@@ -82,3 +94,24 @@ def test_a_known_failure_hides_nothing(red, run, files, said):
     red.run(code=1)
 
     assert said in str(findings(red, "a"))
+
+
+def test_nothing_is_allowed_where_a_file_that_cannot_be_loaded_keeps_every_test_from_running(suite):
+    suite.commit({"tests/test_broken.py": "import nothing\n"})
+    use_pytest(suite, known_failures="allow")
+    suite.add("a", builds=writes({"calc.py": "def ("}))
+
+    suite.run(code=1)
+
+    assert "tests/test_broken.py" in suite.status()["inbox"][0]["reason"]
+
+
+def test_one_chance_failure_on_the_base_excuses_no_real_one(suite):
+    once = fails_every(suite, 1000, "toss") + "def test_negative():\n    assert calc.add(-1, -2) == -3\n    toss()\n"
+    suite.commit({TESTS: HEAD + SUM + once})
+    use_pytest(suite, known_failures="allow")
+    suite.add("a", builds=writes({"calc.py": BROKEN}))
+
+    suite.run(code=1)
+
+    assert RED in findings(suite, "a")[0]

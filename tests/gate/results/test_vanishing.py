@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.agents.adapters.account import read_account
+from harness.model.gate.cases import Case, Cases, compare, find_edited_rows
 from tests.support.project import approves, reports
 from tests.support.suite import BROKEN, HEAD, NEGATIVE, PYTEST, SUM, TESTS, findings, list_runs, use_pytest, writes
 
@@ -61,6 +63,7 @@ def test_a_move_and_other_parameters_are_no_removal(suite):
     suite.run()
 
     assert suite.receipt("a")["changesets"][0]["tests"][0]["summary"] == "3 passed; none new; none removed"
+    assert "no longer run: tests/test_zero.py::test_zero[2]" in suite.prompts("a", "review")[0]
 
 
 def test_a_declared_removal_lands_when_the_reviewer_accepts_it_by_name(suite):
@@ -158,3 +161,30 @@ def test_the_bases_results_come_from_its_landing_so_a_task_with_no_new_test_cost
     suite.run()
 
     assert list_runs(suite) == ["the candidate", "main alone", "the candidate"]
+
+
+@pytest.mark.parametrize(
+    ("said", "names", "why"),
+    [
+        ("REMOVED TEST: `test_a`: /v1 is gone", ["test_a"], "/v1 is gone"),
+        ("**REMOVED TESTS:** `test_a`, `b > c: d`: **gone**", ["test_a", "b > c: d"], "**gone**"),
+        ("REMOVED TEST: `test_a` (in `t.py`): gone", ["test_a"], "gone"),
+        ("REMOVED TEST: `test_a` -> `test_b`: renamed", ["test_a"], "renamed"),
+        ("REMOVED TEST: t.py::test_a - it is gone", ["t.py::test_a"], "it is gone"),
+        ("REMOVED TEST: `test_a`", [], None),
+    ],
+)
+def test_a_declaration_is_read_as_a_model_writes_it(said, names, why):
+    assert [(each.name, each.why) for each in read_account(said, None).removals] == [(name, why) for name in names]
+
+
+def test_an_edited_row_of_a_table_of_titles_is_no_removal_but_a_whole_table_is():
+    def run(*titles):
+        return Cases(Case(f"a.test.js > {each}", f"a.test.js > {each}", each, "a.test.js", "pass") for each in titles)
+
+    before, after = run("fee(1) is 2", "fee(2) is 4", "rounds 1.5", "fee(9) is 0"), run("fee(1) is 3", "fee(2) is 4")
+    old, new = "'fee(%i) is %i' 'rounds %d' 'fee(9) is 0'", "'fee(%i) is %i'"
+
+    assert [each.name for each in find_edited_rows(compare(before, after), after, "a.test.js", old, new)] == [
+        "fee(1) is 2"
+    ]
