@@ -21,11 +21,18 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-tools: .venv/tools/api.github.com.json
+tools: .venv/tools/api.github.com.json .venv/tools/nextest/bin/cargo-nextest .venv/tools/vitest/node_modules/.bin/vitest
 
 .venv/tools/api.github.com.json: | $(BIN)/python
 	micromamba create -q -y -p "$(CURDIR)/.venv/tools" -c conda-forge gitea=1.25.5 actionlint
 	cd .venv/tools && tar xzf "$$(npm pack --silent @octokit/openapi@24.0.0)" --strip-components=2 package/generated/$(@F)
+
+# These wait for that environment, since micromamba will not create one in a folder that exists.
+.venv/tools/nextest/bin/cargo-nextest: | .venv/tools/api.github.com.json
+	micromamba create -q -y -p "$(CURDIR)/.venv/tools/nextest" -c conda-forge cargo-nextest=0.9.132
+
+.venv/tools/vitest/node_modules/.bin/vitest: | .venv/tools/api.github.com.json
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix .venv/tools/vitest vitest@3.2.7 vite@6
 
 guards: .venv/.dev
 	$(BIN)/python tests/guards.py $(ARGS)

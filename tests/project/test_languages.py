@@ -1,12 +1,12 @@
 """An ordinary project goes from `init` to a landing in the sandbox, with its real tools and a private registry.
 
 Each language gives its project's files for a list of dependencies. The target needs `one`, and the task adds `two`.
+They are used above the test, since a test that is itself edited would be run eight more times.
 """
 
 import importlib.metadata
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -16,10 +16,11 @@ import pytest
 import tomlkit
 
 from harness.system.process.bubblewrap import explain_unusable
-from tests.support.binaries import need, tool
+from tests.support.binaries import need
+from tests.support.languages import set_in_home, use, use_maven
 from tests.support.model import ScriptedModel, Verdict
 from tests.support.project import write
-from tests.support.registry import LOGIN, PASSWORD, USER, Registry
+from tests.support.registry import LOGIN, PASSWORD, Registry
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap needs Linux")
 
@@ -29,7 +30,6 @@ secret='[{PASSWORD[0]}]{PASSWORD[1:]}|[{LOGIN[0]}]{LOGIN[1:]}'
 touch "$XDG_CACHE_HOME/probed"
 ! {{ env | grep -E "$secret"; grep -RlsE "$secret" "$HOME" "$XDG_CACHE_HOME/.." "$TMPDIR" .; }} | grep .
 """
-DEBIANS_JARS = Path("/usr/share/maven-repo")
 
 
 @pytest.fixture
@@ -46,17 +46,6 @@ def model():
     model.close()
 
 
-def use(project, *programs):
-    """Put this machine's own on the owner's PATH."""
-    for program in programs:
-        if not shutil.which(program, path=project.env["PATH"]):
-            project.env["PATH"] += f"{os.pathsep}{Path(tool(program)).parent}"
-
-
-def set_in_home(project, files):
-    project.edit(files, project.env["HOME"])
-
-
 def python_tests(registry):
     """Serve the dependencies and this machine's pytest, and return what makes a project's test."""
     for name in ("one", "two"):
@@ -69,7 +58,9 @@ def python_tests(registry):
 
     def tests(names):
         uses = "".join(f"    assert __import__({name!r}).NAME == {name!r}\n" for name in names)
-        return {"test_it.py": f"import os\ndef test_it():\n{uses}    assert os.system('sh probe') == 0\n"}
+        return {
+            "test_it.py": f"import os\ndef use():\n{uses}def test_it():\n    use()\n    assert os.system('sh probe') == 0\n"
+        }
 
     return tests
 
@@ -134,7 +125,7 @@ def go(project, registry):
             "go.mod": "module shop\ngo 1.19\n" + "".join(f"require example.test/{name} v1.0.0\n" for name in names),
             "go.sum": "".join(sums[name] for name in names),
             "shop_test.go": f'package shop\nimport "os/exec"\nimport "testing"\n{imports}'
-            f"func TestIt(t *testing.T) {{\n{uses}{probe}\n}}\n",
+            f"func use(t *testing.T) {{\n{uses}}}\nfunc TestIt(t *testing.T) {{\nuse(t)\n{probe}\n}}\n",
         }
 
     return files
@@ -171,35 +162,16 @@ def rust_with_a_token_in_its_config(project, registry):
 
 
 def maven(project, registry):
-    use(project, "mvn", "javac")
-    registry.mirrored, plugins = DEBIANS_JARS, ""
-    for name in ("maven-resources-plugin", "maven-compiler-plugin", "maven-surefire-plugin"):
-        jars = need(sorted(DEBIANS_JARS.glob(f"org/apache/maven/plugins/{name}/*/*.jar")), f"Debian's {name}")
-        plugins += f"<plugin><artifactId>{name}</artifactId><version>{jars[-1].parent.name}</version></plugin>"
+    build = use_maven(project, registry)
     for name in ("one", "two"):
         registry.add_jar(name, {f"{name}.txt": name})
-    server = f"<server><id>ours</id><username>{USER}</username><password>{PASSWORD}</password></server>"
-    mirror = f"<mirror><id>ours</id><mirrorOf>*</mirrorOf><url>{registry.url}</url></mirror>"
-    settings = f"<settings><servers>{server}</servers><mirrors>{mirror}</mirrors></settings>"
-    set_in_home(project, {".m2/settings.xml": settings})
-    quick = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
     def files(names):
-        needs = [("junit", "junit", "4.x"), *(("example", name, "[1.0,2)") for name in names)]
-        form = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
-        levels = "".join(f"<maven.compiler.{each}>11</maven.compiler.{each}>" for each in ("source", "target"))
         uses = "".join(f'assertNotNull(getClass().getResource("/{name}.txt"));' for name in names)
         probe = 'assertEquals(0, new ProcessBuilder("sh", "probe").start().waitFor());'
-        return {
-            # Debian's Surefire waits ten seconds for a fork that has ended.
-            "pom.xml": "<project><modelVersion>4.0.0</modelVersion><groupId>example</groupId>"
-            "<artifactId>shop</artifactId><version>1</version>"
-            f"<properties>{levels}<forkCount>0</forkCount></properties>"
-            f"<dependencies>{''.join(form.format(*each) for each in needs)}</dependencies>"
-            f"<build><plugins>{plugins}</plugins></build></project>",
-            ".mvn/jvm.config": f"-Duser.home={project.env['HOME']} {quick}",  # Java does not go by $HOME.
-            "src/test/java/ShopTest.java": "import static org.junit.Assert.*;\npublic class ShopTest {"
-            f"@org.junit.Test public void it() throws Exception {{ {uses} {probe} }} }}",
+        return build(names) | {
+            "src/test/java/ShopTest.java": "import static org.junit.Assert.*;\npublic class ShopTest {\n"
+            f"void use() {{ {uses} }}\n@org.junit.Test public void it() throws Exception {{ use(); {probe} }} }}",
         }
 
     return files
@@ -231,6 +203,8 @@ def test_a_project_lands_a_new_dependency_with_the_policy_that_init_wrote(new_re
 
     [run] = project.receipt("main")["checks"]
     assert run["containment"]["sandbox"] == "bubblewrap" and not run["containment"]["network"]
+    if language in (maven, pip, uv, go):
+        assert "1 passed; none new; none removed" in project.ok("receipt", "main").out
     assert all(project.on_target(name) == text.strip() for name, text in wanted.items())
     assert list(project.home.glob("**/check-1.state/cache/probed"))
     archives = [path for path in registry.served if path.endswith((".whl", ".tgz", ".zip", "/download", ".jar"))]

@@ -5,9 +5,11 @@ import stat
 from pathlib import Path
 
 from harness.gate.reports.entries import Entry, Report, Unreadable
+from harness.gate.reports.failures import describe_failure
+from harness.gate.reports.files import TreeFiles
 from harness.gate.reports.go import is_go_report, parse_go
 from harness.gate.reports.junit import parse_junit
-from harness.gate.reports.naming import Namer
+from harness.gate.reports.naming import name_cases
 from harness.model.config.policy import PROVIDED_REPORT
 from harness.model.gate.cases import Case, Cases
 from harness.model.records.results import Details
@@ -41,17 +43,17 @@ def collect_reports(workspace: Workspace, pattern: str) -> Report:
         entries += found
         printed += output
     worktree = workspace.worktree
-    namer = Namer(workspace.context.repository.paths(worktree.head), str(worktree.path.resolve()))
-    return _make_report(namer, entries, printed)
+    files = TreeFiles(workspace.context.repository.paths(worktree.head), str(worktree.path.resolve()))
+    return _make_report(files, entries, printed)
 
 
-def _make_report(namer: Namer, entries: list[Entry], printed: str) -> Report:
+def _make_report(files: TreeFiles, entries: list[Entry], printed: str) -> Report:
     named: dict[str, tuple[Case, Entry]] = {}
-    for case, entry in namer.name_all(entries):
+    for case, entry in name_cases(entries, files):
         if case.id not in named or named[case.id][0].outcome != "fail":
             named[case.id] = case, entry
     cases = Cases(case for case, _ in named.values())
-    failures = {id: namer.describe_failure(*named[id]) for id in list(cases.failing)[:_MOST_FAILURES]}
+    failures = {id: describe_failure(*named[id], files) for id in list(cases.failing)[:_MOST_FAILURES]}
     slowest = sorted(named.values(), key=lambda each: -each[1].seconds)[:_MOST_SLOW]
     seconds = {case.id: round(entry.seconds, 3) for case, entry in slowest if 0 < entry.seconds < 10**9}
     return Report(cases, Details(failures=failures, slowest=seconds), printed)

@@ -42,8 +42,12 @@ def store_report(artifacts: Artifacts, report: Report, exit_code: int) -> Result
 
 def load_cases(artifacts: Artifacts, run: CheckRun | None) -> Cases | None:
     """Return a run's cases, or None if it left no report, or they have since been collected or forgotten."""
+    return load_results(artifacts, run.tests if run else None)
+
+
+def load_results(artifacts: Artifacts, tests: Results | None) -> Cases | None:
     with suppress(Broken):
-        return _load(artifacts, run.tests.cases) if run and run.tests else None
+        return _load(artifacts, tests.cases) if tests else None
     return None
 
 

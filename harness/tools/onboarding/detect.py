@@ -130,19 +130,23 @@ def _detect_gradle(files: Collection[str]) -> Recipe | None:
     if "gradlew" not in files:
         return None
     why = "Gradle fetches some dependencies only when the task that needs them runs"
-    return Recipe("./gradlew test", "./gradlew --no-daemon testClasses", network=why)
+    # Tests that do not compile are for the check to report.
+    setup = "./gradlew --no-daemon testClasses || ./gradlew --no-daemon classes"
+    return Recipe("./gradlew test", setup, network=why)
 
 
 def _detect_maven(files: Collection[str]) -> Recipe | None:
     """Return Maven's recipe, if the project has a pom.xml.
 
     Surefire fetches its runner only once it has found test classes. So set-up has it find all, and run none.
+    Code that does not compile is left for the check to report.
     """
     if "pom.xml" not in files:
         return None
     mvn = "./mvnw" if "mvnw" in files else "mvn"
     no_test = "'-Dtest=*#noSuchTest' -DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false"
-    return Recipe(f"{mvn} -q -o test", f"{mvn} -q test {no_test} -Dmaven.test.failure.ignore")
+    lenient = "-Dmaven.test.failure.ignore -Dmaven.compiler.failOnError=false"
+    return Recipe(f"{mvn} -q -o test", f"{mvn} -q test {no_test} {lenient}")
 
 
 def _detect_mix(files: Collection[str]) -> Recipe | None:

@@ -21,11 +21,14 @@ from harness.agents.adapters.registry import ADAPTERS, find_program
 from harness.agents.logins import find_login
 from harness.gate.checks import with_pin
 from harness.gate.executors.local import run_check, run_once
-from harness.model.base.text import listing, one_line, tail
+from harness.gate.reports.storing import load_results
+from harness.gate.results.flakiness import narrow
+from harness.model.base.text import count, listing, one_line, tail
 from harness.model.config.policy import Check, Policy
 from harness.model.gate.leftovers import find_output
 from harness.model.gate.runner_output import ran_no_test
 from harness.model.records.check_requests import RequiredCheck
+from harness.model.records.results import Results
 from harness.model.records.spend import Caps, Grant
 from harness.model.records.work import CheckResult
 from harness.model.scheduling.grants import has_network
@@ -124,17 +127,25 @@ def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
             hint = "raise memory under [sandbox]" if result.is_over_memory else _choose_hint(result.log)
             if isinstance(check, Check) and check.browser:
                 hint = "correct its servers or flows, or what it names"
+            if isinstance(check, Check) and check.report and result.exit_code == 0 and not result.tests:
+                hint = "have `run` write JUnit XML where `report` says, or remove `report`"
             hint = _blame_sandbox(context, check, result) or hint
             return [Diagnosis(name, "problem", detail, hint, _log_tail(result.log))]
         modified = [path for path in worktree.modified() if path not in by_set_up] if worktree.exists else []
         left = sorted(_list_unignored(worktree) - before) if worktree.exists else []
         left = [path for path in left if not find_output(path, lambda name: (worktree.path / name).exists())]
-    found = [Diagnosis(name, "ok", f"passes on {context.base.target} in {seconds:.1f}s")]
-    if ran_no_test(result.log):
+        selected = _try_select(workspace, check, result) if isinstance(check, Check) else []
+    named = f", and its report names {_count_tests(result.tests)}" if result.tests else ""
+    found = [Diagnosis(name, "ok", f"passes on {context.base.target} in {seconds:.1f}s{named}")]
+    if not (result.tests and result.tests.passed) and ran_no_test(result.log):
         detail = "passes, but seems to run no test, so it would let anything land"
         found = [
             Diagnosis(name, "problem", detail, "add a test, or correct `run` under [[check]]", _log_tail(result.log))
         ]
+    elif result.tests and not result.tests.passed:
+        detail = "passes, but its report names no test that ran, so no test can be missed or shown to be new"
+        found.append(Diagnosis(name, "warning", detail, "correct `report` under [[check]]", _log_tail(result.log)))
+    found += selected
     if modified:
         detail = f"passes, but changes {listing(modified)}, and so will the work of a builder that runs it"
         found.append(Diagnosis(name, "warning", detail, _UNTRACK_HINT))
@@ -148,6 +159,31 @@ def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
         detail = f"changes {listing(by_set_up)}. That never lands, but set-up must run again every time"
         found.append(Diagnosis("set-up", "warning", detail, _UNTRACK_HINT))
     return found
+
+
+def _count_tests(tests: Results) -> str:
+    return count(tests.passed + tests.skipped, "test") + (f", {tests.skipped:,} skipped" if tests.skipped else "")
+
+
+def _try_select(workspace: Workspace, check: Check, whole: CheckResult) -> list[Diagnosis]:
+    """Give `select` one test that has just passed, and see whether its report has that test."""
+    context, name = workspace.context, f"check {check.name}"
+    artifacts = context.project.ledger.artifacts
+    cases = load_results(artifacts, whole.tests)
+    if not (check.select and cases and (case := next(iter(cases.ran.values()), None))):
+        return []
+    context.control.say(f"running one test of {name}")
+    result = run_check(workspace, narrow(check, [case]))
+    seen, test = load_results(artifacts, result.tests), one_line(case.test, 200)
+    if not (seen and case.test in seen.ran):
+        detail = f"its `select` does not run {test}: {one_line(result.detail, 1000)}"
+        hint = 'it is given ids as "$@" and names as $HARNESS_TEST_PATTERN, and must write the same report as `run`'
+        return [Diagnosis(name, "problem", detail, hint, _log_tail(result.log))]
+    if seen.has_failed(case.test):
+        hint = "if it needs another test to run first, or is flaky, a builder may be blamed for tests like it"
+        return [Diagnosis(name, "warning", f"{test} fails when it is selected", hint, _log_tail(result.log))]
+    others = f", with {count(len(seen.ran) - 1, 'other test')}" if len(seen.ran) > 1 else " alone"
+    return [Diagnosis(name, "ok", f"its `select` runs {test}{others}")]
 
 
 def _choose_hint(log: bytes) -> str:

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import Any
 
 import tomlkit
 from jinja2 import Environment, StrictUndefined
+from tomlkit.items import String
 
 from harness.agents.adapters.registry import find_program
 from harness.lane.receipts.keys import format_signer, load_key
@@ -31,7 +34,8 @@ from harness.system.git import history
 from harness.system.git.command import decode_output
 from harness.system.process.environment import select_inherited
 from harness.tools.onboarding.detect import Read, Recipe, detect_recipes
-from harness.tools.onboarding.more_checks import Gate, complete_gate
+from harness.tools.onboarding.more_checks import Gate, ProposedCheck, complete_gate
+from harness.tools.onboarding.reporting import Installed, add_report
 from harness.tools.onboarding.scripts import Scripts
 from harness.tools.onboarding.workflow import write_workflow
 
@@ -55,6 +59,7 @@ class Proposal:
     context: tuple[str, ...]
     protected: tuple[str, ...]
     ordered: tuple[str, ...]
+    installed: Installed
     is_linear: bool = False
     """The target's recent history has no merges."""
     land: Land | None = None
@@ -75,8 +80,15 @@ class Proposal:
 
     @cached_property
     def gate(self) -> Gate:
-        """That recipe with the project's other checks."""
-        return complete_gate(self.recipe, self.files, self.read, has_pre_commit=bool(shutil.which("pre-commit")))
+        """That recipe with the project's other checks, and with a report if its test command was one of those found."""
+        gate = complete_gate(self.recipe, self.files, self.read, has_pre_commit=bool(shutil.which("pre-commit")))
+        if not gate.checks:
+            return gate
+        tests, *others = gate.checks
+        is_found = any(recipe.check == tests.run for recipe in self.found)
+        if is_found and (reporting := add_report(tests.run, self.files, self.read, self.installed)):
+            return replace(gate, checks=(replace(tests, **vars(reporting)), *others))
+        return gate
 
 
 @dataclass(frozen=True)
@@ -122,6 +134,7 @@ def propose_policy(project: Project, target: str | None) -> Proposal:
         context=tuple(name for name in ("AGENTS.md", "CLAUDE.md") if name in files),
         protected=(".github/**",) if any(name.startswith(".github/") for name in files) else (),
         ordered=_detect_ordered_folders(files),
+        installed=_find_installed(checkout, files),
         is_linear=not tip or history.is_linear(repository, tip),
     )
 
@@ -149,6 +162,8 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
     switch = "" if project.repository.current_branch() == proposal.target else f"git switch {proposal.target} && "
     written = documents.parse(path.read_bytes(), POLICY_FILE, "policy")
     checks, workflow, notes = written.get("check"), None, _list_notes(proposal) if before is None else []
+    if proposal.recipe.check and (before is None or "check" not in documents.parse(before, POLICY_FILE, "policy")):
+        notes += _describe_missing_report(proposal.gate.checks[0])
     sandbox = documents.validate(Sandbox, written.get("sandbox", {}), POLICY_FILE, "policy")
     if missing := explain_missing_sandbox(sandbox):
         notes.append(f"{missing[0].upper()}{missing[1:]}.")
@@ -211,6 +226,7 @@ def _detect_forge(project: Project, written: dict[str, Any]) -> tuple[str, list[
 def _render_first_policy(proposal: Proposal, signer: str) -> str:
     templates = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     templates.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
+    templates.filters["command"] = lambda command: _quote_command(command).as_string()
     template = templates.from_string(Path(__file__).with_name("policy.toml.jinja").read_text(encoding="utf-8"))
     return template.render(
         vars(proposal),
@@ -219,6 +235,13 @@ def _render_first_policy(proposal: Proposal, signer: str) -> str:
         signer=signer,
         api_keys=_keys_in_environment(proposal),
     )
+
+
+def _quote_command(command: str) -> String:
+    """Return a command as a TOML string, of the kind in which its own quotes need no escapes."""
+    if '"' not in command or not command.isprintable() or "'''" in command or command.endswith("'"):
+        return tomlkit.string(command)
+    return tomlkit.string(command, literal=True, multiline="'" in command)
 
 
 def _amend_policy(policy: bytes, proposal: Proposal, signer: str) -> str | None:
@@ -244,7 +267,9 @@ def _amend_policy(policy: bytes, proposal: Proposal, signer: str) -> str | None:
     if "check" not in written and proposal.recipe.check:
         document["check"] = checks = tomlkit.aot()
         for each in proposal.gate.checks:
-            checks.append(check := tomlkit.table().add("name", each.name).add("run", each.run))
+            checks.append(check := tomlkit.table().add("name", each.name).add("run", _quote_command(each.run)))
+            if each.report:
+                check.add("report", each.report).add("select", _quote_command(each.select))
             if each.network:
                 check.add(tomlkit.comment(f"{each.network}.")).add("network", True)
         recipe = proposal.gate.recipe
@@ -269,6 +294,13 @@ def _list_notes(proposal: Proposal) -> list[str]:
     ]
 
 
+def _describe_missing_report(tests: ProposedCheck) -> list[str]:
+    how = 'have it write JUnit XML to $HARNESS_JUNIT, and add `report = "$HARNESS_JUNIT"` and a `select` to the check'
+    if tests.run.startswith("cargo test"):
+        how = "run its tests with cargo-nextest, which init sets up where it is on PATH"
+    return [] if tests.report else [f"Only the exit code of `{tests.run}` will count. To know each test, {how}."]
+
+
 def _describe_unused_recipes(proposal: Proposal) -> Iterator[str]:
     chosen = proposal.recipe
     for other in (recipe for recipe in proposal.found if recipe.check not in (None, chosen.check)):
@@ -290,6 +322,16 @@ def _require_checkout(project: Project) -> Path:
     if checkout := project.repository.main_checkout:
         return checkout
     raise BadInput("git.bare", "this repository has no checkout to write a policy in.", "run it in a clone")
+
+
+def _find_installed(checkout: Path, files: Collection[str]) -> Installed:
+    """Return the test runners that a check would find."""
+    env, version = select_inherited((), [checkout]), ""
+    if "package.json" in files and (node := shutil.which("node", path=env["PATH"])):
+        with suppress(OSError):
+            version = decode_output(subprocess.run([node, "--version"], env=env, cwd="/", capture_output=True).stdout)
+    numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    return Installed(node=numbers, has_nextest=bool(shutil.which("cargo-nextest", path=env["PATH"])))
 
 
 def _has_pytest(checkout: Path) -> bool:

@@ -57,6 +57,8 @@ class ProposedCheck:
     run: str
     network: str = ""
     """Why it needs the network, if it does."""
+    report: str = ""
+    select: str = ""
 
 
 @dataclass(frozen=True)
