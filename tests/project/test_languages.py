@@ -58,9 +58,8 @@ def python_tests(registry):
 
     def tests(names):
         uses = "".join(f"    assert __import__({name!r}).NAME == {name!r}\n" for name in names)
-        return {
-            "test_it.py": f"import os\ndef use():\n{uses}def test_it():\n    use()\n    assert os.system('sh probe') == 0\n"
-        }
+        test = "def test_it():\n    use()\n    assert os.system('sh probe') == 0\n"
+        return {"test_it.py": f"import os\ndef use():\n{uses}{test}"}
 
     return tests
 

@@ -16,6 +16,8 @@ UNITTEST = {
     "tests/test_a.py": "import unittest\nclass T(unittest.TestCase):\n def test_a(self): pass\n",
 }
 NODE = {"package.json": '{"scripts": {"test": "x"}, "workspaces": ["a"]}'}
+PYTEST = 'pytest -q --continue-on-collection-errors --junitxml="$HARNESS_JUNIT"'
+GRADLE_SET_UP = "./gradlew --no-daemon testClasses || ./gradlew --no-daemon classes"
 
 
 @pytest.fixture
@@ -41,8 +43,8 @@ def policy(repository):
     ("files", "check"),
     [
         (UNITTEST, "python3 -m unittest"),
-        (UNITTEST | {"uv.lock": "", "pyproject.toml": ""}, "uv run --no-sync --no-cache pytest -q"),
-        (UNITTEST | {"pyproject.toml": "[project]\n"}, ". .venv/bin/activate && python -m pytest -q"),
+        (UNITTEST | {"uv.lock": "", "pyproject.toml": ""}, f"uv run --no-sync --no-cache {PYTEST}"),
+        (UNITTEST | {"pyproject.toml": "[project]\n"}, f". .venv/bin/activate && python -m {PYTEST}"),
         ({"package.json": '{"scripts": {"test": "node --test"}}'}, "npm test"),
         ({"package.json": '{"scripts": {"test": "x"}, "dependencies": {"a": "1"}}', "pnpm-lock.yaml": ""}, "pnpm test"),
         ({"Cargo.toml": ""}, "cargo test"),
@@ -92,8 +94,8 @@ def test_set_up_installs_what_the_tests_need_wherever_python_lists_it(repository
 @pytest.mark.parametrize(
     ("files", "setup", "why"),
     [
-        ({"gradlew": ""}, "./gradlew --no-daemon testClasses", "Gradle fetches"),
-        ({"gradlew": "", "Makefile": "test:\n\t$(GRADLE) test\n"}, "./gradlew --no-daemon testClasses", "Gradle"),
+        ({"gradlew": ""}, GRADLE_SET_UP, "Gradle fetches"),
+        ({"gradlew": "", "Makefile": "test:\n\t$(GRADLE) test\n"}, GRADLE_SET_UP, "Gradle"),
         ({"go.mod": "", "Makefile": "test: a\n\tgo test\na:\n\tgo install a@v1\n"}, "go mod download", "`go install`"),
         ({"go.mod": "", "Makefile": "test:\n\tgo test\nother:\n\tgo install a@v1\n"}, "go mod download", None),
         ({"go.mod": "", "vendor/modules.txt": ""}, "go version", None),

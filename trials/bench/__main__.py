@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from trials.bench import growth, overlap, pace, peer, stacks
+from trials.bench import growth, overlap, pace, peer, reports, stacks
 from trials.rig import use_home
 
 GROUPS = {
@@ -20,6 +20,7 @@ GROUPS = {
     "files": growth.files,
     "idle": pace.idle,
     "stacks": stacks.stacks,
+    "reports": reports.reports,
     "backlog": growth.backlog,
     "overlap": overlap.overlap,
 }

@@ -11,8 +11,12 @@ from junitparser import Attr, JUnitXml, JUnitXmlError, Skipped, TestCase, TestSu
 from harness.gate.reports.entries import Entry, Unreadable
 
 _DEEPEST = 100
-_NOT_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
-"""Some runners copy a test's coloured output into the report as it is."""
+_NOT_XML = (
+    re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]"),
+    re.compile(rb"\xef\xbf[\xbe\xbf]"),
+    re.compile(rb"&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01])|x0*(?:[0-8bcefBCEF]|1[\da-fA-F]));"),
+)
+"""Characters that XML forbids, even escaped. Some runners copy them from a test's coloured output."""
 
 
 class _CaseWithFile(TestCase):
@@ -28,8 +32,11 @@ class _RefusingBuilder(ElementTree.TreeBuilder):
 
 def parse_junit(data: bytes) -> list[Entry]:
     parser = ElementTree.XMLParser(target=_RefusingBuilder())
+    if b"\0" not in data[:4]:  # It is not UTF-16.
+        for forbidden in _NOT_XML:
+            data = forbidden.sub(b"", data).lstrip()
     try:
-        parser.feed(data if b"\0" in data[:4] else _NOT_XML.sub(b"", data).lstrip())  # The first is UTF-16.
+        parser.feed(data)
         root = JUnitXml.fromroot(cast(Any, parser.close()))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise Unreadable(f"is cut off, or is not XML ({error})") from None

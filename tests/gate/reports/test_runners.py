@@ -6,6 +6,7 @@ corrects `double`, which returned its argument, and adds `triple` and some tests
 
 import json
 import os
+import shlex
 import sys
 import tomllib
 from dataclasses import dataclass
@@ -117,8 +118,9 @@ def in_javascript(runner, package, old, new):
 
 def with_vitest(project, _):
     use(project, "node", "npm")
-    vitest = TOOLS.resolve() / "vitest/node_modules/vitest"
-    need(vitest.exists(), "Vitest")
+    need((installed := TOOLS.resolve() / "vitest/node_modules").exists(), "Vitest")
+    links = shlex.join(["ln", "-sf", f"{installed}/.bin", f"{installed}/vitest", "node_modules"])
+    project.policy["workspace"] = {"setup": f"mkdir -p node_modules && {links}"}
     old = """
 describe('orders', () => describe('in "x" <b>', () => test('same', () => {
   assert.ok(false, 'too few')
@@ -135,7 +137,7 @@ test.fails('expected', () => assert.ok(false))
 describe('new (1+1)', () => test('bites $(x) [a]', () => assert.equal(double(2), 4)))
 test('idle', () => assert.equal(double(0), 0))
 """
-    package = {"scripts": {"test": "vitest --pool=threads"}, "devDependencies": {"vitest": f"file:{vitest}"}}
+    package = {"scripts": {"test": "vitest --pool=threads"}}
     a = "test/a.test.js"
     return Sample(
         *in_javascript("vitest", package, old, new),
@@ -289,6 +291,7 @@ def with_maven(project, registry):
     @Test public void bites() { assertEquals(2 * n, Calc.twice(n)); }
     @Test public void idle() { assertEquals(0, Calc.twice(0)); }
 }"""
+    project.policy["workspace"] = {"inputs": ["pom.xml"], "keep": ["/target"]}  # Each start of Maven takes seconds.
     code, folder = "package shop; class Calc { static int twice(int n) { return %s; } }", "src/test/java"
     return Sample(
         use_maven(project, registry)([])
@@ -318,7 +321,14 @@ def adopt_what_init_writes(project, files):
     project.ok("init")
     written = tomllib.loads((project.path / "harness.toml").read_text())
     [check] = written["check"]
-    project.configure(check=[check | {"known_failures": "allow"}], workspace=written.get("workspace", {}) | workspace)
+    check |= {"known_failures": "allow", "select": run_once_in_a_workspace(check["select"], check["report"])}
+    project.configure(check=[check], workspace=written.get("workspace", {}) | workspace)
+
+
+def run_once_in_a_workspace(select, report):
+    """Make the seven further runs of new tests restore the report of the first, as they would take most of the time."""
+    save, restore = f'tar -cPf "$TMPDIR/saved" {report.removeprefix("**/")}', 'tar -xPf "$TMPDIR/saved"'
+    return f'if [ -e "$TMPDIR/saved" ]; then {restore}; else {select}; code=$?; {save}; exit $code; fi'
 
 
 @pytest.mark.parametrize("runner", [with_maven, with_vitest, with_go, with_nextest, with_node, with_pytest])
