@@ -44,10 +44,11 @@ def collect_reports(workspace: Workspace, pattern: str) -> Report:
         printed += output
     worktree = workspace.worktree
     files = TreeFiles(workspace.context.repository.paths(worktree.head), str(worktree.path.resolve()))
-    return _make_report(files, entries, printed)
+    return make_report(files, entries, printed)
 
 
-def _make_report(files: TreeFiles, entries: list[Entry], printed: str) -> Report:
+def make_report(files: TreeFiles, entries: list[Entry], printed: str) -> Report:
+    """Name the entries, and keep the details of the first failures and of the slowest tests."""
     named: dict[str, tuple[Case, Entry]] = {}
     for case, entry in name_cases(entries, files):
         if case.id not in named or named[case.id][0].outcome != "fail":

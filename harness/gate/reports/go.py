@@ -63,7 +63,8 @@ def _make_entry(key: _Key, end: _Line | None, printed: list[str]) -> Entry:
     entry = Entry(test, outcome, package, seconds=end.elapsed if end else 0, is_go=True)
     if outcome != "fail":
         return entry
-    said = (part.strip() for part in printed if part.strip() and not re.match(r"\s*(===|---|#) ", part))
+    printed = [part for part in printed if not part.startswith("=== ")]
+    said = (part.strip() for part in printed if part.strip() and not re.match(r"\s*(---|#) ", part))
     return entry._replace(message=next(said, ""), output="".join(printed))
 
 

@@ -4,7 +4,7 @@ JUnit XML does not say which runner wrote it, and each fills it in its own way:
 
 | runner        | `classname`            | `name`           | suites                |
 | ------------- | ---------------------- | ---------------- | --------------------- |
-| Node's runner | `test`                 | the last title   | the other titles      |
+| Node's runner | `test`, or the suites  | the last title   | the other titles      |
 | Vitest        | the file               | all the titles   | the file              |
 | Maven, Gradle | the class              | `method[case]`   | the class             |
 | nextest       | the binary             | `module::test`   | the binary            |
@@ -60,11 +60,12 @@ def _name_go(entry: Entry) -> Case:
 
 
 def _name_node(entry: Entry, files: TreeFiles) -> Case | None:
-    if entry.classname != "test" or (entry.suites == ("pytest",) and files.find("test.py")):
+    is_plain = entry.classname == "test" and not (entry.suites == ("pytest",) and files.find("test.py"))
+    if not (is_plain or (entry.file and entry.classname == ".".join(entry.suites))):
         return None
     if not entry.suites and "." in entry.name and (file := files.find(entry.name)):
         return _name_whole_file(file, entry)
-    titles = [each.replace("&quot;", '"') for each in (*entry.suites, entry.name)]  # It escapes quotes twice.
+    titles = [each.replace("&quot;", '"') for each in (*entry.suites, entry.name)]  # Node 20 escapes quotes twice.
     return _name_by_titles(titles, files.find(entry.file or ""), entry)
 
 

@@ -6,6 +6,7 @@ corrects `double`, which returned its argument, and adds `triple` and some tests
 
 import json
 import os
+import re
 import shlex
 import sys
 import tomllib
@@ -33,6 +34,8 @@ class Sample:
     """The words in each failure's message, its file and its line, by how its finding begins."""
     new: dict[str, str]
     """What each new test does without the change."""
+    ignored: str = ""
+    """A pattern for the part of an id that only some versions of the runner give."""
 
 
 @pytest.fixture
@@ -184,6 +187,7 @@ test('idle', () => assert.equal(double(0), 0))
             "test/broken.test.js cannot be loaded": ("test failed", "test/broken.test.js", None),
         },
         new={"new (1+1) \\ > bites $(x) [a]": "fails", "idle": "passes", "triples": "unbuilt"},
+        ignored=r"^test/\S+ > ",
     )
 
 
@@ -224,7 +228,7 @@ func TestIdle(t *testing.T) { if Double(0) != 0 { t.Fail() } }
         skipped=1,
         failing={
             "example.test/shop/orders.TestSame fails": ("too few", "orders/a_test.go", 4),
-            "example.test/shop/orders.TestEach fails": ("", None, None),
+            "example.test/shop/orders.TestEach fails": ("FAIL: TestEach", None, None),
             "example.test/shop/orders.TestEach/and_two fails": ("not one", "orders/a_test.go", 8),
             "example.test/shop/broken cannot be loaded": ("",),  # Before Go 1.24, the cause is only in the log.
         },
@@ -340,13 +344,14 @@ def test_a_runners_tests_are_known_by_name_and_its_new_ones_are_selected(project
     project.run()
 
     [known] = project.ok("tests", "--json").json["checks"]
-    found = {each["text"].partition(": ")[0]: each for each in known["failing"]}
+    found = {re.sub(sample.ignored, "", each["text"].partition(": ")[0]): each for each in known["failing"]}
     assert found.keys() == sample.failing.keys()
     for name, (words, *place) in sample.failing.items():
         assert words in found[name]["text"]
         assert [found[name].get("path"), found[name].get("line")][: len(place)] == place, found[name]
     assert (known["passed"], known["skipped"]) == (sample.passed, sample.skipped)
     [evidence] = project.receipt("a")["changesets"][0]["tests"]
-    assert evidence["examples"] == sample.new and not evidence["caveats"]
+    assert {re.sub(sample.ignored, "", test): kind for test, kind in evidence["examples"].items()} == sample.new
+    assert not evidence["caveats"]
     [repeated] = [event["run"]["tests"] for event in project.events("check.ran") if "repeating" in event["on"]]
     assert len(sample.new) <= repeated["passed"] < sample.passed
