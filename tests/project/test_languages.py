@@ -208,4 +208,6 @@ def test_a_project_lands_a_new_dependency_with_the_policy_that_init_wrote(new_re
     assert list(project.home.glob("**/check-1.state/cache/probed"))
     archives = [path for path in registry.served if path.endswith((".whl", ".tgz", ".zip", "/download", ".jar"))]
     fetched = [name for path in archives for name in ("one", "two") if f"/{name}" in path]
-    assert sorted(fetched) == ["one", "one", "two"]  # Once for the builder's worktree, and once for the check's.
+    # Once for the builder's worktree, and once for the check's. To list the target's tests, the check is also run
+    # without the caches that the candidate wrote, and those are where Maven and Go keep their downloads.
+    assert sorted(fetched) == ["one"] * (3 if language in (maven, go) else 2) + ["two"]

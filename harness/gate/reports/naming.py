@@ -83,7 +83,8 @@ def _name_jvm(entry: Entry, files: TreeFiles) -> Case | None:
         return None
     if entry.name in ("", owner, "initializationError", "classMethod") and entry.outcome == "fail":
         return Case(owner, owner, owner, file, "unloaded")
-    method = re.split(r"[(\[{]", entry.name)[0]  # Gradle may give only a case's number, and then the class is the test.
+    # Gradle may give only a case's number, and then the class is the test.
+    method = re.split(r"(?<! )[(\[{]", entry.name)[0]
     id = f"{owner}#{entry.name.removesuffix('()')}"
     return Case(id, f"{owner}#{method}" if method else owner, method or owner, file, entry.outcome)
 
