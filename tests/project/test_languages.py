@@ -170,7 +170,7 @@ def maven(project, registry):
         probe = 'assertEquals(0, new ProcessBuilder("sh", "probe").start().waitFor());'
         return build(names) | {
             "src/test/java/ShopTest.java": "import static org.junit.Assert.*;\npublic class ShopTest {\n"
-            f"void use() {{ {uses} }}\n@org.junit.Test public void it() throws Exception {{ use(); {probe} }} }}",
+            f"void use() {{ {uses} }}\n@org.junit.Test public void it() throws Exception {{ use(); {probe} }} }}\n",
         }
 
     return files

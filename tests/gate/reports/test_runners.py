@@ -1,4 +1,4 @@
-"""Each real runner's report is read rightly, in the sandbox and with the commands that `init` writes.
+"""Each real runner's report is read rightly, with the commands that `init` writes.
 
 Runners are slow, so one landing shows it all. The target has tests of every kind, whose failures are allowed. The task
 corrects `double`, which returned its argument, and adds `triple` and some tests.
@@ -295,7 +295,6 @@ def with_maven(project, registry):
     @Test public void bites() { assertEquals(2 * n, Calc.twice(n)); }
     @Test public void idle() { assertEquals(0, Calc.twice(0)); }
 }"""
-    project.policy["workspace"] = {"inputs": ["pom.xml"], "keep": ["/target"]}  # Each start of Maven takes seconds.
     code, folder = "package shop; class Calc { static int twice(int n) { return %s; } }", "src/test/java"
     return Sample(
         use_maven(project, registry)([])
@@ -320,13 +319,16 @@ def adopt_what_init_writes(project, files):
     """Have `init` give the policy its check and set-up, and allow the failures that the target has."""
     workspace = project.policy.pop("workspace", {})
     del project.policy["check"]
-    project.commit(files | {".gitignore": "target\nnode_modules\n__pycache__\nCargo.lock\n.gradle\nbuild"})
+    project.commit(files | {".gitignore": "target\nnode_modules\n__pycache__\nCargo.lock"})
     project.contain(limits={"repairs": 0})
     project.ok("init")
     written = tomllib.loads((project.path / "harness.toml").read_text())
-    [check] = written["check"]
+    [check], workspace = written["check"], written.get("workspace", {}) | workspace
+    if "pom.xml" in files:  # Each start of Maven takes seconds. Outside the sandbox, one set-up fetches for all.
+        workspace["setup"] = f'[ -d "$HOME/.m2/repository" ] || {workspace["setup"]}'
+        project.policy["sandbox"] = {"mode": "off"}
     check |= {"known_failures": "allow", "select": run_once_in_a_workspace(check["select"], check["report"])}
-    project.configure(check=[check], workspace=written.get("workspace", {}) | workspace)
+    project.configure(check=[check], workspace=workspace)
 
 
 def run_once_in_a_workspace(select, report):
