@@ -24,7 +24,7 @@ EXCUSED = {
     "installs or configures another program": r"^(make|pipx|sudo|tailscale|playwright) |^harness mcp install",
     "needs a forge": r"--issues|# tries the token",
     "needs PostgreSQL and a second machine": r"^harness host|HARNESS_LEDGER",
-    "is, or talks to, a server that never ends": r"--watch|^harness serve|HARNESS_SERVE_TOKEN|\bapi /",
+    "is, or talks to, a server that never ends": r"--watch|--follow|^harness serve|HARNESS_SERVE_TOKEN|\bapi /",
     "needs a paid model": r"--live",
     "needs Chromium": r"^harness design study",
     "takes too long, and another test runs its like": r"^harness (demo|trial run smoke|trial reviewers --cases 20)",

@@ -88,11 +88,7 @@ def run_check(workspace: Workspace, check: Check) -> CheckResult:
             return run()
         from harness.gate.reports.running import run_with_report  # A check with no report does without its parser.
 
-        for _ in range(check.times if isinstance(check, SelectedCheck) else 1):
-            result = run_with_report(workspace, check.report, run)
-            if not result.tests or result.tests.failed:
-                break
-        return result
+        return run_with_report(workspace, check, run)
 
 
 def _run_command(workspace: Workspace, check: Check, locks: list[Lock]) -> CheckResult:

@@ -17,6 +17,7 @@ from harness.project.workspace.workspace import Workspace
 
 _MOST_BYTES, _MOST_FILES = 64 * 2**20, 10_000
 _MOST_FAILURES, _MOST_SLOW = 200, 20
+_SHORT_NAME = 100
 
 
 def remove_reports(workspace: Workspace, pattern: str) -> None:
@@ -40,11 +41,19 @@ def collect_reports(workspace: Workspace, pattern: str) -> Report:
             found, output = parse_go(data) if is_go_report(data) else (parse_junit(data), "")
         except Unreadable as error:
             raise Unreadable(f"its report {path.name} {error}") from None
-        entries += found
+        entries += (_redact(workspace, entry) for entry in found)
         printed += output
     worktree = workspace.worktree
     files = TreeFiles(workspace.context.repository.paths(worktree.head), str(worktree.path.resolve()))
     return make_report(files, entries, printed)
+
+
+def _redact(workspace: Workspace, entry: Entry) -> Entry:
+    """Redact the texts that may be cut short, after which a secret in them would no longer be known."""
+    if not (entry.message or entry.output or len(entry.name) > _SHORT_NAME):
+        return entry
+    redact = workspace.context.project.ledger.secrets.redact_text
+    return entry._replace(name=redact(entry.name), message=redact(entry.message), output=redact(entry.output))
 
 
 def make_report(files: TreeFiles, entries: list[Entry], printed: str) -> Report:

@@ -185,8 +185,12 @@ class _Examination:
         commit = repository.commit_reproducibly(grafted, beneath, "The new tests, without the change")
         tree = Tree(commit=commit, label="the new tests without the change", tasks=self.tree.tasks)
         for _ in range(2 if self.check.select else 1):  # A file that cannot be loaded may stop the rest.
-            if not left or (run := runs.obtain_run(self.context, tree, narrow(self.check, left))).outcome == "error":
+            if not left:
                 break
+            run = runs.obtain_run(self.context, tree, check := narrow(self.check, left))
+            if run.outcome == "error":  # A set-up may compile the tests. It may also fail once by chance.
+                is_unbuilt = run.cause and not run.cause.service and runs.run_afresh(self.context, tree, check).cause
+                return kinds | ({case.test: "unbuilt" for case in left} if is_unbuilt else {})
             seen = runs.read_cases(self.context, run)
             has_passed = run.outcome == "pass"
             found = {c.test: new_tests.classify(c, seen, has_passed=has_passed, before=self.before) for c in left}

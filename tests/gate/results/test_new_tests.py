@@ -101,3 +101,12 @@ def test_a_test_that_fails_whenever_it_is_run_alone_is_no_proof(suite):
     suite.run(code=1)
 
     assert "test_second is passing without it" in findings(suite, "a")[0]
+
+
+def test_a_new_test_that_a_set_up_cannot_compile_without_the_change_is_not_building(suite):
+    suite.configure(workspace={"setup": f"! grep -q double {TESTS} || grep -q double calc.py"})
+    suite.add("a", builds=writes({"calc.py": DOUBLE, TESTS: OLD + BITES}), proof="failing-test")
+
+    suite.run()
+
+    assert evidence(suite)["new"] == {"unbuilt": 1}
