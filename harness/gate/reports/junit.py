@@ -11,6 +11,7 @@ from junitparser import Attr, JUnitXml, JUnitXmlError, Skipped, TestCase, TestSu
 from harness.gate.reports.entries import Entry, Unreadable
 
 _DEEPEST = 100
+_CUT_BY_PYTEST = "...\n[truncated;"
 _NOT_XML = (
     re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]"),
     re.compile(rb"\xef\xbf[\xbe\xbf]"),
@@ -62,5 +63,7 @@ def _read_case(case: _CaseWithFile, suites: tuple[str, ...]) -> Entry:
     if any(isinstance(each, Skipped) for each in results):  # A test that Node expects to fail has a failure too.
         return entry._replace(outcome="skip")
     if results:
-        return entry._replace(outcome="fail", message=results[0].message or "", output=results[0].text or "")
+        message, is_cut, _ = (results[0].message or "").partition(_CUT_BY_PYTEST)
+        message = f"{message.rpartition(' ')[0]} …" if is_cut else message  # Half of a secret could not be redacted.
+        return entry._replace(outcome="fail", message=message, output=results[0].text or "")
     return entry

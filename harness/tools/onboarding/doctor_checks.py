@@ -22,7 +22,7 @@ from harness.agents.logins import find_login
 from harness.gate.checks import with_pin
 from harness.gate.executors.local import run_check, run_once
 from harness.gate.reports.storing import load_results
-from harness.gate.results.flakiness import narrow
+from harness.gate.results.sampling import narrow
 from harness.model.base.text import count, listing, one_line, tail
 from harness.model.config.policy import Check, Policy
 from harness.model.gate.leftovers import find_output

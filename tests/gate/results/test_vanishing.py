@@ -190,13 +190,14 @@ def test_an_edited_row_of_a_table_of_titles_is_no_removal_but_a_whole_table_is()
     ]
 
 
-def test_a_secret_is_redacted_before_a_message_is_cut_short(suite):
+@pytest.mark.parametrize("before", [462, 2870], ids=["by pytest", "by harness"])
+def test_no_part_of_a_secret_is_left_where_a_message_is_cut_short(suite, before):
     secret = "tok-5f1c9a7e3b2d48c6a0e1f9d7"
     suite.env["API_TOKEN"] = secret
     suite.configure(workspace={"pass_env": ["API_TOKEN"]})
-    fails = "import os\ndef test_cut():\n    raise ValueError('x' * 462 + os.environ['API_TOKEN'] + 'y' * 50)\n"
+    fails = f"import os\ndef test_cut():\n    raise ValueError('x' * {before} + os.environ['API_TOKEN'] * 9)\n"
     suite.add("a", builds=writes({"tests/test_cut.py": fails}))
 
     suite.run(code=1)
 
-    assert "xxx[" in findings(suite, "a")[1] and secret[:12] not in suite.ok("log", "--json").out
+    assert "ValueError" in findings(suite, "a")[1] and secret[:4] not in suite.ok("log", "--json").out
