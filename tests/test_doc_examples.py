@@ -362,6 +362,9 @@ def commands(project, page):
     page.only("design propose")
     page.fills["ITEM"] = next(item["id"] for item in project.status()["inbox"] if "design" in item["id"])
     page.only("dismiss")
+    project.checks("true", report="$HARNESS_JUNIT")
+    page.only("tests")
+    project.checks("true")
 
 
 @pytest.mark.parametrize("name", [name for name, text in PAGES.items() if not all(map(is_excused, lines_in(text)))])

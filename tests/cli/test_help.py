@@ -46,4 +46,4 @@ def test_a_shell_completes_an_option(new_repository, tmp_path, shell):
     command = [shell, "-c", COMPLETES[shell], shell, tmp_path / "script"]
     offered = subprocess.run(command, env=new_repository.env, capture_output=True, text=True, check=True).stdout
 
-    assert offered.split() == ["--ref"]
+    assert offered.split() == ["--ref", "--removes"]
