@@ -40,6 +40,7 @@ _COMMANDS = {
         "defer": "Defer an obligation, with a reason.",
     },
     "Watch": {
+        "watch": "Follow what agents say and do as they work, or replay it.",
         "serve": "Open the dashboard, and its JSON API.",
         "log": "List the ledger's events.",
         "diff": "Show a task's candidate.",
@@ -113,6 +114,8 @@ status --since yesterday
 status --json
 report --since 22:00
 report --format markdown
+watch
+watch api
 serve --port 8700
 show api
 log api --json

@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from trials.bench import growth, overlap, pace, peer, reports, stacks
+from trials.bench import growth, overlap, pace, peer, reports, stacks, watching
 from trials.rig import use_home
 
 GROUPS = {
@@ -21,6 +21,7 @@ GROUPS = {
     "idle": pace.idle,
     "stacks": stacks.stacks,
     "reports": reports.reports,
+    "watching": watching.watching,
     "backlog": growth.backlog,
     "overlap": overlap.overlap,
 }

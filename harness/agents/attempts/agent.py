@@ -10,6 +10,7 @@ from pathlib import Path
 from harness.agents.adapters.protocol import AgentResult, Call, Failure, Transcript
 from harness.agents.adapters.registry import ADAPTERS, find_program
 from harness.agents.adapters.report import LONGEST_REPORT
+from harness.agents.adapters.transcripts.storing import redact_split_secrets
 from harness.agents.attempts import servers
 from harness.agents.attempts.meter import Meter, compute_charge
 from harness.agents.attempts.package import Package, compile_package
@@ -107,6 +108,7 @@ def prepare_launch(
         result_types=invocation.result_types,
         interruptible=invocation.interruptible,
         names_jobs=brief.role == "build",
+        is_watched=True,
         socket_handler=answerer,
     )
     contained = workspace.containment
@@ -230,6 +232,8 @@ def collect(
     report = decode_lossily(launch.read_end(folder.report, LONGEST_REPORT)).encode() if is_its_own else None
     raw = meter.transcript(exit, report and context.redact(report))
     transcript = replace(raw, stdout=context.redact(raw.stdout), stderr=context.redact(raw.stderr))
+    joined = redact_split_secrets(agent_of(operation).kind, transcript.stdout, ledger.secrets)
+    transcript = replace(transcript, stdout=joined)
     output = Output(
         stdout=ledger.artifacts.put(transcript.stdout),
         stderr=ledger.artifacts.put(transcript.stderr),

@@ -34,11 +34,15 @@ class Meter:
         stdout, stderr = launch.read(self._folder.stdout), launch.read(self._folder.stderr)
         return Transcript(exit, stdout, stderr, report, self._adapter.tally(stdout, self._env))
 
+    def read_so_far(self) -> AgentResult:
+        """Interpret the output as if the attempt were stopped now."""
+        return interpret(self._operation, self.transcript(Exit("stopped"), None), self._policy)
+
     def is_over(self) -> bool:
         """Return whether the unfinished attempt has reached its allowance. Between readings, return False."""
         if not self._caps.given or (began := time.monotonic()) < self._next:
             return False
-        reading = interpret(self._operation, self.transcript(Exit("stopped"), None), self._policy)
+        reading = self.read_so_far()
         self._next = time.monotonic() + max(_EVERY, 20 * (time.monotonic() - began))  # A long log is read less often.
         return bool(reading.failure and self._caps.reached_by(compute_spend(self._operation.grant, reading.usage, 0)))
 

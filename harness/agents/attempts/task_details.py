@@ -2,9 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.agents.adapters.registry import ADAPTERS
+from harness.agents.adapters.transcripts.events import TranscriptEvent
+from harness.agents.adapters.transcripts.storing import redact_split_secrets
 from harness.agents.attempts import inspection
+from harness.agents.attempts.transcripts import read_recent_events
 from harness.model.base.errors import BadInput, HarnessError
 from harness.model.base.patches import find_old_name, list_hunk_lines
 from harness.model.base.text import strip_controls
@@ -16,13 +20,17 @@ from harness.model.records.work import Work
 from harness.model.tasks.task import Task
 from harness.project.project import Project
 from harness.system.git.command import decode_output
-from harness.system.git.history import read_diff
+from harness.system.git.history import read_diff, split_diff
+from harness.system.git.worktrees.peeking import peek_at_changes
+from harness.system.git.worktrees.pool import read_mark
+from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process import launch
 from harness.system.process.job import JobFolder
 from harness.tasks.history import Attempt, TaskStory, read_story
 from harness.tasks.inbox import Decision, read_decision
 
 _DIFF_LINES, _FILE_LINES, _FILES = 5000, 1500, 300
+_LIVE_FILES = 100
 _LOG_BYTES, _LOG_LINES = 2**18, 40
 
 
@@ -47,11 +55,22 @@ class Diff:
 
 
 @dataclass(frozen=True)
+class Changes:
+    files: list[FileDiff]
+    more_files: int
+
+
+@dataclass(frozen=True)
 class AttemptDetail:
     id: str
     log: str | None
     """The end of what it printed. None if that has been forgotten."""
     manifest: Manifest | None
+    transcript: list[TranscriptEvent]
+    """The last of what it said and did."""
+    changes: Changes | None
+    """What a builder that is running on this machine has changed since it started."""
+    is_running: bool
 
 
 @dataclass(frozen=True)
@@ -105,8 +124,13 @@ def _find_last_round(entries: list[Entry]) -> int:
 
 
 def _describe_diff(project: Project, task: Task, work: Work) -> Diff:
-    patches, files, room = read_diff(project.repository, work.base, work.commit).patches, [], _DIFF_LINES
-    protected = _find_protected(patches, task)
+    patches = read_diff(project.repository, work.base, work.commit).patches
+    files = _describe_files(patches, _find_protected(patches, task))
+    return Diff(task.id, work.base, work.commit, files, len(patches) - len(files))
+
+
+def _describe_files(patches: dict[str, str], protected: dict[str, None]) -> list[FileDiff]:
+    files, room = [], _DIFF_LINES
     for path in [*protected, *(path for path in patches if path not in protected)][: max(_FILES, len(protected))]:
         patch = patches[path]
         lines = list_hunk_lines(patch)
@@ -114,7 +138,7 @@ def _describe_diff(project: Project, task: Task, work: Work) -> Diff:
         room -= len(lines) if fits and path not in protected else 0
         added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
         files.append(FileDiff(path, added, removed, patch if fits else None, path in protected))
-    return Diff(task.id, work.base, work.commit, files, len(patches) - len(files))
+    return files
 
 
 def _find_protected(patches: dict[str, str], task: Task) -> dict[str, None]:
@@ -131,7 +155,22 @@ def _describe_attempt(project: Project, task: str, attempt: Attempt) -> AttemptD
             manifest = inspection.inspect_past(project, task, attempt.id).manifest
     with suppress(HarnessError):
         log = _read_log(project, attempt)
-    return AttemptDetail(attempt.id, log, manifest)
+    transcript = read_recent_events(project, attempt) if attempt.launch else []
+    return AttemptDetail(attempt.id, log, manifest, transcript, _read_changes(project, attempt), not attempt.ended_at)
+
+
+def _read_changes(project: Project, attempt: Attempt) -> Changes | None:
+    """Return what a running builder has changed, or None if its worktree is elsewhere or is no longer its own."""
+    if attempt.kind != "build" or attempt.ended_at or not attempt.launch:
+        return None
+    worktree = Worktree(project.repository, Path(attempt.launch.worktree))
+    with suppress(HarnessError, OSError):  # Its files may change while they are read.
+        patch, more = peek_at_changes(worktree, _LIVE_FILES)
+        if read_mark(worktree) == attempt.id:
+            redact = project.ledger.secrets.redact_text
+            patches = {redact(path): redact(text) for path, text in split_diff(patch).items()}
+            return Changes(_describe_files(patches, {}), more)
+    return None
 
 
 def _read_log(project: Project, attempt: Attempt) -> str:
@@ -146,6 +185,7 @@ def _read_log(project: Project, attempt: Attempt) -> str:
         folder = JobFolder(project.jobs / attempt.id / "agent")
         ends = (launch.read_end(stream, 2 * _LOG_BYTES) for stream in (folder.stdout, folder.stderr))
         stdout, stderr = map(project.ledger.secrets.redact, ends)
+        stdout = redact_split_secrets(attempt.agent.kind, stdout, project.ledger.secrets)
     lines = stdout[-_LOG_BYTES:].splitlines()
     if CAPABILITIES[attempt.agent.kind].has_login:
         said = [text for line in lines if (text := ADAPTERS[attempt.agent.kind].activity(line))]

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from harness.agents.adapters.transcripts.events import TranscriptEvent
 from harness.agents.attempts.external import Claimed
 from harness.agents.attempts.inspection import Inspection
 from harness.agents.roster import Agents
@@ -83,6 +84,7 @@ DOCUMENTS: dict[str, Any] = {
     "contract": Contract,
     "notice": Notice,
     "event": Entry,
+    "watch-output": TranscriptEvent,
     "receipt": Statement,
     "envelope": Envelope,
     "init-output": Initialised,

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 ExitCause = Literal["exit", "unstartable", "start", "silence", "total", "after-result", "memory", "stopped", "lost"]
 LAPSED = "was stopped, as its machine had lost touch with the ledger"
+LOG_LIMIT = 32 * 2**20
 
 
 def make_argv(command: str | Sequence[str]) -> list[str]:
@@ -47,7 +48,9 @@ class Job(NamedTuple):
     """A file from `write_deadline`. The job is ended once that has passed."""
     socket_handler: SocketHandler | None = None
     grace: float = 5
-    log_limit: int = 32 * 2**20
+    log_limit: int = LOG_LIMIT
+    is_watched: bool = False
+    """Its latest output can be followed after its logs have reached their cap."""
 
 
 class Exit(NamedTuple):

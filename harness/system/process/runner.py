@@ -19,6 +19,7 @@ from harness.system.process import tree
 from harness.system.process.command_socket import CommandSocket
 from harness.system.process.files import has_deadline_passed, write_atomically
 from harness.system.process.job import LAPSED, Exit, ExitCause, Job, JobFolder, SocketHandler
+from harness.system.process.logs import CappedLog
 
 _TICK = 0.1
 _RECORD_EVERY = 2.0
@@ -67,31 +68,6 @@ def _has_lapsed(job: Job) -> bool:
     return job.lease is not None and has_deadline_passed(Path(job.lease))
 
 
-class _Log:
-    """A capped log, with the start of a stream on disk and its end, where a result is, in bounded memory."""
-
-    def __init__(self, path: Path, limit: int) -> None:
-        self._file = path.open("wb")
-        self._remaining, self._tail_limit = limit - limit // 8, limit // 8
-        self._tail, self._dropped = bytearray(), 0
-
-    def write(self, data: bytes) -> None:
-        head = data[: self._remaining]
-        self._file.write(head)
-        self._file.flush()  # An unbuffered write would drop what does not fit, with no error.
-        self._remaining -= len(head)
-        self._tail += data[len(head) :]
-        if (excess := len(self._tail) - self._tail_limit) > 0:
-            del self._tail[:excess]
-            self._dropped += excess
-
-    def close(self) -> None:
-        if self._dropped:
-            self._file.write(f"\n[{self._dropped} bytes are left out]\n".encode())
-        self._file.write(self._tail)
-        self._file.close()
-
-
 class _Supervisor:
     """The watcher of a running child's output, deadlines and descendants."""
 
@@ -103,7 +79,8 @@ class _Supervisor:
         self.recorded_at = self.memory_checked_at = self.started_at
         self.known: tree.Known = {}
         self.partial_line = b""
-        self.out, self.err = _Log(folder.stdout, job.log_limit), _Log(folder.stderr, job.log_limit)
+        paths = folder.stdout, folder.stderr
+        self.out, self.err = (CappedLog(path, job.log_limit, is_watched=job.is_watched) for path in paths)
         self.selector = selectors.DefaultSelector()
         for pipe, log in ((child.stdout, self.out), (child.stderr, self.err)):
             if pipe:
