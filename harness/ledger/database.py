@@ -119,6 +119,15 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def post_bulletin(self, operation: str, data: bytes) -> None:  # noqa: B027
+        """Replace what other machines can read of a running operation. It is no part of the ledger, or of a backup."""
+
+    def read_bulletin(self, operation: str) -> bytes | None:
+        return None
+
+    def remove_bulletin(self, operation: str) -> None:  # noqa: B027
+        """Remove an operation's bulletin, and any that a host which was killed left behind."""
+
     def require_reachable(self) -> None:  # noqa: B027
         """Refuse if the ledger is known to be somewhere else, so that it is not taken for an empty one."""
 

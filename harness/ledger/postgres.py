@@ -256,6 +256,25 @@ class Postgres(Database):
         source.close()
         return f"the table {self.schema}.{kept}" if had_any else None
 
+    def post_bulletin(self, operation: str, data: bytes) -> None:
+        with self._blobs.line.transaction(WRITING) as sql:
+            if not _has_bulletins(sql):  # It holds nothing that lasts, so it is made on first use and has no format.
+                sql.rows(self._turn)
+                sql.rows("CREATE UNLOGGED TABLE IF NOT EXISTS bulletins (id TEXT PRIMARY KEY, data BYTEA NOT NULL)")
+            sql.put("bulletins", id=operation, data=data)
+
+    def read_bulletin(self, operation: str) -> bytes | None:
+        with self._blobs.line.transaction() as sql:
+            query = "SELECT data FROM bulletins WHERE id = :id"
+            data: bytes | None = sql.value(query, id=operation) if _has_bulletins(sql) else None
+        return data
+
+    def remove_bulletin(self, operation: str) -> None:
+        query = "DELETE FROM bulletins WHERE id = :id OR id NOT IN (SELECT id FROM operations WHERE running = 1)"
+        with self._blobs.line.transaction(WRITING) as sql:
+            if _has_bulletins(sql):
+                sql.rows(query, id=operation)
+
     def close(self) -> None:
         self._line.close()
         self._blobs.line.close()
@@ -280,6 +299,10 @@ class Postgres(Database):
 def _has_tables(connection: Connection) -> bool:
     query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'alembic_version'"
     return bool(PostgresSql(connection).rows(query))
+
+
+def _has_bulletins(sql: Sql) -> bool:
+    return bool(sql.value("SELECT to_regclass('bulletins') IS NOT NULL"))
 
 
 class _Blobs(Store):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from trials.bench.measuring import HARNESS, Row, plan, repository
+from trials.bench.measuring import HARNESS, Row, interleaved, plan, repository
 from trials.rig import ask
 
 _LINE = 1000
@@ -19,12 +19,20 @@ def watching(folder: Path, signer: str, megabytes: int = 500) -> Iterator[Row]:
     """Compare a watcher's memory with that for 1 MB, and the agent's time with that when nobody watches."""
     small, _ = _watch(folder / "small", signer, 1, is_read=True)
     large, _ = _watch(folder / "large", signer, megabytes, is_read=True)
-    _, stalled = _watch(folder / "stalled", signer, megabytes, is_read=False)
-    shop, run = _start(folder / "alone", signer, megabytes)
-    (shop.parent / "go").touch()
-    run.wait()
+    stalled, alone = interleaved(
+        5,
+        lambda round: _watch(folder / f"stalled-{round}", signer, megabytes, is_read=False)[1],
+        lambda round: _run_alone(folder / f"alone-{round}", signer, megabytes),
+    )
     yield Row(f"peak memory of `watch` on {megabytes} MB, against 1 MB", large, small, 1.25, "MB")
-    yield Row("the agent's time with a stalled watcher, against none", stalled, _read_seconds(shop), None)
+    yield Row("the agent's time with a stalled watcher, against none", stalled, alone, None)
+
+
+def _run_alone(folder: Path, signer: str, megabytes: int) -> float:
+    shop, run = _start(folder, signer, megabytes)
+    (folder / "go").touch()
+    assert run.wait() == 0
+    return _read_seconds(shop)
 
 
 def _start(folder: Path, signer: str, megabytes: int) -> tuple[Path, subprocess.Popen[bytes]]:

@@ -14,6 +14,7 @@ from harness.agents.adapters.transcripts.storing import redact_split_secrets
 from harness.agents.attempts import servers
 from harness.agents.attempts.meter import Meter, compute_charge
 from harness.agents.attempts.package import Package, compile_package
+from harness.agents.attempts.relay import relay_attempt
 from harness.agents.attempts.results import interpret
 from harness.agents.logins import find_login
 from harness.ledger.ledger import Writer
@@ -223,7 +224,8 @@ def collect(
         return meter.is_over()
 
     ended_at = None if launch.is_running(folder) else max(folder.read_last_activity(), operation.started_at)
-    exit = launch.wait(folder, context.control.stop, is_over)
+    with relay_attempt(context.project, operation):
+        exit = launch.wait(folder, context.control.stop, is_over)
     if operation.kind == "build":
         jobs = (*exit.left_running, *adapter.find_unfinished(launch.read(folder.stdout)))
         redacted = (context.redact(job.encode(errors="replace")).decode(errors="replace") for job in jobs)

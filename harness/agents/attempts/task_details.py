@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.adapters.transcripts.events import TranscriptEvent
 from harness.agents.adapters.transcripts.storing import redact_split_secrets
 from harness.agents.attempts import inspection
+from harness.agents.attempts.bulletins import read_bulletin
+from harness.agents.attempts.changes import read_live_patches
 from harness.agents.attempts.transcripts import read_recent_events
 from harness.model.base.errors import BadInput, HarnessError
 from harness.model.base.patches import find_old_name, list_hunk_lines
@@ -20,17 +21,13 @@ from harness.model.records.work import Work
 from harness.model.tasks.task import Task
 from harness.project.project import Project
 from harness.system.git.command import decode_output
-from harness.system.git.history import read_diff, split_diff
-from harness.system.git.worktrees.peeking import peek_at_changes
-from harness.system.git.worktrees.pool import read_mark
-from harness.system.git.worktrees.worktree import Worktree
+from harness.system.git.history import read_diff
 from harness.system.process import launch
 from harness.system.process.job import JobFolder
 from harness.tasks.history import Attempt, TaskStory, read_story
 from harness.tasks.inbox import Decision, read_decision
 
 _DIFF_LINES, _FILE_LINES, _FILES = 5000, 1500, 300
-_LIVE_FILES = 100
 _LOG_BYTES, _LOG_LINES = 2**18, 40
 
 
@@ -69,7 +66,7 @@ class AttemptDetail:
     transcript: list[TranscriptEvent]
     """The last of what it said and did."""
     changes: Changes | None
-    """What a builder that is running on this machine has changed since it started."""
+    """What a running builder has changed since it started."""
     is_running: bool
 
 
@@ -160,17 +157,9 @@ def _describe_attempt(project: Project, task: str, attempt: Attempt) -> AttemptD
 
 
 def _read_changes(project: Project, attempt: Attempt) -> Changes | None:
-    """Return what a running builder has changed, or None if its worktree is elsewhere or is no longer its own."""
-    if attempt.kind != "build" or attempt.ended_at or not attempt.launch:
-        return None
-    worktree = Worktree(project.repository, Path(attempt.launch.worktree))
-    with suppress(HarnessError, OSError):  # Its files may change while they are read.
-        patch, more = peek_at_changes(worktree, _LIVE_FILES)
-        if read_mark(worktree) == attempt.id:
-            redact = project.ledger.secrets.redact_text
-            patches = {redact(path): redact(text) for path, text in split_diff(patch).items()}
-            return Changes(_describe_files(patches, {}), more)
-    return None
+    bulletin = read_bulletin(project, attempt)
+    patches = bulletin.patches if bulletin else read_live_patches(project, attempt)
+    return Changes(_describe_files(patches.by_path, {}), patches.more_files) if patches else None
 
 
 def _read_log(project: Project, attempt: Attempt) -> str:
