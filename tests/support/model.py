@@ -16,6 +16,10 @@ class Say:
     text: str
 
 
+class Spell(Say):
+    """Sent to Claude Code a character at a time."""
+
+
 @dataclass
 class Shell:
     command: str
@@ -217,7 +221,8 @@ def _anthropic(turn, request):
     yield "message_start", {"message": message}
     for index, (block, delta) in enumerate(blocks):
         yield "content_block_start", {"index": index, "content_block": block}
-        yield "content_block_delta", {"index": index, "delta": delta}
+        for piece in [delta | {"text": each} for each in turn.text] if isinstance(turn, Spell) else [delta]:
+            yield "content_block_delta", {"index": index, "delta": piece}
         yield "content_block_stop", {"index": index}
     yield "message_delta", {"delta": {"stop_reason": stop}, "usage": {"output_tokens": OUTPUT_TOKENS}}
     yield "message_stop", {}

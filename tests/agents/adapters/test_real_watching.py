@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.model import INPUT_TOKENS, OUTPUT_TOKENS, Say, Shell, Use
+from tests.support.model import INPUT_TOKENS, OUTPUT_TOKENS, Say, Shell, Spell, Use
 from tests.support.project import eventually
 
 EDITS = {
@@ -33,3 +33,18 @@ def test_a_command_is_shown_while_it_runs_and_the_replay_tells_the_same(project,
     assert [event["kind"] for event in events] == ["started", "edit", "result", "command", "result", "said", "ended"]
     assert (events[4]["call"], events[4]["ok"], events[4]["exit_code"]) == (events[3]["call"], False, 3)
     assert events[-1]["tokens"] == 3 * (INPUT_TOKENS + OUTPUT_TOKENS)
+
+
+def test_a_secret_that_the_model_spells_out_is_neither_shown_nor_stored(project, hire):
+    project.env["SHOP_TOKEN"] = "k3y-0123456789abcdef"
+    script = Shell("echo hi > hi.txt"), Spell(f"It is {project.env['SHOP_TOKEN']}.")
+    hire("claude", "build", *script, args=["--include-partial-messages"])
+    project.add("greet")
+
+    project.run()
+
+    stored = project.ok("artifact", project.show("greet")["attempts"][0]["output"]["stdout"]).out
+    deltas = [json.loads(line).get("event", {}).get("delta", {}) for line in stored.splitlines()]
+    pieces = [delta["text"] for delta in deltas if "text" in delta]
+    assert len(pieces) > 20 and "".join(pieces) == "It is [redacted SHOP_TOKEN]."
+    assert "says It is [redacted SHOP_TOKEN].\n" in project.ok("watch", "greet").out
