@@ -229,6 +229,11 @@ def troubleshoot(project, page):
     page.fills["DIGEST"] = an_artifact(project)
 
 
+@story("docs/guides/watch-an-agent.md")
+def watch_an_agent(project, page):
+    landed(project, "api")
+
+
 @story("docs/guides/work-by-hand.md")
 def work_by_hand(project, page):
     planned(project, "api")
