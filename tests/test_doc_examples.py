@@ -246,6 +246,13 @@ def work_by_hand(project, page):
     project.branch("my-branch", {"api.txt": "elsewhere"})
 
 
+@story("docs/guides/steer-and-take-over.md")
+def steer_and_take_over(project, page):
+    project.configure(protected=["api.txt"], review={"approvals": 0})
+    project.add("api")
+    project.run(code=1)
+
+
 @story("docs/guides/check-a-web-app.md")
 def check_a_web_app(project, page):
     landed(project, "api")
@@ -339,10 +346,11 @@ def commands(project, page):
 
     project.script("api", builds=asks("Which time zone?"))
     page.only("run plan.toml", code=1)
-    page.only("answer", "cancel", "retry", "run --dry-run", "claim", "release", "message send", "context")
+    page.only("answer", "cancel", "retry", "steer", "run --dry-run", "claim", "release", "message send", "context")
     project.script("api", builds=write("api.txt"))
     project.branch("my-branch", {"api.txt": "by hand"})
-    page.only("submit", "diff", "reject")
+    page.only("submit", "diff", "try", "reject", "take")
+    project.ok("release", "api")
     assert project.harness("run").code == 1
     page.fills["3f9c2ab41d"] = project.task("api")["candidate"]
     page.only("approve")

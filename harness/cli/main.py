@@ -1,6 +1,7 @@
 """Runs the `harness` command: finds the subcommand, and turns any error into a message and an exit code."""
 
 import gc
+import keyword
 import os
 import signal
 import sys
@@ -51,6 +52,7 @@ _COMMANDS = {
     },
     "Change course": {
         "edit": "Change, pause or unpause a task, by options or in your editor.",
+        "steer": "Give a task's builder an instruction, even while it works.",
         "followup": "Add a task that carries on from an earlier one, or from what its agents left.",
         "reject": "Send a candidate back to its builder.",
         "retry": "Try a parked or cancelled task again.",
@@ -70,6 +72,8 @@ _COMMANDS = {
     },
     "Work by hand": {
         "claim": "Take a task, and get a worktree for it.",
+        "take": "Stop a task's builder, and get a worktree with its files and its session.",
+        "try": "Run a task's candidate on the target, in a throw-away checkout.",
         "submit": "Offer a claim's worktree, or a commit, as the candidate.",
         "release": "Give up a claim, keeping its work.",
     },
@@ -135,6 +139,7 @@ cancel search export --done --why "Merged by hand"
 edit search
 edit search --drop-after db --priority 5
 edit search export --pause
+steer api "Use the existing parser"
 followup api "Also accept dates"
 promote api docs
 undo api --why "It slowed the checkout page"
@@ -154,6 +159,8 @@ message api
 message send "Is the total in cents?" --to api
 mcp install claude
 claim api --as me
+take api
+try api -- ls
 submit api --ref my-branch
 release api --why "Out of time"
 receipt main
@@ -184,7 +191,8 @@ def build_app(only: str | None = None) -> App:
         group = Group.create_ordered(title)
         for place, (name, summary) in enumerate(commands.items()):
             if only in (None, name):
-                app.command(f"harness.cli.commands.{name}:{name}", name=name, help=summary, group=group, sort_key=place)
+                code = f"{name}_" if keyword.iskeyword(name) else name
+                app.command(f"harness.cli.commands.{code}:{code}", name=name, help=summary, group=group, sort_key=place)
     return app
 
 
@@ -226,7 +234,7 @@ def _dispatch(words: list[str]) -> int:
     app = build_app(known)
     try:
         forwarding.require_allowed(app.parse_commands(words)[0])
-        if {"--help", "-h"} & set(words):
+        if {"--help", "-h"} & set(words[: words.index("--") if "--" in words else None]):
             _add_examples(app, [word for word in words if word not in ("--help", "-h")])
         return int(app(words, exit_on_error=False, print_error=False, verbose=False))
     except CycloptsError as error:

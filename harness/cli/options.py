@@ -26,7 +26,7 @@ TaskArguments = Annotated[
     ),
 ]
 Why = Annotated[str | None, Parameter(help="Your reason, which is recorded.", allow_leading_hyphen=True)]
-Token = Annotated[str | None, Parameter(help="The token that `harness claim` gave.")]
+Token = Annotated[str | None, Parameter(help="The token that `harness claim` gave. In its worktree you need none.")]
 Workers = Annotated[
     int | None, Parameter(help="How many agents work at once.", validator=validators.Number(gte=1, lte=256))
 ]

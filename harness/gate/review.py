@@ -61,6 +61,7 @@ def _make_review(context: Context, operation: Operation, reading: AgentResult) -
     launch, is_blind = operation.launch, not CAPABILITIES[agent.agent_of(operation).kind].has_tools
     brief = agent.read_brief(context)
     change, others = brief.change, ["the screenshots"] if brief.pictures else []
+    others += ["the attachments"] if any(task.attachments for task in brief.tasks) else []
     others += ["the project's files"] if brief.done_already else []
     has_unread_code = bool(change and any(p not in change.binary or is_source(p) for p in change.left_out))
     accepted = {name.strip("` ") for name in report.accepted_removals or ()}

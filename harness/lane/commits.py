@@ -133,9 +133,13 @@ def _credit_people(commits: Sequence[Authored]) -> list[str]:
 
 
 def _list_builders(reader: Reader, changeset: Changeset, owner: str) -> list[str]:
-    """Return a trailer for each agent and model that worked on the candidates, and for each person but the owner."""
+    """Return a trailer for each agent and model that worked on the candidates, and for each person.
+
+    The owner is the commit's author anyway, and so is named only for a task that they took over.
+    """
     credits = []
     for task in changeset.tasks:
+        is_taken = False
         started: dict[str, Actor] = {}
         models: dict[Actor, list[str | None]] = {}
         for event in reader.events(task.id):
@@ -149,7 +153,11 @@ def _list_builders(reader: Reader, changeset: Changeset, owner: str) -> list[str
                 models = {}
             elif isinstance(event, ev.CandidateSubmitted) and not event.candidate.has_commits:
                 models.setdefault(event.candidate.author, [])
-        for actor in (each for each in task.history.builders if each in models and each.name != owner):
+            elif isinstance(event, ev.TaskTaken):
+                is_taken = True
+            elif is_taken and isinstance(event, ev.WorkSaved) and event.continues:
+                models.setdefault(event.work.author, [])
+        for actor in (each for each in task.history.builders if each in models and (is_taken or each.name != owner)):
             named = list(filter(None, models[actor]))
             credits += [messages.write_credit("Built-by", actor.name, model) for model in named or [""]]
     return credits

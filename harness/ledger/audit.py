@@ -83,6 +83,8 @@ def replay(sql: Sql) -> set[Digest]:
 
 def list_artifacts(event: ev.Event) -> Iterator[Digest]:
     match event:
+        case ev.TaskAdded() | ev.TaskEdited():
+            yield from (each.digest for each in event.spec.attach if each.digest)
         case ev.AttemptLaunched(launch=launch):
             yield from (launch.package, launch.prompt)
         case ev.OutputStored(output=output):

@@ -14,9 +14,9 @@ from harness.scheduler.footprints import Footprints
 from harness.scheduler.naming import admit
 from harness.tasks.holds import lift_holds
 from harness.tasks.operations import operation_kind
+from harness.tasks.plans.attaching import read_with_attachments
 from harness.tasks.plans.importing import Report, compare_with_target
 from harness.tasks.plans.loading import apply_plan, read_landed_contracts
-from harness.tasks.plans.reading import read_with_source
 from harness.tasks.writes import update_states
 
 
@@ -47,7 +47,8 @@ class DryRun:
 def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None, only: Sequence[str] = ()) -> DryRun:
     """Return a run's first decision. The plan is loaded in a transaction that is then rolled back."""
     require_owner("rehearse a run")
-    base, (plan, source) = project.base(), read_with_source(plan_file) if plan_file else (None, "")
+    base = project.base()
+    plan, source = read_with_attachments(project, plan_file, dry_run=True) if plan_file else (None, "")
     unbilled = snapshots.find_subscribed_agents(project, base)
     landed = read_landed_contracts(project, plan) if plan else {}
     plan = compare_with_target(project, plan) if plan else None

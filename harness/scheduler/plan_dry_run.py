@@ -11,9 +11,9 @@ from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.scheduler.footprints import Footprints
+from harness.tasks.plans.attaching import read_with_attachments
 from harness.tasks.plans.importing import compare_with_target
 from harness.tasks.plans.loading import Loaded, apply_plan, read_landed_contracts
-from harness.tasks.plans.reading import read_with_source
 from harness.tasks.writes import update_states
 
 
@@ -25,7 +25,7 @@ class PlanDryRun(Forecast):
 def forecast_plan(project: Project, plan_file: Path, *, prune: bool = False) -> PlanDryRun:
     """Forecast the whole board as it would be with a plan, which is loaded in a transaction that is rolled back."""
     require_owner("rehearse a plan")
-    base, (plan, source) = project.base(), read_with_source(plan_file)
+    base, (plan, source) = project.base(), read_with_attachments(project, plan_file, dry_run=True)
     plan = compare_with_target(project, plan)
     landed = read_landed_contracts(project, plan, prune=prune)
     project.learn_secrets()

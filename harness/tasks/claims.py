@@ -6,11 +6,14 @@ from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
 from harness.model.base.errors import Refused
 from harness.model.base.ids import ClaimId, hash_claim_token
-from harness.model.records.events import ClaimGranted, WorkSaved, WriteRefused
+from harness.model.records.events import ClaimGranted, TaskTaken, WorkSaved, WriteRefused
 from harness.model.records.work import Actor, Claim, Work
+from harness.model.tasks.interruptions import find_objection
 from harness.model.tasks.resources import explain_claim_conflict
 from harness.model.tasks.states import FINISHED, State
 from harness.model.tasks.task import Task
+from harness.tasks import delivery
+from harness.tasks.writes import update_states
 
 
 def why_not_claimable(reader: Reader, task: Task) -> str | None:
@@ -35,6 +38,27 @@ def grant(tx: Writer, task: Task, holder: Actor) -> str:
     """Give the holder a claim on the task and return its token, which is stored nowhere."""
     if why := why_not_claimable(tx, task):
         raise Refused("claim.unavailable", f"{task.id} cannot be claimed: {why}.", task.status.next)
+    return _issue(tx, task, holder)
+
+
+def take_over(tx: Writer, task: Task, holder: Actor) -> str:
+    """Move a task to the holder from its builder, or from the gate, and return the token.
+
+    Unlike `grant`, this does not wait for the last attempt to stop, so no builder can get in between.
+    """
+    if refusal := find_objection("take", task):
+        raise refusal
+    tx.append(TaskTaken(tasks=(task.id,)))
+    if task.question:
+        delivery.withdraw_questions(tx, task.id)
+    update_states(tx)
+    task = tx.task(task.id)
+    if why := find_resource_conflict(tx, task) if task.state is State.READY else task.status.reason:
+        raise Refused("task.cannot-take", f"cannot take {task.id}, which must wait: {why}.", task.status.next)
+    return _issue(tx, task, holder)
+
+
+def _issue(tx: Writer, task: Task, holder: Actor) -> str:
     token = secrets.token_hex(16)
     tx.append(ClaimGranted(tasks=(task.id,), claim=Claim(id=hash_claim_token(token), holder=holder)))
     return token

@@ -62,7 +62,7 @@ class TaskStory(Model):
     """How long agents have worked on it."""
     answers: tuple[Exchange, ...] = ()
     advice: tuple[str, ...] = ()
-    """What the owner said with each retry."""
+    """What the owner said with each retry or steer."""
     tests: dict[str, str] = {}
     """What the tests of each check with a report showed of its candidate, in a line."""
 

@@ -12,7 +12,7 @@ from harness.agents.adapters import claude_owner
 from harness.agents.adapters.answers import SCHEMAS
 from harness.agents.adapters.asking import ask_program
 from harness.agents.adapters.claude_sandbox import make_permissions, make_preamble, make_sandbox
-from harness.agents.adapters.inheritance import Inheritance, Table, merge_tables
+from harness.agents.adapters.inheritance import Inheritance, Table, merge_tables, select_variables
 from harness.agents.adapters.protocol import (
     Adapter,
     AgentResult,
@@ -146,6 +146,10 @@ class Claude(Adapter):
         settings = folder / "settings.json"
         argv = [*program, *_NO_PROJECT_CODE, "--settings", str(settings), "auth", "status"]
         return Invocation(argv, "", {settings: json.dumps(inheritance.settings)})
+
+    def open_session(self, agent: Agent, program: list[str], session: str, worktree: Path) -> Invocation | None:
+        argv = [*program, "--setting-sources", "user", "--strict-mcp-config", "--resume", session]
+        return Invocation(argv, "", env=select_variables(agent.env, ["CLAUDE_CONFIG_DIR"]))
 
     def is_subscription(self, login: str) -> bool:
         by_account = re.search(r'"authMethod":\s*"(claude\.ai|oauth_token)"', login)

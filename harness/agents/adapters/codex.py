@@ -11,7 +11,7 @@ from typing import Any
 from harness.agents.adapters import codex_owner
 from harness.agents.adapters.answers import SCHEMAS
 from harness.agents.adapters.codex_sandbox import as_options, find_installation, make_profile, probe_sandbox
-from harness.agents.adapters.inheritance import Inheritance, Table, merge_tables, split_option
+from harness.agents.adapters.inheritance import Inheritance, Table, merge_tables, select_variables, split_option
 from harness.agents.adapters.protocol import (
     SERVER,
     Adapter,
@@ -172,6 +172,12 @@ class Codex(Adapter):
     def make_login_probe(self, program: list[str], inheritance: Inheritance, folder: Path) -> Invocation | None:
         written = [f"--config={each}" for each in split_option(inheritance.args, "-c", "--config")[0]]
         return Invocation([*program, "login", "status", *as_options(inheritance.settings), *written], "")
+
+    def open_session(self, agent: Agent, program: list[str], session: str, worktree: Path) -> Invocation | None:
+        written = [f"--config={each}" for each in split_option(agent.args, "-c", "--config")[0]]
+        distrust = as_options({"projects": {str(worktree): {"trust_level": "untrusted"}}})
+        argv = [*program, "resume", "-C", str(worktree), *written, *distrust, session]
+        return Invocation(argv, "", env=select_variables(agent.env, ["CODEX_HOME"]))
 
     def is_subscription(self, login: str) -> bool:
         return "Logged in using ChatGPT" in login

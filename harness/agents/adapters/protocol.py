@@ -189,6 +189,13 @@ class Adapter(ABC):
         """
         return None
 
+    def open_session(self, agent: Agent, program: list[str], session: str, worktree: Path) -> Invocation | None:
+        """Return the command with which the owner carries on a session in a worktree, or None if there is none.
+
+        It must run no hook or server that the worktree declares. It is printed, so its variables hold no secret.
+        """
+        return None
+
     def is_subscription(self, login: str) -> bool:
         """Return whether the login probe's output shows a subscription."""
         return False

@@ -55,6 +55,8 @@ def write_materials(context: Context, brief: Brief, folder: Path, *, has_tools: 
         (folder / f"{log[:12]}.log").write_bytes(context.project.ledger.artifacts.get(log))
     for picture in brief.pictures:
         write_atomically(folder / picture.file, context.project.ledger.artifacts.get(picture.digest))
+    for each in (each for task in brief.tasks for each in task.attachments):
+        write_atomically(folder / each.file, context.project.ledger.artifacts.get(each.digest))
     return package
 
 
@@ -92,7 +94,10 @@ def prepare_launch(
         agent, program, brief.answer_form, prompt, workspace.worktree.path, materials, grant, resumes, access, server
     )
     call = replace(call, inheritance=login.inheritance)
-    call = replace(call, pictures=tuple(materials / picture.file for picture in brief.pictures))
+    attached = [each.file for task in brief.tasks for each in task.attachments if each.is_image]
+    call = replace(
+        call, pictures=tuple(materials / file for file in (*attached, *(each.file for each in brief.pictures)))
+    )
     invocation = ADAPTERS[agent.kind].invoke(call)
     if invocation.sandbox and brief.role == "build":
         workspace.worktree.exclude(ADAPTERS[agent.kind].placeholders)

@@ -1,6 +1,7 @@
 """Assembles what each role is told about its work, diffs included. `package` adds memory to it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
 
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, did_you_mean
@@ -23,6 +24,7 @@ from harness.model.records.brief import (
     CheckSummary,
     Document,
     Followed,
+    GivenFile,
     LastVerdict,
     Negotiation,
     Picture,
@@ -70,6 +72,7 @@ def make_build_brief(
         caveats=tuple(caveat.text for caveat in task.build.caveats),
         findings=tuple(each for each in task.build.findings if each not in outdated),
         edits=edits,
+        steered=task.build.is_steered,
         follows=describe_followed(context, [task], with_findings=True),
         wants_message=not task.spec.message,
         commit_message=get_message(task),
@@ -201,14 +204,30 @@ def read_context_documents(repository: Repository, base: Base) -> tuple[Document
     return tuple(found)
 
 
-def _make_assignments(context: Context, tasks: Iterable[Task]) -> tuple[Assignment, ...]:
+def _make_assignments(context: Context, tasks: Sequence[Task]) -> tuple[Assignment, ...]:
+    files = {task.id: tuple(_list_attachments(context, task)) for task in tasks}
     with context.project.ledger.read() as reader:
         return tuple(
             make_assignment(task, reader.rejections(task)).but(
-                notes_before_edit=trace_edits(reader.events(task.id)).notes if task.history.notes else 0
+                notes_before_edit=trace_edits(reader.events(task.id)).notes if task.history.notes else 0,
+                attachments=files[task.id],
             )
             for task in tasks
         )
+
+
+def _list_attachments(context: Context, task: Task) -> Iterator[GivenFile]:
+    """Yield a task's attachments, but for any that were forgotten.
+
+    Each gets a plain name, so that no agent takes it for its own instructions or settings.
+    """
+    artifacts = context.project.ledger.artifacts
+    for number, each in enumerate(task.spec.attach, start=1):
+        if each.digest and artifacts.is_intact(each.digest):
+            image, name = detect_image_suffix(artifacts.get(each.digest)), PurePosixPath(each.file)
+            suffix = image or (f".{slug(name.suffix)}" if name.suffix else "")
+            file = f"attachments/{task.id}/{number}-{slug(name.stem)}{suffix}"
+            yield GivenFile(name=each.file, digest=each.digest, file=file, is_image=bool(image))
 
 
 def describe_followed(context: Context, tasks: Iterable[Task], *, with_findings: bool) -> tuple[Followed, ...]:

@@ -21,9 +21,9 @@ from harness.model.base.text import listing, one_line, sanitize, tail
 from harness.model.config.policy import Policy
 from harness.model.records import events as ev
 from harness.model.records.caveats import Caveat, find_untold_source
-from harness.model.records.work import Finding, Operation, Session
+from harness.model.records.work import Finding, Operation, Session, Work
 from harness.model.tasks.changeset import Changeset
-from harness.model.tasks.task import Question, Rework, Task
+from harness.model.tasks.task import Question, Rework
 from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import lease_workspace
 from harness.system.git.command import decode_output
@@ -78,8 +78,11 @@ def collect_build(context: Context, operation: Operation) -> None:
     bad_subject = candidate and find_bad_subject(candidate, task, context.policy)
     untold = candidate and find_untold_source(task.build.caveats, candidate.caveats)
     landed = read_target_contracts(context) if reading.proposal else {}
+    was_cut_short = reading.failure and reading.failure.kind != "work"  # Otherwise the next session starts afresh.
     with write(context.project) as tx:
-        if refused := claims.check_claim(tx, tx.task(task.id), operation.claim, work):
+        if _was_interrupted(tx, operation):
+            result = _carry_on(tx, operation, work, reading)
+        elif refused := claims.check_claim(tx, tx.task(task.id), operation.claim, work):
             result = f"set aside, as the task is now {tx.task(task.id).state}: {refused.message}"
         elif candidate and not (untold or bad_subject):
             tx.append(ev.CandidateSubmitted(tasks=operation.tasks, candidate=candidate))
@@ -87,7 +90,7 @@ def collect_build(context: Context, operation: Operation) -> None:
         else:
             if work:
                 tx.append(ev.WorkSaved(tasks=operation.tasks, work=work, continues=True))
-            _keep_session(tx, operation, task, reading)
+            _keep_session(tx, operation, _read_session(operation, reading) if was_cut_short else None)
             if reading.proposal and reading.failure and reading.failure.kind == "proposal":
                 tx.append(ev.ClaimReleased(tasks=operation.tasks, why=reading.failure.detail))
                 unusable = record_builder_proposal(tx, context, operation, reading.proposal, landed)
@@ -103,19 +106,34 @@ def collect_build(context: Context, operation: Operation) -> None:
     get_unsaved_mark(worktree).unlink(missing_ok=True)
 
 
-def _keep_session(tx: Writer, operation: Operation, task: Task, reading: AgentResult) -> None:
-    """Keep the agent's session if the attempt was cut short.
+def _was_interrupted(tx: Writer, operation: Operation) -> bool:
+    """Return whether the owner steered or took the task during this attempt, and it is still waited for."""
+    is_given_up = tx.operation(operation.id).ended_at
+    return tx.task(operation.tasks[0]).build.interrupted == operation.claim and not is_given_up
 
-    After one that failed by itself, the next starts afresh.
-    """
+
+def _carry_on(tx: Writer, operation: Operation, work: Work | None, reading: AgentResult) -> str:
+    """Keep an interrupted attempt's files and session for whoever builds next, even if it had just finished."""
     assert operation.launch
-    session = None
-    if reading.failure and reading.failure.kind != "work" and reading.session:
-        session = Session(agent=agent.agent_of(operation).name, id=reading.session, host=operation.host)
-        earlier = operation.launch.resumes or session
-        cost = earlier.cost_usd + (reading.usage.cost_usd or 0)
-        session = session.but(cost_usd=cost, tokens=earlier.tokens.with_tokens_of(reading.usage, 1))
-    if session != task.build.session:
+    if work:
+        tx.append(ev.WorkSaved(tasks=operation.tasks, work=work, continues=True))
+    _keep_session(tx, operation, _read_session(operation, reading) or operation.launch.resumes)
+    return "interrupted by the owner"
+
+
+def _read_session(operation: Operation, reading: AgentResult) -> Session | None:
+    """Return the agent's session with all that it has used so far, or None if it named none."""
+    assert operation.launch
+    if not reading.session:
+        return None
+    session = Session(agent=agent.agent_of(operation).name, id=reading.session, host=operation.host)
+    earlier = operation.launch.resumes or session
+    cost = earlier.cost_usd + (reading.usage.cost_usd or 0)
+    return session.but(cost_usd=cost, tokens=earlier.tokens.with_tokens_of(reading.usage, 1))
+
+
+def _keep_session(tx: Writer, operation: Operation, session: Session | None) -> None:
+    if session != tx.task(operation.tasks[0]).build.session:
         tx.append(ev.SessionKept(tasks=operation.tasks, session=session))
 
 

@@ -1,6 +1,8 @@
 """Grants and releases claims for people, and for agents that harness did not launch."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from harness.agents.attempts.agent import write_materials
@@ -10,10 +12,10 @@ from harness.agents.attempts.unsaved import recover_files
 from harness.agents.attempts.work import has_set_aside
 from harness.ledger.ledger import Writer
 from harness.model.base.errors import Broken, Refused
-from harness.model.base.ids import hash_claim_token
+from harness.model.base.ids import TaskId, hash_claim_token
 from harness.model.gate.leftovers import RequestedFiles
 from harness.model.records import events as ev
-from harness.model.records.work import Candidate
+from harness.model.records.work import Actor, Candidate, Work
 from harness.model.scheduling.priority import sort_by_priority
 from harness.model.tasks.states import State
 from harness.model.tasks.task import Task
@@ -53,27 +55,40 @@ def claim_task(project: Project, task_id: str | None, name: str) -> Claimed:
     with write(project) as tx:
         task = tx.task(task_id) if task_id else _pick_ready_task(tx)
         token = claims.grant(tx, task, holder)
-        changeset = tx.changeset(task.id)
-        stack = read_stack(tx, changeset)
-    worktree = find_claim_worktree(project, task.id, hash_claim_token(token))
+    with release_on_failure(project, task.id, token):
+        return prepare_claim(project, task.id, token, holder)
+
+
+@contextmanager
+def release_on_failure(project: Project, task_id: TaskId, token: str) -> Iterator[None]:
+    """End a new claim if the block fails, since its holder will never get the token."""
+    try:
+        yield
+    except BaseException as error:
+        with write(project) as tx:
+            if not claims.check_claim(tx, tx.task(task_id), hash_claim_token(token), None):
+                tx.append(ev.ClaimReleased(tasks=(task_id,), why="it could not be made ready"))
+        if isinstance(error, SetupFailed | Lost):
+            raise Broken("workspace.setup", f"{error}.", "harness doctor") from None
+        raise
+
+
+def prepare_claim(project: Project, task_id: TaskId, token: str, holder: Actor) -> Claimed:
+    """Make a claim's worktree with the task's work so far, and write its brief."""
+    worktree = find_claim_worktree(project, task_id, hash_claim_token(token))
     base = project.build_base().base  # Read now, so it holds the prerequisites.
     context = Context(project, base, f"claim-{hash_claim_token(token)}")
     try:
-        if recover_files(project, task.id):
-            with project.ledger.read() as reader:
-                task, changeset = reader.task(task.id), reader.changeset(task.id)
+        recover_files(project, task_id)
+        with project.ledger.read() as reader:
+            task, changeset = reader.task(task_id), reader.changeset(task_id)
+            stack = read_stack(reader, changeset)
         with open_workspace(context, worktree, choose_for_set_up(base.policy)) as workspace:
             brief = prepare_build(workspace, task, changeset, stack, services=False)
         write_materials(context, brief, worktree.state)
         record = {"task": task.id, "base": brief.base, "holder": holder.model_dump()}
+        record["given"] = project.repository.objects.tree(worktree.head)
         write_atomically(worktree.state / "claim.json", json.dumps(record).encode())
-    except BaseException as error:
-        with write(project) as tx:
-            if not claims.check_claim(tx, tx.task(task.id), hash_claim_token(token), None):
-                tx.append(ev.ClaimReleased(tasks=(task.id,), why="it could not be made ready"))
-        if isinstance(error, SetupFailed | Lost):
-            raise Broken("workspace.setup", f"{error}.", "harness doctor") from None
-        raise
     finally:
         context.clean_up()
     return Claimed(
@@ -90,7 +105,10 @@ def release_claim(project: Project, task_id: str, token: str | None, why: str | 
     if token is None and not task.ownership.claim:
         raise Refused("claim.none", f"{task.id} is not claimed.", task.status.next)
     claim = task.ownership.claim.id if token is None and task.ownership.claim else hash_claim_token(token or "")
-    work = save_claim_files(find_claim_worktree(project, task.id, claim), task)
+    worktree = find_claim_worktree(project, task.id, claim)
+    work = save_claim_files(worktree, task)
+    if work and task.build.work and _is_as_given(worktree, work):
+        work = None  # Whoever only looked is not one of its builders.
     with write(project) as tx:
         if not (refused := claims.check_claim(tx, tx.task(task.id), claim, work)):
             if work:
@@ -101,6 +119,12 @@ def release_claim(project: Project, task_id: str, token: str | None, why: str | 
     if refused:
         raise refused
     stop_unwanted(project)
+
+
+def _is_as_given(worktree: Worktree, work: Work) -> bool:
+    """Return whether a claim's saved files are just those that it began with."""
+    given = json.loads((worktree.state / "claim.json").read_bytes()).get("given")
+    return worktree.repository.objects.tree(work.commit) == given and not (work.caveats or work.with_ignored)
 
 
 def clean_up_landed(project: Project) -> None:

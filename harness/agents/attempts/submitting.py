@@ -43,7 +43,12 @@ def submit(
     removes: Sequence[str] = (),
 ) -> Candidate:
     """Submit a claim's worktree with a commit message, or else existing commits, as the task's candidate."""
-    if token is None and revision is None:
+    with project.ledger.read() as reader:
+        task = reader.task(task_id)
+    claim = (
+        _find_claim_here(project, task, is_live_only=revision is not None) if token is None else hash_claim_token(token)
+    )
+    if claim is None and revision is None:
         hint = f"harness submit {task_id} --claim TOKEN, or --ref COMMIT"
         raise BadInput("submit.nothing", "name the claim or the commit to submit.", hint)
     if message and revision is not None:
@@ -52,9 +57,6 @@ def submit(
         raise BadInput("submit.removal", "a removed test needs its name and a reason.", '--removes "NAME: REASON"')
     if token is None:
         require_owner("submit without a claim")
-    with project.ledger.read() as reader:
-        task = reader.task(task_id)
-    claim = None if token is None else hash_claim_token(token)
     work: Work | None
     if revision is not None:
         holder = task.ownership.claim.holder if task.ownership.claim and task.ownership.claim.id == claim else None
@@ -81,6 +83,15 @@ def submit(
             tx.append(ev.CandidateSubmitted(tasks=(task.id,), candidate=candidate))
             return candidate
     raise refused
+
+
+def _find_claim_here(project: Project, task: Task, *, is_live_only: bool) -> ClaimId | None:
+    """Return the claim on this task in whose worktree the command was typed, or None."""
+    here = project.repository.current_worktree
+    if not here or task_of_claim(Worktree(project.repository, here)) != task.id:
+        return None
+    claim = ClaimId(here.name.removeprefix(f"{task.id}-"))
+    return None if is_live_only and claim != task.ownership.claim_id else claim
 
 
 def _add_messages(

@@ -18,6 +18,7 @@ from harness.model.memory.selection import Manifest
 from harness.model.records.descriptions import describe_event
 from harness.model.records.events import CandidateSubmitted, ClaimGranted, Entry, FindingsRaised
 from harness.model.records.work import Work
+from harness.model.tasks.interruptions import find_objection
 from harness.model.tasks.task import Task
 from harness.project.project import Project
 from harness.system.git.command import decode_output
@@ -88,6 +89,7 @@ class TaskDetails:
     """Its last 200 events."""
     round: int
     """The last that has begun. The story's `round` is already the next once the work has been sent back."""
+    can_steer: bool = False
 
 
 def describe_task(project: Project, task_id: str, attempt_id: str | None) -> TaskDetails:
@@ -95,7 +97,7 @@ def describe_task(project: Project, task_id: str, attempt_id: str | None) -> Tas
     told = read_story(project, task_id)
     with project.ledger.read() as reader:
         decision, changeset = read_decision(reader, task_id), reader.changeset(task_id)
-        entries = reader.entries(told.id)
+        entries, can_steer = reader.entries(told.id), not find_objection("steer", reader.task(told.id))
     history = [Told(entry.seq, entry.at, describe_event(entry.event)) for entry in entries[-200:]]
     project.obtain(*changeset.commits)
     diffs = [
@@ -108,7 +110,7 @@ def describe_task(project: Project, task_id: str, attempt_id: str | None) -> Tas
     if attempt_id and not chosen:
         raise BadInput("attempt.unknown", f'{told.id} has no attempt "{attempt_id}".', f"harness show {told.id}")
     attempt = _describe_attempt(project, told.id, chosen[-1]) if chosen else None
-    return TaskDetails(told, decision, diffs, attempt, history, _find_last_round(entries))
+    return TaskDetails(told, decision, diffs, attempt, history, _find_last_round(entries), can_steer)
 
 
 def _find_last_round(entries: list[Entry]) -> int:

@@ -12,8 +12,8 @@ from harness.cli.options import Json
 from harness.model.base.errors import BadInput
 from harness.model.base.text import count, listing
 from harness.project.project import Project
+from harness.tasks.plans.attaching import read_with_attachments
 from harness.tasks.plans.loading import Loaded, load_plan
-from harness.tasks.plans.reading import read_with_source
 
 
 def plan(
@@ -57,7 +57,8 @@ def plan(
     elif request and not prune and not (file and out):
         _draft_plan(request, out or file, json=json)
     elif file and not (request or out):
-        show_loaded(load_plan(Project.at(Path.cwd()), *read_with_source(file), prune=prune), json=json)
+        project = Project.at(Path.cwd())
+        show_loaded(load_plan(project, *read_with_attachments(project, file), prune=prune), json=json)
     else:
         raise BadInput("usage", "give a plan to load, or a request to draft one from.", "harness plan --help")
 

@@ -17,8 +17,8 @@ from harness.scheduler.dry_run import DryRun, plan_dry_run
 from harness.scheduler.naming import admit_named, split_arguments
 from harness.scheduler.preflight import find_warnings, require_task_budgets_hold
 from harness.scheduler.table_repair import call_with_repair
+from harness.tasks.plans.attaching import read_with_attachments
 from harness.tasks.plans.loading import load_plan
-from harness.tasks.plans.reading import read_with_source
 
 
 def run(
@@ -50,7 +50,7 @@ def run(
         _print_warnings(project)
         _show_dry_run(plan_dry_run(project, file, workers, only), json=json)
         return 0
-    plan = read_with_source(file) if file else None
+    plan = read_with_attachments(project, file) if file else None
 
     def load_and_run() -> controller.RunSummary:
         controller.require_fit_to_run(project)

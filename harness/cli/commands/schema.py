@@ -9,6 +9,7 @@ from harness.agents.attempts.external import Claimed
 from harness.agents.attempts.inspection import Inspection
 from harness.agents.roster import Agents
 from harness.cli import output
+from harness.cli.web.adding import NewTask
 from harness.cli.web.api import VIEWS, Action, Moved
 from harness.gate.contract_actions import Contracts
 from harness.gate.results.overview import TargetTests
@@ -45,6 +46,7 @@ from harness.scheduler.notifications import Notice
 from harness.scheduler.plan_dry_run import PlanDryRun
 from harness.scheduler.run import Promotion, RunSummary
 from harness.scheduler.stopping import StopResult
+from harness.scheduler.taking import Taken
 from harness.tasks import report
 from harness.tasks.budget import BudgetReport
 from harness.tasks.contracts.versions import Difference
@@ -112,6 +114,8 @@ DOCUMENTS: dict[str, Any] = {
     "budget-output": BudgetReport,
     "show-output": TaskStory,
     "claim-output": Claimed,
+    "api-new-task": NewTask,
+    "take-output": Taken,
     "context-output": Inspection,
     "memory-search-output": Found,
     "memory-pull-output": Pulled,

@@ -27,7 +27,7 @@ from harness.model.tasks import costs
 from harness.model.tasks.decisions import Seen
 from harness.model.tasks.states import State
 from harness.project.project import Project
-from harness.tasks import alerts, budget, decisions, delivery, records
+from harness.tasks import alerts, budget, decisions, delivery, records, steering
 from harness.tasks.decisions import find_last_decision, undo_decision
 from harness.tasks.inbox import Inbox, read_inbox
 from harness.tasks.listing import Listing, list_tasks
@@ -139,7 +139,7 @@ VIEWS = (
 
 
 class Action(Written):
-    text: str | None = Field(None, description="The answer, or your reason.")
+    text: str | None = Field(None, description="The answer, the instruction, or your reason.")
     seen: Seen = Field(Seen(), description="The task's `decision.seen`. An approval needs at least its `subject`.")
     overrule: bool = Field(False, strict=True)
     decision: int | None = Field(None, strict=True, description="For `take-back`: from that decision's reply.")
@@ -171,12 +171,16 @@ def decide_task(project: Project, id: str, verb: str, action: Action) -> Moved:
             decisions.retry(project, id, why, action.seen)
         case "cancel":
             decisions.cancel(project, id, why, action.seen)
+        case "steer":
+            steering.steer(project, id, why or "")
         case "take-back" if action.decision:
             undo_decision(project, id, action.decision)
         case "take-back":
             raise BadInput("request.missing-key", "name the decision to take back.", "send the reply's `decision`")
         case _:
-            raise BadInput("web.unknown", f'there is no decision "{verb}".', "answer, approve, reject, retry or cancel")
+            raise BadInput(
+                "web.unknown", f'there is no decision "{verb}".', "answer, approve, reject, retry, cancel or steer"
+            )
     with project.ledger.read() as reader:
         task = reader.task(id)
         made = find_last_decision(reader, task)

@@ -1,5 +1,6 @@
 """Defines the dashboard's routes."""
 
+import json
 import re
 import traceback
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from harness.cli.web import stream
+from harness.cli.web import adding, stream
 from harness.cli.web.api import VIEWS, Action, Params, View, decide_item, decide_task
 from harness.cli.web.rendering import API, Layout, render_error, render_json, render_page
 from harness.model.base import documents
@@ -45,6 +46,7 @@ class Dashboard:
             *(Route(f"{root}/artifacts/{{id}}", self._serve_artifact) for root in ("", API)),
             Route(f"{API}/run", self._serve_run),
             Route(f"{API}/events", self._events),
+            Route(f"{API}/tasks", self._serve_new_task, methods=["POST"]),
             Route(f"{API}/tasks/{{id}}/{{verb}}", partial(self._serve_decision, decide_task), methods=["POST"]),
             Route(f"{API}/inbox/{{id:path}}/{{verb}}", partial(self._serve_decision, decide_item), methods=["POST"]),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
@@ -111,10 +113,7 @@ class Dashboard:
     async def _serve_decision(
         self, decide: Callable[[Project, str, str, Action], object], request: Request
     ) -> Response:
-        body = b""
-        async for chunk in request.stream():
-            if len(body := body + chunk) > _LARGEST_BODY:
-                raise BadInput("web.too-large", "the request is over 1 MiB.", "send less")
+        body = await _read_body(request, _LARGEST_BODY)
         written = documents.parse(body or b"{}", "request.json", "request")
         action = documents.validate(Action, written, "the request", "request")
 
@@ -124,11 +123,37 @@ class Dashboard:
 
         return await run_in_threadpool(act)
 
+    async def _serve_new_task(self, request: Request) -> Response:
+        body = await _read_body(request, adding.LARGEST_REQUEST)
+
+        def add() -> Response:
+            try:  # With its files it may be larger than any document.
+                written = json.loads(body)
+                json.dumps(written, ensure_ascii=False).encode()
+            except (ValueError, RecursionError):
+                raise BadInput(
+                    "request.invalid", "the request is not JSON in UTF-8.", "send an `api-new-task`"
+                ) from None
+            new = documents.validate(adding.NewTask, written, "the request", "request")
+            with self._open_project() as project:
+                return render_json(adding.add_new_task(project, new))
+
+        return await run_in_threadpool(add)
+
     def _serve_error(self, request: Request, error: Exception) -> Response:
         layout = None
         with suppress(HarnessError, OSError), self._open_project() as project:
             layout = _read_layout(project)
         return render_error(request, _explain_error(request, error), layout)
+
+
+async def _read_body(request: Request, limit: int) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise BadInput("web.too-large", f"the request is over {limit >> 20} MiB.", "send less")
+    return bytes(body)
 
 
 def _explain_error(request: Request, error: Exception) -> HarnessError:

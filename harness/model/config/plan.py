@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from harness.model.base.fields import (
     Command,
@@ -40,6 +40,30 @@ class Budget(Written):
     time: Seconds | None = None
 
 
+class AttachedFile(Written):
+    """A file that a task carries. A plan gives only its path, and loading puts its name and digest in that place."""
+
+    file: Exact = Field(min_length=1, description="Its path. The path alone may stand for the whole table.")
+    digest: Annotated[Digest, Field(pattern="^[0-9a-f]{64}$")] | None = Field(
+        None, description="Of the stored copy. Loading sets it."
+    )
+
+
+def _read_paths(value: object) -> object:
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list | tuple):
+        return items
+    return [{"file": each} if isinstance(each, str) else each for each in items]
+
+
+MOST_ATTACHMENTS = 8
+Attachments = Annotated[
+    tuple[AttachedFile, ...],
+    Field(max_length=MOST_ATTACHMENTS),
+    BeforeValidator(_read_paths, json_schema_input_type=str | list[str | AttachedFile]),
+]
+
+
 class TaskSpec(Written):
     """One task, as the owner assigns it."""
 
@@ -47,6 +71,7 @@ class TaskSpec(Written):
     title: Text
     brief: str = ""
     criteria: Strings = ()
+    attach: Attachments = Field((), description="Files for its builder and reviewer, from the plan's folder.")
     message: Text | None = Field(None, description="Its commit's message. By default, its builder writes one.")
     follows: TaskId | None = Field(None, description="A task whose brief, diff and findings its builder is given.")
     after: Annotated[tuple[TaskId, ...], Many] = Field(

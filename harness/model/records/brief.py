@@ -17,6 +17,16 @@ from harness.model.records.results import Removal
 from harness.model.records.work import Exchange, Finding, Role
 
 
+class GivenFile(Model):
+    """A file that the owner attached to a task."""
+
+    name: str
+    digest: Digest
+    file: str
+    """From the folder that holds the brief."""
+    is_image: bool
+
+
 class Assignment(Model):
     """One task, as an attempt is told of it."""
 
@@ -32,6 +42,7 @@ class Assignment(Model):
     answers: tuple[Exchange, ...] = ()
     requests: tuple[Finding, ...] = ()
     """From people who reviewed its pull request."""
+    attachments: tuple[GivenFile, ...] = ()
 
 
 class Document(Model):
@@ -123,6 +134,8 @@ class Brief(Model):
     protected: tuple[str, ...] = ()
     resumed: bool = False
     """The builder has the history of an attempt that was cut short."""
+    steered: bool = False
+    """The last of the owner's notes is an instruction that the work so far does not answer."""
     stacked_on: tuple[TaskId, ...] = ()
     """The tasks whose work `base` holds, though it has not landed."""
     earlier_work: Sha | None = None

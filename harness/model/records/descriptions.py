@@ -39,8 +39,9 @@ def is_milestone(event: ev.Event) -> bool:
     of_lane = (ev.PreviewSet, ev.PromotionRefused, ev.LandingDelayed, ev.LandingAbandoned, ev.LandingObserved)
     of_contracts = (ev.ContractProposed, ev.ContractAccepted, ev.ContractAgreed, ev.ReviewersMeasured)
     of_gate = (ev.TaskClosed, ev.BuildStacked, ev.ChangesetMoved, ev.CheckRan, ev.TestsSampled, ev.ReviewRecorded)
+    of_owner = (ev.StopAsked, ev.TaskSteered, ev.TaskTaken)
     return isinstance(
-        event, (*of_work, *of_contracts, ev.AgentSetAside, ev.HostRecorded, ev.StopAsked, *of_gate, *of_lane)
+        event, (*of_work, *of_contracts, ev.AgentSetAside, ev.HostRecorded, *of_owner, *of_gate, *of_lane)
     )
 
 
@@ -110,6 +111,10 @@ def _describe_task_event(event: ev.Event) -> str:
             return f"no longer needs the owner: {event.why}"
         case ev.TaskAnswered():
             return f"the owner answers: {event.exchange.answer}"
+        case ev.TaskSteered():
+            return f"the owner steers: {event.text}"
+        case ev.TaskTaken():
+            return "the owner takes it over"
         case ev.TaskReplanned():
             did = {"rebrief": "briefs it again", "split": f"splits off {listing(event.parts)}", "escalate": "escalates"}
             return f"the planning agent {did[event.decision]}: {event.advice}"

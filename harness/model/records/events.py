@@ -181,6 +181,19 @@ class TaskAnswered(Event):
     exchange: Exchange
 
 
+class TaskSteered(Event):
+    """The owner adds an instruction, which a builder must see before the task can land."""
+
+    type: Literal["task.steered"] = "task.steered"
+    text: str
+
+
+class TaskTaken(Event):
+    """The owner takes a task from its builder, or back from the gate. Their claim follows."""
+
+    type: Literal["task.taken"] = "task.taken"
+
+
 class TaskRetried(Event):
     type: Literal["task.retried"] = "task.retried"
     why: str | None = None

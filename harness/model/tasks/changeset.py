@@ -104,7 +104,7 @@ class Changeset:
         """What a review binds to: the candidates, the assignments and the contracts, but not the base.
 
         A candidate counts by its content and message, so committing the same files again buys no second opinion.
-        Moving off a task changes the subject, since a reviewer may have counted on that task's work.
+        Moving off a task changes the subject, since a reviewer may have counted on that task's work. So does a steer.
         """
         candidates = {
             task: [
@@ -117,7 +117,9 @@ class Changeset:
         }
         assignments = [task.spec.digest for task in self.tasks]
         moves = [task.stack.moves for task in self.tasks if task.stack.moves]
-        return digest([candidates, assignments, sorted(contract.digest for contract in self.contracts), *moves])
+        steers = [[task.id, task.history.steers] for task in self.tasks if task.history.steers]
+        contracts = sorted(contract.digest for contract in self.contracts)
+        return digest([candidates, assignments, contracts, *steers, *moves])
 
     @property
     def is_done_already(self) -> bool:

@@ -59,6 +59,8 @@ def trace_edits(events: Iterable[ev.Event]) -> EditHistory:
                 built_for = None
             case ev.TaskRetried(why=why) if why:
                 notes += 1
+            case ev.TaskSteered():
+                notes += 1
             case ev.DecisionWithdrawn():
                 notes = len(event.notes)
             case ev.FindingsRaised():
@@ -82,5 +84,7 @@ def describe_edits(old: TaskSpec, new: TaskSpec) -> Iterator[str]:
     yield from (f"It no longer has to write {each}." for each in old.deliverables if each not in new.deliverables)
     yield from (f"It must now write {each}." for each in new.deliverables if each not in old.deliverables)
     yield from (f"It no longer comes after {each}." for each in old.after if each not in new.after)
+    if old.attach != new.attach:
+        yield "Its attached files have changed."
     if old.check != new.check:
         yield "Its own checks have changed."

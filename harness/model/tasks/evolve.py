@@ -43,7 +43,9 @@ def _apply_task_event(task: Task, event: ev.Event, at: float) -> Task | None:
         case ev.TaskEdited(restart=True):
             replan = Replan(planned=task.part_of is not None)
             task = _owe_build(_let_go(_start_over(_take_spec(task, event))))
-            return replace(task, build=replace(task.build, session=None), replan=replan, counters=Counters())
+            return replace(
+                task, build=replace(task.build, session=None, interrupted=None), replan=replan, counters=Counters()
+            )
         case ev.TaskEdited():
             return _take_spec(task, event)
         case ev.TaskAsked(question=question):
@@ -95,6 +97,13 @@ def _apply_decision(task: Task, event: ev.Event) -> Task | None:
     match event:
         case ev.TaskAnswered():
             return replace(_unblock(task), history=replace(history, answers=(*history.answers, event.exchange)))
+        case ev.TaskSteered():
+            task, history = _interrupt(task), replace(history, notes=(*history.notes, event.text))
+            return replace(
+                task, build=replace(task.build, is_steered=True), history=replace(history, steers=history.steers + 1)
+            )
+        case ev.TaskTaken():
+            return _interrupt(task)
         case ev.TaskRetried():
             notes = (*history.notes, event.why) if event.why else history.notes
             return replace(
@@ -118,6 +127,13 @@ def _apply_decision(task: Task, event: ev.Event) -> Task | None:
                 history=replace(history, notes=event.notes),
             )
     return None
+
+
+def _interrupt(task: Task) -> Task:
+    """End the builder's claim and require a build, at no cost in repairs. A contract that is in dispute stays so."""
+    dispute = task.question if task.question and task.question.kind == "contract" else None
+    build = replace(task.build, interrupted=task.ownership.claim_id or task.build.interrupted)
+    return replace(_owe_build(_end_claim(_start_over(replace(task, build=build)))), question=dispute)
 
 
 def _apply_build_event(task: Task, event: ev.Event) -> Task | None:
@@ -229,7 +245,7 @@ def _move_off(task: Task, others: tuple[TaskId, ...]) -> Task:
     """Take a task off others. If only a conflict was to be repaired, it is tried again first: that may have gone."""
     build, beneath = task.build, tuple(other for other in task.stack.beneath if other not in others)
     if {finding.source for finding in build.findings} == {"conflict"} and build.work_commit == build.candidate_commit:
-        build = replace(build, is_needed=False, findings=())
+        build = replace(build, is_needed=build.is_steered, findings=())
     stack = replace(task.stack, beneath=beneath, placement=None, moves=task.stack.moves + 1)
     return replace(task, build=build, stack=stack, gate=GateState())
 
@@ -243,7 +259,7 @@ def _apply_gate_event(task: Task, event: ev.Event) -> Task | None:
         case ev.ReviewRecorded(review=review) if review.reviewer.kind != "owner":
             return replace(task, counters=replace(task.counters, failures=0, outages=0))
         case ev.ReviewRecorded(review=review) if review.verdict == "approve":
-            return replace(_start_over(task), build=replace(task.build, is_needed=False, findings=()))
+            return replace(_start_over(task), build=replace(task.build, is_needed=task.build.is_steered, findings=()))
         case ev.ChangesetApproved():
             return replace(task, gate=replace(task.gate, approved=True))
     return None

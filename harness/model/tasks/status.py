@@ -145,6 +145,7 @@ def _derive_active(task: Task, changeset: Changeset) -> DerivedStatus:
         free = (
             f"can start once nothing else holds {listing(task.spec.exclusive)}" if task.spec.exclusive else "can start"
         )
+        free = f"steered by the owner; it {free}" if task.build.is_steered else free
         reason = f"needs repair: {one_line(task.build.findings[0].text)}" if task.build.findings else free
         return DerivedStatus(state=State.READY, reason=reason, next=RUN)
     if not changeset.checked:

@@ -153,6 +153,10 @@ class BuildState:
     """When this candidate was first previewed. Later ones may be built on it, so it keeps its place."""
     promoted: Digest | None = None
     """The changeset that the owner asked to have landed."""
+    is_steered: bool = False
+    """The owner has given an instruction that no candidate has been offered for."""
+    interrupted: ClaimId | None = None
+    """The claim of the builder that the owner last interrupted. Its files and its session are carried on."""
 
     @property
     def work_commit(self) -> Sha | None:
@@ -257,7 +261,8 @@ class History:
 
     builders: tuple[Actor, ...] = ()
     notes: tuple[str, ...] = ()
-    """What the owner said when sending it back."""
+    """What the owner said when sending it back, or steering it."""
+    steers: int = 0
     requests: tuple[Finding, ...] = ()
     """What people asked for on its pull request."""
     answers: tuple[Exchange, ...] = ()

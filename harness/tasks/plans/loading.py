@@ -62,10 +62,22 @@ def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False,
     require_owner("change the plan")
     policy, landed = find_policy(project), read_landed_contracts(project, plan, prune=prune)
     plan = importing.compare_with_target(project, plan)
+    _refuse_absent_attachments(project, plan, source)
     with write(project) as tx:
         loaded = apply_plan(tx, plan, source, policy, landed, prune=prune, is_edit=is_edit)
     stop_unwanted(project)
     return loaded
+
+
+def _refuse_absent_attachments(project: Project, plan: Plan, source: str) -> None:
+    """Refuse a digest that was written by hand and names nothing, since the ledger would then seem damaged."""
+    for spec in plan.task:
+        for each in spec.attach:
+            if each.digest and not project.ledger.artifacts.is_intact(each.digest):
+                with project.ledger.read() as reader:
+                    if not reader.forgotten(each.digest):
+                        message = f'{source}: task "{spec.id}" attaches {each.file} by a digest that is not stored.'
+                        raise BadInput("attachment.unknown", message, "give only its path")
 
 
 def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
@@ -177,6 +189,11 @@ def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | 
     for place, spec in enumerate(plan.task):
         for n, other in enumerate(spec.after):
             require("task", other, tasks, f'task "{spec.id}" comes after', "task", place, "after", n)
+        if unread := [each.file for each in spec.attach if not each.digest]:
+            message = f'{source}: task "{spec.id}" attaches {unread[0]}, and no file is read from here.'
+            raise BadInput(
+                "attachment.unread", message, f"use a plan file, or harness add TITLE --id {spec.id} --attach FILE"
+            )
         if spec.follows:
             require("task", spec.follows, tasks, f'task "{spec.id}" follows', "task", place, "follows")
         if why := spec.message and policy and explain_bad_subject(spec.message, policy.subject):

@@ -162,3 +162,61 @@ def test_a_lost_landing_offers_to_land_it_again_and_has_no_plain_approve(project
 
     labels = page.locator(".decide button").all_inner_texts()
     assert labels == ["Land it again", "The target does hold it", "Build it again", "Do without it"]
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_a_steer_from_the_task_page_reaches_the_running_builder_and_stays_text(project, page, width):
+    pause = project.pause()
+    project.add("api", builds=write("api.txt") + pause.script)
+    run = project.start_run()
+    pause.reached()
+    dashboard = Dashboard(project)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(dashboard.url.replace("/?", "/tasks/api?"))
+
+    page.get_by_text("Steer", exact=True).click()
+    page.get_by_label("An instruction for its builder").fill("Use <script>alert(1)</script>")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    button(page, "Send instruction").click()
+
+    expect(page.locator("#said")).to_contain_text("Use <script>alert(1)</script>")
+    assert run.finish().code == 0 and "Use <script>alert(1)</script>" in project.prompts("api")[1]
+    expect(page.locator("#steer")).to_have_count(0)
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_a_task_is_added_with_a_file_and_a_refusal_keeps_what_was_typed(project, page, width):
+    dashboard = Dashboard(project)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(dashboard.url.replace("/?", "/board?"))
+    page.get_by_text("Add a task", exact=True).click()
+    page.get_by_label("What to do").fill("Fix login")
+    page.get_by_label("It is done when").fill("One\n\nTwo")
+    file = {"name": "<b>crash.log", "mimeType": "text/plain", "buffer": b"x" * (5 * 2**20 + 1)}
+    page.get_by_label("Files").set_input_files(file)
+    button(page, "Add task").click()
+    expect(page.get_by_role("alert")).to_contain_text("over 5 MiB")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+    page.get_by_label("Files").set_input_files(file | {"buffer": b"boom"})
+    button(page, "Add task").click()
+
+    page.locator("#tasks").get_by_role("link", name="Fix login").click()
+    page.get_by_role("link", name="<b>crash.log").click()
+    expect(page.locator("body")).to_have_text("boom")
+    assert project.show("fix-login")["spec"]["criteria"] == ["One", "Two"]
+
+
+def test_a_task_from_the_dashboard_carries_no_command_and_names_no_file_to_read(project):
+    dashboard = Dashboard(project)
+
+    for more in (
+        {"check": [{"name": "x", "run": "true"}]},
+        {"id": "x"},
+        {"attach": ["README.md"]},
+        {"attach": [{"name": "a", "data": "A"}]},
+    ):
+        assert dashboard.post("/tasks", 400, title="Fix", **more)["error"]["code"].startswith("request.")
+    assert dashboard.stranger.post("/api/v1/tasks", json={"title": "Fix"}).status_code == 401
+
+    assert project.states() == {}

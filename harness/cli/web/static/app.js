@@ -130,17 +130,18 @@ async function load() {
 
 // A draft outlasts a reload. It returns only to its own box, and only while that is about the same question.
 
+const DRAFTS = ".decide textarea, .steer textarea";
 const draftKey = (box) => `draft ${box.id} ${box.dataset.about}`;
 
 function restoreDrafts() {
-  for (const box of document.querySelectorAll(".decide textarea")) {
+  for (const box of document.querySelectorAll(DRAFTS)) {
     box.value ||= sessionStorage.getItem(draftKey(box)) ?? "";
     if (box.value) box.closest("details")?.setAttribute("open", "");
   }
 }
 
 document.addEventListener("input", ({ target }) => {
-  if (target.matches(".decide textarea")) sessionStorage.setItem(draftKey(target), target.value);
+  if (target.matches(DRAFTS)) sessionStorage.setItem(draftKey(target), target.value);
 });
 
 // Following the ledger
@@ -236,8 +237,40 @@ async function decide(form, button) {
   form.ariaBusy = null;
 }
 
+// Adding a task
+
+const encode = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve({ name: file.name, data: reader.result.split(",")[1] ?? "" });
+    reader.onerror = () => reject(new Error(`${file.name} could not be read.`));
+    reader.readAsDataURL(file);
+  });
+
+async function addTask(form) {
+  const { title, brief, criteria, files } = form.elements;
+  const body = { title: title.value, brief: brief.value, criteria: criteria.value.split("\n").filter((line) => line.trim()) };
+  form.ariaBusy = true;
+  const reply = await Promise.all([...files.files].map(encode)).then(
+    (attach) => post("/tasks", { ...body, attach }),
+    (error) => ({ error }),
+  );
+  form.querySelector(".refusal").textContent = reply.error ? sentenceOf(reply.error) : "";
+  if (!reply.error) {
+    form.reset();
+    announce(reply.added.length ? `Added ${reply.added[0]}` : "That task is on the board already", {});
+  }
+  form.ariaBusy = null;
+}
+
 document.addEventListener("submit", (event) => {
-  if (!event.target.matches(".decide")) return;
+  if (!event.target.matches(".add")) return;
+  event.preventDefault();
+  if (!event.target.ariaBusy) addTask(event.target);
+});
+
+document.addEventListener("submit", (event) => {
+  if (!event.target.matches(".decide, .steer")) return;
   event.preventDefault();
   if (!event.target.ariaBusy && !event.submitter.ariaDisabled) decide(event.target, event.submitter);
 });
@@ -252,7 +285,7 @@ document.addEventListener("click", ({ target }) => {
 document.addEventListener("keydown", (event) => {
   const search = document.querySelector("[type=search]");
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
-    event.target.form?.querySelector("[value=answer]")?.click();
+    event.target.form?.querySelector("[value=answer], [value=steer]")?.click();
   } else if (event.key === "/" && search && !event.target.matches("input, textarea")) {
     event.preventDefault();
     search.focus();
