@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from harness.agents.adapters.transcripts.lines import make_safe
 from harness.model.base.errors import Broken, Refused
 from harness.model.base.ids import Sha
 from harness.model.base.text import listing, one_line
@@ -12,7 +13,7 @@ from harness.project.project import Project
 from harness.project.workspace.containment import choose_for_set_up
 from harness.project.workspace.context import Context
 from harness.project.workspace.sandbox import SERVER_TIMEOUT
-from harness.project.workspace.workspace import SetupFailed, Workspace, lease_workspace
+from harness.project.workspace.workspace import SetupFailed, Workspace, open_fresh_workspace
 from harness.system.process import launch
 from harness.system.process.job import Exit
 from harness.tasks.stacking import merge_layers, open_stack, read_stack
@@ -28,12 +29,12 @@ def open_candidate(project: Project, task_id: str) -> Iterator[Workspace]:
     project.learn_secrets()
     with Context.temporary(project, project.build_base().base, "try") as context:
         commit = _merge_candidate(context, task_id)
-        with lease_workspace(context, "build", choose_for_set_up(context.policy)) as workspace:
-            try:
+        try:
+            with open_fresh_workspace(context, choose_for_set_up(context.policy)) as workspace:
                 workspace.prepare(commit)
                 yield workspace
-            except (SetupFailed, launch.Lost) as error:
-                raise Broken("workspace.setup", f"{error}.", f"harness show {task_id}") from None
+        except (SetupFailed, launch.Lost) as error:
+            raise Broken("workspace.setup", f"{error}.", f"harness show {task_id}") from None
 
 
 def _merge_candidate(context: Context, task_id: str) -> Sha:
@@ -77,7 +78,7 @@ def run_command(workspace: Workspace, command: Sequence[str], show: Callable[[by
             new = log.read()
             if lines := new if is_last else new[: new.rfind(b"\n") + 1]:
                 shown += len(lines)
-                show(context.redact(lines))
+                show(make_safe(lines.decode(errors="replace"), context.project.ledger.secrets).encode())
         return False
 
     launch.start(workspace.sandbox.contain(job, workspace.containment), folder, holding=workspace.locks)

@@ -7,6 +7,7 @@ candidate, and a build is owed whatever crashes afterwards.
 from harness.model.base.errors import BadInput
 from harness.model.records.events import TaskSteered
 from harness.model.tasks.interruptions import find_objection
+from harness.model.tasks.states import FINISHED
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.tasks import delivery
@@ -19,7 +20,7 @@ _LONGEST = 8000
 
 
 def steer(project: Project, task_id: str, text: str) -> None:
-    """Add an instruction to a task, and send it back to building with that."""
+    """Add an instruction to a task and its unfinished parts, and send them back to building with that."""
     require_owner("steer a task")
     if not (text := text.strip()):
         raise BadInput("steer.empty", "the instruction is empty.", "say what its builder should do")
@@ -29,9 +30,10 @@ def steer(project: Project, task_id: str, text: str) -> None:
     audit_if_local(project)
     with write(project) as tx:
         task = tx.task(task_id)
-        if refusal := find_objection("steer", task):
-            raise refusal
-        tx.append(TaskSteered(tasks=(task.id,), text=text))
-        if task.question:
-            delivery.withdraw_questions(tx, task.id)
+        for each in (task, *(part for part in map(tx.task, task.replan.parts) if part.state not in FINISHED)):
+            if refusal := find_objection("steer", each):
+                raise refusal
+            tx.append(TaskSteered(tasks=(each.id,), text=text))
+            if each.question:
+                delivery.withdraw_questions(tx, each.id)
     stop_unwanted(project)

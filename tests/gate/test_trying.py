@@ -57,3 +57,17 @@ def test_a_candidate_that_conflicts_or_does_not_exist_is_refused(project):
 
     assert "api.txt" in project.refused("task.cannot-try", "try", "api").err
     project.refused("task.no-candidate", "try", "web")
+
+
+def test_nothing_is_kept_for_a_builder_and_a_coloured_secret_is_not_shown(project):
+    wait_for_approval(project)
+    project.commit({".gitignore": "local/\n.env\n"})
+    project.edit({".env": "API_TOKEN=tok-dummy-1234567890\n"})
+    project.configure(workspace={"keep": ["local"], "copy": [".env"]})
+
+    shown = project.ok("try", "api", "--", "sh", "-c", "mkdir local; touch local/x; grep --color=always dummy .env").out
+
+    assert shown == "API_TOKEN=[redacted API_TOKEN]\n"
+    project.add("next", builds="test ! -e local/x; touch next")
+    project.run(code=1)
+    assert project.state("next") == "landed"

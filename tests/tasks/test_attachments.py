@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from tests.cli.test_conventions import conforms
 from tests.support.project import approves
 
@@ -53,3 +55,16 @@ def test_a_file_that_cannot_be_attached_adds_no_task(project):
     project.refused("attachment.unknown", "plan", project.plan_file, code=2)
 
     assert project.states() == {}
+
+
+@pytest.mark.parametrize(
+    ("file", "error"),
+    [(".git/config", "private"), ("link", "private"), ("local.ini", "private"), ("loop", "unreadable")],
+)
+def test_a_plan_cannot_attach_private_files(project, file, error):
+    project.configure(workspace={"copy": ["local.ini"]})
+    project.edit({".env": "x", "local.ini": "x", "plan.toml": f'[[task]]\nid = "a"\ntitle = "A"\nattach = "{file}"\n'})
+    (project.path / "link").symlink_to(".env")
+    (project.path / "loop").symlink_to("loop")
+
+    project.refused(f"attachment.{error}", "plan", "plan.toml", code=2)

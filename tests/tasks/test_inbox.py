@@ -136,6 +136,18 @@ def test_a_split_lands_its_parts_first_within_the_tasks_own_grant(project, plann
     assert project.plan()["unchanged"] == ["api"]
 
 
+def test_a_steer_reaches_the_parts_of_a_task(project, planner):
+    planner({"decision": "split", "advice": "x", "parts": [{"title": "One"}]})
+    project.add("api", builds=write("api.txt", "BAD"))
+    project.script("api-part1", builds=write("part.txt", "BAD"))
+    project.run(code=1)
+
+    project.ok("steer", "api", "Use the parser")
+
+    project.run(code=1)
+    assert "Use the parser" in project.prompts("api-part1")[-1]
+
+
 @pytest.mark.parametrize("how", ["cancelled", "edited"])
 def test_parts_are_not_split_again_or_pruned_and_end_with_the_assignment_they_came_from(project, planner, how):
     planner({"decision": "split", "advice": "x", "parts": [{"title": "One"}]})

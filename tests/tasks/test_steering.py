@@ -1,6 +1,7 @@
 """An instruction reaches a builder and the reviewer, whenever it is given."""
 
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -98,3 +99,16 @@ def test_a_refused_steer_records_nothing(project):
     project.refused("task.cannot-steer", "steer", "api", "Stop")
 
     assert project.events("task.steered") == []
+
+
+def test_an_edit_does_not_leave_behind_the_files_of_a_task_that_was_taken(project):
+    project.add("api")
+    project.plan()
+    project.edit({"mine.txt": "x"}, Path(project.ok("take", "api", "--json").json["worktree"]))
+
+    project.refused("task.claimed", "edit", "api", "--brief", "More")
+
+    project.ok("release", "api")
+    project.ok("edit", "api", "--brief", "More")
+    project.ok("run")
+    assert project.on_target("mine.txt") == "x"

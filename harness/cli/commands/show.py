@@ -77,6 +77,7 @@ def _show_assignment(history: TaskStory) -> None:
         "after": listing(spec.after),
         "paths": listing(spec.paths),
         "touches": listing(spec.touches),
+        "attached": listing(each.file for each in spec.attach),
         "exclusive": listing(spec.exclusive),
         "contracts": listing(f"{c.id} {c.version} ({c.digest[:10]})" for c in history.contracts),
         "pull request": history.pull_request,

@@ -1,6 +1,9 @@
 """Defines the request that adds a task on the dashboard. No field holds a command, or a path to read."""
 
-from pydantic import Base64Bytes, Field
+from base64 import b64decode
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
 
 from harness.model.base.fields import Strings, Text, Written
 from harness.model.config.plan import MOST_ATTACHMENTS
@@ -11,9 +14,14 @@ from harness.tasks.plans.loading import Loaded, add_task
 LARGEST_REQUEST = MOST_ATTACHMENTS * attaching.LARGEST * 4 // 3 + 2**20
 
 
+def _decode(text: object) -> object:
+    """Decode Base64 strictly, since pydantic's own type drops what it cannot read."""
+    return b64decode(text, validate=True) if isinstance(text, str) else text
+
+
 class Upload(Written):
     name: Text
-    data: Base64Bytes = Field(description="Its content, in Base64.")
+    data: Annotated[bytes, BeforeValidator(_decode)] = Field(description="Its content, in Base64.")
 
 
 class NewTask(Written):

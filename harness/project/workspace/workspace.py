@@ -265,6 +265,17 @@ def lease_workspace(context: Context, use: pool.Use, containment: Containment) -
 
 
 @contextmanager
+def open_fresh_workspace(context: Context, containment: Containment) -> Iterator[Workspace]:
+    """Yield a workspace on a worktree that is made for it and removed afterwards, caches and all."""
+    worktree = Worktree(context.repository, context.folder / "worktree")
+    try:
+        with open_workspace(context, worktree, containment) as workspace:
+            yield workspace
+    finally:
+        worktree.remove()
+
+
+@contextmanager
 def open_workspace(context: Context, worktree: Worktree, containment: Containment, *locks: Lock) -> Iterator[Workspace]:
     """Yield a workspace on this worktree, with fresh ports and a temporary folder."""
     port, reserved = ports.reserve(context.project.home.locks / "ports")

@@ -87,6 +87,12 @@ def rewrite_tasks(
     with write(project) as tx:
         tasks = [require_editable(tx.task(id)) for id in dict.fromkeys(task_ids)]
         specs = tuple(change([task.spec for task in tasks]))
+        for task, spec in zip(tasks, specs, strict=True):
+            if task.ownership.is_external and spec.digest != task.spec.digest and not fresh:
+                message = f"{task.id} is claimed, and this edit would leave the claim's files behind."
+                raise Refused(
+                    "task.claimed", message, f"harness release {task.id}, which keeps them, and then this again"
+                )
         apply_plan(tx, Plan(task=specs), _SOURCE, policy, {}, is_edit=True)
         edits = []
         for before in tasks:

@@ -40,7 +40,7 @@ from harness.project.workspace.workspace import (
     Workspace,
     lease_workspace,
     make_environment,
-    open_workspace,
+    open_fresh_workspace,
 )
 from harness.system.git.command import decode_output, split_names
 from harness.system.git.worktrees.worktree import Worktree
@@ -372,11 +372,9 @@ def _passes(context: Context, policy: Policy, check: RequiredCheck) -> bool:
 @contextmanager
 def _fresh_workspace(outer: Context, policy: Policy, check: RequiredCheck) -> Iterator[Workspace]:
     """Prepare a worktree that is made for this, so that it holds nothing that a candidate wrote."""
-    with Context.temporary(outer.project, outer.base.but(policy=policy), "doctor") as context:
-        worktree = Worktree(context.repository, context.folder / "worktree")
-        try:
-            with open_workspace(context, worktree, containment.choose_for_check(policy, check)) as workspace:
-                workspace.prepare(outer.base.trusted)
-                yield workspace
-        finally:
-            worktree.remove()
+    with (
+        Context.temporary(outer.project, outer.base.but(policy=policy), "doctor") as context,
+        open_fresh_workspace(context, containment.choose_for_check(policy, check)) as workspace,
+    ):
+        workspace.prepare(outer.base.trusted)
+        yield workspace

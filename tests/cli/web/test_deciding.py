@@ -212,6 +212,7 @@ def test_a_task_from_the_dashboard_carries_no_command_and_names_no_file_to_read(
 
     for more in (
         {"check": [{"name": "x", "run": "true"}]},
+        {"attach": [{"name": "a.log", "data": "!!!"}]},
         {"id": "x"},
         {"attach": ["README.md"]},
         {"attach": [{"name": "a", "data": "A"}]},

@@ -10,12 +10,12 @@ SECRET = "k3y-0123456789abcdef"
 
 
 def test_the_transcript_and_the_diff_so_far_are_live_on_a_desktop_and_a_phone(project, page):
-    project.commit({"old.txt": "going\n"})
+    project.commit({"old.txt": "going\n", "sub/gone.txt": "x\n"})
     project.edit({".env": f"API_KEY={SECRET}\n"})
     project.configure(workspace={"copy": [".env"]})
     first, second = project.pause(), project.pause()
     early = f"{write('new [1].txt', HOSTILE + 'w' * 300)}seq 200; cat new*.txt\n"
-    late = "rm old.txt; cat .env | tee -a README.md\n"
+    late = "rm -r old.txt sub; ln -s . sub; cat .env | tee -a README.md\n"
     project.add("api", builds=f"{early}{first.script}{late}{second.script}echo hi > README.md")
     dashboard = Dashboard(project)
     run = project.start_run()
@@ -33,7 +33,7 @@ def test_the_transcript_and_the_diff_so_far_are_live_on_a_desktop_and_a_phone(pr
     first.release()
 
     expect(transcript.get_by_text("API_KEY=[redacted API_KEY]")).to_be_in_viewport()
-    expect(live.locator("summary code")).to_have_text(["README.md", "new [1].txt", "old.txt"])
+    expect(live.locator("summary code")).to_have_text(["README.md", "new [1].txt", "old.txt", "sub", "sub/gone.txt"])
     expect(live.locator(".diff").first).to_contain_text("+API_KEY=[redacted API_KEY]")
     assert SECRET not in page.content() + dashboard.get("/api/v1/tasks/api").text
     second.release()

@@ -27,11 +27,18 @@ def peek_at_changes(worktree: Worktree, most: int) -> tuple[bytes, int]:
         and not name.startswith(provided)
         and not (worktree.path / os.fsdecode(name)).is_fifo()
     )
-    if not (paths := [f":(literal){os.fsdecode(name)}" for name in islice(changed, most)]):
+    if not (names := list(map(os.fsdecode, islice(changed, most)))):
         return b"", 0
+    top, paths = worktree.path.resolve(), [f":(literal){name}" for name in names]
+    # Git adds nothing if it is given one path that is gone, or is beyond a link.
+    present = [
+        path
+        for name, path in zip(names, paths, strict=True)
+        if os.path.lexists(top / name) and os.path.realpath((top / name).parent) == str((top / name).parent)
+    ]
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
         git = replace(worktree.git, index=Path(shutil.copy2(worktree.index, scratch)))
-        git.attempt("add", "--intent-to-add", "--ignore-removal", "--ignore-errors", "--", *paths)
+        git.attempt("add", "--intent-to-add", "--ignore-removal", "--ignore-errors", "--", *present)
         options = ("--patch", "--no-ext-diff", "--no-textconv", "--ignore-submodules")
         patch = git.run("-c", f"core.bigFileThreshold={_LARGEST_TEXT}", "diff-files", *options, "--", *paths)
     return patch, sum(1 for _ in changed)
