@@ -352,3 +352,14 @@ def test_init_adds_a_key_to_a_policy_whose_first_check_is_in_a_browser(repositor
     repository.ok("init")
 
     assert len(policy(repository)["signers"]) == 1
+
+
+@pytest.mark.parametrize("history", ["linear", "merge"])
+def test_init_makes_merges_only_where_the_history_has_them(repository, history):
+    repository.commit(UNITTEST)
+    side = repository.branch("side", {"side.txt": "x"})
+    repository.git("merge", "-q", "--no-edit", "--ff-only" if history == "linear" else "--no-ff", side)
+
+    repository.ok("init", "--yes")
+
+    assert policy(repository)["history"] == history
