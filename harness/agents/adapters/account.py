@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from harness.agents.adapters.report import salvage_report
 from harness.model.base.text import one_line, sanitize, tail
+from harness.model.gate.removals import parse_removals
 from harness.model.records.results import Removal
 
 _MOST_ITEMS, _MOST_REMOVALS = 10, 200
@@ -39,20 +40,6 @@ def read_account(last_message: str | None, report_file: bytes | None) -> Account
         not_done=tuple(dict.fromkeys(not_done))[:_MOST_ITEMS],
         is_done_already=any(each.strip() and not _NOTHING.match(each) for each in already),
     )
-
-
-def parse_removals(text: str) -> list[Removal]:
-    """Read `NAME: REASON`, or return nothing if either is missing.
-
-    There may be several names in backticks. What is in brackets, or is a new name after an arrow, is passed over.
-    """
-    if not (found := re.fullmatch(r"(?s)\s*((?:`[^`]*`|[^`])+?)(?::\**\s+|\s+[\u2013\u2014-]\s+)(\S.*)", text[:2000])):
-        return []
-    named = re.sub(
-        r"(`[^`]*`)|\([^()]*\)|(?:\u2192|->|\b(?:renamed )?to\b)\s*`[^`]*`", lambda each: each[1] or "", found[1]
-    )
-    names = re.findall(r"`([^`]+)`", named) or [found[1].strip("* ")]
-    return [Removal(name=name.strip(), why=found[2].strip()) for name in names]
 
 
 def _find_items(label: str, prose: str) -> list[str]:

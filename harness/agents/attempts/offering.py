@@ -1,7 +1,7 @@
 """Works out the candidate that a finished build offers, with what its builder says of it."""
 
 from harness.agents.adapters.account import Account
-from harness.agents.attempts.work import keep_work, make_candidate
+from harness.agents.attempts.work import keep_rejection, keep_work, make_candidate, was_asked_for_message
 from harness.model.base.text import one_line
 from harness.model.config.policy import Policy
 from harness.model.records.work import Candidate, Finding, Operation, Work
@@ -45,7 +45,7 @@ def _add_account(candidate: Candidate, task: Task, account: Account) -> Candidat
     """
     last = task.build.candidate
     is_same = last and (last.base, last.tree) == (candidate.base, candidate.tree)
-    is_wanted = (_was_asked_for_message(task) or not is_same) and not (task.spec.message or candidate.is_done_already)
+    is_wanted = (was_asked_for_message(task) or not is_same) and not (task.spec.message or candidate.is_done_already)
     if account.commit_message and is_wanted:
         candidate = candidate.but(
             message=clean_builders_message(account.commit_message, task.spec) or candidate.message
@@ -54,24 +54,6 @@ def _add_account(candidate: Candidate, task: Task, account: Account) -> Candidat
     removals |= {each.name: each for each in account.removals if not (is_same and each.name in removals)}
     candidate = candidate.but(summary=account.summary, not_done=account.not_done, removals=tuple(removals.values()))
     return keep_rejection(candidate, task)
-
-
-def keep_rejection(candidate: Candidate, task: Task) -> Candidate:
-    """Return a candidate with its earlier words if a reviewer has rejected these very files, so that this stands.
-
-    Otherwise a new message, or a needless declaration, would buy a second opinion.
-    """
-    last = task.build.candidate
-    is_rejected = any(finding.source == "review" for finding in task.build.findings)
-    if not (last and is_rejected and (last.base, last.tree) == (candidate.base, candidate.tree)):
-        return candidate
-    return candidate.but(
-        removals=last.removals, message=candidate.message if _was_asked_for_message(task) else last.message
-    )
-
-
-def _was_asked_for_message(task: Task) -> bool:
-    return any("commit message" in finding.text.lower() for finding in task.build.findings)
 
 
 def find_bad_subject(candidate: Candidate, task: Task, policy: Policy) -> Finding | None:

@@ -4,15 +4,14 @@ import json
 from collections.abc import Sequence
 from itertools import chain
 
-from harness.agents.adapters.account import parse_removals
-from harness.agents.attempts.offering import keep_rejection
-from harness.agents.attempts.work import keep_work, make_candidate, save_files
+from harness.agents.attempts.work import keep_rejection, keep_work, make_candidate, save_files
 from harness.model.base.errors import BadInput, Refused
 from harness.model.base.ids import ClaimId, Sha, TaskId, hash_claim_token
 from harness.model.base.text import one_line, truncate
 from harness.model.config.families import find_family
 from harness.model.config.policy import Policy
 from harness.model.gate import verdicts
+from harness.model.gate.removals import parse_removals
 from harness.model.records import events as ev
 from harness.model.records.work import Actor, Candidate, Work
 from harness.model.tasks.commit_messages import (

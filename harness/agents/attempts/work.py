@@ -119,6 +119,25 @@ def make_candidate(repository: Repository, task: Task, work: Work) -> Candidate:
     return candidate.but(message=last.message, removals=last.removals) if last else candidate
 
 
+def keep_rejection(candidate: Candidate, task: Task) -> Candidate:
+    """Return a candidate with its earlier words if a reviewer has rejected these very files, so that this stands.
+
+    Otherwise a new message, or a needless declaration, would buy a second opinion.
+    """
+    last = task.build.candidate
+    is_rejected = any(finding.source == "review" for finding in task.build.findings)
+    if not (last and is_rejected and (last.base, last.tree) == (candidate.base, candidate.tree)):
+        return candidate
+    return candidate.but(
+        removals=last.removals, message=candidate.message if was_asked_for_message(task) else last.message
+    )
+
+
+def was_asked_for_message(task: Task) -> bool:
+    """Tell whether a finding against the task is about its commit message."""
+    return any("commit message" in finding.text.lower() for finding in task.build.findings)
+
+
 Told = dict[Kind, list[str]]
 
 
