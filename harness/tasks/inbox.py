@@ -12,6 +12,7 @@ from harness.project.project import Project
 from harness.tasks import delivery
 from harness.tasks.decisions import read_case
 from harness.tasks.paging import Paging, paginate
+from harness.tasks.rework import describe_account
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,13 @@ class Waiting(InboxItem):
     paths: tuple[str, ...] = ()
     """Those that its changeset changes."""
     decision: Decision = Decision([])
+    builder_said: str | None = None
+    """Its builder's own account, if it is out of repairs."""
+
+    @property
+    def needs_terminal(self) -> bool:
+        """Whether none of its decisions is the next step."""
+        return self.next.startswith("harness edit ") or {"answer", "approve", "retry"}.isdisjoint(self.decision.allowed)
 
 
 @dataclass(frozen=True)
@@ -85,5 +93,7 @@ def _describe_item(reader: Reader, item: InboxItem) -> Waiting:
         allowed = ["answer", "dismiss"] if item.id.startswith(delivery.INBOX_PREFIX) else ["dismiss"]
         return Waiting(**vars(item), decision=Decision(allowed if reader.alert(item.id) else []))
     paths = tuple(path for work in reader.changeset(item.task).candidates.values() for path in work.paths)
-    title = reader.task(item.task).spec.title
-    return Waiting(**vars(item), title=title, paths=paths, decision=read_decision(reader, item.task))
+    task, decision = reader.task(item.task), read_decision(reader, item.task)
+    is_out_of_repairs = task.question and task.question.kind == "repairs"
+    said = describe_account(task) if is_out_of_repairs else None
+    return Waiting(**vars(item), title=task.spec.title, paths=paths, decision=decision, builder_said=said)

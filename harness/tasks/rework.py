@@ -34,9 +34,9 @@ def send_back(tx: Writer, rework: Rework, policy: Policy) -> None:
             reason = f"out of repairs after {count(task.history.round, 'round')}: {one_line(findings[0].text)}"
             question = Question(kind="repairs", reason=reason, next=_suggest_way_on(task, findings[0], charge))
             for_planner = bool(policy.roles.plan and not task.replan.planned)
-            question = question.but(
-                evidence=_format_findings(findings) + _quote_builder(task, findings[0]), for_planner=for_planner
-            )
+            said = describe_account(tx.task(task_id))
+            evidence = _format_findings(findings) + (f"\nIts builder said: {said}" if said else "")
+            question = question.but(evidence=evidence, for_planner=for_planner)
             tx.append(TaskAsked(tasks=(task_id,), question=question))
 
 
@@ -59,16 +59,13 @@ def _suggest_way_on(task: Task, finding: Finding, charge: Charge | None) -> str:
     return f"harness retry {task.id} --why ADVICE"
 
 
-def _quote_builder(task: Task, finding: Finding) -> str:
+def describe_account(task: Task) -> str | None:
     """Return the builder's own account of its last candidate. A round with none has that in its finding."""
     candidate = task.build.candidate
-    if not candidate or finding.source == "attempt":
-        return ""
-    said = [
-        *filter(None, [candidate.summary]),
-        *(each for each in candidate.not_done if each not in (candidate.summary or "")),
-    ]
-    return f"\nIts builder said: {one_line(' '.join(said), 1500)}" if said else ""
+    if not candidate or any(finding.source == "attempt" for finding in task.build.findings[:1]):
+        return None
+    rest = (each for each in candidate.not_done if each not in (candidate.summary or ""))
+    return one_line(" ".join(filter(None, [candidate.summary, *rest])), 1500) or None
 
 
 def count_failure(tx: Writer, tasks: Sequence[TaskId], detail: str, limits: Limits) -> None:

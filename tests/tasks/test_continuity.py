@@ -3,6 +3,7 @@
 import pytest
 
 from harness.agents.adapters.account import read_account
+from tests.support.dashboard import Dashboard
 from tests.support.project import approves, rejects, reports, write
 
 MINOR = reports(
@@ -167,6 +168,8 @@ def test_a_builder_that_needs_other_paths_gets_an_edit_and_advice_says_that_it_w
     project.add("a", builds=write("src/a.txt", "BAD") + said, paths=["src/**"])
     project.run(code=1)
     assert project.task("a")["next"] == "harness edit a"
+    card = Dashboard(project).get("/inbox").text
+    assert "Its builder said: I could not change tests/test_a.py.</p>" in card and "harness edit a" in card
 
     assert "may still change only src/**" in project.ok("retry", "a", "--why", "You may update the tests").err
 
