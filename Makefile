@@ -22,6 +22,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-logo
 
 tools: .venv/tools/api.github.com.json .venv/tools/nextest/bin/cargo-nextest .venv/tools/vitest/node_modules/.bin/vitest
+tools: .venv/tools/acp/node_modules/.bin/gemini
 
 .venv/tools/api.github.com.json: | $(BIN)/python
 	micromamba create -q -y -p "$(CURDIR)/.venv/tools" -c conda-forge gitea=1.25.5 actionlint
@@ -33,6 +34,9 @@ tools: .venv/tools/api.github.com.json .venv/tools/nextest/bin/cargo-nextest .ve
 
 .venv/tools/vitest/node_modules/.bin/vitest: | .venv/tools/api.github.com.json
 	npm install --silent --no-audit --no-fund --ignore-scripts --prefix .venv/tools/vitest vitest@3.2.7 vite@6
+
+.venv/tools/acp/node_modules/.bin/gemini: | .venv/tools/api.github.com.json
+	npm install --silent --no-audit --no-fund --prefix .venv/tools/acp opencode-ai@1.19.5 @google/gemini-cli@0.72.0
 
 guards: .venv/.dev
 	$(BIN)/python tests/guards.py $(ARGS)

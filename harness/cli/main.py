@@ -73,6 +73,7 @@ _COMMANDS = {
     "Work by hand": {
         "claim": "Take a task, and get a worktree for it.",
         "take": "Stop a task's builder, and get a worktree with its files and its session.",
+        "session": "Open an ACP builder's own session on a task that you have taken.",
         "try": "Run a task's candidate on the target, in a throw-away checkout.",
         "submit": "Offer a claim's worktree, or a commit, as the candidate.",
         "release": "Give up a claim, keeping its work.",
@@ -160,6 +161,7 @@ message send "Is the total in cents?" --to api
 mcp install claude
 claim api --as me
 take api
+session api
 try api -- ls
 submit api --ref my-branch
 release api --why "Out of time"

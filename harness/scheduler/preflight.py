@@ -114,12 +114,12 @@ def _check_vendor_sandbox(project: Project, base: Base) -> str:
     if _has_hosts(project):
         return "builders run on hosts"
     name = next((name for name in base.policy.roles.build if name in find_installed_agents(base.policy)), None)
-    if name is None or (agent := base.policy.agents[name]).capabilities.needs_sandbox:
-        return (
-            f"{name} is a command, and runs as {'checks do' if base.policy.agents[name].sandbox else 'you'}"
-            if name
-            else "there is none whose sandbox could be tried"
-        )
+    if name is None:
+        return "there is none whose sandbox could be tried"
+    if (agent := base.policy.agents[name]).capabilities.has_own_home:
+        return f"{name} builds in harness's sandbox, with the network" if agent.sandbox else f"{name} runs as you"
+    if agent.capabilities.needs_sandbox:
+        return f"{name} is a command, and runs as {'checks do' if agent.sandbox else 'you'}"
     if missing := ADAPTERS[agent.kind].find_missing_programs(agent):
         message = f"{name} needs {' and '.join(missing)} for its sandbox."
         hint = f"install the bubblewrap and socat packages, or set sandbox = false under [agents.{name}]"

@@ -1,4 +1,4 @@
-"""The real Codex and Claude Code, confined to a throw-away home, a dummy key and a model on loopback."""
+"""The real agents, confined to a throw-away home, a dummy key and a model on loopback."""
 
 import importlib.util
 import os
@@ -10,8 +10,11 @@ from pathlib import Path
 import pytest
 
 from harness.agents.adapters.codex_sandbox import probe_sandbox
+from harness.system.process.bubblewrap import explain_unusable
 
 TOOLS = Path(os.environ.get("HARNESS_TEST_TOOLS") or Path(sys.prefix, "tools"))
+ACP_AGENTS = os.environ.get("HARNESS_TEST_ACP", "opencode gemini").split()
+"""The two ACP agents to test. Either may be `qwen`, which needs Node 22."""
 
 
 def need(found, what):
@@ -68,3 +71,35 @@ def claude(model, home):
         "command": _inside("claude_agent_sdk", "_bundled/claude"),
         "env": env | dict.fromkeys(quiet, "1") | {"CLAUDE_CODE_MAX_RETRIES": "0"},
     }
+
+
+def acp_program(name):
+    need(not explain_unusable(), "bubblewrap")
+    return need(
+        shutil.which(name, path=os.pathsep.join([str(TOOLS / "acp/node_modules/.bin"), os.environ["PATH"]])), name
+    )
+
+
+def _at_address(name, url, model):
+    """The registry is the scripted model's address too, so that a download would go nowhere else."""
+    env = {"SCRIPTED_KEY": "dummy-key", "npm_config_registry": url}
+    return {
+        "kind": "acp",
+        "command": acp_program(name),
+        "url": url,
+        "key_env": "SCRIPTED_KEY",
+        "model": model,
+        "env": env,
+    }
+
+
+def opencode(model, home):
+    return _at_address("opencode", f"{model.url}/v1", "gpt-oss")
+
+
+def gemini(model, home):
+    return _at_address("gemini", model.url, "gemini-2.5-pro")
+
+
+def qwen(model, home):
+    return _at_address("qwen", f"{model.url}/v1", "qwen3-coder-plus")

@@ -1,4 +1,4 @@
-"""A scripted model on loopback, which speaks enough of both vendors' streaming APIs for the real binaries."""
+"""A scripted model on loopback, which speaks enough of each provider's streaming API for the real binaries."""
 
 import itertools
 import json
@@ -14,10 +14,12 @@ _ids = itertools.count(1)
 @dataclass
 class Say:
     text: str
+    finish: str = "stop"
+    """Why the reply ends, for an agent that speaks OpenAI's chat API."""
 
 
 class Spell(Say):
-    """Sent to Claude Code a character at a time."""
+    """Sent to Claude Code or an ACP agent a character at a time."""
 
 
 @dataclass
@@ -107,6 +109,10 @@ class ScriptedModel(ThreadingHTTPServer):
         results = {block["tool_use_id"]: block["content"] for block in blocks if block["type"] == "tool_result"}
         return [json.dumps(results[block["id"]]) for block in blocks if block["type"] == "tool_use"]
 
+    def tools(self):
+        """The names of the tools that an ACP agent last offered."""
+        return _list_tools(self.requests[-1])
+
     def close(self):
         self.closing.set()
         self.shutdown()
@@ -120,6 +126,10 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["content-length"]))
         request = json.loads(body) if body.startswith(b"{") else {}
         self.server.envelopes.append((self.path, {name.lower(): value for name, value in self.headers.items()}))
+        if self.path.endswith("/chat/completions") and request.get("stream"):
+            return self._stream_chunks(_chat_chunks, request)
+        if ":streamGenerateContent" in self.path:
+            return self._stream_chunks(_gemini_chunks, request)
         if self.path.endswith("/chat/completions"):
             return self._complete(request)
         if self.path.endswith("/embeddings"):
@@ -141,12 +151,20 @@ class _Handler(BaseHTTPRequestHandler):
         )
         return self._send(200, "text/event-stream", "".join(events))
 
+    def _stream_chunks(self, chunks, request):
+        if isinstance(turn := self._next_turn(request), HttpError):
+            return self._fail(turn)
+        if isinstance(turn, Silence):
+            return self.server.closing.wait()
+        return self._send(200, "text/event-stream", "".join(f"data: {each}\n\n" for each in chunks(turn, request)))
+
     def _next_turn(self, request):
         self.server.requests.append(request)
         return self.server.script[min(len(self.server.requests), len(self.server.script)) - 1]
 
     def _fail(self, turn):
         error = {"type": "error", "error": {"type": turn.kind, "message": "scripted", **turn.details}}
+        error["error"] |= {"code": turn.status} if "GenerateContent" in self.path else {}
         self._send(turn.status, "application/json", json.dumps(error), turn.headers)
 
     def _complete(self, request):
@@ -239,3 +257,64 @@ def _tool_use(turn, request):
     if isinstance(turn, Tool):
         return f"mcp__harness__{turn.name}", turn.arguments
     return ("Bash", {"command": turn.command}) if isinstance(turn, Shell) else ("StructuredOutput", turn.value)
+
+
+def _list_tools(request):
+    groups = (each.get("functionDeclarations") or [each["function"]] for each in request.get("tools", ()))
+    return [tool["name"] for group in groups for tool in group]
+
+
+def _list_calls(turn, request):
+    """An ACP agent's calls for a turn. Each agent has its own names for the shell and for the tools of MCP servers."""
+    names = _list_tools(request)
+    if isinstance(turn, Shell):
+        return [("bash" if "bash" in names else "run_shell_command", {"command": turn.command, "description": "Run"})]
+    if isinstance(turn, Tool):
+        return [(next(name for name in names if re.search(f"harness_+{turn.name}$", name)), turn.arguments)]
+    if isinstance(turn, Read):
+        path = re.search(turn.pattern, json.dumps(request))[0]
+        return [("read", {"filePath": path}) if "read" in names else ("read_file", {"file_path": path})]
+    return turn.calls if isinstance(turn, Use) else []
+
+
+def _list_pieces(turn):
+    if isinstance(turn, Say):
+        return list(turn.text) if isinstance(turn, Spell) else [turn.text]
+    return [json.dumps(turn.value)] if isinstance(turn, Structured | Verdict) else []
+
+
+def _chat_chunks(turn, request):
+    head = {"id": f"chat_{next(_ids)}", "object": "chat.completion.chunk", "created": 1, "model": request["model"]}
+    calls = [
+        {
+            "index": n,
+            "id": f"call_{next(_ids)}",
+            "type": "function",
+            "function": {"name": name, "arguments": json.dumps(value)},
+        }
+        for n, (name, value) in enumerate(_list_calls(turn, request))
+    ]
+    for delta in [{"tool_calls": calls}] if calls else [{"content": piece} for piece in _list_pieces(turn)]:
+        yield json.dumps(head | {"choices": [{"index": 0, "delta": {"role": "assistant"} | delta}]})
+    end = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if calls else getattr(turn, "finish", "stop")}
+    usage = {
+        "prompt_tokens": INPUT_TOKENS,
+        "completion_tokens": OUTPUT_TOKENS,
+        "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+    }
+    yield json.dumps(head | {"choices": [end], "usage": usage})
+    yield "[DONE]"
+
+
+def _gemini_chunks(turn, request):
+    parts = [{"functionCall": {"name": name, "args": value}} for name, value in _list_calls(turn, request)]
+    *first, last = parts or [{"text": piece} for piece in _list_pieces(turn)]
+    for part in first:
+        yield json.dumps({"candidates": [{"content": {"role": "model", "parts": [part]}}]})
+    usage = {
+        "promptTokenCount": INPUT_TOKENS,
+        "candidatesTokenCount": OUTPUT_TOKENS,
+        "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
+    }
+    end = {"content": {"role": "model", "parts": [last]}, "finishReason": getattr(turn, "finish", "stop").upper()}
+    yield json.dumps({"candidates": [end], "usageMetadata": usage})

@@ -1,4 +1,7 @@
-"""Defines the JSON Schemas in which vendors are asked to give structured answers."""
+"""Defines the JSON Schemas in which vendors are asked to give structured answers, and finds one in a reply."""
+
+import re
+from typing import Any
 
 
 def _object(**properties: object) -> dict[str, object]:
@@ -78,3 +81,14 @@ SCHEMAS = {
     "consolidate": _object(facts=_list(_object(cites=_TEXTS, text=_TEXT, replaces={"type": "boolean"}))),
 }
 """Of each form of attempt that only reads, and answers with a document."""
+
+
+def extract_document(content: Any) -> str | None:
+    """Return a reply's text without any leading `<think>` block or enclosing code fence, or None if it is empty.
+
+    Other words are left in, and so make the document invalid: the model may be quoting a planted verdict.
+    """
+    text = "".join(part.get("text", "") for part in content) if isinstance(content, list) else content
+    text = text.partition("</think>")[2] if text.lstrip().startswith("<think>") else text
+    fenced = re.fullmatch(r"(?s)```(?:json)?\s*(.*)```", text.strip())
+    return (fenced[1] if fenced else text).strip() or None

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from harness.agents.adapters.answers import SCHEMAS
+from harness.agents.adapters.answers import SCHEMAS, extract_document
 from harness.agents.adapters.protocol import (
     Adapter,
     AgentResult,
@@ -74,7 +74,7 @@ def _read_completion(completion: Any, sent: dict[str, int] | None) -> AgentResul
     if sent and usage.input_tokens and _was_cut(read := _count_read(counts), **sent):
         why = f"its server read only {read:,} tokens of a longer prompt; give the model a larger context"
         return AgentResult(Failure("work", why), usage=usage)
-    return AgentResult(None, None, _extract_document(choice["message"].get("content") or ""), usage)
+    return AgentResult(None, None, extract_document(choice["message"].get("content") or ""), usage)
 
 
 def _count_read(counts: Any) -> int:
@@ -89,14 +89,3 @@ def _was_cut(read: int, pieces: int, characters: int) -> bool:
     It has if its token count is too low for the prompt, or is exactly a full context and lower than is likely.
     """
     return read < 0.9 * pieces or (read in _CONTEXT_SIZES and read < characters / 3.5)
-
-
-def _extract_document(content: Any) -> str | None:
-    """Return a reply's text without any leading `<think>` block or enclosing code fence, or None if it is empty.
-
-    Other words are left in, and so make the document invalid: the model may be quoting a planted verdict.
-    """
-    text = "".join(part.get("text", "") for part in content) if isinstance(content, list) else content
-    text = text.partition("</think>")[2] if text.lstrip().startswith("<think>") else text
-    fenced = re.fullmatch(r"(?s)```(?:json)?\s*(.*)```", text.strip())
-    return (fenced[1] if fenced else text).strip() or None

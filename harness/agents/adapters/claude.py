@@ -57,7 +57,7 @@ class Claude(Adapter):
 
     def invoke(self, call: Call) -> Invocation:
         """Return the command for a call. Settings and servers go in files, since the owner's may hold secrets."""
-        agent, inherited, builds = call.agent, call.inheritance, call.form not in SCHEMAS
+        agent, inherited, builds = call.agent, call.inheritance, call.builds
         settings, servers, preamble = call.private / "settings.json", call.private / "mcp.json", call.private / "env.sh"
         named = inherited.servers | (json.loads(call.server.config)["mcpServers"] if call.server else {})
         files = {
@@ -158,7 +158,7 @@ class Claude(Adapter):
 
 def _confine(call: Call) -> Table:
     """Return the settings that limit Claude Code's shell and file tools to the call's access."""
-    access, inherited, builds = call.access, call.inheritance, call.form not in SCHEMAS
+    access, inherited, builds = call.access, call.inheritance, call.builds
     access = Access.from_rules(
         ("hidden", [*access.hidden, *inherited.files, *filter(None, [inherited.home])]),
         ("readable", [*access.readable, call.materials]),

@@ -71,7 +71,7 @@ class Codex(Adapter):
         return codex_owner.inherit(name, agent, given)
 
     def invoke(self, call: Call) -> Invocation:
-        agent, files, judges = call.agent, {}, call.form in SCHEMAS
+        agent, files, judges = call.agent, {}, not call.builds
         mode = "read-only" if judges else "workspace-write" if agent.sandbox else "danger-full-access"
         settings = merge_tables(call.inheritance.settings, _SETTINGS, _choose_additions(call), _make_shell_policy(call))
         options = [*_NOTHING_OF_THE_OWNERS, *(["--dangerously-bypass-hook-trust"] if agent.hooks else [])]
@@ -185,7 +185,7 @@ class Codex(Adapter):
 
 def _choose_profile(call: Call) -> Table:
     """Return the call's permission profile. A role that only judges writes nothing, and has no network."""
-    access, home, judges = call.access, call.inheritance.home, call.form in SCHEMAS
+    access, home, judges = call.access, call.inheritance.home, not call.builds
     programs = [home / "packages", *([home / "plugins/cache"] if call.agent.plugins else [])] if home else []
     access = Access.from_rules(
         ("hidden", [*access.hidden, *filter(None, [home])]),
@@ -222,19 +222,19 @@ def _choose_instructions(call: Call) -> Table:
     # Its own account of the environment would list every path in the profile, and so the owner's files.
     said = f"Your working directory is {call.worktree}. Today is {time.strftime('%Y-%m-%d')}."
     settings: Table = {"include_environment_context": False}
-    if call.form in SCHEMAS or any((call.worktree / ".codex").glob("*")):
+    if not call.builds or any((call.worktree / ".codex").glob("*")):
         # A system-wide file may trust the folder. To say that it is untrusted also stops AGENTS.md from loading.
         settings["projects"] = {str(call.worktree): {"trust_level": "untrusted"}}
     has_guide = any(call.worktree.glob("AGENTS*.md"))
-    if call.form in SCHEMAS or not has_guide:
+    if not call.builds or not has_guide:
         settings["project_doc_max_bytes"] = 0
     elif "projects" in settings:
         said += " Read AGENTS.md there first."
     folders = [Path.home() / ".agents", *filter(None, [call.inheritance.home])]
-    folders += [call.worktree / ".agents", call.worktree / ".codex"] if call.form in SCHEMAS else []
+    folders += [call.worktree / ".agents", call.worktree / ".codex"] if not call.builds else []
     # One that is merely not listed is still loaded when the prompt has "$" and its name.
     settings["skills"] = {"config": [{"path": str(skill), "enabled": False} for skill in _find_skills(folders)]}
-    settings["skills"] |= {"include_instructions": False} if call.form in SCHEMAS else {}
+    settings["skills"] |= {"include_instructions": False} if not call.builds else {}
     return settings | {"developer_instructions": said}
 
 

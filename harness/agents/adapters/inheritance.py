@@ -18,6 +18,16 @@ T = TypeVar("T")
 AWS_VARIABLES = ("AWS_*",)
 
 
+@dataclass(frozen=True)
+class LoginFile:
+    """What an agent's own home gets of a file that holds the owner's login."""
+
+    source: Path
+    place: str
+    """Its path in that home."""
+    text: str
+
+
 @dataclass
 class Inheritance:
     """The provider and the login, with the servers, hooks and plugins that the policy names."""
@@ -42,6 +52,9 @@ class Inheritance:
     """Other files of settings, which may hold a login too."""
     helpers: dict[str, str] = field(default_factory=dict)
     """The commands that fetch a credential, by their setting. They start in the owner's home."""
+    logins: list[LoginFile] = field(default_factory=list)
+    is_subscription: bool = False
+    """The settings alone show that it is one."""
 
     def pass_on(self, variables: Mapping[str, str]) -> None:
         """Give these variables to the vendor's program, and hide them from its shell."""

@@ -10,6 +10,7 @@ from harness.agents.adapters.inheritance import Inheritance, Table
 from harness.agents.adapters.registry import ADAPTERS, find_program
 from harness.model.base.errors import Broken
 from harness.model.config.policy import Agent, Policy
+from harness.system.process.bubblewrap import explain_unusable
 from harness.system.process.environment import select_inherited
 from harness.system.process.files import write_atomically
 
@@ -20,6 +21,13 @@ _answers: dict[str, str | None] = {}
 def agent_environment(agent: Agent, policy: Policy) -> dict[str, str]:
     """Return what the policy puts in an agent's environment."""
     return select_inherited((*policy.workspace.pass_env, *agent.pass_env), ()) | policy.workspace.env | agent.env
+
+
+def explain_missing_bubblewrap(agent: Agent, policy: Policy) -> str | None:
+    """Say why an agent that must not run without harness's sandbox cannot have it, or return None."""
+    if not (agent.capabilities.has_own_home and agent.sandbox):
+        return None
+    return "the policy turns harness's off" if policy.sandbox.mode == "off" else explain_unusable()
 
 
 @dataclass(frozen=True)
@@ -77,10 +85,13 @@ class Login:
         has_key = any(key != "CLAUDE_CODE_OAUTH_TOKEN" for key in self.list_keys())
         if has_key or self.inheritance.needs is not None or not find_program(self.agent):
             return False
-        return ADAPTERS[self.agent.kind].is_subscription(self.ask_status() or "")
+        return self.inheritance.is_subscription or ADAPTERS[self.agent.kind].is_subscription(self.ask_status() or "")
 
     def require_sandbox_holds(self) -> None:
-        """Raise if the installed program would let the agent's shell read what is hidden."""
+        """Raise if the installed program, or the lack of bubblewrap, would let its shell read what is hidden."""
+        if why := explain_missing_bubblewrap(self.agent, self.policy):
+            hint = f"fix that, or let it run with your rights by setting sandbox = false under [agents.{self.name}]"
+            raise Broken("agent.no-sandbox", f"{self.name} has no sandbox of its own, and {why}.", hint)
         if not self.agent.sandbox or not (program := find_program(self.agent)) or not Path(program[0]).is_absolute():
             return
         if (question := repr(("sandbox", self.agent.kind, program))) not in _answers:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from harness.agents.adapters.answers import SCHEMAS
 from harness.agents.adapters.inheritance import Inheritance, Table
 from harness.model.config.policy import Agent
 from harness.model.records.reports import Usage
@@ -56,6 +57,13 @@ class Call:
     inheritance: Inheritance = field(default_factory=Inheritance)
     pictures: tuple[Path, ...] = ()
     """Among the materials. The prompt names them too."""
+    home: Path | None = None
+    """For an agent that has its own."""
+
+    @property
+    def builds(self) -> bool:
+        """Whether it changes files, or else only reads and answers with a document."""
+        return self.form not in SCHEMAS
 
     @property
     def private(self) -> Path:
@@ -76,6 +84,12 @@ class Invocation:
     interruptible: bool = False
     """On SIGINT it reports what it has spent, and exits."""
     env: dict[str, str] = field(default_factory=dict)
+    folders: tuple[Path, ...] = ()
+    """To be made in the agent's own home."""
+    access: Access | None = None
+    """For harness's sandbox, in place of the call's."""
+    client: Sequence[str] = ()
+    """A program that runs outside the sandbox, and starts the command that follows it. It gets the stdin."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +150,8 @@ class AgentResult:
     session: str | None = None
     proposal: str | None = None
     """A builder's, of a contract's new version. As JSON text, not yet validated."""
+    session_folder: str | None = None
+    """The folder to which its session is tied, if it is."""
 
 
 class Adapter(ABC):
@@ -194,6 +210,10 @@ class Adapter(ABC):
 
         It must run no hook or server that the worktree declares. It is printed, so its variables hold no secret.
         """
+        return None
+
+    def reopen(self, call: Call) -> Invocation | None:
+        """Return the command that opens the call's session for the owner, for an agent that has a home of its own."""
         return None
 
     def is_subscription(self, login: str) -> bool:

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from harness.agents.adapters.acp.adapter import Acp
 from harness.agents.adapters.chat import Chat
 from harness.agents.adapters.claude import Claude
 from harness.agents.adapters.codex import Codex
@@ -11,7 +12,13 @@ from harness.agents.adapters.protocol import Adapter
 from harness.model.config.policy import Agent
 from harness.system.process.detach import make_module_argv
 
-ADAPTERS: dict[str, Adapter] = {"codex": Codex(), "claude": Claude(), "chat": Chat(), "command": AnyCommand()}
+ADAPTERS: dict[str, Adapter] = {
+    "codex": Codex(),
+    "claude": Claude(),
+    "acp": Acp(),
+    "chat": Chat(),
+    "command": AnyCommand(),
+}
 
 
 def find_program(agent: Agent) -> list[str] | None:

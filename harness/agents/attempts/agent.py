@@ -7,20 +7,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from harness.agents.adapters.protocol import AgentResult, Call, Failure, Transcript
-from harness.agents.adapters.registry import ADAPTERS, find_program
+from harness.agents.adapters.protocol import AgentResult, Failure, Transcript
+from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.adapters.report import LONGEST_REPORT
 from harness.agents.adapters.transcripts.storing import redact_split_secrets
-from harness.agents.attempts import servers
+from harness.agents.attempts import homes, servers
+from harness.agents.attempts.calls import contain_call, make_call
 from harness.agents.attempts.meter import Meter, compute_charge
 from harness.agents.attempts.package import Package, compile_package
 from harness.agents.attempts.relay import relay_attempt
 from harness.agents.attempts.results import interpret
-from harness.agents.logins import find_login
 from harness.ledger.ledger import Writer
 from harness.memory.lessons import record_lessons_offered
 from harness.model.base.documents import decode_lossily
-from harness.model.base.errors import Broken
 from harness.model.base.ids import SOCKET_VARIABLE, Sha
 from harness.model.base.text import one_line, sanitize, tail
 from harness.model.config.kinds import CAPABILITIES
@@ -30,9 +29,8 @@ from harness.model.records.brief import Brief
 from harness.model.records.work import Actor, Containment, Launch, Operation, Output, Session
 from harness.project.ledgers import save_address
 from harness.project.workspace import containment, remedies
-from harness.project.workspace.access import find_own_program, find_program_files
 from harness.project.workspace.context import Context
-from harness.project.workspace.workspace import Workspace, lease_workspace, make_environment
+from harness.project.workspace.workspace import Workspace, lease_workspace
 from harness.system.process import launch
 from harness.system.process.files import write_atomically
 from harness.system.process.job import Job, JobFolder, SocketHandler
@@ -70,39 +68,22 @@ def prepare_launch(
     context, name = workspace.context, agent_of(operation).name
     if context.control.stop.is_set():
         raise launch.Stopped
-    agent, ledger, materials = (context.policy.agents[name], context.project.ledger, context.folder / "materials")
-    if not (program := find_program(agent)):
-        raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
+    ledger, report = context.project.ledger, _job_folder(context).report
+    report.parent.mkdir(parents=True, exist_ok=True)
+    home = homes.find_home(context.project, operation)
+    call, env = make_call(workspace, name, brief.answer_form, operation.grant, home, [report.parent])
+    agent, materials, grant = call.agent, call.materials, call.grant
     package = write_materials(context, brief, materials, has_tools=agent.capabilities.has_tools)
-    grant, prompt = operation.grant, package.prompt
-    login = find_login(context.project, context.base, name)
-    login.require_sandbox_holds()
-    env = make_environment(context, agent.pass_env) | agent.env | login.inheritance.env | workspace.variables
-    _job_folder(context).report.parent.mkdir(parents=True, exist_ok=True)
     needs_sandbox = agent.capabilities.needs_sandbox
-    words = [*program, *(agent.args if needs_sandbox else ())]  # A vendor reads its own outside the sandbox.
-    own_files = find_program_files(context.project, context.policy.sandbox, words)
-    access = workspace.sandbox.decide_access(
-        readable=[materials, *find_own_program(), *own_files],
-        writable=[_job_folder(context).report.parent],
-        opened=agent.writable,
-    )
     is_in_our_sandbox = needs_sandbox and workspace.containment.sandbox
     answerer = servers.make_answerer(context, operation, agent, materials) if is_in_our_sandbox else None
     server = servers.make_mcp_server(context, operation, env, answerer) if agent.mcp else None
-    call = Call(
-        agent, program, brief.answer_form, prompt, workspace.worktree.path, materials, grant, resumes, access, server
-    )
-    call = replace(call, inheritance=login.inheritance)
     attached = [each.file for task in brief.tasks for each in task.attachments if each.is_image]
-    call = replace(
-        call, pictures=tuple(materials / file for file in (*attached, *(each.file for each in brief.pictures)))
-    )
+    pictures = tuple(materials / file for file in (*attached, *(each.file for each in brief.pictures)))
+    call = replace(call, prompt=package.prompt, resumes=resumes, server=server, pictures=pictures)
     invocation = ADAPTERS[agent.kind].invoke(call)
     if invocation.sandbox and brief.role == "build":
         workspace.worktree.exclude(ADAPTERS[agent.kind].placeholders)
-    for path, content in invocation.files.items():
-        write_atomically(path, content.encode())
     job = Job(
         invocation.argv,
         str(workspace.worktree.path),
@@ -121,16 +102,16 @@ def prepare_launch(
     if not needs_sandbox:
         network = grant.network or not agent.capabilities.has_tools or not invocation.sandbox
         contained = containment.choose_caps_only(context.policy).but(sandbox=invocation.sandbox, network=network)
-    job = workspace.sandbox.contain(job, contained, access, is_agent=True)
+    job = contain_call(workspace, call, invocation, job, contained)
     given = Launch(
         package=ledger.artifacts.put(package.data),
-        prompt=ledger.artifacts.put(prompt.encode()),
+        prompt=ledger.artifacts.put(package.prompt.encode()),
         worktree=job.cwd,
         base=brief.base,
         commit=workspace.worktree.head,
         conflicts=brief.conflicts,
         resumes=resumes,
-        model=agent.model or str(login.inheritance.settings.get("model") or "") or None,
+        model=agent.model or str(call.inheritance.settings.get("model") or "") or None,
         containment=contained,
     )
     if context.project.is_shared:
@@ -193,7 +174,7 @@ def prepare_workspace(workspace: Workspace, operation: Operation, commit: Sha) -
 
     Only a command agent that reviews may run the code, so only it gets set-up and secrets.
     """
-    if CAPABILITIES[agent_of(operation).kind].needs_sandbox and operation.kind == "review":
+    if agent_of(operation).kind == "command" and operation.kind == "review":
         workspace.prepare(commit)
     else:
         workspace.worktree.reset(commit)
@@ -231,6 +212,8 @@ def collect(
     ended_at = None if launch.is_running(folder) else max(folder.read_last_activity(), operation.started_at)
     with relay_attempt(context.project, operation):
         exit = launch.wait(folder, context.control.stop, is_over)
+    if CAPABILITIES[agent_of(operation).kind].has_own_home:
+        homes.clear(context.project, homes.find_home(context.project, operation), keep=operation.kind == "build")
     if operation.kind == "build":
         jobs = (*exit.left_running, *adapter.find_unfinished(launch.read(folder.stdout)))
         redacted = (context.redact(job.encode(errors="replace")).decode(errors="replace") for job in jobs)

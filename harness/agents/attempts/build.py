@@ -126,7 +126,9 @@ def _read_session(operation: Operation, reading: AgentResult) -> Session | None:
     assert operation.launch
     if not reading.session:
         return None
-    session = Session(agent=agent.agent_of(operation).name, id=reading.session, host=operation.host)
+    session = Session(
+        agent=agent.agent_of(operation).name, id=reading.session, host=operation.host, folder=reading.session_folder
+    )
     earlier = operation.launch.resumes or session
     cost = earlier.cost_usd + (reading.usage.cost_usd or 0)
     return session.but(cost_usd=cost, tokens=earlier.tokens.with_tokens_of(reading.usage, 1))

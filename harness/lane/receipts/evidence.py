@@ -12,7 +12,7 @@ from harness.model.config.policy import Base, Policy
 from harness.model.gate.measures import Measure
 from harness.model.gate.new_tests import summarize
 from harness.model.gate.runner_output import ran_no_test
-from harness.model.gate.verdicts import UNREVIEWED
+from harness.model.gate.verdicts import UNREVIEWED, has_unknown_family
 from harness.model.records import receipt as form
 from harness.model.records.events import FindingsRaised
 from harness.model.records.negotiation import NegotiationState
@@ -113,6 +113,8 @@ def _list_sandbox_caveats(
     parties = [*(each for task in tasks for each in task.builders), *(review.reviewer for review in reviews)]
     for name in (each.name for each in parties if each.name in policy.agents and not policy.agents[each.name].sandbox):
         yield f"The agent {name} has `sandbox = false`, so nothing was hidden from it."
+    for name in (each.name for each in parties if each.kind == "acp"):
+        yield f"The agent {name} had the network, and so did any command that it ran."
     for task in (task for task in tasks if task.containment and task.containment.sandbox and task.containment.network):
         for name in (each.name for each in task.builders if keeps_network(policy, each.name)):
             yield f"The command agent {name} kept the network, since the policy names no `mode` under [sandbox]."
@@ -184,7 +186,9 @@ def describe_review_doubts(
     """Say where the reviewers' independence, or their reading of the whole prompt, could not be confirmed."""
     by_agents = [review for review in reviews if review.reviewer.kind != "owner"]
     for party in (*changeset.builders, *(review.reviewer for review in by_agents)) if by_agents else ():
-        if (agent := policy.agents.get(party.name)) and agent.family_is_assumed:
+        if has_unknown_family(party):
+            yield f"The family of {party.name} is unknown, so the review may not be independent."
+        elif (agent := policy.agents.get(party.name)) and agent.family_is_assumed:
             yield f"The family of {party.name} was assumed to be {party.family}, so the review may not be independent."
     for review in by_agents:
         if (

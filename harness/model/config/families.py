@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 
+UNKNOWN_FAMILY = "unknown"
+"""Of an ACP agent whose model could be anyone's."""
 # The first match wins: a model that is derived from another, such as deepseek-r1-distill-qwen, names its maker first.
 _WORDS = {
     "openai": r"openai|(?:chat)?gpt|codex|o[1-9]",

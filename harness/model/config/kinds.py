@@ -5,7 +5,7 @@ Code asks these instead of comparing names. No field has a default, so a new kin
 
 from typing import Literal, NamedTuple
 
-AgentKind = Literal["codex", "claude", "chat", "command"]
+AgentKind = Literal["codex", "claude", "acp", "chat", "command"]
 Land = Literal["direct", "branch", "pull-request"]
 
 
@@ -22,6 +22,10 @@ class AgentCapabilities(NamedTuple):
     """It can say what it spent in money, and not only in tokens."""
     shell_has_own_loopback: bool
     """Its sandbox never reaches this machine's ports directly, and cannot be run without a model."""
+    needs_network: bool
+    """It reaches its model from inside the sandbox, so its shell always has the network too."""
+    has_own_home: bool
+    """Its whole program is confined, with a home that holds only its login, its settings and its sessions."""
 
 
 CAPABILITIES: dict[str, AgentCapabilities] = {
@@ -32,6 +36,8 @@ CAPABILITIES: dict[str, AgentCapabilities] = {
         starts_fresh=True,
         reports_cost=False,
         shell_has_own_loopback=False,
+        needs_network=False,
+        has_own_home=False,
     ),
     "claude": AgentCapabilities(
         has_tools=True,
@@ -40,6 +46,18 @@ CAPABILITIES: dict[str, AgentCapabilities] = {
         starts_fresh=True,
         reports_cost=True,
         shell_has_own_loopback=True,
+        needs_network=False,
+        has_own_home=False,
+    ),
+    "acp": AgentCapabilities(
+        has_tools=True,
+        has_login=True,
+        needs_sandbox=True,
+        starts_fresh=True,
+        reports_cost=False,
+        shell_has_own_loopback=False,
+        needs_network=True,
+        has_own_home=True,
     ),
     "chat": AgentCapabilities(
         has_tools=False,
@@ -48,6 +66,8 @@ CAPABILITIES: dict[str, AgentCapabilities] = {
         starts_fresh=True,
         reports_cost=False,
         shell_has_own_loopback=False,
+        needs_network=False,
+        has_own_home=False,
     ),
     "command": AgentCapabilities(
         has_tools=True,
@@ -56,6 +76,8 @@ CAPABILITIES: dict[str, AgentCapabilities] = {
         starts_fresh=False,
         reports_cost=True,
         shell_has_own_loopback=False,
+        needs_network=False,
+        has_own_home=False,
     ),
 }
 

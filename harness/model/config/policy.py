@@ -259,14 +259,17 @@ class Price(Written):
 
 
 class Agent(Written):
-    """An agent's definition. It inherits from the built-in profile of its kind or, with no kind, of its name."""
+    """An agent's definition. It inherits from the built-in profile that its `profile`, its kind or its name gives."""
 
     kind: AgentKind = "command"
+    profile: Literal["opencode", "gemini", "qwen"] | None = Field(
+        None, description="Which ACP program it is. Default: by its name, or by its program's."
+    )
     family: str = Field("", description="Agents of one family are not independent. Default: its model's.")
     command: Command = ()
     args: Strings = ()
-    url: Url | None = Field(None, description="A chat agent's endpoint.")
-    key_env: str | None = Field(None, description="The variable that holds a chat agent's key.")
+    url: Url | None = Field(None, description="Its model's endpoint, for a chat agent or an ACP agent with a profile.")
+    key_env: str | None = Field(None, description="The variable that holds the key for that endpoint.")
     model: str | None = None
     effort: str | None = Field(None, description="The vendor's word for how hard the model thinks.")
     level: Level = Field(3, description="The greatest difficulty that it may be given to build.")
@@ -274,7 +277,7 @@ class Agent(Written):
     price: Price | None = None
     billing: Literal["api", "subscription"] | None = Field(None, description="Default: as its login says.")
     concurrency: Workers | None = Field(None, description="How many of its attempts may run at once.")
-    sandbox: bool = Field(True, description="Whether it uses its vendor's sandbox or, as a command, the policy's.")
+    sandbox: bool = Field(True, description="Whether it uses its vendor's sandbox or, if it has none, harness's.")
     network: bool | None = Field(None, description="Whether it may use the network in its sandbox, as for its model.")
     writable: Places = Field((), description="What it alone may write in its sandbox, such as its own folder.")
     mcp: bool = Field(True, description="Whether it is given the harness's own tools.")

@@ -12,12 +12,24 @@ from harness.model.gate.programs import LookUp, extract_program, find_paths_run_
 
 COPY_LIST = ".worktreeinclude"
 AGENT_CONFIGURATION = (
-    *(".claude", ".codex", ".agents", ".mcp.json"),
-    *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md"),
+    *(".claude", ".codex", ".agents", ".mcp.json", ".gemini", ".qwen", ".opencode", "opencode.json", "opencode.jsonc"),
+    *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", "QWEN.md"),
 )
 """Agents read these in any folder."""
 _COMMAND = re.compile(r"""command"?\s*[:=]\s*"((?:\\.|[^"])*)"(?:,?\s*"?args"?\s*[:=]\s*\[([^]]*))?""")
 _ANYWHERE = frozenset(name.lower() for name in AGENT_CONFIGURATION)
+_ALSO_READ = frozenset((".env", "context.md", ".ignore", ".rgignore", ".geminiignore", ".qwenignore"))
+"""Some agents take variables or instructions from these, or leave out of their searches what these name."""
+
+
+def is_read_by_agent(name: str, program: str) -> bool:
+    """Tell whether an agent might configure itself from a file or folder of this name.
+
+    Most agents name theirs after their program, as in `.goosehints` or `KIMI.md`.
+    """
+    name, own = name.lower(), re.split(r"[\W_]", program.lower().lstrip("."))[0]
+    is_its_own = len(own) > 3 and (name.startswith(f".{own}") or name in (f"{own}.md", f"{own}-instructions.md"))
+    return is_its_own or name in _ANYWHERE or name in _ALSO_READ
 
 
 @dataclass(frozen=True)
@@ -81,7 +93,19 @@ def _find_instruction_imports(look_up: LookUp) -> list[str]:
 
 def _find_configured_commands(look_up: LookUp) -> Iterator[str]:
     """Yield the commands of the hooks and MCP servers that agents' settings start."""
-    for entry in filter(None, map(look_up, (".claude/settings.json", ".mcp.json", ".codex/config.toml"))):
+    for entry in filter(
+        None,
+        map(
+            look_up,
+            (
+                ".claude/settings.json",
+                ".mcp.json",
+                ".codex/config.toml",
+                ".gemini/settings.json",
+                ".qwen/settings.json",
+            ),
+        ),
+    ):
         for command, args in _COMMAND.findall(entry.text):
             yield re.sub(r"""[\\"',]""", "", f"{command} {args}")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from harness.model.base.ids import TaskId
 from harness.model.base.text import listing, one_line, sanitize
+from harness.model.config.families import UNKNOWN_FAMILY
 from harness.model.config.kinds import CAPABILITIES
 from harness.model.config.policy import Policy
 from harness.model.records.reports import ReviewReport, Verdict
@@ -49,10 +50,18 @@ def make_actor(name: str, policy: Policy) -> Actor:
     return Actor(name=name, family=agent.family, kind=agent.kind)
 
 
+def has_unknown_family(actor: Actor) -> bool:
+    return actor.kind == "acp" and actor.family == UNKNOWN_FAMILY
+
+
+def may_share_family(one: Actor, other: Actor) -> bool:
+    return one.family == other.family or has_unknown_family(one) or has_unknown_family(other)
+
+
 def is_independent(reviewer: Actor, others: Iterable[Actor], policy: Policy) -> bool:
     """Tell whether this reviewer counts beside these builders and earlier approvers."""
     for other in others:
-        if other.family == reviewer.family and not policy.review.same_family:
+        if may_share_family(reviewer, other) and not policy.review.same_family:
             return False
         if other.name == reviewer.name and (can := CAPABILITIES.get(reviewer.kind)) and not can.starts_fresh:
             return False
@@ -76,6 +85,12 @@ def can_be_reviewed(builders: Collection[Actor], policy: Policy, installed: Coll
             return False
         approvers.append(eligible[0])
     return True
+
+
+def suggest_family(policy: Policy) -> str | None:
+    """Say which agent needs a `family` before it can count as independent, or return None if none does."""
+    unknown = [name for name in policy.agents_in_use if has_unknown_family(make_actor(name, policy))]
+    return f"give a well-known `model` or a `family` under [agents.{unknown[0]}]" if unknown else None
 
 
 def is_owners_rejection(review: Review) -> bool:

@@ -247,6 +247,8 @@ class Session(Model):
     """What the vendor has reported for it so far."""
     tokens: Usage = Usage()
     host: Exact | None = None
+    folder: Exact | None = None
+    """The worktree's path when it began, if it can be resumed only there."""
 
 
 class Launch(Model):

@@ -64,7 +64,7 @@ class BudgetPool:
         of_tasks = (caps.times(share).less(spent).times(len(tasks)) for caps, spent in budgets)
         grant = Grant(allowance=part.within(free.less(held), *of_tasks), subscription=subscription)
         if role != "build":
-            return grant
+            return grant.but(network=policy.agents[agent].capabilities.needs_network)
         spec = tasks[0].spec
         return grant.but(
             paths=get_allowed_paths(spec, policy), network=has_network(policy, agent) and spec.network is not False
@@ -75,7 +75,7 @@ def has_network(policy: Policy, name: str) -> bool:
     """Tell whether that agent builds with the network, where its task does not withhold it."""
     if (agent := policy.agents[name]).network is not None:
         return agent.network
-    return policy.workspace.network or keeps_network(policy, name)
+    return agent.capabilities.needs_network or policy.workspace.network or keeps_network(policy, name)
 
 
 def keeps_network(policy: Policy, name: str) -> bool:
@@ -85,7 +85,7 @@ def keeps_network(policy: Policy, name: str) -> bool:
     """
     is_silent = "mode" not in policy.sandbox.model_fields_set and not policy.workspace.network
     agent = policy.agents.get(name)
-    return bool(is_silent and agent and agent.capabilities.needs_sandbox and agent.network is None)
+    return bool(is_silent and agent and agent.kind == "command" and agent.network is None)
 
 
 def allows_unsandboxed(policy: Policy) -> bool:

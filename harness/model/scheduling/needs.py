@@ -55,6 +55,13 @@ def find_build_need(task: Task, changeset: Changeset, snapshot: Snapshot) -> Nee
     if not builders:
         skills = f" and the skills {listing(task.spec.needs)}" if task.spec.needs else ""
         return _make_hold((task,), snapshot, f"no installed builder has level {task.spec.difficulty}{skills}", RUN)
+    if task.spec.network is False:
+        online = [builder for builder in builders if policy.agents[builder.name].capabilities.needs_network]
+        if not (builders := [builder for builder in builders if builder not in online]):
+            reason = (
+                f"it has network = false, and {listing(each.name for each in online)} cannot be kept from the network"
+            )
+            return _make_hold((task,), snapshot, reason, f"harness edit {task.id}")
     reviewable = [
         builder
         for builder in builders
@@ -169,5 +176,6 @@ def _make_hold(tasks: tuple[Task, ...], snapshot: Snapshot, reason: str, next: s
 
 
 def _hold_for_reviewer(tasks: tuple[Task, ...], snapshot: Snapshot, builders: list[str]) -> PutOnHold:
-    reason = f"too few installed reviewers are independent of {listing(builders)}; see [roles] in {POLICY_FILE}"
+    cure = verdicts.suggest_family(snapshot.base.policy) or "see [roles]"
+    reason = f"too few installed reviewers are independent of {listing(builders)}; {cure} in {POLICY_FILE}"
     return _make_hold(tasks, snapshot, reason, RUN)

@@ -50,7 +50,7 @@ def choose_for_service(policy: Policy, service: Service, user: Containment) -> C
 
 
 def choose_for_agent(policy: Policy, agent: Agent, grant: Grant, *, builds: bool) -> Containment:
-    """Return a command agent's containment, which for another kind of agent only its services get.
+    """Return an agent's containment. If its vendor brings a sandbox, only its services get this one.
 
     A command that only judges keeps the network, which it needs to reach its model.
     """

@@ -33,7 +33,15 @@ _STORES = (
     *("~/Library/Keychains", "~/Library/Cookies", "~/Library/Application Support/Google/Chrome"),
     # Coding agents' logins, and their records of other sessions.
     *("~/.codex", "$CODEX_HOME", "~/.claude", "~/.claude.json", "$CLAUDE_CONFIG_DIR"),
-    *("~/.gemini/oauth_creds.json", "~/.qwen/oauth_creds.json", "$DATA/opencode/auth.json"),
+    *(
+        "~/.gemini",
+        "$GEMINI_CLI_HOME/.gemini",
+        "~/.qwen",
+        "$QWEN_HOME",
+        "$DATA/opencode",
+        "$CONFIG/opencode",
+        "$OPENCODE_CONFIG",
+    ),
     # Shells, where tokens are exported and typed.
     *("~/.profile", "~/.bashrc", "~/.bash_profile", "~/.bash_login", "~/.zshrc", "~/.zshenv", "~/.zprofile"),
     *("$CONFIG/fish", "$CONFIG/environment.d", "~/.env", "~/.envrc", "~/.bash_history", "~/.zsh_history"),

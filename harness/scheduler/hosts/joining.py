@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import anyio
 
+from harness.agents.adapters.login import explain_missing_bubblewrap
 from harness.agents.adapters.registry import ADAPTERS
 from harness.ledger.address import VARIABLE
 from harness.model.base import documents
@@ -73,6 +74,8 @@ def _choose_agents(policy: Policy, named: Sequence[str] | None) -> tuple[str, ..
     """Return the agents that the host offers: those named, or else all that are installed and could work."""
 
     def lacks(name: str) -> list[str]:
+        if explain_missing_bubblewrap(policy.agents[name], policy):
+            return ["a working bubblewrap"]
         builds = name in policy.roles.build
         return ADAPTERS[policy.agents[name].kind].find_missing_programs(policy.agents[name]) if builds else []
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
@@ -20,19 +20,22 @@ class Access:
     hidden: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()
+    alias: tuple[Path, Path] | None = None
+    """A folder, and a hidden path at which it appears as well, under the same rules."""
 
     @classmethod
     def from_rules(cls, *rules: tuple[Level, Iterable[Path]]) -> Self:
         """Build it from rules, with the paths resolved. Where two rules name the same path, the later decides."""
         levels = {Path(os.path.realpath(path)): level for level, paths in rules for path in paths}
         kinds = ("hidden", "readable", "writable")
-        return cls(*(tuple(path for path, level in levels.items() if level == kind) for kind in kinds))
+        hidden, readable, writable = (tuple(path for path, level in levels.items() if level == kind) for kind in kinds)
+        return cls(hidden, readable, writable)
 
     def uncover(self, paths: Iterable[Path]) -> Self:
         """Return a copy in which those of these paths that were hidden are readable. A writable one stays so."""
         found = {each for path in paths if self.find_level(each := Path(os.path.realpath(path))) == "hidden"}
         hidden = tuple(path for path in self.hidden if path not in found)
-        return type(self)(hidden, (*self.readable, *sorted(found)), self.writable)
+        return replace(self, hidden=hidden, readable=(*self.readable, *sorted(found)))
 
     @cached_property
     def levels(self) -> dict[Path, Level]:

@@ -66,12 +66,14 @@ def wrap(
     mounts += [(folder, ["--overlay-src", str(folder), "--tmp-overlay", str(folder)]) for folder in overlaid]
     mounts += _mount_rules(access, remade)
     mounts += [(path, _mask(path)) for path in _find_sockets(access)]
+    mounts += _repeat_mounts(mounts, *access.alias) if access.alias else []
     args = [word for _, mount in sorted(mounts, key=lambda each: len(each[0].parts)) for word in mount]
     # Last, since mounts inside a hidden folder need their places made in it.
     emptied = (path for path, mount in mounts if mount[0] == "--tmpfs" and path not in (*remade, _PRIVATE_TMP))
     args += [word for path in emptied for word in ("--remount-ro", str(path))]
     args += ["--unshare-net"] if own_network else []
     args += _AS_ROOT if os.getuid() == 0 else ()
+    cwd = str(access.alias[1]) if access.alias and Path(cwd) == access.alias[0] else cwd
     return [_find_program("bwrap"), *_ISOLATION, *_SYSTEM, *args, "--chdir", cwd, "--", *_BY_SHELL, *argv]
 
 
@@ -164,6 +166,12 @@ def _mount_rules(access: Access, remade: set[Path]) -> Iterator[Mount]:
             yield path, _mask(path)
         if level != "writable":
             yield from _pin_parents(path, access)
+
+
+def _repeat_mounts(mounts: Sequence[Mount], folder: Path, alias: Path) -> list[Mount]:
+    """Return the mounts of a folder and of all that is in it, moved to another path."""
+    moved = ((alias / path.relative_to(folder), mount) for path, mount in mounts if path.is_relative_to(folder))
+    return [(path, [*mount[:-1], str(path)]) for path, mount in moved]
 
 
 def _pin_parents(path: Path, access: Access) -> Iterator[Mount]:

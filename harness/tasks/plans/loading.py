@@ -212,6 +212,9 @@ def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | 
         if policy and (agent := policy.agents.get(spec.agent or "")) and not agent.capabilities.has_tools:
             message = f'{source}: task "{spec.id}" asks for {spec.agent}, a chat agent, which cannot build.'
             raise BadInput("plan.cannot-build", message, "name another agent, or none")
+        if policy and agent and agent.capabilities.needs_network and spec.network is False:
+            message = f'{source}: task "{spec.id}" has network = false, and {spec.agent} cannot be kept from it.'
+            raise BadInput("plan.cannot-build", message, "name another agent, or none")
         if spec.agent is not None and policy:
             require("agent", spec.agent, policy.agents, f'task "{spec.id}" asks for the agent', "task", place, "agent")
     for place, contract in enumerate(plan.contract):

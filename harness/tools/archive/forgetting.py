@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
+from harness.agents.attempts import homes
 from harness.ledger.audit import list_artifacts
 from harness.ledger.ledger import Ledger
 from harness.memory.seals import find_seals
@@ -203,6 +204,7 @@ def collect_garbage(project: Project, age: float | None, *, dry_run: bool) -> Re
         for start in range(0, len(refs), 500):
             push_refs(project.repository, remote, [f":{ref}" for ref in refs[start : start + 500]])
     project.repository.drop_refs(refs)
+    homes.remove_unused(project, [task.id for task in tasks], running, before)
     _remove_artifacts(ledger, old, "older than the retention period")
     ledger.artifacts.store.remove_unfinished()
     pack(project.repository)

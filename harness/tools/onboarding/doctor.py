@@ -27,6 +27,7 @@ from harness.scheduler.preflight import REQUIREMENTS, find_warnings
 from harness.scheduler.snapshot import find_installed_agents
 from harness.system.process.launch import Control, Lost
 from harness.tasks.lost_work import drop_dead_refs
+from harness.tools.onboarding.doctor_acp import diagnose_acp_agent
 from harness.tools.onboarding.doctor_checks import Diagnosis, try_checks
 
 
@@ -126,6 +127,9 @@ def _diagnose_agents(context: Context) -> Iterator[Diagnosis]:
     policy, installed = context.policy, find_installed_agents(context.policy)
     for name in policy.agents_in_use:
         yield _diagnose_agent(context, name)
+    for name in (name for name in policy.agents if name in installed and name not in policy.agents_in_use):
+        if policy.agents[name].profile == name and name not in policy.roles.design:
+            yield Diagnosis(name, "ok", "installed, and has no role", "to use it, list it under [roles]")
     builders = [name for name in policy.roles.build if name in installed]
     usable = [
         name for name in builders if verdicts.can_be_reviewed([verdicts.make_actor(name, policy)], policy, installed)
@@ -136,10 +140,13 @@ def _diagnose_agents(context: Context) -> Iterator[Diagnosis]:
         reviews = f"{listing(reviewers)} reviews" if reviewers else "model review is off"
         yield Diagnosis("roles", "ok", f"{usable[0]} builds, and {reviews}")
     elif builders:
-        hint = "list a reviewer of another family, or set same_family = true under [review]"
+        cure = verdicts.suggest_family(policy) or "list a reviewer of another family"
+        hint = f"{cure}, or set same_family = true under [review]"
         yield Diagnosis("roles", "problem", f"too few reviewers are independent of {listing(builders)}", hint)
     elif policy.roles.build:
-        yield Diagnosis("roles", "problem", "no builder is installed", "install codex or claude, or edit [roles]")
+        yield Diagnosis(
+            "roles", "problem", "no builder is installed", "install one of those under [roles], or list another there"
+        )
     else:
         yield Diagnosis("roles", "ok", "no builder is named, so work comes only from `harness submit`")
 
@@ -163,6 +170,8 @@ def _diagnose_agent(context: Context, name: str) -> Diagnosis:
             hint = "move it out of /tmp and of hidden folders, or list its folder under writable in [sandbox]"
             return Diagnosis(name, "problem", f"its sandbox hides {hidden}", hint)
         return Diagnosis(name, "ok", f"a command agent {family}, {billing}")
+    if agent.kind == "acp":
+        return diagnose_acp_agent(context, name, billing)
     return _diagnose_vendor_agent(login, program, billing)
 
 

@@ -1,7 +1,6 @@
 """Writes a first policy, or adds this machine to one that exists. It commits nothing."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -16,7 +15,6 @@ import tomlkit
 from jinja2 import Environment, StrictUndefined
 from tomlkit.items import String
 
-from harness.agents.adapters.registry import find_program
 from harness.lane.receipts.keys import format_signer, load_key
 from harness.model.base import documents
 from harness.model.base.errors import BadInput
@@ -26,20 +24,19 @@ from harness.model.base.text import shell
 from harness.model.config.kinds import Land
 from harness.model.config.policy import ForgeKind, ForgeRules, Policy, Sandbox, get_remote
 from harness.project.home import require_owner
-from harness.project.policy import load_profiles
 from harness.project.project import COMMIT_POLICY, Project
 from harness.project.workspace.containment import explain_missing_sandbox
 from harness.system.forge.connecting import find_address
 from harness.system.git import history
 from harness.system.git.command import decode_output
 from harness.system.process.environment import select_inherited
+from harness.tools.onboarding.agents import FoundAgents, find_agents
 from harness.tools.onboarding.detect import Read, Recipe, detect_recipes
 from harness.tools.onboarding.more_checks import Gate, ProposedCheck, complete_gate
 from harness.tools.onboarding.reporting import Installed, add_report
 from harness.tools.onboarding.scripts import Scripts
 from harness.tools.onboarding.workflow import write_workflow
 
-_API_KEYS = {"codex": "CODEX_API_KEY", "claude": "ANTHROPIC_API_KEY"}
 _MIGRATION_FOLDERS = ("Migrations", "alembic/versions", "db/changelog", "db/migrate", "db/migration")
 """Where Entity Framework, Alembic, Liquibase, Rails and Flyway keep what others keep in `migrations`."""
 
@@ -55,7 +52,7 @@ class Proposal:
     found: tuple[Recipe, ...]
     unfit: tuple[str, ...]
     """A note for each test command that was found, and must not be a check."""
-    agents: tuple[str, ...]
+    agents: FoundAgents
     context: tuple[str, ...]
     protected: tuple[str, ...]
     ordered: tuple[str, ...]
@@ -130,7 +127,7 @@ def propose_policy(project: Project, target: str | None) -> Proposal:
             sorted((replace(e, check=None) if e.check in unfit else e for e in recipes), key=lambda e: not e.check)
         ),
         unfit=tuple(f"`{check}` is not a check, as it {why}." for check, why in unfit.items()),
-        agents=tuple(name for name, agent in load_profiles().items() if find_program(agent)),
+        agents=find_agents(),
         context=tuple(name for name in ("AGENTS.md", "CLAUDE.md") if name in files),
         protected=(".github/**",) if any(name.startswith(".github/") for name in files) else (),
         ordered=_detect_ordered_folders(files),
@@ -184,7 +181,7 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
         changed=text is not None,
         target=proposal.target,
         check=next((shell(each["run"]) for each in checks or () if "run" in each), None),
-        agents=proposal.agents,
+        agents=tuple(proposal.agents.families),
         signer=signer,
         workflow=workflow,
         notes=notes,
@@ -233,7 +230,6 @@ def _render_first_policy(proposal: Proposal, signer: str) -> str:
         recipe=proposal.gate.recipe,
         checks=proposal.gate.checks,
         signer=signer,
-        api_keys=_keys_in_environment(proposal),
     )
 
 
@@ -284,14 +280,7 @@ def _list_notes(proposal: Proposal) -> list[str]:
     if not proposal.recipe.check:
         notes.append("No test command was found. Nothing will run until there is one.")
     notes += _describe_unused_recipes(proposal)
-    if not proposal.agents:
-        notes.append(f"Neither codex nor claude is on PATH. Install one, or define an agent in {POLICY_FILE}.")
-    elif len(proposal.agents) == 1:
-        notes.append(f"Only {proposal.agents[0]} is installed, so a fresh session of it reviews each change.")
-    return notes + [
-        f"{key} is set, but {name} gets it only if you uncomment its lines in {POLICY_FILE}."
-        for name, key in _keys_in_environment(proposal).items()
-    ]
+    return notes + proposal.agents.list_notes()
 
 
 def _describe_missing_report(tests: ProposedCheck) -> list[str]:
@@ -312,10 +301,6 @@ def _describe_unused_recipes(proposal: Proposal) -> Iterator[str]:
                 f"Your check has no set-up, so it may use a copy of the project other than the one being tested. "
                 f"Without --check, init would run `{other.check}` after `{other.setup}`."
             )
-
-
-def _keys_in_environment(proposal: Proposal) -> dict[str, str]:
-    return {name: _API_KEYS[name] for name in proposal.agents if _API_KEYS[name] in os.environ}
 
 
 def _require_checkout(project: Project) -> Path:

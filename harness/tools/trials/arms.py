@@ -91,14 +91,16 @@ def make_arm_policy(suite: LoadedSuite, arm: Arm, personal: Settings, *, scripte
     policy = policy.but(roles=policy.roles.but(**roles), agents={name: policy.agents[name] for name in sorted(present)})
     if not policy.roles.build:
         raise Refused("agent.missing", "no builder is installed.", "install codex or claude, or see [roles]")
-    if chat := next((name for name in policy.agents_in_use if not policy.agents[name].capabilities.has_tools), None):
-        raise BadInput("suite.unsupported", f"{chat} is a chat agent, which a trial cannot observe.", "use another")
+    for name in policy.agents_in_use:
+        if (kind := policy.agents[name].kind) in ("chat", "acp"):
+            message = f"{name} is {'a chat' if kind == 'chat' else 'an ACP'} agent, which a trial cannot observe."
+            raise BadInput("suite.unsupported", message, "use another")
     return policy
 
 
 def choose_lead(arm: Arm, policy: Policy) -> str:
     """Return the agent that coordinates a `lead` arm."""
-    eligible = [name for name, agent in policy.agents.items() if agent.capabilities.has_login]
+    eligible = [name for name, agent in policy.agents.items() if agent.kind in ("codex", "claude")]
     if (name := arm.lead or next(iter(eligible), None)) and name in eligible:
         return name
     raise Refused(

@@ -37,6 +37,10 @@ def hire(project):
         agent = getattr(binaries, vendor)(models[-1], project.root / f"{vendor}-home")
         agent |= {"mcp": False} | fields  # The server takes longer to start than the rest of a scripted attempt.
         agent["args"] = [*agent.get("args", ()), *args]
+        if agent["kind"] == "acp":
+            project.policy["sandbox"] = (
+                {"writable": [str(project.scripts)]} | project.policy["sandbox"] | {"mode": "auto"}
+            )
         project.configure(agents={vendor: agent}, roles={role: [vendor]})
         return models[-1]
 

@@ -53,7 +53,8 @@ def test_each_update_of_the_agent_client_protocol_is_translated():
         update("tool_call", toolCallId="3", title="ls -l", kind="execute", status="in_progress"),
         update("tool_call", toolCallId="4", title="Search", kind="search", status="completed", content=content("a")),
         update("usage_update", used=1200, size=200_000, cost={"amount": 0.25, "currency": "USD"}),
-        update("usage_update", used=1300, size=200_000, cost={"amount": 30, "currency": "JPY"}),
+        update("tool_call", toolCallId="5", title="bash", kind="execute", rawInput={"cwd": "/tree"}),
+        b'{"type": "permission", "call": {"toolCallId": "5", "title": "rm a"}, "refusal": "it only reads"}\n',
         update("plan", entries=[]),
         chunk("Done."),
     )
@@ -68,11 +69,10 @@ def test_each_update_of_the_agent_client_protocol_is_translated():
         ("$", "ls -l", "3"),
         ("tool", "Search", "4"),
         ("ok", "a", "4"),
-        ("usage", "1,200 tokens in its context, $0.25 for its session", None),
-        ("usage", "1,300 tokens in its context", None),
+        ("$", "rm a", "5"),
+        ("note", "refused, as it only reads", None),
         ("says", "Done.", None),
     ]
-    assert [event.cost_usd for event in events if event.kind == "usage"] == [0.25, None]
 
 
 @pytest.mark.parametrize(

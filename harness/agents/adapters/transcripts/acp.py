@@ -1,9 +1,9 @@
-"""Translates the Agent Client Protocol's `session/update` notifications, each printed as a line of JSON."""
+"""Translates the updates and the requests for permission that the ACP client prints."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.agents.adapters.transcripts.events import EventKind, TranscriptEvent, describe_usage
+from harness.agents.adapters.transcripts.events import EventKind, TranscriptEvent
 from harness.agents.adapters.transcripts.protocol import Fragment, Message, Translator, join_texts
 from harness.model.base.fragments import FragmentJoiner
 from harness.model.base.secrets import Secrets
@@ -36,8 +36,13 @@ class AcpTranslator(Translator):
         match message.get("update"):
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(id)}:
                 yield from self._update_call(id, message["update"])
-            case {"sessionUpdate": "usage_update", "used": int(used)}:
-                yield _translate_usage(used, message["update"].get("cost"))
+        match message:
+            case {"type": "permission", "call": {"toolCallId": str(id)} as call, "refusal": refusal}:
+                yield from self._update_call(id, call | {"status": "in_progress"})
+                if refusal:
+                    yield TranscriptEvent("note", f"refused, as {refusal}")
+            case {"type": "turn"}:
+                yield from self._release()
 
     def skip(self) -> None:
         for text in self._texts.values():
@@ -66,7 +71,8 @@ class AcpTranslator(Translator):
         call = self._calls.pop(id, None) or _Call({})
         call.fields |= {key: value for key, value in update.items() if value is not None}
         fields, status = call.fields, call.fields.get("status", "pending")
-        if not call.is_shown and (status != "pending" or fields.get("rawInput") or fields.get("locations")):
+        is_known = fields.get("kind") != "execute" and (fields.get("rawInput") or fields.get("locations"))
+        if not call.is_shown and (status != "pending" or is_known):
             call.is_shown = True
             yield from self._release()
             yield _translate_call(id, fields)
@@ -94,13 +100,8 @@ def _translate_call(id: str, fields: Message) -> TranscriptEvent:
 
 
 def _translate_result(id: str, fields: Message) -> TranscriptEvent:
-    return TranscriptEvent("result", join_texts(fields.get("content")), id, fields["status"] == "completed")
-
-
-def _translate_usage(used: int, cost: object) -> TranscriptEvent:
-    """Translate a usage update. It counts the tokens in the context, and not those that have been spent."""
-    match cost:
-        case {"amount": int(usd) | float(usd), "currency": "USD"}:
-            text = f"{used:,} tokens in its context, {describe_usage(None, usd)} for its session"
-            return TranscriptEvent("usage", text, cost_usd=usd)
-    return TranscriptEvent("usage", f"{used:,} tokens in its context")
+    text, has_completed = join_texts(fields.get("content")), fields["status"] == "completed"
+    match fields.get("rawOutput"):
+        case {"metadata": {"exit": int(code)}} | {"exitCode": int(code)}:
+            return TranscriptEvent("result", text, id, has_completed and code == 0, code)
+    return TranscriptEvent("result", text, id, has_completed)

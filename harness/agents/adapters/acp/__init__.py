@@ -1,0 +1,1 @@
+"""Adapts the agents that speak the Agent Client Protocol."""

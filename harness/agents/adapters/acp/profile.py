@@ -1,0 +1,98 @@
+"""Defines what harness must know of one ACP program beyond the protocol: its login, its settings and its flags."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+
+from harness.agents.adapters.inheritance import Inheritance, LoginFile, Table, read_table, select_variables
+from harness.agents.adapters.protocol import Call
+from harness.model.config.policy import Agent
+
+_SECRET_KEYS = ("key", "apikey", "token", "access", "refresh", "access_token", "refresh_token", "id_token")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How a program is set up for one call."""
+
+    flags: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Its settings, by their path in its home."""
+    model: str | None = None
+    """The model to choose through the protocol, where no flag has."""
+
+
+class Profile:
+    """One program's particulars. The defaults suit a program of which harness knows nothing."""
+
+    protocol_flags: tuple[str, ...] = ()
+    """They make it speak the protocol, and not open its own screen."""
+    resume_flag: str | None = None
+    """With a session's id, it opens that session on its own screen."""
+    folders: tuple[str, ...] = ()
+    """Those of its home in which it keeps its settings and sessions."""
+    read_only: tuple[str, ...] = ()
+    """Those of its home that it must not write."""
+    project_settings: tuple[str, ...] = ()
+    """The paths at the top of a project from which it would run hooks, plugins or servers."""
+
+    def inherit(self, name: str, agent: Agent, given: Mapping[str, str]) -> Inheritance:
+        """Find the owner's provider and login for this program."""
+        return Inheritance(agent.args)
+
+    def set_up(self, call: Call, home: Path) -> Setup:
+        return Setup(model=call.agent.model)
+
+    def read_records(self, home: Path) -> Table:
+        """Return what the program's own records say that the protocol does not: its `usage` and its last `status`."""
+        return {}
+
+
+def read_settings(path: Path) -> Table:
+    """Read a settings file of the owner's, which may have comments."""
+    return read_table(path, _parse_with_comments)
+
+
+def _parse_with_comments(text: str) -> Any:
+    import json5  # Few runs have such an agent.
+
+    return json5.loads(text)
+
+
+def read_variables(path: Path, patterns: Sequence[str]) -> dict[str, str]:
+    """Read the matching variables from a `.env` file of the owner's."""
+    values = dotenv_values(path, encoding="utf-8-sig")
+    return select_variables({name: value for name, value in values.items() if value}, patterns)
+
+
+def is_redirected(agent: Agent, given: Mapping[str, str]) -> bool:
+    """Tell whether the policy sends the agent to an address of its own, which must not get the owner's credentials."""
+    addresses = select_variables(given, ["*_BASE_URL"])
+    differs = any(os.environ.get(name) != value for name, value in addresses.items())
+    return (bool(agent.url) or differs) and agent.billing != "subscription"
+
+
+def take_login(inheritance: Inheritance, source: Path, place: str, content: Table) -> None:
+    """Give the agent this content of a login file, at that place in its home."""
+    if content:
+        inheritance.logins.append(LoginFile(source, place, json.dumps(content)))
+        inheritance.secrets |= dict(find_credentials(content, source.name))
+
+
+def find_credentials(settings: object, name: str) -> Iterator[tuple[str, str]]:
+    """Yield each key or token at any depth of some settings, with the name to show in its place."""
+    match settings:
+        case dict():
+            for key, value in settings.items():
+                if not isinstance(value, str):
+                    yield from find_credentials(value, name)
+                elif key.lower() in _SECRET_KEYS or key.lower().endswith(("authorization", "-key", "-token")):
+                    yield from [(token, name)] if len(token := value.rpartition(" ")[2]) >= 12 else []
+        case list():
+            yield from (pair for each in settings for pair in find_credentials(each, name))
