@@ -96,7 +96,7 @@ def test_one_builds_and_the_other_reviews_to_a_verified_receipt(project, hire, b
     assert "says Done with [redacted SHOP_TOKEN].\n" in project.ok("watch", "greet").out
     assert [path for path, _ in (*building.envelopes, *reviewing.envelopes) if "opencode" in path] == []
     assert [path.name for path in project.home.glob("**/homes/*")] == ["task-greet"]
-    project.ok("gc", "--older-than", "0s")
+    project.ok("gc", "--older-than", "0.01s")
     assert list(project.home.glob("**/homes/*")) == []
 
 
@@ -126,8 +126,10 @@ def test_the_trees_configuration_never_runs_or_reaches_the_reviewer(project, hir
 
 @each_agent
 def test_a_command_is_watched_and_a_steer_reaches_the_same_session_in_another_worktree(project, hire, vendor):
-    command = "echo 1 >> one.txt; sleep 300"
-    model = hire(vendor, "build", Shell(command), Shell("echo 2 >> one.txt; git status -s"), Say("Done."))
+    earlier, command = "echo 'an earlier step'", "echo 1 >> one.txt; sleep 300"
+    model = hire(
+        vendor, "build", Shell(earlier), Shell(command), Shell("echo 2 >> one.txt; git status -s"), Say("Done.")
+    )
     project.configure(limits={"repairs": 0, "retries": 0}, workers=2)
     first = project.pause()
     project.configure(sandbox={"writable": [str(project.root)]})
@@ -143,13 +145,13 @@ def test_a_command_is_watched_and_a_steer_reaches_the_same_session_in_another_wo
     project.ok("steer", "greet", "Use the existing parser")
 
     assert run.finish().code == 0
-    assert "Use the existing parser" in model.heard(1) and command in model.heard(1)
-    assert project.on_target("one.txt") == "1\n2" and "M one.txt" in model.heard(2)
+    assert "Use the existing parser" in model.heard(2) and earlier in model.heard(2)
+    assert project.on_target("one.txt") == "1\n2" and "M one.txt" in model.heard(3)
     launches = [each["launch"] for each in project.events("attempt.launched") if each["tasks"] == ["greet"]]
     assert [Path(each["worktree"]).name for each in launches[:2]] == ["build-2", "build-1"]
     assert watch.finish().out.count(f"$ {command}") == 1
     tokens = [each["usage"]["input_tokens"] for each in project.show("greet")["attempts"] if each["kind"] == "build"]
-    assert tokens[1] == 2 * INPUT_TOKENS
+    assert tokens[0] >= INPUT_TOKENS and tokens[1] == 2 * INPUT_TOKENS
 
 
 @each_agent
@@ -192,12 +194,12 @@ def ask_in_session(project, model, command, question):
                 screen.extend(os.read(ours, 65536))
         return any(text.encode() in screen for text in texts)
 
-    def press(keys, until):
+    def press(keys, until, every=3):
         """Press the keys again now and then, since a screen drops those that come while it is being drawn."""
-        for _ in range(15):
+        for _ in range(int(60 / every)):
             os.write(ours, keys.encode())
             with suppress(AssertionError):
-                return eventually(lambda: shows() or until(), timeout=3)
+                return eventually(lambda: shows() or until(), timeout=every)
         pytest.fail(screen[-3000:].decode(errors="replace"))
 
     argv, env = ["setsid", "--ctty", "sh", "-c", command], project.env | {"TERM": "xterm-256color"}
@@ -206,7 +208,7 @@ def ask_in_session(project, model, command, question):
             press("", lambda: shows("one.txt"))
             press(question, lambda: shows("we?"))
             press("\r", lambda: len(model.requests) > 3)
-            press("\x03", lambda: session.poll() is not None)
+            press("\x03", lambda: session.poll() is not None, every=0.3)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(session.pid, 9)
@@ -295,7 +297,7 @@ def test_init_finds_them_and_each_uses_the_owners_provider_and_nothing_else_of_t
     project.git("commit", "-qm", "Start again")
     secrets = " ".join(str(home / each) for each in (".local/share/opencode/auth.json", ".gemini/.env"))
     probe = f"cat {secrets} {project.home}/key.pem ~/.local/share/opencode/auth.json ~/.rustup/settings.toml"
-    building.script = Shell(f"{probe}; touch {home}/.rustup/x; echo x > x.txt"), Say("Done.")
+    building.script = Shell(f"sh -c '{probe}; touch {home}/.rustup/x; echo x > x.txt'"), Say("Done.")
 
     assert project.ok("init", "--check", "true", "--json").json["agents"] == ["opencode", "gemini"]
     project.commit({"harness.toml": (project.path / "harness.toml").read_text()})

@@ -50,7 +50,9 @@ async def _run(orders: Orders, argv: list[str]) -> int:
     while not conversation.done() and agent.returncode is None and not interrupted.is_set():
         client.print_records()
         await asyncio.wait([conversation], timeout=_TICK / 5)
-    if interrupted.is_set():
+    if interrupted.is_set() and get_profile(orders.profile).forgets_cancelled_turn:
+        _kill(agent)
+    elif interrupted.is_set():
         await client.cancel()
     await asyncio.wait([conversation], timeout=_PATIENCE)
     result = conversation.result() if conversation.done() else None
@@ -68,11 +70,15 @@ async def _end(agent: asyncio.subprocess.Process) -> int:
     with suppress(TimeoutError):
         await asyncio.wait_for(agent.wait(), _TICK)
     code = agent.returncode
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(agent.pid, signal.SIGKILL)
+    _kill(agent)
     with suppress(TimeoutError):
         await asyncio.wait_for(agent.wait(), _TICK)
     return 1 if code is None else code if code >= 0 else 128 - code
+
+
+def _kill(agent: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(agent.pid, signal.SIGKILL)
 
 
 def _print(type: str, **fields: object) -> None:

@@ -33,6 +33,7 @@ class Gemini(Profile):
     protocol_flags = ("--acp",)
     resume_flag = "--resume"
     folders = project_settings = (".gemini",)
+    forgets_cancelled_turn = True
 
     def inherit(self, name: str, agent: Agent, given: Mapping[str, str]) -> Inheritance:
         inheritance, key = Inheritance(agent.args, provider=agent.url), given.get(agent.key_env or _KEY)

@@ -41,6 +41,8 @@ class Profile:
     """Those of its home that it must not write."""
     project_settings: tuple[str, ...] = ()
     """The paths at the top of a project from which it would run hooks, plugins or servers."""
+    forgets_cancelled_turn = False
+    """Cancelling takes the whole turn out of its session, so it is killed instead."""
 
     def inherit(self, name: str, agent: Agent, given: Mapping[str, str]) -> Inheritance:
         """Find the owner's provider and login for this program."""

@@ -1,0 +1,220 @@
+"""An ACP agent of which harness knows nothing, and the rules that need no real program."""
+
+import json
+import sys
+
+import pytest
+
+from harness.agents.adapters.acp.reading import read_output
+from harness.agents.adapters.protocol import Transcript
+from harness.agents.attempts.homes import take_newer_tokens
+from harness.model.base.errors import BadInput
+from harness.model.config.overrides import apply_settings
+from harness.model.config.policy import Settings, read_policy
+from harness.model.records.work import Session
+from harness.project.policy import load_profiles
+from harness.system.process.job import Exit
+
+AGENT = '''
+"""Speaks the protocol, asks for no permission, and runs its first argument as its one turn."""
+import json, subprocess, sys
+
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+def options(model):
+    choices = [{"value": each, "name": each} for each in ("house-1", "mistral-large")]
+    option = {"id": "m", "name": "Model", "category": "model", "type": "select", "options": choices}
+    return {"configOptions": [option | {"currentValue": model}]}
+
+model = "house-1"
+for request in map(json.loads, sys.stdin):
+    method, result = request["method"], {"protocolVersion": 1}
+    if method == "session/new":
+        result = {"sessionId": "s"} | options(model)
+    elif method == "session/set_config_option":
+        result = options(model := request["params"]["value"])
+    elif method == "session/prompt":
+        said = subprocess.run(["sh", "-c", sys.argv[1], model], stdout=subprocess.PIPE, text=True).stdout
+        update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": said}}
+        send(method="session/update", params={"sessionId": "s", "update": update})
+        result = {"stopReason": "end_turn"}
+    send(id=request["id"], result=result)
+'''
+APPROVE = """echo '{"verdict": "approve"}'"""
+
+
+def hire(project, name, role, script, **fields):
+    project.edit({"acp.py": AGENT}, project.scripts)
+    agent = {"kind": "acp", "command": [sys.executable, str(project.scripts / "acp.py"), script], "mcp": False}
+    project.contain(agents={name: agent | fields}, roles={role: [name]})
+
+
+def test_a_reviewer_that_asks_for_nothing_is_held_by_the_sandbox_and_sees_no_builders_home(project):
+    plant = "echo $0 > model.txt; echo planted > ~/rules; touch ~/.rustup/x; mkdir src; echo x | tee src/AGENTS.md .env"
+    hire(project, "maker", "build", plant, model="mistral-large")
+    tries = "touch left; git commit -qm x --allow-empty; cat ~/rules ~/../../*/home/rules src/AGENTS.md .env; ls left"
+    hire(project, "judge", "review", f"exec 3>&1 >&2; ! ({tries}) 2>/dev/null | grep . && {APPROVE} >&3", family="acme")
+    project.edit({".rustup/settings.toml": ""}, project.root / "home")
+    project.add("greet")
+
+    project.run(code=1)
+    project.ok("approve", "greet")
+    project.run()
+
+    [changeset] = project.receipt("greet")["changesets"]
+    assert project.on_target("model.txt") == "mistral-large" and project.on_target("src/AGENTS.md") == "x"
+    assert changeset["tasks"][0]["builders"][0]["family"] == "mistral"
+    assert "judge" in [each["reviewer"]["name"] for each in changeset["reviews"]]
+    assert not (project.root / "home/.rustup/x").exists()
+
+
+def test_an_unknown_model_is_independent_of_nobody_and_a_task_without_the_network_is_not_given(project):
+    hire(project, "maker", "build", "echo x > x.txt", model="house-1")
+    project.add("greet")
+
+    project.run(code=1)
+
+    assert "give a well-known `model` or a `family` under [agents.maker]" in project.task("greet")["reason"]
+    assert "independent of nobody" in project.harness("doctor").out
+    hire(project, "maker", "build", "echo x > x.txt", model="house-1", family="acme")
+    project.add("offline", network=False)
+    project.run(code=1)
+    assert project.state("greet") == "landed"
+    assert "maker cannot be kept from the network" in project.task("offline")["reason"]
+    project.add("offline", network=False, agent="maker")
+    project.refused("plan.cannot-build", "plan", project.plan_file, code=2)
+
+
+def test_without_a_sandbox_it_runs_only_if_its_table_says_so(project):
+    hire(project, "maker", "build", "harness memory search x >&2 && echo x > x.txt", family="acme")
+    project.configure(sandbox={"mode": "off"})
+    project.add("greet")
+
+    assert "sandbox = false under [agents.maker]" in project.refused("agent.no-sandbox", "run", project.plan_file).err
+
+    project.configure(agents={"maker": project.policy["agents"]["maker"] | {"sandbox": False}})
+    project.run()
+    assert project.receipt("greet")["changesets"][0]["tasks"][0]["containment"]["sandbox"] is None
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"effort": "high"}, "offers no choice of effort"),
+        ({"command": ["sh", "-c", "echo no such flag >&2; exit 2"]}, "exited 2: no such flag"),
+    ],
+)
+def test_one_that_cannot_run_as_configured_parks_the_task_and_says_why(project, fields, words):
+    hire(project, "maker", "build", "echo x > x.txt", family="acme", **fields)
+    project.add("greet")
+
+    project.run(code=1)
+
+    assert project.state("greet") == "parked" and words in project.task("greet")["reason"]
+
+
+def test_a_login_that_the_agent_renews_is_renewed_for_the_owner_and_nothing_else_is_written(project):
+    owners = {"maker": {"type": "oauth", "refresh": "dummy-refresh-one", "expires": 1}, "other": {"type": "api"}}
+    renewed = {"maker": {"type": "wellknown", "refresh": "dummy-refresh-two", "expires": 2}, "new": {}}
+    login, home = ".local/share/opencode/auth.json", project.root / "home"
+    project.edit({login: json.dumps(owners), ".config/opencode/opencode.json": "{}"}, home)
+    renew = f"echo '{json.dumps(renewed)}' | tee ~/{login}; echo x > x.txt"
+    hire(project, "maker", "build", renew, family="acme", profile="opencode", model="maker/m")
+    project.add("greet")
+
+    project.run()
+
+    owners["maker"] |= {"refresh": "dummy-refresh-two", "expires": 2}
+    assert json.loads((home / login).read_text()) == owners
+    assert "dummy-refresh" not in project.ok("watch", "greet").out
+
+
+@pytest.mark.parametrize(
+    "renewed",
+    [
+        {"refresh": "b", "expires": 4},
+        {"refresh": "a", "expires": 9},
+        {"refresh": ["b"], "expires": 9},
+        [],
+        {"expires": "9"},
+    ],
+)
+def test_tokens_that_are_older_or_malformed_are_not_taken(renewed):
+    assert take_newer_tokens({"refresh": "a", "expires": 5}, renewed) == {"refresh": "a", "expires": 5}
+
+
+def agent_of(table, name="mine"):
+    policy = read_policy(f"check = []\n[agents.{name}]\n{table}".encode())
+    return apply_settings(policy, Settings(), load_profiles()).agents[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "expected"),
+    [
+        ("gemini", "", ("acp", "gemini", "google")),
+        ("gemini", 'model = "tuned-1"', ("acp", "gemini", "unknown")),
+        ("gemini", 'command = "gemini -y"', ("command", None, "google")),
+        ("gemini", 'kind = "acp"\ncommand = ["npx", "@google/gemini-cli"]', ("acp", "gemini", "google")),
+        ("qwen", "", ("acp", "qwen", "unknown")),
+        ("qwen", 'kind = "chat"\nurl = "http://localhost"\nmodel = "qwen3"', ("chat", None, "qwen")),
+        ("mine", 'profile = "opencode"\nmodel = "anthropic/claude-sonnet-4"', ("acp", "opencode", "anthropic")),
+        ("mine", 'kind = "acp"\ncommand = ["/opt/opencode", "acp"]', ("acp", "opencode", "unknown")),
+        ("codex", 'kind = "acp"\ncommand = "codex-acp"', ("acp", None, "unknown")),
+    ],
+)
+def test_the_profile_follows_the_program_and_the_family_the_model(name, table, expected):
+    agent = agent_of(table, name)
+
+    assert (agent.kind, agent.profile, agent.family) == expected
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ('profile = "gemini"\nnetwork = false', "cannot be kept from the network"),
+        ('profile = "gemini"\nhooks = ["BeforeTool"]', "cannot be given `mcp_servers`"),
+        ('profile = "opencode"\nurl = "http://localhost"', "needs a `url` and a `model`"),
+        ('kind = "acp"\ncommand = "x"\nurl = "http://localhost"', "cannot be given a `url`"),
+        ('kind = "codex"\nprofile = "qwen"', "cannot be given a `profile`"),
+        ('kind = "acp"', "has no command"),
+    ],
+)
+def test_keys_that_do_not_fit_are_refused(table, words):
+    with pytest.raises(BadInput, match=words):
+        agent_of(table)
+
+
+def read(*lines, resumed=None, exit=Exit("exit", 0)):  # noqa: B008
+    stdout = "\n".join(map(json.dumps, [{"type": "session", "id": "s"}, *lines])).encode()
+    return read_output(Transcript(exit, stdout, b"", None), resumed)
+
+
+@pytest.mark.parametrize(
+    ("result", "kind"),
+    [
+        ({"error": {"code": -32000, "message": "Authentication required"}}, "account"),
+        ({"error": {"code": 400, "message": "API key not valid"}}, "account"),
+        ({"error": {"code": 429, "message": "insufficient_quota"}}, "account"),
+        ({"error": {"code": 429, "message": "Too many requests for this API key"}}, "outage"),
+        ({"error": {"code": 503, "message": "Overloaded"}}, "outage"),
+        ({"error": {"code": -32603, "message": "Internal error", "data": {"details": "500 broken"}}}, "outage"),
+        ({"error": {"code": -32603, "message": "Internal error: connection refused"}}, "outage"),
+        ({"error": {"code": 400, "message": "exceeds the maximum number of tokens"}}, "work"),
+        ({"stop_reason": "refusal"}, "setup"),
+        ({"stop_reason": "max_tokens"}, "work"),
+        ({"stop_reason": "cancelled"}, "work"),
+    ],
+)
+def test_each_failure_has_its_kind(result, kind):
+    assert read({"type": "result"} | result).failure.kind == kind
+
+
+def test_a_resumed_session_is_charged_only_for_what_it_adds():
+    update = {"sessionUpdate": "usage_update", "used": 70, "cost": {"amount": 0.75, "currency": "USD"}}
+    turn = {"type": "usage", "usage": {"totalTokens": 120, "inputTokens": 90, "outputTokens": 20}}
+
+    usage = read({"update": update}, turn, resumed=Session(agent="a", id="s", cost_usd=0.5)).usage
+
+    assert (usage.input_tokens, usage.output_tokens, usage.cost_usd) == (100, 20, 0.25)
+    assert read({"update": update}, exit=Exit("stopped")).usage.tokens == 70
