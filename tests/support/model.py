@@ -81,6 +81,14 @@ class Silence:
     """The request is taken, and never answered."""
 
 
+@dataclass
+class Held:
+    """A turn that is given only once `go` is set."""
+
+    turn: object
+    go: threading.Event = field(default_factory=threading.Event)
+
+
 class ScriptedModel(ThreadingHTTPServer):
     """Each request takes the next turn of the script, and the last turn repeats."""
 
@@ -160,7 +168,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _next_turn(self, request):
         self.server.requests.append(request)
-        return self.server.script[min(len(self.server.requests), len(self.server.script)) - 1]
+        turn = self.server.script[min(len(self.server.requests), len(self.server.script)) - 1]
+        return turn.turn if isinstance(turn, Held) and turn.go.wait(60) else turn
 
     def _fail(self, turn):
         error = {"type": "error", "error": {"type": turn.kind, "message": "scripted", **turn.details}}

@@ -28,6 +28,7 @@ from harness.model.config.policy import Agent
 from harness.model.records.reports import Usage
 from harness.model.records.work import Session
 from harness.system.process.access import Access
+from harness.system.process.job import MessageFormat
 
 _HEADLESS = ("-p", "--output-format", "stream-json", "--verbose")
 # Without these it runs the hooks and MCP servers that the worktree declares, which a candidate may have written.
@@ -35,6 +36,11 @@ _NO_PROJECT_CODE = ("--setting-sources", "", "--strict-mcp-config")
 # Or it sends the model any file that the prompt names after an "@", and a prompt quotes what candidates wrote.
 _NO_MENTIONS = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
 _BUILD = ("--permission-mode", "acceptEdits", "--tools", "Bash,Read,Edit,Write,Grep,Glob")
+_MESSAGES = MessageFormat(
+    line='{"type": "user", "uuid": $id, "message": {"role": "user", "content": $text}}\n',
+    taken={"type": "command_lifecycle", "state": "started"},
+    id_key="command_uuid",
+)
 _REVIEW = ("--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob")
 _ERRORS: dict[str, FailureKind] = {
     **dict.fromkeys(("authentication_failed", "oauth_org_not_allowed", "cloud_credential_error"), "account"),
@@ -48,7 +54,7 @@ _HIDES_CREDENTIALS_FROM = (2, 1, 187)
 
 
 class Claude(Adapter):
-    parser = "claude/3"
+    parser = "claude/4"
     project_files = claude_owner.PROJECT_FILES
     placeholders = (".claude/.cc-writes/",)
 
@@ -70,7 +76,7 @@ class Claude(Adapter):
         allowed = [*(["Bash"] if builds else []), *(f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}" for name in named)]
         options = ["--mcp-config", str(servers), *(["--allowedTools", ",".join(allowed)] if allowed else [])]
         if builds:
-            options += _BUILD
+            options += [*_BUILD, "--input-format", "stream-json"]
         else:
             options += [*_REVIEW, "--add-dir", str(call.materials), "--json-schema", json.dumps(SCHEMAS[call.form])]
         options += ["--settings", str(settings)]
@@ -81,7 +87,9 @@ class Claude(Adapter):
         argv = [*call.program, *_HEADLESS, *_NO_PROJECT_CODE, *options, *inherited.args]
         sandbox = "claude read-only tools" if not builds else "claude sandbox" if agent.sandbox else None
         env = {"CLAUDE_ENV_FILE": str(preamble)} | _NO_MENTIONS
-        return Invocation(argv, call.prompt, files, ("result",), sandbox, interruptible=True, env=env)
+        first = json.dumps({"type": "user", "message": {"role": "user", "content": call.prompt}}) + "\n"
+        stdin, messages = (first, _MESSAGES) if builds else (call.prompt, None)
+        return Invocation(argv, stdin, files, ("result",), sandbox, interruptible=True, env=env, messages=messages)
 
     def read(self, transcript: Transcript, resumed: Session | None) -> AgentResult:
         """Parse the event stream into a result.
@@ -90,6 +98,7 @@ class Claude(Adapter):
         """
         result, model, session, error, resets_at, version = None, None, None, None, None, None
         replies: dict[str, Any] = {}
+        usage = Usage()
         for event in parse_events(transcript.stdout):
             match event:
                 case {"type": "system", "subtype": "init"}:
@@ -99,14 +108,16 @@ class Claude(Adapter):
                 case {"type": "assistant"}:
                     error, message = event.get("error"), event.get("message") or {}
                     replies[str(message.get("id"))] = message.get("usage") or {}
-                case {"type": "result"}:
-                    result = event
+                case {"type": "command_lifecycle", "state": "started"}:  # A steer has set it to work again.
+                    result = None
+                case {"type": "result"}:  # Each turn has its own, which counts only that turn's tokens.
+                    result, usage = event, usage.with_tokens_of(_read_usage(event.get("usage") or {}), 1)
         so_far = Usage(model=model)
         for reply in replies.values():  # Their counts of output are provisional, and so too low.
             so_far = so_far.with_tokens_of(_read_usage(reply), 1)
         if result is None:
             return AgentResult(transcript.unexplained(began=model is not None), usage=so_far, session=session)
-        usage = _read_usage(result.get("usage") or {}).but(cost_usd=_cost_of_run(result, version, resumed), model=model)
+        usage = usage.but(cost_usd=_cost_of_run(result, version, resumed), model=model)
         said, verdict = result.get("result"), result.get("structured_output")
         if (so_far.input_tokens or 0) > (usage.input_tokens or 0):  # A result leaves out the reply that ended it early.
             usage = usage.but(input_tokens=so_far.input_tokens, cached_tokens=so_far.cached_tokens)
@@ -116,6 +127,16 @@ class Claude(Adapter):
             return AgentResult(transcript.unexplained(began=True), usage=usage, session=session)
         detail = said or "; ".join(map(str, result.get("errors", ()))) or "it ended without finishing a turn"
         return AgentResult(Failure(_classify_failure(result, error), detail, resets_at), usage=usage, session=session)
+
+    def find_heard(self, stdout: bytes) -> set[str]:
+        """Return the messages that its results name. It also reports as started one that a hook kept from the model."""
+        results = (event for event in parse_events(stdout) if event.get("type") == "result" and event.get("num_turns"))
+        return {id for result in results for id in result.get("user_message_uuids") or ()}
+
+    def list_counts(self, output: bytes) -> list[bytes]:
+        replies = (event.get("message") or {} for event in parse_events(output) if event.get("type") == "assistant")
+        counts = ({"id": reply.get("id"), "usage": reply.get("usage")} for reply in replies)
+        return [json.dumps({"type": "assistant", "message": count}).encode() for count in counts]
 
     def activity(self, recent_output: bytes) -> str | None:
         for event in reversed(list(parse_events(recent_output))):

@@ -16,7 +16,7 @@ from harness.model.records.reports import Usage
 from harness.model.records.spend import Grant
 from harness.model.records.work import Session
 from harness.system.process.access import Access
-from harness.system.process.job import Exit
+from harness.system.process.job import Exit, MessageFormat
 
 SERVER = "harness"
 FailureKind = Literal["work", "died", "outage", "account", "setup", "stopped", "question", "proposal", "report"]
@@ -90,6 +90,8 @@ class Invocation:
     """For harness's sandbox, in place of the call's."""
     client: Sequence[str] = ()
     """A program that runs outside the sandbox, and starts the command that follows it. It gets the stdin."""
+    messages: MessageFormat | None = None
+    """How it is steered in mid-turn, if it can be. Its adapter must then have `find_heard`."""
 
 
 @dataclass(frozen=True)
@@ -173,6 +175,14 @@ class Adapter(ABC):
     def tally(self, stdout: bytes, env: Mapping[str, str]) -> bytes | None:
         """Return the agent's running count of tokens, if it keeps that somewhere other than in its output."""
         return None
+
+    def find_heard(self, stdout: bytes) -> set[str]:
+        """Return the ids of the messages, sent in mid-turn, that are sure to have reached its model."""
+        return set()
+
+    def list_counts(self, output: bytes) -> list[bytes]:
+        """Return short lines from which `read` would count the same tokens as from this piece of output."""
+        return []
 
     def find_unfinished(self, stdout: bytes) -> list[str]:
         """List the commands that the agent began and then killed by exiting. The runner never sees those."""

@@ -96,6 +96,7 @@ def prepare_launch(
         interruptible=invocation.interruptible,
         names_jobs=brief.role == "build",
         is_watched=True,
+        messages=invocation.messages,
         socket_handler=answerer,
     )
     contained = workspace.containment

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness.agents.adapters.account import read_account
 from harness.agents.adapters.protocol import AgentResult, Failure, Transcript
+from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts import agent
 from harness.agents.attempts.negotiate import read_target_contracts, record_builder_proposal
 from harness.agents.attempts.notes import keep_notes
@@ -32,6 +33,7 @@ from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.files import write_atomically
 from harness.tasks import claims
 from harness.tasks.rework import record_question, send_back
+from harness.tasks.steering import has_missed_steer
 from harness.tasks.writes import write
 
 
@@ -79,8 +81,13 @@ def collect_build(context: Context, operation: Operation) -> None:
     untold = candidate and find_untold_source(task.build.caveats, candidate.caveats)
     landed = read_target_contracts(context) if reading.proposal else {}
     was_cut_short = reading.failure and reading.failure.kind != "work"  # Otherwise the next session starts afresh.
+    heard = ADAPTERS[agent.agent_of(operation).kind].find_heard(transcript.stdout)
     with write(context.project) as tx:
         if _was_interrupted(tx, operation):
+            result = _carry_on(tx, operation, work, reading)
+        elif has_missed_steer(tx, operation, heard):
+            why = "it has yet to hear the owner's instruction"
+            tx.append(ev.ClaimReleased(tasks=operation.tasks, why=why, keeps_resources=True))
             result = _carry_on(tx, operation, work, reading)
         elif refused := claims.check_claim(tx, tx.task(task.id), operation.claim, work):
             result = f"set aside, as the task is now {tx.task(task.id).state}: {refused.message}"

@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 
 from harness.agents.adapters.login import agent_environment
 from harness.agents.adapters.protocol import AgentResult, Transcript
@@ -15,6 +16,7 @@ from harness.model.records.work import Operation
 from harness.model.scheduling.grants import compute_spend, estimate_cost
 from harness.system.process import launch
 from harness.system.process.job import Exit, JobFolder
+from harness.system.process.logs import read_past_cap
 
 _EVERY = 0.5
 
@@ -29,6 +31,8 @@ class Meter:
         self._env = agent_environment(policy.agents.get(operation.agent.name, Agent()), policy)
         self._caps = operation.grant.allowance.but(seconds=None)
         self._next = 0.0
+        self._counts: dict[bytes, None] = {}
+        """From the output past the log's cap, of which only the latest is on disk."""
 
     def transcript(self, exit: Exit, report: bytes | None) -> Transcript:
         stdout, stderr = launch.read(self._folder.stdout), launch.read(self._folder.stderr)
@@ -36,7 +40,10 @@ class Meter:
 
     def read_so_far(self) -> AgentResult:
         """Interpret the output as if the attempt were stopped now."""
-        return interpret(self._operation, self.transcript(Exit("stopped"), None), self._policy)
+        self._counts |= dict.fromkeys(self._adapter.list_counts(read_past_cap(self._folder.stdout)))
+        transcript = self.transcript(Exit("stopped"), None)
+        stdout = b"\n".join([transcript.stdout, *self._counts]) if self._counts else transcript.stdout
+        return interpret(self._operation, replace(transcript, stdout=stdout), self._policy)
 
     def is_over(self) -> bool:
         """Return whether the unfinished attempt has reached its allowance. Between readings, return False."""

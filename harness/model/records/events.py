@@ -186,6 +186,10 @@ class TaskSteered(Event):
 
     type: Literal["task.steered"] = "task.steered"
     text: str
+    attempt: OperationId | None = None
+    """The running build that is sent it in mid-turn, and so keeps its claim."""
+    message: str | None = None
+    """The id under which it is sent."""
 
 
 class TaskTaken(Event):

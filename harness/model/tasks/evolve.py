@@ -98,10 +98,9 @@ def _apply_decision(task: Task, event: ev.Event) -> Task | None:
         case ev.TaskAnswered():
             return replace(_unblock(task), history=replace(history, answers=(*history.answers, event.exchange)))
         case ev.TaskSteered():
-            task, history = _interrupt(task), replace(history, notes=(*history.notes, event.text))
-            return replace(
-                task, build=replace(task.build, is_steered=True), history=replace(history, steers=history.steers + 1)
-            )
+            task = _owe_build(task) if event.attempt else _interrupt(task)
+            history = replace(history, notes=(*history.notes, event.text), steers=history.steers + 1)
+            return replace(task, build=replace(task.build, is_steered=True), history=history)
         case ev.TaskTaken():
             return _interrupt(task)
         case ev.TaskRetried():

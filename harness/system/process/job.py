@@ -23,6 +23,16 @@ class SocketHandler(NamedTuple):
     env: dict[str, str]
 
 
+class MessageFormat(NamedTuple):
+    """How a job is given a message while it runs, and how it says that it has taken one up."""
+
+    line: str
+    """For its stdin. `$id` and `$text` stand for JSON strings."""
+    taken: dict[str, str]
+    """What a JSON line on its stdout then holds, besides the message's id under `id_key`."""
+    id_key: str
+
+
 class Job(NamedTuple):
     """A command for a runner, with its deadlines in seconds and its caps."""
 
@@ -51,6 +61,8 @@ class Job(NamedTuple):
     log_limit: int = LOG_LIMIT
     is_watched: bool = False
     """Its latest output can be followed after its logs have reached their cap."""
+    messages: MessageFormat | None = None
+    """Its stdin stays open for messages until it gives a result. If it is slow to take one up, it is stopped."""
 
 
 class Exit(NamedTuple):
@@ -92,6 +104,8 @@ class JobFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.stdin = path / "stdin"
+        self.inbox = path / "inbox"
+        """Exists only if the job takes messages. Each is a file, named by its id."""
         self.stdout = path / "stdout"
         self.stderr = path / "stderr"
         self.report = path / "out" / "report.json"

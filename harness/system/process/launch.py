@@ -59,6 +59,8 @@ def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Loc
     """
     folder.report.parent.mkdir(parents=True, exist_ok=True)
     folder.stdin.write_bytes(stdin)
+    if job.messages:
+        folder.inbox.mkdir(exist_ok=True)
     folder.room_at_start.write_text(str(count_free_bytes(folder.path)))
     with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
         marked = job._replace(env=job.env | {_JOB_VARIABLE: _make_mark(folder)})

@@ -26,6 +26,21 @@ def _name_part(log: Path, number: int | str) -> Path:
     return log.with_name(f"{log.name}.part-{number}")
 
 
+def _list_parts(log: Path) -> list[int]:
+    with suppress(FileNotFoundError):
+        return sorted(int(part.name.rpartition("-")[2]) for part in log.parent.glob(_name_part(log, "*").name))
+    return []
+
+
+def read_past_cap(log: Path) -> bytes:
+    """Return the latest output of a watched job whose log has reached its cap."""
+    data = b""
+    for number in _list_parts(log):
+        with suppress(FileNotFoundError):
+            data += _name_part(log, number).read_bytes()
+    return data
+
+
 class CappedLog:
     """A capped log, with the start of a stream on disk and its end, where a result is, in bounded memory."""
 
@@ -77,7 +92,7 @@ class LogFollower:
     def skip_to_last(self, size: int) -> int:
         """Go on from about `size` bytes before the end. Return how many bytes that skips."""
         end = min(os.fstat(self._file.fileno()).st_size, self._head)
-        for number in self._list_parts():
+        for number in _list_parts(self._path):
             with suppress(FileNotFoundError):
                 end = self._head + number * self._part + _name_part(self._path, number).stat().st_size
         before, self._position = self._position, max(end - size, self._position)
@@ -95,14 +110,8 @@ class LogFollower:
     def _read_log(self, offset: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, offset)
 
-    def _list_parts(self) -> list[int]:
-        with suppress(FileNotFoundError):
-            parts = self._path.parent.glob(_name_part(self._path, "*").name)
-            return sorted(int(part.name.rpartition("-")[2]) for part in parts)
-        return []
-
     def _read_part(self) -> tuple[int, bytes] | None:
-        for number in self._list_parts():
+        for number in _list_parts(self._path):
             begins = self._head + number * self._part
             with suppress(FileNotFoundError), _name_part(self._path, number).open("rb") as part:
                 start = max(begins, self._position)

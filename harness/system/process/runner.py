@@ -18,8 +18,9 @@ from typing import Any
 from harness.system.process import tree
 from harness.system.process.command_socket import CommandSocket
 from harness.system.process.files import has_deadline_passed, write_atomically
-from harness.system.process.job import LAPSED, Exit, ExitCause, Job, JobFolder, SocketHandler
+from harness.system.process.job import LAPSED, Exit, ExitCause, Job, JobFolder, MessageFormat, SocketHandler
 from harness.system.process.logs import CappedLog
+from harness.system.process.messages import Messenger
 
 _TICK = 0.1
 _RECORD_EVERY = 2.0
@@ -54,7 +55,7 @@ def _run(job: Job, folder: JobFolder) -> Exit:
                 job.argv,
                 cwd=job.cwd,
                 env=job.env,
-                stdin=stdin,
+                stdin=subprocess.PIPE if job.messages else stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT if job.one_stream else subprocess.PIPE,
                 start_new_session=True,
@@ -79,6 +80,9 @@ class _Supervisor:
         self.recorded_at = self.memory_checked_at = self.started_at
         self.known: tree.Known = {}
         self.partial_line = b""
+        self.messenger = (
+            Messenger(MessageFormat(*job.messages), folder, child.stdin) if job.messages and child.stdin else None
+        )
         paths = folder.stdout, folder.stderr
         self.out, self.err = (CappedLog(path, job.log_limit, is_watched=job.is_watched) for path in paths)
         self.selector = selectors.DefaultSelector()
@@ -94,6 +98,7 @@ class _Supervisor:
             while not (cause := self._find_exit_cause(time.monotonic())):
                 self._read(_TICK)
                 self._record_tree()
+                self._pass_messages()
             seconds = time.monotonic() - self.started_at
             if commands and cause == "exit":
                 commands.close()
@@ -135,7 +140,7 @@ class _Supervisor:
             self.result_at = now
         if self.child.poll() is not None:
             return "exit"
-        if self.folder.stop.exists():
+        if self.folder.stop.exists() or (self.messenger and self.messenger.is_overdue(now)):
             return "stopped"
         if _has_lapsed(job):
             return "lost"
@@ -175,8 +180,16 @@ class _Supervisor:
         self.partial_line = rest if len(rest) < _MAX_LINE else b""
         for line in lines:
             with suppress(ValueError, TypeError, KeyError, RecursionError):
-                if json.loads(line)["type"] in self.job.result_types:
+                if (event := json.loads(line))["type"] in self.job.result_types:
                     self.result_at = time.monotonic()
+                elif self.messenger and self.messenger.note_taken(event):
+                    self.result_at = None  # It is at work again, and will give another.
+
+    def _pass_messages(self) -> None:
+        if self.messenger:
+            self.messenger.send_new()
+            if self.result_at:
+                self.messenger.close_if_idle()
 
     def _record_tree(self) -> None:
         """Write the process tree down now and then, so that it can still be ended if this runner is killed."""

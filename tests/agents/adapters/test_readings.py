@@ -32,6 +32,13 @@ def test_claude_can_exit_0_without_having_finished(events):
     assert read("claude", INIT, *events).failure.kind == "work"
 
 
+def test_claude_has_not_heard_a_message_that_it_only_started():
+    """That is what it prints when a `UserPromptSubmit` hook blocks one."""
+    events = [{"type": "command_lifecycle", "state": "started", "command_uuid": id} for id in ("blocked", "read")]
+    stream = "\n".join(map(json.dumps, [*events, RESULT | {"user_message_uuids": ["read"]}]))
+    assert ADAPTERS["claude"].find_heard(stream.encode()) == {"read"}
+
+
 def test_codex_can_exit_0_without_having_finished():
     assert read("codex", {"type": "thread.started", "thread_id": "t"}).failure.kind == "work"
 

@@ -5,6 +5,7 @@ import pty
 import select
 import shlex
 import shutil
+import signal
 import subprocess
 import termios
 from contextlib import suppress
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model import Read, Say, Shell, Silence
+from tests.support.model import INPUT_TOKENS, OUTPUT_TOKENS, Held, Read, Say, Shell, Silence
 from tests.support.project import eventually
 
 PICTURE = Path(__file__).parents[3] / "docs/guides/receipt.png"
@@ -40,6 +41,88 @@ def test_a_steer_reaches_the_next_request_of_the_same_session(project, hire, ven
     assert run.finish().code == 0
     assert "Use the existing parser" in model.heard(2) and "echo 1 >> one.txt" in model.heard(2)
     assert project.on_target("one.txt") == "1\n2"
+
+
+def wait_for(name):
+    return Shell(f"touch at-{name}; until [ -e {name} ]; do sleep 0.02; done; rm {name} at-{name}; echo {name} >> log")
+
+
+def reach(project, name):
+    """Wait until the builder is in the command from `wait_for`, and return the file that lets that end."""
+    worktree = Path(eventually(lambda: project.events("attempt.launched"))[0]["launch"]["worktree"])
+    eventually((worktree / f"at-{name}").exists)
+    return worktree / name
+
+
+def steer(project, text):
+    """Steer, and wait until Claude Code has put the message in its queue."""
+    log = next(project.root.glob("**/build-*/agent/stdout"))
+    before = log.read_text().count('"queued"')
+    project.ok("steer", "greet", text)
+    eventually(lambda: log.read_text().count('"queued"') > before)
+
+
+def list_results(project):
+    return [each["result"].split()[0] for each in project.show("greet")["attempts"] if each["kind"] == "build"]
+
+
+def test_claude_code_is_steered_in_mid_turn_with_or_without_a_controller(project, hire):
+    project.env["SHOP_TOKEN"] = "k3y-0123456789abcdef"
+    model = hire("claude", "build", wait_for("one"), wait_for("two"), Say("Done."))
+    project.add("greet")
+    project.plan()
+    run = project.start_run()
+    go = reach(project, "one")
+
+    steer(project, "/clear the $cache with k3y-0123456789abcdef")
+    go.touch()
+    go = reach(project, "two")
+    run.signal(signal.SIGKILL)
+    run.finish()
+    steer(project, "Use the existing parser")
+    go.touch()
+    eventually(lambda: len(model.requests) == 3)
+    project.run()
+
+    assert "/clear the $cache with [redacted SHOP_TOKEN]" in model.heard(1) and "existing parser" in model.heard(2)
+    assert list_results(project) == ["candidate"] and project.on_target("log") == "one\ntwo"
+    assert "Use the existing parser" in project.prompts("greet", "review")[0]
+    project.ok("ledger", "check")
+
+
+def test_a_steer_during_claude_codes_last_reply_gets_a_whole_turn_that_is_paid_for(project, hire):
+    script = (last := Held(Say("Done."))), Shell("sleep 1.5; echo 1 > one.txt"), Say("Done again.")
+    model = hire("claude", "build", *script, after_result=1)
+    project.add("greet")
+    run = project.start_run()
+    eventually(lambda: model.requests)
+
+    steer(project, "Use the existing parser")
+    last.go.set()
+
+    assert run.finish().code == 0
+    assert "Use the existing parser" in model.heard(1) and list_results(project) == ["candidate"]
+    usage = project.show("greet")["attempts"][0]["usage"]
+    assert (usage["input_tokens"], usage["output_tokens"]) == (3 * INPUT_TOKENS, 3 * OUTPUT_TOKENS)
+
+
+def test_work_that_claude_code_finished_without_hearing_a_steer_goes_back_to_its_session(project, hire):
+    model = hire("claude", "build", wait_for("one"), Say("Done."), Shell("echo two >> log"), Say("Done again."))
+    project.configure(limits={"repairs": 0, "retries": 0})
+    project.add("greet")
+    project.plan()
+    run = project.start_run()
+    go = reach(project, "one")
+    run.signal(signal.SIGKILL)
+    run.finish()
+    go.touch()
+    eventually(lambda: list(project.root.glob("**/build-*/agent/exit.json")))
+
+    project.ok("steer", "greet", "Use the existing parser")
+    project.run()
+
+    assert list_results(project) == ["interrupted", "candidate"] and project.on_target("log") == "one\ntwo"
+    assert "Use the existing parser" in model.heard(2) and "touch at-one" in model.heard(2)
 
 
 @both

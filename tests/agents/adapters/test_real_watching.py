@@ -4,7 +4,10 @@ import json
 
 import pytest
 
-from tests.support.model import INPUT_TOKENS, OUTPUT_TOKENS, Say, Shell, Spell, Use
+from harness.agents.attempts.meter import Meter
+from harness.project.project import Project
+from harness.system.process.job import JobFolder
+from tests.support.model import INPUT_TOKENS, OUTPUT_TOKENS, Held, Say, Shell, Spell, Use
 from tests.support.project import eventually
 
 EDITS = {
@@ -48,3 +51,25 @@ def test_a_secret_that_the_model_spells_out_is_neither_shown_nor_stored(project,
     pieces = [delta["text"] for delta in deltas if "text" in delta]
     assert len(pieces) > 20 and "".join(pieces) == "It is [redacted SHOP_TOKEN]."
     assert "says It is [redacted SHOP_TOKEN].\n" in project.ok("watch", "greet").out
+
+
+def test_claude_codes_tokens_are_counted_past_the_cap_on_its_log(project, hire):
+    agent = project.root / "flooding"
+    hire("claude", "build", Shell("echo hi > hi.txt"), last := Held(Say("Done.")))
+    real = project.policy["agents"]["claude"]["command"]
+    flood = f'test "$1" = -p && yes {"x" * 7000} | head -n 4500'
+    agent.write_text(f'#!/bin/sh\n{flood}\nexec {real} "$@"\n')
+    agent.chmod(0o755)
+    project.configure(agents={"claude": project.policy["agents"]["claude"] | {"command": str(agent)}})
+    project.add("greet")
+    run = project.start_run()
+    attempt = eventually(lambda: project.status()["tasks"] and project.events("attempt.launched"))[0]["operation"]
+    opened = Project.at(project.path)
+    with opened.ledger.read() as reader:
+        operation = reader.operation(attempt)
+    meter = Meter(operation, opened.base().policy, JobFolder(opened.jobs / attempt / "agent"))
+
+    eventually(lambda: meter.read_so_far().usage.input_tokens == INPUT_TOKENS, timeout=20)
+
+    last.go.set()
+    assert run.finish().code == 0
