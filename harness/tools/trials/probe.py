@@ -29,14 +29,24 @@ def main(address: str, kind: str, *words: str) -> int:
             reply = _exchange(line, call=words, cwd=str(Path.cwd()))
             print(reply["text"].rstrip())
             return int(reply["code"])
-        prompt = sys.stdin.buffer.read() if role else b""
+        prompt, text = _read_prompt(argv) if role else (b"", "")
         about = {"agent": words[0], "task": os.environ.get("HARNESS_TASKS", "")} if role else {"command": words}
-        reply = _exchange(line, role=role or "check", prompt=prompt.decode(errors="replace"), **about)
+        reply = _exchange(line, role=role or "check", prompt=text, **about)
         if "code" in reply:  # Its provider is down, or the money has run out.
             print(reply["stdout"], flush=True)
             print(reply["stderr"], file=sys.stderr)
             return int(reply["code"])
         return _run(line, argv, prompt if role else None)
+
+
+def _read_prompt(argv: tuple[str, ...]) -> tuple[bytes, str]:
+    """Return an agent's input, and the prompt in it. Claude Code's is a line of JSON, after which stdin stays open."""
+    first = sys.stdin.buffer.readline()
+    if "--input-format" in argv:
+        with suppress(ValueError, LookupError, TypeError):
+            return first, json.loads(first)["message"]["content"]
+    whole = first + sys.stdin.buffer.read()
+    return whole, whole.decode(errors="replace")
 
 
 def _exchange(line: Any, **message: object) -> Any:

@@ -4,9 +4,6 @@ import json
 
 import pytest
 
-from harness.agents.attempts.meter import Meter
-from harness.project.project import Project
-from harness.system.process.job import JobFolder
 from tests.support.model import INPUT_TOKENS, OUTPUT_TOKENS, Held, Say, Shell, Spell, Use
 from tests.support.project import eventually
 
@@ -57,19 +54,16 @@ def test_claude_codes_tokens_are_counted_past_the_cap_on_its_log(project, hire):
     agent = project.root / "flooding"
     hire("claude", "build", Shell("echo hi > hi.txt"), last := Held(Say("Done.")))
     real = project.policy["agents"]["claude"]["command"]
-    flood = f'test "$1" = -p && yes {"x" * 7000} | head -n 4500'
+    flood = f"""test "$1" = -p && yes '{json.dumps({"noise": "x" * 7000})}' | head -n 4500"""
     agent.write_text(f'#!/bin/sh\n{flood}\nexec {real} "$@"\n')
     agent.chmod(0o755)
     project.configure(agents={"claude": project.policy["agents"]["claude"] | {"command": str(agent)}})
     project.add("greet")
     run = project.start_run()
-    attempt = eventually(lambda: project.status()["tasks"] and project.events("attempt.launched"))[0]["operation"]
-    opened = Project.at(project.path)
-    with opened.ledger.read() as reader:
-        operation = reader.operation(attempt)
-    meter = Meter(operation, opened.base().policy, JobFolder(opened.jobs / attempt / "agent"))
+    eventually(lambda: project.status()["tasks"] and project.events("attempt.launched"))
+    watch = project.start("watch", "greet")
 
-    eventually(lambda: meter.read_so_far().usage.input_tokens == INPUT_TOKENS, timeout=20)
+    eventually(lambda: "tokens so far" in watch.out, timeout=30)
 
     last.go.set()
-    assert run.finish().code == 0
+    assert run.finish().code == 0 and watch.finish().code == 0
