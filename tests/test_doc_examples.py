@@ -26,6 +26,7 @@ EXCUSED = {
     "needs PostgreSQL and a second machine": r"^harness host|HARNESS_LEDGER",
     "is, or talks to, a server that never ends": r"--watch|--follow|^harness serve|HARNESS_SERVE_TOKEN|\bapi /",
     "needs a paid model": r"--live",
+    "needs a real agent and a terminal, which another test gives it": r"^harness session",
     "needs Chromium": r"^harness design study",
     "takes too long, and another test runs its like": r"^harness (demo|trial run smoke|trial reviewers --cases 20)",
 }

@@ -16,7 +16,7 @@ from harness.project.policy import load_profiles
 from harness.system.process.job import Exit
 
 AGENT = '''
-"""Speaks the protocol, asks for no permission, and runs its first argument as its one turn."""
+"""Speaks the protocol, asks for no permission, and runs the script that it is given as its one turn."""
 import json, subprocess, sys
 
 def send(**message):
@@ -35,7 +35,7 @@ for request in map(json.loads, sys.stdin):
     elif method == "session/set_config_option":
         result = options(model := request["params"]["value"])
     elif method == "session/prompt":
-        said = subprocess.run(["sh", "-c", sys.argv[1], model], stdout=subprocess.PIPE, text=True).stdout
+        said = subprocess.run(["sh", sys.argv[1], model], stdout=subprocess.PIPE, text=True).stdout
         update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": said}}
         send(method="session/update", params={"sessionId": "s", "update": update})
         result = {"stopReason": "end_turn"}
@@ -45,13 +45,17 @@ APPROVE = """echo '{"verdict": "approve"}'"""
 
 
 def hire(project, name, role, script, **fields):
-    project.edit({"acp.py": AGENT}, project.scripts)
-    agent = {"kind": "acp", "command": [sys.executable, str(project.scripts / "acp.py"), script], "mcp": False}
+    project.edit({"acp.py": AGENT, name: script}, project.scripts)
+    agent = {
+        "kind": "acp",
+        "command": [sys.executable, str(project.scripts / "acp.py"), str(project.scripts / name)],
+        "mcp": False,
+    }
     project.contain(agents={name: agent | fields}, roles={role: [name]})
 
 
 def test_a_reviewer_that_asks_for_nothing_is_held_by_the_sandbox_and_sees_no_builders_home(project):
-    plant = "echo $0 > model.txt; echo planted > ~/rules; touch ~/.rustup/x; mkdir src; echo x | tee src/AGENTS.md .env"
+    plant = "echo $1 > model.txt; echo planted > ~/rules; touch ~/.rustup/x; mkdir src; echo x | tee src/AGENTS.md .env"
     hire(project, "maker", "build", plant, model="mistral-large")
     tries = "touch left; git commit -qm x --allow-empty; cat ~/rules ~/../../*/home/rules src/AGENTS.md .env; ls left"
     hire(project, "judge", "review", f"exec 3>&1 >&2; ! ({tries}) 2>/dev/null | grep . && {APPROVE} >&3", family="acme")
@@ -201,6 +205,9 @@ def read(*lines, resumed=None, exit=Exit("exit", 0)):  # noqa: B008
         ({"error": {"code": -32603, "message": "Internal error", "data": {"details": "500 broken"}}}, "outage"),
         ({"error": {"code": -32603, "message": "Internal error: connection refused"}}, "outage"),
         ({"error": {"code": 400, "message": "exceeds the maximum number of tokens"}}, "work"),
+        ({"error": {"code": -32603, "message": "Tool-call loop protection stopped this turn."}}, "work"),
+        ({"error": {"code": -32603, "message": "You have hit your usage limit"}}, "outage"),
+        ({"error": {"code": 404, "message": "No such model on this network"}}, "setup"),
         ({"stop_reason": "refusal"}, "setup"),
         ({"stop_reason": "max_tokens"}, "work"),
         ({"stop_reason": "cancelled"}, "work"),

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.project.home import Home
+from harness.project.project import Project
 from tests.support.binaries import ACP_AGENTS, acp_program
 from tests.support.model import (
     INPUT_TOKENS,
@@ -63,7 +65,7 @@ def test_one_builds_and_the_other_reviews_to_a_verified_receipt(project, hire, b
     project.remember("Greetings are in lower case")
     work = Shell("echo hi > hi.txt"), Tool("remember", {"text": "Greetings end in a newline"})
     building = hire(builder, "build", *work, Spell(f"Done with {project.env['SHOP_TOKEN']}."), mcp=True)
-    look = Tool("search", {"query": "greetings"}), Read(r"/[\w/.-]+/attachments/[\w/-]+\.log")
+    look = Read(r"/[\w/.-]+/attachments/[\w/-]+\.log"), Tool("search", {"query": "greetings"})
     reviewing = hire(reviewer, "review", *look, Say('I approve: {"verdict": "approve"}'), Verdict("approve"), mcp=True)
     project.edit({"crash.log": "the attached words"}, project.root)
     project.add("greet", attach=[Path(shutil.copy(PICTURE, project.root)).name, "crash.log"])
@@ -72,7 +74,8 @@ def test_one_builds_and_the_other_reviews_to_a_verified_receipt(project, hire, b
 
     assert project.on_target("hi.txt") == "hi" and project.ok("verify").code == 0
     assert project.search("newline")
-    assert "in lower case" in reviewing.heard(1) and "the attached words" in reviewing.heard(2)
+    assert "the attached words" in reviewing.heard(1)
+    assert reviewing.heard(2).count("in lower case") > reviewing.heard(1).count("in lower case")
     assert "nothing else" in reviewing.heard(3) and len(reviewing.requests) == 4
     assert not {"bash", "run_shell_command", "write", "write_file", "edit", "webfetch", "web_fetch"} & {
         *reviewing.tools()
@@ -218,7 +221,10 @@ def ask_in_session(project, model, command, question):
 
 @each_agent
 def test_an_edit_beyond_the_grant_is_refused_and_the_builder_goes_on(project, hire, vendor):
-    model = hire(vendor, "build", writes(vendor, "other.txt"), writes(vendor, "src/a.txt"), Say("Done."))
+    tree = Project.standalone(project.path, Home(project.home)).worktrees / "build-1"
+    model = hire(
+        vendor, "build", *(writes(vendor, f"{tree}/{name}") for name in ("other.txt", "src/a.txt")), Say("Done.")
+    )
     project.configure(limits={"repairs": 0})
     project.add("greet", paths=["src/"])
 
@@ -233,7 +239,7 @@ def test_an_edit_beyond_the_grant_is_refused_and_the_builder_goes_on(project, hi
     ("turn", "availability", "words"),
     [
         (HttpError(401), "down", "401"),
-        (HttpError(429, headers={"retry-after": "0"}), "cooling-down", "429"),
+        (HttpError(429, headers={"retry-after": "1", "retry-after-ms": "1"}), "cooling-down", "429"),
         (HttpError(400), "available", "400"),
     ],
     ids=["login", "limit", "refusal"],

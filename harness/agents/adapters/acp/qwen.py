@@ -29,8 +29,11 @@ _SETTINGS = {
     "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False},
     "ui": {"enableFollowupSuggestions": False},
 }
-_UNWANTED_TOOLS = ("agent", "ask_user_question", "enter_plan_mode", "enter_worktree", "tool_search", "tool_call")
-"""With the last two, it would hide the tools of MCP servers behind a search."""
+_UNWANTED_TOOLS = (
+    *("agent", "ask_user_question", "enter_plan_mode", "enter_worktree", "cron_create", "loop_wakeup", "skill"),
+    "report_findings",  # A reviewer would put its findings there, and not in its verdict.
+    *("tool_search", "tool_call"),  # With these, it hides the tools of MCP servers behind a search.
+)
 _BUILDERS_TOOLS = ("write_file", "edit", "notebook_edit", "run_shell_command", "monitor", "web_fetch")
 
 
@@ -73,8 +76,5 @@ class Qwen(Profile):
         excluded = ",".join((*_UNWANTED_TOOLS, *(() if call.builds else _BUILDERS_TOOLS)))
         flags = ["--safe-mode", f"--exclude-tools={excluded}", f"--include-directories={call.materials}"]
         flags += ["--model", call.agent.model] if call.agent.model else []
-        return Setup(
-            flags,
-            {"QWEN_HOME": str(home / ".qwen"), "NO_BROWSER": "true"},
-            {".qwen/settings.json": json.dumps(settings)},
-        )
+        env = {"QWEN_HOME": str(home / ".qwen"), "NO_BROWSER": "true"}
+        return Setup(flags, env, {".qwen/settings.json": json.dumps(settings)})

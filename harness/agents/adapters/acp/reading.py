@@ -4,7 +4,14 @@ import re
 from typing import Any
 
 from harness.agents.adapters.answers import extract_document
-from harness.agents.adapters.protocol import AgentResult, Failure, Transcript, classify_status, parse_events
+from harness.agents.adapters.protocol import (
+    AgentResult,
+    Failure,
+    FailureKind,
+    Transcript,
+    classify_status,
+    parse_events,
+)
 from harness.model.base.text import one_line
 from harness.model.records.reports import Usage
 from harness.model.records.work import Session
@@ -15,8 +22,12 @@ _UNFINISHED = {
     "max_tokens": Failure("work", "its reply was cut short"),
     "max_turn_requests": Failure("work", "it reached a limit on its requests"),
 }
-_NO_LOGIN = r"insufficient_quota|api[ _-]?key|not logged in|unauthori[sz]ed|invalid_grant|ProviderAuthError"
-_TOO_LONG = r"ContextOverflowError|context (?:length|window)|maximum number of tokens"
+_WORDS: tuple[tuple[FailureKind, str], ...] = (
+    ("work", r"ContextOverflowError|context (?:length|window)|maximum number of tokens"),
+    ("outage", r"(?:rate|usage).limit|too many requests|overloaded|exhausted|\b(?:429|5\d\d)\b"),
+    ("account", r"insufficient_quota|api[ _-]?key|not logged in|unauthori[sz]ed|invalid_grant|ProviderAuthError"),
+    ("outage", r"connect|fetch failed|network|socket|timed? ?out|terminated|ENOTFOUND|EAI_AGAIN|APIError"),
+)
 
 
 class LastMessage:
@@ -118,21 +129,17 @@ def _read_tokens(usage: dict[str, Any]) -> Usage:
 
 
 def _classify_error(error: dict[str, Any], recorded_status: int | None, *, has_session: bool) -> Failure:
-    """Classify an error by the provider's HTTP status, wherever the agent has put that, or else by its words.
-
-    One that has no status, and comes once the session is open, is a broken connection.
-    """
+    """Classify an error by the provider's HTTP status, wherever the agent has put that, and by its words."""
     code, data = error.get("code"), error.get("data")
     details = str(data.get("details") or data.get("errorName") or "") if isinstance(data, dict) else str(data or "")
     text = one_line(": ".join(filter(None, (str(error.get("message")), details))), 500)
     leading = re.match(r"[45]\d\d\b", details)
     status = code if isinstance(code, int) and 400 <= code < 600 else int(leading[0]) if leading else recorded_status
-    if re.search(_TOO_LONG, text, re.IGNORECASE):
-        return Failure("work", text)
-    if code == _LOGIN_NEEDED or (
-        re.search(_NO_LOGIN, text, re.IGNORECASE) and (status != 429 or "insufficient" in text)
-    ):
-        return Failure("account", text)
-    if status:
-        return Failure(classify_status(status), f"HTTP {status}: {text}")
-    return Failure("outage" if has_session else "setup", text)
+    by_status = classify_status(status) if status else "account" if code == _LOGIN_NEEDED else None
+    by_words = (kind for kind, words in _WORDS if re.search(words, text, re.IGNORECASE))
+    if by_status in ("account", "outage") and "insufficient_quota" not in text:  # OpenAI gives that as a 429.
+        kind = by_status
+    else:  # Google gives a bad key as a 400, and all give a prompt that is too long so.
+        unknown: FailureKind = "work" if has_session else "setup"
+        kind = next((each for each in by_words if not (by_status and each == "outage")), by_status or unknown)
+    return Failure(kind, f"HTTP {status}: {text}" if status else text)
