@@ -171,6 +171,7 @@ class _Client:
 
         Some agents end their turn at a refusal, with the work half done. Many put words around a verdict.
         """
+        await asyncio.sleep(get_profile(self._orders.profile).server_delay if self._orders.server else 0)
         sees = abilities.prompt_capabilities and abilities.prompt_capabilities.image
         pictures = [
             schema.ImageContentBlock(

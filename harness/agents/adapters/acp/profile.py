@@ -43,6 +43,8 @@ class Profile:
     """The paths at the top of a project from which it would run hooks, plugins or servers."""
     forgets_cancelled_turn = False
     """Cancelling takes the whole turn out of its session, so it is killed instead."""
+    server_delay = 0.0
+    """Seconds to wait before the prompt, if it starts MCP servers in the background and does not say when it has."""
 
     def inherit(self, name: str, agent: Agent, given: Mapping[str, str]) -> Inheritance:
         """Find the owner's provider and login for this program."""

@@ -41,6 +41,7 @@ class Qwen(Profile):
     protocol_flags = ("--acp",)
     resume_flag = "--resume"
     folders = project_settings = (".qwen",)
+    server_delay = 5.0
 
     def inherit(self, name: str, agent: Agent, given: Mapping[str, str]) -> Inheritance:
         inheritance = Inheritance(agent.args, provider=agent.url)

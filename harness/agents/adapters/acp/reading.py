@@ -138,7 +138,7 @@ def _classify_error(error: dict[str, Any], recorded_status: int | None, *, has_s
     by_status = classify_status(status) if status else "account" if code == _LOGIN_NEEDED else None
     by_words = (kind for kind, words in _WORDS if re.search(words, text, re.IGNORECASE))
     if by_status in ("account", "outage") and "insufficient_quota" not in text:  # OpenAI gives that as a 429.
-        kind = by_status
+        kind: FailureKind = by_status
     else:  # Google gives a bad key as a 400, and all give a prompt that is too long so.
         unknown: FailureKind = "work" if has_session else "setup"
         kind = next((each for each in by_words if not (by_status and each == "outage")), by_status or unknown)
