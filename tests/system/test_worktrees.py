@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.dashboard import Dashboard
 from tests.support.faults import without_roots_privileges, worktrees_vanish_once_listed
 from tests.support.project import write
 
@@ -249,3 +250,19 @@ def test_output_that_parked_a_task_leaves_its_work_once_the_target_ignores_it(pr
     assert files(project) == {".gitignore", "README.md", "src/api.txt", "src/forced.csv"}
     assert project.kept("api", "coverage/report")[0] == "x"
     assert "coverage/report has been taken out" in project.prompts("api")[1]
+
+
+def test_the_diff_so_far_has_the_files_that_a_link_a_file_or_a_folder_has_replaced(project):
+    project.commit({"moved/a": "a\n", "linked/b": "b\n", "filed/c": "c\n", "file": "d\n"})
+    pause = project.pause()
+    swap = "mv moved new; ln -s new moved; rm -r linked filed file; ln -s nowhere linked; echo e > filed\n"
+    project.add("api", builds=swap + write("file/f") + pause.script)
+    project.start_run()
+    pause.reached()
+
+    files = Dashboard(project).api("/tasks/api")["attempt"]["changes"]["files"]
+
+    assert {file["path"]: file["added"] - file["removed"] for file in files} == {
+        **dict.fromkeys(["moved/a", "linked/b", "filed/c", "file"], -1),
+        **dict.fromkeys(["moved", "linked", "filed", "file/f", "new/a"], 1),
+    }
