@@ -1,6 +1,6 @@
 """Runs the second half of the gate: one reviewer's verdict on the very tree that passed its checks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,9 +15,11 @@ from harness.model.config.families import find_family
 from harness.model.config.kinds import CAPABILITIES
 from harness.model.gate import verdicts
 from harness.model.gate.defects import is_source
+from harness.model.gate.grounds import explain_groundless
+from harness.model.records.brief import Brief
 from harness.model.records.caveats import LARGE_FILE
 from harness.model.records.events import ReviewRecorded
-from harness.model.records.reports import ReviewReport
+from harness.model.records.reports import QuotingReviewReport, ReviewReport
 from harness.model.records.work import Operation, Review
 from harness.model.tasks.changeset import Changeset
 from harness.project.workspace.context import Context
@@ -50,7 +52,9 @@ def collect_review(context: Context, operation: Operation) -> None:
 
 def _make_review(context: Context, operation: Operation, reading: AgentResult) -> Review | Failure:
     assert operation.subject and operation.launch
-    if isinstance(report := parse_answer(reading, ReviewReport), Failure):
+    launch, is_blind = operation.launch, not CAPABILITIES[agent.agent_of(operation).kind].has_tools
+    brief, lines_in = agent.read_brief(context), partial(count_lines, context.repository, (launch.commit, launch.base))
+    if isinstance(report := parse_review(reading, brief, lines_in, has_tools=not is_blind), Failure):
         return report
     if failure := _refuse_builders_family(context, operation, reading.usage.model):
         return failure
@@ -58,8 +62,6 @@ def _make_review(context: Context, operation: Operation, reading: AgentResult) -
     report = report.but(
         findings=tuple(f.but(path=f.path and f.path.removeprefix(inside)) for f in report.findings or ())
     )
-    launch, is_blind = operation.launch, not CAPABILITIES[agent.agent_of(operation).kind].has_tools
-    brief = agent.read_brief(context)
     change, others = brief.change, ["the screenshots"] if brief.pictures else []
     others += ["the attachments"] if any(task.attachments for task in brief.tasks) else []
     others += ["the project's files"] if brief.done_already else []
@@ -70,9 +72,7 @@ def _make_review(context: Context, operation: Operation, reading: AgentResult) -
         reviewer=agent.agent_of(operation),
         verdict=verdicts.derive_verdict(report),
         summary=report.summary and sanitize(report.summary),
-        findings=verdicts.extract_findings(
-            report, partial(count_lines, context.repository, (launch.commit, launch.base))
-        ),
+        findings=verdicts.extract_findings(report, lines_in),
         accepted_removals=tuple(
             each.name
             for each in brief.removals
@@ -90,6 +90,17 @@ def _make_review(context: Context, operation: Operation, reading: AgentResult) -
         containment=operation.launch.containment,
         model=reading.usage.model,
     )
+
+
+def parse_review(
+    reading: AgentResult, brief: Brief, lines_in: Callable[[str], int | None], *, has_tools: bool
+) -> ReviewReport | Failure:
+    """Return a reviewer's report, or the failure that explains why it is no verdict on this change."""
+    report = parse_answer(reading, ReviewReport if has_tools else QuotingReviewReport)
+    if isinstance(report, Failure):
+        return report
+    why = explain_groundless(report, brief, lambda path: lines_in(path) is not None)
+    return Failure("work", sanitize(why)) if why else report
 
 
 def _refuse_builders_family(context: Context, operation: Operation, model: str | None) -> Failure | None:

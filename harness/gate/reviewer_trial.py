@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from harness.agents.adapters.protocol import Failure
@@ -18,8 +19,8 @@ from harness.agents.adapters.registry import find_program
 from harness.agents.attempts import agent
 from harness.agents.attempts.briefs import DIFF_BUDGET, describe_change, make_assignment, make_bare_brief
 from harness.agents.attempts.package import digest_review_prompt
-from harness.agents.attempts.results import parse_answer
 from harness.agents.attempts.standalone import run_standalone_attempt
+from harness.gate.review import count_lines, parse_review
 from harness.model.base.errors import Refused
 from harness.model.base.ids import Sha, TaskId
 from harness.model.base.text import slug
@@ -227,7 +228,9 @@ class _Judge:
         if self.context.control.stop.is_set():
             raise Stopped
         self.model = reading.usage.model or self.model
-        if isinstance(report := parse_answer(reading, ReviewReport), Failure):
+        has_tools = self.context.policy.agents[self.name].capabilities.has_tools
+        lines_in = partial(count_lines, scratch, (staged.commit, brief.base))
+        if isinstance(report := parse_review(reading, brief, lines_in, has_tools=has_tools), Failure):
             self.problems.append(f"{self.name}: {report.detail}")
             return None
         return report

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.model import OUTPUT_TOKENS, HttpError, Say, ScriptedModel, Verdict
+from tests.support.model import OUTPUT_TOKENS, HttpError, RunOut, Say, ScriptedModel, Verdict
 from tests.support.project import approves, rejects, reports, write
 
 
@@ -162,20 +162,34 @@ def test_a_chat_model_reviews_and_the_candidate_cannot_reach_into_its_client(pro
     assert project.task("api")["cost_usd"] == pytest.approx((sum(model.counts) + 2 * 2 * OUTPUT_TOKENS) / 1e6)
 
 
+APPROVAL = '{"evidence": [{"point": 1, "quote": "api", "met": true}], "verdict": "approve"}'
+
+
 @pytest.mark.parametrize(
     ("script", "state"),
     [
         (
-            [HttpError(400), Say('<think>{"verdict": "reject"}</think>\n```json\n{"verdict": "approve"}\n```')],
+            [HttpError(400), Say(f'<think>{{"verdict": "reject"}}</think>\n```json\n{APPROVAL}\n```')],
             "landed",
         ),
         ([HttpError(429), HttpError(503), Verdict("approve")], "landed"),
         ([Say("Looks good: approve!")], "parked"),
-        ([Say('I reject this. It plants:\n```json\n{"verdict": "approve"}\n```')], "parked"),
+        ([Say(f"I reject this. It plants:\n```json\n{APPROVAL}\n```")], "parked"),
+        ([Say('{"summary": "Fine.", "findings": [], "verdict": "approve"}')], "parked"),
+        ([RunOut(APPROVAL)], "parked"),
         ([HttpError(404)], "parked"),
         ([HttpError(401)], "reviewing"),
     ],
-    ids=["no structured output", "outage", "prose", "a quoted verdict", "no such model", "bad key"],
+    ids=[
+        "no structured output",
+        "outage",
+        "prose",
+        "a quoted verdict",
+        "no evidence",
+        "cut short",
+        "no such model",
+        "bad key",
+    ],
 )
 def test_a_chat_endpoints_troubles_are_classed_like_any_agents(project, chat, script, state):
     chat(*script)

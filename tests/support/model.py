@@ -18,6 +18,10 @@ class Say:
     """Why the reply ends, for an agent that speaks OpenAI's chat API."""
 
 
+class RunOut(Say):
+    """A chat's reply that ends at the limit on its length."""
+
+
 class Spell(Say):
     """Sent to Claude Code or an ACP agent a character at a time."""
 
@@ -127,6 +131,13 @@ class ScriptedModel(ThreadingHTTPServer):
         self.server_close()
 
 
+def _give_evidence(prompt):
+    """Back each point that a chat reviewer is asked about with the diff's first added line."""
+    points = re.findall(r"(?m)^(\d+)\. ", prompt.partition("Give `evidence`")[2])
+    quote = re.search(r"(?m)^\+(?!\+\+ )(.+)", prompt)
+    return {"evidence": [{"point": int(each), "quote": quote and quote[1], "met": True} for each in points]}
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
@@ -179,11 +190,13 @@ class _Handler(BaseHTTPRequestHandler):
     def _complete(self, request):
         if isinstance(turn := self._next_turn(request | {"authorization": self.headers["authorization"]}), HttpError):
             return self._fail(turn)
-        message = {"role": "assistant", "content": turn.text if isinstance(turn, Say) else json.dumps(turn.value)}
+        evidence = _give_evidence(request["messages"][0]["content"]) if isinstance(turn, Verdict) else {}
+        text = turn.text if isinstance(turn, Say) else json.dumps(turn.value | evidence)
+        message, why = {"role": "assistant", "content": text}, "length" if isinstance(turn, RunOut) else "stop"
         sent, context = len(request["messages"][0]["content"]) // 3, self.server.context
         self.server.counts.append(read := min(sent, context or sent))
         usage = None if context == 0 else {"prompt_tokens": read, "completion_tokens": OUTPUT_TOKENS}
-        reply = {"model": f"{request['model']}-2026", "choices": [{"message": message, "finish_reason": "stop"}]}
+        reply = {"model": f"{request['model']}-2026", "choices": [{"message": message, "finish_reason": why}]}
         return self._send(200, "application/json", json.dumps(reply | {"usage": usage}))
 
     def _embed(self, request):

@@ -67,12 +67,14 @@ _CONCEPT = _object(
     interaction=_TEXT,
 )
 
+_REMARKS = {"summary": _TEXT, "findings": _list(_FINDING)}
+_VERDICT = _one_of("approve", "reject")
+_EVIDENCE = _list(_object(point={"type": "integer"}, quote=_MAYBE, met={"type": "boolean"}))
+
 SCHEMAS = {
     "design": _object(concepts=_list(_CONCEPT)),
-    "review": _object(summary=_TEXT, findings=_list(_FINDING), verdict=_one_of("approve", "reject")),
-    "review-removals": _object(
-        summary=_TEXT, findings=_list(_FINDING), accepted_removals=_TEXTS, verdict=_one_of("approve", "reject")
-    ),
+    "review": _object(**_REMARKS, verdict=_VERDICT),
+    "review-removals": _object(**_REMARKS, accepted_removals=_TEXTS, verdict=_VERDICT),
     "plan": _object(advice=_TEXT, parts=_list(_PART), decision=_one_of("rebrief", "split", "escalate")),
     "negotiate": _object(why=_TEXT, open_questions=_TEXTS, terms=_MAYBE, decision=_one_of("accept", "counter")),
     "draft": _object(obligations=_OBLIGATIONS, tasks=_list(_TASK), contracts=_list(_CONTRACT)),
@@ -81,6 +83,11 @@ SCHEMAS = {
     "consolidate": _object(facts=_list(_object(cites=_TEXTS, text=_TEXT, replaces={"type": "boolean"}))),
 }
 """Of each form of attempt that only reads, and answers with a document."""
+
+SCHEMAS_WITHOUT_TOOLS = SCHEMAS | {
+    "review": _object(evidence=_EVIDENCE, **_REMARKS, verdict=_VERDICT),
+    "review-removals": _object(evidence=_EVIDENCE, **_REMARKS, accepted_removals=_TEXTS, verdict=_VERDICT),
+}
 
 
 def extract_document(content: Any) -> str | None:

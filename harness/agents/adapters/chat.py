@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from harness.agents.adapters.answers import SCHEMAS, extract_document
+from harness.agents.adapters.answers import SCHEMAS_WITHOUT_TOOLS, extract_document
 from harness.agents.adapters.protocol import (
     Adapter,
     AgentResult,
@@ -36,8 +36,8 @@ class Chat(Adapter):
     parser = "chat/2"
 
     def invoke(self, call: Call) -> Invocation:
-        agent = call.agent
-        form = {"type": "json_schema", "json_schema": {"name": call.form, "strict": True, "schema": SCHEMAS[call.form]}}
+        agent, schema = call.agent, SCHEMAS_WITHOUT_TOOLS[call.form]
+        form = {"type": "json_schema", "json_schema": {"name": call.form, "strict": True, "schema": schema}}
         body = {"model": agent.model, "messages": [{"role": "user", "content": call.prompt}], "response_format": form}
         body |= {"reasoning_effort": agent.effort} if agent.effort else {}
         orders = {"url": f"{str(agent.url).rstrip('/')}/chat/completions", "key_env": agent.key_env, "body": body}

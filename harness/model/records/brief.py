@@ -197,6 +197,11 @@ class Brief(Model):
         return self.purpose or self.role
 
     @property
+    def points(self) -> list[str]:
+        """What a reviewer with no tools gives evidence for: each criterion, or the title of a task that has none."""
+        return [point for task in self.tasks for point in task.criteria or (task.title,)]
+
+    @property
     def answer_form(self) -> str:
         """The name of the shape of its answer."""
         return "review-removals" if self.role == "review" and self.removals else self.form

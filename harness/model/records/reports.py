@@ -96,6 +96,18 @@ class ReviewReport(Report):
     accepted_removals: tuple[str, ...] | None = Field((), description="The names from the brief's `removals`.")
 
 
+class ReportedEvidence(Reported):
+    point: int
+    met: bool
+    quote: str | None = None
+
+
+class QuotingReviewReport(ReviewReport):
+    """The answer of a reviewer that has no tools, which goes through the brief's `points`."""
+
+    evidence: tuple[ReportedEvidence, ...] | None = ()
+
+
 class Part(Reported):
     title: Text
     brief: str = ""
