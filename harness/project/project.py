@@ -25,9 +25,10 @@ from harness.project.home import Home
 from harness.project.ledgers import choose_database
 from harness.project.policy import find_provided_files, load_profiles, read_policy_file
 from harness.project.secrets import has_leak_in_history, learn_from_files, learn_from_policy, make_shareable
+from harness.system.errors import log_and_ignore
 from harness.system.git import exchange, notes
 from harness.system.git.command import decode_output
-from harness.system.git.remote import fetch, get_tracking_ref
+from harness.system.git.remote import Unreachable, fetch, get_tracking_ref
 from harness.system.git.repository import Repository
 from harness.system.process.files import write_atomically
 
@@ -198,6 +199,12 @@ class Project:
                 notes.fetch(self.repository, remote)
             return commit
         raise BadInput("git.no-target", f'{remote} has no branch "{self.target}".', f"git push {remote} {self.target}")
+
+    def refresh_target(self) -> None:
+        """Fetch a remote target. If it cannot be reached, what was last fetched serves."""
+        if remote := self.remote:
+            with log_and_ignore("fetching", Unreachable):
+                self.fetch(remote)
 
     def base(self) -> Base:
         """Return the target as it is now. Its policy is read from that commit, never from a candidate or a checkout."""

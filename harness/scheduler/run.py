@@ -68,10 +68,7 @@ def require_fit_to_run(project: Project, action: str = "start a run") -> None:
     """Fetch the target if it is remote, and raise the first problem that would make a run fail."""
     require_owner(action)
     never_create(project.repository.common_dir)
-    if remote := project.remote:
-        # Building can begin on what was last fetched, and the lane waits for the remote.
-        with log_and_ignore("fetching", Unreachable):
-            project.fetch(remote)
+    project.refresh_target()  # Building can begin on what was last fetched, and the lane waits for the remote.
     if problems := preflight.find_problems(project, project.base()):
         raise problems[0]
 

@@ -107,8 +107,40 @@ def test_an_edit_does_not_leave_behind_the_files_of_a_task_that_was_taken(projec
     project.edit({"mine.txt": "x"}, Path(project.ok("take", "api", "--json").json["worktree"]))
 
     project.refused("task.claimed", "edit", "api", "--brief", "More")
+    project.refused("task.claimed", "add", "Do more", "--id", "api")
+    project.add("api", brief="More")
+    project.refused("task.claimed", "plan", project.plan_file)
 
     project.ok("release", "api")
     project.ok("edit", "api", "--brief", "More")
     project.ok("run")
+    assert project.on_target("mine.txt") == "x"
+
+
+def test_a_plan_cannot_end_a_claim_by_changing_its_contract_but_a_fresh_start_can(project):
+    project.add("api")
+    project.add("web")
+    project.contracts["c"] = {"id": "c", "producer": "api", "consumers": ["web"], "check": "true"}
+    project.contracts["c"] |= {"meaning": "One", "agreed": True}
+    project.plan()
+    project.ok("claim", "api", "--as", "me")
+    project.contracts["c"]["meaning"] = "Two"
+
+    project.refused("task.claimed", "plan", project.plan_file)
+
+    project.ok("edit", "api", "--fresh", "--brief", "More")
+    assert project.state("api") == "ready"
+
+
+def test_the_files_of_a_claim_that_was_pruned_reach_the_next_builder(project):
+    project.add("api")
+    project.plan()
+    project.edit({"mine.txt": "x"}, project.ok("claim", "api", "--as", "me", "--json").json["worktree"])
+    project.tasks.clear()
+    project.add("other")
+    project.plan("--prune")
+
+    project.ok("retry", "api")
+    project.ok("run", "api")
+
     assert project.on_target("mine.txt") == "x"

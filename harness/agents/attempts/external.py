@@ -7,7 +7,12 @@ from dataclasses import dataclass
 
 from harness.agents.attempts.agent import write_materials
 from harness.agents.attempts.start import prepare_build
-from harness.agents.attempts.submitting import find_claim_worktree, make_external_actor, save_claim_files, task_of_claim
+from harness.agents.attempts.submitting import (
+    find_claim_worktree,
+    make_external_actor,
+    save_claim_changes,
+    task_of_claim,
+)
 from harness.agents.attempts.unsaved import recover_files
 from harness.agents.attempts.work import has_set_aside
 from harness.ledger.ledger import Writer
@@ -15,7 +20,7 @@ from harness.model.base.errors import Broken, Refused
 from harness.model.base.ids import TaskId, hash_claim_token
 from harness.model.gate.leftovers import RequestedFiles
 from harness.model.records import events as ev
-from harness.model.records.work import Actor, Candidate, Work
+from harness.model.records.work import Actor, Candidate
 from harness.model.scheduling.priority import sort_by_priority
 from harness.model.tasks.states import State
 from harness.model.tasks.task import Task
@@ -76,6 +81,7 @@ def release_on_failure(project: Project, task_id: TaskId, token: str) -> Iterato
 def prepare_claim(project: Project, task_id: TaskId, token: str, holder: Actor) -> Claimed:
     """Make a claim's worktree with the task's work so far, and write its brief."""
     worktree = find_claim_worktree(project, task_id, hash_claim_token(token))
+    project.refresh_target()
     base = project.build_base().base  # Read now, so it holds the prerequisites.
     context = Context(project, base, f"claim-{hash_claim_token(token)}")
     try:
@@ -96,8 +102,11 @@ def prepare_claim(project: Project, task_id: TaskId, token: str, holder: Actor) 
     )
 
 
-def release_claim(project: Project, task_id: str, token: str | None, why: str | None) -> None:
-    """End a claim and keep its work. The holder gives its token; the owner needs none."""
+def release_claim(project: Project, task_id: str, token: str | None, why: str | None) -> bool:
+    """End a claim and keep its work. The holder gives its token; the owner needs none.
+
+    Return False if its worktree is not on this machine, so that nothing could be kept.
+    """
     with project.ledger.read() as reader:
         task = reader.task(task_id)
     if token is None:
@@ -106,9 +115,7 @@ def release_claim(project: Project, task_id: str, token: str | None, why: str | 
         raise Refused("claim.none", f"{task.id} is not claimed.", task.status.next)
     claim = task.ownership.claim.id if token is None and task.ownership.claim else hash_claim_token(token or "")
     worktree = find_claim_worktree(project, task.id, claim)
-    work = save_claim_files(worktree, task)
-    if work and task.build.work and _is_as_given(worktree, work):
-        work = None  # Whoever only looked is not one of its builders.
+    work = save_claim_changes(worktree, task)
     with write(project) as tx:
         if not (refused := claims.check_claim(tx, tx.task(task.id), claim, work)):
             if work:
@@ -119,12 +126,7 @@ def release_claim(project: Project, task_id: str, token: str | None, why: str | 
     if refused:
         raise refused
     stop_unwanted(project)
-
-
-def _is_as_given(worktree: Worktree, work: Work) -> bool:
-    """Return whether a claim's saved files are just those that it began with."""
-    given = json.loads((worktree.state / "claim.json").read_bytes()).get("given")
-    return worktree.repository.objects.tree(work.commit) == given and not (work.caveats or work.with_ignored)
+    return worktree.exists or not task.ownership.is_external
 
 
 def clean_up_landed(project: Project) -> None:

@@ -140,6 +140,14 @@ def save_claim_files(worktree: Worktree, task: Task, title: str | None = None) -
     return save_files(worktree, task, Sha(record["base"]), Actor.model_validate(record["holder"]), title)
 
 
+def save_claim_changes(worktree: Worktree, task: Task) -> Work | None:
+    """Save a claim's files, unless they are just those that it began with: whoever only looked is not a builder."""
+    if not ((work := save_claim_files(worktree, task)) and task.build.work) or work.caveats or work.with_ignored:
+        return work
+    given = json.loads((worktree.state / "claim.json").read_bytes()).get("given")
+    return None if worktree.repository.objects.tree(work.commit) == given else work
+
+
 def task_of_claim(worktree: Worktree) -> str | None:
     """Return the task that a worktree was claimed for, or None if it is not a claim's."""
     file = worktree.state / "claim.json"

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from harness.agents.attempts.submitting import find_claim_worktree, save_claim_files
+from harness.agents.attempts.submitting import find_claim_worktree, save_claim_changes, save_claim_files
 from harness.agents.attempts.work import save_attempt, save_files
 from harness.model.base.errors import Broken, HarnessError
 from harness.model.base.ids import OperationId, TaskId
 from harness.model.records import events as ev
-from harness.model.records.work import Operation, Work
+from harness.model.records.work import Claim, Operation, Work
 from harness.model.tasks.task import Task
 from harness.project.project import Project
 from harness.system.errors import log_and_ignore
@@ -32,7 +32,7 @@ def explain_save_failure(worktree: Worktree) -> Iterator[None]:
 
 
 def recover_files(project: Project, task_id: TaskId) -> bool:
-    """Save what earlier attempts at this task could not, and free their worktrees. Return whether there was any."""
+    """Save what earlier attempts and claims on this task did not hand in. Return whether there was any."""
     with project.ledger.read() as reader:
         events = reader.events(task_id)
     found = False
@@ -41,7 +41,27 @@ def recover_files(project: Project, task_id: TaskId) -> bool:
             worktree = Worktree(project.repository, Path(event.launch.worktree))
             if read_mark(worktree) == event.operation:
                 found |= _recover_attempt(project, worktree, event.operation, events[position:])
+        elif isinstance(event, ev.ClaimGranted) and event.claim.holder.kind == "external":
+            found |= _recover_claim(project, task_id, event.claim, events[position + 1 :])
     return found
+
+
+def _recover_claim(project: Project, task_id: TaskId, claim: Claim, since: Sequence[ev.Event]) -> bool:
+    """Save the files of a person's claim that was ended for them, as by a cancel. Return whether there were any."""
+    settling = ev.ClaimReleased | ev.CandidateSubmitted | ev.WorkDiscarded
+    if any(isinstance(e, settling) or (isinstance(e, ev.WorkSaved) and e.work.author == claim.holder) for e in since):
+        return False
+    with project.ledger.read() as reader:
+        task = reader.task(task_id)
+    if task.ownership.claim_id == claim.id:
+        return False
+    with explain_save_failure(worktree := find_claim_worktree(project, task_id, claim.id)):
+        work = save_claim_changes(worktree, task)
+    if work:
+        is_next = sum(isinstance(e, ev.ClaimGranted) for e in since) <= 1  # No one has built on anything else.
+        with write(project) as tx:
+            tx.append(ev.WorkSaved(tasks=(task_id,), work=work, continues=is_next))
+    return work is not None
 
 
 def _recover_attempt(project: Project, worktree: Worktree, attempt_id: OperationId, since: Sequence[ev.Event]) -> bool:

@@ -7,6 +7,7 @@ from harness.model.base import documents
 from harness.model.base.errors import BadInput, Refused, did_you_mean
 from harness.model.base.text import listing
 from harness.model.config.plan import Plan, TaskSpec
+from harness.model.records.events import ClaimReleased
 from harness.model.tasks.edits import list_changed_fields
 from harness.model.tasks.task import Task
 from harness.project.home import require_owner
@@ -87,12 +88,9 @@ def rewrite_tasks(
     with write(project) as tx:
         tasks = [require_editable(tx.task(id)) for id in dict.fromkeys(task_ids)]
         specs = tuple(change([task.spec for task in tasks]))
-        for task, spec in zip(tasks, specs, strict=True):
-            if task.ownership.is_external and spec.digest != task.spec.digest and not fresh:
-                message = f"{task.id} is claimed, and this edit would leave the claim's files behind."
-                raise Refused(
-                    "task.claimed", message, f"harness release {task.id}, which keeps them, and then this again"
-                )
+        for task in tasks:
+            if fresh and task.ownership.is_external:
+                tx.append(ClaimReleased(tasks=(task.id,), why="the task starts afresh"))
         apply_plan(tx, Plan(task=specs), _SOURCE, policy, {}, is_edit=True)
         edits = []
         for before in tasks:

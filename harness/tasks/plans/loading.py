@@ -273,13 +273,23 @@ def record_edit(
     tx: Writer, task: Task, spec: TaskSpec, planned: TaskSpec, *, restart: bool, by_checklist: bool = False
 ) -> None:
     """Record a task's new version. Its unfinished parts are cancelled by a restart, and otherwise pause with it."""
+    if restart:
+        _refuse_if_claimed(task)
     for part in (each for each in map(tx.task, task.replan.parts) if each.state not in FINISHED):
         if restart:
+            _refuse_if_claimed(part)
             tx.append(ev.TaskCancelled(tasks=(part.id,), why=f"{spec.id}, which it is a part of, was edited"))
         elif spec.paused != task.spec.paused:
             record_edit(tx, part, part.spec.but(paused=spec.paused), part.planned_spec, restart=False)
     edited = ev.TaskEdited(tasks=(spec.id,), spec=spec, restart=restart, by_checklist=by_checklist)
     tx.append(edited.but(planned=planned if planned != spec else None))
+
+
+def _refuse_if_claimed(task: Task) -> None:
+    """Raise if a person holds the task, since nothing would tell them that their claim had ended."""
+    if task.ownership.is_external:
+        message = f"{task.id} is claimed, and this edit would leave the claim's files behind."
+        raise Refused("task.claimed", message, f"harness release {task.id}, which keeps them, and then this again")
 
 
 def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, source: str, loaded: Loaded) -> None:
@@ -309,6 +319,7 @@ def _load_contract(tx: Writer, contract: Contract, landed: Contract | None, sour
         loaded.overruled.append(contract.id)
     for task in map(tx.task, affected if is_new_version else ()):
         if not task.delivery.landed and (task.ownership.claim or task.build.work):
+            _refuse_if_claimed(task)
             tx.append(ev.TaskEdited(tasks=(task.id,), spec=task.spec, restart=True, planned=task.history.in_plan))
 
 
