@@ -1,11 +1,14 @@
 """Runs a candidate for the owner to try: on the target as it is now, in a workspace that is thrown away."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 from harness.agents.adapters.transcripts.lines import make_safe
 from harness.model.base.errors import Broken, Refused
+from harness.model.base.fragments import cut_unfinished
 from harness.model.base.ids import Sha
+from harness.model.base.secrets import Secrets
 from harness.model.base.text import listing, one_line
 from harness.model.tasks.task import Rework
 from harness.project.home import require_owner
@@ -15,8 +18,12 @@ from harness.project.workspace.context import Context
 from harness.project.workspace.sandbox import SERVER_TIMEOUT
 from harness.project.workspace.workspace import SetupFailed, Workspace, open_fresh_workspace
 from harness.system.process import launch
+from harness.system.process.feeding import InputFeed
 from harness.system.process.job import Exit
 from harness.tasks.stacking import merge_layers, open_stack, read_stack
+
+_LONGEST_PROMPT = 2000
+"""Bytes. A longer line is shown only once it has ended."""
 
 
 @contextmanager
@@ -26,6 +33,7 @@ def open_candidate(project: Project, task_id: str) -> Iterator[Workspace]:
     It is on this machine's network, as set-up is, so that a browser can reach it.
     """
     require_owner("try a candidate")
+    project.refresh_target()
     project.learn_secrets()
     with Context.temporary(project, project.build_base().base, "try") as context:
         commit = _merge_candidate(context, task_id)
@@ -63,27 +71,51 @@ def list_variables(workspace: Workspace) -> dict[str, str]:
     return {name: workspace.context.project.ledger.secrets.redact_text(workspace.variables[name]) for name in names}
 
 
-def run_command(workspace: Workspace, command: Sequence[str], show: Callable[[bytes], None]) -> Exit:
-    """Run a command in the sandbox, and pass on its output in whole lines, redacted.
+def run_command(workspace: Workspace, command: Sequence[str], source: int | None, show: Callable[[str], None]) -> Exit:
+    """Run a command in the sandbox with the input from `source`, and pass on its output, redacted.
 
-    It gets no terminal, through which it could type in the owner's shell.
+    It gets a pipe and not the terminal, through which it could type in the owner's shell.
     """
-    context, shown = workspace.context, 0
+    context = workspace.context
     folder, job = context.next_job(), workspace.job(tuple(command), SERVER_TIMEOUT)
+    output = _Output(folder.stdout, context.project.ledger.secrets)
 
-    def pass_on(*, is_last: bool = False) -> bool:
-        nonlocal shown
-        with suppress(FileNotFoundError), folder.stdout.open("rb") as log:
-            log.seek(shown)
-            new = log.read()
-            if lines := new if is_last else new[: new.rfind(b"\n") + 1]:
-                shown += len(lines)
-                show(make_safe(lines.decode(errors="replace"), context.project.ledger.secrets).encode())
+    def pass_on() -> bool:
+        feed.pass_on()
+        show(output.read())
         return False
 
-    launch.start(workspace.sandbox.contain(job, workspace.containment), folder, holding=workspace.locks)
-    try:
-        return launch.wait(folder, context.control.stop, pass_on)
-    finally:
-        launch.stop(folder)
-        pass_on(is_last=True)
+    with closing(InputFeed(source, folder)) as feed:
+        launch.start(workspace.sandbox.contain(job, workspace.containment), folder, holding=workspace.locks)
+        try:
+            return launch.wait(folder, context.control.stop, pass_on)
+        finally:
+            launch.stop(folder)
+            show(output.read(is_last=True))
+
+
+class _Output:
+    """A reader of a growing log. Each line is redacted whole, though its start may have been given out as a prompt."""
+
+    def __init__(self, path: Path, secrets: Secrets) -> None:
+        self._path, self._secrets = path, secrets
+        self._line_start, self._unfinished, self._given = 0, b"", ""
+
+    def read(self, *, is_last: bool = False) -> str:
+        """Return the new lines, or else an unfinished one that has stopped growing, less any start of a secret."""
+        new = b""
+        with suppress(FileNotFoundError), self._path.open("rb") as log:
+            log.seek(self._line_start)
+            new = log.read()
+        if lines := new if is_last else new[: new.rfind(b"\n") + 1]:
+            text = make_safe(lines.decode(errors="replace"), self._secrets).removeprefix(self._given)
+            self._line_start, self._unfinished, self._given = self._line_start + len(lines), b"", ""
+            return text
+        is_resting, self._unfinished = new == self._unfinished, new
+        if not is_resting or len(new) > _LONGEST_PROMPT:
+            return ""
+        [safe] = cut_unfinished([make_safe(new.decode(errors="ignore"), self._secrets)], self._secrets)
+        if not safe.startswith(self._given):
+            return ""
+        text, self._given = safe.removeprefix(self._given), safe
+        return text

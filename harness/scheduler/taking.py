@@ -9,8 +9,9 @@ from pathlib import Path
 from harness.agents.attempts.external import Claimed, prepare_claim, release_on_failure
 from harness.agents.attempts.sessions import write_session_command
 from harness.agents.attempts.submitting import make_external_actor
+from harness.ledger.reader import Reader
 from harness.model.base.errors import Broken
-from harness.model.base.ids import TaskId
+from harness.model.base.ids import OperationId, TaskId
 from harness.model.records.work import Operation
 from harness.project.controller_lock import AlreadyRunning, hold_controller_lock
 from harness.project.home import require_owner
@@ -18,6 +19,7 @@ from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.scheduler.perform import choose_resume_handler, perform
 from harness.tasks import claims
+from harness.tasks.hosts import give_up_on_lapsed_hosts
 from harness.tasks.operations import stop_unwanted
 from harness.tasks.rewrites import audit_if_local
 from harness.tasks.writes import write
@@ -30,6 +32,8 @@ _PATIENCE = 300
 class Taken(Claimed):
     session_command: str | None
     """A shell line that opens the builder's own session in the worktree."""
+    warning: str | None = None
+    """Says so if the builder's last files are not in the worktree."""
 
 
 def take_task(project: Project, task_id: str) -> Taken:
@@ -39,32 +43,44 @@ def take_task(project: Project, task_id: str) -> Taken:
     audit_if_local(project)
     with write(project) as tx:
         task = tx.task(task_id)
-        token = claims.take_over(tx, task, holder)
+        token, build = claims.take_over(tx, task, holder), _find_build(tx, task.id)
     with release_on_failure(project, task.id, token):
         stop_unwanted(project)
-        _wait_for_builder(project, task.id)
+        warning = _wait_for_builder(project, build.id) if build else None
         claimed = prepare_claim(project, task.id, token, holder)
-        return Taken(**vars(claimed), session_command=write_session_command(project, task.id, Path(claimed.worktree)))
+        command = write_session_command(project, task.id, Path(claimed.worktree))
+        return Taken(**vars(claimed), session_command=command, warning=warning)
 
 
-def _wait_for_builder(project: Project, task_id: TaskId) -> None:
-    """Wait until the task's build has ended. If no controller is there to collect it, do that here."""
+def _wait_for_builder(project: Project, build_id: OperationId) -> str | None:
+    """Wait until a build has ended, and return a warning if it handed in nothing.
+
+    If no controller is there to collect it, or to give up on its lost host, do that here.
+    """
     deadline = time.monotonic() + _PATIENCE
-    while build := _find_build(project, task_id):
+    while not (build := _read_operation(project, build_id)).ended_at:
         if time.monotonic() > deadline:
-            message = f"{build.id} has not stopped, so {task_id} was not taken."
+            message = f"{build.id} has not stopped, so {build.tasks[0]} was not taken."
             raise Broken("take.timeout", message, "its files are kept once it does; then try again")
         if build.host:
+            give_up_on_lapsed_hosts(project, project.base().policy.limits)
             time.sleep(0.2)
             continue
         with suppress(AlreadyRunning), hold_controller_lock(project):  # A refusal takes a moment, which paces this.
-            if build := _find_build(project, task_id):
+            if not (build := _read_operation(project, build_id)).ended_at:
                 context, leaving = Context(project, project.base(), build.id), threading.Event()
                 context.control.stop.set()
                 leaving.set()
                 perform(context, build, choose_resume_handler(build), leaving)
+    if project.is_shared and build.launch and not build.output:
+        return f"{build.id} handed in no files ({build.result}), so its work since it began is still on its machine"
+    return None
 
 
-def _find_build(project: Project, task_id: TaskId) -> Operation | None:
+def _read_operation(project: Project, id: OperationId) -> Operation:
     with project.ledger.read() as reader:
-        return next((each for each in reader.running() if each.kind == "build" and task_id in each.tasks), None)
+        return reader.operation(id)
+
+
+def _find_build(reader: Reader, task_id: TaskId) -> Operation | None:
+    return next((each for each in reader.running() if each.kind == "build" and task_id in each.tasks), None)

@@ -1,7 +1,9 @@
 """The owner runs a candidate before approving it."""
 
+import os
 import re
 import signal
+import subprocess
 import sys
 
 import httpx
@@ -71,3 +73,28 @@ def test_nothing_is_kept_for_a_builder_and_a_coloured_secret_is_not_shown(projec
     project.add("next", builds="test ! -e local/x; touch next")
     project.run(code=1)
     assert project.state("next") == "landed"
+
+
+def test_an_interactive_command_prompts_and_reads_what_is_typed_but_never_holds_the_terminal(project):
+    wait_for_approval(project)
+    project.edit({".env": "API_TOKEN=tok-dummy-1234567890\n"})
+    project.contain(workspace={"copy": [".env"]})
+    script = "printf 'Key tok-dummy-'; read a; echo 1234567890; printf 'File? '; read a; cat $a -; test ! -t 0"
+    keyboard, terminal = os.openpty()
+    argv = [sys.executable, "-m", "harness", "try", "api", "--", "sh", "-c", script]
+    shown = project.root / "shown"
+
+    with shown.open("w") as out:
+        tried = subprocess.Popen(argv, cwd=project.path, env=project.env, stdin=terminal, stdout=out)
+    try:
+        eventually(lambda: shown.read_text() == "Key ")
+        os.write(keyboard, b"\n")
+        eventually(lambda: shown.read_text().endswith("File? "))
+        os.write(keyboard, b"api.txt\ntyped\n\x04")
+        assert tried.wait(60) == 0
+    finally:
+        tried.terminate()
+        os.close(keyboard)
+        os.close(terminal)
+
+    assert shown.read_text() == "Key [redacted API_TOKEN]\nFile? candidate\ntyped\n"

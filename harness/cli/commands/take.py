@@ -8,6 +8,8 @@ from harness.scheduler.taking import take_task
 
 def take(task: TaskArgument, /, *, json: Json = False) -> None:
     taken = take_task(Project.at(Path.cwd()), task)
+    if taken.warning:
+        output.warn(taken.warning)
     if json:
         output.print_json(taken)
         return

@@ -22,15 +22,17 @@ def try_(task: TaskArgument, /, *command: str) -> int:
         for name, value in trying.list_variables(workspace).items():
             output.tell(f"  {name}={value}")
         if command:
-            exit = trying.run_command(workspace, command, _show)
+            exit = trying.run_command(workspace, command, sys.stdin.fileno() if sys.stdin else None, _show)
             if not exit.is_clean:
                 output.tell(f"The command {exit}.")
             return int(not exit.is_clean)
+        output.tell(f"For a shell there, run: harness try {task} -- sh -i")
         output.tell("Ctrl-C ends it, and throws away what was changed there.")
         workspace.context.control.stop.wait()
     return int(bool(command))
 
 
-def _show(lines: bytes) -> None:
-    output.print_bytes(lines)
-    sys.stdout.flush()
+def _show(text: str) -> None:
+    if text:
+        output.print_bytes(text.encode())
+        sys.stdout.flush()
