@@ -25,7 +25,11 @@ from harness.project.project import Project
 from harness.project.workspace.containment import choose_for_agent
 from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import open_workspace
+from harness.system.process import tree
 from harness.system.process.job import Job
+
+_GRACE = 3
+"""Seconds for an agent to save its session."""
 
 
 def write_session_command(project: Project, task_id: TaskId, worktree: Path) -> str | None:
@@ -72,12 +76,16 @@ def open_session(project: Project, task_id: str) -> int:
 
 
 def _run_on_terminal(job: Job) -> int:
+    """Run the job to its end. Outlive it if the terminal is closed, since the login must be taken out of its home."""
     with subprocess.Popen(job.argv, cwd=job.cwd, env=job.env) as agent:
-        earlier = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the agent's.
+        known, endings = tree.identify(agent.pid), (signal.SIGHUP, signal.SIGTERM)
+        earlier = {each: signal.signal(each, lambda *_: tree.end(known, _GRACE)) for each in endings}
+        earlier[signal.SIGINT] = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the agent's.
         try:
             return agent.wait()
         finally:
-            signal.signal(signal.SIGINT, earlier)
+            for each, handler in earlier.items():
+                signal.signal(each, handler)
 
 
 def _can_reopen(project: Project, task_id: TaskId, agent: Agent) -> bool:

@@ -80,7 +80,7 @@ def find_agents() -> FoundAgents:
             try:
                 model = Login.find(name, policy).inheritance.settings.get("model")
             except BadInput as error:
-                found.unusable.append(f"{name} has no role: {error.message}")
+                found.unusable.append(f"{error.message} To use {name}, {error.hint}, and list it under [roles].")
                 continue
             found.families[name] = find_family(model)
             found.models.update({name: model} if model else {})

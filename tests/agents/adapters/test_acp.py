@@ -1,10 +1,14 @@
 """An ACP agent of which harness knows nothing, and the rules that need no real program."""
 
 import json
+import os
+import signal
 import sys
 
 import pytest
 
+from harness.agents.adapters.acp.profile import read_variables
+from harness.agents.adapters.acp.profiles import get_profile
 from harness.agents.adapters.acp.reading import read_output
 from harness.agents.adapters.protocol import Transcript
 from harness.agents.attempts.homes import take_newer_tokens
@@ -24,6 +28,7 @@ def send(**message):
 
 def options(model):
     choices = [{"value": each, "name": each} for each in ("house-1", "mistral-large")]
+    choices = [] if "logged-out" in sys.argv else choices
     option = {"id": "m", "name": "Model", "category": "model", "type": "select", "options": choices}
     return {"configOptions": [option | {"currentValue": model}]}
 
@@ -91,7 +96,9 @@ def test_an_unknown_model_is_independent_of_nobody_and_a_task_without_the_networ
 
 
 def test_without_a_sandbox_it_runs_only_if_its_table_says_so(project):
-    hire(project, "maker", "build", "harness memory search x >&2 && echo x > x.txt", family="acme")
+    client = "$(awk '/^PPid/ {print $2}' /proc/$PPID/status)"
+    homes = f"(echo $HOME; tr '\\0' '\\n' < /proc/{client}/environ | sed -n s/^HOME=//p)"
+    hire(project, "maker", "build", f"harness memory search x >&2 && {homes} > x.txt", family="acme")
     project.configure(sandbox={"mode": "off"})
     project.add("greet")
 
@@ -100,6 +107,76 @@ def test_without_a_sandbox_it_runs_only_if_its_table_says_so(project):
     project.configure(agents={"maker": project.policy["agents"]["maker"] | {"sandbox": False}})
     project.run()
     assert project.receipt("greet")["changesets"][0]["tasks"][0]["containment"]["sandbox"] is None
+    agents, clients = project.on_target("x.txt").splitlines()
+    assert agents.endswith("/task-greet/home") and clients == project.env["HOME"]
+
+
+def test_one_that_offers_no_model_needs_a_login_and_spends_no_repair(project):
+    hire(project, "maker", "build", "echo x > x.txt", family="acme", model="house-1", args=["logged-out"])
+    project.add("greet")
+
+    assert "agent:maker: it has no login for house-1" in project.run(code=1).out
+    assert project.state("greet") == "ready"
+
+
+def test_a_builders_git_overlooks_the_settings_that_a_link_leads_to(project):
+    project.commit({"my settings/settings.json": "{}"})
+    (project.path / ".gemini").symlink_to("my settings")
+    project.git("add", ".gemini")
+    project.git("commit", "-qm", "Link the settings")
+    hire(project, "maker", "build", 'echo "[$(cat .gemini/*; git status -s)]" > x.txt', profile="gemini")
+    project.add("greet")
+
+    project.run()
+
+    assert project.on_target("x.txt") == "[]"
+
+
+def test_a_session_whose_terminal_is_closed_leaves_no_login_behind(project):
+    login, pause = ".local/share/opencode/auth.json", project.pause()
+    project.edit({login: '{"maker": {"type": "api", "key": "dummy"}}'}, project.root / "home")
+    hire(project, "maker", "build", "echo 'QUESTION: Which?'", family="acme", profile="opencode", model="maker/m")
+    project.edit(
+        {"acp.py": f"import os, sys\nif '--session' in sys.argv: os.system({pause.script!r})\n{AGENT}"}, project.scripts
+    )
+    project.add("greet")
+    project.run(code=1)
+    session = project.start("session", "greet", cwd=project.ok("take", "greet", "--json").json["worktree"])
+    pause.reached()
+    assert list(project.home.glob(f"**/{login}"))
+
+    session.signal(signal.SIGHUP)
+
+    session.finish()
+    assert not list(project.home.glob(f"**/{login}"))
+
+
+@pytest.fixture
+def owners_home(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path), "MINE": "dummy-0123456789"})
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "settings"),
+    [
+        ("opencode", ".config/opencode/opencode.json", {"provider": {"p": {"options": {"apiKey": "{env:MINE}"}}}}),
+        ("qwen", ".qwen/settings.json", {"security": {"auth": {"apiKey": "$MINE", "token": "${OPENAI_API_KEY}"}}}),
+    ],
+)
+def test_where_settings_name_a_variable_the_secret_is_its_value_and_not_its_name(owners_home, name, path, settings):
+    (owners_home / path).parent.mkdir(parents=True)
+    (owners_home / path).write_text(json.dumps(settings))
+
+    assert [*get_profile(name).inherit(name, agent_of('model = "p/m"', name), {}).secrets] == ["dummy-0123456789"]
+
+
+def test_the_owners_variables_are_read_as_windows_saves_them_or_refused(owners_home):
+    (path := owners_home / ".env").write_text("A=b\r\nC=d\r\n", "utf-8-sig")
+    assert read_variables(path, ["A"]) == {"A": "b"}
+    path.write_text("A=b", "utf-16")
+    with pytest.raises(BadInput, match="cannot read"):
+        read_variables(path, ["A"])
 
 
 @pytest.mark.parametrize(

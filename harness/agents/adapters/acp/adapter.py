@@ -19,8 +19,8 @@ from harness.system.process.detach import make_module_argv
 _IN_HOME = {"HOME": "", "XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share", "XDG_STATE_HOME": ".local/state"}
 _ALSO_IN_HOME = {"XDG_CACHE_HOME": ".cache", "TMPDIR": "tmp"}
 """For an attempt that only reads. A builder has its workspace's."""
-_OVERLOOK = 'git ls-files -z -- $0 | git update-index -z --skip-worktree --stdin; exec "$@"'
-"""Keeps the builder's own git from taking the hidden paths, which are in `$0`, for deleted."""
+_OVERLOOK = 'set -f; IFS="\n"; git ls-files -z -- $0 | git update-index -z --skip-worktree --stdin; exec "$@"'
+"""Keeps the builder's own git from taking the hidden paths, which are the lines of `$0`, for deleted."""
 
 
 class Acp(Adapter):
@@ -34,7 +34,7 @@ class Acp(Adapter):
         profile, session = get_profile(call.agent.profile), _choose_session(call)
         setup, args = profile.set_up(call, call.home), call.inheritance.args
         flags = [flag for flag in profile.protocol_flags if flag not in (*call.program, *args)]
-        overlook = ["/bin/sh", "-c", _OVERLOOK, " ".join(hidden)] if (hidden := _find_settings_to_hide(call)) else []
+        overlook = ["/bin/sh", "-c", _OVERLOOK, "\n".join(hidden)] if (hidden := _find_settings_to_hide(call)) else []
         invocation = _in_own_home(call, call.home, setup, [*overlook, *call.program, *flags, *setup.flags, *args])
         orders = Orders(
             profile=call.agent.profile,
@@ -52,7 +52,9 @@ class Acp(Adapter):
             access=invocation.access or call.access,
         )
         client, stdin = make_module_argv("harness.agents.adapters.acp.client"), orders.model_dump_json()
-        return replace(invocation, client=client, stdin=stdin, result_types=("result",), interruptible=True)
+        # The client sets it for the agent alone. Its own Python would run what a builder left in `~/.local/lib`.
+        env = {name: value for name, value in invocation.env.items() if name != "HOME"}
+        return replace(invocation, client=client, stdin=stdin, env=env, result_types=("result",), interruptible=True)
 
     def reopen(self, call: Call) -> Invocation | None:
         profile, session = get_profile(call.agent.profile), _choose_session(call)
@@ -99,9 +101,14 @@ def _in_own_home(call: Call, home: Path, setup: Setup, argv: list[str]) -> Invoc
 
 
 def _find_settings_to_hide(call: Call) -> list[str]:
-    """Find the settings in a builder's tree that its program would obey. Any other role's tree has none."""
+    """Find the settings in a builder's tree that its program would obey. Any other role's tree has none.
+
+    Hiding a link hides what it leads to, so that is listed too if it is in the tree.
+    """
     paths = get_profile(call.agent.profile).project_settings if call.builds and call.agent.sandbox else ()
-    return [path for path in paths if os.path.lexists(call.worktree / path)]
+    found, top = [path for path in paths if os.path.lexists(call.worktree / path)], call.worktree.resolve()
+    targets = (Path(os.path.realpath(top / path)) for path in found if (top / path).is_symlink())
+    return [*found, *(str(each.relative_to(top)) for each in targets if each.is_relative_to(top))]
 
 
 def _choose_session(call: Call) -> Session | None:

@@ -22,7 +22,7 @@ from acp.connection import StreamEvent
 import harness
 from harness.agents.adapters.acp.orders import Orders, explain_refusal
 from harness.agents.adapters.acp.profiles import get_profile
-from harness.agents.adapters.acp.reading import LastMessage
+from harness.agents.adapters.acp.reading import LOGIN_NEEDED, LastMessage
 from harness.agents.adapters.answers import extract_document
 from harness.agents.adapters.protocol import SERVER
 
@@ -44,7 +44,8 @@ async def _run(orders: Orders, argv: list[str]) -> int:
     """Start the agent, hold the conversation, and end the agent. Return its exit code if it left before the end."""
     interrupted, pipe = asyncio.Event(), asyncio.subprocess.PIPE
     asyncio.get_running_loop().add_signal_handler(signal.SIGINT, interrupted.set)
-    agent = await asyncio.create_subprocess_exec(*argv, stdin=pipe, stdout=pipe, start_new_session=True)
+    env = os.environ | {"HOME": str(orders.home)}
+    agent = await asyncio.create_subprocess_exec(*argv, stdin=pipe, stdout=pipe, env=env, start_new_session=True)
     client = _Client(orders, agent)
     conversation = asyncio.create_task(client.converse())
     while not conversation.done() and agent.returncode is None and not interrupted.is_set():
@@ -161,6 +162,8 @@ class _Client:
         if not (option := next((each for each in options if each.category == category), None)):
             key = "model" if category == "model" else "effort"
             raise acp.RequestError(0, f"it offers no choice of {key}, so remove `{key}` from its table")
+        if category == "model" and not option.options:  # OpenCode would accept the prompt, and fail with no reason.
+            raise acp.RequestError(LOGIN_NEEDED, f"it has no login for {value}, or does not know that provider")
         if option.current_value == value:
             return options
         changed = await self._agent.set_config_option(config_id=option.id, session_id=session, value=value)

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from harness.agents.adapters.acp.profile import Profile, Setup, find_credentials, read_settings, take_login
+from harness.agents.adapters.acp.profile import Profile, Setup, fill_in, find_credentials, read_settings, take_login
 from harness.agents.adapters.inheritance import Inheritance, Table, merge_tables, select_variables, table_at
 from harness.agents.adapters.protocol import Call
 from harness.model.base.errors import BadInput
@@ -20,6 +20,7 @@ from harness.model.config.policy import Agent
 _CONFIG, _DATA = ".config/opencode", ".local/share/opencode"
 _AT_URL = "custom"
 """The provider that an agent's `url` defines."""
+_VARIABLE = r"\{env:(\w+)\}"
 _OFF = ("AUTOUPDATE", "MODELS_FETCH", "PROJECT_CONFIG", "CLAUDE_CODE", "EXTERNAL_SKILLS", "LSP_DOWNLOAD")
 _SETTINGS = {
     "$schema": "https://opencode.ai/config.json",  # Or it rewrites the file to add this.
@@ -58,7 +59,7 @@ class OpenCode(Profile):
         inheritance, logins = Inheritance(agent.args, provider=provider), _find_folder("DATA", ".local/share")
         defined = _resolve(table_at(owners, "provider", provider), folder, inheritance)
         inheritance.settings = {"model": f"{provider}/{model}", "provider": {provider: defined} if defined else {}}
-        inheritance.secrets |= dict(find_credentials(defined, provider))
+        inheritance.secrets |= dict(find_credentials(fill_in(defined, _VARIABLE, os.environ), provider))
         if login := table_at(read_settings(logins / "auth.json"), provider):
             take_login(inheritance, logins / "auth.json", f"{_DATA}/auth.json", {provider: login})
             inheritance.is_subscription = login.get("type") == "oauth"
@@ -121,5 +122,5 @@ def _resolve(provider: Table, folder: Path, inheritance: Inheritance) -> Any:
         return json.dumps(content)[1:-1]
 
     text = json.dumps(provider, ensure_ascii=False)
-    inheritance.pass_on(select_variables(os.environ, re.findall(r"\{env:(\w+)\}", text)))
+    inheritance.pass_on(select_variables(os.environ, re.findall(_VARIABLE, text)))
     return json.loads(re.sub(r"\{file:([^}]+)\}", read_file, text))

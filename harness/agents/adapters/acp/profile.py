@@ -1,7 +1,9 @@
 """Defines what harness must know of one ACP program beyond the protocol: its login, its settings and its flags."""
 
+import io
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -71,8 +73,17 @@ def _parse_with_comments(text: str) -> Any:
 
 def read_variables(path: Path, patterns: Sequence[str]) -> dict[str, str]:
     """Read the matching variables from a `.env` file of the owner's."""
-    values = dotenv_values(path, encoding="utf-8-sig")
-    return select_variables({name: value for name, value in values.items() if value}, patterns)
+    return select_variables(read_table(path, _parse_variables), patterns) if path.is_file() else {}
+
+
+def _parse_variables(text: str) -> dict[str, str]:
+    return {name: value for name, value in dotenv_values(stream=io.StringIO(text, newline=None)).items() if value}
+
+
+def fill_in(settings: Table, reference: str, variables: Mapping[str, str]) -> Any:
+    """Return the settings with a variable's value in place of each match of `reference`, whose group names it."""
+    text = json.dumps(settings)
+    return json.loads(re.sub(reference, lambda found: json.dumps(variables.get(found[1], ""))[1:-1], text))
 
 
 def is_redirected(agent: Agent, given: Mapping[str, str]) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.agents.adapters.acp.profile import (
     Profile,
     Setup,
+    fill_in,
     find_credentials,
     is_redirected,
     read_settings,
@@ -64,7 +65,8 @@ class Qwen(Profile):
             {each: str(value) for each, value in variables.items() if each not in {*given, *inheritance.env}}
         )
         inheritance.settings = {"model": model.get("name"), "provider": provider}
-        inheritance.secrets |= dict(find_credentials(provider, "settings.json"))
+        filled = fill_in(provider, r'(?<=[" ])\$\{?(\w+)\}?(?=")', {**given, **inheritance.env})
+        inheritance.secrets |= dict(find_credentials(filled, "settings.json"))
         if method.get("selectedType") == "qwen-oauth":
             source, inheritance.is_subscription = folder / "oauth_creds.json", True
             take_login(inheritance, source, f".qwen/{source.name}", read_settings(source))

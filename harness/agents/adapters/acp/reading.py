@@ -16,7 +16,7 @@ from harness.model.base.text import one_line
 from harness.model.records.reports import Usage
 from harness.model.records.work import Session
 
-_LOGIN_NEEDED = -32000
+LOGIN_NEEDED = -32000
 _UNFINISHED = {
     "refusal": Failure("setup", "its model refused the task"),
     "max_tokens": Failure("work", "its reply was cut short"),
@@ -135,7 +135,7 @@ def _classify_error(error: dict[str, Any], recorded_status: int | None, *, has_s
     text = one_line(": ".join(filter(None, (str(error.get("message")), details))), 500)
     leading = re.match(r"[45]\d\d\b", details)
     status = code if isinstance(code, int) and 400 <= code < 600 else int(leading[0]) if leading else recorded_status
-    by_status = classify_status(status) if status else "account" if code == _LOGIN_NEEDED else None
+    by_status = classify_status(status) if status else "account" if code == LOGIN_NEEDED else None
     by_words = (kind for kind, words in _WORDS if re.search(words, text, re.IGNORECASE))
     if by_status in ("account", "outage") and "insufficient_quota" not in text:  # OpenAI gives that as a 429.
         kind: FailureKind = by_status
