@@ -6,6 +6,7 @@ Whatever is in a home after an attempt was the agent's to write, and so no link 
 
 import json
 import os
+import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +29,8 @@ _TOOLCHAINS = (
 """Where tools that go by `$HOME` find what is installed."""
 _TOKENS = ("access", "refresh", "expires", "access_token", "refresh_token", "expiry_date")
 _LARGEST_LOGIN = 2**20
+_EARLY_RENEWAL = 600
+"""Seconds before a token ends at which a program may renew it."""
 
 
 def find_home(project: Project, attempt: Operation) -> Path:
@@ -96,19 +99,20 @@ def _return_renewed_login(project: Project, copy: Path, source: Path) -> None:
     with Lock.wait_for(project.home.locks / "logins"), suppress(FileNotFoundError, ValueError, RecursionError):
         renewed, owners = json.loads(copy.read_bytes()), json.loads(source.read_bytes())
         project.ledger.secrets.learn(dict(find_credentials(renewed, source.name)))
-        if (merged := take_newer_tokens(owners, renewed)) != owners:
+        if (merged := take_newer_tokens(owners, renewed, time.time())) != owners:
             write_atomically(source.resolve(), json.dumps(merged, indent=2).encode(), durable=True)
 
 
-def take_newer_tokens(owners: Any, renewed: Any) -> Any:
-    """Return a login with the other's tokens wherever that has a later, different refresh token. Nothing is added."""
+def take_newer_tokens(owners: Any, renewed: Any, now: float) -> Any:
+    """Return a login with the other's tokens wherever its own were due and have been exchanged. Nothing is added."""
     if not (isinstance(owners, dict) and isinstance(renewed, dict)):
         return owners
     tokens = {key: renewed[key] for key in _TOKENS if key in owners and type(renewed.get(key)) is type(owners[key])}
-    is_later = any(isinstance(tokens.get(key), int) and tokens[key] > owners[key] for key in ("expires", "expiry_date"))
-    if is_later and any(tokens[key] != owners[key] for key in ("refresh", "refresh_token") if key in tokens):
+    ends = [key for key in ("expires", "expiry_date") if isinstance(tokens.get(key), int)]
+    was_due = any(owners[key] < min(tokens[key], 1000 * (now + _EARLY_RENEWAL)) for key in ends)
+    if was_due and any(tokens[key] != owners[key] for key in ("refresh", "refresh_token") if key in tokens):
         return owners | {key: value for key, value in tokens.items() if isinstance(value, str | int)}
-    return {key: take_newer_tokens(value, renewed.get(key)) for key, value in owners.items()}
+    return {key: take_newer_tokens(value, renewed.get(key), now) for key, value in owners.items()}
 
 
 def remove_unused(project: Project, tasks: Collection[TaskId], running: Collection[Operation], before: float) -> None:

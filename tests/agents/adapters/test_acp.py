@@ -222,7 +222,13 @@ def test_a_login_that_the_agent_renews_is_renewed_for_the_owner_and_nothing_else
     ],
 )
 def test_tokens_that_are_older_or_malformed_are_not_taken(renewed):
-    assert take_newer_tokens({"refresh": "a", "expires": 5}, renewed) == {"refresh": "a", "expires": 5}
+    assert take_newer_tokens({"refresh": "a", "expires": 5}, renewed, 1) == {"refresh": "a", "expires": 5}
+
+
+def test_a_login_that_was_not_due_is_never_replaced():
+    owners = {"refresh": "a", "expires": 3_600_000}
+
+    assert take_newer_tokens(owners, {"refresh": "b", "expires": 9_000_000}, 0) == owners
 
 
 def agent_of(table, name="mine"):

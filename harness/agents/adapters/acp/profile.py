@@ -68,7 +68,7 @@ def read_settings(path: Path) -> Table:
 def _parse_with_comments(text: str) -> Any:
     import json5  # Few runs have such an agent.
 
-    return json5.loads(text)
+    return next(iter(json5.loads(f"[{text}\n]")), {})  # In a list, a file of comments alone is valid too.
 
 
 def read_variables(path: Path, patterns: Sequence[str]) -> dict[str, str]:
