@@ -52,6 +52,8 @@ def collect_review(context: Context, operation: Operation) -> None:
 
 def _make_review(context: Context, operation: Operation, reading: AgentResult) -> Review | Failure:
     assert operation.subject and operation.launch
+    if reading.failure:  # Its brief may have been lost with it.
+        return reading.failure
     launch, is_blind = operation.launch, not CAPABILITIES[agent.agent_of(operation).kind].has_tools
     brief, lines_in = agent.read_brief(context), partial(count_lines, context.repository, (launch.commit, launch.base))
     if isinstance(report := parse_review(reading, brief, lines_in, has_tools=not is_blind), Failure):

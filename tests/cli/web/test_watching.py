@@ -33,7 +33,7 @@ def test_the_transcript_and_the_diff_so_far_are_live_on_a_desktop_and_a_phone(pr
     first.release()
 
     expect(transcript.get_by_text("API_KEY=[redacted API_KEY]")).to_be_in_viewport()
-    expect(live.locator("summary code")).to_have_text(["README.md", "new [1].txt", "old.txt", "sub"])
+    expect(live.locator("summary code")).to_have_text(["README.md", "new [1].txt", "sub", "old.txt", "sub/gone.txt"])
     expect(live.locator(".diff").first).to_contain_text("+API_KEY=[redacted API_KEY]")
     assert SECRET not in page.content() + dashboard.get("/api/v1/tasks/api").text
     second.release()
