@@ -4,6 +4,8 @@ Each task gets a worktree as soon as those before it have landed. It is built, m
 repaired with whatever went wrong. Then, under a lock, it is merged with main again, tested if that moved, and landed.
 An outage is waited out, and a builder's question is passed on. Started again, it skips what has landed and keeps what
 the worktrees hold.
+
+As the `serial` arm, it does the same for one task at a time, in the plan's order.
 """
 
 import json
@@ -98,7 +100,7 @@ def see_through(task, before):
 
 def main():
     futures = {}
-    with ThreadPoolExecutor(1000) as threads:
+    with ThreadPoolExecutor(1 if sys.argv[1:] == ["serial"] else 1000) as threads:
         while True:
             running = [each for each in futures.values() if not each.done()]
             tasks = json.loads(Path(os.environ["TRIAL_PLAN"]).read_text())["task"]  # The owner may add to it.

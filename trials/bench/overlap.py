@@ -1,5 +1,6 @@
 """What it costs to land features that overlap, taken from the history of a project that someone else wrote."""
 
+import itertools
 import json
 import os
 import shutil
@@ -8,8 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trials.bench import weave
-from trials.bench.features import Backlog, Feature
+from harness.system.git.repository import Repository
+from harness.tools.trials.history.features import Backlog, Feature
+from trials.bench import builder
 from trials.bench.gated import BUILD, ONE_BY_ONE, Run, make_policy, run_plan
 from trials.bench.measuring import Row, write_plan
 from trials.rig import adopt, call, write
@@ -29,16 +31,18 @@ def overlap(folder: Path, signer: str) -> Iterator[Row]:
     if not (project and size.isdecimal() and set(variants) <= set(VARIANTS)):
         sys.exit(USAGE)
     call("git", "clone", "-q", "--bare", "--", project, folder / "project.git", cwd=Path.cwd())
-    backlog = Backlog(folder / "project.git", os.environ.get("BENCH_REVISION", "HEAD"), int(size))
-    if not (pairs := backlog.list_independent_pairs()):
+    repository = Repository.at(folder / "project.git")
+    backlog = Backlog(repository.git, repository.resolve(os.environ.get("BENCH_REVISION", "HEAD")), size=int(size))
+    needs = {id: backlog.find_needed(id) for id in backlog.features}
+    if not (pairs := [(one, other) for one, other in itertools.combinations(needs, 2) if one not in needs[other]]):
         sys.exit("No two of these features could be built side by side. Take more of them, or others.")
-    conflicts = sum(backlog.has_conflict(*pair, folder) for pair in pairs)
+    conflicts = sum(backlog.has_conflict(needs[one] | needs[other], [one], [other], folder) for one, other in pairs)
     work = f"{len(backlog.features)} features up to {backlog.end[:10]}"
     yield Row(f"{work}: pairs that conflict as text, against all with no `after`", conflicts, len(pairs), None, "pairs")
-    builder = _install_builder(folder / "builder", backlog)
+    command = _install_builder(folder / "builder", backlog)
     for variant in variants:
         mode, briefs = variant.split("-")
-        policy = make_policy(signer, builder, mode) | {"sandbox": {"readable": [str(folder / "builder")]}}
+        policy = make_policy(signer, command, mode) | {"sandbox": {"readable": [str(folder / "builder")]}}
         shop = _check_out_start(folder / variant, backlog, policy)
         tasks = [_make_task(feature, names_files=briefs == "files") for feature in backlog.features.values()]
         yield from _report(run_plan(shop, write_plan(folder, tasks)), shop, backlog, mode, briefs)
@@ -48,13 +52,13 @@ def _install_builder(folder: Path, backlog: Backlog) -> list[str]:
     """Write the builder and each feature's weaves into a folder, and return the builder's command."""
     for feature in backlog.features.values():
         write(folder, {f"{feature.id}.json": json.dumps({path: backlog.weaves[path] for path in feature.paths})})
-    return [sys.executable, "-IS", str(shutil.copy(weave.__file__, folder)), str(folder), str(BUILD)]
+    return [sys.executable, "-I", str(shutil.copy(builder.__file__, folder)), str(folder), str(BUILD)]
 
 
 def _check_out_start(shop: Path, backlog: Backlog, policy: dict[str, Any]) -> Path:
     """Make a repository of the files as they were before the first feature, with none of the project's history."""
     shop.mkdir()
-    call("git", f"--work-tree={shop}", "read-tree", "--reset", "-u", backlog.start, cwd=backlog.clone)
+    call("git", f"--work-tree={shop}", "read-tree", "--reset", "-u", backlog.start, cwd=backlog.git.git_dir)
     adopt(shop, policy, ignored_too=True)
     return shop
 
@@ -85,7 +89,7 @@ def _find_differences(shop: Path, backlog: Backlog) -> list[str]:
     """List the files in which the target differs from the last feature's commit, or changed with no feature's cause."""
     first = call("git", "rev-list", "--max-parents=0", "main", cwd=shop)
     landed, before = _list_files(shop, "main"), _list_files(shop, first)
-    wanted = _list_files(backlog.clone, backlog.end)
+    wanted = _list_files(backlog.git.git_dir, backlog.end)
     paths = sorted({*landed, *before, *backlog.weaves})
     return [path for path in paths if landed.get(path) != (wanted if path in backlog.weaves else before).get(path)]
 

@@ -13,6 +13,7 @@ from harness.model.records.spend import Caps
 from harness.project.project import Project
 from harness.system.process.launch import Control
 from harness.tools.trials import creating, paired, sampling
+from harness.tools.trials.history.creating import Request, create_from_history
 from harness.tools.trials.measures import Run, completion_by_task
 from harness.tools.trials.report import Report, format_interval, format_label, format_number
 from harness.tools.trials.suite import bundled_suites, load_suite
@@ -50,7 +51,8 @@ def run(
     Parameters
     ----------
     arms
-        Two of harness, script, lead, lead:AGENT, harness:SETTING=VALUE and command:COMMAND. By default harness,script.
+        Two of harness, script, serial, lead, lead:AGENT, harness:SETTING=VALUE and command:COMMAND. By default
+        harness,script.
     pairs
         By default 6, the fewest that can give a verdict.
     repaired
@@ -167,43 +169,56 @@ def new(
     folder: Path,
     /,
     *,
-    run: str,
+    run: str | None = None,
     plan: Path | None = None,
     hidden: Path | None = None,
     history: str | None = None,
     tests: list[str] | None = None,
+    repository: str | None = None,
+    policy: Path | None = None,
+    mistakes: bool = False,
     json: Json = False,
 ) -> None:
-    """Make a suite of this repository: from a plan and hidden tests, or from its own history.
+    """Make a suite: from a plan and hidden tests, or from a repository's history.
 
     Parameters
     ----------
     folder
         Where the suite goes. Keep it outside the repository.
     run
-        The command that runs hidden tests, with {} for their files, such as "pytest -q {}".
+        The command that runs hidden tests, with {} for their files, such as "pytest -q {}". With --history, by default
+        a check's `select`.
     plan
         The tasks. They start from the target.
     hidden
         The folder of hidden tests, laid out as in the repository.
     history
-        Instead, START..END. Each commit that changed both code and tests becomes a task.
+        Instead, START..END. Each commit whose tests fail without its code becomes a task.
     tests
         With --history, which files are tests. Repeat for more. By default, the usual names.
+    repository
+        With --history, the URL or folder of another repository to take it from.
+    policy
+        With --history, the harness.toml whose checks the suite has. By default, this repository's.
+    mistakes
+        With --history, also find how scripted builders could get each task wrong.
     """
-    project = Project.at(Path.cwd())
-    if plan and hidden and not (history or tests):
-        made = creating.create_from_plan(project, folder, plan, hidden, run)
+    if plan and hidden and run and not (history or tests or repository or policy or mistakes):
+        made = creating.create_from_plan(Project.at(Path.cwd()), folder, plan, hidden, run)
     elif history and not (plan or hidden):
-        made = creating.create_from_history(project, folder, history, tests or (), run)
+        made = create_from_history(
+            folder, Request(history, repository, policy, tests or (), run, mistakes), output.tell
+        )
     else:
-        raise BadInput("usage", "give --plan and --hidden, or --history.", "harness trial new --help")
+        raise BadInput("usage", "give --plan, --hidden and --run, or --history.", "harness trial new --help")
     if json:
         output.print_json(made)
         return
     say(f"Wrote {made.folder}, with {count(len(made.tasks), 'task')}: {listing(made.tasks)}.")
+    if made.independent_pairs:
+        say(f"Of the {made.independent_pairs} pairs of independent tasks, {made.conflicting_pairs} conflict.")
     if made.skipped:
-        output.print_notes([f"left out {count(len(made.skipped), 'last commit')} without both code and tests"])
+        output.print_notes([f"left out {count(len(made.skipped), 'commit')} that no test or task needs"])
     output.next_command(f"read its plan.toml, then harness trial run {made.folder} --live --max-usd N")
 
 

@@ -25,6 +25,14 @@ class PinnedCheck(Check):
         return Check.model_construct(**{name: getattr(self, name) for name in Check.model_fields})
 
 
+def make_select_prefix(select: Command) -> tuple[str, ...]:
+    """Return the words that run a check's `select` on the tests that follow them."""
+    if not isinstance(select, str):
+        return select
+    is_placed = re.search(r"\$\{?([@*1]|HARNESS_TEST_PATTERN)", select)
+    return ("/bin/sh", "-c", select if is_placed else f'{select.rstrip()} "$@"', "sh")
+
+
 class SelectedCheck(Check):
     """A check that is narrowed to some of its tests, and run by its `select`."""
 
@@ -37,11 +45,7 @@ class SelectedCheck(Check):
     def command(self) -> Command:
         """The command with the tests as its arguments. They are never part of a shell's script."""
         assert self.select
-        tests = tuple(test for test in self.tests if not test.startswith("-"))
-        if not isinstance(self.select, str):
-            return (*self.select, *tests)
-        is_placed = re.search(r"\$\{?([@*1]|HARNESS_TEST_PATTERN)", self.select)
-        return ("/bin/sh", "-c", self.select if is_placed else f'{self.select.rstrip()} "$@"', "sh", *tests)
+        return (*make_select_prefix(self.select), *(test for test in self.tests if not test.startswith("-")))
 
     @property
     def pattern(self) -> str:

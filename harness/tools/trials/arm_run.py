@@ -93,7 +93,7 @@ class _ArmRunner:
         A kill takes its process group, as a closed terminal does.
         """
         inbox_checked_at = 0.0
-        while not _has_ended(process):
+        while not _has_ended(process, self.observer.now()):
             now, kills = self.observer.now(), self.observer.kills
             self._note_main()
             self.observer.stop_if_over_budget()
@@ -104,7 +104,7 @@ class _ArmRunner:
                 self.observer.faults.append(InjectedFault(kind="kill", start=now, end=now))
                 del kills[0]
                 return "killed"
-            if now > inbox_checked_at + 0.2:
+            if now > inbox_checked_at + max(0.2, self._suite.rules.owner.delay / 30):
                 inbox_checked_at = now
                 self.owner.check_inbox()
         return "exited"
@@ -159,9 +159,9 @@ class _ArmRunner:
             self._project.ledger.database.close()
 
 
-def _has_ended(process: subprocess.Popen[bytes]) -> bool:
-    """Wait a moment, and return whether the process has ended."""
-    time.sleep(0.02)
+def _has_ended(process: subprocess.Popen[bytes], elapsed: float) -> bool:
+    """Wait a moment, and return whether the process has ended. A long run is looked at less often."""
+    time.sleep(min(max(0.02, elapsed / 1000), 0.25))
     return process.poll() is not None
 
 

@@ -42,7 +42,7 @@ class ArmSetup:
 
 def parse_arms(words: list[str], suite: LoadedSuite) -> tuple[Arm, Arm]:
     """Return the arm on trial and its baseline."""
-    starts = "|".join(map(re.escape, ("harness", "script", "lead", "command", *suite.rules.arms)))
+    starts = "|".join(map(re.escape, ("harness", "script", "serial", "lead", "command", *suite.rules.arms)))
     names = words if len(words) == 2 else re.split(rf",\s*(?=(?:{starts})(?:[:,]|$))", ",".join(words))
     names = names if len(names) > 1 else names[0].split(",")
     if len(names) != 2:
@@ -59,12 +59,14 @@ def _parse_arm(name: str, suite: LoadedSuite) -> Arm:
         return Arm(name, "command", suite.rules.arms[name])
     if kind == "command" and rest:
         return Arm(name, "command", rest)
-    if name == "script":
-        return Arm(name, "command", (sys.executable, "-I", "-S", str(bundled("trials/arms/script.py"))))
+    if name in ("script", "serial"):
+        return Arm(name, "command", (sys.executable, "-I", "-S", str(bundled("trials/arms/script.py")), name))
     if kind == "lead":
         return Arm(name, "lead", lead=rest or None)
     if kind != "harness":
-        hint = did_you_mean(kind, ["harness", "script", "lead"], "use harness, script, lead, or command:COMMAND")
+        hint = did_you_mean(
+            kind, ["harness", "script", "serial", "lead"], "use harness, script, serial, lead, or command:COMMAND"
+        )
         raise BadInput("trial.unknown-arm", f'there is no arm "{name}".', hint)
     try:
         return Arm(name, "harness", changes=tomllib.loads(rest))

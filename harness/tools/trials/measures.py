@@ -91,6 +91,7 @@ class Measures(Model):
     avoidable_interventions: int
     owner_minutes: float
     completed: int
+    agent_runs: int
     defects_caught: int
     defects_escaped: int
     duplicate_actions: int
@@ -137,6 +138,7 @@ def measure_run(run: Run, after: Mapping[str, Sequence[str]], facts: Sequence[Su
         avoidable_interventions=sum(visit.avoidable for visit in run.visits),
         owner_minutes=sum(visit.minutes for visit in run.visits),
         completed=sum(completion_by_task(run).values()),
+        agent_runs=len(agents),
         defects_caught=sum(span.is_repair and span.outcome != "cut-off" for span in builds) + len(left_rejected),
         defects_escaped=sum(test.severity != "minor" for test in escaped),
         duplicate_actions=_count_duplicates(run, builds, landed),

@@ -95,7 +95,7 @@ class Observer:
             request_queue_size = 256
 
         with Server(str(self._testbed.socket), Handler) as server:
-            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+            threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
             self._began = time.monotonic()
             try:
                 yield

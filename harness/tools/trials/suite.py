@@ -22,6 +22,7 @@ from harness.tasks.plans.reading import read_with_source
 
 SUITE_FILE, SCRIPT_FILE = "suite.toml", "script.toml"
 IGNORED_NAMES = ("__pycache__", ".git", ".DS_Store")
+Share = Annotated[float, Field(ge=0, le=1)]
 _Place = tuple[str, *tuple[str | int, ...]]
 """A file, and the path to a value in it."""
 
@@ -93,9 +94,22 @@ class Step(Written):
     question: Text | None = None
 
 
+class Mistakes(Written):
+    """The shares of tasks whose first try has each mistake, in a suite that replays history."""
+
+    wrong: Share = Field(0, description="The checks fail.")
+    removed: Share = Field(0, description="It breaks older tests, and deletes them.")
+    forgotten: Share = Field(0, description="A part is missing, with its tests.")
+    caught: Share = Field(0, description="The share of the last two kinds that the reviewer finds.")
+
+
 class Script(Written):
     build_time: Seconds = 2
+    longest_build: Seconds | None = Field(None, description="With it, builds take evenly from `build_time` to this.")
     review_time: Seconds = 0.7
+    longest_review: Seconds | None = Field(None, description="The same, for reviews.")
+    replay: Text | None = Field(None, description="The real changes, as `trial new --history` writes them.")
+    mistakes: Mistakes = Mistakes()
     usd: Dollars | None = Field(None, description="What each call claims to cost.")
     rejects: dict[str, str] = Field({}, description="Text in a diff, and the finding that a reviewer makes of it.")
     step: tuple[Step, ...] = ()
@@ -133,17 +147,17 @@ def load_suite(name: str) -> LoadedSuite:
     if not (folder := next((each.resolve() for each in places if each and (each / SUITE_FILE).is_file()), None)):
         hint = did_you_mean(name, bundled_suites(), f"name a folder, or one of {', '.join(bundled_suites())}")
         raise BadInput("suite.unknown", f'there is no suite "{name}".', hint)
-    rules_file = _read_source(folder / SUITE_FILE)
+    rules_file = read_source(folder / SUITE_FILE)
     rules = documents.read(Suite, rules_file.data, rules_file, "suite")
     (plan, plan_file), start = read_with_source(folder / "plan.toml"), folder / rules.repository
-    policy, script = _read_source(start / POLICY_FILE), None
+    policy, script = read_source(start / POLICY_FILE), None
     written, script_file = documents.parse(policy.data, policy, "suite"), documents.Source(SCRIPT_FILE, b"")
     if (in_force := read_policy(policy.data, policy)).service:
         raise BadInput("suite.unsupported", f"{policy}: a trial cannot start services.", "start them in the check")
     if any(check.browser for check in (*in_force.check, *(own for task in plan.task for own in task.check))):
         raise BadInput("suite.unsupported", f"{folder}: a trial cannot run browser checks.", "use a command instead")
     if (folder / SCRIPT_FILE).exists():
-        script_file = _read_source(folder / SCRIPT_FILE)
+        script_file = read_source(folder / SCRIPT_FILE)
         script = documents.read(Script, script_file.data, script_file, "suite")
     if start.resolve() in (folder, *folder.parents):
         raise BadInput("suite.invalid", f"{folder}: its repository holds the suite.", "keep the two apart")
@@ -152,6 +166,7 @@ def load_suite(name: str) -> LoadedSuite:
     _check_tasks(rules, rules_file, plan, plan_file, in_script)
     needed: list[tuple[Path, _Place]] = [(start / name, (policy, "context")) for name in in_force.context]
     needed += [(folder / step.folder, (script_file, "step", n, "copy")) for n, step in steps if step.folder]
+    needed += [(folder / script.replay, (script_file, "replay"))] if script and script.replay else []
     for n, test in enumerate(rules.test):
         if "hidden" in test.model_fields_set:
             needed += [(folder / name, (rules_file, "test", n, "hidden")) for name in test.hidden]
@@ -162,7 +177,7 @@ def load_suite(name: str) -> LoadedSuite:
     return LoadedSuite(folder, rules, plan, written, script)
 
 
-def _read_source(file: Path) -> documents.Source:
+def read_source(file: Path) -> documents.Source:
     try:
         with file.open("rb") as stream:
             return documents.Source(str(file), stream.read(documents.LARGEST + 1))

@@ -22,10 +22,12 @@ from harness.model.base.fields import Command
 from harness.model.base.ids import POLICY_FILE, Sha
 from harness.model.config.plan import Contract, Plan, TaskSpec
 from harness.model.config.policy import Check, Policy, Settings
+from harness.model.records.check_requests import make_select_prefix
 from harness.project.home import Home
 from harness.project.workspace.access import find_own_program
 from harness.system.git.command import Git, decode_output, execute, make_git_environment
 from harness.system.git.repository import Repository
+from harness.system.process.detach import make_stdlib_argv
 from harness.system.process.files import remove, write_atomically
 from harness.system.process.job import make_argv
 from harness.tools.trials.arms import SCRIPTED
@@ -125,7 +127,7 @@ def open_testbed(suite: LoadedSuite, policy: Policy, seed: int, results: Path) -
         _write_script(testbed, suite)
         testbed.write_plan()
         testbed.notes.write_text("".join(map(_format_note, suite.rules.fact)), encoding="utf-8")
-        testbed.start = _make_repository(testbed, suite)
+        testbed.start = _make_start(testbed, suite)
         yield testbed
     finally:
         remove(root)
@@ -171,6 +173,8 @@ def _write_commands(testbed: Testbed) -> None:
 def _write_script(testbed: Testbed, suite: LoadedSuite) -> None:
     if suite.script and SCRIPTED[0] in testbed.policy.agents:
         write_atomically(testbed.root / "script" / "script.json", suite.script.model_dump_json().encode())
+        if replay := suite.script.replay:
+            write_atomically(testbed.root / "script" / replay, (suite.folder / replay).read_bytes())
         for folder in {step.folder for step in suite.script.step if step.folder}:
             shutil.copytree(suite.folder / folder, testbed.root / "script" / folder, dirs_exist_ok=True)
 
@@ -181,7 +185,10 @@ def _observed(command: Command) -> tuple[str, ...]:
 
 
 def _observed_checks(checks: Sequence[Check]) -> tuple[Check, ...]:
-    return tuple(check.but(run=_observed(check.command)) for check in checks)
+    return tuple(
+        check.but(run=_observed(check.command), select=check.select and _observed(make_select_prefix(check.select)))
+        for check in checks
+    )
 
 
 def _observed_task(spec: TaskSpec) -> TaskSpec:
@@ -197,8 +204,7 @@ def _observed_policy(policy: Policy, root: Path, seed: int) -> Policy:
     agents = {}
     for name, agent in policy.agents.items():
         scripted = (
-            *_PYTHON,
-            str(Path(__file__).with_name("scripted.py")),
+            *make_stdlib_argv("harness.tools.trials.scripted"),
             str(root / "script/script.json"),
             str(seed),
             name,
@@ -211,7 +217,7 @@ def _observed_policy(policy: Policy, root: Path, seed: int) -> Policy:
     return policy.but(agents=agents, check=_observed_checks(policy.check), workspace=workspace, sandbox=sandbox)
 
 
-def _make_repository(testbed: Testbed, suite: LoadedSuite) -> Sha:
+def _make_start(testbed: Testbed, suite: LoadedSuite) -> Sha:
     """Create the starting repository and return its one commit. It is made from files, so it holds no later object."""
     shutil.copytree(suite.repository, testbed.repository, symlinks=True, ignore=shutil.ignore_patterns(*IGNORED_NAMES))
     policy = testbed.policy.but(signers=(format_signer(load_key(testbed.home)),))
@@ -221,12 +227,17 @@ def _make_repository(testbed: Testbed, suite: LoadedSuite) -> Sha:
     own = {key: written.pop(key) for key in Settings.model_fields if key in written}
     (testbed.home.path / "settings.toml").write_text(tomlkit.dumps(own), encoding="utf-8")
     (testbed.repository / POLICY_FILE).write_text(tomlkit.dumps(written), encoding="utf-8")
-    done = execute(["git", "init", "--quiet", "--initial-branch=main"], testbed.repository, make_git_environment())
+    return make_repository(testbed.repository)
+
+
+def make_repository(folder: Path) -> Sha:
+    """Make a repository of the files in a folder, and return its one commit."""
+    done = execute(["git", "init", "--quiet", "--initial-branch=main"], folder, make_git_environment())
     if done.returncode:
         raise BadInput("git.failed", f"git init failed: {decode_output(done.stderr)}", "harness doctor")
-    with (testbed.repository / ".git/config").open("a") as config:
+    with (folder / ".git/config").open("a") as config:
         config.write(_GIT_CONFIG)
-    git = Git(testbed.repository / ".git", testbed.repository)
+    git = Git(folder / ".git", folder)
     git.run("add", "--all", "--force")
     git.run("commit", "--quiet", "--message=Start")
     return git.sha("rev-parse", "HEAD")

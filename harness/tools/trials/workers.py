@@ -199,7 +199,10 @@ class Workers:
 
     def _run_command(self, command: Command, seconds: float, folder: Path, is_gone: IsGone) -> Result | None:
         """Run a command, and return its failure, or None if it passes."""
-        exit, stdout, stderr = self._run(make_argv(command), self._make_environment(()), b"", folder, seconds, is_gone)
+        env = self._make_environment(()) | {
+            "HARNESS_JUNIT": str(self._testbed.root / f"junit-{next(self._numbers)}.xml")
+        }
+        exit, stdout, stderr = self._run(make_argv(command), env, b"", folder, seconds, is_gone)
         return None if exit.is_clean else (1, f"`{shell(command)}` {exit}\n{tail(decode_output(stdout + stderr))}")
 
     def _run(

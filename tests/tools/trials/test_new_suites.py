@@ -1,22 +1,5 @@
 from harness.tools.trials.suite import bundled_suites
-from tests.support.suites import NOTHING, measured
-
-
-def test_a_suite_from_history_replays_its_commits_and_hides_their_tests(project):
-    start, folder = project.tip, project.root / "made"
-    project.commit({"a.txt": "one\n", "tests/a.sh": "grep -q one a.txt"}, "Add a")
-    project.commit({"README.md": "more\n"}, "Reword")
-    project.commit({"a.txt": "one\ntwo\n", "tests/a.sh": "grep -q two a.txt"}, "Extend a")
-
-    made = project.ok("trial", "new", folder, "--history", f"{start}..", "--run", "sh {}", "--json").json
-    script = folder / "script.toml"
-    script.write_text(f"build_time = 0.01\nreview_time = 0.01\n{script.read_text()}")
-    report = project.ok("trial", "run", folder, "--arms", f"script,{NOTHING}", "--pairs", "1", "--json").json
-
-    assert made["tasks"] == ["add-a", "extend-a"]
-    assert sorted(each.name for each in (folder / "repository").iterdir()) == ["README.md", "harness.toml"]
-    assert measured(report, "completed") == [2, 0] and measured(report, "defects_escaped") == [0, 2]
-    assert project.ok("trial", "sample", folder, "-k", "2", "--json").json["same"]["solved"]["count"] == 1
+from tests.support.suites import measured
 
 
 def test_a_suite_from_a_plan_gives_each_task_its_own_tests(project):

@@ -8,76 +8,83 @@ changed. Features that only edit neighbouring lines, or insert at one place, are
 import itertools
 import os
 import re
-import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.model.base.ids import POLICY_FILE, Sha
 from harness.model.gate.protection import AGENT_CONFIGURATION
-from trials.bench.weave import ENCODING, Line, Weave
+from harness.system.git.command import Git, decode_output
+from harness.tools.trials.history.weave import ENCODING, Line, Weave
 
 _ABSENT, _SUBMODULE = "000000", "160000"
+_NEED_THE_OWNER = {POLICY_FILE, *AGENT_CONFIGURATION}
 _HUNK = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
 
 @dataclass
 class Feature:
     id: str
-    title: str
+    commit: str
+    message: str
     paths: list[str] = field(default_factory=list)
     after: set[str] = field(default_factory=set)
+
+    @property
+    def title(self) -> str:
+        """Its commit's subject, or the pull request's title where a forge has put that on the next line."""
+        lines = [line.strip() for line in self.message.splitlines() if line.strip()] or [self.commit]
+        return lines[1] if lines[0].startswith("Merge pull request") and lines[1:] else lines[0]
 
 
 @dataclass(frozen=True)
 class _Change:
     """One file of a commit's diff, as `git diff-tree` lists it."""
 
+    path: str
     old_mode: str
     new_mode: str
     old_blob: str
     new_blob: str
-    path: str
 
 
 class Backlog:
-    """The last `size` features up to a revision, oldest first, with a weave of each file that they change."""
+    """The features up to a commit, oldest first, with a weave of each file that they change."""
 
-    def __init__(self, clone: Path, revision: str, size: int) -> None:
-        self.clone = clone
+    def __init__(self, git: Git, end: Sha, *, after: Sha | None = None, size: int | None = None) -> None:
+        """Read the features that come `after` a commit, or only the last `size` of them."""
+        self.git = git
         self.features: dict[str, Feature] = {}
         self.weaves: dict[str, Weave] = {}
-        line = self._git("rev-list", "--first-parent", f"{revision}^{{commit}}", "--").split()
-        steps = ((new, old, self._list_changes(old, new)) for new, old in itertools.pairwise(line))
+        listed = self._git("rev-list", "--first-parent", "--parents", end, *([f"^{after}"] if after else []), "--")
+        commits = (line.split()[:2] for line in listed.splitlines() if " " in line)
+        steps = ((new, old, self._list_changes(old, new)) for new, old in commits)
         chosen = list(itertools.islice((step for step in steps if step[2]), size))
-        self.start, self.end = chosen[-1][1] if chosen else line[0], line[0]
+        self.start, self.end = Sha(chosen[-1][1]) if chosen else end, end
         for number, (commit, _, changes) in enumerate(reversed(chosen), start=1):
-            feature = Feature(f"f{number:02}", self._read_title(commit))
+            feature = Feature(
+                f"f{number:02}", commit, decode_output(git.run("log", "-1", "--format=%B", commit)).strip()
+            )
             for change in changes:
                 self._add_change(feature, change)
             feature.after.discard(feature.id)
             self.features[feature.id] = feature
 
     def _git(self, *words: str) -> str:
-        return subprocess.check_output(["git", *words], cwd=self.clone).decode(ENCODING)
+        return self.git.run(*words).decode(ENCODING)
 
     def _list_changes(self, old: str, new: str) -> list[_Change]:
-        """List a commit's changes, leaving out submodules and agents' configuration, which need the owner."""
+        """List a commit's changes, but for submodules, the policy and agents' configuration: they need the owner."""
         fields = self._git("diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1]
         changes = (
-            _Change(*status.lstrip(":").split()[:4], path=os.fsdecode(path.encode(ENCODING)))
+            _Change(os.fsdecode(path.encode(ENCODING)), *status.lstrip(":").split()[:4])
             for status, path in zip(fields[::2], fields[1::2], strict=True)
         )
         return [
             each
             for each in changes
-            if _SUBMODULE not in (each.old_mode, each.new_mode) and not {*each.path.split("/")} & {*AGENT_CONFIGURATION}
+            if _SUBMODULE not in (each.old_mode, each.new_mode) and not {*each.path.split("/")} & _NEED_THE_OWNER
         ]
-
-    def _read_title(self, commit: str) -> str:
-        """Return a commit's subject, or the pull request's title where a forge has put that on the next line."""
-        message = self._git("log", "-1", "--format=%B", commit).encode(ENCODING).decode(errors="replace")
-        lines = [line.strip() for line in message.splitlines() if line.strip()] or [commit]
-        return lines[1] if lines[0].startswith("Merge pull request") and lines[1:] else lines[0]
 
     def _read_lines(self, mode: str, blob: str) -> list[str]:
         return [] if mode == _ABSENT else re.findall(r"[^\n]*\n|[^\n]+", self._git("cat-file", "blob", blob))
@@ -115,19 +122,14 @@ class Backlog:
             needed |= each.after if each.id in needed else set()
         return needed
 
-    def list_independent_pairs(self) -> list[tuple[Feature, Feature]]:
-        """List the pairs of features that could be built side by side."""
-        pairs = itertools.combinations(self.features.values(), 2)
-        return [(first, second) for first, second in pairs if first.id not in self.find_needed(second.id)]
-
-    def has_conflict(self, one: Feature, other: Feature, scratch: Path) -> bool:
-        """Tell whether git finds a conflict between two features, each built on only what the two come after."""
-        base = self.find_needed(one.id) | self.find_needed(other.id)
-        sides = {"one": base | {one.id}, "base": base, "other": base | {other.id}}
-        for path in set(one.paths) & set(other.paths):
+    def has_conflict(self, base: set[str], one: Collection[str], other: Collection[str], scratch: Path) -> bool:
+        """Tell whether git finds a conflict between two sets of features, each built on `base`."""
+        sides = {"one": base.union(one), "base": base, "other": base.union(other)}
+        ours, theirs = ({path for each in side for path in self.features[each].paths} for side in (one, other))
+        for path in ours & theirs:
             for name, features in sides.items():
                 (scratch / name).write_bytes((self.weaves[path].read(features) or ("", b""))[1])
-            if subprocess.run(["git", "merge-file", "-q", *sides], cwd=scratch).returncode:
+            if self.git.attempt("merge-file", "-q", *(str(scratch / name) for name in sides)).returncode:
                 return True
         return False
 
