@@ -11,7 +11,7 @@ from harness.ledger.database import Sql
 from harness.model.base.marks import MARKS, UNPREDICTED, describe_wait
 from harness.model.base.text import one_line
 from harness.model.scheduling.hot_file import HotFile, choose_hot_file, is_most
-from harness.model.scheduling.overlap import LIMIT
+from harness.model.scheduling.overlap import orders_tasks
 from harness.model.tasks.states import FINISHED, IN_GATE, State
 
 _ACTIVE = ", ".join(f"'{state}'" for state in (State.READY, State.BUILDING, *sorted(IN_GATE)))
@@ -81,7 +81,7 @@ def find_hot_file(
     rates = {id.removeprefix("conflicts:"): float(value) for id, value in rows}
     for task, path, is_predicted in shared:
         # A path that never counts as overlap, such as a generated one, is neither predicted nor given a rate.
-        if rates[path] > LIMIT if path in rates else is_predicted:
+        if orders_tasks(rates, path) if path in rates else is_predicted:
             ordered[path].add(task)
     return choose_hot_file({path: len(tasks) for path, tasks in ordered.items()}, rates, unfinished)
 

@@ -161,4 +161,4 @@ def _is_untouched(changeset: Changeset) -> bool:
     has_history = (
         changeset.contracts or task.build.candidate or task.question or task.hold or task.ownership.holds_resources
     )
-    return task.state in (State.WAITING, State.READY) and not has_history
+    return task.state in (State.WAITING, State.READY) and not (has_history or task.counters.outages)

@@ -163,6 +163,18 @@ def test_a_task_that_always_meets_an_outage_does_not_starve_the_others(project):
     assert project.state("healthy") == "landed"
 
 
+def test_a_task_that_met_an_outage_has_its_place_back_once_the_agent_answers(project):
+    project.configure(limits={"retry_delay": "50ms"})
+    project.add("urgent", builds=f"mkdir {project.root}/once && exit 75\n{write('urgent.txt')}", priority=1)
+    for name in "abc":
+        project.add(name)
+
+    project.run("--workers", "1")
+
+    built = [each["tasks"][0] for each in project.events("attempt.launched") if each["operation"].startswith("build")]
+    assert built == ["urgent", "a", "urgent", "b", "c"]
+
+
 def test_escalation_starts_from_the_level_that_failed(project, staff):
     staff(small={"level": 1}, middle={"level": 3}, large={"level": 5})
     project.configure(limits={"retry_delay": "1h"})

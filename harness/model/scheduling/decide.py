@@ -37,7 +37,8 @@ RENEW = "harness budget --renew"
 
 def decide(snapshot: Snapshot) -> Decision:
     """Return what to start and stop now, and why each other task waits."""
-    in_order = sort_by_priority(snapshot.changesets, snapshot.now, snapshot.chains)
+    is_in_outage = any(each.outages and not each.down for each in snapshot.availability.values())
+    in_order = sort_by_priority(snapshot.changesets, snapshot.now, snapshot.chains, is_in_outage=is_in_outage)
     board = _allocate(snapshot, in_order, stuck=set())
     started = (task.id for changeset in in_order if changeset.candidates for task in changeset.tasks)
     if stuck := {task for task in started if task in board.waits and board.waits[task].is_stuck}:

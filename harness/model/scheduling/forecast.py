@@ -14,7 +14,7 @@ from harness.model.base.ids import TaskId
 from harness.model.base.marks import MARKS
 from harness.model.config.policy import Schedule
 from harness.model.scheduling.hot_file import HotFile, choose_hot_file
-from harness.model.scheduling.overlap import LIMIT, Footprint, Rates, find_overlap, get_rate
+from harness.model.scheduling.overlap import Footprint, Rates, find_overlap, get_rate, orders_tasks
 from harness.model.scheduling.priority import sort_by_priority
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import State
@@ -165,11 +165,11 @@ def _assign_steps(builds: list[_Build], rates: Rates, *, avoids_overlap: bool) -
     Return the number of tasks that each path orders.
     """
     holders: dict[str, _Holders] = defaultdict(_Holders)
-    marks = {mark for mark in MARKS if get_rate(rates, mark) > LIMIT}
+    marks = {mark for mark in MARKS if orders_tasks(rates, mark)}
     awaited: dict[_Build, list[str]] = {}
     for build in builds:
         footprint = build.footprint if avoids_overlap else frozenset()
-        held = {path for path in footprint if get_rate(rates, path) > LIMIT}
+        held = {path for path in footprint if orders_tasks(rates, path)}
         if not build.is_started:
             awaited[build] = sorted(held | marks | ({_ANY} if held & marks else set())) if footprint else []
             taken = (2 << max((each.step for each in build.after), default=0)) - 1
@@ -209,7 +209,7 @@ def _list_overlaps(builds: list[_Build], rates: Rates, rules: Schedule) -> list[
     for path, some in sharing.items():
         if len(some) > 1:
             rate, tasks = get_rate(rates, path), [str(task) for build in some for task in build.changeset.ids]
-            overlaps.append(Overlap(path, tasks, rate, rules.overlap == "avoid" and rate > LIMIT))
+            overlaps.append(Overlap(path, tasks, rate, rules.overlap == "avoid" and orders_tasks(rates, path)))
     return sorted(overlaps, key=lambda each: (-len(each.tasks), each.path))
 
 

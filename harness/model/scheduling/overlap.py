@@ -14,11 +14,13 @@ Footprint = frozenset[str]
 """Files, `ordered` folders, which end in a slash, and marks, which begin with one."""
 Rates = Mapping[str, float]
 
-LIMIT = 0.25
+_LIMIT = 0.25
 """Above this rate tasks are ordered. At it, building side by side wastes one agent run in nine."""
+_LIMIT_OF_A_MARK = 0.5
+"""A mark orders every task, and so leaves the other workers idle. At this rate, using them wastes one run in five."""
 _FIRST_RATE, _FIRST_RATE_OF_A_MARK = 0.5, 0.1
 _WEIGHT = 0.25
-"""Of the newest observation. Three clean merges free a new path, and one conflict orders the tasks under a mark."""
+"""Of the newest observation. Three clean merges free a new path, and three conflicts order the tasks under a mark."""
 _MOST_OBSERVED = 300
 
 
@@ -30,6 +32,11 @@ def get_rate(rates: Rates, path: str) -> float:
     if is_ordered_folder(path):
         return 1
     return rates.get(path, _FIRST_RATE_OF_A_MARK if path in MARKS else _FIRST_RATE)
+
+
+def orders_tasks(rates: Rates, path: str) -> bool:
+    """Tell whether tasks that share this path, or have this mark, are to be built one on top of another."""
+    return get_rate(rates, path) > (_LIMIT_OF_A_MARK if path in MARKS else _LIMIT)
 
 
 def update_rate(rates: Rates, path: str, has_conflicted: bool) -> float:
@@ -54,7 +61,7 @@ def observe(
 
 def find_overlap(one: Footprint, other: Footprint, rates: Rates) -> str | None:
     """Return the path in which two tasks are likeliest to conflict, or None if they may be built side by side."""
-    likely = [path for path in (one & other) | (MARKS & (one | other)) if get_rate(rates, path) > LIMIT]
+    likely = [path for path in (one & other) | (MARKS & (one | other)) if orders_tasks(rates, path)]
     return min(likely, key=lambda path: (path in MARKS, -get_rate(rates, path), path), default=None)
 
 
@@ -79,7 +86,7 @@ class Contention:
 
     def add(self, blocker: Blocker) -> None:
         for path in blocker.footprint | MARKS:
-            if get_rate(self._rates, path) > LIMIT:
+            if orders_tasks(self._rates, path):
                 self.by_path[path].append(blocker)
                 self.with_all += [blocker] if path in MARKS & blocker.footprint else []
 

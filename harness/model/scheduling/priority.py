@@ -10,14 +10,18 @@ from harness.model.tasks.changeset import Changeset
 
 AGEING = 600.0
 """Seconds of waiting that are worth one point of priority, so that no task starves."""
+_OUTAGES_BY_CHANCE = 2
 
 Chains = Mapping[TaskId, int]
 Rank = tuple[float, ...]
 
 
-def sort_by_priority(changesets: Collection[Changeset], now: float, chains: Chains | None = None) -> list[Changeset]:
+def sort_by_priority(
+    changesets: Collection[Changeset], now: float, chains: Chains | None = None, *, is_in_outage: bool = False
+) -> list[Changeset]:
     """Return the changesets, most urgent first. `chains` is needed where these are only part of the board."""
-    return sorted(changesets, key=partial(rank, now=now, chains=chains or measure_chains(changesets)))
+    chains = chains or measure_chains(changesets)
+    return sorted(changesets, key=partial(rank, now=now, chains=chains, is_in_outage=is_in_outage))
 
 
 def measure_chains(changesets: Collection[Changeset]) -> Chains:
@@ -28,13 +32,15 @@ def measure_chains(changesets: Collection[Changeset]) -> Chains:
     )
 
 
-def rank(changeset: Changeset, now: float, chains: Chains) -> Rank:
+def rank(changeset: Changeset, now: float, chains: Chains, *, is_in_outage: bool = False) -> Rank:
     """Return a changeset's sort key: built work first, then aged priority, place in a stack, chain and plan order.
 
-    One that met an outage goes behind those that have not: it may itself be what the provider fails on.
+    One that met an outage goes behind those that have not: it may itself be what the provider fails on. Once the agents
+    answer again it has its place back, unless it has met many, or the whole run could end up waiting for it.
     """
     urgency = max(task.spec.priority + max(now - task.since, 0) // AGEING for task in changeset.tasks)
     position = min(task.position for task in changeset.tasks)
     outages = max(task.counters.outages for task in changeset.tasks)
+    outages = outages if is_in_outage or outages > _OUTAGES_BY_CHANCE else 0
     place = math.inf if changeset.is_built else changeset.place or math.inf  # Others may be waiting for a repair.
     return (outages, not changeset.is_built, -urgency, place, -chains.get(changeset.ids[0], 1), position)

@@ -51,13 +51,13 @@ class Replay:
         """
         task, earlier, mended = self._tasks[id], self._held.get(id), [id]
         is_sent_back = bool(to_fix) and not any(map(_has_conflict, task["paths"]))
+        mistake, must_declare = task["mistakes"].get(earlier), any(test in to_fix for test in task["removes"])
         if earlier is None:
             self._held[id] = draw_mistakes(self._tasks, self._rates, self._seed).get(id, RIGHT)
-        elif mistake := task["mistakes"].get(earlier):
-            is_told = is_sent_back or any(test in to_fix for test in mistake["tests"])
-            self._held[id] = RIGHT if is_told else earlier
-        elif any(test in to_fix for test in task["removes"]):
-            self._held[id] = _DECLARED
+        elif mistake and not (is_sent_back or any(test in to_fix for test in mistake["tests"])):
+            self._held[id] = earlier
+        elif mistake or must_declare:
+            self._held[id] = _DECLARED if must_declare else RIGHT
         elif is_sent_back:
             mended += [other for other, version in self._held.items() if version in MISTAKES]
             self._held |= dict.fromkeys(mended[1:], RIGHT)
