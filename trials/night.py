@@ -2,8 +2,8 @@
 
     python trials/night.py FOLDER [URL_OR_CLONE]
 
-Every term of the trial is fixed below. It takes about an hour, and resumes if it is given the same folder. The three
-arms of a seed start together, so that they meet the same load, and harness's run serves against both baselines.
+Every term of the trial is fixed below. It takes about 80 minutes, and resumes if it is given the same folder. Runs
+share the machine, and each of harness's serves against both baselines.
 """
 
 import os
@@ -40,8 +40,8 @@ OWNER = {"delay": 30, "patience": 10}
 SETTINGS = {"stated": (1, 10), "zero": (0, 3), "double": (2, 3)}
 """What the rates are multiplied by, and the number of pairs."""
 BASELINES, SEED = ("script", "serial"), 1
-SEEDS_AT_ONCE, STAGGER = 16, 90
-"""Each seed starts this many seconds after the last, which spreads the checks over the machine's time."""
+GAPS = {"harness": 200, "script": 200, "serial": 100}
+"""Seconds between the starts of an arm's runs. The first two meet the same load. The third is long, and light."""
 
 
 def make_suite(folder: Path, project: str) -> None:
@@ -73,8 +73,13 @@ def set_up_arms(suite: LoadedSuite, baseline: str) -> list[ArmSetup]:
     return [ArmSetup(arm, make_arm_policy(suite, arm, Settings(), scripted=True)) for arm in arms]
 
 
+def name_result(setting: Path, arm: str, pair: int) -> Path:
+    return setting / "runs" / f"{pair:03}-{arm}.json"
+
+
 def run_once(setting: Path, arm: str, pair: int) -> None:
-    suite, file = load_suite(str(setting / "suite")), setting / "runs" / f"{pair:03}-{arm}.json"
+    suite, file = load_suite(str(setting / "suite")), name_result(setting, arm, pair)
+    file.parent.mkdir(exist_ok=True)
     ours, theirs = set_up_arms(suite, arm if arm in BASELINES else BASELINES[0])
     budget, seed = TrialBudget(file.with_suffix(".spent"), Caps()), SEED * 10_000 + pair
     run = run_arm(
@@ -94,13 +99,16 @@ def run_all(folder: Path) -> None:
                 print(os.getloadavg()[0], file=file)
 
     threading.Thread(target=note_load, daemon=True).start()
-    with ProcessPoolExecutor(3 * SEEDS_AT_ONCE, max_tasks_per_child=1) as pool:
+    pairs = [(folder / name, pair) for name, (_, count) in SETTINGS.items() for pair in range(1, count + 1)]
+    starts = []
+    for arm in ("harness", *BASELINES):
+        left = [(setting, pair) for setting, pair in pairs if not name_result(setting, arm, pair).exists()]
+        starts += [(time.monotonic() + n * GAPS[arm], setting, arm, pair) for n, (setting, pair) in enumerate(left)]
+    with ProcessPoolExecutor(len(starts) + 1, max_tasks_per_child=1) as pool:
         runs = []
-        for name, pair in ((name, n) for name, (_, pairs) in SETTINGS.items() for n in range(1, pairs + 1)):
-            (results := folder / name / "runs").mkdir(exist_ok=True)
-            left = [arm for arm in ("harness", *BASELINES) if not (results / f"{pair:03}-{arm}.json").exists()]
-            runs += [pool.submit(run_once, folder / name, arm, pair) for arm in left]
-            time.sleep(STAGGER if left else 0)
+        for at, *run in sorted(starts):
+            time.sleep(max(at - time.monotonic(), 0))
+            runs.append(pool.submit(run_once, *run))
         for run in runs:
             run.result()
     is_over.set()
