@@ -86,7 +86,7 @@ def see_through(task, before):
     folder, problem = str(Path(os.environ["TRIAL_WORK"], task["id"])), ""
     with worktree_lock:
         run("git", "worktree", "add", "-b", f"task/{task['id']}", folder, "main")
-    rounds, spare = 1 + REPAIRS, 1  # The first conflict is nobody's fault.
+    rounds, spare = 1 + REPAIRS, int(os.environ["TRIAL_CONFLICT_REPAIRS"])  # A conflict is nobody's fault.
     while rounds:
         if not (problem := one_round(task, folder, problem)):
             return True

@@ -117,6 +117,7 @@ class _ArmRunner:
         variables |= {
             "TRIAL_RETRY_DELAY": str(testbed.policy.limits.retry_delay),
             "TRIAL_REPAIRS": str(testbed.policy.limits.repairs),
+            "TRIAL_CONFLICT_REPAIRS": str(testbed.policy.limits.conflict_repairs),
         }
         paths["TRIAL_WORK"].mkdir(exist_ok=True)
         env = {k: v for k, v in strip_forge_tokens().items() if not k.startswith(("HARNESS_", "GIT_DIR", "OLDPWD"))}

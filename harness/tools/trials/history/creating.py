@@ -105,9 +105,11 @@ def _find_selecting_check(policy: Policy, request: Request) -> Check | None:
 def _find_mistakes(
     backlog: Backlog, tester: Tester, tasks: Sequence[HistoryTask], on_progress: Callable[[str], None]
 ) -> dict[str, dict[str, Mistake]]:
-    found = {}
+    found, judged = {}, {task.id: list(task.tests) for task in tasks}
     for task in tasks:
-        found[task.id] = MistakeFinder(backlog, tester, task).find_all()
+        others = {case.test for id, cases in judged.items() if id != task.id for case in cases}
+        found[task.id] = MistakeFinder(backlog, tester, task).find_all(others)
+        judged[task.id] += (case for mistake in found[task.id].values() for case in mistake.tests)
         on_progress(f"{task.id} can be got {', '.join(found[task.id]) or 'only right'}")
     return found
 

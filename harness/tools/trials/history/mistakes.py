@@ -7,7 +7,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.model.gate.cases import Case
@@ -36,7 +36,8 @@ class MistakeFinder:
         paths = dict.fromkeys(path for each in task.features for path in backlog.features[each].paths)
         self._code = [path for path in paths if is_source(path) and not is_test(path)]
 
-    def find_all(self) -> dict[str, Mistake]:
+    def find_all(self, others_tests: Collection[str]) -> dict[str, Mistake]:
+        """Find one of each kind, if there is one. None breaks a test that judges another task, to count twice."""
         omissions = list(self._list_omissions())
         older = self._tester.check(self._tester.read_files(self._task.beneath)).cases.ran
         found = {"wrong": Mistake(_join(omissions), self._task.tests)} if omissions else {}
@@ -49,7 +50,12 @@ class MistakeFinder:
                     break
         for edits in itertools.islice(self._list_slips(), _MOST_TRIES):
             failing = self._list_failing(edits)
-            if any(case.test in older for case in failing) and (mistake := self._hide(edits, failing, only_own=False)):
+            is_its_own = not any(case.test in others_tests for case in failing)
+            if (
+                is_its_own
+                and any(case.test in older for case in failing)
+                and (mistake := self._hide(edits, failing, only_own=False))
+            ):
                 return found | {"removed": mistake}
         return found
 

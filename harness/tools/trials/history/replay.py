@@ -47,7 +47,7 @@ class Replay:
         """Write the task, and return its report's fields. `to_fix` is the part of its prompt that says what is wrong.
 
         A builder mends its mistake once it is told of it, and not while it only settles a conflict. If it is right and
-        is still sent back, it mends whatever others have let in, as a real one would have to.
+        is still sent back, it mends what others have let into its files, or else anywhere, as a real one would have to.
         """
         task, earlier, mended = self._tasks[id], self._held.get(id), [id]
         is_sent_back = bool(to_fix) and not any(map(_has_conflict, task["paths"]))
@@ -59,7 +59,9 @@ class Replay:
         elif mistake or must_declare:
             self._held[id] = _DECLARED if must_declare else RIGHT
         elif is_sent_back:
-            mended += [other for other, version in self._held.items() if version in MISTAKES]
+            escaped = {other: version for other, version in self._held.items() if version in MISTAKES}
+            edited = {other: self._tasks[other]["mistakes"][version]["edits"] for other, version in escaped.items()}
+            mended += [other for other, edits in edited.items() if edits.keys() & task["paths"]] or list(escaped)
             self._held |= dict.fromkeys(mended[1:], RIGHT)
         self._write(mended)
         declared = task["removes"] if self._held[id] == _DECLARED else ()
