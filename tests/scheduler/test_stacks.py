@@ -50,16 +50,16 @@ def test_a_lost_race_takes_one_repair_before_any_check_or_review_and_counts_agai
     assert len(board.events("changeset.checked")) == 4
 
 
-def test_tasks_with_no_prediction_are_ordered_once_two_have_conflicted(board):
-    for id in "ab":
-        add(board, id, wait_for_all(board, 2), brief="Add a line.")
+def test_tasks_with_no_prediction_are_ordered_once_three_have_conflicted(board):
+    for id in "abcd":
+        add(board, id, wait_for_all(board, 4), brief="Add a line.")
     board.run()
-    for id in "cde":
+    for id in "efg":
         add(board, id, brief="Add a line.")
 
     board.run()
 
-    assert sorted(count_runs(board).values()) == [1, 1, 1, 1, 2]
+    assert sorted(count_runs(board).values()) == [1, 1, 1, 1, 2, 2, 2]
 
 
 def test_tasks_that_only_mention_a_file_run_side_by_side_once_a_few_have_shown_it(board):
