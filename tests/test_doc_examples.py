@@ -317,7 +317,9 @@ def verify_receipts(project, page):
 @story("docs/guides/run-a-trial.md")
 def run_a_trial(project, page):
     project.git("tag", "v1.0")
-    project.commit({"vat.py": "RATE = 20\n", "test_vat.py": "import vat\n"}, "Add VAT")
+    project.commit(
+        {"vat.py": "RATE = 20\n", "test_vat.py": "import vat\n\n\ndef test_rate():\n    assert vat.RATE\n"}, "Add VAT"
+    )
     project.edit(
         {"plan.toml": '[[task]]\nid = "api"\ntitle = "Serve"\n', "../hidden-tests/test_api.py": "import api\n"}
     )
