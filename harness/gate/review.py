@@ -7,8 +7,10 @@ from functools import partial
 from harness.agents.adapters.protocol import AgentResult, Failure
 from harness.agents.attempts import agent
 from harness.agents.attempts.briefs import make_review_brief
+from harness.agents.attempts.ending import end_attempt, record_failure
 from harness.agents.attempts.package import digest_review_prompt
 from harness.agents.attempts.results import parse_answer
+from harness.agents.attempts.workspaces import review_workspace
 from harness.model.base.ids import Sha
 from harness.model.base.text import sanitize
 from harness.model.config.families import find_family
@@ -30,7 +32,7 @@ from harness.tasks.writes import write
 
 def run_review(context: Context, operation: Operation, changeset: Changeset) -> None:
     assert changeset.checked
-    with agent.review_workspace(context, operation, changeset.checked.commit) as workspace:
+    with review_workspace(context, operation, changeset.checked.commit) as workspace:
         brief = make_review_brief(context, changeset, changeset.checked, agent.agent_of(operation).name)
         collect_review(context, agent.launch_agent(workspace, operation, brief))
 
@@ -43,11 +45,11 @@ def collect_review(context: Context, operation: Operation) -> None:
         if isinstance(outcome, Review):
             if not tx.operation(operation.id).ended_at:  # Another review has been asked for in its place.
                 tx.append(ReviewRecorded(tasks=operation.tasks, review=outcome))
-            agent.end_attempt(tx, operation, replace(reading, summary=outcome.summary), outcome.verdict)
+            end_attempt(tx, operation, replace(reading, summary=outcome.summary), outcome.verdict)
             return
         if operations.is_still_wanted(tx, operation):
-            agent.record_failure(tx, operation, outcome, context.policy.limits)
-        agent.end_attempt(tx, operation, reading, outcome.detail)
+            record_failure(tx, operation, outcome, context.policy.limits)
+        end_attempt(tx, operation, reading, outcome.detail)
 
 
 def _make_review(context: Context, operation: Operation, reading: AgentResult) -> Review | Failure:

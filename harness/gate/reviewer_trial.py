@@ -16,10 +16,10 @@ from pathlib import Path
 
 from harness.agents.adapters.protocol import Failure
 from harness.agents.adapters.registry import find_program
-from harness.agents.attempts import agent
 from harness.agents.attempts.briefs import DIFF_BUDGET, describe_change, make_assignment, make_bare_brief
 from harness.agents.attempts.package import digest_review_prompt
 from harness.agents.attempts.standalone import run_standalone_attempt
+from harness.agents.attempts.workspaces import choose_containment, prepare_workspace
 from harness.gate.review import count_lines, parse_review
 from harness.model.base.errors import Refused
 from harness.model.base.ids import Sha, TaskId
@@ -216,8 +216,8 @@ class _Judge:
         @contextmanager
         def room(context: Context, operation: Operation) -> Iterator[Workspace]:
             worktree = Worktree(scratch, scratch.common_dir.with_name("review-1"))
-            with open_workspace(context, worktree, agent.choose_containment(context, operation)) as workspace:
-                agent.prepare_workspace(workspace, operation, staged.commit)
+            with open_workspace(context, worktree, choose_containment(context, operation)) as workspace:
+                prepare_workspace(workspace, operation, staged.commit)
                 yield workspace
 
         try:

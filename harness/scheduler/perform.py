@@ -11,6 +11,7 @@ from typing import get_args
 from harness.agents.attempts import agent
 from harness.agents.attempts.answering import collect_answer, run_answer
 from harness.agents.attempts.build import collect_build, run_build
+from harness.agents.attempts.ending import end_attempt
 from harness.agents.attempts.negotiate import collect_turn, run_negotiation
 from harness.agents.attempts.replan import collect_plan, run_replan
 from harness.agents.attempts.results import interpret_stored
@@ -220,7 +221,7 @@ def _fail(context: Context, operation: Operation, reason: str) -> None:
     with write(context.project) as tx:
         operations.stop_tasks(tx, operation, reason)
         if reading:
-            agent.end_attempt(tx, operation, reading, reason)
+            end_attempt(tx, operation, reading, reason)
         else:
             operations.end_operation(tx, operation, reason)
 

@@ -2,8 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,31 +12,26 @@ from harness.agents.adapters.report import LONGEST_REPORT
 from harness.agents.adapters.transcripts.storing import redact_split_secrets
 from harness.agents.attempts import homes, servers
 from harness.agents.attempts.calls import contain_call, make_call
-from harness.agents.attempts.meter import Meter, compute_charge
+from harness.agents.attempts.meter import Meter
 from harness.agents.attempts.package import Package, compile_package
 from harness.agents.attempts.relay import relay_attempt
 from harness.agents.attempts.results import interpret
-from harness.ledger.ledger import Writer
 from harness.memory.lessons import record_lessons_offered
 from harness.model.base.documents import decode_lossily
-from harness.model.base.ids import SOCKET_VARIABLE, Sha
-from harness.model.base.text import one_line, sanitize, tail
+from harness.model.base.ids import SOCKET_VARIABLE
+from harness.model.base.text import one_line
 from harness.model.config.kinds import CAPABILITIES
-from harness.model.config.policy import Limits
 from harness.model.records import events as ev
 from harness.model.records.brief import Brief
-from harness.model.records.work import Actor, Containment, Launch, Operation, Output, Session
+from harness.model.records.work import Actor, Launch, Operation, Output, Session
 from harness.project.ledgers import save_address
 from harness.project.workspace import containment, remedies
 from harness.project.workspace.context import Context
-from harness.project.workspace.workspace import Workspace, lease_workspace
+from harness.project.workspace.workspace import Workspace
 from harness.system.process import launch
 from harness.system.process.files import write_atomically
 from harness.system.process.job import Job, JobFolder, SocketHandler
 from harness.tasks.delivery import mark_read
-from harness.tasks.operations import refuse_if_late
-from harness.tasks.outages import record_outage
-from harness.tasks.rework import count_failure, park
 
 
 def write_materials(context: Context, brief: Brief, folder: Path, *, has_tools: bool = True) -> Package:
@@ -144,43 +138,6 @@ def _make_variables(
     } | {f"HARNESS_MAX_{unit.upper()}": _format_cap(unit, cap) for unit, cap in caps.items()}
 
 
-def choose_containment(context: Context, attempt: Operation) -> Containment:
-    """Return the sandbox, network and caps that the attempt's workspace must have."""
-    agent = context.policy.agents[agent_of(attempt).name]
-    return containment.choose_for_agent(context.policy, agent, attempt.grant, builds=attempt.kind == "build")
-
-
-@contextmanager
-def review_workspace(context: Context, operation: Operation, commit: Sha) -> Iterator[Workspace]:
-    """Lend a pooled workspace at `commit` to an attempt that changes nothing."""
-    context.project.obtain(commit)
-    if operation.kind == "plan":
-        commit = _with_own_program(context, agent_of(operation).name, commit)
-    with lease_workspace(context, "review", choose_containment(context, operation)) as workspace:
-        prepare_workspace(workspace, operation, commit)
-        yield workspace
-
-
-def _with_own_program(context: Context, name: str, commit: Sha) -> Sha:
-    """Put the agent's program back as the target has it, where unlanded work has changed it."""
-    repository, trusted = context.repository, context.base.trusted
-    if not (paths := context.protection.find_program_changes(name, repository.changed(trusted, commit))):
-        return commit
-    tree = repository.graft(repository.objects.tree(commit), trusted, paths)
-    return repository.commit(tree, [commit], f"Restore the program of {name}")
-
-
-def prepare_workspace(workspace: Workspace, operation: Operation, commit: Sha) -> None:
-    """Check out `commit` for a role that changes nothing.
-
-    Only a command agent that reviews may run the code, so only it gets set-up and secrets.
-    """
-    if agent_of(operation).kind == "command" and operation.kind == "review":
-        workspace.prepare(commit)
-    else:
-        workspace.worktree.reset(commit)
-
-
 def launch_agent(workspace: Workspace, operation: Operation, brief: Brief) -> Operation:
     """Record an attempt's launch and start its agent. Return the operation with that launch."""
     operation, job, stdin = prepare_launch(workspace, operation, brief)
@@ -256,40 +213,6 @@ def _may_hide_report(path: Path, attempt: Operation) -> bool:
     A file that is older than the attempt cannot hold that.
     """
     return os.path.lexists(path) and not (path.is_file() and path.stat().st_mtime < attempt.started_at)
-
-
-def end_attempt(tx: Writer, operation: Operation, reading: AgentResult, result: str) -> None:
-    """Record an attempt's result, and charge for it. One that ends too late is charged all the same."""
-    if refuse_if_late(tx, operation):
-        result = f"too late: {result}"
-    output = tx.operation(operation.id).output
-    ended = ev.OperationEnded(
-        tasks=operation.tasks,
-        operation=operation.id,
-        result=one_line(sanitize(result), 1000),
-        usage=reading.usage,
-        parser=ADAPTERS[agent_of(operation).kind].parser,
-        summary=sanitize(tail(reading.summary)) if reading.summary else None,
-        worked=not reading.failure,
-        charged=(charged := compute_charge(tx, operation, reading)),
-        ran_out=bool(reading.failure and operation.grant.allowance.reached_by(charged)),
-        ended_at=output.ended_at if output else None,
-    )
-    tx.append(ended)
-
-
-def record_failure(tx: Writer, operation: Operation, failure: Failure, limits: Limits) -> None:
-    """Record a failure that says nothing about the work, as an outage, a parked task or one more failed try."""
-    detail = f"{agent_of(operation).name}: {failure.detail}"
-    if failure.kind == "stopped":
-        return
-    if failure.kind == "setup":
-        park(tx, operation.tasks, detail)
-    elif failure.kind in ("outage", "account"):
-        needs_owner = failure.kind == "account"
-        record_outage(tx, operation, failure.detail, limits, resets_at=failure.resets_at, needs_owner=needs_owner)
-    else:
-        count_failure(tx, operation.tasks, detail, limits)
 
 
 def read_brief(context: Context) -> Brief:

@@ -5,7 +5,9 @@ from dataclasses import replace
 from harness.agents.adapters.protocol import Failure
 from harness.agents.attempts import agent
 from harness.agents.attempts.briefs import make_assignment, make_bare_brief
+from harness.agents.attempts.ending import end_attempt, record_failure
 from harness.agents.attempts.results import parse_answer
+from harness.agents.attempts.workspaces import review_workspace
 from harness.model.base.text import sanitize
 from harness.model.memory.authors import Author
 from harness.model.records.events import TaskAsked
@@ -33,7 +35,7 @@ def run_answer(context: Context, operation: Operation, changeset: Changeset) -> 
         message=message,
         request=question.asked,
     )
-    with agent.review_workspace(context, operation, commit) as workspace:
+    with review_workspace(context, operation, commit) as workspace:
         collect_answer(context, agent.launch_agent(workspace, operation, brief))
 
 
@@ -46,7 +48,7 @@ def collect_answer(context: Context, operation: Operation) -> None:
     result = report.detail if isinstance(report, Failure) else "answered" if text else "it is for the owner to say"
     with write(context.project) as tx:
         is_wanted = operations.is_still_wanted(tx, operation)
-        agent.end_attempt(tx, operation, replace(reading, summary=text), result)
+        end_attempt(tx, operation, replace(reading, summary=text), result)
         question = tx.task(operation.tasks[0]).question
         if not (question and question.message == message.id and is_wanted):
             return
@@ -55,7 +57,7 @@ def collect_answer(context: Context, operation: Operation) -> None:
             delivery.reply(tx, tx.memory.message(message.id), author, text)
             delivery.withdraw_questions(tx, operation.tasks[0], message.to)
         elif isinstance(report, Failure) and report.kind in ("stopped", "outage", "account"):
-            agent.record_failure(tx, operation, report, context.policy.limits)
+            record_failure(tx, operation, report, context.policy.limits)
         else:
             evidence = f"An agent was asked for {message.to}: {result}\n{question.evidence or ''}".strip()
             tx.append(TaskAsked(tasks=operation.tasks, question=question.but(for_planner=False, evidence=evidence)))

@@ -7,6 +7,7 @@ from harness.agents.adapters.account import read_account
 from harness.agents.adapters.protocol import AgentResult, Failure, Transcript
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts import agent
+from harness.agents.attempts.ending import end_attempt, record_failure
 from harness.agents.attempts.negotiate import read_target_contracts, record_builder_proposal
 from harness.agents.attempts.notes import keep_notes
 from harness.agents.attempts.offering import find_bad_subject, find_offer
@@ -14,6 +15,7 @@ from harness.agents.attempts.start import prepare_build
 from harness.agents.attempts.unsaved import explain_save_failure, recover_files
 from harness.agents.attempts.watching import BuildWatcher
 from harness.agents.attempts.work import save_attempt
+from harness.agents.attempts.workspaces import choose_containment
 from harness.ledger.database import Disconnected
 from harness.ledger.ledger import Writer
 from harness.model.base.documents import decode_lossily
@@ -42,7 +44,7 @@ def run_build(context: Context, operation: Operation, changeset: Changeset) -> N
     if recover_files(context.project, operation.tasks[0]):
         with context.project.ledger.read() as reader:
             changeset = reader.changeset(operation.tasks[0])
-    with lease_workspace(context, "build", agent.choose_containment(context, operation)) as workspace:
+    with lease_workspace(context, "build", choose_containment(context, operation)) as workspace:
         task = changeset.task(operation.tasks[0])
         own = agent.agent_of(operation).name, operation.host  # A vendor keeps its sessions on that machine's disk.
         session = (
@@ -109,7 +111,7 @@ def collect_build(context: Context, operation: Operation) -> None:
                 result = "its commit message cannot be used"
             else:
                 result = _record_no_candidate(tx, operation, transcript, reading, context.policy)
-        agent.end_attempt(tx, operation, reading, result)
+        end_attempt(tx, operation, reading, result)
     get_unsaved_mark(worktree).unlink(missing_ok=True)
 
 
@@ -166,7 +168,7 @@ def _record_no_candidate(
         finding = Finding(source="attempt", text=text, output=sanitize(tail(said, 2000)) or None)
         send_back(tx, Rework(findings={operation.tasks[0]: [finding]}), policy)
     elif failure.kind != "proposal":
-        agent.record_failure(tx, operation, failure, policy.limits)
+        record_failure(tx, operation, failure, policy.limits)
     return failure.detail
 
 

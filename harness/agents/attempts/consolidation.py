@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from harness.agents.adapters.protocol import Failure
-from harness.agents.attempts.agent import review_workspace
 from harness.agents.attempts.briefs import make_bare_brief
 from harness.agents.attempts.results import parse_answer
 from harness.agents.attempts.standalone import choose_agent, run_standalone_attempt
+from harness.agents.attempts.workspaces import review_workspace
 from harness.ledger.reader import Reader
 from harness.memory.callers import OWNER, accept_input
 from harness.memory.showing import apply_seals, look_up, present_facts

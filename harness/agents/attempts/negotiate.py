@@ -5,7 +5,9 @@ from dataclasses import replace
 from harness.agents.adapters.protocol import Failure
 from harness.agents.attempts import agent
 from harness.agents.attempts.briefs import make_negotiation_brief
+from harness.agents.attempts.ending import end_attempt, record_failure
 from harness.agents.attempts.results import parse_answer
+from harness.agents.attempts.workspaces import review_workspace
 from harness.ledger.ledger import Writer
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, HarnessError
@@ -30,7 +32,7 @@ def run_negotiation(context: Context, operation: Operation, changeset: Changeset
     task = changeset.task(operation.tasks[0])
     contract = next(each for each in changeset.contracts if each.digest == operation.subject)
     commit = task.build.work_commit or merge_stack(context, operation.stack).tip
-    with agent.review_workspace(context, operation, commit) as workspace:
+    with review_workspace(context, operation, commit) as workspace:
         brief = make_negotiation_brief(context, task, changeset, contract)
         collect_turn(context, agent.launch_agent(workspace, operation, brief))
 
@@ -45,8 +47,8 @@ def collect_turn(context: Context, operation: Operation) -> None:
                 reading = replace(reading, summary=outcome.why)
                 outcome = _take_turn(tx, context, operation, outcome, landed) or outcome
             if isinstance(outcome, Failure):
-                agent.record_failure(tx, operation, outcome, context.policy.limits)
-        agent.end_attempt(tx, operation, reading, outcome.detail if isinstance(outcome, Failure) else outcome.decision)
+                record_failure(tx, operation, outcome, context.policy.limits)
+        end_attempt(tx, operation, reading, outcome.detail if isinstance(outcome, Failure) else outcome.decision)
 
 
 def read_target_contracts(context: Context) -> Landed:

@@ -7,7 +7,9 @@ from dataclasses import replace
 from harness.agents.adapters.protocol import Failure
 from harness.agents.attempts import agent
 from harness.agents.attempts.briefs import make_plan_brief
+from harness.agents.attempts.ending import end_attempt, record_failure
 from harness.agents.attempts.results import parse_answer
+from harness.agents.attempts.workspaces import review_workspace
 from harness.ledger.ledger import Writer
 from harness.model.base.ids import TaskId
 from harness.model.base.text import one_line, quoted, sanitize, tail
@@ -30,7 +32,7 @@ def run_replan(context: Context, operation: Operation, changeset: Changeset) -> 
     with context.project.ledger.read() as reader:
         events = reader.events(task.id)
     findings = [finding for event in events if isinstance(event, ev.FindingsRaised) for finding in event.findings]
-    with agent.review_workspace(context, operation, task.build.work_commit or context.base.commit) as workspace:
+    with review_workspace(context, operation, task.build.work_commit or context.base.commit) as workspace:
         collect_plan(
             context, agent.launch_agent(workspace, operation, make_plan_brief(context, task, changeset, findings))
         )
@@ -43,9 +45,9 @@ def collect_plan(context: Context, operation: Operation) -> None:
     with write(context.project) as tx:
         is_wanted = operations.is_still_wanted(tx, operation)
         if isinstance(report, Failure):
-            agent.end_attempt(tx, operation, reading, report.detail)
+            end_attempt(tx, operation, reading, report.detail)
         else:
-            agent.end_attempt(tx, operation, replace(reading, summary=report.advice), report.decision)
+            end_attempt(tx, operation, replace(reading, summary=report.advice), report.decision)
         if is_wanted:
             task = tx.task(operation.tasks[0])
             if isinstance(report, PlanReport):
@@ -55,7 +57,7 @@ def collect_plan(context: Context, operation: Operation) -> None:
             ):
                 _escalate(tx, task, f"It came to nothing: {report.detail}")
             else:
-                agent.record_failure(tx, operation, report, limits)
+                record_failure(tx, operation, report, limits)
 
 
 def _apply_decision(tx: Writer, task: Task, report: PlanReport, limits: Limits) -> None:

@@ -14,7 +14,9 @@ from typing import TypeVar
 from harness.agents.adapters.protocol import AgentResult, Failure
 from harness.agents.adapters.registry import find_program
 from harness.agents.attempts import agent
+from harness.agents.attempts.ending import end_attempt
 from harness.agents.attempts.results import parse_answer
+from harness.agents.attempts.workspaces import review_workspace
 from harness.agents.logins import is_subscription
 from harness.model.base.errors import HarnessError, Refused
 from harness.model.base.ids import OperationId
@@ -59,7 +61,7 @@ def ask_agent(
 
     An answer that is malformed, or that `use` refuses, is sent back with the reason a bounded number of times.
     """
-    room, problem = partial(agent.review_workspace, commit=context.base.commit), None
+    room, problem = partial(review_workspace, commit=context.base.commit), None
     for round in range(1, context.policy.limits.retries + 2):
         answer = run_standalone_attempt(context, name, reason, brief.but(round=round, correction=problem), room)
         if isinstance(report := parse_answer(answer, model), Failure):
@@ -133,7 +135,7 @@ def _begin_attempt(context: Context, id: OperationId, name: str, reason: str, br
 def _collect(context: Context, operation: Operation) -> AgentResult:
     _, reading = agent.collect(context, operation)
     with write(context.project) as tx:
-        agent.end_attempt(tx, operation, reading, reading.failure.detail if reading.failure else "answered")
+        end_attempt(tx, operation, reading, reading.failure.detail if reading.failure else "answered")
     return reading
 
 
