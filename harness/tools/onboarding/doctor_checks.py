@@ -1,8 +1,4 @@
-"""Tries the checks on the target in each way that a run will need: alone, two at once, and as a builder would.
-
-To find out whether the sandbox is why one fails, it is run again with fewer limits. Only `doctor` does that, and only
-with the target, whose code the owner has already accepted.
-"""
+"""Tries the checks on the target in each way that a run will need: alone, two at once, and as a builder would."""
 
 import json
 import os
@@ -11,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
@@ -24,7 +20,7 @@ from harness.gate.executors.local import run_check, run_once
 from harness.gate.reports.storing import load_results
 from harness.gate.results.sampling import narrow
 from harness.model.base.text import count, listing, one_line, tail
-from harness.model.config.policy import Check, Policy
+from harness.model.config.policy import Check
 from harness.model.gate.leftovers import find_output
 from harness.model.gate.runner_output import ran_no_test
 from harness.model.records.check_requests import RequiredCheck
@@ -32,16 +28,10 @@ from harness.model.records.results import Results
 from harness.model.records.spend import Caps, Grant
 from harness.model.records.work import CheckResult
 from harness.model.scheduling.grants import has_network
-from harness.project.workspace import containment, remedies
+from harness.project.workspace import containment
 from harness.project.workspace.access import find_own_program
 from harness.project.workspace.context import Context
-from harness.project.workspace.workspace import (
-    SetupFailed,
-    Workspace,
-    lease_workspace,
-    make_environment,
-    open_fresh_workspace,
-)
+from harness.project.workspace.workspace import SetupFailed, Workspace, lease_workspace, make_environment
 from harness.system.git.command import decode_output, split_names
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process.bubblewrap import explain_unusable
@@ -49,6 +39,7 @@ from harness.system.process.files import write_atomically
 from harness.system.process.job import Job
 from harness.tasks.contracts.files import read_contracts
 from harness.tasks.contracts.integration import check_contract
+from harness.tools.onboarding.doctor_sandbox import blame_sandbox, blame_sandbox_for_set_up
 
 _CLEAN_WORKTREE_HINT = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
 _UNTRACK_HINT = "commit what it writes or, if that is a by-product, `git rm --cached` it and add it to .gitignore"
@@ -79,7 +70,7 @@ def try_checks(context: Context) -> Iterator[Diagnosis]:
             found = _try_alone(context, check)
         except SetupFailed as failed:  # It would fail as slowly for every other check.
             log = failed.ran.stdout
-            hint = _blame_sandbox_for_set_up(context, check, failed) or _choose_hint(log)
+            hint = blame_sandbox_for_set_up(context, check, failed) or _choose_hint(log)
             yield Diagnosis("set-up", "problem", f"on {context.base.target}, {failed}", hint, _log_tail(log))
             return
         yield from (each for each in found if each not in reported)
@@ -129,7 +120,7 @@ def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
                 hint = "correct its servers or flows, or what it names"
             if isinstance(check, Check) and check.report and result.exit_code == 0 and not result.tests:
                 hint = "have `run` write JUnit XML where `report` says, or remove `report`"
-            hint = _blame_sandbox(context, check, result) or hint
+            hint = blame_sandbox(context, check, result) or hint
             return [Diagnosis(name, "problem", detail, hint, _log_tail(result.log))]
         modified = [path for path in worktree.modified() if path not in by_set_up] if worktree.exists else []
         left = sorted(_list_unignored(worktree) - before) if worktree.exists else []
@@ -327,54 +318,3 @@ def _in_builder_sandbox(workspace: Workspace, name: str, job: Job) -> Job:
 
 def _log_tail(log: bytes) -> str | None:
     return tail(decode_output(log), 1500) or None
-
-
-def _blame_sandbox(context: Context, check: RequiredCheck, result: CheckResult) -> str | None:
-    """Name the line to add, if a check that failed in the sandbox passes with the network or outside."""
-    limits = containment.choose_for_check(context.policy, check)
-    if not limits.sandbox or result.is_over_memory or not _passes(context, _without_sandbox(context.policy), check):
-        return None
-    if isinstance(check, Check) and not limits.network:
-        online = check.but(network=True)
-        if _passes(context, context.policy.but(check=(online,)), online):
-            return f'it passes with the network: add `network = true` to the check "{check.name}"'
-        limits = limits.but(network=True)
-    line = remedies.suggest_for_check(context, check, limits, result.log) or remedies.list_all(check, limits)
-    return f"it passes outside the sandbox: {line}"
-
-
-def _blame_sandbox_for_set_up(context: Context, check: RequiredCheck, failed: SetupFailed) -> str | None:
-    """Name the line to add, if the set-up or service that failed in the sandbox works outside."""
-    if not containment.choose_for_set_up(context.policy).sandbox:
-        return None
-    try:
-        with _fresh_workspace(context, _without_sandbox(context.policy), check):
-            line = remedies.suggest_for_set_up(context, failed.service, failed.ran.stdout)
-    except SetupFailed:
-        return None
-    own = f'`sandbox = false` to the service "{failed.service}", or ' if failed.service else ""
-    return f"it works outside the sandbox: {line or f'add {own}`writable` or `readable` under [sandbox]'}"
-
-
-def _without_sandbox(policy: Policy) -> Policy:
-    return policy.but(sandbox=policy.sandbox.but(mode="off"))
-
-
-def _passes(context: Context, policy: Policy, check: RequiredCheck) -> bool:
-    try:
-        with _fresh_workspace(context, policy, check) as workspace:
-            result = run_check(workspace, check) if isinstance(check, Check) else check_contract(workspace, check)
-    except SetupFailed:
-        return False
-    return result.outcome == "pass"
-
-
-@contextmanager
-def _fresh_workspace(outer: Context, policy: Policy, check: RequiredCheck) -> Iterator[Workspace]:
-    """Prepare a worktree that is made for this, so that it holds nothing that a candidate wrote."""
-    with (
-        Context.temporary(outer.project, outer.base.but(policy=policy), "doctor") as context,
-        open_fresh_workspace(context, containment.choose_for_check(policy, check)) as workspace,
-    ):
-        workspace.prepare(outer.base.trusted)
-        yield workspace
