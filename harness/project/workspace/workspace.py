@@ -4,11 +4,10 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from string import Template
 
 from harness.model.base.fields import Command, match_paths
 from harness.model.base.ids import Digest, Sha, digest
@@ -18,7 +17,8 @@ from harness.model.records.work import Containment
 from harness.project.workspace.caches import Caches
 from harness.project.workspace.containment import choose_for_service, choose_for_set_up
 from harness.project.workspace.context import Context
-from harness.project.workspace.sandbox import SERVER_TIMEOUT, Sandbox
+from harness.project.workspace.sandbox import Sandbox
+from harness.project.workspace.services import NotReady, read_exit_log, run_service
 from harness.project.workspace.tool_caches import ToolCaches
 from harness.system.git.command import decode_output
 from harness.system.git.worktrees import pool
@@ -93,14 +93,18 @@ class Workspace:
         copied = self.check_out(commit)
         self._set_up(commit)
         for service in self.context.policy.service if services else ():
-            containment = choose_for_service(self.context.policy, service, self.containment)
-            server = _run_service(
-                self.context, service, self.job(service.start, 0), self.sandbox, containment, self.locks
-            )
-            self._servers[service.name], variables = self._services.enter_context(server)
-            self.variables.update(variables)
+            self._start_service(service)
         if self.context.policy.workspace.setup or self.context.policy.service:
             self.worktree.mark_provided(copied, self.context.policy.workspace.keep)
+
+    def _start_service(self, service: Service) -> None:
+        containment = choose_for_service(self.context.policy, service, self.containment)
+        server = run_service(self.context, service, self.job(service.start, 0), self.sandbox, containment, self.locks)
+        try:
+            self._servers[service.name], variables = self._services.enter_context(server)
+        except NotReady as error:
+            raise SetupFailed(CommandResult(error.exit, error.log, b""), str(error), service.name) from None
+        self.variables.update(variables)
 
     def time_set_up(self, commit: Sha) -> float:
         """Check `commit` out and run the set-up even if it could be skipped. Return how many seconds that took."""
@@ -160,7 +164,7 @@ class Workspace:
             raise launch.Stopped
         if not exit.is_clean:
             self.sandbox.require_loopback()
-        service_logs = b"" if exit.is_clean else b"".join(_read_exit_log(*server) for server in self._servers.items())
+        service_logs = b"" if exit.is_clean else b"".join(read_exit_log(*server) for server in self._servers.items())
         stdout = launch.read(folder.stdout) + service_logs
         # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.
         return CommandResult(
@@ -311,57 +315,3 @@ def _copy_into(worktree: Path, files: Mapping[bytes, Path]) -> list[bytes]:
             shutil.copy(source, destination)
             copied.append(name)
     return copied
-
-
-@contextmanager
-def _run_service(
-    context: Context, service: Service, job: Job, sandbox: Sandbox, containment: Containment, locks: Sequence[Lock]
-) -> Iterator[tuple[JobFolder, dict[str, str]]]:
-    """Run a service as `job`. Once it is ready, yield its folder and the variables that lead to it."""
-    context.control.say(f"starting {service.name}")
-    port, reserved = ports.reserve(context.project.home.locks / "ports")
-    own = job.env | {"HARNESS_PORT": str(port)}
-    known = {name: own[name] for name in ("HARNESS_PORT", "TMPDIR")}
-    exported = {name: Template(value).safe_substitute(known) for name, value in service.env.items()}
-    job = job._replace(env=own | exported, total=SERVER_TIMEOUT)
-    with reserved:
-        sandbox.share_loopback(containment)
-        probe = sandbox.contain(job._replace(argv=make_argv(service.ready), total=service.timeout), containment)
-        folder = context.next_job()
-        launch.start(sandbox.contain(job, containment), folder, holding=[*locks, reserved])
-    try:
-        deadline = time.monotonic() + service.timeout
-        while not _is_ready(context, probe):
-            if not launch.is_running(folder) or time.monotonic() > deadline:
-                exit = launch.stop(folder)
-                sandbox.require_loopback()
-                if exit.cause == "lost":
-                    raise launch.Lost(f"service {service.name} {exit}")
-                is_late = exit.cause == "stopped"
-                what = f"was not ready in {service.timeout:g}s" if is_late else f"{exit} before it was ready"
-                ran = CommandResult(exit, launch.read(folder.stdout), b"")
-                raise SetupFailed(ran, f"service {service.name} {what}", service.name)
-            context.control.stop.wait(0.1)
-        yield folder, exported
-    finally:
-        launch.stop(folder)
-
-
-def _read_exit_log(name: str, folder: JobFolder) -> bytes:
-    """Return the end of a service's log if it ended under a command that failed, or else nothing.
-
-    One that was killed is no one's fault, and raises `Lost`.
-    """
-    if launch.is_running(folder) and not folder.exit.exists():
-        return b""
-    if (exit := launch.stop(folder)).was_killed:
-        raise launch.Lost(f"service {name} {exit}")
-    return f"\n[service {name} {exit}]\n".encode() + launch.read_end(folder.stdout, 2000)
-
-
-def _is_ready(context: Context, probe: Job) -> bool:
-    if context.control.stop.is_set():
-        raise launch.Stopped
-    folder = context.next_job()
-    launch.start(probe, folder)
-    return launch.wait(folder, context.control.stop).is_clean
