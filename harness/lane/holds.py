@@ -19,8 +19,8 @@ from harness.model.tasks.status import RUN
 from harness.model.tasks.task import Hold, Task
 from harness.project.project import Project
 from harness.project.workspace.context import Context
+from harness.system.git.obstacles import CheckoutState, Obstacle
 from harness.system.git.repository import Repository
-from harness.system.git.target import CheckoutState, Obstacle
 from harness.tasks.operations import is_still_queued
 from harness.tasks.rework import park
 from harness.tasks.writes import write

@@ -18,6 +18,7 @@ from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.system.git import target
 from harness.system.git.command import summarise_stderr
+from harness.system.git.obstacles import CheckoutState
 from harness.system.git.repository import Repository
 from harness.tasks import operations
 from harness.tasks.compose import Composed
@@ -65,7 +66,7 @@ def update_preview_branch(repository: Repository, build_base: BuildBase) -> Aler
         objection = summarise_stderr(
             repository.git.attempt("update-ref", f"refs/heads/{PREVIEW_BRANCH}", new, "").stderr
         )
-    elif obstacle := target.CheckoutState(repository, PREVIEW_BRANCH).obstacle(repository.changed(old, new)):
+    elif obstacle := CheckoutState(repository, PREVIEW_BRANCH).obstacle(repository.changed(old, new)):
         objection = f"{obstacle.reason}; {obstacle.remedy}"
     else:
         objection = target.move(repository, PREVIEW_BRANCH, old, new) or ""

@@ -8,7 +8,7 @@ from harness.model.base.ids import Sha
 from harness.model.records.work import CheckRun
 from harness.model.scheduling.steps import RunTrain
 from harness.project.workspace.context import Context
-from harness.system.git.target import CheckoutState
+from harness.system.git.obstacles import CheckoutState
 from harness.tasks.compose import Composed
 
 

@@ -20,8 +20,9 @@ from harness.model.tasks.task import Alert, Hold
 from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.system.git import notes, remote, target
+from harness.system.git.journal import find_set_aside, undo_interrupted_move
+from harness.system.git.obstacles import CheckoutState
 from harness.system.git.repository import Repository
-from harness.system.git.target import find_set_aside
 from harness.tasks import operations
 from harness.tasks.alerts import set_alert
 from harness.tasks.compose import Composed
@@ -35,9 +36,9 @@ class ToTarget(Destination):
     def prepare(self) -> bool:
         return catch_up_with_remote(self.context)
 
-    def read_checkout(self) -> target.CheckoutState | None:
+    def read_checkout(self) -> CheckoutState | None:
         base = self.context.base
-        return None if base.remote else target.CheckoutState(self.context.repository, base.target)
+        return None if base.remote else CheckoutState(self.context.repository, base.target)
 
     def deliver(self, train: Sequence[Composed], runs: Sequence[CheckRun]) -> Sha | None:
         context, changing = self.context, [each for each in train if not each.needs_no_commit]
@@ -73,9 +74,7 @@ def _land_train(context: Context, train: Sequence[Composed], runs: Sequence[Chec
     context.control.say("landing")
     changesets, tree = [composed.changeset for composed in train], train[-1].tree
     changed = [path for composed in train for path in composed.changed]
-    if project.tip() != base.commit or (
-        not base.remote and target.CheckoutState(repository, base.target).obstacle(changed)
-    ):
+    if project.tip() != base.commit or (not base.remote and CheckoutState(repository, base.target).obstacle(changed)):
         return None
     regenerated = sorted({path for composed in train for path in composed.regenerated})
     beneath = [repository.objects.tree(base.commit), *(composed.tree for composed in train)]
@@ -107,7 +106,7 @@ def _land_train(context: Context, train: Sequence[Composed], runs: Sequence[Chec
 
 def undo_interrupted_landing(project: Project) -> None:
     """Put the owner's checkout back, if a landing left it half updated."""
-    target.undo_interrupted_move(project.repository)
+    undo_interrupted_move(project.repository)
     _report_files_set_aside(project)
 
 

@@ -16,9 +16,9 @@ from harness.model.base.text import count
 from harness.project.project import Project
 from harness.system.git import history, notes
 from harness.system.git.history import Commit
+from harness.system.git.obstacles import CheckoutState
 from harness.system.git.remote import get_tracking_ref
 from harness.system.git.repository import Repository
-from harness.system.git.target import CheckoutState
 
 _FETCH = f"git fetch REMOTE {notes.REF}:{notes.REF}, once the machine that landed it has pushed that ref"
 _REISSUE = "harness verify --reissue"
