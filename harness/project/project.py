@@ -31,6 +31,7 @@ from harness.system.git.command import decode_output
 from harness.system.git.remote import Unreachable, fetch, get_tracking_ref
 from harness.system.git.repository import Repository
 from harness.system.process.files import write_atomically
+from harness.system.process.job import JobFolder
 
 if TYPE_CHECKING:
     from harness.ledger.leases import Lease
@@ -130,6 +131,10 @@ class Project:
     @property
     def jobs(self) -> Path:
         return self.folder / "jobs"
+
+    def get_agent_job(self, attempt: str) -> JobFolder:
+        """Return the folder of the job that runs an attempt's agent."""
+        return JobFolder(self.jobs / attempt / "agent")
 
     @cached_property
     def target(self) -> str:

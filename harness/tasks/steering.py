@@ -16,7 +16,6 @@ from harness.model.tasks.states import FINISHED
 from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.system.process.job import JobFolder
 from harness.system.process.messages import post_message
 from harness.tasks import delivery
 from harness.tasks.operations import stop_unwanted
@@ -47,7 +46,7 @@ def steer(project: Project, task_id: str, text: str) -> None:
             event = TaskSteered(tasks=(each.id,), text=text)
             if attempt := _find_listener(project, tx, each):
                 tx.append(event.but(attempt=attempt.id, message=(id := str(uuid.uuid4()))))
-                messages.append((_get_job(project, attempt), id, tx.task(each.id).history.notes[-1]))
+                messages.append((project.get_agent_job(attempt.id), id, tx.task(each.id).history.notes[-1]))
             else:
                 tx.append(event)
             if each.question:
@@ -60,11 +59,7 @@ def steer(project: Project, task_id: str, text: str) -> None:
 def _find_listener(project: Project, reader: Reader, task: Task) -> Operation | None:
     """Return the task's build if it runs on this machine and takes messages, or None."""
     builds = (each for each in reader.running() if each.claim and each.claim == task.ownership.claim_id)
-    return next((each for each in builds if _get_job(project, each).inbox.is_dir()), None)
-
-
-def _get_job(project: Project, attempt: Operation) -> JobFolder:
-    return JobFolder(project.jobs / attempt.id / "agent")
+    return next((each for each in builds if project.get_agent_job(each.id).inbox.is_dir()), None)
 
 
 def has_missed_steer(reader: Reader, attempt: Operation, heard: Collection[str]) -> bool:

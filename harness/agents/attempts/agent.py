@@ -132,7 +132,7 @@ def _make_variables(
         "HARNESS_ATTEMPT": operation.id,
         "HARNESS_ROLE": brief.role,
         "HARNESS_ROUND": str(brief.round),
-        "HARNESS_BRIEF": str(context.folder / "materials" / "brief.json"),
+        "HARNESS_BRIEF": str(context.materials / "brief.json"),
         "HARNESS_REPORT": str(_job_folder(context).report),
         **({SOCKET_VARIABLE: answerer.socket} if answerer else {}),
     } | {f"HARNESS_MAX_{unit.upper()}": _format_cap(unit, cap) for unit, cap in caps.items()}
@@ -217,7 +217,7 @@ def _may_hide_report(path: Path, attempt: Operation) -> bool:
 
 def read_brief(context: Context) -> Brief:
     """Return the brief that this attempt was given."""
-    return Brief.model_validate_json((context.folder / "materials" / "brief.json").read_bytes())
+    return Brief.model_validate_json((context.materials / "brief.json").read_bytes())
 
 
 def agent_of(operation: Operation) -> Actor:
@@ -226,7 +226,7 @@ def agent_of(operation: Operation) -> Actor:
 
 
 def _job_folder(context: Context) -> JobFolder:
-    return JobFolder(context.folder / "agent")
+    return context.project.get_agent_job(context.name)
 
 
 def _format_cap(unit: str, cap: float) -> str:

@@ -26,7 +26,7 @@ def make_call(
     `home` is for an agent that has its own.
     """
     context = workspace.context
-    agent, materials = context.policy.agents[name], context.folder / "materials"
+    agent, materials = context.policy.agents[name], context.materials
     if not (program := find_program(agent)):
         raise Broken("agent.missing", f"{name} is no longer installed.", "harness doctor")
     login = find_login(context.project, context.base, name)

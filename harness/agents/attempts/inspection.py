@@ -39,7 +39,7 @@ def inspect_next(project: Project, task_id: str, role: Literal["build", "review"
     with Context.temporary(project, project.build_base().base, role) as context:
         project.obtain(*changeset.commits)
         brief = _brief_for_build(context, task, changeset) if role == "build" else _brief_for_review(context, changeset)
-        package = compile_package(project, context.base, brief, context.folder / "materials", budget=budget)
+        package = compile_package(project, context.base, brief, context.materials, budget=budget)
     name = digest_bytes(project.ledger.secrets.redact(package.data))
     prompt = project.ledger.secrets.redact(package.prompt.encode()).decode()
     return Inspection(task.id, role, None, package.manifest.fits, name, package.manifest, prompt)

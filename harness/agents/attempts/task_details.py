@@ -24,7 +24,6 @@ from harness.project.project import Project
 from harness.system.git.command import decode_output
 from harness.system.git.history import read_diff
 from harness.system.process import launch
-from harness.system.process.job import JobFolder
 from harness.tasks.history import Attempt, TaskStory, read_story
 from harness.tasks.inbox import Decision, read_decision
 
@@ -173,7 +172,7 @@ def _read_log(project: Project, attempt: Attempt) -> str:
         return f"[It is on {attempt.host}, which sends its log when it ends.]"
     else:
         project.learn_secrets()
-        folder = JobFolder(project.jobs / attempt.id / "agent")
+        folder = project.get_agent_job(attempt.id)
         ends = (launch.read_end(stream, 2 * _LOG_BYTES) for stream in (folder.stdout, folder.stderr))
         stdout, stderr = map(project.ledger.secrets.redact, ends)
         stdout = redact_split_secrets(attempt.agent.kind, stdout, project.ledger.secrets)

@@ -16,7 +16,6 @@ from harness.model.base.errors import HarnessError
 from harness.model.records.work import Operation, Output
 from harness.project.project import Project
 from harness.system.process import launch
-from harness.system.process.job import JobFolder
 from harness.system.process.logs import LEFT_OUT, LogFollower
 
 _CHUNK = 2**16
@@ -34,7 +33,7 @@ class TranscriptReader:
         self._project, self._attempt, self._agent = project, attempt, attempt.agent
         self._last_bytes = _RECENT_BYTES if is_recent_only else None
         self._heard, self._bulletin_due = Bulletin(), 0.0
-        self._folder = JobFolder(project.jobs / attempt.id / "agent")
+        self._folder = project.get_agent_job(attempt.id)
         secrets, kind = project.ledger.secrets, TRANSLATORS.get(self._agent.kind)
         self._lines = (
             LineReader(secrets, "output", kind(secrets) if kind else None, attempt.launch.worktree),

@@ -57,6 +57,11 @@ class Context:
         """The folder that holds this operation's jobs until what they left is in the ledger."""
         return self.project.jobs / self.name
 
+    @property
+    def materials(self) -> Path:
+        """The folder of the files that its agent is given to read."""
+        return self.folder / "materials"
+
     def next_job(self) -> JobFolder:
         """Return the folder for a new job."""
         return JobFolder(self.folder / str(next(self._numbers)))

@@ -302,7 +302,7 @@ def _in_builder_sandbox(workspace: Workspace, name: str, job: Job) -> Job:
     agent, network = policy.agents[name], has_network(policy, name)
     context, program = workspace.context, find_program(agent) or []
     access = workspace.sandbox.decide_access(readable=find_own_program(), opened=agent.writable)
-    grant, materials = Grant(allowance=Caps(), network=network), context.folder / "materials"
+    grant, materials = Grant(allowance=Caps(), network=network), context.materials
     inheritance = find_login(context.project, context.base, name).inheritance
     call = Call(agent, program, "build", "", workspace.worktree.path, materials, grant, None, access, None, inheritance)
     if sandbox := ADAPTERS[agent.kind].make_sandbox_prefix(call):
