@@ -278,7 +278,7 @@ def describe_change(
     diff, shown = read_diff(repository, old, new), set()
     patches = diff.patches
     for path, patch in sorted(patches.items(), key=lambda item: len(item[1])):
-        if "\nBinary files " not in patch and (room := room - len(patch.encode())) >= 0:
+        if not is_binary(patch) and (room := room - len(patch.encode())) >= 0:
             shown.add(path)
     return Change(
         paths=tuple(repository.changed(old, new)),
