@@ -115,6 +115,6 @@ def record_question(tx: Writer, attempt: Operation, asked: str, summary: str | N
 def _format_findings(findings: Sequence[Finding]) -> str:
     lines = []
     for finding in findings[:5]:
-        place = f" at {finding.path}{f':{finding.line}' if finding.line else ''}" if finding.path else ""
+        place = f" at {finding.place}" if finding.place else ""
         lines += [f"{finding.source}{place}: {one_line(finding.text, 600)}", tail(finding.output or "", 600)]
     return "\n".join(filter(None, lines))

@@ -111,7 +111,7 @@ def _show_attempt(attempt: Attempt) -> None:
 
 
 def _show_finding(finding: RaisedFinding) -> None:
-    place = f" at {finding.path}{f':{finding.line}' if finding.line else ''}" if finding.path else ""
+    place = f" at {finding.place}" if finding.place else ""
     say(
         (f"  round {finding.round}, {finding.source}{place}: ", "yellow" if finding.open else "dim"),
         one_line(finding.text, 2000),

@@ -116,6 +116,11 @@ class Finding(Model):
     """The whole output of the check that failed."""
 
     @property
+    def place(self) -> str:
+        """Its path and line, as far as they are known."""
+        return f"{self.path}:{self.line}" if self.path and self.line else self.path or ""
+
+    @property
     def is_about_other_work(self) -> bool:
         """Whether the candidate clashes with work on its base, in the text or in a check."""
         return self.source == "conflict" or bool(self.commits or self.gone)
