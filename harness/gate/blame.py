@@ -30,7 +30,8 @@ from harness.system.git.history import Commit
 from harness.system.git.merge import open_merger
 from harness.tasks.compose import Composed, compose
 from harness.tasks.contracts.files import read_contracts
-from harness.tasks.drift import Drift, find_drift, list_tasks
+from harness.tasks.drift import Drift, find_drift
+from harness.tasks.landed_commits import list_tasks
 from harness.tasks.stacking import MergedStack, StackChanged, send_layer_back
 
 _ONLY_SETUP = Check(name="set-up", run=("true",))

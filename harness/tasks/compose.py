@@ -19,7 +19,8 @@ from harness.system.git import submodules
 from harness.system.git.merge import Merged, Merger, find_new_markers
 from harness.tasks.contracts.files import contract_path, read_contracts, serialize_contract
 from harness.tasks.contracts.versions import check_new_version
-from harness.tasks.drift import find_drift, list_tasks
+from harness.tasks.drift import find_drift
+from harness.tasks.landed_commits import list_tasks
 
 
 @dataclass(frozen=True)

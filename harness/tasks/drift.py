@@ -10,6 +10,7 @@ from harness.model.tasks.task import Task
 from harness.project.workspace.context import Context
 from harness.system.git import history
 from harness.system.git.history import Commit
+from harness.tasks.landed_commits import list_tasks
 
 _MOST_LOSSES = 2
 """To one task. A further conflict with it is no race, so that free repairs cannot go on for ever."""
@@ -56,7 +57,3 @@ def _list_winners(event: Event) -> Sequence[TaskId]:
 def find_stack(events: Iterable[Event], base: Sha) -> dict[TaskId, Sha]:
     """Return the unlanded candidates that were merged into one of a task's bases, by the task's events."""
     return next((event.on for event in events if isinstance(event, BuildStacked) and event.base == base), {})
-
-
-def list_tasks(commits: Iterable[Commit]) -> tuple[TaskId, ...]:
-    return tuple(dict.fromkeys(TaskId(task) for commit in commits for task in commit.tasks))

@@ -35,14 +35,19 @@ class Change:
 def list_changes(repository: Repository, *selection: str) -> list[Change]:
     """Return the changes among the selected commits, oldest first. Commits that name no task are left out."""
     commits = (each for each in history.log(repository, *selection) if each.parent)
-    groups = groupby(commits, lambda each: (_list_tasks(repository, each), each.tasks))
+    groups = groupby(commits, lambda each: (_list_landed_tasks(repository, each), each.tasks))
     return [Change(tasks, tuple(group)) for (tasks, _), group in groups if tasks]
 
 
-def _list_tasks(repository: Repository, commit: Commit) -> tuple[TaskId, ...]:
+def _list_landed_tasks(repository: Repository, commit: Commit) -> tuple[TaskId, ...]:
     is_train = commit.receipts and not commit.tasks
     named = history.log(repository, f"{commit.parent}..{commit.sha}") if is_train else [commit]
-    return tuple(dict.fromkeys(TaskId(task) for each in named for task in each.tasks))
+    return list_tasks(named)
+
+
+def list_tasks(commits: Iterable[Commit]) -> tuple[TaskId, ...]:
+    """Return the tasks that these commits name in their trailers, each once."""
+    return tuple(dict.fromkeys(TaskId(task) for commit in commits for task in commit.tasks))
 
 
 def list_landed_changes(repository: Repository, landing: Landing) -> list[Change]:
@@ -73,7 +78,7 @@ def find_tasks(project: Project, name: str) -> tuple[str, ...]:
     if is_task or not (sha := project.repository.here.find(f"{name}^{{commit}}")):
         return (name,)
     [commit] = history.log(project.repository, "--no-walk", sha)
-    named = _list_tasks(project.repository, commit)
+    named = _list_landed_tasks(project.repository, commit)
     with project.ledger.read() as reader:
         named = named or (reader.landing(sha).tasks if reader.is_landing(sha) else ())
         if known := tuple(filter(reader.find_task, named)):

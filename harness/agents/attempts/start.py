@@ -21,7 +21,8 @@ from harness.system.errors import log_and_ignore
 from harness.system.git.merge import Merger, open_merger
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import pool
-from harness.tasks.drift import find_drift, list_tasks
+from harness.tasks.drift import find_drift
+from harness.tasks.landed_commits import list_tasks
 from harness.tasks.stacking import MergedStack, merge_stack, send_layer_back
 from harness.tasks.writes import write
 
