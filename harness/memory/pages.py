@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 
-from harness.model.base.text import listing, one_line, sanitize
+from harness.model.base.text import code_span, listing, one_line, sanitize
 from harness.model.memory.handoffs import STANDING_BRIEF, Handoff, Observation, Recheck
 from harness.model.memory.messages import Message
 from harness.model.memory.recalled import Advice, EarlierTask, OtherTask, Recalled
@@ -51,8 +51,7 @@ def inline(text: str) -> str:
 def code(text: str) -> str:
     """Return the text as a code span."""
     line = sanitize(text).strip().replace("\n", " ")
-    ticks = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
-    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+    return code_span(line)
 
 
 def earlier_task(task: EarlierTask) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from harness.model.base.text import one_line, sanitize
+from harness.model.base.text import code_span, one_line, sanitize
 
 _JOINER = "\u2060"
 """Invisible, and enough to stop a forge from seeing a mention or a link."""
@@ -47,5 +47,4 @@ def code(text: str, limit: int = 300) -> str:
         .replace("\\|", f"\\{_JOINER}|")
         .replace("|", "\\|")
     )
-    ticks = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
-    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+    return code_span(line)

@@ -90,3 +90,9 @@ def fenced(text: str, language: str = "") -> str:
     """Return the text as a Markdown code block that its content cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`{3,}", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def code_span(line: str) -> str:
+    """Return one line as a Markdown code span that its content cannot close."""
+    ticks = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
