@@ -23,6 +23,11 @@ from harness.system.process.files import write_atomically
 _PROJECT, _ADDRESS = "postgres-project", "postgres-address"
 
 
+def make_no_address_error() -> Broken:
+    message = f"{POLICY_FILE} says that the ledger is on PostgreSQL, and {VARIABLE} is not set."
+    return Broken("ledger.elsewhere", message, "set it to the URL that your team uses")
+
+
 class _UnreachableLedger(Sqlite):
     """A stand-in for a ledger on PostgreSQL in a clone that lacks its URL. Only `verify` and the like work."""
 
@@ -31,8 +36,7 @@ class _UnreachableLedger(Sqlite):
         return False
 
     def require_reachable(self) -> NoReturn:
-        message = f"{POLICY_FILE} says that the ledger is on PostgreSQL, and {VARIABLE} is not set."
-        raise Broken("ledger.elsewhere", message, "set it to the URL that your team uses")
+        raise make_no_address_error()
 
     def transaction(self, *, writes: bool) -> NoReturn:
         self.require_reachable()

@@ -6,7 +6,6 @@ from harness.agents.adapters.registry import ADAPTERS, find_program
 from harness.agents.attempts.briefs import read_context_documents
 from harness.agents.logins import find_login, is_subscription
 from harness.lane.receipts.keys import load_listed_key
-from harness.ledger.address import VARIABLE
 from harness.model.base.errors import Broken, HarnessError, Refused
 from harness.model.base.ids import POLICY_FILE, PREVIEW_BRANCH
 from harness.model.base.redaction import refuse_secrets
@@ -15,6 +14,7 @@ from harness.model.base.text import confinement, count, listing
 from harness.model.config.plan import TaskSpec
 from harness.model.config.policy import Base, Notify
 from harness.model.scheduling.grants import HOLD_IT, explain_unenforced_cap, get_run_caps
+from harness.project.ledgers import make_no_address_error
 from harness.project.project import Project
 from harness.project.secrets import list_env_tables
 from harness.project.workspace.containment import choose_for_set_up
@@ -38,8 +38,7 @@ def _check_home(project: Project, base: Base) -> str:
 
 def _check_ledger(project: Project, base: Base) -> str:
     if base.policy.ledger == "postgresql" and not project.is_shared:
-        message = f"{POLICY_FILE} says that the ledger is on PostgreSQL, and {VARIABLE} is not set."
-        raise Broken("ledger.elsewhere", message, "set it to the URL that your team uses")
+        raise make_no_address_error()
     if _has_hosts(project):
         require_remote(base)
         from harness.ledger import queue
