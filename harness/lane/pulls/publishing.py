@@ -43,7 +43,7 @@ def render_description(visit: Visit) -> tuple[str, str]:
     changeset, pull = visit.changeset(), visit.pull
     values = {
         "title": join_titles(changeset, 200),
-        "tasks": [task.spec for task in sorted(changeset.tasks, key=lambda task: task.position)],
+        "tasks": [task.spec for task in changeset.oldest_first],
         "paths": visit.context.repository.changed(pull.head.base, pull.head.commit),
         "agents": changeset.agents,
         "people": changeset.people,

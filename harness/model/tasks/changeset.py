@@ -30,6 +30,11 @@ class Changeset:
         return "+".join(self.ids)
 
     @property
+    def oldest_first(self) -> list[Task]:
+        """Its tasks in the order in which they were added, which is how people are shown them."""
+        return sorted(self.tasks, key=lambda task: task.position)
+
+    @property
     def candidates(self) -> dict[TaskId, Candidate]:
         return {task.id: task.build.candidate for task in self.tasks if task.build.candidate}
 

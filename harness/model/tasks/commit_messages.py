@@ -94,7 +94,7 @@ def write_changeset_message(changeset: Changeset, about: str | None = None) -> s
 
     It names no agent, because reviewers see it. `about` is for a pull request's commit, which they do not see.
     """
-    tasks = sorted(changeset.tasks, key=lambda task: task.position)
+    tasks = changeset.oldest_first
     protect = disarm_keywords if about or any(task.spec.issue for task in tasks) else str
     if any(map(get_message, tasks)):
         tasks.sort(key=lambda task: not get_message(task))
@@ -118,7 +118,7 @@ def list_closing_paragraphs(changeset: Changeset, about: str | None) -> list[str
 
 
 def join_titles(changeset: Changeset, limit: int) -> str:
-    return one_line("; ".join(t.spec.title for t in sorted(changeset.tasks, key=lambda task: task.position)), limit)
+    return one_line("; ".join(t.spec.title for t in changeset.oldest_first), limit)
 
 
 def write_train_message(changesets: Sequence[Changeset], receipt: Digest) -> str:
@@ -134,7 +134,7 @@ def write_train_message(changesets: Sequence[Changeset], receipt: Digest) -> str
 
 
 def list_task_trailers(changeset: Changeset) -> list[str]:
-    return [f"{TASK_TRAILER}: {task.id}" for task in sorted(changeset.tasks, key=lambda task: task.position)]
+    return [f"{TASK_TRAILER}: {task.id}" for task in changeset.oldest_first]
 
 
 def write_credit(key: str, name: str, model: str | None = None) -> str:
