@@ -12,9 +12,9 @@ from harness.model.base.marks import MARKS, UNPREDICTED, describe_wait
 from harness.model.base.text import one_line
 from harness.model.scheduling.hot_file import HotFile, choose_hot_file, is_most
 from harness.model.scheduling.overlap import orders_tasks
-from harness.model.tasks.states import FINISHED, IN_GATE, State
+from harness.model.tasks.states import ACTIVE, FINISHED
 
-_ACTIVE = ", ".join(f"'{state}'" for state in (State.READY, State.BUILDING, *sorted(IN_GATE)))
+_ACTIVE = ", ".join(f"'{state}'" for state in sorted(ACTIVE))
 _CAN_START = "can start"
 
 
@@ -63,7 +63,7 @@ def read_stacks(sql: Sql) -> dict[str, tuple[str, ...]]:
         for side in sides.get(task, (task,)):
             beneath[side].add(other)
     rows = sql.among("SELECT id, state FROM tasks WHERE id IN (...)", beneath)
-    active = (id for id, state in rows if state in (State.READY, State.BUILDING, *IN_GATE))
+    active = (id for id, state in rows if state in ACTIVE)
     return {task: tuple(sorted(beneath[task], key=lambda other: (places[other], other))) for task in active}
 
 

@@ -129,9 +129,8 @@ class Reader(DocReader):
 
     def open_titles_near(self, position: int, each_way: int) -> list[tuple[TaskId, str]]:
         """Return the id and title of the open tasks that were added just before and after this position."""
-        query = """SELECT id, title FROM tasks WHERE position {} :position
-                   AND state IN ('waiting', 'ready', 'building', 'checking', 'reviewing', 'queued', 'parked')
-                   ORDER BY position {} LIMIT :most"""
+        query = f"""SELECT id, title FROM tasks WHERE position {{}} :position AND state IN ({_OPEN})
+                    ORDER BY position {{}} LIMIT :most"""
         before, after = (
             self.sql.rows(query.format(*way), position=position, most=each_way) for way in (("<", "DESC"), (">", "ASC"))
         )

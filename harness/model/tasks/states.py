@@ -42,6 +42,7 @@ TRANSITIONS: dict[State, frozenset[State]] = {
 }
 
 IN_GATE = frozenset({CHECKING, REVIEWING, QUEUED})
+ACTIVE = frozenset({READY, BUILDING, *IN_GATE})
 MEND = "harness tests --mend"
 """The next step of a task that the target's failing tests hold."""
 FINISHED = frozenset({LANDED, CANCELLED})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harness.model.base.ids import PREVIEW_BRANCH
 from harness.model.base.text import listing, one_line
 from harness.model.tasks.changeset import Changeset
-from harness.model.tasks.states import IN_GATE, State
+from harness.model.tasks.states import ACTIVE, IN_GATE, State
 from harness.model.tasks.task import DerivedStatus, Question, Task
 
 RUN = "harness run"
@@ -26,7 +26,7 @@ def derive_status(
     if task.hold and found.state is task.state:
         return found.but(reason=task.hold.reason, next=task.hold.next, needs_owner=True, evidence=task.hold.evidence)
     stacked_on = {each.id: each for each in (*beneath, *prerequisites) if each.is_in_line and not each.is_delivered}
-    if not (stacked_on and found.state in (State.READY, State.BUILDING, *IN_GATE)):
+    if not (stacked_on and found.state in ACTIVE):
         return found
     unbuilt = [id for id, other in stacked_on.items() if other.build.is_needed and found.state is not State.BUILDING]
     waits = f", and waits for {listing(unbuilt)} to be built again" if unbuilt else ""
