@@ -18,7 +18,7 @@ from harness.system.git.worktrees.pool import get_unsaved_mark, read_mark
 from harness.system.git.worktrees.worktree import Worktree, list_worktrees
 from harness.tasks.writes import write
 
-_NOT_HANDED_IN = "Files that had not been handed in"
+NOT_HANDED_IN = "Files that had not been handed in"
 
 
 @contextmanager
@@ -105,7 +105,7 @@ def _copy_attempt(worktree: Worktree, attempt: Operation, task: Task) -> Work | 
     """
     if not (attempt.launch and attempt.agent) or task.delivery.landed:
         return None
-    copy = partial(save_files, worktree, task, attempt.launch.base, attempt.agent, _NOT_HANDED_IN)
+    copy = partial(save_files, worktree, task, attempt.launch.base, attempt.agent, NOT_HANDED_IN)
     work = _copy_with_retries(worktree, lambda: copy() if read_mark(worktree) == attempt.id else None)
     if work and read_mark(worktree) != attempt.id:
         worktree.repository.drop_refs(work.refs)
@@ -115,7 +115,7 @@ def _copy_attempt(worktree: Worktree, attempt: Operation, task: Task) -> Work | 
 
 def _copy_claim(project: Project, task: Task) -> Work | None:
     worktree = find_claim_worktree(project, task.id, task.ownership.claim_id)
-    return _copy_with_retries(worktree, lambda: save_claim_files(worktree, task, _NOT_HANDED_IN))
+    return _copy_with_retries(worktree, lambda: save_claim_files(worktree, task, NOT_HANDED_IN))
 
 
 def _copy_with_retries(worktree: Worktree, copy: Callable[[], Work | None]) -> Work | None:

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from harness.agents.attempts.submitting import save_claim_files, task_of_claim
-from harness.agents.attempts.unsaved import explain_save_failure, recover_files
+from harness.agents.attempts.unsaved import NOT_HANDED_IN, explain_save_failure, recover_files
 from harness.ledger.database import FORMAT
 from harness.model.records.events import WorkSaved
 from harness.project.home import require_owner
@@ -92,7 +92,7 @@ def _save_claim(project: Project, worktree: Worktree) -> bool:
         task = reader.find_task(claimed) if (claimed := task_of_claim(worktree)) else None
     if not task:
         return worktree.exists
-    work = save_claim_files(worktree, task, "Files that had not been handed in")
+    work = save_claim_files(worktree, task, NOT_HANDED_IN)
     known = {
         project.repository.objects.find(f"{each.commit}^{{tree}}")
         for each in (task.build.work, task.build.candidate)
