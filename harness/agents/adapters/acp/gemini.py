@@ -5,7 +5,15 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.agents.adapters.acp.profile import Profile, Setup, is_redirected, read_settings, read_variables, take_login
+from harness.agents.adapters.acp.profile import (
+    Profile,
+    Setup,
+    is_redirected,
+    read_settings,
+    read_variables,
+    take_login,
+    take_variables,
+)
 from harness.agents.adapters.inheritance import Inheritance, LoginFile, table_at
 from harness.agents.adapters.protocol import Call
 from harness.model.config.policy import Agent
@@ -43,9 +51,7 @@ class Gemini(Profile):
             return inheritance
         folder = Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
         owners, variables = read_settings(folder / "settings.json"), read_variables(folder / ".env", _VARIABLES)
-        inheritance.pass_on(
-            {each: value for each, value in variables.items() if each not in {*given, *inheritance.env}}
-        )
+        take_variables(inheritance, variables, given)
         inheritance.settings["model"] = table_at(owners, "model").get("name")
         method = None if key else table_at(owners, "security", "auth").get("selectedType")
         inheritance.settings["auth"] = {"selectedType": method} if method else {}

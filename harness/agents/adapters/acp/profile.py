@@ -93,6 +93,12 @@ def is_redirected(agent: Agent, given: Mapping[str, str]) -> bool:
     return (bool(agent.url) or differs) and agent.billing != "subscription"
 
 
+def take_variables(inheritance: Inheritance, variables: Mapping[str, object], given: Mapping[str, str]) -> None:
+    """Pass on those of the owner's variables that the agent has not been given already."""
+    taken = {*given, *inheritance.env}
+    inheritance.pass_on({name: str(value) for name, value in variables.items() if name not in taken})
+
+
 def take_login(inheritance: Inheritance, source: Path, place: str, content: Table) -> None:
     """Give the agent this content of a login file, at that place in its home."""
     if content:

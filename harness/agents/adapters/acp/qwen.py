@@ -15,6 +15,7 @@ from harness.agents.adapters.acp.profile import (
     read_settings,
     read_variables,
     take_login,
+    take_variables,
 )
 from harness.agents.adapters.inheritance import Inheritance, merge_tables, select_variables, table_at
 from harness.agents.adapters.protocol import Call
@@ -61,9 +62,7 @@ class Qwen(Profile):
         named = re.findall(r'(?:"envKey": "|\$\{?)(\w+)', json.dumps(provider))
         variables = select_variables(table_at(owners, "env"), [*_VARIABLES, *named])
         variables |= read_variables(folder / ".env", [*_VARIABLES, *named]) | select_variables(os.environ, named)
-        inheritance.pass_on(
-            {each: str(value) for each, value in variables.items() if each not in {*given, *inheritance.env}}
-        )
+        take_variables(inheritance, variables, given)
         inheritance.settings = {"model": model.get("name"), "provider": provider}
         filled = fill_in(provider, r'(?<=[" ])\$\{?(\w+)\}?(?=")', {**given, **inheritance.env})
         inheritance.secrets |= dict(find_credentials(filled, "settings.json"))
