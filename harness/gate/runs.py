@@ -37,6 +37,11 @@ def find_failure(context: Context, commit: Sha, check: RequiredCheck) -> CheckRu
     return failed[-1] if failed and read_cases(context, failed[-1]) else None
 
 
+def find_run(context: Context, commit: Sha, check: RequiredCheck) -> CheckRun | None:
+    """Return an earlier pass of the check on this tree, or else its latest failure, or None."""
+    return find_pass(context, commit, check) or find_failure(context, commit, check)
+
+
 def read_known(context: Context, commit: Sha, check: RequiredCheck) -> TreeResults:
     with context.project.ledger.read() as reader:
         return read_tree_results(reader.sql, make_pass_key(context, commit, check))
@@ -53,8 +58,7 @@ def obtain_base_run(context: Context, tree: Tree, check: Check) -> CheckRun:
 
 def obtain_run(context: Context, tree: Tree, check: Check) -> CheckRun:
     """Return an earlier run of a check with a report, whether it passed or failed, or else a new one."""
-    known = find_pass(context, tree.commit, check) or find_failure(context, tree.commit, check)
-    return known or run_afresh(context, tree, check)
+    return find_run(context, tree.commit, check) or run_afresh(context, tree, check)
 
 
 def allows_known_failures(context: Context, tree: Tree, check: Check) -> bool:

@@ -72,7 +72,7 @@ def _describe_check(context: Context, check: Check) -> CheckTests:
 def _find_latest_run(context: Context, check: Check) -> tuple[Sha | None, CheckRun | None]:
     commits = history.log(context.repository, "--first-parent", f"--max-count={_MOST_COMMITS}", context.base.commit)
     for commit in reversed(commits):
-        if run := runs.find_pass(context, commit.sha, check) or runs.find_failure(context, commit.sha, check):
+        if run := runs.find_run(context, commit.sha, check):
             return commit.sha, run
     return None, None
 

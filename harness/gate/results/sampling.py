@@ -28,7 +28,7 @@ Samples = dict[str, Sample]
 
 def count_whole_runs(context: Context, tree: Tree, check: Check, most: int = _MOST_RUNS) -> int:
     """Return how many runs of the whole check are worth waiting for."""
-    run = runs.find_pass(context, tree.commit, check) or runs.find_failure(context, tree.commit, check)
+    run = runs.find_run(context, tree.commit, check)
     return max(min(int(_PATIENCE / max(run.seconds, 1)), most), _FEWEST_WHOLE_RUNS) if run else _FEWEST_WHOLE_RUNS
 
 
