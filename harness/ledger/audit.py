@@ -88,7 +88,7 @@ def list_artifacts(event: ev.Event) -> Iterator[Digest]:
         case ev.AttemptLaunched(launch=launch):
             yield from (launch.package, launch.prompt)
         case ev.OutputStored(output=output):
-            yield from filter(None, (output.stdout, output.stderr, output.report, output.tally))
+            yield from output.artifacts
         case ev.CheckRan():
             yield from (event.run.log, *(exhibit.digest for exhibit in event.run.exhibits))
             yield from (event.run.tests.cases, event.run.tests.details) if event.run.tests else ()

@@ -80,9 +80,7 @@ def _find_overrun(operation: Operation, transcript: Transcript, reading: AgentRe
 def interpret_stored(project: Project, attempt: Operation, policy: Policy) -> AgentResult | None:
     """Interpret an attempt's stored output. Return None if it left none, or that has been forgotten."""
     output, artifacts = attempt.output, project.ledger.artifacts
-    if not output or not all(
-        map(artifacts.is_intact, filter(None, (output.stdout, output.stderr, output.report, output.tally)))
-    ):
+    if not output or not all(map(artifacts.is_intact, output.artifacts)):
         return None
     report, tally = (artifacts.get(each) if each else None for each in (output.report, output.tally))
     streams = artifacts.get(output.stdout), artifacts.get(output.stderr)

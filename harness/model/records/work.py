@@ -283,6 +283,10 @@ class Output(Model):
     ended_at: float | None = None
     """When the agent ended, if nothing was waiting for it then."""
 
+    @property
+    def artifacts(self) -> tuple[Digest, ...]:
+        return tuple(filter(None, (self.stdout, self.stderr, self.report, self.tally)))
+
 
 class Stack(Model):
     """The unlanded candidates that an operation merges onto its base, lowest first."""
