@@ -6,6 +6,7 @@ from harness.ledger.reader import Reader
 from harness.ledger.status import find_undone_tasks
 from harness.model.base.fields import Model
 from harness.model.base.ids import TaskId
+from harness.model.base.text import format_place
 from harness.model.records.events import CandidateSubmitted, ReviewRecorded
 from harness.model.tasks.task import Task
 
@@ -24,7 +25,7 @@ class LooseEnd(Model):
     @property
     def place(self) -> str:
         """Its file and line, or nothing."""
-        return f"{self.path}{f':{self.line}' if self.line else ''}" if self.path else ""
+        return format_place(self.path, self.line)
 
     @property
     def command(self) -> str:

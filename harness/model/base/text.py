@@ -72,6 +72,11 @@ def shell(command: str | Sequence[str]) -> str:
     return command if isinstance(command, str) else shlex.join(command)
 
 
+def format_place(path: str | None, line: int | None) -> str:
+    """Return a file with its line, as far as they are known."""
+    return f"{path}:{line}" if path and line else path or ""
+
+
 def slug(title: str) -> str:
     """Return an id for a title. A title with nothing in the Latin alphabet is named by its hash."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", title) if not unicodedata.combining(c))

@@ -8,6 +8,7 @@ from pydantic import Field
 from harness.model.base import causes
 from harness.model.base.fields import Command, Exact, Model
 from harness.model.base.ids import ClaimId, Digest, OperationId, Sha, TaskId
+from harness.model.base.text import format_place
 from harness.model.config.kinds import AgentKind
 from harness.model.records.caveats import Caveat
 from harness.model.records.check_requests import CheckRequest
@@ -117,8 +118,8 @@ class Finding(Model):
 
     @property
     def place(self) -> str:
-        """Its path and line, as far as they are known."""
-        return f"{self.path}:{self.line}" if self.path and self.line else self.path or ""
+        """Its file and line, or nothing."""
+        return format_place(self.path, self.line)
 
     @property
     def is_about_other_work(self) -> bool:
