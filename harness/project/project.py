@@ -76,6 +76,11 @@ class Project:
         """Whether other machines use its ledger too."""
         return self.ledger.database.is_shared
 
+    @property
+    def owner_name(self) -> str:
+        """The name under which the owner's own claims and verdicts are recorded."""
+        return self.repository.config("user.name") or "the owner"
+
     def _make_shareable(self, commit: Sha, base: Sha) -> Sha:
         self.learn_secrets()
         return make_shareable(self.repository, self.ledger.secrets, commit, base)

@@ -39,7 +39,7 @@ class Taken(Claimed):
 def take_task(project: Project, task_id: str) -> Taken:
     """Give the owner the claim on a task, and a worktree with all that was built for it."""
     require_owner("take a task over")
-    holder = make_external_actor(project.repository.config("user.name") or "the owner", project.base().policy)
+    holder = make_external_actor(project.owner_name, project.base().policy)
     audit_if_local(project)
     with write(project) as tx:
         task = tx.task(task_id)

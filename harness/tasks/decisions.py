@@ -58,7 +58,7 @@ def _open_decision(
 
 
 def _owner_actor(project: Project) -> Actor:
-    return Actor(name=project.repository.config("user.name") or "the owner", family="owner", kind="owner")
+    return Actor(name=project.owner_name, family="owner", kind="owner")
 
 
 def cancel(project: Project, task_ids: TaskIds, why: str | None, seen: Seen = _NOTHING) -> None:

@@ -24,7 +24,7 @@ from harness.tasks.writes import write
 def prepare_candidate(project: Project, spec: TaskSpec, base: Sha, tree: Sha) -> Candidate:
     """Commit `tree` on `base` in the owner's name, and return it as the task's candidate."""
     repository, task = project.repository, Task(spec=spec, position=0)
-    name = repository.config("user.name") or "the owner"
+    name = project.owner_name
     commit = repository.commit(tree, [base], spec.title)
     return make_candidate(
         repository, task, keep_work(repository, task, commit, base, Actor(name=name, family=name, kind="external"))

@@ -172,7 +172,7 @@ def _gather_evidence(project: Project, train: Sequence[_Copy]) -> form.Evidence:
 
 
 def _approve_as_owner(project: Project, changeset: form.ChangesetEvidence) -> form.ChangesetEvidence:
-    owner = form.Party(name=project.repository.config("user.name") or "the owner", family="owner", kind="owner")
+    owner = form.Party(name=project.owner_name, family="owner", kind="owner")
     review = form.ReviewEvidence(
         reviewer=owner,
         subject=changeset.subject,
