@@ -67,6 +67,12 @@ def read_stacks(sql: Sql) -> dict[str, tuple[str, ...]]:
     return {task: tuple(sorted(beneath[task], key=lambda other: (places[other], other))) for task in active}
 
 
+def read_conflict_rates(sql: Sql, paths: Iterable[str]) -> dict[str, float]:
+    """Return the learned rate of each of these paths that has one."""
+    rows = sql.among("SELECT id, value FROM settings WHERE id IN (...)", (f"conflicts:{p}" for p in paths))
+    return {id.removeprefix("conflicts:"): float(value) for id, value in rows}
+
+
 def find_hot_file(
     sql: Sql, waits: Mapping[str, FileWait], stacks: Mapping[str, tuple[str, ...]], unfinished: int
 ) -> HotFile | None:
@@ -77,8 +83,7 @@ def find_hot_file(
     for task, wait in waits.items():
         ordered[wait.path or UNPREDICTED].add(task)
     shared = list(_list_shared_paths(sql, stacks))
-    rows = sql.among("SELECT id, value FROM settings WHERE id IN (...)", {f"conflicts:{each[1]}" for each in shared})
-    rates = {id.removeprefix("conflicts:"): float(value) for id, value in rows}
+    rates = read_conflict_rates(sql, {each[1] for each in shared})
     for task, path, is_predicted in shared:
         # A path that never counts as overlap, such as a generated one, is neither predicted nor given a rate.
         if orders_tasks(rates, path) if path in rates else is_predicted:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 from harness.ledger.memory_reader import MemoryReader
+from harness.ledger.overlaps import read_conflict_rates
 from harness.ledger.rows import DocReader, read_doc
 from harness.ledger.status import read_host_statuses
 from harness.ledger.task_rows import read_task
@@ -146,9 +147,7 @@ class Reader(DocReader):
         return self.sql.column(query, id=task)
 
     def conflict_rates(self, paths: Iterable[str]) -> dict[str, float]:
-        """Return the learned rate of each of these paths that has one."""
-        rows = self.sql.among("SELECT id, value FROM settings WHERE id IN (...)", (f"conflicts:{p}" for p in paths))
-        return {id.removeprefix("conflicts:"): float(value) for id, value in rows}
+        return read_conflict_rates(self.sql, paths)
 
     def contested_paths(self) -> dict[str, TaskId]:
         """Return each path that ready tasks were last seen to wait for, and the task that had it."""
