@@ -49,7 +49,7 @@ def run_once(context: Context, commit: Sha, check: RequiredCheck) -> CheckRun:
                 workspace.fill_caches(commit, partial(run_check, workspace, check))
             context.control.say(f"running {name}")
             began = time.monotonic()
-            result = run_check(workspace, check) if isinstance(check, Check) else check_contract(workspace, check)
+            result = run_required(workspace, check)
             modified = workspace.worktree.modified() if workspace.worktree.exists else []
         except SetupFailed as failed:
             result, cause = CheckResult("error", str(failed), failed.ran.stdout), SetupFailure(service=failed.service)
@@ -71,6 +71,11 @@ def run_once(context: Context, commit: Sha, check: RequiredCheck) -> CheckRun:
         tests=result.tests,
         cause=cause,
     )
+
+
+def run_required(workspace: Workspace, check: RequiredCheck) -> CheckResult:
+    """Run a check or a contract in a workspace that has been prepared."""
+    return run_check(workspace, check) if isinstance(check, Check) else check_contract(workspace, check)
 
 
 def run_check(workspace: Workspace, check: Check) -> CheckResult:

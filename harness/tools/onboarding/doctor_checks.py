@@ -16,7 +16,7 @@ from harness.agents.adapters.protocol import Call
 from harness.agents.adapters.registry import ADAPTERS, find_program
 from harness.agents.logins import find_login
 from harness.gate.checks import with_pin
-from harness.gate.executors.local import run_check, run_once
+from harness.gate.executors.local import run_check, run_once, run_required
 from harness.gate.reports.storing import load_results
 from harness.gate.results.sampling import narrow
 from harness.model.base.text import count, listing, one_line, tail
@@ -38,7 +38,6 @@ from harness.system.process.bubblewrap import explain_unusable
 from harness.system.process.files import write_atomically
 from harness.system.process.job import Job
 from harness.tasks.contracts.files import read_contracts
-from harness.tasks.contracts.integration import check_contract
 from harness.tools.onboarding.doctor_sandbox import blame_sandbox, blame_sandbox_for_set_up
 
 _CLEAN_WORKTREE_HINT = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
@@ -111,7 +110,7 @@ def _try_alone(context: Context, check: RequiredCheck) -> list[Diagnosis]:
         workspace.prepare(context.base.commit)
         by_set_up, before, began = worktree.modified(), _list_unignored(worktree), time.monotonic()
         context.control.say(f"running {name}")
-        result = run_check(workspace, check) if isinstance(check, Check) else check_contract(workspace, check)
+        result = run_required(workspace, check)
         seconds = time.monotonic() - began
         if result.outcome != "pass":
             detail = f"on {context.base.target}, {one_line(result.detail, 1000)}"

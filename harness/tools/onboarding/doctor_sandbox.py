@@ -6,14 +6,13 @@ Only `doctor` does that, and only with the target, whose code the owner has alre
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness.gate.executors.local import run_check
+from harness.gate.executors.local import run_required
 from harness.model.config.policy import Check, Policy
 from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.work import CheckResult
 from harness.project.workspace import containment, remedies
 from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import SetupFailed, Workspace, open_fresh_workspace
-from harness.tasks.contracts.integration import check_contract
 
 
 def blame_sandbox(context: Context, check: RequiredCheck, result: CheckResult) -> str | None:
@@ -50,7 +49,7 @@ def _without_sandbox(policy: Policy) -> Policy:
 def _passes(context: Context, policy: Policy, check: RequiredCheck) -> bool:
     try:
         with _fresh_workspace(context, policy, check) as workspace:
-            result = run_check(workspace, check) if isinstance(check, Check) else check_contract(workspace, check)
+            result = run_required(workspace, check)
     except SetupFailed:
         return False
     return result.outcome == "pass"
