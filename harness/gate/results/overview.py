@@ -12,7 +12,6 @@ from harness.model.base.text import count, fenced, sanitize
 from harness.model.config.policy import Check
 from harness.model.records.results import Problem
 from harness.model.records.work import CheckRun
-from harness.model.tasks.states import FINISHED
 from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.system.git import history
@@ -84,7 +83,7 @@ def add_mending_task(project: Project) -> Loaded:
         raise Refused("tests.none-failing", f"no test is known to fail on {found.target}.", "harness run")
     with project.ledger.read() as reader:
         taken, under_way = set(reader.task_ids()), [t for t in reader.open_tasks() if t.spec.mends == red.check]
-    if under_way := [task for task in under_way if task.state not in FINISHED]:
+    if under_way:
         message = f"{under_way[0].id} is to mend those already: it is {under_way[0].state}."
         raise Refused("task.exists", message, under_way[0].status.next)
     names = ("mend-tests", *(f"mend-tests-{number}" for number in range(2, len(taken) + 3)))
