@@ -21,7 +21,9 @@ _ONLY_READS = re.compile(
 )
 _STARTS = re.compile(r"""\s*(?:(?:\S*/)?(?:python[\d.]*|node|ruby|perl|sh|bash)\s+(?:-\w*m\s+)?)?(?!-)\S+""")
 _VARIABLE = re.compile(r"(?:\$[({]|\{\{) *(\w+) *(?:\}\}|[)}])")
-_RULE_FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile", "Justfile", ".justfile")}
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+"""In the order in which make looks for them."""
+_RULE_FILES = {"make": MAKEFILES, "just": ("justfile", "Justfile", ".justfile")}
 _NODE_RUNNERS = {"npm", "npx", "pnpm", "yarn", "bun"}
 _PYTHON_RUNNERS = {"uv", "poetry", "pdm", "hatch"}
 _NODE_SUFFIXES = ("", ".js", ".mjs", ".cjs", ".ts", ".json", "/index.js", "/index.ts")

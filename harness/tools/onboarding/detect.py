@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from harness.model.gate.programs import MAKEFILES
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -84,7 +86,7 @@ def read_makefile(read: Read, folder: str = "") -> str:
     def read_in_folder(name: str) -> str:
         return read(posixpath.normpath(posixpath.join(folder, name)))
 
-    text = read_in_folder("GNUmakefile") or read_in_folder("makefile") or read_in_folder("Makefile")
+    text = next(filter(None, map(read_in_folder, MAKEFILES)), "")
     included = " ".join(re.findall(r"(?m)^-?include (.*)", text)).split()
     return "\n".join([text, *map(read_in_folder, included)]).replace("\\\n", " ")
 
