@@ -15,8 +15,9 @@ from cyclopts import App
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from harness.cli.main import build_app, find_examples
+from harness.cli.contents import find_examples
 from harness.cli.mcp import tools
+from harness.cli.parsing import build_app
 from harness.cli.web.api import VIEWS, Params
 from harness.model.config.plan import Plan
 from harness.model.config.policy import Policy

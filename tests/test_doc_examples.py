@@ -14,7 +14,7 @@ import pytest
 import tomlkit
 import yaml
 
-from harness.cli.main import build_app
+from harness.cli.parsing import build_app
 from tests.support.dashboard import NOTES, asks
 from tests.support.project import reports, write
 from tests.support.suite import BROKEN, HEAD, NEGATIVE, TESTS, use_pytest

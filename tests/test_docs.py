@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from docs import generate
-from harness.cli.main import build_app
+from harness.cli.parsing import build_app
 from harness.model.config import browser, plan, policy
 from harness.model.design import pins
 from harness.model.memory import facts, handoffs

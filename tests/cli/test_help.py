@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from docs.generate import list_commands
-from harness.cli.main import EXAMPLES, build_app, find_examples
+from harness.cli.contents import EXAMPLES, find_examples
+from harness.cli.parsing import build_app
 from tests.support.binaries import need
 
 COMPLETES = {

@@ -12,7 +12,7 @@ import pytest  # noqa: F401  Each fork imports the test runner's main module aga
 import harness
 import tests.support.commands  # noqa: F401
 from harness.agents.attempts import package
-from harness.cli.main import build_app
+from harness.cli.parsing import build_app
 from harness.model.base.fields import Model
 from harness.model.config.families import find_family
 from harness.model.gate.runner_output import ran_no_test

@@ -1,7 +1,7 @@
 from typing import Literal
 
 from harness.cli import output
-from harness.cli.main import build_app
+from harness.cli.parsing import build_app
 
 
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:

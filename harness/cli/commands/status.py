@@ -4,13 +4,12 @@ from pathlib import Path
 
 from harness.cli import output
 from harness.cli.board import show_board
-from harness.cli.options import Json
 from harness.project.ledgers import choose_database
 from harness.system.git.repository import Repository
 from harness.tasks.overview import read_overview
 
 
-def status(*, since: str | None = None, all: bool = False, json: Json = False) -> None:
+def status(*, since: str | None = None, all: bool = False, json: bool = False) -> None:
     """
     Parameters
     ----------
@@ -18,6 +17,8 @@ def status(*, since: str | None = None, all: bool = False, json: Json = False) -
         Sum up what has happened since then, and leave out what finished earlier: 12h, 22:30, yesterday or a date.
     all
         List every finished task, and not only the last 50. JSON always does.
+    json
+        Print one JSON document.
     """
     repository = Repository.at(Path.cwd())
     board = read_overview(repository)
