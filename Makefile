@@ -44,7 +44,10 @@ guards: .venv/.dev
 chaos: .venv/.dev
 	CHAOS_KILLS=200 $(BIN)/pytest -s --timeout 0 tests/scenarios/test_chaos.py -k seeded
 
+# Harness is measured as a user installs it, like its peer: from a wheel, with no other package beside it.
 bench: .venv/.dev .venv/peer/bin/mergetrain
+	$(BIN)/python -m venv .venv/installed
+	.venv/installed/bin/pip install --quiet --disable-pip-version-check -c constraints.txt .
 	env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m trials.bench $(ARGS)
 
 .venv/peer/bin/mergetrain: | $(BIN)/python

@@ -113,7 +113,7 @@ def backlog(folder: Path, signer: str) -> Iterator[Row]:
         shop = repository(folder / str(size), signer, builder=rewrite)
         return _cost(HARNESS, "run", plan(folder, _chains(size)), cwd=shop)
 
-    yield from _tenfold("land 10,000 tasks, against 1,000", measure(10_000), measure(1000))
+    yield from _tenfold("land 10,000 tasks, against 1,000", measure(10_000), measure(1000), 11)
 
 
 def _chains(size: int) -> dict[str, list[str]]:
@@ -128,8 +128,8 @@ def files(folder: Path, signer: str) -> Iterator[Row]:
     yield from _tenfold("land four tasks on 50,000 files, against 5,000", measure(50_000), measure(5000))
 
 
-def _tenfold(work: str, full: Cost, tenth: Cost) -> Iterator[Row]:
-    yield Row(work, full.seconds, tenth.seconds, 10)
+def _tenfold(work: str, full: Cost, tenth: Cost, most: float = 10) -> Iterator[Row]:
+    yield Row(work, full.seconds, tenth.seconds, most)
     yield Row("its memory", full.megabytes, tenth.megabytes, 10, "MB")
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from trials.rig import adopt, write
 
-HARNESS = str(Path(sys.executable).with_name("harness"))
+HARNESS = str(Path(sys.prefix, "installed/bin/harness"))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,9 @@ from pathlib import Path
 
 import psutil
 
+from harness.project.project import Project
+from harness.project.workspace.access import decide_access
+from harness.system.process import bubblewrap
 from trials.bench.measuring import HARNESS, Row, interleaved, plan, repository, seconds
 from trials.rig import ask, call, write
 
@@ -29,10 +32,13 @@ def dispatch(folder: Path, signer: str) -> Iterator[Row]:
         began = time.time()
         call("git", "reset", "-q", "--hard", "main", cwd=folder / "bare")
         call("git", "clean", "-qffdx", cwd=folder / "bare")
-        call("sh", "-c", f"touch {folder}/spawned", cwd=folder / "bare")
-        return time.time() - began
+        call(*spawn, cwd=folder / "bare")
+        return (folder / "spawned").stat().st_mtime - began
 
-    yield Row("from ready to started, against a reset and spawn", *interleaved(9, ours, bare), 2)
+    project = Project.at(shop)
+    access = decide_access(project, project.base().policy.sandbox, writable=[folder / "bare"])
+    spawn = bubblewrap.wrap(["sh", "-c", f"touch {folder}/spawned"], str(folder / "bare"), access, own_network=False)
+    yield Row("from ready to started, against a reset and spawn in the same sandbox", *interleaved(9, ours, bare), 2)
 
 
 def lookahead(folder: Path, signer: str) -> Iterator[Row]:
@@ -58,7 +64,7 @@ def bookkeeping(folder: Path, signer: str) -> Iterator[Row]:
         working, reached = working + max(end - max(start, reached), 0), max(reached, end)
     yield Row("bookkeeping, against the whole run: 32 agents of 30 s on 8 workers", whole - working, whole, 0.02)
     yield Row(
-        "the same, as the mean time that each worker stood idle", whole - sum(b - a for a, b in spans) / 8, whole, 0.02
+        "the same, as the mean time that each worker stood idle", whole - sum(b - a for a, b in spans) / 8, whole, 0.015
     )
 
 

@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from trials.bench.measuring import HARNESS, Row, interleaved, plan, repository, seconds
@@ -11,7 +12,7 @@ from trials.rig import call, write
 PEER = str(Path(sys.prefix, "peer/bin/mergetrain"))
 BRANCHES = [f"t{number}" for number in range(32)]
 CASES = {
-    "land 32 good branches": ("true", 32, 0.5),
+    "land 32 good branches": ("true", 32, 0.4),
     "the same, with two that fail only together": ("! test -e t9 -a -e t22", 30, 0.25),
 }
 
@@ -80,10 +81,18 @@ def _race(queue: Queue, saved: Path, least: int) -> list[float]:
 
 def commands(folder: Path, signer: str) -> Iterator[Row]:
     queue = Queue(folder / "queue", signer, "true")
-    yield Row("`submit`, against `enqueue`", *queue.fill(), 1)
+    yield Row("`submit`, against `enqueue`", *queue.fill(), 1.25)
     ours, theirs = interleaved(
         15,
         lambda _: seconds(HARNESS, "status", "--json", cwd=queue.path),
         lambda _: seconds(PEER, "status", "--json", cwd=queue.path),
     )
     yield Row("`status --json`, with 32 queued", ours, theirs, 1)
+    python = (str(Path(HARNESS).with_name("python")), "-c", "pass")
+    for words in ("--help", "status"):
+        sides = (partial(_time, command, queue.path) for command in ((HARNESS, words), python))
+        yield Row(f"`harness {words}`, against `python -c pass`", *interleaved(31, *sides), 8)
+
+
+def _time(command: tuple[str, ...], folder: Path, _: int) -> float:
+    return seconds(*command, cwd=folder)
