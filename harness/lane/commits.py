@@ -14,13 +14,12 @@ from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Task
 from harness.project.secrets import has_leak_in_history
 from harness.project.workspace.context import Context
-from harness.system.git import history
-from harness.system.git.authorship import Authored, read_authorship
 from harness.system.git.command import decode_output
-from harness.system.git.history import Commit
+from harness.system.git.history import AuthoredCommit, Commit
 from harness.system.git.merge import open_merger
 from harness.system.git.repository import Author
 from harness.tasks.compose import Composed
+from harness.tasks.offered_commits import list_own_commits
 
 _MOST_COMMITS = 100
 """Of one person's offer. More land as one."""
@@ -39,16 +38,16 @@ class PlannedCommit:
 
 
 def plan_commits(
-    context: Context, composed: Composed, onto: Sha, about: str | None = None, pushed: Sequence[Sha] = ()
+    context: Context, composed: Composed, onto: Sha, about: str | None = None, pushed: Sequence[AuthoredCommit] = ()
 ) -> list[PlannedCommit]:
     """Return the commits that take the tree `onto` to a composed changeset's.
 
     A person's commits keep their authors and messages. If anything is left, such as an agent's repair, one more commit
     has it. `pushed` are commits of theirs that a pull request already has, and `about` is what its commit adds.
     """
-    changeset, repository = composed.changeset, context.repository
+    changeset = composed.changeset
     offered = [commit for task in changeset.tasks for commit in _list_offered(context, task)]
-    theirs = read_authorship(repository, [*(commit.sha for commit in offered), *pushed])
+    theirs = [*offered, *pushed]
     is_replayed = len(changeset.tasks) == 1 and not (pushed or changeset.tasks[0].spec.message)
     trees = _replay(context, offered, onto) if is_replayed else []
     tasks = tuple(messages.list_task_trailers(changeset))
@@ -59,7 +58,7 @@ def plan_commits(
     is_squashed = context.policy.landing.uses_forge and context.policy.forge.merge == "squash"
     folded = theirs if is_squashed or pushed else theirs[len(planned) :]
     by_hand = any(each.kind == "external" for each in changeset.builders)
-    owner = repository.config("user.name") if by_hand else ""
+    owner = context.owner_name if by_hand else ""
     with context.project.ledger.read() as reader:
         builders, reviewers = (
             _list_builders(reader, changeset, owner),
@@ -81,11 +80,11 @@ def plan_commits(
 
 def make_commits(context: Context, planned: Sequence[PlannedCommit], parent: Sha, receipt: Digest | None) -> Sha:
     """Make the planned commits as the owner, and return the last. That one names the receipt, if one is given."""
-    commit, secrets = context.repository.make_committer(), context.project.ledger.secrets
+    secrets = context.project.ledger.secrets
     for each in planned:
         named = receipt if each is planned[-1] else None
         message = messages.add_trailers(each.message, each.trailers, named, is_persons=each.is_persons)
-        parent = commit(each.tree, [parent], secrets.redact_text(message), each.author)
+        parent = context.committer(each.tree, [parent], secrets.redact_text(message), each.author)
     return parent
 
 
@@ -93,12 +92,10 @@ def _is_by_person(task: Task) -> bool:
     return bool(task.build.candidate and task.build.candidate.has_commits)
 
 
-def _list_offered(context: Context, task: Task) -> list[Commit]:
+def _list_offered(context: Context, task: Task) -> list[AuthoredCommit]:
     work = task.history.submitted
-    if not (work and context.repository.objects.find(f"{work.commit}^{{commit}}")):
-        return []
-    commits = history.log(context.repository, "--no-merges", f"{work.base}..{work.commit}")
-    return [each for each in commits if not task.was_built_on(each.tasks)]
+    is_here = work and context.repository.objects.find(f"{work.commit}^{{commit}}")
+    return list_own_commits(context.repository, task, work) if work and is_here else []
 
 
 def _replay(context: Context, commits: Sequence[Commit], tree: Sha) -> list[Sha]:
@@ -125,7 +122,7 @@ def _replay(context: Context, commits: Sequence[Commit], tree: Sha) -> list[Sha]
     return trees
 
 
-def _credit_people(commits: Sequence[Authored]) -> list[str]:
+def _credit_people(commits: Sequence[AuthoredCommit]) -> list[str]:
     """Return the trailers that keep the authors and sign-offs of commits which do not land by themselves."""
     trailers = (line for each in commits for line in messages.split_trailers(each.message)[1])
     kept = [line for line in trailers if line.lower().startswith(("signed-off-by:", "co-authored-by:"))]

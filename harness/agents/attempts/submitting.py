@@ -24,11 +24,11 @@ from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.system.git import history
-from harness.system.git.authorship import read_authorship
 from harness.system.git.merge import open_merger
 from harness.system.git.worktrees.set_aside import take_revision
 from harness.system.git.worktrees.worktree import Worktree, list_worktrees
 from harness.tasks import claims
+from harness.tasks.offered_commits import list_own_commits
 from harness.tasks.writes import write
 
 
@@ -99,9 +99,8 @@ def _add_messages(
     """Return a candidate with what its commits are to say, for its reviewer. Raise if the policy refuses a subject."""
     repository = project.repository
     if has_commits:
-        commits = history.log(repository, "--no-merges", f"{candidate.base}..{candidate.commit}")
-        commits = [each for each in commits if not task.was_built_on(each.tasks)]
-        texts = [clean_persons_message(each.message) for each in read_authorship(repository, [c.sha for c in commits])]
+        commits = list_own_commits(repository, task, candidate)
+        texts = [clean_persons_message(each.message) for each in commits]
         joined = texts[0] if len(texts) == 1 else "\n\n".join(split_trailers(text)[0] for text in texts)
         candidate = candidate.but(has_commits=True, message=truncate(joined, 20_000) or None)
     else:

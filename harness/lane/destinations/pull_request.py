@@ -52,7 +52,7 @@ def _offer_changeset(context: Context, composed: Composed, runs: Sequence[CheckR
                 park(tx, changeset.ids, f"{base.target} already holds all that it does; cancel it, or edit it")
         return None
     beneath = _rebase_pushed_commits(context, theirs) if theirs else []
-    pushed = [each.sha for each in _list_pushed_commits(context, theirs) if not each.receipts] if theirs else []
+    pushed = [each for each in _list_pushed_commits(context, theirs) if not each.receipts] if theirs else []
     about = _describe_authorship(changeset, repository.config("user.name") or None)
     parent = beneath[-1] if beneath else base.commit
     planned = plan_commits(context, composed, repository.objects.tree(parent), about, pushed)
@@ -72,8 +72,8 @@ def _offer_changeset(context: Context, composed: Composed, runs: Sequence[CheckR
     return None
 
 
-def _list_pushed_commits(context: Context, theirs: Sha) -> list[history.Commit]:
-    return history.log(context.repository, "--no-merges", f"{context.base.commit}..{theirs}")
+def _list_pushed_commits(context: Context, theirs: Sha) -> list[history.AuthoredCommit]:
+    return history.log_with_authors(context.repository, "--no-merges", f"{context.base.commit}..{theirs}")
 
 
 def _rebase_pushed_commits(context: Context, theirs: Sha) -> list[Sha]:

@@ -192,7 +192,7 @@ def _commit_train(
         return make_commits(context, planned, base, receipt)
     message = context.project.ledger.secrets.redact_text(write_train_message(changesets, receipt))
     parents = [base, make_commits(context, planned, base, None)]
-    return context.repository.make_committer()(planned[-1].tree, parents, message)
+    return context.committer(planned[-1].tree, parents, message)
 
 
 def close_done_already(context: Context, train: Sequence[Composed], tip: Sha) -> None:

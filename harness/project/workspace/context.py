@@ -16,7 +16,7 @@ from harness.model.gate.protection import Protection
 from harness.model.gate.variables import select_stable_variables
 from harness.project.policy import read_protection
 from harness.project.project import Project
-from harness.system.git.repository import Repository
+from harness.system.git.repository import Committer, Repository
 from harness.system.process.files import remove
 from harness.system.process.job import JobFolder
 from harness.system.process.launch import Control, stop
@@ -95,6 +95,15 @@ class Context:
     @cached_property
     def protection(self) -> Protection:
         return read_protection(self.repository, self.base)
+
+    @cached_property
+    def owner_name(self) -> str:
+        return self.project.owner_name
+
+    @cached_property
+    def committer(self) -> Committer:
+        """A function that commits as the owner. All of an operation's commits have one date."""
+        return self.repository.make_committer()
 
     def redact(self, data: bytes) -> bytes:
         """Redact the project's secrets, including those in the provided files."""

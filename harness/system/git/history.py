@@ -1,14 +1,14 @@
 """Reads history: commits with their trailers, the files of a commit that hold some text, and the parts of a diff."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 from harness.model.base.ids import RECEIPT_TRAILER, TASK_TRAILER, Sha
 from harness.model.base.text import one_line
 from harness.system.git.command import decode_output, join_lines
-from harness.system.git.repository import Repository
+from harness.system.git.repository import Author, Repository
 
 
 @dataclass(frozen=True)
@@ -21,19 +21,37 @@ class Commit:
     tasks: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class AuthoredCommit(Commit):
+    """A commit with who wrote it and all that they said, so that a copy of it can keep both."""
+
+    author: Author
+    message: str
+
+
 def log(repository: Repository, *selection: str) -> list[Commit]:
     """Return the commits that `git rev-list` selects, oldest first."""
+    return [commit for commit, _ in _read_commits(repository, selection)]
+
+
+def log_with_authors(repository: Repository, *selection: str) -> list[AuthoredCommit]:
+    """Return what `log` does, with each commit's author and message, in UTF-8 however they were stored."""
+    found = _read_commits(repository, ("--encoding=UTF-8", "--date=raw", *selection), ("%an", "%ae", "%ad", "%B"))
+    return [AuthoredCommit(**vars(commit), author=Author(*more[:3]), message=more[3]) for commit, more in found]
+
+
+def _read_commits(
+    repository: Repository, selection: Sequence[str], more_fields: Sequence[str] = ()
+) -> Iterator[tuple[Commit, list[str]]]:
     trailers = [f"%(trailers:key={key},valueonly)" for key in (RECEIPT_TRAILER, TASK_TRAILER)]
-    fields = ["%H", "%T", "%P", "%s", *trailers]
-    form = "--format=" + "".join(f"{field}%x00" for field in fields)
+    fields = [*more_fields, "%H", "%T", "%P", "%s", *trailers]
+    form = "--format=%x00" + "".join(f"{field}%x00" for field in fields)
     output = repository.git.records("rev-list", "--reverse", "--topo-order", "--no-commit-header", form, *selection)
-    values = [decode_output(value).strip() for value in output]
-    commits = []
-    for start in range(0, len(values), len(fields)):
-        sha, tree, parents, subject, receipts, tasks = values[start : start + len(fields)]
+    values = list(map(decode_output, output))
+    for start in range(1, len(values), len(fields) + 1):  # Between two commits is a line's end.
+        *more, sha, tree, parents, subject, receipts, tasks = values[start : start + len(fields)]
         parent = Sha(parents.split()[0]) if parents else None
-        commits.append(Commit(Sha(sha), Sha(tree), parent, subject, tuple(receipts.split()), tuple(tasks.split())))
-    return commits
+        yield Commit(Sha(sha), Sha(tree), parent, subject.strip(), tuple(receipts.split()), tuple(tasks.split())), more
 
 
 def list_subjects(repository: Repository, commit: Sha, most: int) -> tuple[str, ...]:
