@@ -35,9 +35,15 @@ class TargetWatch:
         self._landing: Landing | None = None
 
     def look(self, project: Project, tip: Sha | None) -> None:
-        """Audit the landings, unless the target is unchanged or was moved only by the latest landing."""
+        """Audit the landings, unless the target is unchanged or was moved only by the latest landing.
+
+        An audit reads every landing. So a move that the lane has made, and is about to record, needs none either.
+        """
         with project.ledger.read() as reader:
             latest = next((landing for _, landing in reader.latest_landings(1, 0)), None)
+            under_way = [(each.base, each.commit) for each in reader.intended_landings()]
+        if (self._tip, tip) in under_way:
+            return
         is_as_it_was = (tip, latest) == (self._tip, self._landing)
         if not latest or is_as_it_was or (latest.base, latest.commit) == (self._tip, tip) or audit_landings(project):
             self._tip, self._landing = tip, latest
