@@ -13,7 +13,7 @@ from harness.ledger.reader import Reader
 from harness.model.base.ids import TaskId
 from harness.model.records.events import TaskAdded, TaskEdited
 from harness.model.scheduling.overlap import Contention
-from harness.model.scheduling.priority import Chains, Rank, measure_chains, rank
+from harness.model.scheduling.priority import AGEING, Chains, Rank, measure_chains, rank
 from harness.model.scheduling.steps import Attempt, Decision, Snapshot
 from harness.model.tasks.changeset import Changeset, group_changesets
 from harness.model.tasks.states import State
@@ -22,8 +22,8 @@ from harness.scheduler.footprints import Footprints
 
 _LARGE = 100
 """Open changesets."""
-_FRESH_FOR = 60.0
-"""Seconds until all are ranked again, since they age."""
+_FRESH_FOR, _FRESH_PER_TASK = 60.0, 0.05
+"""Seconds until all are ranked again, since they age. A larger board waits longer, as it takes longer to read."""
 _MOST_ADDED = 100
 """Tasks in one turn. Beyond that, the whole board is read."""
 _ANY = ""
@@ -85,7 +85,8 @@ class Backlog:
         board = reader.open_changesets()
         self.chains, self._ready, self._best_hidden = None, _ReadyTasks(), None
         if len(board) > _LARGE:
-            self.chains, self._until = measure_chains(board), time.monotonic() + _FRESH_FOR
+            self.chains = measure_chains(board)
+            self._until = time.monotonic() + min(max(_FRESH_FOR, _FRESH_PER_TASK * len(board)), AGEING)
             self._set_aside(board)
         return board
 

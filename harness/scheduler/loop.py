@@ -8,7 +8,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -82,7 +82,7 @@ class Controller:
         self._hosted: list[Operation] = []
         self._leaving = threading.Event()
         self._seen: tuple[object, ...] = ()
-        self._waits: Mapping[TaskId, steps.Wait] = {}
+        self._logged_waits: dict[TaskId, str] = {}
         self._look_again = math.inf
         self.interrupted = self.is_draining = False
         self.error: Exception | None = None
@@ -224,13 +224,13 @@ class Controller:
                 return snapshot, decision
 
     def _log_decision(self, decision: steps.Decision) -> None:
-        """Log each step, and why a task waits whenever that changes."""
+        """Log each step, and why a task waits whenever that changes, even if turns have left it out since."""
         for step in decision.steps:
             _LOG.info("decided %s for %s: %s", type(step).__name__, "+".join(t.id for t in step.tasks), step.reason)
         for task, wait in decision.waits.items():
-            if task not in self._waits or self._waits[task].reason != wait.reason:
+            if self._logged_waits.get(task) != wait.reason:
                 _LOG.info("%s waits: %s", task, wait.reason)
-        self._waits = decision.waits
+                self._logged_waits[task] = wait.reason
 
     def _stop_unwanted(self, decision: steps.Decision) -> None:
         for operation in self._running.keys() & set(decision.stop):  # A host stops its own.
