@@ -34,7 +34,7 @@ class Changeset:
         """Its tasks in the order in which they were added, which is how people are shown them."""
         return sorted(self.tasks, key=lambda task: task.position)
 
-    @property
+    @cached_property
     def candidates(self) -> dict[TaskId, Candidate]:
         return {task.id: task.build.candidate for task in self.tasks if task.build.candidate}
 
@@ -58,12 +58,12 @@ class Changeset:
     def paths(self) -> list[str]:
         return [path for candidate in self.candidates.values() for path in candidate.paths]
 
-    @property
+    @cached_property
     def after(self) -> tuple[TaskId, ...]:
         """The tasks that must land first."""
         return tuple(dict.fromkeys(other for task in self.tasks for other in (*task.spec.after, *task.replan.parts)))
 
-    @property
+    @cached_property
     def beneath(self) -> tuple[TaskId, ...]:
         """The tasks that it was stacked on, and has not moved off."""
         return tuple(dict.fromkeys(other for t in self.tasks for other in t.stack.beneath if other not in self.ids))
@@ -73,7 +73,7 @@ class Changeset:
         """The tasks that it lands after, whether by the plan or by its stack."""
         return tuple(dict.fromkeys((*self.after, *self.beneath)))
 
-    @property
+    @cached_property
     def place(self) -> int | None:
         place = self.tasks[0].stack.place
         return place if all(task.stack.place == place for task in self.tasks) else None
@@ -82,11 +82,11 @@ class Changeset:
     def is_in_line(self) -> bool:
         return self.place is not None and all(task.is_in_line for task in self.tasks)
 
-    @property
+    @cached_property
     def placement(self) -> Placement | None:
         """The record of a clean trial merge, if it is about exactly this changeset."""
         found = self.tasks[0].stack.placement
-        is_shared = found and all(task.stack.placement == found for task in self.tasks)
+        is_shared = found and all(task.stack.placement == found for task in self.tasks[1:])
         return found if found and is_shared and found.subject == self.subject else None
 
     @property
@@ -130,19 +130,19 @@ class Changeset:
     def is_done_already(self) -> bool:
         return self.is_built and all(candidate.is_done_already for candidate in self.candidates.values())
 
-    @property
+    @cached_property
     def is_built(self) -> bool:
         return not any(task.build.is_needed for task in self.tasks)
 
-    @property
+    @cached_property
     def checked(self) -> Checked | None:
         """The record of passed checks, if it is about exactly this changeset."""
         checked = self.tasks[0].gate.checked
-        if checked and checked.subject == self.subject and all(t.gate.checked == checked for t in self.tasks):
+        if checked and checked.subject == self.subject and all(t.gate.checked == checked for t in self.tasks[1:]):
             return checked
         return None
 
-    @property
+    @cached_property
     def is_previewed(self) -> bool:
         return all(task.gate.previewed for task in self.tasks)
 

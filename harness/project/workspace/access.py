@@ -103,12 +103,18 @@ def find_program_files(project: Project, rules: Sandbox, words: Iterable[str]) -
     shared, checkouts = _find_shared(), [each.resolve() for each in find_checkouts(project.repository)]
     beside = [each for each in folders if set(each.parents) & set(shared) and each not in shared]
     paths = [*(file.resolve() for file in named), *(f for f in beside if not any(map(f.is_relative_to, checkouts)))]
-    return [path for path in paths if not any(path.is_relative_to(os.path.realpath(each)) for each in secret)]
+    resolved = {Path(os.path.realpath(each)) for each in secret}
+    return [path for path in paths if not _is_within(path, resolved)]
 
 
 def can_be_opened(project: Project, path: Path) -> bool:
     """Tell whether the policy can give access to this resolved path. It never can to the key or the ledger."""
-    return not any(path.is_relative_to(os.path.realpath(each)) for each in _find_guarded(project))
+    return not _is_within(path, {Path(os.path.realpath(each)) for each in _find_guarded(project)})
+
+
+def _is_within(path: Path, places: Iterable[Path]) -> bool:
+    """Tell whether a path is in any of these places. `is_relative_to` takes ten times as long."""
+    return any(path.parts[: len(each.parts)] == each.parts for each in places)
 
 
 def _find_shared() -> list[Path]:
@@ -126,5 +132,5 @@ def _find_needed_among(shared: Sequence[Path]) -> Iterator[Path]:
     """Find the home, the programs on PATH and the system's files, where they are inside a shared place."""
     folders = os.environ.get("PATH", "").split(os.pathsep)
     names = (str(Path.home()), *folders, *(folder.removesuffix("/bin") for folder in folders), *_SYSTEM_FILES)
-    paths = (Path(os.path.realpath(name)) for name in names if name.startswith("/"))
-    return (path for path in paths if any(map(path.is_relative_to, shared)))
+    paths = (Path(os.path.realpath(name)) for name in dict.fromkeys(names) if name.startswith("/"))
+    return (path for path in paths if _is_within(path, shared))

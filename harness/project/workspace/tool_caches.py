@@ -12,6 +12,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -121,7 +122,7 @@ class ToolCaches:
         """Put the owner's settings and installed programs where the tools now look. No command may be running."""
         for home in _HOMES:
             theirs, ours = self._find(home), self.cache / home.name
-            for pattern in home.linked:
+            for pattern in home.linked if os.path.lexists(theirs) or os.path.lexists(ours) else ():
                 self._remove_stale_links(ours, pattern, theirs)
                 for path in theirs.glob(pattern):
                     self._link(ours / path.relative_to(theirs), path)
@@ -192,12 +193,12 @@ class ToolCaches:
         """Remove links to what the owner has since removed, which would keep a tool from installing it here."""
         for link in list(ours.glob(pattern)) if self._is_folder(ours) else ():
             target = theirs / link.relative_to(ours)
-            if self._is_folder(link.parent) and link.is_symlink() and link.readlink() == target and not target.exists():
+            if link.is_symlink() and link.readlink() == target and not target.exists() and self._is_folder(link.parent):
                 link.unlink()
 
     def _make_parents(self, path: Path) -> Path:
         """Make each folder on the way to a path a real one, and return the path."""
-        for folder in reversed([each for each in path.parents if each.is_relative_to(self.cache)]):
+        for folder in self._list_way(path.parent):
             if folder.is_symlink() or not folder.is_dir():
                 remove(folder)
                 folder.mkdir(parents=True)
@@ -207,8 +208,12 @@ class ToolCaches:
 
     def _is_folder(self, path: Path) -> bool:
         """Tell whether this is a real folder that can be written, reached through no link."""
-        way = (each for each in reversed((path, *path.parents)) if each.is_relative_to(self.cache))
+        way = self._list_way(path)
         return all(not each.is_symlink() and each.is_dir() and os.access(each, os.W_OK | os.X_OK) for each in way)
+
+    def _list_way(self, path: Path) -> Iterator[Path]:
+        """List the cache, and each folder down from it to a path inside it."""
+        return accumulate(path.parts[len(self.cache.parts) :], Path.joinpath, initial=self.cache)
 
     def _list_files(self, top: Path) -> Iterator[Path]:
         """List the plain files beneath it that can be read and replaced, following no link."""

@@ -46,7 +46,12 @@ class Access:
 
     def find_rule(self, path: Path) -> Path | None:
         """Find the path whose rule decides for this one."""
-        return next((each for each in (path, *path.parents) if each in self.levels), None)
+        prefixes = (path.parts[:length] for length in range(len(path.parts), 0, -1))
+        return next(filter(None, map(self._by_parts.get, prefixes)), None)
+
+    @cached_property
+    def _by_parts(self) -> dict[tuple[str, ...], Path]:
+        return {path.parts: path for path in self.levels}
 
     def find_level(self, path: Path) -> Level:
         rule = self.find_rule(path)

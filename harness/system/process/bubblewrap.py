@@ -189,11 +189,8 @@ def _find_sockets(access: Access) -> set[Path]:
         lines = Path("/proc/net/unix").read_bytes().splitlines()
     names = {os.fsdecode(line[line.index(b" /") + 1 :]) for line in lines if b" /" in line}
     paths = (Path(os.path.realpath(name)) for name in names if not name.startswith("/proc/"))
-    return {
-        path
-        for path in paths
-        if access.find_rule(path) in (None, _resolve_home()) and _read_file_type(path) == stat.S_IFSOCK
-    }
+    uncovered = (None, _resolve_home())
+    return {path for path in paths if access.find_rule(path) in uncovered and _read_file_type(path) == stat.S_IFSOCK}
 
 
 def _mask(path: Path) -> list[str]:
