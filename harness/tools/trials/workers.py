@@ -208,11 +208,20 @@ class Workers:
     def _run(
         self, argv: list[str], env: dict[str, str], stdin: bytes, folder: Path, seconds: float, is_gone: IsGone
     ) -> tuple[Exit, bytes, bytes]:
-        """Run a process in the trial's sandbox. It ends with its caller, as a child of that caller would."""
+        """Run a process in the trial's sandbox. It ends with its caller, as a child of that caller would.
+
+        It has a session of its own, as each of harness's jobs has. Linux shares the processors among sessions, so a
+        busy machine would otherwise slow this arm more than harness.
+        """
         port, reserved = ports.reserve(self._testbed.home.locks / "ports")
         pipe, given = subprocess.PIPE, iter([stdin])
         argv, env = self._testbed.wrap_in_sandbox(argv), env | {"HARNESS_PORT": str(port)}
-        with reserved, subprocess.Popen(argv, cwd=folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe) as child:
+        with (
+            reserved,
+            subprocess.Popen(
+                argv, cwd=folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            ) as child,
+        ):
             for tenth in itertools.count():
                 with suppress(subprocess.TimeoutExpired):
                     stdout, stderr = child.communicate(next(given, None), timeout=0.1)
