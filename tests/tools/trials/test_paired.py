@@ -3,6 +3,7 @@ import json
 import shutil
 import signal
 import socket
+import sys
 
 import pytest
 
@@ -56,6 +57,15 @@ def test_both_arms_meet_the_same_faults_and_are_measured_alike(suite):
     assert measured(report, "avoidable_interventions") == [0, 0]
     assert measured(report, "duplicate_actions") == [0, 1]
     assert set(verdicts(report).values()) == {"inconclusive"} and all(report["identical"].values())
+
+
+def test_each_check_of_a_baseline_has_a_session_and_so_a_share_of_the_machine_as_harnesss_have(suite, new_repository):
+    sessions = new_repository.root / "sessions"
+    suite.policy["check"][0]["run"] = f"{sys.executable} -c 'import os; print(os.getsid(0))' >> {sessions}"
+
+    suite.run("command:trial-check . && trial-check .", NOTHING)
+
+    assert len(set(sessions.read_text().split())) == 2
 
 
 def test_a_question_costs_each_arm_one_visit(suite):
