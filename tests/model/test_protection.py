@@ -22,10 +22,14 @@ TARGET = {
 }
 
 
-def look_up(path):
-    if path in TARGET:
-        return Entry("file", TARGET[path])
-    return Entry("folder") if any(file.startswith(f"{path}/") for file in TARGET) else None
+def protect(command, files=TARGET):
+    def look_up(path):
+        if path in files:
+            return Entry("file", files[path])
+        return Entry("folder") if any(file.startswith(f"{path}/") for file in files) else None
+
+    policy = Policy(check=(), roles=Roles(review=("reviewer",)), agents={"reviewer": Agent(command=command)})
+    return find_protection(policy, look_up, ["/repo"])
 
 
 @pytest.mark.parametrize(
@@ -44,9 +48,31 @@ def look_up(path):
     ],
 )
 def test_what_a_reviewers_command_runs_is_protected_and_what_it_only_reads_is_not(command, paths):
-    policy = Policy(check=(), roles=Roles(review=("reviewer",)), agents={"reviewer": Agent(command=command)})
     changed = [*paths, "src/test.sh", "app.py"]
 
-    protection = find_protection(policy, look_up, ["/repo"])
+    protection = protect(command)
 
     assert list(protection.protected(changed)) == protection.find_program_changes("reviewer", changed) == paths
+
+
+@pytest.mark.parametrize(
+    ("command", "rules"),
+    [
+        ("make review", "review:\n\ttrue\n# Now judge.\n\tsh tools/review.sh\n"),
+        ("make review", "review:\nifdef CI\n\ttrue\nelse\n\tsh tools/review.sh\nendif\n"),
+        ("make review", "include more.mk\nreview: judge\n"),
+        ("make review", "include more.mk\nreview:\n\tsh $(SCRIPT)\n"),
+        ("make review", "RUN = sh tools/review.sh\nRUN += -v\nreview: ; $(RUN)\n"),
+        ("make review", "STAMP = .done\nreview: | $(STAMP)\n$(STAMP):\n\t$(Q)tools/review.sh\n"),
+        ("make review", "review: tools/review.sh ## Judge; then stop\n\tsh $<\n"),
+        ("make", ".DEFAULT_GOAL := review\nreview:\n\tsh $(CURDIR)/tools/$@.sh\n"),
+        ("just review", 'dir := "tools"\nreview: judge\n\n@judge:\n  true\n\n  A=1 sh {{ dir }}/review.sh\n'),
+    ],
+)
+def test_a_reviewers_script_is_protected_however_its_rule_is_written(command, rules):
+    rules = f"test:\n\tsh src/test.sh\n{rules}"
+    more = "SCRIPT = tools/review.sh\nother:\njudge:\n\tsh tools/review.sh\n"
+
+    protection = protect(command, TARGET | {"Makefile": rules, "justfile": rules, "more.mk": more})
+
+    assert protection.protected(["tools/review.sh", "src/test.sh"]) == ("tools/review.sh",)

@@ -97,6 +97,7 @@ def test_set_up_installs_what_the_tests_need_wherever_python_lists_it(repository
         ({"gradlew": ""}, GRADLE_SET_UP, "Gradle fetches"),
         ({"gradlew": "", "Makefile": "test:\n\t$(GRADLE) test\n"}, GRADLE_SET_UP, "Gradle"),
         ({"go.mod": "", "Makefile": "test: a\n\tgo test\na:\n\tgo install a@v1\n"}, "go mod download", "`go install`"),
+        ({"go.mod": "", "Makefile": "GO ?= go\ntest:\n\t$(GO) install a@v1\n"}, "go mod download", "`go install`"),
         ({"go.mod": "", "Makefile": "test:\n\tgo test\nother:\n\tgo install a@v1\n"}, "go mod download", None),
         ({"go.mod": "", "vendor/modules.txt": ""}, "go version", None),
     ],

@@ -80,6 +80,11 @@ def test_lint_types_and_build_become_checks_after_the_tests(new_repository, befo
             package() | {"Makefile": "UP = twine upload\nbuild: a\n\tcc\na:\n\t$(MAKE) b\nb:\n\ttrue\n\n\t@$(UP) x\n"},
             "publishes or deploys",
         ),
+        (
+            package() | {"Makefile": "include a\nbuild: c\n", "a": "include b\n", "b": "c:\n\ttwine upload x\n"},
+            "publishes or deploys",
+        ),
+        (package(build="make -j 2") | {"Makefile": ".PHONY: all\nall:\n\tgit push\n"}, "publishes or deploys"),
         (package(lint="eslint . --fix"), "rewrites files"),
         (package(lint="eslint .", prelint="prettier -w ."), "rewrites files"),
         (package() | {"Makefile": "lint:\n\tblack --check a\n\tisort .\n"}, "rewrites files"),

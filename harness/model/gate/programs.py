@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
+from harness.model.gate.makefiles import JUSTFILES, MAKEFILES, Makefile
+
 _WORD = re.compile(r"""[^\s;&|<>()="'`,:@]+""")
 _BEFORE_A_FOLDER = re.compile(r"cd|pushd|node|python[\d.]*|-C|--(prefix|dir|directory|project|cwd)|\w*PATH")
 """Any other folder in a command is taken to be what it looks at, as in `lint src`."""
@@ -20,10 +22,7 @@ _ONLY_READS = re.compile(
     r"\s*(?:(?:if|then|elif|else|do|while|!)\s+)*(?:#|(?:cat|echo|printf|e?grep|rg|test|\[+|diff|wc|head|tail|ls|git)\s)"
 )
 _STARTS = re.compile(r"""\s*(?:(?:\S*/)?(?:python[\d.]*|node|ruby|perl|sh|bash)\s+(?:-\w*m\s+)?)?(?!-)\S+""")
-_VARIABLE = re.compile(r"(?:\$[({]|\{\{) *(\w+) *(?:\}\}|[)}])")
-MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
-"""In the order in which make looks for them."""
-_RULE_FILES = {"make": MAKEFILES, "just": ("justfile", "Justfile", ".justfile")}
+_RULE_FILES = {"make": MAKEFILES, "just": JUSTFILES}
 _NODE_RUNNERS = {"npm", "npx", "pnpm", "yarn", "bun"}
 _PYTHON_RUNNERS = {"uv", "poetry", "pdm", "hatch"}
 _NODE_SUFFIXES = ("", ".js", ".mjs", ".cjs", ".ts", ".json", "/index.js", "/index.ts")
@@ -117,9 +116,9 @@ class _Finder:
             if "cargo" in programs:
                 self._add_crates(start, words)
             for name in (name for program in programs for name in _RULE_FILES.get(program, ())):
-                self._read_rules(_resolve(start, name), words, start)
+                self._read_rules(name, words, start)
             for file in (word for last, word in pairwise(words) if last == "-f" and programs & _RULE_FILES.keys()):
-                self._read_rules(_resolve(start, file), words, start)
+                self._read_rules(file, words, start)
             if programs & _NODE_RUNNERS:
                 self._read_package(start, words)
             if programs & _PYTHON_RUNNERS:
@@ -206,23 +205,15 @@ class _Finder:
                 if module.partition(".")[0] not in sys.stdlib_module_names:
                     self._add_module(module, root)
 
-    def _read_rules(self, path: str, wanted: Sequence[str], start: str) -> None:
-        """Read a makefile's recipes for the wanted targets and their prerequisites, or else for its first target."""
-        self.found.update(filter(None, [path]))
-        text = self._read_text(path).replace("\\\n", " ")
-        if not text or not self._mark_visited((path, *wanted)):
+    def _read_rules(self, name: str, words: Sequence[str], start: str) -> None:
+        """Read a makefile's recipes for the targets among these words, or else for its default one."""
+        self.found.update(filter(None, [path := _resolve(start, name)]))
+        if not self._read_text(path) or not self._mark_visited((path, *words)):
             return
-        for included in " ".join(re.findall(r"(?m)^-?(?:include|import) (.*)", text)).split():
-            self._add_file(_resolve(start, included := included.strip("'\"")), start)
-            self._read_rules(_resolve(start, included), wanted, start)
-        variables = {"MAKE": "make"} | dict(re.findall(r"(?m)^(?:export )?(\w+)\s*[:?+]*=(.*)", text))
-        rules = re.findall(r"(?m)^@?(\w[^:=\n]*):(?!=)(.*)((?:\n[ \t].*|\n(?=\n))*)", text)
-        chosen = [rule for rule in rules if set(rule[0].split()) & set(wanted)] or rules[:1]
-        for _, prerequisites, recipe in chosen:  # It grows as prerequisites are met.
-            chosen += [r for r in rules if r not in chosen and set(r[0].split()) & set(prerequisites.split())]
-            recipe = recipe.replace("$<", prerequisites).replace("$^", prerequisites) + prerequisites.partition(";")[2]
-            for _ in range(3):
-                recipe = _VARIABLE.sub(lambda use: variables.get(use[1], "."), recipe)
+        makefile = Makefile(name, lambda file: self._read_text(_resolve(start, file)))
+        for included in makefile.files[1:]:
+            self._add_file(_resolve(start, included), start)
+        for recipe in makefile.list_recipes([word for word in words if word in makefile] or makefile.default_targets):
             self.read_command([recipe], start)
 
     def _read_package(self, start: str, wanted: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from harness.model.gate.programs import MAKEFILES
+from harness.model.gate.makefiles import Makefile, read_makefile
 
 
 @dataclass(frozen=True)
@@ -73,39 +73,16 @@ def detect_recipes(files: Collection[str], read: Read, *, has_pytest: bool) -> l
     guesses = (*compiled, _detect_ruby(files), _detect_node(files, read), _detect_python(files, read, has_pytest))
     found = [recipe for recipe in guesses if recipe]
     makefile = read_makefile(read)
-    if find_rules("test", makefile) and not (found and ".venv" in found[0].keep):
+    if "test" in makefile and not (found and ".venv" in found[0].keep):
         found = [_through_make("test", found[0] if found else Recipe(), makefile)]
     found += filter(None, [_detect_cmake(read)])
     # Beside anything else, `make check` is as likely to be a linter.
-    return found or ([_through_make("check", Recipe(), makefile)] if find_rules("check", makefile) else [])
+    return found or ([_through_make("check", Recipe(), makefile)] if "check" in makefile else [])
 
 
-def read_makefile(read: Read, folder: str = "") -> str:
-    """Return a folder's makefile and the files that it includes, with each continued line joined."""
-
-    def read_in_folder(name: str) -> str:
-        return read(posixpath.normpath(posixpath.join(folder, name)))
-
-    text = next(filter(None, map(read_in_folder, MAKEFILES)), "")
-    included = " ".join(re.findall(r"(?m)^-?include (.*)", text)).split()
-    return "\n".join([text, *map(read_in_folder, included)]).replace("\\\n", " ")
-
-
-def find_rules(target: str, makefile: str) -> list[tuple[str, str]]:
-    """Find the prerequisites and the commands of each rule for a target of the makefile."""
-    commands = r"((?:\n(?:(?:#.*|ifn?(?:eq|def)\b.*|else\b.*|endif)?\n)*\t.*)*)"
-    rule = rf"^(?:[\w.-]+ +)*{re.escape(target)}(?: +[\w.-]+)* *:(?!:?=)(.*){commands}"
-    return re.findall(rule, makefile, re.MULTILINE)
-
-
-def _through_make(target: str, recipe: Recipe, makefile: str) -> Recipe:
+def _through_make(target: str, recipe: Recipe, makefile: Makefile) -> Recipe:
     """Put a makefile's target in place of the check, with the network if it or a prerequisite fetches something."""
-    reached, commands = [target], ""
-    for name in reached:  # It grows as prerequisites are met.
-        for prerequisites, lines in find_rules(name, makefile):
-            reached += [each for each in dict.fromkeys(prerequisites.split()) if each not in reached]
-            commands += f"{prerequisites.partition(';')[2]}{lines}\n"
-    fetch = re.search(FETCHES, commands)
+    fetch = re.search(FETCHES, "\n".join(makefile.list_recipes([target])))
     why = f"`make {target}` runs `{fetch[0]}`, which fetches what set-up has not" if fetch else recipe.network
     return replace(recipe, check=f"make {target}", network=why)
 

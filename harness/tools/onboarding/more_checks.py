@@ -8,15 +8,8 @@ from dataclasses import dataclass, replace
 from harness.model.base import documents
 from harness.model.base.errors import BadInput
 from harness.model.base.text import listing
-from harness.tools.onboarding.detect import (
-    FETCHES,
-    Read,
-    Recipe,
-    detect_node_set_up,
-    find_rules,
-    read_makefile,
-    read_toml_table,
-)
+from harness.model.gate.makefiles import read_makefile
+from harness.tools.onboarding.detect import FETCHES, Read, Recipe, detect_node_set_up, read_toml_table
 from harness.tools.onboarding.scripts import Scripts
 
 _NAMES = {
@@ -99,7 +92,7 @@ class _Finder:
 
     def list_targets(self, names: Collection[str]) -> list[str]:
         makefile = read_makefile(self._read)
-        return [self._in_python(f"make {name}") for name in names if find_rules(name, makefile)]
+        return [self._in_python(f"make {name}") for name in names if name in makefile]
 
     def list_scripts(self, names: Collection[str]) -> list[str]:
         manager = str(self._node.check).split()[0]

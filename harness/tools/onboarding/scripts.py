@@ -8,7 +8,8 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from harness.tools.onboarding.detect import Read, find_rules, read_makefile
+from harness.model.gate.makefiles import read_makefile
+from harness.tools.onboarding.detect import Read
 
 _ONE = r"[^\n;&|]*"
 """The rest of one command."""
@@ -42,6 +43,7 @@ _IN_WORKSPACES = re.compile(
 _PROGRAM = re.compile(
     r"(?m)(?:(?:^|[;&|(])\s*[@-]?|\b(?:sh|bash|source|node|tsx|ts-node|zx|bun|python3?)(?: -\S+)* )(?=([\w./-]+))"
 )
+_MAKE_OPTION = re.compile(r"(?<!\S)(?:-[Cf]\s+\S+|-\S+|\d+(?!\S)|\w+=\S*)")
 _SHELL_SUFFIXES = ("", ".sh", ".bash")
 _PROGRAM_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".py")
 
@@ -97,12 +99,13 @@ class Scripts:
 
     def _find_rules(self, folder: str, text: str) -> Iterator[tuple[str, str]]:
         """Yield the commands of each make target that the text runs, and a call of make for its prerequisites."""
-        for words in re.findall(rf"(?<![\w./-])make\b({_ONE})", text):
+        for words in re.findall(rf"(?<![\w./-])make(?![\w-])({_ONE})", text):
             inner = re.search(r"-C\s*(\S+)", words) or re.search(r"\bcd (\S+)", text)
             place = posixpath.normpath(posixpath.join(folder, inner[1])) if inner else folder
             makefile = read_makefile(self._read, place)
-            for prerequisites, lines in (rule for word in words.split() for rule in find_rules(word, makefile)):
-                yield place, _expand_variables(f"make {prerequisites.partition('#')[0]}{lines}", makefile)
+            for target in _MAKE_OPTION.sub("", words).split() or makefile.default_targets:
+                for prerequisites, recipe in makefile.find_rules(target):
+                    yield place, f"make {' '.join(prerequisites)}\n{recipe}" if prerequisites else recipe
 
     def _find_files(self, folder: str, text: str) -> Iterator[tuple[str, str]]:
         """Yield each script file that the text runs. Of a program that is no shell script, only what it would start."""
@@ -116,10 +119,3 @@ class Scripts:
                     r"(?:\b(?:exec\w*|spawn\w*|run|system|\w*call|Popen)\(|\$`)([^)]*)", self._read(path)
                 )
                 yield folder, "\n".join(" ".join(re.sub(r"""["'`,\[\]]""", " ", call).split()) for call in calls)
-
-
-def _expand_variables(text: str, makefile: str) -> str:
-    variables = {"MAKE": "make"} | dict(re.findall(r"(?m)^(?:export )?(\w+) *[:?+]*=(.*)", makefile))
-    for _ in range(3):
-        text = re.sub(r"\$[({](\w+)[)}]", lambda use: variables.get(use[1], "").strip(), text)
-    return text
