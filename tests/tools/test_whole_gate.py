@@ -139,6 +139,19 @@ def test_a_python_project_gets_its_tools_and_hooks_and_set_up_installs_them(new_
     )
 
 
+def test_a_pre_commit_that_only_the_checkout_has_is_not_made_a_check(new_repository):
+    program = new_repository.path / ".venv/bin/pre-commit"
+    program.parent.mkdir(parents=True)
+    program.touch(0o755)
+    (program.parent.parent / ".gitignore").write_text("*")
+    others = (each for each in new_repository.env["PATH"].split(":") if not shutil.which("pre-commit", path=each))
+    new_repository.env["PATH"] = ":".join([str(program.parent), *others])
+
+    checks, notes, _ = init(new_repository, {"go.mod": "", ".pre-commit-config.yaml": HOOKS})
+
+    assert list(checks) == ["tests"] and "pre-commit is not on PATH" in notes
+
+
 def test_a_front_end_beside_other_tests_gets_its_packages_installed(new_repository):
     files = {"go.mod": "", "package.json": '{"scripts": {"lint": "eslint ."}, "dependencies": {"a": "1"}}'}
 

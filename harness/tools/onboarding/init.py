@@ -78,7 +78,7 @@ class Proposal:
     @cached_property
     def gate(self) -> Gate:
         """That recipe with the project's other checks, and with a report if its test command was one of those found."""
-        gate = complete_gate(self.recipe, self.files, self.read, has_pre_commit=bool(shutil.which("pre-commit")))
+        gate = complete_gate(self.recipe, self.files, self.read, has_pre_commit=self.installed.has_pre_commit)
         if not gate.checks:
             return gate
         tests, *others = gate.checks
@@ -174,19 +174,20 @@ def initialise(project: Project, proposal: Proposal) -> Initialised:
     if get_remote(written) and text is not None:
         notes.append(f"Policy is read from the remote, so this takes effect once it is on {proposal.target} there.")
     commit = COMMIT_POLICY.replace(POLICY_FILE, f"{POLICY_FILE} {workflow}") if workflow else COMMIT_POLICY
+    commands = {str(each.get("name")): shell(each["run"]) for each in checks or () if "run" in each}
     then = "harness doctor" if text is None and not workflow else f"{switch}{commit} && harness doctor"
     return Initialised(
         path=str(path),
         created=before is None,
         changed=text is not None,
         target=proposal.target,
-        check=next((shell(each["run"]) for each in checks or () if "run" in each), None),
+        check=next(iter(commands.values()), None),
         agents=tuple(proposal.agents.families),
         signer=signer,
         workflow=workflow,
         notes=notes,
         next="harness init --check COMMAND" if checks is None else then,
-        checks={str(each.get("name")): shell(each["run"]) for each in checks or () if "run" in each},
+        checks=commands,
     )
 
 
@@ -310,13 +311,16 @@ def _require_checkout(project: Project) -> Path:
 
 
 def _find_installed(checkout: Path, files: Collection[str]) -> Installed:
-    """Return the test runners that a check would find."""
+    """Return the tools that a check would find. Its PATH lacks the folders that are in the checkout."""
     env, version = select_inherited((), [checkout]), ""
     if "package.json" in files and (node := shutil.which("node", path=env["PATH"])):
         with suppress(OSError):
             version = decode_output(subprocess.run([node, "--version"], env=env, cwd="/", capture_output=True).stdout)
     numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
-    return Installed(node=numbers, has_nextest=bool(shutil.which("cargo-nextest", path=env["PATH"])))
+    has_nextest, has_pre_commit = (
+        bool(shutil.which(name, path=env["PATH"])) for name in ("cargo-nextest", "pre-commit")
+    )
+    return Installed(numbers, has_nextest, has_pre_commit)
 
 
 def _has_pytest(checkout: Path) -> bool:

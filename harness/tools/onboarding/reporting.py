@@ -28,6 +28,7 @@ class Installed:
     node: tuple[int, ...] = ()
     """Its version."""
     has_nextest: bool = False
+    has_pre_commit: bool = False
 
 
 @dataclass(frozen=True)
