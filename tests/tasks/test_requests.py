@@ -41,6 +41,18 @@ def drafts(project):
     return drafts
 
 
+def test_an_agent_that_may_be_of_the_drafters_family_is_not_preferred_as_its_auditor(project):
+    agents = {
+        "drafter": {"command": reports(DRAFT)},
+        "unknown": {"kind": "acp", "command": "false"},
+        "second": {"command": reports({"missing": []})},
+    }
+    project.configure(agents=agents, roles={"plan": list(agents)}, limits={"retries": 0})
+    project.edit({"REQUEST.md": REQUEST})
+
+    assert project.ok("plan", "--from", "REQUEST.md", "--json").json["audited_by"] == "second"
+
+
 def test_a_draft_is_a_file_to_read_and_what_it_missed_stays_uncovered_until_the_owner_acts(project, drafts):
     result = drafts(DRAFT, missing=[AUDITORS])
 

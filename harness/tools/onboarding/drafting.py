@@ -105,7 +105,7 @@ def _choose_agents(policy: Policy) -> tuple[str, str | None]:
         raise Refused("plan.no-planner", "no agent is installed to draft a plan.", f"see [roles] in {POLICY_FILE}")
     first, *rest = (verdicts.make_actor(name, policy) for name in installed)
     others = [
-        *(each for each in rest if each.family != first.family),
+        *(each for each in rest if not verdicts.may_share_family(each, first)),
         *rest,
         *([first] if CAPABILITIES[first.kind].starts_fresh else []),
     ]
