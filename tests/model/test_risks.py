@@ -1,6 +1,7 @@
 import pytest
 
 from harness.model.config.policy import Risk
+from harness.model.gate.new_tests import needs_proof
 from harness.model.gate.risks import find_risks
 from harness.model.gate.weakening import find_weakened_tests
 
@@ -24,3 +25,11 @@ def test_each_rule_names_the_change_that_meets_it_and_passes_a_plain_one(rule, c
 
     assert key.startswith(*rule) and told in reason
     assert risks(rule, "plain.txt", "+plain") == risks({}, *change) == {}
+
+
+@pytest.mark.parametrize(
+    ("path", "is_needed"),
+    [("a.py", True), ("web/Cart.vue", True), ("web/Cart.svelte", True), ("web/cart.scss", False), ("test_a.py", False)],
+)
+def test_a_change_to_code_needs_a_failing_test(path, is_needed):
+    assert needs_proof(Risk(proof="failing-test"), [], [path]) is is_needed

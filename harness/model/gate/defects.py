@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from harness.model.gate.measures import Defect
 from harness.model.gate.weakening import is_test
 
-_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|java|kt|scala|swift|rb|php|cs|c|h|cc|cpp|hpp|sh|lua|exs?|dart)$")
+_SOURCE = re.compile(
+    r"\.(py|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|swift|rb|php|cs|c|h|cc|cpp|hpp|sh|lua|exs?|dart)$"
+)
 _NOT_LOGIC = re.compile(r"\s*(#|//|/\*|\*|--|import\b|from\b|use\b|package\b|@|\"\"\"|\'\'\')")
 _STRING_OR_COMMENT = re.compile(r"""(["'`])(?:\\.|(?!\1).)*(?:\1|$)|\s(?:#|//).*""")
 _MISTAKES = {

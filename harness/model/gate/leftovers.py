@@ -37,7 +37,8 @@ _PRIVATE = re.compile(
     r"|\.(env|local)(\.|$)|\.(pem|key|p12|pfx|jks|keystore|tfvars|tfstate)(\.|$)|(^|/)\.(ssh|aws|gnupg|kube|docker)/",
     re.IGNORECASE,
 )
-_OTHER_SOURCE = re.compile(r"\.(vue|svelte|sql|proto|scss)$")
+_OTHER_SOURCE = re.compile(r"\.(sql|proto|scss)$")
+"""People write these too, but they are not code that a unit test runs."""
 _BUNDLE = re.compile(
     r"(^|/)(dist|gen|generated)/|(^|/)(build|out|public|static|coverage)/.*\.[cm]?js$|(\.min|[.-][0-9a-f]{8,})\.[cm]?js$"
 )
