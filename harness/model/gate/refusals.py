@@ -1,4 +1,4 @@
-"""Finds, in a failed command's output, the signs of what a sandbox refused it."""
+"""Finds, in a failed command's output, the signs of what it lacked, or what a sandbox refused it."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,10 @@ _NETWORK = (
     r"|could not transfer|fetch failed|connection ?error|offline mode|--offline"
 )
 _WRITE = r"read-only file ?system|EROFS"
-_READ = r"no such file|not found|ENOENT|permission denied|EACCES|can(not|'t) (open|find|access|cd|read)|does not exist"
+_DENIED = r"permission denied|EACCES"
+_READ = rf"no such file|not found|ENOENT|{_DENIED}|can(not|'t) (open|find|access|cd|read)|does not exist"
+_NO_MODULE = r"No module named|Cannot find (?:module|package)|cannot load such file(?: --)?"
+_NO_PROGRAM = r"(?m)sh: (?:(?:line )?\d+: )?([^\s:]+): (?:command )?not found$"
 _CONNECTION = r"connect|ECONNREFUSED|socket|dial unix"
 _FOLDER = r"mkdir|makedirs|create (a )?(\w+ )?(dir|folder)"
 _PATH = r"""["'‘`](/[^"'’`\n]+)["'’`]|(?<![\w/.~])(/[^\s"'’`:,;()\[\]<>]+)"""  # noqa: RUF001
@@ -44,8 +47,25 @@ def needs_network(output: str) -> bool:
     return bool(re.search(_NETWORK, output, re.IGNORECASE))
 
 
+def may_need_write(output: str) -> bool:
+    """Tell whether a vendor's sandbox seems to have refused a write. Unlike ours, it may just deny permission."""
+    return bool(re.search(f"{_WRITE}|{_DENIED}", output, re.IGNORECASE)) and not needs_more_rights(output)
+
+
 def lacks_module(output: str) -> bool:
-    return bool(re.search(r"No module named|Cannot find (module|package)|cannot load such file", output))
+    return bool(re.search(_NO_MODULE, output))
+
+
+def find_missing_package(output: str) -> str | None:
+    """Return the module that could not be loaded, unless it was asked for by its path."""
+    found = re.search(rf"""(?:{_NO_MODULE}) ['"]?([\w@][^\s'"]*)""", output)
+    return found[1] if found else None
+
+
+def find_missing_program(output: str) -> str | None:
+    """Return the program that a shell could not find, or None."""
+    found = re.search(_NO_PROGRAM, output)
+    return found[1] if found else None
 
 
 def find_mentions(output: str) -> Iterator[Mention]:

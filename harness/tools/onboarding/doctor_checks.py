@@ -21,6 +21,7 @@ from harness.gate.reports.storing import load_results
 from harness.gate.results.sampling import narrow
 from harness.model.base.text import count, listing, one_line, tail
 from harness.model.config.policy import Check
+from harness.model.gate import refusals
 from harness.model.gate.leftovers import find_output
 from harness.model.gate.runner_output import ran_no_test
 from harness.model.records.check_requests import RequiredCheck
@@ -42,9 +43,6 @@ from harness.tools.onboarding.doctor_sandbox import blame_sandbox, blame_sandbox
 
 _CLEAN_WORKTREE_HINT = "it runs in a clean worktree with few variables; see setup, copy and pass_env under [workspace]"
 _UNTRACK_HINT = "commit what it writes or, if that is a by-product, `git rm --cached` it and add it to .gitignore"
-_WRITE_REFUSED = r"read-only file system|permission denied|EROFS|EACCES"
-_MISSING_PROGRAM = r"sh: (?:(?:line )?\d+: )?([^\s:]+): (?:command )?not found$"
-_MISSING_PACKAGE = r"""(?:No module named|Cannot find (?:module|package)) ['"]?([\w@][^\s'"]*)"""
 
 
 @dataclass(frozen=True)
@@ -178,12 +176,10 @@ def _try_select(workspace: Workspace, check: Check, whole: CheckResult) -> list[
 
 def _choose_hint(log: bytes) -> str:
     output = _log_tail(log) or ""
-    if missing := re.search(_MISSING_PROGRAM, output, re.MULTILINE):
-        return (
-            f"install {missing[1]}, or have setup under [workspace] do so: nothing untracked in your checkout is used"
-        )
-    if missing := re.search(_MISSING_PACKAGE, output):
-        return f"have setup under [workspace] install {missing[1]}: nothing untracked in your checkout is used"
+    if program := refusals.find_missing_program(output):
+        return f"install {program}, or have setup under [workspace] do so: nothing untracked in your checkout is used"
+    if package := refusals.find_missing_package(output):
+        return f"have setup under [workspace] install {package}: nothing untracked in your checkout is used"
     return _CLEAN_WORKTREE_HINT
 
 
@@ -280,10 +276,13 @@ def _try_as_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
     if ran.exit.is_clean:
         yield Diagnosis(f"check {check.name}", "ok", f"passes in {where}")
         return
-    if re.search(_WRITE_REFUSED, decode_output(ran.stdout), re.IGNORECASE):
+    output = decode_output(ran.stdout)
+    if refusals.may_need_write(output):
         hint = "a builder may write only its worktree and $TMPDIR: point caches there with env under [workspace]"
-    elif missing := re.search(_MISSING_PROGRAM, decode_output(ran.stdout), re.MULTILINE):
-        hint = f"that sandbox hides {missing[1]}: move it out of /tmp and of hidden folders"
+    elif refusals.needs_more_rights(output):
+        hint = f"it needs more rights than a sandbox gives, as Docker does: set sandbox = false under [agents.{name}]"
+    elif program := refusals.find_missing_program(output):
+        hint = f"that sandbox hides {program}: move it out of /tmp and of hidden folders"
     elif not agent.capabilities.shell_has_own_loopback and not has_network(policy, name):
         hint = "a builder has no network, and cannot reach a service, without network = true under [workspace]"
     else:
