@@ -11,11 +11,12 @@ from harness.ledger.ledger import Writer
 from harness.memory.handoffs import find_scope_tasks
 from harness.memory.mirror import mirror
 from harness.memory.outside import SharedMemory, collect_shared, parse_shared
-from harness.model.base.errors import BadInput, did_you_mean
+from harness.model.base.errors import BadInput
 from harness.model.memory.handoffs import Save
 from harness.model.records.events import HandoffSaved, LessonRecorded
 from harness.project.home import require_owner
 from harness.project.project import Project
+from harness.project.remotes import require_remote
 from harness.system.git.exchange import MachineRef
 from harness.system.process.files import write_atomically
 from harness.system.process.launch import read
@@ -52,7 +53,7 @@ class Pulled:
 def push(project: Project, remote: str | None, *, withdraw: bool = False) -> Pushed:
     """Publish this machine's memory on the remote or, with `withdraw`, replace it with nothing."""
     require_owner("push memory")
-    remote, machine, shared = _choose_remote(project, remote), _get_machine_id(project), collect_shared(project)
+    remote, machine, shared = require_remote(project, remote), _get_machine_id(project), collect_shared(project)
     shared = shared.but(facts=(), saves=(), lessons=()) if withdraw else shared
     files = {f"{machine}/memory.json": shared.model_dump_json(indent=1, exclude_defaults=True).encode()}
     changed = MachineRef(project.repository, remote, REF).put(files, f"Memory of {machine}")
@@ -62,10 +63,10 @@ def push(project: Project, remote: str | None, *, withdraw: bool = False) -> Pus
 def pull(project: Project, remote: str | None) -> Pulled:
     """Take in the memory that other machines have pushed."""
     require_owner("pull memory")
-    pulled, own, others = Pulled(_choose_remote(project, remote)), _get_machine_id(project), {}
-    shelf = MachineRef(project.repository, pulled.remote, REF)
-    tip = shelf.fetch()
-    for path, size in shelf.sizes(tip).items() if tip else ():
+    pulled, own, others = Pulled(require_remote(project, remote)), _get_machine_id(project), {}
+    ref = MachineRef(project.repository, pulled.remote, REF)
+    tip = ref.fetch()
+    for path, size in ref.sizes(tip).items() if tip else ():
         if (found := re.fullmatch(r"([0-9a-f]{12})/memory\.json", path)) and found[1] != own:
             try:
                 if size > _LARGEST:
@@ -116,11 +117,3 @@ def _get_machine_id(project: Project) -> str:
             id = os.urandom(6).hex()
         write_atomically(file, os.fsencode(f"{id} {file}"))
     return id
-
-
-def _choose_remote(project: Project, named: str | None) -> str:
-    known = project.repository.remotes()
-    if (remote := named or project.remote or next(iter(known), None)) and remote in known:
-        return remote
-    message = f'there is no remote "{named}".' if named else "this repository has no remote."
-    raise BadInput("git.no-remote", message, did_you_mean(named or "", known, "git remote add origin URL"))

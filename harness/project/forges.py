@@ -1,16 +1,14 @@
 """Connects to the forge of a project's remote. It imports httpx, so only what talks to a forge imports it."""
 
-from harness.model.base.errors import BadInput
 from harness.model.config.policy import Base
 from harness.project.project import Project
+from harness.project.remotes import require_remote
 from harness.system.forge.connecting import Address, connect, find_address, find_token
 from harness.system.forge.protocol import Forge
 
 
 def choose_remote(project: Project, base: Base) -> str:
-    if remote := base.remote or project.repository.default_remote():
-        return remote
-    raise BadInput("git.no-remote", "this repository has no remote.", "git remote add origin URL")
+    return base.remote or require_remote(project)
 
 
 def find_forge_address(project: Project, base: Base) -> Address:
