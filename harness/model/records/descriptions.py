@@ -9,13 +9,15 @@ from harness.model.records import events as ev
 def describe_event(event: ev.Event) -> str:
     describers = (
         _describe_plan_event,
+        _describe_contract_event,
         _describe_task_event,
         _describe_operation_event,
         _describe_stack_event,
         _describe_gate_event,
+        _describe_lane_event,
         _describe_memory_event,
         _describe_design_event,
-        _describe_host_event,
+        _describe_run_event,
     )
     return one_line(next(filter(None, (describe(event) for describe in describers)), event.type), 400)
 
@@ -59,24 +61,22 @@ def _describe_plan_event(event: ev.Event) -> str:
             return f"the target is {event.target}"
         case ev.TargetSeen():
             return f"{event.ref} is at {event.commit[:10]}"
-        case ev.NoticeIntended():
-            return f"notice {event.id[:8]}: {event.text}"
-        case ev.NoticeEnded() if event.partial:
-            return f"notice {event.id[:8]} was delivered, but {event.partial}"
-        case ev.NoticeEnded():
-            return f"notice {event.id[:8]} was {f'not delivered: {event.error}' if event.error else 'delivered'}"
-        case ev.ArtifactsForgotten():
-            return f"forgot {listing((digest[:12] for digest in event.artifacts), 3)}: {event.why}"
-        case ev.StopAsked():
-            return f"the owner asks the run to end {'now' if event.when == 'now' else 'after what it has started'}"
-        case ev.BudgetRenewed():
-            return f"the budget is renewed{_format_reason(event.why)}"
-        case ev.AlertSet():
-            return event.alert.reason if event.alert else f"the {event.id} no longer needs the owner"
         case ev.ObligationRecorded():
             return f"obligation {event.obligation.id}: {event.obligation.text}"
         case ev.ObligationDeferred():
             return f"obligation {event.obligation} deferred: {event.why}"
+        case ev.TaskAdded():
+            return f"added{', paused' if event.spec.paused else ''}: {event.spec.title}"
+        case ev.TaskEdited():
+            edited = "edited, so it is built again" if event.restart else "edited, without affecting its work"
+            return f"{edited}; it is paused" if event.spec.paused else edited
+        case ev.TaskImported():
+            return f"read from {event.origin.file}"
+    return ""
+
+
+def _describe_contract_event(event: ev.Event) -> str:
+    match event:
         case ev.ContractRecorded(contract=c):
             return f"contract {c.id} {c.version} ({c.digest[:10]}), {'agreed' if c.agreed else 'not agreed'}"
         case ev.ContractProposed(proposal=proposal):
@@ -86,18 +86,8 @@ def _describe_plan_event(event: ev.Event) -> str:
             return f"{given.by} accepts {event.contract} ({given.digest[:10]}) for {given.task}"
         case ev.ContractAgreed(contract=c):
             return f"contract {c.id} {c.version} ({c.digest[:10]}) is agreed{_format_reason(event.why)}"
-        case ev.ReviewersMeasured():
-            found = [*(f"{each.reviewer} caught {each.caught}" for each in event.measures), *event.problems]
-            return f"a trial of reviewers on {len(event.cases)} cases: {'; '.join(found) or 'too few verdicts'}"
         case ev.ContractRetired():
             return f"contract {event.contract} retired{_format_reason(event.why)}"
-        case ev.TaskAdded():
-            return f"added{', paused' if event.spec.paused else ''}: {event.spec.title}"
-        case ev.TaskEdited():
-            edited = "edited, so it is built again" if event.restart else "edited, without affecting its work"
-            return f"{edited}; it is paused" if event.spec.paused else edited
-        case ev.TaskImported():
-            return f"read from {event.origin.file}"
     return ""
 
 
@@ -128,6 +118,8 @@ def _describe_task_event(event: ev.Event) -> str:
             return "starts afresh, without its earlier work"
         case ev.TaskCancelled():
             return f"cancelled by the owner{_format_reason(event.why)}"
+        case ev.DecisionWithdrawn():
+            return "the owner takes that decision back"
         case ev.ClaimGranted():
             return f"claimed by {event.claim.holder.name}"
         case ev.ClaimReleased():
@@ -204,6 +196,14 @@ def _describe_gate_event(event: ev.Event) -> str:
             return f"{review.reviewer.name} {review.verdict}s{_format_reason(review.summary)}"
         case ev.ChangesetApproved():
             return f"changeset {event.subject[:10]} has every approval"
+        case ev.ReviewersMeasured():
+            found = [*(f"{each.reviewer} caught {each.caught}" for each in event.measures), *event.problems]
+            return f"a trial of reviewers on {len(event.cases)} cases: {'; '.join(found) or 'too few verdicts'}"
+    return ""
+
+
+def _describe_lane_event(event: ev.Event) -> str:
+    match event:
         case ev.PreviewSet(preview=preview):
             return f"{PREVIEW_BRANCH} is {preview.commit[:10]}, with {listing(preview.tasks) or 'no task'}"
         case ev.PromotionAsked():
@@ -228,8 +228,6 @@ def _describe_gate_event(event: ev.Event) -> str:
             return "the owner says that the target holds its change" if event.by_owner else "its change is back"
         case ev.TargetAudited():
             return f"the landings were compared with the target at {event.commit[:10]}"
-        case ev.DecisionWithdrawn():
-            return "the owner takes that decision back"
         case ev.LandingObserved(landing=landing):
             return f"landed on {landing.target} as {landing.commit[:10]}, receipt {landing.receipt or 'none':.10}"
         case ev.LandingReissued(landing=landing):
@@ -283,8 +281,22 @@ def _describe_design_event(event: ev.Event) -> str:
     return ""
 
 
-def _describe_host_event(event: ev.Event) -> str:
+def _describe_run_event(event: ev.Event) -> str:
     match event:
+        case ev.NoticeIntended():
+            return f"notice {event.id[:8]}: {event.text}"
+        case ev.NoticeEnded() if event.partial:
+            return f"notice {event.id[:8]} was delivered, but {event.partial}"
+        case ev.NoticeEnded():
+            return f"notice {event.id[:8]} was {f'not delivered: {event.error}' if event.error else 'delivered'}"
+        case ev.ArtifactsForgotten():
+            return f"forgot {listing((digest[:12] for digest in event.artifacts), 3)}: {event.why}"
+        case ev.StopAsked():
+            return f"the owner asks the run to end {'now' if event.when == 'now' else 'after what it has started'}"
+        case ev.BudgetRenewed():
+            return f"the budget is renewed{_format_reason(event.why)}"
+        case ev.AlertSet():
+            return event.alert.reason if event.alert else f"the {event.id} no longer needs the owner"
         case ev.HostRecorded(host=host) if host.state == "working":
             return (
                 f"the host {host.name} joins, with {count(host.slots, 'slot')} for {listing(host.agents) or 'checks'}"
