@@ -303,9 +303,9 @@ class Reader(DocReader):
     def _find_rejections(self, task: Task) -> dict[int, Review]:
         if task.history.round == 1 and not task.part_of:  # A rejection begins a new round.
             return {}
-        query = """SELECT * FROM events WHERE seq IN (SELECT seq FROM mentions WHERE task IN (:id, :whole))
-                   AND (body LIKE :given OR body LIKE :withdrawn) ORDER BY seq"""
-        kinds = {"given": '%"review.recorded"%', "withdrawn": '%"decision.withdrawn"%'}
+        about = "seq IN (SELECT seq FROM mentions WHERE task IN (:id, :whole))"
+        named, kinds = _filter_by_kind([ReviewRecorded, DecisionWithdrawn])
+        query = f"SELECT * FROM events WHERE {about} AND {named} ORDER BY seq"
         found: dict[int, Review] = {}
         for entry in map(parse_entry, self.sql.rows(query, id=task.id, whole=task.part_of or task.id, **kinds)):
             if isinstance(event := entry.event, DecisionWithdrawn):

@@ -51,8 +51,10 @@ class TaskRow(SQLModel, table=True):
 
 
 class LinkRow(SQLModel, table=True):
-    """A task is `after` or `undoes` a task, has a `part` or a `seal`, `covers` an obligation, is `party` to a
-    contract, or was `given` a lesson or had it `withheld`.
+    """A relation between a task and something else.
+
+    The other is a task for `after`, `part`, `follows`, `stacked` and `undoes`, an obligation for `covers`, a contract
+    for `party`, a lesson for `given` and `withheld`, a path for `waits`, and a name for `seal`.
     """
 
     __tablename__ = "links"

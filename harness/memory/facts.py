@@ -86,9 +86,9 @@ def accept(project: Project, id: str) -> Recalled:
     with _write_as_owner(project, "accept", id) as (tx, fact):
         if fact.state == "superseded":
             raise Refused("fact.ended", f"{id} is superseded: {fact.why}.", "harness memory add TEXT --replaces ID")
-        has_expired = fact.expires_at is not None and (fact.expires_at <= tx.now or not fact.vouched)
+        drops_expiry = fact.expires_at is not None and (fact.expires_at <= tx.now or not fact.vouched)
         own = fact.but(state="active", vouched=True, why=None, stored_cause=None, files=files)
-        own = own.but(expires_at=None if has_expired else fact.expires_at)
+        own = own.but(expires_at=None if drops_expiry else fact.expires_at)
         if fact.origin:  # The owner's own copy takes its place, and outlasts its source.
             own = identify_fact(own.but(origin=None, sources=(*fact.sources, Source(author=OWNER.author, at=tx.now))))
             learning.end_fact(tx, fact, "superseded", f"accepted as {own.id}")

@@ -11,7 +11,7 @@ from harness.model.base.errors import Refused
 from harness.model.base.ids import TaskId
 from harness.model.base.text import sanitize
 from harness.model.gate import measures
-from harness.model.memory.evidence import Footprint, explain_failed_test, explain_match, make_footprint
+from harness.model.memory.evidence import Outline, explain_failed_test, explain_match, make_outline
 from harness.model.memory.lessons import Lesson, NewLesson, Tests, make_lesson
 from harness.model.records.brief import Brief
 from harness.model.records.events import LessonRecorded, LessonsMet
@@ -67,7 +67,7 @@ def activate(project: Project, id: str) -> Lesson:
 def record_counterexample(project: Project, id: str, task: str, why: str) -> Lesson:
     """Record a task as a counterexample to a lesson."""
     with _write_as_owner(project, "doubt", id) as (tx, lesson):
-        if lesson.state not in ("trial", "active") or not explain_match(lesson, make_footprint(tx.task(task))):
+        if lesson.state not in ("trial", "active") or not explain_match(lesson, make_outline(tx.task(task))):
             raise Refused("lesson.not-given", f"{id} is not given to work like {task}.", f"harness lesson show {id}")
         return count_against(tx, lesson, tx.task(task), sanitize(why[:1000]))
 
@@ -134,13 +134,13 @@ def report(project: Project, id: str | None = None) -> Lessons:
     with project.ledger.read() as reader:
         lessons = [reader.memory.lesson(id)] if id else reader.memory.lessons()
         tasks = [task for task in map(reader.task, reader.task_ids() if lessons else ()) if task.history.first_build]
-        judged = [(task, make_footprint(task)) for task in tasks if task.delivery.landed or task.history.failed_rounds]
+        judged = [(task, make_outline(task)) for task in tasks if task.delivery.landed or task.history.failed_rounds]
         return Lessons([_compute_rates(each, judged, reader.memory.tasks_offered(each.id)) for each in lessons])
 
 
-def _compute_rates(lesson: Lesson, judged: list[tuple[Task, Footprint]], met: dict[TaskId, bool]) -> LessonReport:
+def _compute_rates(lesson: Lesson, judged: list[tuple[Task, Outline]], met: dict[TaskId, bool]) -> LessonReport:
     own = {*lesson.origins[:1], *((lesson.tests.positive, lesson.tests.negative) if lesson.tests else ())}
-    matching = [t for t, footprint in judged if t.id not in own and (t.id in met or explain_match(lesson, footprint))]
+    matching = [t for t, outline in judged if t.id not in own and (t.id in met or explain_match(lesson, outline))]
 
     def rate(*given: bool | None) -> measures.Rate:
         return measures.compute_rate([not task.history.failed_rounds for task in matching if met.get(task.id) in given])

@@ -39,9 +39,8 @@ def _describe(reader: Reader, viewer: Viewer, task: Task) -> EarlierTask:
         return shown
     caveats = (*(each.text for each in candidate.caveats), *(each.text for each in list_loose_ends(reader, task)))
     said = re.split(r"[*_#\s-]*NOT DONE", candidate.summary or "")[0]  # The rest is among the caveats.
-    summary = (
-        (candidate.message if candidate.round > 1 else None) or said or candidate.message
-    )  # A repair's is partial.
+    of_whole = candidate.message if candidate.round > 1 else None  # A repair's summary tells only of the repair.
+    summary = of_whole or said or candidate.message
     return shown.but(
         summary=summary and one_line(summary, 600), caveats=tuple(one_line(each, 300) for each in caveats[:5])
     )

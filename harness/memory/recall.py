@@ -9,7 +9,7 @@ from harness.memory.callers import make_viewer
 from harness.memory.showing import VisibleFact, apply_seals, present_facts
 from harness.model.config.policy import Base
 from harness.model.memory import evidence, ranking
-from harness.model.memory.authors import Viewer
+from harness.model.memory.authors import BY_A_SIBLING, Viewer
 from harness.model.memory.facts import Fact
 from harness.model.memory.handoffs import STANDING_BRIEF
 from harness.model.memory.recalled import Advice, Recalled
@@ -43,7 +43,7 @@ def recall(project: Project, base: Base, brief: Brief) -> Recall:
         viewer = make_viewer(reader, brief)
         tasks = [task for id in viewer.tasks if (task := reader.find_task(id))]
         places = list(brief.change.paths if brief.change else ())
-        places += (path for task in tasks for path in evidence.make_footprint(task).paths)
+        places += (path for task in tasks for path in evidence.make_outline(task).paths)
         offers = list(_offer_standing_brief(reader))
         if tasks and not viewer.reviews:
             offers += [*_offer_own_handoffs(reader, tasks[0]), *_offer_messages(reader, tasks[0], brief)]
@@ -90,7 +90,7 @@ def _offer_own_handoffs(reader: Reader, task: Task) -> Iterator[Offer]:
 
 def _offer_other_handoffs(reader: Reader, viewer: Viewer, task: Task) -> Iterator[Offer]:
     before = (*task.spec.after, *task.replan.parts, *filter(None, [task.part_of]))
-    words = normalise_wording(evidence.make_footprint(task).text).replace(",", " ").replace(". ", " ").split()
+    words = normalise_wording(task.spec.text).replace(",", " ").replace(". ", " ").split()
     for scope in reader.memory.scopes({*before, *viewer.siblings, *words} - {task.id}):
         is_before, is_sibling = scope in before, scope in viewer.siblings
         save = reader.memory.current(scope)
@@ -99,13 +99,7 @@ def _offer_other_handoffs(reader: Reader, viewer: Viewer, task: Task) -> Iterato
         handoff, why = reader.memory.handoff(save), f"the task {'follows on from' if is_before else 'mentions'} {scope}"
         offer = _make_offer("handoff", save.id, pages.handoff(handoff, level=3), why, handoff)
         is_bare = save.author.kind == "harness" and not (save.sections.decisions or save.sections.traps)
-        barred = (
-            "sealed: another task with the same seal wrote it"
-            if is_sibling
-            else "it holds no advice"
-            if is_bare
-            else None
-        )
+        barred = BY_A_SIBLING if is_sibling else "it holds no advice" if is_bare else None
         yield replace(offer, barred=barred, tokens=0 if is_sibling else offer.tokens)
 
 
@@ -126,9 +120,9 @@ def _offer_messages(reader: Reader, task: Task, brief: Brief) -> Iterator[Offer]
 
 
 def _offer_lessons(reader: Reader, task: Task) -> Iterator[Offer]:
-    footprint, met = evidence.make_footprint(task), reader.memory.lessons_offered_to(task.id)
+    outline, met = evidence.make_outline(task), reader.memory.lessons_offered_to(task.id)
     for lesson in reader.memory.lessons(in_use=True):
-        advice, why = Advice(id=lesson.id, text=lesson.text), evidence.explain_match(lesson, footprint)
+        advice, why = Advice(id=lesson.id, text=lesson.text), evidence.explain_match(lesson, outline)
         is_withheld = lesson.state == "trial" and not met.get(lesson.id, not evidence.is_withheld(lesson, task.id))
         offer = _make_offer("lesson", lesson.id, pages.lesson(advice), why or "", advice)
         if not why:

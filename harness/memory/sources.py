@@ -123,7 +123,7 @@ def _import_folder(project: Project, name: str, folder: Path, files: dict[str, t
         except (OSError, BadInput):
             unread.append(one_line(path))
             continue
-        text = project.ledger.secrets.redact(sanitize(text.replace("\r", "\n")).encode()).decode()
+        text = project.ledger.secrets.redact(sanitize(text).encode()).decode()
         source = Source(author=author, at=max(changed, 0) / 1e9, evidence=one_line(path, 300))
         for passage in split_passages(re.sub(r"(?m)^> ?", "", text) if is_export else text):
             facts.append(identify_fact(Fact(id="", type="note", text=passage, sources=(source,), origin=name)))

@@ -98,6 +98,11 @@ class TaskSpec(Written):
     paused: bool = Field(False, strict=True, description="Nothing is started for it until it is unpaused.")
 
     @property
+    def text(self) -> str:
+        """All that it asks for in words: its title, its brief and its criteria."""
+        return "\n".join((self.title, self.brief, *self.criteria))
+
+    @property
     def digest(self) -> Digest:
         """The digest of the assignment. What it leaves out can change without a rebuild."""
         return self.digest_without("priority", "budget", "covers", "touches", "message", "paused")

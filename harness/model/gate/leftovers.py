@@ -115,8 +115,7 @@ class RequestedFiles:
 
         A path that its text only mentions, as a stack trace does, is not one.
         """
-        text = "\n".join((spec.title, spec.brief, *spec.criteria))
-        return cls(spec.deliverables, spec.paths, tuple(_REQUEST.findall(text)))
+        return cls(spec.deliverables, spec.paths, tuple(_REQUEST.findall(spec.text)))
 
     def among(self, output: Output, paths: list[str]) -> set[str]:
         """Return the paths of one tool's output that the task asks for.

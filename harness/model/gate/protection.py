@@ -16,6 +16,7 @@ AGENT_CONFIGURATION = (
     *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", "QWEN.md"),
 )
 """Agents read these in any folder."""
+_SETTINGS = (".claude/settings.json", ".mcp.json", ".codex/config.toml", ".gemini/settings.json", ".qwen/settings.json")
 _COMMAND = re.compile(r"""command"?\s*[:=]\s*"((?:\\.|[^"])*)"(?:,?\s*"?args"?\s*[:=]\s*\[([^]]*))?""")
 _ANYWHERE = frozenset(name.lower() for name in AGENT_CONFIGURATION)
 _ALSO_READ = frozenset((".env", "context.md", ".ignore", ".rgignore", ".geminiignore", ".qwenignore"))
@@ -93,19 +94,7 @@ def _find_instruction_imports(look_up: LookUp) -> list[str]:
 
 def _find_configured_commands(look_up: LookUp) -> Iterator[str]:
     """Yield the commands of the hooks and MCP servers that agents' settings start."""
-    for entry in filter(
-        None,
-        map(
-            look_up,
-            (
-                ".claude/settings.json",
-                ".mcp.json",
-                ".codex/config.toml",
-                ".gemini/settings.json",
-                ".qwen/settings.json",
-            ),
-        ),
-    ):
+    for entry in filter(None, map(look_up, _SETTINGS)):
         for command, args in _COMMAND.findall(entry.text):
             yield re.sub(r"""[\\"',]""", "", f"{command} {args}")
 

@@ -22,6 +22,7 @@ class Author(Model):
 
 
 HARNESS = Author(kind="harness", name="harness")
+BY_A_SIBLING = "sealed: another task with the same seal wrote it"
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Viewer:
         if author.kind == "owner":
             return None
         if not self.reviews:
-            return "sealed: another task with the same seal wrote it" if author.task in self.siblings else None
+            return BY_A_SIBLING if author.task in self.siblings else None
         if author.kind != "outside" and author.task and author.task not in self.tasks and self.has_landed(author.task):
             return None
         return "sealed: a reviewer gets only the owner's words, and what other landed work left"

@@ -19,28 +19,26 @@ RETIRED_AT = 3
 
 
 @dataclass(frozen=True)
-class Footprint:
+class Outline:
     """The text and paths of a task, which lessons are matched against."""
 
     text: str
     paths: tuple[str, ...]
 
 
-def make_footprint(task: Task) -> Footprint:
+def make_outline(task: Task) -> Outline:
     """Return a task's text, and the paths that it may change, that its text names and that it has changed."""
     spec = task.spec
-    text = "\n".join([spec.title, spec.brief, *spec.criteria])
-    named = [path.rstrip(".") for path in re.findall(r"(?<![\w/:.-])[\w.-]+/[\w./-]*", text)]
-    changed = task.build.paths
-    return Footprint(text, tuple(dict.fromkeys((*spec.paths, *spec.deliverables, *named, *changed))))
+    named = [path.rstrip(".") for path in re.findall(r"(?<![\w/:.-])[\w.-]+/[\w./-]*", spec.text)]
+    return Outline(spec.text, tuple(dict.fromkeys((*spec.paths, *spec.deliverables, *named, *task.build.paths))))
 
 
-def explain_match(lesson: Lesson, footprint: Footprint) -> str | None:
+def explain_match(lesson: Lesson, outline: Outline) -> str | None:
     """Return why a lesson applies to a task, or None if it does not."""
-    paths = [path for path in footprint.paths if not _touches(lesson.unless, [path])]
-    if footprint.paths and not paths:
+    paths = [path for path in outline.paths if not _touches(lesson.unless, [path])]
+    if outline.paths and not paths:
         return None
-    known = set(extract_terms(footprint.text))
+    known = set(extract_terms(outline.text))
     if word := next(
         (word for word in lesson.words if (wanted := extract_terms(word)) and known.issuperset(wanted)), None
     ):
@@ -66,11 +64,11 @@ def explain_failed_test(lesson: Lesson, positive: Task, negative: Task, *, was_g
 
     The positive test is a task that shows its worth, and the negative one a task that it must stay out of.
     """
-    if not explain_match(lesson, make_footprint(positive)):
+    if not explain_match(lesson, make_outline(positive)):
         return f"it does not match its positive test, {positive.id}"
     if not positive.delivery.landed or not (positive.history.failed_rounds or was_given):
         return f"{positive.id} shows nothing: it must have landed after being sent back, or with the lesson"
-    if why := explain_match(lesson, make_footprint(negative)):
+    if why := explain_match(lesson, make_outline(negative)):
         return f"it matches its negative test, {negative.id}: {why}"
     return None
 
@@ -101,11 +99,11 @@ def add_counterexample(lesson: Lesson, task: Task, why: str, positive: Task | No
 
     If its positive test works there too, the case counts against the lesson instead, and enough such cases retire it.
     """
-    kept = make_footprint(positive).paths if positive else ()
+    kept = make_outline(positive).paths if positive else ()
     apart = [place for place in _find_places(task) if not _touches([place], kept)]
     narrower = lesson.but(unless=tuple(dict.fromkeys((*lesson.unless, *apart))))
-    footprint = make_footprint(task)
-    narrows = bool(positive and explain_match(lesson, footprint) and not explain_match(narrower, footprint))
+    outline = make_outline(task)
+    narrows = bool(positive and explain_match(lesson, outline) and not explain_match(narrower, outline))
     against = (*lesson.against, Counterexample(task=task.id, why=why, narrowed=narrows))
     lesson = (narrower if narrows else lesson).but(against=against)
     if (count := sum(not each.narrowed for each in against)) >= RETIRED_AT and count > passed_with:
@@ -120,4 +118,4 @@ def _find_places(task: Task) -> tuple[str, ...]:
         folder = re.split(r"[*?[]", path.lstrip("/!"))[0].rpartition("/")[0]
         return f"{folder}/**" if folder else f"/{path.lstrip('/!')}"
 
-    return tuple(dict.fromkeys(map(place, make_footprint(task).paths)))[:20]
+    return tuple(dict.fromkeys(map(place, make_outline(task).paths)))[:20]

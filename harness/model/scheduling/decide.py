@@ -33,35 +33,38 @@ from harness.model.tasks.states import IN_GATE, State
 from harness.model.tasks.task import Alert, Ownership, Task
 
 RENEW = "harness budget --renew"
+_LOOK_AGAIN = 5
+"""Seconds, for a wait whose end nothing will announce."""
 
 
 def decide(snapshot: Snapshot) -> Decision:
     """Return what to start and stop now, and why each other task waits."""
     is_in_outage = any(each.outages and not each.down for each in snapshot.availability.values())
     in_order = sort_by_priority(snapshot.changesets, snapshot.now, snapshot.chains, is_in_outage=is_in_outage)
-    board = _allocate(snapshot, in_order, stuck=set())
+    allocator = _allocate(snapshot, in_order, stuck=set())
     started = (task.id for changeset in in_order if changeset.candidates for task in changeset.tasks)
-    if stuck := {task for task in started if task in board.waits and board.waits[task].is_stuck}:
-        board = _allocate(snapshot, in_order, stuck)  # Now that they are known, nothing need wait behind them.
-    line = SpeculativeQueue(snapshot)
-    board.form_train(line)
+    if stuck := {task for task in started if task in allocator.waits and allocator.waits[task].is_stuck}:
+        allocator = _allocate(snapshot, in_order, stuck)  # Now that they are known, nothing need wait behind them.
+    speculation = SpeculativeQueue(snapshot)
+    allocator.form_train(speculation)
     current = {task.id: changeset for changeset in snapshot.changesets for task in changeset.tasks}
+    unwanted = (each.id for each in snapshot.running if not is_wanted(each, current.get(each.tasks[0])))
     return Decision(
-        steps=tuple(board.steps),
-        stop=(*(op.id for op in snapshot.running if not is_wanted(op, current.get(op.tasks[0]))), *line.invalidated),
-        waits=board.waits,
-        wake_at=min((wait.until for wait in board.waits.values() if wait.until), default=None),
-        out_of_budget=board.out_of_budget,
-        lacks_host=board.lacks_host,
-        contention=board.stacks.contention,
+        steps=tuple(allocator.steps),
+        stop=(*unwanted, *speculation.invalidated),
+        waits=allocator.waits,
+        wake_at=min((wait.until for wait in allocator.waits.values() if wait.until), default=None),
+        out_of_budget=allocator.out_of_budget,
+        lacks_host=allocator.lacks_host,
+        contention=allocator.stacks.contention,
     )
 
 
 def _allocate(snapshot: Snapshot, changesets: Iterable[Changeset], stuck: Collection[TaskId]) -> "_Allocator":
-    board = _Allocator(snapshot, Stacks(snapshot, stuck))
+    allocator = _Allocator(snapshot, Stacks(snapshot, stuck))
     for changeset in changesets:
-        board.consider(changeset)
-    return board
+        allocator.consider(changeset)
+    return allocator
 
 
 def is_wanted(operation: Operation, changeset: Changeset | None) -> bool:
@@ -106,7 +109,7 @@ class _Allocator:
         self.load = Counter((each.host, each.agent is None) for each in snapshot.running)
         """By host, and by whether it is of checks."""
         self.checks = sum(operation.kind in ("check", "lookahead") for operation in snapshot.running)
-        self.claimed = {c.ids: c for c in snapshot.changesets if any(t.spec.exclusive for t in c.tasks)}
+        self.claimed = {c.ids: c for c in snapshot.changesets if c.exclusive}
         """The changesets that can be in another's way, with the claims decided so far."""
 
     def consider(self, changeset: Changeset) -> None:
@@ -159,18 +162,18 @@ class _Allocator:
         is_active = all(task.state is not State.PARKED for task in changeset.tasks)
         return correction if running <= may_stop and is_active and not is_resting else None
 
-    def form_train(self, line: SpeculativeQueue) -> None:
+    def form_train(self, speculation: SpeculativeQueue) -> None:
         """Start the next train, or a lookahead if one is in flight, or record why the queue waits."""
         step: RunTrain | LookAhead | None
-        if in_flight := line.in_flight:
+        if in_flight := speculation.in_flight:
             is_room = self.checks + (in_flight.kind == "train") < self.snapshot.workers
             queue = self.stacks.sort_queue(self.queue, in_flight.tasks)
-            step = line.lookahead(queue, self.stalled) if is_room else None
+            step = speculation.lookahead(queue, self.stalled) if is_room else None
             wait = Wait(f"{in_flight.id} goes first", in_flight.started_at + SLOW)
         else:
             queue = self.stacks.sort_queue(self.queue)
-            step = line.next_train(queue, self.stalled)
-            deadline = None if line.members else trains.find_batch_deadline(queue, self.snapshot)
+            step = speculation.next_train(queue, self.stalled)
+            deadline = None if speculation.members else trains.find_batch_deadline(queue, self.snapshot)
             wait = Wait("others are about to join", deadline)
         if not step:
             return
@@ -181,7 +184,7 @@ class _Allocator:
 
     def _find_host_wait(self, train: Iterable[Changeset]) -> Wait | None:
         """Return a wait if no host could run one of the train's checks."""
-        for labels in {(), *(check.labels for check in self._list_hosted_checks(train, "lane"))}:
+        for labels in ((), *(check.labels for check in self._list_hosted_checks(train, "lane"))):
             if self.snapshot.hosts and not hosts.find_capable(self.snapshot.hosts, None, labels):
                 return self._report_missing_host(None, labels)
         return None
@@ -254,7 +257,8 @@ class _Allocator:
         load = {host.name: self.load[host.name, agent is None] for host in able}
         if (host := hosts.choose_least_loaded(able, load, preferred)) and load[host.name] < host.slots:
             return host.name
-        return Wait("every host that could take it is busy" if host else "its hosts are silent", self.snapshot.now + 5)
+        why = "every host that could take it is busy" if host else "its hosts are silent"
+        return Wait(why, self.snapshot.now + _LOOK_AGAIN)
 
     def _report_missing_host(self, agent: str | None, labels: Collection[str]) -> Wait:
         start = ["harness host", *(f"--label {label}" for label in sorted(labels))]
@@ -288,9 +292,8 @@ class _Allocator:
             elif isinstance(host := self._choose_host(agent.name, *_get_host_needs(tasks[0], need)), Wait):
                 passed_over.append(host)
             elif grant is None:
-                soon = (
-                    snapshot.now + 5 if snapshot.standalone_grants else None
-                )  # No operation of ours will end and wake us.
+                # The end of an attempt that is for no task does not wake the controller.
+                soon = snapshot.now + _LOOK_AGAIN if snapshot.standalone_grants else None
                 passed_over.append(Wait("running attempts hold what is left of the budget", soon))
             else:
                 why = _join_reasons(passed_over) or need.ranking.why

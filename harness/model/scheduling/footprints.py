@@ -97,6 +97,6 @@ def _list_words(spec: TaskSpec) -> Iterator[str]:
 
     A task from a task list has its files under `touches`. Its text also names the spec, which all its siblings read.
     """
-    text = spec.title if spec.task_list else " ".join((spec.title, spec.brief, *spec.criteria))
+    text = spec.title if spec.task_list else spec.text
     words = (word.rstrip(".").removeprefix("./").lstrip("/") for word in re.findall(r"[\w./@+-]+", text))
     yield from filter(None, dict.fromkeys(words))

@@ -135,10 +135,10 @@ def _is_parked(changeset: Changeset) -> bool:
 def _describe(changeset: Changeset, footprints: Mapping[TaskId, Footprint]) -> _Build:
     """Describe a changeset. Nothing is stacked on work that is sealed, previewed or claimed by hand."""
     tasks = changeset.tasks
-    is_apart = changeset.is_previewed or any(task.spec.seal or task.ownership.is_external for task in tasks)
+    is_apart = changeset.is_previewed or changeset.is_sealed or any(task.ownership.is_external for task in tasks)
     footprint = frozenset[str]().union(*(footprints.get(task.id, ()) for task in tasks if not is_apart))
     is_started = bool(changeset.place) or changeset.is_built or any(task.ownership.claim for task in tasks)
-    return _Build(changeset, footprint, max(task.spec.priority for task in tasks), is_started)
+    return _Build(changeset, footprint, changeset.priority, is_started)
 
 
 def _sort_behind_prerequisites(ranked: list[_Build]) -> list[_Build]:

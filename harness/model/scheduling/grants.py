@@ -14,6 +14,7 @@ from harness.model.tasks.task import Task
 
 HOLD_IT = "give it a `price` under [agents.NAME], or put a cap on tokens beside that cap, such as run_tokens"
 _DEAR_TOKEN = 10 / 1e6
+"""Dollars. It errs high, and is for an agent that has not yet reported any cost."""
 
 
 @dataclass(frozen=True)

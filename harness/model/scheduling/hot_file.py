@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from harness.model.base.ids import POLICY_FILE
 from harness.model.base.marks import MARKS
 from harness.model.base.text import one_line
+from harness.model.scheduling.overlap import is_ordered_folder
 
 _FEWEST = 3
 _CURE = (
@@ -41,6 +42,6 @@ def choose_hot_file(ordered: Mapping[str, int], rates: Mapping[str, float], unfi
     Neither cure applies to a mark or an `ordered` folder.
     """
     hot = (path for path, tasks in ordered.items() if is_most(tasks, unfinished))
-    files = (path for path in hot if path not in MARKS and not path.endswith("/"))
+    files = (path for path in hot if path not in MARKS and not is_ordered_folder(path))
     path = min(files, key=lambda path: (-ordered[path], -rates.get(path, 0), path), default=None)
     return HotFile(path, ordered[path], unfinished, _CURE) if path else None

@@ -19,7 +19,7 @@ def select_needed(board: Sequence[Changeset], named: Collection[str]) -> list[Ch
     That is what they come after, and whatever holds an exclusive resource of theirs, however indirectly.
     """
     by_task: dict[str, Changeset] = {task: changeset for changeset in board for task in changeset.ids}
-    exclusive = [each for each in board if any(task.spec.exclusive for task in each.tasks)]
+    exclusive = [each for each in board if each.exclusive]
     pending, needed = list(named), set[TaskId]()
     while pending:
         if (changeset := by_task.get(pending.pop())) and changeset.ids[0] not in needed:

@@ -62,7 +62,7 @@ class Stacks:
         """`stuck` are tasks that need an agent and can get none without the owner."""
         self._snapshot, self._stuck, self._rules = snapshot, stuck, snapshot.base.policy.schedule
         self._open = {task.id: task for changeset in snapshot.changesets for task in changeset.tasks}
-        self._exclusive = [each for each in snapshot.changesets if any(task.spec.exclusive for task in each.tasks)]
+        self._exclusive = [each for each in snapshot.changesets if each.exclusive]
         self._sides = {task: each.ids for each in snapshot.changesets if each.contracts for task in each.ids}
         self._layers: dict[TaskId, _Layer] = {}
         self._placed: list[_Layer] = []
@@ -97,7 +97,7 @@ class Stacks:
         overlapped = [task for task in changeset.beneath if task not in after and not self._is_delivered(task)]
         layer.lacks = [task for task in after if not self._is_usable(task)]
         layer.gone = [task for task in overlapped if not self._is_usable(task)]
-        layer.place, layer.beneath = place, _close(map(self._layers.get, filter(self._is_usable, after + overlapped)))
+        layer.place, layer.beneath = place, _flatten(map(self._layers.get, filter(self._is_usable, after + overlapped)))
         is_clear = not (_is_guarded(changeset) or explain_landing_conflict(changeset, self._exclusive))
         layer.is_usable = place < math.inf and changeset.is_in_line and is_clear
         layer.is_stalled = bool(
@@ -157,11 +157,12 @@ class Stacks:
 
         def may_leave(other: _Layer) -> bool:
             if changeset.is_built:
-                is_slower = _get_priority(other) < _get_priority(layer) and not other.changeset.is_in(State.QUEUED)
+                is_slower = other.changeset.priority < changeset.priority and not other.changeset.is_in(State.QUEUED)
                 return other.is_stalled or is_by_pull or is_slower
-            return other.is_stalled and not all(each.is_placed and each.changeset.is_built for each in _close([other]))
+            stack = _flatten([other]) if other.is_stalled else ()
+            return not all(each.is_placed and each.changeset.is_built for each in stack)
 
-        kept = _close(each for each in layer.beneath if needed & set(each.changeset.ids) or not may_leave(each))
+        kept = _flatten(each for each in layer.beneath if needed & set(each.changeset.ids) or not may_leave(each))
         return tuple(task for each in layer.beneath if each not in kept for task in each.changeset.ids)
 
     def choose_for_build(self, task: Task, changeset: Changeset) -> Stack | Wait:
@@ -190,9 +191,8 @@ class Stacks:
         return Wait(f"policy allows {count(self._rules.depth, 'unreviewed candidate')} beneath a new build")
 
     def _is_too_deep(self, layers: Iterable[_Layer]) -> bool:
-        return (
-            sum(not task.gate.approved for each in _close(layers) for task in each.changeset.tasks) > self._rules.depth
-        )
+        unreviewed = sum(not task.gate.approved for each in _flatten(layers) for task in each.changeset.tasks)
+        return unreviewed > self._rules.depth
 
     def choose_for_checks(self, changeset: Changeset) -> Stack | Wait:
         """Return what a changeset is to be checked on, and the others ahead that it must merge with on trial."""
@@ -200,12 +200,12 @@ class Stacks:
         ahead = () if changeset.tasks[0].build.previewed_at else self._list_ahead(layer)  # The preview keeps its order.
         sharing = [other for other in ahead if other.footprint & layer.footprint][-_MOST_TRIED:]
         ordered = [other for other in sharing if any(map(is_ordered_folder, other.footprint & layer.footprint))]
-        required = _close([*layer.beneath, *ordered])
+        required = _flatten([*layer.beneath, *ordered])
         if wait := self.find_wait(changeset) or _wait_for_unsettled(required):
             return wait
         rivals = self._being_placed if layer.place == math.inf else ()
         first = [other for other in rivals if _may_stand_on(layer, other) and other.footprint & layer.footprint]
-        first += [each for each in _close(sharing) if not each.is_placed or each.changeset.tasks[0].delivery.landing]
+        first += [each for each in _flatten(sharing) if not each.is_placed or each.changeset.tasks[0].delivery.landing]
         return Wait(f"{first[0].changeset.name} goes first") if first else _make_stack(required, sharing)
 
     def find_wait(self, changeset: Changeset) -> Wait | None:
@@ -250,16 +250,12 @@ def _is_guarded(changeset: Changeset) -> bool:
 
 def _may_stand_on(layer: _Layer, other: _Layer) -> bool:
     """Tell whether overlap may put one changeset behind another. Sealed work is hidden from its rivals."""
-    is_sealed = any(task.spec.seal for task in (*layer.changeset.tasks, *other.changeset.tasks))
-    is_as_urgent = _get_priority(other) >= _get_priority(layer)
+    is_sealed = layer.changeset.is_sealed or other.changeset.is_sealed
+    is_as_urgent = other.changeset.priority >= layer.changeset.priority
     return is_as_urgent and not is_sealed and other.changeset.ids != layer.changeset.ids
 
 
-def _get_priority(layer: _Layer) -> int:
-    return max(task.spec.priority for task in layer.changeset.tasks)
-
-
-def _close(layers: Iterable[_Layer | None]) -> list[_Layer]:
+def _flatten(layers: Iterable[_Layer | None]) -> list[_Layer]:
     """Return these layers and all that they stand on, lowest first."""
     return sorted({each for top in layers if top for each in (top, *top.beneath)}, key=lambda each: each.place)
 
@@ -269,7 +265,7 @@ def _list_candidates(layers: Iterable[_Layer]) -> dict[TaskId, Sha]:
 
 
 def _make_stack(required: Sequence[_Layer], wanted: Iterable[_Layer] = ()) -> Stack:
-    layers, needed = _list_candidates(_close([*required, *wanted])), _list_candidates(required)
+    layers, needed = _list_candidates(_flatten([*required, *wanted])), _list_candidates(required)
     return Stack(layers=layers, optional=tuple(task for task in layers if task not in needed))
 
 

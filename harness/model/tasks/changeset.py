@@ -58,6 +58,19 @@ class Changeset:
     def paths(self) -> list[str]:
         return [path for candidate in self.candidates.values() for path in candidate.paths]
 
+    @property
+    def priority(self) -> int:
+        return max(task.spec.priority for task in self.tasks)
+
+    @property
+    def exclusive(self) -> set[str]:
+        """The exclusive resources that its tasks name."""
+        return {resource for task in self.tasks for resource in task.spec.exclusive}
+
+    @property
+    def is_sealed(self) -> bool:
+        return any(task.spec.seal for task in self.tasks)
+
     @cached_property
     def after(self) -> tuple[TaskId, ...]:
         """The tasks that must land first."""

@@ -13,14 +13,14 @@ def explain_claim_conflict(task: Task, own: Changeset, others: Iterable[Changese
 
     A changeset takes all its tasks' resources at once: taken one by one, two pairs could deadlock.
     """
-    wanted = _collect_resources(own)
+    wanted = own.exclusive
     if not wanted:
         return None
     for other in others:
         for side in other.tasks:
             if side.ownership.claim and (shared := set(task.spec.exclusive) & set(side.spec.exclusive)):
                 return f"{side.id} holds {listing(sorted(shared))}"
-        if (shared := wanted & _collect_resources(other)) and _is_holding(other) and not _is_holding(own):
+        if (shared := wanted & other.exclusive) and _is_holding(other) and not _is_holding(own):
             return f"{other.name} holds {listing(sorted(shared))}"
     return None
 
@@ -30,13 +30,9 @@ def explain_landing_conflict(own: Changeset, others: Iterable[Changeset]) -> str
     if not any(task.ownership.holds_resources or task.build.previewed_at for task in own.tasks):
         for other in others:
             taken = _is_holding(other) and any(task.ownership.holds_resources for task in other.tasks)
-            if taken and (shared := _collect_resources(own) & _collect_resources(other)):
+            if taken and (shared := own.exclusive & other.exclusive):
                 return f"{other.name} holds {listing(sorted(shared))}"
     return None
-
-
-def _collect_resources(changeset: Changeset) -> set[str]:
-    return {resource for task in changeset.tasks for resource in task.spec.exclusive}
 
 
 def _is_holding(changeset: Changeset) -> bool:
