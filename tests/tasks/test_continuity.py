@@ -153,6 +153,8 @@ def test_with_no_reviewer_only_the_owner_can_confirm_that_it_is_done_already(pro
         ("**NOT DONE:** the docs,\nfor lack of time.\n\nBye.", None, ("the docs, for lack of time.",), False),
         ("NOT DONE:\n- one\n- two\nNOT DONE: three", None, ("one", "two", "three"), False),
         ("ALREADY DONE: see cli.py", None, (), True),
+        ("ALREADY DONE: no\nNOT DONE: none\nAll the tests pass.", None, (), False),
+        ("NOT DONE: the docs\nREMOVED TEST: `test_a`: gone", None, ("the docs",), False),
         ("ALREADY DONE: no.\n```\nALREADY DONE: quoted\n```", None, (), False),
     ],
 )

@@ -1,8 +1,9 @@
-"""Reads what a builder says of its finished work, from its report or else from its last message."""
+"""Reads what a builder says as it ends: its account of the work, and any question or proposal in its last message."""
 
 import re
 from dataclasses import dataclass
 
+from harness.agents.adapters.protocol import Failure
 from harness.agents.adapters.report import salvage_report
 from harness.model.base.text import one_line, sanitize, tail
 from harness.model.gate.removals import parse_removals
@@ -11,7 +12,9 @@ from harness.model.records.results import Removal
 _MOST_ITEMS, _MOST_REMOVALS = 10, 200
 _COMMIT = re.compile(r"(?ms)^(`{3,})commit[ \t]*\n(.*?)^\1`*[ \t]*$")
 _FENCED = re.compile(r"(?ms)^```.*?^```")
-_NOTHING = re.compile(r"(?i)(none|nothing|no|n/a)\s*([.!;]|$)")
+_NOTHING = re.compile(r"(?i)\s*$|(none|nothing|no|n/a)\s*([.!;\n]|$)")
+_ASKS, _PROPOSES = "QUESTION|BLOCKED", "PROPOSAL"
+_NOT_DONE, _ALREADY_DONE, _REMOVED = "NOT DONE", "ALREADY DONE", "REMOVED TESTS?"
 
 
 @dataclass(frozen=True)
@@ -28,25 +31,40 @@ def read_account(last_message: str | None, report_file: bytes | None) -> Account
     messages = [block[2] for block in _COMMIT.finditer(text)]
     summary = sanitize(tail(_COMMIT.sub("", text).strip(), 1500)) or None
     prose = _FENCED.sub("", _COMMIT.sub("", text))
-    not_done = [*(report.not_done if report else ()), *_find_items("NOT DONE", prose)]
-    not_done = [one_line(each, 1000) for each in not_done if each.strip() and not _NOTHING.match(each)]
-    already = [(report and report.already_done) or "", *_find_items("ALREADY DONE", prose)]
+    not_done = [*(report.not_done if report else ()), *_find_items(_NOT_DONE, prose)]
+    not_done = [one_line(each, 1000) for each in not_done if not _NOTHING.match(each)]
+    already = [(report and report.already_done) or "", *_find_items(_ALREADY_DONE, prose)]
     removals = [Removal(name=each.test, why=each.why) for each in (report.removed_tests if report else ())]
-    removals += [each for item in _find_items("REMOVED TESTS?", prose) for each in parse_removals(item)]
+    removals += [each for item in _find_items(_REMOVED, prose) for each in parse_removals(item)]
     return Account(
         removals=tuple(each.but(why=one_line(each.why, 500)) for each in removals[:_MOST_REMOVALS]),
         summary=summary or next(map(sanitize, filter(None, already)), None),
         commit_message=(report and report.commit_message) or next(reversed(messages), None),
         not_done=tuple(dict.fromkeys(not_done))[:_MOST_ITEMS],
-        is_done_already=any(each.strip() and not _NOTHING.match(each) for each in already),
+        is_done_already=not all(map(_NOTHING.match, already)),
     )
 
 
-def _find_items(label: str, prose: str) -> list[str]:
-    """Return each paragraph that starts with the label, or else each item of a list that follows it.
+def extract_question(message: str | None) -> Failure | None:
+    """Return as a failure all that follows the first QUESTION or BLOCKED that says something, or None."""
+    prose = _FENCED.sub(lambda block: block[0].replace("\n", "\n "), message or "")  # No label starts a line of code.
+    rests = (prose[label.end() :].strip() for label in re.finditer(_make_label_pattern(_ASKS), prose, re.MULTILINE))
+    return next((Failure("question", rest) for rest in rests if not _NOTHING.match(rest)), None)
 
-    A model may wrap the label in Markdown.
-    """
-    start = rf"^(?:#+ |[-*] )?[*_]*{label}[*_]*:[*_]*"
-    paragraphs = re.findall(rf"(?ms){start}\s*(.*?)(?=\n\s*\n|{start}|\Z)", prose)
+
+def extract_proposal(message: str | None) -> str | None:
+    """Return the JSON text after PROPOSAL, or None."""
+    found = re.search(rf"(?ms){_make_label_pattern(_PROPOSES)}\s*(?:```\w*\s*)?(\{{.*\}})", message or "")
+    return found[1] if found else None
+
+
+def _find_items(label: str, prose: str) -> list[str]:
+    """Return each paragraph that starts with the label, or else each item of a list that follows it."""
+    any_label = _make_label_pattern(_ASKS, _PROPOSES, _NOT_DONE, _ALREADY_DONE, _REMOVED)
+    paragraphs = re.findall(rf"(?ms){_make_label_pattern(label)}\s*(.*?)(?=\n\s*\n|{any_label}|\Z)", prose)
     return [item.strip() for each in paragraphs for item in re.split(r"(?m)^(?:[-*]|\d+\.) ", each) if item.strip()]
+
+
+def _make_label_pattern(*labels: str) -> str:
+    """Return the pattern of a line that starts with one of these. A model may wrap a label in Markdown."""
+    return rf"^(?:#+ |[-*] )?[*_]*(?:{'|'.join(labels)})[*_]*:[*_]*"

@@ -24,6 +24,7 @@ from harness.agents.adapters.protocol import (
     Transcript,
     parse_events,
 )
+from harness.agents.adapters.transcripts.codex import unwrap_command
 from harness.model.config.policy import Agent
 from harness.model.records.reports import Usage
 from harness.model.records.work import Session
@@ -142,7 +143,7 @@ class Codex(Adapter):
         for event in parse_events(stdout):
             match event.get("item"):
                 case {"type": "command_execution", "id": str(id), "command": str(command), "status": "in_progress"}:
-                    running[id] = _without_shell(command)
+                    running[id] = unwrap_command(command)
                 case {"id": str(id)}:
                     running.pop(id, None)
         return list(running.values())
@@ -151,7 +152,7 @@ class Codex(Adapter):
         for event in reversed(list(parse_events(recent_output))):
             match event.get("item"):
                 case {"type": "command_execution", "command": str(command)}:
-                    return f"$ {_without_shell(command)}"
+                    return f"$ {unwrap_command(command)}"
                 case {"type": "file_change", "changes": [{"path": str(path)}, *_]}:
                     return f"editing {path.rpartition('/')[2]}"
                 case {"type": "agent_message" | "reasoning", "text": str(text)}:
@@ -170,17 +171,21 @@ class Codex(Adapter):
         return Invocation(argv, "", {call.private / "config.toml": ""}, env={"CODEX_HOME": str(call.private)})
 
     def make_login_probe(self, program: list[str], inheritance: Inheritance, folder: Path) -> Invocation | None:
-        written = [f"--config={each}" for each in split_option(inheritance.args, "-c", "--config")[0]]
+        written = _list_overrides(inheritance.args)
         return Invocation([*program, "login", "status", *as_options(inheritance.settings), *written], "")
 
     def open_session(self, agent: Agent, program: list[str], session: str, worktree: Path) -> Invocation | None:
-        written = [f"--config={each}" for each in split_option(agent.args, "-c", "--config")[0]]
         distrust = as_options({"projects": {str(worktree): {"trust_level": "untrusted"}}})
-        argv = [*program, "resume", "-C", str(worktree), *written, *distrust, session]
+        argv = [*program, "resume", "-C", str(worktree), *_list_overrides(agent.args), *distrust, session]
         return Invocation(argv, "", env=select_variables(agent.env, ["CODEX_HOME"]))
 
     def is_subscription(self, login: str) -> bool:
         return "Logged in using ChatGPT" in login
+
+
+def _list_overrides(args: Sequence[str]) -> list[str]:
+    """Return only the settings among an agent's arguments, since the rest may be for `codex exec` alone."""
+    return [f"--config={each}" for each in split_option(args, "-c", "--config")[0]]
 
 
 def _choose_profile(call: Call) -> Table:
@@ -274,7 +279,3 @@ def _read_usage(usage: Any, resumed: Session | None) -> Usage:
         output_tokens=usage.get("output_tokens"),
     )
     return total.with_tokens_of(resumed.tokens, -1) if resumed and usage else total
-
-
-def _without_shell(command: str) -> str:
-    return re.sub(r"^\S*sh -l?c (['\"]?)(.*)\1$", r"\2", command, flags=re.DOTALL)

@@ -1,7 +1,6 @@
 """Defines the interface of an adapter. An adapter starts nothing: it says what to run, and parses the output."""
 
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -237,24 +236,6 @@ def parse_events(stream: bytes) -> Iterator[dict[str, Any]]:
         with suppress(ValueError, RecursionError):
             if isinstance(event := json.loads(line), dict):
                 yield event
-
-
-def extract_question(message: str | None) -> Failure | None:
-    """Return the QUESTION or BLOCKED paragraph of a builder's last message as a failure, or None.
-
-    A model may wrap the word in Markdown.
-    """
-    prose = re.sub(r"(?ms)^```.*?^```", lambda block: block[0].replace("\n", "\n "), message or "")
-    found = re.search(r"(?ms)^(?:#+ )?[*_]*(?:QUESTION|BLOCKED)[*_]*:[*_]*\s*(\S.*)", prose)
-    if not found or re.match(r"(?i)(none|nothing|no|n/a)\s*([.!;\n]|$)", found[1]):
-        return None
-    return Failure("question", found[1].strip())
-
-
-def extract_proposal(message: str | None) -> str | None:
-    """Return the JSON text after PROPOSAL in a builder's last message, or None."""
-    found = re.search(r"(?ms)^(?:#+ )?[*_]*PROPOSAL[*_]*:[*_]*\s*(?:```\w*\s*)?(\{.*\})", message or "")
-    return found[1] if found else None
 
 
 def classify_status(status: int) -> FailureKind:

@@ -52,9 +52,8 @@ def salvage_report(data: bytes | None) -> BuildReport | None:
 
 def find_question(report: BuildReport | None) -> Failure | None:
     """Return the report's question or blocker as a failure, or None."""
-    asked = (
-        " ".join(filter(None, ((each or "").strip() for each in (report.question, report.blocker)))) if report else ""
-    )
+    given = filter(None, (report.question, report.blocker)) if report else ()
+    asked = " ".join(each.strip() for each in given if _normalize_words(each) not in _NOTHING)
     return Failure("question", asked) if asked else None
 
 

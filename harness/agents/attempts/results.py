@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from harness.agents.adapters.protocol import AgentResult, Failure, Transcript, extract_proposal, extract_question
+from harness.agents.adapters.account import extract_proposal, extract_question
+from harness.agents.adapters.protocol import AgentResult, Failure, Transcript
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.adapters.report import LONGEST_REPORT, find_question, find_report_fault, salvage_report
 from harness.model.base import documents

@@ -11,8 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.agents.adapters.account import extract_question
 from harness.agents.adapters.login import Login
-from harness.agents.adapters.protocol import AgentResult, Call, Failure, Transcript, extract_question
+from harness.agents.adapters.protocol import AgentResult, Call, Failure, Transcript
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts.briefs import make_assignment
 from harness.agents.attempts.package import render_prompt

@@ -1,10 +1,12 @@
 """Endings that the real binaries give, but that a scripted model cannot easily bring about."""
 
 import json
+import shlex
 
 import pytest
 
-from harness.agents.adapters.protocol import Transcript
+from harness.agents.adapters.account import extract_question
+from harness.agents.adapters.protocol import Failure, Transcript
 from harness.agents.adapters.registry import ADAPTERS
 from harness.system.process.job import Exit
 from tests.support.project import approves
@@ -71,6 +73,34 @@ def test_only_the_providers_own_error_counts_never_the_agents_words():
 )
 def test_the_command_that_an_agent_is_running_can_be_shown(kind, event):
     assert ADAPTERS[kind].activity(b'cut off"}\n' + json.dumps(event).encode()) == "$ make test"
+
+
+def test_codexs_command_is_shown_without_the_quoting_that_codex_adds():
+    command = shlex.join(["/bin/bash", "-lc", "echo 'a b'"])
+    item = {"type": "command_execution", "id": "1", "command": command, "status": "in_progress"}
+    stream = json.dumps({"type": "item.started", "item": item}).encode()
+
+    assert ADAPTERS["codex"].activity(stream) == "$ echo 'a b'"
+    assert ADAPTERS["codex"].find_unfinished(stream) == ["echo 'a b'"]
+
+
+@pytest.mark.parametrize(
+    ("said", "asked"),
+    [
+        ("BLOCKED: none.\n\nQUESTION: Cents or euros?", "Cents or euros?"),
+        ("Half done.\n- **QUESTION:** Cents or euros?", "Cents or euros?"),
+        ("- QUESTION: none\n- BLOCKED: no", None),
+    ],
+)
+def test_a_question_is_found_in_a_list_and_after_a_label_that_says_nothing(said, asked):
+    assert extract_question(said) == (asked and Failure("question", asked))
+
+
+@pytest.mark.parametrize(("question", "asked"), [("N/A", None), ("No key. Which?", "No key. Which?")])
+def test_a_report_whose_blocker_is_none_is_not_blocked(question, asked):
+    report = json.dumps({"question": question, "blocker": "None."}).encode()
+    failure = ADAPTERS["command"].read(Transcript(Exit("exit", 0), b"", b"", report), None).failure
+    assert failure == (asked and Failure("question", asked))
 
 
 def test_a_command_agent_that_reports_and_then_hangs_keeps_its_verdict(project):

@@ -23,7 +23,7 @@ class CodexTranslator(Translator):
 def _translate_start(item: Message, call: str) -> Iterator[TranscriptEvent]:
     match item:
         case {"type": "command_execution", "command": str(command)}:
-            yield TranscriptEvent("command", _unwrap(command), call)
+            yield TranscriptEvent("command", unwrap_command(command), call)
         case {"type": "mcp_tool_call", "server": str(server), "tool": str(tool)}:
             arguments = json.dumps(item.get("arguments") or {}, ensure_ascii=False)
             yield TranscriptEvent("tool", f"{server}.{tool} {arguments}", call)
@@ -51,7 +51,7 @@ def _translate_end(item: Message, call: str) -> Iterator[TranscriptEvent]:
             yield TranscriptEvent("note", text)
 
 
-def _unwrap(command: str) -> str:
+def unwrap_command(command: str) -> str:
     """Return a command as the model wrote it, without the shell and the quoting that Codex puts around it."""
     with suppress(ValueError):
         match shlex.split(command):
