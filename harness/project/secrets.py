@@ -1,6 +1,5 @@
 """Finds a project's secrets, and tells whether a commit would publish one."""
 
-import io
 import os
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
@@ -9,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from harness.model.base.documents import decode_lossily
+from harness.model.base.env_files import parse_env_file
 from harness.model.base.ids import Sha, digest
 from harness.model.base.secrets import Secrets, find_plain_passwords, find_secrets, parse_settings
 from harness.model.config.policy import Base, Policy
@@ -111,9 +111,7 @@ def make_shareable(repository: Repository, secrets: Secrets, commit: Sha, base: 
 
 
 def _parse_variables(name: bytes, text: str) -> Iterator[tuple[str, str]]:
-    from dotenv.parser import parse_stream  # Most projects copy no file.
-
-    yield from ((each.key, each.value) for each in parse_stream(io.StringIO(text)) if each.key and each.value)
+    yield from parse_env_file(text)
     yield from parse_settings(text)
     if name.lower().endswith((b".yml", b".yaml")):
         yield from _parse_yaml_settings(text)

@@ -1,6 +1,5 @@
 """Picks the provider, the model and the login out of the owner's Codex configuration, which is not itself loaded."""
 
-import io
 import json
 import os
 import re
@@ -17,6 +16,7 @@ from harness.agents.adapters.inheritance import (
     merge_tables,
     pick_named,
     read_table,
+    read_variables,
     require_own_key,
     script_from_home,
     select_variables,
@@ -86,9 +86,8 @@ def _read_config(name: str, home: Path, profiles: Sequence[str]) -> Table:
     if not (profile := profiles[-1] if profiles else config.get("profile")):
         return config
     files = {path.name.removesuffix(".config.toml"): path for path in home.glob("*.config.toml")}
-    chosen = pick_named(name, "args", [profile], table_at(config, "profiles") | files, f"the profiles in {home}")[
-        profile
-    ]
+    known = table_at(config, "profiles") | files
+    chosen = pick_named(name, "args", [profile], known, f"the profiles in {home}")[profile]
     return merge_tables(config, read_table(chosen, tomllib.loads) if isinstance(chosen, Path) else chosen)
 
 
@@ -143,9 +142,8 @@ def _take_provider(found: Inheritance, home: Path, config: Table, written: Table
     if provider:
         provider = _stow_credentials(found, provider, "experimental_bearer_token", "env_key")
         if "command" in (auth := table_at(provider, "auth")):
-            provider["auth"] = _wrap_program(
-                found, auth | {"cwd": str(home / Path(auth.get("cwd", ".")).expanduser())}
-            )[0]
+            folder = home / Path(auth.get("cwd", ".")).expanduser()
+            provider["auth"], _ = _wrap_program(found, auth | {"cwd": str(folder)})
         found.settings["model_providers"] = {chosen: provider}
     provider = merge_tables(provider, table_at(written, "model_providers", chosen))
     found.provider = chosen
@@ -158,16 +156,10 @@ def _take_env_file(found: Inheritance, home: Path, given: Mapping[str, str]) -> 
 
     Codex loads that file whatever it is told, and would hand all of it to its shell.
     """
-    variables = read_table(home / ".env", _parse_env_file)
+    variables = read_variables(home / ".env", ["*"])
     found.note_secrets(variables)
     found.secrets |= find_secrets(variables.items(), found.needs or ())
     found.pass_on({key: value for key, value in variables.items() if key not in given and not key.startswith("CODEX_")})
-
-
-def _parse_env_file(text: str) -> Table:
-    from dotenv.parser import parse_stream  # Few owners have one.
-
-    return {each.key: each.value for each in parse_stream(io.StringIO(text)) if each.key and each.value}
 
 
 def _stow_credentials(found: Inheritance, table: Table, token_key: str, variable_key: str) -> Table:

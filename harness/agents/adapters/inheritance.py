@@ -1,5 +1,6 @@
 """Describes what an agent takes from the owner's set-up of its vendor's program, and helps to read that set-up."""
 
+import os
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from harness.model.base.env_files import parse_env_file
 from harness.model.base.errors import BadInput, did_you_mean
 from harness.model.base.secrets import find_secrets
 from harness.model.base.text import listing
@@ -138,6 +140,15 @@ def table_at(table: Mapping[str, Any], *keys: str) -> Table:
     for key in keys:
         table = found if isinstance(found := table.get(key), dict) else {}
     return dict(table)
+
+
+def read_variables(path: Path, patterns: Iterable[str]) -> dict[str, str]:
+    """Read the matching variables from a `.env` file of the owner's. A folder of that name has none."""
+    return {} if os.path.isdir(path) else select_variables(read_table(path, _parse_variables), patterns)  # noqa: PTH112
+
+
+def _parse_variables(text: str) -> dict[str, str]:
+    return {name: value for name, value in dict(parse_env_file(text.replace("\r\n", "\n"))).items() if value}
 
 
 def read_table(path: Path, parse: Callable[[str], Any]) -> Table:

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from harness.agents.adapters.acp.profile import read_variables
 from harness.agents.adapters.acp.profiles import get_profile
 from harness.agents.adapters.acp.reading import read_output
+from harness.agents.adapters.inheritance import read_variables
 from harness.agents.adapters.protocol import Transcript
 from harness.agents.attempts.homes import take_newer_tokens
 from harness.model.base.errors import BadInput
@@ -132,6 +132,18 @@ def test_a_builders_git_overlooks_the_settings_that_a_link_leads_to(project):
     assert project.on_target("x.txt") == "[]"
 
 
+def test_settings_that_link_to_the_whole_repository_are_refused_by_name(project):
+    (project.path / ".gemini").symlink_to(".")
+    project.git("add", ".gemini")
+    project.git("commit", "-qm", "Link the settings")
+    hire(project, "maker", "build", "echo x > x.txt", profile="gemini")
+    project.add("greet")
+
+    project.run(code=1)
+
+    assert ".gemini is a link to the top of the repository" in project.task("greet")["reason"]
+
+
 def test_a_session_whose_terminal_is_closed_leaves_no_login_behind(project):
     login, pause = ".local/share/opencode/auth.json", project.pause()
     project.edit({login: '{"maker": {"type": "api", "key": "dummy"}}'}, project.root / "home")
@@ -169,6 +181,15 @@ def test_where_settings_name_a_variable_the_secret_is_its_value_and_not_its_name
     (owners_home / path).write_text(json.dumps(settings))
 
     assert [*get_profile(name).inherit(name, agent_of('model = "p/m"', name), {}).secrets] == ["dummy-0123456789"]
+
+
+def test_the_owners_key_is_passed_on_as_it_is_written(owners_home):
+    (owners_home / ".gemini").mkdir()
+    (owners_home / ".gemini/.env").write_text("GEMINI_API_KEY='dummy-${k9}-0123'\n")
+
+    inherited = get_profile("gemini").inherit("gemini", agent_of("", "gemini"), {})
+
+    assert inherited.env["GEMINI_API_KEY"] == "dummy-${k9}-0123"
 
 
 def test_the_owners_variables_are_read_as_windows_saves_them_or_refused(owners_home):

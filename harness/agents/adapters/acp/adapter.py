@@ -11,6 +11,7 @@ from harness.agents.adapters.acp.profiles import get_profile
 from harness.agents.adapters.acp.reading import LastMessage, read_output
 from harness.agents.adapters.inheritance import Inheritance, Table
 from harness.agents.adapters.protocol import Adapter, AgentResult, Call, Invocation, Transcript, parse_events
+from harness.model.base.errors import Refused
 from harness.model.config.policy import Agent
 from harness.model.records.work import Session
 from harness.system.process.access import Access
@@ -103,11 +104,14 @@ def _in_own_home(call: Call, home: Path, setup: Setup, argv: list[str]) -> Invoc
 def _find_settings_to_hide(call: Call) -> list[str]:
     """Find the settings in a builder's tree that its program would obey. Any other role's tree has none.
 
-    Hiding a link hides what it leads to, so that is listed too if it is in the tree.
+    Hiding a link hides what it leads to, so that is listed too if it is in the tree. Raise if it is the tree.
     """
     paths = get_profile(call.agent.profile).project_settings if call.builds and call.agent.sandbox else ()
     found, top = [path for path in paths if os.path.lexists(call.worktree / path)], call.worktree.resolve()
-    targets = (Path(os.path.realpath(top / path)) for path in found if (top / path).is_symlink())
+    targets = {Path(os.path.realpath(top / path)): path for path in found if (top / path).is_symlink()}
+    if link := targets.get(top):
+        message = f"{link} is a link to the top of the repository. Remove it: hiding it would hide every file."
+        raise Refused("agent.bad-settings", message, f"git rm {link}")
     return [*found, *(str(each.relative_to(top)) for each in targets if each.is_relative_to(top))]
 
 

@@ -5,16 +5,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.agents.adapters.acp.profile import (
-    Profile,
-    Setup,
-    is_redirected,
-    read_settings,
-    read_variables,
-    take_login,
-    take_variables,
-)
-from harness.agents.adapters.inheritance import Inheritance, LoginFile, table_at
+from harness.agents.adapters.acp.profile import Profile, Setup, is_redirected, read_settings, take_login, take_variables
+from harness.agents.adapters.inheritance import Inheritance, LoginFile, read_variables, table_at
 from harness.agents.adapters.protocol import Call
 from harness.model.config.policy import Agent
 

@@ -1,6 +1,5 @@
 """Defines what harness must know of one ACP program beyond the protocol: its login, its settings and its flags."""
 
-import io
 import json
 import os
 import re
@@ -8,8 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-from dotenv import dotenv_values
 
 from harness.agents.adapters.inheritance import Inheritance, LoginFile, Table, read_table, select_variables
 from harness.agents.adapters.protocol import Call
@@ -69,15 +66,6 @@ def _parse_with_comments(text: str) -> Any:
     import json5  # Few runs have such an agent.
 
     return next(iter(json5.loads(f"[{text}\n]")), {})  # In a list, a file of comments alone is valid too.
-
-
-def read_variables(path: Path, patterns: Sequence[str]) -> dict[str, str]:
-    """Read the matching variables from a `.env` file of the owner's."""
-    return select_variables(read_table(path, _parse_variables), patterns) if path.is_file() else {}
-
-
-def _parse_variables(text: str) -> dict[str, str]:
-    return {name: value for name, value in dotenv_values(stream=io.StringIO(text, newline=None)).items() if value}
 
 
 def fill_in(settings: Table, reference: str, variables: Mapping[str, str]) -> Any:

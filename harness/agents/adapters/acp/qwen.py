@@ -13,11 +13,10 @@ from harness.agents.adapters.acp.profile import (
     find_credentials,
     is_redirected,
     read_settings,
-    read_variables,
     take_login,
     take_variables,
 )
-from harness.agents.adapters.inheritance import Inheritance, merge_tables, select_variables, table_at
+from harness.agents.adapters.inheritance import Inheritance, merge_tables, read_variables, select_variables, table_at
 from harness.agents.adapters.protocol import Call
 from harness.model.config.policy import Agent
 
