@@ -122,6 +122,7 @@ def test_a_split_lands_its_parts_first_within_the_tasks_own_grant(project, plann
         criteria=["Whole"],
         brief="No billing.",
         issue=7,
+        message="Add the whole API",
     )
 
     project.run()
@@ -131,7 +132,8 @@ def test_a_split_lands_its_parts_first_within_the_tasks_own_grant(project, plann
     part = project.show("api-part2")["spec"]
     assert (part["paths"], part["after"], part["budget"]["usd"]) == (["api*"], ["api-part1"], 3)
     assert project.show("api")["attempts"][-1]["grant"]["allowance"]["usd"] == 3
-    assert project.git("log", "--format=%s", "--grep=Closes #7") == "Do api"
+    assert project.git("log", "--format=%s", "--grep=Closes #7") == "Add the whole API"
+    assert project.git("log", "-3", "--format=%s").splitlines() == ["Add the whole API", "Two", "One"]
     assert project.receipt("api")["changesets"][0]["tasks"][0]["criteria"] == ["Whole"]
     assert project.plan()["unchanged"] == ["api"]
 

@@ -26,6 +26,9 @@ from harness.project.workspace.context import Context
 from harness.tasks import operations
 from harness.tasks.writes import write
 
+_ONLY_FOR_THE_WHOLE = {"covers": (), "deliverables": (), "check": (), "issue": None, "message": None}
+"""The fields that a part does not take from its task."""
+
 
 def run_replan(context: Context, operation: Operation, changeset: Changeset) -> None:
     task = changeset.task(operation.tasks[0])
@@ -95,7 +98,7 @@ def _split_task(
     for part, id in zip(parts, (name for name in names if not tx.find_task(name)), strict=False):
         brief = f"{part.brief}\n\n{_quote_parent_task(task)}".strip()
         spec = task.spec.but(id=id, title=one_line(part.title), brief=brief, criteria=part.criteria, budget=budget)
-        spec = spec.but(covers=(), deliverables=(), check=(), issue=None, after=tuple(added[-1:]) or task.spec.after)
+        spec = spec.but(**_ONLY_FOR_THE_WHOLE, after=tuple(added[-1:]) or task.spec.after)
         tx.append(ev.TaskAdded(tasks=(id,), spec=spec, part_of=task.id))
         added.append(id)
     each = Spend(usd=budget.usd or 0, tokens=budget.tokens or 0, seconds=budget.time or 0)
