@@ -80,6 +80,7 @@ def test_the_terminal_shows_each_part_and_no_agent_can_pose_as_it(night):
         *lines
     }
     assert "reviewers' rejections $16.12 2 attempts for rejected governed by limits.repairs" in lines
+    assert "\nNot finished\n  parked  asks\n\n" in shown
     assert any(line.startswith("total $128.12 ") for line in lines)
     assert "\x1b" not in shown and lines.count("> # Needs you") == 2 and "# Needs you" not in lines
 
@@ -90,7 +91,7 @@ def test_markdown_renders_an_agents_words_as_text(night):
 
     assert html.count("&lt;img src=x&gt;") == 4 and html.count("<h1>") == 1 and "<td>thrown away</td>" in html
     assert not any(markup in html for markup in ("<img", "<a ", "<b>", "<strong>"))
-    assert "<code>harness followup clean --item 2</code>" in html
+    assert "<code>harness followup clean --item 2</code>" in html and "<li>parked: <code>asks</code></li>" in html
 
 
 @pytest.mark.xdist_group("night")
