@@ -149,6 +149,11 @@ def duration(seconds: float) -> str:
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
+def precise_duration(seconds: float) -> str:
+    """Format a time that may be short, such as a check's, with tenths of a second if it is."""
+    return f"{seconds:.1f}s" if seconds < 10 else duration(seconds)
+
+
 def _print(parts: Sequence[Part], *, stderr: bool) -> None:
     stream = sys.stderr if stderr else sys.stdout
     if stream.isatty():

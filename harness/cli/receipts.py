@@ -1,6 +1,6 @@
 """Renders receipts and their verification."""
 
-from harness.cli.output import Part, block, columns, heading, next_command, say
+from harness.cli.output import Part, block, columns, heading, next_command, precise_duration, say
 from harness.lane.receipts.judging import Verdict
 from harness.lane.receipts.verifying import Verification
 from harness.model.base.text import confinement, count, listing, one_line, shell
@@ -91,7 +91,7 @@ def _format_sandbox(contained: receipt.Contained | None) -> str:
 def _format_check(check: receipt.CheckEvidence) -> list[Part]:
     return [
         (check.name, "yellow" if check.tests and check.tests.failed else "green"),
-        f"{check.seconds:.1f}s",
+        precise_duration(check.seconds),
         shell(check.command) + _format_sandbox(check.containment),
     ]
 

@@ -10,7 +10,8 @@ from harness.agents.attempts.inspection import Inspection
 from harness.agents.roster import Agents
 from harness.cli import output
 from harness.cli.web.adding import NewTask
-from harness.cli.web.api import VIEWS, Action, Moved
+from harness.cli.web.api import VIEWS
+from harness.cli.web.deciding import Action, Moved
 from harness.gate.contract_actions import Contracts
 from harness.gate.results.overview import TargetTests
 from harness.gate.reviewer_trial import ReviewerTrial

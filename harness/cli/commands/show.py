@@ -6,7 +6,7 @@ from harness.cli.output import block, columns, heading, say
 from harness.memory.seals import find_seals
 from harness.model.base.text import listing, one_line, tail
 from harness.project.project import Project
-from harness.tasks.history import Attempt, RaisedFinding, TaskStory, read_story
+from harness.tasks.history import Attempt, RaisedFinding, TaskCheck, TaskStory, read_story
 from harness.tasks.landed_commits import find_tasks
 from harness.tasks.rewrites import audit_if_local
 
@@ -33,11 +33,7 @@ def show(task: TaskOrCommit, /, *, json: Json = False) -> None:
         _show_attempt(attempt)
     if history.checks:
         heading("Checks")
-        rows: list[list[output.Part]] = [
-            [c.name, (c.outcome, _STYLES[c.outcome]), f"on {c.on}", f"{c.seconds:.1f}s", (f"log {c.log[:12]}", "dim")]
-            for c in history.checks
-        ]
-        columns(rows, indent=2)
+        columns(map(_format_check, history.checks), indent=2)
     for name, line in history.tests.items():
         say(f"  {name}: {line}")
     for check in {check.name: check for check in history.checks if check.exhibits}.values():
@@ -108,6 +104,11 @@ def _show_attempt(attempt: Attempt) -> None:
     stored = [f"prompt {attempt.launch.prompt[:12]}"] if attempt.launch else []
     stored += [f"stdout {attempt.output.stdout[:12]}", f"stderr {attempt.output.stderr[:12]}"] if attempt.output else []
     block(", ".join(stored), style="dim")
+
+
+def _format_check(check: TaskCheck) -> list[output.Part]:
+    outcome, took = (check.outcome, _STYLES[check.outcome]), output.precise_duration(check.seconds)
+    return [check.name, outcome, f"on {check.on}", took, (f"log {check.log[:12]}", "dim")]
 
 
 def _show_finding(finding: RaisedFinding) -> None:

@@ -5,7 +5,7 @@ from harness.cli.commands.plan import show_loaded
 from harness.cli.options import Json
 from harness.cli.output import columns, heading, say
 from harness.gate.results.overview import CheckTests, add_mending_task, read_target_tests
-from harness.model.base.text import one_line
+from harness.model.base.text import format_place, one_line
 from harness.model.tasks.states import MEND
 from harness.project.project import Project
 
@@ -37,8 +37,7 @@ def _show_check(check: CheckTests, where: str) -> None:
     say((check.check, "bold"), ": ", counts if check.commit else "it has not been run on the target yet")
     if check.failing:
         heading("Failing")
-        places = (f"{each.path or ''}{f':{each.line}' if each.line else ''}" for each in check.failing)
-        columns(([(at, "dim"), one_line(each.text)] for at, each in zip(places, check.failing, strict=True)), indent=2)
+        columns(([(format_place(f.path, f.line), "dim"), one_line(f.text)] for f in check.failing), indent=2)
     if check.flaky:
         heading("Flaky")
         columns(([f"failed {each.failures} of {each.runs}", one_line(each.test)] for each in check.flaky), indent=2)

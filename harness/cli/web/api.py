@@ -1,4 +1,4 @@
-"""Defines what the dashboard shows, and the decisions that it carries out.
+"""Defines what the dashboard shows.
 
 Each view is a page at its path, and JSON at the same path under `/api/v1`.
 """
@@ -16,19 +16,16 @@ from harness.lane.receipts import listing
 from harness.lane.receipts.judging import Verdict
 from harness.lane.receipts.verifying import find_receipt
 from harness.ledger.status import HostStatus, TaskStatus, read_status
-from harness.memory import lessons, messages, rollup, search
+from harness.memory import lessons, rollup, search
 from harness.memory.callers import OWNER
-from harness.model.base.errors import BadInput
-from harness.model.base.fields import Model, Written
+from harness.model.base.fields import Model
 from harness.model.base.ids import TaskId
 from harness.model.records import spend
 from harness.model.records.receipt import Statement
 from harness.model.tasks import costs
-from harness.model.tasks.decisions import Seen
 from harness.model.tasks.states import State
 from harness.project.project import Project
-from harness.tasks import alerts, budget, decisions, delivery, records, steering
-from harness.tasks.decisions import find_last_decision, undo_decision
+from harness.tasks import budget, records
 from harness.tasks.inbox import Inbox, read_inbox
 from harness.tasks.listing import Listing, list_tasks
 from harness.tasks.report import Report, read_expenses, read_report
@@ -136,65 +133,3 @@ VIEWS = (
     View("/hosts", "hosts", Hosts, lambda project, _: Hosts(read_status(project.ledger.database).hosts)),
     View("/spend", "spend", Spend, _read_spend),
 )
-
-
-class Action(Written):
-    text: str | None = Field(None, description="The answer, the instruction, or your reason.")
-    seen: Seen = Field(Seen(), description="The task's `decision.seen`. An approval needs at least its `subject`.")
-    overrule: bool = Field(False, strict=True)
-    decision: int | None = Field(None, strict=True, description="For `take-back`: from that decision's reply.")
-
-
-@dataclass(frozen=True)
-class Moved:
-    task: str
-    state: State
-    reason: str
-    next: str | None
-    decision: int | None = None
-    """The number of its event, if it can be taken back."""
-
-
-def decide_task(project: Project, id: str, verb: str, action: Action) -> Moved:
-    """Carry out a decision on a task, and return the task's new state."""
-    why = (action.text or "").strip() or None
-    match verb:
-        case "answer":
-            decisions.answer(project, id, why, action.seen)
-        case "approve" if action.seen.subject:
-            decisions.approve(project, id, why, action.seen, overrule=action.overrule)
-        case "approve":
-            raise BadInput("request.missing-key", "an approval names what it approves.", "send the task's `seen`")
-        case "reject":
-            decisions.reject(project, id, why, action.seen)
-        case "retry":
-            decisions.retry(project, id, why, action.seen)
-        case "cancel":
-            decisions.cancel(project, id, why, action.seen)
-        case "steer":
-            steering.steer(project, id, why or "")
-        case "take-back" if action.decision:
-            undo_decision(project, id, action.decision)
-        case "take-back":
-            raise BadInput("request.missing-key", "name the decision to take back.", "send the reply's `decision`")
-        case _:
-            raise BadInput(
-                "web.unknown", f'there is no decision "{verb}".', "answer, approve, reject, retry, cancel or steer"
-            )
-    with project.ledger.read() as reader:
-        task = reader.task(id)
-        made = find_last_decision(reader, task)
-    return Moved(id, task.state, task.status.reason, task.status.next, made.seq if made else None)
-
-
-def decide_item(project: Project, id: str, verb: str, action: Action) -> dict[str, str]:
-    """Answer or dismiss an inbox item that belongs to no task."""
-    if verb == "answer" and id.startswith(delivery.INBOX_PREFIX):
-        if not (action.text or "").strip():
-            raise BadInput("answer.empty", "the answer is empty.", "write one, or dismiss the message")
-        messages.send(project, OWNER, {"text": action.text, "answers": id})
-    elif verb == "dismiss":
-        alerts.dismiss(project, id)
-    else:
-        raise BadInput("web.unknown", f'there is no decision "{verb}" for {id}.', "answer a message, or dismiss")
-    return {"item": id}

@@ -17,7 +17,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from harness.cli.web import adding, stream
-from harness.cli.web.api import VIEWS, Action, Params, View, decide_item, decide_task
+from harness.cli.web.api import VIEWS, Params, View
+from harness.cli.web.deciding import Action, decide_item, decide_task
 from harness.cli.web.rendering import API, Layout, render_error, render_json, render_page
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, Broken, HarnessError
