@@ -1,18 +1,13 @@
 """Grants and releases claims for people, and for agents that harness did not launch."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from harness.agents.attempts.agent import write_materials
+from harness.agents.attempts.claim_worktrees import find_claim_worktree, record_claim, save_claim_changes, task_of_claim
 from harness.agents.attempts.start import prepare_build
-from harness.agents.attempts.submitting import (
-    find_claim_worktree,
-    make_external_actor,
-    save_claim_changes,
-    task_of_claim,
-)
+from harness.agents.attempts.submitting import make_external_actor
 from harness.agents.attempts.unsaved import recover_files
 from harness.agents.attempts.work import has_set_aside
 from harness.ledger.ledger import Writer
@@ -33,7 +28,6 @@ from harness.system.git import large_files
 from harness.system.git.worktrees import pool
 from harness.system.git.worktrees.snapshot import take_snapshot
 from harness.system.git.worktrees.worktree import Worktree, list_worktrees
-from harness.system.process.files import write_atomically
 from harness.system.process.launch import Lost
 from harness.tasks import claims
 from harness.tasks.learning import leave_handoff
@@ -92,9 +86,7 @@ def prepare_claim(project: Project, task_id: TaskId, token: str, holder: Actor) 
         with open_workspace(context, worktree, choose_for_set_up(base.policy)) as workspace:
             brief = prepare_build(workspace, task, changeset, stack, services=False)
         write_materials(context, brief, worktree.state)
-        record = {"task": task.id, "base": brief.base, "holder": holder.model_dump()}
-        record["given"] = project.repository.objects.tree(worktree.head)
-        write_atomically(worktree.state / "claim.json", json.dumps(record).encode())
+        record_claim(worktree, task.id, brief.base, holder)
     finally:
         context.clean_up()
     return Claimed(

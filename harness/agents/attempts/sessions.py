@@ -11,8 +11,8 @@ from harness.agents.adapters.acp.profiles import get_profile
 from harness.agents.adapters.registry import ADAPTERS, find_program
 from harness.agents.attempts import homes
 from harness.agents.attempts.calls import contain_call, make_call
+from harness.agents.attempts.claim_worktrees import find_claim_worktree
 from harness.agents.attempts.results import interpret_stored
-from harness.agents.attempts.submitting import find_claim_worktree
 from harness.agents.logins import find_login
 from harness.model.base.errors import Refused
 from harness.model.base.ids import TaskId

@@ -1,12 +1,12 @@
 """Takes work from someone whom harness did not launch. It must pass the same gate as any other."""
 
-import json
 from collections.abc import Sequence
 from itertools import chain
 
-from harness.agents.attempts.work import keep_rejection, keep_work, make_candidate, save_files
+from harness.agents.attempts.claim_worktrees import find_claim_worktree, save_claim_files, task_of_claim
+from harness.agents.attempts.work import keep_rejection, keep_work, make_candidate
 from harness.model.base.errors import BadInput, Refused
-from harness.model.base.ids import ClaimId, Sha, TaskId, hash_claim_token
+from harness.model.base.ids import ClaimId, Sha, hash_claim_token
 from harness.model.base.text import one_line, truncate
 from harness.model.config.families import find_family
 from harness.model.config.policy import Policy
@@ -26,7 +26,7 @@ from harness.project.project import Project
 from harness.system.git import history
 from harness.system.git.merge import open_merger
 from harness.system.git.worktrees.set_aside import take_revision
-from harness.system.git.worktrees.worktree import Worktree, list_worktrees
+from harness.system.git.worktrees.worktree import Worktree
 from harness.tasks import claims
 from harness.tasks.offered_commits import list_own_commits
 from harness.tasks.writes import write
@@ -120,47 +120,11 @@ def make_external_actor(name: str, policy: Policy) -> Actor:
     return Actor(name=name, family=family, kind="external")
 
 
-def find_claim_worktree(project: Project, task: TaskId, claim: ClaimId | None) -> Worktree:
-    """Return a claim's worktree, which may not exist yet.
-
-    It is not from the pool: nothing can tell when its holder has really left. It stays where it was made, though the
-    repository's folder may have been moved since.
-    """
-    here = Worktree(project.repository, project.folder / "claims" / f"{task}-{claim}")
-    elsewhere = () if here.exists else list_worktrees(project.repository)
-    return next((worktree for worktree in elsewhere if worktree.path.name == here.path.name), here)
-
-
-def save_claim_files(worktree: Worktree, task: Task, title: str | None = None) -> Work | None:
-    """Save the files in a claim's worktree. Return None if it is gone, or has nothing to keep."""
-    if not worktree.exists or not (file := worktree.state / "claim.json").exists():
-        return None
-    record = json.loads(file.read_bytes())
-    return save_files(worktree, task, Sha(record["base"]), Actor.model_validate(record["holder"]), title)
-
-
-def save_claim_changes(worktree: Worktree, task: Task) -> Work | None:
-    """Save a claim's files, unless they are just those that it began with: whoever only looked is not a builder."""
-    if not ((work := save_claim_files(worktree, task)) and task.build.work) or work.caveats or work.with_ignored:
-        return work
-    given = json.loads((worktree.state / "claim.json").read_bytes()).get("given")
-    return None if worktree.repository.objects.tree(work.commit) == given else work
-
-
-def task_of_claim(worktree: Worktree) -> str | None:
-    """Return the task that a worktree was claimed for, or None if it is not a claim's."""
-    file = worktree.state / "claim.json"
-    return str(json.loads(file.read_bytes())["task"]) if file.exists() else None
-
-
 def _restored_work(task: Task) -> Work | None:
     """Return the holder's files as a backup had them, for a claim whose worktree is on another machine."""
-    is_new = task.build.work and task.build.candidate_commit != task.build.work_commit
-    return (
-        task.build.work
-        if is_new and task.build.work and task.ownership.claim and task.build.work.author == task.ownership.claim.holder
-        else None
-    )
+    work, claim = task.build.work, task.ownership.claim
+    is_holders = work and claim and work.author == claim.holder
+    return work if is_holders and task.build.candidate_commit != task.build.work_commit else None
 
 
 def _resolve_revision(project: Project, task: Task, claim: ClaimId | None, revision: str) -> Sha:

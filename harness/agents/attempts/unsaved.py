@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from harness.agents.attempts.submitting import find_claim_worktree, save_claim_changes, save_claim_files
+from harness.agents.attempts.claim_worktrees import find_claim_worktree, save_claim_changes, save_claim_files
 from harness.agents.attempts.work import save_attempt, save_files
 from harness.model.base.errors import Broken, HarnessError
 from harness.model.base.ids import OperationId, TaskId

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from harness.cli import output
 from harness.project.project import Project
-from harness.tools.archive.forgetting import show_artifact
+from harness.tools.archive.artifacts import show_artifact
 
 
 def artifact(digest: str, /) -> None:

@@ -11,7 +11,7 @@ from harness.model.base.text import listing
 from harness.model.design.comparing import Distance
 from harness.model.design.pins import MAIN
 from harness.project.project import Project
-from harness.tools.design import pinning, studying
+from harness.tools.design import pinning, proposing, studying
 from harness.tools.design.report import DesignStatus, Placed, Studied, report_designs
 
 design = App(name="design")
@@ -109,7 +109,7 @@ def propose(
     agent
         Instead of the first for the role `design`.
     """
-    pinning.propose(project := Project.at(Path.cwd()), design, request, agent)
+    proposing.propose(project := Project.at(Path.cwd()), design, request, agent)
     found = report_designs(project, design)
     if json:
         output.print_json(found)

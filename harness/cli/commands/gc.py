@@ -6,7 +6,7 @@ from harness.model.base import documents
 from harness.model.base.text import count
 from harness.model.config.policy import Settings
 from harness.project.project import Project
-from harness.tools.archive import forgetting
+from harness.tools.archive.garbage import collect_garbage
 
 
 def gc(*, older_than: str | None = None, dry_run: bool = False, json: Json = False) -> None:
@@ -19,7 +19,7 @@ def gc(*, older_than: str | None = None, dry_run: bool = False, json: Json = Fal
         Only say what would be removed.
     """
     given = documents.validate(Settings, {"retention": older_than}, "--older-than", "usage") if older_than else None
-    removed = forgetting.collect_garbage(Project.at(Path.cwd()), given.retention if given else None, dry_run=dry_run)
+    removed = collect_garbage(Project.at(Path.cwd()), given.retention if given else None, dry_run=dry_run)
     if json:
         output.print_json(removed)
         return

@@ -122,7 +122,7 @@ def retire(id: Id, /, *, why: Why = None, json: Json = False) -> None:
 @lesson.command
 def skill(id: Id, /, *, json: Json = False) -> None:
     """Offer a lesson that has helped as a skill file, in a task that is checked and reviewed."""
-    from harness.agents.attempts.prebuilt import offer_skill  # The other commands make no commit.
+    from harness.agents.attempts.skills import offer_skill  # The other commands make no commit.
     from harness.cli.board import show_task_state
 
     project = Project.at(Path.cwd())

@@ -55,9 +55,10 @@ from harness.tasks.history import TaskStory
 from harness.tasks.overview import Overview
 from harness.tasks.plans.issues import Imported
 from harness.tasks.plans.loading import Loaded
+from harness.tools.archive.artifacts import Removed
 from harness.tools.archive.backup import Saved
 from harness.tools.archive.bundle import Manifest
-from harness.tools.archive.forgetting import Forgotten, Removed
+from harness.tools.archive.forgetting import Forgotten
 from harness.tools.archive.restore import Restored
 from harness.tools.design.report import Designs
 from harness.tools.onboarding.doctor import Health

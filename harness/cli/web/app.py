@@ -28,7 +28,7 @@ from harness.project.active_run import find_active_run
 from harness.project.project import Project
 from harness.tasks import inbox
 from harness.tasks.rewrites import TargetWatch
-from harness.tools.archive.forgetting import read_artifact
+from harness.tools.archive.artifacts import read_artifact
 
 _LARGEST_BODY = 2**20
 

@@ -1,68 +1,36 @@
-"""Removes artifacts: those that the owner names, and old ones, together with idle worktrees and spare refs.
-
-The events that name an artifact stay, so the chain and every receipt still verify.
-"""
+"""Removes the artifacts that the owner names, and says where else their words still are."""
 
 import json
 import re
-import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
-from harness.agents.attempts import homes
 from harness.ledger.audit import list_artifacts
 from harness.ledger.ledger import Ledger
-from harness.memory.seals import find_seals
-from harness.model.base.errors import Refused
-from harness.model.base.ids import PREVIEW_BRANCH, TASK_TRAILER, Digest, TaskId, digest_bytes
+from harness.model.base.ids import TASK_TRAILER, Digest, TaskId
 from harness.model.records import events as ev
-from harness.model.records.events import ArtifactsForgotten, AttemptLaunched, Event, LandingIntended, PullRecorded
+from harness.model.records.events import AttemptLaunched, Event
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.system.git import exchange
 from harness.system.git.command import decode_output
-from harness.system.git.packing import pack
-from harness.system.git.remote import push_refs
 from harness.system.git.repository import Repository
-from harness.system.git.worktrees import pool
+from harness.tools.archive.artifacts import Removed, remove_artifacts
 
-_BATCH = 500
-"""Artifacts to an event, so that no event grows with the history."""
-
-
-@dataclass(frozen=True)
-class Removed:
-    artifacts: list[Digest]
-    bytes: int
-    worktrees: int = 0
-    refs: int = 0
+_MIN_LINE = 8
+"""Characters. A shorter line is as likely to match by chance."""
+_MEMORY_EVENTS = (ev.FactRecorded, ev.HandoffSaved, ev.LessonRecorded, ev.MessageRecorded)
+_PROSE_FIELDS = {
+    *("title", "brief", "criteria", "text", "output", "summary", "detail", "reason", "evidence", "why", "result"),
+    *("question", "answer", "advice", "journal"),
+}
+"""The fields in which an event keeps what a person, an agent or a check wrote."""
 
 
 @dataclass(frozen=True)
 class Forgotten(Removed):
     left: list[str] = field(default_factory=list)
     """Each place that still holds some of their words."""
-
-
-def read_artifact(ledger: Ledger, prefix: str) -> bytes:
-    """Read the artifact whose digest starts with `prefix`.
-
-    One that was forgotten is refused with the reason, and is not reported as damage.
-    """
-    with ledger.read() as reader:
-        forgotten = reader.forgotten(prefix)
-    artifact = ledger.artifacts.complete(prefix, forgotten)
-    if artifact in forgotten and not ledger.artifacts.is_intact(artifact):
-        raise Refused("ledger.forgotten", f"{artifact[:12]} was forgotten: {forgotten[artifact]}.", "look in a backup")
-    return ledger.artifacts.get(artifact)
-
-
-def show_artifact(project: Project, prefix: str) -> bytes:
-    """Read an artifact for whoever runs this command, which may be an agent under a seal."""
-    data = read_artifact(project.ledger, prefix)
-    find_seals(project).require_artifact(project, digest_bytes(data))
-    return data
 
 
 def forget(project: Project, prefixes: Iterable[str], why: str | None) -> Forgotten:
@@ -78,18 +46,8 @@ def forget(project: Project, prefixes: Iterable[str], why: str | None) -> Forgot
     artifacts = list(dict.fromkeys(artifacts))
     size = sum(stored.size for artifact in artifacts for _, stored in store.listing(artifact))
     left = _find_quotations(project, artifacts, tasks)
-    _remove_artifacts(ledger, artifacts, why or "the owner asked")
+    remove_artifacts(ledger, artifacts, why or "the owner asked")
     return Forgotten(artifacts, size, left=left)
-
-
-def _remove_artifacts(ledger: Ledger, artifacts: list[Digest], why: str) -> None:
-    """Record that artifacts are forgotten, and delete their bytes."""
-    for start in range(0, len(artifacts), _BATCH):
-        batch = tuple(artifacts[start : start + _BATCH])
-        with ledger.record() as tx:
-            tx.append(ArtifactsForgotten(artifacts=batch, why=why))
-        for artifact in batch:
-            ledger.artifacts.store.remove(artifact)
 
 
 def _resolve_prefix(ledger: Ledger, prefix: str) -> Digest:
@@ -105,26 +63,6 @@ def _find_naming_events(ledger: Ledger, prefix: str) -> Iterator[Event]:
     for entry in ledger.scan(holding=f'"{prefix}') if re.fullmatch("[0-9a-f]+", prefix) else ():
         if any(each.startswith(prefix) for each in list_artifacts(entry.event)):
             yield entry.event
-
-
-_MIN_LINE = 8
-"""Characters. A shorter line is as likely to match by chance."""
-_MEMORY_EVENTS = (ev.FactRecorded, ev.HandoffSaved, ev.LessonRecorded, ev.MessageRecorded)
-_PROSE_FIELDS = {
-    "title",
-    "brief",
-    "criteria",
-    "text",
-    "output",
-    "summary",
-    "detail",
-    "reason",
-    "evidence",
-    "why",
-    "result",
-}
-_PROSE_FIELDS |= {"question", "answer", "advice", "journal"}
-"""The fields in which an event keeps what a person, an agent or a check wrote."""
 
 
 def _find_quotations(project: Project, artifacts: Collection[Digest], tasks: Collection[TaskId]) -> list[str]:
@@ -174,55 +112,3 @@ def _list_written_lines(value: object, *, is_prose: bool = False) -> Iterator[st
             yield from _list_written_lines(each, is_prose=is_prose)
     elif is_prose and isinstance(value, str):
         yield from (line for line in map(str.strip, value.splitlines()) if len(line) >= _MIN_LINE)
-
-
-def collect_garbage(project: Project, age: float | None, *, dry_run: bool) -> Removed:
-    """Remove unused artifacts, worktrees and refs that are older than `age`, or else the policy's retention.
-
-    Receipts, work, design references, and whatever an open task's events name are never collected.
-    """
-    require_owner("collect garbage")
-    ledger, before = project.ledger, time.time() - (project.base().policy.retention if age is None else age)
-    with ledger.read() as reader:
-        tasks, preview, running = reader.open_tasks(), reader.preview(), reader.running()
-    kept = _find_artifacts_in_use(ledger, {task.id for task in tasks})
-    before = min([before, *(operation.started_at for operation in running)])
-    old, size = [], 0
-    for artifact, stored in ledger.artifacts.store.listing():
-        if artifact not in kept and stored.used_at < before:
-            old.append(artifact)
-            size += stored.size
-    wanted: set[str] = {each.commit for each in (preview, *(task.gate.checked for task in tasks)) if each}
-    remote = project.remote if project.is_shared else None
-    if remote:
-        exchange.obtain_all(project.repository, remote)
-    refs = _find_spare_refs(project, wanted, before)
-    worktrees = pool.remove_idle(project.repository, project.worktrees, before, dry_run=dry_run)
-    if dry_run:
-        return Removed(old, size, worktrees, len(refs))
-    if remote:
-        for start in range(0, len(refs), 500):
-            push_refs(project.repository, remote, [f":{ref}" for ref in refs[start : start + 500]])
-    project.repository.drop_refs(refs)
-    homes.remove_unused(project, [task.id for task in tasks], running, before)
-    _remove_artifacts(ledger, old, "older than the retention period")
-    ledger.artifacts.store.remove_unfinished()
-    pack(project.repository)
-    return Removed(old, size, worktrees, len(refs))
-
-
-def _find_artifacts_in_use(ledger: Ledger, open_tasks: set[TaskId]) -> set[Digest]:
-    with ledger.read() as reader:
-        kept = {each.screenshot for design in reader.designs() for each in design.references}
-    for entries in (ledger.scan(LandingIntended, PullRecorded), *(ledger.scan(task=task) for task in open_tasks)):
-        kept.update(artifact for entry in entries for artifact in list_artifacts(entry.event))
-    return kept
-
-
-def _find_spare_refs(project: Project, wanted: set[str], before: float) -> list[str]:
-    """List the old, unwanted refs of merges that were made only to be checked or previewed."""
-    repository = project.repository
-    form = "--format=%(refname) %(objectname) %(committerdate:unix)"
-    listed = repository.git.text("for-each-ref", form, "refs/harness/checked", "refs/harness/preview").splitlines()
-    wanted = wanted | {repository.branch(PREVIEW_BRANCH) or ""}
-    return [ref for ref, commit, made in map(str.split, listed) if commit not in wanted and int(made) + 1 < before]

@@ -6,7 +6,7 @@ The files of its linked worktrees are saved, and those are taken out of git's re
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from harness.agents.attempts.submitting import save_claim_files, task_of_claim
+from harness.agents.attempts.claim_worktrees import save_claim_files, task_of_claim
 from harness.agents.attempts.unsaved import NOT_HANDED_IN, explain_save_failure, recover_files
 from harness.ledger.database import FORMAT
 from harness.model.records.events import WorkSaved

@@ -1,4 +1,4 @@
-"""Has the design agent offer concepts, and pins the one that the owner chose, for later prompts and browser checks.
+"""Pins the concept that the owner chose, for later prompts and browser checks.
 
 Each pin is also copied to the harness home, so that a new design can be compared with the owner's others.
 """
@@ -9,67 +9,22 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from harness.agents.adapters.protocol import Failure
-from harness.agents.attempts.briefs import list_pictures, make_bare_brief
-from harness.agents.attempts.standalone import ask_agent, choose_agent
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
 from harness.model.base import documents
-from harness.model.base.errors import BadInput, HarnessError, Refused, did_you_mean
+from harness.model.base.errors import BadInput, HarnessError, did_you_mean
 from harness.model.base.fields import Model, Name, Patterns, Written, match_paths
 from harness.model.config.policy import Check
-from harness.model.design import comparing
 from harness.model.design.comparing import explain_low_contrast
 from harness.model.design.pins import MAIN, Concept, Pin
 from harness.model.design.studies import Design
-from harness.model.records.events import AlertSet, ChecksVoided, ConceptsOffered, DesignPinned
-from harness.model.records.reports import DesignReport
-from harness.model.tasks.task import Alert
+from harness.model.records.events import AlertSet, ChecksVoided, DesignPinned
 from harness.project.home import require_owner
 from harness.project.project import Project
-from harness.project.workspace.context import Context
 from harness.system.process.files import write_atomically
 from harness.tasks.writes import write
 
-_MAX_OTHER_DESIGNS = 8
-
-
-def propose(project: Project, name: str, request: str, agent: str | None) -> None:
-    """Ask an agent for two concepts, record them, and put the choice in the owner's inbox."""
-    require_owner("ask for design concepts")
-    require_name(name)
-    if not request.strip():
-        raise BadInput("design.no-request", "the request is empty.", "say what the product is, and who it is for")
-    with project.ledger.read() as reader:
-        design = reader.find_design(name) or Design(id=name)
-    with Context.temporary(project, project.base(), "design") as context:
-        agent = choose_agent(context.policy, agent, context.policy.roles.design)
-        brief = make_bare_brief(context, "design").but(
-            request=request,
-            references=design.references,
-            pictures=list_pictures(context, {each.id: each.screenshot for each in design.references}),
-            pins=design.pins[-1:],
-            other_designs=tuple(find_other_pins(project, name).values())[:_MAX_OTHER_DESIGNS],
-        )
-        concepts = ask_agent(context, agent, f"concepts for the design {name}", brief, DesignReport, _validate_concepts)
-    if isinstance(concepts, Failure):
-        message = f"{agent} gave nothing usable: {concepts.detail}"
-        raise Refused("design.no-concepts", message, "`harness log` names what it wrote")
-    reason = f"two concepts for the design {name} wait for your choice: 1, {concepts[0].title}; 2, {concepts[1].title}"
-    with write(project) as tx:
-        tx.append(ConceptsOffered(design=name, concepts=concepts, by=agent))
-        alert = Alert(reason=reason, next=f"harness design pin NUMBER{design_option(name)}")
-        tx.append(AlertSet(id=design_alert_id(name), alert=alert))
-
-
-def _validate_concepts(report: DesignReport) -> tuple[Concept, Concept]:
-    """Return the two concepts, and raise if either is illegible or they are nearly the same."""
-    for concept in report.concepts:
-        _require_legible(concept, concept.title)
-    one, other = map(comparing.get_concept_traits, report.concepts)
-    if comparing.measure_distance(one, other, "").alike:
-        raise Refused("design.alike", "the two concepts are nearly the same.", "change one's colours and fonts")
-    return report.concepts
+_PINS_FILE = "pins.json"
 
 
 class _Options(Written):
@@ -122,7 +77,7 @@ def _resolve_choice(design: Design, choice: str) -> Concept:
         raise BadInput("design.unknown-concept", f'"{choice}" is no concept, version or file.', hint)
     with Path(choice).open("rb") as file:
         concept = documents.read(Concept, file.read(documents.LARGEST + 1), choice, "design")
-    _require_legible(concept, choice)
+    require_legible(concept, choice)
     return concept
 
 
@@ -150,7 +105,7 @@ def list_browser_checks(project: Project) -> list[Check]:
     return []
 
 
-def _require_legible(concept: Concept, source: str) -> None:
+def require_legible(concept: Concept, source: str) -> None:
     if problem := explain_low_contrast(concept):
         raise BadInput("design.illegible", f"{source}: {problem}.", "move the two further apart")
 
@@ -173,9 +128,6 @@ def design_alert_id(name: str) -> str:
 def design_option(name: str) -> str:
     """Return the `--design` option for a command in a hint, which is empty for the main design."""
     return "" if name == MAIN else f" --design {name}"
-
-
-_PINS_FILE = "pins.json"
 
 
 class _Copy(Model):

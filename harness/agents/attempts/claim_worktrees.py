@@ -1,0 +1,56 @@
+"""Finds the worktree of a claim that is held outside harness, notes whose it is, and saves its files."""
+
+import json
+from pathlib import Path
+
+from harness.agents.attempts.work import save_files
+from harness.model.base.ids import ClaimId, Sha, TaskId
+from harness.model.records.work import Actor, Work
+from harness.model.tasks.task import Task
+from harness.project.project import Project
+from harness.system.git.worktrees.worktree import Worktree, list_worktrees
+from harness.system.process.files import write_atomically
+
+
+def find_claim_worktree(project: Project, task: TaskId, claim: ClaimId | None) -> Worktree:
+    """Return a claim's worktree, which may not exist yet.
+
+    It is not from the pool: nothing can tell when its holder has really left. It stays where it was made, though the
+    repository's folder may have been moved since.
+    """
+    here = Worktree(project.repository, project.folder / "claims" / f"{task}-{claim}")
+    elsewhere = () if here.exists else list_worktrees(project.repository)
+    return next((worktree for worktree in elsewhere if worktree.path.name == here.path.name), here)
+
+
+def record_claim(worktree: Worktree, task: TaskId, base: Sha, holder: Actor) -> None:
+    """Note beside a worktree that has just been prepared whose it is, and which files it was given."""
+    given = worktree.repository.objects.tree(worktree.head)
+    record = {"task": task, "base": base, "holder": holder.model_dump(), "given": given}
+    write_atomically(_get_record_path(worktree), json.dumps(record).encode())
+
+
+def save_claim_files(worktree: Worktree, task: Task, title: str | None = None) -> Work | None:
+    """Save the files in a claim's worktree. Return None if it is gone, or has nothing to keep."""
+    if not worktree.exists or not (file := _get_record_path(worktree)).exists():
+        return None
+    record = json.loads(file.read_bytes())
+    return save_files(worktree, task, Sha(record["base"]), Actor.model_validate(record["holder"]), title)
+
+
+def save_claim_changes(worktree: Worktree, task: Task) -> Work | None:
+    """Save a claim's files, unless they are just those that it began with: whoever only looked is not a builder."""
+    if not ((work := save_claim_files(worktree, task)) and task.build.work) or work.caveats or work.with_ignored:
+        return work
+    given = json.loads(_get_record_path(worktree).read_bytes()).get("given")
+    return None if worktree.repository.objects.tree(work.commit) == given else work
+
+
+def task_of_claim(worktree: Worktree) -> str | None:
+    """Return the task that a worktree was claimed for, or None if it is not a claim's."""
+    file = _get_record_path(worktree)
+    return str(json.loads(file.read_bytes())["task"]) if file.exists() else None
+
+
+def _get_record_path(worktree: Worktree) -> Path:
+    return worktree.state / "claim.json"
