@@ -77,21 +77,13 @@ def report_agents(project: Project) -> Agents:
         name: [_summarize_attempts(model, own, tasks, charged) for model, own in by_model.items()]
         for name, by_model in attempts.items()
     }
-    reports = []
+    reports, listed = [], {*attempts, *known, *(name for _, names in policy.roles for name in names)}
     for name, agent in policy.agents.items():
-        if name in (
-            *policy.roles.build,
-            *policy.roles.review,
-            *policy.roles.plan,
-            *policy.roles.design,
-            *attempts,
-            *known,
-        ):
+        if name in listed:
             record = known.get(name, Availability())
             where = [host.name for host in hosts if host.is_there and name in host.agents]
-            state = (
-                _describe_availability(record, now) if (where if hosts else find_program(agent)) else "not-installed"
-            )
+            is_installed = where if hosts else find_program(agent)
+            state = _describe_availability(record, now) if is_installed else "not-installed"
             reason = record.reason if state in ("down", "cooling-down") else None
             until = record.until if state == "cooling-down" else None
             reports.append(

@@ -35,6 +35,5 @@ def list_names(folder: Path) -> list[str]:
     if len(names) <= _MOST_NAMES:
         return names
     mentioned = "\n".join(os.environ.values())
-    return sorted(names, key=lambda name: (f"{folder / name}" not in mentioned, not name.startswith("."), name))[
-        :_MOST_NAMES
-    ]
+    names.sort(key=lambda name: (f"{folder / name}" not in mentioned, not name.startswith("."), name))
+    return names[:_MOST_NAMES]

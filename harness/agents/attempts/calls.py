@@ -58,7 +58,7 @@ def contain_call(workspace: Workspace, call: Call, invocation: Invocation, job: 
     if call.home:
         rules = workspace.context.policy.sandbox
         linked = (*call.agent.writable, *rules.writable, *rules.readable)
-        homes.furnish(call.home, invocation, call.inheritance.logins, linked, keep=call.resumes is not None)
+        homes.fill(call.home, invocation, call.inheritance.logins, linked, keep=call.resumes is not None)
         if not call.builds:
             _remove_configuration(call.worktree, Path(call.program[0]).name)
     else:

@@ -46,10 +46,9 @@ def consolidate(project: Project, name: str | None) -> Consolidated:
             return done
         offered = tuple(tuple(shown[fact.id] for fact in group) for group in groups)
         brief = make_bare_brief(context, "plan").but(purpose="consolidate", context=(), clusters=offered)
-        room = partial(review_workspace, commit=context.base.commit)
-        report = parse_answer(
-            run_standalone_attempt(context, done.agent, "consolidating memory", brief, room), ConsolidationReport
-        )
+        open_workspace = partial(review_workspace, commit=context.base.commit)
+        reading = run_standalone_attempt(context, done.agent, "consolidating memory", brief, open_workspace)
+        report = parse_answer(reading, ConsolidationReport)
     if isinstance(report, Failure):
         raise Refused("memory.no-answer", f"{done.agent} gave nothing usable: {report.detail}", "try again")
     for merge in report.facts:

@@ -45,9 +45,7 @@ def name_home(project: Project, name: str) -> Path:
     return project.folder / "homes" / name / "home"
 
 
-def furnish(
-    home: Path, invocation: Invocation, logins: Sequence[LoginFile], linked: Iterable[str], *, keep: bool
-) -> None:
+def fill(home: Path, invocation: Invocation, logins: Sequence[LoginFile], linked: Iterable[str], *, keep: bool) -> None:
     """Put the settings and the login in a home, with links to the owner's toolchains and to the `linked` places.
 
     Unless `keep` is set, it is emptied first.

@@ -70,10 +70,9 @@ def inspect_past(project: Project, task_id: str, attempt_id: str) -> Inspection:
     if not (attempt and attempt.launch and task.id in attempt.tasks):
         raise BadInput("attempt.unknown", f'{task.id} has no attempt "{attempt_id}".', f"harness show {task.id}")
     artifacts, launch = project.ledger.artifacts, attempt.launch
-    for gone in (
-        each for each in (launch.package, launch.prompt) if each in forgotten and not artifacts.is_intact(each)
-    ):
-        raise Refused("ledger.forgotten", f"its package was forgotten: {forgotten[gone]}.", "look in a backup")
+    for each in (launch.package, launch.prompt):
+        if each in forgotten and not artifacts.is_intact(each):
+            raise Refused("ledger.forgotten", f"its package was forgotten: {forgotten[each]}.", "look in a backup")
     manifest = Brief.model_validate_json(artifacts.get(launch.package)).manifest
     return Inspection(
         task.id, attempt.kind, attempt.id, True, launch.package, manifest, artifacts.get(launch.prompt).decode()

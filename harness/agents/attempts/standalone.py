@@ -40,15 +40,17 @@ T = TypeVar("T")
 OpenWorkspace = Callable[[Context, Operation], AbstractContextManager[Workspace]]
 
 
-def run_standalone_attempt(outer: Context, name: str, reason: str, brief: Brief, room: OpenWorkspace) -> AgentResult:
-    """Run the named agent on a brief, in the workspace that `room` opens, and return its result."""
+def run_standalone_attempt(
+    outer: Context, name: str, reason: str, brief: Brief, open_workspace: OpenWorkspace
+) -> AgentResult:
+    """Run the named agent on a brief, in the workspace that is opened for it, and return its result."""
     end_orphans(outer.project, outer.base)
     id = OperationId(f"{brief.role}-{secrets.token_hex(4)}")
-    context = Context(outer.project, outer.base, f"errand-{id}", outer.control)
+    context = Context(outer.project, outer.base, _name_folder(id), outer.control)
     with Lock.wait_for(context.folder / "owner"):
         try:
             operation = _begin_attempt(context, id, name, reason, brief)
-            with room(context, operation) as workspace:
+            with open_workspace(context, operation) as workspace:
                 return _collect(context, agent.launch_agent(workspace, operation, brief))
         finally:
             _end_if_open(context, id)
@@ -61,9 +63,10 @@ def ask_agent(
 
     An answer that is malformed, or that `use` refuses, is sent back with the reason a bounded number of times.
     """
-    room, problem = partial(review_workspace, commit=context.base.commit), None
+    open_workspace, problem = partial(review_workspace, commit=context.base.commit), None
     for round in range(1, context.policy.limits.retries + 2):
-        answer = run_standalone_attempt(context, name, reason, brief.but(round=round, correction=problem), room)
+        corrected = brief.but(round=round, correction=problem)
+        answer = run_standalone_attempt(context, name, reason, corrected, open_workspace)
         if isinstance(report := parse_answer(answer, model), Failure):
             problem = report.detail
             if report.kind != "work":
@@ -72,7 +75,7 @@ def ask_agent(
         try:
             return use(report)
         except HarnessError as error:
-            problem = f"{error.message} ({error.hint})"
+            problem = error.message + (f" ({error.hint})" if error.hint else "")
     return Failure("work", problem or "")
 
 
@@ -92,7 +95,7 @@ def end_orphans(project: Project, base: Base) -> None:
     with project.ledger.read() as reader:
         standalone_operations = reader.standalone_operations()
     for operation in (each for each in standalone_operations if not each.host):
-        context = Context(project, base, f"errand-{operation.id}")
+        context = Context(project, base, _name_folder(operation.id))
         if project.is_shared and not context.folder.exists():  # It is another machine's, unless it is long overdue.
             if time.time() > operation.started_at + 2 * (operation.grant.allowance.seconds or 0):
                 operations.record_interruption(project, operation)
@@ -100,6 +103,11 @@ def end_orphans(project: Project, base: Base) -> None:
         if lock := Lock.try_acquire(context.folder / "owner"):
             with lock:
                 _end_if_open(context, operation.id)
+
+
+def _name_folder(id: OperationId) -> str:
+    """Return the name of an attempt's job folder. The prefix keeps it from the controller's sweep of its own."""
+    return f"errand-{id}"
 
 
 def _begin_attempt(context: Context, id: OperationId, name: str, reason: str, brief: Brief) -> Operation:
