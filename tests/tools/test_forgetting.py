@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.project import write
+from tests.support.project import reports, write
 
 
 @pytest.mark.both_databases
@@ -35,3 +35,13 @@ def test_the_finding_and_the_prompt_that_quote_a_log_are_named(project):
 
     assert "(findings.raised)" in left and story["attempts"][1]["launch"]["prompt"][:12] in left
     assert story["attempts"][0]["launch"]["prompt"][:12] not in left
+
+
+def test_the_handoff_and_the_commit_message_that_quote_a_report_are_named(project):
+    report = {"commit_message": "Greet Ada Lovelace", "handoff": {"stands": "Begun", "next": ["Ring Ada Lovelace"]}}
+    project.add("api", builds=write("api.txt") + reports(report))
+    project.run()
+
+    left = project.ok("forget", project.show("api")["attempts"][0]["output"]["report"]).out
+
+    assert "(handoff.saved)" in left and "(candidate.submitted)" in left

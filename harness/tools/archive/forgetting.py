@@ -22,9 +22,10 @@ _MIN_LINE = 8
 _MEMORY_EVENTS = (ev.FactRecorded, ev.HandoffSaved, ev.LessonRecorded, ev.MessageRecorded)
 _PROSE_FIELDS = {
     *("title", "brief", "criteria", "text", "output", "summary", "detail", "reason", "evidence", "why", "result"),
-    *("question", "answer", "advice", "journal"),
+    *("question", "answer", "advice", "notes", "message", "not_done", "journal", "saw", "symptom", "quote"),
+    *("meaning", "transport", "failures", "open_questions"),
 }
-"""The fields in which an event keeps what a person, an agent or a check wrote."""
+"""The fields in which an event keeps what a person, an agent or a check wrote. So is all of a handoff's `sections`."""
 
 
 @dataclass(frozen=True)
@@ -103,12 +104,12 @@ def _find_commits(repository: Repository, tasks: Collection[TaskId], words: str)
                 yield f"the message of commit {sha[:12]}, in the history of {ref}"
 
 
-def _list_written_lines(value: object, *, is_prose: bool = False) -> Iterator[str]:
+def _list_written_lines(value: object, keys: tuple[str, ...] = ()) -> Iterator[str]:
     if isinstance(value, dict):
         for key, each in value.items():
-            yield from _list_written_lines(each, is_prose=key in _PROSE_FIELDS)
+            yield from _list_written_lines(each, (*keys, key))
     elif isinstance(value, list):
         for each in value:
-            yield from _list_written_lines(each, is_prose=is_prose)
-    elif is_prose and isinstance(value, str):
+            yield from _list_written_lines(each, keys)
+    elif isinstance(value, str) and (keys[-1] in _PROSE_FIELDS or "sections" in keys):
         yield from (line for line in map(str.strip, value.splitlines()) if len(line) >= _MIN_LINE)
