@@ -72,7 +72,15 @@ def test_what_steers_harness_or_later_agents_waits_for_the_owner(project):
     project.commit(
         {"CLAUDE.md": "See @more.md.", "more.md": "", "hook.sh": "", ".claude/settings.json": json.dumps(hook)}
     )
-    paths += ["more.md", "hook.sh", ".claude/settings.json", ".codex/config.toml", "web/.Claude/agents/x.md"]
+    project.commit({"GEMINI.md": "@./style.md", "style.md": ""})
+    paths += [
+        "style.md",
+        "more.md",
+        "hook.sh",
+        ".claude/settings.json",
+        ".codex/config.toml",
+        "web/.Claude/agents/x.md",
+    ]
     project.add("all", builds="".join(map(write, [*paths, "docs/other.md"])))
 
     project.run(code=1)

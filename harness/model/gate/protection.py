@@ -16,6 +16,7 @@ AGENT_CONFIGURATION = (
     *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", "QWEN.md"),
 )
 """Agents read these in any folder."""
+_IMPORTING = ("CLAUDE.md", ".claude/CLAUDE.md", "GEMINI.md", "QWEN.md", "AGENTS.md")
 _SETTINGS = (".claude/settings.json", ".mcp.json", ".codex/config.toml", ".gemini/settings.json", ".qwen/settings.json")
 _COMMAND = re.compile(r"""command"?\s*[:=]\s*"((?:\\.|[^"])*)"(?:,?\s*"?args"?\s*[:=]\s*\[([^]]*))?""")
 _ANYWHERE = frozenset(name.lower() for name in AGENT_CONFIGURATION)
@@ -81,8 +82,8 @@ def find_protection(policy: Policy, look_up: LookUp, tops: Sequence[str]) -> Pro
 
 
 def _find_instruction_imports(look_up: LookUp) -> list[str]:
-    """Return `CLAUDE.md` and the files that it imports with `@PATH`, directly or not."""
-    files = list(follow_links(("CLAUDE.md", ".claude/CLAUDE.md"), look_up))
+    """Return the agents' top instructions, and the files that they import with `@PATH`, directly or not."""
+    files = list(follow_links(_IMPORTING, look_up))
     for file in files:  # It grows as imports are met.
         named = re.findall(r"(?:^|\s)@([\w./-]*\w)", entry.text) if (entry := look_up(file)) else ()
         paths = dict.fromkeys(resolve_from_file(file, name) for name in named)
