@@ -13,8 +13,6 @@ from harness.model.base.ids import Sha, digest
 from harness.model.base.secrets import Secrets, find_plain_passwords, find_secrets, parse_settings
 from harness.model.config.policy import Base, Policy
 from harness.project.home import Home
-from harness.system.git import history
-from harness.system.git.command import join_lines
 from harness.system.git.history import find_files_holding
 from harness.system.git.repository import Repository
 
@@ -82,12 +80,12 @@ def has_leak_in_history(
     repository: Repository, secrets: Secrets, commit: Sha, base: Sha, copied: Set[str] = frozenset()
 ) -> bool:
     """Tell whether any commit since `base` adds a secret or a `copied` file, or has a secret in its message."""
-    commits = history.log(repository, f"{base}..{commit}")
+    commits = repository.objects.read_commits(base, commit)
     for each in commits:
-        paths = repository.changed(base, each.sha)
-        if not copied.isdisjoint(paths) or find_added_secrets(repository, secrets, base, each.sha, paths):
+        paths = repository.changed(base, each)
+        if not copied.isdisjoint(paths) or find_added_secrets(repository, secrets, base, each, paths):
             return True
-    texts = repository.git.run("cat-file", "--batch", stdin=join_lines(each.sha for each in commits))
+    texts = b"\n".join(commits.values())
     return any(form in texts and not _has_text(repository, base, form) for form in secrets.forms)
 
 

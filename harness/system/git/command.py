@@ -1,11 +1,12 @@
 """Runs git so that nothing inherited can redirect it, and nothing of the repository's runs with it."""
 
+import io
 import os
 import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -200,6 +201,12 @@ class Git:
     def records(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> list[bytes]:
         """Run a command that has `-z`, and return its records undecoded."""
         return self.run(*args, stdin=stdin, ok=ok).split(b"\0")[:-1]
+
+    def read_objects(self, names: Sequence[str]) -> Iterator[bytes]:
+        """Yield the content of each of these objects, which must exist."""
+        output = io.BytesIO(self.run("cat-file", "--batch", stdin=join_lines(names)))
+        for _ in names:
+            yield output.read(int(output.readline().split()[-1]) + 1)[:-1]
 
     def find(self, revision: str) -> Sha | None:
         """Return the object that a revision names, or None."""

@@ -15,7 +15,7 @@ from harness.system.git.command import decode_output
 
 _UNSUPPORTED = ("core.sharedRepository", "core.fsync", "core.fsyncObjectFiles")
 """Settings for how files are written, which libgit2 would not obey as git does."""
-_MAX_SEARCH_BYTES = 8 * 2**20
+_MAX_SEARCH_BYTES, _MAX_COMMITS = 8 * 2**20, 100
 
 pygit2.settings.cache_max_size(8 * 2**20)  # Or a long run keeps up to 256 MB of trees that it is done with.
 _MAX_TREE_ENTRIES = 2000
@@ -53,6 +53,16 @@ class Libgit2:
     def entry(self, commit: Sha, path: str) -> tuple[int, bytes | None]:
         entry = _find_entry(self._read_tree(commit), path)
         return (0, None) if entry is None else (entry.filemode or 0, _read_content(entry))
+
+    def read_commits(self, base: Sha, tip: Sha) -> dict[Sha, bytes]:
+        """Read a short line of commits that has no merge, and stands on `base` itself."""
+        found: dict[Sha, bytes] = {}
+        while tip != base:
+            commit = self._reading[tip].peel(pygit2.Commit)
+            if len(commit.parent_ids) != 1 or len(found) > _MAX_COMMITS:
+                raise _NeedsGit
+            found[tip], tip = commit.read_raw(), Sha(str(commit.parent_ids[0]))
+        return found
 
     def lacks(self, tree: Sha, paths: Sequence[str], needles: Sequence[bytes]) -> bool:
         if sum(self.sizes(tree, paths).values()) > _MAX_SEARCH_BYTES:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha
-from harness.system.git.command import FETCH, REMOTE_TIMEOUT, Git, join_lines
+from harness.system.git.command import FETCH, REMOTE_TIMEOUT, Git
 from harness.system.git.objects import ANONYMOUS
 from harness.system.git.pruning import Pruned, is_about_missing_object, is_whole, wait_for_gc
 from harness.system.git.repository import Repository
@@ -70,14 +70,9 @@ def _list_notes(git: Git) -> list[tuple[str, Sha]]:
 
 
 def _read_notes(git: Git, notes: list[tuple[str, Sha]]) -> dict[Sha, list[bytes]]:
-    contents = git.run("cat-file", "--batch", stdin=join_lines(blob for blob, _ in notes))
     found: dict[Sha, list[bytes]] = {}
-    start = 0
-    for _, sha in notes:
-        header_end = contents.index(b"\n", start)
-        end = header_end + 1 + int(contents[start:header_end].split()[-1])
-        found.setdefault(sha, []).extend(filter(None, contents[header_end + 1 : end].splitlines()))
-        start = end + 1
+    for (_, sha), content in zip(notes, git.read_objects([blob for blob, _ in notes]), strict=True):
+        found.setdefault(sha, []).extend(filter(None, content.splitlines()))
     return found
 
 

@@ -104,6 +104,15 @@ class Objects:
 
         return self._try_in_process(lambda library: library.entry(commit, path), by_git)
 
+    def read_commits(self, base: Sha, tip: Sha) -> dict[Sha, bytes]:
+        """Return the stored text of each commit that `tip` has and `base` lacks."""
+
+        def by_git() -> dict[Sha, bytes]:
+            names = self._git.text("rev-list", f"{base}..{tip}").split()
+            return dict(zip(map(Sha, names), self._git.read_objects(names), strict=True))
+
+        return self._try_in_process(lambda library: library.read_commits(base, tip), by_git)
+
     def certainly_lack(self, tree: Sha, paths: Sequence[str], needles: Sequence[bytes]) -> bool:
         """Return True only if each path is a plain file that holds no needle, and that is cheap to know."""
         return len(paths) <= _MAX_PATHS and self._try_in_process(
