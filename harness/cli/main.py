@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from harness.cli import forwarding, output
 from harness.cli.contents import print_contents
-from harness.model.base.errors import BadInput, Broken, HarnessError
+from harness.model.base.errors import BadInput, HarnessError, explain_os_error
 
 _BUG_EXIT_CODE = 70
 
@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 1
     except OSError as error:
-        code = _report_error(Broken("system", f"{error}.", "fix that, and try again"), words)
+        code = _report_error(explain_os_error(error), words)
     except Exception as error:
         if os.environ.get("HARNESS_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
@@ -95,5 +95,5 @@ def _report_error(error: HarnessError, words: list[str]) -> int:
     if error.hint:
         output.tell(("hint:", "cyan"), f" {error.hint}")
     if "--json" in words:
-        output.print_json({"error": {"code": error.code, "message": error.message, "hint": error.hint}})
+        output.print_json(error.as_json())
     return error.exit_code

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.ledger.database import Database, Sql
 from harness.ledger.overlaps import FileWait, find_hot_file, read_file_waits, read_stacks
-from harness.model.base.ids import TaskId
+from harness.model.base.ids import TaskId, make_lease_name
 from harness.model.base.text import listing
 from harness.model.scheduling.hot_file import HotFile
 from harness.model.tasks.states import FINISHED, MEND, State
@@ -188,7 +188,7 @@ def read_host_statuses(sql: Sql) -> list[HostStatus]:
     running = [json.loads(doc) for doc in sql.column("SELECT doc FROM operations WHERE running > 0 ORDER BY seq")]
     found = []
     for host in map(json.loads, sql.column("SELECT doc FROM hosts ORDER BY id")):
-        is_silent = host["state"] == "working" and leases.get(f"host-{host['name']}") != "held"
+        is_silent = host["state"] == "working" and leases.get(make_lease_name(host["name"])) != "held"
         given = [each["id"] for each in running if each.get("host") == host["name"]]
         found.append(HostStatus(**host | {"state": "silent" if is_silent else host["state"]}, operations=given))
     return found

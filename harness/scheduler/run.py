@@ -9,7 +9,7 @@ from pathlib import Path
 
 import anyio
 
-from harness.agents.attempts.external import clean_up_landed
+from harness.agents.attempts.claim_worktrees import clean_up_landed
 from harness.lane.destinations.preview import request_promotion
 from harness.lane.destinations.target import finish_landings, undo_interrupted_landing
 from harness.ledger.database import Disconnected, GaveUp

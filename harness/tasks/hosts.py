@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
 from harness.model.base.errors import BadInput, Refused, did_you_mean
+from harness.model.base.ids import make_lease_name
 from harness.model.config.policy import Limits
 from harness.model.records import events as ev
 from harness.model.records.events import HostRecorded, OperationEnded
-from harness.model.records.hosts import Host, HostState, make_lease_name
+from harness.model.records.hosts import Host, HostState
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.tasks.operations import is_still_wanted

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from harness.ledger.status import TaskStatus
 from harness.model.scheduling.hot_file import HotFile
-from harness.model.tasks.graph import lay_out
+from harness.model.tasks.layout import lay_out
 from harness.model.tasks.states import State
 from harness.project.project import Project
 from harness.tasks.overview import read_live_status

@@ -1,13 +1,17 @@
-"""Finds the worktree of a claim that is held outside harness, notes whose it is, and saves its files."""
+"""Finds the worktree of a claim that is held outside harness, notes whose it is, saves its files, and removes it."""
 
 import json
 from pathlib import Path
 
-from harness.agents.attempts.work import save_files
+from harness.agents.attempts.work import has_set_aside, save_files
 from harness.model.base.ids import ClaimId, Sha, TaskId
-from harness.model.records.work import Actor, Work
+from harness.model.gate.leftovers import RequestedFiles
+from harness.model.records.work import Actor, Candidate, Work
 from harness.model.tasks.task import Task
 from harness.project.project import Project
+from harness.system.git import large_files
+from harness.system.git.worktrees import pool
+from harness.system.git.worktrees.snapshot import take_snapshot
 from harness.system.git.worktrees.worktree import Worktree, list_worktrees
 from harness.system.process.files import write_atomically
 
@@ -54,3 +58,32 @@ def task_of_claim(worktree: Worktree) -> str | None:
 
 def _get_record_path(worktree: Worktree) -> Path:
     return worktree.state / "claim.json"
+
+
+def clean_up_landed(project: Project) -> None:
+    """Release what was held for tasks that have landed: their large files, and their claims' worktrees.
+
+    A worktree that holds more than was submitted stays: someone may still be working in it.
+    """
+    for holder in large_files.list_holders(project.repository):
+        if _find_landed(project, holder):
+            large_files.release(project.repository, holder)
+    for worktree in list_worktrees(project.repository):
+        if claimed := task_of_claim(worktree):
+            task = _find_landed(project, claimed)
+            if task and task.build.candidate and _has_only_submitted(worktree, task, task.build.candidate):
+                worktree.remove()
+    pool.release_idle(project.repository)
+
+
+def _find_landed(project: Project, task_id: str) -> Task | None:
+    with project.ledger.read() as reader:
+        task = reader.find_task(task_id)
+    return task if task and task.delivery.landed else None
+
+
+def _has_only_submitted(worktree: Worktree, task: Task, submitted: Candidate) -> bool:
+    snapshot = take_snapshot(worktree, submitted.base, RequestedFiles.by(task.spec))
+    if snapshot.tree != submitted.tree or snapshot.with_ignored or snapshot.left_out.get("refused"):
+        return False
+    return not has_set_aside(worktree, task.id, snapshot.tree)

@@ -5,17 +5,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from harness.agents.attempts.agent import write_materials
-from harness.agents.attempts.claim_worktrees import find_claim_worktree, record_claim, save_claim_changes, task_of_claim
+from harness.agents.attempts.claim_worktrees import (
+    find_claim_worktree,
+    record_claim,
+    save_claim_changes,
+)
 from harness.agents.attempts.start import prepare_build
 from harness.agents.attempts.submitting import make_external_actor
 from harness.agents.attempts.unsaved import recover_files
-from harness.agents.attempts.work import has_set_aside
 from harness.ledger.ledger import Writer
 from harness.model.base.errors import Broken, Refused
 from harness.model.base.ids import TaskId, hash_claim_token
-from harness.model.gate.leftovers import RequestedFiles
 from harness.model.records import events as ev
-from harness.model.records.work import Actor, Candidate
+from harness.model.records.work import Actor
 from harness.model.scheduling.priority import sort_by_priority
 from harness.model.tasks.states import State
 from harness.model.tasks.task import Task
@@ -24,10 +26,6 @@ from harness.project.project import Project
 from harness.project.workspace.containment import choose_for_set_up
 from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import SetupFailed, open_workspace
-from harness.system.git import large_files
-from harness.system.git.worktrees import pool
-from harness.system.git.worktrees.snapshot import take_snapshot
-from harness.system.git.worktrees.worktree import Worktree, list_worktrees
 from harness.system.process.launch import Lost
 from harness.tasks import claims
 from harness.tasks.learning import leave_handoff
@@ -119,35 +117,6 @@ def release_claim(project: Project, task_id: str, token: str | None, why: str | 
         raise refused
     stop_unwanted(project)
     return worktree.exists or not task.ownership.is_external
-
-
-def clean_up_landed(project: Project) -> None:
-    """Release what was held for tasks that have landed: their large files, and their claims' worktrees.
-
-    A worktree that holds more than was submitted stays: someone may still be working in it.
-    """
-    for holder in large_files.list_holders(project.repository):
-        if _find_landed(project, holder):
-            large_files.release(project.repository, holder)
-    for worktree in list_worktrees(project.repository):
-        if claimed := task_of_claim(worktree):
-            task = _find_landed(project, claimed)
-            if task and task.build.candidate and _has_only_submitted(worktree, task, task.build.candidate):
-                worktree.remove()
-    pool.release_idle(project.repository)
-
-
-def _find_landed(project: Project, task_id: str) -> Task | None:
-    with project.ledger.read() as reader:
-        task = reader.find_task(task_id)
-    return task if task and task.delivery.landed else None
-
-
-def _has_only_submitted(worktree: Worktree, task: Task, submitted: Candidate) -> bool:
-    snapshot = take_snapshot(worktree, submitted.base, RequestedFiles.by(task.spec))
-    if snapshot.tree != submitted.tree or snapshot.with_ignored or snapshot.left_out.get("refused"):
-        return False
-    return not has_set_aside(worktree, task.id, snapshot.tree)
 
 
 def _pick_ready_task(tx: Writer) -> Task:

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from harness.cli.commands.plan import show_loaded
+from harness.cli.loading import show_loaded
 from harness.cli.options import Json, given_fields
 from harness.cli.task_fields import NO_FIELDS, TaskFields
 from harness.project.project import Project

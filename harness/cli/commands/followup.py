@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from harness.cli.commands.plan import show_loaded
+from harness.cli.loading import show_loaded
 from harness.cli.options import Json, Prose, TaskArgument
 from harness.project.project import Project
 from harness.tasks.plans.followups import add_followup

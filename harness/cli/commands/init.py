@@ -8,7 +8,8 @@ from harness.cli.output import columns, say
 from harness.model.config.kinds import Land
 from harness.model.config.policy import ForgeKind
 from harness.project.project import Project
-from harness.tools.onboarding.init import initialise, propose_policy
+from harness.tools.onboarding.init import initialise
+from harness.tools.onboarding.proposal import propose_policy
 
 
 def init(

@@ -4,8 +4,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from harness.cli import board, output, progress
-from harness.cli.commands.plan import describe_loaded
 from harness.cli.imports import show_import
+from harness.cli.loading import describe_loaded
 from harness.cli.options import Json, Workers
 from harness.cli.output import columns, heading, tell
 from harness.lane.receipts.verifying import suggest_push

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from harness.cli import output
-from harness.cli.commands.plan import show_loaded
+from harness.cli.loading import show_loaded
 from harness.cli.options import Json
 from harness.cli.output import columns, heading, say
 from harness.gate.results.overview import CheckTests, add_mending_task, read_target_tests

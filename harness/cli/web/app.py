@@ -21,7 +21,7 @@ from harness.cli.web.api import VIEWS, Params, View
 from harness.cli.web.deciding import Action, decide_item, decide_task
 from harness.cli.web.rendering import API, Layout, render_error, render_json, render_page
 from harness.model.base import documents
-from harness.model.base.errors import BadInput, Broken, HarnessError
+from harness.model.base.errors import BadInput, HarnessError, explain_os_error
 from harness.model.base.pictures import detect_image_suffix
 from harness.model.records.events import Entry
 from harness.project.active_run import find_active_run
@@ -166,7 +166,7 @@ def _explain_error(request: Request, error: Exception) -> HarnessError:
         case HTTPException():
             return BadInput("web.unknown", "there is nothing at this address.", "start again from the first page")
         case OSError():
-            return Broken("system", f"{error}.", "fix that, and try again")
+            return explain_os_error(error)
     traceback.print_exception(error)
     return HarnessError("bug", f"a bug in harness: {error!r}.", "`harness serve` has printed where")
 

@@ -69,7 +69,7 @@ def render_error(request: Request, error: HarnessError, layout: Layout | None = 
     is_not_found = error.code.rpartition(".")[2] in _NOT_FOUND or error.code in ("receipt.missing", "ledger.forgotten")
     status = _STATUSES.get(error.code, 404 if is_not_found else status)
     if request.scope["path"].startswith("/api/"):
-        return render_json({"error": {"code": error.code, "message": error.message, "hint": error.hint}}, status)
+        return render_json(error.as_json(), status)
     return render_page(request, "error", layout, status, error=error, code=status)
 
 

@@ -16,6 +16,9 @@ class HarnessError(Exception):
         super().__init__(message)
         self.code, self.message, self.hint = code, message, hint
 
+    def as_json(self) -> dict[str, dict[str, str | None]]:
+        return {"error": {"code": self.code, "message": self.message, "hint": self.hint}}
+
 
 class BadInput(HarnessError):
     """An error that whoever wrote the file or typed the command must correct."""
@@ -29,6 +32,11 @@ class Refused(HarnessError):
 
 class Broken(HarnessError):
     """A fault in the machine, the repository or the ledger, which needs the owner's attention."""
+
+
+def explain_os_error(error: OSError) -> Broken:
+    """Return the error to show for one of the operating system's that nothing has handled."""
+    return Broken("system", f"{error}.", "fix that, and try again")
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str) -> str:

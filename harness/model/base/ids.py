@@ -48,3 +48,8 @@ def hash_claim_token(token: str) -> ClaimId:
     The ledger holds only the id, so reading the ledger does not let anyone write as the holder.
     """
     return ClaimId(digest(token)[:16])
+
+
+def make_lease_name(host: str) -> str:
+    """Return the name of a host's lease."""
+    return f"host-{host}"

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from harness.model.base.fields import Exact, Model
+from harness.model.base.ids import make_lease_name
 from harness.model.base.text import listing
 
 HostState = Literal["working", "draining", "left", "lost", "silent"]
@@ -30,10 +31,6 @@ class Host(Model):
     @property
     def lease(self) -> str:
         return make_lease_name(self.name)
-
-
-def make_lease_name(host: str) -> str:
-    return f"host-{host}"
 
 
 def find_capable(hosts: Sequence[Host], agent: str | None, labels: Collection[str]) -> list[Host]:

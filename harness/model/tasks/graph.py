@@ -1,9 +1,8 @@
-"""Builds the dependency graph, in which tasks that contracts join are one node, and lays it out in columns."""
+"""Builds the dependency graph, in which tasks that contracts join are one node."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from statistics import mean
 
 from harness.model.base.documents import locate
 from harness.model.base.errors import BadInput
@@ -67,23 +66,3 @@ def _build_edges(specs: Mapping[TaskId, TaskSpec], node: Mapping[TaskId, Node]) 
     for spec in specs.values():
         edges[node[spec.id]].update(node[other] for other in spec.after if other in node)
     return edges
-
-
-def lay_out(nodes: Sequence[str], arrows: Iterable[tuple[str, str]]) -> dict[str, tuple[int, int]]:
-    """Return each node's column and row. A node sits as nearly level with those before it as there is room for."""
-    before: dict[str, list[str]] = {node: [] for node in nodes}
-    for earlier, later in arrows:
-        before[later].append(earlier)
-    depth: dict[str, int] = {}
-    for node in TopologicalSorter(before).static_order():
-        depth[node] = 1 + max((depth[earlier] for earlier in before[node]), default=-1)
-    columns = defaultdict(list)
-    for node in nodes:
-        columns[depth[node]].append(node)
-    places: dict[str, tuple[int, int]] = {}
-    for column, members in sorted(columns.items()):
-        level = {node: mean([places[earlier][1] for earlier in before[node]] or [0]) for node in members}
-        row = -1
-        for node in sorted(members, key=level.__getitem__):
-            places[node] = column, (row := max(row + 1, int(level[node])))
-    return places
