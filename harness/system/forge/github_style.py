@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from harness.model.base.ids import Sha
 from harness.model.records.pull import STATUS, SeenCheck, SeenIssue, SeenPull, SeenReview
-from harness.system.forge.client import Client, Unavailable
+from harness.system.forge.client import Client, Rejected, Unavailable
 from harness.system.forge.protocol import Forge
 
 _STATES: dict[str, Literal["success", "failure", "pending"]] = {
@@ -103,7 +103,12 @@ class GitHubStyleForge(Forge):
 
     @catch_bad_replies()
     def is_open(self, issue: int) -> bool:
-        return bool(self.api.get(f"{self.root}/issues/{issue}")["state"] == "open")
+        try:
+            return bool(self.api.get(f"{self.root}/issues/{issue}")["state"] == "open")
+        except Rejected as rejected:
+            if rejected.status in (301, 404, 410):
+                return False
+            raise
 
     def close_issue(self, number: int) -> None:
         self.api.send("PATCH", f"{self.root}/issues/{number}", state="closed")

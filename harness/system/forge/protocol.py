@@ -56,6 +56,7 @@ class Forge(Protocol):
     def issues(self, label: str) -> list[SeenIssue]:
         """List the open issues with this label, oldest first."""
 
-    def is_open(self, issue: int) -> bool: ...
+    def is_open(self, issue: int) -> bool:
+        """Tell whether an issue is open. One that was deleted, or transferred to another repository, is not."""
 
     def close_issue(self, number: int) -> None: ...

@@ -206,6 +206,28 @@ def test_the_token_may_come_from_gh_and_reaches_no_child_log_or_ledger(on_github
     assert site.token not in (project.root / "env").read_text().partition("HARNESS_TASK")[2]
 
 
+def test_an_issue_that_was_deleted_or_transferred_counts_as_closed(on_github):
+    project, site = on_github.start()
+    gone = {site.open_issue("writer", f"It gives {status}", "", "agent"): status for status in (301, 404, 410)}
+    project.ok("plan", "--issues", "agent")
+    site.items.clear()
+
+    site.fault = lambda method, path: (403, {}) if "/issues/" in path else None
+    assert "forge.rejected" in project.harness("plan", "--issues", "agent").err
+    site.fault = lambda method, path: (gone[int(path[-1])], {"location": "/"}) if "/issues/" in path else None
+
+    assert project.ok("plan", "--issues", "agent", "--json").json["pruned"] == [f"issue-{number}" for number in gone]
+
+
+def test_an_issue_that_quotes_a_copied_files_secret_is_not_taken_for_edited(on_github):
+    project, site = on_github.start(policy={"workspace": {"copy": [".env"]}})
+    project.edit({".env": "SHOP_TOKEN=s3cr3t-0123456789abcdef\n"})
+    site.open_issue("stranger", "A leak", "It logs s3cr3t-0123456789abcdef", "agent")
+    project.ok("plan", "--issues", "agent")
+
+    assert project.ok("plan", "--issues", "agent", "--json").json["unchanged"] == ["issue-1"]
+
+
 def test_two_people_never_build_one_issue_and_both_their_receipts_survive(on_github):
     ours, site = on_github.project, on_github.site
     theirs = Project(ours.root / "theirs")
