@@ -54,7 +54,7 @@ def check_request(client: httpx.Client, contract: Contract, request: Request, lo
                 if len(body) > _LONGEST_REPLY or time.monotonic() > deadline:
                     raise BadReply(f"the reply to {what} does not end")
     except httpx.HTTPError as error:
-        raise BadReply(f"{what} got no reply: {error or type(error).__name__}") from None
+        raise BadReply(f"{what} got no reply: {str(error) or type(error).__name__}") from None
     log += f"> {what}\n< {reply.status_code} ".encode() + body[:1000] + b"\n"
     if reply.status_code != request.status:
         raise BadReply(f"{what} answered {reply.status_code}, where the contract says {request.status}")
