@@ -185,8 +185,9 @@ def test_a_task_cannot_ask_for_more_than_the_run_has(project, asks):
 
 
 def test_a_grant_narrows_when_the_policy_does(project):
+    project.env["SHOP_TOKEN"] = secret = "s3cr3t-0123456789abcdef"  # So the task is not stored as it is written.
     project.configure(workspace={"network": True})
-    project.add("a", network=True, budget={"usd": 9})
+    project.add("a", network=True, budget={"usd": 9}, brief=f"It logs {secret}")
     project.plan()
     project.configure(workspace={"network": False}, limits={"task_usd": 5, "review_share": 0})
 

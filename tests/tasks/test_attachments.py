@@ -38,6 +38,8 @@ def test_a_plan_attaches_files_of_its_folder_and_changes_when_they_do(project):
     assert project.plan()["changed"] == ["fix"]
     project.ok("edit", "fix", "--priority", "2")
     project.ok("edit", "fix", env={"EDITOR": "true"})
+    mistyping = f"sed -i.old -E 's/[0-9a-f]{{64}}/{'0' * 64}/'"
+    project.refused("attachment.unknown", "edit", "fix", env={"EDITOR": mistyping}, code=2)
     assert project.ok("artifact", project.show("fix")["spec"]["attach"][0]["digest"]).out == "two"
 
 

@@ -15,6 +15,7 @@ from harness.project.project import Project
 from harness.tasks.decisions import discard_work
 from harness.tasks.operations import stop_unwanted
 from harness.tasks.plans.loading import apply_plan, find_policy, record_edit
+from harness.tasks.plans.vetting import refuse_absent_attachments
 from harness.tasks.rewrites import audit_if_local
 from harness.tasks.writes import write
 
@@ -88,6 +89,7 @@ def rewrite_tasks(
     with write(project) as tx:
         tasks = [require_editable(tx.task(id)) for id in dict.fromkeys(task_ids)]
         specs = tuple(change([task.spec for task in tasks]))
+        refuse_absent_attachments(tx, project.ledger.artifacts, specs, _SOURCE)
         for task in tasks:
             if fresh and task.ownership.is_external:
                 tx.append(ClaimReleased(tasks=(task.id,), why="the task starts afresh"))

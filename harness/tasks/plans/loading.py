@@ -1,23 +1,21 @@
 """Puts a plan on the board. Loading is one transaction, and loading the same plan again writes nothing."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from harness.ledger.ledger import Writer
 from harness.model.base import documents
-from harness.model.base.errors import BadInput, Refused, did_you_mean
+from harness.model.base.errors import BadInput, Refused
 from harness.model.base.fields import Model
-from harness.model.base.ids import POLICY_FILE, ContractId, TaskId
+from harness.model.base.ids import ContractId, TaskId
 from harness.model.base.redaction import redact_record, refuse_secrets
 from harness.model.base.text import slug
 from harness.model.config.plan import Contract, Plan, TaskSpec
-from harness.model.config.policy import NO_REPORT, Policy
+from harness.model.config.policy import Policy
 from harness.model.records import events as ev
-from harness.model.scheduling.grants import find_excesses
 from harness.model.tasks import graph
-from harness.model.tasks.commit_messages import explain_bad_subject
 from harness.model.tasks.edits import apply_changes
 from harness.model.tasks.states import FINISHED
 from harness.model.tasks.task import Task
@@ -25,7 +23,7 @@ from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.tasks.contracts.files import read_contracts
 from harness.tasks.operations import stop_unwanted
-from harness.tasks.plans import importing, titles
+from harness.tasks.plans import importing, titles, vetting
 from harness.tasks.writes import write
 
 Landed = Mapping[ContractId, Contract]
@@ -62,22 +60,11 @@ def load_plan(project: Project, plan: Plan, source: str, *, prune: bool = False,
     require_owner("change the plan")
     policy, landed = find_policy(project), read_landed_contracts(project, plan, prune=prune)
     plan = importing.compare_with_target(project, plan)
-    _refuse_absent_attachments(project, plan, source)
     with write(project) as tx:
+        vetting.refuse_absent_attachments(tx, project.ledger.artifacts, plan.task, source)
         loaded = apply_plan(tx, plan, source, policy, landed, prune=prune, is_edit=is_edit)
     stop_unwanted(project)
     return loaded
-
-
-def _refuse_absent_attachments(project: Project, plan: Plan, source: str) -> None:
-    """Refuse a digest that was written by hand and names nothing, since the ledger would then seem damaged."""
-    for spec in plan.task:
-        for each in spec.attach:
-            if each.digest and not project.ledger.artifacts.is_intact(each.digest):
-                with project.ledger.read() as reader:
-                    if not reader.forgotten(each.digest):
-                        message = f'{source}: task "{spec.id}" attaches {each.file} by a digest that is not stored.'
-                        raise BadInput("attachment.unknown", message, "give only its path")
 
 
 def add_task(project: Project, title: str, fields: dict[str, object]) -> Loaded:
@@ -152,20 +139,17 @@ def _apply_resolved(
     tx: Writer, plan: Plan, source: str, policy: Policy | None, landed: Landed, *, prune: bool, is_edit: bool = False
 ) -> Loaded:
     refuse_secrets(plan, tx.secrets, source, "plan")
-    loaded, written = Loaded(), plan.task
-    if not is_edit:
-        plan = plan.but(task=tuple(_keep_edits(tx, spec, loaded) for spec in written))
-    _refuse_unknown_names(tx, plan, source, policy)
-    if policy:
-        _refuse_wider_grants(tx, plan, source, policy)
+    loaded, in_file = Loaded(), tuple(_as_stored(tx, spec) for spec in plan.task)
+    loaded.redacted += [stored.id for stored, spec in zip(in_file, plan.task, strict=True) if stored != spec]
+    plan = plan.but(task=in_file if is_edit else tuple(_keep_edits(tx, spec, loaded) for spec in in_file))
+    vetting.vet_plan(tx, plan, source, policy)
     known = tx.obligations()
     for obligation in plan.obligation:
         if known.get(obligation.id) != _as_stored(tx, obligation):
             tx.append(ev.ObligationRecorded(obligation=obligation))
             loaded.obligations.append(obligation.id)
-    for spec, in_file in zip(plan.task, written, strict=True):
-        _load_task(tx, stored := _as_stored(tx, spec), None if is_edit else _as_stored(tx, in_file), source, loaded)
-        loaded.redacted += [spec.id] if stored != spec else []
+    for spec, planned in zip(plan.task, in_file, strict=True):
+        _load_task(tx, spec, None if is_edit else planned, source, loaded)
     for contract in plan.contract:
         _load_contract(tx, contract, landed.get(contract.id), source, loaded)
     mentioned = {spec.id for spec in plan.task}
@@ -177,65 +161,6 @@ def _apply_resolved(
     return loaded
 
 
-def _refuse_unknown_names(tx: Writer, plan: Plan, source: str, policy: Policy | None) -> None:
-    def require(kind: str, name: str, known: Collection[str], who: str, *where: str | int) -> None:
-        if name not in known:
-            hint = did_you_mean(name, known, f"define that {kind}, or remove the reference")
-            message = f'{documents.locate(source, *where)}: {who} "{name}", which does not exist.'
-            raise BadInput(f"plan.unknown-{kind}", message, hint)
-
-    tasks = {*tx.task_ids(), *(spec.id for spec in plan.task)}
-    obligations = {*tx.obligations(), *(obligation.id for obligation in plan.obligation)}
-    for place, spec in enumerate(plan.task):
-        for n, other in enumerate(spec.after):
-            require("task", other, tasks, f'task "{spec.id}" comes after', "task", place, "after", n)
-        if unread := [each.file for each in spec.attach if not each.digest]:
-            message = f'{source}: task "{spec.id}" attaches {unread[0]}, and no file is read from here.'
-            raise BadInput(
-                "attachment.unread", message, f"use a plan file, or harness add TITLE --id {spec.id} --attach FILE"
-            )
-        if spec.follows:
-            require("task", spec.follows, tasks, f'task "{spec.id}" follows', "task", place, "follows")
-        if why := spec.message and policy and explain_bad_subject(spec.message, policy.subject):
-            old = tx.find_task(spec.id)
-            if not (old and old.spec.message == spec.message):
-                where = documents.locate(source, "task", place, "message")
-                raise BadInput("plan.subject", f"{where}: {why}.", "reword it, or leave it to the builder")
-        if spec.proof and policy and not policy.reads_tests:
-            where = documents.locate(source, "task", place, "proof")
-            raise BadInput("plan.proof", f"{where}: {NO_REPORT}.", "add `report` to a check in the policy")
-        if spec.mends and policy:
-            with_reports = [check.name for check in policy.check if check.report]
-            require("check", spec.mends, with_reports, f'task "{spec.id}" mends the tests of', "task", place, "mends")
-        for n, obligation in enumerate(spec.covers):
-            require("obligation", obligation, obligations, f'task "{spec.id}" covers', "task", place, "covers", n)
-        if policy and (agent := policy.agents.get(spec.agent or "")) and not agent.capabilities.has_tools:
-            message = f'{source}: task "{spec.id}" asks for {spec.agent}, a chat agent, which cannot build.'
-            raise BadInput("plan.cannot-build", message, "name another agent, or none")
-        if policy and agent and agent.capabilities.needs_network and spec.network is False:
-            message = f'{source}: task "{spec.id}" has network = false, and {spec.agent} cannot be kept from it.'
-            raise BadInput("plan.cannot-build", message, "name another agent, or none")
-        if spec.agent is not None and policy:
-            require("agent", spec.agent, policy.agents, f'task "{spec.id}" asks for the agent', "task", place, "agent")
-    for place, contract in enumerate(plan.contract):
-        for party in contract.parties:
-            side = "producer" if party == contract.producer else "consumers"
-            require("task", party, tasks, f'contract "{contract.id}" names the task', "contract", place, side)
-
-
-def _refuse_wider_grants(tx: Writer, plan: Plan, source: str, policy: Policy) -> None:
-    """Raise if a new or edited task asks for more than the policy grants.
-
-    A task that is unchanged, or only paused, is not refused for a policy that has narrowed since. It gets less.
-    """
-    for spec in plan.task:
-        if (excess := next(find_excesses(spec, policy), None)) and not (
-            (old := tx.find_task(spec.id)) and old.spec.but(paused=spec.paused) == spec
-        ):
-            hint = f"a task can only narrow the run's grant: ask for less, or widen {POLICY_FILE}"
-            raise BadInput("plan.wider-grant", f'{source}: task "{spec.id}" asks for {excess}.', hint)
-
-
 def _as_stored(tx: Writer, written: M) -> M:
     """Redact a value as the ledger would, or a plan with a secret would seem changed at every load."""
     return redact_record(written, tx.secrets) if tx.secrets.are_in(written.model_dump_json()) else written
@@ -245,11 +170,10 @@ def _keep_edits(tx: Writer, spec: TaskSpec, loaded: Loaded) -> TaskSpec:
     """Return a plan's task with the owner's edits, in each field that the plan has not changed since."""
     if not ((task := tx.find_task(spec.id)) and (planned := task.history.in_plan)):
         return spec
-    stored = _as_stored(tx, spec)
-    merged = apply_changes(planned, stored, task.spec)
-    loaded.edits_kept += [spec.id] if merged != stored else []
-    loaded.edits_replaced += [spec.id] if merged != apply_changes(planned, task.spec, stored) else []
-    return merged
+    merged = apply_changes(planned, spec, task.spec)
+    loaded.edits_kept += [spec.id] if merged != spec else []
+    loaded.edits_replaced += [spec.id] if merged != apply_changes(planned, task.spec, spec) else []
+    return _as_stored(tx, merged)  # An edit may hold what has only since become known as a secret.
 
 
 def _load_task(tx: Writer, spec: TaskSpec, in_file: TaskSpec | None, source: str, loaded: Loaded) -> None:
