@@ -8,19 +8,17 @@ from harness.lane.destinations.target import fast_forward_local
 from harness.lane.pulls import publishing
 from harness.lane.pulls.visit import Visit
 from harness.lane.receipts.issuing import read_statement, reissue_receipt
-from harness.lane.receipts.judging import judge_commits
-from harness.lane.receipts.trust import Trust
+from harness.lane.receipts.judging import find_verified_receipt
+from harness.lane.receipts.reissuing import check_landed
 from harness.ledger.ledger import Writer
 from harness.model.base.ids import Digest, Sha
 from harness.model.records.events import AlertSet, LandingObserved
 from harness.model.records.pull import Head, SeenPull
 from harness.model.records.work import Landing
-from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.task import Alert
 from harness.system.forge.client import Rejected
 from harness.system.git import history, notes, remote
 from harness.system.git.history import Commit
-from harness.system.git.merge import open_merger
 from harness.tasks.writes import write
 
 
@@ -101,18 +99,12 @@ def _obtain_receipt(visit: Visit, chain: Sequence[Commit], head: Head) -> tuple[
     context, repository, tip = visit.context, visit.context.repository, chain[-1]
     base = chain[0].parent
     assert base
-    [(verdict, found)] = judge_commits(repository, [tip], Trust(repository, context.base.trusted).find_signers)
-    if found and verdict.result == "verified":
+    if found := find_verified_receipt(repository, tip, context.base.trusted):
         return visit.project.ledger.artifacts.put_exactly(found.payload), None
-    with open_merger(repository, visit.project.worktrees, base) as merge:
-        expected = merge.apply(repository.objects.tree(base), head.commit, head.base)
-    with visit.project.ledger.read() as reader:
-        changeset = Changeset(tuple(map(reader.task, visit.pull.tasks)), ())
-    tree = checks.make_tree(context, tip.sha, f"{visit.pull.name} as it was merged", [changeset], base)
-    required = checks.list_required(context, "lane", tree, repository.changed(base, tip.sha), [changeset])
-    if isinstance(runs := checks.require_all(context, tree, required), checks.Failed):
+    runs = check_landed(context, visit.pull.tasks, base, tip.sha, f"{visit.pull.name} as it was merged")
+    if isinstance(runs, checks.Failed):
         return None, f"landed as {tip.sha[:10]}, a tree that was never tested, and {runs.run.name} fails on it"
-    if expected.conflicts or expected.tree != tip.tree:
+    if (expected := visit.merge_head(head, base)).conflicts or expected.tree != tip.tree:
         return None, f"landed as {tip.sha[:10]} with changes that no agent reviewed, so it has no receipt. Checks pass"
     earlier, trees = read_statement(visit.project, head.receipt).predicate, [each.tree for each in chain]
     caveat = f"It was reviewed on {earlier.base[:10]}, and checked on this base only after it had been merged."

@@ -1,24 +1,18 @@
-"""Chooses and takes an open pull request's next step: back to its builder, tested again, wait, or merge.
-
-Requested changes and failed checks become findings for the builder.
-"""
+"""Chooses and takes an open pull request's next step: back to its builder, tested again, wait, or merge."""
 
 import time
 from collections.abc import Sequence
 
+from harness.lane.pulls.feedback import pass_on_failures, pass_on_requests
 from harness.lane.pulls.visit import Visit
-from harness.model.base.text import listing, one_line, sanitize, tail
-from harness.model.gate import pull_rules, verdicts
+from harness.model.base.text import listing
+from harness.model.gate import pull_rules
 from harness.model.gate.pull_rules import Waiting
 from harness.model.records import events as ev
-from harness.model.records.pull import SeenCheck, SeenPull, SeenReview
-from harness.model.records.work import Actor, Finding, Review
+from harness.model.records.pull import SeenPull, SeenReview
 from harness.model.tasks.states import State
-from harness.model.tasks.task import Rework
 from harness.system.forge.client import Rejected
 from harness.system.git import remote
-from harness.system.git.merge import open_merger
-from harness.tasks.rework import send_back
 from harness.tasks.writes import write
 
 READY = Waiting("is being merged", on_machines=True)
@@ -43,15 +37,13 @@ def advance_pull(visit: Visit, seen: SeenPull) -> Waiting | None:
     blocked = Waiting(visit.pull.blocked) if visit.pull.blocked and is_given_up else None
     people = pull_rules.find_review_wait(said, visit.rules, protection) or blocked
     visit.note("is not approved" if people else "is approved", approved=not people)
-    failed, is_behind = (
-        pull_rules.find_failed_checks(checks, visit.rules),
-        visit.pull.head.base != visit.context.base.commit,
-    )
+    failed = pull_rules.find_failed_checks(checks, visit.rules)
     on_base = pull_rules.find_failed_checks(visit.forge.checks(visit.pull.head.base), visit.rules) if failed else {}
     own = {name: check for name, check in failed.items() if name not in on_base}
     if own and visit.pull.blamed != visit.pull.head.commit:
         pass_on_failures(visit, own)
         return None
+    is_behind = visit.pull.head.base != visit.context.base.commit
     if is_behind and (why := _find_refresh_reason(visit, was_on_a_broken_base=bool(failed and not own))):
         _refresh(visit, why)
         return None
@@ -133,9 +125,7 @@ def _find_refresh_reason(visit: Visit, *, was_on_a_broken_base: bool) -> str | N
     if was_on_a_broken_base and not pull_rules.find_failed_checks(visit.forge.checks(context.base.commit), visit.rules):
         return "stands on a base that has since been fixed"
     if (pair := (context.base.commit, head.commit)) not in visit.poll.conflicts:
-        with open_merger(context.repository, visit.project.worktrees, context.base.commit) as merge:
-            merged = merge.apply(context.repository.objects.tree(context.base.commit), head.commit, head.base)
-        visit.poll.conflicts[pair] = bool(merged.conflicts)
+        visit.poll.conflicts[pair] = bool(visit.merge_head(head, context.base.commit).conflicts)
     return "conflicts with the base" if visit.poll.conflicts[pair] else None
 
 
@@ -154,54 +144,3 @@ def _refresh(visit: Visit, why: str) -> None:
             tx.append(ev.LandingOvertaken(tasks=changeset.ids))
         else:
             visit.park(tx, changeset.ids, f"was tested on {retests + 1} bases, and has not been merged")
-
-
-_MOST_REMARKS, _LONGEST_REMARK = 50, 8000
-
-
-def pass_on_requests(visit: Visit, requests: tuple[SeenReview, ...]) -> None:
-    """Send a maintainer's requested changes back to the builder as findings.
-
-    As with the owner's `reject`, that spends no repair, and the same files cannot come back.
-    """
-    findings = [finding for review in requests for finding in _make_findings(visit, review)]
-    reviewer = Actor(name=one_line(requests[-1].user, 80), family=verdicts.MAINTAINER, kind="owner")
-    with write(visit.project) as tx:
-        if changeset := visit.find_offered(tx):
-            review = Review(subject=changeset.subject, reviewer=reviewer, verdict="reject", findings=tuple(findings))
-            heard = (*visit.pull.heard, *(each.id for each in requests))
-            visit.record(tx, f"has changes requested by {reviewer.name}", heard=heard, approved=False)
-            tx.append(ev.ReviewRecorded(tasks=changeset.ids, review=review))
-            for task, own in verdicts.assign_findings(review, changeset).items():
-                tx.append(ev.FindingsRaised(tasks=(task,), findings=tuple(own), charge=None))
-
-
-def pass_on_failures(visit: Visit, failed: dict[str, SeenCheck]) -> None:
-    """Send the forge's failed checks back to the builder as findings."""
-    findings = [
-        Finding(source="forge", text=f"the check {one_line(name)} failed", output=sanitize(tail(check.detail)) or None)
-        for name, check in list(failed.items())[:10]
-    ]
-    with write(visit.project) as tx:
-        if changeset := visit.find_offered(tx):
-            visit.record(tx, f"fails {listing(failed)}", blamed=visit.pull.head.commit)
-            send_back(tx, Rework(findings=dict.fromkeys(changeset.ids, findings)), visit.context.policy)
-
-
-def _make_findings(visit: Visit, review: SeenReview) -> list[Finding]:
-    remarks = visit.forge.review_comments(visit.number, review.id)
-    rest = len(remarks) - _MOST_REMARKS
-    opening = f"{review.text}\n[{rest} more remarks on lines are left out.]" if rest > 0 else review.text
-    opening = opening.strip() or ("" if remarks else "changes, with no reason given")
-    general = [(None, None, opening)] if opening else []
-    return [
-        Finding(
-            source="pull-request", path=path, line=line, text=sanitize(f"{review.user} asks: {_truncate_remark(text)}")
-        )
-        for path, line, text in (*general, *remarks[:_MOST_REMARKS])
-    ]
-
-
-def _truncate_remark(text: str) -> str:
-    rest = len(text) - _LONGEST_REMARK
-    return f"{text[:_LONGEST_REMARK]} [the other {rest} characters are left out]" if rest > 0 else text

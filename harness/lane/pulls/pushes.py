@@ -1,26 +1,16 @@
-"""Takes in a pull request's head that the ledger lacks.
-
-A person's push is kept, and becomes the candidate. So is a head of our own that a restored backup does not know.
-"""
-
-from datetime import datetime
+"""Takes in what a person has pushed to a pull request. It is kept, and becomes the candidate."""
 
 from harness.agents.attempts.work import keep_work, make_candidate
 from harness.lane.pulls.visit import Visit
-from harness.lane.receipts.envelope import Receipt
-from harness.lane.receipts.judging import judge_commits
-from harness.lane.receipts.trust import Trust
 from harness.model.base.fields import match_paths
 from harness.model.base.ids import Sha, TaskId
 from harness.model.base.text import one_line
 from harness.model.records.events import CandidateSubmitted
-from harness.model.records.pull import Head
 from harness.model.records.work import Actor, Candidate
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import FINISHED
 from harness.system.forge.client import Rejected
-from harness.system.git import history, notes, remote
-from harness.system.git.merge import open_merger
+from harness.system.git import remote
 from harness.tasks.contracts.files import contract_path
 from harness.tasks.rework import park
 from harness.tasks.writes import write
@@ -65,10 +55,8 @@ def _is_only_update(visit: Visit, theirs: Sha, base: Sha) -> bool:
     """
     if visit.pull.tip != visit.pull.pushed or not (head := visit.pull.find_head(visit.pull.pushed)):
         return False
-    objects = visit.context.repository.objects
-    with open_merger(visit.context.repository, visit.project.worktrees, base) as merge:
-        merged = merge.apply(objects.tree(base), head.commit, head.base)
-    return not merged.conflicts and merged.tree == objects.tree(theirs)
+    merged = visit.merge_head(head, base)
+    return not merged.conflicts and merged.tree == visit.context.repository.objects.tree(theirs)
 
 
 def split_into_candidates(
@@ -90,61 +78,3 @@ def split_into_candidates(
         commit = repository.commit(tree, [base], one_line(task.spec.title))
         candidates[task.id] = make_candidate(repository, task, keep_work(repository, task, commit, base, author))
     return candidates
-
-
-def find_own_receipt(visit: Visit, tip: Sha) -> Receipt | None:
-    """Return the receipt that shows this commit to be a head of ours for these very tasks, or None.
-
-    A head that the ledger knows does not count: only a person would put the branch back to one.
-    """
-    repository, pull = visit.context.repository, visit.pull
-    [commit] = history.log(repository, "--no-walk", tip)
-    if pull.find_head(tip) or not commit.receipts:
-        return None
-    notes.fetch(repository, pull.remote)
-    [(verdict, receipt)] = judge_commits(
-        repository, [commit], Trust(repository, visit.context.base.trusted).find_signers
-    )
-    return receipt if verdict.result == "verified" and set(verdict.tasks) == set(pull.tasks) else None
-
-
-def adopt_head(visit: Visit, tip: Sha, receipt: Receipt) -> None:
-    """Record a commit of ours that the ledger lacks as the pull request's head.
-
-    If its change is not the ledger's, it becomes the candidate and must pass the gate again.
-    """
-    repository, evidence = visit.context.repository, receipt.statement.predicate
-    repository.keep(tip, "pulls")
-    visit.project.ledger.artifacts.put_exactly(receipt.payload)
-    head = Head(
-        commit=tip,
-        base=evidence.base,
-        receipt=receipt.digest,
-        subject=evidence.changesets[0].subject,
-        at=datetime.fromisoformat(evidence.issued_at).timestamp(),
-        theirs=repository.resolve(f"{tip}^") if evidence.chain else None,
-    )
-    candidates = _rebuild_candidates(visit, head, receipt) if head.subject != visit.changeset().subject else []
-    with write(visit.project) as tx:
-        for task, candidate in candidates:
-            if tx.task(task).state not in FINISHED:
-                tx.append(CandidateSubmitted(tasks=(task,), candidate=candidate))
-        pull, subject = tx.pull(visit.pull.branch), tx.changeset(visit.pull.tasks[0]).subject
-        where = {"pushed": tip, "tip": tip, "theirs": head.theirs, "pushes": pull.pushes | {tip: subject}}
-        change = f"has the head {tip[:10]}, which harness pushed after the ledger's backup was made"
-        visit.record(tx, change, is_news=True, heads=(*pull.heads, head), due=bool(candidates), merges=0, **where)
-
-
-def skip_answered_requests(visit: Visit) -> None:
-    """Mark as heard the requests for changes to earlier heads, which the adopted head answered."""
-    reviews = visit.forge.reviews(visit.number)
-    answered = (each.id for each in reviews if each.state == "changes" and each.commit != visit.pull.pushed)
-    visit.note("has had its earlier requests answered", heard=tuple(dict.fromkeys((*visit.pull.heard, *answered))))
-
-
-def _rebuild_candidates(visit: Visit, head: Head, receipt: Receipt) -> list[tuple[TaskId, Candidate]]:
-    """Return each task's candidate once for each of its builders, so that none of them can review it."""
-    tasks = receipt.statement.predicate.changesets[0].tasks
-    builders = {task.id: [Actor.model_validate(party.model_dump()) for party in task.builders] for task in tasks}
-    shares = split_into_candidates(visit, visit.changeset(), head.commit, head.base, builders[tasks[0].id][-1])
-    return [(task, share.but(author=builder)) for task, share in shares.items() for builder in builders[task]]

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from harness.lane.pulls import completion, next_step, publishing, pushes
+from harness.lane.pulls import adopting, completion, next_step, publishing, pushes
 from harness.lane.pulls.visit import Visit
 from harness.model.base.causes import PullProblem
 from harness.model.gate import pull_rules
@@ -82,12 +82,12 @@ def _sync_branch(visit: Visit, seen: SeenPull | None) -> SeenPull | Waiting | No
     pull, tip = visit.pull, visit.poll.tips.get(f"refs/heads/{visit.pull.branch}")
     if tip and not pull.expects(tip):
         theirs = pushes.fetch_branch(visit)
-        if not (receipt := pushes.find_own_receipt(visit, theirs)):
+        if not (receipt := adopting.find_own_receipt(visit, theirs)):
             pushes.take_push(visit, theirs)
             return seen
-        pushes.adopt_head(visit, theirs, receipt)
+        adopting.adopt_head(visit, theirs, receipt)
         if (seen := seen or _fetch_pull(visit)) and seen.state == "open":
-            pushes.skip_answered_requests(visit)
+            adopting.skip_answered_requests(visit)
             return seen
         return Waiting("is being looked for", on_machines=True)
     if visit.is_on_offer():

@@ -9,12 +9,13 @@ from harness.model.base.causes import PullProblem
 from harness.model.base.ids import Sha, TaskId
 from harness.model.config.policy import ForgeRules
 from harness.model.records.events import PullRecorded
-from harness.model.records.pull import BranchProtection, Pull
+from harness.model.records.pull import BranchProtection, Head, Pull
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import State
 from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.system.forge.protocol import Forge
+from harness.system.git.merge import Merged, open_merger
 from harness.tasks.rework import park
 from harness.tasks.writes import write
 
@@ -83,6 +84,12 @@ class Visit:
     def is_on_offer(self) -> bool:
         with self.project.ledger.read() as reader:
             return self.find_offered(reader) is not None
+
+    def merge_head(self, head: Head, onto: Sha) -> Merged:
+        """Return what git makes of a head's change on another base."""
+        repository = self.context.repository
+        with open_merger(repository, self.project.worktrees, onto) as merge:
+            return merge.apply(repository.objects.tree(onto), head.commit, head.base)
 
     def park(self, tx: Writer, tasks: Sequence[TaskId], problem: str) -> None:
         """Stop the tasks for a problem with the pull request. Reopening it lets them go on."""

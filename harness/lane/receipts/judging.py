@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.lane.receipts.envelope import Receipt, parse_envelope
+from harness.lane.receipts.trust import Trust
 from harness.model.base.ids import Sha
 from harness.system.git import history, notes
 from harness.system.git.history import Commit
@@ -49,6 +50,12 @@ def judge_commits(repository: Repository, commits: Sequence[Commit], signers: Fi
             for inner in list_covered(repository, receipt, commit)[:-1]:
                 judged[inner.sha] = replace(verdict, commit=inner.sha, subject=inner.subject), receipt
     return [judged[commit.sha] for commit in commits]
+
+
+def find_verified_receipt(repository: Repository, commit: Commit, anchor: Sha) -> Receipt | None:
+    """Return the receipt that verifies a commit by the keys that `anchor` trusts, or None."""
+    [(verdict, receipt)] = judge_commits(repository, [commit], Trust(repository, anchor).find_signers)
+    return receipt if verdict.result == "verified" else None
 
 
 def _judge_commit(

@@ -12,11 +12,11 @@ from harness.lane.receipts.issuing import read_statement, reissue_receipt
 from harness.lane.receipts.judging import judge_commits
 from harness.lane.receipts.trust import Trust
 from harness.model.base.errors import BadInput, did_you_mean
-from harness.model.base.ids import POLICY_FILE, TaskId
+from harness.model.base.ids import POLICY_FILE, Sha, TaskId
 from harness.model.base.text import listing
 from harness.model.records import events as ev
 from harness.model.records import receipt as form
-from harness.model.records.work import Landing
+from harness.model.records.work import CheckRun, Landing
 from harness.model.tasks.changeset import Changeset
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -132,13 +132,8 @@ def _split_into_trains(project: Project, copies: Sequence[_Copy]) -> Iterator[li
 def _check_and_sign(context: Context, train: Sequence[_Copy]) -> Landing | Unsigned:
     project, base, last = context.project, context.base, train[-1].change.last
     tasks = tuple(dict.fromkeys(task for copy in train for task in copy.change.tasks))
-    with project.ledger.read() as reader:
-        changeset = Changeset(tuple(map(reader.task, tasks)), ())
-    tree = checks.make_tree(context, last.sha, f"{base.target} as it was rebased", [changeset], base.commit)
-    required = checks.list_required(
-        context, "lane", tree, context.repository.changed(base.commit, last.sha), [changeset]
-    )
-    if isinstance(runs := checks.require_all(context, tree, required), checks.Failed):
+    runs = check_landed(context, tasks, base.commit, last.sha, f"{base.target} as it was rebased")
+    if isinstance(runs, checks.Failed):
         reason = f"{runs.run.name} fails on {last.sha[:10]}: {runs.run.detail}"
         return Unsigned(tasks, reason, f"harness artifact {runs.run.log[:12]}")
     trees = [commit.tree for copy in train for commit in copy.change.commits]
@@ -153,6 +148,17 @@ def _check_and_sign(context: Context, train: Sequence[_Copy]) -> Landing | Unsig
         tx.append(ev.LandingReissued(tasks=tasks, landing=landing, replaces=replaced))
     notes.add(context.repository, [last.sha, last.tree], receipt.envelope)
     return landing
+
+
+def check_landed(
+    context: Context, tasks: Sequence[TaskId], base: Sha, commit: Sha, label: str
+) -> tuple[CheckRun, ...] | checks.Failed:
+    """Run the lane's checks on a commit by which someone else has put these tasks on `base`."""
+    with context.project.ledger.read() as reader:
+        changesets = [Changeset(tuple(map(reader.task, tasks)), ())]
+    tree = checks.make_tree(context, commit, label, changesets, base)
+    required = checks.list_required(context, "lane", tree, context.repository.changed(base, commit), changesets)
+    return checks.require_all(context, tree, required)
 
 
 def _gather_evidence(project: Project, train: Sequence[_Copy]) -> form.Evidence:
