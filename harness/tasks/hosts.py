@@ -11,7 +11,6 @@ from harness.model.base.errors import BadInput, Refused, did_you_mean
 from harness.model.base.ids import make_lease_name
 from harness.model.config.policy import Limits
 from harness.model.records import events as ev
-from harness.model.records.events import HostRecorded, OperationEnded
 from harness.model.records.hosts import Host, HostState
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -96,7 +95,7 @@ def register_host(project: Project, host: Host, lease: "Lease", limits: Limits) 
         if not lease.take(tx.sql):
             message = f'another machine is the host "{host.name}", and its lease has not run out.'
             raise Refused("host.taken", message, "harness host --name NAME")
-        tx.append(HostRecorded(host=host))
+        tx.append(ev.HostRecorded(host=host))
     lease.hold()
 
 
@@ -106,4 +105,4 @@ def _give_up_on(tx: Writer, name: str, limits: Limits) -> None:
         detail = f"the lease of its host, {name}, ran out"
         if operation.tasks and is_still_wanted(tx, operation):
             count_failure(tx, operation.tasks, detail, limits)
-        tx.append(OperationEnded(tasks=operation.tasks, operation=operation.id, result=detail, lapsed=True))
+        tx.append(ev.OperationEnded(tasks=operation.tasks, operation=operation.id, result=detail, lapsed=True))

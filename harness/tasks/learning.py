@@ -12,7 +12,6 @@ from harness.model.memory.authors import HARNESS, Author
 from harness.model.memory.facts import Fact, merge_facts
 from harness.model.memory.lessons import Lesson
 from harness.model.records import events as ev
-from harness.model.records.events import FactRecorded
 from harness.model.records.work import Finding, Operation
 from harness.model.tasks.states import FINISHED
 from harness.model.tasks.task import Task
@@ -123,7 +122,7 @@ def record_fact(tx: Writer, new: Fact) -> Fact:
     old, task = tx.memory.find_fact(new.id), new.sources[-1].author.task
     fact = merge_facts(old, new) if old else new
     tasks = (task,) if task and not new.origin and tx.find_task(task) else ()
-    tx.append(FactRecorded(tasks=tasks, fact=fact, change="restated" if old else "added"))
+    tx.append(ev.FactRecorded(tasks=tasks, fact=fact, change="restated" if old else "added"))
     return fact
 
 
@@ -135,7 +134,7 @@ def end_fact(
     cause: Replaced | SourceGone | None = None,
 ) -> None:
     """Supersede or retire a fact, and retire what a model derived from it, unless that is its replacement."""
-    tx.append(FactRecorded(fact=fact.but(state=state, why=why, stored_cause=cause), change=state))
+    tx.append(ev.FactRecorded(fact=fact.but(state=state, why=why, stored_cause=cause), change=state))
     for derived in tx.memory.facts_by_key(f"@cites:{fact.id}"):
         if fact.id not in derived.replaces and not derived.vouched and tx.memory.fact(derived.id).is_live:
             end_fact(tx, derived, "retired", f"it rests on {fact.id}, which is {state}")

@@ -112,11 +112,11 @@ def _find_reverts(project: Project, since: str, tip: Sha) -> dict[str, Sha]:
         named = re.findall(r"(?m)^This reverts commit ([0-9a-f]{7,64})\b", message)
         reverted = history.log(repository, "--no-walk", "--ignore-missing", *named, "--") if named else []
         names = [name for each in reverted for name in (each.sha, *each.tasks)]
-        found |= dict.fromkeys(names or _find_undone_tasks(repository, commit, recent), commit.sha)
+        found |= dict.fromkeys(names or _find_reverted_tasks(repository, commit, recent), commit.sha)
     return found
 
 
-def _find_undone_tasks(repository: Repository, commit: history.Commit, tasks: Iterable[Task]) -> list[str]:
+def _find_reverted_tasks(repository: Repository, commit: history.Commit, tasks: Iterable[Task]) -> list[str]:
     """Return the tasks that a commit wholly undoes, if it does nothing else.
 
     Moving or reworking a file is no revert.

@@ -87,14 +87,8 @@ class _Examination:
     def __init__(
         self, context: Context, tree: Tree, check: Check, run: CheckRun, cases: Cases, patches: Mapping[str, str]
     ) -> None:
-        self.context, self.tree, self.check, self.run, self.cases, self.patches = (
-            context,
-            tree,
-            check,
-            run,
-            cases,
-            patches,
-        )
+        self.context, self.tree, self.check = context, tree, check
+        self.run, self.cases, self.patches = run, cases, patches
         self.before = runs.read_cases(context, runs.obtain_base_run(context, tree, check)) if check.complete else None
         self.caveats: list[str] = []
         comparison = compare_with_base(context, tree, self.before or Cases(()), cases)
@@ -141,10 +135,8 @@ class _Examination:
             return []
         tree = self.tree.but(label=f"{self.tree.label}, repeating {len(chosen)} of its tests")
         narrowed = narrow(self.check, chosen, _REPEATS)
-        run = runs.find_failure(self.context, tree.commit, narrowed) or runs.find_pass(
-            self.context, tree.commit, narrowed
-        )
-        seen = runs.read_cases(self.context, run or runs.run_afresh(self.context, tree, narrowed))
+        failed = runs.find_failure(self.context, tree.commit, narrowed)  # A later pass does not cancel it.
+        seen = runs.read_cases(self.context, failed or runs.obtain_run(self.context, tree, narrowed))
         if unselected := [case.test for case in chosen if not (seen and case.test in seen.ran)]:
             self.caveats.append(f"Its `select` did not run {listing(unselected, 3)}, which was therefore not repeated.")
             self.check = self.check.but(select=None) if not (seen and seen.ran) else self.check

@@ -34,8 +34,7 @@ def judge_run(context: Context, tree: Tree, check: RequiredCheck, run: CheckRun)
         run = _judge_failure(context, tree, check, run, cases)
     elif check.complete and tree.beneath and is_from_policy(context, check):
         before = runs.read_cases(context, runs.obtain_base_run(context, tree, check))
-        if vanished := _find_vanished(context, tree, before, cases):
-            return _fail(run, f"{count(len(vanished), 'test')} of the base no longer ran", vanished)
+        run = _fail_for_vanished(context, tree, run, before, cases) or run
     if run.outcome != "pass":
         return run
     reruns = judge_reruns(context, tree, check, cases)
@@ -57,8 +56,8 @@ def _judge_failure(context: Context, tree: Tree, check: Check, run: CheckRun, ca
         return _fail(run, run.detail, describe_failures(context, run, added))
     if run.tests.exit_code != base.tests.exit_code:
         return _fail(run, f"{run.detail}, where it exited {base.tests.exit_code} on the base", [])
-    if vanished := _find_vanished(context, tree, runs.read_cases(context, base), cases):
-        return _fail(run, f"{count(len(vanished), 'test')} of the base no longer ran", vanished)
+    if failed := _fail_for_vanished(context, tree, run, runs.read_cases(context, base), cases):
+        return failed
     failures = describe_failures(context, run, list(cases.failing.values()))
     if not run.tests.passed:  # A runner may give up before it has tested anything.
         return _fail(run, f"{run.detail}, and no test passed", failures)
@@ -86,15 +85,18 @@ def describe_failures(context: Context, run: CheckRun, cases: list[Case]) -> lis
     return [known.get(c.id) or Problem(test=c.test, text=f"{c.id} fails", path=c.file) for c in cases[:MOST_NAMED]]
 
 
-def _find_vanished(context: Context, tree: Tree, before: Cases | None, after: Cases) -> list[Problem]:
-    """Return a problem for each test that ran on the base and not here, unless it is meant to go."""
+def _fail_for_vanished(
+    context: Context, tree: Tree, run: CheckRun, before: Cases | None, after: Cases
+) -> CheckRun | None:
+    """Return the run as a failure if a test that is not meant to go ran on the base and not here, or else None."""
     vanished = compare_with_base(context, tree, before, after).vanished if before and not tree.is_undo else {}
     advice = "Make it run again or, if the task calls for its removal, declare that with a reason"
-    return [
+    problems = [
         Problem(test=case.test, text=f"{case.test} ran on the base, and {what} here. {advice}", path=case.file)
         for case, what in vanished.items()
         if not any(is_named(case, name) for name in tree.may_remove)
     ]
+    return _fail(run, f"{count(len(problems), 'test')} of the base no longer ran", problems) if problems else None
 
 
 def _fail(run: CheckRun, detail: str, problems: list[Problem]) -> CheckRun:

@@ -16,6 +16,7 @@ from harness.project.project import Project
 from harness.project.workspace.context import Context
 from harness.system.git import history
 from harness.tasks.plans.loading import Loaded, add_task
+from harness.tasks.plans.titles import find_free_id
 
 _MOST_COMMITS = 100
 
@@ -86,7 +87,6 @@ def add_mending_task(project: Project) -> Loaded:
     if under_way:
         message = f"{under_way[0].id} is to mend those already: it is {under_way[0].state}."
         raise Refused("task.exists", message, under_way[0].status.next)
-    names = ("mend-tests", *(f"mend-tests-{number}" for number in range(2, len(taken) + 3)))
     said = "\n".join(f"{each.text}{f' (at {each.path}:{each.line})' if each.line else ''}" for each in red.failing)
     brief = [
         f"The check {red.check} has {count(red.failed, 'failing test')} on {found.target}. Its runner reports:",
@@ -94,7 +94,7 @@ def add_mending_task(project: Project) -> Loaded:
         "Find the cause of each, and fix the code. Change a test only if the test is what is wrong.",
     ]
     fields: dict[str, object] = {
-        "id": next(name for name in names if name not in taken),
+        "id": find_free_id("mend-tests", taken),
         "brief": "\n\n".join(brief),
         "criteria": ["The tests that it mends pass because their cause is fixed, and none is weakened"],
         "mends": red.check,

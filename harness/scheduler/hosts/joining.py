@@ -53,7 +53,7 @@ def serve_as_host(
     name = re.sub(r"[^\w-]", "-", os.uname().nodename.partition(".")[0], flags=re.ASCII) if name is None else name
     documents.validate(_Declared, {"name": name, "label": labels}, "", "host")
     offered = _choose_agents(base.policy, agents)
-    unbilled = tuple(each for each in offered if each in find_subscribed_agents(project, base))
+    unbilled = tuple(sorted(find_subscribed_agents(project, base).intersection(offered)))
     host = Host(
         name=name, agents=offered, subscribed=unbilled, labels=tuple(labels), slots=slots or base.policy.workers
     )

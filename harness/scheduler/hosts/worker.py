@@ -68,10 +68,8 @@ class Worker:
         host = self._host
         never_create(self._project.repository.common_dir)
         self._say(f"{host.name} has joined, with {count(host.slots, 'slot')} for {', '.join(host.agents) or 'checks'}")
-        for operation in sweep_job_folders(
-            self._project, self._project.base()
-        ):  # Those that it left when it last ended.
-            if operation.host == host.name:
+        for operation in sweep_job_folders(self._project, self._project.base()):
+            if operation.host == host.name:  # It was left open when this host last ended.
                 self._start_job(operation.id)
         error = None
         async with anyio.create_task_group() as group:
@@ -212,12 +210,8 @@ class Worker:
             context = Context(self._project, base, id, control)
             is_new = not (operation.launch or operation.lapsed or context.folder.exists())
             self._say(f"{id} {'starts' if is_new else 'is resumed'}: {'+'.join(operation.tasks) or operation.reason}")
-            perform(
-                context,
-                operation,
-                run_operation_from_ledger if is_new else choose_resume_handler(operation),
-                self._leaving,
-            )
+            handler = run_operation_from_ledger if is_new else choose_resume_handler(operation)
+            perform(context, operation, handler, self._leaving)
 
     def _load_base(self, operation: Operation) -> Base | None:
         """Return an operation's base, with the policy read from the commit that the controller read it from.

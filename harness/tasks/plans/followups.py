@@ -6,6 +6,7 @@ from harness.model.tasks.states import FINISHED
 from harness.project.project import Project
 from harness.tasks.loose_ends import list_loose_ends
 from harness.tasks.plans.loading import Loaded, add_task
+from harness.tasks.plans.titles import find_free_id
 
 _LONGEST_TITLE = 72
 _MOST_TOUCHED = 30
@@ -32,9 +33,8 @@ def add_followup(project: Project, task_id: str, text: str | None, item: int | N
         raise BadInput("followup.exists", f"{id} is on the board already.", "give another --id")
     first_line = text.partition("\n")[0] or f'Follow up on "{one_line(task.spec.title, _LONGEST_TITLE - 15)}"'
     title = one_line(first_line, _LONGEST_TITLE)
-    names = (f"{task.id[:58].rstrip('.')}-{number}" for number in range(2, len(taken) + 3))
     fields: dict[str, object] = {
-        "id": id or next(name for name in names if name not in taken),
+        "id": id or find_free_id(task.id[:58].rstrip("."), taken, first=2),
         "brief": "\n\n".join(filter(None, [text if text != title else "", end.as_brief if end else ""])),
         "follows": task.id,
         "after": [] if task.state in FINISHED else [task.id],

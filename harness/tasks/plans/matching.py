@@ -17,6 +17,7 @@ from harness.model.base.ids import TaskId
 from harness.model.base.text import slug
 from harness.model.records.origins import Origin
 from harness.tasks.plans.importers.protocol import Item, Step, TaskList
+from harness.tasks.plans.titles import find_free_id
 
 N = TypeVar("N")
 T = TypeVar("T")
@@ -191,6 +192,5 @@ def _choose_id(name: str, item: Item, used: set[str]) -> TaskId:
     words = words[:25].rpartition("-")[0] or words[:24] if len(words) > 24 else words
     words = re.sub(r"(?:-(?:a|an|and|for|in|of|the|to|with))+$", "", words)
     wanted = re.sub(r"[^\w.-]|\.(?=\.|$|lock$)|^[.-]", "_", (item.id or f"{slug(name)}-{words}")[:60], flags=re.ASCII)
-    choices = itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2)))
-    used.add(id := next(each for each in choices if each not in used))
-    return TaskId(id)
+    used.add(id := find_free_id(wanted, used))
+    return id

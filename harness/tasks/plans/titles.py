@@ -1,12 +1,13 @@
 """Identifies tasks from `add` or a checklist by their titles, so that none replaces another by accident."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Container, Mapping, Sequence
 from difflib import get_close_matches
 
 from harness.ledger.ledger import Writer
 from harness.ledger.reader import Reader
 from harness.model.base.errors import Refused
-from harness.model.base.ids import digest
+from harness.model.base.ids import TaskId, digest
 from harness.model.base.redaction import redact_record
 from harness.model.base.text import slug
 from harness.model.config.plan import TaskSpec
@@ -24,6 +25,12 @@ def choose_id(tx: Writer, title: str, wanted: str) -> str:
     known = (id for id in (plain, distinct) if (task := tx.find_task(id)) and stored in _list_titles(task))
     wanted = wanted if stored == title else plain
     return next(known, distinct if tx.find_task(wanted) else wanted)
+
+
+def find_free_id(stem: str, taken: Container[str], first: int = 1) -> TaskId:
+    """Return the first id that is not taken among `stem`, `stem-2`, `stem-3` and so on, from the `first` of those."""
+    ids = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(first))
+    return TaskId(next(id for id in ids if id not in taken))
 
 
 def _list_titles(task: Task) -> tuple[str, str]:
@@ -44,9 +51,8 @@ def refuse_title_clash(tx: Writer, spec: TaskSpec) -> None:
     """Refuse to replace what the owner asked of a task only because a new one has the same title."""
     if not (earlier := tx.find_task(spec.id)):
         return
-    if earlier.spec.digest != redact_record(spec, tx.secrets).digest or not set(earlier.spec.covers) <= set(
-        spec.covers
-    ):
+    is_same = earlier.spec.digest == redact_record(spec, tx.secrets).digest
+    if not (is_same and set(spec.covers).issuperset(earlier.spec.covers)):
         edit = "" if earlier.delivery.landed else f", or --id {spec.id} to edit that one"
         raise Refused("task.exists", _describe_clash(earlier), f"give --id with a new name to add this one{edit}")
 
