@@ -121,6 +121,20 @@ def test_nothing_is_signed_for_a_rebased_tree_that_fails_a_check(shared):
     assert refused.code == 1 and "alone fails on" in refused.err and not shared.events("landing.reissued")
 
 
+def test_a_new_receipt_tells_of_what_happened_in_its_own_checks(shared):
+    shared.checks(f"if test -e theirs.txt; then echo more >> README.md; ! mkdir {shared.root}/once; fi")
+    shared.add("a")
+    shared.run()
+    pull(shared, {"theirs.txt": "x"})
+
+    shared.ok("verify", "--reissue")
+
+    assert receipt(shared, "a")["caveats"][1:] == [
+        "The check tests or its set-up changed README.md. That did not land.",
+        "The check tests passed only after failing on the same tree.",
+    ]
+
+
 def test_a_tasks_own_check_is_run_on_its_own_commit(shared):
     shared.add("a", check=[{"name": "there", "run": "test -e a.txt"}])
     shared.add("b", after=["a"], builds="rm a.txt")

@@ -4,15 +4,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from harness import __version__
+from harness.lane.receipts.caveats import describe_review_doubts, describe_run_doubts, list_caveats
 from harness.lane.receipts.envelope import Receipt, parse_envelope, sign_statement
-from harness.lane.receipts.evidence import (
-    describe_changeset,
-    describe_check,
-    describe_empty_checks,
-    describe_review_doubts,
-    describe_test_doubts,
-    list_caveats,
-)
+from harness.lane.receipts.evidence import describe_changeset, describe_check
 from harness.lane.receipts.keys import load_listed_key
 from harness.model.base.ids import Digest, Sha
 from harness.model.base.redaction import redact_record
@@ -56,8 +50,7 @@ def issue_receipt(
     caveats += [f"To settle a conflict, {listing(regenerated)} was generated again."] if regenerated else []
     caveats += [f"{each.reviewer.name} could not read {listing(each.unseen)}." for each in reviews if each.unseen]
     every_run = (*runs, *(run for changeset in train if changeset.checked for run in changeset.checked.runs))
-    caveats += [f"The check {run.name} passed only after failing on the same tree." for run in every_run if run.flaky]
-    caveats += [*describe_empty_checks(project.ledger.artifacts, every_run), *doubts]
+    caveats += [*describe_run_doubts(project.ledger.artifacts, every_run), *doubts]
     evidence = form.Evidence(
         harness=__version__,
         issued_at=_now(),
@@ -83,8 +76,8 @@ def reissue_receipt(
         seq, head = reader.head()
     later = {"issued_at": _now(), "ledger": form.LedgerHead(seq=seq, hash=head), "policy": base.policy_digest}
     evidence = evidence.but(**later, base=base.commit, checks=tuple(map(describe_check, runs)), chain=tuple(trees[:-1]))
-    caveats = (caveat, *evidence.caveats, *describe_empty_checks(project.ledger.artifacts, runs))
-    caveats += tuple(describe_test_doubts(evidence.checks, ()))
+    caveats = (caveat, *evidence.caveats, *list_caveats(base, (), evidence.checks))
+    caveats += tuple(describe_run_doubts(project.ledger.artifacts, runs))
     return _sign_and_store(project, base, trees[-1], evidence.but(caveats=tuple(dict.fromkeys(caveats))))
 
 
