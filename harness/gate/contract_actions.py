@@ -17,14 +17,12 @@ from harness.model.tasks.task import Rework
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.project.workspace.context import Context
-from harness.system.git.merge import open_merger
-from harness.tasks.compose import compose
 from harness.tasks.contracts import negotiation
 from harness.tasks.contracts.files import contract_path, read_contracts, retirement_task_id
 from harness.tasks.contracts.versions import Difference, compare_contracts, label_contract
 from harness.tasks.operations import stop_unwanted
 from harness.tasks.plans.reading import read_contract_file
-from harness.tasks.stacking import merge_without_blame
+from harness.tasks.stacking import compose_without_blame
 from harness.tasks.writes import write
 
 
@@ -215,9 +213,6 @@ def _merge_sides(context: Context, report: ContractReport) -> Sha:
         return context.base.commit
     if unbuilt := [task.id for task in open_ones[0].tasks if not task.build.candidate]:
         raise Refused("contract.unbuilt", f"{', '.join(unbuilt)} has no candidate to try.", "harness run")
-    beneath = merge_without_blame(context, open_ones[0])
-    with open_merger(context.repository, context.project.worktrees, context.base.commit) as merge:
-        composed = compose(context, merge, beneath.tip, open_ones[0])
-    if isinstance(composed, Rework):
+    if isinstance(composed := compose_without_blame(context, open_ones[0]), Rework):
         raise Refused("contract.unmerged", f"{next(iter(composed.findings.values()))[0].text}.", "harness run")
     return composed.commit

@@ -20,7 +20,7 @@ from harness.project.workspace.workspace import SetupFailed, Workspace, open_fre
 from harness.system.process import launch
 from harness.system.process.feeding import InputFeed
 from harness.system.process.job import Exit
-from harness.tasks.stacking import merge_layers, open_stack, read_stack
+from harness.tasks.stacking import compose_without_blame
 
 _LONGEST_PROMPT = 2000
 """Bytes. A longer line is shown only once it has ended."""
@@ -49,17 +49,13 @@ def _merge_candidate(context: Context, task_id: str) -> Sha:
     """Return a commit of the base with the task's changeset, and the unlanded work that it stands on."""
     with context.project.ledger.read() as reader:
         task, changeset = reader.task(task_id), reader.changeset(task_id)
-        stack = read_stack(reader, changeset)
     if task.delivery.landed:
         raise Refused("task.cannot-try", f"cannot try {task.id}: it has landed.", f"try {context.base.target} itself")
     if unbuilt := [each.id for each in changeset.tasks if not each.build.candidate]:
         raise Refused("task.no-candidate", f"there is no candidate for {listing(unbuilt)} yet.", task.status.next)
     if changeset.is_previewed and context.base.above:
         return context.base.commit
-    context.project.obtain(*changeset.commits)
-    with open_stack(context) as empty:
-        composed = merge_layers(empty, stack.but(optional=tuple(stack.layers)))[1].compose(changeset)
-    if isinstance(composed, Rework):
+    if isinstance(composed := compose_without_blame(context, changeset), Rework):
         why = one_line(next(iter(composed.findings.values()))[0].text, 500)
         raise Refused("task.cannot-try", f"cannot try {task.id}: {why.rstrip('.')}.", "harness run")
     return composed.commit

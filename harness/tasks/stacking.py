@@ -143,3 +143,11 @@ def merge_without_blame(context: Context, changeset: Changeset) -> MergedStack:
     with context.project.ledger.read() as reader:
         stack = read_stack(reader, changeset)
     return merge_stack(context, stack.but(optional=tuple(stack.layers)))
+
+
+def compose_without_blame(context: Context, changeset: Changeset) -> Composed | Rework:
+    """Merge a changeset onto as much as merges of what it stands on now, for a command that records nothing."""
+    context.project.obtain(*changeset.commits)
+    beneath = merge_without_blame(context, changeset)
+    with open_stack(context) as empty:
+        return compose(context, empty.merge, beneath.tip, changeset)

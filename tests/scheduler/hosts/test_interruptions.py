@@ -56,3 +56,12 @@ def test_the_owner_is_told_of_files_that_stay_on_a_lost_host_or_in_a_claim_on_an
     assert "its files were not saved" in project.ok("release", "api").err
     laptop.refused("claim.stale", "submit", "api", cwd=taken["worktree"])
     assert "mine" in laptop.kept("api", "mine.txt")
+
+
+def test_a_contract_is_tried_from_a_machine_that_built_neither_side(pair, postgres):
+    cluster = Cluster(pair, postgres)
+    cluster.configure(protected=["api.sh"])
+    desk = cluster.machine("desk")
+    pair.run(code=1)
+
+    desk.ok("contract", "check", "orders")
