@@ -52,6 +52,7 @@ def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None, 
     unbilled = snapshots.find_subscribed_agents(project, base)
     landed = read_landed_contracts(project, plan) if plan else {}
     plan = compare_with_target(project, plan) if plan else None
+    project.learn_secrets()
     with project.ledger.write_and_roll_back() as tx:
         imported = apply_plan(tx, plan, source, base.policy, landed).imported if plan else None
         if only:

@@ -151,3 +151,13 @@ def test_a_large_plan_is_summed_up_in_a_screen_or_so(project):
 
 def test_it_needs_a_plan_file_and_drafts_nothing(project):
     project.refused("usage", "plan", "--dry-run", "--from", "README.md", code=2)
+
+
+def test_both_rehearsals_know_a_landed_task_that_quotes_a_copied_files_secret(project):
+    project.configure(workspace={"copy": [".env"]})
+    project.edit({".env": "SHOP_TOKEN=s3cr3t-0123456789abcdef\n"})
+    project.add("a", brief="It logs s3cr3t-0123456789abcdef")
+    project.run()
+
+    assert project.plan("--dry-run")["would_load"]["unchanged"] == ["a"]
+    assert project.run("--dry-run", "--json").json["start"] == []
