@@ -12,7 +12,7 @@ from harness.model.tasks.decisions import Seen
 from harness.model.tasks.states import State
 from harness.project.project import Project
 from harness.tasks import alerts, decisions, delivery, steering
-from harness.tasks.decisions import find_last_decision, undo_decision
+from harness.tasks.taking_back import find_last_decision, undo_decision
 
 
 class Action(Written):

@@ -33,5 +33,5 @@ def _why_dead(client: httpx.Client, url: str, origin: str, unfollowed: tuple[str
                     return f"answered {reply.status_code}" if reply.status_code >= 400 else None
                 url = urljoin(url, reply.headers["location"])
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-            return f"gave no answer ({error or type(error).__name__})"
+            return f"gave no answer ({str(error) or type(error).__name__})"
     return "redirects without end"

@@ -1,1 +1,1 @@
-"""Carries out one run of a check, on this machine or on a host. `gate/checks.py` chooses which."""
+"""Carries out one run of a check, on this machine or on a host. `gate/runs.py` chooses which."""
