@@ -8,16 +8,16 @@ from harness.agents.adapters.protocol import AgentResult, Failure
 from harness.agents.attempts import agent
 from harness.agents.attempts.briefs import make_review_brief
 from harness.agents.attempts.ending import end_attempt, record_failure
-from harness.agents.attempts.package import digest_review_prompt
 from harness.agents.attempts.results import parse_answer
+from harness.agents.attempts.templates import digest_review_prompt
 from harness.agents.attempts.workspaces import review_workspace
 from harness.model.base.ids import Sha
 from harness.model.base.text import sanitize
 from harness.model.config.families import find_family
 from harness.model.config.kinds import CAPABILITIES
 from harness.model.gate import verdicts
-from harness.model.gate.defects import is_source
 from harness.model.gate.grounds import explain_groundless
+from harness.model.gate.paths import is_source
 from harness.model.records.brief import Brief
 from harness.model.records.caveats import LARGE_FILE
 from harness.model.records.events import ReviewRecorded

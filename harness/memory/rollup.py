@@ -54,7 +54,7 @@ def roll_up(project: Project) -> RollUp:
         for scope in reader.memory.scopes():
             save, *others = reader.memory.heads(scope)
             if others or (scope not in finished and (scope != STANDING_BRIEF or save.origin)):
-                scopes.append(_summarise_scope(save, others))
+                scopes.append(_summarize_scope(save, others))
     asking = {item.task for item in board.inbox}
     open_tasks = [task for task in board.tasks if task.state not in FINISHED and task.id not in asking]
     return RollUp(
@@ -68,7 +68,7 @@ def roll_up(project: Project) -> RollUp:
     )
 
 
-def _summarise_scope(save: Save, others: Sequence[Save]) -> Scope:
+def _summarize_scope(save: Save, others: Sequence[Save]) -> Scope:
     return Scope(
         scope=save.scope,
         version=save.id,

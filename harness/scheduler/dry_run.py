@@ -44,7 +44,7 @@ class DryRun:
     """How another tool's task list would become tasks."""
 
 
-def plan_dry_run(project: Project, plan_file: Path | None, workers: int | None, only: Sequence[str] = ()) -> DryRun:
+def rehearse_run(project: Project, plan_file: Path | None, workers: int | None, only: Sequence[str] = ()) -> DryRun:
     """Return a run's first decision. The plan is loaded in a transaction that is then rolled back."""
     require_owner("rehearse a run")
     base = project.base()

@@ -17,7 +17,7 @@ from typing import Literal
 import anyio
 
 from harness.agents.attempts.standalone import end_orphans
-from harness.lane.holds import count_rechecks, find_lifted_holds
+from harness.lane.holds import find_lifted_holds
 from harness.ledger.database import Disconnected
 from harness.ledger.reader import Reader
 from harness.ledger.rows import UnreadableRow
@@ -41,6 +41,7 @@ from harness.scheduler.footprints import Footprints
 from harness.scheduler.maintenance import Maintenance
 from harness.scheduler.perform import Handler, choose_handler, choose_resume_handler, perform
 from harness.scheduler.poller import Poller
+from harness.scheduler.rechecks import count_rechecks
 from harness.scheduler.supervisor import Supervisor
 from harness.scheduler.table_repair import repair_tables
 from harness.system.errors import log_and_ignore

@@ -19,11 +19,11 @@ from harness.project.project import Project
 from harness.project.secrets import list_env_tables
 from harness.project.workspace.containment import choose_for_set_up
 from harness.scheduler.snapshot import find_installed_agents
-from harness.system.git.command import read_git_version as git_version
+from harness.system.git.command import read_git_version
 
 
 def _check_git(project: Project, base: Base) -> str:
-    version = ".".join(map(str, numbers := git_version()))
+    version = ".".join(map(str, numbers := read_git_version()))
     if numbers < (2, 39):
         raise Broken("git.too-old", f"git {version} is too old.", "install git 2.39 or later")
     if not project.repository.has_identity():

@@ -94,14 +94,14 @@ def run(
                 project.fetch(remote)
         while True:
             try:
-                summarise = _start_summary(project)
+                summarize = _start_summary(project)
                 interrupted = _run_controller(project, workers, follow, "watch" if watch else "once", name, only)
                 break
             except GaveUp:
                 raise
             except Disconnected:  # While it was starting. After that, the controller waits by itself.
                 time.sleep(_STANDING_BY)
-    return summarise(interrupted)
+    return summarize(interrupted)
 
 
 def _try_become_controller(project: Project, held: ExitStack, only: Sequence[str], *, standby: bool) -> str | None:
@@ -135,7 +135,7 @@ def promote(project: Project, task_ids: Sequence[str], why: str | None, seen: st
 
     A controller that is running lands them. Otherwise this process becomes one, which starts no agent.
     """
-    summarise, interrupted = _start_summary(project), False
+    summarize, interrupted = _start_summary(project), False
     promoted = request_promotion(project, task_ids, why, seen)
     while _is_promotion_pending(project, promoted):
         follow([])
@@ -143,7 +143,7 @@ def promote(project: Project, task_ids: Sequence[str], why: str | None, seen: st
             interrupted = _run_controller(project, None, follow, "lane-only", name)
             break
     follow([])
-    return Promotion(**vars(summarise(interrupted)), promoted=list(promoted))
+    return Promotion(**vars(summarize(interrupted)), promoted=list(promoted))
 
 
 def _is_promotion_pending(project: Project, tasks: Sequence[TaskId]) -> bool:
@@ -197,7 +197,7 @@ def _start_summary(project: Project) -> Callable[[bool], RunSummary]:
     with project.ledger.read() as reader:
         first_seq = reader.head()[0]
 
-    def summarise(interrupted: bool) -> RunSummary:
+    def summarize(interrupted: bool) -> RunSummary:
         with project.ledger.read() as reader:
             landed = reader.events_of(LandingObserved, after=first_seq)
             closed = [str(task) for event in reader.events_of(TaskClosed, after=first_seq) for task in event.tasks]
@@ -219,4 +219,4 @@ def _start_summary(project: Project) -> Callable[[bool], RunSummary]:
             agent_runs=agent_runs,
         )
 
-    return summarise
+    return summarize

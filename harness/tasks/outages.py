@@ -1,9 +1,8 @@
 """Sets an agent aside when its provider fails, and takes it back."""
 
 from harness.ledger.ledger import Writer
-from harness.model.base.errors import BadInput, did_you_mean
 from harness.model.base.text import count, one_line
-from harness.model.config.policy import Limits, Policy
+from harness.model.config.policy import Limits, require_agent
 from harness.model.records import events as ev
 from harness.model.records.availability import Availability, compute_retry_time
 from harness.model.records.work import Operation
@@ -37,9 +36,3 @@ def retry_agent(project: Project, name: str) -> None:
     require_agent(project.base().policy, name)
     with write(project) as tx:
         tx.append(ev.AgentTakenBack(agent=name))
-
-
-def require_agent(policy: Policy, name: str) -> None:
-    if name not in policy.agents:
-        hint = did_you_mean(name, policy.agents, "harness agents")
-        raise BadInput("agent.unknown", f'there is no agent "{name}".', hint)

@@ -11,7 +11,7 @@ import pytest  # noqa: F401  Each fork imports the test runner's main module aga
 
 import harness
 import tests.support.commands  # noqa: F401
-from harness.agents.attempts import package
+from harness.agents.attempts.templates import _load_templates
 from harness.cli.parsing import build_app
 from harness.model.base.fields import Model
 from harness.model.config.families import find_family
@@ -43,7 +43,7 @@ def _build(model):
 
 _build(Model)
 for name in ("build", "review", "shared"):
-    package._load_templates().get_template(f"{name}.md")
+    _load_templates().get_template(f"{name}.md")
 anyio.run(anyio.sleep, 0)
 # These compile long patterns on first use, which is in nearly every command.
 find_family("")

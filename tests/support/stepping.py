@@ -11,12 +11,13 @@ from unittest import mock
 
 from harness.agents.attempts import agent
 from harness.gate import checks
-from harness.lane.holds import count_rechecks, find_lifted_holds
+from harness.lane.holds import find_lifted_holds
 from harness.model.records.events import TaskHeld
 from harness.model.scheduling.decide import decide
 from harness.project.workspace.context import Context
 from harness.scheduler.footprints import Footprints
 from harness.scheduler.perform import choose_handler, choose_resume_handler, perform
+from harness.scheduler.rechecks import count_rechecks
 from harness.scheduler.snapshot import add_footprints, read_snapshot
 from harness.system.process import launch
 from harness.system.process.job import JobFolder

@@ -1,4 +1,4 @@
-"""Asks a model to merge near-duplicate facts and to summarise them. Only the owner starts this, never a run."""
+"""Asks a model to merge near-duplicate facts and to summarize them. Only the owner starts this, never a run."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -75,7 +75,7 @@ def _group_facts(context: Context) -> tuple[list[list[Fact]], dict[str, Recalled
 
 
 def _can_consolidate(reader: Reader, fact: Fact) -> bool:
-    """Return whether a fact may be merged or summarised.
+    """Return whether a fact may be merged or summarized.
 
     One that may be sealed from someone is left alone, since its new wording would not be sealed.
     """

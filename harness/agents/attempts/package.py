@@ -1,19 +1,13 @@
 """Fits a brief and memory to a budget, and renders the prompt. The same inputs give the same bytes."""
 
-import json
-import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from harness.bundled import bundled
-from harness.memory import pages
+from harness.agents.attempts.templates import optional_heading, render_prompt
 from harness.memory.recall import Recall, recall
-from harness.model.base import text
 from harness.model.base.errors import Refused
-from harness.model.base.ids import POLICY_FILE, Digest, digest
+from harness.model.base.ids import POLICY_FILE
 from harness.model.base.text import listing
 from harness.model.config.policy import Base
 from harness.model.gate.findings import cut_to_fit
@@ -21,9 +15,6 @@ from harness.model.memory.recalled import Memory
 from harness.model.memory.selection import Kind, Manifest, Offer, estimate_tokens, select
 from harness.model.records.brief import Brief
 from harness.project.project import Project
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
 
 _OPTIONAL = {"message": "messages", "lesson": "lessons", "handoff": "other_handoffs", "fact": "facts"}
 _OPTIONAL |= {"earlier-task": "earlier_tasks"}
@@ -125,47 +116,3 @@ def _build_memory(offers: Iterable[Offer]) -> Memory:
         else:
             fields[offer.kind.replace("-", "_")] = offer.value
     return Memory.model_validate(fields | lists)
-
-
-_COMPILING = threading.Lock()
-"""Or each of a run's first attempts would compile the same templates."""
-
-
-def render_prompt(brief: Brief, materials: str, *, has_tools: bool) -> str:
-    return render_template(brief.form, brief=brief, materials=materials, has_tools=has_tools)
-
-
-def render_template(name: str, /, **values: object) -> str:
-    with _COMPILING:
-        return _load_templates().get_template(f"{name}.md").render(values) + "\n"
-
-
-@cache
-def optional_heading() -> str:
-    """Return the heading above a package's optional items."""
-    return str(vars(_load_templates().get_template("shared.md").module)["recalled"]())
-
-
-def digest_review_prompt() -> Digest:
-    """Return a digest of the reviewers' prompt templates, before they are filled in."""
-    return digest([bundled(f"agents/{name}.md").read_text(encoding="utf-8") for name in ("review", "shared")])
-
-
-@cache
-def _load_templates() -> "Environment":
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # A run that starts no agent does without.
-
-    templates = Environment(
-        loader=FileSystemLoader(bundled("agents")), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    templates.globals["pages"] = pages
-    templates.filters.update(
-        quoted=text.quoted,
-        fenced=text.fenced,
-        harmless=text.sanitize,
-        one_line=text.one_line,
-        shell=text.shell,
-        compact=lambda value: json.dumps(value, ensure_ascii=False),
-        json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
-    )
-    return templates

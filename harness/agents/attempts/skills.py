@@ -1,7 +1,7 @@
 """Adds the task that turns a proven lesson into a skill file."""
 
-from harness.agents.attempts.package import render_template
 from harness.agents.attempts.prebuilt import add_prebuilt_task, prepare_candidate
+from harness.agents.attempts.templates import render_template
 from harness.memory.lessons import report
 from harness.model.base.errors import Refused
 from harness.model.base.ids import TaskId

@@ -20,7 +20,7 @@ from harness.agents.attempts.workspaces import review_workspace
 from harness.agents.logins import is_subscription
 from harness.model.base.errors import HarnessError, Refused
 from harness.model.base.ids import OperationId
-from harness.model.config.policy import Base, Policy
+from harness.model.config.policy import Base, Policy, require_agent
 from harness.model.gate import verdicts
 from harness.model.records.brief import Brief
 from harness.model.records.events import OperationStarted
@@ -32,7 +32,6 @@ from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import Workspace
 from harness.system.process.lock import Lock
 from harness.tasks import operations
-from harness.tasks.outages import require_agent
 from harness.tasks.writes import write
 
 R = TypeVar("R", bound=Report)

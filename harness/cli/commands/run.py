@@ -13,7 +13,7 @@ from harness.model.base.text import listing
 from harness.project.project import Project
 from harness.project.workspace.containment import explain_missing_sandbox
 from harness.scheduler import run as controller
-from harness.scheduler.dry_run import DryRun, plan_dry_run
+from harness.scheduler.dry_run import DryRun, rehearse_run
 from harness.scheduler.naming import admit_named, split_arguments
 from harness.scheduler.preflight import find_warnings, require_task_budgets_hold
 from harness.scheduler.table_repair import call_with_repair
@@ -48,7 +48,7 @@ def run(
     file, only = split_arguments(project, words or ())
     if dry_run:
         _print_warnings(project)
-        _show_dry_run(plan_dry_run(project, file, workers, only), json=json)
+        _show_dry_run(rehearse_run(project, file, workers, only), json=json)
         return 0
     plan = read_with_attachments(project, file) if file else None
 

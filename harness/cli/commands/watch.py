@@ -39,7 +39,7 @@ def watch(task: str | None = None, /, *, attempt: str | None = None, json: Json 
             _show_latest(events)
         else:
             for event in events:
-                output.say(*_summarise(event))
+                output.say(*_summarize(event))
 
 
 def _show_transcript(events: Iterable[TranscriptEvent]) -> None:
@@ -65,7 +65,7 @@ def _show_latest(events: Iterable[TranscriptEvent]) -> None:
     usage: dict[str, str] = {}
 
     def render() -> Group:
-        lines = [output.styled(*_summarise(each, usage.get(each.attempt, ""))) for each in list(latest.values())]
+        lines = [output.styled(*_summarize(each, usage.get(each.attempt, ""))) for each in list(latest.values())]
         for line in lines:
             line.no_wrap, line.overflow = True, "ellipsis"
         return Group(*lines)
@@ -75,14 +75,14 @@ def _show_latest(events: Iterable[TranscriptEvent]) -> None:
             if event.kind == "ended":
                 latest.pop(event.attempt, None)
                 usage.pop(event.attempt, None)
-                output.say(*_summarise(event))
+                output.say(*_summarize(event))
             elif event.kind == "usage":
                 usage[event.attempt] = f"[{event.text}] "
             else:
                 latest[event.attempt] = event
 
 
-def _summarise(event: TranscriptEvent, usage: str = "") -> list[output.Part]:
+def _summarize(event: TranscriptEvent, usage: str = "") -> list[output.Part]:
     text = event.text.rpartition("\n")[2] if event.kind == "result" else event.text
     return [(f"{listing(event.tasks, 2)}  ", "bold"), (usage, "dim"), _label(event), one_line(text)]
 

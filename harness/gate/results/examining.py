@@ -13,6 +13,7 @@ from harness.model.base.text import listing
 from harness.model.config.policy import Check
 from harness.model.gate import new_tests
 from harness.model.gate.cases import Case, Cases, Comparison, is_named
+from harness.model.gate.paths import is_test_side
 from harness.model.records.check_requests import RequiredCheck, Tree
 from harness.model.records.events import TestsSampled
 from harness.model.records.results import ChangedTests, Problem, Removal, WithoutChange
@@ -108,7 +109,7 @@ class _Examination:
 
     def _list_edited(self) -> list[Case]:
         found = []
-        for path in filter(new_tests.is_test_side, self.patches):
+        for path in filter(is_test_side, self.patches):
             if content := self.context.repository.objects.file(self.tree.commit, path):
                 text = decode_output(content[: 2**22])
                 found += new_tests.find_edited_tests(self.cases.ran.values(), path, self.patches[path], text)
@@ -168,7 +169,7 @@ class _Examination:
         repository, beneath = self.context.repository, self.tree.beneath
         assert beneath
         changed = repository.changed(beneath, self.tree.commit) if self.new else []
-        test_side = list(filter(new_tests.is_test_side, changed))
+        test_side = list(filter(is_test_side, changed))
         if len(test_side) == len(changed):
             return {case.test: "passes" for case in self.new}
         kinds: dict[str, WithoutChange] = {case.test: "inseparable" for case in self.new}

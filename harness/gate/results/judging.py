@@ -15,7 +15,7 @@ from harness.gate.results.sampling import list_known_failures
 from harness.model.base.text import count
 from harness.model.config.policy import Check
 from harness.model.gate.cases import Case, Cases, Comparison, compare, find_edited_rows, is_named
-from harness.model.gate.weakening import is_test
+from harness.model.gate.paths import is_test
 from harness.model.records.check_requests import RequiredCheck, Tree
 from harness.model.records.results import Problem
 from harness.model.records.work import CheckRun

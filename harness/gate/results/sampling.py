@@ -12,7 +12,7 @@ from harness.ledger.results import read_flaky_marks
 from harness.model.base.ids import Sha
 from harness.model.config.policy import Check
 from harness.model.gate.cases import Case, Cases
-from harness.model.gate.new_tests import is_test_side
+from harness.model.gate.paths import is_test_side
 from harness.model.records.check_requests import SelectedCheck, Tree
 from harness.model.records.events import TestsSampled
 from harness.model.records.results import FlakyMark, Sample

@@ -17,7 +17,7 @@ from harness.model.tasks.task import Alert
 from harness.project.home import require_owner
 from harness.project.project import Project
 from harness.system.git import target
-from harness.system.git.command import summarise_stderr
+from harness.system.git.command import summarize_stderr
 from harness.system.git.obstacles import CheckoutState
 from harness.system.git.repository import Repository
 from harness.tasks import operations
@@ -63,7 +63,7 @@ def update_preview_branch(repository: Repository, build_base: BuildBase) -> Aler
         return Alert(reason=reason, next=f"git branch -m {PREVIEW_BRANCH} NAME")
     repository.keep(new, "preview")
     if not old:
-        objection = summarise_stderr(
+        objection = summarize_stderr(
             repository.git.attempt("update-ref", f"refs/heads/{PREVIEW_BRANCH}", new, "").stderr
         )
     elif obstacle := CheckoutState(repository, PREVIEW_BRANCH).obstacle(repository.changed(old, new)):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from harness.model.base import documents
-from harness.model.base.errors import BadInput
+from harness.model.base.errors import BadInput, did_you_mean
 from harness.model.base.fields import (
     Command,
     Count,
@@ -452,3 +452,9 @@ def get_remote(written: Mapping[str, Any]) -> str | None:
     """Return the remote that a parsed policy names. Pull requests need one, so they default to `origin`."""
     named = written.get("remote", "origin" if written.get("land") == "pull-request" else None)
     return named if isinstance(named, str) else None
+
+
+def require_agent(policy: Policy, name: str) -> None:
+    if name not in policy.agents:
+        hint = did_you_mean(name, policy.agents, "harness agents")
+        raise BadInput("agent.unknown", f'there is no agent "{name}".', hint)

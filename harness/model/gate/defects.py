@@ -4,11 +4,8 @@ import re
 from collections.abc import Iterator
 
 from harness.model.gate.measures import Defect
-from harness.model.gate.weakening import is_test
+from harness.model.gate.paths import is_source, is_test
 
-_SOURCE = re.compile(
-    r"\.(py|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|swift|rb|php|cs|c|h|cc|cpp|hpp|sh|lua|exs?|dart)$"
-)
 _NOT_LOGIC = re.compile(r"\s*(#|//|/\*|\*|--|import\b|from\b|use\b|package\b|@|\"\"\"|\'\'\')")
 _STRING_OR_COMMENT = re.compile(r"""(["'`])(?:\\.|(?!\1).)*(?:\1|$)|\s(?:#|//).*""")
 _MISTAKES = {
@@ -27,10 +24,6 @@ _MISTAKES = {
     "wrong call": {"min(": "max(", "max(": "min(", "any(": "all(", "all(": "any("},
 }
 _LOOKS_LIKE_CODE = re.compile(r"[=(){}\[\];]|:\s*$|^\s*return\b")
-
-
-def is_source(path: str) -> bool:
-    return bool(_SOURCE.search(path))
 
 
 def list_defects(path: str, patch: str) -> Iterator[Defect]:

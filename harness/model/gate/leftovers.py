@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from harness.model.base.fields import match_paths
 from harness.model.config.plan import TaskSpec
-from harness.model.gate.defects import is_source
-from harness.model.gate.weakening import is_test
+from harness.model.gate.paths import is_source, is_test
 
 Exists = Callable[[str], bool]
 

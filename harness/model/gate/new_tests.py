@@ -8,12 +8,10 @@ from harness.model.base.patches import list_changed_lines
 from harness.model.config.plan import TaskSpec
 from harness.model.config.policy import Risk
 from harness.model.gate.cases import Case, Cases
-from harness.model.gate.defects import is_source
-from harness.model.gate.weakening import is_test
+from harness.model.gate.paths import is_source, is_test_side
 from harness.model.records.events import ChangesetChecked, Event
 from harness.model.records.results import ChangedTests, WithoutChange
 
-_TEST_SUPPORT = re.compile(r"(^|/)(conftest\.py$|testdata/|__snapshots__/|__mocks__/|__fixtures__/)")
 _HUNK = re.compile(r"(?m)^@@ -\S+ \+(\d+)(?:,(\d+))? @@")
 PHRASES: dict[WithoutChange, str] = {
     "fails": "failing without this change",
@@ -22,11 +20,6 @@ PHRASES: dict[WithoutChange, str] = {
     "inseparable": "not separable from it",
 }
 PROOFS: tuple[WithoutChange, ...] = ("fails", "unbuilt")
-
-
-def is_test_side(path: str) -> bool:
-    """Tell whether a file belongs to the tests, and not to the code that they test."""
-    return is_test(path) or bool(_TEST_SUPPORT.search(path))
 
 
 def locate(cases: Iterable[Case], patches: Mapping[str, str]) -> list[Case]:

@@ -8,7 +8,7 @@ from harness.model.base.ids import FORGE_LIMIT
 from harness.model.base.patches import is_binary, list_changed_lines
 from harness.model.base.text import listing
 from harness.model.config.policy import Risk
-from harness.model.gate.defects import is_source
+from harness.model.gate.paths import is_source
 from harness.model.records.caveats import describe_larger
 
 _DEPENDENCIES = (

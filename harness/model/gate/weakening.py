@@ -6,9 +6,8 @@ from collections.abc import Mapping
 
 from harness.model.base.patches import find_old_name, list_changed_lines
 from harness.model.base.text import count, listing
+from harness.model.gate.paths import TEST_NAME, is_test
 
-_TEST_NAME = re.compile(r"(^|/)test_[^/.]*\.\w+$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$")
-_TEST_FILE = re.compile(rf"(^|/)(tests?|specs?|__tests__)/|{_TEST_NAME.pattern}")
 _NAMED_TEST = re.compile(
     r"""^\s*(?:(?:async\s+)?(?:def|class|fn|func|fun|(?:public\s+)?void)\s+([tT]est\w*)"""
     r"""|(?:it|test|specify)(?:\.\w+)?[ (]\s*["'`](.+?)["'`])"""
@@ -19,10 +18,6 @@ _SKIP = re.compile(
     r"|\b(it|test|describe)\.(skip|only|todo|fails|failing)\b|^\s*x(it|test|describe)[ (]|\bt\.Skip(f|Now)?\("
     r"|#\[ignore\b|@(Disabled|Ignore)\b"
 )
-
-
-def is_test(path: str) -> bool:
-    return bool(_TEST_FILE.search(path))
 
 
 def find_weakened_tests(patches: Mapping[str, str]) -> tuple[str, ...]:
@@ -44,7 +39,7 @@ def find_weakened_tests(patches: Mapping[str, str]) -> tuple[str, ...]:
             found.append(f"{path} is deleted")
         if (skips := _count_matches(_SKIP, new) - _count_matches(_SKIP, gone)) > 0:
             found.append(f"{path} gains {count(skips, 'skip')}")
-        if (moved := find_old_name(patch)) and _TEST_NAME.search(moved) and not _TEST_NAME.search(path):
+        if (moved := find_old_name(patch)) and TEST_NAME.search(moved) and not TEST_NAME.search(path):
             found.append(f"{moved} is renamed to {path}, which may not be run")
     return tuple(found)
 

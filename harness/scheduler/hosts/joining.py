@@ -12,7 +12,7 @@ from harness.ledger.address import VARIABLE
 from harness.model.base import documents
 from harness.model.base.errors import BadInput, Broken, Refused
 from harness.model.base.fields import Name, Written
-from harness.model.config.policy import Policy
+from harness.model.config.policy import Policy, require_agent
 from harness.model.records.hosts import Host
 from harness.project import log
 from harness.project.home import require_owner
@@ -23,7 +23,6 @@ from harness.scheduler.snapshot import find_installed_agents, find_subscribed_ag
 from harness.system.git import exchange
 from harness.system.process.lock import Lock
 from harness.tasks import hosts
-from harness.tasks.outages import require_agent
 
 
 class _Declared(Written):

@@ -128,7 +128,7 @@ def make_config_options(*settings: str) -> list[str]:
 def make_git_error(args: Sequence[str], result: subprocess.CompletedProcess[bytes]) -> Broken:
     return Broken(
         "git.failed",
-        f"git {_find_subcommand(args)} failed: {summarise_stderr(result.stderr).rstrip('.')}.",
+        f"git {_find_subcommand(args)} failed: {summarize_stderr(result.stderr).rstrip('.')}.",
         "harness doctor",
     )
 
@@ -137,7 +137,7 @@ def _find_subcommand(args: Sequence[str]) -> str:
     return next((arg for arg in args if not arg.startswith("-") and "=" not in arg), "")
 
 
-def summarise_stderr(stderr: bytes) -> str:
+def summarize_stderr(stderr: bytes) -> str:
     """Return git's error on one line. A reftable's lock is named, since git names every lock but that."""
     named = "cannot lock references: 'reftable/tables.list.lock': File exists"
     return one_line(decode_output(stderr).replace("cannot lock references", named), 500)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from harness.model.base.errors import Broken, Refused
 from harness.model.base.ids import Sha
 from harness.system.git import remote as remotes
-from harness.system.git.command import REMOTE_TIMEOUT, decode_output, summarise_stderr
+from harness.system.git.command import REMOTE_TIMEOUT, decode_output, summarize_stderr
 from harness.system.git.refs import MODULE_REFS
 from harness.system.git.repository import Repository
 from harness.system.process.lock import Lock
@@ -103,5 +103,5 @@ class MachineRef:
                 return True
             if self.fetch() == tip:
                 break
-        output = summarise_stderr(result.stdout + result.stderr)
+        output = summarize_stderr(result.stdout + result.stderr)
         raise Refused("git.push-refused", f"{self._remote} did not take {self._ref}: {output}.", "try again")

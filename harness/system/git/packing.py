@@ -4,7 +4,7 @@ import logging
 import os
 from itertools import islice
 
-from harness.system.git.command import summarise_stderr
+from harness.system.git.command import summarize_stderr
 from harness.system.git.repository import Repository
 from harness.system.process.lock import Lock
 
@@ -34,5 +34,5 @@ def pack(repository: Repository) -> None:
             if result.returncode:  # An older git cannot do that in a partial clone.
                 result = git.attempt(*_REPACK)
             if result.returncode:
-                _LOG.info("packing failed: %s", summarise_stderr(result.stderr))
+                _LOG.info("packing failed: %s", summarize_stderr(result.stderr))
             git.attempt("pack-refs", "--all")

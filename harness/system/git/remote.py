@@ -8,7 +8,7 @@ from harness.model.base.errors import Broken
 from harness.model.base.ids import Sha
 from harness.model.base.text import one_line
 from harness.system.git import large_files, notes
-from harness.system.git.command import FETCH, REMOTE_TIMEOUT, decode_output, summarise_stderr
+from harness.system.git.command import FETCH, REMOTE_TIMEOUT, decode_output, summarize_stderr
 from harness.system.git.repository import Repository
 from harness.system.process.lock import Lock
 
@@ -18,7 +18,7 @@ PUSH = ("push", "--porcelain", "--no-follow-tags", "--no-recurse-submodules")
 
 class Unreachable(Broken):
     def __init__(self, remote: str, stderr: bytes) -> None:
-        message = f"{remote} cannot be reached: {summarise_stderr(stderr).rstrip('.')}."
+        message = f"{remote} cannot be reached: {summarize_stderr(stderr).rstrip('.')}."
         super().__init__("git.unreachable", message, f"try `git fetch {remote}`")
 
 

@@ -24,7 +24,7 @@ from harness.system.git.command import (
     execute,
     make_config_options,
     make_git_environment,
-    summarise_stderr,
+    summarize_stderr,
 )
 from harness.system.git.pruning import is_whole
 from harness.system.git.refs import MODULE_REFS, clear_if_stale
@@ -76,7 +76,7 @@ class Submodule:
             if not self._has(commit):
                 message = f"submodule {self.path} has no commit {commit[:10]} here, and fetching it failed"
                 remedy = f"run `git submodule update --init`, or set submodule.{self.name}.update to none"
-                raise Broken("git.submodule", f"{message}; {remedy}: {summarise_stderr(result.stderr).rstrip('.')}.")
+                raise Broken("git.submodule", f"{message}; {remedy}: {summarize_stderr(result.stderr).rstrip('.')}.")
 
     def keep(self, commit: Sha, source: Git | None, git_folder: Path | None) -> None:
         """Store a commit so that it outlasts the worktree.

@@ -4,7 +4,7 @@ import time
 
 from harness.model.base.ids import Sha
 from harness.system.git import large_files
-from harness.system.git.command import Git, make_git_environment, summarise_stderr
+from harness.system.git.command import Git, make_git_environment, summarize_stderr
 from harness.system.git.journal import Move, get_journal_path, undo_move, write_journal
 from harness.system.git.obstacles import CheckoutState
 from harness.system.git.refs import has_reftable
@@ -45,7 +45,7 @@ def _move_once(repository: Repository, branch: str, old: Sha, new: Sha) -> str |
             error = _run_mover(repository, checkout, lock, request, old, new)
         else:
             result = git.holding(lock).attempt("update-ref", "-m", message, ref, new, old)
-            error = summarise_stderr(result.stderr) if result.returncode else None
+            error = summarize_stderr(result.stderr) if result.returncode else None
         if error is None:
             get_journal_path(repository).unlink()
             return None
@@ -67,4 +67,4 @@ def _run_mover(
     with log.open("wb") as file:
         request = request | how | where | {"changed": repository.changed(old, new)}
         failed = detach("harness.system.git.mover", request, [lock.descriptor], file).wait()
-    return summarise_stderr(log.read_bytes()) if failed else None
+    return summarize_stderr(log.read_bytes()) if failed else None

@@ -19,7 +19,7 @@ from harness.model.base.fields import Model
 from harness.model.base.ids import Digest, Sha, TaskId, digest_bytes
 from harness.model.records.work import Work
 from harness.system.git import large_files, notes, submodules
-from harness.system.git.command import join_lines, make_git_error, summarise_stderr
+from harness.system.git.command import join_lines, make_git_error, summarize_stderr
 from harness.system.git.repository import Repository
 from harness.system.git.worktrees import registry
 from harness.system.process.files import write_atomically
@@ -122,7 +122,7 @@ def restore_refs(repository: Repository, folder: Path, manifest: Manifest, sourc
             message = f"{source} builds on commits that this clone lacks."
             hint = "git fetch --all, in a whole clone of the same repository"
             raise Refused("restore.missing-history", message, hint)
-        raise damaged_error(source, f"its work cannot be read: {summarise_stderr(result.stderr)}")
+        raise damaged_error(source, f"its work cannot be read: {summarize_stderr(result.stderr)}")
     if manifest.target and _is_unrelated(repository, manifest.target):
         message = f"{source} shares no history with this repository."
         raise Refused("restore.other-repository", message, "run it in a clone of the right one")
@@ -135,7 +135,7 @@ def restore_refs(repository: Repository, folder: Path, manifest: Manifest, sourc
     refs |= {f"refs/harness/restored/{manifest.target[:12]}": manifest.target} if manifest.target else {}
     updates = "".join(f"update {ref}\0{commit}\0\0" for ref, commit in refs.items())
     if (result := git.attempt("update-ref", "-z", "--stdin", stdin=updates.encode())).returncode:
-        raise damaged_error(source, f"some of its work is missing: {summarise_stderr(result.stderr)}")
+        raise damaged_error(source, f"some of its work is missing: {summarize_stderr(result.stderr)}")
     for ref, commit in refs.items() if any((folder / LARGE).glob("*")) else ():
         if ref.startswith(f"{_HARNESS_REFS}tasks/"):
             large_files.hold(repository, ref.split("/")[3], [f"{commit}^!"])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.agents.adapters.protocol import SERVER
-from harness.agents.attempts.package import render_template
+from harness.agents.attempts.templates import render_template
 from harness.model.base.errors import Broken
 from harness.model.base.text import one_line
 from harness.project.home import require_owner

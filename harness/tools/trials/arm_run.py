@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Literal
 
-from harness.agents.attempts.package import render_template
+from harness.agents.attempts.templates import render_template
 from harness.memory.callers import OWNER
 from harness.memory.facts import remember
 from harness.model.config.policy import Policy

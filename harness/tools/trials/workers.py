@@ -16,8 +16,8 @@ from harness.agents.adapters.login import Login
 from harness.agents.adapters.protocol import AgentResult, Call, Failure, Transcript
 from harness.agents.adapters.registry import ADAPTERS
 from harness.agents.attempts.briefs import make_assignment
-from harness.agents.attempts.package import render_prompt
 from harness.agents.attempts.results import parse_answer
+from harness.agents.attempts.templates import render_prompt
 from harness.model.base.errors import BadInput, HarnessError
 from harness.model.base.fields import Command
 from harness.model.base.ids import POLICY_FILE, digest

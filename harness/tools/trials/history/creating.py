@@ -18,7 +18,7 @@ from harness.model.records.check_requests import SelectedCheck
 from harness.project.policy import read_policy_file
 from harness.project.project import Project
 from harness.project.workspace.access import find_checkouts
-from harness.system.git.command import execute, make_git_environment, summarise_stderr
+from harness.system.git.command import execute, make_git_environment, summarize_stderr
 from harness.system.git.repository import Repository
 from harness.tools.trials.creating import Created, draft_suite, fill_command, list_own_folders, write_suite, write_toml
 from harness.tools.trials.history.choosing import Chooser, HistoryTask
@@ -84,7 +84,7 @@ def _open_source(request: Request, scratch: str) -> Iterator[tuple[Repository, b
     else:
         clone = ["git", "clone", "--quiet", "--bare", "--", request.source, "source.git"]
         if (done := execute(clone, Path(scratch), make_git_environment(for_remote=True))).returncode:
-            message = f"the repository could not be cloned: {summarise_stderr(done.stderr)}"
+            message = f"the repository could not be cloned: {summarize_stderr(done.stderr)}"
             raise BadInput("suite.no-repository", message, "give a URL that `git clone` takes, or a clone's folder")
         repository, hidden = Repository.at(Path(scratch, "source.git")), []
     if written is None:  # Another project's own could turn the sandbox off.

@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.model.gate.cases import Case
-from harness.model.gate.defects import is_source, list_defects
-from harness.model.gate.weakening import is_test
+from harness.model.gate.defects import list_defects
+from harness.model.gate.paths import is_source, is_test
 from harness.tools.trials.history.choosing import HistoryTask
 from harness.tools.trials.history.features import Backlog
 from harness.tools.trials.history.testing import Tester
