@@ -1,11 +1,11 @@
 """The `script` arm: what a competent engineer would write in an hour.
 
-Each task gets a worktree as soon as those before it have landed. It is built, merged with main, tested, reviewed, and
-repaired with whatever went wrong. Then, under a lock, it is merged with main again, tested if that moved, and landed.
-An outage is waited out, and a builder's question is passed on. Started again, it skips what has landed and keeps what
-the worktrees hold.
+Each worker takes the first task of the plan whose prerequisites have landed, and sees it through in a worktree. It is
+built, merged with main, tested, reviewed, and repaired with whatever went wrong. Then, under a lock, it is merged with
+main again, tested if that moved, and landed. An outage is waited out, and a builder's question is passed on. Started
+again, it skips what has landed, and does not build what a worktree has committed.
 
-As the `serial` arm, it does the same for one task at a time, in the plan's order.
+As the `serial` arm, it has one worker.
 """
 
 import json
@@ -15,10 +15,11 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
 REPAIRS, DELAY = int(os.environ["TRIAL_REPAIRS"]), float(os.environ["TRIAL_RETRY_DELAY"])
+WORKERS = 1 if sys.argv[1:] == ["serial"] else int(os.environ["TRIAL_WORKERS"])
 QUESTION, NO_VERDICT, OUTAGE = 3, 2, 75
 CONFLICT = "Merging main gave conflicts. Settle them, keeping both changes."
 main_lock, worktree_lock = threading.Lock(), threading.Lock()
@@ -53,7 +54,7 @@ def merge_and_test(folder, *, only_if_moved=False):
     return text if code else None
 
 
-def one_round(task, folder, problem):
+def build(task, folder, problem):
     code, text = agent("trial-build", task["id"], folder, problem)
     for _ in range(3):
         if code == QUESTION:
@@ -64,8 +65,14 @@ def one_round(task, folder, problem):
         return text
     run("git", "add", "--all", cwd=folder)
     run("git", "commit", "--message", f"{task['title']}\n\nTask: {task['id']}", cwd=folder)
-    if run("git", "diff", "--quiet", "main...HEAD", cwd=folder)[0] == 0:
-        return "Nothing was changed."
+    return None if has_changes(folder) else "Nothing was changed."
+
+
+def has_changes(folder):
+    return run("git", "diff", "--quiet", "main...HEAD", cwd=folder)[0] != 0
+
+
+def land(task, folder):
     if problem := merge_and_test(folder):
         return problem
     code, text = agent("trial-review", task["id"], folder)
@@ -78,38 +85,38 @@ def one_round(task, folder, problem):
     return text if code else None
 
 
-def see_through(task, before):
-    if task["id"] in landed():
-        return True
-    if not all(each.result() for each in before):
-        return False
+def see_through(task):
     folder, problem = str(Path(os.environ["TRIAL_WORK"], task["id"])), ""
     with worktree_lock:
         run("git", "worktree", "add", "-b", f"task/{task['id']}", folder, "main")
+    is_built = has_changes(folder) and not run("git", "status", "--porcelain", cwd=folder)[1]
     rounds, spare = 1 + REPAIRS, int(os.environ["TRIAL_CONFLICT_REPAIRS"])  # A conflict is nobody's fault.
     while rounds:
-        if not (problem := one_round(task, folder, problem)):
-            return True
+        problem, is_built = None if is_built else build(task, folder, problem), False
+        if not (problem := problem or land(task, folder)):
+            return
         if problem.startswith(CONFLICT) and spare:
             spare -= 1
         else:
             rounds -= 1
     print(f"{task['id']} did not land: {problem}")
-    return False
 
 
 def main():
-    futures = {}
-    with ThreadPoolExecutor(1 if sys.argv[1:] == ["serial"] else 1000) as threads:
+    started, running = set(), set()
+    with ThreadPoolExecutor(WORKERS) as threads:
         while True:
-            running = [each for each in futures.values() if not each.done()]
             tasks = json.loads(Path(os.environ["TRIAL_PLAN"]).read_text())["task"]  # The owner may add to it.
-            left = [task for task in tasks if task["id"] not in futures]
-            for task in (each for each in left if set(each["after"]) <= set(futures)):
-                futures[task["id"]] = threads.submit(see_through, task, [futures[other] for other in task["after"]])
-            if not (left or running):
-                return 0 if all(each.result() for each in futures.values()) else 1
-            wait(running, timeout=0 if left else 0.2)
+            done = landed()
+            ready = [task for task in tasks if task["id"] not in started | done and set(task["after"]) <= done]
+            for task in ready[: WORKERS - len(running)]:
+                started.add(task["id"])
+                running.add(threads.submit(see_through, task))
+            if not running:
+                return 0 if all(task["id"] in done for task in tasks) else 1
+            ended, running = wait(running, timeout=1, return_when=FIRST_COMPLETED)
+            for each in ended:
+                each.result()
 
 
 if __name__ == "__main__":

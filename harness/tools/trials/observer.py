@@ -152,18 +152,24 @@ class Observer:
     def _inject_faults(self, span: Span) -> bool:
         """Count a worker's start, trigger the faults that are due, and return whether it meets an outage.
 
-        A lead is not a worker. It is spared, which favours that arm.
+        A start in an outage is not counted, or an arm that retries more would meet the next fault sooner. A lead is not
+        a worker. It is spared, which favours that arm.
         """
         if span.role == "lead":
             return False
         with self._lock:
+            if self._is_in_outage(span):
+                return True
             self._started += 1
             for fault in (each for each in self._suite.fault if each.after == self._started):
                 if fault.kind == "kill":
                     self.kills.append(span.start + fault.delay)
                 else:
                     self.faults.append(InjectedFault(kind="outage", start=span.start, end=span.start + fault.lasts))
-            return any(each.kind == "outage" and each.start <= span.start < each.end for each in self.faults)
+            return self._is_in_outage(span)
+
+    def _is_in_outage(self, span: Span) -> bool:
+        return any(each.kind == "outage" and each.start <= span.start < each.end for each in self.faults)
 
     def _end_span(self, span: Span, end: Any) -> None:
         outcome = "cut-off" if not end or end["cut_off"] else "failed" if end["code"] else "done"

@@ -4,6 +4,7 @@ import itertools
 import os
 import queue
 import shlex
+import signal
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
@@ -223,13 +224,17 @@ class Workers:
                 argv, cwd=folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
             ) as child,
         ):
-            for tenth in itertools.count():
-                with suppress(subprocess.TimeoutExpired):
-                    stdout, stderr = child.communicate(next(given, None), timeout=0.1)
-                    return Exit("exit", child.returncode), stdout, stderr
-                if is_gone() or self.closed.is_set() or tenth > 10 * seconds:
-                    break
-            tree.end(tree.identify(child.pid), grace=2)
+            try:
+                for tenth in itertools.count():
+                    with suppress(subprocess.TimeoutExpired):
+                        stdout, stderr = child.communicate(next(given, None), timeout=0.1)
+                        return Exit("exit", child.returncode), stdout, stderr
+                    if is_gone() or self.closed.is_set() or tenth > 10 * seconds:
+                        break
+                tree.end(tree.identify(child.pid), grace=2)
+            finally:  # A child whose parent has ended is no longer in the tree.
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(child.pid, signal.SIGKILL)
         return Exit("total", seconds=seconds), b"", b""
 
     def _make_environment(self, pass_env: Sequence[str]) -> dict[str, str]:
