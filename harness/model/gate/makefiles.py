@@ -1,11 +1,12 @@
 """Reads the rules of a makefile or a justfile, to tell what a target would run. It runs nothing.
 
-The rules and commands of every branch of a conditional count. Functions and pattern rules are not worked out.
+The rules, commands and values of every branch of a conditional count. Functions and pattern rules are not worked out.
 """
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -25,7 +26,9 @@ _RULE = re.compile(
     )""",
     re.MULTILINE | re.VERBOSE,
 )
-_MOST_FILES = 200
+_PARAMETERS = re.compile(r"""(?m)^(@?[\w-]+)(?: +[$*+]*\w+(?:=(?:"[^"]*"|'[^']*'|\w+))?)+ *(?=:(?!=))""")
+"""Those of a justfile's recipe."""
+_MOST_FILES, _MOST_READINGS, _LONGEST_LINE = 200, 64, 20_000
 
 
 class Rule(NamedTuple):
@@ -41,9 +44,11 @@ class Makefile:
     def __init__(self, name: str, read: Callable[[str], str]) -> None:
         """Parse the file of this name. `read` gives a file's text, which is empty if there is no such file."""
         self.files: list[str] = []
-        self._read, self._variables = read, {"MAKE": "make"}
+        self._read, self._variables = read, {"MAKE": ["make"]}
+        self._is_justfile, self._open_conditionals = name.lower().endswith(("justfile", ".just")), 0
         self._rules: dict[str, list[re.Match[str]]] = {}
-        for rule in _RULE.finditer("\n".join(self._read_lines(name))):
+        text = "\n".join(self._read_lines(name))
+        for rule in _RULE.finditer(_PARAMETERS.sub(r"\1", text) if self._is_justfile else text):
             for target in self._expand(rule["targets"]).split():
                 self._rules.setdefault(target, []).append(rule)
 
@@ -53,15 +58,15 @@ class Makefile:
     @property
     def default_targets(self) -> list[str]:
         """What is made when no target is named."""
-        named = self._expand(self._variables.get(".DEFAULT_GOAL", "")).split()
+        named = self._expand(" ".join(self._variables.get(".DEFAULT_GOAL", ()))).split()
         return named or [target for target in self._rules if re.match(r"\w|\./", target)][:1]
 
     def find_rules(self, target: str) -> Iterator[Rule]:
         for rule in self._rules.get(target, ()):
-            listed = self._expand(rule["prerequisites"])
+            listed = " ".join(self._expand(rule["prerequisites"]).split())
             prerequisites = [] if _ASSIGNMENT.match(listed) else re.findall(r"[^\s|&()]+", listed)
-            recipe = self._expand(rule["recipe"]).replace("$@", target)
-            yield Rule(prerequisites, recipe.replace("$<", listed.strip()).replace("$^", listed.strip()))
+            recipe = "\n".join(map(self._expand, rule["recipe"].split("\n"))).replace("$@", target)
+            yield Rule(prerequisites, recipe.replace("$<", listed).replace("$^", listed))
 
     def list_recipes(self, targets: Iterable[str]) -> list[str]:
         """Return the recipes of these targets and of all that they need, however indirectly."""
@@ -78,25 +83,52 @@ class Makefile:
             return
         self.files.append(name)
         for line in self._read(name).replace("\r\n", "\n").replace("\\\n", " ").split("\n"):
-            if assignment := _ASSIGNMENT.match(line):
-                self._assign(*assignment.groups())
-            elif included := _INCLUDE.match(line):
-                for other in self._expand(included[1]).split():
-                    yield from self._read_lines(other.strip("'\""))
+            if not (self._is_justfile and line.startswith(" ")):  # That is a recipe's.
+                yield from self._obey(line)
             yield line
 
-    def _assign(self, name: str, operator: str, value: str) -> None:
+    def _obey(self, line: str) -> Iterator[str]:
+        """Note what a line sets, and yield the lines of what it includes."""
+        if assignment := _ASSIGNMENT.match(line):
+            self._assign(*assignment.groups(), is_certain=not self._open_conditionals)
+        elif for_target := re.match(rf"[\w./$][^#:=]*:{_ASSIGNMENT.pattern}", line):
+            self._assign(*for_target.groups(), is_certain=False)
+        elif included := _INCLUDE.match(line):
+            for other in self._expand(included[1]).split():
+                yield from self._read_lines(other.strip("'\""))
+        elif conditional := re.match(rf" *({_CONDITIONAL})", line):
+            self._open_conditionals += {"else": 0, "endif": -1}.get(conditional[1], 1)
+
+    def _assign(self, name: str, operator: str, value: str, *, is_certain: bool) -> None:
+        """Set the values that a variable may have. Unless the line is certain to set it, it may keep an older one."""
         value = re.sub(r"""^(["'])([^"']*)\1$""", r"\2", value.partition(" #")[0].strip())
-        if operator == "+" and name in self._variables:
-            self._variables[name] += f" {value}"
-        elif operator != "?" or name not in self._variables:
-            self._variables[name] = value
+        old = self._variables.get(name, [])
+        value = f"$({name}) {value}" if operator == "+" else value
+        new = [_fill_in(value, name, each).strip() for each in old or [""]]
+        keeps_old = not is_certain or operator == "?"
+        self._variables[name] = list(dict.fromkeys([*(old if keeps_old else ()), *new]))[:_MOST_READINGS]
 
     def _expand(self, text: str) -> str:
-        """Fill in the variables. An unknown one is empty or, before a slash, is taken to be the current folder."""
+        """Fill in the variables, with a line for each way to do that. If there are too many, each value is in one."""
+        readings = [text]
         for _ in range(3):
-            text = _VARIABLE.sub(lambda use: self._variables.get(use[1], "." if use[2] else ""), text)
-        return text
+            for name in dict.fromkeys(use[1] for each in readings for use in _VARIABLE.finditer(each)):
+                values: Sequence[str | None] = self._variables.get(name) or (None,)
+                pairs = sorted(product(range(len(readings)), range(len(values))), key=all)
+                kept = pairs[: max(_MOST_READINGS, len(readings) + len(values) - 1)]
+                readings = list(dict.fromkeys(_fill_in(readings[one], name, values[other]) for one, other in kept))
+        return "\n".join(readings)
+
+
+def _fill_in(text: str, name: str, value: str | None) -> str:
+    """Replace the uses of one variable. An unknown one is empty or, before a slash, is the current folder."""
+
+    def replace(use: re.Match[str]) -> str:
+        if use[1] != name:
+            return use[0]
+        return "." if value is None and use[2] else value or ""
+
+    return _VARIABLE.sub(replace, text)[:_LONGEST_LINE]
 
 
 def read_makefile(read: Callable[[str], str], folder: str = "") -> Makefile:
