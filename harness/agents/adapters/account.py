@@ -15,6 +15,8 @@ _FENCED = re.compile(r"(?ms)^```.*?^```")
 _NOTHING = re.compile(r"(?i)\s*$|(none|nothing|no|n/a)\s*([.!;\n]|$)")
 _ASKS, _PROPOSES = "QUESTION|BLOCKED", "PROPOSAL"
 _NOT_DONE, _ALREADY_DONE, _REMOVED = "NOT DONE", "ALREADY DONE", "REMOVED TESTS?"
+_LABELS = (_ASKS, _PROPOSES, _NOT_DONE, _ALREADY_DONE, _REMOVED)
+_TERM = re.compile(r"[-*] [*_]*[A-Z][A-Z_]+[*_]*:")
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,19 @@ def read_account(last_message: str | None, report_file: bytes | None) -> Account
 def extract_question(message: str | None) -> Failure | None:
     """Return as a failure all that follows the first QUESTION or BLOCKED that says something, or None."""
     prose = _FENCED.sub(lambda block: block[0].replace("\n", "\n "), message or "")  # No label starts a line of code.
-    rests = (prose[label.end() :].strip() for label in re.finditer(_make_label_pattern(_ASKS), prose, re.MULTILINE))
-    return next((Failure("question", rest) for rest in rests if not _NOTHING.match(rest)), None)
+    for label in re.finditer(_make_label_pattern(_ASKS), prose, re.MULTILINE):
+        rest = prose[label.end() :].strip()
+        is_empty = _NOTHING.match(rest) or re.match(_make_label_pattern(*_LABELS), rest)
+        if not (is_empty or _is_in_glossary(prose, label.start())):
+            return Failure("question", rest)
+    return None
+
+
+def _is_in_glossary(prose: str, start: int) -> bool:
+    """Tell whether a line is one of a list of terms, such as the statuses OPEN, BLOCKED and DONE."""
+    above, (own, *below) = prose[:start].split("\n")[-2:-1], prose[start:].split("\n", 2)
+    others = (line for line in (*above, *below[:1]) if not re.match(_make_label_pattern(*_LABELS), line))
+    return bool(_TERM.match(own)) and any(map(_TERM.match, others))
 
 
 def extract_proposal(message: str | None) -> str | None:
@@ -60,7 +73,7 @@ def extract_proposal(message: str | None) -> str | None:
 
 def _find_items(label: str, prose: str) -> list[str]:
     """Return each paragraph that starts with the label, or else each item of a list that follows it."""
-    any_label = _make_label_pattern(_ASKS, _PROPOSES, _NOT_DONE, _ALREADY_DONE, _REMOVED)
+    any_label = _make_label_pattern(*_LABELS)
     paragraphs = re.findall(rf"(?ms){_make_label_pattern(label)}\s*(.*?)(?=\n\s*\n|{any_label}|\Z)", prose)
     return [item.strip() for each in paragraphs for item in re.split(r"(?m)^(?:[-*]|\d+\.) ", each) if item.strip()]
 

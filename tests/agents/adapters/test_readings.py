@@ -90,6 +90,9 @@ def test_codexs_command_is_shown_without_the_quoting_that_codex_adds():
         ("BLOCKED: none.\n\nQUESTION: Cents or euros?", "Cents or euros?"),
         ("Half done.\n- **QUESTION:** Cents or euros?", "Cents or euros?"),
         ("- QUESTION: none\n- BLOCKED: no", None),
+        ("Added statuses:\n- OPEN: new\n- BLOCKED: waiting on another ticket", None),
+        ("- NOT DONE: the docs\n- QUESTION: Cents or euros?", "Cents or euros?"),
+        ("QUESTION:\n\nNOT DONE: the docs", None),
     ],
 )
 def test_a_question_is_found_in_a_list_and_after_a_label_that_says_nothing(said, asked):
