@@ -56,9 +56,12 @@ def test_tasks_with_no_prediction_are_ordered_once_three_have_conflicted(board):
     board.run()
     for id in "efg":
         add(board, id, brief="Add a line.")
+    board.plan()
 
-    board.run()
+    starting = [len(board.ok("run", "--dry-run", "--workers", n, "--json").json["start"]) for n in "46"]
+    board.run("--workers", "3")
 
+    assert starting == [2, 3]  # Half of the workers.
     assert sorted(count_runs(board).values()) == [1, 1, 1, 1, 2, 2, 2]
 
 

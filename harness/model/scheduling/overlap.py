@@ -17,7 +17,7 @@ Rates = Mapping[str, float]
 _LIMIT = 0.25
 """Above this rate tasks are ordered. At it, building side by side wastes one agent run in nine."""
 _LIMIT_OF_A_MARK = 0.5
-"""A mark orders every task, and so leaves the other workers idle. At this rate, using them wastes one run in five."""
+"""A mark orders every task, and so leaves workers idle. At this rate, using them wastes one run in five."""
 _FIRST_RATE, _FIRST_RATE_OF_A_MARK = 0.5, 0.1
 _WEIGHT = 0.25
 """Of the newest observation. Three clean merges free a new path, and three conflicts order the tasks under a mark."""
@@ -75,17 +75,25 @@ class Blocker:
 
 
 class Contention:
-    """The tasks that new builds must wait for, by the paths that they contest."""
+    """The tasks that new builds must wait for, by the paths that they contest.
 
-    def __init__(self, rates: Rates) -> None:
-        self._rates = rates
+    A mark says only that some tasks will conflict, and not which. So under one, half of the workers still build side by
+    side: building one task at a time would lose more time than the repairs do.
+    """
+
+    def __init__(self, rates: Rates, workers: int) -> None:
+        self._rates, self._most_spared = rates, workers // 2 - 1
+        self._spared: set[TaskId] = set()
+        """Those that no task waits for because of a mark."""
         self.by_path: dict[str, list[Blocker]] = defaultdict(list)
         """Under a mark are those that a task with that mark waits for."""
         self.with_all: list[Blocker] = []
         """Those whose own mark makes every task wait."""
 
     def add(self, blocker: Blocker) -> None:
-        for path in blocker.footprint | MARKS:
+        if len(self._spared) < self._most_spared:
+            self._spared.add(blocker.task)
+        for path in blocker.footprint - MARKS if blocker.task in self._spared else blocker.footprint | MARKS:
             if orders_tasks(self._rates, path):
                 self.by_path[path].append(blocker)
                 self.with_all += [blocker] if path in MARKS & blocker.footprint else []

@@ -67,7 +67,7 @@ class Stacks:
         self._layers: dict[TaskId, _Layer] = {}
         self._placed: list[_Layer] = []
         self._being_placed: list[_Layer] = []
-        self.contention = Contention(snapshot.rates)
+        self.contention = Contention(snapshot.rates, snapshot.workers)
         started = [each for each in snapshot.changesets if each.candidates and not each.is_previewed]
         for changeset in sorted(started, key=lambda each: each.place or math.inf):
             self._add(changeset)
@@ -80,8 +80,7 @@ class Stacks:
         self._layers.update(dict.fromkeys(changeset.ids, layer))
         self._placed += [layer] if layer.is_usable else []
         is_coming = layer.is_usable or all(task.state in IN_GATE for task in changeset.tasks)
-        is_settled = all(each.is_settled for each in (layer, *layer.beneath))
-        is_ready = layer.is_usable and is_settled and not self._is_too_deep([layer])
+        is_ready = layer.is_usable and _is_wholly_settled(layer) and not self._is_too_deep([layer])
         awaits_owner = _is_guarded(changeset) and not changeset.is_in(State.QUEUED)
         awaits_resource = explain_landing_conflict(changeset, self._exclusive)
         if is_coming and not (is_ready or layer.is_stalled or awaits_owner or awaits_resource):
@@ -181,7 +180,7 @@ class Stacks:
         if blocked := is_avoiding and self.contention.find_blocker(footprint, task.spec.priority, changeset.ids):
             return _wait_for_path(*blocked)
         layer = self._get(changeset)
-        ahead = self._list_ahead(layer) if is_avoiding else ()
+        ahead = filter(_is_wholly_settled, self._list_ahead(layer) if is_avoiding else ())
         overlaps = {other: path for other in ahead if (path := find_overlap(footprint, other.footprint, rates))}
         if not self._is_too_deep([*layer.beneath, *overlaps]):
             return _make_stack(layer.beneath, overlaps)
@@ -241,6 +240,10 @@ class Stacks:
                 is_whole = all(each.ids in queued for each in waited_for)
                 line |= {each.ids: each for each in (*waited_for, changeset) if is_whole}
         return list(line.values())
+
+
+def _is_wholly_settled(layer: _Layer) -> bool:
+    return all(each.is_settled for each in (layer, *layer.beneath))
 
 
 def _is_guarded(changeset: Changeset) -> bool:

@@ -210,5 +210,5 @@ class Decision:
     wake_at: float | None
     out_of_budget: Alert | None = None
     lacks_host: Alert | None = None
-    contention: Contention = field(default_factory=lambda: Contention({}), compare=False)
+    contention: Contention = field(default_factory=lambda: Contention({}, workers=1), compare=False)
     """What new builds must wait for, once these steps have been taken."""
