@@ -2,7 +2,7 @@
 
     python trials/night.py FOLDER [URL_OR_CLONE]
 
-Every term of the trial is fixed below. It takes about 90 minutes, and resumes if it is given the same folder. Runs
+Every term of the trial is fixed below. It takes about 85 minutes, and resumes if it is given the same folder. Runs
 share the machine, and each of harness's serves against both baselines.
 """
 
@@ -40,7 +40,7 @@ OWNER = {"delay": 30, "patience": 10}
 SETTINGS = {"stated": (1, 10), "zero": (0, 3), "double": (2, 3)}
 """What the rates are multiplied by, and the number of pairs."""
 BASELINES, SEED = ("script", "serial"), 1
-GAPS = {"harness": 300, "script": 300, "serial": 200}
+GAPS = {"harness": 280, "script": 280, "serial": 190}
 """Seconds between the starts of an arm's runs. The first two meet the same load. The third is long, and light."""
 
 
@@ -100,10 +100,13 @@ def run_all(folder: Path) -> None:
 
     threading.Thread(target=note_load, daemon=True).start()
     pairs = [(folder / name, pair) for name, (_, count) in SETTINGS.items() for pair in range(1, count + 1)]
-    starts = []
-    for arm in ("harness", *BASELINES):
-        left = [(setting, pair) for setting, pair in pairs if not name_result(setting, arm, pair).exists()]
-        starts += [(time.monotonic() + n * GAPS[arm], setting, arm, pair) for n, (setting, pair) in enumerate(left)]
+    left = [(setting, pair) for setting, pair in pairs if not all(name_result(setting, a, pair).exists() for a in GAPS)]
+    starts = [
+        (time.monotonic() + place * gap, setting, arm, pair)
+        for place, (setting, pair) in enumerate(left)
+        for arm, gap in GAPS.items()
+        if not name_result(setting, arm, pair).exists()
+    ]
     with ProcessPoolExecutor(len(starts) + 1, max_tasks_per_child=1) as pool:
         runs = []
         for at, *run in sorted(starts):

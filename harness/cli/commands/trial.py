@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -69,6 +70,7 @@ def run(
         result = f"{done.ending} in {done.seconds:.1f}s, {sum(tasks.values())} of {len(tasks)} tasks, {interventions}"
         output.tell((f"pair {done.pair} of {pairs}  ", "dim"), f"{done.arm}: {result}")
 
+    _stop_with_terminal()
     options = paired.Options(live, seed, Caps(usd=max_usd, tokens=max_tokens), out)
     repair = (repaired, repair_minutes) if repaired else None
     report = paired.run_trial(load_suite(suite), arms or ["harness,script"], pairs, options, repair, show_run)
@@ -81,11 +83,22 @@ def run(
     return 0 if report.complete else 1
 
 
+def _stop_with_terminal() -> None:
+    """Take a closed terminal for Ctrl-C, so that the trial ends what it has started. Under `nohup` it goes on."""
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
 def _show_report(report: Report) -> None:
     output.block("\n".join(report.caveats), indent=0, style="yellow")
     heading(f"{' against '.join(report.arms)} on {report.suite}, {count(report.pairs, 'pair')}: {report.verdict}")
     criteria: list[list[output.Part]] = [
-        [(each.verdict, _STYLES[each.verdict]), each.claim, format_interval(each), (each.note or each.measure, "dim")]
+        [
+            (each.verdict, _STYLES[each.verdict]),
+            each.claim,
+            format_interval(each),
+            ("; ".join(filter(None, [each.measure, each.note])), "dim"),
+        ]
         for _, each in report.gate
     ]
     columns(criteria, indent=2)
@@ -139,6 +152,7 @@ def sample(
         output.tell(f"{done.task}  {done.agent}: {result}")
 
     options = paired.Options(live, seed, Caps(usd=max_usd, tokens=max_tokens), out)
+    _stop_with_terminal()
     found = sampling.run_sampling(load_suite(suite), agent or (), k, options, show_sample)
     if json:
         output.print_json(found)
@@ -219,7 +233,10 @@ def new(
         say(f"Of the {made.independent_pairs} pairs of independent tasks, {made.conflicting_pairs} conflict.")
     if made.skipped:
         output.print_notes([f"left out {count(len(made.skipped), 'commit')} that no test or task needs"])
-    output.next_command(f"read its plan.toml, then harness trial run {made.folder} --live --max-usd N")
+    if mistakes:
+        output.next_command(f"set the rates under [mistakes] in its script.toml, then harness trial run {made.folder}")
+    else:
+        output.next_command(f"read its plan.toml, then harness trial run {made.folder} --live --max-usd N")
 
 
 @trial.command

@@ -63,6 +63,7 @@ def test_each_arm_meets_the_same_mistakes_and_only_harness_sees_a_removed_test(p
     project.refused("usage", *words, cwd=project.root, code=2)
     project.ok(*words, "--policy", "policy.toml", cwd=project.root)
 
+    assert str(project.path) in tomlkit.loads((folder / "suite.toml").read_text())["hide"]
     [task] = json.loads((folder / "replay.json").read_text())["tasks"].values()
     assert task["mistakes"]["forgotten"]["tests"] == ["test_shop.py::test_label"]
     assert "test_shop.py::test_total" in task["mistakes"]["removed"]["tests"]
@@ -83,6 +84,7 @@ def test_each_arm_meets_the_same_mistakes_and_only_harness_sees_a_removed_test(p
         ("false", ["--run", "sh {}"], "suite.red"),
         ("true", ["--run", "true"], "suite.untested"),
         ("true", [], "usage"),
+        ("true", ["--run", "sh {}", "--history", "main..main~1"], "usage"),
         ("true", ["--run", "sh {}", "--repository", "/no/such/place"], "suite.no-repository"),
     ],
 )
@@ -91,6 +93,7 @@ def test_a_history_that_makes_no_fair_suite_is_refused_and_leaves_nothing(projec
     start, folder = project.tip, project.root / "made"
     project.commit({"a.txt": "one\n", "tests/a.sh": "grep -q one a.txt"}, "Add a")
 
-    project.refused(error, "trial", "new", folder, "--history", f"{start}..", *words, code=2)
+    span = [] if "--history" in words else ["--history", f"{start}.."]
+    project.refused(error, "trial", "new", folder, *span, *words, code=2)
 
     assert not folder.exists()

@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 
+import psutil
 import pytest
 
 from tests.support.binaries import need
@@ -66,6 +67,34 @@ def test_each_check_of_a_baseline_has_a_session_and_so_a_share_of_the_machine_as
     suite.run("command:trial-check . && trial-check .", NOTHING)
 
     assert len(set(sessions.read_text().split())) == 2
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP])
+def test_a_trial_that_is_stopped_ends_the_children_of_a_baselines_check(suite, new_repository, ending):
+    noted = new_repository.root / "pid"
+    suite.policy["check"][0]["run"] = f"sleep 600 & echo $! > {noted}; wait"
+    trial = new_repository.start(*suite.words("command:trial-check .", NOTHING))
+    eventually(lambda: noted.exists() and noted.read_text())
+    child = psutil.Process(int(noted.read_text()))
+
+    trial.signal(ending)
+    trial.finish()
+
+    eventually(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, timeout=10)
+
+
+def test_the_script_lands_a_task_before_it_starts_another_and_keeps_its_build_across_a_kill(suite):
+    suite.policy["workers"] = 1
+    suite.plan["task"].append({"id": "b", "title": "Write b.txt"})
+    suite.script |= {"review_time": 1, "step": [*suite.script["step"], {"task": "b", "files": {"b.txt": "b"}}]}
+    suite.rules["test"].append({"task": "b", "run": "test -e b.txt"})
+    suite.rules["fault"] = [{"kind": "outage", "lasts": 0.5}, {"kind": "kill", "after": 3, "delay": 0.1}]
+
+    suite.run("script", NOTHING)
+
+    spans = json.loads((suite.out / "runs/001-a.json").read_text())["spans"]
+    ran = [f"{each['role']} {each['tasks'][0]}" for each in spans if each["agent"] and each["outcome"] != "outage"]
+    assert ran == ["build a", "review a", "review a", "build b", "review b"]
 
 
 def test_a_question_costs_each_arm_one_visit(suite):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from harness.model.base.errors import BadInput
 from harness.model.base.fields import match_paths
-from harness.model.base.text import slug
+from harness.model.base.text import one_line, slug
 from harness.model.gate.cases import Case, compare
 from harness.tools.trials.creating import fill_command
 from harness.tools.trials.history.features import Backlog, Feature
@@ -38,6 +38,7 @@ class Chooser:
     def __init__(self, backlog: Backlog, tester: Tester, patterns: Sequence[str], run: str | None) -> None:
         self._backlog, self._tester, self._patterns, self._run = backlog, tester, patterns, run
         self.tasks: list[HistoryTask] = []
+        self._last_output = ""
 
     @property
     def taken(self) -> set[str]:
@@ -63,7 +64,7 @@ class Chooser:
     def _try_task(self, feature: Feature, test_files: list[str]) -> str | None:
         """Make a task of a commit, or return why it cannot be one."""
         if (applied := self._find_passing_set(feature, test_files)) is None:
-            return "the tests do not pass with it"
+            return ": ".join(["the tests do not pass with it", *map(one_line, self._last_output.splitlines()[-1:])])
         before = [task for task in self.tasks if applied.issuperset(task.features)]
         direct = [task.id for task in before if not any(other.beneath.issuperset(task.features) for other in before)]
         id, taken = slug(feature.title), self.taken
@@ -85,8 +86,10 @@ class Chooser:
 
         def passes(features: Collection[str]) -> bool:
             files = self._tester.read_files(features)
-            own = not self._run or self._tester.run(files, fill_command(self._run, test_files)).passed
-            return own and self._tester.check(files).passed
+            own = self._tester.run(files, fill_command(self._run, test_files)) if self._run else None
+            outcome = own if own and not own.passed else self._tester.check(files)
+            self._last_output = outcome.output.strip()
+            return outcome.passed
 
         def passes_with_first(count: int) -> bool:
             more = self._close([*applied, *earlier[:count]])

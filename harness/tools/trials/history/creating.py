@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from harness.model.base.errors import BadInput
 from harness.model.base.fields import Command, match_paths
@@ -24,6 +26,7 @@ from harness.tools.trials.creating import Created, draft_suite, fill_command, li
 from harness.tools.trials.history.choosing import Chooser, HistoryTask
 from harness.tools.trials.history.features import Backlog
 from harness.tools.trials.history.mistakes import Mistake, MistakeFinder
+from harness.tools.trials.history.replay import MISTAKES
 from harness.tools.trials.history.testing import Tester, open_tester
 from harness.tools.trials.history.weave import write_version
 from harness.tools.trials.suite import SCRIPT_FILE, read_source
@@ -45,13 +48,15 @@ class Request:
 
 def create_from_history(folder: Path, request: Request, on_progress: Callable[[str], None]) -> Created:
     start, dots, end = request.span.partition("..")
-    if not dots:
+    if not (start and dots) or end.startswith("."):
         raise BadInput("usage", f'"{request.span}" is not a range.', "write it as START..END, such as HEAD~10..HEAD")
     with tempfile.TemporaryDirectory(prefix="harness-history-") as name, _open_source(request, name) as source:
         repository, written, hidden = source
         policy, patterns = read_policy(written, str(request.policy or POLICY_FILE)), request.tests or _TEST_PATTERNS
         check = _find_selecting_check(policy, request)
         backlog = Backlog(repository.git, repository.resolve(end or "HEAD"), after=repository.resolve(start))
+        if not backlog.features:
+            raise BadInput("usage", f"the range {request.span} has no commits.", "write the older commit first")
         with draft_suite(repository, backlog.start, written, folder) as draft:
             tree = shutil.copytree(draft / "repository", Path(name, "repository").resolve(), symlinks=True)
             with open_tester(backlog, tree, policy, hidden) as tester:
@@ -78,8 +83,9 @@ def _open_source(request: Request, scratch: str) -> Iterator[tuple[Repository, b
         written = written or read_policy_file(project.repository, project.base().commit) or b""
         yield project.repository, written, list_own_folders(project)
         return
-    if Path(request.source).is_dir():
-        repository = Repository.at(Path(request.source))
+    is_file_url = request.source.startswith("file://")
+    if (path := Path(url2pathname(urlsplit(request.source).path) if is_file_url else request.source)).is_dir():
+        repository = Repository.at(path)
         hidden = [repository.common_dir, *find_checkouts(repository)]
     else:
         clone = ["git", "clone", "--quiet", "--bare", "--", request.source, "source.git"]
@@ -110,7 +116,7 @@ def _find_mistakes(
         others = {case.test for id, cases in judged.items() if id != task.id for case in cases}
         found[task.id] = MistakeFinder(backlog, tester, task).find_all(others)
         judged[task.id] += (case for mistake in found[task.id].values() for case in mistake.tests)
-        on_progress(f"{task.id} can be got {', '.join(found[task.id]) or 'only right'}")
+        on_progress(f"{task.id} allows the mistakes: {', '.join(found[task.id]) or 'none'}")
     return found
 
 
@@ -165,7 +171,8 @@ def _write_tasks(
         }
     weaves = {path: backlog.weaves[path] for task in replayed.values() for path in task["paths"]}
     write_toml(draft / "plan.toml", {"task": plan})
-    write_toml(draft / SCRIPT_FILE, {"replay": _REPLAY_FILE})
+    rates = {"mistakes": dict.fromkeys((*MISTAKES, "caught"), 0.0)} if mistakes else {}
+    write_toml(draft / SCRIPT_FILE, {"replay": _REPLAY_FILE, **rates})
     (draft / _REPLAY_FILE).write_text(json.dumps({"tasks": replayed, "weaves": weaves}))
 
 
