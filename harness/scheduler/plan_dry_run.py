@@ -36,7 +36,7 @@ def forecast_plan(project: Project, plan_file: Path, *, prune: bool = False) -> 
     footprints = Footprints(project.repository).read(base, (_as_ready(task) for each in board for task in each.tasks))
     with project.ledger.read() as reader:
         rates = reader.conflict_rates(MARKS.union(*footprints.values()))
-    forecast = forecast_order(board, footprints, rates, base.policy.schedule, time.time())
+    forecast = forecast_order(board, footprints, rates, base.policy, time.time())
     return PlanDryRun(**vars(forecast), would_load=loaded)
 
 

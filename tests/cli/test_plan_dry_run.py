@@ -102,7 +102,7 @@ def test_the_hot_file_is_named_until_it_is_cured_or_overlap_is_ignored(project):
 
 
 def test_learned_rates_free_a_file_and_order_the_tasks_that_name_none(project):
-    learn(project, *[{"long.py": False}] * 3, *[{UNPREDICTED: True}] * 2)
+    learn(project, *[{"long.py": False}] * 3, *[{UNPREDICTED: True}] * 4)
     add(project, a="long.py", b="long.py", c="", d="")
     assert set(steps(project.plan("--dry-run")).values()) == {1}
     learn(project, {UNPREDICTED: True})

@@ -50,7 +50,7 @@ def test_a_lost_race_takes_one_repair_before_any_check_or_review_and_counts_agai
     assert len(board.events("changeset.checked")) == 4
 
 
-def test_tasks_with_no_prediction_are_ordered_once_three_have_conflicted(board):
+def test_tasks_with_no_prediction_get_fewer_workers_the_more_they_conflict(board):
     for id in "abcd":
         add(board, id, wait_for_all(board, 4), brief="Add a line.")
     board.run()
@@ -58,10 +58,10 @@ def test_tasks_with_no_prediction_are_ordered_once_three_have_conflicted(board):
         add(board, id, brief="Add a line.")
     board.plan()
 
-    starting = [len(board.ok("run", "--dry-run", "--workers", n, "--json").json["start"]) for n in "46"]
-    board.run("--workers", "3")
+    starting = [len(board.ok("run", "--dry-run", "--workers", n, "--json").json["start"]) for n in "246"]
+    board.run("--workers", "2")
 
-    assert starting == [2, 3]  # Half of the workers.
+    assert starting == [1, 2, 3]  # Three conflicts make the rate 62%.
     assert sorted(count_runs(board).values()) == [1, 1, 1, 1, 2, 2, 2]
 
 

@@ -1,7 +1,8 @@
 """Forecasts the order in which a board's tasks will be built, from their footprints and the rates learned so far.
 
 The forecast is in steps, and the tasks of one step can be built side by side. It supposes that there are workers for
-all of them, that every build takes as long, and that no rate changes. A real run learns as it goes.
+all of them, that every build takes as long, and that no rate changes. A real run learns as it goes. So a mark orders
+tasks here only if it leaves room for one build at a time.
 """
 
 import heapq
@@ -12,9 +13,9 @@ from graphlib import TopologicalSorter
 
 from harness.model.base.ids import TaskId
 from harness.model.base.marks import MARKS
-from harness.model.config.policy import Schedule
+from harness.model.config.policy import Policy, Schedule
 from harness.model.scheduling.hot_file import HotFile, choose_hot_file
-from harness.model.scheduling.overlap import Footprint, Rates, find_overlap, get_rate, orders_tasks
+from harness.model.scheduling.overlap import Footprint, Rates, count_side_by_side, find_overlap, get_rate, orders_tasks
 from harness.model.scheduling.priority import sort_by_priority
 from harness.model.tasks.changeset import Changeset
 from harness.model.tasks.states import State
@@ -110,14 +111,14 @@ class _Holders:
 
 
 def forecast_order(
-    changesets: Iterable[Changeset], footprints: Mapping[TaskId, Footprint], rates: Rates, rules: Schedule, now: float
+    changesets: Iterable[Changeset], footprints: Mapping[TaskId, Footprint], rates: Rates, policy: Policy, now: float
 ) -> Forecast:
     """Return the expected order of the open changesets, with the overlaps and the chain that decide it."""
-    board = list(changesets)
+    board, rules = list(changesets), policy.schedule
     parked = [task for changeset in board if _is_parked(changeset) for task in changeset.ids]
     ranked = (changeset for changeset in sort_by_priority(board, now) if not _is_parked(changeset))
     builds = _sort_behind_prerequisites([_describe(changeset, footprints) for changeset in ranked])
-    ordered = _assign_steps(builds, rates, avoids_overlap=rules.overlap == "avoid")
+    ordered = _assign_steps(builds, rates, policy.workers, avoids_overlap=rules.overlap == "avoid")
     builds.sort(key=lambda build: build.step)
     return Forecast(
         order=list(map(_report, builds)),
@@ -159,17 +160,17 @@ def _sort_behind_prerequisites(ranked: list[_Build]) -> list[_Build]:
     return in_order
 
 
-def _assign_steps(builds: list[_Build], rates: Rates, *, avoids_overlap: bool) -> Counter[str]:
+def _assign_steps(builds: list[_Build], rates: Rates, workers: int, *, avoids_overlap: bool) -> Counter[str]:
     """Give each build the first step in which nothing holds a path that it needs, and find what it goes on top of.
 
     Return the number of tasks that each path orders.
     """
     holders: dict[str, _Holders] = defaultdict(_Holders)
-    marks = {mark for mark in MARKS if orders_tasks(rates, mark)}
+    marks = {mark for mark in MARKS if orders_tasks(rates, mark) and count_side_by_side(rates, mark, workers) == 1}
     awaited: dict[_Build, list[str]] = {}
     for build in builds:
         footprint = build.footprint if avoids_overlap else frozenset()
-        held = {path for path in footprint if orders_tasks(rates, path)}
+        held = {path for path in footprint - (MARKS - marks) if orders_tasks(rates, path)}
         if not build.is_started:
             awaited[build] = sorted(held | marks | ({_ANY} if held & marks else set())) if footprint else []
             taken = (2 << max((each.step for each in build.after), default=0)) - 1

@@ -3,6 +3,7 @@
 Each path has a conflict rate: a moving average of whether a task that could have conflicted there did, or would have.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -16,11 +17,9 @@ Rates = Mapping[str, float]
 
 _LIMIT = 0.25
 """Above this rate tasks are ordered. At it, building side by side wastes one agent run in nine."""
-_LIMIT_OF_A_MARK = 0.5
-"""A mark orders every task, and so leaves workers idle. At this rate, using them wastes one run in five."""
 _FIRST_RATE, _FIRST_RATE_OF_A_MARK = 0.5, 0.1
 _WEIGHT = 0.25
-"""Of the newest observation. Three clean merges free a new path, and three conflicts order the tasks under a mark."""
+"""Of the newest observation. Three clean merges free a new path, and one conflict makes a mark count."""
 _MOST_OBSERVED = 300
 
 
@@ -36,7 +35,16 @@ def get_rate(rates: Rates, path: str) -> float:
 
 def orders_tasks(rates: Rates, path: str) -> bool:
     """Tell whether tasks that share this path, or have this mark, are to be built one on top of another."""
-    return get_rate(rates, path) > (_LIMIT_OF_A_MARK if path in MARKS else _LIMIT)
+    return get_rate(rates, path) > _LIMIT
+
+
+def count_side_by_side(rates: Rates, mark: str, workers: int) -> int:
+    """Return how many tasks may be built at once under a mark that orders them.
+
+    A mark says how many tasks will conflict, and not which. So it takes only that share of the workers out of use:
+    building one task at a time would lose more time than the repairs do.
+    """
+    return max(math.ceil(workers * (1 - get_rate(rates, mark))), 1)
 
 
 def update_rate(rates: Rates, path: str, has_conflicted: bool) -> float:
@@ -75,28 +83,28 @@ class Blocker:
 
 
 class Contention:
-    """The tasks that new builds must wait for, by the paths that they contest.
-
-    A mark says only that some tasks will conflict, and not which. So under one, half of the workers still build side by
-    side: building one task at a time would lose more time than the repairs do.
-    """
+    """The tasks that new builds must wait for, by the paths that they contest."""
 
     def __init__(self, rates: Rates, workers: int) -> None:
-        self._rates, self._most_spared = rates, workers // 2 - 1
-        self._spared: set[TaskId] = set()
-        """Those that no task waits for because of a mark."""
+        self._rates, self._workers = rates, workers
+        self._spared: dict[str, set[TaskId]] = defaultdict(set)
+        """For each mark, those that no task waits for because of it."""
         self.by_path: dict[str, list[Blocker]] = defaultdict(list)
         """Under a mark are those that a task with that mark waits for."""
         self.with_all: list[Blocker] = []
         """Those whose own mark makes every task wait."""
 
     def add(self, blocker: Blocker) -> None:
-        if len(self._spared) < self._most_spared:
-            self._spared.add(blocker.task)
-        for path in blocker.footprint - MARKS if blocker.task in self._spared else blocker.footprint | MARKS:
-            if orders_tasks(self._rates, path):
+        for path in blocker.footprint | MARKS:
+            if orders_tasks(self._rates, path) and not (path in MARKS and self._spare(path, blocker.task)):
                 self.by_path[path].append(blocker)
                 self.with_all += [blocker] if path in MARKS & blocker.footprint else []
+
+    def _spare(self, mark: str, task: TaskId) -> bool:
+        """Let another task be built beside this one if the mark leaves room for that, and return whether it does."""
+        if len(self._spared[mark]) + 1 < count_side_by_side(self._rates, mark, self._workers):
+            self._spared[mark].add(task)
+        return task in self._spared[mark]
 
     def find_blocker(self, footprint: Footprint, priority: int, sides: Collection[TaskId]) -> tuple[str, TaskId] | None:
         """Return the path that a task must wait for and the task that has it, or None if it may start.
