@@ -40,7 +40,7 @@ OWNER = {"delay": 30, "patience": 10}
 SETTINGS = {"stated": (1, 10), "zero": (0, 3), "double": (2, 3)}
 """What the rates are multiplied by, and the number of pairs."""
 BASELINES, SEED = ("script", "serial"), 1
-GAPS = {"harness": 280, "script": 280, "serial": 190}
+GAPS = {"harness": 270, "script": 270, "serial": 170}
 """Seconds between the starts of an arm's runs. The first two meet the same load. The third is long, and light."""
 
 
