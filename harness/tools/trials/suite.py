@@ -39,7 +39,7 @@ class HiddenTest(Written):
 
 class Fault(Written):
     kind: Literal["kill", "outage"]
-    after: Annotated[Count, Field(gt=0)] = Field(1, description="It strikes when this many workers have started. Of those that an outage refuses, only the first counts.")
+    after: Annotated[Count, Field(gt=0)] = Field(1, description="It strikes when this many workers have started.")
     delay: Seconds = Field(0.5, description="For a kill, how much later.")
     lasts: Seconds = Field(5, description="For an outage.")
 
