@@ -2,7 +2,7 @@
 
     python trials/night.py FOLDER [URL_OR_CLONE]
 
-Every term of the trial is fixed below. It takes about 85 minutes, and resumes if it is given the same folder. Runs
+Every term of the trial is fixed below. It takes about two hours, and resumes if it is given the same folder. Runs
 share the machine, and each of harness's serves against both baselines.
 """
 
@@ -40,7 +40,7 @@ OWNER = {"delay": 30, "patience": 10}
 SETTINGS = {"stated": (1, 10), "zero": (0, 3), "double": (2, 3)}
 """What the rates are multiplied by, and the number of pairs."""
 BASELINES, SEED = ("script", "serial"), 1
-GAPS = {"harness": 270, "script": 270, "serial": 170}
+GAPS = {"harness": 400, "script": 400, "serial": 300}
 """Seconds between the starts of an arm's runs. The first two meet the same load. The third is long, and light."""
 
 
