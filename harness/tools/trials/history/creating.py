@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlsplit
 
 from harness.model.base.errors import BadInput
 from harness.model.base.fields import Command, match_paths
@@ -84,7 +83,7 @@ def _open_source(request: Request, scratch: str) -> Iterator[tuple[Repository, b
         yield project.repository, written, list_own_folders(project)
         return
     is_file_url = request.source.startswith("file://")
-    if (path := Path(url2pathname(urlsplit(request.source).path) if is_file_url else request.source)).is_dir():
+    if (path := Path(unquote(urlsplit(request.source).path) if is_file_url else request.source)).is_dir():
         repository = Repository.at(path)
         hidden = [repository.common_dir, *find_checkouts(repository)]
     else:
