@@ -1,16 +1,14 @@
 """Renders the report for the terminal and as Markdown."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from harness.cli import board, output
 from harness.cli.output import Part, columns, heading, say
-from harness.ledger.status import TaskStatus
 from harness.model.base.markup import code, prose
 from harness.model.base.text import count, fenced, listing, sanitize
 from harness.model.records.spend import Spend
 from harness.model.tasks.costs import ReworkCause
-from harness.model.tasks.states import FINISHED, State
 from harness.model.tasks.status import PROMOTE
 from harness.tasks.report import LandedTask, Report
 
@@ -18,7 +16,7 @@ _NOTHING_NEEDED = "Nothing needs you"
 _MOST_NAMED = 30
 
 
-def show_report(report: Report, tasks: Sequence[TaskStatus]) -> None:
+def show_report(report: Report) -> None:
     say((_format_title(report), "bold"))
     heading("Landed" if report.landed else "Nothing landed")
     columns((row for task in report.landed for row in _list_landed_rows(task)), indent=2)
@@ -28,9 +26,9 @@ def show_report(report: Report, tasks: Sequence[TaskStatus]) -> None:
         say("  ", (listing(inbox.previewed), "bold yellow"), ": in the preview, for you to look at")
         say("    ", (PROMOTE, "cyan"))
     board.show_inbox_items(inbox.items)
-    if unfinished := _group_unfinished(tasks):
+    if report.unfinished:
         heading("Not finished")
-        columns(([board.styled_state(state), listing(ids, _MOST_NAMED)] for state, ids in unfinished.items()), indent=2)
+        columns(([board.styled_state(u.state), listing(u.tasks, _MOST_NAMED)] for u in report.unfinished), indent=2)
     board.show_loose_ends(report.loose_ends)
     if report.left_out:
         heading("Noticed in the builders' files")
@@ -53,12 +51,12 @@ def _show_costs(report: Report) -> None:
         columns(([*_format_cause(each), (_format_key(each), "cyan")] for each in rework), indent=2)
 
 
-def format_markdown(report: Report, tasks: Sequence[TaskStatus]) -> str:
+def format_markdown(report: Report) -> str:
     """Return the report as Markdown, in which whatever an agent wrote renders as plain text."""
-    return "\n\n".join(filter(None, (*_list_blocks(report, tasks), *_list_cost_blocks(report))))
+    return "\n\n".join(filter(None, (*_list_blocks(report), *_list_cost_blocks(report))))
 
 
-def _list_blocks(report: Report, tasks: Sequence[TaskStatus]) -> Iterator[str]:
+def _list_blocks(report: Report) -> Iterator[str]:
     yield f"# {_format_title(report)}"
     yield "## Landed" if report.landed else "## Nothing landed"
     rows = [
@@ -79,9 +77,9 @@ def _list_blocks(report: Report, tasks: Sequence[TaskStatus]) -> Iterator[str]:
         yield f"### {code(item.task or item.id)} {prose(item.title or '')}"
         yield fenced(sanitize("\n\n".join(filter(None, (item.reason, item.evidence)))), "text")
         yield f"Next: {code(item.next)}"
-    if unfinished := _group_unfinished(tasks):
+    if report.unfinished:
         yield "## Not finished"
-        yield "\n".join(f"- {state}: {listing(map(code, ids), _MOST_NAMED)}" for state, ids in unfinished.items())
+        yield "\n".join(f"- {u.state}: {listing(map(code, u.tasks), _MOST_NAMED)}" for u in report.unfinished)
     if report.loose_ends:
         yield "## Left for later"
     for end in report.loose_ends:
@@ -112,11 +110,6 @@ def _format_title(report: Report) -> str:
     if report.since is None:
         return "Report since the first run"
     return f"Report since {time.strftime('%a %Y-%m-%d %H:%M', time.localtime(report.since))}"
-
-
-def _group_unfinished(tasks: Sequence[TaskStatus]) -> dict[State, list[str]]:
-    by_state = {state: [task.id for task in tasks if task.state is state] for state in State if state not in FINISHED}
-    return {state: ids for state, ids in by_state.items() if ids}
 
 
 def _list_landed_rows(task: LandedTask) -> list[list[Part]]:

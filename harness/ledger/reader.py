@@ -108,6 +108,9 @@ class Reader(DocReader):
     def open_tasks(self) -> list[Task]:
         return self._tasks(f"state IN ({_OPEN}) ORDER BY position")
 
+    def ids_in(self, state: State) -> list[TaskId]:
+        return self.sql.column("SELECT id FROM tasks WHERE state = :state ORDER BY position", state=state.value)
+
     def tasks_in(self, state: State) -> list[Task]:
         return self._tasks("state = :state ORDER BY position", state=state.value)
 

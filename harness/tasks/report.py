@@ -11,6 +11,7 @@ from harness.model.gate.new_tests import summarize_latest
 from harness.model.records import events as ev
 from harness.model.records.spend import Spend, add_up
 from harness.model.tasks import costs
+from harness.model.tasks.states import FINISHED, State
 from harness.model.tasks.task import Task
 from harness.project.home import require_owner
 from harness.project.project import Project
@@ -35,6 +36,12 @@ class LandedTask:
 
 
 @dataclass(frozen=True)
+class Unfinished:
+    state: State
+    tasks: list[TaskId]
+
+
+@dataclass(frozen=True)
 class LeftOut:
     """Something that harness noticed when it saved a task's files."""
 
@@ -56,6 +63,8 @@ class Report:
     """Oldest first. One that the target has lost is in the inbox instead."""
     inbox: Inbox
     """As it is now, whatever the period."""
+    unfinished: list[Unfinished]
+    """The tasks that are still open, by state."""
     loose_ends: list[LooseEnd]
     left_out: list[LeftOut]
     costs: costs.Costs
@@ -89,6 +98,7 @@ def read_report(project: Project, since: str | None, page: int | None = None) ->
             since=start,
             landed=landed,
             inbox=inbox,
+            unfinished=[Unfinished(s, ids) for s in State if s not in FINISHED and (ids := reader.ids_in(s))],
             loose_ends=list_loose_ends_since(reader, after),
             left_out=[LeftOut(t.id, each.text) for t in built for each in t.build.caveats if not each.is_routine],
             costs=costs.split_costs(expenses, uses),

@@ -81,6 +81,7 @@ def test_the_terminal_shows_each_part_and_no_agent_can_pose_as_it(night):
     }
     assert "reviewers' rejections $16.12 2 attempts for rejected governed by limits.repairs" in lines
     assert "\nNot finished\n  parked  asks\n\n" in shown
+    assert read_report(night)["unfinished"] == [{"state": "parked", "tasks": ["asks"]}]
     assert any(line.startswith("total $128.12 ") for line in lines)
     assert "\x1b" not in shown and lines.count("> # Needs you") == 2 and "# Needs you" not in lines
 

@@ -3,7 +3,6 @@ from typing import Literal
 
 from harness.cli import output, reports
 from harness.cli.options import Json
-from harness.ledger.status import read_status
 from harness.project.project import Project
 from harness.tasks.report import read_report
 from harness.tasks.rewrites import audit_if_local
@@ -22,9 +21,7 @@ def report(*, since: str | None = None, format: Literal["text", "markdown"] = "t
     found = read_report(project, since)
     if json:
         output.print_json(found)
-        return
-    tasks = read_status(project.ledger.database).tasks
-    if format == "markdown":
-        output.print_markdown(reports.format_markdown(found, tasks))
+    elif format == "markdown":
+        output.print_markdown(reports.format_markdown(found))
     else:
-        reports.show_report(found, tasks)
+        reports.show_report(found)
