@@ -177,14 +177,12 @@ def load_suite(name: str) -> LoadedSuite:
     return LoadedSuite(folder, rules, plan, written, script)
 
 
-def read_source(file: Path) -> documents.Source:
+def read_source(file: Path, hint: str = "see docs/reference/trials.md for a suite's files") -> documents.Source:
     try:
         with file.open("rb") as stream:
             return documents.Source(str(file), stream.read(documents.LARGEST + 1))
     except OSError as error:
-        raise BadInput(
-            "suite.unreadable", f"{file}: {error.strerror}.", "see docs/reference/trials.md for a suite's files"
-        ) from None
+        raise BadInput("suite.unreadable", f"{file}: {error.strerror}.", hint) from None
 
 
 def _check_tasks(

@@ -32,6 +32,8 @@ from harness.tools.trials.suite import SCRIPT_FILE, read_source
 
 _TEST_PATTERNS = ("tests/", "test/", "spec/", "test_*", "*_test.*", "*.test.*", "*.spec.*")
 _REPLAY_FILE, _LAST_TESTS = "replay.json", "hidden/at the end"
+_NAME_A_CLONE = "give a URL that `git clone` takes, or a clone's folder"
+_NAME_A_POLICY = "give --policy a file such as the harness.toml that `harness init` writes in a clone"
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def create_from_history(folder: Path, request: Request, on_progress: Callable[[s
 @contextmanager
 def _open_source(request: Request, scratch: str) -> Iterator[tuple[Repository, bytes, list[Path]]]:
     """Yield the repository that has the history, the policy's text, and this machine's folders that hold answers."""
-    written = read_source(request.policy).data if request.policy else None
+    written = read_source(request.policy, _NAME_A_POLICY).data if request.policy else None
     if not request.source:
         project = Project.at(Path.cwd())
         written = written or read_policy_file(project.repository, project.base().commit) or b""
@@ -84,16 +86,19 @@ def _open_source(request: Request, scratch: str) -> Iterator[tuple[Repository, b
         return
     is_file_url = request.source.startswith("file://")
     if (path := Path(unquote(urlsplit(request.source).path) if is_file_url else request.source)).is_dir():
-        repository = Repository.at(path)
+        try:
+            repository = Repository.at(path)
+        except BadInput as error:
+            raise BadInput("suite.no-repository", error.message, _NAME_A_CLONE) from None
         hidden = [repository.common_dir, *find_checkouts(repository)]
     else:
         clone = ["git", "clone", "--quiet", "--bare", "--", request.source, "source.git"]
         if (done := execute(clone, Path(scratch), make_git_environment(for_remote=True))).returncode:
             message = f"the repository could not be cloned: {summarize_stderr(done.stderr)}"
-            raise BadInput("suite.no-repository", message, "give a URL that `git clone` takes, or a clone's folder")
+            raise BadInput("suite.no-repository", message, _NAME_A_CLONE)
         repository, hidden = Repository.at(Path(scratch, "source.git")), []
     if written is None:  # Another project's own could turn the sandbox off.
-        raise BadInput("usage", "another repository's tests need a policy of yours.", "name one with --policy FILE")
+        raise BadInput("usage", "another repository's tests need a policy of yours.", _NAME_A_POLICY)
     yield repository, written, hidden
 
 
