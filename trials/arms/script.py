@@ -5,7 +5,7 @@ built, merged with main, tested, reviewed, and repaired with whatever went wrong
 main again, tested if that moved, and landed. An outage is waited out, and a builder's question is passed on. Started
 again, it skips what has landed, and does not build what a worktree has committed.
 
-As the `serial` arm, it has one worker.
+The `serial` arm is this script with one worker.
 """
 
 import json
@@ -19,7 +19,7 @@ from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
 REPAIRS, DELAY = int(os.environ["TRIAL_REPAIRS"]), float(os.environ["TRIAL_RETRY_DELAY"])
-WORKERS = 1 if sys.argv[1:] == ["serial"] else int(os.environ["TRIAL_WORKERS"])
+WORKERS = int(os.environ["TRIAL_WORKERS"])
 QUESTION, NO_VERDICT, OUTAGE = 3, 2, 75
 CONFLICT = "Merging main gave conflicts. Settle them, keeping both changes."
 main_lock, worktree_lock = threading.Lock(), threading.Lock()

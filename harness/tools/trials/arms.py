@@ -60,7 +60,8 @@ def _parse_arm(name: str, suite: LoadedSuite) -> Arm:
     if kind == "command" and rest:
         return Arm(name, "command", rest)
     if name in ("script", "serial"):
-        return Arm(name, "command", (sys.executable, "-I", "-S", str(bundled("trials/arms/script.py")), name))
+        command = (sys.executable, "-I", "-S", str(bundled("trials/arms/script.py")))
+        return Arm(name, "command", command, changes={"workers": 1} if name == "serial" else {})
     if kind == "lead":
         return Arm(name, "lead", lead=rest or None)
     if kind != "harness":

@@ -1,7 +1,7 @@
 """Judges a paired trial. A criterion is met or missed only if its whole 95% interval says so."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from statistics import fmean, median, stdev
 from typing import Literal
@@ -81,6 +81,11 @@ def judge_pairs(pairs: Pairs) -> Gate:
         duplicates=judge_extra("duplicate_actions", "no more duplicate actions", "extra duplicate actions"),
         completed=judge_extra("completed", "no fewer completed tasks", "tasks fewer", -1),
     )
+
+
+def are_terms_fair(intended: Sequence[Mapping[str, str]], identical: Mapping[str, bool]) -> bool:
+    """Tell whether the runs differed only in terms in which the arms were meant to."""
+    return all(same or len({terms[name] for terms in intended}) > 1 for name, same in identical.items())
 
 
 def _judge_interventions(pairs: Pairs) -> Criterion:

@@ -14,7 +14,7 @@ from harness.model.base.text import listing
 from harness.model.records.spend import Spend
 from harness.system.process.files import write_atomically
 from harness.tools.trials.arms import ArmSetup
-from harness.tools.trials.criteria import Gate, Interval, Verdict, estimate_mean, judge_pairs
+from harness.tools.trials.criteria import Gate, Interval, Verdict, are_terms_fair, estimate_mean, judge_pairs
 from harness.tools.trials.measures import Measures, Run, Visit, completion_by_task, landing_times, measure_run
 from harness.tools.trials.protocol import Journal, Protocol, Repair
 from harness.tools.trials.suite import LoadedSuite
@@ -86,7 +86,7 @@ def make_report(
     gate = judge_pairs([(one.measures, other.measures) for one, other in pairs])
     identical = _compare_terms(protocol, measured, min(setup.policy.workers for setup in setups))
     idle = [arm for arm, own in zip(protocol.arms, by_arm, strict=True) if not _list_agents_seen(own.values(), "build")]
-    is_fair = not idle and (all(identical.values()) or any(setup.arm.changes for setup in setups))
+    is_fair = not idle and are_terms_fair(protocol.terms, identical)
     tasks = tuple(_summarize_task(task, pairs) for task in dict.fromkeys(test.task for test in suite.rules.test))
     return Report(
         suite=suite.name,

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from harness.tools.trials.criteria import estimate_mean, estimate_median, judge_pairs
+from harness.tools.trials.criteria import are_terms_fair, estimate_mean, estimate_median, judge_pairs
 from harness.tools.trials.measures import Measures
 
 QUIET = dict.fromkeys(Measures.model_fields, 0) | {"seconds": 100, "completed": 5, "bookkeeping_share": 0.02}
@@ -81,3 +81,10 @@ def test_ties_with_one_win_are_no_worse_than_ties_alone():
 
     assert judge_pairs([(ours, theirs.but(defects_escaped=1)), *rest]).defects.verdict == "met"
     assert judge_pairs([(ours.but(defects_escaped=1), theirs), *rest]).defects.verdict == "inconclusive"
+
+
+def test_a_changed_setting_excuses_only_the_terms_that_it_changes():
+    intended = [{"concurrency": "4", "briefs": "same"}, {"concurrency": "1", "briefs": "same"}]
+
+    assert are_terms_fair(intended, {"concurrency": False, "briefs": True})
+    assert not are_terms_fair(intended, {"concurrency": False, "briefs": False})

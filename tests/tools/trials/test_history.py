@@ -76,6 +76,7 @@ def test_each_arm_meets_the_same_mistakes_and_only_harness_sees_a_removed_test(p
         out = ("--out", project.root / "-".join(mistakes))
         report = project.ok("trial", "run", folder, "--arms", "harness,serial", "--pairs", "1", *out, "--json").json
         assert (measured(report, "defects_escaped"), measured(report, "agent_runs")) == (escaped, agent_runs)
+        assert [name for name, same in report["identical"].items() if not same] == ["concurrency"]
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,7 @@ def test_each_arm_meets_the_same_mistakes_and_only_harness_sees_a_removed_test(p
         ("true", [], "usage"),
         ("true", ["--run", "sh {}", "--history", "main..main~1"], "usage"),
         ("true", ["--run", "sh {}", "--repository", "/no/such/place"], "suite.no-repository"),
+        ("true", ["--run", "sh {}", "--repository", "/"], "suite.no-repository"),
     ],
 )
 def test_a_history_that_makes_no_fair_suite_is_refused_and_leaves_nothing(project, check, words, error):
