@@ -2,8 +2,8 @@
 
     python trials/night.py FOLDER [URL_OR_CLONE]
 
-Every term of the trial is fixed below. It takes about two hours, and resumes if it is given the same folder. Runs
-share the machine, and each of harness's serves against both baselines.
+Every term of the trial is fixed below. It takes about two hours. Given the same folder again, it runs anew each pair
+that was not finished. Runs share the machine, and each of harness's serves against both baselines.
 """
 
 import os
@@ -61,6 +61,7 @@ def make_suite(folder: Path, project: str) -> None:
 def write_setting(folder: Path, name: str) -> None:
     """Copy the suite, with this setting's rates and the trial's times, faults and owner."""
     suite = shutil.copytree(folder / "suite", folder / name / "suite", dirs_exist_ok=True)
+    (folder / name / "started").touch()
     rates = {kind: rate * SETTINGS[name][0] for kind, rate in RATES.items()} | {"caught": CAUGHT}
     rules = {"fault": FAULTS, "owner": OWNER, "hide": [*load_suite(str(suite)).rules.hide, str(folder / "suite")]}
     changes = {"script.toml": TIMES | {"mistakes": rates}, "suite.toml": rules}
@@ -80,6 +81,8 @@ def name_result(setting: Path, arm: str, pair: int) -> Path:
 def run_once(setting: Path, arm: str, pair: int) -> None:
     suite, file = load_suite(str(setting / "suite")), name_result(setting, arm, pair)
     file.parent.mkdir(exist_ok=True)
+    with (setting / "started").open("a") as started:
+        print(arm, file=started)
     ours, theirs = set_up_arms(suite, arm if arm in BASELINES else BASELINES[0])
     budget, seed = TrialBudget(file.with_suffix(".spent"), Caps()), SEED * 10_000 + pair
     run = run_arm(
@@ -90,7 +93,7 @@ def run_once(setting: Path, arm: str, pair: int) -> None:
 
 
 def run_all(folder: Path) -> None:
-    """Run whatever has no result yet, and note the load average every ten seconds."""
+    """Run each pair that lacks a result, and note the load average every ten seconds."""
     is_over = threading.Event()
 
     def note_load() -> None:
@@ -105,8 +108,9 @@ def run_all(folder: Path) -> None:
         (time.monotonic() + place * gap, setting, arm, pair)
         for place, (setting, pair) in enumerate(left)
         for arm, gap in GAPS.items()
-        if not name_result(setting, arm, pair).exists()
     ]
+    for _, *run in starts:  # A run that is kept would have met another load than the rest of its pair.
+        name_result(*run).unlink(missing_ok=True)
     with ProcessPoolExecutor(len(starts) + 1, max_tasks_per_child=1) as pool:
         runs = []
         for at, *run in sorted(starts):
@@ -124,7 +128,8 @@ def report_on(setting: Path, baseline: str) -> Report:
     journal = open_journal(out, make_protocol(suite, setups, SETTINGS[setting.name][1], SEED, scripted=True), None, 1)
     files = sorted(file for arm in ("harness", baseline) for file in setting.glob(f"runs/*-{arm}.json"))
     runs = [Run.model_validate_json(file.read_bytes()) for file in files]
-    write_report(report := make_report(suite, journal.but(started=len(runs)), setups, runs, Spend(), out), out)
+    started = sum(arm in ("harness", baseline) for arm in (setting / "started").read_text().split())
+    write_report(report := make_report(suite, journal.but(started=started), setups, runs, Spend(), out), out)
     return report
 
 
@@ -143,4 +148,4 @@ def main(name: str, project: str = PROJECT) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) in (2, 3) and not sys.argv[1].startswith("-") else __doc__)

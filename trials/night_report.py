@@ -13,7 +13,8 @@ from harness.tools.trials.measures import completion_by_task, landing_times
 from harness.tools.trials.report import MeasuredRun, Report, format_interval, format_number
 from harness.tools.trials.suite import load_suite
 
-_MEASURES = ("seconds", "agent_runs", "checks_run", "avoidable_interventions", "completed", "defects_escaped")
+_COMPARED = ("seconds", "agent_runs")
+_MEASURES = (*_COMPARED, "checks_run", "avoidable_interventions", "completed", "defects_escaped", "duplicate_actions")
 _COLOURS = {"harness": "#0072b2", "script": "#d55e00", "serial": "#666666"}
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 720, 340, 44, 700, 34, 296
 
@@ -22,19 +23,22 @@ def summarize(reports: Mapping[str, Sequence[Report]], folder: Path) -> None:
     """`reports` has those of each setting of the rates, one for each baseline. The first setting is plotted."""
     runs = {name: _group_by_arm(own) for name, own in reports.items()}
     print(next(iter(reports.values()))[0].about)
-    means = (
-        [name, arm, *(format_number(fmean(getattr(run.measures, key) for run in own)) for key in _MEASURES)]
-        for name, by_arm in runs.items()
-        for arm, own in by_arm.items()
-    )
-    _print_table(["mistakes", "arm", *_MEASURES], means)
+    for name, by_arm in runs.items():
+        figures = [[_list_figures(run) for run in own] for own in by_arm.values()]
+        means = ([key, *(format_number(fmean(run[key] for run in own)) for own in figures)] for key in figures[0][0])
+        _print_table([f"{name}: mean for a run", *by_arm], means)
+        times = (
+            [str(pair[0].pair), *(format_number(r.seconds) for r in pair)]
+            for pair in zip(*by_arm.values(), strict=True)
+        )
+        _print_table([f"{name}: seconds in pair", *by_arm], times)
     ratios = (
-        [name, baseline, *(_compare(by_arm["harness"], by_arm[baseline], key) for key in _MEASURES[:2])]
+        [name, baseline, *(_compare(by_arm["harness"], by_arm[baseline], key) for key in _COMPARED)]
         for name, by_arm in runs.items()
         for baseline in by_arm
         if baseline != "harness"
     )
-    _print_table(["mistakes", "against", *_MEASURES[:2]], ratios)
+    _print_table(["mistakes", "against", *_COMPARED], ratios)
     escapes = (row for name, by_arm in runs.items() for row in _count_escapes(folder / name, by_arm))
     _print_table(["mistakes", "arm", *(f"{kind}: escaped of made" for kind in MISTAKES), "other tasks"], escapes)
     for name, report in ((name, report) for name, own in reports.items() for report in own):
@@ -46,6 +50,17 @@ def summarize(reports: Mapping[str, Sequence[Report]], folder: Path) -> None:
 
 def _group_by_arm(reports: Iterable[Report]) -> dict[str, list[MeasuredRun]]:
     return {arm: [run for run in report.runs if run.arm == arm] for report in reports for arm in report.arms}
+
+
+def _list_figures(run: MeasuredRun) -> dict[str, float]:
+    """Return a run's measures, and the further figures that explain how the arms differ."""
+    agents = [span for span in run.spans if span.agent and span.outcome != "outage"]
+    return {key: getattr(run.measures, key) for key in _MEASURES} | {
+        "agents at work": sum(span.end - span.start for span in agents) / run.seconds,
+        "agents cut off": sum(span.outcome == "cut-off" for span in agents),
+        "repairs": sum(span.is_repair for span in agents),
+        "seconds a check": fmean(span.end - span.start for span in run.spans if span.role == "check"),
+    }
 
 
 def _compare(ours: Sequence[MeasuredRun], theirs: Sequence[MeasuredRun], key: str) -> str:
