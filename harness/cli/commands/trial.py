@@ -230,11 +230,13 @@ def new(
         return
     say(f"Wrote {made.folder}, with {count(len(made.tasks), 'task')}: {listing(made.tasks)}.")
     if made.independent_pairs:
-        say(f"Of the {made.independent_pairs} pairs of independent tasks, {made.conflicting_pairs} conflict.")
+        say(creating.describe_conflicts(made.independent_pairs, made.conflicting_pairs or 0))
     if made.skipped:
         output.print_notes([f"left out {count(len(made.skipped), 'commit')} that no test or task needs"])
     if mistakes:
         output.next_command(f"set the rates under [mistakes] in its script.toml, then harness trial run {made.folder}")
+    elif history:
+        output.next_command(f"harness trial run {made.folder}, and add --live --max-usd N for real agents")
     else:
         output.next_command(f"read its plan.toml, then harness trial run {made.folder} --live --max-usd N")
 

@@ -34,6 +34,10 @@ class Created:
     conflicting_pairs: int | None = None
 
 
+def describe_conflicts(pairs: int, conflicting: int) -> str:
+    return f"Pairs of independent tasks that conflict: {conflicting} of {pairs}."
+
+
 def create_from_plan(project: Project, folder: Path, plan_file: Path, hidden: Path, run: str) -> Created:
     """Create a suite from a plan and a folder of hidden tests.
 

@@ -1,5 +1,6 @@
 """Loads a suite: a starting repository, a plan, hidden tests, scheduled faults, and the owner's rules."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from harness.model.memory.facts import FactType
 from harness.model.records.reports import Severity
 from harness.model.tasks import graph
 from harness.tasks.plans.reading import read_with_source
+from harness.tools.trials.history.replay import MISTAKES
 
 SUITE_FILE, SCRIPT_FILE = "suite.toml", "script.toml"
 IGNORED_NAMES = ("__pycache__", ".git", ".DS_Store")
@@ -174,7 +176,20 @@ def load_suite(name: str) -> LoadedSuite:
         if not path.exists():
             hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*")), "add it, or fix the name")
             raise BadInput("suite.invalid", f"{documents.locate(*place)}: it names {path}, which is not there.", hint)
+    if script:
+        _check_mistakes(folder, script, script_file)
     return LoadedSuite(folder, rules, plan, written, script)
+
+
+def _check_mistakes(folder: Path, script: Script, script_file: documents.Source) -> None:
+    """Raise if a mistake has a rate, and no task's builder could make it."""
+    if not (wanted := [kind for kind in MISTAKES if getattr(script.mistakes, kind)]):
+        return
+    tasks = json.loads((folder / script.replay).read_bytes())["tasks"].values() if script.replay else ()
+    for kind in wanted:
+        if not any(kind in task["mistakes"] for task in tasks):
+            message = f"{documents.locate(script_file, 'mistakes', kind)}: no task allows this mistake."
+            raise BadInput("suite.invalid", message, "set it to 0, or make the suite with --history and --mistakes")
 
 
 def read_source(file: Path, hint: str = "see docs/reference/trials.md for a suite's files") -> documents.Source:

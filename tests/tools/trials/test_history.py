@@ -36,6 +36,8 @@ def test_a_commit_is_a_task_if_its_tests_fail_without_it_and_comes_after_only_wh
     assert not (folder / "repository/tests").exists()
     assert measured(report, "completed") == [3, 0] and measured(report, "defects_escaped") == [0, 3]
     assert project.ok("trial", "sample", folder, "-k", "2", "--json").json["same"]["solved"]["count"] == 2
+    set_script(folder, mistakes={"wrong": 1})
+    project.refused("suite.invalid", "trial", "run", folder, "--out", project.root / "unused", code=2)
 
 
 SHOP = """def total(prices):
@@ -51,10 +53,13 @@ MORE = (
 )
 
 
-def test_each_arm_meets_the_same_mistakes_and_only_harness_sees_a_removed_test(project):
-    start, folder = project.commit({"shop.py": SHOP, "test_shop.py": TESTS}), project.root / "made"
+@pytest.mark.parametrize("older", ["test_shop.py", "test_unchanged.py"])
+def test_each_arm_meets_the_same_mistakes_and_only_harness_sees_a_removed_test(project, older):
+    start, folder = project.commit({"shop.py": SHOP, older: TESTS}), project.root / "made"
     shop = SHOP.replace("sum(prices)", "sum(prices or ())").replace("str(cents)", "f'{cents}c'")
-    project.commit({"shop.py": shop, "test_shop.py": TESTS + MORE}, "Handle more")
+    project.commit(
+        {"shop.py": shop, "test_shop.py": (TESTS if older == "test_shop.py" else "import shop\n") + MORE}, "Handle more"
+    )
     run = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q --junitxml=$HARNESS_JUNIT"
     check = {"name": "tests", "run": run, "report": "$HARNESS_JUNIT", "select": run}
     project.edit({"policy.toml": tomlkit.dumps({"check": [check], "sandbox": {"mode": "off"}})}, project.root)
@@ -66,7 +71,7 @@ def test_each_arm_meets_the_same_mistakes_and_only_harness_sees_a_removed_test(p
     assert str(project.path) in tomlkit.loads((folder / "suite.toml").read_text())["hide"]
     [task] = json.loads((folder / "replay.json").read_text())["tasks"].values()
     assert task["mistakes"]["forgotten"]["tests"] == ["test_shop.py::test_label"]
-    assert "test_shop.py::test_total" in task["mistakes"]["removed"]["tests"]
+    assert f"{older}::test_total" in task["mistakes"]["removed"]["tests"]
     for mistakes, escaped, agent_runs in (
         ({"removed": 1}, [0, 1], [3, 2]),
         ({"forgotten": 1}, [1, 1], [2, 2]),

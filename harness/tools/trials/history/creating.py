@@ -21,7 +21,15 @@ from harness.project.project import Project
 from harness.project.workspace.access import find_checkouts
 from harness.system.git.command import execute, make_git_environment, summarize_stderr
 from harness.system.git.repository import Repository
-from harness.tools.trials.creating import Created, draft_suite, fill_command, list_own_folders, write_suite, write_toml
+from harness.tools.trials.creating import (
+    Created,
+    describe_conflicts,
+    draft_suite,
+    fill_command,
+    list_own_folders,
+    write_suite,
+    write_toml,
+)
 from harness.tools.trials.history.choosing import Chooser, HistoryTask
 from harness.tools.trials.history.features import Backlog
 from harness.tools.trials.history.mistakes import Mistake, MistakeFinder
@@ -63,13 +71,14 @@ def create_from_history(folder: Path, request: Request, on_progress: Callable[[s
             with open_tester(backlog, tree, policy, hidden) as tester:
                 if not (tasks := Chooser(backlog, tester, patterns, request.run).choose_all(on_progress)):
                     message = f"no commit in {request.span} changed both code and tests that fail without it."
-                    raise BadInput("suite.untested", message, "say which are tests with --tests")
+                    hint = f"{'check the command in --run, or ' if request.run else ''}say which are tests with --tests"
+                    raise BadInput("suite.untested", message, hint)
                 mistakes = _find_mistakes(backlog, tester, tasks, on_progress) if request.mistakes else {}
                 tests = _write_hidden_tests(draft, tester, tasks, mistakes, patterns, check or str(request.run))
             _write_tasks(draft, backlog, tasks, mistakes)
             pairs, conflicting = _count_conflicts(backlog, tasks, Path(name))
             about = f"From the commits {backlog.start[:10]}..{backlog.end[:10]}."
-            write_suite(draft, f"{about} {conflicting} of {pairs} pairs of independent tasks conflict.", tests, hidden)
+            write_suite(draft, f"{about} {describe_conflicts(pairs, conflicting)}", tests, hidden)
     used = {feature for task in tasks for feature in task.features}
     skipped = [feature.commit for id, feature in backlog.features.items() if id not in used]
     return Created(str(folder), [task.id for task in tasks], skipped, pairs, conflicting)

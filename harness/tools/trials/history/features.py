@@ -115,6 +115,16 @@ class Backlog:
         for numbers in _HUNK.findall(self._git("diff", *plain, change.old_blob, change.new_blob)):
             yield _make_slice(*numbers[:2]), _make_slice(*numbers[2:])
 
+    def include_file(self, path: str) -> Weave | None:
+        """Return a file's weave, adding one if no feature changes it. Return None if history has no such file."""
+        if path not in self.weaves:
+            listed = self.git.attempt("ls-tree", "-z", "--full-tree", self.start, "--", path).stdout.split()
+            if listed[1:2] != [b"blob"]:
+                return None
+            mode, _, blob = (field.decode() for field in listed[:3])
+            self.weaves[path] = Weave([Line(mode)], [*map(Line, self._read_lines(mode, blob))])
+        return self.weaves[path]
+
     def find_needed(self, feature: str) -> set[str]:
         """Return all the features that one comes after, however indirectly."""
         needed = set(self.features[feature].after)

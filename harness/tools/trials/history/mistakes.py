@@ -32,7 +32,7 @@ class Mistake:
 
 class MistakeFinder:
     def __init__(self, backlog: Backlog, tester: Tester, task: HistoryTask) -> None:
-        self._weaves, self._tester, self._task = backlog.weaves, tester, task
+        self._backlog, self._weaves, self._tester, self._task = backlog, backlog.weaves, tester, task
         paths = dict.fromkeys(path for each in task.features for path in backlog.features[each].paths)
         self._code = [path for path in paths if is_source(path) and not is_test(path)]
 
@@ -66,11 +66,12 @@ class MistakeFinder:
 
     def _hide(self, edits: TreeEdits, failing: Sequence[Case], *, only_own: bool) -> Mistake | None:
         """Return the mistake that also drops the failing tests, or only what the task does to them, if that passes."""
-        if len(failing) > _MOST_TESTS or not all(case.file for case in failing):
+        if len(failing) > _MOST_TESTS:
             return None
         for case in failing:
-            assert case.file
-            places = _find_definition(self._weaves[case.file].list_lines(self._task.applied), case.name)
+            if not (case.file and (weave := self._backlog.include_file(case.file))):
+                return None
+            places = _find_definition(weave.list_lines(self._task.applied), case.name)
             edits = _join(
                 [edits, self._undo(case.file, places) if only_own else {case.file: dict.fromkeys(places, "")}]
             )
