@@ -29,6 +29,7 @@ from harness.model.tasks.task import Alert, Task
 
 GENESIS = Digest("0" * 64)
 _OPEN = ", ".join(f"'{state}'" for state in State if state not in FINISHED)
+_LARGE_BOARD, _NEAR_EVENTS = 500, 25
 _E = TypeVar("_E", bound=Event)
 
 
@@ -132,13 +133,20 @@ class Reader(DocReader):
         return bool(self.sql.rows("SELECT 1 FROM links WHERE kind = 'undoes' AND task = :id", id=task))
 
     def open_titles_near(self, position: int, each_way: int) -> list[tuple[TaskId, str]]:
-        """Return the id and title of the open tasks that were added just before and after this position."""
-        query = f"""SELECT id, title FROM tasks WHERE position {{}} :position AND state IN ({_OPEN})
-                    ORDER BY position {{}} LIMIT :most"""
-        before, after = (
-            self.sql.rows(query.format(*way), position=position, most=each_way) for way in (("<", "DESC"), (">", "ASC"))
-        )
-        return [(id, title) for id, title in (*reversed(before), *after)]
+        """Return the id and title of the open tasks that were added just before and after this position.
+
+        Positions have no index, but each is the number of the event that added its task. So on a large board, only the
+        tasks of the nearest events are read.
+        """
+        query = "SELECT position, id, title, state FROM tasks WHERE "
+        if self.sql.rows(f"SELECT 1 FROM tasks WHERE state IN ({_OPEN}) LIMIT 1 OFFSET {_LARGE_BOARD}"):
+            entries = self.entries(after=position - _NEAR_EVENTS - 1, limit=2 * _NEAR_EVENTS + 1)
+            rows = self.sql.among(f"{query} id IN (...)", {task for each in entries for task in each.event.tasks})
+        else:
+            rows = self.sql.each(f"{query} state IN ({_OPEN})")
+        found = sorted((at, id, title) for at, id, title, state in rows if state not in FINISHED)
+        before, after = [each for each in found if each[0] < position], [each for each in found if each[0] > position]
+        return [(id, title) for _, id, title in (*before[-each_way:], *after[:each_way])]
 
     def followers(self, task: TaskId) -> list[TaskId]:
         """Return the tasks that were added as follow-ups of this one."""
@@ -333,9 +341,12 @@ class Reader(DocReader):
         return int(self.sql.value("SELECT COUNT(*) FROM landings WHERE state = 'observed'"))
 
     def latest_landings(self, limit: int, skip: int) -> list[tuple[float, Landing]]:
-        """Return a page of landings, newest first, each with its time."""
+        """Return a page of landings, newest first, each with its time.
+
+        The `|| ''` keeps SQLite from the index of states, with which it would sort every landing.
+        """
         query = """SELECT at_ms, doc FROM landings JOIN events ON events.seq = landings.seq
-                   WHERE state = 'observed' ORDER BY landings.seq DESC LIMIT :limit OFFSET :skip"""
+                   WHERE state || '' = 'observed' ORDER BY landings.seq DESC LIMIT :limit OFFSET :skip"""
         rows = self.sql.rows(query, limit=limit, skip=skip)
         return [(at_ms / 1000, read_doc(Landing, doc, "landings")) for at_ms, doc in rows]
 

@@ -1,4 +1,5 @@
 import hashlib
+import re
 
 import pytest
 
@@ -149,3 +150,15 @@ def test_an_embeddings_endpoint_adds_to_the_ranking_and_its_failure_is_noted(pro
     assert bool(package["manifest"]["notes"]) != healthy and package == again
     assert len(server.requests) == (2 if healthy else 3)
     assert server.requests[0]["authorization"] == "Bearer dummy-key-1234"
+
+
+@pytest.mark.parametrize("size", [40, 600])
+def test_a_builder_hears_of_the_nearest_open_tasks_on_a_small_board_and_a_large_one(project, size):
+    for number in range(size):
+        project.add(f"t{number}")
+    project.plan()
+    project.ok("cancel", "t19")
+
+    others = project.ok("context", "t20", "--json").json["prompt"].partition("Other open tasks")[2]
+
+    assert re.findall(r"- `t(\d+)`: Do", others) == [str(n) for n in (*range(13, 19), *range(21, 27))]
