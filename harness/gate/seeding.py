@@ -51,7 +51,7 @@ def _find_seedable_commits(
 
     The lane's come before anyone else's, and newer before older.
     """
-    commits = history.log(repository, "--no-merges", f"--max-count={_RECENT}", tip)[::-1]
+    commits = history.list_latest(repository, _RECENT, "--no-merges", tip)
     for commit in sorted(commits, key=lambda commit: not commit.tasks):
         diff = repository.diff(commit.parent, commit.sha, "--patch") if commit.parent else b""
         if len(diff) > DIFF_BUDGET or diff.decode(errors="replace").encode() != diff:

@@ -87,7 +87,7 @@ def _find_recipients(reader: Reader, new: NewMessage, last_changed_by: tuple[str
 def _find_last_changers(project: Project, path: str) -> tuple[str, ...]:
     if path.startswith("/") or ".." in path.split("/"):
         raise BadInput("message.invalid", f'"{path}" is not a path from the top of the repository.')
-    last = history.log(project.repository, "--no-merges", "--max-count=1", project.tip(), "--", f":(literal){path}")
+    last = history.list_latest(project.repository, 1, "--no-merges", project.tip(), "--", f":(literal){path}")
     return last[0].tasks if last else ()
 
 

@@ -81,8 +81,8 @@ def read_overview(repository: Repository, *, audit: bool = True) -> Overview:
         lost = find_lost_tasks(sql)
     if not (ref := settings.get("target-ref")):
         return Overview(**vars(board), without_receipt=[], rewritten=[])
-    window = ("--first-parent", "--ignore-missing", f"--max-count={_RECENT}", ref, f"^{settings['first-base']}", "--")
-    commits = history.log(repository, *window)[::-1]
+    window = ("--first-parent", "--ignore-missing", ref, f"^{settings['first-base']}", "--")
+    commits = history.list_latest(repository, _RECENT, *window)
     seen = {commit.sha for commit in commits}
     ours = [each for each in landings if each["state"] == "observed" and each["target"] == board.target]
     absent = history.find_missing_from(repository, ref, [each["commit"] for each in ours if each["commit"] not in seen])

@@ -70,8 +70,7 @@ def _describe_check(context: Context, check: Check) -> CheckTests:
 
 
 def _find_latest_run(context: Context, check: Check) -> tuple[Sha | None, CheckRun | None]:
-    commits = history.log(context.repository, "--first-parent", f"--max-count={_MOST_COMMITS}", context.base.commit)
-    for commit in reversed(commits):
+    for commit in history.list_latest(context.repository, _MOST_COMMITS, "--first-parent", context.base.commit):
         if run := runs.find_run(context, commit.sha, check):
             return commit.sha, run
     return None, None

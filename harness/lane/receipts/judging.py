@@ -111,4 +111,4 @@ def list_covered(repository: Repository, receipt: Receipt, tip: Commit) -> list[
     evidence = receipt.statement.predicate
     if not evidence.chain or tip.parent == evidence.base:
         return [tip]
-    return history.log(repository, "--first-parent", f"--max-count={len(evidence.chain) + 1}", tip.sha)
+    return history.list_latest(repository, len(evidence.chain) + 1, "--first-parent", tip.sha)[::-1]

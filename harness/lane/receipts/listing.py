@@ -70,5 +70,5 @@ def _list_commits_with_receipts(project: Project) -> list[history.Commit]:
         tip = find_target_tip(project)
     except HarnessError:  # The repository has no target yet.
         return []
-    commits = history.log(project.repository, "--first-parent", f"--max-count={_RECENT}", tip)
-    return [each for each in commits if each.receipts]
+    commits = history.list_latest(project.repository, _RECENT, "--first-parent", tip)
+    return [each for each in reversed(commits) if each.receipts]

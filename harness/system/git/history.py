@@ -10,6 +10,8 @@ from harness.model.base.text import one_line
 from harness.system.git.command import decode_output, join_lines
 from harness.system.git.repository import Author, Repository
 
+_PARENTS_FIRST = ("--reverse", "--topo-order")
+
 
 @dataclass(frozen=True)
 class Commit:
@@ -31,12 +33,21 @@ class AuthoredCommit(Commit):
 
 def log(repository: Repository, *selection: str) -> list[Commit]:
     """Return the commits that `git rev-list` selects, oldest first."""
-    return [commit for commit, _ in _read_commits(repository, selection)]
+    return [commit for commit, _ in _read_commits(repository, (*_PARENTS_FIRST, *selection))]
+
+
+def list_latest(repository: Repository, most: int, *selection: str) -> list[Commit]:
+    """Return the newest of the commits that `git rev-list` selects, newest first.
+
+    It stops when it has enough, whereas `log` reads all that is selected in order to sort it.
+    """
+    return [commit for commit, _ in _read_commits(repository, (f"--max-count={most}", *selection))]
 
 
 def log_with_authors(repository: Repository, *selection: str) -> list[AuthoredCommit]:
     """Return what `log` does, with each commit's author and message, in UTF-8 however they were stored."""
-    found = _read_commits(repository, ("--encoding=UTF-8", "--date=raw", *selection), ("%an", "%ae", "%ad", "%B"))
+    options = (*_PARENTS_FIRST, "--encoding=UTF-8", "--date=raw")
+    found = _read_commits(repository, (*options, *selection), ("%an", "%ae", "%ad", "%B"))
     return [AuthoredCommit(**vars(commit), author=Author(*more[:3]), message=more[3]) for commit, more in found]
 
 
@@ -46,7 +57,7 @@ def _read_commits(
     trailers = [f"%(trailers:key={key},valueonly)" for key in (RECEIPT_TRAILER, TASK_TRAILER)]
     fields = [*more_fields, "%H", "%T", "%P", "%s", *trailers]
     form = "--format=%x00" + "".join(f"{field}%x00" for field in fields)
-    output = repository.git.records("rev-list", "--reverse", "--topo-order", "--no-commit-header", form, *selection)
+    output = repository.git.records("rev-list", "--no-commit-header", form, *selection)
     values = list(map(decode_output, output))
     for start in range(1, len(values), len(fields) + 1):  # Between two commits is a line's end.
         *more, sha, tree, parents, subject, receipts, tasks = values[start : start + len(fields)]
@@ -56,7 +67,7 @@ def _read_commits(
 
 def list_subjects(repository: Repository, commit: Sha, most: int) -> tuple[str, ...]:
     """Return the subjects of the newest commits that are not merges, newest first. People's own set the style."""
-    recent = log(repository, "--no-merges", f"--max-count={20 * most}", commit)[::-1]
+    recent = list_latest(repository, 20 * most, "--no-merges", commit)
     return tuple(one_line(each.subject) for each in ([each for each in recent if not each.tasks] or recent)[:most])
 
 
