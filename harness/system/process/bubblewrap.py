@@ -77,6 +77,20 @@ def wrap(
     return [_find_program("bwrap"), *_ISOLATION, *_SYSTEM, *args, "--chdir", cwd, "--", *_BY_SHELL, *argv]
 
 
+def drop_vanished_mask(argv: Sequence[str], output: bytes) -> list[str] | None:
+    """Return the arguments without the mask that kept bubblewrap from starting, or None if that is not what happened.
+
+    Another program's socket may go between `wrap` and the start, and nothing can be mounted where it was.
+    """
+    if not (output.startswith(b"bwrap: Can't ") and output.count(b"\n") == 1):
+        return None
+    for place, word in enumerate(argv):
+        is_named = os.fsencode(f" {word}: ") in output
+        if is_named and list(argv[place - 2 : place + 1]) == _mask(Path(word)) and not os.path.lexists(word):
+            return [*argv[: place - 2], *argv[place + 1 :]]
+    return None
+
+
 def defer_loader_variables(env: Mapping[str, str], argv: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     """Set them inside the sandbox only. With `LD_LIBRARY_PATH=lib`, bubblewrap itself would load a candidate's code."""
     deferred = {name: value for name, value in env.items() if name.startswith("LD_")}
