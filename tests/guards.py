@@ -60,7 +60,7 @@ GUARDS = [
     ("context", "agents/attempts/agent.py", "package.require_fit()", "pass", "stops_the_attempt_before_any_spend"),
     ("context", "model/memory/authors.py", 'if author.kind == "owner":', "if True:", "and_never_its_reviewer"),
     ("call", "project/workspace/containment.py", "if not agent.sandbox:", "if True:", "nothing_that_runs_a_candidates_code"),
-    ("call", "system/process/bubblewrap.py", '["--unshare-net"] if own_network else []', "[]", "a_sandboxed_builder_has_the_network_only"),
+    ("call", "system/process/bubblewrap.py", 'else ["--unshare-net"]', "else []", "a_sandboxed_builder_has_the_network_only"),
     ("call", "system/git/worktrees/worktree.py", "WholeTree(self.repository.common_dir,", "WholeTree(self.git_folder,", "nothing_that_an_agent_plants"),
     ("stored output", "ledger/audit.py", "if not artifacts.is_intact(a)", "if False", "a_lost_or_edited_artifact"),
     ("interpretation", "agents/adapters/command.py", "if exit.is_clean or", "if True or", "not_a_clear_approval"),

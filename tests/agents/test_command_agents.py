@@ -8,7 +8,7 @@ import threading
 import pytest
 import tomlkit
 
-from harness.system.process.bubblewrap import can_overlay, explain_unusable
+from harness.system.process.self_test import can_overlay, explain_unusable
 from tests.support.binaries import need
 from tests.support.project import approves, write
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import tomlkit
 
-from harness.system.process.bubblewrap import explain_unusable
+from harness.system.process.self_test import explain_unusable
 from tests.support.binaries import need
 from tests.support.languages import set_in_home, use, use_maven
 from tests.support.model import ScriptedModel, Verdict

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.system.process.bubblewrap import explain_unusable
+from harness.system.process.self_test import explain_unusable
 from tests.support.binaries import need
 from tests.support.faults import bound_by_file_modes
 from tests.support.project import write

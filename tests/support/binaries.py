@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.agents.adapters.codex_sandbox import probe_sandbox
-from harness.system.process.bubblewrap import explain_unusable
+from harness.system.process.self_test import explain_unusable
 
 TOOLS = Path(os.environ.get("HARNESS_TEST_TOOLS") or Path(sys.prefix, "tools"))
 ACP_AGENTS = os.environ.get("HARNESS_TEST_ACP", "opencode gemini").split()

@@ -15,7 +15,7 @@ import tomlkit
 
 from harness.lane.receipts.keys import format_signer, load_key
 from harness.project.home import Home
-from harness.system.process.bubblewrap import explain_unusable
+from harness.system.process.self_test import explain_unusable
 from tests.support.binaries import need
 from tests.support.commands import Command
 

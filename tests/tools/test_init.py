@@ -6,7 +6,7 @@ import tomllib
 import pytest
 import tomlkit
 
-from harness.system.process.bubblewrap import explain_unusable
+from harness.system.process.self_test import explain_unusable
 from tests.support.binaries import need
 from tests.support.dashboard import NOTES
 from tests.support.project import write

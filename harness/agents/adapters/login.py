@@ -10,9 +10,9 @@ from harness.agents.adapters.inheritance import Inheritance, Table
 from harness.agents.adapters.registry import ADAPTERS, find_program
 from harness.model.base.errors import Broken
 from harness.model.config.policy import Agent, Policy
-from harness.system.process.bubblewrap import explain_unusable
 from harness.system.process.environment import select_inherited
 from harness.system.process.files import write_atomically
+from harness.system.process.self_test import explain_unusable
 
 _answers: dict[str, str | None] = {}
 """What each installation has said of itself, which one process asks only once."""

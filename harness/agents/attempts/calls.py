@@ -65,7 +65,7 @@ def contain_call(workspace: Workspace, call: Call, invocation: Invocation, job: 
         for path, content in invocation.files.items():
             write_atomically(path, content.encode())
     job = workspace.sandbox.contain(job, contained, invocation.access or call.access, is_agent=True)
-    return job._replace(argv=[*invocation.client, *job.argv])
+    return job._replace(client=invocation.client)
 
 
 def _remove_configuration(worktree: Path, program: str) -> None:

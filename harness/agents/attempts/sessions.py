@@ -26,6 +26,7 @@ from harness.project.workspace.containment import choose_for_agent
 from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import open_workspace
 from harness.system.process import tree
+from harness.system.process.bubblewrap import make_command
 from harness.system.process.job import Job
 
 _GRACE = 3
@@ -77,7 +78,7 @@ def open_session(project: Project, task_id: str) -> int:
 
 def _run_on_terminal(job: Job) -> int:
     """Run the job to its end. Outlive it if the terminal is closed, since the login must be taken out of its home."""
-    with subprocess.Popen(job.argv, cwd=job.cwd, env=job.env) as agent:
+    with subprocess.Popen(make_command(job, marks_start=False), cwd=job.cwd, env=job.env) as agent:
         known, endings = tree.identify(agent.pid), (signal.SIGHUP, signal.SIGTERM)
         earlier = {each: signal.signal(each, lambda *_: tree.end(known, _GRACE)) for each in endings}
         earlier[signal.SIGINT] = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the agent's.

@@ -57,7 +57,7 @@ def _run_driver(
     access = workspace.sandbox.decide_access(readable=needed, writable=[Path(orders.out)])
     job = workspace.sandbox.contain(job, workspace.containment, access)
     ran = workspace.run_job(job, orders.model_dump_json().encode(), holding)
-    if ran.exit.cause == "lost":
+    if ran.exit.is_machines_fault:
         raise launch.Lost(f"the browser {ran.exit}")
     report = launching.read_report(orders) if ran.exit.is_clean else None
     if not report or report.error:

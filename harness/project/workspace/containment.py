@@ -8,7 +8,7 @@ from harness.model.records.check_requests import RequiredCheck
 from harness.model.records.spend import Grant
 from harness.model.records.work import Containment
 from harness.model.scheduling.grants import allows_network, allows_unsandboxed
-from harness.system.process.bubblewrap import explain_unusable
+from harness.system.process.self_test import explain_unusable
 
 BUBBLEWRAP = "bubblewrap"
 

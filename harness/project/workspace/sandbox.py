@@ -16,10 +16,10 @@ from harness.system.git.worktrees import private
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process import bubblewrap, launch
 from harness.system.process.access import Access
-from harness.system.process.bubblewrap import can_overlay
 from harness.system.process.detach import make_stdlib_argv
 from harness.system.process.environment import strip_passwords
-from harness.system.process.job import Job, JobFolder
+from harness.system.process.job import Confinement, Job, JobFolder
+from harness.system.process.self_test import can_overlay
 
 SERVER_TIMEOUT = 12 * 3600.0
 """Of a server, and only for one whose controller died and was never restarted."""
@@ -86,12 +86,9 @@ class Sandbox:
         access = access or self.decide_access(is_set_up=is_set_up)
         overlaid = bubblewrap.find_overlays(access) if is_agent else []
         overlaid = overlaid if overlaid and can_overlay(tuple(sorted(overlaid))) else []
-        shared = None if containment.network else self._loopback
+        shared = self._loopback.pid if self._loopback and not containment.network else None
         env, argv = bubblewrap.defer_loader_variables(job.env, job.argv)
-        argv = bubblewrap.wrap(
-            argv, job.cwd, access, own_network=not (containment.network or shared), overlaid=overlaid
-        )
-        return job._replace(argv=bubblewrap.join_network(shared.pid, argv) if shared else argv, env=env)
+        return job._replace(argv=argv, env=env, confinement=Confinement(access, containment.network, shared, overlaid))
 
     def replace_git_config(self) -> dict[str, str]:
         """Return what keeps an agent outside bubblewrap from the owner's git config, and its credential helpers."""

@@ -11,7 +11,6 @@ from harness.model.base.text import shell
 from harness.project.workspace.sandbox import SERVER_TIMEOUT
 from harness.project.workspace.workspace import Workspace
 from harness.system.process import launch
-from harness.system.process.bubblewrap import drop_vanished_mask
 from harness.system.process.job import ExitCause
 
 
@@ -43,8 +42,8 @@ def serve(
     workspace.variables.update(direct | dict(variables))
     workspace.sandbox.share_loopback(workspace.containment)
     folder, job = context.next_job(), workspace.job(command, SERVER_TIMEOUT)
-    job = workspace.sandbox.contain(job._replace(env=job.env | {"HARNESS_PORT": str(port)}), workspace.containment)
-    launch.start(job, folder, holding=workspace.locks)
+    job = job._replace(env=job.env | {"HARNESS_PORT": str(port)})
+    launch.start(workspace.sandbox.contain(job, workspace.containment), folder, holding=workspace.locks)
     try:
         # It speaks plain HTTP, and loading certificates would take longer than many a server does to start.
         transport = httpx.HTTPTransport(uds=workspace.sandbox.find_socket(port), verify=False, trust_env=False)
@@ -65,7 +64,7 @@ def serve(
         exit = launch.stop(folder)
         log += f"$ {shell(command)}\n".encode() + context.redact(launch.read_end(folder.stdout, 2**16))[-3000:]
         workspace.sandbox.require_loopback()
-        if exit.cause == "lost" or drop_vanished_mask(job.argv, launch.read_end(folder.stdout, 2**16)):
+        if exit.is_machines_fault:
             raise launch.Lost(f"`{shell(command)}` {exit}")
 
 

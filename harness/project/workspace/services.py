@@ -10,7 +10,6 @@ from harness.model.records.work import Containment
 from harness.project.workspace.context import Context
 from harness.project.workspace.sandbox import SERVER_TIMEOUT, Sandbox
 from harness.system.process import launch, ports
-from harness.system.process.bubblewrap import drop_vanished_mask
 from harness.system.process.job import Exit, Job, JobFolder, make_argv
 from harness.system.process.lock import Lock
 
@@ -36,16 +35,16 @@ def run_service(
     job = job._replace(env=own | exported, total=SERVER_TIMEOUT)
     with reserved:
         sandbox.share_loopback(containment)
-        probe = job._replace(argv=make_argv(service.ready), total=service.timeout)
-        folder, job = context.next_job(), sandbox.contain(job, containment)
-        launch.start(job, folder, holding=[*locks, reserved])
+        probe = sandbox.contain(job._replace(argv=make_argv(service.ready), total=service.timeout), containment)
+        folder = context.next_job()
+        launch.start(sandbox.contain(job, containment), folder, holding=[*locks, reserved])
     try:
         deadline = time.monotonic() + service.timeout
-        while not _is_ready(context, sandbox.contain(probe, containment)):
+        while not _is_ready(context, probe):
             if not launch.is_running(folder) or time.monotonic() > deadline:
                 exit = launch.stop(folder)
                 sandbox.require_loopback()
-                if exit.cause == "lost" or drop_vanished_mask(job.argv, launch.read(folder.stdout)):
+                if exit.is_machines_fault:
                     raise launch.Lost(f"service {service.name} {exit}")
                 is_late = exit.cause == "stopped"
                 what = f"was not ready in {service.timeout:g}s" if is_late else f"{exit} before it was ready"

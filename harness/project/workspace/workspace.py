@@ -24,7 +24,6 @@ from harness.system.git.command import decode_output
 from harness.system.git.worktrees import pool
 from harness.system.git.worktrees.worktree import Worktree
 from harness.system.process import launch, ports
-from harness.system.process.bubblewrap import drop_vanished_mask
 from harness.system.process.environment import select_inherited
 from harness.system.process.files import remove, write_atomically
 from harness.system.process.job import Exit, Job, JobFolder, make_argv
@@ -144,7 +143,7 @@ class Workspace:
         return self._run(command, self.sandbox.contain(job, choose_for_set_up(policy), access, is_set_up=True))
 
     def _run(self, command: Command, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
-        if (ran := self.run_job(job, stdin, holding)).exit.cause == "lost":
+        if (ran := self.run_job(job, stdin, holding)).exit.is_machines_fault:
             raise launch.Lost(f"`{shell(command)}` {ran.exit}")
         return ran
 
@@ -159,14 +158,12 @@ class Workspace:
         if stop.is_set():
             raise launch.Stopped
         folder = self.context.next_job()
-        launch.start(job, folder, stdin, [*self.locks, *(holding := list(holding))])
+        launch.start(job, folder, stdin, [*self.locks, *holding])
         exit = launch.wait(folder, stop)
         if exit.cause == "stopped":
             raise launch.Stopped
         if not exit.is_clean:
             self.sandbox.require_loopback()
-            if argv := drop_vanished_mask(job.argv, launch.read(folder.stdout) + launch.read(folder.stderr)):
-                return self.run_job(job._replace(argv=argv), stdin, holding)
         service_logs = b"" if exit.is_clean else b"".join(read_exit_log(*server) for server in self._servers.items())
         stdout = launch.read(folder.stdout) + service_logs
         # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.

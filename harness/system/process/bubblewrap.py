@@ -1,67 +1,47 @@
-"""Builds the bubblewrap command that holds another to an `Access`, and hides the machine's other processes.
-
-A self-test finds out whether that works on this machine, and what would cure it if not.
-"""
+"""Builds the bubblewrap command that holds another to an `Access`, and hides the machine's other processes."""
 
 import os
 import shutil
-import socket
 import stat
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from harness.system.process.access import Access
+from harness.system.process.job import Confinement, Job
 
+STARTED = b"\0"
+MAX_STARTS = 5
 _ISOLATION = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
 _AS_ROOT = ("--cap-add", "CAP_SETFCAP")
 """Root needs this to make a user namespace, as any other user can without it."""
 _SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 _BY_SHELL = ("/bin/sh", "-c", 'exec "$@"', "sh")
 """So that a missing program exits 127, and is not taken for a failure of bubblewrap's."""
+_BY_MARKING_SHELL = ("/bin/sh", "-c", r'printf "\0" >&2; exec "$@"', "sh")
 _PRIVATE_TMP = Path("/tmp")
 """Where this is hidden, each command has an empty one that it can write."""
 _MAX_ENTRIES = 400
 """In a folder that is remade. Each is a mount, and bubblewrap takes longer for each than for the last."""
 
 Mount = tuple[Path, list[str]]
-_SELF_TEST = """
-import _socket, sys
-def succeeds(action):
-    try:
-        action()
-    except OSError:
-        return False
-    return True
-if not succeeds(lambda: open("file", "w")):
-    sys.exit("a write inside fails")
-if succeeds(lambda: open("../file", "w")):
-    sys.exit("a write outside succeeds")
-if succeeds(lambda: open("../hidden/file")):
-    sys.exit("a hidden file can be read")
-if succeeds(lambda: _socket.socket().connect(("127.0.0.1", int(sys.argv[1])))):
-    sys.exit("a connection out succeeds")
-"""
-_INSTALLERS = {"apt-get": "install", "dnf": "install", "zypper": "install", "pacman": "-S", "apk": "add"}
-_PACKAGES = {"bwrap": "bubblewrap", "nsenter": "util-linux"}
-_SYSCTLS = {
-    "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
-    "kernel.unprivileged_userns_clone": ("0", "1"),
-    "user.max_user_namespaces": ("0", "15000"),
-}
-"""The kernel's settings that forbid user namespaces: the value that does, and one that does not."""
-_SELF_TEST_TIMEOUT = 60
 
 
-def wrap(
-    argv: Sequence[str], cwd: str, access: Access, *, own_network: bool, overlaid: Sequence[Path] = ()
-) -> list[str]:
-    """Return the arguments that run `argv` in the sandbox. What it writes in the `overlaid` folders is thrown away."""
-    remade = _find_folders_to_remake(access)
+def make_command(job: Job, *, marks_start: bool = True) -> list[str]:
+    """Return the arguments that start a job: in its sandbox if it has one, and through its client if it has one."""
+    argv = wrap(job.argv, job.cwd, job.confinement, marks_start=marks_start) if job.confinement else job.argv
+    return [*job.client, *argv]
+
+
+def wrap(argv: Sequence[str], cwd: str, confinement: Confinement, *, marks_start: bool = True) -> list[str]:
+    """Return the arguments that run `argv` in the sandbox, and write `STARTED` to stderr once that is set up.
+
+    They name the machine's sockets and hidden folders as they are now, and bubblewrap fails if one has gone by then.
+    So where `STARTED` does not come, call this again, up to `MAX_STARTS` times in all.
+    """
+    access, remade = confinement.access, _find_folders_to_remake(confinement.access)
+    overlaid = filter(os.path.isdir, confinement.overlaid)
     mounts = [mount for folder in remade for mount in _remake(folder, access, remade)]
     mounts += [(folder, ["--overlay-src", str(folder), "--tmp-overlay", str(folder)]) for folder in overlaid]
     mounts += _mount_rules(access, remade)
@@ -71,24 +51,12 @@ def wrap(
     # Last, since mounts inside a hidden folder need their places made in it.
     emptied = (path for path, mount in mounts if mount[0] == "--tmpfs" and path not in (*remade, _PRIVATE_TMP))
     args += [word for path in emptied for word in ("--remount-ro", str(path))]
-    args += ["--unshare-net"] if own_network else []
+    args += [] if confinement.has_network or confinement.loopback else ["--unshare-net"]
     args += _AS_ROOT if os.getuid() == 0 else ()
     cwd = str(access.alias[1]) if access.alias and Path(cwd) == access.alias[0] else cwd
-    return [_find_program("bwrap"), *_ISOLATION, *_SYSTEM, *args, "--chdir", cwd, "--", *_BY_SHELL, *argv]
-
-
-def drop_vanished_mask(argv: Sequence[str], output: bytes) -> list[str] | None:
-    """Return the arguments without the mask that kept bubblewrap from starting, or None if that is not what happened.
-
-    Another program's socket may go between `wrap` and the start, and nothing can be mounted where it was.
-    """
-    if not (output.startswith(b"bwrap: Can't ") and output.count(b"\n") == 1):
-        return None
-    for place, word in enumerate(argv):
-        is_named = os.fsencode(f" {word}: ") in output
-        if is_named and list(argv[place - 2 : place + 1]) == _mask(Path(word)) and not os.path.lexists(word):
-            return [*argv[: place - 2], *argv[place + 1 :]]
-    return None
+    args += ["--chdir", cwd, "--", *(_BY_MARKING_SHELL if marks_start else _BY_SHELL), *argv]
+    wrapped = [_find_program("bwrap"), *_ISOLATION, *_SYSTEM, *args]
+    return _join_network(confinement.loopback, wrapped) if confinement.loopback else wrapped
 
 
 def defer_loader_variables(env: Mapping[str, str], argv: Sequence[str]) -> tuple[dict[str, str], list[str]]:
@@ -108,7 +76,7 @@ def wrap_network_only(argv: Sequence[str]) -> list[str]:
     return [_find_program("bwrap"), "--unshare-user-try", "--unshare-net", "--dev-bind", "/", "/", "--", *argv]
 
 
-def join_network(pid: int, argv: Sequence[str]) -> list[str]:
+def _join_network(pid: int, argv: Sequence[str]) -> list[str]:
     """Return the arguments that run `argv` on the loopback of a process that `wrap_network_only` started."""
     shares_users = os.path.realpath(f"/proc/{pid}/ns/user").endswith(str(Path("/proc/self/ns/user").readlink()))
     users = [] if shares_users else ["--user", "--preserve-credentials"]
@@ -217,69 +185,3 @@ def _read_file_type(path: Path) -> int | None:
         return stat.S_IFMT(path.lstat().st_mode)
     except OSError:
         return None
-
-
-@cache
-def explain_unusable() -> str | None:
-    """Say why bubblewrap cannot be used, and which command cures that if one does. None if it can."""
-    if sys.platform != "linux":
-        return "bubblewrap runs only on Linux"
-    if missing := [package for program, package in _PACKAGES.items() if not shutil.which(program)]:
-        installer = next(filter(shutil.which, _INSTALLERS), None)
-        cure = f" (cure: `sudo {installer} {_INSTALLERS[installer]} {' '.join(missing)}`)" if installer else ""
-        return f"{missing[0]} is not installed{cure}"
-    try:
-        failure = _try_sandbox()
-    except OSError as error:
-        failure = f"it cannot be started ({error.strerror})"
-    return failure and f"bubblewrap fails its self-test: {failure}{_find_cure()}"
-
-
-def _try_sandbox() -> str | None:
-    """Run the self-test as a check with a service runs: on a loopback that another process holds."""
-    pipe, holder_argv = subprocess.PIPE, wrap_network_only(["/bin/sh", "-c", "echo $$; read -r _"])
-    with (
-        tempfile.TemporaryDirectory(prefix="harness-") as name,
-        socket.create_server(("127.0.0.1", 0)) as server,
-        subprocess.Popen(
-            holder_argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True
-        ) as holder,
-    ):
-        assert holder.stdout
-        if not (output := holder.stdout.readline().decode(errors="replace").strip()).isdecimal():
-            return output or "it runs nothing"
-        inside, hidden = Path(name, "inside"), Path(name, "hidden")
-        inside.mkdir()
-        hidden.mkdir()
-        (hidden / "file").touch()
-        access = Access.from_rules(("hidden", [hidden, Path.home() / ".ssh"]), ("writable", [inside]))
-        self_test = [sys.executable, "-I", "-S", "-c", _SELF_TEST, str(server.getsockname()[1])]
-        wrapped = wrap(self_test, str(inside.resolve()), access, own_network=False)
-        failure = _run_for_error(join_network(int(output), wrapped))
-        return failure or (None if (inside / "file").exists() else "a write inside is lost")
-
-
-def _find_cure() -> str:
-    for setting, (forbidding, allowing) in _SYSCTLS.items():
-        with suppress(OSError):
-            if Path("/proc/sys", *setting.split(".")).read_text().strip() == forbidding:
-                return f" (cure: `sudo sysctl -w {setting}={allowing}`)"
-    return ""
-
-
-@cache
-def can_overlay(folders: tuple[Path, ...]) -> bool:
-    """Tell whether throw-away layers can be laid over these folders.
-
-    That needs bubblewrap 0.11, and no mount inside any of them.
-    """
-    return not _run_for_error(wrap(["true"], "/", Access(), own_network=False, overlaid=folders))
-
-
-def _run_for_error(argv: Sequence[str]) -> str | None:
-    """Run a command, and return what went wrong, or None if it succeeds."""
-    try:
-        ran = subprocess.run(argv, input=b"", capture_output=True, timeout=_SELF_TEST_TIMEOUT, start_new_session=True)
-    except subprocess.TimeoutExpired:
-        return "it hangs"
-    return (ran.stderr.decode(errors="replace").strip() or f"it exits {ran.returncode}") if ran.returncode else None

@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-ExitCause = Literal["exit", "unstartable", "start", "silence", "total", "after-result", "memory", "stopped", "lost"]
+from harness.system.process.access import Access
+
+ExitCause = Literal[
+    "exit", "unstartable", "no-sandbox", "start", "silence", "total", "after-result", "memory", "stopped", "lost"
+]
 LAPSED = "was stopped, as its machine had lost touch with the ledger"
 LOG_LIMIT = 32 * 2**20
 
@@ -33,6 +37,17 @@ class MessageFormat(NamedTuple):
     id_key: str
 
 
+class Confinement(NamedTuple):
+    """What bubblewrap holds a job to."""
+
+    access: Access
+    has_network: bool = False
+    loopback: int | None = None
+    """The pid of a process whose private loopback it joins. Otherwise, without the network, it has its own."""
+    overlaid: Sequence[Path] = ()
+    """What it writes in these folders is thrown away."""
+
+
 class Job(NamedTuple):
     """A command for a runner, with its deadlines in seconds and its caps."""
 
@@ -51,6 +66,9 @@ class Job(NamedTuple):
     """To be ended, it is first sent SIGINT and given time to say its last words."""
     names_jobs: bool = False
     """Its exit record names the commands that it left running."""
+    confinement: Confinement | None = None
+    client: Sequence[str] = ()
+    """A program that runs outside the sandbox, and starts the command, which it is given as its arguments."""
     memory: int | None = None
     """Bytes, for its whole tree."""
     cpus: int | None = None
@@ -79,6 +97,15 @@ class Exit(NamedTuple):
         return self.cause == "exit" and self.code == 0
 
     @property
+    def has_begun(self) -> bool:
+        return self.cause not in ("unstartable", "no-sandbox")
+
+    @property
+    def is_machines_fault(self) -> bool:
+        """Whether its runner or its sandbox failed, which says nothing about the command."""
+        return self.cause in ("lost", "no-sandbox")
+
+    @property
     def was_killed(self) -> bool:
         """Whether it was lost, or killed from outside by SIGKILL or SIGTERM, directly or as a shell reports it."""
         return self.cause == "lost" or (self.cause == "exit" and self.code in (-9, -15, 128 + 9, 128 + 15))
@@ -88,6 +115,7 @@ class Exit(NamedTuple):
             return f"was killed by signal {-self.code}" if self.code and self.code < 0 else f"exited {self.code}"
         return {
             "unstartable": f"could not start: {self.detail}",
+            "no-sandbox": f"could not start, as its sandbox failed: {self.detail}",
             "start": f"printed nothing in its first {self.seconds:.0f}s",
             "silence": f"fell silent, and was ended after {self.seconds:.0f}s",
             "total": f"timed out after {self.seconds:.0f}s",

@@ -7,6 +7,7 @@ alive or about to be, whenever the launcher may have died.
 import errno
 import json
 import os
+import pickle
 import socket
 import tempfile
 import threading
@@ -44,7 +45,7 @@ class Stopped(Exception):
 
 
 class Lost(Exception):
-    """A runner died before it could say how its job ended."""
+    """A runner died or a sandbox failed, so nothing is known of the work that it was to do."""
 
 
 def warm() -> None:
@@ -64,8 +65,7 @@ def start(job: Job, folder: JobFolder, stdin: bytes = b"", holding: Iterable[Loc
     folder.room_at_start.write_text(str(count_free_bytes(folder.path)))
     with Lock.wait_for(folder.lock) as alive, folder.runner_log.open("wb") as log:
         marked = job._replace(env=job.env | {_JOB_VARIABLE: _make_mark(folder)})
-        request = {"folder": str(folder.path), "job": marked._asdict()}
-        _SPAWNER.spawn(request, [lock.descriptor for lock in (alive, *holding)], log)
+        _SPAWNER.spawn((marked, folder), [lock.descriptor for lock in (alive, *holding)], log)
 
 
 def wait(
@@ -173,7 +173,7 @@ class _Spawner:
         self._socket: socket.socket | None = None
         self._lock = threading.Lock()
 
-    def spawn(self, request: object, locks: Sequence[int], log: IO[bytes]) -> None:
+    def spawn(self, request: tuple[Job, JobFolder], locks: Sequence[int], log: IO[bytes]) -> None:
         """Have a runner forked, and send it the request.
 
         That travels by pipe, so an environment with secrets in it is never written to disk. A spawner that was killed
@@ -188,7 +188,7 @@ class _Spawner:
                     os.close(reading)
                 if not forked:
                     continue
-                pipe.write(json.dumps(request).encode())
+                pipe.write(pickle.dumps(request))
             return
 
     def warm(self) -> None:

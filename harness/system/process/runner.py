@@ -13,12 +13,12 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO
 
-from harness.system.process import tree
+from harness.system.process import bubblewrap, tree
 from harness.system.process.command_socket import CommandSocket
 from harness.system.process.files import has_deadline_passed, write_atomically
-from harness.system.process.job import LAPSED, Exit, ExitCause, Job, JobFolder, MessageFormat, SocketHandler
+from harness.system.process.job import LAPSED, Exit, ExitCause, Job, JobFolder
 from harness.system.process.logs import CappedLog
 from harness.system.process.messages import Messenger
 
@@ -27,12 +27,13 @@ _RECORD_EVERY = 2.0
 _SETTLE_SECONDS = 0.2
 _CHECK_MEMORY_EVERY = 0.25
 _MAX_LINE = 4 * 2**20
+_MAX_COMPLAINT = 1000
 
 
-def main(request: dict[str, Any]) -> None:
-    folder = JobFolder(Path(request["folder"]))
+def run(job: Job, folder: JobFolder) -> None:
+    """Run the job to its end, and write its exit record."""
     try:
-        outcome = _run(Job(**request["job"]), folder)
+        outcome = _run(job, folder)
         write_atomically(folder.exit, json.dumps(outcome._asdict()).encode())
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
@@ -48,20 +49,29 @@ def _run(job: Job, folder: JobFolder) -> Exit:
         os.sched_setaffinity(0, {allowed[(os.getpid() + n) % len(allowed)] for n in range(job.cpus)})
     if _has_lapsed(job):
         return Exit("lost", detail=LAPSED)
-    commands = CommandSocket(SocketHandler(*job.socket_handler)) if job.socket_handler else None
+    commands = CommandSocket(job.socket_handler) if job.socket_handler else None
+    with folder.stdin.open("rb", buffering=0) as stdin:
+        for _ in range(bubblewrap.MAX_STARTS if job.confinement else 1):
+            if (outcome := _start_and_watch(job, folder, stdin, commands)).has_begun:
+                break
+    return outcome
+
+
+def _start_and_watch(job: Job, folder: JobFolder, stdin: IO[bytes], commands: CommandSocket | None) -> Exit:
+    if stdin.seekable():
+        stdin.seek(0)  # A client has read it, even if the sandbox then failed to start.
     try:
-        with folder.stdin.open("rb") as stdin:
-            child = subprocess.Popen(
-                job.argv,
-                cwd=job.cwd,
-                env=job.env,
-                stdin=subprocess.PIPE if job.messages else stdin,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT if job.one_stream else subprocess.PIPE,
-                start_new_session=True,
-            )
+        child = subprocess.Popen(
+            bubblewrap.make_command(job),
+            cwd=job.cwd,
+            env=job.env,
+            stdin=subprocess.PIPE if job.messages else stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT if job.one_stream else subprocess.PIPE,
+            start_new_session=True,
+        )
     except OSError as error:
-        return Exit("unstartable", detail=f"{job.argv[0]}: {error.strerror}")
+        return Exit("unstartable", detail=f"{error.filename or job.argv[0]}: {error.strerror}")
     return _Supervisor(job, folder, child).watch_until_exit(commands)
 
 
@@ -80,9 +90,8 @@ class _Supervisor:
         self.recorded_at = self.memory_checked_at = self.started_at
         self.known: tree.Known = {}
         self.partial_line = b""
-        self.messenger = (
-            Messenger(MessageFormat(*job.messages), folder, child.stdin) if job.messages and child.stdin else None
-        )
+        self.has_started, self.said_before_start = not job.confinement, b""
+        self.messenger = Messenger(job.messages, folder, child.stdin) if job.messages and child.stdin else None
         paths = folder.stdout, folder.stderr
         self.out, self.err = (CappedLog(path, job.log_limit, is_watched=job.is_watched) for path in paths)
         self.selector = selectors.DefaultSelector()
@@ -100,6 +109,9 @@ class _Supervisor:
                 self._record_tree()
                 self._pass_messages()
             seconds = time.monotonic() - self.started_at
+            if cause == "exit" and not self._confirm_start():
+                said = self.said_before_start.decode(errors="replace").strip()
+                return Exit("no-sandbox", detail=said or f"it {Exit(cause, self.child.returncode)}")
             if commands and cause == "exit":
                 commands.close()
             left_running = self._name_jobs() if self.job.names_jobs and cause in ("exit", "after-result") else ()
@@ -114,6 +126,12 @@ class _Supervisor:
         self.out.close()
         self.err.close()
         return Exit(cause, self.child.poll(), seconds, LAPSED if cause == "lost" else "", left_running)
+
+    def _confirm_start(self) -> bool:
+        """Tell whether a child that has exited got as far as its command. The sign of that may still be unread."""
+        while not self.has_started and self._read(0):
+            pass
+        return self.has_started
 
     def _name_jobs(self) -> tuple[str, ...]:
         """Name what is about to be cut short. A helper gets a moment to leave, and a new job to start its command."""
@@ -169,11 +187,21 @@ class _Supervisor:
             if not (data := os.read(key.fd, 2**16)):
                 self.selector.unregister(key.fileobj)
                 continue
+            if key.fileobj is (self.child.stderr or self.child.stdout) and not (data := self._hold_until_start(data)):
+                continue
             self.last_output_at = time.monotonic()
             key.data.write(data)
             if key.data is self.out and self.job.result_types:
                 self._look_for_result(data)
         return bool(ready)
+
+    def _hold_until_start(self, data: bytes) -> bytes:
+        """Return what of this error output goes to the log now. None does until the sandbox is set up."""
+        if self.has_started:
+            return data
+        before, mark, after = (self.said_before_start + data).partition(bubblewrap.STARTED)
+        self.has_started, self.said_before_start = bool(mark), before[-_MAX_COMPLAINT:]
+        return before + after if mark else b""
 
     def _look_for_result(self, data: bytes) -> None:
         *lines, rest = (self.partial_line + data).split(b"\n")

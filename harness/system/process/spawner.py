@@ -5,8 +5,8 @@ This program imports little, since a run's first job waits for it to start.
 """
 
 import ctypes  # noqa: F401  Or each runner would import it for itself.
-import json
 import os
+import pickle
 import signal
 import socket
 import sys
@@ -38,8 +38,8 @@ def _become_runner(pipe: int, log: int) -> NoReturn:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log, stream.fileno())
         with os.fdopen(pipe, "rb") as file:
-            request = json.load(file)
-        runner.main(request)
+            job, folder = pickle.load(file)
+        runner.run(job, folder)
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:

@@ -35,9 +35,9 @@ from harness.project.workspace.context import Context
 from harness.project.workspace.workspace import SetupFailed, Workspace, lease_workspace, make_environment
 from harness.system.git.command import decode_output, split_names
 from harness.system.git.worktrees.worktree import Worktree
-from harness.system.process.bubblewrap import explain_unusable
 from harness.system.process.files import write_atomically
 from harness.system.process.job import Job
+from harness.system.process.self_test import explain_unusable
 from harness.tasks.contracts.files import read_contracts
 from harness.tools.onboarding.doctor_sandbox import blame_sandbox, blame_sandbox_for_set_up
 
