@@ -12,6 +12,7 @@ import psutil
 from harness.project.project import Project
 from harness.project.workspace.access import decide_access
 from harness.system.process import bubblewrap
+from harness.system.process.job import Confinement
 from trials.bench.measuring import HARNESS, Row, interleaved, plan, repository, seconds
 from trials.rig import ask, call, write
 
@@ -37,7 +38,8 @@ def dispatch(folder: Path, signer: str) -> Iterator[Row]:
 
     project = Project.at(shop)
     access = decide_access(project, project.base().policy.sandbox, writable=[folder / "bare"])
-    spawn = bubblewrap.wrap(["sh", "-c", f"touch {folder}/spawned"], str(folder / "bare"), access, own_network=False)
+    touch = ["sh", "-c", f"touch {folder}/spawned"]
+    spawn = bubblewrap.wrap(touch, str(folder / "bare"), Confinement(access), marks_start=False)
     yield Row("from ready to started, against a reset and spawn in the same sandbox", *interleaved(9, ours, bare), 2)
 
 
