@@ -4,6 +4,7 @@
 folder of ours, from which it is put back.
 """
 
+import glob
 import os
 import re
 import shutil
@@ -54,9 +55,10 @@ def release(repository: Repository, holder: str) -> None:
 
 def put_back(repository: Repository) -> None:
     """Return to LFS whatever it has pruned of the content that is held."""
-    for held in _get_hold_folder(repository).glob("*/[!.]*"):
+    folder = _get_hold_folder(repository)
+    for name in glob.glob("*/*", root_dir=folder):  # noqa: PTH207  `Path.glob` fails if a folder goes meanwhile.
         with suppress(FileNotFoundError):  # It has just been released.
-            _link(held, get_object_path(repository, held.name))
+            _link(folder / name, get_object_path(repository, Path(name).name))
 
 
 def _get_hold_folder(repository: Repository) -> Path:
