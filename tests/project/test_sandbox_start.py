@@ -1,5 +1,6 @@
 """A sandbox starts although something that it was to hide has just gone, and one that cannot start blames no change."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.system.process.bubblewrap import MAX_STARTS
 from harness.system.process.self_test import can_overlay
 from tests.agents.adapters.test_acp import hire
 from tests.support.binaries import need
@@ -118,15 +120,45 @@ def test_a_command_that_is_tried_starts_with_all_of_its_input(project, bubblewra
     assert (tried.returncode, tried.stdout, bubblewrap.left) == (0, b"one\ntyped\n", [])
 
 
-def test_no_builder_is_blamed_for_a_sandbox_that_never_starts(project, bubblewrap):
-    project.checks("true the-check")
+@pytest.mark.parametrize("command", ["the-check", "the-service", "the-probe"])
+def test_no_builder_is_blamed_for_a_sandbox_that_never_starts(project, bubblewrap, command):
+    project.configure(
+        service=[{"name": "db", "start": "touch $TMPDIR/up; sleep 600 # the-service", "ready": "true the-probe"}]
+    )
+    has_given_up = f"[ $(wc -l < $TMPDIR/starts) = {MAX_STARTS} ] && sleep 1"
+    project.checks(f"until test -e $TMPDIR/up; do {has_given_up} && exit 1; sleep 0.1; done # the-check")
     project.add("one")
-    bubblewrap.before("the-check", "echo 'bwrap: no more namespaces' >&2; exit 1")
+    fail = "echo >> $TMPDIR/starts; echo 'bwrap: no more namespaces' >&2; exit 1"
+    bubblewrap.before(command, f"test -e one.txt && {{ {fail}; }}")
 
     project.run(code=1)
 
     assert "its sandbox failed: bwrap: no more namespaces" in project.task("one")["reason"]
     assert len(project.calls("one")) == 1 and project.events("check.ran") == [] and find_failed_starts(project)
+
+
+def test_a_sandbox_that_hangs_is_not_taken_for_a_slow_check(project, bubblewrap):
+    project.checks("true the-check", timeout=2)
+    project.add("one")
+    bubblewrap.before("the-check", f"mkdir {project.root}/once && exec sleep 60")
+
+    project.run()
+
+    assert {event["run"]["outcome"] for event in project.events("check.ran")} == {"pass"}
+
+
+def test_a_folder_is_hidden_whatever_the_locales_encoding(project):
+    (locales := project.root / "locales").mkdir()
+    make_locale = ["localedef", "-f", "ISO-8859-1", "-i", "en_US", locales / "latin"]
+    need(shutil.which("localedef") and subprocess.run(make_locale).returncode == 0, "locales")
+    project.edit({os.fsdecode(b"cl\xe9s/key"): "secret"}, home := project.root / "home")
+    project.contain(sandbox={"hidden": ["~/clés"]})
+    project.add("one", builds=f"cat {home}/cl*/key > one.txt || echo hidden > one.txt")
+    env = project.env | {"LOCPATH": str(locales), "LANG": "latin"}
+
+    subprocess.run([sys.executable, "-m", "harness", "run", project.plan_file], cwd=project.path, env=env, check=True)
+
+    assert project.on_target("one.txt") == "hidden"
 
 
 def test_a_check_that_fails_in_bubblewraps_words_is_run_once(project, bubblewrap):

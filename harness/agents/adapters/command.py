@@ -34,7 +34,7 @@ class AnyCommand(Adapter):
             return AgentResult(Failure("outage", transcript.complaint), usage=usage)
         if exit.cause == "exit" and exit.code in _SHELL_COULD_NOT_START_IT:
             return AgentResult(Failure("setup", transcript.complaint), usage=usage)
-        return AgentResult(transcript.unexplained(began=exit.has_begun), usage=usage)
+        return AgentResult(transcript.unexplained(began=exit.was_started), usage=usage)
 
     def activity(self, recent_output: bytes) -> str | None:
         return next(reversed(recent_output.decode(errors="replace").strip().splitlines()), None)

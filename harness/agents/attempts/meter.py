@@ -63,7 +63,7 @@ def compute_charge(reader: Reader, operation: Operation, reading: AgentResult) -
     lived = min((output.ended_at or time.time()) - operation.started_at, grant.allowance.seconds or 0)
     spend = compute_spend(grant, reading.usage, lived if exit.cause == "lost" else exit.seconds)
     last = reader.availability().get(operation.agent.name, Availability()).last_usage
-    cut_off = reading.failure and (exit.was_killed or (exit.has_begun and exit.cause != "exit"))
+    cut_off = reading.failure and (exit.was_killed or (exit.was_started and exit.cause != "exit"))
     # A command that we stopped has had its chance to report, and may hardly have begun.
     if (
         not (spend.unpriced_attempts and cut_off)

@@ -56,9 +56,7 @@ def _run_driver(
     needed = [*find_own_program(), Path(orders.chromium).parent]
     access = workspace.sandbox.decide_access(readable=needed, writable=[Path(orders.out)])
     job = workspace.sandbox.contain(job, workspace.containment, access)
-    ran = workspace.run_job(job, orders.model_dump_json().encode(), holding)
-    if ran.exit.is_machines_fault:
-        raise launch.Lost(f"the browser {ran.exit}")
+    ran = workspace.run_job("the browser", job, orders.model_dump_json().encode(), holding)
     report = launching.read_report(orders) if ran.exit.is_clean else None
     if not report or report.error:
         why = f"failed: {report.error}" if report else str(ran.exit)

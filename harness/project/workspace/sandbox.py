@@ -18,7 +18,7 @@ from harness.system.process import bubblewrap, launch
 from harness.system.process.access import Access
 from harness.system.process.detach import make_stdlib_argv
 from harness.system.process.environment import strip_passwords
-from harness.system.process.job import Confinement, Job, JobFolder
+from harness.system.process.job import Confinement, Exit, Job, JobFolder
 from harness.system.process.self_test import can_overlay
 
 SERVER_TIMEOUT = 12 * 3600.0
@@ -117,10 +117,12 @@ class Sandbox:
         """Find the Unix socket that leads to a port of the private loopback, if there is one."""
         return f"/proc/self/fd/{self._loopback.descriptor}/{port}" if self._loopback else None
 
-    def require_loopback(self) -> None:
-        """Raise `Lost` if the loopback's holder was killed, since a command's failure is then no one's fault."""
+    def require_working(self, name: str, exit: Exit) -> None:
+        """Raise `Lost` if a job's runner, sandbox or loopback failed, which says nothing about the work."""
         if self._loopback and (self._loopback.folder.exit.exists() or not Path(f"/proc/{self._loopback.pid}").exists()):
             self._raise_if_killed(self._loopback.folder)
+        if exit.is_machines_fault:
+            raise launch.Lost(f"{name} {exit}")
 
     @staticmethod
     def _raise_if_killed(folder: JobFolder) -> None:

@@ -63,9 +63,7 @@ def serve(
     finally:
         exit = launch.stop(folder)
         log += f"$ {shell(command)}\n".encode() + context.redact(launch.read_end(folder.stdout, 2**16))[-3000:]
-        workspace.sandbox.require_loopback()
-        if exit.is_machines_fault:
-            raise launch.Lost(f"`{shell(command)}` {exit}")
+        workspace.sandbox.require_working(f"`{shell(command)}`", exit)
 
 
 def _is_ready(client: httpx.Client, path: str) -> bool:

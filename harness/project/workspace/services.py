@@ -40,12 +40,11 @@ def run_service(
         launch.start(sandbox.contain(job, containment), folder, holding=[*locks, reserved])
     try:
         deadline = time.monotonic() + service.timeout
-        while not _is_ready(context, probe):
+        while not (probed := _run_probe(context, probe)).is_clean:
+            sandbox.require_working(f"the probe of service {service.name}", probed)
             if not launch.is_running(folder) or time.monotonic() > deadline:
                 exit = launch.stop(folder)
-                sandbox.require_loopback()
-                if exit.is_machines_fault:
-                    raise launch.Lost(f"service {service.name} {exit}")
+                sandbox.require_working(f"service {service.name}", exit)
                 is_late = exit.cause == "stopped"
                 what = f"was not ready in {service.timeout:g}s" if is_late else f"{exit} before it was ready"
                 raise NotReady(f"service {service.name} {what}", exit, launch.read(folder.stdout))
@@ -58,18 +57,18 @@ def run_service(
 def read_exit_log(name: str, folder: JobFolder) -> bytes:
     """Return the end of a service's log if it ended under a command that failed, or else nothing.
 
-    One that was killed is no one's fault, and raises `Lost`.
+    One that was killed, or whose sandbox failed, is no one's fault, and raises `Lost`.
     """
     if launch.is_running(folder) and not folder.exit.exists():
         return b""
-    if (exit := launch.stop(folder)).was_killed:
+    if (exit := launch.stop(folder)).was_killed or exit.is_machines_fault:
         raise launch.Lost(f"service {name} {exit}")
     return f"\n[service {name} {exit}]\n".encode() + launch.read_end(folder.stdout, 2000)
 
 
-def _is_ready(context: Context, probe: Job) -> bool:
+def _run_probe(context: Context, probe: Job) -> Exit:
     if context.control.stop.is_set():
         raise launch.Stopped
     folder = context.next_job()
     launch.start(probe, folder)
-    return launch.wait(folder, context.control.stop).is_clean
+    return launch.wait(folder, context.control.stop)

@@ -129,7 +129,7 @@ class Workspace:
     ) -> CommandResult:
         """Run a command in the sandbox. Both streams go to `stdout`, unless `separate_stderr` is set."""
         job = self.job(command, timeout)._replace(one_stream=not separate_stderr)
-        return self._run(command, self.sandbox.contain(job, self.containment), stdin, holding)
+        return self.run_job(f"`{shell(command)}`", self.sandbox.contain(job, self.containment), stdin, holding)
 
     def run_as_set_up(self, command: Command) -> CommandResult:
         """Run a command with the network and the owner's registry settings."""
@@ -140,20 +140,16 @@ class Workspace:
             tools.downloads.mkdir(exist_ok=True)
             job = job._replace(env=job.env | tools.variables_for_set_up())
             access = self.sandbox.decide_access(writable=[tools.downloads], is_set_up=True)
-        return self._run(command, self.sandbox.contain(job, choose_for_set_up(policy), access, is_set_up=True))
-
-    def _run(self, command: Command, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
-        if (ran := self.run_job(job, stdin, holding)).exit.is_machines_fault:
-            raise launch.Lost(f"`{shell(command)}` {ran.exit}")
-        return ran
+        job = self.sandbox.contain(job, choose_for_set_up(policy), access, is_set_up=True)
+        return self.run_job(f"`{shell(command)}`", job)
 
     def job(self, command: Command, timeout: float) -> Job:
         """Return the job that would run a command here, not yet in its sandbox."""
         env = make_environment(self.context) | self.variables
         return Job(make_argv(command), str(self.worktree.path), env, total=timeout, one_stream=True)
 
-    def run_job(self, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
-        """Run a job as it is and wait for it, or raise `Stopped` if the operation is stopped."""
+    def run_job(self, name: str, job: Job, stdin: bytes = b"", holding: Iterable[Lock] = ()) -> CommandResult:
+        """Run a job as it is and wait for it. Raise `Stopped` or `Lost` if its end says nothing about the work."""
         stop = self.context.control.stop
         if stop.is_set():
             raise launch.Stopped
@@ -163,7 +159,7 @@ class Workspace:
         if exit.cause == "stopped":
             raise launch.Stopped
         if not exit.is_clean:
-            self.sandbox.require_loopback()
+            self.sandbox.require_working(name, exit)
         service_logs = b"" if exit.is_clean else b"".join(read_exit_log(*server) for server in self._servers.items())
         stdout = launch.read(folder.stdout) + service_logs
         # A log is redacted now, before any of it is cut short. Output that is kept apart is data for another command.

@@ -31,6 +31,10 @@ class Access:
         hidden, readable, writable = (tuple(path for path, level in levels.items() if level == kind) for kind in kinds)
         return cls(hidden, readable, writable)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle it without its cached look-ups, whose keys hold only under this process's encoding of file names."""
+        return Access, (self.hidden, self.readable, self.writable, self.alias)
+
     def uncover(self, paths: Iterable[Path]) -> Self:
         """Return a copy in which those of these paths that were hidden are readable. A writable one stays so."""
         found = {each for path in paths if self.find_level(each := Path(os.path.realpath(path))) == "hidden"}

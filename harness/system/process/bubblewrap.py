@@ -12,7 +12,8 @@ from harness.system.process.access import Access
 from harness.system.process.job import Confinement, Job
 
 STARTED = b"\0"
-MAX_STARTS = 5
+"""Written to stderr from inside the sandbox, just before the command starts. Until it comes, nothing has run."""
+MAX_STARTS = 15
 _ISOLATION = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
 _AS_ROOT = ("--cap-add", "CAP_SETFCAP")
 """Root needs this to make a user namespace, as any other user can without it."""
@@ -20,6 +21,7 @@ _SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 _BY_SHELL = ("/bin/sh", "-c", 'exec "$@"', "sh")
 """So that a missing program exits 127, and is not taken for a failure of bubblewrap's."""
 _BY_MARKING_SHELL = ("/bin/sh", "-c", r'printf "\0" >&2; exec "$@"', "sh")
+"""The same, but it first writes `STARTED`."""
 _PRIVATE_TMP = Path("/tmp")
 """Where this is hidden, each command has an empty one that it can write."""
 _MAX_ENTRIES = 400

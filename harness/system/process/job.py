@@ -1,5 +1,6 @@
 """Defines what a runner is told to do, what it reports, and the files in its folder."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -16,6 +17,11 @@ LOG_LIMIT = 32 * 2**20
 def make_argv(command: str | Sequence[str]) -> list[str]:
     """Return a command's arguments. A string is run by the shell."""
     return ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+
+
+def decode_path(name: bytes) -> Path:
+    """Return the path that this process must use for a file that another has named."""
+    return Path(os.fsdecode(name))
 
 
 class SocketHandler(NamedTuple):
@@ -97,7 +103,7 @@ class Exit(NamedTuple):
         return self.cause == "exit" and self.code == 0
 
     @property
-    def has_begun(self) -> bool:
+    def was_started(self) -> bool:
         return self.cause not in ("unstartable", "no-sandbox")
 
     @property

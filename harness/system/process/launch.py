@@ -5,6 +5,7 @@ alive or about to be, whenever the launcher may have died.
 """
 
 import errno
+import io
 import json
 import os
 import pickle
@@ -15,14 +16,14 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import IO
 
 from harness.model.base.ids import digest
 from harness.system.process import tree
 from harness.system.process.detach import detach
 from harness.system.process.disk import count_free_bytes, find_full_disk, is_low, note_shortage
-from harness.system.process.job import Exit, Job, JobFolder
+from harness.system.process.job import Exit, Job, JobFolder, decode_path
 from harness.system.process.lock import Lock
 
 _JOB_VARIABLE = "HARNESS_JOB"
@@ -188,7 +189,7 @@ class _Spawner:
                     os.close(reading)
                 if not forked:
                     continue
-                pipe.write(pickle.dumps(request))
+                pipe.write(_pickle(request))
             return
 
     def warm(self) -> None:
@@ -206,6 +207,14 @@ class _Spawner:
             self._socket.close()
             self._socket = None
             return False
+
+
+def _pickle(request: tuple[Job, JobFolder]) -> bytes:
+    """Pickle a request with its paths as bytes. A runner reads file names as UTF-8, whatever our locale is."""
+    pickler = pickle.Pickler(buffer := io.BytesIO())
+    pickler.dispatch_table = {PosixPath: lambda path: (decode_path, (os.fsencode(path),))}
+    pickler.dump(request)
+    return buffer.getvalue()
 
 
 def _start_spawner(log: IO[bytes]) -> socket.socket:

@@ -28,6 +28,8 @@ _SETTLE_SECONDS = 0.2
 _CHECK_MEMORY_EVERY = 0.25
 _MAX_LINE = 4 * 2**20
 _MAX_COMPLAINT = 1000
+_START_AGAIN_FOR = 10.0
+"""Seconds. A sandbox that took longer to fail did not fail by chance."""
 
 
 def run(job: Job, folder: JobFolder) -> None:
@@ -47,17 +49,19 @@ def _run(job: Job, folder: JobFolder) -> Exit:
     if job.cpus and sys.platform == "linux":
         allowed = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, {allowed[(os.getpid() + n) % len(allowed)] for n in range(job.cpus)})
-    if _has_lapsed(job):
-        return Exit("lost", detail=LAPSED)
     commands = CommandSocket(job.socket_handler) if job.socket_handler else None
+    until = time.monotonic() + _START_AGAIN_FOR
     with folder.stdin.open("rb", buffering=0) as stdin:
         for _ in range(bubblewrap.MAX_STARTS if job.confinement else 1):
-            if (outcome := _start_and_watch(job, folder, stdin, commands)).has_begun:
+            outcome = _start_and_watch(job, folder, stdin, commands)
+            if outcome.was_started or time.monotonic() > until:
                 break
     return outcome
 
 
 def _start_and_watch(job: Job, folder: JobFolder, stdin: IO[bytes], commands: CommandSocket | None) -> Exit:
+    if _has_lapsed(job):
+        return Exit("lost", detail=LAPSED)
     if stdin.seekable():
         stdin.seek(0)  # A client has read it, even if the sandbox then failed to start.
     try:
@@ -90,7 +94,7 @@ class _Supervisor:
         self.recorded_at = self.memory_checked_at = self.started_at
         self.known: tree.Known = {}
         self.partial_line = b""
-        self.has_started, self.said_before_start = not job.confinement, b""
+        self.is_sandbox_ready, self.said_before_start = not job.confinement, b""
         self.messenger = Messenger(job.messages, folder, child.stdin) if job.messages and child.stdin else None
         paths = folder.stdout, folder.stderr
         self.out, self.err = (CappedLog(path, job.log_limit, is_watched=job.is_watched) for path in paths)
@@ -109,9 +113,9 @@ class _Supervisor:
                 self._record_tree()
                 self._pass_messages()
             seconds = time.monotonic() - self.started_at
-            if cause == "exit" and not self._confirm_start():
+            if cause in ("exit", "total") and not self._confirm_start():
                 said = self.said_before_start.decode(errors="replace").strip()
-                return Exit("no-sandbox", detail=said or f"it {Exit(cause, self.child.returncode)}")
+                return Exit("no-sandbox", detail=said or f"it {Exit(cause, self.child.returncode, seconds)}")
             if commands and cause == "exit":
                 commands.close()
             left_running = self._name_jobs() if self.job.names_jobs and cause in ("exit", "after-result") else ()
@@ -128,10 +132,10 @@ class _Supervisor:
         return Exit(cause, self.child.poll(), seconds, LAPSED if cause == "lost" else "", left_running)
 
     def _confirm_start(self) -> bool:
-        """Tell whether a child that has exited got as far as its command. The sign of that may still be unread."""
-        while not self.has_started and self._read(0):
+        """Tell whether the child got as far as its command. The sign of that may still be unread."""
+        while not self.is_sandbox_ready and self._read(0):
             pass
-        return self.has_started
+        return self.is_sandbox_ready
 
     def _name_jobs(self) -> tuple[str, ...]:
         """Name what is about to be cut short. A helper gets a moment to leave, and a new job to start its command."""
@@ -197,10 +201,10 @@ class _Supervisor:
 
     def _hold_until_start(self, data: bytes) -> bytes:
         """Return what of this error output goes to the log now. None does until the sandbox is set up."""
-        if self.has_started:
+        if self.is_sandbox_ready:
             return data
         before, mark, after = (self.said_before_start + data).partition(bubblewrap.STARTED)
-        self.has_started, self.said_before_start = bool(mark), before[-_MAX_COMPLAINT:]
+        self.is_sandbox_ready, self.said_before_start = bool(mark), before[-_MAX_COMPLAINT:]
         return before + after if mark else b""
 
     def _look_for_result(self, data: bytes) -> None:

@@ -45,7 +45,7 @@ def _open_session(context: Context, name: str) -> Transcript:
         job = Job(invocation.argv, str(call.worktree), env | invocation.env, total=_TIMEOUT)
         try:
             job = contain_call(workspace, call, invocation, job, workspace.containment)
-            ran = workspace.run_job(job, invocation.stdin.encode())
+            ran = workspace.run_job(name, job, invocation.stdin.encode())
         finally:
             homes.clear(context.project, home, keep=False)
     return Transcript(ran.exit, context.redact(ran.stdout), context.redact(ran.stderr), None)

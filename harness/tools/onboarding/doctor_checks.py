@@ -271,7 +271,8 @@ def _try_as_builder(context: Context, check: Check) -> Iterator[Diagnosis]:
     ) as workspace:
         workspace.prepare(context.base.commit)
         context.control.say(f"running check {check.name} as {name} would")
-        ran = workspace.run_job(_in_builder_sandbox(workspace, name, workspace.job(check.command, check.timeout)))
+        job = _in_builder_sandbox(workspace, name, workspace.job(check.command, check.timeout))
+        ran = workspace.run_job(f"check {check.name}", job)
     where = f"a sandbox like {name}'s" if agent.capabilities.shell_has_own_loopback else f"{name}'s sandbox"
     if ran.exit.is_clean:
         yield Diagnosis(f"check {check.name}", "ok", f"passes in {where}")
