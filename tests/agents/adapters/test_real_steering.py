@@ -176,8 +176,7 @@ def ask_in_session(project, model, vendor, command, question):
         with suppress(OSError):
             while select.select([ours], [], [], 0)[0]:
                 screen.extend(os.read(ours, 65536))
-        if b" continue " in screen:  # Codex says that the folder is not trusted.
-            screen.clear()
+        if b" continue " in screen:  # Codex says that the folder is not trusted. It drops a key that comes too soon.
             os.write(ours, b"\r")
         return len(model.requests) > 2 or session.poll() is not None
 
@@ -186,7 +185,7 @@ def ask_in_session(project, model, vendor, command, question):
     ) as session:
         try:
             with suppress(AssertionError):
-                eventually(is_asked)
+                eventually(is_asked, every=0.25)
         finally:
             session.kill()
             os.close(ours)
