@@ -76,13 +76,12 @@ class Maintenance:
                 self._start("notices", "looking for notices to send", partial(self._notifier.notify_new_items, base))
             if base.remote:
                 self._start("fetch", f"fetching from {base.remote}", partial(self._fetch, base.remote))
-            self._pack(is_busy=True)
 
     def on_idle(self) -> None:
         """Report the work done and pack the repository when a watching run, which never ends, becomes idle."""
         if self._has_worked:
             self._announce_end("is idle")
-            self._pack(is_busy=False)
+            self._start("packing", "packing the repository", partial(pack_if_due, self._project.repository))
 
     def hurry(self) -> None:
         """Stop retrying notices. A signal handler may call this."""
@@ -110,11 +109,6 @@ class Maintenance:
     def _start(self, id: str, what: str, chore: Callable[[], None]) -> None:
         if not self._jobs.is_running(what):
             self._jobs.start(what, chore, partial(report_chore, self._project, id, what))
-
-    def _pack(self, *, is_busy: bool) -> None:
-        self._start(
-            "packing", "packing the repository", partial(pack_if_due, self._project.repository, is_busy=is_busy)
-        )
 
     def _fetch(self, remote: str) -> None:
         """Fetch the target, and release tasks that waited for the remote if it has come back.

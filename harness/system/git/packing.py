@@ -11,16 +11,14 @@ from harness.system.process.lock import Lock
 _LOG = logging.getLogger(__name__)
 _MAX_LOOSE = 100
 """Loose objects. It is git's own threshold for `git maintenance`."""
-_MAX_LOOSE_WHILE_BUSY = 6700
-"""That of `git gc --auto`. Packing then takes time from other work, but so many loose objects slow git down too."""
 _REPACK = ("repack", "-d", "-l", "-n", "-q", "--no-write-bitmap-index")
 
 
-def pack_if_due(repository: Repository, *, is_busy: bool = False) -> None:
+def pack_if_due(repository: Repository) -> None:
     """Pack once there are many loose objects. Finding that out starts no process."""
     objects = repository.common_dir / "objects"
     loose = (file for folder in objects.glob("??") for _, _, files in os.walk(folder) for file in files)
-    if next(islice(loose, _MAX_LOOSE_WHILE_BUSY if is_busy else _MAX_LOOSE, None), None):
+    if next(islice(loose, _MAX_LOOSE, None), None):
         pack(repository)
 
 
