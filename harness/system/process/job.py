@@ -3,9 +3,10 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from harness.system.process.access import Access
+if TYPE_CHECKING:  # Even `--help` imports this module, and does without dataclasses.
+    from harness.system.process.access import Access
 
 ExitCause = Literal[
     "exit", "unstartable", "no-sandbox", "start", "silence", "total", "after-result", "memory", "stopped", "lost"
@@ -46,7 +47,7 @@ class MessageFormat(NamedTuple):
 class Confinement(NamedTuple):
     """What bubblewrap holds a job to."""
 
-    access: Access
+    access: "Access"
     has_network: bool = False
     loopback: int | None = None
     """The pid of a process whose private loopback it joins. Otherwise, without the network, it has its own."""
